@@ -1,0 +1,1 @@
+"""Evaluations, curves, comparisons and gates: a tally goes in and a dataframe comes out."""

@@ -1,0 +1,1 @@
+"""The tally, and the engines that build it."""

@@ -1,0 +1,1 @@
+"""Expressions, metrics and intervals. Nothing here knows of files or engines."""

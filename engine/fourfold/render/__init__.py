@@ -1,0 +1,1 @@
+"""Terminal tables, files and HTML. Nothing here calculates a figure."""
