@@ -136,7 +136,7 @@ def expression(formula: Formula, columns: Mapping[str, pl.Expr] | None = None) -
     args = [expression(arg, columns) for arg in formula.args]
     if formula.op == "divide" and not formula.args[1].columns():
         # Polars multiplies by a constant divisor's reciprocal, which makes 3 / 10 differ from 0.3.
-        args[1] = pl.when(args[0].is_not_null()).then(args[1])
+        args[1] = args[1] + args[0].is_null().cast(pl.UInt8)  # Adds 0, and makes it a column.
     if formula.op in _OPERATIONS_WITH_SETTING:
         return _OPERATIONS_WITH_SETTING[formula.op](formula.value, *args)
     return _OPERATIONS[formula.op](*args)
