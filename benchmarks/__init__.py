@@ -1,0 +1,1 @@
+"""Fourfold against the queries that its users would have written. Run `python -m benchmarks --help`."""

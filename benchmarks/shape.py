@@ -1,0 +1,71 @@
+"""What a benchmark is: a shape of log, the ways to evaluate it, and the targets that compare them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from benchmarks.seeded_logs import Log
+
+PEERS = ("polars", "duckdb")
+
+
+@dataclass(frozen=True)
+class Way:
+    """One thing to time. `run`, `reset` and `figures` get what `setup` returned, or else the log's folder."""
+
+    name: str
+    # Returns its table with the keys first, or None where there is none to check.
+    run: Callable[[Any], pl.DataFrame | None]
+    # Ways that answer the same question must agree.
+    question: str = ""
+    # In place of the shape's log.
+    log: Log | None = None
+    # Untimed, once: takes the log's folder and an empty scratch folder.
+    setup: Callable[[Path, Path], Any] | None = None
+    # Untimed, before every run.
+    reset: Callable[[Any], object] | None = None
+    # Untimed, at the end: more to report, such as {"store": "3 MB"}.
+    figures: Callable[[Any], Mapping[str, str]] | None = None
+    # Slow, or there only to check another: one run, and no warm-up.
+    once: bool = False
+    cores: int | None = None
+    # The work is done in a child process, whose memory is not measured.
+    external: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on a way, as a ratio to the best of the ways `against`, or else in seconds or gigabytes.
+
+    Speed is bounded from below, time and memory from above. With no bound the figure is only reported.
+    """
+
+    measure: Literal["speed", "time", "memory"]
+    bound: float | None
+    against: tuple[str, ...] = ()
+    way: str = "fourfold"
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    # As at the full size; `--rows` scales rows, slices and files.
+    title: str
+    log: Log
+    ways: tuple[Way, ...]
+    targets: tuple[Target, ...] = ()
+
+
+def ours(name: str = "fourfold", command: str = "evaluate", **options: Any) -> Way:
+    """A call of `ff.<command>`. Use `dataclasses.replace` to set the way's other fields."""
+
+    def run(log: Any) -> pl.DataFrame:
+        import fourfold as ff
+
+        table: pl.DataFrame = getattr(ff, command)(log, **options)
+        return table
+
+    return Way(name, run)
