@@ -135,7 +135,7 @@ def _number_pattern(mark: str, group: str) -> str:
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"
     digits = f"(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+\u2212]?[0-9]+)?"
     amount = f"(?:{money}{gap}[-\u2212]?)?(?:{digits}|inf|infinity)(?:{gap}(?:%|{money}))?"
-    return rf"(?i)^{gap}(?:[-+\u2212]?{amount}|\({amount}\)){gap}$"
+    return f"(?i)^{gap}(?:[-+\u2212]?{amount}|[(]{amount}[)]){gap}$"
 
 
 _WITH_POINT, _WITH_COMMA = _number_pattern(".", ","), _number_pattern(",", ".")

@@ -26,14 +26,14 @@ def stage(content: Content, target: str, keep: Callable[[str], bool]) -> Staged:
         places = [place for place, name in enumerate(names) if _is_needed(name, schema.field(place).type, keep)]
         if twice := [name for name, times in Counter(names[place] for place in places).items() if times > 1]:
             raise FourfoldError(f"{content.name} has more than one column named {listing(twice)}. Rename all but one.")
-        kept = pa.schema([schema.field(place).with_name(names[place]) for place in places or [0]])
+        kept = pa.schema([(names[place], _writable(schema.field(place).type)) for place in places or [0]])
 
         def tables() -> Iterator[pa.Table]:
             with _reading(content):
                 for batch in batches:
-                    table = pa.table(batch.select(places or [0]).columns, schema=kept)
-                    table.validate(full=True)
-                    yield table
+                    columns = batch.select(places or [0])
+                    columns.validate(full=True)
+                    yield pa.table(columns.columns, schema=kept)
 
         try:
             with Writer(target, kept) as writer:
@@ -67,3 +67,12 @@ def _opened(content: Content, stack: ExitStack) -> tuple[pa.Schema, Iterator[pa.
 def _is_needed(name: str, dtype: pa.DataType, keep: Callable[[str], bool]) -> bool:
     fields = dtype if pa.types.is_struct(dtype) else ()
     return keep(name) or any(_is_needed(f"{name}.{field.name}", field.type, keep) for field in fields)
+
+
+def _writable(dtype: pa.DataType) -> pa.DataType:
+    """The type itself, but for a dictionary of views, as Polars writes it, which Parquet's writer does not take."""
+    if pa.types.is_struct(dtype):
+        return pa.struct([field.with_type(_writable(field.type)) for field in dtype])
+    if pa.types.is_dictionary(dtype) and pa.types.is_string_view(dtype.value_type):
+        return pa.dictionary(pa.int32(), pa.large_string())
+    return dtype

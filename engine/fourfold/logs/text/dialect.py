@@ -40,13 +40,11 @@ def sniff(text: str, name: str, keep: Callable[[str], bool], given: str | None) 
     best = found[0]
     if len(best.header) == 1:
         # With one column nothing shows the separator, and a stray comma should still be noticed.
-        if tried[0] is None:
-            raise UnreadableFileError(name, "it has no header or rows")
-        return tried[0]
+        return tried[0] or best
     rivals = [other for other in found if other.fit == best.fit]
     best = max(rivals, key=lambda dialect: len(dialect.header))
-    if len(rivals := [other.separator for other in rivals if len(other.header) == len(best.header)]) > 1:
-        raise FourfoldError(f"{name} can be split at {' or at '.join(map(repr, rivals))}. Say which with --separator.")
+    if len(marks := [other.separator for other in rivals if len(other.header) == len(best.header)]) > 1:
+        raise FourfoldError(f"{name} can be split at {' or at '.join(map(repr, marks))}. Say which with --separator.")
     return best
 
 

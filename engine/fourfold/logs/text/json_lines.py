@@ -2,8 +2,10 @@
 
 import io
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Decimal
 from itertools import chain, islice
 from typing import Any
 
@@ -16,6 +18,7 @@ from fourfold.logs.text.writing import SPACES, Writer, text_schema, text_table, 
 
 _MOST_FIELDS = 10_000
 _BATCH = 20_000
+_DECODER = json.JSONDecoder()
 _GAP = re.compile(r"[\s\ufeff]*")
 # Polars' parser recurses, so blocks that might nest very deeply are left to Python's, which has a limit.
 _MANY_BRACKETS = r"(?:[\[{][^\n\[{]*){200}"
@@ -191,15 +194,12 @@ class _Reader:
         return self._content.damaged(f"line {self._line + count_lines(self._text[:position].encode()):,} {what}")
 
 
-_DECODER = json.JSONDecoder()
-
-
 def _text(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, float):
         # Spelled as Polars spells it on the fast path, so that a key does not depend on which path read it.
-        return repr(value)
+        return format(Decimal(repr(value)), "f").removesuffix(".0") if math.isfinite(value) else repr(value)
     return json.dumps(value, ensure_ascii=False)
 
 
