@@ -106,6 +106,11 @@ def test_one_column_is_staged_when_none_is_kept(read):
     assert read('{"a":1}\n{"b":2}\n', keep=lambda _: False)[1].height == 2
 
 
+@pytest.mark.parametrize("data", ["*,^a$\n1,2\n", '{"*":1,"^a$":2}\n'])
+def test_names_are_never_patterns(read, data):
+    assert read(data, keep=lambda _: True)[1].rows(named=True) == [{"*": "1", "^a$": "2"}]
+
+
 def test_a_header_alone_and_a_column_alone(read):
     assert read("label,score\n")[1].shape == (0, 2)
     assert read("label\n1\n\n0\n")[1].rows() == [("1",), ("0",)]
@@ -143,6 +148,7 @@ def test_what_is_left_out_or_doubtful_is_noted(read):
         (b"PK\x03\x04 and no more", "damaged workbook"),
         (b"ARROW1\0\0 and no more", "not a whole Arrow file"),
         ('{"label":1}\n\n{"label":\n{"label":0}\n', "line 3 is not valid JSON"),
+        ('{"label":"\\ud800"}\n', "half of a character"),
         ('{"label":1}\n[1]\n', "line 2 should hold an object"),
         ('{"label":1}\n{"a":' + "[" * 100_000 + "]" * 100_000 + "}\n", "line 2 nests too deeply"),
         ('[{"label":1},\n{"label":0}', "line 2 should have a comma or the array's closing bracket"),

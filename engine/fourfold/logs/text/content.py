@@ -5,6 +5,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 
+import numpy as np
 import pyarrow as pa
 
 from fourfold.errors import FourfoldError, UnreadableFileError, first_line
@@ -25,9 +26,22 @@ _MARKS = {
 _UTF8_LETTER = re.compile(rb"\xc3[\x80-\xbf]|\xe2\x80[\x80-\xbf]")
 
 
+def count_line_ends(text: bytes) -> dict[str, int]:
+    """How often each kind of line end occurs, for those that do."""
+    # NumPy counts several times as fast as `bytes.count`.
+    codes = np.frombuffer(text, np.uint8)
+    feeds = codes == ord("\n")
+    counts = {"\n": np.count_nonzero(feeds)}
+    if b"\r" in text:
+        returns = codes == ord("\r")
+        both = np.count_nonzero(returns[:-1] & feeds[1:])
+        counts = {"\r\n": both, "\n": counts["\n"] - both, "\r": np.count_nonzero(returns) - both}
+    return {end: int(count) for end, count in counts.items() if count}
+
+
 def count_lines(text: bytes) -> int:
     """How many line ends there are, of any kind."""
-    return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+    return sum(count_line_ends(text).values())
 
 
 class Content:
@@ -74,7 +88,7 @@ class Content:
     def chunks(self) -> Iterator[bytes]:
         """The text as UTF-8, cut between any two characters."""
         decoder = codecs.getincrementaldecoder(self.encoding or "utf-8")()
-        is_ascii, is_guess, line = True, False, 1
+        is_ascii, is_guess, ended_in_return, line = True, False, False, 1
         with closing(self.raw_chunks()) as raw:
             while True:
                 chunk = next(raw, b"")
@@ -103,7 +117,8 @@ class Content:
                         raise self._mixed()
                 if (zero := text.find(b"\0")) >= 0:
                     raise self._binary(line + count_lines(text[:zero]))
-                line += text.count(b"\n") or text.count(b"\r")
+                line += count_lines(text) - (ended_in_return and text.startswith(b"\n"))
+                ended_in_return = text.endswith(b"\r")
                 yield text
                 if not chunk:
                     break

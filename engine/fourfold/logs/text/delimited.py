@@ -10,12 +10,12 @@ from pyarrow import csv
 
 from fourfold.formulas.dialects import DUCKDB
 from fourfold.formulas.to_sql import sql_literal
-from fourfold.logs.text.content import LONGEST_LINE, Content, count_lines
+from fourfold.logs.text.content import LONGEST_LINE, Content, count_line_ends, count_lines
 from fourfold.logs.text.dialect import Dialect, sniff
 from fourfold.logs.text.records import Records
 from fourfold.logs.text.staged import Staged
 from fourfold.logs.text.table import Table
-from fourfold.logs.text.writing import trimmed
+from fourfold.logs.text.writing import SPACES, trimmed
 from fourfold.notes import plural
 
 _MOST_COLUMNS = 100_000
@@ -30,17 +30,9 @@ def stage(content: Content, target: str, keep: Callable[[str], bool], separator:
     table = Table(dialect.header, content.name, keep)
     reader = _Reader(content, dialect, table)
     table.write(reader.frames(chain([top[dialect.position :].encode()], blocks)), target)
-    is_plain = reader.is_regular and table.is_plain and len(reader.line_ends | _line_ends(top.encode())) == 1
+    is_plain = reader.is_regular and table.is_plain and len(reader.line_ends.union(count_line_ends(top.encode()))) == 1
     sql = _duckdb_options(content, dialect, top[: dialect.position]) if is_plain else None
     return Staged(table.names, frozenset(table.kept), dialect.separator, sql)
-
-
-def _line_ends(block: bytes) -> set[str]:
-    if b"\r" not in block:
-        return {"\n"} if block else set()
-    both = block.count(b"\r\n")
-    counts = {"\r\n": both, "\n": block.count(b"\n") - both, "\r": block.count(b"\r") - both}
-    return {end for end, count in counts.items() if count}
 
 
 def _duckdb_options(content: Content, dialect: Dialect, top: str) -> str | None:
@@ -64,13 +56,14 @@ class _Reader:
         mark = f"\\x{ord(dialect.separator):02x}"
         field = rf'(?:"(?:[^"]|"")*"|[^"\r\n{mark}]*)'
         self._well_quoted = rf"\A(?:{field}[\r\n{mark}])*\z"
+        self._spaces = [ord(space) for space in SPACES if space.isascii() and space not in dialect.separator + "\r\n"]
         self.is_regular = True
         self.line_ends: set[str] = set()
 
     def frames(self, blocks: Iterator[bytes]) -> Iterator[pl.DataFrame]:
         rest, line = b"", self._dialect.line
         for block in filter(None, blocks):
-            self.line_ends |= _line_ends(block)
+            self.line_ends.update(count_line_ends(block))
             block = rest + block
             end = _last_record_end(block)
             if end and (frame := self._fast(block[:end])) is not None:
@@ -115,12 +108,18 @@ class _Reader:
                 csv.ReadOptions(column_names=places),
                 csv.ParseOptions(delimiter=self._dialect.separator, newlines_in_values=b'"' in block),
                 csv.ConvertOptions(
-                    include_columns=read, column_types=dict.fromkeys(read, pa.large_string()), check_utf8=False
+                    include_columns=read,
+                    column_types=dict.fromkeys(read, pa.large_string()),
+                    check_utf8=False,
+                    null_values=[""],
+                    strings_can_be_null=True,
                 ),
             )
         except pa.ArrowInvalid:
             return None
-        frame = trimmed(pl.DataFrame(parsed))
+        frame = pl.DataFrame(parsed)
+        if not block.isascii() or any(space in block for space in self._spaces) or b'"' in block:
+            frame = trimmed(frame)
         if any(frame[place].count() for place in beyond):
             return None
         return frame.select(place if int(place) < width else pl.lit(None, pl.String).alias(place) for place in wanted)

@@ -22,6 +22,8 @@ _DECODER = json.JSONDecoder()
 _GAP = re.compile(r"[\s\ufeff]*")
 # Polars' parser recurses, so blocks that might nest very deeply are left to Python's, which has a limit.
 _MANY_BRACKETS = r"(?:[\[{][^\n\[{]*){200}"
+# Polars reads half of a surrogate pair as a zero byte.
+_HALF_CHARACTER = r"(?i)\\ud[89ab]..[^\\]"
 
 
 def stage(content: Content, target: str, keep: Callable[[str], bool], *, is_array: bool) -> Staged:
@@ -100,6 +102,8 @@ class _Reader:
         self.names |= {name: self._keep(name) for name in names if name not in self.names}
         if len(self.names) > _MOST_FIELDS:
             raise self._content.damaged(f"it has more than the limit of {_MOST_FIELDS:,} different fields")
+        if any("\0" in name for name in names):
+            raise self._content.damaged("the name of a field holds a zero byte")
         if names and not any(self.names.values()):
             self.names[names[0]] = True
         return [name for name in names if self.names[name]]
@@ -111,11 +115,14 @@ class _Reader:
             return None
         if lines.filter(lines.str.len_bytes() > 400).str.contains(_MANY_BRACKETS).any():
             return None
+        if b"\\u" in block and lines.str.contains(_HALF_CHARACTER).any():
+            return None
         try:
             schema = pl.scan_ndjson(io.BytesIO(block), infer_schema_length=None).collect_schema()
             paths = list(_paths(schema))
             fields = {".".join(part.strip(SPACES) for part in path): path for path in paths}
-            if len(fields) < len(paths) or not (staged := self._staged(fields)):
+            is_pattern = any(part.startswith(("*", "^")) for path in paths for part in path)
+            if is_pattern or len(fields) < len(paths) or not (staged := self._staged(fields)):
                 return None
             frame = pl.read_ndjson(io.BytesIO(block), schema=_as_text([fields[name] for name in staged]))
         except pl.exceptions.PolarsError:

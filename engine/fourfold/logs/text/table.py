@@ -58,15 +58,17 @@ class Table:
         # Whether every row that is not empty was data.
         self.is_plain = True
 
-    def _is_name(self, place: str) -> pl.Expr:
-        spellings = {spell(name) for name in self.names for spell in (str, str.lower, str.upper, str.title)}
-        return pl.col(place).is_in(list(spellings))
+    def _names_only(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The rows whose telling cells are all names of columns, or empty."""
+        spellings = list({spell(name) for name in self.names for spell in (str, str.lower, str.upper, str.title)})
+        for place in self.telling:
+            if frame.height:
+                frame = frame.filter(pl.col(place).is_in(spellings).fill_null(True))
+        return frame
 
     def is_ordinary(self, frame: pl.DataFrame) -> bool:
         """Whether the telling columns show that no row is empty, a header or a total."""
-        is_empty = pl.all_horizontal(pl.all().is_null())
-        is_header = pl.all_horizontal(self._is_name(place) | pl.col(place).is_null() for place in self.telling)
-        return not frame.select((is_empty | is_header | pl.col(self._first).str.contains(_TOTAL)).any()).item()
+        return self._names_only(frame).is_empty() and not frame[self._first].str.contains(_TOTAL).any()
 
     def write(self, frames: Iterable[pl.DataFrame], target: str) -> None:
         """Stage the rows that are data. A frame has all columns, or else it is ordinary."""
@@ -75,7 +77,8 @@ class Table:
             for frame in frames:
                 if frame.width == len(self.header):
                     frame = self._without_headers(frame.filter(pl.any_horizontal(pl.all().is_not_null())))
-                    totals += frame.select(self._is_total(frame).sum()).item()
+                    if frame[self._first].str.contains(_TOTAL).any():
+                        totals += frame.select(self._is_total(frame).sum()).item()
                 if frame.height:
                     if last is not None:
                         writer.write(text_table(last.select(self._kept_places), self.kept))
@@ -86,12 +89,10 @@ class Table:
 
     def _without_headers(self, frame: pl.DataFrame) -> pl.DataFrame:
         named = {str(place): name for place, name in enumerate(self.header) if name}
-        is_header = pl.all_horizontal(self._is_name(place).fill_null(False) for place in named)
-        # A row such as `a,a` under the header `a,b` is data.
-        headers = [
-            row for row in frame.filter(is_header).select(*named).unique().rows() if len(set(row)) == len(self.names)
-        ]
-        for row in headers:
+        names = sorted(name.lower() for name in named.values())
+        for row in self._names_only(frame).select(*named).drop_nulls().unique().rows():
+            if sorted(cell.lower() for cell in row) != names:
+                continue
             if [cell.lower() for cell in row] != [name.lower() for name in named.values()]:
                 raise UnreadableFileError(
                     self._name, f"a second header has the columns in another order: {listing(row)}"

@@ -16,7 +16,7 @@ SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff"
 def trimmed(frame: pl.DataFrame) -> pl.DataFrame:
     """Text without its outer spaces, and null where nothing is left."""
     text = pl.all().str.strip_chars(SPACES)
-    return frame.select(pl.when(text != "").then(text).name.keep())
+    return frame.select(text.replace("", None))
 
 
 def text_schema(names: Iterable[str]) -> pa.Schema:
