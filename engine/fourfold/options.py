@@ -23,7 +23,6 @@ class Help:
     text: str
     metavar: str | None = None
     reads: type = str
-    flag: str | None = None
 
 
 class FileOptions(TypedDict, total=False):
@@ -99,9 +98,7 @@ class ScoreOptions(TypedDict, total=False):
 class MetricOptions(TypedDict, total=False):
     """Metrics"""
 
-    metrics: Annotated[
-        Names | None, Help("Repeat or list. Default: accuracy, precision, recall, f1.", "NAME", list, "--metric")
-    ]
+    metrics: Annotated[Names | None, Help("Repeat or list. Default: accuracy, precision, recall, f1.", "NAME", list)]
     beta: Annotated[float | Sequence[float] | None, Help("Add the F-score with this beta.", "B", list)]
     ci: Annotated[float | None, Help("Add intervals at this level, such as 0.95.", "LEVEL", float)]
     average: Annotated[Average | None, Help("For many classes: macro, micro, weighted or none.", "HOW")]
@@ -126,6 +123,21 @@ class TallyOptions(LogOptions, CutOptions, ScoreOptions, total=False):
 
 class EvaluateOptions(TallyOptions, MetricOptions, OrderOptions, total=False):
     pass
+
+
+class MatrixOptions(LogOptions, CutOptions, OrderOptions, total=False):
+    average: Average | None
+
+
+class CurveOptions(LogOptions, MetricOptions, OrderOptions, total=False):
+    approximate: bool
+    score_digits: int
+
+
+class CalibrationOptions(LogOptions, OrderOptions, total=False):
+    bins: int
+    average: Average | None
+    ci: float | None
 
 
 # In the order that `--help` shows them, each under its docstring.

@@ -34,6 +34,7 @@ _STANDARD = {
     "min": "min({0})",
     "max": "max({0})",
     "truncate": "date_trunc({setting}, {0})",
+    "shift": "({0} + INTERVAL '{word}' SECOND)",
     "part": "extract({word} FROM {0})",
     "replace": "replace({0}, {setting})",
     "local": "timezone({setting}, {0})",

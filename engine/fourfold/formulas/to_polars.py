@@ -104,6 +104,7 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "min": pl.Expr.min,
     "max": pl.Expr.max,
     "total": lambda a, *over: a.sum().over(over) if over else a.sum(),
+    "highest": lambda a, *over: a.max().over(over) if over else a.max(),
     "running": _running,
 }
 
@@ -123,6 +124,7 @@ _OPERATIONS_WITH_SETTING: dict[str, Callable[..., pl.Expr]] = {
     "remove": lambda pattern, a: a.str.replace_all(pattern, ""),
     "strptime": _strptime,
     "local": lambda zone, a: a.dt.convert_time_zone(zone).dt.replace_time_zone(None),
+    "shift": lambda seconds, a: a + pl.duration(seconds=seconds),
     "truncate": lambda period, a: a.dt.truncate(_PERIODS[period]),
     "part": lambda part, a: getattr(a.dt, "weekday" if part == "isodow" else part)().cast(pl.Int64),
     "bin": lambda edges, a: a.bin_intervals(edges, labels=False),
@@ -169,7 +171,7 @@ def lazy(query: Query) -> pl.LazyFrame:
             return lazy(left).join(lazy(right), how="cross")
         case Join(left, right, on, how):
             # Join keys cannot be patterns, so they go by other names.
-            plain = {name: f"_on{index}" for index, name in enumerate(on)}
+            plain = {name: f"ff_on{index}" for index, name in enumerate(on)}
             joined = (
                 lazy(left).rename(plain).join(lazy(right).rename(plain), list(plain.values()), how, nulls_equal=True)
             )

@@ -30,7 +30,7 @@ _INFIX = {
 _POSTFIX = {"is_null": "IS NULL", "is_not_null": "IS NOT NULL"}
 _NOT, _COMPARISON, _ATOM = 3, 4, 9
 # Names that are known to be safe without quotes: Fourfold's own, which no dialect reserves.
-_BARE = re.compile(r"_[a-z0-9_]+|n|tp|fp|tn|fn|unlabelled|unscored")
+_BARE = re.compile(r"ff_[a-z0-9_]+|n|tp|fp|tn|fn|unlabelled|unscored")
 
 
 def quoted(name: str, dialect: Dialect) -> str:
@@ -137,8 +137,8 @@ class Writer:
             case "bin":
                 score = formula.args[0]
                 return self.formula(case((score.is_not_null(), _binary_search(score, value))))
-            case "total":
-                return f"sum({args[0]}) OVER ({_partition(args[1:])})"
+            case "total" | "highest":
+                return f"{'sum' if op == 'total' else 'max'}({args[0]}) OVER ({_partition(args[1:])})"
             case "running":
                 window = f"{_partition(args[2:])} ORDER BY {args[1]} DESC ROWS UNBOUNDED PRECEDING"
                 return f"sum({args[0]}) OVER ({window.strip()})"
@@ -180,7 +180,7 @@ class Writer:
     def _body(self, query: Query) -> str:
         match query:
             case Relation(sql, columns):
-                return f"{_select(self._aliased(columns) or ['1 AS _row'])}\nFROM {sql}"
+                return f"{_select(self._aliased(columns) or ['1 AS ff_row'])}\nFROM {sql}"
             case Frame(frame):
                 rows = ",\n".join(f"({sql_literal(row, self.dialect)})" for row in frame.collect().rows())
                 return f"SELECT * FROM (VALUES\n{_indented(rows)}\n) AS listed({self._list(query.names)})"

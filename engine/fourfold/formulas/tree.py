@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal, TypeAlias
@@ -103,9 +103,18 @@ class Formula:
         """The sum over a group, 0 when there is nothing to add."""
         return call("sum", self) if where is None else call("sum_where", self, where)
 
+    def max(self) -> Formula:
+        return call("max", self)
+
+    def abs(self) -> Formula:
+        return call("abs", self)
+
     def total(self, over: Sequence[str]) -> Formula:
         """On each row, the sum over the rows that share these columns."""
         return call("total", self, *map(column, over))
+
+    def highest(self, over: Sequence[str]) -> Formula:
+        return call("highest", self, *map(column, over))
 
     def running(self, over: Sequence[str], down: Formula) -> Formula:
         """On each row, the sum so far among the rows that share these columns, from the highest `down` on."""
@@ -114,6 +123,11 @@ class Formula:
     def columns(self) -> set[str]:
         """The names of the columns that this formula reads."""
         return {self.value} if self.op == "column" else set().union(*(arg.columns() for arg in self.args))
+
+    def substituted(self, swap: Callable[[Formula], Formula | None]) -> Formula:
+        """This formula with each part that `swap` answers for put in its place."""
+        swapped = swap(self)
+        return swapped or Formula(self.op, tuple(arg.substituted(swap) for arg in self.args), self.value)
 
     def conjuncts(self) -> list[Formula]:
         return [part for arg in self.args for part in arg.conjuncts()] if self.op == "and" else [self]

@@ -1,0 +1,49 @@
+"""The commands sql and query."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import fourfold as ff
+from fourfold.cli.command import command
+from fourfold.cli.destination import Destination
+from fourfold.options import EvaluateOptions
+
+
+@command(EvaluateOptions)
+def sql(
+    log: Annotated[list[str] | None, typer.Argument(metavar="LOG...", help="Files, folders or globs.")] = None,
+    dialect: Annotated[str, typer.Option(help="duckdb, spark or postgres.", metavar="NAME")] = "duckdb",
+    table: Annotated[str | None, typer.Option(help="The table that the query reads.", metavar="NAME")] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", help="Write to this file.", metavar="FILE")] = None,
+    **options: Any,
+) -> None:
+    """Print one standalone query that returns evaluate's table.
+
+    \b
+    Examples:
+      fourfold sql logs/ --by country --metric precision,recall --ci 0.95
+      fourfold sql --dialect postgres --table predictions --by ts:day
+    """
+    Destination.checked("table", output, log or ()).text(
+        ff.sql(log or None, dialect=dialect, table=table, **options) + ";"
+    )
+
+
+@command()
+def query(
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="The SQL, a .sql file, or - for standard input.")],
+    to: Destination,
+) -> None:
+    """Run SQL in DuckDB, with the ff_ macros loaded.
+
+    \b
+    Examples:
+      fourfold query "SELECT country, ff_recall(label, prediction)
+                      FROM 'logs/*/*.parquet' GROUP BY ALL"
+    """
+    is_file = sql.lower().endswith(".sql") and os.path.isfile(sql)
+    to.table(ff.query(sys.stdin.read() if sql == "-" else Path(sql).read_text("utf-8-sig") if is_file else sql))

@@ -1,0 +1,100 @@
+"""The DuckDB engine: generated SQL throughout."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from fourfold.counting.engine import Engine, ScanError
+from fourfold.errors import first_line
+from fourfold.formulas.dialects import DUCKDB
+from fourfold.formulas.query import Query, Relation
+from fourfold.formulas.to_sql import quoted, sql_literal, to_sql
+from fourfold.logs.log import Log
+from fourfold.logs.opening import staged_shard
+from fourfold.logs.shards import Shard
+
+if TYPE_CHECKING:
+    import duckdb
+
+
+def connect(log: Log) -> "duckdb.DuckDBPyConnection":
+    """A connection that keeps to the memory limit, spills beside the log's staged files, and downloads nothing."""
+    import duckdb
+
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "memory_limit": f"{max(log.settings.memory_limit, 256 << 20)}B",
+        "temp_directory": log.scratch_path(".spill"),
+        "preserve_insertion_order": False,
+        "autoinstall_known_extensions": False,
+    }
+    connection = duckdb.connect(config=config)
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def literal_path(path: str) -> str:
+    """A path that DuckDB will not take for a pattern."""
+    return re.sub(r"[*?[]", r"[\g<0>]", path)
+
+
+def parquet_relation(shard: Shard, names: Sequence[str]) -> Relation:
+    paths = [literal_path(file.parquet_path) for file in shard.files]
+    sql = f"read_parquet([{sql_literal(paths, DUCKDB)}], hive_partitioning = false, can_have_nan = true)"
+    return file_relation(sql, shard, names)
+
+
+def file_relation(sql: str, shard: Shard, names: Sequence[str]) -> Relation:
+    """The named columns of a table function that reads a shard's files, in their order."""
+    spelled = {name: quoted(name, DUCKDB) for name in shard.schema}
+    folded = {name.casefold() for name in shard.schema}
+    if len(folded) < len(spelled) or folded & {"file_index", ""}:
+        # DuckDB would read the wrong one of two columns that differ only by case, so they go by position.
+        spelled = {name: f"c{index}" for index, name in enumerate(shard.schema)}
+        sql += f" AS log({', '.join(spelled.values())})"
+    columns = {}
+    for name in names:
+        if path := shard.columns[name].path:
+            columns[name] = spelled[path[0]] + "".join(f"[{sql_literal(inner, DUCKDB)}]" for inner in path[1:])
+        else:
+            values = sql_literal(shard.partition_values(name), DUCKDB)
+            columns[name] = f"CAST([{values}] AS VARCHAR[])[CAST(file_index AS BIGINT) + 1]"
+    return Relation(sql, columns, title="log")
+
+
+class DuckDBEngine(Engine):
+    in_sql = True
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self.connection = connect(log)
+        self._registered = 0
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+
+    def source(self, shard: Shard, names: Sequence[str]) -> Query:
+        if shard.frame is None:
+            return parquet_relation(shard, names)
+        plain = {name: f"c{index}" for index, name in enumerate(names)}
+        frame = shard.lazy(names).rename(plain)
+        if isinstance(shard.frame, pl.LazyFrame):  # It may not fit in memory.
+            frame.sink_parquet(path := self.log.scratch_path(), compression="lz4")
+            return Relation(parquet_relation(staged_shard(path, "the table"), []).sql, plain, title="log")
+        self._registered += 1
+        self.connection.register(view := f"ff_frame_{self._registered}", frame.collect().to_arrow())
+        return Relation(view, plain, title="log")
+
+    def run(self, query: Query) -> pl.DataFrame:
+        import duckdb
+
+        try:
+            result = self.connection.execute(to_sql(query, DUCKDB)).to_arrow_table()
+        except duckdb.InterruptException as error:
+            raise KeyboardInterrupt from error
+        except RuntimeError as error:
+            raise (KeyboardInterrupt if "interrupted" in str(error) else error) from None
+        except duckdb.Error as error:
+            raise ScanError(first_line(error)) from error
+        return pl.DataFrame(result.rename_columns(list(query.names)))

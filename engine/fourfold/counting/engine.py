@@ -1,0 +1,58 @@
+"""What an engine is: a way to read a shard and to run a query. Everything else is shared."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+import polars as pl
+
+from fourfold.counting.plan import Counted, Rows
+from fourfold.formulas.query import GroupSets, Query
+from fourfold.formulas.to_polars import cols
+from fourfold.logs.log import Log
+from fourfold.logs.shards import Shard
+
+# Turns the steps of slices, told apart by the given columns, into a result that keeps those columns.
+FromSteps = Callable[[Query, Sequence[str]], Query]
+
+_TABLE = "ff_table"
+
+
+class ScanError(Exception):
+    """An engine failed on the data. The log is then examined for the cause."""
+
+
+class Engine(ABC):
+    in_sql = False
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:  # noqa: B027
+        pass
+
+    @abstractmethod
+    def source(self, shard: Shard, names: Sequence[str]) -> Query:
+        """The named columns of a shard."""
+
+    @abstractmethod
+    def run(self, query: Query) -> pl.DataFrame: ...
+
+    def read(self, rows: Rows) -> Query:
+        return rows.query(self.source(rows.shard, rows.sources))
+
+    def count(self, rows: Rows, tables: Sequence[Counted]) -> list[pl.DataFrame]:
+        """Every table from one scan."""
+        query = self.read(rows)
+        if len(tables) == 1:
+            return [self.run(query.group(tables[0].dimensions, rows.sums(tables[0].amounts)))]
+        amounts = list(dict.fromkeys(name for table in tables for name in table.amounts))
+        sets: Mapping[str, tuple[str, ...]] = {str(index): table.dimensions for index, table in enumerate(tables)}
+        counted = self.run(GroupSets(query, _TABLE, sets, rows.sums(amounts)))
+        return [
+            counted.filter(pl.col(_TABLE) == str(index)).select(cols([*table.dimensions, *table.amounts]))
+            for index, table in enumerate(tables)
+        ]

@@ -1,0 +1,82 @@
+"""Binned scores. The grid does not depend on the data, so tallies of different days add.
+
+Within 0..1 its edges are the numbers of two significant digits from 1e-9 up, mirrored about 0.5. Outside, they are
+those of three digits, signed, from 1e-9 to 1e12. A bin is known by its lower edge, so a threshold on an edge is exact.
+"""
+
+import bisect
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import polars as pl
+
+from fourfold.formulas.tree import Formula, call, case, clipped, when
+
+_SMALLEST, _LARGEST = -9, 12
+
+
+@cache
+def grid_edges(digits: int) -> tuple[float, ...]:
+    def numbers(digits: int, powers: range) -> list[tuple[int, int]]:
+        # As whole fractions, since one division gives the float nearest to the decimal.
+        shifts = [power - digits + 1 for power in powers]
+        wholes = range(10 ** (digits - 1), 10**digits)
+        return [(whole * 10 ** max(shift, 0), 10 ** max(-shift, 0)) for shift in shifts for whole in wholes]
+
+    low_half = [(top, bottom) for top, bottom in numbers(digits, range(_SMALLEST, 0)) if 2 * top <= bottom]
+    inside = {top / bottom for top, bottom in low_half} | {(bottom - top) / bottom for top, bottom in low_half}
+    outside = [top / bottom for top, bottom in numbers(digits + 1, range(_SMALLEST, _LARGEST))]
+    return tuple(sorted({0.0, *inside, *(edge for edge in outside if edge >= 1), *(-edge for edge in outside)}))
+
+
+def nearest_edges(threshold: float, digits: int) -> Sequence[float]:
+    """The threshold itself if it is on the grid, else the edges on either side."""
+    edges = grid_edges(digits)
+    place = bisect.bisect_left(edges, threshold)
+    return (
+        edges[place : place + 1] if edges[place : place + 1] == (threshold,) else edges[max(place - 1, 0) : place + 1]
+    )
+
+
+@dataclass(frozen=True)
+class Binning:
+    """Edges as they apply to scores of one float type. `digits` is the grid's, or 0 for any other edges."""
+
+    edges: tuple[float, ...]
+    is_float32: bool
+    digits: int = 0
+
+    @cached_property
+    def _table(self) -> pl.DataFrame:
+        edges = pl.Series("edge", self.edges, pl.Float64)
+        rounded = edges.cast(pl.Float32).cast(pl.Float64) if self.is_float32 else edges
+        # Of the edges that round alike, a score that reaches one reaches the highest.
+        return pl.DataFrame([edges, rounded.alias("rounded")]).unique("rounded", keep="last", maintain_order=True)
+
+    def number(self, score: Formula) -> Formula:
+        """How many edges the score reaches."""
+        return call("bin", score if self.is_float32 else score.cast("float64"), value=tuple(self._table["rounded"]))
+
+    def stand_in(self, score: Formula) -> Formula:
+        """One of a bounded set of scores, in the same bin of the grid: for SQL, which cannot search so many edges."""
+        x = clipped(score.cast("float64"), -2 * 10.0**_LARGEST, 2 * 10.0**_LARGEST)
+        size = clipped(when((x > 0.5) & (x < 1), 1 - x, x.abs()), 10.0**_SMALLEST, math.inf)
+        places = when((x >= 0) & (x < 1), self.digits - 1, self.digits) - call("floor", call("log10", size))
+        scale = call("power", 10.0, places)
+        nearest = call("round", x * scale) / scale
+        nearest = when(places < 0, call("round", nearest), nearest)
+        reached = x >= (nearest.cast("float32").cast("float64") if self.is_float32 else nearest)
+        branches = [(reached, nearest)]
+        if self.is_float32:  # Just under 1 the edges are denser than float32, whose values there are few.
+            branches.insert(0, (scale * x.abs() > 2.5e5, x))
+        return case(*branches, otherwise=nearest - 0.05 / scale)
+
+    def lower_edges(self, counted: pl.Series) -> pl.Series:
+        """The bins of what `number` or `stand_in` gave."""
+        if counted.dtype.is_float():
+            rounded = counted.cast(pl.Float32).cast(pl.Float64) if self.is_float32 else counted
+            reached = self._table["rounded"].search_sorted(rounded, side="right")
+            counted = pl.select(pl.when(counted.is_not_null()).then(reached)).to_series()
+        return pl.concat([pl.Series([-math.inf]), self._table["edge"]]).gather(counted.cast(pl.UInt32))

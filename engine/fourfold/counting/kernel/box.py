@@ -1,0 +1,139 @@
+"""One worker's running sums for one table: a dense array while that is small, and sparse rows after."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from fourfold.counting.kernel.coded import Array, Coded, Combinations, packed, passing
+from fourfold.counting.kernel.units import Unit
+from fourfold.counting.kernel.vocabulary import Vocabulary
+from fourfold.counting.plan import Counted
+from fourfold.counting.tally import summed
+from fourfold.formulas.names import ROWS
+
+DENSE_CELLS = 1 << 24
+_SPARSE_ROWS = 1 << 20
+
+# What each row adds to each sum. None is 1.
+Amounts = Mapping[str, Array | None]
+
+
+class Box:
+    def __init__(self, table: Counted, check: Callable[[pl.DataFrame], None]) -> None:
+        self._table, self._check = table, check
+        # The dense array has an axis for each dimension, in `_order`, along which its vocabulary numbers the values.
+        self._vocabularies: list[Vocabulary] = []
+        self._order: list[int] = []
+        self._sums: dict[str, Array] = {}
+        self._sparse: list[pl.DataFrame] = []
+
+    def add(self, unit: Unit) -> None:
+        conditions, rows = unit.conditions(), unit.size
+        columns = [unit.coded(name) for name in self._table.dimensions] + conditions
+        amounts = {name: unit.amount(name) for name in self._table.amounts}
+        if (combinations := Combinations.of(columns, rows)) is not None:
+            numbers = combinations.packed if len(amounts) == 1 else combinations.packed.astype(np.intp)
+            sums = {name: np.bincount(numbers, amount) for name, amount in amounts.items()}
+            present = np.flatnonzero(sums[ROWS] if amounts[ROWS] is None else np.bincount(numbers))
+            columns, rows = combinations.columns(columns, present), len(present)
+            amounts = {name: total[present] for name, total in sums.items()}
+        split = len(self._table.dimensions)
+        if conditions and (kept := passing(columns[split:], rows)) is not None:
+            columns, rows = [column.take(kept) for column in columns[:split]], len(kept)
+            amounts = {name: None if amount is None else amount.take(kept) for name, amount in amounts.items()}
+        if rows:
+            self._accumulate(columns[:split], amounts, rows)
+
+    def absorb(self, other: "Box") -> None:
+        if other._sums:
+            self._accumulate(*other._entries())
+        for frame in other._sparse:
+            self._spill(frame)
+
+    def frame(self) -> pl.DataFrame | None:
+        self._leave_dense()
+        return self._merged() if self._sparse else None
+
+    def _accumulate(self, columns: Sequence[Coded], amounts: Amounts, rows: int) -> None:
+        if not self._sparse and (places := self._places(columns, rows)) is not None:
+            for name, amount in amounts.items():
+                total = self._sums[name].reshape(-1)
+                np.add.at(total, places, 1.0 if amount is None else amount.astype(float, copy=False))
+        else:
+            self._spill(summed(self._rows(columns, amounts, rows)))
+
+    def _places(self, columns: Sequence[Coded], rows: int) -> Array | None:
+        """Each row's place in the dense array, which grows to hold it; None once it would be too large."""
+        if not self._vocabularies:
+            self._vocabularies = [Vocabulary(column.values) for column in columns]
+            # With the longest axis last, the commonest cell of every slice lies in one stretch of memory.
+            self._order = sorted(range(len(columns)), key=lambda index: len(columns[index].values))
+            self._sums = {name: np.zeros([0] * len(columns)) for name in self._table.amounts}
+        numbers = [self._vocabularies[index].numbers(columns[index].values) for index in self._order]
+        if not self._grow():
+            return None
+        codes, sizes, starts = [], [], []
+        for index, number, size in zip(self._order, numbers, self._sums[ROWS].shape, strict=True):
+            column = columns[index]
+            if size == 1:
+                continue
+            if column.codes is None:
+                own, start = np.broadcast_to(number, rows), 0
+            elif (np.diff(number) == 1).all():  # The codes are already in the vocabulary's order.
+                own, start = column.codes, column.start - int(number[0])
+            else:
+                own, start = number.take(column.places()), 0
+            codes.append(own)
+            sizes.append(size)
+            starts.append(start)
+        return packed(codes, sizes, starts).astype(np.intp) if codes else np.zeros(rows, np.intp)
+
+    def _grow(self) -> bool:
+        held, needed = self._sums[ROWS].shape, [len(self._vocabularies[index]) for index in self._order]
+        if all(need <= have for need, have in zip(needed, held, strict=True)):
+            return True
+        shape = [
+            have if need <= have else need + need // 4 * bool(have) for need, have in zip(needed, held, strict=True)
+        ]
+        if math.prod(shape) * len(self._sums) > DENSE_CELLS:
+            self._leave_dense()
+            return False
+        for name, old in self._sums.items():
+            self._sums[name] = np.zeros(shape)
+            self._sums[name][tuple(map(slice, held))] = old
+        return True
+
+    def _entries(self) -> tuple[list[Coded], Amounts, int]:
+        present = np.flatnonzero(self._sums[ROWS])
+        places = (
+            dict(zip(self._order, np.unravel_index(present, self._sums[ROWS].shape), strict=True))
+            if present.size
+            else dict.fromkeys(self._order, present)
+        )
+        columns = [Coded(places[index], vocabulary.values) for index, vocabulary in enumerate(self._vocabularies)]
+        return columns, {name: total.reshape(-1)[present] for name, total in self._sums.items()}, len(present)
+
+    def _rows(self, columns: Sequence[Coded], amounts: Amounts, rows: int) -> pl.DataFrame:
+        values = [column.series(rows).alias(name) for name, column in zip(self._table.dimensions, columns, strict=True)]
+        sums = [
+            pl.Series(name, np.ones(rows) if amount is None else amount, pl.Float64) for name, amount in amounts.items()
+        ]
+        return pl.DataFrame([*values, *sums])
+
+    def _leave_dense(self) -> None:
+        if self._sums:
+            self._sparse.append(self._rows(*self._entries()))
+            self._sums, self._vocabularies = {}, []
+
+    def _spill(self, frame: pl.DataFrame) -> None:
+        self._leave_dense()
+        self._sparse.append(frame)
+        if sum(map(len, self._sparse[1:])) > max(len(self._sparse[0]) // 2, _SPARSE_ROWS):
+            self._check(self._merged())
+
+    def _merged(self) -> pl.DataFrame:
+        if len(self._sparse) > 1:
+            self._sparse = [summed(pl.concat(self._sparse, how="vertical_relaxed"))]
+        return self._sparse[0]

@@ -1,0 +1,152 @@
+"""A column as small integers and the values that they stand for."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+import pyarrow as pa
+
+Array: TypeAlias = npt.NDArray[Any]
+
+_BOOLEANS = pl.Series([False, True])
+_BOOLEANS_AND_NULL = pl.Series([None, False, True])
+
+
+class Coded(NamedTuple):
+    """Row i has `values[codes[i] - start]`. With no codes, `values` has a value for each row, or one for all."""
+
+    codes: Array | None
+    values: pl.Series
+    start: int = 0
+
+    @property
+    def is_constant(self) -> bool:
+        return self.codes is None and len(self.values) == 1
+
+    def places(self) -> Array:
+        assert self.codes is not None
+        return np.subtract(self.codes, self.start, dtype=np.intp, casting="unsafe")
+
+    def take(self, rows: Array) -> "Coded":
+        if self.codes is None:
+            return self if self.is_constant else Coded(None, self.values.gather(rows))
+        return self._replace(codes=self.codes.take(rows))
+
+    def series(self, size: int) -> pl.Series:
+        if self.codes is None:
+            return self.values.new_from_index(0, size) if self.is_constant else self.values
+        return self.values.gather(self.places())
+
+
+def series_of(array: pa.Array) -> pl.Series:
+    values = pl.Series(array)
+    is_zoned = isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone
+    return values.dt.convert_time_zone("UTC") if is_zoned else values
+
+
+def _bits(array: pa.Array, buffer: int) -> Array:
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8, (array.offset + len(array) + 7) // 8)
+    return np.unpackbits(packed[array.offset // 8 :], bitorder="little")[array.offset % 8 :][: len(array)]
+
+
+def is_coded(array: pa.Array) -> bool:
+    """Whether an array's values are few, and at hand without looking at its rows."""
+    return bool(pa.types.is_dictionary(array.type) or pa.types.is_boolean(array.type))
+
+
+def from_arrow(array: pa.Array) -> Coded:
+    if pa.types.is_boolean(array.type):
+        if array.null_count:
+            codes = _bits(array, 1)
+            codes += 1
+            codes *= _bits(array, 0)
+            return Coded(codes, _BOOLEANS_AND_NULL)
+        if (trues := array.true_count) in (0, len(array)):
+            return Coded(None, _BOOLEANS.slice(bool(trues), 1))
+        return Coded(_bits(array, 1), _BOOLEANS)
+    if not pa.types.is_dictionary(array.type):
+        return from_series(series_of(array))
+    array.dictionary.validate(full=True)
+    values, indices = series_of(array.dictionary), array.indices
+    codes = np.frombuffer(indices.buffers()[1], indices.type.to_pandas_dtype(), indices.offset + len(indices))[
+        indices.offset :
+    ]
+    if not indices.null_count:
+        return Coded(codes, values)
+    codes = np.add(codes, 1, dtype=np.min_scalar_type(len(values)), casting="unsafe")
+    codes *= _bits(indices, 0)
+    return Coded(codes, pl.concat([values.clear(1), values], rechunk=True))
+
+
+def from_series(values: pl.Series) -> Coded:
+    """Integers and dates that lie close together are their own codes."""
+    if values.dtype == pl.Boolean:
+        return from_arrow(values.to_arrow())
+    if len(values) == values.null_count():
+        return Coded(None, values.head(1))
+    if not (values.dtype.is_integer() or values.dtype == pl.Date):
+        return Coded(None, values)
+    numbers = values.to_physical()
+    low, high = (int(end) for end in (numbers.min(), numbers.max()))  # type: ignore[arg-type]
+    if high - low > max(len(values), 256) or max(-low, high) >= 2**62:
+        return Coded(None, values)
+    span = pl.int_range(low, high + 1, dtype=pl.Int64, eager=True).cast(numbers.dtype).cast(values.dtype)
+    if not values.has_nulls():
+        return Coded(numbers.to_numpy(), span, low) if high > low else Coded(None, span)
+    codes = numbers.cast(pl.Int64).fill_null(high + 1).to_numpy()
+    return Coded(codes, span.extend_constant(None, 1), low)
+
+
+def packed(
+    codes: Sequence[Array], sizes: Sequence[int], starts: Sequence[int], dtype: type[np.integer] | None = None
+) -> Array:
+    """Each row's codes as one number, as in `numpy.ravel_multi_index`. Narrow integers may wrap on the way."""
+    total = math.prod(sizes)
+    kind = np.dtype(dtype or (np.uint16 if total < 1 << 16 else np.uint32))
+    result, offset = codes[0].astype(kind), starts[0]
+    for more, size, start in zip(codes[1:], sizes[1:], starts[1:], strict=True):
+        result *= kind.type(size)
+        result += more.astype(kind, copy=False)
+        offset = offset * size + start
+    if offset:
+        result -= np.array(offset % 2**64, np.uint64).astype(kind)
+    return result
+
+
+class Combinations(NamedTuple):
+    """The rows of some columns by which combination of their values they have, where there can be few of those."""
+
+    packed: Array
+    size: int
+    distinct: tuple[Coded, ...]
+
+    @classmethod
+    def of(cls, columns: Sequence[Coded], rows: int) -> "Combinations | None":
+        # Formulas of the same dictionary share its codes, which then count once.
+        distinct = {id(column.codes): column for column in columns if not column.is_constant}
+        codes = [column.codes for column in distinct.values() if column.codes is not None]
+        sizes = [len(column.values) for column in distinct.values()]
+        if len(codes) < len(distinct) or math.prod(sizes) > max(rows // 4, 64):
+            return None
+        numbers = packed(codes, sizes, [c.start for c in distinct.values()]) if codes else np.zeros(rows, np.uint8)
+        return cls(numbers, math.prod(sizes), tuple(distinct.values()))
+
+    def columns(self, columns: Sequence[Coded], chosen: Array) -> list[Coded]:
+        """The columns with a row for each of the chosen combinations."""
+        places = np.unravel_index(chosen, [len(column.values) for column in self.distinct] or [1])
+        by_codes = {id(column.codes): place for column, place in zip(self.distinct, places, strict=False)}
+        return [
+            column if column.is_constant else Coded(by_codes[id(column.codes)], column.values) for column in columns
+        ]
+
+
+def passing(conditions: Sequence[Coded], rows: int) -> Array | None:
+    """The rows on which every condition is true, or None for all of them."""
+    mask = np.ones(rows, bool)
+    for condition in conditions:
+        truth = condition.values.fill_null(False).to_numpy()
+        mask &= truth if condition.codes is None else truth.take(condition.places())
+    return None if mask.all() else np.flatnonzero(mask)

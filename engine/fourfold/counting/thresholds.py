@@ -1,0 +1,105 @@
+"""A table of thresholds, one for each slice, as `fourfold threshold` writes it or as people type it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from fourfold.errors import FourfoldError, first_line, listing
+from fourfold.formulas.catalogue import CATALOGUE
+from fourfold.formulas.names import ACCOUNTS, CELLS
+from fourfold.formulas.to_polars import DTYPES, expression
+from fourfold.formulas.tree import Formula, Kind, column
+from fourfold.logs.keys import PERIODS, Key
+from fourfold.logs.log import Log
+from fourfold.logs.opening import open_log
+from fourfold.logs.scope import Scope, Typed
+from fourfold.notes import note
+from fourfold.settings import Settings
+
+THRESHOLD = "ff_threshold"
+_OPTION = "--threshold-table"
+_NOT_KEYS = {"threshold", "slice", "reason", "cost", *ACCOUNTS, *CELLS, *CATALOGUE}
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """`table` gives THRESHOLD, as exact text, for the values of `on`."""
+
+    on: Mapping[str, Formula]
+    table: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class ThresholdTable:
+    keys: tuple[Key, ...]
+    rows: pl.DataFrame
+
+    def lookup(self, scope: Scope) -> Lookup:
+        on, values = {}, []
+        for index, key in enumerate(self.keys):
+            typed, name = key.bound(scope), f"ff_key_{index}"
+            if key.edges:
+                typed = Typed(key.named_bins(typed.formula), "text")
+            kind: Kind = typed.kind if typed.kind in DTYPES else "text"  # type: ignore[assignment]
+            on[name] = typed.formula.cast(kind)
+            values.append(_as(self.rows.to_series(index), kind, key.name).alias(name))
+        table = pl.DataFrame([*values, self.rows[THRESHOLD]])
+        if table.height > 1 and (not on or table.select(*on).is_duplicated().any()):
+            keys = listing(key.name for key in self.keys) or "none"
+            raise FourfoldError(
+                f"{_OPTION} gives some slice two thresholds. Its keys ({keys}) must tell its rows apart."
+            )
+        return Lookup(on, table)
+
+
+def _as(values: pl.Series, kind: Kind, name: str) -> pl.Series:
+    try:
+        if values.dtype != pl.String:
+            return values.cast(DTYPES[kind])
+        if kind == "boolean":
+            return values.str.to_lowercase().replace_strict({"true": True, "false": False})
+        if kind == "timestamp":
+            return values.str.to_datetime(time_unit="us")
+        # A spreadsheet's guard, which CSV output puts before text that looks like a formula.
+        values = values.str.replace(r"^'([-=+@\t\r])", "$1")
+        return values.str.to_date("%Y-%m-%d") if kind == "date" else values.cast(DTYPES[kind])
+    except pl.exceptions.PolarsError as error:
+        raise FourfoldError(
+            f"The key {name!r} of {_OPTION} is not {kind}, as in the log: {first_line(error)}."
+        ) from None
+
+
+def _key(name: str, keys: Sequence[Key], log: Log) -> Key:
+    source, _, period = name.rpartition("_")
+    if known := next((key for key in keys if key.name == name), None):
+        return known
+    if log.has(name):
+        return Key(name, name)
+    if period in PERIODS and log.has(source):
+        return Key(name, source, period=period)
+    raise FourfoldError(f"{_OPTION} has the key {name!r}, which the log lacks. If it is computed, give it in --by too.")
+
+
+def read_threshold_table(log: Log, keys: Sequence[Key]) -> ThresholdTable:
+    """Its keys are the columns before `threshold`, or if there are none, those that are no part of a result."""
+    with open_log(log.settings.threshold_table, Settings(decimal=log.settings.decimal), keep=lambda _: True) as source:
+        source.require("threshold", _OPTION)
+        place = [name.strip().lower() for name in source.names].index("threshold")
+        names = [name for name in source.names[:place] or source.names[1:] if name not in _NOT_KEYS or log.has(name)]
+        has_groupings = "slice" in source.names[:place] and not log.has("slice")
+        parts = []
+        for shard in source.shards:
+            scope = Scope(source, shard)
+            columns = {f"ff_key_{index}": scope.column(name, _OPTION).formula for index, name in enumerate(names)}
+            columns[THRESHOLD] = scope.number(scope.column("threshold", _OPTION), _OPTION).formula.cast("text")
+            columns |= {"slice": column("slice")} if has_groupings else {}
+            made = {name: expression(formula) for name, formula in columns.items()}
+            parts.append(shard.lazy(shard.columns).with_columns(**made).select(*made).collect())
+    rows = pl.concat(parts, how="vertical_relaxed").cast({pl.Categorical: pl.String})
+    if has_groupings:
+        rows = rows.filter(pl.col("slice") == (",".join(names) or "overall")).drop("slice")
+        note(f"{_OPTION} holds several groupings; the thresholds are those of its finest.")
+    if rows.is_empty():
+        raise FourfoldError(f"{_OPTION} has no row that gives a threshold for all of its keys ({listing(names)}).")
+    return ThresholdTable(tuple(_key(name, keys, log) for name in names), rows)

@@ -1,0 +1,86 @@
+"""Logs that are Python objects: Polars and pandas frames, Arrow data and DuckDB relations."""
+
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from fourfold.errors import FourfoldError, first_line, listing
+from fourfold.formulas.dialects import DUCKDB
+from fourfold.formulas.to_sql import quoted
+
+Keep = Callable[[str], bool]
+
+
+def library_of(source: object) -> str:
+    """The package that an object comes from, which can be told without importing it."""
+    return type(source).__module__.partition(".")[0].lstrip("_")
+
+
+def read_object(
+    source: Any, keep: Keep, target: Callable[[], str]
+) -> tuple[list[str], pl.DataFrame | pl.LazyFrame | str]:
+    """All of an object's column names, and its rows: a frame, or the Parquet file that a stream was written to."""
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        try:
+            return source.collect_schema().names(), source
+        except pl.exceptions.PolarsError as error:
+            raise FourfoldError(f"The lazy frame cannot run: {first_line(error)}.") from error
+    import pyarrow as pa
+
+    try:
+        if library_of(source) == "duckdb" and hasattr(source, "columns"):
+            names = list(source.columns)
+            if len({name.casefold() for name in names}) == len(names):
+                source = source.select(", ".join(quoted(name, DUCKDB) for name in _kept(names, keep)))
+            return names, _spooled(pa.RecordBatchReader.from_stream(source), keep, target())
+        if library_of(source) == "pandas" and hasattr(source, "columns"):
+            source = source.reset_index([n for n in source.index.names if n is not None and n not in source.columns])
+            source = source.rename(columns=str)
+            names = list(source.columns)
+            return names, pl.DataFrame(pa.Table.from_pandas(source[_kept(names, keep)], preserve_index=False))
+        if isinstance(source, dict):
+            source = pa.table(source)
+        if isinstance(source, pa.Table | pa.RecordBatch):
+            return source.schema.names, pl.DataFrame(source.select(_kept(source.schema.names, keep)))
+        if library_of(source) == "pyarrow" and hasattr(source, "scanner"):
+            return source.schema.names, _spooled(
+                source.scanner(columns=_kept(source.schema.names, keep)).to_reader(), keep, target()
+            )
+        if hasattr(source, "__arrow_c_stream__"):
+            reader = pa.RecordBatchReader.from_stream(source)
+            return reader.schema.names, _spooled(reader, keep, target())
+    except (pa.ArrowException, OSError) as error:
+        details = "; ".join(map(str, error.args))
+        raise FourfoldError(
+            f"Cannot read the {type(source).__name__}: {details}. Give each column one type."
+        ) from error
+    raise FourfoldError(
+        "A log is a path, a Polars or pandas frame, Arrow data, a DuckDB relation or a tally, "
+        f"not a {type(source).__name__}."
+    )
+
+
+def _kept(names: list[str], keep: Keep) -> list[str]:
+    kept = [name for name in names if keep(name)] or names[:1]
+    if repeated := sorted({name for name in kept if kept.count(name) > 1}):
+        raise FourfoldError(f"The log has more than one column named {listing(repeated)}. Rename or drop one.")
+    return kept
+
+
+def _spooled(reader: Any, keep: Keep, target: str) -> str:
+    """A stream can be read only once and may not fit in memory, so its needed columns go to a file."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    kept = _kept(reader.schema.names, keep)
+    with pq.ParquetWriter(target, pa.schema([reader.schema.field(name) for name in kept])) as writer:
+        held, rows = [], 0
+        for batch in reader:
+            held.append(batch.select(kept))
+            if (rows := rows + batch.num_rows) >= 1 << 19:
+                writer.write_table(pa.Table.from_batches(held))
+                held, rows = [], 0
+        if held:
+            writer.write_table(pa.Table.from_batches(held))
+    return target

@@ -1,0 +1,165 @@
+"""Which values are positive and which negative. Rows are counted by their raw values, and read here afterwards."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from fourfold.errors import FourfoldError, listing
+from fourfold.formulas.tree import Formula, call, case, when
+from fourfold.logs.shards import Stored
+from fourfold.notes import note
+
+TRUE_WORDS = frozenset({"true", "yes", "1"})
+FALSE_WORDS = frozenset({"false", "no", "0", "-1"})
+MAX_CLASSES = 100_000
+
+
+def class_text(value: Formula, kind: Stored) -> Formula:
+    """A label or prediction as text, with 1.0 as 1. Null, NaN and blank values are null."""
+    if kind in ("float32", "float64"):
+        number = call("nan_to_null", value)
+        is_whole = number.eq(call("floor", number)) & (number.abs() < 1e15)
+        return when(is_whole, when(is_whole, number).cast("integer").cast("text"), number.cast("text"))
+    text = value.cast("text")
+    if kind == "unknown":
+        return when(call("trim", text).ne("") & text.ne("NaN"), call("remove", text, value=r"\.0$"))
+    return text if kind in ("boolean", "integer", "date") else when(call("trim", text).ne(""), text)
+
+
+def word(value: str) -> str:
+    """A value as binary labels are matched: whatever its case and outer spaces, and 1.0 as 1."""
+    text = value.strip().lower()
+    whole, point, zeros = text.partition(".")
+    return whole if point and zeros and not zeros.strip("0") and whole.removeprefix("-").isdecimal() else text
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The values of one column that are positive and negative. Any others are left out."""
+
+    positive: tuple[str, ...]
+    negative: tuple[str, ...]
+    left_out: tuple[str, ...] = ()
+
+    def of(self, text: Formula) -> Formula:
+        return case((text.is_in(self.positive), True), (text.is_in(self.negative), False))
+
+
+@dataclass(frozen=True)
+class LabelRule:
+    """`name` is what readings call the positive class."""
+
+    labels: Sides
+    predictions: Sides
+    name: str = "positive"
+
+
+def with_synonyms(values: Iterable[str], others: Iterable[str] = ()) -> set[str]:
+    """The words, and for true, 1 or yes the other two, so that files may spell a class either way."""
+    words, taken = set(map(word, values)), set(map(word, others))
+    for family in (TRUE_WORDS, FALSE_WORDS - {"-1"}):
+        if words & family:
+            words |= family - taken
+    return words
+
+
+def _classes(words: Collection[str]) -> set[str]:
+    return {"true" if w in TRUE_WORDS else "false" if w in FALSE_WORDS - {"-1"} else w for w in words}
+
+
+def _is_plain(values: Collection[str]) -> bool:
+    """Whether the values need no --positive. Beside 0, a -1 could mean "unknown"."""
+    words = set(map(word, values))
+    return words <= TRUE_WORDS | FALSE_WORDS and not {"0", "-1"} <= words
+
+
+def _sides(values: Collection[str], positive: Collection[str], negative: Collection[str] | None) -> Sides:
+    yes = [value for value in values if word(value) in positive]
+    no = [value for value in values if word(value) not in positive and (negative is None or word(value) in negative)]
+    return Sides(tuple(yes), tuple(no), tuple(value for value in values if value not in {*yes, *no}))
+
+
+def _is_fraction(value: str) -> bool:
+    try:
+        return not float(value.replace(",", ".").removesuffix("%")).is_integer()
+    except ValueError:
+        return False
+
+
+def refuse_fractions(predictions: Collection[str], labels: Collection[str]) -> None:
+    if fractions := [value for value in predictions if _is_fraction(value) and value not in labels]:
+        raise FourfoldError(
+            f"The predictions hold fractions, such as {fractions[0]}, so they are scores rather than classes. "
+            "Pass that column as --score, with a --threshold."
+        )
+
+
+def _needs_positive(column: str, values: Collection[str]) -> FourfoldError:
+    remedy = "Say which is positive with --positive VALUE"
+    if len(set(map(word, values))) > 2:
+        remedy = "For many classes, pass --average macro (or micro, weighted, none). For one, --positive and --negative"
+    return FourfoldError(
+        f"The {column} hold {listing(values)}, and Fourfold does not guess the positive class. {remedy}."
+    )
+
+
+def label_rule(
+    labels: Collection[str], predictions: Collection[str], positive: Collection[str], negative: Collection[str]
+) -> LabelRule:
+    """Read the values that a tally saw. The predictions are empty where a score decides."""
+    refuse_fractions(predictions, {*labels, *positive, *negative})
+    if both := set(map(word, positive)) & set(map(word, negative)):
+        raise FourfoldError(f"{listing(sorted(both))} is given as both --positive and --negative. Choose one.")
+    if not positive:
+        for column, values in (("labels", labels), ("predictions", predictions)):
+            if not _is_plain(values) and not (negative and TRUE_WORDS & set(map(word, values))):
+                raise _needs_positive(column, values)
+        if set(map(word, negative)) & TRUE_WORDS:
+            raise FourfoldError(f"With --negative {listing(negative)}, say which value is positive with --positive.")
+        no = with_synonyms(negative) if negative else FALSE_WORDS
+        plain = FALSE_WORDS if _is_plain(predictions) else no
+        return LabelRule(_sides(labels, TRUE_WORDS, no), _sides(predictions, TRUE_WORDS, plain))
+
+    yes, no = with_synonyms(positive, negative), with_synonyms(negative, positive)
+    label_words, prediction_words = set(map(word, labels)), set(map(word, predictions))
+    given = set(map(word, (*positive, *negative)))
+    # A column of plain true and false keeps that meaning beside one that is spelled in other words.
+    plain_predictions = _is_plain(predictions) and not prediction_words & (label_words | given)
+    plain_labels = _is_plain(labels) and not label_words & (prediction_words | given) and bool(prediction_words & given)
+    bound = (set() if plain_labels else label_words) | (set() if plain_predictions else prediction_words)
+    others = _classes(bound - yes)
+    seen = sorted({*([] if plain_labels else labels), *([] if plain_predictions else predictions)})
+    if not bound & yes and (len(others) > 1 if not negative else len(_classes(bound - no)) > 0 and len(others) > 1):
+        raise FourfoldError(
+            f"--positive {listing(positive)} occurs nowhere in the log, whose values are {listing(seen)}. "
+            "Pass one of those."
+        )
+    if len(others) > 1 and not negative:
+        raise FourfoldError(
+            f"Beside the positive {listing(positive)} one value may occur, but the log holds "
+            f"{listing(value for value in seen if word(value) not in yes)}. Name the negative ones with --negative "
+            "(others are then left out and counted), or pass --average for many classes."
+        )
+    if not bound & yes and bound:
+        note(f"--positive {listing(positive)} occurs nowhere in the log, so it has no positives.")
+
+    def read(values: Collection[str], is_plain: bool) -> Sides:
+        return _sides(values, TRUE_WORDS, None) if is_plain else _sides(values, yes, no or None)
+
+    name = "positive" if yes <= TRUE_WORDS else " or ".join(positive)
+    return LabelRule(read(labels, plain_labels), read(predictions, plain_predictions), name)
+
+
+def check_classes(labels: Collection[str], predictions: Collection[str]) -> None:
+    """Many classes are matched exactly, so say where that may not be what was meant."""
+    refuse_fractions(predictions, set(labels))
+    spellings = defaultdict(list)
+    for value in sorted({*labels, *predictions}):
+        spellings[word(value)].append(value)
+    if twins := [value for values in spellings.values() if len(values) > 1 for value in values]:
+        note(f"These classes differ only by case or spaces, and are kept apart: {listing(twins)}.")
+    elif len(labels) > 1 and len(predictions) > 1 and set(labels).isdisjoint(predictions):
+        raise FourfoldError(
+            f"The labels ({listing(labels, 5)}) and the predictions ({listing(predictions, 5)}) have no class in "
+            "common. Spell them alike, with name=SQL if need be."
+        )

@@ -1,0 +1,158 @@
+"""Opening a log: from paths or objects to shards, before any engine runs."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+import polars as pl
+
+from fourfold.errors import FourfoldError, UnreadableFileError, listing
+from fourfold.formulas.to_polars import expression
+from fourfold.logs.files import STANDARD_INPUT, LogFile, find_files
+from fourfold.logs.frames import Keep, read_object
+from fourfold.logs.log import Log
+from fourfold.logs.parquet import Schemas
+from fourfold.logs.scope import Scope
+from fourfold.logs.shards import PARTITION, Shard, columns_of
+from fourfold.notes import progress
+from fourfold.options import Source
+from fourfold.settings import Settings
+
+
+class NoRowsError(FourfoldError):
+    """The log is empty, or `where` leaves nothing of it."""
+
+
+def no_rows(settings: Settings) -> NoRowsError:
+    if settings.where:
+        return NoRowsError(f"No rows pass --where {settings.where!r}. Check its values against the log's.")
+    return NoRowsError("The log is empty: it has no rows. Check the path, and that its writer has finished.")
+
+
+def mentioned(settings: Settings, *more: str | None) -> Keep:
+    """Which columns are worth converting: those whose names occur in an option. It errs toward keeping."""
+    s = settings
+    texts = [
+        s.label or "label",
+        s.prediction or "prediction",
+        *(s.score or ["score"]),
+        *s.by,
+        s.where,
+        s.weight,
+        s.count,
+    ]
+    texts += [s.threshold_column, s.id, s.order_by, s.period, *more]
+    said = "\n".join(text for text in texts if text).casefold()
+    said += said.replace('"', "")
+    return lambda name: s.threshold_table is not None or name.strip().casefold().replace('"', "") in said
+
+
+def paths_of(source: Source) -> list[str] | None:
+    """The paths that a source is made of, or None if it is an object."""
+    items = source if isinstance(source, list | tuple) else [source]
+    return [os.fspath(item) for item in items] if all(isinstance(item, str | os.PathLike) for item in items) else None
+
+
+def open_log(source: Source, settings: Settings, keep: Keep | None = None) -> Log:
+    if (paths := paths_of(source)) is not None:
+        if not (files := find_files(paths)):
+            raise NoRowsError(
+                f"The log is empty: {listing(paths) or 'it'} holds no data files. "
+                "Give Parquet, CSV, JSON Lines, Arrow or xlsx files, or their folder."
+            )
+        return open_files(files, settings, keep)
+    with ExitStack() as on_error:
+        log = on_error.enter_context(Log(settings))
+        for item in source if isinstance(source, list | tuple) else [source]:
+            names, rows = read_object(item, keep or mentioned(settings), log.scratch_path)
+            log.unread += names
+            log.shards.append(staged_shard(rows, "the table") if isinstance(rows, str) else frame_shard(rows))
+        on_error.pop_all()
+    return log
+
+
+def frame_shard(frame: pl.DataFrame | pl.LazyFrame) -> Shard:
+    return Shard(columns_of(frame.collect_schema()), frame=frame)
+
+
+def staged_shard(path: str, name: str, written: Iterable[str] = ()) -> Shard:
+    """The shard of a Parquet file that Fourfold wrote itself."""
+    file = LogFile(name, os.path.getsize(path), "", staged=path)
+    schema = Schemas().of(file)
+    return Shard(columns_of(schema, set(written)), (file,), schema=schema)
+
+
+def open_files(files: Sequence[LogFile], settings: Settings, keep: Keep | None = None) -> Log:
+    with ExitStack() as on_error:
+        log = on_error.enter_context(Log(settings))
+        partitions = dict.fromkeys(name for file in files for name in file.partition)
+        log.partitions = {name: [file.partition.get(name) for file in files] for name in partitions}
+        log.shards = _shards(log, _passing(files, log), keep or mentioned(settings))
+        if not log.shards:
+            raise FourfoldError("None of the log's files could be read.") if log.skipped else no_rows(settings)
+        on_error.pop_all()
+    return log
+
+
+def _passing(files: Sequence[LogFile], log: Log) -> Sequence[LogFile]:
+    """The files whose partitions `where` does not rule out, told from their paths alone."""
+    if not log.settings.where or not log.partitions:
+        return files
+    from fourfold.logs.sql_subset import conditions_within
+
+    values = pl.DataFrame(log.partitions, dict.fromkeys(log.partitions, pl.String))
+    shard = Shard(columns_of(values.schema, log.partitions), frame=values)
+    paths = Log(log.settings, [shard])
+    ruled_out: set[int] = set()
+    for condition in conditions_within(log.settings.where, Scope(paths, shard)):
+        passes = values.with_columns(ff_passes=expression(condition).fill_null(False))["ff_passes"]
+        needed = condition.columns()
+        ruled_out.update(index for index in (~passes).arg_true() if needed <= files[index].partition.keys())
+    return [file for index, file in enumerate(files) if index not in ruled_out]
+
+
+def _shards(log: Log, files: Sequence[LogFile], keep: Keep) -> list[Shard]:
+    schemas = Schemas()
+    spellings: dict[int, tuple[pl.Schema, str]] = {}
+    shards: dict[object, tuple[Shard, list[LogFile]]] = {}
+    for done, file in enumerate(files):
+        written, separator, csv_options = frozenset[str](), None, None
+        try:
+            if not file.is_parquet():
+                progress("Reading", done / len(files))
+                file, written, separator, csv_options = _staged(log, file, keep)
+            schema = schemas.of(file)
+        except UnreadableFileError as error:
+            log.skip(file, error)
+            continue
+        if id(schema) not in spellings:
+            spellings[id(schema)] = schema, repr(schema)
+        partitions = (*file.partition, *(name for name in file.context if name not in schema))
+        alike = spellings[id(schema)][1], partitions, written, separator, csv_options
+        if alike not in shards:
+            columns = columns_of(schema, written) | dict.fromkeys(partitions, PARTITION)
+            shards[alike] = Shard(columns, schema=schema, separator=separator, csv_options=csv_options), []
+        shards[alike][1].append(file)
+    return [replace(shard, files=tuple(members)) for shard, members in shards.values()]
+
+
+def _staged(log: Log, file: LogFile, keep: Keep) -> tuple[LogFile, frozenset[str], str | None, str | None]:
+    from fourfold.logs.text import stage
+
+    path, is_stream = file.path, file.version == "stream"
+    if is_stream:
+        with ExitStack() as stack, open(path := log.scratch_path(""), "wb") as copy:
+            is_input = file.path == STANDARD_INPUT
+            shutil.copyfileobj(sys.stdin.buffer if is_input else stack.enter_context(open(file.path, "rb")), copy)
+        file = replace(file, path="standard input" if is_input else file.path, size=os.path.getsize(path))
+        if not file.size:
+            raise no_rows(replace(log.settings, where=None))
+        if LogFile(path, file.size, "").is_parquet():
+            return replace(file, staged=path), frozenset(), None, None
+    target = log.scratch_path()
+    staged = stage(path, file.path, target, keep, log.settings)
+    log.unread += staged.names
+    return replace(file, staged=target), staged.written, staged.separator, None if is_stream else staged.sql

@@ -1,0 +1,63 @@
+"""What a Parquet file's footer says of its columns, and whether its data can be read."""
+
+import re
+import struct
+
+import polars as pl
+
+from fourfold.errors import UnreadableFileError, first_line
+from fourfold.logs.files import LogFile
+
+# In a footer the schema comes first, and then these bytes: the end of its last column, the row count, a list's start.
+_END_OF_SCHEMA = re.compile(rb"\x00\x16[\x80-\xff]*[\x00-\x7f]\x19")
+_TAIL = 1 << 14
+
+
+class Schemas:
+    """Reads schemas. Files whose footers spell the schema alike share one parse, the main cost of a small file."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[bytes, bytes], pl.Schema] = {}
+
+    def of(self, file: LogFile) -> pl.Schema:
+        try:
+            with open(file.parquet_path, "rb", buffering=0) as opened:
+                size = opened.seek(0, 2)
+                opened.seek(max(0, size - _TAIL))
+                tail = opened.read()
+                length = struct.unpack("<I", tail[-8:-4])[0] + 8 if len(tail) >= 12 else size + 1
+                if tail[-4:] != b"PAR1" or length > size:
+                    raise UnreadableFileError(file.path, "it does not end as Parquet does, so it may be cut short")
+                if length > len(tail):
+                    opened.seek(size - length)
+                    tail = opened.read()
+            footer = tail[-length:-8]
+            if (end := _END_OF_SCHEMA.search(footer)) is None:
+                return _parsed(file)
+            spelling = footer[: end.start()], footer.partition(b"ARROW:schema")[2]
+            if spelling not in self._known:
+                self._known[spelling] = _parsed(file)
+            return self._known[spelling]
+        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise UnreadableFileError(file.path, first_line(error)) from error
+
+
+def _parsed(file: LogFile) -> pl.Schema:
+    return pl.scan_parquet(file.parquet_path, glob=False, hive_partitioning=False).collect_schema()
+
+
+def check_data(file: LogFile) -> None:
+    """Decode the whole file, to learn whether this is the file that an engine failed on."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(file.parquet_path, page_checksum_verification=True) as parquet:
+            rows = 0
+            for batch in parquet.iter_batches():
+                batch.validate(full=True)
+                rows += batch.num_rows
+            if rows != parquet.metadata.num_rows:
+                raise UnreadableFileError(file.path, "it holds fewer rows than its footer says")
+    except (OSError, pa.ArrowException) as error:
+        raise UnreadableFileError(file.path, first_line(error)) from error

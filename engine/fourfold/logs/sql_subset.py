@@ -1,0 +1,173 @@
+"""The subset of DuckDB's SQL that `where` and `name=SQL` take: parsed once, typed, and turned into a formula.
+
+Types are made explicit here, so that no engine's own rules of conversion ever apply.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+
+import sqlglot
+from sqlglot import exp
+
+from fourfold.errors import FourfoldError
+from fourfold.formulas.tree import Formula, call, case, literal
+from fourfold.logs.scope import Scope, Typed
+from fourfold.logs.sql_functions import apply_function
+from fourfold.logs.sql_types import Coercions
+
+MAX_DEPTH = 40
+MAX_LENGTH = 100_000
+
+_COMPARISONS = {exp.EQ: "eq", exp.NEQ: "ne", exp.LT: "lt", exp.LTE: "le", exp.GT: "gt", exp.GTE: "ge"}
+_ARITHMETIC = {exp.Add: "add", exp.Sub: "subtract", exp.Mul: "multiply", exp.Div: "divide", exp.Mod: "modulo"}
+
+
+@lru_cache(maxsize=256)
+def _parsed(sql: str, option: str) -> exp.Expr:
+    too_deep = FourfoldError(f"{option} is nested more than {MAX_DEPTH} deep, or over {MAX_LENGTH:,} characters long.")
+    if len(sql) > MAX_LENGTH:
+        raise too_deep
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)
+    try:
+        trees = sqlglot.parse(sql, read="duckdb")
+    except RecursionError:
+        raise too_deep from None
+    except Exception as error:  # On odd input SQLGlot raises more than its own errors.
+        found = getattr(error, "errors", None)
+        near = f" near {found[0]['highlight']!r}" if found else ""
+        raise FourfoldError(f"{option} {sql!r:.200} is not valid SQL{near}. Put text in 'single quotes'.") from None
+    if len(trees) != 1 or trees[0] is None:
+        raise FourfoldError(f"{option} takes one SQL expression, such as \"country = 'BR'\", not {sql!r:.200}.")
+    level = [trees[0]]
+    for _ in range(MAX_DEPTH):
+        level = [child for node in level for child in _children(node)]
+    if level:
+        raise too_deep
+    return trees[0]
+
+
+def _children(node: exp.Expr) -> Iterator[exp.Expr]:
+    """A chain of ANDs or of ORs counts as one level, however long."""
+    return node.flatten(unnest=False) if isinstance(node, exp.And | exp.Or) else node.iter_expressions()
+
+
+def bound(sql: str, scope: Scope, option: str) -> Typed:
+    return _Binder(scope, option).bind(_parsed(sql, option))
+
+
+def condition(sql: str, scope: Scope) -> Formula:
+    return Coercions(scope, "--where").boolean(bound(sql, scope, "--where"))
+
+
+def conditions_within(sql: str, scope: Scope) -> list[Formula]:
+    """Those of a filter's AND-ed parts that read only the scope's columns."""
+    tree, binder = _parsed(sql, "--where").unnest(), _Binder(scope, "--where")
+    parts = tree.flatten() if isinstance(tree, exp.And) else [tree]
+    named = [(part, [_name(found) for found in part.find_all(exp.Column)]) for part in parts]
+    return [binder.boolean(binder.bind(part)) for part, names in named if names and all(map(scope.log.has, names))]
+
+
+def _name(node: exp.Column) -> str:
+    return ".".join(part.name for part in node.parts)
+
+
+def _balanced(op: str, parts: Sequence[Formula]) -> Formula:
+    half = len(parts) // 2
+    return call(op, _balanced(op, parts[:half]), _balanced(op, parts[half:])) if half else parts[0]
+
+
+class _Binder(Coercions):
+    def bind(self, node: exp.Expr) -> Typed:
+        bind = self.bind
+        match node:
+            case exp.Paren():
+                return bind(node.this)
+            case exp.Column() if not node.is_star:
+                return self.scope.column(_name(node), self.option)
+            case exp.Null():
+                return Typed(literal(None), "null")
+            case exp.Boolean():
+                return Typed(literal(node.this), "boolean")
+            case exp.Literal():
+                return Typed(literal(node.this), "text") if node.is_string else self.number_literal(node.this)
+            case exp.Neg() if isinstance(node.this, exp.Literal) and not node.this.is_string:
+                return self.number_literal("-" + node.this.this)
+            case exp.Neg():
+                return self.arithmetic("subtract", self.number_literal("0"), bind(node.this))
+            case exp.Add() | exp.Sub() if isinstance(node.expression, exp.Interval):
+                return self._shifted(node)
+            case exp.IntDiv():
+                return self.quotient(bind(node.this), bind(node.expression))
+            case exp.Binary() if type(node) in _ARITHMETIC:
+                return self.arithmetic(_ARITHMETIC[type(node)], bind(node.this), bind(node.expression))
+            case exp.Case() | exp.If():
+                return self._case(node)
+            case exp.Cast() if not isinstance(node, exp.TryCast):
+                return self.cast(bind(node.this), node.to.sql("duckdb"))
+        if (test := self._test(node)) is not None:
+            return Typed(test, "boolean")
+        if (result := apply_function(node, bind, self)) is not None:
+            return result
+        raise self.unsupported(node.sql("duckdb"))
+
+    def _test(self, node: exp.Expr) -> Formula | None:
+        bind, negated = self.bind, bool(node.args.get("negate"))
+        match node:
+            case exp.And() | exp.Or():
+                return _balanced(node.key, [self.boolean(bind(part)) for part in node.flatten(unnest=False)])
+            case exp.Not():
+                return ~self.boolean(bind(node.this))
+            case exp.Binary() if type(node) in _COMPARISONS:
+                return self.compared(_COMPARISONS[type(node)], bind(node.this), bind(node.expression))
+            case exp.NullSafeEQ() | exp.NullSafeNEQ():
+                test = self.compared("same", bind(node.this), bind(node.expression))
+                negated = isinstance(node, exp.NullSafeNEQ)
+            case exp.Between() if not node.args.get("symmetric"):
+                value = bind(node.this)
+                return self.compared("ge", value, bind(node.args["low"])) & self.compared(
+                    "le", value, bind(node.args["high"])
+                )
+            case exp.Is() if isinstance(node.expression, exp.Null):
+                test = self.missing(bind(node.this))
+            case exp.Is() if isinstance(node.expression, exp.Boolean):
+                test = call("same", self.boolean(bind(node.this)), node.expression.this)
+            case exp.In() if node.expressions:
+                test = self._membership(bind(node.this), [bind(item) for item in node.expressions])
+            case exp.Like() | exp.ILike() if node.expression.is_string:
+                text, pattern = self.text(bind(node.this)), node.expression.this
+                if isinstance(node, exp.ILike):
+                    text, pattern = call("lower", text), pattern.lower()
+                test = call("like", text, value=pattern)
+            case _:
+                return None
+        return ~test if negated else test
+
+    def _membership(self, value: Typed, items: list[Typed]) -> Formula:
+        (left, *listed), kind = self.alike([value, *items])
+        if kind in ("text", "integer", "date") and all(
+            item.op == "literal" and item.value is not None for item in listed
+        ):
+            return (left.cast("integer") if kind == "integer" else left).is_in(item.value for item in listed)
+        return _balanced("or", [left.eq(item) for item in listed])
+
+    def _case(self, node: exp.Case | exp.If) -> Typed:
+        is_case = isinstance(node, exp.Case)
+        branches = node.args["ifs"] if is_case else [node]
+        test: Callable[[Typed], Formula] = self.boolean
+        if is_case and node.this:
+            subject = self.bind(node.this)
+            test = lambda value: self.compared("eq", subject, value)  # noqa: E731
+        default = node.args.get("default" if is_case else "false") or exp.Null()
+        values, kind = self.choices([*(self.bind(branch.args["true"]) for branch in branches), self.bind(default)])
+        tests = [test(self.bind(branch.this)) for branch in branches]
+        return Typed(case(*zip(tests, values[:-1], strict=True), otherwise=values[-1]), kind)
+
+    def _shifted(self, node: exp.Add | exp.Sub) -> Typed:
+        interval = node.expression
+        unit = interval.text("unit").lower().removesuffix("s")
+        seconds = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}.get(unit)
+        if seconds is None or not isinstance(interval.this, exp.Literal) or not interval.name.isdecimal():
+            raise self.unsupported(interval.sql("duckdb"))
+        by = seconds * int(interval.name[:9]) * (1 if isinstance(node, exp.Add) else -1)
+        return Typed(call("shift", self.timestamp(self.bind(node.this)), value=by), "timestamp")

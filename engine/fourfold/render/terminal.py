@@ -1,0 +1,153 @@
+"""A result as a table that fits the terminal. It drops the least useful columns rather than cut a number."""
+
+import shutil
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+from rich.cells import cell_len, set_cell_size
+
+from fourfold.render.text import printable
+
+MOST_ROWS = 50
+UNDEFINED = "-"
+_GAP, _NARROWEST_TEXT = "  ", 10
+# What goes first when the table is too wide.
+_DISPENSABLE = (("slice",), ("n_scored",), ("unlabelled", "unscored"), ("tn",), ("tp", "fp", "fn"))
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    cells: Sequence[str]
+    is_number: bool
+
+    @property
+    def width(self) -> int:
+        return max(map(cell_len, (printable(self.name), *self.cells)))
+
+    def padded(self, width: int) -> list[str]:
+        texts = [printable(self.name), *self.cells]
+        if self.is_number:
+            return [text.rjust(width) for text in texts]
+        return [
+            set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
+            for text in texts
+        ]
+
+
+def screen_width() -> int:
+    return shutil.get_terminal_size((80, 24)).columns
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(printable(text), min(screen_width(), 100), break_on_hyphens=False)
+
+
+def _decimals(values: Iterable[float], least: int) -> int:
+    """Enough that nothing rounds to a 0 or a 1 that it is not."""
+    inside = [abs(value) for value in values if 0 < abs(value) < 1]
+    return next((places for places in range(least, 5) if all(0 < round(value, places) < 1 for value in inside)), 5)
+
+
+def _number(value: float | None, places: int) -> str:
+    if value is None:
+        return UNDEFINED
+    text = f"{value:,.{places}f}"
+    return f"{value:.0e}" if value and not float(text.replace(",", "")) else text
+
+
+def _cells(rows: pl.DataFrame, name: str, is_key: bool) -> list[str]:
+    values, dtype = rows[name].to_list(), rows.schema[name]
+    if is_key or not dtype.is_numeric():
+        texts = [str(value).lower() if isinstance(value, bool) else printable(str(value)) for value in values]
+        return [
+            ("(null)" if is_key else "") if value is None else text for value, text in zip(values, texts, strict=True)
+        ]
+    if name == "threshold" or not dtype.is_float():
+        return [
+            UNDEFINED if value is None else repr(value) if isinstance(value, float) else f"{value:,}"
+            for value in values
+        ]
+    present = [value for value in values if value is not None]
+    if name.endswith("p_value"):
+        return [
+            UNDEFINED if value is None else f"{value:.3f}" if value >= 0.001 else f"{value:.0e}" for value in values
+        ]
+    if (ends := _ends(rows, name)) is None:
+        places = 1 if any(abs(value) >= 1000 for value in present) else _decimals(present, 3)
+        return [_number(value, places) for value in values]
+    lows, highs = (rows[end].to_list() for end in ends)
+    widths = sorted(high - low for low, high in zip(lows, highs, strict=True) if low is not None and high is not None)
+    places = _decimals(present, 3 if widths and widths[len(widths) // 2] < 0.03 else 2)
+    ranges = [
+        "" if low is None else f" [{low:.{places}f}, {high:.{places}f}]" for low, high in zip(lows, highs, strict=True)
+    ]
+    widest = max(map(len, ranges), default=0)
+    return [_number(value, places) + text.ljust(widest) for value, text in zip(values, ranges, strict=True)]
+
+
+def _ends(rows: pl.DataFrame, name: str) -> tuple[str, str] | None:
+    ends = f"{name}_low", f"{name}_high"
+    return ends if rows.schema[name].is_float() and all(end in rows.columns for end in ends) else None
+
+
+def table_text(
+    result: pl.DataFrame,
+    keys: Sequence[str] = (),
+    *,
+    overall: pl.DataFrame | None = None,
+    most_rows: int | None = MOST_ROWS,
+    dispensable: Sequence[Sequence[str]] = _DISPENSABLE,
+) -> str:
+    """The result, a rule and the `overall` rows, and then what was left out to make it fit."""
+    if not result.width:
+        return ""
+    shown = result if most_rows is None else result.head(most_rows)
+    rows = shown if overall is None else pl.concat([shown, overall], how="diagonal_relaxed")
+    merged = {end for name in rows.columns if name not in keys for end in _ends(rows, name) or ()}
+    columns = []
+    for name in (name for name in rows.columns if name not in merged):
+        cells = _cells(rows, name, name in keys or name == "class")
+        if name in keys and "slice" in rows.columns and "slice" not in keys:
+            named = [f",{name}," in f",{grouping}," for grouping in rows["slice"]]
+            cells = [cell if is_named else "(all)" for cell, is_named in zip(cells, named, strict=True)]
+        if name in keys:
+            cells[shown.height :] = ["overall" if name == keys[0] else ""] * (rows.height - shown.height)
+        is_idle = name in ("unlabelled", "unscored", "reason") and set(cells) <= {"0", ""}
+        if not is_idle and not (name == "slice" and keys and name not in keys and "slice" in dispensable[0]):
+            columns.append(_Column(name, cells, rows.schema[name].is_numeric() and name not in keys))
+    kept, widths = _fitted(columns, keys, dispensable)
+    padded = [column.padded(width) for column, width in zip(kept, widths, strict=True)]
+    header, *lines = (_GAP.join(cells).rstrip() for cells in zip(*padded, strict=True))
+    rule = "─" * (sum(widths) + len(_GAP) * (len(widths) - 1))
+    text = [header, rule, *lines[: shown.height]]
+    if hidden := result.height - shown.height:
+        text.append(f"… and {hidden:,} more")
+    text += [rule, *lines[shown.height :]] if rows.height > shown.height else []
+    remarks = [f"Shown: {shown.height:,} of {result.height:,} rows; choose with --sort and --top."] * bool(hidden)
+    if dropped := [column.name for column in columns if all(column.name != other.name for other in kept)]:
+        remarks.append(f"Not shown, for width: {', '.join(dropped)}.")
+    if remarks:
+        text += ["", paragraph(" ".join([*remarks, "--format csv gives everything."]))]
+    return "\n".join(text)
+
+
+def _fitted(
+    columns: list[_Column], keys: Sequence[str], dispensable: Sequence[Sequence[str]]
+) -> tuple[list[_Column], list[int]]:
+    def widths(cap: int) -> list[int]:
+        return [column.width if column.is_number else min(column.width, cap) for column in columns]
+
+    def fits(cap: int) -> bool:
+        return sum(widths(cap)) + len(_GAP) * (len(columns) - 1) <= screen_width()
+
+    for names in dispensable:
+        if not fits(32):
+            columns = [column for column in columns if column.name not in names or column.name in keys]
+    while not fits(_NARROWEST_TEXT) and sum(column.name not in keys for column in columns) > 1:
+        spare = next((column for column in columns if column.name in ("accuracy", "n")), None)
+        columns = [column for column in columns if column is not (spare or columns[-1])]
+    widest = max(min(column.width, screen_width()) for column in columns)
+    return columns, widths(next((cap for cap in range(widest, 3, -1) if fits(cap)), 4))

@@ -1,0 +1,54 @@
+"""Fixtures that every test may use."""
+
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
+
+from fourfold.cli import COMMANDS, application
+from fourfold.counting import scan
+from fourfold.counting.kernel import units
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def kernel(monkeypatch):
+    """Send even tiny Parquet files through the default engine's kernel, which would leave them to Polars."""
+    monkeypatch.setattr(scan, "KERNEL_LOG_BYTES", 0)
+    monkeypatch.setattr(scan, "KERNEL_FILE_BYTES", 0)
+    monkeypatch.setattr(units, "SMALLEST_GROUP", 0)
+
+
+@pytest.fixture(params=["auto", "polars", "duckdb"])
+def engine(request, kernel):
+    """Each local engine's name."""
+    return request.param
+
+
+@pytest.fixture
+def cli():
+    """Run the command line in this process. The result has exit_code, stdout, stderr, and rows() for JSON."""
+
+    def run(*args, stdin=None, columns=80):
+        args = [str(arg) for arg in args]
+        app = application([name for name in args[:1] if name in COMMANDS] or COMMANDS)
+        result = CliRunner().invoke(app, args, input=stdin, env={"COLUMNS": str(columns)}, catch_exceptions=False)
+        result.rows = lambda: json.loads(result.stdout)
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """Public data sets with published figures. Their licences keep them out of the repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside the checkout")
+    return folder
