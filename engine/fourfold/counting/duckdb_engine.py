@@ -90,7 +90,7 @@ class DuckDBEngine(Engine):
         import duckdb
 
         try:
-            result = self.connection.execute(to_sql(query, DUCKDB)).to_arrow_table()
+            result = self.connection.sql(to_sql(query, DUCKDB)).to_arrow_table()
         except duckdb.InterruptException as error:
             raise KeyboardInterrupt from error
         except RuntimeError as error:
