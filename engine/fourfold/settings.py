@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, get_args
 
@@ -169,6 +169,13 @@ def day(name: str, value: object) -> date:
         return date.fromisoformat(str(value)[:10] if isinstance(value, date) else str(value))
     except ValueError:
         raise _refused(name, "a date such as 2026-11-30", value) from None
+
+
+def duration(name: str, value: object) -> timedelta:
+    found = re.fullmatch(r"([0-9]{1,5}) *([hdw])", str(value).strip().lower())
+    if not found:
+        raise _refused(name, 'a length of time such as "12h", "30d" or "2w"', value)
+    return int(found[1]) * timedelta(hours={"h": 1, "d": 24, "w": 168}[found[2]])
 
 
 def _size(name: str, value: object) -> int:
