@@ -1,0 +1,1 @@
+"""The job file and its run."""
