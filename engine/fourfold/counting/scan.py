@@ -43,14 +43,14 @@ def suits_kernel(log: Log, shard: Shard) -> bool:
     return log.settings.engine == "auto" and bool(shard.files) and is_large
 
 
-def count(plan: Plan) -> Tally:
-    """The tally of the plan's log, by the finest groupings that its slicing needs."""
+def count(plan: Plan, by_part: Mapping[Part, Sequence[tuple[str, ...]]] | None = None) -> Tally:
+    """The tally of the plan's log, by the finest groupings that its slicing needs, or that `by_part` names."""
     recipe, log = plan.recipe, plan.log
     groupings = finest(groupings_of(recipe.key_names, recipe.slicing))
     wanted = {
         (part, keys): Counted((*keys, *counted.dimensions), counted.amounts)
         for part, counted in plan.parts.items()
-        for keys in groupings
+        for keys in (by_part or {}).get(part, groupings)
     }
     _note_missing_columns(plan)
     with engine_of(log) as engine:

@@ -11,7 +11,7 @@ from fourfold.counting.kernel.units import Unit
 from fourfold.counting.kernel.vocabulary import Vocabulary
 from fourfold.counting.plan import Counted
 from fourfold.counting.tally import summed
-from fourfold.formulas.names import ROWS
+from fourfold.formulas.names import ROWS, WEIGHT
 
 DENSE_CELLS = 1 << 24
 _SPARSE_ROWS = 1 << 20
@@ -34,9 +34,8 @@ class Box:
         columns = [unit.coded(name) for name in self._table.dimensions] + conditions
         amounts = {name: unit.amount(name) for name in self._table.amounts}
         if (combinations := Combinations.of(columns, rows)) is not None:
-            numbers = combinations.packed if len(amounts) == 1 else combinations.packed.astype(np.intp)
-            sums = {name: np.bincount(numbers, amount) for name, amount in amounts.items()}
-            present = np.flatnonzero(sums[ROWS] if amounts[ROWS] is None else np.bincount(numbers))
+            sums = dict(zip(amounts, combinations.sums([*amounts.values()]), strict=True))
+            present = np.flatnonzero(_is_present(sums))
             columns, rows = combinations.columns(columns, present), len(present)
             amounts = {name: total[present] for name, total in sums.items()}
         split = len(self._table.dimensions)
@@ -88,7 +87,7 @@ class Box:
             codes.append(own)
             sizes.append(size)
             starts.append(start)
-        return packed(codes, sizes, starts).astype(np.intp) if codes else np.zeros(rows, np.intp)
+        return packed(codes, sizes, starts, rows)
 
     def _grow(self) -> bool:
         held, needed = self._sums[ROWS].shape, [len(self._vocabularies[index]) for index in self._order]
@@ -106,7 +105,7 @@ class Box:
         return True
 
     def _entries(self) -> tuple[list[Coded], Amounts, int]:
-        present = np.flatnonzero(self._sums[ROWS])
+        present = np.flatnonzero(_is_present(self._sums))
         places = (
             dict(zip(self._order, np.unravel_index(present, self._sums[ROWS].shape), strict=True))
             if present.size
@@ -137,3 +136,9 @@ class Box:
         if len(self._sparse) > 1:
             self._sparse = [summed(pl.concat(self._sparse, how="vertical_relaxed"))]
         return self._sparse[0]
+
+
+def _is_present(sums: Mapping[str, Array]) -> Array:
+    """Which cells hold rows, or the NaN of a bad weight on a row that counts for none."""
+    present: Array = sums[ROWS] != 0
+    return present | np.isnan(sums[WEIGHT]) if WEIGHT in sums else present

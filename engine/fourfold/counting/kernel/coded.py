@@ -1,6 +1,7 @@
 """A column as small integers and the values that they stand for."""
 
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +12,9 @@ import pyarrow as pa
 
 Array: TypeAlias = npt.NDArray[Any]
 
+# Rows are packed and counted in stretches that stay in a core's own cache.
+CACHED_ROWS = 1 << 18
+_BUFFERS = threading.local()
 _BOOLEANS = pl.Series([False, True])
 _BOOLEANS_AND_NULL = pl.Series([None, False, True])
 
@@ -100,39 +104,66 @@ def from_series(values: pl.Series) -> Coded:
     return Coded(codes, span.extend_constant(None, 1), low)
 
 
-def packed(
-    codes: Sequence[Array], sizes: Sequence[int], starts: Sequence[int], dtype: type[np.integer] | None = None
-) -> Array:
-    """Each row's codes as one number, as in `numpy.ravel_multi_index`. Narrow integers may wrap on the way."""
-    total = math.prod(sizes)
-    kind = np.dtype(dtype or (np.uint16 if total < 1 << 16 else np.uint32))
-    result, offset = codes[0].astype(kind), starts[0]
-    for more, size, start in zip(codes[1:], sizes[1:], starts[1:], strict=True):
-        result *= kind.type(size)
-        result += more.astype(kind, copy=False)
+def _buffer(name: str, size: int, dtype: npt.DTypeLike) -> Array:
+    """A thread's own memory, used again on every call: fresh pages would cost more than the arithmetic on them."""
+    needed = size * np.dtype(dtype).itemsize
+    if len(held := getattr(_BUFFERS, name, ())) < needed:
+        setattr(_BUFFERS, name, held := np.empty(needed, np.uint8))
+    return np.frombuffer(held, dtype, size)  # type: ignore[arg-type]
+
+
+def packed(codes: Sequence[Array], sizes: Sequence[int], starts: Sequence[int], rows: int) -> Array:
+    """Each row's codes as one index, as in `numpy.ravel_multi_index`. The next call overwrites the result."""
+    kind = np.min_scalar_type(math.prod(sizes))
+    narrow, more, indices = (
+        _buffer("narrow", rows, kind),
+        _buffer("more", rows, kind),
+        _buffer("indices", rows, np.intp),
+    )
+    np.copyto(narrow, codes[0] if codes else np.zeros(1, kind), "unsafe")
+    offset = starts[0] if codes else 0
+    for own, size, start in zip(codes[1:], sizes[1:], starts[1:], strict=True):
+        np.copyto(more, own, "unsafe")
+        narrow *= kind.type(size)
+        narrow += more
         offset = offset * size + start
-    if offset:
-        result -= np.array(offset % 2**64, np.uint64).astype(kind)
-    return result
+    if offset:  # The narrow integers may have wrapped on the way, and this wraps them back.
+        narrow -= np.array(offset % 2**64, np.uint64).astype(kind)
+    np.copyto(indices, narrow, "unsafe")
+    return indices
 
 
 class Combinations(NamedTuple):
     """The rows of some columns by which combination of their values they have, where there can be few of those."""
 
-    packed: Array
-    size: int
     distinct: tuple[Coded, ...]
+    rows: int
 
     @classmethod
     def of(cls, columns: Sequence[Coded], rows: int) -> "Combinations | None":
         # Formulas of the same dictionary share its codes, which then count once.
-        distinct = {id(column.codes): column for column in columns if not column.is_constant}
-        codes = [column.codes for column in distinct.values() if column.codes is not None]
-        sizes = [len(column.values) for column in distinct.values()]
-        if len(codes) < len(distinct) or math.prod(sizes) > max(rows // 4, 64):
-            return None
-        numbers = packed(codes, sizes, [c.start for c in distinct.values()]) if codes else np.zeros(rows, np.uint8)
-        return cls(numbers, math.prod(sizes), tuple(distinct.values()))
+        distinct = tuple({id(column.codes): column for column in columns if not column.is_constant}.values())
+        is_few = all(column.codes is not None for column in distinct) and cls(distinct, rows).size <= max(rows // 3, 64)
+        return cls(distinct, rows) if is_few else None
+
+    @property
+    def size(self) -> int:
+        return math.prod(len(column.values) for column in self.distinct)
+
+    def numbers(self, rows: slice = slice(None)) -> Array:
+        """Each row's combination."""
+        codes = [column.codes[rows] for column in self.distinct if column.codes is not None]
+        sizes, starts = [len(column.values) for column in self.distinct], [column.start for column in self.distinct]
+        return packed(codes, sizes, starts, len(range(self.rows)[rows]))
+
+    def sums(self, amounts: Sequence[Array | None]) -> list[Array]:
+        """Each amount's sum for every combination. None counts the rows."""
+        size, sums = self.size, []
+        step = max(CACHED_ROWS, 8 * size)
+        for rows in (slice(first, first + step) for first in range(0, self.rows, step)):
+            numbers = self.numbers(rows)
+            sums.append([np.bincount(numbers, None if amount is None else amount[rows], size) for amount in amounts])
+        return [sum(parts[1:], parts[0]) for parts in zip(*sums, strict=True)]
 
     def columns(self, columns: Sequence[Coded], chosen: Array) -> list[Coded]:
         """The columns with a row for each of the chosen combinations."""

@@ -84,7 +84,7 @@ def _run(unit: Unit, slices: _Slices, wanted: range, *, sizes_only: bool) -> _Ru
         return np.where((groups > 2 * wanted.start) & (groups <= 2 * wanted.stop), groups, np.uint32(0))
 
     if (combinations := Combinations.of(columns, unit.size)) is not None:
-        numbers = combinations.packed.astype(np.intp)
+        numbers = combinations.numbers()
         present = np.flatnonzero(np.bincount(numbers))
         lookup = np.zeros(combinations.size, np.uint32)
         lookup[present] = narrowed(slices.groups(combinations.columns(columns, present), len(present)))

@@ -1,9 +1,8 @@
 """What a row group's statistics settle unread: that no row passes, or that a column is as good as constant."""
 
-import operator
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+import datetime as dt
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -20,58 +19,66 @@ _RULES_OUT: dict[str, Callable[[Any, Any, Any], bool]] = {
     "ge": lambda _, greatest, value: bool(greatest < value),
     "eq": lambda least, greatest, value: bool(value < least or value > greatest),
 }
-_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_UNITS = {"milli": "ms", "micro": "us", "nanos": "ns"}
+_NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
+_EPOCH = dt.datetime(1970, 1, 1)
 
 
-@dataclass(frozen=True)
-class Range:
-    """A column's least and greatest value in a row group, as a two-row series."""
+class Range(NamedTuple):
+    """A column's least and greatest value in a row group. Dates and times are numbers, as they are stored."""
 
-    ends: pl.Series
+    least: Any
+    greatest: Any
+    dtype: pl.DataType
     has_nulls: bool
 
     @classmethod
     def of(cls, chunk: pq.ColumnChunkMetaData, column: Column) -> "Range | None":
-        stats = chunk.statistics
-        if stats is None or not stats.has_min_max or chunk.physical_type == "INT96":
+        stats, dtype = chunk.statistics, column.dtype
+        if stats is None or not stats.has_min_max:
             return None
-        if column.kind in ("date", "timestamp", "instant"):
-            unit = {"milli": "ms", "micro": "us", "nanos": "ns"}.get(
-                str(stats.logical_type).partition("timeUnit=")[2][:5]
-            )
-            if column.kind != "date" and unit not in _PER_SECOND:
-                return None
-            zone = "UTC" if column.kind == "instant" else None
-            dtype = pl.Date() if column.kind == "date" else pl.Datetime(unit, zone)  # type: ignore[arg-type]
-            ends = pl.Series([stats.min_raw, stats.max_raw], dtype=pl.Int64).cast(dtype)
-        elif column.kind == "text" and chunk.physical_type == "BYTE_ARRAY":
+        has_nulls = not stats.has_null_count or stats.null_count > 0
+        if column.kind in ("boolean", "integer", "float32", "float64") and dtype != pl.Float16:
+            return cls(stats.min, stats.max, dtype, has_nulls)
+        if column.kind == "date":
+            return cls(stats.min_raw, stats.max_raw, dtype, has_nulls)
+        if isinstance(dtype, pl.Datetime) and (
+            unit := _UNITS.get(str(stats.logical_type).partition("timeUnit=")[2][:5])
+        ):
+            stored = pl.Datetime(unit, dtype.time_zone and "UTC")  # type: ignore[arg-type]
+            return cls(stats.min_raw, stats.max_raw, stored, has_nulls)
+        if column.kind in ("text", "written") and chunk.physical_type == "BYTE_ARRAY":
             try:
-                ends = pl.Series([stats.min_raw.decode(), stats.max_raw.decode()])
+                return cls(stats.min_raw.decode(), stats.max_raw.decode(), pl.String(), has_nulls)
             except UnicodeDecodeError:  # A writer may cut a long value in mid-character.
                 return None
-        elif column.kind in ("boolean", "integer", "float32", "float64") and column.dtype != pl.Float16:
-            ends = pl.Series([stats.min, stats.max], dtype=column.dtype)
-        else:
-            return None
-        return cls(ends, not stats.has_null_count or stats.null_count > 0)
+        return None
 
     def rules_out(self, condition: Formula) -> bool:
         """For a condition that `compared_column` accepts."""
-        least, greatest = self.ends.to_list()
-        if condition.op == "in":
-            return all(_RULES_OUT["eq"](least, greatest, value) for value in condition.value)
-        if isinstance(self.ends.dtype, pl.Datetime) and self.ends.dtype.time_unit == "ns":
-            greatest = self.ends.dt.offset_by("1us")[1]  # Python's datetimes drop the nanoseconds.
-        return _RULES_OUT[condition.op](least, greatest, condition.args[1].value)
+        op, values = ("eq", condition.value) if condition.op == "in" else (condition.op, [condition.args[1].value])
+        scale = _NANOSECONDS[self.dtype.time_unit] if isinstance(self.dtype, pl.Datetime) else 1
+        return all(_RULES_OUT[op](self.least * scale, self.greatest * scale, _stored(value)) for value in values)
 
-    def settles(self, name: str, uses: Iterable[Formula]) -> bool:
-        """Whether every use of the column gives one value throughout, so that its least can stand for all of it."""
-        if self.has_nulls or self.ends.dtype.is_float():  # Statistics leave NaN out.
-            return False
-        if operator.eq(*self.ends.to_physical()):
-            return True
-        frame = self.ends.to_frame(name)
-        return all(_keeps_order(use) and frame.select(expression(use)).n_unique() == 1 for use in uses)
+    def constant(self, name: str, uses: Sequence[Formula]) -> pl.Series | None:
+        """One value that can stand for the whole column, if every use of it gives the same throughout."""
+        is_constant = self.least == self.greatest
+        if self.has_nulls or self.dtype.is_float() or not (is_constant or all(map(_is_time_bucket, uses))):
+            return None  # Statistics leave NaN out, so they never settle a float.
+        ends = pl.Series(name, [self.least, self.greatest], pl.Int64 if self.dtype.is_temporal() else self.dtype)
+        ends = ends.cast(self.dtype)
+        if not is_constant:
+            first, last = ends.to_frame().select(expression(use).alias(str(i)) for i, use in enumerate(uses)).rows()
+            is_constant = first == last
+        return ends.head(1) if is_constant else None
+
+
+def _stored(value: object) -> object:
+    """A literal as statistics compare with it: a time in nanoseconds, and a date in days."""
+    if isinstance(value, dt.datetime):
+        naive = value.astimezone(dt.UTC).replace(tzinfo=None) if value.tzinfo else value
+        return (naive - _EPOCH) // dt.timedelta(microseconds=1) * 1000
+    return (value - _EPOCH.date()).days if isinstance(value, dt.date) else value
 
 
 def compared_column(condition: Formula) -> str | None:
@@ -80,16 +87,14 @@ def compared_column(condition: Formula) -> str | None:
     if not (with_literal and condition.args[1].value is not None) and condition.op != "in":
         return None
     value = condition.args[0]
-    if value.op == "nan_to_null" or (value.op == "cast" and value.value == "integer" and condition.op == "in"):
+    if value.op == "nan_to_null":
         value = value.args[0]
     return value.value if value.op == "column" else None
 
 
-def _keeps_order(formula: Formula) -> bool:
-    """Whether a formula of a time never falls as the time rises. Clocks in other zones than UTC do."""
-    rises = formula.op == "truncate" or (formula.op, formula.value) in (
-        ("cast", "date"),
-        ("cast", "timestamp"),
-        ("local", "UTC"),
-    )
-    return formula.op == "column" or (rises and _keeps_order(formula.args[0]))
+def _is_time_bucket(formula: Formula) -> bool:
+    """Whether a formula cuts a time column into periods that never fall as it rises. Clocks outside UTC do fall."""
+    rising = (("cast", "date"), ("cast", "timestamp"), ("local", "UTC"))
+    if formula.op != "truncate" and (formula.op, formula.value) not in rising:
+        return False
+    return formula.args[0].op == "column" or _is_time_bucket(formula.args[0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fourfold.counting.engine import ScanError
+from fourfold.counting.kernel.bins import BinTable
 from fourfold.counting.kernel.coded import Array, Coded, from_arrow, from_series, is_coded, series_of
 from fourfold.counting.kernel.statistics import Range, compared_column
 from fourfold.counting.plan import Rows
@@ -58,9 +60,19 @@ class Unit:
                 source = self._column(varying[0]) if varying else Coded(None, pl.Series([0]))
                 values = {name: self._column(name).values for name in formula.columns()}
                 self._coded[formula] = source._replace(values=_computed(formula, values, len(source.values)))
+            elif formula.op == "bin":
+                self._coded[formula] = self._binned(formula)
             else:
                 self._coded[formula] = from_series(self._on_rows(formula))
         return self._coded[formula]
+
+    def _binned(self, formula: Formula) -> Coded:
+        scores = self._on_rows(formula.args[0])
+        numbers = pl.Series(_bin_table(formula).numbers(scores.to_numpy()))
+        coded = from_series(
+            pl.select(pl.when(scores.is_not_null()).then(numbers)).to_series() if scores.has_nulls() else numbers
+        )
+        return coded._replace(values=coded.values.cast(pl.UInt32))
 
     def _on_rows(self, formula: Formula) -> pl.Series:
         values = {}
@@ -68,7 +80,19 @@ class Unit:
             held = self.columns[name]
             is_plain = isinstance(held, pa.Array) and not pa.types.is_dictionary(held.type)
             values[name] = series_of(held) if is_plain else self._column(name).series(self.size)
-        return _computed(formula, values, self.size)
+        # Looking for NaN once is cheaper than rewriting a column that has none, at each use.
+        clean = {name for name, series in values.items() if series.dtype.is_float() and not series.is_nan().any()}
+
+        def unguarded(part: Formula) -> Formula | None:
+            is_idle = part.op == "nan_to_null" and part.args[0].op == "column" and part.args[0].value in clean
+            return part.args[0] if is_idle else None
+
+        return _computed(formula.substituted(unguarded), values, self.size)
+
+
+@lru_cache(maxsize=16)
+def _bin_table(formula: Formula) -> BinTable:
+    return BinTable(formula.value)
 
 
 def _computed(formula: Formula, values: Mapping[str, pl.Series], size: int) -> pl.Series:
@@ -82,7 +106,8 @@ def _computed(formula: Formula, values: Mapping[str, pl.Series], size: int) -> p
 class RowGroup(NamedTuple):
     file: int
     metadata: pq.FileMetaData
-    index: int
+    leaves: list[str]
+    place: int
 
 
 class Reader:
@@ -91,6 +116,7 @@ class Reader:
         self._done = 0.0
         columns = {name: rows.shard.columns[name] for name in rows.sources}
         self._stored = {name: column for name, column in columns.items() if column.path}
+        self._paths = {name: ".".join(column.path) for name, column in self._stored.items()}
         self._partitions = {name: rows.shard.partition_values(name) for name in columns if name not in self._stored}
         conditions = rows.where.conjuncts() if rows.where else []
         self._comparisons = [(name, part) for part in conditions if (name := compared_column(part)) in self._stored]
@@ -107,32 +133,26 @@ class Reader:
     def row_groups(self) -> Iterator[RowGroup]:
         for number, file in enumerate(self._files):
             metadata = _open(file).metadata
+            leaves = [metadata.schema.column(index).path for index in range(metadata.num_columns)]
             for index in range(metadata.num_row_groups):
                 self._done = (number + index / metadata.num_row_groups) / len(self._files)
-                yield RowGroup(number, metadata, index)
+                yield RowGroup(number, metadata, leaves, index)
 
     def units(self, group: RowGroup) -> Iterator[Unit]:
-        metadata = group.metadata.row_group(group.index)
-        leaves = [group.metadata.schema.column(index).path for index in range(metadata.num_columns)]
-        paths = {name: ".".join(column.path) for name, column in self._stored.items()}
-        chunks = {name: metadata.column(leaves.index(path)) for name, path in paths.items()}
+        metadata, paths = group.metadata.row_group(group.place), self._paths
+        chunks = {name: metadata.column(group.leaves.index(path)) for name, path in paths.items()}
+        # A struct's field and a column of the same dotted name cannot be told apart by their statistics' paths.
         ranges = {
-            name: Range.of(chunks[name], column)
+            name: known
             for name, column in self._stored.items()
-            if leaves.count(paths[name]) == 1
+            if group.leaves.count(paths[name]) == 1 and (known := Range.of(chunks[name], column))
         }
-        if not metadata.num_rows or any(
-            (known := ranges.get(name)) and known.rules_out(part) for name, part in self._comparisons
-        ):
+        if not metadata.num_rows or any(name in ranges and ranges[name].rules_out(c) for name, c in self._comparisons):
             return
-        constants = {
-            name: pl.Series([values[group.file]], dtype=pl.String) for name, values in self._partitions.items()
-        }
-        constants |= {
-            name: known.ends.head(1)
-            for name, known in ranges.items()
-            if known and known.settles(name, self._uses[name])
-        }
+        constants = {name: pl.Series([own[group.file]], dtype=pl.String) for name, own in self._partitions.items()}
+        for name, known in ranges.items():
+            if (constant := known.constant(name, self._uses[name])) is not None:
+                constants[name] = constant
         read = [name for name in self._stored if name not in constants]
         # Plain text takes over four bytes a row. Arrow would hash all of that to make a dictionary of it.
         dictionaries = [
@@ -151,16 +171,16 @@ class Reader:
             raise ScanError("a row group holds fewer rows than its footer says")
 
     def _batches(self, group: RowGroup, paths: list[str], dictionaries: list[str]) -> Iterator[pa.RecordBatch]:
-        rows = group.metadata.row_group(group.index).num_rows
+        rows = group.metadata.row_group(group.place).num_rows
         if not paths:
             yield from (pa.record_batch({"": pa.nulls(min(UNIT_ROWS, rows - at))}) for at in range(0, rows, UNIT_ROWS))
             return
         try:
             with _open(self._files[group.file], group.metadata, dictionaries) as file:
                 if rows <= UNIT_ROWS:
-                    yield from file.read_row_group(group.index, paths, use_threads=False).to_batches()
+                    yield from file.read_row_group(group.place, paths, use_threads=False).to_batches()
                 else:
-                    yield from file.iter_batches(UNIT_ROWS, [group.index], paths, use_threads=False)
+                    yield from file.iter_batches(UNIT_ROWS, [group.place], paths, use_threads=False)
         except OSError as error:
             raise ScanError(first_line(error)) from error
 
