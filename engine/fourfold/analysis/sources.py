@@ -1,26 +1,32 @@
 """From whatever a command was given to the tally that it works on."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from fourfold.counting.exact import Ranking, rank
+from fourfold.counting.periods import PROVISIONAL, Provisional, name_of
 from fourfold.counting.plan import Plan
-from fourfold.counting.recipe import Needs, Part
+from fourfold.counting.recipe import Needs, Part, Recipe
 from fourfold.counting.reuse import reused
 from fourfold.counting.scan import count
 from fourfold.counting.tally import Tally
 from fourfold.formulas.names import ACTUAL, FLAGGED, LABEL, PREDICTED, SLICE
 from fourfold.formulas.query import Query
-from fourfold.formulas.to_polars import table
+from fourfold.formulas.to_polars import col, table
 from fourfold.formulas.tree import column
+from fourfold.logs.frames import Keep
 from fourfold.logs.keys import Groupings, groupings_of
+from fourfold.logs.log import Log
 from fourfold.logs.opening import no_rows, open_log
+from fourfold.notes import note
 from fourfold.options import Source
 from fourfold.settings import Settings, checked
+from fourfold.store import is_store, store_path
+from fourfold.store.reading import Snapshot, consistently
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,15 @@ class Tallied:
             sides | ({FLAGGED: rule.predictions.of(column(PREDICTED))} if PREDICTED in query.names else {})
         )
 
+    def marked(self, result: pl.DataFrame) -> pl.DataFrame:
+        """A result with the last column `provisional`, if any of its rows is of a period that waits for labels."""
+        firsts = self.tally.provisional.firsts if self.tally.provisional else {}
+        young = [col(name) >= first for name, first in firsts.items() if name in result.columns]
+        if not young or PROVISIONAL in result.columns:
+            return result
+        marked = result.with_columns(pl.any_horizontal(young).fill_null(False).alias(PROVISIONAL))
+        return marked if marked[PROVISIONAL].any() else result
+
     def ranked(self, ranking: Ranking) -> Query:
         """An exact ranking of every slice."""
         assert self.plan is not None
@@ -63,32 +78,80 @@ class Tallied:
         return table(stacked if SLICE in self.ids else stacked.drop(SLICE))
 
 
-def held_tally(source: Source) -> Tally | None:
-    """The tally that a source is, or wraps."""
+def _wrapped(source: Source) -> Tally | None:
     held = vars(source).get("_tally") if type(source).__module__.startswith("fourfold.") else None
     return source if isinstance(source, Tally) else held
 
 
+def held_tally(source: Source) -> Tally | None:
+    """The tally that a source is or wraps, or all that a store holds. `count_source` reads only what it needs."""
+    return consistently(store, Snapshot.tally) if (store := store_path(source)) else _wrapped(source)
+
+
+def held_recipe(source: Source) -> Recipe | None:
+    """What a tally or a store counted, its keys included, without reading any counts."""
+    if store := store_path(source):
+        return consistently(store, lambda snapshot: snapshot.recipe)
+    return None if (tally := _wrapped(source)) is None else tally.recipe
+
+
 def settings_for(source: Source, options: Mapping[str, Any], declared: type) -> Settings:
-    """Check a call's options. A tally's own keys, slicing and average stand where none are given."""
-    if (tally := held_tally(source)) is not None:
+    """Check a call's options. A tally's own keys, slicing and average stand where none are given.
+
+    A store stands in for a log, so with no `by` it gives the overall row.
+    """
+    if (recipe := held_recipe(source)) is not None:
         own: dict[str, Any] = {}
-        if options.get("by") is None:
-            own = {"by": tally.recipe.key_names, "slicing": tally.recipe.slicing}
+        if options.get("by") is None and not is_store(source):
+            own = {"by": recipe.key_names, "slicing": recipe.slicing}
         if "average" in declared.__annotations__ and not options.get("positive"):
-            own["average"] = tally.recipe.average
+            own["average"] = recipe.average
         options = own | {name: value for name, value in options.items() if value is not None}
     return checked(options, declared)
 
 
 @contextmanager
+def _labelled(source: Source, settings: Settings, keep: Keep | None) -> Iterator[tuple[Log, Provisional | None]]:
+    if any(value is not None for value in (settings.labels, settings.id, settings.order_by, settings.negative_after)):
+        from fourfold.counting.late_labels import labelled_log
+
+        with labelled_log(source, settings, keep) as labelled:
+            yield labelled
+    else:
+        with open_log(source, settings, keep) as log:
+            yield log, None
+
+
+@contextmanager
+def opened(source: Source, settings: Settings, keep: Keep | None = None) -> Iterator[Log]:
+    """A log that is ready to count: opened, and joined to its labels where they have their own files."""
+    with _labelled(source, settings, keep) as (log, provisional):
+        _note_provisional(provisional)
+        yield log
+
+
+def _note_provisional(provisional: Provisional | None) -> None:
+    if provisional is not None:
+        note(
+            f"Periods from {name_of(provisional.since)} on are provisional: their negatives are still unlabelled, so "
+            "precision reads too high wherever they count."
+        )
+
+
+@contextmanager
 def _counted(source: Source, settings: Settings, needs: Needs) -> Iterator[tuple[Tally, Plan | None]]:
-    if (held := held_tally(source)) is not None:
-        yield reused(held, settings, needs), None
-        return
-    with open_log(source, settings) as log:
-        plan = Plan.of(log, needs)
-        yield count(plan), plan
+    with ExitStack() as stack:
+        plan = None
+        if store := store_path(source):
+            tally = consistently(store, lambda snapshot: snapshot.as_counted(settings, needs))
+        elif (held := _wrapped(source)) is not None:
+            tally = reused(held, settings, needs)
+        else:
+            log, provisional = stack.enter_context(_labelled(source, settings, None))
+            plan = Plan.of(log, needs)
+            tally = replace(count(plan), provisional=provisional)
+        _note_provisional(tally.provisional)
+        yield tally, plan
 
 
 def count_source(source: Source, settings: Settings, needs: Needs) -> Tally:
@@ -108,4 +171,4 @@ def tallied(source: Source, settings: Settings, needs: Needs) -> Iterator[Tallie
 
 def holds_only_counts(source: Source) -> bool:
     """Whether a source has no rows to rank."""
-    return held_tally(source) is not None
+    return is_store(source) or _wrapped(source) is not None

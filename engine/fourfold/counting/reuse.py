@@ -1,26 +1,41 @@
 """A tally in place of a log: other keys, a filter on keys, another threshold, fewer calibration bins."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from fourfold.counting.grid import nearest_edges
+from fourfold.counting.periods import Provisional, length_of, start_of
 from fourfold.counting.plan import where_of
-from fourfold.counting.recipe import Needs, Recipe
+from fourfold.counting.recipe import Needs, Part, Recipe
 from fourfold.counting.tally import Tally, summed
 from fourfold.errors import FourfoldError, listing, nearest
 from fourfold.formulas import names as n
 from fourfold.formulas.query import Query
 from fourfold.formulas.to_polars import collect, cols, table
-from fourfold.formulas.tree import column
-from fourfold.logs.keys import Key, listed, parse_keys
+from fourfold.formulas.tree import Formula, column, literal
+from fourfold.logs.keys import PERIODS, Key, clash, listed, parse_keys
 from fourfold.logs.log import Log, MissingColumnError
 from fourfold.logs.opening import frame_shard
 from fourfold.logs.scope import Scope
 from fourfold.settings import Settings, flag
 
 _FIXED = ("label", "prediction", "weight", "count")
-_ONLY_FOR_ROWS = ("threshold_column", "threshold_table", "labels")
+_ONLY_FOR_ROWS = ("threshold_column", "threshold_table", "labels", "negative_after")
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The keys and the filter of a call, as formulas of the keys that are held."""
+
+    keys: Mapping[Key, Formula]
+    where: Formula | None
+
+    @property
+    def sources(self) -> set[str]:
+        formulas = [*self.keys.values(), *([self.where] if self.where else [])]
+        return {name for formula in formulas for name in formula.columns()}
 
 
 def reused(tally: Tally, settings: Settings, needs: Needs, noun: str = "tally") -> Tally:
@@ -38,20 +53,31 @@ def reused(tally: Tally, settings: Settings, needs: Needs, noun: str = "tally") 
         average=settings.average or (None if settings.positive else recipe.average),
         slicing=settings.slicing,
     )
-    wanted = {"cells", *["bands"] * bool(needs.bands), *["top"] * needs.top}
-    cuts = settings.threshold is not None and not (recipe.decider == "threshold" and settings.threshold == recipe.cut)
-    if needs.grid or needs.thresholds or cuts:
-        wanted.add("scores")
+    wanted = parts_wanted(recipe, settings, needs)
     if needs.purpose and (missing := wanted - {part for part, _ in tally.tables}):
         what = "binned scores" if "scores" in missing else "sums of scores"
         raise FourfoldError(f"{needs.purpose} needs {what}, which the {noun} does not hold. Evaluate the log itself.")
-    tally = Tally(recipe, {(part, by): frame for (part, by), frame in tally.tables.items() if part in wanted})
-    tally = _regrouped(tally, settings, noun)
-    if cuts and settings.threshold is not None:
+    tables = {(part, by): frame for (part, by), frame in tally.tables.items() if part in wanted}
+    tally = _regrouped(replace(tally, recipe=recipe, tables=tables), settings, noun)
+    if _cuts_anew(recipe, settings) and settings.threshold is not None:
         tally = _cut_at(tally, settings.threshold, noun)
     elif settings.threshold is not None:
         tally = replace(tally, recipe=replace(tally.recipe, threshold=settings.threshold))
     return _rebanded(tally, needs.bands, noun) if needs.bands and needs.purpose else tally
+
+
+def parts_wanted(recipe: Recipe, settings: Settings, needs: Needs) -> set[Part]:
+    wanted: dict[Part, object] = {
+        "cells": True,
+        "scores": needs.grid or needs.thresholds or _cuts_anew(recipe, settings),
+        "bands": needs.bands,
+        "top": needs.top,
+    }
+    return {part for part, is_wanted in wanted.items() if is_wanted}
+
+
+def _cuts_anew(recipe: Recipe, settings: Settings) -> bool:
+    return settings.threshold is not None and not (recipe.decider == "threshold" and settings.threshold == recipe.cut)
 
 
 def _check_options(recipe: Recipe, settings: Settings, noun: str) -> None:
@@ -68,6 +94,44 @@ def _check_options(recipe: Recipe, settings: Settings, noun: str) -> None:
             raise FourfoldError(f"{flag(name)} works on rows, and a {noun} holds only counts. Evaluate the log itself.")
 
 
+def asked_of(held: Sequence[Key], values: pl.DataFrame, settings: Settings, noun: str) -> Asked:
+    """Read `by` and `where` against the held keys, of which `values` gives the types."""
+    named = {key.name: key for key in held}
+    log = Log(settings, [frame_shard(values)])
+    scope = Scope(log, log.shards[0])
+    try:
+        keys = dict.fromkeys(key for text in listed(settings.by, log) for key in _asked_key(text, named, log))
+        for key in keys:
+            if sum(other.name == key.name for other in keys) > 1:
+                raise clash(key, "is taken by another key")
+            _check_nesting(key, named.get(key.source), noun)
+        return Asked({key: key.bound(scope).formula for key in keys}, where_of(scope))
+    except MissingColumnError as error:
+        raise FourfoldError(
+            f"The {noun} has no key {error.name!r}. {nearest(error.name, named, 'keys that it holds')}"
+        ) from None
+
+
+def _asked_key(text: str, held: Mapping[str, Key], log: Log) -> Sequence[Key]:
+    """A key may be spelled as it was for the log, and `ts:week` comes from the days of `ts`."""
+    source, _, cut = text.rpartition(":")
+    for key in held.values() if text not in held else ():
+        if key.period and not key.is_sql and source == key.source and source not in held and cut in PERIODS:
+            name = f"{source}_{cut}"
+            return [Key(name, name) if name == key.name else Key(name, key.name, period=cut)]
+        if text == key.spelling:
+            return [Key(key.name, key.name)]
+    return parse_keys([text], log)
+
+
+def _check_nesting(key: Key, held: Key | None, noun: str) -> None:
+    if key.period and held is not None and held.period in ("week", "month") and key.period != held.period:
+        raise FourfoldError(
+            f"The {noun} holds {held.name!r} by {held.period}, and {held.period}s do not add up to {key.period}s. "
+            f"Use --by {held.name}, or evaluate the log itself."
+        )
+
+
 def _regrouped(tally: Tally, settings: Settings, noun: str) -> Tally:
     held = {key.name: key for key in tally.recipe.keys}
     # A sample of every key's values, since the tally may hold no table with all of them.
@@ -75,34 +139,43 @@ def _regrouped(tally: Tally, settings: Settings, noun: str) -> Tally:
         [tally.table("cells", [name]).select(cols([name])).head(1) for name in held] or [pl.DataFrame()],
         how="horizontal",
     )
-    log = Log(settings, [frame_shard(sample)])
-    try:
-        spelled = {key.spelling: key.name for key in held.values()}
-        asked = parse_keys([spelled.get(text, text) for text in listed(settings.by, log)], log)
-        scope = Scope(log, log.shards[0])
-        sources = {key: key.bound(scope).formula.columns() for key in asked}
-        filtered = where.columns() if (where := where_of(scope)) else set()
-    except MissingColumnError as error:
-        raise FourfoldError(
-            f"The {noun} has no key {error.name!r}. {nearest(error.name, held, 'keys that it holds')}"
-        ) from None
-    keys = tuple(held[key.name] if key == Key(key.name, key.name) and key.name in held else key for key in asked)
+    asked = asked_of(tally.recipe.keys, sample, settings, noun)
+    filtered = asked.where.columns() if asked.where else set()
     tables = {}
     for (part, by), frame in tally.tables.items():
         if not filtered <= set(by):
             continue
-        present = [key for key in asked if sources[key] <= set(by)]
+        # Bound again, since how text reads depends on all of its values.
         log = Log(settings, [frame_shard(frame)])
         scope = Scope(log, log.shards[0])
+        present = [key for key, formula in asked.keys.items() if formula.columns() <= set(by)]
         made = {key.name: key.bound(scope).formula for key in present}
         made |= {key.name: key.named_bins(made[key.name]) for key in present if key.edges}
         query: Query = table(frame).where(where_of(scope))
         rows = collect(query.select(made=made | {name: column(name) for name in frame.columns if name not in by}))
-        is_same = set(made) == set(by) and all(formula.op == "column" for formula in made.values())
+        is_same = {formula.value for formula in made.values() if formula.op == "column"} == set(by)
         tables[part, tuple(made)] = rows if is_same else summed(rows)
     if not tables:
         raise FourfoldError(f"The {noun} holds no table with all of {listing(sorted(filtered))}, for --where.")
-    return Tally(replace(tally.recipe, keys=keys), tables)
+    keys = tuple(held[key.name] if key == Key(key.name, key.name) and key.name in held else key for key in asked.keys)
+    return Tally(replace(tally.recipe, keys=keys), tables, _still_provisional(tally, asked))
+
+
+def _still_provisional(tally: Tally, asked: Asked) -> Provisional | None:
+    if (old := tally.provisional) is None:
+        return None
+    firsts = {}
+    for key, formula in asked.keys.items():
+        source = formula.value if formula.op == "column" else key.source if key.period else None
+        if source in old.firsts:
+            firsts[key.name] = start_of(old.firsts[source], length_of(key)) if key.period else old.firsts[source]
+    for name, first in old.firsts.items() if asked.where else ():
+        for (part, by), frame in tally.tables.items():
+            if part == "cells" and asked.where and {name, *asked.where.columns()} <= set(by):
+                young = table(frame).where(asked.where & (column(name) >= literal(first)))
+                if collect(young).is_empty():
+                    return None
+    return Provisional(old.since, firsts)
 
 
 def check_on_grid(threshold: float, recipe: Recipe, noun: str) -> None:
@@ -125,7 +198,9 @@ def _cut_at(tally: Tally, threshold: float, noun: str) -> Tally:
         if part == "scores"
     }
     recipe = replace(tally.recipe, decider="threshold", threshold=threshold, prediction=None)
-    return Tally(recipe, {**tally.tables, **{("cells", by): frame for by, frame in cells.items()}})
+    return replace(
+        tally, recipe=recipe, tables={**tally.tables, **{("cells", by): frame for by, frame in cells.items()}}
+    )
 
 
 def _rebanded(tally: Tally, bins: int, noun: str) -> Tally:
@@ -138,4 +213,4 @@ def _rebanded(tally: Tally, bins: int, noun: str) -> Tally:
         (part, by): frame.with_columns(merged.alias(n.BAND)) if part == "bands" else frame
         for (part, by), frame in tally.tables.items()
     }
-    return Tally(replace(tally.recipe, bands=bins), tables)
+    return replace(tally, recipe=replace(tally.recipe, bands=bins), tables=tables)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from fourfold.counting.periods import Provisional
 from fourfold.counting.recipe import Part, Recipe
 from fourfold.errors import FourfoldError, listing
 from fourfold.formulas import names as n
@@ -28,6 +29,8 @@ AMOUNTS = (
 )
 # How the tally spells a score's side of the threshold.
 CUT = Sides(("true",), ("false",))
+# The label of a row that turned negative with age, where only the positive class has a name.
+UNREPORTED = "(not reported)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,7 @@ class Tally:
 
     recipe: Recipe
     tables: Mapping[tuple[Part, tuple[str, ...]], pl.DataFrame]
+    provisional: Provisional | None = None
 
     def has(self, part: Part) -> bool:
         return any(held == part for held, _ in self.tables)
@@ -63,10 +67,7 @@ class Tally:
 
     @cached_property
     def rule(self) -> LabelRule:
-        recipe = self.recipe
-        if recipe.decider in ("prediction", "classes"):
-            return label_rule(self.values(n.LABEL), self.values(n.PREDICTED), recipe.positive, recipe.negative)
-        return replace(label_rule(self.values(n.LABEL), (), recipe.positive, recipe.negative), predictions=CUT)
+        return rule_of(self.recipe, self.values(n.LABEL), self.values(n.PREDICTED))
 
     def sliced(self, part: Part, groupings: Groupings) -> pl.DataFrame:
         """A part's rows for each grouping, named in SLICE, with null for the keys that a grouping lacks."""
@@ -83,6 +84,21 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         return sum_tallies([self, other])
+
+
+def rule_of(recipe: Recipe, labels: Sequence[str], predictions: Sequence[str]) -> LabelRule:
+    """How to read the values that a tally of this recipe saw."""
+    is_cut = recipe.decider not in ("prediction", "classes")
+    reported = [label for label in labels if label != UNREPORTED]
+    rule = label_rule(reported, () if is_cut else predictions, recipe.positive, recipe.negative)
+    if UNREPORTED in labels:
+        rule = replace(rule, labels=replace(rule.labels, negative=(*rule.labels.negative, UNREPORTED)))
+    return replace(rule, predictions=CUT) if is_cut else rule
+
+
+def aged_label(positive: Sequence[str], negative: Sequence[str]) -> str:
+    """The label that a row takes once it is too old to be reported."""
+    return negative[0] if negative else UNREPORTED if positive else "false"
 
 
 def summed(frame: pl.DataFrame) -> pl.DataFrame:
@@ -149,4 +165,5 @@ def sum_tallies(tallies: Sequence[Tally]) -> Tally:
         digits=first.recipe.digits if "scores" in parts else 0,
         bands=first.recipe.bands if "bands" in parts else 0,
     )
-    return Tally(recipe, tables)
+    young = [tally.provisional for tally in tallies if tally.provisional]
+    return Tally(recipe, tables, min(young, key=lambda provisional: str(provisional.since), default=None))
