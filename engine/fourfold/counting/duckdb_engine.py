@@ -40,6 +40,7 @@ def literal_path(path: str) -> str:
 
 
 def parquet_relation(shard: Shard, names: Sequence[str]) -> Relation:
+    shard.fetch(names)
     paths = [literal_path(file.parquet_path) for file in shard.files]
     sql = f"read_parquet([{sql_literal(paths, DUCKDB)}], hive_partitioning = false, can_have_nan = true)"
     return file_relation(sql, shard, names)

@@ -1,20 +1,24 @@
 """Finding a log's files: folders, globs and hive partitions, without the litter that writers leave."""
 
-import glob
 import os
 import re
-import stat
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from fourfold.errors import FourfoldError, listing, nearest
+from fourfold.logs.folders import STREAM, Entry, Folders, is_url
+from fourfold.logs.lakehouse import SIGNS, is_delta, live_files
 from fourfold.notes import note, plural
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from fourfold.logs.mirror import Mirror
+
+STORE_MARKER = "fourfold-store.json"
 STANDARD_INPUT = "-"
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -40,10 +44,12 @@ class LogFile:
     context: Mapping[str, str | None] = field(default_factory=dict)
     # The Parquet copy that engines read, for a file of another format.
     staged: str | None = None
+    # For Parquet in object storage. It holds the footer, and the columns that `Shard.fetch` has been asked for.
+    mirror: "Mirror | None" = field(default=None, compare=False)
 
     @property
     def parquet_path(self) -> str:
-        return self.staged or self.path
+        return self.staged or (self.mirror.path if self.mirror else self.path)
 
     def open(self) -> "pa.NativeFile":
         """The Parquet bytes, for Arrow to read."""
@@ -52,27 +58,48 @@ class LogFile:
         return pa.OSFile(self.parquet_path)
 
     def is_parquet(self) -> bool:
-        if _PARQUET.search(self.path) or self.path == STANDARD_INPUT or self.version == "stream":
+        if _PARQUET.search(self.path) or self.path == STANDARD_INPUT or self.version == STREAM:
             return bool(_PARQUET.search(self.path))
+        if is_url(self.path):
+            return not _OTHER_DATA.search(self.path) and _starts_as_parquet(self.path, self.size, self.version)
         with open(self.path, "rb") as file:
             return file.read(4) == b"PAR1"
+
+
+@lru_cache(maxsize=1 << 16)
+def _starts_as_parquet(url: str, _size: int, _version: str) -> bool:
+    from fourfold.logs.remote import first_bytes
+
+    return first_bytes(url, 4) == b"PAR1"
 
 
 def find_files(paths: Iterable[str]) -> list[LogFile]:
     """The data files that the paths name, each once."""
     found: dict[str, LogFile] = {}
     unnamed: set[str] = set()
+    finders: dict[bool, _Finder] = {}
     try:
         for path in paths:
             if path == STANDARD_INPUT:
-                found[path] = LogFile(path, -1, "stream")
+                found[path] = LogFile(path, -1, STREAM)
                 continue
-            for real, file, is_named in _matches(os.path.expanduser(path)):
+            path = unquote(path.removeprefix("file://")) if path.startswith("file:///") else os.path.expanduser(path)
+            if (is_remote := is_url(path)) not in finders:
+                finders[is_remote] = _Finder(_folders(is_remote))
+            for real, file, is_named in finders[is_remote].find(path):
                 if found.setdefault(real, file) is file and not is_named:
                     unnamed.add(file.path)
         return _data_files(list(found.values()), unnamed)
     except OSError as error:
         raise FourfoldError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
+def _folders(is_remote: bool) -> Folders:
+    if not is_remote:
+        return Folders()
+    from fourfold.logs.remote import RemoteFolders
+
+    return RemoteFolders()
 
 
 def _data_files(files: list[LogFile], unnamed: set[str]) -> list[LogFile]:
@@ -92,69 +119,96 @@ def _data_files(files: list[LogFile], unnamed: set[str]) -> list[LogFile]:
     return data
 
 
-def _matches(path: str) -> Iterator[tuple[str, LogFile, bool]]:
-    """Each file's real path, the file, and whether the user named it outright."""
-    if os.path.isdir(path):
-        yield from ((real, file, False) for real, file in _walk(path, path, set()))
-    elif os.path.exists(path):
-        yield os.path.realpath(path), _file(path, os.path.dirname(path), os.stat(path)), True
-    else:
-        root = os.path.dirname(path)
-        while root and not os.path.isdir(root):
-            root = os.path.dirname(root)
-        # The part that exists is literal, so that brackets in it are no pattern.
-        pattern = path[len(root) :].lstrip("/")
-        matches = sorted(glob.glob(pattern, root_dir=root or None, recursive=True))
-        if not matches:
-            siblings = [os.path.join(root, name) for name in os.listdir(root or ".") if not name.startswith(".")]
-            guess = nearest(path, siblings).partition("The names")[0].partition("There are")[0]
-            raise FourfoldError(f"No file or folder matches {path}. {guess}Give a file, a folder or a quoted glob.")
-        for match in matches:
-            full = os.path.join(root, match)
-            if any(is_litter(part) for part in match.split(os.sep)):
-                continue
-            _refuse_tables_above(full, root)
-            if os.path.isdir(full):
-                yield from ((real, file, False) for real, file in _walk(full, root, set()))
-            else:
-                yield os.path.realpath(full), _file(full, root, os.stat(full)), False
-
-
 def is_litter(name: str) -> bool:
     is_partition = "=" in name and not name.startswith(".")
     return bool(_LITTER.search(name)) and not (is_partition and name.startswith("_"))
 
 
-def _refuse_tables_above(path: str, root: str) -> None:
-    while len(path := os.path.dirname(path)) >= len(root) and path != os.path.dirname(path):
-        if os.path.isdir(os.path.join(path, "_delta_log")):
-            raise FourfoldError(f"{path} is a Delta table, whose files cannot be read as plain Parquet.")
+# A file's real path, the file, and whether it is known to be data, as one that was named outright is.
+_Found = Iterator[tuple[str, LogFile, bool]]
 
 
-def _walk(folder: str, root: str, seen: set[str]) -> Iterator[tuple[str, LogFile]]:
-    if (real := os.path.realpath(folder)) in seen:
-        return
-    seen.add(real)
-    with os.scandir(folder) as listed:
-        entries = sorted(listed, key=lambda entry: entry.name)
-    if any(entry.name == "_delta_log" for entry in entries):
-        raise FourfoldError(f"{folder} is a Delta table, whose files cannot be read as plain Parquet.")
-    partition, context = partition_of(folder[len(root) :]), partition_of(root)
-    for entry in entries:
-        if is_litter(entry.name):
-            continue
-        if entry.is_dir():
-            yield from _walk(entry.path, root, seen)
-        elif stat.S_ISREG((facts := entry.stat()).st_mode):
-            own = os.path.realpath(entry.path) if entry.is_symlink() else f"{real}{os.sep}{entry.name}"
-            yield own, LogFile(entry.path, facts.st_size, str(facts.st_mtime_ns), partition, context)
+class _Finder:
+    def __init__(self, folders: Folders) -> None:
+        self.folders = folders
+        self._is_table = lru_cache(maxsize=None)(lambda folder: is_delta(folders, folder))
+        self._is_store = lru_cache(maxsize=None)(lambda at: bool(folders.entry(os.path.join(at, STORE_MARKER))))
+        self._live = lru_cache(maxsize=None)(self._live_files)
 
+    def find(self, path: str) -> _Found:
+        folders = self.folders
+        if (named := folders.entry(path)) is not None:
+            if named.is_folder and any(entry.name == STORE_MARKER for entry in folders.entries(path) if is_url(path)):
+                raise FourfoldError(f"{path} is a store, and stores cannot be on object storage yet. Copy it to disk.")
+            yield from self._matched(named, named.path if named.is_folder else os.path.dirname(path), is_named=True)
+            return
+        root = folders.literal_part(path)
+        if not (matches := folders.matches(root, path[len(root) :].lstrip("/"))):
+            siblings = [entry.path for entry in folders.entries(root) if not entry.name.startswith(".")]
+            guess = nearest(path, siblings).partition("The names")[0].partition("There are")[0]
+            raise FourfoldError(f"No file or folder matches {path}. {guess}Give a file, a folder or a quoted glob.")
+        for parts in (match.rstrip(os.sep).split(os.sep) for match in matches):
+            between = (os.path.join(root, *parts[:depth]) for depth in range(1, len(parts)))
+            if not any(map(is_litter, parts)) and not any(map(self._is_store, between)):
+                entry = folders.entry(os.path.join(root, *parts))
+                yield from self._matched(entry, root, is_named=False) if entry else ()
 
-def _file(path: str, root: str, facts: os.stat_result) -> LogFile:
-    if not stat.S_ISREG(facts.st_mode):  # A pipe, which can be read only once.
-        return LogFile(path, -1, "stream")
-    partition = partition_of(os.path.dirname(path)[len(root) :])
-    return LogFile(path, facts.st_size, str(facts.st_mtime_ns), partition, partition_of(root))
+    def _matched(self, entry: Entry, root: str, *, is_named: bool) -> _Found:
+        if entry.version == STREAM:
+            yield entry.real, LogFile(entry.path, -1, STREAM), True
+        elif (table := self._table_around(entry, root)) is not None:
+            live = self._live(table)
+            if entry.is_folder:
+                yield from ((real, file, True) for real, file in live.items() if real.startswith(entry.real + os.sep))
+            elif entry.real in live:
+                yield entry.real, live[entry.real], True
+            elif is_named:
+                raise FourfoldError(
+                    f"{entry.path} is no live file of the Delta table {table}. Name the table's folder."
+                )
+        elif entry.is_folder:
+            yield from self._walk(entry, root, set())
+        else:
+            partition = partition_of(os.path.dirname(entry.path)[len(root) :])
+            yield entry.real, LogFile(entry.path, entry.size, entry.version, partition, partition_of(root)), is_named
+
+    def _table_around(self, entry: Entry, root: str) -> str | None:
+        """The table that a path leads into: above its partitions, or a folder further, as with Iceberg's data/."""
+        folder = self.folders.above(entry.path)
+        spare = 0 if entry.is_folder and "=" not in entry.name else 1
+        while folder is not None and not self._is_table(folder):
+            if "=" not in os.path.basename(folder) and len(folder) <= len(root) and (spare := spare - 1) < 0:
+                return None
+            folder = self.folders.above(folder)
+        return folder
+
+    def _live_files(self, table: str) -> dict[str, LogFile]:
+        real, context = table.rstrip("/") if is_url(table) else os.path.realpath(table), partition_of(table)
+        return {
+            os.path.join(real, live.path): LogFile(os.path.join(table, live.path), *live[1:], context)
+            for live in live_files(self.folders, table)
+        }
+
+    def _walk(self, folder: Entry, root: str, seen: set[str]) -> _Found:
+        if folder.real in seen:
+            return
+        seen.add(folder.real)
+        entries = self.folders.entries(folder.path)
+        names = {entry.name for entry in entries}
+        if STORE_MARKER in names and folder.path != root:
+            return
+        partition, context = partition_of(folder.path[len(root) :]), partition_of(root)
+        if not names.isdisjoint(SIGNS) and self._is_table(folder.path):
+            for real, file in self._live(folder.path).items():
+                yield real, replace(file, partition={**partition, **file.partition}, context=context), True
+            return
+        for entry in entries:
+            if is_litter(entry.name):
+                continue
+            if entry.is_folder:
+                yield from self._walk(entry, root, seen)
+            else:
+                yield entry.real, LogFile(entry.path, entry.size, entry.version, partition, context), False
 
 
 def partition_of(folders: str) -> dict[str, str | None]:

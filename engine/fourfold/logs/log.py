@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -42,6 +43,8 @@ class Log:
     # Every value of each partition, in files that `where` ruled out too, so that no filter changes a key's type.
     partitions: dict[str, list[str | None]] = field(default_factory=dict)
     skipped: list[LogFile] = field(default_factory=list)
+    # What else to undo on closing, such as views in a Spark session.
+    cleanup: ExitStack = field(default_factory=ExitStack)
     _scratch: str | None = None
     _staged: int = 0
 
@@ -52,6 +55,7 @@ class Log:
         self.close()
 
     def close(self) -> None:
+        self.cleanup.close()
         if self._scratch is not None:
             shutil.rmtree(self._scratch, ignore_errors=True)
             self._scratch = None

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ import polars as pl
 from fourfold.errors import FourfoldError, UnreadableFileError, listing
 from fourfold.formulas.to_polars import expression
 from fourfold.logs.files import STANDARD_INPUT, LogFile, find_files
+from fourfold.logs.folders import STREAM, is_url
 from fourfold.logs.frames import Keep, read_object
 from fourfold.logs.log import Log
 from fourfold.logs.parquet import Schemas
@@ -114,11 +115,34 @@ def _passing(files: Sequence[LogFile], log: Log) -> Sequence[LogFile]:
     return [file for index, file in enumerate(files) if index not in ruled_out]
 
 
+def _mirrored(log: Log, files: Sequence[LogFile]) -> Iterator[LogFile]:
+    """The files, with a mirror for each remote one: of its footer, or of all of it if it is not Parquet."""
+    if not any(is_url(file.path) for file in files):
+        yield from files
+        return
+    from fourfold.logs.mirror import Mirror
+    from fourfold.logs.remote import PARALLEL_REQUESTS, in_parallel
+
+    def begin(file: LogFile) -> None:
+        if file.mirror:
+            file.mirror.fetch_footer() if file.is_parquet() else file.mirror.fetch_all()
+
+    # In batches, since a text file is kept only until it has been converted.
+    for start in range(0, len(files), size := 4 * PARALLEL_REQUESTS):
+        progress("Fetching", start / len(files))
+        batch = [
+            replace(file, mirror=Mirror(file.path, file.size, log.scratch_path())) if is_url(file.path) else file
+            for file in files[start : start + size]
+        ]
+        in_parallel(begin, batch)
+        yield from batch
+
+
 def _shards(log: Log, files: Sequence[LogFile], keep: Keep) -> list[Shard]:
     schemas = Schemas()
     spellings: dict[int, tuple[pl.Schema, str]] = {}
     shards: dict[object, tuple[Shard, list[LogFile]]] = {}
-    for done, file in enumerate(files):
+    for done, file in enumerate(_mirrored(log, files)):
         written, separator, csv_options = frozenset[str](), None, None
         try:
             if not file.is_parquet():
@@ -142,7 +166,7 @@ def _shards(log: Log, files: Sequence[LogFile], keep: Keep) -> list[Shard]:
 def _staged(log: Log, file: LogFile, keep: Keep) -> tuple[LogFile, frozenset[str], str | None, str | None]:
     from fourfold.logs.text import stage
 
-    path, is_stream = file.path, file.version == "stream"
+    path, is_stream = file.parquet_path, file.version == STREAM
     if is_stream:
         with ExitStack() as stack, open(path := log.scratch_path(""), "wb") as copy:
             is_input = file.path == STANDARD_INPUT
@@ -155,4 +179,7 @@ def _staged(log: Log, file: LogFile, keep: Keep) -> tuple[LogFile, frozenset[str
     target = log.scratch_path()
     staged = stage(path, file.path, target, keep, log.settings)
     log.unread += staged.names
-    return replace(file, staged=target), staged.written, staged.separator, None if is_stream else staged.sql
+    if file.mirror:
+        os.remove(path)
+    file = replace(file, staged=target, mirror=None)
+    return file, staged.written, staged.separator, None if is_stream else staged.sql

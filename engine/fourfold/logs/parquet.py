@@ -51,6 +51,8 @@ def check_data(file: LogFile) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    if file.mirror:
+        file.mirror.fetch_all()
     try:
         with pq.ParquetFile(file.parquet_path, page_checksum_verification=True) as parquet:
             rows = 0

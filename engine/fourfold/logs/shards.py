@@ -53,8 +53,17 @@ class Shard:
     def partition_values(self, name: str) -> list[str | None]:
         return [file.partition[name] if name in file.partition else file.context.get(name) for file in self.files]
 
+    def fetch(self, names: Collection[str]) -> None:
+        """Bring the named columns here, if the files are in object storage. Call it before reading `parquet_path`."""
+        if mirrors := [file.mirror for file in self.files if file.mirror]:
+            from fourfold.logs.mirror import fetch_columns
+
+            paths = [".".join(path) for name in names if (path := self.columns[name].path)]
+            fetch_columns(mirrors, paths)
+
     def lazy(self, names: Collection[str]) -> pl.LazyFrame:
         """The named columns in Polars, flat, with instants in UTC."""
+        self.fetch(names)
         partitions = [name for name in names if not self.columns[name].path]
         made = [self._flat(name) for name in names if name not in partitions]
         paths = [file.parquet_path for file in self.files]
