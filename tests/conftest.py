@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from fourfold.cli import COMMANDS, application
 from fourfold.counting import scan
-from fourfold.counting.kernel import units
+from fourfold.counting.kernel import readers
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -19,10 +19,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def kernel(monkeypatch):
-    """Send even tiny Parquet files through the default engine's kernel, which would leave them to Polars."""
+    """Send even tiny files and frames through the default engine's kernel, which would leave them to Polars."""
     monkeypatch.setattr(scan, "KERNEL_LOG_BYTES", 0)
     monkeypatch.setattr(scan, "KERNEL_FILE_BYTES", 0)
-    monkeypatch.setattr(units, "SMALLEST_GROUP", 0)
+    monkeypatch.setattr(scan, "KERNEL_FRAME_ROWS", 0)
+    monkeypatch.setattr(readers, "SMALLEST_GROUP", 0)
 
 
 @pytest.fixture(params=["auto", "polars", "duckdb"])

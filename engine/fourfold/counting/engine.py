@@ -41,6 +41,10 @@ class Engine(ABC):
     @abstractmethod
     def run(self, query: Query) -> pl.DataFrame: ...
 
+    def shard_of(self, query: Query) -> Shard:
+        """A query's rows as a shard that lasts as long as the log is open. The SQL engines can do this."""
+        raise NotImplementedError
+
     def read(self, rows: Rows) -> Query:
         return rows.query(self.source(rows.shard, rows.sources))
 

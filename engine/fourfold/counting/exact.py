@@ -73,7 +73,8 @@ def _rank(plan: Plan, tally: Tally, ranking: Ranking) -> pl.DataFrame:
         with engine_of(log) as engine:
             return engine.run(_from_rows(scored_rows(engine, shards, ranking.keys), ranking))
     largest, positives = _largest_slice(tally, ranking)
-    if any(suits_kernel(log, shard) for shard in log.shards):
+    are_at_hand = not any(isinstance(shard.frame, pl.LazyFrame) for shard in log.shards)
+    if are_at_hand and any(suits_kernel(log, shard) for shard in log.shards):
         row_bytes = _KERNEL_BYTES * (3 if tally.recipe.weight or tally.recipe.count else 1)
         if largest * row_bytes + (largest if ranking.every_score else positives) * _STEP_BYTES < memory / 2:
             from fourfold.counting.kernel.ranking import rank_in_kernel

@@ -1,6 +1,7 @@
 """Refusing a scan that would fill the machine with slices or classes, before it does."""
 
 from collections.abc import Mapping, Sequence
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
@@ -13,6 +14,8 @@ from fourfold.formulas.tree import column
 from fourfold.logs.labels import MAX_CLASSES, class_text, refuse_fractions
 
 _SAMPLE = 1 << 15
+_SAMPLES: WeakKeyDictionary[Rows, pl.DataFrame] = WeakKeyDictionary()
+_SMALL_BYTES = 4 << 20
 # Estimates of distinct values are off by a percent or two, and the exact check follows the scan.
 _SLACK = 1.1
 
@@ -46,10 +49,23 @@ def check_limits(table: pl.DataFrame, keys: Sequence[str], max_slices: int) -> N
         raise too_many_slices({key: table[key].n_unique() for key in held}, max_slices)
 
 
+def sample_of(rows: Rows) -> pl.DataFrame | None:
+    """The first rows as they are counted, or None for a shard that is small, or is not on this machine."""
+    shard = rows.shard
+    if shard.table is not None or (shard.files and sum(file.size for file in shard.files) < _SMALL_BYTES):
+        return None
+    if rows not in _SAMPLES:
+        _SAMPLES[rows] = lazy(rows.query(Frame(shard.lazy(rows.sources).head(2 * _SAMPLE)))).collect(engine="streaming")
+    return _SAMPLES[rows]
+
+
 def check_ahead(rows: Rows, groupings: Sequence[Sequence[str]], max_slices: int) -> None:
     """For engines that cannot be stopped halfway: estimate, in constant memory, whatever a sample shows growing."""
+    if all(kind == "boolean" for name, kind in rows.kinds.items() if name in rows.columns):
+        return
+    if (sample := sample_of(rows)) is None:
+        return
     frame = lazy(rows.query(Frame(rows.shard.lazy(rows.sources))))
-    sample = lazy(rows.query(Frame(rows.shard.lazy(rows.sources).head(2 * _SAMPLE)))).collect(engine="streaming")
     classes = [(name,) for name in (n.LABEL, n.PREDICTED) if name in rows.columns]
 
     def growth(names: Sequence[str]) -> int:

@@ -8,7 +8,7 @@ import polars as pl
 from fourfold.counting.engine import Engine, ScanError
 from fourfold.counting.limits import check_ahead, check_limits
 from fourfold.counting.plan import BAD_COUNT, BAD_WEIGHT, Counted, Plan, Rows, where_of
-from fourfold.counting.polars_engine import POLARS_ERRORS, PolarsEngine
+from fourfold.counting.polars_engine import POLARS_ERRORS, PolarsEngine, is_bit_count
 from fourfold.counting.recipe import Part
 from fourfold.counting.tally import Tally, stacked, summed
 from fourfold.errors import FourfoldError, first_line
@@ -24,6 +24,7 @@ from fourfold.notes import note, progress
 # Under these sizes, importing Arrow and NumPy, or opening each file from Python, costs more than the kernel saves.
 KERNEL_LOG_BYTES = 4 << 20
 KERNEL_FILE_BYTES = 128 << 10
+KERNEL_FRAME_ROWS = 1 << 19
 
 
 def engine_of(log: Log) -> Engine:
@@ -33,14 +34,19 @@ def engine_of(log: Log) -> Engine:
 
             return DuckDBEngine(log)
         case "spark":
-            raise FourfoldError("The Spark engine is not available.")
+            from fourfold.counting.spark_engine import SparkEngine
+
+            return SparkEngine(log)
     return PolarsEngine(log)
 
 
 def suits_kernel(log: Log, shard: Shard) -> bool:
+    if log.settings.engine != "auto":
+        return False
+    if isinstance(shard.frame, pl.DataFrame):
+        return shard.frame.height >= KERNEL_FRAME_ROWS
     size = sum(file.size for file in shard.files)
-    is_large = size >= max(KERNEL_LOG_BYTES, KERNEL_FILE_BYTES * len(shard.files))
-    return log.settings.engine == "auto" and bool(shard.files) and is_large
+    return bool(shard.files) and size >= max(KERNEL_LOG_BYTES, KERNEL_FILE_BYTES * len(shard.files))
 
 
 def count(plan: Plan, by_part: Mapping[Part, Sequence[tuple[str, ...]]] | None = None) -> Tally:
@@ -76,12 +82,12 @@ def _count_shard(
     rows = plan.rows(shard, in_sql=engine.in_sql).only({name for table in tables for names in table for name in names})
     progress("Counting")
     counted = None
-    if suits_kernel(log, shard) and rows.lookup is None:
+    if suits_kernel(log, shard) and rows.lookup is None and not is_bit_count(rows, tables):
         from fourfold.counting.kernel import count_in_kernel
 
         counted = count_in_kernel(rows, tables, plan.recipe.key_names, log.settings.max_slices)
     if counted is None:
-        if shard.table is None and not (shard.files and sum(file.size for file in shard.files) < KERNEL_LOG_BYTES):
+        if log.settings.engine != "spark":  # Spark bounds what it collects, and its log is too large to look over.
             check_ahead(rows, list(dict.fromkeys(keys for _, keys in wanted)), log.settings.max_slices)
         counted = engine.count(rows, tables)
     return {name: _finished(plan, rows, table) for name, table in zip(wanted, counted, strict=True)}

@@ -1,4 +1,4 @@
-"""The default engine's fast path over Parquet. The Polars engine is its plain twin, and the tests hold them equal.
+"""The default engine's fast path. The Polars engine is its plain twin, and the tests hold them equal.
 
 What makes it fast: text stays as the file's dictionary codes, a row's codes are packed into one narrow integer, and
 counting is a `bincount`. Each core takes whole row groups and shares nothing with the others until the end.
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from fourfold.counting.kernel.box import Box
-from fourfold.counting.kernel.units import Reader, RowGroup
+from fourfold.counting.kernel.readers import Task, reader_of
 from fourfold.counting.kernel.workers import in_parallel
 from fourfold.counting.limits import check_limits
 from fourfold.counting.plan import Counted, Rows
@@ -18,20 +18,20 @@ from fourfold.counting.plan import Counted, Rows
 def count_in_kernel(
     rows: Rows, tables: Sequence[Counted], keys: Sequence[str], max_slices: int
 ) -> list[pl.DataFrame] | None:
-    """The tables, or None where the row groups are too small to repay a call from Python each, or hold no rows."""
-    reader = Reader(rows)
-    if not reader.has_large_groups():
+    """The tables, or None where the kernel would be slower than Polars, or no row passes."""
+    reader = reader_of(rows)
+    if not reader.is_worthwhile():
         return None
 
     def start() -> list[Box]:
         return [Box(table, lambda counts: check_limits(counts, keys, max_slices)) for table in tables]
 
-    def add(boxes: list[Box], group: RowGroup) -> None:
-        for unit in reader.units(group):
+    def add(boxes: list[Box], task: Task) -> None:
+        for unit in task():
             for box in boxes:
                 box.add(unit)
 
-    first, *others = in_parallel(reader.row_groups(), start, add, "Counting", reader.share_done)
+    first, *others = in_parallel(reader.tasks(), start, add, "Counting", lambda: reader.share_done)
     for boxes in others:
         for box, other in zip(first, boxes, strict=True):
             box.absorb(other)

@@ -10,6 +10,8 @@ import numpy.typing as npt
 import polars as pl
 import pyarrow as pa
 
+from fourfold.counting.kernel.views import codes_by_view
+
 Array: TypeAlias = npt.NDArray[Any]
 
 # Rows are packed and counted in stretches that stay in a core's own cache.
@@ -45,7 +47,7 @@ class Coded(NamedTuple):
         return self.values.gather(self.places())
 
 
-def series_of(array: pa.Array) -> pl.Series:
+def series_of(array: pa.Array | pl.Series) -> pl.Series:
     values = pl.Series(array)
     is_zoned = isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone
     return values.dt.convert_time_zone("UTC") if is_zoned else values
@@ -56,8 +58,10 @@ def _bits(array: pa.Array, buffer: int) -> Array:
     return np.unpackbits(packed[array.offset // 8 :], bitorder="little")[array.offset % 8 :][: len(array)]
 
 
-def is_coded(array: pa.Array) -> bool:
+def is_coded(array: pa.Array | pl.Series) -> bool:
     """Whether an array's values are few, and at hand without looking at its rows."""
+    if isinstance(array, pl.Series):
+        return array.dtype == pl.Boolean or isinstance(array.dtype, pl.Enum | pl.Categorical)
     return bool(pa.types.is_dictionary(array.type) or pa.types.is_boolean(array.type))
 
 
@@ -78,19 +82,34 @@ def from_arrow(array: pa.Array) -> Coded:
     codes = np.frombuffer(indices.buffers()[1], indices.type.to_pandas_dtype(), indices.offset + len(indices))[
         indices.offset :
     ]
-    if not indices.null_count:
-        return Coded(codes, values)
+    return _with_nulls(codes, values, _bits(indices, 0)) if indices.null_count else Coded(codes, values)
+
+
+def _with_nulls(codes: Array, values: pl.Series, is_valid: Array) -> Coded:
+    """Null becomes code 0, whatever code its rows held."""
     codes = np.add(codes, 1, dtype=np.min_scalar_type(len(values)), casting="unsafe")
-    codes *= _bits(indices, 0)
+    codes *= is_valid
     return Coded(codes, pl.concat([values.clear(1), values], rechunk=True))
 
 
 def from_series(values: pl.Series) -> Coded:
     """Integers and dates that lie close together are their own codes."""
+    if len(values) == 1:
+        return Coded(None, values.cast(pl.String) if is_coded(values) and values.dtype != pl.Boolean else values)
+    if isinstance(values.dtype, pl.Enum | pl.Categorical):
+        numbers = from_series(values.to_physical())
+        return numbers._replace(values=numbers.values.cat.to(values.dtype).cast(pl.String))
     if values.dtype == pl.Boolean:
         return from_arrow(values.to_arrow())
     if len(values) == values.null_count():
         return Coded(None, values.head(1))
+    if values.dtype == pl.String and (found := codes_by_view(values.fill_null("") if values.has_nulls() else values)):
+        codes, distinct = found[0], values.gather(found[1]).fill_null("")
+        return (
+            _with_nulls(codes, distinct, values.is_not_null().to_numpy())
+            if values.has_nulls()
+            else Coded(codes, distinct)
+        )
     if not (values.dtype.is_integer() or values.dtype == pl.Date):
         return Coded(None, values)
     numbers = values.to_physical()

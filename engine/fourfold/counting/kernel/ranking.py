@@ -15,7 +15,8 @@ import polars as pl
 
 from fourfold.counting.engine import FromSteps
 from fourfold.counting.kernel.coded import Array, Coded, Combinations, from_arrow, passing
-from fourfold.counting.kernel.units import UNIT_ROWS, Reader, RowGroup, Unit
+from fourfold.counting.kernel.readers import Task, reader_of
+from fourfold.counting.kernel.units import UNIT_ROWS, Unit
 from fourfold.counting.kernel.vocabulary import Vocabulary
 from fourfold.counting.kernel.workers import in_parallel
 from fourfold.counting.plan import Rows
@@ -201,19 +202,21 @@ def rank_in_kernel(
     shards: Sequence[Rows], keys: Sequence[str], from_steps: FromSteps, every_score: bool, rows: int, memory: int
 ) -> pl.DataFrame | None:
     """None where no row has both a label and a score."""
-    slices, readers = _Slices(keys), [Reader(shard) for shard in shards]
+    slices, readers = _Slices(keys), [reader_of(shard) for shard in shards]
 
-    def row_groups() -> Iterator[tuple[Reader, RowGroup]]:
-        return ((reader, group) for reader in readers for group in reader.row_groups())
+    def tasks() -> Iterator[Task]:
+        return (task for reader in readers for task in reader.tasks())
 
     def read(wanted: range) -> list[_Run]:
-        def add(runs: list[_Run], task: tuple[Reader, RowGroup]) -> None:
-            runs.extend(_run(unit, slices, wanted, sizes_only=False) for unit in task[0].units(task[1]))
+        def add(runs: list[_Run], task: Task) -> None:
+            runs.extend(_run(unit, slices, wanted, sizes_only=False) for unit in task())
 
-        return [run for runs in in_parallel(row_groups(), list, add, "Ranking", readers[-1].share_done) for run in runs]
+        return [
+            run for runs in in_parallel(tasks(), list, add, "Ranking", lambda: readers[-1].share_done) for run in runs
+        ]
 
-    def count(sizes: list[Array], task: tuple[Reader, RowGroup]) -> None:
-        runs = [_run(unit, slices, everything, sizes_only=True) for unit in task[0].units(task[1])]
+    def count(sizes: list[Array], task: Task) -> None:
+        runs = [_run(unit, slices, everything, sizes_only=True) for unit in task()]
         more = _sizes(runs, slices)
         more[: len(sizes[0])] += sizes[0]
         sizes[0] = more
@@ -236,7 +239,7 @@ def rank_in_kernel(
     row_bytes = (4 if all(shard.kinds[n.SCORE] == "float32" for shard in shards) else 8) + 8 * amounts
     passes = [everything]
     if rows > (most := memory // 2 // row_bytes):
-        counted = [sizes[0] for sizes in in_parallel(row_groups(), lambda: [np.zeros(0, np.int64)], count, "Ranking")]
+        counted = [sizes[0] for sizes in in_parallel(tasks(), lambda: [np.zeros(0, np.int64)], count, "Ranking")]
         passes = _ranges(sum(np.pad(sizes, (0, max(map(len, counted)) - len(sizes))) for sizes in counted), most)
     if not (frames := [frame for wanted in passes for frame in ranked(wanted)]):
         return None

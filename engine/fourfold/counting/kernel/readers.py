@@ -1,0 +1,148 @@
+"""Reading a shard in units: a row group of a file, or a stretch of a frame."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fourfold.counting.engine import ScanError
+from fourfold.counting.kernel.statistics import Range, compared_column
+from fourfold.counting.kernel.units import UNIT_ROWS, Unit
+from fourfold.counting.plan import Rows
+from fourfold.errors import first_line
+from fourfold.logs.files import LogFile
+from fourfold.logs.shards import Column
+
+SMALLEST_GROUP = 1 << 13
+_FRAME_ROWS = 1 << 17
+
+# One worker's next piece of reading.
+Task = Callable[[], Iterator[Unit]]
+
+
+class FrameReader:
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self._frame = rows, rows.shard.lazy(rows.sources).collect(engine="in-memory")
+        self.share_done = 0.0
+
+    def is_worthwhile(self) -> bool:
+        return True
+
+    def tasks(self) -> Iterator[Task]:
+        for first in range(0, self._frame.height, _FRAME_ROWS):
+            self.share_done = first / self._frame.height
+            yield partial(self._units, self._frame.slice(first, _FRAME_ROWS))
+
+    def _units(self, frame: pl.DataFrame) -> Iterator[Unit]:
+        yield Unit(self._rows, frame.height, {name: frame.get_column(name).rechunk() for name in self._rows.sources})
+
+
+class _RowGroup(NamedTuple):
+    file: int
+    metadata: pq.FileMetaData
+    leaves: list[str]
+    place: int
+
+
+class FileReader:
+    def __init__(self, rows: Rows) -> None:
+        rows.shard.fetch(rows.sources)
+        self._rows, self._files = rows, rows.shard.files
+        self.share_done = 0.0
+        columns = {name: rows.shard.columns[name] for name in rows.sources}
+        self._stored = {name: column for name, column in columns.items() if column.path}
+        self._paths = {name: ".".join(column.path) for name, column in self._stored.items()}
+        self._partitions = {name: rows.shard.partition_values(name) for name in columns if name not in self._stored}
+        conditions = rows.where.conjuncts() if rows.where else []
+        self._comparisons = [(name, part) for part in conditions if (name := compared_column(part)) in self._stored]
+        formulas = [*rows.columns.values(), *conditions]
+        self._uses = {name: [formula for formula in formulas if name in formula.columns()] for name in self._stored}
+
+    def is_worthwhile(self) -> bool:
+        """Whether the row groups are large enough to repay a call from Python each."""
+        metadata = _open(max(self._files, key=lambda file: file.size)).metadata
+        return bool(metadata.num_rows >= SMALLEST_GROUP * metadata.num_row_groups)
+
+    def tasks(self) -> Iterator[Task]:
+        for number, file in enumerate(self._files):
+            metadata = _open(file).metadata
+            leaves = [metadata.schema.column(index).path for index in range(metadata.num_columns)]
+            for index in range(metadata.num_row_groups):
+                self.share_done = (number + index / metadata.num_row_groups) / len(self._files)
+                yield partial(self._units, _RowGroup(number, metadata, leaves, index))
+
+    def _units(self, group: _RowGroup) -> Iterator[Unit]:
+        metadata, paths = group.metadata.row_group(group.place), self._paths
+        chunks = {name: metadata.column(group.leaves.index(path)) for name, path in paths.items()}
+        # A struct's field and a column of the same dotted name cannot be told apart by their statistics' paths.
+        ranges = {
+            name: known
+            for name, column in self._stored.items()
+            if group.leaves.count(paths[name]) == 1 and (known := Range.of(chunks[name], column))
+        }
+        if not metadata.num_rows or any(name in ranges and ranges[name].rules_out(c) for name, c in self._comparisons):
+            return
+        constants = {name: pl.Series([own[group.file]], dtype=pl.String) for name, own in self._partitions.items()}
+        for name, known in ranges.items():
+            if (constant := known.constant(name, self._uses[name])) is not None:
+                constants[name] = constant
+        read = [name for name in self._stored if name not in constants]
+        # Plain text takes over four bytes a row. Arrow would hash all of that to make a dictionary of it.
+        dictionaries = [
+            paths[name]
+            for name in read
+            if chunks[name].physical_type == "BYTE_ARRAY"
+            and chunks[name].total_uncompressed_size < 4 * metadata.num_rows
+        ]
+        sizes = 0
+        for batch in self._batches(group, [paths[name] for name in read], dictionaries):
+            arrays = {name: _array(batch, self._stored[name]) for name in read}
+            sizes += batch.num_rows
+            if batch.num_rows:
+                yield Unit(self._rows, batch.num_rows, arrays | constants)
+        if sizes != metadata.num_rows:
+            raise ScanError("a row group holds fewer rows than its footer says")
+
+    def _batches(self, group: _RowGroup, paths: list[str], dictionaries: list[str]) -> Iterator[pa.RecordBatch]:
+        rows = group.metadata.row_group(group.place).num_rows
+        if not paths:
+            yield from (pa.record_batch({"": pa.nulls(min(UNIT_ROWS, rows - at))}) for at in range(0, rows, UNIT_ROWS))
+            return
+        try:
+            with _open(self._files[group.file], group.metadata, dictionaries) as file:
+                if rows <= UNIT_ROWS:
+                    yield from file.read_row_group(group.place, paths, use_threads=False).to_batches()
+                else:
+                    yield from file.iter_batches(UNIT_ROWS, [group.place], paths, use_threads=False)
+        except OSError as error:
+            raise ScanError(first_line(error)) from error
+
+
+def _open(
+    file: LogFile, metadata: pq.FileMetaData | None = None, dictionaries: list[str] | None = None
+) -> pq.ParquetFile:
+    try:
+        return pq.ParquetFile(
+            file.open(),
+            metadata=metadata,
+            read_dictionary=dictionaries,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",
+        )
+    except pa.ArrowException as error:
+        raise ScanError(first_line(error)) from error
+
+
+def _array(batch: pa.RecordBatch, column: Column) -> pa.Array:
+    array = batch.column(column.path[0])
+    for name in column.path[1:]:
+        array = array.flatten()[array.type.get_field_index(name)]
+    # Arrow drops the zone of an INT96 timestamp.
+    return array.view(pa.timestamp(array.type.unit, "UTC")) if column.kind == "instant" else array
+
+
+def reader_of(rows: Rows) -> FileReader | FrameReader:
+    return FileReader(rows) if rows.shard.frame is None else FrameReader(rows)
