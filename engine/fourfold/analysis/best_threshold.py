@@ -7,7 +7,7 @@ from typing import Unpack
 import polars as pl
 
 from fourfold.analysis.conditions import Condition, Quantity, parse_condition, quantity
-from fourfold.analysis.curves import as_threshold, at_every_score, count_measures, slice_sizes
+from fourfold.analysis.cuts import at_every_score, count_measures, cut_columns, slice_sizes
 from fourfold.analysis.results import SIZE, finished, note_left_out
 from fourfold.analysis.sources import holds_only_counts, settings_for, tallied
 from fourfold.counting.recipe import Needs
@@ -65,7 +65,8 @@ def threshold(
     aimed = tuple(each.metric.name for each in goal.quantities if each.metric)
     if settings.ci is None and any(each.needs_interval for each in goal.quantities):
         settings = replace(settings, ci=0.95)
-    shown = count_measures(replace(settings, metrics=(*(settings.metrics or DEFAULT_METRICS), *aimed)), (), "threshold")
+    asked = settings.metrics or DEFAULT_METRICS
+    shown = count_measures(replace(settings, metrics=(*asked, *aimed)), (), "threshold")
     searched = Measures(
         tuple(metric for metric in shown.metrics if metric.name in aimed),
         shown.z if any(each.needs_interval for each in goal.quantities) else None,
@@ -78,12 +79,15 @@ def threshold(
             counts, lambda steps, ids: _best(cells_at_steps(steps, ids, weighted=weighted), ids, goal, searched)
         )
         query = slice_sizes(counts).join(with_count_metrics(best, shown), counts.ids)
-        names = [*n.CELLS, *(name for metric in shown.metrics for name in shown.columns(metric))]
-        columns = {"threshold": as_threshold(query)} | {name: column(name) for name in names}
+        columns = cut_columns(query, shown)
         columns |= ({"cost": 0 - column(_GAIN)} if goal.costs else {}) | {"reason": _reason(goal)}
-        result = collect(finished(query, counts.tally.recipe.keys, counts.groupings, settings, columns))
+        result = counts.marked(collect(finished(query, counts.tally.recipe.keys, counts.groupings, settings, columns)))
     if goal.costs and (idle := (result["cost"] > goal.costs[1] * (result["tp"] + result["fn"])).sum()):
         note(f"In {plural(int(idle), 'slice')}, flagging nothing at all would cost less than any threshold.")
+    if goal.quantity and goal.quantity.metric and goal.quantity.metric.best == "low":
+        note(
+            f"{goal.quantity.metric.name} is best when low, so its maximum is the worst cut. Cap it with --subject-to."
+        )
     if binned:
         note("The scores are binned, so each threshold is the best on the grid.")
     note("Figures tuned on these same rows are optimistic. Check the thresholds on fresh rows, with --threshold-table.")

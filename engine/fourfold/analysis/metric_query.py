@@ -14,7 +14,7 @@ from fourfold.formulas.multiclass import multiclass_metrics
 from fourfold.formulas.probability import probability_metrics, top_metrics
 from fourfold.formulas.query import Query, union
 from fourfold.formulas.ranking import SUPPORT, ranking_metrics, steps_of
-from fourfold.formulas.tree import column, literal, null, when
+from fourfold.formulas.tree import Formula, column, literal, null, when
 from fourfold.logs.labels import Sides
 from fourfold.settings import Settings
 
@@ -70,6 +70,8 @@ def metric_query(parts: Parts, recipe: Recipe, measures: Measures, sides: Sides 
         query = with_count_metrics(cell_sums(cells, ids), measures)
     if measures.of("ranking", "probability", "top"):
         scored = column(n.SCORED) if n.SCORED in cells.names else column(n.PREDICTED).is_not_null()
+        if sides is None and not recipe.classes:  # A confidence says nothing without its predicted class.
+            scored &= column(n.PREDICTED).is_not_null()
         query = query.join(cells.group(ids, {"n_scored": column(n.ROWS).sum(labelled & scored).cast("integer")}), ids)
     if measures.of("ranking"):
         if sides is None:
@@ -87,10 +89,12 @@ def metric_query(parts: Parts, recipe: Recipe, measures: Measures, sides: Sides 
 
 
 def judged_bands(parts: Parts, *, many: bool) -> Query:
-    """The calibration bins with ACTUAL. Over many classes a score is the confidence that the prediction is right."""
-    return (
-        parts.sliced("bands").add({n.ACTUAL: column(n.LABEL).eq(column(n.PREDICTED))}) if many else parts.sided("bands")
-    )
+    """The calibration bins with ACTUAL. Over many classes a score is the confidence that its class is the right one."""
+    if not many:
+        return parts.sided("bands")
+    bands = parts.sliced("bands")
+    is_right = column(n.RANK).eq(1) if n.RANK in bands.names else column(n.LABEL).eq(column(n.PREDICTED))
+    return bands.add({n.ACTUAL: is_right})
 
 
 def _ranking(score: str, sides: Sides, measures: Measures) -> Ranking:
@@ -107,7 +111,8 @@ def _ranked_classes(parts: Parts, recipe: Recipe, measures: Measures) -> Query:
     if measures.average == "none":
         return union(ranked)
     share = column(SUPPORT) if measures.average == "weighted" else literal(1.0).cast("float64")
-    means, ends = {}, {}
+    means: dict[str, Formula] = {}
+    ends: dict[str, Formula] = {}
     for metric in measures.of("ranking"):
         value = column(metric.name)
         means[metric.name] = (share * value).sum() / when(value.is_not_null(), share).sum()

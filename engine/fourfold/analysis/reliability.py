@@ -56,4 +56,6 @@ def calibration_table(counts: Tallied) -> pl.DataFrame:
         cells = cell_sums(judged.add({n.FLAGGED: literal(True)}), [*ids, n.BAND])
         query = query.join(with_count_metrics(cells, measures), [*ids, n.BAND])
         columns |= {f"observed_rate_{end}": column(f"precision_{end}") for end in ("low", "high")}
-    return collect(finished(query, tally.recipe.keys, counts.groupings, counts.settings, columns, ["score_low"]))
+    return counts.marked(
+        collect(finished(query, tally.recipe.keys, counts.groupings, counts.settings, columns, ["score_low"]))
+    )

@@ -80,3 +80,9 @@ class Binning:
             reached = self._table["rounded"].search_sorted(rounded, side="right")
             counted = pl.select(pl.when(counted.is_not_null()).then(reached)).to_series()
         return pl.concat([pl.Series([-math.inf]), self._table["edge"]]).gather(counted.cast(pl.UInt32))
+
+
+@cache
+def grid_binning(digits: int, *, is_float32: bool) -> Binning:
+    """The grid for one float type. It is kept, since every shard and every table of a scan asks for it."""
+    return Binning(grid_edges(digits), is_float32, digits)

@@ -6,25 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from fourfold.counting.grid import Binning, grid_edges
+from fourfold.counting.grid import Binning, grid_binning
 from fourfold.counting.recipe import Needs, Part, Recipe, recipe_of
 from fourfold.counting.thresholds import THRESHOLD, Lookup, ThresholdTable, read_threshold_table
 from fourfold.formulas import names as n
-from fourfold.formulas.probability import band, surprise
+from fourfold.formulas.class_scores import ClassScores
+from fourfold.formulas.probability import band, score_terms
 from fourfold.formulas.query import Query
 from fourfold.formulas.to_polars import table
-from fourfold.formulas.tree import (
-    Formula,
-    Kind,
-    all_of,
-    call,
-    case,
-    column,
-    float_literal,
-    greatest,
-    sum_of,
-    when,
-)
+from fourfold.formulas.tree import Formula, Kind, all_of, call, column, float_literal, when
 from fourfold.logs.labels import class_text
 from fourfold.logs.log import Log
 from fourfold.logs.scope import Scope, Typed
@@ -98,8 +88,9 @@ class Plan:
         if recipe.bands:
             binary = (n.SCORE_SQUARES, n.LOSS_IF_POSITIVE, n.LOSS_IF_NEGATIVE)
             losses = ((n.CLASS_LOSS, n.CLASS_ERROR) if recipe.classes else binary) if needs.losses else ()
-            predicted = [n.PREDICTED] * (recipe.decider in ("prediction", "classes"))
-            parts["bands"] = Counted((n.LABEL, *predicted, n.BAND), (*amounts, n.SCORE_SUM, *losses))
+            # Over many classes, this tells whether the class that the score speaks for was the right one.
+            answer = [n.RANK] if recipe.classes else [n.PREDICTED] * (recipe.decider == "prediction")
+            parts["bands"] = Counted((n.LABEL, *answer, n.BAND), (*amounts, n.SCORE_SUM, *losses))
         if needs.top and recipe.classes:
             parts["top"] = Counted((n.LABEL, n.RANK), amounts)
         return parts
@@ -110,10 +101,9 @@ class Plan:
         return read_threshold_table(self.log, self.recipe.keys) if wanted else None
 
     def binning(self, kind: Stored) -> Binning:
-        digits = 0 if self.needs.thresholds else self.recipe.digits
-        return Binning(
-            grid_edges(digits) if digits else tuple(sorted(self.needs.thresholds)), kind == "float32", digits
-        )
+        if self.needs.thresholds:
+            return Binning(tuple(sorted(self.needs.thresholds)), kind == "float32")
+        return grid_binning(self.recipe.digits, is_float32=kind == "float32")
 
     def rows(self, shard: Shard, *, in_sql: bool = False, exact_score: str | None = None) -> Rows:
         """With `exact_score`, SCORE is that score itself, for ranking, and the other parts are left out."""
@@ -148,9 +138,7 @@ class Plan:
         if recipe.prediction is not None:
             return {n.PREDICTED: _class(scope, recipe.prediction, "--prediction")}
         if recipe.classes:
-            values, highest = _class_scores(scores)
-            winners = ((value.eq(highest), name) for value, name in zip(values, recipe.classes, strict=True))
-            return {n.PREDICTED: Typed(case(*winners), "text")}
+            return {n.PREDICTED: Typed(_class_scores(recipe, scores).predicted, "text")}
         score, settings = scores[0], self.log.settings
         if recipe.decider == "threshold":
             strays = ~passes(score, 0.0) | (score.formula > 1)
@@ -161,28 +149,11 @@ class Plan:
 
     def _probabilities(self, label: Typed, scores: Sequence[Typed]) -> tuple[dict[str, Formula], dict[str, Formula]]:
         """The dimensions and the unweighted terms behind the probability metrics and top-k accuracy."""
-        bins, classes = self.recipe.bands or 1, self.recipe.classes
-        if not classes:
-            score = scores[0]
-            banded = _by_width(score, lambda kind: band(score.formula, kind, bins))
-            p = when((score.formula >= 0) & (score.formula <= 1), score.formula.cast("float64"), 0.0)
-            terms = {n.SCORE_SQUARES: p.squared(), n.LOSS_IF_POSITIVE: surprise(p), n.LOSS_IF_NEGATIVE: surprise(1 - p)}
-            return {n.BAND: banded}, {n.SCORE_SUM: p} | terms
-        values, highest = _class_scores(scores)
-        text = class_text(label.formula, label.kind)
-        own = case(*((text.eq(name), value) for name, value in zip(classes, values, strict=True)))
-        place = case(*((text.eq(name), index) for index, name in enumerate(classes)))
-        # As for the predicted class, a tie goes to the class that is named first.
-        ahead = (when((value > own) | (value.eq(own) & (place > index)), 1, 0) for index, value in enumerate(values))
-        inside = all_of((value >= 0) & (value <= 1) for value in values)
-        kind: Kind = "float32" if all(score.kind == "float32" for score in scores) else "float64"
-        dimensions = {
-            n.RANK: when(highest.is_not_null() & own.is_not_null(), 1 + sum_of(ahead)).cast("integer"),
-            n.BAND: case((inside, band(highest, kind, bins)), (highest.is_not_null(), n.OUTSIDE)).cast("integer"),
-        }
-        error = 1 - 2 * own + sum_of(value.squared() for value in values)
-        terms = {n.SCORE_SUM: highest, n.CLASS_LOSS: surprise(own), n.CLASS_ERROR: error}
-        return dimensions, {name: when(inside, term).otherwise(0.0) for name, term in terms.items()}
+        bins, score = self.recipe.bands or 1, scores[0]
+        if not self.recipe.classes:
+            return {n.BAND: _by_width(score, lambda kind: band(score.formula, kind, bins))}, score_terms(score.formula)
+        each, text = _class_scores(self.recipe, scores), class_text(label.formula, label.kind)
+        return each.dimensions(text, bins), each.terms(text)
 
     def spelled(self, rows: Rows) -> dict[str, Formula]:
         """What turns counted values into a tally's: bins get their names, and classes become text."""
@@ -225,10 +196,9 @@ def _class(scope: Scope, text: str, option: str) -> Typed:
     return scope.class_value(scope.value(text, option))
 
 
-def _class_scores(scores: Sequence[Typed]) -> tuple[list[Formula], Formula]:
-    """The scores, and the highest of them where none is missing."""
-    values = [score.formula.cast("float64") for score in scores]
-    return values, when(_scored(scores), greatest(*values))
+def _class_scores(recipe: Recipe, scores: Sequence[Typed]) -> ClassScores:
+    kind: Kind = "float32" if all(score.kind == "float32" for score in scores) else "float64"
+    return ClassScores(recipe.classes, [score.formula.cast("float64") for score in scores], kind)
 
 
 def _scored(scores: Sequence[Typed]) -> Formula:

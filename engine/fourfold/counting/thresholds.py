@@ -41,7 +41,7 @@ class ThresholdTable:
             typed, name = key.bound(scope), f"ff_key_{index}"
             if key.edges:
                 typed = Typed(key.named_bins(typed.formula), "text")
-            kind: Kind = typed.kind if typed.kind in DTYPES else "text"  # type: ignore[assignment]
+            kind: Kind = typed.kind if typed.kind in DTYPES else "text"
             on[name] = typed.formula.cast(kind)
             values.append(_as(self.rows.to_series(index), kind, key.name).alias(name))
         table = pl.DataFrame([*values, self.rows[THRESHOLD]])
@@ -55,6 +55,8 @@ class ThresholdTable:
 
 def _as(values: pl.Series, kind: Kind, name: str) -> pl.Series:
     try:
+        if values.dtype.is_float() and kind == "integer" and (values != values.floor()).any():
+            raise FourfoldError(f"The key {name!r} of {_OPTION} holds fractions, where the log's holds whole numbers.")
         if values.dtype != pl.String:
             return values.cast(DTYPES[kind])
         if kind == "boolean":
@@ -70,7 +72,14 @@ def _as(values: pl.Series, kind: Kind, name: str) -> pl.Series:
         ) from None
 
 
-def _key(name: str, keys: Sequence[Key], log: Log) -> Key:
+def _edges(bins: pl.Series) -> tuple[float, ...]:
+    """The edges that bins such as `[18, 40)` name. Those that they leave out part only rows that have no threshold."""
+    ends = bins.cast(pl.String).str.extract_groups(r"^\[(.+), (.+)\)$").struct.unnest()
+    edges = pl.concat(ends.get_columns()).cast(pl.Float64, strict=False)
+    return tuple(edges.filter(edges.is_finite()).unique().sort())
+
+
+def _key(name: str, values: pl.Series, keys: Sequence[Key], log: Log) -> Key:
     source, _, period = name.rpartition("_")
     if known := next((key for key in keys if key.name == name), None):
         return known
@@ -78,6 +87,8 @@ def _key(name: str, keys: Sequence[Key], log: Log) -> Key:
         return Key(name, name)
     if period in PERIODS and log.has(source):
         return Key(name, source, period=period)
+    if period == "bin" and log.has(source) and (edges := _edges(values)):
+        return Key(name, source, edges=edges)
     raise FourfoldError(f"{_OPTION} has the key {name!r}, which the log lacks. If it is computed, give it in --by too.")
 
 
@@ -102,4 +113,4 @@ def read_threshold_table(log: Log, keys: Sequence[Key]) -> ThresholdTable:
         note(f"{_OPTION} holds several groupings; the thresholds are those of its finest.")
     if rows.is_empty():
         raise FourfoldError(f"{_OPTION} has no row that gives a threshold for all of its keys ({listing(names)}).")
-    return ThresholdTable(tuple(_key(name, keys, log) for name in names), rows)
+    return ThresholdTable(tuple(_key(name, rows.to_series(k), keys, log) for k, name in enumerate(names)), rows)

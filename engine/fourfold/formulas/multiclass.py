@@ -1,19 +1,20 @@
 """Count metrics for many classes: each class against the rest, then an average.
 
-Every averaged metric is a formula of sums over the classes. Its interval moves each cell of the K x K matrix, and
-follows the move into those sums.
+Every averaged metric is a formula of sums over the classes. For its interval, `matrix_moves` follows each cell of the
+K x K matrix into those sums.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 
 from fourfold.formulas.binary import SQUARED, accounts, weight_of, with_count_metrics, with_zero_division
-from fourfold.formulas.catalogue import CATALOGUE
-from fourfold.formulas.intervals import Cell, around, down, rise, wilson
+from fourfold.formulas.catalogue import CATALOGUE, balanced_accuracy
+from fourfold.formulas.intervals import around, wilson
+from fourfold.formulas.matrix_moves import spreads
 from fourfold.formulas.metric import Cells, Measures, Metric
-from fourfold.formulas.names import CELLS, CLASS, LABEL, PREDICTED, ROWS, SQUARES, WEIGHT
+from fourfold.formulas.names import CELLS, CLASS, LABEL, PREDICTED, SQUARES, WEIGHT
 from fourfold.formulas.query import Query, union
-from fourfold.formulas.tree import Formula, column, greatest, least, literal, null, sqrt, when
+from fourfold.formulas.tree import Formula, Kind, column, greatest, least, literal, when
 
 _CELLS = Cells.named()
 _ZERO = literal(0.0).cast("float64")
@@ -30,7 +31,7 @@ def multiclass_metrics(tallied: Query, ids: Sequence[str], measures: Measures) -
         result = with_count_metrics(classes, measures)
     else:
         result = _averaged(matrix, classes, ids, measures)
-    kind = "float64" if WEIGHT in tallied.names else "integer"
+    kind: Kind = "float64" if WEIGHT in tallied.names else "integer"
     return accounted.join(result, ids).add({name: column(name).otherwise(0.0).cast(kind) for name in CELLS})
 
 
@@ -59,13 +60,25 @@ def _over_classes(metric: Metric, measures: Measures) -> Formula:
         return metric.many_classes(c)
     if measures.average == "micro":
         return metric.formula(Cells(*(cell.sum() for cell in c)))
-    share = c.positives if measures.average == "weighted" else when(c.total >= 0, 1.0).cast("float64")
+    share = c.positives if measures.average == "weighted" else when(c.total > 0, 1.0, 0.0).cast("float64")
     value = metric.formula(c)
     stand_in = metric.worst if measures.zero_division is None else float(measures.zero_division)
     if math.isfinite(stand_in):
         return (share * value.otherwise(stand_in)).sum() / share.sum()
     undefined = when(value.is_null(), share, 0.0).sum()
     return when(undefined.eq(0), (share * value.otherwise(0.0)).sum() / share.sum())
+
+
+def is_class_mean(metric: Metric, measures: Measures) -> bool:
+    """Whether a metric is a mean of each class's own value, which is biased where classes are small."""
+    if metric.many_classes is not None:
+        return metric.formula is balanced_accuracy and measures.average not in (None, "none")
+    return metric.family == "count" and measures.average in ("macro", "weighted")
+
+
+def _follows_accuracy(metric: Metric, measures: Measures) -> bool:
+    is_summed = measures.average == "micro" and metric.many_classes is None
+    return is_summed or metric.formula is CATALOGUE["accuracy"].formula
 
 
 def _averaged(matrix: Query, classes: Query, ids: Sequence[str], measures: Measures) -> Query:
@@ -84,9 +97,11 @@ def _averaged(matrix: Query, classes: Query, ids: Sequence[str], measures: Measu
     query: Query = classes.group(ids, sums).titled("class_totals")
     made = dict(values)
     if z is not None:
-        spreads = _spreads(matrix, classes, ids, terms, values | {_ACCURACY: accuracy}, z)
-        query = query.join(spreads, ids)
         weighted = SQUARES in matrix.names
+        moving = {metric.name: values[metric.name] for metric in metrics if not _follows_accuracy(metric, measures)}
+        moving |= {_ACCURACY: accuracy} if weighted else {}
+        means = [metric.name for metric in metrics if is_class_mean(metric, measures)]
+        query = query.join(spreads(matrix, classes, ids, terms, moving, means, z), ids) if moving else query
         ends = around(accuracy, _ACCURACY, (0.0, 1.0)) if weighted else wilson(_CELLS.tp, _CELLS.positives, z)
         for metric in metrics:
             made[f"{metric.name}_low"], made[f"{metric.name}_high"] = _interval(metric, measures, values, ends)
@@ -99,7 +114,7 @@ def _interval(
     if metric.formula is CATALOGUE["accuracy"].formula:
         return accuracy
     value = values[metric.name]
-    if measures.average != "micro" or metric.many_classes is not None:
+    if not _follows_accuracy(metric, measures):
         return around(value, metric.name, metric.range)
     # Summed cells depend on accuracy alone, so the ends of its interval give theirs.
     c, ends = _CELLS, []
@@ -108,80 +123,3 @@ def _interval(
         ends.append(metric.formula(Cells(right, wrong, greatest(c.total - right - 2 * wrong, 0.0), wrong)))
     defined = value.is_not_null() & ends[0].is_not_null() & ends[1].is_not_null()
     return when(defined, least(*ends, value)), when(defined, greatest(*ends, value))
-
-
-def _moves(matrix: Query, classes: Query, ids: Sequence[str], z: float) -> Query:
-    """How far each cell of the matrix moves up and down, and the factor by which the move's effect counts.
-
-    A label's errors move as one pool, since the skew of many small cells would otherwise add up. A class with no
-    hits, no misses or no false alarms gets an empty cell of that kind, whose other class is null.
-    """
-    weighted = SQUARES in matrix.names
-    weight, squares, c = column(WEIGHT), column(SQUARES), _CELLS
-    amounts = {WEIGHT: weight_of(matrix), SQUARES: squares if weighted else column(ROWS).cast("float64")}
-    parts: list[Query] = [matrix.where(weight_of(matrix) > 0).select([*ids, LABEL, PREDICTED], amounts)]
-    this, other = column(CLASS), null("text")
-    for cell, label, predicted in ((c.tp, this, this), (c.fn, this, other), (c.fp, other, this)):
-        empty = {LABEL: label, PREDICTED: predicted, WEIGHT: _ZERO, SQUARES: _ZERO}
-        parts.append(classes.where(cell.eq(0)).select(ids, empty))
-    cells = union(parts).titled("matrix").add({"ff_right": _RIGHT.otherwise(False)})
-    label, pool = [*ids, LABEL], [*ids, LABEL, "ff_right"]
-    unit = (squares.total(label) / weight.total(label)).otherwise(squares.total(ids) / weight.total(ids), 1.0)
-    pooled = Cell(column("ff_pool_weight"), column("ff_pool_squares"), column("ff_unit"))
-    totals = (weight.total(pool), squares.total(pool), unit)
-    cells = cells.add({part.value: total for part, total in zip(pooled, totals, strict=True)}).titled("pools")
-    share, upper = (weight / pooled.weight).otherwise(1.0), pooled.upper(z)
-    moves = {
-        "ff_up": (upper - pooled.weight) * share,
-        "ff_dn": (pooled.lower(upper) - pooled.weight) * share,
-        "ff_factor": (sqrt(squares / pooled.squares) / share).otherwise(1.0),
-    }
-    return cells.select([*ids, LABEL, PREDICTED, "ff_right"], moves).titled("moves")
-
-
-def _spreads(
-    matrix: Query,
-    classes: Query,
-    ids: Sequence[str],
-    terms: Mapping[str, Formula],
-    values: Mapping[str, Formula],
-    z: float,
-) -> Query:
-    def at(term: Formula, cells: Cells) -> Formula:
-        by_name = dict(zip(CELLS, cells, strict=True))
-        return term.substituted(lambda part: by_name[part.value] if part.op == "column" else None)
-
-    def slope(term: Formula, c: Cells) -> Formula:
-        """A move is a true negative of every class but its own two, whose terms follow it along their slopes."""
-        step = c.total * 1e-6
-        return ((at(term, c._replace(tn=c.tn + step)) - at(term, c)) / step) if "tn" in term.columns() else _ZERO
-
-    totals = {name: term.sum() for name, term in terms.items()}
-    slopes = {f"{name}_slope": slope(term, _CELLS).sum() for name, term in terms.items()}
-    query: Query = _moves(matrix, classes, ids, z).join(classes.group(ids, totals | slopes), ids)
-    a, b, right = Cells.named("ff_label_"), Cells.named("ff_predicted_"), column("ff_right")
-    for role, side in ((LABEL, a), (PREDICTED, b)):
-        renamed = {role: column(CLASS)} | {cell.value: own for cell, own in zip(side, _CELLS, strict=True)}
-        query = query.join(classes.select(ids, renamed), [*ids, role])
-
-    def change(term: Formula, c: Cells, moved: Cells, move: Formula) -> Formula:
-        return when(c.tp.is_not_null(), at(term, moved) - at(term, c) - slope(term, c) * move, 0.0)
-
-    moved_sums = {}
-    for way in ("up", "dn"):
-        move = column(f"ff_{way}")
-        moved_a = a._replace(tp=a.tp + when(right, move, 0.0), fn=a.fn + when(right, 0.0, move))
-        for name, term in terms.items():
-            own = change(term, a, moved_a, move) + when(right, 0.0, change(term, b, b._replace(fp=b.fp + move), move))
-            moved_sums[f"{name}_{way}"] = column(name) + column(f"{name}_slope") * move + own
-
-    def effect(value: Formula, way: str) -> Formula:
-        moved = value.substituted(lambda part: column(f"{part.value}_{way}") if part.op == "column" else None)
-        return (moved - value) * column("ff_factor")
-
-    spreads = {}
-    for name, value in values.items():
-        both = (effect(value, "up"), effect(value, "dn"))
-        spreads[down(name).value] = sqrt(least(0.0, *both).squared().sum())
-        spreads[rise(name).value] = sqrt(greatest(0.0, *both).squared().sum())
-    return query.add(moved_sums).titled("moved_sums").group(ids, spreads).titled("spreads")

@@ -19,6 +19,13 @@ def surprise(probability: Formula) -> Formula:
     return when(probability.is_not_null(), -call("ln", greatest(probability, sys.float_info.epsilon)))
 
 
+def score_terms(score: Formula) -> dict[str, Formula]:
+    """What a row adds to the sums behind the probability metrics, whichever class turns out to be positive."""
+    p = when((score >= 0) & (score <= 1), score.cast("float64"), 0.0)
+    losses = {names.LOSS_IF_POSITIVE: surprise(p), names.LOSS_IF_NEGATIVE: surprise(1 - p)}
+    return {names.SCORE_SUM: p, names.SCORE_SQUARES: p.squared()} | losses
+
+
 def band(score: Formula, kind: Kind, bins: int) -> Formula:
     """The calibration bin of a score. Bins close on the right, at edges rounded to the score's own type."""
     wide = score.cast("float64")
