@@ -1,7 +1,9 @@
 """The DuckDB engine: generated SQL throughout."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -11,6 +13,7 @@ from fourfold.errors import first_line
 from fourfold.formulas.dialects import DUCKDB
 from fourfold.formulas.query import Query, Relation
 from fourfold.formulas.to_sql import quoted, sql_literal, to_sql
+from fourfold.formulas.tree import column
 from fourfold.logs.log import Log
 from fourfold.logs.opening import staged_shard
 from fourfold.logs.shards import Shard
@@ -57,11 +60,21 @@ def file_relation(sql: str, shard: Shard, names: Sequence[str]) -> Relation:
     columns = {}
     for name in names:
         if path := shard.columns[name].path:
-            columns[name] = spelled[path[0]] + "".join(f"[{sql_literal(inner, DUCKDB)}]" for inner in path[1:])
+            value = spelled[path[0]] + "".join(f"[{sql_literal(inner, DUCKDB)}]" for inner in path[1:])
+            columns[name] = _in_microseconds(value, shard.columns[name].dtype)
         else:
             values = sql_literal(shard.partition_values(name), DUCKDB)
             columns[name] = f"CAST([{values}] AS VARCHAR[])[CAST(file_index AS BIGINT) + 1]"
     return Relation(sql, columns, title="log")
+
+
+def _in_microseconds(value: str, dtype: pl.DataType) -> str:
+    """DuckDB rounds nanoseconds, which would move the last moment of a day into the next."""
+    if not isinstance(dtype, pl.Datetime) or dtype.time_unit != "ns":
+        return value
+    if dtype.time_zone:
+        return f"timezone('UTC', make_timestamp(epoch_ns({value}) // 1000 - (epoch_ns({value}) % 1000 < 0)::BIGINT))"
+    return f"{value}::TIMESTAMP - to_microseconds(({value}::TIMESTAMP > {value})::BIGINT)"
 
 
 class DuckDBEngine(Engine):
@@ -82,20 +95,37 @@ class DuckDBEngine(Engine):
         frame = shard.lazy(names).rename(plain)
         if isinstance(shard.frame, pl.LazyFrame):  # It may not fit in memory.
             frame.sink_parquet(path := self.log.scratch_path(), compression="lz4")
-            return Relation(parquet_relation(staged_shard(path, "the table"), []).sql, plain, title="log")
+            staged = parquet_relation(staged_shard(path, "the table"), list(plain.values()))
+            return Relation(staged.sql, {name: staged.columns[own] for name, own in plain.items()}, title="log")
         self._registered += 1
         self.connection.register(view := f"ff_frame_{self._registered}", frame.collect().to_arrow())
-        return Relation(view, plain, title="log")
+        floored = {name: _in_microseconds(own, shard.columns[name].dtype) for name, own in plain.items()}
+        return Relation(view, floored, title="log")
 
     def run(self, query: Query) -> pl.DataFrame:
-        import duckdb
-
-        try:
+        with _running():
             result = self.connection.sql(to_sql(query, DUCKDB)).to_arrow_table()
-        except duckdb.InterruptException as error:
-            raise KeyboardInterrupt from error
-        except RuntimeError as error:
-            raise (KeyboardInterrupt if "interrupted" in str(error) else error) from None
-        except duckdb.Error as error:
-            raise ScanError(first_line(error)) from error
         return pl.DataFrame(result.rename_columns(list(query.names)))
+
+    def shard_of(self, query: Query) -> Shard:
+        # By position, since names may differ only by case.
+        plain = {f"c{index}": column(name) for index, name in enumerate(query.names)}
+        path = self.log.scratch_path()
+        with _running():
+            self.connection.sql(to_sql(query.select(made=plain), DUCKDB)).write_parquet(path, compression="snappy")
+        shard = staged_shard(path, "the table")
+        return replace(shard, columns={name: shard.columns[own] for name, own in zip(query.names, plain, strict=True)})
+
+
+@contextmanager
+def _running() -> Iterator[None]:
+    import duckdb
+
+    try:
+        yield
+    except duckdb.InterruptException as error:
+        raise KeyboardInterrupt from error
+    except RuntimeError as error:
+        raise (KeyboardInterrupt if "interrupted" in str(error) else error) from None
+    except duckdb.Error as error:
+        raise ScanError(first_line(error)) from error

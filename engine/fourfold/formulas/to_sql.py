@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fourfold.errors import FourfoldError
 from fourfold.formulas.dialects import Dialect
 from fourfold.formulas.query import Filter, Frame, Group, GroupSets, Join, Order, Query, Relation, Select, Union
+from fourfold.formulas.to_polars import DTYPES
 from fourfold.formulas.tree import Formula, case, column, float_literal, to_float32
 
 # Each operator's spelling, and how tightly it binds.
@@ -34,6 +35,10 @@ _BARE = re.compile(r"ff_[a-z0-9_]+|n|tp|fp|tn|fn|unlabelled|unscored")
 
 
 def quoted(name: str, dialect: Dialect) -> str:
+    if dialect.never_in_names in name:
+        raise FourfoldError(
+            f"{dialect.name} SQL cannot name {name!r}, which holds {dialect.never_in_names!r}. Rename it."
+        )
     return dialect.quote + name.replace(dialect.quote, dialect.quote * 2) + dialect.quote
 
 
@@ -51,7 +56,7 @@ def sql_literal(value: object, dialect: Dialect) -> str:
         case float():
             # Without an exponent a literal is a decimal, and a long decimal does not convert exactly.
             text = repr(float(value))
-            return text if "e" in text or len(text) < 12 else text + "e0"
+            return text + (dialect.float_suffix or ("" if "e" in text or len(text) < 12 else "e0"))
         case dt.datetime():
             return f"CAST('{value.isoformat(' ')}' AS {dialect.types['instant' if value.tzinfo else 'timestamp']})"
         case dt.date():
@@ -79,25 +84,44 @@ def _binary_search(value: Formula, edges: Sequence[float], first: int = 0) -> Fo
     return case((reached, above), otherwise=below)
 
 
-class Writer:
-    """Writes one statement. `verbatim` gives the SQL of columns that are not to be quoted."""
+def _translated(text: str, codes: Mapping[str, str], others: str) -> str:
+    """The text with each code in the dialect's spelling. What `others` matches is one token, and stays."""
+    tokens = "|".join([*map(re.escape, sorted(codes, key=len, reverse=True)), others])
+    return re.sub(tokens, lambda code: codes.get(code[0], code[0]), text)
 
-    def __init__(self, dialect: Dialect, verbatim: Mapping[str, str] | None = None) -> None:
+
+class Writer:
+    """Writes one statement. `verbatim` gives the SQL of columns that are not to be quoted.
+
+    With a `width`, expressions longer than that are broken into lines.
+    """
+
+    def __init__(self, dialect: Dialect, verbatim: Mapping[str, str] | None = None, width: float = math.inf) -> None:
         self.dialect = dialect
+        self._width = width
         self._names = dict(verbatim or {})
         self._folded: set[str] = set()
         self._steps: dict[str, str] = {}
         self._titles: dict[Query, str] = {}
 
     def name(self, name: str) -> str:
-        """A column's identifier. Databases ignore case, so names that differ only by it are set apart."""
+        """A column's identifier. Names that the database would confuse, by their case or length, are set apart."""
         if name not in self._names:
-            unique = name or "_"
-            while unique.casefold() in self._folded:
-                unique += "_"
-            self._folded.add(unique.casefold())
+            unique = name.replace(self.dialect.never_in_names, "_") or "_"
+            while self._as_seen(unique) in self._folded:
+                unique = (
+                    unique + "_" if len(unique.encode()) < self.dialect.longest_name else f"{len(self._names)}{unique}"
+                )
+            self._folded.add(self._as_seen(unique))
             self._names[name] = unique if _BARE.fullmatch(unique) else quoted(unique, self.dialect)
         return self._names[name]
+
+    def _as_seen(self, name: str) -> str:
+        kept = name.encode()[: self.dialect.longest_name].decode(errors="ignore")
+        return kept.casefold() if self.dialect.ignores_case else kept
+
+    def _fits(self, text: str) -> bool:
+        return len(text) <= self._width
 
     def formula(self, formula: Formula, binding: int = 0) -> str:
         text, binds = self._formula(formula)
@@ -108,9 +132,10 @@ class Writer:
         if op in _INFIX:
             symbol, binds = _INFIX[op]
             left = self.formula(args[0], binds + (binds == _COMPARISON))
-            if op == "divide" and not (args[1].op == "literal" and args[1].value):
-                return f"{left} / nullif({self.formula(args[1])}, 0)", binds
-            return f"{left} {symbol} {self.formula(args[1], binds + 1)}", binds
+            may_be_zero = op == "divide" and not (args[1].op == "literal" and args[1].value)
+            right = f"nullif({self.formula(args[1])}, 0)" if may_be_zero else self.formula(args[1], binds + 1)
+            is_short = len(right) < 20 or self._fits(left.rpartition("\n")[2].strip() + right.partition("\n")[0])
+            return f"{left} {symbol} {right}" if is_short else f"{left}\n{_indented(f'{symbol} {right}')}", binds
         if op in _POSTFIX:
             return f"{self.formula(args[0], _ATOM)} {_POSTFIX[op]}", _COMPARISON
         if op == "in":
@@ -121,6 +146,7 @@ class Writer:
 
     def _atom(self, formula: Formula) -> str:
         op, value, dialect = formula.op, formula.value, self.dialect
+        special = value if isinstance(value, str) else None
         args = [self.formula(arg, _ATOM if op in ("like", "matches") else 0) for arg in formula.args]
         match op:
             case "column":
@@ -129,11 +155,15 @@ class Writer:
                 return sql_literal(value, dialect)
             case "float32":
                 return f"CAST('{_shortest_float32(value)}' AS {dialect.types['float32']})"
-            case "cast" | "try_cast":
-                return f"{op.upper()}({args[0]} AS {dialect.types[value]})"
+            case "cast" if formula.args[0].op == "column":
+                return f"{args[0]}::{dialect.types[value]}"
+            case "cast":
+                return f"CAST({args[0]} AS {dialect.types[value]})"
+            case "try_cast":
+                value = dialect.types[value]
             case "case":
-                branches = " ".join(f"WHEN {a} THEN {b}" for a, b in zip(args[:-1:2], args[1::2], strict=True))
-                return f"CASE {branches}{'' if args[-1] == 'NULL' else ' ELSE ' + args[-1]} END"
+                branches = [self._branch(a, b) for a, b in zip(args[:-1:2], args[1::2], strict=True)]
+                return self._case("CASE", branches + [f"ELSE {args[-1]}"] * (args[-1] != "NULL"))
             case "bin":
                 score = formula.args[0]
                 return self.formula(case((score.is_not_null(), _binary_search(score, value))))
@@ -143,10 +173,27 @@ class Writer:
                 window = f"{_partition(args[2:])} ORDER BY {args[1]} DESC ROWS UNBOUNDED PRECEDING"
                 return f"sum({args[0]}) OVER ({window.strip()})"
             case "strptime":
-                value = re.sub(r"%.|.", lambda code: dialect.time_codes.get(code[0], code[0]), value)
-        if op not in dialect.templates:
-            raise FourfoldError(f"This needs the operation {op!r}, which has no {dialect.name} form.")
-        return dialect.templates[op].format(*args, all=", ".join(args), setting=sql_literal(value, dialect), word=value)
+                special = "zoned" if "%z" in value else None
+                value = _translated(value, dialect.time_codes, "%.").replace("''", "")
+            case "matches" | "remove":
+                value = _translated(value, dialect.pattern_codes, r"\\.")
+            case "modulo":
+                special = formula.args[0].value
+        if (template := dialect.templates.get(f"{op} {special}", dialect.templates.get(op))) is None:
+            raise FourfoldError(
+                f"This needs the operation {op!r}, which has no {dialect.name} form. "
+                "Store numbers and times in columns of their own types, not as text."
+            )
+        listed = ", ".join(args) if self._fits("".join(args)) else "\n" + _indented(",\n".join(args)) + "\n"
+        return template.format(*args, all=listed, setting=sql_literal(value, dialect), word=value)
+
+    def _branch(self, condition: str, value: str) -> str:
+        is_short = len(value) < 20 or self._fits(condition + value)
+        return f"WHEN {condition} THEN {value}" if is_short else f"WHEN {condition}\n{_indented(f'THEN {value}')}"
+
+    def _case(self, head: str, branches: Sequence[str]) -> str:
+        line = " ".join([head, *branches, "END"])
+        return line if self._fits(line) else "\n".join([head, *map(_indented, branches), "END"])
 
     def statement(self, query: Query) -> str:
         for name in query.names:  # The result's columns have first call on their names.
@@ -159,14 +206,21 @@ class Writer:
         if query not in self._titles:
             body = self._body(query)
             title = f"ff_{query.title}"
-            title += f"_{len(self._steps) + 1}" if title in self._steps or query.title == "step" else ""
+            repeats = sum(re.fullmatch(rf"{title}(_\d+)?", taken) is not None for taken in self._steps)
+            title += f"_{repeats + 1}" if repeats or query.title == "step" else ""
             self._steps[title], self._titles[query] = body, title
         return self._titles[query]
 
     def _from(self, source: Query) -> str:
         if isinstance(source, Filter):
-            return f"FROM {self._step(source.source)}\nWHERE {self.formula(source.condition)}"
-        return f"FROM {self._step(source)}"
+            return f"FROM {self._table(source.source)}\nWHERE {self.formula(source.condition)}"
+        return f"FROM {self._table(source)}"
+
+    def _table(self, source: Query) -> str:
+        """A relation that renames nothing needs no step of its own."""
+        if isinstance(source, Relation) and "\nWHERE " not in source.sql:
+            return source.sql if all(sql == self.name(n) for n, sql in source.columns.items()) else self._step(source)
+        return self._step(source)
 
     def _items(self, columns: Mapping[str, Formula]) -> list[str]:
         return self._aliased({name: self.formula(formula) for name, formula in columns.items()})
@@ -181,16 +235,15 @@ class Writer:
         match query:
             case Relation(sql, columns):
                 return f"{_select(self._aliased(columns) or ['1 AS ff_row'])}\nFROM {sql}"
-            case Frame(frame):
-                rows = ",\n".join(f"({sql_literal(row, self.dialect)})" for row in frame.collect().rows())
-                return f"SELECT * FROM (VALUES\n{_indented(rows)}\n) AS listed({self._list(query.names)})"
+            case Frame():
+                return self._values(query)
             case Select(source, columns):
                 items, kept = self._items(columns), [self.name(name) for name in source.names]
                 if len(kept) > 3 and items[: len(kept)] == kept and isinstance(source, Select | Group | GroupSets):
                     items[: len(kept)] = ["*"]
                 return f"{_select(items)}\n{self._from(source)}"
             case Filter():
-                return f"SELECT *\n{self._from(query)}"
+                return f"{_select([*map(self.name, query.names)])}\n{self._from(query)}"
             case Group(source, keys, sums):
                 grouping = f"\nGROUP BY {self._list(keys)}" if keys else ""
                 return f"{_select([*map(self.name, keys), *self._items(sums)])}\n{self._from(source)}{grouping}"
@@ -200,11 +253,33 @@ class Writer:
                 return self._join(query)
             case Union(parts):
                 return "\nUNION ALL\n".join(self._body(part) for part in parts)
-            case Order(source, by, top):
-                terms = ", ".join(f"{self.formula(f)}{' DESC' if down else ''} NULLS LAST" for f, down in by)
-                clauses = [f"ORDER BY {terms}"] * bool(by) + [f"LIMIT {top}"] * (top is not None)
-                return "\n".join([_select([*map(self.name, query.names)]), self._from(source), *clauses])
+            case Order():
+                return self._ordered(query)
         raise TypeError(f"SQL cannot run a {type(query).__name__}")
+
+    def _values(self, query: Frame) -> str:
+        frame, kinds = query.frame.collect(), {dtype: kind for kind, dtype in DTYPES.items()}
+        listed = frame.rows() or [(None,) * frame.width]
+        rows = ",\n".join(f"({sql_literal(row, self.dialect)})" for row in listed)
+        # A column of nulls, or of short numbers, would not get its type from its values.
+        typed = {name: column(name).cast(kinds[t]) if t in kinds else column(name) for name, t in frame.schema.items()}
+        table = f"(VALUES\n{_indented(rows)}\n) AS listed({self._list(query.names)})"
+        return f"{_select(self._items(typed))}\nFROM {table}" + "\nWHERE FALSE" * frame.is_empty()
+
+    def _ordered(self, query: Order) -> str:
+        source, by = query.source, [formula for formula, _ in query.by]
+        used = {name for formula in by for name in formula.columns()}
+        # Inside an ORDER BY expression, databases differ on whether a name is the input's or the output's.
+        plain = source.columns if isinstance(source, Select) else {}
+        if plain and all(plain[name].op == "column" for name in used) and _keeps_meaning(plain, used):
+            head = self._body(source)
+            by = [f.substituted(lambda part: plain[part.value] if part.op == "column" else None) for f in by]
+        else:
+            head = f"{_select([*map(self.name, query.names)])}\n{self._from(source)}"
+        terms = [f"{self.formula(f)}{' DESC' * down} NULLS LAST" for f, (_, down) in zip(by, query.by, strict=True)]
+        order = "ORDER BY " + ", ".join(terms)
+        order = order if self._fits(order) else "ORDER BY\n" + _indented(",\n".join(terms))
+        return "\n".join([head, *[order] * bool(by), *[f"LIMIT {query.top}"] * (query.top is not None)])
 
     def _group_sets(self, query: GroupSets) -> str:
         varying = [key for key in query.keys if any(key not in keys for keys in query.sets.values())]
@@ -212,19 +287,30 @@ class Writer:
             name: sum((key not in keys) << place for place, key in enumerate(reversed(varying)))
             for name, keys in query.sets.items()
         }
-        branches = " ".join(f"WHEN {mask} THEN {sql_literal(name, self.dialect)}" for name, mask in masks.items())
-        tag = f"CASE {self.dialect.templates.get('grouping', 'GROUPING')}({self._list(varying)}) {branches} END"
+        if "grouping" in self.dialect.templates:
+            mask = self.dialect.templates["grouping"].format(all=self._list(varying))
+        else:
+            mask = " + ".join(f"{1 << at} * GROUPING({self.name(key)})" for at, key in enumerate(reversed(varying)))
+        branches = [f"WHEN {number} THEN {sql_literal(name, self.dialect)}" for name, number in masks.items()]
+        tag = self._case(f"CASE {mask}", branches)
         items = [f"{tag} AS {self.name(query.tag)}", *self._items({key: column(key) for key in query.keys})]
-        sets = ", ".join(f"({self._list(keys)})" for keys in query.sets.values())
+        listed = [f"({self._list(keys)})" for keys in query.sets.values()]
+        sets = ", ".join(listed) if self._fits(", ".join(listed)) else "\n" + _indented(",\n".join(listed)) + "\n"
         return (
             f"{_select(items + self._items(query.sums))}\n{self._from(query.source)}\nGROUP BY GROUPING SETS ({sets})"
         )
 
     def _join(self, query: Join) -> str:
         items = [f"{'l' if name in query.left.names else 'r'}.{self.name(name)}" for name in query.names]
-        on = " AND ".join(f"l.{name} IS NOT DISTINCT FROM r.{name}" for name in map(self.name, query.on)) or "TRUE"
+        tests = [self.dialect.templates["joins"].format(f"l.{name}", f"r.{name}") for name in map(self.name, query.on)]
+        on = (" AND " if len(tests) < 2 else "\n    AND ").join(tests) or "TRUE"
         left, right = self._step(query.left), self._step(query.right)
         return f"{_select(items)}\nFROM {left} AS l\n{query.how.upper()} JOIN {right} AS r ON {on}"
+
+
+def _keeps_meaning(columns: Mapping[str, Formula], used: Iterable[str]) -> bool:
+    """Whether the inputs behind these outputs have names that no other output has taken."""
+    return all(columns[name].value == name or columns[name].value not in columns for name in used)
 
 
 def _partition(columns: Sequence[str]) -> str:

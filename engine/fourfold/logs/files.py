@@ -42,6 +42,8 @@ class LogFile:
     version: str
     partition: Mapping[str, str | None] = field(default_factory=dict)
     context: Mapping[str, str | None] = field(default_factory=dict)
+    # The Delta table in which this is a live file.
+    table: str | None = None
     # The Parquet copy that engines read, for a file of another format.
     staged: str | None = None
     # For Parquet in object storage. It holds the footer, and the columns that `Shard.fetch` has been asked for.
@@ -119,6 +121,10 @@ def _data_files(files: list[LogFile], unnamed: set[str]) -> list[LogFile]:
     return data
 
 
+def has_data_extension(path: str) -> bool:
+    return any(kind.search(path) for kind in (_PARQUET, _OTHER_DATA, _MAYBE_DATA))
+
+
 def is_litter(name: str) -> bool:
     is_partition = "=" in name and not name.startswith(".")
     return bool(_LITTER.search(name)) and not (is_partition and name.startswith("_"))
@@ -185,7 +191,7 @@ class _Finder:
     def _live_files(self, table: str) -> dict[str, LogFile]:
         real, context = table.rstrip("/") if is_url(table) else os.path.realpath(table), partition_of(table)
         return {
-            os.path.join(real, live.path): LogFile(os.path.join(table, live.path), *live[1:], context)
+            os.path.join(real, live.path): LogFile(os.path.join(table, live.path), *live[1:], context, table)
             for live in live_files(self.folders, table)
         }
 

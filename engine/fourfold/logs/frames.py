@@ -38,11 +38,11 @@ def read_object(
             source = source.reset_index([n for n in source.index.names if n is not None and n not in source.columns])
             source = source.rename(columns=str)
             names = list(source.columns)
-            return names, pl.DataFrame(pa.Table.from_pandas(source[_kept(names, keep)], preserve_index=False))
+            return names, pl.DataFrame(_in_utc(pa.Table.from_pandas(source[_kept(names, keep)], preserve_index=False)))
         if isinstance(source, dict):
             source = pa.table(source)
         if isinstance(source, pa.Table | pa.RecordBatch):
-            return source.schema.names, pl.DataFrame(source.select(_kept(source.schema.names, keep)))
+            return source.schema.names, pl.DataFrame(_in_utc(source.select(_kept(source.schema.names, keep))))
         if library_of(source) == "pyarrow" and hasattr(source, "scanner"):
             return source.schema.names, _spooled(
                 source.scanner(columns=_kept(source.schema.names, keep)).to_reader(), keep, target()
@@ -55,8 +55,12 @@ def read_object(
         raise FourfoldError(
             f"Cannot read the {type(source).__name__}: {details}. Give each column one type."
         ) from error
+    except Exception as error:
+        if library_of(error) != "duckdb":
+            raise
+        raise FourfoldError(f"The DuckDB relation cannot run: {first_line(error)}.") from error
     raise FourfoldError(
-        "A log is a path, a Polars or pandas frame, Arrow data, a DuckDB relation or a tally, "
+        "A log is a path, a Polars, pandas or Spark frame, Arrow data, a DuckDB relation or a tally, "
         f"not a {type(source).__name__}."
     )
 
@@ -68,19 +72,48 @@ def _kept(names: list[str], keep: Keep) -> list[str]:
     return kept
 
 
+def _utc_type(dtype: Any) -> Any:
+    import pyarrow as pa
+
+    if pa.types.is_struct(dtype):
+        return pa.struct([field.with_type(_utc_type(field.type)) for field in dtype])
+    return pa.timestamp(dtype.unit, "UTC") if pa.types.is_timestamp(dtype) and dtype.tz else dtype
+
+
+def _in_utc(table: Any) -> Any:
+    """The same instants. Polars cannot hold a zone such as +05:30."""
+    import pyarrow as pa
+
+    schema = pa.schema([field.with_type(_utc_type(field.type)) for field in table.schema])
+    return table if schema == table.schema else table.cast(schema)
+
+
 def _spooled(reader: Any, keep: Keep, target: str) -> str:
     """A stream can be read only once and may not fit in memory, so its needed columns go to a file."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     kept = _kept(reader.schema.names, keep)
-    with pq.ParquetWriter(target, pa.schema([reader.schema.field(name) for name in kept])) as writer:
+    with pq.ParquetWriter(target, _in_utc(reader.schema.empty_table().select(kept)).schema) as writer:
         held, rows = [], 0
         for batch in reader:
-            held.append(batch.select(kept))
+            held.append(_in_utc(batch.select(kept)))
             if (rows := rows + batch.num_rows) >= 1 << 19:
                 writer.write_table(pa.Table.from_batches(held))
                 held, rows = [], 0
         if held:
             writer.write_table(pa.Table.from_batches(held))
     return target
+
+
+def rewritten(path: str, keep: Keep, target: str) -> list[str]:
+    """Copy the needed columns of a Parquet file that only Arrow can read, and return all of its column names."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(path) as file:
+        names: list[str] = file.schema_arrow.names
+        kept = _kept(names, keep)
+        schema = file.schema_arrow.empty_table().select(kept).schema
+        _spooled(pa.RecordBatchReader.from_batches(schema, file.iter_batches(columns=kept)), keep, target)
+    return names

@@ -1,6 +1,7 @@
 """An opened log: its shards, its column names, and the one type that each column has across its files."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -28,7 +29,9 @@ _RECONCILED: tuple[tuple[set[str], Stored], ...] = (
 
 class MissingColumnError(FourfoldError):
     def __init__(self, name: str, option: str, names: Iterable[str]) -> None:
-        super().__init__(f"The log has no column {name!r} for {option}. {nearest(name, names, 'columns')}")
+        is_sql = re.search(r"[<>=(+*/]", name)
+        hint = f' To compute a column, give it a name, as in {option} "name={name}".' if is_sql else ""
+        super().__init__(f"The log has no column {name!r} for {option}. {nearest(name, names, 'columns')}{hint}")
         self.name = name
 
 
@@ -75,9 +78,9 @@ class Log:
         return list(dict.fromkeys([*(name for shard in self.shards for name in shard.columns), *self.unread]))
 
     def has(self, name: str) -> bool:
-        return any(shard.table is not None and not shard.columns for shard in self.shards) or any(
-            _loose(name) == _loose(known) for known in self.names
-        )
+        if any(shard.table is not None and not shard.columns for shard in self.shards):
+            return "=" not in name  # A table that is out of sight has whatever is not name=SQL.
+        return any(_loose(name) == _loose(known) for known in self.names)
 
     def find(self, name: str, shard: Shard) -> str | None:
         """What a shard calls a column: the exact name, else the one that matches but for case and outer spaces."""

@@ -1,6 +1,7 @@
 """Opening a log: from paths or objects to shards, before any engine runs."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,16 +12,18 @@ import polars as pl
 
 from fourfold.errors import FourfoldError, UnreadableFileError, listing
 from fourfold.formulas.to_polars import expression
-from fourfold.logs.files import STANDARD_INPUT, LogFile, find_files
+from fourfold.logs.files import STANDARD_INPUT, LogFile, find_files, has_data_extension
 from fourfold.logs.folders import STREAM, is_url
-from fourfold.logs.frames import Keep, read_object
+from fourfold.logs.frames import Keep, library_of, read_object, rewritten
 from fourfold.logs.log import Log
-from fourfold.logs.parquet import Schemas
+from fourfold.logs.parquet import OddZoneError, Schemas, check_data
 from fourfold.logs.scope import Scope
 from fourfold.logs.shards import PARTITION, Shard, columns_of
 from fourfold.notes import progress
 from fourfold.options import Source
 from fourfold.settings import Settings
+
+_TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`))*")
 
 
 class NoRowsError(FourfoldError):
@@ -57,8 +60,29 @@ def paths_of(source: Source) -> list[str] | None:
     return [os.fspath(item) for item in items] if all(isinstance(item, str | os.PathLike) for item in items) else None
 
 
+def _is_spark_frame(item: object) -> bool:
+    return library_of(item) == "pyspark" and hasattr(type(item), "sparkSession")
+
+
+def _is_table(item: object, settings: Settings) -> bool:
+    """Whether an item is one of Spark's: a frame, or a name such as sales.predictions that is no path."""
+    if settings.engine != "spark" or not isinstance(item, str):
+        return _is_spark_frame(item)
+    return bool(_TABLE_NAME.fullmatch(item)) and not os.path.exists(item) and not has_data_extension(item)
+
+
+def _with_engine(settings: Settings, items: Sequence[object] = ()) -> Settings:
+    """A Spark frame, or a master, implies the Spark engine."""
+    reason = "A Spark DataFrame" if any(map(_is_spark_frame, items)) else "--master" if settings.master else None
+    if reason and settings.engine not in ("auto", "spark"):
+        raise FourfoldError(f"{reason} goes with --engine spark, not {settings.engine}. Leave out --engine.")
+    return replace(settings, engine="spark") if reason else settings
+
+
 def open_log(source: Source, settings: Settings, keep: Keep | None = None) -> Log:
-    if (paths := paths_of(source)) is not None:
+    items = source if isinstance(source, list | tuple) else [source]
+    settings = _with_engine(settings, items)
+    if (paths := paths_of(source)) is not None and not any(_is_table(item, settings) for item in items):
         if not (files := find_files(paths)):
             raise NoRowsError(
                 f"The log is empty: {listing(paths) or 'it'} holds no data files. "
@@ -67,7 +91,12 @@ def open_log(source: Source, settings: Settings, keep: Keep | None = None) -> Lo
         return open_files(files, settings, keep)
     with ExitStack() as on_error:
         log = on_error.enter_context(Log(settings))
-        for item in source if isinstance(source, list | tuple) else [source]:
+        for item in items:
+            if _is_table(item, settings):
+                from fourfold.logs.spark_tables import table_shard
+
+                log.shards.append(table_shard(log, item))
+                continue
             names, rows = read_object(item, keep or mentioned(settings), log.scratch_path)
             log.unread += names
             log.shards.append(staged_shard(rows, "the table") if isinstance(rows, str) else frame_shard(rows))
@@ -88,7 +117,7 @@ def staged_shard(path: str, name: str, written: Iterable[str] = ()) -> Shard:
 
 def open_files(files: Sequence[LogFile], settings: Settings, keep: Keep | None = None) -> Log:
     with ExitStack() as on_error:
-        log = on_error.enter_context(Log(settings))
+        log = on_error.enter_context(Log(_with_engine(settings)))
         partitions = dict.fromkeys(name for file in files for name in file.partition)
         log.partitions = {name: [file.partition.get(name) for file in files] for name in partitions}
         log.shards = _shards(log, _passing(files, log), keep or mentioned(settings))
@@ -148,7 +177,10 @@ def _shards(log: Log, files: Sequence[LogFile], keep: Keep) -> list[Shard]:
             if not file.is_parquet():
                 progress("Reading", done / len(files))
                 file, written, separator, csv_options = _staged(log, file, keep)
-            schema = schemas.of(file)
+            try:
+                schema = schemas.of(file)
+            except OddZoneError:
+                schema = schemas.of(file := _rewritten(log, file, keep))
         except UnreadableFileError as error:
             log.skip(file, error)
             continue
@@ -161,6 +193,12 @@ def _shards(log: Log, files: Sequence[LogFile], keep: Keep) -> list[Shard]:
             shards[alike] = Shard(columns, schema=schema, separator=separator, csv_options=csv_options), []
         shards[alike][1].append(file)
     return [replace(shard, files=tuple(members)) for shard, members in shards.values()]
+
+
+def _rewritten(log: Log, file: LogFile, keep: Keep) -> LogFile:
+    check_data(file)
+    log.unread += rewritten(file.parquet_path, keep, target := log.scratch_path())
+    return replace(file, staged=target, mirror=None)
 
 
 def _staged(log: Log, file: LogFile, keep: Keep) -> tuple[LogFile, frozenset[str], str | None, str | None]:

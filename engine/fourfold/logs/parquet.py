@@ -1,5 +1,6 @@
 """What a Parquet file's footer says of its columns, and whether its data can be read."""
 
+import base64
 import re
 import struct
 
@@ -11,6 +12,16 @@ from fourfold.logs.files import LogFile
 # In a footer the schema comes first, and then these bytes: the end of its last column, the row count, a list's start.
 _END_OF_SCHEMA = re.compile(rb"\x00\x16[\x80-\xff]*[\x00-\x7f]\x19")
 _TAIL = 1 << 14
+
+
+class OddZoneError(Exception):
+    """A column's zone is an offset such as +05:30, on which Polars panics."""
+
+
+def _has_odd_zone(arrow_schema: bytes) -> bool:
+    encoded = re.search(rb"/////[A-Za-z0-9+/]+", arrow_schema)
+    plain = base64.b64decode(encoded[0][: len(encoded[0]) // 4 * 4]) if encoded else b""
+    return bool(re.search(rb"[\x05\x06]\0\0\0[-+](?!(0[0-9]|1[0-2]):00)[0-9]{2}:?[0-9]{2}\0", plain))
 
 
 class Schemas:
@@ -36,6 +47,8 @@ class Schemas:
                 return _parsed(file)
             spelling = footer[: end.start()], footer.partition(b"ARROW:schema")[2]
             if spelling not in self._known:
+                if _has_odd_zone(spelling[1]):
+                    raise OddZoneError
                 self._known[spelling] = _parsed(file)
             return self._known[spelling]
         except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
