@@ -1,6 +1,7 @@
 """The Polars engine: streaming expressions throughout."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 from fourfold.counting.engine import Engine, ScanError
 from fourfold.counting.limits import sample_of
 from fourfold.counting.plan import Counted, Rows
+from fourfold.counting.tally import summed
 from fourfold.errors import first_line
 from fourfold.formulas.names import ROWS
 from fourfold.formulas.query import Frame, Query
@@ -26,6 +28,18 @@ class PolarsEngine(Engine):
         return _collected([lazy(query)])[0]
 
     def count(self, rows: Rows, tables: Sequence[Counted]) -> list[pl.DataFrame]:
+        try:
+            return self._count(rows, tables)
+        except ScanError as error:
+            files = rows.shard.files
+            if "maximum length" not in str(error) or len(files) < 2:
+                raise
+        # Polars counts in 32 bits, so past four billion rows the files are counted in halves.
+        halves = [replace(rows.shard, files=half) for half in (files[: len(files) // 2], files[len(files) // 2 :])]
+        counted = [self.count(replace(rows, shard=half), tables) for half in halves]
+        return [summed(pl.concat(parts, how="vertical_relaxed")) for parts in zip(*counted, strict=True)]
+
+    def _count(self, rows: Rows, tables: Sequence[Counted]) -> list[pl.DataFrame]:
         if is_bit_count(rows, tables):
             return [_counted_bits(lazy(self.read(rows)), tables[0].dimensions)]
         # Cast in the scan, text comes out of the file's dictionary as codes, and is never hashed row by row.
@@ -61,11 +75,18 @@ def is_bit_count(rows: Rows, tables: Sequence[Counted]) -> bool:
 
 def _counted_bits(frame: pl.LazyFrame, names: Sequence[str]) -> pl.DataFrame:
     """Booleans stay packed, 64 to a word, under AND and a sum. Grouping would hash each row."""
-    cells = list(product((True, False, None), repeat=2))
-    tests = [[col(name).eq_missing(value) for name, value in zip(names, cell, strict=True)] for cell in cells]
-    sums = frame.select((a & b).sum().alias(str(index)) for index, (a, b) in enumerate(tests))
-    table = pl.DataFrame(cells, dict.fromkeys(names, pl.Boolean), orient="row")
-    return table.with_columns(pl.Series(ROWS, _collected([sums])[0].row(0), pl.Int64)).filter(pl.col(ROWS) > 0)
+    a, b = map(col, names)
+    # For each column in turn: true, null, or anything. The cells of false follow by subtraction.
+    margins = [
+        *((a & b).sum(), (a & b.is_null()).sum(), a.sum()),
+        *((a.is_null() & b).sum(), (a.is_null() & b.is_null()).sum(), a.null_count()),
+        *(b.sum(), b.null_count(), pl.len()),
+    ]
+    sums = _collected([frame.select(margin.alias(str(index)) for index, margin in enumerate(margins))])[0].row(0)
+    true, null, anything = ([sums[i], sums[i + 1], sums[i + 2] - sums[i] - sums[i + 1]] for i in (0, 3, 6))
+    counts = [*true, *null, *(whole - t - n for whole, t, n in zip(anything, true, null, strict=True))]
+    cells = [(*cell, rows) for cell, rows in zip(product((True, None, False), repeat=2), counts, strict=True) if rows]
+    return pl.DataFrame(cells, {**dict.fromkeys(names, pl.Boolean), ROWS: pl.Int64}, orient="row")
 
 
 def _collected(frames: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:

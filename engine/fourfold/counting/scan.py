@@ -58,6 +58,11 @@ def count(plan: Plan, by_part: Mapping[Part, Sequence[tuple[str, ...]]] | None =
         for part, counted in plan.parts.items()
         for keys in (by_part or {}).get(part, groupings)
     }
+    # Where the command cuts the score itself, the binned scores already say all that the cells would.
+    derived = [keys for part, keys in wanted if part == "scores" and plan.needs.cuts and wanted.get(("cells", keys))]
+    wanted = {
+        (part, keys): counted for (part, keys), counted in wanted.items() if part != "cells" or keys not in derived
+    }
     _note_missing_columns(plan)
     with engine_of(log) as engine:
         while True:
@@ -69,6 +74,9 @@ def count(plan: Plan, by_part: Mapping[Part, Sequence[tuple[str, ...]]] | None =
     tables = {
         name: shards[0][name] if len(shards) == 1 else summed(stacked([s[name] for s in shards])) for name in wanted
     }
+    for keys in derived:
+        scored = pl.col(n.SCORE).is_not_null().alias(n.SCORED)
+        tables["cells", keys] = summed(tables["scores", keys].with_columns(scored).drop(n.SCORE))
     for (part, keys), table in tables.items():
         if part == "cells":
             check_limits(table, keys, log.settings.max_slices)
@@ -113,9 +121,12 @@ def plain_keys(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
 
 def mapped(values: pl.Series, formula: Formula) -> pl.Series:
     """A formula of one column that has few distinct values, worked out once for each."""
-    distinct = values.unique().to_frame()
-    results = distinct.with_columns(expression(formula).alias(values.name)).to_series()
-    return values.replace_strict(distinct.to_series(), results, return_dtype=results.dtype) if len(values) else results
+    plain = values.alias("value")  # Series methods would take some names for patterns.
+    distinct = plain.unique()
+    results = distinct.to_frame().with_columns(value=expression(formula, {values.name: pl.col("value")})).to_series()
+    return (plain.replace_strict(distinct, results, return_dtype=results.dtype) if len(plain) else results).alias(
+        values.name
+    )
 
 
 def _finished(plan: Plan, rows: Rows, table: pl.DataFrame) -> pl.DataFrame:

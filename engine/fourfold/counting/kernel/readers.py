@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import polars as pl
@@ -17,7 +18,7 @@ from fourfold.logs.files import LogFile
 from fourfold.logs.shards import Column
 
 SMALLEST_GROUP = 1 << 13
-_FRAME_ROWS = 1 << 17
+_SMALLEST_CHUNK = 1 << 18
 
 # One worker's next piece of reading.
 Task = Callable[[], Iterator[Unit]]
@@ -32,12 +33,19 @@ class FrameReader:
         return True
 
     def tasks(self) -> Iterator[Task]:
-        for first in range(0, self._frame.height, _FRAME_ROWS):
-            self.share_done = first / self._frame.height
-            yield partial(self._units, self._frame.slice(first, _FRAME_ROWS))
+        height = self._frame.height
+        # Units that keep to the frame's own chunks need no copy.
+        chunks = self._frame.to_series().chunk_lengths() if self._frame.width else []
+        ends = [*accumulate(chunks)] if 0 < len(chunks) * _SMALLEST_CHUNK <= height else [height]
+        for start, end in pairwise([0, *ends]):
+            for first in range(start, end, UNIT_ROWS):
+                self.share_done = first / height
+                yield partial(self._units, self._frame.slice(first, min(UNIT_ROWS, end - first)))
 
     def _units(self, frame: pl.DataFrame) -> Iterator[Unit]:
-        yield Unit(self._rows, frame.height, {name: frame.get_column(name).rechunk() for name in self._rows.sources})
+        yield Unit(
+            self._rows, frame.height, {name: frame.get_column(name).alias("").rechunk() for name in self._rows.sources}
+        )
 
 
 class _RowGroup(NamedTuple):
