@@ -1,6 +1,7 @@
 """Fixtures that every test may use."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from typer.testing import CliRunner
 from fourfold.cli import COMMANDS, application
 from fourfold.counting import scan
 from fourfold.counting.kernel import readers
+
+NO_DATA = "the public data sets are not beside the checkout"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -51,5 +54,21 @@ def public_data():
     """Public data sets with published figures. Their licences keep them out of the repository."""
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the public data sets are not beside the checkout")
+        pytest.skip(NO_DATA)
     return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "services":  # One worker takes them all, so that each service starts once.
+            item.add_marker(pytest.mark.xdist_group("services"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    lacks_service = report.skipped and item.get_closest_marker("service") and NO_DATA not in str(report.longrepr)
+    if lacks_service and os.environ.get("FOURFOLD_REQUIRE_SERVICES"):
+        report.outcome, report.longrepr = "failed", f"A service is missing: {report.longrepr}"
+    return report

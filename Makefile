@@ -1,0 +1,39 @@
+PYTHON ?= python3
+# Add ",services" for the tests that need Spark, PostgreSQL or an S3 server.
+EXTRAS ?= dev
+BIN := .venv/bin
+
+.PHONY: demo test lint format bench generated clean
+
+demo: .venv/installed-report
+	$(BIN)/fourfold demo
+	$(BIN)/fourfold report fourfold-demo --by day,model_version,country,device \
+		--on model_version --baseline v1 --output fourfold-demo.html
+	@echo "To run fourfold yourself: source $(BIN)/activate"
+
+test: .venv/installed-$(EXTRAS)
+	$(BIN)/pytest -q -rs -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+lint: .venv/installed-$(EXTRAS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: .venv/installed-$(EXTRAS)
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+bench: .venv/installed-$(EXTRAS)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+generated: .venv/installed-$(EXTRAS)
+	$(BIN)/python -m tests.generated
+
+clean:
+	rm -rf .venv dist fourfold-demo fourfold-demo.html benchmarks/logs
+
+.venv/installed-%: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@

@@ -1,0 +1,73 @@
+"""The docs' commands and examples run, print what the docs show, and cover the whole command line.
+
+Each page runs in a folder that holds the demo log. `console` and `python` blocks run in order, and a block whose fence
+has title="NAME" is first written to that file. A command that is meant to fail ends with `# exit N`.
+"""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+
+import fourfold as ff
+from fourfold.cli import application
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+PROMPT = re.compile(r"^\$ ((?:.*\\\n)*(?:[^\"\n]|\"[^\"]*\")*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def demo_log(tmp_path_factory):
+    ff.demo(out=(folder := tmp_path_factory.mktemp("docs") / "fourfold-demo"))
+    return folder
+
+
+def run_console(text, cli):
+    for command, shown in PROMPT.findall(text):
+        program, *args = shlex.split(command.replace("\\\n", " "), comments=True)
+        assert program == "fourfold", f"only fourfold runs in a console block: {command}"
+        result = cli(*args)
+        status = re.search(r"# exit (\d+)$", command)
+        assert result.exit_code == (int(status[1]) if status else 0), f"{command}\n{result.stderr}"
+        printed = " ".join(f"{result.stdout}\n{result.stderr}".split())
+        for piece in re.split(r"\n|\.\.\.|…", shown):  # An ellipsis stands for what the page leaves out.
+            assert " ".join(piece.split()) in printed, f"{command} prints:\n{result.stdout}{result.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_print_what_is_shown(page, demo_log, tmp_path, monkeypatch, cli):
+    shutil.copytree(demo_log, tmp_path / demo_log.name)
+    shutil.copytree(ROOT / "sql", tmp_path / "sql")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, title, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if title:
+            (tmp_path / title).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / title).write_text(text, encoding="utf-8")
+        elif language == "console":
+            run_console(text, cli)
+        elif language == "python":
+            exec(compile(text, page.name, "exec"), names)
+
+
+def test_every_command_and_option_is_documented():
+    manual = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    commands = typer.main.get_command(application()).commands
+    flags = {flag for command in commands.values() for option in command.params for flag in option.opts}
+    wanted = [f"fourfold {name}" for name in commands] + sorted(flag for flag in flags if flag.startswith("--"))
+    assert [text for text in wanted if not re.search(rf"{text}(?![\w-])", manual)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", BLOCK.sub("", page.read_text("utf-8"))):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
