@@ -97,8 +97,8 @@ def from_series(values: pl.Series) -> Coded:
     if len(values) == 1:
         return Coded(None, values.cast(pl.String) if is_coded(values) and values.dtype != pl.Boolean else values)
     if isinstance(values.dtype, pl.Enum | pl.Categorical):
-        numbers = from_series(values.to_physical())
-        return numbers._replace(values=numbers.values.cat.to(values.dtype).cast(pl.String))
+        coded = from_series(values.to_physical())
+        return coded._replace(values=coded.values.cat.to(values.dtype).cast(pl.String))
     if values.dtype == pl.Boolean:
         return from_arrow(values.to_arrow())
     if len(values) == values.null_count():

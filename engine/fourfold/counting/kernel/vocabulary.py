@@ -11,6 +11,9 @@ _FEW = 256
 class Vocabulary:
     """A hash table that is searched a whole column at a time. Every match is checked against the value itself."""
 
+    _hashes: Array  # Each value's, and a spare one.
+    _slots: Array  # A value's number, or -1.
+
     def __init__(self, like: pl.Series) -> None:
         self.values = like.clear()
         self._seed = 0
@@ -76,7 +79,7 @@ class Vocabulary:
             numbers, slots = numbers[waiting], (slots[waiting] + 1) & (len(self._slots) - 1)
 
     def _rebuild(self) -> None:
-        self._hashes: Array = np.zeros(1, np.uint64)
-        self._slots: Array = np.empty(0, np.int32)
+        self._hashes = np.zeros(1, np.uint64)
+        self._slots = np.empty(0, np.int32)
         self._shift = np.uint64(0)
         self._insert(self.values.hash(self._seed).to_numpy())
