@@ -7,8 +7,8 @@ import polars as pl
 
 from fourfold.analysis.metric_query import metric_query
 from fourfold.analysis.results import SIZE
-from fourfold.analysis.sides import SIDE
 from fourfold.analysis.sources import Tallied
+from fourfold.counting.pairs import SIDE
 from fourfold.formulas import names as n
 from fourfold.formulas.binary import SQUARED, cell_sums, of_weights, uncertain_cells
 from fourfold.formulas.catalogue import recall, specificity
@@ -96,7 +96,7 @@ def interval_estimates(query: Query, ids: Sequence[str], measures: Measures) -> 
     return pl.concat(parts)
 
 
-def _ranking_reach(estimates: pl.DataFrame, metric: Metric, z: float) -> pl.DataFrame:
+def with_ranking_reach(estimates: pl.DataFrame, metric: Metric, z: float) -> pl.DataFrame:
     """DeLong's reach. Where the ranking has no spread, AUC varies at most as a proportion of the rarer class does."""
     low, width = metric.range[0], metric.range[1] - metric.range[0]
     share, rarer = (column(VALUE) - low) / width, least(column(POSITIVES), column(NEGATIVES))
@@ -130,7 +130,7 @@ def estimates(counts: Tallied, measures: Measures) -> pl.DataFrame:
     parts = [count_estimates(cell_sums(counts.sided("cells"), ids), ids, counted, z)] if counted else []
     if ranked:
         narrow = evaluated(ranked, z / _NARROWING)
-        parts += [_ranking_reach(narrow.filter(pl.col(METRIC) == metric.name), metric, z) for metric in ranked]
+        parts += [with_ranking_reach(narrow.filter(pl.col(METRIC) == metric.name), metric, z) for metric in ranked]
     if others := [metric for metric in measures.metrics if metric not in (*counted, *ranked)]:
         parts.append(evaluated(others, z))
     return pl.concat(parts)

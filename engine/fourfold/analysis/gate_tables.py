@@ -38,8 +38,8 @@ class Gate:
     max_age: timedelta | None = None
 
     @property
-    def needs_scores(self) -> bool:
-        return any(metric.family != "count" for metric in self.metrics)
+    def has_guards(self) -> bool:
+        return any(getattr(self, name) is not None for name in _GUARDS)
 
 
 def _text(name: str, value: object) -> str:

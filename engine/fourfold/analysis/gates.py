@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 
 import polars as pl
 
@@ -12,13 +12,15 @@ from fourfold.analysis.gate_tables import DEFAULT_BASELINE_PERIODS, PERIOD, Gate
 from fourfold.analysis.guards import NO_PERIOD, Moment, earlier_periods, guard_verdicts
 from fourfold.analysis.metric_query import needs_of
 from fourfold.analysis.results import SIZE
-from fourfold.analysis.sides import SIDE, Excerpt, by_side, places_of, sides_of, values_of, with_side
+from fourfold.analysis.sides import Excerpt, Side, by_side, places_of, sides_of, values_of, with_side
 from fourfold.analysis.significance import DEFAULT_LEVEL
 from fourfold.analysis.sources import Tallied
 from fourfold.analysis.verdicts import SCHEMA, Limit, check_judgeable, checks, decided, labelled, segment
+from fourfold.counting.pairs import SIDE
+from fourfold.counting.recipe import Needs
 from fourfold.counting.reuse import reused
 from fourfold.counting.tally import Tally
-from fourfold.errors import FourfoldError
+from fourfold.errors import FourfoldError, listing
 from fourfold.formulas import names as n
 from fourfold.formulas.catalogue import normal_quantile
 from fourfold.formulas.metric import Measures
@@ -27,10 +29,28 @@ from fourfold.logs.keys import Key, groupings_of
 from fourfold.notes import collected_notes
 from fourfold.settings import Settings
 
-__all__ = ["Gate", "Moment", "judge", "parse_gates"]
+__all__ = ["Gate", "Moment", "judge", "needs_of_gates", "parse_gates", "periods_needed"]
 
 _Z = normal_quantile(DEFAULT_LEVEL)
 _PLACE = "ff_place"
+
+
+def needs_of_gates(gates: Sequence[Gate]) -> Needs:
+    """What a tally must hold for `judge`."""
+    return needs_of(Measures(tuple(metric for gate in gates for metric in gate.metrics), _Z), Settings(), binned=True)
+
+
+def periods_needed(gates: Sequence[Gate]) -> int | None:
+    """How many of the periods before the judged one `judge` looks at, or None for all."""
+    needed = [DEFAULT_BASELINE_PERIODS]
+    for gate in gates:
+        remembers_slices = gate.has_guards and bool(gate.by) and gate.baseline_periods is None
+        if remembers_slices or (gate.question and (gate.question.on or "").startswith(PERIOD)):
+            return None
+        needed.append(gate.baseline_periods or 0)
+        # No period is shorter than an hour.
+        needed.append(0 if gate.max_age is None else gate.max_age // timedelta(hours=1) + 1)
+    return max(needed)
 
 
 def judge(tally: Tally, gates: Sequence[Gate], moment: Moment) -> pl.DataFrame:
@@ -71,10 +91,11 @@ class _GateCounts:
         self.settings = Settings(by=by, where=gate.where, average=tally.recipe.average)
         self.measures = Measures(gate.metrics, _Z, tally.recipe.average)
         own = reused(tally, self.settings, needs_of(self.measures, self.settings, binned=True), "store")
-        self.tally = Excerpt(own.recipe, own.tables, whole=tally)
+        self.tally = Excerpt(own.recipe, own.tables, reading=lambda: tally.rule)
         self.on = own.recipe.keys[0]
         self.keys = [key for key in own.recipe.keys if key.name not in (self.on.name, PERIOD)]
-        self.periods = own.table("cells", [PERIOD])[PERIOD].unique()
+        self.periods = tally.table("cells", [PERIOD])[PERIOD].unique()
+        self.sides: list[Side] = []
         self.unjudged: list[tuple[str, str]] = []
         if gate.metrics and tally.rows:
             self.measures = checked_measures(Tallied(self.tally, self.settings, {}), self.measures)
@@ -85,9 +106,8 @@ class _GateCounts:
         for metric, reason in self.unjudged:
             row = {"gate": self.gate.name, "period": self.moment.period, "segment": "overall", "metric": metric}
             yield pl.DataFrame([row | {"verdict": "undecided", "reason": reason, "rows": 0}])
-        g = self.gate
-        if any(guard is not None for guard in (g.require_rows, g.max_unlabelled, g.max_unscored, g.max_age)):
-            yield from guard_verdicts(self.tally, [key.name for key in self.keys], g, self.moment)
+        if self.gate.has_guards:
+            yield from guard_verdicts(self.tally, [key.name for key in self.keys], self.gate, self.moment)
 
     def checks(self) -> Iterator[pl.DataFrame]:
         gate = self.gate
@@ -102,9 +122,9 @@ class _GateCounts:
             for way, bound in bounds:
                 yield from self._checked(e.from_bound(over_time, bound), Limit(metric, way))
         if gate.max_drop is not None:
-            changes, names = (over_time, []) if gate.question is None else self._between_sides()
+            changes = over_time if gate.question is None else self._between_sides()
             for metric in gate.metrics:
-                yield from self._checked(changes, Limit.on_drop(metric, gate.max_drop), names)
+                yield from self._checked(changes, Limit.on_drop(metric, gate.max_drop), self.sides)
 
     def _periods(self, earlier: int) -> tuple[pl.Series, pl.Series]:
         """The judged period, if it has rows, and those before it."""
@@ -119,10 +139,11 @@ class _GateCounts:
             return places
         return places.join(values_of(self.tally, self.on).to_frame(), how="cross")
 
-    def _between_sides(self) -> tuple[pl.DataFrame, list[str]]:
+    def _between_sides(self) -> pl.DataFrame:
         """Both sides in the judged period. With `baseline_periods`, the baseline takes in earlier ones too."""
         assert self.gate.question is not None
         sides = sides_of(self.gate.question, values_of(self.tally, self.on), self.on)
+        self.sides = sides
         places = places_of(sides)
         judged, earlier = self._periods(self.gate.baseline_periods or 0)
         if self.on.name != PERIOD:
@@ -132,7 +153,7 @@ class _GateCounts:
         if not self.gate.question.candidates:
             # A version that was retired, or is yet to come, is no candidate in this period.
             changes = changes.filter(pl.col(SIZE).sum().over(SIDE) > 0)
-        return changes, [side.name for side in sides]
+        return changes
 
     def _changes(self, places: pl.DataFrame, candidates: int) -> pl.DataFrame:
         tally = with_side(self.tally, places, Key(SIDE, SIDE))
@@ -141,7 +162,12 @@ class _GateCounts:
         order = [*(expression(key.order()) for key in self.keys), *[n.CLASS] * (n.CLASS in changes.columns), SIDE]
         return changes.sort(order, nulls_last=True)
 
-    def _checked(self, changes: pl.DataFrame, limit: Limit, sides: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+    def _checked(self, changes: pl.DataFrame, limit: Limit, sides: Sequence[Side] = ()) -> Iterator[pl.DataFrame]:
+        if sides and (lacking := [side.name for side in sides if side.values.is_empty()]):
+            reason = f"{self.on.name} has no value {listing(lacking)} in these periods"
+            self.unjudged.append((limit.metric.name, reason))
+            if sides[0].values.is_empty() or len(lacking) == len(sides) - 1:
+                return
         own = changes.filter(pl.col(e.METRIC) == limit.metric.name)
         large = own.filter(pl.col(SIZE) >= self.gate.min_rows)
         if large.is_empty():
@@ -150,7 +176,8 @@ class _GateCounts:
             return
         keys = [key.name for key in self.keys] + [n.CLASS] * (n.CLASS in own.columns)
         if sides and (len(sides) > 2 or not (self.gate.question and self.gate.question.candidates)):
-            large = large.with_columns(pl.lit(pl.Series(sides)).gather(pl.col(SIDE)).alias(self.on.name))
+            names = pl.Series(self.on.name, [side.name for side in sides])
+            large = large.with_columns(names.gather(large[SIDE]))
             keys.append(self.on.name)
         yield labelled(checks(large, limit, _Z), self.gate.name, self.moment.period, segment(keys))
 

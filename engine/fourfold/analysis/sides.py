@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time
 from functools import cached_property
@@ -12,6 +12,7 @@ import polars as pl
 
 from fourfold.analysis.contrast_options import SideValue
 from fourfold.analysis.sources import Tallied
+from fourfold.counting.pairs import SIDE
 from fourfold.counting.tally import Tally, summed
 from fourfold.errors import FourfoldError, listing, nearest
 from fourfold.formulas.to_polars import col, expression
@@ -20,9 +21,6 @@ from fourfold.logs.keys import Groupings, Key
 from fourfold.logs.labels import LabelRule
 from fourfold.logs.scope import Scope, Typed
 from fourfold.settings import several, split_list
-
-# 0 for the baseline, 1 and up for the candidates, and null for rows of neither.
-SIDE = "ff_side"
 
 
 @dataclass(frozen=True)
@@ -153,8 +151,6 @@ def sides_of(question: Question, values: pl.Series, key: Key, *, pooled: bool = 
     """The baseline, then the candidates: by default every other value, each alone or else `pooled`."""
     assert question.baseline is not None
     baseline = side_named(question.baseline, values, key, "--baseline")
-    if baseline.values.is_empty():
-        raise absent("--baseline", baseline, values, key)
     candidates = [side_named(text, values, key, "--candidate") for text in question.candidates]
     named = pl.concat([side.values for side in (baseline, *candidates)])
     if len(shared := named.filter(named.is_duplicated()).unique(maintain_order=True)):
@@ -203,11 +199,11 @@ class SideKey(Key):
 class Excerpt(Tally):
     """Some of a tally's rows, which read their labels as the whole does."""
 
-    whole: Tally = field(kw_only=True)
+    reading: Callable[[], LabelRule] = field(kw_only=True)
 
     @cached_property
     def rule(self) -> LabelRule:
-        return self.whole.rule
+        return self.reading()
 
 
 def with_side(tally: Tally, places: pl.DataFrame, key: Key) -> Tally:
@@ -220,7 +216,7 @@ def with_side(tally: Tally, places: pl.DataFrame, key: Key) -> Tally:
             joined = frame.rename(plain).join(places.rename(plain), list(plain.values()), nulls_equal=True)
             tables[part, (SIDE, *(name for name in by if name not in on))] = summed(joined.drop(plain.values()))
     keys = (key, *(other for other in tally.recipe.keys if other.name not in on))
-    return Excerpt(replace(tally.recipe, keys=keys), tables, whole=tally)
+    return Excerpt(replace(tally.recipe, keys=keys), tables, provisional=tally.provisional, reading=lambda: tally.rule)
 
 
 def places_of(sides: Sequence[Side]) -> pl.DataFrame:
@@ -235,7 +231,7 @@ def by_side(groupings: Groupings) -> Groupings:
 
 
 def split(counts: Tallied, on: Key, sides: Sequence[Side], groupings: Groupings) -> Tallied:
-    """The counts with each grouping crossed with SIDE."""
+    """The counts with each grouping crossed with SIDE, which becomes their first key."""
     key = SideKey(SIDE, on.source, on=on, sides=tuple(sides))
     tally = with_side(counts.tally, places_of(sides), key)
     plan = counts.plan and replace(counts.plan, recipe=replace(counts.plan.recipe, keys=tally.recipe.keys))

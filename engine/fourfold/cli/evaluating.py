@@ -1,15 +1,17 @@
 """The commands demo, evaluate, matrix and metrics."""
 
 import shlex
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 import fourfold as ff
-from fourfold.cli.command import Logs, command
+from fourfold.cli.command import Logs, command, commentary
 from fourfold.cli.destination import Destination
+from fourfold.cli.gating import Junit, check_junit, conclude
+from fourfold.errors import FourfoldError
 from fourfold.options import EvaluateOptions, MatrixOptions
-from fourfold.settings import checked
 
 
 def _evaluate(log: list[str], to: Destination, options: dict[str, Any]) -> None:
@@ -17,13 +19,38 @@ def _evaluate(log: list[str], to: Destination, options: dict[str, Any]) -> None:
         to.table(ff.evaluate(log, **options))
         return
     from fourfold.analysis.evaluation import evaluation
+    from fourfold.analysis.sources import settings_for
     from fourfold.render.readings import evaluation_text
 
-    to.text(evaluation_text(evaluation(log, checked(options, EvaluateOptions))))
+    to.text(evaluation_text(evaluation(log, settings_for(log, options, EvaluateOptions))))
+
+
+def _require(log: list[str], to: Destination, options: dict[str, Any], texts: list[str], junit: str | None) -> None:
+    from fourfold.analysis.evaluation import evaluation
+    from fourfold.analysis.requirements import Requirements
+    from fourfold.analysis.sources import settings_for
+    from fourfold.render.readings import evaluation_text
+
+    requirements, settings = Requirements.checked(texts), settings_for(log, options, EvaluateOptions)
+    check_junit(junit, log)
+    whole = evaluation(log, requirements.widened(settings))
+    to.write(requirements.judged(whole.table, settings.top), lambda rows: evaluation_text(replace(whole, table=rows)))
+    conclude(requirements.verdicts(whole.table, whole.keys), to, junit)
 
 
 @command(EvaluateOptions)
-def evaluate(log: Logs, to: Destination, **options: Any) -> None:
+def evaluate(
+    log: Logs,
+    to: Destination,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(
+            help='Exit 1 unless every row meets this, as in "recall>=0.8".', metavar="TEST", rich_help_panel="Gate"
+        ),
+    ] = None,
+    junit: Junit = None,
+    **options: Any,
+) -> None:
     """TP, FP, TN, FN and metrics for each slice.
 
     \b
@@ -32,8 +59,14 @@ def evaluate(log: Logs, to: Destination, **options: Any) -> None:
       fourfold evaluate clinic.csv --label truth --prediction guess --positive ill
       fourfold evaluate logs/ --score score --threshold 0.8 --by ts:week --ci 0.95
       fourfold evaluate logs/ --where "amount > 100" --metric roc_auc -o auc.csv
+      fourfold evaluate test.csv --by country --require "recall_low>=0.8"
     """
-    _evaluate(log, to, options)
+    if require:
+        _require(log, to, options, require, junit)
+    elif junit:
+        raise FourfoldError('--junit is for a gate. Add one, as in --require "recall>=0.8".')
+    else:
+        _evaluate(log, to, options)
 
 
 @command(MatrixOptions)
@@ -47,7 +80,7 @@ def matrix(log: Logs, to: Destination, **options: Any) -> None:
     """
     from fourfold.render.matrices import matrix_text
 
-    to.write(ff.matrix(log, **options), matrix_text)
+    to.write(ff.matrix(log, **options), lambda result: matrix_text(result, is_cut="top" in options))
 
 
 @command()
@@ -84,13 +117,15 @@ def demo(
     if is_shown:
         to.text(f"Wrote {rows:,} card-fraud predictions to {log}.\n")
         to.text(f"$ fourfold evaluate {log} \\\n    --by {','.join(DEMO_KEYS)} --metric {','.join(DEMO_METRICS)}\n")
-    _evaluate([out], to, {"by": DEMO_KEYS, "metrics": DEMO_METRICS})
+    with commentary():
+        _evaluate([out], to, {"by": DEMO_KEYS, "metrics": DEMO_METRICS})
     if is_shown:
         versions = "--on model_version --baseline v1"
         to.text(
             "\nSomething is wrong with v2. Try next:\n"
-            f"  fourfold compare {log} {versions} --by country\n"
+            f"  fourfold compare {log} {versions} \\\n      --by country --metric recall\n"
             f"  fourfold find {log} {versions} \\\n      --by country,device,channel,merchant --metric recall\n"
+            f"  fourfold explain {log} {versions} \\\n      --by country,device --metric recall\n"
             f"  fourfold evaluate {log} --by ts:week --metric roc_auc,f1 --ci 0.95\n"
             f"  fourfold threshold {log} --by model_version --maximize f2\n"
             f"  fourfold init {log}"

@@ -1,0 +1,202 @@
+"""What `compare`, `explain` and `find` show in the terminal: a table, and the conclusion in words."""
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from rich.cells import cell_len, set_cell_size
+
+from fourfold.formulas.metric import Metric
+from fourfold.notes import plural
+from fourfold.render.terminal import MOST_ROWS, paragraph, screen_width, table_text
+from fourfold.render.text import printable
+
+if TYPE_CHECKING:
+    from fourfold.analysis.comparison import Comparison
+    from fourfold.analysis.explanation import Explanation
+    from fourfold.analysis.search import Search
+
+MOST_NAMED = 3
+# Effects under this are rounding.
+_NOTHING = 1e-12
+
+
+def _page(table: str, sentences: list[str]) -> str:
+    return "\n".join([*[table, ""] * bool(table), *map(paragraph, sentences)])
+
+
+def _places(*values: float) -> int:
+    """Enough decimals to show the smallest of these changes."""
+    smallest = min((abs(value) for value in values if abs(value) > _NOTHING), default=1.0)
+    return next((places for places in (3, 4) if smallest >= 5 * 10.0**-places), 5)
+
+
+def _moved(before: float, after: float) -> str:
+    places = _places(after - before)
+    if abs(after - before) < _NOTHING:
+        return f"stayed at {before:.3f}"
+    return f"{'rose' if after > before else 'fell'} from {before:.{places}f} to {after:.{places}f}"
+
+
+def _overall(row: dict[str, Any], name: str, baseline: str) -> str:
+    metric = row["metric"]
+    if row["change"] is None:
+        return f"{metric} is undefined for {baseline if row['baseline'] is None else name}"
+    doubt = "" if row["p_value"] is None else " (could be chance)" if row["verdict"] == "unclear" else ""
+    return f"{metric} {_moved(row['baseline'], row['candidate'])}{doubt}"
+
+
+def comparison_sentences(result: "Comparison") -> list[str]:
+    baseline, sentences = result.names[0], []
+    overall = result.overall
+    if "class" not in overall.columns and len(result.names) <= 1 + MOST_NAMED:
+        for rows in overall.partition_by(result.on) if result.on else [overall]:
+            name = str(rows[result.on][0]) if result.on and len(result.names) > 2 else result.names[1]
+            moves = "; ".join(_overall(row, name, baseline) for row in rows.iter_rows(named=True))
+            sentences.append(f"Overall, from {baseline} to {name}: {moves}.")
+            if "fixed" in rows.columns and rows["fixed"][0] is not None:
+                sentences.append(f"{name} fixed {plural(rows['fixed'][0], 'row')} and broke {rows['broke'][0]:,}.")
+    if not result.keys and sentences:
+        return sentences
+    for verdict in ("worse", "better", "lower", "higher"):
+        if (found := result.findings.filter(pl.col("verdict") == verdict)).height:
+            named = [
+                f"{row['metric']} in {row['segment']} ({row['change']:+.{_places(row['change'])}f})"
+                for row in found.head(MOST_NAMED).iter_rows(named=True)
+            ]
+            more = f"; and {found.height - MOST_NAMED:,} more" * (found.height > MOST_NAMED)
+            sentences.append(f"{verdict.capitalize()}: {'; '.join(named)}{more}.")
+    if unclear := result.tested - result.findings.height:
+        which = "The other" if result.findings.height else "All" if unclear > 1 else "The"
+        sentences.append(
+            f"{which} {plural(unclear, 'change')} could be chance, at {result.level * 100:g}% over the whole table."
+        )
+    if result.untested:
+        sentences.append(f"{plural(result.untested, 'row')} could not be tested: a side has no value, or no interval.")
+    return sentences
+
+
+def comparison_text(result: "Comparison") -> str:
+    rows = result.table.drop("reason", strict=False)
+    if rows.height > MOST_ROWS and not result.is_sorted:
+        rows = rows.sort(~pl.col("verdict").is_in(["worse"]), pl.col("verdict") == "unclear", maintain_order=True)
+    keys = [*result.keys, *[result.on] * bool(result.on and len(result.names) > 2)]
+    if result.on and len(result.names) == 2:
+        rows = rows.drop(result.on)
+    dispensable = [("slice",), *[("metric",)] * (rows["metric"].n_unique() == 1), ("fixed", "broke"), ("p_value",)]
+    dispensable += [("verdict",)] * ("gate" in rows.columns) + [("baseline",)]
+    table = table_text(rows, [key for key in keys if key], dispensable=dispensable) if rows.height else ""
+    return _page(table, comparison_sentences(result) + ["No slice has --min-rows rows."] * (not rows.height))
+
+
+def _explained(parts: pl.DataFrame, metric: Metric, names: tuple[str, ...], by: str) -> str:
+    before, after = parts["before"][0], parts["after"][0]
+    if before is None or after is None:
+        return f"{metric.name} is undefined for {names[before is not None]}: {metric.undefined}."
+    mix, model = (float(parts[name].sum()) for name in ("mix_effect", "model_effect"))
+    change, places = after - before, _places(after - before, max(mix, model, key=abs))
+    text = f"From {names[0]} to {names[1]}, {metric.name} {_moved(before, after)}."
+    if not parts.select(pl.max_horizontal(pl.col("mix_effect", "model_effect").abs()).max() > _NOTHING).item():
+        return text
+    own = (parts["own_after"] - parts["own_before"]).drop_nulls()
+    if len(own) > 1 and abs(change) > _NOTHING and (own * change <= 0).all() and (own * change < 0).any():
+        every = "every segment" if (own != 0).all() else "every segment that moved"
+        text += f" Yet it {'rose' if change < 0 else 'fell'} in {every}, which is Simpson's paradox."
+    is_mix = abs(mix) > abs(model)
+    causes = {
+        "mix_effect": f"the mix of traffic{by} ({mix:+.{places}f})",
+        "model_effect": f"the model ({model:+.{places}f})",
+    }
+    main, other = ("mix_effect", "model_effect")[:: 1 if is_mix else -1]
+    way = mix if is_mix else model
+    if abs(way) > _NOTHING:
+        text += f" The main cause is {causes[main]}, not {causes[other]}."
+    if parts.height == 1:
+        return text
+    way = way if abs(way) > _NOTHING else 1.0
+    top = parts.row((parts[main] * way).arg_max() or 0, named=True)
+    if is_mix:
+        detail = f"went from {top['share_before']:.1%} to {top['share_after']:.1%} of the rows"
+    elif top["own_before"] is not None and top["own_after"] is not None:
+        detail = f"is where {metric.name} {_moved(top['own_before'], top['own_after'])}"
+    else:
+        detail = "has the largest part"
+    rest = (mix if is_mix else model) - top[main]
+    return (
+        f"{text} {top['segment']} {detail}: it accounts for {top[main]:+.{places}f} of that, and the other "
+        f"{plural(parts.height - 1, 'segment')} for {rest:+.{places}f}."
+    )
+
+
+def explanation_sentences(result: "Explanation") -> list[str]:
+    groupings = result.parts.partition_by("grouping", as_dict=True)
+    return [
+        _explained(
+            parts.filter(pl.col("metric") == metric.name), metric, result.names, f" by {by}" * (len(groupings) > 1)
+        )
+        for metric in result.metrics
+        for (by,), parts in groupings.items()
+    ]
+
+
+def explanation_text(result: "Explanation") -> str:
+    rows, effects = result.table, pl.col("mix_effect", "model_effect", "total_effect")
+    most = MOST_ROWS
+    if not result.is_sorted and "slice" not in rows.columns:
+        order = pl.col("metric").replace_strict({metric.name: place for place, metric in enumerate(result.metrics)})
+        # The largest parts of every metric come first, and are then shown metric by metric.
+        rows = rows.sort(pl.col("total_effect").abs(), descending=True, nulls_last=True, maintain_order=True)
+        place, shown = pl.int_range(pl.len()).over("metric"), max(5, 12 // len(result.metrics))
+        rows, most = rows.sort(place >= shown, order, maintain_order=True), shown * len(result.metrics)
+    # Rounding keeps one tiny part from stretching every figure, and adding 0 turns -0.0 into 0.0.
+    largest = rows.select(pl.max_horizontal(effects.abs()).max()).item() or 1.0
+    rows = rows.with_columns(pl.when(effects.abs() < largest * 1e-4).then(0.0).otherwise(effects).name.keep())
+    whole = None
+    if result.keys and "slice" not in rows.columns:
+        sums = pl.when(effects.count() > 0).then(effects.sum().round(12) + 0.0)
+        whole = (
+            result.parts.group_by("metric")
+            .agg(sums)
+            .sort(pl.col("metric").cast(pl.Enum([m.name for m in result.metrics])))
+        )
+    table = table_text(rows, result.keys, overall=whole, most_rows=most) if rows.height else ""
+    return _page(table, explanation_sentences(result))
+
+
+def search_sentences(result: "Search") -> list[str]:
+    searched = f"Searched {plural(result.searched, 'segment')} in {plural(result.groupings, 'grouping')}"
+    names = result.names
+    if result.table.is_empty():
+        what = f"got worse from {names[0]} to {names[1]}" if names else "is worse than the rest"
+        return [f"{searched}. None {what} by more than chance would explain."]
+    top, where = result.table.row(0, named=True), result.segments[0]
+    if names:
+        place = "everywhere alike" if top["slice"] == "overall" else f"in {where}"
+        text = f"From {names[0]} to {names[1]}, {top['metric']} {_moved(top['reference'], top['value'])} {place}"
+    else:
+        text = f"{top['metric']} is {top['value']:.3f} in {where}, against {top['reference']:.3f} in the rest"
+    errors = plural(round(top["excess_errors"]), "error")
+    found = "this is the only one" if result.table.height == 1 else f"{result.table.height:,} are listed"
+    return [
+        f"{text}: about {errors} too many in {plural(top['n'], 'row')}.",
+        f"{searched}, and corrected for the search; {found}.",
+    ]
+
+
+def search_text(result: "Search") -> str:
+    rows = result.table
+    if rows.is_empty():
+        return _page("", search_sentences(result))
+    errors = pl.col("excess_errors").round().cast(pl.Int64)
+    figures = rows.select("n", "metric", "value", "reference", errors, "p_value")
+    if rows["metric"].n_unique() == 1:
+        figures = figures.drop("metric").rename({"value": rows["metric"][0]})
+    # A segment's name is the finding, so a long one takes more lines rather than lose its middle.
+    header, rule, *lines = table_text(figures, most_rows=None, dispensable=[()]).splitlines()[: 2 + rows.height]
+    names = [printable(name) for name in result.segments]
+    width = min(max(len("segment"), *map(cell_len, names)), max(screen_width() - len(rule) - 2, 16))
+    text = [f"{'segment':<{width}}  {header}", "─" * (width + 2) + rule]
+    for name, line in zip(names, lines, strict=True):
+        first, *more = textwrap.wrap(name, width, subsequent_indent="  ", break_on_hyphens=False)
+        text += [f"{set_cell_size(first, max(width, cell_len(first)))}  {line}", *more]
+    return _page("\n".join(text), search_sentences(result))
