@@ -6,7 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from fourfold.analysis.comparison import compare
 from fourfold.analysis.contrast_options import ExplainOptions
+from fourfold.analysis.explanation import explain
 from fourfold.analysis.survey import Survey
 from fourfold.logs.keys import OVERALL, Groupings, groupings_of
 from fourfold.options import Source
@@ -19,7 +21,7 @@ _SHAPING = ("by", "slicing", "metrics", "beta", "ci", "min_rows", "sort", "top",
 
 @dataclass(frozen=True)
 class Changes:
-    """`split` is `explain`'s table by `split_keys`, and `split_totals` its sums for each metric and candidate."""
+    """`split` is `explain`'s table by `split_keys`, and `split_totals` its sums for each metric."""
 
     on: str | None
     baseline: str
@@ -34,22 +36,18 @@ class Changes:
 
 
 def changes(source: Source, survey: Survey, sides: Mapping[str, Any]) -> Changes:
-    from fourfold.analysis.comparison import compare
-    from fourfold.analysis.explanation import explain
-
     settings, recipe, metrics = survey.settings, survey.tally.recipe, survey.measures.metrics
     keys = tuple(key for key in survey.roles.segments if key != survey.on)
     # Pairs and exact ranks come from the rows themselves.
-    needs_rows = bool({"against", "pair_by"} & sides.keys() or survey.measures.of("ranking"))
+    needs_rows = bool(
+        {"against", "pair_by"} & sides.keys() or (survey.measures.of("ranking") and not settings.approximate)
+    )
     from_rows = needs_rows and survey.counts.plan is not None
     log = source if from_rows else survey.tally
     spelled = {key.name: key.spelling if from_rows else key.name for key in recipe.keys}
     shared: dict[str, Any] = {**(_reading(settings) if from_rows else {}), **sides, "average": survey.measures.average}
     shared |= {"on": spelled[survey.on]} if survey.on else {}
-    scoring: dict[str, Any] = (
-        {"approximate": settings.approximate, "score_digits": settings.score_digits} if from_rows else {}
-    )
-    compared = shared | scoring | {"metrics": [m.name for m in metrics], "ci": settings.ci, "bins": settings.bins}
+    compared = shared | {"metrics": [metric.name for metric in metrics], "ci": settings.ci, "bins": settings.bins}
     overall = compare(log, by=[], slicing="cross", **compared)
     groupings = groupings_of(keys, settings.slicing)
     sided = (survey.on,) if survey.on else ()
@@ -64,8 +62,7 @@ def changes(source: Source, survey: Survey, sides: Mapping[str, Any]) -> Changes
     split = totals = None
     if slices is not None and (ratios := [name for name in ratios if name in defined]):
         split = explain(log, by=[spelled[key] for key in split_keys], slicing="cross", metrics=ratios, **shared)
-        ids = [name for name in (*sided, "metric") if name in split.columns]
-        totals = split.group_by([split[name] for name in ids], maintain_order=True).agg(pl.col(EFFECTS).sum())
+        totals = split.group_by("metric", maintain_order=True).agg(pl.col(EFFECTS).sum())
     baseline, candidate = sides.get("baseline", sides.get("against")), recipe.prediction or ",".join(recipe.scores)
     return Changes(survey.on, str(baseline), candidate, overall, groupings, slices, split_keys, split, totals)
 

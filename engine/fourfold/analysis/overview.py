@@ -15,6 +15,7 @@ from fourfold.analysis.reliability import calibration
 from fourfold.analysis.roles import Roles
 from fourfold.analysis.survey import Survey, surveyed
 from fourfold.analysis.weakness import Weakness, weakest
+from fourfold.counting.periods import PROVISIONAL
 from fourfold.counting.recipe import Recipe
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import CATALOGUE, f_score
@@ -52,7 +53,7 @@ class Overview:
     recipe: Recipe
     roles: Roles
     measures: Measures
-    # What the positive class is called, and the labels' own words for it. Many classes have none.
+    # What the readings call the positive class, and the labels' own words for both. Many classes have no sides.
     positive: str
     sides: tuple[str, ...]
     rows: int
@@ -67,10 +68,12 @@ class Overview:
     versions: tuple[Any, ...]
     version_count: int
     over_time: pl.DataFrame | None
+    # The last period that does not wait for labels, where there are several.
+    latest: Mapping[str, Any] | None
     slices: Slices
     # With `sort` or `top`, the rows that `evaluate` would list.
     listed: pl.DataFrame | None
-    weakest: tuple[Weakness, ...]
+    weakest: tuple[Weakness, ...] | None
     scores: Scores | None
     changes: Changes | None
     verdicts: pl.DataFrame
@@ -80,10 +83,9 @@ class Overview:
 
 def overview(source: Source, settings: Settings, sides: Mapping[str, Any], *, choose_keys: bool) -> Overview:
     """`sides` are the options of `compare` that say what is compared with what, if anything is."""
-    with surveyed(source, settings, sides.get("on"), choose_keys=choose_keys) as survey:
-        # The survey has noted what was left out, and each figure below would say so again in its own words.
-        with collected_notes(pass_on=False):
-            seen = _overview(survey, changes(source, survey, sides) if sides else None)
+    # The survey notes what was left out, and each figure would say so again in its own words.
+    with surveyed(source, settings, sides.get("on"), choose_keys=choose_keys) as survey, collected_notes(pass_on=False):
+        seen = _overview(survey, changes(source, survey, sides) if sides else None)
     return replace(seen, verdicts=read_verdicts(store)) if (store := store_path(source)) else seen
 
 
@@ -120,6 +122,7 @@ def _overview(survey: Survey, changed: Changes | None) -> Overview:
         versions=tuple(versions.head(MOST_VERSIONS).sort(nulls_last=True)),
         version_count=len(versions),
         over_time=over_time,
+        latest=_latest(survey, roles.time) if roles.time else None,
         slices=slices,
         listed=_listed(survey) if roles.segments and (settings.sort or settings.top) else None,
         weakest=weakest(survey, slices, overall),
@@ -145,6 +148,12 @@ def _versions(survey: Survey, over_time: pl.DataFrame | None) -> pl.Series:
         return survey.evaluated([version], counts_only).sort("n", descending=True, maintain_order=True)[version]
     spans = over_time.group_by(col(version), maintain_order=True).agg(ff_last=col(time).max(), n=pl.col("n").sum())
     return spans.sort("ff_last", "n", descending=True, nulls_last=True, maintain_order=True)[version]
+
+
+def _latest(survey: Survey, time: str) -> Mapping[str, Any] | None:
+    periods = survey.counts.marked(survey.evaluated([time])).filter(col(time).is_not_null())
+    settled = periods.filter(~pl.col(PROVISIONAL)) if PROVISIONAL in periods.columns else periods
+    return settled.row(-1, named=True) if periods.height > 1 and settled.height else None
 
 
 def _listed(survey: Survey) -> pl.DataFrame:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.names import ACCOUNTS, CELLS, PREFIX
 from fourfold.logs.keys import Groupings, groupings_of
 from fourfold.logs.log import Log
-from fourfold.logs.opening import mentioned
 from fourfold.logs.scope import Scope
 from fourfold.options import Slicing
 
@@ -51,27 +51,28 @@ class Roles:
 
 def suggested_keys(log: Log) -> tuple[str, ...]:
     """A time, a model version and a few segments, as `by` spells them, judged from the log's first rows."""
-    shard, is_used = log.shards[0], mentioned(log.settings)
+    shard = log.shards[0]
     kinds = {name: column.kind for name, column in shard.columns.items()}
     names = [
         name
         for name, kind in kinds.items()
         if kind not in ("other", "null", "unknown", "binary", "float32", "float64", "decimal")
-        and not (is_used(name) and _is_an_option(name, log))
+        and not _is_an_option(name, log)
         and not name.startswith(PREFIX)
-        and name not in (*ACCOUNTS, *CELLS)
+        and name not in (*ACCOUNTS, *CELLS, *CATALOGUE, "slice")
     ]
     if not names or shard.table is not None:
         return ()
     sample = shard.lazy(names).head(_SAMPLE).collect()
     dated = [name for name in names if kinds[name] in ("date", "timestamp", "instant") or _is_dated(sample[name])]
     versions = [name for name in names if _VERSION.fullmatch(name) and name not in dated][:1]
+    most = min(_MOST_VALUES, sample.height // 5)
     segments = [
         name
         for name in names
         if name not in (*dated, *versions)
         and kinds[name] != "integer"
-        and 2 <= sample[name].n_unique() <= min(_MOST_VALUES, sample.height // 5)
+        and 2 <= (len(set(log.partitions.get(name, ()))) or sample[name].n_unique()) <= most
         and not Scope(log, shard).reads_as(Scope(log, shard).column(name, "--by"), "number")
     ]
     time = [f"{name}:{_period_for(sample[name])}" for name in dated[:1]]

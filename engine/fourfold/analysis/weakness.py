@@ -37,15 +37,22 @@ def kinder_end(metric: Metric) -> str:
 
 def weakest(
     survey: Survey, slices: Mapping[tuple[str, ...], pl.DataFrame], overall: Mapping[str, Any]
-) -> tuple[Weakness, ...]:
-    """The few that fall furthest short, with intervals widened for the number of slices and metrics (Bonferroni)."""
-    directed = [m for m in survey.measures.metrics if m.best and overall[m.name] is not None]
+) -> tuple[Weakness, ...] | None:
+    """The few that fall furthest short, with intervals widened for the number of slices and metrics (Bonferroni).
+
+    None where no metric has both a direction and an interval, so that nothing can be said.
+    """
+
+    def has_ends(metric: Metric) -> bool:
+        return any(table[kinder_end(metric)].count() for table in slices.values())
+
+    directed = [m for m in survey.measures.metrics if m.best and overall[m.name] is not None and has_ends(m)]
     # Shortfalls are compared across metrics, which takes bounded ones; those of counts need no further sort.
     bounded = [metric for metric in directed if math.isfinite(metric.range[1])]
     metrics = [metric for metric in bounded if metric.family == "count"] or bounded or directed[:1]
     looks = len(metrics) * sum(table.height for table in slices.values())
     if not looks or survey.settings.ci is None:
-        return ()
+        return None
     strict = replace(survey.measures, metrics=tuple(metrics), z=normal_quantile(1 - (1 - survey.settings.ci) / looks))
     found = []
     for keys, table in slices.items():

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fourfold.analysis.overview import Overview
 from fourfold.formulas.metric import Measures, Metric
 from fourfold.render.html.excerpts import Room
+from fourfold.render.html.tables import confusions
 from fourfold.render.html.words import Row
 
 
@@ -26,6 +28,13 @@ def lead_metric(measures: Measures) -> Metric:
     by_name = {metric.name: metric for metric in measures.metrics}
     directed = [metric for metric in measures.metrics if metric.best and metric.name != "accuracy"]
     return by_name.get("f1") or (directed or measures.metrics)[0]
+
+
+def commonest_mistake(seen: Overview) -> Row | None:
+    """Among many classes, the matrix's largest cell off its diagonal."""
+    if seen.matrix is None or seen.sides:
+        return None
+    return next(iter(confusions(seen.matrix).head(1).to_dicts()), None)
 
 
 def gates(verdicts: pl.DataFrame, room: Room) -> Gates | None:

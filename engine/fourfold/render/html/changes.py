@@ -12,7 +12,7 @@ from fourfold.formulas.metric import Metric
 from fourfold.render.html import words
 from fourfold.render.html.answer import lead_metric
 from fourfold.render.html.excerpts import Room
-from fourfold.render.html.figures import Figure, View, domain
+from fourfold.render.html.figures import Figure, View, domain, label_width
 from fourfold.render.html.words import Row
 
 _ANY = (-math.inf, math.inf)
@@ -38,8 +38,6 @@ class Comparison:
 
     def candidate_of(self, row: Row) -> str:
         on = self.changes.on
-        if on and on not in row:  # A result for one candidate need not name it.
-            row = self.changes.overall.row(0, named=True) if self.candidates == 1 else {on: "the others"}
         return words.text(row[on] if on else self.changes.candidate, 48)
 
     def keys_of(self, row: Row) -> tuple[str, ...]:
@@ -49,8 +47,8 @@ class Comparison:
     def slice_of(self, row: Row) -> str:
         return words.slice_text(row, self.keys_of(row))
 
-    def _label(self, row: Row, keys: Sequence[str]) -> str:
-        return words.slice_text(row, keys) + (f" ({self.candidate_of(row)})" if self.candidates > 1 else "")
+    def _label(self, row: Row) -> str:
+        return self.slice_of(row) + (f" ({self.candidate_of(row)})" if self.candidates > 1 else "")
 
     def _harm(self, kinder: bool = False) -> pl.Expr:
         """How much worse a row got. `kinder` takes the end of its interval that flatters it."""
@@ -95,7 +93,7 @@ class Comparison:
 
     def totals(self, metric: Metric) -> list[Row]:
         totals = self.changes.split_totals
-        return [] if totals is None else [*_of(totals, metric).tail(_MOST_CANDIDATES).to_dicts()]
+        return [] if totals is None else [*_of(totals, metric).to_dicts()]
 
     def by_slice(self) -> Figure | None:
         if (slices := self.changes.slices) is None or slices.is_empty():
@@ -104,12 +102,14 @@ class Comparison:
         for metric in self.metrics:
             own = _of(slices, metric)
             # Sure changes first, and then those that come nearest to being sure.
-            order = [pl.col("verdict") != "worse", pl.col("verdict") != "better", pl.col("p_value"), -self._harm(True)]
+            order = [pl.col("verdict") != "worse", pl.col("verdict") == "unclear", pl.col("p_value"), -self._harm(True)]
             rows = own.sort(order, nulls_last=True).head(most).sort(self._harm(), descending=True, nulls_last=True)
-            labels = [self._label(row, self.keys_of(row)) for row in rows.to_dicts()]
+            labels = [self._label(row) for row in rows.to_dicts()]
             points = [_change(row, labels[place]) | {"place": place} for place, row in enumerate(rows.to_dicts())]
             span = domain([0, *(point[end] for point in points for end in ("value", "low", "high"))], _ANY)
-            views[metric.name] = View.of(points, domain=span, reference=0, labels=labels)
+            views[metric.name] = View.of(
+                points, domain=span, reference=0, labels=labels, labelWidth=label_width(labels)
+            )
         count = slices.height // len(self.metrics)
         left_out = f"{count - most:,} of {count:,} slices, whose change is less sure" if count > most else ""
         return Figure("changes", "The change in each slice", views, left_out)
@@ -122,14 +122,17 @@ class Comparison:
             if count_here := (own := _of(split, metric)).height:
                 size = pl.col("mix_effect").abs() + pl.col("model_effect").abs()
                 rows = own.sort(size, descending=True, nulls_last=True).head(most).to_dicts()
-                labels = [self._label(row, self.changes.split_keys) for row in rows]
+                labels = [words.slice_text(row, self.changes.split_keys) for row in rows]
                 bars = [
-                    {"place": place, "part": part, "value": value, "tip": f"{label}: {part} {words.signed(value)}"}
+                    {"place": place, "part": part, "value": value, "tip": f"{label}: {part} {words.signed(value, 4)}"}
                     for place, (row, label) in enumerate(zip(rows, labels, strict=True))
                     for part, value in (("model", row["model_effect"]), ("mix", row["mix_effect"]))
                 ]
                 span = domain([0, *(bar["value"] for bar in bars)], _ANY, least=0.01)  # type: ignore[list-item]
-                views[metric.name], count = View.of(bars, domain=span, labels=labels), count_here
+                views[metric.name], count = (
+                    View.of(bars, domain=span, labels=labels, labelWidth=label_width(labels)),
+                    count_here,
+                )
         left_out = f"{count - most:,} of {count:,} slices, which have less effect" if count > most else ""
         return Figure("split", "Each slice's part in it", views, left_out)
 
@@ -139,7 +142,7 @@ def _of(table: pl.DataFrame, metric: Metric) -> pl.DataFrame:
 
 
 def _change(row: Row, label: str) -> dict[str, object]:
-    verdict = row["verdict"] if row["verdict"] in ("better", "worse") else "unclear"
+    verdict = row["verdict"]
     sides = f"{words.figure(row['baseline'])} to {words.figure(row['candidate'])}"
     said = f"{words.signed(row['change'])} {verdict if verdict != 'unclear' else ''}".strip()
     point: Mapping[str, object] = {"value": row["change"], "low": row["change_low"], "high": row["change_high"]}
@@ -147,7 +150,7 @@ def _change(row: Row, label: str) -> dict[str, object]:
         **point,
         "verdict": verdict,
         "faint": verdict == "unclear",
-        "text": sides if row["change"] is None else said,
+        "text": f"undefined: {sides}" if row["change"] is None else said,
         "tip": f"{label}: from {sides}, a change of {words.with_interval(row, 'change')}, {verdict}",
     }
 

@@ -37,7 +37,8 @@ _CONFIG = {
     },
 }
 
-_Layers = tuple[list[Any], Any]
+# A chart's layers and its height, which is None where it follows the number of labels.
+_Layers = tuple[list[Any], int | None]
 
 
 def _parameter(name: str) -> Any:
@@ -59,17 +60,18 @@ def _dashes() -> Any:
 
 def _measured(channel: Any, field: str) -> Any:
     scale = alt.Scale(domain=_parameter("domain"), zero=False, nice=False)
-    return channel(f"{field}:Q", scale=scale, axis=alt.Axis(title=None, tickCount=4, labelOverlap=True, format=",~r"))
+    return channel(f"{field}:Q", scale=scale, axis=alt.Axis(title=None, tickCount=4, labelOverlap=True))
 
 
 def _named(channel: Any, field: str, labels: str, **axis: Any) -> Any:
-    axis = {"labelLimit": _parameter("labelRoom"), "labelFontSize": 12.5, "labelColor": INK, "title": None} | axis
+    room = axis or {"labelLimit": _parameter("labelRoom"), "minExtent": _parameter("labelRoom")}
+    axis = {"labelFontSize": 12.5, "labelColor": INK, "title": None} | room
     places = alt.Scale(domain=_parameter(f"sequence(length({labels}))"))
     return channel(f"{field}:O", scale=places, axis=alt.Axis(labelExpr=f"{labels}[datum.value]", **axis))
 
 
 def _share(channel: Any, field: str, title: str) -> Any:
-    axis = alt.Axis(title=title, values=[0, 0.25, 0.5, 0.75, 1], format="~r")
+    axis = alt.Axis(title=title, values=[0, 0.25, 0.5, 0.75, 1], format=".2~f")
     return channel(f"{field}:Q", scale=alt.Scale(domain=[0, 1]), axis=axis)
 
 
@@ -79,15 +81,15 @@ def _diagonal(x: Any, y: Any) -> Any:
 
 
 def _trend() -> _Layers:
-    axis = alt.Axis(title=None, grid=False, tickCount=5, labelOverlap=True, format=_parameter("timeFormat"))
-    x = alt.X("time:T", scale=alt.Scale(type="utc", padding=8), axis=axis)
+    axis = alt.Axis(
+        title=None, grid=False, tickCount=5, labelOverlap=True, labelSeparation=14, format=_parameter("timeFormat")
+    )
+    x = alt.X("time:T", scale=alt.Scale(type="utc", domain=_parameter("times"), padding=8), axis=axis)
     base, y = _base().encode(x=x, **_series()), _measured(alt.Y, "value")
-    young = alt.Chart().transform_filter("datum.provisional").transform_aggregate(time="min(time)").encode(x=x)
+    young = alt.Chart(alt.InlineData([{}])).transform_filter("isValid(young)").transform_calculate(time="toDate(young)")
     points = base.encode(y=y)
     return [
-        young.transform_filter("isValid(datum.time)").mark_rect(
-            color=RULE, opacity=0.6, x2="width", xOffset=-5, aria=False
-        ),
+        young.mark_rect(color=RULE, opacity=0.6, x2="width", xOffset=-5, aria=False).encode(x=x),
         alt.Chart()
         .mark_area(opacity=0.16, clip=True, aria=False)
         .encode(x=x, y=_measured(alt.Y, "low"), y2="high:Q", **_series()),
@@ -128,14 +130,14 @@ def _ranked(colour: Any, shape: Any) -> list[Any]:
 
 
 def _dots() -> _Layers:
-    return _ranked(alt.value(ACCENT), alt.value("circle")), alt.Step(24)
+    return _ranked(alt.value(ACCENT), alt.value("circle")), None
 
 
 def _changes() -> _Layers:
-    verdicts = ["worse", "better", "unclear"]
-    colour = alt.Color("verdict:N", scale=alt.Scale(domain=verdicts, range=["var(--bad)", ACCENT, MUTED]))
-    shapes = alt.Scale(domain=verdicts, range=["triangle-down", "triangle-up", "circle"])
-    return _ranked(colour, alt.Shape("verdict:N", scale=shapes)), alt.Step(24)
+    verdicts = ["worse", "better", "unclear", "lower", "higher"]
+    colour = alt.Color("verdict:N", scale=alt.Scale(domain=verdicts, range=["var(--bad)", ACCENT, MUTED, INK, INK]))
+    shapes = alt.Scale(domain=verdicts, range=["triangle-down", "triangle-up", "circle", "square", "square"])
+    return _ranked(colour, alt.Shape("verdict:N", scale=shapes)), None
 
 
 def _split() -> _Layers:
@@ -145,13 +147,13 @@ def _split() -> _Layers:
         bars.encode(
             x=_measured(alt.X, "value"),
             y=_named(alt.Y, "place", "labels"),
-            yOffset=alt.YOffset("part:N", scale=alt.Scale(domain=parts)),
+            yOffset=alt.YOffset("part:N", scale=alt.Scale(domain=parts, paddingOuter=0.4)),
             color=alt.Color("part:N", scale=alt.Scale(domain=parts, range=[INK, "var(--series-1)"])),
         ),
         alt.Chart(alt.InlineData([{"value": 0}]))
         .mark_rule(color=MUTED, aria=False)
         .encode(x=_measured(alt.X, "value")),
-    ], alt.Step(24, **{"for": "position"})
+    ], None
 
 
 def _heat() -> _Layers:
@@ -169,7 +171,7 @@ def _heat() -> _Layers:
         cells.transform_filter("datum.faint")
         .mark_text(fontSize=_parameter("cellFont"), color=MUTED, fontStyle="italic")
         .encode(text="text:N"),
-    ], alt.Step(30)
+    ], None
 
 
 def _curve(x: Any, y: Any) -> list[Any]:
@@ -220,7 +222,7 @@ _KINDS: dict[str, Callable[[], _Layers]] = {
 @cache
 def specification(kind: str) -> dict[str, Any]:
     layers, height = _KINDS[kind]()
-    chart = alt.layer(*layers, data=alt.NamedData("rows")).properties(height=height)
-    # The page declares the parameters that the layers name, and Altair's theme is the caller's own affair.
+    chart = alt.layer(*layers, data=alt.NamedData("rows"))
+    # The page declares the parameters that the layers name.
     spec: dict[str, Any] = chart.to_dict(validate=False)
-    return spec | {"config": _CONFIG, "autosize": {"type": "fit-x", "contains": "padding"}}
+    return spec | {"height": height, "config": _CONFIG, "autosize": {"type": "fit-x", "contains": "padding"}}

@@ -19,7 +19,7 @@ class Room:
     dots: int = 24
     heat_rows: int = 16
     heat_columns: int = 10
-    changes: int = 16
+    changes: int = 32
     classes: int = 12
     gates: int = 50
 

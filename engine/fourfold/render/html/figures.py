@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 
 import polars as pl
+from rich.cells import cell_len
 
 from fourfold.analysis.overview import Overview
 from fourfold.analysis.roles import PAIRED_KEYS
@@ -42,6 +43,8 @@ class Figure:
     title: str
     views: Mapping[str, View]
     left_out: str = ""
+    # In pixels, for the charts that share a line as far as they fit.
+    width: int = 0
 
 
 def domain(values: Iterable[float | None], limits: tuple[float, float], least: float = _LEAST_SPAN) -> list[float]:
@@ -49,6 +52,11 @@ def domain(values: Iterable[float | None], limits: tuple[float, float], least: f
     low, high = min(known), max(known)
     margin = max(0.06 * (high - low), (least - (high - low)) / 2)
     return [max(low - margin, limits[0]), min(high + margin, limits[1])]
+
+
+def label_width(labels: Iterable[str]) -> int:
+    """About the pixels that the longest label takes, up to the most that an axis gives it."""
+    return min(10 + 7 * max(map(cell_len, labels), default=0), 240)
 
 
 def _point(row: Row, metric: Metric, name: str) -> dict[str, Any]:
@@ -83,13 +91,15 @@ def trends(seen: Overview, room: Room) -> list[Figure]:
     rows = (among(kept, version, seen.versions) if version else kept).to_dicts()
     series = {value: place for place, value in enumerate(seen.versions)}
     keys = [key, version] if version else [key]
-    days = (_instant(shown[-1]) - _instant(shown[0])) / 86_400_000
+    days = (shown[-1] - shown[0]).days
     form = "%b %Y" if days > 180 else "%-d %b" if days > 4 or shown.dtype == pl.Date else "%-d %b %H:%M"
     left_out = [
         *[f"the earliest {len(periods) - len(shown):,} of {len(periods):,} periods"] * (len(shown) < len(periods)),
         *[f"{seen.version_count - len(series):,} older or smaller versions"] * (len(series) < seen.version_count),
         *["rows with no date"] * table[key].has_nulls(),
     ]
+    times = [_instant(shown[0]), _instant(shown[-1])]
+    young = min((_instant(row[key]) for row in rows if row.get(PROVISIONAL)), default=None)
     figures = []
     for metric in seen.measures.metrics:
         points = []
@@ -101,7 +111,9 @@ def trends(seen: Overview, room: Room) -> list[Figure]:
         # One tiny period's interval would flatten all the others.
         firm = [point for point in points if not point["faint"]]
         span = domain([*_ends(firm or points), *(point["value"] for point in points)], metric.range)
-        view = View.of(points, domain=span, timeFormat=form, dotSize=20 if len(shown) <= 60 else 5)
+        view = View.of(
+            points, domain=span, timeFormat=form, dotSize=20 if len(shown) <= 60 else 5, times=times, young=young
+        )
         figures.append(Figure("trend", words.heading(metric.name), {ONLY: view}, " and ".join(left_out)))
     return figures
 
@@ -114,6 +126,7 @@ def _weakest_first(rows: Sequence[Row], metric: Metric) -> list[Row]:
 def dot_plots(seen: Overview, room: Room) -> list[Figure]:
     tables = {keys[0]: table for keys, table in seen.slices.items() if len(keys) == 1 and table.height}
     views: dict[str, dict[str, View]] = {key: {} for key in tables}
+    widest = 0
     for metric in seen.measures.metrics:
         points, labels = {}, {}
         for key, table in tables.items():
@@ -126,10 +139,13 @@ def dot_plots(seen: Overview, room: Room) -> list[Figure]:
         # All keys share a scale, so that a gap is as long wherever it is.
         whole = seen.overall[metric.name]
         span = domain([whole, *_ends(point for own in points.values() for point in own)], metric.range)
+        widest = max(widest, label_width(label for own in labels.values() for label in own))
         for key in tables:
-            views[key][metric.name] = View.of(points[key], domain=span, reference=whole, labels=labels[key])
+            named = {"labels": labels[key], "labelWidth": widest}
+            views[key][metric.name] = View.of(points[key], domain=span, reference=whole, **named)
     return [
-        Figure("dots", words.text(key), views[key], _all_but(room.dots, table.height)) for key, table in tables.items()
+        Figure("dots", words.text(key), views[key], _all_but(room.dots, table.height), widest + 230)
+        for key, table in tables.items()
     ]
 
 
@@ -142,48 +158,75 @@ def _all_but(shown: int, of: int) -> str:
 
 
 def heat_maps(seen: Overview, room: Room) -> list[Figure]:
-    figures = []
-    for keys, table in seen.slices.items():
-        if len(keys) != 2 or keys[1] not in seen.roles.segments[:PAIRED_KEYS] or table.is_empty():
-            continue
+    grids = [
+        grid
+        for keys, table in seen.slices.items()
+        if len(keys) == 2 and keys[1] in seen.roles.segments[:PAIRED_KEYS] and (grid := _Grid.of(seen, keys, room))
+    ]
+    # All the maps share their shades, so that one colour means one thing.
+    every = [cell for grid in grids for cell in grid.cells]
+    spans = {metric.name: _heat_span(every, metric, seen.overall) for metric in seen.measures.metrics}
+    return [grid.figure(seen, spans) for grid in grids]
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Two keys' largest values, down and across, and the `cells` that they have of `total`."""
+
+    keys: tuple[str, str]
+    values: tuple[pl.Series, pl.Series]
+    cells: Sequence[Row]
+    total: int
+
+    @classmethod
+    def of(cls, seen: Overview, keys: tuple[str, ...], room: Room) -> "_Grid | None":
         down, across = sorted(keys, key=lambda key: -seen.slices[key,].height)
         rows = largest_values(seen.slices[down,], down, room.heat_rows)
         columns = largest_values(seen.slices[across,], across, room.heat_columns)
-        cells = among(among(table, down, rows), across, columns).to_dicts()
-        if len(columns) < 2 or not cells:
-            continue
-        places = [{value: place for place, value in enumerate(values)} for values in (rows, columns)]
-        labels = {"labels": [*map(words.text, rows)], "columns": [*map(words.text, columns)]}
+        cells = among(among(seen.slices[keys], down, rows), across, columns).to_dicts()
+        return (
+            cls((down, across), (rows, columns), cells, seen.slices[keys].height)
+            if cells and len(columns) > 1
+            else None
+        )
+
+    def figure(self, seen: Overview, spans: Mapping[str, float]) -> Figure:
+        places = [{value: place for place, value in enumerate(values)} for values in self.values]
+        labels, columns = ([*map(words.text, values)] for values in self.values)
         views = {}
         for metric in seen.measures.metrics:
-            steps = _heat_steps(cells, metric)
             points = [
-                _heat_cell(cell, metric, (down, across))
-                | {"place": places[0][cell[down]], "across": places[1][cell[across]], "step": step}
-                for cell, step in zip(cells, steps, strict=True)
+                _heat_cell(cell, metric, self.keys, _shortfall(cell, metric, seen.overall), spans[metric.name])
+                | {"place": places[0][cell[self.keys[0]]], "across": places[1][cell[self.keys[1]]]}
+                for cell in self.cells
             ]
-            views[metric.name] = View.of(points, **labels)
-        hidden = table.height - len(cells)
-        left_out = f"{hidden:,} of {table.height:,} cells, those of the smaller values" if hidden else ""
-        figures.append(
-            Figure("heat", f"{words.text(down)} \N{MULTIPLICATION SIGN} {words.text(across)}", views, left_out)
+            views[metric.name] = View.of(points, labels=labels, columns=columns, labelWidth=label_width(labels))
+        hidden = self.total - len(self.cells)
+        left_out = f"{hidden:,} of {self.total:,} cells, those of the smaller values" if hidden else ""
+        width = label_width(labels) + len(columns) * min(max(label_width(columns), 72), 130)
+        return Figure(
+            "heat", " \N{MULTIPLICATION SIGN} ".join(words.text(key, 40) for key in self.keys), views, left_out, width
         )
-    return figures
 
 
-def _heat_cell(cell: Row, metric: Metric, keys: Sequence[str]) -> dict[str, Any]:
+def _shortfall(cell: Row, metric: Metric, overall: Row) -> float | None:
+    value, whole = cell[metric.name], overall[metric.name]
+    return None if value is None or whole is None else (whole - value) * (1 if metric.best == "high" else -1)
+
+
+def _heat_span(cells: Sequence[Row], metric: Metric, overall: Row) -> float:
+    """The shortfall that gets the deepest shade. Uncertain cells have no say in it."""
+    firm = (_shortfall(cell, metric, overall) or 0.0 for cell in cells if not words.is_uncertain(cell, metric))
+    return max([_LEAST_HEAT, *firm])
+
+
+def _heat_cell(cell: Row, metric: Metric, keys: Sequence[str], shortfall: float | None, span: float) -> dict[str, Any]:
     point = _point(cell, metric, words.slice_text(cell, keys))
     is_undefined = point["value"] is None
-    text = "n/a" if is_undefined else words.figure(point["value"]) + "?" * point["faint"]
-    return {"value": point["value"], "text": text, "faint": point["faint"] or is_undefined, "tip": point["tip"]}
-
-
-def _heat_steps(cells: Sequence[Row], metric: Metric) -> list[int | None]:
-    """Each cell's shade, from the strongest firm cell to the weakest. An undefined one has none."""
-    sign = -1 if metric.best == "high" else 1
-    values = [None if cell[metric.name] is None else sign * cell[metric.name] for cell in cells]
-    known = [(value, cell) for value, cell in zip(values, cells, strict=True) if value is not None]
-    firm = [value for value, cell in known if not words.is_uncertain(cell, metric)] or [value for value, _ in known]
-    best = min(firm, default=0)
-    span = max(max(firm, default=0) - best, _LEAST_HEAT)
-    return [None if v is None else min(max(int((v - best) / span * HEAT_STEPS), 0), HEAT_STEPS - 1) for v in values]
+    return {
+        "value": point["value"],
+        "step": None if shortfall is None else min(max(round(shortfall / span * (HEAT_STEPS - 1)), 0), HEAT_STEPS - 1),
+        "text": "n/a" if is_undefined else words.figure(point["value"]) + "?" * point["faint"],
+        "faint": point["faint"] or is_undefined,
+        "tip": point["tip"],
+    }

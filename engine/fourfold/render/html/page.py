@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,7 +17,6 @@ from fourfold import __version__
 from fourfold.analysis.overview import SHARE, Overview, overview
 from fourfold.analysis.sides import Question
 from fourfold.analysis.sources import settings_for
-from fourfold.analysis.weakness import kinder_end
 from fourfold.atomic import whole_file
 from fourfold.errors import FourfoldError
 from fourfold.logs.opening import paths_of
@@ -39,6 +39,12 @@ class Origin:
     paths: Sequence[str] | None
     command: str
     notes: Sequence[str]
+
+    @property
+    def name(self) -> str:
+        """The last part of the first path that is no pattern."""
+        parts = re.split(r"[/\\]", self.paths[0]) if self.paths else []
+        return next((part for part in reversed(parts) if part.strip(".-") and "*" not in part), "Evaluation")
 
 
 def write_page(
@@ -90,6 +96,7 @@ def _page(seen: Overview, origin: Origin, room: Room) -> str:
         "room": room,
         "lead": answer.lead_metric(seen.measures),
         "gates": gates,
+        "commonest_mistake": answer.commonest_mistake(seen),
         "matrix": tables.matrix(seen, room),
         "trends": figures.trends(seen, room),
         "dot_plots": figures.dot_plots(seen, room),
@@ -149,9 +156,18 @@ def _environment() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    writers = (words.figure, words.signed, words.amount, words.percent, words.interval, words.heading, words.text)
+    writers = (
+        words.figure,
+        words.signed,
+        words.amount,
+        words.percent,
+        words.interval,
+        words.heading,
+        words.text,
+        words.slice_text,
+    )
     environment.filters |= {writer.__name__: writer for writer in writers}
-    environment.filters |= {"metric_name": words.title, "plural": plural, "digest": _digest, "kinder_end": kinder_end}
+    environment.filters |= {"metric_name": words.title, "plural": plural, "digest": _digest}
     environment.tests |= {"uncertain": words.is_uncertain}
     environment.globals |= {"version": __version__, "SHARE": SHARE, "IMBALANCED": IMBALANCED, "DASHES": charts.DASHES}
     return environment

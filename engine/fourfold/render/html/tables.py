@@ -53,14 +53,21 @@ def slice_table(seen: Overview, room: Room) -> SliceTable:
     return SliceTable([keys for keys, _ in kept], rows, sum(sizes))
 
 
+def _amount(cells: pl.DataFrame) -> str:
+    return "weight" if "weight" in cells.columns else "n"
+
+
+def confusions(cells: pl.DataFrame) -> pl.DataFrame:
+    """The wrong cells of a matrix, the largest first."""
+    wrong = cells.filter(pl.col("actual") != pl.col("predicted"))
+    return wrong.sort(_amount(cells), descending=True, maintain_order=True)
+
+
 def matrix(seen: Overview, room: Room) -> Matrix | None:
     if (cells := seen.matrix) is None:
         return None
-    amount = "weight" if "weight" in cells.columns else "n"
-    classes = pl.concat([cells["actual"], cells["predicted"]]).unique(maintain_order=True).to_list()
+    classes = seen.sides or pl.concat([cells["actual"], cells["predicted"]]).unique(maintain_order=True).to_list()
     if len(classes) > room.classes:
-        wrong = cells.filter(pl.col("actual") != pl.col("predicted")).sort(amount, descending=True, maintain_order=True)
-        return Matrix((), {}, wrong.head(_MOST_CONFUSIONS).to_dicts(), len(classes), amount)
-    classes = list(seen.sides) if seen.sides else classes
+        return Matrix((), {}, confusions(cells).head(_MOST_CONFUSIONS).to_dicts(), len(classes), _amount(cells))
     found = {(row["actual"], row["predicted"]): row for row in cells.to_dicts()}
-    return Matrix(classes, found, (), len(classes), amount)
+    return Matrix(classes, found, (), len(classes), _amount(cells))

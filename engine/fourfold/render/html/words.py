@@ -18,21 +18,21 @@ _INITIALS = {"roc", "auc", "auroc", "mcc", "npv", "ppv", "fpr", "fnr", "fdr", "t
 Row = Mapping[str, Any]
 
 
-def figure(value: float | None) -> str:
+def figure(value: float | None, least: int = 3) -> str:
     """Three decimals, or as many as it takes not to round to a 0 or a 1 that it is not."""
     if value is None:
         return UNDEFINED
     if abs(value) >= 1000:
         return f"{value:,.0f}"
     is_inside = 0 < abs(value) < 1
-    places = next((p for p in range(3, 7) if not is_inside or 0 < round(abs(value), p) < 1), None)
+    places = next((p for p in range(least, 7) if not is_inside or 0 < round(abs(value), p) < 1), None)
     return (f"{value + 0.0:.{places}f}" if places else f"{value:.9g}").replace("-", "\N{MINUS SIGN}")
 
 
-def signed(value: float | None) -> str:
+def signed(value: float | None, places: int = 3) -> str:
     if value is None:
         return UNDEFINED
-    return f"{value:+,.3f}".replace("-", "\N{MINUS SIGN}") if round(value, 3) else "0.000"
+    return f"{value:+,.{places}f}".replace("-", "\N{MINUS SIGN}") if round(value, places) else f"{0:.{places}f}"
 
 
 def amount(value: float | None) -> str:
@@ -50,8 +50,11 @@ def percent(share: float) -> str:
 
 def interval(row: Row, name: str) -> str:
     low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
+    if low is None or high is None:
+        return ""
     write = signed if name == "change" else figure
-    return "" if low is None or high is None else f"{write(low)} to {write(high)}"
+    places = 3 if low == high or write(low) != write(high) else 4
+    return f"{write(low, places)} to {write(high, places)}"
 
 
 def with_interval(row: Row, name: str) -> str:

@@ -24,14 +24,16 @@
     if (!view) return;
     chart.width = chart.element.clientWidth;
     // A heat map's cells stay wide enough for their figures, and it scrolls where they do not fit.
-    const across = view.parameters.columns?.length ?? 0;
-    const labelRoom = Math.min(260, chart.width * (across ? 0.25 : 0.4));
-    const width = across ? Math.min(Math.max(chart.width, labelRoom + 44 * across), labelRoom + 130 * across) : chart.width;
-    const columnRoom = (width - labelRoom) / (across || 1) - 4;
+    const { labels, columns = [], labelWidth = 0 } = view.parameters;
+    const across = columns.length;
+    const labelRoom = Math.min(labelWidth, chart.width * (across ? 0.3 : 0.45));
+    const width = Math.max(chart.width, labelRoom + 46 * across);
+    const height = specifications[chart.kind].height ?? labels.length * (across ? 30 : 24);
+    const columnRoom = (width - labelRoom - 12) / (across || 1) - 4;
     const layout = { labelRoom, columnRoom, cellFont: columnRoom < 48 ? 10.5 : 12, step: state.step, series: state.series };
     const params = Object.entries({ ...view.parameters, ...layout }).map(([name, value]) => ({ name, value }));
     const datasets = { ...specifications[chart.kind].datasets, rows: rowsOf(view.columns) };
-    const specification = structuredClone({ ...specifications[chart.kind], width, params, datasets });
+    const specification = structuredClone({ ...specifications[chart.kind], width, height, params, datasets });
     const tooltip = { disableDefaultStyle: true, theme: "custom" };
     chart.drawn = await vegaEmbed(chart.element, specification, { actions: false, renderer: "svg", tooltip });
   }
@@ -61,6 +63,7 @@
     const heads = all("thead th", table);
     const rows = [...table.tBodies[0].rows].map((row) => ({ row, words: row.cells[0].textContent.toLowerCase() }));
     const number = (text) => (text === undefined ? null : Number(text));
+    const isFirm = (cell) => cell.dataset.value !== undefined && !cell.classList.contains("faint");
     let room = PAGE;
     let chosen;
     let order = "";
@@ -78,7 +81,6 @@
     function show() {
       const wanted = byId("filter").value.toLowerCase().split(/\s+/);
       const grouping = byId("grouping")?.value;
-      const isFirm = (cell) => cell.dataset.value !== undefined && !cell.classList.contains("faint");
       let found = 0;
       for (const { row, words } of rows) {
         const fits =
@@ -118,9 +120,9 @@
       for (const row of table.rows) row.cells[chosen].classList.add("chosen");
       if (!keepsOrder) {
         for (const head of heads) head.ariaSort = null;
-        const kinderEnd = ({ cells }) => number(cells[chosen].dataset.end ?? cells[chosen].dataset.value);
-        sort(kinderEnd, heads[chosen].dataset.best === "low" ? -1 : 1);
-        order = ", the most surely weak first";
+        sort((row) => number(row.cells[chosen].dataset.value), heads[chosen].dataset.best === "low" ? -1 : 1);
+        sort((row) => Number(!isFirm(row.cells[chosen])), 1);
+        order = ", the weakest first and the uncertain last";
       }
       show();
     };
