@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,3 +36,18 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise
     except OSError as error:
         raise FourfoldError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def is_draft(name: str) -> bool:
+    """Whether a file is one that `whole_file` left behind when its process was killed."""
+    return re.fullmatch(r"\..*\.[0-9a-f]{8}\.tmp", name) is not None
+
+
+def sync_folder(folder: str | os.PathLike[str]) -> None:
+    """Make a folder's entries outlast a power cut, on the systems that can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

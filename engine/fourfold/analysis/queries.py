@@ -1,11 +1,23 @@
 """`query`: SQL in DuckDB, with the macros loaded."""
 
+import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
 
+from fourfold.analysis.evaluation import measured, metric_table
+from fourfold.analysis.metric_query import needs_of
+from fourfold.counting.periods import PROVISIONAL
+from fourfold.counting.reuse import parts_wanted
 from fourfold.errors import FourfoldError
+from fourfold.formulas.catalogue import measures_of
 from fourfold.formulas.macros import macros_sql
+from fourfold.notes import collected_notes, note
+from fourfold.options import Path
+from fourfold.settings import Settings
+from fourfold.store.reading import Snapshot, consistently
+from fourfold.store.views import VIEWS
 
 if TYPE_CHECKING:
     import duckdb
@@ -16,13 +28,44 @@ def install_macros(connection: "duckdb.DuckDBPyConnection") -> None:
     connection.execute(macros_sql().replace("CREATE OR REPLACE MACRO", "CREATE OR REPLACE TEMP MACRO"))
 
 
-def query(sql: str) -> pl.DataFrame:
-    """The result of the last statement. Timestamps are cut in UTC, whatever the machine's zone."""
+def _metrics(snapshot: Snapshot) -> pl.DataFrame:
+    """`evaluate`'s table for each period and slice, with the job's metrics."""
+    recipe, manifest = snapshot.recipe, snapshot.manifest
+    settings = Settings(by=recipe.key_names, metrics=tuple(manifest.metrics), average=recipe.average)
+    settings = replace(settings, bins=manifest.definition.get("bins", settings.bins))
+    parts = parts_wanted(recipe, settings, needs_of(measures_of(settings), settings, binned=True))
+    with collected_notes(pass_on=False), measured(snapshot.tally(parts), settings) as (counts, measures):
+        table = metric_table(counts, measures)
+    if manifest.provisional_from is None:
+        return table
+    return counts.marked(table) if counts.tally.provisional else table.with_columns(pl.lit(False).alias(PROVISIONAL))
+
+
+def _views(sql: str, store: Path) -> dict[str, pl.DataFrame]:
+    """The views that the SQL may name, all from one state of the store."""
+    views = {**VIEWS, "metrics": _metrics}
+    named = [name for name in views if re.search(rf"\b{name}\b", sql, re.IGNORECASE)] or ["counts", "metrics", "gates"]
+    tables = consistently(store, lambda snapshot: {name: views[name](snapshot) for name in named})
+    if any(table[PROVISIONAL].any() for table in tables.values() if PROVISIONAL in table.columns):
+        note(f"Some periods still wait for labels. The column {PROVISIONAL} marks them.")
+    return tables
+
+
+def query(sql: str, *, store: Path | None = None) -> pl.DataFrame:
+    """The result of the last statement. Timestamps are cut in UTC, whatever the machine's zone.
+
+    With a `store`, the SQL may use the views counts, metrics, gates, history and files.
+    """
     import duckdb
 
+    if not isinstance(sql, str):
+        raise FourfoldError(f"query takes SQL as text, not {sql!r:.100}.")
+    views = {} if store is None else _views(sql, store)
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         install_macros(connection)
+        for name, table in views.items():
+            connection.register(name, table.to_arrow())
         try:
             relation = connection.sql(sql)
             return pl.DataFrame() if relation is None else relation.pl()

@@ -111,7 +111,8 @@ def settings_for(source: Source, options: Mapping[str, Any], declared: type) -> 
 
 
 @contextmanager
-def _labelled(source: Source, settings: Settings, keep: Keep | None) -> Iterator[tuple[Log, Provisional | None]]:
+def opened_with_ages(source: Source, settings: Settings, keep: Keep | None) -> Iterator[tuple[Log, Provisional | None]]:
+    """As `opened`, with the periods that still wait for labels."""
     if any(value is not None for value in (settings.labels, settings.id, settings.order_by, settings.negative_after)):
         from fourfold.counting.late_labels import labelled_log
 
@@ -125,7 +126,7 @@ def _labelled(source: Source, settings: Settings, keep: Keep | None) -> Iterator
 @contextmanager
 def opened(source: Source, settings: Settings, keep: Keep | None = None) -> Iterator[Log]:
     """A log that is ready to count: opened, and joined to its labels where they have their own files."""
-    with _labelled(source, settings, keep) as (log, provisional):
+    with opened_with_ages(source, settings, keep) as (log, provisional):
         _note_provisional(provisional)
         yield log
 
@@ -147,7 +148,7 @@ def _counted(source: Source, settings: Settings, needs: Needs) -> Iterator[tuple
         elif (held := _wrapped(source)) is not None:
             tally = reused(held, settings, needs)
         else:
-            log, provisional = stack.enter_context(_labelled(source, settings, None))
+            log, provisional = stack.enter_context(opened_with_ages(source, settings, None))
             plan = Plan.of(log, needs)
             tally = replace(count(plan), provisional=provisional)
         _note_provisional(tally.provisional)

@@ -28,15 +28,18 @@ def sql(
       fourfold sql logs/ --by country --metric precision,recall --ci 0.95
       fourfold sql --dialect postgres --table predictions --by ts:day
     """
-    Destination.checked("table", output, log or ()).text(
-        ff.sql(log or None, dialect=dialect, table=table, **options) + ";"
-    )
+    end = "" if "{{" in (table or "") else ";"  # A dbt model may not end in one.
+    to = Destination.checked("table", output, log or ())
+    to.text(ff.sql(log or None, dialect=dialect, table=table, **options) + end)
 
 
 @command()
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help="The SQL, a .sql file, or - for standard input.")],
     to: Destination,
+    store: Annotated[
+        str | None, typer.Option(help="Offer its views: counts, metrics, gates, history, files.", metavar="DIR")
+    ] = None,
 ) -> None:
     """Run SQL in DuckDB, with the ff_ macros loaded.
 
@@ -44,6 +47,8 @@ def query(
     Examples:
       fourfold query "SELECT country, ff_recall(label, prediction)
                       FROM 'logs/*/*.parquet' GROUP BY ALL"
+      fourfold query --store store/ "SELECT period, sum(fn) FROM counts GROUP BY ALL"
     """
     is_file = sql.lower().endswith(".sql") and os.path.isfile(sql)
-    to.table(ff.query(sys.stdin.read() if sql == "-" else Path(sql).read_text("utf-8-sig") if is_file else sql))
+    text = sys.stdin.read() if sql == "-" else Path(sql).read_text("utf-8-sig") if is_file else sql
+    to.table(ff.query(text, store=store))

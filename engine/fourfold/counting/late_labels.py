@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from fourfold.counting.duckdb_engine import DuckDBEngine
 from fourfold.counting.engine import Engine, ScanError
 from fourfold.counting.periods import PERIOD, Provisional, first_provisional, length_of, start_of
 from fourfold.counting.scan import engine_of
@@ -45,13 +46,7 @@ def check_label_options(settings: Settings) -> None:
 @contextmanager
 def joining(log: Log) -> Iterator[Engine]:
     """The engine for joins. Polars' would hold the labels in memory."""
-    name = "spark" if log.settings.engine == "spark" else "duckdb"
-    settings, log.settings = log.settings, replace(log.settings, engine=name)  # type: ignore[arg-type]
-    try:
-        engine = engine_of(log)
-    finally:
-        log.settings = settings
-    with engine:
+    with engine_of(log) if log.settings.engine == "spark" else DuckDBEngine(log) as engine:
         try:
             yield engine
         except ScanError as error:
@@ -221,7 +216,7 @@ def labelled_log(
             return
         if (paths := paths_of(settings.labels)) is not None and not find_files(paths):
             raise FourfoldError(f"--labels {listing(paths)} holds no data files. Give the files that hold the labels.")
-        with joining(log) as engine, open_log(settings.labels, label_settings(settings)) as files:
+        with joining(log) as engine, open_log(settings.labels, label_settings(log.settings)) as files:
             labels = one_label_each(engine, label_rows(engine, files))
             ids = log_ids(engine, log).group([ID], {"ff_found": call("count")})
             unmatched = engine.source(labels, [ID]).join(ids, [ID]).where(column("ff_found").is_null())

@@ -13,10 +13,11 @@ import polars as pl
 from fourfold.counting.periods import PERIOD, UNDATED, Length, length_of, period_named
 from fourfold.counting.recipe import Part, Recipe
 from fourfold.errors import FourfoldError, first_line
+from fourfold.logs.files import STORE_MARKER
 from fourfold.logs.keys import Key
 
 FORMAT = 1
-MANIFEST = "fourfold-store.json"
+MANIFEST = STORE_MARKER
 COUNTS, TALLIES, GATES = "counts", "tallies", "gates"
 VERDICTS, HISTORY = "verdicts.parquet", "history.jsonl"
 

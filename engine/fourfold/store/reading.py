@@ -1,7 +1,8 @@
 """Reading a store: only the parts, keys and periods that a call needs, and all of one generation."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -32,9 +33,21 @@ class Snapshot:
 
     @property
     def recipe(self) -> Recipe:
-        if self.manifest.recipe is None or not self.manifest.periods:
-            raise FourfoldError(f"The store {self.folder} holds no periods yet. Fill it with `fourfold run`.")
+        if self.manifest.recipe is None:
+            raise FourfoldError(f"The store {self.folder} holds nothing yet. Fill it with `fourfold run`.")
         return self.manifest.recipe
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """For the holder of the lock, to whom a file of the store's that cannot be read means damage."""
+        try:
+            yield
+        except READ_ERRORS as error:
+            if isinstance(error, OSError) and TALLIES not in str(error):
+                raise FourfoldError(
+                    f"The run stopped: {first_line(error)}. The store keeps its last good state."
+                ) from error
+            raise damaged(self.folder, first_line(error)) from error
 
     def path(self, name: str) -> str:
         return os.path.join(self.folder, TALLIES, name)
@@ -63,6 +76,8 @@ class Snapshot:
 
     def _part(self, part: Part, keys: Sequence[str], periods: Sequence[str]) -> pl.LazyFrame:
         manifest = self.manifest
+        if not manifest.periods:
+            raise FourfoldError(f"The store {self.folder} holds no periods. Fill it with `fourfold run`.")
         rows = self.scan(manifest.tally_file(period, part) for period in periods or list(manifest.periods)[:1])
         rows = with_aged_labels(rows if periods else rows.head(0), manifest)
         dropped = [name for name in manifest.key_types if name not in keys]
