@@ -60,18 +60,17 @@ def matrix_table(counts: Tallied) -> pl.DataFrame:
         every = cells.group(ids, {n.ROWS: column(n.ROWS).sum()}).join(four, [])
         query = every.join(cells.group([*ids, *sides], sums), [*ids, *sides])
         query = query.add({name: column(name).otherwise(0) for name in sums})
-        classes = _class_names(tally)
+        classes = class_names(tally)
         actual, predicted = (when(column(side), *classes) for side in sides)
     kind = class_kind(classes)
     columns = {"actual": typed_class(actual, kind), "predicted": typed_class(predicted, kind), "n": column("ff_n")}
     columns |= {"weight": column(n.WEIGHT)} if tally.recipe.weight else {}
     query = query.add({SIZE: column("ff_n").total(ids)})
-    return collect(
-        finished(query, tally.recipe.keys, counts.groupings, counts.settings, columns, ["actual", "predicted"])
-    )
+    result = finished(query, tally.recipe.keys, counts.groupings, counts.settings, columns, ["actual", "predicted"])
+    return counts.marked(collect(result))
 
 
-def _class_names(tally: Tally) -> list[str]:
+def class_names(tally: Tally) -> list[str]:
     """The positive class and the negative one, as the labels spell them."""
     sides, recipe = tally.rule.labels, tally.recipe
     yes = " or ".join({word(value): value.strip() for value in sides.positive or recipe.positive}.values())
@@ -81,3 +80,6 @@ def _class_names(tally: Tally) -> list[str]:
         return ["true", "false"]
     yes = yes or next((true for true, false in opposites.items() if false == word(no)), "1" if no else "true")
     return [yes, no or (opposites[word(yes)] if word(yes) in TRUE_WORDS else f"not {yes}")]
+
+
+_class_names = class_names

@@ -8,6 +8,7 @@ from typing import Unpack
 import polars as pl
 
 from fourfold.analysis.metric_query import check_measures, metric_query, needs_of
+from fourfold.analysis.requirements import Requirements
 from fourfold.analysis.results import class_kind, finished, note_left_out, typed_class
 from fourfold.analysis.sources import Tallied, holds_only_counts, settings_for, tallied
 from fourfold.counting.tally import Tally
@@ -22,7 +23,7 @@ from fourfold.formulas.tree import Formula, column, null
 from fourfold.logs.keys import OVERALL
 from fourfold.logs.labels import check_classes
 from fourfold.notes import note, plural
-from fourfold.options import EvaluateOptions, Source
+from fourfold.options import EvaluateOptions, Names, Source
 from fourfold.settings import Settings
 
 
@@ -39,13 +40,16 @@ class Evaluation:
     majority: float | None
 
 
-def evaluate(log: Source, **options: Unpack[EvaluateOptions]) -> pl.DataFrame:
+def evaluate(log: Source, *, require: Names | None = None, **options: Unpack[EvaluateOptions]) -> pl.DataFrame:
     """The cells and metrics of each slice of a log, a tally or a store.
+
+    `require` takes conditions such as "recall>=0.6", and adds the column `verdict`.
 
     >>> ff.evaluate("logs/", by=["model_version", "country"], metrics=["precision", "f2"])
     """
-    with measured(log, settings_for(log, options, EvaluateOptions)) as (counts, measures):
-        table = metric_table(counts, measures)
+    requirements, settings = Requirements.checked(require), settings_for(log, options, EvaluateOptions)
+    with measured(log, requirements.widened(settings)) as (counts, measures):
+        table = requirements.judged(metric_table(counts, measures), settings.top)
     for reason in reasons(table, measures):
         note(reason)
     return table
@@ -129,7 +133,9 @@ def metric_table(counts: Tallied, measures: Measures) -> pl.DataFrame:
     query = metric_query(counts, tally.recipe, measures, sides, binned=binned)
     columns = result_columns(measures, tally, binned=binned)
     within = {"class"} & set(columns)
-    return collect(finished(query, tally.recipe.keys, counts.groupings, counts.settings, columns, within))
+    return counts.marked(
+        collect(finished(query, tally.recipe.keys, counts.groupings, counts.settings, columns, within))
+    )
 
 
 def result_columns(measures: Measures, tally: Tally | None, *, binned: bool) -> dict[str, Formula]:
@@ -170,4 +176,6 @@ def reasons(table: pl.DataFrame, measures: Measures) -> list[str]:
                 lines.append(f"{metric.name} has no sound interval in closed form, so its ends are null.")
             elif metric.family == "ranking":
                 lines.append(f"{metric.name} has no interval where a class has one row, or the ranking has no spread.")
+            elif measures.average not in (None, "none"):
+                lines.append(f"{metric.name} has no sound interval where most of many classes have only a row or two.")
     return lines

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from fourfold.analysis.evaluation import evaluate
-from fourfold.analysis.sources import count_source, settings_for
+from fourfold.analysis.sources import count_source, held_recipe, held_tally, settings_for
 from fourfold.counting import tally as counting
 from fourfold.counting.recipe import EVERYTHING, Needs
 from fourfold.errors import FourfoldError
@@ -83,6 +83,8 @@ def tally(log: Source, **options: Unpack[_Options]) -> Tally:
 
     Where there is a score, the tally keeps it binned, unless `approximate=False` says that only counts are wanted.
     """
+    if options.get("by") is None and held_tally(log) is None and (recipe := held_recipe(log)):
+        options["by"] = recipe.key_names  # A store's tally keeps every key.
     settings = settings_for(log, options, _Options)
     needs = replace(EVERYTHING, bands=settings.bins) if options.get("bins") else EVERYTHING
     return Tally(count_source(log, settings, Needs(squares=True) if options.get("approximate") is False else needs))

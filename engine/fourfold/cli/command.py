@@ -54,7 +54,7 @@ def command(declared: type | None = None) -> Callable[[Callable[..., None]], Cal
 
         @wraps(function)
         def run(**given: Any) -> None:
-            with _exit_status(), _commentary():
+            with _exit_status(), commentary():
                 if "to" in own:
                     given["to"] = Destination.checked(given.pop("format"), given.pop("output"), given.get("log") or ())
                 function(**{name: value for name, value in given.items() if name in own or value not in (None, [])})
@@ -98,7 +98,7 @@ def _exit_status() -> Iterator[None]:
 
 
 @contextmanager
-def _commentary() -> Iterator[None]:
+def commentary() -> Iterator[None]:
     """Show progress while the work goes on, and the notes once it is over."""
     with collected_notes(pass_on=False) as notes:
         try:

@@ -1,10 +1,12 @@
 """Where a result goes, and in which format."""
 
+import glob
 import inspect
 import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 _FORMATS = ("table", "csv", "json", "markdown", "parquet")
 _EXTENSIONS = {".txt": "table", ".md": "markdown", ".pq": "parquet"} | {f".{name}": name for name in _FORMATS[1:]}
+
+_DATA = (".parquet", ".pq", ".csv", ".json")
 
 DESTINATION_PARAMETERS = [
     inspect.Parameter(
@@ -38,8 +42,17 @@ def check_output(output: str, logs: Sequence[str] = ()) -> None:
     """Refuse, before any work, a file that cannot be written or that is one of the log's own."""
     if os.path.isdir(output) or not os.path.isdir(os.path.dirname(output) or "."):
         raise FourfoldError(f"Cannot write {output}: name a file in a folder that exists.")
-    if os.path.isfile(output) and any(os.path.isfile(log) and os.path.samefile(log, output) for log in logs):
-        raise FourfoldError(f"{output} is the log itself. Write the result to another file.")
+    if os.path.isfile(output) and any(_is_part_of(output, log) for log in logs):
+        raise FourfoldError(f"{output} is the log itself, or part of it. Write the result elsewhere.")
+
+
+def _is_part_of(output: str, log: str) -> bool:
+    """Whether a file would be read as part of the log."""
+    if os.path.isdir(log):
+        is_inside = Path(output).resolve().is_relative_to(Path(log).resolve())
+        return is_inside and output.lower().endswith(_DATA) and not Path(output).name.startswith(("_", "."))
+    matches = [log] if os.path.exists(log) else glob.iglob(log, recursive=True)
+    return any(os.path.isfile(match) and os.path.samefile(match, output) for match in matches)
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,14 @@ _PASSED_ON = "label, prediction, weight := weight, count := count"
 
 def _cell_macros(name: str, actual: bool, flagged: bool) -> str:
     cell = f"{'' if actual else 'NOT '}ff_class(label) AND {'' if flagged else 'NOT '}ff_class(prediction)"
+    total = "coalesce(sum({}) FILTER (WHERE " + cell + "), 0)"
+    # The first form is the one that a call with no weight matches, so plain counts are integers.
     return (
-        f"CREATE OR REPLACE MACRO ff_{name}(label, prediction, {_WEIGHTS}) AS\n"
-        f"    coalesce(sum(ff_row_weight(weight, count)) FILTER (WHERE {cell}), 0);\n"
+        f"CREATE OR REPLACE MACRO ff_{name}\n"
+        f'    (label, prediction, weight "NULL" := NULL, count := 1) AS\n'
+        f"        CAST({total.format('ff_row_weight(1, count)')} AS BIGINT),\n"
+        f"    (label, prediction, weight, count := 1) AS\n"
+        f"        {total.format('ff_row_weight(weight, count)')};\n"
     )
 
 

@@ -61,6 +61,7 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "multiply": operator.mul,
     "divide": lambda a, b: a / pl.when(b != 0).then(b),
     "modulo": lambda a, b: a.abs() % pl.when(b != 0).then(b.abs()) * a.sign(),
+    "quotient": lambda a, b: a.abs() // pl.when(b != 0).then(b.abs()) * a.sign() * b.sign(),
     "negate": operator.neg,
     "and": operator.and_,
     "or": operator.or_,
@@ -139,6 +140,9 @@ def expression(formula: Formula, columns: Mapping[str, pl.Expr] | None = None) -
     if formula.op == "divide" and not formula.args[1].columns():
         # Polars multiplies by a constant divisor's reciprocal, which makes 3 / 10 differ from 0.3.
         args[1] = args[1] + args[0].is_null().cast(pl.UInt8)  # Adds 0, and makes it a column.
+    if formula.op in ("add", "subtract", "multiply") and formula.value == "integer":
+        # Polars would wrap round where SQL raises.
+        return _OPERATIONS[formula.op](*(arg.cast(pl.Int128) for arg in args)).cast(pl.Int64)
     if formula.op in _OPERATIONS_WITH_SETTING:
         return _OPERATIONS_WITH_SETTING[formula.op](formula.value, *args)
     return _OPERATIONS[formula.op](*args)
@@ -167,6 +171,10 @@ def lazy(query: Query) -> pl.LazyFrame:
             frame = lazy(source)
             parts = [_grouped(frame, keys, sums).with_columns(pl.lit(name).alias(tag)) for name, keys in sets.items()]
             return pl.concat(parts, how="diagonal").select(cols(query.names))
+        case Join(left, right, (), "left"):
+            # On a constant, since a cross join with no rows on the right would lose those on the left.
+            sides = [lazy(side).with_columns(ff_on=0) for side in (left, right)]
+            return sides[0].join(sides[1], "ff_on", "left").drop("ff_on")
         case Join(left, right, (), _):
             return lazy(left).join(lazy(right), how="cross")
         case Join(left, right, on, how):

@@ -41,7 +41,7 @@ class Key:
         if self.period:
             return _bucket(scope.local(typed, f"{option} {self.source}:{self.period}"), self.period)
         if self.edges:
-            number = scope.number(typed, f"The bins of {self.source}")
+            number = scope.number(typed, f"{option} {self.spelling:.100}")
             edges = tuple(map(to_float32, self.edges)) if number.kind == "float32" else self.edges
             if len(set(edges)) < len(edges):
                 raise FourfoldError(f"The bin edges of {self.source} are too close to tell apart in float32.")

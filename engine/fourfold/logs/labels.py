@@ -1,5 +1,7 @@
 """Which values are positive and which negative. Rows are counted by their raw values, and read here afterwards."""
 
+import math
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -13,6 +15,9 @@ TRUE_WORDS = frozenset({"true", "yes", "1"})
 FALSE_WORDS = frozenset({"false", "no", "0", "-1"})
 MAX_CLASSES = 100_000
 
+_SPELLINGS = (frozenset({"true", "false"}), frozenset({"yes", "no"}), frozenset({"1", "0", "-1"}))
+_WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,30}))(?:\.0+)?")
+
 
 def class_text(value: Formula, kind: Stored) -> Formula:
     """A label or prediction as text, with 1.0 as 1. Null, NaN and blank values are null."""
@@ -22,15 +27,16 @@ def class_text(value: Formula, kind: Stored) -> Formula:
         return when(is_whole, when(is_whole, number).cast("integer").cast("text"), number.cast("text"))
     text = value.cast("text")
     if kind == "unknown":
-        return when(call("trim", text).ne("") & text.ne("NaN"), call("remove", text, value=r"\.0$"))
-    return text if kind in ("boolean", "integer", "date") else when(call("trim", text).ne(""), text)
+        is_whole = call("matches", text, value=r"^-?[0-9]+\.0+$")
+        is_present = ~call("lower", call("trim", text)).is_in(["", "nan"])
+        return case((is_whole, call("remove", text, value=r"\.0+$")), (is_present, text))
+    return text if kind in ("boolean", "integer", "date") else when(call("matches", text, value=r"[^ \t\r\n]"), text)
 
 
 def word(value: str) -> str:
     """A value as binary labels are matched: whatever its case and outer spaces, and 1.0 as 1."""
-    text = value.strip().lower()
-    whole, point, zeros = text.partition(".")
-    return whole if point and zeros and not zeros.strip("0") and whole.removeprefix("-").isdecimal() else text
+    text = value.strip().casefold()
+    return str(int(whole[1])) if (whole := _WHOLE.fullmatch(text)) else text
 
 
 @dataclass(frozen=True)
@@ -75,13 +81,15 @@ def _is_plain(values: Collection[str]) -> bool:
 
 def _sides(values: Collection[str], positive: Collection[str], negative: Collection[str] | None) -> Sides:
     yes = [value for value in values if word(value) in positive]
-    no = [value for value in values if word(value) not in positive and (negative is None or word(value) in negative)]
-    return Sides(tuple(yes), tuple(no), tuple(value for value in values if value not in {*yes, *no}))
+    rest = [value for value in values if word(value) not in positive]
+    no = [value for value in rest if negative is None or word(value) in negative]
+    return Sides(tuple(yes), tuple(no), tuple(v for v in rest if negative is not None and word(v) not in negative))
 
 
 def _is_fraction(value: str) -> bool:
     try:
-        return not float(value.replace(",", ".").removesuffix("%")).is_integer()
+        number = float(value.replace(",", ".").removesuffix("%"))
+        return value.endswith("%") or (math.isfinite(number) and not number.is_integer())
     except ValueError:
         return False
 
@@ -111,43 +119,74 @@ def label_rule(
     if both := set(map(word, positive)) & set(map(word, negative)):
         raise FourfoldError(f"{listing(sorted(both))} is given as both --positive and --negative. Choose one.")
     if not positive:
-        for column, values in (("labels", labels), ("predictions", predictions)):
-            if not _is_plain(values) and not (negative and TRUE_WORDS & set(map(word, values))):
-                raise _needs_positive(column, values)
-        if set(map(word, negative)) & TRUE_WORDS:
-            raise FourfoldError(f"With --negative {listing(negative)}, say which value is positive with --positive.")
-        no = with_synonyms(negative) if negative else FALSE_WORDS
-        plain = FALSE_WORDS if _is_plain(predictions) else no
-        return LabelRule(_sides(labels, TRUE_WORDS, no), _sides(predictions, TRUE_WORDS, plain))
-
+        return _plain_rule(labels, predictions, negative)
     yes, no = with_synonyms(positive, negative), with_synonyms(negative, positive)
     label_words, prediction_words = set(map(word, labels)), set(map(word, predictions))
     given = set(map(word, (*positive, *negative)))
     # A column of plain true and false keeps that meaning beside one that is spelled in other words.
-    plain_predictions = _is_plain(predictions) and not prediction_words & (label_words | given)
-    plain_labels = _is_plain(labels) and not label_words & (prediction_words | given) and bool(prediction_words & given)
-    bound = (set() if plain_labels else label_words) | (set() if plain_predictions else prediction_words)
-    others = _classes(bound - yes)
-    seen = sorted({*([] if plain_labels else labels), *([] if plain_predictions else predictions)})
-    if not bound & yes and (len(others) > 1 if not negative else len(_classes(bound - no)) > 0 and len(others) > 1):
+    plain_labels = bool(predictions) and _is_plain(labels) and _are_other_words(label_words, prediction_words | given)
+    plain_predictions = _is_plain(predictions) and (
+        yes <= TRUE_WORDS or not (prediction_words & label_words or _spelling(prediction_words) & given)
+    )
+    bound = sorted({*([] if plain_labels else labels), *([] if plain_predictions else predictions)})
+    _check_named(bound, positive, yes, any_others=bool(negative))
+    if len(prediction_words) > 1 and not plain_predictions and not prediction_words & (yes | no | label_words):
         raise FourfoldError(
-            f"--positive {listing(positive)} occurs nowhere in the log, whose values are {listing(seen)}. "
-            "Pass one of those."
+            f"The predictions hold {listing(predictions)}, none of which is in --positive or --negative. "
+            "Repeat those options to name the predictions' words too."
         )
-    if len(others) > 1 and not negative:
+    label_sides = _sides(labels, TRUE_WORDS, None) if plain_labels else _sides(labels, yes, no or None)
+    prediction_sides = _flags(predictions, label_sides) if plain_predictions else _sides(predictions, yes, no or None)
+    return LabelRule(label_sides, prediction_sides, "positive" if yes <= TRUE_WORDS else " or ".join(positive))
+
+
+def _plain_rule(labels: Collection[str], predictions: Collection[str], negative: Collection[str]) -> LabelRule:
+    """The rule where no --positive is given, so that true, 1 or yes is positive."""
+    no = with_synonyms(negative) if negative else FALSE_WORDS
+    for column, values in (("labels", labels), ("predictions", predictions)):
+        if not _is_plain(values) and not (negative and (TRUE_WORDS | (no & FALSE_WORDS)) & set(map(word, values))):
+            raise _needs_positive(column, values)
+    if no & TRUE_WORDS:
+        raise FourfoldError(f"With --negative {listing(negative)}, say which value is positive with --positive.")
+    sides = _sides(labels, TRUE_WORDS, no)
+    return LabelRule(
+        sides, _flags(predictions, sides) if _is_plain(predictions) else _sides(predictions, TRUE_WORDS, no)
+    )
+
+
+def _flags(predictions: Collection[str], labels: Sides) -> Sides:
+    """Plain predictions. A value that is left out as a label, such as -1 for "unknown", is left out here too."""
+    return _sides(predictions, TRUE_WORDS, FALSE_WORDS - set(map(word, labels.left_out)))
+
+
+def _spelling(words: set[str]) -> set[str]:
+    """Plain words with their opposites, so that a column is read alike whichever classes happen to occur in it."""
+    return words.union(*(pair for pair in _SPELLINGS if pair & words))
+
+
+def _are_other_words(plain: set[str], others: set[str]) -> bool:
+    """Whether `others` belong to another vocabulary: a 2 beside 0 and 1 is only one more class."""
+    are_numbers = all(any(map(_WHOLE.fullmatch, words)) for words in (plain, others))
+    return not are_numbers and not others & (TRUE_WORDS | FALSE_WORDS)
+
+
+def _check_named(values: Collection[str], positive: Collection[str], yes: set[str], *, any_others: bool) -> None:
+    """Refuse a --positive that looks mistyped, and a third value that nobody has called negative."""
+    words = set(map(word, values))
+    has_several_others = len(_classes(words - yes)) > 1
+    if has_several_others and not words & yes:
+        raise FourfoldError(
+            f"--positive {listing(positive)} occurs nowhere in the log, whose values are {listing(values)}. "
+            "Pass one of those, or repeat --positive for several."
+        )
+    if has_several_others and not any_others:
         raise FourfoldError(
             f"Beside the positive {listing(positive)} one value may occur, but the log holds "
-            f"{listing(value for value in seen if word(value) not in yes)}. Name the negative ones with --negative "
+            f"{listing(value for value in values if word(value) not in yes)}. Name the negative ones with --negative "
             "(others are then left out and counted), or pass --average for many classes."
         )
-    if not bound & yes and bound:
-        note(f"--positive {listing(positive)} occurs nowhere in the log, so it has no positives.")
-
-    def read(values: Collection[str], is_plain: bool) -> Sides:
-        return _sides(values, TRUE_WORDS, None) if is_plain else _sides(values, yes, no or None)
-
-    name = "positive" if yes <= TRUE_WORDS else " or ".join(positive)
-    return LabelRule(read(labels, plain_labels), read(predictions, plain_predictions), name)
+    if words and not words & yes:
+        note(f"--positive {listing(positive)} occurs nowhere in the log, whose one value is {listing(values)}.")
 
 
 def check_classes(labels: Collection[str], predictions: Collection[str]) -> None:

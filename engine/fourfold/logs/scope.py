@@ -1,23 +1,30 @@
 """A shard's columns as typed formulas, read as their use asks: as numbers, times, keys or classes."""
 
+import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
 from fourfold.errors import FourfoldError
 from fourfold.formulas.to_polars import col, expression
-from fourfold.formulas.tree import Formula, Kind, call, column, literal, null, when
+from fourfold.formulas.tree import Formula, Kind, call, column, least, literal, null, when
 from fourfold.logs import spelling
 from fourfold.logs.log import Log
-from fourfold.logs.shards import Shard, Stored
+from fourfold.logs.shards import Column, Shard, Stored
 
 NUMBERS = ("integer", "float32", "float64")
 TIMES = ("date", "timestamp", "instant")
 TEXTS = ("text", "written")
 
 _NAMED = re.compile(r"""\s*(?:"([^"]+)"|([^=<>!'"()]+?))\s*=(?!=)(.*\S.*)""", re.DOTALL)
+
+_Finding = TypeVar("_Finding")
+# Learning how text is spelled takes a pass over it, so each log remembers what was learned.
+_FINDINGS: WeakKeyDictionary[Log, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -64,19 +71,22 @@ class Scope:
         log.require(name, option)
         if self.shard.table is not None and not self.shard.columns:
             return Typed(column(name), "unknown", name)
-        kind, own = log.kind(name), log.find(name, self.shard)
+        kind, own = self._kind(name), log.find(name, self.shard)
         common: Stored = "text" if kind == "binary" else "float64" if kind == "decimal" else kind
         if own is None or self.shard.columns[own].kind == "null":
             return Typed(literal(None) if common == "null" else null(_plain(common)), common)
         stored, value = self.shard.columns[own], column(own)
         if stored.kind == "binary":
             return Typed(call("decode", value), "text")
+        if stored.kind == "decimal" and common == "integer":
+            return Typed(value.cast("integer"), "integer")
         if stored.kind == "decimal":
             # Through text, which gives the nearest float in every engine.
             return Typed(value.cast("text").cast("float64"), "float64")
         if stored.dtype == pl.Float16:
-            return Typed(value.cast("float32"), "float32")
-        if stored.kind == "written" and common in NUMBERS:
+            return Typed(_as_written(value.cast("float64")), "float64")
+        # Text that is no number may still be a class, such as TRUE beside another file's 1.
+        if stored.kind == "written" and common in NUMBERS and self.reads_as(Typed(value, "written", name), "number"):
             return self.number(Typed(value, "written", name), option)
         if stored.kind == "written" and common in TIMES:
             return self.time(Typed(value, "written", name), option)
@@ -92,7 +102,8 @@ class Scope:
         if typed.kind in ("integer", "boolean", "null"):
             return typed if typed.kind == "integer" else Typed(value.cast("integer"), "integer")
         if typed.kind in TEXTS:
-            return Typed(spelling.as_number(self._written(typed), self.text(typed), self.log.settings), "float64")
+            text, settings = self.text(typed), self.log.settings
+            return Typed(self._learned(typed, "number", lambda w: spelling.as_number(w, text, settings)), "float64")
         if typed.kind in TIMES:
             raise FourfoldError(f"{option} needs a number, but {typed.name or 'its value'!r} is a {typed.kind}.")
         if typed.kind == "unknown":
@@ -101,7 +112,8 @@ class Scope:
 
     def time(self, typed: Typed, option: str) -> Typed:
         if typed.kind in TEXTS:
-            return Typed(*spelling.as_time(self._written(typed), self.text(typed), self.log.settings))
+            text, settings = self.text(typed), self.log.settings
+            return Typed(*self._learned(typed, "time", lambda written: spelling.as_time(written, text, settings)))
         if typed.kind in ("null", "unknown"):
             return Typed(typed.formula.cast("timestamp"), "timestamp")
         if typed.kind not in TIMES:
@@ -127,7 +139,7 @@ class Scope:
     def key(self, typed: Typed, name: str | None = None) -> Typed:
         """A value to group by, of one kind in every shard. `name` is its column in the log, if it is one."""
         name, value = name or typed.name, typed.formula
-        kinds = {shard.columns[own].kind for shard, own in self.log.holders(name)} - {"null"} if name else set()
+        kinds = self._kinds(name) if name else set()
         if "written" in kinds and name is not None:
             return self._written_key(typed, name)
         if typed.kind == "instant" or (len(kinds) > 1 and typed.kind in TIMES):
@@ -143,11 +155,16 @@ class Scope:
     def _written_key(self, typed: Typed, name: str) -> Typed:
         """Text as written becomes integers or dates only if, all through the log, every value survives the trip."""
         holders = [(shard, own) for shard, own in self.log.holders(name) if shard.columns[own].kind == "written"]
-        values = pl.concat([self._values(shard, own) for shard, own in holders])
-        kind: Stored = spelling.as_key(spelling.Written(values, name, self.shard.origin, None))
-        typed_kind, own = self.log.kind(name), self.log.find(name, self.shard)
+
+        def read() -> Stored:
+            values = pl.concat([self._values(shard, own) for shard, own in holders])
+            return spelling.as_key(spelling.Written(values, name, self.shard.origin, None))
+
+        kind = self._once(("key", *holders), read)
+        typed_kind, own = self._kind(name), self.log.find(name, self.shard)
         if typed_kind in ("float32", "float64", "decimal", "timestamp", "instant"):
-            wide = typed if typed.kind != "integer" else Typed(typed.formula.cast("float64"), "float64")
+            is_narrow = typed.kind in ("integer", "written")
+            wide = Typed(self.number(typed, "--by").formula.cast("float64"), "float64") if is_narrow else typed
             return self.key(Typed(wide.formula, wide.kind))
         common = _plain(kind if typed_kind in ("written", kind) else "text")
         if own is None:
@@ -172,16 +189,34 @@ class Scope:
     def reads_as(self, typed: Typed, kind: str) -> bool:
         """Whether all of some text would read as a "number" or as a "time"."""
         test = spelling.is_number if kind == "number" else spelling.is_time
-        return typed.kind == "written" and test(self._written(typed), self.log.settings)
+        return typed.kind == "written" and self._learned(typed, test, lambda written: test(written, self.log.settings))
 
     def holds_only(self, typed: Typed, words: Collection[str]) -> bool:
         """Whether all of some text is one of these lower-case words, or missing."""
         strays = ~pl.col("value").str.to_lowercase().is_in([*words, *spelling.MISSING_WORDS])
-        return self._written(typed).values.filter(strays).head(1).collect().is_empty()
+        return self._learned(typed, frozenset(words), lambda w: w.values.filter(strays).head(1).collect().is_empty())
+
+    def _once(self, question: Hashable, find: Callable[[], _Finding]) -> _Finding:
+        findings = _FINDINGS.setdefault(self.log, {})
+        if question not in findings:
+            findings[question] = find()
+        return cast(_Finding, findings[question])
+
+    def _learned(self, typed: Typed, question: Hashable, find: Callable[[spelling.Written], _Finding]) -> _Finding:
+        return self._once((question, self.shard, repr(typed.formula)), lambda: find(self._written(typed)))
+
+    def _kinds(self, name: str) -> set[Stored]:
+        return {_stored_kind(shard.columns[own]) for shard, own in self.log.holders(name)} - {"null"}
+
+    def _kind(self, name: str) -> Stored:
+        """The log's kind for a column, but with whole decimals as integers, which floats could not tell apart."""
+        kind = self.log.kind(name)
+        is_whole = kind in ("decimal", "float64") and self._kinds(name) <= {"integer", "boolean", "written"}
+        return "integer" if is_whole else kind
 
     def _dtype(self, typed: Typed) -> pl.DataType | None:
         stored = self.shard.columns.get(typed.formula.value)
-        return stored and stored.dtype
+        return stored.dtype if stored else None
 
     def _values(self, shard: Shard, own: str) -> pl.LazyFrame:
         if shard.columns[own].path:
@@ -196,6 +231,22 @@ class Scope:
             values = self.shard.lazy(typed.formula.columns()).select(value=expression(typed.formula))
         name = typed.name or ", ".join(sorted(typed.formula.columns()))
         return spelling.Written(values, name, self.shard.origin, self.shard.separator)
+
+
+def _stored_kind(stored: Column) -> Stored:
+    return "integer" if isinstance(stored.dtype, pl.Decimal) and not stored.dtype.scale else stored.kind
+
+
+def _as_written(half: Formula) -> Formula:
+    """A float16 as the number of three digits that it stands for, if any, so that its 0.9 passes a threshold of 0.9.
+
+    SQL has no float16 to round a threshold to.
+    """
+    size = when((half.abs() > 1e-4) & (half.abs() < 1e3), half.abs())
+    scale = call("round", call("power", 10.0, 2 - call("floor", call("log10", size))))
+    short = call("round", half * scale) / scale
+    exponent = call("floor", call("ln", when(size > 0, least(size, short.abs()))) / math.log(2) + 1e-9)
+    return when((short - half).abs() < call("power", 2.0, exponent - 11), short, half)
 
 
 def _plain(kind: Stored) -> Kind:

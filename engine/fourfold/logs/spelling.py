@@ -15,8 +15,9 @@ from fourfold.formulas.tree import Formula, Kind, call, column, when
 from fourfold.settings import Settings
 
 MISSING_WORDS: tuple[str, ...] = ("", "na", "n/a", "#n/a", "#na", "<na>", "null", "(null)", "\\n", "nan")
+_SHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 # The others could name a class, but never a number or a time.
-_NO_VALUE = (*MISSING_WORDS, "none", "nil", "nat", "-nan", "n.a.", "-", "--", "\u2013", "\u2014", "?")
+_NO_VALUE = (*MISSING_WORDS, "none", "nil", "nat", "-nan", "n.a.", "-", "--", "\u2013", "\u2014", "?", *_SHEET_ERRORS)
 
 _VALUE = pl.col("value")
 _MISSING = _VALUE.str.strip_chars().str.to_lowercase().is_in(_NO_VALUE)

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
+from functools import reduce
 
 from sqlglot import exp
 
-from fourfold.formulas.tree import Formula, call, when
+from fourfold.formulas.tree import Formula, call, greatest, when
 from fourfold.logs.scope import Typed
 from fourfold.logs.sql_types import Coercions
 
@@ -30,6 +31,10 @@ def _spelled(node: exp.Expr) -> tuple[str, list[exp.Expr]]:
         case exp.UnixToTime():
             scale = node.text("scale")
             return {"": "to_timestamp", "3": "epoch_ms"}.get(scale, ""), [node.this]
+        case exp.DayOfWeek():
+            return "dow", [node.this]
+        case exp.Log() if node.expression is None or node.this.sql() == "10":
+            return "log10", [node.expression or node.this]
         case exp.DayOfWeekIso():
             return "isodow", [node.this]
         case exp.Trim() if node.args.get("position"):
@@ -61,6 +66,14 @@ def apply_function(node: exp.Expr, bind: Callable[[exp.Expr], Typed], to: Coerci
             return Typed(call(name, text(value)), "integer")
         case "||", [left, right]:
             return Typed(call("concat", *(to.cast(bind(arg), "TEXT").formula for arg in (left, right))), "text")
+        case "concat", [_, *_]:
+            parts = [to.cast(bind(arg), "TEXT").formula.otherwise("") for arg in args]
+            return Typed(reduce(lambda left, right: call("concat", left, right), parts), "text")
+        case "replace", [value, old, new] if old.is_string and old.name and new.is_string:
+            return Typed(call("replace", text(value), value=(old.name, new.name)), "text")
+        case "right", [value, size] if (length := _whole(size, 0)) is not None:
+            whole = text(value)
+            return Typed(call("substring", whole, greatest(call("length", whole) - length, 0) + 1, length), "text")
         case "left", [value, size] if (length := _whole(size, 0)) is not None:
             return Typed(call("substring", text(value), 1, length), "text")
         case "substring", [value, start, *size] if (first := _whole(start, 1)) and len(size) < 2:
@@ -73,10 +86,13 @@ def apply_function(node: exp.Expr, bind: Callable[[exp.Expr], Typed], to: Coerci
             (number,), kind = to.choices([to.number(bind(value))])
             return Typed(number.abs(), kind)
         case "floor" | "ceil" | "round" | "exp", [value]:
-            return Typed(call(name, wide(value)), "float64")
+            typed = to.number(bind(value))
+            return (
+                typed if name == "round" and typed.kind == "integer" else Typed(call(name, to.wide(typed)), "float64")
+            )
         case "round", [value, places] if (digits := _whole(places, 0, 15)) is not None:
             return Typed(call("round", wide(value) * 10.0**digits) / 10.0**digits, "float64")
-        case "sqrt" | "ln", [value]:
+        case "sqrt" | "ln" | "log10", [value]:
             x = wide(value)
             return Typed(call(name, when(x >= 0 if name == "sqrt" else x > 0, x)), "float64")
         case "power", [base, exponent]:
@@ -94,6 +110,10 @@ def apply_function(node: exp.Expr, bind: Callable[[exp.Expr], Typed], to: Coerci
         case "to_timestamp" | "epoch_ms", [value]:
             micros = call("round", wide(value) * (1e6 if name == "to_timestamp" else 1e3)).cast("integer")
             return Typed(call("epoch_micros", micros), "instant")
+        case "dow" | "dayofweek", [value]:
+            return Typed(
+                call("modulo", call("part", to.timestamp(bind(value)), value="isodow").cast("integer"), 7), "integer"
+            )
         case _, [value] if name in _PARTS:
             return Typed(call("part", to.timestamp(bind(value)), value=name).cast("integer"), "integer")
         case _, [value] if (period := name.removeprefix("date_trunc ")) in _PERIODS:

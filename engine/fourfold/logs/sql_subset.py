@@ -4,20 +4,26 @@ Types are made explicit here, so that no engine's own rules of conversion ever a
 """
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate
 
 import sqlglot
 from sqlglot import exp
 
 from fourfold.errors import FourfoldError
 from fourfold.formulas.tree import Formula, call, case, literal
+from fourfold.logs.log import MissingColumnError
 from fourfold.logs.scope import Scope, Typed
 from fourfold.logs.sql_functions import apply_function
 from fourfold.logs.sql_types import Coercions
 
 MAX_DEPTH = 40
 MAX_LENGTH = 100_000
+# Guards repeat their operand, so a formula can grow much faster than its SQL.
+MAX_OPERATIONS = 50_000
 
 _COMPARISONS = {exp.EQ: "eq", exp.NEQ: "ne", exp.LT: "lt", exp.LTE: "le", exp.GT: "gt", exp.GTE: "ge"}
 _ARITHMETIC = {exp.Add: "add", exp.Sub: "subtract", exp.Mul: "multiply", exp.Div: "divide", exp.Mod: "modulo"}
@@ -26,7 +32,7 @@ _ARITHMETIC = {exp.Add: "add", exp.Sub: "subtract", exp.Mul: "multiply", exp.Div
 @lru_cache(maxsize=256)
 def _parsed(sql: str, option: str) -> exp.Expr:
     too_deep = FourfoldError(f"{option} is nested more than {MAX_DEPTH} deep, or over {MAX_LENGTH:,} characters long.")
-    if len(sql) > MAX_LENGTH:
+    if len(sql) > MAX_LENGTH or _bracket_depth(sql) > MAX_DEPTH:
         raise too_deep
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
     try:
@@ -45,6 +51,11 @@ def _parsed(sql: str, option: str) -> exp.Expr:
     if level:
         raise too_deep
     return trees[0]
+
+
+def _bracket_depth(sql: str) -> int:
+    tokens = re.findall(r"""'[^']*'|"[^"]*"|[()]""", sql)
+    return max(accumulate((token == "(") - (token == ")") for token in tokens), default=0)
 
 
 def _children(node: exp.Expr) -> Iterator[exp.Expr]:
@@ -77,14 +88,32 @@ def _balanced(op: str, parts: Sequence[Formula]) -> Formula:
     return call(op, _balanced(op, parts[:half]), _balanced(op, parts[half:])) if half else parts[0]
 
 
+def _size(formula: Formula, known: dict[Formula, int]) -> int:
+    if formula not in known:
+        known[formula] = 1 + sum(_size(arg, known) for arg in formula.args)
+    return known[formula]
+
+
+@dataclass(frozen=True)
 class _Binder(Coercions):
+    sizes: dict[Formula, int] = field(default_factory=dict)
+
     def bind(self, node: exp.Expr) -> Typed:
+        typed = self._bound(node)
+        if _size(typed.formula, self.sizes) > MAX_OPERATIONS:
+            raise FourfoldError(
+                f"{self.option} is too long or too deeply nested: it comes to over {MAX_OPERATIONS:,} operations. "
+                "Simplify it, or prepare the log with `fourfold query`."
+            )
+        return typed
+
+    def _bound(self, node: exp.Expr) -> Typed:
         bind = self.bind
         match node:
             case exp.Paren():
                 return bind(node.this)
             case exp.Column() if not node.is_star:
-                return self.scope.column(_name(node), self.option)
+                return self._column(_name(node))
             case exp.Null():
                 return Typed(literal(None), "null")
             case exp.Boolean():
@@ -110,6 +139,13 @@ class _Binder(Coercions):
         if (result := apply_function(node, bind, self)) is not None:
             return result
         raise self.unsupported(node.sql("duckdb"))
+
+    def _column(self, name: str) -> Typed:
+        try:
+            return self.scope.column(name, self.option)
+        except MissingColumnError as error:
+            error.args = (f"{error} If it is text, put it in single quotes.",)
+            raise
 
     def _test(self, node: exp.Expr) -> Formula | None:
         bind, negated = self.bind, bool(node.args.get("negate"))
@@ -167,7 +203,11 @@ class _Binder(Coercions):
         interval = node.expression
         unit = interval.text("unit").lower().removesuffix("s")
         seconds = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}.get(unit)
-        if seconds is None or not isinstance(interval.this, exp.Literal) or not interval.name.isdecimal():
+        if (
+            seconds is None
+            or not isinstance(interval.this, exp.Literal)
+            or not re.fullmatch("[0-9]{1,7}", interval.name)
+        ):
             raise self.unsupported(interval.sql("duckdb"))
-        by = seconds * int(interval.name[:9]) * (1 if isinstance(node, exp.Add) else -1)
+        by = seconds * int(interval.name) * (1 if isinstance(node, exp.Add) else -1)
         return Typed(call("shift", self.timestamp(self.bind(node.this)), value=by), "timestamp")

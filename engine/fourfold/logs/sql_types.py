@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 from fourfold.errors import FourfoldError
-from fourfold.formulas.tree import Formula, Kind, call, case, float_literal, literal, null
+from fourfold.formulas.tree import Formula, Kind, call, case, float_literal, literal, null, when
 from fourfold.logs.labels import FALSE_WORDS, TRUE_WORDS
 from fourfold.logs.scope import NUMBERS, TEXTS, TIMES, Scope, Typed
 from fourfold.logs.shards import Stored
@@ -182,15 +182,20 @@ class Coercions:
     def arithmetic(self, op: str, left: Typed, right: Typed) -> Typed:
         left, right = self.number(left), self.number(right)
         if op != "divide" and left.kind == right.kind == "integer":
-            return Typed(call(op, left.formula.cast("integer"), right.formula.cast("integer")), "integer")
-        return Typed(call(op, self.wide(left), self.wide(right)), "float64")
+            operands = (side.formula.cast("integer") for side in (left, right))
+            return Typed(call(op, *operands, value="integer"), "integer")
+        a, b = self.wide(left), self.wide(right)
+        if op == "modulo":  # Written out, since the engines' own remainders of floats differ.
+            return Typed(a - b * when(a / b < 0, call("ceil", a / b), call("floor", a / b)), "float64")
+        return Typed(call(op, a, b), "float64")
 
     def quotient(self, left: Typed, right: Typed) -> Typed:
         """`//`, which rounds toward zero."""
-        rest = self.arithmetic("modulo", left, right)
-        if rest.kind != "integer":
-            raise self._mismatch(left if self.number(left).kind != "integer" else right, "an integer for //")
-        return self.cast(self.arithmetic("divide", self.arithmetic("subtract", left, rest), right), "BIGINT")
+        numbers = [self.number(side) for side in (left, right)]
+        for side, number in zip((left, right), numbers, strict=True):
+            if number.kind not in ("integer", "unknown"):
+                raise self._mismatch(side, "an integer for //")
+        return Typed(call("quotient", *(number.formula.cast("integer") for number in numbers)), "integer")
 
     def cast(self, typed: Typed, to: str) -> Typed:
         kind = _CASTS.get(to)
@@ -198,7 +203,9 @@ class Coercions:
             case "boolean":
                 return Typed(self.boolean(typed), kind)
             case "integer" if (number := self.number(typed)).kind != "integer":
-                return Typed(call("round", self.wide(number)).cast(kind), kind)
+                x = self.wide(number)
+                is_halfway = (x - call("floor", x)).eq(0.5)  # DuckDB's cast takes these to the even neighbour.
+                return Typed(when(is_halfway, 2 * call("round", x / 2), call("round", x)).cast(kind), kind)
             case "integer" | "float32" | "float64":
                 return Typed(self.number(typed).formula.cast(kind), kind)
             case "text" if typed.kind not in ("float32", "float64", "timestamp", "instant"):

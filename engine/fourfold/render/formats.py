@@ -65,6 +65,8 @@ def _json(result: pl.DataFrame) -> str:
 
 def _markdown(result: pl.DataFrame) -> str:
     def escaped(value: object) -> str:
+        if isinstance(value, bool):
+            return str(value).lower()
         if not isinstance(value, str):
             return (
                 "" if value is None else f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e5 else str(value)

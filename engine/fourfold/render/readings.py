@@ -2,10 +2,16 @@
 
 from fourfold.analysis.evaluation import Evaluation, reasons
 from fourfold.formulas.catalogue import accuracy, precision, recall
+from fourfold.formulas.names import CELLS
 from fourfold.render.terminal import paragraph, table_text
 
 # From this share up, the commonest label makes accuracy look better than the model is.
 IMBALANCED = 0.7
+
+
+def _packed(sentences: list[str]) -> list[str]:
+    """The sentences on one line if they fit, and otherwise on a line each."""
+    return sentences if "\n" in paragraph(" ".join(sentences)) else [" ".join(sentences)]
 
 
 def readings(evaluation: Evaluation) -> list[str]:
@@ -18,11 +24,11 @@ def readings(evaluation: Evaluation) -> list[str]:
     if measures.average:
         read = [metric for metric in defined if metric.many_classes or metric.family in ("probability", "top")]
         averaged = [metric.name for metric in defined if metric not in read]
-        lines = [" ".join(metric.read(row[metric.name]) for metric in read)]
-        lines += [f"The {measures.average} average over the classes gives {', '.join(averaged)}."] * bool(averaged)
+        lines = _packed([metric.read(row[metric.name]) for metric in read])
+        lines += [f"Averaged over the classes ({measures.average}): {', '.join(averaged)}."] * bool(averaged)
     else:
         read = [metric for metric in defined if metric.formula in (precision, recall) or metric.family != "count"]
-        lines = [" ".join(metric.read(row[metric.name], evaluation.positive) for metric in read or defined[:3])]
+        lines = _packed([metric.read(row[metric.name], evaluation.positive) for metric in read or defined[:3]])
     shown = next((metric for metric in defined if metric.formula is accuracy), None)
     if shown and evaluation.majority is not None and evaluation.majority >= IMBALANCED:
         places = 3 if max(row[shown.name], evaluation.majority) < 0.999 else 5
@@ -37,6 +43,9 @@ def evaluation_text(evaluation: Evaluation) -> str:
     table, keys = evaluation.table, evaluation.keys
     if keys and "slice" in table.columns and "slice" not in keys:
         table = table.filter(table["slice"] != "overall")
-    text = table_text(table, keys, overall=evaluation.overall if keys else None)
+    # Summed over the classes, the cells add up to more than n, which only puzzles.
+    hidden = CELLS if evaluation.measures.average not in (None, "none") else ()
+    table, overall = (rows.drop(hidden, strict=False) for rows in (table, evaluation.overall))
+    text = table_text(table, keys, overall=overall if keys else None)
     lines = [*readings(evaluation), *reasons(evaluation.table, evaluation.measures)]
     return "\n".join([text, *[""] * bool(lines), *map(paragraph, lines)])

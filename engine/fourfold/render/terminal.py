@@ -2,7 +2,7 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -12,9 +12,11 @@ from fourfold.render.text import printable
 
 MOST_ROWS = 50
 UNDEFINED = "-"
-_GAP, _NARROWEST_TEXT = "  ", 10
+_GAP, _NARROWEST_TEXT, _AMPLE_TEXT = "  ", 10, 32
 # What goes first when the table is too wide.
 _DISPENSABLE = (("slice",), ("n_scored",), ("unlabelled", "unscored"), ("tn",), ("tp", "fp", "fn"))
+
+_INDISPENSABLE = ("provisional", "verdict", "cost", "reason")
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,15 @@ class _Column:
         texts = [printable(self.name), *self.cells]
         if self.is_number:
             return [text.rjust(width) for text in texts]
-        return [
-            set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
-            for text in texts
-        ]
+        return [set_cell_size(text if cell_len(text) <= width else _shortened(text, width), width) for text in texts]
+
+
+def _shortened(text: str, width: int) -> str:
+    """The text with its middle left out, since names often differ only at their end."""
+    end = text[len(text) - (width - 1) // 2 :]
+    while cell_len(end) > (width - 1) // 2:
+        end = end[1:]
+    return set_cell_size(text, width - 1 - cell_len(end)) + "…" + end
 
 
 def screen_width() -> int:
@@ -58,13 +65,20 @@ def _number(value: float | None, places: int) -> str:
     return f"{value:.0e}" if value and not float(text.replace(",", "")) else text
 
 
+def _text(value: object, is_key: bool) -> str:
+    if value is None:
+        return "(null)" if is_key else ""
+    text = str(value).lower() if isinstance(value, bool) else printable(str(value))
+    # Without quotes, these would look like another key, or like none.
+    return f'"{text}"' if is_key and (not text or text != text.strip()) else text
+
+
 def _cells(rows: pl.DataFrame, name: str, is_key: bool) -> list[str]:
     values, dtype = rows[name].to_list(), rows.schema[name]
+    if name == "provisional" and not is_key:
+        return ["yes" if value else "" for value in values]
     if is_key or not dtype.is_numeric():
-        texts = [str(value).lower() if isinstance(value, bool) else printable(str(value)) for value in values]
-        return [
-            ("(null)" if is_key else "") if value is None else text for value, text in zip(values, texts, strict=True)
-        ]
+        return [_text(value, is_key) for value in values]
     if name == "threshold" or not dtype.is_float():
         return [
             UNDEFINED if value is None else repr(value) if isinstance(value, float) else f"{value:,}"
@@ -122,7 +136,7 @@ def table_text(
     padded = [column.padded(width) for column, width in zip(kept, widths, strict=True)]
     header, *lines = (_GAP.join(cells).rstrip() for cells in zip(*padded, strict=True))
     rule = "─" * (sum(widths) + len(_GAP) * (len(widths) - 1))
-    text = [header, rule, *lines[: shown.height]]
+    text = [header, rule, *(lines[: shown.height] or ["(no rows)"])]
     if hidden := result.height - shown.height:
         text.append(f"… and {hidden:,} more")
     text += [rule, *lines[shown.height :]] if rows.height > shown.height else []
@@ -134,20 +148,34 @@ def table_text(
     return "\n".join(text)
 
 
+def _widths(columns: Sequence[_Column], cap: int) -> list[int]:
+    return [column.width if column.is_number else min(column.width, cap) for column in columns]
+
+
+def _fits(columns: Sequence[_Column], cap: int) -> bool:
+    return sum(_widths(columns, cap)) + len(_GAP) * (len(columns) - 1) <= screen_width()
+
+
 def _fitted(
     columns: list[_Column], keys: Sequence[str], dispensable: Sequence[Sequence[str]]
 ) -> tuple[list[_Column], list[int]]:
-    def widths(cap: int) -> list[int]:
-        return [column.width if column.is_number else min(column.width, cap) for column in columns]
+    """The columns that fit, and their widths. Text is cut short before any metric is dropped."""
 
-    def fits(cap: int) -> bool:
-        return sum(widths(cap)) + len(_GAP) * (len(columns) - 1) <= screen_width()
+    def without(names: Collection[str]) -> list[_Column]:
+        return [column for column in columns if column.name not in names or column.name in keys]
 
-    for names in dispensable:
-        if not fits(32):
-            columns = [column for column in columns if column.name not in names or column.name in keys]
-    while not fits(_NARROWEST_TEXT) and sum(column.name not in keys for column in columns) > 1:
-        spare = next((column for column in columns if column.name in ("accuracy", "n")), None)
-        columns = [column for column in columns if column is not (spare or columns[-1])]
-    widest = max(min(column.width, screen_width()) for column in columns)
-    return columns, widths(next((cap for cap in range(widest, 3, -1) if fits(cap)), 4))
+    dropped: set[str] = set()
+    bounds = [column.name for column in columns if column.name.endswith(("_min", "_max"))]
+    for names in (*dispensable, bounds):
+        if not _fits(without(dropped), _AMPLE_TEXT):
+            dropped.update(names)
+    figures = [column.name for column in without(dropped) if column.name not in (*keys, *_INDISPENSABLE)]
+    spare = [name for name in ("accuracy", "n") if name in figures]
+    for name in [*spare, *(name for name in reversed(figures) if name not in spare)][:-1]:
+        if not _fits(without(dropped), _NARROWEST_TEXT):
+            dropped.add(name)
+    if _fits(without(dropped - {"n"}), _NARROWEST_TEXT):  # A wider column that went later may have left room.
+        dropped.discard("n")
+    kept = without(dropped)
+    widest = max(min(column.width, screen_width()) for column in kept)
+    return kept, _widths(kept, next((cap for cap in range(widest, 3, -1) if _fits(kept, cap)), 4))

@@ -1,0 +1,114 @@
+"""sql/, in plain DuckDB."""
+
+from datetime import date
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pytest
+
+import fourfold as ff
+from tests.generated import generated_files
+from tests.samples import with_cells, write
+
+SQL = Path(__file__).parents[2] / "sql"
+
+
+@pytest.fixture(scope="module")
+def run():
+    with duckdb.connect() as connection:
+        connection.execute((SQL / "fourfold.sql").read_text())
+        connection.execute("SET TimeZone = 'UTC'")
+        yield lambda sql: connection.sql(sql).fetchall()
+
+
+def test_generated_files_have_not_drifted():
+    for path, text in generated_files().items():
+        assert path.read_text("utf-8") == text, f"{path.name} is out of date: run `make generated`"
+
+
+@pytest.mark.parametrize(("yes", "no"), [("true", "false"), ("1", "0"), ("1", "-1"), ("1.0::FLOAT", "0.0::FLOAT")])
+def test_the_cells_skip_nulls_and_are_integers(run, yes, no):
+    rows = f"VALUES ({yes}, {yes}), ({no}, {yes}), ({no}, {yes}), ({yes}, {no}), (NULL, {no}), ({no}, NULL)"
+    cells = run(f"SELECT ff_tp(y, p), ff_fp(y, p), ff_tn(y, p), ff_fn(y, p) FROM ({rows}) AS t(y, p)")
+    assert repr(cells) == "[(1, 2, 0, 1)]"
+
+
+def test_weights_and_counts(run):
+    calls = "ff_tp(y, p, count := c), ff_tp(y, p, weight := w), ff_tp(y, p, w), ff_tp(y, p, weight := w, count := c)"
+    rows = "FROM (VALUES (1, 1, 0.5, 3), (1, 0, 2.0, 1)) AS t(y, p, w, c)"
+    assert repr(run(f"SELECT {calls} {rows}")) == "[(3, 0.5, 0.5, 1.5)]"
+    assert run(f"SELECT ff_recall(y, p, count := c), ff_fbeta(y, p, 2, weight := w) {rows}") == [(0.75, 2.5 / 10.5)]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("ff_recall(2, 1)", "not 2"),
+        ("ff_recall(1, 0.9)", "ff_flag"),
+        ("ff_recall('fraud', 1)", "not fraud"),
+        ("ff_recall(NULL::INT, 1) + ff_tn(0, 7)", "not 7"),
+        ("ff_recall(1, 1, weight := -1)", "A weight must be"),
+        ("ff_tp(1, 1, weight := NULL::DOUBLE)", "A weight must be"),
+        ("ff_tp(1, 1, count := 0.5)", "A count must be"),
+        ("ff_fbeta(1, 1, -1)", "Beta must be"),
+    ],
+)
+def test_no_other_value_is_read_as_a_class_or_weight(run, call, words):
+    with pytest.raises(duckdb.Error, match=words):
+        run(f"SELECT {call}")
+
+
+def test_the_flag_follows_the_threshold_rule(run):
+    flags = "ff_flag(0.7::FLOAT, 0.7), ff_flag(0.7::FLOAT::DOUBLE, 0.7), ff_flag('NaN'::DOUBLE, 0.5), ff_flag(5, 5)"
+    assert run(f"SELECT {flags}, ff_flag(0.5), ff_flag(NULL, 0.5)") == [(True, False, None, True, True, None)]
+
+
+def test_the_macros_work_under_grouping_sets_and_on_no_rows(run):
+    rows = "FROM (VALUES ('a', 1, 1), ('b', 1, 0)) AS t(g, y, p)"
+    assert run(f"SELECT g, ff_recall(y, p) {rows} GROUP BY ROLLUP (g) ORDER BY g") == [("a", 1), ("b", 0), (None, 0.5)]
+    assert run(f"SELECT ff_tp(y, p), ff_recall(y, p) {rows} WHERE false") == [(0, None)]
+
+
+def test_integer_counts_neither_wrap_nor_divide_as_integers(run):
+    counts = ", ".join(f"{count}::INT" for count in (2 * 10**9, 10**9, 2 * 10**9, 10**9))
+    assert run(f"SELECT ff_mcc_counts({counts})") == [(pytest.approx(1 / 3),)]
+
+
+@pytest.fixture
+def worked(run, tmp_path, monkeypatch):
+    """Run a worked query on a small log in the demo's layout."""
+    for version, cells in {"v1": (8, 2, 89, 1), "v2": (3, 1, 90, 6)}.items():
+        log = with_cells(*cells).with_columns(
+            model_version=pl.lit(version),
+            country=pl.lit("BR"),
+            score=pl.col("prediction") * 0.5 + 0.2,
+            amount=pl.when(pl.col("prediction") == 1).then(10.0).otherwise(30.0),
+        )
+        write(tmp_path / f"fourfold-demo/day={date(2026, 1, 1)}/{version}.parquet", log)
+    monkeypatch.chdir(tmp_path)
+    return lambda name: run((SQL / f"{name}.sql").read_text())
+
+
+def test_the_worked_query_by_segment(worked):
+    assert worked("by_segment") == [
+        ("v1", "BR", 8, 2, 89, 1, 0.8, 8 / 9, 20 / 23),
+        ("v2", "BR", 3, 1, 90, 6, 0.75, 1 / 3, 15 / 40),
+    ]
+
+
+def test_the_worked_query_on_thresholds(worked):
+    rows = {(version, float(threshold)): rest for version, threshold, *rest in worked("threshold_sweep")}
+    assert rows["v1", 0.1] == [0.09, 1.0, 1.0]
+    assert rows["v1", 0.7] == [0.8, 8 / 9, 0.1]
+    assert rows["v2", 0.9] == [None, 0.0, 0.0]
+
+
+def test_the_worked_query_on_money(worked):
+    assert worked("money_caught") == [("v1", 80, 30, 8 / 9, 8 / 11), ("v2", 30, 180, 1 / 3, 1 / 7)]
+
+
+def test_query_has_the_macros_loaded():
+    assert ff.query("SELECT ff_fbeta_counts(8, 2, 89, 1, 2) AS f2").item() == 20 / 23
+    with pytest.raises(ff.FourfoldError, match="ff_recal"):
+        ff.query("SELECT ff_recal(1, 1)")

@@ -1,0 +1,35 @@
+"""The files that are printed from the catalogue. `python -m tests.generated` rewrites them."""
+
+from pathlib import Path
+
+import fourfold as ff
+from fourfold.formulas.macros import macros_sql
+
+ROOT = Path(__file__).parents[1]
+START, END = "<!-- Written by `make generated` from here -->\n", "<!-- to here -->\n"
+
+
+def metric_tables():
+    counts = ["| Metric | Formula | Range | Best | Reading | Undefined with |", "|---|---|---|---|---|---|"]
+    scores = ["| Metric | Range | Best | Reading | Undefined with |", "|---|---|---|---|---|"]
+    for row in ff.metrics().iter_rows(named=True):
+        name = f"`{row['metric']}`" + (f"<br>also {row['aliases']}" if row["aliases"] else "")
+        span = f"{row['low']:g} " + ("and up" if row["high"] is None else f"to {row['high']:g}")
+        formula = [f"`{row['formula']}`"] if row["formula"] else []
+        cells = [name, *formula, span, row["best"] or "", row["reading"], row["undefined"]]
+        (counts if formula else scores).append(f"| {' | '.join(cells)} |")
+    return "\n".join(["", "## From the four cells", "", *counts, "", "## From scores", "", *scores, "", ""])
+
+
+def generated_files():
+    page = ROOT / "docs" / "metrics.md"
+    before, _, rest = page.read_text("utf-8").partition(START)
+    return {
+        ROOT / "sql" / "fourfold.sql": macros_sql(),
+        page: before + START + metric_tables() + END + rest.partition(END)[2],
+    }
+
+
+if __name__ == "__main__":
+    for path, text in generated_files().items():
+        path.write_text(text, "utf-8")
