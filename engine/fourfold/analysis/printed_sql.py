@@ -1,18 +1,16 @@
 """`sql`: one standalone query that returns `evaluate`'s table."""
 
-import glob
-import os
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Unpack
 
 from fourfold.analysis.evaluation import checked_measures, result_columns
 from fourfold.analysis.metric_query import check_measures, metric_query, needs_of
+from fourfold.analysis.printed_labels import PrintedRule, fails
+from fourfold.analysis.printed_sources import files_relation, table_like, table_name, table_rows
 from fourfold.analysis.results import finished
 from fourfold.analysis.sources import holds_only_counts, tallied
-from fourfold.counting.duckdb_engine import file_relation, literal_path
 from fourfold.counting.exact import Ranking
 from fourfold.counting.plan import Plan, Rows
 from fourfold.counting.recipe import Part
@@ -21,22 +19,25 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas import names as n
 from fourfold.formulas.catalogue import measures_of
 from fourfold.formulas.dialects import DIALECTS, DUCKDB, Dialect
+from fourfold.formulas.merging import merged
 from fourfold.formulas.metric import Measures
-from fourfold.formulas.query import GroupSets, Query, Relation, union
+from fourfold.formulas.query import GroupSets, Order, Query, union
 from fourfold.formulas.ranking import steps_of
 from fourfold.formulas.to_polars import DTYPES
-from fourfold.formulas.to_sql import quoted, sql_literal, to_sql
-from fourfold.formulas.tree import Formula, any_of, call, case, column, when
+from fourfold.formulas.to_sql import Writer
+from fourfold.formulas.tree import Formula, call, column, when
 from fourfold.logs.keys import Groupings, groupings_of
-from fourfold.logs.labels import FALSE_WORDS, TRUE_WORDS, Sides, with_synonyms, word
+from fourfold.logs.labels import Sides
 from fourfold.logs.log import Log
 from fourfold.logs.opening import paths_of
-from fourfold.logs.shards import Shard
+from fourfold.logs.shards import Stored
 from fourfold.options import EvaluateOptions, Source
 from fourfold.settings import checked, one_of
 
-_UNKNOWN_CLASS = "fourfold: a label or prediction is neither positive nor negative; see --positive and --negative"
+_WIDTH = 88
 _STRAY_SCORE = "fourfold: scores leave 0..1; see --threshold"
+_NO_PROBABILITY = "fourfold: scores leave 0..1, so they are no probabilities"
+_UNSCORED_CLASS = "fourfold: a label's class has no column in --score"
 
 
 def sql(
@@ -44,38 +45,33 @@ def sql(
 ) -> str:
     """One self-contained query that returns `evaluate`'s table, from the log's files or from a database's `table`.
 
+    A log that is given with `table` is a sample of it, whose types and classes make the query shorter.
     The query checks labels and weights as it runs, and fails rather than miscount them.
     """
     settings = checked(options, EvaluateOptions)
     target = DIALECTS[one_of(DIALECTS)("--dialect", dialect)]
-    if settings.approximate or settings.labels is not None or holds_only_counts(log):
+    has_log = log is not None and not (isinstance(log, list | tuple) and not log)
+    if settings.approximate or settings.labels is not None or (has_log and holds_only_counts(log)):
         raise FourfoldError(
             "The printed query reads one log and ranks exactly: it takes no store, --labels or --approximate."
         )
-    if table is None and (target is not DUCKDB or not log or paths_of(log) is None):
+    if not table and (target is not DUCKDB or not has_log or paths_of(log) is None):
         raise FourfoldError("Name the table with --table NAME. Only DuckDB's dialect can read a log's files instead.")
     measures = measures_of(settings)
     needs = needs_of(measures, settings, binned=False)
-    if log is None or (isinstance(log, list) and not log):
-        plan = Plan.of(Log(settings, [Shard({}, table=Relation(_table_name(table or "", target), {}))]), needs)
+
+    def in_table(sample: Log | None) -> Log:
+        return Log(settings, [table_like(table_name(table or "", target), sample)])
+
+    if not has_log:
+        plan = Plan.of(in_table(None), needs)
         measures = replace(measures, average=settings.average or ("macro" if plan.recipe.classes else None))
         check_measures(measures, plan.recipe, binned=False)
-        return _printed(_Statement(plan, target, table), measures)
+        return _Statement(plan, measures, target).printed()
     with tallied(log, settings, needs) as counts:
         assert counts.plan is not None
-        if table is not None and len(counts.plan.log.shards) > 1:
-            raise FourfoldError("A log given with --table stands for that table's columns, so its files must be alike.")
-        return _printed(
-            _Statement(counts.plan, target, table, counts.tally, paths_of(log)), checked_measures(counts, measures)
-        )
-
-
-def _table_name(table: str, dialect: Dialect) -> str:
-    """A plain or dotted name stays as it is, as does dbt's `{{ ref('name') }}`. Anything else is one quoted name."""
-    q = dialect.quote
-    part = rf"(?:[A-Za-z_]\w*|{q}[^{q}]+{q})"
-    is_plain = re.fullmatch(rf"{part}(?:\.{part})*|\{{\{{ *(?:ref|source)\([\w'\", ]+\) *\}}\}}", table)
-    return table if is_plain else quoted(table, dialect)
+        plan = replace(counts.plan, log=in_table(counts.plan.log)) if table else counts.plan
+        return _Statement(plan, checked_measures(counts, measures), target, counts.tally, paths_of(log) or ()).printed()
 
 
 @dataclass(frozen=True)
@@ -83,10 +79,10 @@ class _Statement:
     """The tally's parts as SQL. `tally` tells how the log spells its classes, where there is a log to look at."""
 
     plan: Plan
+    measures: Measures
     dialect: Dialect
-    table: str | None
     tally: Tally | None = None
-    paths: Sequence[str] | None = None
+    paths: Sequence[str] = ()
 
     @cached_property
     def groupings(self) -> Groupings:
@@ -100,143 +96,102 @@ class _Statement:
     def _rows(self) -> list[Rows]:
         return [self.plan.rows(shard, in_sql=True) for shard in self.plan.log.shards]
 
+    def _kind(self, name: str) -> Stored:
+        kinds = {rows.kinds[name] for rows in self._rows}
+        return kinds.pop() if len(kinds) == 1 else "unknown"
+
+    @cached_property
+    def _rule(self) -> PrintedRule:
+        kinds = {name: self._kind(name) for name in (n.LABEL, *[n.PREDICTED] * bool(self.plan.recipe.prediction))}
+        return PrintedRule(self.plan.recipe, kinds, self.tally.rule if self.tally else None)
+
+    @cached_property
+    def _unspelled(self) -> Collection[str]:
+        """The classes that stay booleans, which reads better than their text."""
+        if self.measures.average:
+            return ()
+        return [name for name in (n.LABEL, n.PREDICTED) if name not in self._rule.kinds or self._rule.is_boolean(name)]
+
     @cached_property
     def _parts(self) -> dict[Part, Query]:
         return {part: self._counted(self._rows, *counted) for part, counted in self.plan.parts.items()}
 
-    def _counted(self, shards: Sequence[Rows], dimensions: Sequence[str], amounts: Sequence[str]) -> Query:
-        keys, parts = self.plan.recipe.key_names, []
-        for rows in (shard.only({*keys, *dimensions, *amounts}) for shard in shards):
-            counted = rows.query(self._source(rows)).group([*keys, *dimensions], rows.sums(amounts)).titled("tally")
-            spelled = {name: made for name, made in self.plan.spelled(rows).items() if name in counted.names}
-            if len(shards) > 1:
-                spelled = {
-                    key: column(key).cast(rows.kinds[key]) for key in keys if rows.kinds[key] in DTYPES
-                } | spelled  # type: ignore[arg-type]
-            parts.append(counted.where(column(n.ROWS) > 0 if self.plan.recipe.count else None).add(spelled))
-        query = union(parts).titled("spelled")
-        if len(self.groupings) == 1:
-            return query
-        sets = {name: (*grouping, *dimensions) for name, grouping in self.groupings.items()}
-        return GroupSets(query, n.SLICE, sets, {name: column(name).sum() for name in amounts}, title="slices")
+    def _read(self, rows: Rows) -> Query:
+        if rows.shard.table is None:
+            return rows.query(files_relation(rows.shard, rows.sources, self.paths))
+        return table_rows(rows, self.dialect, self.plan.recipe.timezone)
 
-    def _source(self, rows: Rows) -> Relation:
-        if self.table is None:
-            return _files(rows.shard, rows.sources, self.paths or ())
-        columns = rows.shard.columns
-        paths = {name: columns[name].path or (name,) if name in columns else (name,) for name in rows.sources}
-        spelled = {name: ".".join(quoted(part, self.dialect) for part in path) for name, path in paths.items()}
-        return Relation(_table_name(self.table, self.dialect), spelled, title="log")
+    def _counted(self, shards: Sequence[Rows], dimensions: Sequence[str], amounts: Sequence[str]) -> Query:
+        recipe, parts = self.plan.recipe, []
+        keys = recipe.key_names
+        for rows in (shard.only({*keys, *dimensions, *amounts}) for shard in shards):
+            counted = self._read(rows).group([*keys, *dimensions], rows.sums(amounts)).titled("tally")
+            made = {key: column(key).cast(kind) for key in keys for kind in DTYPES if kind == rows.kinds[key]}
+            made = (made if len(shards) > 1 else {}) | self.plan.spelled(rows)
+            made = {name: own for name, own in made.items() if name in counted.names and name not in self._unspelled}
+            parts.append(counted.where(column(n.ROWS) > 0 if recipe.count else None).add(made))
+        query = parts[0] if [part.title for part in parts] == ["tally"] else union(parts).titled("spelled")
+        if len(self.groupings) > 1:
+            sets = {name: (*grouping, *dimensions) for name, grouping in self.groupings.items()}
+            query = GroupSets(query, n.SLICE, sets, {name: column(name).sum() for name in amounts}, title="slices")
+        checks, label, band = {}, column(n.LABEL), column(n.BAND)
+        if recipe.classes:
+            checks[n.LABEL] = when(~label.is_in(recipe.classes), fails(_UNSCORED_CLASS, "text"), label)
+        if n.BAND in dimensions:
+            checks[n.BAND] = when(band.eq(n.OUTSIDE), fails(_NO_PROBABILITY, "integer"), band)
+        return query.add(checks).titled("checked") if checks else query
 
     def sliced(self, part: Part) -> Query:
-        query = self._parts[part]
-        if n.BAND not in query.names:
-            return query
-        return query.add(
-            {n.BAND: when(column(n.BAND).eq(n.OUTSIDE), _fails(_STRAY_SCORE).cast("integer"), column(n.BAND))}
-        )
+        return self._parts[part]
+
+    @cached_property
+    def _sided_cells(self) -> Query:
+        query = self._rule.sided(self._parts["cells"])
+        if n.FLAGGED not in query.names:
+            flagged = column(n.PREDICTED)
+            if n.STRAYS in query.names and self.measures.of("count"):
+                flagged = when(column(n.STRAYS), fails(_STRAY_SCORE, "boolean"), flagged)
+            query = query.add({n.FLAGGED: flagged})
+        return query.titled("sides")
 
     def sided(self, part: Part) -> Query:
-        return self._with_sides(self.sliced(part))
+        return self._sided_cells if part == "cells" else self._with_actual(self._parts[part])
+
+    def _with_actual(self, query: Query) -> Query:
+        query = query.select([name for name in query.names if name != n.PREDICTED])
+        if not self._rule.needs_whole_tally:
+            return self._rule.sided(query).titled("sides")
+        labels = self._sided_cells.group([n.LABEL, n.ACTUAL], {}).titled("labels")
+        return self._rule.worded(query).join(labels, [n.LABEL]).titled("sides")
 
     def ranked(self, ranking: Ranking) -> Query:
         shards = [self.plan.rows(shard, exact_score=ranking.score) for shard in self.plan.log.shards]
-        shards = (
-            [replace(r, columns={**r.columns, n.SCORE: r.columns[n.SCORE].cast("float64")}) for r in shards]
-            if len(shards) > 1
-            else shards
-        )
+        if len(shards) > 1:
+            shards = [replace(r, columns={**r.columns, n.SCORE: r.columns[n.SCORE].cast("float64")}) for r in shards]
         scored = self._counted(shards, [n.LABEL, n.SCORE], self.plan.parts["cells"].amounts)
-        sided = (
-            scored.add({n.ACTUAL: ranking.sides.of(column(n.LABEL))})
-            if self.plan.recipe.classes
-            else self._with_sides(scored)
-        )
+        by_class = {n.ACTUAL: ranking.sides.of(column(n.LABEL))}
+        sided = scored.add(by_class) if self.plan.recipe.classes else self._with_actual(scored)
         return ranking.from_steps(steps_of(sided, self.ids), self.ids)
 
-    def _with_sides(self, query: Query) -> Query:
-        """The label rule, for values that a later run of the query may meet as well as those seen now."""
-        recipe, rule = self.plan.recipe, self.tally and self.tally.rule
-        label = _word(n.LABEL)
-        sides = {n.ACTUAL: self._side(label, label, rule and rule.labels)}
-        if n.PREDICTED in query.names and recipe.prediction:
-            sides[n.FLAGGED] = self._side(_word(n.PREDICTED), label, rule and rule.predictions)
-        elif n.PREDICTED in query.names:
-            sides[n.FLAGGED] = column(n.PREDICTED).eq("true")
-            if n.STRAYS in query.names and self.plan.needs.purpose is None:
-                sides[n.FLAGGED] = when(column(n.STRAYS), _fails(_STRAY_SCORE).cast("boolean"), sides[n.FLAGGED])
-        return query.add(sides).titled("sides")
+    def printed(self) -> str:
+        recipe, measures = self.plan.recipe, self.measures
+        query = metric_query(self, recipe, measures, None if measures.average else Sides((), ()), binned=False)
+        columns = result_columns(measures, self.tally, binned=False)
+        if n.STRAYS in self._parts["cells"].names and not measures.of("count"):
+            # The default threshold means nothing to scores outside 0..1, so their cells are null.
+            strays = self._parts["cells"].group([], {n.STRAYS: when(column(n.STRAYS), 1, 0).max()}).titled("strays")
+            query = query.join(strays, [])
+            columns |= {name: when(column(n.STRAYS).eq(0), column(name)) for name in n.CELLS}
+        result = finished(query, recipe.keys, self.groupings, self.plan.log.settings, columns, {"class"} & set(columns))
+        assert isinstance(result, Order)
+        by = [(term, down) for formula, down in result.by for term in self._sorted_by(formula, columns)]
+        return Writer(self.dialect, width=_WIDTH).statement(merged(replace(result, by=tuple(by))))
 
-    def _side(self, value: Formula, label: Formula, seen: Sides | None) -> Formula:
-        recipe = self.plan.recipe
-        yes = with_synonyms(recipe.positive, recipe.negative) or set(TRUE_WORDS)
-        no = with_synonyms(recipe.negative, recipe.positive) or (set() if recipe.positive else set(FALSE_WORDS))
-        if seen is not None:
-            yes, no = (
-                (yes | set(map(word, seen.positive))) - set(map(word, seen.negative)),
-                no | set(map(word, seen.negative)),
-            )
-        branches = [(value.is_in(sorted(yes)), True), *([(value.is_in(sorted(no)), False)] if no else [])]
-        if recipe.positive and not recipe.negative and not no:  # One other value may occur, whichever it is.
-            other = when(~label.is_in(sorted(yes)), label).highest([])
-            branches.append((value.eq(other), False))
-            if value is not label:
-                branches += [
-                    (value.is_in(sorted(TRUE_WORDS)), True),
-                    (any_of([value.is_in(sorted(FALSE_WORDS)), other.is_null() & value.is_not_null()]), False),
-                ]
-        elif recipe.negative and value is not label and seen is None:
-            branches += [(value.is_in(sorted(TRUE_WORDS)), True), (value.is_in(sorted(FALSE_WORDS)), False)]
-        stray = [] if recipe.negative else [(value.is_not_null(), _fails(_UNKNOWN_CLASS).cast("boolean"))]
-        return case(*branches, *stray)
-
-
-def _word(name: str) -> Formula:
-    return call("lower", call("trim", column(name)))
-
-
-def _fails(message: str) -> Formula:
-    return call("invalid", value=message)
-
-
-def _files(shard: Shard, names: Sequence[str], paths: Sequence[str]) -> Relation:
-    """A shard's original files, by a pattern where one matches just those, so that new files count too."""
-    if any(file.staged for file in shard.files) and shard.csv_options is None:
-        raise FourfoldError(
-            f"Plain DuckDB cannot read {shard.origin} as Fourfold does. Convert it to Parquet, or use --table."
-        )
-    own = sorted(file.path for file in shard.files)
-    partitions = [name for name in names if not shard.columns[name].path]
-    is_hive = all(
-        value is not None and re.fullmatch(r"[\w.:-]+", value) and value.lower() != "null" and name not in shard.schema
-        for name in partitions
-        for value in shard.partition_values(name)
-    )
-    extension = os.path.splitext(own[0])[1]
-    patterns = [os.path.join(path, "**", f"*{extension}") if os.path.isdir(path) else path for path in paths]
-    matched = sorted(match for pattern in patterns for match in glob.glob(pattern, recursive=True, include_hidden=True))
-    by_pattern = is_hive and matched == own
-    files = patterns if by_pattern else [literal_path(file.path) for file in shard.files]
-    listed = sql_literal(files[0], DUCKDB) if len(files) == 1 else f"[{sql_literal(files, DUCKDB)}]"
-    hive = "true, hive_types_autocast = false" if partitions and by_pattern else "false"
-    if shard.csv_options is None:
-        reader = f"read_parquet({listed}, hive_partitioning = {hive}, can_have_nan = true)"
-        relation = file_relation(reader, shard, names)
-    else:
-        reader = f"read_csv({listed}, {shard.csv_options}, hive_partitioning = {hive})"
-        cells = {name: f"nullif(trim({quoted(name, DUCKDB)}), '')" for name in names if name not in partitions}
-        numbered = file_relation(reader, replace(shard, schema={}), partitions).columns
-        relation = Relation(f"{reader}\nWHERE concat(*COLUMNS(*)) ~ '(?s).*\\S.*'", cells | dict(numbered), title="log")
-    spelled = {name: quoted(name, DUCKDB) for name in partitions if by_pattern}
-    return replace(relation, columns={**relation.columns, **spelled})
-
-
-def _printed(statement: _Statement, measures: Measures) -> str:
-    plan, tally = statement.plan, statement.tally
-    sides = None if measures.average else Sides((), ())
-    query = metric_query(statement, plan.recipe, measures, sides, binned=False)
-    columns = result_columns(measures, tally, binned=False)
-    result = finished(
-        query, plan.recipe.keys, statement.groupings, plan.log.settings, columns, {"class"} & set(columns)
-    )
-    return to_sql(result, statement.dialect)
+    def _sorted_by(self, formula: Formula, columns: Collection[str]) -> list[Formula]:
+        """Text sorts by its bytes, whatever the database's collation."""
+        name = formula.value if formula.op == "column" else None
+        is_class = name == "class" and name in columns
+        kind = self._kind(name) if name in self.plan.recipe.key_names else "unknown" if is_class else None
+        if kind == "unknown" and "is_collated" in self.dialect.templates:
+            return [call("bytewise", when(call("is_collated", formula), formula.cast("text"))), formula]
+        return [call("bytewise", formula) if kind == "text" else formula]

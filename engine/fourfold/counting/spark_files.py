@@ -47,7 +47,7 @@ def _stored_type(dtype: pl.DataType) -> str | None:
 def _struct(types: Mapping[tuple[str, ...], str]) -> Any:
     from pyspark.sql.types import StructField, StructType
 
-    fields = []
+    fields: list[dict[str, Any]] = []
     for name in dict.fromkeys(path[0] for path in types):
         inner = {path[1:]: own for path, own in types.items() if path[0] == name}
         fields.append(
@@ -103,7 +103,7 @@ class SparkFiles:
         stand_ins |= {pl.UInt8: pl.Int64, pl.UInt16: pl.Int64, pl.UInt32: pl.Int64}
         frame = shard.lazy(names).rename({name: f"c{index}" for index, name in enumerate(names)})
         frame = frame if names else frame.select(c0=pl.repeat(0, pl.len()))
-        types: dict[str, Any] = {}
+        types: dict[Any, Any] = {}
         for name, dtype in frame.collect_schema().items():
             whole = pl.Decimal(38, 0) if dtype in (pl.UInt64, pl.Int128, pl.UInt128) else dtype
             types[name] = (

@@ -138,8 +138,12 @@ class Writer:
             return f"{left} {symbol} {right}" if is_short else f"{left}\n{_indented(f'{symbol} {right}')}", binds
         if op in _POSTFIX:
             return f"{self.formula(args[0], _ATOM)} {_POSTFIX[op]}", _COMPARISON
-        if op == "in":
-            return f"{self.formula(args[0], _ATOM)} IN ({sql_literal(formula.value, self.dialect)})", _COMPARISON
+        if op == "in" or (op == "not" and args[0].op == "in"):
+            test, symbol = (formula, "IN") if op == "in" else (args[0], "NOT IN")
+            return (
+                f"{self.formula(test.args[0], _ATOM)} {symbol} ({sql_literal(test.value, self.dialect)})",
+                _COMPARISON,
+            )
         if op == "not":
             return f"NOT {self.formula(args[0], _ATOM)}", _NOT
         return self._atom(formula), _ATOM

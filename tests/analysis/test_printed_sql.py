@@ -1,0 +1,183 @@
+"""The printed query, run on plain DuckDB."""
+
+import itertools
+
+import duckdb
+import polars as pl
+import pytest
+
+import fourfold as ff
+from tests.every_system import assert_same, awkward_log, questions
+from tests.samples import clinic, random_log, refusal, with_cells, write
+
+LOG = awkward_log()
+
+
+@pytest.fixture(scope="module")
+def db():
+    with duckdb.connect() as connection:
+        connection.execute("SET TimeZone = 'America/Los_Angeles'")
+        connection.register("predictions", LOG.to_arrow())
+        yield connection
+
+
+@pytest.fixture(scope="module")
+def log_file(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("log") / "log.parquet", LOG)
+
+
+def run(db, query):
+    return pl.DataFrame(db.sql(query).to_arrow_table())
+
+
+def agrees(db, log, **options):
+    assert_same(run(db, query := ff.sql(log, **options)), ff.evaluate(log, **options))
+    return query
+
+
+@questions
+def test_a_query_on_files_gives_evaluates_table(db, log_file, options):
+    agrees(db, log_file, **options)
+
+
+@questions
+def test_a_query_on_an_unseen_table_gives_evaluates_table(db, options):
+    assert_same(run(db, ff.sql(table="predictions", **options)), ff.evaluate(LOG, **options))
+
+
+def test_the_clinic_by_hand(db, tmp_path):
+    result = run(db, ff.sql(write(tmp_path / "a.parquet", clinic()), positive="enfermo"))
+    assert result.select("tp", "fp", "tn", "fn", "accuracy", "precision").row(0) == (8, 2, 89, 1, 0.97, 0.8)
+
+
+LABELS = [
+    [1, 0],
+    [1, -1],
+    [1, 0, -1],
+    [0],
+    [1, 2],
+    [2],
+    [True, False],
+    ["fraud", "ok"],
+    ["fraud"],
+    ["ok"],
+    ["fraud", "ok", "?"],
+    ["Yes", "no "],
+]
+PREDICTIONS = [[1, 0], [1], [1, 2], [True, False], ["fraud", "ok"], ["ok"], ["fraud", "fine"]]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"positive": "fraud"},
+        {"positive": 2},
+        {"positive": 1},
+        {"positive": 0},
+        {"negative": 0},
+        {"positive": "fraud", "negative": "ok"},
+    ],
+    ids=str,
+)
+def test_the_label_rule_on_an_unseen_table_is_evaluates(db, options):
+    query = ff.sql(table="spelled", metrics="recall", **options)
+    for labels, predictions in itertools.product(LABELS, PREDICTIONS):
+        # Each pair a different number of times, so that no two readings give the same cells.
+        pairs = [pair for at, pair in enumerate(itertools.product(labels, predictions)) for _ in range(2**at)]
+        log = pl.DataFrame(pairs, ["label", "prediction"], orient="row")
+        db.register("spelled", log.to_arrow())
+        try:
+            expected = ff.evaluate(log, metrics="recall", **options).rows()
+        except ff.FourfoldError:
+            expected = "refused"
+        try:
+            found = db.sql(query).fetchall()
+        except duckdb.InvalidInputException:
+            found = "refused"
+        assert found == expected, (labels, predictions)
+
+
+def test_a_label_that_turns_up_later_fails_the_query(db, tmp_path):
+    write(tmp_path / "a.parquet", clinic())
+    query = ff.sql(tmp_path, positive="enfermo")
+    write(tmp_path / "b.parquet", with_cells(1, 0, 1, 0, "ENFERMO", "sano"))
+    assert run(db, query)["tp"].item() == 9
+    write(tmp_path / "c.parquet", with_cells(1, 0, 1, 0, "enfermo", "dudoso"))
+    with pytest.raises(duckdb.Error, match="neither positive nor negative"):
+        run(db, query)
+
+
+def test_labels_that_sql_would_fold_otherwise(db, tmp_path):
+    log = write(
+        tmp_path / "a.parquet",
+        pl.concat([with_cells(1, 2, 3, 4, "Straße", "ok\t"), with_cells(1, 0, 1, 0, "STRASSE", "OK")]),
+    )
+    agrees(db, log, positive="strasse", negative="ok")
+
+
+@pytest.mark.parametrize(
+    "values", [["1.10", "02134"], ["2026-01-01", "2026-01-02"], ["a%2Fb", "__HIVE_DEFAULT_PARTITION__"], ["null", "7"]]
+)
+@pytest.mark.parametrize("extension", ["parquet", "csv"])
+def test_partitions_keep_their_values(db, tmp_path, values, extension):
+    for seed, value in enumerate(values):
+        log = random_log(seed, 20)
+        write(
+            tmp_path / "it's [1]" / f"part={value}" / f"0.{extension}",
+            log.write_csv() + ",,,,,,\n" if extension == "csv" else log,
+        )
+    agrees(db, tmp_path / "it's [1]", by=["part", "country"], slicing="each")
+
+
+def test_a_folder_above_the_log_hides_no_column(db, tmp_path):
+    write(tmp_path / "country=XX" / "day=1" / "0.parquet", random_log(0, 30))
+    agrees(db, tmp_path / "country=XX", by=["day", "country"])
+
+
+def test_files_of_different_types(db, tmp_path):
+    write(tmp_path / "a.parquet", random_log(0).cast({"label": pl.Boolean, "score": pl.Float32, "version": pl.Int8}))
+    write(tmp_path / "b.parquet", random_log(1).drop("country"))
+    write(tmp_path / "c.csv", random_log(2).write_csv())
+    agrees(
+        db, tmp_path, by=["country", "version", "ts:week"], threshold=0.7, metrics=["f1", "roc_auc", "brier"], ci=0.9
+    )
+
+
+def test_a_spreadsheets_csv(db, tmp_path):
+    text = (
+        "Report\n\nday;label;score;city\n31/01/2026;Yes;70%; Lyon \n01/02/2026;no;0,2;Lyon\n;;;\n01/02/2026;NA;0,9;\n"
+    )
+    agrees(db, write(tmp_path / "a.csv", text), by=["day:month", "city"], threshold=0.7)
+
+
+def test_columns_that_differ_only_by_case(db, tmp_path):
+    log = write(
+        tmp_path / "a.parquet", {"Label": [0, 0], "label": [1, 0], "prediction": [1, 1], "Key": [1, 2], "key": [3, 3]}
+    )
+    agrees(db, log, by="key")
+
+
+def test_a_sample_in_csv_stands_for_a_typed_table(db, tmp_path):
+    sample = write(tmp_path / "a.csv", LOG.select("wall", "label", "score").write_csv())
+    options = {"by": "wall:day", "threshold": 0.3}
+    assert_same(run(db, ff.sql(sample, table="predictions", **options)), ff.evaluate(LOG, **options))
+
+
+def test_the_query_reads_in_a_few_steps_and_takes_a_dbt_ref():
+    query = ff.sql(with_cells(1, 1, 1, 1, True, False), table="{{ ref('scored') }}")
+    assert "FROM {{ ref('scored') }}" in query
+    assert query.count(" AS (\n") == 3
+    assert max(map(len, query.splitlines())) < 130
+
+
+def test_a_tables_name_is_never_sql():
+    assert 'FROM "t; DROP TABLE t"' in ff.sql(table="t; DROP TABLE t")
+
+
+def test_what_cannot_be_printed_is_refused(tmp_path):
+    lines = write(tmp_path / "a.jsonl", clinic().write_ndjson())
+    assert "Convert it to Parquet" in refusal(lines, ff.sql, positive="enfermo")
+    assert "--table" in refusal(lines, ff.sql, dialect="postgres")
+    assert "postgres" in refusal(None, ff.sql, dialect="postgre", table="t")
+    assert "Rename it" in refusal(None, ff.sql, dialect="spark", table="t", by="${x}")

@@ -1,0 +1,145 @@
+"""Delta tables are read by their live files, and other table formats are refused."""
+
+import json
+import struct
+import zlib
+from datetime import date
+
+import polars as pl
+import pytest
+
+import fourfold as ff
+from tests.samples import cells, refusal, sizes, with_cells, write
+
+deltalake = pytest.importorskip("deltalake")
+
+
+def on_day(day, *counts):
+    return with_cells(*counts).with_columns(day=date(2026, 1, day))
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Its first version is overwritten, and its files are still there."""
+    for rows in (on_day(1, 9, 9, 9, 9), pl.concat([on_day(1, 1, 2, 3, 4), on_day(2, 1, 0, 0, 0)])):
+        deltalake.write_deltalake(tmp_path / "lake" / "t", rows, mode="overwrite", partition_by="day")
+    return tmp_path / "lake" / "t"
+
+
+def commit(table, *actions):
+    number = len(list((table / "_delta_log").glob("*.json")))
+    write(table / "_delta_log" / f"{number:020}.json", "\n".join(map(json.dumps, actions)))
+
+
+def actions(table, kind):
+    lines = [line for path in sorted((table / "_delta_log").glob("*.json")) for line in path.read_text().splitlines()]
+    return [action[kind] for action in map(json.loads, lines) if kind in action]
+
+
+def with_features(*features):
+    return {
+        "protocol": {
+            "minReaderVersion": 3,
+            "minWriterVersion": 7,
+            "readerFeatures": features,
+            "writerFeatures": features,
+        }
+    }
+
+
+def test_only_live_files_count(table, engine):
+    assert sizes(table, "day", engine=engine) == [(date(2026, 1, 1), 10), (date(2026, 1, 2), 1)]
+
+
+@pytest.mark.parametrize("path", ["lake", "lake/*", "lake/t/*/*.parquet", "lake/**/*.parquet", "lake/t/day=*"])
+def test_however_the_table_is_reached(table, tmp_path, path):
+    assert cells(tmp_path / path) == (2, 2, 3, 4)
+
+
+def test_from_inside_the_table(table, monkeypatch):
+    assert cells(table / "day=2026-01-01") == (1, 2, 3, 4)
+    monkeypatch.chdir(table / "day=2026-01-01")
+    assert cells(".") == cells("*.parquet") == (1, 2, 3, 4)
+    assert "no live file" in refusal(table / actions(table, "add")[0]["path"])
+
+
+def test_partition_values_come_from_the_log(tmp_path):
+    rows = with_cells(3, 0, 0, 0).with_columns(part=pl.Series(["a b/%c:", "02134", None]))
+    deltalake.write_deltalake(tmp_path, rows, partition_by="part")
+    deltalake.DeltaTable(tmp_path).create_checkpoint()
+    assert sizes(tmp_path, "part") == [("02134", 1), ("a b/%c:", 1), (None, 1)]
+
+
+def test_a_job_follows_appends_and_compaction(table, cli, tmp_path):
+    job = write(tmp_path / "job.toml", 'log = "lake/t"\nstore = "store"\nperiod = "day"\n')
+    assert cli("run", job).exit_code == 0
+    deltalake.write_deltalake(table, on_day(1, 1, 0, 0, 0), mode="append")
+    assert cli("run", job, "--format", "json").rows()["files_read"] == 1
+    deltalake.DeltaTable(table).optimize.compact()
+    assert cli("run", job).exit_code == 0
+    assert cells(tmp_path / "store") == (3, 2, 3, 4)
+
+
+def test_the_printed_query_lists_live_files(tmp_path):
+    deltalake.write_deltalake(tmp_path, with_cells(1, 1, 1, 1))
+    assert actions(tmp_path, "add")[0]["path"] in ff.sql(tmp_path)
+
+
+def test_an_emptied_table_is_empty(table):
+    deltalake.DeltaTable(table).delete()
+    assert "The log is empty" in refusal(table)
+
+
+def test_deletion_vectors_are_refused_once_there_is_one(table):
+    commit(table, with_features("deletionVectors"))
+    assert cells(table) == (2, 2, 3, 4)
+    # A portable roaring bitmap of row 0, in the file layout of the Delta protocol.
+    bitmap = struct.pack("<IQI", 1681511377, 1, 0) + struct.pack("<IIHHIH", 12346, 1, 0, 0, 16, 0)
+    path = write(
+        table / "vector.bin", b"\x01" + struct.pack(">I", len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))
+    )
+    vector = {
+        "storageType": "p",
+        "pathOrInlineDv": path.as_uri(),
+        "offset": 1,
+        "sizeInBytes": len(bitmap),
+        "cardinality": 1,
+    }
+    file = actions(table, "add")[-1]
+    commit(table, {"remove": {"path": file["path"], "dataChange": True}}, {"add": file | {"deletionVector": vector}})
+    assert "has deletion vectors" in refusal(table)
+
+
+def test_column_mapping_is_refused(table):
+    metadata = actions(table, "metaData")[0]
+    schema = json.loads(metadata["schemaString"])
+    for number, field in enumerate(schema["fields"], 1):
+        field["metadata"] = {"delta.columnMapping.id": number, "delta.columnMapping.physicalName": field["name"]}
+    mapped = {"schemaString": json.dumps(schema), "configuration": {"delta.columnMapping.mode": "name"}}
+    commit(table, with_features("columnMapping"), {"metaData": metadata | mapped})
+    assert "column mapping" in refusal(table)
+
+
+def test_an_unknown_feature_or_a_broken_log_is_refused(table):
+    commit(table, with_features("timeTravelPlus"))
+    assert "timeTravelPlus" in refusal(table)
+    write(table / "_delta_log" / f"{3:020}.json", "{not json")
+    assert "Cannot read the log of the Delta table" in refusal(table)
+
+
+@pytest.mark.parametrize(
+    ("sign", "kind"), [("metadata/v1.metadata.json", "Iceberg"), (".hoodie/hoodie.properties", "Hudi")]
+)
+@pytest.mark.parametrize("path", ["", "t", "t/data", "t/data/day=1", "t/data/*/*.parquet"])
+def test_other_table_formats_are_refused(tmp_path, sign, kind, path):
+    write(tmp_path / "t" / "data" / "day=1" / "0.parquet", with_cells(1, 1, 1, 1))
+    write(tmp_path / "t" / sign, "{}")
+    assert f"{kind} table" in refusal(tmp_path / path)
+
+
+@pytest.mark.parametrize("path", ["", "**/*.parquet"])
+def test_a_store_inside_the_log_is_passed_over(tmp_path, path):
+    write(tmp_path / "0.parquet", with_cells(1, 1, 1, 1))
+    write(tmp_path / "store" / "fourfold-store.json", "{}")
+    write(tmp_path / "store" / "tallies" / "0.parquet", with_cells(1, 1, 1, 1))
+    assert cells(tmp_path / path) == (1, 1, 1, 1)

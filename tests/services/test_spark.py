@@ -1,0 +1,190 @@
+"""The Spark engine and the printed query on a real Spark."""
+
+import json
+import os
+import subprocess
+import sys
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import fourfold as ff
+from fourfold.counting import spark_engine, spark_files
+from fourfold.logs import spark_tables
+from tests.every_system import ODD_NAME, assert_same, questions
+from tests.samples import cells, clinic, random_log, refusal, sizes, with_cells, write
+
+pytestmark = pytest.mark.service
+
+CASES = sorted((Path(__file__).parents[3] / "shared" / "cases").glob("*/case.json"))
+
+
+@pytest.fixture(scope="module")
+def frame(spark, log_file):
+    frame = spark.read.parquet(str(log_file))
+    frame.createOrReplaceTempView("predictions")
+    return frame
+
+
+def agrees(log, function=ff.evaluate, **options):
+    assert_same(function(log, engine="spark", **options), function(log, engine="polars", **options))
+
+
+@questions
+def test_spark_gives_the_same_table(spark, log_file, options):
+    agrees(log_file, **options)
+
+
+@questions
+def test_the_printed_query_gives_the_same_table(spark, frame, log, options):
+    found = spark.sql(ff.sql(dialect="spark", table="predictions", **options))
+    assert_same(pl.DataFrame(found.toArrow()), ff.evaluate(log, **options))
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)
+def test_the_shared_cases(spark, cli, monkeypatch, path):
+    case = json.loads(path.read_text("utf-8"))
+    monkeypatch.chdir(path.parent)
+    result = cli("evaluate", *case["args"], "--engine", "spark", "--format", "json", columns=500)
+    assert result.exit_code == (2 if "error" in case else 0), result.stderr
+    assert all(word in result.stderr for word in case.get("error", ()))
+    for wanted in case.get("rows", ()):
+        assert len(result.rows()) == len(case["rows"])
+        assert any({name: row[name] for name in wanted} == pytest.approx(wanted) for row in result.rows())
+
+
+def test_a_frame_and_a_tables_name_are_sources(frame, log):
+    options = {"by": [ODD_NAME, "moment:day"], "metrics": ["f1", "roc_auc"]}
+    assert_same(ff.evaluate(frame, **options), ff.evaluate(log, **options))
+    assert cells("predictions", engine="spark") == cells(log)
+    assert "no table that Spark knows" in refusal("missing", engine="spark")
+    assert "goes with --engine spark" in refusal(frame, engine="duckdb")
+
+
+def test_the_session_is_left_as_it_was(spark, frame, log_file):
+    before = spark.conf.getAll, spark.sql("SHOW VIEWS").collect()
+    ff.evaluate(frame, by="moment:day", timezone="Asia/Tokyo")
+    assert (spark.conf.getAll, spark.sql("SHOW VIEWS").collect()) == before
+
+
+def test_a_tally_from_spark_holds_binned_scores(frame, log):
+    for score in ("narrow", "logit"):
+        found, expected = (ff.tally(source, by="version", score=score, threshold=0.7) for source in (frame, log))
+        assert_same(ff.curve(found), ff.curve(expected))
+
+
+def test_exact_curves_and_thresholds(spark, log_file):
+    agrees(log_file, ff.curve, by="version", score="narrow")
+
+
+def test_labels_join_on_the_executors(spark, tmp_path):
+    log = spark.sql("SELECT id, id < 4 AS prediction FROM range(10)")
+    labels = write(tmp_path / "labels.csv", "id,label,at\n0,1,1\n0,1,2\n1,1,1\n1,0,2\n5,1,1\n6,0,1\n99,1,1\n")
+    result = ff.evaluate(log, labels=labels, id="id", order_by="at")
+    assert result.select("unlabelled", "tp", "fp", "tn", "fn").row(0) == (6, 1, 1, 1, 1)
+
+
+def test_a_job_runs_on_spark(spark, cli, tmp_path):
+    for day in (1, 2):
+        write(tmp_path / "logs" / f"day=2026-01-0{day}" / "0.parquet", with_cells(day, 2, 3, 4))
+    job = write(tmp_path / "job.toml", 'log = "logs"\nstore = "store"\nperiod = "day"\nengine = "spark"\n')
+    assert (result := cli("run", job)).exit_code == 0, result.stderr
+    assert ff.evaluate(tmp_path / "store", by="period")["tp"].to_list() == [1, 2]
+
+
+@pytest.mark.parametrize("scans", [32, 0], ids=["constants", "looked up"])
+def test_partitions_in_awkward_paths(spark, tmp_path, monkeypatch, scans):
+    monkeypatch.setattr(spark_files, "MAX_SCANS", scans)
+    for rows, value in enumerate(["1.10", "a b+[é]:%25", "__HIVE_DEFAULT_PARTITION__"], 1):
+        write(tmp_path / "{x}*" / f"part={value}" / "0.parquet", with_cells(rows, 0, 0, 0))
+    assert sizes(tmp_path / "{x}*", "part", engine="spark") == [("1.10", 1), ("a b+[é]:%", 2), (None, 3)]
+
+
+def test_a_file_that_spark_would_pass_over(spark, tmp_path):
+    assert cells(write(tmp_path / "_hidden.parquet", with_cells(1, 2, 3, 4)), engine="spark") == (1, 2, 3, 4)
+
+
+def test_nanoseconds_beside_int96(spark, tmp_path):
+    last = 1_767_225_600 * 10**9 - 1
+    for name, zone, is_old in (("a", None, False), ("b", None, True), ("c", "Asia/Tokyo", False)):
+        columns = {"ts": pa.array([last], pa.timestamp("ns", zone)), "label": [1], "prediction": [1]}
+        write(tmp_path / f"{name}.parquet", columns, use_deprecated_int96_timestamps=is_old)
+    assert sizes(tmp_path, "ts:hour", engine="spark") == [(datetime(2025, 12, 31, 23), 3)]
+
+
+def test_types_that_spark_lacks(spark, tmp_path):
+    columns = {
+        "u": pa.array([2**32 - 1, 1], pa.uint32()),
+        "big": pa.array([2**63 + 1, 1], pa.uint64()),
+        "${odd}": pa.array([b"x", b"y"]),
+        "user": [{"a.b": date(2026, 1, 1), "other": [1]}, None],
+        "label": pa.array(["yes", "no"]).dictionary_encode(),
+        "score": [Decimal("0.70"), Decimal("0.69")],
+        "half": pa.array([0.75, 0.5], pa.float32()).cast(pa.float16()),
+    }
+    log = write(tmp_path / "a.parquet", columns)
+    agrees(log, by=["u", "big", "${odd}", "user.a.b"], threshold=0.7)
+    agrees(log, score="half", threshold=0.6)
+
+
+def test_text_in_a_frame_is_read_by_its_spelling(spark, monkeypatch):
+    log = spark.sql(
+        "SELECT * FROM VALUES ('31/01/2026 23:30', '70%', 1), ('01/02/2026 00:30', '69%', 1), "
+        "('2026-01-31T23:30:00-02:00', 'NA', 1) AS log(ts, score, label)"
+    )
+    result = ff.evaluate(log, by="ts:day", threshold=0.7).select("ts_day", "tp", "fn", "unscored")
+    assert result.rows() == [(date(2026, 1, 31), 1, 0, 0), (date(2026, 2, 1), 0, 1, 1)]
+    monkeypatch.setattr(spark_tables, "MAX_SPELLINGS", 2)
+    assert "Cast it in Spark" in refusal(log)
+
+
+def test_too_many_slices_never_reach_the_driver(spark, monkeypatch):
+    monkeypatch.setattr(spark_engine, "UNSEEN_ROWS", 10)
+    log = spark.sql("SELECT id, 1 AS label, 1 AS prediction FROM range(100)")
+    assert "the key 'id' has 100 values" in refusal(log, by="id", max_slices=50)
+    assert ff.evaluate(log, by="id", max_slices=100).height == 100
+
+
+def test_bad_rows_and_files_are_bad_input(frame, tmp_path):
+    assert refusal(frame, weight="logit").endswith("a weight must be a finite number from 0 up.")
+    data = bytearray(write(tmp_path / "a.parquet", random_log(0).select("label", "prediction")).read_bytes())
+    data[4:40] = b"\xff" * 36
+    write(tmp_path / "b.parquet", bytes(data))
+    assert "b.parquet" in refusal(tmp_path, engine="spark")
+
+
+def test_a_log_in_s3(spark, bucket):
+    bucket.put("logs/day=1/0.parquet", with_cells(1, 2, 3, 4))
+    assert cells(f"{bucket.url}/logs", by="day", engine="spark") == (1, 2, 3, 4)
+
+
+def command(*args, **environment):
+    command = [sys.executable, "-m", "fourfold", "evaluate", *map(str, args), "--engine", "spark", "--format", "json"]
+    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_spark_connect(spark, tmp_path):
+    pytest.importorskip("grpc", reason="Spark Connect's client is not installed")
+    write(tmp_path / "day=1" / "a.parquet", clinic())
+    write(tmp_path / "day=2" / "b.csv", clinic().write_csv())
+    remote = f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
+    rows = command(tmp_path, "--by", "day", "--positive", "enfermo", SPARK_REMOTE=remote)
+    assert [(row["day"], row["tp"], row["fp"], row["tn"], row["fn"]) for row in rows] == [
+        (1, 8, 2, 89, 1),
+        (2, 8, 2, 89, 1),
+    ]
+
+
+def test_executors_in_processes_of_their_own(java, log, tmp_path):
+    for part, rows in enumerate(log.iter_slices(100)):
+        write(tmp_path / "log" / f"{part}.parquet", rows)
+    options = ["--by", "country", "--weight", "amount", "--metric", "f1,roc_auc", "--master", "local-cluster[2,1,1024]"]
+    quick = "--conf spark.sql.shuffle.partitions=2 pyspark-shell"
+    rows = command(tmp_path / "log", *options, PYSPARK_SUBMIT_ARGS=quick, SPARK_WORKER_DIR=str(tmp_path / "work"))
+    assert_same(pl.DataFrame(rows), ff.evaluate(log, by="country", weight="amount", metrics="f1,roc_auc"))
