@@ -1,5 +1,6 @@
 """Refusing a scan that would fill the machine with slices or classes, before it does."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
@@ -93,3 +94,29 @@ def check_ahead(rows: Rows, groupings: Sequence[Sequence[str]], max_slices: int)
             )
         if names not in classes and size > _SLACK * max_slices:
             raise too_many_slices({name: int(sizes[name] / _SLACK) for name in names}, max_slices)
+
+
+class Watch:
+    """The limits for a scan that can stop halfway, and so looks ahead only once it has seen cause to."""
+
+    def __init__(self, rows: Rows, groupings: Sequence[Sequence[str]], max_slices: int) -> None:
+        self._rows, self._groupings, self._max_slices = rows, groupings, max_slices
+        self._keys = list(dict.fromkeys(key for keys in groupings for key in keys))
+        self._lock, self._has_looked = threading.Lock(), False
+
+    def see(self, sizes: Mapping[str, int]) -> None:
+        """Take note of how many values each dimension has so far."""
+        limits = dict.fromkeys(self._keys, self._max_slices // 4) | dict.fromkeys((n.LABEL, n.PREDICTED), MAX_CLASSES)
+        if any(size > limits.get(name, size) for name, size in sizes.items()):
+            self._look_ahead()
+
+    def check(self, table: pl.DataFrame) -> None:
+        check_limits(table, self._keys, self._max_slices)
+        if table.height > self._max_slices // 4:
+            self._look_ahead()
+
+    def _look_ahead(self) -> None:
+        with self._lock:
+            if not self._has_looked:
+                self._has_looked = True
+                check_ahead(self._rows, self._groupings, self._max_slices)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from fourfold.counting.engine import Engine, ScanError
-from fourfold.counting.limits import check_ahead, check_limits
+from fourfold.counting.limits import Watch, check_ahead, check_limits
 from fourfold.counting.plan import BAD_COUNT, BAD_WEIGHT, Counted, Plan, Rows, where_of
 from fourfold.counting.polars_engine import POLARS_ERRORS, PolarsEngine, is_bit_count
 from fourfold.counting.recipe import Part
@@ -89,14 +89,14 @@ def _count_shard(
     log, tables = plan.log, list(wanted.values())
     rows = plan.rows(shard, in_sql=engine.in_sql).only({name for table in tables for names in table for name in names})
     progress("Counting")
-    counted = None
+    counted, groupings = None, list(dict.fromkeys(keys for _, keys in wanted))
     if suits_kernel(log, shard) and rows.lookup is None and not is_bit_count(rows, tables):
         from fourfold.counting.kernel import count_in_kernel
 
-        counted = count_in_kernel(rows, tables, plan.recipe.key_names, log.settings.max_slices)
+        counted = count_in_kernel(rows, tables, Watch(rows, groupings, log.settings.max_slices))
     if counted is None:
         if log.settings.engine != "spark":  # Spark bounds what it collects, and its log is too large to look over.
-            check_ahead(rows, list(dict.fromkeys(keys for _, keys in wanted)), log.settings.max_slices)
+            check_ahead(rows, groupings, log.settings.max_slices)
         counted = engine.count(rows, tables)
     return {name: _finished(plan, rows, table) for name, table in zip(wanted, counted, strict=True)}
 

@@ -11,20 +11,18 @@ import polars as pl
 from fourfold.counting.kernel.box import Box
 from fourfold.counting.kernel.readers import Task, reader_of
 from fourfold.counting.kernel.workers import in_parallel
-from fourfold.counting.limits import check_limits
+from fourfold.counting.limits import Watch
 from fourfold.counting.plan import Counted, Rows
 
 
-def count_in_kernel(
-    rows: Rows, tables: Sequence[Counted], keys: Sequence[str], max_slices: int
-) -> list[pl.DataFrame] | None:
+def count_in_kernel(rows: Rows, tables: Sequence[Counted], watch: Watch) -> list[pl.DataFrame] | None:
     """The tables, or None where the kernel would be slower than Polars, or no row passes."""
     reader = reader_of(rows)
     if not reader.is_worthwhile():
         return None
 
     def start() -> list[Box]:
-        return [Box(table, lambda counts: check_limits(counts, keys, max_slices)) for table in tables]
+        return [Box(table, watch) for table in tables]
 
     def add(boxes: list[Box], task: Task) -> None:
         for unit in task():

@@ -1,7 +1,7 @@
 """One worker's running sums for one table: a dense array while that is small, and sparse rows after."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ import polars as pl
 from fourfold.counting.kernel.coded import Array, Coded, Combinations, packed, passing
 from fourfold.counting.kernel.units import Unit
 from fourfold.counting.kernel.vocabulary import Vocabulary
+from fourfold.counting.limits import Watch
 from fourfold.counting.plan import Counted
 from fourfold.counting.tally import summed
 from fourfold.formulas.names import ROWS, WEIGHT
@@ -21,8 +22,8 @@ Amounts = Mapping[str, Array | None]
 
 
 class Box:
-    def __init__(self, table: Counted, check: Callable[[pl.DataFrame], None]) -> None:
-        self._table, self._check = table, check
+    def __init__(self, table: Counted, watch: Watch) -> None:
+        self._table, self._watch = table, watch
         # The dense array has an axis for each dimension, in `_order`, along which its vocabulary numbers the values.
         self._vocabularies: list[Vocabulary] = []
         self._order: list[int] = []
@@ -71,6 +72,7 @@ class Box:
             self._order = sorted(range(len(columns)), key=lambda index: len(columns[index].values))
             self._sums = {name: np.zeros([0] * len(columns)) for name in self._table.amounts}
         numbers = [self._vocabularies[index].numbers(columns[index].values) for index in self._order]
+        self._watch.see(dict(zip(self._table.dimensions, map(len, self._vocabularies), strict=True)))
         if not self._grow():
             return None
         codes, sizes, starts = [], [], []
@@ -130,7 +132,7 @@ class Box:
         self._leave_dense()
         self._sparse.append(frame)
         if sum(map(len, self._sparse[1:])) > max(len(self._sparse[0]) // 2, _SPARSE_ROWS):
-            self._check(self._merged())
+            self._watch.check(self._merged())
 
     def _merged(self) -> pl.DataFrame:
         if len(self._sparse) > 1:
