@@ -83,7 +83,7 @@ def coverage(world: World, average: str, metrics: Sequence[str], draws: int, see
                 width=(high - low).mean(),
             )
         )
-    return pl.concat(summaries)
+    return pl.concat(summaries, how="vertical_relaxed")
 
 
 def main() -> None:
@@ -101,6 +101,11 @@ def main() -> None:
                 measured = coverage(world, average, metrics, draws=1000 if classes <= 10 else 300)
             parts.append(measured.with_columns(pl.lit(value).alias(name) for name, value in facts.items()))
     every, percent = pl.concat(parts), 100 * pl.col("covered")
+    print(
+        "Share of draws with an interval",
+        every.group_by("metric", maintain_order=True).agg(pl.col("given").mean()).rows(),
+    )
+    every = every.filter(pl.col("given") >= 0.2)
     summary = pl.format("{} / {}", percent.mean().round(1), percent.min().round(1))
     print("Mean / least coverage, in percent")
     with pl.Config(tbl_formatting="ASCII_MARKDOWN", tbl_rows=-1, tbl_cols=-1, tbl_hide_column_data_types=True):

@@ -7,7 +7,7 @@ from typing import Unpack
 import polars as pl
 
 from fourfold.analysis.conditions import Condition, Quantity, parse_condition, quantity
-from fourfold.analysis.cuts import at_every_score, count_measures, cut_columns, slice_sizes
+from fourfold.analysis.cuts import POSITIVES, at_every_score, count_measures, cut_columns, slice_sizes
 from fourfold.analysis.results import SIZE, finished, note_left_out
 from fourfold.analysis.sources import holds_only_counts, settings_for, tallied
 from fourfold.counting.recipe import Needs
@@ -15,7 +15,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas import names as n
 from fourfold.formulas.binary import with_count_metrics
 from fourfold.formulas.catalogue import DEFAULT_METRICS
-from fourfold.formulas.metric import Measures
+from fourfold.formulas.metric import Cells, Measures
 from fourfold.formulas.query import Query
 from fourfold.formulas.ranking import cells_at_steps
 from fourfold.formulas.to_polars import collect
@@ -75,8 +75,9 @@ def threshold(
     with tallied(log, settings, Needs("threshold", shown.z is not None, grid=binned, cuts=True)) as counts:
         note_left_out(counts.tally, by_score=True)
         weighted = counts.tally.recipe.weight is not None
+        sought = replace(goal, conditions=tuple(map(_past_rounding, goal.conditions))) if weighted else goal
         best = at_every_score(
-            counts, lambda steps, ids: _best(cells_at_steps(steps, ids, weighted=weighted), ids, goal, searched)
+            counts, lambda steps, ids: _best(cells_at_steps(steps, ids, weighted=weighted), ids, sought, searched)
         )
         query = slice_sizes(counts).join(with_count_metrics(best, shown), counts.ids)
         columns = cut_columns(query, shown)
@@ -109,6 +110,12 @@ def _goal(
     return goal
 
 
+def _past_rounding(condition: Condition) -> Condition:
+    """Sums of weights are rounded, which must not decide whether a value that is just on the bound meets it."""
+    way = -1 if condition.operator in (">=", "<") else 1
+    return replace(condition, bound=condition.bound + way * 1e-12 * abs(condition.bound))
+
+
 def _best(cells: Query, ids: Sequence[str], goal: _Goal, measures: Measures) -> Query:
     met = all_of(condition.holds() for condition in goal.conditions) if goal.conditions else literal(True)
     gain, score = column(_GAIN), column(n.SCORE)
@@ -120,8 +127,13 @@ def _best(cells: Query, ids: Sequence[str], goal: _Goal, measures: Measures) -> 
 
 
 def _reason(goal: _Goal) -> Formula:
-    metric = goal.quantity and goal.quantity.metric
-    why = f"{metric.name} is undefined: {metric.undefined}" if metric else "no threshold"
-    if goal.conditions:
-        why = f"no threshold meets {' and '.join(map(str, goal.conditions))}"
-    return case((column(SIZE).eq(0), "no labelled scores"), (column(n.SCORE).is_null(), why))
+    """Why a slice has no threshold."""
+    metric, missing = goal.quantity and goal.quantity.metric, column(n.SCORE).is_null()
+    undefined = f"{metric.name} is undefined: {metric.undefined}" if metric else "no threshold"
+    unmet = f"no threshold meets {' and '.join(map(str, goal.conditions))}" if goal.conditions else undefined
+    branches = [(column(SIZE).eq(0), "no labelled scores")]
+    if metric:  # Undefined even with each class on both sides of the cut, it is undefined at every cut.
+        positives, negatives = (rows.cast("float64") for rows in (column(POSITIVES), column(SIZE) - column(POSITIVES)))
+        is_hopeless = metric.formula(Cells(positives, negatives, negatives, positives)).is_null()
+        branches.append((missing & is_hopeless, undefined))
+    return case(*branches, (missing, unmet))

@@ -17,6 +17,8 @@ from fourfold.formulas.to_polars import lazy
 from fourfold.formulas.tree import Formula, case, column, when
 from fourfold.settings import Settings
 
+POSITIVES = "ff_positive_rows"
+
 
 def count_measures(settings: Settings, default: tuple[str, ...], command: str) -> Measures:
     measures = measures_of(settings, default)
@@ -36,10 +38,11 @@ def at_every_score(counts: Tallied, from_steps: FromSteps) -> Query:
 
 
 def slice_sizes(counts: Tallied) -> Query:
-    """Every slice, with its number of labelled and scored rows in SIZE."""
+    """Every slice, with its number of labelled and scored rows in SIZE, and the positive ones in POSITIVES."""
     sided = counts.sided("scores" if counts.tally.has("scores") else "cells")
     scored = column(n.SCORE) if n.SCORE in sided.names else case((column(n.SCORED), True))
-    return sided.group(counts.ids, {SIZE: accounts(column(n.ACTUAL), scored)["n"]})
+    positives = column(n.ROWS).sum(column(n.ACTUAL) & scored.is_not_null())
+    return sided.group(counts.ids, {SIZE: accounts(column(n.ACTUAL), scored)["n"], POSITIVES: positives})
 
 
 def cut_columns(query: Query, measures: Measures) -> dict[str, Formula]:

@@ -19,16 +19,22 @@ _SMALLEST, _LARGEST = -9, 12
 
 @cache
 def grid_edges(digits: int) -> tuple[float, ...]:
-    def numbers(digits: int, powers: range) -> list[tuple[int, int]]:
-        # As whole fractions, since one division gives the float nearest to the decimal.
-        shifts = [power - digits + 1 for power in powers]
-        wholes = range(10 ** (digits - 1), 10**digits)
-        return [(whole * 10 ** max(shift, 0), 10 ** max(-shift, 0)) for shift in shifts for whole in wholes]
+    # As whole fractions, since one division gives the float nearest to the decimal.
+    top, bottom = pl.col("top"), pl.col("bottom")
+    low_half = _fractions(digits, range(_SMALLEST, 0)).filter(2 * top <= bottom)
+    inside = low_half.select((top / bottom).append((bottom - top) / bottom)).to_series()
+    outside = _fractions(digits + 1, range(_SMALLEST, _LARGEST)).select(top / bottom).to_series()
+    edges = [-outside.reverse(), pl.Series([0.0]), inside.unique().sort(), outside.filter(outside >= 1)]
+    return tuple(pl.concat(edges).to_list())
 
-    low_half = [(top, bottom) for top, bottom in numbers(digits, range(_SMALLEST, 0)) if 2 * top <= bottom]
-    inside = {top / bottom for top, bottom in low_half} | {(bottom - top) / bottom for top, bottom in low_half}
-    outside = [top / bottom for top, bottom in numbers(digits + 1, range(_SMALLEST, _LARGEST))]
-    return tuple(sorted({0.0, *inside, *(edge for edge in outside if edge >= 1), *(-edge for edge in outside)}))
+
+def _fractions(digits: int, powers: range) -> pl.DataFrame:
+    """Every number with so many significant digits and one of the powers of ten, rising, as `top` over `bottom`."""
+    wholes = pl.int_range(10 ** (digits - 1), 10**digits, eager=True).cast(pl.Float64)
+    shifts = (power - digits + 1 for power in powers)
+    return pl.concat(
+        pl.DataFrame({"top": wholes * 10 ** max(shift, 0), "bottom": float(10 ** max(-shift, 0))}) for shift in shifts
+    )
 
 
 def nearest_edges(threshold: float, digits: int) -> Sequence[float]:
@@ -53,11 +59,15 @@ class Binning:
         edges = pl.Series("edge", self.edges, pl.Float64)
         rounded = edges.cast(pl.Float32).cast(pl.Float64) if self.is_float32 else edges
         # Of the edges that round alike, a score that reaches one reaches the highest.
-        return pl.DataFrame([edges, rounded.alias("rounded")]).unique("rounded", keep="last", maintain_order=True)
+        return pl.DataFrame([edges, rounded.alias("rounded")]).filter(rounded.ne_missing(rounded.shift(-1)))
+
+    @cached_property
+    def _rounded(self) -> tuple[float, ...]:
+        return tuple(self._table["rounded"].to_list()) if self.is_float32 else self.edges
 
     def number(self, score: Formula) -> Formula:
         """How many edges the score reaches."""
-        return call("bin", score if self.is_float32 else score.cast("float64"), value=tuple(self._table["rounded"]))
+        return call("bin", score if self.is_float32 else score.cast("float64"), value=self._rounded)
 
     def stand_in(self, score: Formula) -> Formula:
         """One of a bounded set of scores, in the same bin of the grid: for SQL, which cannot search so many edges."""

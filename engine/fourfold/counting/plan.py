@@ -114,6 +114,8 @@ class Plan:
         lookup = None
         if exact_score is not None:
             typed[n.SCORE] = score = _score(scope, exact_score)
+            if self.needs.cuts and score.kind == "integer":  # A threshold is a float64, and cuts no finer than one.
+                typed[n.SCORE] = Typed(score.formula.cast("float64"), "float64")
             if recipe.classes:
                 scored = _scored([_score(scope, text) for text in recipe.scores])
                 typed[n.SCORE] = Typed(when(scored, score.formula), score.kind)

@@ -9,7 +9,7 @@ from fourfold.errors import FourfoldError, first_line, listing
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.names import ACCOUNTS, CELLS
 from fourfold.formulas.to_polars import DTYPES, expression
-from fourfold.formulas.tree import Formula, Kind, column
+from fourfold.formulas.tree import Formula, Kind, call, column, when
 from fourfold.logs.keys import PERIODS, Key
 from fourfold.logs.log import Log
 from fourfold.logs.opening import open_log
@@ -34,6 +34,8 @@ class Lookup:
 class ThresholdTable:
     keys: tuple[Key, ...]
     rows: pl.DataFrame
+    # A text file keeps neither the spaces around a key nor the difference between empty and null.
+    is_written: bool = False
 
     def lookup(self, scope: Scope) -> Lookup:
         on, values = {}, []
@@ -43,12 +45,15 @@ class ThresholdTable:
                 typed = Typed(key.named_bins(typed.formula), "text")
             kind: Kind = typed.kind if typed.kind in DTYPES else "text"
             on[name] = typed.formula.cast(kind)
+            if self.is_written and kind == "text":
+                on[name] = when((trimmed := call("trim", on[name])).ne(""), trimmed)
             values.append(_as(self.rows.to_series(index), kind, key.name).alias(name))
         table = pl.DataFrame([*values, self.rows[THRESHOLD]])
         if table.height > 1 and (not on or table.select(*on).is_duplicated().any()):
             keys = listing(key.name for key in self.keys) or "none"
             raise FourfoldError(
                 f"{_OPTION} gives some slice two thresholds. Its keys ({keys}) must tell its rows apart."
+                + " In a text file, empty and null keys look alike; Parquet keeps them apart." * self.is_written
             )
         return Lookup(on, table)
 
@@ -92,13 +97,20 @@ def _key(name: str, values: pl.Series, keys: Sequence[Key], log: Log) -> Key:
     raise FourfoldError(f"{_OPTION} has the key {name!r}, which the log lacks. If it is computed, give it in --by too.")
 
 
+def _key_names(columns: Sequence[str], log: Log, keys: Sequence[Key]) -> list[str]:
+    """The columns before `threshold`. A table that starts with it, and is no result, has its keys after it."""
+    place = [name.strip().lower() for name in columns].index("threshold")
+    names = columns[:place] if place or set(CELLS) <= set(columns) else columns[1:]
+    own = {key.name for key in keys}
+    return [name for name in names if name not in _NOT_KEYS or name in own or log.has(name)]
+
+
 def read_threshold_table(log: Log, keys: Sequence[Key]) -> ThresholdTable:
-    """Its keys are the columns before `threshold`, or if there are none, those that are no part of a result."""
     with open_log(log.settings.threshold_table, Settings(decimal=log.settings.decimal), keep=lambda _: True) as source:
         source.require("threshold", _OPTION)
-        place = [name.strip().lower() for name in source.names].index("threshold")
-        names = [name for name in source.names[:place] or source.names[1:] if name not in _NOT_KEYS or log.has(name)]
-        has_groupings = "slice" in source.names[:place] and not log.has("slice")
+        names = _key_names(source.names, log, keys)
+        has_groupings = source.names[0] == "slice" and "slice" not in names
+        is_written = any(own.kind == "written" for shard in source.shards for own in shard.columns.values())
         parts = []
         for shard in source.shards:
             scope = Scope(source, shard)
@@ -110,7 +122,12 @@ def read_threshold_table(log: Log, keys: Sequence[Key]) -> ThresholdTable:
     rows = pl.concat(parts, how="vertical_relaxed").cast({pl.Categorical: pl.String})
     if has_groupings:
         rows = rows.filter(pl.col("slice") == (",".join(names) or "overall")).drop("slice")
-        note(f"{_OPTION} holds several groupings; the thresholds are those of its finest.")
     if rows.is_empty():
-        raise FourfoldError(f"{_OPTION} has no row that gives a threshold for all of its keys ({listing(names)}).")
-    return ThresholdTable(tuple(_key(name, rows.to_series(k), keys, log) for k, name in enumerate(names)), rows)
+        raise FourfoldError(
+            f"{_OPTION} has no row that gives a threshold for all of its keys ({listing(names)}). "
+            "Write it with --slicing cross."
+        )
+    if has_groupings:
+        note(f"{_OPTION} holds several groupings; the thresholds are those of its finest.")
+    table_keys = tuple(_key(name, rows.to_series(index), keys, log) for index, name in enumerate(names))
+    return ThresholdTable(table_keys, rows, is_written)

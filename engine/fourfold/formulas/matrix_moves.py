@@ -6,7 +6,7 @@ small class's bias does not. So the interval also takes in the jackknife's, whic
 
 from collections.abc import Collection, Mapping, Sequence
 
-from fourfold.formulas.binary import weight_of
+from fourfold.formulas.binary import SQUARED, weight_of
 from fourfold.formulas.intervals import Cell, down, rise
 from fourfold.formulas.metric import Cells
 from fourfold.formulas.names import CELLS, CLASS, LABEL, PREDICTED, SQUARES, WEIGHT
@@ -32,9 +32,13 @@ def _moves(matrix: Query, classes: Query, ids: Sequence[str], z: float) -> Query
     sums = {name: amount.sum() for name, amount in amounts.items()}
     parts = [matrix.group([*ids, LABEL, PREDICTED], sums).titled("filled_cells").where(weight > 0)]
     this, other = column(CLASS), null("text")
-    for cell, label, predicted in ((c.tp, this, this), (c.fn, this, other), (c.fp, other, this)):
+    # Light false alarms say little of the heavy ones that a down-sampled class has yet to send.
+    typical = SQUARED.positives.total(ids) / c.positives.total(ids) if SQUARES in matrix.names else literal(1.0)
+    classes = classes.add({"ff_quiet": (c.fp < 0.5 * typical).otherwise(True)})
+    lacking = ((c.tp.eq(0), this, this), (c.fn.eq(0), this, other), (column("ff_quiet"), other, this))
+    for lacks, label, predicted in lacking:
         empty = {LABEL: label, PREDICTED: predicted, WEIGHT: _ZERO, SQUARES: _ZERO}
-        parts.append(classes.where(cell.eq(0)).select(ids, empty))
+        parts.append(classes.where(lacks).select(ids, empty))
     cells = union(parts).titled("matrix").add({_RIGHT.value: column(LABEL).eq(column(PREDICTED)).otherwise(False)})
     row, pool = [*ids, LABEL], [*ids, LABEL, _RIGHT.value]
     unit = (squares.total(row) / weight.total(row)).otherwise(squares.total(ids) / weight.total(ids), 1.0)

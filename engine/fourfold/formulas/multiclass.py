@@ -14,12 +14,12 @@ from fourfold.formulas.matrix_moves import spreads
 from fourfold.formulas.metric import Cells, Measures, Metric
 from fourfold.formulas.names import CELLS, CLASS, LABEL, PREDICTED, SQUARES, WEIGHT
 from fourfold.formulas.query import Query, union
-from fourfold.formulas.tree import Formula, Kind, column, greatest, least, literal, when
+from fourfold.formulas.tree import Formula, Kind, call, column, greatest, least, literal, when
 
 _CELLS = Cells.named()
 _ZERO = literal(0.0).cast("float64")
 _RIGHT = column(LABEL).eq(column(PREDICTED))
-_ACCURACY = "ff_accuracy"
+_ACCURACY, _SPARSE = "ff_accuracy", "ff_sparse"
 
 
 def multiclass_metrics(tallied: Query, ids: Sequence[str], measures: Measures) -> Query:
@@ -69,11 +69,26 @@ def _over_classes(metric: Metric, measures: Measures) -> Formula:
     return when(undefined.eq(0), (share * value.otherwise(0.0)).sum() / share.sum())
 
 
-def is_class_mean(metric: Metric, measures: Measures) -> bool:
+def _is_class_mean(metric: Metric, measures: Measures) -> bool:
     """Whether a metric is a mean of each class's own value, which is biased where classes are small."""
     if metric.many_classes is not None:
-        return metric.formula is balanced_accuracy and measures.average not in (None, "none")
-    return metric.family == "count" and measures.average in ("macro", "weighted")
+        return metric.formula is balanced_accuracy
+    return measures.average in ("macro", "weighted")
+
+
+def _counts_classes(metric: Metric, measures: Measures) -> bool:
+    """Whether a class counts however few its rows are: in a plain mean, or by adding its true negatives."""
+    if metric.many_classes is None and measures.average == "micro":
+        return "tn" in metric.formula(_CELLS).columns()
+    return _is_class_mean(metric, measures) and (measures.average == "macro" or metric.many_classes is not None)
+
+
+def _sparseness(classes: Query, ids: Sequence[str]) -> tuple[Query, Formula]:
+    """Whether most classes, and over ten, weigh at most two rows of the heaviest label. No interval holds there."""
+    weight, thin = _CELLS.positives, column("ff_thin")
+    heaviest = (SQUARED.positives / weight).highest(ids) if SQUARED.tp.value in classes.names else literal(1.0)
+    marked = classes.add({thin.value: when(weight < 2.5 * heaviest, 1, 0)}).titled("thin_classes")
+    return marked, (thin.sum() > 10) & (2 * thin.sum() > call("count"))
 
 
 def _follows_accuracy(metric: Metric, measures: Measures) -> bool:
@@ -83,28 +98,35 @@ def _follows_accuracy(metric: Metric, measures: Measures) -> bool:
 
 def _averaged(matrix: Query, classes: Query, ids: Sequence[str], measures: Measures) -> Query:
     terms: dict[str, Formula] = {}  # What each class adds to a sum, by the sum's column.
+    names: dict[str, str] = {}  # Metrics that need the same sum share it.
 
     def take_sum(part: Formula) -> Formula | None:
         if part.op != "sum":
             return None
-        terms[name := f"ff_sum_{len(terms)}"] = part.args[0]
+        name = names.setdefault(repr(part), f"ff_sum_{len(names)}")
+        terms[name] = part.args[0]
         return column(name)
 
     metrics, z = measures.of("count"), measures.z
     values = {metric.name: _over_classes(metric, measures).substituted(take_sum) for metric in metrics}
     accuracy = _over_classes(CATALOGUE["accuracy"], measures).substituted(take_sum)
     sums = {name: column(name).sum() for name in CELLS} | {name: term.sum() for name, term in terms.items()}
+    if z is not None:
+        classes, sums[_SPARSE] = _sparseness(classes, ids)
     query: Query = classes.group(ids, sums).titled("class_totals")
     made = dict(values)
     if z is not None:
         weighted = SQUARES in matrix.names
         moving = {metric.name: values[metric.name] for metric in metrics if not _follows_accuracy(metric, measures)}
         moving |= {_ACCURACY: accuracy} if weighted else {}
-        means = [metric.name for metric in metrics if is_class_mean(metric, measures)]
+        means = [metric.name for metric in metrics if _is_class_mean(metric, measures)]
         query = query.join(spreads(matrix, classes, ids, terms, moving, means, z), ids) if moving else query
         ends = around(accuracy, _ACCURACY, (0.0, 1.0)) if weighted else wilson(_CELLS.tp, _CELLS.positives, z)
         for metric in metrics:
-            made[f"{metric.name}_low"], made[f"{metric.name}_high"] = _interval(metric, measures, values, ends)
+            low, high = _interval(metric, measures, values, ends)
+            if _counts_classes(metric, measures):
+                low, high = when(~column(_SPARSE), low), when(~column(_SPARSE), high)
+            made[f"{metric.name}_low"], made[f"{metric.name}_high"] = low, high
     return query.select([*ids, *CELLS], with_zero_division(made, measures)).titled("averages")
 
 

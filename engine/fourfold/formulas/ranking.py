@@ -37,19 +37,20 @@ def cells_at_steps(steps: Query, ids: Sequence[str], *, weighted: bool) -> Query
     """The four cells were each step's score the threshold."""
     s = STEPS
 
-    def cells(tp: Formula, fp: Formula, positives: Formula, negatives: Formula) -> tuple[Formula, ...]:
-        # Weights leave rounding dust where nothing remains.
-        fn, tn = (
-            when(all_ - above > all_ * 1e-14, all_ - above, 0.0) for all_, above in ((positives, tp), (negatives, fp))
-        )
-        return tp, fp, tn, fn
+    def rest(above: Formula) -> Formula:
+        # Against the running sum's own end, since a total of weights is rounded another way and would leave dust.
+        whole = above.highest(ids)
+        return when(whole - above > whole * 1e-14, whole - above, 0.0)
 
-    own = cells(s.tp, s.fp, s.all_positives, s.all_negatives)
-    made = {name: cell if weighted else cell.cast("integer") for name, cell in zip(CELLS, own, strict=True)}
+    if not weighted:
+        counts = (s.tp, s.fp, s.all_negatives - s.fp, s.all_positives - s.tp)
+        made = {name: cell.cast("integer") for name, cell in zip(CELLS, counts, strict=True)}
+    else:
+        made = dict(zip(CELLS, (s.tp, s.fp, rest(s.fp), rest(s.tp)), strict=True))
     if POSITIVE_SQUARES in steps.names:
-        both = column(POSITIVE_SQUARES), column(NEGATIVE_SQUARES)
-        squares = cells(*(side.running(ids, column(SCORE)) for side in both), *(side.total(ids) for side in both))
-        made |= {name.value: cell for name, cell in zip(SQUARED, squares, strict=True)}
+        q, own = SQUARED, {SQUARED.tp.value: POSITIVE_SQUARES, SQUARED.fp.value: NEGATIVE_SQUARES}
+        steps = steps.add({cell: column(name).running(ids, column(SCORE)) for cell, name in own.items()})
+        made |= {q.tp.value: q.tp, q.fp.value: q.fp, q.tn.value: rest(q.fp), q.fn.value: rest(q.tp)}
     return steps.select([*ids, SCORE], made).titled("cells")
 
 
