@@ -7,8 +7,7 @@ from typing import Any
 import polars as pl
 
 from fourfold.analysis.changes import Changes, changes
-from fourfold.analysis.confusion import _class_names as class_names
-from fourfold.analysis.confusion import matrix_table
+from fourfold.analysis.confusion import class_names, matrix_table
 from fourfold.analysis.curves import curve, spread_thresholds
 from fourfold.analysis.evaluation import has_strays, majority_share, metric_table
 from fourfold.analysis.reliability import calibration
@@ -83,9 +82,11 @@ class Overview:
 
 def overview(source: Source, settings: Settings, sides: Mapping[str, Any], *, choose_keys: bool) -> Overview:
     """`sides` are the options of `compare` that say what is compared with what, if anything is."""
-    # The survey notes what was left out, and each figure would say so again in its own words.
-    with surveyed(source, settings, sides.get("on"), choose_keys=choose_keys) as survey, collected_notes(pass_on=False):
-        seen = _overview(survey, changes(source, survey, sides) if sides else None)
+    with surveyed(source, settings, sides.get("on"), choose_keys=choose_keys) as survey:
+        changed = changes(source, survey, sides) if sides else None
+        # The survey has noted what was left out, and each figure would say so again in its own words.
+        with collected_notes(pass_on=False):
+            seen = _overview(survey, changed)
     return replace(seen, verdicts=read_verdicts(store)) if (store := store_path(source)) else seen
 
 

@@ -9,16 +9,17 @@ import polars as pl
 from fourfold.analysis.evaluation import checked_measures, metric_table
 from fourfold.analysis.metric_query import needs_of
 from fourfold.analysis.roles import Roles, suggested_keys
-from fourfold.analysis.sources import Tallied, count_source, held_recipe, opened
+from fourfold.analysis.sources import Tallied, count_source, held_recipe, opened_with_ages
 from fourfold.counting.periods import PERIOD
 from fourfold.counting.plan import Plan
 from fourfold.counting.recipe import Needs, Part, Recipe
 from fourfold.counting.scan import count
 from fourfold.counting.tally import Tally
+from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import measures_of
 from fourfold.formulas.metric import Measures
 from fourfold.logs.keys import OVERALL, Key, groupings_of, parse_keys
-from fourfold.logs.log import Log
+from fourfold.logs.log import Log, MissingColumnError
 from fourfold.logs.opening import no_rows
 from fourfold.logs.scope import Scope
 from fourfold.notes import note
@@ -73,7 +74,9 @@ def surveyed(source: Source, settings: Settings, on: str | None, *, choose_keys:
         roles = Roles.of(tally.recipe.key_names, _likeliest_first(times, _name_of(time, keys)), on)
         yield _survey(Tallied(tally, settings, {}), measures, roles, on)
         return
-    with opened(source, settings, (lambda _: True) if choose_keys else None) as log:
+    with opened_with_ages(source, settings, keep=(lambda _: True) if choose_keys else None) as (log, provisional):
+        for option, text in (("--on", on), ("--period", time)):
+            _check_key(text, option, log)
         if choose_keys:
             log.settings = settings = replace(log.settings, by=_with_suggestions(log))
         plan = Plan.of(log, needs)
@@ -81,7 +84,7 @@ def surveyed(source: Source, settings: Settings, on: str | None, *, choose_keys:
         times = [key.name for key in keys if key.bound(scope).kind in ("date", "timestamp")]
         on, time = (text and parse_keys([text], log)[0].name for text in (on, time))
         roles = Roles.of(plan.recipe.key_names, _likeliest_first(times, time), on)
-        tally = count(plan, _groupings_by_part(roles, on, settings, own))
+        tally = replace(count(plan, _groupings_by_part(roles, on, settings, own)), provisional=provisional)
         yield _survey(Tallied(tally, settings, {}, plan), measures, roles, on)
 
 
@@ -106,7 +109,18 @@ def _name_of(text: str | None, keys: Sequence[Key]) -> str | None:
     return next((key.name for key in keys if text in (key.name, key.spelling)), text)
 
 
+def _check_key(text: str | None, option: str, log: Log) -> None:
+    """The key is counted as one of --by, but an error names the option that it was given with."""
+    try:
+        for key in parse_keys([text] if text else [], log):
+            key.bound(Scope(log, log.shards[0]))
+    except MissingColumnError as error:
+        raise MissingColumnError(error.name, option, log.names) from None
+
+
 def _likeliest_first(times: Sequence[str], named: str | None) -> list[str]:
+    if named is not None and named not in times:
+        raise FourfoldError(f"--period needs a key that holds dates, and {named!r} does not. Try one such as ts:day.")
     return sorted(times, key=lambda name: (name != named, name != PERIOD))
 
 

@@ -1,8 +1,10 @@
 """The section that compares: the slices that changed most, and the split of a change into mix and model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -60,7 +62,7 @@ class Comparison:
         names = [name for name in slices.columns[: slices.columns.index("metric")] if name != self.changes.on]
         return pl.DataFrame([slices[name].rename(str(place)) for place, name in enumerate(names)]).to_struct()
 
-    @property
+    @cached_property
     def _worse(self) -> pl.DataFrame:
         slices = self.changes.slices
         if slices is None:
@@ -76,7 +78,7 @@ class Comparison:
     def worse_slices(self) -> int:
         return self._worse.height
 
-    @property
+    @cached_property
     def slice_count(self) -> int:
         return 0 if self.changes.slices is None else self._slice_ids(self.changes.slices).n_unique()
 
@@ -128,7 +130,7 @@ class Comparison:
                     for place, (row, label) in enumerate(zip(rows, labels, strict=True))
                     for part, value in (("model", row["model_effect"]), ("mix", row["mix_effect"]))
                 ]
-                span = domain([0, *(bar["value"] for bar in bars)], _ANY, least=0.01)  # type: ignore[list-item]
+                span = domain([0, *(bar["value"] for bar in bars)], _ANY, least=0.01)
                 views[metric.name], count = (
                     View.of(bars, domain=span, labels=labels, labelWidth=label_width(labels)),
                     count_here,
@@ -141,13 +143,14 @@ def _of(table: pl.DataFrame, metric: Metric) -> pl.DataFrame:
     return table.filter(pl.col("metric") == metric.name)
 
 
-def _change(row: Row, label: str) -> dict[str, object]:
+def _change(row: Row, label: str) -> dict[str, Any]:
     verdict = row["verdict"]
     sides = f"{words.figure(row['baseline'])} to {words.figure(row['candidate'])}"
     said = f"{words.signed(row['change'])} {verdict if verdict != 'unclear' else ''}".strip()
-    point: Mapping[str, object] = {"value": row["change"], "low": row["change_low"], "high": row["change_high"]}
     return {
-        **point,
+        "value": row["change"],
+        "low": row["change_low"],
+        "high": row["change_high"],
         "verdict": verdict,
         "faint": verdict == "unclear",
         "text": f"undefined: {sides}" if row["change"] is None else said,

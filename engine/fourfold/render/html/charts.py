@@ -63,11 +63,11 @@ def _measured(channel: Any, field: str) -> Any:
     return channel(f"{field}:Q", scale=scale, axis=alt.Axis(title=None, tickCount=4, labelOverlap=True))
 
 
-def _named(channel: Any, field: str, labels: str, **axis: Any) -> Any:
-    room = axis or {"labelLimit": _parameter("labelRoom"), "minExtent": _parameter("labelRoom")}
-    axis = {"labelFontSize": 12.5, "labelColor": INK, "title": None} | room
+def _named(channel: Any, field: str, labels: str, **placing: Any) -> Any:
+    room = placing or {"labelLimit": _parameter("labelRoom"), "minExtent": _parameter("labelRoom")}
+    axis = alt.Axis(labelExpr=f"{labels}[datum.value]", labelFontSize=12.5, labelColor=INK, title=None, **room)
     places = alt.Scale(domain=_parameter(f"sequence(length({labels}))"))
-    return channel(f"{field}:O", scale=places, axis=alt.Axis(labelExpr=f"{labels}[datum.value]", **axis))
+    return channel(f"{field}:O", scale=places, axis=axis)
 
 
 def _share(channel: Any, field: str, title: str) -> Any:

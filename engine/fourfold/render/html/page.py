@@ -168,6 +168,6 @@ def _environment() -> Any:
     )
     environment.filters |= {writer.__name__: writer for writer in writers}
     environment.filters |= {"metric_name": words.title, "plural": plural, "digest": _digest}
-    environment.tests |= {"uncertain": words.is_uncertain}
+    environment.tests |= {"uncertain": words.is_uncertain, "behind": words.is_behind}
     environment.globals |= {"version": __version__, "SHARE": SHARE, "IMBALANCED": IMBALANCED, "DASHES": charts.DASHES}
     return environment

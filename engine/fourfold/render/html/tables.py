@@ -1,6 +1,6 @@
 """A page's tables: the slices, and the confusion matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -28,8 +28,8 @@ class SliceTable:
 class Matrix:
     """`cells` are by actual and predicted class. With too many classes, only the commonest `confusions` are kept."""
 
-    classes: Sequence[object]
-    cells: dict[tuple[object, object], Row]
+    classes: Sequence[str]
+    cells: Mapping[tuple[str, str], Row]
     confusions: Sequence[Row]
     class_count: int
     amount: str

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from fourfold.analysis.weakness import kinder_end
 from fourfold.formulas.metric import Metric
 from fourfold.render.text import printable
 
@@ -69,6 +70,12 @@ def is_uncertain(row: Row, metric: Metric) -> bool:
     span = metric.range[1] - metric.range[0]
     is_wide = low is not None and high is not None and high - low > WIDE * (span if math.isfinite(span) else 2 * value)
     return bool(is_wide or row["n"] < FEW_ROWS)
+
+
+def is_behind(row: Row, metric: Metric, overall: Row) -> bool:
+    """Whether all of a slice's interval is on the bad side of the overall figure."""
+    end, whole = row.get(kinder_end(metric)), overall[metric.name]
+    return end is not None and whole is not None and bool(end > whole if metric.best == "low" else end < whole)
 
 
 def title(name: str) -> str:

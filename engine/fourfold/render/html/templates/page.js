@@ -121,8 +121,8 @@
       if (!keepsOrder) {
         for (const head of heads) head.ariaSort = null;
         sort((row) => number(row.cells[chosen].dataset.value), heads[chosen].dataset.best === "low" ? -1 : 1);
-        sort((row) => Number(!isFirm(row.cells[chosen])), 1);
-        order = ", the weakest first and the uncertain last";
+        sort((row) => Number(!isFirm(row.cells[chosen]) && !row.cells[chosen].classList.contains("behind")), 1);
+        order = ", the weakest first and those too small to tell last";
       }
       show();
     };

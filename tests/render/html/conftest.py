@@ -1,0 +1,51 @@
+"""One Chromium for all of the report's tests, and a log that fills every section."""
+
+import shutil
+
+import pytest
+
+from fourfold.demo_log import write_demo_log
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+
+
+@pytest.fixture(scope="session")
+def fraud_log(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report") / "log"
+    write_demo_log(folder, 150_000)
+    return folder
+
+
+# For a module, since Playwright keeps an event loop running for as long as it is open.
+@pytest.fixture(scope="module")
+def chromium():
+    playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=path, args=QUIET)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="module")
+def trouble():
+    """Every console message, error, dialog and request that a page has given rise to."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def visit(chromium, trouble):
+    """Open a report and wait for its charts."""
+
+    def open_report(path):
+        page, address = chromium.new_page(viewport={"width": 1200, "height": 900}), path.as_uri()
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", lambda error: trouble.append(str(error)))
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.url != address and trouble.append(request.url))
+        page.goto(address)
+        page.wait_for_selector("body[data-drawn=true]", timeout=60_000)
+        return page
+
+    return open_report

@@ -1,0 +1,251 @@
+"""What a report says, read from its HTML."""
+
+import html
+import json
+import re
+import shlex
+import sys
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fourfold as ff
+from fourfold.counting import scan
+from fourfold.render.html import provenance, words
+from tests.samples import clinic, with_cells
+
+SIDES = {"on": "model_version", "baseline": "v1"}
+
+
+class Page:
+    def __init__(self, path):
+        self.path, self.html = path, path.read_text("utf-8")
+        self.sections = dict(re.findall(r'<section id="([\w-]+)">(.*?)</section>', self.html, re.DOTALL))
+
+    def __getitem__(self, section):
+        """A section's words, as they read."""
+        return " ".join(html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"</t[dh]>", " ", self.sections[section]))).split())
+
+    def charts(self, kind):
+        data = json.loads(re.search(r'id="data">(.*?)</script>', self.html)[1])
+        return [figure["views"] for figure in data["figures"] if figure["kind"] == kind]
+
+
+@pytest.fixture
+def page(tmp_path):
+    return lambda log, **options: Page(ff.report(log, tmp_path / "report.html", **options))
+
+
+def test_the_clinic_gets_only_the_sections_that_it_can_fill(page):
+    report = page(clinic(), positive="enfermo")
+    assert list(report.sections) == ["answer", "matrix", "source"]
+    for said in (
+        "The model catches 8 of 9, with 2 false alarms",
+        "Precision 0.800 0.490 to 0.943 Of 100 rows flagged enfermo, 80 really are.",
+        "Accuracy is 0.970, but the classes are imbalanced: always answering the majority would score 0.910.",
+    ):
+        assert said in report["answer"]
+    assert "enfermo 8 caught · 88.9% 1 missed · 11.1% sano 2 false alarms · 2.2% 89 " in report["matrix"]
+    assert "ff.report(log, positive='enfermo'," in report["source"]
+
+
+def test_compas_gives_the_published_figures(page, public_data):
+    log, columns = public_data / "compas" / "compas_two_years.csv", {"label": "two_year_recid", "score": "decile_score"}
+    report = page(log, threshold=5, by="race", metrics="fpr,fnr", **columns)
+    assert "race African-American 3,696 1,369 805 532 990 0.448" in report["segments"]
+    assert "race African-American has FPR 0.448" in report["answer"]
+    assert "ROC AUC is 0.702" in report["scores"]
+    assert "not probabilities" in report["scores"]
+    assert "Flag scores of at least 5 Caught tp2,035 Missed fn1,216" in report["scores"]
+
+
+def test_a_bare_report_chooses_keys_and_its_command_makes_the_same_page(cli, fraud_log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = cli("report", fraud_log, "--where", "merchant <> 'it''s'")
+    assert (result.exit_code, result.stdout) == (0, "report.html\n")
+    assert "chose ts:day, model_version, country, device, channel" in result.stderr
+    first = Page(tmp_path / "report.html")
+    assert "model_version v2, country BR, device android" in first["answer"]
+    first.path.unlink()
+    command = html.unescape(re.search(r'<pre id="command">(.*?)</pre>', first.html, re.DOTALL)[1])
+    assert cli(*shlex.split(command.replace("\\\n", ""))[1:]).exit_code == 0
+    again = Page(first.path)
+    assert all(again[name] == first[name] for name in first.sections if name != "source")
+
+
+def test_one_scan_serves_every_chart(page, fraud_log, monkeypatch):
+    scans, real = [], scan._count_shard
+    monkeypatch.setattr(scan, "_count_shard", lambda *given: scans.append(given[-1]) or real(*given))
+    report = page(fraud_log, by="day,model_version,country", **SIDES)
+    assert len(report.sections) == 7
+    assert len(scans) == 1
+    assert not any({"day", "country"} <= set(keys) for _, keys in scans[0])
+
+
+def test_trends_are_evaluates_rows_on_every_engine(page, fraud_log, engine):
+    options = {"by": "ts:week,model_version", "metrics": "f2,roc_auc", "ci": 0.9, "weight": "amount"}
+    expected = ff.evaluate(fraud_log, **options)
+    for metric, views in zip(["f2", "roc_auc"], page(fraud_log, engine=engine, **options).charts("trend"), strict=True):
+        for field, end in (("value", ""), ("low", "_low"), ("high", "_high")):
+            assert views[""]["columns"][field] == pytest.approx(expected[metric + end].to_list())
+
+
+def test_a_tally_gives_what_its_log_gives_and_says_what_is_estimated(page, fraud_log):
+    keys = ["day", "model_version", "country"]
+    from_log, from_tally = page(fraud_log, by=keys, **SIDES), page(ff.tally(fraud_log, by=keys), **SIDES)
+    assert all(from_log[name] == from_tally[name] for name in ("answer", "matrix", "segments", "comparison"))
+    assert "estimates from binned scores" in from_tally["scores"]
+    assert "estimates" not in from_log["scores"]
+
+
+def test_a_tally_counted_by_each_key_has_no_heat_map(page, fraud_log):
+    report = page(ff.tally(fraud_log, by="day,model_version,country", slicing="each"))
+    assert [len(report.charts(kind)) for kind in ("trend", "dots", "heat")] == [4, 2, 0]
+
+
+def test_a_stores_report_leads_with_its_failed_gates(page, fraud_log, tmp_path):
+    job = f"""
+        log = '{fraud_log}'
+        store = "store"
+        period = "ts:day"
+        by = ["model_version", "country"]
+        report = "nightly.html"
+        [[gate]]
+        metric = "recall"
+        by = ["country"]
+        min = 0.75
+    """
+    (tmp_path / "job.toml").write_text(job)
+    ff.run(tmp_path / "job.toml")
+    for report in (Page(tmp_path / "nightly.html"), page(tmp_path / "store")):
+        assert "1 gate check failed" in report["answer"]
+        assert "country=BR" in report["answer"]
+        assert "By period and model_version" in report["over-time"]
+        assert f"Recall {ff.evaluate(tmp_path / 'store')['recall'][0]:.3f}" in report["answer"]
+    assert "By period_week." in page(tmp_path / "store", by="period:week")["over-time"]
+
+
+def test_periods_that_wait_for_labels_are_marked(page):
+    log = pl.DataFrame({"id": range(100), "day": [date(2026, 1, 1 + row // 10) for row in range(100)], "prediction": 1})
+    labels = pl.DataFrame({"id": range(0, 100, 2), "label": 1})
+    report = page(log, labels=labels, id="id", negative_after="3d", period="day", as_of="2026-01-11")
+    marked = report.charts("trend")[0][""]["columns"]["provisional"]
+    assert marked[0] is False
+    assert marked[-1] is True
+    assert "Labels are still arriving" in report["answer"]
+
+
+def test_simpsons_paradox_is_put_down_to_the_mix(page):
+    # Recall is 0.9 on easy rows and 0.5 on hard ones on both sides; only their shares change.
+    parts = [("old", "easy", 720, 80), ("old", "hard", 100, 100), ("new", "easy", 180, 20), ("new", "hard", 400, 400)]
+    log = pl.concat(with_cells(tp, 0, 0, fn).with_columns(model=pl.lit(m), kind=pl.lit(k)) for m, k, tp, fn in parts)
+    report = page(log, by="kind", on="model", baseline="old", metrics="recall")
+    assert "recall went from 0.820 to 0.580 overall" in report["answer"]
+    assert "Of 2 slices, none got clearly worse" in report["answer"]
+    assert "0.0000 from the model" in report["comparison"]
+    assert "\N{MINUS SIGN}0.2400 from the mix" in report["comparison"]
+
+
+def test_two_columns_are_compared_as_pairs(page):
+    log = pl.DataFrame({"label": 1, "old": [1] * 60 + [0] * 40, "new": [0] * 5 + [1] * 85 + [0] * 10})
+    report = page(log.with_columns(half=pl.int_range(100) % 2), by="half", prediction="new", against="old")
+    assert "new is better than old" in report["answer"]
+    assert "it fixed 30 and broke 5" in report["answer"]
+
+
+def test_periods_are_compared(page, fraud_log):
+    sides = {"on": "day", "baseline": "2026-11-01..2026-11-21", "candidate": "2026-11-22..2026-11-28"}
+    report = page(fraud_log, by="country,device", slicing="each", metrics="recall,roc_auc", **sides)
+    assert "2026-11-22..2026-11-28 is worse than 2026-11-01..2026-11-21 in BR" in report["answer"]
+
+
+def test_many_classes_get_their_matrix_and_their_hardest_class(page):
+    log = pl.DataFrame({"label": list("aaaabbbbcc"), "prediction": list("aaaabbbcbb")})
+    report = page(log, average="none")
+    assert "The hardest is c, with F1 0.000" in report["answer"]
+    assert "take c for b, in 2 rows" in report["answer"]
+    assert "b 0 3 75% 1 25%" in report["matrix"]
+    wide = pl.DataFrame({"label": [*range(40), 7, 7], "prediction": [*range(40), 9, 9]})
+    assert "full grid of 40 classes" in page(wide, average="macro")["matrix"]
+
+
+def test_no_slice_is_called_weak_by_luck_or_cleared_without_evidence(page):
+    random = np.random.default_rng(0)
+    log = pl.DataFrame({"label": random.random(20_000) < 0.3, "shop": random.integers(0, 500, 20_000)})
+    log = log.with_columns(score=pl.col("label") * 0.3 + pl.Series(random.random(20_000)) * 0.7)
+    assert "no segment is clearly behind" in page(log, by="shop")["answer"]
+    assert "clearly behind" not in page(log, by="shop", metrics="log_loss")["answer"]
+
+
+def test_min_rows_sort_and_top_shape_the_table(page, fraud_log):
+    report = page(fraud_log, by="country", min_rows=12_000, sort="n", top=2)
+    assert re.findall(r"country ([A-Z]{2}) \d", report["segments"]) == ["IN", "DE"]
+    assert set(report.charts("dots")[0]["f1"]["parameters"]["labels"]) == {"US", "BR", "GB", "DE", "IN"}
+
+
+@pytest.mark.parametrize(("name", "metrics"), [("shop ", None), ("\N{GRINNING FACE}<" * 60, "f1,f2,mcc,fpr,npv,lift")])
+def test_100000_slices_over_365_periods_fit_in_5_mb_and_say_what_is_left_out(page, name, metrics):
+    random, rows = np.random.default_rng(1), 200_000
+    log = pl.DataFrame({"row": np.arange(rows), "label": random.random(rows) < 0.3, "score": random.random(rows)})
+    log = log.with_columns(
+        shop=name + (pl.col("row") % 100_000).cast(pl.String),
+        day=date(2026, 1, 1) + timedelta(1) * (pl.col("row") % 365),
+        model="v" + (pl.col("row") % 8).cast(pl.String),
+    )
+    report = page(log, by="day,model,shop", metrics=metrics)
+    assert report.path.stat().st_size < 5_000_000
+    assert re.search(r"Left out: [\d,]+ of 200,008 slices", report["segments"])
+    assert re.search(r"Left out: [\d,]+ of 100,000 values", report["segments"])
+    assert "2 older or smaller versions" in report["over-time"]
+
+
+def test_without_the_extra_the_error_comes_before_any_work(cli, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "vl_convert", None)
+    result = cli("report", tmp_path / "no-such-log", "-o", tmp_path / "r.html")
+    assert result.exit_code == 2
+    assert 'pip install ".[report]"' in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["-o", "missing/r.html"], "a folder that exists"),
+        (["-o", "log.csv"], "the log itself"),
+        (["-o", "r.pdf"], "End it with .html"),
+        (["--by", "nowhere"], "no column 'nowhere'"),
+        (["--on", "label"], "--baseline"),
+        (["--on", "nowhere", "--baseline", "v1"], "no column 'nowhere' for --on"),
+        (["--period", "label"], "--period needs a key that holds dates"),
+        (["--metric", "f-1"], "negative"),
+    ],
+)
+def test_bad_input_is_refused_and_the_last_report_survives(cli, tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    with_cells(1, 1, 1, 1).write_csv("log.csv")
+    (tmp_path / "report.html").write_text("yesterday's")
+    result = cli("report", "log.csv", *options)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert (tmp_path / "report.html").read_text() == "yesterday's"
+
+
+def test_a_urls_password_and_signature_stay_out_of_the_page():
+    command = provenance.command("s3://me:hunter2@bucket/log?signature=abc", "r.html", {"labels": ["s3://a:b@c/d"]})
+    assert command == "fourfold report s3://bucket/log --labels s3://c/d --output r.html"
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (None, "undefined"),
+        (0.0, "0.000"),
+        (0.00004, "0.00004"),
+        (0.99996, "0.99996"),
+        (1.0, "1.000"),
+        (1234.6, "1,235"),
+    ],
+)
+def test_a_figure_never_rounds_to_a_0_or_1_that_it_is_not(value, text):
+    assert words.figure(value) == text
