@@ -1,5 +1,6 @@
 """The main job on logs that are kept in other ways, and from the command line."""
 
+import compileall
 import subprocess
 import sys
 from dataclasses import replace
@@ -22,6 +23,14 @@ def _load(log: Path, scratch: Path) -> pl.DataFrame:
 def _evaluate(log: Path, *options: str) -> bytes:
     command = [str(Path(sys.executable).with_name("fourfold")), "evaluate", str(log), "--by", ",".join(KEYS), *options]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+
+
+def _compiled(log: Path, scratch: Path) -> Path:
+    """Installing a package compiles it, as it did Polars and Typer. An editable install may never have been."""
+    import fourfold
+
+    compileall.compile_dir(Path(fourfold.__file__).parent, quiet=1)
+    return log
 
 
 def _print_table(log: Path) -> None:
@@ -49,7 +58,7 @@ SHAPES = (
         "the whole command on 1,000 rows, against importing Polars and Typer",
         THOUSAND_ROWS,
         (
-            Way("fourfold", _print_table, external=True),
+            Way("fourfold", _print_table, setup=_compiled, external=True),
             Way("fourfold-csv", lambda log: pl.read_csv(_evaluate(log, "--format", "csv")), external=True),
             Way("imports", _import_only, external=True),
             Way("polars", PolarsCounts(), once=True),

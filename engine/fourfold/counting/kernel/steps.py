@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from fourfold.counting.kernel.coded import Array
 from fourfold.counting.kernel.runs import Run, run_starts
@@ -13,16 +14,25 @@ NUMBER = "ff_number"  # The slice's.
 
 
 class _Side:
-    """One class's rows in order of key, and the weight before each."""
+    """One class's rows in order of key, and their running weights."""
 
-    def __init__(self, keys: Array, amounts: Sequence[Array]) -> None:
+    def __init__(self, keys: Array, amounts: Sequence[Array], *, has_slices: bool) -> None:
         order = np.argsort(keys) if amounts else None
         self.keys = np.sort(keys) if order is None else keys.take(order)
-        self._before = [np.concatenate([[0.0], np.cumsum(amount[order])]) for amount in amounts]
+        self._sums = []
+        for amount in amounts:
+            # The sum starts afresh in each slice, so that a light one keeps its digits after a heavy one.
+            rows = pl.DataFrame({"weight": amount[order], "slice": self.keys >> 32 if has_slices else 0})
+            through = pl.col("weight").cum_sum()
+            sums = rows.select(before=through.shift(1, fill_value=0.0).over("slice"), through=through.over("slice"))
+            self._sums.append([np.append(column.to_numpy(), 0.0) for column in sums])
 
     def between(self, first: Array, last: Array, amount: int = 0) -> Array:
-        weights: Array = self._before[amount][last] - self._before[amount][first] if self._before else last - first
-        return weights.astype(float, copy=False)
+        """The weight of the rows from `first` up to `last`, which lie in one slice."""
+        if not self._sums:
+            return np.subtract(last, first, dtype=float)
+        before, through = self._sums[amount]
+        return np.where(last > first, through[last - 1] - before[first], 0.0)
 
 
 def steps_of_block(runs: Sequence[Run], cuts: Array, block: range, every_score: bool) -> dict[str, Array]:
@@ -38,7 +48,10 @@ def steps_of_block(runs: Sequence[Run], cuts: Array, block: range, every_score: 
     if len(block) > 1:  # A key then holds the slice, and the score's rank among the block's.
         distinct, ranks = np.unique(keys, return_inverse=True)
         keys = np.repeat((groups >> 1).astype(np.int64) << 32, sizes) | ranks
-    positives, negatives = (_Side(keys[mask], [c[mask] for c in columns[1:]]) for mask in (is_positive, ~is_positive))
+    positives, negatives = (
+        _Side(keys[mask], [c[mask] for c in columns[1:]], has_slices=len(block) > 1)
+        for mask in (is_positive, ~is_positive)
+    )
     at = np.sort(keys) if every_score else positives.keys
     at = at[run_starts(at)]
     steps = {NUMBER: np.full(len(at), block.start) if distinct is None else at >> 32}
