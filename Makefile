@@ -29,6 +29,7 @@ bench: .venv/installed-$(EXTRAS)
 
 generated: .venv/installed-$(EXTRAS)
 	$(BIN)/python -m tests.generated
+	$(BIN)/python -m tests.interface
 
 clean:
 	rm -rf .venv dist fourfold-demo fourfold-demo.html benchmarks/logs
