@@ -109,7 +109,7 @@ def comparison(
         tested,
         changes.height - tested,
         tuple(key.name for key in contrast.keys),
-        contrast.on and contrast.on.name,
+        contrast.on.name if contrast.on else None,
         contrast.names,
         settings.ci or 0.0,
         bool(settings.sort),
