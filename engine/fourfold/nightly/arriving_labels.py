@@ -29,7 +29,7 @@ from fourfold.logs.files import LogFile
 from fourfold.logs.log import Log
 from fourfold.logs.opening import NoRowsError, mentioned, open_files
 from fourfold.logs.shards import Shard
-from fourfold.nightly.intake import numbered
+from fourfold.nightly.intake import blame, numbered
 from fourfold.nightly.job import Job
 from fourfold.nightly.listing import Files, Listing, changed_between, version_of
 from fourfold.notes import progress
@@ -37,6 +37,8 @@ from fourfold.store.ledger import SHARE, Seen
 from fourfold.store.reading import Snapshot
 
 _FOUND = "ff_found"
+# Above every generation, which is what ranks the copy of a vanished file.
+_LIVE = 1 << 40
 
 
 @dataclass
@@ -62,20 +64,15 @@ class ArrivingLabels:
             if again or name not in self.seen or self.seen[name].version != version_of(file)
         }
         copies = {}
-        # The copies are the store's, so they are made on this machine whatever the engine.
-        with (
-            Log(replace(label_settings(self.job.settings), engine="duckdb", master=None)) as local,
-            joining(local) as engine,
-        ):
-            for done, (name, file) in enumerate(new.items()):
-                progress("Reading labels", done / len(new))
-                try:
-                    copies[name] = self._copied(engine, file)
-                except FourfoldError as error:
-                    if changed_between({name: file}, Listing.of(self.job).labels):
-                        self.unsteady.add(name)
-                    elif not (self.job.settings.skip_unreadable and str(error).startswith("None of the log's")):
-                        raise error if file.path in str(error) else FourfoldError(f"{file.path}: {error}") from None
+        for done, (name, file) in enumerate(new.items()):
+            progress("Reading labels", done / len(new))
+            try:
+                copies[name] = self._copied(file)
+            except FourfoldError as error:
+                if changed_between({name: file}, Listing.of(self.job).labels):
+                    self.unsteady.add(name)
+                else:
+                    blame(file, error, self.job)
         self.unsteady |= changed_between(new, Listing.of(self.job).labels) if new else set()
         for name in [name for name in copies if name not in self.unsteady]:
             copy, path = self.seen.get(name, Seen(None)).copy, copies[name]
@@ -90,14 +87,15 @@ class ArrivingLabels:
             if (seen := self.seen.pop(name)).copy is not None:
                 self.seen[seen.copy] = Seen(None, copy=seen.copy)
 
-    def _copied(self, engine: Engine, file: LogFile) -> Path | None:
+    def _copied(self, file: LogFile) -> Path | None:
+        # The copies are the store's, so they are made on this machine whatever the engine.
+        settings = replace(label_settings(self.job.settings), engine="duckdb", master=None)
+        path = Path(self.scratch.scratch_path())
         try:
-            with open_files([file], engine.log.settings) as labels:
-                shard = engine.shard_of(label_rows(engine, labels))
+            with open_files([file], settings) as labels, joining(labels) as engine:
+                engine.shard_of(label_rows(engine, labels)).lazy([ID, LABEL, ORDER]).sink_parquet(path)
         except NoRowsError:
             return None
-        path = Path(self.scratch.scratch_path())
-        shard.lazy([ID, LABEL, ORDER]).sink_parquet(path)
         return path if pl.scan_parquet(path, glob=False).head(1).collect().height else None
 
     def _rows(self, copies: Mapping[str, int]) -> Query:
@@ -115,9 +113,10 @@ class ArrivingLabels:
 
     @cached_property
     def labels(self) -> Shard:
-        """One label for each id. A file that is still there overrules one that has vanished."""
-        is_live = {seen.copy: int(seen.version is not None) for seen in self.seen.values() if seen.copy}
-        return one_label_each(self.engine, self._rows(is_live), [SHARE] * (0 in is_live.values()))
+        """One label for each id. Files that are still there overrule vanished ones, and those the ones before."""
+        held = [seen for seen in self.seen.values() if seen.copy]
+        ranks = {str(seen.copy): _LIVE if seen.version else int(str(seen.copy).split(".")[1]) for seen in held}
+        return one_label_each(self.engine, self._rows(ranks), [SHARE] * (len(set(ranks.values())) > 1))
 
     def join(self, log: Log) -> None:
         is_mentioned = mentioned(log.settings)

@@ -52,6 +52,12 @@ def numbered(file: LogFile, number: int) -> LogFile:
     return replace(file, partition={**file.partition, SHARE: str(number)})
 
 
+def blame(file: LogFile, error: FourfoldError, job: Job) -> None:
+    """Raise an error with its file's name, unless it says only that the file was skipped, as the job allows."""
+    if not (job.settings.skip_unreadable and str(error).startswith("None of the log's files")):
+        raise error if file.path in str(error) else FourfoldError(f"{file.path}: {error}") from None
+
+
 def has_no_rows(file: LogFile, job: Job) -> bool:
     try:
         with open_files([file], replace(job.settings, where=None)) as log:
@@ -122,8 +128,8 @@ class Intake:
             (name, file), *_ = files.items()
             if changed_between(files, Listing.of(self.job).logs):
                 self.unsteady.add(name)
-            elif not (self.job.settings.skip_unreadable and str(error).startswith("None of the log's files")):
-                raise error if file.path in str(error) else FourfoldError(f"{file.path}: {error}") from None
+            else:
+                blame(file, error, self.job)
 
     def _count(self, files: Files) -> None:
         assert self.recipe is not None

@@ -10,7 +10,6 @@ from fourfold.counting.periods import UNDATED, Length, name_of, span_of, start_o
 from fourfold.errors import FourfoldError
 from fourfold.logs.files import LogFile, find_files
 from fourfold.logs.folders import STREAM, is_url
-from fourfold.logs.keys import Key
 from fourfold.nightly.job import Job
 from fourfold.store.ledger import Seen
 
@@ -88,9 +87,9 @@ class Window:
         """Whether the store already holds all that this window would take from a file."""
         return seen is not None and seen.version == version_of(file) and seen.partly in (None, self.name)
 
-    def rules_out(self, file: LogFile, period: Key, length: Length) -> bool:
+    def rules_out(self, file: LogFile, period: str, length: Length) -> bool:
         """Whether a file's folder shows, unread, that its period is outside."""
         with contextlib.suppress(ValueError):
-            if self.name and not period.is_sql and (value := file.partition.get(period.source)):
+            if self.name and (value := file.partition.get(period) or file.partition.get(period.rpartition(":")[0])):
                 return name_of(start_of(date.fromisoformat(value), length)) not in self
         return False

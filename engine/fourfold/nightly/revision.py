@@ -145,7 +145,9 @@ class Revision:
             self._loaded = period, {}
         if part not in (loaded := self._loaded[1]):
             frames, manifest, old = [*self.intake.tables(period, part)], self.snapshot.manifest, self.before[period]
-            if old and not self.is_recast:
+            # Where no old share stays, its files are not needed, so a rebuild mends damaged ones.
+            kept = {share.share for share in self.after.get(period, old)}
+            if any(share.share in kept for share in old) and not self.is_recast:
                 held = self.snapshot.scan([manifest.tally_file(period, part, by_share=True)])
                 frames.append(held if len(old) > 1 else held.with_columns(pl.lit(old[0].share, pl.Int64).alias(SHARE)))
             casts = [col(name).cast(KEY_TYPES[kind]) for name, kind in self.intake.key_types.items()]

@@ -117,20 +117,21 @@ def update(job: Job, snapshot: Snapshot, request: Request, writer: Writer | None
                 labels.read(files.labels, again=again)
                 seen |= {name: seen[name]._replace(partly=_STALE) for name in labels.touched(logs) & seen.keys()}
         due = {name: file for name, file in logs.items() if again or not window.has_read(seen.get(name), file)}
+        period, length = str(job.settings.period), length_of_job(job)
+        unread = {name: file for name, file in due.items() if not window.rules_out(file, period, length)}
         if intake.recipe is None and due:
-            intake.settle_recipe(due)
+            intake.settle_recipe(unread or due)
             _check_job(intake)
         if intake.recipe is None:
             raise FourfoldError("The job has changed, and its log holds no files to count again. Name a new store.")
-        period, length = intake.recipe.keys[0], length_of_job(job)
-        intake.read({name: file for name, file in due.items() if not window.rules_out(file, period, length)})
+        intake.read(unread)
         if unsteady := sorted(intake.unsteady | (labels.unsteady if labels else set())):
             note(f"{listing(unsteady, 3)} changed while being read, and will be read by the next run.")
         revision = _revised(snapshot, ledger, intake, request, files and files.logs, is_recast)
         if is_recast:
             _check_nothing_is_left(revision, changed)
-        if not old.generation and not intake.shares:
-            raise no_rows(job.settings)
+        if not old.generation and not revision.after:
+            raise NoRowsError(f"The log has no rows in {window.name}.") if window.name else no_rows(job.settings)
         outside = {share.file for share in intake.shares if share.period not in window}
         outside |= {share.file for share in ledger.where(among("file", intake.done)) if share.period not in window}
         seen |= {name: Seen(version_of(logs[name]), window.name if name in outside else None) for name in intake.done}
