@@ -36,6 +36,8 @@ class Box:
         amounts = {name: unit.amount(name) for name in self._table.amounts}
         if (combinations := Combinations.of(columns, rows)) is not None:
             sums = dict(zip(amounts, combinations.sums([*amounts.values()]), strict=True))
+            if not conditions and self._add_whole(combinations, columns, sums):
+                return
             present = np.flatnonzero(_is_present(sums))
             columns, rows = combinations.columns(columns, present), len(present)
             amounts = {name: total[present] for name, total in sums.items()}
@@ -56,16 +58,30 @@ class Box:
         self._leave_dense()
         return self._merged() if self._sparse else None
 
+    def _add_whole(self, combinations: Combinations, columns: Sequence[Coded], sums: Amounts) -> bool:
+        """Add every combination, empty or not: broadcasting their places costs less than picking them out."""
+        if (axes := self._axes(combinations.grid(columns), 1)) is None:
+            return False
+        places = np.zeros((), np.intp)
+        for codes, size, start in zip(*axes, strict=True):
+            places = places * size + (codes - start)
+        self._add_at(np.broadcast_to(places, combinations.shape).ravel(), sums)
+        return True
+
     def _accumulate(self, columns: Sequence[Coded], amounts: Amounts, rows: int) -> None:
-        if not self._sparse and (places := self._places(columns, rows)) is not None:
-            for name, amount in amounts.items():
-                total = self._sums[name].reshape(-1)
-                np.add.at(total, places, 1.0 if amount is None else amount.astype(float, copy=False))
+        if (axes := self._axes(columns, rows)) is not None:
+            self._add_at(packed(*axes, rows), amounts)
         else:
             self._spill(summed(self._rows(columns, amounts, rows)))
 
-    def _places(self, columns: Sequence[Coded], rows: int) -> Array | None:
-        """Each row's place in the dense array, which grows to hold it; None once it would be too large."""
+    def _add_at(self, places: Array, amounts: Amounts) -> None:
+        for name, amount in amounts.items():
+            np.add.at(self._sums[name].reshape(-1), places, 1.0 if amount is None else amount.astype(float, copy=False))
+
+    def _axes(self, columns: Sequence[Coded], rows: int) -> tuple[list[Array], list[int], list[int]] | None:
+        """The codes, size and start along each axis of the dense array, which grows; None once it is too large."""
+        if self._sparse:
+            return None
         if not self._vocabularies:
             self._vocabularies = [Vocabulary(column.values) for column in columns]
             # With the longest axis last, the commonest cell of every slice lies in one stretch of memory.
@@ -89,7 +105,7 @@ class Box:
             codes.append(own)
             sizes.append(size)
             starts.append(start)
-        return packed(codes, sizes, starts, rows)
+        return codes, sizes, starts
 
     def _grow(self) -> bool:
         held, needed = self._sums[ROWS].shape, [len(self._vocabularies[index]) for index in self._order]

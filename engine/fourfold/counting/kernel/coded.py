@@ -166,14 +166,17 @@ class Combinations(NamedTuple):
         return cls(distinct, rows) if is_few else None
 
     @property
+    def shape(self) -> list[int]:
+        return [len(column.values) for column in self.distinct]
+
+    @property
     def size(self) -> int:
-        return math.prod(len(column.values) for column in self.distinct)
+        return math.prod(self.shape)
 
     def numbers(self, rows: slice = slice(None)) -> Array:
         """Each row's combination."""
         codes = [column.codes[rows] for column in self.distinct if column.codes is not None]
-        sizes, starts = [len(column.values) for column in self.distinct], [column.start for column in self.distinct]
-        return packed(codes, sizes, starts, len(range(self.rows)[rows]))
+        return packed(codes, self.shape, [column.start for column in self.distinct], len(range(self.rows)[rows]))
 
     def sums(self, amounts: Sequence[Array | None]) -> list[Array]:
         """Each amount's sum for every combination. None counts the rows."""
@@ -186,7 +189,13 @@ class Combinations(NamedTuple):
 
     def columns(self, columns: Sequence[Coded], chosen: Array) -> list[Coded]:
         """The columns with a row for each of the chosen combinations."""
-        places = np.unravel_index(chosen, [len(column.values) for column in self.distinct] or [1])
+        return self._recoded(columns, np.unravel_index(chosen, self.shape or [1]))
+
+    def grid(self, columns: Sequence[Coded]) -> list[Coded]:
+        """The columns with codes that broadcast to every combination."""
+        return self._recoded(columns, np.indices(self.shape, sparse=True))
+
+    def _recoded(self, columns: Sequence[Coded], places: Sequence[Array]) -> list[Coded]:
         by_codes = {id(column.codes): place for column, place in zip(self.distinct, places, strict=False)}
         return [
             column if column.is_constant else Coded(by_codes[id(column.codes)], column.values) for column in columns
