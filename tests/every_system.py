@@ -73,7 +73,7 @@ QUESTIONS = {
         "score": "p=1 / (1 + exp(-logit))",
         "by": [
             "half=version / 4",
-            "odd=version % 2",
+            "odd=CAST(version AS BIGINT) % 2",
             "third=CAST(version AS BIGINT) // 3",
             "r=round(logit)",
             "d=isodow(wall)",

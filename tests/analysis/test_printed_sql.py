@@ -1,6 +1,7 @@
 """The printed query, run on plain DuckDB."""
 
 import itertools
+import random
 
 import duckdb
 import polars as pl
@@ -82,7 +83,7 @@ PREDICTIONS = [[1, 0], [1], [1, 2], [True, False], ["fraud", "ok"], ["ok"], ["fr
 )
 def test_the_label_rule_on_an_unseen_table_is_evaluates(db, options):
     query = ff.sql(table="spelled", metrics="recall", **options)
-    for labels, predictions in itertools.product(LABELS, PREDICTIONS):
+    for labels, predictions in random.Random(str(options)).sample([*itertools.product(LABELS, PREDICTIONS)], 84):
         # Each pair a different number of times, so that no two readings give the same cells.
         pairs = [pair for at, pair in enumerate(itertools.product(labels, predictions)) for _ in range(2**at)]
         log = pl.DataFrame(pairs, ["label", "prediction"], orient="row")

@@ -7,7 +7,7 @@ import fourfold as ff
 from tests.every_system import assert_same, questions
 from tests.samples import clinic
 
-pytestmark = pytest.mark.service
+pytestmark = [pytest.mark.service, pytest.mark.xdist_group("postgres")]
 
 TYPES = {
     pl.String: "text",

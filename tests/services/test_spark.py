@@ -18,7 +18,7 @@ from fourfold.logs import spark_tables
 from tests.every_system import ODD_NAME, assert_same, questions
 from tests.samples import cells, clinic, random_log, refusal, sizes, with_cells, write
 
-pytestmark = pytest.mark.service
+pytestmark = [pytest.mark.service, pytest.mark.xdist_group("spark")]
 
 CASES = sorted((Path(__file__).parents[3] / "shared" / "cases").glob("*/case.json"))
 

@@ -147,10 +147,19 @@ class PrintedRule:
             branches.insert(0, (is_plain, _among(value, TRUE_WORDS)))
         if self._no:  # A --positive that occurs nowhere, beside values that are left out, is mistyped.
             is_mistyped = ~_occurs(any_of(_among(column(each), self._yes) for each in names))
-            is_mistyped &= _occurs(value.ne(column(f"{name}_other")))
+            if name == PREDICTED:
+                is_mistyped |= ~_occurs(_among(value, self._yes | self._no) | value.eq(column(f"{LABEL}_other")))
+            has_others = _occurs(value.ne(column(f"{name}_other")))
+            if name == LABEL and PREDICTED in names:
+                has_others |= ~_all_plain(column(PREDICTED)) & value.ne(column(f"{PREDICTED}_other"))
+            is_mistyped &= has_others
             return [*branches, (value.is_not_null() & is_mistyped, fails(_UNKNOWN, "boolean"))]
         other = column(f"{LABEL}_other")  # One other value may occur, whichever it is.
         if name == PREDICTED:
             plain_labels = self._is_plain(LABEL, names)
             other = (other if plain_labels is None else when(~plain_labels, other)).otherwise(column(f"{name}_other"))
-        return [*branches, (value.eq(other), False)]
+        is_other = value.eq(other)
+        if self._yes & _PLAIN:  # Then the other class is plain too, and files may spell it in any of its words.
+            rest = FALSE_WORDS - {"-1"} if self._yes & TRUE_WORDS else TRUE_WORDS
+            is_other |= _among(value, rest) & _among(other, rest)
+        return [*branches, (is_other, False)]
