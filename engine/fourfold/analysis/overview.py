@@ -101,7 +101,7 @@ def _overview(survey: Survey, changed: Changes | None) -> Overview:
     }
     in_time = roles.over_time if survey.holds(roles.over_time) else roles.over_time[:1]
     over_time = survey.counts.marked(survey.evaluated(in_time)) if in_time else None
-    versions = _versions(survey, over_time)
+    versions = _versions(survey, over_time).alias("version")
     only_accuracy = replace(measures, metrics=(CATALOGUE["accuracy"],))
     per_class = replace(measures, metrics=tuple(CATALOGUE[name] for name in ("precision", "recall", "f1")))
     plan = survey.counts.plan

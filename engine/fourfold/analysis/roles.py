@@ -63,10 +63,12 @@ def suggested_keys(log: Log) -> tuple[str, ...]:
     ]
     if not names or shard.table is not None:
         return ()
-    sample = shard.lazy(names).head(_SAMPLE).collect()
+    rows = shard.lazy(names).head(_SAMPLE).collect()
+    # Under a plain name, since Polars would take one such as ^a$ for a pattern.
+    sample = {name: rows[name].alias("value") for name in names}
     dated = [name for name in names if kinds[name] in ("date", "timestamp", "instant") or _is_dated(sample[name])]
     versions = [name for name in names if _VERSION.fullmatch(name) and name not in dated][:1]
-    most = min(_MOST_VALUES, sample.height // 5)
+    most = min(_MOST_VALUES, rows.height // 5)
     segments = [
         name
         for name in names

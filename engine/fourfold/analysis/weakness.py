@@ -10,6 +10,7 @@ import polars as pl
 from fourfold.analysis.survey import Survey
 from fourfold.formulas.catalogue import normal_quantile
 from fourfold.formulas.metric import Metric
+from fourfold.formulas.names import CELLS
 
 # A slice is named only if it falls short by this share of the whole's own distance from perfect.
 MATERIAL = 0.1
@@ -35,6 +36,11 @@ def kinder_end(metric: Metric) -> str:
     return f"{metric.name}_{'low' if metric.best == 'low' else 'high'}"
 
 
+def _ignores_negatives(metric: Metric) -> bool:
+    ratio = metric.ratio()
+    return ratio is not None and not any(factors[CELLS.index(cell)] for factors in ratio for cell in ("fp", "tn"))
+
+
 def weakest(
     survey: Survey, slices: Mapping[tuple[str, ...], pl.DataFrame], overall: Mapping[str, Any]
 ) -> tuple[Weakness, ...] | None:
@@ -50,6 +56,8 @@ def weakest(
     # Shortfalls are compared across metrics, which takes bounded ones; those of counts need no further sort.
     bounded = [metric for metric in directed if math.isfinite(metric.range[1])]
     metrics = [metric for metric in bounded if metric.family == "count"] or bounded or directed[:1]
+    if survey.tally.provisional:  # Young periods lack their negatives, which would make their slices look weak.
+        metrics = [metric for metric in metrics if _ignores_negatives(metric)] or metrics
     looks = len(metrics) * sum(table.height for table in slices.values())
     if not looks or survey.settings.ci is None:
         return None

@@ -201,6 +201,13 @@ def test_100000_slices_over_365_periods_fit_in_5_mb_and_say_what_is_left_out(pag
     assert "2 older or smaller versions" in report["over-time"]
 
 
+def test_keys_may_be_named_like_patterns(page):
+    log = with_cells(20, 5, 20, 5).with_row_index()
+    named = {"^t$": date(2026, 1, 1) + timedelta(1) * (pl.col("index") % 5), "*": pl.col("index") % 2}
+    report = page(log.with_columns(**named, **{"^a$": pl.col("index") % 3}), by=[*named, "^a$"], on="*", baseline=0)
+    assert [len(report.charts(kind)) for kind in ("trend", "dots", "heat", "changes")] == [4, 2, 1, 1]
+
+
 def test_without_the_extra_the_error_comes_before_any_work(cli, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "vl_convert", None)
     result = cli("report", tmp_path / "no-such-log", "-o", tmp_path / "r.html")

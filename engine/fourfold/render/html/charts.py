@@ -64,7 +64,7 @@ def _measured(channel: Any, field: str) -> Any:
 
 
 def _named(channel: Any, field: str, labels: str, **placing: Any) -> Any:
-    room = placing or {"labelLimit": _parameter("labelRoom"), "minExtent": _parameter("labelRoom")}
+    room = placing or {"labelLimit": _parameter("labelRoom"), "minExtent": _parameter("labelRoom"), "labelPadding": 9}
     axis = alt.Axis(labelExpr=f"{labels}[datum.value]", labelFontSize=12.5, labelColor=INK, title=None, **room)
     places = alt.Scale(domain=_parameter(f"sequence(length({labels}))"))
     return channel(f"{field}:O", scale=places, axis=axis)
@@ -124,7 +124,7 @@ def _ranked(colour: Any, shape: Any) -> list[Any]:
         .mark_text(align="left", x="width", dx=12, aria=False)
         .encode(color=alt.when("datum.faint").then(alt.value(MUTED)).otherwise(alt.value(INK))),
         figures.transform_filter("!isValid(datum.value)").mark_text(
-            align="left", x=0, dx=4, color=MUTED, fontStyle="italic"
+            align="left", x=0, dx=4, color=MUTED, fontStyle="italic", limit=_parameter("width + 36")
         ),
     ]
 

@@ -49,7 +49,7 @@ def largest_values(slices: pl.DataFrame, key: str, most: int) -> pl.Series:
 
 def among(rows: pl.DataFrame, key: str, values: Sequence[object] | pl.Series) -> pl.DataFrame:
     """The rows whose key has one of the values, of which null may be one."""
-    wanted = pl.Series(key, values, dtype=rows.schema[key])
+    wanted = pl.Series("wanted", list(values), dtype=rows.schema[key])
     return rows.filter(col(key).is_in(wanted.implode(), nulls_equal=True))
 
 

@@ -83,7 +83,7 @@ def _instant(period: date) -> float:
 
 def trends(seen: Overview, room: Room) -> list[Figure]:
     key, version, table = seen.roles.time, seen.roles.version, seen.over_time
-    if key is None or table is None or len(periods := table[key].drop_nulls().unique().sort()) < 2:
+    if key is None or table is None or len(periods := table[key].alias("period").drop_nulls().unique().sort()) < 2:
         return []
     shown = periods.tail(room.periods)
     version = version if version in table.columns else None

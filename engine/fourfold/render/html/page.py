@@ -15,6 +15,7 @@ from typing import Any
 
 from fourfold import __version__
 from fourfold.analysis.overview import SHARE, Overview, overview
+from fourfold.analysis.roles import PAIRED_KEYS
 from fourfold.analysis.sides import Question
 from fourfold.analysis.sources import settings_for
 from fourfold.atomic import whole_file
@@ -169,5 +170,11 @@ def _environment() -> Any:
     environment.filters |= {writer.__name__: writer for writer in writers}
     environment.filters |= {"metric_name": words.title, "plural": plural, "digest": _digest}
     environment.tests |= {"uncertain": words.is_uncertain, "behind": words.is_behind}
-    environment.globals |= {"version": __version__, "SHARE": SHARE, "IMBALANCED": IMBALANCED, "DASHES": charts.DASHES}
+    environment.globals |= {
+        "version": __version__,
+        "SHARE": SHARE,
+        "PAIRED_KEYS": PAIRED_KEYS,
+        "IMBALANCED": IMBALANCED,
+        "DASHES": charts.DASHES,
+    }
     return environment
