@@ -80,6 +80,3 @@ def class_names(tally: Tally) -> list[str]:
         return ["true", "false"]
     yes = yes or next((true for true, false in opposites.items() if false == word(no)), "1" if no else "true")
     return [yes, no or (opposites[word(yes)] if word(yes) in TRUE_WORDS else f"not {yes}")]
-
-
-_class_names = class_names
