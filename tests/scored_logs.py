@@ -11,6 +11,8 @@ from sklearn import metrics as sk
 
 import fourfold as ff
 
+_DATABASE = duckdb.connect()
+
 CELLS = ["tp", "fp", "tn", "fn"]
 RANKING = ["roc_auc", "average_precision", "ks", "gini"]
 PROBABILITY = ["log_loss", "brier", "ece"]
@@ -64,7 +66,7 @@ def written(folder, *parts):
 
 
 def printed(log, **options):
-    return duckdb.connect().sql(ff.sql(log, **options)).pl()
+    return _DATABASE.sql(ff.sql(log, **options)).pl()
 
 
 def known(log):

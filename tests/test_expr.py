@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import itertools
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -44,10 +45,8 @@ def run(context, how, log, made):
     return CONTEXTS[context](log, made) if how == "eager" else CONTEXTS[context](log.lazy(), made).collect(engine=how)
 
 
-@pytest.mark.parametrize("how", ["eager", "in-memory", "streaming"])
-@pytest.mark.parametrize("context", CONTEXTS)
 @pytest.mark.parametrize("weight", [None, "weight"])
-def test_metrics_are_right_in_every_context(context, how, weight):
+def test_metrics_are_right_in_every_context(weight):
     log = scored_log("float32").with_columns(prediction=ff.expr.flag("score", 0.7))
     names = [*CELLS, "mcc", *RANKING, *PROBABILITY]
     made = [*(getattr(ff.expr, name)(weight=weight) for name in names), ff.expr.fbeta(beta=0.5, weight=weight)]
@@ -58,7 +57,8 @@ def test_metrics_are_right_in_every_context(context, how, weight):
     )
     expected["mcc"] = sk.matthews_corrcoef(*both, sample_weight=weights)
     expected["f0_5"] = sk.fbeta_score(*both, beta=0.5, sample_weight=weights)
-    assert_holds(run(context, how, log, made).row(0, named=True), expected)
+    for context, how in itertools.product(CONTEXTS, ("eager", "in-memory", "streaming")):
+        assert_holds(run(context, how, log, made).row(0, named=True), expected)
 
 
 @pytest.mark.parametrize("scores", SCORES)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.peers import query
 from benchmarks.seeded_logs import KEYS, WIDE, Log, Shelf
 from benchmarks.shape import Shape, Target, Way, ours
 
@@ -41,10 +42,7 @@ def _tallied(keys: tuple[str, ...], label: str) -> Way:
     )
 
     def run(log: Path) -> None:
-        import duckdb
-
-        query = f"SELECT {', '.join(keys)}, {cells} FROM read_parquet(?) GROUP BY GROUPING SETS ({groupings})"
-        duckdb.connect().execute(query, [str(log / "*.parquet")]).pl()
+        query(log, f"SELECT {', '.join(keys)}, {cells} FROM log GROUP BY GROUPING SETS ({groupings})")
 
     return Way("duckdb", run)
 

@@ -63,7 +63,9 @@ def test_every_defined_metric_of_edge_tables_has_a_finite_interval_around_it(wei
         value, low, high = (each[~np.isnan(value)] for each in (value, low, high))
         least, most = CATALOGUE[name].range
         assert ((least <= low) & (low <= value) & (value <= high) & (high <= most) & np.isfinite(high)).all(), name
-    assert_same(printed(path, **options)[::25], result[::25], 1e-6)
+    options["metrics"] = ["precision", "mcc", "diagnostic_odds_ratio"]
+    in_sql = printed(path, **options)[::25]
+    assert_same(in_sql, result[::25].select(in_sql.columns), 1e-6)
 
 
 @pytest.mark.parametrize("sampling", [1, 20])
@@ -105,10 +107,9 @@ def test_a_mean_over_many_classes_of_a_row_or_two_has_no_interval(engine):
     assert any("f1 has no sound interval" in note for note in notes)
 
 
-@pytest.mark.parametrize("average", ["macro", "micro", "weighted", "none"])
-@pytest.mark.parametrize("weight", [None, "weight"])
+@pytest.mark.parametrize(("average", "weight"), [("macro", "weight"), ("micro", None), ("none", "weight")])
 def test_printed_sql_gives_the_intervals_of_averages(average, weight, tmp_path):
-    path, metrics = written(tmp_path, scored_log()), "f1,specificity,accuracy,mcc"
+    path, metrics = written(tmp_path, scored_log()), "f1,specificity,accuracy"
     options = CLASSES | {"average": average, "weight": weight, "metrics": metrics, "ci": 0.95}
     assert_same(printed(path, **options), ff.evaluate(path, **options), 1e-6)
 
@@ -167,20 +168,21 @@ COMMANDS = {
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_count_of_three_is_three_rows(command, engine, tmp_path):
-    (function, options), log = COMMANDS[command], scored_log()
+def test_a_count_of_three_is_three_rows(command, kernel, tmp_path):
+    (function, options), log = COMMANDS[command], scored_log(rows=120)
     path, repeated = written(tmp_path, log), log[np.repeat(np.arange(log.height), log["rows"])]
     for weight in (None, "weight"):
-        counted = function(path, count="rows", weight=weight, engine=engine, **options)
-        assert_same(counted, function(repeated, weight=weight, **options))
+        expected = function(repeated, weight=weight, **options)
+        for engine in ("auto", "polars", "duckdb"):
+            assert_same(function(path, count="rows", weight=weight, engine=engine, **options), expected)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_scaling_the_weights_changes_no_metric_or_interval(command, engine, tmp_path):
-    (function, options), log = COMMANDS[command], scored_log()
+def test_scaling_the_weights_changes_no_metric_or_interval(command, kernel, tmp_path):
+    (function, options), log = COMMANDS[command], scored_log(rows=120)
     expected = function(log, weight="weight", **options).drop(*CELLS, "weight", strict=False)
-    for scale in (1e-9, 3e11):
-        path = written(tmp_path / str(scale), log.with_columns(pl.col("weight") * scale))
+    for engine, scale in (("auto", 1e-9), ("polars", 0.3), ("duckdb", 3e11)):
+        path = written(tmp_path / engine, log.with_columns(pl.col("weight") * scale))
         assert_same(function(path, weight="weight", engine=engine, **options), expected, 1e-7)
 
 

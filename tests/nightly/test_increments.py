@@ -87,6 +87,17 @@ def test_a_run_in_the_middle_of_a_compaction_is_put_right_by_the_next(project, f
     assert project.holds(rows)
 
 
+def test_replace_settles_a_halfway_compaction_and_never_drops_history_for_nothing(project):
+    rows = project.write("a.parquet", project.rows(1))
+    expired = project.write("b.parquet", project.rows(2)) + project.write("c.parquet", project.rows(2))
+    project.run()
+    rows = project.write("all.parquet", rows + project.rows(1, 2))
+    project.run()
+    project.remove("a.parquet", "b.parquet")
+    project.run(replace=f"{ONE}..{TWO}")
+    assert project.holds(rows + expired)
+
+
 def test_equal_batches_that_expire_one_by_one_are_no_compaction(project):
     rows = []
     for name in "abc":

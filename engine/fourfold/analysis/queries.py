@@ -68,7 +68,8 @@ def query(sql: str, *, store: Path | None = None) -> pl.DataFrame:
             connection.register(name, table.to_arrow())
         try:
             relation = connection.sql(sql)
-            return pl.DataFrame() if relation is None else relation.pl()
+            result: pl.DataFrame = pl.DataFrame() if relation is None else relation.pl()
+            return result
         except duckdb.InterruptException as error:
             raise KeyboardInterrupt from error
         except (duckdb.Error, pl.exceptions.PolarsError) as error:

@@ -31,7 +31,7 @@ _BELOW = (
 
 def normal_tail(score: pl.Series) -> pl.Series:
     """The chance that a standard normal exceeds each score, for scores from 0 up."""
-    x = pl.col("x").clip(upper_bound=40.0)
+    x = pl.col("x").clip(upper_bound=37.0)  # Further out, the tail would round to 0.
     above, below = (reduce(lambda sum_, term: sum_ * x + term, terms, pl.lit(0.0)) for terms in (_ABOVE, _BELOW))
     fraction = reduce(lambda rest, step: x + step / rest, (4, 3, 2, 1), x + 0.65)
     ratio = pl.when(x < 7.07).then(above / below).otherwise(1 / (2.506628274631 * fraction))

@@ -189,7 +189,7 @@ def aging_key(log: Log) -> Key:
         if len(times) != 1:
             found = f" The log's times are {listing(sorted(times))}." * bool(times)
             raise FourfoldError(f"--negative-after needs --period, the key that dates a row, such as ts:day.{found}")
-        key = Key(*[times.pop()] * 2)
+        key = Key(PERIOD, times.pop())
     return replace(key, name=PERIOD, period=key.period or "day")
 
 
@@ -222,6 +222,6 @@ def labelled_log(
             unmatched = engine.source(labels, [ID]).join(ids, [ID]).where(column("ff_found").is_null())
             note_unmatched(rows_in(engine, unmatched), " in the files that were read" * bool(settings.where))
             aging = aging_key(log) if settings.negative_after else None
-            provisional = aging and _provisional(engine, log, aging)
+            provisional = _provisional(engine, log, aging) if aging else None
             join_labels(engine, log, labels, keep or mentioned(settings), aging)
             yield log, provisional

@@ -167,7 +167,7 @@ def _still_provisional(tally: Tally, asked: Asked) -> Provisional | None:
     firsts = {}
     for key, formula in asked.keys.items():
         source = formula.value if formula.op == "column" else key.source if key.period else None
-        if source in old.firsts:
+        if source is not None and source in old.firsts:
             firsts[key.name] = start_of(old.firsts[source], length_of(key)) if key.period else old.firsts[source]
     for name, first in old.firsts.items() if asked.where else ():
         for (part, by), frame in tally.tables.items():

@@ -78,7 +78,7 @@ class Tally:
             frame = min((f for by, f in known.items() if set(keys) <= set(by)), key=len, default=None)
             frame = self.table(part, keys) if frame is None else frame
             if others := [key for key in all_keys if key in frame.columns and key not in keys]:
-                known[keys] = frame = summed(frame.drop(cols(others)))
+                known[keys] = frame = summed(frame.select(cols(name for name in frame.columns if name not in others)))
             frames.append(frame.with_columns(pl.lit(name).alias(n.SLICE)) if len(groupings) > 1 else frame)
         return pl.concat(frames, how="diagonal")
 

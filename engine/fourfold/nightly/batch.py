@@ -18,7 +18,7 @@ from fourfold.counting.periods import span_of
 from fourfold.errors import FourfoldError, StoreBusyError
 from fourfold.nightly.job import Job, in_job_terms, read_job
 from fourfold.nightly.judging import judged_period, recent_metrics, verdicts_on
-from fourfold.nightly.update import Request, Update, length_of_job, listed, update
+from fourfold.nightly.update import Request, Update, listed, update
 from fourfold.notes import collected_notes
 from fourfold.settings import day, several
 from fourfold.store.reading import consistently
@@ -82,9 +82,9 @@ def run(
     named = {"forget": forget, "replace": replace, "append": append}
     each = several(lambda _, value: value)
     request = Request.of(read, since, until, rebuild, **{name: each(name, value) for name, value in named.items()})
-    asked = None if period is None else span_of("--period", period, length_of_job(read))
+    asked = None if period is None else span_of("--period", period, read.length)
     if asked and asked[0] != asked[1]:
-        raise FourfoldError(f"--period takes one {length_of_job(read)}, and {period} spans several.")
+        raise FourfoldError(f"--period takes one {read.length}, and {period} spans several.")
     _check_outputs(read, junit)
     try:
         with collected_notes():
@@ -106,10 +106,18 @@ def _check_outputs(job: Job, junit: str | os.PathLike[str] | None) -> None:
         from fourfold.render.html import check_report_extra
 
         check_report_extra()
-    for name, path in (("report", job.report), ("prometheus", job.prometheus), ("--junit", junit and Path(junit))):
+    for name, path in (
+        ("report", job.report),
+        ("prometheus", job.prometheus),
+        ("--junit", Path(junit) if junit else None),
+    ):
         if path and (path.is_dir() or not (path.parent.is_dir() or path.parent == job.store)):
             raise FourfoldError(f"Cannot write {path} for {name}: name a file in a folder that exists.")
-        if path and path.exists() and any(os.path.exists(own) and path.samefile(own) for own in (job.path, *job.log)):
+        if (
+            path
+            and path.exists()
+            and any(os.path.exists(own) and path.samefile(own) for own in (str(job.path), *job.log))
+        ):
             raise FourfoldError(f"{name} would overwrite {path}. Name another file.")
 
 

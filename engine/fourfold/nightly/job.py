@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fourfold.analysis.gates import Gate, parse_gates
 from fourfold.counting.late_labels import check_label_options
+from fourfold.counting.periods import Length
 from fourfold.errors import FourfoldError, first_line, nearest
 from fourfold.formulas.catalogue import measures_of
 from fourfold.logs.folders import is_url
+from fourfold.logs.keys import PERIODS
 from fourfold.options import GROUPS, EvaluateOptions
 from fourfold.settings import Settings, checked, duration, flag
 
@@ -69,6 +71,12 @@ class Job:
     @property
     def folder(self) -> Path:
         return self.path.parent
+
+    @property
+    def length(self) -> Length:
+        """How long the periods are, which is wanted before any of the log has been opened."""
+        source, _, cut = str(self.settings.period).rpartition(":")
+        return cast(Length, cut.strip().lower()) if source and cut.strip().lower() in PERIODS else "day"
 
 
 def read_job(path: str | os.PathLike[str], as_of: date | None = None) -> Job:

@@ -32,7 +32,7 @@ def _family(name: str, text: str, samples: pl.DataFrame, job: str) -> str:
     pairs = pl.concat_str([f'{label}="' + escaped(value) + '"' for label, value in labels.items()], separator=",")
     value = pl.col(_VALUE).cast(pl.Float64).cast(pl.String).str.strip_suffix(".0").replace({"inf": "+Inf"})
     lines = samples.drop_nulls(_VALUE).select(f"fourfold_{name}{{" + pairs + "} " + value + "\n").to_series()
-    return f"# HELP fourfold_{name} {text}\n# TYPE fourfold_{name} gauge\n" + lines.str.join("").item()
+    return f"# HELP fourfold_{name} {text}\n# TYPE fourfold_{name} gauge\n" + str(lines.str.join("").item())
 
 
 def _label_names(keys: Sequence[str]) -> dict[str, str]:

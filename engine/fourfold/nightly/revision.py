@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import polars as pl
@@ -67,8 +67,16 @@ class Revision:
             self.before[share.period].append(share)
             self.after.setdefault(share.period, []).append(share)
 
+    @cached_property
+    def widens(self) -> bool:
+        """Whether a key has a new type, on which every period's files must then agree."""
+        old = self.snapshot.manifest
+        return old.key_schema != replace(old, key_types=self.intake.key_types).key_schema
+
     def alters(self, period: str) -> bool:
-        return {share.share for share in self.before[period]} != {share.share for share in self.after[period]}
+        return self.widens or {share.share for share in self.before[period]} != {
+            share.share for share in self.after[period]
+        }
 
     def _record(self, period: str, shares: list[Share], action: str | None) -> None:
         self.after[period] = shares

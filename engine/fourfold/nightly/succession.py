@@ -146,5 +146,8 @@ class Succession:
             if rows >= TELLING_ROWS and any(self._are_copies(vanished, output) for output in outputs[:_CANDIDATES]):
                 self._replace(vanished)
                 return
-        if self.choice == "replace" and not self.replaced and self.living:
-            self._replace(self.fresh or self.older)
+        if self.choice == "replace" and not self.replaced and (vanished := self.fresh or self.older):
+            # With nothing to take their place, --replace must not cost the period its history.
+            latest = max(share.arrived for share in vanished)
+            if rows_of(share for share in self.living if share.arrived > latest) > FEW * rows_of(vanished):
+                self._replace(vanished)

@@ -53,7 +53,8 @@ def run_text(outcome: Outcome) -> str:
         lines.append(f"Wrote {outcome.report}.")
     blocks = ["\n".join(map(paragraph, lines))]
     if outcome.recent.height:
-        blocks.append(table_text(outcome.recent.drop(_UNSHOWN, strict=False), [PERIOD]))
+        # Without the table's remarks, which are about evaluate's options.
+        blocks.append(table_text(outcome.recent.drop(_UNSHOWN, strict=False), [PERIOD]).partition("\n\n")[0])
     if outcome.gates.height:
         blocks.append(verdicts_text(outcome.gates, outcome.strict))
     return "\n\n".join(blocks)

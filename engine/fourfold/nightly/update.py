@@ -2,29 +2,26 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
 from fourfold.analysis.gates import parse_gates
-from fourfold.counting.periods import UNDATED, Length, first_provisional, name_of, span_of
+from fourfold.counting.periods import UNDATED, span_of
 from fourfold.errors import FourfoldError, listing
-from fourfold.formulas import names as n
-from fourfold.formulas.catalogue import measures_of
-from fourfold.logs.keys import PERIODS
 from fourfold.logs.log import Log
 from fourfold.logs.opening import NoRowsError, no_rows
-from fourfold.nightly.arriving_labels import ArrivingLabels, arriving_labels
+from fourfold.nightly.arriving_labels import arriving_labels
 from fourfold.nightly.definition import READ_AFTERWARDS, check_metrics, definition_of, differences, refusal, renewed
 from fourfold.nightly.intake import Intake, has_no_rows
 from fourfold.nightly.job import Job
 from fourfold.nightly.listing import Files, Listing, Window, version_of
 from fourfold.nightly.revision import Change, Revision
+from fourfold.nightly.storing import stored
 from fourfold.nightly.succession import Choice, rows_of
-from fourfold.notes import collected_notes, note, plural, progress
-from fourfold.store.counts import counts_of, has_many_classes, rule_over
+from fourfold.notes import note, plural
 from fourfold.store.ledger import Ledger, Seen, among
-from fourfold.store.manifest import Held, Manifest
+from fourfold.store.manifest import Manifest
 from fourfold.store.reading import Snapshot
 from fourfold.store.writing import Writer
 
@@ -42,7 +39,7 @@ class Request:
 
     @classmethod
     def of(cls, job: Job, since: object, until: object, rebuild: bool, **named: Iterable[object]) -> "Request":
-        length = length_of_job(job)
+        length = job.length
         spans = {name: [span_of(f"--{name}", value, length) for value in values] for name, values in named.items()}
         for (a, b), (c, d) in ((one, other) for one in spans["replace"] for other in spans["append"]):
             if max(a, c) <= min(b, d):
@@ -66,11 +63,6 @@ class Update:
     label_files_read: int
     rows_read: int
     changes: tuple[Change, ...]
-
-
-def length_of_job(job: Job) -> Length:
-    cut = str(job.settings.period).rpartition(":")[2].strip().lower()
-    return cut if ":" in str(job.settings.period) and cut in PERIODS else "day"  # type: ignore[return-value]
 
 
 def listed(job: Job, manifest: Manifest, request: Request) -> Listing | None:
@@ -117,7 +109,7 @@ def update(job: Job, snapshot: Snapshot, request: Request, writer: Writer | None
                 labels.read(files.labels, again=again)
                 seen |= {name: seen[name]._replace(partly=_STALE) for name in labels.touched(logs) & seen.keys()}
         due = {name: file for name, file in logs.items() if again or not window.has_read(seen.get(name), file)}
-        period, length = str(job.settings.period), length_of_job(job)
+        period, length = str(job.settings.period), job.length
         unread = {name: file for name, file in due.items() if not window.rules_out(file, period, length)}
         if intake.recipe is None and due:
             intake.settle_recipe(unread or due)
@@ -127,7 +119,7 @@ def update(job: Job, snapshot: Snapshot, request: Request, writer: Writer | None
         intake.read(unread)
         if unsteady := sorted(intake.unsteady | (labels.unsteady if labels else set())):
             note(f"{listing(unsteady, 3)} changed while being read, and will be read by the next run.")
-        revision = _revised(snapshot, ledger, intake, request, files and files.logs, is_recast)
+        revision = _revised(snapshot, ledger, intake, request, logs if files else None, is_recast)
         if is_recast:
             _check_nothing_is_left(revision, changed)
         if not old.generation and not revision.after:
@@ -136,7 +128,7 @@ def update(job: Job, snapshot: Snapshot, request: Request, writer: Writer | None
         outside |= {share.file for share in ledger.where(among("file", intake.done)) if share.period not in window}
         seen |= {name: Seen(version_of(logs[name]), window.name if name in outside else None) for name in intake.done}
         shares = ledger.shares_with(revision.after.keys(), (each for kept in revision.after.values() for each in kept))
-        manifest = _written(revision, Ledger(shares, seen, labels.seen if labels else {}), labels, writer)
+        manifest = stored(revision, Ledger(shares, seen, labels.seen if labels else {}), labels, writer)
     if undated := rows_of(share for share in intake.shares if share.period == UNDATED):
         note(f"{plural(undated, 'row')} had no date. The store keeps such rows under a null period.")
     return Update(
@@ -171,13 +163,9 @@ def _revised(
     periods = {period for period in touched | choices.keys() if period in request.window} | forgotten
     revision = Revision(snapshot, ledger, intake, intake.done - gone, gone, is_recast)
     revision.decide(periods, choices, forgotten)
-    if is_recast or _is_widened(old, intake):  # Every period's files must agree on the keys' types.
+    if is_recast or revision.widens:
         revision.carry_over(old.periods.keys() - periods)
     return revision
-
-
-def _is_widened(old: Manifest, intake: Intake) -> bool:
-    return old.key_schema != replace(old, key_types=intake.key_types).key_schema
 
 
 def _check_nothing_is_left(revision: Revision, changed: Mapping[str, str]) -> None:
@@ -190,73 +178,3 @@ def _check_nothing_is_left(revision: Revision, changed: Mapping[str, str]) -> No
             f"counted again, since files have expired or could not be read: {listing(left, 4)}. Keep this store and "
             f"name a new one in the job, or give them up with --rebuild --forget {span}."
         )
-
-
-def _written(revision: Revision, ledger: Ledger, labels: ArrivingLabels | None, writer: Writer | None) -> Manifest:
-    intake, old, job = revision.intake, revision.snapshot.manifest, revision.intake.job
-    assert intake.recipe is not None
-    young = first_provisional(job.settings, length_of_job(job))
-    periods = {period: held for period, held in old.periods.items() if revision.after.get(period, True)}
-    manifest = Manifest(
-        generation=old.generation,
-        definition=definition_of(job),
-        recipe=intake.recipe,
-        columns=tuple(intake.columns),
-        key_types=intake.key_types,
-        parts=tuple(intake.parts),
-        metrics=tuple(metric.name for metric in measures_of(job.settings).metrics),
-        provisional_from=young and name_of(young),
-        periods=periods,
-        label_copies=tuple(sorted(seen.copy for seen in ledger.labels.values() if seen.copy)),
-    )
-    is_widened, cells = _is_widened(old, intake), {}
-    due = [
-        period for period, kept in sorted(revision.after.items()) if kept and (is_widened or revision.alters(period))
-    ]
-    for done, period in enumerate(due):
-        progress("Storing periods", done / len(due))
-        shares, (sums, _) = revision.after[period], revision.tallies(period, "cells")
-        classes = [tuple(sorted(sums[name].drop_nulls().unique())) for name in (n.LABEL, n.PREDICTED)]
-        classes = [] if has_many_classes(intake.recipe) else classes
-        periods[period], cells[period] = Held(intake.generation, rows_of(shares), len(shares), *classes), sums
-        for part in manifest.parts if writer else ():
-            sums, by_share = revision.tallies(period, part)
-            assert writer is not None
-            writer.put(manifest.tally_file(period, part), sums)
-            if len(shares) > 1:
-                writer.put(manifest.tally_file(period, part, by_share=True), by_share)
-    rule = rule_over(manifest)
-    if writer is None:
-        return manifest
-    stale = cells.keys() | (periods.keys() - writer.published()) | _read_otherwise(old, manifest)
-    was = revision.ledger
-    is_same = manifest == old and (ledger.logs, ledger.labels) == (was.logs, was.labels)
-    if is_same and not stale and ledger.shares.equals(was.shares):
-        return old
-    manifest = replace(manifest, generation=intake.generation)
-    for period in sorted(stale):
-        rows = cells[period].lazy() if period in cells else revision.snapshot.scan([old.tally_file(period, "cells")])
-        writer.put_counts(period, counts_of(rows, manifest, rule))
-    for name, table in ledger.tables().items():
-        writer.put(manifest.ledger_file(name), table)
-    for name, path in labels.drafts.items() if labels else ():
-        writer.put(name, path)
-    writer.commit(manifest)
-    return manifest
-
-
-def _read_otherwise(old: Manifest, new: Manifest) -> set[str]:
-    """The periods whose tallies, unchanged, now give other counts: they have aged, or a class has changed sides."""
-    kept = old.periods.keys() & new.periods.keys()
-    if old.definition != new.definition:
-        return kept
-    with collected_notes(pass_on=False):
-        before, after = rule_over(old), rule_over(new)
-    if before and after:
-        for was, now in ((before.labels, after.labels), (before.predictions, after.predictions)):
-            sides = [
-                {value: side for side, values in enumerate(astuple(each)) for value in values} for each in (was, now)
-            ]
-            if any(sides[1].get(value, side) != side for value, side in sides[0].items()):
-                return kept
-    return {period for period in kept if old.is_provisional(period) != new.is_provisional(period)}

@@ -61,7 +61,7 @@ def comparison_sentences(result: "Comparison") -> list[str]:
     for verdict in ("worse", "better", "lower", "higher"):
         if (found := result.findings.filter(pl.col("verdict") == verdict)).height:
             named = [
-                f"{row['metric']} in {row['segment']} ({row['change']:+.{_places(row['change'])}f})"
+                f"{row['metric']} {'in ' * (row['segment'] != 'overall')}{row['segment']} ({row['change']:+.{_places(row['change'])}f})"
                 for row in found.head(MOST_NAMED).iter_rows(named=True)
             ]
             more = f"; and {found.height - MOST_NAMED:,} more" * (found.height > MOST_NAMED)
@@ -83,49 +83,66 @@ def comparison_text(result: "Comparison") -> str:
     keys = [*result.keys, *[result.on] * bool(result.on and len(result.names) > 2)]
     if result.on and len(result.names) == 2:
         rows = rows.drop(result.on)
-    dispensable = [("slice",), *[("metric",)] * (rows["metric"].n_unique() == 1), ("fixed", "broke"), ("p_value",)]
+    if result.keys and len(result.names) == 2 and rows["metric"].n_unique() == 1:
+        rows = rows.drop("metric")  # The sentences name it.
+    dispensable = [("slice",), ("fixed", "broke"), ("p_value",)]
     dispensable += [("verdict",)] * ("gate" in rows.columns) + [("baseline",)]
     table = table_text(rows, [key for key in keys if key], dispensable=dispensable) if rows.height else ""
     return _page(table, comparison_sentences(result) + ["No slice has --min-rows rows."] * (not rows.height))
+
+
+def _part(parts: pl.DataFrame, effect: str, way: float, metric: Metric) -> tuple[str, float]:
+    """The segment whose effect goes furthest one way: what happened there, and how much that counts."""
+    top = parts.row((parts[effect] * way).arg_max() or 0, named=True)
+    if effect == "mix_effect":
+        shares = (
+            f"{top[f'{what}_before']:.1%} to {top[f'{what}_after']:.1%} of the {what}" for what in ("rows", "positives")
+        )
+        return f"{top['segment']} went from {' and '.join(shares)}", top[effect]
+    if top["own_before"] is None or top["own_after"] is None:
+        return f"The largest part is in {top['segment']}", top[effect]
+    return f"In {top['segment']}, {metric.name} {_moved(top['own_before'], top['own_after'])}", top[effect]
 
 
 def _explained(parts: pl.DataFrame, metric: Metric, names: tuple[str, ...], by: str) -> str:
     before, after = parts["before"][0], parts["after"][0]
     if before is None or after is None:
         return f"{metric.name} is undefined for {names[before is not None]}: {metric.undefined}."
-    mix, model = (float(parts[name].sum()) for name in ("mix_effect", "model_effect"))
-    change, places = after - before, _places(after - before, max(mix, model, key=abs))
-    text = f"From {names[0]} to {names[1]}, {metric.name} {_moved(before, after)}."
-    if not parts.select(pl.max_horizontal(pl.col("mix_effect", "model_effect").abs()).max() > _NOTHING).item():
-        return text
+    change, text = after - before, f"From {names[0]} to {names[1]}, {metric.name} {_moved(before, after)}."
     own = (parts["own_after"] - parts["own_before"]).drop_nulls()
-    if len(own) > 1 and abs(change) > _NOTHING and (own * change <= 0).all() and (own * change < 0).any():
-        every = "every segment" if (own != 0).all() else "every segment that moved"
+    if (
+        len(own) > 1
+        and abs(change) > _NOTHING
+        and (own * change <= _NOTHING**2).all()
+        and (own * change < -(_NOTHING**2)).any()
+    ):
+        every = "every segment" if (own.abs() > _NOTHING).all() else "every segment that moved"
         text += f" Yet it {'rose' if change < 0 else 'fell'} in {every}, which is Simpson's paradox."
-    is_mix = abs(mix) > abs(model)
-    causes = {
-        "mix_effect": f"the mix of traffic{by} ({mix:+.{places}f})",
-        "model_effect": f"the model ({model:+.{places}f})",
-    }
-    main, other = ("mix_effect", "model_effect")[:: 1 if is_mix else -1]
-    way = mix if is_mix else model
-    if abs(way) > _NOTHING:
-        text += f" The main cause is {causes[main]}, not {causes[other]}."
-    if parts.height == 1:
+    causes = {"mix_effect": f"the mix of traffic{by}", "model_effect": "the model"}
+    sums = {effect: round(float(parts[effect].sum()), 12) + 0.0 for effect in causes}
+    main, other = sorted(causes, key=lambda effect: -abs(sums[effect]))
+    places = _places(change, sums[main])
+
+    def amount(value: float) -> str:
+        return f"{value:+.{places}f}"
+
+    if sums[main]:
+        link = "helped by" if sums[other] / sums[main] > 0.25 else "not"
+        text += (
+            f" The main cause is {causes[main]} ({amount(sums[main])}), {link} {causes[other]} ({amount(sums[other])})."
+        )
+    # Parts can cancel, so the largest may be of the other kind, or go the other way.
+    peaks = {effect: parts[effect][parts[effect].abs().arg_max() or 0] for effect in causes}
+    largest = max(causes, key=lambda effect: abs(peaks[effect]))
+    if parts.height == 1 or abs(peaks[largest]) < _NOTHING:
         return text
-    way = way if abs(way) > _NOTHING else 1.0
-    top = parts.row((parts[main] * way).arg_max() or 0, named=True)
-    if is_mix:
-        detail = f"went from {top['share_before']:.1%} to {top['share_after']:.1%} of the rows"
-    elif top["own_before"] is not None and top["own_after"] is not None:
-        detail = f"is where {metric.name} {_moved(top['own_before'], top['own_after'])}"
+    if abs(peaks[largest]) > 3 * abs(sums[main]):
+        text, main, way = f"{text} But larger parts cancel out.", largest, peaks[largest]
     else:
-        detail = "has the largest part"
-    rest = (mix if is_mix else model) - top[main]
-    return (
-        f"{text} {top['segment']} {detail}: it accounts for {top[main]:+.{places}f} of that, and the other "
-        f"{plural(parts.height - 1, 'segment')} for {rest:+.{places}f}."
-    )
+        way = sums[main]
+    happened, part = _part(parts, main, way, metric)
+    others = plural(parts.height - 1, "other segment")
+    return f"{text} {happened}: that accounts for {amount(part)}, and {others} for {amount(sums[main] - part)}."
 
 
 def explanation_sentences(result: "Explanation") -> list[str]:
@@ -171,7 +188,7 @@ def search_sentences(result: "Search") -> list[str]:
         return [f"{searched}. None {what} by more than chance would explain."]
     top, where = result.table.row(0, named=True), result.segments[0]
     if names:
-        place = "everywhere alike" if top["slice"] == "overall" else f"in {where}"
+        place = "overall, and in no segment much more than in the rest" if top["slice"] == "overall" else f"in {where}"
         text = f"From {names[0]} to {names[1]}, {top['metric']} {_moved(top['reference'], top['value'])} {place}"
     else:
         text = f"{top['metric']} is {top['value']:.3f} in {where}, against {top['reference']:.3f} in the rest"

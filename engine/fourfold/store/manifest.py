@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -121,7 +121,7 @@ def read_manifest(folder: Path) -> Manifest:
         given = _known(Manifest, plain)
         if recipe := plain["recipe"]:
             keys = tuple(Key(**_known(Key, key)) for key in recipe["keys"])
-            given["recipe"] = Recipe(**_known(Recipe, recipe) | {"keys": keys})
+            given["recipe"] = replace(Recipe(**_known(Recipe, recipe)), keys=keys)
         given["periods"] = {
             name: Held(held["generation"], held["rows"], held["shares"], (*held["labels"],), (*held["predictions"],))
             for name, held in plain["periods"].items()
