@@ -47,7 +47,7 @@ def changes(source: Source, survey: Survey, sides: Mapping[str, Any]) -> Changes
     spelled = {key.name: key.spelling if from_rows else key.name for key in recipe.keys}
     shared: dict[str, Any] = {**(_reading(settings) if from_rows else {}), **sides, "average": survey.measures.average}
     shared |= {"on": spelled[survey.on]} if survey.on else {}
-    compared = dict(shared, metrics=[metric.name for metric in metrics], ci=settings.ci, bins=settings.bins)
+    compared: dict[str, Any] = {"metrics": [m.name for m in metrics], "ci": settings.ci, "bins": settings.bins} | shared
     overall = compare(log, by=[], slicing="cross", **compared)
     groupings = groupings_of(keys, settings.slicing)
     sided = (survey.on,) if survey.on else ()

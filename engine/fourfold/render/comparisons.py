@@ -46,6 +46,11 @@ def _overall(row: dict[str, Any], name: str, baseline: str) -> str:
     return f"{metric} {_moved(row['baseline'], row['candidate'])}{doubt}"
 
 
+def _finding(row: dict[str, Any]) -> str:
+    where = "overall" if row["segment"] == "overall" else f"in {row['segment']}"
+    return f"{row['metric']} {where} ({row['change']:+.{_places(row['change'])}f})"
+
+
 def comparison_sentences(result: "Comparison") -> list[str]:
     baseline, sentences = result.names[0], []
     overall = result.overall
@@ -60,10 +65,7 @@ def comparison_sentences(result: "Comparison") -> list[str]:
         return sentences
     for verdict in ("worse", "better", "lower", "higher"):
         if (found := result.findings.filter(pl.col("verdict") == verdict)).height:
-            named = [
-                f"{row['metric']} {'in ' * (row['segment'] != 'overall')}{row['segment']} ({row['change']:+.{_places(row['change'])}f})"
-                for row in found.head(MOST_NAMED).iter_rows(named=True)
-            ]
+            named = [_finding(row) for row in found.head(MOST_NAMED).iter_rows(named=True)]
             more = f"; and {found.height - MOST_NAMED:,} more" * (found.height > MOST_NAMED)
             sentences.append(f"{verdict.capitalize()}: {'; '.join(named)}{more}.")
     if unclear := result.tested - result.findings.height:

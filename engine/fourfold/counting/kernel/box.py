@@ -65,7 +65,7 @@ class Box:
         places = np.zeros((), np.intp)
         for codes, size, start in zip(*axes, strict=True):
             places = places * size + (codes - start)
-        self._add_at(np.broadcast_to(places, combinations.shape).ravel(), sums)
+        self._add_at(np.broadcast_to(places, combinations.shape or [1]).ravel(), sums)
         return True
 
     def _accumulate(self, columns: Sequence[Coded], amounts: Amounts, rows: int) -> None:
