@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.formulas import catalogue
+from fourfold.formulas.catalogue import CATALOGUE, counts
 from tests.generated import metric_tables
 from tests.samples import with_cells
 
@@ -20,9 +20,9 @@ NAME, VALUE = "fowlkes_mallows", pytest.approx(math.sqrt(8 / 10 * 8 / 9))
 @pytest.fixture(autouse=True)
 def added_metric():
     guide = (Path(__file__).parents[1] / "CONTRIBUTING.md").read_text("utf-8")
-    exec(re.search(r"```py\n(.*?)```", guide, re.DOTALL)[1], dict(vars(catalogue)))
+    exec(re.search(r"```py\n(.*?)```", guide, re.DOTALL)[1], dict(vars(counts)))
     yield
-    del catalogue.CATALOGUE[NAME]
+    del CATALOGUE[NAME]
 
 
 @pytest.fixture

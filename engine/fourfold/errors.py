@@ -29,14 +29,19 @@ def listing(values: Iterable[object], most: int = 12) -> str:
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
 
 
-def nearest(name: str, valid: Iterable[str], noun: str = "names") -> str:
-    """A sentence that offers the valid names closest to a wrong one, and then lists them."""
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    """A question that offers the valid names closest to a wrong one, and a space. It is empty if none is close."""
     import difflib
 
     by_folded = {candidate.casefold(): candidate for candidate in valid}
     close = [repr(by_folded[match]) for match in difflib.get_close_matches(name.casefold()[:200], by_folded, n=3)]
-    guess = f"Did you mean {' or '.join(close)}? " if close else ""
-    return f"{guess}The {noun} are {listing(by_folded.values(), 40)}." if by_folded else f"There are no {noun}."
+    return f"Did you mean {' or '.join(close)}? " if close else ""
+
+
+def nearest(name: str, valid: Iterable[str], noun: str = "names") -> str:
+    """Sentences that offer the valid names closest to a wrong one, and then list them."""
+    names = list(dict.fromkeys(valid))
+    return f"{did_you_mean(name, names)}The {noun} are {listing(names, 40)}." if names else f"There are no {noun}."
 
 
 def first_line(error: BaseException) -> str:

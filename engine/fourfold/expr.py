@@ -14,6 +14,7 @@ import polars as pl
 
 from fourfold.errors import FourfoldError
 from fourfold.formulas import catalogue
+from fourfold.formulas.catalogue.scores import ece
 from fourfold.formulas.metric import Bands, Cells, Metric, Steps
 from fourfold.formulas.names import CELLS
 from fourfold.formulas.probability import band, surprise
@@ -220,7 +221,7 @@ def _score_metric(metric: Metric) -> _OfScores:
             sums = {
                 part.value: term for part, term in zip(Bands(), terms, strict=True) if part.value in formula.columns()
             }
-            if metric.formula is catalogue.ece:
+            if metric.formula is ece:
                 banded = _runs(_band_of(own, bins), known, sums)
                 value = banded.list.agg(expression(formula, {name: _within_run(name) for name in sums}))
             else:

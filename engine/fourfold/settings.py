@@ -11,7 +11,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, get_args
 
-from fourfold.errors import FourfoldError, nearest
+from fourfold.errors import FourfoldError, did_you_mean, nearest
 from fourfold.options import Average, Engine, Slicing, Source
 
 
@@ -160,7 +160,7 @@ def _zone(name: str, value: object) -> str:
     try:
         return zoneinfo.ZoneInfo(_text(name, value)).key
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        guess = nearest(str(value), zoneinfo.available_timezones()).partition("The ")[0]
+        guess = did_you_mean(str(value), zoneinfo.available_timezones())
         raise FourfoldError(f"{name} takes a zone such as Europe/Madrid, not {value!r}. {guess}".strip()) from None
 
 

@@ -11,7 +11,7 @@ from fourfold.analysis.sources import Tallied
 from fourfold.counting.pairs import SIDE
 from fourfold.formulas import names as n
 from fourfold.formulas.binary import SQUARED, cell_sums, of_weights, uncertain_cells
-from fourfold.formulas.catalogue import recall, specificity
+from fourfold.formulas.catalogue.counts import recall, specificity
 from fourfold.formulas.intervals import down, rise, wilson, with_spreads
 from fourfold.formulas.metric import Cells, Measures, Metric
 from fourfold.formulas.query import Query

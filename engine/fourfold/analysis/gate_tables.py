@@ -8,7 +8,7 @@ from typing import Any
 
 from fourfold.analysis.sides import Question
 from fourfold.analysis.verdicts import check_judgeable
-from fourfold.errors import FourfoldError, listing, nearest
+from fourfold.errors import FourfoldError, did_you_mean, listing, nearest
 from fourfold.formulas.catalogue import find_metric
 from fourfold.formulas.metric import Measures, Metric
 from fourfold.settings import duration, number, several, split_list, whole
@@ -161,7 +161,7 @@ def _check_key(key: str, keys: Sequence[str] | None) -> None:
         key.casefold() == stem or (key.casefold().startswith(f"{stem}_") and ":" in text)
         for stem, text in zip(stems, held, strict=True)
     ):
-        guess = nearest(key, held, "keys").partition("The keys")[0]
+        guess = did_you_mean(key, held)
         raise FourfoldError(
             f"the job has no key {key!r}. {guess}Add it to the job's by, or use {listing(dict.fromkeys(held))}."
         )

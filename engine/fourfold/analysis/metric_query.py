@@ -8,7 +8,7 @@ from fourfold.counting.recipe import Needs, Part, Recipe
 from fourfold.errors import FourfoldError
 from fourfold.formulas import names as n
 from fourfold.formulas.binary import cell_sums, with_count_metrics
-from fourfold.formulas.catalogue import ece
+from fourfold.formulas.catalogue.scores import ece
 from fourfold.formulas.metric import Measures
 from fourfold.formulas.multiclass import multiclass_metrics
 from fourfold.formulas.probability import probability_metrics, top_metrics

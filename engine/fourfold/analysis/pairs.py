@@ -14,7 +14,7 @@ from fourfold.counting.tally import CUT, Tally, summed
 from fourfold.errors import FourfoldError, listing
 from fourfold.formulas import names as n
 from fourfold.formulas.binary import cell_sums
-from fourfold.formulas.catalogue import accuracy, recall
+from fourfold.formulas.catalogue.counts import accuracy, recall
 from fourfold.formulas.intervals import down, rise
 from fourfold.formulas.metric import Measures, Metric
 from fourfold.formulas.paired import OLD_FLAGGED, OLD_PREDICTED, VARIANCE, old_name, paired_ranking, paired_spreads

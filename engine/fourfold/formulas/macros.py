@@ -1,6 +1,7 @@
 """The DuckDB macros, generated from the catalogue. `sql/fourfold.sql` is their printed copy."""
 
-from fourfold.formulas.catalogue import CATALOGUE, fbeta
+from fourfold.formulas.catalogue import CATALOGUE
+from fourfold.formulas.catalogue.counts import fbeta
 from fourfold.formulas.dialects import DUCKDB
 from fourfold.formulas.metric import Cells
 from fourfold.formulas.names import CELLS

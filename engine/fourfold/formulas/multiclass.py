@@ -8,7 +8,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from fourfold.formulas.binary import SQUARED, accounts, weight_of, with_count_metrics, with_zero_division
-from fourfold.formulas.catalogue import CATALOGUE, balanced_accuracy
+from fourfold.formulas.catalogue import CATALOGUE
+from fourfold.formulas.catalogue.counts import balanced_accuracy
 from fourfold.formulas.intervals import around, wilson
 from fourfold.formulas.matrix_moves import spreads
 from fourfold.formulas.metric import Cells, Measures, Metric

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fourfold.formulas.binary import SQUARED, weight_of
-from fourfold.formulas.catalogue import average_precision, gini, roc_auc
+from fourfold.formulas.catalogue.scores import average_precision, gini, roc_auc
 from fourfold.formulas.metric import Measures, Metric, Steps
 from fourfold.formulas.names import ACTUAL, CELLS, SCORE, SQUARES
 from fourfold.formulas.query import Query

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from fourfold.errors import FourfoldError, listing, nearest
+from fourfold.errors import FourfoldError, did_you_mean, listing
 from fourfold.logs.folders import STREAM, Entry, Folders, is_url
 from fourfold.logs.lakehouse import SIGNS, is_delta, live_files
 from fourfold.notes import note, plural
@@ -151,7 +151,7 @@ class _Finder:
         root = folders.literal_part(path)
         if not (matches := folders.matches(root, path[len(root) :].lstrip("/"))):
             siblings = [entry.path for entry in folders.entries(root) if not entry.name.startswith(".")]
-            guess = nearest(path, siblings).partition("The names")[0].partition("There are")[0]
+            guess = did_you_mean(path, siblings)
             raise FourfoldError(f"No file or folder matches {path}. {guess}Give a file, a folder or a quoted glob.")
         for parts in (match.rstrip(os.sep).split(os.sep) for match in matches):
             between = (os.path.join(root, *parts[:depth]) for depth in range(1, len(parts)))

@@ -1,7 +1,7 @@
 """What an evaluation's figures mean, in plain words."""
 
 from fourfold.analysis.evaluation import Evaluation, reasons
-from fourfold.formulas.catalogue import accuracy, precision, recall
+from fourfold.formulas.catalogue.counts import accuracy, precision, recall
 from fourfold.formulas.names import CELLS
 from fourfold.render.terminal import paragraph, table_text
 

@@ -1,33 +1,11 @@
-"""Every metric, each defined once. Intervals, averages, `ff.expr`, the macros and the docs all derive from here."""
+"""The metrics of the four cells."""
 
-import math
-import re
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, TypeVar
+from fourfold.formulas.catalogue.registry import ONE_CLASS, SIGNED, UNBOUNDED, metric
+from fourfold.formulas.metric import Cells
+from fourfold.formulas.tree import Formula, greatest, sqrt, when
 
-from fourfold.errors import FourfoldError, nearest
-from fourfold.formulas.metric import Bands, Cells, Measures, Metric, Steps
-from fourfold.formulas.names import RANK
-from fourfold.formulas.tree import Formula, column, greatest, sqrt, when
-from fourfold.settings import Settings
-
-DEFAULT_METRICS = ("accuracy", "precision", "recall", "f1")
-CATALOGUE: dict[str, Metric] = {}
-
-_Definition = TypeVar("_Definition", bound=Callable[[Any], Formula])
-_SIGNED, _UNBOUNDED = (-1.0, 1.0), (0.0, math.inf)
-_NO_POSITIVES, _NO_NEGATIVES, _ONE_CLASS = "no positives", "no negatives", "no positives, or no negatives"
-_NONE_FLAGGED, _ALL_FLAGGED, _NO_SCORES = "nothing flagged", "everything flagged", "no labelled scores"
-
-
-def metric(**facts: Any) -> Callable[[_Definition], _Definition]:
-    def register(formula: _Definition) -> _Definition:
-        CATALOGUE[formula.__name__] = Metric(formula.__name__, formula, **facts)
-        return formula
-
-    return register
-
+_NO_POSITIVES, _NO_NEGATIVES = "no positives", "no negatives"
+_NONE_FLAGGED, _ALL_FLAGGED = "nothing flagged", "everything flagged"
 
 # The forms for many classes. Each `c` is one class against the rest, and `sum` runs over the classes.
 
@@ -149,7 +127,7 @@ def false_omission_rate(c: Cells) -> Formula:
 @metric(
     best="high",
     reading="Were the classes equally common, {per_100} of 100 rows would be answered rightly.",
-    undefined=_ONE_CLASS,
+    undefined=ONE_CLASS,
     many_classes=_balanced_accuracy_of_many,
 )
 def balanced_accuracy(c: Cells) -> Formula:
@@ -160,7 +138,7 @@ def balanced_accuracy(c: Cells) -> Formula:
     best="high",
     reading="Predictions and labels correlate at {value}, where guessing gives 0.",
     undefined="the labels or the predictions are all one class",
-    range=_SIGNED,
+    range=SIGNED,
     aliases=("matthews_corrcoef", "phi"),
     many_classes=_mcc_of_many,
 )
@@ -172,7 +150,7 @@ def mcc(c: Cells) -> Formula:
     best="high",
     reading="Agreement with the labels is {value}, where chance gives 0 and perfection 1.",
     undefined="labels and predictions are all the same class",
-    range=_SIGNED,
+    range=SIGNED,
     aliases=("cohen_kappa",),
     many_classes=_kappa_of_many,
 )
@@ -193,8 +171,8 @@ def jaccard(c: Cells) -> Formula:
 @metric(
     best="high",
     reading="Recall exceeds the false positive rate by {value}.",
-    undefined=_ONE_CLASS,
-    range=_SIGNED,
+    undefined=ONE_CLASS,
+    range=SIGNED,
     aliases=("youden_j",),
 )
 def informedness(c: Cells) -> Formula:
@@ -205,13 +183,13 @@ def informedness(c: Cells) -> Formula:
     best="high",
     reading="A flag raises the chance that a row is {positive} by {value}.",
     undefined="nothing flagged, or everything",
-    range=_SIGNED,
+    range=SIGNED,
 )
 def markedness(c: Cells) -> Formula:
     return precision(c) + npv(c) - 1
 
 
-@metric(best="high", reading="The geometric mean of recall and specificity is {value}.", undefined=_ONE_CLASS)
+@metric(best="high", reading="The geometric mean of recall and specificity is {value}.", undefined=ONE_CLASS)
 def g_mean(c: Cells) -> Formula:
     return sqrt(recall(c) * specificity(c))
 
@@ -230,7 +208,7 @@ def flag_rate(c: Cells) -> Formula:
     best="high",
     reading="A flagged row is {value} times as likely to be {positive} as any row.",
     undefined="no positives, or nothing flagged",
-    range=_UNBOUNDED,
+    range=UNBOUNDED,
 )
 def lift(c: Cells) -> Formula:
     return precision(c) / prevalence(c)
@@ -240,7 +218,7 @@ def lift(c: Cells) -> Formula:
     best="high",
     reading="A flag multiplies the odds that a row is {positive} by {value}.",
     undefined="no positives, or no false positives",
-    range=_UNBOUNDED,
+    range=UNBOUNDED,
     aliases=("lr_plus", "lr_positive", "plr"),
 )
 def positive_likelihood_ratio(c: Cells) -> Formula:
@@ -251,7 +229,7 @@ def positive_likelihood_ratio(c: Cells) -> Formula:
     best="low",
     reading="No flag multiplies the odds that a row is {positive} by {value}.",
     undefined="no positives, or no true negatives",
-    range=_UNBOUNDED,
+    range=UNBOUNDED,
     aliases=("lr_minus", "lr_negative", "nlr"),
 )
 def negative_likelihood_ratio(c: Cells) -> Formula:
@@ -262,139 +240,8 @@ def negative_likelihood_ratio(c: Cells) -> Formula:
     best="high",
     reading="The odds of a flag are {value} times as high for a row that is {positive}.",
     undefined="no false positives, or no false negatives",
-    range=_UNBOUNDED,
+    range=UNBOUNDED,
     aliases=("dor",),
 )
 def diagnostic_odds_ratio(c: Cells) -> Formula:
     return c.tp * c.tn / (c.fp * c.fn)
-
-
-@metric(
-    family="ranking",
-    best="high",
-    reading="In {per_100} of 100 pairs, the row that is {positive} has the higher score.",
-    undefined=_ONE_CLASS,
-    aliases=("auc", "auroc"),
-)
-def roc_auc(s: Steps) -> Formula:
-    beaten = s.all_negatives - s.fp + 0.5 * s.negatives
-    return (s.positives * beaten).sum() / (s.all_positives * s.all_negatives).max()
-
-
-@metric(
-    family="ranking",
-    best="high",
-    reading="Precision averages {value} over all levels of recall.",
-    undefined=_ONE_CLASS,
-    aliases=("ap",),
-)
-def average_precision(s: Steps) -> Formula:
-    return (s.positives * s.tp / (s.tp + s.fp)).sum() / when(s.all_negatives > 0, s.all_positives).max()
-
-
-@metric(
-    family="ranking",
-    best="high",
-    reading="At their widest, the two classes' score distributions are {value} apart.",
-    undefined=_ONE_CLASS,
-)
-def ks(s: Steps) -> Formula:
-    # The gap just above a score counts too, so that steps which hold no positives can be left out.
-    at = s.tp / s.all_positives - s.fp / s.all_negatives
-    above = (s.tp - s.positives) / s.all_positives - (s.fp - s.negatives) / s.all_negatives
-    return greatest(at.abs(), above.abs()).max()
-
-
-@metric(
-    family="ranking",
-    best="high",
-    reading="The scores rank at {value}, where guessing gives 0 and perfection 1.",
-    undefined=_ONE_CLASS,
-    range=_SIGNED,
-)
-def gini(s: Steps) -> Formula:
-    return 2 * roc_auc(s) - 1
-
-
-@metric(
-    family="probability",
-    best="low",
-    reading="The true class costs {value} nats of surprise on average.",
-    undefined=_NO_SCORES,
-    range=_UNBOUNDED,
-    aliases=("cross_entropy",),
-)
-def log_loss(b: Bands) -> Formula:
-    return b.loss.sum() / b.weight.sum()
-
-
-@metric(
-    family="probability",
-    best="low",
-    reading="The probabilities' mean squared error is {value}.",
-    undefined=_NO_SCORES,
-    aliases=("brier_score",),
-)
-def brier(b: Bands) -> Formula:
-    return b.squared_error.sum() / b.weight.sum()
-
-
-@metric(
-    family="probability",
-    best="low",
-    reading="The probabilities are off the observed rates by {value} on average.",
-    undefined=_NO_SCORES,
-)
-def ece(b: Bands) -> Formula:
-    return (b.positives - b.score).abs().sum() / b.weight.sum()
-
-
-def f_score(beta: float) -> Metric:
-    if beta == 1:
-        return CATALOGUE["f1"]
-    digits = repr(float(beta)).removesuffix(".0")
-    name = "f" + re.sub(r"\W", "_", digits.replace("+", ""))
-    if beta == 0:
-        return replace(CATALOGUE["precision"], name=name, aliases=())
-    reading = f"Precision and recall, with recall weighed {digits} times as much, come to {{value}}."
-    return replace(CATALOGUE["f1"], name=name, formula=lambda c: fbeta(c, beta * beta), reading=reading, aliases=())
-
-
-def _top_accuracy(name: str, k: int) -> Metric:
-    def formula(weight: Formula) -> Formula:
-        return weight.sum(column(RANK) <= k) / weight.sum()
-
-    reading = f"For {{per_100}} of 100 rows, the true class is among the {k} highest scores."
-    return Metric(name, formula, "high", reading, _NO_SCORES, family="top")
-
-
-def find_metric(asked: str) -> Metric:
-    """The metric of a name or alias. Its column is named as it was asked for."""
-    name = asked.strip().lower().replace(" ", "_")
-    if found := re.fullmatch(r"f(-?)([0-9]{1,30}(?:[._][0-9]{0,30})?|\.[0-9]{1,30})", name):
-        if found[1]:
-            raise FourfoldError(f"The beta of {asked!r} is negative. Use 0 or more, as in f0.5 or f2.")
-        return f_score(float(found[2].replace("_", ".")))
-    name = name.replace("-", "_")
-    if found := re.fullmatch(r"top_?([1-9][0-9]{0,5})(_accuracy)?", name):
-        return _top_accuracy(name, int(found[1]))
-    by_name = CATALOGUE | {alias: metric for metric in CATALOGUE.values() for alias in metric.aliases}
-    if name not in by_name:
-        raise FourfoldError(
-            f"There is no metric {asked!r}. {nearest(asked, by_name, 'metrics').partition('The metrics')[0]}"
-            f"The metrics are {', '.join(CATALOGUE)}, f<beta> as in f2, and top_<k>_accuracy."
-        )
-    return replace(by_name[name], name=name)
-
-
-def measures_of(settings: Settings, default: tuple[str, ...] = DEFAULT_METRICS) -> Measures:
-    asked = [*map(find_metric, settings.metrics or default), *map(f_score, settings.beta)]
-    metrics = tuple({metric.name: metric for metric in asked}.values())
-    return Measures(metrics, settings.ci and normal_quantile(settings.ci), settings.average, settings.zero_division)
-
-
-def normal_quantile(level: float) -> float:
-    """The z of a two-sided interval."""
-    from statistics import NormalDist
-
-    return -NormalDist().inv_cdf((1 - level) / 2)
