@@ -1,9 +1,9 @@
 """The printed query, run on plain DuckDB."""
 
 import itertools
-import random
 
 import duckdb
+import jinja2
 import polars as pl
 import pytest
 
@@ -83,7 +83,7 @@ PREDICTIONS = [[1, 0], [1], [1, 2], [True, False], ["fraud", "ok"], ["ok"], ["fr
 )
 def test_the_label_rule_on_an_unseen_table_is_evaluates(db, options):
     query = ff.sql(table="spelled", metrics="recall", **options)
-    for labels, predictions in random.Random(str(options)).sample([*itertools.product(LABELS, PREDICTIONS)], 84):
+    for labels, predictions in itertools.product(LABELS, PREDICTIONS):
         # Each pair a different number of times, so that no two readings give the same cells.
         pairs = [pair for at, pair in enumerate(itertools.product(labels, predictions)) for _ in range(2**at)]
         log = pl.DataFrame(pairs, ["label", "prediction"], orient="row")
@@ -170,6 +170,12 @@ def test_the_query_reads_in_a_few_steps_and_takes_a_dbt_ref():
     assert "FROM {{ ref('scored') }}" in query
     assert query.count(" AS (\n") == 3
     assert max(map(len, query.splitlines())) < 130
+
+
+def test_dbt_renders_only_the_ref(db):
+    options = {"by": "odd='{{ 1 + 1 }} {% x {#' || country"}
+    model = jinja2.Template(ff.sql(table="{{ ref('scored') }}", **options))
+    assert_same(run(db, model.render(ref={"scored": "predictions"}.get)), ff.evaluate(LOG, **options))
 
 
 def test_a_tables_name_is_never_sql():

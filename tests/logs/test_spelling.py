@@ -10,8 +10,8 @@ import pytest
 
 from fourfold.errors import FourfoldError
 from fourfold.formulas.dialects import DUCKDB
+from fourfold.formulas.sql_expressions import ExpressionWriter
 from fourfold.formulas.to_polars import expression
-from fourfold.formulas.to_sql import Writer
 from fourfold.formulas.tree import column
 from fourfold.logs.spelling import Written, as_key, as_number, as_time, is_number, is_time
 from fourfold.settings import Settings
@@ -28,7 +28,7 @@ def on_both_engines(values, formula):
     frame = written(values).values.collect()
     by_polars = frame.select(expression(formula)).to_series().to_list()
     CONNECTION.register("cells", frame.to_arrow())
-    assert CONNECTION.sql(f"SELECT {Writer(DUCKDB).formula(formula)} FROM cells").pl()[:, 0].to_list() == by_polars
+    assert CONNECTION.sql(f"SELECT {ExpressionWriter(DUCKDB).formula(formula)} FROM cells").pl()[:, 0].to_list() == by_polars
     return by_polars
 
 
@@ -65,7 +65,7 @@ def test_numbers(values, expected):
 
 
 def test_a_clean_column_is_one_cast():
-    assert Writer(DUCKDB).formula(as_number(written(["1.5"]), column("x"), Settings())) == 'CAST("x" AS DOUBLE)'
+    assert ExpressionWriter(DUCKDB).formula(as_number(written(["1.5"]), column("x"), Settings())) == 'CAST("x" AS DOUBLE)'
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from datetime import date, datetime
@@ -149,12 +150,20 @@ def test_too_many_slices_never_reach_the_driver(spark, monkeypatch):
     assert ff.evaluate(log, by="id", max_slices=100).height == 100
 
 
-def test_bad_rows_and_files_are_bad_input(frame, tmp_path):
+def test_bad_rows_and_files_are_bad_input(spark, frame, tmp_path):
     assert refusal(frame, weight="logit").endswith("a weight must be a finite number from 0 up.")
     data = bytearray(write(tmp_path / "a.parquet", random_log(0).select("label", "prediction")).read_bytes())
     data[4:40] = b"\xff" * 36
     write(tmp_path / "b.parquet", bytes(data))
     assert "b.parquet" in refusal(tmp_path, engine="spark")
+    message = refusal(spark.read.parquet(str(tmp_path)))
+    assert re.search(r"FAILED_READ_FILE.*b\.parquet: \w+Exception: \w", message), message
+
+
+def test_a_stale_checksum_does_not_stop_the_count(spark, tmp_path):
+    spark.sql("SELECT true AS label, true AS prediction").write.parquet(str(folder := tmp_path / "log"))
+    write(next(folder.glob("part-*.parquet")), with_cells(1, 2, 3, 4))
+    assert cells(folder, engine="spark") == (1, 2, 3, 4)
 
 
 def test_a_log_in_s3(spark, bucket):

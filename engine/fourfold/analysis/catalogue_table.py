@@ -6,11 +6,11 @@ from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.dialects import DUCKDB
 from fourfold.formulas.metric import Cells, Metric
 from fourfold.formulas.names import CELLS
-from fourfold.formulas.to_sql import Writer
+from fourfold.formulas.sql_expressions import ExpressionWriter
 from fourfold.formulas.tree import Formula
 
 
-class _TextbookWriter(Writer):
+class _TextbookWriter(ExpressionWriter):
     """Writes a formula without SQL's guard against division by zero."""
 
     def _formula(self, formula: Formula) -> tuple[str, int]:

@@ -13,7 +13,7 @@ from fourfold.counting.plan import Rows
 from fourfold.errors import FourfoldError
 from fourfold.formulas.dialects import DUCKDB, Dialect
 from fourfold.formulas.query import Query, Relation
-from fourfold.formulas.to_sql import quoted, sql_literal
+from fourfold.formulas.sql_expressions import quoted, sql_literal
 from fourfold.formulas.tree import Formula, call, column, float_literal, literal, to_float32, when
 from fourfold.logs.files import partition_of
 from fourfold.logs.log import Log
@@ -28,6 +28,15 @@ def table_name(table: str, dialect: Dialect) -> str:
     part = rf"(?:[A-Za-z_]\w*|{q}[^{q}]+{q})"
     is_plain = re.fullmatch(rf"{part}(?:\.{part})*|\{{\{{ *(?:ref|source)\([\w'\", ]+\) *\}}\}}", table)
     return table if is_plain else quoted(table, dialect)
+
+
+def safe_from_jinja(query: str, table: str | None) -> str:
+    """dbt renders a model as a template, and would take a name or a value that holds `{{` for its own."""
+    if table is None or not table.startswith("{{"):
+        return query
+    return re.sub(
+        rf"((?<=FROM ){re.escape(table)}$)|\{{(?=[{{%#])", lambda found: found[1] or "{{ '{' }}", query, flags=re.M
+    )
 
 
 def table_like(table: str, sample: Log | None) -> Shard:
@@ -60,7 +69,7 @@ def table_rows(rows: Rows, dialect: Dialect, zone: str) -> Query:
         if part.op == "case" and part.args[0].op == "is_float32" and _is_exact(part.args[1], part.args[2]):
             return part.args[2].substituted(swap)
         if _drops_nan(part) and is_unknown(value := part.args[1]):  # Once, under a name, rather than at every use.
-            numbers[name := f"ff_number_{rows.sources.index(value.value)}"] = part
+            numbers[name := f"ff_{value.value}_number"] = part
             return column(name)
         if part.op == "cast" and part.value == "timestamp" and is_unknown(value := part.args[0]):
             return when(call("is_instant", value), call("local", value.cast("instant"), value=zone), part)

@@ -8,7 +8,7 @@ from typing import Unpack
 from fourfold.analysis.evaluation import checked_measures, result_columns
 from fourfold.analysis.metric_query import check_measures, metric_query, needs_of
 from fourfold.analysis.printed_labels import PrintedRule, fails
-from fourfold.analysis.printed_sources import files_relation, table_like, table_name, table_rows
+from fourfold.analysis.printed_sources import files_relation, safe_from_jinja, table_like, table_name, table_rows
 from fourfold.analysis.results import finished
 from fourfold.analysis.sources import holds_only_counts, tallied
 from fourfold.counting.exact import Ranking
@@ -24,7 +24,7 @@ from fourfold.formulas.metric import Measures
 from fourfold.formulas.query import GroupSets, Order, Query, union
 from fourfold.formulas.ranking import steps_of
 from fourfold.formulas.to_polars import DTYPES
-from fourfold.formulas.to_sql import Writer
+from fourfold.formulas.to_sql import StatementWriter
 from fourfold.formulas.tree import Formula, call, column, when
 from fourfold.logs.keys import Groupings, groupings_of
 from fourfold.logs.labels import Sides
@@ -32,12 +32,27 @@ from fourfold.logs.log import Log
 from fourfold.logs.opening import paths_of
 from fourfold.logs.shards import Stored
 from fourfold.options import EvaluateOptions, Source
-from fourfold.settings import checked, one_of
+from fourfold.settings import Settings, checked, one_of
 
 _WIDTH = 88
 _STRAY_SCORE = "fourfold: scores leave 0..1; see --threshold"
 _NO_PROBABILITY = "fourfold: scores leave 0..1, so they are no probabilities"
 _UNSCORED_CLASS = "fourfold: a label's class has no column in --score"
+
+# What the steps of these titles are for, where their SQL alone would leave a reader wondering.
+_REMARKS = {
+    "numbers": "NaN would pass every threshold, so it becomes NULL.",
+    "tally": "The only pass over the rows. Later steps work on its counts.",
+    "spelled": "Classes as text: 1.0 is 1, and a blank or NaN is missing.",
+    "slices": "Totals are sums of the tally.",
+    "words": "Classes match whatever their case and outer spaces.",
+    "others": "Beside the positive class, one other value may occur.",
+    "sides": "TRUE is positive and FALSE negative. A value that is neither fails the query.",
+    "cells": "n + unlabelled + unscored is every row of the slice.",
+    "upper_limits": "Intervals: each cell in turn moves to its Poisson limits, and the moves add in quadrature.",
+    "steps": "For each distinct score, the positives and negatives at or above it.",
+    "bands": "Sums for each calibration bin.",
+}
 
 
 def sql(
@@ -57,20 +72,22 @@ def sql(
         )
     if not table and (target is not DUCKDB or not has_log or paths_of(log) is None):
         raise FourfoldError("Name the table with --table NAME. Only DuckDB's dialect can read a log's files instead.")
+    name = table_name(table, target) if table else None
+    return safe_from_jinja(_printed(log if has_log else None, name, target, settings), name)
+
+
+def _printed(log: Source, table: str | None, target: Dialect, settings: Settings) -> str:
     measures = measures_of(settings)
     needs = needs_of(measures, settings, binned=False)
-
-    def in_table(sample: Log | None) -> Log:
-        return Log(settings, [table_like(table_name(table or "", target), sample)])
-
-    if not has_log:
-        plan = Plan.of(in_table(None), needs)
+    if log is None:
+        assert table is not None
+        plan = Plan.of(Log(settings, [table_like(table, None)]), needs)
         measures = replace(measures, average=settings.average or ("macro" if plan.recipe.classes else None))
         check_measures(measures, plan.recipe, binned=False)
         return _Statement(plan, measures, target).printed()
     with tallied(log, settings, needs) as counts:
         assert counts.plan is not None
-        plan = replace(counts.plan, log=in_table(counts.plan.log)) if table else counts.plan
+        plan = replace(counts.plan, log=Log(settings, [table_like(table, counts.plan.log)])) if table else counts.plan
         return _Statement(plan, checked_measures(counts, measures), target, counts.tally, paths_of(log) or ()).printed()
 
 
@@ -185,7 +202,7 @@ class _Statement:
         result = finished(query, recipe.keys, self.groupings, self.plan.log.settings, columns, {"class"} & set(columns))
         assert isinstance(result, Order)
         by = [(term, down) for formula, down in result.by for term in self._sorted_by(formula, columns)]
-        return Writer(self.dialect, width=_WIDTH).statement(merged(replace(result, by=tuple(by))))
+        return StatementWriter(self.dialect, _WIDTH, _REMARKS).statement(merged(replace(result, by=tuple(by))))
 
     def _sorted_by(self, formula: Formula, columns: Collection[str]) -> list[Formula]:
         """Text sorts by its bytes, whatever the database's collation."""

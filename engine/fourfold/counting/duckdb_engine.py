@@ -12,7 +12,8 @@ from fourfold.counting.engine import Engine, ScanError
 from fourfold.errors import first_line
 from fourfold.formulas.dialects import DUCKDB
 from fourfold.formulas.query import Query, Relation
-from fourfold.formulas.to_sql import quoted, sql_literal, to_sql
+from fourfold.formulas.sql_expressions import quoted, sql_literal
+from fourfold.formulas.to_sql import to_sql
 from fourfold.formulas.tree import column
 from fourfold.logs.log import Log
 from fourfold.logs.opening import staged_shard

@@ -13,7 +13,7 @@ import polars as pl
 from fourfold.errors import FourfoldError
 from fourfold.formulas.dialects import SPARK
 from fourfold.formulas.query import Relation
-from fourfold.formulas.to_sql import sql_literal
+from fourfold.formulas.sql_expressions import sql_literal
 from fourfold.logs.files import LogFile
 from fourfold.logs.log import Log
 from fourfold.logs.shards import Shard, kind_of
@@ -32,6 +32,16 @@ _STORED: Mapping[Any, str] = {dtype: name for name, dtype in TYPES.items() if na
 }
 # Spark passes over such files without a word, or fails on them.
 _UNSEEN = re.compile(r"^[._]|:|\._COPYING_$")
+_READING = {
+    # The paths are no patterns, Spark finds no partitions of its own, and no setting lets it pass over a file.
+    "__globPaths__": False,
+    "recursiveFileLookup": True,
+    "ignoreCorruptFiles": False,
+    "ignoreMissingFiles": False,
+    # Hadoop would hold a local file to the .crc beside it, which goes stale when any other tool rewrites the file.
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": True,
+}
 _MICROS = "({0} DIV 1000 - if({0} % 1000 < 0, 1, 0))"
 
 
@@ -133,10 +143,7 @@ class SparkFiles:
         )
 
     def _parquet(self, places: Sequence[str], types: Mapping[tuple[str, ...], str]) -> Any:
-        # The paths are no patterns, Spark finds no partitions of its own, and no setting lets it pass over a file.
-        options = {"__globPaths__": False, "recursiveFileLookup": True}
-        options |= {"ignoreCorruptFiles": False, "ignoreMissingFiles": False}
-        return self.session.read.schema(_struct(types)).options(**options).parquet(*places)
+        return self.session.read.schema(_struct(types)).options(**_READING).parquet(*places)
 
     def _read(self, shard: Shard, names: Sequence[str]) -> Any:
         if self._shares_disk:

@@ -166,7 +166,7 @@ SPARK = Dialect(
         "is_float32": "(typeof({0}) = 'float')",
         "is_instant": "(typeof({0}) = 'timestamp')",
     },
-    _TYPES | {"float32": "FLOAT", "text": "STRING", "timestamp": "TIMESTAMP_NTZ", "instant": "TIMESTAMP"},
+    _TYPES | {"float32": "FLOAT", "text": "STRING", "timestamp": "TIMESTAMP_NTZ", "instant": "TIMESTAMP_LTZ"},
     quote="`",
     # Spark puts variables in place of ${name} before it parses, even inside quotes.
     escapes={"\\": "\\\\", "'": r"\u0027", "${": r"$\{"},

@@ -58,6 +58,8 @@ def with_spreads(
     for name, formula in formulas.items():
         pairs = []
         for k in range(len(cells)):
+            if uppers[k].value not in formula(uppers).columns():  # It does not depend on this cell.
+                continue
             pairs.append([column(f"ff_{name}_{end}_{k}") for end in ("upper", "lower")])
             for move, end in zip(pairs[-1], ("upper", "lower"), strict=True):
                 moved = [*weights[:k], column(f"ff_{end}_{k}"), *weights[k + 1 :]]

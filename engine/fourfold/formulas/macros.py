@@ -5,7 +5,7 @@ from fourfold.formulas.catalogue.counts import fbeta
 from fourfold.formulas.dialects import DUCKDB
 from fourfold.formulas.metric import Cells
 from fourfold.formulas.names import CELLS
-from fourfold.formulas.to_sql import Writer
+from fourfold.formulas.sql_expressions import ExpressionWriter
 from fourfold.formulas.tree import Formula, column
 
 _PREAMBLE = """\
@@ -69,7 +69,7 @@ def _metric_macros(name: str, formula: Formula, extra: str = "") -> str:
     cells = ",\n    ".join(f"ff_{cell}({_PASSED_ON})" for cell in CELLS)
     return (
         f"CREATE OR REPLACE MACRO ff_{name}_counts(tp, fp, tn, fn{extra}) AS\n"
-        f"    {Writer(DUCKDB, floats).formula(formula)};\n"
+        f"    {ExpressionWriter(DUCKDB, floats).formula(formula)};\n"
         f"CREATE OR REPLACE MACRO ff_{name}(label, prediction{extra}, {_WEIGHTS}) AS ff_{name}_counts(\n"
         f"    {cells}{extra});\n"
     )

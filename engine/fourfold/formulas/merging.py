@@ -1,27 +1,16 @@
 """Fewer steps for a reader: a step that only passes columns on, or casts them, is folded into the next."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from fourfold.formulas.query import Filter, Group, GroupSets, Join, Order, Query, Select, Union
+from fourfold.formulas.query import Group, Query, Select, with_inputs
 from fourfold.formulas.tree import Formula
 
 _WINDOWS = ("total", "highest", "running")
 # A formula of more parts than this is easier to read under a name of its own.
 _SMALL = 16
-
-
-def _with_inputs(query: Query, change: Callable[[Query], Query]) -> Query:
-    match query:
-        case Select() | Filter() | Group() | GroupSets() | Order():
-            return replace(query, source=change(query.source))
-        case Join():
-            return replace(query, left=change(query.left), right=change(query.right))
-        case Union():
-            return replace(query, parts=tuple(map(change, query.parts)))
-    return query
 
 
 def _parts(formula: Formula) -> Iterator[Formula]:
@@ -66,11 +55,11 @@ def merged(query: Query) -> Query:
 
     def visit(step: Query) -> Query:
         readers[step] += 1
-        return _with_inputs(step, visit) if readers[step] == 1 else step
+        return with_inputs(step, visit) if readers[step] == 1 else step
 
     @cache
     def rebuilt(step: Query) -> Query:
-        made = _with_inputs(step, rebuilt)
+        made = with_inputs(step, rebuilt)
         if isinstance(step, Select) and isinstance(made, Select) and isinstance(inner := made.source, Select):
             return _folded(inner, made) if readers[step.source] == 1 and _can_fold(inner, made) else made
         if isinstance(made, Group) and isinstance(inner := made.source, Select) and _only_renames(inner, made.keys):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -156,3 +156,15 @@ class Order(Query):
 
 def union(parts: Sequence[Query]) -> Query:
     return parts[0] if len(parts) == 1 else Union(tuple(parts))
+
+
+def with_inputs(query: Query, change: Callable[[Query], Query]) -> Query:
+    """The same step, on what `change` makes of each table that it reads."""
+    match query:
+        case Select() | Filter() | Group() | GroupSets() | Order():
+            return replace(query, source=change(query.source))
+        case Join():
+            return replace(query, left=change(query.left), right=change(query.right))
+        case Union():
+            return replace(query, parts=tuple(map(change, query.parts)))
+    return query

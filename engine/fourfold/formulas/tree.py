@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal, TypeAlias
@@ -122,7 +122,16 @@ class Formula:
 
     def columns(self) -> set[str]:
         """The names of the columns that this formula reads."""
-        return {self.value} if self.op == "column" else set().union(*(arg.columns() for arg in self.args))
+        return {part.value for part in self.parts() if part.op == "column"}
+
+    def parts(self, guards: Collection[str] = ()) -> set[Formula]:
+        """This formula and all within it, each once. Of an operation in `guards`, only the first argument counts."""
+        found, waiting = set(), [self]
+        while waiting:
+            if (part := waiting.pop()) not in found:
+                found.add(part)
+                waiting += part.args[:1] if part.op in guards else part.args
+        return found
 
     def substituted(self, swap: Callable[[Formula], Formula | None]) -> Formula:
         """This formula with each part that `swap` answers for put in its place."""

@@ -7,7 +7,7 @@ import polars as pl
 
 from fourfold.errors import FourfoldError, first_line, listing
 from fourfold.formulas.dialects import DUCKDB
-from fourfold.formulas.to_sql import quoted
+from fourfold.formulas.sql_expressions import quoted
 
 Keep = Callable[[str], bool]
 

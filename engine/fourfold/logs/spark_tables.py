@@ -39,16 +39,22 @@ TYPES: Mapping[str, pl.DataType] = {
 }
 
 
+def _reasons(trace: str) -> list[str]:
+    """Java wraps an error in many others. What tells most is the first with a class of Spark's, and the last."""
+    classed = re.findall(r"\[[A-Z][A-Z_.]+\] .*", trace)[:1]
+    causes = re.findall(r"^(?:Caused by)?: (?:[\w$]+\.)*(.+)", trace, re.MULTILINE)[-1:]
+    return classed + [cause for cause in causes if not any(told in cause for told in classed)]
+
+
 class SparkError(FourfoldError):
     """`is_about_rows` where the cause lies in the log, and not in the cluster or the query."""
 
     def __init__(self, error: BaseException) -> None:
         text = without_secrets(str(error))
-        own = re.search(r"fourfold: (.*?)(?: SQLSTATE.*)?$", text, re.MULTILINE)
-        classed = re.search(r"\[[A-Z_.]+\] .*|(?<=Exception: ).*", text)
-        found = own[0] if own else classed[0] if classed else without_secrets(first_line(error))
-        self.detail = found.partition(" SQLSTATE")[0].strip().rstrip(".")[:400]
+        own = re.search(r"fourfold: .*", text)
         self.is_about_rows = bool(own) or "FAILED_READ_FILE" in text
+        reasons = [own[0]] if own else _reasons(text) or [without_secrets(first_line(error))]
+        self.detail = ": ".join(reason.partition(" SQLSTATE")[0].strip().rstrip(".:")[:400] for reason in reasons)
         super().__init__(f"Spark failed: {self.detail}.")
 
 

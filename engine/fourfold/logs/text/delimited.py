@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from fourfold.formulas.dialects import DUCKDB
-from fourfold.formulas.to_sql import sql_literal
+from fourfold.formulas.sql_expressions import sql_literal
 from fourfold.logs.text.content import LONGEST_LINE, Content, count_line_ends, count_lines
 from fourfold.logs.text.dialect import Dialect, sniff
 from fourfold.logs.text.records import Records
