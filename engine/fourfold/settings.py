@@ -171,6 +171,14 @@ def day(name: str, value: object) -> date:
         raise _refused(name, "a date such as 2026-11-30", value) from None
 
 
+def _period(name: str, value: object) -> str:
+    if re.match(r"\d{4}-\d\d(-\d\d|\.\.|$)", str(value)):
+        raise FourfoldError(
+            f"{name} takes the key that dates a row, such as ts:day, not {value}. To choose dates, use --where."
+        )
+    return _text(name, value)
+
+
 def duration(name: str, value: object) -> timedelta:
     found = re.fullmatch(r"([0-9]{1,5}) *([hdw])", str(value).strip().lower())
     if not found:
@@ -218,6 +226,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "zero_division": _zero_division,
     "timezone": _zone,
     "as_of": day,
+    "period": _period,
     "memory": _size,
     "score_digits": whole(2, 4),
     "bins": whole(1, 1000),

@@ -135,22 +135,36 @@ def test_weights_add_no_evidence_as_counts_do():
     assert compare(heavy, count="weight")["p_value"].item() < 1e-100
 
 
-def test_independent_aucs_use_delongs_variances():
+def test_independent_aucs_use_delongs_variances_with_room_for_unseen_rows():
+    z = 1.959964
+
     def delong(rows):
         positives, negatives = (rows.filter(label=side)["score"].to_numpy() for side in (True, False))
         wins = (np.sign(positives[:, None] - negatives) + 1) / 2
-        return wins.mean(), wins.mean(1).var(ddof=1) / len(positives) + wins.mean(0).var(ddof=1) / len(negatives)
+        variance = wins.mean(1).var(ddof=1) / len(positives) + wins.mean(0).var(ddof=1) / len(negatives)
+        unseen = z**2 / 4 * np.array([wins.mean(), 1 - wins.mean()]) / min(wins.shape)
+        return wins.mean(), variance, unseen + np.sqrt(z**2 * variance + unseen**2)
 
     log = scored(150)
-    (old, old_variance), (new, new_variance) = (delong(log.filter(version=each)) for each in ("v1", "v3"))
-    assert new + 1.96 * math.sqrt(new_variance) > 1
-    error = math.sqrt(old_variance + new_variance)
+    (old, _, theirs), (new, variance, own) = (delong(log.filter(version=each)) for each in ("v1", "v3"))
+    assert new + z * math.sqrt(variance) > 1
+    down, rise = np.hypot(own, theirs[::-1])
     for source in (log, ff.tally(log, by="version")):
         row = ff.compare(source, **SIDES, candidate="v3", metrics="roc_auc").row(0, named=True)
-        assert (row["change_low"], row["change_high"]) == pytest.approx(
-            new - old + np.array([-1, 1]) * 1.959964 * error
-        )
-        assert row["p_value"] == pytest.approx(math.erfc(abs(new - old) / error / math.sqrt(2)))
+        assert (row["change_low"], row["change_high"]) == pytest.approx((new - old - down, new - old + rise))
+        assert row["p_value"] == pytest.approx(math.erfc(z * (new - old) / down / math.sqrt(2)))
+
+
+@pytest.mark.parametrize("sides", [{"on": "is_late", "baseline": True}, {"against": "old"}], ids=["apart", "paired"])
+def test_an_unchanged_auc_raises_no_alarm_among_many_slices_with_few_positives(sides):
+    random, slices, rows = np.random.default_rng(0), 1000, 24 if "against" in sides else 96
+    place = np.tile(np.arange(rows), slices)
+    label = place % 8 == 0
+    new, old = 1 / (1 + np.exp(-random.normal(label, size=(2, len(label)))))
+    log = pl.DataFrame({"shop": np.arange(len(label)) // rows, "is_late": place >= 24, "label": label, "old": old})
+    result = ff.compare(log.with_columns(score=new), by="shop", metrics="roc_auc", **sides)
+    assert result["p_value"].count() == slices
+    assert set(result["verdict"]) == {"unclear"}
 
 
 def test_a_score_that_has_gone_constant_is_worse_though_it_has_no_variance():

@@ -201,3 +201,37 @@ def test_ctrl_c_ends_quietly_and_leaves_nothing_behind(folder):
             process.send_signal(signal.SIGINT)
         assert (process.wait(30), process.stderr.read()) == (130, b"")
     assert ((folder / "out.csv").read_text(), os.listdir("scratch")) == ("yesterday", [])
+
+
+def test_running_out_of_memory_says_so(cli, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("fourfold.analysis.sources.count", exhausted)
+    result = cli("evaluate", "log.parquet")
+    assert (result.exit_code, result.stderr[:21]) == (2, "Error: Out of memory.")
+
+
+def test_a_result_inside_the_log_s_folder_gets_a_note(cli, folder):
+    write(folder / "logs/a.parquet", with_cells(1, 1, 1, 1))
+    result = cli("evaluate", "logs", "-o", "logs/result.csv")
+    assert result.exit_code == 0 and "a later run would take it for data" in result.stderr
+
+
+def test_the_readings_say_when_rows_are_weighted(cli):
+    result = cli("evaluate", "log.parquet", "--weight", "version", "--where", "version > 0")
+    assert "each row counts by its weight, version." in result.stdout
+
+
+def test_query_shows_years_and_intervals_plainly(cli):
+    result = cli("query", "SELECT 2026 AS year, INTERVAL 36 HOUR AS delay")
+    assert result.stdout.splitlines()[-1].split() == ["2026", "36:00:00"]
+
+
+def test_query_reads_a_file_or_says_why_not(cli, folder):
+    write(folder / "wide.sql", "SELECT 'é' AS x".encode("utf-16"))
+    write(folder / "old.sql", "SELECT 'é' AS x".encode("latin-1"))
+    assert cli("query", "wide.sql", "--format", "json").rows() == [{"x": "é"}]
+    for name, reason in {"old.sql": "it is not UTF-8", "absent.sql": "No such file"}.items():
+        result = cli("query", name)
+        assert result.exit_code == 2 and f"Cannot read {name}: {reason}" in result.stderr

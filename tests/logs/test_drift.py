@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import duckdb
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -168,3 +169,15 @@ def test_the_parquet_project_s_sample_files(public_data, engine, name, column, e
     log = public_data / "parquet-testing" / f"{name}.parquet"
     result = ff.evaluate(log, label=column, prediction=column, by=by, engine=engine)
     assert result.select("tp", "tn", "unlabelled").sum().row(0) == expected
+
+
+def test_an_interval_column_is_no_obstacle(tmp_path, engine, capfd):
+    duckdb.sql("SELECT 1 AS label, INTERVAL 1 DAY AS delay, 0 AS prediction").to_parquet(f"{tmp_path}/a.parquet")
+    assert cells(tmp_path, engine=engine) == (0, 0, 0, 1)
+    assert not capfd.readouterr().err
+
+
+def test_a_repeated_name_matters_only_where_an_option_names_it(tmp_path):
+    file = write(tmp_path / "a.csv", "e,label,e,prediction\n1,1,2,1\n")
+    assert cells(file) == (1, 0, 0, 0)
+    assert "more than one column named 'e'" in refusal(file, where="2*e > 1")

@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import os
 from datetime import date
@@ -112,3 +113,24 @@ def test_a_damaged_file_is_named_or_skipped_with_a_note(tmp_path, engine, caplog
     assert cells(tmp_path, skip_unreadable=True, engine=engine) == (1, 1, 1, 1)
     assert f"Skipped {tmp_path / name}" in caplog.text
     assert "could be read" in refusal(tmp_path / name, skip_unreadable=True, engine=engine)
+
+
+def test_litter_is_passed_over_when_a_shell_has_expanded_the_glob(tmp_path, caplog):
+    for name in ("day=1/a.parquet", "day=2/a.parquet", "_temporary/0/a.parquet"):
+        write(tmp_path / name, ONE_OF_EACH)
+    write(tmp_path / "all.md5", "d41d8cd9")
+    assert sizes(sorted(tmp_path.iterdir()), "day") == [(1, 4), (2, 4)]
+    assert "_temporary" in caplog.text
+    assert cells(tmp_path / "_temporary") == (1, 1, 1, 1)
+
+
+def test_every_compression_is_found_in_a_folder(tmp_path):
+    write(tmp_path / "a.csv.bz2", bz2.compress(b"label,prediction\n1,1\n"))
+    write(tmp_path / "b.csv.gz", gzip.compress(b"label,prediction\n0,0\n"))
+    assert cells(tmp_path) == (1, 0, 1, 0)
+
+
+def test_a_filter_on_a_column_rules_out_no_partition_of_nearly_its_name(tmp_path, engine):
+    write(tmp_path / "Country=US/a.parquet", {"label": [1], "prediction": [1], "country": ["DE"]})
+    write(tmp_path / "Country=DE/a.parquet", {"label": [0, 1], "prediction": [0, 0], "country": ["DE", "US"]})
+    assert cells(tmp_path, where="country = 'DE'", engine=engine) == (1, 0, 1, 0)

@@ -185,3 +185,8 @@ def test_labels_and_predictions_can_be_computed(tmp_path, engine):
     file = write(tmp_path / "a.parquet", {"days": [40, 3, None], "risk": ["High", "Low", "Low"]})
     options = {"label": "late=days > 30", "prediction": "flag=risk <> 'Low'", "engine": engine}
     assert ff.evaluate(file, **options).row(0)[:7] == (2, 1, 0, 1, 0, 1, 0)
+
+
+def test_an_accent_is_the_same_in_either_unicode_form(engine):
+    composed, apart = "r\u00e9el", "re\u0301el"
+    assert cells(log([composed, apart, "ok"], [apart, "ok", "ok"]), positive=composed, engine=engine) == (1, 0, 1, 1)

@@ -61,7 +61,7 @@ def test_a_polars_frame_may_hold_anything_in_columns_that_are_not_used(engine):
 
 @pytest.mark.parametrize(
     "log",
-    [None, 7, [], np.zeros((2, 2)), pl.Series([1]), pa.array([1]), pd.Series([1]), b"x"],
+    [None, 7, [], np.zeros((2, 2)), pl.Series([1]), pa.array([1]), pd.Series([1]), b"x", [{"label": 1}], {"label": 1}],
     ids=lambda log: type(log).__name__,
 )
 def test_what_is_no_log_is_refused(log):
@@ -73,3 +73,11 @@ def test_a_source_that_fails_as_it_runs_is_bad_input(engine):
     assert "conversion" in refusal(lazy, engine=engine)
     relation = duckdb.connect().sql("SELECT CAST(x AS INT) AS label, 1 AS prediction FROM (VALUES ('x')) AS t(x)")
     assert "Conversion" in refusal(relation, engine=engine)
+
+
+def test_the_bins_and_periods_of_pandas_are_keys(engine):
+    log = with_cells(1, 1, 1, 0).to_pandas()
+    log["age"] = pd.cut([1, 5, 99], [0, 2, 9])
+    log["month"] = pd.PeriodIndex(["2026-01", "2026-01", None], freq="M")
+    assert sizes(log, "age", engine=engine) == [("(0, 2]", 1), ("(2, 9]", 1), (None, 1)]
+    assert sizes(log, "month", engine=engine) == [("2026-01", 2), (None, 1)]

@@ -28,7 +28,10 @@ def on_both_engines(values, formula):
     frame = written(values).values.collect()
     by_polars = frame.select(expression(formula)).to_series().to_list()
     CONNECTION.register("cells", frame.to_arrow())
-    assert CONNECTION.sql(f"SELECT {ExpressionWriter(DUCKDB).formula(formula)} FROM cells").pl()[:, 0].to_list() == by_polars
+    assert (
+        CONNECTION.sql(f"SELECT {ExpressionWriter(DUCKDB).formula(formula)} FROM cells").pl()[:, 0].to_list()
+        == by_polars
+    )
     return by_polars
 
 
@@ -45,7 +48,7 @@ def times(values, **settings):
     ("values", "expected"),
     [
         (["1", "-.5", "1e-3", "+2.", "-inf", None, "1.234"], [1, -0.5, 0.001, 2, -math.inf, None, 1.234]),
-        (["0.5", "NA", "NaN", "null", "", " ", "None", "#N/A", "-"], [0.5] + [None] * 8),
+        (["0.5", "NA", "NaN", "null", "", " ", "None", "#N/A", "-", "#DIV/0!"], [0.5] + [None] * 9),
         (["0.5", "nan"], [0.5, None]),
         ([" 0.5 ", "\u22121"], [0.5, -1]),
         (["0,91", "1,234", "1,5E-3", "n.a."], [0.91, 1.234, 0.0015, None]),
@@ -65,7 +68,7 @@ def test_numbers(values, expected):
 
 
 def test_a_clean_column_is_one_cast():
-    assert ExpressionWriter(DUCKDB).formula(as_number(written(["1.5"]), column("x"), Settings())) == 'CAST("x" AS DOUBLE)'
+    assert ExpressionWriter(DUCKDB).formula(as_number(written(["1.5"]), column("x"), Settings())) == '"x"::DOUBLE'
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,7 @@ def test_a_mark_that_reads_both_ways_needs_the_option(values, separator, by_poin
     assert numbers(values, separator, decimal=",")[0] == by_comma
 
 
-@pytest.mark.parametrize("value", ["high", "1 2", "1,2,3", "1_000", "0x10", "1e3%", "5 kg", "1.2.3", "#DIV/0!", "(1"])
+@pytest.mark.parametrize("value", ["high", "1 2", "1,2,3", "1_000", "0x10", "1e3%", "5 kg", "1.2.3", "(1"])
 def test_a_late_value_that_is_no_number_is_named(value):
     values = ["0.5"] * 2000 + [value]
     with pytest.raises(FourfoldError) as raised:
@@ -186,3 +189,8 @@ def test_any_text_converts_alike_on_both_engines_or_is_refused(convert, pieces):
             continue
         converted += 1
     assert converted > 30
+
+
+def test_seconds_since_1970_get_their_remedy():
+    with pytest.raises(FourfoldError, match=r"to_timestamp\(x\)"):
+        times(["1767225600"])

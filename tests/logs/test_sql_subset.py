@@ -1,5 +1,6 @@
 """The SQL of --where and name=SQL, held to DuckDB itself on every engine."""
 
+import math
 from datetime import UTC, date, datetime
 
 import duckdb
@@ -241,3 +242,22 @@ def _outcome(log, sql, engine):
 @given(_called(_TEMPLATES, _ATOMS | _called(_TEMPLATES, _ATOMS)))
 def test_any_expression_gives_one_answer_or_is_refused_on_both_engines(log, sql):
     assert _outcome(log, sql, "polars") == _outcome(log, sql, "duckdb")
+
+
+def test_a_number_too_large_for_float32_is_infinite(engine):
+    log = pl.DataFrame({"label": 1, "prediction": 1, "x": [1e300, -1e300, 0.5]})
+    assert sizes(log, "k=x::FLOAT", engine=engine) == [(-math.inf, 1), (0.5, 1), (math.inf, 1)]
+
+
+def test_na_is_null_among_numbers_and_times_but_not_among_countries(tmp_path, engine):
+    text = "label,prediction,amount,day,country\n1,1,2.5,2026-01-31,DE\n1,1,NA,N/A,NA\n1,1,,,\n"
+    file = write(tmp_path / "a.csv", text)
+    for name, present in {"amount": 1, "day": 1, "country": 2}.items():
+        assert accounts(file, where=f"{name} IS NOT NULL", engine=engine)[0] == present
+        assert accounts(file, where=f"{name} IS NULL", engine=engine)[0] == 3 - present
+
+
+def test_long_ids_stay_apart_in_a_column_with_missing_words(tmp_path, engine):
+    file = write(tmp_path / "a.csv", f"label,prediction,id\n1,1,{2**53}\n1,1,{2**53 + 1}\n1,1,NA\n")
+    for where in (f"id = {2**53 + 1}", f"id IN ({2**53}, 7)", f"id > {2**53}"):
+        assert accounts(file, where=where, engine=engine)[0] == 1

@@ -7,7 +7,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
-from fourfold.store import provisional_periods
 from tests.nightly.project import LABELS, day
 
 AGING = LABELS + 'negative_after = "30d"\n'
@@ -119,7 +118,7 @@ def test_rows_turn_negative_as_they_age_and_younger_periods_are_marked(late, cli
     late.job(AGING + '[[gate]]\nmetric = "precision"\nmin = 0.1\n')
     late.write("chargebacks.csv", pl.DataFrame({"id": [10, 20]}), under="labels")
     outcome = late.run(as_of="2020-04-01")
-    assert outcome.provisional == ("2020-03-02",) and provisional_periods(late.store) == [day(2)]
+    assert outcome.provisional == ("2020-03-02",)
     assert outcome.gates["period"].to_list() == [day(1)]
     table = ff.evaluate(late.store, by="period")
     assert table.select(*CELLS, "provisional").rows() == [(1, 1, 2, 0, 0, False), (1, 0, 0, 0, 1, True)]

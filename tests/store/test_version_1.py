@@ -1,13 +1,12 @@
 """A store that format 1 wrote, which every later release must open and go on with."""
 
 import shutil
-from datetime import date
 from pathlib import Path
 
 import pytest
 
 import fourfold as ff
-from fourfold.store import provisional_periods, read_verdicts
+from fourfold.store import read_verdicts
 
 KEPT = Path(__file__).parent / "version_1"
 CELLS = ["tp", "fp", "tn", "fn", "unlabelled"]
@@ -18,7 +17,6 @@ def test_it_reads():
     table = ff.evaluate(KEPT / "store", by="period", metrics=["roc_auc", "brier"])
     assert table.select(*CELLS, "provisional").rows() == [(1, 1, 1, 1, 0, False), (1, 0, 0, 0, 1, True)]
     assert table.select("roc_auc", "brier").row(0) == pytest.approx((3 / 4, (0.01 + 0.49 + 0.36 + 0.01) / 4))
-    assert provisional_periods(KEPT / "store") == [date(2020, 3, 2)]
     assert read_verdicts(KEPT / "store")["verdict"].to_list() == ["pass"]
     assert ff.query("SELECT sum(rows) FROM files WHERE expired", store=KEPT / "store").item() == 3
 

@@ -97,14 +97,23 @@ def interval_estimates(query: Query, ids: Sequence[str], measures: Measures) -> 
 
 
 def with_ranking_reach(estimates: pl.DataFrame, metric: Metric, z: float) -> pl.DataFrame:
-    """DeLong's reach. Where the ranking has no spread, AUC varies at most as a proportion of the rarer class does."""
+    """DeLong's reach, with room for rows of the rarer class that have yet to occur, as the cell rule leaves.
+
+    A few positives that all rank well show almost no variance, and would raise false alarms among many slices.
+    Where the ranking has no spread at all, AUC varies at most as a proportion of the rarer class does.
+    """
     low, width = metric.range[0], metric.range[1] - metric.range[0]
     share, rarer = (column(VALUE) - low) / width, least(column(POSITIVES), column(NEGATIVES))
     ends = wilson(share * rarer, rarer, z)
-    reach = pl.max_horizontal(DOWN, RISE) * _NARROWING
+    delong = pl.max_horizontal(DOWN, RISE) * _NARROWING
+
+    def reach(room: Formula, at_most: Formula) -> pl.Expr:
+        # An unseen row is taken to move AUC half of the way that it could.
+        unseen = expression((z * z / 2 * width * room / 2 / rarer).otherwise(0.0))
+        return (unseen + (delong**2 + unseen**2).sqrt()).fill_null(expression(width * at_most))
+
     return estimates.with_columns(
-        reach.fill_null(expression(width * (share - ends[0]))).alias(DOWN),
-        reach.fill_null(expression(width * (ends[1] - share))).alias(RISE),
+        reach(share, share - ends[0]).alias(DOWN), reach(1 - share, ends[1] - share).alias(RISE)
     )
 
 

@@ -38,6 +38,7 @@ class Evaluation:
     positive: str
     # The accuracy of always answering the commonest label.
     majority: float | None
+    weight: str | None = None
 
 
 def evaluate(log: Source, *, require: Names | None = None, **options: Unpack[EvaluateOptions]) -> pl.DataFrame:
@@ -61,7 +62,8 @@ def evaluation(log: Source, settings: Settings) -> Evaluation:
         is_overall = not counts.keys and not settings.min_rows
         overall = table if is_overall else metric_table(overall_of(counts), measures)
     positive = "positive" if measures.average else counts.tally.rule.name
-    return Evaluation(table, overall, counts.keys, measures, positive, majority_share(counts, measures))
+    majority = majority_share(counts, measures)
+    return Evaluation(table, overall, counts.keys, measures, positive, majority, counts.tally.recipe.weight)
 
 
 def overall_of(counts: Tallied) -> Tallied:

@@ -8,12 +8,12 @@ from typing import Any
 
 from fourfold.analysis.sides import Question
 from fourfold.analysis.verdicts import check_judgeable
+from fourfold.counting.periods import PERIOD
 from fourfold.errors import FourfoldError, did_you_mean, listing, nearest
 from fourfold.formulas.catalogue import find_metric
 from fourfold.formulas.metric import Measures, Metric
 from fourfold.settings import duration, number, several, split_list, whole
 
-PERIOD = "period"
 DEFAULT_BASELINE_PERIODS = 7
 
 tolerance = number("a worsening from 0 up, such as 0.02", lambda drop: 0 <= drop < inf)

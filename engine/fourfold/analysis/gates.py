@@ -8,16 +8,16 @@ import polars as pl
 
 from fourfold.analysis import estimates as e
 from fourfold.analysis.evaluation import checked_measures
-from fourfold.analysis.gate_tables import DEFAULT_BASELINE_PERIODS, PERIOD, Gate, parse_gates
+from fourfold.analysis.gate_tables import DEFAULT_BASELINE_PERIODS, Gate
 from fourfold.analysis.guards import NO_PERIOD, Moment, earlier_periods, guard_verdicts
 from fourfold.analysis.metric_query import needs_of
 from fourfold.analysis.results import SIZE
 from fourfold.analysis.sides import Excerpt, Side, by_side, places_of, sides_of, values_of, with_side
 from fourfold.analysis.significance import DEFAULT_LEVEL
 from fourfold.analysis.sources import Tallied
-from fourfold.analysis.verdicts import SCHEMA, Limit, check_judgeable, checks, decided, labelled, segment
+from fourfold.analysis.verdicts import Limit, check_judgeable, checks, decided, labelled, segment
 from fourfold.counting.pairs import SIDE
-from fourfold.counting.recipe import Needs
+from fourfold.counting.periods import PERIOD
 from fourfold.counting.reuse import reused
 from fourfold.counting.tally import Tally
 from fourfold.errors import FourfoldError, listing
@@ -28,16 +28,10 @@ from fourfold.formulas.to_polars import expression
 from fourfold.logs.keys import Key, groupings_of
 from fourfold.notes import collected_notes
 from fourfold.settings import Settings
-
-__all__ = ["Gate", "Moment", "judge", "needs_of_gates", "parse_gates", "periods_needed"]
+from fourfold.store import VERDICT_TYPES
 
 _Z = normal_quantile(DEFAULT_LEVEL)
 _PLACE = "ff_place"
-
-
-def needs_of_gates(gates: Sequence[Gate]) -> Needs:
-    """What a tally must hold for `judge`."""
-    return needs_of(Measures(tuple(metric for gate in gates for metric in gate.metrics), _Z), Settings(), binned=True)
 
 
 def periods_needed(gates: Sequence[Gate]) -> int | None:
@@ -45,7 +39,7 @@ def periods_needed(gates: Sequence[Gate]) -> int | None:
     needed = [DEFAULT_BASELINE_PERIODS]
     for gate in gates:
         remembers_slices = gate.has_guards and bool(gate.by) and gate.baseline_periods is None
-        if remembers_slices or (gate.question and (gate.question.on or "").startswith(PERIOD)):
+        if remembers_slices or gate.question:
             return None
         needed.append(gate.baseline_periods or 0)
         # No period is shorter than an hour.
@@ -76,7 +70,7 @@ def judge(tally: Tally, gates: Sequence[Gate], moment: Moment) -> pl.DataFrame:
     if weighed:
         stacked = pl.concat(weighed, how="vertical_relaxed")
         plain.insert(0, decided(stacked, _Z).with_columns(stacked[_PLACE]))
-    schema = SCHEMA | {"period": kind}
+    schema = VERDICT_TYPES | {"period": kind}
     verdicts = pl.concat([pl.DataFrame(schema=schema | {_PLACE: pl.Int32()}), *plain], how="diagonal_relaxed")
     return verdicts.sort(_PLACE, maintain_order=True).select(list(schema)).cast(pl.Schema(schema))
 

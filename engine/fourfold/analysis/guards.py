@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Literal
 
 import polars as pl
 
 from fourfold.analysis.estimates import joined
-from fourfold.analysis.gate_tables import PERIOD, Gate
-from fourfold.analysis.verdicts import SCHEMA, figure, segment
+from fourfold.analysis.gate_tables import Gate
+from fourfold.analysis.verdicts import figure, segment
+from fourfold.counting.periods import PERIOD, Length
 from fourfold.counting.tally import Tally
 from fourfold.formulas import names as n
 from fourfold.formulas.to_polars import cols, expression
 from fourfold.formulas.tree import column
+from fourfold.store import VERDICT_TYPES
 
 NO_PERIOD = "no period is ready to judge"
 
@@ -25,7 +26,7 @@ class Moment:
     """The period to judge (None if none is over yet), how long periods are, and the time in the job's zone."""
 
     period: date | None
-    length: Literal["hour", "day", "week", "month"]
+    length: Length
     now: datetime
 
 
@@ -80,7 +81,7 @@ def guard_verdicts(tally: Tally, keys: list[str], gate: Gate, moment: Moment) ->
             verdict=verdict,
             reason=reason,
             rows=_ALL,
-            **{name: pl.lit(None, SCHEMA[name]) for name in ("possible_drop", "p_value")},
+            **{name: pl.lit(None, VERDICT_TYPES[name]) for name in ("possible_drop", "p_value")},
         )
 
     found, rows, answered = [], pl.col(_ALL), pl.col(_ANSWERED)

@@ -27,6 +27,8 @@ from fourfold.logs.labels import check_classes
 from fourfold.notes import note, plural
 
 FIXED, BROKE = "ff_fixed", "ff_broke"
+# With fewer rows of either class, DeLong's paired variance is too often far too small.
+_FEWEST_RANKED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,9 +166,11 @@ def paired_changes(pairs: Pairs, counts: Tallied, measures: Measures) -> pl.Data
     baseline = both.filter(pl.col(SIDE) <= 0).with_columns((1 - pl.col(SIDE)).alias(SIDE))
     changes = e.beside(baseline, both.filter(pl.col(SIDE) > 0), [*ids, SIDE])
     if reaches:
-        # Where there is no paired reach the independent one stands, which is the wider.
+        # Where there is no sound paired reach the independent one stands, which is the wider.
+        is_ranking = pl.col(e.METRIC).is_in([metric.name for metric in measures.of("ranking")])
+        is_thin = is_ranking & (pl.min_horizontal(e.POSITIVES, e.NEGATIVES).round() < _FEWEST_RANKED)
         changes = e.joined(changes, pl.concat(reaches), [*counts.ids, e.METRIC]).with_columns(
-            pl.when(pl.col(name).is_not_null()).then(pl.coalesce(f"{name}_paired", name)).alias(name)
+            pl.when(is_thin | pl.col(name).is_null()).then(name).otherwise(pl.coalesce(f"{name}_paired", name))
             for name in (e.FALL, e.CLIMB)
         )
     return e.joined(changes, tallies, counts.ids)

@@ -12,7 +12,9 @@ from fourfold.counting.periods import PROVISIONAL
 from fourfold.counting.reuse import parts_wanted
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import measures_of
+from fourfold.formulas.dialects import DUCKDB
 from fourfold.formulas.macros import macros_sql
+from fourfold.formulas.to_sql import quoted
 from fourfold.notes import collected_notes, note
 from fourfold.options import Path
 from fourfold.settings import Settings
@@ -51,6 +53,19 @@ def _views(sql: str, store: Path) -> dict[str, pl.DataFrame]:
     return tables
 
 
+def _without_intervals(relation: "duckdb.DuckDBPyRelation") -> "duckdb.DuckDBPyRelation":
+    """Polars has no type for an interval, which may hold months, so intervals become text."""
+    is_interval = ["INTERVAL" in str(kind) for kind in relation.types]
+    if not any(is_interval):
+        return relation
+    columns = zip(relation.columns, is_interval, strict=True)
+    return relation.select(
+        ", ".join(
+            f"#{place}{'::VARCHAR' * cast} AS {quoted(name, DUCKDB)}" for place, (name, cast) in enumerate(columns, 1)
+        )
+    )
+
+
 def query(sql: str, *, store: Path | None = None) -> pl.DataFrame:
     """The result of the last statement. Timestamps are cut in UTC, whatever the machine's zone.
 
@@ -68,7 +83,7 @@ def query(sql: str, *, store: Path | None = None) -> pl.DataFrame:
             connection.register(name, table.to_arrow())
         try:
             relation = connection.sql(sql)
-            result: pl.DataFrame = pl.DataFrame() if relation is None else relation.pl()
+            result: pl.DataFrame = pl.DataFrame() if relation is None else _without_intervals(relation).pl()
             return result
         except duckdb.InterruptException as error:
             raise KeyboardInterrupt from error

@@ -141,6 +141,8 @@ def _note_provisional(provisional: Provisional | None) -> None:
 
 @contextmanager
 def _counted(source: Source, settings: Settings, needs: Needs) -> Iterator[tuple[Tally, Plan | None]]:
+    if settings.as_of is not None and settings.negative_after is None:
+        note("--as-of only ages rows for --negative-after, so it changes nothing here. To choose dates, use --where.")
     with ExitStack() as stack:
         plan = None
         if store := store_path(source):

@@ -13,21 +13,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.metric import Measures, Metric
 from fourfold.formulas.ranking import has_interval
 from fourfold.formulas.to_polars import col
-
-# `rows` is the slice's size, and `possible_drop` the largest worsening that its interval does not rule out.
-SCHEMA: dict[str, pl.DataType] = {
-    "gate": pl.String(),
-    "period": pl.Date(),
-    "segment": pl.String(),
-    "metric": pl.String(),
-    "value": pl.Float64(),
-    "reference": pl.Float64(),
-    "verdict": pl.String(),
-    "reason": pl.String(),
-    "rows": pl.Int64(),
-    "possible_drop": pl.Float64(),
-    "p_value": pl.Float64(),
-}
+from fourfold.store import VERDICT_TYPES
 
 # A model that flags nothing fails once its positives rule out even this recall, or the baseline's if that is lower.
 LEAST_RECALL = 0.25
@@ -180,7 +166,7 @@ def decided(stacked: pl.DataFrame, z: float) -> pl.DataFrame:
     chance = pl.when((score > z) & ~fails).then(pl.lit(f", but among {p.count():,} checks that could be chance"))
     return stacked.with_columns(
         p.alias("p_value"), verdict=verdict, reason=pl.concat_str("reason", chance, ignore_nulls=True)
-    ).select(list(SCHEMA))
+    ).select(list(VERDICT_TYPES))
 
 
 def has_failed(verdicts: pl.DataFrame, strict: bool = False) -> bool:

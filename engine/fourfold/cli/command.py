@@ -87,8 +87,11 @@ def _exit_status() -> Iterator[None]:
         # Python would try to flush again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise typer.Exit(PIPE_CLOSED) from None
-    except (OSError, MemoryError) as error:
-        say(f"Error: {error or 'Out of memory. Try --approximate, fewer keys, or a lower --memory'}.")
+    except MemoryError:
+        say("Error: Out of memory. Try --approximate, fewer keys, or a lower --memory.")
+        raise typer.Exit(BAD_INPUT) from None
+    except OSError as error:
+        say(f"Error: {error}.")
         raise typer.Exit(BAD_INPUT) from None
     except BaseException:  # A panic in Polars is no Exception, and a crash must never look like a failed gate.
         import traceback

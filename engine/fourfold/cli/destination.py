@@ -14,6 +14,7 @@ import typer
 from fourfold.atomic import whole_file
 from fourfold.cli.progress_bar import BAR
 from fourfold.errors import FourfoldError
+from fourfold.notes import note
 from fourfold.settings import one_of
 
 if TYPE_CHECKING:
@@ -42,8 +43,10 @@ def check_output(output: str, logs: Sequence[str] = ()) -> None:
     """Refuse, before any work, a file that cannot be written or that is one of the log's own."""
     if os.path.isdir(output) or not os.path.isdir(os.path.dirname(output) or "."):
         raise FourfoldError(f"Cannot write {output}: name a file in a folder that exists.")
-    if os.path.isfile(output) and any(_is_part_of(output, log) for log in logs):
-        raise FourfoldError(f"{output} is the log itself, or part of it. Write the result elsewhere.")
+    if any(_is_part_of(output, log) for log in logs):
+        if os.path.isfile(output):
+            raise FourfoldError(f"{output} is the log itself, or part of it. Write the result elsewhere.")
+        note(f"{output} is inside the log's folder, where a later run would take it for data. Move it out.")
 
 
 def _is_part_of(output: str, log: str) -> bool:
@@ -51,6 +54,8 @@ def _is_part_of(output: str, log: str) -> bool:
     if os.path.isdir(log):
         is_inside = Path(output).resolve().is_relative_to(Path(log).resolve())
         return is_inside and output.lower().endswith(_DATA) and not Path(output).name.startswith(("_", "."))
+    if not os.path.isfile(output):
+        return False
     matches = [log] if os.path.exists(log) else glob.iglob(log, recursive=True)
     return any(os.path.isfile(match) and os.path.samefile(match, output) for match in matches)
 

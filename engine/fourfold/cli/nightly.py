@@ -23,6 +23,10 @@ class _InitOptions(ColumnOptions, FileOptions, total=False):
     threshold: Any
     metrics: Any
     average: Any
+    labels: Any
+    id: Any
+    order_by: Any
+    negative_after: Any
 
 
 def _option(text: str, metavar: str | None = None, panel: str | None = None) -> Any:
@@ -50,6 +54,7 @@ def init(
     Examples:
       fourfold init logs/
       fourfold init logs/ --by model_version,country --positive fraud -o fraud.toml
+      fourfold init logs/ --labels chargebacks/ --id id --negative-after 30d
     """
     is_printed = output == "-"
     text = ff.init(log, None if is_printed else output, store=store, period=period, force=force, **options)
@@ -97,6 +102,7 @@ def run(
     if to.output is not None and os.path.exists(job):
         check_output(to.output, [job])
     from fourfold.nightly.summary import run_json, run_text
+    from fourfold.render.verdicts import verdicts_text
 
     with collected_notes(pass_on=False) if quiet else nullcontext():
         outcome = ff.run(
@@ -114,8 +120,10 @@ def run(
         )
     if not to.is_table:
         to.text(run_json(outcome))
-    elif not quiet or outcome.failed or to.output is not None:
+    elif not quiet or to.output is not None:
         to.text(run_text(outcome))
+    elif outcome.failed:
+        to.text(verdicts_text(outcome.gates, outcome.strict))
     if outcome.failed:
         sys.stdout.flush()
         raise typer.Exit(GATE_FAILED)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ import typer
 import fourfold as ff
 from fourfold.cli.command import command
 from fourfold.cli.destination import Destination
+from fourfold.errors import FourfoldError
 from fourfold.options import EvaluateOptions
 
 
@@ -49,6 +51,21 @@ def query(
                       FROM 'logs/*/*.parquet' GROUP BY ALL"
       fourfold query --store store/ "SELECT period, sum(fn) FROM counts GROUP BY ALL"
     """
-    is_file = sql.lower().endswith(".sql") and os.path.isfile(sql)
-    text = sys.stdin.read() if sql == "-" else Path(sql).read_text("utf-8-sig") if is_file else sql
-    to.table(ff.query(text, store=store))
+    from fourfold.render.terminal import table_text
+
+    # Nothing tells a count from a year or an id here, so integers get no commas.
+    to.write(ff.query(_sql_text(sql), store=store), lambda rows: table_text(rows, commas=False))
+
+
+def _sql_text(given: str) -> str:
+    is_file = given.lower().endswith(".sql") and (os.path.isfile(given) or len(given.split()) == 1)
+    if given != "-" and not is_file:
+        return given
+    name = given if is_file else "standard input"
+    try:
+        content = Path(given).read_bytes() if is_file else sys.stdin.buffer.read()
+        return content.decode("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+    except OSError as error:
+        raise FourfoldError(f"Cannot read {name}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise FourfoldError(f"Cannot read {name}: it is not UTF-8 text. Save it as UTF-8.") from error

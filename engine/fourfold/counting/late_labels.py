@@ -22,7 +22,7 @@ from fourfold.logs.keys import Key, parse_key, parse_keys
 from fourfold.logs.labels import FALSE_WORDS, TRUE_WORDS, class_text
 from fourfold.logs.log import Log
 from fourfold.logs.opening import mentioned, open_log, paths_of
-from fourfold.logs.scope import NUMBERS, TIMES, Scope, named_sql
+from fourfold.logs.scope import NUMBERS, TEXTS, TIMES, Scope, named_sql
 from fourfold.logs.shards import Shard
 from fourfold.notes import note, plural, progress
 from fourfold.settings import Settings, duration, flag
@@ -73,7 +73,12 @@ def label_rows(engine: Engine, labels: Log) -> Query:
     """ID, LABEL and ORDER of each row of the label files that has an id and a label."""
     settings, name = labels.settings, labels.settings.label or "label"
     # Where only positives are reported, a list of ids says it all.
-    is_list = settings.negative_after is not None and settings.label is None and not labels.has(name)
+    is_list = settings.negative_after is not None and name == "label" and not labels.has(name)
+    if is_list and (others := [each for each in labels.names if each not in (settings.id, settings.order_by)]):
+        note(
+            f"The label files have no column 'label', so every id in them is a positive. If one of their columns "
+            f"({listing(others, 4)}) holds the label, name it with --label."
+        )
     for option, text in (("--id", settings.id), ("--order-by", settings.order_by), ("--label", not is_list and name)):
         if text and not labels.has(text) and named_sql(text) is None:
             raise FourfoldError(
@@ -125,7 +130,7 @@ def one_label_each(engine: Engine, rows: Query, ranks: Sequence[str] = ()) -> Sh
         remedy = (
             f"They have the same {settings.order_by!r}, so neither is the latest. Mend the label files."
             if settings.order_by
-            else "Name the column by which the latest wins with --order-by (order_by in a job's [labels])."
+            else "Name the column by which the latest wins with --order-by."
         )
         raise FourfoldError(
             f"The labels conflict for {plural(count, 'id')}: {which!r:.100} is both {least!r:.100} and "
@@ -177,6 +182,17 @@ def note_unmatched(count: int, why: str = "") -> None:
         note(f"{plural(count, 'label')} matched no prediction{why}, and changed nothing.")
 
 
+def time_columns(log: Log, shard: Shard) -> list[str]:
+    """The columns that hold times, or text that reads as times."""
+    scope = Scope(log, shard)
+    return [
+        name
+        for name, held in shard.columns.items()
+        if held.kind in TIMES
+        or (held.kind in TEXTS and scope.reads_as(replace(scope.column(name, "--period"), kind="written"), "time"))
+    ]
+
+
 def aging_key(log: Log) -> Key:
     """The key that dates a row: `period`, else the time among the keys, else the log's only time column."""
     settings = log.settings
@@ -185,7 +201,7 @@ def aging_key(log: Log) -> Key:
     elif cut := [key for key in parse_keys(settings.by, log) if key.period]:
         return replace(cut[0], name=PERIOD, period="hour" if cut[0].period == "hour" else "day")
     else:
-        times = {name for shard in log.shards for name, held in shard.columns.items() if held.kind in TIMES}
+        times = {name for shard in log.shards for name in time_columns(log, shard)}
         if len(times) != 1:
             found = f" The log's times are {listing(sorted(times))}." * bool(times)
             raise FourfoldError(f"--negative-after needs --period, the key that dates a row, such as ts:day.{found}")

@@ -46,7 +46,10 @@ def start_of(value: date, length: Length) -> date:
 
 def end_of(period: date, length: Length) -> datetime:
     hours = {"hour": 1, "day": 24, "week": 7 * 24, "month": 31 * 24}[length]
-    return as_moment(start_of(as_moment(period) + timedelta(hours=hours), length))
+    try:
+        return as_moment(start_of(as_moment(period) + timedelta(hours=hours), length))
+    except OverflowError:  # 9999-12-31 often stands for "never".
+        return datetime.max
 
 
 def name_of(period: date | None) -> str:

@@ -22,7 +22,7 @@ from fourfold.logs.scope import Scope
 from fourfold.settings import Settings, flag
 
 _FIXED = ("label", "prediction", "weight", "count")
-_ONLY_FOR_ROWS = ("threshold_column", "threshold_table", "labels", "negative_after")
+_ONLY_FOR_ROWS = ("threshold_column", "threshold_table", "labels", "id", "order_by", "negative_after")
 
 
 @dataclass(frozen=True)

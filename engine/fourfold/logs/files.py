@@ -23,9 +23,10 @@ STANDARD_INPUT = "-"
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 _PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
-_OTHER_DATA = re.compile(r"\.(csv|tsv|jsonl|ndjson|arrows?|ipc|feather|xlsx)(\.(gz|zst|zstd))?$", re.IGNORECASE)
+_PACKED = r"(\.(gz|zst|zstd|bz2))?"
+_OTHER_DATA = re.compile(rf"\.(csv|tsv|jsonl|ndjson|arrows?|ipc|feather|xlsx){_PACKED}$", re.IGNORECASE)
 # These are data in a folder of their own kind, and manifests or readmes beside anything else.
-_MAYBE_DATA = re.compile(r"\.(json|txt)(\.(gz|zst|zstd))?$", re.IGNORECASE)
+_MAYBE_DATA = re.compile(rf"\.(json|txt){_PACKED}$", re.IGNORECASE)
 _LITTER = re.compile(r"^[._]|^~\$|\.(crc|md5|sha1|sha256|success|done)$|_\$folder\$$", re.IGNORECASE)
 _UNFINISHED = re.compile(r"(\.(tmp|temp|part|partial|inprogress|crdownload|bak|_copying_)|~)$", re.IGNORECASE)
 
@@ -81,7 +82,7 @@ def find_files(paths: Iterable[str]) -> list[LogFile]:
     unnamed: set[str] = set()
     finders: dict[bool, _Finder] = {}
     try:
-        for path in paths:
+        for path in _without_litter(list(paths)):
             if path == STANDARD_INPUT:
                 found[path] = LogFile(path, -1, STREAM)
                 continue
@@ -94,6 +95,20 @@ def find_files(paths: Iterable[str]) -> list[LogFile]:
         return _data_files(list(found.values()), unnamed)
     except OSError as error:
         raise FourfoldError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
+def _without_litter(paths: list[str]) -> list[str]:
+    """A shell makes `logs/*` a list that holds `_temporary` and checksums too. Those beside data are passed over."""
+    places = {path: os.path.split(path.rstrip("/")) for path in paths}
+    with_data = {folder for folder, name in places.values() if not is_litter(name)}
+    litter = [
+        path
+        for path, (folder, name) in places.items()
+        if folder in with_data and is_litter(name) and name not in (".", "..") and os.path.lexists(path)
+    ]
+    if litter:
+        note(f"Passed over {listing(litter, 3)}, by the name. To read such a path, give it alone.")
+    return [path for path in paths if path not in litter]
 
 
 def _folders(is_remote: bool) -> Folders:
@@ -117,7 +132,7 @@ def _data_files(files: list[LogFile], unnamed: set[str]) -> list[LogFile]:
     if empty:
         note(f"Passed over {plural(len(empty), 'empty file')}: {listing(empty, 3)}.")
     if others := sorted({file.path for file in files} - {file.path for file in data}):
-        note(f"Passed over {plural(len(others), 'file')} of no known data format: {listing(others, 3)}.")
+        note(f"Passed over {plural(len(others), 'file')} that may not be data: {listing(others, 3)}. Name any that is.")
     return data
 
 
@@ -152,7 +167,9 @@ class _Finder:
         if not (matches := folders.matches(root, path[len(root) :].lstrip("/"))):
             siblings = [entry.path for entry in folders.entries(root) if not entry.name.startswith(".")]
             guess = did_you_mean(path, siblings)
-            raise FourfoldError(f"No file or folder matches {path}. {guess}Give a file, a folder or a quoted glob.")
+            raise FourfoldError(
+                f"No file or folder matches {path or repr(path)}. {guess}Give a file, a folder or a quoted glob."
+            )
         for parts in (match.rstrip(os.sep).split(os.sep) for match in matches):
             between = (os.path.join(root, *parts[:depth]) for depth in range(1, len(parts)))
             if not any(map(is_litter, parts)) and not any(map(self._is_store, between)):

@@ -1,5 +1,6 @@
 """Logs that are Python objects: Polars and pandas frames, Arrow data and DuckDB relations."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -38,7 +39,7 @@ def read_object(
             source = source.reset_index([n for n in source.index.names if n is not None and n not in source.columns])
             source = source.rename(columns=str)
             names = list(source.columns)
-            return names, pl.DataFrame(_in_utc(pa.Table.from_pandas(source[_kept(names, keep)], preserve_index=False)))
+            return names, pl.DataFrame(_in_utc(_from_pandas(source[_kept(names, keep)])))
         if isinstance(source, dict):
             source = pa.table(source)
         if isinstance(source, pa.Table | pa.RecordBatch):
@@ -47,10 +48,10 @@ def read_object(
             return source.schema.names, _spooled(
                 source.scanner(columns=_kept(source.schema.names, keep)).to_reader(), keep, target()
             )
-        if hasattr(source, "__arrow_c_stream__"):
+        if hasattr(source, "__arrow_c_stream__") and type(source).__name__ not in ("Series", "ChunkedArray"):
             reader = pa.RecordBatchReader.from_stream(source)
             return reader.schema.names, _spooled(reader, keep, target())
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, TypeError) as error:
         details = "; ".join(map(str, error.args))
         raise FourfoldError(
             f"Cannot read the {type(source).__name__}: {details}. Give each column one type."
@@ -59,8 +60,12 @@ def read_object(
         if library_of(error) != "duckdb":
             raise
         raise FourfoldError(f"The DuckDB relation cannot run: {first_line(error)}.") from error
+    if isinstance(source, str | os.PathLike):
+        raise FourfoldError(
+            "A log is a list of paths or a list of frames, not of both. Tally each, and add the tallies."
+        )
     raise FourfoldError(
-        "A log is a path, a Polars, pandas or Spark frame, Arrow data, a DuckDB relation or a tally, "
+        "A log is a path or a list of them, a Polars, pandas or Spark frame, Arrow data, a DuckDB relation or a tally, "
         f"not a {type(source).__name__}."
     )
 
@@ -70,6 +75,15 @@ def _kept(names: list[str], keep: Keep) -> list[str]:
     if repeated := sorted({name for name in kept if kept.count(name) > 1}):
         raise FourfoldError(f"The log has more than one column named {listing(repeated)}. Rename or drop one.")
     return kept
+
+
+def _from_pandas(frame: Any) -> Any:
+    """An Arrow table, in which the bins of `pandas.cut` and periods are the text that pandas shows."""
+    import pyarrow as pa
+
+    kinds = {name: str(getattr(dtype, "categories", frame[name]).dtype) for name, dtype in frame.dtypes.items()}
+    texts = {name: "string" for name, kind in kinds.items() if kind.startswith(("interval", "period"))}
+    return pa.Table.from_pandas(frame.astype(texts) if texts else frame, preserve_index=False)
 
 
 def _utc_type(dtype: Any) -> Any:

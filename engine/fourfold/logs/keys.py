@@ -39,7 +39,8 @@ class Key:
         option = "--by"
         typed = scope.computed(self.name, self.source, option) if self.is_sql else scope.column(self.source, option)
         if self.period:
-            return _bucket(scope.local(typed, f"{option} {self.source}:{self.period}"), self.period)
+            option = f"{option} {self.source}:{self.period}"
+            return _bucket(scope.local(typed, option), self.period, option)
         if self.edges:
             number = scope.number(typed, f"{option} {self.spelling:.100}")
             edges = tuple(map(to_float32, self.edges)) if number.kind == "float32" else self.edges
@@ -68,11 +69,11 @@ class Key:
         return case(*((value.eq(name), index) for index, name in enumerate(self.bin_names))) if self.edges else value
 
 
-def _bucket(time: Typed, period: str) -> Typed:
+def _bucket(time: Typed, period: str, option: str) -> Typed:
     if period == "day":
         return Typed(time.formula if time.kind == "date" else time.formula.cast("date"), "date")
     if period == "hour" and time.kind == "date":
-        raise FourfoldError(f"{time.name or 'The key'!r} holds dates, which have no hours. Use day, week or month.")
+        raise FourfoldError(f"{option} cuts dates, which have no hours. Use day, week or month.")
     start = call("truncate", time.formula, value=period)
     return Typed(start.cast("timestamp"), "timestamp") if period == "hour" else Typed(start.cast("date"), "date")
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -34,8 +35,8 @@ def class_text(value: Formula, kind: Stored) -> Formula:
 
 
 def word(value: str) -> str:
-    """A value as binary labels are matched: whatever its case and outer spaces, and 1.0 as 1."""
-    text = value.strip().casefold()
+    """A value as binary labels are matched: whatever its case, outer spaces and Unicode form, and 1.0 as 1."""
+    text = unicodedata.normalize("NFC", value.strip().casefold())
     return str(int(whole[1])) if (whole := _WHOLE.fullmatch(text)) else text
 
 

@@ -16,7 +16,7 @@ from fourfold.logs.files import STANDARD_INPUT, LogFile, find_files, has_data_ex
 from fourfold.logs.folders import STREAM, is_url
 from fourfold.logs.frames import Keep, library_of, read_object, rewritten
 from fourfold.logs.log import Log
-from fourfold.logs.parquet import OddZoneError, Schemas, check_data
+from fourfold.logs.parquet import ArrowOnlyError, Schemas, check_data
 from fourfold.logs.scope import Scope
 from fourfold.logs.shards import PARTITION, Shard, columns_of
 from fourfold.notes import progress
@@ -37,7 +37,7 @@ def no_rows(settings: Settings) -> NoRowsError:
 
 
 def mentioned(settings: Settings, *more: str | None) -> Keep:
-    """Which columns are worth converting: those whose names occur in an option. It errs toward keeping."""
+    """Which columns are worth converting: those whose names are words of an option. It errs toward keeping."""
     s = settings
     texts = [
         s.label or "label",
@@ -50,8 +50,13 @@ def mentioned(settings: Settings, *more: str | None) -> Keep:
     ]
     texts += [s.threshold_column, s.id, s.order_by, s.period, *more]
     said = "\n".join(text for text in texts if text).casefold()
-    said += said.replace('"', "")
-    return lambda name: s.threshold_table is not None or name.strip().casefold().replace('"', "") in said
+    said = said.replace('"', "")
+
+    def is_said(name: str) -> bool:
+        name = name.strip().casefold().replace('"', "")
+        return name in said and bool(re.search(rf"(?<![^\W\d]){re.escape(name)}(?!\w)", said) or not name)
+
+    return is_said if s.threshold_table is None else lambda _: True
 
 
 def paths_of(source: Source) -> list[str] | None:
@@ -82,6 +87,8 @@ def _with_engine(settings: Settings, items: Sequence[object] = ()) -> Settings:
 def open_log(source: Source, settings: Settings, keep: Keep | None = None) -> Log:
     items = source if isinstance(source, list | tuple) else [source]
     settings = _with_engine(settings, items)
+    if isinstance(source, list | tuple) and any(isinstance(item, dict) for item in items):
+        raise FourfoldError("A log cannot be a list of dicts. Make it a frame first: polars.DataFrame(rows).")
     if (paths := paths_of(source)) is not None and not any(_is_table(item, settings) for item in items):
         if not (files := find_files(paths)):
             raise NoRowsError(
@@ -179,7 +186,7 @@ def _shards(log: Log, files: Sequence[LogFile], keep: Keep) -> list[Shard]:
                 file, written, separator, csv_options = _staged(log, file, keep)
             try:
                 schema = schemas.of(file)
-            except OddZoneError:
+            except ArrowOnlyError:
                 schema = schemas.of(file := _rewritten(log, file, keep))
         except UnreadableFileError as error:
             log.skip(file, error)

@@ -11,11 +11,13 @@ from fourfold.logs.files import LogFile
 
 # In a footer the schema comes first, and then these bytes: the end of its last column, the row count, a list's start.
 _END_OF_SCHEMA = re.compile(rb"\x00\x16[\x80-\xff]*[\x00-\x7f]\x19")
+# A column of 12 fixed bytes, its repetition and name, and then the converted type INTERVAL.
+_INTERVAL_COLUMN = re.compile(rb"\x15\x0e\x15\x18\x15.\x18[^\x00]+?\x25\x2a", re.DOTALL)
 _TAIL = 1 << 14
 
 
-class OddZoneError(Exception):
-    """A column's zone is an offset such as +05:30, on which Polars panics."""
+class ArrowOnlyError(Exception):
+    """A file has a column on which Polars panics, even unused: an INTERVAL, or one whose zone is such as +05:30."""
 
 
 def _has_odd_zone(arrow_schema: bytes) -> bool:
@@ -47,8 +49,8 @@ class Schemas:
                 return _parsed(file)
             spelling = footer[: end.start()], footer.partition(b"ARROW:schema")[2]
             if spelling not in self._known:
-                if _has_odd_zone(spelling[1]):
-                    raise OddZoneError
+                if _INTERVAL_COLUMN.search(spelling[0]) or _has_odd_zone(spelling[1]):
+                    raise ArrowOnlyError
                 self._known[spelling] = _parsed(file)
             return self._known[spelling]
         except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:

@@ -15,6 +15,7 @@ from fourfold.formulas.tree import Formula, Kind, call, column, least, literal, 
 from fourfold.logs import spelling
 from fourfold.logs.log import Log
 from fourfold.logs.shards import Column, Shard, Stored
+from fourfold.logs.spelling.times import epoch_advice
 
 NUMBERS = ("integer", "float32", "float64")
 TIMES = ("date", "timestamp", "instant")
@@ -119,8 +120,7 @@ class Scope:
         if typed.kind not in TIMES:
             name = typed.name or "x"
             raise FourfoldError(
-                f"{option} needs a date or a timestamp, but {name!r} holds {typed.kind} values. For seconds or "
-                f"milliseconds since 1970, compute one with to_timestamp({name}) or epoch_ms({name})."
+                f"{option} needs a date or a timestamp, but {name!r} holds {typed.kind} values. {epoch_advice(name)}"
             )
         return typed
 
@@ -190,6 +190,10 @@ class Scope:
         """Whether all of some text would read as a "number" or as a "time"."""
         test = spelling.is_number if kind == "number" else spelling.is_time
         return typed.kind == "written" and self._learned(typed, test, lambda written: test(written, self.log.settings))
+
+    def is_whole(self, typed: Typed) -> bool:
+        """Whether all of some text as written is integers, or missing."""
+        return typed.kind == "written" and self._learned(typed, "whole", spelling.is_whole)
 
     def holds_only(self, typed: Typed, words: Collection[str]) -> bool:
         """Whether all of some text is one of these lower-case words, or missing."""

@@ -72,11 +72,15 @@ def condition(sql: str, scope: Scope) -> Formula:
 
 
 def conditions_within(sql: str, scope: Scope) -> list[Formula]:
-    """Those of a filter's AND-ed parts that read only the scope's columns."""
+    """Those of a filter's AND-ed parts that read only the scope's columns, by their exact names.
+
+    A name in another letter case may be exactly that of a column outside the scope.
+    """
     tree, binder = _parsed(sql, "--where").unnest(), _Binder(scope, "--where")
     parts = tree.flatten() if isinstance(tree, exp.And) else [tree]
     named = [(part, [_name(found) for found in part.find_all(exp.Column)]) for part in parts]
-    return [binder.boolean(binder.bind(part)) for part, names in named if names and all(map(scope.log.has, names))]
+    known = set(scope.log.names)
+    return [binder.boolean(binder.bind(part)) for part, names in named if names and set(names) <= known]
 
 
 def _name(node: exp.Column) -> str:

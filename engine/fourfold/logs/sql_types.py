@@ -1,6 +1,7 @@
 """How values of different kinds meet in the SQL subset."""
 
 import datetime as dt
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from fourfold.formulas.tree import Formula, Kind, call, case, float_literal, lit
 from fourfold.logs.labels import FALSE_WORDS, TRUE_WORDS
 from fourfold.logs.scope import NUMBERS, TEXTS, TIMES, Scope, Typed
 from fourfold.logs.shards import Stored
+from fourfold.logs.spelling import NO_VALUE
 
 _CASTS: dict[str, Kind] = {
     "BOOLEAN": "boolean",
@@ -26,6 +28,7 @@ _CASTS: dict[str, Kind] = {
     "TIMESTAMP": "timestamp",
     "TIMESTAMPTZ": "instant",
 }
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 
 
 def _is_literal(typed: Typed) -> bool:
@@ -103,6 +106,9 @@ class Coercions:
         return local.formula.cast("timestamp") if local.kind == "date" else local.formula
 
     def missing(self, typed: Typed) -> Formula:
+        """Among numbers and times, text such as NA is missing. Among other text it is a value."""
+        if self.scope.reads_as(typed, "number") or self.scope.reads_as(typed, "time"):
+            return call("lower", typed.formula).is_in(NO_VALUE).otherwise(True)
         return (self.number(typed) if typed.kind in NUMBERS else typed).formula.is_null()
 
     def _family(self, values: Sequence[Typed]) -> str:
@@ -131,7 +137,7 @@ class Coercions:
         kind: Kind
         match self._family(present):
             case "number":
-                formulas, kind = self._numbers([self.number(value) for value in present])
+                formulas, kind = self._numbers(self._exact_numbers(present))
             case "time":
                 formulas, kind = self._times([self.time(value) for value in present])
             case "boolean":
@@ -147,6 +153,16 @@ class Coercions:
         if kind in ("integer", "float64", "timestamp"):
             formulas = [formula.cast(kind) for formula in formulas]
         return formulas, kind
+
+    def _exact_numbers(self, values: Sequence[Typed]) -> list[Typed]:
+        """Text with an NA in it reads as floats, which cannot tell long ids apart. Beside one, it reads as integers."""
+        numbers = [self.number(value) for value in values]
+        if not any(_is_literal(v) and v.kind == "integer" and abs(v.formula.value) >= 2**53 for v in numbers):
+            return numbers
+        return [
+            Typed(call("try_cast", value.formula, value="integer"), "integer") if self.scope.is_whole(value) else number
+            for value, number in zip(values, numbers, strict=True)
+        ]
 
     def _numbers(self, values: Sequence[Typed]) -> tuple[list[Formula], Kind]:
         if all(value.kind == "integer" for value in values):
@@ -206,6 +222,10 @@ class Coercions:
                 x = self.wide(number)
                 is_halfway = (x - call("floor", x)).eq(0.5)  # DuckDB's cast takes these to the even neighbour.
                 return Typed(when(is_halfway, 2 * call("round", x / 2), call("round", x)).cast(kind), kind)
+            case "float32" if (number := self.number(typed)).kind == "float64":
+                x = number.formula  # DuckDB raises where the others give infinity.
+                ends = (x >= _FLOAT32_OVERFLOW, math.inf), (x <= -_FLOAT32_OVERFLOW, -math.inf)
+                return Typed(case(*ends, otherwise=x).cast(kind), kind)
             case "integer" | "float32" | "float64":
                 return Typed(self.number(typed).formula.cast(kind), kind)
             case "text" if typed.kind not in ("float32", "float64", "timestamp", "instant"):

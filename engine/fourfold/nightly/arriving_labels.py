@@ -32,7 +32,7 @@ from fourfold.logs.shards import Shard
 from fourfold.nightly.intake import blame, numbered
 from fourfold.nightly.job import Job
 from fourfold.nightly.listing import Files, Listing, changed_between, version_of
-from fourfold.notes import progress
+from fourfold.notes import note, plural, progress
 from fourfold.store.ledger import SHARE, Seen
 from fourfold.store.reading import Snapshot
 
@@ -123,6 +123,14 @@ class ArrivingLabels:
         with joining(log) as engine:
             join_labels(engine, log, self.labels, lambda name: name == SHARE or is_mentioned(name))
 
+    def _note_withdrawn(self, ids: Query) -> None:
+        """A file that is overwritten with each day's labels alone would otherwise lose the earlier ones unseen."""
+        if not self._withdrawn:
+            return
+        now = ids.group([ID], {_FOUND: call("count")}).join(self.engine.source(self.labels, [ID, LABEL]), [ID])
+        if count := rows_in(self.engine, now.where(column(LABEL).is_null())):
+            note(f"Rewritten label files withdrew {plural(count, 'label')}. To add labels, put them in a new file.")
+
     def touched(self, logs: Files) -> set[str]:
         """The log's files that hold a prediction whose label has arrived or changed. It reads only their ids."""
         if not self.drafts:
@@ -134,6 +142,7 @@ class ArrivingLabels:
         ids = self._rows({name: number for number, name in enumerate(copies)})
         ids = ids.select([ID], {"ff_copy": column(SHARE)})
         new_ids = ids.where(column("ff_copy") < news).group([ID], {"ff_rows": call("count")}).select([ID])
+        self._note_withdrawn(ids.where((column("ff_copy") >= news) & (column("ff_copy") < changes)))
         names, why = list(logs), " (its log may have expired, or not be there yet)"
         settings = replace(label_settings(self.job.settings), skip_unreadable=True)
         with ExitStack() as stack:

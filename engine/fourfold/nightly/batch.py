@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from fourfold import __version__
-from fourfold.analysis.verdicts import SCHEMA, has_failed
+from fourfold.analysis.verdicts import has_failed
 from fourfold.atomic import whole_file
 from fourfold.counting.periods import span_of
 from fourfold.errors import FourfoldError, StoreBusyError
@@ -21,6 +21,7 @@ from fourfold.nightly.judging import judged_period, recent_metrics, verdicts_on
 from fourfold.nightly.update import Request, Update, listed, update
 from fourfold.notes import collected_notes
 from fourfold.settings import day, several
+from fourfold.store import VERDICT_TYPES
 from fourfold.store.reading import consistently
 from fourfold.store.writing import Writer, current, writing
 
@@ -47,7 +48,7 @@ class Outcome:
     changes: pl.DataFrame = field(repr=False)
     # The job's metrics in each of the last few periods.
     recent: pl.DataFrame = field(repr=False, default_factory=pl.DataFrame)
-    gates: pl.DataFrame = field(repr=False, default_factory=lambda: pl.DataFrame(schema=SCHEMA))
+    gates: pl.DataFrame = field(repr=False, default_factory=lambda: pl.DataFrame(schema=VERDICT_TYPES))
     strict: bool = False
     report: Path | None = None
 
@@ -150,14 +151,14 @@ def _recorded(
     started, clock = datetime.now(UTC), time.monotonic()
     done, line = None, {"started": started.isoformat(timespec="seconds"), "version": __version__}
 
-    def history(status: str, error: str | None, gates: pl.DataFrame) -> dict[str, Any]:
+    def history(status: str, error: str | None = None, checks_failed: int = 0) -> dict[str, Any]:
         counted = ("files_read", "files_unchanged", "label_files_read", "rows_read")
         return line | {
             "seconds": round(time.monotonic() - clock, 3),
             "status": status,
             **{name: getattr(done, name, 0) for name in counted},
             "periods_changed": len(done.changes) if done else 0,
-            "checks_failed": int((gates["verdict"] == "fail").sum()),
+            "checks_failed": checks_failed,
             "error": error,
         }
 
@@ -172,7 +173,9 @@ def _recorded(
                 file.write(exposition(job, outcome, writer.snapshot, started, time.monotonic() - clock).encode())
     except Exception as error:
         with contextlib.suppress(FourfoldError, OSError):
-            writer.add_history(history("error", str(error).partition("\n")[0][:300], pl.DataFrame(schema=SCHEMA)))
+            writer.add_history(
+                history("error", str(error).partition("\n")[0][:300], pl.DataFrame(schema=VERDICT_TYPES))
+            )
         raise
     writer.add_history(history("failed" if outcome.failed else "done", None, outcome.gates))
     return outcome
@@ -185,7 +188,7 @@ def _finished(
     period = judged_period(job, snapshot.manifest, asked)
     verdicts = verdicts_on(period, job, snapshot) if job.gates and snapshot.manifest.periods else None
     writer.put_verdicts(period, verdicts)
-    gates = pl.DataFrame(schema=SCHEMA) if verdicts is None else verdicts
+    gates = pl.DataFrame(schema=VERDICT_TYPES) if verdicts is None else verdicts
     if junit is not None:
         from fourfold.render.verdicts import junit_xml
 

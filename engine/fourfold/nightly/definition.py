@@ -75,6 +75,8 @@ def differences(job: Job, manifest: Manifest) -> dict[str, str]:
     changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
     if set(changed) & set(_DECIDING) and _decides_alike(job, manifest.recipe, manifest.columns):
         changed = [name for name in changed if name not in _DECIDING]
+    if "order_by" not in old:  # Until now no labels have conflicted, so none has been counted wrongly.
+        changed = [name for name in changed if name != "order_by"]
     return {name: f"{name} was {_shown(old, name)} and is now {_shown(new, name)}" for name in changed}
 
 

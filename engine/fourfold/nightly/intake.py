@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from datetime import MAXYEAR, MINYEAR
 
 import polars as pl
 
@@ -52,6 +53,12 @@ def numbered(file: LogFile, number: int) -> LogFile:
     return replace(file, partition={**file.partition, SHARE: str(number)})
 
 
+def expect_columns(log: Log, names: Sequence[str]) -> None:
+    """Make columns that these files lack read as null, as they would beside files that have them."""
+    log.unread += names
+    vars(log).pop("names", None)  # It is cached.
+
+
 def blame(file: LogFile, error: FourfoldError, job: Job) -> None:
     """Raise an error with its file's name, unless it says only that the file was skipped, as the job allows."""
     if not (job.settings.skip_unreadable and str(error).startswith("None of the log's files")):
@@ -64,6 +71,14 @@ def has_no_rows(file: LogFile, job: Job) -> bool:
             return all(shard.lazy(list(shard.columns)[:1]).head(1).collect().is_empty() for shard in log.shards)
     except NoRowsError:
         return True
+
+
+def _check_years(periods: pl.Series) -> None:
+    years = periods.dt.year()
+    if len(odd := years.filter(~years.is_between(MINYEAR, MAXYEAR))):
+        raise FourfoldError(
+            f"A row is dated in the year {odd[0]}. Check the unit of its times, or leave it out with the job's where."
+        )
 
 
 @dataclass
@@ -108,8 +123,8 @@ class Intake:
             try:
                 with open_files(sample, self.job.settings) as log:
                     self.columns = list(log.names)
-                    log.unread += [self.job.settings.label or "label"] * bool(self.join)
-                    del log.names
+                    if self.join:
+                        expect_columns(log, [self.job.settings.label or "label"])
                     self.recipe = recipe_for(self.job, log)
                     return
             except FourfoldError:
@@ -144,9 +159,7 @@ class Intake:
             return
         with log:
             self._note_missing_columns(log)
-            # A column that these files lack is null, as it would be beside the log's other files.
-            log.unread += self.columns
-            vars(log).pop("names", None)
+            expect_columns(log, self.columns)
             if self.join is not None:
                 self.join(log)
             recipe = replace(self.recipe, keys=(*self.recipe.keys, *[Key(SHARE, SHARE)] * is_batch))
@@ -157,6 +170,7 @@ class Intake:
                 f"The scores in {recipe.scores[0]!r} leave 0..1, so 0.5 is no default for them. Give the job a "
                 "threshold; `fourfold threshold` finds one."
             )
+        _check_years(tally.table("cells")[PERIOD])
         self._take(tally, numbers, files)
         self.done |= {name for name, file in files.items() if file.path not in skipped}
 

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, cast
 
-from fourfold.analysis.gates import Gate, parse_gates
+from fourfold.analysis.gate_tables import Gate, parse_gates
 from fourfold.counting.late_labels import check_label_options
 from fourfold.counting.periods import Length
 from fourfold.errors import FourfoldError, first_line, nearest
@@ -204,6 +204,7 @@ def _as_keys(message: str) -> str:
 
 def in_job_terms(message: str, job: Job) -> str:
     """An error that names options, with a sentence on where a job takes them."""
-    keys = list(dict.fromkeys(_flags()[found] for found in re.findall(r"--[a-z-]+", message) if found in _flags()))
-    keys = [key for key in keys if key != "period"]  # `run` has an option of that name.
-    return f"{message} (In {job.path}, these options are keys: {', '.join(keys)}.)" if keys else message
+    # `run` has a --period of its own.
+    named = [found for found in re.findall(r"--[a-z-]+", message) if found in _flags() and found != "--period"]
+    keys = [f"{option} is the key {_flags()[option]}" for option in dict.fromkeys(named)]
+    return f"{message} In {job.path}, {' and '.join(keys)}." if keys else message

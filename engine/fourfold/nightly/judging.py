@@ -1,12 +1,14 @@
 """What a run reads back from its store: the gates' verdicts, and the metrics of the latest periods."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from fourfold.analysis.evaluation import measured, metric_table
-from fourfold.analysis.gates import Moment, judge
+from fourfold.analysis.gates import judge, periods_needed
+from fourfold.analysis.guards import Moment
 from fourfold.analysis.metric_query import needs_of
 from fourfold.counting.periods import PERIOD, UNDATED, end_of, now_of, period_named
 from fourfold.counting.recipe import Part
@@ -27,7 +29,8 @@ def judged_period(job: Job, manifest: Manifest, asked: str | None = None) -> str
     """The period that was asked for, or else the latest that has been over for `lag` and is not provisional."""
     dated = sorted(manifest.periods.keys() - {UNDATED})
     if asked is not None:
-        if asked not in dated:
+        # For a job that requires rows, a period without any is a failure rather than a slip.
+        if asked not in dated and not (dated and any(gate.require_rows for gate in job.gates)):
             held = f"its periods run from {dated[0]} to {dated[-1]}" if dated else "it has no periods"
             raise FourfoldError(f"The store is up to date, but has no rows to judge in {asked}: {held}.")
         if manifest.is_provisional(asked):
@@ -56,7 +59,15 @@ def verdicts_on(period: str | None, job: Job, snapshot: Snapshot) -> pl.DataFram
             raise FourfoldError(f"In the gate {gate.name!r}: {error}") from None
         parts |= _parts(snapshot, Measures(gate.metrics))
     moment = Moment(period_named(period) if period else None, manifest.length, now_of(job.settings))
-    return judge(snapshot.tally(parts, keys), job.gates, moment)
+    return judge(snapshot.tally(parts, keys, _periods_to_read(period, job, manifest)), job.gates, moment)
+
+
+def _periods_to_read(judged: str | None, job: Job, manifest: Manifest) -> list[str]:
+    """Most gates look only a little way back, so a long history need not slow them."""
+    names, back = sorted(manifest.periods), periods_needed(job.gates)
+    if judged is None or back is None:
+        return names
+    return names[max(0, bisect_left(names, judged) - back) :]
 
 
 def metrics_of(job: Job, snapshot: Snapshot, periods: Sequence[str], keys: Sequence[str]) -> pl.DataFrame:

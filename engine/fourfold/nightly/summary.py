@@ -18,8 +18,8 @@ _UNSHOWN = (*CELLS, "n_scored")
 _ACTIONS = {
     "added": "Added {periods}: {after}.",
     "appended": "An addition to {periods}: late rows take {before} to {after}.",
-    "replaced": "A replacement in {periods}: new files took the place of vanished ones. {before} became {after}.",
-    "recounted": "Counted {periods} again: {before} became {after}.",
+    "replaced": "A replacement in {periods}: new files took the place of vanished ones, with {change}.",
+    "recounted": "Counted {periods} again: {change}.",
     "expired": "Files expired in {periods}. The store keeps their counts.",
     "emptied": "Dropped {periods}: rewritten files no longer hold those {before}.",
     "forgotten": "Forgot {periods}: {before}.",
@@ -42,7 +42,9 @@ def run_text(outcome: Outcome) -> str:
     for action, sentence in _ACTIONS.items():
         if (rows := outcome.changes.filter(pl.col("action") == action)).height:
             before, after = (plural(int(rows[name].sum()), "row") for name in ("rows_before", "rows_after"))
-            lines.append(sentence.format(periods=_periods(rows["period"].to_list()), before=before, after=after))
+            change = f"{after}, as before" if before == after else f"{after} instead of {before}"
+            periods = _periods(rows["period"].to_list())
+            lines.append(sentence.format(periods=periods, before=before, after=after, change=change))
     holds = f"The store {'would hold' if outcome.dry_run else 'holds'}"
     lines.append(f"{holds} {_periods(outcome.periods) or 'no periods'}.")
     if outcome.provisional:

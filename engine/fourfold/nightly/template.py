@@ -13,18 +13,20 @@ from fourfold.analysis.evaluation import checked_measures
 from fourfold.analysis.roles import suggested_keys
 from fourfold.analysis.sources import Tallied
 from fourfold.atomic import whole_file
+from fourfold.counting.late_labels import check_label_options, time_columns
 from fourfold.counting.plan import Plan
 from fourfold.counting.recipe import Needs, Recipe
 from fourfold.counting.scan import count
-from fourfold.errors import FourfoldError, listing
+from fourfold.errors import FourfoldError, listing, nearest
 from fourfold.formulas.catalogue import DEFAULT_METRICS, measures_of
 from fourfold.logs.files import LogFile, find_files
 from fourfold.logs.folders import is_url
 from fourfold.logs.keys import parse_key
 from fourfold.logs.log import Log
-from fourfold.logs.opening import NoRowsError, open_files
-from fourfold.logs.scope import TEXTS, TIMES, Scope
+from fourfold.logs.opening import NoRowsError, open_files, paths_of
+from fourfold.logs.scope import named_sql
 from fourfold.nightly.definition import check_metrics, recipe_for
+from fourfold.nightly.intake import expect_columns
 from fourfold.nightly.job import job_of
 from fourfold.notes import collected_notes
 from fourfold.options import EvaluateOptions
@@ -84,6 +86,10 @@ def _toml(value: object) -> str:
     return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
+def _lines(keys: Mapping[str, Any]) -> list[str]:
+    return [f"{name} = {_toml(value)}" for name, value in keys.items()]
+
+
 def _from(folder: str, path: str | os.PathLike[str]) -> str:
     """A path as the job file will say it."""
     text = os.fspath(path)
@@ -95,13 +101,7 @@ def _from(folder: str, path: str | os.PathLike[str]) -> str:
 def _period(log: Log) -> str:
     """The likeliest time of a prediction: the first time column, else a partition that is a date."""
     shard = log.shards[0]
-    scope, times = Scope(log, shard), []
-    for name, held in shard.columns.items():
-        if held.kind in TIMES or (
-            held.kind in TEXTS and scope.reads_as(replace(scope.column(name, "--period"), kind="written"), "time")
-        ):
-            times.append(name)
-    if times:
+    if times := time_columns(log, shard):
         return f"{min(times, key=lambda name: bool(_OTHER_TIME.search(name)))}:day"
     if {"year", "month", "day"} <= set(shard.columns):
         return "date=CAST(year || '-' || month || '-' || day AS DATE):day"
@@ -133,6 +133,16 @@ def _counted(recipe: Recipe, given: Mapping[str, Any]) -> dict[str, Any]:
     return found | {name: value for name, value in given.items() if name not in found}
 
 
+def _label_table(given: Mapping[str, Any], folder: str) -> dict[str, Any]:
+    if "labels" not in given:
+        return {}
+    if not (paths := paths_of(given["labels"])):
+        raise FourfoldError("A job's labels must be files: give a folder, a glob, a file or an s3:// URL.")
+    places = [_from(folder, path) for path in paths]
+    keys = {name: given[name] for name in ("id", "order_by", "negative_after") if name in given}
+    return {"log": places[0] if len(places) == 1 else places} | keys
+
+
 def init(
     log: str | os.PathLike[str],
     output: str | os.PathLike[str] | None = "job.toml",
@@ -150,8 +160,7 @@ def init(
         raise FourfoldError("A job's log must be files: give a folder, a glob, a file or an s3:// URL.")
     if output is not None and path.exists() and not force:
         raise FourfoldError(f"{path} already exists. Name another with --output, or overwrite it with --force.")
-    if settings.labels is not None:
-        raise FourfoldError("init takes no labels. Fill in the [labels] table of the job that it writes.")
+    check_label_options(settings)
     if not (files := find_files([os.fspath(log)])):
         raise NoRowsError(f"The log is empty: {os.fspath(log)} holds no data files, so there is nothing to look at.")
     if path.exists() and any(not is_url(file.path) and path.samefile(file.path) for file in files):
@@ -177,7 +186,16 @@ def _job_text(log: Log, settings: Settings, options: Mapping[str, Any], head: Ma
     given = {name: value for name, value in given.items() if name not in ("by", "period") and value is not None}
     if "threshold_table" in given:
         given["threshold_table"] = _from(os.path.dirname(path), given["threshold_table"])
-    job = job_of({**head, **given, "by": by}, path)
+    labels = _label_table(given, os.path.dirname(path))
+    given = {name: value for name, value in given.items() if name not in ("labels", "as_of", *labels)}
+    job = job_of({**head, **given, "by": by} | ({"labels": labels} if labels else {}), path)
+    if labels:
+        expect_columns(log, [settings.label or "label"])
+    elif named_sql(label := settings.label or "label") is None and not log.has(label):
+        raise FourfoldError(
+            f"The log has no column {label!r}. Name the truth with --label or, if it arrives in files of its own, give "
+            f"--labels PATH --id COL. {nearest(label, log.names, 'columns')}"
+        )
     # A trial on the sample, so that a job which would be refused is never written.
     log.settings = job.settings
     recipe = recipe_for(job, log)
@@ -186,7 +204,7 @@ def _job_text(log: Log, settings: Settings, options: Mapping[str, Any], head: Ma
     checked_measures(Tallied(tally, job.settings, {}), measures_of(Settings(average=settings.average)))
     metrics = given.pop("metrics", list(DEFAULT_METRICS))
     shown = {name: given.pop(name) for name in ("beta", "ci", "zero_division", "engine") if name in given}
-    counted = [f"{name} = {_toml(value)}" for name, value in _counted(recipe, given).items()]
+    counted = _lines(_counted(recipe, given))
     counted += ['# where = "amount > 0"'] * ("where" not in given)
     counted += ['# timezone = "Europe/Madrid"  # where days begin; the default is UTC'] * ("timezone" not in given)
     return _TEMPLATE.format(
@@ -197,5 +215,5 @@ def _job_text(log: Log, settings: Settings, options: Mapping[str, Any], head: Ma
         metrics=_toml(metrics),
         shown="".join(f"{name} = {_toml(value)}\n" for name, value in shown.items()),
         gate_by=f"# by = {_toml(list(recipe.key_names[1:][-2:][:1]))}\n" * bool(by),
-        labels=_LABELS,
+        labels="\n".join(["[labels]", *_lines(labels)]) if labels else _LABELS,
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.analysis.gates import parse_gates
+from fourfold.analysis.gate_tables import parse_gates
 from fourfold.counting.periods import UNDATED, span_of
 from fourfold.errors import FourfoldError, listing
 from fourfold.logs.log import Log
@@ -105,8 +105,10 @@ def update(job: Job, snapshot: Snapshot, request: Request, writer: Writer | None
             is_rekeyed = bool(changed.keys() & {"id", "label", "order_by"}) or not old.periods
             labels = stack.enter_context(arriving_labels(job, snapshot, scratch, {} if is_rekeyed else ledger.labels))
             intake.join = labels.join
+            if is_rekeyed and files and (lost := sum(name not in files.labels for name in ledger.labels)):
+                note(f"The labels of {plural(lost, 'expired label file')} no longer count, since [labels] has changed.")
             if files:
-                labels.read(files.labels, again=again)
+                labels.read(files.labels, again=again or old.definition.get("order_by") != job.settings.order_by)
                 seen |= {name: seen[name]._replace(partly=_STALE) for name in labels.touched(logs) & seen.keys()}
         due = {name: file for name, file in logs.items() if again or not window.has_read(seen.get(name), file)}
         period, length = str(job.settings.period), job.length
@@ -155,6 +157,7 @@ def _revised(
     # A file that has been emptied is as good as gone: an empty log never empties the store.
     barren = ledger.where(is_live & among("file", intake.done - {share.file for share in intake.shares}))
     gone |= {name for name in {share.file for share in barren} if logs and has_no_rows(logs[name], intake.job)}
+    gone |= _rotated(ledger, logs or {}) & intake.done
     touched = {share.period for share in (*intake.shares, *ledger.where(is_live & among("file", gone | intake.done)))}
     known = touched | old.periods.keys()
     choices: dict[str, Choice] = dict.fromkeys(request.named("replace", known), "replace")
@@ -166,6 +169,15 @@ def _revised(
     if is_recast or revision.widens:
         revision.carry_over(old.periods.keys() - periods)
     return revision
+
+
+def _rotated(ledger: Ledger, logs: Files) -> set[str]:
+    """Names that a file has moved onto or away from, as when logs rotate. What they held was not rewritten."""
+    now = {name: version_of(file) for name, file in logs.items()}
+    left = {seen.version: name for name, seen in ledger.logs.items() if now.get(name) != seen.version}
+    was = {name: seen.version for name, seen in ledger.logs.items()}
+    moves = [(left[version], name) for name, version in now.items() if version in left and was.get(name) != version]
+    return {name for move in moves for name in move}
 
 
 def _check_nothing_is_left(revision: Revision, changed: Mapping[str, str]) -> None:

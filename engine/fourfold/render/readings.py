@@ -36,6 +36,8 @@ def readings(evaluation: Evaluation) -> list[str]:
             f"Accuracy is {row[shown.name]:.{places}f}, but the classes are imbalanced: always answering the majority "
             f"would score {evaluation.majority:.{places}f}."
         )
+    if evaluation.weight:
+        lines.append(f"In all but n, each row counts by its weight, {evaluation.weight}.")
     return [line for line in lines if line]
 
 

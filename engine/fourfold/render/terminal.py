@@ -73,17 +73,15 @@ def _text(value: object, is_key: bool) -> str:
     return f'"{text}"' if is_key and (not text or text != text.strip()) else text
 
 
-def _cells(rows: pl.DataFrame, name: str, is_key: bool) -> list[str]:
+def _cells(rows: pl.DataFrame, name: str, is_key: bool, commas: bool = True) -> list[str]:
     values, dtype = rows[name].to_list(), rows.schema[name]
     if name == "provisional" and not is_key:
         return ["yes" if value else "" for value in values]
     if is_key or not dtype.is_numeric():
         return [_text(value, is_key) for value in values]
-    if name == "threshold" or not dtype.is_float():
-        return [
-            UNDEFINED if value is None else repr(value) if isinstance(value, float) else f"{value:,}"
-            for value in values
-        ]
+    if name == "threshold" or not dtype.is_float():  # In full.
+        form = "," if commas and not dtype.is_float() else ""
+        return [UNDEFINED if value is None else format(value, form) for value in values]
     present = [value for value in values if value is not None]
     if name.endswith("p_value"):
         return [
@@ -114,6 +112,7 @@ def table_text(
     overall: pl.DataFrame | None = None,
     most_rows: int | None = MOST_ROWS,
     dispensable: Sequence[Sequence[str]] = _DISPENSABLE,
+    commas: bool = True,
 ) -> str:
     """The result, a rule and the `overall` rows, and then what was left out to make it fit."""
     if not result.width:
@@ -123,7 +122,7 @@ def table_text(
     merged = {end for name in rows.columns if name not in keys for end in _ends(rows, name) or ()}
     columns = []
     for name in (name for name in rows.columns if name not in merged):
-        cells = _cells(rows, name, name in keys or name == "class")
+        cells = _cells(rows, name, name in keys or name == "class", commas)
         if name in keys and "slice" in rows.columns and "slice" not in keys:
             named = [f",{name}," in f",{grouping}," for grouping in rows["slice"]]
             cells = [cell if is_named else "(all)" for cell, is_named in zip(cells, named, strict=True)]

@@ -52,7 +52,8 @@ def _undecided(gate: pl.DataFrame) -> str:
         text += "."
     if len(reasons := open_.filter(pl.col("possible_drop").is_null())["reason"]):
         reason, times = reasons.value_counts().sort(["count", "reason"], descending=[True, False]).row(0)
-        text += f" {len(reasons):,} could not be measured ({'' if times == len(reasons) else 'such as '}{reason})."
+        some = "They" if len(reasons) == open_.height else f"{len(reasons):,} of them"
+        text += f" {some} could not be measured ({'' if times == len(reasons) else 'such as '}{reason})."
     return text
 
 

@@ -1,21 +1,27 @@
 """Tallies on disk. docs/store-format.md describes the files."""
 
 import os
-from datetime import date
 from pathlib import Path
 
 import polars as pl
 
 from fourfold.errors import FourfoldError, first_line
-from fourfold.store.manifest import VERDICTS, damaged, has_manifest, read_manifest
+from fourfold.store.manifest import VERDICTS, damaged, has_manifest
 from fourfold.store.reading import READ_ERRORS
 
-VERDICT_TYPES = dict.fromkeys(
-    ("gate", "period", "segment", "metric", "value", "reference", "verdict", "reason"), pl.String
-) | {
-    "period": pl.Date,
-    "value": pl.Float64,
-    "reference": pl.Float64,
+# `rows` is the slice's size, and `possible_drop` the largest worsening that its interval does not rule out.
+VERDICT_TYPES: dict[str, pl.DataType] = {
+    "gate": pl.String(),
+    "period": pl.Date(),
+    "segment": pl.String(),
+    "metric": pl.String(),
+    "value": pl.Float64(),
+    "reference": pl.Float64(),
+    "verdict": pl.String(),
+    "reason": pl.String(),
+    "rows": pl.Int64(),
+    "possible_drop": pl.Float64(),
+    "p_value": pl.Float64(),
 }
 
 
@@ -45,8 +51,3 @@ def read_verdicts(path: object) -> pl.DataFrame:
         return pl.DataFrame(schema=VERDICT_TYPES)
     except READ_ERRORS as error:
         raise damaged(folder, f"{VERDICTS}: {first_line(error)}") from error
-
-
-def provisional_periods(path: object) -> list[date]:
-    """The periods that still wait for labels: dates, or timestamps in an hourly store."""
-    return read_manifest(store_path(path) or Path(str(path))).provisional_periods()

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -71,13 +70,6 @@ class Manifest:
 
     def is_provisional(self, period: str) -> bool:
         return self.provisional_from is not None and period != UNDATED and period >= self.provisional_from
-
-    def has_aged(self, period: str) -> bool:
-        """Whether a period's unlabelled rows count as negatives."""
-        return self.provisional_from is not None and period < self.provisional_from
-
-    def provisional_periods(self) -> list[date]:
-        return [day for name in sorted(self.periods) if self.is_provisional(name) and (day := period_named(name))]
 
     def tally_file(self, period: str, part: Part, *, by_share: bool = False) -> str:
         """A period's sums or, `by_share`, what each file gave. With one share they are the same file."""

@@ -1,5 +1,6 @@
 """What `fourfold query --store` offers, but for `metrics`: tables of one generation of a store."""
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping
 
@@ -28,7 +29,10 @@ def _counts(snapshot: Snapshot) -> pl.DataFrame:
 def _gates(snapshot: Snapshot) -> pl.DataFrame:
     folder = snapshot.folder / GATES
     names = sorted(name for name in os.listdir(folder) if name.endswith(".parquet")) if folder.is_dir() else []
-    tables = [pl.read_parquet((folder / name).read_bytes()) for name in names]
+    tables = []
+    for name in names:
+        with contextlib.suppress(FileNotFoundError):  # A run has just dropped the period.
+            tables.append(pl.read_parquet((folder / name).read_bytes()))
     return pl.concat(tables, how="diagonal_relaxed") if tables else pl.DataFrame(schema=VERDICT_TYPES)
 
 

@@ -227,7 +227,7 @@ def positive_likelihood_ratio(c: Cells) -> Formula:
 
 @metric(
     best="low",
-    reading="No flag multiplies the odds that a row is {positive} by {value}.",
+    reading="Being left alone multiplies the odds that a row is {positive} by {value}.",
     undefined="no positives, or no true negatives",
     range=UNBOUNDED,
     aliases=("lr_minus", "lr_negative", "nlr"),

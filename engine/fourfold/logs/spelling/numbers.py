@@ -42,6 +42,11 @@ def is_number(written: Written, settings: Settings) -> bool:
     return reads(_numbers, written, settings)
 
 
+def is_whole(written: Written) -> bool:
+    """Whether every value is missing, or is plain digits that fit in 64 bits."""
+    return not examples(written.values.filter(~MISSING), other=VALUE.cast(pl.Int64, strict=False).is_null())
+
+
 def _number_pattern(mark: str, group: str) -> str:
     gap, money, group = f"[{SPACES}]*", f"[{_CURRENCIES}]", f"[{group} \u00a0\u2009\u202f'\u2019]"
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"

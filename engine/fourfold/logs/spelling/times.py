@@ -71,13 +71,16 @@ _TIME_STEPS: dict[str, Conversion] = {
 }
 
 
+def epoch_advice(name: str) -> str:
+    return f"For seconds or milliseconds since 1970, compute a time: --by 'day=to_timestamp({name}):day', or epoch_ms."
+
+
 def _no_time(written: Written, value: str) -> FourfoldError:
-    is_serial = re.fullmatch(r"[0-9]{5}([.,][0-9]+)?", value.strip())
-    advice = (
-        "If it is a spreadsheet's serial number, format the column as dates and save it again."
-        if is_serial
-        else "Mend it, or give its form with --date-format, such as dmy or %d/%m/%Y."
-    )
+    advice = "Mend it, or give its form with --date-format, such as dmy or %d/%m/%Y."
+    if re.fullmatch(r"[0-9]{5}([.,][0-9]+)?", value.strip()):
+        advice = "If it is a spreadsheet's serial number, format the column as dates and save it again."
+    elif re.fullmatch(r"[0-9]{9,13}([.,][0-9]+)?", value.strip()):
+        advice = epoch_advice(written.column)
     return FourfoldError(f"{holds(written, value)}, where a date or time is wanted. {advice}")
 
 

@@ -13,10 +13,10 @@ from fourfold.settings import Settings
 MISSING_WORDS: tuple[str, ...] = ("", "na", "n/a", "#n/a", "#na", "<na>", "null", "(null)", "\\n", "nan")
 _SHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 # The others could name a class, but never a number or a time.
-_NO_VALUE = (*MISSING_WORDS, "none", "nil", "nat", "-nan", "n.a.", "-", "--", "\u2013", "\u2014", "?", *_SHEET_ERRORS)
+NO_VALUE = (*MISSING_WORDS, "none", "nil", "nat", "-nan", "n.a.", "-", "--", "\u2013", "\u2014", "?", *_SHEET_ERRORS)
 
 VALUE = pl.col("value")
-MISSING = VALUE.str.strip_chars().str.to_lowercase().is_in(_NO_VALUE)
+MISSING = VALUE.str.strip_chars().str.to_lowercase().is_in(NO_VALUE)
 SPACES = " \t\r\n\u00a0\u2009\u202f"
 # A column that is not of a kind nearly always shows it this early, which saves the scan.
 GLANCE = 1000

@@ -108,6 +108,7 @@ def _page(seen: Overview, origin: Origin, room: Room) -> str:
         "score_figures": thresholds.score_figures(seen.scores, series) if seen.scores else [],
         "compared": compared,
         "number_of": number_of,
+        "drawn": drawn,
         "made": datetime.now(UTC),
         "library": _library(),
         "script": _asset("page.js"),
@@ -165,11 +166,12 @@ def _environment() -> Any:
         words.interval,
         words.heading,
         words.text,
+        words.threshold,
         words.slice_text,
     )
     environment.filters |= {writer.__name__: writer for writer in writers}
     environment.filters |= {"metric_name": words.title, "plural": plural, "digest": _digest}
-    environment.tests |= {"uncertain": words.is_uncertain, "behind": words.is_behind}
+    environment.tests |= {"uncertain": words.is_uncertain, "behind": words.is_behind, "averaged": words.is_averaged}
     environment.globals |= {
         "version": __version__,
         "SHARE": SHARE,

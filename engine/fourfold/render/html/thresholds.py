@@ -45,7 +45,7 @@ def slider(seen: Overview, scores: Scores, series: list[Series]) -> dict[str, An
         | {metric.name: [words.figure(row[metric.name]) for row in own.curve] for metric in scores.metrics}
         for own in series
     }
-    return {"thresholds": [repr(value).removesuffix(".0") for value in thresholds], "start": start, "steps": steps}
+    return {"thresholds": [*map(words.threshold, thresholds)], "start": start, "steps": steps}
 
 
 def _curve(kind: str, title: str, series: list[Series], x: str, y: str) -> Figure:
@@ -62,6 +62,11 @@ def _curve(kind: str, title: str, series: list[Series], x: str, y: str) -> Figur
         for step, row in enumerate(own.curve)
         if row[x] is not None and row[y] is not None
     ]
+    if kind == "roc":  # Above the highest score nothing is flagged, which is where every ROC curve starts.
+        drawn = [own for own in series if any(point["series"] == own.number for point in points)]
+        points += [
+            {"x": 0, "y": 0, "series": own.number, "step": len(own.curve), "tip": "Nothing flagged"} for own in drawn
+        ]
     return Figure(kind, title, {ONLY: View.of(points)})
 
 

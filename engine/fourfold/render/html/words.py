@@ -3,11 +3,11 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from fourfold.analysis.weakness import kinder_end
-from fourfold.formulas.metric import Metric
+from fourfold.formulas.metric import Measures, Metric
 from fourfold.render.text import printable
 
 UNDEFINED = "undefined"
@@ -15,6 +15,7 @@ LONGEST_TEXT = 120
 # A figure looks uncertain when its interval spans more than this share of its scale, or it rests on fewer rows.
 WIDE, FEW_ROWS = 0.2, 30
 _INITIALS = {"roc", "auc", "auroc", "mcc", "npv", "ppv", "fpr", "fnr", "fdr", "tpr", "tnr", "ks", "ece", "ap", "iou"}
+_ANSWERS = {"true", "false", "yes", "no", "y", "n"}
 
 Row = Mapping[str, Any]
 
@@ -41,6 +42,11 @@ def amount(value: float | None) -> str:
     if value is None:
         return UNDEFINED
     return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}" if value >= 100 else f"{value:.3g}"
+
+
+def threshold(value: float) -> str:
+    """Every digit that it takes to cut at the same place again."""
+    return repr(value).removesuffix(".0")
 
 
 def percent(share: float) -> str:
@@ -78,6 +84,10 @@ def is_behind(row: Row, metric: Metric, overall: Row) -> bool:
     return end is not None and whole is not None and bool(end > whole if metric.best == "low" else end < whole)
 
 
+def is_averaged(metric: Metric, measures: Measures) -> bool:
+    return bool(measures.average) and not metric.many_classes and metric.family in ("count", "ranking")
+
+
 def title(name: str) -> str:
     """A metric's name inside a sentence: recall, F0.5, ROC AUC."""
     if re.fullmatch(r"f\d+(_\d+)?", name):
@@ -100,7 +110,13 @@ def text(value: object, longest: int = LONGEST_TEXT) -> str:
     return printable(written) if written.strip() else "(blank)"
 
 
+def _telling(key: str, value: object, longest: int) -> str:
+    """A word or a date speaks for itself. A value such as 1, yes or null needs its key beside it."""
+    is_word = isinstance(value, str) and value.lower() not in _ANSWERS and any(map(str.isalpha, value))
+    return text(value, longest) if is_word or isinstance(value, date) else f"{text(key, 40)} {text(value, longest)}"
+
+
 def slice_text(row: Row, keys: Sequence[str]) -> str:
     """A slice's values on one line. The marks keep right-to-left values in the order of their keys."""
-    values = [text(row[key], LONGEST_TEXT // 3 if len(keys) > 1 else LONGEST_TEXT) for key in keys]
+    values = [_telling(key, row[key], LONGEST_TEXT // 3 if len(keys) > 1 else LONGEST_TEXT) for key in keys]
     return " · ".join(value if value.isascii() else f"{value}\N{LEFT-TO-RIGHT MARK}" for value in values) or "overall"
