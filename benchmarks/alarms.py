@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 import fourfold as ff
-from fourfold.analysis.gate_tables import parse_gates
-from fourfold.analysis.gates import judge
-from fourfold.analysis.guards import Moment
+from fourfold.analysis.gating.gate_tables import parse_gates
+from fourfold.analysis.gating.gates import judge
+from fourfold.analysis.gating.guards import Moment
 from fourfold.analysis.sources import held_tally
 from fourfold.notes import collected_notes
 

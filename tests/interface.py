@@ -10,7 +10,7 @@ import polars as pl
 import typer
 
 import fourfold as ff
-from fourfold.analysis import gate_tables
+from fourfold.analysis.gating import gate_tables
 from fourfold.cli import application
 from fourfold.nightly import job
 

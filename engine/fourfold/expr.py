@@ -14,7 +14,7 @@ import polars as pl
 
 from fourfold.errors import FourfoldError
 from fourfold.formulas import catalogue
-from fourfold.formulas.catalogue.scores import ece
+from fourfold.formulas.catalogue import scores
 from fourfold.formulas.metric import Bands, Cells, Metric, Steps
 from fourfold.formulas.names import CELLS
 from fourfold.formulas.probability import band, surprise
@@ -171,7 +171,11 @@ def _field(name: str) -> pl.Expr:
 def _runs(key: pl.Expr, known: pl.Expr, amounts: Mapping[str, pl.Expr]) -> pl.Expr:
     """A list with each amount's running sum at the end of each run of equal keys, from the highest key down."""
     # Each step reads the list that the last one left, so the rows are sorted once.
-    rows = pl.struct(key.alias("key"), **amounts).filter(known).sort_by(key.filter(known), descending=True)
+    rows = (
+        pl.struct(key.alias("key"), *(amount.alias(name) for name, amount in amounts.items()))
+        .filter(known)
+        .sort_by(key.filter(known), descending=True)
+    )
     ends = _field("key").ne_missing(_field("key").shift(-1))
     return rows.implode().list.eval(pl.struct(_field(name).cum_sum() for name in amounts).filter(ends))
 
@@ -221,7 +225,7 @@ def _score_metric(metric: Metric) -> _OfScores:
             sums = {
                 part.value: term for part, term in zip(Bands(), terms, strict=True) if part.value in formula.columns()
             }
-            if metric.formula is ece:
+            if metric.formula is scores.ece:
                 banded = _runs(_band_of(own, bins), known, sums)
                 value = banded.list.agg(expression(formula, {name: _within_run(name) for name in sums}))
             else:

@@ -14,7 +14,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import measures_of
 from fourfold.formulas.dialects import DUCKDB
 from fourfold.formulas.macros import macros_sql
-from fourfold.formulas.to_sql import quoted
+from fourfold.formulas.sql_expressions import quoted
 from fourfold.notes import collected_notes, note
 from fourfold.options import Path
 from fourfold.settings import Settings

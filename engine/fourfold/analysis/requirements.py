@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from fourfold.analysis.conditions import Condition, parse_condition
-from fourfold.analysis.significance import DEFAULT_LEVEL
-from fourfold.analysis.verdicts import segment
+from fourfold.analysis.evidence.significance import DEFAULT_LEVEL
+from fourfold.analysis.evidence.verdicts import segment
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import DEFAULT_METRICS
 from fourfold.formulas.names import CLASS

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fourfold.analysis.contrast_options import CompareOptions, ExplainOptions, FindOptions
+from fourfold.analysis.comparing.options import CompareOptions, ExplainOptions, FindOptions
 from fourfold.cli.command import Logs, command
 from fourfold.cli.destination import Destination
 from fourfold.cli.gating import Junit, check_junit, conclude
@@ -47,8 +47,8 @@ def compare(
       fourfold compare test.csv --prediction new --against old --max-drop 0.02
       fourfold compare shadow/ --on model --baseline live --pair-by request_id
     """
-    from fourfold.analysis.comparison import comparison
-    from fourfold.analysis.sides import Question
+    from fourfold.analysis.comparing.comparison import comparison
+    from fourfold.analysis.comparing.sides import Question
     from fourfold.render.comparisons import comparison_text
 
     if max_drop is None and (strict or junit):
@@ -78,8 +78,8 @@ def explain(
       fourfold explain logs/ --on model_version --baseline v1 --by country,device --metric recall
       fourfold explain logs/ --on ts:week --baseline 2026-11-02 --candidate 2026-11-09 --by channel
     """
-    from fourfold.analysis.explanation import explanation
-    from fourfold.analysis.sides import Question
+    from fourfold.analysis.comparing.explanation import explanation
+    from fourfold.analysis.comparing.sides import Question
     from fourfold.render.comparisons import explanation_text
 
     result = explanation(log, Question.checked(on, baseline, candidate, against, pair_by), options)
@@ -109,8 +109,8 @@ def find(
       fourfold find logs/ --by country,device,channel,merchant --metric recall
       fourfold find logs/ --by country,device,amount:10/100 --on model_version --baseline v1
     """
-    from fourfold.analysis.search import search
-    from fourfold.analysis.sides import Question
+    from fourfold.analysis.comparing.search import search
+    from fourfold.analysis.comparing.sides import Question
     from fourfold.render.comparisons import search_text
 
     question = Question.if_asked(on, baseline, candidate, against, pair_by)

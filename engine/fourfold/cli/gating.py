@@ -23,7 +23,7 @@ def check_junit(junit: str | None, logs: Sequence[str]) -> None:
 
 
 def conclude(verdicts: "pl.DataFrame", to: Destination, junit: str | None, *, strict: bool = False) -> None:
-    from fourfold.analysis.verdicts import has_failed
+    from fourfold.analysis.evidence.verdicts import has_failed
     from fourfold.render.verdicts import junit_xml, verdicts_text
 
     if junit is not None:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from fourfold import __version__
-from fourfold.analysis.verdicts import has_failed
+from fourfold.analysis.evidence.verdicts import has_failed
 from fourfold.atomic import whole_file
 from fourfold.counting.periods import span_of
 from fourfold.errors import FourfoldError, StoreBusyError
@@ -173,11 +173,10 @@ def _recorded(
                 file.write(exposition(job, outcome, writer.snapshot, started, time.monotonic() - clock).encode())
     except Exception as error:
         with contextlib.suppress(FourfoldError, OSError):
-            writer.add_history(
-                history("error", str(error).partition("\n")[0][:300], pl.DataFrame(schema=VERDICT_TYPES))
-            )
+            writer.add_history(history("error", str(error).partition("\n")[0][:300]))
         raise
-    writer.add_history(history("failed" if outcome.failed else "done", None, outcome.gates))
+    checks_failed = int((outcome.gates["verdict"] == "fail").sum())
+    writer.add_history(history("failed" if outcome.failed else "done", checks_failed=checks_failed))
     return outcome
 
 

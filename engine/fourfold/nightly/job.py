@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, cast
 
-from fourfold.analysis.gate_tables import Gate, parse_gates
+from fourfold.analysis.gating.gate_tables import Gate, parse_gates
 from fourfold.counting.late_labels import check_label_options
 from fourfold.counting.periods import Length
 from fourfold.errors import FourfoldError, first_line, nearest

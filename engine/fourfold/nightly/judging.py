@@ -7,8 +7,8 @@ from dataclasses import replace
 import polars as pl
 
 from fourfold.analysis.evaluation import measured, metric_table
-from fourfold.analysis.gates import judge, periods_needed
-from fourfold.analysis.guards import Moment
+from fourfold.analysis.gating.gates import judge, periods_needed
+from fourfold.analysis.gating.guards import Moment
 from fourfold.analysis.metric_query import needs_of
 from fourfold.counting.periods import PERIOD, UNDATED, end_of, now_of, period_named
 from fourfold.counting.recipe import Part

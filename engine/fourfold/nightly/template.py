@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from fourfold.analysis.evaluation import checked_measures
-from fourfold.analysis.roles import suggested_keys
+from fourfold.analysis.reporting.roles import suggested_keys
 from fourfold.analysis.sources import Tallied
 from fourfold.atomic import whole_file
 from fourfold.counting.late_labels import check_label_options, time_columns

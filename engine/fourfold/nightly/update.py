@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.analysis.gate_tables import parse_gates
+from fourfold.analysis.gating.gate_tables import parse_gates
 from fourfold.counting.periods import UNDATED, span_of
 from fourfold.errors import FourfoldError, listing
 from fourfold.logs.log import Log

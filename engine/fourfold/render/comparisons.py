@@ -12,9 +12,9 @@ from fourfold.render.terminal import MOST_ROWS, paragraph, screen_width, table_t
 from fourfold.render.text import printable
 
 if TYPE_CHECKING:
-    from fourfold.analysis.comparison import Comparison
-    from fourfold.analysis.explanation import Explanation
-    from fourfold.analysis.search import Search
+    from fourfold.analysis.comparing.comparison import Comparison
+    from fourfold.analysis.comparing.explanation import Explanation
+    from fourfold.analysis.comparing.search import Search
 
 MOST_NAMED = 3
 # Effects under this are rounding.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.analysis.overview import Overview
+from fourfold.analysis.reporting.overview import Overview
 from fourfold.formulas.metric import Measures, Metric
 from fourfold.render.html.excerpts import Room
 from fourfold.render.html.tables import confusions

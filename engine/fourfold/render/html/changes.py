@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.analysis.changes import Changes
-from fourfold.analysis.overview import Overview
+from fourfold.analysis.reporting.changes import Changes
+from fourfold.analysis.reporting.overview import Overview
 from fourfold.formulas.metric import Metric
 from fourfold.render.html import words
 from fourfold.render.html.answer import lead_metric

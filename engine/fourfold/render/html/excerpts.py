@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import polars as pl
 
-from fourfold.analysis.weakness import kinder_end
+from fourfold.analysis.reporting.weakness import kinder_end
 from fourfold.formulas.metric import Metric
 from fourfold.formulas.to_polars import col
 

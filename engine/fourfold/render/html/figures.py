@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 from rich.cells import cell_len
 
-from fourfold.analysis.overview import Overview
-from fourfold.analysis.roles import PAIRED_KEYS
+from fourfold.analysis.reporting.overview import Overview
+from fourfold.analysis.reporting.roles import PAIRED_KEYS
 from fourfold.counting.periods import PROVISIONAL
 from fourfold.formulas.metric import Metric
 from fourfold.formulas.to_polars import col

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from fourfold import __version__
-from fourfold.analysis.overview import SHARE, Overview, overview
-from fourfold.analysis.roles import PAIRED_KEYS
-from fourfold.analysis.sides import Question
+from fourfold.analysis.comparing.sides import Question
+from fourfold.analysis.reporting.overview import SHARE, Overview, overview
+from fourfold.analysis.reporting.roles import PAIRED_KEYS
 from fourfold.analysis.sources import settings_for
 from fourfold.atomic import whole_file
 from fourfold.errors import FourfoldError

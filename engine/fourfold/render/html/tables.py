@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.analysis.overview import Overview
+from fourfold.analysis.reporting.overview import Overview
 from fourfold.logs.keys import groupings_of
 from fourfold.render.html.excerpts import Room, shares_of, telling
 from fourfold.render.html.words import Row

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fourfold.analysis.overview import Overview, Scores
+from fourfold.analysis.reporting.overview import Overview, Scores
 from fourfold.formulas.names import CELLS
 from fourfold.render.html import words
 from fourfold.render.html.excerpts import among

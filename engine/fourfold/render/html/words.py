@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from typing import Any
 
-from fourfold.analysis.weakness import kinder_end
+from fourfold.analysis.reporting.weakness import kinder_end
 from fourfold.formulas.metric import Measures, Metric
 from fourfold.render.text import printable
 

@@ -6,8 +6,8 @@ from typing import Unpack
 
 import polars as pl
 
-from fourfold.analysis.cuts import at_every_score, count_measures, cut_columns, slice_sizes
 from fourfold.analysis.results import finished, note_left_out
+from fourfold.analysis.scoring.cuts import at_every_score, count_measures, cut_columns, slice_sizes
 from fourfold.analysis.sources import Tallied, settings_for, tallied
 from fourfold.counting.recipe import Needs
 from fourfold.counting.reuse import check_on_grid

@@ -6,9 +6,9 @@ import pytest
 
 import fourfold as ff
 from benchmarks import alarms
-from fourfold.analysis.gate_tables import parse_gates
-from fourfold.analysis.gates import judge, periods_needed
-from fourfold.analysis.guards import Moment
+from fourfold.analysis.gating.gate_tables import parse_gates
+from fourfold.analysis.gating.gates import judge, periods_needed
+from fourfold.analysis.gating.guards import Moment
 from fourfold.analysis.sources import held_tally
 from tests.compared_logs import counted
 

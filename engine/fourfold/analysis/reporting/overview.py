@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.analysis.changes import Changes, changes
 from fourfold.analysis.confusion import class_names, matrix_table
-from fourfold.analysis.curves import curve, spread_thresholds
 from fourfold.analysis.evaluation import has_strays, majority_share, metric_table
-from fourfold.analysis.reliability import calibration
-from fourfold.analysis.roles import Roles
-from fourfold.analysis.survey import Survey, surveyed
-from fourfold.analysis.weakness import Weakness, weakest
+from fourfold.analysis.reporting.changes import Changes, changes
+from fourfold.analysis.reporting.roles import Roles
+from fourfold.analysis.reporting.survey import Survey, surveyed
+from fourfold.analysis.reporting.weakness import Weakness, weakest
+from fourfold.analysis.scoring.curves import curve, spread_thresholds
+from fourfold.analysis.scoring.reliability import calibration
 from fourfold.counting.periods import PROVISIONAL
 from fourfold.counting.recipe import Recipe
 from fourfold.errors import FourfoldError

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fourfold.analysis.segments import Cube, Grouping, Integers, Sums
-from fourfold.analysis.significance import alpha_of
+from fourfold.analysis.comparing.segments import Cube, Grouping, Integers, Sums
+from fourfold.analysis.evidence.significance import alpha_of
 from fourfold.formulas.binary import SQUARED, of_weights, uncertain_cells
 from fourfold.formulas.intervals import down, rise, with_spreads
 from fourfold.formulas.metric import Cells, Metric

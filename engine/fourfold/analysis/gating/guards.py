@@ -5,9 +5,9 @@ from datetime import date, datetime, timedelta
 
 import polars as pl
 
-from fourfold.analysis.estimates import joined
-from fourfold.analysis.gate_tables import Gate
-from fourfold.analysis.verdicts import figure, segment
+from fourfold.analysis.evidence.estimates import joined
+from fourfold.analysis.evidence.verdicts import figure, segment
+from fourfold.analysis.gating.gate_tables import Gate
 from fourfold.counting.periods import PERIOD, Length
 from fourfold.counting.tally import Tally
 from fourfold.formulas import names as n

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 
 import fourfold as ff
-from fourfold.analysis.significance import holm, normal_tail
+from fourfold.analysis.evidence.significance import holm, normal_tail
 from fourfold.notes import collected_notes
 from tests.compared_logs import counted, expanded
 

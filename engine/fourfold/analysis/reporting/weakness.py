@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.analysis.survey import Survey
+from fourfold.analysis.reporting.survey import Survey
 from fourfold.formulas.catalogue import normal_quantile
 from fourfold.formulas.metric import Metric
 from fourfold.formulas.names import CELLS

@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from math import inf
 
 import polars as pl
 
-from fourfold.analysis import estimates as e
+from fourfold.analysis.evidence import estimates as e
+from fourfold.analysis.evidence.significance import alpha_of, holm, normal_tail
 from fourfold.analysis.results import SIZE
-from fourfold.analysis.significance import alpha_of, holm, normal_tail
 from fourfold.errors import FourfoldError
 from fourfold.formulas.metric import Measures, Metric
 from fourfold.formulas.ranking import has_interval
 from fourfold.formulas.to_polars import col
+from fourfold.settings import number
 from fourfold.store import VERDICT_TYPES
 
 # A model that flags nothing fails once its positives rule out even this recall, or the baseline's if that is lower.
 LEAST_RECALL = 0.25
+
+drop_size = number("a worsening from 0 up, such as 0.02", lambda drop: 0 <= drop < inf)
 
 _SCORE, _IS_CLEAR, _FINDING = "ff_standard_score", "ff_is_clear", "ff_finding"
 
@@ -32,6 +36,11 @@ class Limit:
     @classmethod
     def on_drop(cls, metric: Metric, tolerance: float) -> "Limit":
         return cls(metric, 1 if metric.best == "low" else -1, tolerance)
+
+
+def check_drop(metric: Metric, drop: float, option: str) -> None:
+    if drop >= metric.range[1] - metric.range[0]:
+        raise FourfoldError(f"{metric.name} cannot worsen by more than {option} {drop:g}. Two points are 0.02.")
 
 
 def check_judgeable(measures: Measures, option: str, *, needs_direction: bool) -> None:

@@ -7,8 +7,8 @@ from typing import Unpack
 import polars as pl
 
 from fourfold.analysis.conditions import Condition, Quantity, parse_condition, quantity
-from fourfold.analysis.cuts import POSITIVES, at_every_score, count_measures, cut_columns, slice_sizes
 from fourfold.analysis.results import SIZE, finished, note_left_out
+from fourfold.analysis.scoring.cuts import POSITIVES, at_every_score, count_measures, cut_columns, slice_sizes
 from fourfold.analysis.sources import holds_only_counts, settings_for, tallied
 from fourfold.counting.recipe import Needs
 from fourfold.errors import FourfoldError

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from math import inf, isfinite
+from math import isfinite
 from typing import Any
 
-from fourfold.analysis.sides import Question
-from fourfold.analysis.verdicts import check_judgeable
+from fourfold.analysis.comparing.sides import Question
+from fourfold.analysis.evidence.verdicts import check_drop, check_judgeable, drop_size
 from fourfold.counting.periods import PERIOD
 from fourfold.errors import FourfoldError, did_you_mean, listing, nearest
 from fourfold.formulas.catalogue import find_metric
@@ -15,8 +15,6 @@ from fourfold.formulas.metric import Measures, Metric
 from fourfold.settings import duration, number, several, split_list, whole
 
 DEFAULT_BASELINE_PERIODS = 7
-
-tolerance = number("a worsening from 0 up, such as 0.02", lambda drop: 0 <= drop < inf)
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ def _unquoted(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
 
 _bound = _unquoted(number("a number", isfinite))
 _share = _unquoted(number("a share from 0 to 1, such as 0.2", lambda share: 0 <= share <= 1))
-_LIMITS: dict[str, Callable[[str, Any], Any]] = {"min": _bound, "max": _bound, "max_drop": _unquoted(tolerance)}
+_LIMITS: dict[str, Callable[[str, Any], Any]] = {"min": _bound, "max": _bound, "max_drop": _unquoted(drop_size)}
 _GUARDS: dict[str, Callable[[str, Any], Any]] = {
     "require_rows": _unquoted(whole(1)),
     "max_unlabelled": _share,
@@ -144,11 +142,6 @@ def _check_bounds(gate: Gate) -> None:
                 raise FourfoldError(f"{metric.name} runs from {low:g} to {high:g}, so {name} cannot be {bound:g}.")
         if gate.max_drop is not None:
             check_drop(metric, gate.max_drop, "max_drop")
-
-
-def check_drop(metric: Metric, drop: float, option: str) -> None:
-    if drop >= metric.range[1] - metric.range[0]:
-        raise FourfoldError(f"{metric.name} cannot worsen by more than {option} {drop:g}. Two points are 0.02.")
 
 
 def _check_key(key: str, keys: Sequence[str] | None) -> None:

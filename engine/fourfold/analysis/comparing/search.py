@@ -9,18 +9,18 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from fourfold.analysis.contrast import binary_cells, contrast_settings, contrasted
-from fourfold.analysis.contrast_options import FindOptions, SideValue
+from fourfold.analysis.comparing.contrast import binary_cells, contrast_settings, contrasted
+from fourfold.analysis.comparing.options import FindOptions, SideValue
+from fourfold.analysis.comparing.segments import Cube, Sums
+from fourfold.analysis.comparing.sides import Question
+from fourfold.analysis.comparing.suspects import Floats, Suspects, Sweep, own_and_reference, qualities
 from fourfold.analysis.evaluation import checked_measures
-from fourfold.analysis.gate_tables import PERIOD
+from fourfold.analysis.evidence.significance import two_sided
+from fourfold.analysis.evidence.verdicts import segment
 from fourfold.analysis.results import check_key_names, finished
-from fourfold.analysis.segments import Cube, Sums
-from fourfold.analysis.sides import Question
-from fourfold.analysis.significance import two_sided
 from fourfold.analysis.sources import Tallied, held_recipe, tallied
-from fourfold.analysis.suspects import Floats, Suspects, Sweep, own_and_reference, qualities
-from fourfold.analysis.verdicts import segment
 from fourfold.counting.pairs import SIDE
+from fourfold.counting.periods import PERIOD
 from fourfold.counting.recipe import Needs
 from fourfold.errors import FourfoldError
 from fourfold.formulas import names as n

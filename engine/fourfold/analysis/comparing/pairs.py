@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fourfold.analysis import estimates as e
-from fourfold.analysis.sides import Excerpt, Side
+from fourfold.analysis.comparing.sides import Excerpt, Side
+from fourfold.analysis.evidence import estimates as e
 from fourfold.analysis.sources import Tallied
 from fourfold.counting.pairs import OLD_LABEL, PAIR, REWEIGHED, SIDE, SPLIT, Pairing
 from fourfold.counting.recipe import Recipe

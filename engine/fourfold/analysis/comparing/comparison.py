@@ -6,16 +6,24 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from fourfold.analysis import estimates as e
-from fourfold.analysis.contrast import Contrast, contrast_settings, contrasted
-from fourfold.analysis.contrast_options import CompareOptions, SideValue
+from fourfold.analysis.comparing.contrast import Contrast, contrast_settings, contrasted
+from fourfold.analysis.comparing.options import CompareOptions, SideValue
+from fourfold.analysis.comparing.pairs import BROKE, FIXED, paired_changes
+from fourfold.analysis.comparing.sides import Question
 from fourfold.analysis.evaluation import has_strays
-from fourfold.analysis.gate_tables import check_drop, tolerance
-from fourfold.analysis.pairs import BROKE, FIXED, paired_changes
+from fourfold.analysis.evidence import estimates as e
+from fourfold.analysis.evidence.significance import alpha_of, holm, standard_score, two_sided
+from fourfold.analysis.evidence.verdicts import (
+    Limit,
+    check_drop,
+    check_judgeable,
+    checks,
+    decided,
+    drop_size,
+    labelled,
+    segment,
+)
 from fourfold.analysis.results import SIZE, check_key_names, class_kind, finished, typed_class
-from fourfold.analysis.sides import Question
-from fourfold.analysis.significance import alpha_of, holm, standard_score, two_sided
-from fourfold.analysis.verdicts import Limit, check_judgeable, checks, decided, labelled, segment
 from fourfold.counting.pairs import SIDE
 from fourfold.errors import FourfoldError
 from fourfold.formulas import names as n
@@ -86,7 +94,7 @@ def comparison(
     settings = contrast_settings(log, options, CompareOptions)
     measures = measures_of(settings)
     if max_drop is not None:
-        max_drop = tolerance("--max-drop", max_drop)
+        max_drop = drop_size("--max-drop", max_drop)
         check_judgeable(measures, "--max-drop", needs_direction=True)
         for metric in measures.metrics:
             check_drop(metric, max_drop, "--max-drop")

@@ -9,12 +9,12 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from fourfold.analysis.contrast import binary_cells, contrast_settings, contrasted
-from fourfold.analysis.contrast_options import ExplainOptions, SideValue
-from fourfold.analysis.estimates import METRIC
+from fourfold.analysis.comparing.contrast import binary_cells, contrast_settings, contrasted
+from fourfold.analysis.comparing.options import ExplainOptions, SideValue
+from fourfold.analysis.comparing.sides import Question
+from fourfold.analysis.evidence.estimates import METRIC
+from fourfold.analysis.evidence.verdicts import segment
 from fourfold.analysis.results import SIZE, finished
-from fourfold.analysis.sides import Question
-from fourfold.analysis.verdicts import segment
 from fourfold.counting.pairs import SIDE
 from fourfold.errors import FourfoldError
 from fourfold.formulas import names as n

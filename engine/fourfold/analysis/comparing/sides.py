@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.analysis.contrast_options import SideValue
+from fourfold.analysis.comparing.options import SideValue
 from fourfold.analysis.sources import Tallied
 from fourfold.counting.pairs import SIDE
 from fourfold.counting.tally import Tally, summed

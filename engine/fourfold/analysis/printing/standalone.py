@@ -7,8 +7,8 @@ from typing import Unpack
 
 from fourfold.analysis.evaluation import checked_measures, result_columns
 from fourfold.analysis.metric_query import check_measures, metric_query, needs_of
-from fourfold.analysis.printed_labels import PrintedRule, fails
-from fourfold.analysis.printed_sources import files_relation, safe_from_jinja, table_like, table_name, table_rows
+from fourfold.analysis.printing.labels import PrintedRule, fails
+from fourfold.analysis.printing.sources import files_relation, safe_from_jinja, table_like, table_name, table_rows
 from fourfold.analysis.results import finished
 from fourfold.analysis.sources import holds_only_counts, tallied
 from fourfold.counting.exact import Ranking

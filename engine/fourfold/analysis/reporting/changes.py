@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.analysis.comparison import compare
-from fourfold.analysis.contrast_options import ExplainOptions
-from fourfold.analysis.explanation import explain
-from fourfold.analysis.survey import Survey
+from fourfold.analysis.comparing.comparison import compare
+from fourfold.analysis.comparing.explanation import explain
+from fourfold.analysis.comparing.options import ExplainOptions
+from fourfold.analysis.reporting.survey import Survey
 from fourfold.logs.keys import OVERALL, Groupings, groupings_of
 from fourfold.options import Source
 from fourfold.settings import Settings

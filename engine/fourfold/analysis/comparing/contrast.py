@@ -5,11 +5,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fourfold.analysis.comparing.pairs import (
+    Pairs,
+    as_right_or_wrong,
+    pairs_of_columns,
+    pairs_of_rows,
+    right_or_wrong,
+    two_sided,
+)
+from fourfold.analysis.comparing.sides import Question, Side, absent, by_side, sides_of, split, values_of
 from fourfold.analysis.evaluation import checked_measures
+from fourfold.analysis.evidence.significance import DEFAULT_LEVEL
 from fourfold.analysis.metric_query import needs_of
-from fourfold.analysis.pairs import Pairs, as_right_or_wrong, pairs_of_columns, pairs_of_rows, right_or_wrong, two_sided
-from fourfold.analysis.sides import Question, Side, absent, by_side, sides_of, split, values_of
-from fourfold.analysis.significance import DEFAULT_LEVEL
 from fourfold.analysis.sources import Tallied, holds_only_counts, opened, settings_for, tallied
 from fourfold.counting.pairs import PAIR, Pairing, count_against
 from fourfold.counting.plan import Plan

@@ -8,7 +8,7 @@ import polars as pl
 
 from fourfold.analysis.evaluation import checked_measures, metric_table
 from fourfold.analysis.metric_query import needs_of
-from fourfold.analysis.roles import Roles, suggested_keys
+from fourfold.analysis.reporting.roles import Roles, suggested_keys
 from fourfold.analysis.sources import Tallied, count_source, held_recipe, opened_with_ages
 from fourfold.counting.periods import PERIOD
 from fourfold.counting.plan import Plan

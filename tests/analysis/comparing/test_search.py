@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 import fourfold as ff
 from benchmarks import alarms
-from fourfold.analysis.segments import Cube
+from fourfold.analysis.comparing.segments import Cube
 from fourfold.demo_log import PLANTED_SEGMENT, write_demo_log
 from fourfold.notes import collected_notes
 from tests.compared_logs import counted, expanded

@@ -6,16 +6,16 @@ from datetime import datetime, time, timedelta
 
 import polars as pl
 
-from fourfold.analysis import estimates as e
+from fourfold.analysis.comparing.sides import Excerpt, Side, by_side, places_of, sides_of, values_of, with_side
 from fourfold.analysis.evaluation import checked_measures
-from fourfold.analysis.gate_tables import DEFAULT_BASELINE_PERIODS, Gate
-from fourfold.analysis.guards import NO_PERIOD, Moment, earlier_periods, guard_verdicts
+from fourfold.analysis.evidence import estimates as e
+from fourfold.analysis.evidence.significance import DEFAULT_LEVEL
+from fourfold.analysis.evidence.verdicts import Limit, check_judgeable, checks, decided, labelled, segment
+from fourfold.analysis.gating.gate_tables import DEFAULT_BASELINE_PERIODS, Gate
+from fourfold.analysis.gating.guards import NO_PERIOD, Moment, earlier_periods, guard_verdicts
 from fourfold.analysis.metric_query import needs_of
 from fourfold.analysis.results import SIZE
-from fourfold.analysis.sides import Excerpt, Side, by_side, places_of, sides_of, values_of, with_side
-from fourfold.analysis.significance import DEFAULT_LEVEL
 from fourfold.analysis.sources import Tallied
-from fourfold.analysis.verdicts import Limit, check_judgeable, checks, decided, labelled, segment
 from fourfold.counting.pairs import SIDE
 from fourfold.counting.periods import PERIOD
 from fourfold.counting.reuse import reused

@@ -1,0 +1,1 @@
+"""`compare`, `explain` and `find`: one set of rows against another."""

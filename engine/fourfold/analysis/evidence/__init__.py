@@ -1,0 +1,1 @@
+"""From intervals to p-values and verdicts, for comparisons and gates alike."""

@@ -1,0 +1,1 @@
+"""A job's gates and guards."""

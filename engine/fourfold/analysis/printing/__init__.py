@@ -1,0 +1,1 @@
+"""`sql`: a standalone query for another system to run."""

@@ -1,0 +1,1 @@
+"""`curve`, `threshold` and `calibration`."""
