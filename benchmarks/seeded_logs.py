@@ -123,8 +123,10 @@ def _write_with_polars(folder: Path, shelf: Shelf) -> None:
 def _write_with_duckdb(folder: Path, shelf: Shelf) -> None:
     import duckdb
 
-    for part in parts(shelf.fetch(HEADLINE)):
-        duckdb.read_parquet(str(part)).write_parquet(str(folder / part.name), compression="zstd")
+    with duckdb.connect() as connection:
+        connection.execute("SET enable_progress_bar = false")
+        for part in parts(shelf.fetch(HEADLINE)):
+            connection.read_parquet(str(part)).write_parquet(str(folder / part.name), compression="zstd")
 
 
 HEADLINE = Log("headline", lambda folder, shelf: write_days(folder, shelf.rows))

@@ -171,11 +171,8 @@ def _field(name: str) -> pl.Expr:
 def _runs(key: pl.Expr, known: pl.Expr, amounts: Mapping[str, pl.Expr]) -> pl.Expr:
     """A list with each amount's running sum at the end of each run of equal keys, from the highest key down."""
     # Each step reads the list that the last one left, so the rows are sorted once.
-    rows = (
-        pl.struct(key.alias("key"), *(amount.alias(name) for name, amount in amounts.items()))
-        .filter(known)
-        .sort_by(key.filter(known), descending=True)
-    )
+    fields = [amount.alias(name) for name, amount in {"key": key, **amounts}.items()]
+    rows = pl.struct(fields).filter(known).sort_by(key.filter(known), descending=True)
     ends = _field("key").ne_missing(_field("key").shift(-1))
     return rows.implode().list.eval(pl.struct(_field(name).cum_sum() for name in amounts).filter(ends))
 

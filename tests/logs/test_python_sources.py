@@ -77,7 +77,7 @@ def test_a_source_that_fails_as_it_runs_is_bad_input(engine):
 
 def test_the_bins_and_periods_of_pandas_are_keys(engine):
     log = with_cells(1, 1, 1, 0).to_pandas()
-    log["age"] = pd.cut([1, 5, 99], [0, 2, 9])
+    log["age"] = pd.cut([1, 2, 99], [0.5, 1.5, 9.5])
     log["month"] = pd.PeriodIndex(["2026-01", "2026-01", None], freq="M")
-    assert sizes(log, "age", engine=engine) == [("(0, 2]", 1), ("(2, 9]", 1), (None, 1)]
+    assert sizes(log, "age", engine=engine) == [("(0.5, 1.5]", 1), ("(1.5, 9.5]", 1), (None, 1)]
     assert sizes(log, "month", engine=engine) == [("2026-01", 2), (None, 1)]

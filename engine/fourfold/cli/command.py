@@ -68,7 +68,7 @@ def command(declared: type | None = None) -> Callable[[Callable[..., None]], Cal
 
 
 def say(text: str) -> None:
-    print(printable_lines(text), file=sys.stderr)
+    print(printable_lines(text), file=sys.stderr, flush=True)
 
 
 @contextmanager
