@@ -22,11 +22,18 @@ def _run(project: Path) -> None:
     ff.run(project / "job.toml")
 
 
+def _link(file: Path, project: Path) -> None:
+    try:
+        (project / "logs" / file.name).hardlink_to(file)
+    except OSError:  # Another file system.
+        shutil.copy2(file, project / "logs")
+
+
 def _project(files: list[Path], scratch: Path) -> Path:
     """A job over links to some of a log's files, run once."""
     (scratch / "logs").mkdir()
     for file in files:
-        (scratch / "logs" / file.name).symlink_to(file)
+        _link(file, scratch)
     job = {"log": "logs", "store": "store", "period": "ts:day", "by": KEYS}
     (scratch / "job.toml").write_text("".join(f"{name} = {json.dumps(value)}\n" for name, value in job.items()))
     _run(scratch)
@@ -37,7 +44,7 @@ def _before_the_last_day(stored: int, log: Path, scratch: Path) -> Path:
     *earlier, last = parts(log)
     _project(earlier[-stored:], scratch)
     (scratch / "store").rename(scratch / "saved")
-    (scratch / "logs" / last.name).symlink_to(last)
+    _link(last, scratch)
     return scratch
 
 
@@ -57,7 +64,7 @@ def _evaluate_store(project: Path) -> pl.DataFrame | None:
 
 def _sizes(project: Path) -> Mapping[str, str]:
     log, store = (sum(file.stat().st_size for file in (project / name).rglob("*.*")) for name in ("logs", "store"))
-    return {"store": f"{store / 1e6:.1f} MB, {store / log:.1%} of the log (target: under 3%)"}
+    return {"store": f"{store / 1e6:.1f} MB, {store / log:.1%} of the log"}
 
 
 def _store_way() -> Way:
@@ -74,7 +81,7 @@ SHAPES = (
     ),
     Shape(
         "store",
-        "600 slices from the store of the 50M-row log, against scans of the log",
+        "600 slices from the store of the 50M-row log, which should be under 3% of its size, against scans",
         HEADLINE,
         (_store_way(), *peers()),
         (Target("speed", 30, PEERS),),

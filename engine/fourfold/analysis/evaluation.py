@@ -9,7 +9,7 @@ import polars as pl
 
 from fourfold.analysis.metric_query import check_measures, metric_query, needs_of
 from fourfold.analysis.requirements import Requirements
-from fourfold.analysis.results import class_kind, finished, note_left_out, typed_class
+from fourfold.analysis.results import class_kind, note_left_out, typed_class
 from fourfold.analysis.sources import Tallied, holds_only_counts, settings_for, tallied
 from fourfold.counting.tally import Tally
 from fourfold.errors import FourfoldError, listing
@@ -135,9 +135,7 @@ def metric_table(counts: Tallied, measures: Measures) -> pl.DataFrame:
     query = metric_query(counts, tally.recipe, measures, sides, binned=binned)
     columns = result_columns(measures, tally, binned=binned)
     within = {"class"} & set(columns)
-    return counts.marked(
-        collect(finished(query, tally.recipe.keys, counts.groupings, counts.settings, columns, within))
-    )
+    return counts.result(query, columns, within)
 
 
 def result_columns(measures: Measures, tally: Tally | None, *, binned: bool) -> dict[str, Formula]:

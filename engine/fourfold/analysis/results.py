@@ -79,6 +79,9 @@ def typed_class(text: Formula, kind: Kind) -> Formula:
 def note_left_out(tally: Tally, *, many: bool = False, by_score: bool = False) -> None:
     """Give the totals of rows that are in no cell. With `by_score`, the score decides whatever the recipe says."""
     cells = tally.table("scores" if by_score and tally.has("scores") else "cells")
+    strays = [] if many else sorted({*tally.rule.labels.left_out, *tally.rule.predictions.left_out})
+    if not (by_score or strays or cells[n.LABEL].has_nulls() or cells[n.PREDICTED].has_nulls()):
+        return
     label, decided = column(n.LABEL), column(n.PREDICTED)
     if not many:
         label, decided = tally.rule.labels.of(label), tally.rule.predictions.of(decided)
@@ -88,7 +91,6 @@ def note_left_out(tally: Tally, *, many: bool = False, by_score: bool = False) -
     totals = table(cells).group(dimensions, {n.ROWS: column(n.ROWS).sum()}).group([], accounts(label, decided))
     counted, unlabelled, unscored = collect(totals).row(0)
     if unlabelled or unscored:
-        strays = [] if many else sorted({*tally.rule.labels.left_out, *tally.rule.predictions.left_out})
         parts = [f"{rows:,} {what}" for rows, what in ((unlabelled, "unlabelled"), (unscored, "unscored")) if rows]
         note(
             f"Of {plural(counted + unlabelled + unscored, 'row')}, {' and '.join(parts)} are left out of the metrics."

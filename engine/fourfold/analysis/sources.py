@@ -1,12 +1,13 @@
 """From whatever a command was given to the tally that it works on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
+from fourfold.analysis.results import finished
 from fourfold.counting.exact import Ranking, rank
 from fourfold.counting.periods import PROVISIONAL, Provisional, name_of
 from fourfold.counting.plan import Plan
@@ -16,8 +17,8 @@ from fourfold.counting.scan import count
 from fourfold.counting.tally import Tally
 from fourfold.formulas.names import ACTUAL, FLAGGED, LABEL, PREDICTED, SLICE
 from fourfold.formulas.query import Query
-from fourfold.formulas.to_polars import col, table
-from fourfold.formulas.tree import column
+from fourfold.formulas.to_polars import col, collect, table
+from fourfold.formulas.tree import Formula, column
 from fourfold.logs.frames import Keep
 from fourfold.logs.keys import Groupings, groupings_of
 from fourfold.logs.log import Log
@@ -27,6 +28,8 @@ from fourfold.options import Source
 from fourfold.settings import Settings, checked
 from fourfold.store import is_store, store_path
 from fourfold.store.reading import Snapshot, consistently
+
+LARGE_TALLY = 50_000
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,11 @@ class Tallied:
         return query.add(
             sides | ({FLAGGED: rule.predictions.of(column(PREDICTED))} if PREDICTED in query.names else {})
         )
+
+    def result(self, query: Query, columns: Mapping[str, Formula], within: Iterable[str] = ()) -> pl.DataFrame:
+        """A query's rows as a command returns them: `finished`, and `marked`."""
+        query = finished(query, self.tally.recipe.keys, self.groupings, self.settings, columns, within)
+        return self.marked(collect(query, is_large=max(map(len, self.tally.tables.values())) > LARGE_TALLY))
 
     def marked(self, result: pl.DataFrame) -> pl.DataFrame:
         """A result with the last column `provisional`, if any of its rows is of a period that waits for labels."""

@@ -124,9 +124,10 @@ def mapped(values: pl.Series, formula: Formula) -> pl.Series:
     plain = values.alias("value")  # Series methods would take some names for patterns.
     distinct = plain.unique()
     results = distinct.to_frame().with_columns(value=expression(formula, {values.name: pl.col("value")})).to_series()
-    return (plain.replace_strict(distinct, results, return_dtype=results.dtype) if len(plain) else results).alias(
-        values.name
-    )
+    if results.equals(distinct, check_dtypes=True):
+        return values
+    made = plain.replace_strict(distinct, results, return_dtype=results.dtype) if len(plain) else results
+    return made.alias(values.name)
 
 
 def _finished(plan: Plan, rows: Rows, table: pl.DataFrame) -> pl.DataFrame:

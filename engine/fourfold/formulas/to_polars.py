@@ -198,6 +198,7 @@ def table(frame: pl.DataFrame) -> Frame:
     return Frame(frame.lazy())
 
 
-def collect(query: Query) -> pl.DataFrame:
+def collect(query: Query, *, is_large: bool = False) -> pl.DataFrame:
     """Run a query on tables that are already in memory."""
-    return lazy(query).collect(engine="in-memory")
+    # Streaming costs more to start, and groups and sorts a large table several times faster.
+    return lazy(query).collect(engine="streaming" if is_large else "in-memory")

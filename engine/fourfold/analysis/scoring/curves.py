@@ -6,7 +6,7 @@ from typing import Unpack
 
 import polars as pl
 
-from fourfold.analysis.results import finished, note_left_out
+from fourfold.analysis.results import note_left_out
 from fourfold.analysis.scoring.cuts import at_every_score, count_measures, cut_columns, slice_sizes
 from fourfold.analysis.sources import Tallied, settings_for, tallied
 from fourfold.counting.recipe import Needs
@@ -108,7 +108,4 @@ def _finished(counts: Tallied, cells: Query, measures: Measures) -> pl.DataFrame
     query = with_count_metrics(cells, measures)
     if counts.settings.min_rows:
         query = query.join(slice_sizes(counts), counts.ids)
-    columns = cut_columns(query, measures)
-    return counts.marked(
-        collect(finished(query, counts.tally.recipe.keys, counts.groupings, counts.settings, columns, ["threshold"]))
-    )
+    return counts.result(query, cut_columns(query, measures), ["threshold"])

@@ -1,7 +1,7 @@
 """The default engine's fast path. The Polars engine is its plain twin, and the tests hold them equal.
 
 What makes it fast: text stays as the file's dictionary codes, a row's codes are packed into one narrow integer, and
-counting is a `bincount`. Each core takes whole row groups and shares nothing with the others until the end.
+counting is one indexed add. Each core takes whole row groups and shares nothing with the others until the end.
 """
 
 from collections.abc import Sequence

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from fourfold.counting.kernel.coded import Array, Coded, Combinations, packed, passing
+from fourfold.counting.kernel.coded import Array, Coded, passing, truths
+from fourfold.counting.kernel.packing import Axis, Combinations, add_rows
 from fourfold.counting.kernel.units import Unit
 from fourfold.counting.kernel.vocabulary import Vocabulary
 from fourfold.counting.limits import Watch
@@ -16,6 +17,8 @@ from fourfold.formulas.names import ROWS, WEIGHT
 
 DENSE_CELLS = 1 << 24
 _SPARSE_ROWS = 1 << 20
+# Up to this many rows are counted in 32 bits, which halves the memory that they are scattered over.
+_NARROW_ROWS = 2**32 - 1
 
 # What each row adds to each sum. None is 1.
 Amounts = Mapping[str, Array | None]
@@ -29,14 +32,18 @@ class Box:
         self._order: list[int] = []
         self._sums: dict[str, Array] = {}
         self._sparse: list[pl.DataFrame] = []
+        self._rows_seen, self._is_narrow = 0, True
 
     def add(self, unit: Unit) -> None:
         conditions, rows = unit.conditions(), unit.size
         columns = [unit.coded(name) for name in self._table.dimensions] + conditions
         amounts = {name: unit.amount(name) for name in self._table.amounts}
+        self._rows_seen += rows
+        if amounts[ROWS] is not None or self._rows_seen > _NARROW_ROWS:
+            self._widen()
         if (combinations := Combinations.of(columns, rows)) is not None:
             sums = dict(zip(amounts, combinations.sums([*amounts.values()]), strict=True))
-            if not conditions and self._add_whole(combinations, columns, sums):
+            if self._add_whole(combinations, columns, sums):
                 return
             present = np.flatnonzero(_is_present(sums))
             columns, rows = combinations.columns(columns, present), len(present)
@@ -49,6 +56,7 @@ class Box:
             self._accumulate(columns[:split], amounts, rows)
 
     def absorb(self, other: "Box") -> None:
+        self._widen()
         if other._sums:
             self._accumulate(*other._entries())
         for frame in other._sparse:
@@ -58,59 +66,54 @@ class Box:
         self._leave_dense()
         return self._merged() if self._sparse else None
 
-    def _add_whole(self, combinations: Combinations, columns: Sequence[Coded], sums: Amounts) -> bool:
+    def _widen(self) -> None:
+        self._is_narrow = False
+        self._sums = {name: total.astype(float, copy=False) for name, total in self._sums.items()}
+
+    def _add_whole(self, combinations: Combinations, columns: Sequence[Coded], sums: Mapping[str, Array]) -> bool:
         """Add every combination, empty or not: broadcasting their places costs less than picking them out."""
-        if (axes := self._axes(combinations.grid(columns), 1)) is None:
+        split = len(self._table.dimensions)
+        if (numbers := self._numbers(columns[:split])) is None:
             return False
-        places = np.zeros((), np.intp)
-        for codes, size, start in zip(*axes, strict=True):
-            places = places * size + (codes - start)
-        self._add_at(np.broadcast_to(places, combinations.shape or [1]).ravel(), sums)
+        dense, shape = self._sums[ROWS], combinations.shape or (1,)
+        offsets = [
+            combinations.spread(columns[index], np.multiply(number, stride // dense.itemsize, dtype=np.intp))
+            for index, number, stride in zip(self._order, numbers, dense.strides, strict=True)
+        ]
+        places, passes = np.broadcast_to(sum(offsets), shape).reshape(-1), np.ones(1, bool)
+        for condition in columns[split:]:
+            passes = passes & combinations.spread(condition, truths(condition.values))
+        for name, total in sums.items():
+            kept = np.where(passes, total.reshape(shape), 0).reshape(-1) if columns[split:] else total
+            np.add.at(self._sums[name].reshape(-1), places, kept.astype(self._sums[name].dtype, copy=False))
         return True
 
     def _accumulate(self, columns: Sequence[Coded], amounts: Amounts, rows: int) -> None:
-        if (axes := self._axes(columns, rows)) is not None:
-            self._add_at(packed(*axes, rows), amounts)
-        else:
+        if (numbers := self._numbers(columns)) is None:
             self._spill(summed(self._rows(columns, amounts, rows)))
+            return
+        sized = zip(self._order, numbers, self._sums[ROWS].shape, strict=True)
+        axes = [_axis(columns[index], number, size, rows) for index, number, size in sized if size > 1]
+        add_rows([self._sums[name].reshape(-1) for name in amounts], [*amounts.values()], axes, rows)
 
-    def _add_at(self, places: Array, amounts: Amounts) -> None:
-        for name, amount in amounts.items():
-            np.add.at(self._sums[name].reshape(-1), places, 1.0 if amount is None else amount.astype(float, copy=False))
-
-    def _axes(self, columns: Sequence[Coded], rows: int) -> tuple[list[Array], list[int], list[int]] | None:
-        """The codes, size and start along each axis of the dense array, which grows; None once it is too large."""
+    def _numbers(self, columns: Sequence[Coded]) -> list[Array] | None:
+        """Where the columns' values lie along each axis of the dense array, which grows; None once it is too large."""
         if self._sparse:
             return None
         if not self._vocabularies:
             self._vocabularies = [Vocabulary(column.values) for column in columns]
             # With the longest axis last, the commonest cell of every slice lies in one stretch of memory.
             self._order = sorted(range(len(columns)), key=lambda index: len(columns[index].values))
-            self._sums = {name: np.zeros([0] * len(columns)) for name in self._table.amounts}
+            kinds = {name: np.uint32 if name == ROWS and self._is_narrow else float for name in self._table.amounts}
+            self._sums = {name: np.zeros([0] * len(columns), kind) for name, kind in kinds.items()}
         numbers = [self._vocabularies[index].numbers(columns[index].values) for index in self._order]
-        self._watch.see(dict(zip(self._table.dimensions, map(len, self._vocabularies), strict=True)))
-        if not self._grow():
-            return None
-        codes, sizes, starts = [], [], []
-        for index, number, size in zip(self._order, numbers, self._sums[ROWS].shape, strict=True):
-            column = columns[index]
-            if size == 1:
-                continue
-            if column.codes is None:
-                own, start = np.broadcast_to(number, rows), 0
-            elif (np.diff(number) == 1).all():  # The codes are already in the vocabulary's order.
-                own, start = column.codes, column.start - int(number[0])
-            else:
-                own, start = number.take(column.places()), 0
-            codes.append(own)
-            sizes.append(size)
-            starts.append(start)
-        return codes, sizes, starts
+        return numbers if self._grow() else None
 
     def _grow(self) -> bool:
         held, needed = self._sums[ROWS].shape, [len(self._vocabularies[index]) for index in self._order]
         if all(need <= have for need, have in zip(needed, held, strict=True)):
             return True
+        self._watch.see(dict(zip(self._table.dimensions, map(len, self._vocabularies), strict=True)))
         shape = [
             have if need <= have else need + need // 4 * bool(have) for need, have in zip(needed, held, strict=True)
         ]
@@ -118,7 +121,7 @@ class Box:
             self._leave_dense()
             return False
         for name, old in self._sums.items():
-            self._sums[name] = np.zeros(shape)
+            self._sums[name] = np.zeros(shape, old.dtype)
             self._sums[name][tuple(map(slice, held))] = old
         return True
 
@@ -154,6 +157,14 @@ class Box:
         if len(self._sparse) > 1:
             self._sparse = [summed(pl.concat(self._sparse, how="vertical_relaxed"))]
         return self._sparse[0]
+
+
+def _axis(column: Coded, numbers: Array, size: int, rows: int) -> Axis:
+    if column.codes is None:
+        return Axis(np.broadcast_to(numbers, rows), size)
+    if (np.diff(numbers) == 1).all():  # The codes are already in the vocabulary's order.
+        return Axis(column.codes, size, column.start - int(numbers[0]))
+    return Axis(numbers.take(column.places()), size)
 
 
 def _is_present(sums: Mapping[str, Array]) -> Array:

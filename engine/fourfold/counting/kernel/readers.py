@@ -1,7 +1,8 @@
 """Reading a shard in units: a row group of a file, or a stretch of a frame."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from contextlib import ExitStack
+from functools import cache, partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -48,11 +49,10 @@ class FrameReader:
         )
 
 
-class _RowGroup(NamedTuple):
+class _Footer(NamedTuple):
     file: int
     metadata: pq.FileMetaData
     leaves: list[str]
-    place: int
 
 
 class FileReader:
@@ -78,55 +78,68 @@ class FileReader:
         for number, file in enumerate(self._files):
             metadata = _open(file).metadata
             leaves = [metadata.schema.column(index).path for index in range(metadata.num_columns)]
-            for index in range(metadata.num_row_groups):
-                self.share_done = (number + index / metadata.num_row_groups) / len(self._files)
-                yield partial(self._units, _RowGroup(number, metadata, leaves, index))
+            groups = range(metadata.num_row_groups)
+            # Small row groups go several to a task, which opens their file once.
+            step = max(1, UNIT_ROWS * len(groups) // max(metadata.num_rows, 1))
+            for first in groups[::step]:
+                self.share_done = (number + first / len(groups)) / len(self._files)
+                yield partial(self._task, _Footer(number, metadata, leaves), groups[first : first + step])
 
-    def _units(self, group: _RowGroup) -> Iterator[Unit]:
-        metadata, paths = group.metadata.row_group(group.place), self._paths
-        chunks = {name: metadata.column(group.leaves.index(path)) for name, path in paths.items()}
+    def _task(self, footer: _Footer, places: range) -> Iterator[Unit]:
+        with ExitStack() as stack:
+
+            @cache
+            def opened(dictionaries: tuple[str, ...]) -> pq.ParquetFile:
+                return stack.enter_context(_open(self._files[footer.file], footer.metadata, [*dictionaries]))
+
+            try:
+                for place in places:
+                    yield from self._units(footer, place, opened)
+            except OSError as error:
+                raise ScanError(first_line(error)) from error
+
+    def _units(
+        self, footer: _Footer, place: int, opened: Callable[[tuple[str, ...]], pq.ParquetFile]
+    ) -> Iterator[Unit]:
+        metadata, paths = footer.metadata.row_group(place), self._paths
+        chunks = {name: metadata.column(footer.leaves.index(path)) for name, path in paths.items()}
         # A struct's field and a column of the same dotted name cannot be told apart by their statistics' paths.
         ranges = {
             name: known
             for name, column in self._stored.items()
-            if group.leaves.count(paths[name]) == 1 and (known := Range.of(chunks[name], column))
+            if footer.leaves.count(paths[name]) == 1 and (known := Range.of(chunks[name], column))
         }
-        if not metadata.num_rows or any(name in ranges and ranges[name].rules_out(c) for name, c in self._comparisons):
+        rows = metadata.num_rows
+        if not rows or any(name in ranges and ranges[name].rules_out(c) for name, c in self._comparisons):
             return
-        constants = {name: pl.Series([own[group.file]], dtype=pl.String) for name, own in self._partitions.items()}
+        constants = {name: pl.Series([own[footer.file]], dtype=pl.String) for name, own in self._partitions.items()}
         for name, known in ranges.items():
             if (constant := known.constant(name, self._uses[name])) is not None:
                 constants[name] = constant
         read = [name for name in self._stored if name not in constants]
         # Plain text takes over four bytes a row. Arrow would hash all of that to make a dictionary of it.
-        dictionaries = [
+        dictionaries = tuple(
             paths[name]
             for name in read
-            if chunks[name].physical_type == "BYTE_ARRAY"
-            and chunks[name].total_uncompressed_size < 4 * metadata.num_rows
-        ]
+            if chunks[name].physical_type == "BYTE_ARRAY" and chunks[name].total_uncompressed_size < 4 * rows
+        )
         sizes = 0
-        for batch in self._batches(group, [paths[name] for name in read], dictionaries):
+        for batch in _batches(opened(dictionaries), place, rows, [paths[name] for name in read]):
             arrays = {name: _array(batch, self._stored[name]) for name in read}
             sizes += batch.num_rows
             if batch.num_rows:
-                yield Unit(self._rows, batch.num_rows, arrays | constants)
-        if sizes != metadata.num_rows:
+                yield Unit(self._rows, batch.num_rows, arrays | constants, ranges)
+        if sizes != rows:
             raise ScanError("a row group holds fewer rows than its footer says")
 
-    def _batches(self, group: _RowGroup, paths: list[str], dictionaries: list[str]) -> Iterator[pa.RecordBatch]:
-        rows = group.metadata.row_group(group.place).num_rows
-        if not paths:
-            yield from (pa.record_batch({"": pa.nulls(min(UNIT_ROWS, rows - at))}) for at in range(0, rows, UNIT_ROWS))
-            return
-        try:
-            with _open(self._files[group.file], group.metadata, dictionaries) as file:
-                if rows <= UNIT_ROWS:
-                    yield from file.read_row_group(group.place, paths, use_threads=False).to_batches()
-                else:
-                    yield from file.iter_batches(UNIT_ROWS, [group.place], paths, use_threads=False)
-        except OSError as error:
-            raise ScanError(first_line(error)) from error
+
+def _batches(file: pq.ParquetFile, place: int, rows: int, paths: list[str]) -> Iterator[pa.RecordBatch]:
+    if not paths:
+        yield from (pa.record_batch({"": pa.nulls(min(UNIT_ROWS, rows - at))}) for at in range(0, rows, UNIT_ROWS))
+    elif rows <= UNIT_ROWS:
+        yield from file.read_row_group(place, paths, use_threads=False).to_batches()
+    else:
+        yield from file.iter_batches(UNIT_ROWS, [place], paths, use_threads=False)
 
 
 def _open(

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fourfold.counting.kernel.coded import Array, Coded, Combinations, from_arrow, passing
+from fourfold.counting.kernel.coded import Array, Coded, from_arrow, passing
+from fourfold.counting.kernel.packing import Combinations
 from fourfold.counting.kernel.units import UNIT_ROWS, Unit
 from fourfold.counting.kernel.vocabulary import Vocabulary
 from fourfold.counting.scan import plain_keys

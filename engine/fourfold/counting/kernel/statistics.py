@@ -19,6 +19,7 @@ _RULES_OUT: dict[str, Callable[[Any, Any, Any], bool]] = {
     "ge": lambda _, greatest, value: bool(greatest < value),
     "eq": lambda least, greatest, value: bool(value < least or value > greatest),
 }
+_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 _UNITS = {"milli": "ms", "micro": "us", "nanos": "ns"}
 _NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -60,10 +61,18 @@ class Range(NamedTuple):
         scale = _NANOSECONDS[self.dtype.time_unit] if isinstance(self.dtype, pl.Datetime) else 1
         return all(_RULES_OUT[op](self.least * scale, self.greatest * scale, _stored(value)) for value in values)
 
+    def settles(self, condition: Formula) -> bool | None:
+        """What a condition is on every row of a column that has no NaN, if the range shows that."""
+        if self.has_nulls or condition.op not in _OPPOSITES or compared_column(condition) is None:
+            return None
+        if self.rules_out(Formula(_OPPOSITES[condition.op], condition.args)):
+            return True
+        return False if self.rules_out(condition) else None
+
     def constant(self, name: str, uses: Sequence[Formula]) -> pl.Series | None:
         """One value that can stand for the whole column, if every use of it gives the same throughout."""
         is_constant = self.least == self.greatest
-        if self.has_nulls or self.dtype.is_float() or not (is_constant or all(map(_is_time_bucket, uses))):
+        if self.has_nulls or self.dtype.is_float() or not (is_constant or all(map(_is_monotone, uses))):
             return None  # Statistics leave NaN out, so they never settle a float.
         ends = pl.Series(name, [self.least, self.greatest], pl.Int64 if self.dtype.is_temporal() else self.dtype)
         ends = ends.cast(self.dtype)
@@ -90,6 +99,11 @@ def compared_column(condition: Formula) -> str | None:
     if value.op == "nan_to_null":
         value = value.args[0]
     return value.value if value.op == "column" else None
+
+
+def _is_monotone(formula: Formula) -> bool:
+    """Whether a formula that is the same at a column's two ends is the same all the way between."""
+    return _is_time_bucket(formula) or (formula.op in _OPPOSITES and compared_column(formula) is not None)
 
 
 def _is_time_bucket(formula: Formula) -> bool:

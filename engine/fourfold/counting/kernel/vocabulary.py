@@ -15,7 +15,8 @@ class Vocabulary:
     _slots: Array  # A value's number, or -1.
 
     def __init__(self, like: pl.Series) -> None:
-        self.values = like.clear()
+        self.values, self._dtype = like.clear(), like.dtype
+        self._is_listable = not (like.dtype.is_nested() or like.dtype == pl.Datetime)
         self._seed = 0
         self._recent: dict[object, int] = {}
         self._last: tuple[pl.Series, Array] | None = None
@@ -25,16 +26,21 @@ class Vocabulary:
         return len(self.values)
 
     def numbers(self, values: pl.Series) -> Array:
-        values = values if values.dtype == self.values.dtype else values.cast(self.values.dtype)
-        if len(values) <= _FEW and not (values.dtype.is_nested() or values.dtype == pl.Datetime):
+        if self._last is None or values is not self._last[0]:
+            self._last = values, self._numbers(values if values.dtype == self._dtype else values.cast(self._dtype))
+        return self._last[1]
+
+    def _numbers(self, values: pl.Series) -> Array:
+        if len(values) <= _FEW and self._is_listable:
             # A Python dict beats the fixed cost of a dozen array operations.
             listed = values.to_list()
-            if not all(value in self._recent for value in listed):
+            if not all(map(self._recent.__contains__, listed)):
                 self._recent.update(zip(listed, self._search(values).tolist(), strict=True))
-            return np.array([self._recent[value] for value in listed], np.int32)
-        if self._last is None or not (len(values) == len(self._last[0]) and values.equals(self._last[0])):
-            self._last = values, self._search(values)
-        return self._last[1]
+            return np.fromiter(map(self._recent.__getitem__, listed), np.int32)
+        # The span of an integer key is often the same from one unit to the next.
+        if self._last and values.dtype.is_integer() and values.equals(self._last[0]):
+            return self._last[1]
+        return self._search(values)
 
     def _search(self, values: pl.Series) -> Array:
         while True:
