@@ -10,8 +10,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
+from fourfold.analysis import sources
 from fourfold.counting import polars_engine
-from fourfold.counting.kernel import box, ranking, readers, views
+from fourfold.counting.kernel import box, packing, ranking, readers, views
 from fourfold.counting.kernel.bins import BinTable
 from fourfold.counting.kernel.vocabulary import Vocabulary
 
@@ -78,6 +79,7 @@ def seeded_case(seed, folder, monkeypatch):
         "timezone": str(rng.choice(["UTC", "Asia/Kolkata"])),
     }
     options |= {name: name for name in ("weight", "count") if rng.random() < 0.3}
+    monkeypatch.setattr(box, "_NARROW_ROWS", int(rng.choice([2**32 - 1, 300])))
     return frame if seed % 4 == 0 else folder, options
 
 
@@ -101,6 +103,44 @@ def test_ranking_equals_the_plain_engines(seed, tmp_path, monkeypatch):
         (ff.curve, {"all_thresholds": True}),
     ][seed % 3]
     assert_frame_equal(call(log, **options, **more), call(log, engine="polars", **options, **more))
+
+
+@pytest.mark.parametrize("seed", range(200, 216))
+def test_results_streamed_as_for_a_large_tally_are_the_same(seed, tmp_path, monkeypatch):
+    log, options = seeded_case(seed, tmp_path, monkeypatch)
+    call, more = [
+        (ff.evaluate, {"metrics": "mcc,roc_auc,ap,ece", "ci": 0.9, "approximate": True}),
+        (ff.evaluate, {"label": "few", "prediction": "choice", "average": "macro", "ci": 0.9}),
+        (ff.curve, {}),
+        (ff.calibration, {}),
+    ][seed % 4]
+    plain = call(log, **options, **more)
+    monkeypatch.setattr(sources, "LARGE_TALLY", 0)
+    assert_frame_equal(call(log, **options, **more), plain)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_packed_codes_are_numpys_flat_indices(seed):
+    rng, rows = np.random.default_rng(seed), packing.STRETCH_ROWS + 5
+    sizes = rng.choice([1, 2, 3, 16, 127], rng.integers(1, 6)).tolist()
+    places = [rng.integers(size, size=rows) for size in sizes]
+    starts = [(-128, "i1"), (0, "u1"), (129, "u1"), (-7, "i4"), (2**61, "i8")]
+    axes = []
+    for size, place in zip(sizes, places, strict=True):
+        start, kind = starts[rng.integers(len(starts))]
+        axes.append(packing.Axis((place + start).astype(kind), size, start))
+    found = np.concatenate([indices.copy() for _, indices in packing.packed(axes, rows)])
+    assert np.array_equal(found, np.ravel_multi_index(places, sizes))
+
+
+@pytest.mark.parametrize("bad", [-1.0, np.nan, np.inf, None])
+def test_a_bad_weight_is_refused_where_statistics_vouch_for_other_row_groups(bad, tmp_path):
+    weights = [1.0, 2.0] * 149 + [bad, 3.0]
+    table = pa.table({"label": [True, False] * 150, "prediction": [True] * 300, "w": weights, "id": range(300)})
+    pq.write_table(table, path := tmp_path / "log.parquet", row_group_size=100)
+    with pytest.raises(ff.FourfoldError, match="a weight must be"):
+        ff.evaluate(path, weight="w")
+    assert ff.evaluate(path, weight="w", where="id < 298").select("tp", "fp").row(0) == (149, 298)
 
 
 def test_ranking_in_passes_stays_exact(tmp_path, monkeypatch):

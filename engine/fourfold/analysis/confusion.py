@@ -5,7 +5,7 @@ from typing import Unpack
 import polars as pl
 
 from fourfold.analysis.evaluation import check_many_classes, checked_measures
-from fourfold.analysis.results import SIZE, class_kind, finished, note_left_out, typed_class
+from fourfold.analysis.results import SIZE, class_kind, note_left_out, typed_class
 from fourfold.analysis.sources import Tallied, settings_for, tallied
 from fourfold.counting.recipe import Needs
 from fourfold.counting.tally import Tally
@@ -13,7 +13,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas import names as n
 from fourfold.formulas.catalogue import measures_of
 from fourfold.formulas.query import Query
-from fourfold.formulas.to_polars import collect, table
+from fourfold.formulas.to_polars import table
 from fourfold.formulas.tree import column, when
 from fourfold.logs.labels import TRUE_WORDS, word
 from fourfold.options import MatrixOptions, Source
@@ -66,8 +66,7 @@ def matrix_table(counts: Tallied) -> pl.DataFrame:
     columns = {"actual": typed_class(actual, kind), "predicted": typed_class(predicted, kind), "n": column("ff_n")}
     columns |= {"weight": column(n.WEIGHT)} if tally.recipe.weight else {}
     query = query.add({SIZE: column("ff_n").total(ids)})
-    result = finished(query, tally.recipe.keys, counts.groupings, counts.settings, columns, ["actual", "predicted"])
-    return counts.marked(collect(result))
+    return counts.result(query, columns, ["actual", "predicted"])
 
 
 def class_names(tally: Tally) -> list[str]:

@@ -7,7 +7,7 @@ import polars as pl
 from fourfold.analysis.confusion import has_many_classes
 from fourfold.analysis.evaluation import check_many_classes, check_probabilities
 from fourfold.analysis.metric_query import judged_bands
-from fourfold.analysis.results import SIZE, finished, note_left_out
+from fourfold.analysis.results import SIZE, note_left_out
 from fourfold.analysis.sources import Tallied, settings_for, tallied
 from fourfold.counting.recipe import Needs
 from fourfold.formulas import names as n
@@ -15,7 +15,6 @@ from fourfold.formulas.binary import cell_sums, with_count_metrics
 from fourfold.formulas.catalogue import CATALOGUE, normal_quantile
 from fourfold.formulas.metric import Measures
 from fourfold.formulas.probability import BANDS, bands_of
-from fourfold.formulas.to_polars import collect
 from fourfold.formulas.tree import column, literal
 from fourfold.options import CalibrationOptions, Source
 
@@ -56,6 +55,4 @@ def calibration_table(counts: Tallied) -> pl.DataFrame:
         cells = cell_sums(judged.add({n.FLAGGED: literal(True)}), [*ids, n.BAND])
         query = query.join(with_count_metrics(cells, measures), [*ids, n.BAND])
         columns |= {f"observed_rate_{end}": column(f"precision_{end}") for end in ("low", "high")}
-    return counts.marked(
-        collect(finished(query, tally.recipe.keys, counts.groupings, counts.settings, columns, ["score_low"]))
-    )
+    return counts.result(query, columns, ["score_low"])
