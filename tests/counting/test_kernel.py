@@ -1,6 +1,8 @@
 """The kernel against its plain twin, the Polars engine, on logs made to reach each of its paths."""
 
 import datetime as dt
+from collections import Counter
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -110,7 +112,10 @@ def test_results_streamed_as_for_a_large_tally_are_the_same(seed, tmp_path, monk
     log, options = seeded_case(seed, tmp_path, monkeypatch)
     call, more = [
         (ff.evaluate, {"metrics": "mcc,roc_auc,ap,ece", "ci": 0.9, "approximate": True}),
-        (ff.evaluate, {"label": "few", "prediction": "choice", "average": "macro", "ci": 0.9}),
+        (
+            ff.evaluate,
+            {"label": "few", "prediction": "p=CASE WHEN flag THEN few ELSE 'a' END", "average": "macro", "ci": 0.9},
+        ),
         (ff.curve, {}),
         (ff.calibration, {}),
     ][seed % 4]
@@ -131,6 +136,27 @@ def test_packed_codes_are_numpys_flat_indices(seed):
         axes.append(packing.Axis((place + start).astype(kind), size, start))
     found = np.concatenate([indices.copy() for _, indices in packing.packed(axes, rows)])
     assert np.array_equal(found, np.ravel_multi_index(places, sizes))
+
+
+@pytest.mark.parametrize(
+    ("zone", "start"),
+    [
+        ("Europe/Madrid", dt.datetime(2026, 10, 24)),
+        ("Asia/Kathmandu", dt.datetime(2026, 2, 28)),
+        ("America/St_Johns", dt.datetime(2006, 10, 28)),  # Clocks went back at a minute past midnight.
+        ("Africa/Monrovia", dt.datetime(1969, 12, 31)),  # 44 and a half minutes behind UTC.
+    ],
+)
+@pytest.mark.parametrize("unit", ["ms", "ns"])
+def test_periods_follow_each_zones_clock(zone, start, unit):
+    seconds = np.random.default_rng(0).integers(2 * 86400, size=5000).tolist()
+    times = [start.replace(tzinfo=dt.UTC) + dt.timedelta(seconds=second) for second in seconds]
+    log = pl.DataFrame({"ts": [*times, None], "label": True, "prediction": True})
+    log = log.cast({"ts": pl.Datetime(unit, "UTC")})
+    local = [time.astimezone(ZoneInfo(zone)).replace(tzinfo=None) for time in times]
+    for period, cut in (("day", dt.datetime.date), ("hour", lambda time: time.replace(minute=0, second=0))):
+        found = ff.evaluate(log, by=f"ts:{period}", timezone=zone).select(f"ts_{period}", "n")
+        assert dict(found.rows()) == Counter([*map(cut, local), None])
 
 
 @pytest.mark.parametrize("bad", [-1.0, np.nan, np.inf, None])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow.parquet as pq
 
+from fourfold.counting.kernel.periods import is_period
 from fourfold.formulas.to_polars import expression
 from fourfold.formulas.tree import Formula
 from fourfold.logs.shards import Column
@@ -103,12 +104,5 @@ def compared_column(condition: Formula) -> str | None:
 
 def _is_monotone(formula: Formula) -> bool:
     """Whether a formula that is the same at a column's two ends is the same all the way between."""
-    return _is_time_bucket(formula) or (formula.op in _OPPOSITES and compared_column(formula) is not None)
-
-
-def _is_time_bucket(formula: Formula) -> bool:
-    """Whether a formula cuts a time column into periods that never fall as it rises. Clocks outside UTC do fall."""
-    rising = (("cast", "date"), ("cast", "timestamp"), ("local", "UTC"))
-    if formula.op != "truncate" and (formula.op, formula.value) not in rising:
-        return False
-    return formula.args[0].op == "column" or _is_time_bucket(formula.args[0])
+    # Clocks outside UTC are put back.
+    return is_period(formula, "UTC") or (formula.op in _OPPOSITES and compared_column(formula) is not None)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fourfold.counting.kernel.bins import BinTable
 from fourfold.counting.kernel.coded import Array, Coded, from_arrow, from_series, is_coded, series_of, with_nulls
+from fourfold.counting.kernel.periods import is_period, periods
 from fourfold.counting.kernel.statistics import Range
 from fourfold.counting.plan import Rows
 from fourfold.formulas.to_polars import expression
@@ -68,6 +69,10 @@ class Unit:
                 name: source.values if name in varying else self._column(name).series(1) for name in formula.columns()
             }
             return source._replace(values=_computed(formula, values, len(source.values)))
+        if is_period(formula):
+            (name,) = varying
+            if coded := periods(self._plain(name), lambda times: _computed(formula, {name: times}, len(times))):
+                return coded
         return self._binned(formula) if formula.op == "bin" else from_series(self._on_rows(formula))
 
     def _binned(self, formula: Formula) -> Coded:
