@@ -1,5 +1,6 @@
 """What a benchmark is: a shape of log, the ways to evaluate it, and the targets that compare them."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,6 +66,7 @@ def ours(name: str = "fourfold", command: str = "evaluate", **options: Any) -> W
     def run(log: Any) -> pl.DataFrame:
         import fourfold as ff
 
+        logging.getLogger("fourfold").setLevel(logging.ERROR)
         table: pl.DataFrame = getattr(ff, command)(log, **options)
         return table
 

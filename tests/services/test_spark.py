@@ -21,7 +21,7 @@ from tests.samples import cells, clinic, random_log, refusal, sizes, with_cells,
 
 pytestmark = [pytest.mark.service, pytest.mark.xdist_group("spark")]
 
-CASES = sorted((Path(__file__).parents[3] / "shared" / "cases").glob("*/case.json"))
+CASES = Path(__file__).parents[3] / "shared" / "cases"
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +46,9 @@ def test_the_printed_query_gives_the_same_table(spark, frame, log, options):
     assert_same(pl.DataFrame(found.toArrow()), ff.evaluate(log, **options))
 
 
-@pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)
-def test_the_shared_cases(spark, cli, monkeypatch, path):
-    case = json.loads(path.read_text("utf-8"))
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in CASES.glob("*/case.json")) or ["none"])
+def test_the_awkward_logs_beside_the_public_data(spark, cli, monkeypatch, public_data, name):
+    case = json.loads((path := CASES / name / "case.json").read_text("utf-8"))
     monkeypatch.chdir(path.parent)
     result = cli("evaluate", *case["args"], "--engine", "spark", "--format", "json", columns=500)
     assert result.exit_code == (2 if "error" in case else 0), result.stderr
