@@ -22,7 +22,7 @@ def _load(log: Path, scratch: Path) -> pl.DataFrame:
 
 def _evaluate(log: Path, *options: str) -> bytes:
     command = [str(Path(sys.executable).with_name("fourfold")), "evaluate", str(log), "--by", ",".join(KEYS), *options]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    return subprocess.run(command, check=True, capture_output=True).stdout
 
 
 def _compiled(log: Path, scratch: Path) -> Path:

@@ -148,6 +148,10 @@ def test_too_many_slices_never_reach_the_driver(spark, monkeypatch):
     log = spark.sql("SELECT id, 1 AS label, 1 AS prediction FROM range(100)")
     assert "the key 'id' has 100 values" in refusal(log, by="id", max_slices=50)
     assert ff.evaluate(log, by="id", max_slices=100).height == 100
+    scored = log.selectExpr("*", "id / 100 AS score", "id % 2 AS odd")
+    binned = {"by": "id,odd", "slicing": "each", "metrics": "roc_auc", "approximate": True}
+    assert "the key 'id' has 100 values" in refusal(scored, max_slices=99, **binned)
+    assert ff.evaluate(scored, max_slices=100, **binned)["n"].to_list() == [100, *[1] * 100, 50, 50]
 
 
 def test_bad_rows_and_files_are_bad_input(spark, frame, tmp_path):

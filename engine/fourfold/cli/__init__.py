@@ -1,5 +1,7 @@
 """The command line. Commands are thin: each calls the library and hands the result to `render`."""
 
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Iterable
@@ -63,5 +65,8 @@ def application(names: Iterable[str] = COMMANDS) -> typer.Typer:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and the collector would go over them again and again, and at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # Building every command's options would take longer than a small evaluation does.
     application([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)(prog_name="fourfold")

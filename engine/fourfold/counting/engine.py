@@ -15,7 +15,7 @@ from fourfold.logs.shards import Shard
 # Turns the steps of slices, told apart by the given columns, into a result that keeps those columns.
 FromSteps = Callable[[Query, Sequence[str]], Query]
 
-_TABLE = "ff_table"
+TABLE = "ff_table"
 
 
 class ScanError(Exception):
@@ -50,13 +50,22 @@ class Engine(ABC):
 
     def count(self, rows: Rows, tables: Sequence[Counted]) -> list[pl.DataFrame]:
         """Every table from one scan."""
+        return apart(self.run(self.aggregated(rows, tables)), tables)
+
+    def aggregated(self, rows: Rows, tables: Sequence[Counted]) -> Query:
+        """The rows of all the tables. Where those are several, TABLE has each one's place, as text."""
         query = self.read(rows)
         if len(tables) == 1:
-            return [self.run(query.group(tables[0].dimensions, rows.sums(tables[0].amounts)))]
+            return query.group(tables[0].dimensions, rows.sums(tables[0].amounts))
         amounts = list(dict.fromkeys(name for table in tables for name in table.amounts))
         sets: Mapping[str, tuple[str, ...]] = {str(index): table.dimensions for index, table in enumerate(tables)}
-        counted = self.run(GroupSets(query, _TABLE, sets, rows.sums(amounts)))
-        return [
-            counted.filter(pl.col(_TABLE) == str(index)).select(cols([*table.dimensions, *table.amounts]))
-            for index, table in enumerate(tables)
-        ]
+        return GroupSets(query, TABLE, sets, rows.sums(amounts))
+
+
+def apart(aggregated: pl.DataFrame, tables: Sequence[Counted]) -> list[pl.DataFrame]:
+    if len(tables) == 1:
+        return [aggregated]
+    return [
+        aggregated.filter(pl.col(TABLE) == str(index)).select(cols([*table.dimensions, *table.amounts]))
+        for index, table in enumerate(tables)
+    ]

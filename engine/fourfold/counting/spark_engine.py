@@ -7,15 +7,15 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.counting.engine import Engine, ScanError
+from fourfold.counting.engine import TABLE, Engine, ScanError, apart
 from fourfold.counting.limits import check_limits, too_many_slices
 from fourfold.counting.plan import Counted, Rows
 from fourfold.counting.spark_files import SparkFiles
 from fourfold.formulas.dialects import SPARK
-from fourfold.formulas.names import LABEL, PREDICTED, PREFIX
+from fourfold.formulas.names import LABEL, PREDICTED, PREFIX, SCORE
 from fourfold.formulas.query import Query
 from fourfold.formulas.to_sql import to_sql
-from fourfold.formulas.tree import call
+from fourfold.formulas.tree import call, column
 from fourfold.logs.labels import MAX_CLASSES
 from fourfold.logs.log import Log
 from fourfold.logs.shards import Shard
@@ -23,10 +23,6 @@ from fourfold.logs.spark_tables import SparkError, asking_spark, collected, sess
 
 # A tally of up to this many rows is collected unseen. A larger one has its slices counted on the executors first.
 UNSEEN_ROWS = 1 << 19
-
-
-class _TooManyRowsError(Exception):
-    pass
 
 
 @contextmanager
@@ -45,7 +41,6 @@ class SparkEngine(Engine):
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        self._most_rows: int | None = None
         self.session = session_of(log)
         with asking_spark():
             self._files = SparkFiles(self.session, log)
@@ -60,39 +55,46 @@ class SparkEngine(Engine):
         return self.session.sql(to_sql(query, SPARK))
 
     def run(self, query: Query) -> pl.DataFrame:
-        most = self._most_rows
         with _running():
-            frame = self._frame(query)
-            table = collected(frame if most is None else frame.limit(most + 1), query.names)
-        if most is not None and table.height > most:
-            raise _TooManyRowsError
-        return table
+            return collected(self._frame(query), query.names)
 
     def shard_of(self, query: Query) -> Shard:
         with _running():
             return table_shard(self.log, self._frame(query), query.names)
 
     def count(self, rows: Rows, tables: Sequence[Counted]) -> list[pl.DataFrame]:
-        self._most_rows = UNSEEN_ROWS
-        try:
-            return super().count(rows, tables)
-        except _TooManyRowsError:
-            pass
-        finally:
-            self._most_rows = None
-        self._check_limits(self.read(rows), tables)
-        return super().count(rows, tables)
+        query = self.aggregated(rows, tables)
+        with _running():
+            frame = self._frame(query)
+            # Cells alone are nearly always few. Binned scores often are not, and a second scan would be dear.
+            if not any(SCORE in table.dimensions for table in tables):
+                first = collected(frame.limit(UNSEEN_ROWS + 1), query.names)
+                if first.height <= UNSEEN_ROWS:
+                    return apart(first, tables)
+            frame.persist()
+            try:
+                if frame.count() > UNSEEN_ROWS:
+                    self._check_limits(self.source(table_shard(self.log, frame, query.names), query.names), tables)
+                return apart(collected(frame, query.names), tables)
+            finally:
+                frame.unpersist()
 
-    def _check_limits(self, rows: Query, tables: Sequence[Counted]) -> None:
-        def distinct(names: Sequence[str]) -> Query:
-            return rows.group(names, {"ff_rows_here": call("count")}).select(names)
-
-        def size(names: Sequence[str]) -> int:
-            return int(self.run(distinct(names).group([], {"ff_size": call("count")})).item())
+    def _check_limits(self, aggregated: Query, tables: Sequence[Counted]) -> None:
+        def size(distinct: Query) -> int:
+            return int(self.run(distinct.group([], {"ff_size": call("count")})).item())
 
         limit = self.log.settings.max_slices
-        for keys in {tuple(name for name in table.dimensions if not name.startswith(PREFIX)) for table in tables}:
-            if keys and (slices := size(keys)) > limit:
-                raise too_many_slices({key: size([key]) if keys[1:] else slices for key in keys}, limit)
-        for name in (name for name in (LABEL, PREDICTED) if name in rows.names):
-            check_limits(self.run(distinct([name]).order(top=MAX_CLASSES + 1)), (), limit)
+        by_keys = {
+            tuple(name for name in table.dimensions if not name.startswith(PREFIX)): index
+            for index, table in enumerate(tables)
+        }
+        for keys, index in by_keys.items():
+            own = aggregated.where(column(TABLE).eq(str(index))) if len(tables) > 1 else aggregated
+            if keys and (slices := size(_distinct(own, keys))) > limit:
+                raise too_many_slices({key: size(_distinct(own, [key])) if keys[1:] else slices for key in keys}, limit)
+        for name in (name for name in (LABEL, PREDICTED) if name in aggregated.names):
+            check_limits(self.run(_distinct(aggregated, [name]).order(top=MAX_CLASSES + 1)), (), limit)
+
+
+def _distinct(query: Query, names: Sequence[str]) -> Query:
+    return query.group(names, {"ff_rows_here": call("count")}).select(names)
