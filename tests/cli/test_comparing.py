@@ -120,3 +120,17 @@ def test_the_demos_hints_run_and_point_at_the_planted_fault(cli, tmp_path, monke
     assert {result.exit_code for result in shown.values()} == {0}
     assert "Worse: recall in country=BR" in shown["compare"].stdout
     assert all("country=BR, device=android" in words(shown[name].stdout) for name in ("find", "explain"))
+
+
+def test_explain_names_a_change_in_the_share_of_positives(cli, tmp_path):
+    log = counted(["week", "kind"], *((w, k, (80, 40 // w, 760 // w, 20)) for w in (1, 2) for k in "ab"))
+    log.write_parquet(path := tmp_path / "weeks.parquet")
+    options = [path, "--on", "week", "--baseline", 1, "--by", "kind", "--count", "rows", "--metric"]
+    assert (
+        "Positives went from 11.1% to 20.0% of all rows." in cli("explain", *options, "precision", columns=500).stdout
+    )
+    assert "Positives went" not in cli("explain", *options, "recall", columns=500).stdout
+
+
+def test_small_figures_keep_their_digits_beside_large_ones(cli):
+    assert "0.167" in cli("query", "SELECT unnest([1 / 6, 5000.0]) AS value").stdout

@@ -230,3 +230,8 @@ def test_the_polars_engine_gives_the_same_with_dictionary_codes(tmp_path):
     seeded_log(2, 200_000).write_parquet(path := tmp_path / "log.parquet", compression="uncompressed")
     options = {"by": "few,many", "where": "long LIKE '%view'"}
     assert_frame_equal(ff.evaluate(path, engine="polars", **options), ff.evaluate(path, engine="duckdb", **options))
+
+
+def test_a_formula_may_fail_on_rows_that_the_filter_leaves_out(tmp_path):
+    pl.DataFrame({"k": [2**63 - 1, 1, 1], "label": True, "prediction": True}).write_parquet(tmp_path / "log.parquet")
+    assert ff.evaluate(tmp_path, by="z=k * 4", where="k < 5").select("z", "tp").rows() == [(4, 2)]

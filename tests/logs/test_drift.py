@@ -6,6 +6,7 @@ from decimal import Decimal
 import duckdb
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import fourfold as ff
@@ -181,3 +182,30 @@ def test_a_repeated_name_matters_only_where_an_option_names_it(tmp_path):
     file = write(tmp_path / "a.csv", "e,label,e,prediction\n1,1,2,1\n")
     assert cells(file) == (1, 0, 0, 0)
     assert "more than one column named 'e'" in refusal(file, where="2*e > 1")
+
+
+@pytest.mark.parametrize(
+    ("zone", "writer", "day"), [("UTC", "arrow", 31), (None, "org.apache.spark.version", 31), (None, "impala", 1)]
+)
+def test_int96_is_in_utc_where_its_writer_says_so(tmp_path, engine, zone, writer, day):
+    times = pa.array([1_767_225_600_000, 1_767_225_600_001], pa.timestamp("ms", zone))
+    table = pa.table({"ts": times, "label": [1, 0], "prediction": [1, 1]}, metadata={writer: "4"})
+    pq.write_table(table, log := tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    ((found, rows),) = sizes(log, "ts:day", timezone="America/New_York", engine=engine)
+    assert (found.day, rows) == (day, 2)
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+@pytest.mark.parametrize(
+    ("unit", "offsets", "where", "rows"),
+    [
+        ("ns", [-(10**9), -(10**9), 500, 500, 10**9], "ts <= '2026-01-01'", 4),
+        ("ms", [-1000, 0, 0, 1000], "ts < '2026-01-01 00:00:00.0005'", 3),
+        ("ms", [-1000, 0, 0, 1000], "ts >= '2026-01-01 00:00:00.0005'", 1),
+    ],
+)
+def test_times_are_compared_in_microseconds(tmp_path, engine, zone, unit, offsets, where, rows):
+    midnight = 1_767_225_600 * {"ms": 10**3, "ns": 10**9}[unit]
+    times, ones = pa.array([midnight + offset for offset in offsets], pa.timestamp(unit, zone)), [1] * len(offsets)
+    log = write(tmp_path / "a.parquet", {"ts": times, "label": ones, "prediction": ones}, row_group_size=2)
+    assert accounts(log, where=where, engine=engine) == (rows, 0, 0)

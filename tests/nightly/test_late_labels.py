@@ -169,3 +169,22 @@ def test_a_join_that_cannot_work_says_why(late, cli, options, message):
     options = [late.folder / "labels" if option == "LABELS" else option for option in options]
     result = cli("evaluate", late.folder / "logs", *options)
     assert result.exit_code == 2 and message in result.stderr
+
+
+@pytest.mark.parametrize("answers", [[True, False], [1, 0], ["yes", "No"]])
+def test_a_list_of_ids_with_a_column_that_says_no_is_not_all_positive(late, answers):
+    late.write("a.parquet", pl.DataFrame({"id": [10, 11], "is_fraud": answers}), under="labels")
+    joined = {"labels": late.folder / "labels", "id": "id", "negative_after": "1d"}
+    with pytest.raises(ff.FourfoldError, match="'is_fraud' holds false or 0"):
+        ff.evaluate(late.folder / "logs", **joined)
+    for label, positives in (("is_fraud", 1), ("label=true", 2)):
+        result = ff.evaluate(late.folder / "logs", label=label, **joined)
+        assert (result["tp"] + result["fn"]).item() == positives
+
+
+def test_a_period_that_waits_for_labels_cannot_pass_a_gate(late):
+    late.job(AGING)
+    late.write("chargebacks.csv", pl.DataFrame({"id": [10, 20]}), under="labels")
+    late.run(as_of="2020-04-01")
+    with pytest.raises(ff.FourfoldError, match="2020-03-02 still waits for labels"):
+        ff.compare(late.store, on="period", baseline="2020-03-01", metrics="precision", max_drop=0.02)

@@ -201,3 +201,10 @@ def test_executors_in_processes_of_their_own(java, log, tmp_path):
     quick = "--conf spark.sql.shuffle.partitions=2 pyspark-shell"
     rows = command(tmp_path / "log", *options, PYSPARK_SUBMIT_ARGS=quick, SPARK_WORKER_DIR=str(tmp_path / "work"))
     assert_same(pl.DataFrame(rows), ff.evaluate(log, by="country", weight="amount", metrics="f1,roc_auc"))
+
+
+def test_sparks_own_timestamps_follow_the_zone_on_every_engine(spark, tmp_path):
+    rows = spark.sql("SELECT timestamp_seconds(1767225600) AS ts, true AS label, true AS prediction")
+    rows.write.parquet(str(log := tmp_path / "log"))
+    for engine in ("auto", "duckdb", "spark"):
+        assert sizes(log, "ts:day", timezone="America/New_York", engine=engine) == [(date(2025, 12, 31), 1)]

@@ -62,7 +62,8 @@ def file_relation(sql: str, shard: Shard, names: Sequence[str]) -> Relation:
     for name in names:
         if path := shard.columns[name].path:
             value = spelled[path[0]] + "".join(f"[{sql_literal(inner, DUCKDB)}]" for inner in path[1:])
-            columns[name] = _in_microseconds(value, shard.columns[name].dtype)
+            held = shard.columns[name]
+            columns[name] = f"timezone('UTC', {value})" if held.is_utc_int96 else _in_microseconds(value, held.dtype)
         else:
             values = sql_literal(shard.partition_values(name), DUCKDB)
             columns[name] = f"CAST([{values}] AS VARCHAR[])[CAST(file_index AS BIGINT) + 1]"

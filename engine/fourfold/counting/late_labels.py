@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+import polars as pl
+
 from fourfold.counting.duckdb_engine import DuckDBEngine
 from fourfold.counting.engine import Engine, ScanError
 from fourfold.counting.periods import PERIOD, Provisional, first_provisional, length_of, start_of
@@ -19,7 +21,7 @@ from fourfold.formulas.tree import Formula, call, case, column, literal, null, w
 from fourfold.logs.files import find_files
 from fourfold.logs.frames import Keep
 from fourfold.logs.keys import Key, parse_key, parse_keys
-from fourfold.logs.labels import FALSE_WORDS, TRUE_WORDS, class_text
+from fourfold.logs.labels import FALSE_WORDS, TRUE_WORDS, class_text, word
 from fourfold.logs.log import Log
 from fourfold.logs.opening import mentioned, open_log, paths_of
 from fourfold.logs.scope import NUMBERS, TEXTS, TIMES, Scope, named_sql
@@ -75,6 +77,11 @@ def label_rows(engine: Engine, labels: Log) -> Query:
     # Where only positives are reported, a list of ids says it all.
     is_list = settings.negative_after is not None and name == "label" and not labels.has(name)
     if is_list and (others := [each for each in labels.names if each not in (settings.id, settings.order_by)]):
+        if doubtful := [each for each in others if _may_say_no(labels, each)]:
+            raise FourfoldError(
+                f"{labels.shards[0].origin} has no column 'label', and its {doubtful[0]!r} holds false or 0. If "
+                "that is the label, name it with --label. If every id is a positive, pass --label label=true."
+            )
         note(
             f"The label files have no column 'label', so every id in them is a positive. If one of their columns "
             f"({listing(others, 4)}) holds the label, name it with --label."
@@ -97,6 +104,17 @@ def label_rows(engine: Engine, labels: Log) -> Query:
             label = class_text(typed.formula, typed.kind)
         parts.append(selected(engine, shard, {ID: id_of(scope), LABEL: label, ORDER: _order(scope)}))
     return union(parts).where(column(ID).is_not_null() & column(LABEL).is_not_null()).select([ID, LABEL, ORDER])
+
+
+def _may_say_no(labels: Log, name: str) -> bool:
+    """Whether a column holds only truth values, and some are false."""
+    for shard, own in labels.holders(name):
+        if shard.table is None and shard.columns[own].kind in ("boolean", "integer", *TEXTS):
+            distinct = shard.lazy([own]).unique().head(20).collect(engine="streaming").to_series()
+            words = {word(value) for value in distinct.cast(pl.String).drop_nulls()} - {""}
+            if words <= TRUE_WORDS | FALSE_WORDS and words & FALSE_WORDS:
+                return True
+    return False
 
 
 def _order(scope: Scope) -> Formula:

@@ -63,8 +63,11 @@ def period_named(name: str) -> date | None:
     return None if name == UNDATED else datetime.fromisoformat(name) if "T" in name else date.fromisoformat(name)
 
 
-def span_of(option: str, value: object, length: Length) -> tuple[str, str]:
-    """The names of the first and last period that a month, a date, an hour or a range A..B touches."""
+def span_of(option: str, value: object, length: Length, *, whole: bool = False) -> tuple[str, str]:
+    """The names of the first and last period that a month, a date, an hour or a range A..B touches.
+
+    With `whole`, a part of a period is refused, but for the start that names it.
+    """
     text = str(value).strip()
     if text == UNDATED:
         return UNDATED, UNDATED
@@ -81,7 +84,15 @@ def span_of(option: str, value: object, length: Length) -> tuple[str, str]:
             ) from None
     if ends[0] > ends[-1]:
         raise FourfoldError(f"{option} {text} ends before it starts. Put the earlier period first.")
-    return name_of(start_of(ends[0], length)), name_of(start_of(ends[-1], length))
+    first, last = start_of(ends[0], length), start_of(ends[-1], length)
+    ends_whole = as_moment(last) == ends[-2] or end_of(last, length) - ends[-1] <= timedelta(seconds=1)
+    if whole and not (as_moment(first) == ends[0] and ends_whole):
+        meant = name_of(first) if first == last else f"{name_of(first)}..{name_of(last)}"
+        raise FourfoldError(
+            f"The store is by {length}, and {option} {text} takes only part of one. For all of each {length} that it "
+            f"touches, pass {option} {meant}."
+        )
+    return name_of(first), name_of(last)
 
 
 def now_of(settings: Settings) -> datetime:

@@ -93,7 +93,9 @@ def _count_shard(
     if suits_kernel(log, shard) and rows.lookup is None and not is_bit_count(rows, tables):
         from fourfold.counting.kernel import count_in_kernel
 
-        counted = count_in_kernel(rows, tables, Watch(rows, groupings, log.settings.max_slices))
+        # The kernel works a formula out before it filters, so it may fail on a row that does not count.
+        with contextlib.suppress(pl.exceptions.InvalidOperationError):
+            counted = count_in_kernel(rows, tables, Watch(rows, groupings, log.settings.max_slices))
     if counted is None:
         if log.settings.engine != "spark":  # Spark bounds what it collects, and its log is too large to look over.
             check_ahead(rows, groupings, log.settings.max_slices)

@@ -118,7 +118,7 @@ def frame_shard(frame: pl.DataFrame | pl.LazyFrame) -> Shard:
 def staged_shard(path: str, name: str, written: Iterable[str] = ()) -> Shard:
     """The shard of a Parquet file that Fourfold wrote itself."""
     file = LogFile(name, os.path.getsize(path), "", staged=path)
-    schema = Schemas().of(file)
+    schema = Schemas().of(file).schema
     return Shard(columns_of(schema, set(written)), (file,), schema=schema)
 
 
@@ -185,18 +185,19 @@ def _shards(log: Log, files: Sequence[LogFile], keep: Keep) -> list[Shard]:
                 progress("Reading", done / len(files))
                 file, written, separator, csv_options = _staged(log, file, keep)
             try:
-                schema = schemas.of(file)
+                schema, int96 = schemas.of(file)
             except ArrowOnlyError:
-                schema = schemas.of(file := _rewritten(log, file, keep))
+                schema, int96 = schemas.of(file := _rewritten(log, file, keep))
         except UnreadableFileError as error:
             log.skip(file, error)
             continue
         if id(schema) not in spellings:
             spellings[id(schema)] = schema, repr(schema)
         partitions = (*file.partition, *(name for name in file.context if name not in schema))
-        alike = spellings[id(schema)][1], partitions, written, separator, csv_options
+        alike = spellings[id(schema)][1], int96, partitions, written, separator, csv_options
         if alike not in shards:
             columns = columns_of(schema, written) | dict.fromkeys(partitions, PARTITION)
+            columns |= {name: columns[name].as_utc_int96() for name in int96}
             shards[alike] = Shard(columns, schema=schema, separator=separator, csv_options=csv_options), []
         shards[alike][1].append(file)
     return [replace(shard, files=tuple(members)) for shard, members in shards.values()]

@@ -3,16 +3,20 @@
 import base64
 import re
 import struct
+from typing import NamedTuple
 
 import polars as pl
 
 from fourfold.errors import UnreadableFileError, first_line
 from fourfold.logs.files import LogFile
+from fourfold.logs.shards import columns_of
 
 # In a footer the schema comes first, and then these bytes: the end of its last column, the row count, a list's start.
 _END_OF_SCHEMA = re.compile(rb"\x00\x16[\x80-\xff]*[\x00-\x7f]\x19")
 # A column of 12 fixed bytes, its repetition and name, and then the converted type INTERVAL.
 _INTERVAL_COLUMN = re.compile(rb"\x15\x0e\x15\x18\x15.\x18[^\x00]+?\x25\x2a", re.DOTALL)
+# The type INT96, and the start of the next field.
+_INT96_COLUMN = re.compile(rb"\x15\x06[\x15\x25]")
 _TAIL = 1 << 14
 
 
@@ -26,13 +30,19 @@ def _has_odd_zone(arrow_schema: bytes) -> bool:
     return bool(re.search(rb"[\x05\x06]\0\0\0[-+](?!(0[0-9]|1[0-2]):00)[0-9]{2}:?[0-9]{2}\0", plain))
 
 
+class Layout(NamedTuple):
+    schema: pl.Schema
+    # INT96 has no zone of its own. Spark's is in UTC, and so is one for which Arrow has noted a zone.
+    utc_int96: frozenset[str] = frozenset()
+
+
 class Schemas:
     """Reads schemas. Files whose footers spell the schema alike share one parse, the main cost of a small file."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[bytes, bytes], pl.Schema] = {}
+        self._known: dict[tuple[bytes, bytes, bool], Layout] = {}
 
-    def of(self, file: LogFile) -> pl.Schema:
+    def of(self, file: LogFile) -> Layout:
         try:
             with open(file.parquet_path, "rb", buffering=0) as opened:
                 size = opened.seek(0, 2)
@@ -45,20 +55,29 @@ class Schemas:
                     opened.seek(size - length)
                     tail = opened.read()
             footer = tail[-length:-8]
+            is_sparks = b"org.apache.spark" in footer
             if (end := _END_OF_SCHEMA.search(footer)) is None:
-                return _parsed(file)
-            spelling = footer[: end.start()], footer.partition(b"ARROW:schema")[2]
+                return _parsed(file, footer, is_sparks)
+            spelling = footer[: end.start()], footer.partition(b"ARROW:schema")[2], is_sparks
             if spelling not in self._known:
                 if _INTERVAL_COLUMN.search(spelling[0]) or _has_odd_zone(spelling[1]):
                     raise ArrowOnlyError
-                self._known[spelling] = _parsed(file)
+                self._known[spelling] = _parsed(file, spelling[0], is_sparks)
             return self._known[spelling]
         except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise UnreadableFileError(file.path, first_line(error)) from error
 
 
-def _parsed(file: LogFile) -> pl.Schema:
-    return pl.scan_parquet(file.parquet_path, glob=False, hive_partitioning=False).collect_schema()
+def _parsed(file: LogFile, spelling: bytes, is_sparks: bool) -> Layout:
+    schema = pl.scan_parquet(file.parquet_path, glob=False, hive_partitioning=False).collect_schema()
+    if not _INT96_COLUMN.search(spelling):
+        return Layout(schema)
+    import pyarrow.parquet as pq
+
+    leaves, columns = pq.read_metadata(file.parquet_path).schema, columns_of(schema)
+    names = [leaf.path for leaf in map(leaves.column, range(len(leaves))) if leaf.physical_type == "INT96"]
+    kinds = ("instant", "timestamp") if is_sparks else ("instant",)
+    return Layout(schema, frozenset(name for name in names if name in columns and columns[name].kind in kinds))
 
 
 def check_data(file: LogFile) -> None:

@@ -24,6 +24,12 @@ class Column:
     kind: Stored
     dtype: pl.DataType
     path: tuple[str, ...] = ()
+    # An instant that some readers take for a time with no zone.
+    is_utc_int96: bool = False
+
+    def as_utc_int96(self) -> "Column":
+        assert isinstance(self.dtype, pl.Datetime)
+        return Column("instant", pl.Datetime(self.dtype.time_unit, "UTC"), self.path, is_utc_int96=True)
 
 
 PARTITION = Column("written", pl.String())
@@ -92,7 +98,7 @@ class Shard:
         value = col(column.path[0])
         for inner in column.path[1:]:
             value = value.struct.field(inner)
-        if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone not in (None, "UTC"):
+        if column.is_utc_int96 or getattr(column.dtype, "time_zone", None) not in (None, "UTC"):
             value = value.dt.convert_time_zone("UTC")
         return value.alias(name)
 

@@ -140,6 +140,9 @@ class Coercions:
                 formulas, kind = self._numbers(self._exact_numbers(present))
             case "time":
                 formulas, kind = self._times([self.time(value) for value in present])
+                if any(isinstance(each.value, dt.datetime) and each.value.microsecond % 1000 for each in formulas):
+                    # Polars would cut the literal to a column's milliseconds.
+                    formulas = [each if each.op == "literal" else each.cast(kind) for each in formulas]
             case "boolean":
                 formulas, kind = [self.boolean(value) for value in present], "boolean"
             case _:

@@ -14,7 +14,7 @@ from fourfold.formulas import names as n
 from fourfold.formulas.to_polars import col, cols
 from fourfold.nightly.intake import Intake
 from fourfold.nightly.succession import Choice, Doubt, Succession, rows_of
-from fourfold.notes import plural
+from fourfold.notes import note, plural
 from fourfold.store.ledger import SHARE, Ledger, Share, among
 from fourfold.store.manifest import KEY_TYPES
 from fourfold.store.reading import Snapshot
@@ -134,6 +134,11 @@ class Revision:
             coverage=self._coverage,
         )
         succession.settle()
+        if (heirs := succession.heirs()) and self._alike(period, succession.fresh, heirs, or_more=True):
+            note(
+                f"In {period}, {listing((share.file for share in succession.fresh), 2)} vanished, and later files may "
+                f"hold the same rows. If so, they now count twice: run again with --replace {period}."
+            )
         expired = [share._replace(vanished=generation) for share in succession.fresh]
         shares = [*living, *succession.older, *expired, *new]
         actions = {
@@ -162,7 +167,8 @@ class Revision:
             loaded[part] = pl.concat([frame.with_columns(casts) for frame in frames], how="diagonal_relaxed").collect()
         return loaded[part]
 
-    def _alike(self, period: str, old: Sequence[Share], new: Sequence[Share]) -> bool:
+    def _alike(self, period: str, old: Sequence[Share], new: Sequence[Share], *, or_more: bool = False) -> bool:
+        """Whether the new shares have just the old ones' rows in every cell, or with `or_more` at least those."""
         if self.is_recast:
             return False
         signs = {share.share: -1 for share in old} | {share.share: 1 for share in new}
@@ -171,12 +177,8 @@ class Revision:
         for part in self.snapshot.manifest.parts:
             rows = self.by_share(period, part).filter(pl.col(SHARE).is_in(list(signs)))
             balance = (pl.col(n.ROWS) * pl.col(SHARE).replace_strict(signs)).sum()
-            if (
-                rows.group_by(cols(name for name in rows.columns if name not in ignored))
-                .agg(balance)[n.ROWS]
-                .ne(0)
-                .any()
-            ):
+            gains = rows.group_by(cols(name for name in rows.columns if name not in ignored)).agg(balance)[n.ROWS]
+            if (gains < 0 if or_more else gains != 0).any():
                 return False
         return True
 

@@ -61,6 +61,14 @@ class Succession:
             self._weigh_across(folders)
         self._match_earlier_arrivals()
 
+    def heirs(self) -> list[Share]:
+        """Once settled: the files that may hold the rows of those that expire, having arrived beside them since."""
+        if self.choice or rows_of(self.fresh) < TELLING_ROWS:
+            return []
+        folders, first = {share.folder for share in self.fresh}, min(share.arrived for share in self.fresh)
+        later = [share for share in self.living if share.folder in folders and share.arrived > first]
+        return later if rows_of(later) >= rows_of(self.fresh) else []
+
     def _replace(self, shares: Collection[Share]) -> None:
         gone = set(shares)
         self.replaced += shares
@@ -111,7 +119,11 @@ class Succession:
         if rows_of(vanished) <= FEW * rows_of([*self.living, *self.fresh, *self.older, *self.replaced]):
             # A file's few stragglers in this period share the fate of the file as a whole.
             part = self.coverage(vanished)
-        if part >= ABOUT_AS_MANY or self.choice == "replace":
+        # Where files expire one by one, a late file may well be as large as those that went before it came.
+        is_rolling = all(share.vanished for share in vanished) and any(
+            share.folder == folder and share.arrived <= vanished[0].arrived for share in self.living
+        )
+        if (part >= ABOUT_AS_MANY and not is_rolling) or self.choice == "replace":
             self._replace(vanished)
         elif part > FEW:
             self.doubts.append(Doubt(self.period, vanished, gained))

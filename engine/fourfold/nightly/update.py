@@ -40,7 +40,10 @@ class Request:
     @classmethod
     def of(cls, job: Job, since: object, until: object, rebuild: bool, **named: Iterable[object]) -> "Request":
         length = job.length
-        spans = {name: [span_of(f"--{name}", value, length) for value in values] for name, values in named.items()}
+        spans = {
+            name: [span_of(f"--{name}", value, length, whole=name != "append") for value in values]
+            for name, values in named.items()
+        }
         for (a, b), (c, d) in ((one, other) for one in spans["replace"] for other in spans["append"]):
             if max(a, c) <= min(b, d):
                 raise FourfoldError(f"{max(a, c)} is given to both --replace and --append. Choose one.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from rich.cells import cell_len, set_cell_size
 
-from fourfold.formulas.metric import Metric
+from fourfold.formulas.metric import Cells, Metric
 from fourfold.notes import plural
 from fourfold.render.terminal import MOST_ROWS, paragraph, screen_width, table_text
 from fourfold.render.text import printable
@@ -133,6 +133,10 @@ def _explained(parts: pl.DataFrame, metric: Metric, names: tuple[str, ...], by: 
         text += (
             f" The main cause is {causes[main]} ({amount(sums[main])}), {link} {causes[other]} ({amount(sums[other])})."
         )
+    was, now = parts.select("prevalence_before", "prevalence_after").row(0)
+    cells = metric.formula(Cells.named()).columns()
+    if main == "mix_effect" and cells & {"tp", "fn"} and cells & {"fp", "tn"} and abs(now - was) > 0.1 * was:
+        text += f" Positives went from {was:.1%} to {now:.1%} of all rows."
     # Parts can cancel, so the largest may be of the other kind, or go the other way.
     peaks = {effect: parts[effect][parts[effect].abs().arg_max() or 0] for effect in causes}
     largest = max(causes, key=lambda effect: abs(peaks[effect]))

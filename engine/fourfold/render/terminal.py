@@ -88,7 +88,8 @@ def _cells(rows: pl.DataFrame, name: str, is_key: bool, commas: bool = True) -> 
             UNDEFINED if value is None else f"{value:.3f}" if value >= 0.001 else f"{value:.0e}" for value in values
         ]
     if (ends := _ends(rows, name)) is None:
-        places = 1 if any(abs(value) >= 1000 for value in present) else _decimals(present, 3)
+        are_large = any(abs(value) >= 1000 for value in present) and not any(0 < abs(value) < 1 for value in present)
+        places = 1 if are_large else _decimals(present, 3)
         return [_number(value, places) for value in values]
     lows, highs = (rows[end].to_list() for end in ends)
     widths = sorted(high - low for low, high in zip(lows, highs, strict=True) if low is not None and high is not None)

@@ -169,6 +169,10 @@ def _gated(
     assert z is not None
     if changes.is_empty():
         raise FourfoldError(f"No slice has {contrast.counts.settings.min_rows:,} rows to gate. Lower --min-rows.")
+    on, provisional = contrast.on, contrast.counts.tally.provisional
+    first = provisional.firsts.get(on.name) if on and provisional else None
+    if young := [side.name for side in contrast.sides if first and (side.values >= first).any()]:
+        raise FourfoldError(f"{young[0]} still waits for labels, so it cannot be gated. Choose periods before {first}.")
     if order := _named_by(contrast):
         changes = changes.sort(cols(order), nulls_last=True)
     checked = pl.concat(

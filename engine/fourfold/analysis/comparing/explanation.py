@@ -30,8 +30,10 @@ from fourfold.options import Source
 
 _BEFORE, _AFTER = Cells.named("ff_before_"), Cells.named("ff_after_")
 _EFFECTS = {"mix_effect": "ff_mix", "model_effect": "ff_model", "total_effect": "ff_total"}
-# On each side: the metric over all segments, the segment's own, and its shares of the rows and of the positives.
-_DETAILS = [f"{what}{side}" for what in ("", "own_", "rows_", "positives_") for side in ("before", "after")]
+# On each side: the whole's metric, the segment's own, its shares of the rows and positives, and the whole's prevalence.
+_DETAILS = [
+    f"{what}{side}" for what in ("", "own_", "rows_", "positives_", "prevalence_") for side in ("before", "after")
+]
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,7 @@ def _effects(both: Query, ids: Sequence[str], metric: Metric) -> Query:
     made = {METRIC: literal(metric.name), "ff_mix": sum_of(mix) + 0.0, "ff_model": sum_of(model) + 0.0}
     for name, cells, whole in zip(("before", "after"), sides, wholes, strict=True):
         made |= {f"ff_own_{name}": metric.formula(cells), f"ff_rows_{name}": cells.total / whole.total}
+        made[f"ff_prevalence_{name}"] = whole.positives / whole.total
         made[f"ff_positives_{name}"] = (cells.positives / whole.positives).otherwise(0.0)
     effects = both.add(totals).add(shared).select([*ids, SIZE, "ff_before", "ff_after"], made)
     return effects.add({"ff_total": column("ff_mix") + column("ff_model")})

@@ -1,7 +1,7 @@
 """p-values from an interval's reach, and Holm's correction."""
 
+import math
 from functools import reduce
-from statistics import NormalDist
 
 import polars as pl
 
@@ -60,4 +60,4 @@ def holm(p: pl.Series, alpha: float) -> pl.Series:
 
 def alpha_of(z: float) -> float:
     """The share that a two-sided interval of this z leaves out."""
-    return 2 * NormalDist().cdf(-z)
+    return math.erfc(z / math.sqrt(2))

@@ -59,8 +59,10 @@ class Range(NamedTuple):
     def rules_out(self, condition: Formula) -> bool:
         """For a condition that `compared_column` accepts."""
         op, values = ("eq", condition.value) if condition.op == "in" else (condition.op, [condition.args[1].value])
-        scale = _NANOSECONDS[self.dtype.time_unit] if isinstance(self.dtype, pl.Datetime) else 1
-        return all(_RULES_OUT[op](self.least * scale, self.greatest * scale, _stored(value)) for value in values)
+        least, greatest = self.least, self.greatest
+        if isinstance(self.dtype, pl.Datetime):  # Rows are compared in whole microseconds.
+            least, greatest = (end * _NANOSECONDS[self.dtype.time_unit] // 1000 for end in (least, greatest))
+        return all(_RULES_OUT[op](least, greatest, _stored(value)) for value in values)
 
     def settles(self, condition: Formula) -> bool | None:
         """What a condition is on every row of a column that has no NaN, if the range shows that."""
@@ -84,10 +86,10 @@ class Range(NamedTuple):
 
 
 def _stored(value: object) -> object:
-    """A literal as statistics compare with it: a time in nanoseconds, and a date in days."""
+    """A literal as statistics compare with it: a time in microseconds, and a date in days."""
     if isinstance(value, dt.datetime):
         naive = value.astimezone(dt.UTC).replace(tzinfo=None) if value.tzinfo else value
-        return (naive - _EPOCH) // dt.timedelta(microseconds=1) * 1000
+        return (naive - _EPOCH) // dt.timedelta(microseconds=1)
     return (value - _EPOCH.date()).days if isinstance(value, dt.date) else value
 
 
