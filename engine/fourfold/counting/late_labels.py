@@ -203,12 +203,13 @@ def note_unmatched(count: int, why: str = "") -> None:
 def time_columns(log: Log, shard: Shard) -> list[str]:
     """The columns that hold times, or text that reads as times."""
     scope = Scope(log, shard)
-    return [
-        name
-        for name, held in shard.columns.items()
-        if held.kind in TIMES
-        or (held.kind in TEXTS and scope.reads_as(replace(scope.column(name, "--period"), kind="written"), "time"))
-    ]
+
+    def spells_times(name: str) -> bool:
+        typed = scope.column(name, "--period")  # Other files may have made it a number, or a time.
+        return typed.kind in TIMES or (typed.kind in TEXTS and scope.reads_as(replace(typed, kind="written"), "time"))
+
+    columns = shard.columns.items()
+    return [name for name, held in columns if held.kind in TIMES or (held.kind in TEXTS and spells_times(name))]
 
 
 def aging_key(log: Log) -> Key:
