@@ -21,7 +21,7 @@ def _arguments() -> argparse.Namespace:
     add("--rows", type=int, default=50_000_000, metavar="N", help="the headline log's rows; the others scale with it")
     add("--only", type=_names, default=list(SHAPES), metavar="NAME,...", help="the shapes to run (default: all)")
     add("--ways", type=_names, metavar="NAME,...", help="the ways to run, such as fourfold,polars (default: all)")
-    add("--repeat", type=int, default=3, metavar="K", help="timed runs after the warm-up; the best counts (default: 3)")
+    add("--repeat", type=int, default=5, metavar="K", help="timed runs after the warm-up; the best counts (default: 5)")
     add("--logs", type=Path, default=Path(__file__).parent / "logs", metavar="DIR", help="where the logs are kept")
     add("--markdown", type=Path, metavar="FILE", help="also write the report to this file")
     add("--in-process", action="store_true", help="for agreement only: one cold run of each way, in this process")
