@@ -21,7 +21,7 @@ from fourfold.logs.log import Log
 from fourfold.logs.shards import Shard
 from fourfold.logs.spark_tables import SparkError, asking_spark, collected, session_of, table_shard
 
-# A tally of up to this many rows is collected unseen. A larger one has its slices counted on the executors first.
+# A tally of up to this many rows is collected unseen. A larger one is measured on the executors first.
 UNSEEN_ROWS = 1 << 19
 
 
@@ -73,7 +73,7 @@ class SparkEngine(Engine):
                     return apart(first, tables)
             frame.persist()
             try:
-                if frame.count() > UNSEEN_ROWS:
+                if frame.count() > self.log.settings.max_slices:
                     self._check_limits(self.source(table_shard(self.log, frame, query.names), query.names), tables)
                 return apart(collected(frame, query.names), tables)
             finally:

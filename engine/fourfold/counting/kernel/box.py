@@ -57,8 +57,12 @@ class Box:
 
     def absorb(self, other: "Box") -> None:
         self._widen()
-        if other._sums:
-            self._accumulate(*other._entries())
+        if other._sums and (numbers := self._numbers([Coded(None, each.values) for each in other._vocabularies])):
+            axes, used = [other._order.index(index) for index in self._order], [slice(len(own)) for own in numbers]
+            for name, total in other._sums.items():
+                self._sums[name][np.ix_(*numbers)] += total.transpose(axes)[*used]
+        else:
+            other._leave_dense()
         for frame in other._sparse:
             self._spill(frame)
 
