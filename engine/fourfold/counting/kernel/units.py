@@ -79,9 +79,9 @@ class Unit:
         scores = self._on_rows(formula.args[0])
         numbers = _bin_table(formula.value).numbers(scores.to_numpy())
         values = pl.Series(np.arange(len(formula.value) + 1, dtype=np.uint32))
-        low, high = int(numbers.min()), int(numbers.max())
         if scores.has_nulls():
             return with_nulls(numbers, values, scores.is_not_null().to_numpy())
+        low, high = int(numbers.min()), int(numbers.max())
         return Coded(numbers, values[low : high + 1], low) if high > low else Coded(None, values[low : low + 1])
 
     def _plain(self, name: str) -> pl.Series:
