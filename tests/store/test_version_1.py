@@ -1,14 +1,18 @@
-"""A store that format 1 wrote, which every later release must open and go on with."""
+"""Stores that the release of format 1 wrote. Every later release must open them, and go on from them."""
 
+import json
 import shutil
+from datetime import date, datetime
 from pathlib import Path
 
 import pytest
 
 import fourfold as ff
 from fourfold.store import read_verdicts
+from fourfold.store.manifest import MANIFEST
 
 KEPT = Path(__file__).parent / "version_1"
+ALL_KEPT = sorted(Path(__file__).parent.glob("version_1*"))
 CELLS = ["tp", "fp", "tn", "fn", "unlabelled"]
 
 
@@ -29,3 +33,67 @@ def test_its_job_runs_on(tmp_path):
     ff.run(project / "job.toml")
     table = ff.evaluate(project / "store", by="period", metrics=["roc_auc", "brier"])
     assert table.select(CELLS).rows() == [(1, 1, 1, 1, 0), (2, 0, 1, 0, 0)]
+
+
+def find_kept_store(name):
+    return KEPT.with_name(f"version_1_{name}") / "store"
+
+
+def test_a_weighted_hourly_store_reads():
+    # At 23:00 in Madrid, (label, score, weight) were (1, 0.9, 2), (1, 0.2, 0.5), (0, 0.35, 3) and (0, 0.1, 4).
+    store = find_kept_store("weighted_hourly")
+    assert ff.evaluate(store, by="period").select("period", "n", "tp", "fp", "tn", "fn").rows() == [
+        (datetime(2020, 3, 1, 23), 4, 2, 3, 4, 0.5),
+        (datetime(2020, 3, 2, 0), 2, 1.5, 0, 2.5, 0),
+    ]
+    assert ff.evaluate(store, by="amount_bin,abroad").select("amount_bin", "abroad", "n").rows() == [
+        ("[-inf, 100)", False, 3),
+        ("[-inf, 100)", True, 1),
+        ("[100, inf)", False, 1),
+        ("[100, inf)", True, 1),
+    ]
+    assert ff.evaluate(store, threshold=0.295).select("tp", "fp", "tn", "fn").row(0) == (3.5, 5.5, 4, 0.5)
+    assert ff.calibration(store, bins=5)["n"].to_list() == [2, 3, 1]
+
+
+def test_a_multiclass_store_reads():
+    # The true class had the highest score in three rows, the second highest in one, and the lowest in one.
+    store = find_kept_store("multiclass")
+    table = ff.evaluate(store, metrics="accuracy,recall,top_2_accuracy")
+    assert table.select("n", "unlabelled").row(0) == (5, 1)
+    assert table.select("accuracy", "recall", "top_2_accuracy").row(0) == pytest.approx((3 / 5, 2 / 3, 4 / 5))
+    assert ff.matrix(store).select("actual", "predicted", "n").rows() == [
+        ("cat", "cat", 1),
+        ("dog", "cat", 1),
+        ("dog", "dog", 1),
+        ("fox", "dog", 1),
+        ("fox", "fox", 1),
+    ]
+
+
+def test_a_store_with_late_labels_reads():
+    # Rows 1, 2, 5 and 7 were blocked, and 1, 3 and 7 were charged back. Only the first week is old enough to be final.
+    table = ff.evaluate(find_kept_store("late_labels"), by="period")
+    assert table.select("period", *CELLS, "provisional").rows() == [
+        (date(2020, 3, 2), 1, 1, 1, 1, 0, False),
+        (date(2020, 3, 9), 0, 0, 0, 0, 2, True),
+        (date(2020, 3, 16), 1, 0, 0, 0, 2, True),
+    ]
+
+
+def test_a_store_with_a_threshold_table_reads():
+    # Both frauds scored 0.5, which passes BR's 0.2 and not DE's 0.8. Seven rows were labelled "unsure".
+    table = ff.evaluate(find_kept_store("threshold_table"), by="country")
+    assert table.select("country", *CELLS).rows() == [("BR", 3, 0, 5, 0, 7), ("DE", 0, 4, 0, 2, 0)]
+
+
+@pytest.mark.parametrize("kept", ALL_KEPT, ids=lambda path: path.name)
+def test_its_job_is_unchanged_and_keeps_the_counts(kept, tmp_path):
+    project = shutil.copytree(kept, tmp_path / "project")
+    (project / "labels").mkdir()
+    query = "SELECT period, sum(rows) FROM files GROUP BY ALL ORDER BY ALL"
+    before = ff.query(query, store=project / "store")
+    ff.run(project / "job.toml")
+    assert ff.query(query, store=project / "store").equals(before)
+    old, new = (json.loads((folder / "store" / MANIFEST).read_bytes()) for folder in (kept, project))
+    assert (new["definition"], new["recipe"]) == (old["definition"], old["recipe"])
