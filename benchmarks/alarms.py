@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 import fourfold as ff
-from fourfold.analysis.gating.gate_tables import parse_gates
-from fourfold.analysis.gating.gates import judge
-from fourfold.analysis.gating.guards import Moment
-from fourfold.analysis.sources import held_tally
+from fourfold.analysis.gates.gate_options import parse_gates
+from fourfold.analysis.gates.guards import Moment
+from fourfold.analysis.gates.judge import judge
+from fourfold.analysis.load_counts import held_tally
 from fourfold.notes import collected_notes
 
 SLICES, NIGHTLY_ROWS, PREVALENCE, BASELINE_NIGHTS = 500, 1_000_000, 0.03, 7

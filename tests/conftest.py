@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from fourfold.cli import COMMANDS, application
-from fourfold.counting import scan
-from fourfold.counting.kernel import readers
+from fourfold.engines import scan
+from fourfold.engines.kernel import readers
 
 NO_DATA = "the public data sets are not beside the checkout"
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import fourfold as ff
-from fourfold.formulas.macros import macros_sql
+from fourfold.analysis.sql.macros import macros_sql
 
 ROOT = Path(__file__).parents[1]
 START, END = "<!-- Written by `make generated` from here -->\n", "<!-- to here -->\n"

@@ -10,9 +10,9 @@ import polars as pl
 import typer
 
 import fourfold as ff
-from fourfold.analysis.gating import gate_tables
+from fourfold.analysis.gates import gate_options as gate_tables
 from fourfold.cli import application
-from fourfold.nightly import job
+from fourfold.jobs import job_file as job
 
 PINNED = Path(__file__).with_name("interface.txt")
 

@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.formulas.catalogue import CATALOGUE, counts
+from fourfold.formulas.catalogue import CATALOGUE
+from fourfold.formulas.catalogue import count_metrics as counts
 from tests.generated import metric_tables
 from tests.samples import with_cells
 

@@ -12,47 +12,47 @@ from fourfold.errors import FourfoldError, StoreBusyError
 
 if TYPE_CHECKING:
     from fourfold import expr as expr
-    from fourfold.analysis.catalogue_table import metrics as metrics
-    from fourfold.analysis.comparing.comparison import compare as compare
-    from fourfold.analysis.comparing.explanation import explain as explain
-    from fourfold.analysis.comparing.search import find as find
-    from fourfold.analysis.confusion import matrix as matrix
-    from fourfold.analysis.demonstration import demo as demo
-    from fourfold.analysis.evaluation import evaluate as evaluate
-    from fourfold.analysis.printing.standalone import sql as sql
-    from fourfold.analysis.queries import install_macros as install_macros
-    from fourfold.analysis.queries import query as query
-    from fourfold.analysis.scoring.best_threshold import threshold as threshold
-    from fourfold.analysis.scoring.curves import curve as curve
-    from fourfold.analysis.scoring.reliability import calibration as calibration
-    from fourfold.analysis.tallies import Tally as Tally
-    from fourfold.analysis.tallies import tally as tally
-    from fourfold.nightly.batch import run as run
-    from fourfold.nightly.template import init as init
+    from fourfold.analysis.calibration import calibration as calibration
+    from fourfold.analysis.compare import compare as compare
+    from fourfold.analysis.curve import curve as curve
+    from fourfold.analysis.evaluate import evaluate as evaluate
+    from fourfold.analysis.explain import explain as explain
+    from fourfold.analysis.find.find import find as find
+    from fourfold.analysis.matrix import matrix as matrix
+    from fourfold.analysis.metrics import metrics as metrics
+    from fourfold.analysis.query import install_macros as install_macros
+    from fourfold.analysis.query import query as query
+    from fourfold.analysis.sql.standalone_query import sql as sql
+    from fourfold.analysis.threshold import threshold as threshold
+    from fourfold.api.demo import demo as demo
+    from fourfold.api.tally import Tally as Tally
+    from fourfold.api.tally import tally as tally
+    from fourfold.jobs.init import init as init
+    from fourfold.jobs.run import run as run
     from fourfold.render.html import report as report
 
 __version__ = "0.1.0"
 
 # Each name's module. They load on first use, so that `fourfold --help` imports no engine.
 _HOMES = {
-    "Tally": "analysis.tallies",
-    "calibration": "analysis.scoring.reliability",
-    "compare": "analysis.comparing.comparison",
-    "explain": "analysis.comparing.explanation",
-    "find": "analysis.comparing.search",
-    "init": "nightly.template",
+    "Tally": "api.tally",
+    "calibration": "analysis.calibration",
+    "compare": "analysis.compare",
+    "explain": "analysis.explain",
+    "find": "analysis.find.find",
+    "init": "jobs.init",
     "report": "render.html",
-    "run": "nightly.batch",
-    "curve": "analysis.scoring.curves",
-    "demo": "analysis.demonstration",
-    "evaluate": "analysis.evaluation",
-    "install_macros": "analysis.queries",
-    "matrix": "analysis.confusion",
-    "metrics": "analysis.catalogue_table",
-    "query": "analysis.queries",
-    "sql": "analysis.printing.standalone",
-    "tally": "analysis.tallies",
-    "threshold": "analysis.scoring.best_threshold",
+    "run": "jobs.run",
+    "curve": "analysis.curve",
+    "demo": "api.demo",
+    "evaluate": "analysis.evaluate",
+    "install_macros": "analysis.query",
+    "matrix": "analysis.matrix",
+    "metrics": "analysis.metrics",
+    "query": "analysis.query",
+    "sql": "analysis.sql.standalone_query",
+    "tally": "api.tally",
+    "threshold": "analysis.threshold",
 }
 
 __all__ = ["FourfoldError", "StoreBusyError", "expr"]

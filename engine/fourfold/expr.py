@@ -14,14 +14,14 @@ import polars as pl
 
 from fourfold.errors import FourfoldError
 from fourfold.formulas import catalogue
-from fourfold.formulas.catalogue import scores
+from fourfold.formulas.catalogue import score_metrics as scores
+from fourfold.formulas.columns import CELLS
 from fourfold.formulas.metric import Bands, Cells, Metric, Steps
-from fourfold.formulas.names import CELLS
 from fourfold.formulas.probability import band, surprise
-from fourfold.formulas.to_polars import col, expression
-from fourfold.formulas.tree import Formula, column
-from fourfold.options import MetricOptions, ScoreOptions
-from fourfold.settings import any_number, checked
+from fourfold.ir.expressions import Formula, column
+from fourfold.ir.to_polars import col, expression
+from fourfold.options.settings import any_number, checked
+from fourfold.options.table import MetricOptions, ScoreOptions
 
 _Column: TypeAlias = str | pl.Expr
 

@@ -207,7 +207,7 @@ def test_running_out_of_memory_says_so(cli, monkeypatch):
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr("fourfold.analysis.sources.count", exhausted)
+    monkeypatch.setattr("fourfold.analysis.load_counts.count", exhausted)
     result = cli("evaluate", "log.parquet")
     assert (result.exit_code, result.stderr[:21]) == (2, "Error: Out of memory.")
 

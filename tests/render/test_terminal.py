@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from fourfold.render.terminal import table_text
+from fourfold.render.terminal.table_layout import table_text
 
 COUNTS = dict.fromkeys(["n", "unlabelled", "unscored", "tp", "fp", "tn", "fn"], 123_456_789)
 

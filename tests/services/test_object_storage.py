@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.logs.files import find_files
-from fourfold.logs.opening import open_log
-from fourfold.settings import Settings
+from fourfold.inputs.files import find_files
+from fourfold.inputs.opening import open_log
+from fourfold.options.settings import Settings
 from tests.every_system import assert_same
 from tests.samples import cells, refusal, sizes, with_cells, write
 

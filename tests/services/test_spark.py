@@ -14,8 +14,9 @@ import pyarrow as pa
 import pytest
 
 import fourfold as ff
-from fourfold.counting import spark_engine, spark_files
-from fourfold.logs import spark_tables
+from fourfold.engines.spark import engine as spark_engine
+from fourfold.engines.spark import file_reader as spark_files
+from fourfold.inputs import spark_tables
 from tests.every_system import ODD_NAME, assert_same, questions
 from tests.samples import cells, clinic, random_log, refusal, sizes, with_cells, write
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import find_metric
+from fourfold.formulas.columns import ACCOUNTS, CELLS
 from fourfold.formulas.metric import Metric
-from fourfold.formulas.names import ACCOUNTS, CELLS
-from fourfold.formulas.tree import Formula, call, column
+from fourfold.ir.expressions import Formula, call, column
 
 _OPERATORS = {">=": "ge", "<=": "le", ">": "gt", "<": "lt"}
 

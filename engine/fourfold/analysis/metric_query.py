@@ -3,20 +3,20 @@
 from dataclasses import replace
 from typing import Protocol
 
-from fourfold.counting.exact import Ranking
-from fourfold.counting.recipe import Needs, Part, Recipe
+from fourfold.binding.labels import Sides
+from fourfold.counts.spec import Needs, Part, Recipe
+from fourfold.engines.exact_ranking import Ranking
 from fourfold.errors import FourfoldError
-from fourfold.formulas import names as n
+from fourfold.formulas import columns as n
 from fourfold.formulas.binary import cell_sums, with_count_metrics
-from fourfold.formulas.catalogue.scores import ece
+from fourfold.formulas.catalogue.score_metrics import ece
 from fourfold.formulas.metric import Measures
 from fourfold.formulas.multiclass import multiclass_metrics
 from fourfold.formulas.probability import probability_metrics, top_metrics
-from fourfold.formulas.query import Query, union
 from fourfold.formulas.ranking import SUPPORT, ranking_metrics, steps_of
-from fourfold.formulas.tree import Formula, column, literal, null, when
-from fourfold.logs.labels import Sides
-from fourfold.settings import Settings
+from fourfold.ir.expressions import Formula, column, literal, null, when
+from fourfold.ir.queries import Query, union
+from fourfold.options.settings import Settings
 
 
 class Parts(Protocol):

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from fourfold.analysis.conditions import Condition, parse_condition
-from fourfold.analysis.evidence.significance import DEFAULT_LEVEL
-from fourfold.analysis.evidence.verdicts import segment
+from fourfold.analysis.gates.verdicts import segment
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import DEFAULT_METRICS
-from fourfold.formulas.names import CLASS
-from fourfold.formulas.to_polars import expression
-from fourfold.formulas.tree import all_of
-from fourfold.settings import Settings, several
+from fourfold.formulas.columns import CLASS
+from fourfold.formulas.significance import DEFAULT_LEVEL
+from fourfold.ir.expressions import all_of
+from fourfold.ir.to_polars import expression
+from fourfold.options.settings import Settings, several
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from fourfold.counting.tally import Tally
+from fourfold.binding.keys import Groupings, Key, clash
+from fourfold.counts.tally import Tally
 from fourfold.errors import FourfoldError, listing, nearest
-from fourfold.formulas import names as n
+from fourfold.formulas import columns as n
 from fourfold.formulas.binary import accounts
-from fourfold.formulas.query import Query
-from fourfold.formulas.to_polars import collect, table
-from fourfold.formulas.tree import Formula, Kind, case, column, literal
-from fourfold.logs.keys import Groupings, Key, clash
+from fourfold.ir.expressions import Formula, Kind, case, column, literal
+from fourfold.ir.queries import Query
+from fourfold.ir.to_polars import collect, table
 from fourfold.notes import note, plural
-from fourfold.settings import Settings
+from fourfold.options.settings import Settings
 
 SIZE = "ff_size"  # A slice's n, for `min_rows`, in results that do not show it.
 

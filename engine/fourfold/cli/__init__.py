@@ -13,21 +13,21 @@ from fourfold import __version__
 
 # Each command's module, in the order that `--help` lists them.
 COMMANDS = {
-    "demo": "evaluating",
-    "evaluate": "evaluating",
-    "matrix": "evaluating",
-    "metrics": "evaluating",
-    "curve": "scoring",
-    "threshold": "scoring",
-    "calibration": "scoring",
-    "compare": "comparing",
-    "explain": "comparing",
-    "find": "comparing",
-    "sql": "querying",
-    "query": "querying",
-    "init": "nightly",
-    "run": "nightly",
-    "report": "reporting",
+    "demo": "evaluation_commands",
+    "evaluate": "evaluation_commands",
+    "matrix": "evaluation_commands",
+    "metrics": "evaluation_commands",
+    "curve": "score_commands",
+    "threshold": "score_commands",
+    "calibration": "score_commands",
+    "compare": "comparison_commands",
+    "explain": "comparison_commands",
+    "find": "comparison_commands",
+    "sql": "sql_commands",
+    "query": "sql_commands",
+    "init": "job_commands",
+    "run": "job_commands",
+    "report": "report_command",
 }
 
 

@@ -14,9 +14,9 @@ from fourfold.cli.destination import DESTINATION_PARAMETERS, Destination
 from fourfold.cli.progress_bar import BAR
 from fourfold.errors import FourfoldError, StoreBusyError
 from fourfold.notes import collected_notes, progress_to
-from fourfold.options import GROUPS
-from fourfold.render.text import printable_lines
-from fourfold.settings import flag
+from fourfold.options.settings import flag
+from fourfold.options.table import GROUPS
+from fourfold.render.escaping import printable_lines
 
 GATE_FAILED, BAD_INPUT, BUSY, BUG, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 70, 130, 141
 

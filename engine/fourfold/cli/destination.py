@@ -15,7 +15,7 @@ from fourfold.atomic import whole_file
 from fourfold.cli.progress_bar import BAR
 from fourfold.errors import FourfoldError
 from fourfold.notes import note
-from fourfold.settings import one_of
+from fourfold.options.settings import one_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -97,7 +97,7 @@ class Destination:
         if self.is_table:
             self.text(as_text(result))
             return
-        from fourfold.render.formats import write_result
+        from fourfold.render.data_formats import write_result
 
         BAR.clear()
         if self.output is None:
@@ -108,7 +108,7 @@ class Destination:
 
     def table(self, result: "pl.DataFrame", first: str | None = None) -> None:
         """Write a result whose columns before `first` are its keys."""
-        from fourfold.render.terminal import table_text
+        from fourfold.render.terminal.table_layout import table_text
 
         keys = result.columns[: result.columns.index(first)] if first else []
         self.write(result, lambda rows: table_text(rows, [key for key in keys if key != "slice" or len(keys) == 1]))

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from fourfold.formulas import names
+from fourfold.formulas import columns as names
+from fourfold.formulas.columns import CELLS, ROWS, SLICE, SQUARES, WEIGHT
 from fourfold.formulas.intervals import Cell, around, wilson, with_spreads
 from fourfold.formulas.metric import Cells, Measures, Metric
-from fourfold.formulas.names import CELLS, ROWS, SLICE, SQUARES, WEIGHT
-from fourfold.formulas.query import Query
-from fourfold.formulas.tree import Formula, column, literal
+from fourfold.ir.expressions import Formula, column, literal
+from fourfold.ir.queries import Query
 
 SQUARED = Cells.named("ff_squares_")
 _FLOATS = Cells.named("ff_float_")

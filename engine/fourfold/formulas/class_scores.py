@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fourfold.formulas import names as n
+from fourfold.formulas import columns as n
 from fourfold.formulas.probability import band, surprise
-from fourfold.formulas.tree import Formula, Kind, all_of, case, greatest, sum_of, when
+from fourfold.ir.expressions import Formula, Kind, all_of, case, greatest, sum_of, when
 
 
 @dataclass(frozen=True)

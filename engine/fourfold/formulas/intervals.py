@@ -7,8 +7,8 @@ in quadrature. It needs no derivatives, so a new metric has an interval as soon 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from fourfold.formulas.query import Query
-from fourfold.formulas.tree import Formula, clipped, column, greatest, least, sqrt, sum_of, when
+from fourfold.ir.expressions import Formula, clipped, column, greatest, least, sqrt, sum_of, when
+from fourfold.ir.queries import Query
 
 
 class Cell(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from fourfold.formulas.names import CELLS
-from fourfold.formulas.tree import Formula, column
-from fourfold.options import Average
+from fourfold.formulas.columns import CELLS
+from fourfold.ir.expressions import Formula, column
+from fourfold.options.table import Average
 
 Family: TypeAlias = Literal["count", "ranking", "probability", "top"]
 Best: TypeAlias = Literal["high", "low"] | None

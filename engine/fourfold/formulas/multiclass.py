@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 
 from fourfold.formulas.binary import SQUARED, accounts, weight_of, with_count_metrics, with_zero_division
 from fourfold.formulas.catalogue import CATALOGUE
-from fourfold.formulas.catalogue.counts import balanced_accuracy
+from fourfold.formulas.catalogue.count_metrics import balanced_accuracy
+from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, SQUARES, WEIGHT
 from fourfold.formulas.intervals import around, wilson
-from fourfold.formulas.matrix_moves import spreads
 from fourfold.formulas.metric import Cells, Measures, Metric
-from fourfold.formulas.names import CELLS, CLASS, LABEL, PREDICTED, SQUARES, WEIGHT
-from fourfold.formulas.query import Query, union
-from fourfold.formulas.tree import Formula, Kind, call, column, greatest, least, literal, when
+from fourfold.formulas.multiclass_intervals import spreads
+from fourfold.ir.expressions import Formula, Kind, call, column, greatest, least, literal, when
+from fourfold.ir.queries import Query, union
 
 _CELLS = Cells.named()
 _ZERO = literal(0.0).cast("float64")

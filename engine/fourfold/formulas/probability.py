@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Sequence
 
-from fourfold.formulas import names
+from fourfold.formulas import columns as names
 from fourfold.formulas.binary import weight_of
+from fourfold.formulas.columns import ACTUAL, BAND, LABEL, RANK, ROWS, SQUARES
 from fourfold.formulas.intervals import Cell, around, wilson, with_spreads
 from fourfold.formulas.metric import Bands, Measures
-from fourfold.formulas.names import ACTUAL, BAND, LABEL, RANK, ROWS, SQUARES
-from fourfold.formulas.query import Query
-from fourfold.formulas.tree import Formula, Kind, call, case, column, float_literal, greatest, null, when
+from fourfold.ir.expressions import Formula, Kind, call, case, column, float_literal, greatest, null, when
+from fourfold.ir.queries import Query
 
 BANDS = Bands()
 

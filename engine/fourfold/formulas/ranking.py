@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from fourfold.formulas.binary import SQUARED, weight_of
-from fourfold.formulas.catalogue.scores import average_precision, gini, roc_auc
+from fourfold.formulas.catalogue.score_metrics import average_precision, gini, roc_auc
+from fourfold.formulas.columns import ACTUAL, CELLS, SCORE, SQUARES
 from fourfold.formulas.metric import Measures, Metric, Steps
-from fourfold.formulas.names import ACTUAL, CELLS, SCORE, SQUARES
-from fourfold.formulas.query import Query
-from fourfold.formulas.tree import Formula, call, clipped, column, null, sqrt, when
+from fourfold.ir.expressions import Formula, call, clipped, column, null, sqrt, when
+from fourfold.ir.queries import Query
 
 STEPS = Steps()
 # The squared weights at a score. They are only there with weights, and only for intervals.

@@ -7,7 +7,7 @@ import polars as pl
 
 from fourfold.errors import FourfoldError, first_line
 from fourfold.store.manifest import VERDICTS, damaged, has_manifest
-from fourfold.store.reading import READ_ERRORS
+from fourfold.store.reader import READ_ERRORS
 
 # `rows` is the slice's size, and `possible_drop` the largest worsening that its interval does not rule out.
 VERDICT_TYPES: dict[str, pl.DataType] = {

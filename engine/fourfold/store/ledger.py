@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.store.reading import Snapshot
+from fourfold.store.reader import Snapshot
 
 # The column of a tally's rows that says which share they belong to.
 SHARE = "ff_share"

@@ -9,11 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.counting.periods import PERIOD, UNDATED, Length, length_of, period_named
-from fourfold.counting.recipe import Part, Recipe
+from fourfold.binding.keys import Key
+from fourfold.binding.periods import PERIOD, UNDATED, Length, length_of, period_named
+from fourfold.counts.spec import Part, Recipe
 from fourfold.errors import FourfoldError, first_line
-from fourfold.logs.files import STORE_MARKER
-from fourfold.logs.keys import Key
+from fourfold.inputs.files import STORE_MARKER
 
 FORMAT = 1
 MANIFEST = STORE_MARKER

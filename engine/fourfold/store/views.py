@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 import polars as pl
 
 from fourfold.store import VERDICT_TYPES
-from fourfold.store.counts import counts_of, rule_over
 from fourfold.store.ledger import Ledger
 from fourfold.store.manifest import GATES, HISTORY
-from fourfold.store.reading import Snapshot
+from fourfold.store.plain_counts import counts_of, rule_over
+from fourfold.store.reader import Snapshot
 
 _HISTORY = (
     {"started": pl.String, "version": pl.String, "seconds": pl.Float64, "status": pl.String}

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from fourfold.demo_log import write_demo_log
+from fourfold.inputs.demo_log import write_demo_log
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 

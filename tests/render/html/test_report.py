@@ -12,8 +12,9 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.counting import scan
-from fourfold.render.html import provenance, words
+from fourfold.engines import scan
+from fourfold.render.html import formatting as words
+from fourfold.render.html import provenance_section as provenance
 from tests.samples import clinic, with_cells
 
 SIDES = {"on": "model_version", "baseline": "v1"}

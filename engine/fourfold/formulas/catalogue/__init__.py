@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 
 from fourfold.errors import FourfoldError, did_you_mean
-from fourfold.formulas.catalogue.counts import fbeta
+from fourfold.formulas.catalogue.count_metrics import fbeta
 from fourfold.formulas.catalogue.registry import CATALOGUE as CATALOGUE
-from fourfold.formulas.catalogue.scores import top_accuracy
+from fourfold.formulas.catalogue.score_metrics import top_accuracy
 from fourfold.formulas.metric import Measures, Metric
-from fourfold.settings import Settings
+from fourfold.options.settings import Settings
 
 DEFAULT_METRICS = ("accuracy", "precision", "recall", "f1")
 

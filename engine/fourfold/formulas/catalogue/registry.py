@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fourfold.formulas.metric import Metric
-from fourfold.formulas.tree import Formula
+from fourfold.ir.expressions import Formula
 
 CATALOGUE: dict[str, Metric] = {}
 

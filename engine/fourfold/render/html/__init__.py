@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Unpack
 
 from fourfold.errors import FourfoldError, import_extra
-from fourfold.options import EvaluateOptions, Source
-from fourfold.options import Path as AnyPath
+from fourfold.options.table import EvaluateOptions, Source
+from fourfold.options.table import Path as AnyPath
 
 _EXTRA = ("altair", "jinja2", "vl_convert")
 

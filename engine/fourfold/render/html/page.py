@@ -14,18 +14,25 @@ from pathlib import Path
 from typing import Any
 
 from fourfold import __version__
-from fourfold.analysis.comparing.sides import Question
-from fourfold.analysis.reporting.overview import SHARE, Overview, overview
-from fourfold.analysis.reporting.roles import PAIRED_KEYS
-from fourfold.analysis.sources import settings_for
+from fourfold.analysis.comparison.arms import Question
+from fourfold.analysis.load_counts import settings_for
+from fourfold.analysis.report.key_roles import PAIRED_KEYS
+from fourfold.analysis.report.report_data import SHARE, Overview, overview
 from fourfold.atomic import whole_file
 from fourfold.errors import FourfoldError
-from fourfold.logs.opening import paths_of
+from fourfold.inputs.opening import paths_of
 from fourfold.notes import collected_notes, plural, progress
-from fourfold.options import EvaluateOptions, Source
-from fourfold.render.html import answer, changes, charts, figures, provenance, tables, thresholds, words
-from fourfold.render.html.excerpts import Room
-from fourfold.render.readings import IMBALANCED
+from fourfold.options.table import EvaluateOptions, Source
+from fourfold.render.html import chart_data as figures
+from fourfold.render.html import comparison_section as changes
+from fourfold.render.html import formatting as words
+from fourfold.render.html import provenance_section as provenance
+from fourfold.render.html import score_section as thresholds
+from fourfold.render.html import slice_section as tables
+from fourfold.render.html import summary_section as answer
+from fourfold.render.html import vega_specs as charts
+from fourfold.render.html.display_limits import Room
+from fourfold.render.interpretation import IMBALANCED
 
 MOST_BYTES = 4_800_000
 DEFAULT_LEVEL = 0.95

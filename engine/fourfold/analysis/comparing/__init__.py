@@ -1,1 +1,0 @@
-"""`compare`, `explain` and `find`: one set of rows against another."""

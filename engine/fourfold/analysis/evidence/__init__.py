@@ -1,1 +1,0 @@
-"""From intervals to p-values and verdicts, for comparisons and gates alike."""

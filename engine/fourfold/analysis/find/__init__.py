@@ -1,0 +1,1 @@
+"""`find`: the search for the slices where a model does worst. The entry point is in find.py."""

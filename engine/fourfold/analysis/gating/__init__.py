@@ -1,1 +1,0 @@
-"""A job's gates and guards."""

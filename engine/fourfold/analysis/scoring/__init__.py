@@ -1,1 +1,0 @@
-"""`curve`, `threshold` and `calibration`."""

@@ -1,0 +1,1 @@
+"""The part of DuckDB's SQL that `where` and `name=SQL` accept, with one meaning on every engine."""

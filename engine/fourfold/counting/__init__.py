@@ -1,1 +1,0 @@
-"""The tally, and the engines that build it."""

@@ -1,0 +1,1 @@
+"""The tally: what it counted, how tallies add, and how one is regrouped."""

@@ -1,0 +1,1 @@
+"""The only step that touches rows: the plan of a scan, and the engines that run it."""

@@ -1,0 +1,1 @@
+"""Finding and reading a log: file systems, file formats, dataframes and tables."""

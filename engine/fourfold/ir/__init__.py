@@ -1,0 +1,1 @@
+"""Typed expressions and queries, and their compilers to Polars and SQL."""

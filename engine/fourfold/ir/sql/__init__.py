@@ -1,0 +1,1 @@
+"""The compiler from queries to SQL, and the table of dialects."""

@@ -1,0 +1,1 @@
+"""The options that commands share: one table of them, and their checked values."""

@@ -1,0 +1,239 @@
+"""The kernel against its plain twin, the Polars engine, on logs made to reach each of its paths."""
+
+import datetime as dt
+from collections import Counter
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from polars.testing import assert_frame_equal
+
+import fourfold as ff
+from fourfold.analysis import load_counts as sources
+from fourfold.engines import polars_engine
+from fourfold.engines.kernel import accumulator as box
+from fourfold.engines.kernel import packing, ranking, readers
+from fourfold.engines.kernel import string_views as views
+from fourfold.engines.kernel.bins import BinTable
+from fourfold.engines.kernel.encoder import Vocabulary
+
+pytestmark = pytest.mark.usefixtures("kernel")
+
+KEYS = [
+    *("few", "many", "long", "small", "sparse", "huge", "flag", "day", "ratio", "steady", "choice"),
+    *("ts:day", "ts:hour", "ts:month", "score:0.1/0.5", "short=left(few, 1)", "both=few || long", "nested.inner"),
+]
+FILTERS = [
+    *(None, None, "few <> 'b'", "small > -3 AND few IN ('a', 'c')", "score >= 0.3 OR flag", "many < 'k2'"),
+    *("ts >= '2026-03-02 06:00'", "day <= '2026-03-02'", "steady = 1", "sparse IS NOT NULL AND ratio < 0.6"),
+]
+
+
+def seeded_log(seed, rows=900):
+    rng = np.random.default_rng(seed)
+
+    def gappy(values, dtype=None):
+        return pl.Series(values, dtype=dtype).scatter(np.flatnonzero(rng.random(rows) < rng.choice([0, 0.1])), None)
+
+    label = rng.random(rows) < 0.3
+    ts = pl.Series(np.datetime64("2026-03-01", "us") + np.sort(rng.integers(0, 3 * 86400, rows)) * 10**6)
+    score = np.round(rng.random(rows) * 0.7 + 0.3 * label, rng.choice([1, 7])).astype(rng.choice(["f4", "f8"]))
+    score[rng.random(rows) < rng.choice([0, 0.05])] = np.nan
+    return pl.DataFrame(
+        {
+            "few": gappy(rng.choice(["a", "b", "c", ""], rows)),
+            "many": gappy([f"k{number}" for number in rng.integers(0, 400, rows)]),
+            "long": gappy(rng.choice(["a text too long to lie in its view", "a text too long to lie in it"], rows)),
+            "small": gappy(rng.integers(-128, 128, rows) // rng.choice([1, 40]), pl.Int8),
+            "sparse": gappy(rng.choice([-(2**63), 7, 2**63 - 1], rows)),
+            "huge": gappy(rng.integers(2**61, 2**61 + 3, rows)),
+            "flag": gappy(rng.random(rows) < 0.5),
+            "day": ts.dt.date(),
+            "ratio": gappy(rng.choice([0.0, -0.0, 0.7, np.nan], rows)),
+            "steady": np.arange(rows) // 500,
+            "choice": gappy(rng.choice(["x", "y"], rows)).cast(pl.Enum(["unused", "y", "x"])),
+            "nested": pl.DataFrame({"inner": gappy(rng.choice(["p", "q"], rows))}).to_struct(),
+            "ts": ts.dt.replace_time_zone("UTC"),
+            "label": gappy(label),
+            "prediction": gappy(label ^ (rng.random(rows) < 0.2)),
+            "score": gappy(score),
+            "weight": rng.integers(0, 8, rows) / 4,
+            "count": rng.integers(0, 3, rows),
+        }
+    )
+
+
+def seeded_case(seed, folder, monkeypatch):
+    """A log in some layout, and some options."""
+    rng, frame = np.random.default_rng(seed), seeded_log(seed)
+    monkeypatch.setattr(readers, "UNIT_ROWS", int(rng.choice([1 << 20, 1 << 20, 257])))
+    monkeypatch.setattr(box, "DENSE_CELLS", int(rng.choice([1 << 24, 300])))
+    monkeypatch.setattr(box, "_SPARSE_ROWS", 50)
+    monkeypatch.setattr(ranking, "BLOCK_ROWS", int(rng.choice([1, 100, 1 << 14])))
+    for index, part in enumerate(frame.iter_slices(450)):
+        layout = {"row_group_size": int(rng.choice([149, 449, 1000])), "use_dictionary": bool(rng.random() < 0.7)}
+        pq.write_table(part.to_arrow(), folder / f"{index}.parquet", write_statistics=rng.random() < 0.8, **layout)
+    options = {
+        "by": [str(key) for key in rng.choice(KEYS, rng.integers(0, 4), replace=False)],
+        "where": FILTERS[rng.integers(len(FILTERS))],
+        "slicing": str(rng.choice(["cross", "cross", "each"])),
+        "timezone": str(rng.choice(["UTC", "Asia/Kolkata"])),
+    }
+    options |= {name: name for name in ("weight", "count") if rng.random() < 0.3}
+    monkeypatch.setattr(box, "_NARROW_ROWS", int(rng.choice([2**32 - 1, 300])))
+    return frame if seed % 4 == 0 else folder, options
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_counts_equal_the_plain_engines(seed, tmp_path, monkeypatch):
+    log, options = seeded_case(seed, tmp_path, monkeypatch)
+    options |= [{}, {"score": "score"}, {"threshold": 0.7, "metrics": "f1,brier,ap", "approximate": True}][seed % 3]
+    plain = ff.evaluate(log, engine="polars", **options)
+    monkeypatch.setattr(
+        polars_engine.PolarsEngine, "count", None if options["by"] else polars_engine.PolarsEngine.count
+    )
+    assert_frame_equal(ff.evaluate(log, **options), plain)
+
+
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_ranking_equals_the_plain_engines(seed, tmp_path, monkeypatch):
+    log, options = seeded_case(seed, tmp_path, monkeypatch)
+    call, more = [
+        (ff.evaluate, {"metrics": "roc_auc,ap,ks"}),
+        (ff.evaluate, {"metrics": "roc_auc", "ci": 0.9}),
+        (ff.curve, {"all_thresholds": True}),
+    ][seed % 3]
+    assert_frame_equal(call(log, **options, **more), call(log, engine="polars", **options, **more))
+
+
+@pytest.mark.parametrize("seed", range(200, 216))
+def test_results_streamed_as_for_a_large_tally_are_the_same(seed, tmp_path, monkeypatch):
+    log, options = seeded_case(seed, tmp_path, monkeypatch)
+    call, more = [
+        (ff.evaluate, {"metrics": "mcc,roc_auc,ap,ece", "ci": 0.9, "approximate": True}),
+        (
+            ff.evaluate,
+            {"label": "few", "prediction": "p=CASE WHEN flag THEN few ELSE 'a' END", "average": "macro", "ci": 0.9},
+        ),
+        (ff.curve, {}),
+        (ff.calibration, {}),
+    ][seed % 4]
+    plain = call(log, **options, **more)
+    monkeypatch.setattr(sources, "LARGE_TALLY", 0)
+    assert_frame_equal(call(log, **options, **more), plain)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_packed_codes_are_numpys_flat_indices(seed):
+    rng, rows = np.random.default_rng(seed), packing.STRETCH_ROWS + 5
+    sizes = rng.choice([1, 2, 3, 16, 127], rng.integers(1, 6)).tolist()
+    places = [rng.integers(size, size=rows) for size in sizes]
+    starts = [(-128, "i1"), (0, "u1"), (129, "u1"), (-7, "i4"), (2**61, "i8")]
+    axes = []
+    for size, place in zip(sizes, places, strict=True):
+        start, kind = starts[rng.integers(len(starts))]
+        axes.append(packing.Axis((place + start).astype(kind), size, start))
+    found = np.concatenate([indices.copy() for _, indices in packing.packed(axes, rows)])
+    assert np.array_equal(found, np.ravel_multi_index(places, sizes))
+
+
+@pytest.mark.parametrize(
+    ("zone", "start"),
+    [
+        ("Europe/Madrid", dt.datetime(2026, 10, 24)),
+        ("Asia/Kathmandu", dt.datetime(2026, 2, 28)),
+        ("America/St_Johns", dt.datetime(2006, 10, 28)),  # Clocks went back at a minute past midnight.
+        ("Africa/Monrovia", dt.datetime(1969, 12, 31)),  # 44 and a half minutes behind UTC.
+    ],
+)
+@pytest.mark.parametrize("unit", ["ms", "ns"])
+def test_periods_follow_each_zones_clock(zone, start, unit):
+    seconds = np.random.default_rng(0).integers(2 * 86400, size=5000).tolist()
+    times = [start.replace(tzinfo=dt.UTC) + dt.timedelta(seconds=second) for second in seconds]
+    log = pl.DataFrame({"ts": [*times, None], "label": True, "prediction": True})
+    log = log.cast({"ts": pl.Datetime(unit, "UTC")})
+    local = [time.astimezone(ZoneInfo(zone)).replace(tzinfo=None) for time in times]
+    for period, cut in (("day", dt.datetime.date), ("hour", lambda time: time.replace(minute=0, second=0))):
+        found = ff.evaluate(log, by=f"ts:{period}", timezone=zone).select(f"ts_{period}", "n")
+        assert dict(found.rows()) == Counter([*map(cut, local), None])
+
+
+@pytest.mark.parametrize("bad", [-1.0, np.nan, np.inf, None])
+def test_a_bad_weight_is_refused_where_statistics_vouch_for_other_row_groups(bad, tmp_path):
+    weights = [1.0, 2.0] * 149 + [bad, 3.0]
+    table = pa.table({"label": [True, False] * 150, "prediction": [True] * 300, "w": weights, "id": range(300)})
+    pq.write_table(table, path := tmp_path / "log.parquet", row_group_size=100)
+    with pytest.raises(ff.FourfoldError, match="a weight must be"):
+        ff.evaluate(path, weight="w")
+    assert ff.evaluate(path, weight="w", where="id < 298").select("tp", "fp").row(0) == (149, 298)
+
+
+def test_ranking_in_passes_stays_exact(tmp_path, monkeypatch):
+    seeded_log(1, 20_000).drop_nulls("many").write_parquet(tmp_path / "log.parquet", row_group_size=3000)
+    whole = ff.evaluate(tmp_path, by="many", metrics="roc_auc,ap", engine="duckdb")
+    reads, tasks = [], readers.FileReader.tasks
+    monkeypatch.setattr(readers.FileReader, "tasks", lambda reader: reads.append(1) or tasks(reader))
+    assert_frame_equal(ff.evaluate(tmp_path, by="many", metrics="roc_auc,ap", memory="60KB"), whole)
+    assert len(reads) > 4  # The counts, the slices' sizes, and several passes.
+
+
+def test_row_groups_that_statistics_rule_out_are_not_decoded(tmp_path):
+    days = [dt.datetime(2026, 1, 1)] * 100 + [dt.datetime(2026, 1, 2)] * 100
+    table = pa.table({"ts": days, "label": [True, False] * 100, "prediction": [True] * 200})
+    pq.write_table(table, path := tmp_path / "log.parquet", row_group_size=100)
+    damaged = bytearray(path.read_bytes())
+    start = pq.read_metadata(path).row_group(0).column(1).data_page_offset
+    damaged[start : start + 16] = b"\xff" * 16
+    path.write_bytes(damaged)
+    assert ff.evaluate(path, where="ts >= '2026-01-02'").select("tp", "fp").row(0) == (50, 50)
+    with pytest.raises(ff.FourfoldError, match=r"log\.parquet"):
+        ff.evaluate(path, where="ts >= '2026-01-01'")
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_bin_table_agrees_with_a_binary_search(dtype):
+    rng = np.random.default_rng(0)
+    edges = np.unique(
+        np.concatenate([rng.normal(size=300), 1 - 0.5 ** np.arange(30), [0, np.inf, 1e-45]]).astype(dtype)
+    )
+    extremes = np.array([-np.inf, -0.0, np.finfo(dtype).max, np.finfo(dtype).min], dtype)
+    scores = np.concatenate([edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf), extremes])
+    found = BinTable(tuple(edges.tolist())).numbers(scores)
+    assert found.tolist() == np.searchsorted(edges, scores, "right").tolist()
+
+
+def test_values_that_share_a_hash_keep_their_own_numbers(monkeypatch):
+    true_hash = pl.Series.hash
+    monkeypatch.setattr(pl.Series, "hash", lambda values, seed: true_hash(values, seed) * bool(seed))
+    values = pl.Series([f"v{number % 300}" for number in range(900)])
+    assert Vocabulary(values).numbers(values).tolist() == [number % 300 for number in range(900)]
+
+
+def test_text_that_first_appears_late_gets_a_code_of_its_own():
+    text = pl.Series(["a"] * 70_000 + ["b", "a", "c"])
+    codes, examples = views.codes_by_view(text)
+    assert text.gather(examples).gather(codes).to_list() == text.to_list()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_two_boolean_columns_are_counted_without_grouping(seed):
+    rows = np.random.default_rng(seed).choice([True, False, None], (200, 2)).tolist()
+    frame = pl.DataFrame(rows, {"label": pl.Boolean, "prediction": pl.Boolean}, orient="row")
+    cells = [rows.count(cell) for cell in ([True, True], [False, True], [False, False], [True, False])]
+    unscored = rows.count([True, None]) + rows.count([False, None])
+    wanted = (sum(label is None for label, _ in rows), unscored, *cells)
+    assert ff.evaluate(frame).select("unlabelled", "unscored", "tp", "fp", "tn", "fn").row(0) == wanted
+
+
+def test_the_polars_engine_gives_the_same_with_dictionary_codes(tmp_path):
+    seeded_log(2, 200_000).write_parquet(path := tmp_path / "log.parquet", compression="uncompressed")
+    options = {"by": "few,many", "where": "long LIKE '%view'"}
+    assert_frame_equal(ff.evaluate(path, engine="polars", **options), ff.evaluate(path, engine="duckdb", **options))
+
+
+def test_a_formula_may_fail_on_rows_that_the_filter_leaves_out(tmp_path):
+    pl.DataFrame({"k": [2**63 - 1, 1, 1], "label": True, "prediction": True}).write_parquet(tmp_path / "log.parquet")
+    assert ff.evaluate(tmp_path, by="z=k * 4", where="k < 5").select("z", "tp").rows() == [(4, 2)]

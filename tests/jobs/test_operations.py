@@ -1,0 +1,112 @@
+"""Gates, history, the quiet mode, and the files that a run writes for others."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+import fourfold as ff
+from fourfold.store import read_verdicts
+from tests.jobs.project import day
+
+RECALL = '[[gate]]\nmetric = "recall"\nmin = 0.6\n'
+
+
+@pytest.fixture
+def gated(project):
+    """Recall is 1 on the first day and 0 on the second."""
+    project.job(RECALL)
+    project.write("1.parquet", project.rows(1, label=True, score=0.9))
+    project.write("2.parquet", project.rows(2, label=True, score=0.1))
+    return project
+
+
+def test_a_failed_gate_exits_1_after_the_update_and_again_on_a_rerun(gated, cli):
+    first, second = (cli("run", gated.path, "--format", "json") for _ in range(2))
+    assert (first.exit_code, second.exit_code) == (1, 1)
+    assert [(run.rows()["files_read"], run.rows()["files_unchanged"]) for run in (first, second)] == [(2, 0), (0, 2)]
+    assert [(row["period"], row["value"], row["verdict"]) for row in second.rows()["gates"]] == [
+        ("2020-03-02", 0, "fail")
+    ]
+    assert read_verdicts(gated.store)["verdict"].to_list() == ["fail"]
+
+
+def test_the_judged_period_is_the_latest_that_is_over(gated):
+    assert gated.run(as_of="2020-03-02").gates["period"].to_list() == [day(1)]
+    assert gated.run(as_of="2020-03-03").gates["period"].to_list() == [day(2)]
+    assert not gated.run(period=day(1)).failed
+    gated.job(RECALL, lag="1d")
+    assert gated.run(as_of="2020-03-03").gates["period"].to_list() == [day(1)]
+    kept = ff.query("SELECT period, verdict FROM gates ORDER BY period", store=gated.store)
+    assert kept.rows() == [(day(1), "pass"), (day(2), "fail")]
+    with pytest.raises(ff.FourfoldError, match="no rows to judge in 2020-03-09"):
+        gated.run(period="2020-03-09")
+
+
+def test_undecided_fails_only_a_strict_job(gated, cli):
+    assert cli("run", gated.path, "--as-of", "2020-03-01").exit_code == 0
+    gated.job(RECALL, strict=True)
+    assert cli("run", gated.path, "--as-of", "2020-03-01").exit_code == 1
+
+
+def test_a_gate_on_a_key_that_the_job_lacks_is_refused_before_counting(gated):
+    gated.job(RECALL + 'by = ["contry"]\n')
+    with pytest.raises(ff.FourfoldError, match="'country'"):
+        gated.run()
+    assert not list(gated.store.glob("counts/*"))
+
+
+def test_quiet_prints_only_failures(gated, cli, tmp_path):
+    passed = cli("run", gated.path, "--quiet", "--period", "2020-03-01")
+    assert (passed.exit_code, passed.stdout, passed.stderr) == (0, "", "")
+    failed = cli("run", gated.path, "-q", "--junit", tmp_path / "gates.xml")
+    assert failed.exit_code == 1 and "FAIL" in failed.stdout
+    assert len(ElementTree.parse(tmp_path / "gates.xml").findall(".//failure")) == 1
+
+
+def test_every_run_leaves_a_line_of_history(gated, cli):
+    gated.run(period=day(1))
+    gated.run()
+    (gated.folder / "logs/3.parquet").write_text("damaged")
+    cli("run", gated.path)
+    lines = [json.loads(line) for line in (gated.store / "history.jsonl").read_text().splitlines()]
+    assert [(line["status"], line["rows_read"]) for line in lines] == [("done", 80), ("failed", 0), ("error", 0)]
+    assert "3.parquet" in ff.query("SELECT max(error) FROM history", store=gated.store).item()
+
+
+def test_prometheus_gets_the_judged_period_with_text_escaped(gated):
+    gated.job(RECALL, prometheus="f.prom", metrics=["recall", "precision"], by=["job=country"])
+    gated.write("2.parquet", gated.rows(2, 30, label=True, score=0.1, country='a"b\\c\nd'))
+    gated.run()
+    lines = (gated.folder / "f.prom").read_text().splitlines()
+    samples = dict(line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+    assert samples['fourfold_rows_read{fourfold_job="job"}'] == "70"
+    assert samples['fourfold_gates_failed{fourfold_job="job"}'] == "1"
+    assert samples['fourfold_period_start_timestamp_seconds{fourfold_job="job"}'] == "1583107200"
+    assert samples['fourfold_metric{fourfold_job="job",metric="recall"}'] == "0"
+    assert samples[r'fourfold_slice_count{fourfold_job="job",key_job="a\"b\\c\nd",kind="fn"}'] == "30"
+    assert not any("precision" in name for name in samples)  # Undefined is not 0.
+
+
+def test_a_job_writes_its_report(gated):
+    pytest.importorskip("altair")
+    gated.job(RECALL, report="report.html")
+    assert gated.run().report == gated.folder / "report.html"
+    assert "2020-03-02" in (gated.folder / "report.html").read_text()
+
+
+def test_a_delta_table_is_followed_through_overwrite_and_compaction(project):
+    deltalake = pytest.importorskip("deltalake")
+    import polars as pl
+
+    table, rows = str(project.folder / "logs"), []
+    for _ in range(2):
+        rows += (new := project.rows(1))
+        deltalake.write_deltalake(table, pl.DataFrame(new).to_arrow(), mode="append")
+        assert project.run().files_read == 1
+    deltalake.DeltaTable(table).optimize.compact()
+    assert project.actions() == {"2020-03-01": "replaced"}
+    assert project.holds(rows)
+    deltalake.write_deltalake(table, pl.DataFrame(rows := project.rows(1, 75)).to_arrow(), mode="overwrite")
+    project.run()
+    assert project.holds(rows)
