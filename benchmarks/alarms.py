@@ -9,10 +9,9 @@ import polars as pl
 
 import fourfold as ff
 from fourfold.analysis.gates.gate_options import parse_gates
-from fourfold.analysis.gates.guards import Moment
-from fourfold.analysis.gates.judge import judge
-from fourfold.analysis.load_counts import held_tally
-from fourfold.notes import collected_notes
+from fourfold.analysis.gates.gate_period import GatePeriod
+from fourfold.analysis.gates.judge import judge_gates
+from fourfold.notes import suppress_messages
 
 SLICES, NIGHTLY_ROWS, PREVALENCE, BASELINE_NIGHTS = 500, 1_000_000, 0.03, 7
 # The seventh slice has about 21,000 rows, and is the one that can be broken.
@@ -50,8 +49,8 @@ def night(seed: int, fall: float = 0.0) -> pl.DataFrame:
     keys = pl.DataFrame({"period": pl.Series(periods).gather(np.arange(len(periods)).repeat(SLICES))})
     keys = keys.with_columns(segment=pl.int_range(pl.len()) % SLICES)
     log = _cells(keys, _drawn(random, np.tile(rows, (len(periods), 1)), PREVALENCE, recalls, alarms))
-    tally = held_tally(ff.tally(log, by=["period", "segment"], count="rows"))
-    return judge(tally, GATES, Moment(TONIGHT, "day", datetime(2026, 11, 9)))
+    tally = ff.tally(log, by=["period", "segment"], count="rows")._counts
+    return judge_gates(tally, GATES, GatePeriod(TONIGHT, "day", datetime(2026, 11, 9)))
 
 
 def false_alarms(nights: int) -> float:
@@ -94,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
     runs = parser.parse_args().runs
-    with collected_notes(pass_on=False):
+    with suppress_messages():
         print(f"gate, nothing changed: a false alarm on {false_alarms(runs):.1%} of {runs} nights", flush=True)
         print(f"gate, F1 down 0.10: caught on {caught(runs, 0.1):.1%} of {runs} nights", flush=True)
         for sides, name in ((False, "find"), (True, "find --on")):

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import fourfold as ff
-from fourfold.notes import collected_notes
+from fourfold.notes import suppress_messages
 
 AVERAGED = {
     "macro": ("f1", "precision", "recall", "specificity", "mcc", "kappa"),
@@ -97,7 +97,7 @@ def main() -> None:
             "shape": "sampled" if sampling > 1 else "skewed" if skewed else "even",
         }
         for average, metrics in AVERAGED.items():
-            with collected_notes(pass_on=False):
+            with suppress_messages():
                 measured = coverage(world, average, metrics, draws=1000 if classes <= 10 else 300)
             parts.append(measured.with_columns(pl.lit(value).alias(name) for name, value in facts.items()))
     every, percent = pl.concat(parts), 100 * pl.col("covered")

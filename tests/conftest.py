@@ -26,7 +26,7 @@ def kernel(monkeypatch):
     monkeypatch.setattr(scan, "KERNEL_LOG_BYTES", 0)
     monkeypatch.setattr(scan, "KERNEL_FILE_BYTES", 0)
     monkeypatch.setattr(scan, "KERNEL_FRAME_ROWS", 0)
-    monkeypatch.setattr(readers, "SMALLEST_GROUP", 0)
+    monkeypatch.setattr(readers, "MIN_ROW_GROUP_ROWS", 0)
 
 
 @pytest.fixture(params=["auto", "polars", "duckdb"])

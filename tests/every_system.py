@@ -18,30 +18,30 @@ def awkward_log(rows=400):
     """Nulls and NaN throughout, a slice with no labels, one with no positives, and the night that clocks go back."""
     rng = random.Random(9)
 
-    def drawn(choices, missing=0.05):
+    def draw(choices, missing=0.05):
         return [None if rng.random() < missing else rng.choice(choices) for _ in range(rows)]
 
     times = [datetime(2026, 10, 31, 20) + timedelta(minutes=rng.randrange(3 * 1440)) for _ in range(rows)]
     tenths = [step / 10 for step in range(11)]
     log = pl.DataFrame(
         {
-            "country": drawn(["BR", "br", "a", "Z", "É", "unlabelled", "all negative"]),
-            "version": drawn([1, 2, 10]),
-            ODD_NAME: drawn([ODD_VALUE, "plain"]),
-            "age": drawn([3.5, 18.0, 40.0, 77.0, float("nan")]),
+            "country": draw(["BR", "br", "a", "Z", "É", "unlabelled", "all negative"]),
+            "version": draw([1, 2, 10]),
+            ODD_NAME: draw([ODD_VALUE, "plain"]),
+            "age": draw([3.5, 18.0, 40.0, 77.0, float("nan")]),
             "wall": times,
             "moment": [time.replace(tzinfo=UTC) for time in times],
-            "label": drawn([0, 0, 1]),
-            "prediction": drawn([False, True]),
-            "score": drawn([*tenths, 0.123456, 1e-200, float("nan")]),
-            "narrow": pl.Series(drawn([*tenths, float("nan")]), dtype=pl.Float32),
-            "logit": drawn([-900.0, -2.5, 0.0, 3.0, 900.0]),
-            "amount": drawn([0.0, 0.5, 2.0, 31.25], missing=0),
-            "times": drawn([0, 1, 3_000_000_000], missing=0),
-            "verdict": drawn(["fraud", " Fraud", "ok", "OK", ""]),
-            "animal": drawn(["cat", "dog", "Emu"]),
-            "guess": drawn(["cat", "dog", "Emu"]),
-            **{name: drawn(tenths, missing=0.02) for name in ("cat", "dog", "Emu")},
+            "label": draw([0, 0, 1]),
+            "prediction": draw([False, True]),
+            "score": draw([*tenths, 0.123456, 1e-200, float("nan")]),
+            "narrow": pl.Series(draw([*tenths, float("nan")]), dtype=pl.Float32),
+            "logit": draw([-900.0, -2.5, 0.0, 3.0, 900.0]),
+            "amount": draw([0.0, 0.5, 2.0, 31.25], missing=0),
+            "times": draw([0, 1, 3_000_000_000], missing=0),
+            "verdict": draw(["fraud", " Fraud", "ok", "OK", ""]),
+            "animal": draw(["cat", "dog", "Emu"]),
+            "guess": draw(["cat", "dog", "Emu"]),
+            **{name: draw(tenths, missing=0.02) for name in ("cat", "dog", "Emu")},
         }
     )
     country = pl.col("country")

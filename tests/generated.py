@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import fourfold as ff
-from fourfold.analysis.sql.macros import macros_sql
+from fourfold.analysis.sql.macros import write_macros
 
 ROOT = Path(__file__).parents[1]
 START, END = "<!-- Written by `make generated` from here -->\n", "<!-- to here -->\n"
@@ -25,7 +25,7 @@ def generated_files():
     page = ROOT / "docs" / "metrics.md"
     before, _, rest = page.read_text("utf-8").partition(START)
     return {
-        ROOT / "sql" / "fourfold.sql": macros_sql(),
+        ROOT / "sql" / "fourfold.sql": write_macros(),
         page: before + START + metric_tables() + END + rest.partition(END)[2],
     }
 

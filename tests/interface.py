@@ -10,34 +10,36 @@ import polars as pl
 import typer
 
 import fourfold as ff
-from fourfold.analysis.gates import gate_options as gate_tables
+from fourfold.analysis.gates import gate_options
 from fourfold.cli import application
-from fourfold.jobs import job_file as job
+from fourfold.jobs import job_file
 
 PINNED = Path(__file__).with_name("interface.txt")
 
 
-def parameters(name, function):
-    """A parameter that can be given by position keeps its place."""
+def list_parameters(name, function):
+    """A parameter that can be given by position keeps its position."""
     yield f"python {name}"
     own = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
-    for place, parameter in enumerate(own):
+    for position, parameter in enumerate(own):
         if parameter.kind is parameter.VAR_KEYWORD:
             (options,) = typing.get_args(typing.get_type_hints(function)[parameter.name])
             yield from (f"python {name} {option}" for option in options.__annotations__)
+        elif parameter.kind is parameter.KEYWORD_ONLY:
+            yield f"python {name} {parameter.name}"
         else:
-            yield f"python {name} {parameter.name}" + ("" if parameter.kind is parameter.KEYWORD_ONLY else f"@{place}")
+            yield f"python {name} {parameter.name}@{position}"
 
 
 def python_names():
     for name in ff.__all__:
-        thing = getattr(ff, name)
-        yield from parameters(name, thing) if inspect.isfunction(thing) else [f"python {name}"]
+        member = getattr(ff, name)
+        yield from list_parameters(name, member) if inspect.isfunction(member) else [f"python {name}"]
     for name, member in vars(ff.Tally).items():
         if not name.startswith("_") or name in ("__add__", "__radd__", "__eq__"):
-            yield from parameters(f"Tally.{name}", member) if callable(member) else [f"python Tally.{name}"]
+            yield from list_parameters(f"Tally.{name}", member) if callable(member) else [f"python Tally.{name}"]
     for name in dir(ff.expr):
-        yield from parameters(f"expr.{name}", getattr(ff.expr, name))
+        yield from list_parameters(f"expr.{name}", getattr(ff.expr, name))
 
 
 def commands():
@@ -47,21 +49,24 @@ def commands():
 
 
 def macros():
-    ff.install_macros(connection := duckdb.connect())
+    connection = duckdb.connect()
+    ff.install_macros(connection)
     found = connection.sql("SELECT function_name, parameters FROM duckdb_functions() WHERE function_name LIKE 'ff_%'")
     return [
-        f"macro {name} {parameter}@{place}" for name, own in found.fetchall() for place, parameter in enumerate(own)
+        f"macro {name} {parameter}@{position}"
+        for name, own in found.fetchall()
+        for position, parameter in enumerate(own)
     ]
 
 
 def job_keys():
-    tables = {"top": job._OWN | job._SHARED, "labels": job._LABELS, "gate": gate_tables._CHECKS}
+    tables = {"top": job_file.TOP_KEYS, "labels": job_file.LABEL_KEYS, "gate": gate_options.GATE_KEYS}
     return [f"job {table} {key}" for table, keys in tables.items() for key in keys]
 
 
 def result_columns():
     log = pl.DataFrame({"v": [*"aabb"] * 2, "g": [*"xxxxyyyy"], "label": [1, 0] * 4, "score": [0.9, 0.2, 0.4, 0.6] * 2})
-    sides = {"on": "v", "baseline": "a", "by": "g"}
+    arms = {"on": "v", "baseline": "a", "by": "g"}
     results = {
         "evaluate": ff.evaluate(log, by="g", slicing="each", metrics="f1,f0.5,roc_auc", ci=0.9, approximate=True),
         "evaluate-classes": ff.evaluate(log, prediction="label", average="none"),
@@ -69,10 +74,10 @@ def result_columns():
         "curve": ff.curve(log),
         "threshold": ff.threshold(log, cost_fp=1, cost_fn=1),
         "calibration": ff.calibration(log, ci=0.9),
-        "compare": ff.compare(log, **sides),
-        "compare-gated": ff.compare(log, **sides, max_drop=0.1),
+        "compare": ff.compare(log, **arms),
+        "compare-gated": ff.compare(log, **arms, max_drop=0.1),
         "compare-paired": ff.compare(log, prediction="label", against="p=score > 0.5"),
-        "explain": ff.explain(log, **sides),
+        "explain": ff.explain(log, **arms),
         "find": ff.find(log, by="g,v"),
         "metrics": ff.metrics(),
     }
@@ -90,6 +95,7 @@ def pinned():
 
 
 def promises(lines):
+    """Give a bare name the part ".", so that every promise has a kind, a name and a part."""
     return {line if line.count(" ") == 2 else f"{line} ." for line in lines}
 
 

@@ -4,6 +4,7 @@ Each page runs in a folder that holds the demo log. `console` and `python` block
 has title="NAME" is first written to that file. A command that is meant to fail ends with `# exit N`.
 """
 
+import logging
 import re
 import shlex
 import shutil
@@ -40,10 +41,11 @@ def run_console(text, cli):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_print_what_is_shown(page, demo_log, tmp_path, monkeypatch, cli):
+def test_examples_run_and_print_what_is_shown(page, demo_log, tmp_path, monkeypatch, cli, request):
     shutil.copytree(demo_log, tmp_path / demo_log.name)
     shutil.copytree(ROOT / "sql", tmp_path / "sql")
     monkeypatch.chdir(tmp_path)
+    request.addfinalizer(lambda: logging.getLogger("fourfold.notes").setLevel(logging.NOTSET))  # A page silences them.
     names = {}
     for language, title, text in BLOCK.findall(page.read_text(encoding="utf-8")):
         if title:
@@ -71,3 +73,15 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_architecture_page_uses_the_names_in_the_code():
+    package = ROOT / "engine" / "fourfold"
+    source = "\n".join(path.read_text("utf-8") for path in package.rglob("*.py"))
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    quoted = set(re.findall(r"`([\w/.]+)`", BLOCK.sub("", page))) - {"fourfold"}
+    paths = {name for name in quoted if "/" in name}
+    names = {name for name in quoted - paths if name.isidentifier() and not list(package.glob(f"{name}*"))}
+    assert len(names) > 30
+    assert [path for path in paths if not (package / path).exists() and not (ROOT / path).exists()] == []
+    assert [name for name in names if not re.search(rf"(def|class) {name}\b|^{name}\b", source, re.MULTILINE)] == []

@@ -28,41 +28,44 @@ from tests.scored_logs import (
 )
 
 CONTEXTS = {
-    "select": lambda log, made: log.filter(h=0).select(made),
-    "group_by": lambda log, made: log.group_by("h").agg(made).filter(h=0),
-    "over": lambda log, made: log.with_columns(each.over("h") for each in made).filter(h=0).head(1),
-    "group_by_dynamic": lambda log, made: (
+    "select": lambda log, exprs: log.filter(h=0).select(exprs),
+    "group_by": lambda log, exprs: log.group_by("h").agg(exprs).filter(h=0),
+    "over": lambda log, exprs: log.with_columns(each.over("h") for each in exprs).filter(h=0).head(1),
+    "group_by_dynamic": lambda log, exprs: (
         log.with_columns(ts=datetime(2026, 1, 1) + pl.col("h") * timedelta(days=1))
         .sort("ts")
         .group_by_dynamic("ts", every="1d")
-        .agg(made)
+        .agg(exprs)
         .head(1)
     ),
 }
 
 
-def run(context, how, log, made):
-    return CONTEXTS[context](log, made) if how == "eager" else CONTEXTS[context](log.lazy(), made).collect(engine=how)
+def run(context, how, log, exprs):
+    if how == "eager":
+        return CONTEXTS[context](log, exprs)
+    return CONTEXTS[context](log.lazy(), exprs).collect(engine=how)
 
 
 @pytest.mark.parametrize("weight", [None, "weight"])
-def test_metrics_are_right_in_every_context(weight):
+def test_metrics_are_correct_in_every_context(weight):
     log = scored_log("float32").with_columns(prediction=ff.expr.flag("score", 0.7))
     names = [*CELLS, "mcc", *RANKING, *PROBABILITY]
-    made = [*(getattr(ff.expr, name)(weight=weight) for name in names), ff.expr.fbeta(beta=0.5, weight=weight)]
+    exprs = [*(getattr(ff.expr, name)(weight=weight) for name in names), ff.expr.fbeta(beta=0.5, weight=weight)]
     rows = known(log.filter(h=0))
-    both, weights = (rows["label"], rows["prediction"]), rows[weight].to_numpy() if weight else None
+    both = (rows["label"], rows["prediction"])
+    weights = rows[weight].to_numpy() if weight else None
     expected = (
         cells_by_hand(rows, 0.7, weight) | ranking_by_sklearn(rows, weight) | probability_by_sklearn(rows, weight)
     )
     expected["mcc"] = sk.matthews_corrcoef(*both, sample_weight=weights)
     expected["f0_5"] = sk.fbeta_score(*both, beta=0.5, sample_weight=weights)
     for context, how in itertools.product(CONTEXTS, ("eager", "in-memory", "streaming")):
-        assert_holds(run(context, how, log, made).row(0, named=True), expected)
+        assert_holds(run(context, how, log, exprs).row(0, named=True), expected)
 
 
 @pytest.mark.parametrize("scores", SCORES)
-def test_every_kind_of_score_ranks_rightly_and_one_class_is_null(scores):
+def test_every_kind_of_score_ranks_correctly_and_one_class_is_null(scores):
     log = scored_log(scores)
     for row in log.group_by("g").agg(getattr(ff.expr, name)(weight="weight") for name in RANKING).rows(named=True):
         assert_holds(row, ranking_by_sklearn(rows_of(log, row, ["g"]), "weight"))
@@ -92,6 +95,11 @@ def test_classes_are_booleans_or_signs_and_missing_ones_are_skipped(labels):
     assert set(result.dtypes) == {pl.Int64}
 
 
+def test_text_ranks_as_numbers_and_large_integers_do_not_tie():
+    for scores in (["10", "9"], [2**60 + 1, 2**60]):
+        assert pl.DataFrame({"label": ["yes", "no"], "score": scores}).select(ff.expr.roc_auc()).item() == 1
+
+
 def test_no_rows_give_null():
     empty = scored_log().with_columns(prediction=True).clear()
     assert empty.select(ff.expr.tp(), ff.expr.f1(), ff.expr.roc_auc(), ff.expr.ece()).rows() == [(0, None, None, None)]
@@ -105,11 +113,11 @@ def test_large_counts_do_not_wrap():
 
 
 def test_flag_rounds_the_threshold_to_the_scores_type():
-    log = pl.DataFrame({"narrow": np.float32([0.7, 0.69, np.nan]), "whole": [1, 0, None], "cut": [0.7, 0.7, 0.7]})
+    log = pl.DataFrame({"narrow": np.float32([0.7, 0.69, np.nan]), "whole": [1, 0, None], "limit": [0.7, 0.7, 0.7]})
     wide = pl.col("narrow").cast(pl.Float64)
     for score, threshold, expected in (
         ("narrow", 0.7, True),
-        ("narrow", "cut", True),
+        ("narrow", "limit", True),
         ("whole", 0.5, True),
         (wide, 0.7, False),
     ):
@@ -118,22 +126,24 @@ def test_flag_rounds_the_threshold_to_the_scores_type():
 
 @pytest.mark.parametrize("context", CONTEXTS)
 @pytest.mark.parametrize(
-    ("made", "words"),
+    ("build", "words"),
     [
         (lambda: ff.expr.f1("rows", "h"), "a label must be"),
         (lambda: ff.expr.recall("label", "weight"), "a prediction must be"),
         (lambda: ff.expr.roc_auc("rows"), "a label must be"),
-        (lambda: ff.expr.roc_auc(score=pl.col("score").cast(pl.String)), "a score must be a number"),
+        (lambda: ff.expr.roc_auc(score=pl.col("score").cast(pl.String) + " points"), "a score must be a number"),
+        (lambda: ff.expr.f1(pl.col("rows") % 3 - 1, "label"), "the labels hold both 0 and -1"),
+        (lambda: ff.expr.f1("label", pl.col("rows") % 3 - 1), "the predictions hold both 0 and -1"),
         (lambda: ff.expr.tp("label", "h", weight=-pl.col("weight")), "a weight must be"),
         (lambda: ff.expr.ks(weight=pl.col("weight").shift()), "a weight must be"),
         (lambda: ff.expr.f1("label", "h", count="weight"), "a count must be"),
         (lambda: ff.expr.log_loss(score="weight"), "log_loss needs scores within"),
     ],
 )
-def test_a_bad_value_fails_the_query_and_the_first_line_says_why(context, made, words):
+def test_a_bad_value_fails_the_query_and_the_first_line_says_why(context, build, words):
     for how in ("eager", "streaming"):
         with pytest.raises(pl.exceptions.InvalidOperationError) as raised:
-            run(context, how, scored_log(), [made()])
+            run(context, how, scored_log(), [build()])
         assert f"fourfold: {words}" in str(raised.value).splitlines()[0]
 
 
@@ -145,4 +155,10 @@ def test_names_are_discoverable():
     assert len(block.body) > 30
     for declared in block.body:
         is_count = find_metric(declared.target.id).family == "count"
-        assert declared.annotation.id == ("_OfPredictions" if is_count else "_OfScores")
+        assert declared.annotation.id == ("_CountMetric" if is_count else "_ScoreMetric")
+
+
+def test_every_function_documents_its_parameters():
+    for name in dir(ff.expr):
+        function = getattr(ff.expr, name)
+        assert all(f"{parameter}: " in function.__doc__ for parameter in inspect.signature(function).parameters), name

@@ -10,25 +10,26 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.formulas.catalogue import CATALOGUE
-from fourfold.formulas.catalogue import count_metrics as counts
+from fourfold.formulas.catalogue import CATALOGUE, count_metrics
 from tests.generated import metric_tables
 from tests.samples import with_cells
 
-NAME, VALUE = "fowlkes_mallows", pytest.approx(math.sqrt(8 / 10 * 8 / 9))
+NAME = "fowlkes_mallows"
+VALUE = pytest.approx(math.sqrt(8 / 10 * 8 / 9))
 
 
 @pytest.fixture(autouse=True)
 def added_metric():
     guide = (Path(__file__).parents[1] / "CONTRIBUTING.md").read_text("utf-8")
-    exec(re.search(r"```py\n(.*?)```", guide, re.DOTALL)[1], dict(vars(counts)))
+    exec(re.search(r"```py\n(.*?)```", guide, re.DOTALL)[1], dict(vars(count_metrics)))
     yield
     del CATALOGUE[NAME]
 
 
 @pytest.fixture
 def log(tmp_path):
-    with_cells(8, 2, 89, 1).write_parquet(path := tmp_path / "log.parquet")
+    path = tmp_path / "log.parquet"
+    with_cells(8, 2, 89, 1).write_parquet(path)
     return path
 
 

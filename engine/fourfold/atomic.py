@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic writes: a file appears complete or not at all."""
 
 import contextlib
 import os
@@ -12,39 +12,43 @@ from fourfold.errors import FourfoldError
 
 
 @contextlib.contextmanager
-def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Write beside the target, and take its place only once the block has ended well."""
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Open a temporary file beside `path`, which replaces it only if the block ends without an error."""
     target = Path(path)
     try:
-        if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
-            with target.open("wb") as stream:
-                yield stream
-            return
-        target = target.resolve()
-        draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
-        try:
-            with draft.open("xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        is_pipe_or_device = target.exists() and not target.is_file()
+        # A pipe or a device cannot be replaced, so it is written directly.
+        with target.open("wb") if is_pipe_or_device else _write_then_replace(target.resolve()) as file:
+            yield file
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise FourfoldError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise FourfoldError(f"Cannot write {path}: {error.strerror or error}.", file=os.fspath(path)) from error
 
 
-def is_draft(name: str) -> bool:
-    """Whether a file is one that `whole_file` left behind when its process was killed."""
+@contextlib.contextmanager
+def _write_then_replace(target: Path) -> Iterator[BinaryIO]:
+    # The name is shortened to stay within the file system's limit. `is_temporary_file` must match it.
+    temporary = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def is_temporary_file(name: str) -> bool:
+    """Whether a file is one that `atomic_write` left behind when its process was killed."""
     return re.fullmatch(r"\..*\.[0-9a-f]{8}\.tmp", name) is not None
 
 
 def sync_folder(folder: str | os.PathLike[str]) -> None:
-    """Make a folder's entries outlast a power cut, on the systems that can."""
+    """Flush a folder's entries to disk, so that a rename survives a power failure. Some systems cannot."""
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

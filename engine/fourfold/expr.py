@@ -1,32 +1,59 @@
 """Metrics as plain Polars expressions, for `select`, `group_by`, `over` and `group_by_dynamic`, eager or lazy.
 
-    frame.group_by("country").agg(ff.expr.recall("label", "prediction"), ff.expr.roc_auc("label", "score"))
+Every metric and alias in the catalogue is a function here, and so are the cells `tp`, `fp`, `tn` and `fn`:
 
-Every metric and alias in the catalogue is a function here. Labels and predictions are booleans, 0/1 or -1/1. Rows
-where either is null or NaN are skipped. Any other value, or a bad weight, fails the query rather than be counted.
+    frame.group_by("country").agg(
+        ff.expr.recall("label", "prediction"),
+        ff.expr.precision("label", ff.expr.flag("score", 0.8), weight="amount"),
+        ff.expr.roc_auc("label", "score"),
+    )
+
+Values mean what they mean to `fourfold.evaluate` with no `positive`. Labels and predictions are booleans, 0/1, -1/1,
+true/false or yes/no, and rows where either is null, NaN or blank are skipped. To name other classes, compare first, as
+in `pl.col("label") == "fraud"`.
+
+Any other value, or a bad weight, fails the query with Polars' `InvalidOperationError`, whose first line quotes the rule
+that was broken. So do 0 and -1 in the same column of one group. An aggregate sees only its own group, so it cannot
+refuse a 0 in one group and a -1 in another, as `evaluate` does.
 """
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import polars as pl
 
-from fourfold.errors import FourfoldError
+from fourfold.binding.floats import trim_number_text, widen_decimal, widen_float16
+from fourfold.binding.labels import (
+    AMBIGUITY_RULE,
+    AMBIGUOUS_WORDS,
+    BOOLEAN_RULE,
+    BOOLEAN_WORDS,
+    TRUE_WORDS,
+    is_label_in,
+)
+from fourfold.binding.resolver import TypedExpr
+from fourfold.binding.thresholds import meets_threshold
+from fourfold.binding.weights import COUNT_RULE, WEIGHT_RULE, is_valid_count, is_valid_weight
+from fourfold.errors import QUERY_ERROR_PREFIX, FourfoldError
 from fourfold.formulas import catalogue
-from fourfold.formulas.catalogue import score_metrics as scores
-from fourfold.formulas.columns import CELLS
-from fourfold.formulas.metric import Bands, Cells, Metric, Steps
-from fourfold.formulas.probability import band, surprise
-from fourfold.ir.expressions import Formula, column
-from fourfold.ir.to_polars import col, expression
-from fourfold.options.settings import any_number, checked
+from fourfold.formulas.binary import cell_conditions
+from fourfold.formulas.columns import ACTUAL, CELLS, FLAGGED
+from fourfold.formulas.metric import CalibrationBins, Cells, Metric, ThresholdCounts
+from fourfold.formulas.probability import calibration_bin, is_probability, log_loss_term
+from fourfold.inputs.source import get_column_type
+from fourfold.ir.expressions import DataType, Expr, column
+from fourfold.ir.to_polars import col, to_polars_expr
+from fourfold.options.checks import parse_number
+from fourfold.options.settings import parse_options
 from fourfold.options.table import MetricOptions, ScoreOptions
 
+# A column's name, or an expression.
 _Column: TypeAlias = str | pl.Expr
+_Function = TypeVar("_Function", bound=Callable[..., pl.Expr])
 
 
-class _OfPredictions(Protocol):
+class _CountMetric(Protocol):
     def __call__(
         self,
         label: _Column = "label",
@@ -37,7 +64,7 @@ class _OfPredictions(Protocol):
     ) -> pl.Expr: ...
 
 
-class _OfScores(Protocol):
+class _ScoreMetric(Protocol):
     def __call__(
         self,
         label: _Column = "label",
@@ -49,61 +76,197 @@ class _OfScores(Protocol):
     ) -> pl.Expr: ...
 
 
-class _Fault(NamedTuple):
-    """The rows that break a rule, and the rule."""
+_COUNT_METRIC_DOC = """{summary}
 
-    rows: pl.Expr
-    wanted: str
+Args:
+    label: The true class: a column's name or an expression, as are the other arguments.
+    prediction: The predicted class. `flag` makes one from a score.
+    weight: Each row's sample weight, a finite number from 0 up.
+    count: How many rows each row stands for, in a table that is already aggregated.
+
+Returns:
+    An aggregate named "{name}". A metric is null where it is undefined.
+
+Example:
+    >>> frame.group_by("country").agg(ff.expr.{name}("label", "prediction"))
+"""
+
+_SCORE_METRIC_DOC = """{summary}
+
+Args:
+    label: The true class: a column's name or an expression, as are the next three arguments.
+    score: The model's score, which is higher for the positive class. Rows where it is null or NaN are skipped.
+    weight: Each row's sample weight, a finite number from 0 up.
+    count: How many rows each row stands for, in a table that is already aggregated.
+    bins: The number of calibration bins. Only `ece` uses it.
+
+Returns:
+    An aggregate named "{name}", which is null where the metric is undefined.
+
+Example:
+    >>> frame.group_by("country").agg(ff.expr.{name}("label", "score"))
+"""
 
 
-def _given(name: _Column) -> pl.Expr:
+# Reading columns by the rules in fourfold.binding
+#
+# The rules depend on a column's type, which is not known when an expression is built. `pipe_with_dtype` calls back once
+# Polars plans the query. A branch for each type would need no callback, but nested expressions take seconds to plan.
+
+
+def _to_expr(name: _Column) -> pl.Expr:
     return col(name) if isinstance(name, str) else name
 
 
-def _checked(value: pl.Expr, faults: Sequence[_Fault]) -> pl.Expr:
-    """A group's value, unless a row is at fault: an expression cannot raise, but a failed cast shows its text."""
-    messages = (pl.when(fault.rows.any()).then(pl.lit(f"fourfold: {fault.wanted}")) for fault in faults)
-    return pl.when(pl.coalesce(messages).cast(pl.Int8).is_null()).then(value)
+def _apply(rule: Callable[[Expr], Expr], values: pl.Expr) -> pl.Expr:
+    """Apply a rule that is written in Fourfold's own expressions to a Polars expression."""
+    return to_polars_expr(rule(column("value")), {"value": values})
 
 
-def _is(values: pl.Expr, kind: pl.selectors.Selector) -> pl.Expr:
-    return pl.dtype_of(values).matches(kind)
+def _is_label_in(name: _Column, words: Collection[str]) -> pl.Expr:
+    def read(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        return _apply(lambda value: is_label_in(value, get_column_type(dtype), words), values)
+
+    return _to_expr(name).pipe_with_dtype(read)
 
 
-def _sides(name: _Column, role: str) -> tuple[pl.Expr, pl.Expr, _Fault]:
-    """Which rows are positive, and which negative. NaN, which Polars puts above every number, is neither."""
-    value = _given(name)
-    # Polars skips the branch that no row takes, so booleans cost no comparison.
-    if_boolean = pl.when(_is(value, pl.selectors.boolean()))
-    positive = if_boolean.then(value.cast(pl.Boolean)).otherwise(value == 1)
-    negative = if_boolean.then(~value.cast(pl.Boolean)).otherwise(value <= 0)
-    is_other = if_boolean.then(False).otherwise((value != 1) & (value != 0) & (value != -1) & (value != math.nan))
-    return positive, negative, _Fault(is_other, f"a {role} must be a boolean, 0/1 or -1/1")
+def _read_number(name: _Column, role: str) -> pl.Expr:
+    """A column as float64. Text that is no number fails the query."""
+
+    def read(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        if dtype == pl.Float16:
+            return _apply(widen_float16, values.cast(pl.Float64))
+        if dtype.is_decimal():
+            return _apply(widen_decimal, values)
+        if get_column_type(dtype) == "text":
+            text = _apply(trim_number_text, values.cast(pl.String))
+            is_unreadable = text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()
+            values = pl.when(is_unreadable).then(_format_error(f"a {role} must be a number")).otherwise(text)
+        return values.cast(pl.Float64)
+
+    return _to_expr(name).pipe_with_dtype(read)
 
 
-def _amount(weight: _Column | None, count: _Column | None) -> tuple[pl.Expr | None, list[_Fault]]:
-    """What a row weighs, if that is not 1."""
-    amount, faults = None, []
+def _for_score_type(score: _Column, build: Callable[[DataType], pl.Expr]) -> pl.Expr:
+    """Build an expression for the float type in which a score is compared. A float16 is read as a float64."""
+    return _to_expr(score).pipe_with_dtype(lambda _, dtype: build("float32" if dtype == pl.Float32 else "float64"))
+
+
+class _Check(NamedTuple):
+    """A rule in words, and an aggregate that is true where a group breaks it."""
+
+    rule: str
+    is_broken: pl.Expr
+
+
+def _format_error(rule: str) -> pl.Expr:
+    """An expression cannot raise an error, but a cast of this text to a number fails and shows it."""
+    return pl.lit(QUERY_ERROR_PREFIX + rule)
+
+
+def _require(checks: Sequence[_Check], value: pl.Expr) -> pl.Expr:
+    """A group's value, or a failed query if the group breaks a rule."""
+    error = pl.coalesce(pl.when(check.is_broken).then(_format_error(check.rule)) for check in checks)
+    return pl.when(error.cast(pl.Int8).is_null()).then(value)
+
+
+@dataclass(frozen=True)
+class _Weights:
+    """`per_row` is each row's weight times its count, or None with neither. `count` is the count alone."""
+
+    per_row: pl.Expr | None
+    count: pl.Expr | None
+    checks: list[_Check]
+
+
+def _read_weights(weight: _Column | None, count: _Column | None) -> _Weights:
+    per_row = None
+    counts = None
+    checks = []
     if weight is not None:
-        amount = _given(weight).cast(pl.Float64)
-        fits = amount.is_between(0, math.inf, "left")
-        faults.append(_Fault(fits.ne_missing(True), "a weight must be a finite number from 0 up"))
+        per_row = _read_number(weight, "weight")
+        checks.append(_Check(WEIGHT_RULE, _apply(is_valid_weight, per_row).ne_missing(True).any()))
     if count is not None:
-        rows = _given(count).cast(pl.Float64)
-        fits = rows.is_between(0, 2.0**53, "left") & (rows == rows.floor())
-        faults.append(_Fault(fits.ne_missing(True), "a count must be a whole number from 0 up"))
-        amount = rows if amount is None else amount * rows
-    return amount, faults
+        counts = _read_number(count, "count")
+        checks.append(_Check(COUNT_RULE, _apply(is_valid_count, counts).ne_missing(True).any()))
+        per_row = counts if per_row is None else per_row * counts
+    return _Weights(per_row, counts, checks)
 
 
-def _of_sums(formula: Formula, sums: Mapping[str, pl.Expr]) -> pl.Expr:
-    """A formula of a group's sums. They travel in a list, so that each is added up once however often it is used."""
-    used = sorted(formula.columns())
-    places = {name: pl.element().get(place) for place, name in enumerate(used)}
-    return pl.concat_list(sums[name].cast(pl.Float64) for name in used).list.agg(expression(formula, places))
+@dataclass(frozen=True)
+class _Classes:
+    """`is_positive` is null where the value is missing."""
+
+    is_positive: pl.Expr
+    checks: list[_Check]
 
 
-def _of_predictions(name: str, formula: Formula, doc: str, *, is_cell: bool = False) -> _OfPredictions:
+def _read_classes(name: _Column, role: str, weights: _Weights) -> _Classes:
+    def occurs(condition: pl.Expr) -> pl.Expr:
+        # A row whose count is 0 stands for no rows.
+        return (condition if weights.count is None else condition & (weights.count > 0)).any()
+
+    def check(rule: str, is_broken: pl.Expr) -> _Check:
+        # A boolean column breaks no rule, and is spared the search.
+        return _Check(
+            rule, _to_expr(name).pipe_with_dtype(lambda _, dtype: False if dtype == pl.Boolean else is_broken)
+        )
+
+    has_other_value = occurs(~_is_label_in(name, BOOLEAN_WORDS))
+    is_ambiguous = pl.all_horizontal(occurs(_is_label_in(name, [word])) for word in AMBIGUOUS_WORDS)
+    checks = [
+        check(f"a {role} must be {BOOLEAN_RULE}", has_other_value),
+        check(f"the {role}s {AMBIGUITY_RULE}", is_ambiguous),
+    ]
+    return _Classes(_is_label_in(name, TRUE_WORDS), checks)
+
+
+def flag(score: _Column = "score", threshold: float | _Column = 0.5) -> pl.Expr:
+    """Whether a score is at least a threshold, by the rule of `fourfold.evaluate`.
+
+    Unlike a bare `>=`, a float32 or float16 score of 0.9 meets a threshold of 0.9, and NaN meets none.
+
+    Args:
+        score: A column's name or an expression.
+        threshold: A number, or a column or an expression with each row's own threshold.
+
+    Returns:
+        A boolean expression named "flag". It is null where the score or the threshold is null or NaN.
+
+    Example:
+        >>> frame.select(ff.expr.recall("label", ff.expr.flag("score", 0.8)))
+    """
+    if not isinstance(threshold, str | pl.Expr):
+        threshold = pl.lit(parse_number("threshold", threshold), pl.Float64)
+    numbers = {"score": _read_number(score, "score"), "threshold": _read_number(threshold, "threshold")}
+
+    def compare_as(dtype: DataType) -> pl.Expr:
+        typed_score = TypedExpr(column("score").nan_to_null(), dtype)
+        return to_polars_expr(meets_threshold(typed_score, column("threshold").nan_to_null()), numbers)
+
+    return _for_score_type(score, compare_as).alias("flag")
+
+
+# Metrics of the four cells
+
+
+def _sum_cells(actual: pl.Expr, flagged: pl.Expr, weights: _Weights) -> dict[str, pl.Expr]:
+    sums = {}
+    for cell, condition in zip(CELLS, cell_conditions(column(ACTUAL), column(FLAGGED)), strict=True):
+        is_in_cell = to_polars_expr(condition, {ACTUAL: actual, FLAGGED: flagged})
+        terms = is_in_cell.cast(pl.UInt64) if weights.per_row is None else is_in_cell * weights.per_row
+        sums[cell] = terms.sum()
+    return sums
+
+
+def _apply_to_sums(formula: Expr, sums: Mapping[str, pl.Expr]) -> pl.Expr:
+    """A formula of a group's sums. They are put in a list, so that each is added up once however often it is used."""
+    names = sorted(formula.columns())
+    elements = {name: pl.element().get(index) for index, name in enumerate(names)}
+    return pl.concat_list(sums[name].cast(pl.Float64) for name in names).list.agg(to_polars_expr(formula, elements))
+
+
+def _make_count_function(name: str, formula: Expr, summary: str) -> _CountMetric:
     def function(
         label: _Column = "label",
         prediction: _Column = "prediction",
@@ -111,36 +274,40 @@ def _of_predictions(name: str, formula: Formula, doc: str, *, is_cell: bool = Fa
         weight: _Column | None = None,
         count: _Column | None = None,
     ) -> pl.Expr:
-        positive, negative, bad_label = _sides(label, "label")
-        flagged, passed, bad_prediction = _sides(prediction, "prediction")
-        amount, faults = _amount(weight, count)
-        insides = (positive & flagged, negative & flagged, negative & passed, positive & passed)
-        sums = {
-            cell: (inside.cast(pl.UInt64) if amount is None else inside * amount).sum()
-            for cell, inside in zip(CELLS, insides, strict=True)
-        }
-        value = _checked(_of_sums(formula, sums), [bad_label, bad_prediction, *faults])
-        return (value.cast(pl.Int64) if is_cell and weight is None else value).alias(name)
+        weights = _read_weights(weight, count)
+        labels = _read_classes(label, "label", weights)
+        predictions = _read_classes(prediction, "prediction", weights)
+        value = _apply_to_sums(formula, _sum_cells(labels.is_positive, predictions.is_positive, weights))
+        value = _require([*labels.checks, *predictions.checks, *weights.checks], value)
+        if name in CELLS and weight is None:
+            value = value.cast(pl.Int64)
+        return value.alias(name)
 
+    return _document(function, name, _COUNT_METRIC_DOC.format(name=name, summary=summary))
+
+
+def _document(function: _Function, name: str, docstring: str) -> _Function:
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
+    function.__doc__ = docstring
     return function
 
 
-_CELL = "One cell of the fourfold table: a count, or with `weight` a sum of weights."
-tp, fp, tn, fn = (_of_predictions(name, column(name), _CELL, is_cell=True) for name in CELLS)
+def _make_count_metric(metric: Metric) -> _CountMetric:
+    return _make_count_function(metric.name, metric.formula(Cells.named()), _summarize(metric))
 
 
-def flag(score: _Column = "score", threshold: float | _Column = 0.5) -> pl.Expr:
-    """Whether a score is at least the threshold, rounded to the score's own float type. NaN gives null."""
-    value = _given(score)
-    cut = _given(threshold) if isinstance(threshold, str | pl.Expr) else pl.lit(any_number("threshold", threshold))
-    rounded = pl.when(_is_float32(value)).then(cut.cast(pl.Float32).cast(pl.Float64)).otherwise(cut.cast(pl.Float64))
-    return (value.cast(pl.Float64).fill_nan(None) >= rounded.fill_nan(None)).alias("flag")
+def _summarize(metric: Metric) -> str:
+    return metric.reading.format(per_100="N", value="X", positive="positive")
 
 
-def _is_float32(score: pl.Expr) -> pl.Expr:
-    return _is(score, pl.selectors.by_dtype(pl.Float32))
+def _make_cell(name: str, description: str) -> _CountMetric:
+    return _make_count_function(name, column(name), f"The number of {description}, or with `weight` their weight.")
+
+
+tp = _make_cell("tp", "true positives")
+fp = _make_cell("fp", "false positives")
+tn = _make_cell("tn", "true negatives")
+fn = _make_cell("fn", "false negatives")
 
 
 def fbeta(
@@ -151,49 +318,96 @@ def fbeta(
     weight: _Column | None = None,
     count: _Column | None = None,
 ) -> pl.Expr:
-    """The F-score, in a column such as `f2` or `f0_5`."""
-    metric = catalogue.f_score(*checked({"beta": beta}, MetricOptions).beta)
-    return _count_metric(metric)(label, prediction, weight=weight, count=count)
+    """The F-beta score: the weighted harmonic mean of precision and recall.
+
+    Args:
+        label: The true class: a column's name or an expression, as are `prediction`, `weight` and `count`.
+        prediction: The predicted class. `flag` makes one from a score.
+        beta: How many times as much recall counts as precision, from 0 up.
+        weight: Each row's sample weight, a finite number from 0 up.
+        count: How many rows each row stands for, in a table that is already aggregated.
+
+    Returns:
+        An aggregate with a name such as "f2" or "f0_5", which is null where the score is undefined.
+
+    Example:
+        >>> frame.group_by("country").agg(ff.expr.fbeta("label", "prediction", beta=2))
+    """
+    metric = catalogue.f_score(*parse_options({"beta": beta}, MetricOptions).beta)
+    return _make_count_metric(metric)(label, prediction, weight=weight, count=count)
 
 
-def _described(metric: Metric) -> str:
-    return metric.reading.format(per_100="N", value="X", positive="positive")
+# Metrics of scores
 
 
-def _count_metric(metric: Metric) -> _OfPredictions:
-    return _of_predictions(metric.name, metric.formula(Cells.named()), _described(metric))
+@dataclass(frozen=True)
+class _ScoredRows:
+    """`score` is the column as it was given, and `number` its value. Rows that are not `is_scored` have no weight."""
+
+    score: pl.Expr
+    number: pl.Expr
+    is_positive: pl.Expr
+    is_scored: pl.Expr
+    weight: pl.Expr
 
 
 def _field(name: str) -> pl.Expr:
     return pl.element().struct.field(name)
 
 
-def _runs(key: pl.Expr, known: pl.Expr, amounts: Mapping[str, pl.Expr]) -> pl.Expr:
-    """A list with each amount's running sum at the end of each run of equal keys, from the highest key down."""
-    # Each step reads the list that the last one left, so the rows are sorted once.
-    fields = [amount.alias(name) for name, amount in {"key": key, **amounts}.items()]
-    rows = pl.struct(fields).filter(known).sort_by(key.filter(known), descending=True)
-    ends = _field("key").ne_missing(_field("key").shift(-1))
-    return rows.implode().list.eval(pl.struct(_field(name).cum_sum() for name in amounts).filter(ends))
+def _cumulative_sums(key: pl.Expr, keep: pl.Expr, terms: Mapping[str, pl.Expr]) -> pl.Expr:
+    """A list with a struct for each distinct key, from the highest down, of the terms' sums at or above that key."""
+    # Later steps read this list, so the rows are sorted only once.
+    fields = [term.alias(name) for name, term in {"key": key, **terms}.items()]
+    rows = pl.struct(fields).filter(keep).sort_by(key.filter(keep), descending=True)
+    is_last_of_key = _field("key").ne_missing(_field("key").shift(-1))
+    return rows.implode().list.eval(pl.struct(_field(name).cum_sum() for name in terms).filter(is_last_of_key))
 
 
-def _within_run(name: str) -> pl.Expr:
+def _sum_at_key(name: str) -> pl.Expr:
+    """In a list of `_cumulative_sums`, a term's sum at each key alone."""
     return _field(name) - _field(name).shift(1, fill_value=0.0)
 
 
-def _ranking(metric: Metric, score: pl.Expr, known: pl.Expr, positives: pl.Expr, negatives: pl.Expr) -> pl.Expr:
-    sides = {"tp": positives, "fp": negatives}
-    steps = (*map(_within_run, sides), *map(_field, sides), *(_field(name).last() for name in sides))
-    columns = {part.value: given for part, given in zip(Steps(), steps, strict=True)}
-    return _runs(score, known, sides).list.agg(expression(metric.formula(Steps()), columns))
+def _compute_ranking_metric(metric: Metric, rows: _ScoredRows) -> pl.Expr:
+    counts = ThresholdCounts()
+    terms = {"tp": rows.weight * rows.is_positive, "fp": rows.weight * ~rows.is_positive}
+    columns = {
+        counts.positives.name: _sum_at_key("tp"),
+        counts.negatives.name: _sum_at_key("fp"),
+        counts.tp.name: _field("tp"),
+        counts.fp.name: _field("fp"),
+        counts.all_positives.name: _field("tp").last(),
+        counts.all_negatives.name: _field("fp").last(),
+    }
+    # Integers and floats sort in their own type: float64 is slower than float32, and would tie large integers.
+    key = rows.score.pipe_with_dtype(lambda own, dtype: own if dtype.is_integer() or dtype.is_float() else rows.number)
+    return _cumulative_sums(key, rows.is_scored, terms).list.agg(to_polars_expr(metric.formula(counts), columns))
 
 
-def _band_of(score: pl.Expr, bins: int) -> pl.Expr:
-    narrow, wide = (expression(band(column("s"), kind, bins), {"s": score}) for kind in ("float32", "float64"))
-    return pl.when(_is_float32(score)).then(narrow).otherwise(wide)
+def _compute_probability_metric(metric: Metric, rows: _ScoredRows, bins: int) -> pl.Expr:
+    sums = CalibrationBins()
+    formula = metric.formula(sums)
+    probability_of_label = pl.when(rows.is_positive).then(rows.number).otherwise(1 - rows.number)
+    all_terms = {
+        sums.weight.name: rows.weight,
+        sums.positives.name: rows.weight * rows.is_positive,
+        sums.score.name: rows.weight * rows.number,
+        sums.loss.name: rows.weight * _apply(log_loss_term, probability_of_label),
+        sums.squared_error.name: rows.weight * (rows.number - rows.is_positive).pow(2),
+    }
+    terms = {name: term for name, term in all_terms.items() if name in formula.columns()}
+    if not metric.needs_calibration_bins:
+        return to_polars_expr(formula, terms)
+
+    def find_bin(dtype: DataType) -> pl.Expr:
+        return _apply(lambda score: calibration_bin(score, dtype, bins), rows.number)
+
+    by_bin = _cumulative_sums(_for_score_type(rows.score, find_bin), rows.is_scored, terms)
+    return by_bin.list.agg(to_polars_expr(formula, {name: _sum_at_key(name) for name in terms}))
 
 
-def _score_metric(metric: Metric) -> _OfScores:
+def _make_score_metric(metric: Metric) -> _ScoreMetric:
     def function(
         label: _Column = "label",
         score: _Column = "score",
@@ -202,72 +416,59 @@ def _score_metric(metric: Metric) -> _OfScores:
         count: _Column | None = None,
         bins: int = 10,
     ) -> pl.Expr:
-        bins = checked({"bins": bins}, ScoreOptions).bins
-        positive, negative, bad_label = _sides(label, "label")
-        amount, faults = _amount(weight, count)
-        own, p = _given(score), _given(score).cast(pl.Float64)
-        known = (positive | negative) & p.is_not_nan()
-        rows = known.cast(pl.Float64) if amount is None else known * amount
-        if metric.family == "ranking":
-            # Text would sort by its letters.
-            is_text = _is(own, pl.selectors.string(include_categorical=True))
-            faults.append(_Fault(is_text, "a score must be a number, not text"))
-            value = _ranking(metric, own, known, rows * positive, rows * negative)
-        else:
-            faults.append(_Fault(p.is_not_nan() & ~p.is_between(0, 1), f"{metric.name} needs scores within 0..1"))
-            p = p.fill_nan(None)
-            loss = expression(surprise(column("p")), {"p": pl.when(positive).then(p).otherwise(1 - p)})
-            terms = (rows, rows * positive, rows * p, rows * loss, rows * (p - positive).pow(2))
-            formula = metric.formula(Bands())
-            sums = {
-                part.value: term for part, term in zip(Bands(), terms, strict=True) if part.value in formula.columns()
-            }
-            if metric.formula is scores.ece:
-                banded = _runs(_band_of(own, bins), known, sums)
-                value = banded.list.agg(expression(formula, {name: _within_run(name) for name in sums}))
-            else:
-                value = expression(formula, sums)
-        return _checked(value, [bad_label, *faults]).alias(metric.name)
+        bins = parse_options({"bins": bins}, ScoreOptions).bins
+        weights = _read_weights(weight, count)
+        labels = _read_classes(label, "label", weights)
+        number = _read_number(score, "score").fill_nan(None)
+        is_scored = labels.is_positive.is_not_null() & number.is_not_null()
+        row_weight = is_scored.cast(pl.Float64) if weights.per_row is None else is_scored * weights.per_row
+        rows = _ScoredRows(_to_expr(score), number, labels.is_positive, is_scored, row_weight)
 
-    function.__name__ = function.__qualname__ = metric.name
-    function.__doc__ = _described(metric)
-    return function
+        checks = [*labels.checks, *weights.checks]
+        if metric.family == "ranking":
+            value = _compute_ranking_metric(metric, rows)
+        else:
+            value = _compute_probability_metric(metric, rows, bins)
+            checks.append(_Check(f"{metric.name} needs scores within 0..1", (~_apply(is_probability, number)).any()))
+        return _require(checks, value).alias(metric.name)
+
+    return _document(function, metric.name, _SCORE_METRIC_DOC.format(name=metric.name, summary=_summarize(metric)))
 
 
 if TYPE_CHECKING:
-    # The signatures, for editors and type checkers. The functions themselves come from the catalogue, below.
-    accuracy: _OfPredictions
-    precision: _OfPredictions
-    recall: _OfPredictions
-    f1: _OfPredictions
-    f2: _OfPredictions
-    f0_5: _OfPredictions
-    specificity: _OfPredictions
-    npv: _OfPredictions
-    fpr: _OfPredictions
-    fnr: _OfPredictions
-    fdr: _OfPredictions
-    false_omission_rate: _OfPredictions
-    balanced_accuracy: _OfPredictions
-    mcc: _OfPredictions
-    kappa: _OfPredictions
-    jaccard: _OfPredictions
-    informedness: _OfPredictions
-    markedness: _OfPredictions
-    g_mean: _OfPredictions
-    prevalence: _OfPredictions
-    flag_rate: _OfPredictions
-    lift: _OfPredictions
-    positive_likelihood_ratio: _OfPredictions
-    negative_likelihood_ratio: _OfPredictions
-    diagnostic_odds_ratio: _OfPredictions
-    roc_auc: _OfScores
-    average_precision: _OfScores
-    ks: _OfScores
-    gini: _OfScores
-    log_loss: _OfScores
-    brier: _OfScores
-    ece: _OfScores
+    # The signatures, for editors and type checkers. The functions themselves come from the catalogue, in `__getattr__`.
+    accuracy: _CountMetric
+    precision: _CountMetric
+    recall: _CountMetric
+    f1: _CountMetric
+    f2: _CountMetric
+    f0_5: _CountMetric
+    specificity: _CountMetric
+    npv: _CountMetric
+    fpr: _CountMetric
+    fnr: _CountMetric
+    fdr: _CountMetric
+    false_omission_rate: _CountMetric
+    balanced_accuracy: _CountMetric
+    mcc: _CountMetric
+    kappa: _CountMetric
+    jaccard: _CountMetric
+    informedness: _CountMetric
+    markedness: _CountMetric
+    g_mean: _CountMetric
+    prevalence: _CountMetric
+    flag_rate: _CountMetric
+    lift: _CountMetric
+    positive_likelihood_ratio: _CountMetric
+    negative_likelihood_ratio: _CountMetric
+    diagnostic_odds_ratio: _CountMetric
+    roc_auc: _ScoreMetric
+    average_precision: _ScoreMetric
+    ks: _ScoreMetric
+    gini: _ScoreMetric
+    log_loss: _ScoreMetric
+    brier: _ScoreMetric
+    ece: _ScoreMetric
 
 
 def __getattr__(name: str) -> Callable[..., pl.Expr]:
@@ -277,9 +478,11 @@ def __getattr__(name: str) -> Callable[..., pl.Expr]:
         raise AttributeError(str(error)) from None
     if metric.family == "top":
         raise AttributeError("Top-k accuracy needs a score per class: use fourfold.evaluate.")
-    return _count_metric(metric) if metric.family == "count" else _score_metric(metric)
+    return _make_count_metric(metric) if metric.family == "count" else _make_score_metric(metric)
 
 
 def __dir__() -> list[str]:
-    metrics = catalogue.CATALOGUE.values()
-    return sorted(["flag", "fbeta", *CELLS, *(name for metric in metrics for name in (metric.name, *metric.aliases))])
+    names = ["flag", "fbeta", *CELLS]
+    for metric in catalogue.CATALOGUE.values():
+        names += [metric.name, *metric.aliases]
+    return sorted(names)

@@ -1,56 +1,62 @@
-"""Notes and progress: what the library has to say beside its results.
+"""Notes and warnings: what the library has to say beside its results.
 
-Notes are warnings of the `fourfold` logger, which Python prints to standard error unless told otherwise.
+A note informs. A warning says that a number or a verdict may mislead, so `--quiet` does not hide it. They go to the
+loggers `fourfold.notes` and `fourfold.warnings`, at a level that Python prints unless it is told otherwise.
 """
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-
-logger = logging.getLogger("fourfold")
-
-# Takes what is being done, and the share that is done where that is known.
-Progress = Callable[[str, float | None], None]
-
-_collected: ContextVar[list[str] | None] = ContextVar("notes", default=None)
-_progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+from typing import NamedTuple
 
 
-def note(message: str) -> None:
+class Message(NamedTuple):
+    """A note or a warning."""
+
+    text: str
+    is_warning: bool = False
+
+
+_collected: ContextVar[list[Message] | None] = ContextVar("messages", default=None)
+
+
+def note(text: str) -> None:
+    """Tell the user something that does not put the result in doubt."""
+    _emit(Message(text))
+
+
+def warn(text: str) -> None:
+    """Tell the user that a number or a verdict may mislead."""
+    _emit(Message(text, is_warning=True))
+
+
+def _emit(message: Message) -> None:
     collected = _collected.get()
     if collected is None:
-        logger.warning("%s", message)
+        logger = logging.getLogger("fourfold.warnings" if message.is_warning else "fourfold.notes")
+        logger.warning("%s", message.text)
     elif message not in collected:
         collected.append(message)
 
 
 @contextmanager
-def collected_notes(*, pass_on: bool = True) -> Iterator[list[str]]:
-    """Hold the notes made inside the block, each once, and pass them on when it ends."""
-    collected: list[str] = []
+def collect_messages(*, keep_notes: bool = True, keep_warnings: bool = True) -> Iterator[list[Message]]:
+    """Gather the notes and warnings of a block, each once. When it ends, those that are kept are passed on."""
+    collected: list[Message] = []
     token = _collected.set(collected)
     try:
         yield collected
     finally:
         _collected.reset(token)
-        for message in collected if pass_on else ():
-            note(message)
-
-
-def progress(doing: str, share: float | None = None) -> None:
-    if (show := _progress.get()) is not None:
-        show(doing, share)
+        for message in collected:
+            is_kept = keep_warnings if message.is_warning else keep_notes
+            if is_kept:
+                _emit(message)
 
 
 @contextmanager
-def progress_to(show: Progress) -> Iterator[None]:
-    token = _progress.set(show)
-    try:
-        yield
-    finally:
-        _progress.reset(token)
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+def suppress_messages() -> Iterator[list[Message]]:
+    """Gather a block's notes and warnings and pass none on: for a caller that shows them, or has said them already."""
+    with collect_messages(keep_notes=False, keep_warnings=False) as collected:
+        yield collected

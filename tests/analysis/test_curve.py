@@ -37,7 +37,8 @@ def test_all_thresholds_are_exact_across_files_of_both_float_types(engine, tmp_p
 
 
 def test_all_thresholds_have_the_intervals_of_evaluate(engine, tmp_path):
-    path, options = written(tmp_path, scored_log()), {"by": "h", "metrics": "recall,f1", "weight": "weight", "ci": 0.95}
+    path = written(tmp_path, scored_log())
+    options = {"by": "h", "metrics": "recall,f1", "weight": "weight", "ci": 0.95}
     result = ff.curve(path, all_thresholds=True, engine=engine, **options)
     assert_same(ff.evaluate(path, threshold=0.6, **options), result.filter(threshold=0.6).drop("threshold"))
 
@@ -61,7 +62,7 @@ def test_default_points_are_few_and_follow_the_scores(scale, engine, tmp_path):
         assert_holds(row, cells_by_hand(log, row["threshold"]))
 
 
-def test_a_curve_cuts_the_score_whatever_the_prediction_says():
+def test_a_curve_thresholds_the_score_whatever_the_prediction_says():
     log = pl.DataFrame({"label": [1, 0], "prediction": [None, 1], "score": [0.9, 0.1]})
     assert ff.curve(log, threshold=0.5).select("tp", "fp", "tn", "fn").row(0) == (1, 0, 1, 0)
 
@@ -77,7 +78,7 @@ def test_a_log_with_no_labelled_score_has_an_empty_curve(engine):
     ("options", "words"),
     [
         ({"metrics": "roc_auc"}, "does not depend on a threshold"),
-        ({"average": "macro"}, "--positive"),
+        ({"average": "macro"}, "positive="),
         ({"threshold": 0.5, "all_thresholds": True}, "not both"),
         ({"threshold": float("nan")}, "takes a number"),
     ],
@@ -85,3 +86,9 @@ def test_a_log_with_no_labelled_score_has_an_empty_curve(engine):
 def test_what_a_curve_cannot_give_is_refused(options, words):
     with pytest.raises(ff.FourfoldError, match=words):
         ff.curve(scored_log(), **options)
+
+
+def test_all_thresholds_of_a_tally_are_the_edges_of_its_bins():
+    log = pl.DataFrame({"label": [True, False, True, False], "score": [0.91, 0.72, 0.53, 0.14]})
+    curve = ff.curve(ff.tally(log), all_thresholds=True)
+    assert curve.select("threshold", "tp", "fp").rows() == [(0.14, 2, 2), (0.53, 2, 1), (0.72, 1, 1), (0.91, 1, 0)]

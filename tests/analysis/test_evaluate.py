@@ -6,22 +6,22 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from tests.samples import CELLS, clinic, random_log, refusal, with_cells, write
 
-LESSON = {"accuracy": 0.97, "precision": 0.8, "recall": 8 / 9, "f1": 16 / 19}
+CLINIC_METRICS = {"accuracy": 0.97, "precision": 0.8, "recall": 8 / 9, "f1": 16 / 19}
 
 
-def test_the_first_lesson_comes_out_by_every_route(tmp_path, cli, engine):
+def test_the_clinic_example_comes_out_by_every_route(tmp_path, cli, engine):
     file = write(tmp_path / "clinic.csv", clinic().write_csv())
     command = cli("evaluate", file, "--positive", "enfermo", "--engine", engine, "--format", "json")
     ill = [pl.col(name) == "enfermo" for name in ("label", "prediction")]
-    macros = ", ".join(f"ff_{name}(label = 'enfermo', prediction = 'enfermo') AS \"{name}\"" for name in LESSON)
+    macros = ", ".join(f"ff_{name}(label = 'enfermo', prediction = 'enfermo') AS \"{name}\"" for name in CLINIC_METRICS)
     for result in (
         pl.DataFrame(command.rows()),
         ff.evaluate(file, positive="enfermo", engine=engine),
-        clinic().select(**{name: getattr(ff.expr, name)(*ill) for name in LESSON}),
+        clinic().select(**{name: getattr(ff.expr, name)(*ill) for name in CLINIC_METRICS}),
         ff.query(f"SELECT {macros} FROM '{file}'"),
         duckdb.connect().sql(cli("sql", file, "--positive", "enfermo").stdout).pl(),
     ):
-        assert result.select(list(LESSON)).row(0, named=True) == LESSON
+        assert result.select(list(CLINIC_METRICS)).row(0, named=True) == CLINIC_METRICS
 
 
 def test_expressions_work_wherever_polars_takes_one():
@@ -37,8 +37,8 @@ def test_expressions_work_wherever_polars_takes_one():
 def test_compas_by_race(public_data, engine):
     """ProPublica's counts, from the notebook behind "Machine Bias"."""
     log = public_data / "compas" / "compas_two_years.csv"
-    for flag in ({"score": "decile_score", "threshold": 5}, {"prediction": "high=score_text <> 'Low'"}):
-        result = ff.evaluate(log, label="two_year_recid", by="race", slicing="rollup", engine=engine, **flag)
+    for decision in ({"score": "decile_score", "threshold": 5}, {"prediction": "high=score_text <> 'Low'"}):
+        result = ff.evaluate(log, label="two_year_recid", by="race", slicing="rollup", engine=engine, **decision)
         found = {race: tuple(cells) for race, *cells in result.select("race", *CELLS).rows()}
         assert found[None] == (2035, 1282, 2681, 1216)
         assert found["African-American"] == (1369, 805, 990, 532)
@@ -63,14 +63,14 @@ def test_altman_and_bland_s_liver_scans(public_data, engine):
 def test_yardstick_s_two_class_example(public_data, engine, weight, published):
     log = public_data / "yardstick" / "two_class_example.csv"
     options = {"label": "truth", "positive": "Class1", "metrics": "precision,recall,f1,f0.5,mcc", "weight": weight}
-    for flag in ({"prediction": "predicted"}, {"score": "Class1"}):
-        assert ff.evaluate(log, engine=engine, **options, **flag).row(0)[7:] == pytest.approx(published, abs=5e-8)
+    for decision in ({"prediction": "predicted"}, {"score": "Class1"}):
+        assert ff.evaluate(log, engine=engine, **options, **decision).row(0)[7:] == pytest.approx(published, abs=5e-8)
 
 
-def test_the_employment_file_by_each_of_its_segments(public_data, engine):
+def test_the_employment_file_by_each_of_its_keys(public_data, engine):
     log = public_data / "nannyml" / "employment_MA_reference.parquet"
-    segments = "SCHL,MAR,RELP,DIS,ESP,CIT,MIG,MIL,ANC,NATIVITY,DEAR,DEYE,DREM,SEX,RAC1P,AGEP:18/65"
-    result = ff.evaluate(log, label="employed", by=segments, slicing="each", engine=engine)
+    keys = "SCHL,MAR,RELP,DIS,ESP,CIT,MIG,MIL,ANC,NATIVITY,DEAR,DEYE,DREM,SEX,RAC1P,AGEP:18/65"
+    result = ff.evaluate(log, label="employed", by=keys, slicing="each", engine=engine)
     assert result.group_by("slice").agg(pl.col(CELLS).sum()).select(CELLS).rows() == [(29620, 7403, 27276, 4486)] * 17
     by_sex = result.filter(slice="SEX").select("SEX", *CELLS).rows()
     assert by_sex == [("1", 14899, 2943, 13109, 2143), ("2", 14721, 4460, 14167, 2343)]
@@ -79,7 +79,7 @@ def test_the_employment_file_by_each_of_its_segments(public_data, engine):
 @pytest.fixture
 def shops():
     cells = {"a": (1, 0, 0, 3), "b": (0, 0, 9, 0), "c": (3, 0, 1, 1), None: (1, 0, 0, 1)}
-    return pl.concat(with_cells(*four).with_columns(shop=pl.lit(shop, pl.String)) for shop, four in cells.items())
+    return pl.concat(with_cells(*counts).with_columns(shop=pl.lit(shop, pl.String)) for shop, counts in cells.items())
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def shops():
         ({"min_rows": 10}, []),
     ],
 )
-def test_rows_are_filtered_then_sorted_then_cut_with_null_last(shops, options, order):
+def test_rows_are_filtered_then_sorted_then_limited_with_null_last(shops, options, order):
     assert ff.evaluate(shops, by="shop", **options)["shop"].to_list() == order
 
 
@@ -111,15 +111,15 @@ def test_undefined_is_null_and_a_note_says_why(shops, caplog):
     ("options", "message"),
     [
         ({"metric": "f1"}, "There is no option 'metric'. Did you mean 'metrics'?"),
-        ({"slicing": "cubes"}, "--slicing cannot be 'cubes'. Did you mean 'cube'?"),
-        ({"engine": "pandas"}, "--engine cannot be 'pandas'."),
-        ({"top": 0}, "--top takes a whole number from 1 up, not 0."),
-        ({"threshold": float("nan")}, "--threshold takes a number, not nan."),
-        ({"by": 5}, "--by takes some text, not 5."),
-        ({"timezone": "Madrid"}, "--timezone takes a zone such as Europe/Madrid, not 'Madrid'."),
-        ({"sort": "recal"}, "--sort recal: the result has no such column. Did you mean 'recall'?"),
-        ({"label": "lable"}, "The log has no column 'lable' for --label. Did you mean 'label'?"),
-        ({"threshold": 0.5}, "A threshold needs a score: name its column with --score."),
+        ({"slicing": "cubes"}, "`slicing=` cannot be 'cubes'. Did you mean 'cube'?"),
+        ({"engine": "pandas"}, "`engine=` cannot be 'pandas'."),
+        ({"top": 0}, "`top=` takes a whole number from 1 up, not 0."),
+        ({"threshold": float("nan")}, "`threshold=` takes a number, not nan."),
+        ({"by": 5}, "`by=` takes some text, not 5."),
+        ({"timezone": "Madrid"}, "`timezone=` takes a zone such as Europe/Madrid, not 'Madrid'."),
+        ({"sort": "recal"}, "sort='recal': the result has no such column. Did you mean 'recall'?"),
+        ({"label": "lable"}, "The log has no column 'lable' for `label=`. Did you mean 'label'?"),
+        ({"threshold": 0.5}, "A threshold needs a score: name its column with `score=`."),
     ],
     ids=lambda value: str(value)[:25],
 )
@@ -145,7 +145,7 @@ def test_the_matrix_of_each_slice_holds_evaluate_s_cells(engine):
     ]
 
 
-def test_the_matrix_of_many_classes_has_the_cells_that_occur(engine):
+def test_the_multiclass_matrix_has_the_cells_that_occur(engine):
     log = pl.DataFrame(
         {"label": [10, 2, 2, 3, None], "prediction": [2, 2, 2, 10, 3], "w": [0.5, 1, 2, 4, 8]}, strict=False
     )

@@ -7,18 +7,19 @@ from polars.testing import assert_frame_equal
 
 import fourfold as ff
 from benchmarks import alarms
-from fourfold.analysis.find.slice_cube import Cube
-from fourfold.inputs.demo_log import PLANTED_SEGMENT, write_demo_log
-from fourfold.notes import collected_notes
-from tests.compared_logs import counted, expanded
+from fourfold.analysis.find.slice_cube import SliceCube
+from fourfold.inputs.demo_log import PLANTED_SLICE, write_demo_log
+from tests.compared_logs import expand_rows, make_counted_log
+from tests.messages import collect_notes
 
 KEYS = ["country", "device", "channel"]
 GRID = list(product(["BR", "US", "DE", None], ["ios", "android", "web"], [1, 2]))
 GOOD, FAIR, BAD = (800, 100, 9000, 200), (650, 100, 9000, 350), (400, 100, 9000, 600)
 
 
-def grid(cells_of):
-    return counted(KEYS, *((*keys, cells_of(*keys)) for keys in GRID))
+def grid(get_cells):
+    """A log with every combination of the keys, each with the cells that `get_cells` gives its values."""
+    return make_counted_log(KEYS, *((*keys, get_cells(*keys)) for keys in GRID))
 
 
 def versions(before, after):
@@ -43,7 +44,9 @@ def test_one_fault_is_one_finding_with_neither_parents_nor_children():
 
 def test_findings_are_ranked_by_errors_not_by_certainty_and_null_is_a_value():
     def cells(country, device, channel):
-        return (300, 100, 9000, 700) if (country, device, channel) == ("BR", "ios", 1) else GOOD if country else FAIR
+        if (country, device, channel) == ("BR", "ios", 1):
+            return (300, 100, 9000, 700)
+        return FAIR if country is None else GOOD
 
     result = find(grid(cells))
     assert result.select("slice", *KEYS).rows() == [("country", None, None, None), (",".join(KEYS), "BR", "ios", 1)]
@@ -61,7 +64,7 @@ def test_each_kind_of_metric_counts_its_errors(metric, errors):
     assert result.select("country", "device", "excess_errors").rows() == [("BR", "ios", pytest.approx(errors))]
 
 
-def test_depth_and_min_rows_bound_the_segments():
+def test_depth_and_min_rows_bound_the_slices():
     log = grid(bad_in_brazil_on_ios)
     assert find(log, depth=1).select(KEYS).rows() == [("BR", None, None)]
     assert find(log, min_rows=20_201).select(KEYS).rows() == [("BR", None, None)]
@@ -74,7 +77,7 @@ def test_weights_move_the_values_but_add_no_evidence():
     assert_frame_equal(heavy, plain.with_columns(pl.col("excess_errors") * 50), rel_tol=1e-6, abs_tol=0)
 
 
-def test_with_sides_a_segment_that_was_always_bad_is_no_finding():
+def test_with_arms_a_slice_that_was_always_bad_is_no_finding():
     log = versions(
         bad_in_brazil_on_ios, lambda *keys: FAIR if keys[:2] == ("US", "web") else bad_in_brazil_on_ios(*keys)
     )
@@ -82,7 +85,7 @@ def test_with_sides_a_segment_that_was_always_bad_is_no_finding():
     assert result.select(*KEYS, "value", "reference").rows() == [("US", "web", None, 0.65, 0.8)]
 
 
-def test_a_fall_everywhere_is_one_overall_finding_unless_a_segment_fell_further():
+def test_a_fall_everywhere_is_one_overall_finding_unless_a_slice_fell_further():
     even = find(versions(lambda *_: GOOD, lambda *_: FAIR), on="version", baseline=1)
     assert even.select("slice", "excess_errors").rows() == [("overall", pytest.approx(24 * 150))]
     log = versions(lambda *_: GOOD, lambda *keys: BAD if keys[:2] == ("BR", "ios") else FAIR)
@@ -91,19 +94,19 @@ def test_a_fall_everywhere_is_one_overall_finding_unless_a_segment_fell_further(
 
 def test_every_engine_and_a_tally_agree(engine, tmp_path):
     log = grid(bad_in_brazil_on_ios)
-    expanded(log).write_parquet(tmp_path / "log.parquet")
+    expand_rows(log).write_parquet(tmp_path / "log.parquet")
     assert_frame_equal(find(tmp_path, count=None, engine=engine), find(ff.tally(log, by=KEYS, count="rows"), by=None))
 
 
 def test_the_log_is_scanned_once():
     batches = []
 
-    def seen(batch):
+    def record_batch(batch):
         batches.append(batch.height)
         return batch
 
     log = grid(bad_in_brazil_on_ios)
-    watched = log.lazy().map_batches(seen, projection_pushdown=False, slice_pushdown=False)
+    watched = log.lazy().map_batches(record_batch, projection_pushdown=False, slice_pushdown=False)
     ff.evaluate(watched, by=KEYS, count="rows", engine="polars")
     evaluated = sum(batches)
     assert find(watched, engine="polars").height == 1
@@ -115,16 +118,16 @@ def test_sparse_and_dense_sums_match_a_group_by():
     rows = pl.DataFrame({"a": random.integers(3000, size=500), "b": random.integers(40, size=500)}).with_columns(
         cell=random.integers(4, size=500), size=random.integers(1, 9, 500), b=pl.col("b").replace(3, None)
     )
-    cube = Cube.of(rows, ["a", "b"], "cell", ["size"], 4)
+    cube = SliceCube.from_frame(rows, ["a", "b"], "cell", ["size"], 4)
     for grouping, keys in (((1,), ["b"]), ((0, 1), ["a", "b"])):
         cells = [pl.col("size").filter(cell=cell).sum().alias(str(cell)) for cell in range(4)]
         expected = rows.group_by(keys).agg(cells).sort(keys, nulls_last=True).drop(keys).to_numpy()
-        segments, sums = cube.segments(grouping)
+        slice_ids, sums = cube.sum_grouping(grouping)
         assert (sums[:, 0] == expected).all()
-        assert (cube.within(grouping, segments[::2])[:, 0] == expected[::2]).all()
+        assert (cube.sum_slices(grouping, slice_ids[::2])[:, 0] == expected[::2]).all()
 
 
-def test_many_classes_are_searched_by_accuracy():
+def test_a_multiclass_task_is_searched_by_accuracy():
     log = pl.DataFrame({"kind": [*"ab"] * 150, "label": [*"xyz"] * 100}).with_columns(
         prediction=pl.when(kind="a").then("label").otherwise(pl.lit("x"))
     )
@@ -135,33 +138,39 @@ def test_many_classes_are_searched_by_accuracy():
 @pytest.mark.parametrize("metric", [None, "recall"])
 def test_the_demos_planted_regression_comes_first(tmp_path, metric):
     write_demo_log(tmp_path, 300_000)
-    with collected_notes(pass_on=False):
+    with collect_notes():
         result = ff.find(
             tmp_path, on="model_version", baseline="v1", by="country,device,channel,merchant", metrics=metric
         )
     assert result["slice"].to_list() == ["country,device"]
-    assert result.select(*PLANTED_SEGMENT).row(0, named=True) == PLANTED_SEGMENT
+    assert result.select(*PLANTED_SLICE).row(0, named=True) == PLANTED_SLICE
 
 
-@pytest.mark.parametrize("sides", [False, True])
-def test_nothing_is_found_where_nothing_is_planted(sides):
-    assert alarms.false_findings(60, sides=sides) <= 0.05
+@pytest.mark.parametrize("with_arms", [False, True])
+def test_nothing_is_found_where_nothing_is_planted(with_arms):
+    assert alarms.false_findings(60, sides=with_arms) <= 0.05
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"by": None}, "needs keys to search"),
-        ({"by": "channel", "on": "channel", "baseline": 1}, "beside the --on key"),
+        ({"by": "channel", "on": "channel", "baseline": 1}, "beside the `on=` key"),
         ({"baseline": 1}, "Say what to compare"),
         ({"metrics": "roc_auc"}, "needs a count metric"),
         ({"metrics": "prevalence"}, "that can be worse"),
-        ({"slicing": "cube"}, "--depth in place of --slicing"),
-        ({"depth": 0}, "--depth takes a whole number"),
+        ({"slicing": "cube"}, "`depth=` in place of `slicing=`"),
+        ({"depth": 0}, "`depth=` takes a whole number"),
         ({"by": "value=country"}, "is a column of the result"),
-        ({"by": [f"k{place}=channel" for place in range(20)], "depth": 5}, "over 5,000 groupings"),
+        ({"by": [f"k{index}=channel" for index in range(20)], "depth": 5}, "over 5,000 groupings"),
     ],
 )
 def test_bad_searches_are_refused(options, message):
     with pytest.raises(ff.FourfoldError, match=message):
         find(grid(lambda *_: GOOD), **options)
+
+
+def test_a_score_for_each_class_makes_accuracy_the_default():
+    log = pl.DataFrame({"g": ["x", "y", "z"], "label": "cat", "cat": [0.9, 0.1, 0.9], "dog": 0.5, "rows": 500})
+    found = ff.find(log, by="g", score=["cat", "dog"], count="rows")
+    assert found.select("g", "metric", "value").rows() == [("y", "accuracy", 0.0)]

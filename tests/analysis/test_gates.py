@@ -7,10 +7,10 @@ import pytest
 import fourfold as ff
 from benchmarks import alarms
 from fourfold.analysis.gates.gate_options import parse_gates
-from fourfold.analysis.gates.guards import Moment
-from fourfold.analysis.gates.judge import judge, periods_needed
-from fourfold.analysis.load_counts import held_tally
-from tests.compared_logs import counted
+from fourfold.analysis.gates.gate_period import GatePeriod
+from fourfold.analysis.gates.judge import count_periods_needed, judge_gates
+from fourfold.options.keys import KeySpec
+from tests.compared_logs import make_counted_log
 
 NAMES = ["period", "version", "country"]
 GOOD, BAD = (800, 200, 8800, 200), (600, 200, 8800, 400)
@@ -25,20 +25,21 @@ def day(number):
 def history(*tonight, before=GOOD, countries=("BR",)):
     """A week of v1, and then the 8th, whose slices are (version, country, cells)."""
     week = [(day(number), "v1", country, before) for number in range(1, 8) for country in countries]
-    return counted(NAMES, *week, *((day(8), *each) for each in tonight))
+    return make_counted_log(NAMES, *week, *((day(8), *each) for each in tonight))
 
 
-def verdicts(log, *gates, period=8, now=datetime(2026, 11, 9, 3), **options):
-    tally = held_tally(ff.tally(log, by=NAMES, **({"count": "rows"} | options)))
-    return judge(tally, parse_gates(gates, NAMES[1:]), Moment(period and day(period), "day", now))
+def judge_log(log, *gates, period=8, now=datetime(2026, 11, 9, 3), **options):
+    tally = ff.tally(log, by=NAMES, **({"count": "rows"} | options))._counts
+    when = GatePeriod(None if period is None else day(period), "day", now)
+    return judge_gates(tally, parse_gates(gates, tally.spec.keys), when)
 
 
-def outcomes(*arguments, **options):
-    return verdicts(*arguments, **options).select("segment", "verdict").rows()
+def judge_slices(*arguments, **options):
+    return judge_log(*arguments, **options).select("segment", "verdict").rows()
 
 
-def verdict(*arguments, **options):
-    return verdicts(*arguments, **options)["verdict"].item()
+def judge_one(*arguments, **options):
+    return judge_log(*arguments, **options)["verdict"].item()
 
 
 def test_false_alarms_on_500_unchanged_slices_are_rare():
@@ -50,8 +51,8 @@ def test_a_fall_of_a_tenth_in_one_slice_of_500_is_caught():
 
 
 def test_a_drop_fails_with_its_evidence():
-    log = counted(NAMES, (day(7), "v1", "BR", (80, 20, 880, 20)), (day(8), "v1", "BR", (60, 25, 875, 40)))
-    result = verdicts(log, DROP | {"by": "country"})
+    log = make_counted_log(NAMES, (day(7), "v1", "BR", (80, 20, 880, 20)), (day(8), "v1", "BR", (60, 25, 875, 40)))
+    result = judge_log(log, DROP | {"by": "country"})
     assert result.columns[:8] == COLUMNS
     assert result.row(0)[:7] == ("f1 max_drop 0.02 by country", day(8), "country=BR", "f1", 120 / 185, 0.8, "fail")
     assert result["reason"].item() == "0.8 to 0.649, worse by 0.151 [0.05, 0.252] where 0.02 is allowed"
@@ -75,43 +76,44 @@ def test_a_drop_fails_with_its_evidence():
     ],
 )
 def test_bounds_are_held_against_the_interval(gate, expected):
-    assert verdict(history(("v1", "BR", (8, 2, 89, 1))), gate) == expected
+    assert judge_one(history(("v1", "BR", (8, 2, 89, 1))), gate) == expected
 
 
 @pytest.mark.parametrize(("before", "tonight", "expected"), [(GOOD, BAD, "fail"), (BAD, GOOD, "pass")])
 def test_where_lower_is_better_a_rise_is_the_drop(before, tonight, expected):
-    assert verdict(history(("v1", "BR", tonight), before=before), {"metric": "fnr", "max_drop": 0.02}) == expected
+    assert judge_one(history(("v1", "BR", tonight), before=before), {"metric": "fnr", "max_drop": 0.02}) == expected
 
 
 def test_the_correction_runs_over_all_the_gates():
-    log, near = history(("v1", "BR", (8, 2, 89, 1))), {"metric": "f1", "min": 0.95}
-    result = verdicts(log, near, *({"metric": "recall", "min": bound} for bound in (0.1, 0.2, 0.3)))
+    log = history(("v1", "BR", (8, 2, 89, 1)))
+    barely_failing = {"metric": "f1", "min": 0.95}
+    result = judge_log(log, barely_failing, *({"metric": "recall", "min": bound} for bound in (0.1, 0.2, 0.3)))
     assert result["verdict"].to_list() == ["undecided", "pass", "pass", "pass"]
     assert result["reason"][0].endswith("but among 4 checks that could be chance")
 
 
 def test_the_baseline_pools_the_periods_before_the_judged_one_and_skips_outages():
     recalls = {1: 10, 2: 60, 5: 80, 8: 50, 9: 0}
-    log = counted(NAMES, *((day(number), "v1", "BR", (tp, 0, 0, 100 - tp)) for number, tp in recalls.items()))
+    log = make_counted_log(NAMES, *((day(number), "v1", "BR", (tp, 0, 0, 100 - tp)) for number, tp in recalls.items()))
     gates = [{"metric": "recall", "max_drop": 0, **more} for more in ({}, {"baseline_periods": 2})]
-    assert verdicts(log, *gates).select("value", "reference").rows() == [(0.5, 0.5), (0.5, 0.7)]
-    assert verdicts(log, gates[0], period=1)["reason"].item() == "no labelled rows in the baseline"
+    assert judge_log(log, *gates).select("value", "reference").rows() == [(0.5, 0.5), (0.5, 0.7)]
+    assert judge_log(log, gates[0], period=1)["reason"].item() == "no labelled rows in the baseline"
 
 
 def test_versions_are_compared_within_the_period_unless_earlier_ones_are_asked_for():
     gate = DROP | {"on": "version", "baseline": "v1"}
-    assert outcomes(history(("v1", "BR", GOOD), ("v2", "BR", BAD)), gate) == [("version=v2", "fail")]
-    assert verdict(history(("v1", "BR", BAD), ("v2", "BR", BAD)), gate | {"candidate": "v2"}) == "undecided"
+    assert judge_slices(history(("v1", "BR", GOOD), ("v2", "BR", BAD)), gate) == [("version=v2", "fail")]
+    assert judge_one(history(("v1", "BR", BAD), ("v2", "BR", BAD)), gate | {"candidate": "v2"}) == "undecided"
     rolled_out = history(("v2", "BR", BAD))
-    assert verdict(rolled_out, gate) == "undecided"
-    assert verdict(rolled_out, gate | {"baseline_periods": 3}) == "fail"
-    for sides in ({"baseline": "v9"}, {"candidate": "v9"}):
-        assert verdicts(rolled_out, gate | sides)["reason"].item() == "version has no value 'v9' in these periods"
+    assert judge_one(rolled_out, gate) == "undecided"
+    assert judge_one(rolled_out, gate | {"baseline_periods": 3}) == "fail"
+    for arms in ({"baseline": "v9"}, {"candidate": "v9"}):
+        assert judge_log(rolled_out, gate | arms)["reason"].item() == "version has no value 'v9' in these periods"
 
 
-def test_the_sides_may_be_periods():
+def test_the_arms_may_be_periods():
     gate = DROP | {"on": "period", "baseline": "2026-11-01..2026-11-03", "candidate": day(8)}
-    assert verdict(history(("v1", "BR", BAD)), gate) == "fail"
+    assert judge_one(history(("v1", "BR", BAD)), gate) == "fail"
 
 
 @pytest.mark.parametrize(
@@ -130,36 +132,39 @@ def test_a_model_that_stops_flagging_fails_where_there_are_enough_positives(gate
         ("v1", "US", (0, 0, 900, 0)),
         countries=["BR", "JP", "US"],
     )
-    result = verdicts(log, gate | {"by": "country"})
+    result = judge_log(log, gate | {"by": "country"})
     assert result.select("value", "verdict").rows() == [(None, "fail"), (None, "undecided"), (None, "undecided")]
     assert result["reason"][0] == "nothing was flagged, among 100 positives"
 
 
-def test_flagging_nothing_fails_only_where_it_is_news_and_to_blame():
+def test_flagging_nothing_fails_only_where_it_is_a_change_that_breaks_the_limit():
     silent = ("v1", "BR", (0, 0, 900, 30))
-    assert verdict(history(silent, before=(9, 1, 9000, 991)), {"metric": "precision", "max_drop": 0.02}) == "undecided"
-    assert verdict(history(silent), {"metric": "precision", "max": 0.9}) == "undecided"
-    assert verdict(history(("v1", "BR", (0, 0, 0, 100))), {"metric": "specificity", "min": 0.9}) == "undecided"
-    assert verdict(history(("v1", "BR", (100, 900, 0, 0))), {"metric": "npv", "min": 0.9}) == "fail"
+    assert (
+        judge_one(history(silent, before=(9, 1, 9000, 991)), {"metric": "precision", "max_drop": 0.02}) == "undecided"
+    )
+    assert judge_one(history(silent), {"metric": "precision", "max": 0.9}) == "undecided"
+    assert judge_one(history(("v1", "BR", (0, 0, 0, 100))), {"metric": "specificity", "min": 0.9}) == "undecided"
+    assert judge_one(history(("v1", "BR", (100, 900, 0, 0))), {"metric": "npv", "min": 0.9}) == "fail"
 
 
 def test_a_slice_that_has_gone_quiet_fails_require_rows_and_is_undecided_for_metrics():
-    log, by = history(("v1", "BR", GOOD), ("v1", None, GOOD), countries=["BR", "JP", None]), {"by": ["country"]}
+    log = history(("v1", "BR", GOOD), ("v1", None, GOOD), countries=["BR", "JP", None])
+    by = {"by": ["country"]}
     expected = [("country=BR", "pass"), ("country=JP", "fail"), ("country=(null)", "pass")]
-    assert outcomes(log, by | {"require_rows": 10_000}) == expected
+    assert judge_slices(log, by | {"require_rows": 10_000}) == expected
     for gate in ({"metric": "recall", "min": 0.5}, {"max_unlabelled": 0.1}):
-        assert outcomes(log, by | gate)[1] == ("country=JP", "undecided")
+        assert judge_slices(log, by | gate)[1] == ("country=JP", "undecided")
 
 
 def test_a_period_with_no_rows_fails_the_guards():
     guards = {"require_rows": 1, "max_unlabelled": 0.5, "max_unscored": 0.5}
-    assert verdicts(history(), guards)["verdict"].to_list() == ["fail"] * 3
-    assert verdicts(history(), guards | {"where": "country = 'XX'"})["verdict"].to_list() == ["fail"] * 3
-    assert verdict(history(), DROP) == "undecided"
+    assert judge_log(history(), guards)["verdict"].to_list() == ["fail"] * 3
+    assert judge_log(history(), guards | {"where": "country = 'XX'"})["verdict"].to_list() == ["fail"] * 3
+    assert judge_one(history(), DROP) == "undecided"
 
 
 def test_rows_without_labels_or_predictions_are_guarded():
-    def blanked(name):
+    def with_null_for_positives(name):
         return history(("v1", "BR", GOOD)).with_columns(pl.when(~pl.col("label")).then(name))
 
     guards = {"require_rows": 10_000, "max_unlabelled": 0.05, "max_unscored": 0.05}
@@ -167,57 +172,66 @@ def test_rows_without_labels_or_predictions_are_guarded():
         ("label", [(10_000, "pass"), (0.1, "fail"), (0, "pass")]),
         ("prediction", [(9_000, "fail"), (0, "pass"), (0.1, "fail")]),
     ):
-        assert verdicts(blanked(name), guards).select("value", "verdict").rows() == expected
+        assert judge_log(with_null_for_positives(name), guards).select("value", "verdict").rows() == expected
 
 
 def test_max_age_runs_from_the_end_of_the_newest_period_and_ignores_the_future():
-    log = pl.concat([history(), counted(NAMES, (date(2036, 1, 1), "v1", "BR", GOOD))])
+    log = pl.concat([history(), make_counted_log(NAMES, (date(2036, 1, 1), "v1", "BR", GOOD))])
     limit = datetime(2026, 11, 10)
-    assert verdict(log, {"max_age": "2d"}, now=limit) == "pass"
-    assert verdict(log, {"max_age": "2d"}, now=limit + timedelta(minutes=1), period=None) == "fail"
+    assert judge_one(log, {"max_age": "2d"}, now=limit) == "pass"
+    assert judge_one(log, {"max_age": "2d"}, now=limit + timedelta(minutes=1), period=None) == "fail"
 
 
 def test_with_no_period_to_judge_nothing_passes():
-    assert verdicts(history(), DROP, {"require_rows": 1}, period=None)["verdict"].to_list() == ["undecided"] * 2
-    assert verdicts(history()).columns[:8] == COLUMNS
+    assert judge_log(history(), DROP, {"require_rows": 1}, period=None)["verdict"].to_list() == ["undecided"] * 2
+    assert judge_log(history()).columns[:8] == COLUMNS
 
 
 def test_where_and_min_rows_choose_the_slices():
     log = history(("v1", "BR", BAD), ("v1", "JP", (0, 9, 0, 90)), countries=["BR", "JP"])
-    assert outcomes(log, DROP | {"by": "country", "where": "country <> 'BR'"}) == [("country=JP", "fail")]
-    assert outcomes(log, DROP | {"by": "country", "min_rows": 100}) == [("country=BR", "fail")]
-    assert verdict(log, DROP | {"min_rows": 10**6}) == "undecided"
+    assert judge_slices(log, DROP | {"by": "country", "where": "country <> 'BR'"}) == [("country=JP", "fail")]
+    assert judge_slices(log, DROP | {"by": "country", "min_rows": 100}) == [("country=BR", "fail")]
+    assert judge_one(log, DROP | {"min_rows": 10**6}) == "undecided"
 
 
 def test_heavy_weights_are_no_evidence():
     log = history(("v1", "BR", (0, 0, 90, 3))).with_columns(weight=1000.0)
     gates = {"metric": "precision", "min": 0.5}, {"metric": "recall", "min": 0.5}
-    assert verdicts(log, *gates, weight="weight")["verdict"].to_list() == ["undecided"] * 2
+    assert judge_log(log, *gates, weight="weight")["verdict"].to_list() == ["undecided"] * 2
 
 
 def test_roc_auc_is_gated_from_binned_scores_in_hourly_periods():
-    random, hours = np.random.default_rng(0), [datetime(2026, 11, 1, hour) for hour in (3, 4, 5)]
-    label, place = random.random(6000) < 0.3, np.arange(6000) % 3
-    score = 1 / (1 + np.exp(-random.normal(label * np.where(place == 2, 1, 3))))
-    log = pl.DataFrame({"period": pl.Series(hours).gather(place), "label": label, "score": score})
-    tally, gates = held_tally(ff.tally(log, by="period")), parse_gates([{"metric": "roc_auc", "max_drop": 0.03}])
-    judged = [judge(tally, gates, Moment(hour, "hour", hours[-1])) for hour in hours]
+    random = np.random.default_rng(0)
+    hours = [datetime(2026, 11, 1, hour) for hour in (3, 4, 5)]
+    label = random.random(6000) < 0.3
+    hour_index = np.arange(6000) % 3
+    score = 1 / (1 + np.exp(-random.normal(label * np.where(hour_index == 2, 1, 3))))
+    log = pl.DataFrame({"period": pl.Series(hours).gather(hour_index), "label": label, "score": score})
+    tally = ff.tally(log, by="period")._counts
+    gates = parse_gates([{"metric": "roc_auc", "max_drop": 0.03}])
+    judged = [judge_gates(tally, gates, GatePeriod(hour, "hour", hours[-1])) for hour in hours]
     assert pl.concat(judged).select("period", "verdict").rows() == list(
         zip(hours, ["undecided", "pass", "fail"], strict=True)
     )
 
 
-def test_many_classes_are_gated_by_their_average():
+def test_a_multiclass_task_is_gated_by_its_average():
     log = pl.DataFrame({"period": day(8), "version": "v1", "country": "BR", "label": [*"abc"], "prediction": [*"aba"]})
-    result = verdicts(
+    result = judge_log(
         log.with_columns(rows=100), {"metric": "recall", "min": 0.8, "require_rows": 300}, average="macro"
     )
     assert result.select("value", "verdict").rows() == [(pytest.approx(2 / 3), "fail"), (300, "pass")]
 
 
+def test_an_error_in_judging_names_its_gate_and_keeps_its_option():
+    with pytest.raises(ff.FourfoldError, match="In the gate 'weekly': The store has no key 'ts'") as raised:
+        judge_log(history(), DROP | {"name": "weekly", "by": "ts:week"})
+    assert (raised.value.option, raised.value.value) == ("by", "ts")
+
+
 def test_only_guards_on_slices_need_the_whole_history():
-    assert periods_needed(parse_gates([DROP | {"baseline_periods": 30}, {"require_rows": 1}])) == 30
-    assert periods_needed(parse_gates([{"require_rows": 1, "by": "country"}])) is None
+    assert count_periods_needed(parse_gates([DROP | {"baseline_periods": 30}, {"require_rows": 1}])) == 30
+    assert count_periods_needed(parse_gates([{"require_rows": 1, "by": "country"}])) is None
 
 
 @pytest.mark.parametrize(
@@ -232,7 +246,7 @@ def test_only_guards_on_slices_need_the_whole_history():
         (DROP | {"on": "version", "baseline": "v1", "by": "version"}, "cannot be in by as well"),
         (DROP | {"metric": "prevalence"}, "better neither high nor low"),
         (DROP | {"metric": "average_precision"}, "no interval to weigh"),
-        (DROP | {"baseline_periods": 0}, "baseline_periods takes a whole number"),
+        (DROP | {"baseline_periods": 0}, "`baseline_periods` takes a whole number"),
         ({"metric": "recall"}, "nothing is checked"),
         ({}, "nothing is checked"),
         ({"min": 0.5}, "min needs a metric"),
@@ -244,4 +258,4 @@ def test_only_guards_on_slices_need_the_whole_history():
 )
 def test_bad_gates_are_refused(table, message):
     with pytest.raises(ff.FourfoldError, match=message):
-        parse_gates([DROP, table], ["version", "country"])
+        parse_gates([DROP, table], [KeySpec.for_column("version"), KeySpec.for_column("country")])

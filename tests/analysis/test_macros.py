@@ -51,6 +51,9 @@ def test_weights_and_counts(run):
         ("ff_recall(1, 1, weight := -1)", "A weight must be"),
         ("ff_tp(1, 1, weight := NULL::DOUBLE)", "A weight must be"),
         ("ff_tp(1, 1, count := 0.5)", "A count must be"),
+        ("ff_f1(y, 1) FROM (VALUES (0), (-1)) AS t(y)", "The labels hold both 0 and -1"),
+        ("ff_f1(1, p) FROM (VALUES (0), (-1)) AS t(p)", "The predictions hold both 0 and -1"),
+        ("ff_precision(y, p) FROM (VALUES (2, 0), (1, 1)) AS t(y, p)", "not 2"),
         ("ff_fbeta(1, 1, -1)", "Beta must be"),
     ],
 )
@@ -64,10 +67,36 @@ def test_the_flag_follows_the_threshold_rule(run):
     assert run(f"SELECT {flags}, ff_flag(0.5), ff_flag(NULL, 0.5)") == [(True, False, None, True, True, None)]
 
 
+def test_the_macros_work_in_a_prepared_statement_and_in_a_users_macro(run):
+    rows = "FROM (VALUES ('yes', 0.7), ('yes', 0.2)) AS t(y, s)"
+    run(f"PREPARE recall_at AS SELECT ff_recall(y, ff_flag(s, $1)) {rows}; SELECT 1")
+    assert run("EXECUTE recall_at(0.7)") == [(0.5,)]
+    assert run(f"CREATE MACRO mine(y, s) AS ff_recall(y, ff_flag(s)); SELECT mine(y, s) {rows}") == [(0.5,)]
+
+
 def test_the_macros_work_under_grouping_sets_and_on_no_rows(run):
     rows = "FROM (VALUES ('a', 1, 1), ('b', 1, 0)) AS t(g, y, p)"
     assert run(f"SELECT g, ff_recall(y, p) {rows} GROUP BY ROLLUP (g) ORDER BY g") == [("a", 1), ("b", 0), (None, 0.5)]
     assert run(f"SELECT ff_tp(y, p), ff_recall(y, p) {rows} WHERE false") == [(0, None)]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT g FROM t GROUP BY g HAVING ff_recall(y, p) > 0.5", [(1,)]),
+        ("SELECT g FROM t GROUP BY g HAVING ff_fbeta(y, p, 2) < 0.6", [(2,)]),
+        ("SELECT g, ff_tp(y, p) FROM t GROUP BY ALL HAVING ff_precision(y, p) = 1", [(2, 1)]),
+        ("SELECT g, ff_recall(y, p) AS r FROM t GROUP BY g HAVING r > 0.7", [(1, 1)]),
+        ("SELECT ff_recall(y, p) AS r, r * 100 FROM t WHERE g = 2", [(0.5, 50)]),
+        ("SELECT ff_tp(y, p) AS a, ff_fn(y, p) AS b, a / (a + b) FROM t", [(2, 1, 2 / 3)]),
+        ("SELECT g, ff_recall(y, p) AS r FROM t GROUP BY g ORDER BY abs(r - 0.6)", [(2, 0.5), (1, 1)]),
+        ("SELECT g, rank() OVER (ORDER BY ff_recall(y, p)) FROM t GROUP BY g ORDER BY g", [(1, 2), (2, 1)]),
+        ("SELECT g, ff_recall(y, p) AS r FROM t GROUP BY g QUALIFY row_number() OVER (ORDER BY r) = 1", [(2, 0.5)]),
+        ("SELECT ff_recall(ff, p) FROM (SELECT y AS ff, p FROM t) HAVING ff_f1(ff, p) > 0", [(2 / 3,)]),
+    ],
+)
+def test_a_metric_can_stand_wherever_an_aggregate_can(run, query, expected):
+    assert run(f"WITH t(g, y, p) AS (VALUES (1, 1, 1), (1, 0, 1), (2, 1, 0), (2, 1, 1)) {query}") == expected
 
 
 def test_integer_counts_neither_wrap_nor_divide_as_integers(run):
@@ -76,7 +105,7 @@ def test_integer_counts_neither_wrap_nor_divide_as_integers(run):
 
 
 @pytest.fixture
-def worked(run, tmp_path, monkeypatch):
+def run_worked_query(run, tmp_path, monkeypatch):
     """Run a worked query on a small log in the demo's layout."""
     for version, cells in {"v1": (8, 2, 89, 1), "v2": (3, 1, 90, 6)}.items():
         log = with_cells(*cells).with_columns(
@@ -90,22 +119,22 @@ def worked(run, tmp_path, monkeypatch):
     return lambda name: run((SQL / f"{name}.sql").read_text())
 
 
-def test_the_worked_query_by_segment(worked):
-    assert worked("by_segment") == [
+def test_the_worked_query_by_slice(run_worked_query):
+    assert run_worked_query("by_segment") == [
         ("v1", "BR", 8, 2, 89, 1, 0.8, 8 / 9, 20 / 23),
         ("v2", "BR", 3, 1, 90, 6, 0.75, 1 / 3, 15 / 40),
     ]
 
 
-def test_the_worked_query_on_thresholds(worked):
-    rows = {(version, float(threshold)): rest for version, threshold, *rest in worked("threshold_sweep")}
+def test_the_worked_query_on_thresholds(run_worked_query):
+    rows = {(version, float(threshold)): rest for version, threshold, *rest in run_worked_query("threshold_sweep")}
     assert rows["v1", 0.1] == [0.09, 1.0, 1.0]
     assert rows["v1", 0.7] == [0.8, 8 / 9, 0.1]
     assert rows["v2", 0.9] == [None, 0.0, 0.0]
 
 
-def test_the_worked_query_on_money(worked):
-    assert worked("money_caught") == [("v1", 80, 30, 8 / 9, 8 / 11), ("v2", 30, 180, 1 / 3, 1 / 7)]
+def test_the_worked_query_on_money(run_worked_query):
+    assert run_worked_query("money_caught") == [("v1", 80, 30, 8 / 9, 8 / 11), ("v2", 30, 180, 1 / 3, 1 / 7)]
 
 
 def test_query_has_the_macros_loaded():

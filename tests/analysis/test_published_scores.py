@@ -41,9 +41,10 @@ def test_two_class_example(weight, evaluate, public_data):
 @pytest.mark.parametrize("weight", TWO_CLASS)
 def test_two_class_example_as_expressions(weight, public_data):
     log = pl.read_csv(public_data / "yardstick/two_class_example.csv")
-    label, scored = pl.col("truth") == "Class1", TWO_CLASS[None]
+    label = pl.col("truth") == "Class1"
+    score_metrics = TWO_CLASS[None]
     result = log.select(
-        getattr(ff.expr, name)(label, "Class1" if name in scored else ff.expr.flag("Class1"), weight=weight)
+        getattr(ff.expr, name)(label, "Class1" if name in score_metrics else ff.expr.flag("Class1"), weight=weight)
         for name in TWO_CLASS[weight]
     )
     assert result.row(0, named=True) == published(TWO_CLASS[weight])
@@ -87,7 +88,8 @@ def test_image_classifiers(file, bins, figures, evaluate, public_data):
 
 @pytest.mark.parametrize("average", HPC)
 def test_hpc_averages(average, evaluate, public_data):
-    path, columns = public_data / "yardstick/hpc_cv.csv", {"label": "obs", "prediction": "pred", "average": average}
+    path = public_data / "yardstick/hpc_cv.csv"
+    columns = {"label": "obs", "prediction": "pred", "average": average}
     plain = evaluate(path, by="Resample", slicing="each", **columns)
     weighted = evaluate(path, weight="weight", **columns)
     assert (*plain.select("precision", "recall", "f1").row(0), weighted["f1"].item()) == published(HPC[average])

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.notes import collected_notes
+from tests.messages import collect_notes
 from tests.scored_logs import (
     CELLS,
     PROBABILITY,
@@ -53,7 +53,8 @@ def test_probability_metrics_equal_scikit_learns(scores, engine, tmp_path):
 )
 def test_every_slicing_ranks_its_own_rows(slicing, slices, tmp_path, kernel):
     log = scored_log()
-    path, options = written(tmp_path, log), {"by": ["g", "h"], "slicing": slicing, "metrics": [*RANKING, *PROBABILITY]}
+    path = written(tmp_path, log)
+    options = {"by": ["g", "h"], "slicing": slicing, "metrics": [*RANKING, *PROBABILITY]}
     result = ff.evaluate(path, **options)
     assert result.height == slices
     for row in result.rows(named=True):
@@ -94,17 +95,17 @@ def test_a_light_slice_keeps_its_digits_beside_a_heavy_one(engine, tmp_path):
 
 
 def test_a_one_class_slice_says_why_it_is_null():
-    with collected_notes(pass_on=False) as notes:
+    with collect_notes() as notes:
         result = ff.evaluate(pl.DataFrame({"label": [1, 1], "score": [0.2, 0.9]}), metrics="roc_auc")
     assert result["roc_auc"].to_list() == [None]
     assert any("roc_auc is undefined" in note and "no negatives" in note for note in notes)
 
 
-def test_scores_outside_0_to_1_rank_but_are_neither_cut_by_default_nor_probabilities(engine, tmp_path):
+def test_scores_outside_0_to_1_rank_but_have_no_default_threshold_and_are_no_probabilities(engine, tmp_path):
     path = written(tmp_path, pl.DataFrame({"label": [0, 1, 0, 1], "score": [-2.0, 0.2, 0.4, 3.0]}))
     assert ff.evaluate(path, metrics="roc_auc", engine=engine).select(*CELLS, "roc_auc").row(0) == (*[None] * 4, 0.75)
     assert ff.evaluate(path, threshold=0, engine=engine).select(CELLS).row(0) == (2, 1, 1, 0)
-    with pytest.raises(ff.FourfoldError, match="--threshold"):
+    with pytest.raises(ff.FourfoldError, match="threshold="):
         ff.evaluate(path, metrics="f1,roc_auc", engine=engine)
     for metric in PROBABILITY:
         with pytest.raises(ff.FourfoldError, match="needs probabilities"):

@@ -1,4 +1,4 @@
-"""The best cut against brute force, and thresholds that are passed back."""
+"""The best threshold against brute force, and thresholds that are passed back."""
 
 import csv
 import io
@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.notes import collected_notes
+from tests.messages import collect_warnings
 from tests.scored_logs import (
     CELLS,
     SCORES,
@@ -40,18 +40,19 @@ GOALS = {
 
 
 def brute_force(log, gain, weight):
-    best = (None, None)
+    best_gain = best_cells = None
     for score in known(log)["score"].cast(pl.Float64).unique().sort():
         cells = cells_by_hand(log, score, weight)
         value = gain(*map(Fraction, cells.values()))
-        if value is not None and (best[0] is None or value >= best[0]):
-            best = (value, cells)
-    return best[1] or dict.fromkeys(CELLS)
+        if value is not None and (best_gain is None or value >= best_gain):
+            best_gain, best_cells = value, cells
+    return best_cells or dict.fromkeys(CELLS)
 
 
 @pytest.mark.parametrize("goal", GOALS)
-def test_the_best_cut_is_that_of_brute_force(goal, engine, tmp_path):
-    log, (options, gain) = scored_log("float32", rows=150), GOALS[goal]
+def test_the_best_threshold_is_that_of_brute_force(goal, engine, tmp_path):
+    log = scored_log("float32", rows=150)
+    options, gain = GOALS[goal]
     path = written(tmp_path, log)
     for weight in (None, "weight"):
         result = ff.threshold(path, by="g", slicing="each", weight=weight, engine=engine, **options)
@@ -67,10 +68,10 @@ def test_ties_go_to_the_higher_threshold(engine):
 
 
 def test_an_unmet_condition_gives_null_a_reason_and_the_warning_of_optimism():
-    with collected_notes(pass_on=False) as notes:
+    with collect_warnings() as warnings:
         result = ff.threshold(pl.DataFrame({"label": [0, 1], "score": [0.9, 0.8]}), subject_to="precision>=0.9")
     assert result.select("threshold", "reason").row(0) == (None, "no threshold meets precision>=0.9")
-    assert any("optimistic" in note for note in notes)
+    assert any("optimistic" in warning for warning in warnings)
 
 
 def test_the_reason_tells_an_undefined_metric_from_an_unmet_condition():
@@ -94,11 +95,11 @@ def test_no_other_column_of_a_result_is_taken_for_a_key(keys):
 
 def test_a_condition_on_an_intervals_end_asks_for_evidence():
     log = pl.DataFrame({"label": [1, 1, 0, 0], "score": [0.9, 0.5, 0.5, 0.1], "rows": [2, 90, 8, 50]})
-    cuts = [
+    thresholds = [
         ff.threshold(log, count="rows", maximize="precision", subject_to=condition)["threshold"].item()
         for condition in ("precision>=0.8", "precision_low>=0.8")
     ]
-    assert cuts == [0.9, 0.5]
+    assert thresholds == [0.9, 0.5]
 
 
 def test_a_condition_met_exactly_holds_whatever_the_weights_scale(engine):
@@ -111,7 +112,7 @@ def test_a_condition_met_exactly_holds_whatever_the_weights_scale(engine):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"cost_fp": 1}, "both --cost-fp and --cost-fn"),
+        ({"cost_fp": 1}, "both `cost_fp=` and `cost_fn=`"),
         ({"cost_fp": -1, "cost_fn": 1}, "from 0 up"),
         ({"maximize": "roc_auc"}, "does not depend on a threshold"),
         ({"subject_to": "precision"}, "precision>=0.9"),
@@ -139,7 +140,7 @@ def test_the_printed_threshold_gives_the_same_cells(scores, cli, tmp_path):
     assert_holds(again.rows()[0], {name: row[name] for name in CELLS})
 
 
-def test_a_float32_that_text_would_round_twice_still_cuts_at_itself():
+def test_a_float32_that_text_would_round_twice_is_still_its_own_threshold():
     score = np.float32(7.038531e-26)
     scores = np.float32([np.nextafter(score, np.float32(0)), score, np.nextafter(score, np.float32(1))])
     result = ff.curve(pl.DataFrame({"label": [1, 1, 1], "score": scores}), all_thresholds=True)
@@ -148,14 +149,12 @@ def test_a_float32_that_text_would_round_twice_still_cuts_at_itself():
 
 @pytest.mark.parametrize("form", ["csv", "json", "parquet"])
 def test_a_written_table_of_thresholds_gives_the_same_cells(form, engine, cli, tmp_path):
-    path, cuts = (
-        written(tmp_path, scored_log("signed float32"), scored_log("float32", seed=1)),
-        tmp_path / f"cuts.{form}",
-    )
-    assert cli("threshold", path, "--by", "g,h", "--maximize", "accuracy", "--output", cuts).exit_code == 0
+    path = written(tmp_path, scored_log("signed float32"), scored_log("float32", seed=1))
+    table = tmp_path / f"thresholds.{form}"
+    assert cli("threshold", path, "--by", "g,h", "--maximize", "accuracy", "--output", table).exit_code == 0
     best = ff.threshold(path, by="g,h", maximize="accuracy").select("g", "h", pl.col(CELLS).fill_null(0))
-    assert_same(ff.evaluate(path, by="g,h", threshold_table=cuts, engine=engine), best)
-    assert_same(ff.evaluate(path, threshold_table=cuts, engine=engine), best.select(CELLS).sum())
+    assert_same(ff.evaluate(path, by="g,h", threshold_table=table, engine=engine), best)
+    assert_same(ff.evaluate(path, threshold_table=table, engine=engine), best.select(CELLS).sum())
 
 
 KEYS = {
@@ -175,29 +174,30 @@ KEYS = {
 def test_a_table_joins_on_keys_of_any_kind_without_naming_them(kind, cli, tmp_path):
     key, values = KEYS[kind]
     log = pl.DataFrame({"k": values * 2, "label": [1, 1, 1, 0, 0, 0], "score": [0.2, 0.5, 0.8, 0.1, 0.4, 0.7]})
-    path, cuts = written(tmp_path, log), tmp_path / "cuts.csv"
-    assert cli("threshold", path, "--by", key, "--output", cuts).exit_code == 0
+    path = written(tmp_path, log)
+    table = tmp_path / "thresholds.csv"
+    assert cli("threshold", path, "--by", key, "--output", table).exit_code == 0
     for engine in ("polars", "duckdb"):
-        assert ff.evaluate(path, threshold_table=cuts, engine=engine).select(CELLS).row(0) == (3, 0, 3, 0)
-    assert printed(path, threshold_table=cuts).select(CELLS).row(0) == (3, 0, 3, 0)
+        assert ff.evaluate(path, threshold_table=table, engine=engine).select(CELLS).row(0) == (3, 0, 3, 0)
+    assert printed(path, threshold_table=table).select(CELLS).row(0) == (3, 0, 3, 0)
 
 
 def test_a_logged_threshold_gives_the_same_cells(engine, tmp_path):
     log = scored_log("float32")
     best = ff.threshold(log, by="g")
-    path = written(tmp_path, log.join(best.select("g", cut="threshold"), on="g", nulls_equal=True))
+    path = written(tmp_path, log.join(best.select("g", logged="threshold"), on="g", nulls_equal=True))
     expected = best.select("g", pl.col(CELLS).fill_null(0))
-    assert_same(ff.evaluate(path, by="g", threshold_column="cut", engine=engine), expected)
-    assert_same(printed(path, by="g", threshold_column="cut"), expected)
-    assert ff.matrix(path, threshold_column="cut", engine=engine)["n"].to_list() == [
+    assert_same(ff.evaluate(path, by="g", threshold_column="logged", engine=engine), expected)
+    assert_same(printed(path, by="g", threshold_column="logged"), expected)
+    assert ff.matrix(path, threshold_column="logged", engine=engine)["n"].to_list() == [
         best[cell].sum() for cell in ("tn", "fp", "fn", "tp")
     ]
 
 
 def test_a_row_with_no_threshold_is_unscored_but_still_ranked(engine):
     log = pl.DataFrame({"g": ["a", "a", "b", "b"], "label": [1, 0, 1, 0], "score": [0.9, 0.1, 0.05, 0.5]})
-    cuts = pl.DataFrame({"g": ["a"], "threshold": [0.5]})
-    result = ff.evaluate(log, threshold_table=cuts, metrics="f1,roc_auc", engine=engine)
+    table = pl.DataFrame({"g": ["a"], "threshold": [0.5]})
+    result = ff.evaluate(log, threshold_table=table, metrics="f1,roc_auc", engine=engine)
     assert result.select("n", "unscored", "n_scored", "roc_auc").row(0) == (2, 2, 4, 0.5)
 
 
@@ -207,7 +207,7 @@ def test_a_row_with_no_threshold_is_unscored_but_still_ranked(engine):
         ({"g": ["a", "a"], "threshold": [0.1, 0.2]}, "two thresholds"),
         ({"region": ["a"], "threshold": [0.1]}, "which the log lacks"),
         ({"h": [0.5], "threshold": [0.1]}, "holds fractions"),
-        ({"g": ["a"], "cut": [0.1]}, "threshold"),
+        ({"g": ["a"], "limit": [0.1]}, "threshold"),
         ({"g": ["a"], "threshold": ["high"]}, "high"),
     ],
 )

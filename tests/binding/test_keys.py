@@ -97,7 +97,7 @@ def test_the_slice_of_null_keys_is_not_the_total(keyed, engine):
         ("age=age >= 18,old=age > 50", ["age", "old"]),
     ],
 )
-def test_the_spellings_of_a_key(by, columns, engine):
+def test_the_ways_to_write_a_key(by, columns, engine):
     result = ff.evaluate(random_log(1), by=by, engine=engine)
     assert result.columns[: len(columns) + 1] == [*columns, "n"]
     assert result.select(pl.sum_horizontal("n", "unlabelled", "unscored").sum()).item() == 200
@@ -106,20 +106,20 @@ def test_the_spellings_of_a_key(by, columns, engine):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"by": "contry"}, "The log has no column 'contry' for --by. Did you mean 'country'?"),
-        ({"by": "ts:days"}, "--by ts:days needs a period, or bin edges such as 18/40/65. Did you mean 'day'?"),
-        ({"by": "age:40/18"}, "--by age:40/18 needs under 1,000 finite bin edges that rise"),
-        ({"by": "age:day"}, "--by age:day needs a date or a timestamp, but 'age' holds float64 values."),
-        ({"by": "ts:1/2"}, "--by ts:1/2 needs a number"),
+        ({"by": "contry"}, "The log has no column 'contry' for `by=`. Did you mean 'country'?"),
+        ({"by": "ts:days"}, "by='ts:days' needs a period, or bin edges such as 18/40/65. Did you mean 'day'?"),
+        ({"by": "age:40/18"}, "by='age:40/18' needs under 1,000 finite bin edges that rise"),
+        ({"by": "age:day"}, "`by=` needs a date or a timestamp, but 'age' holds float64 values."),
+        ({"by": "ts:1/2"}, "`by=` needs a number"),
         ({"by": "k=age,k=ts"}, "The key's name 'k' is taken by another key."),
-        ({"by": "country='BR'"}, "--by country='BR' would make 'country' a constant."),
+        ({"by": "country='BR'"}, "by=\"country='BR'\" would make 'country' a constant."),
         (
             {"by": "recall=age"},
-            "The key's name 'recall' is a column of the result. Rename it, as in --by 'my_recall=age'.",
+            "The key's name 'recall' is a column of the result. Rename it, as in by='my_recall=age'.",
         ),
         ({"by": "slice=age", "slicing": "each"}, "The key's name 'slice' is a column of the result."),
         ({"by": [f"k{i}=age" for i in range(11)], "slicing": "cube"}, "A cube takes at most 10 keys, not 11."),
-        ({"by": [f"k{i}=age" for i in range(31)]}, "--by takes at most 30 keys, not 31."),
+        ({"by": [f"k{i}=age" for i in range(31)]}, "`by=` takes at most 30 keys, not 31."),
     ],
     ids=lambda value: str(value)[:25],
 )

@@ -1,5 +1,6 @@
 """Which values are positive, which negative, and which rows are left out."""
 
+import itertools
 from decimal import Decimal
 
 import polars as pl
@@ -7,6 +8,10 @@ import pyarrow as pa
 import pytest
 
 import fourfold as ff
+from fourfold.binding.labels import BOOLEAN_WORDS, fold_label, is_text_in, normalize_label, normalize_whole_number
+from fourfold.ir.expressions import column
+from fourfold.ir.to_polars import to_polars_expr
+from fourfold.notes import suppress_messages
 from tests.samples import accounts, cells, refusal, with_cells, write
 
 NAN = float("nan")
@@ -31,7 +36,7 @@ def log(labels, predictions):
         (Decimal("1.00"), Decimal("0.00")),
     ],
 )
-def test_plain_classes_need_no_positive(tmp_path, engine, yes, no):
+def test_boolean_classes_need_no_positive(tmp_path, engine, yes, no):
     frame = with_cells(1, 2, 3, 4, yes, no)
     for source in (frame, write(tmp_path / "a.parquet", frame), write(tmp_path / "a.csv", frame.write_csv())):
         assert cells(source, engine=engine) == (1, 2, 3, 4)
@@ -40,7 +45,7 @@ def test_plain_classes_need_no_positive(tmp_path, engine, yes, no):
 def test_sort_order_never_picks_the_positive_class(tmp_path, engine):
     assert refusal(write(tmp_path / "a.parquet", with_cells(1, 1, 1, 1, "spam", "ham")), engine=engine) == (
         "The labels hold 'ham', 'spam', and Fourfold does not guess the positive class. "
-        "Say which is positive with --positive VALUE."
+        "Say which is positive with positive='VALUE'."
     )
 
 
@@ -90,23 +95,23 @@ def test_positive_and_negative_name_the_classes(labels, predictions, options, ex
 @pytest.mark.parametrize(
     ("labels", "predictions", "options", "words"),
     [
-        (["fraud", "ok", "pending"], ["ok"] * 3, {"positive": "fraud"}, ["'pending'", "--negative"]),
-        (["fraud", "ok"], ["fraud", "review"], {"positive": "fraud"}, ["'review'", "--negative"]),
+        (["fraud", "ok", "pending"], ["ok"] * 3, {"positive": "fraud"}, ["'pending'", "negative="]),
+        (["fraud", "ok"], ["fraud", "review"], {"positive": "fraud"}, ["'review'", "negative="]),
         (["fraud", "ok"], ["ok", "ok"], {"positive": "frod"}, ["'frod' occurs nowhere", "'fraud', 'ok'"]),
         (["fraud", "ok"], [True, False], {"positive": "true"}, ["'fraud', 'ok'"]),
         (["fraud", "ok"], [True, False], {"positive": "true", "negative": "false"}, ["'fraud', 'ok'"]),
         (["fraud", "ok"], ["block", "allow"], {"positive": "fraud", "negative": "ok"}, ["'allow', 'block'"]),
         ([1, 0], [1, 0], {"positive": "fraud"}, ["occurs nowhere"]),
-        ([1, 0], [2, 2], {"positive": 2}, ["--negative"]),
-        ([1, 0, -1], [1, 1, 1], {}, ["'-1', '0', '1'", "--negative"]),
-        ([1, 0, -1], [1, 1, 1], {"positive": 1}, ["--negative"]),
-        ([1, 2], [1, 2], {}, ["--positive"]),
+        ([1, 0], [2, 2], {"positive": 2}, ["negative="]),
+        ([1, 0, -1], [1, 1, 1], {}, ["'-1', '0', '1'", "negative="]),
+        ([1, 0, -1], [1, 1, 1], {"positive": 1}, ["negative="]),
+        ([1, 2], [1, 2], {}, ["positive="]),
         ([1, 0], ["a", "b"], {}, ["The predictions hold 'a', 'b'"]),
-        ([1, 0], [0.9, 0.0], {}, ["0.9", "--score"]),
-        ([1, 0], ["90%", "10%"], {}, ["--score"]),
-        ([1, 0], [0.9, 0.2], {"positive": 1, "negative": 0}, ["--score"]),
+        ([1, 0], [0.9, 0.0], {}, ["0.9", "score="]),
+        ([1, 0], ["90%", "10%"], {}, ["score="]),
+        ([1, 0], [0.9, 0.2], {"positive": 1, "negative": 0}, ["score="]),
         (["a", "b"], ["a", "b"], {"positive": "a", "negative": "A"}, ["both"]),
-        (["a", "b"], ["a", "b"], {"negative": "b"}, ["--positive"]),
+        (["a", "b"], ["a", "b"], {"negative": "b"}, ["positive="]),
     ],
 )
 def test_doubtful_classes_are_refused(labels, predictions, options, words):
@@ -114,7 +119,7 @@ def test_doubtful_classes_are_refused(labels, predictions, options, words):
     assert all(word in message for word in words), message
 
 
-def test_a_score_s_flag_is_never_turned_round_by_positive(engine):
+def test_positive_never_inverts_a_threshold(engine):
     frame = pl.DataFrame({"label": [False, False, True], "score": [0.9, 0.8, 0.1]})
     assert cells(frame, positive=False, engine=engine) == (2, 0, 1, 0)
     assert cells(frame.cast({"label": pl.Int8}), positive=0, negative=1, engine=engine) == (2, 0, 1, 0)
@@ -126,7 +131,7 @@ def test_values_in_neither_list_are_left_out_and_counted(tmp_path, engine, caplo
     assert accounts(write(tmp_path / "a.parquet", frame), positive="fraud", negative="ok", engine=engine) == (2, 1, 1)
     assert caplog.messages[0] == (
         "Of 4 rows, 1 unlabelled and 1 unscored are left out of the metrics. "
-        "That includes 'pending', 'review', in neither --positive nor --negative."
+        "That includes 'pending', 'review', in neither `positive=` nor `negative=`."
     )
 
 
@@ -146,9 +151,9 @@ def test_the_words_for_missing_in_a_text_file(tmp_path, engine):
     assert cells(regions, positive="NA", engine=engine) == (1, 1, 0, 0)
 
 
-@pytest.mark.parametrize("kind", [pa.float16(), pa.float32(), pa.float64()])
-def test_nan_scores_are_unscored_and_infinities_are_not(tmp_path, engine, kind):
-    scores = pa.array([NAN, None, 0.25, float("inf"), -float("inf")], kind)
+@pytest.mark.parametrize("dtype", [pa.float16(), pa.float32(), pa.float64()])
+def test_nan_scores_are_unscored_and_infinities_are_not(tmp_path, engine, dtype):
+    scores = pa.array([NAN, None, 0.25, float("inf"), -float("inf")], dtype)
     result = ff.evaluate(
         write(tmp_path / "a.parquet", {"label": [1] * 5, "score": scores}), threshold=0.5, engine=engine
     )
@@ -156,15 +161,15 @@ def test_nan_scores_are_unscored_and_infinities_are_not(tmp_path, engine, kind):
 
 
 @pytest.mark.parametrize("threshold", [0.1, 0.3, 0.7, 0.9])
-@pytest.mark.parametrize("kind", [pa.float16(), pa.float32(), pa.float64()])
-def test_a_score_passes_the_threshold_that_it_was_written_as(tmp_path, engine, kind, threshold):
-    file = write(tmp_path / "a.parquet", {"label": [1, 0], "score": pa.array([threshold, threshold - 0.001], kind)})
+@pytest.mark.parametrize("dtype", [pa.float16(), pa.float32(), pa.float64()])
+def test_a_score_passes_the_threshold_that_it_was_written_as(tmp_path, engine, dtype, threshold):
+    file = write(tmp_path / "a.parquet", {"label": [1, 0], "score": pa.array([threshold, threshold - 0.001], dtype)})
     assert cells(file, threshold=threshold, engine=engine) == (1, 0, 1, 0)
 
 
 def test_scores_outside_0_to_1_need_a_threshold(tmp_path, engine):
     file = write(tmp_path / "a.parquet", {"label": [1, 1, 0], "score": [2.5, 0.2, -1.0]})
-    assert "Pass --threshold" in refusal(file, engine=engine)
+    assert "Pass `threshold=`" in refusal(file, engine=engine)
     assert cells(file, threshold=0, engine=engine) == (2, 0, 1, 0)
     assert cells(file, metrics="roc_auc", engine=engine) == (None,) * 4
     assert cells(file, where="score BETWEEN 0 AND 1", engine=engine) == (0, 0, 0, 1)
@@ -188,5 +193,31 @@ def test_labels_and_predictions_can_be_computed(tmp_path, engine):
 
 
 def test_an_accent_is_the_same_in_either_unicode_form(engine):
-    composed, apart = "r\u00e9el", "re\u0301el"
-    assert cells(log([composed, apart, "ok"], [apart, "ok", "ok"]), positive=composed, engine=engine) == (1, 0, 1, 1)
+    composed = "r\u00e9el"
+    decomposed = "re\u0301el"
+    frame = log([composed, decomposed, "ok"], [decomposed, "ok", "ok"])
+    assert cells(frame, positive=composed, engine=engine) == (1, 0, 1, 1)
+
+
+def test_expressions_read_text_as_normalize_label_does():
+    parts = (
+        ["", " ", "\t"],
+        ["", "+", "-", "--"],
+        ["0", "1", "01", "10", "YES", "no", "True", "false"],
+        ["", ".", ".00"],
+    )
+    texts = pl.DataFrame({"text": ["".join(each) + each[0] for each in itertools.product(*parts)]})
+    words = [normalize_label(text) for text in texts["text"]]
+
+    def apply(expr):
+        return texts.select(to_polars_expr(expr)).to_series().to_list()
+
+    assert apply(normalize_whole_number(fold_label(column("text")))) == words
+    for word in BOOLEAN_WORDS:
+        assert apply(is_text_in(column("text"), [word])) == [each == word for each in words]
+
+
+def test_a_positive_class_that_never_occurs_is_a_warning():
+    with suppress_messages() as messages:
+        cells(log(["ok"], ["ok"]), positive="fraud")
+    assert [message.is_warning for message in messages if "occurs nowhere" in message.text] == [True]

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import fourfold as ff
-from fourfold.binding.score_grid import grid_edges
+from fourfold.binding.score_grid import get_grid_edges
 from tests.scored_logs import (
     PROBABILITY,
     SCORES,
@@ -22,17 +22,17 @@ from tests.scored_logs import (
 
 
 def test_the_edges_have_two_digits_inside_mirrored_and_three_outside():
-    edges = set(grid_edges(2))
+    edges = set(get_grid_edges(2))
     assert sum(0 < edge < 1 for edge in edges) == 1521
     assert {0, 1e-9, 0.00047, 0.12, 0.5, 0.51, 0.88, 0.901, 0.99953, 1, 1.01, 847, -0.123, -27.5} <= edges
     assert not {0.123, 0.505, 0.9005, 1.005, 847.5} & edges
-    assert {0.123, 0.505, 0.9005, 1.005, 847.5} <= set(grid_edges(3))
+    assert {0.123, 0.505, 0.9005, 1.005, 847.5} <= set(get_grid_edges(3))
 
 
 @pytest.mark.parametrize("digits", [2, 3, 4])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_scores_on_and_beside_edges_fall_in_the_right_bins(digits, dtype, engine, tmp_path):
-    random, edges = np.random.default_rng(digits), np.array(grid_edges(digits))
+    random, edges = np.random.default_rng(digits), np.array(get_grid_edges(digits))
     inside, powers = edges[(edges >= 0) & (edges <= 1)], 10.0 ** np.arange(-11, 14)
     picked = [random.choice(inside, 1500), random.choice(edges, 1500), powers, -powers, 1 - powers, [0.5, -0.0, 1e38]]
     on = np.concatenate([*picked, [np.inf, -np.inf]]).astype(dtype)

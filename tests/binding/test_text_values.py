@@ -2,45 +2,52 @@
 
 import math
 import random
+from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import duckdb
 import polars as pl
 import pytest
 
-from fourfold.binding.text import Written, as_key, as_number, as_time, is_number, is_time
+from fourfold.binding.text.key_types import infer_key_type
+from fourfold.binding.text.numbers import are_numbers, infer_number_conversion
+from fourfold.binding.text.text_column import TextColumn
+from fourfold.binding.text.times import are_times, infer_time_conversion
 from fourfold.errors import FourfoldError
 from fourfold.ir.expressions import column
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import ExpressionWriter
-from fourfold.ir.to_polars import expression
-from fourfold.options.settings import Settings
+from fourfold.ir.to_polars import to_polars_expr
+from fourfold.options.settings import DEFAULT_SETTINGS
 
 CONNECTION = duckdb.connect()
 CONNECTION.sql("SET TimeZone = 'Asia/Kathmandu'")
 
 
-def written(values, separator=None):
-    return Written(pl.LazyFrame({"value": values}, {"value": pl.String}), "x", "log.csv", separator)
+def text_column(values, separator=None):
+    return TextColumn(pl.LazyFrame({"value": values}, {"value": pl.String}), "x", "log.csv", separator)
 
 
 def on_both_engines(values, formula):
-    frame = written(values).values.collect()
-    by_polars = frame.select(expression(formula)).to_series().to_list()
+    frame = text_column(values).values.collect()
+    by_polars = frame.select(to_polars_expr(formula)).to_series().to_list()
     CONNECTION.register("cells", frame.to_arrow())
     assert (
-        CONNECTION.sql(f"SELECT {ExpressionWriter(DUCKDB).formula(formula)} FROM cells").pl()[:, 0].to_list()
-        == by_polars
+        CONNECTION.sql(f"SELECT {ExpressionWriter(DUCKDB).write(formula)} FROM cells").pl()[:, 0].to_list() == by_polars
     )
     return by_polars
 
 
 def numbers(values, separator=None, **settings):
-    return on_both_engines(values, as_number(written(values, separator), column("value"), Settings(**settings)))
+    return on_both_engines(
+        values,
+        infer_number_conversion(text_column(values, separator), replace(DEFAULT_SETTINGS, **settings))(column("value")),
+    )
 
 
 def times(values, **settings):
-    formula, kind = as_time(written(values), column("value"), Settings(**settings))
+    convert, kind = infer_time_conversion(text_column(values), replace(DEFAULT_SETTINGS, **settings))
+    formula = convert(column("value"))
     return on_both_engines(values, formula), kind
 
 
@@ -68,7 +75,10 @@ def test_numbers(values, expected):
 
 
 def test_a_clean_column_is_one_cast():
-    assert ExpressionWriter(DUCKDB).formula(as_number(written(["1.5"]), column("x"), Settings())) == '"x"::DOUBLE'
+    assert (
+        ExpressionWriter(DUCKDB).write(infer_number_conversion(text_column(["1.5"]), DEFAULT_SETTINGS)(column("x")))
+        == '"x"::DOUBLE'
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,9 +86,9 @@ def test_a_clean_column_is_one_cast():
     [(["1,234", "7"], ",", 1234, 1.234), (["1.234"], ";", 1.234, 1234), (["1,234", "0,5", "0.5"], None, 1234, 1.234)],
 )
 def test_a_mark_that_reads_both_ways_needs_the_option(values, separator, by_point, by_comma):
-    with pytest.raises(FourfoldError, match=f"'{values[0]}'.*--decimal"):
+    with pytest.raises(FourfoldError, match=f"'{values[0]}'.*decimal="):
         numbers(values, separator)
-    assert is_number(written(values, separator), Settings())
+    assert are_numbers(text_column(values, separator), DEFAULT_SETTINGS)
     assert numbers(values, separator, decimal=".")[0] == by_point
     assert numbers(values, separator, decimal=",")[0] == by_comma
 
@@ -89,7 +99,7 @@ def test_a_late_value_that_is_no_number_is_named(value):
     with pytest.raises(FourfoldError) as raised:
         numbers(values)
     assert f"Column 'x' of log.csv holds {value!r}" in str(raised.value)
-    assert not is_number(written(values), Settings())
+    assert not are_numbers(text_column(values), DEFAULT_SETTINGS)
 
 
 @pytest.mark.parametrize(
@@ -132,9 +142,9 @@ def test_offsets_on_some_values_are_brought_to_the_zone():
 
 
 def test_the_order_of_day_and_month_comes_from_any_row_or_the_option():
-    with pytest.raises(FourfoldError, match=r"'03/04/2026'.*--date-format dmy or --date-format mdy"):
+    with pytest.raises(FourfoldError, match=r"'03/04/2026'.*date_format='dmy' or date_format='mdy'"):
         times(["03/04/2026"])
-    assert is_time(written(["03/04/2026"]), Settings())
+    assert are_times(text_column(["03/04/2026"]), DEFAULT_SETTINGS)
     assert times(["03/04/2026"] * 2000 + ["4/13/2026"])[0][0] == date(2026, 3, 4)
     assert times(["04/04/2026"])[0] == [date(2026, 4, 4)]
     assert times(["03/04/2026"], date_format="dmy")[0] == [date(2026, 4, 3)]
@@ -149,27 +159,35 @@ def test_a_late_value_that_is_no_time_is_named(value):
     values = ["2026-01-31"] * 2000 + [value]
     with pytest.raises(FourfoldError, match=f"Column 'x' of log.csv holds '{value}'"):
         times(values)
-    assert not is_time(written(values), Settings())
+    assert not are_times(text_column(values), DEFAULT_SETTINGS)
 
 
 @pytest.mark.parametrize("form", ["ydm", "%Q", "%d/%m", "%Y %H"])
 def test_a_wrong_date_format_is_refused(form):
-    with pytest.raises(FourfoldError, match="--date-format"):
+    with pytest.raises(FourfoldError, match="date_format="):
         times(["03/04/2026"], date_format=form)
 
 
 def test_a_column_with_no_values_is_of_no_kind():
-    empty = written(["NA", None])
-    assert (is_number(empty, Settings()), is_time(empty, Settings()), as_key(written([None]))) == (False, False, "text")
+    empty = text_column(["NA", None])
+    assert (
+        are_numbers(empty, DEFAULT_SETTINGS),
+        are_times(empty, DEFAULT_SETTINGS),
+        infer_key_type(text_column([None])),
+    ) == (
+        False,
+        False,
+        "text",
+    )
     assert times(["NA", None]) == ([None, None], "date")
 
 
 def test_keys_are_typed_only_if_they_survive_the_round_trip():
-    assert as_key(written(["1", "-20", None])) == "integer"
-    assert as_key(written(["2026-01-31", None])) == "date"
+    assert infer_key_type(text_column(["1", "-20", None])) == "integer"
+    assert infer_key_type(text_column(["2026-01-31", None])) == "date"
     for odd in ("1.10", "02134", "+1", "-0", "NA", "9" * 20):
-        assert as_key(written(["1"] * 2000 + [odd])) == "text"
-    assert as_key(written(["2026-01-31", "2026-1-3"])) == "text"
+        assert infer_key_type(text_column(["1"] * 2000 + [odd])) == "text"
+    assert infer_key_type(text_column(["2026-01-31", "2026-1-3"])) == "text"
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,8 @@ def test_balanced_classes_get_no_warning_and_a_null_gets_its_reason(cli, folder)
 @pytest.mark.parametrize("slicing", ["cross", "rollup"])
 def test_the_table_ends_with_the_overall_row_whatever_is_shown(cli, slicing):
     result = cli("evaluate", "log.parquet", "--by", "country", "--slicing", slicing, "--top", 2)
-    table, log = result.stdout.split("\n\n")[0], random_log(1).drop_nulls(["label", "prediction"])
+    table = result.stdout.split("\n\n")[0]
+    log = random_log(1).drop_nulls(["label", "prediction"])
     assert table.splitlines()[-1].split()[:2] == ["overall", str(log.height)]
     assert table.count("overall") == 1
 
@@ -71,7 +72,7 @@ def test_everything_fits_80_columns(cli, args):
     assert max(map(len, result.stdout.splitlines())) <= 80
 
 
-def test_the_matrix_is_a_grid_unless_top_has_cut_cells_off(cli):
+def test_the_matrix_is_a_grid_unless_top_has_dropped_cells(cli):
     rows = [line.split() for line in cli("matrix", "clinic.csv").stdout.splitlines()]
     assert rows[2:] == [["enfermo", "8", "1"], ["sano", "2", "89"]]
     rows = [line.split() for line in cli("matrix", "clinic.csv", "--sort", "-n", "--top", 2).stdout.splitlines()]
@@ -156,7 +157,7 @@ def test_the_catalogue_in_json(cli):
     assert (rows["precision"]["formula"], rows["fpr"]["best"], rows["mcc"]["low"]) == ("tp / (tp + fp)", "low", -1)
 
 
-def _heavy_imports(*runs):
+def _run_and_list_heavy_imports(*runs):
     script = (
         "import sys, json\nfrom fourfold.cli import main\n"
         "for sys.argv[1:] in json.loads(sys.argv[1]):\n"
@@ -169,12 +170,13 @@ def _heavy_imports(*runs):
 
 
 def test_every_help_has_examples_and_imports_no_engine():
-    shown, imported = _heavy_imports(["--help"], *([name, "--help"] for name in COMMANDS))
+    shown, imported = _run_and_list_heavy_imports(["--help"], *([name, "--help"] for name in COMMANDS))
     assert (shown.count("Examples:"), imported) == (len(COMMANDS) + 1, "[]")
 
 
-def test_a_small_parquet_file_needs_only_polars():
-    assert _heavy_imports(["evaluate", "log.parquet", "--by", "country"])[1] == "['polars']"
+def test_a_small_parquet_file_needs_only_polars_and_pyarrow():
+    _, imported = _run_and_list_heavy_imports(["evaluate", "log.parquet", "--by", "country"])
+    assert imported == "['polars', 'pyarrow', 'numpy']"  # PyArrow reads the footer, and imports NumPy.
 
 
 @pytest.mark.parametrize("form", ["table", "csv"])
@@ -204,10 +206,10 @@ def test_ctrl_c_ends_quietly_and_leaves_nothing_behind(folder):
 
 
 def test_running_out_of_memory_says_so(cli, monkeypatch):
-    def exhausted(*_):
+    def run_out_of_memory(*_):
         raise MemoryError
 
-    monkeypatch.setattr("fourfold.analysis.load_counts.count", exhausted)
+    monkeypatch.setattr("fourfold.analysis.load_counts.count_log", run_out_of_memory)
     result = cli("evaluate", "log.parquet")
     assert (result.exit_code, result.stderr[:21]) == (2, "Error: Out of memory.")
 
@@ -235,3 +237,30 @@ def test_query_reads_a_file_or_says_why_not(cli, folder):
     for name, reason in {"old.sql": "it is not UTF-8", "absent.sql": "No such file"}.items():
         result = cli("query", name)
         assert result.exit_code == 2 and f"Cannot read {name}: {reason}" in result.stderr
+
+
+@pytest.mark.parametrize("require", [(), ("--require", "recall>=0")])
+@pytest.mark.parametrize("output_format", ["table", "csv", "json", "markdown"])
+def test_every_format_says_once_why_a_metric_is_null(cli, folder, output_format, require):
+    log = write(folder / "a.parquet", with_cells(0, 0, 5, 5))
+    result = cli("evaluate", log, "--format", output_format, *require)
+    reason = "precision is undefined: nothing flagged."
+    assert (result.exit_code, result.output.count(reason)) == (0, 1)
+    assert reason in (result.stdout if output_format == "table" else result.stderr)
+
+
+def test_require_gives_the_same_rows_and_notes_in_python_and_in_json(cli, folder, caplog):
+    log = write(folder / "a.parquet", with_cells(0, 0, 5, 5))
+    result = cli("evaluate", log, "--require", "recall>0.5", "--format", "json")
+    assert result.rows() == ff.evaluate(log, require="recall>0.5").to_dicts()
+    assert (result.exit_code, result.rows()[0]["verdict"]) == (1, "fail")
+    assert caplog.messages == ["precision is undefined: nothing flagged."]
+
+
+@pytest.mark.parametrize("require", [(), ("--require", "recall>=0")])
+@pytest.mark.parametrize(("output_format", "summaries"), [("table", 1), ("json", 0)])
+def test_the_overall_summary_is_computed_only_where_it_is_shown(cli, monkeypatch, output_format, summaries, require):
+    calls = []
+    monkeypatch.setattr("fourfold.analysis.evaluate.compute_majority_accuracy", calls.append)
+    result = cli("evaluate", "log.parquet", "--by", "version", "--format", output_format, *require)
+    assert (result.exit_code, len(calls)) == (0, summaries)

@@ -1,8 +1,11 @@
 """The engines give one table, which is the one that counting by hand gives, and tallies add."""
 
+from bisect import bisect_right
 from collections import Counter
+from collections.abc import Callable
 from datetime import timedelta
-from itertools import pairwise
+from itertools import combinations, pairwise
+from typing import NamedTuple
 
 import polars as pl
 import pytest
@@ -11,26 +14,65 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
+from tests.messages import collect_notes, collect_warnings
 from tests.samples import ACCOUNTS, CELLS, cells, random_log, refusal, sizes, with_cells, write
 
-# Each key, its column, and its value for a row in plain Python.
+
+class Key(NamedTuple):
+    """A key's column in the result, and its value for a row in plain Python."""
+
+    column: str
+    compute: Callable
+
+
+def name_age_bin(row):
+    if row["age"] is None:
+        return None
+    return ["[-inf, 18)", "[18, 40)", "[40, inf)"][bisect_right([18, 40], row["age"])]
+
+
 KEYS = {
-    "country": ("country", lambda row: row["country"]),
-    "version": ("version", lambda row: row["version"]),
-    "ts:day": ("ts_day", lambda row: row["ts"].date()),
-    "ts:week": ("ts_week", lambda row: row["ts"].date() - timedelta(row["ts"].weekday())),
-    "age:18/40": (
-        "age_bin",
-        lambda row: row["age"] and ["[-inf, 18)", "[18, 40)", "[40, inf)"][(row["age"] >= 18) + (row["age"] >= 40)],
-    ),
-    "new=version > 1": ("new", lambda row: row["version"] and row["version"] > 1),
+    "country": Key("country", lambda row: row["country"]),
+    "version": Key("version", lambda row: row["version"]),
+    "ts:day": Key("ts_day", lambda row: row["ts"].date()),
+    "ts:week": Key("ts_week", lambda row: row["ts"].date() - timedelta(row["ts"].weekday())),
+    "age:18/40": Key("age_bin", name_age_bin),
+    "new=version > 1": Key("new", lambda row: None if row["version"] is None else row["version"] > 1),
 }
 
 
-def fate(label, flag):
-    if label is None or flag is None:
-        return "unlabelled" if label is None else "unscored"
-    return ("t" if label == flag else "f") + ("p" if flag else "n")
+def classify_row(row, threshold):
+    """The column of the result that a row counts in."""
+    if row["label"] is None:
+        return "unlabelled"
+    if row["prediction" if threshold is None else "score"] is None:
+        return "unscored"
+    predicted = row["prediction"] if threshold is None else row["score"] >= threshold
+    return ("t" if row["label"] == predicted else "f") + ("p" if predicted else "n")
+
+
+def list_groupings(by, slicing):
+    subsets = [list(subset) for size in range(len(by) + 1) for subset in combinations(by, size)]
+    is_wanted = {
+        "cross": lambda subset: subset == by,
+        "each": lambda subset: len(subset) < 2,
+        "pairs": lambda subset: len(subset) < 3,
+        "rollup": lambda subset: subset == by[: len(subset)],
+        "cube": lambda subset: True,
+    }
+    return list(filter(is_wanted[slicing], subsets))
+
+
+def count_by_loop(rows, by, slicing, threshold):
+    """The number of rows for each slice and column of the result."""
+    counts = Counter()
+    for row in rows:
+        for grouping in list_groupings(by, slicing):
+            values = [KEYS[key].compute(row) if key in grouping else None for key in by]
+            if slicing != "cross":
+                values.insert(0, ",".join(KEYS[key].column for key in grouping) or "overall")
+            counts[tuple(values), classify_row(row, threshold)] += 1
+    return counts
 
 
 @settings(max_examples=15)
@@ -44,29 +86,18 @@ def fate(label, flag):
 def test_every_engine_counts_as_a_loop_over_the_rows_does(
     tmp_path_factory, engine, seed, by, slicing, threshold, filtered
 ):
-    log, folder = random_log(seed, 120), tmp_path_factory.mktemp("log")
+    log = random_log(seed, 120)
+    folder = tmp_path_factory.mktemp("log")
     write(folder / "a.parquet", log[:50], row_group_size=20)
     write(folder / "b.parquet", log[50:], use_dictionary=seed % 2 == 0)
     where = "country <> 'BR'" if filtered else None
     result = ff.evaluate(folder, by=by, slicing=slicing, threshold=threshold, where=where, engine=engine)
 
-    size = len(by)
-    subsets = [[key for place, key in enumerate(by) if mask >> place & 1] for mask in range(2**size)]
-    keeps = {
-        "cross": lambda s: s == by,
-        "each": lambda s: len(s) < 2,
-        "pairs": lambda s: len(s) < 3,
-        "rollup": lambda s: s == by[: len(s)],
-        "cube": lambda s: True,
-    }
-    expected = Counter()
-    for row in log.iter_rows(named=True):
-        flag = row["prediction"] if threshold is None else None if row["score"] is None else row["score"] >= threshold
-        for subset in filter(keeps[slicing], subsets) if not filtered or row["country"] not in ("BR", None) else ():
-            name = [",".join(KEYS[key][0] for key in subset) or "overall"] * (slicing != "cross")
-            values = [KEYS[key][1](row) if key in subset else None for key in by]
-            expected[(*name, *values), fate(row["label"], flag)] += 1
-    leading = ["slice"] * (slicing != "cross") + [KEYS[key][0] for key in by]
+    rows = [row for row in log.iter_rows(named=True) if not filtered or row["country"] not in ("BR", None)]
+    expected = count_by_loop(rows, by, slicing, threshold)
+    leading = [KEYS[key].column for key in by]
+    if slicing != "cross":
+        leading.insert(0, "slice")
     assert result.columns == [*leading, *ACCOUNTS, *CELLS, "accuracy", "precision", "recall", "f1"]
     found = Counter()
     for row in result.iter_rows(named=True):
@@ -88,9 +119,10 @@ def test_the_engines_agree_on_types_and_order(tmp_path, kernel, options):
 
 
 @settings(max_examples=5)
-@given(seed=st.integers(0, 999), cuts=st.lists(st.integers(0, 60), min_size=1, max_size=3), data=st.data())
-def test_any_split_of_a_log_tallies_to_the_same_sum(seed, cuts, data):
-    log, ends = random_log(seed, 60), [0, *sorted(cuts), 60]
+@given(seed=st.integers(0, 999), splits=st.lists(st.integers(0, 60), min_size=1, max_size=3), data=st.data())
+def test_any_split_of_a_log_tallies_to_the_same_sum(seed, splits, data):
+    log = random_log(seed, 60)
+    ends = [0, *sorted(splits), 60]
     options = {"by": ["country", "ts:day"], "weight": data.draw(st.sampled_from([None, "w=coalesce(age, 0)"]))}
     engines = st.sampled_from(["polars", "duckdb"])
     parts = [ff.tally(log[start:end], engine=data.draw(engines), **options) for start, end in pairwise(ends)]
@@ -136,8 +168,24 @@ def test_tallies_that_counted_different_things_do_not_add(other):
 @pytest.mark.parametrize("bad", [-1.0, None, float("nan"), float("inf")])
 def test_a_bad_weight_is_an_error(tmp_path, engine, bad):
     file = write(tmp_path / "a.parquet", with_cells(1, 1, 0, 0).with_columns(w=pl.Series([1.0, bad])))
-    assert "--weight w holds" in refusal(file, weight="w", engine=engine)
+    assert "weight='w' holds" in refusal(file, weight="w", engine=engine)
     assert cells(file, weight="w", where="label = 1", engine=engine) == (1, 0, 0, 0)
+
+
+@pytest.mark.parametrize(("option", "bad"), [("weight", -2.5), ("count", 1.5), ("count", 2.0**53)])
+def test_the_error_for_a_bad_weight_or_count_carries_its_option_file_and_value(tmp_path, engine, option, bad):
+    file = write(tmp_path / "a.parquet", with_cells(1, 1, 0, 0).with_columns(w=pl.Series([1.0, bad])))
+    with pytest.raises(ff.FourfoldError) as raised:
+        ff.evaluate(file, engine=engine, **{option: "w"})
+    assert (raised.value.option, raised.value.file, raised.value.value) == (option, str(file), bad)
+
+
+def test_a_file_that_lacks_the_label_gets_a_warning(tmp_path):
+    write(tmp_path / "a.parquet", with_cells(1, 1, 0, 0))
+    file = write(tmp_path / "b.parquet", with_cells(1, 1, 1, 0).drop("label"))
+    with collect_warnings() as warnings:
+        assert ff.evaluate(tmp_path).select("n", "unlabelled").row(0) == (2, 3)
+    assert warnings == [f"{file} has no column 'label', so its rows are unlabelled."]
 
 
 def test_float32_weights_do_not_stall(tmp_path, engine):
@@ -150,7 +198,7 @@ def test_too_many_slices_are_refused_by_the_key_s_name(tmp_path, engine):
     log = with_cells(1000, 0, 0, 0).with_row_index("id").with_columns(shop=pl.col("id") % 3)
     file = write(tmp_path / "a.parquet", log)
     message = refusal(file, by="shop,id", max_slices=999, engine=engine)
-    assert "more than 999 slices: the key 'id'" in message and "--max-slices" in message
+    assert "more than 999 slices: the key 'id'" in message and "max_slices=" in message
     assert ff.evaluate(file, by="shop,id", max_slices=1000, engine=engine).height == 1000
 
 
@@ -158,4 +206,14 @@ def test_a_column_of_identifiers_or_scores_is_no_column_of_classes(tmp_path, eng
     log = pl.select(id=pl.int_range(120_000), label=1).with_columns(score=pl.col("id") / 120_000)
     file = write(tmp_path / "a.parquet", log)
     assert "over 100,000 distinct values" in refusal(file, label="id", engine=engine)
-    assert "--score" in refusal(file, prediction="score", engine=engine)
+    assert "score=" in refusal(file, prediction="score", engine=engine)
+
+
+@pytest.mark.parametrize(("labels_file", "is_noted"), [("labels.csv", False), ("labels.parquet", True)])
+def test_a_format_option_is_unused_only_if_the_label_files_do_not_use_it_either(tmp_path, labels_file, is_noted):
+    labels = pl.DataFrame({"id": [1, 2], "label": [1, 0]})
+    file = write(tmp_path / labels_file, labels if is_noted else labels.write_csv(separator=";"))
+    with collect_notes() as notes:
+        result = cells(pl.DataFrame({"id": [1, 2], "prediction": [1, 1]}), labels=file, id="id", separator=";")
+    assert result == (1, 1, 0, 0)
+    assert any("`separator=` has no effect" in text for text in notes) == is_noted

@@ -12,13 +12,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
-from fourfold.analysis import load_counts as sources
-from fourfold.engines import polars_engine
-from fourfold.engines.kernel import accumulator as box
-from fourfold.engines.kernel import packing, ranking, readers
-from fourfold.engines.kernel import string_views as views
+from fourfold.analysis import load_counts
+from fourfold.engines.kernel import accumulator, packing, ranking, readers, string_views
 from fourfold.engines.kernel.bins import BinTable
-from fourfold.engines.kernel.encoder import Vocabulary
+from fourfold.engines.kernel.encoder import Encoder
+from fourfold.engines.polars_engine import PolarsEngine
 
 pytestmark = pytest.mark.usefixtures("kernel")
 
@@ -32,10 +30,10 @@ FILTERS = [
 ]
 
 
-def seeded_log(seed, rows=900):
+def make_log(seed, rows=900):
     rng = np.random.default_rng(seed)
 
-    def gappy(values, dtype=None):
+    def with_nulls(values, dtype=None):
         return pl.Series(values, dtype=dtype).scatter(np.flatnonzero(rng.random(rows) < rng.choice([0, 0.1])), None)
 
     label = rng.random(rows) < 0.3
@@ -44,34 +42,37 @@ def seeded_log(seed, rows=900):
     score[rng.random(rows) < rng.choice([0, 0.05])] = np.nan
     return pl.DataFrame(
         {
-            "few": gappy(rng.choice(["a", "b", "c", ""], rows)),
-            "many": gappy([f"k{number}" for number in rng.integers(0, 400, rows)]),
-            "long": gappy(rng.choice(["a text too long to lie in its view", "a text too long to lie in it"], rows)),
-            "small": gappy(rng.integers(-128, 128, rows) // rng.choice([1, 40]), pl.Int8),
-            "sparse": gappy(rng.choice([-(2**63), 7, 2**63 - 1], rows)),
-            "huge": gappy(rng.integers(2**61, 2**61 + 3, rows)),
-            "flag": gappy(rng.random(rows) < 0.5),
+            "few": with_nulls(rng.choice(["a", "b", "c", ""], rows)),
+            "many": with_nulls([f"k{number}" for number in rng.integers(0, 400, rows)]),
+            "long": with_nulls(
+                rng.choice(["a text too long to lie in its view", "a text too long to lie in it"], rows)
+            ),
+            "small": with_nulls(rng.integers(-128, 128, rows) // rng.choice([1, 40]), pl.Int8),
+            "sparse": with_nulls(rng.choice([-(2**63), 7, 2**63 - 1], rows)),
+            "huge": with_nulls(rng.integers(2**61, 2**61 + 3, rows)),
+            "flag": with_nulls(rng.random(rows) < 0.5),
             "day": ts.dt.date(),
-            "ratio": gappy(rng.choice([0.0, -0.0, 0.7, np.nan], rows)),
+            "ratio": with_nulls(rng.choice([0.0, -0.0, 0.7, np.nan], rows)),
             "steady": np.arange(rows) // 500,
-            "choice": gappy(rng.choice(["x", "y"], rows)).cast(pl.Enum(["unused", "y", "x"])),
-            "nested": pl.DataFrame({"inner": gappy(rng.choice(["p", "q"], rows))}).to_struct(),
+            "choice": with_nulls(rng.choice(["x", "y"], rows)).cast(pl.Enum(["unused", "y", "x"])),
+            "nested": pl.DataFrame({"inner": with_nulls(rng.choice(["p", "q"], rows))}).to_struct(),
             "ts": ts.dt.replace_time_zone("UTC"),
-            "label": gappy(label),
-            "prediction": gappy(label ^ (rng.random(rows) < 0.2)),
-            "score": gappy(score),
+            "label": with_nulls(label),
+            "prediction": with_nulls(label ^ (rng.random(rows) < 0.2)),
+            "score": with_nulls(score),
             "weight": rng.integers(0, 8, rows) / 4,
             "count": rng.integers(0, 3, rows),
         }
     )
 
 
-def seeded_case(seed, folder, monkeypatch):
-    """A log in some layout, and some options."""
-    rng, frame = np.random.default_rng(seed), seeded_log(seed)
-    monkeypatch.setattr(readers, "UNIT_ROWS", int(rng.choice([1 << 20, 1 << 20, 257])))
-    monkeypatch.setattr(box, "DENSE_CELLS", int(rng.choice([1 << 24, 300])))
-    monkeypatch.setattr(box, "_SPARSE_ROWS", 50)
+def make_case(seed, folder, monkeypatch):
+    """Return a log in a random layout and random options, and set the kernel's limits to random values."""
+    rng = np.random.default_rng(seed)
+    frame = make_log(seed)
+    monkeypatch.setattr(readers, "BATCH_ROWS", int(rng.choice([1 << 20, 1 << 20, 257])))
+    monkeypatch.setattr(accumulator, "MAX_DENSE_CELLS", int(rng.choice([1 << 24, 300])))
+    monkeypatch.setattr(accumulator, "MIN_ROWS_TO_MERGE", 50)
     monkeypatch.setattr(ranking, "BLOCK_ROWS", int(rng.choice([1, 100, 1 << 14])))
     for index, part in enumerate(frame.iter_slices(450)):
         layout = {"row_group_size": int(rng.choice([149, 449, 1000])), "use_dictionary": bool(rng.random() < 0.7)}
@@ -83,35 +84,46 @@ def seeded_case(seed, folder, monkeypatch):
         "timezone": str(rng.choice(["UTC", "Asia/Kolkata"])),
     }
     options |= {name: name for name in ("weight", "count") if rng.random() < 0.3}
-    monkeypatch.setattr(box, "_NARROW_ROWS", int(rng.choice([2**32 - 1, 300])))
+    monkeypatch.setattr(accumulator, "MAX_UINT32_ROWS", int(rng.choice([2**32 - 1, 300])))
     return frame if seed % 4 == 0 else folder, options
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_counts_equal_the_plain_engines(seed, tmp_path, monkeypatch):
-    log, options = seeded_case(seed, tmp_path, monkeypatch)
+    log, options = make_case(seed, tmp_path, monkeypatch)
     options |= [{}, {"score": "score"}, {"threshold": 0.7, "metrics": "f1,brier,ap", "approximate": True}][seed % 3]
     plain = ff.evaluate(log, engine="polars", **options)
-    monkeypatch.setattr(
-        polars_engine.PolarsEngine, "count", None if options["by"] else polars_engine.PolarsEngine.count
-    )
+    if options["by"]:  # Only the kernel may count. With no keys, two boolean columns go to Polars.
+        monkeypatch.setattr(PolarsEngine, "count_tables", None)
     assert_frame_equal(ff.evaluate(log, **options), plain)
 
 
 @pytest.mark.parametrize("seed", range(100, 130))
 def test_ranking_equals_the_plain_engines(seed, tmp_path, monkeypatch):
-    log, options = seeded_case(seed, tmp_path, monkeypatch)
+    log, options = make_case(seed, tmp_path, monkeypatch)
     call, more = [
         (ff.evaluate, {"metrics": "roc_auc,ap,ks"}),
         (ff.evaluate, {"metrics": "roc_auc", "ci": 0.9}),
         (ff.curve, {"all_thresholds": True}),
     ][seed % 3]
-    assert_frame_equal(call(log, **options, **more), call(log, engine="polars", **options, **more))
+    plain = call(log, engine="polars", **options, **more)
+    ranked_in_kernel = []
+    rank_in_kernel = ranking.rank_in_kernel
+
+    def record_ranking(*args):
+        result = rank_in_kernel(*args)
+        ranked_in_kernel.append(result is not None)
+        return result
+
+    monkeypatch.setattr(ranking, "rank_in_kernel", record_ranking)
+    monkeypatch.setattr(PolarsEngine, "run", None)  # Any ranking that falls back to Polars fails.
+    assert_frame_equal(call(log, **options, **more), plain)
+    assert ranked_in_kernel and all(ranked_in_kernel)
 
 
 @pytest.mark.parametrize("seed", range(200, 216))
 def test_results_streamed_as_for_a_large_tally_are_the_same(seed, tmp_path, monkeypatch):
-    log, options = seeded_case(seed, tmp_path, monkeypatch)
+    log, options = make_case(seed, tmp_path, monkeypatch)
     call, more = [
         (ff.evaluate, {"metrics": "mcc,roc_auc,ap,ece", "ci": 0.9, "approximate": True}),
         (
@@ -122,22 +134,23 @@ def test_results_streamed_as_for_a_large_tally_are_the_same(seed, tmp_path, monk
         (ff.calibration, {}),
     ][seed % 4]
     plain = call(log, **options, **more)
-    monkeypatch.setattr(sources, "LARGE_TALLY", 0)
+    monkeypatch.setattr(load_counts, "LARGE_TALLY", 0)
     assert_frame_equal(call(log, **options, **more), plain)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_packed_codes_are_numpys_flat_indices(seed):
-    rng, rows = np.random.default_rng(seed), packing.STRETCH_ROWS + 5
+    rng = np.random.default_rng(seed)
+    rows = packing.CHUNK_ROWS + 5
     sizes = rng.choice([1, 2, 3, 16, 127], rng.integers(1, 6)).tolist()
-    places = [rng.integers(size, size=rows) for size in sizes]
+    positions = [rng.integers(size, size=rows) for size in sizes]
     starts = [(-128, "i1"), (0, "u1"), (129, "u1"), (-7, "i4"), (2**61, "i8")]
     axes = []
-    for size, place in zip(sizes, places, strict=True):
-        start, kind = starts[rng.integers(len(starts))]
-        axes.append(packing.Axis((place + start).astype(kind), size, start))
-    found = np.concatenate([indices.copy() for _, indices in packing.packed(axes, rows)])
-    assert np.array_equal(found, np.ravel_multi_index(places, sizes))
+    for size, position in zip(sizes, positions, strict=True):
+        start, dtype = starts[rng.integers(len(starts))]
+        axes.append(packing.Axis((position + start).astype(dtype), size, start))
+    found = np.concatenate([indices.copy() for _, indices in packing.pack_codes(axes, rows)])
+    assert np.array_equal(found, np.ravel_multi_index(positions, sizes))
 
 
 @pytest.mark.parametrize(
@@ -156,26 +169,33 @@ def test_periods_follow_each_zones_clock(zone, start, unit):
     log = pl.DataFrame({"ts": [*times, None], "label": True, "prediction": True})
     log = log.cast({"ts": pl.Datetime(unit, "UTC")})
     local = [time.astimezone(ZoneInfo(zone)).replace(tzinfo=None) for time in times]
-    for period, cut in (("day", dt.datetime.date), ("hour", lambda time: time.replace(minute=0, second=0))):
+    for period, truncate in (("day", dt.datetime.date), ("hour", lambda time: time.replace(minute=0, second=0))):
         found = ff.evaluate(log, by=f"ts:{period}", timezone=zone).select(f"ts_{period}", "n")
-        assert dict(found.rows()) == Counter([*map(cut, local), None])
+        assert dict(found.rows()) == Counter([*map(truncate, local), None])
 
 
 @pytest.mark.parametrize("bad", [-1.0, np.nan, np.inf, None])
 def test_a_bad_weight_is_refused_where_statistics_vouch_for_other_row_groups(bad, tmp_path):
     weights = [1.0, 2.0] * 149 + [bad, 3.0]
     table = pa.table({"label": [True, False] * 150, "prediction": [True] * 300, "w": weights, "id": range(300)})
-    pq.write_table(table, path := tmp_path / "log.parquet", row_group_size=100)
+    path = tmp_path / "log.parquet"
+    pq.write_table(table, path, row_group_size=100)
     with pytest.raises(ff.FourfoldError, match="a weight must be"):
         ff.evaluate(path, weight="w")
     assert ff.evaluate(path, weight="w", where="id < 298").select("tp", "fp").row(0) == (149, 298)
 
 
 def test_ranking_in_passes_stays_exact(tmp_path, monkeypatch):
-    seeded_log(1, 20_000).drop_nulls("many").write_parquet(tmp_path / "log.parquet", row_group_size=3000)
+    make_log(1, 20_000).drop_nulls("many").write_parquet(tmp_path / "log.parquet", row_group_size=3000)
     whole = ff.evaluate(tmp_path, by="many", metrics="roc_auc,ap", engine="duckdb")
-    reads, tasks = [], readers.FileReader.tasks
-    monkeypatch.setattr(readers.FileReader, "tasks", lambda reader: reads.append(1) or tasks(reader))
+    reads = []
+    iter_jobs = readers.FileReader.iter_jobs
+
+    def record_read(reader):
+        reads.append(reader)
+        return iter_jobs(reader)
+
+    monkeypatch.setattr(readers.FileReader, "iter_jobs", record_read)
     assert_frame_equal(ff.evaluate(tmp_path, by="many", metrics="roc_auc,ap", memory="60KB"), whole)
     assert len(reads) > 4  # The counts, the slices' sizes, and several passes.
 
@@ -183,7 +203,8 @@ def test_ranking_in_passes_stays_exact(tmp_path, monkeypatch):
 def test_row_groups_that_statistics_rule_out_are_not_decoded(tmp_path):
     days = [dt.datetime(2026, 1, 1)] * 100 + [dt.datetime(2026, 1, 2)] * 100
     table = pa.table({"ts": days, "label": [True, False] * 100, "prediction": [True] * 200})
-    pq.write_table(table, path := tmp_path / "log.parquet", row_group_size=100)
+    path = tmp_path / "log.parquet"
+    pq.write_table(table, path, row_group_size=100)
     damaged = bytearray(path.read_bytes())
     start = pq.read_metadata(path).row_group(0).column(1).data_page_offset
     damaged[start : start + 16] = b"\xff" * 16
@@ -201,20 +222,25 @@ def test_the_bin_table_agrees_with_a_binary_search(dtype):
     )
     extremes = np.array([-np.inf, -0.0, np.finfo(dtype).max, np.finfo(dtype).min], dtype)
     scores = np.concatenate([edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf), extremes])
-    found = BinTable(tuple(edges.tolist())).numbers(scores)
+    found = BinTable(tuple(edges.tolist())).find_bins(scores)
     assert found.tolist() == np.searchsorted(edges, scores, "right").tolist()
 
 
-def test_values_that_share_a_hash_keep_their_own_numbers(monkeypatch):
+def test_values_that_share_a_hash_keep_their_own_codes(monkeypatch):
     true_hash = pl.Series.hash
-    monkeypatch.setattr(pl.Series, "hash", lambda values, seed: true_hash(values, seed) * bool(seed))
+
+    def collide_at_first(values, seed):
+        hashes = true_hash(values, seed)
+        return hashes * 0 if seed == 0 else hashes
+
+    monkeypatch.setattr(pl.Series, "hash", collide_at_first)
     values = pl.Series([f"v{number % 300}" for number in range(900)])
-    assert Vocabulary(values).numbers(values).tolist() == [number % 300 for number in range(900)]
+    assert Encoder(values).encode(values).tolist() == [number % 300 for number in range(900)]
 
 
 def test_text_that_first_appears_late_gets_a_code_of_its_own():
     text = pl.Series(["a"] * 70_000 + ["b", "a", "c"])
-    codes, examples = views.codes_by_view(text)
+    codes, examples = string_views.encode_string_views(text)
     assert text.gather(examples).gather(codes).to_list() == text.to_list()
 
 
@@ -229,11 +255,12 @@ def test_two_boolean_columns_are_counted_without_grouping(seed):
 
 
 def test_the_polars_engine_gives_the_same_with_dictionary_codes(tmp_path):
-    seeded_log(2, 200_000).write_parquet(path := tmp_path / "log.parquet", compression="uncompressed")
+    path = tmp_path / "log.parquet"
+    make_log(2, 200_000).write_parquet(path, compression="uncompressed")
     options = {"by": "few,many", "where": "long LIKE '%view'"}
     assert_frame_equal(ff.evaluate(path, engine="polars", **options), ff.evaluate(path, engine="duckdb", **options))
 
 
-def test_a_formula_may_fail_on_rows_that_the_filter_leaves_out(tmp_path):
+def test_an_expression_may_fail_on_rows_that_the_filter_leaves_out(tmp_path):
     pl.DataFrame({"k": [2**63 - 1, 1, 1], "label": True, "prediction": True}).write_parquet(tmp_path / "log.parquet")
     assert ff.evaluate(tmp_path, by="z=k * 4", where="k < 5").select("z", "tp").rows() == [(4, 2)]

@@ -26,8 +26,8 @@ def precision(y, p):
     return sk.precision_score(y, p, zero_division=NAN)
 
 
-def ratio(above, below):
-    return above / below if below else NAN
+def ratio(numerator, denominator):
+    return numerator / denominator if denominator else NAN
 
 
 # Each metric's value for 8 TP, 2 FP, 89 TN and 1 FN, by hand, and its value for any boolean labels and predictions.
@@ -70,7 +70,7 @@ def tables():
 
 @pytest.fixture(scope="module")
 def by_every_route(tables):
-    log = pl.concat(table.with_columns(slice_id=place) for place, table in enumerate(tables))
+    log = pl.concat(table.with_columns(slice_id=index) for index, table in enumerate(tables))
     routes = {engine: ff.evaluate(log, by="slice_id", metrics=NAMES, engine=engine) for engine in ("polars", "duckdb")}
     expressions = {name: getattr(ff.expr, name)("label", "prediction") for name in NAMES}
     routes["expr"] = log.group_by("slice_id").agg(**expressions).sort("slice_id")
@@ -122,7 +122,7 @@ def test_f_beta_agrees_with_scikit_learn(cells, beta):
     assert log.select(ff.expr.fbeta("label", "prediction", beta=beta)).item() == expected
 
 
-def test_an_f_score_has_one_column_however_it_is_spelled():
+def test_an_f_score_has_one_column_however_it_is_written():
     result = ff.evaluate(clinic(), positive="enfermo", metrics="f0.5,F0_5,f.5,f2,f2.0,f0", beta=[2, 0.5, 3])
     assert result[:, 7:].row(0, named=True) == pytest.approx({"f0_5": 40 / 49, "f2": 20 / 23, "f0": 0.8, "f3": 80 / 91})
 
@@ -155,7 +155,7 @@ def test_zero_division_stands_in_only_for_undefined_values(choice, value):
 def test_a_wrong_metric_is_refused_with_the_nearest():
     assert refusal(clinic(), metrics="recal").startswith("There is no metric 'recal'. Did you mean 'recall'?")
     assert "negative" in refusal(clinic(), metrics="f-1")
-    assert "--beta takes a number from 0 up" in refusal(clinic(), beta=-1)
+    assert "`beta=` takes a number from 0 up" in refusal(clinic(), beta=-1)
 
 
 @settings(max_examples=150)

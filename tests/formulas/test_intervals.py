@@ -10,7 +10,7 @@ import pytest
 import fourfold as ff
 from benchmarks.coverage import World, coverage
 from fourfold.formulas.catalogue import CATALOGUE
-from fourfold.notes import collected_notes
+from tests.messages import collect_notes
 from tests.scored_logs import CELLS, PROBABILITY, RANKING, assert_same, known, printed, scored_log, written
 
 COUNT_METRICS = [metric.name for metric in CATALOGUE.values() if metric.family == "count"]
@@ -35,7 +35,7 @@ REFERENCE = {
 }
 
 
-def log_of(tables, negative_weight=1):
+def aggregated_log(tables, negative_weight=1):
     """An aggregated log with a slice for each (tp, fp, tn, fn)."""
     tables = np.asarray(tables)
     columns = {"label": [1, 0, 0, 1], "prediction": [1, 1, 0, 0], "weight": [1, negative_weight, negative_weight, 1]}
@@ -45,24 +45,28 @@ def log_of(tables, negative_weight=1):
 
 @pytest.mark.parametrize(("cells", "weight"), REFERENCE)
 def test_reference_intervals(cells, weight, engine, tmp_path):
-    path, expected = written(tmp_path, log_of([cells], weight or 1)), REFERENCE[cells, weight]
-    options = {"count": "rows", "weight": weight and "weight", "metrics": list(expected), "ci": 0.95}
-    for result in (ff.evaluate(path, engine=engine, **options), *([printed(path, **options)] * (engine == "duckdb"))):
+    path = written(tmp_path, aggregated_log([cells], weight or 1))
+    expected = REFERENCE[cells, weight]
+    options = {"count": "rows", "weight": "weight" if weight else None, "metrics": list(expected), "ci": 0.95}
+    results = [ff.evaluate(path, engine=engine, **options)]
+    if engine == "duckdb":
+        results.append(printed(path, **options))
+    for result in results:
         for name, ends in expected.items():
             assert result.select(f"{name}_low", f"{name}_high").row(0) == pytest.approx(ends, abs=5.1e-5), name
 
 
 @pytest.mark.parametrize("weight", [None, "weight"])
 def test_every_defined_metric_of_edge_tables_has_a_finite_interval_around_it(weight, tmp_path):
-    path = written(tmp_path, log_of(list(itertools.product([0, 1, 7, 10**6, 10**12], repeat=4)), 100))
+    path = written(tmp_path, aggregated_log(list(itertools.product([0, 1, 7, 10**6, 10**12], repeat=4)), 100))
     options = {"by": "table", "count": "rows", "weight": weight, "metrics": COUNT_METRICS, "ci": 0.95}
     result = ff.evaluate(path, **options)
     for name in COUNT_METRICS:
         value, low, high = (result[name + end].to_numpy() for end in ("", "_low", "_high"))
         assert (np.isnan(value) == np.isnan(low)).all() and not result[name].is_nan().any(), name
         value, low, high = (each[~np.isnan(value)] for each in (value, low, high))
-        least, most = CATALOGUE[name].range
-        assert ((least <= low) & (low <= value) & (value <= high) & (high <= most) & np.isfinite(high)).all(), name
+        lowest, highest = CATALOGUE[name].range
+        assert ((lowest <= low) & (low <= value) & (value <= high) & (high <= highest) & np.isfinite(high)).all(), name
     options["metrics"] = ["precision", "mcc", "diagnostic_odds_ratio"]
     in_sql = printed(path, **options)[::25]
     assert_same(in_sql, result[::25].select(in_sql.columns), 1e-6)
@@ -70,7 +74,8 @@ def test_every_defined_metric_of_edge_tables_has_a_finite_interval_around_it(wei
 
 @pytest.mark.parametrize("sampling", [1, 20])
 def test_binary_intervals_cover_93_to_98_percent(sampling):
-    random, tables, truths = np.random.default_rng(0), [], []
+    random = np.random.default_rng(0)
+    tables, truths = [], []
     for rows, prevalence, (recall, alarms) in itertools.product((100, 1000), (0.3, 0.05), ((0.6, 0.4), (0.85, 0.1))):
         tp, fp, fn = prevalence * recall, prevalence * alarms, prevalence * (1 - recall)
         tn = 1 - tp - fp - fn
@@ -78,7 +83,8 @@ def test_binary_intervals_cover_93_to_98_percent(sampling):
         tables.append(random.multinomial(rows, kept / kept.sum(), 1000))
         mcc = (tp * tn - fp * fn) / np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
         truths += [(2 * tp / (2 * tp + fp + fn), mcc)] * 1000
-    log, weight = log_of(np.concatenate(tables), sampling), "weight" if sampling > 1 else None
+    log = aggregated_log(np.concatenate(tables), sampling)
+    weight = "weight" if sampling > 1 else None
     result = ff.evaluate(log, by="table", count="rows", weight=weight, metrics="f1,mcc", ci=0.95)
     for name, truth in zip(("f1", "mcc"), map(pl.Series, np.array(truths).T), strict=True):
         assert 0.93 <= ((result[f"{name}_low"] <= truth) & (result[f"{name}_high"] >= truth)).mean() <= 0.98
@@ -100,7 +106,7 @@ def test_many_small_classes_do_not_bias_the_interval_away():
 
 def test_a_mean_over_many_classes_of_a_row_or_two_has_no_interval(engine):
     log = pl.DataFrame({"label": np.arange(60) // 2, "prediction": np.arange(60) // 3})
-    with collected_notes(pass_on=False) as notes:
+    with collect_notes() as notes:
         row = ff.evaluate(log, average="macro", metrics="f1,mcc", ci=0.95, engine=engine).row(0, named=True)
     assert row["f1"] > 0 and row["f1_low"] is None and row["f1_high"] is None
     assert row["mcc_low"] < row["mcc"] < row["mcc_high"]
@@ -109,25 +115,28 @@ def test_a_mean_over_many_classes_of_a_row_or_two_has_no_interval(engine):
 
 @pytest.mark.parametrize(("average", "weight"), [("macro", "weight"), ("micro", None), ("none", "weight")])
 def test_printed_sql_gives_the_intervals_of_averages(average, weight, tmp_path):
-    path, metrics = written(tmp_path, scored_log()), "f1,specificity,accuracy"
+    path = written(tmp_path, scored_log())
+    metrics = "f1,specificity,accuracy"
     options = CLASSES | {"average": average, "weight": weight, "metrics": metrics, "ci": 0.95}
     assert_same(printed(path, **options), ff.evaluate(path, **options), 1e-6)
 
 
 def test_delongs_interval_is_that_of_its_definition(engine, tmp_path):
     log = scored_log()
-    positives, negatives = (known(log).filter(label=side)["score"].to_numpy() for side in (True, False))
+    positives, negatives = (known(log).filter(label=label)["score"].to_numpy() for label in (True, False))
     wins = (np.sign(positives[:, None] - negatives) + 1) / 2
-    reach = 1.959964 * np.sqrt(sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)))
-    path, options = written(tmp_path, log), {"metrics": "roc_auc,gini", "ci": 0.95}
+    margin = 1.959964 * np.sqrt(sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)))
+    path = written(tmp_path, log)
+    options = {"metrics": "roc_auc,gini", "ci": 0.95}
     for result in (ff.evaluate(path, engine=engine, **options), printed(path, **options)):
-        ends = np.array([wins.mean() - reach, wins.mean() + reach])
+        ends = np.array([wins.mean() - margin, wins.mean() + margin])
         assert result.select("roc_auc_low", "roc_auc_high").row(0) == pytest.approx(ends)
         assert result.select("gini_low", "gini_high").row(0) == pytest.approx(2 * ends - 1)
 
 
 def test_weighted_delong_intervals_cover():
-    random, draws, rows = np.random.default_rng(0), 500, 200
+    random = np.random.default_rng(0)
+    draws, rows = 500, 200
     labels = random.random(draws * rows) < 0.3
     log = pl.DataFrame(
         {"label": labels, "score": random.normal(labels * 1.0), "w": random.lognormal(0, 0.7, len(labels))}
@@ -141,14 +150,14 @@ def test_weighted_delong_intervals_cover():
 
 def test_a_metric_with_no_sound_interval_gets_null_and_a_note():
     perfect = pl.DataFrame({"label": [0, 0, 1, 1], "score": [0.1, 0.2, 0.8, 0.9]})
-    with collected_notes(pass_on=False) as notes:
+    with collect_notes() as notes:
         result = ff.evaluate(perfect, metrics="roc_auc,ap,log_loss", ci=0.95)
     assert set(result.select("^.*_(low|high)$").row(0)) == {None}
     assert all(any(name in note and "interval" in note for note in notes) for name in ("roc_auc", "ap", "log_loss"))
 
 
 def test_the_terminal_shows_intervals_and_sorts_by_what_is_certainly_bad(cli, tmp_path):
-    path = written(tmp_path, log_of([(8, 2, 89, 1), (0, 0, 9, 1), (400, 0, 9, 600)]))
+    path = written(tmp_path, aggregated_log([(8, 2, 89, 1), (0, 0, 9, 1), (400, 0, 9, 600)]))
     options = ("evaluate", path, "--by", "table", "--count", "rows", "--ci", 0.95, "--metric", "f1,recall")
     assert "0.84 [0.57, 0.95]" in cli(*options, "--format", "table").stdout
     assert [row["table"] for row in cli(*options, "--sort", "recall_high", "--format", "json").rows()] == [2, 1, 0]
@@ -169,8 +178,10 @@ COMMANDS = {
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_count_of_three_is_three_rows(command, kernel, tmp_path):
-    (function, options), log = COMMANDS[command], scored_log(rows=120)
-    path, repeated = written(tmp_path, log), log[np.repeat(np.arange(log.height), log["rows"])]
+    function, options = COMMANDS[command]
+    log = scored_log(rows=120)
+    path = written(tmp_path, log)
+    repeated = log[np.repeat(np.arange(log.height), log["rows"])]
     for weight in (None, "weight"):
         expected = function(repeated, weight=weight, **options)
         for engine in ("auto", "polars", "duckdb"):
@@ -179,7 +190,8 @@ def test_a_count_of_three_is_three_rows(command, kernel, tmp_path):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_scaling_the_weights_changes_no_metric_or_interval(command, kernel, tmp_path):
-    (function, options), log = COMMANDS[command], scored_log(rows=120)
+    function, options = COMMANDS[command]
+    log = scored_log(rows=120)
     expected = function(log, weight="weight", **options).drop(*CELLS, "weight", strict=False)
     for engine, scale in (("auto", 1e-9), ("polars", 0.3), ("duckdb", 3e11)):
         path = written(tmp_path / engine, log.with_columns(pl.col("weight") * scale))
@@ -187,7 +199,8 @@ def test_scaling_the_weights_changes_no_metric_or_interval(command, kernel, tmp_
 
 
 def test_the_macros_take_weights_and_counts():
-    log, connection = log_of([(8, 2, 89, 1)], 100), duckdb.connect()
+    log = aggregated_log([(8, 2, 89, 1)], 100)
+    connection = duckdb.connect()
     ff.install_macros(connection)
     connection.register("log", log)
     found = connection.sql("SELECT ff_f1(label, prediction, weight := weight, count := rows) FROM log").fetchall()[0]
@@ -199,5 +212,5 @@ def test_the_macros_take_weights_and_counts():
 )
 def test_a_bad_weight_or_count_is_an_error(option, bad, engine, tmp_path):
     path = written(tmp_path, pl.DataFrame({"label": [1, 0], "score": [0.9, 0.2], "w": [1.0, bad]}))
-    with pytest.raises(ff.FourfoldError, match=f"--{option} w holds"):
+    with pytest.raises(ff.FourfoldError, match=f"{option}='w' holds"):
         ff.evaluate(path, metrics="f1,roc_auc", engine=engine, **{option: "w"})

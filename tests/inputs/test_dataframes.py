@@ -1,3 +1,5 @@
+"""Logs that are Python objects."""
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -33,7 +35,7 @@ def test_every_kind_of_object_gives_the_table_of_its_file(tmp_path, engine, kind
     assert_frame_equal(ff.evaluate(SOURCES[kind](log), engine=engine, **options), expected)
 
 
-def test_the_ways_in_which_pandas_spells_a_missing_value(engine):
+def test_every_kind_of_missing_value_in_pandas(engine):
     log = pd.DataFrame(
         {
             "label": [1.0, np.nan, 0.0, 1.0],

@@ -31,7 +31,7 @@ def commit(table, *actions):
     write(table / "_delta_log" / f"{number:020}.json", "\n".join(map(json.dumps, actions)))
 
 
-def actions(table, kind):
+def read_actions(table, kind):
     lines = [line for path in sorted((table / "_delta_log").glob("*.json")) for line in path.read_text().splitlines()]
     return [action[kind] for action in map(json.loads, lines) if kind in action]
 
@@ -60,7 +60,7 @@ def test_from_inside_the_table(table, monkeypatch):
     assert cells(table / "day=2026-01-01") == (1, 2, 3, 4)
     monkeypatch.chdir(table / "day=2026-01-01")
     assert cells(".") == cells("*.parquet") == (1, 2, 3, 4)
-    assert "no live file" in refusal(table / actions(table, "add")[0]["path"])
+    assert "not a live file" in refusal(table / read_actions(table, "add")[0]["path"])
 
 
 def test_partition_values_come_from_the_log(tmp_path):
@@ -82,7 +82,7 @@ def test_a_job_follows_appends_and_compaction(table, cli, tmp_path):
 
 def test_the_printed_query_lists_live_files(tmp_path):
     deltalake.write_deltalake(tmp_path, with_cells(1, 1, 1, 1))
-    assert actions(tmp_path, "add")[0]["path"] in ff.sql(tmp_path)
+    assert read_actions(tmp_path, "add")[0]["path"] in ff.sql(tmp_path)
 
 
 def test_an_emptied_table_is_empty(table):
@@ -105,13 +105,13 @@ def test_deletion_vectors_are_refused_once_there_is_one(table):
         "sizeInBytes": len(bitmap),
         "cardinality": 1,
     }
-    file = actions(table, "add")[-1]
+    file = read_actions(table, "add")[-1]
     commit(table, {"remove": {"path": file["path"], "dataChange": True}}, {"add": file | {"deletionVector": vector}})
     assert "has deletion vectors" in refusal(table)
 
 
 def test_column_mapping_is_refused(table):
-    metadata = actions(table, "metaData")[0]
+    metadata = read_actions(table, "metaData")[0]
     schema = json.loads(metadata["schemaString"])
     for number, field in enumerate(schema["fields"], 1):
         field["metadata"] = {"delta.columnMapping.id": number, "delta.columnMapping.physicalName": field["name"]}
@@ -128,17 +128,17 @@ def test_an_unknown_feature_or_a_broken_log_is_refused(table):
 
 
 @pytest.mark.parametrize(
-    ("sign", "kind"), [("metadata/v1.metadata.json", "Iceberg"), (".hoodie/hoodie.properties", "Hudi")]
+    ("metadata_file", "kind"), [("metadata/v1.metadata.json", "Iceberg"), (".hoodie/hoodie.properties", "Hudi")]
 )
 @pytest.mark.parametrize("path", ["", "t", "t/data", "t/data/day=1", "t/data/*/*.parquet"])
-def test_other_table_formats_are_refused(tmp_path, sign, kind, path):
+def test_other_table_formats_are_refused(tmp_path, metadata_file, kind, path):
     write(tmp_path / "t" / "data" / "day=1" / "0.parquet", with_cells(1, 1, 1, 1))
-    write(tmp_path / "t" / sign, "{}")
+    write(tmp_path / "t" / metadata_file, "{}")
     assert f"{kind} table" in refusal(tmp_path / path)
 
 
 @pytest.mark.parametrize("path", ["", "**/*.parquet"])
-def test_a_store_inside_the_log_is_passed_over(tmp_path, path):
+def test_a_store_inside_the_log_is_skipped(tmp_path, path):
     write(tmp_path / "0.parquet", with_cells(1, 1, 1, 1))
     write(tmp_path / "store" / "fourfold-store.json", "{}")
     write(tmp_path / "store" / "tallies" / "0.parquet", with_cells(1, 1, 1, 1))

@@ -6,9 +6,9 @@ from polars.testing import assert_frame_equal
 from scipy.stats import norm
 
 from fourfold.errors import FourfoldError
-from fourfold.inputs.demo_log import PLANTED_SEGMENT, write_demo_log
+from fourfold.inputs.demo_log import PLANTED_SLICE, write_demo_log
 
-IN_SEGMENT = pl.all_horizontal(pl.col(key) == value for key, value in PLANTED_SEGMENT.items())
+IN_PLANTED_SLICE = pl.all_horizontal(pl.col(key) == value for key, value in PLANTED_SLICE.items())
 V2 = pl.col("model_version") == "v2"
 
 
@@ -58,16 +58,16 @@ def test_v2_takes_half_of_the_last_week(log):
     assert log.filter(pl.col("day") >= date(2026, 11, 22)).select(V2.mean()).item() == pytest.approx(0.5, abs=0.01)
 
 
-def test_scores_are_calibrated_and_cut_at_a_half(log):
+def test_scores_are_calibrated_and_thresholded_at_a_half(log):
     assert log.schema["score"] == pl.Float32
     assert (log["prediction"] == (log["score"] >= 0.5)).all()
     bins = log.filter(~V2).group_by(bin=(pl.col("score") * 4.999).floor()).agg(pl.mean("score", "label"))
     assert (bins["score"] - bins["label"]).abs().max() < 0.03
 
 
-def test_v2_is_better_except_in_the_planted_segment(log):
-    assert 0.01 < recall(log, V2, ~IN_SEGMENT) - recall(log, ~V2, ~IN_SEGMENT) < 0.08
-    assert recall(log, V2, IN_SEGMENT) < recall(log, ~V2, IN_SEGMENT) - 0.4
+def test_v2_is_better_except_in_the_planted_slice(log):
+    assert 0.01 < recall(log, V2, ~IN_PLANTED_SLICE) - recall(log, ~V2, ~IN_PLANTED_SLICE) < 0.08
+    assert recall(log, V2, IN_PLANTED_SLICE) < recall(log, ~V2, IN_PLANTED_SLICE) - 0.4
 
 
 @pytest.mark.parametrize("baseline_days", [7, 27])
@@ -76,14 +76,14 @@ def test_only_the_planted_country_falls_on_the_last_night(log, baseline_days):
     last, before = (pl.col("prediction").filter(days) for days in (age == 0, age.is_between(1, baseline_days)))
     z = (before.mean() - last.mean() - 0.02) / (last.var() / last.len() + before.var() / before.len()).sqrt()
     falls = dict(log.filter("label").group_by("country").agg(z).rows())
-    assert falls.pop(PLANTED_SEGMENT["country"]) > norm.isf(0.001 / 8)
+    assert falls.pop(PLANTED_SLICE["country"]) > norm.isf(0.001 / 8)
     assert max(falls.values()) < norm.isf(0.05 / 8)
 
 
 def test_the_regression_can_be_left_out(tmp_path):
     write_demo_log(tmp_path, planted=False)
     log = read(tmp_path)
-    assert recall(log, V2, IN_SEGMENT) == pytest.approx(recall(log, V2, ~IN_SEGMENT), abs=0.05)
+    assert recall(log, V2, IN_PLANTED_SLICE) == pytest.approx(recall(log, V2, ~IN_PLANTED_SLICE), abs=0.05)
 
 
 def test_a_rewrite_replaces_the_log_and_keeps_other_files(tmp_path):

@@ -1,3 +1,5 @@
+"""Finding the data files in folders, globs and partitions, and what happens to damaged ones."""
+
 import bz2
 import gzip
 import os
@@ -5,6 +7,7 @@ from datetime import date
 
 import pytest
 
+from tests.messages import collect_warnings
 from tests.samples import accounts, cells, refusal, sizes, with_cells, write
 
 ONE_OF_EACH = with_cells(1, 1, 1, 1)
@@ -26,7 +29,7 @@ def test_a_file_reached_twice_counts_once(tmp_path, engine):
     assert cells(routes, engine=engine) == (1, 1, 1, 1)
 
 
-def test_what_writers_leave_behind_is_passed_over(tmp_path, engine, caplog):
+def test_what_writers_leave_behind_is_skipped(tmp_path, engine, caplog):
     write(tmp_path / "part-0.parquet", ONE_OF_EACH)
     for name in ("_temporary/0/part-0.parquet", ".staging/part-1.parquet", "_metadata", "part-2.parquet.tmp"):
         write(tmp_path / name, ONE_OF_EACH)
@@ -89,10 +92,10 @@ def test_an_empty_log_is_refused(tmp_path, engine):
     for log in (write(tmp_path / "a.parquet", ONE_OF_EACH[:0]), write(tmp_path / "a.csv", "label,prediction\n")):
         assert "The log is empty" in refusal(log, engine=engine)
     assert "The log is empty" in refusal(ONE_OF_EACH[:0], engine=engine)
-    assert "No rows pass --where" in refusal(ONE_OF_EACH, where="label = 5", engine=engine)
+    assert "No rows pass where=" in refusal(ONE_OF_EACH, where="label = 5", engine=engine)
 
 
-def _spoiled(content):
+def _corrupt_pages(content):
     return content[:4] + b"\xff" * 60 + content[64:]
 
 
@@ -100,22 +103,23 @@ def _spoiled(content):
     ("name", "damage"),
     [
         ("half.parquet", lambda content: content[: len(content) // 2]),
-        ("pages.parquet", _spoiled),
+        ("pages.parquet", _corrupt_pages),
         ("page.parquet", lambda _: b"<html>Access denied</html>"),
         ("ragged.csv", lambda _: b"label,prediction\n1,1\n1,1,1,1\n0,0\n"),
         ("cut.csv.gz", lambda _: gzip.compress(b"label,prediction\n" + b"1,1\n" * 1000)[:-12]),
     ],
 )
-def test_a_damaged_file_is_named_or_skipped_with_a_note(tmp_path, engine, caplog, name, damage):
+def test_a_damaged_file_is_named_or_skipped_with_a_warning(tmp_path, engine, name, damage):
     write(tmp_path / name, damage(write(tmp_path / "good.parquet", ONE_OF_EACH).read_bytes()))
     message = refusal(tmp_path, engine=engine)
-    assert name in message and "--skip-unreadable" in message
-    assert cells(tmp_path, skip_unreadable=True, engine=engine) == (1, 1, 1, 1)
-    assert f"Skipped {tmp_path / name}" in caplog.text
+    assert name in message and "skip_unreadable=" in message
+    with collect_warnings() as warnings:
+        assert cells(tmp_path, skip_unreadable=True, engine=engine) == (1, 1, 1, 1)
+    assert f"Skipped {tmp_path / name}" in warnings[0]
     assert "could be read" in refusal(tmp_path / name, skip_unreadable=True, engine=engine)
 
 
-def test_litter_is_passed_over_when_a_shell_has_expanded_the_glob(tmp_path, caplog):
+def test_marker_files_are_skipped_when_a_shell_has_expanded_the_glob(tmp_path, caplog):
     for name in ("day=1/a.parquet", "day=2/a.parquet", "_temporary/0/a.parquet"):
         write(tmp_path / name, ONE_OF_EACH)
     write(tmp_path / "all.md5", "d41d8cd9")

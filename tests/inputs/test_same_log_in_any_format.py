@@ -67,7 +67,9 @@ def as_arrow(log, rng):
 
 def as_workbook(log, rng):
     book = openpyxl.Workbook()
-    for row in [*[["Weekly export"]] * rng.randrange(2), log.columns, *log.rows()]:
+    if rng.randrange(2):
+        book.active.append(["Weekly export"])
+    for row in [log.columns, *log.rows()]:
         book.active.append(row)
     book.save(file := io.BytesIO())
     return ".xlsx", file.getvalue()
@@ -76,22 +78,27 @@ def as_workbook(log, rng):
 WRITERS = [as_parquet, as_parquet, as_csv, as_csv, as_json_lines, as_arrow, as_workbook]
 
 
+def classify_row(label, score, threshold):
+    """Return the column of the result in which a row is counted."""
+    if label is None:
+        return "unlabelled"
+    if score is None:
+        return "unscored"
+    if score >= threshold:
+        return "tp" if label else "fp"
+    return "fn" if label else "tn"
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_one_log_written_in_many_ways_gives_one_answer(tmp_path, kernel, seed):
-    rng, log = random.Random(seed), random_log(seed, 90).drop("age", "prediction")
-    for place, part in enumerate(log.iter_slices(rng.choice([15, 30, 90]))):
+    rng = random.Random(seed)
+    log = random_log(seed, 90).drop("age", "prediction")
+    for index, part in enumerate(log.iter_slices(rng.choice([15, 30, 90]))):
         suffix, content = rng.choice(WRITERS)(part.select(rng.sample(part.columns, part.width)), rng)
-        write(tmp_path / rng.choice(["", "deep/er"]) / f"part-{place}{suffix}", content)
+        write(tmp_path / rng.choice(["", "deep/er"]) / f"part-{index}{suffix}", content)
     expected = Counter()
     for country, version, ts, label, score in log.rows():
-        fate = (
-            "unlabelled"
-            if label is None
-            else "unscored"
-            if score is None
-            else ["tn", "fp", "fn", "tp"][2 * label + (score >= 0.7)]
-        )
-        expected[country, version, ts.date(), fate] += 1
+        expected[country, version, ts.date(), classify_row(label, score, threshold=0.7)] += 1
     for engine in ("auto", "polars", "duckdb"):
         result = ff.evaluate(tmp_path, by="country,version,ts:day", threshold=0.7, engine=engine)
         long = result.unpivot(["unlabelled", "unscored", "tp", "fp", "tn", "fn"], index=result.columns[:3])

@@ -13,22 +13,22 @@ import fourfold as ff
 from tests.samples import accounts, cells, refusal, sizes, write
 
 
-def log_of(folder, *files):
-    for place, columns in enumerate(files):
-        write(folder / f"{place}.parquet", columns)
+def write_log(folder, *files):
+    for index, columns in enumerate(files):
+        write(folder / f"{index}.parquet", columns)
     return folder
 
 
-def keyed(folder, *keys):
-    return log_of(folder, *({"key": key, "label": [1] * len(key), "prediction": [1] * len(key)} for key in keys))
+def write_log_with_keys(folder, *keys):
+    return write_log(folder, *({"key": key, "label": [1] * len(key), "prediction": [1] * len(key)} for key in keys))
 
 
 def test_columns_match_by_name_whatever_their_order_width_and_case(tmp_path, engine):
     first = {"label": pa.array([1, 0], pa.int8()), "prediction": [True, True]}
     second = {"other": ["x"], " Prediction": pa.array([0], pa.uint64()), "LABEL": [True]}
     third = {"prediction": [0.0], "label": ["false"]}
-    assert cells(log_of(tmp_path, first, second), engine=engine) == (1, 1, 0, 1)
-    assert cells(log_of(tmp_path / "text", first, third), engine=engine) == (1, 1, 1, 0)
+    assert cells(write_log(tmp_path, first, second), engine=engine) == (1, 1, 0, 1)
+    assert cells(write_log(tmp_path / "text", first, third), engine=engine) == (1, 1, 1, 0)
 
 
 def test_csv_files_match_by_name(tmp_path, engine):
@@ -38,14 +38,16 @@ def test_csv_files_match_by_name(tmp_path, engine):
 
 
 def test_a_missing_key_is_null_and_a_missing_label_is_unlabelled(tmp_path, engine, caplog):
-    log = log_of(tmp_path, {"prediction": [1, 1]}, {"label": [1], "prediction": [1], "device": ["ios"]}, {"label": [0]})
+    log = write_log(
+        tmp_path, {"prediction": [1, 1]}, {"label": [1], "prediction": [1], "device": ["ios"]}, {"label": [0]}
+    )
     result = ff.evaluate(log, by="device", engine=engine)
     assert result.select("device", "n", "unlabelled", "unscored").rows() == [("ios", 1, 0, 0), (None, 0, 2, 1)]
     assert "0.parquet has no column 'label'" in caplog.text
     assert accounts(log, where="device IS NULL", engine=engine) == (0, 2, 1)
 
 
-def test_each_file_cuts_its_scores_in_its_own_type(tmp_path, engine):
+def test_each_file_is_thresholded_in_its_own_score_type(tmp_path, engine):
     below = 0.699999988079071  # What a float32 0.7 is as a double.
     scores = [
         pa.array([1, 0]),
@@ -54,7 +56,7 @@ def test_each_file_cuts_its_scores_in_its_own_type(tmp_path, engine):
         pa.array([Decimal("0.700"), Decimal("0.699")]),
         pa.array([Decimal("0.7"), Decimal("0.6999999")], pa.decimal128(38, 20)),
     ]
-    log = log_of(tmp_path, *({"label": [1, 0], "score": score} for score in scores))
+    log = write_log(tmp_path, *({"label": [1, 0], "score": score} for score in scores))
     assert cells(log, threshold=0.7, engine=engine) == (5, 0, 5, 0)
     assert accounts(log, where="score >= 0.7", engine=engine) == (5, 0, 0)
 
@@ -79,7 +81,7 @@ def test_each_file_cuts_its_scores_in_its_own_type(tmp_path, engine):
     ],
 )
 def test_a_key_has_one_type_across_files(tmp_path, engine, keys, expected):
-    assert sizes(keyed(tmp_path, *keys), "key", engine=engine) == expected
+    assert sizes(write_log_with_keys(tmp_path, *keys), "key", engine=engine) == expected
 
 
 def test_a_text_file_goes_along_with_the_parquet_beside_it(tmp_path, engine):
@@ -91,9 +93,9 @@ def test_a_text_file_goes_along_with_the_parquet_beside_it(tmp_path, engine):
 
 
 def test_types_that_cannot_meet_name_both_files(tmp_path, engine):
-    message = refusal(keyed(tmp_path, [1.5], [date(2026, 1, 1)]), by="key", engine=engine)
+    message = refusal(write_log_with_keys(tmp_path, [1.5], [date(2026, 1, 1)]), by="key", engine=engine)
     assert "0.parquet" in message and "1.parquet" in message
-    assert "plain values" in refusal(keyed(tmp_path / "lists", [[1, 2]]), by="key", engine=engine)
+    assert "plain values" in refusal(write_log_with_keys(tmp_path / "lists", [[1, 2]]), by="key", engine=engine)
     assert cells(tmp_path, engine=engine) == (3, 0, 0, 0)
 
 
@@ -117,7 +119,9 @@ def test_the_last_moment_of_a_day_stays_in_it(tmp_path, engine, unit, zone):
 
 
 def test_times_with_and_without_a_zone_share_their_days(tmp_path, engine):
-    log = keyed(tmp_path, [datetime(2026, 1, 1, 23)], [datetime(2026, 1, 1, 23, tzinfo=UTC)], [date(2026, 1, 2)])
+    log = write_log_with_keys(
+        tmp_path, [datetime(2026, 1, 1, 23)], [datetime(2026, 1, 1, 23, tzinfo=UTC)], [date(2026, 1, 2)]
+    )
     assert sizes(log, "key:day", timezone="Asia/Tokyo", engine=engine) == [(date(2026, 1, 1), 1), (date(2026, 1, 2), 2)]
 
 
@@ -125,7 +129,7 @@ def test_struct_fields_are_columns(tmp_path, engine):
     first = {"truth": [{"is": 1}, None], "model": [{"out": {"p": 0.9}, "name": "a"}, {"out": {"p": 0.1}, "name": "a"}]}
     second = {"truth": [{"is": 0}], "model": [{"name": "b", "new": 1, "out": {"p": 0.8}}]}
     options = {"label": "truth.is", "score": "model.out.p", "engine": engine}
-    log = log_of(tmp_path, first, second)
+    log = write_log(tmp_path, first, second)
     assert sizes(log, "model.name", **options) == [("a", 1), ("b", 1)]
     assert cells(log, where="model.name = 'b'", **options) == (0, 1, 0, 0)
 
@@ -178,6 +182,19 @@ def test_an_interval_column_is_no_obstacle(tmp_path, engine, capfd):
     assert not capfd.readouterr().err
 
 
+def test_a_128_bit_column_that_arrow_cannot_read_is_no_obstacle(tmp_path):
+    log = pl.DataFrame({"label": [1], "prediction": [0], "big": pl.Series([2**100], dtype=pl.Int128)})
+    log.write_parquet(tmp_path / "a.parquet")
+    assert cells(tmp_path, engine="polars") == (0, 0, 0, 1)
+
+
+def test_files_that_differ_only_in_the_name_of_a_struct_keep_their_own_schemas(tmp_path, engine):
+    for name in ("old", "new"):
+        table = pa.table({name: [{"x": 1}], "label": [1], "prediction": [1]})
+        pq.write_table(table, tmp_path / f"{name}.parquet", store_schema=False)
+    assert sizes(tmp_path, "old.x", engine=engine) == [(1, 1), (None, 1)]
+
+
 def test_a_repeated_name_matters_only_where_an_option_names_it(tmp_path):
     file = write(tmp_path / "a.csv", "e,label,e,prediction\n1,1,2,1\n")
     assert cells(file) == (1, 0, 0, 0)
@@ -206,6 +223,7 @@ def test_int96_is_in_utc_where_its_writer_says_so(tmp_path, engine, zone, writer
 )
 def test_times_are_compared_in_microseconds(tmp_path, engine, zone, unit, offsets, where, rows):
     midnight = 1_767_225_600 * {"ms": 10**3, "ns": 10**9}[unit]
-    times, ones = pa.array([midnight + offset for offset in offsets], pa.timestamp(unit, zone)), [1] * len(offsets)
+    times = pa.array([midnight + offset for offset in offsets], pa.timestamp(unit, zone))
+    ones = [1] * len(offsets)
     log = write(tmp_path / "a.parquet", {"ts": times, "label": ones, "prediction": ones}, row_group_size=2)
     assert accounts(log, where=where, engine=engine) == (rows, 0, 0)

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import random
+from dataclasses import replace
 
 import duckdb
 import openpyxl
@@ -14,10 +15,9 @@ import pyarrow as pa
 import pytest
 
 from fourfold.errors import FourfoldError, UnreadableFileError
-from fourfold.inputs.formats import stage
-from fourfold.inputs.formats import text_file as content
-from fourfold.notes import collected_notes
-from fourfold.options.settings import Settings
+from fourfold.inputs.formats import detect_format, text_file
+from fourfold.options.settings import DEFAULT_SETTINGS
+from tests.messages import collect_warnings
 
 CLEAN = "city,label,score\nCádiz,1,0.9\nNA,0,0.25\nLeón,,0.5\n"
 ROWS = [("Cádiz", "1", "0.9"), ("NA", "0", "0.25"), ("León", None, "0.5")]
@@ -26,9 +26,11 @@ NAMES = ("city", "label", "score")
 
 @pytest.fixture
 def read(tmp_path):
-    def read(data, keep=lambda name: name.lower() in NAMES, **settings):
+    def read(data, keep=lambda name: name.lower() in NAMES, **options):
         (tmp_path / "in").write_bytes(data.encode() if isinstance(data, str) else data)
-        staged = stage(str(tmp_path / "in"), "log", str(tmp_path / "out"), keep, Settings(**settings))
+        settings = replace(DEFAULT_SETTINGS, **options)
+        file = text_file.TextFile(str(tmp_path / "in"), "log", settings.encoding)
+        staged = detect_format(file).stage(file, str(tmp_path / "out"), keep, settings)
         return staged, pl.read_parquet(tmp_path / "out")
 
     return read
@@ -36,10 +38,10 @@ def read(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(content, "BLOCK", 64)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 64)
 
 
-SAVED = {
+SAVED_FILES = {
     "clean": CLEAN,
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
@@ -82,24 +84,24 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("kind", SAVED)
+@pytest.mark.parametrize("kind", SAVED_FILES)
 def test_a_saved_file_gives_the_clean_table(read, kind, tmp_path):
-    staged, frame = read(SAVED[kind])
-    assert (staged.names, staged.written, frame.rows()) == (NAMES, set(NAMES), ROWS)
-    if staged.sql:
-        rows = duckdb.connect().sql(f"SELECT city, label, score FROM read_csv('{tmp_path}/in', {staged.sql})")
+    staged, frame = read(SAVED_FILES[kind])
+    assert (staged.column_names, staged.untyped_columns, frame.rows()) == (NAMES, set(NAMES), ROWS)
+    if staged.csv_options:
+        rows = duckdb.connect().sql(f"SELECT city, label, score FROM read_csv('{tmp_path}/in', {staged.csv_options})")
         assert [row for row in rows.fetchall() if any(row)] == ROWS
 
 
 def test_only_plain_files_are_offered_to_duckdb(read):
-    offered = {kind for kind, data in SAVED.items() if read(data)[0].sql}
+    offered = {kind for kind, data in SAVED_FILES.items() if read(data)[0].csv_options}
     assert {"clean", "semicolons", "crlf", "gzip", "title", "quotes"} <= offered
     assert not offered & {"utf-16", "windows-1252", "totals", "repeated header", "spaces"}
 
 
 def test_a_row_counts_even_if_its_kept_cells_are_empty(read):
     staged, frame = read("id,label,note\n1,1,\n,,seen\n,,\n", keep="label".__eq__)
-    assert (staged.names, frame.to_dict(as_series=False)) == (("id", "label", "note"), {"label": ["1", None]})
+    assert (staged.column_names, frame.to_dict(as_series=False)) == (("id", "label", "note"), {"label": ["1", None]})
 
 
 def test_one_column_is_staged_when_none_is_kept(read):
@@ -122,12 +124,20 @@ def test_quotes_inside_text_are_text(read):
     assert frame["city"].to_list() == ['5" disk', '"Big" data', 'a,\n"b"']
 
 
-def test_what_is_left_out_or_doubtful_is_noted(read):
-    with collected_notes(pass_on=False) as notes:
-        read(SAVED["totals"])
+def test_what_is_left_out_or_doubtful_gets_a_warning(read):
+    with collect_warnings() as warnings:
+        read(SAVED_FILES["totals"])
         assert read("city,label\ntotal,1\nLeón,0\ntotal,0\n")[1].height == 3
-    assert "row of totals ('Total'), which was left out" in notes[0]
-    assert "2 rows that may be totals, counted as data" in notes[1]
+    assert "row of totals ('Total'), which was left out" in warnings[0]
+    assert "2 rows that may be totals, counted as data" in warnings[1]
+
+
+def test_a_guessed_encoding_gets_a_warning(read):
+    with collect_warnings() as warnings:
+        read(SAVED_FILES["windows-1252"], encoding="cp1252")
+        assert not warnings
+        read(SAVED_FILES["windows-1252"])
+    assert "read as Windows-1252" in warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -166,13 +176,13 @@ def test_an_endless_line_is_refused(read):
         read(b"label,score\n" + b"x" * (21 << 20))
 
 
-def test_doubt_names_the_option_that_settles_it(read):
-    with pytest.raises(FourfoldError, match="--separator"):
+def test_an_ambiguous_file_names_the_option_that_settles_it(read):
+    with pytest.raises(FourfoldError, match="separator="):
         read("a,b;c\n1,2;3\n")
-    assert read("a,b;c\n1,2;3\n", separator=";")[0].names == ("a,b", "c")
+    assert read("a,b;c\n1,2;3\n", separator=";")[0].column_names == ("a,b", "c")
     assert read("city,label\nŁódź,1\n".encode("cp1250"), encoding="cp1250")[1]["city"][0] == "Łódź"
     for option in ({"encoding": "klingon"}, {"encoding": "hex"}, {"separator": "::"}):
-        with pytest.raises(FourfoldError, match=f"--{next(iter(option))} takes"):
+        with pytest.raises(FourfoldError, match=f"`{next(iter(option))}=` takes"):
             read(CLEAN, **option)
 
 
@@ -185,7 +195,7 @@ def test_a_name_used_twice_matters_only_if_it_is_kept(read):
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
-def test_rows_and_lines_survive_any_cut_between_blocks(read, end, encoding):
+def test_rows_and_lines_survive_any_boundary_between_blocks(read, end, encoding):
     rng = random.Random(2)
     cities = [rng.choice(["a", "b,c", f"two{end}lines", 'say "hi"']) for _ in range(60)] + ["Cádiz"]
     text = end.join(["city,label", *('"' + city.replace('"', '""') + '",1' for city in cities), ""])
@@ -205,7 +215,7 @@ def test_any_preamble_gives_a_table_or_a_fourfold_error(read):
         except FourfoldError:
             continue
         tables += 1
-        assert set(frame.columns) == staged.written <= set(staged.names)
+        assert set(frame.columns) == staged.untyped_columns <= set(staged.column_names)
     assert tables > 100
 
 
@@ -228,9 +238,9 @@ WRITERS = {
 @pytest.mark.parametrize("block", [16, 70, 1 << 20])
 @pytest.mark.parametrize("kind", WRITERS)
 def test_json_fields_may_come_late_and_change_type(read, monkeypatch, kind, block):
-    monkeypatch.setattr(content, "BLOCK", block)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", block)
     staged, frame = read(WRITERS[kind](OBJECTS), keep="tags".__ne__)
-    assert set(staged.names) == {"label", "score", "tags", "user.zip", "user.home.city"}
+    assert set(staged.column_names) == {"label", "score", "tags", "user.zip", "user.home.city"}
     assert frame.to_dict(as_series=False) == {
         "label": ["true", "1", None, None, None],
         "score": ["1", "1", None, "1.5", "0.0000001"],
@@ -239,26 +249,26 @@ def test_json_fields_may_come_late_and_change_type(read, monkeypatch, kind, bloc
     }
 
 
-@pytest.mark.parametrize("odd", [2, "text", [1], None])
-def test_a_json_field_may_be_an_object_on_some_lines_only(read, odd):
-    _, frame = read(WRITERS["lines"]([{"a": {"label": 1}}, {"a": odd}]), keep="a.label".__eq__)
+@pytest.mark.parametrize("other_value", [2, "text", [1], None])
+def test_a_json_field_may_be_an_object_on_some_lines_only(read, other_value):
+    _, frame = read(WRITERS["lines"]([{"a": {"label": 1}}, {"a": other_value}]), keep="a.label".__eq__)
     assert frame["a.label"].to_list() == ["1", None]
 
 
 @pytest.mark.parametrize("write", [pl.DataFrame.write_ipc, pl.DataFrame.write_ipc_stream])
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_arrow_keeps_its_types(read, write, pack):
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_arrow_keeps_its_types(read, write, compress):
     log = pl.DataFrame(
         {"city": ["a", None], "label": [True, False], "score": [0.7, 0.1], "user": [{"age": 3}, None], "id": [1, 2]},
         schema_overrides={"city": pl.Categorical, "score": pl.Float32},
     )
     write(log, buffer := io.BytesIO())
-    staged, frame = read(pack(buffer.getvalue()), keep=lambda name: name in (*NAMES, "user.age"))
-    assert (staged.names, staged.written) == (tuple(log.columns), set())
+    staged, frame = read(compress(buffer.getvalue()), keep=lambda name: name in (*NAMES, "user.age"))
+    assert (staged.column_names, staged.untyped_columns) == (tuple(log.columns), set())
     assert (frame.rows(), frame["score"].dtype) == (log.drop("id").rows(), pl.Float32)
 
 
-def workbook(**sheets):
+def make_workbook(**sheets):
     book = openpyxl.Workbook()
     for name, rows in sheets.items():
         sheet = book.create_sheet(name)
@@ -278,15 +288,15 @@ def test_a_sheet_is_staged_as_the_text_of_its_cells(read):
         [None, "NA", 1.0, 1e-12, None, dt.datetime(2026, 1, 2)],
         [None, "Total", None, 0.12],
     ]
-    assert read(workbook(notes=[["Read me"]], log=rows), keep=lambda _: True)[1].rows() == [
+    assert read(make_workbook(notes=[["Read me"]], log=rows), keep=lambda _: True)[1].rows() == [
         ("02134", "true", "0.1234567890123456", "2026-01-02", "2026-01-02 03:04:05"),
         ("NA", "1", "1e-12", None, "2026-01-02 00:00:00"),
     ]
 
 
 def test_several_sheets_with_the_columns_need_a_choice(read):
-    book = workbook(May=[["label", "score"], [1, 0.5]], June=[["label", "score"], [0, 0.25]])
-    with pytest.raises(FourfoldError, match=r"'May', 'June'.*--sheet"):
+    book = make_workbook(May=[["label", "score"], [1, 0.5]], June=[["label", "score"], [0, 0.25]])
+    with pytest.raises(FourfoldError, match=r"'May', 'June'.*sheet="):
         read(book)
     with pytest.raises(FourfoldError, match="Did you mean 'June'"):
         read(book, sheet="Jun")

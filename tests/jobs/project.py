@@ -16,65 +16,82 @@ COLUMNS = ("tp", "fp", "tn", "fn", "unlabelled")
 JOB = {"log": "logs/", "store": "store/", "period": "ts:day", "by": ["country"]}
 LABELS = '[labels]\nlog = "labels/"\nid = "id"\n'
 
+# By the label and the prediction.
+CELL_NAMES = {(True, True): "tp", (False, True): "fp", (False, False): "tn", (True, False): "fn"}
+
 
 def day(number):
+    """A day of March 2020, or after it."""
     return date(2020, 3, 1) + timedelta(number - 1)
 
 
-def expected(rows):
+def count_cells(rows):
     """The count of each (period, country, column) that is not 0."""
     cells = Counter()
     for row in rows:
-        flagged = row["score"] >= 0.5
-        cell = "unlabelled" if row["label"] is None else "ft"[flagged == row["label"]] + "np"[flagged]
-        cells[row["ts"] and row["ts"].date(), row["country"], cell] += 1
+        period = None if row["ts"] is None else row["ts"].date()
+        cell = "unlabelled" if row["label"] is None else CELL_NAMES[row["label"], row["score"] >= 0.5]
+        cells[period, row["country"], cell] += 1
     return cells
 
 
-def cells_of(table):
+def read_cells(table):
+    """A table of counts in the form that `count_cells` gives."""
     cells = Counter()
     for row in table.iter_rows(named=True):
-        cells.update({(row["period"], row["country"], name): row[name] for name in COLUMNS})
-    return +cells
+        for name in COLUMNS:
+            if row[name]:
+                cells[row["period"], row["country"], name] += row[name]
+    return cells
 
 
 class Project:
     def __init__(self, folder, tail="", **keys):
-        self.folder, self.path, self.store = folder, folder / "job.toml", folder / "store"
-        self._random, self._ids, self._clock = random.Random(0), count(1), count(10**18, 10**9)
+        self.folder = folder
+        self.path = folder / "job.toml"
+        self.store = folder / "store"
+        self._random = random.Random(0)
+        self._ids = count(1)
+        self._clock = count(10**18, 10**9)
         (folder / "logs").mkdir(parents=True, exist_ok=True)
-        self.job(tail, **keys)
+        self.write_job(tail, **keys)
 
-    def job(self, tail="", **keys):
+    def write_job(self, tail="", **keys):
+        """Write JOB with these keys changed or, for None, left out. `tail` is TOML to put after them."""
         lines = [f"{name} = {json.dumps(value)}\n" for name, value in (JOB | keys).items() if value is not None]
         self.path.write_text("".join(lines) + tail)
 
-    def rows(self, number, size=40, **fixed):
+    def make_rows(self, day_number, size=40, **fixed):
         """Random predictions on one day."""
-        draw, start = self._random, datetime.combine(day(number), datetime.min.time())
+        start = datetime.combine(day(day_number), datetime.min.time())
         return [
             {
                 "id": next(self._ids),
-                "ts": start + timedelta(seconds=draw.randrange(86_400)),
-                "country": draw.choice(["BR", "DE", None]),
-                "label": draw.choice([True, True, False, False, False, None]),
-                "score": round(draw.random(), 3),
+                "ts": start + timedelta(seconds=self._random.randrange(86_400)),
+                "country": self._random.choice(["BR", "DE", None]),
+                "label": self._random.choice([True, True, False, False, False, None]),
+                "score": round(self._random.random(), 3),
+                **fixed,
             }
-            | fixed
             for _ in range(size)
         ]
 
     def write(self, name, rows, *, without=(), under="logs"):
-        """Each write has its own modification time, however coarse the file system's clock is."""
+        """Write a file and return its rows. Each gets its own modification time, however coarse the clock is."""
         path = self.folder / under / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        frame = (rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows, SCHEMA)).drop(without)
-        frame.write_csv(path) if path.suffix == ".csv" else frame.write_parquet(path)
-        os.utime(path, ns=(moment := next(self._clock), moment))
+        frame = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows, SCHEMA)
+        if path.suffix == ".csv":
+            frame.drop(without).write_csv(path)
+        else:
+            frame.drop(without).write_parquet(path)
+        modified = next(self._clock)
+        os.utime(path, ns=(modified, modified))
         return rows
 
-    def label(self, name, labels, **more):
-        self.write(name, pl.DataFrame({"id": list(labels), "label": list(labels.values()), **more}), under="labels")
+    def write_labels(self, name, labels_by_id, **other_columns):
+        table = pl.DataFrame({"id": list(labels_by_id), "label": list(labels_by_id.values()), **other_columns})
+        self.write(name, table, under="labels")
 
     def remove(self, *names, under="logs"):
         for name in names:
@@ -83,22 +100,24 @@ class Project:
     def run(self, **options):
         return ff.run(self.path, **options)
 
-    def actions(self, **options):
+    def run_for_actions(self, **options):
+        """Run, and return what was done to each period that changed."""
         return dict(self.run(**options).changes.select("period", "action").rows())
 
-    def stored(self):
-        return cells_of(ff.evaluate(self.store, by=["period", "country"]))
+    def read_stored_cells(self):
+        return read_cells(ff.evaluate(self.store, by=["period", "country"]))
 
-    def published(self):
+    def read_published_cells(self):
         """What a reader with no Fourfold sees."""
-        return cells_of(pl.read_parquet(self.store / "counts" / "*.parquet"))
+        return read_cells(pl.read_parquet(self.store / "counts" / "*.parquet"))
 
     def holds(self, rows):
-        assert self.stored() == expected(rows)
-        assert self.published() == expected(rows)
+        """Assert that the store has counted just these rows."""
+        assert self.read_stored_cells() == count_cells(rows)
+        assert self.read_published_cells() == count_cells(rows)
         return True
 
-    def contents(self):
-        """Every file of the store but its history."""
+    def read_store_files(self):
+        """The content of every file of the store but its history."""
         files = [path for path in self.store.rglob("*") if path.is_file()]
         return {str(path.relative_to(self.store)): path.read_bytes() for path in files if path.name != "history.jsonl"}

@@ -29,7 +29,7 @@ def test_init_writes_a_job_that_runs_and_whose_comments_do_too(tmp_path, monkeyp
 def test_init_finds_the_period_in_text_and_in_folders(project, name):
     rows = pl.DataFrame({"truth": ["ill", "well"], "score": [0.9, 0.2]})
     project.write(name, rows.with_columns(when=pl.lit("2020-03-01 10:00")) if name == "when.csv" else rows)
-    with pytest.raises(ff.FourfoldError, match="--positive"):
+    with pytest.raises(ff.FourfoldError, match="positive="):
         ff.init(project.folder / "logs", project.path, force=True, label="truth")
     ff.init(project.folder / "logs", project.path, force=True, label="truth", positive="ill")
     project.run()
@@ -37,8 +37,8 @@ def test_init_finds_the_period_in_text_and_in_folders(project, name):
 
 
 def test_init_asks_for_a_period_where_there_is_none(project):
-    project.write("a.parquet", project.rows(1), without=["ts"])
-    with pytest.raises(ff.FourfoldError, match="--period"):
+    project.write("a.parquet", project.make_rows(1), without=["ts"])
+    with pytest.raises(ff.FourfoldError, match="period="):
         ff.init(project.folder / "logs", None)
 
 
@@ -51,8 +51,8 @@ def test_init_asks_for_a_period_where_there_is_none(project):
         ("", {"by": ["country", 3]}, "'by' takes text or a list of texts"),
         ("", {"strict": "yes"}, "'strict' takes true or false"),
         ("", {"metrics": ["recal"]}, "'recall'"),
-        ("", {"score_digits": 9}, ": score_digits takes a whole number from 2 to 4"),
-        ("", {"lag": "two days"}, "lag takes a length of time"),
+        ("", {"score_digits": 9}, ": `score_digits` takes a whole number from 2 to 4"),
+        ("", {"lag": "two days"}, "`lag` takes a length of time"),
         ("", {"period": None}, "'period' is missing"),
         ("", {"store": "s3://bucket/store"}, "cannot be on object storage"),
         ("", {"prometheus": "nowhere/f.prom"}, "a folder that exists"),
@@ -65,8 +65,8 @@ def test_init_asks_for_a_period_where_there_is_none(project):
     ],
 )
 def test_a_bad_job_is_refused_before_any_work(project, cli, tail, keys, message):
-    project.write("a.parquet", project.rows(1))
-    project.job(tail, **keys)
+    project.write("a.parquet", project.make_rows(1))
+    project.write_job(tail, **keys)
     result = cli("run", project.path)
     assert result.exit_code == 2 and message in result.stderr
     assert not project.store.exists()
@@ -74,7 +74,7 @@ def test_a_bad_job_is_refused_before_any_work(project, cli, tail, keys, message)
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_job_saved_on_windows_runs(project, encoding):
-    project.write("a.parquet", project.rows(1))
+    project.write("a.parquet", project.make_rows(1))
     project.path.write_bytes(project.path.read_text().replace("\n", "\r\n").encode(encoding))
     assert project.run().rows_read == 40
 
@@ -91,13 +91,13 @@ def test_a_job_saved_on_windows_runs(project, encoding):
     ],
 )
 def test_a_change_that_alters_counts_is_refused_until_a_rebuild(project, keys, difference):
-    project.write("a.parquet", project.rows(2) + project.rows(3))
+    project.write("a.parquet", project.make_rows(2) + project.make_rows(3))
     project.run()
-    before = project.contents()
-    project.job(**keys)
-    with pytest.raises(ff.FourfoldError, match="--rebuild") as refused:
+    before = project.read_store_files()
+    project.write_job(**keys)
+    with pytest.raises(ff.FourfoldError, match="rebuild=") as refused:
         project.run()
-    assert difference in str(refused.value) and project.contents() == before
+    assert difference in str(refused.value) and project.read_store_files() == before
     project.run(rebuild=True)
     options = {name: value for name, value in keys.items() if name not in ("by", "period")}
     fresh = ff.evaluate(project.folder / "logs", **options)
@@ -107,23 +107,37 @@ def test_a_change_that_alters_counts_is_refused_until_a_rebuild(project, keys, d
 
 
 def test_other_changes_just_work(project):
-    rows = project.write("a.parquet", project.rows(1))
+    rows = project.write("a.parquet", project.make_rows(1))
     project.run()
     spelled_out = {"label": "label", "score": "score", "threshold": 0.5, "by": "country", "timezone": "UTC"}
-    project.job("[[gate]]\nrequire_rows = 1\n", metrics=["mcc"], engine="duckdb", log="./logs", **spelled_out)
+    project.write_job("[[gate]]\nrequire_rows = 1\n", metrics=["mcc"], engine="duckdb", log="./logs", **spelled_out)
     outcome = project.run()
     assert outcome.files_read == 0 and "mcc" in outcome.recent.columns
-    rows += project.write("b.parquet", project.rows(1))
+    rows += project.write("b.parquet", project.make_rows(1))
     project.run()
     assert project.holds(rows)
 
 
 def test_counts_of_two_definitions_never_share_a_store(project):
-    rows = project.write("a.parquet", project.rows(1)) + project.write("b.parquet", project.rows(2))
+    rows = project.write("a.parquet", project.make_rows(1)) + project.write("b.parquet", project.make_rows(2))
     project.run()
     project.remove("a.parquet")
-    project.job(threshold=0.7)
-    with pytest.raises(ff.FourfoldError, match="--rebuild --forget 2020-03-01"):
+    project.write_job(threshold=0.7)
+    with pytest.raises(ff.FourfoldError, match="rebuild=True, forget='2020-03-01'"):
         project.run(rebuild=True)
     assert project.holds(rows)
     assert project.run(rebuild=True, forget="2020-03-01").periods == ("2020-03-02",)
+
+
+@pytest.mark.parametrize("bins", [None, 5, 15, 20])
+def test_the_summary_the_view_and_the_report_use_the_jobs_bins(project, bins):
+    project.write_job(by=[], metrics=["ece"], bins=bins, report="report.html")
+    rows = [row for row in project.write("a.parquet", project.make_rows(1, 300)) if row["label"] is not None]
+    count = bins or 10
+    gaps = [0.0] * count
+    for row in rows:
+        gaps[min(round(row["score"] * 1000) * count // 1000, count - 1)] += row["score"] - row["label"]
+    expected = sum(map(abs, gaps)) / len(rows)
+    assert project.run().recent["ece"].item() == pytest.approx(expected)
+    assert ff.query("SELECT ece FROM metrics", store=project.store).item() == pytest.approx(expected)
+    assert f"{expected:.3f}" in (project.folder / "report.html").read_text()

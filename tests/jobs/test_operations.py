@@ -3,10 +3,11 @@
 import json
 from xml.etree import ElementTree
 
+import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.store import read_verdicts
+from fourfold.store.run_records import read_verdicts
 from tests.jobs.project import day
 
 RECALL = '[[gate]]\nmetric = "recall"\nmin = 0.6\n'
@@ -15,9 +16,9 @@ RECALL = '[[gate]]\nmetric = "recall"\nmin = 0.6\n'
 @pytest.fixture
 def gated(project):
     """Recall is 1 on the first day and 0 on the second."""
-    project.job(RECALL)
-    project.write("1.parquet", project.rows(1, label=True, score=0.9))
-    project.write("2.parquet", project.rows(2, label=True, score=0.1))
+    project.write_job(RECALL)
+    project.write("1.parquet", project.make_rows(1, label=True, score=0.9))
+    project.write("2.parquet", project.make_rows(2, label=True, score=0.1))
     return project
 
 
@@ -35,7 +36,7 @@ def test_the_judged_period_is_the_latest_that_is_over(gated):
     assert gated.run(as_of="2020-03-02").gates["period"].to_list() == [day(1)]
     assert gated.run(as_of="2020-03-03").gates["period"].to_list() == [day(2)]
     assert not gated.run(period=day(1)).failed
-    gated.job(RECALL, lag="1d")
+    gated.write_job(RECALL, lag="1d")
     assert gated.run(as_of="2020-03-03").gates["period"].to_list() == [day(1)]
     kept = ff.query("SELECT period, verdict FROM gates ORDER BY period", store=gated.store)
     assert kept.rows() == [(day(1), "pass"), (day(2), "fail")]
@@ -45,12 +46,12 @@ def test_the_judged_period_is_the_latest_that_is_over(gated):
 
 def test_undecided_fails_only_a_strict_job(gated, cli):
     assert cli("run", gated.path, "--as-of", "2020-03-01").exit_code == 0
-    gated.job(RECALL, strict=True)
+    gated.write_job(RECALL, strict=True)
     assert cli("run", gated.path, "--as-of", "2020-03-01").exit_code == 1
 
 
 def test_a_gate_on_a_key_that_the_job_lacks_is_refused_before_counting(gated):
-    gated.job(RECALL + 'by = ["contry"]\n')
+    gated.write_job(RECALL + 'by = ["contry"]\n')
     with pytest.raises(ff.FourfoldError, match="'country'"):
         gated.run()
     assert not list(gated.store.glob("counts/*"))
@@ -75,8 +76,8 @@ def test_every_run_leaves_a_line_of_history(gated, cli):
 
 
 def test_prometheus_gets_the_judged_period_with_text_escaped(gated):
-    gated.job(RECALL, prometheus="f.prom", metrics=["recall", "precision"], by=["job=country"])
-    gated.write("2.parquet", gated.rows(2, 30, label=True, score=0.1, country='a"b\\c\nd'))
+    gated.write_job(RECALL, prometheus="f.prom", metrics=["recall", "precision"], by=["job=country"])
+    gated.write("2.parquet", gated.make_rows(2, 30, label=True, score=0.1, country='a"b\\c\nd'))
     gated.run()
     lines = (gated.folder / "f.prom").read_text().splitlines()
     samples = dict(line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
@@ -88,25 +89,46 @@ def test_prometheus_gets_the_judged_period_with_text_escaped(gated):
     assert not any("precision" in name for name in samples)  # Undefined is not 0.
 
 
+def test_prometheus_describes_the_period_that_was_asked_for(gated):
+    gated.write_job(RECALL + "[[gate]]\nrequire_rows = 1\n", prometheus="store/f.prom")
+    gated.run(period=day(1))
+    text = (gated.store / "f.prom").read_text()
+    assert 'fourfold_period_start_timestamp_seconds{fourfold_job="job"} 1583020800\n' in text
+    assert 'fourfold_metric{fourfold_job="job",metric="recall"} 1\n' in text
+    assert gated.run(period=day(9)).failed
+    assert "fourfold_metric" not in (gated.store / "f.prom").read_text()
+
+
+def test_an_output_may_match_the_logs_glob_but_may_not_be_an_input(gated):
+    gated.write_job(log="logs/*", prometheus="logs/f.prom")
+    gated.run()
+    assert gated.run().files_unchanged == 2
+    for log, output in (("logs/1.parquet", "logs/1.parquet"), ("logs/", "job.toml")):
+        gated.write_job(log=log, prometheus=output)
+        with pytest.raises(ff.FourfoldError, match="would overwrite"):
+            gated.run()
+
+
 def test_a_job_writes_its_report(gated):
     pytest.importorskip("altair")
-    gated.job(RECALL, report="report.html")
+    gated.write_job(RECALL, report="report.html")
     assert gated.run().report == gated.folder / "report.html"
     assert "2020-03-02" in (gated.folder / "report.html").read_text()
 
 
 def test_a_delta_table_is_followed_through_overwrite_and_compaction(project):
     deltalake = pytest.importorskip("deltalake")
-    import polars as pl
-
-    table, rows = str(project.folder / "logs"), []
+    table = str(project.folder / "logs")
+    rows = []
     for _ in range(2):
-        rows += (new := project.rows(1))
+        new = project.make_rows(1)
+        rows += new
         deltalake.write_deltalake(table, pl.DataFrame(new).to_arrow(), mode="append")
         assert project.run().files_read == 1
     deltalake.DeltaTable(table).optimize.compact()
-    assert project.actions() == {"2020-03-01": "replaced"}
+    assert project.run_for_actions() == {"2020-03-01": "replaced"}
     assert project.holds(rows)
-    deltalake.write_deltalake(table, pl.DataFrame(rows := project.rows(1, 75)).to_arrow(), mode="overwrite")
+    rows = project.make_rows(1, 75)
+    deltalake.write_deltalake(table, pl.DataFrame(rows).to_arrow(), mode="overwrite")
     project.run()
     assert project.holds(rows)

@@ -187,7 +187,7 @@ def postgres():
             return subprocess.run(command, user=user, cwd=folder, check=True, capture_output=True, text=True).stdout
 
         has_icu = int(re.search(r"\d+", subprocess.check_output([found[-1], "--version"], text=True))[0]) >= 15
-        collation = ["--locale-provider=icu", "--icu-locale=en-US"] * has_icu
+        collation = ["--locale-provider=icu", "--icu-locale=en-US"] if has_icu else []
         run("initdb", "-U", "fourfold", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync", *collation)
         options = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c timezone=America/Los_Angeles"
         run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", options, "start")

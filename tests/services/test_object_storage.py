@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 
 import fourfold as ff
+from fourfold.binding.open_log import open_log
 from fourfold.inputs.files import find_files
-from fourfold.inputs.opening import open_log
-from fourfold.options.settings import Settings
+from fourfold.options.settings import DEFAULT_SETTINGS
 from tests.every_system import assert_same
 from tests.samples import cells, refusal, sizes, with_cells, write
 
@@ -20,8 +20,8 @@ pytestmark = pytest.mark.service
 JOB = 'log = "{}/logs/"\nstore = "store"\nperiod = "day"\n'
 
 
-def wide(rows=40_000):
-    """Most of its bytes are in the scores."""
+def make_scored_log(rows=40_000):
+    """A log most of whose bytes are in the scores."""
     rng = random.Random(0)
     return with_cells(*[rows // 4] * 4).with_columns(score=pl.Series([rng.random() for _ in range(rows)]))
 
@@ -35,8 +35,8 @@ def test_every_engine_gives_the_local_table(bucket, log, log_file, engine):
 
 
 def test_only_the_needed_columns_and_partitions_are_fetched(bucket, engine):
-    size = bucket.put("logs/day=1/0.parquet", wide(), row_group_size=20_000)
-    bucket.put("logs/day=2/0.parquet", wide())
+    size = bucket.put("logs/day=1/0.parquet", make_scored_log(), row_group_size=20_000)
+    bucket.put("logs/day=2/0.parquet", make_scored_log())
     assert cells(f"{bucket.url}/logs/", where="day = 1", engine=engine) == (10_000,) * 4
     assert list(read := bucket.objects_read()) == ["logs/day=1/0.parquet"]
     assert sum(read.values()) < size / 5
@@ -45,7 +45,7 @@ def test_only_the_needed_columns_and_partitions_are_fetched(bucket, engine):
 
 
 def test_a_filter_finds_bloom_filters_and_page_indexes(bucket, tmp_path, engine):
-    log = wide().with_columns(user=pl.int_range(pl.len()).cast(pl.String))
+    log = make_scored_log().with_columns(user=pl.int_range(pl.len()).cast(pl.String))
     path = write(
         tmp_path / "a.parquet",
         log,
@@ -75,7 +75,7 @@ def test_a_listing_past_a_thousand_objects(bucket):
     assert not bucket.objects_read()
 
 
-def run(cli, job):
+def run_job(cli, job):
     result = cli("run", job, "--format", "json")
     assert result.exit_code == 0, result.stderr
     return json.loads(result.stdout)
@@ -83,18 +83,18 @@ def run(cli, job):
 
 def test_a_job_reads_only_the_new_day_through_throttling(bucket, cli, tmp_path):
     for day in (1, 2, 3):
-        bucket.put(f"logs/day=2026-01-0{day}/0.parquet", wide(400))
+        bucket.put(f"logs/day=2026-01-0{day}/0.parquet", make_scored_log(400))
     job = write(tmp_path / "job.toml", JOB.format(bucket.url))
-    assert run(cli, job)["files_read"] == 3
-    size = bucket.put(new := "logs/day=2026-01-04/0.parquet", wide())
+    assert run_job(cli, job)["files_read"] == 3
+    size = bucket.put(new := "logs/day=2026-01-04/0.parquet", make_scored_log())
     faults = itertools.cycle([503, 503, None])
     bucket.gateway.fault = lambda environ: next(faults)
-    assert run(cli, job)["files_read"] == 1
+    assert run_job(cli, job)["files_read"] == 1
     assert len(bucket.gateway.requests) < 30
     assert list(read := bucket.objects_read()) == [new]
     assert read[new] < 1.05 * size
     bucket.gateway.fault = lambda environ: None
-    assert run(cli, job)["files_read"] == 0
+    assert run_job(cli, job)["files_read"] == 0
     assert not [request for request in bucket.gateway.requests if request.path.endswith(".parquet")]
     assert ff.evaluate(tmp_path / "store", by="period")["tp"].to_list() == [100, 100, 100, 10_000]
     assert not any(b"dummy-" in path.read_bytes() for path in (tmp_path / "store").rglob("*") if path.is_file())
@@ -104,13 +104,13 @@ def test_a_rewrite_of_the_same_size_is_noticed_at_once(bucket, cli, tmp_path):
     job = write(tmp_path / "job.toml", JOB.format(bucket.url))
     for text, expected in ((b"label,prediction\n1,1\n", (1, 0, 0, 0)), (b"label,prediction\n0,1\n", (0, 1, 0, 0))):
         bucket.put("logs/day=2026-01-01/0.csv", text)
-        run(cli, job)
+        run_job(cli, job)
         assert cells(tmp_path / "store") == expected
 
 
 @pytest.mark.parametrize("fault", ["drop", "cut"])
 def test_broken_connections_are_tried_again(bucket, fault):
-    bucket.put("logs/0.parquet", wide())
+    bucket.put("logs/0.parquet", make_scored_log())
     faults = itertools.cycle([fault, None])
     bucket.gateway.fault = lambda environ: next(faults) if environ["REQUEST_METHOD"] == "GET" else None
     assert cells(f"{bucket.url}/logs") == (10_000,) * 4
@@ -118,42 +118,42 @@ def test_broken_connections_are_tried_again(bucket, fault):
 
 def test_a_failing_server_is_never_a_skipped_file(bucket, monkeypatch):
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "2")
-    bucket.put("logs/0.parquet", wide(4))
-    bucket.put("logs/1.parquet", wide(4))
+    bucket.put("logs/0.parquet", make_scored_log(4))
+    bucket.put("logs/1.parquet", make_scored_log(4))
     bucket.gateway.fault = lambda environ: 503 if environ["PATH_INFO"].endswith("1.parquet") else None
     assert "1.parquet. The server did not answer" in refusal(f"{bucket.url}/logs", skip_unreadable=True)
 
 
 def test_a_damaged_object_is_named(bucket):
-    bucket.put("logs/0.parquet", wide(4))
+    bucket.put("logs/0.parquet", make_scored_log(4))
     bucket.put("logs/1.parquet", b"PAR1 and no more")
     assert f"Cannot read {bucket.url}/logs/1.parquet" in refusal(f"{bucket.url}/logs")
     assert cells(f"{bucket.url}/logs", skip_unreadable=True) == (1, 1, 1, 1)
 
 
 def test_an_object_that_changes_while_it_is_read(bucket):
-    bucket.put("a.parquet", wide(), compression="uncompressed")
-    with open_log(f"{bucket.url}/a.parquet", Settings()) as log:
-        bucket.put("a.parquet", wide().with_columns(pl.col("score").reverse()), compression="uncompressed")
+    bucket.put("a.parquet", make_scored_log(), compression="uncompressed")
+    with open_log(f"{bucket.url}/a.parquet", DEFAULT_SETTINGS) as log:
+        bucket.put("a.parquet", make_scored_log().with_columns(pl.col("score").reverse()), compression="uncompressed")
         with pytest.raises(ff.FourfoldError, match="changed while it was being read"):
-            log.shards[0].fetch(["score"])
+            log.sources[0].fetch_columns(["score"])
 
 
 @pytest.mark.parametrize("path", ["", "/logs/", "/logs/*.parquet", "/logs/0.parquet"])
 def test_a_missing_or_denied_bucket_is_never_an_empty_log(bucket, path):
     assert "The bucket does not exist" in refusal(f"{bucket.url}-gone{path}")
-    bucket.put("logs/0.parquet", wide(4))
+    bucket.put("logs/0.parquet", make_scored_log(4))
     bucket.gateway.fault = lambda environ: 403
     assert "Access was denied" in refusal(bucket.url + path)
 
 
 def test_a_missing_prefix(bucket):
-    bucket.put("logs/0.parquet", wide(4))
+    bucket.put("logs/0.parquet", make_scored_log(4))
     assert f"Did you mean '{bucket.url}/logs'" in refusal(f"{bucket.url}/log")
 
 
 def test_a_profile_gives_the_keys(bucket, monkeypatch, tmp_path):
-    bucket.put("a.parquet", wide(4))
+    bucket.put("a.parquet", make_scored_log(4))
     write(tmp_path / "aws-credentials", "[team]\naws_access_key_id = from-profile\naws_secret_access_key = dummy\n")
     monkeypatch.setenv("AWS_PROFILE", "team")
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
@@ -163,7 +163,7 @@ def test_a_profile_gives_the_keys(bucket, monkeypatch, tmp_path):
 
 
 def test_no_secret_shows(bucket):
-    bucket.put("a.parquet", wide(4))
+    bucket.put("a.parquet", make_scored_log(4))
     assert "dummy-" not in ff.sql(f"{bucket.url}/a.parquet")
     assert "hunter2" not in refusal(f"s3://me:hunter2@{bucket.name}/a.parquet")
 

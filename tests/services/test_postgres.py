@@ -20,11 +20,13 @@ TYPES = {
 }
 
 
-def load(db, name, frame):
-    columns = ", ".join(
-        '"{}" {}'.format(own.replace('"', '""'), TYPES[t if t.is_temporal() else type(t)])
-        for own, t in frame.schema.items()
-    )
+def define_column(name, dtype):
+    quoted = name.replace('"', '""')
+    return f'"{quoted}" {TYPES[dtype if dtype.is_temporal() else type(dtype)]}'
+
+
+def create_table(db, name, frame):
+    columns = ", ".join(define_column(column, dtype) for column, dtype in frame.schema.items())
     db.execute(f"DROP TABLE IF EXISTS {name}; CREATE TABLE {name} ({columns})")
     with db.cursor().copy(f"COPY {name} FROM STDIN") as copy:
         for row in frame.rows():
@@ -33,7 +35,7 @@ def load(db, name, frame):
     return name
 
 
-def answer(db, table, sample=None, **options):
+def run_query(db, table, sample=None, **options):
     cursor = db.execute(ff.sql(sample, dialect="postgres", table=table, **options))
     names = [column.name for column in cursor.description]
     return pl.DataFrame(cursor.fetchall(), names, orient="row", infer_schema_length=None)
@@ -41,35 +43,36 @@ def answer(db, table, sample=None, **options):
 
 @pytest.fixture(scope="module")
 def table(postgres, log):
-    return load(postgres, "public.predictions", log)
+    return create_table(postgres, "public.predictions", log)
 
 
 @questions
 @pytest.mark.parametrize("sampled", [False, True], ids=["unseen", "sampled"])
 def test_the_query_gives_evaluates_table(postgres, table, log, options, sampled):
-    assert_same(answer(postgres, table, log if sampled else None, **options), ff.evaluate(log, **options))
+    assert_same(run_query(postgres, table, log if sampled else None, **options), ff.evaluate(log, **options))
 
 
 def test_the_clinic_by_hand(postgres):
-    result = answer(postgres, load(postgres, "clinic", clinic()), positive="enfermo")
+    result = run_query(postgres, create_table(postgres, "clinic", clinic()), positive="enfermo")
     assert result.select("tp", "fp", "tn", "fn", "accuracy", "precision").row(0) == (8, 2, 89, 1, 0.97, 0.8)
 
 
 def test_numeric_and_smallint_columns(postgres):
     postgres.execute("CREATE TABLE typed (label numeric(3, 2), score numeric(3, 2), weight smallint)")
     postgres.execute("INSERT INTO typed VALUES (1, 0.7, 30000), (1, 0.69, 30000), (0, 'NaN', 1), (0, 0.1, 2)")
-    result = answer(postgres, "typed", threshold=0.7, weight="weight", metrics="recall")
+    result = run_query(postgres, "typed", threshold=0.7, weight="weight", metrics="recall")
     assert result.row(0) == (3, 0, 1, 30000.0, 0.0, 2.0, 30000.0, 0.5)
 
 
 def test_an_empty_table_has_no_metrics(postgres):
-    result = answer(postgres, load(postgres, "nothing", clinic().clear()), positive="enfermo", ci=0.95)
+    result = run_query(postgres, create_table(postgres, "nothing", clinic().clear()), positive="enfermo", ci=0.95)
     assert result.select("n", "tp", "f1", "f1_low").row(0) == (0, 0, None, None)
 
 
 def test_long_names_stay_apart(postgres, table, log):
     options = {"by": [f"{'k' * 63}a=country", f"{'k' * 63}b=version"], "slicing": "each"}
-    found, expected = answer(postgres, table, **options), ff.evaluate(log, **options)
+    found = run_query(postgres, table, **options)
+    expected = ff.evaluate(log, **options)
     assert_same(found.rename(dict(zip(found.columns, expected.columns, strict=True))), expected)
 
 
@@ -85,4 +88,4 @@ def test_long_names_stay_apart(postgres, table, log):
 )
 def test_bad_values_fail_the_query(postgres, table, options, words):
     with pytest.raises(Exception, match=f"fourfold: .*{words}"):
-        answer(postgres, table, **options)
+        run_query(postgres, table, **options)

@@ -14,8 +14,7 @@ import pyarrow as pa
 import pytest
 
 import fourfold as ff
-from fourfold.engines.spark import engine as spark_engine
-from fourfold.engines.spark import file_reader as spark_files
+from fourfold.engines.spark import file_reader
 from fourfold.inputs import spark_tables
 from tests.every_system import ODD_NAME, assert_same, questions
 from tests.samples import cells, clinic, random_log, refusal, sizes, with_cells, write
@@ -32,13 +31,13 @@ def frame(spark, log_file):
     return frame
 
 
-def agrees(log, function=ff.evaluate, **options):
+def assert_spark_agrees(log, function=ff.evaluate, **options):
     assert_same(function(log, engine="spark", **options), function(log, engine="polars", **options))
 
 
 @questions
 def test_spark_gives_the_same_table(spark, log_file, options):
-    agrees(log_file, **options)
+    assert_spark_agrees(log_file, **options)
 
 
 @questions
@@ -49,8 +48,8 @@ def test_the_printed_query_gives_the_same_table(spark, frame, log, options):
 
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in CASES.glob("*/case.json")) or ["none"])
 def test_the_awkward_logs_beside_the_public_data(spark, cli, monkeypatch, public_data, name):
-    case = json.loads((path := CASES / name / "case.json").read_text("utf-8"))
-    monkeypatch.chdir(path.parent)
+    case = json.loads((CASES / name / "case.json").read_text("utf-8"))
+    monkeypatch.chdir(CASES / name)
     result = cli("evaluate", *case["args"], "--engine", "spark", "--format", "json", columns=500)
     assert result.exit_code == (2 if "error" in case else 0), result.stderr
     assert all(word in result.stderr for word in case.get("error", ()))
@@ -64,7 +63,7 @@ def test_a_frame_and_a_tables_name_are_sources(frame, log):
     assert_same(ff.evaluate(frame, **options), ff.evaluate(log, **options))
     assert cells("predictions", engine="spark") == cells(log)
     assert "no table that Spark knows" in refusal("missing", engine="spark")
-    assert "goes with --engine spark" in refusal(frame, engine="duckdb")
+    assert "goes with engine='spark'" in refusal(frame, engine="duckdb")
 
 
 def test_the_session_is_left_as_it_was(spark, frame, log_file):
@@ -80,7 +79,7 @@ def test_a_tally_from_spark_holds_binned_scores(frame, log):
 
 
 def test_exact_curves_and_thresholds(spark, log_file):
-    agrees(log_file, ff.curve, by="version", score="narrow")
+    assert_spark_agrees(log_file, ff.curve, by="version", score="narrow")
 
 
 def test_labels_join_on_the_executors(spark, tmp_path):
@@ -94,27 +93,28 @@ def test_a_job_runs_on_spark(spark, cli, tmp_path):
     for day in (1, 2):
         write(tmp_path / "logs" / f"day=2026-01-0{day}" / "0.parquet", with_cells(day, 2, 3, 4))
     job = write(tmp_path / "job.toml", 'log = "logs"\nstore = "store"\nperiod = "day"\nengine = "spark"\n')
-    assert (result := cli("run", job)).exit_code == 0, result.stderr
+    result = cli("run", job)
+    assert result.exit_code == 0, result.stderr
     assert ff.evaluate(tmp_path / "store", by="period")["tp"].to_list() == [1, 2]
 
 
 @pytest.mark.parametrize("scans", [32, 0], ids=["constants", "looked up"])
 def test_partitions_in_awkward_paths(spark, tmp_path, monkeypatch, scans):
-    monkeypatch.setattr(spark_files, "MAX_SCANS", scans)
+    monkeypatch.setattr(file_reader, "MAX_SCANS", scans)
     for rows, value in enumerate(["1.10", "a b+[é]:%25", "__HIVE_DEFAULT_PARTITION__"], 1):
         write(tmp_path / "{x}*" / f"part={value}" / "0.parquet", with_cells(rows, 0, 0, 0))
     assert sizes(tmp_path / "{x}*", "part", engine="spark") == [("1.10", 1), ("a b+[é]:%", 2), (None, 3)]
 
 
-def test_a_file_that_spark_would_pass_over(spark, tmp_path):
+def test_a_file_that_spark_would_skip(spark, tmp_path):
     assert cells(write(tmp_path / "_hidden.parquet", with_cells(1, 2, 3, 4)), engine="spark") == (1, 2, 3, 4)
 
 
 def test_nanoseconds_beside_int96(spark, tmp_path):
     last = 1_767_225_600 * 10**9 - 1
-    for name, zone, is_old in (("a", None, False), ("b", None, True), ("c", "Asia/Tokyo", False)):
+    for name, zone, is_int96 in (("a", None, False), ("b", None, True), ("c", "Asia/Tokyo", False)):
         columns = {"ts": pa.array([last], pa.timestamp("ns", zone)), "label": [1], "prediction": [1]}
-        write(tmp_path / f"{name}.parquet", columns, use_deprecated_int96_timestamps=is_old)
+        write(tmp_path / f"{name}.parquet", columns, use_deprecated_int96_timestamps=is_int96)
     assert sizes(tmp_path, "ts:hour", engine="spark") == [(datetime(2025, 12, 31, 23), 3)]
 
 
@@ -129,23 +129,23 @@ def test_types_that_spark_lacks(spark, tmp_path):
         "half": pa.array([0.75, 0.5], pa.float32()).cast(pa.float16()),
     }
     log = write(tmp_path / "a.parquet", columns)
-    agrees(log, by=["u", "big", "${odd}", "user.a.b"], threshold=0.7)
-    agrees(log, score="half", threshold=0.6)
+    assert_spark_agrees(log, by=["u", "big", "${odd}", "user.a.b"], threshold=0.7)
+    assert_spark_agrees(log, score="half", threshold=0.6)
 
 
-def test_text_in_a_frame_is_read_by_its_spelling(spark, monkeypatch):
+def test_text_in_a_frame_is_read_by_its_format(spark, monkeypatch):
     log = spark.sql(
         "SELECT * FROM VALUES ('31/01/2026 23:30', '70%', 1), ('01/02/2026 00:30', '69%', 1), "
         "('2026-01-31T23:30:00-02:00', 'NA', 1) AS log(ts, score, label)"
     )
     result = ff.evaluate(log, by="ts:day", threshold=0.7).select("ts_day", "tp", "fn", "unscored")
     assert result.rows() == [(date(2026, 1, 31), 1, 0, 0), (date(2026, 2, 1), 0, 1, 1)]
-    monkeypatch.setattr(spark_tables, "MAX_SPELLINGS", 2)
+    monkeypatch.setattr(spark_tables, "MAX_DISTINCT_VALUES", 2)
     assert "Cast it in Spark" in refusal(log)
 
 
 def test_too_many_slices_never_reach_the_driver(spark, monkeypatch):
-    monkeypatch.setattr(spark_engine, "UNSEEN_ROWS", 10)
+    monkeypatch.setattr("fourfold.engines.spark.engine.MAX_UNCHECKED_ROWS", 10)
     log = spark.sql("SELECT id, 1 AS label, 1 AS prediction FROM range(100)")
     assert "the key 'id' has 100 values" in refusal(log, by="id", max_slices=50)
     assert ff.evaluate(log, by="id", max_slices=100).height == 100
@@ -166,7 +166,8 @@ def test_bad_rows_and_files_are_bad_input(spark, frame, tmp_path):
 
 
 def test_a_stale_checksum_does_not_stop_the_count(spark, tmp_path):
-    spark.sql("SELECT true AS label, true AS prediction").write.parquet(str(folder := tmp_path / "log"))
+    folder = tmp_path / "log"
+    spark.sql("SELECT true AS label, true AS prediction").write.parquet(str(folder))
     write(next(folder.glob("part-*.parquet")), with_cells(1, 2, 3, 4))
     assert cells(folder, engine="spark") == (1, 2, 3, 4)
 
@@ -176,7 +177,7 @@ def test_a_log_in_s3(spark, bucket):
     assert cells(f"{bucket.url}/logs", by="day", engine="spark") == (1, 2, 3, 4)
 
 
-def command(*args, **environment):
+def run_evaluate(*args, **environment):
     command = [sys.executable, "-m", "fourfold", "evaluate", *map(str, args), "--engine", "spark", "--format", "json"]
     result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, result.stderr
@@ -188,7 +189,7 @@ def test_spark_connect(spark, tmp_path):
     write(tmp_path / "day=1" / "a.parquet", clinic())
     write(tmp_path / "day=2" / "b.csv", clinic().write_csv())
     remote = f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
-    rows = command(tmp_path, "--by", "day", "--positive", "enfermo", SPARK_REMOTE=remote)
+    rows = run_evaluate(tmp_path, "--by", "day", "--positive", "enfermo", SPARK_REMOTE=remote)
     assert [(row["day"], row["tp"], row["fp"], row["tn"], row["fn"]) for row in rows] == [
         (1, 8, 2, 89, 1),
         (2, 8, 2, 89, 1),
@@ -200,12 +201,13 @@ def test_executors_in_processes_of_their_own(java, log, tmp_path):
         write(tmp_path / "log" / f"{part}.parquet", rows)
     options = ["--by", "country", "--weight", "amount", "--metric", "f1,roc_auc", "--master", "local-cluster[2,1,1024]"]
     quick = "--conf spark.sql.shuffle.partitions=2 pyspark-shell"
-    rows = command(tmp_path / "log", *options, PYSPARK_SUBMIT_ARGS=quick, SPARK_WORKER_DIR=str(tmp_path / "work"))
+    rows = run_evaluate(tmp_path / "log", *options, PYSPARK_SUBMIT_ARGS=quick, SPARK_WORKER_DIR=str(tmp_path / "work"))
     assert_same(pl.DataFrame(rows), ff.evaluate(log, by="country", weight="amount", metrics="f1,roc_auc"))
 
 
 def test_sparks_own_timestamps_follow_the_zone_on_every_engine(spark, tmp_path):
     rows = spark.sql("SELECT timestamp_seconds(1767225600) AS ts, true AS label, true AS prediction")
-    rows.write.parquet(str(log := tmp_path / "log"))
+    log = tmp_path / "log"
+    rows.write.parquet(str(log))
     for engine in ("auto", "duckdb", "spark"):
         assert sizes(log, "ts:day", timezone="America/New_York", engine=engine) == [(date(2025, 12, 31), 1)]

@@ -17,7 +17,7 @@ DAYS = (1, 2, 3, 9, 33)
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("stored"), by=["country", "id:50/100"], metrics=["f1", "roc_auc"])
-    project.all = [row for number in DAYS for row in project.write(f"{number}.parquet", project.rows(number))]
+    project.all_rows = [row for number in DAYS for row in project.write(f"{number}.parquet", project.make_rows(number))]
     project.log = project.folder / "logs"
     project.run()
     return project
@@ -47,7 +47,7 @@ def test_periods_roll_up_and_filter(project):
 
 
 def test_ranking_comes_with_bounds_on_the_exact_value(project):
-    labelled = [row for row in project.all if row["label"] is not None]
+    labelled = [row for row in project.all_rows if row["label"] is not None]
     exact = roc_auc_score([row["label"] for row in labelled], [row["score"] for row in labelled])
     low, high = ff.evaluate(project.store, metrics="roc_auc").select("roc_auc_min", "roc_auc_max").row(0)
     assert low <= exact <= high < low + 0.02
@@ -59,7 +59,7 @@ def test_ranking_comes_with_bounds_on_the_exact_value(project):
         ({"by": "device"}, "keys that it holds are 'period', 'country', 'id_bin'"),
         ({"where": "score > 0.5"}, "no key 'score'"),
         ({"by": "period:hour"}, "no hours"),
-        ({"label": "truth"}, "counted with --label label"),
+        ({"label": "truth"}, "counted with label='label'"),
         ({"threshold": 0.4567}, "nearest exact thresholds"),
     ],
 )
@@ -75,7 +75,7 @@ def test_a_store_is_not_read_as_files_beside_a_log(project):
 
 def test_weeks_are_not_passed_off_as_months(tmp_path):
     weekly = Project(tmp_path, period="ts:week")
-    weekly.write("a.parquet", weekly.rows(31) + weekly.rows(32))
+    weekly.write("a.parquet", weekly.make_rows(31) + weekly.make_rows(32))
     weekly.run()
     with pytest.raises(ff.FourfoldError, match="weeks do not add up to months"):
         ff.evaluate(weekly.store, by="period:month")
@@ -92,7 +92,9 @@ def test_the_views_and_the_plain_files_agree(project):
 
 def test_the_rolling_f1_covers_seven_days_whatever_is_missing(project, cli):
     def f1(last):
-        rows = [row for row in project.all if 0 <= (day(last) - row["ts"].date()).days < 7 and row["label"] is not None]
+        rows = [
+            row for row in project.all_rows if 0 <= (day(last) - row["ts"].date()).days < 7 and row["label"] is not None
+        ]
         return f1_score([row["label"] for row in rows], [row["score"] >= 0.5 for row in rows])
 
     sql = Path(__file__).parents[2] / "sql" / "rolling_f1.sql"
@@ -101,7 +103,7 @@ def test_the_rolling_f1_covers_seven_days_whatever_is_missing(project, cli):
     assert [row["f1_7d"] for row in rows] == pytest.approx([f1(last) for last in DAYS])
 
 
-def test_weights_and_many_classes(tmp_path):
+def test_a_weighted_multiclass_store(tmp_path):
     project = Project(tmp_path, by=[], average="macro", weight="w", score=["cat", "dog", "owl"])
     rows = {"label": ["cat", "dog", "owl", None], "cat": [0.8, 0.6, 0.1, 0.1], "dog": [0.1, 0.3, 0.2, 0.8]}
     rows |= {"owl": [0.1, 0.1, 0.7, 0.1], "w": [1.0, 2.0, 4.0, 1.0]}
@@ -111,5 +113,5 @@ def test_weights_and_many_classes(tmp_path):
     options = {"metrics": ["accuracy", "f1", "log_loss"], "ci": 0.95}
     fresh = ff.evaluate(tmp_path / "logs", score="cat,dog,owl", weight="w", average="macro", **options)
     assert_frame_equal(ff.evaluate(project.store, **options), fresh)
-    right = f"SELECT sum(weight) FROM '{project.store}/counts/*.parquet' WHERE actual = predicted"
-    assert duckdb.sql(right).fetchall() == [(10,)]
+    correct = f"SELECT sum(weight) FROM '{project.store}/counts/*.parquet' WHERE actual = predicted"
+    assert duckdb.sql(correct).fetchall() == [(10,)]

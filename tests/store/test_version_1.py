@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 import fourfold as ff
-from fourfold.store import read_verdicts
-from fourfold.store.manifest import MANIFEST
+from fourfold.store.manifest import MANIFEST, encode_manifest, read_manifest
+from fourfold.store.run_records import read_verdicts
+from fourfold.store.storage import open_storage
 
 KEPT = Path(__file__).parent / "version_1"
 ALL_KEPT = sorted(Path(__file__).parent.glob("version_1*"))
@@ -97,3 +98,17 @@ def test_its_job_is_unchanged_and_keeps_the_counts(kept, tmp_path):
     assert ff.query(query, store=project / "store").equals(before)
     old, new = (json.loads((folder / "store" / MANIFEST).read_bytes()) for folder in (kept, project))
     assert (new["definition"], new["recipe"]) == (old["definition"], old["recipe"])
+
+
+@pytest.mark.parametrize("kept", ALL_KEPT, ids=lambda path: path.name)
+def test_its_manifest_is_written_again_byte_for_byte(kept):
+    assert encode_manifest(read_manifest(open_storage(kept / "store"))) == (kept / "store" / MANIFEST).read_bytes()
+
+
+def test_a_manifest_that_lacks_a_field_is_damaged_and_gets_no_default(tmp_path):
+    store = shutil.copytree(find_kept_store("weighted_hourly"), tmp_path / "store")
+    fields = json.loads((store / MANIFEST).read_bytes())
+    del fields["recipe"]["weight"]
+    (store / MANIFEST).write_text(json.dumps(fields))
+    with pytest.raises(ff.FourfoldError, match=r"cannot be read.*weight"):
+        ff.evaluate(store)

@@ -1,1 +1,1 @@
-"""Evaluations, curves, comparisons and gates: a tally goes in and a dataframe comes out."""
+"""A module or folder for each command: a tally goes in, and a dataframe comes out."""

@@ -1,58 +1,57 @@
-"""`calibration`: whether scores can be believed as probabilities."""
-
-from typing import Unpack
+"""`calibration`: the mean score against the observed rate in each bin, which is a reliability diagram's table."""
 
 import polars as pl
 
-from fourfold.analysis.evaluate import check_many_classes, check_probabilities
-from fourfold.analysis.load_counts import Tallied, settings_for, tallied
-from fourfold.analysis.matrix import has_many_classes
-from fourfold.analysis.metric_query import judged_bands
-from fourfold.analysis.results import SIZE, note_left_out
-from fourfold.counts.spec import Needs
-from fourfold.formulas import columns as n
-from fourfold.formulas.binary import cell_sums, with_count_metrics
-from fourfold.formulas.catalogue import CATALOGUE, normal_quantile
-from fourfold.formulas.metric import Measures
-from fourfold.formulas.probability import BANDS, bands_of
+from fourfold.analysis.load_counts import SlicedCounts, load_counts
+from fourfold.analysis.metric_query import binarize_calibration_bins
+from fourfold.analysis.results import SLICE_ROWS, note_left_out
+from fourfold.analysis.tally_checks import check_multiclass, check_probabilities, infer_task
+from fourfold.counts.spec import RequiredStats
+from fourfold.formulas.binary import add_count_metrics, sum_cells
+from fourfold.formulas.catalogue import CATALOGUE
+from fourfold.formulas.columns import CALIBRATION_BIN, FLAGGED, LABEL, ROWS, SCORED
+from fourfold.formulas.metric import MetricSpec
+from fourfold.formulas.probability import CALIBRATION_BINS, sum_calibration_bins
+from fourfold.formulas.significance import normal_quantile
 from fourfold.ir.expressions import column, literal
-from fourfold.options.table import CalibrationOptions, Source
+from fourfold.options.settings import Settings
+from fourfold.options.table import LogInput
 
 
-def calibration(log: Source, **options: Unpack[CalibrationOptions]) -> pl.DataFrame:
-    """For each slice and bin that has rows: `n`, `mean_score` and `observed_rate`.
-
-    Bins close on the right, with 0 in the first. Over many classes the score is the predicted class's confidence,
-    and the observed rate is how often that class is right.
-    """
-    settings = settings_for(log, options, CalibrationOptions)
-    with tallied(log, settings, Needs("calibration", settings.ci is not None, bands=settings.bins)) as counts:
-        return calibration_table(counts)
-
-
-def calibration_table(counts: Tallied) -> pl.DataFrame:
-    tally, ids, level = counts.tally, counts.ids, counts.settings.ci
-    # Two unnamed classes leave open which one the score is for, and the label rule asks.
-    many = has_many_classes(tally) and bool(
-        tally.recipe.average or tally.recipe.classes or len(tally.values(n.LABEL)) > 2
+def compute_calibration(log: LogInput, settings: Settings) -> pl.DataFrame:
+    """A row for each slice and calibration bin that has rows."""
+    stats = RequiredStats(
+        score_needed_for="calibration", squared_weights=settings.ci is not None, calibration_bins=settings.bins
     )
-    if many:
-        check_many_classes(tally)
-    note_left_out(tally, many=many, by_score=n.SCORED in tally.table("cells").columns)
-    check_probabilities(tally, "calibration")
-    judged = judged_bands(counts, many=many)
-    query = bands_of(judged, ids).add({SIZE: column(n.ROWS).total(ids)})
-    band, bins = column(n.BAND).cast("float64"), float(tally.recipe.bands)
+    with load_counts(log, settings, stats) as counts:
+        # With two classes the score could be for either, so the task stays binary and the label rule asks which.
+        if len(counts.tally.list_classes(LABEL)) > 2:
+            counts = counts.with_task(infer_task(counts.tally))
+        tally = counts.tally
+        check_multiclass(tally)
+        note_left_out(tally, by_score=SCORED in tally.get_table("cells").columns)
+        check_probabilities(tally, "calibration")
+        return _summarize_bins(counts)
+
+
+def _summarize_bins(counts: SlicedCounts) -> pl.DataFrame:
+    spec = counts.tally.spec
+    bins = binarize_calibration_bins(counts, spec.task)
+    query = sum_calibration_bins(bins, counts.ids).add({SLICE_ROWS: column(ROWS).sum_over(counts.ids)})
+    bin_number = column(CALIBRATION_BIN).cast("float64")
+    bin_count = float(spec.calibration_bins)
     columns = {
-        "score_low": band / bins,
-        "score_high": (band + 1) / bins,
-        "n": column(n.ROWS),
-        "mean_score": BANDS.score / BANDS.weight,
-        "observed_rate": BANDS.positives / BANDS.weight,
+        "score_low": bin_number / bin_count,
+        "score_high": (bin_number + 1) / bin_count,
+        "n": column(ROWS),
+        "mean_score": CALIBRATION_BINS.score / CALIBRATION_BINS.weight,
+        "observed_rate": CALIBRATION_BINS.positives / CALIBRATION_BINS.weight,
     }
-    if level is not None:  # The observed rate is the precision of flagging the whole bin.
-        measures = Measures((CATALOGUE["precision"],), normal_quantile(level))
-        cells = cell_sums(judged.add({n.FLAGGED: literal(True)}), [*ids, n.BAND])
-        query = query.join(with_count_metrics(cells, measures), [*ids, n.BAND])
-        columns |= {f"observed_rate_{end}": column(f"precision_{end}") for end in ("low", "high")}
-    return counts.result(query, columns, ["score_low"])
+    if counts.settings.ci is not None:
+        # The observed rate is the precision of flagging the whole bin, so it has that metric's interval.
+        precision = MetricSpec((CATALOGUE["precision"],), normal_quantile(counts.settings.ci))
+        bin_ids = [*counts.ids, CALIBRATION_BIN]
+        cells = sum_cells(bins.add({FLAGGED: literal(True)}), bin_ids)
+        query = query.join(add_count_metrics(cells, precision), bin_ids)
+        columns |= {"observed_rate_low": column("precision_low"), "observed_rate_high": column("precision_high")}
+    return counts.collect_result(query, columns, within=["score_low"])

@@ -1,211 +1,312 @@
-"""`compare`: how each metric changed in each slice, and whether the change is more than chance."""
+"""`compare`: how each metric changed in each slice, and whether the change is more than chance.
 
-from collections.abc import Mapping
+Each change gets a two-sided z-test from its interval. Holm's correction over the whole table then gives the verdicts.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Unpack
 
 import polars as pl
 
-from fourfold.analysis.comparison import estimates as e
-from fourfold.analysis.comparison.arm_counts import Contrast, contrast_settings, contrasted
-from fourfold.analysis.comparison.arms import Question
-from fourfold.analysis.comparison.options import CompareOptions, SideValue
-from fourfold.analysis.comparison.paired_changes import BROKE, FIXED, paired_changes
-from fourfold.analysis.evaluate import has_strays
-from fourfold.analysis.gates.verdicts import (
-    Limit,
-    check_drop,
-    check_judgeable,
-    checks,
-    decided,
-    drop_size,
-    labelled,
-    segment,
+from fourfold.analysis.comparison.arm_counts import ArmCounts, apply_default_level, count_arms
+from fourfold.analysis.comparison.arms import ArmKind, ComparisonSpec
+from fourfold.analysis.comparison.estimates import (
+    BASELINE_SIZE,
+    BASELINE_VALUE,
+    CHANGE,
+    CHANGE_MARGIN_HIGH,
+    CHANGE_MARGIN_LOW,
+    METRIC,
+    VALUE,
+    compute_independent_changes,
+    list_class_columns,
 )
-from fourfold.analysis.results import SIZE, check_key_names, class_kind, finished, typed_class
-from fourfold.engines.pair_join import SIDE
+from fourfold.analysis.comparison.paired_changes import compute_paired_changes
+from fourfold.analysis.gates.limits import Limit, check_can_judge, check_max_drop, parse_max_drop
+from fourfold.analysis.gates.verdicts import build_checks, decide_verdicts
+from fourfold.analysis.results import SLICE_ROWS, cast_class, check_key_names, finalize_result, infer_class_type
+from fourfold.analysis.slice_names import SLICE_NAME, format_slice
+from fourfold.counts.metric_checks import has_scores_out_of_range
+from fourfold.engines.pair_join import ARM
 from fourfold.errors import FourfoldError
-from fourfold.formulas import columns as n
-from fourfold.formulas.catalogue import measures_of
-from fourfold.formulas.metric import Metric
-from fourfold.formulas.ranking import has_interval
-from fourfold.formulas.significance import alpha_of, holm, standard_score, two_sided
-from fourfold.ir.expressions import column, null
-from fourfold.ir.to_polars import collect, cols, table
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.columns import CLASS, LABEL, PREDICTED
+from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
+from fourfold.formulas.paired_intervals import BROKE, FIXED
+from fourfold.formulas.significance import holm_rejections, significance_level, two_sided_p_value, z_score
+from fourfold.front_end import format_option
+from fourfold.ir.expressions import Expr, column, null
+from fourfold.ir.to_polars import col, collect, cols, from_frame
 from fourfold.notes import note
-from fourfold.options.table import Source
+from fourfold.options.settings import Settings
+from fourfold.options.table import LogInput
 
-_CANDIDATE = "ff_candidate"
-_COLUMNS = {
-    "metric": e.METRIC,
-    "baseline": e.before(e.VALUE),
-    "candidate": e.VALUE,
-    "change": e.CHANGE,
-    "change_low": "ff_change_low",
-    "change_high": "ff_change_high",
-    "p_value": "ff_p_value",
-    "verdict": "ff_verdict",
+_CANDIDATE = "ff_candidate"  # The candidate's name.
+_CHANGE_LOW = "ff_change_low"
+_CHANGE_HIGH = "ff_change_high"
+_P_VALUE = "ff_p_value"
+_VERDICT = "ff_verdict"
+_GATE_VERDICT = "ff_gate_verdict"
+_GATE_REASON = "ff_gate_reason"
+
+# The columns that every result has, and the column of the table of changes that each comes from.
+_RESULT_COLUMNS = {
+    "metric": METRIC,
+    "baseline": BASELINE_VALUE,
+    "candidate": VALUE,
+    "change": CHANGE,
+    "change_low": _CHANGE_LOW,
+    "change_high": _CHANGE_HIGH,
+    "p_value": _P_VALUE,
+    "verdict": _VERDICT,
 }
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A result, with what it takes to put it into words. `findings` are all its rows that are not unclear."""
+    """The result of `compare`, and what a summary of it needs.
+
+    Attributes:
+        table: The result.
+        overall: The same comparison over all the rows.
+        findings: Every change whose verdict is not "unclear", with the lowest p-value first. `top` does not limit it.
+        tested_count: How many changes were tested.
+        untested_count: How many had no value or no interval to test.
+        keys: The names of the keys of `by`.
+        on: The name of the key that tells the arms apart, if one does.
+        arm_names: The baseline's name, and then each candidate's.
+        level: The confidence level.
+        is_sorted: Whether the user chose the table's order.
+        verdicts: With `max_drop`, the verdicts of that gate.
+    """
 
     table: pl.DataFrame
     overall: pl.DataFrame
     findings: pl.DataFrame
-    # How many changes were tested, and how many could not be.
-    tested: int
-    untested: int
+    tested_count: int
+    untested_count: int
     keys: tuple[str, ...]
     on: str | None
-    names: tuple[str, ...]
+    arm_names: tuple[str, ...]
     level: float
     is_sorted: bool
-    # With `max_drop`, the gate's.
     verdicts: pl.DataFrame | None
 
 
-def compare(
-    log: Source,
-    *,
-    on: str | None = None,
-    baseline: SideValue = None,
-    candidate: SideValue = None,
-    against: str | None = None,
-    pair_by: str | None = None,
-    max_drop: float | None = None,
-    **options: Unpack[CompareOptions],
-) -> pl.DataFrame:
-    """A row for each slice, candidate and metric. `verdict` is corrected over the table, and `p_value` is not.
-
-    With `max_drop`, the column `gate` says `pass`, `fail` or `undecided`.
-
-    >>> ff.compare("logs/", on="model_version", baseline="v1", by="country", metrics="f1")
-    """
-    question = Question.checked(on, baseline, candidate, against, pair_by)
-    return comparison(log, question, max_drop, options, with_overall=False).table
-
-
-def comparison(
-    log: Source, question: Question, max_drop: float | None, options: Mapping[str, Any], *, with_overall: bool = True
+def compare_arms(
+    log: LogInput, comparison: ComparisonSpec, max_drop: float | None, settings: Settings, *, with_overall: bool = True
 ) -> Comparison:
-    settings = contrast_settings(log, options, CompareOptions)
-    measures = measures_of(settings)
+    """Compare each candidate with the baseline. Without `with_overall`, the result's `overall` is left empty."""
+    settings = apply_default_level(settings)
+    metric_spec = parse_metrics(settings)
+    z = metric_spec.z
+    assert z is not None and settings.ci is not None
     if max_drop is not None:
-        max_drop = drop_size("--max-drop", max_drop)
-        check_judgeable(measures, "--max-drop", needs_direction=True)
-        for metric in measures.metrics:
-            check_drop(metric, max_drop, "--max-drop")
-    with contrasted(log, question, settings, measures) as contrast:
-        changes, verdicts = _tested(contrast), None
-        is_overall = not with_overall or not (contrast.keys or settings.min_rows)
-        overall = changes if is_overall else _tested(contrast.overall())
-    for metric in contrast.measures.metrics:
-        if not has_interval(metric) or (metric.family == "ranking" and contrast.measures.average not in (None, "none")):
-            note(f"{metric.name} has no sound interval in closed form, so its changes are not tested.")
-    segments = segment(_named_by(contrast), pl.col(n.SLICE) if n.SLICE in changes.columns else None)
+        max_drop = parse_max_drop("max_drop", max_drop)
+        check_can_judge(metric_spec, "max_drop")
+        check_max_drop(metric_spec.metrics, max_drop)
+
+    with count_arms(log, comparison, settings, metric_spec) as arm_counts:
+        changes = _test_changes(_compute_changes(arm_counts), arm_counts, z)
+        overall_changes = changes
+        if with_overall and (arm_counts.keys or settings.min_rows):
+            overall_changes = _test_changes(_compute_changes(arm_counts.to_overall()), arm_counts, z)
+    note_untested_metrics(arm_counts.metric_spec)
+
+    verdicts = None
     if max_drop is not None:
-        changes, verdicts = _gated(changes, contrast, max_drop, segments)
-    found = changes.filter(pl.col("ff_verdict") != "unclear").with_columns(ff_segment=segments)
-    tested = changes["ff_p_value"].count()
+        changes = _sort_for_gate(changes, arm_counts)
+        verdicts = _judge_max_drop(changes, arm_counts, max_drop, z)
+        changes = changes.with_columns(verdicts["verdict"].alias(_GATE_VERDICT), verdicts["reason"].alias(_GATE_REASON))
+
+    tested = changes[_P_VALUE].count()
     return Comparison(
-        _result(changes, contrast),
-        _result(overall, contrast.overall()) if with_overall else overall.clear(),
-        found.sort("ff_p_value", "ff_segment").select(segment="ff_segment", **_COLUMNS),
-        tested,
-        changes.height - tested,
-        tuple(key.name for key in contrast.keys),
-        contrast.on.name if contrast.on else None,
-        contrast.names,
-        settings.ci or 0.0,
-        bool(settings.sort),
-        verdicts,
+        table=_build_result(changes, arm_counts),
+        overall=_build_result(overall_changes, arm_counts.to_overall()) if with_overall else pl.DataFrame(),
+        findings=_list_findings(changes, arm_counts),
+        tested_count=tested,
+        untested_count=changes.height - tested,
+        keys=arm_counts.key_names,
+        on=arm_counts.on.name if arm_counts.on else None,
+        arm_names=arm_counts.names,
+        level=settings.ci,
+        is_sorted=bool(settings.sort),
+        verdicts=verdicts,
     )
 
 
-def _named_by(contrast: Contrast) -> list[str]:
-    """The columns that say which slice, class and candidate a row is of."""
-    keys = [key.name for key in contrast.keys]
-    return keys + [n.CLASS] * (contrast.measures.average == "none") + [_CANDIDATE] * (len(contrast.names) > 2)
+def note_untested_metrics(metric_spec: MetricSpec) -> None:
+    for metric in metric_spec.metrics:
+        if not has_interval_with_average(metric, metric_spec.average):
+            note(f"{metric.name} has no sound interval in closed form, so its changes are not tested.")
 
 
-def _words(metric: Metric, way: int) -> str:
-    if metric.best is None:
-        return "higher" if way > 0 else "lower"
-    return "better" if (way > 0) == (metric.best == "high") else "worse"
-
-
-def _tested(contrast: Contrast) -> pl.DataFrame:
-    counts, measures, z = contrast.counts, contrast.measures, contrast.measures.z
-    assert z is not None
-    if contrast.pairs:
-        changes = paired_changes(contrast.pairs, counts, measures)
+def _compute_changes(arm_counts: ArmCounts) -> pl.DataFrame:
+    """Compute a table of changes, for the slices whose larger arm has `min_rows` rows."""
+    counts = arm_counts.counts
+    if arm_counts.pairs:
+        changes = compute_paired_changes(arm_counts.pairs, counts, arm_counts.metric_spec)
     else:
-        changes = e.changes(e.estimates(counts, measures), e.slice_ids(counts, measures), len(contrast.names) - 1)
-    changes = changes.filter(pl.max_horizontal(SIZE, e.before(SIZE)) >= counts.settings.min_rows)
-    change, fall, climb = pl.col(e.CHANGE), pl.col(e.FALL), pl.col(e.CLIMB)
-    p = two_sided(changes.select(standard_score(change, fall, climb, z)).to_series())
+        changes = compute_independent_changes(counts, arm_counts.metric_spec, arm_counts.candidate_count)
+    candidate_name = pl.col(ARM).replace_strict(dict(enumerate(arm_counts.names)), return_dtype=pl.String)
+    is_large = pl.max_horizontal(SLICE_ROWS, BASELINE_SIZE) >= counts.settings.min_rows
+    return changes.filter(is_large).with_columns(candidate_name.alias(_CANDIDATE))
 
-    def of_metric(facts: Mapping[str, object]) -> pl.Expr:
-        return pl.col(e.METRIC).replace_strict(facts)
 
-    width = of_metric({metric.name: metric.range[1] - metric.range[0] for metric in measures.metrics})
-    up, down = (of_metric({metric.name: _words(metric, way) for metric in measures.metrics}) for way in (1, -1))
-    changes = changes.with_columns(ff_p_value=p, ff_is_sure=holm(p, alpha_of(z)))
+def _test_changes(changes: pl.DataFrame, arm_counts: ArmCounts, z: float) -> pl.DataFrame:
+    """Add each change's interval, p-value and verdict."""
+
+    def by_metric(look_up: Callable[[Metric], object]) -> pl.Expr:
+        values = {metric.name: look_up(metric) for metric in arm_counts.metric_spec.metrics}
+        return pl.col(METRIC).replace_strict(values)
+
+    change = pl.col(CHANGE)
+    margin_low = pl.col(CHANGE_MARGIN_LOW)
+    margin_high = pl.col(CHANGE_MARGIN_HIGH)
+    p_values = two_sided_p_value(changes.select(z_score(change, margin_low, margin_high, z)).to_series())
+    verdict = (
+        pl.when(~holm_rejections(p_values, significance_level(z)))
+        .then(pl.lit("unclear"))
+        .when(change > 0)
+        .then(by_metric(lambda metric: _name_verdict(metric, is_increase=True)))
+        .otherwise(by_metric(lambda metric: _name_verdict(metric, is_increase=False)))
+    )
+    largest_change = by_metric(lambda metric: metric.range[1] - metric.range[0])
     return changes.with_columns(
-        pl.col(SIDE).replace_strict(dict(enumerate(contrast.names)), return_dtype=pl.String).alias(_CANDIDATE),
-        ff_change_low=(change - fall).clip(-width, width),
-        ff_change_high=(change + climb).clip(-width, width),
-        ff_verdict=pl.when(~pl.col("ff_is_sure")).then(pl.lit("unclear")).when(change > 0).then(up).otherwise(down),
+        (change - margin_low).clip(-largest_change, largest_change).alias(_CHANGE_LOW),
+        (change + margin_high).clip(-largest_change, largest_change).alias(_CHANGE_HIGH),
+        p_values.alias(_P_VALUE),
+        verdict.alias(_VERDICT),
     )
 
 
-def _gated(
-    changes: pl.DataFrame, contrast: Contrast, max_drop: float, segments: pl.Expr
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    z, metrics = contrast.measures.z, contrast.measures.metrics
-    assert z is not None
+def _name_verdict(metric: Metric, *, is_increase: bool) -> str:
+    """Name the verdict on a significant change."""
+    if metric.best is None:
+        return "higher" if is_increase else "lower"
+    return "better" if is_increase == (metric.best == "high") else "worse"
+
+
+def _list_naming_columns(arm_counts: ArmCounts) -> list[str]:
+    """List the columns that name a change: the keys, and the class and the candidate where there are several."""
+    columns = [*arm_counts.key_names, *list_class_columns(arm_counts.metric_spec)]
+    if arm_counts.candidate_count > 1:
+        columns.append(_CANDIDATE)
+    return columns
+
+
+def _slice_name(arm_counts: ArmCounts) -> pl.Expr:
+    return format_slice(_list_naming_columns(arm_counts), arm_counts.groupings)
+
+
+def _list_findings(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
+    significant = changes.filter(pl.col(_VERDICT) != "unclear").with_columns(_slice_name(arm_counts).alias(SLICE_NAME))
+    return significant.sort(_P_VALUE, SLICE_NAME).select(segment=SLICE_NAME, **_RESULT_COLUMNS)
+
+
+# The gate of `max_drop`
+
+
+def _sort_for_gate(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
+    """Put the changes in the order of the gate's verdicts: by metric, and then by slice."""
+    metric_order = pl.col(METRIC).cast(_metric_enum(arm_counts))
+    return changes.sort(metric_order, *cols(_list_naming_columns(arm_counts)), nulls_last=True)
+
+
+def _judge_max_drop(changes: pl.DataFrame, arm_counts: ArmCounts, max_drop: float, z: float) -> pl.DataFrame:
+    """Give a verdict on each change. The changes must be sorted by metric, and the verdicts are in the same order."""
     if changes.is_empty():
-        raise FourfoldError(f"No slice has {contrast.counts.settings.min_rows:,} rows to gate. Lower --min-rows.")
-    on, provisional = contrast.on, contrast.counts.tally.provisional
-    first = provisional.firsts.get(on.name) if on and provisional else None
-    if young := [side.name for side in contrast.sides if first and (side.values >= first).any()]:
-        raise FourfoldError(f"{young[0]} still waits for labels, so it cannot be gated. Choose periods before {first}.")
-    if order := _named_by(contrast):
-        changes = changes.sort(cols(order), nulls_last=True)
-    checked = pl.concat(
-        checks(changes.filter(pl.col(e.METRIC) == metric.name), Limit.on_drop(metric, max_drop), z)
-        for metric in metrics
+        min_rows = arm_counts.counts.settings.min_rows
+        message = f"No slice has {min_rows:,} rows to gate. Lower {format_option('min_rows')}."
+        raise FourfoldError(message, option="min_rows", value=min_rows)
+    _check_not_provisional(arm_counts)
+    gate_name = f"max_drop {max_drop:g} against {arm_counts.names[0]}"
+    checks = []
+    for metric in arm_counts.metric_spec.metrics:
+        metric_changes = changes.filter(pl.col(METRIC) == metric.name)
+        limit = Limit.for_drop(metric, max_drop)
+        checks.append(build_checks(metric_changes, limit, z, gate=gate_name, slice_name=_slice_name(arm_counts)))
+    return decide_verdicts(pl.concat(checks), z)
+
+
+def _check_not_provisional(arm_counts: ArmCounts) -> None:
+    """Refuse to gate an arm that holds a period whose labels are still to come."""
+    provisional = arm_counts.counts.tally.provisional
+    if arm_counts.on is None or provisional is None or arm_counts.on.name not in provisional.first_values:
+        return
+    first_provisional = provisional.first_values[arm_counts.on.name]
+    for arm in arm_counts.arms:
+        if (arm.values >= first_provisional).any():
+            raise FourfoldError(
+                f"{arm.name} still waits for labels, so it cannot be gated. Choose periods before {first_provisional}.",
+                option="max_drop",
+                value=arm.name,
+            )
+
+
+# The result
+
+
+def _build_result(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
+    counts = arm_counts.counts
+    on = arm_counts.on
+    columns = _result_columns(changes, arm_counts)
+    # An enum sorts in the order in which its values were asked for.
+    changes = changes.with_columns(
+        pl.col(METRIC).cast(_metric_enum(arm_counts)), pl.max_horizontal(SLICE_ROWS, BASELINE_SIZE).alias(SLICE_ROWS)
     )
-    verdicts = decided(labelled(checked, f"max_drop {max_drop:g} against {contrast.names[0]}", None, segments), z)
-    return checked.with_columns(ff_gate=verdicts["verdict"], ff_reason=verdicts["reason"]), verdicts
 
-
-def _result(changes: pl.DataFrame, contrast: Contrast) -> pl.DataFrame:
-    tally, on, candidates = contrast.counts.tally, contrast.on, contrast.sides[1:]
-    columns = {name: column(own) for name, own in _COLUMNS.items()}
-    if contrast.pairs:
-        counted = {"fixed": FIXED, "broke": BROKE}
-        columns |= {name: null("integer") if has_strays(tally) else column(own) for name, own in counted.items()}
-    columns |= {name: column(f"ff_{name}") for name in ("gate", "reason") if f"ff_{name}" in changes.columns}
-    # Enums sort in the order that was asked for.
-    typed = [pl.col(e.METRIC).cast(pl.Enum([metric.name for metric in contrast.measures.metrics]))]
-    within = ["metric"]
+    # These come between the keys and the metric, and order the rows of a slice.
+    leading: dict[str, Expr] = {}
+    if arm_counts.metric_spec.average == "none":
+        class_type = infer_class_type([*counts.tally.list_classes(LABEL), *counts.tally.list_classes(PREDICTED)])
+        leading["class"] = cast_class(column(CLASS), class_type)
     if on is not None:
-        check_key_names([on], [*columns, "class", *["slice"] * (contrast.counts.settings.slicing != "cross")])
-        columns, within = {on.name: column(_CANDIDATE)} | columns, [on.name, *within]
-        if on.edges or any(side.is_range for side in candidates):
-            typed.append(pl.col(_CANDIDATE).cast(pl.Enum(list(dict.fromkeys(contrast.names[1:])))))
-        else:
-            values = pl.concat([side.values for side in candidates])
-            typed.append(values.gather(changes[SIDE] - 1).alias(_CANDIDATE))  # type: ignore[arg-type]
-    if contrast.measures.average == "none":
-        kind = class_kind([*tally.values(n.LABEL), *tally.values(n.PREDICTED)])
-        columns, within = {"class": typed_class(column(n.CLASS), kind)} | columns, ["class", *within]
-    rows = table(changes.with_columns(*typed, pl.max_horizontal(SIZE, e.before(SIZE))))
-    result = collect(finished(rows, contrast.keys, contrast.groupings, contrast.counts.settings, columns, within))
-    # A range's name is no period to compare with the first provisional one.
-    marked = contrast.counts.marked(result.drop(pl.selectors.enum()))
-    return result.with_columns(pl.selectors.enum().cast(pl.String), *marked.drop(result.columns, strict=False))
+        check_key_names([on], [*columns, "class"])
+        if counts.settings.slicing != "cross":
+            check_key_names([on], ["slice"])
+        leading[on.name] = column(_CANDIDATE)
+        changes = _cast_candidates(changes, arm_counts, is_binned=bool(on.edges))
+
+    query = finalize_result(
+        from_frame(changes),
+        arm_counts.keys,
+        arm_counts.groupings,
+        counts.settings,
+        leading | columns,
+        within=[*leading, "metric"],
+    )
+    result = collect(query)
+
+    enums = [name for name, dtype in result.schema.items() if isinstance(dtype, pl.Enum)]
+    # The name of a range is no period, so it cannot be compared with the first provisional one.
+    marked = counts.mark_provisional(result.select(cols(name for name in result.columns if name not in enums)))
+    added = [marked[name] for name in marked.columns if name not in result.columns]
+    return result.with_columns(*(col(name).cast(pl.String) for name in enums), *added)
+
+
+def _result_columns(changes: pl.DataFrame, arm_counts: ArmCounts) -> dict[str, Expr]:
+    """The result's columns from `metric` on."""
+    columns = {name: column(source) for name, source in _RESULT_COLUMNS.items()}
+    if arm_counts.pairs and has_scores_out_of_range(arm_counts.counts.tally):
+        # The default threshold means nothing for these scores, so neither model has predictions to count.
+        columns |= {"fixed": null("integer"), "broke": null("integer")}
+    elif arm_counts.pairs:
+        columns |= {"fixed": column(FIXED), "broke": column(BROKE)}
+    if _GATE_VERDICT in changes.columns:
+        columns |= {"gate": column(_GATE_VERDICT), "reason": column(_GATE_REASON)}
+    return columns
+
+
+def _metric_enum(arm_counts: ArmCounts) -> pl.Enum:
+    return pl.Enum([metric.name for metric in arm_counts.metric_spec.metrics])
+
+
+def _cast_candidates(changes: pl.DataFrame, arm_counts: ArmCounts, *, is_binned: bool) -> pl.DataFrame:
+    """Show each candidate as its value, in the key's own type. Bins and ranges keep their names, as an enum."""
+    candidates = arm_counts.arms[1:]
+    if is_binned or any(arm.kind is not ArmKind.VALUE for arm in candidates):
+        names = list(dict.fromkeys(arm.name for arm in candidates))
+        return changes.with_columns(pl.col(_CANDIDATE).cast(pl.Enum(names)))
+    values = pl.concat([arm.values for arm in candidates])
+    return changes.with_columns(values.gather(changes[ARM] - 1).alias(_CANDIDATE))

@@ -1,15 +1,24 @@
 """Conditions on a result's columns, such as `precision>=0.9` or `recall_low>=0.8`."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from fourfold.errors import FourfoldError
+from fourfold.errors import OptionValueError
 from fourfold.formulas.catalogue import find_metric
-from fourfold.formulas.columns import ACCOUNTS, CELLS
+from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.formulas.metric import Metric
-from fourfold.ir.expressions import Formula, call, column
+from fourfold.formulas.significance import DEFAULT_LEVEL
+from fourfold.ir.expressions import CompareOp, Expr, column, compare
+from fourfold.options.checks import list_of
+from fourfold.options.settings import Settings
+from fourfold.options.table import DEFAULT_METRICS
 
-_OPERATORS = {">=": "ge", "<=": "le", ">": "gt", "<": "lt"}
+_OPERATORS = {">=": CompareOp.GE, "<=": CompareOp.LE, ">": CompareOp.GT, "<": CompareOp.LT}
+_CONDITION = re.compile(
+    r"(?P<name>[^<>=]+)(?P<operator>[<>]=?)\s*"
+    r"(?P<number>[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*(?P<percent>%?)\s*"
+)
 
 
 @dataclass(frozen=True)
@@ -24,32 +33,50 @@ class Quantity:
         return self.metric is not None and self.name != self.metric.name
 
 
-def quantity(text: str) -> Quantity:
-    if (name := text.strip().lower()) in (*ACCOUNTS, *CELLS):
-        return Quantity(name)
-    stem = re.sub(r"_(low|high)$", "", name)
-    metric = find_metric(stem)
-    return Quantity(metric.name + name[len(stem) :], metric)
-
-
 @dataclass(frozen=True)
 class Condition:
+    """A comparison of a quantity with a number."""
+
     quantity: Quantity
     operator: str
     bound: float
 
-    def holds(self) -> Formula:
-        """A null never meets a condition."""
-        return call(_OPERATORS[self.operator], column(self.quantity.name), self.bound).otherwise(False)
+    def is_met(self) -> Expr:
+        """Whether a row meets the condition. A null never does."""
+        return compare(_OPERATORS[self.operator], column(self.quantity.name), self.bound).coalesce(False)
 
     def __str__(self) -> str:
         return f"{self.quantity.name}{self.operator}{repr(self.bound).removesuffix('.0')}"
 
 
-def parse_condition(text: object, option: str) -> Condition:
-    found = re.fullmatch(
-        r"([^<>=]+)([<>]=?)\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*(%?)\s*", str(text)
-    )
-    if not found:
-        raise FourfoldError(f'{option} takes a condition such as "precision>=0.9", in quotes, not {text!r}.')
-    return Condition(quantity(found[1]), found[2], float(found[3]) / (100 if found[4] else 1))
+def parse_quantity(text: str) -> Quantity:
+    name = text.strip().lower()
+    if name in (*ROW_COUNTS, *CELLS):
+        return Quantity(name)
+    metric_name = re.sub(r"_(low|high)$", "", name)
+    metric = find_metric(metric_name)
+    return Quantity(metric.name + name.removeprefix(metric_name), metric)
+
+
+def parse_conditions(option: str, texts: str | Sequence[str] | None) -> tuple[Condition, ...]:
+    """Parse an option's condition, or its list of them."""
+    return list_of(_parse_condition)(option, texts or ())
+
+
+def _parse_condition(option: str, text: object) -> Condition:
+    match = _CONDITION.fullmatch(str(text))
+    if not match:
+        raise OptionValueError(option, 'a condition such as "precision>=0.9", in quotes', text)
+    bound = float(match["number"])
+    if match["percent"]:
+        bound /= 100
+    return Condition(parse_quantity(match["name"]), match["operator"], bound)
+
+
+def request_quantities(settings: Settings, quantities: Sequence[Quantity]) -> Settings:
+    """Add the metrics and the intervals that these quantities need to those that the settings ask for."""
+    needed_metrics = [quantity.metric.name for quantity in quantities if quantity.metric]
+    settings = replace(settings, metrics=(*(settings.metrics or DEFAULT_METRICS), *needed_metrics))
+    if settings.ci is None and any(quantity.needs_interval for quantity in quantities):
+        return replace(settings, ci=DEFAULT_LEVEL)
+    return settings

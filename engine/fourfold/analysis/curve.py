@@ -1,111 +1,135 @@
-"""`curve`: the cells and count metrics of each slice at many thresholds: the ROC and PR curves in one table."""
+"""`curve`: the cells and count metrics of each slice at many thresholds, which are its ROC and PR curves."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Unpack
 
 import polars as pl
 
-from fourfold.analysis.load_counts import Tallied, settings_for, tallied
+from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
 from fourfold.analysis.results import note_left_out
-from fourfold.analysis.threshold_sweep import at_every_score, count_measures, cut_columns, slice_sizes
+from fourfold.analysis.threshold_sweep import (
+    build_sweep_columns,
+    count_slice_rows,
+    parse_count_metrics,
+    sweep_thresholds,
+)
+from fourfold.binding.decision import get_fixed_threshold
 from fourfold.counts.regroup import check_on_grid
-from fourfold.counts.spec import Needs
-from fourfold.errors import FourfoldError
-from fourfold.formulas import columns as n
-from fourfold.formulas.binary import SQUARED, cell_sums, with_count_metrics
-from fourfold.formulas.metric import Measures
-from fourfold.formulas.ranking import STEPS, cells_at_steps, steps_of
-from fourfold.ir.expressions import Formula, call, column, literal
+from fourfold.counts.spec import RequiredStats
+from fourfold.formulas.binary import SQUARED_CELLS, add_count_metrics, sum_cells
+from fourfold.formulas.columns import ACTUAL, ROWS, SCORE, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.metric import Cells
+from fourfold.formulas.ranking import THRESHOLD_COUNTS, count_at_thresholds
+from fourfold.ir.expressions import Expr, column, literal
 from fourfold.ir.queries import Query, union
-from fourfold.ir.to_polars import collect, table
-from fourfold.options.settings import any_number, several
-from fourfold.options.table import CurveOptions, Source
+from fourfold.ir.to_polars import collect, from_frame
+from fourfold.options.settings import Settings
+from fourfold.options.table import DEFAULT_THRESHOLD, LogInput
 
 CURVE_METRICS = ("precision", "recall", "fpr", "f1")
 DEFAULT_POINTS = 50  # As many rows as the terminal shows.
-_REACHED = "ff_reached"
+
+# How many of the curve's thresholds a score meets.
+_THRESHOLDS_MET = "ff_thresholds_met"
+_CURVE_PART = "ff_curve_part"
 
 
-def curve(
-    log: Source,
-    *,
-    threshold: float | Sequence[float] | None = None,
-    all_thresholds: bool = False,
-    **options: Unpack[CurveOptions],
+def compute_curve(
+    log: LogInput, settings: Settings, thresholds: Sequence[float], *, all_thresholds: bool = False
 ) -> pl.DataFrame:
-    """A row for each slice and `threshold`, each equal to `evaluate` at that threshold, from one scan.
-
-    By default the thresholds are at most 50 round numbers, spread as the scores are. `all_thresholds` gives each
-    slice's every distinct score.
-    """
-    settings = settings_for(log, options, CurveOptions)
-    named = sorted(set(several(any_number)("--threshold", threshold))) if threshold is not None else []
-    if named and all_thresholds:
-        raise FourfoldError("Pass --threshold or --all-thresholds, not both.")
-    measures = count_measures(settings, CURVE_METRICS, "curve")
-    exact = all_thresholds and not settings.approximate
-    needs = Needs("curve", measures.z is not None, grid=not named and not exact, thresholds=tuple(named), cuts=True)
-    with tallied(log, settings, needs) as counts:
+    """A row for each slice and threshold. `thresholds` must ascend. If there are none, they are chosen."""
+    metric_spec = parse_count_metrics(settings, CURVE_METRICS, "curve")
+    is_exact_sweep = all_thresholds and not uses_binned_scores(log, settings)
+    stats = RequiredStats(
+        score_needed_for="curve",
+        squared_weights=metric_spec.z is not None,
+        score_grid=not thresholds and not is_exact_sweep,
+        thresholds=tuple(thresholds),
+        sweeps_thresholds=True,
+    )
+    with load_counts(log, settings, stats) as counts:
         note_left_out(counts.tally, by_score=True)
-        if not all_thresholds:
-            return curve_table(counts, measures, named or spread_thresholds(counts))
-        weighted = counts.tally.recipe.weight is not None
-        cells = at_every_score(counts, lambda steps, ids: cells_at_steps(steps, ids, weighted=weighted))
-        return _finished(counts, cells, measures)
+        if all_thresholds:
+            cells = sweep_thresholds(counts)
+        else:
+            cells = _sum_cells_at_thresholds(counts, thresholds or choose_curve_thresholds(counts))
+        query = add_count_metrics(cells, metric_spec)
+        if settings.min_rows:
+            query = query.join(count_slice_rows(counts), counts.ids)
+        return counts.collect_result(query, build_sweep_columns(query, metric_spec), within=["threshold"])
 
 
-def spread_thresholds(counts: Tallied, most: int = DEFAULT_POINTS) -> list[float]:
-    """Edges of the grid at even steps along the overall ROC and PR curves: the roundest one of each step."""
-    whole = replace(counts, groupings={"": ()})
-    steps = collect(steps_of(whole.sided("scores"), [])).filter(pl.col(n.SCORE).is_finite()).sort(n.SCORE)
-    if steps.height > most:
-        tp, fp = pl.col(STEPS.tp.value), pl.col(STEPS.fp.value)
-        # The grid's own order has a small say, so that stretches with few rows get points too.
-        rates = (tp / tp.max(), fp / fp.max(), tp / (tp + fp), pl.int_range(pl.len()) / pl.len() / 4)
-        along = pl.sum_horizontal(rate.fill_nan(0).diff().abs() for rate in rates).cum_sum()
-        step = (along / along.max() * (most - 1)).floor()
-        digits = pl.col(n.SCORE).cast(pl.String).str.replace_all(r"e.*|[-.]", "").str.strip_chars("0").str.len_bytes()
-        ranked = steps.with_columns(ff_step=step).sort(digits, (pl.col(n.SCORE) - 0.5).abs(), n.SCORE)
-        steps = ranked.filter(pl.col("ff_step").is_first_distinct()).sort(n.SCORE)
-    return steps[n.SCORE].to_list() or [0.5]
+def choose_curve_thresholds(counts: SlicedCounts, max_points: int = DEFAULT_POINTS) -> list[float]:
+    """Choose thresholds among the edges of the score bins, evenly spaced along the overall ROC and PR curves."""
+    points = collect(count_at_thresholds(counts.to_overall().binarize("scores"), []))
+    points = points.filter(pl.col(SCORE).is_finite()).sort(SCORE)
+    if points.height > max_points:
+        points = _thin_curve(points, max_points)
+    return points[SCORE].to_list() or [DEFAULT_THRESHOLD]
 
 
-def curve_table(counts: Tallied, measures: Measures, thresholds: Sequence[float]) -> pl.DataFrame:
-    """The curve at rising thresholds, which must be edges of the tally's bins, or the tally's own threshold."""
-    recipe, ids = counts.tally.recipe, counts.ids
-    own = [t for t in thresholds if counts.plan is None and recipe.decider == "threshold" and t == recipe.cut]
-    edges = [threshold for threshold in thresholds if threshold not in own]
-    for threshold in edges if counts.plan is None else ():
-        check_on_grid(threshold, recipe, "tally")
-    parts = [_cells_at_edges(counts, edges)] if edges else []
-    if own:
-        cells = cell_sums(counts.sided("cells"), ids).add({n.SCORE: literal(own[0])})
-        parts.append(cells.select(parts[0].names if parts else cells.names))
-    return _finished(counts, union(parts), measures)
+def _thin_curve(points: pl.DataFrame, max_points: int) -> pl.DataFrame:
+    """Split a curve into parts of equal length, and keep the point of each whose threshold has the fewest digits."""
+    tp, fp = pl.col(THRESHOLD_COUNTS.tp.name), pl.col(THRESHOLD_COUNTS.fp.name)
+    # The position in the grid counts a little too, so that ranges of scores with few rows still get points.
+    grid_position = pl.int_range(pl.len()) / pl.len() / 4
+    coordinates = (tp / tp.max(), fp / fp.max(), tp / (tp + fp), grid_position)
+    distance = pl.sum_horizontal(coordinate.fill_nan(0).diff().abs() for coordinate in coordinates).cum_sum()
+    part = (distance / distance.max() * (max_points - 1)).floor()
+
+    score = pl.col(SCORE)
+    significant_digits = score.cast(pl.String).str.replace_all(r"e.*|[-.]", "").str.strip_chars("0").str.len_bytes()
+    roundest_first = points.with_columns(part.alias(_CURVE_PART)).sort(significant_digits, (score - 0.5).abs(), SCORE)
+    return roundest_first.filter(pl.col(_CURVE_PART).is_first_distinct()).sort(SCORE)
 
 
-def _cells_at_edges(counts: Tallied, edges: Sequence[float]) -> Query:
-    scores, ids, actual = counts.sided("scores"), counts.ids, column(n.ACTUAL)
-    amounts: dict[Sequence[str], Formula] = {n.CELLS: column(n.WEIGHT if n.WEIGHT in scores.names else n.ROWS)}
-    if n.SQUARES in scores.names:
-        amounts[tuple(cell.value for cell in SQUARED)] = column(n.SQUARES)
-    # A bin is flagged at the edges that it has reached, and passed over at the rest.
-    reached, sums, cells = column(_REACHED), {}, {}
-    for (tp, fp, tn, fn), amount in amounts.items():
-        for above, below, side in ((tp, fn, actual), (fp, tn, ~actual)):
-            sums[f"ff_own_{above}"] = amount.sum(side)
-            own = column(f"ff_own_{above}").otherwise(0)
-            cells[above], cells[below] = own.running(ids, reached), own.running(ids, -reached) - own
-    known = scores.where(column(n.SCORE).is_not_null())
-    placed = known.add({_REACHED: call("bin", column(n.SCORE), value=tuple(edges)).cast("integer")})
-    points = pl.DataFrame({_REACHED: range(len(edges) + 1), n.SCORE: pl.Series([None, *edges], dtype=pl.Float64)})
-    every = slice_sizes(counts).join(table(points), []).join(placed.group([*ids, _REACHED], sums), [*ids, _REACHED])
-    return every.select([*ids, n.SCORE], cells).where(column(n.SCORE).is_not_null())
+def _sum_cells_at_thresholds(counts: SlicedCounts, thresholds: Sequence[float]) -> Query:
+    """The cells of each slice at each threshold.
+
+    A log has just been counted in bins with these edges. A tally or a store has only the edges of its grid, and the
+    threshold that it was counted at.
+    """
+    if counts.plan is not None:
+        return _sum_cells_at_edges(counts, thresholds)
+
+    spec = counts.tally.spec
+    counted_threshold = get_fixed_threshold(spec.decision)
+    edges = [threshold for threshold in thresholds if threshold != counted_threshold]
+    for edge in edges:
+        check_on_grid(edge, spec, "tally")
+    queries = []
+    if edges:
+        queries.append(_sum_cells_at_edges(counts, edges))
+    if counted_threshold in thresholds:
+        queries.append(sum_cells(counts.binarize("cells"), counts.ids).add({SCORE: literal(counted_threshold)}))
+    return union([query.select(queries[0].names) for query in queries])
 
 
-def _finished(counts: Tallied, cells: Query, measures: Measures) -> pl.DataFrame:
-    query = with_count_metrics(cells, measures)
-    if counts.settings.min_rows:
-        query = query.join(slice_sizes(counts), counts.ids)
-    return counts.result(query, cut_columns(query, measures), ["threshold"])
+def _sum_cells_at_edges(counts: SlicedCounts, edges: Sequence[float]) -> Query:
+    """The cells of each slice at ascending thresholds that are edges of the tally's score bins."""
+    scores = counts.binarize("scores")
+    ids = counts.ids
+    weights_by_cells = [(Cells.named(), column(WEIGHT if WEIGHT in scores.names else ROWS))]
+    if SQUARED_WEIGHT in scores.names:
+        weights_by_cells.append((SQUARED_CELLS, column(SQUARED_WEIGHT)))
+
+    # Rows are grouped by how many thresholds they meet. At the k-th, those that meet k or more are flagged.
+    met = column(_THRESHOLDS_MET)
+    actual = column(ACTUAL)
+    group_sums: dict[str, Expr] = {}
+    cell_sums: dict[str, Expr] = {}
+    for cells, weight in weights_by_cells:
+        for flagged, unflagged, is_in_class in ((cells.tp, cells.fn, actual), (cells.fp, cells.tn, ~actual)):
+            group_name = f"ff_group_{flagged.name}"
+            group_sums[group_name] = weight.sum(is_in_class)
+            group_sum = column(group_name).coalesce(0)
+            cell_sums[flagged.name] = group_sum.cumsum_over(ids, met)
+            cell_sums[unflagged.name] = group_sum.cumsum_over(ids, -met) - group_sum
+
+    scored = scores.where(column(SCORE).is_not_null())
+    scored = scored.add({_THRESHOLDS_MET: column(SCORE).bin_index(tuple(edges)).cast("integer")})
+    group_ids = [*ids, _THRESHOLDS_MET]
+    # The first group meets no threshold. It counts in the sums, but is no point of the curve.
+    groups = pl.DataFrame({_THRESHOLDS_MET: range(len(edges) + 1), SCORE: pl.Series([None, *edges], dtype=pl.Float64)})
+    all_groups = count_slice_rows(counts).join(from_frame(groups), [])
+    summed = all_groups.join(scored.group(group_ids, group_sums), group_ids)
+    return summed.select([*ids, SCORE], cell_sums).where(column(SCORE).is_not_null())

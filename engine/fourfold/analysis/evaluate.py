@@ -1,181 +1,184 @@
-"""`evaluate`: metrics for each slice."""
+"""`evaluate`: the cells and metrics of each slice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Unpack
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from fourfold.analysis.load_counts import Tallied, holds_only_counts, settings_for, tallied
-from fourfold.analysis.metric_query import check_measures, metric_query, needs_of
-from fourfold.analysis.requirements import Requirements
-from fourfold.analysis.results import class_kind, note_left_out, typed_class
-from fourfold.binding.keys import OVERALL
-from fourfold.binding.labels import check_classes
-from fourfold.counts.tally import Tally
-from fourfold.errors import FourfoldError, listing
-from fourfold.formulas import columns as n
-from fourfold.formulas.binary import weight_of
-from fourfold.formulas.catalogue import measures_of
-from fourfold.formulas.metric import Measures
-from fourfold.formulas.ranking import has_bounds, has_interval
-from fourfold.ir.expressions import Formula, column, null
+from fourfold.analysis.conditions import Condition, request_quantities
+from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
+from fourfold.analysis.metric_query import SCORE_FAMILIES, build_metric_query, choose_required_stats
+from fourfold.analysis.requirements import add_verdict_column, list_verdicts
+from fourfold.analysis.results import cast_class, infer_class_type
+from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.analysis.unused_options import note_unused_by_metrics
+from fourfold.binding.keys import Groupings
+from fourfold.binding.task import Binary, Multiclass
+from fourfold.counts.metric_checks import has_scores_out_of_range
+from fourfold.counts.tally import Counts
+from fourfold.formulas.binary import row_weight
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.columns import ACTUAL, CELLS, CLASS, FLAGGED, LABEL, PREDICTED, ROW_COUNTS, WEIGHT
+from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
+from fourfold.ir.expressions import Expr, column, null
 from fourfold.ir.to_polars import collect
-from fourfold.notes import note, plural
+from fourfold.notes import note
 from fourfold.options.settings import Settings
-from fourfold.options.table import EvaluateOptions, Names, Source
+from fourfold.options.table import LogInput
+from fourfold.phrases import pluralize
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A result, with what it takes to put it into words."""
+    """The result of `evaluate`. The attributes from `overall` on are its summary, which only the terminal shows.
+
+    Attributes:
+        table: The rows that are returned or written.
+        all_rows: The same rows, and those that `top` drops, if there are requirements.
+        keys: The names of the table's keys.
+        groupings: The sets of those keys that its slices are by.
+        metric_spec: The table's metrics.
+        requirements: The conditions that every row must meet.
+        overall: The same columns over the whole log.
+        positive_name: What to call the positive class.
+        majority_accuracy: The accuracy of always predicting the most common label.
+        weight: The column that rows are weighted by.
+    """
 
     table: pl.DataFrame
-    overall: pl.DataFrame
+    all_rows: pl.DataFrame
     keys: tuple[str, ...]
-    measures: Measures
-    positive: str
-    # The accuracy of always answering the commonest label.
-    majority: float | None
+    groupings: Groupings
+    metric_spec: MetricSpec
+    requirements: Sequence[Condition]
+    overall: pl.DataFrame = field(default_factory=pl.DataFrame)
+    positive_name: str = "positive"
+    majority_accuracy: float | None = None
     weight: str | None = None
 
+    def list_verdicts(self) -> pl.DataFrame:
+        """A verdict for each requirement and row, as a gate gives them."""
+        return list_verdicts(self.all_rows, self.keys, self.groupings, self.requirements)
 
-def evaluate(log: Source, *, require: Names | None = None, **options: Unpack[EvaluateOptions]) -> pl.DataFrame:
-    """The cells and metrics of each slice of a log, a tally or a store.
 
-    `require` takes conditions such as "recall>=0.6", and adds the column `verdict`.
+def evaluate_slices(
+    log: LogInput, settings: Settings, requirements: Sequence[Condition] = (), *, with_summary: bool = False
+) -> Evaluation:
+    """Evaluate a log, a tally or a store, for Python and for every format of the command line.
 
-    >>> ff.evaluate("logs/", by=["model_version", "country"], metrics=["precision", "f2"])
+    The summary costs a second ranking, so it is computed only `with_summary`. It is printed with the reasons why
+    metrics are null. Without it, those reasons are notes.
     """
-    requirements, settings = Requirements.checked(require), settings_for(log, options, EvaluateOptions)
-    with measured(log, requirements.widened(settings)) as (counts, measures):
-        table = requirements.judged(metric_table(counts, measures), settings.top)
-    for reason in reasons(table, measures):
+    top = settings.top
+    if requirements:
+        settings = request_quantities(settings, [condition.quantity for condition in requirements])
+        settings = replace(settings, top=None)  # Every row is tested, so that `top` cannot hide one that fails.
+    with load_counts_for_metrics(log, settings) as (counts, metric_spec):
+        rows = compute_metrics(counts, metric_spec)
+        table = add_verdict_column(rows, requirements) if requirements else rows
+        if top is not None:
+            table = table.head(top)
+        evaluation = Evaluation(table, rows, counts.keys, counts.groupings, metric_spec, requirements)
+        if with_summary:
+            return _add_summary(evaluation, counts)
+    for reason in explain_nulls(table, metric_spec):
         note(reason)
-    return table
+    return evaluation
 
 
-def evaluation(log: Source, settings: Settings) -> Evaluation:
-    with measured(log, settings) as (counts, measures):
-        table = metric_table(counts, measures)
-        is_overall = not counts.keys and not settings.min_rows
-        overall = table if is_overall else metric_table(overall_of(counts), measures)
-    positive = "positive" if measures.average else counts.tally.rule.name
-    majority = majority_share(counts, measures)
-    return Evaluation(table, overall, counts.keys, measures, positive, majority, counts.tally.recipe.weight)
-
-
-def overall_of(counts: Tallied) -> Tallied:
-    settings = replace(counts.settings, slicing="cross", min_rows=0, sort=(), top=None)
-    return replace(counts, groupings={OVERALL: ()}, settings=settings)
+def _add_summary(evaluation: Evaluation, counts: SlicedCounts) -> Evaluation:
+    tally = counts.tally
+    if counts.keys or counts.settings.min_rows:
+        overall = compute_metrics(counts.to_overall(), evaluation.metric_spec)
+    else:
+        overall = evaluation.all_rows
+    return replace(
+        evaluation,
+        overall=overall,
+        positive_name=tally.label_rule.name if isinstance(tally.spec.task, Binary) else "positive",
+        majority_accuracy=compute_majority_accuracy(counts),
+        weight=tally.spec.weight,
+    )
 
 
 @contextmanager
-def measured(log: Source, settings: Settings) -> Iterator[tuple[Tallied, Measures]]:
-    """The tally that the settings' metrics need, checked against them."""
-    measures, binned = measures_of(settings), settings.approximate or holds_only_counts(log)
-    with tallied(log, settings, needs_of(measures, settings, binned=binned)) as counts:
-        yield counts, checked_measures(counts, measures)
+def load_counts_for_metrics(log: LogInput, settings: Settings) -> Iterator[tuple[SlicedCounts, MetricSpec]]:
+    """Load the counts that the settings' metrics need, and check the metrics against them."""
+    metric_spec = parse_metrics(settings)
+    stats = choose_required_stats(metric_spec, settings, binned=uses_binned_scores(log, settings))
+    with load_counts(log, settings, stats) as counts:
+        note_unused_by_metrics(settings, metric_spec)
+        yield counts, check_metrics_against_counts(counts, metric_spec)
 
 
-def _is_binned(counts: Tallied) -> bool:
-    return counts.plan is None or counts.settings.approximate
+def compute_metrics(counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
+    """Compute `evaluate`'s table from counts that the metrics have been checked against."""
+    tally = counts.tally
+    label_mapping = tally.label_rule.labels if isinstance(tally.spec.task, Binary) else None
+    query = build_metric_query(counts, tally.spec, metric_spec, label_mapping, binned=counts.is_binned)
+    columns = build_result_columns(metric_spec, tally, binned=counts.is_binned)
+    return counts.collect_result(query, columns, within=["class"] if "class" in columns else [])
 
 
-def checked_measures(counts: Tallied, measures: Measures) -> Measures:
-    """Refuse what the tally cannot give rightly, and note what it leaves out."""
-    tally, recipe = counts.tally, counts.tally.recipe
-    measures = replace(measures, average=recipe.average or ("macro" if recipe.classes else None))
-    check_measures(measures, recipe, binned=_is_binned(counts))
-    if measures.average:
-        check_many_classes(tally)
-    note_left_out(tally, many=measures.average is not None)
-    if has_strays(tally) and measures.of("count"):
-        raise FourfoldError(
-            f"The scores in {recipe.scores[0]!r} leave 0..1, so 0.5 is no default for them. Pass --threshold, ask "
-            "only for ranking metrics such as roc_auc, or find a threshold with `fourfold threshold`."
-        )
-    if probabilities := measures.of("probability"):
-        check_probabilities(tally, f"--metric {probabilities[0].name}")
-    if _is_binned(counts) and measures.of("ranking"):
-        note("Ranking metrics come from binned scores, so they are estimates; _min and _max bound the exact value.")
-    return measures
-
-
-def check_many_classes(tally: Tally) -> None:
-    recipe, labels = tally.recipe, tally.values(n.LABEL)
-    if recipe.decider not in ("prediction", "classes"):
-        raise FourfoldError("--average needs a predicted class, and these cells come from a threshold.")
-    if recipe.classes and (unscored := [label for label in labels if label not in recipe.classes]):
-        raise FourfoldError(
-            f"The labels hold {listing(unscored)}, and --score has columns only for {listing(recipe.classes)}. "
-            "Give every class a score, named as the labels spell it: --score cat=p0,dog=p1."
-        )
-    check_classes(labels, tally.values(n.PREDICTED))
-
-
-def has_strays(tally: Tally) -> bool:
-    """Whether the default threshold was applied to scores outside 0..1, which makes the cells meaningless."""
-    cells = tally.table("cells")
-    return tally.recipe.threshold is None and n.STRAYS in cells.columns and bool(cells[n.STRAYS].any())
-
-
-def check_probabilities(tally: Tally, purpose: str) -> None:
-    if (tally.table("bands")[n.BAND] == n.OUTSIDE).any():
-        raise FourfoldError(
-            f"{purpose} needs probabilities, and the scores in {listing(tally.recipe.scores)} leave 0..1. Fourfold "
-            "never squashes them; for logits, pass --score 'p=1/(1+exp(-score))'."
-        )
-
-
-def metric_table(counts: Tallied, measures: Measures) -> pl.DataFrame:
-    tally, binned = counts.tally, _is_binned(counts)
-    sides = None if measures.average else tally.rule.labels
-    query = metric_query(counts, tally.recipe, measures, sides, binned=binned)
-    columns = result_columns(measures, tally, binned=binned)
-    within = {"class"} & set(columns)
-    return counts.result(query, columns, within)
-
-
-def result_columns(measures: Measures, tally: Tally | None, *, binned: bool) -> dict[str, Formula]:
-    """An evaluation's columns after the keys."""
-    names = [*n.ACCOUNTS, *n.CELLS, *["n_scored"] * bool(measures.of("ranking", "probability", "top"))]
-    for metric in measures.metrics:
-        names += measures.columns(metric)
-        names += [f"{metric.name}_min", f"{metric.name}_max"] if binned and has_bounds(metric) else []
+def build_result_columns(metric_spec: MetricSpec, tally: Counts | None, *, binned: bool) -> dict[str, Expr]:
+    """The columns of `evaluate`'s table that follow the keys. `tally` is None for SQL that is printed without a log."""
+    names = [*ROW_COUNTS, *CELLS]
+    if metric_spec.filter_family(*SCORE_FAMILIES):
+        names.append("n_scored")
+    for metric in metric_spec.metrics:
+        names += metric_spec.columns(metric)
+        if binned and metric.has_bounds:
+            names += [f"{metric.name}_min", f"{metric.name}_max"]
     columns = {name: column(name) for name in names}
-    if tally is not None and has_strays(tally):
-        columns |= dict.fromkeys(n.CELLS, null("float64" if tally.recipe.weight else "integer"))
-    if measures.average == "none":
-        kind = class_kind([*tally.values(n.LABEL), *tally.values(n.PREDICTED)] if tally else [])
-        columns = {"class": typed_class(column(n.CLASS), kind)} | columns
+    if tally is not None and has_scores_out_of_range(tally):
+        columns |= dict.fromkeys(CELLS, null("float64" if tally.spec.weight else "integer"))
+    if metric_spec.average == "none":
+        classes = [] if tally is None else [*tally.list_classes(LABEL), *tally.list_classes(PREDICTED)]
+        return {"class": cast_class(column(CLASS), infer_class_type(classes)), **columns}
     return columns
 
 
-def majority_share(counts: Tallied, measures: Measures) -> float | None:
-    whole = overall_of(counts)
-    cells, label = (whole.sliced("cells"), n.LABEL) if measures.average else (whole.sided("cells"), n.ACTUAL)
-    decided = column(n.PREDICTED if measures.average else n.FLAGGED).is_not_null()
-    sizes = cells.where(column(label).is_not_null() & decided).group([label], {n.WEIGHT: weight_of(cells).sum()})
-    share: float | None = collect(sizes.group([], {"share": column(n.WEIGHT).max() / column(n.WEIGHT).sum()})).item()
-    return share
+def compute_majority_accuracy(counts: SlicedCounts) -> float | None:
+    """The accuracy of always predicting the most common label, over the whole log."""
+    overall = counts.to_overall()
+    if isinstance(counts.tally.spec.task, Multiclass):
+        cells = overall.by_slice("cells")
+        label, prediction = LABEL, PREDICTED
+    else:
+        cells = overall.binarize("cells")
+        label, prediction = ACTUAL, FLAGGED
+    counted = cells.where(column(label).is_not_null() & column(prediction).is_not_null())
+    by_label = counted.group([label], {WEIGHT: row_weight(cells).sum()})
+    weight = column(WEIGHT)
+    accuracy: float | None = collect(by_label.group([], {"accuracy": weight.max() / weight.sum()})).item()
+    return accuracy
 
 
-def reasons(table: pl.DataFrame, measures: Measures) -> list[str]:
-    """Why the result's nulls are null."""
-    lines = []
-    for metric in (metric for metric in measures.metrics if metric.name in table.columns):
+def explain_nulls(table: pl.DataFrame, metric_spec: MetricSpec) -> list[str]:
+    """A sentence for each metric, and each interval, that is null in some row of a result."""
+    reasons = []
+    for metric in metric_spec.metrics:
+        if metric.name not in table.columns:
+            continue
         values = table[metric.name]
-        if nulls := values.null_count():
-            where = f" in {plural(nulls, 'row')} of {table.height:,}" if table.height > 1 else ""
-            lines.append(f"{metric.name} is undefined{where}: {metric.undefined}.")
-        if measures.z is not None and (table[f"{metric.name}_low"].is_null() & values.is_not_null()).any():
-            is_averaged = metric.family == "ranking" and measures.average not in (None, "none")
-            if not has_interval(metric) or is_averaged:
-                lines.append(f"{metric.name} has no sound interval in closed form, so its ends are null.")
-            elif metric.family == "ranking":
-                lines.append(f"{metric.name} has no interval where a class has one row, or the ranking has no spread.")
-            elif measures.average not in (None, "none"):
-                lines.append(f"{metric.name} has no sound interval where most of many classes have only a row or two.")
-    return lines
+        if values.has_nulls():
+            where = f" in {pluralize(values.null_count(), 'row')} of {table.height:,}" if table.height > 1 else ""
+            reasons.append(f"{metric.name} is undefined{where}: {metric.undefined}.")
+        lacks_interval = (
+            metric_spec.z is not None and (table[f"{metric.name}_low"].is_null() & values.is_not_null()).any()
+        )
+        if lacks_interval and (reason := _explain_null_interval(metric, metric_spec)):
+            reasons.append(reason)
+    return reasons
+
+
+def _explain_null_interval(metric: Metric, metric_spec: MetricSpec) -> str | None:
+    """Why a metric that has a value has no interval."""
+    if not has_interval_with_average(metric, metric_spec.average):
+        return f"{metric.name} has no sound interval in closed form, so its ends are null."
+    if metric.family == "ranking":
+        return f"{metric.name} has no interval where a class has one row, or the ranking has no spread."
+    if metric_spec.average not in (None, "none"):
+        return f"{metric.name} has no sound interval where most of many classes have only a row or two."
+    return None

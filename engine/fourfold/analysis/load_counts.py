@@ -1,185 +1,205 @@
-"""From whatever a command was given to the tally that it works on."""
+"""Load the tally that a command works on, from a log, a tally or a store."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import polars as pl
 
-from fourfold.analysis.results import finished
-from fourfold.binding.keys import Groupings, groupings_of
-from fourfold.binding.periods import PROVISIONAL, Provisional, name_of
-from fourfold.counts.regroup import reused
-from fourfold.counts.spec import Needs, Part, Recipe
-from fourfold.counts.tally import Tally
-from fourfold.engines.exact_ranking import Ranking, rank
-from fourfold.engines.plan import Plan
-from fourfold.engines.scan import count
-from fourfold.formulas.columns import ACTUAL, FLAGGED, LABEL, PREDICTED, SLICE
-from fourfold.inputs.dataframes import Keep
+from fourfold.analysis.results import finalize_result
+from fourfold.analysis.unused_options import (
+    note_unused_aging_options,
+    note_unused_on_counted_log,
+    note_unused_on_counts,
+    note_unused_on_pairs,
+)
+from fourfold.binding.keys import OVERALL, Groupings, expand_slicing
+from fourfold.binding.open_log import open_log
+from fourfold.binding.periods import PROVISIONAL, Provisional, format_period
+from fourfold.binding.task import Task
+from fourfold.counts.regroup import regroup
+from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
+from fourfold.counts.tally import Counts
+from fourfold.engines.exact_ranking import RankingSpec, rank_scores
+from fourfold.engines.plan import ScanPlan, plan_scan
+from fourfold.engines.scan import count_log
+from fourfold.formulas.columns import ACTUAL, FLAGGED, GROUPING, LABEL, PREDICTED
+from fourfold.inputs.dataframes import ColumnFilter
 from fourfold.inputs.log import Log
-from fourfold.inputs.opening import no_rows, open_log
-from fourfold.ir.expressions import Formula, column
+from fourfold.inputs.opening import no_rows_error
+from fourfold.ir.expressions import Expr, column
 from fourfold.ir.queries import Query
-from fourfold.ir.to_polars import col, collect, table
-from fourfold.notes import note
-from fourfold.options.settings import Settings, checked
-from fourfold.options.table import Source
-from fourfold.store import is_store, store_path
-from fourfold.store.reader import Snapshot, consistently
+from fourfold.ir.to_polars import col, collect, from_frame
+from fourfold.notes import warn
+from fourfold.options.settings import Settings
+from fourfold.options.table import LogInput
+from fourfold.store.reader import find_store, is_store, read_snapshot
 
+# A query over a tally with more rows than this is collected as a large one.
 LARGE_TALLY = 50_000
 
 
 @dataclass(frozen=True)
-class Tallied:
-    """A tally and the groupings to show of it. `plan` is there while its log is at hand, for exact ranking."""
+class SlicedCounts:
+    """A tally, with the groupings of its keys that a result shows.
 
-    tally: Tally
+    `plan` is the scan that counted it, for as long as its log is open. Exact ranking needs it to read the rows again.
+    """
+
+    tally: Counts
     settings: Settings
     groupings: Groupings
-    plan: Plan | None = None
+    plan: ScanPlan | None = None
 
     @property
     def keys(self) -> tuple[str, ...]:
+        """The keys that are in any of the groupings."""
         return tuple(dict.fromkeys(key for keys in self.groupings.values() for key in keys))
 
     @property
     def ids(self) -> tuple[str, ...]:
         """The columns that tell slices apart."""
-        return (SLICE, *self.keys) if len(self.groupings) > 1 else self.keys
+        return (GROUPING, *self.keys) if len(self.groupings) > 1 else self.keys
 
-    def sliced(self, part: Part) -> Query:
-        return table(self.tally.sliced(part, self.groupings))
+    @property
+    def is_binned(self) -> bool:
+        """Whether scores are ranked by their bins, and not exactly from the log's rows."""
+        return self.plan is None or self.settings.approximate
 
-    def sided(self, part: Part) -> Query:
-        """A part with ACTUAL, and with FLAGGED if it has predictions."""
-        query, rule = self.sliced(part), self.tally.rule
-        sides = {ACTUAL: rule.labels.of(column(LABEL))}
-        return query.add(
-            sides | ({FLAGGED: rule.predictions.of(column(PREDICTED))} if PREDICTED in query.names else {})
-        )
+    def to_overall(self) -> Self:
+        """The same counts as one slice, which no option filters out."""
+        settings = replace(self.settings, slicing="cross", min_rows=0, sort=(), top=None)
+        return replace(self, groupings={OVERALL: ()}, settings=settings)
 
-    def result(self, query: Query, columns: Mapping[str, Formula], within: Iterable[str] = ()) -> pl.DataFrame:
-        """A query's rows as a command returns them: `finished`, and `marked`."""
-        query = finished(query, self.tally.recipe.keys, self.groupings, self.settings, columns, within)
-        return self.marked(collect(query, is_large=max(map(len, self.tally.tables.values())) > LARGE_TALLY))
+    def with_task(self, task: Task) -> Self:
+        """The same counts, with their labels read for this task."""
+        if task == self.tally.spec.task:
+            return self
+        return replace(self, tally=replace(self.tally, spec=replace(self.tally.spec, task=task)))
 
-    def marked(self, result: pl.DataFrame) -> pl.DataFrame:
-        """A result with the last column `provisional`, if any of its rows is of a period that waits for labels."""
-        firsts = self.tally.provisional.firsts if self.tally.provisional else {}
-        young = [col(name) >= first for name, first in firsts.items() if name in result.columns]
-        if not young or PROVISIONAL in result.columns:
-            return result
-        marked = result.with_columns(pl.any_horizontal(young).fill_null(False).alias(PROVISIONAL))
-        return marked if marked[PROVISIONAL].any() else result
+    def by_slice(self, kind: TableKind) -> Query:
+        """One of the tally's tables, summed by each grouping."""
+        return from_frame(self.tally.sum_by_grouping(kind, self.groupings))
 
-    def ranked(self, ranking: Ranking) -> Query:
-        """An exact ranking of every slice."""
+    def binarize(self, kind: TableKind) -> Query:
+        """As `by_slice`, with the boolean ACTUAL, and with FLAGGED if the table has predictions."""
+        query = self.by_slice(kind)
+        rule = self.tally.label_rule
+        booleans = {ACTUAL: rule.labels.binarize(column(LABEL))}
+        if PREDICTED in query.names:
+            booleans[FLAGGED] = rule.predictions.binarize(column(PREDICTED))
+        return query.add(booleans)
+
+    def rank_exactly(self, ranking: RankingSpec) -> Query:
+        """Rank the scores of every slice exactly, from the log's rows."""
         assert self.plan is not None
         frames = [
-            rank(self.plan, self.tally, ranking, keys).with_columns(pl.lit(name).alias(SLICE))
+            rank_scores(self.plan, self.tally, ranking, keys).with_columns(pl.lit(name).alias(GROUPING))
             for name, keys in self.groupings.items()
         ]
         stacked = pl.concat(frames, how="diagonal_relaxed")
-        return table(stacked if SLICE in self.ids else stacked.drop(SLICE))
+        return from_frame(stacked if GROUPING in self.ids else stacked.drop(GROUPING))
+
+    def collect_result(self, query: Query, columns: Mapping[str, Expr], within: Iterable[str] = ()) -> pl.DataFrame:
+        """Collect a query as a command's result. `finalize_result` describes the arguments."""
+        query = finalize_result(query, self.tally.spec.keys, self.groupings, self.settings, columns, within)
+        is_large = any(table.height > LARGE_TALLY for table in self.tally.tables.values())
+        return self.mark_provisional(collect(query, is_large=is_large))
+
+    def mark_provisional(self, result: pl.DataFrame) -> pl.DataFrame:
+        """Add the column `provisional` to a result, if any of its rows is of a period that still waits for labels."""
+        provisional = self.tally.provisional
+        if provisional is None or PROVISIONAL in result.columns:
+            return result
+        conditions = [col(key) >= first for key, first in provisional.first_values.items() if key in result.columns]
+        if not conditions:
+            return result
+        marked = result.with_columns(pl.any_horizontal(conditions).fill_null(False).alias(PROVISIONAL))
+        return marked if marked[PROVISIONAL].any() else result
 
 
-def _wrapped(source: Source) -> Tally | None:
-    held = vars(source).get("_tally") if type(source).__module__.startswith("fourfold.") else None
-    return source if isinstance(source, Tally) else held
+def holds_only_counts(log: LogInput) -> bool:
+    """Whether a tally or a store stands in for the log, so that there are no rows to read."""
+    return is_store(log) or isinstance(log, Counts)
 
 
-def held_tally(source: Source) -> Tally | None:
-    """The tally that a source is or wraps, or all that a store holds. `count_source` reads only what it needs."""
-    return consistently(store, Snapshot.tally) if (store := store_path(source)) else _wrapped(source)
+def uses_binned_scores(log: LogInput, settings: Settings) -> bool:
+    """Whether scores will be ranked by their bins: on request, or because there are no rows to rank."""
+    return settings.approximate or holds_only_counts(log)
 
 
-def held_recipe(source: Source) -> Recipe | None:
-    """What a tally or a store counted, its keys included, without reading any counts."""
-    if store := store_path(source):
-        return consistently(store, lambda snapshot: snapshot.recipe)
-    return None if (tally := _wrapped(source)) is None else tally.recipe
-
-
-def settings_for(source: Source, options: Mapping[str, Any], declared: type) -> Settings:
-    """Check a call's options. A tally's own keys, slicing and average stand where none are given.
-
-    A store stands in for a log, so with no `by` it gives the overall row.
-    """
-    if (recipe := held_recipe(source)) is not None:
-        own: dict[str, Any] = {}
-        if options.get("by") is None and not is_store(source):
-            own = {"by": recipe.key_names, "slicing": recipe.slicing}
-        if "average" in declared.__annotations__ and not options.get("positive"):
-            own["average"] = recipe.average
-        options = own | {name: value for name, value in options.items() if value is not None}
-    return checked(options, declared)
-
-
-@contextmanager
-def opened_with_ages(source: Source, settings: Settings, keep: Keep | None) -> Iterator[tuple[Log, Provisional | None]]:
-    """As `opened`, with the periods that still wait for labels."""
-    if any(value is not None for value in (settings.labels, settings.id, settings.order_by, settings.negative_after)):
-        from fourfold.engines.label_join import labelled_log
-
-        with labelled_log(source, settings, keep) as labelled:
-            yield labelled
-    else:
-        with open_log(source, settings, keep) as log:
-            yield log, None
+def read_count_spec(log: LogInput) -> CountSpec | None:
+    """What a tally or a store counted, without reading any counts. None for a log of rows."""
+    if store := find_store(log):
+        return read_snapshot(store, lambda snapshot: snapshot.spec)
+    return log.spec if isinstance(log, Counts) else None
 
 
 @contextmanager
-def opened(source: Source, settings: Settings, keep: Keep | None = None) -> Iterator[Log]:
-    """A log that is ready to count: opened, and joined to its labels where they have their own files."""
-    with opened_with_ages(source, settings, keep) as (log, provisional):
-        _note_provisional(provisional)
-        yield log
+def load_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Iterator[SlicedCounts]:
+    """Count a log, which stays open inside the block, or regroup a tally or a store. Having no rows is an error."""
+    with _open_counts(log, settings, stats) as (tally, plan):
+        if not tally.rows:
+            raise no_rows_error(settings)
+        yield SlicedCounts(tally, settings, expand_slicing(tally.spec.key_names, settings.slicing), plan)
 
 
-def _note_provisional(provisional: Provisional | None) -> None:
-    if provisional is not None:
-        note(
-            f"Periods from {name_of(provisional.since)} on are provisional: their negatives are still unlabelled, so "
-            "precision reads too high wherever they count."
-        )
-
-
-@contextmanager
-def _counted(source: Source, settings: Settings, needs: Needs) -> Iterator[tuple[Tally, Plan | None]]:
-    if settings.as_of is not None and settings.negative_after is None:
-        note("--as-of only ages rows for --negative-after, so it changes nothing here. To choose dates, use --where.")
-    with ExitStack() as stack:
-        plan = None
-        if store := store_path(source):
-            tally = consistently(store, lambda snapshot: snapshot.as_counted(settings, needs))
-        elif (held := _wrapped(source)) is not None:
-            tally = reused(held, settings, needs)
-        else:
-            log, provisional = stack.enter_context(opened_with_ages(source, settings, None))
-            plan = Plan.of(log, needs)
-            tally = replace(count(plan), provisional=provisional)
-        _note_provisional(tally.provisional)
-        yield tally, plan
-
-
-def count_source(source: Source, settings: Settings, needs: Needs) -> Tally:
-    """The tally alone, which may be of no rows."""
-    with _counted(source, settings, needs) as (tally, _):
+def read_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Counts:
+    """As `load_counts`, but the log is closed on return, and the tally may have no rows."""
+    with _open_counts(log, settings, stats) as (tally, _):
         return tally
 
 
 @contextmanager
-def tallied(source: Source, settings: Settings, needs: Needs) -> Iterator[Tallied]:
-    """Count a log, which stays open inside the block, or take the counts from a tally."""
-    with _counted(source, settings, needs) as (tally, plan):
-        if not tally.rows:
-            raise no_rows(settings)
-        yield Tallied(tally, settings, groupings_of(tally.recipe.key_names, settings.slicing), plan)
+def _open_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Iterator[tuple[Counts, ScanPlan | None]]:
+    with ExitStack() as stack:
+        plan = None
+        if store := find_store(log):
+            tally = read_snapshot(store, lambda snapshot: snapshot.read_regrouped(settings, stats))
+            note_unused_on_counts(settings, stats, tally, "store")
+        elif isinstance(log, Counts):
+            tally = regroup(log, settings, stats)
+            note_unused_on_counts(settings, stats, tally, "tally")
+        else:
+            opened_log, provisional = stack.enter_context(open_log_with_provisional(log, settings, None))
+            plan = plan_scan(opened_log, stats)
+            tally = replace(count_log(plan), provisional=provisional)
+            note_unused_on_counted_log(settings, stats, tally)
+        warn_if_provisional(tally.provisional)
+        yield tally, plan
 
 
-def holds_only_counts(source: Source) -> bool:
-    """Whether a source has no rows to rank."""
-    return is_store(source) or _wrapped(source) is not None
+@contextmanager
+def open_log_for_pairing(log: LogInput, settings: Settings, keep: ColumnFilter | None = None) -> Iterator[Log]:
+    """Open a log for a command that pairs its rows, and so counts them itself."""
+    with open_log_with_provisional(log, settings, keep) as (opened_log, provisional):
+        note_unused_on_pairs(settings)
+        warn_if_provisional(provisional)
+        yield opened_log
+
+
+@contextmanager
+def open_log_with_provisional(
+    log: LogInput, settings: Settings, keep: ColumnFilter | None
+) -> Iterator[tuple[Log, Provisional | None]]:
+    """Open a log, and join its labels if they have their own files. Also gives the periods that wait for labels."""
+    label_options = (settings.labels, settings.id, settings.order_by, settings.negative_after)
+    if all(value is None for value in label_options):
+        with open_log(log, settings, keep) as opened_log:
+            note_unused_aging_options(settings)
+            yield opened_log, None
+    else:
+        from fourfold.engines.label_join import open_labelled_log
+
+        with open_labelled_log(log, settings, keep) as (opened_log, provisional):
+            note_unused_aging_options(settings)
+            yield opened_log, provisional
+
+
+def warn_if_provisional(provisional: Provisional | None) -> None:
+    if provisional is not None:
+        warn(
+            f"Periods from {format_period(provisional.since)} on are provisional: their negatives are still "
+            "unlabelled, so precision reads too high wherever they count."
+        )

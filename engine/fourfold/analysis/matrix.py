@@ -1,81 +1,117 @@
 """`matrix`: the confusion matrix of each slice, as a long table."""
 
-from typing import Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.analysis.evaluate import check_many_classes, checked_measures
-from fourfold.analysis.load_counts import Tallied, settings_for, tallied
-from fourfold.analysis.results import SIZE, class_kind, note_left_out, typed_class
-from fourfold.binding.labels import TRUE_WORDS, word
-from fourfold.counts.spec import Needs
-from fourfold.counts.tally import Tally
-from fourfold.errors import FourfoldError
-from fourfold.formulas import columns as n
-from fourfold.formulas.catalogue import measures_of
-from fourfold.ir.expressions import column, when
+from fourfold.analysis.load_counts import SlicedCounts, load_counts
+from fourfold.analysis.results import SLICE_ROWS, cast_class, infer_class_type, note_left_out
+from fourfold.analysis.tally_checks import check_default_threshold, check_multiclass, infer_task
+from fourfold.binding.labels import normalize_label
+from fourfold.binding.task import Binary, Multiclass
+from fourfold.counts.spec import RequiredStats
+from fourfold.counts.tally import Counts
+from fourfold.formulas.columns import ACTUAL, FLAGGED, LABEL, PREDICTED, ROWS, WEIGHT
+from fourfold.ir.expressions import Expr, column, when
 from fourfold.ir.queries import Query
-from fourfold.ir.to_polars import table
+from fourfold.ir.to_polars import from_frame
 from fourfold.options.settings import Settings
-from fourfold.options.table import MatrixOptions, Source
+from fourfold.options.table import LogInput
+
+_CELL_ROWS = "ff_n"
+_NEGATIVE_BY_POSITIVE = {"1": "0", "true": "false", "yes": "no"}
+_POSITIVE_BY_NEGATIVE = {negative: positive for positive, negative in _NEGATIVE_BY_POSITIVE.items()}
 
 
-def matrix(log: Source, **options: Unpack[MatrixOptions]) -> pl.DataFrame:
-    """A row for each slice, `actual` class and `predicted` class, with `n`, and with weights their sum in `weight`.
+class _Matrix(NamedTuple):
+    """A query with a row for each cell, that cell's two classes as text, and all the classes that occur."""
 
-    Two classes give all four cells; more give the cells that occur.
-    """
-    with tallied(log, settings_for(log, options, MatrixOptions), Needs()) as counts:
-        return matrix_table(counts)
-
-
-def has_many_classes(tally: Tally) -> bool:
-    """Whether to show classes as they are. Without --positive, any that are not plainly true and false are."""
-    recipe = tally.recipe
-    if recipe.average or recipe.classes:
-        return True
-    if recipe.positive or recipe.decider != "prediction":
-        return False
-    try:
-        _ = tally.rule
-    except FourfoldError:
-        return True
-    return False
+    cells: Query
+    actual: Expr
+    predicted: Expr
+    classes: Sequence[str]
 
 
-def matrix_table(counts: Tallied) -> pl.DataFrame:
-    tally, ids = counts.tally, counts.ids
-    sums = {"ff_n": column(n.ROWS).sum()} | ({n.WEIGHT: column(n.WEIGHT).sum()} if tally.recipe.weight else {})
-    if has_many_classes(tally):
-        check_many_classes(tally)
-        note_left_out(tally, many=True)
-        actual, predicted = column(n.LABEL), column(n.PREDICTED)
-        known = counts.sliced("cells").where(actual.is_not_null() & predicted.is_not_null())
-        query: Query = known.group([*ids, n.LABEL, n.PREDICTED], sums)
-        classes = [*tally.values(n.LABEL), *tally.values(n.PREDICTED)]
+def compute_matrix(log: LogInput, settings: Settings) -> pl.DataFrame:
+    with load_counts(log, settings, RequiredStats()) as counts:
+        return compute_matrix_from_counts(counts)
+
+
+def compute_matrix_from_counts(counts: SlicedCounts) -> pl.DataFrame:
+    """A row for each slice, actual class and predicted class."""
+    counts = counts.with_task(infer_task(counts.tally))
+    tally = counts.tally
+    check_multiclass(tally)
+    note_left_out(tally)
+    check_default_threshold(tally)
+
+    sums = {_CELL_ROWS: column(ROWS).sum()}
+    if tally.spec.weight:
+        sums[WEIGHT] = column(WEIGHT).sum()
+    if isinstance(tally.spec.task, Multiclass):
+        matrix = _sum_multiclass_cells(counts, sums)
     else:
-        checked_measures(counts, measures_of(Settings()))
-        cells, sides = counts.sided("cells"), [n.ACTUAL, n.FLAGGED]
-        four = table(pl.DataFrame([[True, True, False, False], [True, False, True, False]], sides))
-        every = cells.group(ids, {n.ROWS: column(n.ROWS).sum()}).join(four, [])
-        query = every.join(cells.group([*ids, *sides], sums), [*ids, *sides])
-        query = query.add({name: column(name).otherwise(0) for name in sums})
-        classes = class_names(tally)
-        actual, predicted = (when(column(side), *classes) for side in sides)
-    kind = class_kind(classes)
-    columns = {"actual": typed_class(actual, kind), "predicted": typed_class(predicted, kind), "n": column("ff_n")}
-    columns |= {"weight": column(n.WEIGHT)} if tally.recipe.weight else {}
-    query = query.add({SIZE: column("ff_n").total(ids)})
-    return counts.result(query, columns, ["actual", "predicted"])
+        matrix = _sum_binary_cells(counts, sums)
+
+    class_type = infer_class_type(matrix.classes)
+    columns = {
+        "actual": cast_class(matrix.actual, class_type),
+        "predicted": cast_class(matrix.predicted, class_type),
+        "n": column(_CELL_ROWS),
+    }
+    if tally.spec.weight:
+        columns["weight"] = column(WEIGHT)
+    query = matrix.cells.add({SLICE_ROWS: column(_CELL_ROWS).sum_over(counts.ids)})
+    return counts.collect_result(query, columns, within=["actual", "predicted"])
 
 
-def class_names(tally: Tally) -> list[str]:
-    """The positive class and the negative one, as the labels spell them."""
-    sides, recipe = tally.rule.labels, tally.recipe
-    yes = " or ".join({word(value): value.strip() for value in sides.positive or recipe.positive}.values())
-    no = " or ".join({word(value): value.strip() for value in sides.negative or recipe.negative}.values())
-    opposites = {"1": "0", "true": "false", "yes": "no"}
-    if not recipe.positive and " or " in yes + no:
-        return ["true", "false"]
-    yes = yes or next((true for true, false in opposites.items() if false == word(no)), "1" if no else "true")
-    return [yes, no or (opposites[word(yes)] if word(yes) in TRUE_WORDS else f"not {yes}")]
+def _sum_multiclass_cells(counts: SlicedCounts, sums: Mapping[str, Expr]) -> _Matrix:
+    """The cells that occur."""
+    actual, predicted = column(LABEL), column(PREDICTED)
+    counted = counts.by_slice("cells").where(actual.is_not_null() & predicted.is_not_null())
+    classes = [*counts.tally.list_classes(LABEL), *counts.tally.list_classes(PREDICTED)]
+    return _Matrix(counted.group([*counts.ids, LABEL, PREDICTED], sums), actual, predicted, classes)
+
+
+def _sum_binary_cells(counts: SlicedCounts, sums: Mapping[str, Expr]) -> _Matrix:
+    """All four cells of every slice, with 0 in those that have no rows."""
+    counted = counts.binarize("cells")
+    cell_ids = [*counts.ids, ACTUAL, FLAGGED]
+    four_cells = pl.DataFrame({ACTUAL: [True, True, False, False], FLAGGED: [True, False, True, False]})
+    slices = counted.group(counts.ids, {ROWS: column(ROWS).sum()})
+    cells = slices.join(from_frame(four_cells), []).join(counted.group(cell_ids, sums), cell_ids)
+    positive, negative = name_binary_classes(counts.tally)
+    return _Matrix(
+        cells.add({name: column(name).coalesce(0) for name in sums}),
+        actual=when(column(ACTUAL), positive, negative),
+        predicted=when(column(FLAGGED), positive, negative),
+        classes=[positive, negative],
+    )
+
+
+def name_binary_classes(tally: Counts) -> list[str]:
+    """The names of a binary task's positive and negative class, as the labels write them.
+
+    A class that never occurs is named after the other: "0" beside "1", or "not fraud" beside "fraud".
+    """
+    task = tally.spec.task
+    assert isinstance(task, Binary)
+    mapping = tally.label_rule.labels
+    positive_labels = _deduplicate_labels(mapping.positive or task.positive)
+    negative_labels = _deduplicate_labels(mapping.negative or task.negative)
+    if not task.positive and (len(positive_labels) > 1 or len(negative_labels) > 1):
+        return ["true", "false"]  # The labels write them in several ways, such as 1 and yes.
+
+    positive = " or ".join(positive_labels)
+    negative = " or ".join(negative_labels)
+    if not positive:
+        positive = _POSITIVE_BY_NEGATIVE.get(normalize_label(negative), "1") if negative else "true"
+    if not negative:
+        negative = _NEGATIVE_BY_POSITIVE.get(normalize_label(positive), f"not {positive}")
+    return [positive, negative]
+
+
+def _deduplicate_labels(labels: Iterable[str]) -> list[str]:
+    """One of each set of labels that mean the same, such as "Fraud" and "fraud "."""
+    return list({normalize_label(label): label.strip() for label in labels}.values())

@@ -1,120 +1,148 @@
-"""The query that turns a tally's parts into metrics. It runs in Polars for `evaluate`, and prints for `sql`."""
+"""The query that turns a tally's tables into metrics. `evaluate` runs it in Polars, and `sql` prints it."""
 
 from dataclasses import replace
 from typing import Protocol
 
-from fourfold.binding.labels import Sides
-from fourfold.counts.spec import Needs, Part, Recipe
-from fourfold.engines.exact_ranking import Ranking
-from fourfold.errors import FourfoldError
-from fourfold.formulas import columns as n
-from fourfold.formulas.binary import cell_sums, with_count_metrics
-from fourfold.formulas.catalogue.score_metrics import ece
-from fourfold.formulas.metric import Measures
-from fourfold.formulas.multiclass import multiclass_metrics
-from fourfold.formulas.probability import probability_metrics, top_metrics
-from fourfold.formulas.ranking import SUPPORT, ranking_metrics, steps_of
-from fourfold.ir.expressions import Formula, column, literal, null, when
+from fourfold.binding.labels import ClassMapping
+from fourfold.binding.task import Multiclass, Task
+from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
+from fourfold.engines.exact_ranking import RankingSpec
+from fourfold.formulas.binary import add_count_metrics, sum_cells
+from fourfold.formulas.columns import ACTUAL, CLASS, LABEL, PREDICTED, ROWS, SCORED, TRUE_CLASS_RANK
+from fourfold.formulas.metric import Family, MetricSpec
+from fourfold.formulas.multiclass import compute_multiclass_metrics
+from fourfold.formulas.probability import compute_probability_metrics, compute_top_k_metrics
+from fourfold.formulas.ranking import SUPPORT, compute_ranking_metrics, count_at_thresholds
+from fourfold.front_end import format_option
+from fourfold.ir.expressions import Expr, column, literal, null, when
 from fourfold.ir.queries import Query, union
 from fourfold.options.settings import Settings
 
+# The families of metrics that need a score.
+SCORE_FAMILIES: tuple[Family, ...] = ("ranking", "probability", "top")
 
-class Parts(Protocol):
+
+class TallyTables(Protocol):
+    """A tally's tables as queries: over counts in memory (`SlicedCounts` describes each member), or as SQL."""
+
     @property
     def ids(self) -> tuple[str, ...]: ...
 
-    def sliced(self, part: Part) -> Query: ...
+    def by_slice(self, kind: TableKind, /) -> Query: ...
 
-    def sided(self, part: Part) -> Query: ...
+    def binarize(self, kind: TableKind, /) -> Query: ...
 
-    def ranked(self, ranking: Ranking) -> Query: ...
+    def rank_exactly(self, ranking: RankingSpec, /) -> Query: ...
 
 
-def needs_of(measures: Measures, settings: Settings, *, binned: bool) -> Needs:
-    scored, probabilities = measures.of("ranking", "probability", "top"), measures.of("probability")
-    return Needs(
-        purpose=f"--metric {scored[0].name}" if scored else None,
-        squares=measures.z is not None,
-        grid=binned and bool(measures.of("ranking")),
-        bands=(settings.bins if any(m.formula is ece for m in probabilities) else 1) if probabilities else 0,
-        losses=any(metric.formula is not ece for metric in probabilities),
-        top=bool(measures.of("top")),
+def choose_required_stats(metric_spec: MetricSpec, settings: Settings, *, binned: bool) -> RequiredStats:
+    """What a tally must keep to give these metrics. With `binned`, ranking metrics come from binned scores."""
+    score_metrics = metric_spec.filter_family(*SCORE_FAMILIES)
+    probability_metrics = metric_spec.filter_family("probability")
+    if any(metric.needs_calibration_bins for metric in probability_metrics):
+        calibration_bins = settings.bins
+    elif probability_metrics:
+        calibration_bins = 1  # Losses are summed in the calibration bins, and one is enough.
+    else:
+        calibration_bins = 0
+    return RequiredStats(
+        score_needed_for=format_option("metrics", score_metrics[0].name) if score_metrics else None,
+        squared_weights=metric_spec.z is not None,
+        score_grid=binned and bool(metric_spec.filter_family("ranking")),
+        calibration_bins=calibration_bins,
+        losses=any(not metric.needs_calibration_bins for metric in probability_metrics),
+        true_class_rank=bool(metric_spec.filter_family("top")),
     )
 
 
-def check_measures(measures: Measures, recipe: Recipe, *, binned: bool) -> None:
-    """Refuse the score metrics that these scores cannot give."""
-    for metric in measures.of("ranking", "probability", "top"):
-        needs_classes = metric.family == "top" or (measures.average is not None and metric.formula is not ece)
-        if needs_classes and not recipe.classes:
-            raise FourfoldError(
-                f"--metric {metric.name} needs a score for each class, as in --score cat,dog,bird. One score beside a "
-                "predicted class is its confidence, which serves ece and calibration."
-            )
-        if metric.family == "ranking" and recipe.classes and (binned or measures.average == "micro"):
-            raise FourfoldError(
-                f"Over many classes {metric.name} needs the log itself, and --average macro, weighted or none."
-            )
+def build_metric_query(
+    tables: TallyTables, spec: CountSpec, metric_spec: MetricSpec, label_mapping: ClassMapping | None, *, binned: bool
+) -> Query:
+    """Build the query for the cells and metrics: a row for each slice, or for each slice and class.
 
-
-def metric_query(parts: Parts, recipe: Recipe, measures: Measures, sides: Sides | None, *, binned: bool) -> Query:
-    """A row per slice, or slice and class. `sides` are the labels', and None for many classes."""
-    ids = parts.ids
-    if sides is None:
-        cells = parts.sliced("cells")
-        labelled = column(n.LABEL).is_not_null()
-        query = multiclass_metrics(cells, ids, measures)
+    `label_mapping` says which labels are positive, for the exact ranking of a binary task. No other case reads it.
+    """
+    task = spec.task
+    ids = tables.ids
+    if isinstance(task, Multiclass):
+        cells = tables.by_slice("cells")
+        query = compute_multiclass_metrics(cells, ids, metric_spec)
     else:
-        cells = parts.sided("cells")
-        labelled = column(n.ACTUAL).is_not_null()
-        query = with_count_metrics(cell_sums(cells, ids), measures)
-    if measures.of("ranking", "probability", "top"):
-        scored = column(n.SCORED) if n.SCORED in cells.names else column(n.PREDICTED).is_not_null()
-        if sides is None and not recipe.classes:  # A confidence says nothing without its predicted class.
-            scored &= column(n.PREDICTED).is_not_null()
-        query = query.join(cells.group(ids, {"n_scored": column(n.ROWS).sum(labelled & scored).cast("integer")}), ids)
-    if measures.of("ranking"):
-        if sides is None:
-            by_class = measures.average == "none"
-            query = query.join(_ranked_classes(parts, recipe, measures), [*ids, *[n.CLASS] * by_class])
+        cells = tables.binarize("cells")
+        query = add_count_metrics(sum_cells(cells, ids), metric_spec)
+
+    if metric_spec.filter_family(*SCORE_FAMILIES):
+        query = query.join(cells.group(ids, {"n_scored": _count_scored_rows(cells, task)}), ids)
+    if metric_spec.filter_family("ranking"):
+        if isinstance(task, Multiclass):
+            ranking = _rank_each_class(tables, task.score_classes, spec.scores, metric_spec)
         elif binned:
-            query = query.join(ranking_metrics(steps_of(parts.sided("scores"), ids), ids, measures, binned=True), ids)
+            threshold_counts = count_at_thresholds(tables.binarize("scores"), ids)
+            ranking = compute_ranking_metrics(threshold_counts, ids, metric_spec, binned=True)
         else:
-            query = query.join(parts.ranked(_ranking(recipe.scores[0], sides, measures)), ids)
-    if measures.of("probability"):
-        query = query.join(probability_metrics(judged_bands(parts, many=sides is None), ids, measures), ids)
-    if measures.of("top"):
-        query = query.join(top_metrics(parts.sliced("top"), ids, measures), ids)
+            assert label_mapping is not None
+            ranking = _rank_exactly(tables, spec.scores[0], label_mapping, metric_spec)
+        query = query.join(ranking, [*ids, CLASS] if metric_spec.average == "none" else ids)
+    if metric_spec.filter_family("probability"):
+        query = query.join(compute_probability_metrics(binarize_calibration_bins(tables, task), ids, metric_spec), ids)
+    if metric_spec.filter_family("top"):
+        query = query.join(compute_top_k_metrics(tables.by_slice("top"), ids, metric_spec), ids)
     return query
 
 
-def judged_bands(parts: Parts, *, many: bool) -> Query:
-    """The calibration bins with ACTUAL. Over many classes a score is the confidence that its class is the right one."""
-    if not many:
-        return parts.sided("bands")
-    bands = parts.sliced("bands")
-    is_right = column(n.RANK).eq(1) if n.RANK in bands.names else column(n.LABEL).eq(column(n.PREDICTED))
-    return bands.add({n.ACTUAL: is_right})
+def binarize_calibration_bins(tables: TallyTables, task: Task) -> Query:
+    """The calibration bins with ACTUAL. A multiclass score is a confidence, so there ACTUAL means "is correct"."""
+    if not isinstance(task, Multiclass):
+        return tables.binarize("bands")
+    bins = tables.by_slice("bands")
+    if TRUE_CLASS_RANK in bins.names:
+        return bins.add({ACTUAL: column(TRUE_CLASS_RANK).eq(1)})
+    return bins.add({ACTUAL: column(LABEL).eq(column(PREDICTED))})
 
 
-def _ranking(score: str, sides: Sides, measures: Measures) -> Ranking:
-    return Ranking(score, sides, lambda steps, ids: ranking_metrics(steps, ids, measures), measures.z is not None)
+def _count_scored_rows(cells: Query, task: Task) -> Expr:
+    """The number of rows that have both a label and a score."""
+    is_labelled = column(LABEL if isinstance(task, Multiclass) else ACTUAL).is_not_null()
+    is_predicted = column(PREDICTED).is_not_null()
+    is_scored = column(SCORED) if SCORED in cells.names else is_predicted
+    if isinstance(task, Multiclass) and not task.score_classes:
+        is_scored &= is_predicted  # A confidence says nothing without its predicted class.
+    return column(ROWS).sum(is_labelled & is_scored).cast("integer")
 
 
-def _ranked_classes(parts: Parts, recipe: Recipe, measures: Measures) -> Query:
-    """Each class against the rest. An average runs over the classes that can be ranked in the slice."""
-    each = measures if measures.average == "none" else replace(measures, z=None)
-    ranked = []
-    for name, score in zip(recipe.classes, recipe.scores, strict=True):
-        sides = Sides((name,), tuple(other for other in recipe.classes if other != name))
-        ranked.append(parts.ranked(_ranking(score, sides, each)).add({n.CLASS: literal(name).cast("text")}))
-    if measures.average == "none":
-        return union(ranked)
-    share = column(SUPPORT) if measures.average == "weighted" else literal(1.0).cast("float64")
-    means: dict[str, Formula] = {}
-    ends: dict[str, Formula] = {}
-    for metric in measures.of("ranking"):
+def _rank_exactly(tables: TallyTables, score: str, label_mapping: ClassMapping, metric_spec: MetricSpec) -> Query:
+    ranking = RankingSpec(
+        score,
+        label_mapping,
+        lambda threshold_counts, ids: compute_ranking_metrics(threshold_counts, ids, metric_spec),
+        every_score=metric_spec.z is not None,
+    )
+    return tables.rank_exactly(ranking)
+
+
+def _rank_each_class(
+    tables: TallyTables, classes: tuple[str, ...], scores: tuple[str, ...], metric_spec: MetricSpec
+) -> Query:
+    """Ranking metrics of each class against the rest, averaged unless the average is "none"."""
+    is_averaged = metric_spec.average != "none"
+    class_metrics = replace(metric_spec, z=None) if is_averaged else metric_spec
+    rankings = []
+    for name, score in zip(classes, scores, strict=True):
+        one_vs_rest = ClassMapping((name,), tuple(other for other in classes if other != name))
+        ranking = _rank_exactly(tables, score, one_vs_rest, class_metrics)
+        rankings.append(ranking.add({CLASS: literal(name).cast("text")}))
+    if is_averaged:
+        return _average_ranking_metrics(union(rankings), tables.ids, metric_spec)
+    return union(rankings)
+
+
+def _average_ranking_metrics(by_class: Query, ids: tuple[str, ...], metric_spec: MetricSpec) -> Query:
+    """Average over the classes that can be ranked in each slice. An average has no interval, so its ends are null."""
+    class_weight = column(SUPPORT) if metric_spec.average == "weighted" else literal(1.0).cast("float64")
+    means: dict[str, Expr] = {}
+    interval_ends: dict[str, Expr] = {}
+    for metric in metric_spec.filter_family("ranking"):
         value = column(metric.name)
-        means[metric.name] = (share * value).sum() / when(value.is_not_null(), share).sum()
-        ends |= dict.fromkeys([*measures.columns(metric)][1:], null("float64"))
-    return union(ranked).group(parts.ids, means).add(ends)
+        means[metric.name] = (class_weight * value).sum() / when(value.is_not_null(), class_weight).sum()
+        interval_ends |= {name: null("float64") for name in metric_spec.columns(metric) if name != metric.name}
+    return by_class.group(ids, means).add(interval_ends)

@@ -1,4 +1,4 @@
-"""`query`: SQL in DuckDB, with the macros loaded."""
+"""`query`: run SQL in DuckDB, with the macros loaded and a store's views at hand."""
 
 import re
 from dataclasses import replace
@@ -6,86 +6,92 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fourfold.analysis.evaluate import measured, metric_table
-from fourfold.analysis.metric_query import needs_of
-from fourfold.analysis.sql.macros import macros_sql
+from fourfold.analysis.evaluate import compute_metrics, load_counts_for_metrics
+from fourfold.analysis.metric_query import choose_required_stats
+from fourfold.analysis.sql.macros import write_macros
+from fourfold.analysis.tally_checks import check_multiclass
 from fourfold.binding.periods import PROVISIONAL
-from fourfold.counts.regroup import parts_wanted
+from fourfold.counts.regroup import list_required_tables
 from fourfold.errors import FourfoldError
-from fourfold.formulas.catalogue import measures_of
+from fourfold.formulas.catalogue import parse_metrics
 from fourfold.ir.sql.dialects import DUCKDB
-from fourfold.ir.sql.expression_writer import quoted
-from fourfold.notes import collected_notes, note
-from fourfold.options.settings import Settings
-from fourfold.options.table import Path
-from fourfold.store.reader import Snapshot, consistently
+from fourfold.ir.sql.expression_writer import quote_name
+from fourfold.notes import suppress_messages, warn
+from fourfold.options.settings import DEFAULT_SETTINGS
+from fourfold.options.table import PathLike
+from fourfold.store.reader import Snapshot, read_snapshot
 from fourfold.store.views import VIEWS
 
 if TYPE_CHECKING:
     import duckdb
 
-
-def install_macros(connection: "duckdb.DuckDBPyConnection") -> None:
-    """Give a DuckDB connection `ff_precision`, `ff_fbeta_counts` and the rest, for as long as it is open."""
-    connection.execute(macros_sql().replace("CREATE OR REPLACE MACRO", "CREATE OR REPLACE TEMP MACRO"))
+# The views that are read when the SQL names none, as in SHOW TABLES.
+_DEFAULT_VIEWS = ("counts", "metrics", "gates")
 
 
-def _metrics(snapshot: Snapshot) -> pl.DataFrame:
-    """`evaluate`'s table for each period and slice, with the job's metrics."""
-    recipe, manifest = snapshot.recipe, snapshot.manifest
-    settings = Settings(by=recipe.key_names, metrics=tuple(manifest.metrics), average=recipe.average)
-    settings = replace(settings, bins=manifest.definition.get("bins", settings.bins))
-    parts = parts_wanted(recipe, settings, needs_of(measures_of(settings), settings, binned=True))
-    with collected_notes(pass_on=False), measured(snapshot.tally(parts), settings) as (counts, measures):
-        table = metric_table(counts, measures)
-    if manifest.provisional_from is None:
-        return table
-    return counts.marked(table) if counts.tally.provisional else table.with_columns(pl.lit(False).alias(PROVISIONAL))
-
-
-def _views(sql: str, store: Path) -> dict[str, pl.DataFrame]:
-    """The views that the SQL may name, all from one state of the store."""
-    views = {**VIEWS, "metrics": _metrics}
-    named = [name for name in views if re.search(rf"\b{name}\b", sql, re.IGNORECASE)] or ["counts", "metrics", "gates"]
-    tables = consistently(store, lambda snapshot: {name: views[name](snapshot) for name in named})
-    if any(table[PROVISIONAL].any() for table in tables.values() if PROVISIONAL in table.columns):
-        note(f"Some periods still wait for labels. The column {PROVISIONAL} marks them.")
-    return tables
-
-
-def _without_intervals(relation: "duckdb.DuckDBPyRelation") -> "duckdb.DuckDBPyRelation":
-    """Polars has no type for an interval, which may hold months, so intervals become text."""
-    is_interval = ["INTERVAL" in str(kind) for kind in relation.types]
-    if not any(is_interval):
-        return relation
-    columns = zip(relation.columns, is_interval, strict=True)
-    return relation.select(
-        ", ".join(
-            f"#{place}{'::VARCHAR' * cast} AS {quoted(name, DUCKDB)}" for place, (name, cast) in enumerate(columns, 1)
-        )
-    )
-
-
-def query(sql: str, *, store: Path | None = None) -> pl.DataFrame:
-    """The result of the last statement. Timestamps are cut in UTC, whatever the machine's zone.
-
-    With a `store`, the SQL may use the views counts, metrics, gates, history and files.
-    """
+def run_query(sql: str, store: PathLike | None) -> pl.DataFrame:
+    """Run SQL in a new connection, and return the result of its last statement."""
     import duckdb
 
-    if not isinstance(sql, str):
-        raise FourfoldError(f"query takes SQL as text, not {sql!r:.100}.")
-    views = {} if store is None else _views(sql, store)
+    views = {} if store is None else _read_views(sql, store)
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        install_macros(connection)
+        create_temporary_macros(connection)
         for name, table in views.items():
             connection.register(name, table.to_arrow())
         try:
             relation = connection.sql(sql)
-            result: pl.DataFrame = pl.DataFrame() if relation is None else _without_intervals(relation).pl()
+            result: pl.DataFrame = pl.DataFrame() if relation is None else _cast_intervals_to_text(relation).pl()
             return result
         except duckdb.InterruptException as error:
             raise KeyboardInterrupt from error
         except (duckdb.Error, pl.exceptions.PolarsError) as error:
-            raise FourfoldError(f"The SQL failed. {error}") from error
+            raise FourfoldError(f"The SQL failed. {error}", option="sql", value=sql) from error
+
+
+def create_temporary_macros(connection: "duckdb.DuckDBPyConnection") -> None:
+    """Create the macros for this connection alone, so that nothing is written to its database."""
+    connection.execute(write_macros(temporary=True))
+
+
+def _read_views(sql: str, store: PathLike) -> dict[str, pl.DataFrame]:
+    """Read the views whose names occur in the SQL, all from one snapshot of the store."""
+    readers = {**VIEWS, "metrics": _read_metrics_view}
+    names = [name for name in readers if re.search(rf"\b{name}\b", sql, re.IGNORECASE)] or _DEFAULT_VIEWS
+    views = read_snapshot(store, lambda snapshot: {name: readers[name](snapshot) for name in names})
+    if any(view[PROVISIONAL].any() for view in views.values() if PROVISIONAL in view.columns):
+        warn(f"Some periods still wait for labels. The column {PROVISIONAL} marks them.")
+    return views
+
+
+def _read_metrics_view(snapshot: Snapshot) -> pl.DataFrame:
+    """`evaluate`'s table for each period and slice, with the job's metrics."""
+    manifest = snapshot.manifest
+    settings = replace(
+        DEFAULT_SETTINGS,
+        by=snapshot.spec.keys,
+        metrics=tuple(manifest.metrics),
+        bins=manifest.metric_bins or manifest.definition.get("bins", DEFAULT_SETTINGS.bins),
+    )
+    stats = choose_required_stats(parse_metrics(settings), settings, binned=True)
+    tally = snapshot.read_counts(list_required_tables(snapshot.spec, settings, stats))
+    check_multiclass(tally)  # Outside the block, so that its warning is heard.
+    with suppress_messages(), load_counts_for_metrics(tally, settings) as (counts, metric_spec):
+        table = compute_metrics(counts, metric_spec)
+    # A store with late labels has the column even when no period waits for them, so that a query on it keeps working.
+    if manifest.provisional_from is not None and counts.tally.provisional is None:
+        return table.with_columns(pl.lit(False).alias(PROVISIONAL))
+    return table
+
+
+def _cast_intervals_to_text(relation: "duckdb.DuckDBPyRelation") -> "duckdb.DuckDBPyRelation":
+    """Polars has no type for DuckDB's INTERVAL, which may hold months."""
+    casts = ["::VARCHAR" if "INTERVAL" in str(column_type) else "" for column_type in relation.types]
+    if not any(casts):
+        return relation
+    # Columns are selected by position, since two may have the same name.
+    columns = [
+        f"#{position}{cast} AS {quote_name(name, DUCKDB)}"
+        for position, (name, cast) in enumerate(zip(relation.columns, casts, strict=True), start=1)
+    ]
+    return relation.select(", ".join(columns))

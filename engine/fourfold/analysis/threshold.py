@@ -1,139 +1,194 @@
-"""`threshold`: the best cut of each slice, exact over all its distinct scores."""
+"""`threshold`: the best threshold of each slice, found exactly among all its distinct scores."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Unpack
+from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.analysis.conditions import Condition, Quantity, parse_condition, quantity
-from fourfold.analysis.load_counts import holds_only_counts, settings_for, tallied
-from fourfold.analysis.results import SIZE, finished, note_left_out
-from fourfold.analysis.threshold_sweep import POSITIVES, at_every_score, count_measures, cut_columns, slice_sizes
-from fourfold.counts.spec import Needs
+from fourfold.analysis.conditions import Condition, Quantity, parse_conditions, parse_quantity, request_quantities
+from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
+from fourfold.analysis.results import SLICE_ROWS, finalize_result, note_left_out
+from fourfold.analysis.threshold_sweep import (
+    POSITIVE_ROWS,
+    build_sweep_columns,
+    count_slice_rows,
+    parse_count_metrics,
+    sweep_thresholds,
+)
+from fourfold.counts.spec import RequiredStats
 from fourfold.errors import FourfoldError
-from fourfold.formulas import columns as n
-from fourfold.formulas.binary import with_count_metrics
-from fourfold.formulas.catalogue import DEFAULT_METRICS
-from fourfold.formulas.metric import Cells, Measures
-from fourfold.formulas.ranking import cells_at_steps
-from fourfold.ir.expressions import Formula, all_of, case, column, literal, when
+from fourfold.formulas.binary import add_count_metrics
+from fourfold.formulas.columns import ROW_COUNTS, SCORE
+from fourfold.formulas.metric import Cells, Metric, MetricSpec
+from fourfold.front_end import format_option
+from fourfold.ir.expressions import Expr, all_of, case, column, literal, when
 from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import collect
-from fourfold.notes import note, plural
-from fourfold.options.settings import number, several
-from fourfold.options.table import CurveOptions, Source
+from fourfold.notes import note, warn
+from fourfold.options.checks import number_check
+from fourfold.options.settings import Settings
+from fourfold.options.table import DEFAULT_METRICS, LogInput
+from fourfold.phrases import pluralize
 
-_GAIN, _MET = "ff_gain", "ff_met"
-_cost = number("a number from 0 up", lambda cost: 0 <= cost < float("inf"))
+_GAIN = "ff_gain"
+_IS_BEST = "ff_is_best"
+
+# Relative allowances for rounding error: between two gains that tie, and between a weighted value and its bound.
+_TIE_TOLERANCE = 1e-13
+_BOUND_TOLERANCE = 1e-12
+
+_parse_cost = number_check("a number from 0 up", lambda cost: 0 <= cost < math.inf)
+
+
+class Costs(NamedTuple):
+    """What one false positive and one false negative cost."""
+
+    fp: float
+    fn: float
 
 
 @dataclass(frozen=True)
-class _Goal:
-    """The highest `quantity`, or else the least cost, among the cuts that meet the conditions."""
+class ThresholdGoal:
+    """The highest value of a quantity, or the lowest cost, among the thresholds that meet the conditions."""
 
-    quantity: Quantity | None
-    costs: tuple[float, float] | None
+    objective: Quantity | Costs
     conditions: tuple[Condition, ...]
 
     @property
     def quantities(self) -> list[Quantity]:
-        return [*([self.quantity] if self.quantity else []), *(condition.quantity for condition in self.conditions)]
+        """The columns that the search reads."""
+        constrained = [condition.quantity for condition in self.conditions]
+        return constrained if isinstance(self.objective, Costs) else [self.objective, *constrained]
 
-    def gain(self) -> Formula:
-        if self.quantity is not None:
-            return column(self.quantity.name).cast("float64")
-        assert self.costs is not None
-        return -(self.costs[0] * column("fp").cast("float64") + self.costs[1] * column("fn").cast("float64"))
+    @property
+    def metric(self) -> Metric | None:
+        """The metric that is maximized, if the objective is one or an end of its interval."""
+        return None if isinstance(self.objective, Costs) else self.objective.metric
 
-
-def threshold(
-    log: Source,
-    *,
-    maximize: str | None = None,
-    subject_to: str | Sequence[str] | None = None,
-    cost_fp: float | None = None,
-    cost_fn: float | None = None,
-    **options: Unpack[CurveOptions],
-) -> pl.DataFrame:
-    """The threshold of each slice that maximizes a count metric (by default F1), or that costs least.
-
-    Ties go to the higher threshold. A slice where no cut meets `subject_to` gets null, and a `reason`.
-    """
-    goal = _goal(maximize, subject_to, cost_fp, cost_fn)
-    settings = settings_for(log, options, CurveOptions)
-    aimed = tuple(each.metric.name for each in goal.quantities if each.metric)
-    if settings.ci is None and any(each.needs_interval for each in goal.quantities):
-        settings = replace(settings, ci=0.95)
-    asked = settings.metrics or DEFAULT_METRICS
-    shown = count_measures(replace(settings, metrics=(*asked, *aimed)), (), "threshold")
-    searched = Measures(
-        tuple(metric for metric in shown.metrics if metric.name in aimed),
-        shown.z if any(each.needs_interval for each in goal.quantities) else None,
-    )
-    binned = settings.approximate or holds_only_counts(log)
-    with tallied(log, settings, Needs("threshold", shown.z is not None, grid=binned, cuts=True)) as counts:
-        note_left_out(counts.tally, by_score=True)
-        weighted = counts.tally.recipe.weight is not None
-        sought = replace(goal, conditions=tuple(map(_past_rounding, goal.conditions))) if weighted else goal
-        best = at_every_score(
-            counts, lambda steps, ids: _best(cells_at_steps(steps, ids, weighted=weighted), ids, sought, searched)
-        )
-        query = slice_sizes(counts).join(with_count_metrics(best, shown), counts.ids)
-        columns = cut_columns(query, shown)
-        columns |= ({"cost": 0 - column(_GAIN)} if goal.costs else {}) | {"reason": _reason(goal)}
-        result = counts.marked(collect(finished(query, counts.tally.recipe.keys, counts.groupings, settings, columns)))
-    if goal.costs and (idle := (result["cost"] > goal.costs[1] * (result["tp"] + result["fn"])).sum()):
-        note(f"In {plural(int(idle), 'slice')}, flagging nothing at all would cost less than any threshold.")
-    if goal.quantity and goal.quantity.metric and goal.quantity.metric.best == "low":
-        note(
-            f"{goal.quantity.metric.name} is best when low, so its maximum is the worst cut. Cap it with --subject-to."
-        )
-    if binned:
-        note("The scores are binned, so each threshold is the best on the grid.")
-    note("Figures tuned on these same rows are optimistic. Check the thresholds on fresh rows, with --threshold-table.")
-    return result
+    def gain(self) -> Expr:
+        """The value to maximize."""
+        objective = self.objective
+        if isinstance(objective, Costs):
+            return -(objective.fp * column("fp").cast("float64") + objective.fn * column("fn").cast("float64"))
+        return column(objective.name).cast("float64")
 
 
-def _goal(
+def parse_goal(
     maximize: str | None, subject_to: str | Sequence[str] | None, cost_fp: float | None, cost_fn: float | None
-) -> _Goal:
-    conditions = several(lambda option, text: parse_condition(text, option))("--subject-to", subject_to or ())
-    if cost_fp is None and cost_fn is None:
-        goal = _Goal(quantity(str(maximize or "f1")), None, conditions)
-    elif maximize is not None or cost_fp is None or cost_fn is None:
-        raise FourfoldError("Pass either --maximize, or both --cost-fp and --cost-fn.")
-    else:
-        goal = _Goal(None, (_cost("--cost-fp", cost_fp), _cost("--cost-fn", cost_fn)), conditions)
-    if fixed := [each.name for each in goal.quantities if each.name in n.ACCOUNTS]:
-        raise FourfoldError(f"{fixed[0]} does not depend on the threshold. Use a count metric, or tp, fp, tn or fn.")
+) -> ThresholdGoal:
+    conditions = parse_conditions("subject_to", subject_to)
+    goal = ThresholdGoal(_parse_objective(maximize, cost_fp, cost_fn), conditions)
+    for quantity in goal.quantities:
+        if quantity.name in ROW_COUNTS:
+            raise FourfoldError(
+                f"{quantity.name} does not depend on the threshold. Use a count metric, or tp, fp, tn or fn.",
+                option="maximize" if quantity == goal.objective else "subject_to",
+                value=quantity.name,
+            )
     return goal
 
 
-def _past_rounding(condition: Condition) -> Condition:
-    """Sums of weights are rounded, which must not decide whether a value that is just on the bound meets it."""
-    way = -1 if condition.operator in (">=", "<") else 1
-    return replace(condition, bound=condition.bound + way * 1e-12 * abs(condition.bound))
+def _parse_objective(maximize: str | None, cost_fp: float | None, cost_fn: float | None) -> Quantity | Costs:
+    if cost_fp is None and cost_fn is None:
+        return parse_quantity(str(maximize or "f1"))
+    if maximize is not None or cost_fp is None or cost_fn is None:
+        raise FourfoldError(
+            f"Pass either {format_option('maximize')}, or both {format_option('cost_fp')} and "
+            f"{format_option('cost_fn')}."
+        )
+    return Costs(_parse_cost("cost_fp", cost_fp), _parse_cost("cost_fn", cost_fn))
 
 
-def _best(cells: Query, ids: Sequence[str], goal: _Goal, measures: Measures) -> Query:
-    met = all_of(condition.holds() for condition in goal.conditions) if goal.conditions else literal(True)
-    gain, score = column(_GAIN), column(n.SCORE)
-    gains = with_count_metrics(cells, measures).select(cells.names, {_GAIN: when(met, goal.gain())})
-    # Values that differ only by rounding are a tie.
-    top = gains.add({_MET: gain >= gain.highest(ids) - 1e-13 * gain.highest(ids).abs()}).where(column(_MET))
-    chosen = top.add({_MET: score.eq(score.highest(ids))}).where(column(_MET))
-    return chosen.select([*cells.names, _GAIN])
+def find_best_thresholds(log: LogInput, settings: Settings, goal: ThresholdGoal) -> pl.DataFrame:
+    """A row for each slice, with its best threshold and the cells and metrics there, or the reason why it has none."""
+    settings = request_quantities(settings, goal.quantities)
+    metric_spec = parse_count_metrics(settings, DEFAULT_METRICS, "threshold")
+    stats = RequiredStats(
+        score_needed_for="threshold",
+        squared_weights=metric_spec.z is not None,
+        score_grid=uses_binned_scores(log, settings),
+        sweeps_thresholds=True,
+    )
+    with load_counts(log, settings, stats) as counts:
+        note_left_out(counts.tally, by_score=True)
+        best = _search_thresholds(counts, goal, metric_spec)
+        query = count_slice_rows(counts).join(add_count_metrics(best, metric_spec), counts.ids)
+        columns = build_sweep_columns(query, metric_spec)
+        if isinstance(goal.objective, Costs):
+            columns["cost"] = 0 - column(_GAIN)  # Negation would turn 0.0 into -0.0.
+        columns["reason"] = _null_reason(goal)
+        final = finalize_result(query, counts.tally.spec.keys, counts.groupings, settings, columns)
+        result = counts.mark_provisional(collect(final))
+    _report_caveats(result, goal, is_binned=counts.is_binned)
+    return result
 
 
-def _reason(goal: _Goal) -> Formula:
-    """Why a slice has no threshold."""
-    metric, missing = goal.quantity and goal.quantity.metric, column(n.SCORE).is_null()
-    undefined = f"{metric.name} is undefined: {metric.undefined}" if metric else "no threshold"
-    unmet = f"no threshold meets {' and '.join(map(str, goal.conditions))}" if goal.conditions else undefined
-    branches = [(column(SIZE).eq(0), "no labelled scores")]
-    if metric:  # Undefined even with each class on both sides of the cut, it is undefined at every cut.
-        positives, negatives = (rows.cast("float64") for rows in (column(POSITIVES), column(SIZE) - column(POSITIVES)))
-        is_hopeless = metric.formula(Cells(positives, negatives, negatives, positives)).is_null()
-        branches.append((missing & is_hopeless, undefined))
-    return case(*branches, (missing, unmet))
+def _search_thresholds(counts: SlicedCounts, goal: ThresholdGoal, metric_spec: MetricSpec) -> Query:
+    """The cells and the gain at the best threshold of each slice that has one."""
+    # These are computed at every distinct score, so leave out whatever is only shown.
+    goal_names = {quantity.metric.name for quantity in goal.quantities if quantity.metric}
+    needs_interval = any(quantity.needs_interval for quantity in goal.quantities)
+    goal_metrics = MetricSpec(
+        tuple(metric for metric in metric_spec.metrics if metric.name in goal_names),
+        metric_spec.z if needs_interval else None,
+    )
+    if counts.tally.spec.weight is not None:
+        goal = replace(goal, conditions=tuple(map(_allow_rounding_error, goal.conditions)))
+    return sweep_thresholds(counts, lambda cells, ids: _select_best(cells, ids, goal, goal_metrics))
+
+
+def _allow_rounding_error(condition: Condition) -> Condition:
+    """Move a bound slightly, so that rounding in sums of weights does not decide a value that is exactly on it."""
+    margin = _BOUND_TOLERANCE * abs(condition.bound)
+    if condition.operator in (">=", "<"):
+        return replace(condition, bound=condition.bound - margin)
+    return replace(condition, bound=condition.bound + margin)
+
+
+def _select_best(cells: Query, ids: Sequence[str], goal: ThresholdGoal, metric_spec: MetricSpec) -> Query:
+    """Keep each slice's row with the highest gain that meets the conditions. Ties go to the higher threshold."""
+    is_allowed = all_of(condition.is_met() for condition in goal.conditions) if goal.conditions else literal(True)
+    gains = add_count_metrics(cells, metric_spec).select(cells.names, {_GAIN: when(is_allowed, goal.gain())})
+    gain = column(_GAIN)
+    best_gain = gain.max_over(ids)
+    tied = gains.add({_IS_BEST: gain >= best_gain - _TIE_TOLERANCE * best_gain.abs()}).where(column(_IS_BEST))
+    score = column(SCORE)
+    best = tied.add({_IS_BEST: score.eq(score.max_over(ids))}).where(column(_IS_BEST))
+    return best.select([*cells.names, _GAIN])
+
+
+def _null_reason(goal: ThresholdGoal) -> Expr:
+    """Why a slice has no threshold. It is null where the slice has one."""
+    has_no_threshold = column(SCORE).is_null()
+    branches = [(column(SLICE_ROWS).eq(0), "no labelled scores")]
+    last_reason = "no threshold"
+    if goal.metric:
+        last_reason = f"{goal.metric.name} is undefined: {goal.metric.undefined}"
+        # A metric that is undefined even with each class both flagged and unflagged is undefined at every threshold.
+        positives = column(POSITIVE_ROWS).cast("float64")
+        negatives = (column(SLICE_ROWS) - column(POSITIVE_ROWS)).cast("float64")
+        is_never_defined = goal.metric.formula(Cells(tp=positives, fp=negatives, tn=negatives, fn=positives)).is_null()
+        branches.append((has_no_threshold & is_never_defined, last_reason))
+    if goal.conditions:
+        last_reason = f"no threshold meets {' and '.join(map(str, goal.conditions))}"
+    return case(*branches, (has_no_threshold, last_reason))
+
+
+def _report_caveats(result: pl.DataFrame, goal: ThresholdGoal, *, is_binned: bool) -> None:
+    if isinstance(goal.objective, Costs):
+        cost_of_flagging_nothing = goal.objective.fn * (result["tp"] + result["fn"])
+        if slice_count := int((result["cost"] > cost_of_flagging_nothing).sum()):
+            note(f"In {pluralize(slice_count, 'slice')}, flagging nothing at all would cost less than any threshold.")
+    if goal.metric and goal.metric.best == "low":
+        warn(
+            f"{goal.metric.name} is best when low, so its maximum is the worst threshold. Cap it with "
+            f"{format_option('subject_to')}."
+        )
+    if is_binned:
+        note("The scores are binned, so each threshold is the best on the grid.")
+    warn(
+        "Figures tuned on these same rows are optimistic. Check the thresholds on fresh rows, with "
+        f"{format_option('threshold_table')}."
+    )

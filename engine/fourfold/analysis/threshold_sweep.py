@@ -1,57 +1,91 @@
-"""What `curve` and `threshold` share: a slice's cells at every place where its scores can be cut."""
+"""What `curve` and `threshold` share: the cells of each slice at every distinct score."""
+
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from fourfold.analysis.load_counts import Tallied
-from fourfold.analysis.results import SIZE
-from fourfold.engines.base import FromSteps
-from fourfold.engines.exact_ranking import Ranking
+from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.metric_query import SCORE_FAMILIES
+from fourfold.analysis.results import SLICE_ROWS, score_or_null
+from fourfold.engines.exact_ranking import RankingSpec
 from fourfold.errors import FourfoldError
-from fourfold.formulas import columns as n
-from fourfold.formulas.binary import accounts
-from fourfold.formulas.catalogue import measures_of
-from fourfold.formulas.metric import Measures
-from fourfold.formulas.ranking import steps_of
-from fourfold.ir.expressions import Formula, case, column, when
+from fourfold.formulas.binary import sum_row_counts
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.columns import ACTUAL, CELLS, ROWS, SCORE
+from fourfold.formulas.metric import MetricSpec
+from fourfold.formulas.ranking import cells_at_thresholds, count_at_thresholds
+from fourfold.front_end import format_command, format_option
+from fourfold.ir.expressions import Expr, column, when
 from fourfold.ir.queries import Query
-from fourfold.ir.to_polars import lazy
+from fourfold.ir.to_polars import to_lazy_frame
 from fourfold.options.settings import Settings
 
-POSITIVES = "ff_positive_rows"
+POSITIVE_ROWS = "ff_positive_rows"
+
+# Takes the cells at every threshold and the columns that tell slices apart, and returns the rows to keep.
+RowSelector = Callable[[Query, Sequence[str]], Query]
 
 
-def count_measures(settings: Settings, default: tuple[str, ...], command: str) -> Measures:
-    measures = measures_of(settings, default)
-    if others := measures.of("ranking", "probability", "top"):
-        raise FourfoldError(f"{others[0].name} does not depend on a threshold, so {command} lacks it. Use evaluate.")
+def parse_count_metrics(settings: Settings, default: tuple[str, ...], command: str) -> MetricSpec:
+    """Parse the metrics of a command that varies the threshold, and so takes only count metrics of a binary task."""
+    metric_spec = parse_metrics(settings, default)
+    if score_metrics := metric_spec.filter_family(*SCORE_FAMILIES):
+        name = score_metrics[0].name
+        raise FourfoldError(
+            f"{name} does not depend on a threshold, so {format_command(command)} cannot give it. "
+            f"Use {format_command('evaluate')}.",
+            option="metrics",
+            value=name,
+        )
     if settings.average:
-        raise FourfoldError(f"{command} cuts one score for one class. Name it with --positive, in place of --average.")
-    return measures
+        raise FourfoldError(
+            f"{format_command(command)} applies thresholds to the score of one class. Name that class with "
+            f"{format_option('positive')}, in place of {format_option('average')}.",
+            option="average",
+            value=settings.average,
+        )
+    return metric_spec
 
 
-def at_every_score(counts: Tallied, from_steps: FromSteps) -> Query:
-    """What `from_steps` makes of every distinct score: exactly if the rows are at hand, and else of every bin."""
-    if counts.plan is None or counts.settings.approximate:
-        return from_steps(steps_of(counts.sided("scores"), counts.ids), counts.ids)
+def sweep_thresholds(counts: SlicedCounts, select_rows: RowSelector | None = None) -> Query:
+    """The cells at each distinct score of each slice, or at each bin's edge if the scores are binned.
+
+    `select_rows` runs inside the engine, so that the rows which it drops are never all in memory.
+    """
     tally = counts.tally
-    return counts.ranked(Ranking(tally.recipe.scores[0], tally.rule.labels, from_steps, True, as_thresholds=True))
+
+    def compute_cells(threshold_counts: Query, ids: Sequence[str]) -> Query:
+        cells = cells_at_thresholds(threshold_counts, ids, weighted=tally.spec.weight is not None)
+        return cells if select_rows is None else select_rows(cells, ids)
+
+    if counts.is_binned:
+        return compute_cells(count_at_thresholds(counts.binarize("scores"), counts.ids), counts.ids)
+    ranking = RankingSpec(
+        tally.spec.scores[0], tally.label_rule.labels, compute_cells, every_score=True, as_thresholds=True
+    )
+    return counts.rank_exactly(ranking)
 
 
-def slice_sizes(counts: Tallied) -> Query:
-    """Every slice, with its number of labelled and scored rows in SIZE, and the positive ones in POSITIVES."""
-    sided = counts.sided("scores" if counts.tally.has("scores") else "cells")
-    scored = column(n.SCORE) if n.SCORE in sided.names else case((column(n.SCORED), True))
-    positives = column(n.ROWS).sum(column(n.ACTUAL) & scored.is_not_null())
-    return sided.group(counts.ids, {SIZE: accounts(column(n.ACTUAL), scored)["n"], POSITIVES: positives})
+def count_slice_rows(counts: SlicedCounts) -> Query:
+    """A row for every slice: SLICE_ROWS counts its labelled and scored rows, and POSITIVE_ROWS the positive ones."""
+    table = counts.binarize("scores" if counts.tally.has_table("scores") else "cells")
+    actual = column(ACTUAL)
+    score = score_or_null(table.names)
+    sums = {
+        SLICE_ROWS: sum_row_counts(actual, score)["n"],
+        POSITIVE_ROWS: column(ROWS).sum(actual & score.is_not_null()),
+    }
+    return table.group(counts.ids, sums)
 
 
-def cut_columns(query: Query, measures: Measures) -> dict[str, Formula]:
-    """A result's columns after the keys: the threshold, the cells and the metrics."""
-    threshold = column(n.SCORE).cast("float64")
-    if lazy(query).collect_schema()[n.SCORE] == pl.Float32:
-        # Through text, a float32 0.7 reads 0.7. Rounding twice can land on a neighbour, which would cut elsewhere.
-        short = column(n.SCORE).cast("text").cast("float64")
-        threshold = when(short.cast("float32").eq(column(n.SCORE)), short, threshold)
-    names = [*n.CELLS, *(name for metric in measures.metrics for name in measures.columns(metric))]
+def build_sweep_columns(query: Query, metric_spec: MetricSpec) -> dict[str, Expr]:
+    """The result's columns after the keys: the threshold, the cells and the metrics."""
+    threshold = column(SCORE).cast("float64")
+    if to_lazy_frame(query).collect_schema()[SCORE] == pl.Float32:
+        # By way of text, a float32 0.7 shows as 0.7. That rounds twice, so check that it is still the same float32.
+        shortest = column(SCORE).cast("text").cast("float64")
+        threshold = when(shortest.cast("float32").eq(column(SCORE)), shortest, threshold)
     # Engines differ in which of -0.0 and 0.0 stands for both.
-    return {"threshold": when(threshold.eq(0), 0.0, threshold)} | {name: column(name) for name in names}
+    threshold = when(threshold.eq(0), 0.0, threshold)
+    metric_names = [name for metric in metric_spec.metrics for name in metric_spec.columns(metric)]
+    return {"threshold": threshold} | {name: column(name) for name in (*CELLS, *metric_names)}

@@ -1,23 +1,35 @@
-"""`demo`: write a believable fraud log and evaluate it."""
+"""`ff.demo`."""
 
 from pathlib import Path
 
 import polars as pl
 
-from fourfold.analysis.evaluate import evaluate
+from fourfold.api.evaluate import evaluate
 from fourfold.inputs.demo_log import write_demo_log
-from fourfold.options import table as options
-from fourfold.options.settings import whole
+from fourfold.options.checks import integer_check
+from fourfold.options.table import PathLike
 
 DEMO_KEYS = ("model_version", "country")
 DEMO_METRICS = ("precision", "recall", "f2")
 
 
-def write_demo(rows: int, out: options.Path) -> None:
-    write_demo_log(Path(out), whole(1)("--rows", rows))
+def demo(rows: int = 1_000_000, out: PathLike = "fourfold-demo") -> pl.DataFrame:
+    """Write a synthetic log of four weeks of card-fraud predictions, and evaluate it.
 
+    Args:
+        rows: How many predictions to write.
+        out: The folder to write them to.
 
-def demo(rows: int = 1_000_000, out: options.Path = "fourfold-demo") -> pl.DataFrame:
-    """Write four weeks of card-fraud predictions to the folder `out`, and evaluate them by model and country."""
+    Returns:
+        What `evaluate` gives for precision, recall and F2, by model version and country.
+
+    Example:
+        >>> ff.demo(rows=100_000, out="demo-log")
+    """
     write_demo(rows, out)
     return evaluate(out, by=DEMO_KEYS, metrics=DEMO_METRICS)
+
+
+def write_demo(rows: int, out: PathLike) -> None:
+    """The first half of `demo`. The command line prints between the two."""
+    write_demo_log(Path(out), integer_check(1)("rows", rows))

@@ -1,112 +1,153 @@
-"""Periods: their names, their bounds, and which of them are too young to trust."""
+"""Periods: their bounds, their names, ranges of them, and which are provisional because labels may still arrive.
+
+A period is known by its start: a `datetime` for an hour, and a `date` for a day, a week or a month.
+"""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Literal, TypeAlias, cast
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from fourfold.binding.keys import Key
-from fourfold.errors import FourfoldError
-from fourfold.options.settings import Settings, duration
+from fourfold.errors import FourfoldError, OptionValueError
+from fourfold.front_end import format_option
+from fourfold.options.checks import format_duration
+from fourfold.options.keys import KeySpec, PeriodUnit
+from fourfold.options.settings import Settings
 
-Length: TypeAlias = Literal["hour", "day", "week", "month"]
-
-# A store's key for the period, and the name of the period of rows that have no date.
+# A store's key for the period.
 PERIOD = "period"
+# The name of the period of rows that have no date.
 UNDATED = "undated"
-# The column that marks a result's rows of periods that still wait for labels.
+# The column that marks a result's rows of provisional periods.
 PROVISIONAL = "provisional"
+
+_LONGEST_HOURS = {"hour": 1, "day": 24, "week": 7 * 24, "month": 31 * 24}
+_SECOND = timedelta(seconds=1)
 
 
 @dataclass(frozen=True)
 class Provisional:
-    """Periods from `since` on still wait for labels. `firsts` gives the first such value of each key that is a time."""
+    """The periods that still wait for labels.
+
+    Attributes:
+        since: The first of them.
+        first_values: For each key that is a time, its first value that lies in them.
+    """
 
     since: date
-    firsts: Mapping[str, date]
+    first_values: Mapping[str, date]
 
 
-def length_of(key: Key) -> Length:
-    return cast(Length, key.period or "day")
+class PeriodRange(NamedTuple):
+    """The names of the first and the last period of a range."""
+
+    first: str
+    last: str
 
 
-def as_moment(value: date) -> datetime:
+def get_period_unit(key: KeySpec) -> PeriodUnit:
+    """The length of a time key's periods. A column of dates is by day."""
+    return key.period or "day"
+
+
+def as_datetime(value: date) -> datetime:
     return value if isinstance(value, datetime) else datetime.combine(value, time())
 
 
-def start_of(value: date, length: Length) -> date:
-    """The period that holds a date or a time: a timestamp for an hour, and otherwise a date."""
-    moment = as_moment(value)
-    if length == "hour":
+def period_start(value: date, unit: PeriodUnit) -> date:
+    """The start of the period that holds a date or a time. Weeks start on Monday."""
+    moment = as_datetime(value)
+    if unit == "hour":
         return moment.replace(minute=0, second=0, microsecond=0)
-    return moment.date() - timedelta({"day": 0, "week": moment.weekday(), "month": moment.day - 1}[length])
+    days_since_start = {"day": 0, "week": moment.weekday(), "month": moment.day - 1}[unit]
+    return moment.date() - timedelta(days=days_since_start)
 
 
-def end_of(period: date, length: Length) -> datetime:
-    hours = {"hour": 1, "day": 24, "week": 7 * 24, "month": 31 * 24}[length]
+def period_end(start: date, unit: PeriodUnit) -> datetime:
+    """The start of the next period."""
     try:
-        return as_moment(start_of(as_moment(period) + timedelta(hours=hours), length))
+        return as_datetime(period_start(as_datetime(start) + timedelta(hours=_LONGEST_HOURS[unit]), unit))
     except OverflowError:  # 9999-12-31 often stands for "never".
         return datetime.max
 
 
-def name_of(period: date | None) -> str:
-    """Names sort as their periods do, and can stand in a file's name."""
-    if period is None:
+def format_period(start: date | None) -> str:
+    """A period's name. Names sort as their periods do, and can stand in a file's name."""
+    if start is None:
         return UNDATED
-    return period.isoformat(timespec="hours") if isinstance(period, datetime) else period.isoformat()
+    return start.isoformat(timespec="hours") if isinstance(start, datetime) else start.isoformat()
 
 
-def period_named(name: str) -> date | None:
-    return None if name == UNDATED else datetime.fromisoformat(name) if "T" in name else date.fromisoformat(name)
+def parse_period(name: str) -> date | None:
+    if name == UNDATED:
+        return None
+    return datetime.fromisoformat(name) if "T" in name else date.fromisoformat(name)
 
 
-def span_of(option: str, value: object, length: Length, *, whole: bool = False) -> tuple[str, str]:
-    """The names of the first and last period that a month, a date, an hour or a range A..B touches.
+def parse_period_range(option: str, value: object, unit: PeriodUnit, *, whole: bool = False) -> PeriodRange:
+    """The periods that a month, a date, an hour or a range A..B touches.
 
-    With `whole`, a part of a period is refused, but for the start that names it.
+    With `whole`, a part of a period is refused, except for the start that names it.
     """
     text = str(value).strip()
     if text == UNDATED:
-        return UNDATED, UNDATED
-    ends = []
-    for end in text.split("..", 1):
-        unit: Length = "month" if re.fullmatch(r"\d{4}-\d\d", end) else "day" if len(end) <= 10 else "hour"
-        try:
-            moment = datetime.fromisoformat(f"{end}-01" if unit == "month" else end).replace(tzinfo=None)
-            ends += [moment, end_of(moment, unit) - timedelta(seconds=1)]
-        except (ValueError, OverflowError):
-            raise FourfoldError(
-                f"{option} takes a period such as 2026-11-30, 2026-11-30T13 or 2026-11, or a range "
-                f"2026-11-01..2026-11-07, not {text!r:.100}."
-            ) from None
-    if ends[0] > ends[-1]:
-        raise FourfoldError(f"{option} {text} ends before it starts. Put the earlier period first.")
-    first, last = start_of(ends[0], length), start_of(ends[-1], length)
-    ends_whole = as_moment(last) == ends[-2] or end_of(last, length) - ends[-1] <= timedelta(seconds=1)
-    if whole and not (as_moment(first) == ends[0] and ends_whole):
-        meant = name_of(first) if first == last else f"{name_of(first)}..{name_of(last)}"
+        return PeriodRange(UNDATED, UNDATED)
+    try:
+        spans = [_parse_span(end) for end in text.split("..", 1)]
+    except (ValueError, OverflowError):
+        wanted = "a period such as 2026-11-30, 2026-11-30T13 or 2026-11, or a range 2026-11-01..2026-11-07"
+        raise OptionValueError(option, wanted, text) from None
+    begin, end = spans[0].first_second, spans[-1].last_second
+    if begin > end:
+        message = f"{format_option(option, text)} ends before it starts. Put the earlier period first."
+        raise FourfoldError(message, option=option, value=text)
+
+    first, last = period_start(begin, unit), period_start(end, unit)
+    names = PeriodRange(format_period(first), format_period(last))
+    starts_on_boundary = as_datetime(first) == begin
+    ends_on_boundary = as_datetime(last) == spans[-1].first_second or period_end(last, unit) - end <= _SECOND
+    if whole and not (starts_on_boundary and ends_on_boundary):
+        touched = names.first if first == last else f"{names.first}..{names.last}"
         raise FourfoldError(
-            f"The store is by {length}, and {option} {text} takes only part of one. For all of each {length} that it "
-            f"touches, pass {option} {meant}."
+            f"The store is by {unit}, and {format_option(option, text)} takes only part of one. For all of each "
+            f"{unit} that it touches, pass {format_option(option, touched)}.",
+            option=option,
+            value=text,
         )
-    return name_of(first), name_of(last)
+    return names
 
 
-def now_of(settings: Settings) -> datetime:
+class _Span(NamedTuple):
+    first_second: datetime
+    last_second: datetime
+
+
+def _parse_span(text: str) -> _Span:
+    """The time that a month, a date or an hour covers."""
+    unit: PeriodUnit = "day" if len(text) <= len("2026-11-30") else "hour"
+    if re.fullmatch(r"\d{4}-\d\d", text):
+        unit = "month"
+        text += "-01"
+    start = datetime.fromisoformat(text).replace(tzinfo=None)
+    return _Span(start, period_end(start, unit) - _SECOND)
+
+
+def get_current_time(settings: Settings) -> datetime:
     """The time on the clock in the settings' zone, or the start of the day `as_of`."""
     if settings.as_of is not None:
-        return as_moment(settings.as_of)
+        return as_datetime(settings.as_of)
     return datetime.now(UTC).astimezone(ZoneInfo(settings.timezone)).replace(tzinfo=None)
 
 
-def first_provisional(settings: Settings, length: Length) -> date | None:
-    """The first period whose last row is not yet `negative_after` old."""
+def find_first_provisional_period(settings: Settings, unit: PeriodUnit) -> date | None:
+    """The first period whose last row is not yet `negative_after` old. None without that option."""
     if settings.negative_after is None:
         return None
     try:
-        return start_of(now_of(settings) - duration("--negative-after", settings.negative_after), length)
+        return period_start(get_current_time(settings) - settings.negative_after, unit)
     except OverflowError:
-        raise FourfoldError(f"--negative-after {settings.negative_after} reaches before the year 1.") from None
+        age = format_duration(settings.negative_after)
+        message = f"{format_option('negative_after', age)} reaches before the year 1."
+        raise FourfoldError(message, option="negative_after", value=age) from None

@@ -1,7 +1,9 @@
-"""A shard's columns as typed formulas, read as their use asks: as numbers, times, keys or classes."""
+"""Resolving a log's columns to typed expressions, and reading them as their use asks: numbers, times, keys or classes.
 
-import math
-import re
+A column may have another type in each source of a log, and none at all in a CSV file. The expressions that come from
+here give it the same meaning in all of them.
+"""
+
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -9,254 +11,269 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from fourfold.binding import text as spelling
-from fourfold.binding.text.times import epoch_advice
+from fourfold.binding.floats import widen_decimal, widen_float16
+from fourfold.binding.text.key_types import infer_key_type
+from fourfold.binding.text.numbers import are_integers, are_numbers, infer_number_conversion
+from fourfold.binding.text.text_column import MISSING_WORDS, VALUE, TextColumn
+from fourfold.binding.text.times import are_times, format_epoch_advice, infer_time_conversion
 from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import Column, Shard, Stored
-from fourfold.ir.expressions import Formula, Kind, call, column, least, literal, null, when
-from fourfold.ir.to_polars import col, expression
+from fourfold.inputs.source import ColumnType, FileSource, Source, SourceColumn
+from fourfold.ir.expressions import Call, Column, DataType, Expr, Literal, Op, column, literal, null, when
+from fourfold.ir.to_polars import col, to_polars_expr
 
-NUMBERS = ("integer", "float32", "float64")
-TIMES = ("date", "timestamp", "instant")
-TEXTS = ("text", "written")
+NUMBER_TYPES = ("integer", "float32", "float64")
+TIME_TYPES = ("date", "timestamp", "instant")
+TEXT_TYPES = ("text", "untyped_text")
 
-_NAMED = re.compile(r"""\s*(?:"([^"]+)"|([^=<>!'"()]+?))\s*=(?!=)(.*\S.*)""", re.DOTALL)
+# The zeros of a whole number that was written as a decimal, as in 1.0 or 1,0.
+_ZERO_FRACTION = r"[.,]0+$"
 
-_Finding = TypeVar("_Finding")
-# Learning how text is spelled takes a pass over it, so each log remembers what was learned.
-_FINDINGS: WeakKeyDictionary[Log, dict[Hashable, Any]] = WeakKeyDictionary()
+_Inferred = TypeVar("_Inferred")
+# Inferring the format of text takes a pass over it, so the answers are kept for as long as their log is.
+_INFERRED: WeakKeyDictionary[Log, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class Typed:
-    """A formula and its kind. `name` is the log's column, when the formula is nothing more than that."""
+class TypedExpr:
+    """An expression and its type. `name` is the log's column, when the expression is nothing more than that."""
 
-    formula: Formula
-    kind: Stored
+    expr: Expr
+    kind: ColumnType
     name: str | None = None
 
 
-def named_sql(text: str) -> tuple[str, str] | None:
-    """The two sides of `name=SQL`."""
-    found = _NAMED.fullmatch(text)
-    return (found[1] or found[2], found[3].strip()) if found else None
-
-
 @dataclass(frozen=True)
-class Scope:
+class ColumnResolver:
+    """The columns of one source of a log. An `option` parameter names the option that errors are about."""
+
     log: Log
-    shard: Shard
+    source: Source
 
-    def value(self, text: str, option: str) -> Typed:
-        """What an option names: a column or, failing that, `name=SQL`."""
-        if self.log.has(text) or (named := named_sql(text)) is None:
-            return self.column(text, option)
-        return self.computed(*named, option)
-
-    def computed(self, name: str, sql: str, option: str) -> Typed:
-        if sql in self.log.names:
-            return self.column(sql, option)
-        from fourfold.binding.sql_subset.parser import bound
-
-        typed = bound(sql, self, option)
-        if name in self.log.names and typed.formula.op == "literal":
-            raise FourfoldError(
-                f"{option} {name}={sql} would make {name!r} a constant. To compare, name the result, "
-                f'as in "matches={name}={sql}"; to filter, use --where.'
-            )
-        return typed
-
-    def column(self, name: str, option: str) -> Typed:
-        log = self.log
-        log.require(name, option)
-        if self.shard.table is not None and not self.shard.columns:
-            return Typed(column(name), "unknown", name)
-        kind, own = self._kind(name), log.find(name, self.shard)
-        common: Stored = "text" if kind == "binary" else "float64" if kind == "decimal" else kind
-        if own is None or self.shard.columns[own].kind == "null":
-            return Typed(literal(None) if common == "null" else null(_plain(common)), common)
-        stored, value = self.shard.columns[own], column(own)
-        if stored.kind == "binary":
-            return Typed(call("decode", value), "text")
-        if stored.kind == "decimal" and common == "integer":
-            return Typed(value.cast("integer"), "integer")
-        if stored.kind == "decimal":
-            # Through text, which gives the nearest float in every engine.
-            return Typed(value.cast("text").cast("float64"), "float64")
+    def resolve_column(self, name: str, option: str) -> TypedExpr:
+        """A column, converted toward the type that it has across the log. It is null in a source that lacks it."""
+        self.log.require_column(name, option)
+        if not self.source.has_known_schema:
+            return TypedExpr(column(name), "unknown", name)
+        log_type = self._get_log_type(name)
+        wanted: ColumnType = log_type
+        if log_type in ("binary", "decimal"):
+            wanted = _to_data_type(log_type)
+        own_name = self.log.find_column(name, self.source)
+        if own_name is None or self.source.columns[own_name].kind == "null":
+            return TypedExpr(literal(None) if wanted == "null" else null(_to_data_type(wanted)), wanted)
+        stored = self.source.columns[own_name]
         if stored.dtype == pl.Float16:
-            return Typed(_as_written(value.cast("float64")), "float64")
-        # Text that is no number may still be a class, such as TRUE beside another file's 1.
-        if stored.kind == "written" and common in NUMBERS and self.reads_as(Typed(value, "written", name), "number"):
-            return self.number(Typed(value, "written", name), option)
-        if stored.kind == "written" and common in TIMES:
-            return self.time(Typed(value, "written", name), option)
-        if common == "text" and stored.kind not in TEXTS:
-            return Typed(value.cast("text"), "text")
-        if common in NUMBERS and stored.kind == "boolean":
-            return Typed(value.cast("integer"), "integer")
-        return Typed(value, stored.kind, name)
+            return TypedExpr(widen_float16(column(own_name).cast("float64")), "float64")
+        return self._convert(TypedExpr(column(own_name), stored.kind, name), wanted, option)
 
-    def number(self, typed: Typed, option: str) -> Typed:
-        """An integer or a float of the column's own width, with NaN as null."""
-        value = typed.formula
-        if typed.kind in ("integer", "boolean", "null"):
-            return typed if typed.kind == "integer" else Typed(value.cast("integer"), "integer")
-        if typed.kind in TEXTS:
-            text, settings = self.text(typed), self.log.settings
-            return Typed(self._learned(typed, "number", lambda w: spelling.as_number(w, text, settings)), "float64")
-        if typed.kind in TIMES:
-            raise FourfoldError(f"{option} needs a number, but {typed.name or 'its value'!r} is a {typed.kind}.")
-        if typed.kind == "unknown":
-            return Typed(when(~call("is_nan", value.cast("float64")), value), "unknown")
-        return typed if value.op in ("literal", "nan_to_null") else Typed(call("nan_to_null", value), typed.kind)
+    def _convert(self, value: TypedExpr, wanted: ColumnType, option: str) -> TypedExpr:
+        match value.kind:
+            case "binary":
+                return TypedExpr(value.expr.decode(), "text")
+            case "decimal" if wanted == "integer":
+                return TypedExpr(value.expr.cast("integer"), "integer")
+            case "decimal":
+                return TypedExpr(widen_decimal(value.expr), "float64")
+            # Text that is no number may still be a class, such as TRUE beside another file's 1.
+            case "untyped_text" if wanted in NUMBER_TYPES and self.reads_as(value, "number"):
+                return self.to_number(value, option)
+            case "untyped_text" if wanted in TIME_TYPES:
+                return self.to_time(value, option)
+            case "boolean" if wanted in NUMBER_TYPES:
+                return TypedExpr(value.expr.cast("integer"), "integer")
+        if wanted == "text" and value.kind not in TEXT_TYPES:
+            return TypedExpr(value.expr.cast("text"), "text")
+        return value
 
-    def time(self, typed: Typed, option: str) -> Typed:
-        if typed.kind in TEXTS:
-            text, settings = self.text(typed), self.log.settings
-            return Typed(*self._learned(typed, "time", lambda written: spelling.as_time(written, text, settings)))
-        if typed.kind in ("null", "unknown"):
-            return Typed(typed.formula.cast("timestamp"), "timestamp")
-        if typed.kind not in TIMES:
-            name = typed.name or "x"
-            raise FourfoldError(
-                f"{option} needs a date or a timestamp, but {name!r} holds {typed.kind} values. {epoch_advice(name)}"
-            )
-        return typed
+    # From a value to what its use asks for.
 
-    def local(self, typed: Typed, option: str) -> Typed:
-        """A date, or a wall-clock time in the zone that was asked for."""
-        time = self.time(typed, option)
+    def to_number(self, value: TypedExpr, option: str) -> TypedExpr:
+        """An integer, or a float of the column's own width with NaN as null."""
+        expr = value.expr
+        if value.kind == "integer":
+            return value
+        if value.kind in ("boolean", "null"):
+            return TypedExpr(expr.cast("integer"), "integer")
+        if value.kind in TEXT_TYPES:
+            convert = self._infer(value, "number", lambda text: infer_number_conversion(text, self.log.settings))
+            return TypedExpr(convert(self.to_text(value)), "float64")
+        if value.kind in TIME_TYPES:
+            message = f"{format_option(option)} needs a number, but {value.name or 'its value'!r} is a {value.kind}."
+            raise FourfoldError(message, option=option, value=value.name)
+        if value.kind == "unknown":
+            return TypedExpr(when(~expr.cast("float64").is_nan(), expr), "unknown")
+        is_free_of_nan = isinstance(expr, Literal) or (isinstance(expr, Call) and expr.op is Op.NAN_TO_NULL)
+        return value if is_free_of_nan else TypedExpr(expr.nan_to_null(), value.kind)
+
+    def to_time(self, value: TypedExpr, option: str) -> TypedExpr:
+        """A date, a timestamp or an instant."""
+        if value.kind in TIME_TYPES:
+            return value
+        if value.kind in TEXT_TYPES:
+            conversion = self._infer(value, "time", lambda text: infer_time_conversion(text, self.log.settings))
+            return TypedExpr(conversion.convert(self.to_text(value)), conversion.data_type)
+        if value.kind in ("null", "unknown"):
+            return TypedExpr(value.expr.cast("timestamp"), "timestamp")
+        name = value.name or "x"
+        raise FourfoldError(
+            f"{format_option(option)} needs a date or a timestamp, but {name!r} holds {value.kind} values. "
+            f"{format_epoch_advice(name)}",
+            option=option,
+            value=value.name,
+        )
+
+    def to_local_time(self, value: TypedExpr, option: str) -> TypedExpr:
+        """A date, or a time on the clock of the settings' zone."""
+        time = self.to_time(value, option)
         if time.kind != "instant":
             return time
-        return Typed(call("local", time.formula, value=self.log.settings.timezone), "timestamp")
+        return TypedExpr(time.expr.to_local_time(self.log.settings.timezone), "timestamp")
 
-    def text(self, typed: Typed) -> Formula:
-        """Text that string functions accept, which a dictionary column is not."""
-        is_dictionary = typed.formula.op == "column" and self._dtype(typed) not in (None, pl.String)
-        return typed.formula.cast("text") if is_dictionary or typed.kind not in TEXTS else typed.formula
+    def to_text(self, value: TypedExpr) -> Expr:
+        """Text that string functions accept, which a dictionary-encoded column is not."""
+        expr = value.expr
+        stored = self.source.columns.get(expr.name) if isinstance(expr, Column) else None
+        is_dictionary = stored is not None and stored.dtype != pl.String
+        return expr.cast("text") if is_dictionary or value.kind not in TEXT_TYPES else expr
 
-    def key(self, typed: Typed, name: str | None = None) -> Typed:
-        """A value to group by, of one kind in every shard. `name` is its column in the log, if it is one."""
-        name, value = name or typed.name, typed.formula
-        kinds = self._kinds(name) if name else set()
-        if "written" in kinds and name is not None:
-            return self._written_key(typed, name)
-        if typed.kind == "instant" or (len(kinds) > 1 and typed.kind in TIMES):
-            return Typed(self.local(typed, "--by").formula.cast("timestamp"), "timestamp")
-        if typed.kind == "float32":  # Through text, so that 0.7 stays 0.7.
-            return Typed(call("nan_to_null", value).cast("text").cast("float64"), "float64")
-        if typed.kind == "float64" or (typed.kind == "integer" and kinds - {"integer", "boolean"}):
-            return Typed(call("nan_to_null", value.cast("float64")), "float64")
-        if typed.kind == "null":
-            return Typed(null("text"), "text")
-        return typed
+    def to_key(self, value: TypedExpr, name: str | None = None) -> TypedExpr:
+        """A value to group by, of one type in every source. `name` is its column in the log, if it is one."""
+        name = name or value.name
+        stored_types = self._list_stored_types(name) if name else set()
+        if name is not None and "untyped_text" in stored_types:
+            return self._read_untyped_key(value, name)
+        if value.kind == "instant" or (len(stored_types) > 1 and value.kind in TIME_TYPES):
+            return TypedExpr(self.to_local_time(value, "by").expr.cast("timestamp"), "timestamp")
+        if value.kind == "float32":  # Through text, so that 0.7 stays 0.7.
+            return TypedExpr(value.expr.nan_to_null().cast("text").cast("float64"), "float64")
+        is_beside_floats = value.kind == "integer" and bool(stored_types - {"integer", "boolean"})
+        if value.kind == "float64" or is_beside_floats:
+            return TypedExpr(value.expr.cast("float64").nan_to_null(), "float64")
+        if value.kind == "null":
+            return TypedExpr(null("text"), "text")
+        return value
 
-    def _written_key(self, typed: Typed, name: str) -> Typed:
-        """Text as written becomes integers or dates only if, all through the log, every value survives the trip."""
-        holders = [(shard, own) for shard, own in self.log.holders(name) if shard.columns[own].kind == "written"]
+    def _read_untyped_key(self, value: TypedExpr, name: str) -> TypedExpr:
+        """A key that some source holds as untyped text. It follows the typed sources, or else its own values."""
+        log_type = self._get_log_type(name)
+        if log_type in ("float32", "float64", "decimal", "timestamp", "instant"):
+            if value.kind in ("integer", "untyped_text"):
+                value = TypedExpr(self.to_number(value, "by").expr.cast("float64"), "float64")
+            return self.to_key(TypedExpr(value.expr, value.kind))
 
-        def read() -> Stored:
-            values = pl.concat([self._values(shard, own) for shard, own in holders])
-            return spelling.as_key(spelling.Written(values, name, self.shard.origin, None))
+        text_type = self._infer_key_type(name)
+        wanted: DataType = text_type if log_type in ("untyped_text", text_type) else "text"
+        own_name = self.log.find_column(name, self.source)
+        if own_name is None:
+            return TypedExpr(null(wanted), wanted)
+        stored_type = self.source.columns[own_name].kind
+        expr = column(own_name) if stored_type == "untyped_text" else value.expr
+        if stored_type == "untyped_text" and wanted == "date":
+            return TypedExpr(expr.strptime("%Y-%m-%d").cast("date"), "date")
+        return TypedExpr(expr if wanted == _to_data_type(stored_type) else expr.cast(wanted), wanted)
 
-        kind = self._once(("key", *holders), read)
-        typed_kind, own = self._kind(name), self.log.find(name, self.shard)
-        if typed_kind in ("float32", "float64", "decimal", "timestamp", "instant"):
-            is_narrow = typed.kind in ("integer", "written")
-            wide = Typed(self.number(typed, "--by").formula.cast("float64"), "float64") if is_narrow else typed
-            return self.key(Typed(wide.formula, wide.kind))
-        common = _plain(kind if typed_kind in ("written", kind) else "text")
-        if own is None:
-            return Typed(null(common), common)
-        stored = self.shard.columns[own].kind
-        value = column(own) if stored == "written" else typed.formula
-        if (stored, common) == ("written", "date"):
-            return Typed(call("strptime", value, value="%Y-%m-%d").cast("date"), "date")
-        return Typed(value if common == _plain(stored) else value.cast(common), common)
+    def to_class(self, value: TypedExpr) -> TypedExpr:
+        """A label or a prediction. In untyped text, 1.0 is 1, and NA and its like are null unless they are classes."""
+        own_name = self.log.find_column(value.name, self.source) if value.name else None
+        is_untyped = value.kind == "untyped_text" or (own_name and self.source.columns[own_name].kind == "untyped_text")
+        if not is_untyped:
+            return value
+        settings, expr = self.log.settings, value.expr
+        class_names = {name.strip().lower() for name in (*settings.positive, *settings.negative)}
+        is_missing = expr.lower().is_in(word for word in MISSING_WORDS if word not in class_names)
+        text = when(expr.matches(f"^-?[0-9]+{_ZERO_FRACTION}"), expr.remove_matches(_ZERO_FRACTION), expr)
+        return TypedExpr(when(~is_missing, text), "text")
 
-    def class_value(self, typed: Typed) -> Typed:
-        """A label or prediction. Where it is text as written, the words for a missing value are null."""
-        own = typed.name and self.log.find(typed.name, self.shard)
-        if typed.kind != "written" and not (own and self.shard.columns[own].kind == "written"):
-            return typed
-        named = {value.strip().lower() for value in (*self.log.settings.positive, *self.log.settings.negative)}
-        is_missing = call("lower", typed.formula).is_in(word for word in spelling.MISSING_WORDS if word not in named)
-        is_whole = call("matches", typed.formula, value=r"^-?[0-9]+[.,]0+$")
-        plain = when(is_whole, call("remove", typed.formula, value=r"[.,]0+$"), typed.formula)
-        return Typed(when(~is_missing, plain), "text")
+    # Questions about all the values of a text column.
 
-    def reads_as(self, typed: Typed, kind: str) -> bool:
-        """Whether all of some text would read as a "number" or as a "time"."""
-        test = spelling.is_number if kind == "number" else spelling.is_time
-        return typed.kind == "written" and self._learned(typed, test, lambda written: test(written, self.log.settings))
+    def reads_as(self, value: TypedExpr, kind: str) -> bool:
+        """Whether a value is untyped text, all of which would read as a "number" or as a "time"."""
+        test = are_numbers if kind == "number" else are_times
+        return value.kind == "untyped_text" and self._infer(value, test, lambda text: test(text, self.log.settings))
 
-    def is_whole(self, typed: Typed) -> bool:
-        """Whether all of some text as written is integers, or missing."""
-        return typed.kind == "written" and self._learned(typed, "whole", spelling.is_whole)
+    def holds_integers(self, value: TypedExpr) -> bool:
+        """Whether a value is untyped text, all of which is integers or missing."""
+        return value.kind == "untyped_text" and self._infer(value, are_integers, are_integers)
 
-    def holds_only(self, typed: Typed, words: Collection[str]) -> bool:
+    def holds_only(self, value: TypedExpr, words: Collection[str]) -> bool:
         """Whether all of some text is one of these lower-case words, or missing."""
-        strays = ~pl.col("value").str.to_lowercase().is_in([*words, *spelling.MISSING_WORDS])
-        return self._learned(typed, frozenset(words), lambda w: w.values.filter(strays).head(1).collect().is_empty())
+        is_other = ~VALUE.str.to_lowercase().is_in([*words, *MISSING_WORDS])
 
-    def _once(self, question: Hashable, find: Callable[[], _Finding]) -> _Finding:
-        findings = _FINDINGS.setdefault(self.log, {})
-        if question not in findings:
-            findings[question] = find()
-        return cast(_Finding, findings[question])
+        def has_no_others(text: TextColumn) -> bool:
+            return text.values.filter(is_other).head(1).collect().is_empty()
 
-    def _learned(self, typed: Typed, question: Hashable, find: Callable[[spelling.Written], _Finding]) -> _Finding:
-        return self._once((question, self.shard, repr(typed.formula)), lambda: find(self._written(typed)))
+        return self._infer(value, frozenset(words), has_no_others)
 
-    def _kinds(self, name: str) -> set[Stored]:
-        return {_stored_kind(shard.columns[own]) for shard, own in self.log.holders(name)} - {"null"}
+    def _infer(self, value: TypedExpr, question: Hashable, infer: Callable[[TextColumn], _Inferred]) -> _Inferred:
+        """The answer to a question about this source's values of some text."""
+        cache_key = question, self.source, repr(value.expr)
+        return self._compute_once(cache_key, lambda: infer(self._read_text_column(value)))
 
-    def _kind(self, name: str) -> Stored:
-        """The log's kind for a column, but with whole decimals as integers, which floats could not tell apart."""
-        kind = self.log.kind(name)
-        is_whole = kind in ("decimal", "float64") and self._kinds(name) <= {"integer", "boolean", "written"}
-        return "integer" if is_whole else kind
+    def _infer_key_type(self, name: str) -> DataType:
+        """The type of a key's untyped text, from its values in every source."""
+        untyped = [
+            (source, own)
+            for source, own in self.log.find_sources_with(name)
+            if source.columns[own].kind == "untyped_text"
+        ]
 
-    def _dtype(self, typed: Typed) -> pl.DataType | None:
-        stored = self.shard.columns.get(typed.formula.value)
-        return stored.dtype if stored else None
+        def infer() -> DataType:
+            values = pl.concat([self._read_text_values(source, own) for source, own in untyped])
+            return infer_key_type(TextColumn(values, name, self.source.origin))
 
-    def _values(self, shard: Shard, own: str) -> pl.LazyFrame:
-        if shard.columns[own].path:
-            return shard.lazy([own]).select(value=col(own).cast(pl.String))
-        values = {*shard.partition_values(own), *self.log.partitions.get(own, ())}
+        return self._compute_once(("key", *untyped), infer)
+
+    def _compute_once(self, cache_key: Hashable, compute: Callable[[], _Inferred]) -> _Inferred:
+        answers = _INFERRED.setdefault(self.log, {})
+        if cache_key not in answers:
+            answers[cache_key] = compute()
+        return cast(_Inferred, answers[cache_key])
+
+    def _read_text_column(self, value: TypedExpr) -> TextColumn:
+        expr = value.expr
+        if isinstance(expr, Column):
+            values = self._read_text_values(self.source, expr.name)
+        else:
+            values = self.source.fetch_values(expr.columns()).select(value=to_polars_expr(expr))
+        name = value.name or ", ".join(sorted(expr.columns()))
+        return TextColumn(values, name, self.source.origin, self.source.separator)
+
+    def _read_text_values(self, source: Source, name: str) -> pl.LazyFrame:
+        if not isinstance(source, FileSource) or not source.columns[name].is_partition:
+            return source.fetch_values([name]).select(value=col(name).cast(pl.String))
+        # A partition's values in files that the filter ruled out count too, so that no filter changes its type.
+        values = {*source.get_partition_values(name), *self.log.partitions.get(name, ())}
         return pl.LazyFrame({"value": sorted(values - {None}, key=str)}, {"value": pl.String})
 
-    def _written(self, typed: Typed) -> spelling.Written:
-        if typed.formula.op == "column":
-            values = self._values(self.shard, typed.formula.value)
-        else:
-            values = self.shard.lazy(typed.formula.columns()).select(value=expression(typed.formula))
-        name = typed.name or ", ".join(sorted(typed.formula.columns()))
-        return spelling.Written(values, name, self.shard.origin, self.shard.separator)
+    # A column's types across the log.
+
+    def _list_stored_types(self, name: str) -> set[ColumnType]:
+        return {_get_stored_type(source.columns[own]) for source, own in self.log.find_sources_with(name)} - {"null"}
+
+    def _get_log_type(self, name: str) -> ColumnType:
+        """The log's type for a column, but with whole decimals as integers, which floats could not tell apart."""
+        log_type = self.log.resolve_column_type(name)
+        if log_type in ("decimal", "float64") and self._list_stored_types(name) <= {
+            "integer",
+            "boolean",
+            "untyped_text",
+        }:
+            return "integer"
+        return log_type
 
 
-def _stored_kind(stored: Column) -> Stored:
-    return "integer" if isinstance(stored.dtype, pl.Decimal) and not stored.dtype.scale else stored.kind
+def _get_stored_type(stored: SourceColumn) -> ColumnType:
+    is_whole_decimal = isinstance(stored.dtype, pl.Decimal) and not stored.dtype.scale
+    return "integer" if is_whole_decimal else stored.kind
 
 
-def _as_written(half: Formula) -> Formula:
-    """A float16 as the number of three digits that it stands for, if any, so that its 0.9 passes a threshold of 0.9.
-
-    SQL has no float16 to round a threshold to.
-    """
-    size = when((half.abs() > 1e-4) & (half.abs() < 1e3), half.abs())
-    scale = call("round", call("power", 10.0, 2 - call("floor", call("log10", size))))
-    short = call("round", half * scale) / scale
-    exponent = call("floor", call("ln", when(size > 0, least(size, short.abs()))) / math.log(2) + 1e-9)
-    return when((short - half).abs() < call("power", 2.0, exponent - 11), short, half)
-
-
-def _plain(kind: Stored) -> Kind:
-    match kind:
-        case "written" | "binary" | "null" | "unknown" | "other":
+def _to_data_type(column_type: ColumnType) -> DataType:
+    """The type in an expression of a column that is stored so."""
+    match column_type:
+        case "untyped_text" | "binary" | "null" | "unknown" | "other":
             return "text"
         case "decimal":
             return "float64"
-    return kind
+    return column_type

@@ -1,7 +1,8 @@
 """Binned scores. The grid does not depend on the data, so tallies of different days add.
 
-Within 0..1 its edges are the numbers of two significant digits from 1e-9 up, mirrored about 0.5. Outside, they are
-those of three digits, signed, from 1e-9 to 1e12. A bin is known by its lower edge, so a threshold on an edge is exact.
+With two digits, its edges within 0..1 are the numbers of two significant digits from 1e-9 up, mirrored about 0.5.
+Outside, they are those of three digits, signed, from 1e-9 to 1e12. A bin is known by its lower edge, so a threshold
+on an edge is exact.
 """
 
 import bisect
@@ -12,87 +13,95 @@ from functools import cache, cached_property
 
 import polars as pl
 
-from fourfold.ir.expressions import Formula, call, case, clipped, when
+from fourfold.ir.expressions import Expr, case, clip, literal, when
 
-_SMALLEST, _LARGEST = -9, 12
+_MIN_EXPONENT, _MAX_EXPONENT = -9, 12
 
 
 @cache
-def grid_edges(digits: int) -> tuple[float, ...]:
-    # As whole fractions, since one division gives the float nearest to the decimal.
-    top, bottom = pl.col("top"), pl.col("bottom")
-    low_half = _fractions(digits, range(_SMALLEST, 0)).filter(2 * top <= bottom)
-    inside = low_half.select((top / bottom).append((bottom - top) / bottom)).to_series()
-    outside = _fractions(digits + 1, range(_SMALLEST, _LARGEST)).select(top / bottom).to_series()
-    edges = [-outside.reverse(), pl.Series([0.0]), inside.unique().sort(), outside.filter(outside >= 1)]
-    return tuple(pl.concat(edges).to_list())
+def get_grid_edges(digits: int) -> tuple[float, ...]:
+    # Edges are built as fractions of whole numbers, since one division gives the float nearest to the decimal.
+    numerator, denominator = pl.col("numerator"), pl.col("denominator")
+    up_to_half = _list_decimals(digits, range(_MIN_EXPONENT, 0)).filter(2 * numerator <= denominator)
+    mirrored = (denominator - numerator) / denominator
+    probabilities = up_to_half.select((numerator / denominator).append(mirrored)).to_series().unique().sort()
+    others = _list_decimals(digits + 1, range(_MIN_EXPONENT, _MAX_EXPONENT)).select(numerator / denominator).to_series()
+    return tuple(pl.concat([-others.reverse(), pl.Series([0.0]), probabilities, others.filter(others >= 1)]).to_list())
 
 
-def _fractions(digits: int, powers: range) -> pl.DataFrame:
-    """Every number with so many significant digits and one of the powers of ten, rising, as `top` over `bottom`."""
-    wholes = pl.int_range(10 ** (digits - 1), 10**digits, eager=True).cast(pl.Float64)
-    shifts = (power - digits + 1 for power in powers)
+def _list_decimals(digits: int, exponents: range) -> pl.DataFrame:
+    """Every number with so many significant digits and one of these powers of ten, rising, as a fraction."""
+    mantissas = pl.int_range(10 ** (digits - 1), 10**digits, eager=True).cast(pl.Float64)
+    shifts = (exponent - digits + 1 for exponent in exponents)
     return pl.concat(
-        pl.DataFrame({"top": wholes * 10 ** max(shift, 0), "bottom": float(10 ** max(-shift, 0))}) for shift in shifts
+        pl.DataFrame({"numerator": mantissas * 10 ** max(shift, 0), "denominator": float(10 ** max(-shift, 0))})
+        for shift in shifts
     )
 
 
-def nearest_edges(threshold: float, digits: int) -> Sequence[float]:
-    """The threshold itself if it is on the grid, else the edges on either side."""
-    edges = grid_edges(digits)
-    place = bisect.bisect_left(edges, threshold)
-    return (
-        edges[place : place + 1] if edges[place : place + 1] == (threshold,) else edges[max(place - 1, 0) : place + 1]
-    )
+def find_nearest_edges(threshold: float, digits: int) -> Sequence[float]:
+    """The threshold itself if it is on the grid, or else the edges on either side of it."""
+    edges = get_grid_edges(digits)
+    index = bisect.bisect_left(edges, threshold)
+    if index < len(edges) and edges[index] == threshold:
+        return (threshold,)
+    return edges[max(index - 1, 0) : index + 1]
 
 
 @dataclass(frozen=True)
 class Binning:
-    """Edges as they apply to scores of one float type. `digits` is the grid's, or 0 for any other edges."""
+    """Bin edges as they apply to scores of one float type. `digits` is the grid's, or 0 for any other edges."""
 
     edges: tuple[float, ...]
     is_float32: bool
     digits: int = 0
 
     @cached_property
-    def _table(self) -> pl.DataFrame:
+    def _edge_table(self) -> pl.DataFrame:
+        """Each `edge`, and the same `rounded` to the scores' type, as a threshold would be."""
         edges = pl.Series("edge", self.edges, pl.Float64)
         rounded = edges.cast(pl.Float32).cast(pl.Float64) if self.is_float32 else edges
-        # Of the edges that round alike, a score that reaches one reaches the highest.
+        # A score that meets one of several edges that round alike meets the highest of them.
         return pl.DataFrame([edges, rounded.alias("rounded")]).filter(rounded.ne_missing(rounded.shift(-1)))
 
     @cached_property
-    def _rounded(self) -> tuple[float, ...]:
-        return tuple(self._table["rounded"].to_list()) if self.is_float32 else self.edges
+    def _rounded_edges(self) -> tuple[float, ...]:
+        return tuple(self._edge_table["rounded"].to_list()) if self.is_float32 else self.edges
 
-    def number(self, score: Formula) -> Formula:
-        """How many edges the score reaches."""
-        return call("bin", score if self.is_float32 else score.cast("float64"), value=self._rounded)
+    def index_bin(self, score: Expr) -> Expr:
+        """The index of a score's bin: how many edges it meets."""
+        return (score if self.is_float32 else score.cast("float64")).bin_index(self._rounded_edges)
 
-    def stand_in(self, score: Formula) -> Formula:
-        """One of a bounded set of scores, in the same bin of the grid: for SQL, which cannot search so many edges."""
-        x = clipped(score.cast("float64"), -2 * 10.0**_LARGEST, 2 * 10.0**_LARGEST)
-        size = clipped(when((x > 0.5) & (x < 1), 1 - x, x.abs()), 10.0**_SMALLEST, math.inf)
-        places = when((x >= 0) & (x < 1), self.digits - 1, self.digits) - call("floor", call("log10", size))
-        scale = call("power", 10.0, places)
-        nearest = call("round", x * scale) / scale
-        nearest = when(places < 0, call("round", nearest), nearest)
-        reached = x >= (nearest.cast("float32").cast("float64") if self.is_float32 else nearest)
-        branches = [(reached, nearest)]
-        if self.is_float32:  # Just under 1 the edges are denser than float32, whose values there are few.
-            branches.insert(0, (scale * x.abs() > 2.5e5, x))
-        return case(*branches, otherwise=nearest - 0.05 / scale)
+    def round_within_bin(self, score: Expr) -> Expr:
+        """Round a score to one of a bounded set of values in the same bin of the grid.
 
-    def lower_edges(self, counted: pl.Series) -> pl.Series:
-        """The bins of what `number` or `stand_in` gave."""
+        This is for SQL engines, which cannot search so many edges. `find_lower_edges` then bins the few values.
+        """
+        value = clip(score.cast("float64"), -2 * 10.0**_MAX_EXPONENT, 2 * 10.0**_MAX_EXPONENT)
+        magnitude = clip(when((value > 0.5) & (value < 1), 1 - value, value.abs()), 10.0**_MIN_EXPONENT, math.inf)
+        decimals = when((value >= 0) & (value < 1), self.digits - 1, self.digits) - magnitude.log10().floor()
+        scale = literal(10.0).pow(decimals)
+        nearest_edge = (value * scale).round() / scale
+        nearest_edge = when(decimals < 0, nearest_edge.round(), nearest_edge)
+        just_below_edge = nearest_edge - 0.05 / scale
+        if not self.is_float32:
+            return when(value >= nearest_edge, nearest_edge, just_below_edge)
+        # Just under 1 the edges are denser than float32, whose values there are few enough to keep as they are.
+        is_dense = scale * value.abs() > 2.5e5
+        meets_edge = value >= nearest_edge.cast("float32").cast("float64")
+        return case((is_dense, value), (meets_edge, nearest_edge), otherwise=just_below_edge)
+
+    def find_lower_edges(self, counted: pl.Series) -> pl.Series:
+        """The lower edge of each bin, from the bin indexes or the rounded scores that an engine grouped by."""
+        indexes = counted
         if counted.dtype.is_float():
             rounded = counted.cast(pl.Float32).cast(pl.Float64) if self.is_float32 else counted
-            reached = self._table["rounded"].search_sorted(rounded, side="right")
-            counted = pl.select(pl.when(counted.is_not_null()).then(reached)).to_series()
-        return pl.concat([pl.Series([-math.inf]), self._table["edge"]]).gather(counted.cast(pl.UInt32))
+            edges_met = self._edge_table["rounded"].search_sorted(rounded, side="right")
+            indexes = pl.select(pl.when(counted.is_not_null()).then(edges_met)).to_series()
+        return pl.concat([pl.Series([-math.inf]), self._edge_table["edge"]]).gather(indexes.cast(pl.UInt32))
 
 
 @cache
-def grid_binning(digits: int, *, is_float32: bool) -> Binning:
-    """The grid for one float type. It is kept, since every shard and every table of a scan asks for it."""
-    return Binning(grid_edges(digits), is_float32, digits)
+def get_grid_binning(digits: int, *, is_float32: bool) -> Binning:
+    """The grid for one float type. It is cached, since every source and every table of a scan asks for it."""
+    return Binning(get_grid_edges(digits), is_float32, digits)

@@ -1,133 +1,176 @@
-"""A table of thresholds, one for each slice, as `fourfold threshold` writes it or as people type it."""
+"""A table with a threshold for each slice, as the command `threshold` writes it or as people type it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fourfold.binding.keys import PERIODS, Key
-from fourfold.binding.resolver import Scope, Typed
-from fourfold.errors import FourfoldError, first_line, listing
+from fourfold.binding.keys import bind_key, format_grouping, name_bins
+from fourfold.binding.open_log import keep_all_columns, open_log
+from fourfold.binding.resolver import ColumnResolver
+from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import CATALOGUE
-from fourfold.formulas.columns import ACCOUNTS, CELLS
+from fourfold.formulas.columns import CELLS, ROW_COUNTS
+from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
-from fourfold.inputs.opening import open_log
-from fourfold.ir.expressions import Formula, Kind, call, column, when
-from fourfold.ir.to_polars import DTYPES, expression
+from fourfold.ir.expressions import DataType, Expr, column, when
+from fourfold.ir.to_polars import DTYPES, to_polars_expr
 from fourfold.notes import note
-from fourfold.options.settings import Settings
+from fourfold.options.keys import PERIOD_UNITS, KeySpec, normalize_name, truncate_column
+from fourfold.options.settings import DEFAULT_SETTINGS
+from fourfold.options.table import LogInput
+from fourfold.phrases import format_values, summarize_error
 
 THRESHOLD = "ff_threshold"
-_OPTION = "--threshold-table"
-_NOT_KEYS = {"threshold", "slice", "reason", "cost", *ACCOUNTS, *CELLS, *CATALOGUE}
+_OPTION = "threshold_table"
+_RESULT_COLUMNS = {"threshold", "slice", "reason", "cost", *ROW_COUNTS, *CELLS, *CATALOGUE}
 
 
 @dataclass(frozen=True)
-class Lookup:
-    """`table` gives THRESHOLD, as exact text, for the values of `on`."""
+class ThresholdLookup:
+    """A join that gives each row its threshold: `table` has THRESHOLD, as exact text, for the values of `on`."""
 
-    on: Mapping[str, Formula]
+    on: Mapping[str, Expr]
     table: pl.DataFrame
 
 
 @dataclass(frozen=True)
-class ThresholdTable:
-    keys: tuple[Key, ...]
+class SliceThresholds:
+    """A threshold table that has been read. `rows` has a column for each key, and then THRESHOLD."""
+
+    keys: tuple[KeySpec, ...]
     rows: pl.DataFrame
     # A text file keeps neither the spaces around a key nor the difference between empty and null.
-    is_written: bool = False
+    is_from_text_file: bool = False
 
-    def lookup(self, scope: Scope) -> Lookup:
-        on, values = {}, []
+    def build_lookup(self, resolver: ColumnResolver) -> ThresholdLookup:
+        """The join for one source of the log, with the table's keys in that source's types."""
+        on = {}
+        key_columns = []
         for index, key in enumerate(self.keys):
-            typed, name = key.bound(scope), f"ff_key_{index}"
-            if key.edges:
-                typed = Typed(key.named_bins(typed.formula), "text")
-            kind: Kind = typed.kind if typed.kind in DTYPES else "text"
-            on[name] = typed.formula.cast(kind)
-            if self.is_written and kind == "text":
-                on[name] = when((trimmed := call("trim", on[name])).ne(""), trimmed)
-            values.append(_as(self.rows.to_series(index), kind, key.name).alias(name))
-        table = pl.DataFrame([*values, self.rows[THRESHOLD]])
+            name = _name_key_column(index)
+            on[name], data_type = self._bind_join_key(key, resolver)
+            key_columns.append(_cast_key(self.rows[name], data_type, key.name))
+        table = pl.DataFrame([*key_columns, self.rows[THRESHOLD]])
         if table.height > 1 and (not on or table.select(*on).is_duplicated().any()):
-            keys = listing(key.name for key in self.keys) or "none"
-            raise FourfoldError(
-                f"{_OPTION} gives some slice two thresholds. Its keys ({keys}) must tell its rows apart."
-                + " In a text file, empty and null keys look alike; Parquet keeps them apart." * self.is_written
+            keys = format_values(key.name for key in self.keys) or "none"
+            message = (
+                f"{format_option(_OPTION)} gives some slice two thresholds. Its keys ({keys}) must tell its rows apart."
             )
-        return Lookup(on, table)
+            if self.is_from_text_file:
+                message += " In a text file, empty and null keys look alike; Parquet keeps them apart."
+            raise FourfoldError(message, option=_OPTION)
+        return ThresholdLookup(on, table)
+
+    def _bind_join_key(self, key: KeySpec, resolver: ColumnResolver) -> tuple[Expr, DataType]:
+        value = bind_key(key, resolver)
+        data_type: DataType = value.kind if value.kind in DTYPES and not key.edges else "text"
+        expr = (name_bins(key, value.expr) if key.edges else value.expr).cast(data_type)
+        if self.is_from_text_file and data_type == "text":
+            trimmed = expr.trim()
+            expr = when(trimmed.ne(""), trimmed)
+        return expr, data_type
 
 
-def _as(values: pl.Series, kind: Kind, name: str) -> pl.Series:
-    try:
-        if values.dtype.is_float() and kind == "integer" and (values != values.floor()).any():
-            raise FourfoldError(f"The key {name!r} of {_OPTION} holds fractions, where the log's holds whole numbers.")
-        if values.dtype != pl.String:
-            return values.cast(DTYPES[kind])
-        if kind == "boolean":
-            return values.str.to_lowercase().replace_strict({"true": True, "false": False})
-        if kind == "timestamp":
-            return values.str.to_datetime(time_unit="us")
-        # A spreadsheet's guard, which CSV output puts before text that looks like a formula.
-        values = values.str.replace(r"^'([-=+@\t\r])", "$1")
-        return values.str.to_date("%Y-%m-%d") if kind == "date" else values.cast(DTYPES[kind])
-    except pl.exceptions.PolarsError as error:
+def read_threshold_table(table: LogInput, log: Log, keys: Sequence[KeySpec]) -> SliceThresholds:
+    """Read the threshold table for a log. `keys` are those of the call, which may define the table's computed keys."""
+    settings = replace(DEFAULT_SETTINGS, decimal=log.settings.decimal)
+    with open_log(table, settings, keep=keep_all_columns) as opened:
+        opened.require_column("threshold", _OPTION)
+        names = _find_key_names(opened.column_names, log, keys)
+        has_groupings = opened.column_names[0] == "slice" and "slice" not in names
+        is_from_text_file = any(
+            each.kind == "untyped_text" for source in opened.sources for each in source.columns.values()
+        )
+        rows = _read_rows(opened, names, has_groupings)
+
+    if has_groupings:
+        rows = rows.filter(pl.col("slice") == format_grouping(names)).drop("slice")
+    if rows.is_empty():
         raise FourfoldError(
-            f"The key {name!r} of {_OPTION} is not {kind}, as in the log: {first_line(error)}."
-        ) from None
+            f"{format_option(_OPTION)} has no row that gives a threshold for all of its keys ({format_values(names)}). "
+            f"Write it with {format_option('slicing', 'cross')}.",
+            option=_OPTION,
+        )
+    if has_groupings:
+        note(f"{format_option(_OPTION)} holds several groupings; the thresholds are those of its finest.")
+    table_keys = tuple(_infer_key(name, rows.to_series(index), keys, log) for index, name in enumerate(names))
+    return SliceThresholds(table_keys, rows, is_from_text_file)
 
 
-def _edges(bins: pl.Series) -> tuple[float, ...]:
-    """The edges that bins such as `[18, 40)` name. Those that they leave out part only rows that have no threshold."""
-    ends = bins.cast(pl.String).str.extract_groups(r"^\[(.+), (.+)\)$").struct.unnest()
+def _name_key_column(index: int) -> str:
+    return f"ff_key_{index}"
+
+
+def _find_key_names(columns: Sequence[str], log: Log, keys: Sequence[KeySpec]) -> list[str]:
+    """The columns before `threshold`. A table that starts with it, and is no result, has its keys after it."""
+    position = list(map(normalize_name, columns)).index("threshold")
+    is_result = set(CELLS) <= set(columns)
+    candidates = columns[:position] if position or is_result else columns[1:]
+    key_names = {key.name for key in keys}
+    return [name for name in candidates if name not in _RESULT_COLUMNS or name in key_names or log.has_column(name)]
+
+
+def _read_rows(table: Log, key_names: Sequence[str], has_groupings: bool) -> pl.DataFrame:
+    frames = []
+    for source in table.sources:
+        resolver = ColumnResolver(table, source)
+        columns = {_name_key_column(i): resolver.resolve_column(name, _OPTION).expr for i, name in enumerate(key_names)}
+        columns[THRESHOLD] = resolver.to_number(resolver.resolve_column("threshold", _OPTION), _OPTION).expr.cast(
+            "text"
+        )
+        if has_groupings:
+            columns["slice"] = column("slice")
+        selected = {name: to_polars_expr(value) for name, value in columns.items()}
+        frames.append(source.fetch_values(source.columns).with_columns(**selected).select(*selected).collect())
+    return pl.concat(frames, how="vertical_relaxed").cast({pl.Categorical: pl.String})
+
+
+def _infer_key(name: str, values: pl.Series, keys: Sequence[KeySpec], log: Log) -> KeySpec:
+    """The key behind one of the table's columns: one of the call's, a column of the log, `ts_day` or `age_bin`."""
+    for key in keys:
+        if key.name == name:
+            return key
+    if log.has_column(name):
+        return KeySpec.for_column(name, _OPTION)
+    source, _, suffix = name.rpartition("_")
+    if suffix in PERIOD_UNITS and log.has_column(source):
+        return truncate_column(source, suffix, _OPTION)
+    if suffix == "bin" and log.has_column(source) and (edges := _read_bin_edges(values)):
+        return KeySpec(name, source, edges=edges, option=_OPTION)
+    raise FourfoldError(
+        f"{format_option(_OPTION)} has the key {name!r}, which the log lacks. If it is computed, give it in "
+        f"{format_option('by')} too.",
+        option=_OPTION,
+        value=name,
+    )
+
+
+def _read_bin_edges(bin_names: pl.Series) -> tuple[float, ...]:
+    """The edges that bins such as `[18, 40)` name. An edge that none names could only divide rows with no threshold."""
+    ends = bin_names.cast(pl.String).str.extract_groups(r"^\[(.+), (.+)\)$").struct.unnest()
     edges = pl.concat(ends.get_columns()).cast(pl.Float64, strict=False)
     return tuple(edges.filter(edges.is_finite()).unique().sort())
 
 
-def _key(name: str, values: pl.Series, keys: Sequence[Key], log: Log) -> Key:
-    source, _, period = name.rpartition("_")
-    if known := next((key for key in keys if key.name == name), None):
-        return known
-    if log.has(name):
-        return Key(name, name)
-    if period in PERIODS and log.has(source):
-        return Key(name, source, period=period)
-    if period == "bin" and log.has(source) and (edges := _edges(values)):
-        return Key(name, source, edges=edges)
-    raise FourfoldError(f"{_OPTION} has the key {name!r}, which the log lacks. If it is computed, give it in --by too.")
+def _cast_key(values: pl.Series, data_type: DataType, name: str) -> pl.Series:
+    """One of the table's keys, in the type that it has in the log."""
+    subject = f"The key {name!r} of {format_option(_OPTION)}"
+    if values.dtype.is_float() and data_type == "integer" and (values != values.floor()).any():
+        message = f"{subject} holds fractions, where the log's holds whole numbers."
+        raise FourfoldError(message, option=_OPTION, value=name)
+    try:
+        return _parse_key_text(values, data_type) if values.dtype == pl.String else values.cast(DTYPES[data_type])
+    except pl.exceptions.PolarsError as error:
+        message = f"{subject} is not {data_type}, as in the log: {summarize_error(error)}."
+        raise FourfoldError(message, option=_OPTION, value=name) from None
 
 
-def _key_names(columns: Sequence[str], log: Log, keys: Sequence[Key]) -> list[str]:
-    """The columns before `threshold`. A table that starts with it, and is no result, has its keys after it."""
-    place = [name.strip().lower() for name in columns].index("threshold")
-    names = columns[:place] if place or set(CELLS) <= set(columns) else columns[1:]
-    own = {key.name for key in keys}
-    return [name for name in names if name not in _NOT_KEYS or name in own or log.has(name)]
-
-
-def read_threshold_table(log: Log, keys: Sequence[Key]) -> ThresholdTable:
-    with open_log(log.settings.threshold_table, Settings(decimal=log.settings.decimal), keep=lambda _: True) as source:
-        source.require("threshold", _OPTION)
-        names = _key_names(source.names, log, keys)
-        has_groupings = source.names[0] == "slice" and "slice" not in names
-        is_written = any(own.kind == "written" for shard in source.shards for own in shard.columns.values())
-        parts = []
-        for shard in source.shards:
-            scope = Scope(source, shard)
-            columns = {f"ff_key_{index}": scope.column(name, _OPTION).formula for index, name in enumerate(names)}
-            columns[THRESHOLD] = scope.number(scope.column("threshold", _OPTION), _OPTION).formula.cast("text")
-            columns |= {"slice": column("slice")} if has_groupings else {}
-            made = {name: expression(formula) for name, formula in columns.items()}
-            parts.append(shard.lazy(shard.columns).with_columns(**made).select(*made).collect())
-    rows = pl.concat(parts, how="vertical_relaxed").cast({pl.Categorical: pl.String})
-    if has_groupings:
-        rows = rows.filter(pl.col("slice") == (",".join(names) or "overall")).drop("slice")
-    if rows.is_empty():
-        raise FourfoldError(
-            f"{_OPTION} has no row that gives a threshold for all of its keys ({listing(names)}). "
-            "Write it with --slicing cross."
-        )
-    if has_groupings:
-        note(f"{_OPTION} holds several groupings; the thresholds are those of its finest.")
-    table_keys = tuple(_key(name, rows.to_series(index), keys, log) for index, name in enumerate(names))
-    return ThresholdTable(table_keys, rows, is_written)
+def _parse_key_text(values: pl.Series, data_type: DataType) -> pl.Series:
+    if data_type == "boolean":
+        return values.str.to_lowercase().replace_strict({"true": True, "false": False})
+    if data_type == "timestamp":
+        return values.str.to_datetime(time_unit="us")
+    # CSV output puts an apostrophe before text that a spreadsheet would take for a formula.
+    values = values.str.replace(r"^'([-=+@\t\r])", "$1")
+    return values.str.to_date("%Y-%m-%d") if data_type == "date" else values.cast(DTYPES[data_type])

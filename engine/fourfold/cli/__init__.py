@@ -1,4 +1,7 @@
-"""The command line. Commands are thin: each calls the library and hands the result to `render`."""
+"""The command line. Commands are thin: each calls `api` and hands the result to `render`.
+
+Commands import the library inside their functions, so that `--help` loads no engine.
+"""
 
 import atexit
 import gc
@@ -9,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from fourfold import __version__
+from fourfold.version import __version__
 
 # Each command's module, in the order that `--help` lists them.
 COMMANDS = {
@@ -31,16 +34,16 @@ COMMANDS = {
 }
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(is_requested: bool) -> None:
+    if is_requested:
         print(f"fourfold {__version__}")
         raise typer.Exit
 
 
-def _fourfold(
+def _root_command(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Evaluate classifiers, per segment, over prediction logs of any size.
+    """Evaluate classifiers, per slice, over prediction logs of any size.
 
     \b
     Examples:
@@ -52,21 +55,25 @@ def _fourfold(
 
 
 def application(names: Iterable[str] = COMMANDS) -> typer.Typer:
+    """Build the application with these commands, importing only their modules."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
     )
-    app.callback()(_fourfold)
+    app.callback()(_root_command)
     for name in names:
-        app.command(name)(getattr(importlib.import_module(f"fourfold.cli.{COMMANDS[name]}"), name))
+        module = importlib.import_module(f"fourfold.cli.{COMMANDS[name]}")
+        app.command(name)(getattr(module, name))
     return app
 
 
 def main() -> None:
-    # Imports make many objects and no garbage, and the collector would go over them again and again, and at exit.
+    # Imports create many objects and no garbage. Spare the collector from scanning them repeatedly, and at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     # Building every command's options would take longer than a small evaluation does.
-    application([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)(prog_name="fourfold")
+    first_argument = sys.argv[1] if len(sys.argv) > 1 else ""
+    app = application([first_argument] if first_argument in COMMANDS else COMMANDS)
+    app(prog_name="fourfold")

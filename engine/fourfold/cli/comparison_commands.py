@@ -2,39 +2,37 @@
 
 from typing import Annotated, Any
 
-import typer
-
-from fourfold.analysis.comparison.options import CompareOptions, ExplainOptions, FindOptions
-from fourfold.cli.command import Logs, command
+from fourfold.cli.command import Logs, command, metric_option, option, switch
 from fourfold.cli.destination import Destination
-from fourfold.cli.gate_output import Junit, check_junit, conclude
+from fourfold.cli.gate_output import Junit, report_verdicts
 from fourfold.errors import FourfoldError
+from fourfold.options.table import CompareOptions, ExplainOptions, FindOptions
+from fourfold.output_files import check_output_path
 
+_ARMS = "Baseline and candidate"
 
-def _side(text: str, metavar: str) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Sides")
-
-
-On = Annotated[str | None, _side("The key that tells the sides apart, such as model_version or ts:day.", "KEY")]
-Baseline = Annotated[str | None, _side("A value of --on, or a range such as 2026-11-01..2026-11-07.", "VALUE")]
-Candidate = Annotated[list[str] | None, _side("A value or a range. Repeatable. Default: all the others.", "VALUE")]
-Against = Annotated[str | None, _side("The baseline's prediction, or score, on the same rows.", "COL")]
-PairBy = Annotated[str | None, _side("The id that pairs the sides' rows, for shadow traffic.", "COL")]
+On = Annotated[str | None, option("The key to compare on, such as model_version or ts:day.", "KEY", panel=_ARMS)]
+Baseline = Annotated[
+    str | None, option("A value of --on, or a range such as 2026-11-01..2026-11-07.", "VALUE", panel=_ARMS)
+]
+Candidate = Annotated[
+    list[str] | None, option("A value or a range. Repeatable. Default: all the others.", "VALUE", panel=_ARMS)
+]
+Against = Annotated[str | None, option("The baseline's prediction, or score, on the same rows.", "COL", panel=_ARMS)]
+PairBy = Annotated[str | None, option("The id that pairs their rows, for shadow traffic.", "COL", panel=_ARMS)]
 
 
 @command(CompareOptions)
 def compare(
     log: Logs,
-    to: Destination,
+    destination: Destination,
     on: On = None,
     baseline: Baseline = None,
     candidate: Candidate = None,
     against: Against = None,
     pair_by: PairBy = None,
-    max_drop: Annotated[
-        float | None, typer.Option(help="Exit 1 on a sure worsening over this.", metavar="D", rich_help_panel="Gate")
-    ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on undecided too.", rich_help_panel="Gate")] = False,
+    max_drop: Annotated[float | None, option("Exit 1 on a sure worsening over this.", "D", panel="Gate")] = None,
+    strict: Annotated[bool, switch("Exit 1 on undecided too.", "--strict", panel="Gate")] = False,
     junit: Junit = None,
     **options: Any,
 ) -> None:
@@ -47,23 +45,26 @@ def compare(
       fourfold compare test.csv --prediction new --against old --max-drop 0.02
       fourfold compare shadow/ --on model --baseline live --pair-by request_id
     """
-    from fourfold.analysis.compare import comparison
-    from fourfold.analysis.comparison.arms import Question
-    from fourfold.render.terminal.comparison_text import comparison_text
+    from fourfold.api.arguments import ArmOptions
+    from fourfold.api.compare import run_compare
+    from fourfold.render.terminal.comparison_text import format_comparison
 
     if max_drop is None and (strict or junit):
-        raise FourfoldError(f"{'--strict' if strict else '--junit'} is for a gate. Add one, as in --max-drop 0.02.")
-    check_junit(junit, log)
-    result = comparison(log, Question.checked(on, baseline, candidate, against, pair_by), max_drop, options)
-    to.write(result.table, lambda _: comparison_text(result))
-    if result.verdicts is not None:
-        conclude(result.verdicts, to, junit, strict=strict)
+        name = "strict" if strict else "junit"
+        raise FourfoldError(f"--{name} is for a gate. Add one, as in --max-drop 0.02.", option=name)
+    if junit is not None:
+        check_output_path(junit, log, "junit")
+    arms = ArmOptions(on, baseline, candidate, against, pair_by)
+    comparison = run_compare(log, options, arms, max_drop, with_summary=destination.is_table)
+    destination.write_result(comparison.table, lambda: format_comparison(comparison))
+    if comparison.verdicts is not None:
+        report_verdicts(comparison.verdicts, destination, junit, strict=strict)
 
 
 @command(ExplainOptions)
 def explain(
     log: Logs,
-    to: Destination,
+    destination: Destination,
     on: On = None,
     baseline: Baseline = None,
     candidate: Candidate = None,
@@ -78,41 +79,38 @@ def explain(
       fourfold explain logs/ --on model_version --baseline v1 --by country,device --metric recall
       fourfold explain logs/ --on ts:week --baseline 2026-11-02 --candidate 2026-11-09 --by channel
     """
-    from fourfold.analysis.comparison.arms import Question
-    from fourfold.analysis.explain import explanation
-    from fourfold.render.terminal.comparison_text import explanation_text
+    from fourfold.api.arguments import ArmOptions
+    from fourfold.api.explain import run_explain
+    from fourfold.render.terminal.explanation_text import format_explanation
 
-    result = explanation(log, Question.checked(on, baseline, candidate, against, pair_by), options)
-    to.write(result.table, lambda _: explanation_text(result))
+    explanation = run_explain(log, options, ArmOptions(on, baseline, candidate, against, pair_by))
+    destination.write_result(explanation.table, lambda: format_explanation(explanation))
 
 
 @command(FindOptions)
 def find(
     log: Logs,
-    to: Destination,
-    depth: Annotated[int, typer.Option(help="The most keys that one segment names.", metavar="N")] = 3,
+    destination: Destination,
+    depth: Annotated[int, option("The most keys that one slice combines.", "N")] = 3,
     on: On = None,
     baseline: Baseline = None,
     candidate: Candidate = None,
     against: Against = None,
     pair_by: PairBy = None,
-    metrics: Annotated[
-        list[str] | None,
-        typer.Option("--metric", help="Repeat or list. Default: f1.", metavar="NAME", rich_help_panel="Metrics"),
-    ] = None,
+    metrics: Annotated[list[str] | None, metric_option("f1")] = None,
     **options: Any,
 ) -> None:
-    """The segments that are worse than the rest or, with --on, that fell most.
+    """The slices that are worse than the rest or, with --on, that fell most.
 
     \b
     Examples:
       fourfold find logs/ --by country,device,channel,merchant --metric recall
       fourfold find logs/ --by country,device,amount:10/100 --on model_version --baseline v1
     """
-    from fourfold.analysis.comparison.arms import Question
-    from fourfold.analysis.find.find import search
-    from fourfold.render.terminal.comparison_text import search_text
+    from fourfold.api.arguments import ArmOptions
+    from fourfold.api.find import run_find
+    from fourfold.render.terminal.search_text import format_search
 
-    question = Question.if_asked(on, baseline, candidate, against, pair_by)
-    result = search(log, question, depth, options | {"metrics": metrics or None})
-    to.write(result.table, lambda _: search_text(result))
+    arms = ArmOptions(on, baseline, candidate, against, pair_by)
+    search = run_find(log, {**options, "metrics": metrics or None}, arms, depth)
+    destination.write_result(search.table, lambda: format_search(search))

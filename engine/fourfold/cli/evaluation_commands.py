@@ -1,52 +1,39 @@
 """The commands demo, evaluate, matrix and metrics."""
 
 import shlex
-from dataclasses import replace
-from typing import Annotated, Any
-
-import typer
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
 import fourfold as ff
-from fourfold.cli.command import Logs, command, commentary
+from fourfold.cli.command import Logs, command, option, show_messages
 from fourfold.cli.destination import Destination
-from fourfold.cli.gate_output import Junit, check_junit, conclude
+from fourfold.cli.gate_output import Junit, report_verdicts
 from fourfold.errors import FourfoldError
 from fourfold.options.table import EvaluateOptions, MatrixOptions
+from fourfold.output_files import check_output_path
 
+if TYPE_CHECKING:
+    from fourfold.analysis.evaluate import Evaluation
 
-def _evaluate(log: list[str], to: Destination, options: dict[str, Any]) -> None:
-    if not to.is_table:
-        to.table(ff.evaluate(log, **options))
-        return
-    from fourfold.analysis.evaluate import evaluation
-    from fourfold.analysis.load_counts import settings_for
-    from fourfold.render.interpretation import evaluation_text
-
-    to.text(evaluation_text(evaluation(log, settings_for(log, options, EvaluateOptions))))
-
-
-def _require(log: list[str], to: Destination, options: dict[str, Any], texts: list[str], junit: str | None) -> None:
-    from fourfold.analysis.evaluate import evaluation
-    from fourfold.analysis.load_counts import settings_for
-    from fourfold.analysis.requirements import Requirements
-    from fourfold.render.interpretation import evaluation_text
-
-    requirements, settings = Requirements.checked(texts), settings_for(log, options, EvaluateOptions)
-    check_junit(junit, log)
-    whole = evaluation(log, requirements.widened(settings))
-    to.write(requirements.judged(whole.table, settings.top), lambda rows: evaluation_text(replace(whole, table=rows)))
-    conclude(requirements.verdicts(whole.table, whole.keys), to, junit)
+_DEMO_NEXT_STEPS = r"""
+Something is wrong with v2. Try next:
+  fourfold compare {log} --on model_version --baseline v1 \
+      --by country --metric recall
+  fourfold find {log} --on model_version --baseline v1 \
+      --by country,device,channel,merchant --metric recall
+  fourfold explain {log} --on model_version --baseline v1 \
+      --by country,device --metric recall
+  fourfold evaluate {log} --by ts:week --metric roc_auc,f1 --ci 0.95
+  fourfold threshold {log} --by model_version --maximize f2
+  fourfold init {log}"""
 
 
 @command(EvaluateOptions)
 def evaluate(
     log: Logs,
-    to: Destination,
+    destination: Destination,
     require: Annotated[
-        list[str] | None,
-        typer.Option(
-            help='Exit 1 unless every row meets this, as in "recall>=0.8".', metavar="TEST", rich_help_panel="Gate"
-        ),
+        list[str] | None, option('Exit 1 unless every row meets this, as in "recall>=0.8".', "TEST", panel="Gate")
     ] = None,
     junit: Junit = None,
     **options: Any,
@@ -61,16 +48,28 @@ def evaluate(
       fourfold evaluate logs/ --where "amount > 100" --metric roc_auc -o auc.csv
       fourfold evaluate test.csv --by country --require "recall_low>=0.8"
     """
+    if junit is not None:
+        if not require:
+            raise FourfoldError('--junit is for a gate. Add one, as in --require "recall>=0.8".', option="junit")
+        check_output_path(junit, log, "junit")
+    evaluation = _write_evaluation(log, destination, options, require)
     if require:
-        _require(log, to, options, require, junit)
-    elif junit:
-        raise FourfoldError('--junit is for a gate. Add one, as in --require "recall>=0.8".')
-    else:
-        _evaluate(log, to, options)
+        report_verdicts(evaluation.list_verdicts(), destination, junit)
+
+
+def _write_evaluation(
+    log: list[str], destination: Destination, options: Mapping[str, Any], require: list[str] | None = None
+) -> "Evaluation":
+    from fourfold.api.evaluate import run_evaluate
+    from fourfold.render.terminal.evaluation_text import format_evaluation
+
+    evaluation = run_evaluate(log, options, require, with_summary=destination.is_table)
+    destination.write_result(evaluation.table, lambda: format_evaluation(evaluation))
+    return evaluation
 
 
 @command(MatrixOptions)
-def matrix(log: Logs, to: Destination, **options: Any) -> None:
+def matrix(log: Logs, destination: Destination, **options: Any) -> None:
     """The confusion matrix of each slice.
 
     \b
@@ -78,13 +77,14 @@ def matrix(log: Logs, to: Destination, **options: Any) -> None:
       fourfold matrix logs/ --by model_version
       fourfold matrix animals.csv --label species --prediction guess -o cells.csv
     """
-    from fourfold.render.terminal.matrix_text import matrix_text
+    from fourfold.render.terminal.matrix_text import format_matrix
 
-    to.write(ff.matrix(log, **options), lambda result: matrix_text(result, is_cut="top" in options))
+    result = ff.matrix(log, **options)
+    destination.write_result(result, lambda: format_matrix(result, is_truncated="top" in options))
 
 
 @command()
-def metrics(to: Destination) -> None:
+def metrics(destination: Destination) -> None:
     """The catalogue of metrics.
 
     \b
@@ -92,16 +92,17 @@ def metrics(to: Destination) -> None:
       fourfold metrics
       fourfold metrics --format markdown
     """
-    from fourfold.render.terminal.catalogue_text import catalogue_text
+    from fourfold.render.terminal.catalogue_text import format_catalogue
 
-    to.write(ff.metrics(), catalogue_text)
+    catalogue = ff.metrics()
+    destination.write_result(catalogue, lambda: format_catalogue(catalogue))
 
 
 @command()
 def demo(
-    to: Destination,
-    rows: Annotated[int, typer.Option(help="How many predictions to write.", metavar="N")] = 1_000_000,
-    out: Annotated[str, typer.Option(help="The folder to write them to.", metavar="DIR")] = "fourfold-demo",
+    destination: Destination,
+    rows: Annotated[int, option("How many predictions to write.", "N")] = 1_000_000,
+    out: Annotated[str, option("The folder to write them to.", "DIR")] = "fourfold-demo",
 ) -> None:
     """Write a realistic fraud log and evaluate it.
 
@@ -113,20 +114,12 @@ def demo(
     from fourfold.api.demo import DEMO_KEYS, DEMO_METRICS, write_demo
 
     write_demo(rows, out)
-    log, is_shown = shlex.quote(out), to.is_table and to.output is None
-    if is_shown:
-        to.text(f"Wrote {rows:,} card-fraud predictions to {log}.\n")
-        to.text(f"$ fourfold evaluate {log} \\\n    --by {','.join(DEMO_KEYS)} --metric {','.join(DEMO_METRICS)}\n")
-    with commentary():
-        _evaluate([out], to, {"by": DEMO_KEYS, "metrics": DEMO_METRICS})
-    if is_shown:
-        versions = "--on model_version --baseline v1"
-        to.text(
-            "\nSomething is wrong with v2. Try next:\n"
-            f"  fourfold compare {log} {versions} \\\n      --by country --metric recall\n"
-            f"  fourfold find {log} {versions} \\\n      --by country,device,channel,merchant --metric recall\n"
-            f"  fourfold explain {log} {versions} \\\n      --by country,device --metric recall\n"
-            f"  fourfold evaluate {log} --by ts:week --metric roc_auc,f1 --ci 0.95\n"
-            f"  fourfold threshold {log} --by model_version --maximize f2\n"
-            f"  fourfold init {log}"
-        )
+    quoted_log = shlex.quote(out)
+    if destination.is_table_on_stdout:
+        flags = f"--by {','.join(DEMO_KEYS)} --metric {','.join(DEMO_METRICS)}"
+        destination.write_text(f"Wrote {rows:,} card-fraud predictions to {quoted_log}.\n")
+        destination.write_text(f"$ fourfold evaluate {quoted_log} \\\n    {flags}\n")
+    with show_messages():  # The table's notes come before the next steps.
+        _write_evaluation([out], destination, {"by": DEMO_KEYS, "metrics": DEMO_METRICS})
+    if destination.is_table_on_stdout:
+        destination.write_text(_DEMO_NEXT_STEPS.format(log=quoted_log))

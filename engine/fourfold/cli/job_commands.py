@@ -1,22 +1,23 @@
 """The commands init and run."""
 
-import os
 import shlex
 import sys
-from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
 
 import fourfold as ff
-from fourfold.cli.command import GATE_FAILED, command
-from fourfold.cli.destination import Destination, check_output
+from fourfold.cli.command import EXIT_GATE_FAILED, command, option, switch
+from fourfold.cli.destination import Destination
 from fourfold.errors import FourfoldError
-from fourfold.notes import collected_notes
+from fourfold.notes import collect_messages
 from fourfold.options.table import ColumnOptions, FileOptions
+from fourfold.output_files import check_output_path
 
 
 class _InitOptions(ColumnOptions, FileOptions, total=False):
+    """The shared options that `init` has flags for. Only the names count: the table of options has their types."""
+
     by: Any
     where: Any
     timezone: Any
@@ -29,23 +30,13 @@ class _InitOptions(ColumnOptions, FileOptions, total=False):
     negative_after: Any
 
 
-def _option(text: str, metavar: str | None = None, panel: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
-
-
-def _switch(name: str, text: str, panel: str | None = None) -> Any:
-    return typer.Option(name, help=text, rich_help_panel=panel)
-
-
 @command(_InitOptions)
 def init(
     log: Annotated[str, typer.Argument(metavar="LOG", help="A folder, a glob, a file or an s3:// URL.")],
-    output: Annotated[str, typer.Option("--output", "-o", help="The job file, or - to print it.", metavar="FILE")] = (
-        "job.toml"
-    ),
-    store: Annotated[str | None, _option("The store's folder. Default: store, beside the job.", "DIR")] = None,
-    period: Annotated[str | None, _option("The key that dates a row, such as ts:day.", "KEY")] = None,
-    force: Annotated[bool, _switch("--force", "Overwrite the job file.")] = False,
+    output: Annotated[str, option("The job file, or - to print it.", "FILE", "--output", "-o")] = "job.toml",
+    store: Annotated[str | None, option("The store's folder. Default: store, beside the job.", "DIR")] = None,
+    period: Annotated[str | None, option("The key that dates a row, such as ts:day.", "KEY")] = None,
+    force: Annotated[bool, switch("Overwrite the job file.", "--force")] = False,
     **options: Any,
 ) -> None:
     """Look at a log and write a job file for `fourfold run`.
@@ -56,34 +47,39 @@ def init(
       fourfold init logs/ --by model_version,country --positive fraud -o fraud.toml
       fourfold init logs/ --labels chargebacks/ --id id --negative-after 30d
     """
-    is_printed = output == "-"
-    text = ff.init(log, None if is_printed else output, store=store, period=period, force=force, **options)
-    Destination().text(
-        text.rstrip() if is_printed else f"Wrote {output}. Read it over, then:\n  fourfold run {shlex.quote(output)}"
-    )
+    path = None if output == "-" else output
+    job_text = ff.init(log, path, store=store, period=period, force=force, **options)
+    if path is None:
+        Destination().write_text(job_text.rstrip())
+    else:
+        Destination().write_text(f"Wrote {path}. Read it over, then:\n  fourfold run {shlex.quote(path)}")
 
 
 @command()
 def run(
     job: Annotated[str, typer.Argument(metavar="JOB", help="The job file, as `fourfold init` writes it.")],
-    to: Destination,
-    since: Annotated[str | None, _option("Update only this period and later ones.", "DATE", "Periods")] = None,
-    until: Annotated[str | None, _option("Update only this period and earlier ones.", "DATE", "Periods")] = None,
-    rebuild: Annotated[bool, _switch("--rebuild", "Count every file again. Expired periods stay.", "Periods")] = False,
+    destination: Destination,
+    since: Annotated[str | None, option("Update only this period and later ones.", "DATE", panel="Periods")] = None,
+    until: Annotated[str | None, option("Update only this period and earlier ones.", "DATE", panel="Periods")] = None,
+    rebuild: Annotated[
+        bool, switch("Count every file again. Expired periods stay.", "--rebuild", panel="Periods")
+    ] = False,
     forget: Annotated[
-        list[str] | None, _option("Drop a period, or a range A..B, from the store.", "PERIOD", "Periods")
+        list[str] | None, option("Drop a period, or a range A..B, from the store.", "PERIOD", panel="Periods")
     ] = None,
     replace: Annotated[
-        list[str] | None, _option("New files take the place of the period's vanished ones.", "PERIOD", "Periods")
+        list[str] | None, option("New files take the place of the period's vanished ones.", "PERIOD", panel="Periods")
     ] = None,
     append: Annotated[
-        list[str] | None, _option("New files add to the period's vanished ones.", "PERIOD", "Periods")
+        list[str] | None, option("New files add to the period's vanished ones.", "PERIOD", panel="Periods")
     ] = None,
-    as_of: Annotated[str | None, _option("The date to take for today.", "DATE", "Periods")] = None,
-    period: Annotated[str | None, _option("The period to judge. Default: the latest over.", "PERIOD", "Gates")] = None,
-    junit: Annotated[str | None, _option("Write the verdicts as JUnit XML.", "FILE", "Gates")] = None,
-    dry_run: Annotated[bool, _switch("--dry-run", "Say what would change, and write nothing.")] = False,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only errors and failed gates.")] = False,
+    as_of: Annotated[str | None, option("The date to take for today.", "DATE", panel="Periods")] = None,
+    period: Annotated[
+        str | None, option("The period to judge. Default: the latest that has ended.", "PERIOD", panel="Gates")
+    ] = None,
+    junit: Annotated[str | None, option("Write the verdicts as JUnit XML.", "FILE", panel="Gates")] = None,
+    dry_run: Annotated[bool, switch("Say what would change, and write nothing.", "--dry-run")] = False,
+    quiet: Annotated[bool, switch("Print only errors, warnings and failed gates.", "--quiet", "-q")] = False,
 ) -> None:
     """Bring a job's store up to date with its log, and judge its gates.
 
@@ -95,16 +91,18 @@ def run(
 
     Exit status: 0 done, 1 a gate failed, 2 bad input, 3 another run holds the store.
     """
-    if to.format not in ("table", "json"):
-        raise FourfoldError(f"A run prints as a table or as json, not {to.format}. For rows, use `fourfold query`.")
-    if junit is not None:
-        check_output(junit, [job])
-    if to.output is not None and os.path.exists(job):
-        check_output(to.output, [job])
-    from fourfold.render.run_summary import run_json, run_text
-    from fourfold.render.terminal.verdict_text import verdicts_text
+    from fourfold.render.run_summary import format_run_json, format_run_summary
+    from fourfold.render.terminal.verdict_text import format_verdicts
 
-    with collected_notes(pass_on=False) if quiet else nullcontext():
+    if destination.format not in ("table", "json"):
+        raise FourfoldError(
+            f"A run prints as a table or as json, not {destination.format}. For rows, use `fourfold query`.",
+            option="format",
+            value=destination.format,
+        )
+    if destination.path is not None:
+        check_output_path(destination.path, [job], "output")
+    with collect_messages(keep_notes=not quiet):
         outcome = ff.run(
             job,
             since=since,
@@ -118,12 +116,12 @@ def run(
             junit=junit,
             dry_run=dry_run,
         )
-    if not to.is_table:
-        to.text(run_json(outcome))
-    elif not quiet or to.output is not None:
-        to.text(run_text(outcome))
+    if not destination.is_table:
+        destination.write_text(format_run_json(outcome))
+    elif not quiet or destination.path is not None:
+        destination.write_text(format_run_summary(outcome))
     elif outcome.failed:
-        to.text(verdicts_text(outcome.gates, outcome.strict))
+        destination.write_text(format_verdicts(outcome.gates, outcome.strict))
     if outcome.failed:
         sys.stdout.flush()
-        raise typer.Exit(GATE_FAILED)
+        raise typer.Exit(EXIT_GATE_FAILED)

@@ -2,25 +2,19 @@
 
 from typing import Annotated, Any
 
-import typer
-
 import fourfold as ff
-from fourfold.cli.command import Logs, command
+from fourfold.cli.command import Logs, command, option
 from fourfold.cli.comparison_commands import Against, Baseline, Candidate, On, PairBy
-from fourfold.cli.progress_bar import BAR
+from fourfold.cli.destination import Destination
 from fourfold.options.table import EvaluateOptions
-from fourfold.render.escaping import printable
-
-
-def _output(*flags: str, text: str, metavar: str) -> Any:
-    return typer.Option(*flags, help=text, metavar=metavar, rich_help_panel="Output")
+from fourfold.render.escaping import escape_controls
 
 
 @command(EvaluateOptions)
 def report(
     log: Logs,
-    output: Annotated[str, _output("--output", "-o", text="The HTML file to write.", metavar="FILE")] = "report.html",
-    title: Annotated[str | None, _output(text="The page's name. Default: the log's path.", metavar="TEXT")] = None,
+    output: Annotated[str, option("The HTML file to write.", "FILE", "--output", "-o", panel="Output")] = "report.html",
+    title: Annotated[str | None, option("The page's name. Default: the log's path.", "TEXT", panel="Output")] = None,
     on: On = None,
     baseline: Baseline = None,
     candidate: Candidate = None,
@@ -30,7 +24,7 @@ def report(
 ) -> None:
     """One HTML file that leads with what needs attention.
 
-    Without --by it chooses a time, a model version and a few segments, or takes all of a store's keys.
+    Without --by it chooses a time, a model version and a few more keys, or takes all of a store's keys.
 
     \b
     Examples:
@@ -38,7 +32,15 @@ def report(
       fourfold report logs/ --by ts:day,model_version,country --metric precision,recall,f2
       fourfold report store/ --on model_version --baseline v1 -o rollout.html
     """
-    sides: dict[str, Any] = {"baseline": baseline, "candidate": candidate or None, "against": against}
-    written = ff.report(log, output, on=on, pair_by=pair_by, title=title, **sides, **options)
-    BAR.clear()
-    print(printable(str(written)))
+    path = ff.report(
+        log,
+        output,
+        on=on,
+        baseline=baseline,
+        candidate=candidate or None,
+        against=against,
+        pair_by=pair_by,
+        title=title,
+        **options,
+    )
+    Destination().write_text(escape_controls(str(path)))

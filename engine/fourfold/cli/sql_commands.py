@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 import fourfold as ff
-from fourfold.cli.command import command
-from fourfold.cli.destination import Destination
+from fourfold.cli.command import command, option
+from fourfold.cli.destination import Destination, parse_destination
 from fourfold.errors import FourfoldError
 from fourfold.options.table import EvaluateOptions
 
@@ -18,9 +18,9 @@ from fourfold.options.table import EvaluateOptions
 @command(EvaluateOptions)
 def sql(
     log: Annotated[list[str] | None, typer.Argument(metavar="LOG...", help="Files, folders or globs.")] = None,
-    dialect: Annotated[str, typer.Option(help="duckdb, spark or postgres.", metavar="NAME")] = "duckdb",
-    table: Annotated[str | None, typer.Option(help="The table that the query reads.", metavar="NAME")] = None,
-    output: Annotated[str | None, typer.Option("--output", "-o", help="Write to this file.", metavar="FILE")] = None,
+    dialect: Annotated[str, option("duckdb, spark or postgres.", "NAME")] = "duckdb",
+    table: Annotated[str | None, option("The table that the query reads.", "NAME")] = None,
+    output: Annotated[str | None, option("Write to this file.", "FILE", "--output", "-o")] = None,
     **options: Any,
 ) -> None:
     """Print one standalone query that returns evaluate's table.
@@ -30,18 +30,17 @@ def sql(
       fourfold sql logs/ --by country --metric precision,recall --ci 0.95
       fourfold sql --dialect postgres --table predictions --by ts:day
     """
-    end = "" if "{{" in (table or "") else ";"  # A dbt model may not end in one.
-    to = Destination.checked("table", output, log or ())
-    to.text(ff.sql(log or None, dialect=dialect, table=table, **options) + end)
+    destination = parse_destination("table", output, log or ())
+    text = ff.sql(log or None, dialect=dialect, table=table, **options)
+    is_dbt_model = table is not None and "{{" in table
+    destination.write_text(text if is_dbt_model else f"{text};")  # dbt refuses a model that ends in a semicolon.
 
 
 @command()
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help="The SQL, a .sql file, or - for standard input.")],
-    to: Destination,
-    store: Annotated[
-        str | None, typer.Option(help="Offer its views: counts, metrics, gates, history, files.", metavar="DIR")
-    ] = None,
+    destination: Destination,
+    store: Annotated[str | None, option("Offer its views: counts, metrics, gates, history, files.", "DIR")] = None,
 ) -> None:
     """Run SQL in DuckDB, with the ff_ macros loaded.
 
@@ -51,21 +50,24 @@ def query(
                       FROM 'logs/*/*.parquet' GROUP BY ALL"
       fourfold query --store store/ "SELECT period, sum(fn) FROM counts GROUP BY ALL"
     """
-    from fourfold.render.terminal.table_layout import table_text
+    from fourfold.render.terminal.table_layout import format_table
 
+    result = ff.query(_read_sql(sql), store=store)
     # Nothing tells a count from a year or an id here, so integers get no commas.
-    to.write(ff.query(_sql_text(sql), store=store), lambda rows: table_text(rows, commas=False))
+    destination.write_result(result, lambda: format_table(result, commas=False))
 
 
-def _sql_text(given: str) -> str:
-    is_file = given.lower().endswith(".sql") and (os.path.isfile(given) or len(given.split()) == 1)
-    if given != "-" and not is_file:
-        return given
-    name = given if is_file else "standard input"
+def _read_sql(argument: str) -> str:
+    """The SQL that an argument holds or names."""
+    is_file = argument.lower().endswith(".sql") and (os.path.isfile(argument) or len(argument.split()) == 1)
+    if not is_file and argument != "-":
+        return argument
+    path = argument if is_file else None
+    cannot_read = f"Cannot read {path or 'standard input'}"
     try:
-        content = Path(given).read_bytes() if is_file else sys.stdin.buffer.read()
+        content = Path(path).read_bytes() if path else sys.stdin.buffer.read()
         return content.decode("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
     except OSError as error:
-        raise FourfoldError(f"Cannot read {name}: {error.strerror}.") from error
+        raise FourfoldError(f"{cannot_read}: {error.strerror}.", file=path) from error
     except UnicodeError as error:
-        raise FourfoldError(f"Cannot read {name}: it is not UTF-8 text. Save it as UTF-8.") from error
+        raise FourfoldError(f"{cannot_read}: it is not UTF-8 text. Save it as UTF-8.", file=path) from error

@@ -1,216 +1,262 @@
-"""A tally in place of a log: other keys, a filter on keys, another threshold, fewer calibration bins."""
+"""A tally in place of a log: other keys, a filter on keys, another threshold, fewer calibration bins.
 
-from collections.abc import Mapping, Sequence
+`noun` is what messages call the counts: "tally" or "store".
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fourfold.binding.keys import PERIODS, Key, clash, listed, parse_keys
-from fourfold.binding.periods import Provisional, length_of, start_of
-from fourfold.binding.resolver import Scope
-from fourfold.binding.score_grid import nearest_edges
-from fourfold.counts.spec import Needs, Part, Recipe
-from fourfold.counts.tally import Tally, summed
-from fourfold.engines.plan import where_of
-from fourfold.errors import FourfoldError, listing, nearest
-from fourfold.formulas import columns as n
+from fourfold.binding.decision import FixedThreshold, get_fixed_threshold
+from fourfold.binding.keys import bind_key, check_keys, name_bins, require_key_columns
+from fourfold.binding.periods import Provisional, get_period_unit, period_start
+from fourfold.binding.resolver import ColumnResolver, TypedExpr
+from fourfold.binding.row_filter import bind_where
+from fourfold.binding.score_grid import find_nearest_edges
+from fourfold.binding.task import override_task
+from fourfold.binding.thresholds import meets_threshold
+from fourfold.counts.compatibility import check_can_reuse
+from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
+from fourfold.counts.tally import Counts, sum_duplicate_rows
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import CALIBRATION_BIN, PREDICTED, SCORE
+from fourfold.front_end import format_option
 from fourfold.inputs.log import Log, MissingColumnError
-from fourfold.inputs.opening import frame_shard
-from fourfold.ir.expressions import Formula, column, literal
-from fourfold.ir.queries import Query
-from fourfold.ir.to_polars import collect, cols, table
-from fourfold.options.settings import Settings, flag
-
-_FIXED = ("label", "prediction", "weight", "count")
-_ONLY_FOR_ROWS = ("threshold_column", "threshold_table", "labels", "id", "order_by", "negative_after")
+from fourfold.inputs.source import FrameSource
+from fourfold.ir.expressions import Column, Expr, column, literal
+from fourfold.ir.to_polars import collect, cols, from_frame, to_polars_expr
+from fourfold.options.keys import KeySpec, parse_keys
+from fourfold.options.settings import Settings
+from fourfold.phrases import describe_choices, format_values
 
 
 @dataclass(frozen=True)
-class Asked:
-    """The keys and the filter of a call, as formulas of the keys that are held."""
+class Regrouping:
+    """The keys and the filter of a call, as expressions of the keys that were counted."""
 
-    keys: Mapping[Key, Formula]
-    where: Formula | None
+    keys: Mapping[KeySpec, Expr]
+    where: Expr | None
 
     @property
-    def sources(self) -> set[str]:
-        formulas = [*self.keys.values(), *([self.where] if self.where else [])]
-        return {name for formula in formulas for name in formula.columns()}
+    def input_columns(self) -> set[str]:
+        """The counted keys that are needed."""
+        names = {name for value in self.keys.values() for name in value.columns()}
+        return names if self.where is None else names | self.where.columns()
 
 
-def reused(tally: Tally, settings: Settings, needs: Needs, noun: str = "tally") -> Tally:
-    """The tally as these settings would have counted it, or an error that says what it holds."""
-    recipe = tally.recipe
-    _check_options(recipe, settings, noun)
-    if needs.purpose and not recipe.scores:
+def regroup(tally: Counts, settings: Settings, stats: RequiredStats, noun: str = "tally") -> Counts:
+    """The tally that these settings would have counted from the log, or an error that says what it holds."""
+    check_can_reuse(tally.spec, settings, noun)
+    spec = replace(tally.spec, task=override_task(tally.spec.task, settings), slicing=settings.slicing)
+    kinds = list_required_tables(spec, settings, stats)
+    if stats.score_needed_for:
+        _check_has_scores(tally, kinds, stats.score_needed_for, noun)
+
+    tables = {(kind, keys): table for (kind, keys), table in tally.tables.items() if kind in kinds}
+    tally = _change_keys(replace(tally, spec=spec, tables=tables), settings, noun)
+    if settings.threshold is not None:
+        tally = _change_threshold(tally, settings.threshold, noun)
+    if stats.calibration_bins and stats.score_needed_for:
+        tally = _merge_calibration_bins(tally, stats.calibration_bins, noun)
+    return tally
+
+
+def list_required_tables(spec: CountSpec, settings: Settings, stats: RequiredStats) -> set[TableKind]:
+    """The tables of a tally that a call reads."""
+    kinds: set[TableKind] = {"cells"}
+    has_new_threshold = settings.threshold not in (None, get_fixed_threshold(spec.decision))
+    if stats.score_grid or stats.thresholds or has_new_threshold:
+        kinds.add("scores")
+    if stats.calibration_bins:
+        kinds.add("bands")
+    if stats.true_class_rank:
+        kinds.add("top")
+    return kinds
+
+
+def _check_has_scores(tally: Counts, kinds: set[TableKind], needed_for: str, noun: str) -> None:
+    if not tally.spec.scores:
         raise FourfoldError(
-            f"{needs.purpose} needs scores, and the {noun} holds only counts. Count again with --score."
+            f"{needed_for} needs scores, and the {noun} holds only counts. Count again with {format_option('score')}."
         )
-    recipe = replace(
-        recipe,
-        positive=() if settings.average else settings.positive or recipe.positive,
-        negative=() if settings.average else settings.negative or (() if settings.positive else recipe.negative),
-        average=settings.average or (None if settings.positive else recipe.average),
-        slicing=settings.slicing,
-    )
-    wanted = parts_wanted(recipe, settings, needs)
-    if needs.purpose and (missing := wanted - {part for part, _ in tally.tables}):
+    missing = [kind for kind in kinds if not tally.has_table(kind)]
+    if missing:
         what = "binned scores" if "scores" in missing else "sums of scores"
-        raise FourfoldError(f"{needs.purpose} needs {what}, which the {noun} does not hold. Evaluate the log itself.")
-    tables = {(part, by): frame for (part, by), frame in tally.tables.items() if part in wanted}
-    tally = _regrouped(replace(tally, recipe=recipe, tables=tables), settings, noun)
-    if _cuts_anew(recipe, settings) and settings.threshold is not None:
-        tally = _cut_at(tally, settings.threshold, noun)
-    elif settings.threshold is not None:
-        tally = replace(tally, recipe=replace(tally.recipe, threshold=settings.threshold))
-    return _rebanded(tally, needs.bands, noun) if needs.bands and needs.purpose else tally
+        raise FourfoldError(f"{needed_for} needs {what}, which the {noun} does not hold. Evaluate the log itself.")
 
 
-def parts_wanted(recipe: Recipe, settings: Settings, needs: Needs) -> set[Part]:
-    wanted: dict[Part, object] = {
-        "cells": True,
-        "scores": needs.grid or needs.thresholds or _cuts_anew(recipe, settings),
-        "bands": needs.bands,
-        "top": needs.top,
-    }
-    return {part for part, is_wanted in wanted.items() if is_wanted}
-
-
-def _cuts_anew(recipe: Recipe, settings: Settings) -> bool:
-    return settings.threshold is not None and not (recipe.decider == "threshold" and settings.threshold == recipe.cut)
-
-
-def _check_options(recipe: Recipe, settings: Settings, noun: str) -> None:
-    held = {name: getattr(recipe, name) for name in _FIXED} | {"score": ",".join(recipe.scores) or None}
-    asked = {name: getattr(settings, name) for name in _FIXED} | {"score": ",".join(settings.score) or None}
-    if settings.timezone != "UTC":
-        held["timezone"], asked["timezone"] = recipe.timezone, settings.timezone
-    for name, value in asked.items():
-        if value is not None and value != held[name]:
-            counted = f"with {flag(name)} {held[name]}" if held[name] else f"without {flag(name)}"
-            raise FourfoldError(f"The {noun} was counted {counted}. For {flag(name)} {value}, evaluate the log itself.")
-    for name in _ONLY_FOR_ROWS:
-        if getattr(settings, name) is not None:
-            raise FourfoldError(f"{flag(name)} works on rows, and a {noun} holds only counts. Evaluate the log itself.")
-
-
-def asked_of(held: Sequence[Key], values: pl.DataFrame, settings: Settings, noun: str) -> Asked:
-    """Read `by` and `where` against the held keys, of which `values` gives the types."""
-    named = {key.name: key for key in held}
-    log = Log(settings, [frame_shard(values)])
-    scope = Scope(log, log.shards[0])
+def bind_regrouping(spec: CountSpec, key_values: pl.DataFrame, settings: Settings, noun: str) -> Regrouping:
+    """Read `by` and `where` against the counted keys, whose types `key_values` gives."""
+    counted = {key.name: key for key in spec.keys}
+    resolver = _create_resolver(key_values, spec, settings)
+    requested = parse_keys(settings.by, resolver.log)
+    keys = list(dict.fromkeys(_express_in_counted_keys(key, counted) for key in requested))
     try:
-        keys = dict.fromkeys(key for text in listed(settings.by, log) for key in _asked_key(text, named, log))
+        require_key_columns(keys, resolver.log)
+        check_keys(keys)
         for key in keys:
-            if sum(other.name == key.name for other in keys) > 1:
-                raise clash(key, "is taken by another key")
-            _check_nesting(key, named.get(key.source), noun)
-        return Asked({key: key.bound(scope).formula for key in keys}, where_of(scope))
+            _check_periods_nest(key, counted.get(key.source), noun)
+        return Regrouping({key: bind_key(key, resolver).expr for key in keys}, bind_where(resolver))
     except MissingColumnError as error:
+        choices = describe_choices(error.name, counted, "keys that it holds")
+        message = f"The {noun} has no key {error.name!r}. {choices}"
+        raise FourfoldError(message, option=error.option, value=error.name) from None
+
+
+def _create_resolver(table: pl.DataFrame, spec: CountSpec, settings: Settings) -> ColumnResolver:
+    """A resolver that takes a tally's table for a log. Its times are in the zone that they were counted in."""
+    log = Log(replace(settings, timezone=spec.timezone), [FrameSource.from_frame(table)])
+    return ColumnResolver(log, log.sources[0])
+
+
+def _express_in_counted_keys(key: KeySpec, counted: Mapping[str, KeySpec]) -> KeySpec:
+    """A key may be given as it was for the log, and `ts:week` comes from the days of `ts`."""
+    as_counted = KeySpec.for_column(key.name, key.option)
+    if key in counted.values():
+        return as_counted
+    if key.is_sql or not key.period or key.source in counted:
+        return key
+    if key.name in counted and counted[key.name].period == key.period:
+        return as_counted
+    for other in counted.values():
+        if other.period and not other.is_sql and other.source == key.source:
+            return replace(key, source=other.name)
+    return key
+
+
+def _trace_to_log(key: KeySpec, counted: Mapping[str, KeySpec]) -> KeySpec:
+    """The key in terms of the log's columns where it can be, so that a rolled-up tally adds to one counted that way."""
+    origin = counted.get(key.source)
+    if origin is None or key.edges:
+        return key
+    if key.period and origin.edges:
+        return key
+    is_sql = origin.is_sql or key.is_sql
+    return replace(origin, name=key.name, is_sql=is_sql, period=key.period or origin.period, option=key.option)
+
+
+def _check_periods_nest(key: KeySpec, counted: KeySpec | None, noun: str) -> None:
+    if key.period and counted is not None and counted.period in ("week", "month") and key.period != counted.period:
         raise FourfoldError(
-            f"The {noun} has no key {error.name!r}. {nearest(error.name, named, 'keys that it holds')}"
-        ) from None
-
-
-def _asked_key(text: str, held: Mapping[str, Key], log: Log) -> Sequence[Key]:
-    """A key may be spelled as it was for the log, and `ts:week` comes from the days of `ts`."""
-    source, _, cut = text.rpartition(":")
-    for key in held.values() if text not in held else ():
-        if key.period and not key.is_sql and source == key.source and source not in held and cut in PERIODS:
-            name = f"{source}_{cut}"
-            return [Key(name, name) if name == key.name else Key(name, key.name, period=cut)]
-        if text == key.spelling:
-            return [Key(key.name, key.name)]
-    return parse_keys([text], log)
-
-
-def _check_nesting(key: Key, held: Key | None, noun: str) -> None:
-    if key.period and held is not None and held.period in ("week", "month") and key.period != held.period:
-        raise FourfoldError(
-            f"The {noun} holds {held.name!r} by {held.period}, and {held.period}s do not add up to {key.period}s. "
-            f"Use --by {held.name}, or evaluate the log itself."
+            f"The {noun} holds {counted.name!r} by {counted.period}, and {counted.period}s do not add up to "
+            f"{key.period}s. Use {format_option(key.option, counted.name)}, or evaluate the log itself.",
+            option=key.option,
+            value=key.text,
         )
 
 
-def _regrouped(tally: Tally, settings: Settings, noun: str) -> Tally:
-    held = {key.name: key for key in tally.recipe.keys}
-    # A sample of every key's values, since the tally may hold no table with all of them.
-    sample = pl.concat(
-        [tally.table("cells", [name]).select(cols([name])).head(1) for name in held] or [pl.DataFrame()],
-        how="horizontal",
-    )
-    asked = asked_of(tally.recipe.keys, sample, settings, noun)
-    filtered = asked.where.columns() if asked.where else set()
+def _change_keys(tally: Counts, settings: Settings, noun: str) -> Counts:
+    regrouping = bind_regrouping(tally.spec, _sample_key_values(tally), settings, noun)
+    filter_keys = set() if regrouping.where is None else regrouping.where.columns()
     tables = {}
-    for (part, by), frame in tally.tables.items():
-        if not filtered <= set(by):
-            continue
-        # Bound again, since how text reads depends on all of its values.
-        log = Log(settings, [frame_shard(frame)])
-        scope = Scope(log, log.shards[0])
-        present = [key for key, formula in asked.keys.items() if formula.columns() <= set(by)]
-        made = {key.name: key.bound(scope).formula for key in present}
-        made |= {key.name: key.named_bins(made[key.name]) for key in present if key.edges}
-        query: Query = table(frame).where(where_of(scope))
-        rows = collect(query.select(made=made | {name: column(name) for name in frame.columns if name not in by}))
-        is_same = {formula.value for formula in made.values() if formula.op == "column"} == set(by)
-        tables[part, tuple(made)] = rows if is_same else summed(rows)
+    for (kind, counted_keys), table in tally.tables.items():
+        if filter_keys <= set(counted_keys):
+            keys = [key for key, value in regrouping.keys.items() if value.columns() <= set(counted_keys)]
+            resolver = _create_resolver(table, tally.spec, settings)
+            tables[kind, tuple(key.name for key in keys)] = _regroup_table(table, counted_keys, keys, resolver)
     if not tables:
-        raise FourfoldError(f"The {noun} holds no table with all of {listing(sorted(filtered))}, for --where.")
-    keys = tuple(held[key.name] if key == Key(key.name, key.name) and key.name in held else key for key in asked.keys)
-    return Tally(replace(tally.recipe, keys=keys), tables, _still_provisional(tally, asked))
+        raise FourfoldError(
+            f"The {noun} holds no table with all of {format_values(sorted(filter_keys))}, for "
+            f"{format_option('where')}.",
+            option="where",
+        )
+    counted = {key.name: key for key in tally.spec.keys}
+    spec = replace(tally.spec, keys=tuple(_trace_to_log(key, counted) for key in regrouping.keys))
+    return Counts(spec, tables, _regroup_provisional(tally, regrouping))
 
 
-def _still_provisional(tally: Tally, asked: Asked) -> Provisional | None:
-    if (old := tally.provisional) is None:
+def _sample_key_values(tally: Counts) -> pl.DataFrame:
+    """One value of each key, since the tally may hold no table with all of them."""
+    samples = [tally.get_table("cells", [name]).select(cols([name])).head(1) for name in tally.spec.key_names]
+    return pl.concat(samples, how="horizontal") if samples else pl.DataFrame()
+
+
+def _regroup_table(
+    table: pl.DataFrame, counted_keys: tuple[str, ...], keys: list[KeySpec], resolver: ColumnResolver
+) -> pl.DataFrame:
+    # Keys are bound again for each table, since how text is read depends on all of its values.
+    values = {}
+    for key in keys:
+        value = bind_key(key, resolver).expr
+        values[key.name] = name_bins(key, value) if key.edges else value
+    others = {name: column(name) for name in table.columns if name not in counted_keys}
+    rows = collect(from_frame(table).where(bind_where(resolver)).select((), values | others))
+    keeps_every_key = {value.name for value in values.values() if isinstance(value, Column)} == set(counted_keys)
+    return rows if keeps_every_key else sum_duplicate_rows(rows)
+
+
+def _regroup_provisional(tally: Counts, regrouping: Regrouping) -> Provisional | None:
+    """Which periods still wait for labels, under the new keys. None if the filter leaves none of them."""
+    provisional = tally.provisional
+    if provisional is None:
+        return None
+    if regrouping.where is not None and _filters_out_periods(tally, provisional, regrouping.where):
         return None
     firsts = {}
-    for key, formula in asked.keys.items():
-        source = formula.value if formula.op == "column" else key.source if key.period else None
-        if source is not None and source in old.firsts:
-            firsts[key.name] = start_of(old.firsts[source], length_of(key)) if key.period else old.firsts[source]
-    for name, first in old.firsts.items() if asked.where else ():
-        for (part, by), frame in tally.tables.items():
-            if part == "cells" and asked.where and {name, *asked.where.columns()} <= set(by):
-                young = table(frame).where(asked.where & (column(name) >= literal(first)))
-                if collect(young).is_empty():
-                    return None
-    return Provisional(old.since, firsts)
+    for key, value in regrouping.keys.items():
+        if isinstance(value, Column) and value.name in provisional.first_values and not key.period:
+            firsts[key.name] = provisional.first_values[value.name]
+        elif key.period and key.source in provisional.first_values:
+            firsts[key.name] = period_start(provisional.first_values[key.source], get_period_unit(key))
+    return Provisional(provisional.since, firsts)
 
 
-def check_on_grid(threshold: float, recipe: Recipe, noun: str) -> None:
-    if not recipe.digits:
-        raise FourfoldError(f"The {noun} holds no binned scores, so it cannot be cut at another threshold.")
-    if list(edges := nearest_edges(threshold, recipe.digits)) != [threshold]:
-        own = f", and its own is {recipe.cut}" if recipe.decider == "threshold" else ""
+def _filters_out_periods(tally: Counts, provisional: Provisional, where: Expr) -> bool:
+    for name, first in provisional.first_values.items():
+        for (kind, keys), table in tally.tables.items():
+            if kind == "cells" and {name, *where.columns()} <= set(keys):
+                passing = from_frame(table).where(where & (column(name) >= literal(first)))
+                if collect(passing).is_empty():
+                    return True
+    return False
+
+
+def check_on_grid(threshold: float, spec: CountSpec, noun: str) -> None:
+    """Refuse a threshold that is no edge of the tally's score bins, where the counts would not be exact."""
+    if not spec.score_digits:
+        message = f"The {noun} holds no binned scores, so it cannot take another threshold."
+        raise FourfoldError(message, option="threshold", value=threshold)
+    edges = list(find_nearest_edges(threshold, spec.score_digits))
+    if edges != [threshold]:
+        own = get_fixed_threshold(spec.decision)
+        and_own = "" if own is None else f", and its own is {own}"
         raise FourfoldError(
-            f"The {noun} holds binned scores, which cannot be cut at {threshold}. The nearest exact thresholds are "
-            f"{' and '.join(map(str, edges))}{own}. For any other, evaluate the log itself."
+            f"The {noun} holds binned scores, which cannot be split at {threshold}. The nearest exact thresholds are "
+            f"{' and '.join(map(str, edges))}{and_own}. For any other, evaluate the log itself.",
+            option="threshold",
+            value=threshold,
         )
 
 
-def _cut_at(tally: Tally, threshold: float, noun: str) -> Tally:
-    check_on_grid(threshold, tally.recipe, noun)
-    side = (pl.col(n.SCORE) >= threshold).cast(pl.String).alias(n.PREDICTED)
-    cells = {
-        by: summed(frame.with_columns(side).drop(n.SCORE))
-        for (part, by), frame in tally.tables.items()
-        if part == "scores"
-    }
-    recipe = replace(tally.recipe, decider="threshold", threshold=threshold, prediction=None)
-    return replace(
-        tally, recipe=recipe, tables={**tally.tables, **{("cells", by): frame for by, frame in cells.items()}}
-    )
+def _change_threshold(tally: Counts, threshold: float, noun: str) -> Counts:
+    tables = dict(tally.tables)
+    if threshold != get_fixed_threshold(tally.spec.decision):
+        check_on_grid(threshold, tally.spec, noun)
+        # A bin is known by its lower edge, which meets a threshold on the grid just when all its scores do.
+        predicted = meets_threshold(TypedExpr(column(SCORE), "float64"), threshold).cast("text")
+        for (kind, keys), table in tally.tables.items():
+            if kind == "scores":
+                cells = table.with_columns(to_polars_expr(predicted).alias(PREDICTED)).drop(SCORE)
+                tables["cells", keys] = sum_duplicate_rows(cells)
+    return replace(tally, spec=replace(tally.spec, decision=FixedThreshold(threshold)), tables=tables)
 
 
-def _rebanded(tally: Tally, bins: int, noun: str) -> Tally:
-    held = tally.recipe.bands
-    if held % bins:
-        fitting = ", ".join(str(size) for size in range(1, held + 1) if held % size == 0)
-        raise FourfoldError(f"The {noun} holds {held} calibration bins, which add up to --bins {fitting}, not {bins}.")
-    merged = pl.when(pl.col(n.BAND) >= 0).then(pl.col(n.BAND) // (held // bins)).otherwise(n.BAND)
-    tables = {
-        (part, by): frame.with_columns(merged.alias(n.BAND)) if part == "bands" else frame
-        for (part, by), frame in tally.tables.items()
-    }
-    return replace(tally, recipe=replace(tally.recipe, bands=bins), tables=tables)
+def _merge_calibration_bins(tally: Counts, bins: int, noun: str) -> Counts:
+    counted_bins = tally.spec.calibration_bins
+    if counted_bins % bins:
+        divisors = ", ".join(str(size) for size in range(1, counted_bins + 1) if counted_bins % size == 0)
+        raise FourfoldError(
+            f"The {noun} holds {counted_bins} calibration bins, so {format_option('bins')} can be {divisors}, "
+            f"not {bins}.",
+            option="bins",
+            value=bins,
+        )
+    number = pl.col(CALIBRATION_BIN)
+    # A negative number marks scores that are no probabilities.
+    merged = pl.when(number >= 0).then(number // (counted_bins // bins)).otherwise(number)
+    tables = dict(tally.tables)
+    for (kind, keys), table in tally.tables.items():
+        if kind == "bands":
+            tables[kind, keys] = table.with_columns(merged.alias(CALIBRATION_BIN))
+    return replace(tally, spec=replace(tally.spec, calibration_bins=bins), tables=tables)

@@ -1,128 +1,190 @@
-"""What a tally counts: which columns decide the cells, and what it keeps beside them."""
+"""What a tally counts: its keys, the task, how rows are decided, and what it keeps beside the four cells."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal, TypeAlias
 
-from fourfold.binding.keys import Key, listed, parse_keys
-from fourfold.binding.resolver import named_sql
-from fourfold.errors import FourfoldError, nearest
+from fourfold.binding.decision import (
+    ByThreshold,
+    Decision,
+    PredictionColumn,
+    choose_decision,
+    missing_score_error,
+)
+from fourfold.binding.keys import check_keys, require_key_columns
+from fourfold.binding.task import Multiclass, Task, choose_task
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
-from fourfold.options.table import Average, Slicing
+from fourfold.notes import note
+from fourfold.options.keys import ColumnNames, KeySpec, parse_keys, split_columns, split_named_sql
+from fourfold.options.settings import Settings
+from fourfold.options.table import Slicing
 
-DEFAULT_THRESHOLD = 0.5
-KEPT_BANDS = 20
+# A kept tally has this many calibration bins, which add up to 1, 2, 4, 5 or 10.
+KEPT_CALIBRATION_BINS = 20
 
-# A tally's tables: by label and prediction, by binned score, by calibration bin, and by the true class's place.
-Part: TypeAlias = Literal["cells", "scores", "bands", "top"]
-# The cells come from a prediction, one threshold, a threshold for each row, or the highest class score.
-Decider: TypeAlias = Literal["prediction", "threshold", "thresholds", "classes"]
+# A tally's tables. Beside the keys and the label, each is grouped by: the prediction ("cells"), the binned score
+# ("scores"), the calibration bin ("bands"), or the rank of the true class ("top"). Stores name their files so.
+TableKind: TypeAlias = Literal["cells", "scores", "bands", "top"]
 
 
 @dataclass(frozen=True)
-class Needs:
-    """What a command wants of a tally beside the cells. `purpose` names whatever cannot do without a score."""
+class RequiredStats:
+    """What a command needs of a tally beside the four cells.
 
-    purpose: str | None = None
-    squares: bool = False
-    # Binned scores: on the grid, or else at these thresholds.
-    grid: bool = False
+    Attributes:
+        score_needed_for: The metric or command that cannot do without a score, as a message names it.
+        squared_weights: Whether to sum squared weights, for intervals.
+        score_grid: Whether to count scores in the bins of the fixed grid.
+        thresholds: The edges of score bins, in place of the grid.
+        calibration_bins: How many calibration bins to sum scores in, or 0 for none.
+        losses: Whether those bins also sum log loss and squared error.
+        true_class_rank: Whether to count the rank of the true class, for top-k accuracy.
+        sweeps_thresholds: Whether the command tries thresholds itself, so that no prediction is needed.
+    """
+
+    score_needed_for: str | None = None
+    squared_weights: bool = False
+    score_grid: bool = False
     thresholds: tuple[float, ...] = ()
-    bands: int = 0
+    calibration_bins: int = 0
     losses: bool = False
-    top: bool = False
-    # Whether the command cuts the score itself, so that a prediction plays no part.
-    cuts: bool = False
+    true_class_rank: bool = False
+    sweeps_thresholds: bool = False
 
 
-EVERYTHING = Needs(squares=True, grid=True, bands=KEPT_BANDS, losses=True, top=True)
+def choose_kept_stats(settings: Settings) -> RequiredStats:
+    """What a tally or a store keeps for later calls: everything, unless `approximate=False` asks for counts alone."""
+    if "approximate" in settings.given and not settings.approximate:
+        return RequiredStats(squared_weights=True)
+    return RequiredStats(
+        squared_weights=True,
+        score_grid=True,
+        calibration_bins=settings.bins if "bins" in settings.given else KEPT_CALIBRATION_BINS,
+        losses=True,
+        true_class_rank=True,
+    )
 
 
 @dataclass(frozen=True)
-class Recipe:
-    keys: tuple[Key, ...]
-    decider: Decider
+class LateLabels:
+    """How labels from files of their own are joined to the log."""
+
+    id: str
+    order_by: str | None = None
+    negative_after: timedelta | None = None
+
+
+def read_late_labels(settings: Settings) -> LateLabels | None:
+    return None if settings.id is None else LateLabels(settings.id, settings.order_by, settings.negative_after)
+
+
+@dataclass(frozen=True)
+class CountSpec:
+    """Everything that decides what a tally's counts mean. Each column is a name, or `name=SQL`.
+
+    `score_digits` and `calibration_bins` are 0 where the tally keeps no binned scores or no calibration bins.
+    """
+
+    keys: tuple[KeySpec, ...]
+    task: Task
+    decision: Decision
     label: str
-    prediction: str | None = None
     scores: tuple[str, ...] = ()
-    # With a score for each class, the classes in the scores' order.
-    classes: tuple[str, ...] = ()
-    threshold: float | None = None
     weight: str | None = None
     count: str | None = None
-    positive: tuple[str, ...] = ()
-    negative: tuple[str, ...] = ()
-    average: Average | None = None
+    where: str | None = None
+    late_labels: LateLabels | None = None
     slicing: Slicing = "cross"
     timezone: str = "UTC"
-    # The grid's digits and the number of calibration bins, where those parts are kept.
-    digits: int = 0
-    bands: int = 0
+    score_digits: int = 0
+    calibration_bins: int = 0
 
     @property
     def key_names(self) -> tuple[str, ...]:
         return tuple(key.name for key in self.keys)
 
     @property
-    def cut(self) -> float:
-        return DEFAULT_THRESHOLD if self.threshold is None else self.threshold
+    def decision_columns(self) -> tuple[str, ...]:
+        """The prediction or the scores: the columns without which a row is unscored."""
+        return (self.decision.column,) if isinstance(self.decision, PredictionColumn) else self.scores
 
 
-def recipe_of(log: Log, needs: Needs) -> Recipe:
-    s = log.settings
-    label = s.label or "label"
-    if named_sql(label) is None:
-        log.require(label, "--label")
-    by_row = s.threshold_column is not None or s.threshold_table is not None
-    must_cut = needs.cuts or by_row or s.threshold is not None
-    is_unseen = not log.names  # A table in a database, of which nothing is known.
-    scores = tuple(listed(s.score, log)) or (("score",) if log.has("score") else ())
-    prediction = None if must_cut else s.prediction
-    if not (prediction or must_cut or s.score) and log.has("prediction"):
-        prediction = "prediction"
-    if not scores and (purpose := needs.purpose or ("A threshold" if must_cut else None)):
-        raise FourfoldError(f"{purpose} needs a score: name its column with --score. {_columns(log, 'score')}")
-    if not scores and not prediction:
+def bind_count_spec(log: Log, stats: RequiredStats) -> CountSpec:
+    """What to count of a log, by its settings. The columns that they name must exist."""
+    settings = log.settings
+    _require_column(log, settings.label, "label")
+    for score in split_columns(settings.score, log):
+        _require_column(log, score, "score")
+    spec = build_count_spec(settings, log, stats)
+    require_key_columns(spec.keys, log)
+    check_keys(spec.keys)
+    note_unused_prediction(settings, spec.decision)
+    return spec
+
+
+def note_unused_prediction(settings: Settings, decision: Decision) -> None:
+    if settings.prediction and isinstance(decision, ByThreshold):
+        prediction = format_option("prediction", settings.prediction)
+        note(f"The score and a threshold decide here, so {prediction} is not used.")
+
+
+def build_count_spec(settings: Settings, columns: ColumnNames, stats: RequiredStats) -> CountSpec:
+    """What these settings would count of a log with these columns."""
+    scores = tuple(split_columns(settings.score, columns))
+    if not scores and columns.has_column("score"):
+        scores = ("score",)
+    if not scores and stats.score_needed_for:
+        raise missing_score_error(stats.score_needed_for, columns)
+
+    decision = choose_decision(settings, columns, scores, by_threshold=stats.sweeps_thresholds)
+    task = choose_task(settings, _name_score_classes(scores, columns))
+    if isinstance(task, Multiclass) and isinstance(decision, ByThreshold):
         raise FourfoldError(
-            "The log has no column 'prediction' or 'score'. Name the predicted class with --prediction, or the "
-            f"score with --score. {_columns(log, 'prediction')}"
+            f"{format_option('average')} needs a predicted class: pass {format_option('prediction')}, or a score per "
+            f"class as {format_option('score', 'a,b,c')}.",
+            option="average",
         )
-    for score in scores if s.score else ():
-        if named_sql(score) is None:
-            log.require(score, "--score")
-    classes = tuple(_class_name(score, log, is_unseen) for score in scores) if len(scores) > 1 else ()
-    if classes and (must_cut or s.positive):
-        raise FourfoldError("A threshold, or a --positive class, goes with one score. Name just that with --score.")
-    if len(set(classes)) < len(classes):
-        raise FourfoldError("--score names a class twice. Give each class one column.")
-    if s.average and not (prediction or classes):
-        raise FourfoldError(
-            "--average needs a predicted class: pass --prediction, or a score per class as --score a,b,c."
-        )
-    decider: Decider = "prediction" if prediction else "classes" if classes else "thresholds" if by_row else "threshold"
-    return Recipe(
-        keys=parse_keys(s.by, log),
-        decider=decider,
-        label=label,
-        prediction=prediction,
+
+    keeps_binned_scores = stats.score_grid and bool(scores) and not isinstance(task, Multiclass)
+    return CountSpec(
+        keys=parse_keys(settings.by, columns),
+        task=task,
+        decision=decision,
+        label=settings.label,
         scores=scores,
-        classes=classes,
-        threshold=s.threshold,
-        weight=s.weight,
-        count=s.count,
-        positive=s.positive,
-        negative=s.negative,
-        average=s.average,
-        slicing=s.slicing,
-        timezone=s.timezone,
-        digits=s.score_digits if needs.grid and len(scores) == 1 and not s.average else 0,
-        bands=needs.bands if scores else 0,
+        weight=settings.weight,
+        count=settings.count,
+        where=settings.where,
+        late_labels=read_late_labels(settings),
+        slicing=settings.slicing,
+        timezone=settings.timezone,
+        score_digits=settings.score_digits if keeps_binned_scores else 0,
+        calibration_bins=stats.calibration_bins if scores else 0,
     )
 
 
-def _class_name(score: str, log: Log, is_unseen: bool) -> str:
-    named = named_sql(score)
-    return named[0] if named and (is_unseen or not log.has(score)) else score
+def is_multiclass(settings: Settings, columns: ColumnNames) -> bool:
+    """Whether the task will be multiclass, for the steps that come before the count spec."""
+    return bool(settings.average or _name_score_classes(tuple(split_columns(settings.score, columns)), columns))
 
 
-def _columns(log: Log, wanted: str) -> str:
-    return nearest(wanted, log.names, "columns")
+def _require_column(log: Log, text: str, option: str) -> None:
+    if split_named_sql(text) is None:
+        log.require_column(text, option)
+
+
+def _name_score_classes(scores: tuple[str, ...], columns: ColumnNames) -> list[str]:
+    """With a score for each class, the classes: each score's column, or the name in its `name=SQL`."""
+    if len(scores) < 2:
+        return []
+    classes = []
+    for score in scores:
+        named = split_named_sql(score)
+        classes.append(score if named is None or columns.has_column(score) else named.name)
+    if len(set(classes)) < len(classes):
+        raise FourfoldError(
+            f"{format_option('score')} names a class twice. Give each class one column.", option="score"
+        )
+    return classes

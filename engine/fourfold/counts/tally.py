@@ -1,169 +1,206 @@
-"""The tally: what one pass over a log leaves. Tallies add, and every slicing is a sum of their rows."""
+"""The tally: what one pass over a log leaves. Tallies add, and every slice is a sum of their rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self, TypeAlias
 
 import polars as pl
 
+from fourfold.binding.decision import ByThreshold, has_default_threshold
 from fourfold.binding.keys import Groupings
-from fourfold.binding.labels import LabelRule, Sides, label_rule
+from fourfold.binding.labels import THRESHOLD_CLASSES, UNREPORTED, LabelRule, infer_label_rule
 from fourfold.binding.periods import Provisional
-from fourfold.counts.spec import Part, Recipe
-from fourfold.errors import FourfoldError, listing
-from fourfold.formulas import columns as n
-from fourfold.inputs.log import reconciled
-from fourfold.inputs.source import kind_of
-from fourfold.ir.to_polars import DTYPES, col, cols
-
-AMOUNTS = (
-    n.ROWS,
-    n.WEIGHT,
-    n.SQUARES,
-    n.SCORE_SUM,
-    n.SCORE_SQUARES,
-    n.LOSS_IF_POSITIVE,
-    n.LOSS_IF_NEGATIVE,
-    n.CLASS_LOSS,
-    n.CLASS_ERROR,
+from fourfold.binding.task import Binary
+from fourfold.counts.compatibility import check_can_add
+from fourfold.counts.spec import CountSpec, TableKind
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import (
+    CLASS_ERROR,
+    CLASS_LOSS,
+    GROUPING,
+    LABEL,
+    LOSS_IF_NEGATIVE,
+    LOSS_IF_POSITIVE,
+    PREDICTED,
+    ROWS,
+    SCORE_SQUARES,
+    SCORE_SUM,
+    SQUARED_WEIGHT,
+    WEIGHT,
 )
-# How the tally spells a score's side of the threshold.
-CUT = Sides(("true",), ("false",))
-# The label of a row that turned negative with age, where only the positive class has a name.
-UNREPORTED = "(not reported)"
+from fourfold.inputs.log import promote_types
+from fourfold.inputs.source import get_column_type
+from fourfold.ir.to_polars import DTYPES, col, cols
+from fourfold.phrases import format_values
+
+# The columns of a tally that add up. Every other column is one that rows are grouped by.
+SUM_COLUMNS = (
+    ROWS,
+    WEIGHT,
+    SQUARED_WEIGHT,
+    SCORE_SUM,
+    SCORE_SQUARES,
+    LOSS_IF_POSITIVE,
+    LOSS_IF_NEGATIVE,
+    CLASS_LOSS,
+    CLASS_ERROR,
+)
+
+# A table of a tally is known by its kind, and by the keys that it is grouped by.
+TableId: TypeAlias = tuple[TableKind, tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
-    """`tables` holds each part by the keys that it is counted under: all of the recipe's, or one grouping's.
+class Counts:
+    """A tally. The public `fourfold.Tally` wraps one.
 
-    Labels and predictions stay as the log spelled them, as text, and are read by `rule` only when they are used.
+    Labels and predictions stay as the log wrote them, as text. `rule` says which are positive only when that is asked.
+
+    Attributes:
+        spec: What was counted.
+        tables: Each kind of table by all of the spec's keys, or else once for each grouping that was counted.
+        provisional: The periods that still wait for labels, if any do.
+        label_rule_from: For an excerpt of a tally, the whole, which may hold classes that the excerpt lacks. Or else
+            the label rule itself.
     """
 
-    recipe: Recipe
-    tables: Mapping[tuple[Part, tuple[str, ...]], pl.DataFrame]
+    spec: CountSpec
+    tables: Mapping[TableId, pl.DataFrame]
     provisional: Provisional | None = None
+    label_rule_from: "Counts | LabelRule | None" = field(default=None, kw_only=True)
 
-    def has(self, part: Part) -> bool:
-        return any(held == part for held, _ in self.tables)
+    def has_table(self, kind: TableKind) -> bool:
+        return any(own_kind == kind for own_kind, _ in self.tables)
 
-    def table(self, part: Part, keys: Iterable[str] = ()) -> pl.DataFrame:
-        """The smallest table of a part that has the keys."""
-        wanted = set(keys)
-        fitting = [frame for (held, by), frame in self.tables.items() if held == part and wanted <= set(by)]
-        if not fitting:
-            held = listing(dict.fromkeys(",".join(by) for _, by in self.tables))
-            raise FourfoldError(f"The tally was counted by {held}, which cannot give {','.join(sorted(wanted))}.")
-        return min(fitting, key=len)
+    def get_table(self, kind: TableKind, keys: Iterable[str] = ()) -> pl.DataFrame:
+        """The smallest table of a kind that has these keys."""
+        return _find_smallest_table(self._get_tables(kind), keys)
+
+    def _get_tables(self, kind: TableKind) -> dict[tuple[str, ...], pl.DataFrame]:
+        return {keys: table for (own_kind, keys), table in self.tables.items() if own_kind == kind}
 
     @property
     def rows(self) -> int:
-        return int(self.table("cells")[n.ROWS].sum())
+        """How many rows were counted, unlabelled and unscored ones included."""
+        return int(self.get_table("cells")[ROWS].sum())
 
-    def values(self, name: str) -> list[str]:
-        """The labels, or the predictions, that occur."""
-        cells = self.table("cells")
+    def list_classes(self, name: str) -> list[str]:
+        """The distinct labels, or predictions, that occur."""
+        cells = self.get_table("cells")
         return sorted(cells[name].unique().drop_nulls()) if name in cells.columns else []
 
     @cached_property
-    def rule(self) -> LabelRule:
-        return rule_of(self.recipe, self.values(n.LABEL), self.values(n.PREDICTED))
+    def label_rule(self) -> LabelRule:
+        """Which labels and predictions are positive, and which negative. It raises where that is unclear."""
+        if isinstance(self.label_rule_from, Counts):
+            return self.label_rule_from.label_rule
+        if self.label_rule_from is not None:
+            return self.label_rule_from
+        return infer_rule_for_spec(self.spec, self.list_classes(LABEL), self.list_classes(PREDICTED))
 
-    def sliced(self, part: Part, groupings: Groupings) -> pl.DataFrame:
-        """A part's rows for each grouping, named in SLICE, with null for the keys that a grouping lacks."""
-        all_keys = self.recipe.key_names
-        frames: list[pl.DataFrame] = []
-        known = {by: frame for (held, by), frame in self.tables.items() if held == part}
+    def with_label_rule(self, rule: "Counts | LabelRule") -> Self:
+        """The same counts, read by a given label rule or by that of another tally."""
+        return replace(self, label_rule_from=rule)
+
+    def sum_by_grouping(self, kind: TableKind, groupings: Groupings) -> pl.DataFrame:
+        """A kind of table summed by each grouping, as SQL's GROUPING SETS would give it.
+
+        With several groupings, GROUPING names each row's, and the keys that it lacks are null.
+        """
+        tables = self._get_tables(kind)
+        results = []
+        # Finer groupings come first, so that coarser ones are summed from those and not from the whole table.
         for name, keys in sorted(groupings.items(), key=lambda grouping: -len(grouping[1])):
-            frame = min((f for by, f in known.items() if set(keys) <= set(by)), key=len, default=None)
-            frame = self.table(part, keys) if frame is None else frame
-            if others := [key for key in all_keys if key in frame.columns and key not in keys]:
-                known[keys] = frame = summed(frame.select(cols(name for name in frame.columns if name not in others)))
-            frames.append(frame.with_columns(pl.lit(name).alias(n.SLICE)) if len(groupings) > 1 else frame)
-        return pl.concat(frames, how="diagonal")
+            table = _find_smallest_table(tables, keys)
+            dropped = [key for key in self.spec.key_names if key in table.columns and key not in keys]
+            if dropped:
+                table = sum_duplicate_rows(table.select(cols(each for each in table.columns if each not in dropped)))
+                tables[keys] = table
+            results.append(table.with_columns(pl.lit(name).alias(GROUPING)) if len(groupings) > 1 else table)
+        return pl.concat(results, how="diagonal")
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "Counts") -> "Counts":
         return sum_tallies([self, other])
 
 
-def rule_of(recipe: Recipe, labels: Sequence[str], predictions: Sequence[str]) -> LabelRule:
-    """How to read the values that a tally of this recipe saw."""
-    is_cut = recipe.decider not in ("prediction", "classes")
+def _find_smallest_table(tables: Mapping[tuple[str, ...], pl.DataFrame], keys: Iterable[str]) -> pl.DataFrame:
+    wanted = set(keys)
+    candidates = [table for own_keys, table in tables.items() if wanted <= set(own_keys)]
+    if not candidates:
+        counted = format_values(",".join(own_keys) for own_keys in tables)
+        message = f"The tally was counted by {counted}, which cannot give {','.join(sorted(wanted))}."
+        raise FourfoldError(message, option="by")
+    return min(candidates, key=len)
+
+
+def infer_rule_for_spec(spec: CountSpec, labels: Sequence[str], predictions: Sequence[str]) -> LabelRule:
+    """The label rule for the distinct labels and predictions of a tally."""
+    task = spec.task if isinstance(spec.task, Binary) else Binary()
+    is_by_threshold = isinstance(spec.decision, ByThreshold)
     reported = [label for label in labels if label != UNREPORTED]
-    rule = label_rule(reported, () if is_cut else predictions, recipe.positive, recipe.negative)
+    rule = infer_label_rule(reported, () if is_by_threshold else predictions, task.positive, task.negative)
     if UNREPORTED in labels:
         rule = replace(rule, labels=replace(rule.labels, negative=(*rule.labels.negative, UNREPORTED)))
-    return replace(rule, predictions=CUT) if is_cut else rule
+    if is_by_threshold:
+        rule = replace(rule, predictions=THRESHOLD_CLASSES)
+    return rule
 
 
-def aged_label(positive: Sequence[str], negative: Sequence[str]) -> str:
-    """The label that a row takes once it is too old to be reported."""
-    return negative[0] if negative else UNREPORTED if positive else "false"
+def sum_duplicate_rows(table: pl.DataFrame) -> pl.DataFrame:
+    """A tally's table with one row for each combination of the columns that it is grouped by."""
+    group_columns = [name for name in table.columns if name not in SUM_COLUMNS]
+    sums = [col(name).sum() for name in table.columns if name in SUM_COLUMNS]
+    return table.group_by(cols(group_columns)).agg(sums)
 
 
-def summed(frame: pl.DataFrame) -> pl.DataFrame:
-    """A tally's table with one row for each combination of its dimensions."""
-    dimensions = [name for name in frame.columns if name not in AMOUNTS]
-    return frame.group_by(cols(dimensions)).agg(col(name).sum() for name in frame.columns if name in AMOUNTS)
+def concat_tables(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """The tables' rows, under the columns that they all have. A key whose types differ gets a common one."""
+    names = [name for name in tables[0].columns if all(name in table.columns for table in tables)]
+    casts = [
+        col(name).cast(_choose_common_dtype([table[name] for table in tables]))
+        for name in names
+        if len({table.schema[name] for table in tables}) > 1
+    ]
+    return pl.concat([table.select(cols(names)).with_columns(casts) for table in tables])
 
 
-def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """The frames' rows under the columns that they all have. A key of differing types takes one that holds them."""
-    names = [name for name in frames[0].columns if all(name in frame.columns for frame in frames)]
-    casts = []
-    for name in names:
-        dtypes = {frame.schema[name] for frame in frames}
-        if len(dtypes) > 1:
-            filled = [frame[name] for frame in frames if frame[name].null_count() < frame.height] or [frames[0][name]]
-            kinds = {kind_of(values.dtype) for values in filled}
-            if (kind := reconciled(kinds)) is None:
-                raise FourfoldError(f"The key {name!r} is {' in one tally and '.join(sorted(kinds))} in another.")
-            is_alike = len({values.dtype for values in filled}) == 1
-            dtype = filled[0].dtype if is_alike else pl.Int128 if kinds == {"integer"} else DTYPES[kind]  # type: ignore[index]
-            casts.append(col(name).cast(dtype))
-    return pl.concat([frame.select(cols(names)).with_columns(casts) for frame in frames])
+def _choose_common_dtype(columns: Sequence[pl.Series]) -> pl.DataType:
+    """A column that is all null has no say in the type."""
+    dtypes = {values.dtype for values in columns if values.null_count() < len(values)} or {columns[0].dtype}
+    if len(dtypes) == 1:
+        return dtypes.pop()
+    types = {get_column_type(dtype) for dtype in dtypes}
+    if types == {"integer"}:
+        return pl.Int128()
+    common = promote_types(types)
+    if common not in DTYPES:
+        name = columns[0].name
+        message = f"The key {name!r} is {' in one tally and '.join(sorted(types))} in another."
+        raise FourfoldError(message, option="by", value=name)
+    return DTYPES[common]
 
 
-def _differences(a: Recipe, b: Recipe) -> list[str]:
-    def facts(recipe: Recipe) -> dict[str, object]:
-        cut = {"prediction": "a prediction", "classes": "class scores", "thresholds": "a threshold per row"}
-        return {
-            "keys": sorted(f"{key.name}{key.edges or ''}" for key in recipe.keys),
-            "cells": cut.get(recipe.decider, f"score >= {recipe.cut}"),
-            "weights": recipe.weight is not None,
-            "positive": sorted(recipe.positive),
-            "negative": sorted(recipe.negative),
-            "classes": sorted(recipe.classes),
-            "timezone": recipe.timezone if any(key.period for key in recipe.keys) else None,
-        }
-
-    left, right = facts(a), facts(b)
-    if a.digits and b.digits:
-        left["score digits"], right["score digits"] = a.digits, b.digits
-    if a.bands and b.bands:
-        left["bins"], right["bins"] = a.bands, b.bands
-    return [f"{name} ({left[name]} against {right[name]})" for name in left if left[name] != right[name]]
-
-
-def sum_tallies(tallies: Sequence[Tally]) -> Tally:
-    """The tally of all their logs together. It keeps the parts that every one of them has."""
-    first = tallies[0]
+def sum_tallies(tallies: Sequence[Counts]) -> Counts:
+    """The tally of all their logs together. It keeps the kinds of table that every one of them has."""
     for other in tallies[1:]:
-        if differences := _differences(first.recipe, other.recipe):
-            raise FourfoldError(f"These tallies cannot be added: they differ in {'; '.join(differences)}.")
-    # Where one was counted by grouping and another by the full cross, the groupings are what both can give.
-    coarsest = min(tallies, key=lambda tally: max(len(by) for _, by in tally.tables))
-    tables = {}
-    for part, keys in coarsest.tables:
-        if all(tally.has(part) for tally in tallies):
-            tables[part, keys] = summed(stacked([tally.sliced(part, {"": keys}) for tally in tallies]))
-    parts = {part for part, _ in tables}
-    explicit = [tally.recipe.threshold for tally in tallies if tally.recipe.threshold is not None]
-    recipe = replace(
-        coarsest.recipe,
-        threshold=explicit[0] if explicit else None,
-        digits=first.recipe.digits if "scores" in parts else 0,
-        bands=first.recipe.bands if "bands" in parts else 0,
+        check_can_add(tallies[0].spec, other.spec)
+
+    # Where one was counted by grouping and another by all keys at once, the groupings are what both can give.
+    coarsest = min(tallies, key=lambda tally: max(len(keys) for _, keys in tally.tables))
+    tables = {
+        (kind, keys): sum_duplicate_rows(concat_tables([tally.sum_by_grouping(kind, {"": keys}) for tally in tallies]))
+        for kind, keys in coarsest.tables
+        if all(tally.has_table(kind) for tally in tallies)
+    }
+    kinds = {kind for kind, _ in tables}
+    spec = replace(
+        coarsest.spec,
+        # If any of them was given its threshold, that of the sum is no default.
+        decision=min((tally.spec.decision for tally in tallies), key=has_default_threshold),
+        score_digits=coarsest.spec.score_digits if "scores" in kinds else 0,
+        calibration_bins=coarsest.spec.calibration_bins if "bands" in kinds else 0,
     )
-    young = [tally.provisional for tally in tallies if tally.provisional]
-    return Tally(recipe, tables, min(young, key=lambda provisional: str(provisional.since), default=None))
+    provisionals = [tally.provisional for tally in tallies if tally.provisional]
+    earliest = min(provisionals, key=lambda provisional: str(provisional.since), default=None)
+    return Counts(spec, tables, earliest)

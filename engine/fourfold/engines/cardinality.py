@@ -1,4 +1,4 @@
-"""Refusing a scan that would fill the machine with slices or classes, before it does."""
+"""Refusing a scan that would fill the machine's memory with slices or classes, before it does."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -7,116 +7,150 @@ from weakref import WeakKeyDictionary
 import polars as pl
 
 from fourfold.binding.labels import MAX_CLASSES, class_text, refuse_fractions
-from fourfold.engines.plan import Rows
-from fourfold.errors import FourfoldError, listing
-from fourfold.formulas import columns as n
+from fourfold.engines.plan import SourcePlan
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import LABEL, PREDICTED
+from fourfold.front_end import format_option
+from fourfold.inputs.source import FileSource, LocalSource
 from fourfold.ir.expressions import column
-from fourfold.ir.queries import Frame
-from fourfold.ir.to_polars import col, cols, expression, lazy
+from fourfold.ir.to_polars import col, cols, to_lazy_frame, to_polars_expr
+from fourfold.phrases import format_values
 
-_SAMPLE = 1 << 15
-_SAMPLES: WeakKeyDictionary[Rows, pl.DataFrame] = WeakKeyDictionary()
-_SMALL_BYTES = 4 << 20
+_SAMPLE_ROWS = 1 << 16
+# A sample of which fewer rows pass the filter shows nothing.
+_MIN_FILTERED_SAMPLE_ROWS = 1 << 11
+# Files under this size in all cannot fill memory, so they are not sampled.
+_MIN_SAMPLED_BYTES = 4 << 20
 # Estimates of distinct values are off by a percent or two, and the exact check follows the scan.
-_SLACK = 1.1
+_ESTIMATE_TOLERANCE = 1.1
+
+_samples: WeakKeyDictionary[SourcePlan, pl.DataFrame] = WeakKeyDictionary()
 
 
-def too_many_slices(sizes: Mapping[str, int], limit: int) -> FourfoldError:
-    widest = max(sizes, key=lambda name: sizes[name])
+def too_many_slices_error(cardinalities: Mapping[str, int], max_slices: int) -> FourfoldError:
+    """`cardinalities` has the number of distinct values of each key of the grouping."""
+    widest = max(cardinalities, key=lambda key: cardinalities[key])
     return FourfoldError(
-        f"--by {','.join(sizes)} gives more than {limit:,} slices: the key {widest!r} has {sizes[widest]:,} values or "
-        "more. Drop it, bin it (as in age:18/40/65 or ts:day), or raise --max-slices."
+        f"{format_option('by', ','.join(cardinalities))} gives more than {max_slices:,} slices: the key {widest!r} has "
+        f"{cardinalities[widest]:,} values or more. Drop it, bin it (as in age:18/40/65 or ts:day), or raise "
+        f"{format_option('max_slices')}.",
+        option="by",
+        value=widest,
     )
 
 
-def _too_many_classes(name: str, examples: pl.Series) -> FourfoldError:
-    texts = examples.drop_nulls().head(100).cast(pl.String).to_list()
-    if name == n.PREDICTED:
-        refuse_fractions(texts, ())
-    option = "--label" if name == n.LABEL else "--prediction"
+def _too_many_classes_error(name: str, values: pl.Series) -> FourfoldError:
+    examples = values.drop_nulls().head(100).cast(pl.String).to_list()
+    if name == PREDICTED:
+        refuse_fractions(examples, ())  # Scores passed as predictions have a more helpful error.
+    option = "label" if name == LABEL else "prediction"
     return FourfoldError(
-        f"The {option} column has over {MAX_CLASSES:,} distinct values, such as {listing(texts[:3])}. "
-        "Name a column of classes."
+        f"The {format_option(option)} column has over {MAX_CLASSES:,} distinct values, such as "
+        f"{format_values(examples[:3])}. Name a column of classes.",
+        option=option,
     )
 
 
 def check_limits(table: pl.DataFrame, keys: Sequence[str], max_slices: int) -> None:
-    """Check a table of counts, whole or still growing."""
-    for name in (n.LABEL, n.PREDICTED):
+    """Refuse a table of counts, complete or still growing, that has too many classes or slices."""
+    for name in (LABEL, PREDICTED):
         if table.height > MAX_CLASSES and name in table.columns and table[name].n_unique() > MAX_CLASSES:
-            raise _too_many_classes(name, table[name])
-    held = [key for key in keys if key in table.columns]
-    if held and table.height > max_slices and table.select(cols(held)).n_unique() > max_slices:
-        raise too_many_slices({key: table[key].n_unique() for key in held}, max_slices)
+            raise _too_many_classes_error(name, table[name])
+    keys = [key for key in keys if key in table.columns]
+    if keys and table.height > max_slices and table.select(cols(keys)).n_unique() > max_slices:
+        raise too_many_slices_error({key: table[key].n_unique() for key in keys}, max_slices)
 
 
-def sample_of(rows: Rows) -> pl.DataFrame | None:
-    """The first rows as they are counted, or None for a shard that is small, or is not on this machine."""
-    shard = rows.shard
-    if shard.table is not None or (shard.files and sum(file.size for file in shard.files) < _SMALL_BYTES):
+def sample_rows(source_plan: SourcePlan) -> pl.DataFrame | None:
+    """The plan's columns on the source's first rows. It is None for small files, and for a table in a database."""
+    source = source_plan.source
+    is_small = isinstance(source, FileSource) and source.total_bytes < _MIN_SAMPLED_BYTES
+    if is_small or not isinstance(source, LocalSource):
         return None
-    if rows not in _SAMPLES:
-        _SAMPLES[rows] = lazy(rows.query(Frame(shard.lazy(rows.sources).head(2 * _SAMPLE)))).collect(engine="streaming")
-    return _SAMPLES[rows]
+    if source_plan not in _samples:
+        _samples[source_plan] = to_lazy_frame(source_plan.read_in_polars(_SAMPLE_ROWS)).collect(engine="streaming")
+    return _samples[source_plan]
 
 
-def check_ahead(rows: Rows, groupings: Sequence[Sequence[str]], max_slices: int) -> None:
-    """For engines that cannot be stopped halfway: estimate, in constant memory, whatever a sample shows growing."""
-    if all(kind == "boolean" for name, kind in rows.kinds.items() if name in rows.columns):
+def check_estimated_limits(source_plan: SourcePlan, groupings: Sequence[Sequence[str]], max_slices: int) -> None:
+    """Refuse too many classes or slices ahead of a scan that cannot be stopped halfway.
+
+    Columns that a sample shows to be still gaining values get a pass of their own, in constant memory.
+    """
+    if all(dtype == "boolean" for name, dtype in source_plan.types.items() if name in source_plan.columns):
         return
-    if (sample := sample_of(rows)) is None:
+    sample = sample_rows(source_plan)
+    if sample is None:
         return
-    frame = lazy(rows.query(Frame(rows.shard.lazy(rows.sources))))
-    classes = [(name,) for name in (n.LABEL, n.PREDICTED) if name in rows.columns]
-
-    def growth(names: Sequence[str]) -> int:
-        values = sample.select(cols(names))
-        return values.n_unique() - values.head(sample.height // 2).n_unique()
-
-    is_unsampled = rows.where is not None and sample.height < _SAMPLE // 16
-    growing = [
-        names for names in (*groupings, *classes) if names and (is_unsampled or growth(names) > sample.height / 200)
-    ]
-    if not growing:
+    class_columns = [(name,) for name in (LABEL, PREDICTED) if name in source_plan.columns]
+    column_sets = [tuple(names) for names in (*groupings, *class_columns) if names]
+    if source_plan.where is None or sample.height >= _MIN_FILTERED_SAMPLE_ROWS:
+        column_sets = [names for names in column_sets if _is_gaining_values(sample, names)]
+    if not column_sets:
         return
-    columns = list(dict.fromkeys(name for names in growing for name in names))
-    estimates = [
-        pl.struct(cols(names)).hash().approx_n_unique().alias(str(index)) for index, names in enumerate(growing)
-    ]
-    estimates += [col(name).hash().approx_n_unique().alias(f"of {index}") for index, name in enumerate(columns)]
-    found = frame.select(estimates).collect(engine="streaming").row(0)
-    sizes = dict(zip(columns, found[len(growing) :], strict=True))
-    for names, size in zip(growing, found, strict=False):
-        if names in classes and size > _SLACK * MAX_CLASSES:
-            name = names[0]
-            raise _too_many_classes(
-                name, sample.select(expression(class_text(column(name), rows.kinds[name]))).to_series()
-            )
-        if names not in classes and size > _SLACK * max_slices:
-            raise too_many_slices({name: int(sizes[name] / _SLACK) for name in names}, max_slices)
+
+    cardinalities = _estimate_cardinalities(source_plan, column_sets)
+    for names in column_sets:
+        if names in class_columns:
+            if cardinalities[names] > MAX_CLASSES:
+                (name,) = names
+                classes = sample.select(to_polars_expr(class_text(column(name), source_plan.types[name])))
+                raise _too_many_classes_error(name, classes.to_series())
+        elif cardinalities[names] > max_slices:
+            raise too_many_slices_error({name: int(cardinalities[(name,)]) for name in names}, max_slices)
 
 
-class Watch:
-    """The limits for a scan that can stop halfway, and so looks ahead only once it has seen cause to."""
+def _is_gaining_values(sample: pl.DataFrame, names: Sequence[str]) -> bool:
+    """Whether over 1% of the rows in the sample's second half bring a new combination of these columns' values."""
+    values = sample.select(cols(names))
+    new_values = values.n_unique() - values.head(sample.height // 2).n_unique()
+    return new_values > sample.height / 200
 
-    def __init__(self, rows: Rows, groupings: Sequence[Sequence[str]], max_slices: int) -> None:
-        self._rows, self._groupings, self._max_slices = rows, groupings, max_slices
+
+def _estimate_cardinalities(
+    source_plan: SourcePlan, column_sets: Sequence[tuple[str, ...]]
+) -> dict[tuple[str, ...], float]:
+    """A lower bound on the number of distinct values of each set of columns, and of each of their columns alone."""
+    hashes = {names: pl.struct(cols(names)).hash() for names in column_sets}
+    for names in column_sets:
+        for name in names:
+            hashes.setdefault((name,), col(name).hash())
+    rows = to_lazy_frame(source_plan.read_in_polars())
+    estimates = rows.select(hashed.approx_n_unique().alias(str(index)) for index, hashed in enumerate(hashes.values()))
+    lower_bounds = [estimate / _ESTIMATE_TOLERANCE for estimate in estimates.collect(engine="streaming").row(0)]
+    return dict(zip(hashes, lower_bounds, strict=True))
+
+
+class CardinalityGuard:
+    """The limits for a scan that can stop halfway, such as the kernel's. Its threads may share one guard.
+
+    It pays for `check_estimated_limits` at most once, and only when the scan has come near a limit.
+    """
+
+    def __init__(self, source_plan: SourcePlan, groupings: Sequence[Sequence[str]], max_slices: int) -> None:
+        self._source_plan = source_plan
+        self._groupings = groupings
+        self._max_slices = max_slices
+        self._slices_near_limit = max_slices // 4
         self._keys = list(dict.fromkeys(key for keys in groupings for key in keys))
-        self._lock, self._has_looked = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._has_estimated = False
 
-    def see(self, sizes: Mapping[str, int]) -> None:
-        """Take note of how many values each dimension has so far."""
-        limits = dict.fromkeys(self._keys, self._max_slices // 4) | dict.fromkeys((n.LABEL, n.PREDICTED), MAX_CLASSES)
-        if any(size > limits.get(name, size) for name, size in sizes.items()):
-            self._look_ahead()
+    def check_cardinalities(self, cardinalities: Mapping[str, int]) -> None:
+        """Check how many distinct values each dimension has so far."""
+        has_many_slices = any(cardinalities.get(key, 0) > self._slices_near_limit for key in self._keys)
+        has_many_classes = any(cardinalities.get(name, 0) > MAX_CLASSES for name in (LABEL, PREDICTED))
+        if has_many_slices or has_many_classes:
+            self._estimate_once()
 
-    def check(self, table: pl.DataFrame) -> None:
+    def check_table(self, table: pl.DataFrame) -> None:
+        """Check the counts so far."""
         check_limits(table, self._keys, self._max_slices)
-        if table.height > self._max_slices // 4:
-            self._look_ahead()
+        if table.height > self._slices_near_limit:
+            self._estimate_once()
 
-    def _look_ahead(self) -> None:
+    def _estimate_once(self) -> None:
         with self._lock:
-            if not self._has_looked:
-                self._has_looked = True
-                check_ahead(self._rows, self._groupings, self._max_slices)
+            if not self._has_estimated:
+                self._has_estimated = True
+                check_estimated_limits(self._source_plan, self._groupings, self._max_slices)

@@ -1,35 +1,82 @@
-"""The DuckDB engine: generated SQL throughout."""
+"""The DuckDB engine, which compiles queries to SQL and runs them in this process."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fourfold.engines.base import Engine, ScanError
-from fourfold.errors import first_line
+from fourfold.engines.base import Engine, name_by_position
+from fourfold.engines.scan_error import ScanError
 from fourfold.inputs.log import Log
-from fourfold.inputs.opening import staged_shard
-from fourfold.inputs.source import Shard
+from fourfold.inputs.opening import read_scratch_file
+from fourfold.inputs.source import FileSource, FrameSource, Source, SourceColumn
 from fourfold.ir.expressions import column
 from fourfold.ir.queries import Query, Relation
 from fourfold.ir.sql.dialects import DUCKDB
-from fourfold.ir.sql.expression_writer import quoted, sql_literal
+from fourfold.ir.sql.expression_writer import quote_name, sql_literal
 from fourfold.ir.sql.statements import to_sql
+from fourfold.phrases import summarize_error
 
 if TYPE_CHECKING:
     import duckdb
 
+_MIN_MEMORY_BYTES = 256 << 20
 
-def connect(log: Log) -> "duckdb.DuckDBPyConnection":
-    """A connection that keeps to the memory limit, spills beside the log's staged files, and downloads nothing."""
+
+class DuckDBEngine(Engine):
+    runs_sql = True
+    spills_to_disk = True
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self.connection = _connect(log)
+        self._registered_frames = 0
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+
+    def read_columns(self, source: Source, names: Sequence[str]) -> Query:
+        if isinstance(source, FileSource):
+            return _read_parquet(source, names)
+        assert isinstance(source, FrameSource), "a table in Spark implies the Spark engine"
+        return self._read_frame(source, names)
+
+    def _read_frame(self, source: FrameSource, names: Sequence[str]) -> Relation:
+        aliases = name_by_position(names)
+        frame = source.fetch_rows(names).rename(aliases)
+        if source.is_lazy:  # It may not fit in memory, so it goes through a file.
+            path = self.log.scratch.new_path()
+            frame.sink_parquet(path, compression="lz4")
+            copy = _read_parquet(read_scratch_file(path), list(aliases.values()))
+            return Relation(copy.sql, {name: copy.columns[alias] for name, alias in aliases.items()}, title="log")
+        self._registered_frames += 1
+        view = f"ff_frame_{self._registered_frames}"
+        self.connection.register(view, frame.collect().to_arrow())
+        columns = {name: _floor_to_microseconds(alias, source.columns[name].dtype) for name, alias in aliases.items()}
+        return Relation(view, columns, title="log")
+
+    def run(self, query: Query) -> pl.DataFrame:
+        with _translate_errors():
+            result = self.connection.sql(to_sql(query, DUCKDB)).to_arrow_table()
+        return pl.DataFrame(result.rename_columns(list(query.names)))
+
+    def materialize(self, query: Query) -> FileSource:
+        columns = {alias: column(name) for name, alias in name_by_position(query.names).items()}
+        path = self.log.scratch.new_path()
+        with _translate_errors():
+            self.connection.sql(to_sql(query.select((), columns), DUCKDB)).write_parquet(path, compression="snappy")
+        return read_scratch_file(path).with_column_names(query.names)
+
+
+def _connect(log: Log) -> "duckdb.DuckDBPyConnection":
+    """Open a connection that keeps to the memory limit, spills to the log's scratch folder, and downloads nothing."""
     import duckdb
 
     config: dict[str, str | bool | int | float | list[str]] = {
-        "memory_limit": f"{max(log.settings.memory_limit, 256 << 20)}B",
-        "temp_directory": log.scratch_path(".spill"),
+        "memory_limit": f"{max(log.settings.memory_limit, _MIN_MEMORY_BYTES)}B",
+        "temp_directory": log.scratch.new_path(".spill"),
         "preserve_insertion_order": False,
         "autoinstall_known_extensions": False,
     }
@@ -38,89 +85,8 @@ def connect(log: Log) -> "duckdb.DuckDBPyConnection":
     return connection
 
 
-def literal_path(path: str) -> str:
-    """A path that DuckDB will not take for a pattern."""
-    return re.sub(r"[*?[]", r"[\g<0>]", path)
-
-
-def parquet_relation(shard: Shard, names: Sequence[str]) -> Relation:
-    shard.fetch(names)
-    paths = [literal_path(file.parquet_path) for file in shard.files]
-    sql = f"read_parquet([{sql_literal(paths, DUCKDB)}], hive_partitioning = false, can_have_nan = true)"
-    return file_relation(sql, shard, names)
-
-
-def file_relation(sql: str, shard: Shard, names: Sequence[str]) -> Relation:
-    """The named columns of a table function that reads a shard's files, in their order."""
-    spelled = {name: quoted(name, DUCKDB) for name in shard.schema}
-    folded = {name.casefold() for name in shard.schema}
-    if len(folded) < len(spelled) or folded & {"file_index", ""}:
-        # DuckDB would read the wrong one of two columns that differ only by case, so they go by position.
-        spelled = {name: f"c{index}" for index, name in enumerate(shard.schema)}
-        sql += f" AS log({', '.join(spelled.values())})"
-    columns = {}
-    for name in names:
-        if path := shard.columns[name].path:
-            value = spelled[path[0]] + "".join(f"[{sql_literal(inner, DUCKDB)}]" for inner in path[1:])
-            held = shard.columns[name]
-            columns[name] = f"timezone('UTC', {value})" if held.is_utc_int96 else _in_microseconds(value, held.dtype)
-        else:
-            values = sql_literal(shard.partition_values(name), DUCKDB)
-            columns[name] = f"CAST([{values}] AS VARCHAR[])[CAST(file_index AS BIGINT) + 1]"
-    return Relation(sql, columns, title="log")
-
-
-def _in_microseconds(value: str, dtype: pl.DataType) -> str:
-    """DuckDB rounds nanoseconds, which would move the last moment of a day into the next."""
-    if not isinstance(dtype, pl.Datetime) or dtype.time_unit != "ns":
-        return value
-    if dtype.time_zone:
-        return f"timezone('UTC', make_timestamp(epoch_ns({value}) // 1000 - (epoch_ns({value}) % 1000 < 0)::BIGINT))"
-    return f"{value}::TIMESTAMP - to_microseconds(({value}::TIMESTAMP > {value})::BIGINT)"
-
-
-class DuckDBEngine(Engine):
-    in_sql = True
-
-    def __init__(self, log: Log) -> None:
-        super().__init__(log)
-        self.connection = connect(log)
-        self._registered = 0
-
-    def __exit__(self, *_: object) -> None:
-        self.connection.close()
-
-    def source(self, shard: Shard, names: Sequence[str]) -> Query:
-        if shard.frame is None:
-            return parquet_relation(shard, names)
-        plain = {name: f"c{index}" for index, name in enumerate(names)}
-        frame = shard.lazy(names).rename(plain)
-        if isinstance(shard.frame, pl.LazyFrame):  # It may not fit in memory.
-            frame.sink_parquet(path := self.log.scratch_path(), compression="lz4")
-            staged = parquet_relation(staged_shard(path, "the table"), list(plain.values()))
-            return Relation(staged.sql, {name: staged.columns[own] for name, own in plain.items()}, title="log")
-        self._registered += 1
-        self.connection.register(view := f"ff_frame_{self._registered}", frame.collect().to_arrow())
-        floored = {name: _in_microseconds(own, shard.columns[name].dtype) for name, own in plain.items()}
-        return Relation(view, floored, title="log")
-
-    def run(self, query: Query) -> pl.DataFrame:
-        with _running():
-            result = self.connection.sql(to_sql(query, DUCKDB)).to_arrow_table()
-        return pl.DataFrame(result.rename_columns(list(query.names)))
-
-    def shard_of(self, query: Query) -> Shard:
-        # By position, since names may differ only by case.
-        plain = {f"c{index}": column(name) for index, name in enumerate(query.names)}
-        path = self.log.scratch_path()
-        with _running():
-            self.connection.sql(to_sql(query.select(made=plain), DUCKDB)).write_parquet(path, compression="snappy")
-        shard = staged_shard(path, "the table")
-        return replace(shard, columns={name: shard.columns[own] for name, own in zip(query.names, plain, strict=True)})
-
-
 @contextmanager
-def _running() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     import duckdb
 
     try:
@@ -128,6 +94,60 @@ def _running() -> Iterator[None]:
     except duckdb.InterruptException as error:
         raise KeyboardInterrupt from error
     except RuntimeError as error:
-        raise (KeyboardInterrupt if "interrupted" in str(error) else error) from None
+        if "interrupted" in str(error):  # DuckDB also reports Ctrl-C as a plain RuntimeError.
+            raise KeyboardInterrupt from None
+        raise
     except duckdb.Error as error:
-        raise ScanError(first_line(error)) from error
+        raise ScanError.from_database(summarize_error(error)) from error
+
+
+def escape_glob(path: str) -> str:
+    """Escape a path, so that DuckDB does not take it for a glob pattern."""
+    return re.sub(r"[*?[]", r"[\g<0>]", path)
+
+
+def _read_parquet(source: FileSource, names: Sequence[str]) -> Relation:
+    source.fetch_columns(names)
+    paths = [escape_glob(file.parquet_path) for file in source.files]
+    sql = f"read_parquet([{sql_literal(paths, DUCKDB)}], hive_partitioning = false, can_have_nan = true)"
+    return build_file_relation(sql, source, names)
+
+
+def build_file_relation(sql: str, source: FileSource, names: Sequence[str]) -> Relation:
+    """The named columns of a table function, such as `read_parquet(...)`, that reads a source's files in order."""
+    if _has_ambiguous_names(source):
+        identifiers = name_by_position(source.schema)
+        sql += f" AS log({', '.join(identifiers.values())})"
+    else:
+        identifiers = {name: quote_name(name, DUCKDB) for name in source.schema}
+    columns = {}
+    for name in names:
+        stored = source.columns[name]
+        if stored.is_partition:
+            values = sql_literal(source.get_partition_values(name), DUCKDB)
+            columns[name] = f"CAST([{values}] AS VARCHAR[])[CAST(file_index AS BIGINT) + 1]"
+        else:
+            columns[name] = _read_stored_column(identifiers[stored.path[0]], stored)
+    return Relation(sql, columns, title="log")
+
+
+def _has_ambiguous_names(source: FileSource) -> bool:
+    """Whether two columns differ only by case, or one has no name or hides DuckDB's own `file_index`."""
+    folded = {name.casefold() for name in source.schema}
+    return len(folded) < len(source.schema) or "" in folded or "file_index" in folded
+
+
+def _read_stored_column(identifier: str, stored: SourceColumn) -> str:
+    sql = identifier + "".join(f"[{sql_literal(field, DUCKDB)}]" for field in stored.path[1:])
+    if stored.is_utc_int96:
+        return f"timezone('UTC', {sql})"
+    return _floor_to_microseconds(sql, stored.dtype)
+
+
+def _floor_to_microseconds(sql: str, dtype: pl.DataType) -> str:
+    """DuckDB would round nanoseconds, which moves the last moment of a day into the next."""
+    if not isinstance(dtype, pl.Datetime) or dtype.time_unit != "ns":
+        return sql
+    if dtype.time_zone:
+        return f"timezone('UTC', make_timestamp(epoch_ns({sql}) // 1000 - (epoch_ns({sql}) % 1000 < 0)::BIGINT))"
+    return f"{sql}::TIMESTAMP - to_microseconds(({sql}::TIMESTAMP > {sql})::BIGINT)"

@@ -1,151 +1,199 @@
-"""Exact ranking: the one calculation that sorts rows, and so needs the log rather than its tally."""
+"""Exact ranking, for ROC AUC and its like. It sorts rows by score, so it needs the log and not only its tally."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.binding.labels import Sides, class_text
-from fourfold.counts.tally import Tally
-from fourfold.engines.base import Engine, FromSteps, ScanError
-from fourfold.engines.plan import Plan, Rows
-from fourfold.engines.polars_engine import POLARS_ERRORS
-from fourfold.engines.scan import engine_of, mapped, plain_keys, suits_kernel
-from fourfold.errors import FourfoldError, first_line
-from fourfold.formulas import columns as n
-from fourfold.formulas.ranking import steps_of
-from fourfold.ir.expressions import Formula, Kind, column, literal
+from fourfold.binding.labels import ClassMapping, class_text
+from fourfold.counts.tally import Counts
+from fourfold.engines.base import Engine, ThresholdReducer
+from fourfold.engines.normalize import name_key_bins, normalize_key_types
+from fourfold.engines.plan import ScanPlan, SourcePlan
+from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
+from fourfold.engines.scan import suits_kernel
+from fourfold.engines.scan_error import SCAN_ERRORS
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import ACTUAL, LABEL, ROWS, SCORE
+from fourfold.formulas.ranking import count_at_thresholds
+from fourfold.front_end import format_option
+from fourfold.inputs.source import FrameSource
+from fourfold.ir.expressions import column, literal
 from fourfold.ir.queries import Frame, Query, union
-from fourfold.ir.to_polars import DTYPES, cols, lazy, table
-from fourfold.notes import progress
+from fourfold.ir.to_polars import DTYPES, cols, from_frame, to_lazy_frame
+from fourfold.phrases import summarize_error
+from fourfold.progress import report_progress
 
-# Rough peaks, in bytes for each row: of all the rows that Polars ranks, and of one slice in the kernel.
-_POLARS_BYTES, _KERNEL_BYTES, _STEP_BYTES = 200, 16, 130
+# Rough peaks of memory. Polars holds all the rows of a pass at once, and the kernel sorts one slice at a time.
+_POLARS_BYTES_PER_ROW = 200
+_KERNEL_BYTES_PER_ROW = 16
+_KERNEL_BYTES_PER_WEIGHTED_ROW = 48
+_KERNEL_BYTES_PER_THRESHOLD = 130
 
 
 @dataclass(frozen=True)
-class Ranking:
-    """What to rank. With `every_score` false, steps that hold no positives may be left out."""
+class RankingSpec:
+    """What to rank, and what to compute from the ranking.
+
+    Attributes:
+        score: The score's column, or its `name=SQL`.
+        class_mapping: Which labels are positive and which negative.
+        reducer: What to compute from each slice's threshold counts.
+        every_score: Whether that needs the counts at every score. If not, scores of no positive row may be left out.
+        as_thresholds: Whether the scores will serve as thresholds.
+    """
 
     score: str
-    sides: Sides
-    from_steps: FromSteps
+    class_mapping: ClassMapping
+    reducer: ThresholdReducer
     every_score: bool = False
-    # Whether the steps' scores will serve as thresholds.
     as_thresholds: bool = False
-    keys: tuple[str, ...] = ()
 
 
-def ranked_rows(plan: Plan, ranking: Ranking) -> list[Rows]:
-    """Each shard's keys, ACTUAL, SCORE and amounts."""
-    shards = []
-    for shard in plan.log.shards:
-        rows = plan.rows(shard, exact_score=ranking.score)
-        actual = ranking.sides.of(class_text(rows.columns[n.LABEL], rows.kinds[n.LABEL]))
-        rows = replace(rows, columns={**rows.columns, n.ACTUAL: actual})
-        shards.append(rows.only({*ranking.keys, n.ACTUAL, n.SCORE, *plan.parts["cells"].amounts}))
-    return shards
+class _SliceSize(NamedTuple):
+    rows: int
+    positives: int
 
 
-def rank(plan: Plan, tally: Tally, ranking: Ranking, keys: tuple[str, ...]) -> pl.DataFrame:
-    """What `from_steps` makes of each slice's steps, under the tally's keys."""
-    progress("Ranking")
-    ranking = replace(ranking, keys=keys)
+def rank_scores(plan: ScanPlan, tally: Counts, ranking: RankingSpec, keys: tuple[str, ...]) -> pl.DataFrame:
+    """Rank the log's rows in each slice of `keys`. The log's tally gives the slices' sizes, to choose a method by."""
+    report_progress("Ranking")
     try:
-        result = plain_keys(_rank(plan, tally, ranking), ranking.keys)
-    except (ScanError, *POLARS_ERRORS) as error:
-        if plan.log.drop_damaged():
+        result = normalize_key_types(_rank_within_memory(plan, tally, ranking, keys), keys)
+    except SCAN_ERRORS as error:
+        if plan.log.skip_damaged_files():
             raise FourfoldError("A file's scores are damaged, though its counts are not. Remove it.") from error
-        raise FourfoldError(f"The scores could not be ranked: {first_line(error)}. Try more --memory.") from error
-    bins = [key for key in plan.recipe.keys if key.edges and key.name in ranking.keys]
-    return result.with_columns(mapped(result[key.name], key.named_bins(column(key.name))) for key in bins)
+        raise FourfoldError(
+            f"The scores could not be ranked: {summarize_error(error)}. Try more {format_option('memory')}."
+        ) from error
+    return name_key_bins(result, [key for key in plan.spec.keys if key.name in keys])
 
 
-def _rank(plan: Plan, tally: Tally, ranking: Ranking) -> pl.DataFrame:
-    log, shards = plan.log, ranked_rows(plan, ranking)
-    memory, kinds = log.settings.memory_limit, {rows.kinds[n.SCORE] for rows in shards}
-    if len(kinds) > 1 and "float32" in kinds and ranking.as_thresholds:
-        return _rank_mixed_widths(plan, shards, ranking)
-    if len(kinds) > 1:
-        shards = [_with_cast(rows, n.SCORE, "float64") for rows in shards]
-    if log.settings.engine not in ("auto", "polars"):
-        with engine_of(log) as engine:
-            return engine.run(_from_rows(scored_rows(engine, shards, ranking.keys), ranking))
-    largest, positives = _largest_slice(tally, ranking)
-    are_at_hand = not any(isinstance(shard.frame, pl.LazyFrame) for shard in log.shards)
-    if are_at_hand and any(suits_kernel(log, shard) for shard in log.shards):
-        row_bytes = _KERNEL_BYTES * (3 if tally.recipe.weight or tally.recipe.count else 1)
-        if largest * row_bytes + (largest if ranking.every_score else positives) * _STEP_BYTES < memory / 2:
+def _rank_within_memory(plan: ScanPlan, tally: Counts, ranking: RankingSpec, keys: Sequence[str]) -> pl.DataFrame:
+    """Rank by the fastest method that fits in memory: the kernel, Polars in passes, or a sort that spills to disk."""
+    log = plan.log
+    source_plans = _plan_sources(plan, ranking, keys)
+    score_types = {source_plan.types[SCORE] for source_plan in source_plans}
+    if len(score_types) > 1:
+        if "float32" in score_types and ranking.as_thresholds:
+            return _rank_mixed_float_types(plan, source_plans, ranking, keys)
+        source_plans = [each.with_columns({SCORE: each.columns[SCORE].cast("float64")}) for each in source_plans]
+
+    engine_class = load_engine_class(log.settings.engine)
+    if not engine_class.spills_to_disk:
+        memory = log.settings.memory_limit
+        largest = _measure_largest_slice(tally, ranking, keys)
+        if engine_class.uses_kernel and _should_use_kernel(plan, ranking, largest, memory):
             from fourfold.engines.kernel.ranking import rank_in_kernel
 
-            result = rank_in_kernel(shards, ranking.keys, ranking.from_steps, ranking.every_score, tally.rows, memory)
+            result = rank_in_kernel(source_plans, keys, ranking.reducer, ranking.every_score, tally.rows, memory)
             if result is not None:
                 return result
-    if largest * _POLARS_BYTES < memory:
-        return _in_passes(engine_of(log), shards, ranking, math.ceil(2 * tally.rows * _POLARS_BYTES / memory))
-    # One slice alone is too large to sort in memory, and DuckDB's sort spills to disk.
-    from fourfold.engines.duckdb_engine import DuckDBEngine
+        if largest.rows * _POLARS_BYTES_PER_ROW < memory:
+            passes = math.ceil(2 * tally.rows * _POLARS_BYTES_PER_ROW / memory)
+            with create_engine(log) as engine:
+                return _rank_in_passes(engine, source_plans, ranking, keys, passes)
 
-    with DuckDBEngine(log) as engine:
-        return engine.run(_from_rows(scored_rows(engine, shards, ranking.keys), ranking))
-
-
-def _with_cast(rows: Rows, name: str, kind: Kind) -> Rows:
-    return replace(rows, columns={**rows.columns, name: rows.columns[name].cast(kind)})
+    with create_spilling_engine(log) as engine:
+        return engine.run(_build_ranking_query(read_scored_rows(engine, source_plans, keys), ranking, keys))
 
 
-def scored_rows(engine: Engine, shards: Sequence[Rows], keys: Sequence[str]) -> Query:
-    parts = []
-    for rows in shards:
-        for key in keys if len(shards) > 1 else ():
-            rows = _with_cast(rows, key, rows.kinds[key]) if rows.kinds[key] in DTYPES else rows  # type: ignore[arg-type]
-        once: dict[str, Formula] = {} if n.ROWS in rows.columns else {n.ROWS: literal(1)}
-        query = engine.read(rows).add(once)
-        parts.append(query.where(column(n.ROWS) > 0).select(query.names) if not once else query)
-    return union(parts)
+def _plan_sources(plan: ScanPlan, ranking: RankingSpec, keys: Sequence[str]) -> list[SourcePlan]:
+    """Each source's keys, ACTUAL, SCORE and amounts."""
+    source_plans = []
+    for source in plan.log.sources:
+        source_plan = plan.plan_ranking(source, ranking.score)
+        actual = ranking.class_mapping.binarize(class_text(source_plan.columns[LABEL], source_plan.types[LABEL]))
+        source_plans.append(source_plan.with_columns({ACTUAL: actual}).select({*keys, ACTUAL, SCORE, *plan.amounts}))
+    return source_plans
 
 
-def _from_rows(rows: Query, ranking: Ranking) -> Query:
-    return ranking.from_steps(steps_of(rows, ranking.keys), ranking.keys)
-
-
-def _in_passes(engine: Engine, shards: Sequence[Rows], ranking: Ranking, passes: int) -> pl.DataFrame:
-    """Polars sorts in memory, so each pass takes a share of the slices."""
-    frame = lazy(scored_rows(engine, shards, ranking.keys))
-    if passes <= 1 or not ranking.keys:
-        return engine.run(_from_rows(Frame(frame), ranking))
-    share = pl.struct(cols(ranking.keys)).hash() % passes
-    return pl.concat(engine.run(_from_rows(Frame(frame.filter(share == index)), ranking)) for index in range(passes))
-
-
-def _largest_slice(tally: Tally, ranking: Ranking) -> tuple[int, int]:
+def _measure_largest_slice(tally: Counts, ranking: RankingSpec, keys: Sequence[str]) -> _SliceSize:
     """The most rows, and the most positives, that any slice has."""
-    rows = pl.col(n.ROWS)
-    sums = [rows.sum(), rows.filter(pl.col(n.LABEL).is_in(ranking.sides.positive)).sum().alias("ff_positives")]
-    cells = tally.table("cells", ranking.keys)
-    sizes = cells.group_by(cols(ranking.keys)).agg(sums) if ranking.keys else cells.select(sums)
-    largest, positives = sizes.select(n.ROWS, "ff_positives").max().row(0)
-    return largest or 0, positives or 0
+    is_positive = pl.col(LABEL).is_in(ranking.class_mapping.positive)
+    sums = [pl.col(ROWS).sum(), pl.col(ROWS).filter(is_positive).sum().alias("ff_positives")]
+    cells = tally.get_table("cells", keys)
+    sizes = cells.group_by(cols(keys)).agg(sums) if keys else cells.select(sums)
+    rows, positives = sizes.select(ROWS, "ff_positives").max().row(0)
+    return _SliceSize(rows or 0, positives or 0)
 
 
-def _rank_mixed_widths(plan: Plan, shards: Sequence[Rows], ranking: Ranking) -> pl.DataFrame:
-    """Beside wider scores, a float32 one stands for the highest threshold that it passes, so that cuts are exact."""
+def _should_use_kernel(plan: ScanPlan, ranking: RankingSpec, largest: _SliceSize, memory: int) -> bool:
+    sources = plan.log.sources
+    # The kernel would collect a lazy frame whole.
+    has_lazy_frame = any(isinstance(source, FrameSource) and source.is_lazy for source in sources)
+    if has_lazy_frame or not any(map(suits_kernel, sources)):
+        return False
+    is_weighted = plan.spec.weight or plan.spec.count
+    bytes_per_row = _KERNEL_BYTES_PER_WEIGHTED_ROW if is_weighted else _KERNEL_BYTES_PER_ROW
+    thresholds = largest.rows if ranking.every_score else largest.positives
+    return largest.rows * bytes_per_row + thresholds * _KERNEL_BYTES_PER_THRESHOLD < memory / 2
+
+
+def read_scored_rows(engine: Engine, source_plans: Sequence[SourcePlan], keys: Sequence[str]) -> Query:
+    """The rows of all the sources as one query, each with its repeat count as ROWS. Those of count 0 are left out."""
+    queries: list[Query] = []
+    for source_plan in source_plans:
+        if len(source_plans) > 1:
+            source_plan = _cast_keys(source_plan, keys)
+        rows = engine.read_rows(source_plan)
+        if ROWS in source_plan.columns:
+            queries.append(rows.where(column(ROWS) > 0).select(rows.names))
+        else:
+            queries.append(rows.add({ROWS: literal(1)}))
+    return union(queries)
+
+
+def _cast_keys(source_plan: SourcePlan, keys: Sequence[str]) -> SourcePlan:
+    """Cast keys to their full types, since a union needs the same ones and files may store narrower integers."""
+    casts = {key: source_plan.columns[key].cast(dtype) for key in keys if (dtype := source_plan.types[key]) in DTYPES}
+    return source_plan.with_columns(casts)
+
+
+def _build_ranking_query(rows: Query, ranking: RankingSpec, keys: Sequence[str]) -> Query:
+    return ranking.reducer(count_at_thresholds(rows, keys), keys)
+
+
+def _rank_in_passes(
+    engine: Engine, source_plans: Sequence[SourcePlan], ranking: RankingSpec, keys: Sequence[str], passes: int
+) -> pl.DataFrame:
+    """Polars sorts in memory, so each pass reads the log again and ranks only some of the slices."""
+    rows = to_lazy_frame(read_scored_rows(engine, source_plans, keys))
+    if passes <= 1 or not keys:
+        return engine.run(_build_ranking_query(Frame(rows), ranking, keys))
+    pass_index = pl.struct(cols(keys)).hash() % passes
+    return pl.concat(
+        engine.run(_build_ranking_query(Frame(rows.filter(pass_index == index)), ranking, keys))
+        for index in range(passes)
+    )
+
+
+def _rank_mixed_float_types(
+    plan: ScanPlan, source_plans: Sequence[SourcePlan], ranking: RankingSpec, keys: Sequence[str]
+) -> pl.DataFrame:
+    """Rank float32 scores beside wider ones, so that the counts at each threshold are those that `evaluate` gives."""
+    tables = []
+    with create_engine(plan.log) as engine:
+        for source_plan in source_plans:
+            by_score = engine.read_rows(source_plan).group([*keys, ACTUAL, SCORE], source_plan.build_sums(plan.amounts))
+            table = normalize_key_types(engine.run(by_score), keys)
+            if source_plan.types[SCORE] == "float32":
+                scores = _to_highest_threshold_met(table[SCORE])
+            else:
+                scores = table[SCORE].cast(pl.Float64)
+            tables.append(table.with_columns(scores).filter(pl.col(ROWS) > 0))
+    rows = from_frame(pl.concat(tables, how="vertical_relaxed"))
+    return to_lazy_frame(_build_ranking_query(rows, ranking, keys)).collect()
+
+
+def _to_highest_threshold_met(scores: pl.Series) -> pl.Series:
+    """For each float32 score, the highest float64 that rounds to it. A threshold is rounded before it is compared."""
     import numpy as np
 
-    parts = []
-    with engine_of(plan.log) as engine:
-        for rows in shards:
-            sums = rows.sums(plan.parts["cells"].amounts)
-            part = plain_keys(
-                engine.run(engine.read(rows).group([*ranking.keys, n.ACTUAL, n.SCORE], sums)), ranking.keys
-            )
-            scores = part[n.SCORE].cast(pl.Float64)
-            if rows.kinds[n.SCORE] == "float32":
-                own = part[n.SCORE].to_numpy()
-                with np.errstate(all="ignore"):
-                    midway = (own.astype(float) + np.nextafter(own, np.inf).astype(float)) / 2
-                    highest = np.where(midway.astype(np.float32) == own, midway, np.nextafter(midway, -np.inf))
-                scores = pl.Series(n.SCORE, highest, nan_to_null=True)
-            parts.append(part.with_columns(scores).filter(pl.col(n.ROWS) > 0))
-        return lazy(_from_rows(table(pl.concat(parts, how="vertical_relaxed")), ranking)).collect()
+    values = scores.to_numpy()
+    with np.errstate(all="ignore"):
+        midpoints = (values.astype(float) + np.nextafter(values, np.inf).astype(float)) / 2
+        highest = np.where(midpoints.astype(np.float32) == values, midpoints, np.nextafter(midpoints, -np.inf))
+    return pl.Series(scores.name, highest, nan_to_null=True)

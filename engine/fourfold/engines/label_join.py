@@ -1,6 +1,6 @@
-"""Labels that arrive in their own files: a step from a log to the same log with a label column.
+"""Late labels, which arrive in files of their own: joining them to a log by id, to give a log with a label column.
 
-The join is a query, which DuckDB runs out of core into a staged file, and Spark on its executors.
+The join is a query, which DuckDB runs out of core into a temporary file, and Spark on its executors.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,254 +9,374 @@ from dataclasses import replace
 
 import polars as pl
 
-from fourfold.binding.keys import Key, parse_key, parse_keys
-from fourfold.binding.labels import FALSE_WORDS, TRUE_WORDS, class_text, word
-from fourfold.binding.periods import PERIOD, Provisional, first_provisional, length_of, start_of
-from fourfold.binding.resolver import NUMBERS, TEXTS, TIMES, Scope, named_sql
-from fourfold.counts.tally import aged_label
-from fourfold.engines.base import Engine, ScanError
-from fourfold.engines.duckdb_engine import DuckDBEngine
-from fourfold.engines.scan import engine_of
-from fourfold.errors import FourfoldError, listing, nearest
+from fourfold.binding.column_options import bind_column_option
+from fourfold.binding.keys import bind_key, resolve_keys
+from fourfold.binding.labels import assumed_negative_label, canonical_label, class_text, is_boolean_with_false
+from fourfold.binding.open_log import keep_referenced_columns, note_unused_format_options, open_log
+from fourfold.binding.periods import PERIOD, Provisional, find_first_provisional_period, get_period_unit, period_start
+from fourfold.binding.resolver import NUMBER_TYPES, TEXT_TYPES, TIME_TYPES, ColumnResolver
+from fourfold.binding.task import choose_task
+from fourfold.counts.spec import is_multiclass
+from fourfold.engines.base import Engine
+from fourfold.engines.plan import bind_class
+from fourfold.engines.registry import create_spilling_engine
+from fourfold.engines.scan_error import ScanError
+from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL
-from fourfold.inputs.dataframes import Keep
+from fourfold.front_end import format_option
+from fourfold.inputs.dataframes import ColumnFilter
 from fourfold.inputs.files import find_files
 from fourfold.inputs.log import Log
-from fourfold.inputs.opening import mentioned, open_log, paths_of
-from fourfold.inputs.source import Shard
-from fourfold.ir.expressions import Formula, call, case, column, literal, null, when
+from fourfold.inputs.opening import get_paths
+from fourfold.inputs.source import LocalSource, Source
+from fourfold.ir.expressions import Expr, column, count_rows, literal, null, when
 from fourfold.ir.queries import Query, union
-from fourfold.notes import note, plural, progress
-from fourfold.options.settings import Settings, duration, flag
+from fourfold.notes import note
+from fourfold.options.keys import KeySpec, parse_key, split_named_sql
+from fourfold.options.settings import DEFAULT_SETTINGS, Settings, check_label_options, refuse_negative_after
+from fourfold.options.table import LogInput
+from fourfold.phrases import describe_choices, format_values, pluralize
+from fourfold.progress import report_progress
 
-ID, ORDER = "ff_id", "ff_order"
-_COUNT = "ff_count"
+ID = "ff_id"
+ORDER = "ff_order"  # The value of `order_by`. Of an id's labels, that with the highest wins.
 
-
-def check_label_options(settings: Settings) -> None:
-    if settings.labels is not None and settings.id is None:
-        raise FourfoldError("--labels needs --id, the column that joins each label to its prediction.")
-    for name in ("id", "order_by", "negative_after") if settings.labels is None else ():
-        if getattr(settings, name) is not None:
-            raise FourfoldError(f"{flag(name)} goes with --labels, which names the files that hold the labels.")
-    if settings.negative_after is not None:
-        duration("--negative-after", settings.negative_after)
-        if settings.average:
-            raise FourfoldError("--negative-after needs a negative class, and --average treats every class alike.")
+# The least and the greatest of an id's labels, which differ where those conflict.
+_LEAST_LABEL = "ff_least"
+_GREATEST_LABEL = "ff_greatest"
+_IS_MATURE = "ff_is_mature"  # Whether a row is older than `negative_after`.
 
 
 @contextmanager
-def joining(log: Log) -> Iterator[Engine]:
-    """The engine for joins. Polars' would hold the labels in memory."""
-    with engine_of(log) if log.settings.engine == "spark" else DuckDBEngine(log) as engine:
+def open_labelled_log(
+    log: LogInput, settings: Settings, keep: ColumnFilter | None = None
+) -> Iterator[tuple[Log, Provisional | None]]:
+    """Open a log, and join its labels if they have their own files. Also yield the periods that await labels."""
+    check_label_options(settings)
+    with open_log(log, settings, keep) as opened:
+        if settings.labels is None:
+            yield opened, None
+            return
+        _require_label_files(settings.labels)
+        if is_multiclass(settings, opened):
+            refuse_negative_after(settings)
+        with open_join_engine(opened) as engine, open_log(settings.labels, to_label_settings(opened.settings)) as files:
+            note_unused_format_options(opened, files)
+            labels = deduplicate_labels(engine, read_label_rows(engine, files))
+            reason = " in the files that were read" if settings.where else ""
+            note_unmatched_labels(_count_unmatched_labels(engine, opened, labels), reason)
+            period_key = provisional = None
+            if settings.negative_after is not None:
+                period_key = _choose_period_key(opened)
+                provisional = _find_provisional_periods(engine, opened, period_key)
+            yield (
+                join_labels(engine, opened, labels, keep or keep_referenced_columns(settings), period_key),
+                provisional,
+            )
+
+
+@contextmanager
+def open_join_engine(log: Log) -> Iterator[Engine]:
+    """Open an engine that need not hold the labels in memory, and report its failures as those of the join."""
+    with create_spilling_engine(log) as engine:
         try:
             yield engine
         except ScanError as error:
-            raise FourfoldError(f"The labels could not be joined: {error}.") from error
+            raise FourfoldError(f"The labels could not be joined: {error}.", option="labels") from error
 
 
-def label_settings(settings: Settings) -> Settings:
-    """What applies to label files: a filter and keys are the log's."""
+def to_label_settings(settings: Settings) -> Settings:
+    """The settings for reading label files, to which the log's filter and keys do not apply."""
     return replace(settings, where=None, by=(), labels=None)
 
 
-def id_of(scope: Scope) -> Formula:
-    """Ids are compared as text, so that 7 in Parquet meets 7 in CSV."""
-    typed = scope.class_value(scope.value(str(scope.log.settings.id), "--id"))
-    return class_text(typed.formula, typed.kind)
+def _require_label_files(labels: LogInput) -> None:
+    paths = get_paths(labels)
+    if paths is not None and not find_files(paths):
+        raise FourfoldError(
+            f"{format_option('labels')} {format_values(paths)} holds no data files. Give the files that hold the "
+            "labels.",
+            option="labels",
+            value=labels,
+        )
 
 
-def selected(engine: Engine, shard: Shard, made: Mapping[str, Formula]) -> Query:
-    names = sorted({name for formula in made.values() for name in formula.columns()})
-    return engine.source(shard, names).select(made=made)
+# Reading the label files
 
 
-def label_rows(engine: Engine, labels: Log) -> Query:
+def read_label_rows(engine: Engine, labels: Log) -> Query:
     """ID, LABEL and ORDER of each row of the label files that has an id and a label."""
-    settings, name = labels.settings, labels.settings.label or "label"
-    # Where only positives are reported, a list of ids says it all.
-    is_list = settings.negative_after is not None and name == "label" and not labels.has(name)
-    if is_list and (others := [each for each in labels.names if each not in (settings.id, settings.order_by)]):
-        if doubtful := [each for each in others if _may_say_no(labels, each)]:
+    settings = labels.settings
+    # Where only positives are reported, the files may be just a list of their ids.
+    is_id_list = (
+        settings.negative_after is not None
+        and settings.label == DEFAULT_SETTINGS.label
+        and not labels.has_column(settings.label)
+    )
+    columns_by_option = {"id": settings.id, "order_by": settings.order_by}
+    if is_id_list:
+        _check_id_list(labels)
+    else:
+        columns_by_option["label"] = settings.label
+    for option, text in columns_by_option.items():
+        if text:
+            _require_column(labels, text, option)
+
+    queries = []
+    for source in labels.sources:
+        resolver = ColumnResolver(labels, source)
+        _require_column_in_source(resolver, str(settings.id), "id")
+        if is_id_list:
+            label = literal(settings.positive[0] if settings.positive else "true").cast("text")
+        else:
+            _require_column_in_source(resolver, settings.label, "label")
+            label = _bind_text(resolver, settings.label, "label")
+        columns = {ID: _bind_id(resolver), LABEL: label, ORDER: _bind_order(resolver)}
+        queries.append(_compute_columns(engine, source, columns))
+    return union(queries).where(column(ID).is_not_null() & column(LABEL).is_not_null()).select([ID, LABEL, ORDER])
+
+
+def _check_id_list(labels: Log) -> None:
+    """Before every id is taken for a positive, check that no other column looks like the label."""
+    other_columns = [name for name in labels.column_names if name not in (labels.settings.id, labels.settings.order_by)]
+    for name in other_columns:
+        if _holds_false(labels, name):
             raise FourfoldError(
-                f"{labels.shards[0].origin} has no column 'label', and its {doubtful[0]!r} holds false or 0. If "
-                "that is the label, name it with --label. If every id is a positive, pass --label label=true."
+                f"{labels.sources[0].origin} has no column 'label', and its {name!r} holds false or 0. If "
+                f"that is the label, name it with {format_option('label')}. If every id is a positive, pass "
+                f"{format_option('label', 'label=true')}.",
+                option="label",
+                value=name,
             )
+    if other_columns:
         note(
             f"The label files have no column 'label', so every id in them is a positive. If one of their columns "
-            f"({listing(others, 4)}) holds the label, name it with --label."
+            f"({format_values(other_columns, 4)}) holds the label, name it with {format_option('label')}."
         )
-    for option, text in (("--id", settings.id), ("--order-by", settings.order_by), ("--label", not is_list and name)):
-        if text and not labels.has(text) and named_sql(text) is None:
-            raise FourfoldError(
-                f"The label files have no column {text!r} for {option}. {nearest(text, labels.names, 'columns')}"
-            )
-    parts = []
-    for shard in labels.shards:
-        scope = Scope(labels, shard)
-        for text in (settings.id, not is_list and name):
-            if text and shard.columns and labels.has(text) and labels.find(text, shard) is None:
-                raise FourfoldError(f"The label file {shard.origin} has no column {text!r}, unlike the others.")
-        if is_list:
-            label = literal((*settings.positive, "true")[0]).cast("text")
-        else:
-            typed = scope.class_value(scope.value(name, "--label"))
-            label = class_text(typed.formula, typed.kind)
-        parts.append(selected(engine, shard, {ID: id_of(scope), LABEL: label, ORDER: _order(scope)}))
-    return union(parts).where(column(ID).is_not_null() & column(LABEL).is_not_null()).select([ID, LABEL, ORDER])
 
 
-def _may_say_no(labels: Log, name: str) -> bool:
-    """Whether a column holds only truth values, and some are false."""
-    for shard, own in labels.holders(name):
-        if shard.table is None and shard.columns[own].kind in ("boolean", "integer", *TEXTS):
-            distinct = shard.lazy([own]).unique().head(20).collect(engine="streaming").to_series()
-            words = {word(value) for value in distinct.cast(pl.String).drop_nulls()} - {""}
-            if words <= TRUE_WORDS | FALSE_WORDS and words & FALSE_WORDS:
+def _holds_false(labels: Log, name: str) -> bool:
+    """Whether a column holds only words for true and false, and some are false."""
+    for source, own_name in labels.find_sources_with(name):
+        if isinstance(source, LocalSource) and source.columns[own_name].kind in ("boolean", "integer", *TEXT_TYPES):
+            distinct = source.fetch_rows([own_name]).unique().head(20).collect(engine="streaming").to_series()
+            if is_boolean_with_false(distinct.cast(pl.String).drop_nulls()):
                 return True
     return False
 
 
-def _order(scope: Scope) -> Formula:
-    if (text := scope.log.settings.order_by) is None:
-        return null("integer")
-    typed = scope.value(text, "--order-by")
-    if typed.kind == "unknown":
-        return typed.formula
-    if typed.kind in NUMBERS or scope.reads_as(typed, "number"):
-        return scope.number(typed, "--order-by").formula
-    time = scope.time(typed, "--order-by")
-    return call("local", time.formula, value="UTC") if time.kind == "instant" else time.formula.cast("timestamp")
-
-
-def one_label_each(engine: Engine, rows: Query, ranks: Sequence[str] = ()) -> Shard:
-    """ID and LABEL, once for each id. The latest row wins, then the highest of `ranks`; what is left must agree."""
-    settings = engine.log.settings
-    for rank in [*[ORDER] * bool(settings.order_by), *ranks]:
-        best = column("ff_best")
-        rows = rows.add({"ff_best": column(rank).highest([ID])}).where(best.is_null() | column(rank).eq(best))
-        rows = rows.select([name for name in rows.names if name != "ff_best"])
-    word = column(LABEL) if settings.average else call("lower", call("trim", column(LABEL)))
-    if not settings.average:
-        synonyms = {"true": TRUE_WORDS, "false": FALSE_WORDS - {"-1"}}
-        word = case(*((word.is_in(sorted(words)), name) for name, words in synonyms.items()), otherwise=word)
-    sums = {LABEL: column(LABEL).max(), "ff_least": call("min", word), "ff_most": word.max()}
-    shard = engine.shard_of(rows.group([ID], sums))
-    conflicts = engine.source(shard, [ID, "ff_least", "ff_most"]).where(column("ff_least").ne(column("ff_most")))
-    if count := rows_in(engine, conflicts):
-        which, least, most = engine.run(conflicts.order((column(ID), False), top=1)).row(0)
-        remedy = (
-            f"They have the same {settings.order_by!r}, so neither is the latest. Mend the label files."
-            if settings.order_by
-            else "Name the column by which the latest wins with --order-by."
-        )
+def _require_column(labels: Log, text: str, option: str) -> None:
+    if not labels.has_column(text) and split_named_sql(text) is None:
         raise FourfoldError(
-            f"The labels conflict for {plural(count, 'id')}: {which!r:.100} is both {least!r:.100} and "
-            f"{most!r:.100}. {remedy}"
+            f"The label files have no column {text!r} for {format_option(option)}. "
+            f"{describe_choices(text, labels.column_names, 'columns')}",
+            option=option,
+            value=text,
         )
-    return shard
 
 
-def rows_in(engine: Engine, query: Query) -> int:
-    return int(engine.run(query.group([], {_COUNT: call("count")})).item())
+def _require_column_in_source(resolver: ColumnResolver, text: str, option: str) -> None:
+    """A column that some label files have must be in all of them: read as null, it would drop their labels."""
+    labels, source = resolver.log, resolver.source
+    if source.columns and labels.has_column(text) and labels.find_column(text, source) is None:
+        raise FourfoldError(
+            f"The label file {source.origin} has no column {text!r}, unlike the others.",
+            option=option,
+            file=source.parts[0].path if source.parts else None,
+            value=text,
+        )
 
 
-def join_labels(engine: Engine, log: Log, labels: Shard, keep: Keep, aging: Key | None = None) -> None:
-    """Give each of the log's shards the label column. Rows of old periods of `aging` that have none turn negative."""
-    settings, name = log.settings, log.settings.label or "label"
-    if any(shard.columns and log.find(name, shard) for shard in log.shards):
-        note(f"The labels come from their own files, so the log's column {name!r} is not used.")
-    shards = []
-    for shard in log.shards:
-        progress("Joining labels")
-        scope, own = Scope(log, shard), log.find(name, shard)
-        kept = [each for each in shard.columns if keep(each) and each != own and shard.columns[each].kind != "other"]
-        made = {each: column(each) for each in kept} | {ID: id_of(scope)}
-        label = column(LABEL)
-        if aging is not None:
-            made["ff_aged"] = aging.bound(scope).formula < literal(first_provisional(settings, length_of(aging)))
-            label = label.otherwise(when(column("ff_aged"), aged_label(settings.positive, settings.negative)))
-        rows = selected(engine, shard, made).join(engine.source(labels, [ID, LABEL]), [ID])
-        staged = engine.shard_of(rows.select(kept, {name: label}))
-        columns = {
-            each: replace(held, kind=shard.columns[each].kind)
-            if each in kept and shard.columns[each].kind in ("written", "null")
-            else held
-            for each, held in staged.columns.items()
-        }
-        files = tuple(replace(file, path=shard.origin) for file in staged.files)
-        shards.append(replace(staged, columns=columns, files=files, separator=shard.separator))
-    log.unread, log.shards = [each for each in log.names if each != name], shards
-    del log.names  # It is cached.
+def _bind_text(resolver: ColumnResolver, text: str, option: str) -> Expr:
+    value = bind_class(resolver, text, option)
+    return class_text(value.expr, value.kind)
 
 
-def log_ids(engine: Engine, log: Log, more: Sequence[str] = ()) -> Query:
-    made = {name: column(name) for name in more}
-    return union([selected(engine, shard, {ID: id_of(Scope(log, shard))} | made) for shard in log.shards])
+def _bind_id(resolver: ColumnResolver) -> Expr:
+    """Ids are compared as text, so that 7 in Parquet matches 7 in CSV."""
+    return _bind_text(resolver, str(resolver.log.settings.id), "id")
 
 
-def note_unmatched(count: int, why: str = "") -> None:
+def _bind_order(resolver: ColumnResolver) -> Expr:
+    """The value of `order_by`, as a number or as a time with no zone."""
+    text = resolver.log.settings.order_by
+    if text is None:
+        return null("integer")
+    value = bind_column_option(resolver, text, "order_by")
+    if value.kind == "unknown":
+        return value.expr
+    if value.kind in NUMBER_TYPES or resolver.reads_as(value, "number"):
+        return resolver.to_number(value, "order_by").expr
+    time = resolver.to_time(value, "order_by")
+    return time.expr.to_local_time("UTC") if time.kind == "instant" else time.expr.cast("timestamp")
+
+
+def _compute_columns(engine: Engine, source: Source, columns: Mapping[str, Expr]) -> Query:
+    inputs = sorted({name for expr in columns.values() for name in expr.columns()})
+    return engine.read_columns(source, inputs).select((), columns)
+
+
+# One label for each id
+
+
+def deduplicate_labels(engine: Engine, rows: Query, tie_breakers: Sequence[str] = ()) -> Source:
+    """Reduce label rows to one ID and LABEL for each id.
+
+    The latest row wins, and then the one that is highest in each of `tie_breakers`. The rows that are left must agree.
+    """
+    settings = engine.log.settings
+    if settings.order_by:
+        rows = _keep_highest(rows, ORDER)
+    for name in tie_breakers:
+        rows = _keep_highest(rows, name)
+    # Classes are matched exactly, but binary labels such as "Yes" and "1" agree.
+    comparable = column(LABEL) if is_multiclass(settings, engine.log) else canonical_label(column(LABEL))
+    aggregates = {LABEL: column(LABEL).max(), _LEAST_LABEL: comparable.min(), _GREATEST_LABEL: comparable.max()}
+    labels = engine.materialize(rows.group([ID], aggregates))
+    _check_conflicts(engine, labels)
+    return labels
+
+
+def _keep_highest(rows: Query, name: str) -> Query:
+    """Keep the rows of each id that are highest in a column, or all of them where it is null throughout."""
+    highest = column("ff_highest")
+    with_highest = rows.add({"ff_highest": column(name).max_over([ID])})
+    return with_highest.where(highest.is_null() | column(name).eq(highest)).select(rows.names)
+
+
+def _check_conflicts(engine: Engine, labels: Source) -> None:
+    extremes = engine.read_columns(labels, [ID, _LEAST_LABEL, _GREATEST_LABEL])
+    conflicts = extremes.where(column(_LEAST_LABEL).ne(column(_GREATEST_LABEL)))
+    count = engine.count_rows(conflicts)
+    if not count:
+        return
+    first_id, least, greatest = engine.run(conflicts.order((column(ID), False), top=1)).row(0)
+    order_by = engine.log.settings.order_by
+    if order_by:
+        advice = f"They have the same {order_by!r}, so neither is the latest. Fix the label files."
+    else:
+        advice = f"Name the column by which the latest wins with {format_option('order_by')}."
+    raise FourfoldError(
+        f"The labels conflict for {pluralize(count, 'id')}: {first_id!r:.100} is both {least!r:.100} and "
+        f"{greatest!r:.100}. {advice}",
+        option="labels",
+        value=first_id,
+    )
+
+
+# The join
+
+
+def join_labels(engine: Engine, log: Log, labels: Source, keep: ColumnFilter, period_key: KeySpec | None = None) -> Log:
+    """Return the log with the columns that `keep` picks, and its label column taken from `labels`.
+
+    With `period_key`, rows that have no label and whose period is older than `negative_after` become negative.
+    """
+    label_name = log.settings.label
+    if any(source.columns and log.find_column(label_name, source) for source in log.sources):
+        note(f"The labels come from their own files, so the log's column {label_name!r} is not used.")
+    sources = [_join_source(engine, ColumnResolver(log, source), labels, keep, period_key) for source in log.sources]
+    return log.with_sources(sources, unread=[name for name in log.column_names if name != label_name])
+
+
+def _join_source(
+    engine: Engine, resolver: ColumnResolver, labels: Source, keep: ColumnFilter, period_key: KeySpec | None
+) -> Source:
+    report_progress("Joining labels")
+    source, settings = resolver.source, resolver.log.settings
+    own_label = resolver.log.find_column(settings.label, source)
+    kept = [
+        name for name, stored in source.columns.items() if keep(name) and name != own_label and stored.kind != "other"
+    ]
+    columns = {name: column(name) for name in kept} | {ID: _bind_id(resolver)}
+    label = column(LABEL)
+    if period_key is not None:
+        first_provisional = find_first_provisional_period(settings, get_period_unit(period_key))
+        columns[_IS_MATURE] = bind_key(period_key, resolver).expr < literal(first_provisional)
+        label = label.coalesce(when(column(_IS_MATURE), assumed_negative_label(choose_task(settings))))
+    rows = _compute_columns(engine, source, columns).join(engine.read_columns(labels, [ID, LABEL]), [ID])
+    return engine.materialize(rows.select(kept, {settings.label: label})).as_copy_of(source, kept)
+
+
+def read_log_ids(engine: Engine, log: Log, other_columns: Sequence[str] = ()) -> Query:
+    """The ID of each of the log's rows, with any other columns as they are."""
+    others = {name: column(name) for name in other_columns}
+    return union(
+        [
+            _compute_columns(engine, source, {ID: _bind_id(ColumnResolver(log, source)), **others})
+            for source in log.sources
+        ]
+    )
+
+
+def _count_unmatched_labels(engine: Engine, log: Log, labels: Source) -> int:
+    log_ids = read_log_ids(engine, log).group([ID], {"ff_matches": count_rows()})
+    matches = engine.read_columns(labels, [ID]).join(log_ids, [ID])
+    return engine.count_rows(matches.where(column("ff_matches").is_null()))
+
+
+def note_unmatched_labels(count: int, reason: str = "") -> None:
+    """Say how many labels had no prediction, if any. `reason` continues the sentence."""
     if count:
-        note(f"{plural(count, 'label')} matched no prediction{why}, and changed nothing.")
+        note(f"{pluralize(count, 'label')} matched no prediction{reason}, and changed nothing.")
 
 
-def time_columns(log: Log, shard: Shard) -> list[str]:
-    """The columns that hold times, or text that reads as times."""
-    scope = Scope(log, shard)
-
-    def spells_times(name: str) -> bool:
-        typed = scope.column(name, "--period")  # Other files may have made it a number, or a time.
-        return typed.kind in TIMES or (typed.kind in TEXTS and scope.reads_as(replace(typed, kind="written"), "time"))
-
-    columns = shard.columns.items()
-    return [name for name, held in columns if held.kind in TIMES or (held.kind in TEXTS and spells_times(name))]
+# The age of rows, for `negative_after`
 
 
-def aging_key(log: Log) -> Key:
-    """The key that dates a row: `period`, else the time among the keys, else the log's only time column."""
+def _choose_period_key(log: Log) -> KeySpec:
+    """The key that dates a row: `period`, or else the first time among the keys, or else the log's only time column."""
     settings = log.settings
     if settings.period is not None:
         key = parse_key(settings.period, log)
-    elif cut := [key for key in parse_keys(settings.by, log) if key.period]:
-        return replace(cut[0], name=PERIOD, period="hour" if cut[0].period == "hour" else "day")
-    else:
-        times = {name for shard in log.shards for name in time_columns(log, shard)}
-        if len(times) != 1:
-            found = f" The log's times are {listing(sorted(times))}." * bool(times)
-            raise FourfoldError(f"--negative-after needs --period, the key that dates a row, such as ts:day.{found}")
-        key = Key(PERIOD, times.pop())
-    return replace(key, name=PERIOD, period=key.period or "day")
+        return replace(key, name=PERIOD, period=key.period or "day")
+    for key in resolve_keys(settings.by, log):
+        if key.period:
+            return replace(key, name=PERIOD, period="hour" if key.period == "hour" else "day")
+    time_columns = sorted({name for source in log.sources for name in find_time_columns(log, source)})
+    if len(time_columns) != 1:
+        found = f" The log's times are {format_values(time_columns)}." if time_columns else ""
+        raise FourfoldError(
+            f"{format_option('negative_after')} needs {format_option('period')}, the key that dates a row, such "
+            f"as ts:day.{found}",
+            option="period",
+        )
+    return KeySpec(PERIOD, time_columns[0], period="day")
 
 
-def _provisional(engine: Engine, log: Log, aging: Key) -> Provisional | None:
-    since = first_provisional(log.settings, length_of(aging))
-    periods = [selected(engine, shard, {PERIOD: aging.bound(Scope(log, shard)).formula}) for shard in log.shards]
-    if since is None or not rows_in(engine, union(periods).where(column(PERIOD) >= literal(since))):
+def find_time_columns(log: Log, source: Source) -> list[str]:
+    """The columns that hold times, or text that reads as times."""
+    resolver = ColumnResolver(log, source)
+
+    def is_time_text(name: str) -> bool:
+        value = resolver.resolve_column(name, "period")  # Other files may have made it a number, or a time.
+        if value.kind in TEXT_TYPES:
+            return resolver.reads_as(replace(value, kind="untyped_text"), "time")
+        return value.kind in TIME_TYPES
+
+    return [
+        name
+        for name, stored in source.columns.items()
+        if stored.kind in TIME_TYPES or (stored.kind in TEXT_TYPES and is_time_text(name))
+    ]
+
+
+def _find_provisional_periods(engine: Engine, log: Log, period_key: KeySpec) -> Provisional | None:
+    """The periods that are too young for `negative_after`, or None if the log has no row in them."""
+    since = find_first_provisional_period(log.settings, get_period_unit(period_key))
+    periods = [
+        _compute_columns(engine, source, {PERIOD: bind_key(period_key, ColumnResolver(log, source)).expr})
+        for source in log.sources
+    ]
+    if since is None or not engine.count_rows(union(periods).where(column(PERIOD) >= literal(since))):
         return None
-    keys = [key for key in parse_keys(log.settings.by, log) if key.source == aging.source]
-    firsts = {key.name: start_of(since, length_of(key)) for key in keys if key.period}
-    plain = [key for key in keys if not key.period and key.bound(Scope(log, log.shards[0])).kind == "date"]
-    return Provisional(since, firsts | {key.name: start_of(since, "day") for key in plain})
-
-
-@contextmanager
-def labelled_log(
-    source: object, settings: Settings, keep: Keep | None = None
-) -> Iterator[tuple[Log, Provisional | None]]:
-    """Open a log, and join its labels where they have their own files."""
-    check_label_options(settings)
-    with open_log(source, settings, keep) as log:
-        if settings.labels is None:
-            yield log, None
-            return
-        if (paths := paths_of(settings.labels)) is not None and not find_files(paths):
-            raise FourfoldError(f"--labels {listing(paths)} holds no data files. Give the files that hold the labels.")
-        with joining(log) as engine, open_log(settings.labels, label_settings(log.settings)) as files:
-            labels = one_label_each(engine, label_rows(engine, files))
-            ids = log_ids(engine, log).group([ID], {"ff_found": call("count")})
-            unmatched = engine.source(labels, [ID]).join(ids, [ID]).where(column("ff_found").is_null())
-            note_unmatched(rows_in(engine, unmatched), " in the files that were read" * bool(settings.where))
-            aging = aging_key(log) if settings.negative_after else None
-            provisional = _provisional(engine, log, aging) if aging else None
-            join_labels(engine, log, labels, keep or mentioned(settings), aging)
-            yield log, provisional
+    # The first provisional value of each key that is made from the same time.
+    first_values = {}
+    for key in resolve_keys(log.settings.by, log):
+        if key.source != period_key.source:
+            continue
+        if key.period:
+            first_values[key.name] = period_start(since, get_period_unit(key))
+        elif bind_key(key, ColumnResolver(log, log.sources[0])).kind == "date":
+            first_values[key.name] = period_start(since, "day")
+    return Provisional(since, first_values)

@@ -1,160 +1,186 @@
-"""Two models' answers side by side, row by row: from two columns, or from two rows that share an id."""
+"""Two models' predictions side by side, for paired comparisons: from two columns, or from two rows that share an id."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
-from fourfold.binding.keys import Key
+from fourfold.binding.decision import HighestScore, PredictionColumn
 from fourfold.binding.labels import class_text
-from fourfold.binding.resolver import Scope, Typed, named_sql
-from fourfold.counts.tally import Tally, summed
-from fourfold.engines.base import Engine, ScanError
-from fourfold.engines.exact_ranking import scored_rows
-from fourfold.engines.plan import Plan, Rows
-from fourfold.engines.polars_engine import POLARS_ERRORS
-from fourfold.engines.scan import count, engine_of, mapped, plain_keys
-from fourfold.errors import FourfoldError, first_line
-from fourfold.formulas import columns as n
-from fourfold.formulas.paired_intervals import OLD_PREDICTED, OLD_SCORE
-from fourfold.inputs.source import kind_of
-from fourfold.ir.expressions import Formula, any_of, call, column, literal
+from fourfold.binding.resolver import ColumnResolver, TypedExpr
+from fourfold.counts.tally import Counts, sum_duplicate_rows
+from fourfold.engines.exact_ranking import read_scored_rows
+from fourfold.engines.normalize import map_distinct_values, name_key_bins, normalize_key_types
+from fourfold.engines.plan import ScanPlan, SourcePlan
+from fourfold.engines.registry import create_engine, create_spilling_engine
+from fourfold.engines.scan import count_log
+from fourfold.engines.scan_error import SCAN_ERRORS
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import LABEL, PREDICTED, ROWS, SCORE, SCORE_OUT_OF_RANGE, WEIGHT
+from fourfold.formulas.paired_intervals import BASELINE_PREDICTED, BASELINE_SCORE
+from fourfold.front_end import format_option, format_options
+from fourfold.inputs.source import Source, get_column_type
+from fourfold.ir.expressions import Expr, any_of, column, count_rows, literal
 from fourfold.ir.queries import Query
-from fourfold.notes import progress
+from fourfold.options.keys import KeySpec, split_named_sql
+from fourfold.phrases import summarize_error
+from fourfold.progress import report_progress
 
-# 0 for the baseline, 1 and up for the candidates, and null for rows of neither.
-SIDE = "ff_side"
-PAIR, OLD_LABEL = "ff_pair", "ff_old_label"
-# Whether a pair's two rows fall in different slices, and whether they differ in weight.
-SPLIT, REWEIGHED = "ff_split", "ff_reweighed"
+ARM = "ff_arm"  # 0 for the baseline, 1 and up for the candidates, and null for rows of neither.
+PAIR = "ff_pair"  # The id that a pair's two rows share.
+BASELINE_LABEL = "ff_baseline_label"
+KEYS_DIFFER = "ff_keys_differ"  # Whether a pair's two rows fall in different slices.
+WEIGHTS_DIFFER = "ff_weights_differ"  # Whether they differ in weight.
 
-_OLD_STRAYS = "ff_old_strays"
-# A rough peak, for each row of the log, of a join or two rankings in Polars.
-_POLARS_BYTES = 500
-
-
-@dataclass(frozen=True)
-class _OtherPlans(Key):
-    """A column that another plan counts, as one more key of this one's scan."""
-
-    plan: Plan = field(kw_only=True)
-
-    def bound(self, scope: Scope) -> Typed:
-        rows = self.plan.rows(scope.shard)
-        return Typed(rows.columns[self.source], rows.kinds[self.source])
+_BASELINE_OUT_OF_RANGE = "ff_baseline_out_of_range"
+# A rough peak of memory for a join or two rankings in Polars, for each row of the log.
+_POLARS_BYTES_PER_ROW = 500
 
 
-def _with_keys(plan: Plan, keys: Sequence[Key]) -> Plan:
-    return replace(plan, recipe=replace(plan.recipe, keys=tuple(keys)))
+def count_against(plan: ScanPlan, against: str) -> Counts:
+    """Count the cells in one scan, with the prediction of the column `against` beside them as BASELINE_PREDICTED."""
+    baseline_plan = _plan_baseline(plan, against)
+    # The baseline's dimensions are counted as if they were more keys.
+    derived_keys = {BASELINE_PREDICTED: partial(_bind_dimension, baseline_plan, PREDICTED)}
+    checks_range = SCORE_OUT_OF_RANGE in plan.tables["cells"].dimensions
+    if checks_range:
+        derived_keys[_BASELINE_OUT_OF_RANGE] = partial(_bind_dimension, baseline_plan, SCORE_OUT_OF_RANGE)
+    keys = [*plan.spec.keys, *map(KeySpec.for_column, derived_keys)]
+    joint_plan = _with_keys(replace(plan, derived_keys=derived_keys), keys)
+
+    cells = count_log(joint_plan).get_table("cells", joint_plan.spec.key_names)
+    predictions = cells[BASELINE_PREDICTED]
+    as_text = class_text(column(BASELINE_PREDICTED), get_column_type(predictions.dtype))
+    cells = cells.with_columns(map_distinct_values(predictions, as_text))
+    if checks_range:
+        is_either_out_of_range = pl.col(SCORE_OUT_OF_RANGE) | pl.col(_BASELINE_OUT_OF_RANGE)
+        cells = cells.with_columns(is_either_out_of_range).drop(_BASELINE_OUT_OF_RANGE)
+    return Counts(plan.spec, {("cells", plan.spec.key_names): sum_duplicate_rows(cells)})
 
 
-def count_against(plan: Plan, against: str) -> Tally:
-    """One scan's cells, with the other column's answer as OLD_PREDICTED."""
-    recipe = plan.recipe
-    if recipe.decider == "classes":
-        raise FourfoldError("--against takes one column. Pass each model's class: --prediction NEW --against OLD.")
-    if named_sql(against) is None:
-        plan.log.require(against, "--against")
-    old = replace(recipe, prediction=against) if recipe.prediction else replace(recipe, scores=(against,))
-    old_plan = replace(plan, recipe=old)
-    copied = {OLD_PREDICTED: n.PREDICTED, _OLD_STRAYS: n.STRAYS}
-    more = [
-        _OtherPlans(name, source, plan=old_plan)
-        for name, source in copied.items()
-        if source in plan.parts["cells"].dimensions
-    ]
-    both = _with_keys(plan, [*recipe.keys, *more])
-    cells = count(both).table("cells", both.recipe.key_names)
-    answers = cells[OLD_PREDICTED]
-    cells = cells.with_columns(mapped(answers, class_text(column(OLD_PREDICTED), kind_of(answers.dtype))))
-    if _OLD_STRAYS in cells.columns:
-        cells = cells.with_columns(pl.col(n.STRAYS) | pl.col(_OLD_STRAYS)).drop(_OLD_STRAYS)
-    return Tally(recipe, {("cells", recipe.key_names): summed(cells)})
+def _plan_baseline(plan: ScanPlan, against: str) -> ScanPlan:
+    """The same plan, with the column `against` in place of the prediction or the score."""
+    spec = plan.spec
+    if isinstance(spec.decision, HighestScore):
+        raise FourfoldError(
+            f"{format_option('against')} takes one column. Pass each model's class: "
+            f"{format_options(prediction='NEW', against='OLD')}.",
+            option="against",
+        )
+    if split_named_sql(against) is None:
+        plan.log.require_column(against, "against")
+    if isinstance(spec.decision, PredictionColumn):
+        return replace(plan, spec=replace(spec, decision=PredictionColumn(against)))
+    return replace(plan, spec=replace(spec, scores=(against,)))
+
+
+def _bind_dimension(plan: ScanPlan, name: str, resolver: ColumnResolver) -> TypedExpr:
+    source_plan = plan.plan_counting(resolver.source)
+    return TypedExpr(source_plan.columns[name], source_plan.types[name])
+
+
+def _with_keys(plan: ScanPlan, keys: Sequence[KeySpec]) -> ScanPlan:
+    return replace(plan, spec=replace(plan.spec, keys=tuple(keys)))
 
 
 @dataclass(frozen=True, eq=False)
-class Pairing:
-    """How to read a log of `size` rows as pairs: by a second score, or by the keys SIDE and PAIR."""
+class PairJoin:
+    """How to read a log as pairs of a baseline and a candidate. It has either `against`, or both keys.
 
-    plan: Plan
-    keys: tuple[Key, ...]
-    size: int
+    Attributes:
+        plan: The plan by which the log was counted.
+        keys: The keys of the slices.
+        num_rows: The number of rows in the log, by which the engine is chosen.
+        against: The baseline's score, where each row holds both models' scores.
+        arm_key: The key that gives ARM, where each model has rows of its own.
+        id_key: The key that gives PAIR, by which those rows are joined.
+    """
+
+    plan: ScanPlan
+    keys: tuple[KeySpec, ...]
+    num_rows: int
     against: str | None = None
-    side: Key | None = None
-    pair: Key | None = None
+    arm_key: KeySpec | None = None
+    id_key: KeySpec | None = None
 
     @property
     def amounts(self) -> tuple[str, ...]:
-        return self.plan.parts["cells"].amounts
+        return self.plan.amounts
 
-    def run(self, ask: Callable[[Query], Query], *, scores: bool = False) -> pl.DataFrame:
-        """The answer to a query on the pairs, which hold both predictions or both `scores`."""
-        return self._run(lambda rows: ask(rows if self.against else self._joined(rows, scores)), scores)
+    def run(self, build_query: Callable[[Query], Query], *, scores: bool = False) -> pl.DataFrame:
+        """Run a query on the pairs, which have both models' predictions, or with `scores` both models' scores."""
+        if self.against:
+            return self._run_on_rows(build_query, scores=scores)
+        return self._run_on_rows(lambda rows: build_query(self._join_arms(rows, scores=scores)), scores=scores)
 
-    def faulty_ids(self) -> pl.DataFrame:
-        """A few of the ids that are null, or that one side repeats, with their ROWS and how many there are in all."""
+    def find_first_faulty_id(self) -> pl.DataFrame:
+        """The first id that is null or that an arm repeats, if any: its PAIR, ARM and ROWS.
 
-        def ask(rows: Query) -> Query:
-            sizes = rows.group([PAIR, SIDE], {n.ROWS: call("count")})
-            faulty = sizes.where((column(n.ROWS) > 1) | column(PAIR).is_null()).add({"ff_one": literal(1)})
-            counted = faulty.add({"ff_ids": column("ff_one").total([]).cast("integer")})
-            return counted.order((column(PAIR).is_null(), True), (column(PAIR), False), (column(SIDE), False), top=1)
+        The column "ff_ids" says how many such ids there are in all.
+        """
 
-        return self._run(ask, scores=False)
+        def find_first_fault(rows: Query) -> Query:
+            is_null = column(PAIR).is_null()
+            faults = rows.group([PAIR, ARM], {ROWS: count_rows()}).where((column(ROWS) > 1) | is_null)
+            faults = faults.add({"ff_one": literal(1)}).add({"ff_ids": column("ff_one").sum_over([]).cast("integer")})
+            return faults.order((is_null, True), (column(PAIR), False), (column(ARM), False), top=1)
 
-    def _shards(self, scores: bool) -> list[Rows]:
-        keys = [*self.keys, *(key for key in (self.side, self.pair) if key)]
-        plan, shards = _with_keys(self.plan, keys), []
-        for shard in plan.log.shards:
-            rows = plan.rows(shard, exact_score=plan.recipe.scores[0] if scores else None)
-            made = {
-                name: class_text(rows.columns[name], rows.kinds[name])
-                for name in (n.LABEL, n.PREDICTED)
-                if name in rows.columns
-            }
-            made |= {n.SCORE: rows.columns[n.SCORE].cast("float64")} if scores else {}
-            if self.against:
-                made[OLD_SCORE] = plan.rows(shard, exact_score=self.against).columns[n.SCORE].cast("float64")
-                made[SIDE] = literal(1).cast("integer")
-            rows = replace(rows, columns={**rows.columns, **made})
-            shards.append(rows.only({*plan.recipe.key_names, *made, *self.amounts}))
-        return shards
+        return self._run_on_rows(find_first_fault, scores=False)
 
-    def _joined(self, rows: Query, scores: bool) -> Query:
-        """A pair is in its baseline row's slice."""
-        names = [key.name for key in self.keys]
-        own, old = (n.SCORE, OLD_SCORE) if scores else (n.PREDICTED, OLD_PREDICTED)
-        compared = {f"ff_new_{place}": name for place, name in enumerate([*names, n.WEIGHT]) if name in rows.names}
-        baseline = rows.where(column(SIDE).eq(0)).select(
-            [PAIR, *names, *self.amounts], {OLD_LABEL: column(n.LABEL), old: column(own)}
-        )
-        candidates = rows.where(column(SIDE) > 0).select(
-            [PAIR, SIDE, n.LABEL, own], {alias: column(name) for alias, name in compared.items()}
-        )
-
-        def differ(among: Sequence[str]) -> Formula:
-            same = [call("same", column(alias), column(name)) for alias, name in compared.items() if name in among]
-            return any_of(~each for each in same) if same else literal(False)
-
-        return candidates.join(baseline, [PAIR], "inner").add({SPLIT: differ(names), REWEIGHED: differ([n.WEIGHT])})
-
-    def _engine(self) -> Engine:
+    def _run_on_rows(self, build_query: Callable[[Query], Query], *, scores: bool) -> pl.DataFrame:
+        """Run a query on the rows of the baseline and the candidates, before they are joined."""
+        report_progress("Pairing")
         log = self.plan.log
-        if log.settings.engine in ("auto", "polars") and self.size * _POLARS_BYTES > log.settings.memory_limit:
-            # DuckDB's joins and sorts spill to disk.
-            from fourfold.engines.duckdb_engine import DuckDBEngine
-
-            return DuckDBEngine(log)
-        return engine_of(log)
-
-    def _run(self, ask: Callable[[Query], Query], scores: bool) -> pl.DataFrame:
-        progress("Pairing")
-        names = [key.name for key in (*self.keys, self.pair) if key]
+        key_names = [key.name for key in (*self.keys, self.id_key) if key is not None]
+        fits_in_memory = self.num_rows * _POLARS_BYTES_PER_ROW <= log.settings.memory_limit
         try:
-            with self._engine() as engine:
-                rows = scored_rows(engine, self._shards(scores), names).where(column(SIDE).is_not_null())
-                result = plain_keys(engine.run(ask(rows)), [*names, SIDE])
-        except (ScanError, *POLARS_ERRORS) as error:
-            raise FourfoldError(f"The rows could not be paired: {first_line(error)}. Try more --memory.") from error
-        bins = [key for key in self.keys if key.edges and key.name in result.columns]
-        return result.with_columns(mapped(result[key.name], key.named_bins(column(key.name))) for key in bins)
+            with create_engine(log) if fits_in_memory else create_spilling_engine(log) as engine:
+                rows = read_scored_rows(engine, self._plan_sources(scores=scores), key_names)
+                result = engine.run(build_query(rows.where(column(ARM).is_not_null())))
+                result = normalize_key_types(result, [*key_names, ARM])
+        except SCAN_ERRORS as error:
+            raise FourfoldError(
+                f"The rows could not be paired: {summarize_error(error)}. Try more {format_option('memory')}."
+            ) from error
+        return name_key_bins(result, self.keys)
+
+    def _plan_sources(self, *, scores: bool) -> list[SourcePlan]:
+        plan = _with_keys(self.plan, [key for key in (*self.keys, self.arm_key, self.id_key) if key is not None])
+        return [self._plan_source(plan, source, scores=scores) for source in plan.log.sources]
+
+    def _plan_source(self, plan: ScanPlan, source: Source, *, scores: bool) -> SourcePlan:
+        """One source's rows, with classes as text and scores as float64 so that those of any two rows compare."""
+        source_plan = plan.plan_ranking(source, plan.spec.scores[0]) if scores else plan.plan_counting(source)
+        columns = {
+            name: class_text(source_plan.columns[name], source_plan.types[name])
+            for name in (LABEL, PREDICTED)
+            if name in source_plan.columns
+        }
+        if scores:
+            columns[SCORE] = source_plan.columns[SCORE].cast("float64")
+        if self.against:
+            columns[BASELINE_SCORE] = plan.plan_ranking(source, self.against).columns[SCORE].cast("float64")
+            columns[ARM] = literal(1).cast("integer")
+        return source_plan.with_columns(columns).select({*plan.spec.key_names, *columns, *self.amounts})
+
+    def _join_arms(self, rows: Query, *, scores: bool) -> Query:
+        """Join each candidate's row to the baseline's row of the same id. A pair has the baseline's keys and weight."""
+        key_names = [key.name for key in self.keys]
+        output = SCORE if scores else PREDICTED
+        baseline_output = BASELINE_SCORE if scores else BASELINE_PREDICTED
+        baseline = rows.where(column(ARM).eq(0)).select(
+            [PAIR, *key_names, *self.amounts], {BASELINE_LABEL: column(LABEL), baseline_output: column(output)}
+        )
+        # The candidate's own keys and weight come along under other names, only to be compared.
+        aliases = {name: f"ff_new_{index}" for index, name in enumerate([*key_names, WEIGHT]) if name in rows.names}
+        candidates = rows.where(column(ARM) > 0).select(
+            [PAIR, ARM, LABEL, output], {alias: column(name) for name, alias in aliases.items()}
+        )
+
+        def differs_in(names: Sequence[str]) -> Expr:
+            differences = [~column(aliases[name]).eq_missing(column(name)) for name in names if name in aliases]
+            return any_of(differences) if differences else literal(False)
+
+        pairs = candidates.join(baseline, [PAIR], "inner")
+        return pairs.add({KEYS_DIFFER: differs_in(key_names), WEIGHTS_DIFFER: differs_in([WEIGHT])})

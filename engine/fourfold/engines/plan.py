@@ -1,222 +1,381 @@
-"""The plan of a scan: for each shard, what every row is counted under and what it adds. Engines only carry it out."""
+"""The plan of a scan: which tables to count, and what each row is grouped by and adds to them.
 
-import math
+A table groups rows by its *dimensions*, such as the keys and the label, and sums their *amounts*, such as the weight.
+`ScanPlan.tables` chooses the tables. `ScanPlan.plan_counting` then writes each dimension and amount as an expression
+on one source's columns. Engines only carry this out, so they cannot differ on what a label or a weight means.
+"""
+
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from fourfold.binding.column_options import bind_column_option
+from fourfold.binding.decision import (
+    FixedThreshold,
+    HighestScore,
+    PredictionColumn,
+    ThresholdColumn,
+    ThresholdTable,
+    has_default_threshold,
+)
+from fourfold.binding.keys import bind_key, name_bins
 from fourfold.binding.labels import class_text
-from fourfold.binding.resolver import Scope, Typed
-from fourfold.binding.score_grid import Binning, grid_binning
-from fourfold.binding.threshold_table import THRESHOLD, Lookup, ThresholdTable, read_threshold_table
-from fourfold.counts.spec import Needs, Part, Recipe, recipe_of
-from fourfold.formulas import columns as n
+from fourfold.binding.resolver import ColumnResolver, TypedExpr
+from fourfold.binding.row_filter import bind_where
+from fourfold.binding.score_grid import Binning, get_grid_binning
+from fourfold.binding.task import get_score_classes
+from fourfold.binding.threshold_table import THRESHOLD, SliceThresholds, ThresholdLookup, read_threshold_table
+from fourfold.binding.thresholds import for_score_type, meets_threshold
+from fourfold.binding.weights import COUNT_RULE, WEIGHT_RULE, is_valid_count, is_valid_weight
+from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, bind_count_spec
+from fourfold.errors import QUERY_ERROR_PREFIX
 from fourfold.formulas.class_scores import ClassScores
-from fourfold.formulas.probability import band, score_terms
+from fourfold.formulas.columns import (
+    CALIBRATION_BIN,
+    CLASS_ERROR,
+    CLASS_LOSS,
+    LABEL,
+    LOSS_IF_NEGATIVE,
+    LOSS_IF_POSITIVE,
+    PREDICTED,
+    ROWS,
+    SCORE,
+    SCORE_OUT_OF_RANGE,
+    SCORE_SQUARES,
+    SCORE_SUM,
+    SCORED,
+    SQUARED_WEIGHT,
+    TRUE_CLASS_RANK,
+    WEIGHT,
+)
+from fourfold.formulas.probability import calibration_bin, score_terms
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import Shard, Stored
-from fourfold.ir.expressions import Formula, Kind, all_of, call, column, float_literal, when
-from fourfold.ir.queries import Query
-from fourfold.ir.to_polars import table
-
-BAD_WEIGHT = "fourfold: a weight must be a finite number from 0 up"
-BAD_COUNT = "fourfold: a count must be a whole number from 0 up"
+from fourfold.inputs.source import ColumnType, LocalSource, Source
+from fourfold.ir.expressions import DataType, Expr, all_of, column, count_rows, raise_error, when
+from fourfold.ir.queries import Frame, Query
+from fourfold.ir.to_polars import from_frame
 
 
-class Counted(NamedTuple):
+class Aggregation(NamedTuple):
     """One table of a scan: the columns that it groups by, and those that it sums."""
 
     dimensions: tuple[str, ...]
     amounts: tuple[str, ...]
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.dimensions, *self.amounts)
+
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """A shard's rows as they are counted. Where `columns` lacks ROWS, each row counts once."""
+class SourcePlan:
+    """What to compute on each row of one source.
 
-    shard: Shard
-    columns: Mapping[str, Formula]
-    kinds: Mapping[str, Stored] = field(default_factory=dict)
-    where: Formula | None = None
-    lookup: Lookup | None = None
+    Attributes:
+        source: The rows.
+        columns: The expression of each dimension and amount. Without ROWS among them, each row counts once.
+        types: The type of each dimension.
+        where: The condition that a row must pass to be counted.
+        lookup: The threshold table to join, where an expression reads THRESHOLD.
+    """
 
-    def only(self, names: Collection[str]) -> "Rows":
-        columns = {name: formula for name, formula in self.columns.items() if name in names}
-        looks_up = any(THRESHOLD in formula.columns() for formula in columns.values())
-        return replace(self, columns=columns, lookup=self.lookup if looks_up else None)
+    source: Source
+    columns: Mapping[str, Expr]
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+    where: Expr | None = None
+    lookup: ThresholdLookup | None = None
 
     @property
-    def sources(self) -> list[str]:
-        """The shard's columns that have to be read."""
-        formulas = [*self.columns.values(), *([self.where] if self.where else [])]
-        formulas += self.lookup.on.values() if self.lookup else ()
-        return sorted({name for formula in formulas for name in formula.columns()} - {THRESHOLD})
-
-    def query(self, source: Query) -> Query:
-        passed = source.where(self.where)
+    def input_columns(self) -> list[str]:
+        """The source's columns that have to be read."""
+        exprs = list(self.columns.values())
+        if self.where is not None:
+            exprs.append(self.where)
         if self.lookup is not None:
-            passed = passed.add(self.lookup.on).join(table(self.lookup.table).titled("thresholds"), [*self.lookup.on])
-        return passed.select(made=self.columns).titled("rows")
+            exprs.extend(self.lookup.on.values())
+        return sorted({name for expr in exprs for name in expr.columns()} - {THRESHOLD})
 
-    def sums(self, amounts: Sequence[str]) -> dict[str, Formula]:
-        return {name: column(name).sum() if name in self.columns else call("count") for name in amounts}
+    def select(self, names: Collection[str]) -> Self:
+        """Keep only the named columns, so that the inputs of the others are not read."""
+        columns = {name: expr for name, expr in self.columns.items() if name in names}
+        needs_lookup = any(THRESHOLD in expr.columns() for expr in columns.values())
+        return replace(self, columns=columns, lookup=self.lookup if needs_lookup else None)
+
+    def with_columns(self, columns: Mapping[str, Expr]) -> Self:
+        """Add columns, or replace them in place."""
+        return replace(self, columns={**self.columns, **columns})
+
+    def build_query(self, inputs: Query) -> Query:
+        """Filter the rows of `inputs`, which has the `input_columns`, and compute the plan's columns."""
+        rows = inputs.where(self.where)
+        if self.lookup is not None:
+            thresholds = from_frame(self.lookup.table).with_title("thresholds")
+            rows = rows.add(self.lookup.on).join(thresholds, list(self.lookup.on))
+        return rows.select((), self.columns).with_title("rows")
+
+    def read_in_polars(self, max_rows: int | None = None) -> Query:
+        """`build_query` on a source that this process can read, or on its first `max_rows`."""
+        assert isinstance(self.source, LocalSource)
+        inputs = self.source.fetch_rows(self.input_columns)
+        return self.build_query(Frame(inputs if max_rows is None else inputs.head(max_rows)))
+
+    def build_sums(self, amounts: Sequence[str]) -> dict[str, Expr]:
+        """The aggregate that totals each amount over the rows of `build_query`."""
+        return {name: column(name).sum() if name in self.columns else count_rows() for name in amounts}
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ScanPlan:
+    """What one scan of a log counts.
+
+    Attributes:
+        log: The open log.
+        stats: What the command needs beside the four cells.
+        spec: What the counts mean: the keys, the task, the decision and the columns.
+        derived_keys: Keys that no option can name, such as a comparison's arm. Each has a function that binds it.
+    """
+
     log: Log
-    needs: Needs
-    recipe: Recipe
+    stats: RequiredStats
+    spec: CountSpec
+    derived_keys: Mapping[str, Callable[[ColumnResolver], TypedExpr]] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, log: Log, needs: Needs) -> "Plan":
-        return cls(log, needs, recipe_of(log, needs))
-
-    @cached_property
-    def parts(self) -> dict[Part, Counted]:
-        """Each table's dimensions beside the keys, and its amounts."""
-        recipe, needs = self.recipe, self.needs
-        amounts = (n.ROWS, *([n.WEIGHT, *[n.SQUARES] * needs.squares] if recipe.weight else []))
-        checks_range = recipe.decider == "threshold" and recipe.threshold is None and not needs.cuts
-        tells_scored = bool(recipe.scores) and (needs.purpose is not None or needs.grid)
-        tells_scored &= needs.cuts or recipe.decider in ("prediction", "thresholds")
-        cells = (n.LABEL, *[n.PREDICTED] * (not needs.cuts), *[n.STRAYS] * checks_range, *[n.SCORED] * tells_scored)
-        parts: dict[Part, Counted] = {"cells": Counted(cells, amounts)}
-        if recipe.digits or needs.thresholds:
-            parts["scores"] = Counted((n.LABEL, n.SCORE), amounts)
-        if recipe.bands:
-            binary = (n.SCORE_SQUARES, n.LOSS_IF_POSITIVE, n.LOSS_IF_NEGATIVE)
-            losses = ((n.CLASS_LOSS, n.CLASS_ERROR) if recipe.classes else binary) if needs.losses else ()
-            # Over many classes, this tells whether the class that the score speaks for was the right one.
-            answer = [n.RANK] if recipe.classes else [n.PREDICTED] * (recipe.decider == "prediction")
-            parts["bands"] = Counted((n.LABEL, *answer, n.BAND), (*amounts, n.SCORE_SUM, *losses))
-        if needs.top and recipe.classes:
-            parts["top"] = Counted((n.LABEL, n.RANK), amounts)
-        return parts
+    # Which tables to count
 
     @cached_property
-    def threshold_table(self) -> ThresholdTable | None:
-        wanted = self.log.settings.threshold_table is not None
-        return read_threshold_table(self.log, self.recipe.keys) if wanted else None
+    def tables(self) -> dict[TableKind, Aggregation]:
+        """The tables of the tally. Their dimensions leave out the keys, which the scan adds for each grouping."""
+        tables: dict[TableKind, Aggregation] = {"cells": self._plan_cells_table()}
+        if self.spec.score_digits or self.stats.thresholds:
+            tables["scores"] = Aggregation((LABEL, SCORE), self.amounts)
+        if self.spec.calibration_bins:
+            tables["bands"] = self._plan_calibration_table()
+        if self.stats.true_class_rank and self._has_class_scores:
+            tables["top"] = Aggregation((LABEL, TRUE_CLASS_RANK), self.amounts)
+        return tables
 
-    def binning(self, kind: Stored) -> Binning:
-        if self.needs.thresholds:
-            return Binning(tuple(sorted(self.needs.thresholds)), kind == "float32")
-        return grid_binning(self.recipe.digits, is_float32=kind == "float32")
+    @property
+    def amounts(self) -> tuple[str, ...]:
+        """What every table sums: the rows, and any weights."""
+        if not self.spec.weight:
+            return (ROWS,)
+        if self.stats.squared_weights:
+            return (ROWS, WEIGHT, SQUARED_WEIGHT)
+        return (ROWS, WEIGHT)
 
-    def rows(self, shard: Shard, *, in_sql: bool = False, exact_score: str | None = None) -> Rows:
-        """With `exact_score`, SCORE is that score itself, for ranking, and the other parts are left out."""
-        recipe, scope = self.recipe, Scope(self.log, shard)
-        typed = {key.name: key.bound(scope) for key in recipe.keys}
-        typed[n.LABEL] = _class(scope, recipe.label, "--label")
-        amounts, weight = _weights(scope, recipe)
-        lookup = None
-        if exact_score is not None:
-            typed[n.SCORE] = score = _score(scope, exact_score)
-            if self.needs.cuts and score.kind == "integer":  # A threshold is a float64, and cuts no finer than one.
-                typed[n.SCORE] = Typed(score.formula.cast("float64"), "float64")
-            if recipe.classes:
-                scored = _scored([_score(scope, text) for text in recipe.scores])
-                typed[n.SCORE] = Typed(when(scored, score.formula), score.kind)
+    def _plan_cells_table(self) -> Aggregation:
+        dimensions = [LABEL]
+        if not self.stats.sweeps_thresholds:
+            dimensions.append(PREDICTED)
+            if has_default_threshold(self.spec.decision):
+                dimensions.append(SCORE_OUT_OF_RANGE)
+        if self._needs_scored_column:
+            dimensions.append(SCORED)
+        return Aggregation(tuple(dimensions), self.amounts)
+
+    def _plan_calibration_table(self) -> Aggregation:
+        dimensions = [LABEL]
+        if self._has_class_scores:
+            # A bin is that of the highest score, and rank 1 says that its class was the correct one.
+            dimensions.append(TRUE_CLASS_RANK)
+        elif isinstance(self.spec.decision, PredictionColumn):
+            dimensions.append(PREDICTED)
+        dimensions.append(CALIBRATION_BIN)
+
+        amounts = [*self.amounts, SCORE_SUM]
+        if self.stats.losses and self._has_class_scores:
+            amounts += [CLASS_LOSS, CLASS_ERROR]
+        elif self.stats.losses:
+            amounts += [SCORE_SQUARES, LOSS_IF_POSITIVE, LOSS_IF_NEGATIVE]
+        return Aggregation(tuple(dimensions), tuple(amounts))
+
+    @property
+    def _has_class_scores(self) -> bool:
+        return bool(get_score_classes(self.spec.task))
+
+    @property
+    def _needs_scored_column(self) -> bool:
+        """Whether the scores matter, and a null PREDICTED does not already say which rows lack one."""
+        if not self.spec.scores or (self.stats.score_needed_for is None and not self.stats.score_grid):
+            return False
+        return self.stats.sweeps_thresholds or not isinstance(self.spec.decision, FixedThreshold | HighestScore)
+
+    # What to compute on each row
+
+    def plan_counting(self, source: Source, *, runs_sql: bool = False) -> SourcePlan:
+        """The dimensions and amounts of all the tables, on one source. `runs_sql` is the engine's capability."""
+        resolver = ColumnResolver(self.log, source)
+        dimensions = self._bind_keys_and_label(resolver)
+        amounts = self._bind_weights(resolver)
+        scores = self._bind_scores(resolver)
+        lookup = self._threshold_table.build_lookup(resolver) if self._threshold_table else None
+
+        dimensions |= self._bind_decision(resolver, scores)
+        if scores:
+            dimensions[SCORED] = TypedExpr(_has_all_scores(scores), "boolean")
+        if "scores" in self.tables:
+            dimensions[SCORE] = self._bind_score_bin(scores[0], runs_sql=runs_sql)
+        if "bands" in self.tables or "top" in self.tables:
+            dimensions |= self._bind_calibration_dimensions(dimensions[LABEL], scores)
+            amounts |= _apply_weights(self._bind_score_terms(dimensions[LABEL], scores), amounts)
+        return _build_source_plan(resolver, dimensions, amounts, lookup)
+
+    def plan_ranking(self, source: Source, score: str) -> SourcePlan:
+        """The keys, the label and the weights on one source, with the exact value of `score` as SCORE."""
+        resolver = ColumnResolver(self.log, source)
+        dimensions = self._bind_keys_and_label(resolver)
+        amounts = self._bind_weights(resolver)
+        dimensions[SCORE] = self._bind_exact_score(resolver, score)
+        return _build_source_plan(resolver, dimensions, amounts)
+
+    def _bind_keys_and_label(self, resolver: ColumnResolver) -> dict[str, TypedExpr]:
+        dimensions = {}
+        for key in self.spec.keys:
+            if key.name in self.derived_keys:
+                dimensions[key.name] = self.derived_keys[key.name](resolver)
+            else:
+                dimensions[key.name] = bind_key(key, resolver)
+        dimensions[LABEL] = bind_class(resolver, self.spec.label, "label")
+        return dimensions
+
+    def _bind_weights(self, resolver: ColumnResolver) -> dict[str, Expr]:
+        """ROWS where rows have repeat counts, and WEIGHT and SQUARED_WEIGHT where they have weights."""
+        amounts = {}
+        if self.spec.count:
+            count = _bind_number(resolver, self.spec.count, "count").expr.cast("float64")
+            amounts[ROWS] = when(is_valid_count(count), count, raise_error(QUERY_ERROR_PREFIX + COUNT_RULE))
+        if self.spec.weight:
+            weight = _bind_number(resolver, self.spec.weight, "weight").expr.cast("float64")
+            checked = when(is_valid_weight(weight), weight, raise_error(QUERY_ERROR_PREFIX + WEIGHT_RULE))
+            amounts[WEIGHT] = checked * amounts[ROWS] if self.spec.count else checked
+            amounts[SQUARED_WEIGHT] = amounts[WEIGHT] * weight
+        return amounts
+
+    def _bind_scores(self, resolver: ColumnResolver) -> list[TypedExpr]:
+        """The scores, or none where nothing uses them: a column `score` of the wrong type is then no error."""
+        if isinstance(self.spec.decision, PredictionColumn) and not self._needs_scored_column:
+            return []
+        return [_bind_number(resolver, score, "score") for score in self.spec.scores]
+
+    def _bind_decision(self, resolver: ColumnResolver, scores: Sequence[TypedExpr]) -> dict[str, TypedExpr]:
+        """PREDICTED, and for a fixed threshold also SCORE_OUT_OF_RANGE."""
+        match self.spec.decision:
+            case PredictionColumn(name):
+                return {PREDICTED: bind_class(resolver, name, "prediction")}
+            case HighestScore():
+                return {PREDICTED: TypedExpr(self._build_class_scores(scores).predicted, "text")}
+            case FixedThreshold(value):
+                is_out_of_range = ~meets_threshold(scores[0], 0.0) | (scores[0].expr > 1)
+                return {
+                    PREDICTED: TypedExpr(meets_threshold(scores[0], value), "boolean"),
+                    SCORE_OUT_OF_RANGE: TypedExpr(is_out_of_range, "boolean"),
+                }
+            case ThresholdColumn(name):
+                threshold = _bind_number(resolver, name, "threshold_column").expr
+            case ThresholdTable():
+                threshold = column(THRESHOLD)
+        return {PREDICTED: TypedExpr(meets_threshold(scores[0], threshold.cast("float64")), "boolean")}
+
+    @cached_property
+    def _threshold_table(self) -> SliceThresholds | None:
+        decision = self.spec.decision
+        if not isinstance(decision, ThresholdTable):
+            return None
+        return read_threshold_table(decision.table, self.log, self.spec.keys)
+
+    def _bind_score_bin(self, score: TypedExpr, *, runs_sql: bool) -> TypedExpr:
+        """A value that identifies the score's bin. `Binning.find_lower_edges` gives its edge after counting."""
+        binning = self.choose_binning(score.kind)
+        if runs_sql and binning.digits:  # SQL cannot search the grid's many edges.
+            return TypedExpr(binning.round_within_bin(score.expr), score.kind)
+        return TypedExpr(binning.index_bin(score.expr), score.kind)
+
+    def choose_binning(self, score_type: ColumnType) -> Binning:
+        """The score bins: the command's own thresholds if it has any, or else the fixed grid."""
+        is_float32 = score_type == "float32"
+        if self.stats.thresholds:
+            return Binning(tuple(sorted(self.stats.thresholds)), is_float32)
+        return get_grid_binning(self.spec.score_digits, is_float32=is_float32)
+
+    def _bind_calibration_dimensions(self, label: TypedExpr, scores: Sequence[TypedExpr]) -> dict[str, TypedExpr]:
+        """CALIBRATION_BIN, and with a score for each class also TRUE_CLASS_RANK."""
+        bins = self.spec.calibration_bins or 1
+        if self._has_class_scores:
+            exprs = self._build_class_scores(scores).dimensions(class_text(label.expr, label.kind), bins)
         else:
-            uses_scores = recipe.decider != "prediction" or n.SCORED in self.parts["cells"].dimensions
-            scores = [_score(scope, score) for score in recipe.scores] if uses_scores else []
-            lookup = self.threshold_table.lookup(scope) if self.threshold_table else None
-            typed |= self._decided(scope, scores) | ({n.SCORED: Typed(_scored(scores), "boolean")} if scores else {})
-            if "scores" in self.parts:
-                binning = self.binning(scores[0].kind)
-                binned = binning.stand_in if in_sql and binning.digits else binning.number
-                typed[n.SCORE] = Typed(binned(scores[0].formula), scores[0].kind)
-            if {"bands", "top"} & self.parts.keys():
-                dimensions, terms = self._probabilities(typed[n.LABEL], scores)
-                typed |= {name: Typed(formula, "integer") for name, formula in dimensions.items()}
-                amounts |= {name: term if weight is None else term * weight for name, term in terms.items()}
-        columns = {name: value.formula for name, value in typed.items()} | amounts
-        return Rows(shard, columns, {name: value.kind for name, value in typed.items()}, where_of(scope), lookup)
+            score = scores[0]
+            exprs = {CALIBRATION_BIN: for_score_type(score, lambda dtype: calibration_bin(score.expr, dtype, bins))}
+        return {name: TypedExpr(expr, "integer") for name, expr in exprs.items()}
 
-    def _decided(self, scope: Scope, scores: Sequence[Typed]) -> dict[str, Typed]:
-        recipe = self.recipe
-        if recipe.prediction is not None:
-            return {n.PREDICTED: _class(scope, recipe.prediction, "--prediction")}
-        if recipe.classes:
-            return {n.PREDICTED: Typed(_class_scores(recipe, scores).predicted, "text")}
-        score, settings = scores[0], self.log.settings
-        if recipe.decider == "threshold":
-            strays = ~passes(score, 0.0) | (score.formula > 1)
-            return {n.PREDICTED: Typed(passes(score, recipe.cut), "boolean"), n.STRAYS: Typed(strays, "boolean")}
-        own = settings.threshold_column
-        cut = _score(scope, own, "--threshold-column").formula if own else column(THRESHOLD)
-        return {n.PREDICTED: Typed(passes(score, cut.cast("float64")), "boolean")}
+    def _bind_score_terms(self, label: TypedExpr, scores: Sequence[TypedExpr]) -> dict[str, Expr]:
+        """What a row of weight 1 adds to the sums behind calibration, log loss and the Brier score."""
+        if self._has_class_scores:
+            return self._build_class_scores(scores).terms(class_text(label.expr, label.kind))
+        return score_terms(scores[0].expr)
 
-    def _probabilities(self, label: Typed, scores: Sequence[Typed]) -> tuple[dict[str, Formula], dict[str, Formula]]:
-        """The dimensions and the unweighted terms behind the probability metrics and top-k accuracy."""
-        bins, score = self.recipe.bands or 1, scores[0]
-        if not self.recipe.classes:
-            return {n.BAND: _by_width(score, lambda kind: band(score.formula, kind, bins))}, score_terms(score.formula)
-        each, text = _class_scores(self.recipe, scores), class_text(label.formula, label.kind)
-        return each.dimensions(text, bins), each.terms(text)
+    def _build_class_scores(self, scores: Sequence[TypedExpr]) -> ClassScores:
+        dtype: DataType = "float32" if all(score.kind == "float32" for score in scores) else "float64"
+        widened = [score.expr.cast("float64") for score in scores]
+        return ClassScores(get_score_classes(self.spec.task), widened, dtype)
 
-    def spelled(self, rows: Rows) -> dict[str, Formula]:
-        """What turns counted values into a tally's: bins get their names, and classes become text."""
-        made = {key.name: key.named_bins(column(key.name)) for key in self.recipe.keys if key.edges}
-        made |= {
-            name: class_text(column(name), rows.kinds[name]) for name in (n.LABEL, n.PREDICTED) if name in rows.kinds
-        }
-        return made
+    def _bind_exact_score(self, resolver: ColumnResolver, text: str) -> TypedExpr:
+        score = _bind_number(resolver, text, "score")
+        if self._has_class_scores:
+            # A row that lacks any class's score is unscored for every class.
+            class_scores = [_bind_number(resolver, class_score, "score") for class_score in self.spec.scores]
+            return TypedExpr(when(_has_all_scores(class_scores), score.expr), score.kind)
+        if self.stats.sweeps_thresholds and score.kind == "integer":
+            # A threshold is a float64, so it cannot separate integers that round to the same one.
+            return TypedExpr(score.expr.cast("float64"), "float64")
+        return score
+
+    # What to compute after counting
+
+    def format_dimensions(self, source_plan: SourcePlan) -> dict[str, Expr]:
+        """Expressions that turn counted values into a tally's: bins get their names, and classes become text.
+
+        They run on the counts and not on the rows, so their cost does not grow with the log.
+        """
+        exprs = {key.name: name_bins(key, column(key.name)) for key in self.spec.keys if key.edges}
+        for name in (LABEL, PREDICTED):
+            if name in source_plan.types:
+                exprs[name] = class_text(column(name), source_plan.types[name])
+        return exprs
 
 
-def where_of(scope: Scope) -> Formula | None:
-    if scope.log.settings.where is None:
-        return None
-    from fourfold.binding.sql_subset.parser import condition
-
-    return condition(scope.log.settings.where, scope)
+def plan_scan(log: Log, stats: RequiredStats) -> ScanPlan:
+    """Plan the scan that a log's settings ask for."""
+    return ScanPlan(log, stats, bind_count_spec(log, stats))
 
 
-def passes(score: Typed, threshold: float | Formula) -> Formula:
-    """The threshold rule: at least the threshold, once that is rounded to the score's own float type."""
-
-    def compared(kind: Kind) -> Formula:
-        cut = float_literal(threshold, kind) if isinstance(threshold, float) else threshold.cast(kind)
-        return (score.formula if score.kind == kind else score.formula.cast(kind)) >= cut
-
-    return _by_width(score, compared)
+def bind_class(resolver: ColumnResolver, text: str, option: str) -> TypedExpr:
+    """The column or `name=SQL` that an option names, read as a class."""
+    return resolver.to_class(bind_column_option(resolver, text, option))
 
 
-def _by_width(score: Typed, formula: Callable[[Kind], Formula]) -> Formula:
-    if score.kind == "unknown":
-        return when(call("is_float32", score.formula), formula("float32"), formula("float64"))
-    return formula("float32" if score.kind == "float32" else "float64")
+def _bind_number(resolver: ColumnResolver, text: str, option: str) -> TypedExpr:
+    return resolver.to_number(bind_column_option(resolver, text, option), option)
 
 
-def _score(scope: Scope, text: str, option: str = "--score") -> Typed:
-    return scope.number(scope.value(text, option), option)
+def _has_all_scores(scores: Sequence[TypedExpr]) -> Expr:
+    return all_of(score.expr.is_not_null() for score in scores)
 
 
-def _class(scope: Scope, text: str, option: str) -> Typed:
-    return scope.class_value(scope.value(text, option))
+def _apply_weights(terms: dict[str, Expr], amounts: Mapping[str, Expr]) -> dict[str, Expr]:
+    """Multiply terms by the row's weight, which includes any repeat count, or else by its repeat count."""
+    weight = amounts.get(WEIGHT, amounts.get(ROWS))
+    if weight is None:
+        return terms
+    return {name: term * weight for name, term in terms.items()}
 
 
-def _class_scores(recipe: Recipe, scores: Sequence[Typed]) -> ClassScores:
-    kind: Kind = "float32" if all(score.kind == "float32" for score in scores) else "float64"
-    return ClassScores(recipe.classes, [score.formula.cast("float64") for score in scores], kind)
-
-
-def _scored(scores: Sequence[Typed]) -> Formula:
-    return all_of(score.formula.is_not_null() for score in scores)
-
-
-def _weights(scope: Scope, recipe: Recipe) -> tuple[dict[str, Formula], Formula | None]:
-    """The amounts that weights and counts give, and what a row weighs in all if that is not 1."""
-    amounts: dict[str, Formula] = {}
-    if recipe.count:
-        count = _score(scope, recipe.count, "--count").formula.cast("float64")
-        is_whole = (count >= 0) & (count < 2.0**53) & count.eq(call("floor", count))
-        amounts[n.ROWS] = when(is_whole, count, call("invalid", value=BAD_COUNT))
-    if recipe.weight:
-        weight = _score(scope, recipe.weight, "--weight").formula.cast("float64")
-        valid = when((weight >= 0) & (weight < math.inf), weight, call("invalid", value=BAD_WEIGHT))
-        amounts[n.WEIGHT] = valid * amounts[n.ROWS] if recipe.count else valid
-        amounts[n.SQUARES] = amounts[n.WEIGHT] * weight
-    return amounts, amounts.get(n.WEIGHT) or amounts.get(n.ROWS)
+def _build_source_plan(
+    resolver: ColumnResolver,
+    dimensions: Mapping[str, TypedExpr],
+    amounts: Mapping[str, Expr],
+    lookup: ThresholdLookup | None = None,
+) -> SourcePlan:
+    columns = {name: dimension.expr for name, dimension in dimensions.items()}
+    types = {name: dimension.kind for name, dimension in dimensions.items()}
+    return SourcePlan(resolver.source, {**columns, **amounts}, types, bind_where(resolver), lookup)

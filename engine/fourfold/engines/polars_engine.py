@@ -1,4 +1,4 @@
-"""The Polars engine: streaming expressions throughout."""
+"""The Polars engine, which compiles queries to streaming lazy frames."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,91 +6,138 @@ from itertools import product
 
 import polars as pl
 
-from fourfold.counts.tally import summed
-from fourfold.engines.base import Engine, ScanError
-from fourfold.engines.cardinality import sample_of
-from fourfold.engines.plan import Counted, Rows
-from fourfold.errors import first_line
+from fourfold.counts.tally import sum_duplicate_rows
+from fourfold.engines.base import Engine
+from fourfold.engines.cardinality import sample_rows
+from fourfold.engines.plan import Aggregation, SourcePlan
+from fourfold.engines.scan_error import POLARS_ERRORS, ScanError
 from fourfold.formulas.columns import ROWS
-from fourfold.inputs.source import Shard
+from fourfold.inputs.source import FileSource, LocalSource, Source
+from fourfold.ir.expressions import Column
 from fourfold.ir.queries import Frame, Query
-from fourfold.ir.to_polars import col, lazy
+from fourfold.ir.to_polars import col, to_lazy_frame
+from fourfold.phrases import summarize_error
 
-POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-_FEW_VALUES = 1000
+# With more distinct values than this, text is slower as a Categorical than as it is.
+_MAX_CATEGORIES = 1000
+
+
+class _TooManyRowsError(ScanError):
+    """Polars counts rows in 32 bits, so one query cannot take more than four billion."""
 
 
 class PolarsEngine(Engine):
-    def source(self, shard: Shard, names: Sequence[str]) -> Query:
-        return Frame(shard.lazy(names))
+    def read_columns(self, source: Source, names: Sequence[str]) -> Query:
+        return Frame(_fetch_rows(source, names))
 
     def run(self, query: Query) -> pl.DataFrame:
-        return _collected([lazy(query)])[0]
+        return _collect_all([to_lazy_frame(query)])[0]
 
-    def count(self, rows: Rows, tables: Sequence[Counted]) -> list[pl.DataFrame]:
+    def count_tables(self, source_plan: SourcePlan, tables: Sequence[Aggregation]) -> list[pl.DataFrame]:
+        source = source_plan.source
         try:
-            return self._count(rows, tables)
-        except ScanError as error:
-            files = rows.shard.files
-            if "maximum length" not in str(error) or len(files) < 2:
+            if is_bit_count(source_plan, tables):
+                return [_count_bits(to_lazy_frame(self.read_rows(source_plan)), tables[0].dimensions)]
+            return _count_by_grouping(source_plan, tables)
+        except _TooManyRowsError:
+            if not isinstance(source, FileSource) or len(source.files) < 2:
                 raise
-        # Polars counts in 32 bits, so past four billion rows the files are counted in halves.
-        halves = [replace(rows.shard, files=half) for half in (files[: len(files) // 2], files[len(files) // 2 :])]
-        counted = [self.count(replace(rows, shard=half), tables) for half in halves]
-        return [summed(pl.concat(parts, how="vertical_relaxed")) for parts in zip(*counted, strict=True)]
-
-    def _count(self, rows: Rows, tables: Sequence[Counted]) -> list[pl.DataFrame]:
-        if is_bit_count(rows, tables):
-            return [_counted_bits(lazy(self.read(rows)), tables[0].dimensions)]
-        # Cast in the scan, text comes out of the file's dictionary as codes, and is never hashed row by row.
-        source = rows.shard.lazy(rows.sources).with_columns(
-            col(name).cast(pl.Categorical(pl.Categories.random())) for name in _few_texts(rows)
-        )
-        frame = lazy(rows.query(Frame(source)))
-        shared = Frame(frame.cache() if len(tables) > 1 else frame)
-        return _collected([lazy(shared.group(table.dimensions, rows.sums(table.amounts))) for table in tables])
+        # Count each half of the files by itself.
+        middle = len(source.files) // 2
+        halves = [
+            self.count_tables(replace(source_plan, source=source.with_files(files)), tables)
+            for files in (source.files[:middle], source.files[middle:])
+        ]
+        return [sum_duplicate_rows(pl.concat(pair, how="vertical_relaxed")) for pair in zip(*halves, strict=True)]
 
 
-def _few_texts(rows: Rows) -> set[str]:
-    """The files' text columns that are only grouped by, and have few values. Many would make the codes slow."""
-    plain = {name: formula.value for name, formula in rows.columns.items() if formula.op == "column"}
-    formulas = [*(formula for name, formula in rows.columns.items() if name not in plain), *filter(None, [rows.where])]
-    computed = {source for formula in formulas for source in formula.columns()}
-    texts = {
-        name for name, source in plain.items() if rows.shard.schema.get(source) == pl.String and source not in computed
-    }
-    if not texts or rows.lookup or (sample := sample_of(rows)) is None or sample.height < 10 * _FEW_VALUES:
-        return set()
-    return {plain[name] for name in texts if sample[name].n_unique() <= _FEW_VALUES}
+class AutoEngine(PolarsEngine):
+    """The default engine: the kernel where it is faster, and Polars for the rest."""
+
+    uses_kernel = True
 
 
-def is_bit_count(rows: Rows, tables: Sequence[Counted]) -> bool:
-    """Whether all there is to count is two boolean columns."""
-    (dimensions, _), *others = tables
-    are_plain = all(
-        formula.op == "column" and rows.kinds.get(name) == "boolean" for name, formula in rows.columns.items()
+def _fetch_rows(source: Source, names: Sequence[str]) -> pl.LazyFrame:
+    assert isinstance(source, LocalSource), "a table in Spark implies the Spark engine"
+    return source.fetch_rows(names)
+
+
+def _count_by_grouping(source_plan: SourcePlan, tables: Sequence[Aggregation]) -> list[pl.DataFrame]:
+    # Cast in the scan, text comes out of the file's dictionary as codes, and is never hashed row by row.
+    inputs = _fetch_rows(source_plan.source, source_plan.input_columns).with_columns(
+        col(name).cast(pl.Categorical(pl.Categories.random())) for name in _find_categorical_columns(source_plan)
     )
-    return not others and len(dimensions) == 2 and are_plain and rows.where is None
+    frame = to_lazy_frame(source_plan.build_query(Frame(inputs)))
+    rows = Frame(frame.cache() if len(tables) > 1 else frame)
+    queries = [rows.group(table.dimensions, source_plan.build_sums(table.amounts)) for table in tables]
+    return _collect_all([to_lazy_frame(query) for query in queries])
 
 
-def _counted_bits(frame: pl.LazyFrame, names: Sequence[str]) -> pl.DataFrame:
-    """Booleans stay packed, 64 to a word, under AND and a sum. Grouping would hash each row."""
-    a, b = map(col, names)
-    # For each column in turn: true, null, or anything. The cells of false follow by subtraction.
-    margins = [
-        *((a & b).sum(), (a & b.is_null()).sum(), a.sum()),
-        *((a.is_null() & b).sum(), (a.is_null() & b.is_null()).sum(), a.null_count()),
-        *(b.sum(), b.null_count(), pl.len()),
+def _find_categorical_columns(source_plan: SourcePlan) -> set[str]:
+    """The files' text columns that are only grouped by, and that have few distinct values."""
+    source = source_plan.source
+    if not isinstance(source, FileSource) or source_plan.lookup is not None:
+        return set()
+    # By the name of each dimension that is a column as it stands, that column.
+    plain_columns = {}
+    computed_from = set() if source_plan.where is None else source_plan.where.columns()
+    for dimension, expr in source_plan.columns.items():
+        if isinstance(expr, Column):
+            plain_columns[dimension] = expr.name
+        else:
+            computed_from |= expr.columns()
+    text_columns = {
+        dimension: name
+        for dimension, name in plain_columns.items()
+        if source.schema.get(name) == pl.String and name not in computed_from
+    }
+    if not text_columns:
+        return set()
+    sample = sample_rows(source_plan)
+    if sample is None or sample.height < 10 * _MAX_CATEGORIES:
+        return set()
+    return {name for dimension, name in text_columns.items() if sample[dimension].n_unique() <= _MAX_CATEGORIES}
+
+
+def is_bit_count(source_plan: SourcePlan, tables: Sequence[Aggregation]) -> bool:
+    """Whether all there is to count is two boolean columns, with no key, weight or filter."""
+    if len(tables) != 1 or len(tables[0].dimensions) != 2 or source_plan.where is not None:
+        return False
+    return all(
+        isinstance(expr, Column) and source_plan.types.get(name) == "boolean"
+        for name, expr in source_plan.columns.items()
+    )
+
+
+def _count_bits(frame: pl.LazyFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Cross-tabulate two boolean columns. They stay packed, 64 to a word, where grouping would hash each row."""
+    first, second = map(col, names)
+    # Rows and columns are for true, null and any value. The counts of false follow by subtraction.
+    sums = [
+        [(first & second).sum(), (first & second.is_null()).sum(), first.sum()],
+        [(first.is_null() & second).sum(), (first.is_null() & second.is_null()).sum(), first.null_count()],
+        [second.sum(), second.null_count(), pl.len()],
     ]
-    sums = _collected([frame.select(margin.alias(str(index)) for index, margin in enumerate(margins))])[0].row(0)
-    true, null, anything = ([sums[i], sums[i + 1], sums[i + 2] - sums[i] - sums[i + 1]] for i in (0, 3, 6))
-    counts = [*true, *null, *(whole - t - n for whole, t, n in zip(anything, true, null, strict=True))]
-    cells = [(*cell, rows) for cell, rows in zip(product((True, None, False), repeat=2), counts, strict=True) if rows]
+    aliased = [sums[i][j].alias(f"{i},{j}") for i, j in product(range(3), repeat=2)]
+    totals = _collect_all([frame.select(aliased)])[0].row(0)
+    if_true, if_null, if_any = (_split_total(*totals[start : start + 3]) for start in (0, 3, 6))
+
+    cells = []
+    for second_value in (True, None, False):
+        by_first = _split_total(if_true[second_value], if_null[second_value], if_any[second_value])
+        cells += [(first_value, second_value, rows) for first_value, rows in by_first.items() if rows]
     return pl.DataFrame(cells, {**dict.fromkeys(names, pl.Boolean), ROWS: pl.Int64}, orient="row")
 
 
-def _collected(frames: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:
+def _split_total(true_count: int, null_count: int, total: int) -> dict[bool | None, int]:
+    return {True: true_count, None: null_count, False: total - true_count - null_count}
+
+
+def _collect_all(frames: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:
     try:
         return pl.collect_all(frames, engine="streaming")
     except POLARS_ERRORS as error:
-        raise ScanError(first_line(error)) from error
+        message = summarize_error(error)
+        if "maximum length" in message:  # Polars has no class for this error.
+            raise _TooManyRowsError(message) from error
+        raise ScanError(message) from error

@@ -1,25 +1,44 @@
-"""One scan of a log: choose the engine, count each shard, and put the counts in the tally's terms."""
+"""One scan of a log: count each source on the engine, and add the counts up into a tally."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.binding.keys import finest, groupings_of
-from fourfold.binding.resolver import Scope
-from fourfold.counts.spec import Part
-from fourfold.counts.tally import Tally, stacked, summed
-from fourfold.engines.base import Engine, ScanError
-from fourfold.engines.cardinality import Watch, check_ahead, check_limits
-from fourfold.engines.plan import BAD_COUNT, BAD_WEIGHT, Counted, Plan, Rows, where_of
-from fourfold.engines.polars_engine import POLARS_ERRORS, PolarsEngine, is_bit_count
-from fourfold.errors import FourfoldError, first_line
-from fourfold.formulas import columns as n
-from fourfold.inputs.log import Log
-from fourfold.inputs.source import Shard
-from fourfold.ir.expressions import Formula
-from fourfold.ir.to_polars import col, expression
-from fourfold.notes import note, progress
+from fourfold.binding.column_options import bind_column_option
+from fourfold.binding.keys import expand_slicing, list_finest_groupings
+from fourfold.binding.resolver import ColumnResolver
+from fourfold.binding.row_filter import bind_where
+from fourfold.binding.weights import COUNT_RULE, WEIGHT_RULE, is_valid_count, is_valid_weight
+from fourfold.counts.spec import TableKind
+from fourfold.counts.tally import Counts, TableId, concat_tables, sum_duplicate_rows
+from fourfold.engines.base import Engine
+from fourfold.engines.cardinality import CardinalityGuard, check_estimated_limits, check_limits
+from fourfold.engines.normalize import map_distinct_values, normalize_key_types
+from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan
+from fourfold.engines.polars_engine import is_bit_count
+from fourfold.engines.registry import create_engine
+from fourfold.engines.scan_error import POLARS_ERRORS, SCAN_ERRORS, ScanError
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import (
+    CALIBRATION_BIN,
+    LABEL,
+    PREDICTED,
+    ROWS,
+    SCORE,
+    SCORED,
+    SQUARED_WEIGHT,
+    TRUE_CLASS_RANK,
+    WEIGHT,
+)
+from fourfold.front_end import format_option
+from fourfold.inputs.source import FileSource, FrameSource, LocalSource, Source
+from fourfold.ir.expressions import Expr, column
+from fourfold.ir.to_polars import to_lazy_frame
+from fourfold.notes import warn
+from fourfold.phrases import summarize_error
+from fourfold.progress import report_progress
 
 # Under these sizes, importing Arrow and NumPy, or opening each file from Python, costs more than the kernel saves.
 KERNEL_LOG_BYTES = 4 << 20
@@ -27,155 +46,190 @@ KERNEL_FILE_BYTES = 128 << 10
 KERNEL_FRAME_ROWS = 1 << 19
 
 
-def engine_of(log: Log) -> Engine:
-    match log.settings.engine:
-        case "duckdb":
-            from fourfold.engines.duckdb_engine import DuckDBEngine
+def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tuple[str, ...]]] | None = None) -> Counts:
+    """Scan the plan's log, and return its tally.
 
-            return DuckDBEngine(log)
-        case "spark":
-            from fourfold.engines.spark.engine import SparkEngine
+    Each kind of table is counted by the finest groupings of the slicing, or by those in `groupings_by_kind`.
+    """
+    aggregations = _list_aggregations(plan, groupings_by_kind or {})
+    derived_groupings = _find_derivable_cells(plan, aggregations)
+    for keys in derived_groupings:
+        del aggregations["cells", keys]
 
-            return SparkEngine(log)
-    return PolarsEngine(log)
+    _warn_of_missing_columns(plan)
+    tables = _add_source_counts(_count_sources(plan, aggregations))
+    for keys in derived_groupings:
+        tables["cells", keys] = _derive_cells(tables["scores", keys])
+
+    for (kind, keys), table in tables.items():
+        if kind == "cells":
+            check_limits(table, keys, plan.log.settings.max_slices)
+    return Counts(plan.spec, tables)
 
 
-def suits_kernel(log: Log, shard: Shard) -> bool:
-    if log.settings.engine != "auto":
-        return False
-    if isinstance(shard.frame, pl.DataFrame):
-        return shard.frame.height >= KERNEL_FRAME_ROWS
-    size = sum(file.size for file in shard.files)
-    return bool(shard.files) and size >= max(KERNEL_LOG_BYTES, KERNEL_FILE_BYTES * len(shard.files))
-
-
-def count(plan: Plan, by_part: Mapping[Part, Sequence[tuple[str, ...]]] | None = None) -> Tally:
-    """The tally of the plan's log, by the finest groupings that its slicing needs, or that `by_part` names."""
-    recipe, log = plan.recipe, plan.log
-    groupings = finest(groupings_of(recipe.key_names, recipe.slicing))
-    wanted = {
-        (part, keys): Counted((*keys, *counted.dimensions), counted.amounts)
-        for part, counted in plan.parts.items()
-        for keys in (by_part or {}).get(part, groupings)
+def _list_aggregations(
+    plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tuple[str, ...]]]
+) -> dict[TableId, Aggregation]:
+    """Each of the plan's tables by each of its groupings."""
+    finest = list_finest_groupings(expand_slicing(plan.spec.key_names, plan.spec.slicing).values())
+    return {
+        (kind, keys): Aggregation((*keys, *table.dimensions), table.amounts)
+        for kind, table in plan.tables.items()
+        for keys in groupings_by_kind.get(kind, finest)
     }
-    # Where the command cuts the score itself, the binned scores already say all that the cells would.
-    derived = [keys for part, keys in wanted if part == "scores" and plan.needs.cuts and wanted.get(("cells", keys))]
-    wanted = {
-        (part, keys): counted for (part, keys), counted in wanted.items() if part != "cells" or keys not in derived
-    }
-    _note_missing_columns(plan)
-    with engine_of(log) as engine:
+
+
+def _find_derivable_cells(plan: ScanPlan, aggregations: Mapping[TableId, Aggregation]) -> list[tuple[str, ...]]:
+    """The groupings whose cells need no counting: with no prediction in them, they are sums of the binned scores."""
+    if not plan.stats.sweeps_thresholds:
+        return []
+    return [keys for kind, keys in aggregations if kind == "scores" and ("cells", keys) in aggregations]
+
+
+def _derive_cells(binned_scores: pl.DataFrame) -> pl.DataFrame:
+    is_scored = pl.col(SCORE).is_not_null().alias(SCORED)
+    return sum_duplicate_rows(binned_scores.with_columns(is_scored).drop(SCORE))
+
+
+def _warn_of_missing_columns(plan: ScanPlan) -> None:
+    """Warn where some of the log's files lack the label, the prediction or a score."""
+    log = plan.log
+    if len(log.sources) < 2:
+        return
+    outcomes = [(plan.spec.label, "unlabelled"), *((name, "unscored") for name in plan.spec.decision_columns)]
+    for name, outcome in outcomes:
+        if not log.has_column(name):  # It is `name=SQL`.
+            continue
+        for source in log.sources:
+            if log.find_column(name, source) is None:
+                warn(f"{source.origin} has no column {name!r}, so its rows are {outcome}.")
+
+
+def _count_sources(plan: ScanPlan, aggregations: Mapping[TableId, Aggregation]) -> list[dict[TableId, pl.DataFrame]]:
+    """Count every source. After a failure, start again if damaged files were the cause and may be skipped."""
+    log = plan.log
+    with create_engine(log) as engine:
         while True:
             try:
-                shards = [_count_shard(plan, engine, shard, wanted) for shard in log.shards]
-                break
-            except (ScanError, *POLARS_ERRORS) as error:
-                _explain(plan, error)
-    tables = {
-        name: shards[0][name] if len(shards) == 1 else summed(stacked([s[name] for s in shards])) for name in wanted
+                return [_count_source(plan, engine, source, aggregations) for source in log.sources]
+            except SCAN_ERRORS as error:
+                _check_weights(plan)
+                if not log.skip_damaged_files():
+                    raise FourfoldError(f"The log could not be counted: {summarize_error(error)}.") from error
+
+
+def _add_source_counts(counts: Sequence[dict[TableId, pl.DataFrame]]) -> dict[TableId, pl.DataFrame]:
+    if len(counts) == 1:
+        return counts[0]
+    return {
+        table_id: sum_duplicate_rows(concat_tables([tables[table_id] for tables in counts])) for table_id in counts[0]
     }
-    for keys in derived:
-        scored = pl.col(n.SCORE).is_not_null().alias(n.SCORED)
-        tables["cells", keys] = summed(tables["scores", keys].with_columns(scored).drop(n.SCORE))
-    for (part, keys), table in tables.items():
-        if part == "cells":
-            check_limits(table, keys, log.settings.max_slices)
-    return Tally(recipe, tables)
 
 
-def _count_shard(
-    plan: Plan, engine: Engine, shard: Shard, wanted: Mapping[tuple[Part, tuple[str, ...]], Counted]
-) -> dict[tuple[Part, tuple[str, ...]], pl.DataFrame]:
-    log, tables = plan.log, list(wanted.values())
-    rows = plan.rows(shard, in_sql=engine.in_sql).only({name for table in tables for names in table for name in names})
-    progress("Counting")
-    counted, groupings = None, list(dict.fromkeys(keys for _, keys in wanted))
-    if suits_kernel(log, shard) and rows.lookup is None and not is_bit_count(rows, tables):
-        from fourfold.engines.kernel import count_in_kernel
+def _count_source(
+    plan: ScanPlan, engine: Engine, source: Source, aggregations: Mapping[TableId, Aggregation]
+) -> dict[TableId, pl.DataFrame]:
+    tables = list(aggregations.values())
+    groupings = list(dict.fromkeys(keys for _, keys in aggregations))
+    max_slices = plan.log.settings.max_slices
+    source_plan = plan.plan_counting(source, runs_sql=engine.runs_sql)
+    source_plan = source_plan.select({name for table in tables for name in table.columns})
 
-        # The kernel works a formula out before it filters, so it may fail on a row that does not count.
-        with contextlib.suppress(pl.exceptions.InvalidOperationError):
-            counted = count_in_kernel(rows, tables, Watch(rows, groupings, log.settings.max_slices))
-    if counted is None:
-        if log.settings.engine != "spark":  # Spark bounds what it collects, and its log is too large to look over.
-            check_ahead(rows, groupings, log.settings.max_slices)
-        counted = engine.count(rows, tables)
-    return {name: _finished(plan, rows, table) for name, table in zip(wanted, counted, strict=True)}
-
-
-def plain_keys(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """Keys in the same types from every engine and every file."""
-    casts = []
-    for key in (key for key in keys if key in table.columns):
-        dtype = table.schema[key]
-        if (
-            dtype.is_integer()
-            and dtype != pl.Int64
-            and table[key].cast(pl.Int64, strict=False).null_count() == table[key].null_count()
-        ):
-            casts.append(col(key).cast(pl.Int64))
-        elif isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
-            casts.append(col(key).cast(pl.String))
-        elif isinstance(dtype, pl.Datetime):
-            casts.append(col(key).cast(pl.Datetime("us")))
-    return table.with_columns(casts)
+    report_progress("Counting")
+    counts = None
+    if engine.uses_kernel:
+        counts = _try_kernel(source_plan, tables, CardinalityGuard(source_plan, groupings, max_slices))
+    if counts is None:
+        # A distributed engine checks the limits on its cluster, before it collects.
+        if not engine.is_distributed:
+            check_estimated_limits(source_plan, groupings, max_slices)
+        counts = engine.count_tables(source_plan, tables)
+    return {
+        table_id: _to_tally_table(table, plan, source_plan)
+        for table_id, table in zip(aggregations, counts, strict=True)
+    }
 
 
-def mapped(values: pl.Series, formula: Formula) -> pl.Series:
-    """A formula of one column that has few distinct values, worked out once for each."""
-    plain = values.alias("value")  # Series methods would take some names for patterns.
-    distinct = plain.unique()
-    results = distinct.to_frame().with_columns(value=expression(formula, {values.name: pl.col("value")})).to_series()
-    if results.equals(distinct, check_dtypes=True):
-        return values
-    made = plain.replace_strict(distinct, results, return_dtype=results.dtype) if len(plain) else results
-    return made.alias(values.name)
+def suits_kernel(source: Source) -> bool:
+    """Whether a source is a dataframe in memory or a set of files, and large enough for the kernel to pay."""
+    match source:
+        case FrameSource(frame=pl.DataFrame() as frame):
+            return frame.height >= KERNEL_FRAME_ROWS
+        case FileSource():
+            return source.total_bytes >= max(KERNEL_LOG_BYTES, KERNEL_FILE_BYTES * len(source.files))
+    return False
 
 
-def _finished(plan: Plan, rows: Rows, table: pl.DataFrame) -> pl.DataFrame:
-    if not all(table[name].is_finite().all() for name in (n.ROWS, n.WEIGHT, n.SQUARES) if name in table.columns):
+def _try_kernel(
+    source_plan: SourcePlan, tables: Sequence[Aggregation], guard: CardinalityGuard
+) -> list[pl.DataFrame] | None:
+    """Count in the kernel, or return None where it cannot, or would be slower than Polars."""
+    if not suits_kernel(source_plan.source) or source_plan.lookup is not None or is_bit_count(source_plan, tables):
+        return None
+    from fourfold.engines.kernel import count_in_kernel
+
+    try:
+        return count_in_kernel(source_plan, tables, guard)
+    except pl.exceptions.InvalidOperationError:
+        # The kernel evaluates expressions before it filters, so it may fail on a row that does not count.
+        return None
+
+
+def _to_tally_table(table: pl.DataFrame, plan: ScanPlan, source_plan: SourcePlan) -> pl.DataFrame:
+    """Give an engine's counts the types and the values that a tally has."""
+    # Polars cannot raise from an expression, so an invalid weight also shows here, as NaN.
+    if not all(table[name].is_finite().all() for name in (ROWS, WEIGHT, SQUARED_WEIGHT) if name in table.columns):
         raise ScanError("the weights are too large to add")
-    table = plain_keys(table, [*plan.recipe.key_names, n.LABEL, n.PREDICTED, n.BAND, n.RANK])
-    made = [mapped(table[name], formula) for name, formula in plan.spelled(rows).items() if name in table.columns]
-    if n.SCORE in table.columns:
-        made.append(plan.binning(rows.kinds[n.SCORE]).lower_edges(table[n.SCORE]).alias(n.SCORE))
-    table = table.with_columns(*made, pl.col(n.ROWS).cast(pl.Int64))
-    return table.filter(pl.col(n.ROWS) > 0) if plan.recipe.count else table
+    table = normalize_key_types(table, [*plan.spec.key_names, LABEL, PREDICTED, CALIBRATION_BIN, TRUE_CLASS_RANK])
+    formatted = [
+        map_distinct_values(table[name], expr)
+        for name, expr in plan.format_dimensions(source_plan).items()
+        if name in table.columns
+    ]
+    if SCORE in table.columns:
+        binning = plan.choose_binning(source_plan.types[SCORE])
+        formatted.append(binning.find_lower_edges(table[SCORE]).alias(SCORE))
+    table = table.with_columns(*formatted, pl.col(ROWS).cast(pl.Int64))
+    return table.filter(pl.col(ROWS) > 0) if plan.spec.count else table
 
 
-def _note_missing_columns(plan: Plan) -> None:
-    recipe, log = plan.recipe, plan.log
-    deciding = [recipe.prediction] if recipe.prediction else recipe.scores
-    for name, fate in [(recipe.label, "unlabelled"), *((name, "unscored") for name in deciding)]:
-        for shard in log.shards if len(log.shards) > 1 and log.has(name) else ():
-            if log.find(name, shard) is None:
-                note(f"{shard.origin} has no column {name!r}, so its rows are {fate}.")
+class _AmountRule(NamedTuple):
+    option: str
+    is_valid: Callable[[Expr], Expr]
+    description: str
 
 
-def _explain(plan: Plan, error: BaseException) -> None:
-    """Raise the clear error behind an engine's, or return once the damaged files have been skipped."""
-    log, recipe = plan.log, plan.recipe
-    with contextlib.suppress(*POLARS_ERRORS):
-        for option, text, rule in (("--weight", recipe.weight, BAD_WEIGHT), ("--count", recipe.count, BAD_COUNT)):
-            for shard in log.shards if text else ():
-                _check_amounts(Scope(log, shard), option, text or "", rule)
-    if not log.drop_damaged():
-        detail = first_line(error).partition("fourfold: ")[2] or first_line(error)
-        raise FourfoldError(f"The log could not be counted: {detail}.") from error
+_WEIGHT = _AmountRule("weight", is_valid_weight, WEIGHT_RULE)
+_COUNT = _AmountRule("count", is_valid_count, COUNT_RULE)
 
 
-def _check_amounts(scope: Scope, option: str, text: str, rule: str) -> None:
-    if scope.shard.table is not None:
+def _check_weights(plan: ScanPlan) -> None:
+    """After a failed scan, look for an invalid weight or repeat count, to name its value and its file."""
+    with contextlib.suppress(*POLARS_ERRORS):  # A damaged file fails here too, and is looked for next.
+        for text, rule in ((plan.spec.weight, _WEIGHT), (plan.spec.count, _COUNT)):
+            if not text:
+                continue
+            for source in plan.log.sources:
+                if isinstance(source, LocalSource):
+                    _check_amount(ColumnResolver(plan.log, source), text, rule)
+
+
+def _check_amount(resolver: ColumnResolver, text: str, rule: _AmountRule) -> None:
+    amount = bind_column_option(resolver, text, rule.option)
+    if amount.kind not in ("float32", "float64"):  # Reading a float as a number would show its NaN as a null.
+        amount = resolver.to_number(amount, rule.option)
+    source_plan = SourcePlan(resolver.source, {"ff_value": amount.expr.cast("float64")}, where=bind_where(resolver))
+    invalid = source_plan.read_in_polars().where(~rule.is_valid(column("ff_value")).coalesce(False))
+    first = to_lazy_frame(invalid).head(1).collect(engine="streaming")
+    if first.is_empty():
         return
-    typed = scope.value(text, option)
-    raw = typed.formula if typed.kind in ("float32", "float64") else scope.number(typed, option).formula
-    where, value = where_of(scope), expression(raw).cast(pl.Float64)
-    frame = scope.shard.lazy(raw.columns() | (where.columns() if where else set()))
-    is_good = value.is_finite() & (value >= 0) & ((value == value.floor()) & (value < 2.0**53) | (option == "--weight"))
-    bad = frame.filter(~is_good.fill_null(False), expression(where) if where else True).with_columns(ff_value=value)
-    if found := bad.select("ff_value").head(1).collect(engine="streaming").rows():
-        shown = "a null" if found[0][0] is None else f"{found[0][0]:g}"
-        raise FourfoldError(
-            f"{option} {text} holds {shown} in {scope.shard.origin}, and {rule.removeprefix('fourfold: ')}. "
-            "Mend those rows, or leave them out with --where."
-        )
+    value = first.item()
+    shown = "a null" if value is None else f"{value:g}"
+    files = resolver.source.parts
+    raise FourfoldError(
+        f"{format_option(rule.option, text)} holds {shown} in {resolver.source.origin}, and {rule.description}. "
+        f"Fix those rows, or leave them out with {format_option('where')}.",
+        option=rule.option,
+        file=files[0].path if len(files) == 1 else None,
+        value=value,
+    )

@@ -1,1 +1,1 @@
-"""Expressions, metrics and intervals. Nothing here knows of files or engines."""
+"""The catalogue of metrics, and the formulas for averages, intervals and significance tests."""

@@ -1,74 +1,121 @@
-"""Intervals in closed form: Wilson's for a proportion, and the cell rule for any other formula.
+"""Confidence intervals in closed form: Wilson's for a proportion, and the cell rule for any other formula.
 
-The cell rule moves one cell at a time to its Poisson score limits, evaluates the formula again, and adds the moves
+The cell rule sets one cell at a time to its Poisson score limits, evaluates the formula again, and adds the changes
 in quadrature. It needs no derivatives, so a new metric has an interval as soon as it has a formula.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from fourfold.ir.expressions import Formula, clipped, column, greatest, least, sqrt, sum_of, when
+from fourfold.ir.expressions import Column, Expr, clip, column, greatest, least, null, sqrt, sum_of, when
 from fourfold.ir.queries import Query
 
+# A value as a function of the weights of some cells.
+CellFormula: TypeAlias = Callable[[Sequence[Expr]], Expr]
 
-class Cell(NamedTuple):
+
+class Interval(NamedTuple):
+    low: Expr
+    high: Expr
+
+    @staticmethod
+    def column_names(name: str) -> tuple[str, str]:
+        return f"{name}_low", f"{name}_high"
+
+    def to_columns(self, name: str) -> dict[str, Expr]:
+        """Name the two ends as the result's columns for the metric `name`."""
+        return dict(zip(self.column_names(name), self, strict=True))
+
+    def where(self, condition: Expr) -> "Interval":
+        """The interval where the condition is true, and nulls elsewhere."""
+        return Interval(when(condition, self.low), when(condition, self.high))
+
+
+NO_INTERVAL = Interval(null("float64"), null("float64"))
+
+
+class WeightedCell(NamedTuple):
     """A cell's weight, its sum of squared weights, and what one more row in it would weigh."""
 
-    weight: Formula
-    squares: Formula
-    unit: Formula
+    weight: Expr
+    squares: Expr
+    unit: Expr
 
-    def upper(self, z: float) -> Formula:
-        half = z * z / 2 * self.unit
-        return self.weight + half + sqrt(z * z * self.squares + half.squared())
+    def upper_limit(self, z: float) -> Expr:
+        """The upper Poisson score limit of the weight."""
+        shift = z * z / 2 * self.unit
+        return self.weight + shift + sqrt(z * z * self.squares + shift.squared())
 
-    def lower(self, upper: Formula) -> Formula:
-        return self.weight.squared() / upper
-
-
-def wilson(x: Formula, n: Formula, z: float) -> tuple[Formula, Formula]:
-    centre, reach = x + z * z / 2, z * sqrt(x * (n - x) / n + z * z / 4)
-    # The ends are set outright, where rounding would leave them a hair away from 0 and 1.
-    low = when(x > 0, (centre - reach) / (n + z * z), 0.0)
-    high = when(x < n, (centre + reach) / (n + z * z), 1.0)
-    return when(n > 0, low), when(n > 0, high)
+    def lower_limit(self, upper_limit: Expr) -> Expr:
+        """The lower limit. The product of the two limits is the square of the weight."""
+        return self.weight.squared() / upper_limit
 
 
-def down(name: str) -> Formula:
-    """The column in which `with_spreads` leaves how far below its value a formula's interval reaches."""
-    return column(f"ff_down_{name}")
+def wilson_interval(successes: Expr, trials: Expr, z: float) -> Interval:
+    centre = successes + z * z / 2
+    margin = z * sqrt(successes * (trials - successes) / trials + z * z / 4)
+    # Ends of 0 and 1 are set exactly, since the formula would leave a rounding error.
+    low = when(successes > 0, (centre - margin) / (trials + z * z), 0.0)
+    high = when(successes < trials, (centre + margin) / (trials + z * z), 1.0)
+    return Interval(low, high).where(trials > 0)
 
 
-def rise(name: str) -> Formula:
-    return column(f"ff_rise_{name}")
+def margin_low(name: str) -> Column:
+    """The column that says how far below its value the interval of the formula `name` extends."""
+    return Column(f"ff_margin_low_{name}")
 
 
-def with_spreads(
-    query: Query, cells: Sequence[Cell], formulas: Mapping[str, Callable[[Sequence[Formula]], Formula]], z: float
-) -> Query:
-    """Add `down` and `rise` for each formula of the cells' weights."""
+def margin_high(name: str) -> Column:
+    return Column(f"ff_margin_high_{name}")
+
+
+def interval_from_margins(value: Expr, name: str, value_range: tuple[float, float]) -> Interval:
+    """The interval that the margins of `name` give around a value, clipped to its range."""
+    return Interval(clip(value - margin_low(name), *value_range), clip(value + margin_high(name), *value_range))
+
+
+def add_margins(query: Query, cells: Sequence[WeightedCell], formulas: Mapping[str, CellFormula], z: float) -> Query:
+    """Add the columns `margin_low(name)` and `margin_high(name)` for each formula, by the cell rule."""
     if not formulas:
         return query
-    kept, weights = query.names, [cell.weight for cell in cells]
-    uppers = [column(f"ff_upper_{k}") for k in range(len(cells))]
-    query = query.add({upper.value: cell.upper(z) for upper, cell in zip(uppers, cells, strict=True)})
-    lowers = {f"ff_lower_{k}": cell.lower(uppers[k]) for k, cell in enumerate(cells)}
-    query = query.titled("upper_limits").add(lowers).titled("lower_limits")
-    moves, spreads = {}, {}
+    weights = [cell.weight for cell in cells]
+    changes: dict[str, Expr] = {}
+    margins: dict[str, Expr] = {}
     for name, formula in formulas.items():
-        pairs = []
-        for k in range(len(cells)):
-            if uppers[k].value not in formula(uppers).columns():  # It does not depend on this cell.
-                continue
-            pairs.append([column(f"ff_{name}_{end}_{k}") for end in ("upper", "lower")])
-            for move, end in zip(pairs[-1], ("upper", "lower"), strict=True):
-                moved = [*weights[:k], column(f"ff_{end}_{k}"), *weights[k + 1 :]]
-                moves[move.value] = formula(moved) - formula(weights)
-        spreads[down(name).value] = sqrt(sum_of(least(0.0, *pair).squared() for pair in pairs))
-        spreads[rise(name).value] = sqrt(sum_of(greatest(0.0, *pair).squared() for pair in pairs))
-    return query.add(moves).titled("moves").select(kept, spreads).titled("spreads")
+        decreases, increases = [], []
+        for index in _find_cells_used(formula, len(cells)):
+            at_limits = []
+            for limit in ("upper", "lower"):
+                change = Column(f"ff_{name}_{limit}_{index}")
+                moved_weights = [*weights[:index], _limit_column(limit, index), *weights[index + 1 :]]
+                changes[change.name] = formula(moved_weights) - formula(weights)
+                at_limits.append(change)
+            decreases.append(least(0.0, *at_limits))
+            increases.append(greatest(0.0, *at_limits))
+        margins[margin_low(name).name] = _sum_in_quadrature(decreases)
+        margins[margin_high(name).name] = _sum_in_quadrature(increases)
+    with_changes = _add_limits(query, cells, z).add(changes).with_title("changes")
+    return with_changes.select(query.names, margins).with_title("margins")
 
 
-def around(value: Formula, name: str, within: tuple[float, float]) -> tuple[Formula, Formula]:
-    """The interval that the spreads of `name` give about a value."""
-    return clipped(value - down(name), *within), clipped(value + rise(name), *within)
+def _limit_column(limit: str, index: int) -> Column:
+    return Column(f"ff_{limit}_{index}")
+
+
+def _add_limits(query: Query, cells: Sequence[WeightedCell], z: float) -> Query:
+    upper_limits, lower_limits = {}, {}
+    for index, cell in enumerate(cells):
+        upper = _limit_column("upper", index)
+        upper_limits[upper.name] = cell.upper_limit(z)
+        lower_limits[_limit_column("lower", index).name] = cell.lower_limit(upper)
+    return query.add(upper_limits).with_title("upper_limits").add(lower_limits).with_title("lower_limits")
+
+
+def _find_cells_used(formula: CellFormula, cell_count: int) -> list[int]:
+    """Find the indices of the cells that a formula depends on."""
+    used = formula([column(str(index)) for index in range(cell_count)]).columns()
+    return sorted(map(int, used))
+
+
+def _sum_in_quadrature(terms: Sequence[Expr]) -> Expr:
+    return sqrt(sum_of(term.squared() for term in terms))

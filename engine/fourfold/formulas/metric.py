@@ -1,144 +1,224 @@
-"""What a metric is, and what its formula is given."""
+"""`Metric`, and the inputs of a metric's formula: `Cells`, `ThresholdCounts` and `CalibrationBins`."""
 
+import typing
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias
 
 from fourfold.formulas.columns import CELLS
-from fourfold.ir.expressions import Formula, column
+from fourfold.formulas.intervals import Interval
+from fourfold.ir.expressions import Arithmetic, ArithmeticOp, Column, Expr, Literal
 from fourfold.options.table import Average
 
-Family: TypeAlias = Literal["count", "ranking", "probability", "top"]
-Best: TypeAlias = Literal["high", "low"] | None
+# A metric's family says what its formula is given: `Cells` for "count", `ThresholdCounts` for "ranking",
+# `CalibrationBins` for "probability", and a row's weight for "top" (top-k accuracy).
+Family: TypeAlias = typing.Literal["count", "ranking", "probability", "top"]
+Best: TypeAlias = typing.Literal["high", "low"] | None
+
+# A plain `Cells` has any expressions. `Cells[Column]` has columns, which have names.
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    _Cell = TypeVar("_Cell", bound=Expr, covariant=True, default=Expr)
+else:
+    _Cell = typing.TypeVar("_Cell")  # It takes no default before Python 3.13.
 
 
-class Cells(NamedTuple):
-    """The fourfold table of a slice, or of one class against the rest."""
+class Cells(NamedTuple, Generic[_Cell]):
+    """The 2 x 2 confusion matrix of a slice, or of one class against the rest."""
 
-    tp: Formula
-    fp: Formula
-    tn: Formula
-    fn: Formula
+    tp: _Cell
+    fp: _Cell
+    tn: _Cell
+    fn: _Cell
 
-    @classmethod
-    def named(cls, prefix: str = "") -> "Cells":
-        return cls(*(column(prefix + name) for name in CELLS))
+    @staticmethod
+    def named(prefix: str = "") -> "Cells[Column]":
+        """The columns tp, fp, tn and fn, with a prefix."""
+        return Cells(*(Column(prefix + name) for name in CELLS))
 
     @property
-    def positives(self) -> Formula:
+    def positives(self) -> Expr:
         return self.tp + self.fn
 
     @property
-    def negatives(self) -> Formula:
+    def negatives(self) -> Expr:
         return self.tn + self.fp
 
     @property
-    def flagged(self) -> Formula:
+    def flagged(self) -> Expr:
+        """The rows that are predicted positive."""
         return self.tp + self.fp
 
     @property
-    def passed(self) -> Formula:
+    def unflagged(self) -> Expr:
         return self.tn + self.fn
 
     @property
-    def total(self) -> Formula:
+    def total(self) -> Expr:
         return self.tp + self.fp + self.tn + self.fn
 
 
-class Steps(NamedTuple):
-    """A slice's distinct scores, a row each: the weight at the score, at or above it, and in the whole slice."""
+class ThresholdCounts(NamedTuple):
+    """The columns of a table with a row for each distinct score of a slice. All are sums of weights."""
 
-    positives: Formula = column("ff_positives")
-    negatives: Formula = column("ff_negatives")
-    tp: Formula = column("ff_tp")
-    fp: Formula = column("ff_fp")
-    all_positives: Formula = column("ff_all_positives")
-    all_negatives: Formula = column("ff_all_negatives")
+    # At the score.
+    positives: Column = Column("ff_positives")
+    negatives: Column = Column("ff_negatives")
+    # At or above the score.
+    tp: Column = Column("ff_tp")
+    fp: Column = Column("ff_fp")
+    # In the whole slice.
+    all_positives: Column = Column("ff_all_positives")
+    all_negatives: Column = Column("ff_all_negatives")
+
+    @property
+    def negatives_below(self) -> Expr:
+        """The negatives with a lower score. A tie counts as half."""
+        return self.all_negatives - self.fp + 0.5 * self.negatives
+
+    @property
+    def positive_placement(self) -> Expr:
+        """DeLong's placement value of a positive with this score: the fraction of the negatives below it."""
+        return self.negatives_below / self.all_negatives
+
+    @property
+    def negative_placement(self) -> Expr:
+        """DeLong's placement value of a negative with this score: the fraction of the positives above it."""
+        return (self.tp - 0.5 * self.positives) / self.all_positives
 
 
-class Bands(NamedTuple):
-    """A slice's calibration bins, a row each. All are weighted sums."""
+class CalibrationBins(NamedTuple):
+    """The columns of a table with a row for each calibration bin of a slice. All are weighted sums."""
 
-    weight: Formula = column("ff_band_weight")
-    positives: Formula = column("ff_band_positives")
-    score: Formula = column("ff_band_score")
-    loss: Formula = column("ff_band_loss")
-    squared_error: Formula = column("ff_band_error")
+    weight: Column = Column("ff_bin_weight")
+    positives: Column = Column("ff_bin_positives")
+    score: Column = Column("ff_bin_score")
+    loss: Column = Column("ff_bin_loss")
+    squared_error: Column = Column("ff_bin_error")
+
+
+class CellRatio(NamedTuple):
+    """A ratio of two weighted sums of the cells. Each has a coefficient for tp, fp, tn and fn."""
+
+    numerator: Sequence[float]
+    denominator: Sequence[float]
+
+
+class Proportion(NamedTuple):
+    successes: Expr
+    trials: Expr
 
 
 @dataclass(frozen=True)
 class Metric:
-    """`name` is the result's column. `undefined` says why a value is null, and `reading` what a value means."""
+    """A formula, and what every output needs to know about it."""
 
+    # The name of the result's column.
     name: str
-    formula: Callable[[Any], Formula]
+    formula: Callable[[Any], Expr]
+    # The direction in which the metric improves, if it has one.
     best: Best
+    # A sentence that says what a value means. It may use {value}, {per_100} and {positive}.
     reading: str
+    # Why a value is null.
     undefined: str = "no rows"
     range: tuple[float, float] = (0.0, 1.0)
     aliases: tuple[str, ...] = ()
     family: Family = "count"
-    # The form that takes the place of an average over classes: sums over the classes' cells.
-    many_classes: Callable[[Cells], Formula] | None = None
+    # A formula of sums over the classes' cells, for a metric that is not averaged over classes.
+    multiclass: Callable[[Cells], Expr] | None = None
+    # Whether that formula is a plain mean of a value for each class. It is then biased where classes are small.
+    multiclass_is_mean: bool = False
+    # For a ranking metric: its lowest and highest possible value, when only the scores' bins are known.
+    bounds: Callable[[ThresholdCounts], Interval] | None = None
+    # For a ranking metric: whether it is ROC AUC rescaled to `range`, and so has DeLong's interval.
+    has_delong_interval: bool = False
+    # For a probability metric: whether it depends on how scores are binned. The others need only the sums of losses.
+    needs_calibration_bins: bool = False
+
+    @property
+    def has_interval(self) -> bool:
+        return self.family in ("count", "top") or self.has_delong_interval
+
+    @property
+    def has_bounds(self) -> bool:
+        return self.bounds is not None
 
     @property
     def worst(self) -> float:
-        return self.range[self.best == "low"]
+        low, high = self.range
+        return high if self.best == "low" else low
 
-    def read(self, value: float, positive: str = "positive") -> str:
-        """What a value means, in plain words."""
-        return self.reading.format(per_100=_per_100(value), value=f"{value:.3g}", positive=positive)
+    def format_reading(self, value: float, positive: str = "positive") -> str:
+        """Say in plain words what a value means."""
+        return self.reading.format(per_100=_format_per_100(value), value=f"{value:.3g}", positive=positive)
 
-    def ratio(self) -> tuple[Sequence[float], Sequence[float]] | None:
-        """Each cell's factor above and below the line, if the metric is one sum of cells over another."""
-        tree = self.formula(Cells.named()) if self.family == "count" else None
-        if tree is None or tree.op != "divide":
+    def ratio(self) -> CellRatio | None:
+        """The metric's coefficients, if it is one weighted sum of cells over another."""
+        if self.family != "count":
             return None
-        above, below = (_factors(side) for side in tree.args)
-        return (above, below) if above and below else None
+        match self.formula(Cells.named()):
+            case Arithmetic(ArithmeticOp.DIVIDE, left, right):
+                numerator, denominator = _find_coefficients(left), _find_coefficients(right)
+                if numerator and denominator:
+                    return CellRatio(numerator, denominator)
+        return None
 
-    def proportion(self, cells: Cells) -> tuple[Formula, Formula] | None:
-        """The x and the n, if the metric is x rows out of n."""
+    def proportion(self, cells: Cells) -> Proportion | None:
+        """The numerator and denominator, if the metric counts some rows out of a set that includes them."""
         ratio = self.ratio()
-        if ratio is None or not all((a, b) in ((0, 0), (0, 1), (1, 1)) for a, b in zip(*ratio, strict=True)):
+        if ratio is None:
             return None
-        x, n = self.formula(cells).args
-        return x, n
+        is_proportion = all(pair in ((0, 0), (0, 1), (1, 1)) for pair in zip(*ratio, strict=True))
+        return Proportion(*self.formula(cells).args) if is_proportion else None
 
 
-def _factors(formula: Formula) -> list[float] | None:
-    match formula.op, formula.args:
-        case "column", _:
-            return [float(name == formula.value) for name in CELLS]
-        case "add", (left, right) if (a := _factors(left)) and (b := _factors(right)):
-            return [x + y for x, y in zip(a, b, strict=True)]
-        case "multiply", (Formula("literal", _, factor), right) if b := _factors(right):
-            return [factor * y for y in b]
+def _find_coefficients(expr: Expr) -> list[float] | None:
+    """Find the coefficients of tp, fp, tn and fn, if the expression is a weighted sum of them."""
+    match expr:
+        case Column(name):
+            return [float(cell == name) for cell in CELLS]
+        case Arithmetic(ArithmeticOp.ADD, left, right):
+            first, second = _find_coefficients(left), _find_coefficients(right)
+            if first and second:
+                return [a + b for a, b in zip(first, second, strict=True)]
+        case Arithmetic(ArithmeticOp.MULTIPLY, Literal(int() | float() as factor), right):
+            if coefficients := _find_coefficients(right):
+                return [factor * coefficient for coefficient in coefficients]
     return None
 
 
-def _per_100(share: float) -> str:
-    """A share out of 100, with the digits that it takes not to round to none or all."""
+def _format_per_100(fraction: float) -> str:
+    """Format a fraction as a number out of 100, with enough digits that it does not round to 0 or 100."""
     for digits in range(6):
-        text = f"{100 * share:.{digits}f}"
-        if share in (0, 1) or float(text) not in (0, 100):
+        text = f"{100 * fraction:.{digits}f}"
+        if fraction in (0, 1) or float(text) not in (0, 100):
             break
     return text
 
 
 @dataclass(frozen=True)
-class Measures:
-    """The metrics that a result holds, and how. `z` is the normal quantile of the intervals, if any."""
+class MetricSpec:
+    """The metrics to compute, and how. `z` is the normal quantile of the intervals, or None for no intervals."""
 
     metrics: tuple[Metric, ...]
     z: float | None = None
     average: Average | None = None
     zero_division: int | None = None
 
-    def of(self, *families: Family) -> tuple[Metric, ...]:
+    def filter_family(self, *families: Family) -> tuple[Metric, ...]:
+        """The metrics of these families."""
         return tuple(metric for metric in self.metrics if metric.family in families)
 
     def columns(self, metric: Metric) -> Iterator[str]:
+        """The names of a metric's columns in the result."""
         yield metric.name
         if self.z is not None:
-            yield from (f"{metric.name}_low", f"{metric.name}_high")
+            yield from Interval.column_names(metric.name)
+
+
+def has_interval_with_average(metric: Metric, average: Average | None) -> bool:
+    """Whether a metric has an interval. A ranking metric loses its own in an average of classes."""
+    is_averaged_ranking = metric.family == "ranking" and average not in (None, "none")
+    return metric.has_interval and not is_averaged_ranking

@@ -1,148 +1,223 @@
-"""Count metrics for many classes: each class against the rest, then an average.
+"""Multiclass count metrics: each class against the rest, then an average over the classes.
 
-Every averaged metric is a formula of sums over the classes. For its interval, `matrix_moves` follows each cell of the
-K x K matrix into those sums.
+Every averaged metric is a formula of sums over the classes. For its interval, `intervals.multiclass` works out how
+each cell of the K x K confusion matrix changes those sums.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 
-from fourfold.formulas.binary import SQUARED, accounts, weight_of, with_count_metrics, with_zero_division
+from fourfold.formulas.binary import (
+    SQUARED_CELLS,
+    add_count_metrics,
+    apply_zero_division,
+    has_squared_cells,
+    remaining_weight,
+    row_weight,
+    sum_row_counts,
+)
 from fourfold.formulas.catalogue import CATALOGUE
-from fourfold.formulas.catalogue.count_metrics import balanced_accuracy
-from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, SQUARES, WEIGHT
-from fourfold.formulas.intervals import around, wilson
-from fourfold.formulas.metric import Cells, Measures, Metric
-from fourfold.formulas.multiclass_intervals import spreads
-from fourfold.ir.expressions import Formula, Kind, call, column, greatest, least, literal, when
+from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.intervals import Interval, interval_from_margins, wilson_interval
+from fourfold.formulas.metric import Cells, Metric, MetricSpec
+from fourfold.formulas.multiclass_intervals import compute_average_margins
+from fourfold.ir.expressions import Call, Column, DataType, Expr, Op, column, count_rows, greatest, least, literal, when
 from fourfold.ir.queries import Query, union
 
 _CELLS = Cells.named()
-_ZERO = literal(0.0).cast("float64")
-_RIGHT = column(LABEL).eq(column(PREDICTED))
-_ACCURACY, _SPARSE = "ff_accuracy", "ff_sparse"
+_ACCURACY = CATALOGUE["accuracy"]
+# The name under which accuracy's margins are computed, for the metrics whose intervals follow from it.
+_ACCURACY_MARGINS = "ff_accuracy"
+_IS_SMALL_CLASS = Column("ff_is_small_class")
+_IS_SPARSE = Column("ff_sparse")
 
 
-def multiclass_metrics(tallied: Query, ids: Sequence[str], measures: Measures) -> Query:
-    """A row per slice, or per slice and class, with the accounts, the cells and the count metrics."""
-    accounted = tallied.group(ids, accounts(column(LABEL), column(PREDICTED))).titled("accounts")
-    matrix = tallied.where(column(LABEL).is_not_null() & column(PREDICTED).is_not_null())
-    classes = _classes(matrix, ids)
-    if measures.average == "none":
-        result = with_count_metrics(classes, measures)
+def compute_multiclass_metrics(tally: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
+    """Compute the row counts, cells and count metrics of each slice, or with no average, of each slice and class."""
+    label, predicted = column(LABEL), column(PREDICTED)
+    row_counts = tally.group(keys, sum_row_counts(label, predicted)).with_title("row_counts")
+    matrix = tally.where(label.is_not_null() & predicted.is_not_null())
+    classes = _sum_class_cells(matrix, keys)
+    if metric_spec.average == "none":
+        result = add_count_metrics(classes, metric_spec)
     else:
-        result = _averaged(matrix, classes, ids, measures)
-    kind: Kind = "float64" if WEIGHT in tallied.names else "integer"
-    return accounted.join(result, ids).add({name: column(name).otherwise(0.0).cast(kind) for name in CELLS})
+        result = _compute_averages(matrix, classes, keys, metric_spec)
+    dtype: DataType = "float64" if WEIGHT in tally.names else "integer"
+    return row_counts.join(result, keys).add({name: column(name).coalesce(0.0).cast(dtype) for name in CELLS})
 
 
-def _classes(matrix: Query, ids: Sequence[str]) -> Query:
-    """The four cells of each class that occurs in a slice, as label or as prediction."""
-    amounts = {_CELLS: weight_of(matrix)} | ({SQUARED: column(SQUARES)} if SQUARES in matrix.names else {})
-    as_label, as_prediction = {CLASS: column(LABEL)}, {CLASS: column(PREDICTED)}
-    for c, amount in amounts.items():
-        right, wrong = when(_RIGHT, amount, 0.0), when(_RIGHT, 0.0, amount)
-        as_label |= {c.tp.value: right, c.fp.value: _ZERO, c.fn.value: wrong}
-        as_prediction |= {c.tp.value: _ZERO, c.fp.value: wrong, c.fn.value: _ZERO}
-    sides = union([matrix.select(ids, as_label), matrix.select(ids, as_prediction)]).titled("class_sides")
-    summed = sides.group([*ids, CLASS], {name: column(name).sum() for name in as_label if name != CLASS})
-    rests = {}
-    for c in amounts:
-        everything = c.positives.total(ids)
-        rest = everything - c.positives - c.fp
-        # Weights leave rounding dust where nothing remains.
-        rests[c.tn.value] = when(rest > everything * 1e-14, rest, 0.0)
-    return summed.titled("class_sums").add(rests).titled("classes")
+def _sum_class_cells(matrix: Query, keys: Sequence[str]) -> Query:
+    """Sum the one-vs-rest cells of each class that occurs in a slice, as a label or as a prediction."""
+    amounts = {_CELLS: row_weight(matrix)}
+    if SQUARED_WEIGHT in matrix.names:
+        amounts[SQUARED_CELLS] = column(SQUARED_WEIGHT)
+
+    # Each row of the matrix is counted twice: for the class of its label, and for the class of its prediction.
+    is_correct = column(LABEL).eq(column(PREDICTED))
+    zero = literal(0.0).cast("float64")
+    for_label = {CLASS: column(LABEL)}
+    for_prediction = {CLASS: column(PREDICTED)}
+    for cells, amount in amounts.items():
+        correct, incorrect = when(is_correct, amount, 0.0), when(is_correct, 0.0, amount)
+        for_label |= {cells.tp.name: correct, cells.fp.name: zero, cells.fn.name: incorrect}
+        for_prediction |= {cells.tp.name: zero, cells.fp.name: incorrect, cells.fn.name: zero}
+    class_rows = union([matrix.select(keys, for_label), matrix.select(keys, for_prediction)]).with_title("class_rows")
+    sums = {name: column(name).sum() for name in for_label if name != CLASS}
+    class_sums = class_rows.group([*keys, CLASS], sums).with_title("class_sums")
+
+    true_negatives = {}
+    for cells in amounts:
+        total = cells.positives.sum_over(keys)
+        true_negatives[cells.tn.name] = remaining_weight(total - cells.positives - cells.fp, total)
+    return class_sums.add(true_negatives).with_title("classes")
 
 
-def _over_classes(metric: Metric, measures: Measures) -> Formula:
-    c = _CELLS
-    if metric.many_classes is not None:
-        return metric.many_classes(c)
-    if measures.average == "micro":
-        return metric.formula(Cells(*(cell.sum() for cell in c)))
-    share = c.positives if measures.average == "weighted" else when(c.total > 0, 1.0, 0.0).cast("float64")
-    value = metric.formula(c)
-    stand_in = metric.worst if measures.zero_division is None else float(measures.zero_division)
-    if math.isfinite(stand_in):
-        return (share * value.otherwise(stand_in)).sum() / share.sum()
-    undefined = when(value.is_null(), share, 0.0).sum()
-    return when(undefined.eq(0), (share * value.otherwise(0.0)).sum() / share.sum())
+# Averages
 
 
-def _is_class_mean(metric: Metric, measures: Measures) -> bool:
+def _average_over_classes(metric: Metric, metric_spec: MetricSpec) -> Expr:
+    """The metric of a slice, as an aggregate over a table with a row per class."""
+    if metric.multiclass is not None:
+        return metric.multiclass(_CELLS)
+    if metric_spec.average == "micro":
+        return metric.formula(Cells(*(cell.sum() for cell in _CELLS)))
+    if metric_spec.average == "weighted":
+        class_weight = _CELLS.positives
+    else:
+        class_weight = when(_CELLS.total > 0, 1.0, 0.0).cast("float64")
+    value = metric.formula(_CELLS)
+
+    def weighted_mean(fill_value: float) -> Expr:
+        return (class_weight * value.coalesce(fill_value)).sum() / class_weight.sum()
+
+    # A class whose value is undefined counts as the worst. If that is infinite, the average is undefined too.
+    fill_value = metric.worst if metric_spec.zero_division is None else float(metric_spec.zero_division)
+    if math.isfinite(fill_value):
+        return weighted_mean(fill_value)
+    undefined_weight = when(value.is_null(), class_weight, 0.0).sum()
+    return when(undefined_weight.eq(0), weighted_mean(0.0))
+
+
+class _ClassSums:
+    """Moves the sums over classes out of expressions, and into columns. Expressions with the same sum share one."""
+
+    def __init__(self) -> None:
+        # What each class adds to a sum, by the name of the sum's column.
+        self.terms: dict[str, Expr] = {}
+        self._names: dict[str, str] = {}
+
+    def extract(self, expr: Expr) -> Expr:
+        return expr.substitute(self._replace_sum)
+
+    def _replace_sum(self, node: Expr) -> Expr | None:
+        match node:
+            case Call(Op.SUM, (term,)):
+                name = self._names.setdefault(repr(term), f"ff_sum_{len(self._names)}")
+                self.terms[name] = term
+                return column(name)
+        return None
+
+
+def _compute_averages(matrix: Query, classes: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
+    metrics, z = metric_spec.filter_family("count"), metric_spec.z
+    class_sums = _ClassSums()
+    values = {metric.name: class_sums.extract(_average_over_classes(metric, metric_spec)) for metric in metrics}
+    accuracy = class_sums.extract(_average_over_classes(_ACCURACY, metric_spec))
+    aggregates = {name: column(name).sum() for name in CELLS}
+    aggregates |= {name: term.sum() for name, term in class_sums.terms.items()}
+    if z is None:
+        totals = classes.group(keys, aggregates).with_title("class_totals")
+        return totals.select([*keys, *CELLS], apply_zero_division(values, metric_spec)).with_title("averages")
+
+    classes = _mark_small_classes(classes, keys)
+    aggregates[_IS_SPARSE.name] = _is_sparse()
+    query: Query = classes.group(keys, aggregates).with_title("class_totals")
+
+    by_cell_rule = {m.name: values[m.name] for m in metrics if not _depends_only_on_accuracy(m, metric_spec)}
+    if SQUARED_WEIGHT in matrix.names:
+        by_cell_rule[_ACCURACY_MARGINS] = accuracy
+        accuracy_interval = interval_from_margins(accuracy, _ACCURACY_MARGINS, _ACCURACY.range)
+    else:
+        accuracy_interval = wilson_interval(_CELLS.tp, _CELLS.positives, z)
+    if by_cell_rule:
+        means = [metric.name for metric in metrics if _is_class_mean(metric, metric_spec)]
+        query = query.join(
+            compute_average_margins(matrix, classes, keys, class_sums.terms, by_cell_rule, means, z), keys
+        )
+
+    columns = values | _interval_columns(metric_spec, values, accuracy_interval)
+    return query.select([*keys, *CELLS], apply_zero_division(columns, metric_spec)).with_title("averages")
+
+
+# Intervals of averages
+
+
+def _is_micro_average(metric: Metric, metric_spec: MetricSpec) -> bool:
+    return metric.multiclass is None and metric_spec.average == "micro"
+
+
+def _depends_only_on_accuracy(metric: Metric, metric_spec: MetricSpec) -> bool:
+    return metric.formula is _ACCURACY.formula or _is_micro_average(metric, metric_spec)
+
+
+def _is_class_mean(metric: Metric, metric_spec: MetricSpec) -> bool:
     """Whether a metric is a mean of each class's own value, which is biased where classes are small."""
-    if metric.many_classes is not None:
-        return metric.formula is balanced_accuracy
-    return measures.average in ("macro", "weighted")
+    if metric.multiclass is not None:
+        return metric.multiclass_is_mean
+    return metric_spec.average in ("macro", "weighted")
 
 
-def _counts_classes(metric: Metric, measures: Measures) -> bool:
-    """Whether a class counts however few its rows are: in a plain mean, or by adding its true negatives."""
-    if metric.many_classes is None and measures.average == "micro":
+def _is_sensitive_to_small_classes(metric: Metric, metric_spec: MetricSpec) -> bool:
+    """Whether a class counts in full however few its rows are: in a plain mean, or by adding its true negatives."""
+    if metric.multiclass is not None:
+        return metric.multiclass_is_mean
+    if metric_spec.average == "micro":
         return "tn" in metric.formula(_CELLS).columns()
-    return _is_class_mean(metric, measures) and (measures.average == "macro" or metric.many_classes is not None)
+    return metric_spec.average == "macro"
 
 
-def _sparseness(classes: Query, ids: Sequence[str]) -> tuple[Query, Formula]:
-    """Whether most classes, and over ten, weigh at most two rows of the heaviest label. No interval holds there."""
-    weight, thin = _CELLS.positives, column("ff_thin")
-    heaviest = (SQUARED.positives / weight).highest(ids) if SQUARED.tp.value in classes.names else literal(1.0)
-    marked = classes.add({thin.value: when(weight < 2.5 * heaviest, 1, 0)}).titled("thin_classes")
-    return marked, (thin.sum() > 10) & (2 * thin.sum() > call("count"))
+def _mark_small_classes(classes: Query, keys: Sequence[str]) -> Query:
+    """Mark the classes that weigh no more than about two rows of the label whose rows are heaviest."""
+    class_weight = _CELLS.positives
+    if has_squared_cells(classes):
+        heaviest_row = (SQUARED_CELLS.positives / class_weight).max_over(keys)
+    else:
+        heaviest_row = literal(1.0)
+    is_small = when(class_weight < 2.5 * heaviest_row, 1, 0)
+    return classes.add({_IS_SMALL_CLASS.name: is_small}).with_title("small_classes")
 
 
-def _follows_accuracy(metric: Metric, measures: Measures) -> bool:
-    is_summed = measures.average == "micro" and metric.many_classes is None
-    return is_summed or metric.formula is CATALOGUE["accuracy"].formula
+def _is_sparse() -> Expr:
+    """Whether most of a slice's classes, and more than ten, are small. No interval has its stated coverage there."""
+    small_classes = _IS_SMALL_CLASS.sum()
+    return (small_classes > 10) & (2 * small_classes > count_rows())
 
 
-def _averaged(matrix: Query, classes: Query, ids: Sequence[str], measures: Measures) -> Query:
-    terms: dict[str, Formula] = {}  # What each class adds to a sum, by the sum's column.
-    names: dict[str, str] = {}  # Metrics that need the same sum share it.
-
-    def take_sum(part: Formula) -> Formula | None:
-        if part.op != "sum":
-            return None
-        name = names.setdefault(repr(part), f"ff_sum_{len(names)}")
-        terms[name] = part.args[0]
-        return column(name)
-
-    metrics, z = measures.of("count"), measures.z
-    values = {metric.name: _over_classes(metric, measures).substituted(take_sum) for metric in metrics}
-    accuracy = _over_classes(CATALOGUE["accuracy"], measures).substituted(take_sum)
-    sums = {name: column(name).sum() for name in CELLS} | {name: term.sum() for name, term in terms.items()}
-    if z is not None:
-        classes, sums[_SPARSE] = _sparseness(classes, ids)
-    query: Query = classes.group(ids, sums).titled("class_totals")
-    made = dict(values)
-    if z is not None:
-        weighted = SQUARES in matrix.names
-        moving = {metric.name: values[metric.name] for metric in metrics if not _follows_accuracy(metric, measures)}
-        moving |= {_ACCURACY: accuracy} if weighted else {}
-        means = [metric.name for metric in metrics if _is_class_mean(metric, measures)]
-        query = query.join(spreads(matrix, classes, ids, terms, moving, means, z), ids) if moving else query
-        ends = around(accuracy, _ACCURACY, (0.0, 1.0)) if weighted else wilson(_CELLS.tp, _CELLS.positives, z)
-        for metric in metrics:
-            low, high = _interval(metric, measures, values, ends)
-            if _counts_classes(metric, measures):
-                low, high = when(~column(_SPARSE), low), when(~column(_SPARSE), high)
-            made[f"{metric.name}_low"], made[f"{metric.name}_high"] = low, high
-    return query.select([*ids, *CELLS], with_zero_division(made, measures)).titled("averages")
+def _interval_columns(metric_spec: MetricSpec, values: Mapping[str, Expr], accuracy: Interval) -> dict[str, Expr]:
+    columns: dict[str, Expr] = {}
+    for metric in metric_spec.filter_family("count"):
+        value = values[metric.name]
+        if metric.formula is _ACCURACY.formula:
+            interval = accuracy
+        elif _is_micro_average(metric, metric_spec):
+            interval = _micro_interval(metric, value, accuracy)
+        else:
+            interval = interval_from_margins(value, metric.name, metric.range)
+        if _is_sensitive_to_small_classes(metric, metric_spec):
+            interval = interval.where(~_IS_SPARSE)
+        columns |= interval.to_columns(metric.name)
+    return columns
 
 
-def _interval(
-    metric: Metric, measures: Measures, values: Mapping[str, Formula], accuracy: tuple[Formula, Formula]
-) -> tuple[Formula, Formula]:
-    if metric.formula is CATALOGUE["accuracy"].formula:
-        return accuracy
-    value = values[metric.name]
-    if not _follows_accuracy(metric, measures):
-        return around(value, metric.name, metric.range)
-    # Summed cells depend on accuracy alone, so the ends of its interval give theirs.
-    c, ends = _CELLS, []
-    for end in accuracy:
-        right, wrong = end * c.positives, (1 - end) * c.positives
-        ends.append(metric.formula(Cells(right, wrong, greatest(c.total - right - 2 * wrong, 0.0), wrong)))
-    defined = value.is_not_null() & ends[0].is_not_null() & ends[1].is_not_null()
-    return when(defined, least(*ends, value)), when(defined, greatest(*ends, value))
+def _micro_interval(metric: Metric, value: Expr, accuracy: Interval) -> Interval:
+    """Cells summed over the classes depend on accuracy alone, so the ends of its interval give the metric's."""
+
+    def value_at(accuracy_end: Expr) -> Expr:
+        correct = accuracy_end * _CELLS.positives
+        incorrect = (1 - accuracy_end) * _CELLS.positives
+        true_negatives = greatest(_CELLS.total - correct - 2 * incorrect, 0.0)
+        return metric.formula(Cells(tp=correct, fp=incorrect, tn=true_negatives, fn=incorrect))
+
+    at_low, at_high = value_at(accuracy.low), value_at(accuracy.high)
+    is_defined = value.is_not_null() & at_low.is_not_null() & at_high.is_not_null()
+    return Interval(least(at_low, at_high, value), greatest(at_low, at_high, value)).where(is_defined)

@@ -1,127 +1,196 @@
-"""How far an average over classes moves with the cells of the K x K matrix.
+"""The margins of an average over classes, from how it changes with each cell of the K x K confusion matrix.
 
-The cell rule alone holds less and less as classes multiply: the average's noise shrinks with their number, and each
-small class's bias does not. So the interval also takes in the jackknife's, which is corrected for that bias.
+The cell rule alone loses coverage as classes multiply: the average's noise shrinks with their number, and each small
+class's bias does not. So the interval is widened to include the jackknife's, which is corrected for that bias.
+
+Each cell of the matrix is shifted in three directions: to its upper limit, to its lower limit, and by leaving one row
+out. A shift changes the one-vs-rest cells of two classes, and through them the sums that the average is a formula of.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 
-from fourfold.formulas.binary import SQUARED, weight_of
-from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, SQUARES, WEIGHT
-from fourfold.formulas.intervals import Cell, down, rise
+from fourfold.formulas.binary import SQUARED_CELLS, row_squared_weight, row_weight
+from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.intervals import WeightedCell, margin_high, margin_low
 from fourfold.formulas.metric import Cells
-from fourfold.ir.expressions import Formula, call, column, greatest, least, literal, null, sqrt, when
+from fourfold.ir.expressions import Column, Expr, column, count_rows, greatest, least, literal, null, sqrt, when
 from fourfold.ir.queries import Query, union
 
-_CELLS = Cells.named()
 _ZERO = literal(0.0).cast("float64")
-_RIGHT = column("ff_right")
-_CLASSES = "ff_classes"
-# What a move's effect counts for in the cell rule, and the number of rows in its cell.
-_FACTOR, _ROWS = column("ff_factor"), column("ff_cell_rows")
+# The one-vs-rest cells of a class, of a matrix cell's label, and of its prediction.
+_CELLS = Cells.named()
+_LABEL_CELLS = Cells.named("ff_label_")
+_PREDICTED_CELLS = Cells.named("ff_predicted_")
+_CLASS_COUNT = Column("ff_classes")
+
+# Columns of the table of shifts, which has a row for each cell of the matrix.
+_IS_CORRECT = Column("ff_is_correct")
+_TO_UPPER_LIMIT = Column("ff_to_upper")
+_TO_LOWER_LIMIT = Column("ff_to_lower")
+_LEAVE_ONE_OUT = Column("ff_one_out")
+# The factor on a shift's effect in the cell rule, which makes up for the cell's being only a part of its pool.
+_POOL_FACTOR = Column("ff_pool_factor")
+_EFFECTIVE_ROWS = Column("ff_cell_rows")
 
 
-def _moves(matrix: Query, classes: Query, ids: Sequence[str], z: float) -> Query:
-    """How far each cell of the matrix moves: up and down to its limits, and by one row left out.
-
-    A label's errors move as one pool, since the skew of many small cells would otherwise add up. A class with no
-    hits, no misses or no false alarms gets an empty cell of that kind, whose other class is null.
-    """
-    weight, squares, c = column(WEIGHT), column(SQUARES), _CELLS
-    amounts = {WEIGHT: weight_of(matrix), SQUARES: squares if SQUARES in matrix.names else weight_of(matrix)}
-    sums = {name: amount.sum() for name, amount in amounts.items()}
-    parts = [matrix.group([*ids, LABEL, PREDICTED], sums).titled("filled_cells").where(weight > 0)]
-    this, other = column(CLASS), null("text")
-    # Light false alarms say little of the heavy ones that a down-sampled class has yet to send.
-    typical = SQUARED.positives.total(ids) / c.positives.total(ids) if SQUARES in matrix.names else literal(1.0)
-    classes = classes.add({"ff_quiet": (c.fp < 0.5 * typical).otherwise(True)})
-    lacking = ((c.tp.eq(0), this, this), (c.fn.eq(0), this, other), (column("ff_quiet"), other, this))
-    for lacks, label, predicted in lacking:
-        empty = {LABEL: label, PREDICTED: predicted, WEIGHT: _ZERO, SQUARES: _ZERO}
-        parts.append(classes.where(lacks).select(ids, empty))
-    cells = union(parts).titled("matrix").add({_RIGHT.value: column(LABEL).eq(column(PREDICTED)).otherwise(False)})
-    row, pool = [*ids, LABEL], [*ids, LABEL, _RIGHT.value]
-    unit = (squares.total(row) / weight.total(row)).otherwise(squares.total(ids) / weight.total(ids), 1.0)
-    pooled = Cell(column("ff_pool_weight"), column("ff_pool_squares"), column("ff_unit"))
-    totals = (weight.total(pool), squares.total(pool), unit)
-    cells = cells.add({part.value: total for part, total in zip(pooled, totals, strict=True)}).titled("pools")
-    share, upper, rows = (weight / pooled.weight).otherwise(1.0), pooled.upper(z), weight.squared() / squares
-    moves = {
-        "ff_up": (upper - pooled.weight) * share,
-        "ff_dn": (pooled.lower(upper) - pooled.weight) * share,
-        # A cell's only row must leave no rounding dust behind.
-        "ff_out": -when(rows > 1 + 1e-9, squares / weight, weight),
-        _FACTOR.value: (sqrt(squares / pooled.squares) / share).otherwise(1.0),
-        _ROWS.value: rows.otherwise(0.0),
-    }
-    return cells.select([*ids, LABEL, PREDICTED, _RIGHT.value], moves).titled("moves")
-
-
-def _at(term: Formula, cells: Cells) -> Formula:
-    by_name = dict(zip(CELLS, cells, strict=True))
-    return term.substituted(lambda part: by_name[part.value] if part.op == "column" else None)
-
-
-def _slope(term: Formula, c: Cells) -> Formula:
-    """A move is a true negative of every class but its own two, whose terms follow it along their slopes."""
-    if "tn" not in term.columns():
-        return _ZERO
-    step = c.total * 1e-6
-    return (_at(term, c._replace(tn=c.tn + step)) - _at(term, c)) / step
-
-
-def _moved_sum(name: str, term: Formula, a: Cells, b: Cells, move: Formula) -> Formula:
-    """A sum over the classes, after a move in the cell whose label has the cells `a` and whose prediction has `b`."""
-
-    def change(c: Cells, moved: Cells) -> Formula:
-        # A class that loses its last row no longer occurs, and leaves the average.
-        after = when((move < 0) & (moved.positives + moved.fp).eq(0), 0.0, _at(term, moved))
-        return when(c.tp.is_not_null(), after - _at(term, c) - _slope(term, c) * move, 0.0)
-
-    def plus(cell: Formula, amount: Formula) -> Formula:
-        return greatest(cell + amount, 0.0)
-
-    of_label = change(a, a._replace(tp=plus(a.tp, when(_RIGHT, move, 0.0)), fn=plus(a.fn, when(_RIGHT, 0.0, move))))
-    of_prediction = when(_RIGHT, 0.0, change(b, b._replace(fp=plus(b.fp, move))))
-    return column(name) + column(f"{name}_slope") * move + of_label + of_prediction
-
-
-def spreads(
+def compute_average_margins(
     matrix: Query,
     classes: Query,
-    ids: Sequence[str],
-    terms: Mapping[str, Formula],
-    values: Mapping[str, Formula],
+    keys: Sequence[str],
+    terms: Mapping[str, Expr],
+    values: Mapping[str, Expr],
     means: Collection[str],
     z: float,
 ) -> Query:
-    """`down` and `rise` of each value. Values are formulas of sums over the classes, of the `terms` that they name.
+    """Compute `margin_low(name)` and `margin_high(name)` for each of the `values`, with a row per slice.
 
-    `means` are the values that average a ratio of each class, and so need the jackknife.
+    A value is a formula of sums over the classes. `terms` gives what each class adds to a sum, by the sum's name.
+    `means` names the values that average a ratio over the classes, and so need the jackknife.
     """
-    totals = {name: term.sum() for name, term in terms.items()} | {_CLASSES: call("count").cast("float64")}
-    slopes = {f"{name}_slope": _slope(term, _CELLS).sum() for name, term in terms.items()}
-    query: Query = _moves(matrix, classes, ids, z).join(classes.group(ids, totals | slopes), ids)
-    a, b = Cells.named("ff_label_"), Cells.named("ff_predicted_")
-    for role, side in ((LABEL, a), (PREDICTED, b)):
-        renamed = {role: column(CLASS)} | {cell.value: own for cell, own in zip(side, _CELLS, strict=True)}
-        query = query.join(classes.select(ids, renamed), [*ids, role])
-    moved_sums: dict[str, Formula] = {}
+    shifted_sums: dict[str, Expr] = {}
 
-    def effect(value: Formula, way: str) -> Formula:
+    def effect(value: Expr, shift: Column) -> Expr:
+        """How much a shift changes a value. The sums that this needs are added to `shifted_sums`."""
+        replacements = {}
         for name in sorted(value.columns()):
-            moved_sums[f"{name}_{way}"] = _moved_sum(name, terms[name], a, b, column(f"ff_{way}"))
-        return value.substituted(lambda part: column(f"{part.value}_{way}") if part.op == "column" else None) - value
+            shifted_name = name + shift.name.removeprefix("ff")
+            shifted_sums[shifted_name] = _shift_sum(name, terms[name], shift)
+            replacements[name] = column(shifted_name)
+        return value.replace_columns(replacements) - value
 
-    made = {}
+    margins = {}
     for name, value in values.items():
-        both = [effect(value, way) * _FACTOR for way in ("up", "dn")]
-        below, above = (sqrt(side(0.0, *both).squared().sum()) for side in (least, greatest))
+        at_limits = [effect(value, shift) * _POOL_FACTOR for shift in (_TO_UPPER_LIMIT, _TO_LOWER_LIMIT)]
+        low = sqrt(least(0.0, *at_limits).squared().sum())
+        high = sqrt(greatest(0.0, *at_limits).squared().sum())
         if name in means:
-            without_one = effect(value, "out")
-            bias, variance = (_ROWS * without_one).sum(), (_ROWS * without_one.squared()).sum()
-            # A mean of few classes keeps their skew, which the cell rule has right; a mean of many is symmetric.
-            reach = z * sqrt(variance * (1 - 1 / column(_CLASSES).max()))
-            below, above = greatest(below, reach + bias), greatest(above, reach - bias)
-        made[down(name).value], made[rise(name).value] = below, above
-    return query.add(moved_sums).titled("moved_sums").group(ids, made).titled("spreads")
+            without_one = effect(value, _LEAVE_ONE_OUT)
+            bias = (_EFFECTIVE_ROWS * without_one).sum()
+            variance = (_EFFECTIVE_ROWS * without_one.squared()).sum()
+            # A mean of few classes keeps their skew, which the cell rule captures. A mean of many is symmetric.
+            jackknife_margin = z * sqrt(variance * (1 - 1 / _CLASS_COUNT.max()))
+            low = greatest(low, jackknife_margin + bias)
+            high = greatest(high, jackknife_margin - bias)
+        margins[margin_low(name).name] = low
+        margins[margin_high(name).name] = high
+
+    shifts = _compute_shifts(_complete_matrix(matrix, classes, keys), keys, z)
+    query = _join_class_cells(shifts, classes, keys, terms)
+    return query.add(shifted_sums).with_title("shifted_sums").group(keys, margins).with_title("margins")
+
+
+def _complete_matrix(matrix: Query, classes: Query, keys: Sequence[str]) -> Query:
+    """Sum the matrix's cells, and add an empty cell for each class that lacks tp, fn or fp.
+
+    An empty cell has an upper limit too. Where it is an error, its other class is null.
+    """
+    sums = {WEIGHT: row_weight(matrix).sum(), SQUARED_WEIGHT: row_squared_weight(matrix).sum()}
+    filled = matrix.group([*keys, LABEL, PREDICTED], sums).with_title("filled_cells").where(column(WEIGHT) > 0)
+
+    # Light false positives say little about the heavy ones that a down-sampled class could still add.
+    if SQUARED_WEIGHT in matrix.names:
+        typical_weight = SQUARED_CELLS.positives.sum_over(keys) / _CELLS.positives.sum_over(keys)
+    else:
+        typical_weight = literal(1.0)
+    lacks_fp = Column("ff_lacks_fp")
+    classes = classes.add({lacks_fp.name: (_CELLS.fp < 0.5 * typical_weight).coalesce(True)})
+
+    def empty_cells(condition: Expr, label: Expr, predicted: Expr) -> Query:
+        cell = {LABEL: label, PREDICTED: predicted, WEIGHT: _ZERO, SQUARED_WEIGHT: _ZERO}
+        return classes.where(condition).select(keys, cell)
+
+    this_class, other_class = column(CLASS), null("text")
+    parts = [
+        filled,
+        empty_cells(_CELLS.tp.eq(0), label=this_class, predicted=this_class),
+        empty_cells(_CELLS.fn.eq(0), label=this_class, predicted=other_class),
+        empty_cells(lacks_fp, label=other_class, predicted=this_class),
+    ]
+    is_correct = column(LABEL).eq(column(PREDICTED)).coalesce(False)
+    return union(parts).with_title("matrix").add({_IS_CORRECT.name: is_correct})
+
+
+def _compute_shifts(matrix: Query, keys: Sequence[str], z: float) -> Query:
+    """Compute how far each cell of the matrix shifts in each direction.
+
+    A label's errors shift as one pool, since the skew of many small cells would otherwise add up.
+    """
+    weight, squares = column(WEIGHT), column(SQUARED_WEIGHT)
+    label_keys = [*keys, LABEL]
+    pool_keys = [*label_keys, _IS_CORRECT.name]
+    typical_in_label = squares.sum_over(label_keys) / weight.sum_over(label_keys)
+    typical_in_slice = squares.sum_over(keys) / weight.sum_over(keys)
+    pool_columns = {
+        "ff_pool_weight": weight.sum_over(pool_keys),
+        "ff_pool_squares": squares.sum_over(pool_keys),
+        "ff_unit": typical_in_label.coalesce(typical_in_slice, 1.0),
+    }
+    pool = WeightedCell(*map(column, pool_columns))
+
+    fraction_of_pool = (weight / pool.weight).coalesce(1.0)
+    upper_limit = pool.upper_limit(z)
+    effective_rows = weight.squared() / squares
+    shifts = {
+        _TO_UPPER_LIMIT.name: (upper_limit - pool.weight) * fraction_of_pool,
+        _TO_LOWER_LIMIT.name: (pool.lower_limit(upper_limit) - pool.weight) * fraction_of_pool,
+        # Leaving out a cell's only row must leave exactly 0, with no rounding error.
+        _LEAVE_ONE_OUT.name: -when(effective_rows > 1 + 1e-9, squares / weight, weight),
+        _POOL_FACTOR.name: (sqrt(squares / pool.squares) / fraction_of_pool).coalesce(1.0),
+        _EFFECTIVE_ROWS.name: effective_rows.coalesce(0.0),
+    }
+    pools = matrix.add(pool_columns).with_title("pools")
+    return pools.select([*keys, LABEL, PREDICTED, _IS_CORRECT.name], shifts).with_title("shifts")
+
+
+def _join_class_cells(shifts: Query, classes: Query, keys: Sequence[str], terms: Mapping[str, Expr]) -> Query:
+    """Give each cell of the matrix its slice's sums, and the one-vs-rest cells of its label and of its prediction."""
+    aggregates = {name: term.sum() for name, term in terms.items()}
+    aggregates[_CLASS_COUNT.name] = count_rows().cast("float64")
+    aggregates |= {_slope_column(name).name: _tn_slope(term, _CELLS).sum() for name, term in terms.items()}
+    query = shifts.join(classes.group(keys, aggregates), keys)
+    for role, role_cells in ((LABEL, _LABEL_CELLS), (PREDICTED, _PREDICTED_CELLS)):
+        renamed = {role: column(CLASS)}
+        renamed |= {role_cell.name: cell for role_cell, cell in zip(role_cells, _CELLS, strict=True)}
+        query = query.join(classes.select(keys, renamed), [*keys, role])
+    return query
+
+
+def _slope_column(sum_name: str) -> Column:
+    return Column(f"{sum_name}_slope")
+
+
+def _term_at(term: Expr, cells: Cells) -> Expr:
+    return term.replace_columns(dict(zip(CELLS, cells, strict=True)))
+
+
+def _tn_slope(term: Expr, cells: Cells) -> Expr:
+    """The derivative of a class's term with respect to its true negatives, by a finite difference."""
+    if "tn" not in term.columns():
+        return _ZERO
+    step = cells.total * 1e-6
+    return (_term_at(term, cells._replace(tn=cells.tn + step)) - _term_at(term, cells)) / step
+
+
+def _shift_sum(name: str, term: Expr, shift: Expr) -> Expr:
+    """A sum over the classes, after one cell of the matrix has shifted.
+
+    For every class but the cell's own two, the shift is one of true negatives, and the term follows its slope. The
+    sum of all slopes is applied first, and the two classes are then corrected to their exact change.
+    """
+
+    def correction(before: Cells, after: Cells) -> Expr:
+        # A class that loses its last row no longer occurs, and leaves the average.
+        is_gone = (shift < 0) & (after.positives + after.fp).eq(0)
+        change = when(is_gone, 0.0, _term_at(term, after)) - _term_at(term, before)
+        return when(before.tp.is_not_null(), change - _tn_slope(term, before) * shift, 0.0)
+
+    label: Cells = _LABEL_CELLS
+    label_after = label._replace(
+        tp=greatest(label.tp + when(_IS_CORRECT, shift, 0.0), 0.0),
+        fn=greatest(label.fn + when(_IS_CORRECT, 0.0, shift), 0.0),
+    )
+    predicted: Cells = _PREDICTED_CELLS
+    predicted_after = predicted._replace(fp=greatest(predicted.fp + shift, 0.0))
+    for_label = correction(label, label_after)
+    for_prediction = when(_IS_CORRECT, 0.0, correction(predicted, predicted_after))
+    return column(name) + _slope_column(name) * shift + for_label + for_prediction

@@ -1,85 +1,150 @@
-"""Two models on the same rows: the cell rule on their eight joint cells, and DeLong's test of two rankings."""
+"""Paired comparison of two models on the same rows: the cell rule on their joint cells, and DeLong's test."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import product
+from typing import NamedTuple
 
-from fourfold.formulas.binary import SQUARED, uncertain_cells, weight_of
-from fourfold.formulas.columns import ACTUAL, CELLS, FLAGGED, ROWS, SCORE, SQUARES
-from fourfold.formulas.intervals import Cell, with_spreads
-from fourfold.formulas.metric import Cells, Measures, Metric
-from fourfold.formulas.ranking import STEPS, steps_of
-from fourfold.ir.expressions import Formula, column, when
+from fourfold.formulas.binary import SQUARED_CELLS, cells_with_variance, count_log_rows, row_squared_weight, row_weight
+from fourfold.formulas.columns import ACTUAL, CELLS, FLAGGED, SCORE, SQUARED_WEIGHT
+from fourfold.formulas.intervals import CellFormula, WeightedCell, add_margins
+from fourfold.formulas.metric import Cells, Metric, MetricSpec
+from fourfold.formulas.ranking import THRESHOLD_COUNTS, count_at_thresholds, variance_of_mean
+from fourfold.ir.expressions import Column, Expr, column, sum_of, when
 from fourfold.ir.queries import Query
 
-# The baseline's own, beside the candidate's PREDICTED, FLAGGED and SCORE.
-OLD_PREDICTED, OLD_FLAGGED, OLD_SCORE = "ff_old_predicted", "ff_old_flagged", "ff_old_score"
-# The variance of the difference of the two ROC AUCs.
+# The baseline's columns. The candidate's are PREDICTED, FLAGGED and SCORE.
+BASELINE_PREDICTED = "ff_old_predicted"
+BASELINE_FLAGGED = "ff_old_flagged"
+BASELINE_SCORE = "ff_old_score"
+# The number of rows that only the candidate predicts correctly, and that only the baseline does.
+FIXED = "ff_fixed"
+BROKE = "ff_broke"
+# The variance of the difference between the two ROC AUCs.
 VARIANCE = "ff_paired_variance"
 
-# Whether the row is positive, the candidate flags it, and the baseline does.
-_JOINT = tuple(product((True, False), repeat=3))
-_CANDIDATE, _BASELINE = 1, 2
+_PLACEMENT_DIFFERENCE = Column("ff_placement_difference")
 
 
-def _margin(joint: Sequence[Formula], model: int) -> Cells:
-    def cell(actual: bool, flagged: bool) -> Formula:
-        one, other = (joint[k] for k, facts in enumerate(_JOINT) if (facts[0], facts[model]) == (actual, flagged))
-        return one + other
+class _JointCell(NamedTuple):
+    """A cell of the 2 x 2 x 2 table of the label and the two predictions."""
 
-    return Cells(cell(True, True), cell(False, True), cell(False, False), cell(True, False))
+    actual: bool
+    candidate: bool
+    baseline: bool
 
-
-def _difference(metric: Metric) -> Callable[[Sequence[Formula]], Formula]:
-    return lambda joint: metric.formula(_margin(joint, _CANDIDATE)) - metric.formula(_margin(joint, _BASELINE))
-
-
-def paired_spreads(pairs: Query, ids: Sequence[str], metrics: Sequence[Metric], z: float) -> Query:
-    """A row per slice: how many rows the candidate `fixed` and `broke`, and the spreads of each metric's change."""
-    actual, flagged, old = facts = column(ACTUAL), column(FLAGGED), column(OLD_FLAGGED)
-    weights, squares = ([column(f"ff_joint_{what}_{k}") for k in range(8)] for what in ("weight", "squares"))
-    weighted, sums = SQUARES in pairs.names, {}
-    for k, cell in enumerate(_JOINT):
-        holds = facts[0].eq(cell[0]) & facts[1].eq(cell[1]) & facts[2].eq(cell[2])
-        sums[weights[k].value] = weight_of(pairs).sum(holds)
-        sums[squares[k].value] = (column(SQUARES) if weighted else weight_of(pairs)).sum(holds)
-    sums["ff_fixed"] = column(ROWS).sum(flagged.eq(actual) & old.ne(actual)).cast("integer")
-    sums["ff_broke"] = column(ROWS).sum(flagged.ne(actual) & old.eq(actual)).cast("integer")
-    own = dict(zip(CELLS, _margin(weights, _CANDIDATE), strict=True))
-    own |= {name.value: cell for name, cell in zip(SQUARED, _margin(squares, _CANDIDATE), strict=True) if weighted}
-    table = pairs.group(ids, sums).add(own).titled("joint_cells")
-    positive, negative, *_ = uncertain_cells(table, Cells.named())
-    cells = [Cell(weights[k], squares[k], (positive if cell[0] else negative).unit) for k, cell in enumerate(_JOINT)]
-    return with_spreads(table, cells, {metric.name: _difference(metric) for metric in metrics}, z)
+    def condition(self) -> Expr:
+        actual, candidate, baseline = column(ACTUAL), column(FLAGGED), column(BASELINE_FLAGGED)
+        return actual.eq(self.actual) & candidate.eq(self.candidate) & baseline.eq(self.baseline)
 
 
-def old_name(metric: Metric) -> str:
+_JOINT_CELLS = [_JointCell(*values) for values in product((True, False), repeat=3)]
+_JOINT_WEIGHTS = [Column(f"ff_joint_weight_{index}") for index in range(len(_JOINT_CELLS))]
+_JOINT_SQUARES = [Column(f"ff_joint_squares_{index}") for index in range(len(_JOINT_CELLS))]
+# Whether each arm flags the rows of each joint cell.
+_CANDIDATE_FLAGS = [cell.candidate for cell in _JOINT_CELLS]
+_BASELINE_FLAGS = [cell.baseline for cell in _JOINT_CELLS]
+
+
+def compute_paired_margins(pairs: Query, keys: Sequence[str], metrics: Sequence[Metric], z: float) -> Query:
+    """Compute a row per slice: FIXED, BROKE, the candidate's cells, and the margins of each count metric's change."""
+    table = _sum_joint_cells(pairs, keys)
+    tp, fp, _, _ = cells_with_variance(table, Cells.named())
+    weighted_cells = [
+        WeightedCell(weight, squares, tp.unit if cell.actual else fp.unit)
+        for cell, weight, squares in zip(_JOINT_CELLS, _JOINT_WEIGHTS, _JOINT_SQUARES, strict=True)
+    ]
+    return add_margins(table, weighted_cells, {metric.name: _metric_change(metric) for metric in metrics}, z)
+
+
+def _sum_joint_cells(pairs: Query, keys: Sequence[str]) -> Query:
+    sums = {}
+    for cell, weight, squares in zip(_JOINT_CELLS, _JOINT_WEIGHTS, _JOINT_SQUARES, strict=True):
+        sums[weight.name] = row_weight(pairs).sum(cell.condition())
+        sums[squares.name] = row_squared_weight(pairs).sum(cell.condition())
+    actual, candidate, baseline = column(ACTUAL), column(FLAGGED), column(BASELINE_FLAGGED)
+    sums[FIXED] = count_log_rows(candidate.eq(actual) & baseline.ne(actual))
+    sums[BROKE] = count_log_rows(candidate.ne(actual) & baseline.eq(actual))
+
+    candidate_cells = dict(zip(CELLS, _arm_cells(_JOINT_WEIGHTS, _CANDIDATE_FLAGS), strict=True))
+    if SQUARED_WEIGHT in pairs.names:
+        candidate_squares = _arm_cells(_JOINT_SQUARES, _CANDIDATE_FLAGS)
+        candidate_cells |= {cell.name: total for cell, total in zip(SQUARED_CELLS, candidate_squares, strict=True)}
+    return pairs.group(keys, sums).add(candidate_cells).with_title("joint_cells")
+
+
+def _arm_cells(joint_amounts: Sequence[Expr], flags: Sequence[bool]) -> Cells:
+    """One arm's four cells. Each is the sum of two joint cells."""
+
+    def total(actual: bool, flagged: bool) -> Expr:
+        return sum_of(
+            amount
+            for amount, cell, flag in zip(joint_amounts, _JOINT_CELLS, flags, strict=True)
+            if cell.actual == actual and flag == flagged
+        )
+
+    return Cells(tp=total(True, True), fp=total(False, True), tn=total(False, False), fn=total(True, False))
+
+
+def _metric_change(metric: Metric) -> CellFormula:
+    def change(joint_weights: Sequence[Expr]) -> Expr:
+        candidate = metric.formula(_arm_cells(joint_weights, _CANDIDATE_FLAGS))
+        baseline = metric.formula(_arm_cells(joint_weights, _BASELINE_FLAGS))
+        return candidate - baseline
+
+    return change
+
+
+def baseline_column(metric: Metric) -> str:
+    """The name of the column in which `compute_paired_ranking` leaves the baseline's value."""
     return f"ff_old_{metric.name}"
 
 
-def paired_ranking(pairs: Query, ids: Sequence[str], measures: Measures) -> Query:
-    """A row per slice: each ranking metric of both scores, on the rows that have both, and VARIANCE."""
-    actual, s = column(ACTUAL), STEPS
-    known = pairs.where(actual.is_not_null() & column(SCORE).is_not_null() & column(OLD_SCORE).is_not_null())
-    # A row's placement is the share of the other class that it ranks rightly against.
-    beats = (s.all_negatives - s.fp + 0.5 * s.negatives) / s.all_negatives
-    beaten = (s.tp - 0.5 * s.positives) / s.all_positives
-    placed, values, placements = known, [], []
-    for score, name in ((SCORE, lambda metric: metric.name), (OLD_SCORE, old_name)):
-        steps = steps_of(known.add({SCORE: column(score)}), ids)
-        values.append(steps.group(ids, {name(metric): metric.formula(s) for metric in measures.of("ranking")}))
-        at_score = {score: column(SCORE), f"{score}_beats": beats, f"{score}_beaten": beaten}
-        placed = placed.join(steps.select(ids, at_score).titled("placements"), [*ids, score], "inner")
-        placements.append(when(actual, column(f"{score}_beats"), column(f"{score}_beaten")))
-    gap, weight = column("ff_gap"), weight_of(known)
-    squares = column(SQUARES) if SQUARES in known.names else weight
+def compute_paired_ranking(pairs: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
+    """Compute a row per slice: each ranking metric of both scores, on the rows that have both, and VARIANCE."""
+    actual = column(ACTUAL)
+    scored = pairs.where(actual.is_not_null() & column(SCORE).is_not_null() & column(BASELINE_SCORE).is_not_null())
+    candidate_counts = count_at_thresholds(scored, keys)
+    baseline_counts = count_at_thresholds(scored.add({SCORE: column(BASELINE_SCORE)}), keys)
 
-    def part(side: Formula) -> Formula:
-        total, squared = weight.sum(side), squares.sum(side)
-        mean, freedom = (weight * gap).sum(side) / total, total.squared() - squared
-        spread = (squares * gap.squared()).sum(side) - 2 * mean * (squares * gap).sum(side) + mean.squared() * squared
-        # What the subtraction leaves of a constant gap is rounding, not spread.
-        is_real = (freedom > 1e-9 * squared) & (spread > 1e-12 * (squares * gap.squared()).sum(side))
-        return when(is_real, spread / freedom, when(freedom > 1e-9 * squared, 0.0))
+    placed = _join_placements(scored, candidate_counts, keys, SCORE)
+    placed = _join_placements(placed, baseline_counts, keys, BASELINE_SCORE)
+    difference = _placement(SCORE) - _placement(BASELINE_SCORE)
+    differences = placed.add({_PLACEMENT_DIFFERENCE.name: difference}).with_title("placement_differences")
+    variance = _class_variance(scored, actual) + _class_variance(scored, ~actual)
 
-    gaps = placed.add({gap.value: placements[0] - placements[1]}).titled("gaps")
-    return gaps.group(ids, {VARIANCE: part(actual) + part(~actual)}).join(values[0], ids).join(values[1], ids)
+    metrics = metric_spec.filter_family("ranking")
+    candidate_values = {metric.name: metric.formula(THRESHOLD_COUNTS) for metric in metrics}
+    baseline_values = {baseline_column(metric): metric.formula(THRESHOLD_COUNTS) for metric in metrics}
+    return (
+        differences.group(keys, {VARIANCE: variance})
+        .join(candidate_counts.group(keys, candidate_values), keys)
+        .join(baseline_counts.group(keys, baseline_values), keys)
+    )
+
+
+def _join_placements(rows: Query, threshold_counts: Query, keys: Sequence[str], score: str) -> Query:
+    """Give each row the placement values that its `score` has for a positive and for a negative."""
+    placements = {
+        score: column(SCORE),
+        f"{score}_if_positive": THRESHOLD_COUNTS.positive_placement,
+        f"{score}_if_negative": THRESHOLD_COUNTS.negative_placement,
+    }
+    return rows.join(threshold_counts.select(keys, placements).with_title("placements"), [*keys, score], "inner")
+
+
+def _placement(score: str) -> Expr:
+    return when(column(ACTUAL), column(f"{score}_if_positive"), column(f"{score}_if_negative"))
+
+
+def _class_variance(scored: Query, is_in_class: Expr) -> Expr:
+    """The variance of the mean difference in placement values, over the rows of one class."""
+    difference = _PLACEMENT_DIFFERENCE
+    weight, squares = row_weight(scored), row_squared_weight(scored)
+    total_weight, total_squares = weight.sum(is_in_class), squares.sum(is_in_class)
+    mean = (weight * difference).sum(is_in_class) / total_weight
+    first_moment = (squares * difference).sum(is_in_class)
+    second_moment = (squares * difference.squared()).sum(is_in_class)
+    squared_deviations = second_moment - 2 * mean * first_moment + mean.squared() * total_squares
+    # For a constant difference, the subtraction leaves only rounding error.
+    squared_deviations = when(squared_deviations > 1e-12 * second_moment, squared_deviations, 0.0)
+    return variance_of_mean(squared_deviations, total_weight, total_squares)

@@ -1,88 +1,151 @@
-"""Metrics that read a score as a probability, from sums per calibration bin; and top-k accuracy."""
+"""Metrics that read a score as a probability, computed from sums per calibration bin, and top-k accuracy."""
 
 import sys
 from collections.abc import Sequence
 
-from fourfold.formulas import columns as names
-from fourfold.formulas.binary import weight_of
-from fourfold.formulas.columns import ACTUAL, BAND, LABEL, RANK, ROWS, SQUARES
-from fourfold.formulas.intervals import Cell, around, wilson, with_spreads
-from fourfold.formulas.metric import Bands, Measures
-from fourfold.ir.expressions import Formula, Kind, call, case, column, float_literal, greatest, null, when
+from fourfold.formulas.binary import count_log_rows, row_weight
+from fourfold.formulas.columns import (
+    ACTUAL,
+    CALIBRATION_BIN,
+    CLASS_ERROR,
+    CLASS_LOSS,
+    LABEL,
+    LOSS_IF_NEGATIVE,
+    LOSS_IF_POSITIVE,
+    NOT_A_PROBABILITY,
+    ROWS,
+    SCORE_SQUARES,
+    SCORE_SUM,
+    SQUARED_WEIGHT,
+    TRUE_CLASS_RANK,
+)
+from fourfold.formulas.intervals import (
+    NO_INTERVAL,
+    WeightedCell,
+    add_margins,
+    interval_from_margins,
+    wilson_interval,
+)
+from fourfold.formulas.metric import CalibrationBins, Metric, MetricSpec
+from fourfold.ir.expressions import DataType, Expr, case, column, float_literal, greatest, when
 from fourfold.ir.queries import Query
 
-BANDS = Bands()
+CALIBRATION_BINS = CalibrationBins()
 
 
-def surprise(probability: Formula) -> Formula:
-    """A row's log loss. As in scikit-learn it stops at about 36, so that one certain miss leaves a finite mean."""
-    return when(probability.is_not_null(), -call("ln", greatest(probability, sys.float_info.epsilon)))
+def is_probability(score: Expr) -> Expr:
+    return (score >= 0) & (score <= 1)
 
 
-def score_terms(score: Formula) -> dict[str, Formula]:
+def log_loss_term(probability: Expr) -> Expr:
+    """A row's log loss. As in scikit-learn it is capped at about 36, so one confident error leaves a finite mean."""
+    return when(probability.is_not_null(), -greatest(probability, sys.float_info.epsilon).ln())
+
+
+def score_terms(score: Expr) -> dict[str, Expr]:
     """What a row adds to the sums behind the probability metrics, whichever class turns out to be positive."""
-    p = when((score >= 0) & (score <= 1), score.cast("float64"), 0.0)
-    losses = {names.LOSS_IF_POSITIVE: surprise(p), names.LOSS_IF_NEGATIVE: surprise(1 - p)}
-    return {names.SCORE_SUM: p, names.SCORE_SQUARES: p.squared()} | losses
-
-
-def band(score: Formula, kind: Kind, bins: int) -> Formula:
-    """The calibration bin of a score. Bins close on the right, at edges rounded to the score's own type."""
-    wide = score.cast("float64")
-    nearest = call("floor", wide * float(bins) + 0.5)
-    edge = nearest / float(bins)
-    above = score > (edge.cast(kind) if kind == "float32" else edge)
-    inside = (score >= float_literal(0, kind)) & (score <= float_literal(1, kind))
-    index = greatest(nearest - when(above, 0.0, 1.0), 0.0)
-    return case((inside, index), (score.is_not_null(), float(names.OUTSIDE))).cast("integer")
-
-
-def bands_of(banded: Query, ids: Sequence[str]) -> Query:
-    """A row per slice and calibration bin, with whichever of `Bands` the tally's sums can give."""
-    actual, weight, b = column(ACTUAL), weight_of(banded), BANDS
-    score = column(names.SCORE_SUM)
-    sums = {
-        ROWS: column(ROWS).sum().cast("integer"),
-        b.weight.value: weight.sum(),
-        b.positives.value: weight.sum(actual),
-        b.score.value: score.sum(),
+    probability = when(is_probability(score), score.cast("float64"), 0.0)
+    return {
+        SCORE_SUM: probability,
+        SCORE_SQUARES: probability.squared(),
+        LOSS_IF_POSITIVE: log_loss_term(probability),
+        LOSS_IF_NEGATIVE: log_loss_term(1 - probability),
     }
-    if names.CLASS_LOSS in banded.names:
-        sums[b.loss.value] = column(names.CLASS_LOSS).sum()
-        sums[b.squared_error.value] = column(names.CLASS_ERROR).sum()
-    if names.LOSS_IF_POSITIVE in banded.names:
-        sums[b.loss.value] = when(actual, column(names.LOSS_IF_POSITIVE), column(names.LOSS_IF_NEGATIVE)).sum()
-        error = column(names.SCORE_SQUARES) + when(actual, weight - 2 * score, 0.0)
-        sums[b.squared_error.value] = greatest(error, 0.0).sum()
-    return banded.where(actual.is_not_null() & column(BAND).is_not_null()).group([*ids, BAND], sums).titled("bands")
 
 
-def probability_metrics(banded: Query, ids: Sequence[str], measures: Measures) -> Query:
-    sums = {metric.name: metric.formula(BANDS) for metric in measures.of("probability")}
-    ends = {name: null("float64") for m in measures.of("probability") for name in [*measures.columns(m)][1:]}
-    return bands_of(banded, ids).group(ids, sums).titled("probabilities").add(ends)
+def calibration_bin(score: Expr, dtype: DataType, bins: int) -> Expr:
+    """The calibration bin of a score. Bins are closed on the right, at edges rounded to the score's own float type."""
+    nearest_edge_index = (score.cast("float64") * float(bins) + 0.5).floor()
+    nearest_edge = nearest_edge_index / float(bins)
+    if dtype == "float32":
+        nearest_edge = nearest_edge.cast(dtype)
+    bin_index = greatest(nearest_edge_index - when(score > nearest_edge, 0.0, 1.0), 0.0)
+    is_in_range = (score >= float_literal(0, dtype)) & (score <= float_literal(1, dtype))
+    return case((is_in_range, bin_index), (score.is_not_null(), float(NOT_A_PROBABILITY))).cast("integer")
 
 
-def top_metrics(ranked: Query, ids: Sequence[str], measures: Measures) -> Query:
-    """Top-k accuracy, from a tally by the place of the true class."""
-    known = ranked.where(column(LABEL).is_not_null() & column(RANK).is_not_null())
-    amounts = [weight_of(ranked), *([column(SQUARES)] if SQUARES in ranked.names else [])]
-    sums, made, spreads = {}, {}, []
-    for metric in measures.of("top"):
-        counts = []  # The hits and the rows, then the same of squared weights.
-        for index, total in enumerate(part for amount in amounts for part in metric.formula(amount).args):
-            counts.append(column(f"ff_{metric.name}_{index}"))
-            sums[counts[-1].value] = total
-        hits, rows, *squares = counts
-        name, made[metric.name] = metric.name, hits / rows
-        if measures.z is not None:
-            ends = around(hits / rows, name, metric.range) if squares else wilson(hits, rows, measures.z)
-            made[f"{name}_low"], made[f"{name}_high"] = ends
-        if squares:
-            unit = squares[1] / rows
-            misses = Cell(greatest(rows - hits, 0.0), greatest(squares[1] - squares[0], 0.0), unit)
-            spreads.append((name, [Cell(hits, squares[0], unit), misses]))
-    query: Query = known.group(ids, sums)
-    for name, cells in spreads if measures.z is not None else ():
-        query = with_spreads(query, cells, {name: lambda w: w[0] / (w[0] + w[1])}, measures.z or 0)
-    return query.select(ids, made).titled("top")
+def sum_calibration_bins(binned: Query, keys: Sequence[str]) -> Query:
+    """Sum a tally to a row per slice and calibration bin, with those of the `CalibrationBins` that it can give."""
+    bins = CALIBRATION_BINS
+    actual, score_sum = column(ACTUAL), column(SCORE_SUM)
+    weight = row_weight(binned)
+    sums = {
+        ROWS: count_log_rows(),
+        bins.weight.name: weight.sum(),
+        bins.positives.name: weight.sum(actual),
+        bins.score.name: score_sum.sum(),
+    }
+    if CLASS_LOSS in binned.names:
+        sums[bins.loss.name] = column(CLASS_LOSS).sum()
+        sums[bins.squared_error.name] = column(CLASS_ERROR).sum()
+    if LOSS_IF_POSITIVE in binned.names:
+        sums[bins.loss.name] = when(actual, column(LOSS_IF_POSITIVE), column(LOSS_IF_NEGATIVE)).sum()
+        # A negative's squared error is p^2, and a positive's is p^2 + 1 - 2p.
+        squared_error = column(SCORE_SQUARES) + when(actual, weight - 2 * score_sum, 0.0)
+        sums[bins.squared_error.name] = greatest(squared_error, 0.0).sum()
+    scored = binned.where(actual.is_not_null() & column(CALIBRATION_BIN).is_not_null())
+    return scored.group([*keys, CALIBRATION_BIN], sums).with_title("calibration_bins")
+
+
+def compute_probability_metrics(binned: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
+    """Compute a row per slice from a tally by calibration bin. These metrics have no interval, so its ends are null."""
+    metrics = metric_spec.filter_family("probability")
+    values = {metric.name: metric.formula(CALIBRATION_BINS) for metric in metrics}
+    intervals: dict[str, Expr] = {}
+    if metric_spec.z is not None:
+        for metric in metrics:
+            intervals |= NO_INTERVAL.to_columns(metric.name)
+    return sum_calibration_bins(binned, keys).group(keys, values).with_title("probabilities").add(intervals)
+
+
+class _TopKSums:
+    """The columns behind one top-k accuracy: the weights and squared weights of its hits and of all rows."""
+
+    def __init__(self, metric: Metric) -> None:
+        self._metric = metric
+        self._names = [f"ff_{metric.name}_{index}" for index in range(4)]
+        self.hits, self.total, self.squared_hits, self.squared_total = map(column, self._names)
+
+    def aggregates(self, ranked: Query) -> dict[str, Expr]:
+        # The metric's formula is the weight of the hits over the total weight.
+        sums = list(self._metric.formula(row_weight(ranked)).args)
+        if SQUARED_WEIGHT in ranked.names:
+            sums += self._metric.formula(column(SQUARED_WEIGHT)).args
+        return dict(zip(self._names, sums, strict=False))
+
+    def weighted_cells(self) -> list[WeightedCell]:
+        """The hits and the misses, for the cell rule."""
+        unit = self.squared_total / self.total
+        misses = greatest(self.total - self.hits, 0.0)
+        squared_misses = greatest(self.squared_total - self.squared_hits, 0.0)
+        return [WeightedCell(self.hits, self.squared_hits, unit), WeightedCell(misses, squared_misses, unit)]
+
+
+def _hit_rate(weights: Sequence[Expr]) -> Expr:
+    hits, misses = weights
+    return hits / (hits + misses)
+
+
+def compute_top_k_metrics(ranked: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
+    """Compute top-k accuracy for each slice, from a tally by the rank of the true class."""
+    metrics, z = metric_spec.filter_family("top"), metric_spec.z
+    aggregates: dict[str, Expr] = {}
+    for metric in metrics:
+        aggregates |= _TopKSums(metric).aggregates(ranked)
+    scored = ranked.where(column(LABEL).is_not_null() & column(TRUE_CLASS_RANK).is_not_null())
+    query: Query = scored.group(keys, aggregates)
+
+    columns = {}
+    for metric in metrics:
+        sums = _TopKSums(metric)
+        value = sums.hits / sums.total
+        columns[metric.name] = value
+        if z is None:
+            continue
+        if SQUARED_WEIGHT in ranked.names:
+            query = add_margins(query, sums.weighted_cells(), {metric.name: _hit_rate}, z)
+            interval = interval_from_margins(value, metric.name, metric.range)
+        else:
+            interval = wilson_interval(sums.hits, sums.total, z)
+        columns |= interval.to_columns(metric.name)
+    return query.select(keys, columns).with_title("top_k")

@@ -1,113 +1,133 @@
-"""Ranking metrics, from the one cumulative table that also stands behind curves and thresholds."""
+"""Ranking metrics, computed from the counts at each threshold. Curves and threshold searches use the same table."""
 
 from collections.abc import Sequence
 
-from fourfold.formulas.binary import SQUARED, weight_of
-from fourfold.formulas.catalogue.score_metrics import average_precision, gini, roc_auc
-from fourfold.formulas.columns import ACTUAL, CELLS, SCORE, SQUARES
-from fourfold.formulas.metric import Measures, Metric, Steps
-from fourfold.ir.expressions import Formula, call, clipped, column, null, sqrt, when
+from fourfold.formulas.binary import SQUARED_CELLS, remaining_weight, row_weight
+from fourfold.formulas.columns import ACTUAL, CELLS, SCORE, SQUARED_WEIGHT
+from fourfold.formulas.intervals import NO_INTERVAL, Interval
+from fourfold.formulas.metric import Cells, Metric, MetricSpec, ThresholdCounts
+from fourfold.ir.expressions import Column, Expr, clip, column, sqrt, when
 from fourfold.ir.queries import Query
 
-STEPS = Steps()
-# The squared weights at a score. They are only there with weights, and only for intervals.
-POSITIVE_SQUARES, NEGATIVE_SQUARES = "ff_positive_squares", "ff_negative_squares"
+THRESHOLD_COUNTS = ThresholdCounts()
+# The squared weights at a score. These columns exist only with weights, and are used only for intervals.
+POSITIVE_SQUARES = "ff_positive_squares"
+NEGATIVE_SQUARES = "ff_negative_squares"
 # The weight of a slice's positives, by which classes are averaged.
 SUPPORT = "ff_support"
 
+_AUC = Column("ff_auc")
+_AUC_VARIANCE = Column("ff_variance")
 
-def steps_of(scored: Query, ids: Sequence[str]) -> Query:
-    """The steps of each slice, from a tally by score."""
-    actual, weight, s = column(ACTUAL), weight_of(scored), STEPS
-    sums = {s.positives.value: weight.sum(actual), s.negatives.value: weight.sum(~actual)}
-    if SQUARES in scored.names:
-        sums |= {POSITIVE_SQUARES: column(SQUARES).sum(actual), NEGATIVE_SQUARES: column(SQUARES).sum(~actual)}
-    known = scored.where(actual.is_not_null() & column(SCORE).is_not_null())
-    at_score = known.group([*ids, SCORE], sums).titled("scores")
+
+def count_at_thresholds(scored: Query, keys: Sequence[str]) -> Query:
+    """Compute the `ThresholdCounts` of each slice, from a tally by score."""
+    counts = THRESHOLD_COUNTS
+    actual, score = column(ACTUAL), column(SCORE)
+    weight = row_weight(scored)
+    sums = {counts.positives.name: weight.sum(actual), counts.negatives.name: weight.sum(~actual)}
+    if SQUARED_WEIGHT in scored.names:
+        sums[POSITIVE_SQUARES] = column(SQUARED_WEIGHT).sum(actual)
+        sums[NEGATIVE_SQUARES] = column(SQUARED_WEIGHT).sum(~actual)
+    at_score = scored.where(actual.is_not_null() & score.is_not_null()).group([*keys, SCORE], sums)
     cumulative = {
-        s.tp.value: s.positives.running(ids, column(SCORE)),
-        s.fp.value: s.negatives.running(ids, column(SCORE)),
-        s.all_positives.value: s.positives.total(ids),
-        s.all_negatives.value: s.negatives.total(ids),
+        counts.tp.name: counts.positives.cumsum_over(keys, score),
+        counts.fp.name: counts.negatives.cumsum_over(keys, score),
+        counts.all_positives.name: counts.positives.sum_over(keys),
+        counts.all_negatives.name: counts.negatives.sum_over(keys),
     }
-    return at_score.add(cumulative).titled("steps")
+    return at_score.with_title("scores").add(cumulative).with_title("threshold_counts")
 
 
-def cells_at_steps(steps: Query, ids: Sequence[str], *, weighted: bool) -> Query:
-    """The four cells were each step's score the threshold."""
-    s = STEPS
-
-    def rest(above: Formula) -> Formula:
-        # Against the running sum's own end, since a total of weights is rounded another way and would leave dust.
-        whole = above.highest(ids)
-        return when(whole - above > whole * 1e-14, whole - above, 0.0)
-
-    if not weighted:
-        counts = (s.tp, s.fp, s.all_negatives - s.fp, s.all_positives - s.tp)
-        made = {name: cell.cast("integer") for name, cell in zip(CELLS, counts, strict=True)}
+def cells_at_thresholds(threshold_counts: Query, keys: Sequence[str], *, weighted: bool) -> Query:
+    """Compute the four cells with each distinct score as the threshold."""
+    counts = THRESHOLD_COUNTS
+    query = threshold_counts
+    if weighted:
+        cells = _cells_from_cumulative_weights(counts.tp, counts.fp, keys)
     else:
-        made = dict(zip(CELLS, (s.tp, s.fp, rest(s.fp), rest(s.tp)), strict=True))
-    if POSITIVE_SQUARES in steps.names:
-        q, own = SQUARED, {SQUARED.tp.value: POSITIVE_SQUARES, SQUARED.fp.value: NEGATIVE_SQUARES}
-        steps = steps.add({cell: column(name).running(ids, column(SCORE)) for cell, name in own.items()})
-        made |= {q.tp.value: q.tp, q.fp.value: q.fp, q.tn.value: rest(q.fp), q.fn.value: rest(q.tp)}
-    return steps.select([*ids, SCORE], made).titled("cells")
+        cells = Cells(counts.tp, counts.fp, counts.all_negatives - counts.fp, counts.all_positives - counts.tp)
+        cells = Cells(*(cell.cast("integer") for cell in cells))
+    columns = dict(zip(CELLS, cells, strict=True))
+    if POSITIVE_SQUARES in query.names:
+        cumulative_squares = {
+            SQUARED_CELLS.tp.name: column(POSITIVE_SQUARES).cumsum_over(keys, column(SCORE)),
+            SQUARED_CELLS.fp.name: column(NEGATIVE_SQUARES).cumsum_over(keys, column(SCORE)),
+        }
+        query = query.add(cumulative_squares)
+        squares = _cells_from_cumulative_weights(SQUARED_CELLS.tp, SQUARED_CELLS.fp, keys)
+        columns |= {cell.name: square for cell, square in zip(SQUARED_CELLS, squares, strict=True)}
+    return query.select([*keys, SCORE], columns).with_title("cells")
 
 
-def has_interval(metric: Metric) -> bool:
-    return metric.family in ("count", "top") or metric.formula in (roc_auc, gini)
+def _cells_from_cumulative_weights(tp: Expr, fp: Expr, keys: Sequence[str]) -> Cells:
+    def weight_below(cumulative: Expr) -> Expr:
+        # The total is the cumulative sum's last value. A separate sum would be rounded differently.
+        total = cumulative.max_over(keys)
+        return remaining_weight(total - cumulative, total)
+
+    return Cells(tp=tp, fp=fp, tn=weight_below(fp), fn=weight_below(tp))
 
 
-def has_bounds(metric: Metric) -> bool:
-    return metric.formula in (roc_auc, gini, average_precision)
-
-
-def _bounds(metric: Metric) -> tuple[Formula, Formula]:
-    """The metric were every bin's positives below its negatives, and were they above."""
-    s = STEPS
-    if metric.formula is not average_precision:
-        return metric.formula(s._replace(negatives=0 * s.negatives)), metric.formula(
-            s._replace(negatives=2 * s.negatives)
-        )
-    # At worst precision climbs from its level after the bin's negatives; this is that climb's integral.
-    before = s.tp - s.positives + s.fp
-    climb = s.positives - when(s.fp > 0, s.fp * call("ln", (s.tp + s.fp) / before), 0.0)
-    lowest = climb.sum() / when(s.all_negatives > 0, s.all_positives).max()
-    return lowest, average_precision(s._replace(fp=s.fp - s.negatives))
-
-
-def _delong_variance(steps: Query, ids: Sequence[str]) -> tuple[Query, Formula]:
-    """DeLong's variance of ROC AUC: how the rows of each class vary in the share of the other that they outrank."""
-    s, auc = STEPS, column("ff_auc")
-    weighted = POSITIVE_SQUARES in steps.names
-    beats = (s.all_negatives - s.fp + 0.5 * s.negatives) / s.all_negatives
-    beaten = (s.tp - 0.5 * s.positives) / s.all_positives
-
-    def part(share: Formula, squares: Formula, weight: Formula) -> Formula:
-        freedom = weight.max().squared() - squares.sum()
-        return when(freedom > 1e-9 * squares.sum(), (squares * (share - auc).squared()).sum() / freedom)
-
-    of_positives = part(beats, column(POSITIVE_SQUARES) if weighted else s.positives, s.all_positives)
-    of_negatives = part(beaten, column(NEGATIVE_SQUARES) if weighted else s.negatives, s.all_negatives)
-    centred = steps.add({auc.value: (s.positives * beats).total(ids) / s.all_positives}).titled("centred_steps")
-    return centred, of_positives + of_negatives
-
-
-def ranking_metrics(steps: Query, ids: Sequence[str], measures: Measures, *, binned: bool = False) -> Query:
-    """A row per slice that has steps. Binned steps give bounds too."""
-    metrics, z = measures.of("ranking"), measures.z
-    sums = {metric.name: metric.formula(STEPS) for metric in metrics} | {SUPPORT: STEPS.all_positives.max()}
-    for metric in filter(has_bounds, metrics) if binned else ():
-        sums[f"{metric.name}_min"], sums[f"{metric.name}_max"] = _bounds(metric)
-    if z is None:
-        return steps.group(ids, sums).titled("ranking")
-    steps, variance = _delong_variance(steps, ids)
-    # With no spread at all, as under a perfect ranking, DeLong's interval would claim certainty.
-    reach = when(column("ff_variance") > 1e-24, z * sqrt(column("ff_variance")))
-    ends = {}
+def compute_ranking_metrics(
+    threshold_counts: Query, keys: Sequence[str], metric_spec: MetricSpec, *, binned: bool = False
+) -> Query:
+    """Compute a row per slice that has scores. If the scores are `binned`, add each metric's bounds."""
+    metrics = metric_spec.filter_family("ranking")
+    values = {metric.name: metric.formula(THRESHOLD_COUNTS) for metric in metrics}
+    values[SUPPORT] = THRESHOLD_COUNTS.all_positives.max()
     for metric in metrics:
-        value, width = column(metric.name), metric.range[1] - metric.range[0]
-        for end, sign in (("low", -width), ("high", width)):
-            sound = has_interval(metric)
-            ends[f"{metric.name}_{end}"] = clipped(value + sign * reach, *metric.range) if sound else null("float64")
-    return steps.group(ids, sums | {"ff_variance": variance}).select([*ids, *sums], ends).titled("ranking")
+        if binned and metric.bounds is not None:
+            values[f"{metric.name}_min"], values[f"{metric.name}_max"] = metric.bounds(THRESHOLD_COUNTS)
+    if metric_spec.z is None:
+        return threshold_counts.group(keys, values).with_title("ranking")
+
+    intervals: dict[str, Expr] = {}
+    for metric in metrics:
+        intervals |= _delong_interval(metric, metric_spec.z).to_columns(metric.name)
+    with_auc = _add_auc(threshold_counts, keys)
+    grouped = with_auc.group(keys, values | {_AUC_VARIANCE.name: _delong_variance(with_auc)})
+    return grouped.select([*keys, *values], intervals).with_title("ranking")
+
+
+def _add_auc(threshold_counts: Query, keys: Sequence[str]) -> Query:
+    """Add the slice's ROC AUC to each of its rows. It is the mean placement value."""
+    counts = THRESHOLD_COUNTS
+    auc = (counts.positives * counts.positive_placement).sum_over(keys) / counts.all_positives
+    return threshold_counts.add({_AUC.name: auc}).with_title("with_auc")
+
+
+def _delong_variance(with_auc: Query) -> Expr:
+    """DeLong's variance of ROC AUC: the variance of the mean placement value, summed over the two classes."""
+    counts = THRESHOLD_COUNTS
+
+    def class_variance(placement: Expr, squares: Expr, class_weight: Expr) -> Expr:
+        squared_deviations = (squares * (placement - _AUC).squared()).sum()
+        return variance_of_mean(squared_deviations, class_weight.max(), squares.sum())
+
+    is_weighted = POSITIVE_SQUARES in with_auc.names
+    positive_squares = column(POSITIVE_SQUARES) if is_weighted else counts.positives
+    negative_squares = column(NEGATIVE_SQUARES) if is_weighted else counts.negatives
+    of_positives = class_variance(counts.positive_placement, positive_squares, counts.all_positives)
+    of_negatives = class_variance(counts.negative_placement, negative_squares, counts.all_negatives)
+    return of_positives + of_negatives
+
+
+def variance_of_mean(squared_deviations: Expr, weight: Expr, squared_weight: Expr) -> Expr:
+    """The variance of a weighted mean, or null for a single row. The arguments are sums over the rows.
+
+    Each squared deviation is multiplied by its row's squared weight. With no weights, the divisor is n (n - 1).
+    """
+    divisor = weight.squared() - squared_weight
+    return when(divisor > 1e-9 * squared_weight, squared_deviations / divisor)
+
+
+def _delong_interval(metric: Metric, z: float) -> Interval:
+    if not metric.has_delong_interval:
+        return NO_INTERVAL
+    # With no variance at all, as under a perfect ranking, DeLong's interval would claim certainty.
+    auc_margin = when(_AUC_VARIANCE > 1e-24, z * sqrt(_AUC_VARIANCE))
+    low, high = metric.range
+    margin = (high - low) * auc_margin
+    value = column(metric.name)
+    return Interval(clip(value - margin, low, high), clip(value + margin, low, high))

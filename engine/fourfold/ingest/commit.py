@@ -1,104 +1,139 @@
-"""Writing a revision to the store: the changed periods' tallies and counts, the ledger, and then the manifest."""
+"""Writing a run's result to the store: the changed periods' tallies and counts, the ledger, and last the manifest."""
 
-from dataclasses import astuple, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import polars as pl
 
-from fourfold.binding.labels import Sides
-from fourfold.binding.periods import first_provisional, name_of
-from fourfold.formulas import columns as n
-from fourfold.formulas.catalogue import measures_of
-from fourfold.ingest.label_files import ArrivingLabels
-from fourfold.ingest.reconcile import Revision
-from fourfold.ingest.store_spec import definition_of
-from fourfold.ingest.succession import rows_of
-from fourfold.notes import collected_notes, progress
-from fourfold.store.ledger import Ledger
-from fourfold.store.manifest import Held, Manifest
-from fourfold.store.plain_counts import counts_of, has_many_classes, rule_over
-from fourfold.store.writer import Writer
+from fourfold.binding.labels import ClassMapping
+from fourfold.binding.task import Binary
+from fourfold.formulas.columns import LABEL, PREDICTED
+from fourfold.ingest.contribution_tables import ContributionTables
+from fourfold.notes import suppress_messages
+from fourfold.progress import report_progress
+from fourfold.store.ledger import Contribution, Ledger, encode_ledger, sum_rows
+from fourfold.store.manifest import Manifest, PeriodEntry, encode_manifest
+from fourfold.store.plain_counts import build_plain_counts, infer_store_label_rule
+from fourfold.store.writer import StoreWriter
 
 
-def stored(revision: Revision, ledger: Ledger, labels: ArrivingLabels | None, writer: Writer | None) -> Manifest:
-    """Commit, if anything has changed, and give the manifest. With no writer, only check the labels."""
-    old, was = revision.snapshot.manifest, revision.ledger
-    manifest, cells = _manifest(revision, ledger), dict[str, pl.DataFrame]()
-    due = [period for period, kept in sorted(revision.after.items()) if kept and revision.alters(period)]
-    for done, period in enumerate(due):
-        progress("Storing periods", done / len(due))
-        manifest, cells[period] = _with_period(manifest, revision, period, writer)
-    rule = rule_over(manifest)
-    if writer is None:
-        return manifest
-    stale = cells.keys() | (manifest.periods.keys() - writer.published()) | _read_otherwise(old, manifest)
-    is_same = manifest == old and (ledger.logs, ledger.labels) == (was.logs, was.labels)
-    if is_same and not stale and ledger.shares.equals(was.shares):
-        return old
-    manifest = replace(manifest, generation=revision.intake.generation)
-    for period in sorted(stale):
-        rows = cells[period].lazy() if period in cells else revision.snapshot.scan([old.tally_file(period, "cells")])
-        writer.put_counts(period, counts_of(rows, manifest, rule))
-    for name, table in ledger.tables().items():
-        writer.put(manifest.ledger_file(name), table)
-    for name, path in labels.drafts.items() if labels else ():
-        writer.put(name, path)
+@dataclass(frozen=True)
+class NextGeneration:
+    """What the store is to hold after a run.
+
+    Attributes:
+        manifest: The next manifest, but still with the current generation's number and entries of periods.
+        changed_periods: The contributions of each period whose tallies must be written.
+        tables: Where those contributions' rows are read from.
+        new_label_copies: Local files to put in the store, by their names there.
+    """
+
+    manifest: Manifest
+    ledger: Ledger
+    changed_periods: Mapping[str, Sequence[Contribution]]
+    tables: ContributionTables
+    new_label_copies: Mapping[str, Path]
+
+
+def preview_commit(pending: NextGeneration) -> Manifest:
+    """Check the labels as `commit` would, and return the manifest with the periods that it would have."""
+    manifest, _ = _sum_changed_periods(pending, writer=None)
+    infer_store_label_rule(manifest)
+    return manifest
+
+
+def commit(pending: NextGeneration, current_ledger: Ledger, writer: StoreWriter) -> Manifest:
+    """Write the next generation, unless it equals the current one. Returns the manifest that is then current."""
+    snapshot = writer.snapshot
+    current = snapshot.manifest
+    manifest, new_cells = _sum_changed_periods(pending, writer)
+    label_rule = infer_store_label_rule(manifest)
+
+    unpublished = manifest.periods.keys() - writer.list_published_periods()
+    to_publish = new_cells.keys() | unpublished | _find_reinterpreted_periods(current, manifest)
+    is_same_manifest = encode_manifest(manifest) == encode_manifest(current)
+    if not to_publish and is_same_manifest and pending.ledger.equals(current_ledger):
+        return current
+
+    manifest = replace(manifest, generation=current.generation + 1)
+    for period in sorted(to_publish):
+        cells = new_cells.get(period)
+        if cells is None:
+            cells = snapshot.read_table(current.name_tally_file(period, "cells"))
+        writer.stage_counts(period, build_plain_counts(cells, manifest, label_rule))
+    for name, table in encode_ledger(pending.ledger).items():
+        writer.stage(manifest.name_ledger_file(name), table)
+    for name, path in pending.new_label_copies.items():
+        writer.stage(name, path)
     writer.commit(manifest)
     return manifest
 
 
-def _manifest(revision: Revision, ledger: Ledger) -> Manifest:
-    """The next manifest, as yet with the old generation and the old tallies."""
-    intake, old, job = revision.intake, revision.snapshot.manifest, revision.intake.job
-    young = first_provisional(job.settings, job.length)
-    return Manifest(
-        generation=old.generation,
-        definition=definition_of(job),
-        recipe=intake.recipe,
-        columns=tuple(intake.columns),
-        key_types=intake.key_types,
-        parts=tuple(intake.parts),
-        metrics=tuple(metric.name for metric in measures_of(job.settings).metrics),
-        provisional_from=name_of(young) if young else None,
-        periods={period: held for period, held in old.periods.items() if revision.after.get(period) != []},
-        label_copies=tuple(sorted(seen.copy for seen in ledger.labels.values() if seen.copy)),
-    )
+def _sum_changed_periods(
+    pending: NextGeneration, writer: StoreWriter | None
+) -> tuple[Manifest, dict[str, pl.DataFrame]]:
+    """Sum each changed period, and with a writer stage its tallies. Returns a manifest that has them, and the cells."""
+    manifest = pending.manifest
+    cells_by_period = {}
+    for done, (period, contributions) in enumerate(sorted(pending.changed_periods.items())):
+        report_progress("Storing periods", done / len(pending.changed_periods))
+        cells = pending.tables.sum_contributions(contributions, "cells")
+        cells_by_period[period] = cells.sums
+        entry = _build_period_entry(manifest, contributions, cells.sums)
+        manifest = replace(manifest, periods={**manifest.periods, period: entry})
+        if writer is None:
+            continue
+        for kind in manifest.table_kinds:
+            table = cells if kind == "cells" else pending.tables.sum_contributions(contributions, kind)
+            writer.stage(manifest.name_tally_file(period, kind), table.sums)
+            if table.by_contribution is not None:
+                writer.stage(manifest.name_contributions_file(period, kind), table.by_contribution)
+    return manifest, cells_by_period
 
 
-def _with_period(
-    manifest: Manifest, revision: Revision, period: str, writer: Writer | None
-) -> tuple[Manifest, pl.DataFrame]:
-    """Write a period's tallies. Gives the manifest that names them, and the cells."""
-    assert manifest.recipe is not None
-    shares = revision.after[period]
-    tallies = {part: revision.tallies(period, part) for part in manifest.parts if writer or part == "cells"}
-    cells, _ = tallies["cells"]
-    names = () if has_many_classes(manifest.recipe) else (n.LABEL, n.PREDICTED)
-    classes = [tuple(sorted(cells[name].drop_nulls().unique())) for name in names]
-    held = Held(revision.intake.generation, rows_of(shares), len(shares), *classes)
-    manifest = replace(manifest, periods={**manifest.periods, period: held})
-    if writer is not None:
-        for part, (sums, by_share) in tallies.items():
-            writer.put(manifest.tally_file(period, part), sums)
-            if len(shares) > 1:
-                writer.put(manifest.tally_file(period, part, by_share=True), by_share)
-    return manifest, cells
+def _build_period_entry(manifest: Manifest, contributions: Sequence[Contribution], cells: pl.DataFrame) -> PeriodEntry:
+    assert manifest.spec is not None
+    entry = PeriodEntry(manifest.generation + 1, sum_rows(contributions), len(contributions))
+    if not isinstance(manifest.spec.task, Binary):
+        return entry
+    labels = tuple(sorted(cells[LABEL].drop_nulls().unique()))
+    predictions = tuple(sorted(cells[PREDICTED].drop_nulls().unique()))
+    return replace(entry, labels=labels, predictions=predictions)
 
 
-def _read_otherwise(old: Manifest, new: Manifest) -> set[str]:
-    """The periods whose tallies, unchanged, now give other counts: they have aged, or a class has changed sides."""
+def _find_reinterpreted_periods(old: Manifest, new: Manifest) -> set[str]:
+    """The periods whose tallies may now give other counts though they are unchanged.
+
+    That is so where a period has aged, and everywhere if the job was edited or a value has moved to another class.
+    """
     kept = old.periods.keys() & new.periods.keys()
-    with collected_notes(pass_on=False):
-        before, after = rule_over(old), rule_over(new)
-    has_moved = (
-        before and after and (_moved(before.labels, after.labels) or _moved(before.predictions, after.predictions))
-    )
-    if has_moved or old.definition != new.definition:
+    if old.definition != new.definition or _has_label_rule_changed(old, new):
         return kept
     return {period for period in kept if old.is_provisional(period) != new.is_provisional(period)}
 
 
-def _moved(before: Sides, after: Sides) -> bool:
-    was, now = (
-        {value: side for side, values in enumerate(astuple(each)) for value in values} for each in (before, after)
-    )
-    return any(now.get(value, side) != side for value, side in was.items())
+def _has_label_rule_changed(old: Manifest, new: Manifest) -> bool:
+    with suppress_messages():
+        old_rule = infer_store_label_rule(old)
+        new_rule = infer_store_label_rule(new)
+    if old_rule is None or new_rule is None:
+        return False
+    if _has_value_moved(old_rule.labels, new_rule.labels):
+        return True
+    return _has_value_moved(old_rule.predictions, new_rule.predictions)
+
+
+def _has_value_moved(old: ClassMapping, new: ClassMapping) -> bool:
+    """Whether some value is in both mappings, and in another class in each."""
+    old_classes = _classify_values(old)
+    new_classes = _classify_values(new)
+    return any(old_classes[value] != new_classes[value] for value in old_classes.keys() & new_classes.keys())
+
+
+def _classify_values(mapping: ClassMapping) -> dict[str, str]:
+    return {
+        **dict.fromkeys(mapping.positive, "positive"),
+        **dict.fromkeys(mapping.negative, "negative"),
+        **dict.fromkeys(mapping.left_out, "left out"),
+    }

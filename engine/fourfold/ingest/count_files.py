@@ -1,224 +1,280 @@
-"""Counting the files that are new, into a share for each file and period."""
+"""Counting a log's new files, into a contribution for each file and period."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import MAXYEAR, MINYEAR
 
 import polars as pl
 
-from fourfold.analysis.evaluate import has_strays
-from fourfold.binding.keys import Key
-from fourfold.binding.periods import PERIOD, name_of
-from fourfold.counts.spec import Part, Recipe
-from fourfold.counts.tally import Tally
-from fourfold.engines.plan import Plan
-from fourfold.engines.scan import count
-from fourfold.errors import FourfoldError
-from fourfold.formulas import columns as n
-from fourfold.ingest.request import Files, Listing, changed_between, version_of
-from fourfold.ingest.store_spec import needs_of_job, recipe_for
+from fourfold.binding.open_log import open_files
+from fourfold.binding.periods import PERIOD, format_period
+from fourfold.counts.metric_checks import has_scores_out_of_range
+from fourfold.counts.spec import TableKind, choose_kept_stats
+from fourfold.counts.tally import Counts
+from fourfold.engines.plan import ScanPlan
+from fourfold.engines.registry import load_engine_class
+from fourfold.engines.scan import count_log
+from fourfold.errors import FourfoldError, error_context
+from fourfold.formulas.columns import ROWS, SCORE_OUT_OF_RANGE
+from fourfold.front_end import format_command
+from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_files, format_version, list_files
+from fourfold.ingest.store_spec import StoreSpec
 from fourfold.inputs.files import LogFile
-from fourfold.inputs.log import Log, reconciled
-from fourfold.inputs.opening import NoRowsError, open_files
-from fourfold.inputs.source import kind_of
+from fourfold.inputs.log import Log, NoReadableFilesError, promote_types
+from fourfold.inputs.opening import NoRowsError
+from fourfold.inputs.scratch import ScratchFolder
+from fourfold.inputs.source import get_column_type
 from fourfold.ir.to_polars import cols
-from fourfold.jobs.job_file import Job
-from fourfold.notes import note, progress, progress_to
-from fourfold.store.ledger import SHARE, Share
-from fourfold.store.manifest import KEY_TYPES
+from fourfold.notes import warn
+from fourfold.options.keys import KeySpec, KnownNames
+from fourfold.options.settings import Settings
+from fourfold.progress import redirect_progress, report_progress
+from fourfold.store.ledger import CONTRIBUTION, Contribution
+from fourfold.store.manifest import KEY_TYPES, DamagedStoreError
 
-# Small files share a scan, told apart by a made-up partition, since a scan has a fixed cost of tens of milliseconds.
-BATCH_BYTES, BATCH_FILES = 16 << 20, 500
-# Beyond this, counts wait on disk until their period is written.
-HELD_BYTES = 256 << 20
+# Small files are counted in batches, since a scan has a fixed cost of tens of milliseconds.
+BATCH_FILES = 500
+BATCH_BYTES = 16 << 20
+DISTRIBUTED_BATCH_BYTES = 1 << 40
+# Beyond this many bytes, new counts wait on disk until their period is written.
+IN_MEMORY_BYTES = 256 << 20
 
 
-def batches(files: Files, job: Job) -> Iterator[list[str]]:
-    most = BATCH_BYTES << 16 if job.settings.engine == "spark" else BATCH_BYTES
-    batch: list[str] = []
-    size = 0
+@dataclass(frozen=True)
+class NewCounts:
+    """What a run has counted.
+
+    Attributes:
+        files: The files that were counted to their end, whether or not they had rows.
+        changed_files: The files that changed while they were read, and so are left for the next run.
+        contributions: What `files` gave to each period.
+        tables: The tallies' rows by period and kind of table, each row with its CONTRIBUTION.
+        key_types: For each key, a type that holds its stored values and its new ones.
+        table_kinds: The kinds of table that were counted, if any file had rows.
+    """
+
+    files: set[str]
+    changed_files: set[str]
+    contributions: Sequence[Contribution]
+    tables: Mapping[tuple[str, TableKind], Sequence[pl.LazyFrame]]
+    key_types: Mapping[str, str]
+    table_kinds: Sequence[TableKind]
+
+
+class FileCounter:
+    """Counts the files of one run.
+
+    Args:
+        key_types: The keys' types in the stored tallies that the new ones will join.
+        generation: The generation that the run will commit.
+        first_id: The id for the first contribution.
+        scratch: Where counts may wait. They can be read as long as it is open.
+        join_labels: Returns a batch's log with its labels, where those are in files of their own.
+    """
+
+    def __init__(
+        self,
+        request: IngestRequest,
+        store_spec: StoreSpec,
+        *,
+        key_types: Mapping[str, str],
+        generation: int,
+        first_id: int,
+        scratch: ScratchFolder,
+        join_labels: Callable[[Log], Log] | None,
+    ) -> None:
+        self._request = request
+        self._spec, self._columns = store_spec
+        self._key_types = dict(key_types)
+        self._generation = generation
+        self._next_id = first_id
+        self._scratch = scratch
+        self._join_labels = join_labels
+        self._counted_files: set[str] = set()
+        self._changed_files: set[str] = set()
+        self._contributions: list[Contribution] = []
+        self._tables: dict[tuple[str, TableKind], list[pl.LazyFrame]] = defaultdict(list)
+        self._table_kinds: list[TableKind] = []
+        self._table_bytes = 0
+
+    def count_files(self, files: NamedFiles) -> NewCounts:
+        for batch in _split_into_batches(files, self._request.settings):
+            report_progress("Counting files", len(self._counted_files) / len(files))
+            # A scan reports its own progress only where it is the whole of the work.
+            with nullcontext() if len(batch) == len(files) else redirect_progress(lambda *_: None):
+                self._count_or_split(batch)
+        if files:
+            self._changed_files |= find_changed_files(files, list_files(self._request).log_files)
+        counted = self._counted_files - self._changed_files
+        return NewCounts(
+            files=counted,
+            changed_files=self._changed_files,
+            contributions=[each for each in self._contributions if each.file in counted],
+            tables=dict(self._tables),
+            key_types=self._key_types,
+            table_kinds=self._table_kinds,
+        )
+
+    def _count_or_split(self, files: NamedFiles) -> None:
+        """Count a batch. If that fails, halving it finds the file at fault, or batches within the limit on slices."""
+        try:
+            self._count_batch(files)
+        except DamagedStoreError:
+            raise
+        except FourfoldError as error:
+            names = list(files)
+            if len(names) > 1:
+                middle = len(names) // 2
+                self._count_or_split({name: files[name] for name in names[:middle]})
+                self._count_or_split({name: files[name] for name in names[middle:]})
+            elif find_changed_files(files, list_files(self._request).log_files):
+                self._changed_files.update(names)
+            else:
+                raise_unless_skipped(error, files[names[0]])
+
+    def _count_batch(self, files: NamedFiles) -> None:
+        names_by_id = dict(enumerate(files, self._next_id))
+        self._next_id += len(files)
+        spec = self._spec
+        batch = list(files.values())
+        if len(files) > 1:  # One more key tells the files' rows apart.
+            batch = [add_id_column(files[name], file_id) for file_id, name in names_by_id.items()]
+            spec = replace(spec, keys=(*spec.keys, KeySpec.for_column(CONTRIBUTION)))
+        try:
+            opened = open_files(batch, self._request.settings)
+        except NoRowsError:
+            self._counted_files.update(files)
+            return
+        with opened:
+            self._warn_of_missing_columns(opened)
+            log = opened.with_expected_columns(self._columns)
+            if self._join_labels is not None:
+                log = self._join_labels(log)
+            counts = count_log(ScanPlan(log, choose_kept_stats(self._request.settings), spec))
+        _check_default_threshold(counts)
+        _check_years(counts.get_table("cells")[PERIOD])
+        self._key_types = _widen_key_types(
+            self._key_types, counts.get_table("cells").select(cols(self._spec.key_names))
+        )
+        self._keep_counts(counts, names_by_id, files)
+        skipped_paths = {file.path for file in opened.skipped}
+        self._counted_files.update(name for name, file in files.items() if file.path not in skipped_paths)
+
+    def _warn_of_missing_columns(self, log: Log) -> None:
+        """Warn of the columns that the log had when the store was made, and that these files lack."""
+        consequences = dict.fromkeys(self._spec.decision_columns, "unscored")
+        if self._join_labels is None:
+            consequences[self._spec.label] = "unlabelled"
+        for key in self._spec.keys:
+            consequences[key.source] = f"null in {key.name}"
+        expected = KnownNames(self._columns)
+        for name, consequence in consequences.items():
+            if expected.has_column(name) and not log.has_column(name):
+                warn(f"{log.sources[0].origin} has no column {name!r}, so its rows are {consequence}.")
+
+    def _keep_counts(self, counts: Counts, names_by_id: Mapping[int, str], files: NamedFiles) -> None:
+        """Split a batch's tally by period, and record what each of its files contributed."""
+        self._table_kinds = [kind for kind, _ in counts.tables]
+        ids = pl.col(CONTRIBUTION) if len(files) > 1 else pl.lit(min(names_by_id))
+        for (kind, _), table in counts.tables.items():
+            table = table.drop(SCORE_OUT_OF_RANGE, strict=False).with_columns(ids.cast(pl.Int64).alias(CONTRIBUTION))
+            for (start,), period_table in table.partition_by(PERIOD, as_dict=True).items():
+                self._tables[format_period(start), kind].append(self._spill_if_full(period_table))
+            if kind != "cells":
+                continue
+            for start, file_id, rows in table.group_by(PERIOD, CONTRIBUTION).agg(pl.col(ROWS).sum()).iter_rows():
+                name = names_by_id[file_id]
+                version = format_version(files[name])
+                contribution = Contribution(format_period(start), file_id, name, version, rows, self._generation)
+                self._contributions.append(contribution)
+
+    def _spill_if_full(self, table: pl.DataFrame) -> pl.LazyFrame:
+        self._table_bytes += int(table.estimated_size())
+        if self._table_bytes <= IN_MEMORY_BYTES:
+            return table.lazy()
+        path = self._scratch.new_path()
+        table.write_parquet(path, compression="lz4")
+        return pl.scan_parquet(path, glob=False)
+
+
+def _split_into_batches(files: NamedFiles, settings: Settings) -> Iterator[dict[str, LogFile]]:
+    max_bytes = DISTRIBUTED_BATCH_BYTES if load_engine_class(settings.engine).is_distributed else BATCH_BYTES
+    batch: dict[str, LogFile] = {}
+    batch_bytes = 0
     for name, file in files.items():
-        if batch and (size + file.size > most or len(batch) == BATCH_FILES):
+        if batch and (batch_bytes + file.size > max_bytes or len(batch) == BATCH_FILES):
             yield batch
-            batch, size = [], 0
-        batch.append(name)
-        size += file.size
+            batch = {}
+            batch_bytes = 0
+        batch[name] = file
+        batch_bytes += file.size
     if batch:
         yield batch
 
 
-def numbered(file: LogFile, number: int) -> LogFile:
-    return replace(file, partition={**file.partition, SHARE: str(number)})
+def add_id_column(file: LogFile, file_id: int) -> LogFile:
+    """Give a file's rows the column CONTRIBUTION. It poses as a partition, which every engine can read."""
+    return replace(file, partition={**file.partition, CONTRIBUTION: str(file_id)})
 
 
-def expect_columns(log: Log, names: Sequence[str]) -> None:
-    """Make columns that these files lack read as null, as they would beside files that have them."""
-    log.unread += names
-    vars(log).pop("names", None)  # It is cached.
+def raise_unless_skipped(error: FourfoldError, file: LogFile) -> None:
+    """Raise an error from reading one file, with that file's name. A file that `skip_unreadable` left out is none."""
+    if isinstance(error, NoReadableFilesError):
+        return
+    if error.file == file.path:
+        raise error
+    with error_context(file.path, file=file.path):
+        raise error
 
 
-def blame(file: LogFile, error: FourfoldError, job: Job) -> None:
-    """Raise an error with its file's name, unless it says only that the file was skipped, as the job allows."""
-    if not (job.settings.skip_unreadable and str(error).startswith("None of the log's files")):
-        raise error if file.path in str(error) else FourfoldError(f"{file.path}: {error}") from None
-
-
-def has_no_rows(file: LogFile, job: Job) -> bool:
-    try:
-        with open_files([file], replace(job.settings, where=None)) as log:
-            return all(shard.lazy(list(shard.columns)[:1]).head(1).collect().is_empty() for shard in log.shards)
-    except NoRowsError:
-        return True
-
-
-def _check_years(periods: pl.Series) -> None:
-    years = periods.dt.year()
-    if len(odd := years.filter(~years.is_between(MINYEAR, MAXYEAR))):
+def _check_default_threshold(counts: Counts) -> None:
+    if has_scores_out_of_range(counts):
         raise FourfoldError(
-            f"A row is dated in the year {odd[0]}. Check the unit of its times, or leave it out with the job's where."
+            f"The scores in {counts.spec.scores[0]!r} leave 0..1, so 0.5 is no default for them. Give the job a "
+            f"threshold; {format_command('threshold')} finds one.",
+            option="threshold",
         )
 
 
-@dataclass
-class Intake:
-    """`join` gives an opened log its late labels. `recipe` and `columns` are settled by the first files, if need be."""
+def _check_years(periods: pl.Series) -> None:
+    """Refuse dates that Python cannot hold, and so no period can be named for."""
+    years = periods.dt.year()
+    invalid_years = years.filter(~years.is_between(MINYEAR, MAXYEAR))
+    if len(invalid_years):
+        raise FourfoldError(
+            f"A row is dated in the year {invalid_years[0]}. Check the unit of its times, or leave it out with the "
+            "job's where.",
+            option="period",
+            value=invalid_years[0],
+        )
 
-    job: Job
-    scratch: Log
-    generation: int
-    next_share: int
-    recipe: Recipe | None
-    columns: Sequence[str]
-    key_types: dict[str, str]
-    join: Callable[[Log], None] | None = None
-    # The files that were counted to their end, and those that changed meanwhile.
-    done: set[str] = field(default_factory=set)
-    unsteady: set[str] = field(default_factory=set)
-    shares: list[Share] = field(default_factory=list)
-    parts: list[Part] = field(default_factory=list)
-    _tables: dict[tuple[str, Part], list[pl.LazyFrame]] = field(default_factory=lambda: defaultdict(list))
-    _held: int = 0
 
-    def tables(self, period: str, part: Part) -> list[pl.LazyFrame]:
-        """A part's new rows, each with its SHARE."""
-        return self._tables.get((period, part), [])
-
-    def read(self, files: Files) -> None:
-        """Count the files. Those that turn out to have changed while they were read are left for the next run."""
-        for batch in batches(files, self.job):
-            progress("Counting files", len(self.done) / len(files))
-            with progress_to(lambda *_: None) if len(batch) < len(files) else nullcontext():
-                self._read_batch({name: files[name] for name in batch})
-        if files:
-            self.unsteady |= changed_between(files, Listing.of(self.job).logs)
-        self.done -= self.unsteady
-        self.shares = [share for share in self.shares if share.file in self.done]
-
-    def settle_recipe(self, files: Files) -> None:
-        """From the oldest and the newest files, by name, which between them have the columns of most logs."""
-        listed = list(files.values())
-        for sample in (listed[:1] + listed[1:][-1:], listed):
-            try:
-                with open_files(sample, self.job.settings) as log:
-                    self.columns = list(log.names)
-                    if self.join:
-                        expect_columns(log, [self.job.settings.label or "label"])
-                    self.recipe = recipe_for(self.job, log)
-                    return
-            except FourfoldError:
-                if sample is listed:
-                    raise
-
-    def _read_batch(self, files: Files) -> None:
-        try:
-            self._count(files)
-        except FourfoldError as error:
-            if len(files) > 1:  # Halving finds the file to blame, or batches that are within the limit on slices.
-                names = list(files)
-                for half in (names[: len(names) // 2], names[len(names) // 2 :]):
-                    self._read_batch({name: files[name] for name in half})
-                return
-            (name, file), *_ = files.items()
-            if changed_between(files, Listing.of(self.job).logs):
-                self.unsteady.add(name)
-            else:
-                blame(file, error, self.job)
-
-    def _count(self, files: Files) -> None:
-        assert self.recipe is not None
-        numbers = {self.next_share + index: name for index, name in enumerate(files)}
-        self.next_share += len(files)
-        is_batch = len(files) > 1
-        given = [numbered(files[name], number) if is_batch else files[name] for number, name in numbers.items()]
-        try:
-            log = open_files(given, self.job.settings)
-        except NoRowsError:
-            self.done |= files.keys()
-            return
-        with log:
-            self._note_missing_columns(log)
-            expect_columns(log, self.columns)
-            if self.join is not None:
-                self.join(log)
-            recipe = replace(self.recipe, keys=(*self.recipe.keys, *[Key(SHARE, SHARE)] * is_batch))
-            tally = count(Plan(log, needs_of_job(self.job), recipe))
-            skipped = {file.path for file in log.skipped}
-        if has_strays(tally):
+def _widen_key_types(key_types: Mapping[str, str], key_values: pl.DataFrame) -> dict[str, str]:
+    """Types that hold the keys' values so far and these too. Integers and dates can become text."""
+    widened = dict(key_types)
+    for values in key_values:
+        old_type = widened.setdefault(values.name, "null")
+        is_all_null = values.null_count() == len(values)
+        if is_all_null and values.name != PERIOD:
+            continue
+        new_type = _choose_key_type(values.dtype)
+        common = new_type if old_type in ("null", new_type) else promote_types([old_type, new_type])
+        if common is None:
             raise FourfoldError(
-                f"The scores in {recipe.scores[0]!r} leave 0..1, so 0.5 is no default for them. Give the job a "
-                "threshold; `fourfold threshold` finds one."
+                f"The key {values.name!r} is {new_type} here but {old_type} in the files before, and no type holds "
+                "both. Rewrite the file.",
+                option="by",
+                value=values.name,
             )
-        _check_years(tally.table("cells")[PERIOD])
-        self._take(tally, numbers, files)
-        self.done |= {name for name, file in files.items() if file.path not in skipped}
+        widened[values.name] = common
+    return widened
 
-    def _note_missing_columns(self, log: Log) -> None:
-        assert self.recipe is not None
-        recipe, known = self.recipe, Log(log.settings, unread=list(self.columns))
-        fates = dict.fromkeys([recipe.prediction] if recipe.prediction else recipe.scores, "unscored")
-        fates |= {} if self.join else {recipe.label: "unlabelled"}
-        fates |= {key.source: f"null in {key.name}" for key in recipe.keys}
-        for name, fate in fates.items():
-            if known.has(name) and not log.has(name):
-                note(f"{log.shards[0].origin} has no column {name!r}, so its rows are {fate}.")
 
-    def _take(self, tally: Tally, numbers: dict[int, str], files: Files) -> None:
-        self._widen(tally.table("cells"))
-        self.parts = [part for part, _ in tally.tables]
-        for (part, _), rows in tally.tables.items():
-            share = pl.col(SHARE) if SHARE in rows.columns else pl.lit(min(numbers))
-            rows = rows.drop(n.STRAYS, strict=False).with_columns(share.cast(pl.Int64).alias(SHARE))
-            for (period,), piece in rows.partition_by(PERIOD, as_dict=True).items():
-                self._tables[name_of(period), part].append(self._kept(piece))
-            if part == "cells":
-                for period, number, size in rows.group_by(PERIOD, SHARE).agg(pl.col(n.ROWS).sum()).iter_rows():
-                    name = numbers[number]
-                    self.shares.append(
-                        Share(name_of(period), number, name, version_of(files[name]), size, self.generation)
-                    )
-
-    def _kept(self, piece: pl.DataFrame) -> pl.LazyFrame:
-        self._held += int(piece.estimated_size())
-        if self._held <= HELD_BYTES:
-            return piece.lazy()
-        piece.write_parquet(path := self.scratch.scratch_path(), compression="lz4")
-        return pl.scan_parquet(path, glob=False)
-
-    def _widen(self, cells: pl.DataFrame) -> None:
-        """Give each key a type that holds its values in every file so far. Integers and dates can become text."""
-        assert self.recipe is not None
-        types = dict(self.key_types)
-        for values in cells.select(cols(self.recipe.key_names)):
-            held, kind = types.setdefault(values.name, "null"), str(kind_of(values.dtype))
-            if kind not in KEY_TYPES or (kind == "integer" and values.dtype != pl.Int64):
-                kind = "text"
-            if values.null_count() < len(values) or values.name == PERIOD:
-                if (wide := kind if held in ("null", kind) else reconciled([held, kind])) is None:
-                    raise FourfoldError(
-                        f"The key {values.name!r} is {kind} here but {held} in the files before, and no type holds "
-                        "both. Rewrite the file."
-                    )
-                types[values.name] = wide
-        self.key_types = types
+def _choose_key_type(dtype: pl.DataType) -> str:
+    """The name in `KEY_TYPES` for a key's values. What the format has no type for is stored as text."""
+    type_name = get_column_type(dtype)
+    if type_name not in KEY_TYPES or (type_name == "integer" and dtype != pl.Int64):
+        return "text"
+    return type_name

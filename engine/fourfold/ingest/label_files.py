@@ -1,174 +1,242 @@
-"""A job's late labels: copies that outlive their files, and the predictions that new ones touch."""
+"""Labels that arrive in files of their own: the store's copies of them, and the log's files that new ones affect.
+
+A run copies the id, the label and the order of each label file into the store, so that its labels go on counting after
+it has expired.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
+from fourfold.binding.open_log import keep_all_columns, keep_referenced_columns, open_files
 from fourfold.engines.base import Engine
 from fourfold.engines.label_join import (
     ID,
     ORDER,
+    deduplicate_labels,
     join_labels,
-    joining,
-    label_rows,
-    label_settings,
-    log_ids,
-    note_unmatched,
-    one_label_each,
-    rows_in,
+    note_unmatched_labels,
+    open_join_engine,
+    read_label_rows,
+    read_log_ids,
+    to_label_settings,
 )
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL
-from fourfold.ingest.count_files import blame, numbered
-from fourfold.ingest.request import Files, Listing, changed_between, version_of
+from fourfold.ingest.count_files import add_id_column, raise_unless_skipped
+from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_files, format_version, list_files
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
-from fourfold.inputs.opening import NoRowsError, mentioned, open_files
-from fourfold.inputs.source import Shard
-from fourfold.ir.expressions import call, column
+from fourfold.inputs.opening import NoRowsError
+from fourfold.inputs.source import LocalSource, Source
+from fourfold.ir.expressions import column, count_rows
 from fourfold.ir.queries import Query, union
-from fourfold.jobs.job_file import Job
-from fourfold.notes import note, plural, progress
-from fourfold.store.ledger import SHARE, Seen
+from fourfold.notes import warn
+from fourfold.phrases import pluralize
+from fourfold.progress import report_progress
+from fourfold.store.ledger import CONTRIBUTION, FileRecord, name_label_copy, parse_label_copy_generation
 from fourfold.store.reader import Snapshot
 
+# The number of the copy that a label comes from.
+_COPY = "ff_copy"
 _FOUND = "ff_found"
-# Above every generation, which is what ranks the copy of a vanished file.
-_LIVE = 1 << 40
-
-
-@dataclass
-class ArrivingLabels:
-    """`seen` becomes the ledger's record of label files, and `drafts` are the new copies, by name, yet to be stored."""
-
-    job: Job
-    snapshot: Snapshot
-    scratch: Log
-    engine: Engine
-    stack: ExitStack
-    seen: dict[str, Seen]
-    drafts: dict[str, Path] = field(default_factory=dict)
-    files_read: int = 0
-    unsteady: set[str] = field(default_factory=set)
-    _withdrawn: list[str] = field(default_factory=list)
-
-    def read(self, files: Files, *, again: bool) -> None:
-        """Copy what matters of each new or rewritten file. A vanished file's labels go on counting."""
-        new = {
-            name: file
-            for name, file in files.items()
-            if again or name not in self.seen or self.seen[name].version != version_of(file)
-        }
-        copies = {}
-        for done, (name, file) in enumerate(new.items()):
-            progress("Reading labels", done / len(new))
-            try:
-                copies[name] = self._copied(file)
-            except FourfoldError as error:
-                if changed_between({name: file}, Listing.of(self.job).labels):
-                    self.unsteady.add(name)
-                else:
-                    blame(file, error, self.job)
-        self.unsteady |= changed_between(new, Listing.of(self.job).labels) if new else set()
-        for name in [name for name in copies if name not in self.unsteady]:
-            copy, path = self.seen.get(name, Seen(None)).copy, copies[name]
-            if path is not None:  # An emptied file withdraws nothing, as an empty log empties no store.
-                self._withdrawn += [copy] if copy else []
-                copy = f"labels.{self.snapshot.manifest.generation + 1}.{len(self.drafts)}.parquet"
-                self.drafts[copy] = path
-            self.seen[name] = Seen(version_of(new[name]), copy=copy)
-            self.files_read += 1
-        for name in self.seen.keys() - files.keys():
-            # Under another name, since a new file of the same name would be no rewrite of this one.
-            if (seen := self.seen.pop(name)).copy is not None:
-                self.seen[seen.copy] = Seen(None, copy=seen.copy)
-
-    def _copied(self, file: LogFile) -> Path | None:
-        # The copies are the store's, so they are made on this machine whatever the engine.
-        settings = replace(label_settings(self.job.settings), engine="duckdb", master=None)
-        path = Path(self.scratch.scratch_path())
-        try:
-            with open_files([file], settings) as labels, joining(labels) as engine:
-                engine.shard_of(label_rows(engine, labels)).lazy([ID, LABEL, ORDER]).sink_parquet(path)
-        except NoRowsError:
-            return None
-        return path if pl.scan_parquet(path, glob=False).head(1).collect().height else None
-
-    def _rows(self, copies: Mapping[str, int]) -> Query:
-        """The rows of some copies, each with the number given for it as SHARE."""
-        paths = {name: self.drafts.get(name) or Path(self.snapshot.path(name)) for name in copies}
-        if not paths:
-            empty = pl.DataFrame(schema={ID: pl.String, LABEL: pl.String, ORDER: pl.Int64})
-            empty.write_parquet(path := Path(self.scratch.scratch_path()))
-            paths, copies = {"": path}, {"": 0}
-        files = [numbered(LogFile(str(path), path.stat().st_size, ""), copies[name]) for name, path in paths.items()]
-        log = self.stack.enter_context(open_files(files, label_settings(self.job.settings), lambda _: True))
-        log.kind(ORDER)  # Refuses times in one file beside numbers in another.
-        rows = union([self.engine.source(shard, [ID, LABEL, ORDER, SHARE]) for shard in log.shards])
-        return rows.add({SHARE: column(SHARE).cast("integer")})
-
-    @cached_property
-    def labels(self) -> Shard:
-        """One label for each id. Files that are still there overrule vanished ones, and those the ones before."""
-        held = [seen for seen in self.seen.values() if seen.copy]
-        ranks = {str(seen.copy): _LIVE if seen.version else int(str(seen.copy).split(".")[1]) for seen in held}
-        return one_label_each(self.engine, self._rows(ranks), [SHARE] * (len(set(ranks.values())) > 1))
-
-    def join(self, log: Log) -> None:
-        is_mentioned = mentioned(log.settings)
-        with joining(log) as engine:
-            join_labels(engine, log, self.labels, lambda name: name == SHARE or is_mentioned(name))
-
-    def _note_withdrawn(self, ids: Query) -> None:
-        """A file that is overwritten with each day's labels alone would otherwise lose the earlier ones unseen."""
-        if not self._withdrawn:
-            return
-        now = ids.group([ID], {_FOUND: call("count")}).join(self.engine.source(self.labels, [ID, LABEL]), [ID])
-        if count := rows_in(self.engine, now.where(column(LABEL).is_null())):
-            note(f"Rewritten label files withdrew {plural(count, 'label')}. To add labels, put them in a new file.")
-
-    def touched(self, logs: Files) -> set[str]:
-        """The log's files that hold a prediction whose label has arrived or changed. It reads only their ids."""
-        if not self.drafts:
-            return set()
-        _ = self.labels  # Conflicts are errors whether or not a prediction matches.
-        expired = [seen.copy for seen in self.seen.values() if seen.copy and seen.version is None]
-        copies = [*self.drafts, *self._withdrawn, *expired]
-        news, changes = len(self.drafts), len(self.drafts) + len(self._withdrawn)
-        ids = self._rows({name: number for number, name in enumerate(copies)})
-        ids = ids.select([ID], {"ff_copy": column(SHARE)})
-        new_ids = ids.where(column("ff_copy") < news).group([ID], {"ff_rows": call("count")}).select([ID])
-        self._note_withdrawn(ids.where((column("ff_copy") >= news) & (column("ff_copy") < changes)))
-        names, why = list(logs), " (its log may have expired, or not be there yet)"
-        settings = replace(label_settings(self.job.settings), skip_unreadable=True)
-        with ExitStack() as stack:
-            try:
-                given = [numbered(file, number) for number, file in enumerate(logs.values())]
-                log = stack.enter_context(
-                    open_files(given, settings, lambda name: name.casefold() in str(settings.id).casefold())
-                )
-            except FourfoldError:
-                note_unmatched(rows_in(self.engine, new_ids), why)
-                return set(logs)  # There are none, or counting them will say what is wrong.
-            progress("Matching labels")
-            met = self.engine.shard_of(log_ids(self.engine, log, [SHARE]).join(ids, [ID], "inner"))
-            matches = self.engine.source(met, [ID, SHARE, "ff_copy"])
-            pairs = self.engine.run(matches.group([SHARE, "ff_copy"], {_FOUND: call("count")}))
-            found = matches.group([ID], {_FOUND: call("count")})
-            note_unmatched(rows_in(self.engine, new_ids.join(found, [ID]).where(column(_FOUND).is_null())), why)
-            skipped = {file.path for file in log.skipped}
-        # A vanished file's labels are of no more use once the last of their predictions has expired.
-        for number in set(range(changes, len(copies))) - set(pairs["ff_copy"]) if not skipped else ():
-            del self.seen[copies[number]]
-        touched = {names[int(number)] for number in pairs.filter(pl.col("ff_copy") < changes)[SHARE].unique()}
-        return touched | {name for name, file in logs.items() if file.path in skipped}
+# Copies of vanished files rank by their generation. This puts the files that are still there above them all.
+_RANK_OF_LIVE_FILES = 1 << 40
+_WHY_UNMATCHED = " (its log may have expired, or not be there yet)"
 
 
 @contextmanager
-def arriving_labels(job: Job, snapshot: Snapshot, scratch: Log, seen: Mapping[str, Seen]) -> Iterator[ArrivingLabels]:
-    with ExitStack() as stack:
-        yield ArrivingLabels(job, snapshot, scratch, stack.enter_context(joining(scratch)), stack, dict(seen))
+def open_label_copies(
+    request: IngestRequest, snapshot: Snapshot, records: Mapping[str, FileRecord]
+) -> Iterator["LabelCopies"]:
+    """Open the copies that `records` name, with an engine to join them. New copies last until the block ends."""
+    with Log(request.settings) as empty_log, open_join_engine(empty_log) as engine, ExitStack() as open_logs:
+        yield LabelCopies(request, snapshot, records, engine, open_logs)
+
+
+class LabelCopies:
+    """The store's copies of label files, during a run.
+
+    Attributes:
+        records: The ledger's records of the label files, as they are to be committed.
+        new_copies: The local files that are yet to be stored, by their names in the store.
+        files_read: How many label files were read.
+        changed_files: The label files that changed while they were read, and so are left for the next run.
+    """
+
+    def __init__(
+        self,
+        request: IngestRequest,
+        snapshot: Snapshot,
+        records: Mapping[str, FileRecord],
+        engine: Engine,
+        open_logs: ExitStack,
+    ) -> None:
+        self._request = request
+        self._settings = to_label_settings(request.settings)
+        self._snapshot = snapshot
+        self._engine = engine
+        self._open_logs = open_logs
+        # The earlier copies of files that were rewritten.
+        self._outdated_copies: list[str] = []
+        self.records = dict(records)
+        self.new_copies: dict[str, Path] = {}
+        self.files_read = 0
+        self.changed_files: set[str] = set()
+
+    def update_copies(self, files: NamedFiles, *, reads_all: bool) -> None:
+        """Copy each new or rewritten label file, or with `reads_all` each one. Call this before the other methods."""
+        due = {name: file for name, file in files.items() if reads_all or not self._is_up_to_date(name, file)}
+        for name, path in self._copy_files(due).items():
+            self._record_copy(name, due[name], path)
+        for name in self.records.keys() - files.keys():
+            # A vanished file is recorded under its copy's name, since a new file of its name would be no rewrite of it.
+            copy = self.records.pop(name).copy
+            if copy is not None:
+                self.records[copy] = FileRecord(version=None, copy=copy)
+
+    def match_predictions(self, log_files: NamedFiles) -> set[str]:
+        """The log's files that hold a prediction whose label has arrived or changed. Only their ids are read.
+
+        This also drops the copies of vanished label files once the last of their predictions has expired.
+        """
+        if not self.new_copies:
+            return set()
+        _ = self._labels  # Labels that conflict are an error, whether or not a prediction matches them.
+        changed_copies = [*self.new_copies, *self._outdated_copies]
+        expired_copies = [record.copy for record in self.records.values() if record.copy and record.version is None]
+        copies = [*changed_copies, *expired_copies]
+        label_ids = self._read_copies({name: number for number, name in enumerate(copies)})
+        label_ids = label_ids.select([ID], {_COPY: column(CONTRIBUTION)})
+        is_new = column(_COPY) < len(self.new_copies)
+        new_ids = label_ids.where(is_new).group([ID], {_FOUND: count_rows()}).select([ID])
+        if self._outdated_copies:
+            self._warn_of_withdrawn_labels(label_ids.where(~is_new & (column(_COPY) < len(changed_copies))))
+
+        try:
+            log = self._open_log_ids(log_files)
+        except FourfoldError:  # There are no files, or else counting them will say what is wrong.
+            note_unmatched_labels(self._engine.count_rows(new_ids), _WHY_UNMATCHED)
+            return set(log_files)
+        with log:
+            pairs = self._pair_files_with_copies(log, label_ids, new_ids)
+
+        skipped_paths = {file.path for file in log.skipped}
+        if not skipped_paths:
+            for name in set(expired_copies) - {copies[number] for number in pairs[_COPY].unique()}:
+                del self.records[name]
+        names = list(log_files)
+        file_numbers = pairs.filter(pl.col(_COPY) < len(changed_copies))[CONTRIBUTION].unique()
+        matched = {names[int(number)] for number in file_numbers}
+        return matched | {name for name, file in log_files.items() if file.path in skipped_paths}
+
+    def join_to_log(self, log: Log) -> Log:
+        """Return a batch of the log with the label column."""
+        is_referenced = keep_referenced_columns(log.settings)
+        with open_join_engine(log) as engine:
+            return join_labels(engine, log, self._labels, lambda name: name == CONTRIBUTION or is_referenced(name))
+
+    def _is_up_to_date(self, name: str, file: LogFile) -> bool:
+        return name in self.records and self.records[name].version == format_version(file)
+
+    def _copy_files(self, files: NamedFiles) -> dict[str, Path | None]:
+        """Each file's local copy, but for the files that are skipped or that change meanwhile."""
+        copies = {}
+        for done, (name, file) in enumerate(files.items()):
+            report_progress("Reading labels", done / len(files))
+            try:
+                copies[name] = self._copy_file(file)
+            except FourfoldError as error:
+                if find_changed_files({name: file}, list_files(self._request).label_files):
+                    self.changed_files.add(name)
+                else:
+                    raise_unless_skipped(error, file)
+        if files:
+            self.changed_files |= find_changed_files(files, list_files(self._request).label_files)
+        return {name: path for name, path in copies.items() if name not in self.changed_files}
+
+    def _copy_file(self, file: LogFile) -> Path | None:
+        """Write a label file's ID, LABEL and ORDER to a local file. Returns None if it has no labels."""
+        # The copies are the store's, so they are made on this machine whatever the job's engine.
+        settings = replace(self._settings, engine="duckdb", master=None)
+        path = Path(self._engine.log.scratch.new_path())
+        try:
+            with open_files([file], settings) as labels, open_join_engine(labels) as engine:
+                rows = engine.materialize(read_label_rows(engine, labels))
+                assert isinstance(rows, LocalSource)
+                rows.fetch_rows([ID, LABEL, ORDER]).sink_parquet(path)
+        except NoRowsError:
+            return None
+        return None if pl.scan_parquet(path, glob=False).head(1).collect().is_empty() else path
+
+    def _record_copy(self, name: str, file: LogFile, path: Path | None) -> None:
+        copy = self.records[name].copy if name in self.records else None
+        # A file that was emptied keeps its copy: it withdraws no labels, as an empty log empties no store.
+        if path is not None:
+            if copy is not None:
+                self._outdated_copies.append(copy)
+            copy = name_label_copy(self._snapshot.manifest.generation + 1, len(self.new_copies))
+            self.new_copies[copy] = path
+        self.records[name] = FileRecord(format_version(file), copy=copy)
+        self.files_read += 1
+
+    @cached_property
+    def _labels(self) -> Source:
+        """One label for each id. A file that is still there overrules vanished ones, and those overrule older ones."""
+        ranks = {
+            record.copy: _RANK_OF_LIVE_FILES if record.version else parse_label_copy_generation(record.copy)
+            for record in self.records.values()
+            if record.copy
+        }
+        tie_breakers = [CONTRIBUTION] if len(set(ranks.values())) > 1 else []
+        return deduplicate_labels(self._engine, self._read_copies(ranks), tie_breakers)
+
+    def _read_copies(self, numbers: Mapping[str, int]) -> Query:
+        """The rows of some copies, each with the number that is given for its copy in the column CONTRIBUTION."""
+        numbered_paths = [(self._locate_copy(name), number) for name, number in numbers.items()]
+        if not numbered_paths:
+            numbered_paths = [(self._write_empty_copy(), 0)]
+        files = [add_id_column(LogFile(str(path), path.stat().st_size, ""), number) for path, number in numbered_paths]
+        log = self._open_logs.enter_context(open_files(files, self._settings, keep_all_columns))
+        log.resolve_column_type(ORDER)  # This refuses times in one file beside numbers in another.
+        names = [ID, LABEL, ORDER, CONTRIBUTION]
+        rows = union([self._engine.read_columns(source, names) for source in log.sources])
+        return rows.add({CONTRIBUTION: column(CONTRIBUTION).cast("integer")})
+
+    def _locate_copy(self, name: str) -> Path:
+        return self.new_copies.get(name) or self._snapshot.fetch_file(name)
+
+    def _write_empty_copy(self) -> Path:
+        path = Path(self._engine.log.scratch.new_path())
+        pl.DataFrame(schema={ID: pl.String, LABEL: pl.String, ORDER: pl.Int64}).write_parquet(path)
+        return path
+
+    def _warn_of_withdrawn_labels(self, outdated_ids: Query) -> None:
+        """A file that is overwritten with each day's labels alone would otherwise lose the earlier ones unnoticed."""
+        labels = self._engine.read_columns(self._labels, [ID, LABEL])
+        withdrawn = outdated_ids.group([ID], {_FOUND: count_rows()}).join(labels, [ID]).where(column(LABEL).is_null())
+        count = self._engine.count_rows(withdrawn)
+        if count:
+            warn(f"Rewritten label files withdrew {pluralize(count, 'label')}. To add labels, put them in a new file.")
+
+    def _open_log_ids(self, log_files: NamedFiles) -> Log:
+        """Open the log for its ids alone, with each file's place among `log_files` in the column CONTRIBUTION."""
+        files = [add_id_column(file, number) for number, file in enumerate(log_files.values())]
+        id_text = str(self._settings.id).casefold()
+        settings = replace(self._settings, skip_unreadable=True)
+        return open_files(files, settings, lambda name: name.casefold() in id_text)
+
+    def _pair_files_with_copies(self, log: Log, label_ids: Query, new_ids: Query) -> pl.DataFrame:
+        """The numbers of each log file and each copy that share an id. New ids that match no file get a note."""
+        report_progress("Matching labels")
+        engine = self._engine
+        joined = engine.materialize(read_log_ids(engine, log, [CONTRIBUTION]).join(label_ids, [ID], "inner"))
+        matches = engine.read_columns(joined, [ID, CONTRIBUTION, _COPY])
+        matched_ids = matches.group([ID], {_FOUND: count_rows()})
+        unmatched = new_ids.join(matched_ids, [ID]).where(column(_FOUND).is_null())
+        note_unmatched_labels(engine.count_rows(unmatched), _WHY_UNMATCHED)
+        return engine.run(matches.group([CONTRIBUTION, _COPY], {_FOUND: count_rows()}))

@@ -1,211 +1,472 @@
-"""The periods that a run changes: which shares each keeps, and its tallies summed anew."""
+"""Reconciling new counts with stored ones: which contributions each period has from now on.
+
+A new file adds its rows, and a rewritten file's counts take the place of its old ones. The hard case is a file that
+has vanished. It may have expired, so that its counts must stay, or have been compacted into new files, so that they
+must go. Where that is unclear the run stops and asks. docs/nightly.md has the rules as a table.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
 
-import polars as pl
+from fourfold.binding.periods import PeriodRange
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.ingest.contribution_tables import ContributionTables
+from fourfold.ingest.request import UpdateOptions, format_period_range
+from fourfold.inputs.files import parse_partitions
+from fourfold.notes import note, warn
+from fourfold.phrases import format_values, pluralize
+from fourfold.store.ledger import Contribution, Ledger, sum_rows
 
-from fourfold.counts.spec import Part
-from fourfold.counts.tally import AMOUNTS, summed
-from fourfold.errors import FourfoldError, listing
-from fourfold.formulas import columns as n
-from fourfold.ingest.count_files import Intake
-from fourfold.ingest.succession import Choice, Doubt, Succession, rows_of
-from fourfold.ir.to_polars import col, cols
-from fourfold.notes import note, plural
-from fourfold.store.ledger import SHARE, Ledger, Share, among
-from fourfold.store.manifest import KEY_TYPES
-from fourfold.store.reader import Snapshot
+# New files replace vanished ones if they bring at least this fraction of their rows.
+REPLACEMENT_RATIO = 0.9
+# They add to them if they bring at most this fraction.
+ADDITION_RATIO = 0.1
+# Fewer rows than this could give the same counts by chance.
+MIN_ROWS_TO_MATCH = 20
+# Comparing counts costs a query, so each file is compared with at most this many candidates.
+_MAX_CANDIDATES = 8
+_MAX_LISTED_PERIODS = 10
+
+# What the user said of a period's new files.
+Choice: TypeAlias = Literal["replace", "append"]
+Action: TypeAlias = Literal["added", "appended", "recounted", "replaced", "expired", "emptied", "forgotten"]
 
 
-@dataclass(frozen=True)
-class Change:
-    """What a run did to a period: added, appended, recounted, replaced, expired, emptied or forgotten."""
+class FileChanges(NamedTuple):
+    """What has happened to the log's files since the last run.
+
+    Attributes:
+        contributions: What the files that were counted in this run give.
+        counted: The names of those files.
+        vanished: The files that are gone. A name is in both where another file has taken it, as when logs rotate.
+    """
+
+    contributions: Sequence[Contribution]
+    counted: set[str]
+    vanished: set[str]
+
+
+class PeriodChange(NamedTuple):
+    """What a run did to a period."""
 
     period: str
-    action: str
+    action: Action
     rows_before: int
     rows_after: int
 
 
-@dataclass
-class Revision:
-    """`reread` files give their shares anew, and `gone` ones have vanished. Old tallies count unless `is_recast`."""
+@dataclass(frozen=True)
+class Reconciliation:
+    """The contributions, before and after the run, of each period that it touches. One left with none is dropped."""
 
-    snapshot: Snapshot
-    ledger: Ledger
-    intake: Intake
-    reread: Collection[str]
-    gone: Collection[str]
-    is_recast: bool
-    before: dict[str, list[Share]] = field(default_factory=lambda: defaultdict(list))
-    after: dict[str, list[Share]] = field(default_factory=dict)
-    changes: list[Change] = field(default_factory=list)
-    _new: dict[str, list[Share]] = field(default_factory=lambda: defaultdict(list))
-    _loaded: tuple[str, dict[Part, pl.DataFrame]] = field(default_factory=lambda: ("", {}))
+    before: Mapping[str, Sequence[Contribution]]
+    after: Mapping[str, Sequence[Contribution]]
+    changes: Sequence[PeriodChange]
 
-    def decide(self, periods: Collection[str], choices: Mapping[str, Choice], forgotten: Collection[str]) -> None:
-        for share in self.ledger.where(among("period", periods)):
-            self.before[share.period].append(share)
-        for share in self.intake.shares:
-            if share.period in periods:
-                self._new[share.period].append(share)
-        doubts: list[Doubt] = []
-        for period in sorted(periods):
-            if period in forgotten:
-                self._record(period, [], "forgotten")
-            else:
-                doubts += self._decide(period, choices.get(period))
-        if doubts:
-            raise _undecided(doubts)
+    def has_new_sums(self, period: str) -> bool:
+        return {each.id for each in self.before[period]} != {each.id for each in self.after[period]}
 
-    def carry_over(self, periods: Collection[str]) -> None:
-        """Take in periods that keep their shares as they are."""
-        for share in self.ledger.where(among("period", periods)):
-            self.before[share.period].append(share)
-            self.after.setdefault(share.period, []).append(share)
+    def with_unchanged_periods(self, periods: Collection[str], ledger: Ledger) -> "Reconciliation":
+        """Add those of the periods that the run does not touch, with the contributions that they have."""
+        unchanged = _group_by_period(ledger.find_by_period(set(periods) - self.after.keys()))
+        return Reconciliation({**self.before, **unchanged}, {**self.after, **unchanged}, self.changes)
 
-    @cached_property
-    def widens(self) -> bool:
-        """Whether a key has a new type, on which every period's files must then agree."""
-        old = self.snapshot.manifest
-        return old.key_schema != replace(old, key_types=self.intake.key_types).key_schema
 
-    def alters(self, period: str) -> bool:
-        return self.widens or {share.share for share in self.before[period]} != {
-            share.share for share in self.after[period]
-        }
+class AmbiguousChange(NamedTuple):
+    """Files that vanished from a period, beside new rows that may or may not be theirs."""
 
-    def _record(self, period: str, shares: list[Share], action: str | None) -> None:
-        self.after[period] = shares
+    period: str
+    vanished: Sequence[Contribution]
+    new_rows: int
+
+
+def reconcile(
+    files: FileChanges,
+    ledger: Ledger,
+    tables: ContributionTables,
+    *,
+    stored_periods: Collection[str],
+    options: UpdateOptions,
+    generation: int,
+) -> Reconciliation:
+    """Decide the contributions of every period that the run touches, or raise if any is ambiguous."""
+    outdated = ledger.find_live_by_file(files.counted | files.vanished)
+    touched = {contribution.period for contribution in (*files.contributions, *outdated)}
+    known = touched.union(stored_periods)
+    choices: dict[str, Choice] = dict.fromkeys(_select_periods("replace", options.replace, known), "replace")
+    choices |= dict.fromkeys(_select_periods("append", options.append, known), "append")
+    forgotten = _select_periods("forget", options.forget, known)
+    periods = sorted({period for period in touched | choices.keys() if options.window.includes(period)} | forgotten)
+
+    stored = _group_by_period(ledger.find_by_period(periods))
+    new = _group_by_period(files.contributions)
+    before = {period: stored.get(period, []) for period in periods}
+    updates = {period: _PeriodUpdate(before[period], new.get(period, []), files) for period in periods}
+
+    def measure_regained(vanished: Sequence[Contribution]) -> float:
+        return _measure_regained(vanished, ledger, updates)
+
+    after: dict[str, list[Contribution]] = {}
+    changes = []
+    ambiguous = []
+    for period, update in updates.items():
+        action: Action | None
+        if period in forgotten:
+            after[period] = []
+            action = "forgotten"
+        else:
+            reconciler = _PeriodReconciler(period, update, choices.get(period), tables, measure_regained)
+            after[period] = reconciler.decide_contributions(generation)
+            action = reconciler.name_action(after[period])
+            ambiguous += reconciler.ambiguous
         if action is not None:
-            self.changes.append(Change(period, action, rows_of(self.before[period]), rows_of(shares)))
+            changes.append(PeriodChange(period, action, sum_rows(before[period]), sum_rows(after[period])))
+    if ambiguous:
+        raise _ambiguous_changes_error(ambiguous)
+    return Reconciliation(before, after, changes)
 
-    def _rewritten(self, period: str) -> list[Share]:
-        return [share for share in self.before[period] if not share.vanished and share.file in self.reread]
 
-    @cached_property
-    def _gains(self) -> dict[str, Counter[str]]:
-        """The rows that each period gained in each folder."""
-        gains: dict[str, Counter[str]] = defaultdict(Counter)
-        for period, new in self._new.items():
-            for sign, shares in ((1, new), (-1, self._rewritten(period))):
-                for share in shares:
-                    gains[period][share.folder] += sign * share.rows
-        return gains
+def _select_periods(option: str, ranges: Iterable[PeriodRange], periods: Collection[str]) -> set[str]:
+    selected = set()
+    for period_range in ranges:
+        in_range = {period for period in periods if period_range.first <= period <= period_range.last}
+        if not in_range:
+            note(f"{format_option(option, format_period_range(period_range))} names no period of the store.")
+        selected |= in_range
+    return selected
 
-    def _coverage(self, vanished: Sequence[Share]) -> float:
-        rows: Counter[str] = Counter()
-        for share in self.ledger.where(pl.col("share").is_in([share.share for share in vanished])):
-            rows[share.period] += share.rows
-        regained = (min(size, max(0, self._gains[period][vanished[0].folder])) for period, size in rows.items())
-        return sum(regained) / rows.total()
 
-    def _decide(self, period: str, choice: Choice | None) -> list[Doubt]:
-        old, generation = self.before[period], self.intake.generation
-        rewritten = {share.file: share for share in self._rewritten(period)}
-        # A file that was only counted again, for its labels or a rebuild, has not arrived again.
-        new = [
-            share._replace(arrived=was.arrived)
-            if (was := rewritten.get(share.file)) and was.version == share.version
-            else share
-            for share in self._new[period]
-        ]
-        emptied = rewritten.keys() - {share.file for share in new} if choice == "append" else set()
-        live = [share for share in old if not share.vanished and share.file not in rewritten]
-        living = [share for share in live if share.file not in self.gone]
-        arrivals = [share for share in new if share.file not in rewritten]
-        fresh = [share for share in live if share.file in self.gone] + [rewritten[name] for name in emptied]
-        # A file that grows may have swallowed neighbours that vanish with it, but hardly ones that went before.
-        gains = Counter({folder: self._gains[period][folder] for folder in {share.folder for share in fresh}})
-        for share in [share for share in arrivals if share.folder not in gains]:
-            gains[share.folder] += share.rows
-        succession = Succession(
-            period,
-            fresh=fresh,
-            older=[share for share in old if share.vanished],
-            arrivals=arrivals,
-            living=living + [share for share in new if share.file in rewritten],
-            gains=gains,
-            choice=choice,
-            alike=partial(self._alike, period),
-            coverage=self._coverage,
-        )
-        succession.settle()
-        if (heirs := succession.heirs()) and self._alike(period, succession.fresh, heirs, or_more=True):
-            note(
-                f"In {period}, {listing((share.file for share in succession.fresh), 2)} vanished, and later files may "
-                f"hold the same rows. If so, they now count twice: run again with --replace {period}."
-            )
-        expired = [share._replace(vanished=generation) for share in succession.fresh]
-        shares = [*living, *succession.older, *expired, *new]
-        actions = {
-            "emptied": old and not shares,
-            "replaced": succession.replaced,
-            "added": new and not old,
-            "appended": arrivals,
-            "recounted": rewritten.keys() - emptied,
-            "expired": expired,
-        }
-        self._record(period, shares, next((action for action, applies in actions.items() if applies), None))
-        return succession.doubts
+def _group_by_period(contributions: Iterable[Contribution]) -> dict[str, list[Contribution]]:
+    groups = defaultdict(list)
+    for contribution in contributions:
+        groups[contribution.period].append(contribution)
+    return dict(groups)
 
-    def by_share(self, period: str, part: Part) -> pl.DataFrame:
-        """A period's old rows and its new ones, each with its SHARE."""
-        if self._loaded[0] != period:
-            self._loaded = period, {}
-        if part not in (loaded := self._loaded[1]):
-            frames, manifest, old = [*self.intake.tables(period, part)], self.snapshot.manifest, self.before[period]
-            # Where no old share stays, its files are not needed, so a rebuild mends damaged ones.
-            kept = {share.share for share in self.after.get(period, old)}
-            if any(share.share in kept for share in old) and not self.is_recast:
-                held = self.snapshot.scan([manifest.tally_file(period, part, by_share=True)])
-                frames.append(held if len(old) > 1 else held.with_columns(pl.lit(old[0].share, pl.Int64).alias(SHARE)))
-            casts = [col(name).cast(KEY_TYPES[kind]) for name, kind in self.intake.key_types.items()]
-            loaded[part] = pl.concat([frame.with_columns(casts) for frame in frames], how="diagonal_relaxed").collect()
-        return loaded[part]
 
-    def _alike(self, period: str, old: Sequence[Share], new: Sequence[Share], *, or_more: bool = False) -> bool:
-        """Whether the new shares have just the old ones' rows in every cell, or with `or_more` at least those."""
-        if self.is_recast:
+class _PeriodUpdate:
+    """One period's stored and new contributions, sorted by what has happened to their files.
+
+    Attributes:
+        stored: All that the period has had until now.
+        expired: Those of files that vanished before the last run.
+        vanished: Those of files that have vanished since.
+        unchanged: Those of files that are still there, and were not counted again.
+        outdated: Those of files that were counted again, by the file's name.
+        new: All that were counted in this run.
+        recounted: Those of them that take the place of an outdated one.
+        arrived: The others, whose files are new to the period.
+        gains: For each folder, the rows that were counted less the outdated ones.
+    """
+
+    def __init__(self, stored: list[Contribution], counted: list[Contribution], files: FileChanges) -> None:
+        live = [each for each in stored if not each.vanished]
+        self.stored = stored
+        self.expired = [each for each in stored if each.vanished]
+        self.vanished = [each for each in live if each.file in files.vanished]
+        remaining = [each for each in live if each.file not in files.vanished]
+        self.unchanged = [each for each in remaining if each.file not in files.counted]
+        self.outdated = {each.file: each for each in remaining if each.file in files.counted}
+
+        self.new = [self._keep_arrival(each) for each in counted]
+        self.recounted = [each for each in self.new if each.file in self.outdated]
+        self.arrived = [each for each in self.new if each.file not in self.outdated]
+
+        self.gains = _sum_rows_by_folder(self.new)
+        self.gains.subtract(_sum_rows_by_folder(self.outdated.values()))
+
+    def _keep_arrival(self, contribution: Contribution) -> Contribution:
+        """A file that was only counted again, for its labels or in a rebuild, has not arrived again."""
+        outdated = self.outdated.get(contribution.file)
+        if outdated is not None and outdated.version == contribution.version:
+            return contribution._replace(arrived=outdated.arrived)
+        return contribution
+
+
+def _sum_rows_by_folder(contributions: Iterable[Contribution]) -> Counter[str]:
+    rows: Counter[str] = Counter()
+    for contribution in contributions:
+        rows[contribution.folder] += contribution.rows
+    return rows
+
+
+def _measure_regained(vanished: Sequence[Contribution], ledger: Ledger, updates: Mapping[str, _PeriodUpdate]) -> float:
+    """Of the rows that some vanished files gave to all periods, the fraction that their folder has gained again."""
+    folder = vanished[0].folder
+    lost: Counter[str] = Counter()
+    for contribution in ledger.find_by_id(each.id for each in vanished):
+        lost[contribution.period] += contribution.rows
+    regained = 0
+    for period, rows in lost.items():
+        if period in updates:
+            regained += min(rows, max(0, updates[period].gains[folder]))
+    return regained / lost.total()
+
+
+class _Move(NamedTuple):
+    """Files whose rows are now in other files, unchanged."""
+
+    old: Sequence[Contribution]
+    new: Sequence[Contribution]
+
+
+class _PeriodReconciler:
+    """Decides which of one period's vanished files have been replaced.
+
+    Each step that explains some vanished files takes them out of `_vanished` and `_expired`, and takes the new rows
+    that explain them out of `_arrived` and `_gains`. The files that are left at the end have expired.
+    """
+
+    def __init__(
+        self,
+        period: str,
+        update: _PeriodUpdate,
+        choice: Choice | None,
+        tables: ContributionTables,
+        measure_regained: Callable[[Sequence[Contribution]], float],
+    ) -> None:
+        self._period = period
+        self._update = update
+        self._choice = choice
+        self._tables = tables
+        self._measure_regained = measure_regained
+
+        # `append` keeps what a rewritten file gave to a period that it no longer has, as if the file had expired.
+        self._overwritten = []
+        if choice == "append":
+            recounted_files = {each.file for each in update.recounted}
+            self._overwritten = [each for name, each in update.outdated.items() if name not in recounted_files]
+
+        self._vanished = update.vanished + self._overwritten
+        self._expired = update.expired
+        self._arrived = update.arrived
+        self._remaining = update.unchanged + update.recounted
+        # A file that grows may have absorbed neighbours that vanish in the same run, but hardly earlier ones.
+        self._gains = _sum_rows_by_folder(update.arrived)
+        for folder in {each.folder for each in self._vanished}:
+            self._gains[folder] = update.gains[folder]
+
+        self._replaced: list[Contribution] = []
+        self.ambiguous: list[AmbiguousChange] = []
+
+    def decide_contributions(self, generation: int) -> list[Contribution]:
+        """The period's contributions from now on. They stand only if `ambiguous` is empty afterwards."""
+        if self._choice != "append" and (self._vanished or self._expired):
+            self._match_moved_files()
+            self._match_within_folders()
+            self._match_across_folders()
+            self._match_earlier_compaction()
+            if self._choice == "replace" and not self._replaced:
+                self._replace_by_earlier_arrivals()
+        if self._choice is None:
+            self._warn_of_duplicates()
+        newly_expired = [each._replace(vanished=generation) for each in self._vanished]
+        return [*self._update.unchanged, *self._expired, *newly_expired, *self._update.new]
+
+    def name_action(self, contributions: Sequence[Contribution]) -> Action | None:
+        """The most telling of the things that happened to the period, if any did."""
+        update = self._update
+        if update.stored and not contributions:
+            return "emptied"
+        if self._replaced:
+            return "replaced"
+        if update.new and not update.stored:
+            return "added"
+        if update.arrived:
+            return "appended"
+        if len(update.outdated) > len(self._overwritten):
+            return "recounted"
+        if self._vanished:
+            return "expired"
+        return None
+
+    def _match_moved_files(self) -> None:
+        """Find files that were renamed, moved, restored or merged as they were, in whatever folder."""
+        self._apply_moves(self._pair_by_version())
+        for gone in (self._vanished, self._vanished + self._expired):
+            if self._is_copy(gone, self._arrived):
+                self._apply_moves([_Move(gone, self._arrived)])
+        self._apply_moves(self._pair_by_counts())
+
+    def _pair_by_version(self) -> list[_Move]:
+        """A rename keeps a file's size and modification time."""
+        gone = {(each.version, each.rows): each for each in (*self._expired, *self._vanished)}
+        moves = []
+        for new in self._arrived:
+            old = gone.pop((new.version, new.rows), None)
+            if old is not None:
+                moves.append(_Move([old], [new]))
+        return moves
+
+    def _pair_by_counts(self) -> list[_Move]:
+        gone_by_rows = defaultdict(list)
+        for old in (*self._vanished, *self._expired):
+            gone_by_rows[old.rows].append(old)
+        moves = []
+        for new in self._arrived:
+            candidates = gone_by_rows[new.rows]
+            for old in candidates[:_MAX_CANDIDATES]:
+                if self._is_copy([old], [new]):
+                    candidates.remove(old)
+                    moves.append(_Move([old], [new]))
+                    break
+        return moves
+
+    def _is_copy(self, old: Sequence[Contribution], new: Sequence[Contribution]) -> bool:
+        """Whether two sets of files give the same counts, with enough evidence that this is not chance."""
+        if not old or sum_rows(old) != sum_rows(new):
             return False
-        signs = {share.share: -1 for share in old} | {share.share: 1 for share in new}
-        # Labels may have arrived since the old files were counted.
-        ignored = (SHARE, *AMOUNTS, *[n.LABEL] * bool(self.intake.job.label_log))
-        for part in self.snapshot.manifest.parts:
-            rows = self.by_share(period, part).filter(pl.col(SHARE).is_in(list(signs)))
-            balance = (pl.col(n.ROWS) * pl.col(SHARE).replace_strict(signs)).sum()
-            gains = rows.group_by(cols(name for name in rows.columns if name not in ignored)).agg(balance)[n.ROWS]
-            if (gains < 0 if or_more else gains != 0).any():
-                return False
-        return True
+        is_one_folder = len({each.folder for each in (*old, *new)}) == 1
+        return (is_one_folder or sum_rows(old) >= MIN_ROWS_TO_MATCH) and self._tables.has_same_counts(old, new)
 
-    def tallies(self, period: str, part: Part) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """A period's sums, and its rows by share. Sorted rows compress to a fraction."""
-        shares = [share.share for share in self.after[period]]
-        rows = self.by_share(period, part).filter(pl.col(SHARE).is_in(shares))
-        keys = list(self.intake.key_types)
-        dimensions = [*keys, *sorted(name for name in rows.columns if name not in (*keys, *AMOUNTS, SHARE))]
-        names = [*dimensions, *(name for name in AMOUNTS if name in rows.columns)]
-        if len(shares) > 1:
-            rows = rows.select(cols([SHARE, *names])).sort(cols([SHARE, *dimensions]))
-        return summed(rows.select(cols(names))).sort(cols(dimensions)), rows
+    def _apply_moves(self, moves: Sequence[_Move]) -> None:
+        self._replace([old for move in moves for old in move.old])
+        explained = {new for move in moves for new in move.new}
+        self._arrived = [each for each in self._arrived if each not in explained]
+        self._gains.subtract(_sum_rows_by_folder(explained))
+
+    def _match_within_folders(self) -> None:
+        """Weigh the rows that each folder has gained against those that vanished from it."""
+        for folder in self._list_gaining_folders():
+            if self._match_within_folder(folder):
+                del self._gains[folder]
+
+    def _match_within_folder(self, folder: str) -> bool:
+        """Returns whether the folder's gain is accounted for, and so cannot explain another folder's loss."""
+        gained = self._gains[folder]
+        gone = self._select_gone(gained, lambda contribution: contribution.folder == folder)
+        if not gone:
+            return False
+        ratio = gained / sum_rows(gone)
+        period_rows = sum_rows([*self._remaining, *self._vanished, *self._expired, *self._replaced])
+        if sum_rows(gone) <= ADDITION_RATIO * period_rows:
+            # A file's few stragglers in this period are treated as the file as a whole is.
+            ratio = self._measure_regained(gone)
+        if self._choice == "replace" or (ratio >= REPLACEMENT_RATIO and not self._is_rolling_expiry(gone)):
+            self._replace(gone)
+            return True
+        if ratio > ADDITION_RATIO:
+            self.ambiguous.append(AmbiguousChange(self._period, gone, gained))
+            return True
+        return False
+
+    def _is_rolling_expiry(self, gone: Sequence[Contribution]) -> bool:
+        """Whether one folder's files went in earlier runs, while others as old are still there.
+
+        Where files expire one by one like that, a late file may well be as large as those that went before it came.
+        """
+        first = gone[0]
+        has_old_neighbours = any(
+            each.folder == first.folder and each.arrived <= first.arrived for each in self._remaining
+        )
+        return has_old_neighbours and all(each.vanished for each in gone)
+
+    def _match_across_folders(self) -> None:
+        """Many new rows in other folders may be the vanished ones, unless partitions show that they are others."""
+        folders = self._list_gaining_folders()
+        if not folders:
+            return
+        gained = sum(self._gains[folder] for folder in folders)
+        if self._choice == "replace":
+            self._replace(self._select_gone(gained, lambda _: True))
+            return
+        partitions = [parse_partitions(folder) for folder in folders]
+
+        def may_have_moved(contribution: Contribution) -> bool:
+            own = parse_partitions(contribution.folder)
+            return contribution.folder not in folders and any(_could_overlap(own, other) for other in partitions)
+
+        gone = self._select_gone(gained, may_have_moved)
+        if gone and gained > ADDITION_RATIO * sum_rows(gone):
+            self.ambiguous.append(AmbiguousChange(self._period, gone, gained))
+
+    def _match_earlier_compaction(self) -> None:
+        """Find a compaction that a run caught halfway: its output was counted then, and its inputs vanish only now."""
+        if not self._vanished:
+            return
+        for inputs in (self._vanished, self._vanished + self._expired):
+            if sum_rows(inputs) < MIN_ROWS_TO_MATCH:
+                continue
+            candidates = self._list_compaction_outputs(inputs)[:_MAX_CANDIDATES]
+            if any(self._is_copy(inputs, outputs) for outputs in candidates):
+                self._replace(inputs)
+                return
+
+    def _list_compaction_outputs(self, inputs: Sequence[Contribution]) -> list[list[Contribution]]:
+        """What the inputs may have been compacted into: one file of as many rows, or all the files of a later run."""
+        last_arrival = max(each.arrived for each in inputs)
+        rows = sum_rows(inputs)
+        # One file that arrived together with its copy is a duplicate in the log itself, and no compaction.
+        earliest = last_arrival + 1 if len(inputs) == 1 else last_arrival
+        single_files = [[each] for each in self._remaining if each.arrived >= earliest and each.rows == rows]
+        by_run = defaultdict(list)
+        for contribution in self._remaining:
+            if contribution.arrived > last_arrival:
+                by_run[contribution.arrived].append(contribution)
+        return single_files + [files for files in by_run.values() if len(files) > 1]
+
+    def _replace_by_earlier_arrivals(self) -> None:
+        """Obey `replace` where no new file came in this run. With nothing to take their place, vanished files stay."""
+        gone = self._vanished or self._expired
+        last_arrival = max(each.arrived for each in gone)
+        later_rows = sum_rows(each for each in self._remaining if each.arrived > last_arrival)
+        if later_rows > ADDITION_RATIO * sum_rows(gone):
+            self._replace(gone)
+
+    def _warn_of_duplicates(self) -> None:
+        """Warn if files that expire now may have been merged, with other rows, into files that came after them."""
+        vanished = self._vanished
+        if sum_rows(vanished) < MIN_ROWS_TO_MATCH:
+            return
+        folders = {each.folder for each in vanished}
+        first_arrival = min(each.arrived for each in vanished)
+        later = [each for each in self._remaining if each.folder in folders and each.arrived > first_arrival]
+        if sum_rows(later) >= sum_rows(vanished) and self._tables.has_room_for(vanished, later):
+            warn(
+                f"In {self._period}, {format_values((each.file for each in vanished), 2)} vanished, and later files "
+                "may hold the same rows. If so, they now count twice: run again with "
+                f"{format_option('replace', self._period)}."
+            )
+
+    def _list_gaining_folders(self) -> list[str]:
+        return [folder for folder, rows in self._gains.items() if rows > 0]
+
+    def _select_gone(self, gained: int, is_candidate: Callable[[Contribution], bool]) -> list[Contribution]:
+        """The candidates that have just vanished, and with them the expired ones if the gain would cover those too."""
+        vanished = list(filter(is_candidate, self._vanished))
+        expired = list(filter(is_candidate, self._expired))
+        if vanished and gained < sum_rows(vanished) + REPLACEMENT_RATIO * sum_rows(expired):
+            return vanished
+        return vanished + expired
+
+    def _replace(self, contributions: Collection[Contribution]) -> None:
+        replaced = set(contributions)
+        self._replaced += contributions
+        self._vanished = [each for each in self._vanished if each not in replaced]
+        self._expired = [each for each in self._expired if each not in replaced]
 
 
-def _undecided(doubts: Sequence[Doubt]) -> FourfoldError:
-    lines = [
-        f"  {doubt.period}: {listing((share.file for share in doubt.vanished), 2)} gave "
-        f"{plural(rows_of(doubt.vanished), 'row')} and vanished; new files bring {doubt.rows:,}."
-        for doubt in doubts
-    ]
-    lines[10:] = [f"  … and {len(lines) - 10:,} more."] * (len(lines) > 10)
-    periods = sorted({doubt.period for doubt in doubts})
-    named = periods[0] if len(periods) == 1 else "PERIOD"
-    return FourfoldError(
-        "It is unclear whether new files replace vanished ones or add to them, so the store was not changed.\n"
-        + "\n".join(lines)
-        + f"\nRun again with --replace {named} if the new files take their place, or with --append {named} if they "
-        "hold other rows." + " Both repeat, and take a range A..B." * (len(periods) > 1)
+def _could_overlap(first: Mapping[str, str | None], second: Mapping[str, str | None]) -> bool:
+    """Whether two folders could hold the same rows, as they cannot if some partition has another value in each."""
+    return all(first[name] == second[name] for name in first.keys() & second.keys())
+
+
+def _ambiguous_changes_error(changes: Sequence[AmbiguousChange]) -> FourfoldError:
+    lines = ["It is unclear whether new files replace vanished ones or add to them, so the store was not changed."]
+    for change in changes[:_MAX_LISTED_PERIODS]:
+        files = format_values((each.file for each in change.vanished), 2)
+        rows = pluralize(sum_rows(change.vanished), "row")
+        lines.append(f"  {change.period}: {files} gave {rows} and vanished; new files bring {change.new_rows:,}.")
+    if len(changes) > _MAX_LISTED_PERIODS:
+        lines.append(f"  … and {len(changes) - _MAX_LISTED_PERIODS:,} more.")
+    is_one_period = len({change.period for change in changes}) == 1
+    period = changes[0].period if is_one_period else "PERIOD"
+    advice = (
+        f"Run again with {format_option('replace', period)} if the new files take their place, or with "
+        f"{format_option('append', period)} if they hold other rows."
     )
+    if not is_one_period:
+        advice += " Both repeat, and take a range A..B."
+    return FourfoldError("\n".join([*lines, advice]))

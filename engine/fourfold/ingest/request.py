@@ -1,95 +1,186 @@
-"""A job's files by their names in the ledger, and the periods that a run may touch."""
+"""What to ingest: a job's files and settings, and the periods that a run may change."""
 
-import contextlib
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-from fourfold.binding.periods import UNDATED, Length, name_of, span_of, start_of
+from fourfold.binding.periods import (
+    UNDATED,
+    PeriodRange,
+    format_period,
+    get_period_unit,
+    parse_period_range,
+    period_start,
+)
 from fourfold.errors import FourfoldError
-from fourfold.inputs.file_systems.local import STREAM, is_url
+from fourfold.front_end import format_option
+from fourfold.inputs.file_systems.base import STREAM, is_url
 from fourfold.inputs.files import LogFile, find_files
-from fourfold.jobs.job_file import Job
-from fourfold.store.ledger import Seen
+from fourfold.options.checks import list_of
+from fourfold.options.keys import KeySpec, PeriodUnit
+from fourfold.options.settings import Settings
 
-Files = Mapping[str, LogFile]
-
-
-def version_of(file: LogFile) -> str:
-    return f"{file.size}:{file.version}"
+# Files by their names in the ledger.
+NamedFiles: TypeAlias = Mapping[str, LogFile]
 
 
-@dataclass(frozen=True)
-class Listing:
-    logs: Files
-    labels: Files
-
-    @classmethod
-    def of(cls, job: Job) -> "Listing":
-        labels = _named(job, job.label_log)
-        # Labels may be kept below the log's folder, or the other way round.
-        logs = _named(job, job.log)
-        if logs.keys() < labels.keys():
-            return cls(logs, {name: file for name, file in labels.items() if name not in logs})
-        if job.log == job.label_log:
-            return cls(logs, labels)
-        return cls({name: file for name, file in logs.items() if name not in labels}, labels)
-
-
-def _named(job: Job, paths: Sequence[str]) -> dict[str, LogFile]:
-    """Files in or near the job's folder are named from there, so that moving the whole project changes nothing."""
-    home, store = (os.path.join(os.path.abspath(folder), "") for folder in (job.folder, job.store))
-    outputs = {os.path.abspath(path) for path in (job.path, job.report, job.prometheus) if path}
-    named = {}
-    for file in find_files(paths) if paths else ():
-        if file.version == STREAM:
-            raise FourfoldError(f"A job's log must be files that can be read again, and {file.path} is a stream.")
-        if is_url(file.path):
-            named[file.path] = file
-        elif not (full := os.path.abspath(file.path)).startswith(store) and full not in outputs:
-            name = (
-                os.path.relpath(full, home)
-                if job.has_relative_logs and not full.startswith(home)
-                else full.removeprefix(home)
-            )
-            named[name.replace(os.sep, "/").encode(errors="backslashreplace").decode()] = file
-    return named
-
-
-def changed_between(before: Files, after: Files) -> set[str]:
-    return {name for name, file in before.items() if name not in after or version_of(after[name]) != version_of(file)}
+def format_period_range(periods: PeriodRange) -> str:
+    return periods.first if periods.first == periods.last else f"{periods.first}..{periods.last}"
 
 
 @dataclass(frozen=True)
-class Window:
-    """The names of the first and last period that `--since` and `--until` allow. Empty is no bound."""
+class PeriodWindow:
+    """The periods that `since` and `until` allow, by the names of the first and the last. Empty text is no bound."""
 
     first: str = ""
     last: str = ""
 
-    @classmethod
-    def of(cls, since: object, until: object, length: Length) -> "Window":
-        first = span_of("--since", since, length)[0] if since is not None else ""
-        last = span_of("--until", until, length)[1] if until is not None else ""
-        if last and first > last:
-            raise FourfoldError(f"--since {since} is after --until {until}, which leaves no period.")
-        return cls(first, last)
-
     @property
     def name(self) -> str | None:
+        """The window as the ledger records it, or None if it allows every period."""
         return f"{self.first}..{self.last}" if self.first or self.last else None
 
-    def __contains__(self, period: str) -> bool:
-        return self.name is None or (period != UNDATED and self.first <= period <= (self.last or period))
+    def includes(self, period: str) -> bool:
+        if self.name is None:
+            return True
+        return period != UNDATED and period >= self.first and (not self.last or period <= self.last)
 
-    def has_read(self, seen: Seen | None, file: LogFile) -> bool:
-        """Whether the store already holds all that this window would take from a file."""
-        return seen is not None and seen.version == version_of(file) and seen.partly in (None, self.name)
 
-    def rules_out(self, file: LogFile, period: str, length: Length) -> bool:
-        """Whether a file's folder shows, unread, that its period is outside."""
-        with contextlib.suppress(ValueError):
-            if self.name and (value := file.partition.get(period) or file.partition.get(period.rpartition(":")[0])):
-                return name_of(start_of(date.fromisoformat(value), length)) not in self
-        return False
+@dataclass(frozen=True)
+class UpdateOptions:
+    """Those options of `run` that bear on the counts. `ff.run` describes them."""
+
+    window: PeriodWindow = field(default_factory=PeriodWindow)
+    rebuild: bool = False
+    forget: Sequence[PeriodRange] = ()
+    replace: Sequence[PeriodRange] = ()
+    append: Sequence[PeriodRange] = ()
+
+
+def parse_update_options(
+    unit: PeriodUnit, *, since: object, until: object, rebuild: bool, forget: object, replace: object, append: object
+) -> UpdateOptions:
+    """Check the options against the length of a job's periods."""
+
+    def parse_ranges(option: str, values: object, *, whole: bool) -> tuple[PeriodRange, ...]:
+        parse = list_of(lambda name, value: parse_period_range(name, value, unit, whole=whole))
+        return parse(option, values)
+
+    # The first two can lose counts, so they must name whole periods.
+    to_forget = parse_ranges("forget", forget, whole=True)
+    to_replace = parse_ranges("replace", replace, whole=True)
+    to_append = parse_ranges("append", append, whole=False)
+    for replaced, appended in product(to_replace, to_append):
+        period = max(replaced.first, appended.first)
+        if period <= min(replaced.last, appended.last):
+            message = f"{period} is given to both {format_option('replace')} and {format_option('append')}. Choose one."
+            raise FourfoldError(message, option="append", value=period)
+    return UpdateOptions(_parse_window(since, until, unit), rebuild, to_forget, to_replace, to_append)
+
+
+def _parse_window(since: object, until: object, unit: PeriodUnit) -> PeriodWindow:
+    first = "" if since is None else parse_period_range("since", since, unit).first
+    last = "" if until is None else parse_period_range("until", until, unit).last
+    if last and first > last:
+        message = f"{format_option('since', since)} is after {format_option('until', until)}, which leaves no period."
+        raise FourfoldError(message, option="since", value=since)
+    return PeriodWindow(first, last)
+
+
+@dataclass(frozen=True)
+class IngestRequest:
+    """All that ingestion knows of a job and its run.
+
+    Attributes:
+        log_paths: The log's folders, globs, files and URLs.
+        label_paths: Likewise for labels that arrive in files of their own, if any do.
+        period_key: The key that dates a row, as far as it can be parsed before the log is open.
+        base_folder: The ledger names the files below this folder from there, so that it can be moved with them.
+        has_relative_paths: Whether files outside that folder are named from there too, as in "../logs/a.csv".
+        store_folder: The store, whose files are no part of the log even if they are inside its folder.
+        excluded_files: Other files that are no part of it: the job file, and what the job writes.
+    """
+
+    log_paths: Sequence[str]
+    label_paths: Sequence[str]
+    settings: Settings
+    period_key: KeySpec
+    base_folder: Path
+    has_relative_paths: bool
+    store_folder: Path
+    excluded_files: Collection[Path]
+    options: UpdateOptions
+
+    def is_outside_window(self, file: LogFile) -> bool:
+        """Whether a file's date partition shows, without reading it, that the run may not change its period."""
+        window = self.options.window
+        value = None if self.period_key.is_sql else file.partition.get(self.period_key.source)
+        if window.name is None or not value:
+            return False
+        try:
+            day = date.fromisoformat(value)
+        except ValueError:
+            return False
+        return not window.includes(format_period(period_start(day, get_period_unit(self.period_key))))
+
+
+class FileListing(NamedTuple):
+    """The files that are there now."""
+
+    log_files: NamedFiles
+    label_files: NamedFiles
+
+
+def list_files(request: IngestRequest) -> FileListing:
+    """List the log's files and the label files. Either may be kept in a folder below the other's."""
+    label_files = _find_named_files(request.label_paths, request)
+    log_files = _find_named_files(request.log_paths, request)
+    if log_files.keys() < label_files.keys():
+        label_files = {name: file for name, file in label_files.items() if name not in log_files}
+    elif request.log_paths != request.label_paths:
+        log_files = {name: file for name, file in log_files.items() if name not in label_files}
+    return FileListing(log_files, label_files)
+
+
+def _find_named_files(paths: Sequence[str], request: IngestRequest) -> dict[str, LogFile]:
+    if not paths:
+        return {}
+    base_folder = os.path.join(os.path.abspath(request.base_folder), "")
+    store_folder = os.path.join(os.path.abspath(request.store_folder), "")
+    excluded = {os.path.abspath(path) for path in request.excluded_files}
+    files = {}
+    for file in find_files(paths):
+        if file.version == STREAM:
+            message = f"A job's log must be files that can be read again, and {file.path} is a stream."
+            raise FourfoldError(message, option="log", file=file.path)
+        if is_url(file.path):
+            files[file.path] = file
+            continue
+        path = os.path.abspath(file.path)
+        if path.startswith(store_folder) or path in excluded:
+            continue
+        if request.has_relative_paths and not path.startswith(base_folder):
+            name = os.path.relpath(path, base_folder)
+        else:
+            name = path.removeprefix(base_folder)
+        # The ledger is Parquet, which holds only valid UTF-8.
+        files[name.replace(os.sep, "/").encode(errors="backslashreplace").decode()] = file
+    return files
+
+
+def format_version(file: LogFile) -> str:
+    """A file's version as the ledger records it."""
+    return f"{file.size}:{file.version}"
+
+
+def find_changed_files(before: NamedFiles, after: NamedFiles) -> set[str]:
+    """The files of one listing that have changed or vanished by the next."""
+    return {
+        name
+        for name, file in before.items()
+        if name not in after or format_version(after[name]) != format_version(file)
+    }

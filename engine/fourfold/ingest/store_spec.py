@@ -1,141 +1,173 @@
-"""What a job counts, and whether that is still what its store was counted with."""
+"""The count spec of a job's store, and whether a job still counts what its store was counted with."""
 
-import contextlib
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from fourfold.analysis.metric_query import check_measures
-from fourfold.analysis.results import check_key_names
-from fourfold.binding.keys import clash, parse_key
-from fourfold.binding.labels import word
-from fourfold.binding.periods import PERIOD
-from fourfold.counts.spec import EVERYTHING, Needs, Recipe, recipe_of
+from fourfold.binding.keys import key_name_error, resolve_keys
+from fourfold.binding.open_log import open_files
+from fourfold.binding.periods import PERIOD, get_period_unit
+from fourfold.counts.compatibility import Difference, find_differences
+from fourfold.counts.spec import CountSpec, bind_count_spec, build_count_spec, choose_kept_stats
 from fourfold.errors import FourfoldError
-from fourfold.formulas.catalogue import measures_of
+from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
-from fourfold.jobs.job_file import Job
-from fourfold.options.settings import duration, split_list
-from fourfold.store.manifest import Manifest
-from fourfold.store.plain_counts import count_columns, has_many_classes
+from fourfold.options.keys import KeySpec, KnownNames, parse_key
+from fourfold.options.settings import Settings
+from fourfold.store.manifest import Manifest, encode_definition
 
-# Tallies keep labels as the log spelled them, so a rebuild can apply these to expired periods too.
-READ_AFTERWARDS = frozenset({"positive", "negative", "negative_after"})
-_DECIDING = ("prediction", "score", "threshold")
+# Tallies keep labels as the log wrote them, so a change of these applies to expired periods too, with no recount.
+_APPLIED_WHEN_READ = frozenset({"positive", "negative", "negative_after"})
 
-
-def needs_of_job(job: Job) -> Needs:
-    if job.options.get("approximate") is False:
-        return Needs(squares=True)
-    return replace(EVERYTHING, bands=job.settings.bins) if "bins" in job.options else EVERYTHING
-
-
-def definition_of(job: Job) -> dict[str, Any]:
-    """Whatever in a job bears on its counts, spelled one way. Defaults are left out, so that keys can be added."""
-    s = job.settings
-    table = None
-    if s.threshold_table is not None:
-        table = s.threshold_table
-        with contextlib.suppress(OSError):
-            table = "contents " + hashlib.sha256(Path(table).read_bytes()).hexdigest()[:12]
-    facts = {
-        "period": str(s.period).removesuffix(":day"),
-        "by": sorted({key for text in s.by for key in split_list(text)}),
-        "where": s.where and s.where.strip(),
-        "timezone": s.timezone != "UTC" and s.timezone,
-        "label": s.label != "label" and s.label,
-        "prediction": s.prediction,
-        "score": [score for text in s.score for score in split_list(text)],
-        "threshold": s.threshold is not None and repr(s.threshold),
-        "threshold_column": s.threshold_column,
-        "threshold_table": table,
-        "positive": sorted(set(map(word, s.positive))),
-        "negative": sorted(set(map(word, s.negative))),
-        "weight": s.weight,
-        "count": s.count,
-        "average": s.average is not None and len(s.score) < 2 and "," not in "".join(s.score) and "given",
-        "approximate": job.options.get("approximate") is False and "false",
-        "score_digits": s.score_digits != 2 and s.score_digits,
-        "bins": (bands := needs_of_job(job).bands) != EVERYTHING.bands and bands,
-        "id": s.id,
-        "order_by": s.order_by,
-        "negative_after": s.negative_after and f"{duration('', s.negative_after).total_seconds() / 86400:g}d",
-    }
-    return {name: value for name, value in facts.items() if value}
+_DECISION_KEYS = ("prediction", "score", "threshold", "threshold_column", "threshold_table")
+# The job keys that an option of a count spec comes from, where that is not just the key of its own name.
+_JOB_KEYS_BY_OPTION = {
+    "by": ("period", "by"),
+    "prediction": _DECISION_KEYS,
+    "classes": ("score",),
+    "average": ("average", "score"),
+    "threshold": _DECISION_KEYS,
+    "score_digits": ("score_digits", "approximate", "score", "average"),
+    "bins": ("bins", "approximate", "score"),
+}
 
 
-def differences(job: Job, manifest: Manifest) -> dict[str, str]:
-    """Each key by which the job would count otherwise than the store did, with both of its values."""
-    if manifest.recipe is None or not manifest.periods:
-        return {}
-    old, new = manifest.definition, definition_of(job)
-    changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
-    if set(changed) & set(_DECIDING) and _decides_alike(job, manifest.recipe, manifest.columns):
-        changed = [name for name in changed if name not in _DECIDING]
-    if "order_by" not in old:  # Until now no labels have conflicted, so none has been counted wrongly.
-        changed = [name for name in changed if name != "order_by"]
-    return {name: f"{name} was {_shown(old, name)} and is now {_shown(new, name)}" for name in changed}
+class StoreSpec(NamedTuple):
+    """What a store counts, and the log's columns against which its job was read."""
+
+    spec: CountSpec
+    columns: Sequence[str]
 
 
-def _decides_alike(job: Job, held: Recipe, columns: Sequence[str]) -> bool:
-    """Whether a job merely spells out a default, or stops doing so."""
-    try:
-        recipe = recipe_of(Log(replace(job.settings, by=()), unread=[*columns, held.label]), needs_of_job(job))
-    except FourfoldError:
-        return False
-    return all(getattr(recipe, name) == getattr(held, name) for name in ("decider", "prediction", "scores", "cut"))
+def read_store_spec(files: Sequence[LogFile], settings: Settings) -> StoreSpec:
+    """Read a job against its log's columns. The first and the last file have all those of most logs."""
+    if len(files) > 2:
+        try:
+            return _bind_to_files([files[0], files[-1]], settings)
+        except FourfoldError:
+            pass  # One of the other files may have the column that these lack.
+    return _bind_to_files(files, settings)
 
 
-def _shown(definition: Mapping[str, Any], name: str) -> str:
-    if name not in definition:
-        return "not set"
-    value = definition[name]
-    return value if name in ("threshold", "average", "approximate") else json.dumps(value, ensure_ascii=False)
+def _bind_to_files(files: Sequence[LogFile], settings: Settings) -> StoreSpec:
+    with open_files(files, settings) as log:
+        return StoreSpec(bind_store_spec(log), tuple(log.column_names))
 
 
-def refusal(job: Job, changed: Mapping[str, str]) -> FourfoldError:
-    return FourfoldError(
-        f"The job has changed in a way that alters its counts: {'; '.join(changed.values())}. Undo the change, count "
-        f"the log again with `fourfold run {job.path} --rebuild`, or name a new store in the job."
-    )
+def bind_store_spec(log: Log) -> CountSpec:
+    """What a store counts of a log, by its settings. The columns that they name must exist."""
+    settings = log.settings
+    assert settings.period is not None
+    if settings.labels is not None:
+        log = log.with_expected_columns([settings.label])
+    spec = bind_count_spec(log, choose_kept_stats(settings))
+    (period,) = resolve_keys([settings.period], log)
+    return _add_period_key(spec, period)
 
 
-def recipe_for(job: Job, log: Log) -> Recipe:
-    """What to count of a job's log: its period first, and then its keys."""
-    recipe = recipe_of(log, needs_of_job(job))
-    try:
-        period = parse_key(str(job.settings.period), log)
-    except FourfoldError as error:
-        raise FourfoldError(str(error).replace("--by", "the job's period")) from None
+def _build_store_spec(settings: Settings, columns: Sequence[str]) -> CountSpec:
+    """What `bind_store_spec` would give for a log with these columns."""
+    assert settings.period is not None
+    names = KnownNames(columns if settings.labels is None else [*columns, settings.label])
+    spec = build_count_spec(settings, names, choose_kept_stats(settings))
+    return _add_period_key(spec, parse_key(settings.period, names))
+
+
+def _add_period_key(spec: CountSpec, period: KeySpec) -> CountSpec:
+    """Put the period before the other keys, under the name that it has in every store."""
     if period.edges:
-        raise FourfoldError(f"The period must be a time such as ts:day, or a date column, not {period.spelling}.")
-    period = replace(period, period=period.period or "day")
-    # The period is a key already, however `by` may spell it.
-    keys = [key for key in recipe.keys if key != period and (key.name, key.source) != (PERIOD, period.source)]
-    for key in keys:
+        message = f"The period must be a time such as ts:day, or a date column, not {period.text}."
+        raise FourfoldError(message, option="period", value=period.text)
+    period = replace(period, period=get_period_unit(period))
+    keys = []
+    for key in spec.keys:
+        if key == period or (key.name == PERIOD and key.source == period.source):
+            continue  # `by` names the period again.
         if key.name.casefold() == PERIOD:
-            raise clash(key, "is the store's name for the period")
-    check_key_names(keys, count_columns(recipe))
-    return replace(recipe, keys=(replace(period, name=PERIOD), *keys), slicing="cross")
+            raise key_name_error(key, "is the store's name for the period")
+        keys.append(key)
+    return replace(spec, keys=(replace(period, name=PERIOD), *keys), slicing="cross")
 
 
-def renewed(recipe: Recipe, job: Job) -> Recipe:
-    """A store's recipe, with what the job may change without counting again."""
-    s = job.settings
-    return replace(recipe, threshold=s.threshold, average=s.average, positive=s.positive, negative=s.negative)
+@dataclass(frozen=True)
+class JobComparison:
+    """How a job compares with its store.
+
+    Attributes:
+        changes: For each job key by which the job counts otherwise than the store did, a phrase with both values.
+        store_spec: What to count, if the stored tallies can be kept. Otherwise the job must be read against its log.
+    """
+
+    changes: Mapping[str, str]
+    store_spec: StoreSpec | None
+
+    @property
+    def needs_recount(self) -> bool:
+        """Whether the store has no tallies that new counts can be added to."""
+        return self.store_spec is None
+
+    def describe_changes(self) -> str:
+        return "; ".join(self.changes.values())
 
 
-def check_metrics(job: Job, recipe: Recipe) -> None:
-    """Refuse the job's metrics now if the store could never give them."""
-    measures = replace(measures_of(job.settings), average=recipe.average or ("macro" if recipe.classes else None))
-    for metric in measures.of("ranking", "probability", "top"):
-        if not recipe.bands:
-            raise FourfoldError(
-                f"The metric {metric.name} needs scores, and this job keeps none. Name them with score."
-            )
-    check_measures(measures, recipe, binned=True)
-    if has_many_classes(recipe) and job.settings.negative_after:
-        raise FourfoldError("negative_after needs a negative class, and this job has many classes.")
+def compare_with_store(settings: Settings, manifest: Manifest) -> JobComparison:
+    """Find what has changed in a job that alters its counts. A store with no periods takes any job."""
+    if manifest.spec is None:
+        return JobComparison({}, None)
+    edits = _describe_edits(manifest.definition, encode_definition(settings))
+    try:
+        spec = _build_store_spec(settings, manifest.columns)
+    except FourfoldError:
+        # The job needs a column that the log did not have, so it cannot be the one that was counted.
+        if not edits:
+            raise
+        return JobComparison(edits if manifest.periods else {}, None)
+
+    if not edits.keys() & {"period", "by"}:
+        # "ts" and "ts:day" are one period, though only with the second is a `by` of "ts:day" dropped as a repeat.
+        spec = replace(spec, keys=manifest.spec.keys)
+    differences = [each for each in find_differences(manifest.spec, spec) if not _is_first_order_by(each)]
+    changes = _name_job_keys(differences, edits)
+
+    if not manifest.periods:
+        can_keep_tallies = not changes
+        changes = {}
+    else:
+        can_keep_tallies = changes.keys() <= _APPLIED_WHEN_READ
+    if not can_keep_tallies:
+        return JobComparison(changes, None)
+    # The keys stay in the order that they have in the store's files.
+    return JobComparison(changes, StoreSpec(replace(spec, keys=manifest.spec.keys), manifest.columns))
+
+
+def _is_first_order_by(difference: Difference) -> bool:
+    """Without `order_by`, labels that conflict are refused. So adding it changes none that has been counted."""
+    return difference.option == "order_by" and difference.first is None
+
+
+def _name_job_keys(differences: Sequence[Difference], edits: Mapping[str, str]) -> dict[str, str]:
+    """Put differences of two count specs in terms of the job keys that were edited."""
+    changes: dict[str, str] = {}
+    for difference in differences:
+        job_keys = _JOB_KEYS_BY_OPTION.get(difference.option, (difference.option,))
+        causes = {key: edits[key] for key in job_keys if key in edits}
+        changes |= causes or {difference.option: difference.describe()}
+    return changes
+
+
+def _describe_edits(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
+    """A phrase for each job key that two definitions write differently, whether or not that alters the counts."""
+    return {
+        key: f"{key} was {_format_job_value(old, key)} and is now {_format_job_value(new, key)}"
+        for key in {**old, **new}
+        if old.get(key) != new.get(key)
+    }
+
+
+def _format_job_value(definition: Mapping[str, Any], key: str) -> str:
+    if key not in definition:
+        return "not set"
+    if key in ("threshold", "average", "approximate"):  # A definition holds these as words, which need no quotes.
+        return str(definition[key])
+    return json.dumps(definition[key], ensure_ascii=False)

@@ -1,195 +1,376 @@
-"""Bringing a store up to date with its job's log, in one commit."""
+"""Bringing a store up to date with its log, in one commit.
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+`update_store` is the whole algorithm: compare the job with the store, find what has changed, count it, reconcile the
+new counts with the stored ones, and commit. The unit throughout is a contribution: what one file gave to one period.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import polars as pl
-
-from fourfold.analysis.gates.gate_options import parse_gates
-from fourfold.binding.periods import UNDATED, span_of
-from fourfold.errors import FourfoldError, listing
-from fourfold.ingest.commit import stored
-from fourfold.ingest.count_files import Intake, has_no_rows
-from fourfold.ingest.label_files import arriving_labels
-from fourfold.ingest.reconcile import Change, Revision
-from fourfold.ingest.request import Files, Listing, Window, version_of
-from fourfold.ingest.store_spec import READ_AFTERWARDS, check_metrics, definition_of, differences, refusal, renewed
-from fourfold.ingest.succession import Choice, rows_of
-from fourfold.inputs.log import Log
-from fourfold.inputs.opening import NoRowsError, no_rows
-from fourfold.jobs.job_file import Job
-from fourfold.notes import note, plural
-from fourfold.store.ledger import Ledger, Seen, among
-from fourfold.store.manifest import Manifest
+from fourfold.binding.open_log import open_files
+from fourfold.binding.periods import UNDATED, PeriodRange, find_first_provisional_period, format_period, get_period_unit
+from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec
+from fourfold.errors import FourfoldError
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.front_end import format_option, format_options
+from fourfold.ingest.commit import NextGeneration, commit, preview_commit
+from fourfold.ingest.contribution_tables import ContributionTables
+from fourfold.ingest.count_files import FileCounter, NewCounts
+from fourfold.ingest.label_files import LabelCopies, open_label_copies
+from fourfold.ingest.reconcile import FileChanges, PeriodChange, Reconciliation, reconcile
+from fourfold.ingest.request import (
+    FileListing,
+    IngestRequest,
+    NamedFiles,
+    format_period_range,
+    format_version,
+    list_files,
+)
+from fourfold.ingest.store_spec import JobComparison, StoreSpec, compare_with_store, read_store_spec
+from fourfold.inputs.files import LogFile
+from fourfold.inputs.opening import NoRowsError, no_rows_error
+from fourfold.inputs.scratch import ScratchFolder
+from fourfold.notes import note, warn
+from fourfold.options.settings import Settings
+from fourfold.phrases import format_values, pluralize
+from fourfold.store.ledger import Contribution, FileRecord, Ledger, read_ledger, sum_rows
+from fourfold.store.manifest import Manifest, build_key_schema, encode_definition
 from fourfold.store.reader import Snapshot
-from fourfold.store.writer import Writer
+from fourfold.store.writer import StoreWriter
 
-# In place of a window: none of the file's periods is up to date, since labels have arrived for it.
+# In a file's record, in place of a window: labels have arrived for the file, so none of its periods is up to date.
 _STALE = "stale"
+# The job keys that decide what the copy of a label file holds.
+_LABEL_COPY_KEYS = frozenset({"id", "label", "order_by"})
 
 
 @dataclass(frozen=True)
-class Request:
-    """What `run` was asked, with periods as the ranges of their names."""
+class UpdateSummary:
+    """What an update did, and the manifest that it left. After a dry run, that is what it would have left."""
 
-    window: Window
-    rebuild: bool
-    spans: Mapping[str, Sequence[tuple[str, str]]]
-
-    @classmethod
-    def of(cls, job: Job, since: object, until: object, rebuild: bool, **named: Iterable[object]) -> "Request":
-        length = job.length
-        spans = {
-            name: [span_of(f"--{name}", value, length, whole=name != "append") for value in values]
-            for name, values in named.items()
-        }
-        for (a, b), (c, d) in ((one, other) for one in spans["replace"] for other in spans["append"]):
-            if max(a, c) <= min(b, d):
-                raise FourfoldError(f"{max(a, c)} is given to both --replace and --append. Choose one.")
-        return cls(Window.of(since, until, length), rebuild, spans)
-
-    def named(self, option: str, periods: Collection[str]) -> set[str]:
-        chosen = set()
-        for first, last in self.spans[option]:
-            chosen |= (found := {period for period in periods if first <= period <= last})
-            if not found:
-                note(f"--{option} {first if first == last else f'{first}..{last}'} names no period of the store.")
-        return chosen
-
-
-@dataclass(frozen=True)
-class Update:
     manifest: Manifest
     files_read: int
     files_unchanged: int
     label_files_read: int
     rows_read: int
-    changes: tuple[Change, ...]
+    changes: Sequence[PeriodChange]
 
 
-def listed(job: Job, manifest: Manifest, request: Request) -> Listing | None:
-    """The job's files, or None where periods are to be forgotten and the log is gone."""
-    try:
-        files = Listing.of(job)
-    except FourfoldError as error:
-        if not (request.spans["forget"] and manifest.periods):
-            raise
-        note(f"The log was not read. {error}")
-        return None
-    if not files.logs:
-        if not manifest.periods:
-            raise NoRowsError(f"The log is empty: {listing(job.log)} holds no data files. Check the job's log.")
-        note(f"{listing(job.log)} holds no data files. The store keeps its history.")
-    return files
+def update_store(
+    request: IngestRequest, snapshot: Snapshot, check_spec: Callable[[CountSpec], None], writer: StoreWriter | None
+) -> UpdateSummary:
+    """Bring a store up to date. With no writer this is a dry run: all is counted and checked, and nothing is kept.
 
+    `check_spec` is called once it is known what is counted, and before any of the log is. It may raise to stop the run.
+    """
+    with ExitStack() as resources:
+        # 1. Compare the job with the store, refusing a change that would mix two kinds of counts, and list its files.
+        update = _StoreUpdate(request, snapshot, check_spec, resources)
 
-def update(job: Job, snapshot: Snapshot, request: Request, writer: Writer | None) -> Update:
-    """With no writer, everything is counted and checked, and nothing is kept."""
-    old, window = snapshot.manifest, request.window
-    if (changed := differences(job, old)) and not request.rebuild:
-        raise refusal(job, changed)
-    if changed and window.name:
-        raise FourfoldError("The job has changed, so every period must be rebuilt. Leave out --since and --until.")
-    is_recast = bool(changed.keys() - READ_AFTERWARDS) or (not old.periods and old.definition != definition_of(job))
-    again = request.rebuild or is_recast
-    files, ledger = listed(job, old, request), Ledger.of(snapshot)
-    with ExitStack() as stack:
-        scratch = stack.enter_context(Log(job.settings))
-        intake = Intake(job, scratch, old.generation + 1, ledger.next_share, None, (), {})
-        if old.recipe is not None and not is_recast:
-            intake.recipe, intake.columns = renewed(old.recipe, job), old.columns
-            intake.key_types, intake.parts = dict(old.key_types), list(old.parts)
-            _check_job(intake)
-        logs = files.logs if files else {}
-        seen = {name: each for name, each in ledger.logs.items() if name in logs or files is None}
-        labels = None
-        if job.label_log:
-            is_rekeyed = bool(changed.keys() & {"id", "label", "order_by"}) or not old.periods
-            labels = stack.enter_context(arriving_labels(job, snapshot, scratch, {} if is_rekeyed else ledger.labels))
-            intake.join = labels.join
-            if is_rekeyed and files and (lost := sum(name not in files.labels for name in ledger.labels)):
-                note(f"The labels of {plural(lost, 'expired label file')} no longer count, since [labels] has changed.")
-            if files:
-                labels.read(files.labels, again=again or old.definition.get("order_by") != job.settings.order_by)
-                seen |= {name: seen[name]._replace(partly=_STALE) for name in labels.touched(logs) & seen.keys()}
-        due = {name: file for name, file in logs.items() if again or not window.has_read(seen.get(name), file)}
-        period, length = str(job.settings.period), job.length
-        unread = {name: file for name, file in due.items() if not window.rules_out(file, period, length)}
-        if intake.recipe is None and due:
-            intake.settle_recipe(unread or due)
-            _check_job(intake)
-        if intake.recipe is None:
-            raise FourfoldError("The job has changed, and its log holds no files to count again. Name a new store.")
-        intake.read(unread)
-        if unsteady := sorted(intake.unsteady | (labels.unsteady if labels else set())):
-            note(f"{listing(unsteady, 3)} changed while being read, and will be read by the next run.")
-        revision = _revised(snapshot, ledger, intake, request, logs if files else None, is_recast)
-        if is_recast:
-            _check_nothing_is_left(revision, changed)
-        if not old.generation and not revision.after:
-            raise NoRowsError(f"The log has no rows in {window.name}.") if window.name else no_rows(job.settings)
-        outside = {share.file for share in intake.shares if share.period not in window}
-        outside |= {share.file for share in ledger.where(among("file", intake.done)) if share.period not in window}
-        seen |= {name: Seen(version_of(logs[name]), window.name if name in outside else None) for name in intake.done}
-        shares = ledger.shares_with(revision.after.keys(), (each for kept in revision.after.values() for each in kept))
-        manifest = stored(revision, Ledger(shares, seen, labels.seen if labels else {}), labels, writer)
-    if undated := rows_of(share for share in intake.shares if share.period == UNDATED):
-        note(f"{plural(undated, 'row')} had no date. The store keeps such rows under a null period.")
-    return Update(
-        manifest,
-        files_read=len(intake.done),
-        files_unchanged=len(logs) - len(due),
+        # 2. Find what has changed: new and rewritten files, and files whose labels have arrived.
+        labels = update.read_label_files()
+        file_records = update.mark_files_with_new_labels(labels)
+        due_files = update.find_due_files(file_records)
+
+        # 3. Count those files.
+        store_spec = update.choose_spec(due_files)
+        new = update.count_files(due_files, store_spec, labels)
+
+        # 4. Reconcile: decide which contributions each period keeps, now that files have come and gone.
+        tables = update.open_tables(new)
+        reconciliation = update.reconcile_periods(new, tables)
+
+        # 5. Commit the periods that changed, with the ledger and the manifest.
+        ledger = update.build_ledger(reconciliation, file_records, new, labels)
+        pending = NextGeneration(
+            manifest=update.build_manifest(store_spec, reconciliation, new, ledger),
+            ledger=ledger,
+            changed_periods=update.find_changed_periods(reconciliation, new),
+            tables=tables,
+            new_label_copies=labels.new_copies if labels else {},
+        )
+        manifest = preview_commit(pending) if writer is None else commit(pending, update.ledger, writer)
+
+    undated_rows = sum_rows(each for each in new.contributions if each.period == UNDATED)
+    if undated_rows:
+        note(f"{pluralize(undated_rows, 'row')} had no date. The store keeps such rows under a null period.")
+    return UpdateSummary(
+        manifest=manifest,
+        files_read=len(new.files),
+        files_unchanged=len(update.log_files) - len(due_files),
         label_files_read=labels.files_read if labels else 0,
-        rows_read=rows_of(intake.shares),
-        changes=tuple(revision.changes),
+        rows_read=sum_rows(new.contributions),
+        changes=reconciliation.changes,
     )
 
 
-def _check_job(intake: Intake) -> None:
-    assert intake.recipe is not None
-    check_metrics(intake.job, intake.recipe)
-    parse_gates(intake.job.gate_tables, intake.recipe.key_names)
+class _StoreUpdate:
+    """The steps of `update_store`, in their order, and what they all start from. No step changes any of that."""
 
+    def __init__(
+        self, request: IngestRequest, snapshot: Snapshot, check_spec: Callable[[CountSpec], None], resources: ExitStack
+    ) -> None:
+        self._request = request
+        self._window = request.options.window
+        self._snapshot = snapshot
+        self._manifest = snapshot.manifest
+        self._check_spec = check_spec
+        self._resources = resources
 
-def _revised(
-    snapshot: Snapshot, ledger: Ledger, intake: Intake, request: Request, logs: Files | None, is_recast: bool
-) -> Revision:
-    is_live, old = pl.col("vanished") == 0, snapshot.manifest
-    gone = {share.file for share in ledger.where(is_live & ~among("file", logs))} if logs is not None else set()
-    # A file that has been emptied is as good as gone: an empty log never empties the store.
-    barren = ledger.where(is_live & among("file", intake.done - {share.file for share in intake.shares}))
-    gone |= {name for name in {share.file for share in barren} if logs and has_no_rows(logs[name], intake.job)}
-    gone |= _rotated(ledger, logs or {}) & intake.done
-    touched = {share.period for share in (*intake.shares, *ledger.where(is_live & among("file", gone | intake.done)))}
-    known = touched | old.periods.keys()
-    choices: dict[str, Choice] = dict.fromkeys(request.named("replace", known), "replace")
-    choices |= dict.fromkeys(request.named("append", known), "append")
-    forgotten = request.named("forget", known)
-    periods = {period for period in touched | choices.keys() if period in request.window} | forgotten
-    revision = Revision(snapshot, ledger, intake, intake.done - gone, gone, is_recast)
-    revision.decide(periods, choices, forgotten)
-    if is_recast or revision.widens:
-        revision.carry_over(old.periods.keys() - periods)
-    return revision
+        self._job_changes = _check_job_changes(request, snapshot.manifest)
+        self._reads_all_files = request.options.rebuild or self._job_changes.needs_recount
+        self._listing = list_job_files(request, snapshot.manifest)
+        self.log_files = self._listing.log_files if self._listing else {}
+        self.ledger = read_ledger(snapshot)
+        if self._job_changes.store_spec is not None:
+            check_spec(self._job_changes.store_spec.spec)
 
+    # Finding what has changed.
 
-def _rotated(ledger: Ledger, logs: Files) -> set[str]:
-    """Names that a file has moved onto or away from, as when logs rotate. What they held was not rewritten."""
-    now = {name: version_of(file) for name, file in logs.items()}
-    left = {seen.version: name for name, seen in ledger.logs.items() if now.get(name) != seen.version}
-    was = {name: seen.version for name, seen in ledger.logs.items()}
-    moves = [(left[version], name) for name, version in now.items() if version in left and was.get(name) != version]
-    return {name for move in moves for name in move}
+    def read_label_files(self) -> LabelCopies | None:
+        """Bring the copies of the label files up to date, if the job has label files."""
+        if not self._request.label_paths:
+            return None
+        can_keep_copies = bool(self._manifest.periods) and not self._job_changes.changes.keys() & _LABEL_COPY_KEYS
+        records = self.ledger.label_files if can_keep_copies else {}
+        labels = self._resources.enter_context(open_label_copies(self._request, self._snapshot, records))
+        if self._listing is None:
+            return labels
 
+        files = self._listing.label_files
+        lost_files = self.ledger.label_files.keys() - files.keys()
+        if lost_files and not can_keep_copies:
+            lost = pluralize(len(lost_files), "expired label file")
+            warn(f"The labels of {lost} no longer count, since [labels] has changed.")
+        # A newly added `order_by` is no change of the job, but the copies lack its column.
+        has_new_order = self._manifest.definition.get("order_by") != self._request.settings.order_by
+        labels.update_copies(files, reads_all=self._reads_all_files or has_new_order)
+        return labels
 
-def _check_nothing_is_left(revision: Revision, changed: Mapping[str, str]) -> None:
-    """Counts of two definitions never share a store."""
-    new = {share.share for share in revision.intake.shares}
-    if left := sorted(period for period, kept in revision.after.items() if any(s.share not in new for s in kept)):
-        span = left[0] if len(left) == 1 else f"{left[0]}..{left[-1 - (left[-1] == UNDATED)]}"
-        raise FourfoldError(
-            f"The job has changed ({'; '.join(changed.values())}), and {plural(len(left), 'period')} cannot be "
-            f"counted again, since files have expired or could not be read: {listing(left, 4)}. Keep this store and "
-            f"name a new one in the job, or give them up with --rebuild --forget {span}."
+    def mark_files_with_new_labels(self, labels: LabelCopies | None) -> dict[str, FileRecord]:
+        """The ledger's records of the files that are still there, with those marked stale that new labels affect."""
+        if self._listing is None:
+            return dict(self.ledger.log_files)
+        records = {name: record for name, record in self.ledger.log_files.items() if name in self.log_files}
+        if labels is not None:
+            for name in labels.match_predictions(self.log_files) & records.keys():
+                records[name] = records[name]._replace(window=_STALE)
+        return records
+
+    def find_due_files(self, records: Mapping[str, FileRecord]) -> NamedFiles:
+        """The files that may have rows for this run's periods which the store lacks."""
+        if self._reads_all_files:
+            return self.log_files
+
+        def is_up_to_date(name: str, file: LogFile) -> bool:
+            record = records.get(name)
+            if record is None or record.version != format_version(file):
+                return False
+            return record.window in (None, self._window.name)
+
+        return {name: file for name, file in self.log_files.items() if not is_up_to_date(name, file)}
+
+    # Counting it.
+
+    def choose_spec(self, due_files: NamedFiles) -> StoreSpec:
+        """What to count: the same as before or, for a new store or a changed job, what the log's columns give."""
+        if self._job_changes.store_spec is not None:
+            return self._job_changes.store_spec
+        if not due_files:
+            message = "The job has changed, and its log holds no files to count again. Name a new store."
+            raise FourfoldError(message, option="store")
+        files = self._drop_files_outside_window(due_files) or due_files
+        store_spec = read_store_spec(list(files.values()), self._request.settings)
+        self._check_spec(store_spec.spec)
+        return store_spec
+
+    def count_files(self, due_files: NamedFiles, store_spec: StoreSpec, labels: LabelCopies | None) -> NewCounts:
+        counter = FileCounter(
+            self._request,
+            store_spec,
+            key_types={} if self._job_changes.needs_recount else self._manifest.key_types,
+            generation=self._manifest.generation + 1,
+            first_id=self.ledger.next_id,
+            scratch=self._resources.enter_context(ScratchFolder()),
+            join_labels=labels.join_to_log if labels else None,
         )
+        new = counter.count_files(self._drop_files_outside_window(due_files))
+        changed_files = new.changed_files | (labels.changed_files if labels else set())
+        if changed_files:
+            names = format_values(sorted(changed_files), 3)
+            warn(f"{names} changed while being read, and will be read by the next run.")
+        return new
+
+    def _drop_files_outside_window(self, files: NamedFiles) -> NamedFiles:
+        return {name: file for name, file in files.items() if not self._request.is_outside_window(file)}
+
+    # Reconciling.
+
+    def open_tables(self, new: NewCounts) -> ContributionTables:
+        has_late_labels = bool(self._request.label_paths)
+        are_comparable = not self._job_changes.needs_recount
+        return ContributionTables(self._snapshot, new, are_comparable=are_comparable, ignores_labels=has_late_labels)
+
+    def reconcile_periods(self, new: NewCounts, tables: ContributionTables) -> Reconciliation:
+        """Decide which contributions each period has from now on."""
+        reconciliation = reconcile(
+            FileChanges(new.contributions, counted=new.files, vanished=self._find_vanished_files(new)),
+            self.ledger,
+            tables,
+            stored_periods=self._manifest.periods,
+            options=self._request.options,
+            generation=self._manifest.generation + 1,
+        )
+        if self._job_changes.needs_recount or self._has_new_key_types(new):
+            reconciliation = reconciliation.with_unchanged_periods(self._manifest.periods, self.ledger)
+        if self._job_changes.needs_recount:
+            _check_all_recounted(reconciliation, new, self._job_changes)
+        if not self._manifest.generation and not reconciliation.after:
+            if self._window.name:
+                raise NoRowsError(f"The log has no rows in {self._window.name}.")
+            raise no_rows_error(self._request.settings)
+        return reconciliation
+
+    def _find_vanished_files(self, new: NewCounts) -> set[str]:
+        """The files whose stored contributions are no longer in the log under that name, and were not rewritten."""
+        if self._listing is None:
+            return set()
+        live_files = self.ledger.list_live_files()
+        deleted = live_files - self.log_files.keys()
+        # A file that was emptied counts as deleted, so that an empty log never empties the store.
+        without_counts = (live_files & new.files) - {contribution.file for contribution in new.contributions}
+        emptied = {name for name in without_counts if _is_empty(self.log_files[name], self._request.settings)}
+        rotated = _find_rotated_files(self.ledger.log_files, self.log_files) & new.files
+        return deleted | emptied | rotated
+
+    def _has_new_key_types(self, new: NewCounts) -> bool:
+        """Whether a key's type has changed. Every period's files must agree on it, so then all are written again."""
+        return build_key_schema(new.key_types) != self._manifest.key_schema
+
+    # Preparing the commit.
+
+    def build_ledger(
+        self,
+        reconciliation: Reconciliation,
+        records: Mapping[str, FileRecord],
+        new: NewCounts,
+        labels: LabelCopies | None,
+    ) -> Ledger:
+        # A file that has or had periods outside the window is read again by a run with any other window.
+        contributions = [*new.contributions, *self.ledger.find_by_file(new.files)]
+        partly_read = {each.file for each in contributions if not self._window.includes(each.period)}
+        log_files = dict(records)
+        for name in new.files:
+            window = self._window.name if name in partly_read else None
+            log_files[name] = FileRecord(format_version(self.log_files[name]), window)
+        return Ledger(self.ledger.replace_periods(reconciliation.after), log_files, labels.records if labels else {})
+
+    def build_manifest(
+        self, store_spec: StoreSpec, reconciliation: Reconciliation, new: NewCounts, ledger: Ledger
+    ) -> Manifest:
+        """The next manifest, but for its generation and the entries of changed periods, which `commit` fills in."""
+        settings = self._request.settings
+        stored_kinds = () if self._job_changes.needs_recount else self._manifest.table_kinds
+        first_provisional = find_first_provisional_period(settings, get_period_unit(self._request.period_key))
+        dropped = {period for period, contributions in reconciliation.after.items() if not contributions}
+        return Manifest(
+            generation=self._manifest.generation,
+            definition=encode_definition(settings),
+            spec=store_spec.spec,
+            columns=store_spec.columns,
+            key_types=new.key_types,
+            table_kinds=tuple(new.table_kinds or stored_kinds),
+            metrics=tuple(metric.name for metric in parse_metrics(settings).metrics),
+            metric_bins=settings.bins if settings.bins == KEPT_CALIBRATION_BINS else None,
+            provisional_from=format_period(first_provisional) if first_provisional else None,
+            periods={period: entry for period, entry in self._manifest.periods.items() if period not in dropped},
+            label_copies=tuple(sorted(record.copy for record in ledger.label_files.values() if record.copy)),
+        )
+
+    def find_changed_periods(self, reconciliation: Reconciliation, new: NewCounts) -> dict[str, Sequence[Contribution]]:
+        """The contributions of each period whose tallies must be written."""
+        rewrites_all = self._has_new_key_types(new)
+        return {
+            period: contributions
+            for period, contributions in reconciliation.after.items()
+            if contributions and (rewrites_all or reconciliation.has_new_sums(period))
+        }
+
+
+def _check_job_changes(request: IngestRequest, manifest: Manifest) -> JobComparison:
+    """Compare the job with the store. A change that alters the counts needs a rebuild of every period."""
+    job = compare_with_store(request.settings, manifest)
+    if job.changes and not request.options.rebuild:
+        raise FourfoldError(
+            f"The job has changed in a way that alters its counts: {job.describe_changes()}. Undo the change, count "
+            f"the log again with {format_option('rebuild', True)}, or name a new store in the job.",
+            option=next(iter(job.changes)),
+        )
+    window = request.options.window
+    if job.changes and window.name:
+        raise FourfoldError(
+            f"The job has changed, so every period must be rebuilt. Leave out {format_option('since')} and "
+            f"{format_option('until')}.",
+            option="since" if window.first else "until",
+        )
+    return job
+
+
+def list_job_files(request: IngestRequest, manifest: Manifest) -> FileListing | None:
+    """List the job's files. A missing log is an error, unless periods are to be forgotten: then this returns None."""
+    try:
+        listing = list_files(request)
+    except FourfoldError as error:
+        if not (request.options.forget and manifest.periods):
+            raise
+        warn(f"The log was not read. {error}")
+        return None
+    if not listing.log_files:
+        paths = format_values(request.log_paths)
+        if not manifest.periods:
+            raise NoRowsError(f"The log is empty: {paths} holds no data files. Check the job's log.", option="log")
+        note(f"{paths} holds no data files. The store keeps its history.")
+    return listing
+
+
+def _is_empty(file: LogFile, settings: Settings) -> bool:
+    """Whether a file has no rows at all, as against none that pass the filter."""
+    try:
+        with open_files([file], replace(settings, where=None)) as log:
+            first_rows = (source.fetch_values(list(source.columns)[:1]).head(1) for source in log.sources)
+            return all(rows.collect().is_empty() for rows in first_rows)
+    except NoRowsError:
+        return True
+
+
+def _find_rotated_files(records: Mapping[str, FileRecord], files: NamedFiles) -> set[str]:
+    """The names that a file has moved onto or away from, as when logs rotate. What they held was not rewritten."""
+    old_versions = {name: record.version for name, record in records.items()}
+    new_versions = {name: format_version(file) for name, file in files.items()}
+    old_names = {version: name for name, version in old_versions.items() if new_versions.get(name) != version}
+    rotated = set()
+    for name, version in new_versions.items():
+        if version in old_names and old_versions.get(name) != version:
+            rotated |= {old_names[version], name}
+    return rotated
+
+
+def _check_all_recounted(reconciliation: Reconciliation, new: NewCounts, job: JobComparison) -> None:
+    """Refuse to keep counts from before a change of the job beside counts from after it."""
+    new_ids = {contribution.id for contribution in new.contributions}
+    outdated = sorted(
+        period
+        for period, contributions in reconciliation.after.items()
+        if any(contribution.id not in new_ids for contribution in contributions)
+    )
+    if not outdated:
+        return
+    dated = [period for period in outdated if period != UNDATED] or outdated
+    to_forget = format_period_range(PeriodRange(dated[0], dated[-1]))
+    raise FourfoldError(
+        f"The job has changed ({job.describe_changes()}), and {pluralize(len(outdated), 'period')} cannot be counted "
+        f"again, since files have expired or could not be read: {format_values(outdated, 4)}. Keep this store and name "
+        f"a new one in the job, or give them up with {format_options(rebuild=True, forget=to_forget)}.",
+        option="rebuild",
+    )

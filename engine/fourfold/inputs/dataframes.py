@@ -1,133 +1,196 @@
-"""Logs that are Python objects: Polars and pandas frames, Arrow data and DuckDB relations."""
+"""Logs that are Python objects: Polars and pandas frames, Arrow data and DuckDB relations.
+
+pandas and DuckDB are recognized without importing them, and pyarrow is imported only for objects that need it.
+"""
 
 import os
-from collections.abc import Callable
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from fourfold.errors import FourfoldError, first_line, listing
+from fourfold.errors import FourfoldError
+from fourfold.inputs.scratch import ScratchFolder
 from fourfold.ir.sql.dialects import DUCKDB
-from fourfold.ir.sql.expression_writer import quoted
+from fourfold.ir.sql.expression_writer import quote_name
+from fourfold.phrases import format_values, summarize_error
 
-Keep = Callable[[str], bool]
-
-
-def library_of(source: object) -> str:
-    """The package that an object comes from, which can be told without importing it."""
-    return type(source).__module__.partition(".")[0].lstrip("_")
-
-
-def read_object(
-    source: Any, keep: Keep, target: Callable[[], str]
-) -> tuple[list[str], pl.DataFrame | pl.LazyFrame | str]:
-    """All of an object's column names, and its rows: a frame, or the Parquet file that a stream was written to."""
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        try:
-            return source.collect_schema().names(), source
-        except pl.exceptions.PolarsError as error:
-            raise FourfoldError(f"The lazy frame cannot run: {first_line(error)}.") from error
+if TYPE_CHECKING:
     import pyarrow as pa
 
-    try:
-        if library_of(source) == "duckdb" and hasattr(source, "columns"):
-            names = list(source.columns)
-            if len({name.casefold() for name in names}) == len(names):
-                source = source.select(", ".join(quoted(name, DUCKDB) for name in _kept(names, keep)))
-            return names, _spooled(pa.RecordBatchReader.from_stream(source), keep, target())
-        if library_of(source) == "pandas" and hasattr(source, "columns"):
-            source = source.reset_index([n for n in source.index.names if n is not None and n not in source.columns])
-            source = source.rename(columns=str)
-            names = list(source.columns)
-            return names, pl.DataFrame(_in_utc(_from_pandas(source[_kept(names, keep)])))
-        if isinstance(source, dict):
-            source = pa.table(source)
-        if isinstance(source, pa.Table | pa.RecordBatch):
-            return source.schema.names, pl.DataFrame(_in_utc(source.select(_kept(source.schema.names, keep))))
-        if library_of(source) == "pyarrow" and hasattr(source, "scanner"):
-            return source.schema.names, _spooled(
-                source.scanner(columns=_kept(source.schema.names, keep)).to_reader(), keep, target()
-            )
-        if hasattr(source, "__arrow_c_stream__") and type(source).__name__ not in ("Series", "ChunkedArray"):
-            reader = pa.RecordBatchReader.from_stream(source)
-            return reader.schema.names, _spooled(reader, keep, target())
-    except (pa.ArrowException, OSError, TypeError) as error:
-        details = "; ".join(map(str, error.args))
-        raise FourfoldError(
-            f"Cannot read the {type(source).__name__}: {details}. Give each column one type."
-        ) from error
-    except Exception as error:
-        if library_of(error) != "duckdb":
-            raise
-        raise FourfoldError(f"The DuckDB relation cannot run: {first_line(error)}.") from error
-    if isinstance(source, str | os.PathLike):
+# Says by its name whether a column needs to be read.
+ColumnFilter = Callable[[str], bool]
+
+_ROW_GROUP_ROWS = 1 << 19
+
+
+class ObjectRows(NamedTuple):
+    """All of an object's column names, and its needed columns: a frame, or the Parquet file that they were saved in."""
+
+    column_names: list[str]
+    rows: pl.DataFrame | pl.LazyFrame | str
+
+
+def get_library(value: object) -> str:
+    """Return the name of the package that defines a value's type."""
+    return type(value).__module__.partition(".")[0].lstrip("_")
+
+
+def read_object(data: Any, keep: ColumnFilter, scratch: ScratchFolder) -> ObjectRows:
+    """Read the columns that `keep` accepts. Data in memory becomes a Polars frame, and a stream goes to a file."""
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return _read_polars(data)
+    if isinstance(data, str | os.PathLike):
         raise FourfoldError(
             "A log is a list of paths or a list of frames, not of both. Tally each, and add the tallies."
         )
+    library = get_library(data)
+    if library == "fourfold" and type(data).__name__ == "Tally":
+        raise FourfoldError("A tally cannot be one of a list of logs. Add tallies first, as in sum(tallies).")
+    import pyarrow as pa
+
+    with _translate_errors(data):
+        if library == "duckdb" and hasattr(data, "columns"):
+            return _read_duckdb(data, keep, scratch)
+        if library == "pandas" and hasattr(data, "columns"):
+            return _read_pandas(data, keep)
+        if isinstance(data, dict):
+            return _read_arrow_table(pa.table(data), keep)
+        if isinstance(data, pa.Table | pa.RecordBatch):
+            return _read_arrow_table(data, keep)
+        if library == "pyarrow" and hasattr(data, "scanner"):  # A dataset.
+            reader = data.scanner(columns=_select_columns(data.schema.names, keep)).to_reader()
+            return ObjectRows(data.schema.names, _write_stream(reader, keep, scratch.new_path()))
+        if hasattr(data, "__arrow_c_stream__") and type(data).__name__ not in ("Series", "ChunkedArray"):
+            reader = pa.RecordBatchReader.from_stream(data)
+            return ObjectRows(reader.schema.names, _write_stream(reader, keep, scratch.new_path()))
     raise FourfoldError(
         "A log is a path or a list of them, a Polars, pandas or Spark frame, Arrow data, a DuckDB relation or a tally, "
-        f"not a {type(source).__name__}."
+        f"not a {type(data).__name__}."
     )
 
 
-def _kept(names: list[str], keep: Keep) -> list[str]:
-    kept = [name for name in names if keep(name)] or names[:1]
-    if repeated := sorted({name for name in kept if kept.count(name) > 1}):
-        raise FourfoldError(f"The log has more than one column named {listing(repeated)}. Rename or drop one.")
-    return kept
-
-
-def _from_pandas(frame: Any) -> Any:
-    """An Arrow table, in which the bins of `pandas.cut` and periods are the text that pandas shows."""
+@contextmanager
+def _translate_errors(data: object) -> Iterator[None]:
     import pyarrow as pa
 
-    kinds = {name: str(getattr(dtype, "categories", frame[name]).dtype) for name, dtype in frame.dtypes.items()}
-    texts = {name: "string" for name, kind in kinds.items() if kind.startswith(("interval", "period"))}
-    return pa.Table.from_pandas(frame.astype(texts) if texts else frame, preserve_index=False)
+    try:
+        yield
+    except (pa.ArrowException, OSError, TypeError) as error:
+        details = "; ".join(map(str, error.args))
+        raise FourfoldError(f"Cannot read the {type(data).__name__}: {details}. Give each column one type.") from error
+    except Exception as error:
+        if get_library(error) != "duckdb":
+            raise
+        raise FourfoldError(f"The DuckDB relation cannot run: {summarize_error(error)}.") from error
 
 
-def _utc_type(dtype: Any) -> Any:
+def _read_polars(frame: pl.DataFrame | pl.LazyFrame) -> ObjectRows:
+    try:
+        return ObjectRows(frame.collect_schema().names(), frame)
+    except pl.exceptions.PolarsError as error:
+        raise FourfoldError(f"The lazy frame cannot run: {summarize_error(error)}.") from error
+
+
+def _read_duckdb(relation: Any, keep: ColumnFilter, scratch: ScratchFolder) -> ObjectRows:
     import pyarrow as pa
 
-    if pa.types.is_struct(dtype):
-        return pa.struct([field.with_type(_utc_type(field.type)) for field in dtype])
-    return pa.timestamp(dtype.unit, "UTC") if pa.types.is_timestamp(dtype) and dtype.tz else dtype
+    names = list(relation.columns)
+    # DuckDB cannot select between names that differ only by case.
+    if len({name.casefold() for name in names}) == len(names):
+        relation = relation.select(", ".join(quote_name(name, DUCKDB) for name in _select_columns(names, keep)))
+    return ObjectRows(names, _write_stream(pa.RecordBatchReader.from_stream(relation), keep, scratch.new_path()))
 
 
-def _in_utc(table: Any) -> Any:
-    """The same instants. Polars cannot hold a zone such as +05:30."""
+def _read_pandas(frame: Any, keep: ColumnFilter) -> ObjectRows:
     import pyarrow as pa
 
-    schema = pa.schema([field.with_type(_utc_type(field.type)) for field in table.schema])
+    index_names = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(index_names).rename(columns=str)
+    names = list(frame.columns)
+    frame = frame[_select_columns(names, keep)]
+    # The bins of `pandas.cut`, and periods, become the text that pandas shows for them.
+    text_types = {name: "string" for name in frame.columns if _holds_intervals_or_periods(frame[name])}
+    if text_types:
+        frame = frame.astype(text_types)
+    return ObjectRows(names, pl.DataFrame(_convert_to_utc(pa.Table.from_pandas(frame, preserve_index=False))))
+
+
+def _holds_intervals_or_periods(series: Any) -> bool:
+    values = getattr(series.dtype, "categories", series)
+    return str(values.dtype).startswith(("interval", "period"))
+
+
+def _read_arrow_table(table: "pa.Table | pa.RecordBatch", keep: ColumnFilter) -> ObjectRows:
+    names = table.schema.names
+    return ObjectRows(names, pl.DataFrame(_convert_to_utc(table.select(_select_columns(names, keep)))))
+
+
+def _select_columns(names: list[str], keep: ColumnFilter) -> list[str]:
+    """Return the names that `keep` accepts, or else the first, so that the rows can still be counted."""
+    selected = [name for name in names if keep(name)] or names[:1]
+    check_unique_names(selected)
+    return selected
+
+
+def check_unique_names(names: Sequence[str]) -> None:
+    repeated = sorted(name for name, count in Counter(names).items() if count > 1)
+    if repeated:
+        raise FourfoldError(
+            f"The log has more than one column named {format_values(repeated)}. Rename or drop one.", value=repeated[0]
+        )
+
+
+def _convert_to_utc(table: "pa.Table | pa.RecordBatch") -> "pa.Table | pa.RecordBatch":
+    """Return the table with its instants in UTC, since Polars cannot hold a zone such as +05:30."""
+    import pyarrow as pa
+
+    schema = pa.schema([field.with_type(_to_utc_type(field.type)) for field in table.schema])
     return table if schema == table.schema else table.cast(schema)
 
 
-def _spooled(reader: Any, keep: Keep, target: str) -> str:
-    """A stream can be read only once and may not fit in memory, so its needed columns go to a file."""
+def _to_utc_type(dtype: "pa.DataType") -> "pa.DataType":
+    import pyarrow as pa
+
+    if pa.types.is_struct(dtype):
+        return pa.struct([field.with_type(_to_utc_type(field.type)) for field in dtype])
+    if pa.types.is_timestamp(dtype) and dtype.tz:
+        return pa.timestamp(dtype.unit, "UTC")
+    return dtype
+
+
+def _write_stream(reader: "pa.RecordBatchReader", keep: ColumnFilter, target: str) -> str:
+    """Save a stream's needed columns as Parquet, since it can be read only once and may not fit in memory."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    kept = _kept(reader.schema.names, keep)
-    with pq.ParquetWriter(target, _in_utc(reader.schema.empty_table().select(kept)).schema) as writer:
-        held, rows = [], 0
+    names = _select_columns(reader.schema.names, keep)
+    schema = _convert_to_utc(reader.schema.empty_table().select(names)).schema
+    with pq.ParquetWriter(target, schema) as writer:
+        pending = []
+        pending_rows = 0
         for batch in reader:
-            held.append(_in_utc(batch.select(kept)))
-            if (rows := rows + batch.num_rows) >= 1 << 19:
-                writer.write_table(pa.Table.from_batches(held))
-                held, rows = [], 0
-        if held:
-            writer.write_table(pa.Table.from_batches(held))
+            pending.append(_convert_to_utc(batch.select(names)))
+            pending_rows += batch.num_rows
+            if pending_rows >= _ROW_GROUP_ROWS:
+                writer.write_table(pa.Table.from_batches(pending))
+                pending = []
+                pending_rows = 0
+        if pending:
+            writer.write_table(pa.Table.from_batches(pending))
     return target
 
 
-def rewritten(path: str, keep: Keep, target: str) -> list[str]:
+def rewrite_parquet(path: str, keep: ColumnFilter, target: str) -> list[str]:
     """Copy the needed columns of a Parquet file that only Arrow can read, and return all of its column names."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path) as file:
         names: list[str] = file.schema_arrow.names
-        kept = _kept(names, keep)
-        schema = file.schema_arrow.empty_table().select(kept).schema
-        _spooled(pa.RecordBatchReader.from_batches(schema, file.iter_batches(columns=kept)), keep, target)
+        selected = _select_columns(names, keep)
+        schema = file.schema_arrow.empty_table().select(selected).schema
+        _write_stream(pa.RecordBatchReader.from_batches(schema, file.iter_batches(columns=selected)), keep, target)
     return names

@@ -1,4 +1,7 @@
-"""Table formats. Their folders keep overwritten files too, so only the table's own log says which ones count."""
+"""Delta tables, and the refusal of Iceberg and Hudi ones.
+
+A table's folder keeps overwritten files too, so only its transaction log says which files are live.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -7,16 +10,21 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from fourfold.errors import FourfoldError, first_line, import_extra, listing
-from fourfold.inputs.file_systems.local import Folders, is_url
+from fourfold.errors import FourfoldError, import_extra
+from fourfold.front_end import format_option
+from fourfold.inputs.file_systems.base import FileSystem, is_url
+from fourfold.inputs.file_systems.remote import redact_secrets
+from fourfold.phrases import format_values, summarize_error
 
-DELTA_LOG = "_delta_log"
-# The folders that give a table away.
-SIGNS = (DELTA_LOG, ".hoodie", "metadata")
+_DELTA_FOLDER = "_delta_log"
+_HUDI_FOLDER = ".hoodie"
+_ICEBERG_FOLDER = "metadata"
+# A folder that holds none of these is not a table.
+METADATA_FOLDERS = (_DELTA_FOLDER, _HUDI_FOLDER, _ICEBERG_FOLDER)
 
-_ICEBERG_FILES = (".metadata.json", ".metadata.json.gz")
-# Reader features that leave a live file's rows and column names as they are, or that are checked one by one.
-_HARMLESS = {
+_ICEBERG_SUFFIXES = (".metadata.json", ".metadata.json.gz")
+# Reader features that leave a live file's rows and column names as they are, or that `_check_features` looks into.
+_KNOWN_FEATURES = {
     "columnMapping",
     "deletionVectors",
     "timestampNtz",
@@ -27,11 +35,10 @@ _HARMLESS = {
     "variantType",
     "variantType-preview",
 }
-_WITH_SPARK = "Pass it as a Spark DataFrame or table name, with --engine spark"
 
 
 class LiveFile(NamedTuple):
-    """`path` is relative to the table."""
+    """A file of a table's latest version. `path` is relative to the table's folder."""
 
     path: str
     size: int
@@ -39,68 +46,94 @@ class LiveFile(NamedTuple):
     partition: Mapping[str, str | None]
 
 
-def is_delta(folders: Folders, folder: str) -> bool:
-    """Whether a folder is a Delta table. Any other kind of table is refused."""
-    delta, hudi, iceberg = (os.path.join(folder, sign) for sign in SIGNS)
-    if folders.is_folder(delta):
+def is_delta_table(file_system: FileSystem, folder: str) -> bool:
+    """Whether a folder is a Delta table. Raise if it is another kind of table."""
+    if file_system.is_folder(os.path.join(folder, _DELTA_FOLDER)):
         return True
-    kind = "a Hudi" if folders.is_folder(hudi) else None
-    if folders.is_folder(iceberg) and any(entry.name.endswith(_ICEBERG_FILES) for entry in folders.entries(iceberg)):
+    if _is_iceberg_table(file_system, folder):
         kind = "an Iceberg"
-    if kind:
+    elif file_system.is_folder(os.path.join(folder, _HUDI_FOLDER)):
+        kind = "a Hudi"
+    else:
+        return False
+    raise FourfoldError(
+        f"{folder or '.'} is {kind} table, which Fourfold cannot read: as plain Parquet its overwritten and "
+        f"deleted rows would count too. {_suggest_spark()}, or pass its rows as Arrow data.",
+        file=folder or ".",
+    )
+
+
+def _is_iceberg_table(file_system: FileSystem, folder: str) -> bool:
+    metadata = os.path.join(folder, _ICEBERG_FOLDER)
+    if not file_system.is_folder(metadata):
+        return False
+    return any(entry.name.endswith(_ICEBERG_SUFFIXES) for entry in file_system.list_folder(metadata))
+
+
+def list_live_files(file_system: FileSystem, folder: str) -> Iterator[LiveFile]:
+    """Yield the files of a Delta table's latest version, sorted by path."""
+    add_actions, partition_names = _read_transaction_log(file_system, folder)
+    if add_actions.is_empty():
+        return
+    partitions = [_format_partition(f"partition.{name}", add_actions.schema) for name in partition_names]
+    rows = add_actions.select("path", "size_bytes", "modification_time", *partitions).sort("path").rows()
+    for path, size, modified_ms, *values in rows:
+        if is_url(path) or path.startswith(("/", "file:")):
+            raise FourfoldError(
+                f"The Delta table {folder} is a shallow clone, whose files are elsewhere. {_suggest_spark()}.",
+                file=folder,
+            )
+        yield LiveFile(unquote(path), size, str(modified_ms * 10**6), dict(zip(partition_names, values, strict=True)))
+
+
+def _read_transaction_log(file_system: FileSystem, folder: str) -> tuple[pl.DataFrame, list[str]]:
+    """Return a table's add actions, a row for each live file, and the names of its partition columns."""
+    deltalake = import_extra("deltalake", "delta", f"The Delta table {folder or '.'}")
+    location = folder if is_url(folder) else os.path.abspath(folder)
+    try:
+        table = deltalake.DeltaTable(location, storage_options=file_system.get_storage_options(folder) or None)
+        _check_features(table, folder or ".")
+        return pl.DataFrame(table.get_add_actions(flatten=True)), table.metadata().partition_columns
+    except FourfoldError:
+        raise
+    except Exception as error:  # The errors of deltalake have no common class.
+        detail = redact_secrets(summarize_error(error))
         raise FourfoldError(
-            f"{folder or '.'} is {kind} table, which Fourfold cannot read: as plain Parquet its overwritten and "
-            f"deleted rows would count too. {_WITH_SPARK}, or pass its rows as Arrow data."
+            f"Cannot read the log of the Delta table {folder}: {detail}. {_suggest_spark()}.", file=folder
+        ) from None
+
+
+def _check_features(table: Any, folder: str) -> None:
+    """Refuse a table whose live files cannot be read as plain Parquet."""
+    features = set(table.protocol().reader_features or ())
+    if table.metadata().configuration.get("delta.columnMapping.mode", "none").lower() != "none":
+        raise FourfoldError(
+            f"The Delta table {folder} uses column mapping, so its files do not hold the columns' names. "
+            f"{_suggest_spark()}.",
+            file=folder,
         )
-    return False
-
-
-def _refuse_features(table: Any, folder: str) -> None:
-    features, settings = set(table.protocol().reader_features or ()), table.metadata().configuration
-    if settings.get("delta.columnMapping.mode", "none").lower() != "none":
-        reason = "uses column mapping, so its files do not hold the columns' names"
-    elif unknown := features - _HARMLESS:
-        reason = f"needs the reader features {listing(sorted(unknown))}"
-    elif "deletionVectors" in features and any(batch.num_rows for batch in table.deletion_vectors()):
+    if unknown := sorted(features - _KNOWN_FEATURES):
+        raise FourfoldError(
+            f"The Delta table {folder} needs the reader features {format_values(unknown)}. {_suggest_spark()}.",
+            file=folder,
+        )
+    if "deletionVectors" in features and any(batch.num_rows for batch in table.deletion_vectors()):
         raise FourfoldError(
             f"The Delta table {folder} has deletion vectors, so its files still hold deleted rows. "
-            f"{_WITH_SPARK}, or run REORG TABLE ... APPLY (PURGE) first."
+            f"{_suggest_spark()}, or run REORG TABLE ... APPLY (PURGE) first.",
+            file=folder,
         )
-    else:
-        return
-    raise FourfoldError(f"The Delta table {folder} {reason}. {_WITH_SPARK}.")
 
 
-def _as_written(name: str, dtype: pl.DataType) -> pl.Expr:
-    value = pl.col(f"^{pl.escape_regex(f'partition.{name}')}$")
+def _format_partition(name: str, schema: pl.Schema) -> pl.Expr:
+    """A partition's values as text, as they would be in the name of a hive folder."""
+    value = pl.col(f"^{pl.escape_regex(name)}$")
+    dtype = schema[name]
     if isinstance(dtype, pl.Datetime):
-        return value.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + "%:z" * bool(dtype.time_zone))
+        offset = "%:z" if dtype.time_zone else ""
+        return value.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{offset}")
     return value.cast(pl.String).replace("", None)
 
 
-def live_files(folders: Folders, folder: str) -> Iterator[LiveFile]:
-    """The files of a Delta table's latest version."""
-    deltalake = import_extra("deltalake", "delta", f"The Delta table {folder or '.'}")
-    place = folder if is_url(folder) else os.path.abspath(folder)
-    try:
-        table = deltalake.DeltaTable(place, storage_options=folders.options(folder) or None)
-        _refuse_features(table, folder or ".")
-        names, added = table.metadata().partition_columns, pl.DataFrame(table.get_add_actions(flatten=True))
-    except FourfoldError:
-        raise
-    except Exception as error:  # Its errors share no class.
-        from fourfold.inputs.file_systems.remote import without_secrets
-
-        detail = without_secrets(first_line(error))
-        raise FourfoldError(f"Cannot read the log of the Delta table {folder}: {detail}. {_WITH_SPARK}.") from None
-    if added.is_empty():
-        return
-    values = [_as_written(name, added.schema[f"partition.{name}"]) for name in names]
-    for path, size, time, *partition in (
-        added.select("path", "size_bytes", "modification_time", *values).sort("path").rows()
-    ):
-        if is_url(path) or path.startswith(("/", "file:")):
-            raise FourfoldError(
-                f"The Delta table {folder} is a shallow clone, whose files are elsewhere. {_WITH_SPARK}."
-            )
-        yield LiveFile(unquote(path), size, str(time * 10**6), dict(zip(names, partition, strict=True)))
+def _suggest_spark() -> str:
+    return f"Pass it as a Spark DataFrame or table name, with {format_option('engine', 'spark')}"

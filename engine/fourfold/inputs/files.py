@@ -1,41 +1,47 @@
-"""Finding a log's files: folders, globs and hive partitions, without the litter that writers leave."""
+"""Finding a log's data files in folders, globs, hive partitions and Delta tables."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
-from fourfold.errors import FourfoldError, did_you_mean, listing
-from fourfold.inputs.delta import SIGNS, is_delta, live_files
-from fourfold.inputs.file_systems.local import STREAM, Entry, Folders, is_url
-from fourfold.notes import note, plural
+from fourfold.errors import FourfoldError
+from fourfold.inputs.delta import METADATA_FOLDERS, is_delta_table, list_live_files
+from fourfold.inputs.file_systems.base import STREAM, Entry, FileSystem, is_url
+from fourfold.inputs.file_systems.local import LocalFileSystem
+from fourfold.inputs.file_systems.remote import RemoteFileSystem, fetch_first_bytes
+from fourfold.inputs.formats import AMBIGUOUS_EXTENSION, PARQUET_EXTENSION, PARQUET_MAGIC, STAGED_EXTENSION
+from fourfold.notes import note
+from fourfold.phrases import format_values, pluralize, suggest_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from fourfold.inputs.file_systems.mirror import Mirror
 
+# A folder with this file holds Fourfold's own output, so it is no part of a log around it.
 STORE_MARKER = "fourfold-store.json"
 STANDARD_INPUT = "-"
-NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
-_PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
-_PACKED = r"(\.(gz|zst|zstd|bz2))?"
-_OTHER_DATA = re.compile(rf"\.(csv|tsv|jsonl|ndjson|arrows?|ipc|feather|xlsx){_PACKED}$", re.IGNORECASE)
-# These are data in a folder of their own kind, and manifests or readmes beside anything else.
-_MAYBE_DATA = re.compile(rf"\.(json|txt){_PACKED}$", re.IGNORECASE)
-_LITTER = re.compile(r"^[._]|^~\$|\.(crc|md5|sha1|sha256|success|done)$|_\$folder\$$", re.IGNORECASE)
-_UNFINISHED = re.compile(r"(\.(tmp|temp|part|partial|inprogress|crdownload|bak|_copying_)|~)$", re.IGNORECASE)
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_MARKER_FILE = re.compile(r"^[._]|^~\$|\.(crc|md5|sha1|sha256|success|done)$|_\$folder\$$", re.IGNORECASE)
+_UNFINISHED_FILE = re.compile(r"(\.(tmp|temp|part|partial|inprogress|crdownload|bak|_copying_)|~)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class LogFile:
-    """`partition` comes from the folders below the path that was given, and `context` from that path itself.
+    """One data file of a log.
 
-    `size` and `version` together change whenever the file does.
+    Attributes:
+        version: Together with `size`, it changes whenever the file does. `STREAM` for a pipe.
+        partition: The values of the `name=value` folders below the path that the user gave.
+        context: The values of those in that path itself. A column of the same name in the file wins over them.
+        table: The folder of the Delta table in which this is a live file.
+        staged: The Parquet copy that engines read, if they cannot read the file itself.
+        mirror: For Parquet in object storage, a local copy of the footer and of the columns fetched so far.
     """
 
     path: str
@@ -43,198 +49,264 @@ class LogFile:
     version: str
     partition: Mapping[str, str | None] = field(default_factory=dict)
     context: Mapping[str, str | None] = field(default_factory=dict)
-    # The Delta table in which this is a live file.
     table: str | None = None
-    # The Parquet copy that engines read, for a file of another format.
     staged: str | None = None
-    # For Parquet in object storage. It holds the footer, and the columns that `Shard.fetch` has been asked for.
     mirror: "Mirror | None" = field(default=None, compare=False)
 
     @property
     def parquet_path(self) -> str:
-        return self.staged or (self.mirror.path if self.mirror else self.path)
+        """The local file that engines read."""
+        if self.staged:
+            return self.staged
+        return self.mirror.path if self.mirror else self.path
 
     def open(self) -> "pa.NativeFile":
-        """The Parquet bytes, for Arrow to read."""
+        """Open `parquet_path` for Arrow to read."""
         import pyarrow as pa
 
         return pa.OSFile(self.parquet_path)
 
     def is_parquet(self) -> bool:
-        if _PARQUET.search(self.path) or self.path == STANDARD_INPUT or self.version == STREAM:
-            return bool(_PARQUET.search(self.path))
+        """Whether the file's extension, or else its first bytes, say that it is Parquet."""
+        if PARQUET_EXTENSION.search(self.path):
+            return True
+        if self.version == STREAM:  # Looking would use up its first bytes.
+            return False
         if is_url(self.path):
-            return not _OTHER_DATA.search(self.path) and _starts_as_parquet(self.path, self.size, self.version)
-        with open(self.path, "rb") as file:
-            return file.read(4) == b"PAR1"
+            return not STAGED_EXTENSION.search(self.path) and _is_remote_parquet(self.path, self.size, self.version)
+        return has_parquet_magic(self.path)
+
+
+def has_parquet_magic(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
 
 
 @lru_cache(maxsize=1 << 16)
-def _starts_as_parquet(url: str, _size: int, _version: str) -> bool:
-    from fourfold.inputs.file_systems.remote import first_bytes
+def _is_remote_parquet(url: str, _size: int, _version: str) -> bool:
+    """The size and the version are in the cache's key, so that a rewritten object is looked at again."""
+    return fetch_first_bytes(url, len(PARQUET_MAGIC)) == PARQUET_MAGIC
 
-    return first_bytes(url, 4) == b"PAR1"
+
+class _Candidate(NamedTuple):
+    """A file that a path leads to. It is known to be data if the user named it, or if a table's log lists it."""
+
+    real_path: str
+    file: LogFile
+    is_known_data: bool
 
 
 def find_files(paths: Iterable[str]) -> list[LogFile]:
-    """The data files that the paths name, each once."""
-    found: dict[str, LogFile] = {}
-    unnamed: set[str] = set()
-    finders: dict[bool, _Finder] = {}
+    """Return the data files that the paths name, each once. A path is a file, a folder, a glob or "-"."""
+    local_finder = _FileFinder(LocalFileSystem())
+    remote_finder = _FileFinder(RemoteFileSystem())
+    candidates: dict[str, _Candidate] = {}
     try:
-        for path in _without_litter(list(paths)):
-            if path == STANDARD_INPUT:
-                found[path] = LogFile(path, -1, STREAM)
-                continue
-            path = unquote(path.removeprefix("file://")) if path.startswith("file:///") else os.path.expanduser(path)
-            if (is_remote := is_url(path)) not in finders:
-                finders[is_remote] = _Finder(_folders(is_remote))
-            for real, file, is_named in finders[is_remote].find(path):
-                if found.setdefault(real, file) is file and not is_named:
-                    unnamed.add(file.path)
-        return _data_files(list(found.values()), unnamed)
+        for path in map(_expand_path, _skip_marker_files(list(paths))):
+            finder = remote_finder if is_url(path) else local_finder
+            for candidate in finder.find(path):
+                candidates.setdefault(candidate.real_path, candidate)
+        return _select_data_files(list(candidates.values()))
     except OSError as error:
-        raise FourfoldError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        raise FourfoldError(f"Cannot read {error.filename}: {error.strerror}.", file=error.filename) from error
 
 
-def _without_litter(paths: list[str]) -> list[str]:
-    """A shell makes `logs/*` a list that holds `_temporary` and checksums too. Those beside data are passed over."""
-    places = {path: os.path.split(path.rstrip("/")) for path in paths}
-    with_data = {folder for folder, name in places.values() if not is_litter(name)}
-    litter = [
+def _expand_path(path: str) -> str:
+    if path.startswith("file:///"):
+        return unquote(path.removeprefix("file://"))
+    return os.path.expanduser(path)
+
+
+def _skip_marker_files(paths: list[str]) -> list[str]:
+    """Drop marker files that are listed beside data: a shell expands `logs/*` to `_temporary` and checksums too."""
+    split_paths = {path: os.path.split(path.rstrip("/")) for path in paths}
+    data_folders = {folder for folder, name in split_paths.values() if not _is_marker_file(name)}
+    skipped = [
         path
-        for path, (folder, name) in places.items()
-        if folder in with_data and is_litter(name) and name not in (".", "..") and os.path.lexists(path)
+        for path, (folder, name) in split_paths.items()
+        if folder in data_folders and _is_marker_file(name) and name not in (".", "..") and os.path.lexists(path)
     ]
-    if litter:
-        note(f"Passed over {listing(litter, 3)}, by the name. To read such a path, give it alone.")
-    return [path for path in paths if path not in litter]
+    if skipped:
+        note(
+            f"Skipped {format_values(skipped, 3)}, since such names are not those of data. To read such a path, give "
+            "it alone."
+        )
+    return [path for path in paths if path not in skipped]
 
 
-def _folders(is_remote: bool) -> Folders:
-    if not is_remote:
-        return Folders()
-    from fourfold.inputs.file_systems.remote import RemoteFolders
+def _select_data_files(candidates: Sequence[_Candidate]) -> list[LogFile]:
+    """Return the candidates that are data, with a note on the rest."""
+    nonempty = [candidate for candidate in candidates if candidate.file.size != 0]
+    data_files = [candidate.file for candidate in nonempty if _is_data(candidate)]
+    if not data_files:
+        data_files = [candidate.file for candidate in nonempty if AMBIGUOUS_EXTENSION.search(candidate.file.path)]
 
-    return RemoteFolders()
-
-
-def _data_files(files: list[LogFile], unnamed: set[str]) -> list[LogFile]:
-    empty = [file.path for file in files if file.size == 0]
-    files = [file for file in files if file.size != 0]
-
-    def is_data(file: LogFile) -> bool:
-        if file.path not in unnamed or _PARQUET.search(file.path) or _OTHER_DATA.search(file.path):
-            return True
-        return not _UNFINISHED.search(file.path) and file.is_parquet()
-
-    data = [file for file in files if is_data(file)] or [file for file in files if _MAYBE_DATA.search(file.path)]
+    empty = [candidate.file.path for candidate in candidates if candidate.file.size == 0]
     if empty:
-        note(f"Passed over {plural(len(empty), 'empty file')}: {listing(empty, 3)}.")
-    if others := sorted({file.path for file in files} - {file.path for file in data}):
-        note(f"Passed over {plural(len(others), 'file')} that may not be data: {listing(others, 3)}. Name any that is.")
-    return data
+        note(f"Skipped {pluralize(len(empty), 'empty file')}: {format_values(empty, 3)}.")
+    others = sorted({candidate.file.path for candidate in nonempty} - {file.path for file in data_files})
+    if others:
+        note(
+            f"Skipped {pluralize(len(others), 'file')} that may not be data: {format_values(others, 3)}. Name any "
+            "that is."
+        )
+    return data_files
+
+
+def _is_data(candidate: _Candidate) -> bool:
+    path = candidate.file.path
+    if candidate.is_known_data or PARQUET_EXTENSION.search(path) or STAGED_EXTENSION.search(path):
+        return True
+    return not _UNFINISHED_FILE.search(path) and candidate.file.is_parquet()
 
 
 def has_data_extension(path: str) -> bool:
-    return any(kind.search(path) for kind in (_PARQUET, _OTHER_DATA, _MAYBE_DATA))
+    return any(extension.search(path) for extension in (PARQUET_EXTENSION, STAGED_EXTENSION, AMBIGUOUS_EXTENSION))
 
 
-def is_litter(name: str) -> bool:
-    is_partition = "=" in name and not name.startswith(".")
-    return bool(_LITTER.search(name)) and not (is_partition and name.startswith("_"))
+def _is_marker_file(name: str) -> bool:
+    """Whether a name is one that writers leave beside data, such as _SUCCESS, a hidden folder or a checksum."""
+    if name.startswith("_") and "=" in name:  # A partition, such as _day=1.
+        return False
+    return bool(_MARKER_FILE.search(name))
 
 
-# A file's real path, the file, and whether it is known to be data, as one that was named outright is.
-_Found = Iterator[tuple[str, LogFile, bool]]
+class _FileFinder:
+    """Expands paths on one file system into files.
 
+    In its methods, `root` is the folder that the user's path names, or from which the glob starts.
+    """
 
-class _Finder:
-    def __init__(self, folders: Folders) -> None:
-        self.folders = folders
-        self._is_table = lru_cache(maxsize=None)(lambda folder: is_delta(folders, folder))
-        self._is_store = lru_cache(maxsize=None)(lambda at: bool(folders.entry(os.path.join(at, STORE_MARKER))))
-        self._live = lru_cache(maxsize=None)(self._live_files)
+    def __init__(self, file_system: FileSystem) -> None:
+        self._file_system = file_system
+        # Every match of a glob asks these of the same few folders.
+        self._is_table = cache(lambda folder: is_delta_table(file_system, folder))
+        self._has_marker = cache(lambda folder: file_system.get_entry(os.path.join(folder, STORE_MARKER)) is not None)
+        self._get_live_files = cache(self._read_live_files)
 
-    def find(self, path: str) -> _Found:
-        folders = self.folders
-        if (named := folders.entry(path)) is not None:
-            if named.is_folder and any(entry.name == STORE_MARKER for entry in folders.entries(path) if is_url(path)):
-                raise FourfoldError(f"{path} is a store, and stores cannot be on object storage yet. Copy it to disk.")
-            yield from self._matched(named, named.path if named.is_folder else os.path.dirname(path), is_named=True)
-            return
-        root = folders.literal_part(path)
-        if not (matches := folders.matches(root, path[len(root) :].lstrip("/"))):
-            siblings = [entry.path for entry in folders.entries(root) if not entry.name.startswith(".")]
-            guess = did_you_mean(path, siblings)
+    def find(self, path: str) -> Iterable[_Candidate]:
+        if path == STANDARD_INPUT:
+            return [_Candidate(path, LogFile(path, -1, STREAM), is_known_data=True)]
+        entry = self._file_system.get_entry(path)
+        if entry is None:
+            return self._expand_glob(path)
+        if not entry.is_folder:
+            return self._expand_entry(entry, os.path.dirname(path), is_named=True)
+        if is_url(path) and any(child.name == STORE_MARKER for child in self._file_system.list_folder(path)):
             raise FourfoldError(
-                f"No file or folder matches {path or repr(path)}. {guess}Give a file, a folder or a quoted glob."
+                f"{path} is a store, and stores cannot be on object storage yet. Copy it to disk.", file=path
             )
-        for parts in (match.rstrip(os.sep).split(os.sep) for match in matches):
-            between = (os.path.join(root, *parts[:depth]) for depth in range(1, len(parts)))
-            if not any(map(is_litter, parts)) and not any(map(self._is_store, between)):
-                entry = folders.entry(os.path.join(root, *parts))
-                yield from self._matched(entry, root, is_named=False) if entry else ()
+        return self._expand_entry(entry, entry.path, is_named=True)
 
-    def _matched(self, entry: Entry, root: str, *, is_named: bool) -> _Found:
+    def _expand_glob(self, pattern: str) -> Iterator[_Candidate]:
+        root = self._file_system.find_glob_root(pattern)
+        matches = self._file_system.match_glob(root, pattern[len(root) :].lstrip("/"))
+        if not matches:
+            siblings = [entry.path for entry in self._file_system.list_folder(root) if not entry.name.startswith(".")]
+            raise FourfoldError(
+                f"No file or folder matches {pattern or repr(pattern)}. {suggest_names(pattern, siblings)}"
+                "Give a file, a folder or a quoted glob.",
+                file=pattern,
+            )
+        for match in matches:
+            parts = match.rstrip(os.sep).split(os.sep)
+            parents = (os.path.join(root, *parts[:depth]) for depth in range(1, len(parts)))
+            if any(map(_is_marker_file, parts)) or any(map(self._has_marker, parents)):
+                continue
+            entry = self._file_system.get_entry(os.path.join(root, *parts))
+            if entry is not None:
+                yield from self._expand_entry(entry, root, is_named=False)
+
+    def _expand_entry(self, entry: Entry, root: str, *, is_named: bool) -> Iterable[_Candidate]:
+        """Return the files at or under an entry. `is_named` says that the user gave its path, and not a glob."""
         if entry.version == STREAM:
-            yield entry.real, LogFile(entry.path, -1, STREAM), True
-        elif (table := self._table_around(entry, root)) is not None:
-            live = self._live(table)
-            if entry.is_folder:
-                yield from ((real, file, True) for real, file in live.items() if real.startswith(entry.real + os.sep))
-            elif entry.real in live:
-                yield entry.real, live[entry.real], True
-            elif is_named:
-                raise FourfoldError(
-                    f"{entry.path} is no live file of the Delta table {table}. Name the table's folder."
-                )
-        elif entry.is_folder:
-            yield from self._walk(entry, root, set())
-        else:
-            partition = partition_of(os.path.dirname(entry.path)[len(root) :])
-            yield entry.real, LogFile(entry.path, entry.size, entry.version, partition, partition_of(root)), is_named
+            return [_Candidate(entry.real_path, LogFile(entry.path, -1, STREAM), is_known_data=True)]
+        table = self._find_enclosing_table(entry, root)
+        if table is not None:
+            return self._expand_in_table(entry, table, is_named=is_named)
+        if entry.is_folder:
+            return self._walk_folder(entry, root, set())
+        partition = parse_partitions(os.path.dirname(entry.path)[len(root) :])
+        file = LogFile(entry.path, entry.size, entry.version, partition, parse_partitions(root))
+        return [_Candidate(entry.real_path, file, is_known_data=is_named)]
 
-    def _table_around(self, entry: Entry, root: str) -> str | None:
-        """The table that a path leads into: above its partitions, or a folder further, as with Iceberg's data/."""
-        folder = self.folders.above(entry.path)
-        spare = 0 if entry.is_folder and "=" not in entry.name else 1
+    def _find_enclosing_table(self, entry: Entry, root: str) -> str | None:
+        """Return the folder of the table that an entry lies in, if any.
+
+        The search goes up through the user's path and through partitions. From a file or a partition it then goes
+        up through one other folder, such as Iceberg's data/.
+        """
+        is_plain_folder = entry.is_folder and "=" not in entry.name
+        levels_left = 0 if is_plain_folder else 1
+        folder = self._file_system.get_parent(entry.path)
         while folder is not None and not self._is_table(folder):
-            if "=" not in os.path.basename(folder) and len(folder) <= len(root) and (spare := spare - 1) < 0:
-                return None
-            folder = self.folders.above(folder)
+            if "=" not in os.path.basename(folder) and len(folder) <= len(root):
+                if levels_left == 0:
+                    return None
+                levels_left -= 1
+            folder = self._file_system.get_parent(folder)
         return folder
 
-    def _live_files(self, table: str) -> dict[str, LogFile]:
-        real, context = table.rstrip("/") if is_url(table) else os.path.realpath(table), partition_of(table)
+    def _expand_in_table(self, entry: Entry, table: str, *, is_named: bool) -> Iterator[_Candidate]:
+        live_files = self._get_live_files(table)
+        if entry.is_folder:
+            for real_path, file in live_files.items():
+                if real_path.startswith(entry.real_path + os.sep):
+                    yield _Candidate(real_path, file, is_known_data=True)
+        elif entry.real_path in live_files:
+            yield _Candidate(entry.real_path, live_files[entry.real_path], is_known_data=True)
+        elif is_named:
+            raise FourfoldError(
+                f"{entry.path} is not a live file of the Delta table {table}. Name the table's folder.", file=entry.path
+            )
+
+    def _read_live_files(self, table: str) -> dict[str, LogFile]:
+        """Return a Delta table's live files, by their real paths."""
+        real_folder = table.rstrip("/") if is_url(table) else os.path.realpath(table)
+        context = parse_partitions(table)
         return {
-            os.path.join(real, live.path): LogFile(os.path.join(table, live.path), *live[1:], context, table)
-            for live in live_files(self.folders, table)
+            os.path.join(real_folder, live.path): LogFile(
+                os.path.join(table, live.path), live.size, live.version, live.partition, context, table
+            )
+            for live in list_live_files(self._file_system, table)
         }
 
-    def _walk(self, folder: Entry, root: str, seen: set[str]) -> _Found:
-        if folder.real in seen:
+    def _walk_folder(self, folder: Entry, root: str, visited: set[str]) -> Iterator[_Candidate]:
+        if folder.real_path in visited:  # Symbolic links can make a loop.
             return
-        seen.add(folder.real)
-        entries = self.folders.entries(folder.path)
+        visited.add(folder.real_path)
+        entries = self._file_system.list_folder(folder.path)
         names = {entry.name for entry in entries}
         if STORE_MARKER in names and folder.path != root:
             return
-        partition, context = partition_of(folder.path[len(root) :]), partition_of(root)
-        if not names.isdisjoint(SIGNS) and self._is_table(folder.path):
-            for real, file in self._live(folder.path).items():
-                yield real, replace(file, partition={**partition, **file.partition}, context=context), True
+        partition = parse_partitions(folder.path[len(root) :])
+        context = parse_partitions(root)
+        if not names.isdisjoint(METADATA_FOLDERS) and self._is_table(folder.path):
+            for real_path, file in self._get_live_files(folder.path).items():
+                file = replace(file, partition={**partition, **file.partition}, context=context)
+                yield _Candidate(real_path, file, is_known_data=True)
             return
         for entry in entries:
-            if is_litter(entry.name):
+            if _is_marker_file(entry.name):
                 continue
             if entry.is_folder:
-                yield from self._walk(entry, root, seen)
+                yield from self._walk_folder(entry, root, visited)
             else:
-                yield entry.real, LogFile(entry.path, entry.size, entry.version, partition, context), False
+                file = LogFile(entry.path, entry.size, entry.version, partition, context)
+                yield _Candidate(entry.real_path, file, is_known_data=False)
 
 
-def partition_of(folders: str) -> dict[str, str | None]:
-    """The values of the `name=value` folders in a path, as written."""
-    pairs = (part.split("=", 1) for part in folders.replace(os.sep, "/").split("/") if "=" in part[1:])
-    return {unquote(name): None if value in (NULL_PARTITION, "") else unquote(value) for name, value in pairs}
+def parse_partitions(path: str) -> dict[str, str | None]:
+    """Return the values of the hive partitions, the `name=value` folders, in a path. They stay text."""
+    partitions: dict[str, str | None] = {}
+    for folder in path.replace(os.sep, "/").split("/"):
+        if "=" in folder[1:]:
+            name, _, value = folder.partition("=")
+            partitions[unquote(name)] = None if value in (_NULL_PARTITION, "") else unquote(value)
+    return partitions
+
+
+def collect_partition_values(files: Sequence[LogFile]) -> dict[str, list[str | None]]:
+    """Return each partition's value in every file, with None where a file is not partitioned by it."""
+    names = dict.fromkeys(name for file in files for name in file.partition)
+    return {name: [file.partition.get(name) for file in files] for name in names}

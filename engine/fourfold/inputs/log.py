@@ -1,24 +1,26 @@
-"""An opened log: its shards, its column names, and the one type that each column has across its files."""
+"""An opened log: its sources, its column names, and the one type that each column has across its sources."""
 
-import os
 import re
-import shutil
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Self
 
-from fourfold.errors import FourfoldError, UnreadableFileError, listing, nearest
+from fourfold.errors import FourfoldError, UnreadableFileError
+from fourfold.front_end import format_option
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.parquet import check_data
-from fourfold.inputs.source import Shard, Stored
-from fourfold.notes import note
+from fourfold.inputs.scratch import ScratchFolder
+from fourfold.inputs.source import ColumnType, FileSource, Source
+from fourfold.notes import warn
+from fourfold.options.keys import normalize_name
 from fourfold.options.settings import Settings
+from fourfold.phrases import describe_choices, format_values
 
-# Kinds that can stand in one column, and the kind that they then have. The first row that holds them all applies.
-_RECONCILED: tuple[tuple[set[str], Stored], ...] = (
+# Types that can meet in one column, and the type that it then has. The first row that holds them all applies.
+_TYPE_PROMOTIONS: tuple[tuple[set[str], ColumnType], ...] = (
     ({"text", "binary"}, "text"),
     ({"boolean", "integer"}, "integer"),
     ({"boolean", "integer", "decimal", "float32", "float64"}, "float64"),
@@ -28,28 +30,48 @@ _RECONCILED: tuple[tuple[set[str], Stored], ...] = (
 
 
 class MissingColumnError(FourfoldError):
-    def __init__(self, name: str, option: str, names: Iterable[str]) -> None:
-        is_sql = re.search(r"[<>=(+*/]", name)
-        hint = f' To compute a column, give it a name, as in {option} "name={name}".' if is_sql else ""
-        super().__init__(f"The log has no column {name!r} for {option}. {nearest(name, names, 'columns')}{hint}")
+    """An option names a column that the log does not have."""
+
+    def __init__(self, name: str, option: str, names: Iterable[str], advice: str = "") -> None:
+        message = f"The log has no column {name!r} for {format_option(option)}. "
+        message += describe_choices(name, names, "columns")
+        looks_like_sql = re.search(r"[<>=(+*/]", name)
+        if looks_like_sql:
+            message += f" To compute a column, give it a name, as in {format_option(option, f'name={name}')}."
+        super().__init__(f"{message} {advice}".strip(), option=option, value=name)
         self.name = name
 
 
-@dataclass(eq=False)
+class NoReadableFilesError(FourfoldError):
+    """`skip_unreadable` has skipped every file of the log."""
+
+    def __init__(self) -> None:
+        super().__init__("None of the log's files could be read.")
+
+
+@dataclass(frozen=True, eq=False)
 class Log:
-    """Close it, or use it in a `with` block, to remove the copies that were staged for the engines."""
+    """A log that is open for reading. Close it, or use it in a `with` block, to remove its temporary files.
+
+    The `with_` methods return a changed log that shares this one's resources, so only the original needs closing.
+
+    Attributes:
+        unread: Columns that the log has, but that may be in no source, since no option refers to them.
+        partitions: Each partition's value in every file. Files that `where` ruled out are included, so that a filter
+            cannot change a key's type.
+        skipped: The damaged files that `skip_unreadable` left out.
+        used_options: Those of the options for a file format, such as `sheet`, that applied to some file.
+        cleanup: What else to undo on closing, such as views in a Spark session.
+    """
 
     settings: Settings
-    shards: list[Shard] = field(default_factory=list)
-    # Columns that the log has but that were not read, since no option mentions them.
+    sources: list[Source] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
-    # Every value of each partition, in files that `where` ruled out too, so that no filter changes a key's type.
     partitions: dict[str, list[str | None]] = field(default_factory=dict)
     skipped: list[LogFile] = field(default_factory=list)
-    # What else to undo on closing, such as views in a Spark session.
+    used_options: set[str] = field(default_factory=set)
+    scratch: ScratchFolder = field(default_factory=ScratchFolder)
     cleanup: ExitStack = field(default_factory=ExitStack)
-    _scratch: str | None = None
-    _staged: int = 0
 
     def __enter__(self) -> Self:
         return self
@@ -59,98 +81,121 @@ class Log:
 
     def close(self) -> None:
         self.cleanup.close()
-        if self._scratch is not None:
-            shutil.rmtree(self._scratch, ignore_errors=True)
-            self._scratch = None
+        self.scratch.close()
 
-    def scratch_path(self, suffix: str = ".parquet") -> str:
-        """A new path that lasts as long as the log is open."""
-        self._scratch = self._scratch or tempfile.mkdtemp(prefix="fourfold-")
-        self._staged += 1
-        return os.path.join(self._scratch, f"{self._staged}{suffix}")
+    def with_settings(self, settings: Settings) -> Self:
+        return replace(self, settings=settings)
+
+    def with_sources(self, sources: Sequence[Source], *, unread: Sequence[str]) -> Self:
+        """Return the log with other sources, such as its own after a join."""
+        return replace(self, sources=list(sources), unread=list(unread))
+
+    def with_expected_columns(self, names: Sequence[str]) -> Self:
+        """Return the log with columns that read as null where its files lack them, as beside files that have them."""
+        return replace(self, unread=[*self.unread, *names])
 
     @property
     def files(self) -> list[LogFile]:
-        return [file for shard in self.shards for file in shard.files]
+        return [file for source in self.sources for file in source.parts]
 
     @cached_property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys([*(name for shard in self.shards for name in shard.columns), *self.unread]))
+    def column_names(self) -> list[str]:
+        names = [name for source in self.sources for name in source.columns]
+        return list(dict.fromkeys(names + self.unread))
 
-    def has(self, name: str) -> bool:
-        if any(shard.table is not None and not shard.columns for shard in self.shards):
-            return "=" not in name  # A table that is out of sight has whatever is not name=SQL.
-        return any(_loose(name) == _loose(known) for known in self.names)
+    def has_column(self, name: str) -> bool:
+        """Whether the log has a column of this name, but for case and outer spaces."""
+        if not all(source.has_known_schema for source in self.sources):
+            return "=" not in name  # Whatever is not name=SQL is taken for a column.
+        return bool(_match_names(name, self.column_names))
 
-    def find(self, name: str, shard: Shard) -> str | None:
-        """What a shard calls a column: the exact name, else the one that matches but for case and outer spaces."""
-        if name in shard.columns:
+    def require_column(self, name: str, option: str) -> None:
+        if not self.has_column(name):
+            raise MissingColumnError(name, option, self.column_names)
+
+    def find_column(self, name: str, source: Source) -> str | None:
+        """Return a source's name for a column: the exact name, else the one that matches but for case and spaces."""
+        if name in source.columns:
             return name
-        for other in self.shards:
-            if len(twins := [known for known in other.columns if _loose(known) == _loose(name)]) > 1:
-                if name in self.names:
+        for other in self.sources:
+            matches = _match_names(name, other.columns)
+            if len(matches) > 1:
+                if name in self.column_names:
                     return None
-                raise FourfoldError(f"{name!r} could be any of the columns {listing(twins)}. Write one exactly.")
-        return next((known for known in shard.columns if _loose(known) == _loose(name)), None)
+                raise FourfoldError(
+                    f"{name!r} could be any of the columns {format_values(matches)}. Write one exactly.", value=name
+                )
+        return next(iter(_match_names(name, source.columns)), None)
 
-    def require(self, name: str, option: str) -> None:
-        if not self.has(name):
-            raise MissingColumnError(name, option, self.names)
+    def find_sources_with(self, name: str) -> list[tuple[Source, str]]:
+        """Return the sources that have a column, each with its own name for it."""
+        named = [(source, self.find_column(name, source)) for source in self.sources]
+        return [(source, own_name) for source, own_name in named if own_name is not None]
 
-    def holders(self, name: str) -> list[tuple[Shard, str]]:
-        """The shards that have a column, each with its name for it."""
-        return [(shard, own) for shard in self.shards if (own := self.find(name, shard)) is not None]
-
-    def kind(self, name: str) -> Stored:
-        """The kind of a column across the log. Text as written goes along with any typed files beside it."""
-        found = {shard.columns[own].kind: (shard, shard.columns[own].dtype) for shard, own in self.holders(name)}
-        if "other" in found:
-            shard, dtype = found["other"]
+    def resolve_column_type(self, name: str) -> ColumnType:
+        """Return the one type of a column across the sources. Untyped text takes the type of typed files beside it."""
+        examples: dict[ColumnType, tuple[Source, str]] = {
+            source.columns[own_name].kind: (source, own_name) for source, own_name in self.find_sources_with(name)
+        }
+        if "other" in examples:
+            source, own_name = examples["other"]
             raise FourfoldError(
-                f"Column {name!r} of {shard.origin} is a {dtype}. It must hold plain values: text, numbers, "
-                "booleans, dates or timestamps."
+                f"Column {name!r} of {source.origin} is a {source.columns[own_name].dtype}. It must hold plain values: "
+                "text, numbers, booleans, dates or timestamps.",
+                value=name,
             )
-        kinds = [kind for kind in found if kind not in ("null", "written")]
-        if len(kinds) <= 1:
-            return kinds[0] if kinds else "written" if "written" in found else "null"
-        if (kind := reconciled(kinds)) is None:
-            pair = next(((a, b) for a in kinds for b in kinds if reconciled([a, b]) is None), kinds[:2])
-            first, second = (f"{found[kind][1]} in {found[kind][0].origin}" for kind in pair)
-            raise FourfoldError(
-                f"Column {name!r} is {first} but {second}, and no type holds both. "
-                "Rewrite one of them, or evaluate them apart."
-            )
-        return kind
+        kinds = [kind for kind in examples if kind not in ("null", "untyped_text")]
+        if not kinds:
+            return "untyped_text" if "untyped_text" in examples else "null"
+        if len(kinds) == 1:
+            return kinds[0]
+        if (promoted := promote_types(kinds)) is not None:
+            return promoted
+        conflict = next((pair for pair in combinations(kinds, 2) if promote_types(pair) is None), kinds[:2])
+        first, second = (_describe_stored_type(*examples[kind]) for kind in conflict)
+        raise FourfoldError(
+            f"Column {name!r} is {first} but {second}, and no type holds both. "
+            "Rewrite one of them, or evaluate them apart.",
+            value=name,
+        )
 
-    def skip(self, file: LogFile, error: UnreadableFileError) -> None:
+    def skip_file(self, file: LogFile, error: UnreadableFileError) -> None:
+        """Record that a damaged file is left out, or raise its error if `skip_unreadable` is off."""
         if not self.settings.skip_unreadable:
             raise error
         self.skipped.append(file)
-        note(f"Skipped {error.path}: {error.reason}.")
+        warn(f"Skipped {error.file}: {error.reason}.")
 
-    def drop_damaged(self) -> bool:
-        """After an engine has failed: find the files to blame. Says whether there were any, now skipped."""
-        before = len(self.skipped)
-        for shard in self.shards:
-            for file in shard.files:
-                try:
-                    check_data(file)
-                except UnreadableFileError as error:
-                    self.skip(file, error)
-        shards = [
-            replace(shard, files=tuple(file for file in shard.files if file not in self.skipped))
-            for shard in self.shards
-        ]
-        self.shards = [shard for shard, old in zip(shards, self.shards, strict=True) if shard.files or not old.files]
-        if not self.shards:
-            raise FourfoldError("None of the log's files could be read.")
-        return len(self.skipped) > before
+    def skip_damaged_files(self) -> bool:
+        """After an engine has failed, decode every file and drop the damaged ones. Return whether there were any."""
+        skipped_before = len(self.skipped)
+        for file in self.files:
+            try:
+                check_data(file)
+            except UnreadableFileError as error:
+                self.skip_file(file, error)
+        remaining = []
+        for source in self.sources:
+            if not isinstance(source, FileSource):
+                remaining.append(source)
+            elif files := [file for file in source.files if file not in self.skipped]:
+                remaining.append(source.with_files(files))
+        if not remaining:
+            raise NoReadableFilesError
+        self.sources[:] = remaining  # In place, so that the logs which share these sources drop the files too.
+        return len(self.skipped) > skipped_before
 
 
-def reconciled(kinds: Iterable[str]) -> Stored | None:
+def _match_names(name: str, names: Iterable[str]) -> list[str]:
+    wanted = normalize_name(name)
+    return [candidate for candidate in names if normalize_name(candidate) == wanted]
+
+
+def _describe_stored_type(source: Source, name: str) -> str:
+    return f"{source.columns[name].dtype} in {source.origin}"
+
+
+def promote_types(kinds: Iterable[str]) -> ColumnType | None:
+    """Return the type that several different types are promoted to, or None if none holds them all."""
     wanted = set(kinds)
-    return next((kind for held, kind in _RECONCILED if wanted <= held), None)
-
-
-def _loose(name: str) -> str:
-    return name.strip().casefold()
+    return next((promoted for members, promoted in _TYPE_PROMOTIONS if wanted <= members), None)

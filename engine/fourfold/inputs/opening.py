@@ -1,27 +1,43 @@
-"""Opening a log: from paths or objects to shards, before any engine runs."""
+"""From paths or Python objects to a `Log` of sources, before any engine runs.
+
+The layers above call `binding.open_log`, which works out from the options which columns and files are needed.
+"""
 
 import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import NamedTuple
 
-import polars as pl
-
-from fourfold.binding.resolver import Scope
-from fourfold.errors import FourfoldError, UnreadableFileError, listing
-from fourfold.inputs.dataframes import Keep, library_of, read_object, rewritten
-from fourfold.inputs.file_systems.local import STREAM, is_url
-from fourfold.inputs.files import STANDARD_INPUT, LogFile, find_files, has_data_extension
-from fourfold.inputs.log import Log
-from fourfold.inputs.parquet import ArrowOnlyError, Schemas, check_data
-from fourfold.inputs.source import PARTITION, Shard, columns_of
-from fourfold.ir.to_polars import expression
-from fourfold.notes import progress
+from fourfold.errors import FourfoldError, UnreadableFileError
+from fourfold.front_end import format_option
+from fourfold.inputs.dataframes import ColumnFilter, get_library, read_object, rewrite_parquet
+from fourfold.inputs.file_systems.base import STREAM, is_url
+from fourfold.inputs.file_systems.remote import PARALLEL_REQUESTS, map_requests
+from fourfold.inputs.files import (
+    STANDARD_INPUT,
+    LogFile,
+    collect_partition_values,
+    find_files,
+    has_data_extension,
+    has_parquet_magic,
+)
+from fourfold.inputs.formats import detect_format
+from fourfold.inputs.log import Log, NoReadableFilesError
+from fourfold.inputs.parquet import ArrowOnlyError, ParquetSchema, SchemaReader, check_data
+from fourfold.inputs.scratch import ScratchFolder
+from fourfold.inputs.source import PARTITION_COLUMN, FileSource, FrameSource, Source, flatten_schema
 from fourfold.options.settings import Settings
-from fourfold.options.table import Source
+from fourfold.options.table import LogInput
+from fourfold.phrases import format_values
+from fourfold.progress import report_progress
+
+# Given all of a log's files, returns those that need to be read.
+FileFilter = Callable[[Sequence[LogFile]], Sequence[LogFile]]
 
 _TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`))*")
 
@@ -30,202 +46,241 @@ class NoRowsError(FourfoldError):
     """The log is empty, or `where` leaves nothing of it."""
 
 
-def no_rows(settings: Settings) -> NoRowsError:
+def no_rows_error(settings: Settings) -> NoRowsError:
     if settings.where:
-        return NoRowsError(f"No rows pass --where {settings.where!r}. Check its values against the log's.")
+        return NoRowsError(
+            f"No rows pass {format_option('where', settings.where)}. Check its values against the log's.",
+            option="where",
+            value=settings.where,
+        )
     return NoRowsError("The log is empty: it has no rows. Check the path, and that its writer has finished.")
 
 
-def mentioned(settings: Settings, *more: str | None) -> Keep:
-    """Which columns are worth converting: those whose names are words of an option. It errs toward keeping."""
-    s = settings
-    texts = [
-        s.label or "label",
-        s.prediction or "prediction",
-        *(s.score or ["score"]),
-        *s.by,
-        s.where,
-        s.weight,
-        s.count,
-    ]
-    texts += [s.threshold_column, s.id, s.order_by, s.period, *more]
-    said = "\n".join(text for text in texts if text).casefold()
-    said = said.replace('"', "")
-
-    def is_said(name: str) -> bool:
-        name = name.strip().casefold().replace('"', "")
-        return name in said and bool(re.search(rf"(?<![^\W\d]){re.escape(name)}(?!\w)", said) or not name)
-
-    return is_said if s.threshold_table is None else lambda _: True
+def get_paths(log: LogInput) -> list[str] | None:
+    """Return the paths that a log is made of, or None if it is an object such as a dataframe."""
+    items = _as_items(log)
+    if all(isinstance(item, str | os.PathLike) for item in items):
+        return [os.fspath(item) for item in items]
+    return None
 
 
-def paths_of(source: Source) -> list[str] | None:
-    """The paths that a source is made of, or None if it is an object."""
-    items = source if isinstance(source, list | tuple) else [source]
-    return [os.fspath(item) for item in items] if all(isinstance(item, str | os.PathLike) for item in items) else None
+def _as_items(log: LogInput) -> Sequence[LogInput]:
+    return log if isinstance(log, list | tuple) else [log]
+
+
+def read_input(log: LogInput, settings: Settings, column_filter: ColumnFilter, file_filter: FileFilter) -> Log:
+    """Open whatever the user passed as a log: paths, dataframes, Arrow data or Spark tables."""
+    items = _as_items(log)
+    settings = infer_engine(settings, items)
+    if isinstance(log, list | tuple) and any(isinstance(item, dict) for item in items):
+        raise FourfoldError("A log cannot be a list of dicts. Make it a frame first: polars.DataFrame(rows).")
+    paths = get_paths(log)
+    if paths is None or any(_is_spark_table(item, settings) for item in items):
+        return _read_objects(items, settings, column_filter)
+    files = find_files(paths)
+    if not files:
+        raise NoRowsError(
+            f"The log is empty: {format_values(paths) or 'it'} holds no data files. "
+            "Give Parquet, CSV, JSON Lines, Arrow or xlsx files, or their folder."
+        )
+    return read_files(files, settings, column_filter, file_filter)
 
 
 def _is_spark_frame(item: object) -> bool:
-    return library_of(item) == "pyspark" and hasattr(type(item), "sparkSession")
+    return get_library(item) == "pyspark" and hasattr(type(item), "sparkSession")
 
 
-def _is_table(item: object, settings: Settings) -> bool:
-    """Whether an item is one of Spark's: a frame, or a name such as sales.predictions that is no path."""
-    if settings.engine != "spark" or not isinstance(item, str):
-        return _is_spark_frame(item)
-    return bool(_TABLE_NAME.fullmatch(item)) and not os.path.exists(item) and not has_data_extension(item)
+def _is_spark_table(item: object, settings: Settings) -> bool:
+    """Whether an item is a Spark frame, or a name such as sales.predictions that is not a path."""
+    if settings.engine == "spark" and isinstance(item, str):
+        return bool(_TABLE_NAME.fullmatch(item)) and not os.path.exists(item) and not has_data_extension(item)
+    return _is_spark_frame(item)
 
 
-def _with_engine(settings: Settings, items: Sequence[object] = ()) -> Settings:
-    """A Spark frame, or a master, implies the Spark engine."""
-    reason = "A Spark DataFrame" if any(map(_is_spark_frame, items)) else "--master" if settings.master else None
-    if reason and settings.engine not in ("auto", "spark"):
-        raise FourfoldError(f"{reason} goes with --engine spark, not {settings.engine}. Leave out --engine.")
-    return replace(settings, engine="spark") if reason else settings
+def infer_engine(settings: Settings, items: Sequence[object] = ()) -> Settings:
+    """Choose the Spark engine where a Spark frame or a master implies it."""
+    if any(map(_is_spark_frame, items)):
+        reason = "A Spark DataFrame"
+    elif settings.master:
+        reason = format_option("master")
+    else:
+        return settings
+    if settings.engine not in ("auto", "spark"):
+        raise FourfoldError(
+            f"{reason} goes with {format_option('engine', 'spark')}, not {settings.engine}. Leave out "
+            f"{format_option('engine')}.",
+            option="engine",
+            value=settings.engine,
+        )
+    return replace(settings, engine="spark")
 
 
-def open_log(source: Source, settings: Settings, keep: Keep | None = None) -> Log:
-    items = source if isinstance(source, list | tuple) else [source]
-    settings = _with_engine(settings, items)
-    if isinstance(source, list | tuple) and any(isinstance(item, dict) for item in items):
-        raise FourfoldError("A log cannot be a list of dicts. Make it a frame first: polars.DataFrame(rows).")
-    if (paths := paths_of(source)) is not None and not any(_is_table(item, settings) for item in items):
-        if not (files := find_files(paths)):
-            raise NoRowsError(
-                f"The log is empty: {listing(paths) or 'it'} holds no data files. "
-                "Give Parquet, CSV, JSON Lines, Arrow or xlsx files, or their folder."
-            )
-        return open_files(files, settings, keep)
-    with ExitStack() as on_error:
-        log = on_error.enter_context(Log(settings))
+def _read_objects(items: Sequence[object], settings: Settings, column_filter: ColumnFilter) -> Log:
+    with ExitStack() as close_on_error:
+        log = close_on_error.enter_context(Log(settings))
         for item in items:
-            if _is_table(item, settings):
-                from fourfold.inputs.spark_tables import table_shard
+            log.sources.append(_read_object(item, log, column_filter))
+        close_on_error.pop_all()
+    return log
 
-                log.shards.append(table_shard(log, item))
+
+def _read_object(item: object, log: Log, column_filter: ColumnFilter) -> Source:
+    if _is_spark_table(item, log.settings):
+        from fourfold.inputs.spark_tables import open_spark_source
+
+        return open_spark_source(log, item)
+    names, rows = read_object(item, column_filter, log.scratch)
+    log.unread.extend(names)
+    return read_scratch_file(rows) if isinstance(rows, str) else FrameSource.from_frame(rows)
+
+
+def read_scratch_file(path: str) -> FileSource:
+    """Open a temporary Parquet file that Fourfold wrote itself."""
+    file = LogFile("the table", os.path.getsize(path), "", staged=path)
+    schema = SchemaReader().read(file).schema
+    return FileSource(flatten_schema(schema), files=(file,), schema=schema)
+
+
+def read_files(
+    files: Sequence[LogFile], settings: Settings, column_filter: ColumnFilter, file_filter: FileFilter
+) -> Log:
+    """Open files that have been found already. Those that are not Parquet are converted to it."""
+    with ExitStack() as close_on_error:
+        log = close_on_error.enter_context(Log(infer_engine(settings), partitions=collect_partition_values(files)))
+        log.sources.extend(_FileOpener(log, column_filter).open_sources(file_filter(files)))
+        if not log.sources:
+            raise NoReadableFilesError if log.skipped else no_rows_error(settings)
+        close_on_error.pop_all()
+    return log
+
+
+class _TextFormat(NamedTuple):
+    """What the Parquet copy of a text file does not say about the original. The defaults are those of a typed file."""
+
+    untyped_columns: frozenset[str] = frozenset()
+    separator: str | None = None
+    csv_options: str | None = None
+
+
+class _SourceKey(NamedTuple):
+    """What files must have in common to be read in one scan."""
+
+    parquet_schema: ParquetSchema
+    partitions: tuple[str, ...]
+    text_format: _TextFormat
+
+
+class _FileOpener:
+    """Makes each file readable as Parquet on this machine, and groups the files into sources."""
+
+    def __init__(self, log: Log, column_filter: ColumnFilter) -> None:
+        self._log = log
+        self._column_filter = column_filter
+        self._schema_reader = SchemaReader()
+
+    def open_sources(self, files: Sequence[LogFile]) -> list[FileSource]:
+        groups: dict[_SourceKey, list[LogFile]] = defaultdict(list)
+        for index, file in enumerate(_attach_mirrors(files, self._log.scratch)):
+            text_format = _TextFormat()
+            try:
+                if not file.is_parquet():
+                    report_progress("Reading", index / len(files))
+                    file, text_format = self._stage(file)
+                file, parquet_schema = self._read_schema(file)
+            except UnreadableFileError as error:
+                self._log.skip_file(file, error)
                 continue
-            names, rows = read_object(item, keep or mentioned(settings), log.scratch_path)
-            log.unread += names
-            log.shards.append(staged_shard(rows, "the table") if isinstance(rows, str) else frame_shard(rows))
-        on_error.pop_all()
-    return log
+            partitions = (*file.partition, *(name for name in file.context if name not in parquet_schema.schema))
+            groups[_SourceKey(parquet_schema, partitions, text_format)].append(file)
+        return [_build_source(key, members) for key, members in groups.items()]
+
+    def _read_schema(self, file: LogFile) -> tuple[LogFile, ParquetSchema]:
+        """Return the file, rewritten if Polars cannot read it as it is, and its schema."""
+        try:
+            return file, self._schema_reader.read(file)
+        except ArrowOnlyError:
+            check_data(file)
+            target = self._log.scratch.new_path()
+            self._log.unread.extend(rewrite_parquet(file.parquet_path, self._column_filter, target))
+            rewritten = replace(file, staged=target, mirror=None)
+            return rewritten, self._schema_reader.read(rewritten)
+
+    def _stage(self, file: LogFile) -> tuple[LogFile, _TextFormat]:
+        """Convert a file to Parquet, and return it with the path of that copy."""
+        from fourfold.inputs.formats.text_file import TextFile
+
+        path = file.parquet_path
+        is_stream = file.version == STREAM
+        if is_stream:
+            path = self._log.scratch.new_path("")
+            file = _save_stream(file, path)
+            if not file.size:
+                raise no_rows_error(replace(self._log.settings, where=None))
+            if has_parquet_magic(path):
+                return replace(file, staged=path), _TextFormat()
+        target = self._log.scratch.new_path()
+        content = TextFile(path, file.path, self._log.settings.encoding)
+        file_format = detect_format(content)
+        self._log.used_options.update(file_format.USED_OPTIONS)
+        staged = file_format.stage(content, target, self._column_filter, self._log.settings)
+        self._log.unread.extend(staged.column_names)
+        if file.mirror:
+            os.remove(path)
+        # A stream is gone once it has been read, so no printed query can read it again.
+        csv_options = None if is_stream else staged.csv_options
+        text_format = _TextFormat(staged.untyped_columns, staged.separator, csv_options)
+        return replace(file, staged=target, mirror=None), text_format
 
 
-def frame_shard(frame: pl.DataFrame | pl.LazyFrame) -> Shard:
-    return Shard(columns_of(frame.collect_schema()), frame=frame)
+def _save_stream(file: LogFile, target: str) -> LogFile:
+    """Copy standard input or a pipe to `target`. Return the file with its size, and its name for messages."""
+    with open(target, "wb") as copy:
+        if file.path == STANDARD_INPUT:
+            shutil.copyfileobj(sys.stdin.buffer, copy)
+            file = replace(file, path="standard input")
+        else:
+            with open(file.path, "rb") as pipe:
+                shutil.copyfileobj(pipe, copy)
+    return replace(file, size=os.path.getsize(target))
 
 
-def staged_shard(path: str, name: str, written: Iterable[str] = ()) -> Shard:
-    """The shard of a Parquet file that Fourfold wrote itself."""
-    file = LogFile(name, os.path.getsize(path), "", staged=path)
-    schema = Schemas().of(file).schema
-    return Shard(columns_of(schema, set(written)), (file,), schema=schema)
-
-
-def open_files(files: Sequence[LogFile], settings: Settings, keep: Keep | None = None) -> Log:
-    with ExitStack() as on_error:
-        log = on_error.enter_context(Log(_with_engine(settings)))
-        partitions = dict.fromkeys(name for file in files for name in file.partition)
-        log.partitions = {name: [file.partition.get(name) for file in files] for name in partitions}
-        log.shards = _shards(log, _passing(files, log), keep or mentioned(settings))
-        if not log.shards:
-            raise FourfoldError("None of the log's files could be read.") if log.skipped else no_rows(settings)
-        on_error.pop_all()
-    return log
-
-
-def _passing(files: Sequence[LogFile], log: Log) -> Sequence[LogFile]:
-    """The files whose partitions `where` does not rule out, told from their paths alone."""
-    if not log.settings.where or not log.partitions:
-        return files
-    from fourfold.binding.sql_subset.parser import conditions_within
-
-    values = pl.DataFrame(log.partitions, dict.fromkeys(log.partitions, pl.String))
-    shard = Shard(columns_of(values.schema, log.partitions), frame=values)
-    paths = Log(log.settings, [shard])
-    ruled_out: set[int] = set()
-    for condition in conditions_within(log.settings.where, Scope(paths, shard)):
-        passes = values.with_columns(ff_passes=expression(condition).fill_null(False))["ff_passes"]
-        needed = condition.columns()
-        ruled_out.update(index for index in (~passes).arg_true() if needed <= files[index].partition.keys())
-    return [file for index, file in enumerate(files) if index not in ruled_out]
-
-
-def _mirrored(log: Log, files: Sequence[LogFile]) -> Iterator[LogFile]:
-    """The files, with a mirror for each remote one: of its footer, or of all of it if it is not Parquet."""
+def _attach_mirrors(files: Sequence[LogFile], scratch: ScratchFolder) -> Iterator[LogFile]:
+    """Yield the files, each remote one with a local mirror: of its footer, or of all of it if it is not Parquet."""
     if not any(is_url(file.path) for file in files):
         yield from files
         return
     from fourfold.inputs.file_systems.mirror import Mirror
-    from fourfold.inputs.file_systems.remote import PARALLEL_REQUESTS, in_parallel
 
-    def begin(file: LogFile) -> None:
-        if file.mirror:
-            file.mirror.fetch_footer() if file.is_parquet() else file.mirror.fetch_all()
-
-    # In batches, since a text file is kept only until it has been converted.
-    for start in range(0, len(files), size := 4 * PARALLEL_REQUESTS):
-        progress("Fetching", start / len(files))
+    # In batches, to bound the disk that is used: a text file's mirror is removed once it has been converted.
+    batch_size = 4 * PARALLEL_REQUESTS
+    for start in range(0, len(files), batch_size):
+        report_progress("Fetching", start / len(files))
         batch = [
-            replace(file, mirror=Mirror(file.path, file.size, log.scratch_path())) if is_url(file.path) else file
-            for file in files[start : start + size]
+            replace(file, mirror=Mirror(file.path, file.size, scratch.new_path())) if is_url(file.path) else file
+            for file in files[start : start + batch_size]
         ]
-        in_parallel(begin, batch)
+        map_requests(_fetch_for_opening, batch)
         yield from batch
 
 
-def _shards(log: Log, files: Sequence[LogFile], keep: Keep) -> list[Shard]:
-    schemas = Schemas()
-    spellings: dict[int, tuple[pl.Schema, str]] = {}
-    shards: dict[object, tuple[Shard, list[LogFile]]] = {}
-    for done, file in enumerate(_mirrored(log, files)):
-        written, separator, csv_options = frozenset[str](), None, None
-        try:
-            if not file.is_parquet():
-                progress("Reading", done / len(files))
-                file, written, separator, csv_options = _staged(log, file, keep)
-            try:
-                schema, int96 = schemas.of(file)
-            except ArrowOnlyError:
-                schema, int96 = schemas.of(file := _rewritten(log, file, keep))
-        except UnreadableFileError as error:
-            log.skip(file, error)
-            continue
-        if id(schema) not in spellings:
-            spellings[id(schema)] = schema, repr(schema)
-        partitions = (*file.partition, *(name for name in file.context if name not in schema))
-        alike = spellings[id(schema)][1], int96, partitions, written, separator, csv_options
-        if alike not in shards:
-            columns = columns_of(schema, written) | dict.fromkeys(partitions, PARTITION)
-            columns |= {name: columns[name].as_utc_int96() for name in int96}
-            shards[alike] = Shard(columns, schema=schema, separator=separator, csv_options=csv_options), []
-        shards[alike][1].append(file)
-    return [replace(shard, files=tuple(members)) for shard, members in shards.values()]
+def _fetch_for_opening(file: LogFile) -> None:
+    if file.mirror is None:
+        return
+    if file.is_parquet():
+        file.mirror.fetch_footer()
+    else:
+        file.mirror.fetch_all()
 
 
-def _rewritten(log: Log, file: LogFile, keep: Keep) -> LogFile:
-    check_data(file)
-    log.unread += rewritten(file.parquet_path, keep, target := log.scratch_path())
-    return replace(file, staged=target, mirror=None)
-
-
-def _staged(log: Log, file: LogFile, keep: Keep) -> tuple[LogFile, frozenset[str], str | None, str | None]:
-    from fourfold.inputs.formats import stage
-
-    path, is_stream = file.parquet_path, file.version == STREAM
-    if is_stream:
-        with ExitStack() as stack, open(path := log.scratch_path(""), "wb") as copy:
-            is_input = file.path == STANDARD_INPUT
-            shutil.copyfileobj(sys.stdin.buffer if is_input else stack.enter_context(open(file.path, "rb")), copy)
-        file = replace(file, path="standard input" if is_input else file.path, size=os.path.getsize(path))
-        if not file.size:
-            raise no_rows(replace(log.settings, where=None))
-        if LogFile(path, file.size, "").is_parquet():
-            return replace(file, staged=path), frozenset(), None, None
-    target = log.scratch_path()
-    staged = stage(path, file.path, target, keep, log.settings)
-    log.unread += staged.names
-    if file.mirror:
-        os.remove(path)
-    file = replace(file, staged=target, mirror=None)
-    return file, staged.written, staged.separator, None if is_stream else staged.sql
+def _build_source(key: _SourceKey, files: Sequence[LogFile]) -> FileSource:
+    parquet_schema, partitions, text_format = key
+    columns = flatten_schema(parquet_schema.schema, text_format.untyped_columns)
+    columns |= dict.fromkeys(partitions, PARTITION_COLUMN)
+    columns |= {name: columns[name].as_utc_int96() for name in parquet_schema.utc_int96}
+    return FileSource(
+        columns,
+        files=tuple(files),
+        schema=parquet_schema.schema,
+        separator=text_format.separator,
+        csv_options=text_format.csv_options,
+    )

@@ -1,87 +1,145 @@
-"""What a Parquet file's footer says of its columns, and whether its data can be read."""
+"""Reading the schema from a Parquet file's footer, and checking that its data can be decoded."""
 
 import base64
+import os
 import re
-import struct
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
-from fourfold.errors import UnreadableFileError, first_line
+from fourfold.errors import UnreadableFileError
 from fourfold.inputs.files import LogFile
-from fourfold.inputs.source import columns_of
+from fourfold.inputs.formats import PARQUET_MAGIC
+from fourfold.inputs.source import flatten_schema
+from fourfold.phrases import summarize_error
 
-# In a footer the schema comes first, and then these bytes: the end of its last column, the row count, a list's start.
-_END_OF_SCHEMA = re.compile(rb"\x00\x16[\x80-\xff]*[\x00-\x7f]\x19")
-# A column of 12 fixed bytes, its repetition and name, and then the converted type INTERVAL.
-_INTERVAL_COLUMN = re.compile(rb"\x15\x0e\x15\x18\x15.\x18[^\x00]+?\x25\x2a", re.DOTALL)
-# The type INT96, and the start of the next field.
-_INT96_COLUMN = re.compile(rb"\x15\x06[\x15\x25]")
-_TAIL = 1 << 14
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+# An offset from UTC, other than the whole hours up to 12 that Polars can read.
+_UNSUPPORTED_ZONE = re.compile(r"[-+](?!(0[0-9]|1[0-2]):00)[0-9]{2}:?[0-9]{2}")
 
 
 class ArrowOnlyError(Exception):
     """A file has a column on which Polars panics, even unused: an INTERVAL, or one whose zone is such as +05:30."""
 
 
-def _has_odd_zone(arrow_schema: bytes) -> bool:
-    encoded = re.search(rb"/////[A-Za-z0-9+/]+", arrow_schema)
-    plain = base64.b64decode(encoded[0][: len(encoded[0]) // 4 * 4]) if encoded else b""
-    return bool(re.search(rb"[\x05\x06]\0\0\0[-+](?!(0[0-9]|1[0-2]):00)[0-9]{2}:?[0-9]{2}\0", plain))
+@dataclass(frozen=True)
+class ParquetSchema:
+    """A file's columns. Files whose schemas are equal can be read in one scan.
 
+    Attributes:
+        schema: The columns as Polars reads them.
+        schema_text: The same as text, which can be hashed.
+        utc_int96: The INT96 columns that hold instants. The type has no zone of its own, but Spark writes it in UTC,
+            and so does Arrow for a column whose zone it records.
+    """
 
-class Layout(NamedTuple):
-    schema: pl.Schema
-    # INT96 has no zone of its own. Spark's is in UTC, and so is one for which Arrow has noted a zone.
+    schema: pl.Schema = field(compare=False)
+    schema_text: str
     utc_int96: frozenset[str] = frozenset()
 
 
-class Schemas:
-    """Reads schemas. Files whose footers spell the schema alike share one parse, the main cost of a small file."""
+class _Footer(NamedTuple):
+    """All of a footer that bears on the schema."""
+
+    parquet_schema: str
+    # In base64. Writers that are built on Arrow add it, and only it has the zones.
+    arrow_schema: bytes | None
+    is_from_spark: bool
+
+
+class SchemaReader:
+    """Reads files' schemas. Files whose footers describe the same columns share one parse by Polars."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[bytes, bytes, bool], Layout] = {}
+        self._schemas: dict[_Footer, ParquetSchema] = {}
 
-    def of(self, file: LogFile) -> Layout:
+    def read(self, file: LogFile) -> ParquetSchema:
+        """Return a file's schema, or raise `ArrowOnlyError` if Polars must not be given the file."""
         try:
-            with open(file.parquet_path, "rb", buffering=0) as opened:
-                size = opened.seek(0, 2)
-                opened.seek(max(0, size - _TAIL))
-                tail = opened.read()
-                length = struct.unpack("<I", tail[-8:-4])[0] + 8 if len(tail) >= 12 else size + 1
-                if tail[-4:] != b"PAR1" or length > size:
-                    raise UnreadableFileError(file.path, "it does not end as Parquet does, so it may be cut short")
-                if length > len(tail):
-                    opened.seek(size - length)
-                    tail = opened.read()
-            footer = tail[-length:-8]
-            is_sparks = b"org.apache.spark" in footer
-            if (end := _END_OF_SCHEMA.search(footer)) is None:
-                return _parsed(file, footer, is_sparks)
-            spelling = footer[: end.start()], footer.partition(b"ARROW:schema")[2], is_sparks
-            if spelling not in self._known:
-                if _INTERVAL_COLUMN.search(spelling[0]) or _has_odd_zone(spelling[1]):
-                    raise ArrowOnlyError
-                self._known[spelling] = _parsed(file, spelling[0], is_sparks)
-            return self._known[spelling]
-        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise UnreadableFileError(file.path, first_line(error)) from error
+            metadata = _read_metadata(file)
+            if metadata is None:
+                return _parse_with_polars(file)
+            footer = _summarize_footer(metadata)
+            if footer not in self._schemas:
+                self._schemas[footer] = _parse_schema(file, metadata, footer)
+            return self._schemas[footer]
+        except (OSError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise UnreadableFileError(file.path, summarize_error(error)) from error
 
 
-def _parsed(file: LogFile, spelling: bytes, is_sparks: bool) -> Layout:
-    schema = pl.scan_parquet(file.parquet_path, glob=False, hive_partitioning=False).collect_schema()
-    if not _INT96_COLUMN.search(spelling):
-        return Layout(schema)
+def _read_metadata(file: LogFile) -> "pq.FileMetaData | None":
+    """Return a file's footer, or None if Arrow refuses it, as it does where Polars wrote a 128-bit integer."""
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    leaves, columns = pq.read_metadata(file.parquet_path).schema, columns_of(schema)
-    names = [leaf.path for leaf in map(leaves.column, range(len(leaves))) if leaf.physical_type == "INT96"]
-    kinds = ("instant", "timestamp") if is_sparks else ("instant",)
-    return Layout(schema, frozenset(name for name in names if name in columns and columns[name].kind in kinds))
+    try:
+        with file.open() as stream:
+            return pq.read_metadata(stream)
+    except (OSError, ValueError, pa.ArrowException) as error:
+        if _is_truncated(file.parquet_path):
+            raise UnreadableFileError(file.path, "it does not end as Parquet does, so it may be cut short") from error
+        return None
+
+
+def _is_truncated(path: str) -> bool:
+    with open(path, "rb") as stream:
+        size = stream.seek(0, os.SEEK_END)
+        stream.seek(max(0, size - len(PARQUET_MAGIC)))
+        return stream.read() != PARQUET_MAGIC
+
+
+def _summarize_footer(metadata: "pq.FileMetaData") -> _Footer:
+    key_values = metadata.metadata or {}
+    return _Footer(
+        parquet_schema=str(metadata.schema).partition("\n")[2],  # The first line holds the object's address.
+        arrow_schema=key_values.get(b"ARROW:schema"),
+        is_from_spark=any(b"org.apache.spark" in key for key in key_values),
+    )
+
+
+def _parse_schema(file: LogFile, metadata: "pq.FileMetaData", footer: _Footer) -> ParquetSchema:
+    import pyarrow as pa
+
+    leaves = [metadata.schema.column(index) for index in range(metadata.num_columns)]
+    if any(leaf.converted_type == "INTERVAL" for leaf in leaves):
+        raise ArrowOnlyError
+    if footer.arrow_schema:
+        arrow_schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer.arrow_schema)))
+        if any(map(_has_unsupported_zone, arrow_schema.types)):
+            raise ArrowOnlyError
+
+    parsed = _parse_with_polars(file)
+    int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
+    utc_kinds = ("instant", "timestamp") if footer.is_from_spark else ("instant",)
+    columns = flatten_schema(parsed.schema)
+    return replace(
+        parsed, utc_int96=frozenset(name for name in int96 & columns.keys() if columns[name].kind in utc_kinds)
+    )
+
+
+def _parse_with_polars(file: LogFile) -> ParquetSchema:
+    schema = pl.scan_parquet(file.parquet_path, glob=False, hive_partitioning=False).collect_schema()
+    return ParquetSchema(schema, repr(schema))
+
+
+def _has_unsupported_zone(dtype: "pa.DataType") -> bool:
+    import pyarrow as pa
+
+    if pa.types.is_timestamp(dtype):
+        return bool(_UNSUPPORTED_ZONE.fullmatch(dtype.tz or ""))
+    if pa.types.is_dictionary(dtype):
+        return _has_unsupported_zone(dtype.value_type)
+    if isinstance(dtype, pa.BaseExtensionType):
+        return _has_unsupported_zone(dtype.storage_type)
+    return any(_has_unsupported_zone(dtype.field(index).type) for index in range(dtype.num_fields))
 
 
 def check_data(file: LogFile) -> None:
-    """Decode the whole file, to learn whether this is the file that an engine failed on."""
+    """Decode a whole file and raise if it is damaged, to learn whether it is the one that an engine failed on."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -96,4 +154,4 @@ def check_data(file: LogFile) -> None:
             if rows != parquet.metadata.num_rows:
                 raise UnreadableFileError(file.path, "it holds fewer rows than its footer says")
     except (OSError, pa.ArrowException) as error:
-        raise UnreadableFileError(file.path, first_line(error)) from error
+        raise UnreadableFileError(file.path, summarize_error(error)) from error

@@ -1,99 +1,132 @@
-"""A shard: the part of a log whose files agree on columns and types, so that an engine can read them in one go."""
+"""Sources: the parts of a log that have one schema each, so that an engine can read each in one scan.
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+Source
+    LocalSource       this process can read the rows
+        FileSource    Parquet files, or the Parquet copies of other files
+        FrameSource   a Polars frame
+    TableSource       the rows stay in a database
+        SparkSource   in spark_tables.py
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
 from fourfold.inputs.files import LogFile
-from fourfold.ir.expressions import Kind
+from fourfold.ir.expressions import DataType
 from fourfold.ir.queries import Relation
 from fourfold.ir.to_polars import col
 
-# "written" is text whose type is settled by its use, as in CSV; "unknown" is a column of a table that is out of sight.
-Stored: TypeAlias = Kind | Literal["written", "binary", "decimal", "null", "unknown", "other"]
+# "untyped_text", as in CSV, is read as numbers, times or text according to its use.
+# "unknown" is a column of a table whose schema is unknown, and "other" is a list or the like.
+ColumnType: TypeAlias = DataType | Literal["untyped_text", "binary", "decimal", "null", "unknown", "other"]
 
-_FILE = "ff_file"
+_FILE_PATH = "ff_file"
+_COLUMN_TYPES: Mapping[type, ColumnType] = {
+    pl.Boolean: "boolean",
+    pl.String: "text",
+    pl.Categorical: "text",
+    pl.Enum: "text",
+    pl.Binary: "binary",
+    pl.Decimal: "decimal",
+    pl.Date: "date",
+    pl.Null: "null",
+}
 
 
 @dataclass(frozen=True)
-class Column:
-    """`path` leads through structs to the column. It is empty for a partition."""
+class SourceColumn:
+    """A column as one source stores it.
 
-    kind: Stored
+    Attributes:
+        path: The names that lead to it through structs. Empty for a partition, whose values are in the files' paths.
+        is_utc_int96: Whether it is an INT96 instant, which some readers take for a time with no zone.
+    """
+
+    kind: ColumnType
     dtype: pl.DataType
     path: tuple[str, ...] = ()
-    # An instant that some readers take for a time with no zone.
     is_utc_int96: bool = False
 
-    def as_utc_int96(self) -> "Column":
+    @property
+    def is_partition(self) -> bool:
+        return not self.path
+
+    def as_utc_int96(self) -> "SourceColumn":
         assert isinstance(self.dtype, pl.Datetime)
-        return Column("instant", pl.Datetime(self.dtype.time_unit, "UTC"), self.path, is_utc_int96=True)
+        return SourceColumn("instant", pl.Datetime(self.dtype.time_unit, "UTC"), self.path, is_utc_int96=True)
 
 
-PARTITION = Column("written", pl.String())
+PARTITION_COLUMN = SourceColumn("untyped_text", pl.String())
 
 
 @dataclass(frozen=True, eq=False)
-class Shard:
-    """Its rows are in `files`, in `frame`, or in a database's `table`."""
+class Source(ABC):
+    """Rows with one schema.
 
-    columns: Mapping[str, Column]
-    files: tuple[LogFile, ...] = ()
-    frame: pl.DataFrame | pl.LazyFrame | None = None
-    table: Relation | None = None
-    # The files' top-level columns, in order.
-    schema: Mapping[str, pl.DataType] = field(default_factory=dict)
-    # For delimited text: the separator, and the options with which DuckDB reads the originals, if it can.
-    separator: str | None = None
-    csv_options: str | None = None
+    Attributes:
+        columns: The schema, with the fields of a struct as `outer.inner`.
+        separator: That of the CSV files that the rows came from. It is evidence of their decimal mark.
+    """
+
+    columns: Mapping[str, SourceColumn]
+    separator: str | None = field(default=None, kw_only=True)
 
     @property
     def origin(self) -> str:
         """What a message calls these rows."""
-        if not self.files:
-            return "the table"
-        return self.files[0].path + (f" (and {len(self.files) - 1:,} more like it)" if len(self.files) > 1 else "")
+        return "the table"
 
-    def partition_values(self, name: str) -> list[str | None]:
-        return [file.partition[name] if name in file.partition else file.context.get(name) for file in self.files]
+    @property
+    def has_known_schema(self) -> bool:
+        return True
 
-    def fetch(self, names: Collection[str]) -> None:
-        """Bring the named columns here, if the files are in object storage. Call it before reading `parquet_path`."""
-        if mirrors := [file.mirror for file in self.files if file.mirror]:
-            from fourfold.inputs.file_systems.mirror import fetch_columns
+    @property
+    def parts(self) -> tuple[LogFile, ...]:
+        """The parts that can change apart from each other, each with its version. Only files have any."""
+        return ()
 
-            paths = [".".join(path) for name in names if (path := self.columns[name].path)]
-            fetch_columns(mirrors, paths)
+    @abstractmethod
+    def fetch_values(self, names: Collection[str]) -> pl.LazyFrame:
+        """Fetch every distinct combination of the columns' values, from which to learn how text is formatted.
 
-    def lazy(self, names: Collection[str]) -> pl.LazyFrame:
-        """The named columns in Polars, flat, with instants in UTC."""
-        self.fetch(names)
-        partitions = [name for name in names if not self.columns[name].path]
-        made = [self._flat(name) for name in names if name not in partitions]
-        paths = [file.parquet_path for file in self.files]
-        varying = False
-        for name in partitions:
-            values = self.partition_values(name)
-            if len(set(values)) == 1:
-                made.append(pl.lit(values[0], pl.String).alias(name))
-            else:
-                made.append(pl.col(_FILE).replace_strict(paths, values, return_dtype=pl.String).alias(name))
-                varying = True
-        if self.frame is not None:
-            frame = self.frame.lazy()
-        else:
-            frame = pl.scan_parquet(
-                paths,
-                glob=False,
-                hive_partitioning=False,
-                schema=dict(self.schema),
-                include_file_paths=_FILE if varying else None,
-            )
-        return frame.with_columns(made).select(map(col, names)) if names else frame
+        A combination may come more than once, so the result is not for counting.
+        """
 
-    def _flat(self, name: str) -> pl.Expr:
+    def with_column_names(self, names: Sequence[str]) -> Self:
+        """Return the source with its columns renamed, by position."""
+        return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)))
+
+    def as_copy_of(self, original: "Source", names: Collection[str]) -> Self:
+        """Return the source as a copy of the named columns of `original`, to be interpreted as they were.
+
+        Writing a copy makes untyped text and all-null columns typed, which this undoes.
+        """
+        columns = dict(self.columns)
+        for name in names:
+            kind = original.columns[name].kind
+            if name in columns and kind in ("untyped_text", "null"):
+                columns[name] = replace(columns[name], kind=kind)
+        return replace(self, columns=columns, separator=original.separator)
+
+
+class LocalSource(Source):
+    """A source whose rows this process can read."""
+
+    @abstractmethod
+    def fetch_rows(self, names: Collection[str]) -> pl.LazyFrame:
+        """Return a scan of the named columns, with structs flattened and instants in UTC.
+
+        Columns that are in object storage are downloaded first.
+        """
+
+    def fetch_values(self, names: Collection[str]) -> pl.LazyFrame:
+        return self.fetch_rows(names)
+
+    def _read_column(self, name: str) -> pl.Expr:
         column = self.columns[name]
         value = col(column.path[0])
         for inner in column.path[1:]:
@@ -103,34 +136,144 @@ class Shard:
         return value.alias(name)
 
 
-def kind_of(dtype: pl.DataType) -> Stored:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FrameSource(LocalSource):
+    """A Polars frame. pandas and Arrow data are converted to one."""
+
+    frame: pl.DataFrame | pl.LazyFrame
+
+    @classmethod
+    def from_frame(cls, frame: pl.DataFrame | pl.LazyFrame) -> Self:
+        return cls(flatten_schema(frame.collect_schema()), frame=frame)
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the rows are yet to be computed, and so may not fit in memory."""
+        return isinstance(self.frame, pl.LazyFrame)
+
+    def fetch_rows(self, names: Collection[str]) -> pl.LazyFrame:
+        rows = self.frame.lazy()
+        if not names:
+            return rows
+        return rows.with_columns(map(self._read_column, names)).select(map(col, names))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FileSource(LocalSource):
+    """Files that agree on their columns, types and partitions.
+
+    Attributes:
+        schema: The files' top-level columns, in order.
+        csv_options: The options with which DuckDB's `read_csv` reads the original files, if they are CSV and it can.
+    """
+
+    files: tuple[LogFile, ...]
+    schema: Mapping[str, pl.DataType]
+    csv_options: str | None = None
+
+    @property
+    def origin(self) -> str:
+        if len(self.files) == 1:
+            return self.files[0].path
+        return f"{self.files[0].path} (and {len(self.files) - 1:,} more like it)"
+
+    @property
+    def parts(self) -> tuple[LogFile, ...]:
+        return self.files
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(file.size for file in self.files)
+
+    def with_files(self, files: Sequence[LogFile]) -> Self:
+        return replace(self, files=tuple(files))
+
+    def as_copy_of(self, original: Source, names: Collection[str]) -> Self:
+        # So that messages name the user's files, and not a temporary one.
+        files = [replace(file, path=original.origin) for file in self.files]
+        return super().as_copy_of(original, names).with_files(files)
+
+    def get_partition_values(self, name: str) -> list[str | None]:
+        """Return each file's value of a partition column."""
+        return [file.partition.get(name, file.context.get(name)) for file in self.files]
+
+    def fetch_columns(self, names: Collection[str]) -> None:
+        """Download the named columns of files in object storage. Call it before reading a file's `parquet_path`."""
+        mirrors = [file.mirror for file in self.files if file.mirror]
+        if not mirrors:
+            return
+        from fourfold.inputs.file_systems.mirror import fetch_columns
+
+        columns = [self.columns[name] for name in names]
+        fetch_columns(mirrors, [".".join(column.path) for column in columns if not column.is_partition])
+
+    def fetch_rows(self, names: Collection[str]) -> pl.LazyFrame:
+        self.fetch_columns(names)
+        paths = [file.parquet_path for file in self.files]
+        columns = [
+            self._read_partition(name, paths) if self.columns[name].is_partition else self._read_column(name)
+            for name in names
+        ]
+        needs_paths = any(_FILE_PATH in column.meta.root_names() for column in columns)
+        rows = pl.scan_parquet(
+            paths,
+            glob=False,
+            hive_partitioning=False,
+            schema=dict(self.schema),
+            include_file_paths=_FILE_PATH if needs_paths else None,
+        )
+        if not names:
+            return rows
+        return rows.with_columns(columns).select(map(col, names))
+
+    def _read_partition(self, name: str, paths: list[str]) -> pl.Expr:
+        values = self.get_partition_values(name)
+        if len(set(values)) == 1:
+            return pl.lit(values[0], pl.String).alias(name)
+        return pl.col(_FILE_PATH).replace_strict(paths, values, return_dtype=pl.String).alias(name)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableSource(Source):
+    """A table that SQL can name. `columns` is empty if its schema is unknown."""
+
+    table: Relation
+
+    @property
+    def has_known_schema(self) -> bool:
+        return bool(self.columns)
+
+    def fetch_values(self, names: Collection[str]) -> pl.LazyFrame:
+        """Return no values: a table that is only named in printed SQL cannot be queried."""
+        return pl.LazyFrame(schema={name: self.columns[name].dtype for name in names})
+
+
+def get_column_type(dtype: pl.DataType) -> ColumnType:
     if dtype.is_integer():
         return "integer"
     if dtype.is_float():
         return "float64" if dtype == pl.Float64 else "float32"
     if isinstance(dtype, pl.Datetime):
         return "instant" if dtype.time_zone else "timestamp"
-    kinds: dict[type, Stored] = {
-        pl.Boolean: "boolean",
-        pl.String: "text",
-        pl.Categorical: "text",
-        pl.Enum: "text",
-        pl.Binary: "binary",
-        pl.Decimal: "decimal",
-        pl.Date: "date",
-        pl.Null: "null",
-    }
-    return kinds.get(type(dtype), "other")
+    return _COLUMN_TYPES.get(type(dtype), "other")
 
 
-def columns_of(schema: Mapping[str, pl.DataType], written: Collection[str] = ()) -> dict[str, Column]:
-    """A schema's columns, with each struct's fields as `outer.inner`. A column of that very name wins."""
+def flatten_schema(schema: Mapping[str, pl.DataType], untyped: Collection[str] = ()) -> dict[str, SourceColumn]:
+    """Return a schema's columns, with each struct's fields as `outer.inner`. `untyped` names those of untyped text."""
+    columns = {}
+    for outer, outer_dtype in schema.items():
+        for path, dtype in _walk_struct((outer,), outer_dtype):
+            name = ".".join(path)
+            if len(path) > 1 and name in schema:  # A column of that very name wins over a field.
+                continue
+            columns[name] = SourceColumn("untyped_text" if outer in untyped else get_column_type(dtype), dtype, path)
+    return columns
 
-    def fields(path: tuple[str, ...], dtype: pl.DataType) -> Iterator[tuple[str, Column]]:
-        if isinstance(dtype, pl.Struct):
-            for inner in dtype.fields:
-                yield from fields((*path, inner.name), pl.Schema({"": inner.dtype})[""])
-        elif len(path) == 1 or ".".join(path) not in schema:
-            yield ".".join(path), Column("written" if path[0] in written else kind_of(dtype), dtype, path)
 
-    return dict(found for name, dtype in schema.items() for found in fields((name,), dtype))
+def _walk_struct(path: tuple[str, ...], dtype: pl.DataType) -> Iterator[tuple[tuple[str, ...], pl.DataType]]:
+    """Yield the path and the type of each field that is not itself a struct."""
+    if isinstance(dtype, pl.Struct):
+        for name, inner_dtype in pl.Schema(dtype.to_schema()).items():
+            yield from _walk_struct((*path, name), inner_dtype)
+    else:
+        yield path, dtype

@@ -1,4 +1,4 @@
-"""Spark's session, and its frames and tables as shards whose rows never leave the executors."""
+"""Spark's session and errors, and its frames and tables as sources whose rows stay on the executors."""
 
 import os
 import re
@@ -11,18 +11,21 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.errors import FourfoldError, first_line, import_extra, listing
-from fourfold.inputs.file_systems.remote import without_secrets
+from fourfold.errors import QUERY_ERROR_PREFIX, FourfoldError, import_extra
+from fourfold.front_end import format_option
+from fourfold.inputs.dataframes import check_unique_names
+from fourfold.inputs.file_systems.remote import redact_secrets
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import Shard, columns_of
+from fourfold.inputs.source import TableSource, flatten_schema
 from fourfold.ir.queries import Relation
 from fourfold.notes import note
+from fourfold.phrases import format_values, summarize_error
 
-# How text spells numbers or times is learned from every distinct value, and those have to come to the driver.
-MAX_SPELLINGS = 200_000
+# The format of numbers or times in text is learned from every distinct value, and those have to come to the driver.
+MAX_DISTINCT_VALUES = 200_000
 
 # Spark's names for the types that it shares with Polars.
-TYPES: Mapping[str, pl.DataType] = {
+SPARK_TYPES: Mapping[str, pl.DataType] = {
     "boolean": pl.Boolean(),
     "byte": pl.Int8(),
     "short": pl.Int16(),
@@ -38,31 +41,47 @@ TYPES: Mapping[str, pl.DataType] = {
     "void": pl.Null(),
 }
 
-
-def _reasons(trace: str) -> list[str]:
-    """Java wraps an error in many others. What tells most is the first with a class of Spark's, and the last."""
-    classed = re.findall(r"\[[A-Z][A-Z_.]+\] .*", trace)[:1]
-    causes = re.findall(r"^(?:Caused by)?: (?:[\w$]+\.)*(.+)", trace, re.MULTILINE)[-1:]
-    return classed + [cause for cause in causes if not any(told in cause for told in classed)]
+_MAX_CAUSE_LENGTH = 400
 
 
 class SparkError(FourfoldError):
-    """`is_about_rows` where the cause lies in the log, and not in the cluster or the query."""
+    """An error of Spark's, cut down from its Java stack trace, which is all that reaches Python.
+
+    Attributes:
+        detail: The cause, in a line.
+        is_about_rows: Whether the cause lies in the log, and not in the cluster or the query.
+    """
 
     def __init__(self, error: BaseException) -> None:
-        text = without_secrets(str(error))
-        own = re.search(r"fourfold: .*", text)
-        self.is_about_rows = bool(own) or "FAILED_READ_FILE" in text
-        reasons = [own[0]] if own else _reasons(text) or [without_secrets(first_line(error))]
-        self.detail = ": ".join(reason.partition(" SQLSTATE")[0].strip().rstrip(".:")[:400] for reason in reasons)
+        trace = redact_secrets(str(error))
+        raised_by_query = re.search(f"{QUERY_ERROR_PREFIX}.*", trace)
+        if raised_by_query:
+            causes = [raised_by_query[0]]
+        else:
+            causes = _extract_causes(trace) or [redact_secrets(summarize_error(error))]
+        self.is_about_rows = bool(raised_by_query) or "FAILED_READ_FILE" in trace
+        self.detail = ": ".join(map(_shorten_cause, causes))
         super().__init__(f"Spark failed: {self.detail}.")
 
 
+def _extract_causes(trace: str) -> list[str]:
+    """Return the most telling of Java's nested errors: the first with a Spark error class, and the root cause."""
+    causes = re.findall(r"\[[A-Z][A-Z_.]+\] .*", trace)[:1]
+    nested = re.findall(r"^(?:Caused by)?: (?:[\w$]+\.)*(.+)", trace, re.MULTILINE)
+    if nested and not any(cause in nested[-1] for cause in causes):
+        causes.append(nested[-1])
+    return causes
+
+
+def _shorten_cause(cause: str) -> str:
+    return cause.partition(" SQLSTATE")[0].strip().rstrip(".:")[:_MAX_CAUSE_LENGTH]
+
+
 @contextmanager
-def asking_spark() -> Iterator[None]:
+def translate_spark_errors() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
-            # It warns of the version of pandas, which plays no part here.
+            # PySpark warns about the version of pandas, which is not used here.
             warnings.filterwarnings("ignore", "PySpark does not yet fully support", FutureWarning)
             yield
     except Exception as error:
@@ -71,120 +90,141 @@ def asking_spark() -> Iterator[None]:
         raise SparkError(error) from error
 
 
-def session_of(log: Log) -> Any:
-    """The session of the log's own frames, else the active one, else one from --master or SPARK_REMOTE."""
-    if own := [shard.rows.sparkSession for shard in log.shards if isinstance(shard, SparkShard)]:
-        return own[0]
+def get_session(log: Log) -> Any:
+    """Return the session of the log's own frames, else the active one, else a new one."""
+    for source in log.sources:
+        if isinstance(source, SparkSource):
+            return source.rows.sparkSession
     master = log.settings.master
-    with asking_spark():
-        sessions = import_extra("pyspark.sql", "spark", "The Spark engine").SparkSession
-        with suppress(import_extra("pyspark.errors", "spark", "The Spark engine").PySparkRuntimeError):
-            active = sessions.active()
-            if master and master != active.conf.get("spark.master", None):
-                note("A Spark session is already active, so --master is not used.")
-            return active
-        if master and "SPARK_REMOTE" in os.environ:
-            raise FourfoldError("--master and SPARK_REMOTE each say where Spark is. Give only one.")
-        builder = sessions.builder
-        if (master or "").startswith("sc://"):
-            return builder.remote(master).getOrCreate()
-        if "SPARK_REMOTE" not in os.environ and "PYSPARK_GATEWAY_PORT" not in os.environ:  # Else it is configured.
-            builder = builder.appName("fourfold").config(map=_own_settings(master))
-        try:
-            return (builder.master(master) if master else builder).getOrCreate()
-        except RuntimeError as error:
-            raise FourfoldError(f"Spark did not start: {first_line(error)}. It needs Java 17 or later.") from error
+    with translate_spark_errors():
+        session_class = import_extra("pyspark.sql", "spark", "The Spark engine").SparkSession
+        no_session_error = import_extra("pyspark.errors", "spark", "The Spark engine").PySparkRuntimeError
+        with suppress(no_session_error):
+            session = session_class.active()
+            if master and master != session.conf.get("spark.master", None):
+                note(f"A Spark session is already active, so {format_option('master')} is not used.")
+            return session
+        return _start_session(session_class.builder, master)
 
 
-def _own_settings(master: str | None) -> dict[str, str]:
-    """For a session that Fourfold starts: no noise among its notes, and on one machine no open port."""
-    settings = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
-    if master.startswith("local") if master else not {"SPARK_HOME", "SPARK_CONF_DIR"} & os.environ.keys():
-        settings |= dict.fromkeys(("spark.driver.host", "spark.driver.bindAddress"), "127.0.0.1")
-        settings |= {"spark.ui.enabled": "false"}
-    return settings
+def _start_session(builder: Any, master: str | None) -> Any:
+    if master and "SPARK_REMOTE" in os.environ:
+        raise FourfoldError(
+            f"{format_option('master')} and SPARK_REMOTE each say where Spark is. Give only one.", option="master"
+        )
+    if master and master.startswith("sc://"):
+        return builder.remote(master).getOrCreate()
+    # Under Spark Connect or spark-submit, the session is configured already.
+    if "SPARK_REMOTE" not in os.environ and "PYSPARK_GATEWAY_PORT" not in os.environ:
+        builder = builder.appName("fourfold").config(map=_choose_session_config(master))
+    if master:
+        builder = builder.master(master)
+    try:
+        return builder.getOrCreate()
+    except RuntimeError as error:
+        raise FourfoldError(f"Spark did not start: {summarize_error(error)}. It needs Java 17 or later.") from error
 
 
-def viewed(log: Log, frame: Any) -> str:
-    """The name of a temporary view of a frame, which lasts while the log is open."""
-    frame.createOrReplaceTempView(name := f"ff_{uuid.uuid4().hex}")
+def _choose_session_config(master: str | None) -> dict[str, str]:
+    """Keep Spark's logging out of Fourfold's notes, and on a single machine open no port to the network."""
+    config = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
+    may_default_to_cluster = "SPARK_HOME" in os.environ or "SPARK_CONF_DIR" in os.environ
+    is_local = master.startswith("local") if master else not may_default_to_cluster
+    if is_local:
+        config |= {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.ui.enabled": "false",
+        }
+    return config
 
-    def drop() -> None:
-        with suppress(SparkError), asking_spark():  # The session may be what failed.
+
+def register_view(log: Log, frame: Any) -> str:
+    """Make a temporary view of a frame, which lasts while the log is open, and return its name."""
+    name = f"ff_{uuid.uuid4().hex}"
+    frame.createOrReplaceTempView(name)
+
+    def drop_view() -> None:
+        with suppress(SparkError), translate_spark_errors():  # The session may be what failed.
             frame.sparkSession.catalog.dropTempView(name)
 
-    log.cleanup.callback(drop)
+    log.cleanup.callback(drop_view)
     return name
 
 
-def collected(frame: Any, names: Sequence[str]) -> pl.DataFrame:
+def collect_spark_frame(frame: Any, names: Sequence[str]) -> pl.DataFrame:
+    """Bring a frame to the driver, with its columns renamed by position."""
     return pl.DataFrame(frame.toArrow().rename_columns(list(names)))
 
 
-@dataclass(frozen=True, eq=False)
-class SparkShard(Shard):
-    """`rows` is a Spark frame with a column for each of `table`'s."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SparkSource(TableSource):
+    """A Spark frame. `rows` is the frame with its structs flattened, and `table` is a temporary view of that."""
 
-    rows: Any = None
+    rows: Any
 
-    def lazy(self, names: Collection[str]) -> pl.LazyFrame:
-        """The distinct rows of the named columns, which is enough to learn how they are spelled."""
-        assert self.table is not None
+    def fetch_values(self, names: Collection[str]) -> pl.LazyFrame:
         if not names:
             return pl.LazyFrame()
-        with asking_spark():
+        with translate_spark_errors():
             distinct = self.rows.selectExpr(*(self.table.columns[name] for name in names)).distinct()
-            values = collected(distinct.limit(MAX_SPELLINGS + 1), list(names))
-        if values.height > MAX_SPELLINGS:
+            values = collect_spark_frame(distinct.limit(MAX_DISTINCT_VALUES + 1), list(names))
+        if values.height > MAX_DISTINCT_VALUES:
             raise FourfoldError(
-                f"{listing(names)} is text with over {MAX_SPELLINGS:,} distinct values, too many to bring from Spark "
-                "to learn how it spells numbers or times. Cast it in Spark first, with cast or to_timestamp."
+                f"{format_values(names)} is text with over {MAX_DISTINCT_VALUES:,} distinct values, too many to bring "
+                "from Spark to learn the format of its numbers or times. Cast it in Spark first, with cast or "
+                "to_timestamp."
             )
         return values.lazy()
 
 
-def _dtype(spark_type: Any) -> pl.DataType:
-    match name := spark_type.typeName():
+def open_spark_source(log: Log, frame_or_name: Any, names: Sequence[str] | None = None) -> SparkSource:
+    """Open a Spark frame, or a table by its name. `names` rename its columns, by position."""
+    with translate_spark_errors():
+        frame = _load_table(log, frame_or_name) if isinstance(frame_or_name, str) else frame_or_name
+        if frame.isStreaming:
+            raise FourfoldError("A streaming DataFrame has no end to count to. Evaluate each batch in foreachBatch.")
+        fields = frame.schema.fields
+        names = names or [field.name for field in fields]
+        check_unique_names(names)
+        schema = {name: _to_polars_type(field.dataType) for name, field in zip(names, fields, strict=True)}
+        columns = flatten_schema(schema)
+        # Spark would confuse names that differ only by case, so columns go by position.
+        aliases = {name: f"p{index}" for index, name in enumerate(names)}
+        aliased = frame.toDF(*aliases.values())
+        paths = [(aliases[column.path[0]], *column.path[1:]) for column in columns.values()]
+        rows = aliased.select(select_flat_columns(aliased, paths))
+        view_columns = {name: f"c{index}" for index, name in enumerate(columns)}
+        return SparkSource(columns, table=Relation(register_view(log, rows), view_columns, title="log"), rows=rows)
+
+
+def _load_table(log: Log, name: str) -> Any:
+    session = get_session(log)
+    if not session.catalog.tableExists(name):
+        raise FourfoldError(f"{name} is no file or folder, and no table that Spark knows. Check its name.", value=name)
+    return session.table(name)
+
+
+def select_flat_columns(frame: Any, paths: Sequence[Sequence[str]]) -> list[Any]:
+    """Return the columns or struct fields at these paths, as c0, c1 and so on. No name goes through Spark's parser."""
+    columns = []
+    for index, (outer, *inner) in enumerate(paths):
+        value = frame[outer]
+        for name in inner:
+            value = value.getField(name)
+        columns.append(value.alias(f"c{index}"))
+    return columns
+
+
+def _to_polars_type(spark_type: Any) -> pl.DataType:
+    match spark_type.typeName():
         case "struct":
-            return pl.Struct({field.name: _dtype(field.dataType) for field in spark_type.fields})
+            return pl.Struct({field.name: _to_polars_type(field.dataType) for field in spark_type.fields})
         case "decimal":
             return pl.Decimal(spark_type.precision, spark_type.scale)
         case "char" | "varchar":
             return pl.String()
         case "array":
-            return pl.List(_dtype(spark_type.elementType))
-    return TYPES.get(name, pl.Object())
-
-
-def flat_columns(frame: Any, paths: Sequence[Sequence[str]]) -> list[Any]:
-    """Columns c0, c1 and so on, from a frame's columns or their fields. No name passes through Spark's parser."""
-    found = []
-    for index, (outer, *inner) in enumerate(paths):
-        value = frame[outer]
-        for name in inner:
-            value = value.getField(name)
-        found.append(value.alias(f"c{index}"))
-    return found
-
-
-def table_shard(log: Log, source: Any, names: Sequence[str] | None = None) -> SparkShard:
-    """The shard of a Spark frame or a table's name. `names` stand for its columns' own."""
-    with asking_spark():
-        if isinstance(source, str):
-            session = session_of(log)
-            if not session.catalog.tableExists(source):
-                raise FourfoldError(f"{source} is no file or folder, and no table that Spark knows. Check its name.")
-            source = session.table(source)
-        if source.isStreaming:
-            raise FourfoldError("A streaming DataFrame has no end to count to. Evaluate each batch in foreachBatch.")
-        fields = source.schema.fields
-        names = list(names or [field.name for field in fields])
-        if repeated := sorted({name for name in names if names.count(name) > 1}):
-            raise FourfoldError(f"The log has more than one column named {listing(repeated)}. Rename or drop one.")
-        columns = columns_of({name: _dtype(field.dataType) for name, field in zip(names, fields, strict=True)})
-        # By position, since Spark would confuse names that differ only by case.
-        placed = source.toDF(*(f"p{index}" for index in range(len(names))))
-        paths = [(f"p{names.index(column.path[0])}", *column.path[1:]) for column in columns.values()]
-        rows = placed.select(flat_columns(placed, paths))
-        table = Relation(viewed(log, rows), {name: f"c{index}" for index, name in enumerate(columns)}, title="log")
-    return SparkShard(columns, table=table, rows=rows)
+            return pl.List(_to_polars_type(spark_type.elementType))
+        case name:
+            return SPARK_TYPES.get(name, pl.Object())

@@ -1,162 +1,601 @@
-"""The expression tree. Metrics, keys and filters are all formulas; `to_polars` and `to_sql` walk them."""
+"""The typed expression tree, in which metrics, keys and filters are written. It compiles to Polars and to SQL.
+
+Build expressions with the methods of `Expr` and the functions at the end of this module, and inspect them with `match`:
+
+    match column("score").nan_to_null() >= 0.5:
+        case Compare(CompareOp.GE, Call(Op.NAN_TO_NULL, (Column(name),)), Literal(threshold)): ...
+
+Nulls propagate as they do in SQL, and division by zero gives null.
+"""
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 import operator
 import struct
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+import typing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import reduce
-from typing import Any, Literal, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-# A "timestamp" is a wall-clock time, and an "instant" is a timestamp with a zone.
-Kind: TypeAlias = Literal["boolean", "integer", "float32", "float64", "text", "date", "timestamp", "instant"]
-Operand: TypeAlias = "Formula | float | str | None"
+# A "timestamp" is a wall-clock time, and an "instant" is a timestamp with a time zone.
+DataType: TypeAlias = typing.Literal["boolean", "integer", "float32", "float64", "text", "date", "timestamp", "instant"]
+TimeUnit: TypeAlias = typing.Literal["year", "quarter", "month", "week", "day", "hour", "minute"]
+TimeField: TypeAlias = TimeUnit | typing.Literal["isodow"]
+Scalar: TypeAlias = bool | int | float | str | dt.date | dt.datetime | None
+Operand: TypeAlias = "Expr | Scalar"
+
+
+class ArithmeticOp(Enum):
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()  # Of floats.
+    MODULO = auto()  # Of integers. The result has the sign of the dividend.
+
+
+class CompareOp(Enum):
+    EQ = auto()
+    NE = auto()
+    LT = auto()
+    LE = auto()
+    GT = auto()
+    GE = auto()
+
+
+class Op(Enum):
+    """The operations of a `Call`. The method or function that builds each one says what it does."""
+
+    # Logic and nulls
+    AND = auto()
+    OR = auto()
+    NOT = auto()
+    EQ_MISSING = auto()
+    IS_NULL = auto()
+    IS_NOT_NULL = auto()
+    IS_NAN = auto()
+    NAN_TO_NULL = auto()
+    COALESCE = auto()
+    LEAST = auto()
+    GREATEST = auto()
+    # Numbers
+    NEGATE = auto()
+    QUOTIENT = auto()
+    SQUARED = auto()
+    SQRT = auto()
+    LN = auto()
+    LOG10 = auto()
+    EXP = auto()
+    POW = auto()
+    ABS = auto()
+    FLOOR = auto()
+    CEIL = auto()
+    ROUND = auto()
+    # Text and times
+    LOWER = auto()
+    UPPER = auto()
+    TRIM = auto()
+    LENGTH = auto()
+    CONCAT = auto()
+    SUBSTRING = auto()
+    DECODE = auto()
+    FROM_EPOCH_MICROS = auto()
+    # Aggregates and windows
+    COUNT_ROWS = auto()
+    SUM = auto()
+    SUM_WHERE = auto()
+    MIN = auto()
+    MAX = auto()
+    SUM_OVER = auto()
+    MAX_OVER = auto()
+    CUMSUM_OVER = auto()
+    # For printed SQL on a table whose schema is unknown
+    IS_FLOAT32 = auto()
+    IS_INSTANT = auto()
+    IS_COLLATED = auto()
+    COLLATE_BINARY = auto()
+
+
+_STRUCTURAL_FIELDS = {"op", "arg", "operands", "left", "right", "branches", "default"}
+
+
+class Expr:
+    """A node of the tree. Nodes are immutable, and `==` compares them by identity: use `eq` to build a comparison."""
+
+    # The tree
+
+    @property
+    def args(self) -> tuple[Expr, ...]:
+        """The node's children."""
+        return ()
+
+    @property
+    def parameters(self) -> tuple[object, ...]:
+        """The node's fields other than its children and its `op`."""
+        return tuple(value for name, value in vars(self).items() if name not in _STRUCTURAL_FIELDS)
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        """Return the same operation on other children."""
+        return self
+
+    def nodes(self) -> set[Expr]:
+        """Return this node and its descendants. A node that is shared is visited once."""
+        seen: set[Expr] = set()
+        pending = [self]
+        while pending:
+            node = pending.pop()
+            if node not in seen:
+                seen.add(node)
+                pending += node.args
+        return seen
+
+    def columns(self) -> set[str]:
+        """Return the names of the columns that the expression reads."""
+        return {node.name for node in self.nodes() if isinstance(node, Column)}
+
+    def conjuncts(self) -> list[Expr]:
+        """Split `a & b & c` into `[a, b, c]`."""
+        if isinstance(self, Call) and self.op is Op.AND:
+            return [conjunct for arg in self.args for conjunct in arg.conjuncts()]
+        return [self]
+
+    def substitute(self, rule: Callable[[Expr], Expr | None]) -> Expr:
+        """Rewrite the tree from the top. `rule` returns a node's replacement, or None to go on to its children."""
+        replacement = rule(self)
+        if replacement is not None:
+            return replacement
+        return self.with_args([arg.substitute(rule) for arg in self.args])
+
+    def replace_columns(self, replacements: Mapping[str, Expr]) -> Expr:
+        """Put expressions in place of the columns that `replacements` names."""
+        return self.substitute(lambda node: replacements.get(node.name) if isinstance(node, Column) else None)
+
+    # Arithmetic
+
+    def __add__(self, other: Operand) -> Expr:
+        return arithmetic(ArithmeticOp.ADD, self, other)
+
+    def __radd__(self, other: Operand) -> Expr:
+        return arithmetic(ArithmeticOp.ADD, other, self)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return arithmetic(ArithmeticOp.SUBTRACT, self, other)
+
+    def __rsub__(self, other: Operand) -> Expr:
+        return arithmetic(ArithmeticOp.SUBTRACT, other, self)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return arithmetic(ArithmeticOp.MULTIPLY, self, other)
+
+    def __rmul__(self, other: Operand) -> Expr:
+        return self if other == 1 else arithmetic(ArithmeticOp.MULTIPLY, other, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return arithmetic(ArithmeticOp.DIVIDE, self, other)
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return arithmetic(ArithmeticOp.DIVIDE, other, self)
+
+    def __mod__(self, other: Operand) -> Expr:
+        return arithmetic(ArithmeticOp.MODULO, self, other)
+
+    def __neg__(self) -> Expr:
+        return _call(Op.NEGATE, self)
+
+    def quotient(self, divisor: Operand) -> Expr:
+        """Integer division, rounded toward zero."""
+        return _call(Op.QUOTIENT, self, divisor)
+
+    def squared(self) -> Expr:
+        return _call(Op.SQUARED, self)
+
+    def sqrt(self) -> Expr:
+        return _call(Op.SQRT, self)
+
+    def ln(self) -> Expr:
+        return _call(Op.LN, self)
+
+    def log10(self) -> Expr:
+        return _call(Op.LOG10, self)
+
+    def exp(self) -> Expr:
+        return _call(Op.EXP, self)
+
+    def pow(self, exponent: Operand) -> Expr:
+        return _call(Op.POW, self, exponent)
+
+    def abs(self) -> Expr:
+        return _call(Op.ABS, self)
+
+    def floor(self) -> Expr:
+        return _call(Op.FLOOR, self)
+
+    def ceil(self) -> Expr:
+        return _call(Op.CEIL, self)
+
+    def round(self) -> Expr:
+        """The nearest whole number. Halves round away from zero."""
+        return _call(Op.ROUND, self)
+
+    def bin_index(self, edges: tuple[float, ...]) -> Expr:
+        """The number of the sorted `edges` that are at or below the value."""
+        return BinIndex(self, edges)
+
+    # Comparisons and logic
+
+    def eq(self, other: Operand) -> Expr:
+        return compare(CompareOp.EQ, self, other)
+
+    def ne(self, other: Operand) -> Expr:
+        return compare(CompareOp.NE, self, other)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return compare(CompareOp.LT, self, other)
+
+    def __le__(self, other: Operand) -> Expr:
+        return compare(CompareOp.LE, self, other)
+
+    def __gt__(self, other: Operand) -> Expr:
+        return compare(CompareOp.GT, self, other)
+
+    def __ge__(self, other: Operand) -> Expr:
+        return compare(CompareOp.GE, self, other)
+
+    def eq_missing(self, other: Operand) -> Expr:
+        """Equality in which null equals null: SQL's IS NOT DISTINCT FROM."""
+        return _call(Op.EQ_MISSING, self, other)
+
+    def is_in(self, values: Iterable[Scalar]) -> Expr:
+        values = tuple(values)
+        return IsIn(self, values) if values else literal(False)
+
+    def __and__(self, other: Operand) -> Expr:
+        return _call(Op.AND, self, other)
+
+    def __or__(self, other: Operand) -> Expr:
+        return _call(Op.OR, self, other)
+
+    def __invert__(self) -> Expr:
+        return _call(Op.NOT, self)
+
+    # Nulls and types
+
+    def is_null(self) -> Expr:
+        return _call(Op.IS_NULL, self)
+
+    def is_not_null(self) -> Expr:
+        return _call(Op.IS_NOT_NULL, self)
+
+    def is_nan(self) -> Expr:
+        return _call(Op.IS_NAN, self)
+
+    def nan_to_null(self) -> Expr:
+        return _call(Op.NAN_TO_NULL, self)
+
+    def coalesce(self, *fallbacks: Operand) -> Expr:
+        """The first of this value and the fallbacks that is not null."""
+        return _call(Op.COALESCE, self, *fallbacks) if fallbacks else self
+
+    def cast(self, to: DataType) -> Expr:
+        return Cast(self, to)
+
+    def try_cast(self, to: DataType) -> Expr:
+        """A cast that gives null where it fails."""
+        return TryCast(self, to)
+
+    # Text
+
+    def lower(self) -> Expr:
+        return _call(Op.LOWER, self)
+
+    def upper(self) -> Expr:
+        return _call(Op.UPPER, self)
+
+    def trim(self) -> Expr:
+        """The text without leading and trailing spaces. Other white space stays."""
+        return _call(Op.TRIM, self)
+
+    def length(self) -> Expr:
+        """The number of characters."""
+        return _call(Op.LENGTH, self)
+
+    def concat(self, other: Operand) -> Expr:
+        return _call(Op.CONCAT, self, other)
+
+    def substring(self, start: Expr | int, length: Expr | int) -> Expr:
+        """Part of the text. `start` counts from 1."""
+        return _call(Op.SUBSTRING, self, start, length)
+
+    def decode(self) -> Expr:
+        """UTF-8 bytes as text."""
+        return _call(Op.DECODE, self)
+
+    def like(self, pattern: str) -> Expr:
+        """SQL's LIKE, with no escape character."""
+        return Like(self, pattern)
+
+    def matches(self, pattern: str) -> Expr:
+        """Whether a regular expression matches anywhere in the text."""
+        return Matches(self, pattern)
+
+    def remove_matches(self, pattern: str) -> Expr:
+        """The text without any match of a regular expression."""
+        return RemoveMatches(self, pattern)
+
+    def replace(self, old: str, new: str) -> Expr:
+        """The text with each `old`, taken literally, replaced by `new`."""
+        return Replace(self, old, new)
+
+    # Times
+
+    def strptime(self, format: str) -> Expr:
+        """Text parsed as a timestamp, or as an instant if the format has %z. It is null where it does not fit."""
+        return Strptime(self, format)
+
+    def from_epoch_micros(self) -> Expr:
+        """Microseconds since 1970 as an instant."""
+        return _call(Op.FROM_EPOCH_MICROS, self)
+
+    def to_local_time(self, zone: str) -> Expr:
+        """An instant as the wall-clock time in a time zone."""
+        return ToLocalTime(self, zone)
+
+    def add_seconds(self, seconds: int) -> Expr:
+        return AddSeconds(self, seconds)
+
+    def truncate(self, unit: TimeUnit) -> Expr:
+        """The start of the period that a time is in. Engines differ in the type of the result, so cast it."""
+        return Truncate(self, unit)
+
+    def extract(self, field: TimeField) -> Expr:
+        """One field of a time, as a number. "isodow" is the day of the week, with Monday as 1."""
+        return Extract(self, field)
+
+    # Aggregates and windows
+
+    def sum(self, where: Expr | None = None) -> Expr:
+        """The sum over a group. It is 0, not null, when there is nothing to add."""
+        return _call(Op.SUM, self) if where is None else _call(Op.SUM_WHERE, self, where)
+
+    def min(self) -> Expr:
+        return _call(Op.MIN, self)
+
+    def max(self) -> Expr:
+        return _call(Op.MAX, self)
+
+    def sum_over(self, partition: Sequence[str]) -> Expr:
+        """On each row, the sum over the rows that have the same values in the `partition` columns."""
+        return _call(Op.SUM_OVER, self, *map(column, partition))
+
+    def max_over(self, partition: Sequence[str]) -> Expr:
+        return _call(Op.MAX_OVER, self, *map(column, partition))
+
+    def cumsum_over(self, partition: Sequence[str], descending_by: Expr) -> Expr:
+        """The cumulative sum within each partition, starting from the row with the highest `descending_by`."""
+        return _call(Op.CUMSUM_OVER, self, descending_by, *map(column, partition))
+
+    # For printed SQL on a table whose schema is unknown: the database is asked for the column's type.
+
+    def is_float32(self) -> Expr:
+        return _call(Op.IS_FLOAT32, self)
+
+    def is_instant(self) -> Expr:
+        return _call(Op.IS_INSTANT, self)
+
+    def is_collated(self) -> Expr:
+        """Whether the value has a text type, which the database sorts by a collation."""
+        return _call(Op.IS_COLLATED, self)
+
+    def collate_binary(self) -> Expr:
+        """The same text, made to sort by its bytes, as it does in Polars."""
+        return _call(Op.COLLATE_BINARY, self)
+
+
+# Leaves
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
-    """An operation on other formulas. `value` is a column's name, a literal, or the operation's setting.
-
-    Null spreads as it does in SQL, and a division by zero is null. Division expects floats.
-    """
-
-    op: str
-    args: tuple[Formula, ...] = ()
-    value: Any = None
-
-    def __add__(self, other: Operand) -> Formula:
-        return call("add", self, other)
-
-    def __radd__(self, other: Operand) -> Formula:
-        return call("add", other, self)
-
-    def __sub__(self, other: Operand) -> Formula:
-        return call("subtract", self, other)
-
-    def __rsub__(self, other: Operand) -> Formula:
-        return call("subtract", other, self)
-
-    def __mul__(self, other: Operand) -> Formula:
-        return call("multiply", self, other)
-
-    def __rmul__(self, other: Operand) -> Formula:
-        return self if other == 1 else call("multiply", other, self)
-
-    def __truediv__(self, other: Operand) -> Formula:
-        return call("divide", self, other)
-
-    def __rtruediv__(self, other: Operand) -> Formula:
-        return call("divide", other, self)
-
-    def __neg__(self) -> Formula:
-        return call("negate", self)
-
-    def __and__(self, other: Operand) -> Formula:
-        return call("and", self, other)
-
-    def __or__(self, other: Operand) -> Formula:
-        return call("or", self, other)
-
-    def __invert__(self) -> Formula:
-        return call("not", self)
-
-    def __lt__(self, other: Operand) -> Formula:
-        return call("lt", self, other)
-
-    def __le__(self, other: Operand) -> Formula:
-        return call("le", self, other)
-
-    def __gt__(self, other: Operand) -> Formula:
-        return call("gt", self, other)
-
-    def __ge__(self, other: Operand) -> Formula:
-        return call("ge", self, other)
-
-    def eq(self, other: Operand) -> Formula:
-        return call("eq", self, other)
-
-    def ne(self, other: Operand) -> Formula:
-        return call("ne", self, other)
-
-    def is_null(self) -> Formula:
-        return call("is_null", self)
-
-    def is_not_null(self) -> Formula:
-        return call("is_not_null", self)
-
-    def is_in(self, values: Iterable[object]) -> Formula:
-        return call("in", self, value=listed) if (listed := tuple(values)) else literal(False)
-
-    def cast(self, kind: Kind) -> Formula:
-        return call("cast", self, value=kind)
-
-    def otherwise(self, *others: Operand) -> Formula:
-        """This value, or where it is null the first of the others that is not."""
-        return call("coalesce", self, *others) if others else self
-
-    def squared(self) -> Formula:
-        return call("square", self)
-
-    def sum(self, where: Formula | None = None) -> Formula:
-        """The sum over a group, 0 when there is nothing to add."""
-        return call("sum", self) if where is None else call("sum_where", self, where)
-
-    def max(self) -> Formula:
-        return call("max", self)
-
-    def abs(self) -> Formula:
-        return call("abs", self)
-
-    def total(self, over: Sequence[str]) -> Formula:
-        """On each row, the sum over the rows that share these columns."""
-        return call("total", self, *map(column, over))
-
-    def highest(self, over: Sequence[str]) -> Formula:
-        return call("highest", self, *map(column, over))
-
-    def running(self, over: Sequence[str], down: Formula) -> Formula:
-        """On each row, the sum so far among the rows that share these columns, from the highest `down` on."""
-        return call("running", self, down, *map(column, over))
-
-    def columns(self) -> set[str]:
-        """The names of the columns that this formula reads."""
-        return {part.value for part in self.parts() if part.op == "column"}
-
-    def parts(self, guards: Collection[str] = ()) -> set[Formula]:
-        """This formula and all within it, each once. Of an operation in `guards`, only the first argument counts."""
-        found, waiting = set(), [self]
-        while waiting:
-            if (part := waiting.pop()) not in found:
-                found.add(part)
-                waiting += part.args[:1] if part.op in guards else part.args
-        return found
-
-    def substituted(self, swap: Callable[[Formula], Formula | None]) -> Formula:
-        """This formula with each part that `swap` answers for put in its place."""
-        swapped = swap(self)
-        return swapped or Formula(self.op, tuple(arg.substituted(swap) for arg in self.args), self.value)
-
-    def conjuncts(self) -> list[Formula]:
-        return [part for arg in self.args for part in arg.conjuncts()] if self.op == "and" else [self]
+class Column(Expr):
+    name: str
 
 
-def column(name: str) -> Formula:
-    return Formula("column", value=name)
+@dataclass(frozen=True, eq=False)
+class Literal(Expr):
+    value: Scalar
 
 
-def literal(value: object) -> Formula:
-    return Formula("literal", value=value)
+@dataclass(frozen=True, eq=False)
+class Float32Literal(Expr):
+    """A float32 constant. `value` is already rounded to float32."""
+
+    value: float
 
 
-def null(kind: Kind) -> Formula:
-    return literal(None).cast(kind)
+@dataclass(frozen=True, eq=False)
+class RaiseError(Expr):
+    message: str
 
 
-def float_literal(number: float, kind: Kind) -> Formula:
+# Operations on several expressions
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Expr):
+    """An operation that takes nothing but expressions."""
+
+    op: Op
+    operands: tuple[Expr, ...]
+
+    @property
+    def args(self) -> tuple[Expr, ...]:
+        return self.operands
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        return Call(self.op, tuple(args))
+
+
+@dataclass(frozen=True, eq=False)
+class Arithmetic(Expr):
+    op: ArithmeticOp
+    left: Expr
+    right: Expr
+    checks_overflow: bool = False
+
+    @property
+    def args(self) -> tuple[Expr, ...]:
+        return (self.left, self.right)
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        left, right = args
+        return Arithmetic(self.op, left, right, self.checks_overflow)
+
+
+@dataclass(frozen=True, eq=False)
+class Compare(Expr):
+    op: CompareOp
+    left: Expr
+    right: Expr
+
+    @property
+    def args(self) -> tuple[Expr, ...]:
+        return (self.left, self.right)
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        left, right = args
+        return Compare(self.op, left, right)
+
+
+class Branch(NamedTuple):
+    condition: Expr
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Case(Expr):
+    branches: tuple[Branch, ...]
+    default: Expr
+
+    @property
+    def args(self) -> tuple[Expr, ...]:
+        """Each branch's condition and value in turn, then the default."""
+        return (*[arg for branch in self.branches for arg in branch], self.default)
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        conditions, values = args[:-1:2], args[1::2]
+        return Case(tuple(map(Branch, conditions, values)), args[-1])
+
+
+# Operations on one expression that take constant parameters. The methods of `Expr` say what each does.
+
+
+@dataclass(frozen=True, eq=False)
+class Unary(Expr):
+    arg: Expr
+
+    @property
+    def args(self) -> tuple[Expr, ...]:
+        return (self.arg,)
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        (arg,) = args
+        return self if arg is self.arg else replace(self, arg=arg)
+
+
+@dataclass(frozen=True, eq=False)
+class Cast(Unary):
+    to: DataType
+
+
+@dataclass(frozen=True, eq=False)
+class TryCast(Unary):
+    to: DataType
+
+
+@dataclass(frozen=True, eq=False)
+class IsIn(Unary):
+    values: tuple[Scalar, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class BinIndex(Unary):
+    edges: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Like(Unary):
+    pattern: str
+
+
+@dataclass(frozen=True, eq=False)
+class Matches(Unary):
+    pattern: str
+
+
+@dataclass(frozen=True, eq=False)
+class RemoveMatches(Unary):
+    pattern: str
+
+
+@dataclass(frozen=True, eq=False)
+class Replace(Unary):
+    old: str
+    new: str
+
+
+@dataclass(frozen=True, eq=False)
+class Strptime(Unary):
+    format: str
+
+
+@dataclass(frozen=True, eq=False)
+class ToLocalTime(Unary):
+    zone: str
+
+
+@dataclass(frozen=True, eq=False)
+class AddSeconds(Unary):
+    seconds: int
+
+
+@dataclass(frozen=True, eq=False)
+class Truncate(Unary):
+    unit: TimeUnit
+
+
+@dataclass(frozen=True, eq=False)
+class Extract(Unary):
+    field: TimeField
+
+
+# What the compilers' tables are keyed by: a node's `op` if it has one, or else its class.
+Operation: TypeAlias = Op | ArithmeticOp | CompareOp | type[Expr]
+
+
+def get_operation(node: Expr) -> Operation:
+    return node.op if isinstance(node, (Call, Arithmetic, Compare)) else type(node)
+
+
+# Constructors
+
+
+def column(name: str) -> Expr:
+    return Column(name)
+
+
+def literal(value: Scalar) -> Expr:
+    return Literal(value)
+
+
+def null(dtype: DataType) -> Expr:
+    return literal(None).cast(dtype)
+
+
+def float_literal(number: float, dtype: DataType) -> Expr:
     """A number rounded to a float type, so that a float32 0.7 equals 0.7."""
-    return Formula("float32", value=to_float32(number)) if kind == "float32" else literal(float(number))
+    return Float32Literal(to_float32(number)) if dtype == "float32" else literal(float(number))
 
 
 def to_float32(number: float) -> float:
@@ -166,46 +605,73 @@ def to_float32(number: float) -> float:
         return math.copysign(math.inf, number)
 
 
-def call(op: str, *args: Operand, value: Any = None) -> Formula:
-    return Formula(op, tuple(arg if isinstance(arg, Formula) else literal(arg) for arg in args), value)
+def raise_error(message: str) -> Expr:
+    """Fail the query with a message. Polars cannot raise from an expression and gives NaN, so check the sum for NaN."""
+    return RaiseError(message)
 
 
-def case(*branches: tuple[Formula, Operand], otherwise: Operand = None) -> Formula:
-    """The value of the first branch whose condition is true."""
-    return call("case", *(part for branch in branches for part in branch), otherwise)
+def count_rows() -> Expr:
+    """The number of rows in a group."""
+    return _call(Op.COUNT_ROWS)
 
 
-def when(condition: Formula, then: Operand, otherwise: Operand = None) -> Formula:
-    return case((condition, then), otherwise=otherwise)
+def arithmetic(op: ArithmeticOp, left: Operand, right: Operand, *, checks_overflow: bool = False) -> Expr:
+    """With `checks_overflow`, the operands are integers, and a result beyond 64 bits is an error in every engine."""
+    return Arithmetic(op, _to_expr(left), _to_expr(right), checks_overflow)
 
 
-def sqrt(formula: Formula) -> Formula:
-    return call("sqrt", formula)
+def compare(op: CompareOp, left: Operand, right: Operand) -> Expr:
+    return Compare(op, _to_expr(left), _to_expr(right))
 
 
-def least(*args: Operand) -> Formula:
+def case(*branches: tuple[Expr, Operand], otherwise: Operand = None) -> Expr:
+    """The value of the first (condition, value) whose condition is true."""
+    return Case(tuple([Branch(condition, _to_expr(value)) for condition, value in branches]), _to_expr(otherwise))
+
+
+def when(condition: Expr, then: Operand, otherwise: Operand = None) -> Expr:
+    return Case((Branch(condition, _to_expr(then)),), _to_expr(otherwise))
+
+
+def sqrt(value: Expr) -> Expr:
+    return value.sqrt()
+
+
+def least(*values: Operand) -> Expr:
     """The smallest of the values that are not null."""
-    return call("least", *args)
+    return _call(Op.LEAST, *values)
 
 
-def greatest(*args: Operand) -> Formula:
+def greatest(*values: Operand) -> Expr:
     """The largest of the values that are not null."""
-    return call("greatest", *args)
+    return _call(Op.GREATEST, *values)
 
 
-def clipped(formula: Formula, low: float, high: float) -> Formula:
-    """The value held within a range. Null stays null."""
-    bounded = greatest(formula, low) if math.isfinite(low) else formula
-    return when(formula.is_not_null(), least(bounded, high) if math.isfinite(high) else bounded)
+def clip(value: Expr, low: float, high: float) -> Expr:
+    """The value limited to a range. Null stays null."""
+    clipped = value
+    if math.isfinite(low):
+        clipped = greatest(clipped, low)
+    if math.isfinite(high):
+        clipped = least(clipped, high)
+    return when(value.is_not_null(), clipped)
 
 
-def sum_of(formulas: Iterable[Formula]) -> Formula:
-    return reduce(operator.add, formulas)
+def sum_of(terms: Iterable[Expr]) -> Expr:
+    return reduce(operator.add, terms)
 
 
-def all_of(formulas: Iterable[Formula]) -> Formula:
-    return reduce(operator.and_, formulas)
+def all_of(conditions: Iterable[Expr]) -> Expr:
+    return reduce(operator.and_, conditions)
 
 
-def any_of(formulas: Iterable[Formula]) -> Formula:
-    return reduce(operator.or_, formulas)
+def any_of(conditions: Iterable[Expr]) -> Expr:
+    return reduce(operator.or_, conditions)
+
+
+def _to_expr(operand: Operand) -> Expr:
+    return operand if isinstance(operand, Expr) else Literal(operand)
+
+
+def _call(op: Op, *operands: Operand) -> Expr:
+    return Call(op, tuple(map(_to_expr, operands)))

@@ -1,4 +1,4 @@
-"""Steps on tables. A calculation written as a query runs in Polars, runs in a database and prints as SQL."""
+"""Relational queries. A calculation written as a query runs in Polars, runs in a database and prints as SQL."""
 
 from __future__ import annotations
 
@@ -6,49 +6,55 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Self
 
-from fourfold.ir.expressions import Formula, column
+from fourfold.ir.expressions import Expr, column
 
 if TYPE_CHECKING:
     import polars as pl
 
+DEFAULT_TITLE = "step"
+
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """A table. `title` names its step in printed SQL."""
+    """A step that gives a table. `title` names its common table expression in SQL."""
 
-    title: str = field(default="step", kw_only=True)
+    title: str = field(default=DEFAULT_TITLE, kw_only=True)
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names of the table's columns."""
         raise NotImplementedError
 
-    def titled(self, title: str) -> Self:
+    def with_title(self, title: str) -> Self:
         return replace(self, title=title)
 
-    def select(self, kept: Sequence[str] = (), made: Mapping[str, Formula] | None = None) -> Select:
-        return Select(self, {name: column(name) for name in kept} | dict(made or {}))
+    def select(self, kept: Sequence[str] = (), computed: Mapping[str, Expr] | None = None) -> Select:
+        """Keep some columns, and compute others."""
+        columns: dict[str, Expr] = {name: column(name) for name in kept}
+        columns.update(computed or {})
+        return Select(self, columns)
 
-    def add(self, made: Mapping[str, Formula]) -> Query:
+    def add(self, computed: Mapping[str, Expr]) -> Query:
         """Add columns, or replace them in place."""
-        return self.select(self.names, made) if made else self
+        return self.select(self.names, computed) if computed else self
 
-    def where(self, condition: Formula | None) -> Query:
+    def where(self, condition: Expr | None) -> Query:
         return self if condition is None else Filter(self, condition)
 
-    def group(self, keys: Sequence[str], sums: Mapping[str, Formula]) -> Group:
+    def group(self, keys: Sequence[str], sums: Mapping[str, Expr]) -> Group:
         return Group(self, tuple(keys), sums)
 
     def join(self, right: Query, on: Sequence[str], how: Literal["left", "inner"] = "left") -> Join:
         return Join(self, right, tuple(on), how)
 
-    def order(self, *by: tuple[Formula, bool], top: int | None = None) -> Order:
-        """Sort by each (formula, descending), null last."""
+    def order(self, *by: tuple[Expr, bool], top: int | None = None) -> Order:
+        """Sort by each (expression, is_descending), with nulls last, and keep the first `top` rows."""
         return Order(self, by, top)
 
 
 @dataclass(frozen=True, eq=False)
 class Frame(Query):
-    """Rows that Polars holds or can read. In SQL they are written out as values."""
+    """A Polars frame. In SQL its rows are written out as VALUES."""
 
     frame: pl.LazyFrame
 
@@ -59,10 +65,11 @@ class Frame(Query):
 
 @dataclass(frozen=True, eq=False)
 class Relation(Query):
-    """Rows that a database can read: the SQL after FROM, and the SQL of each column."""
+    """Rows that a database can read: the SQL after FROM, the SQL of each column, and the SQL after WHERE."""
 
     sql: str
     columns: Mapping[str, str]
+    where_sql: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -72,7 +79,7 @@ class Relation(Query):
 @dataclass(frozen=True, eq=False)
 class Select(Query):
     source: Query
-    columns: Mapping[str, Formula]
+    columns: Mapping[str, Expr]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -82,7 +89,7 @@ class Select(Query):
 @dataclass(frozen=True, eq=False)
 class Filter(Query):
     source: Query
-    condition: Formula
+    condition: Expr
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -93,7 +100,7 @@ class Filter(Query):
 class Group(Query):
     source: Query
     keys: tuple[str, ...]
-    sums: Mapping[str, Formula]
+    sums: Mapping[str, Expr]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -102,12 +109,12 @@ class Group(Query):
 
 @dataclass(frozen=True, eq=False)
 class GroupSets(Query):
-    """Several groupings at once. The column `tag` holds each one's name, and keys outside it are null."""
+    """SQL's GROUPING SETS. The column `tag` has the name of each row's set, and keys outside that set are null."""
 
     source: Query
     tag: str
     sets: Mapping[str, tuple[str, ...]]
-    sums: Mapping[str, Formula]
+    sums: Mapping[str, Expr]
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -120,7 +127,7 @@ class GroupSets(Query):
 
 @dataclass(frozen=True, eq=False)
 class Join(Query):
-    """A join in which null equals null. The sides share no columns but `on`."""
+    """A join in which null equals null. The two tables share no columns but `on`."""
 
     left: Query
     right: Query
@@ -146,7 +153,7 @@ class Union(Query):
 @dataclass(frozen=True, eq=False)
 class Order(Query):
     source: Query
-    by: tuple[tuple[Formula, bool], ...]
+    by: tuple[tuple[Expr, bool], ...]
     top: int | None
 
     @property
@@ -158,13 +165,13 @@ def union(parts: Sequence[Query]) -> Query:
     return parts[0] if len(parts) == 1 else Union(tuple(parts))
 
 
-def with_inputs(query: Query, change: Callable[[Query], Query]) -> Query:
-    """The same step, on what `change` makes of each table that it reads."""
+def map_inputs(query: Query, transform: Callable[[Query], Query]) -> Query:
+    """Return the same step, with `transform` applied to each table that it reads."""
     match query:
         case Select() | Filter() | Group() | GroupSets() | Order():
-            return replace(query, source=change(query.source))
+            return replace(query, source=transform(query.source))
         case Join():
-            return replace(query, left=change(query.left), right=change(query.right))
+            return replace(query, left=transform(query.left), right=transform(query.right))
         case Union():
-            return replace(query, parts=tuple(map(change, query.parts)))
+            return replace(query, parts=tuple(map(transform, query.parts)))
     return query

@@ -1,16 +1,49 @@
-"""Formulas as Polars expressions, and queries as lazy frames."""
+"""The compiler from expressions to Polars expressions, and from queries to lazy frames."""
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+import typing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import polars as pl
 
-from fourfold.ir.expressions import Formula, Kind
+from fourfold.ir.expressions import (
+    AddSeconds,
+    Arithmetic,
+    ArithmeticOp,
+    BinIndex,
+    Call,
+    Case,
+    Cast,
+    Column,
+    Compare,
+    CompareOp,
+    DataType,
+    Expr,
+    Extract,
+    Float32Literal,
+    IsIn,
+    Like,
+    Literal,
+    Matches,
+    Op,
+    RaiseError,
+    RemoveMatches,
+    Replace,
+    Strptime,
+    TimeUnit,
+    ToLocalTime,
+    Truncate,
+    TryCast,
+    Unary,
+)
 from fourfold.ir.queries import Filter, Frame, Group, GroupSets, Join, Order, Query, Select, Union
 
-DTYPES: dict[Kind, pl.DataType] = {
+_Frame = TypeVar("_Frame", pl.DataFrame, pl.LazyFrame)
+_JoinKind: TypeAlias = typing.Literal["inner", "left", "full", "semi", "anti"]
+
+DTYPES: dict[DataType, pl.DataType] = {
     "boolean": pl.Boolean(),
     "integer": pl.Int64(),
     "float32": pl.Float32(),
@@ -20,11 +53,19 @@ DTYPES: dict[Kind, pl.DataType] = {
     "timestamp": pl.Datetime("us"),
     "instant": pl.Datetime("us", "UTC"),
 }
-_PERIODS = {"hour": "1h", "week": "1w", "month": "1mo", "quarter": "1q", "year": "1y", "minute": "1m", "day": "1d"}
+_DURATIONS: dict[TimeUnit, str] = {
+    "year": "1y",
+    "quarter": "1q",
+    "month": "1mo",
+    "week": "1w",
+    "day": "1d",
+    "hour": "1h",
+    "minute": "1m",
+}
 
 
 def col(name: str) -> pl.Expr:
-    """A column by its exact name: `pl.col` alone would take `*` and `^a.*$` for patterns."""
+    """Select a column by its exact name. `pl.col` would take `*` and `^a.*$` for patterns."""
     is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
     return pl.col(f"^{pl.escape_regex(name)}$") if is_pattern else pl.col(name)
 
@@ -33,172 +74,224 @@ def cols(names: Iterable[str]) -> list[pl.Expr]:
     return [col(name) for name in names]
 
 
-def _case(*args: pl.Expr) -> pl.Expr:
-    chain: Any = pl
+def join_nulls_equal(left: _Frame, right: _Frame, on: Sequence[str], how: _JoinKind = "left") -> _Frame:
+    """Join on columns of any name, with null equal to null. A full join merges the two frames' keys."""
+    # Polars would take a key such as `*` for a pattern, so the keys are renamed for the join.
+    aliases = {name: f"ff_on{index}" for index, name in enumerate(on)}
+    keys = list(aliases.values())
+    joined = left.rename(aliases).join(right.rename(aliases), keys, how, nulls_equal=True, coalesce=True)
+    return joined.rename({alias: name for name, alias in aliases.items()})
+
+
+# Expressions
+
+# These serve printed SQL, which may have to ask the database for a column's type. Polars always knows the types.
+UNSUPPORTED = frozenset({Op.IS_FLOAT32, Op.IS_INSTANT, Op.IS_COLLATED, Op.COLLATE_BINARY})
+
+_FUNCTIONS: dict[Op | ArithmeticOp | CompareOp, Callable[..., pl.Expr]] = {
+    ArithmeticOp.ADD: operator.add,
+    ArithmeticOp.SUBTRACT: operator.sub,
+    ArithmeticOp.MULTIPLY: operator.mul,
+    ArithmeticOp.DIVIDE: lambda a, b: a / pl.when(b != 0).then(b),
+    # Polars' % and // round toward minus infinity, and SQL's toward zero.
+    ArithmeticOp.MODULO: lambda a, b: a.abs() % pl.when(b != 0).then(b.abs()) * a.sign(),
+    Op.QUOTIENT: lambda a, b: a.abs() // pl.when(b != 0).then(b.abs()) * a.sign() * b.sign(),
+    CompareOp.EQ: operator.eq,
+    CompareOp.NE: operator.ne,
+    CompareOp.LT: operator.lt,
+    CompareOp.LE: operator.le,
+    CompareOp.GT: operator.gt,
+    CompareOp.GE: operator.ge,
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.NOT: pl.Expr.not_,
+    Op.EQ_MISSING: pl.Expr.eq_missing,
+    Op.IS_NULL: pl.Expr.is_null,
+    Op.IS_NOT_NULL: pl.Expr.is_not_null,
+    Op.IS_NAN: pl.Expr.is_nan,
+    Op.NAN_TO_NULL: lambda a: a.fill_nan(None),
+    Op.COALESCE: pl.coalesce,
+    Op.LEAST: pl.min_horizontal,
+    Op.GREATEST: pl.max_horizontal,
+    Op.NEGATE: operator.neg,
+    Op.SQUARED: lambda a: a.pow(2),
+    Op.SQRT: pl.Expr.sqrt,
+    Op.LN: pl.Expr.log,
+    Op.LOG10: pl.Expr.log10,
+    Op.EXP: pl.Expr.exp,
+    Op.POW: pl.Expr.pow,
+    Op.ABS: pl.Expr.abs,
+    Op.FLOOR: pl.Expr.floor,
+    Op.CEIL: pl.Expr.ceil,
+    Op.ROUND: lambda a: a.round(mode="half_away_from_zero"),
+    Op.LOWER: lambda a: a.str.to_lowercase(),
+    Op.UPPER: lambda a: a.str.to_uppercase(),
+    Op.TRIM: lambda a: a.str.strip_chars(" "),
+    Op.LENGTH: lambda a: a.str.len_chars().cast(pl.Int64),
+    Op.CONCAT: pl.concat_str,
+    Op.SUBSTRING: lambda a, start, length: a.str.slice(start - 1, length),
+    Op.DECODE: lambda a: a.cast(pl.String),
+    Op.FROM_EPOCH_MICROS: lambda a: a.cast(DTYPES["instant"]),
+    Op.COUNT_ROWS: lambda: pl.len().cast(pl.Int64),
+    Op.SUM: pl.Expr.sum,
+    Op.SUM_WHERE: lambda a, condition: pl.when(condition).then(a).otherwise(0).sum(),
+    Op.MIN: pl.Expr.min,
+    Op.MAX: pl.Expr.max,
+    Op.SUM_OVER: lambda a, *partition: a.sum().over(partition) if partition else a.sum(),
+    Op.MAX_OVER: lambda a, *partition: a.max().over(partition) if partition else a.max(),
+    Op.CUMSUM_OVER: lambda a, by, *partition: a.cum_sum().over(partition or None, order_by=by, descending=True),
+}
+
+
+def to_polars_expr(expr: Expr, columns: Mapping[str, pl.Expr] | None = None) -> pl.Expr:
+    """Compile an expression. `columns` gives Polars expressions to use in place of the columns that it names."""
+    if isinstance(expr, Column):
+        return columns[expr.name] if columns and expr.name in columns else col(expr.name)
+    args = [to_polars_expr(arg, columns) for arg in expr.args]
+    match expr:
+        case Literal():
+            return pl.lit(expr.value)
+        case Arithmetic():
+            return _compile_arithmetic(expr, *args)
+        case Call() | Compare() if expr.op not in UNSUPPORTED:
+            return _FUNCTIONS[expr.op](*args)
+        case Case():
+            return _compile_case(args)
+        case Unary():
+            return _compile_unary(expr, *args)
+        case Float32Literal():
+            return pl.lit(expr.value, pl.Float32)
+        case RaiseError():
+            return pl.lit(float("nan"))
+    raise TypeError(f"Polars cannot compute {expr}")
+
+
+def _compile_arithmetic(node: Arithmetic, left: pl.Expr, right: pl.Expr) -> pl.Expr:
+    function = _FUNCTIONS[node.op]
+    if node.op is ArithmeticOp.DIVIDE and not node.right.columns():
+        # Polars multiplies by a constant divisor's reciprocal, which makes 3 / 10 differ from 0.3. Adding a column of
+        # zeros prevents that.
+        return function(left, right + left.is_null().cast(pl.UInt8))
+    if node.checks_overflow and node.op in (ArithmeticOp.ADD, ArithmeticOp.SUBTRACT, ArithmeticOp.MULTIPLY):
+        # Polars wraps around on overflow. The cast back to 64 bits raises, as SQL does.
+        return function(left.cast(pl.Int128), right.cast(pl.Int128)).cast(pl.Int64)
+    return function(left, right)
+
+
+def _compile_case(args: Sequence[pl.Expr]) -> pl.Expr:
+    chain: Any = pl  # Each link of a when/then chain has a type of its own.
     for condition, value in zip(args[:-1:2], args[1::2], strict=True):
         chain = chain.when(condition).then(value)
     result: pl.Expr = chain.otherwise(args[-1])
     return result
 
 
-def _running(value: pl.Expr, down: pl.Expr, *over: pl.Expr) -> pl.Expr:
-    return value.cum_sum().over(over or None, order_by=down, descending=True)
+def _compile_unary(node: Unary, arg: pl.Expr) -> pl.Expr:
+    match node:
+        case Cast():
+            return arg.cast(DTYPES[node.to])
+        case TryCast():
+            return arg.cast(DTYPES[node.to], strict=False)
+        case IsIn():
+            return arg.is_in(list(node.values))
+        case BinIndex():
+            return arg.bin_intervals(node.edges, labels=False)
+        case Like():
+            return arg.str.contains(_like_to_regex(node.pattern))
+        case Matches():
+            return arg.str.contains(node.pattern)
+        case RemoveMatches():
+            return arg.str.replace_all(node.pattern, "")
+        case Replace():
+            return arg.str.replace_all(node.old, node.new, literal=True)
+        case Strptime():
+            # Polars reads a fraction of any length as `%.f`, which other engines write as `.%f`.
+            polars_format = re.sub(r"\.%f", "%.f", node.format).replace("%z", "%#z")
+            return arg.str.to_datetime(polars_format, time_unit="us", strict=False)
+        case ToLocalTime():
+            return arg.dt.convert_time_zone(node.zone).dt.replace_time_zone(None)
+        case AddSeconds():
+            return arg + pl.duration(seconds=node.seconds)
+        case Truncate():
+            return arg.dt.truncate(_DURATIONS[node.unit])
+        case Extract():
+            field: pl.Expr = getattr(arg.dt, "weekday" if node.field == "isodow" else node.field)()
+            return field.cast(pl.Int64)
+    raise TypeError(f"Polars cannot compute {node}")
 
 
-def _like(pattern: str, text: pl.Expr) -> pl.Expr:
+def _like_to_regex(pattern: str) -> str:
     wildcards = {"%": ".*", "_": "."}
-    return text.str.contains("(?s)^" + "".join(wildcards.get(ch) or pl.escape_regex(ch) for ch in pattern) + "$")
+    return "(?s)^" + "".join(wildcards.get(char) or pl.escape_regex(char) for char in pattern) + "$"
 
 
-def _strptime(form: str, text: pl.Expr) -> pl.Expr:
-    # Polars reads a fraction of any length as `%.f`, which other engines spell `.%f`.
-    return text.str.to_datetime(re.sub(r"\.%f", "%.f", form).replace("%z", "%#z"), time_unit="us", strict=False)
+# Queries
 
 
-_OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": lambda a, b: a / pl.when(b != 0).then(b),
-    "modulo": lambda a, b: a.abs() % pl.when(b != 0).then(b.abs()) * a.sign(),
-    "quotient": lambda a, b: a.abs() // pl.when(b != 0).then(b.abs()) * a.sign() * b.sign(),
-    "negate": operator.neg,
-    "and": operator.and_,
-    "or": operator.or_,
-    "not": pl.Expr.not_,
-    "eq": operator.eq,
-    "ne": operator.ne,
-    "lt": operator.lt,
-    "le": operator.le,
-    "gt": operator.gt,
-    "ge": operator.ge,
-    "same": pl.Expr.eq_missing,
-    "is_null": pl.Expr.is_null,
-    "is_not_null": pl.Expr.is_not_null,
-    "is_nan": pl.Expr.is_nan,
-    "nan_to_null": lambda a: a.fill_nan(None),
-    "case": _case,
-    "coalesce": pl.coalesce,
-    "least": pl.min_horizontal,
-    "greatest": pl.max_horizontal,
-    "square": lambda a: a.pow(2),
-    "sqrt": pl.Expr.sqrt,
-    "ln": pl.Expr.log,
-    "log10": pl.Expr.log10,
-    "exp": pl.Expr.exp,
-    "power": pl.Expr.pow,
-    "abs": pl.Expr.abs,
-    "floor": pl.Expr.floor,
-    "ceil": pl.Expr.ceil,
-    "round": lambda a: a.round(mode="half_away_from_zero"),
-    "lower": lambda a: a.str.to_lowercase(),
-    "upper": lambda a: a.str.to_uppercase(),
-    "trim": lambda a: a.str.strip_chars(" "),
-    "length": lambda a: a.str.len_chars().cast(pl.Int64),
-    "concat": pl.concat_str,
-    "substring": lambda a, start, length: a.str.slice(start - 1, length),
-    "decode": lambda a: a.cast(pl.String),
-    "epoch_micros": lambda a: a.cast(DTYPES["instant"]),
-    "count": lambda: pl.len().cast(pl.Int64),
-    "sum": pl.Expr.sum,
-    "sum_where": lambda a, condition: pl.when(condition).then(a).otherwise(0).sum(),
-    "min": pl.Expr.min,
-    "max": pl.Expr.max,
-    "total": lambda a, *over: a.sum().over(over) if over else a.sum(),
-    "highest": lambda a, *over: a.max().over(over) if over else a.max(),
-    "running": _running,
-}
-
-# These take the formula's `value` first.
-_OPERATIONS_WITH_SETTING: dict[str, Callable[..., pl.Expr]] = {
-    "column": col,
-    "literal": pl.lit,
-    "float32": lambda number: pl.lit(number, pl.Float32),
-    # An expression cannot raise, so whoever sums this value looks for the NaN.
-    "invalid": lambda _message: pl.lit(float("nan")),
-    "cast": lambda kind, a: a.cast(DTYPES[kind]),
-    "try_cast": lambda kind, a: a.cast(DTYPES[kind], strict=False),
-    "in": lambda values, a: a.is_in(list(values)),
-    "like": _like,
-    "matches": lambda pattern, a: a.str.contains(pattern),
-    "replace": lambda pair, a: a.str.replace_all(*pair, literal=True),
-    "remove": lambda pattern, a: a.str.replace_all(pattern, ""),
-    "strptime": _strptime,
-    "local": lambda zone, a: a.dt.convert_time_zone(zone).dt.replace_time_zone(None),
-    "shift": lambda seconds, a: a + pl.duration(seconds=seconds),
-    "truncate": lambda period, a: a.dt.truncate(_PERIODS[period]),
-    "part": lambda part, a: getattr(a.dt, "weekday" if part == "isodow" else part)().cast(pl.Int64),
-    "bin": lambda edges, a: a.bin_intervals(edges, labels=False),
-}
-
-
-def expression(formula: Formula, columns: Mapping[str, pl.Expr] | None = None) -> pl.Expr:
-    """The formula in Polars. `columns` stand in for the columns that they name."""
-    if formula.op == "column" and columns and formula.value in columns:
-        return columns[formula.value]
-    args = [expression(arg, columns) for arg in formula.args]
-    if formula.op == "divide" and not formula.args[1].columns():
-        # Polars multiplies by a constant divisor's reciprocal, which makes 3 / 10 differ from 0.3.
-        args[1] = args[1] + args[0].is_null().cast(pl.UInt8)  # Adds 0, and makes it a column.
-    if formula.op in ("add", "subtract", "multiply") and formula.value == "integer":
-        # Polars would wrap round where SQL raises.
-        return _OPERATIONS[formula.op](*(arg.cast(pl.Int128) for arg in args)).cast(pl.Int64)
-    if formula.op in _OPERATIONS_WITH_SETTING:
-        return _OPERATIONS_WITH_SETTING[formula.op](formula.value, *args)
-    return _OPERATIONS[formula.op](*args)
-
-
-def _named(formulas: Mapping[str, Formula]) -> list[pl.Expr]:
-    return [expression(formula).alias(name) for name, formula in formulas.items()]
-
-
-def _grouped(frame: pl.LazyFrame, keys: tuple[str, ...], sums: Mapping[str, Formula]) -> pl.LazyFrame:
-    return frame.group_by(cols(keys)).agg(_named(sums)) if keys else frame.select(_named(sums))
-
-
-def lazy(query: Query) -> pl.LazyFrame:
-    match query:
-        case Frame(frame):
-            return frame
-        case Select(source, columns):
-            # `select` alone would give one row where every column is a constant.
-            return lazy(source).with_columns(_named(columns)).select(cols(columns))
-        case Filter(source, condition):
-            return lazy(source).filter(expression(condition))
-        case Group(source, keys, sums):
-            return _grouped(lazy(source), keys, sums)
-        case GroupSets(source, tag, sets, sums):
-            frame = lazy(source)
-            parts = [_grouped(frame, keys, sums).with_columns(pl.lit(name).alias(tag)) for name, keys in sets.items()]
-            return pl.concat(parts, how="diagonal").select(cols(query.names))
-        case Join(left, right, (), "left"):
-            # On a constant, since a cross join with no rows on the right would lose those on the left.
-            sides = [lazy(side).with_columns(ff_on=0) for side in (left, right)]
-            return sides[0].join(sides[1], "ff_on", "left").drop("ff_on")
-        case Join(left, right, (), _):
-            return lazy(left).join(lazy(right), how="cross")
-        case Join(left, right, on, how):
-            # Join keys cannot be patterns, so they go by other names.
-            plain = {name: f"ff_on{index}" for index, name in enumerate(on)}
-            joined = (
-                lazy(left).rename(plain).join(lazy(right).rename(plain), list(plain.values()), how, nulls_equal=True)
-            )
-            return joined.rename({alias: name for name, alias in plain.items()})
-        case Union(parts):
-            return pl.concat([lazy(part) for part in parts], how="vertical_relaxed")
-        case Order(source, by, top):
-            frame = lazy(source)
-            if by:
-                frame = frame.sort([expression(f) for f, _ in by], descending=[down for _, down in by], nulls_last=True)
-            return frame if top is None else frame.head(top)
-    raise TypeError(f"Polars cannot run a {type(query).__name__}")
-
-
-def table(frame: pl.DataFrame) -> Frame:
+def from_frame(frame: pl.DataFrame) -> Frame:
     return Frame(frame.lazy())
 
 
 def collect(query: Query, *, is_large: bool = False) -> pl.DataFrame:
     """Run a query on tables that are already in memory."""
     # Streaming costs more to start, and groups and sorts a large table several times faster.
-    return lazy(query).collect(engine="streaming" if is_large else "in-memory")
+    return to_lazy_frame(query).collect(engine="streaming" if is_large else "in-memory")
+
+
+def to_lazy_frame(query: Query) -> pl.LazyFrame:
+    match query:
+        case Frame(frame):
+            return frame
+        case Select(source, columns):
+            # `select` alone would give one row where every column is a constant.
+            return to_lazy_frame(source).with_columns(_compile_columns(columns)).select(cols(columns))
+        case Filter(source, condition):
+            return to_lazy_frame(source).filter(to_polars_expr(condition))
+        case Group(source, keys, aggregates):
+            return _aggregate(to_lazy_frame(source), keys, aggregates)
+        case GroupSets():
+            return _compile_group_sets(query)
+        case Join():
+            return _compile_join(query)
+        case Union(parts):
+            return pl.concat([to_lazy_frame(part) for part in parts], how="vertical_relaxed")
+        case Order():
+            return _compile_order(query)
+    raise TypeError(f"Polars cannot run a {type(query).__name__}")
+
+
+def _compile_columns(columns: Mapping[str, Expr]) -> list[pl.Expr]:
+    return [to_polars_expr(expr).alias(name) for name, expr in columns.items()]
+
+
+def _aggregate(frame: pl.LazyFrame, keys: Sequence[str], aggregates: Mapping[str, Expr]) -> pl.LazyFrame:
+    columns = _compile_columns(aggregates)
+    return frame.group_by(cols(keys)).agg(columns) if keys else frame.select(columns)
+
+
+def _compile_group_sets(query: GroupSets) -> pl.LazyFrame:
+    source = to_lazy_frame(query.source)
+    groupings = [
+        _aggregate(source, keys, query.sums).with_columns(pl.lit(name).alias(query.tag))
+        for name, keys in query.sets.items()
+    ]
+    return pl.concat(groupings, how="diagonal").select(cols(query.names))
+
+
+def _compile_join(query: Join) -> pl.LazyFrame:
+    left, right = to_lazy_frame(query.left), to_lazy_frame(query.right)
+    if query.on:
+        return join_nulls_equal(left, right, query.on, query.how)
+    if query.how == "inner":
+        return left.join(right, how="cross")
+    # Join on a constant, since a cross join with no rows on the right would lose those on the left.
+    return left.with_columns(ff_on=0).join(right.with_columns(ff_on=0), "ff_on", "left").drop("ff_on")
+
+
+def _compile_order(query: Order) -> pl.LazyFrame:
+    frame = to_lazy_frame(query.source)
+    if query.by:
+        keys = [to_polars_expr(key) for key, _ in query.by]
+        descending = [is_descending for _, is_descending in query.by]
+        frame = frame.sort(keys, descending=descending, nulls_last=True)
+    return frame if query.top is None else frame.head(query.top)

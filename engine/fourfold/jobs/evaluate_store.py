@@ -1,4 +1,4 @@
-"""What a run reads back from its store: the gates' verdicts, and the metrics of the latest periods."""
+"""What a run computes from its store once that is up to date: the gates' verdicts, and the job's metrics."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -6,84 +6,115 @@ from dataclasses import replace
 
 import polars as pl
 
-from fourfold.analysis.evaluate import measured, metric_table
-from fourfold.analysis.gates.guards import Moment
-from fourfold.analysis.gates.judge import judge, periods_needed
-from fourfold.analysis.metric_query import needs_of
-from fourfold.binding.periods import PERIOD, UNDATED, end_of, now_of, period_named
-from fourfold.counts.regroup import asked_of, parts_wanted
-from fourfold.counts.spec import Part
-from fourfold.errors import FourfoldError
-from fourfold.formulas.catalogue import measures_of
-from fourfold.formulas.metric import Measures
+from fourfold.analysis.evaluate import compute_metrics, load_counts_for_metrics
+from fourfold.analysis.gates.gate_period import GatePeriod
+from fourfold.analysis.gates.judge import count_periods_needed, judge_gates
+from fourfold.analysis.metric_query import choose_required_stats
+from fourfold.analysis.tally_checks import check_multiclass
+from fourfold.binding.periods import PERIOD, get_current_time, parse_period, period_end
+from fourfold.counts.regroup import bind_regrouping, list_required_tables
+from fourfold.counts.spec import CountSpec, TableKind
+from fourfold.errors import FourfoldError, error_context
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.metric import MetricSpec
 from fourfold.jobs.job_file import Job
-from fourfold.notes import collected_notes, note
-from fourfold.options.settings import Settings
-from fourfold.store.manifest import Manifest
+from fourfold.notes import note, suppress_messages, warn
+from fourfold.options.keys import KeySpec
+from fourfold.options.settings import DEFAULT_SETTINGS
+from fourfold.store.manifest import DamagedStoreError, Manifest
 from fourfold.store.reader import Snapshot
 
+# How many periods a run's summary shows.
 RECENT_PERIODS = 7
 
 
-def judged_period(job: Job, manifest: Manifest, asked: str | None = None) -> str | None:
-    """The period that was asked for, or else the latest that has been over for `lag` and is not provisional."""
-    dated = sorted(manifest.periods.keys() - {UNDATED})
-    if asked is not None:
-        # For a job that requires rows, a period without any is a failure rather than a slip.
-        if asked not in dated and not (dated and any(gate.require_rows for gate in job.gates)):
-            held = f"its periods run from {dated[0]} to {dated[-1]}" if dated else "it has no periods"
-            raise FourfoldError(f"The store is up to date, but has no rows to judge in {asked}: {held}.")
-        if manifest.is_provisional(asked):
-            note(f"{asked} is provisional, so its verdicts are too: its negatives are still unlabelled.")
-        return asked
-    now = now_of(job.settings)
-    for name in reversed(dated):
-        start = period_named(name)
-        if start and not manifest.is_provisional(name) and now - end_of(start, manifest.length) >= job.lag:
-            return name
+def choose_judged_period(job: Job, manifest: Manifest, requested: str | None) -> str | None:
+    """The period that was requested, or else the latest that has been over for `lag` and is not provisional."""
+    if requested is not None:
+        _check_requested_period(job, manifest, requested)
+        return requested
+    now = get_current_time(job.settings)
+    for period in reversed(manifest.dated_periods):
+        start = parse_period(period)
+        assert start is not None
+        if not manifest.is_provisional(period) and now - period_end(start, job.period_unit) >= job.lag:
+            return period
     return None
 
 
-def _parts(snapshot: Snapshot, measures: Measures) -> set[Part]:
-    return parts_wanted(snapshot.recipe, Settings(), needs_of(measures, Settings(), binned=True))
+def _check_requested_period(job: Job, manifest: Manifest, period: str) -> None:
+    stored = manifest.dated_periods
+    # For a job that requires rows, a period without any is a failure and not a mistyped date.
+    is_judged_when_empty = bool(stored) and any(gate.requires_rows for gate in job.gates)
+    if period not in stored and not is_judged_when_empty:
+        contents = f"its periods run from {stored[0]} to {stored[-1]}" if stored else "it has no periods"
+        message = f"The store is up to date, but has no rows to judge in {period}: {contents}."
+        raise FourfoldError(message, option="period", value=period)
+    if manifest.is_provisional(period):
+        warn(f"{period} is provisional, so its verdicts are too: its negatives are still unlabelled.")
 
 
-def verdicts_on(period: str | None, job: Job, snapshot: Snapshot) -> pl.DataFrame:
-    manifest, parts, keys = snapshot.manifest, set[Part](), {PERIOD}
-    values = pl.DataFrame(schema=manifest.key_schema)
+def judge_period(job: Job, snapshot: Snapshot, period: str | None) -> pl.DataFrame:
+    """The verdicts of the job's gates on a period. Only the tables, keys and periods that they need are read."""
+    metrics = tuple(metric for gate in job.gates for metric in gate.metrics)
+    kinds = _list_required_tables(snapshot.spec, MetricSpec(metrics))
+    counts = snapshot.read_counts(kinds, _list_gate_keys(job, snapshot), _list_gate_periods(job, snapshot, period))
+    start = parse_period(period) if period else None
+    return judge_gates(counts, job.gates, GatePeriod(start, job.period_unit, get_current_time(job.settings)))
+
+
+def _list_gate_keys(job: Job, snapshot: Snapshot) -> set[str]:
+    """The store's keys that the gates group or filter by."""
+    empty_keys = pl.DataFrame(schema=snapshot.manifest.key_schema)
+    keys = {PERIOD}
     for gate in job.gates:
-        by = (*gate.by, *([gate.question.on] if gate.question and gate.question.on else []))
-        try:
-            keys |= asked_of(snapshot.recipe.keys, values, Settings(by=by, where=gate.where), "store").sources
-        except FourfoldError as error:
-            raise FourfoldError(f"In the gate {gate.name!r}: {error}") from None
-        parts |= _parts(snapshot, Measures(gate.metrics))
-    moment = Moment(period_named(period) if period else None, manifest.length, now_of(job.settings))
-    return judge(snapshot.tally(parts, keys, _periods_to_read(period, job, manifest)), job.gates, moment)
+        settings = replace(DEFAULT_SETTINGS, by=gate.keys, where=gate.where)
+        with error_context(f"In the gate {gate.name!r}"):
+            keys |= bind_regrouping(snapshot.spec, empty_keys, settings, "store").input_columns
+    return keys
 
 
-def _periods_to_read(judged: str | None, job: Job, manifest: Manifest) -> list[str]:
+def _list_gate_periods(job: Job, snapshot: Snapshot, judged_period: str | None) -> list[str]:
     """Most gates look only a little way back, so a long history need not slow them."""
-    names, back = sorted(manifest.periods), periods_needed(job.gates)
-    if judged is None or back is None:
-        return names
-    return names[max(0, bisect_left(names, judged) - back) :]
+    periods = sorted(snapshot.manifest.periods)
+    lookback = count_periods_needed(job.gates)
+    if judged_period is None or lookback is None:
+        return periods
+    return periods[max(0, bisect_left(periods, judged_period) - lookback) :]
 
 
-def metrics_of(job: Job, snapshot: Snapshot, periods: Sequence[str], keys: Sequence[str]) -> pl.DataFrame:
-    """The job's metrics over some periods. Only those periods' files are read."""
-    s = job.settings
-    settings = Settings(by=tuple(keys), metrics=s.metrics, beta=s.beta, zero_division=s.zero_division)
-    settings = replace(settings, average=s.average, bins=s.bins)
-    tally = snapshot.tally(_parts(snapshot, measures_of(settings)), keys, periods)
-    with collected_notes(pass_on=False), measured(tally, settings) as (counts, measures):
-        return counts.marked(metric_table(counts, measures))
+def _list_required_tables(spec: CountSpec, metric_spec: MetricSpec) -> set[TableKind]:
+    return list_required_tables(
+        spec, DEFAULT_SETTINGS, choose_required_stats(metric_spec, DEFAULT_SETTINGS, binned=True)
+    )
 
 
-def recent_metrics(job: Job, snapshot: Snapshot) -> pl.DataFrame:
-    recent = sorted(snapshot.manifest.periods.keys() - {UNDATED})[-RECENT_PERIODS:]
+def compute_job_metrics(job: Job, snapshot: Snapshot, periods: Sequence[str], keys: Sequence[str]) -> pl.DataFrame:
+    """The job's metrics over some periods, by some keys. Only those periods' files are read."""
+    settings = replace(
+        DEFAULT_SETTINGS,
+        by=tuple(map(KeySpec.for_column, keys)),
+        metrics=job.settings.metrics,
+        beta=job.settings.beta,
+        zero_division=job.settings.zero_division,
+        average=job.settings.average,
+        bins=job.settings.bins,
+    )
+    tally = snapshot.read_counts(_list_required_tables(snapshot.spec, parse_metrics(settings)), keys, periods)
+    check_multiclass(tally)  # Outside the block, so that its warning is heard.
+    with suppress_messages(), load_counts_for_metrics(tally, settings) as (counts, metric_spec):
+        return counts.mark_provisional(compute_metrics(counts, metric_spec))
+
+
+def compute_recent_metrics(job: Job, snapshot: Snapshot) -> pl.DataFrame:
+    """The job's metrics in each of the latest periods, or an empty table if they cannot be computed."""
+    periods = snapshot.manifest.dated_periods[-RECENT_PERIODS:]
+    if not periods:
+        return pl.DataFrame()
     try:
-        return metrics_of(job, snapshot, recent, [PERIOD]) if recent else pl.DataFrame()
-    except FourfoldError as error:  # The counts are safe, and it would be wrong to call the run a failure.
+        return compute_job_metrics(job, snapshot, periods, [PERIOD])
+    except DamagedStoreError:
+        raise
+    except FourfoldError as error:  # The counts are safe, so this is no failure of the run.
         note(f"The job's metrics cannot be shown. {error}")
         return pl.DataFrame()

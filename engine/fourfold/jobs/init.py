@@ -1,40 +1,48 @@
-"""`init`: look at a log and write a job file that runs."""
+"""Drafting a job file: look at a sample of a log, choose a period and keys, and try the job on that sample."""
 
 import json
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
-from fourfold.analysis.evaluate import checked_measures
-from fourfold.analysis.load_counts import Tallied
-from fourfold.analysis.report.key_roles import suggested_keys
-from fourfold.atomic import whole_file
-from fourfold.binding.keys import parse_key
-from fourfold.binding.resolver import named_sql
-from fourfold.counts.spec import Needs, Recipe
-from fourfold.engines.label_join import check_label_options, time_columns
-from fourfold.engines.plan import Plan
-from fourfold.engines.scan import count
-from fourfold.errors import FourfoldError, listing, nearest
-from fourfold.formulas.catalogue import DEFAULT_METRICS, measures_of
-from fourfold.ingest.count_files import expect_columns
-from fourfold.ingest.store_spec import check_metrics, recipe_for
-from fourfold.inputs.file_systems.local import is_url
-from fourfold.inputs.files import LogFile, find_files
+from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.report.key_roles import suggest_keys
+from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.binding.decision import FixedThreshold, PredictionColumn
+from fourfold.binding.open_log import keep_all_columns, open_files
+from fourfold.binding.task import get_average
+from fourfold.counts.spec import CountSpec, RequiredStats
+from fourfold.engines.label_join import find_time_columns
+from fourfold.engines.plan import ScanPlan
+from fourfold.engines.scan import count_log
+from fourfold.errors import FourfoldError
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.front_end import format_command, format_option, format_options
+from fourfold.ingest.store_spec import bind_store_spec
+from fourfold.inputs.file_systems.base import is_url
+from fourfold.inputs.files import STANDARD_INPUT, LogFile, find_files
 from fourfold.inputs.log import Log
-from fourfold.inputs.opening import NoRowsError, open_files, paths_of
-from fourfold.jobs.job_file import job_of
-from fourfold.notes import collected_notes
-from fourfold.options.settings import Settings, checked, split_list
-from fourfold.options.table import EvaluateOptions
-from fourfold.store import is_store
+from fourfold.inputs.opening import NoRowsError, get_paths
+from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec
+from fourfold.jobs.job_file import Job, parse_job
+from fourfold.notes import note, suppress_messages
+from fourfold.options.keys import KeyText, parse_key, split_columns, split_named_sql
+from fourfold.options.settings import DEFAULT_SETTINGS, Settings, check_label_options, parse_options
+from fourfold.options.table import DEFAULT_METRICS, EvaluateOptions, PathLike
+from fourfold.phrases import describe_choices, format_values
+from fourfold.store.reader import is_store
 
-# Names of times that are not when a prediction was made.
+# Words in the name of a time that is not when the prediction was made.
 _OTHER_TIME = re.compile(r"label|birth|signup|expir|updat|ingest|load|resolv|report", re.IGNORECASE)
+_DATE_PARTS = ("year", "month", "day")
+_PERIOD_FROM_DATE_PARTS = "date=CAST(year || '-' || month || '-' || day AS DATE):day"
+# The options that go under [labels], and those that go under "What is shown".
+_LABEL_OPTIONS = ("id", "order_by", "negative_after")
+_SHOWN_OPTIONS = ("beta", "zero_division", "engine", *REPORT_ONLY_KEYS)
 
 _TEMPLATE = """\
 # A Fourfold job. `fourfold run {name}` counts what is new in the log into the store, and judges the gates.
@@ -73,7 +81,7 @@ metrics = {metrics}
 
 {labels}
 """
-_LABELS = """\
+_LABELS_EXAMPLE = """\
 # [labels]  # for labels that arrive later, in their own files
 # log = "labels/"
 # id = "id"
@@ -81,139 +89,189 @@ _LABELS = """\
 # negative_after = "30d"  # where only positives are ever reported"""
 
 
-def _toml(value: object) -> str:
-    """JSON's strings, lists and booleans are TOML's too, but for one control character."""
-    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _lines(keys: Mapping[str, Any]) -> list[str]:
-    return [f"{name} = {_toml(value)}" for name, value in keys.items()]
-
-
-def _from(folder: str, path: str | os.PathLike[str]) -> str:
-    """A path as the job file will say it."""
-    text = os.fspath(path)
-    if is_url(text) or os.path.isabs(text) or text.startswith("~"):
-        return text
-    return os.path.relpath(text, folder or ".").replace(os.sep, "/") + "/" * os.path.isdir(text)
-
-
-def _period(log: Log) -> str:
-    """The likeliest time of a prediction: the first time column, else a partition that is a date."""
-    shard = log.shards[0]
-    if times := time_columns(log, shard):
-        return f"{min(times, key=lambda name: bool(_OTHER_TIME.search(name)))}:day"
-    if {"year", "month", "day"} <= set(shard.columns):
-        return "date=CAST(year || '-' || month || '-' || day AS DATE):day"
-    raise FourfoldError(
-        f"A job needs a period, and none of the log's columns ({listing(log.names)}) is a date or a time. Name it with "
-        "--period, such as --period 'day=to_timestamp(seconds):day', or put the files in folders like day=2026-11-01."
-    )
-
-
-def _sample(files: list[LogFile]) -> list[LogFile]:
-    return files[-1:] + files[:-1][:1]
-
-
-def _keys(log: Log, period: str) -> list[str]:
-    keys = [parse_key(text, log) for text in suggested_keys(log)]
-    parts = ("year", "month", "day") if "=" in period else ()
-    return [key.spelling for key in keys if not key.period and key.name not in (*parts, "period")]
-
-
-def _counted(recipe: Recipe, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The columns that were found, spelled out so that the job says what it counts."""
-    found: dict[str, Any] = {"label": recipe.label}
-    if recipe.prediction:
-        found["prediction"] = recipe.prediction
-    if recipe.scores:
-        found["score"] = list(recipe.scores) if recipe.classes else recipe.scores[0]
-    if recipe.decider == "threshold":
-        found["threshold"] = recipe.cut
-    return found | {name: value for name, value in given.items() if name not in found}
-
-
-def _label_table(given: Mapping[str, Any], folder: str) -> dict[str, Any]:
-    if "labels" not in given:
-        return {}
-    if not (paths := paths_of(given["labels"])):
-        raise FourfoldError("A job's labels must be files: give a folder, a glob, a file or an s3:// URL.")
-    places = [_from(folder, path) for path in paths]
-    keys = {name: given[name] for name in ("id", "order_by", "negative_after") if name in given}
-    return {"log": places[0] if len(places) == 1 else places} | keys
-
-
-def init(
-    log: str | os.PathLike[str],
-    output: str | os.PathLike[str] | None = "job.toml",
-    *,
-    store: str | os.PathLike[str] | None = None,
-    force: bool = False,
-    **options: Unpack[EvaluateOptions],
-) -> str:
-    """Write a commented job file for a log, and return its text. With `output=None` nothing is written.
-
-    The period and the keys are chosen from the log unless `period` and `by` name them.
-    """
-    settings, path = checked(options, EvaluateOptions), Path(output or "job.toml")
-    if not isinstance(log, str | os.PathLike) or is_store(log) or os.fspath(log) == "-":
-        raise FourfoldError("A job's log must be files: give a folder, a glob, a file or an s3:// URL.")
-    if output is not None and path.exists() and not force:
-        raise FourfoldError(f"{path} already exists. Name another with --output, or overwrite it with --force.")
+def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapping[str, Any]) -> str:
+    """The text of a job file for a log. Its paths are relative to `job_path`, and `options` are those of `init`."""
+    settings = parse_options(options, EvaluateOptions)
+    if not isinstance(log, str | os.PathLike) or is_store(log) or os.fspath(log) == STANDARD_INPUT:
+        message = "A job's log must be files: give a folder, a glob, a file or an s3:// URL."
+        raise FourfoldError(message, option="log")
     check_label_options(settings)
-    if not (files := find_files([os.fspath(log)])):
-        raise NoRowsError(f"The log is empty: {os.fspath(log)} holds no data files, so there is nothing to look at.")
-    if path.exists() and any(not is_url(file.path) and path.samefile(file.path) for file in files):
-        raise FourfoldError(f"{path} is the log itself. Write the job to another file.")
-    folder = os.path.dirname(path)
-    place = _from(folder, store) if store else "store/" if path.stem == "job" else f"{path.stem}-store/"
-    head = {"log": _from(folder, log), "store": place}
-    with open_files(_sample(files), settings, keep=lambda _: True) as opened, collected_notes(pass_on=False):
-        text = _job_text(opened, settings, dict(options), head, path)
-    job_of(tomllib.loads(text), path)
-    if output is not None:
-        with whole_file(path) as file:
-            file.write(text.encode())
+    if settings.as_of is not None:
+        note(f"{format_option('as_of')} is no key of a job, so it is left out. Give it to {format_command('run')}.")
+    files = _sample_files(os.fspath(log), job_path)
+
+    with open_files(files, settings, keep_all_columns) as sample, suppress_messages():
+        period = settings.period.text if settings.period else _choose_period(sample)
+        document = {
+            "log": _format_path(log, job_path),
+            "store": _format_path(store, job_path) if store else _name_default_store(job_path),
+            "period": period,
+            "by": _choose_keys(sample, period),
+            **_convert_options(settings, options, job_path),
+        }
+        spec = _try_job(parse_job(document, job_path), sample)
+
+    text = _fill_template(document, spec, job_path)
+    parse_job(tomllib.loads(text), job_path)
     return text
 
 
-def _job_text(log: Log, settings: Settings, options: Mapping[str, Any], head: Mapping[str, str], path: Path) -> str:
-    head = {**head, "period": settings.period or _period(log)}
-    by = [key for text in settings.by for key in ([text] if text in log.names else split_list(text))]
-    by = by if options.get("by") is not None else _keys(log, head["period"])
-    given = {name: getattr(settings, name) for name, value in options.items() if value is not None}
-    given = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
-    given = {name: value for name, value in given.items() if name not in ("by", "period") and value is not None}
-    if "threshold_table" in given:
-        given["threshold_table"] = _from(os.path.dirname(path), given["threshold_table"])
-    labels = _label_table(given, os.path.dirname(path))
-    given = {name: value for name, value in given.items() if name not in ("labels", "as_of", *labels)}
-    job = job_of({**head, **given, "by": by} | ({"labels": labels} if labels else {}), path)
-    if labels:
-        expect_columns(log, [settings.label or "label"])
-    elif named_sql(label := settings.label or "label") is None and not log.has(label):
-        raise FourfoldError(
-            f"The log has no column {label!r}. Name the truth with --label or, if it arrives in files of its own, give "
-            f"--labels PATH --id COL. {nearest(label, log.names, 'columns')}"
-        )
-    # A trial on the sample, so that a job which would be refused is never written.
-    log.settings = job.settings
-    recipe = recipe_for(job, log)
-    check_metrics(job, recipe)
-    tally = count(Plan(log, Needs(), replace(recipe, keys=recipe.keys[:1], digits=0, bands=0)))
-    checked_measures(Tallied(tally, job.settings, {}), measures_of(Settings(average=settings.average)))
-    metrics = given.pop("metrics", list(DEFAULT_METRICS))
-    shown = {name: given.pop(name) for name in ("beta", "ci", "zero_division", "engine") if name in given}
-    counted = _lines(_counted(recipe, given))
-    counted += ['# where = "amount > 0"'] * ("where" not in given)
-    counted += ['# timezone = "Europe/Madrid"  # where days begin; the default is UTC'] * ("timezone" not in given)
-    return _TEMPLATE.format(
-        name=_toml(path.name)[1:-1],
-        **{name: _toml(value) for name, value in head.items()},
-        by=_toml(by),
-        counted="\n".join(counted),
-        metrics=_toml(metrics),
-        shown="".join(f"{name} = {_toml(value)}\n" for name, value in shown.items()),
-        gate_by=f"# by = {_toml(list(recipe.key_names[1:][-2:][:1]))}\n" * bool(by),
-        labels="\n".join(["[labels]", *_lines(labels)]) if labels else _LABELS,
+def _sample_files(log: str, job_path: Path) -> list[LogFile]:
+    """The last file by name, which is likely the newest, and the first."""
+    files = find_files([log])
+    if not files:
+        message = f"The log is empty: {log} holds no data files, so there is nothing to look at."
+        raise NoRowsError(message, option="log", file=log)
+    if job_path.exists() and any(not is_url(file.path) and job_path.samefile(file.path) for file in files):
+        message = f"{job_path} is the log itself. Write the job to another file."
+        raise FourfoldError(message, option="output", file=str(job_path))
+    return [files[-1], files[0]] if len(files) > 1 else files
+
+
+def _name_default_store(job_path: Path) -> str:
+    return "store/" if job_path.stem == "job" else f"{job_path.stem}-store/"
+
+
+def _choose_period(log: Log) -> str:
+    """The likeliest time of a prediction: the first time column, or else partitions that make a date."""
+    source = log.sources[0]
+    times = find_time_columns(log, source)
+    if times:
+        likely_times = [name for name in times if not _OTHER_TIME.search(name)] or times
+        return f"{likely_times[0]}:day"
+    if all(part in source.columns for part in _DATE_PARTS):
+        return _PERIOD_FROM_DATE_PARTS
+    raise FourfoldError(
+        f"A job needs a period, and none of the log's columns ({format_values(log.column_names)}) is a date or a time. "
+        f"Name it with {format_option('period')}, such as {format_option('period', 'day=to_timestamp(seconds):day')}, "
+        "or put the files in folders like day=2026-11-01.",
+        option="period",
     )
+
+
+def _choose_keys(log: Log, period: str) -> list[str]:
+    """The keys that were given or else those that a report would choose, without the ones that repeat the period."""
+    if "by" in log.settings.given:
+        return split_columns([key.text for key in log.settings.by], log)
+    excluded = {"period"}
+    if parse_key(KeyText(period, "period"), log).is_sql:
+        excluded.update(_DATE_PARTS)
+    return [key.text for key in suggest_keys(log) if not key.period and key.name not in excluded]
+
+
+def _convert_options(settings: Settings, options: Mapping[str, Any], job_path: Path) -> dict[str, Any]:
+    """The options that were given, but for the period and the keys, as a job file holds them."""
+    keys: dict[str, Any] = {}
+    for name in options:
+        value = getattr(settings, name)
+        if name in settings.given and value is not None and name not in ("by", "period", "as_of"):
+            keys[name] = list(value) if isinstance(value, tuple) else value
+    if "negative_after" in keys:
+        keys["negative_after"] = options["negative_after"]  # As text, and not the parsed duration.
+    if "threshold_table" in keys:
+        keys["threshold_table"] = _format_path(keys["threshold_table"], job_path)
+    if "labels" in keys:
+        label_table = {"log": _format_label_paths(keys["labels"], job_path)}
+        for name in _LABEL_OPTIONS:
+            if name in keys:
+                label_table[name] = keys.pop(name)
+        keys["labels"] = label_table
+    return keys
+
+
+def _format_label_paths(labels: object, job_path: Path) -> str | list[str]:
+    paths = get_paths(labels)
+    if not paths:
+        message = "A job's labels must be files: give a folder, a glob, a file or an s3:// URL."
+        raise FourfoldError(message, option="labels")
+    texts = [_format_path(path, job_path) for path in paths]
+    return texts[0] if len(texts) == 1 else texts
+
+
+def _format_path(path: PathLike, job_path: Path) -> str:
+    """A path as the job file says it: from that file's folder, unless it is absolute."""
+    text = os.fspath(path)
+    if is_url(text) or os.path.isabs(text) or text.startswith("~"):
+        return text
+    relative = os.path.relpath(text, job_path.parent).replace(os.sep, "/")
+    return f"{relative}/" if os.path.isdir(text) else relative
+
+
+def _try_job(job: Job, sample: Log) -> CountSpec:
+    """Count the sample's cells as the job would, which raises what `run` would. Returns what the job counts."""
+    settings = job.settings
+    log = sample.with_settings(settings)
+    if job.label_paths:
+        log = log.with_expected_columns([settings.label])
+    elif split_named_sql(settings.label) is None and not log.has_column(settings.label):
+        raise FourfoldError(
+            f"The log has no column {settings.label!r}. Name the truth with {format_option('label')} or, if it arrives "
+            f"in files of its own, give {format_options(labels='PATH', id='COL')}. "
+            f"{describe_choices(settings.label, log.column_names, 'columns')}",
+            option="label",
+            value=settings.label,
+        )
+    spec = bind_store_spec(log)
+    check_job_against_spec(job, spec)
+
+    cells_by_period = replace(spec, keys=spec.keys[:1], score_digits=0, calibration_bins=0)
+    counts = count_log(ScanPlan(log, RequiredStats(), cells_by_period))
+    default_metrics = parse_metrics(replace(DEFAULT_SETTINGS, average=get_average(spec.task)))
+    check_metrics_against_counts(SlicedCounts(counts, settings, {}), default_metrics)
+    return spec
+
+
+def _fill_template(document: Mapping[str, Any], spec: CountSpec, job_path: Path) -> str:
+    keys = dict(document)
+    head = {name: _format_value(keys.pop(name)) for name in ("log", "store", "period", "by")}
+    metrics = keys.pop("metrics", DEFAULT_METRICS)
+    label_table = keys.pop("labels", None)
+    shown = {name: keys.pop(name) for name in _SHOWN_OPTIONS if name in keys}
+
+    found = _list_found_columns(spec)
+    counted_lines = _format_lines(found | {name: value for name, value in keys.items() if name not in found})
+    if "where" not in keys:
+        counted_lines.append('# where = "amount > 0"')
+    if "timezone" not in keys:
+        counted_lines.append('# timezone = "Europe/Madrid"  # where days begin; the default is UTC')
+
+    return _TEMPLATE.format(
+        name=_format_value(job_path.name)[1:-1],  # Escaped, but without the quotes.
+        **head,
+        counted="\n".join(counted_lines),
+        metrics=_format_value(metrics),
+        shown="".join(f"{line}\n" for line in _format_lines(shown)),
+        gate_by=_format_example_gate_key(spec.key_names[1:]),
+        labels="\n".join(["[labels]", *_format_lines(label_table)]) if label_table else _LABELS_EXAMPLE,
+    )
+
+
+def _list_found_columns(spec: CountSpec) -> dict[str, Any]:
+    """The columns and the threshold that were found, to spell out so that the job says what it counts."""
+    found: dict[str, Any] = {"label": spec.label}
+    if isinstance(spec.decision, PredictionColumn):
+        found["prediction"] = spec.decision.column
+    if spec.scores:
+        found["score"] = spec.scores[0] if len(spec.scores) == 1 else spec.scores
+    if isinstance(spec.decision, FixedThreshold):
+        found["threshold"] = spec.decision.value
+    return found
+
+
+def _format_example_gate_key(keys: Sequence[str]) -> str:
+    """The `by` of the example gate: the last key but one, or else the only one."""
+    if not keys:
+        return ""
+    key = keys[-2] if len(keys) > 1 else keys[0]
+    return f"# by = {_format_value([key])}\n"
+
+
+def _format_lines(keys: Mapping[str, Any]) -> list[str]:
+    return [f"{name} = {_format_value(value)}" for name, value in keys.items()]
+
+
+def _format_value(value: object) -> str:
+    """A value in TOML. JSON's strings, lists and booleans are TOML's too, but for one control character."""
+    if isinstance(value, float):
+        return repr(value)
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,210 +1,243 @@
-"""The job file, read and checked in full before any work starts."""
+"""The job file, which is read and checked in full before any work starts."""
 
+import codecs
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from fourfold.analysis.gates.gate_options import Gate, parse_gates
-from fourfold.binding.keys import PERIODS
-from fourfold.binding.periods import Length
-from fourfold.engines.label_join import check_label_options
-from fourfold.errors import FourfoldError, first_line, nearest
-from fourfold.formulas.catalogue import measures_of
-from fourfold.inputs.file_systems.local import is_url
-from fourfold.options.settings import Settings, checked, duration, flag
-from fourfold.options.table import GROUPS, EvaluateOptions
+from fourfold.binding.periods import get_period_unit
+from fourfold.errors import FourfoldError, error_context
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.front_end import format_command, use_job_terms
+from fourfold.inputs.file_systems.base import is_url
+from fourfold.inputs.opening import infer_engine
+from fourfold.options.checks import parse_duration
+from fourfold.options.keys import NO_COLUMNS, KeySpec, PeriodUnit, parse_key
+from fourfold.options.settings import Settings, check_label_options, parse_options
+from fourfold.options.table import OPTIONS, EvaluateOptions, ValueType
+from fourfold.phrases import describe_choices, summarize_error
 
-_TEXT, _TEXTS, _NUMBER, _WHOLE, _SWITCH = (
-    "text in quotes",
-    "text or a list of texts",
-    "a number",
-    "a whole number",
-    "true or false",
-)
-_CLASSES, _NUMBERS, _ANY = "a value or a list of values", "a number or a list of numbers", "text or a number"
-# The types that each kind of value may have, and whether it may be a list of them.
-_FITS: Mapping[str, tuple[tuple[type, ...], bool]] = {
-    _TEXT: ((str,), False),
-    _TEXTS: ((str,), True),
-    _NUMBER: ((int, float), False),
-    _NUMBERS: ((int, float), True),
-    _WHOLE: ((int,), False),
-    _SWITCH: ((bool,), False),
-    _CLASSES: ((str, int, float, bool), True),
-    _ANY: ((str, int), False),
+# The keys at the top of a job file: its own, and the options of `evaluate` but for those of [labels] and of `run`.
+TOP_KEYS: Mapping[str, ValueType] = {
+    "log": ValueType.TEXTS,
+    "store": ValueType.TEXT,
+    "report": ValueType.TEXT,
+    "prometheus": ValueType.TEXT,
+    "strict": ValueType.BOOLEAN,
+    "lag": ValueType.TEXT,
+    **{
+        name: option.value_type for name, option in OPTIONS.items() if name not in ("labels", "id", "order_by", "as_of")
+    },
 }
-_READS = {str: _TEXT, list: _TEXTS, float: _NUMBER, int: _WHOLE, bool: _SWITCH}
-_SHARED = {
-    name: _READS[annotation.__metadata__[0].reads]
-    for group in GROUPS
-    for name, annotation in group.__annotations__.items()
-    if name in EvaluateOptions.__annotations__ and name not in ("labels", "id", "order_by", "as_of")
-} | {"positive": _CLASSES, "negative": _CLASSES, "beta": _NUMBERS, "zero_division": _ANY, "memory": _ANY}
-_OWN = {"log": _TEXTS, "store": _TEXT, "report": _TEXT, "prometheus": _TEXT, "strict": _SWITCH, "lag": _TEXT}
-_LABELS = {"log": _TEXTS} | dict.fromkeys(("id", "label", "order_by", "negative_after"), _TEXT)
-_EXAMPLES = {"log": '"logs/"', "store": '"store/"', "period": '"ts:day"', "id": '"id"'}
+LABEL_KEYS: Mapping[str, ValueType] = {
+    "log": ValueType.TEXTS,
+    "id": ValueType.TEXT,
+    "label": ValueType.TEXT,
+    "order_by": ValueType.TEXT,
+    "negative_after": ValueType.TEXT,
+}
+# The options that messages name as keys of the job file.
+JOB_KEYS = frozenset({*TOP_KEYS, *LABEL_KEYS, "labels"})
+
+
+_TABLES = ("labels", "gate")
+# For the keys that must be given.
+_EXAMPLE_VALUES = {"log": '"logs/"', "store": '"store/"', "period": '"ts:day"', "id": '"id"'}
 
 
 @dataclass(frozen=True)
 class Job:
-    """Paths have been joined to the job file's folder. `options` are the shared ones, as the file gave them."""
+    """A checked job file. Its paths have been joined to the file's folder.
+
+    Attributes:
+        label_paths: Where the label files are, if labels arrive in files of their own.
+        has_relative_paths: Whether the file gives all of the log's paths from its own folder.
+        top_keys: The keys at the top of the file, as it gave them.
+        period_key: The key that dates a row, as far as it can be parsed before the log is open.
+        gate_tables: The [[gate]] tables as the file gave them, to check again once the job's keys are known.
+    """
 
     path: Path
-    log: tuple[str, ...]
+    log_paths: tuple[str, ...]
+    label_paths: tuple[str, ...]
+    has_relative_paths: bool
     store: Path
+    top_keys: Mapping[str, Any]
     settings: Settings
-    options: Mapping[str, Any]
-    label_log: tuple[str, ...] = ()
-    has_relative_logs: bool = True
-    gate_tables: tuple[Mapping[str, Any], ...] = ()
-    gates: tuple[Gate, ...] = ()
-    strict: bool = False
-    lag: timedelta = timedelta(0)
-    report: Path | None = None
-    prometheus: Path | None = None
+    period_key: KeySpec
+    gate_tables: tuple[Mapping[str, Any], ...]
+    gates: tuple[Gate, ...]
+    strict: bool
+    lag: timedelta
+    report: Path | None
+    prometheus: Path | None
 
     @property
-    def folder(self) -> Path:
-        return self.path.parent
-
-    @property
-    def length(self) -> Length:
-        """How long the periods are, which is wanted before any of the log has been opened."""
-        source, _, cut = str(self.settings.period).rpartition(":")
-        return cast(Length, cut.strip().lower()) if source and cut.strip().lower() in PERIODS else "day"
+    def period_unit(self) -> PeriodUnit:
+        return get_period_unit(self.period_key)
 
 
 def read_job(path: str | os.PathLike[str], as_of: date | None = None) -> Job:
+    """Read and check a job file. `as_of` is the date to take for today."""
     path = Path(path).expanduser()
-    text = _text(path)
+    text = _read_text(path)
     try:
-        return job_of(tomllib.loads(text), path, as_of)
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise FourfoldError(f"{path} is not valid TOML: {first_line(error)}.{_hint(text, error)}") from None
-    except FourfoldError as error:
-        raise FourfoldError(f"{path}: {error}") from None
+        message = f"{path} is not valid TOML: {summarize_error(error)}. {_explain_toml_error(text, error)}"
+        raise FourfoldError(message.strip(), file=str(path)) from None
+    with error_context(str(path), file=str(path)), use_job_terms(JOB_KEYS):
+        return parse_job(document, path, as_of)
 
 
-def _text(path: Path) -> str:
-    """The file's text, also as Windows editors save it."""
+def _read_text(path: Path) -> str:
+    """Read UTF-8, or text as Windows editors save it."""
     try:
-        raw = path.read_bytes()
-        return (
-            raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-            .replace("\r\n", "\n")
-            .replace("\r", "\n")
-        )
+        content = path.read_bytes()
+        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
     except OSError as error:
-        raise FourfoldError(f"Cannot read the job {path}: {error.strerror}. `fourfold init LOG` writes one.") from None
+        message = f"Cannot read the job {path}: {error.strerror}. {format_command('init')} writes one."
+        raise FourfoldError(message, file=str(path)) from None
     except UnicodeError:
-        raise FourfoldError(f"The job {path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise FourfoldError(f"The job {path} is not UTF-8 text. Save it as UTF-8.", file=str(path)) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _hint(text: str, error: Exception) -> str:
-    found = re.search(r"line (\d+)", str(error))
-    line = found and [*text.split("\n"), ""][int(found[1]) - 1].strip()
+def _explain_toml_error(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Quote the line at fault, with advice. Before Python 3.14, tomllib gives its number only in the message."""
+    message = str(error)
+    line_number = re.search(r"line (\d+)", message)
+    if line_number is None:
+        return ""
+    lines = [*text.split("\n"), ""]
+    line = lines[int(line_number[1]) - 1].strip()
     if not line:
         return ""
-    advice = "Write it as key = value, with text in straight double quotes."
     if "\\" in line:
         advice = "Write a path with / or in single quotes."
-    elif "overwrite" in str(error) or "twice" in str(error):
+    elif "overwrite" in message or "twice" in message:
         advice = "Give each key once, and start each gate with [[gate]]."
-    return f" The line reads {line!r:.120}. {advice}"
+    else:
+        advice = "Write it as key = value, with text in straight double quotes."
+    return f"The line reads {line!r:.120}. {advice}"
 
 
-def job_of(given: Mapping[str, Any], path: Path, as_of: date | None = None) -> Job:
-    labels, gates = given.get("labels", {}), given.get("gate", [])
-    if not isinstance(labels, dict):
-        raise FourfoldError("labels takes a table. Write [labels], and under it log and id.")
-    if not isinstance(gates, list) or not all(isinstance(gate, dict) for gate in gates):
-        raise FourfoldError("gate takes tables. Start each one with [[gate]], in double brackets.")
-    top = {name: value for name, value in given.items() if name not in ("labels", "gate")}
-    _check_table(top, _OWN | _SHARED, ("log", "store", "period"), "")
-    if "labels" in given:
-        _check_table(labels, _LABELS, ("log", "id"), " in [labels]")
-    for name in sorted(labels.keys() & top.keys() - {"log"}):
-        if labels[name] != top[name]:
-            raise FourfoldError(f"{name} is given twice, at the top and in [labels]. Keep one.")
-    if "negative_after" in top and not labels:
-        raise FourfoldError("negative_after goes with [labels], which names the files that hold the labels.")
+def parse_job(document: Mapping[str, Any], path: Path, as_of: date | None = None) -> Job:
+    """Check the TOML document of the job file at `path`."""
+    top_keys = {name: value for name, value in document.items() if name not in _TABLES}
+    label_keys = document.get("labels")
+    gate_tables = document.get("gate", [])
+    _check_structure(top_keys, label_keys, gate_tables)
+    label_keys = label_keys or {}
 
-    def place(text: str) -> str:
-        return text if is_url(text) else os.path.join(os.path.dirname(path), os.path.expanduser(text))
-
-    def local(name: str) -> Path | None:
-        if name in top and is_url(top[name]):
-            raise FourfoldError(f"The {name} cannot be on object storage yet. Give a local path, not {top[name]}.")
-        return Path(place(top[name])) if name in top else None
-
-    options = {name: value for name, value in top.items() if name in _SHARED}
-    options |= {name: value for name, value in labels.items() if name != "log"}
-    if "threshold_table" in options:
-        options["threshold_table"] = place(options["threshold_table"])
-    label_log = tuple(map(place, _listed(labels.get("log", []))))
-    try:
-        settings = checked(options | {"labels": label_log or None}, EvaluateOptions)
-        measures_of(settings)
-        check_label_options(settings)
-    except FourfoldError as error:
-        raise FourfoldError(_as_keys(str(error))) from None
-    if settings.master and settings.engine == "auto":
-        settings = replace(settings, engine="spark")
+    log_paths = _as_list(top_keys["log"])
+    label_paths = tuple(_resolve_path(text, path) for text in _as_list(label_keys.get("log", [])))
+    settings = _parse_settings({**top_keys, **label_keys}, label_paths, path)
+    assert settings.period is not None
     return Job(
         path=path,
-        log=tuple(map(place, _listed(top["log"]))),
-        store=local("store") or Path(),
+        log_paths=tuple(_resolve_path(text, path) for text in log_paths),
+        label_paths=label_paths,
+        has_relative_paths=not any(os.path.isabs(os.path.expanduser(text)) for text in log_paths),
+        store=_resolve_local_path("store", top_keys, path),
+        top_keys=top_keys,
         settings=replace(settings, as_of=as_of),
-        options=options,
-        label_log=label_log,
-        has_relative_logs=not any(os.path.isabs(os.path.expanduser(text)) for text in _listed(top["log"])),
-        gate_tables=tuple(gates),
-        gates=parse_gates(gates),
-        strict=top.get("strict", False),
-        lag=duration("lag", top.get("lag", "0d")),
-        report=local("report"),
-        prometheus=local("prometheus"),
+        period_key=parse_key(settings.period, NO_COLUMNS),
+        gate_tables=tuple(gate_tables),
+        gates=parse_gates(gate_tables),
+        strict=top_keys.get("strict", False),
+        lag=parse_duration("lag", top_keys.get("lag", "0d")),
+        report=_resolve_local_path("report", top_keys, path) if "report" in top_keys else None,
+        prometheus=_resolve_local_path("prometheus", top_keys, path) if "prometheus" in top_keys else None,
     )
 
 
-def _listed(value: str | list[str]) -> list[str]:
+def _parse_settings(keys: Mapping[str, Any], label_paths: Sequence[str], job_path: Path) -> Settings:
+    options = {name: value for name, value in keys.items() if name in OPTIONS}
+    options["labels"] = label_paths or None
+    if "threshold_table" in options:
+        options["threshold_table"] = _resolve_path(options["threshold_table"], job_path)
+    settings = parse_options(options, EvaluateOptions)
+    parse_metrics(settings)
+    check_label_options(settings)
+    return infer_engine(settings) if settings.engine == "auto" else settings
+
+
+def _resolve_path(text: str, job_path: Path) -> str:
+    return text if is_url(text) else os.path.join(os.path.dirname(job_path), os.path.expanduser(text))
+
+
+def _resolve_local_path(key: str, keys: Mapping[str, Any], job_path: Path) -> Path:
+    text = keys[key]
+    if is_url(text):
+        message = f"The {key} cannot be on object storage yet. Give a local path, not {text}."
+        raise FourfoldError(message, option=key, value=text)
+    return Path(_resolve_path(text, job_path))
+
+
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _check_table(table: Mapping[str, Any], kinds: Mapping[str, str], needed: tuple[str, ...], where: str) -> None:
-    for name, value in table.items():
-        if name not in kinds:
-            if where and name in _OWN | _SHARED:
-                raise FourfoldError(f"There is no key {name!r}{where}. Move it above the first [table].")
-            if name in _LABELS:
-                raise FourfoldError(f"The key {name!r} belongs under [labels].")
-            valid = [*kinds, *([] if where else ["labels", "gate"])]
-            raise FourfoldError(f"There is no key {name!r}{where}. {nearest(name, valid, 'keys')}")
-        types, is_many = _FITS[kinds[name]]
-        items = value if is_many and isinstance(value, list) else [value]
-        if any(type(item) not in types or item == "" for item in items) or (name == "log" and not items):
-            raise FourfoldError(f"The key {name!r}{where} takes {kinds[name]}, not {value!r:.100}.")
-    for name in needed:
+def _check_structure(top_keys: Mapping[str, Any], label_keys: object, gate_tables: object) -> None:
+    """Check that each key is known, is in the right table and has a value of the right type."""
+    if label_keys is not None and not isinstance(label_keys, dict):
+        raise FourfoldError("labels takes a table. Write [labels], and under it log and id.", option="labels")
+    if not isinstance(gate_tables, list) or not all(isinstance(table, dict) for table in gate_tables):
+        raise FourfoldError("gate takes tables. Start each one with [[gate]], in double brackets.", option="gate")
+
+    for name, value in top_keys.items():
+        if name not in TOP_KEYS:
+            raise _unknown_top_key_error(name)
+        _check_value(name, value, TOP_KEYS[name])
+    _require_keys(top_keys, ("log", "store", "period"))
+
+    if label_keys is not None:
+        _check_label_keys(label_keys, top_keys)
+    elif "negative_after" in top_keys:
+        message = "negative_after goes with [labels], which names the files that hold the labels."
+        raise FourfoldError(message, option="negative_after")
+
+
+def _check_label_keys(label_keys: Mapping[str, Any], top_keys: Mapping[str, Any]) -> None:
+    place = " in [labels]"
+    for name, value in label_keys.items():
+        if name not in LABEL_KEYS:
+            is_misplaced = name in TOP_KEYS
+            advice = "Move it above the first [table]." if is_misplaced else describe_choices(name, LABEL_KEYS, "keys")
+            raise FourfoldError(f"There is no key {name!r}{place}. {advice}", option=name)
+        _check_value(name, value, LABEL_KEYS[name], place)
+    _require_keys(label_keys, ("log", "id"), place)
+    for name in sorted(label_keys.keys() & top_keys.keys()):
+        if name != "log" and label_keys[name] != top_keys[name]:
+            raise FourfoldError(f"{name} is given twice, at the top and in [labels]. Keep one.", option=name)
+
+
+def _unknown_top_key_error(name: str) -> FourfoldError:
+    if name in LABEL_KEYS:
+        return FourfoldError(f"The key {name!r} belongs under [labels].", option=name)
+    choices = describe_choices(name, [*TOP_KEYS, *_TABLES], "keys")
+    return FourfoldError(f"There is no key {name!r}. {choices}", option=name)
+
+
+def _check_value(name: str, value: object, value_type: ValueType, place: str = "") -> None:
+    items = _as_list(value) if value_type.allows_list else [value]
+    # By exact type, since to Python a boolean is an integer.
+    has_wrong_item = any(type(item) not in value_type.types or item == "" for item in items)
+    if has_wrong_item or (name == "log" and not items):
+        message = f"The key {name!r}{place} takes {value_type.description}, not {value!r:.100}."
+        raise FourfoldError(message, option=name, value=value)
+
+
+def _require_keys(table: Mapping[str, Any], names: Sequence[str], place: str = "") -> None:
+    for name in names:
         if name not in table:
-            raise FourfoldError(f"The key {name!r}{where} is missing. Add a line such as {name} = {_EXAMPLES[name]}.")
-
-
-def _flags() -> dict[str, str]:
-    return {flag(name): name for name in (*_SHARED, "id", "order_by")}
-
-
-def _as_keys(message: str) -> str:
-    return re.sub(r"--[a-z-]+", lambda found: _flags().get(found[0], found[0]), message)
-
-
-def in_job_terms(message: str, job: Job) -> str:
-    """An error that names options, with a sentence on where a job takes them."""
-    # `run` has a --period of its own.
-    named = [found for found in re.findall(r"--[a-z-]+", message) if found in _flags() and found != "--period"]
-    keys = [f"{option} is the key {_flags()[option]}" for option in dict.fromkeys(named)]
-    return f"{message} In {job.path}, {' and '.join(keys)}." if keys else message
+            message = f"The key {name!r}{place} is missing. Add a line such as {name} = {_EXAMPLE_VALUES[name]}."
+            raise FourfoldError(message, option=name)

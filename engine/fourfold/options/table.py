@@ -1,154 +1,312 @@
-"""The options that commands share, each declared once for Python, the command line and the job file."""
+"""The table of options. Each has one entry, which Python, the command line and the job file all read.
+
+An entry gives the type that Python accepts, and an `Option` with the check, the default and the help. Entries stand in
+TypedDicts, so that a command takes a set of them by inheritance, and type checkers know its keyword arguments.
+"""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any, Literal, TypeAlias, TypedDict
+from enum import Enum
+from typing import Annotated, Any, Literal, TypeAlias, TypedDict, get_args
+
+from fourfold.options import checks
+from fourfold.options.checks import Check, integer_check, list_of, number_check, one_of
+from fourfold.options.keys import read_key_text, read_period_key
 
 # A path, glob or URL, or a list of them; a Polars, pandas or Spark frame; Arrow data; a DuckDB relation; a tally.
-Source: TypeAlias = Any
-Path: TypeAlias = str | os.PathLike[str]
+LogInput: TypeAlias = Any
+PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str]
 Classes: TypeAlias = str | float | Sequence[str | float]
-Engine: TypeAlias = Literal["auto", "polars", "duckdb", "spark"]
+# A value of the `on` key, or a range of them: "v1", a date, "2026-11-01..2026-11-07".
+ArmValue: TypeAlias = Any
+EngineName: TypeAlias = Literal["auto", "polars", "duckdb", "spark"]
 Slicing: TypeAlias = Literal["cross", "each", "pairs", "rollup", "cube"]
 Average: TypeAlias = Literal["macro", "micro", "weighted", "none"]
 
+DEFAULT_THRESHOLD = 0.5
+DEFAULT_METRICS = ("accuracy", "precision", "recall", "f1")
+
+
+class ValueType(Enum):
+    """What a value may be in a job file: in words, by TOML type, and whether it may be a list.
+
+    Where a list is allowed, the command line's flag repeats and takes text. Otherwise it reads the first of the types.
+    """
+
+    TEXT = "text in quotes", (str,), False
+    TEXTS = "text or a list of texts", (str,), True
+    NUMBER = "a number", (float, int), False
+    NUMBERS = "a number or a list of numbers", (float, int), True
+    INTEGER = "a whole number", (int,), False
+    BOOLEAN = "true or false", (bool,), False
+    CLASSES = "a value or a list of values", (str, int, float, bool), True
+    TEXT_OR_INTEGER = "text or a number", (str, int), False
+
+    def __init__(self, description: str, types: tuple[type, ...], allows_list: bool) -> None:
+        self.description = description
+        self.types = types
+        self.allows_list = allows_list
+
 
 @dataclass(frozen=True)
-class Help:
-    """How the command line shows an option, and the type that it reads it as (`list` repeats)."""
+class Option:
+    """An option's entry. `metavar` names its value in `--help`, and `default` is a value as `check` returns it."""
 
-    text: str
+    help: str
     metavar: str | None = None
-    reads: type = str
+    check: Check[object] = checks.parse_text
+    value_type: ValueType = ValueType.TEXT
+    default: object = None
+
+    @property
+    def description(self) -> str:
+        """The help, and the default where that is more than "off" or "nothing"."""
+        if not self.default:
+            return self.help
+        shown = f"{self.default:,}" if isinstance(self.default, int) else self.default
+        return f"{self.help} Default: {shown}."
 
 
-class FileOptions(TypedDict, total=False):
-    """Reading files"""
-
-    skip_unreadable: Annotated[bool, Help("Go on without damaged files, and say which they were.", reads=bool)]
-    separator: Annotated[str | None, Help("A CSV file's separator, where it cannot be told.", "CHAR")]
-    decimal: Annotated[str | None, Help("The decimal mark, . or , where 1,234 could be read both ways.", "CHAR")]
-    date_format: Annotated[
-        str | None, Help("dmy, mdy or a format such as %d/%m/%Y, for dates like 03/04/2026.", "FORM")
-    ]
-    encoding: Annotated[str | None, Help("A text file's encoding, where it cannot be told.", "NAME")]
-    sheet: Annotated[str | None, Help("The sheet of a workbook that has several.", "NAME")]
+def _switch(help: str) -> Option:
+    return Option(help, None, checks.parse_boolean, ValueType.BOOLEAN, default=False)
 
 
-class RunningOptions(TypedDict, total=False):
-    """Running"""
-
-    engine: Annotated[Engine, Help("auto (default), polars, duckdb or spark. All give the same table.", "NAME")]
-    master: Annotated[str | None, Help("The Spark master, when no session is active.", "URL")]
-    memory: Annotated[str | int | None, Help("Memory for ranking and joins, such as 4GB. Default: half.", "SIZE")]
-    max_slices: Annotated[int, Help("Refuse to count more slices than this. Default: 5,000,000.", "N", int)]
+def _integer(help: str, check: Check[int], default: int | None) -> Option:
+    return Option(help, "N", check, ValueType.INTEGER, default)
 
 
-class LateLabelOptions(TypedDict, total=False):
-    """Labels in their own files"""
-
-    labels: Annotated[Source, Help("Files that hold the labels, joined by --id.", "PATH", list)]
-    id: Annotated[str | None, Help("The column that joins labels to predictions.", "COL")]
-    order_by: Annotated[str | None, Help("The labels' column by which the latest of an id wins.", "COL")]
-    negative_after: Annotated[str | None, Help("A row with no label turns negative at this age, such as 30d.", "AGE")]
-    period: Annotated[str | None, Help("The key that dates a row for --negative-after, such as ts:day.", "KEY")]
-    as_of: Annotated[str | date | None, Help("The date to take for today.", "DATE")]
+def _repeatable(help: str, metavar: str, check: Check[object], value_type: ValueType = ValueType.TEXTS) -> Option:
+    return Option(help, metavar, list_of(check), value_type, default=())
 
 
 class ColumnOptions(TypedDict, total=False):
-    """Columns"""
-
-    label: Annotated[str | None, Help("The truth. Default: label. Any column may be name=SQL.", "COL")]
-    prediction: Annotated[str | None, Help("The predicted class. Default: prediction, where it exists.", "COL")]
-    score: Annotated[Names | None, Help("The score, or a comma list with one for each class.", "COL", list)]
-    positive: Annotated[Classes | None, Help("A value of the positive class. Repeatable.", "VALUE", list)]
-    negative: Annotated[Classes | None, Help("A value of the negative class; others are left out.", "VALUE", list)]
-    weight: Annotated[str | None, Help("A sampling or importance weight.", "COL")]
-    count: Annotated[str | None, Help("How many rows each row stands for.", "COL")]
+    label: Annotated[str | None, Option("The truth. Any column may be name=SQL.", "COL", default="label")]
+    prediction: Annotated[str | None, Option("The predicted class. Default: prediction, where it exists.", "COL")]
+    # A column's name may hold a comma, so the list is split once the log's columns are known.
+    score: Annotated[
+        Names | None, _repeatable("The score, or a comma list with one for each class.", "COL", checks.parse_text)
+    ]
+    positive: Annotated[
+        Classes | None,
+        _repeatable("A value of the positive class. Repeatable.", "VALUE", checks.parse_class, ValueType.CLASSES),
+    ]
+    negative: Annotated[
+        Classes | None,
+        _repeatable(
+            "A value of the negative class; others are left out.", "VALUE", checks.parse_class, ValueType.CLASSES
+        ),
+    ]
+    weight: Annotated[str | None, Option("A sampling or importance weight.", "COL")]
+    count: Annotated[str | None, Option("How many rows each row stands for.", "COL")]
 
 
 class SliceOptions(TypedDict, total=False):
-    """Slices"""
-
-    by: Annotated[Names | None, Help("A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.", "KEY", list)]
-    slicing: Annotated[Slicing, Help("cross (default), each, pairs, rollup or cube.", "HOW")]
-    where: Annotated[str | None, Help("Keep the rows for which this is true.", "SQL")]
-    timezone: Annotated[str, Help("The zone that cuts days and hours. Default: UTC.", "ZONE")]
-
-
-class CutOptions(TypedDict, total=False):
-    """Thresholds"""
-
-    threshold: Annotated[float | None, Help("Flag rows whose score is at least this. Default: 0.5.", "T", float)]
-    threshold_column: Annotated[str | None, Help("The column that holds each row's threshold.", "COL")]
-    threshold_table: Annotated[Source, Help("A threshold per slice, as `fourfold threshold` writes it.", "FILE")]
+    by: Annotated[
+        Names | None, _repeatable("A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.", "KEY", read_key_text)
+    ]
+    slicing: Annotated[
+        Slicing, Option("cross, each, pairs, rollup or cube.", "HOW", one_of(get_args(Slicing)), default="cross")
+    ]
+    where: Annotated[str | None, Option("Keep the rows for which this is true.", "SQL")]
+    timezone: Annotated[
+        str, Option("The zone in which days and hours begin.", "ZONE", checks.parse_timezone, default="UTC")
+    ]
 
 
-class ScoreOptions(TypedDict, total=False):
-    """Scores"""
+class MetricChoiceOptions(TypedDict, total=False):
+    metrics: Annotated[
+        Names | None,
+        Option(
+            f"The metrics to compute. Repeat or list. Default: {', '.join(DEFAULT_METRICS)}.",
+            "NAME",
+            checks.parse_names,
+            ValueType.TEXTS,
+            default=(),
+        ),
+    ]
+    beta: Annotated[
+        float | Sequence[float] | None,
+        _repeatable(
+            "Add the F-score with this beta.",
+            "B",
+            number_check("a number from 0 up (1 weighs precision and recall alike)", lambda beta: 0 <= beta < 1e100),
+            ValueType.NUMBERS,
+        ),
+    ]
 
-    approximate: Annotated[bool, Help("Rank binned scores, in constant memory, with bounds.", reads=bool)]
-    score_digits: Annotated[int, Help("Significant digits of binned scores, 2 (default) to 4.", "N", int)]
-    bins: Annotated[int, Help("Calibration bins. Default: 10.", "N", int)]
+
+class IntervalOptions(TypedDict, total=False):
+    ci: Annotated[
+        float | None,
+        Option(
+            "Add intervals at this level, such as 0.95.",
+            "LEVEL",
+            number_check("a level between 0 and 1, such as 0.95", lambda level: 0 < level < 1),
+            ValueType.NUMBER,
+        ),
+    ]
 
 
-class MetricOptions(TypedDict, total=False):
-    """Metrics"""
+class AverageOptions(TypedDict, total=False):
+    average: Annotated[
+        Average | None, Option("For multiclass: macro, micro, weighted or none.", "HOW", one_of(get_args(Average)))
+    ]
 
-    metrics: Annotated[Names | None, Help("Repeat or list. Default: accuracy, precision, recall, f1.", "NAME", list)]
-    beta: Annotated[float | Sequence[float] | None, Help("Add the F-score with this beta.", "B", list)]
-    ci: Annotated[float | None, Help("Add intervals at this level, such as 0.95.", "LEVEL", float)]
-    average: Annotated[Average | None, Help("For many classes: macro, micro, weighted or none.", "HOW")]
-    zero_division: Annotated[int | str | None, Help("What an undefined metric reads: null (default), 0 or 1.", "V")]
+
+class MetricOptions(MetricChoiceOptions, IntervalOptions, AverageOptions, total=False):
+    zero_division: Annotated[
+        int | str | None,
+        Option(
+            "What an undefined metric reads: null (default), 0 or 1.",
+            "V",
+            checks.parse_zero_division,
+            ValueType.TEXT_OR_INTEGER,
+        ),
+    ]
+
+
+class ThresholdOptions(TypedDict, total=False):
+    threshold: Annotated[
+        float | None,
+        Option(
+            f"Flag rows whose score is at least this. Default: {DEFAULT_THRESHOLD}.",
+            "T",
+            checks.parse_number,
+            ValueType.NUMBER,
+        ),
+    ]
+    threshold_column: Annotated[str | None, Option("The column that holds each row's threshold.", "COL")]
+    threshold_table: Annotated[
+        LogInput, Option("A threshold per slice, as the command threshold writes it.", "FILE", checks.accept_any)
+    ]
+
+
+class BinnedScoreOptions(TypedDict, total=False):
+    approximate: Annotated[bool, _switch("Rank binned scores, in constant memory, with bounds.")]
+    score_digits: Annotated[int, _integer("Significant digits of binned scores, 2 to 4.", integer_check(2, 4), 2)]
+
+
+class CalibrationBinOptions(TypedDict, total=False):
+    bins: Annotated[int, _integer("Calibration bins.", integer_check(1, 1000), 10)]
+
+
+class ScoreOptions(BinnedScoreOptions, CalibrationBinOptions, total=False):
+    pass
 
 
 class OrderOptions(TypedDict, total=False):
-    """Rows of the result"""
+    min_rows: Annotated[int, _integer("Leave out slices with fewer rows than this.", integer_check(0), 0)]
+    sort: Annotated[
+        Names | None,
+        _repeatable("Sort by this column, lowest first; -COL for highest first.", "COL", checks.parse_text),
+    ]
+    top: Annotated[int | None, _integer("Keep the first N rows.", integer_check(1), None)]
 
-    min_rows: Annotated[int, Help("Leave out slices with fewer rows than this.", "N", int)]
-    sort: Annotated[Names | None, Help("Sort by this column, lowest first; -COL for highest first.", "COL", list)]
-    top: Annotated[int | None, Help("Keep the first N rows.", "N", int)]
+
+class LateLabelOptions(TypedDict, total=False):
+    labels: Annotated[
+        LogInput, Option("Files that hold the labels, joined by id.", "PATH", checks.accept_any, ValueType.TEXTS)
+    ]
+    id: Annotated[str | None, Option("The column that joins labels to predictions.", "COL")]
+    order_by: Annotated[str | None, Option("The labels' column by which the latest of an id wins.", "COL")]
+    negative_after: Annotated[
+        str | None, Option("A row with no label turns negative at this age, such as 30d.", "AGE", checks.parse_duration)
+    ]
+    period: Annotated[str | None, Option("The key that dates a row, such as ts:day.", "KEY", read_period_key)]
+    as_of: Annotated[str | date | None, Option("The date to take for today.", "DATE", checks.parse_date)]
+
+
+class FileOptions(TypedDict, total=False):
+    skip_unreadable: Annotated[bool, _switch("Go on without damaged files, and say which they were.")]
+    separator: Annotated[str | None, Option("A CSV file's separator, where it cannot be told.", "CHAR")]
+    decimal: Annotated[
+        str | None, Option("The decimal mark, . or , where 1,234 could be read both ways.", "CHAR", one_of((".", ",")))
+    ]
+    date_format: Annotated[
+        str | None, Option("dmy, mdy or a format such as %d/%m/%Y, for dates like 03/04/2026.", "FORM")
+    ]
+    encoding: Annotated[str | None, Option("A text file's encoding, where it cannot be told.", "NAME")]
+    sheet: Annotated[str | None, Option("The sheet of a workbook that has several.", "NAME")]
+
+
+class RunningOptions(TypedDict, total=False):
+    engine: Annotated[
+        EngineName,
+        Option(
+            "auto, polars, duckdb or spark. All give the same table.",
+            "NAME",
+            one_of(get_args(EngineName)),
+            default="auto",
+        ),
+    ]
+    master: Annotated[str | None, Option("The Spark master, when no session is active.", "URL")]
+    memory: Annotated[
+        str | int | None,
+        Option(
+            "Memory for ranking and joins, such as 4GB. Default: half of the machine's.",
+            "SIZE",
+            checks.parse_bytes,
+            ValueType.TEXT_OR_INTEGER,
+        ),
+    ]
+    max_slices: Annotated[int, _integer("Refuse to count more slices than this.", integer_check(1), 5_000_000)]
+
+
+# The groups, by their headings and in the order of `--help`.
+GROUPS: Mapping[str, type] = {
+    "Columns": ColumnOptions,
+    "Slices": SliceOptions,
+    "Metrics": MetricOptions,
+    "Thresholds": ThresholdOptions,
+    "Scores": ScoreOptions,
+    "Rows of the result": OrderOptions,
+    "Labels in their own files": LateLabelOptions,
+    "Reading files": FileOptions,
+    "Running": RunningOptions,
+}
+
+OPTIONS: Mapping[str, Option] = {
+    name: annotation.__metadata__[0] for group in GROUPS.values() for name, annotation in group.__annotations__.items()
+}
+
+
+# The options that each command takes.
 
 
 class LogOptions(ColumnOptions, SliceOptions, LateLabelOptions, FileOptions, RunningOptions, total=False):
+    """What every command that reads a log takes."""
+
+
+class TallyOptions(LogOptions, ThresholdOptions, ScoreOptions, AverageOptions, total=False):
     pass
 
 
-class TallyOptions(LogOptions, CutOptions, ScoreOptions, total=False):
+class EvaluateOptions(LogOptions, ThresholdOptions, ScoreOptions, MetricOptions, OrderOptions, total=False):
     pass
 
 
-class EvaluateOptions(TallyOptions, MetricOptions, OrderOptions, total=False):
+class MatrixOptions(LogOptions, ThresholdOptions, AverageOptions, OrderOptions, total=False):
     pass
 
 
-class MatrixOptions(LogOptions, CutOptions, OrderOptions, total=False):
-    average: Average | None
+class CurveOptions(LogOptions, MetricOptions, BinnedScoreOptions, OrderOptions, total=False):
+    pass
 
 
-class CurveOptions(LogOptions, MetricOptions, OrderOptions, total=False):
-    approximate: bool
-    score_digits: int
+class CalibrationOptions(LogOptions, CalibrationBinOptions, AverageOptions, IntervalOptions, OrderOptions, total=False):
+    pass
 
 
-class CalibrationOptions(LogOptions, OrderOptions, total=False):
-    bins: int
-    average: Average | None
-    ci: float | None
+class ExplainOptions(LogOptions, ThresholdOptions, MetricChoiceOptions, AverageOptions, OrderOptions, total=False):
+    pass
 
 
-# In the order that `--help` shows them, each under its docstring.
-GROUPS: tuple[type, ...] = (
-    ColumnOptions,
-    SliceOptions,
-    MetricOptions,
-    CutOptions,
-    ScoreOptions,
-    OrderOptions,
-    LateLabelOptions,
-    FileOptions,
-    RunningOptions,
-)
+class FindOptions(ExplainOptions, IntervalOptions, total=False):
+    pass
+
+
+class CompareOptions(FindOptions, ScoreOptions, total=False):
+    pass

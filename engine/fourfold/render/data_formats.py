@@ -1,81 +1,113 @@
-"""A result as CSV, JSON, Markdown or Parquet."""
+"""A result table as CSV, JSON, Markdown or Parquet."""
 
 import io
 import re
+from collections.abc import Callable, Iterable
 from typing import BinaryIO
 
 import polars as pl
 
 from fourfold.ir.to_polars import col
-from fourfold.render.escaping import printable
+from fourfold.render.escaping import escape_controls
 
 _ISO_TIME = "%Y-%m-%dT%H:%M:%S%.f"
-# A spreadsheet runs a cell that starts so, unless it is just a number.
-_FORMULA, _NUMBER = r"^(?:[\t\r]|\s*[-=+@])", r"^[-+]?[0-9]+(?:\.[0-9]+)?$"
-_INFINITY = "\0infinity"
+# A spreadsheet runs a cell that starts like this as a formula, unless it is just a number.
+_FORMULA_START = r"^(?:[\t\r]|\s*[-=+@])"
+_PLAIN_NUMBER = r"^[-+]?[0-9]+(?:\.[0-9]+)?$"
+# A prefix for numbers that pass through the JSON writer as text, and what that writer makes of them.
+_NUMBER_MARK = "\0infinity"
+_MARKED_NUMBER = re.compile(r'"\\u0000infinity([^"]*)"')
+# An underscore inside a word is no markup, so names such as model_version stay readable.
+_MARKDOWN_SPECIAL = re.compile(r"[][\\`*|~$!]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def write_result(result: pl.DataFrame, form: str, file: BinaryIO) -> None:
-    if form == "parquet":
-        result.write_parquet(buffer := io.BytesIO())
+def write_result(result: pl.DataFrame, format_name: str, file: BinaryIO) -> None:
+    """Write a table as "csv", "json", "markdown" or "parquet"."""
+    if format_name == "parquet":
+        buffer = io.BytesIO()
+        result.write_parquet(buffer)
         file.write(buffer.getvalue())
         return
-    whole = [name for name, dtype in result.schema.items() if isinstance(dtype, pl.Decimal) and not dtype.scale]
-    result = result.with_columns(col(name).cast(pl.Int128) for name in whole)
+    result = _simplify_types(result, keep_nested=format_name == "json")
+    file.write(_TEXT_FORMATS[format_name](result).encode())
+
+
+def _simplify_types(result: pl.DataFrame, *, keep_nested: bool) -> pl.DataFrame:
+    """Convert the types that a text format lacks. A result of `query` may have any."""
+    integers = [name for name, dtype in result.schema.items() if isinstance(dtype, pl.Decimal) and not dtype.scale]
+    result = result.with_columns(col(name).cast(pl.Int128) for name in integers)
     result = result.cast({pl.Decimal: pl.Float64, pl.Categorical: pl.String, pl.Enum: pl.String})
     result = result.with_columns(
-        col(name).dt.to_string(_ISO_TIME + ("%:z" if dtype.time_zone else ""))
+        col(name).dt.to_string(f"{_ISO_TIME}%:z" if dtype.time_zone else _ISO_TIME)
         for name, dtype in result.schema.items()
         if isinstance(dtype, pl.Datetime)
     )
-    file.write({"csv": _csv, "json": _json, "markdown": _markdown}[form](_plain(result, form)).encode())
-
-
-def _plain(result: pl.DataFrame, form: str) -> pl.DataFrame:
-    """A query's result may hold types that the format lacks, and those become text."""
-    odd = [
+    return result.with_columns(
         pl.Series(values.name, [None if value is None else str(value) for value in values.to_list()], pl.String)
         for values in result
-        if values.dtype in (pl.Binary, pl.Duration, pl.Object) or (values.dtype.is_nested() and form != "json")
-    ]
-    return result.with_columns(odd)
+        if values.dtype in (pl.Binary, pl.Duration, pl.Object) or (values.dtype.is_nested() and not keep_nested)
+    )
 
 
-def _csv(result: pl.DataFrame) -> str:
-    def guarded(text: pl.Expr) -> pl.Expr:
-        return pl.when(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).then("'" + text).otherwise(text)
-
-    texts = [name for name, dtype in result.schema.items() if dtype == pl.String]
-    result = result.with_columns(guarded(col(name)).alias(name) for name in texts)
-    header = pl.select(guarded(pl.lit(pl.Series(result.columns, dtype=pl.String)))).to_series()
+def _format_csv(result: pl.DataFrame) -> str:
+    text_columns = [name for name, dtype in result.schema.items() if dtype == pl.String]
+    result = result.with_columns(_escape_formulas(col(name)).alias(name) for name in text_columns)
+    names = pl.lit(pl.Series(result.columns, dtype=pl.String))
+    header = pl.select(_escape_formulas(names)).to_series()
     return result.rename(dict(zip(result.columns, header, strict=True))).write_csv()
 
 
-def _json(result: pl.DataFrame) -> str:
-    """JSON has no infinity, so an infinite threshold is written as a number too large to be finite."""
-    infinite = [values.name for values in result if values.dtype.is_float() and values.is_infinite().any()]
+def _escape_formulas(text: pl.Expr) -> pl.Expr:
+    """Put a quote before text that a spreadsheet would run (CSV injection)."""
+    is_formula = text.str.contains(_FORMULA_START) & ~text.str.contains(_PLAIN_NUMBER)
+    return pl.when(is_formula).then("'" + text).otherwise(text)
+
+
+def _format_json(result: pl.DataFrame) -> str:
+    """An array with an object on each line.
+
+    JSON has no infinity, and Polars would write null for it. So an infinite threshold is written as 1e999, which
+    parsers read as infinite: its column is written as marked text, which is then turned back into numbers.
+    """
+    with_infinity = [values.name for values in result if values.dtype.is_float() and values.is_infinite().any()]
     marked = result.with_columns(
-        (_INFINITY + col(name).fill_nan(None).cast(pl.String)).alias(name) for name in infinite
+        (_NUMBER_MARK + col(name).fill_nan(None).cast(pl.String)).alias(name) for name in with_infinity
     )
-    text = ",\n".join(marked.write_ndjson().split("\n")[:-1])
-    if infinite:
-        text = re.sub(r'"\\u0000infinity([^"]*)"', lambda found: found[1].replace("inf", "1e999"), text)
-    return f"[{text}]\n"
+    objects = marked.write_ndjson().removesuffix("\n").replace("\n", ",\n")
+    if with_infinity:
+        objects = _MARKED_NUMBER.sub(lambda match: match[1].replace("inf", "1e999"), objects)
+    return f"[{objects}]\n"
 
 
-def _markdown(result: pl.DataFrame) -> str:
-    def escaped(value: object) -> str:
-        if isinstance(value, bool):
-            return str(value).lower()
-        if not isinstance(value, str):
-            return (
-                "" if value is None else f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e5 else str(value)
-            )
-        text = printable(value).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-        return re.sub(r"[][\\`*|~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-
-    if "threshold" in result.columns:  # It must read back exactly.
+def _format_markdown(result: pl.DataFrame) -> str:
+    if "threshold" in result.columns:  # A threshold keeps every digit, so that it can be passed back in.
         result = result.with_columns(pl.col("threshold").cast(pl.String))
-    rule = ["---:" if dtype.is_numeric() else "---" for dtype in result.dtypes]
-    rows = [map(escaped, result.columns), rule, *(map(escaped, row) for row in result.iter_rows())]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    alignments = ["---:" if dtype.is_numeric() else "---" for dtype in result.dtypes]
+    lines = [_join_cells(map(_format_markdown_cell, result.columns)), _join_cells(alignments)]
+    lines += [_join_cells(map(_format_markdown_cell, row)) for row in result.iter_rows()]
+    return "".join(lines)
+
+
+def _join_cells(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |\n"
+
+
+def _format_markdown_cell(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case float() if abs(value) < 1e5:
+            return f"{value:.6g}"
+        case str():
+            text = escape_controls(value).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+            return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
+    return str(value)
+
+
+_TEXT_FORMATS: dict[str, Callable[[pl.DataFrame], str]] = {
+    "csv": _format_csv,
+    "json": _format_json,
+    "markdown": _format_markdown,
+}

@@ -1,15 +1,16 @@
-"""Users' text, made safe to show."""
+"""Escaping of control characters, so that text from a log is safe to show."""
 
 import re
 
-# Control characters, line and paragraph separators, and the marks that reorder text.
+# Control characters, line and paragraph separators, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
-    """Text with anything that a terminal would act on spelled out."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+def escape_controls(text: str) -> str:
+    """Replace each character that a terminal would act on with its backslash escape."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
+def escape_controls_in_lines(text: str) -> str:
+    """As `escape_controls`, but keep the line breaks."""
+    return "\n".join(escape_controls(line) for line in text.split("\n"))

@@ -3,102 +3,131 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from zoneinfo import ZoneInfo
+from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.binding.periods import as_moment, period_named
-from fourfold.formulas.columns import ACCOUNTS, CELLS
+from fourfold.analysis.run_outcome import Outcome
+from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.ir.to_polars import col
-from fourfold.jobs.evaluate_store import judged_period, metrics_of
-from fourfold.jobs.job_file import Job
-from fourfold.jobs.run import Outcome
 from fourfold.notes import note
-from fourfold.store.reader import Snapshot
 
-# Each slice is a time series for every metric, and Prometheus is no place for very many.
-MOST_SLICES = 2_000
-_RESERVED = ("job", "instance", "fourfold_job", "metric", "kind")
+# Each slice is a time series for every metric, and Prometheus copes badly with very many.
+MAX_SLICES = 2_000
+# The labels that Prometheus or this file sets, and so no key may be named.
+_RESERVED_LABELS = ("job", "instance", "fourfold_job", "metric", "kind")
 _VALUE = "ff_value"
 
 
-def _family(name: str, text: str, samples: pl.DataFrame, job: str) -> str:
-    """`samples` has a column for each label, and the value. An undefined value has no sample."""
+class PeriodMetrics(NamedTuple):
+    """The judged period: its start, and `evaluate`'s table overall and by the job's keys, where there is one."""
 
-    def escaped(value: pl.Expr) -> pl.Expr:
-        return value.cast(pl.String).fill_null("").str.replace_many(["\\", '"', "\n"], ["\\\\", '\\"', "\\n"])
-
-    labels = {"fourfold_job": pl.lit(job)} | {label: col(label) for label in samples.columns if label != _VALUE}
-    pairs = pl.concat_str([f'{label}="' + escaped(value) + '"' for label, value in labels.items()], separator=",")
-    value = pl.col(_VALUE).cast(pl.Float64).cast(pl.String).str.strip_suffix(".0").replace({"inf": "+Inf"})
-    lines = samples.drop_nulls(_VALUE).select(f"fourfold_{name}{{" + pairs + "} " + value + "\n").to_series()
-    return f"# HELP fourfold_{name} {text}\n# TYPE fourfold_{name} gauge\n" + str(lines.str.join("").item())
+    start: datetime
+    overall: pl.DataFrame | None
+    slices: pl.DataFrame | None
+    keys: Sequence[str]
 
 
-def _label_names(keys: Sequence[str]) -> dict[str, str]:
-    names: dict[str, str] = {}
-    for key in keys:
-        name = re.sub(r"[^A-Za-z0-9_]", "_", key)
-        while name in (*_RESERVED, *names.values()) or not name[0].isalpha():
-            name = f"key_{name}"
-        names[key] = name
-    return names
+class _Gauge(NamedTuple):
+    """A metric family. `samples` has a column for each label, and the value."""
+
+    name: str
+    help: str
+    samples: pl.DataFrame
 
 
-def _slices(job: Job, snapshot: Snapshot, period: str) -> Mapping[str, tuple[str, pl.DataFrame]]:
-    families = {}
-    keys = snapshot.recipe.key_names[1:]
-    for prefix, by in {"": (), **({"slice_": keys} if keys else {})}.items():
-        table = metrics_of(job, snapshot, [period], by)
-        if table.height > MOST_SLICES:
-            note(f"{job.prometheus} gets the {MOST_SLICES:,} largest of {table.height:,} slices.")
-            table = table.top_k(MOST_SLICES, by="n")
-        labels = _label_names([*by, *["class"] * ("class" in table.columns and "class" not in by)])
-        counts = [name for name in (*ACCOUNTS, *CELLS) if name in table.columns]
-        metrics = [name for name in table.columns if name not in (*labels, *counts, "n_scored")]
-        kept = [col(key).cast(pl.String).alias(label) for key, label in labels.items()]
-        where = "each slice of the judged period" if by else "the judged period"
-        for family, label, names, text in (
-            ("metric", "metric", metrics, "Metrics"),
-            ("count", "kind", counts, "Counts"),
-        ):
-            parts = [
-                table.select(*kept, pl.lit(name).alias(label), pl.col(name).cast(pl.Float64).alias(_VALUE))
-                for name in names
-            ]
-            # Prometheus takes a null key for an empty one, and refuses a series that is given twice.
-            samples = pl.concat(parts).with_columns(pl.col(pl.String).fill_null("(null)"))
-            families[prefix + family] = (
-                f"{text} of {where}.",
-                samples.unique([*labels.values(), label], maintain_order=True),
-            )
-    return families
-
-
-def exposition(job: Job, outcome: Outcome, snapshot: Snapshot, started: datetime, seconds: float) -> str:
-    singles = {
-        "last_run_timestamp_seconds": (
-            "When the last run that ended without an error began.",
-            int(started.timestamp()),
-        ),
-        "run_duration_seconds": ("How long it took.", round(seconds, 3)),
-        "files_read": ("Files that it read.", outcome.files_read),
-        "files_unchanged": ("Files that it had no need to read.", outcome.files_unchanged),
-        "rows_read": ("Rows that it counted.", outcome.rows_read),
-        "periods": ("Periods in the store.", len(outcome.periods)),
-        "provisional_periods": ("Periods that still wait for labels.", len(outcome.provisional)),
-        "gates_failed": ("1 if its gates failed the run.", int(outcome.failed)),
-    }
-    period = judged_period(job, snapshot.manifest)
-    if period and (start := period_named(period)):
-        moment = as_moment(start).replace(tzinfo=ZoneInfo(job.settings.timezone))
-        singles["period_start_timestamp_seconds"] = "When the judged period began.", moment.timestamp()
-    families = {name: (text, pl.DataFrame({_VALUE: [value]})) for name, (text, value) in singles.items()}
+def format_prometheus(
+    job_name: str, outcome: Outcome, started: datetime, seconds: float, period: PeriodMetrics | None
+) -> str:
+    """The whole file. `period` is None where no period is ready to be judged."""
+    gauges = _build_run_gauges(outcome, started, seconds)
+    if period is not None:
+        start = period.start.timestamp()
+        gauges.append(_build_scalar("period_start_timestamp_seconds", "When the judged period began.", start))
     if outcome.gates.height:
-        every = outcome.gates.select(pl.col("gate").unique(maintain_order=True))
-        every = every.join(pl.DataFrame({"verdict": ["pass", "fail", "undecided"]}), how="cross")
-        checks = every.join(outcome.gates.group_by("gate", "verdict").len(_VALUE), ["gate", "verdict"], "left")
-        families["gate_checks"] = "Each gate's checks, by verdict.", checks.fill_null(0).sort("gate", "verdict")
-    if period:
-        families |= _slices(job, snapshot, period)
-    return "".join(_family(name, text, samples, job.path.stem) for name, (text, samples) in families.items())
+        gauges.append(_Gauge("gate_checks", "Each gate's checks, by verdict.", _count_verdicts(outcome.gates)))
+    if period is not None and period.overall is not None:
+        gauges += _build_table_gauges(period.overall, (), "", "the judged period")
+    if period is not None and period.slices is not None:
+        gauges += _build_table_gauges(period.slices, period.keys, "slice_", "each slice of the judged period")
+    return "".join(_format_gauge(gauge, job_name) for gauge in gauges)
+
+
+def _build_run_gauges(outcome: Outcome, started: datetime, seconds: float) -> list[_Gauge]:
+    start = int(started.timestamp())
+    return [
+        _build_scalar("last_run_timestamp_seconds", "When the last run that ended without an error began.", start),
+        _build_scalar("run_duration_seconds", "How long it took.", round(seconds, 3)),
+        _build_scalar("files_read", "Files that it read.", outcome.files_read),
+        _build_scalar("files_unchanged", "Files that it had no need to read.", outcome.files_unchanged),
+        _build_scalar("rows_read", "Rows that it counted.", outcome.rows_read),
+        _build_scalar("periods", "Periods in the store.", len(outcome.periods)),
+        _build_scalar("provisional_periods", "Periods that still wait for labels.", len(outcome.provisional)),
+        _build_scalar("gates_failed", "1 if its gates failed the run.", int(outcome.failed)),
+    ]
+
+
+def _build_scalar(name: str, help: str, value: float) -> _Gauge:
+    return _Gauge(name, help, pl.DataFrame({_VALUE: [value]}))
+
+
+def _count_verdicts(verdicts: pl.DataFrame) -> pl.DataFrame:
+    """Each gate's checks by verdict. Zeros are included, so that a series does not come and go."""
+    gates = verdicts.select(pl.col("gate").unique(maintain_order=True))
+    series = gates.join(pl.DataFrame({"verdict": ["pass", "fail", "undecided"]}), how="cross")
+    counts = verdicts.group_by("gate", "verdict").len(_VALUE)
+    return series.join(counts, ["gate", "verdict"], "left").fill_null(0).sort("gate", "verdict")
+
+
+def _build_table_gauges(table: pl.DataFrame, keys: Sequence[str], prefix: str, subject: str) -> list[_Gauge]:
+    """The gauges of the metrics and of the counts in a table of `evaluate`."""
+    if table.height > MAX_SLICES:
+        note(f"The Prometheus file gets the {MAX_SLICES:,} largest of {table.height:,} slices.")
+        table = table.top_k(MAX_SLICES, by="n")
+    if "class" in table.columns and "class" not in keys:
+        keys = [*keys, "class"]
+    labels = _name_labels(keys)
+    counts = [name for name in (*ROW_COUNTS, *CELLS) if name in table.columns]
+    metrics = [name for name in table.columns if name not in (*keys, *counts, "n_scored")]
+    return [
+        _Gauge(f"{prefix}metric", f"Metrics of {subject}.", _unpivot(table, labels, metrics, "metric")),
+        _Gauge(f"{prefix}count", f"Counts of {subject}.", _unpivot(table, labels, counts, "kind")),
+    ]
+
+
+def _name_labels(keys: Sequence[str]) -> dict[str, str]:
+    """For each key, a label name that is valid and not taken."""
+    labels: dict[str, str] = {}
+    for key in keys:
+        label = re.sub(r"[^A-Za-z0-9_]", "_", key)
+        while label in (*_RESERVED_LABELS, *labels.values()) or not label[0].isalpha():
+            label = f"key_{label}"
+        labels[key] = label
+    return labels
+
+
+def _unpivot(table: pl.DataFrame, labels: Mapping[str, str], columns: Sequence[str], name_label: str) -> pl.DataFrame:
+    """A sample for each row and each of the columns, whose name goes in the label `name_label`."""
+    label_values = [col(key).cast(pl.String).alias(label) for key, label in labels.items()]
+    samples = pl.concat(
+        table.select(*label_values, pl.lit(name).alias(name_label), pl.col(name).cast(pl.Float64).alias(_VALUE))
+        for name in columns
+    )
+    # Prometheus takes a null label for an empty one, and refuses a series that is given twice.
+    samples = samples.with_columns(pl.col(pl.String).fill_null("(null)"))
+    return samples.unique([*labels.values(), name_label], maintain_order=True)
+
+
+def _format_gauge(gauge: _Gauge, job_name: str) -> str:
+    """A gauge's lines. An undefined value has none."""
+    name = f"fourfold_{gauge.name}"
+    labels = {"fourfold_job": pl.lit(job_name)}
+    labels |= {label: col(label) for label in gauge.samples.columns if label != _VALUE}
+    pairs = pl.concat_str([f'{label}="' + _escape_label(value) + '"' for label, value in labels.items()], separator=",")
+    number = pl.col(_VALUE).cast(pl.Float64).cast(pl.String).str.strip_suffix(".0").replace({"inf": "+Inf"})
+    lines = gauge.samples.drop_nulls(_VALUE).select(name + "{" + pairs + "} " + number + "\n").to_series()
+    return f"# HELP {name} {gauge.help}\n# TYPE {name} gauge\n{lines.str.join('').item()}"
+
+
+def _escape_label(value: pl.Expr) -> pl.Expr:
+    return value.cast(pl.String).fill_null("").str.replace_many(["\\", '"', "\n"], ["\\\\", '\\"', "\\n"])

@@ -1,4 +1,7 @@
-"""The ledger: which files a store has read, and what each of them gave to each period."""
+"""The ledger: which files a store has read, and what each of them contributed to each period.
+
+The format calls a contribution a "share", in the names of the ledger's files and columns.
+"""
 
 import posixpath
 from collections.abc import Collection, Iterable, Mapping
@@ -7,22 +10,35 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.store.reader import Snapshot
+from fourfold.store.reader import Snapshot, detect_damage
 
-# The column of a tally's rows that says which share they belong to.
-SHARE = "ff_share"
+# The column of a tally that holds the id of the contribution that a row belongs to.
+CONTRIBUTION = "ff_share"
 
-_SHARES = {"period": pl.String, "share": pl.Int64, "file": pl.String, "version": pl.String} | dict.fromkeys(
-    ("rows", "arrived", "vanished"), pl.Int64
-)
-_FILES = dict.fromkeys(("role", "file", "version", "partly", "copy"), pl.String)
+# The ledger's two tables. Their columns are in the order of the fields of `Contribution` and `FileRecord`.
+_CONTRIBUTIONS_SCHEMA = {
+    "period": pl.String,
+    "share": pl.Int64,
+    "file": pl.String,
+    "version": pl.String,
+    "rows": pl.Int64,
+    "arrived": pl.Int64,
+    "vanished": pl.Int64,
+}
+_FILES_SCHEMA = {"role": pl.String, "file": pl.String, "version": pl.String, "partly": pl.String, "copy": pl.String}
 
 
-class Share(NamedTuple):
-    """What one version of a file gave to one period. `arrived` and `vanished` are generations; 0 is "not yet"."""
+class Contribution(NamedTuple):
+    """The rows that one version of one file gave to one period.
+
+    Attributes:
+        id: Tells the period's contributions apart. Those from one count of a file have the same id in every period.
+        arrived: The generation in which this version of the file was first counted.
+        vanished: The generation in which the file was found to be gone, or 0 while it is there.
+    """
 
     period: str
-    share: int
+    id: int
     file: str
     version: str
     rows: int
@@ -34,50 +50,100 @@ class Share(NamedTuple):
         return posixpath.dirname(self.file)
 
 
-class Seen(NamedTuple):
-    """A file as it was last read. `partly` is the range of periods that was taken from it, if others were not.
+def sum_rows(contributions: Iterable[Contribution]) -> int:
+    return sum(contribution.rows for contribution in contributions)
 
-    A label file has a `copy` in the store, and no `version` once it has vanished.
+
+class FileRecord(NamedTuple):
+    """A file as it was when it was last read.
+
+    Attributes:
+        version: Changes whenever the file does. It is None for a label file that has vanished.
+        window: The range of periods that was taken from the file, if it has others that are yet to be taken.
+        copy: For a label file, the name of its copy in the store.
     """
 
     version: str | None
-    partly: str | None = None
+    window: str | None = None
     copy: str | None = None
 
 
 @dataclass(frozen=True)
 class Ledger:
-    shares: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_SHARES))
-    logs: Mapping[str, Seen] = field(default_factory=dict)
-    labels: Mapping[str, Seen] = field(default_factory=dict)
+    """`contributions` stays a table, since it grows with the store's whole history and a run needs few of its rows."""
 
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> "Ledger":
-        if not snapshot.manifest.generation:
-            return cls()
-        shares, files = (snapshot.scan([snapshot.manifest.ledger_file(name)]).collect() for name in ("shares", "files"))
-        seen: dict[str, dict[str, Seen]] = {"log": {}, "labels": {}}
-        for role, name, *facts in files.select(*_FILES).iter_rows():
-            seen[role][name] = Seen(*facts)
-        return cls(shares.select(*_SHARES), seen["log"], seen["labels"])
-
-    def tables(self) -> dict[str, pl.DataFrame]:
-        roles = {"log": self.logs, "labels": self.labels}
-        files = [(role, name, *seen) for role, held in roles.items() for name, seen in sorted(held.items())]
-        return {"shares": self.shares, "files": pl.DataFrame(files, _FILES, orient="row")}
+    contributions: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_CONTRIBUTIONS_SCHEMA))
+    log_files: Mapping[str, FileRecord] = field(default_factory=dict)
+    label_files: Mapping[str, FileRecord] = field(default_factory=dict)
 
     @property
-    def next_share(self) -> int:
-        return int(self.shares.select(pl.col("share").max().fill_null(0)).item()) + 1
+    def next_id(self) -> int:
+        """The lowest id above that of every contribution."""
+        return int(self.contributions.select(pl.col("share").max().fill_null(0)).item()) + 1
 
-    def where(self, condition: pl.Expr) -> list[Share]:
-        return [Share(*row) for row in self.shares.filter(condition).iter_rows()]
+    def find_by_period(self, periods: Iterable[str]) -> list[Contribution]:
+        return self._find(_is_one_of("period", periods))
 
-    def shares_with(self, periods: Collection[str], shares: Iterable[Share]) -> pl.DataFrame:
-        """The table of shares, with these in place of the periods' own."""
-        others = self.shares.filter(~among("period", periods))
-        return pl.concat([others, pl.DataFrame(list(shares), _SHARES, orient="row")]).sort("period", "share")
+    def find_by_file(self, files: Iterable[str]) -> list[Contribution]:
+        return self._find(_is_one_of("file", files))
+
+    def find_by_id(self, ids: Iterable[int]) -> list[Contribution]:
+        return self._find(pl.col("share").is_in(list(ids)))
+
+    def find_live_by_file(self, files: Iterable[str]) -> list[Contribution]:
+        """These files' contributions, without those of earlier files of the same names that have vanished."""
+        return self._find(_is_live() & _is_one_of("file", files))
+
+    def list_live_files(self) -> set[str]:
+        """The files that have contributed, and were still there at the last run."""
+        return set(self.contributions.filter(_is_live())["file"])
+
+    def _find(self, condition: pl.Expr) -> list[Contribution]:
+        return [Contribution(*row) for row in self.contributions.filter(condition).iter_rows()]
+
+    def replace_periods(self, periods: Mapping[str, Collection[Contribution]]) -> pl.DataFrame:
+        """The table of contributions, with those given for some periods in place of their own."""
+        others = self.contributions.filter(~_is_one_of("period", periods))
+        rows = [contribution for contributions in periods.values() for contribution in contributions]
+        return pl.concat([others, pl.DataFrame(rows, _CONTRIBUTIONS_SCHEMA, orient="row")]).sort("period", "share")
+
+    def equals(self, other: "Ledger") -> bool:
+        has_same_files = self.log_files == other.log_files and self.label_files == other.label_files
+        return has_same_files and self.contributions.equals(other.contributions)
 
 
-def among(name: str, texts: Iterable[str]) -> pl.Expr:
-    return pl.col(name).is_in(pl.Series(list(texts), dtype=pl.String).implode())
+def _is_live() -> pl.Expr:
+    return pl.col("vanished") == 0
+
+
+def _is_one_of(column: str, values: Iterable[str]) -> pl.Expr:
+    return pl.col(column).is_in(pl.Series(list(values), dtype=pl.String).implode())
+
+
+def read_ledger(snapshot: Snapshot) -> Ledger:
+    manifest = snapshot.manifest
+    if not manifest.generation:
+        return Ledger()
+    with detect_damage(snapshot.storage):
+        contributions = snapshot.read_table(manifest.name_ledger_file("shares")).select(*_CONTRIBUTIONS_SCHEMA)
+        files = snapshot.read_table(manifest.name_ledger_file("files")).select(*_FILES_SCHEMA)
+    records: dict[str, dict[str, FileRecord]] = {"log": {}, "labels": {}}
+    for role, name, version, window, copy in files.iter_rows():
+        records[role][name] = FileRecord(version, window, copy)
+    return Ledger(contributions, records["log"], records["labels"])
+
+
+def encode_ledger(ledger: Ledger) -> dict[str, pl.DataFrame]:
+    """The ledger's tables, by the names that `Manifest.name_ledger_file` takes."""
+    files = [("log", name, *record) for name, record in sorted(ledger.log_files.items())]
+    files += [("labels", name, *record) for name, record in sorted(ledger.label_files.items())]
+    return {"shares": ledger.contributions, "files": pl.DataFrame(files, _FILES_SCHEMA, orient="row")}
+
+
+def name_label_copy(generation: int, number: int) -> str:
+    """The name, in the folder of tallies, of one of the copies of label files that a generation adds."""
+    return f"labels.{generation}.{number}.parquet"
+
+
+def parse_label_copy_generation(name: str) -> int:
+    return int(name.split(".")[1])

@@ -1,24 +1,44 @@
 """The manifest: the one file that says which of a store's files are current. Replacing it commits a run."""
 
 import json
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
-from pathlib import Path
+from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
 
-from fourfold.binding.keys import Key
-from fourfold.binding.periods import PERIOD, UNDATED, Length, length_of, period_named
-from fourfold.counts.spec import Part, Recipe
-from fourfold.errors import FourfoldError, first_line
+from fourfold.binding.decision import (
+    DEFAULT_DECISION,
+    Decision,
+    FixedThreshold,
+    HighestScore,
+    PredictionColumn,
+    ThresholdColumn,
+    ThresholdTable,
+    get_fixed_threshold,
+    get_prediction_column,
+    has_default_threshold,
+    read_given_threshold,
+)
+from fourfold.binding.labels import normalize_label
+from fourfold.binding.periods import UNDATED, parse_period
+from fourfold.binding.task import DEFAULT_AVERAGE, Binary, Multiclass, Task, get_average, get_score_classes
+from fourfold.counts.spec import CountSpec, LateLabels, TableKind, choose_kept_stats
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_command
 from fourfold.inputs.files import STORE_MARKER
+from fourfold.options.checks import split_list
+from fourfold.options.keys import KeySpec
+from fourfold.options.settings import Settings
+from fourfold.phrases import summarize_error
+from fourfold.store.storage import Storage
 
 FORMAT = 1
+
 MANIFEST = STORE_MARKER
-COUNTS, TALLIES, GATES = "counts", "tallies", "gates"
-VERDICTS, HISTORY = "verdicts.parquet", "history.jsonl"
+COUNTS_FOLDER = "counts"
+TALLIES_FOLDER = "tallies"
 
 # The types that a key may have, by their names in the manifest. "null" is a key that has had no value yet.
 KEY_TYPES: Mapping[str, pl.DataType] = {
@@ -32,102 +52,314 @@ KEY_TYPES: Mapping[str, pl.DataType] = {
 }
 
 
+class DamagedStoreError(FourfoldError):
+    """One of a store's files is missing or cannot be read."""
+
+    def __init__(self, storage: Storage, detail: str) -> None:
+        super().__init__(
+            f"The store {storage.location} cannot be read ({detail}). Restore it from a backup, or count the log into "
+            "a new store.",
+            file=storage.location,
+        )
+
+
 @dataclass(frozen=True)
-class Held:
-    """A period: the generation of its tallies, its rows and shares, and the classes that it saw (if two)."""
+class PeriodEntry:
+    """What the manifest knows of one period.
+
+    Attributes:
+        generation: The generation that wrote its tallies.
+        rows: How many rows were counted in it.
+        contributions: How many contributions of files it is the sum of.
+        labels: The distinct labels that it has. A multiclass store lists none.
+        predictions: Likewise, the distinct predictions.
+    """
 
     generation: int
     rows: int
-    shares: int
+    contributions: int
     labels: Sequence[str] = ()
     predictions: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """One generation of a store. With its defaults, this is a store that no run has committed to.
+
+    Attributes:
+        generation: Rises by one with each run that changes anything.
+        definition: The job's keys that bear on the counts, as `encode_definition` writes them.
+        spec: What is counted. Its first key is the period.
+        columns: The log's columns when the store was made, against which the job is read.
+        key_types: Each key's type, by its name in `KEY_TYPES`.
+        table_kinds: The kinds of table that each period has.
+        metrics: The names of the job's metrics.
+        metric_bins: The job's `bins`, where `definition` leaves that out because a store keeps as many by default.
+        provisional_from: With `negative_after`, the first period whose unlabelled rows are too young to be negatives.
+        periods: The stored periods, by name.
+        label_copies: The copies of label files, by their names in the folder of tallies.
+    """
+
     generation: int = 0
-    # What the job said that bears on the counts, and what that came to against the log's `columns`.
     definition: Mapping[str, Any] = field(default_factory=dict)
-    recipe: Recipe | None = None
+    spec: CountSpec | None = None
     columns: Sequence[str] = ()
     key_types: Mapping[str, str] = field(default_factory=dict)
-    parts: Sequence[Part] = ()
+    table_kinds: Sequence[TableKind] = ()
     metrics: Sequence[str] = ()
-    # Where rows turn negative with age: the first period that is too young for that.
+    metric_bins: int | None = None
     provisional_from: str | None = None
-    periods: Mapping[str, Held] = field(default_factory=dict)
-    # The copies of label files, by the names that the ledger gives them.
+    periods: Mapping[str, PeriodEntry] = field(default_factory=dict)
     label_copies: Sequence[str] = ()
 
     @property
-    def length(self) -> Length:
-        assert self.recipe is not None
-        return length_of(next(key for key in self.recipe.keys if key.name == PERIOD))
+    def key_schema(self) -> dict[str, pl.DataType]:
+        return build_key_schema(self.key_types)
 
     @property
-    def key_schema(self) -> dict[str, pl.DataType]:
-        return {name: KEY_TYPES[kind] for name, kind in self.key_types.items()}
+    def dated_periods(self) -> list[str]:
+        """The periods in order, without the one of rows that have no date."""
+        return sorted(self.periods.keys() - {UNDATED})
 
     def is_provisional(self, period: str) -> bool:
         return self.provisional_from is not None and period != UNDATED and period >= self.provisional_from
 
-    def tally_file(self, period: str, part: Part, *, by_share: bool = False) -> str:
-        """A period's sums or, `by_share`, what each file gave. With one share they are the same file."""
-        held = self.periods[period]
-        return f"{period}.{held.generation}.{part}{'.shares' * (by_share and held.shares > 1)}.parquet"
+    def name_tally_file(self, period: str, kind: TableKind) -> str:
+        """The file of a period's sums."""
+        return f"{period}.{self.periods[period].generation}.{kind}.parquet"
 
-    def ledger_file(self, table: str) -> str:
+    def name_contributions_file(self, period: str, kind: TableKind) -> str:
+        """The file of a period's sums by contribution. With only one contribution, that is its tally file."""
+        entry = self.periods[period]
+        if entry.contributions > 1:
+            return f"{period}.{entry.generation}.{kind}.shares.parquet"
+        return self.name_tally_file(period, kind)
+
+    def name_ledger_file(self, table: str) -> str:
         return f"ledger.{self.generation}.{table}.parquet"
 
-    def files(self) -> set[str]:
+    def list_current_files(self) -> set[str]:
         """Everything in the folder of tallies that this generation needs."""
-        names = {self.ledger_file("files"), self.ledger_file("shares"), *self.label_copies}
-        tallies = [(period, part) for period in self.periods for part in self.parts]
-        return names | {self.tally_file(*tally, by_share=by_share) for tally in tallies for by_share in (False, True)}
-
-    def encoded(self) -> bytes:
-        plain = {"format": FORMAT} | vars(self) | {"recipe": self.recipe and asdict(self.recipe)}
-        plain["periods"] = {name: vars(held) for name, held in sorted(self.periods.items())}
-        lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in plain.items())
-        return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+        names = {self.name_ledger_file("files"), self.name_ledger_file("shares"), *self.label_copies}
+        for period in self.periods:
+            for kind in self.table_kinds:
+                names.add(self.name_tally_file(period, kind))
+                names.add(self.name_contributions_file(period, kind))
+        return names
 
 
-def _known(kind: type, plain: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields that this release knows, with lists as tuples. Later releases may add others."""
-    names = {each.name for each in fields(kind)}
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in plain.items() if name in names}
+def build_key_schema(key_types: Mapping[str, str]) -> dict[str, pl.DataType]:
+    return {key: KEY_TYPES[type_name] for key, type_name in key_types.items()}
 
 
-def has_manifest(folder: str | os.PathLike[str]) -> bool:
-    return os.path.isfile(os.path.join(folder, MANIFEST))
-
-
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(storage: Storage) -> Manifest:
+    """A store's current manifest. A newer format is refused."""
     try:
-        plain = json.loads((folder / MANIFEST).read_bytes())
-        if plain["format"] > FORMAT:
+        content = storage.get(MANIFEST)
+        if content is None:
+            message = f"{storage.location} is no store: it has no {MANIFEST}. {format_command('run')} makes one."
+            raise FourfoldError(message, file=storage.location)
+        fields = json.loads(content)
+        if fields["format"] > FORMAT:
             raise FourfoldError(
-                f"The store {folder} has format {plain['format']}, and this Fourfold reads formats up to {FORMAT}. "
-                "Upgrade Fourfold. The store was not touched."
+                f"The store {storage.location} has format {fields['format']}, and this Fourfold reads formats up to "
+                f"{FORMAT}. Upgrade Fourfold. The store was not touched.",
+                file=storage.location,
+                value=fields["format"],
             )
-        given = _known(Manifest, plain)
-        if recipe := plain["recipe"]:
-            keys = tuple(Key(**_known(Key, key)) for key in recipe["keys"])
-            given["recipe"] = replace(Recipe(**_known(Recipe, recipe)), keys=keys)
-        given["periods"] = {
-            name: Held(held["generation"], held["rows"], held["shares"], (*held["labels"],), (*held["predictions"],))
-            for name, held in plain["periods"].items()
-        }
-        for name in given["periods"]:
-            period_named(name)  # Names become paths, so they must be nothing but periods.
-        return Manifest(**given)
-    except FileNotFoundError:
-        raise FourfoldError(f"{folder} is no store: it has no {MANIFEST}. `fourfold run` makes one.") from None
+        return _decode_manifest(fields)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise damaged(folder, f"{MANIFEST}: {first_line(error)}") from error
+        raise DamagedStoreError(storage, f"{MANIFEST}: {summarize_error(error)}") from error
 
 
-def damaged(folder: Path, detail: str) -> FourfoldError:
-    return FourfoldError(
-        f"The store {folder} cannot be read ({detail}). Restore it from a backup, or count the log into a new store."
+# All that follows is the format. Each JSON field is named in full, so that a rename in the code cannot change it.
+
+_DECIDERS: Mapping[type, str] = {
+    PredictionColumn: "prediction",
+    FixedThreshold: "threshold",
+    ThresholdColumn: "thresholds",
+    ThresholdTable: "thresholds",
+    HighestScore: "classes",
+}
+
+
+def encode_manifest(manifest: Manifest) -> bytes:
+    """The manifest's JSON, with a line for each field."""
+    fields = {
+        "format": FORMAT,
+        "generation": manifest.generation,
+        "definition": manifest.definition,
+        "recipe": None if manifest.spec is None else _encode_spec(manifest.spec),
+        "columns": manifest.columns,
+        "key_types": manifest.key_types,
+        "parts": manifest.table_kinds,
+        "metrics": manifest.metrics,
+        "provisional_from": manifest.provisional_from,
+        "periods": {name: _encode_period(entry) for name, entry in sorted(manifest.periods.items())},
+        "label_copies": manifest.label_copies,
+    }
+    if manifest.metric_bins is not None:
+        fields["metric_bins"] = manifest.metric_bins
+    lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in fields.items())
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def _decode_manifest(fields: Mapping[str, Any]) -> Manifest:
+    """A missing field is damage, but for `metric_bins`. Unknown fields are ignored: later releases may add some."""
+    for name in fields["periods"]:
+        parse_period(name)  # Names become paths, so they must be nothing but periods.
+    return Manifest(
+        generation=fields["generation"],
+        definition=fields["definition"],
+        spec=None if fields["recipe"] is None else _decode_spec(fields["recipe"], fields["definition"]),
+        columns=tuple(fields["columns"]),
+        key_types=fields["key_types"],
+        table_kinds=tuple(fields["parts"]),
+        metrics=tuple(fields["metrics"]),
+        metric_bins=fields.get("metric_bins"),
+        provisional_from=fields["provisional_from"],
+        periods={name: _decode_period(entry) for name, entry in fields["periods"].items()},
+        label_copies=tuple(fields["label_copies"]),
+    )
+
+
+def encode_definition(settings: Settings) -> dict[str, Any]:
+    """The manifest's "definition": the job's keys that bear on its counts, each written in one way.
+
+    A key at its default is left out. This records what the job said. Whether a job matches its store is decided on
+    their count specs.
+    """
+    assert settings.period is not None
+    threshold = read_given_threshold(settings)
+    scores = [score for text in settings.score for score in split_list(text)]
+    has_one_score_at_most = len(settings.score) < 2 and not any("," in text for text in settings.score)
+    stats = choose_kept_stats(settings)
+    negative_after = settings.negative_after
+    fields = {
+        "period": settings.period.text.removesuffix(":day"),
+        "by": sorted({key for given in settings.by for key in split_list(given.text)}),
+        "where": None if settings.where is None else settings.where.strip(),
+        "timezone": None if settings.timezone == "UTC" else settings.timezone,
+        "label": None if settings.label == "label" else settings.label,
+        "prediction": settings.prediction,
+        "score": scores,
+        "threshold": None if settings.threshold is None else repr(settings.threshold),
+        "threshold_column": settings.threshold_column,
+        "threshold_table": threshold.fingerprint if isinstance(threshold, ThresholdTable) else None,
+        "positive": sorted(set(map(normalize_label, settings.positive))),
+        "negative": sorted(set(map(normalize_label, settings.negative))),
+        "weight": settings.weight,
+        "count": settings.count,
+        # Only where it is the average that makes the task multiclass.
+        "average": "given" if settings.average and has_one_score_at_most else None,
+        "approximate": None if stats.score_grid else "false",
+        "score_digits": None if settings.score_digits == 2 else settings.score_digits,
+        "bins": None if stats.calibration_bins == 20 else stats.calibration_bins,
+        "id": settings.id,
+        "order_by": settings.order_by,
+        "negative_after": None if negative_after is None else f"{negative_after / timedelta(days=1):g}d",
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _encode_spec(spec: CountSpec) -> dict[str, Any]:
+    decision = spec.decision
+    task = spec.task
+    binary = task if isinstance(task, Binary) else Binary()
+    # With a score for each class, null stands for the default average.
+    is_default_average = get_average(task) == DEFAULT_AVERAGE and bool(get_score_classes(task))
+    return {
+        "keys": [_encode_key(key) for key in spec.keys],
+        "decider": _DECIDERS[type(decision)],
+        "label": spec.label,
+        "prediction": get_prediction_column(decision),
+        "scores": spec.scores,
+        "classes": get_score_classes(task),
+        "threshold": None if has_default_threshold(decision) else get_fixed_threshold(decision),
+        "weight": spec.weight,
+        "count": spec.count,
+        "positive": binary.positive,
+        "negative": binary.negative,
+        "average": None if is_default_average else get_average(task),
+        "slicing": spec.slicing,
+        "timezone": spec.timezone,
+        "digits": spec.score_digits,
+        "bands": spec.calibration_bins,
+    }
+
+
+def _decode_spec(fields: Mapping[str, Any], definition: Mapping[str, Any]) -> CountSpec:
+    """Format 1 keeps a count spec in two fields of the manifest: "recipe", and "definition" for the rest."""
+    return CountSpec(
+        keys=tuple(_decode_key(key) for key in fields["keys"]),
+        task=_decode_task(fields),
+        decision=_decode_decision(fields, definition),
+        label=fields["label"],
+        scores=tuple(fields["scores"]),
+        weight=fields["weight"],
+        count=fields["count"],
+        where=definition.get("where"),
+        late_labels=_decode_late_labels(definition),
+        slicing=fields["slicing"],
+        timezone=fields["timezone"],
+        score_digits=fields["digits"],
+        calibration_bins=fields["bands"],
+    )
+
+
+def _decode_task(fields: Mapping[str, Any]) -> Task:
+    if fields["average"] or fields["classes"]:
+        return Multiclass(fields["average"] or DEFAULT_AVERAGE, tuple(fields["classes"]))
+    return Binary(tuple(fields["positive"]), tuple(fields["negative"]))
+
+
+def _decode_decision(fields: Mapping[str, Any], definition: Mapping[str, Any]) -> Decision:
+    match fields["decider"]:
+        case "prediction":
+            return PredictionColumn(fields["prediction"])
+        case "threshold":
+            return DEFAULT_DECISION if fields["threshold"] is None else FixedThreshold(fields["threshold"])
+        case "thresholds" if "threshold_column" in definition:
+            return ThresholdColumn(definition["threshold_column"])
+        case "thresholds":
+            return ThresholdTable(definition["threshold_table"])
+        case "classes":
+            return HighestScore()
+    raise ValueError(f"unknown decider {fields['decider']!r}")
+
+
+def _decode_late_labels(definition: Mapping[str, Any]) -> LateLabels | None:
+    if "id" not in definition:
+        return None
+    negative_after = None
+    if "negative_after" in definition:  # In days to six digits, such as "0.0416667d" for an hour.
+        negative_after = timedelta(hours=round(24 * float(definition["negative_after"].removesuffix("d"))))
+    return LateLabels(definition["id"], definition.get("order_by"), negative_after)
+
+
+def _encode_key(key: KeySpec) -> dict[str, Any]:
+    return {"name": key.name, "source": key.source, "is_sql": key.is_sql, "period": key.period, "edges": key.edges}
+
+
+def _decode_key(fields: Mapping[str, Any]) -> KeySpec:
+    return KeySpec(fields["name"], fields["source"], fields["is_sql"], fields["period"], tuple(fields["edges"]))
+
+
+def _encode_period(entry: PeriodEntry) -> dict[str, Any]:
+    return {
+        "generation": entry.generation,
+        "rows": entry.rows,
+        "shares": entry.contributions,
+        "labels": entry.labels,
+        "predictions": entry.predictions,
+    }
+
+
+def _decode_period(fields: Mapping[str, Any]) -> PeriodEntry:
+    return PeriodEntry(
+        generation=fields["generation"],
+        rows=fields["rows"],
+        contributions=fields["shares"],
+        labels=tuple(fields["labels"]),
+        predictions=tuple(fields["predictions"]),
     )

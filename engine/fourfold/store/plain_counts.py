@@ -1,51 +1,67 @@
 """The folder `counts`: each period's cells as plain Parquet, for readers that know nothing of Fourfold."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
-from fourfold.binding.labels import LabelRule
-from fourfold.binding.periods import PERIOD, PROVISIONAL, period_named
-from fourfold.counts.spec import Recipe
-from fourfold.counts.tally import aged_label, rule_of
-from fourfold.formulas import columns as n
-from fourfold.formulas.binary import cell_sums
+from fourfold.binding.labels import LabelRule, assumed_negative_label
+from fourfold.binding.periods import PERIOD, PROVISIONAL, parse_period
+from fourfold.binding.task import Binary, Multiclass
+from fourfold.counts.spec import CountSpec
+from fourfold.counts.tally import infer_rule_for_spec
+from fourfold.formulas.binary import sum_cells
+from fourfold.formulas.columns import ACTUAL, CELLS, FLAGGED, LABEL, PREDICTED, ROW_COUNTS, ROWS, WEIGHT
 from fourfold.ir.expressions import column
-from fourfold.ir.to_polars import collect, cols, table
+from fourfold.ir.queries import Query
+from fourfold.ir.to_polars import collect, cols, from_frame
 from fourfold.store.manifest import Manifest
-from fourfold.store.reader import with_aged_labels
+from fourfold.store.reader import fill_assumed_negatives
 
 
-def has_many_classes(recipe: Recipe) -> bool:
-    return bool(recipe.average or recipe.classes)
+def list_count_columns(spec: CountSpec) -> tuple[str, ...]:
+    """The columns that may follow the keys, and so cannot be the name of one."""
+    if isinstance(spec.task, Binary):
+        return (*ROW_COUNTS, *CELLS, PROVISIONAL)
+    if spec.weight:
+        return ("actual", "predicted", "n", "weight")
+    return ("actual", "predicted", "n")
 
 
-def count_columns(recipe: Recipe) -> tuple[str, ...]:
-    """The columns that may follow the keys."""
-    if has_many_classes(recipe):
-        return ("actual", "predicted", "n", *["weight"] * bool(recipe.weight))
-    return (*n.ACCOUNTS, *n.CELLS, PROVISIONAL)
-
-
-def rule_over(manifest: Manifest) -> LabelRule | None:
-    """The label rule for every value that the store has seen, which checks them. Many classes need none."""
-    recipe, periods = manifest.recipe, manifest.periods.values()
-    if recipe is None or has_many_classes(recipe):
+def infer_store_label_rule(manifest: Manifest) -> LabelRule | None:
+    """The label rule for the values of all the periods, which raises if they are unclear. Multiclass needs none."""
+    spec = manifest.spec
+    if spec is None or isinstance(spec.task, Multiclass):
         return None
-    labels = {label for held in periods for label in held.labels}
-    labels |= {aged_label(recipe.positive, recipe.negative)} if manifest.provisional_from else set()
-    return rule_of(recipe, sorted(labels), sorted({value for held in periods for value in held.predictions}))
+    labels = {label for entry in manifest.periods.values() for label in entry.labels}
+    if manifest.provisional_from:
+        labels.add(assumed_negative_label(spec.task))
+    predictions = {prediction for entry in manifest.periods.values() for prediction in entry.predictions}
+    return infer_rule_for_spec(spec, sorted(labels), sorted(predictions))
 
 
-def counts_of(cells: pl.LazyFrame, manifest: Manifest, rule: LabelRule | None) -> pl.DataFrame:
-    """The rows of `counts`, from a tally of cells."""
-    keys, rows = list(manifest.key_types), table(with_aged_labels(cells, manifest).collect())
-    if rule is None:
-        sums = {"n": column(n.ROWS).sum()} | ({"weight": column(n.WEIGHT).sum()} if n.WEIGHT in rows.names else {})
-        keys += ["actual", "predicted"]
-        counts = collect(rows.add({"actual": column(n.LABEL), "predicted": column(n.PREDICTED)}).group(keys, sums))
-    else:
-        sides = {n.ACTUAL: rule.labels.of(column(n.LABEL)), n.FLAGGED: rule.predictions.of(column(n.PREDICTED))}
-        counts = collect(cell_sums(rows.add(sides), keys).select([*keys, *n.ACCOUNTS, *n.CELLS]))
-    if manifest.provisional_from is not None:
-        is_young = pl.col(PERIOD) >= period_named(manifest.provisional_from)
-        counts = counts.with_columns(is_young.fill_null(False).alias(PROVISIONAL))
+def build_plain_counts(cells: pl.DataFrame, manifest: Manifest, rule: LabelRule | None) -> pl.DataFrame:
+    """The rows of `counts`, from a tally's table of cells. `rule` is that of `infer_store_label_rule`."""
+    keys = list(manifest.key_types)
+    rows = from_frame(fill_assumed_negatives(cells.lazy(), manifest).collect())
+    counts = _sum_by_class(rows, keys) if rule is None else _sum_binary_cells(rows, keys, rule)
+    if manifest.provisional_from is None:
+        return counts
+    is_provisional = pl.col(PERIOD) >= parse_period(manifest.provisional_from)
+    return counts.with_columns(is_provisional.fill_null(False).alias(PROVISIONAL))
+
+
+def _sum_binary_cells(rows: Query, keys: Sequence[str], rule: LabelRule) -> pl.DataFrame:
+    rows = rows.add(
+        {ACTUAL: rule.labels.binarize(column(LABEL)), FLAGGED: rule.predictions.binarize(column(PREDICTED))}
+    )
+    counts = collect(sum_cells(rows, keys).select([*keys, *ROW_COUNTS, *CELLS]))
     return counts.sort(cols(keys), nulls_last=True)
+
+
+def _sum_by_class(rows: Query, keys: Sequence[str]) -> pl.DataFrame:
+    sums = {"n": column(ROWS).sum()}
+    if WEIGHT in rows.names:
+        sums["weight"] = column(WEIGHT).sum()
+    group_columns = [*keys, "actual", "predicted"]
+    counts = collect(rows.add({"actual": column(LABEL), "predicted": column(PREDICTED)}).group(group_columns, sums))
+    return counts.sort(cols(group_columns), nulls_last=True)

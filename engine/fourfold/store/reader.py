@@ -1,7 +1,7 @@
-"""Reading a store: only the parts, keys and periods that a call needs, and all of one generation."""
+"""Reading a store: only the tables, keys and periods that a call needs, and all from one generation."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,116 +9,179 @@ from typing import TypeVar
 
 import polars as pl
 
-from fourfold.binding.periods import PERIOD, Provisional, period_named
-from fourfold.counts.regroup import asked_of, parts_wanted, reused
-from fourfold.counts.spec import Needs, Part, Recipe
-from fourfold.counts.tally import AMOUNTS, Tally, aged_label
-from fourfold.errors import FourfoldError, first_line
-from fourfold.formulas import columns as n
-from fourfold.ir.to_polars import cols, expression
+from fourfold.binding.labels import assumed_negative_label
+from fourfold.binding.periods import PERIOD, Provisional, parse_period
+from fourfold.counts.regroup import bind_regrouping, list_required_tables, regroup
+from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
+from fourfold.counts.tally import SUM_COLUMNS, Counts
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import LABEL
+from fourfold.front_end import format_command
+from fourfold.ir.expressions import Expr
+from fourfold.ir.to_polars import cols, to_polars_expr
 from fourfold.options.settings import Settings
-from fourfold.store.manifest import TALLIES, Manifest, damaged, read_manifest
+from fourfold.phrases import summarize_error
+from fourfold.store.manifest import MANIFEST, TALLIES_FOLDER, DamagedStoreError, Manifest, read_manifest
+from fourfold.store.storage import Storage, open_storage
 
 Result = TypeVar("Result")
 
 READ_ERRORS = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
+def find_store(log: object) -> Path | None:
+    """The path of the store that was given in place of a log, if one was."""
+    items = log if isinstance(log, list | tuple) else [log]
+    paths = [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]
+    stores = [path for path in paths if open_storage(path).exists(MANIFEST)]
+    if not stores:
+        return None
+    if len(items) > 1:
+        raise FourfoldError(
+            f"{stores[0]} is a store, which cannot be read together with other logs or stores. Give it alone; in "
+            "Python, ff.tally(store) adds to other tallies.",
+            file=str(stores[0]),
+        )
+    return stores[0]
+
+
+def is_store(log: object) -> bool:
+    return find_store(log) is not None
+
+
+@contextmanager
+def detect_damage(storage: Storage) -> Iterator[None]:
+    """Raise `DamagedStoreError` if a read in the block fails."""
+    try:
+        yield
+    except READ_ERRORS as error:
+        raise DamagedStoreError(storage, summarize_error(error)) from error
+
+
 @dataclass(frozen=True)
 class Snapshot:
-    """One generation of a store. A run removes the files that it supersedes, so read through `consistently`."""
+    """One generation of a store.
 
-    folder: Path
+    A run deletes the files that it supersedes, so without the store's lock, use a snapshot through `read_snapshot`.
+    """
+
+    storage: Storage
     manifest: Manifest
 
     @property
-    def recipe(self) -> Recipe:
-        if self.manifest.recipe is None:
-            raise FourfoldError(f"The store {self.folder} holds nothing yet. Fill it with `fourfold run`.")
-        return self.manifest.recipe
+    def spec(self) -> CountSpec:
+        if self.manifest.spec is None:
+            raise self._empty_store_error("nothing yet")
+        return self.manifest.spec
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """For the holder of the lock, to whom a file of the store's that cannot be read means damage."""
-        try:
-            yield
-        except READ_ERRORS as error:
-            if isinstance(error, OSError) and TALLIES not in str(error):
-                raise FourfoldError(
-                    f"The run stopped: {first_line(error)}. The store keeps its last good state."
-                ) from error
-            raise damaged(self.folder, first_line(error)) from error
+    def read_table(self, name: str) -> pl.DataFrame:
+        """One file of the folder of tallies."""
+        with detect_damage(self.storage):
+            return self.storage.scan_parquet([f"{TALLIES_FOLDER}/{name}"]).collect()
 
-    def path(self, name: str) -> str:
-        return os.path.join(self.folder, TALLIES, name)
+    def fetch_file(self, name: str) -> Path:
+        """A local path for one file of the folder of tallies."""
+        with detect_damage(self.storage):
+            return self.storage.fetch(f"{TALLIES_FOLDER}/{name}")
 
-    def scan(self, names: Iterable[str]) -> pl.LazyFrame:
-        return pl.scan_parquet([self.path(name) for name in names], glob=False, hive_partitioning=False)
-
-    def tally(
+    def read_counts(
         self,
-        parts: Collection[Part] | None = None,
+        kinds: Collection[TableKind] | None = None,
         keys: Collection[str] | None = None,
         periods: Sequence[str] | None = None,
-    ) -> Tally:
-        """The sum of some parts, by some keys, over some periods. None means all."""
-        manifest = self.manifest
-        recipe = replace(self.recipe, keys=tuple(key for key in self.recipe.keys if keys is None or key.name in keys))
-        periods = sorted(manifest.periods) if periods is None else periods
-        chosen = [part for part in manifest.parts if parts is None or part in parts]
-        frames = pl.collect_all([self._part(part, recipe.key_names, periods) for part in chosen], engine="streaming")
-        provisional = None
-        if any(map(manifest.is_provisional, periods)) and (since := period_named(str(manifest.provisional_from))):
-            provisional = Provisional(since, {PERIOD: since} if PERIOD in recipe.key_names else {})
-        return Tally(
-            recipe, {(part, recipe.key_names): frame for part, frame in zip(chosen, frames, strict=True)}, provisional
-        )
+    ) -> Counts:
+        """The tally of some kinds of table, summed by some keys, over some periods. None means all."""
+        spec = self.spec
+        if not self.manifest.periods:
+            raise self._empty_store_error("no periods")
+        if keys is not None:
+            spec = replace(spec, keys=tuple(key for key in spec.keys if key.name in keys))
+        if periods is None:
+            periods = sorted(self.manifest.periods)
+        stored_kinds = [kind for kind in self.manifest.table_kinds if kinds is None or kind in kinds]
+        with detect_damage(self.storage):
+            queries = [self._scan_sums(kind, spec.key_names, periods) for kind in stored_kinds]
+            frames = pl.collect_all(queries, engine="streaming")
+        tables = {(kind, spec.key_names): frame for kind, frame in zip(stored_kinds, frames, strict=True)}
+        return Counts(spec, tables, self._find_provisional(spec.key_names, periods))
 
-    def _part(self, part: Part, keys: Sequence[str], periods: Sequence[str]) -> pl.LazyFrame:
-        manifest = self.manifest
-        if not manifest.periods:
-            raise FourfoldError(f"The store {self.folder} holds no periods. Fill it with `fourfold run`.")
-        rows = self.scan(manifest.tally_file(period, part) for period in periods or list(manifest.periods)[:1])
-        rows = with_aged_labels(rows if periods else rows.head(0), manifest)
-        dropped = [name for name in manifest.key_types if name not in keys]
-        if not dropped and manifest.provisional_from is None:
-            return rows
-        names = [name for name in rows.collect_schema() if name not in dropped]
-        dimensions = cols(name for name in names if name not in AMOUNTS)
-        return rows.group_by(dimensions).agg(pl.col(name).sum() for name in names if name in AMOUNTS)
-
-    def as_counted(self, settings: Settings, needs: Needs) -> Tally:
+    def read_regrouped(self, settings: Settings, stats: RequiredStats) -> Counts:
         """The tally that these settings would have counted from the log."""
-        recipe, schema, names = self.recipe, self.manifest.key_schema, sorted(self.manifest.periods)
-        asked = asked_of(recipe.keys, pl.DataFrame(schema=schema), settings, "store")
-        on_period = [part for part in asked.where.conjuncts() if part.columns() == {PERIOD}] if asked.where else []
-        if on_period:
-            periods = pl.DataFrame(
-                [pl.Series(PERIOD, list(map(period_named, names)), schema[PERIOD]), pl.Series("name", names)]
-            )
-            names = periods.filter(map(expression, on_period))["name"].to_list()
-        # With the period at hand, a filter on other keys can tell whether it leaves any provisional rows.
-        keys = asked.sources | ({PERIOD} if asked.where and self.manifest.provisional_from else set())
-        return reused(self.tally(parts_wanted(recipe, settings, needs), keys, names), settings, needs, "store")
+        regrouping = bind_regrouping(self.spec, pl.DataFrame(schema=self.manifest.key_schema), settings, "store")
+        keys = regrouping.input_columns
+        if regrouping.where is not None and self.manifest.provisional_from:
+            keys.add(PERIOD)  # It tells whether a filter on other keys leaves any provisional rows.
+        kinds = list_required_tables(self.spec, settings, stats)
+        counts = self.read_counts(kinds, keys, self._filter_periods(regrouping.where))
+        return regroup(counts, settings, stats, "store")
+
+    def _filter_periods(self, where: Expr | None) -> list[str]:
+        """The periods that pass those parts of a filter which read nothing but the period."""
+        names = sorted(self.manifest.periods)
+        if where is None:
+            return names
+        conditions = [condition for condition in where.conjuncts() if condition.columns() == {PERIOD}]
+        if not conditions:
+            return names
+        starts = pl.Series(PERIOD, [parse_period(name) for name in names], self.manifest.key_schema[PERIOD])
+        periods = pl.DataFrame([starts, pl.Series("name", names)])
+        return periods.filter(map(to_polars_expr, conditions))["name"].to_list()
+
+    def _scan_sums(self, kind: TableKind, keys: Sequence[str], periods: Sequence[str]) -> pl.LazyFrame:
+        manifest = self.manifest
+        if periods:
+            rows = self._scan_periods(kind, periods)
+        else:  # Any period's file gives the schema.
+            rows = self._scan_periods(kind, list(manifest.periods)[:1]).head(0)
+        rows = fill_assumed_negatives(rows, manifest)
+        dropped_keys = [key for key in manifest.key_types if key not in keys]
+        if not dropped_keys and manifest.provisional_from is None:
+            return rows  # The stored rows are distinct already.
+        names = [name for name in rows.collect_schema() if name not in dropped_keys]
+        group_columns = cols(name for name in names if name not in SUM_COLUMNS)
+        return rows.group_by(group_columns).agg(pl.col(name).sum() for name in names if name in SUM_COLUMNS)
+
+    def _scan_periods(self, kind: TableKind, periods: Sequence[str]) -> pl.LazyFrame:
+        names = [f"{TALLIES_FOLDER}/{self.manifest.name_tally_file(period, kind)}" for period in periods]
+        return self.storage.scan_parquet(names)
+
+    def _find_provisional(self, keys: Sequence[str], periods: Sequence[str]) -> Provisional | None:
+        manifest = self.manifest
+        if manifest.provisional_from is None or not any(map(manifest.is_provisional, periods)):
+            return None
+        since = parse_period(manifest.provisional_from)
+        if since is None:
+            return None
+        return Provisional(since, {PERIOD: since} if PERIOD in keys else {})
+
+    def _empty_store_error(self, contents: str) -> FourfoldError:
+        location = self.storage.location
+        message = f"The store {location} holds {contents}. Fill it with {format_command('run')}."
+        return FourfoldError(message, file=location)
 
 
-def with_aged_labels(rows: pl.LazyFrame, manifest: Manifest) -> pl.LazyFrame:
-    """Tallies keep unlabelled rows as such, so that they can age after their log has expired."""
-    if manifest.provisional_from is None or manifest.recipe is None:
+def fill_assumed_negatives(rows: pl.LazyFrame, manifest: Manifest) -> pl.LazyFrame:
+    """With `negative_after`, give the negative label to the unlabelled rows of the periods that are old enough.
+
+    Tallies keep those rows unlabelled, so that they can still age once their log has expired.
+    """
+    if manifest.provisional_from is None or manifest.spec is None:
         return rows
-    label = pl.lit(aged_label(manifest.recipe.positive, manifest.recipe.negative))
-    has_aged = pl.col(PERIOD) < period_named(manifest.provisional_from)
-    return rows.with_columns(pl.coalesce(n.LABEL, pl.when(has_aged).then(label)))
+    label = pl.lit(assumed_negative_label(manifest.spec.task))
+    is_old_enough = pl.col(PERIOD) < parse_period(manifest.provisional_from)
+    return rows.with_columns(pl.coalesce(LABEL, pl.when(is_old_enough).then(label)))
 
 
-def consistently(folder: str | os.PathLike[str], read: Callable[[Snapshot], Result]) -> Result:
-    """Read the current generation, and start again if a run supersedes it meanwhile."""
-    snapshot = Snapshot(Path(folder).expanduser(), read_manifest(Path(folder).expanduser()))
+def read_snapshot(store: str | os.PathLike[str], read: Callable[[Snapshot], Result]) -> Result:
+    """Call `read` on a store's current generation, and again on the next if a run deletes its files meanwhile."""
+    storage = open_storage(store)
+    manifest = read_manifest(storage)
     while True:
         try:
-            return read(snapshot)
-        except READ_ERRORS as error:
-            latest = read_manifest(snapshot.folder)
-            if latest.generation == snapshot.manifest.generation:
-                raise damaged(snapshot.folder, first_line(error)) from error
-            snapshot = replace(snapshot, manifest=latest)
+            with detect_damage(storage):
+                return read(Snapshot(storage, manifest))
+        except DamagedStoreError:
+            latest = read_manifest(storage)
+            if latest.generation == manifest.generation:
+                raise
+            manifest = latest

@@ -1,176 +1,153 @@
 """Changing a store so that a crash at any moment leaves it whole.
 
-A run writes files under names that no manifest uses, and then replaces the manifest. Whatever comes after that needs
-no disk space, and the next run can finish it: move the period's counts into place, and remove what is superseded.
+A run writes files under names that no manifest uses, and then replaces the manifest, which commits it. What follows
+needs no disk space, and the next run can finish it: move the periods' counts into place, and delete what is superseded.
 """
 
-import contextlib
 import io
-import json
-import os
+import posixpath
 import re
-import shutil
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from fourfold.atomic import is_draft, sync_folder, whole_file
-from fourfold.errors import FourfoldError, StoreBusyError, listing
-from fourfold.store.manifest import (
-    COUNTS,
-    GATES,
-    HISTORY,
-    MANIFEST,
-    TALLIES,
-    VERDICTS,
-    Manifest,
-    has_manifest,
-    read_manifest,
-)
-from fourfold.store.reader import Snapshot
+from fourfold.atomic import is_temporary_file
+from fourfold.errors import FourfoldError, StoreBusyError
+from fourfold.phrases import format_values
+from fourfold.store.manifest import COUNTS_FOLDER, MANIFEST, TALLIES_FOLDER, Manifest, encode_manifest, read_manifest
+from fourfold.store.reader import Snapshot, detect_damage
+from fourfold.store.run_records import GATES_FOLDER, HISTORY_FILE, VERDICTS_FILE, HistoryEntry, encode_history_entry
+from fourfold.store.storage import Storage
 
-_LOCK = ".lock"
+# In place of a period's name, for the verdicts of a run that had no period to judge.
 _NO_PERIOD = "none"
-_PERIOD = r"(\d{4}-\d\d-\d\d(?:T\d\d)?|undated)"
-_COUNTS_DRAFT = re.compile(rf"{_PERIOD}\.(\d+)\.counts\.draft")
-_PERIOD_FILE = re.compile(rf"{_PERIOD}\.parquet")
+_PERIOD = r"(?P<period>\d{4}-\d\d-\d\d(?:T\d\d)?|undated)"
+_COUNTS_DRAFT = re.compile(rf"{_PERIOD}\.(?P<generation>\d+)\.counts\.draft")
+_COUNTS_FILE = re.compile(rf"{_PERIOD}\.parquet")
 
 
-def current(folder: Path) -> Snapshot:
-    """The store as it is, or an empty one where the folder is free for it."""
-    if has_manifest(folder):
-        return Snapshot(folder, read_manifest(folder))
-    if folder.exists() and not folder.is_dir():
-        raise FourfoldError(f"The store must be a folder, and {folder} is a file. Name another in the job.")
-    found = sorted(os.listdir(folder)) if folder.exists() else []
-    if (found := [name for name in found if name[0] != "." and name != "lost+found"]) and not has_manifest(folder):
-        raise FourfoldError(
-            f"{folder} is no store: it holds {listing(found, 3)} but no {MANIFEST}. Name a new or empty folder as "
-            "the job's store."
-        )
-    return Snapshot(folder, Manifest())
+def read_current_snapshot(storage: Storage) -> Snapshot:
+    """The store as it is, or an empty one where there is none yet. A folder of other things is refused."""
+    if not storage.exists(MANIFEST):
+        with detect_damage(storage):
+            names = [name for name in storage.list_names("") if not name.startswith(".") and name != "lost+found"]
+        if not names:
+            return Snapshot(storage, Manifest())
+        if not storage.exists(MANIFEST):  # Another run may have made the store since the first look.
+            raise FourfoldError(
+                f"{storage.location} is no store: it holds {format_values(names, 3)} but no {MANIFEST}. Name a new or "
+                "empty folder as the job's store.",
+                option="store",
+                file=storage.location,
+            )
+    return Snapshot(storage, read_manifest(storage))
 
 
-@contextlib.contextmanager
-def writing(folder: Path) -> Iterator["Writer"]:
-    """Hold the store's lock, which the system releases when the process dies."""
-    from filelock import FileLock, Timeout
-
-    current(folder)  # A newer format is refused before the lock's file is made.
-    lock = FileLock(folder / _LOCK)
-    with _disk_errors(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise StoreBusyError(f"Another run holds the store {folder}. Try again when it has finished.") from None
-    try:
-        writer = Writer(current(folder))
-        with _disk_errors(folder):
-            if not has_manifest(folder):
-                with whole_file(folder / MANIFEST) as file:
-                    file.write(Manifest().encoded())
-            writer.settle()
+@contextmanager
+def lock_store(storage: Storage) -> Iterator["StoreWriter"]:
+    """Take a store for writing: make it if need be, and recover from any run that was killed."""
+    read_current_snapshot(storage)  # A newer format is refused before the lock's file is made.
+    with storage.lock():
+        writer = StoreWriter(read_current_snapshot(storage))
+        if not storage.exists(MANIFEST):
+            storage.put(MANIFEST, encode_manifest(Manifest()))
+        writer.recover()
         try:
             yield writer
         except BaseException:
-            with contextlib.suppress(OSError, FourfoldError):  # Gives a full disk its space back.
-                Writer(current(folder)).settle()
+            with suppress(FourfoldError):  # This gives a full disk its space back.
+                StoreWriter(read_current_snapshot(storage)).recover()
             raise
-    finally:
-        lock.release()
 
 
-@contextlib.contextmanager
-def _disk_errors(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise FourfoldError(
-            f"Cannot write to the store {folder}: {error.strerror or error}. It keeps its last good state; mend "
-            "that and run again."
-        ) from error
+class StoreWriter:
+    """Writes a store's next generation. Get one from `lock_store`. `snapshot` is the latest that was committed."""
 
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._storage = snapshot.storage
 
-def _encoded(table: pl.DataFrame) -> memoryview:
-    table.write_parquet(buffer := io.BytesIO(), compression="zstd")
-    return buffer.getbuffer()
+    def stage(self, name: str, content: pl.DataFrame | Path) -> None:
+        """Write a file of the next generation into the folder of tallies. Nothing reads it until `commit`."""
+        encoded = content if isinstance(content, Path) else _encode_parquet(content)
+        if not self._storage.put_if_absent(f"{TALLIES_FOLDER}/{name}", encoded):
+            # `recover` has deleted every file of this generation, so the lock has not kept another run out.
+            location = self._storage.location
+            message = f"Another run is writing to the store {location}. Try again when it has finished."
+            raise StoreBusyError(message, file=location)
 
+    def stage_counts(self, period: str, counts: pl.DataFrame) -> None:
+        """Write a draft of a period's file in `counts`, which `commit` moves into place."""
+        self.stage(f"{period}.{self.snapshot.manifest.generation + 1}.counts.draft", counts)
 
-@dataclass
-class Writer:
-    snapshot: Snapshot
-
-    @property
-    def folder(self) -> Path:
-        return self.snapshot.folder
-
-    def put(self, name: str, content: pl.DataFrame | Path) -> None:
-        """Write a file of the next generation. Nothing reads it until `commit`."""
-        with _disk_errors(self.folder), open(self.snapshot.path(name), "wb") as file:
-            if isinstance(content, Path):
-                with content.open("rb") as source:
-                    shutil.copyfileobj(source, file)
-            else:
-                file.write(_encoded(content))
-            file.flush()
-            os.fsync(file.fileno())
-
-    def put_counts(self, period: str, counts: pl.DataFrame) -> None:
-        self.put(f"{period}.{self.snapshot.manifest.generation + 1}.counts.draft", counts)
-
-    def published(self) -> set[str]:
+    def list_published_periods(self) -> set[str]:
         """The periods that have their file in `counts`."""
-        return {found[1] for name in os.listdir(self.folder / COUNTS) if (found := _PERIOD_FILE.fullmatch(name))}
+        matches = map(_COUNTS_FILE.fullmatch, self._list_names(COUNTS_FOLDER))
+        return {match["period"] for match in matches if match}
 
     def commit(self, manifest: Manifest) -> None:
-        with _disk_errors(self.folder):
-            sync_folder(self.folder / TALLIES)
-            with whole_file(self.folder / MANIFEST) as file:
-                file.write(manifest.encoded())
-            sync_folder(self.folder)
-            self.snapshot = Snapshot(self.folder, manifest)
-            self.settle()
+        """Make the staged files current."""
+        self._storage.sync(TALLIES_FOLDER)
+        self._storage.put(MANIFEST, encode_manifest(manifest))
+        self._storage.sync("")
+        self.snapshot = Snapshot(self._storage, manifest)
+        self.recover()
 
-    def settle(self) -> None:
-        """Finish the last commit, and clear away any that failed."""
-        manifest, folder = self.snapshot.manifest, self.folder
-        for name in (COUNTS, TALLIES):
-            (folder / name).mkdir(exist_ok=True)
-        # First, so that rows which moved to another period are never in both.
-        for period in self.published() - manifest.periods.keys():
-            (folder / COUNTS / f"{period}.parquet").unlink()
-            (folder / GATES / f"{period}.parquet").unlink(missing_ok=True)
-        spare = sorted(set(os.listdir(folder / TALLIES)) - manifest.files())
-        drafts = [found for name in spare if (found := _COUNTS_DRAFT.fullmatch(name))]
-        if ready := [draft for draft in drafts if int(draft[2]) == manifest.generation]:
-            for draft in ready:
-                os.replace(folder / TALLIES / draft[0], folder / COUNTS / f"{draft[1]}.parquet")
-            sync_folder(folder / COUNTS)
-        for name in spare:
+    def recover(self) -> None:
+        """Bring the files into line with the manifest: finish the last commit, and clear away any that failed."""
+        self._storage.create_folder(COUNTS_FOLDER)
+        self._storage.create_folder(TALLIES_FOLDER)
+        # This comes first, so that rows which moved to another period are never in both.
+        self._delete_dropped_periods()
+        unused = sorted(set(self._list_names(TALLIES_FOLDER)) - self.snapshot.manifest.list_current_files())
+        self._publish_drafts(unused)
+        for name in unused:
             if name.endswith((".parquet", ".draft")):
-                (folder / TALLIES / name).unlink(missing_ok=True)
-        for place in (folder, folder / GATES):
-            for name in filter(is_draft, os.listdir(place) if place.is_dir() else ()):
-                (place / name).unlink()
+                self._storage.delete(f"{TALLIES_FOLDER}/{name}")
+        for folder in ("", GATES_FOLDER):
+            for name in filter(is_temporary_file, self._list_names(folder)):
+                self._storage.delete(posixpath.join(folder, name))
 
-    def put_verdicts(self, period: str | None, verdicts: pl.DataFrame | None) -> None:
-        """Keep the run's verdicts, in place of any earlier ones on the same period. None is a job with no gates."""
-        with _disk_errors(self.folder):
-            (self.folder / GATES / f"{_NO_PERIOD}.parquet").unlink(missing_ok=True)
-            if verdicts is None:
-                (self.folder / VERDICTS).unlink(missing_ok=True)
-                return
-            (self.folder / GATES).mkdir(exist_ok=True)
-        for path in (self.folder / GATES / f"{period or _NO_PERIOD}.parquet", self.folder / VERDICTS):
-            with whole_file(path) as file:
-                file.write(_encoded(verdicts))
+    def _delete_dropped_periods(self) -> None:
+        for period in self.list_published_periods() - self.snapshot.manifest.periods.keys():
+            self._storage.delete(f"{COUNTS_FOLDER}/{period}.parquet")
+            self._storage.delete(f"{GATES_FOLDER}/{period}.parquet")
 
-    def add_history(self, line: Mapping[str, Any]) -> None:
-        """Written whole, since a full disk would cut an appended line short."""
-        path = self.folder / HISTORY
-        with whole_file(path) as file:
-            file.write((path.read_bytes() if path.exists() else b"") + json.dumps(line).encode() + b"\n")
+    def _publish_drafts(self, names: list[str]) -> None:
+        """Move those of the files that are drafts of the committed generation into `counts`."""
+        generation = self.snapshot.manifest.generation
+        matches = map(_COUNTS_DRAFT.fullmatch, names)
+        drafts = [match for match in matches if match and int(match["generation"]) == generation]
+        for draft in drafts:
+            self._storage.rename(f"{TALLIES_FOLDER}/{draft.string}", f"{COUNTS_FOLDER}/{draft['period']}.parquet")
+        if drafts:
+            self._storage.sync(COUNTS_FOLDER)
+
+    def _list_names(self, folder: str) -> list[str]:
+        with detect_damage(self._storage):
+            return self._storage.list_names(folder)
+
+    def write_verdicts(self, period: str | None, verdicts: pl.DataFrame | None) -> None:
+        """Keep a run's verdicts, in place of any earlier ones on that period. They are None if nothing was judged."""
+        self._storage.delete(f"{GATES_FOLDER}/{_NO_PERIOD}.parquet")
+        if verdicts is None:
+            self._storage.delete(VERDICTS_FILE)
+            return
+        content = _encode_parquet(verdicts)
+        self._storage.create_folder(GATES_FOLDER)
+        self._storage.put(f"{GATES_FOLDER}/{period or _NO_PERIOD}.parquet", content)
+        self._storage.put(VERDICTS_FILE, content)
+
+    def append_history(self, entry: HistoryEntry) -> None:
+        """Add a line to the history. The file is written whole, since a full disk would cut an appended line short."""
+        with detect_damage(self._storage):
+            earlier_lines = self._storage.get(HISTORY_FILE) or b""
+        self._storage.put(HISTORY_FILE, earlier_lines + encode_history_entry(entry))
+
+
+def _encode_parquet(table: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    table.write_parquet(buffer, compression="zstd")
+    return buffer.getvalue()

@@ -13,25 +13,29 @@ import pytest
 
 import fourfold as ff
 from fourfold.engines import scan
-from fourfold.render.html import formatting as words
-from fourfold.render.html import provenance_section as provenance
+from fourfold.render.html.formatting import format_number
+from fourfold.render.html.provenance_section import format_report_command
+from tests.messages import collect_notes, collect_warnings
 from tests.samples import clinic, with_cells
 
-SIDES = {"on": "model_version", "baseline": "v1"}
+COMPARISON = {"on": "model_version", "baseline": "v1"}
 
 
 class Page:
     def __init__(self, path):
-        self.path, self.html = path, path.read_text("utf-8")
+        self.path = path
+        self.html = path.read_text("utf-8")
         self.sections = dict(re.findall(r'<section id="([\w-]+)">(.*?)</section>', self.html, re.DOTALL))
 
     def __getitem__(self, section):
-        """A section's words, as they read."""
-        return " ".join(html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"</t[dh]>", " ", self.sections[section]))).split())
+        """A section's visible text."""
+        with_spaced_cells = re.sub(r"</t[dh]>", " ", self.sections[section])
+        without_tags = re.sub(r"<[^>]*>", "", with_spaced_cells)
+        return " ".join(html.unescape(without_tags).split())
 
     def charts(self, kind):
         data = json.loads(re.search(r'id="data">(.*?)</script>', self.html)[1])
-        return [figure["views"] for figure in data["figures"] if figure["kind"] == kind]
+        return [chart["views"] for chart in data["charts"] if chart["kind"] == kind]
 
 
 @pytest.fixture
@@ -42,20 +46,21 @@ def page(tmp_path):
 def test_the_clinic_gets_only_the_sections_that_it_can_fill(page):
     report = page(clinic(), positive="enfermo")
     assert list(report.sections) == ["answer", "matrix", "source"]
-    for said in (
+    for sentence in (
         "The model catches 8 of 9, with 2 false alarms",
         "Precision 0.800 0.490 to 0.943 Of 100 rows flagged enfermo, 80 really are.",
         "Accuracy is 0.970, but the classes are imbalanced: always answering the majority would score 0.910.",
     ):
-        assert said in report["answer"]
+        assert sentence in report["answer"]
     assert "enfermo 8 caught · 88.9% 1 missed · 11.1% sano 2 false alarms · 2.2% 89 " in report["matrix"]
     assert "ff.report(log, positive='enfermo'," in report["source"]
 
 
 def test_compas_gives_the_published_figures(page, public_data):
-    log, columns = public_data / "compas" / "compas_two_years.csv", {"label": "two_year_recid", "score": "decile_score"}
+    log = public_data / "compas" / "compas_two_years.csv"
+    columns = {"label": "two_year_recid", "score": "decile_score"}
     report = page(log, threshold=5, by="race", metrics="fpr,fnr", **columns)
-    assert "race African-American 3,696 1,369 805 532 990 0.448" in report["segments"]
+    assert "race African-American 3,696 1,369 805 532 990 0.448" in report["slices"]
     assert "race African-American has FPR 0.448" in report["answer"]
     assert "ROC AUC is 0.702" in report["scores"]
     assert "not probabilities" in report["scores"]
@@ -77,9 +82,9 @@ def test_a_bare_report_chooses_keys_and_its_command_makes_the_same_page(cli, fra
 
 
 def test_one_scan_serves_every_chart(page, fraud_log, monkeypatch):
-    scans, real = [], scan._count_shard
-    monkeypatch.setattr(scan, "_count_shard", lambda *given: scans.append(given[-1]) or real(*given))
-    report = page(fraud_log, by="day,model_version,country", **SIDES)
+    scans, real = [], scan._count_source
+    monkeypatch.setattr(scan, "_count_source", lambda *given: scans.append(given[-1]) or real(*given))
+    report = page(fraud_log, by="day,model_version,country", **COMPARISON)
     assert len(report.sections) == 7
     assert len(scans) == 1
     assert not any({"day", "country"} <= set(keys) for _, keys in scans[0])
@@ -95,8 +100,9 @@ def test_trends_are_evaluates_rows_on_every_engine(page, fraud_log, engine):
 
 def test_a_tally_gives_what_its_log_gives_and_says_what_is_estimated(page, fraud_log):
     keys = ["day", "model_version", "country"]
-    from_log, from_tally = page(fraud_log, by=keys, **SIDES), page(ff.tally(fraud_log, by=keys), **SIDES)
-    assert all(from_log[name] == from_tally[name] for name in ("answer", "matrix", "segments", "comparison"))
+    from_log = page(fraud_log, by=keys, **COMPARISON)
+    from_tally = page(ff.tally(fraud_log, by=keys), **COMPARISON)
+    assert all(from_log[name] == from_tally[name] for name in ("answer", "matrix", "slices", "comparison"))
     assert "estimates from binned scores" in from_tally["scores"]
     assert "estimates" not in from_log["scores"]
 
@@ -131,15 +137,58 @@ def test_a_stores_report_leads_with_its_failed_gates(page, fraud_log, tmp_path):
 def test_periods_that_wait_for_labels_are_marked(page):
     log = pl.DataFrame({"id": range(100), "day": [date(2026, 1, 1 + row // 10) for row in range(100)], "prediction": 1})
     labels = pl.DataFrame({"id": range(0, 100, 2), "label": 1})
-    report = page(log, labels=labels, id="id", negative_after="3d", period="day", as_of="2026-01-11")
+    with collect_notes() as messages:
+        report = page(log, labels=labels, id="id", negative_after="3d", period="day", as_of="2026-01-11")
+    assert sum("are provisional" in message for message in messages) == 1
+    assert "are provisional" not in report["answer"] + report["source"]
     marked = report.charts("trend")[0][""]["columns"]["provisional"]
     assert marked[0] is False
     assert marked[-1] is True
     assert "Labels are still arriving" in report["answer"]
 
 
+def test_warnings_lead_the_page_and_notes_stay_at_its_end(page, tmp_path):
+    (tmp_path / "log").mkdir()
+    log = pl.DataFrame({"label": [1, 0, None], "prediction": [1, 0, 1]})
+    log.write_parquet(tmp_path / "log" / "good.parquet")
+    (tmp_path / "log" / "<i>damaged.parquet").write_text("not Parquet")
+    with collect_warnings() as warnings:
+        report = page(tmp_path / "log", skip_unreadable=True)
+    assert len(warnings) == 1
+    assert re.search(r"Warning Skipped \S*<i>damaged.parquet", report["answer"])
+    assert "damaged" not in report["source"]
+    assert "1 unlabelled are left out of the metrics" in report["source"]
+    assert "left out of the metrics" not in report["answer"]
+    assert "Warning" not in page(log)["answer"]
+
+
+@pytest.mark.parametrize("metrics", ["recall", "recall,roc_auc"], ids=["compared from the tally", "from the rows"])
+def test_a_comparison_adds_no_note_to_that_of_the_rows_left_out(page, metrics):
+    log = pl.DataFrame({"label": [1, 0, 1, 0, None] * 60, "score": [0.9, 0.2, 0.4, 0.7] * 75, "row": range(300)})
+    log = log.with_columns(model=pl.col("row") // 100, shop=pl.col("row") % 3)
+    with collect_notes() as notes:
+        report = page(log, by="shop", on="model", baseline=0, candidate=1, metrics=metrics)
+    assert notes == ["Of 300 rows, 60 unlabelled are left out of the metrics."]
+    assert report["source"].count("left out") == 1
+
+
+def test_only_the_options_that_the_page_has_no_use_for_get_a_note(page):
+    log = with_cells(8, 2, 89, 1).with_columns(day=date(2026, 1, 1), score=0.5)
+    with collect_notes() as notes:
+        page(log, by=[], period="day", bins=5, approximate=True, score_digits=2, zero_division=0)
+        page(ff.tally(log, by="day"), period="day", bins=5)
+    assert notes == []
+    assert "bins=` has no effect" in page(log.drop("score"), by=[], bins=5)["source"]
+
+
+def test_the_page_says_which_changes_it_cannot_test(page):
+    log = pl.DataFrame({"label": [1, 0] * 20, "score": [0.9, 0.2, 0.4, 0.7] * 10, "model": ["old"] * 20 + ["new"] * 20})
+    report = page(log, by=[], on="model", baseline="old", metrics="recall,log_loss")
+    assert report["source"].count("log_loss has no sound interval") == 1
+
+
 def test_simpsons_paradox_is_put_down_to_the_mix(page):
-    # Recall is 0.9 on easy rows and 0.5 on hard ones on both sides; only their shares change.
+    # Recall is 0.9 on easy rows and 0.5 on hard ones for both models. Only the mix of rows changes.
     parts = [("old", "easy", 720, 80), ("old", "hard", 100, 100), ("new", "easy", 180, 20), ("new", "hard", 400, 400)]
     log = pl.concat(with_cells(tp, 0, 0, fn).with_columns(model=pl.lit(m), kind=pl.lit(k)) for m, k, tp, fn in parts)
     report = page(log, by="kind", on="model", baseline="old", metrics="recall")
@@ -157,12 +206,12 @@ def test_two_columns_are_compared_as_pairs(page):
 
 
 def test_periods_are_compared(page, fraud_log):
-    sides = {"on": "day", "baseline": "2026-11-01..2026-11-21", "candidate": "2026-11-22..2026-11-28"}
-    report = page(fraud_log, by="country,device", slicing="each", metrics="recall,roc_auc", **sides)
+    periods = {"on": "day", "baseline": "2026-11-01..2026-11-21", "candidate": "2026-11-22..2026-11-28"}
+    report = page(fraud_log, by="country,device", slicing="each", metrics="recall,roc_auc", **periods)
     assert "2026-11-22..2026-11-28 is worse than 2026-11-01..2026-11-21 in BR" in report["answer"]
 
 
-def test_many_classes_get_their_matrix_and_their_hardest_class(page):
+def test_a_multiclass_report_has_the_matrix_and_the_hardest_class(page):
     log = pl.DataFrame({"label": list("aaaabbbbcc"), "prediction": list("aaaabbbcbb")})
     report = page(log, average="none")
     assert "The hardest is c, with F1 0.000" in report["answer"]
@@ -176,19 +225,20 @@ def test_no_slice_is_called_weak_by_luck_or_cleared_without_evidence(page):
     random = np.random.default_rng(0)
     log = pl.DataFrame({"label": random.random(20_000) < 0.3, "shop": random.integers(0, 500, 20_000)})
     log = log.with_columns(score=pl.col("label") * 0.3 + pl.Series(random.random(20_000)) * 0.7)
-    assert "no segment is clearly behind" in page(log, by="shop")["answer"]
+    assert "no slice is clearly behind" in page(log, by="shop")["answer"]
     assert "clearly behind" not in page(log, by="shop", metrics="log_loss")["answer"]
 
 
 def test_min_rows_sort_and_top_shape_the_table(page, fraud_log):
     report = page(fraud_log, by="country", min_rows=12_000, sort="n", top=2)
-    assert re.findall(r"country ([A-Z]{2}) \d", report["segments"]) == ["IN", "DE"]
+    assert re.findall(r"country ([A-Z]{2}) \d", report["slices"]) == ["IN", "DE"]
     assert set(report.charts("dots")[0]["f1"]["parameters"]["labels"]) == {"US", "BR", "GB", "DE", "IN"}
 
 
 @pytest.mark.parametrize(("name", "metrics"), [("shop ", None), ("\N{GRINNING FACE}<" * 60, "f1,f2,mcc,fpr,npv,lift")])
 def test_100000_slices_over_365_periods_fit_in_5_mb_and_say_what_is_left_out(page, name, metrics):
-    random, rows = np.random.default_rng(1), 200_000
+    random = np.random.default_rng(1)
+    rows = 200_000
     log = pl.DataFrame({"row": np.arange(rows), "label": random.random(rows) < 0.3, "score": random.random(rows)})
     log = log.with_columns(
         shop=name + (pl.col("row") % 100_000).cast(pl.String),
@@ -197,8 +247,8 @@ def test_100000_slices_over_365_periods_fit_in_5_mb_and_say_what_is_left_out(pag
     )
     report = page(log, by="day,model,shop", metrics=metrics)
     assert report.path.stat().st_size < 5_000_000
-    assert re.search(r"Left out: [\d,]+ of 200,008 slices", report["segments"])
-    assert re.search(r"Left out: [\d,]+ of 100,000 values", report["segments"])
+    assert re.search(r"Left out: [\d,]+ of 200,008 slices", report["slices"])
+    assert re.search(r"Left out: [\d,]+ of 100,000 values", report["slices"])
     assert "2 older or smaller versions" in report["over-time"]
 
 
@@ -240,7 +290,9 @@ def test_bad_input_is_refused_and_the_last_report_survives(cli, tmp_path, monkey
 
 
 def test_a_urls_password_and_signature_stay_out_of_the_page():
-    command = provenance.command("s3://me:hunter2@bucket/log?signature=abc", "r.html", {"labels": ["s3://a:b@c/d"]})
+    command = format_report_command(
+        ["s3://me:hunter2@bucket/log?signature=abc"], "r.html", {"labels": ["s3://a:b@c/d"]}
+    )
     assert command == "fourfold report s3://bucket/log --labels s3://c/d --output r.html"
 
 
@@ -256,4 +308,4 @@ def test_a_urls_password_and_signature_stay_out_of_the_page():
     ],
 )
 def test_a_figure_never_rounds_to_a_0_or_1_that_it_is_not(value, text):
-    assert words.figure(value) == text
+    assert format_number(value) == text

@@ -1,176 +1,238 @@
-"""From a source and a question to the counts of each side, on which `compare`, `explain` and `find` all work."""
+"""Counting the arms of a comparison. `compare`, `explain` and `find` all start from these counts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
-from fourfold.analysis.comparison.arms import Question, Side, absent, by_side, sides_of, split, values_of
-from fourfold.analysis.comparison.paired_changes import (
-    Pairs,
-    as_right_or_wrong,
-    pairs_of_columns,
-    pairs_of_rows,
-    right_or_wrong,
-    two_sided,
+from fourfold.analysis.comparison.arms import (
+    Arm,
+    ComparisonSpec,
+    check_arms_occur,
+    cross_with_arm,
+    list_key_values,
+    resolve_arms,
+    split_into_arms,
 )
-from fourfold.analysis.evaluate import checked_measures
-from fourfold.analysis.load_counts import Tallied, holds_only_counts, opened, settings_for, tallied
-from fourfold.analysis.metric_query import needs_of
-from fourfold.binding.keys import OVERALL, Groupings, Key, groupings_of, parse_key
-from fourfold.counts.spec import Needs
-from fourfold.engines.pair_join import PAIR, Pairing, count_against
-from fourfold.engines.plan import Plan
-from fourfold.engines.scan import count
-from fourfold.errors import FourfoldError, listing
-from fourfold.formulas import columns as n
-from fourfold.formulas.metric import Measures, Metric
+from fourfold.analysis.comparison.pairs import Pairs, pair_columns, pair_rows
+from fourfold.analysis.load_counts import (
+    SlicedCounts,
+    holds_only_counts,
+    load_counts,
+    open_log_for_pairing,
+    uses_binned_scores,
+)
+from fourfold.analysis.metric_query import choose_required_stats
+from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.binding.decision import ByThreshold
+from fourfold.binding.keys import Groupings, expand_slicing, resolve_keys
+from fourfold.binding.open_log import keep_referenced_columns
+from fourfold.counts.spec import RequiredStats
+from fourfold.engines.pair_join import PAIR, PairJoin, count_against
+from fourfold.engines.plan import plan_scan
+from fourfold.engines.scan import count_log
+from fourfold.errors import FourfoldError
+from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.significance import DEFAULT_LEVEL
-from fourfold.inputs.log import Log, MissingColumnError
-from fourfold.inputs.opening import mentioned, no_rows
-from fourfold.ir.queries import Query
+from fourfold.front_end import format_command, format_option, format_options
+from fourfold.inputs.log import Log
+from fourfold.inputs.opening import no_rows_error
 from fourfold.notes import note
+from fourfold.options.keys import KeySpec, split_named_sql
 from fourfold.options.settings import Settings
-from fourfold.options.table import Source
+from fourfold.options.table import LogInput
+from fourfold.phrases import format_values
 
 
 @dataclass(frozen=True, eq=False)
-class Contrast:
-    """`counts` has each of `groupings` crossed with SIDE. `names` are the baseline's, and then the candidates'."""
+class ArmCounts:
+    """The counts of each arm in each slice.
 
-    counts: Tallied
-    measures: Measures
-    keys: tuple[Key, ...]
+    Attributes:
+        counts: The counts, with each of `groupings` crossed with ARM.
+        metric_spec: The metrics, with the average of the task that was counted.
+        keys: The keys of `by`.
+        groupings: The groupings of those keys.
+        names: The baseline's name, and then each candidate's.
+        on: The key that tells the arms apart, or None where they are two columns.
+        arms: With `on`, the baseline and then each candidate.
+        pairs: The pairs, where both models saw the same rows.
+    """
+
+    counts: SlicedCounts
+    metric_spec: MetricSpec
+    keys: tuple[KeySpec, ...]
     groupings: Groupings
     names: tuple[str, ...]
-    on: Key | None = None
-    sides: tuple[Side, ...] = ()
+    on: KeySpec | None = None
+    arms: tuple[Arm, ...] = ()
     pairs: Pairs | None = None
 
-    def overall(self) -> "Contrast":
-        groupings: Groupings = {OVERALL: ()}
-        settings = replace(self.counts.settings, slicing="cross", min_rows=0, sort=(), top=None)
-        counts = replace(self.counts, groupings=by_side(groupings), settings=settings)
-        return replace(self, counts=counts, groupings=groupings, keys=())
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        return tuple(key.name for key in self.keys)
+
+    @property
+    def candidate_count(self) -> int:
+        return len(self.names) - 1
+
+    def to_overall(self) -> "ArmCounts":
+        """Return the same arms with one slice, which holds all their rows."""
+        overall = self.counts.to_overall()
+        counts = replace(overall, groupings=cross_with_arm(overall.groupings))
+        return replace(self, counts=counts, groupings=overall.groupings, keys=())
 
 
-def contrast_settings(source: Source, options: Mapping[str, Any], declared: type) -> Settings:
-    settings = settings_for(source, options, declared)
+def apply_default_level(settings: Settings) -> Settings:
+    """A comparison always has intervals, whether or not `ci` asks for them."""
     return replace(settings, ci=settings.ci or DEFAULT_LEVEL)
 
 
-def binary_cells(counts: Tallied, measures: Measures, command: str) -> tuple[Query, tuple[Metric, ...]]:
-    """The tally's rows with ACTUAL and FLAGGED, and the metrics as formulas of those cells."""
-    if not measures.average:
-        return counts.sided("cells"), measures.metrics
-    metrics = [as_right_or_wrong(metric) for metric in measures.metrics]
-    if measures.average == "none" or None in metrics:
-        raise FourfoldError(
-            f"Over many classes {command} takes only overall accuracy: --average micro --metric accuracy. For one "
-            "class against the rest, name it with --positive and the others with --negative."
-        )
-    return right_or_wrong(counts.sliced("cells"), **{n.FLAGGED: n.PREDICTED}), tuple(filter(None, metrics))
-
-
 @contextmanager
-def contrasted(
-    source: Source, question: Question, settings: Settings, measures: Measures, *, pooled: bool = False
-) -> Iterator[Contrast]:
-    """Count the sides in one scan. With `pooled`, all the candidates are one."""
-    crossed = replace(settings, by=(question.on, *settings.by) if question.on else settings.by, slicing="cross")
-    try:
-        if question.against or question.pair_by:
-            option = "--against" if question.against else "--pair-by"
-            _check_pairable(source, option, settings, measures)
-            with opened(source, crossed, mentioned(crossed, question.against, question.pair_by)) as log:
-                needs = needs_of(measures, settings, binned=False)
-                paired = _of_columns if question.against else _of_rows
-                yield paired(log, question, settings, needs, measures, pooled)
+def count_arms(
+    log: LogInput, comparison: ComparisonSpec, settings: Settings, metric_spec: MetricSpec, *, pooled: bool = False
+) -> Iterator[ArmCounts]:
+    """Count all the arms in one scan. The log stays open in the block. With `pooled`, the candidates become one."""
+    keys = settings.by if comparison.on is None else (comparison.on, *settings.by)
+    scan_settings = replace(settings, by=keys, slicing="cross")
+
+    if not comparison.against and not comparison.pair_by:
+        stats = choose_required_stats(metric_spec, settings, binned=uses_binned_scores(log, settings))
+        with load_counts(log, scan_settings, stats) as counts:
+            arm_counts = _split_by_key(counts, comparison, settings, metric_spec, pooled=pooled)
+            yield replace(arm_counts, metric_spec=check_metrics_against_counts(arm_counts.counts, metric_spec))
+        return
+
+    _check_can_pair(log, "against" if comparison.against else "pair_by", settings, metric_spec)
+    id_text = comparison.pair_by.text if comparison.pair_by else None
+    column_filter = keep_referenced_columns(scan_settings, comparison.against, id_text)
+    with open_log_for_pairing(log, scan_settings, column_filter) as opened:
+        stats = choose_required_stats(metric_spec, settings, binned=False)
+        if comparison.against:
+            yield _count_paired_columns(opened, comparison.against, settings, stats, metric_spec)
         else:
-            needs = needs_of(measures, settings, binned=settings.approximate or holds_only_counts(source))
-            with tallied(source, crossed, needs) as counts:
-                yield _independent(counts, question, settings, measures, pooled)
-    except MissingColumnError as error:
-        # The key is counted as one of --by, but was not given as one.
-        for option, text in (("--on", question.on), ("--pair-by", question.pair_by)):
-            if text and error.name in (text, text.rpartition(":")[0]):
-                raise FourfoldError(str(error).replace(" for --by", f" for {option}", 1)) from None
-        raise
+            yield _count_paired_rows(opened, comparison, settings, stats, metric_spec, pooled=pooled)
 
 
-def _independent(counts: Tallied, question: Question, settings: Settings, measures: Measures, pooled: bool) -> Contrast:
-    on, *keys = counts.tally.recipe.keys
-    values = values_of(counts.tally, on)
-    sides = sides_of(question, values, on, pooled=pooled)
-    for place, side in enumerate(sides):
-        if side.values.is_empty():
-            raise absent("--candidate" if place else "--baseline", side, values, on)
-    if len(sides) == 1:
-        raise FourfoldError(f"There is no candidate: every value of {on.name!r} is in --baseline {question.baseline}.")
-    if pooled and len(sides[1].values) > 1 and len(question.candidates) != 1:
-        note(f"The candidate is {listing(sides[1].values, 3)} together. For one alone, pass --candidate.")
-    groupings = groupings_of([key.name for key in keys], settings.slicing)
-    counts = replace(split(counts, on, sides, groupings), settings=settings)
-    measures = measures if question.pair_by else checked_measures(counts, measures)
-    return Contrast(counts, measures, tuple(keys), groupings, tuple(side.name for side in sides), on, tuple(sides))
-
-
-def _check_pairable(source: Source, option: str, settings: Settings, measures: Measures) -> None:
-    if holds_only_counts(source):
-        raise FourfoldError(f"{option} pairs rows, and a tally or a store holds only counts. Compare the log itself.")
-    if option == "--pair-by" and settings.count:
-        raise FourfoldError("--pair-by needs a row for each request, so it cannot go with --count.")
-    for metric in measures.of("probability", "top", *["ranking"] * bool(settings.average or settings.approximate)):  # type: ignore[arg-type]
-        raise FourfoldError(
-            f"{option} takes count metrics, and exact ranking metrics of two classes, which leaves out {metric.name} "
-            "here. Run `fourfold evaluate` on each model for that."
+def _split_by_key(
+    counts: SlicedCounts, comparison: ComparisonSpec, settings: Settings, metric_spec: MetricSpec, *, pooled: bool
+) -> ArmCounts:
+    """Split counts into arms by their first key, which is the `on` key."""
+    on, *keys = counts.tally.spec.keys
+    values = list_key_values(counts.tally, on)
+    arms = resolve_arms(comparison, values, on, pooled=pooled)
+    check_arms_occur(arms, values, on)
+    if pooled and len(comparison.candidates) != 1 and len(arms[1].values) > 1:
+        note(
+            f"The candidate is {format_values(arms[1].values, 3)} together. For one alone, pass "
+            f"{format_option('candidate')}."
         )
-
-
-def _of_columns(
-    log: Log, question: Question, settings: Settings, needs: Needs, measures: Measures, pooled: bool
-) -> Contrast:
-    against = question.against
-    assert against is not None
-    is_score = measures.of("ranking") or (
-        log.has(against) and log.names and log.kind(against) in ("float32", "float64")
+    groupings = expand_slicing([key.name for key in keys], settings.slicing)
+    return ArmCounts(
+        counts=replace(split_into_arms(counts, on, arms, groupings), settings=settings),
+        metric_spec=metric_spec,
+        keys=tuple(keys),
+        groupings=groupings,
+        names=tuple(arm.name for arm in arms),
+        on=on,
+        arms=tuple(arms),
     )
-    if is_score and not (settings.prediction or settings.score) and log.has("score"):
-        log.settings = replace(log.settings, score=("score",))
-    plan = Plan.of(log, needs)
-    if measures.of("ranking") and (plan.recipe.prediction or plan.recipe.classes):
+
+
+def _check_can_pair(log: LogInput, option: str, settings: Settings, metric_spec: MetricSpec) -> None:
+    if holds_only_counts(log):
         raise FourfoldError(
-            f"{needs.purpose} compares two scores. Pass --score NEW --against OLD, and no --prediction."
+            f"{format_option(option)} pairs rows, and a tally or a store holds only counts. Compare the log itself.",
+            option=option,
         )
-    tally, keys = count_against(plan, against), plan.recipe.keys
+    if option == "pair_by" and settings.count:
+        raise FourfoldError(
+            f"{format_option('pair_by')} needs a row for each request, so it cannot go with {format_option('count')}.",
+            option=option,
+        )
+    if settings.average or settings.approximate:
+        unsupported = metric_spec.filter_family("probability", "top", "ranking")
+    else:
+        unsupported = metric_spec.filter_family("probability", "top")
+    if unsupported:
+        raise FourfoldError(
+            f"{format_option(option)} takes count metrics, and exact ranking metrics of two classes, which leaves out "
+            f"{unsupported[0].name} here. Run {format_command('evaluate')} on each model for that.",
+            option="metrics",
+            value=unsupported[0].name,
+        )
+
+
+def _count_paired_columns(
+    log: Log, against: str, settings: Settings, stats: RequiredStats, metric_spec: MetricSpec
+) -> ArmCounts:
+    """Count the log's own model as the candidate, and the column `against` as the baseline."""
+    ranks_scores = bool(metric_spec.filter_family("ranking"))
+    is_against_score = ranks_scores or _is_float_column(log, against)
+    if is_against_score and not settings.prediction and not settings.score and log.has_column("score"):
+        # A score is compared with a score, though the column `prediction` would otherwise come first.
+        log = log.with_settings(replace(log.settings, score=("score",)))
+    plan = plan_scan(log, stats)
+    spec = plan.spec
+    if ranks_scores and not isinstance(spec.decision, ByThreshold):
+        raise FourfoldError(
+            f"{stats.score_needed_for} compares two scores. Pass {format_options(score='NEW', against='OLD')}, and no "
+            f"{format_option('prediction')}.",
+            option="against",
+        )
+
+    tally = count_against(plan, against)
     if not tally.rows:
-        raise no_rows(settings)
-    pairs = pairs_of_columns(tally, Pairing(plan, keys, tally.rows, against=against))
-    groupings = groupings_of(plan.recipe.key_names, settings.slicing)
-    names = against, plan.recipe.prediction or plan.recipe.scores[0]
-    counts = Tallied(tally, settings, by_side(groupings), plan)
-    return _with_pairs(Contrast(counts, measures, keys, groupings, tuple(_short(name, log) for name in names)), pairs)
+        raise no_rows_error(settings)
+    pairs = pair_columns(tally, PairJoin(plan, spec.keys, tally.rows, against=against))
+    groupings = expand_slicing(spec.key_names, settings.slicing)
+    arm_counts = ArmCounts(
+        counts=SlicedCounts(tally, settings, cross_with_arm(groupings), plan),
+        metric_spec=metric_spec,
+        keys=spec.keys,
+        groupings=groupings,
+        names=(_get_column_name(against, log), _get_column_name(spec.decision_columns[0], log)),
+    )
+    return _restrict_to_pairs(arm_counts, pairs)
 
 
-def _short(text: str, log: Log) -> str:
-    return text if log.has(text) else text.partition("=")[0].strip()
+def _is_float_column(log: Log, name: str) -> bool:
+    return bool(log.column_names) and log.has_column(name) and log.resolve_column_type(name) in ("float32", "float64")
 
 
-def _of_rows(
-    log: Log, question: Question, settings: Settings, needs: Needs, measures: Measures, pooled: bool
-) -> Contrast:
-    assert question.pair_by is not None
-    pair = replace(parse_key(question.pair_by, log), name=PAIR)
-    plan = Plan.of(log, needs)
-    if not (tally := count(plan)).rows:
-        raise no_rows(settings)
-    contrast = _independent(Tallied(tally, settings, {}, plan), question, settings, measures, pooled)
-    sided = contrast.counts.tally
-    pairing = Pairing(plan, contrast.keys, tally.rows, side=sided.recipe.keys[0], pair=pair)
-    return _with_pairs(contrast, pairs_of_rows(sided, pairing, contrast.sides, question.pair_by))
+def _get_column_name(text: str, log: Log) -> str:
+    """The name of a column that is given as itself or as `name=SQL`."""
+    computed = None if log.has_column(text) else split_named_sql(text)
+    return text if computed is None else computed.name
 
 
-def _with_pairs(contrast: Contrast, pairs: Pairs) -> Contrast:
-    measures = checked_measures(replace(contrast.counts, tally=pairs.joint), contrast.measures)
-    counts = replace(contrast.counts, tally=two_sided(pairs.joint))
-    return replace(contrast, counts=counts, measures=measures, pairs=pairs)
+def _count_paired_rows(
+    log: Log,
+    comparison: ComparisonSpec,
+    settings: Settings,
+    stats: RequiredStats,
+    metric_spec: MetricSpec,
+    *,
+    pooled: bool,
+) -> ArmCounts:
+    """Count the arms of the `on` key, keeping only the rows that have a partner with the same id."""
+    assert comparison.pair_by is not None
+    (id_key,) = resolve_keys([comparison.pair_by], log)
+    plan = plan_scan(log, stats)
+    tally = count_log(plan)
+    if not tally.rows:
+        raise no_rows_error(settings)
+    arm_counts = _split_by_key(
+        SlicedCounts(tally, settings, {}, plan), comparison, settings, metric_spec, pooled=pooled
+    )
+    by_arm = arm_counts.counts
+    assert by_arm.plan is not None
+    arm_key = by_arm.tally.spec.keys[0]
+    join = PairJoin(by_arm.plan, arm_counts.keys, tally.rows, arm_key=arm_key, id_key=replace(id_key, name=PAIR))
+    return _restrict_to_pairs(arm_counts, pair_rows(by_arm.tally, join, arm_counts.arms, comparison.pair_by.text))
+
+
+def _restrict_to_pairs(arm_counts: ArmCounts, pairs: Pairs) -> ArmCounts:
+    # The joint counts are checked, so that a note on rows left out counts each pair once.
+    metric_spec = check_metrics_against_counts(replace(arm_counts.counts, tally=pairs.joint), arm_counts.metric_spec)
+    counts = replace(arm_counts.counts, tally=pairs.count_each_model())
+    return replace(arm_counts, counts=counts, metric_spec=metric_spec, pairs=pairs)

@@ -1,238 +1,340 @@
-"""The sides of a comparison: which values of the `on` key are the baseline, and which each candidate."""
+"""The arms of a comparison: which values of the `on` key are the baseline, and which are each candidate.
 
-import contextlib
+Arms are numbered in the column ARM: the baseline is 0, and the candidates count from 1.
+"""
+
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
-from functools import cached_property
+from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 import polars as pl
 
-from fourfold.analysis.comparison.options import SideValue
-from fourfold.analysis.load_counts import Tallied
-from fourfold.binding.keys import Groupings, Key
-from fourfold.binding.labels import LabelRule
-from fourfold.binding.resolver import Scope, Typed
-from fourfold.counts.tally import Tally, summed
-from fourfold.engines.pair_join import SIDE
-from fourfold.errors import FourfoldError, listing, nearest
-from fourfold.ir.expressions import Formula, case
-from fourfold.ir.to_polars import col, expression
-from fourfold.options.settings import several, split_list
+from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.binding.keys import Groupings, bind_key, key_sort_order
+from fourfold.binding.resolver import ColumnResolver, TypedExpr
+from fourfold.counts.tally import Counts, sum_duplicate_rows
+from fourfold.engines.pair_join import ARM
+from fourfold.errors import FourfoldError, OptionValueError
+from fourfold.front_end import format_option, format_options
+from fourfold.ir.expressions import Expr, case
+from fourfold.ir.to_polars import col, cols, join_nulls_equal, to_polars_expr
+from fourfold.options.checks import list_of
+from fourfold.options.keys import KeyInput, KeySpec, KeyText
+from fourfold.options.table import ArmValue
+from fourfold.phrases import describe_choices, format_values
+
+BASELINE_ARM = 0
+
+_ARM_KEY = KeySpec.for_column(ARM)
 
 
 @dataclass(frozen=True)
-class Question:
-    """What is compared with what: values of the key `on`, or else the log's model `against` another column."""
+class ComparisonSpec:
+    """What is compared with what: some values of a key with others, or one column with another.
 
-    on: str | None = None
+    Attributes:
+        on: The key that tells the arms apart.
+        baseline: The baseline's value of that key, or a range of values, as text.
+        candidates: The same for each candidate. With none, every other value is a candidate.
+        against: In place of all the others, the column that holds the baseline's prediction or score.
+        pair_by: The id that pairs each baseline row with a candidate row.
+    """
+
+    on: KeyInput | None = None
     baseline: str | None = None
     candidates: tuple[str, ...] = ()
     against: str | None = None
-    pair_by: str | None = None
+    pair_by: KeyInput | None = None
 
     @classmethod
-    def checked(
+    def parse(
         cls,
         on: str | None,
-        baseline: SideValue,
-        candidate: SideValue,
+        baseline: ArmValue,
+        candidate: ArmValue,
         against: str | None = None,
         pair_by: str | None = None,
-    ) -> "Question":
-        for option, name in (("--on", on), ("--against", against), ("--pair-by", pair_by)):
-            if name is not None and not (isinstance(name, str) and len(split_list(name)) == 1):
-                raise FourfoldError(f'{option} takes one column, not {name!r:.100}. A name with a comma needs "".')
-        candidates = () if candidate is None else tuple(dict.fromkeys(several(_spelled)("--candidate", candidate)))
+    ) -> "ComparisonSpec":
+        """Parse the options that say what to compare."""
+        for option, value in (("on", on), ("against", against), ("pair_by", pair_by)):
+            if value is not None and not isinstance(value, str):
+                raise OptionValueError(option, "one column", value)
+        candidates = () if candidate is None else list_of(_parse_arm_option)("candidate", candidate)
+
         if against is not None:
             if on is not None or baseline is not None or candidates or pair_by is not None:
                 raise FourfoldError(
-                    "--against compares two columns, so it cannot go with --on, --baseline, --candidate or --pair-by."
+                    f"{format_option('against')} compares two columns, so it cannot go with {format_option('on')}, "
+                    f"{format_option('baseline')}, {format_option('candidate')} or {format_option('pair_by')}.",
+                    option="against",
                 )
             return cls(against=against)
         if on is None or baseline is None:
             raise FourfoldError(
-                "Say what to compare: a key and its baseline, as in --on model_version --baseline v1, or two columns, "
-                "as in --prediction new --against old."
+                "Say what to compare: a key and its baseline, as in "
+                f"{format_options(on='model_version', baseline='v1')}, or two columns, as in "
+                f"{format_options(prediction='new', against='old')}.",
+                option="on" if on is None else "baseline",
             )
-        return cls(on, _spelled("--baseline", baseline), candidates, None, pair_by)
+        return cls(
+            on=KeyText(on, "on"),
+            baseline=_parse_arm_option("baseline", baseline),
+            candidates=tuple(dict.fromkeys(candidates)),
+            pair_by=None if pair_by is None else KeyText(pair_by, "pair_by"),
+        )
 
     @classmethod
-    def if_asked(cls, *options: Any) -> "Question | None":
-        return None if all(option in (None, []) for option in options) else cls.checked(*options)
+    def parse_if_given(cls, *options: Any) -> "ComparisonSpec | None":
+        """Parse the same options for a command that needs no comparison. Returns None if none of them is given."""
+        if all(option in (None, []) for option in options):
+            return None
+        return cls.parse(*options)
 
 
-def _spelled(option: str, value: object) -> str:
-    value = value.item() if hasattr(value, "item") else value
+def _parse_arm_option(option: str, value: object) -> str:
+    if hasattr(value, "item"):  # A NumPy scalar.
+        value = value.item()
     if not isinstance(value, str | int | float | date):
-        raise FourfoldError(f'{option} takes a value, or a range such as "2026-11-01..2026-11-07", not {value!r:.100}.')
+        raise OptionValueError(option, 'a value, or a range such as "2026-11-01..2026-11-07"', value)
+    return _format_key_value(value)
+
+
+def _format_key_value(value: object) -> str:
+    if value is None:
+        return "(null)"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+# Resolving arms against the values that occur
+
+
+class ArmKind(Enum):
+    VALUE = auto()
+    # Every value from a first to a last. Among timestamps, a date is the range of its day.
+    RANGE = auto()
+    # Several candidates taken together.
+    UNION = auto()
+
+
 @dataclass(frozen=True, eq=False)
-class Side:
-    """`values` are the key's values that occur and belong to the side, in order."""
+class Arm:
+    """The baseline or a candidate. `values` are the key's values that occur and belong to it, and may be empty."""
 
     name: str
     values: pl.Series
-    is_range: bool = False
+    kind: ArmKind = ArmKind.VALUE
 
 
-def values_of(tally: Tally, key: Key) -> pl.Series:
-    """The values that a key takes, in its own order."""
-    distinct = tally.table("cells", [key.name]).select(col(key.name).unique())
-    return distinct.sort(expression(key.order()), nulls_last=True).to_series()
+def list_key_values(tally: Counts, key: KeySpec) -> pl.Series:
+    """List the distinct values of a key, in the key's own order."""
+    distinct = tally.get_table("cells", [key.name]).select(col(key.name).unique())
+    ordered = distinct.sort(to_polars_expr(key_sort_order(key)), nulls_last=True)
+    # The methods of a Series would take a name such as `^a.*$` for a pattern.
+    return ordered.to_series().alias("value")
 
 
-def _as_value(text: str, values: pl.Series, *, is_end: bool = False) -> Any:
-    """Text in the key's type, or None. A date stands for the whole day among timestamps."""
-    dtype = values.dtype
-    with contextlib.suppress(ValueError):
+def resolve_arms(comparison: ComparisonSpec, values: pl.Series, key: KeySpec, *, pooled: bool = False) -> list[Arm]:
+    """Find the baseline and then the candidates among a key's `values`. With `pooled`, the candidates become one."""
+    assert comparison.baseline is not None
+    baseline = _resolve_arm(comparison.baseline, values, key, "baseline")
+    candidates = [_resolve_arm(text, values, key, "candidate") for text in comparison.candidates]
+    _check_no_overlap([baseline, *candidates], key)
+
+    if not candidates:
+        others = values.filter(~values.is_in(baseline.values.implode(), nulls_equal=True))
+        if pooled and len(others) > 1:
+            return [baseline, Arm("the others", others, ArmKind.UNION)]
+        candidates = [Arm(_format_key_value(value), others.slice(index, 1)) for index, value in enumerate(others)]
+    # A candidate that matches nothing stays apart, so that the caller can name it.
+    if pooled and len(candidates) > 1 and not any(arm.values.is_empty() for arm in candidates):
+        name = " and ".join(arm.name for arm in candidates)
+        return [baseline, Arm(name, pl.concat([arm.values for arm in candidates]), ArmKind.UNION)]
+    return [baseline, *candidates]
+
+
+def _resolve_arm(text: str, values: pl.Series, key: KeySpec, option: str) -> Arm:
+    # A value that occurs wins, though it may read as null or hold the two dots of a range.
+    arm = _resolve_value(text, values)
+    if not arm.values.is_empty():
+        return arm
+    if ".." in text:
+        return _resolve_range(text, values, key, option)
+    if text.lower() in ("null", "(null)"):
+        return Arm(text, values.filter(values.is_null()))
+    return arm
+
+
+def _resolve_value(text: str, values: pl.Series) -> Arm:
+    value = _parse_key_value(text, values.dtype)
+    if value is None:
+        return Arm(text, values.clear())
+    if values.dtype == pl.Datetime:
+        end = _parse_key_value(text, values.dtype, is_end=True)
+        if end != value:
+            return Arm(text, values.filter(values.is_between(value, end)), ArmKind.RANGE)
+    return Arm(text, values.filter(values == value))
+
+
+def _resolve_range(text: str, values: pl.Series, key: KeySpec, option: str) -> Arm:
+    """Resolve FIRST..LAST, which includes both ends. One of them may be left open."""
+    known = values.drop_nulls()
+    first_text, last_text = (end.strip() for end in text.split("..", 1))
+    first = _parse_key_value(first_text, values.dtype) if first_text else None
+    last = _parse_key_value(last_text, values.dtype, is_end=True) if last_text else None
+    has_bad_end = (first_text and first is None) or (last_text and last is None)
+    if has_bad_end or not (first_text or last_text) or key.edges:
+        raise FourfoldError(
+            f"{format_option(option, text)} is no range of {key.name!r}, whose values are "
+            f"{format_values(known, 6)}. Write FIRST..LAST, as in 2026-11-01..2026-11-07.",
+            option=option,
+            value=text,
+        )
+
+    if values.dtype == pl.String:
+        is_inside = [_is_in_natural_range(value, first, last) for value in known]
+        return Arm(text, known.filter(pl.Series(is_inside, dtype=pl.Boolean)), ArmKind.RANGE)
+    if first is not None:
+        known = known.filter(known >= first)
+    if last is not None:
+        known = known.filter(known <= last)
+    return Arm(text, known, ArmKind.RANGE)
+
+
+def _parse_key_value(text: str, dtype: pl.DataType, *, is_end: bool = False) -> Any:
+    """Parse text as a value of a key's type, or return None. `is_end` is for the last value of a range."""
+    try:
         if dtype == pl.Boolean:
             return {"true": True, "false": False}.get(text.lower())
         if dtype.is_numeric():
             return int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else float(text)
         if dtype == pl.Date:
-            return date.fromisoformat(text + "-01" * bool(re.fullmatch(r"[0-9]{4}-[0-9]{2}", text) and not is_end))
+            is_month = re.fullmatch(r"[0-9]{4}-[0-9]{2}", text)
+            return date.fromisoformat(f"{text}-01" if is_month and not is_end else text)
         if dtype == pl.Datetime:
-            moment = datetime.fromisoformat(text)
-            whole_day = is_end and len(text) <= len("2026-11-01")
-            return None if moment.tzinfo else datetime.combine(moment, time.max) if whole_day else moment
-        return text
-    return None
+            return _parse_timestamp(text, is_end=is_end)
+    except ValueError:
+        return None
+    return text
 
 
-def _natural(text: str) -> list[Any]:
-    """Orders v2 before v10."""
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]{1,18})", text))]
+def _parse_timestamp(text: str, *, is_end: bool) -> datetime | None:
+    timestamp = datetime.fromisoformat(text)
+    if timestamp.tzinfo:  # A tally's timestamps are local times.
+        return None
+    is_date = len(text) <= len("2026-11-01")
+    return datetime.combine(timestamp, time.max) if is_date and is_end else timestamp
 
 
-def side_named(text: str, values: pl.Series, key: Key, option: str) -> Side:
-    """The side that a value or a range names. It may hold no values."""
-    first = _as_value(text, values)
-    if first is not None:
-        last = _as_value(text, values, is_end=True) if values.dtype == pl.Datetime else first
-        found = values.filter(values == first if first == last else values.is_between(first, last))
-        if len(found) or ".." not in text:
-            return Side(text, found, is_range=first != last)
-    if text.lower() in ("null", "(null)"):
-        return Side(text, values.filter(values.is_null()))
-    if ".." not in text:
-        return Side(text, values.clear())
-    texts = [end.strip() for end in text.split("..", 1)]
-    ends = [_as_value(end, values, is_end=bool(place)) if end else None for place, end in enumerate(texts)]
-    if not any(texts) or key.edges or any(end and value is None for end, value in zip(texts, ends, strict=True)):
+def _is_in_natural_range(value: str, first: str | None, last: str | None) -> bool:
+    position = _natural_sort_key(value)
+    if first is not None and position < _natural_sort_key(first):
+        return False
+    return last is None or position <= _natural_sort_key(last)
+
+
+def _natural_sort_key(text: str) -> list[Any]:
+    """A sort key that reads digits as numbers, so that v2 comes before v10."""
+    parts = re.split(r"([0-9]{1,18})", text)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _check_no_overlap(arms: Sequence[Arm], key: KeySpec) -> None:
+    named = pl.concat([arm.values for arm in arms])
+    repeated = named.filter(named.is_duplicated()).unique(maintain_order=True)
+    if not repeated.is_empty():
         raise FourfoldError(
-            f"{option} {text} is no range of {key.name!r}, whose values are {listing(values.drop_nulls(), 6)}. "
-            "Write FIRST..LAST, as in 2026-11-01..2026-11-07."
+            f"The baseline and the candidates overlap in {format_values(repeated, 3)}. Give each value of "
+            f"{key.name!r} to only one of them.",
+            option="candidate",
+            value=repeated[0],
         )
-    (low, high), known = ends, values.drop_nulls()
-    if values.dtype == pl.String:
-        inside = [
-            (low is None or _natural(low) <= _natural(value)) and (high is None or _natural(value) <= _natural(high))
-            for value in known
-        ]
-        return Side(text, known.filter(pl.Series(inside, dtype=pl.Boolean)), is_range=True)
-    known = known if low is None else known.filter(known >= low)
-    return Side(text, known if high is None else known.filter(known <= high), is_range=True)
 
 
-def absent(option: str, side: Side, values: pl.Series, key: Key) -> FourfoldError:
-    known = values.drop_nulls()
-    offer = nearest(side.name, map(str, known.head(1000)), "values")
-    if len(known) > 12 and known.dtype != pl.String:
-        offer = f"Its values run from {known[0]} to {known[-1]}."
-    return FourfoldError(f"{option} {side.name} matches no value of {key.name!r}. {offer}")
+def check_arms_occur(arms: Sequence[Arm], values: pl.Series, key: KeySpec) -> None:
+    """Refuse an arm that matches none of a key's `values`, and a baseline that leaves no candidate."""
+    for index, arm in enumerate(arms):
+        if arm.values.is_empty():
+            option = "baseline" if index == BASELINE_ARM else "candidate"
+            raise FourfoldError(
+                f"{format_option(option, arm.name)} matches no value of {key.name!r}. "
+                f"{_describe_values(arm.name, values.drop_nulls())}",
+                option=option,
+                value=arm.name,
+            )
+    if len(arms) == 1:
+        baseline = arms[BASELINE_ARM].name
+        raise FourfoldError(
+            f"There is no candidate: every value of {key.name!r} is in {format_option('baseline', baseline)}.",
+            option="baseline",
+            value=baseline,
+        )
 
 
-def sides_of(question: Question, values: pl.Series, key: Key, *, pooled: bool = False) -> list[Side]:
-    """The baseline, then the candidates: by default every other value, each alone or else `pooled`."""
-    assert question.baseline is not None
-    baseline = side_named(question.baseline, values, key, "--baseline")
-    candidates = [side_named(text, values, key, "--candidate") for text in question.candidates]
-    named = pl.concat([side.values for side in (baseline, *candidates)])
-    if len(shared := named.filter(named.is_duplicated()).unique(maintain_order=True)):
-        raise FourfoldError(f"The sides overlap in {listing(shared, 3)}. Give each value of {key.name!r} to one side.")
-    if not candidates:
-        others = values.filter(~values.is_in(baseline.values.implode(), nulls_equal=True))
-        if pooled and len(others) > 1:
-            return [baseline, Side("the others", others, is_range=True)]
-        candidates = [Side(_name(others[place]), others[place : place + 1]) for place in range(len(others))]
-    if pooled and len(candidates) > 1 and all(len(side.values) for side in candidates):
-        together = pl.concat([side.values for side in candidates])
-        return [baseline, Side(" and ".join(side.name for side in candidates), together, is_range=True)]
-    return [baseline, *candidates]
+def _describe_values(wanted: str, values: pl.Series) -> str:
+    if len(values) > 12 and values.dtype != pl.String:
+        return f"Its values run from {values[0]} to {values[-1]}."
+    return describe_choices(wanted, map(str, values.head(1000)), "values")
 
 
-def _name(value: object) -> str:
-    return "(null)" if value is None else _spelled("", value)
+# Grouping counts by arm
 
 
-@dataclass(frozen=True)
-class SideKey(Key):
-    """Each row's side, for the work that goes back to the rows."""
-
-    on: Key = field(kw_only=True)
-    sides: tuple[Side, ...] = field(kw_only=True)
-
-    def bound(self, scope: Scope) -> Typed:
-        typed = self.on.bound(scope)
-
-        def holds(side: Side) -> Formula:
-            known = side.values.drop_nulls().to_list()
-            if self.on.edges:
-                found = typed.formula.is_in(map(self.on.bin_names.index, known))
-            elif side.values.dtype == pl.String:
-                found = scope.text(typed).is_in(known)
-            elif side.is_range and ".." in side.name and " and " not in side.name:
-                found = (typed.formula >= known[0]) & (typed.formula <= known[-1])
-            else:
-                found = typed.formula.is_in(known)
-            return found | typed.formula.is_null() if side.values.has_nulls() else found
-
-        return Typed(case(*((holds(side), place) for place, side in enumerate(self.sides))).cast("integer"), "integer")
+def split_into_arms(counts: SlicedCounts, on: KeySpec, arms: Sequence[Arm], groupings: Groupings) -> SlicedCounts:
+    """Replace the key `on` by ARM, which becomes the first key of the tally and of each grouping."""
+    tally = group_by_arm(counts.tally, build_arm_lookup(arms, on))
+    plan = counts.plan
+    if plan is not None:
+        spec = replace(plan.spec, keys=tally.spec.keys)
+        plan = replace(plan, spec=spec, derived_keys={ARM: partial(_bind_arm, on, tuple(arms))})
+    return replace(counts, tally=tally, groupings=cross_with_arm(groupings), plan=plan)
 
 
-@dataclass(frozen=True, eq=False)
-class Excerpt(Tally):
-    """Some of a tally's rows, which read their labels as the whole does."""
-
-    reading: Callable[[], LabelRule] = field(kw_only=True)
-
-    @cached_property
-    def rule(self) -> LabelRule:
-        return self.reading()
+def build_arm_lookup(arms: Sequence[Arm], on: KeySpec) -> pl.DataFrame:
+    """Build a table of the values of the key `on`, each with its ARM."""
+    return pl.concat(assign_to_arm(arm.values.alias(on.name), index) for index, arm in enumerate(arms))
 
 
-def with_side(tally: Tally, places: pl.DataFrame, key: Key) -> Tally:
-    """The tally by SIDE, in place of the keys by which `places` gives it. Rows of no side are left out."""
-    on = [name for name in places.columns if name != SIDE]
-    plain: Mapping[str, str] = {name: f"ff_on{place}" for place, name in enumerate(on)}
+def assign_to_arm(values: pl.Series, arm: int) -> pl.DataFrame:
+    return values.to_frame().with_columns(pl.lit(arm, pl.Int64).alias(ARM))
+
+
+def group_by_arm(tally: Counts, lookup: pl.DataFrame) -> Counts:
+    """Group a tally by ARM, in place of the other columns of `lookup`. Rows that are in no arm are left out."""
+    on = [name for name in lookup.columns if name != ARM]
     tables = {}
-    for (part, by), frame in tally.tables.items():
-        if set(on) <= set(by):
-            joined = frame.rename(plain).join(places.rename(plain), list(plain.values()), nulls_equal=True)
-            tables[part, (SIDE, *(name for name in by if name not in on))] = summed(joined.drop(plain.values()))
-    keys = (key, *(other for other in tally.recipe.keys if other.name not in on))
-    return Excerpt(replace(tally.recipe, keys=keys), tables, provisional=tally.provisional, reading=lambda: tally.rule)
+    for (kind, keys), table in tally.tables.items():
+        if set(on) <= set(keys):
+            with_arm = join_nulls_equal(table, lookup, on, "inner")
+            without_on = with_arm.select(cols(name for name in with_arm.columns if name not in on))
+            other_keys = [name for name in keys if name not in on]
+            tables[kind, (ARM, *other_keys)] = sum_duplicate_rows(without_on)
+    spec = replace(tally.spec, keys=(_ARM_KEY, *(key for key in tally.spec.keys if key.name not in on)))
+    return Counts(spec, tables, tally.provisional, label_rule_from=tally)
 
 
-def places_of(sides: Sequence[Side]) -> pl.DataFrame:
-    """Each value's side."""
-    return pl.concat(
-        side.values.to_frame().with_columns(pl.lit(place, pl.Int64).alias(SIDE)) for place, side in enumerate(sides)
-    )
+def cross_with_arm(groupings: Groupings) -> Groupings:
+    return {name: (ARM, *keys) for name, keys in groupings.items()}
 
 
-def by_side(groupings: Groupings) -> Groupings:
-    return {name: (SIDE, *keys) for name, keys in groupings.items()}
+def _bind_arm(on: KeySpec, arms: Sequence[Arm], resolver: ColumnResolver) -> TypedExpr:
+    """ARM as an expression of a log's columns, for exact ranking and pairing, which read the rows again."""
+    key_value = bind_key(on, resolver)
 
+    def is_in_arm(arm: Arm) -> Expr:
+        values = arm.values.drop_nulls().to_list()
+        if on.edges:
+            matches = key_value.expr.is_in(map(on.bin_names.index, values))
+        elif arm.values.dtype == pl.String:
+            matches = resolver.to_text(key_value).is_in(values)
+        elif arm.kind is ArmKind.RANGE:
+            matches = (key_value.expr >= values[0]) & (key_value.expr <= values[-1])
+        else:
+            matches = key_value.expr.is_in(values)
+        return matches | key_value.expr.is_null() if arm.values.has_nulls() else matches
 
-def split(counts: Tallied, on: Key, sides: Sequence[Side], groupings: Groupings) -> Tallied:
-    """The counts with each grouping crossed with SIDE, which becomes their first key."""
-    key = SideKey(SIDE, on.source, on=on, sides=tuple(sides))
-    tally = with_side(counts.tally, places_of(sides), key)
-    plan = counts.plan and replace(counts.plan, recipe=replace(counts.plan.recipe, keys=tally.recipe.keys))
-    return replace(counts, tally=tally, groupings=by_side(groupings), plan=plan)
+    arm_number = case(*((is_in_arm(arm), index) for index, arm in enumerate(arms)))
+    return TypedExpr(arm_number.cast("integer"), "integer")

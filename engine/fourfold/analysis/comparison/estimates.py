@@ -1,186 +1,301 @@
-"""Metrics in long form, each with how far its interval reaches, and the changes between two sets of them."""
+"""Estimates of metrics, and the changes between the estimates of two arms.
 
-from collections.abc import Sequence
+A table of estimates has a row for each slice and metric. An interval is kept as its two margins, the distances from
+the value down and up to its ends, since those combine into the interval of a difference.
+
+A table of changes has the candidate's estimate, the baseline's beside it, and the change with its own margins.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
-from fourfold.analysis.load_counts import Tallied
-from fourfold.analysis.metric_query import metric_query
-from fourfold.analysis.results import SIZE
-from fourfold.engines.pair_join import SIDE
-from fourfold.formulas import columns as n
-from fourfold.formulas.binary import SQUARED, cell_sums, of_weights, uncertain_cells
+from fourfold.analysis.comparison.arms import BASELINE_ARM
+from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.metric_query import build_metric_query
+from fourfold.analysis.results import SLICE_ROWS
+from fourfold.binding.keys import key_name_error
+from fourfold.binding.task import Binary
+from fourfold.engines.pair_join import ARM
+from fourfold.formulas.binary import (
+    SQUARED_CELLS,
+    cells_with_variance,
+    has_squared_cells,
+    sum_cells,
+    to_cell_formula,
+)
 from fourfold.formulas.catalogue.count_metrics import recall, specificity
-from fourfold.formulas.intervals import down, rise, wilson, with_spreads
-from fourfold.formulas.metric import Cells, Measures, Metric
-from fourfold.formulas.ranking import has_interval
-from fourfold.ir.expressions import Formula, column, least, literal, null
+from fourfold.formulas.columns import CELLS, CLASS, ROW_COUNTS
+from fourfold.formulas.intervals import Interval, add_margins, margin_high, margin_low, wilson_interval
+from fourfold.formulas.metric import Cells, Metric, MetricSpec, has_interval_with_average
+from fourfold.ir.expressions import Expr, column, least, literal, null
 from fourfold.ir.queries import Query
-from fourfold.ir.to_polars import collect, cols, expression
+from fourfold.ir.to_polars import collect, cols, join_nulls_equal, to_polars_expr
 
-METRIC, VALUE, DOWN, RISE = "ff_metric", "ff_value", "ff_down", "ff_rise"
-CHANGE, FALL, CLIMB = "ff_change", "ff_fall", "ff_climb"  # The change, and its own reach down and up.
-# How many independent rows each label's weight is worth, and the share of each that is answered rightly.
-POSITIVES, NEGATIVES, RECALL, SPECIFICITY = "ff_positives", "ff_negatives", "ff_recall", "ff_specificity"
-# Whether the metric is undefined only because the model gives every row the same answer.
-STUCK = "ff_stuck"
+# The columns of an estimate, beside SLICE_ROWS.
+METRIC = "ff_metric"
+VALUE = "ff_value"
+MARGIN_LOW = "ff_margin_low"
+MARGIN_HIGH = "ff_margin_high"
+# Kish's effective sample size of each label, which with no weights is its number of rows.
+EFFECTIVE_POSITIVES = "ff_effective_positives"
+EFFECTIVE_NEGATIVES = "ff_effective_negatives"
+RECALL = "ff_recall"
+SPECIFICITY = "ff_specificity"
+# Whether the metric is undefined only because the model predicts the same class for every row.
+CONSTANT_PREDICTION = "ff_constant_prediction"
 
-_FIGURES = (SIZE, VALUE, DOWN, RISE, POSITIVES, NEGATIVES, RECALL, SPECIFICITY, STUCK)
+_ESTIMATE_TYPES: dict[str, pl.DataType] = {
+    SLICE_ROWS: pl.Int64(),
+    VALUE: pl.Float64(),
+    MARGIN_LOW: pl.Float64(),
+    MARGIN_HIGH: pl.Float64(),
+    EFFECTIVE_POSITIVES: pl.Float64(),
+    EFFECTIVE_NEGATIVES: pl.Float64(),
+    RECALL: pl.Float64(),
+    SPECIFICITY: pl.Float64(),
+    CONSTANT_PREDICTION: pl.Boolean(),
+}
+
+
+def name_baseline_column(name: str) -> str:
+    """Name the column that holds the baseline's figure, in a table of changes."""
+    return f"{name}_baseline"
+
+
+# The further columns of a change.
+BASELINE_VALUE = name_baseline_column(VALUE)
+BASELINE_SIZE = name_baseline_column(SLICE_ROWS)
+CHANGE = "ff_change"
+CHANGE_MARGIN_LOW = "ff_change_margin_low"
+CHANGE_MARGIN_HIGH = "ff_change_margin_high"
+
 _CELLS = Cells.named()
-# DeLong's interval is proportional to z, so a narrow one gives its reach with neither end clipped.
-_NARROWING = 1024
+# See `_estimate_with_delong`. A power of 2 divides and multiplies with no rounding error.
+_Z_DIVISOR = 1024
 
 
-def before(name: str) -> str:
-    """The baseline's column, in a table of changes."""
-    return f"{name}_before"
+def list_class_columns(metric_spec: MetricSpec) -> list[str]:
+    """[CLASS] if each class has its own row, and otherwise no column."""
+    return [CLASS] if metric_spec.average == "none" else []
 
 
-def _floats(cells: Query) -> Query:
-    return cells.add({name: column(name).cast("float64") for name in n.CELLS})
+def list_slice_columns(counts: SlicedCounts, metric_spec: MetricSpec) -> list[str]:
+    """List the columns that, with METRIC, tell one arm's estimates apart."""
+    return [name for name in counts.ids if name != ARM] + list_class_columns(metric_spec)
 
 
-def _evidence(cells: Query) -> dict[str, Formula]:
-    c = _CELLS
-    if SQUARED.tp.value in cells.names:
-        sizes = c.positives.squared() / SQUARED.positives, c.negatives.squared() / SQUARED.negatives
-    else:
-        sizes = c.positives * column("n") / c.total, c.negatives * column("n") / c.total
-    return {POSITIVES: sizes[0], NEGATIVES: sizes[1], RECALL: recall(c), SPECIFICITY: specificity(c)}
+def check_keys_are_not_reserved(counts: SlicedCounts, metric_spec: MetricSpec) -> None:
+    """Refuse a key with the name of a column that estimates are computed from, as `evaluate` would."""
+    reserved = {*ROW_COUNTS, *CELLS}
+    for metric in metric_spec.metrics:
+        if not _is_binary_count_metric(metric, counts):
+            reserved.update(metric_spec.columns(metric))
+    for key in counts.tally.spec.keys:
+        if key.name in reserved and key.name in counts.keys:
+            raise key_name_error(key, "is that of a count or a metric")
 
 
-def _is_stuck(metric: Metric) -> Formula:
-    c = _CELLS
-    mixed = metric.formula(Cells(c.positives / 2, c.negatives / 2, c.negatives / 2, c.positives / 2))
-    is_constant = (c.flagged.eq(0) & (c.positives > 0)) | (c.passed.eq(0) & (c.negatives > 0))
-    return is_constant & metric.formula(c).is_null() & mixed.is_not_null()
+def _is_binary_count_metric(metric: Metric, counts: SlicedCounts) -> bool:
+    return metric.family == "count" and isinstance(counts.tally.spec.task, Binary)
 
 
-def _long(wide: pl.DataFrame, ids: Sequence[str], metric: Metric, made: dict[str, Formula]) -> pl.DataFrame:
-    figures = {SIZE: column("n"), STUCK: literal(False)} | made
-    kinds = {SIZE: pl.Int64, STUCK: pl.Boolean}
-    named = [expression(figures[name]).cast(kinds.get(name, pl.Float64)).alias(name) for name in _FIGURES]
-    return wide.with_columns(*named, pl.lit(metric.name).alias(METRIC)).select(cols([*ids, METRIC, *_FIGURES]))
+# Estimates
 
 
-def count_estimates(cells: Query, ids: Sequence[str], metrics: Sequence[Metric], z: float) -> pl.DataFrame:
-    """From a table of `n` and the four cells. Differences take the cell rule's reach, for proportions too."""
-    floats = _floats(cells)
-    wide = collect(with_spreads(floats, uncertain_cells(floats, _CELLS), {m.name: of_weights(m) for m in metrics}, z))
+def compute_estimates(counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
+    """Compute an estimate for each slice and metric."""
+    z = metric_spec.z
+    assert z is not None
+    by_cell_rule, by_delong, others = [], [], []
+    for metric in metric_spec.metrics:
+        if _is_binary_count_metric(metric, counts):
+            by_cell_rule.append(metric)
+        elif metric.family == "ranking" and has_interval_with_average(metric, metric_spec.average):
+            by_delong.append(metric)
+        else:
+            others.append(metric)
+
+    estimates = []
+    if by_cell_rule:
+        estimates.append(_estimate_with_cell_rule(counts, by_cell_rule, z))
+    if by_delong:
+        estimates.append(_estimate_with_delong(counts, replace(metric_spec, metrics=tuple(by_delong)), z))
+    if others:
+        estimates.append(_estimate_as_evaluate(counts, replace(metric_spec, metrics=tuple(others))))
+    return pl.concat(estimates)
+
+
+def _estimate_with_cell_rule(counts: SlicedCounts, metrics: Sequence[Metric], z: float) -> pl.DataFrame:
+    """Estimate binary count metrics. Proportions take the cell rule too, where `evaluate` gives Wilson's interval."""
+    cells = _cast_cells_to_float(sum_cells(counts.binarize("cells"), counts.ids))
+    formulas = {metric.name: to_cell_formula(metric) for metric in metrics}
+    table = collect(add_margins(cells, cells_with_variance(cells, _CELLS), formulas, z))
+    estimates = []
+    for metric in metrics:
+        figures = {
+            VALUE: metric.formula(_CELLS),
+            MARGIN_LOW: margin_low(metric.name),
+            MARGIN_HIGH: margin_high(metric.name),
+            CONSTANT_PREDICTION: _is_undefined_by_constant_prediction(metric),
+        }
+        estimates.append(_select_estimates(table, counts.ids, metric, figures | _slice_figures(cells)))
+    return pl.concat(estimates)
+
+
+def _estimate_with_delong(counts: SlicedCounts, metric_spec: MetricSpec, z: float) -> pl.DataFrame:
+    """Estimate ROC AUC and its rescalings.
+
+    The ranking gives DeLong's interval clipped to the metric's range, and we need the margin before clipping. That
+    margin is symmetric and proportional to z. So we ask for an interval so narrow that one end at least is not
+    clipped, and scale the larger margin back up.
+    """
+    narrow = _estimate_as_evaluate(counts, replace(metric_spec, z=z / _Z_DIVISOR))
+    delong_margin = pl.max_horizontal(MARGIN_LOW, MARGIN_HIGH) * _Z_DIVISOR
     return pl.concat(
-        _long(
-            wide,
-            ids,
-            metric,
-            {VALUE: metric.formula(_CELLS), DOWN: down(metric.name), RISE: rise(metric.name)}
-            | {STUCK: _is_stuck(metric)}
-            | _evidence(floats),
-        )
-        for metric in metrics
+        set_auc_margins(narrow.filter(pl.col(METRIC) == metric.name), metric, z, delong_margin)
+        for metric in metric_spec.metrics
     )
 
 
-def interval_estimates(query: Query, ids: Sequence[str], measures: Measures) -> pl.DataFrame:
-    """From an evaluation that has intervals."""
-    floats = _floats(query)
-    wide, evidence, parts = collect(floats), _evidence(floats), []
-    for metric in measures.metrics:
-        value, made = column(metric.name), dict(evidence)
-        made |= {VALUE: value, DOWN: null("float64"), RISE: null("float64")}
-        if has_interval(metric):
-            made |= {DOWN: value - column(f"{metric.name}_low"), RISE: column(f"{metric.name}_high") - value}
-        if metric.family == "count" and measures.average == "none":
-            made[STUCK] = _is_stuck(metric)
-        parts.append(_long(wide, ids, metric, made))
-    return pl.concat(parts)
-
-
-def with_ranking_reach(estimates: pl.DataFrame, metric: Metric, z: float) -> pl.DataFrame:
-    """DeLong's reach, with room for rows of the rarer class that have yet to occur, as the cell rule leaves.
+def set_auc_margins(estimates: pl.DataFrame, metric: Metric, z: float, delong_margin: pl.Expr) -> pl.DataFrame:
+    """Set the margins to DeLong's, widened for rows of the rarer class that have yet to occur, as in the cell rule.
 
     A few positives that all rank well show almost no variance, and would raise false alarms among many slices.
-    Where the ranking has no spread at all, AUC varies at most as a proportion of the rarer class does.
+    Where `delong_margin` is null, as it is for a ranking with no variance, the margins are Wilson's: AUC varies at
+    most as much as a proportion of the rarer class does.
     """
-    low, width = metric.range[0], metric.range[1] - metric.range[0]
-    share, rarer = (column(VALUE) - low) / width, least(column(POSITIVES), column(NEGATIVES))
-    ends = wilson(share * rarer, rarer, z)
-    delong = pl.max_horizontal(DOWN, RISE) * _NARROWING
+    low, high = metric.range
+    width = high - low
+    auc = (column(VALUE) - low) / width
+    rarer_class = least(column(EFFECTIVE_POSITIVES), column(EFFECTIVE_NEGATIVES))
+    wilson = wilson_interval(auc * rarer_class, rarer_class, z)
 
-    def reach(room: Formula, at_most: Formula) -> pl.Expr:
-        # An unseen row is taken to move AUC half of the way that it could.
-        unseen = expression((z * z / 2 * width * room / 2 / rarer).otherwise(0.0))
-        return (unseen + (delong**2 + unseen**2).sqrt()).fill_null(expression(width * at_most))
+    def margin(distance_to_end: Expr, wilson_margin: Expr) -> pl.Expr:
+        # An unseen row is taken to move AUC half as far as it could.
+        shift = to_polars_expr((z * z / 2 * width * distance_to_end / 2 / rarer_class).coalesce(0.0))
+        widened = shift + (delong_margin**2 + shift**2).sqrt()
+        return widened.fill_null(to_polars_expr(width * wilson_margin))
 
     return estimates.with_columns(
-        reach(share, share - ends[0]).alias(DOWN), reach(1 - share, ends[1] - share).alias(RISE)
+        margin(auc, auc - wilson.low).alias(MARGIN_LOW), margin(1 - auc, wilson.high - auc).alias(MARGIN_HIGH)
     )
 
 
-def slice_ids(counts: Tallied, measures: Measures) -> list[str]:
-    """The columns that tell a side's estimates apart, beside METRIC."""
-    return [*(name for name in counts.ids if name != SIDE), *[n.CLASS] * (measures.average == "none")]
+def _estimate_as_evaluate(counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
+    """Estimate metrics with the intervals that `evaluate` gives them."""
+    tally = counts.tally
+    label_mapping = tally.label_rule.labels if isinstance(tally.spec.task, Binary) else None
+    evaluation = build_metric_query(counts, tally.spec, metric_spec, label_mapping, binned=counts.is_binned)
+    return unpivot_evaluation(evaluation, [*counts.ids, *list_class_columns(metric_spec)], metric_spec)
 
 
-def estimates(counts: Tallied, measures: Measures) -> pl.DataFrame:
-    """A row for each slice and metric."""
-    z, recipe = measures.z, counts.tally.recipe
-    assert z is not None
-    ids = [*counts.ids, *[n.CLASS] * (measures.average == "none")]
-    sides = None if measures.average else counts.tally.rule.labels
-    binned = counts.plan is None or counts.settings.approximate
-
-    def evaluated(metrics: Sequence[Metric], reach: float) -> pl.DataFrame:
-        some = replace(measures, metrics=tuple(metrics), z=reach)
-        return interval_estimates(metric_query(counts, recipe, some, sides, binned=binned), ids, some)
-
-    counted = () if measures.average else measures.of("count")
-    ranked = () if measures.average not in (None, "none") else tuple(filter(has_interval, measures.of("ranking")))
-    parts = [count_estimates(cell_sums(counts.sided("cells"), ids), ids, counted, z)] if counted else []
-    if ranked:
-        narrow = evaluated(ranked, z / _NARROWING)
-        parts += [with_ranking_reach(narrow.filter(pl.col(METRIC) == metric.name), metric, z) for metric in ranked]
-    if others := [metric for metric in measures.metrics if metric not in (*counted, *ranked)]:
-        parts.append(evaluated(others, z))
-    return pl.concat(parts)
-
-
-def joined(left: pl.DataFrame, right: pl.DataFrame, on: Sequence[str], how: str = "left") -> pl.DataFrame:
-    """A join in which a null key is a slice like any other."""
-    plain = {name: f"ff_on{place}" for place, name in enumerate(on)}
-    both = left.rename(plain).join(right.rename(plain), list(plain.values()), how, nulls_equal=True, coalesce=True)  # type: ignore[arg-type]
-    return both.rename({alias: name for name, alias in plain.items()})
+def unpivot_evaluation(evaluation: Query, ids: Sequence[str], metric_spec: MetricSpec) -> pl.DataFrame:
+    """Turn a table with the cells, and columns for each metric and its interval, into estimates."""
+    cells = _cast_cells_to_float(evaluation)
+    table = collect(cells)
+    estimates = []
+    for metric in metric_spec.metrics:
+        value = column(metric.name)
+        figures = {
+            VALUE: value,
+            MARGIN_LOW: null("float64"),
+            MARGIN_HIGH: null("float64"),
+            CONSTANT_PREDICTION: literal(False),
+        }
+        if metric.has_interval:
+            low, high = map(column, Interval.column_names(metric.name))
+            figures |= {MARGIN_LOW: value - low, MARGIN_HIGH: high - value}
+        if metric.family == "count" and metric_spec.average == "none":
+            figures[CONSTANT_PREDICTION] = _is_undefined_by_constant_prediction(metric)
+        estimates.append(_select_estimates(table, ids, metric, figures | _slice_figures(cells)))
+    return pl.concat(estimates)
 
 
-def beside(baseline: pl.DataFrame, candidate: pl.DataFrame, ids: Sequence[str]) -> pl.DataFrame:
-    """The change from independent estimates. A slice that only one side has is kept."""
-    both = joined(candidate, baseline.rename({name: before(name) for name in _FIGURES}), [*ids, METRIC], "full")
-    change = pl.col(VALUE) - pl.col(before(VALUE))
+def _cast_cells_to_float(cells: Query) -> Query:
+    return cells.add({cell.name: cell.cast("float64") for cell in _CELLS})
 
-    def reach(own: str, other: str) -> pl.Expr:
-        return pl.when(change.is_not_null()).then((pl.col(own) ** 2 + pl.col(before(other)) ** 2).sqrt())
 
-    return both.with_columns(
+def _slice_figures(cells: Query) -> dict[str, Expr]:
+    """The figures of an estimate that are the same for every metric."""
+    rows = column("n")
+    if has_squared_cells(cells):
+        positives = _CELLS.positives.squared() / SQUARED_CELLS.positives
+        negatives = _CELLS.negatives.squared() / SQUARED_CELLS.negatives
+    else:
+        positives = _CELLS.positives * rows / _CELLS.total
+        negatives = _CELLS.negatives * rows / _CELLS.total
+    return {
+        SLICE_ROWS: rows,
+        EFFECTIVE_POSITIVES: positives,
+        EFFECTIVE_NEGATIVES: negatives,
+        RECALL: recall(_CELLS),
+        SPECIFICITY: specificity(_CELLS),
+    }
+
+
+def _is_undefined_by_constant_prediction(metric: Metric) -> Expr:
+    """Whether the metric is undefined, and a model that flags half of the same rows would have a value."""
+    cells = _CELLS
+    flags_nothing = cells.flagged.eq(0) & (cells.positives > 0)
+    flags_everything = cells.unflagged.eq(0) & (cells.negatives > 0)
+    half_flagged = Cells(tp=cells.positives / 2, fp=cells.negatives / 2, tn=cells.negatives / 2, fn=cells.positives / 2)
+    is_undefined = metric.formula(cells).is_null()
+    return (flags_nothing | flags_everything) & is_undefined & metric.formula(half_flagged).is_not_null()
+
+
+def _select_estimates(
+    table: pl.DataFrame, ids: Sequence[str], metric: Metric, figures: Mapping[str, Expr]
+) -> pl.DataFrame:
+    columns = [to_polars_expr(figures[name]).cast(dtype).alias(name) for name, dtype in _ESTIMATE_TYPES.items()]
+    # `select` alone would give one row for an empty table with no ids.
+    with_figures = table.with_columns(*columns, pl.lit(metric.name).alias(METRIC))
+    return with_figures.select(cols([*ids, METRIC, *_ESTIMATE_TYPES]))
+
+
+# Changes
+
+
+def compute_independent_changes(counts: SlicedCounts, metric_spec: MetricSpec, candidate_count: int) -> pl.DataFrame:
+    """Compute the change from the baseline to each candidate, from counts by ARM whose arms share no rows."""
+    check_keys_are_not_reserved(counts, metric_spec)
+    estimates = compute_estimates(counts, metric_spec)
+    candidate_arms = pl.DataFrame({ARM: range(1, candidate_count + 1)}, {ARM: pl.Int64})
+    baseline = estimates.filter(pl.col(ARM) == BASELINE_ARM).drop(ARM).join(candidate_arms, how="cross")
+    candidates = estimates.filter(pl.col(ARM) != BASELINE_ARM)
+    return subtract_estimates(baseline, candidates, [*list_slice_columns(counts, metric_spec), ARM])
+
+
+def subtract_estimates(baseline: pl.DataFrame, candidate: pl.DataFrame, ids: Sequence[str]) -> pl.DataFrame:
+    """Compute the changes between independent estimates. A slice that only one arm has is kept, with nulls.
+
+    The margins follow MOVER (Newcombe's square-and-add method): each of the candidate's margins is added in
+    quadrature to the baseline's opposite one.
+    """
+    baseline = baseline.rename({name: name_baseline_column(name) for name in _ESTIMATE_TYPES})
+    change = pl.col(VALUE) - pl.col(BASELINE_VALUE)
+
+    def margin(of_candidate: str, of_baseline: str) -> pl.Expr:
+        squares = pl.col(of_candidate) ** 2 + pl.col(name_baseline_column(of_baseline)) ** 2
+        return pl.when(change.is_not_null()).then(squares.sqrt())
+
+    return join_nulls_equal(candidate, baseline, [*ids, METRIC], "full").with_columns(
         change.alias(CHANGE),
-        reach(DOWN, RISE).alias(FALL),
-        reach(RISE, DOWN).alias(CLIMB),
-        pl.col(SIZE, before(SIZE)).fill_null(0),
+        margin(MARGIN_LOW, MARGIN_HIGH).alias(CHANGE_MARGIN_LOW),
+        margin(MARGIN_HIGH, MARGIN_LOW).alias(CHANGE_MARGIN_HIGH),
+        pl.col(SLICE_ROWS, BASELINE_SIZE).fill_null(0),
     )
 
 
-def changes(sided: pl.DataFrame, ids: Sequence[str], candidates: int) -> pl.DataFrame:
-    """Each candidate against the baseline, from estimates by SIDE."""
-    places = pl.DataFrame({SIDE: range(1, candidates + 1)}, {SIDE: pl.Int64})
-    baseline = sided.filter(pl.col(SIDE) == 0).drop(SIDE).join(places, how="cross")
-    return beside(baseline, sided.filter(pl.col(SIDE) > 0), [*ids, SIDE])
-
-
-def from_bound(changes: pl.DataFrame, bound: float) -> pl.DataFrame:
-    """The same candidates against a fixed value, which has no uncertainty."""
+def compare_with_bound(changes: pl.DataFrame, bound: float) -> pl.DataFrame:
+    """Replace the baseline of each change by a fixed value, which has no uncertainty."""
+    is_defined = pl.col(VALUE).is_not_null()
     return changes.with_columns(
-        *(pl.lit(None, pl.Float64).alias(before(name)) for name in (RECALL, SPECIFICITY)),
-        pl.lit(bound, pl.Float64).alias(before(VALUE)),
+        pl.lit(bound, pl.Float64).alias(BASELINE_VALUE),
+        pl.lit(None, pl.Float64).alias(name_baseline_column(RECALL)),
+        pl.lit(None, pl.Float64).alias(name_baseline_column(SPECIFICITY)),
         (pl.col(VALUE) - bound).alias(CHANGE),
-        pl.when(pl.col(VALUE).is_not_null()).then(pl.col(DOWN)).alias(FALL),
-        pl.when(pl.col(VALUE).is_not_null()).then(pl.col(RISE)).alias(CLIMB),
+        pl.when(is_defined).then(pl.col(MARGIN_LOW)).alias(CHANGE_MARGIN_LOW),
+        pl.when(is_defined).then(pl.col(MARGIN_HIGH)).alias(CHANGE_MARGIN_HIGH),
     )

@@ -1,227 +1,195 @@
-"""Comparing two models on the same rows, which is far more sensitive than comparing two samples."""
+"""The changes between two models on the same rows. Most of the noise is shared, so the intervals are far narrower.
+
+Count metrics take the cell rule on the eight joint cells, which for accuracy is close to McNemar's test. ROC AUC takes
+DeLong's test for correlated curves. Where neither applies, the wider interval of independent samples stands.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.analysis.comparison import estimates as e
-from fourfold.analysis.comparison.arms import Excerpt, Side
-from fourfold.analysis.load_counts import Tallied
-from fourfold.binding.keys import Key
-from fourfold.binding.labels import check_classes
-from fourfold.counts.spec import Recipe
-from fourfold.counts.tally import CUT, Tally, summed
-from fourfold.engines.pair_join import OLD_LABEL, PAIR, REWEIGHED, SIDE, SPLIT, Pairing
-from fourfold.errors import FourfoldError, listing
-from fourfold.formulas import columns as n
-from fourfold.formulas.binary import cell_sums
-from fourfold.formulas.catalogue.count_metrics import accuracy, recall
-from fourfold.formulas.intervals import down, rise
-from fourfold.formulas.metric import Measures, Metric
-from fourfold.formulas.paired_intervals import (
-    OLD_FLAGGED,
-    OLD_PREDICTED,
-    VARIANCE,
-    old_name,
-    paired_ranking,
-    paired_spreads,
+from fourfold.analysis.comparison.arms import BASELINE_ARM
+from fourfold.analysis.comparison.binarize import express_accuracy_as_recall, flag_correct_predictions
+from fourfold.analysis.comparison.estimates import (
+    CHANGE_MARGIN_HIGH,
+    CHANGE_MARGIN_LOW,
+    EFFECTIVE_NEGATIVES,
+    EFFECTIVE_POSITIVES,
+    METRIC,
+    check_keys_are_not_reserved,
+    compute_estimates,
+    list_slice_columns,
+    set_auc_margins,
+    subtract_estimates,
+    unpivot_evaluation,
 )
-from fourfold.formulas.ranking import has_interval
-from fourfold.ir.expressions import Formula, column, literal, null, when
+from fourfold.analysis.comparison.pairs import PARTNER_ARM, Pairs
+from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.binding.labels import THRESHOLD_CLASSES
+from fourfold.binding.task import Binary
+from fourfold.engines.pair_join import ARM, BASELINE_LABEL
+from fourfold.formulas.binary import sum_cells
+from fourfold.formulas.columns import ACTUAL, FLAGGED, GROUPING, LABEL, PREDICTED
+from fourfold.formulas.intervals import NO_INTERVAL, margin_high, margin_low
+from fourfold.formulas.metric import Metric, MetricSpec
+from fourfold.formulas.paired_intervals import (
+    BASELINE_FLAGGED,
+    BASELINE_PREDICTED,
+    BROKE,
+    FIXED,
+    VARIANCE,
+    baseline_column,
+    compute_paired_margins,
+    compute_paired_ranking,
+)
+from fourfold.ir.expressions import column
 from fourfold.ir.queries import Query
-from fourfold.ir.to_polars import collect, cols, expression, table
-from fourfold.notes import note, plural
+from fourfold.ir.to_polars import collect, cols, from_frame, join_nulls_equal, to_polars_expr
+from fourfold.notes import note
 
-FIXED, BROKE = "ff_fixed", "ff_broke"
 # With fewer rows of either class, DeLong's paired variance is too often far too small.
-_FEWEST_RANKED = 20
+_MIN_CLASS_ROWS_FOR_DELONG = 20
+
+_PAIRED_MARGIN_LOW = "ff_paired_margin_low"
+_PAIRED_MARGIN_HIGH = "ff_paired_margin_high"
 
 
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """`joint` counts the pairs by the keys, the candidate's SIDE, the label and both predictions."""
-
-    joint: Tally
-    pairing: Pairing
-
-
-def is_many(recipe: Recipe) -> bool:
-    return bool(recipe.average or recipe.classes)
+class _JointCellResults(NamedTuple):
+    # A table of paired margins for each metric that has them.
+    margins: list[pl.DataFrame]
+    # FIXED and BROKE for each slice and candidate.
+    fixed_and_broke: pl.DataFrame
 
 
-def as_right_or_wrong(metric: Metric) -> Metric | None:
-    """Over many classes, accuracy is the recall of one class that every row has and that a right answer flags."""
-    return replace(metric, formula=recall) if metric.formula is accuracy else None
-
-
-def right_or_wrong(cells: Query, **answers: str) -> Query:
-    """ACTUAL, and each named column of answers, in that one class's terms."""
-    label = column(n.LABEL)
-    made = {name: label.eq(column(answer)) for name, answer in answers.items()}
-    return cells.add(made | {n.ACTUAL: when(label.is_not_null(), literal(True))})
-
-
-def _joint(whole: Tally, cells: pl.DataFrame, keys: Sequence[Key]) -> Tally:
-    """Binary answers become true or false, so that the models may spell theirs differently."""
-    recipe, own, old = whole.recipe, column(n.PREDICTED), column(OLD_PREDICTED)
-    old_cells = cells.drop(n.PREDICTED).rename({OLD_PREDICTED: n.PREDICTED})
-    old_tally = Tally(recipe, {("cells", ()): old_cells})
-    if is_many(recipe):
-        check_classes(old_tally.values(n.LABEL), old_tally.values(n.PREDICTED))
-    else:
-        old_rule = old_tally.rule if OLD_PREDICTED in whole.table("cells").columns else whole.rule
-        own, old = whole.rule.predictions.of(own).cast("text"), old_rule.predictions.of(old).cast("text")
-    # A row counts only if both models answered.
-    both = own.is_not_null() & old.is_not_null()
-    cells = summed(collect(table(cells).add({n.PREDICTED: when(both, own), OLD_PREDICTED: when(both, old)})))
-    recipe = replace(recipe, keys=(Key(SIDE, SIDE), *keys))
-    return Excerpt(recipe, {("cells", recipe.key_names): cells}, reading=lambda: replace(whole.rule, predictions=CUT))
-
-
-def pairs_of_columns(tally: Tally, pairing: Pairing) -> Pairs:
-    cells = tally.table("cells", tally.recipe.key_names).with_columns(pl.lit(1, pl.Int64).alias(SIDE))
-    return Pairs(_joint(tally, cells, pairing.keys), pairing)
-
-
-def pairs_of_rows(tally: Tally, pairing: Pairing, sides: Sequence[Side], name: str) -> Pairs:
-    """Join the sides of a tally's log by the id `name`, and account for every row that does not pair cleanly."""
-    if (faulty := pairing.faulty_ids()).height:
-        value, side, rows, ids = faulty.select(PAIR, SIDE, n.ROWS, "ff_ids").row(0)
-        fault = f"{plural(rows, 'row')} of {sides[side].name} {'has' if rows == 1 else 'have'} no id"
-        if value is not None:
-            fault = f"{sides[side].name} has {rows:,} rows for {listing([value])} ({plural(ids, 'repeat')} in all)"
-        raise FourfoldError(
-            f"--pair-by {name} needs one row for each id on each side, but {fault}. Remove those rows, or leave them "
-            "out with --where."
-        )
-    dimensions = [SIDE, *(key.name for key in pairing.keys), n.LABEL, OLD_LABEL, n.PREDICTED, OLD_PREDICTED]
-    sums = {amount: column(amount).sum() for amount in pairing.amounts}
-    cells = pairing.run(lambda pairs: pairs.group([*dimensions, SPLIT, REWEIGHED], sums))
-    cells = cells.with_columns(pl.col(n.ROWS).cast(pl.Int64))
-    _check_matches(tally, cells, sides, name)
-    _check_agreement(tally, cells, name)
-    cells = cells.with_columns(pl.coalesce(n.LABEL, OLD_LABEL)).drop(OLD_LABEL, SPLIT, REWEIGHED)
-    if n.STRAYS in (logged := tally.table("cells")).columns:
-        cells = cells.with_columns(pl.lit(logged[n.STRAYS].any()).alias(n.STRAYS))
-    return Pairs(_joint(tally, cells, pairing.keys), pairing)
-
-
-def _check_matches(tally: Tally, cells: pl.DataFrame, sides: Sequence[Side], name: str) -> None:
-    logged, paired = (
-        dict(frame.group_by(SIDE).agg(pl.col(n.ROWS).sum()).rows()) for frame in (tally.table("cells"), cells)
-    )
-    for place, side in enumerate(sides[1:], 1):
-        if not (matched := paired.get(place, 0)):
-            raise FourfoldError(
-                f"No {name} occurs under both {sides[0].name} and {side.name}. If they saw different rows, compare "
-                "them without --pair-by."
-            )
-        if matched < max(logged[0], logged[place]):
-            note(
-                f"{plural(logged[0] - matched, 'row')} of {sides[0].name} and {logged[place] - matched:,} of "
-                f"{side.name} have no partner by {name}, and are left out. That leaves {plural(matched, 'pair')}."
-            )
-
-
-def _check_agreement(tally: Tally, cells: pl.DataFrame, name: str) -> None:
-    def pairs(condition: Formula) -> pl.DataFrame:
-        return cells.filter(expression(condition))
-
-    own, old = column(n.LABEL), column(OLD_LABEL)
-    differ = own.ne(old)
-    if not is_many(tally.recipe):
-        labels = tally.rule.labels
-        differ &= labels.of(own).ne(labels.of(old)).otherwise(True)
-    if (wrong := pairs(differ).sort(OLD_LABEL, n.LABEL)).height:
-        raise FourfoldError(
-            f"The two rows of a {name} must have the same label, but in {plural(int(wrong[n.ROWS].sum()), 'pair')} "
-            f"they differ, as in {wrong[OLD_LABEL][0]!r} and {wrong[n.LABEL][0]!r}. Mend the labels, or check the id."
-        )
-    if reweighed := int(pairs(column(REWEIGHED))[n.ROWS].sum()):
-        raise FourfoldError(
-            f"The two rows of a {name} must have the same --weight, but in {plural(reweighed, 'pair')} they differ."
-        )
-    if halves := int(pairs(own.is_null().ne(old.is_null()))[n.ROWS].sum()):
-        note(f"In {plural(halves, 'pair')} only one row has a label, which serves both.")
-    if split := int(pairs(column(SPLIT))[n.ROWS].sum()):
-        note(f"In {plural(split, 'pair')} the two rows differ in a --by key. Those count in the baseline row's slice.")
-
-
-def two_sided(joint: Tally) -> Tally:
-    """Each model's own cells. Each candidate has its own baseline, at 1 - SIDE, since it has its own pairs."""
-    cells = joint.table("cells")
-    old = cells.with_columns((1 - pl.col(SIDE)).alias(SIDE), pl.col(OLD_PREDICTED).alias(n.PREDICTED))
-    both = summed(pl.concat([old, cells]).drop(OLD_PREDICTED))
-    return Excerpt(joint.recipe, {("cells", joint.recipe.key_names): both}, reading=lambda: joint.rule)
-
-
-def paired_changes(pairs: Pairs, counts: Tallied, measures: Measures) -> pl.DataFrame:
-    """The changes, with FIXED and BROKE. `counts` are the pairs' two sides."""
-    ids, z = e.slice_ids(counts, measures), measures.z
+def compute_paired_changes(pairs: Pairs, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
+    """Compute a table of changes that also has FIXED and BROKE. `counts` holds `pairs.count_each_model()`."""
+    check_keys_are_not_reserved(counts, metric_spec)
+    z = metric_spec.z
     assert z is not None
-    counted = replace(measures, metrics=measures.of("count"))
-    parts = [e.estimates(counts, counted)] if counted.metrics else []
-    reaches, tallies = _count_reaches(replace(counts, tally=pairs.joint), counted, z)
-    if measures.of("ranking"):
-        ranked = _ranked(pairs, counts, measures)
-        parts += _ranking_estimates(ranked, counts, measures, z)
-        for metric in filter(has_interval, measures.of("ranking")):
-            reach = z * (metric.range[1] - metric.range[0]) * pl.when(pl.col(VARIANCE) > 0).then(VARIANCE).sqrt()
-            reaches.append(_reach(ranked, counts, metric, reach, reach))
-    both = pl.concat(parts)
-    baseline = both.filter(pl.col(SIDE) <= 0).with_columns((1 - pl.col(SIDE)).alias(SIDE))
-    changes = e.beside(baseline, both.filter(pl.col(SIDE) > 0), [*ids, SIDE])
-    if reaches:
-        # Where there is no sound paired reach the independent one stands, which is the wider.
-        is_ranking = pl.col(e.METRIC).is_in([metric.name for metric in measures.of("ranking")])
-        is_thin = is_ranking & (pl.min_horizontal(e.POSITIVES, e.NEGATIVES).round() < _FEWEST_RANKED)
-        changes = e.joined(changes, pl.concat(reaches), [*counts.ids, e.METRIC]).with_columns(
-            pl.when(is_thin | pl.col(name).is_null()).then(name).otherwise(pl.coalesce(f"{name}_paired", name))
-            for name in (e.FALL, e.CLIMB)
-        )
-    return e.joined(changes, tallies, counts.ids)
+    count_metrics = metric_spec.filter_family("count")
+    ranking_metrics = metric_spec.filter_family("ranking")
+
+    estimates = []
+    if count_metrics:
+        estimates.append(compute_estimates(counts, replace(metric_spec, metrics=count_metrics)))
+    margins, fixed_and_broke = _apply_cell_rule(replace(counts, tally=pairs.joint), count_metrics, z)
+    if ranking_metrics:
+        ranking = _rank_pairs(pairs, counts, metric_spec)
+        estimates += _estimate_ranking_metrics(ranking, counts, metric_spec, z)
+        margins += _compute_delong_margins(ranking, counts.ids, ranking_metrics, z)
+
+    both_arms = pl.concat(estimates)
+    baselines = both_arms.filter(pl.col(ARM) <= BASELINE_ARM).with_columns(PARTNER_ARM)
+    candidates = both_arms.filter(pl.col(ARM) > BASELINE_ARM)
+    changes = subtract_estimates(baselines, candidates, [*list_slice_columns(counts, metric_spec), ARM])
+    if margins:
+        changes = _use_paired_margins(changes, pl.concat(margins), counts.ids, ranking_metrics)
+    return join_nulls_equal(changes, fixed_and_broke, counts.ids)
 
 
-def _reach(wide: pl.DataFrame, counts: Tallied, metric: Metric, fall: pl.Expr, climb: pl.Expr) -> pl.DataFrame:
-    made = {e.METRIC: pl.lit(metric.name), f"{e.FALL}_paired": fall, f"{e.CLIMB}_paired": climb}
-    return wide.select(cols(counts.ids), **made)
+def _use_paired_margins(
+    changes: pl.DataFrame, margins: pl.DataFrame, ids: Sequence[str], ranking_metrics: Sequence[Metric]
+) -> pl.DataFrame:
+    """Replace the independent margins by the paired ones, wherever those exist and can be trusted."""
+    is_ranking = pl.col(METRIC).is_in([metric.name for metric in ranking_metrics])
+    rarer_class = pl.min_horizontal(EFFECTIVE_POSITIVES, EFFECTIVE_NEGATIVES).round()
+    has_too_few_rows = is_ranking & (rarer_class < _MIN_CLASS_ROWS_FOR_DELONG)
+
+    def margin(independent: str, paired: str) -> pl.Expr:
+        is_kept = has_too_few_rows | pl.col(independent).is_null()
+        return pl.when(is_kept).then(independent).otherwise(pl.coalesce(paired, independent))
+
+    return join_nulls_equal(changes, margins, [*ids, METRIC]).with_columns(
+        margin(CHANGE_MARGIN_LOW, _PAIRED_MARGIN_LOW), margin(CHANGE_MARGIN_HIGH, _PAIRED_MARGIN_HIGH)
+    )
 
 
-def _count_reaches(joint: Tallied, measures: Measures, z: float) -> tuple[list[pl.DataFrame], pl.DataFrame]:
-    metrics = list(measures.metrics)
-    if measures.average:
-        cells = right_or_wrong(joint.sliced("cells"), **{n.FLAGGED: n.PREDICTED, OLD_FLAGGED: OLD_PREDICTED})
-        metrics = [] if measures.average == "none" else [m for m in map(as_right_or_wrong, metrics) if m]
-        if len(metrics) < len(measures.metrics):
-            note("Over many classes only overall accuracy has a paired interval. The others are wider than need be.")
+def _select_margins(
+    table: pl.DataFrame, ids: Sequence[str], metric: Metric, low: pl.Expr, high: pl.Expr
+) -> pl.DataFrame:
+    return table.select(
+        *cols(ids), pl.lit(metric.name).alias(METRIC), low.alias(_PAIRED_MARGIN_LOW), high.alias(_PAIRED_MARGIN_HIGH)
+    )
+
+
+# Count metrics
+
+
+def _apply_cell_rule(joint: SlicedCounts, metrics: Sequence[Metric], z: float) -> _JointCellResults:
+    task = joint.tally.spec.task
+    if isinstance(task, Binary):
+        cells = joint.binarize("cells").add({BASELINE_FLAGGED: THRESHOLD_CLASSES.binarize(column(BASELINE_PREDICTED))})
     else:
-        cells = joint.sided("cells").add({OLD_FLAGGED: CUT.of(column(OLD_PREDICTED))})
-    wide = collect(paired_spreads(cells, joint.ids, metrics, z))
-    reaches = [_reach(wide, joint, m, expression(down(m.name)), expression(rise(m.name))) for m in metrics]
-    return reaches, wide.select(cols([*joint.ids, FIXED, BROKE]))
+        predictions = {FLAGGED: PREDICTED, BASELINE_FLAGGED: BASELINE_PREDICTED}
+        cells = flag_correct_predictions(joint.by_slice("cells"), predictions)
+        as_recall = express_accuracy_as_recall(metrics, task)
+        if len(as_recall) < len(metrics):
+            note("For a multiclass task only overall accuracy has a paired interval. The others are wider than needed.")
+        metrics = as_recall
 
-
-def _ranked(pairs: Pairs, counts: Tallied, measures: Measures) -> pl.DataFrame:
-    def ranking(keys: Sequence[str]) -> pl.DataFrame:
-        def ask(rows: Query) -> Query:
-            label = column(n.LABEL).otherwise(*[column(OLD_LABEL)] * (OLD_LABEL in rows.names))
-            return paired_ranking(rows.add({n.ACTUAL: pairs.joint.rule.labels.of(label)}), keys, measures)
-
-        return pairs.pairing.run(ask, scores=True)
-
-    frames = [ranking(keys).with_columns(pl.lit(name).alias(n.SLICE)) for name, keys in counts.groupings.items()]
-    return pl.concat(frames, how="diagonal_relaxed")
-
-
-def _ranking_estimates(ranked: pl.DataFrame, counts: Tallied, measures: Measures, z: float) -> list[pl.DataFrame]:
-    metrics, kept = measures.of("ranking"), cols(counts.ids)
-    old = ranked.select(*kept, *(pl.col(old_name(metric)).alias(metric.name) for metric in metrics))
-    values = pl.concat([ranked.select(cols(old.columns)), old.with_columns((1 - pl.col(SIDE)).alias(SIDE))])
-    ends = {f"{metric.name}_{end}": null("float64") for metric in metrics for end in ("low", "high")}
-    query = cell_sums(counts.sided("cells"), counts.ids).join(table(values), counts.ids).add(ends)
-    parts = []
+    table = collect(compute_paired_margins(cells, joint.ids, metrics, z))
+    margins = []
     for metric in metrics:
-        own = e.interval_estimates(query, counts.ids, replace(measures, metrics=(metric,)))
-        parts.append(e.with_ranking_reach(own, metric, z) if has_interval(metric) else own)
-    return parts
+        low = to_polars_expr(margin_low(metric.name))
+        high = to_polars_expr(margin_high(metric.name))
+        margins.append(_select_margins(table, joint.ids, metric, low, high))
+    return _JointCellResults(margins, table.select(cols([*joint.ids, FIXED, BROKE])))
+
+
+# Ranking metrics
+
+
+def _rank_pairs(pairs: Pairs, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
+    """Rank both scores exactly. Each slice gets the metrics of both, and the VARIANCE of the difference in AUC."""
+
+    def build_query(keys: Sequence[str], rows: Query) -> Query:
+        label = column(LABEL)
+        if BASELINE_LABEL in rows.names:
+            label = label.coalesce(column(BASELINE_LABEL))
+        return compute_paired_ranking(
+            rows.add({ACTUAL: pairs.joint.label_rule.labels.binarize(label)}), keys, metric_spec
+        )
+
+    rankings = [
+        pairs.join.run(partial(build_query, keys), scores=True).with_columns(pl.lit(name).alias(GROUPING))
+        for name, keys in counts.groupings.items()
+    ]
+    return pl.concat(rankings, how="diagonal_relaxed")
+
+
+def _estimate_ranking_metrics(
+    ranking: pl.DataFrame, counts: SlicedCounts, metric_spec: MetricSpec, z: float
+) -> list[pl.DataFrame]:
+    """Estimate each model's ranking metrics. The paired ranking has no variance for one model, so AUC has Wilson's."""
+    metrics = metric_spec.filter_family("ranking")
+    ids = counts.ids
+    candidates = ranking.select(*cols(ids), *(metric.name for metric in metrics))
+    baselines = ranking.select(*cols(ids), *(pl.col(baseline_column(metric)).alias(metric.name) for metric in metrics))
+    values = pl.concat([candidates, baselines.with_columns(PARTNER_ARM)])
+    evaluation = sum_cells(counts.binarize("cells"), ids).join(from_frame(values), ids)
+
+    estimates = []
+    for metric in metrics:
+        without_interval = evaluation.add(NO_INTERVAL.to_columns(metric.name))
+        estimate = unpivot_evaluation(without_interval, ids, replace(metric_spec, metrics=(metric,)))
+        if metric.has_interval:
+            estimate = set_auc_margins(estimate, metric, z, delong_margin=pl.lit(None, pl.Float64))
+        estimates.append(estimate)
+    return estimates
+
+
+def _compute_delong_margins(
+    ranking: pl.DataFrame, ids: Sequence[str], metrics: Sequence[Metric], z: float
+) -> list[pl.DataFrame]:
+    # A variance of 0 would claim certainty, so it gives no margin.
+    standard_error = pl.when(pl.col(VARIANCE) > 0).then(VARIANCE).sqrt()
+    margins = []
+    for metric in metrics:
+        if metric.has_interval:
+            low, high = metric.range
+            margin = z * (high - low) * standard_error
+            margins.append(_select_margins(ranking, ids, metric, margin, margin))
+    return margins

@@ -1,185 +1,264 @@
-"""`find`: the segments that are surely worse than the rest, or that surely fell, among all combinations of keys."""
+"""`find`: among all combinations of keys, the slices that are significantly worse than the rest, or that fell."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, Unpack
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fourfold.analysis.comparison.arm_counts import binary_cells, contrast_settings, contrasted
-from fourfold.analysis.comparison.arms import Question
-from fourfold.analysis.comparison.options import FindOptions, SideValue
-from fourfold.analysis.evaluate import checked_measures
-from fourfold.analysis.find.slice_cube import Cube, Sums
-from fourfold.analysis.find.slice_search import Floats, Suspects, Sweep, own_and_reference, qualities
-from fourfold.analysis.gates.verdicts import segment
-from fourfold.analysis.load_counts import Tallied, held_recipe, tallied
-from fourfold.analysis.results import check_key_names, finished
-from fourfold.binding.keys import OVERALL, Key
+from fourfold.analysis.comparison.arm_counts import apply_default_level, count_arms
+from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.comparison.binarize import binarize_counts, default_to_accuracy
+from fourfold.analysis.find.slice_cube import Floats, Grouping, SliceCube, get_rows, get_weights
+from fourfold.analysis.find.slice_search import Contrast, Slices, SliceSearch
+from fourfold.analysis.load_counts import SlicedCounts, load_counts, read_count_spec
+from fourfold.analysis.results import check_key_names, finalize_result
+from fourfold.analysis.slice_names import SLICE_NAME, format_slice
+from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.binding.keys import format_grouping
 from fourfold.binding.periods import PERIOD
-from fourfold.counts.spec import Needs
-from fourfold.engines.pair_join import SIDE
+from fourfold.counts.spec import RequiredStats
+from fourfold.engines.pair_join import ARM
 from fourfold.errors import FourfoldError
-from fourfold.formulas import columns as n
 from fourfold.formulas.binary import cell_conditions
-from fourfold.formulas.catalogue import measures_of
-from fourfold.formulas.metric import Measures, Metric
-from fourfold.formulas.significance import two_sided
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.columns import ACTUAL, CELLS, FLAGGED, ROWS, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.metric import Metric, MetricSpec
+from fourfold.formulas.significance import two_sided_p_value
+from fourfold.front_end import format_option
 from fourfold.ir.expressions import case, column
 from fourfold.ir.queries import Query
-from fourfold.ir.to_polars import collect, table
+from fourfold.ir.to_polars import collect, cols, from_frame
 from fourfold.notes import note
-from fourfold.options.settings import Settings, whole
-from fourfold.options.table import Source
+from fourfold.options.checks import integer_check
+from fourfold.options.keys import KeySpec
+from fourfold.options.settings import Settings
+from fourfold.options.table import LogInput
 
 DEFAULT_MIN_ROWS = 20
-MOST_FINDINGS = 30
+# The search stops at this many findings for each metric, unless `top` asks for more.
+DEFAULT_MAX_FINDINGS = 30
 MAX_GROUPINGS = 5_000
-_COLUMNS = ("n", "metric", "value", "reference", "excess_errors", "p_value")
+
+# The result's columns beside the keys.
+_RESULT_COLUMNS = ("slice", "n", "metric", "value", "reference", "excess_errors", "p_value")
 _CELL = "ff_cell"
+_EXAMPLE_KEYS = "country,device,channel"
 
 
 @dataclass(frozen=True)
-class Search:
-    """A result, with what it takes to put it into words. `names` are the sides', if there are any."""
+class Findings:
+    """The result of `find`, and what a summary of it needs.
+
+    Attributes:
+        table: The result.
+        slice_names: The slice of each of its rows, as text.
+        slice_count: How many slices were tested.
+        grouping_count: How many groupings those came from.
+        arm_names: The baseline's name and the candidate's, or nothing if slices were compared with the rest.
+    """
 
     table: pl.DataFrame
-    segments: list[str]
-    searched: int
-    groupings: int
-    names: tuple[str, ...]
+    slice_names: list[str]
+    slice_count: int
+    grouping_count: int
+    arm_names: tuple[str, ...]
 
 
-def find(
-    log: Source,
-    *,
-    depth: int = 3,
-    on: str | None = None,
-    baseline: SideValue = None,
-    candidate: SideValue = None,
-    against: str | None = None,
-    pair_by: str | None = None,
-    **options: Unpack[FindOptions],
-) -> pl.DataFrame:
-    """The segments of up to `depth` keys where a metric (by default F1) is worse than in the rest, most errors first.
-
-    With `on` or `against`, those where it fell. `p_value` is corrected for the search.
-
-    >>> ff.find("logs/", by=["country", "device", "channel"], metrics="recall")
-    """
-    return search(log, Question.if_asked(on, baseline, candidate, against, pair_by), depth, options).table
+class _SearchCounts(NamedTuple):
+    counts: SlicedCounts
+    keys: tuple[KeySpec, ...]
+    arm_names: tuple[str, ...]
 
 
-def search(log: Source, question: Question | None, depth: int, options: Mapping[str, Any]) -> Search:
-    depth = whole(1)("--depth", depth)
-    if options.get("slicing") not in (None, "cross"):
-        raise FourfoldError("find tries every combination of the keys, so it takes --depth in place of --slicing.")
-    settings = replace(contrast_settings(log, options, FindOptions), slicing="cross")
-    if not settings.by and (recipe := held_recipe(log)):
-        settings = replace(settings, by=tuple(name for name in recipe.key_names if name != PERIOD))
-    if not settings.by:
-        raise FourfoldError("find needs keys to search, as in --by country,device,channel.")
-    measures = measures_of(settings, ("accuracy",) if settings.average else ("f1",))
-    for metric in measures.metrics:
+class _MetricFindings(NamedTuple):
+    """Rows of the result, and the groupings that they are of."""
+
+    table: pl.DataFrame
+    groupings: list[Grouping]
+
+
+def find_slices(log: LogInput, comparison: ComparisonSpec | None, depth: int, settings: Settings) -> Findings:
+    """Search the slices of up to `depth` keys. With a `comparison`, look for those where the candidate is worse."""
+    depth = integer_check(1)("depth", depth)
+    settings = _complete_settings(log, settings)
+    metric_spec = _parse_search_metrics(settings)
+    assert metric_spec.z is not None
+
+    counts, keys, arm_names = _count(log, comparison, settings, metric_spec)
+    check_key_names(keys, _RESULT_COLUMNS)
+    key_names = [key.name for key in keys]
+    groupings = _list_groupings(len(keys), depth)
+    binary = binarize_counts(counts, default_to_accuracy(metric_spec, counts).metrics, "find")
+    min_rows = max(settings.min_rows, 1) if "min_rows" in settings.given else DEFAULT_MIN_ROWS
+    search = SliceSearch(_build_cube(binary.rows, key_names), groupings, metric_spec.z, min_rows)
+
+    screening = search.screen(binary.metrics)
+    limit = max(settings.top or 0, DEFAULT_MAX_FINDINGS)
+    findings = [
+        _select_findings(search, suspects, metric, key_names, screening.test_count, limit)
+        for suspects, metric in zip(screening.suspects, binary.metrics, strict=True)
+    ]
+    table = _build_result(pl.concat(found.table for found in findings), keys, settings)
+    found_groupings = [grouping for found in findings for grouping in found.groupings]
+    return Findings(
+        table=counts.mark_provisional(table),
+        slice_names=_name_slices(table, key_names, found_groupings),
+        slice_count=screening.slice_count,
+        grouping_count=len(groupings),
+        arm_names=arm_names,
+    )
+
+
+def _complete_settings(log: LogInput, settings: Settings) -> Settings:
+    """Cross all the keys, which for a tally or a store are by default its own."""
+    if "slicing" in settings.given and settings.slicing != "cross":
+        raise FourfoldError(
+            f"find tries every combination of the keys, so it takes {format_option('depth')} in place of "
+            f"{format_option('slicing')}.",
+            option="slicing",
+            value=settings.slicing,
+        )
+    by = settings.by
+    if not by and (spec := read_count_spec(log)):
+        by = tuple(key for key in spec.keys if key.name != PERIOD)
+    if not by:
+        raise FourfoldError(f"find needs keys to search, as in {format_option('by', _EXAMPLE_KEYS)}.", option="by")
+    return replace(apply_default_level(settings), by=by, slicing="cross")
+
+
+def _parse_search_metrics(settings: Settings) -> MetricSpec:
+    metric_spec = parse_metrics(settings, ("f1",))
+    for metric in metric_spec.metrics:
         if metric.family != "count" or metric.best is None:
             raise FourfoldError(
-                f"find counts errors, so it needs a count metric that can be worse, such as recall, not {metric.name}."
+                f"find counts errors, so it needs a count metric that can be worse, such as recall, not {metric.name}.",
+                option="metrics",
+                value=metric.name,
             )
-    counts, keys, names, measures = _counted(log, question, settings, measures)
-    if not keys:
-        raise FourfoldError("find needs keys to search beside the --on key, as in --by country,device,channel.")
-    check_key_names(keys, ["slice", *_COLUMNS])
-    if sum(math.comb(len(keys), size) for size in range(1, depth + 1)[: len(keys)]) > MAX_GROUPINGS:
-        raise FourfoldError(f"{len(keys)} keys at --depth {depth} make over {MAX_GROUPINGS:,} groupings. Lower either.")
-    cells, metrics = binary_cells(counts, measures, "find")
-    groupings = [each for size in range(1, depth + 1)[: len(keys)] for each in combinations(range(len(keys)), size)]
-    min_rows = DEFAULT_MIN_ROWS if options.get("min_rows") is None else max(settings.min_rows, 1)
-    assert measures.z is not None
-    sweep = Sweep(_cube(cells, keys), groupings, measures.z, min_rows)
-    screened, tests, searched = sweep.screened(metrics)
-    most = max(settings.top or 0, MOST_FINDINGS)
-    found = [_findings(sweep, *each, keys, tests, most) for each in zip(screened, metrics, strict=True)]
-    result = _result(pl.concat(found), keys, settings)
-    texts = result.with_columns(ff_segment=segment([key.name for key in keys], pl.col("slice")))["ff_segment"]
-    return Search(counts.marked(result), texts.to_list(), searched, len(groupings), names)
+    return metric_spec
 
 
-def _counted(
-    log: Source, question: Question | None, settings: Settings, measures: Measures
-) -> tuple[Tallied, tuple[Key, ...], tuple[str, ...], Measures]:
-    if question is None:
-        with tallied(log, settings, Needs(squares=True)) as counts:
-            return counts, counts.tally.recipe.keys, (), checked_measures(counts, measures)
-    with contrasted(log, question, settings, measures, pooled=True) as contrast:
-        return contrast.counts, contrast.keys, contrast.names, contrast.measures
+def _count(
+    log: LogInput, comparison: ComparisonSpec | None, settings: Settings, metric_spec: MetricSpec
+) -> _SearchCounts:
+    if comparison is None:
+        with load_counts(log, settings, RequiredStats(squared_weights=True)) as counts:
+            check_metrics_against_counts(counts, metric_spec)
+            return _SearchCounts(counts, counts.tally.spec.keys, arm_names=())
+    with count_arms(log, comparison, settings, metric_spec, pooled=True) as arm_counts:
+        if not arm_counts.keys:
+            raise FourfoldError(
+                f"find needs keys to search beside the {format_option('on')} key, as in "
+                f"{format_option('by', _EXAMPLE_KEYS)}.",
+                option="by",
+            )
+        return _SearchCounts(arm_counts.counts, arm_counts.keys, arm_counts.names)
 
 
-def _cube(cells: Query, keys: Sequence[Key]) -> Cube:
-    conditions = cell_conditions(column(n.ACTUAL), column(n.FLAGGED))
-    cell, has_sides = case(*((holds, place) for place, holds in enumerate(conditions))), SIDE in cells.names
-    rows = collect(
-        cells.add({_CELL: cell + 4 * column(SIDE) if has_sides else cell}).where(column(_CELL).is_not_null())
-    )
-    amounts = [name for name in (n.ROWS, n.WEIGHT, n.SQUARES) if name in rows.columns]
-    return Cube.of(rows, [key.name for key in keys], _CELL, amounts, 8 if has_sides else 4)
+def _list_groupings(key_count: int, depth: int) -> list[Grouping]:
+    """List every combination of 1 to `depth` keys."""
+    sizes = range(1, min(depth, key_count) + 1)
+    if sum(math.comb(key_count, size) for size in sizes) > MAX_GROUPINGS:
+        raise FourfoldError(
+            f"{key_count} keys at {format_option('depth', depth)} make over {MAX_GROUPINGS:,} groupings. Lower either.",
+            option="depth",
+            value=depth,
+        )
+    return [grouping for size in sizes for grouping in combinations(range(key_count), size)]
 
 
-def _excess_errors(own: Sums, reference: Sums, gap: Floats, metric: Metric) -> Floats:
-    """The errors beyond those that the reference's value would leave.
-
-    A ratio counts only its own kinds of error. For other metrics, each label has the reference's error rate.
-    """
-    mine, theirs = (sums[:, min(1, sums.shape[1] - 1)] for sums in (own, reference))
-    if ratio := metric.ratio():
-        below = np.array(ratio[1])
-        return np.asarray(gap * (mine @ below) / max(below[1], below[3]))
-    (tp, fp, tn, fn), (their_tp, their_fp, their_tn, their_fn) = mine.T, theirs.T
-    with np.errstate(all="ignore"):
-        misses, alarms = (tp + fn) * their_fn / (their_tp + their_fn), (fp + tn) * their_fp / (their_fp + their_tn)
-    return np.asarray(np.nan_to_num(fn - misses) + np.nan_to_num(fp - alarms))
+def _build_cube(binarized: Query, key_names: Sequence[str]) -> SliceCube:
+    conditions = cell_conditions(column(ACTUAL), column(FLAGGED))
+    cell = case(*((condition, index) for index, condition in enumerate(conditions)))
+    cell_count = len(CELLS)
+    if ARM in binarized.names:
+        cell = cell + len(CELLS) * column(ARM)
+        cell_count *= 2
+    rows = collect(binarized.add({_CELL: cell}).where(column(_CELL).is_not_null()))
+    amounts = [name for name in (ROWS, WEIGHT, SQUARED_WEIGHT) if name in rows.columns]
+    return SliceCube.from_frame(rows, key_names, _CELL, amounts, cell_count)
 
 
-def _findings(
-    sweep: Sweep, suspects: Suspects, metric: Metric, keys: Sequence[Key], tests: int, most: int
-) -> pl.DataFrame:
-    critical, total = sweep.critical(tests), sweep.total
-    found, has_more = sweep.chosen(suspects, metric, critical, most)
+def _select_findings(
+    search: SliceSearch, suspects: Slices, metric: Metric, key_names: Sequence[str], test_count: int, limit: int
+) -> _MetricFindings:
+    """Select one metric's findings among its suspects, and compute their figures."""
+    critical_z = search.compute_critical_z(test_count)
+    selected, has_more = search.select(suspects, metric, critical_z, limit)
     if has_more:
-        note(f"The search stopped at {most} segments for {metric.name}. A higher --top goes on.")
-    named = [
-        sweep.cube.unpacked(sweep.groupings[place], int(packed))
-        for place, packed in zip(found.groupings, found.segments, strict=True)
-    ]
-    sums = found.sums
-    if not named and sweep.has_sides and sweep.scores(total, total, metric, critical)[0] > critical:
-        named, sums = [{}], total
-    own, reference = own_and_reference(sums, total)
-    mine, theirs = qualities((own, reference), metric, sweep.z)
-    sign = -1 if metric.best == "low" else 1
-    p = two_sided(pl.Series(sweep.scores(sums, total, metric, critical))) * max(tests, 1)
+        note(f"The search stopped at {limit} slices for {metric.name}. For more, raise {format_option('top')}.")
+    groupings = [search.groupings[index] for index in selected.grouping_indices]
+    slice_ids = selected.ids.tolist()
+    sums = selected.sums
+    if not groupings and search.has_arms:
+        fell_overall = search.compute_overall_z_score(search.total, metric, critical_z) > critical_z
+        if fell_overall:
+            # The one finding is then the slice of no keys, which holds every row.
+            groupings = [()]
+            slice_ids = [0]
+            sums = search.total
+
+    contrast = Contrast.from_sums(sums, search.total)
+    estimates = contrast.estimate_metric(metric, search.z)
+    p_values = two_sided_p_value(pl.Series(search.compute_z_scores(sums, search.total, metric, critical_z)))
     columns = {
-        "slice": pl.Series([",".join(keys[key].name for key in codes) or OVERALL for codes in named], dtype=pl.String)
+        "slice": pl.Series([format_grouping([key_names[key] for key in keys]) for keys in groupings], dtype=pl.String),
+        **_decode_key_values(search.cube, key_names, groupings, slice_ids),
+        "n": pl.Series(get_rows(contrast.own).sum(axis=1)).cast(pl.Int64),
+        "metric": pl.Series([metric.name for _ in groupings], dtype=pl.String),
+        "value": pl.Series(estimates.own.value),
+        "reference": pl.Series(estimates.reference.value),
+        "excess_errors": pl.Series(_count_excess_errors(contrast, estimates.shortfall.value, metric)),
+        # Bonferroni's correction.
+        "p_value": (p_values * max(test_count, 1)).clip(upper_bound=1.0),
     }
-    for place, (key, values) in enumerate(zip(keys, sweep.cube.values, strict=True)):
-        columns[key.name] = values.gather(pl.Series([codes.get(place) for codes in named], dtype=pl.Int64))
-    figures = (
-        pl.Series(own[:, 0].sum(axis=1)).cast(pl.Int64),
-        pl.Series([metric.name] * len(named), dtype=pl.String),
-        pl.Series(sign * mine.value),
-        pl.Series(sign * theirs.value),
-        pl.Series(_excess_errors(own, reference, theirs.value - mine.value, metric)),
-        p.clip(upper_bound=1.0),
-    )
-    return pl.DataFrame(columns | dict(zip(_COLUMNS, figures, strict=True)))
+    return _MetricFindings(pl.DataFrame(columns), groupings)
 
 
-def _result(found: pl.DataFrame, keys: Sequence[Key], settings: Settings) -> pl.DataFrame:
-    ranked = replace(settings, sort=(*settings.sort, "-excess_errors"), min_rows=0)
-    columns = {name: column(name) for name in ("slice", *_COLUMNS)}
-    crossed = {"": tuple(key.name for key in keys)}
-    return collect(finished(table(found), keys, crossed, ranked, columns, ["slice", "metric"])).select(
-        "slice", pl.exclude("slice")
-    )
+def _decode_key_values(
+    cube: SliceCube, key_names: Sequence[str], groupings: Sequence[Grouping], slice_ids: Sequence[int]
+) -> dict[str, pl.Series]:
+    """Give each key its value in each slice, or null where the slice's grouping lacks the key."""
+    codes = [cube.decode_slices(grouping, slice_id) for grouping, slice_id in zip(groupings, slice_ids, strict=True)]
+    return {
+        name: cube.key_values[key].gather(pl.Series([slice_codes.get(key) for slice_codes in codes], dtype=pl.Int64))
+        for key, name in enumerate(key_names)
+    }
+
+
+def _count_excess_errors(contrast: Contrast, shortfall: Floats, metric: Metric) -> Floats:
+    """Count each slice's errors beyond those that it would have if it did as well as its reference."""
+    own = get_weights(contrast.own)
+    ratio = metric.ratio()
+    if ratio is not None:
+        # A ratio counts only its own kinds of error. The shortfall times the denominator is their weighted sum.
+        _, fp_coefficient, _, fn_coefficient = ratio.denominator
+        return np.asarray(shortfall * (own @ np.array(ratio.denominator)) / max(fp_coefficient, fn_coefficient))
+
+    # For any other metric, each label is expected to have the reference's error rate.
+    tp, fp, tn, fn = own.T
+    reference_tp, reference_fp, reference_tn, reference_fn = get_weights(contrast.reference).T
+    with np.errstate(all="ignore"):
+        expected_fn = (tp + fn) * reference_fn / (reference_tp + reference_fn)
+        expected_fp = (fp + tn) * reference_fp / (reference_fp + reference_tn)
+    return np.asarray(np.nan_to_num(fn - expected_fn) + np.nan_to_num(fp - expected_fp))
+
+
+def _build_result(findings: pl.DataFrame, keys: Sequence[KeySpec], settings: Settings) -> pl.DataFrame:
+    """Sort the findings, by default with the most excess errors first, and apply `top`."""
+    settings = replace(settings, sort=(*settings.sort, "-excess_errors"), min_rows=0)
+    columns = {name: column(name) for name in _RESULT_COLUMNS}
+    # The findings have their own column `slice`, so here they count as one grouping by all the keys.
+    by_all_keys = {"": tuple(key.name for key in keys)}
+    query = finalize_result(from_frame(findings), keys, by_all_keys, settings, columns, within=["slice", "metric"])
+    return collect(query).select(cols(findings.columns))
+
+
+def _name_slices(table: pl.DataFrame, key_names: Sequence[str], groupings: Sequence[Grouping]) -> list[str]:
+    named_groupings = [tuple(key_names[key] for key in grouping) for grouping in groupings]
+    slice_name = format_slice(key_names, {format_grouping(keys): keys for keys in named_groupings}, "slice")
+    return table.with_columns(slice_name.alias(SLICE_NAME))[SLICE_NAME].to_list()

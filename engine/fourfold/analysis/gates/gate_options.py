@@ -1,168 +1,237 @@
-"""A job's [[gate]] tables, checked."""
+"""Parsing a job's [[gate]] tables."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from math import isfinite
 from typing import Any
 
-from fourfold.analysis.comparison.arms import Question
-from fourfold.analysis.gates.verdicts import check_drop, check_judgeable, drop_size
+from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.gates.guards import GUARDS, Guard, RequireRows
+from fourfold.analysis.gates.limits import check_can_judge, check_max_drop, parse_max_drop, refuse_quotes
 from fourfold.binding.periods import PERIOD
-from fourfold.errors import FourfoldError, did_you_mean, listing, nearest
+from fourfold.errors import FourfoldError, OptionValueError, error_context
 from fourfold.formulas.catalogue import find_metric
-from fourfold.formulas.metric import Measures, Metric
-from fourfold.options.settings import duration, number, several, split_list, whole
+from fourfold.formulas.metric import Metric, MetricSpec
+from fourfold.front_end import use_job_terms
+from fourfold.options.checks import Check, accept_any, integer_check, list_of, number_check, parse_names
+from fourfold.options.keys import (
+    NO_COLUMNS,
+    ColumnNames,
+    KeyInput,
+    KeySpec,
+    KeyText,
+    KnownNames,
+    parse_key,
+    parse_keys,
+    split_columns,
+)
+from fourfold.phrases import describe_choices, format_values, suggest_names
 
 DEFAULT_BASELINE_PERIODS = 7
 
 
 @dataclass(frozen=True)
 class Gate:
-    name: str = ""
+    """A parsed [[gate]] table. Most fields are its keys, which docs/gates.md describes.
+
+    Attributes:
+        comparison: What `max_drop` compares, where the baseline is a value of the key `on`. With None, the baseline is
+            the periods before the judged one.
+        guards: The guards whose keys the table has.
+    """
+
+    name: str
     metrics: tuple[Metric, ...] = ()
-    by: tuple[str, ...] = ()
+    by: tuple[KeyText, ...] = ()
     where: str | None = None
     min_rows: int = 0
     min: float | None = None
     max: float | None = None
     max_drop: float | None = None
     baseline_periods: int | None = None
-    # Where `max_drop` is against other values of a key, rather than earlier periods.
-    question: Question | None = None
-    require_rows: int | None = None
-    max_unlabelled: float | None = None
-    max_unscored: float | None = None
-    max_age: timedelta | None = None
+    comparison: ComparisonSpec | None = None
+    guards: tuple[Guard, ...] = ()
 
     @property
-    def has_guards(self) -> bool:
-        return any(getattr(self, name) is not None for name in _GUARDS)
+    def on(self) -> KeyInput | None:
+        return self.comparison.on if self.comparison else None
+
+    @property
+    def keys(self) -> tuple[KeyInput, ...]:
+        """All the keys that the gate groups by, beside the period."""
+        return self.by if self.on is None else (*self.by, self.on)
+
+    @property
+    def requires_rows(self) -> bool:
+        """Whether the gate has the guard `require_rows`, for which a period with no rows is a failure."""
+        return any(isinstance(guard, RequireRows) for guard in self.guards)
 
 
-def _text(name: str, value: object) -> str:
+def _parse_text(option: str, value: object) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise FourfoldError(f"{name} takes some text, in quotes, not {value!r:.100}.")
+        raise OptionValueError(option, "some text, in quotes", value)
     return value
 
 
-def _names(name: str, value: object) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(item for text in several(_text)(name, value) for item in split_list(text)))
+def _parse_metric_names(option: str, value: object) -> tuple[str, ...]:
+    return parse_names(option, list_of(_parse_text)(option, value))
 
 
-def _unquoted(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
-    def checked(name: str, value: object) -> Any:
-        if isinstance(value, str):
-            raise FourfoldError(f"{name} takes a number, without quotes, not {value!r:.100}.")
-        return check(name, value)
-
-    return checked
+def _parse_key_text(option: str, value: object) -> KeyText:
+    return KeyText(_parse_text(option, value), option)
 
 
-_bound = _unquoted(number("a number", isfinite))
-_share = _unquoted(number("a share from 0 to 1, such as 0.2", lambda share: 0 <= share <= 1))
-_LIMITS: dict[str, Callable[[str, Any], Any]] = {"min": _bound, "max": _bound, "max_drop": _unquoted(drop_size)}
-_GUARDS: dict[str, Callable[[str, Any], Any]] = {
-    "require_rows": _unquoted(whole(1)),
-    "max_unlabelled": _share,
-    "max_unscored": _share,
-    "max_age": duration,
+_parse_bound = refuse_quotes(number_check("a number", isfinite))
+_LIMIT_KEYS = ("min", "max", "max_drop")
+_ARM_KEYS = ("on", "baseline", "candidate")
+_GUARDS_BY_KEY = {guard.key: guard for guard in GUARDS}
+
+
+def _parse_guard(option: str, value: object) -> Guard:
+    return _GUARDS_BY_KEY[option].parse(value)
+
+
+# Every key of a [[gate]] table, and the check of its value.
+GATE_KEYS: dict[str, Check[Any]] = {
+    "name": _parse_text,
+    "metric": _parse_metric_names,
+    "metrics": _parse_metric_names,
+    "by": list_of(_parse_key_text),
+    "where": _parse_text,
+    "min_rows": refuse_quotes(integer_check(0)),
+    "min": _parse_bound,
+    "max": _parse_bound,
+    "max_drop": refuse_quotes(parse_max_drop),
+    "baseline_periods": refuse_quotes(integer_check(1)),
+    "on": _parse_text,
+    # ComparisonSpec checks these two.
+    "baseline": accept_any,
+    "candidate": accept_any,
+    **dict.fromkeys(_GUARDS_BY_KEY, _parse_guard),
 }
-_SIDES = ("on", "baseline", "candidate")
-_CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "name": _text,
-    "metric": _names,
-    "metrics": _names,
-    "by": _names,
-    "where": _text,
-    "min_rows": _unquoted(whole(0)),
-    **_LIMITS,
-    "baseline_periods": _unquoted(whole(1)),
-    "on": _text,
-    "baseline": lambda _, value: value,
-    "candidate": lambda _, value: value,
-    **_GUARDS,
-}
 
 
-def parse_gates(tables: Sequence[Mapping[str, Any]], keys: Sequence[str] | None = None) -> tuple[Gate, ...]:
-    """Check the tables. `keys` are the job's, where they are known."""
+def parse_gates(tables: Sequence[Mapping[str, Any]], job_keys: Sequence[KeySpec] | None = None) -> tuple[Gate, ...]:
+    """Parse and check a job's gates. `job_keys` are known only once its log has been opened."""
     if not isinstance(tables, list | tuple) or not all(isinstance(table, Mapping) for table in tables):
-        raise FourfoldError("Each gate is a table of its own, headed [[gate]] with two brackets.")
+        raise FourfoldError("Each gate is a table of its own, headed [[gate]] with two brackets.", option="gate")
     gates: list[Gate] = []
-    for place, table in enumerate(tables, 1):
-        try:
-            gate = _gate(table, keys)
-        except FourfoldError as error:
-            raise FourfoldError(f"In gate {place}: {error}") from None
-        is_taken = any(other.name == gate.name for other in gates)
-        gates.append(replace(gate, name=f"{gate.name} (gate {place})") if is_taken else gate)
+    for number, table in enumerate(tables, 1):
+        with error_context(f"In gate {number}"), use_job_terms(GATE_KEYS):
+            gate = _parse_gate(table)
+            check_gate_keys(gate, job_keys)
+        if any(other.name == gate.name for other in gates):
+            gate = replace(gate, name=f"{gate.name} (gate {number})")
+        gates.append(gate)
     return tuple(gates)
 
 
-def _gate(table: Mapping[str, Any], keys: Sequence[str] | None) -> Gate:
-    for name in table:
-        if name in ("strict", "lag"):
-            raise FourfoldError(f"{name!r} holds for the whole job. Move it above the first table.")
-        if name not in _CHECKS:
-            raise FourfoldError(f"there is no key {name!r}. {nearest(name, _CHECKS, 'keys')}")
-    given = {name: _CHECKS[name](name, value) for name, value in table.items()}
-    asked = map(find_metric, (*given.pop("metric", ()), *given.pop("metrics", ())))
-    metrics = tuple({metric.name: metric for metric in asked}.values())
-    limits = [name for name in _LIMITS if name in given]
-    if limits and not metrics:
-        raise FourfoldError(f'{limits[0]} needs a metric, as in metric = "recall".')
-    if not limits and (metrics or not given.keys() & _GUARDS.keys()):
-        wanted = _LIMITS if metrics else _LIMITS | _GUARDS
-        raise FourfoldError(f"nothing is checked{' of the metric' * bool(metrics)}. Add one of {', '.join(wanted)}.")
-    if limits:
-        check_judgeable(Measures(metrics), limits[-1], needs_direction="max_drop" in given)
-    sides = {name: given.pop(name) for name in _SIDES if name in given}
-    if sides and not ("max_drop" in given and {"on", "baseline"} <= sides.keys()):
-        raise FourfoldError('on and baseline go together, with max_drop: on = "model_version", baseline = "v1".')
-    question = Question.checked(*map(sides.get, _SIDES)) if sides else None
-    gate = Gate(metrics=metrics, question=question, **given)
-    _check_bounds(gate)
-    if question and question.on in gate.by:
-        raise FourfoldError(f"{question.on!r} tells the sides apart, so it cannot be in by as well.")
-    if PERIOD in gate.by:
-        raise FourfoldError(f"a gate judges one period, so {PERIOD!r} cannot be in by.")
-    for key in (*gate.by, sides["on"]) if sides else gate.by:
-        _check_key(key, keys)
-    return gate if gate.name else replace(gate, name=_described(gate, table))
+def _parse_gate(table: Mapping[str, Any]) -> Gate:
+    for key in table:
+        if key in ("strict", "lag"):
+            raise FourfoldError(f"{key!r} holds for the whole job. Move it above the first table.", option=key)
+        if key not in GATE_KEYS:
+            raise FourfoldError(f"there is no key {key!r}. {describe_choices(key, GATE_KEYS, 'keys')}", option=key)
+    given = {key: GATE_KEYS[key](key, value) for key, value in table.items()}
+
+    named_metrics = map(find_metric, (*given.get("metric", ()), *given.get("metrics", ())))
+    metrics = tuple({metric.name: metric for metric in named_metrics}.values())
+    guards = tuple(given[key] for key in _GUARDS_BY_KEY if key in given)
+    _check_has_tests(metrics, [key for key in _LIMIT_KEYS if key in given], guards)
+    gate = Gate(
+        name=given.get("name", ""),
+        metrics=metrics,
+        by=given.get("by", ()),
+        where=given.get("where"),
+        min_rows=given.get("min_rows", 0),
+        min=given.get("min"),
+        max=given.get("max"),
+        max_drop=given.get("max_drop"),
+        baseline_periods=given.get("baseline_periods"),
+        comparison=_parse_comparison(given),
+        guards=guards,
+    )
+    _check_limits(gate)
+    return gate if gate.name else replace(gate, name=_build_default_name(gate, table))
 
 
-def _check_bounds(gate: Gate) -> None:
+def _check_has_tests(metrics: tuple[Metric, ...], limit_keys: Sequence[str], guards: Sequence[Guard]) -> None:
+    """A gate needs a guard, or metrics with a limit. It may have both."""
+    if limit_keys:
+        if not metrics:
+            raise FourfoldError(f'{limit_keys[0]} needs a metric, as in metric = "recall".', option=limit_keys[0])
+        check_can_judge(MetricSpec(metrics), limit_keys[-1])
+    elif metrics:
+        raise FourfoldError(f"nothing is checked of the metric. Add one of {', '.join(_LIMIT_KEYS)}.", option="metric")
+    elif not guards:
+        raise FourfoldError(f"nothing is checked. Add one of {', '.join([*_LIMIT_KEYS, *_GUARDS_BY_KEY])}.")
+
+
+def _parse_comparison(given: Mapping[str, Any]) -> ComparisonSpec | None:
+    if not any(key in given for key in _ARM_KEYS):
+        return None
+    for key in ("on", "baseline", "max_drop"):
+        if key not in given:
+            message = 'on and baseline go together, with max_drop: on = "model_version", baseline = "v1".'
+            raise FourfoldError(message, option=key)
+    return ComparisonSpec.parse(given["on"], given["baseline"], given.get("candidate"))
+
+
+def _check_limits(gate: Gate) -> None:
     if gate.min is not None and gate.max is not None and gate.min > gate.max:
-        raise FourfoldError(f"min ({gate.min:g}) is above max ({gate.max:g}), so nothing could pass.")
+        message = f"min ({gate.min:g}) is above max ({gate.max:g}), so nothing could pass."
+        raise FourfoldError(message, option="min", value=gate.min)
     for metric in gate.metrics:
         low, high = metric.range
-        for name, bound in (("min", gate.min), ("max", gate.max)):
+        for key, bound in (("min", gate.min), ("max", gate.max)):
             if bound is not None and not low <= bound <= high:
-                raise FourfoldError(f"{metric.name} runs from {low:g} to {high:g}, so {name} cannot be {bound:g}.")
-        if gate.max_drop is not None:
-            check_drop(metric, gate.max_drop, "max_drop")
+                message = f"{metric.name} runs from {low:g} to {high:g}, so {key} cannot be {bound:g}."
+                raise FourfoldError(message, option=key, value=bound)
+    if gate.max_drop is not None:
+        check_max_drop(gate.metrics, gate.max_drop)
 
 
-def _check_key(key: str, keys: Sequence[str] | None) -> None:
-    # A key that is cut or computed gets its name from the log, so such keys are checked when the gate is judged.
-    if keys is None or any(mark in key for mark in ':="'):
-        return
-    held = [PERIOD, *(item for text in keys for item in (text, *split_list(text)))]
-    stems = [text.partition("=")[0].partition(":")[0].strip(' "').casefold() for text in held]
-    if not any(
-        key.casefold() == stem or (key.casefold().startswith(f"{stem}_") and ":" in text)
-        for stem, text in zip(stems, held, strict=True)
-    ):
-        guess = did_you_mean(key, held)
+def check_gate_keys(gate: Gate, job_keys: Sequence[KeySpec] | None) -> None:
+    """Check a gate's `by` and `on` against each other and, if they are known, against the job's keys."""
+    if job_keys is None:
+        # Text such as "a,b" or "a:b" may turn out to be a column's name, so for now each is taken as one.
+        columns = KnownNames([key.text for key in gate.keys])
+    else:
+        columns = KnownNames([key.name for key in job_keys])
+
+    by = parse_keys(gate.by, columns)
+    if KeySpec.for_column(PERIOD) in by:
+        raise FourfoldError(f"a gate judges one period, so {PERIOD!r} cannot be in by.", option="by", value=PERIOD)
+    if gate.on is not None and parse_key(gate.on, columns) in by:
+        message = f"{gate.on.text!r} tells the baseline from the candidates, so it cannot be in by as well."
+        raise FourfoldError(message, option="by", value=gate.on.text)
+    for key in parse_keys(gate.keys, columns):
+        _check_job_has_key(key, columns)
+
+
+def _check_job_has_key(key: KeySpec, columns: ColumnNames) -> None:
+    # A key that is truncated, binned or computed is checked against the store, when the gate is judged.
+    is_plain = key == KeySpec.for_column(key.name)
+    if is_plain and key.name != PERIOD and not columns.has_column(key.name):
         raise FourfoldError(
-            f"the job has no key {key!r}. {guess}Add it to the job's by, or use {listing(dict.fromkeys(held))}."
+            f"the job has no key {key.name!r}. {suggest_names(key.name, columns.column_names)}Add it to the job's by, "
+            f"or use {format_values(columns.column_names)}.",
+            option=key.option,
+            value=key.name,
         )
 
 
-def _described(gate: Gate, table: Mapping[str, Any]) -> str:
-    limits = [f"{name} {table[name]}" for name in (*_LIMITS, *_GUARDS) if name in table]
-    words = [",".join(metric.name for metric in gate.metrics), ", ".join(limits)]
-    words += [f"against {gate.question.baseline}"] if gate.question else []
-    words += [f"by {','.join(gate.by)}"] * bool(gate.by) + [f"where {gate.where}"] * bool(gate.where)
-    return " ".join(filter(None, words))
+def _build_default_name(gate: Gate, table: Mapping[str, Any]) -> str:
+    """Name a gate by what it checks. The name is a label in stored verdicts and in Prometheus, so its form is fixed."""
+    parts = []
+    if gate.metrics:
+        parts.append(",".join(metric.name for metric in gate.metrics))
+    parts.append(", ".join(f"{key} {table[key]}" for key in (*_LIMIT_KEYS, *_GUARDS_BY_KEY) if key in table))
+    if gate.comparison:
+        parts.append(f"against {gate.comparison.baseline}")
+    if gate.by:
+        items = split_columns([key.text for key in gate.by], NO_COLUMNS)
+        parts.append(f"by {','.join(dict.fromkeys(items))}")
+    if gate.where:
+        parts.append(f"where {gate.where}")
+    return " ".join(parts)

@@ -1,115 +1,242 @@
-"""Guards on the data itself. They are plain tests of counts, since a dead pipeline leaves no metric to fail."""
+"""Guards on the data itself. They are plain tests of row counts, since a dead pipeline leaves no metric to fail.
 
+To add a guard, write a subclass of `Guard` and list it in `GUARDS`. If it needs a figure that the others do not, add
+that to `_summarize_slices`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import timedelta
+from typing import ClassVar, NamedTuple, Self
 
 import polars as pl
 
-from fourfold.analysis.comparison.estimates import joined
-from fourfold.analysis.gates.gate_options import Gate
-from fourfold.analysis.gates.verdicts import figure, segment
-from fourfold.binding.periods import PERIOD, Length
-from fourfold.counts.tally import Tally
-from fourfold.formulas import columns as n
+from fourfold.analysis.gates.gate_period import GatePeriod, list_earlier_periods
+from fourfold.analysis.gates.limits import refuse_quotes
+from fourfold.analysis.gates.reasons import NO_PERIOD, format_number
+from fourfold.analysis.slice_names import SLICE_NAME, format_slice
+from fourfold.binding.keys import OVERALL
+from fourfold.binding.periods import PERIOD
+from fourfold.binding.task import Binary
+from fourfold.counts.tally import Counts
+from fourfold.formulas.columns import LABEL, PREDICTED, ROWS
 from fourfold.ir.expressions import column
-from fourfold.ir.to_polars import cols, expression
-from fourfold.store import VERDICT_TYPES
+from fourfold.ir.to_polars import cols, to_polars_expr
+from fourfold.options.checks import integer_check, number_check, parse_duration
 
-NO_PERIOD = "no period is ready to judge"
+# What a guard may read of each slice. The first three count the rows of the judged period.
+_ALL_ROWS = "ff_all_rows"
+_SCORED_ROWS = "ff_scored_rows"
+_UNLABELLED_ROWS = "ff_unlabelled_rows"
+# The time since the end of the slice's newest period with scored rows, or null if it has none.
+_AGE = "ff_age"
 
-_STEPS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
-_ALL, _ANSWERED, _UNLABELLED, _END = "ff_all", "ff_answered", "ff_unlabelled", "ff_end"
+_POLARS_DURATIONS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
+
+
+class GuardTest(NamedTuple):
+    """A guard's test of each slice. The verdict is undecided where `passes` is null."""
+
+    value: pl.Expr
+    reference: float
+    passes: pl.Expr
+    reason: pl.Expr
+
+
+class Guard(ABC):
+    """A guard, with the limit that a gate gave it."""
+
+    # Its key in a [[gate]] table, and what its verdicts have in the column `metric`.
+    key: ClassVar[str]
+    metric: ClassVar[str]
+    # Whether it is undecided while no period is ready to judge.
+    needs_period: ClassVar[bool] = True
+
+    @classmethod
+    @abstractmethod
+    def parse(cls, value: object) -> Self:
+        """Check the key's value, and return the guard with that limit."""
+
+    @abstractmethod
+    def build_test(self) -> GuardTest: ...
+
+    @property
+    def earlier_periods_needed(self) -> int:
+        """How many of the periods before the judged one the guard reads."""
+        return 0
 
 
 @dataclass(frozen=True)
-class Moment:
-    """The period to judge (None if none is over yet), how long periods are, and the time in the job's zone."""
+class RequireRows(Guard):
+    """Each slice must have this many rows with a prediction."""
 
-    period: date | None
-    length: Length
-    now: datetime
+    minimum: int
 
+    key = "require_rows"
+    metric = "rows"
 
-def earlier_periods(periods: pl.Series, period: date, most: int | None) -> pl.Series:
-    """The latest periods before this one that hold rows, so that an outage does not leave a gate with no baseline."""
-    earlier = periods.filter(periods < period).unique().sort()
-    return earlier if most is None else earlier.tail(most)
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        return cls(refuse_quotes(integer_check(1))(cls.key, value))
 
-
-def _sizes(tally: Tally, keys: list[str]) -> pl.DataFrame:
-    label, answer = column(n.LABEL), column(n.PREDICTED)
-    if not (tally.recipe.average or tally.recipe.classes):
-        label, answer = tally.rule.labels.of(label), tally.rule.predictions.of(answer)
-    rows = column(n.ROWS)
-    sums = {_ALL: rows.sum(), _ANSWERED: rows.sum(answer.is_not_null()), _UNLABELLED: rows.sum(label.is_null())}
-    grouped = tally.table("cells", [PERIOD, *keys]).group_by(cols([PERIOD, *keys]))
-    return grouped.agg(expression(total).alias(name) for name, total in sums.items())
+    def build_test(self) -> GuardTest:
+        scored = pl.col(_SCORED_ROWS)
+        noun = pl.when(scored < pl.col(_ALL_ROWS)).then(pl.lit("rows with a prediction")).otherwise(pl.lit("rows"))
+        reason = pl.format("{} {}, against a minimum of {}", scored, noun, pl.lit(str(self.minimum)))
+        return GuardTest(value=scored, reference=self.minimum, passes=scored >= self.minimum, reason=reason)
 
 
-def guard_verdicts(tally: Tally, keys: list[str], gate: Gate, moment: Moment) -> list[pl.DataFrame]:
-    """A verdict for each guard and slice. A slice that earlier periods had, and this one lacks, has 0 rows."""
-    sizes, period = _sizes(tally, keys), pl.col(PERIOD)
-    known = sizes
-    if moment.period is not None:
-        earlier = earlier_periods(sizes[PERIOD], moment.period, gate.baseline_periods)
-        known = sizes.filter(period.is_in(earlier.implode()) | (period == moment.period))
-    named = sizes.sort(cols([*keys, PERIOD]), nulls_last=True).with_columns(ff_segment=segment(keys))
-    names = known.with_columns(ff_segment=segment(keys))["ff_segment"].implode()
-    slices = named.filter(pl.col("ff_segment").is_in(names)).select("ff_segment").unique(maintain_order=True)
-    slices = slices if slices.height else pl.DataFrame({"ff_segment": ["overall"]})
-    own = named.clear() if moment.period is None else named.filter(period == moment.period)
-    # Rows dated in the future, or with no prediction, must not hide that the real ones have stopped.
-    start = period.cast(pl.Datetime("us"))
-    alive = named.filter(start <= moment.now, pl.col(_ANSWERED) > 0).group_by("ff_segment")
-    newest = alive.agg(start.max().dt.offset_by(_STEPS[moment.length]).alias(_END))
-    facts = joined(joined(slices, own, ["ff_segment"]), newest, ["ff_segment"])
-    facts = facts.with_columns(pl.col(_ALL, _ANSWERED, _UNLABELLED).fill_null(0)).sort(
-        pl.col("ff_segment").replace_strict(slices["ff_segment"], range(slices.height))
+@dataclass(frozen=True)
+class _MaxFraction(Guard):
+    """At most this fraction of each slice's rows may be of some kind."""
+
+    maximum: float
+
+    rows_of_kind: ClassVar[pl.Expr]
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        check = number_check("a share from 0 to 1, such as 0.2", lambda fraction: 0 <= fraction <= 1)
+        return cls(refuse_quotes(check)(cls.key, value))
+
+    def build_test(self) -> GuardTest:
+        rows = pl.col(_ALL_ROWS)
+        fraction = pl.when(rows > 0).then(self.rows_of_kind / rows)
+        # One empty slice is undecided, but a period with no rows at all is a failure.
+        passes = pl.when(rows.sum() > 0).then(fraction <= self.maximum).otherwise(False)
+        reason = format_number(fraction) + f" of the rows are {self.metric}, against a maximum of {self.maximum:g}"
+        return GuardTest(value=fraction, reference=self.maximum, passes=passes, reason=reason.fill_null("no rows"))
+
+
+class MaxUnlabelled(_MaxFraction):
+    key = "max_unlabelled"
+    metric = "unlabelled"
+    rows_of_kind = pl.col(_UNLABELLED_ROWS)
+
+
+class MaxUnscored(_MaxFraction):
+    key = "max_unscored"
+    metric = "unscored"
+    rows_of_kind = pl.col(_ALL_ROWS) - pl.col(_SCORED_ROWS)
+
+
+@dataclass(frozen=True)
+class MaxAge(Guard):
+    """Each slice's newest period with rows must have ended no longer ago than this."""
+
+    maximum: timedelta
+
+    key = "max_age"
+    metric = "age_days"
+    needs_period = False
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        return cls(parse_duration(cls.key, value))
+
+    def build_test(self) -> GuardTest:
+        age = pl.col(_AGE)
+        day = timedelta(days=1)
+        return GuardTest(
+            value=age.dt.total_seconds() / day.total_seconds(),
+            reference=self.maximum / day,
+            passes=(age <= self.maximum).fill_null(False),
+            reason=pl.when(age == timedelta(0)).then(pl.lit("the rows are current")).otherwise(self._describe(age)),
+        )
+
+    def _describe(self, age: pl.Expr) -> pl.Expr:
+        unit_name = "hours" if self.maximum < timedelta(days=1) else "days"
+        unit = timedelta(**{unit_name: 1})
+        age_in_units = (age.dt.total_seconds() / unit.total_seconds()).round(1)
+        template = f"the last period with rows ended {{}} {unit_name} ago, against a maximum of {self.maximum / unit:g}"
+        return pl.format(template, age_in_units).fill_null("no rows")
+
+    @property
+    def earlier_periods_needed(self) -> int:
+        # No period is shorter than an hour.
+        return self.maximum // timedelta(hours=1) + 1
+
+
+# A gate's verdicts come in this order.
+GUARDS: tuple[type[Guard], ...] = (RequireRows, MaxUnlabelled, MaxUnscored, MaxAge)
+
+
+def judge_guards(
+    guards: Sequence[Guard], tally: Counts, keys: Sequence[str], when: GatePeriod, baseline_periods: int | None
+) -> pl.DataFrame:
+    """Give a verdict for each guard and slice, in those columns of a table of verdicts that guards fill."""
+    slices = _summarize_slices(tally, keys, when, baseline_periods)
+    verdicts = []
+    for guard in guards:
+        test = guard.build_test()
+        if guard.needs_period and when.period is None:
+            test = test._replace(value=pl.lit(None), passes=pl.lit(None, pl.Boolean), reason=pl.lit(NO_PERIOD))
+        verdict = pl.when(test.passes).then(pl.lit("pass")).when(~test.passes).then(pl.lit("fail"))
+        verdicts.append(
+            slices.select(
+                segment=SLICE_NAME,
+                metric=pl.lit(guard.metric),
+                value=test.value.cast(pl.Float64),
+                reference=pl.lit(test.reference, pl.Float64),
+                verdict=verdict.otherwise(pl.lit("undecided")),
+                reason=test.reason,
+                rows=_ALL_ROWS,
+            )
+        )
+    return pl.concat(verdicts)
+
+
+def _summarize_slices(
+    tally: Counts, keys: Sequence[str], when: GatePeriod, baseline_periods: int | None
+) -> pl.DataFrame:
+    """Compute what guards read, with a row for each slice. One that only earlier periods have gets 0 rows."""
+    row_counts = _count_rows_by_period(tally, keys)
+    judged = row_counts.clear() if when.period is None else row_counts.filter(pl.col(PERIOD) == when.period)
+    return (
+        _list_expected_slices(row_counts, when, baseline_periods)
+        .join(judged, SLICE_NAME, "left", maintain_order="left")
+        .join(_compute_ages(row_counts, when), SLICE_NAME, "left", maintain_order="left")
+        .with_columns(pl.col(_ALL_ROWS, _SCORED_ROWS, _UNLABELLED_ROWS).fill_null(0))
     )
 
-    def verdicts(metric: str, value: pl.Expr, limit: float, passes: pl.Expr, reason: pl.Expr) -> pl.DataFrame:
-        verdict = pl.when(passes).then(pl.lit("pass")).when(~passes).then(pl.lit("fail")).otherwise(pl.lit("undecided"))
-        if moment.period is None and metric != "age_days":
-            value, verdict, reason = pl.lit(None), pl.lit("undecided"), pl.lit(NO_PERIOD)
-        return facts.select(
-            gate=pl.lit(gate.name),
-            period=pl.lit(moment.period),
-            segment="ff_segment",
-            metric=pl.lit(metric),
-            value=value.cast(pl.Float64),
-            reference=pl.lit(limit, pl.Float64),
-            verdict=verdict,
-            reason=reason,
-            rows=_ALL,
-            **{name: pl.lit(None, VERDICT_TYPES[name]) for name in ("possible_drop", "p_value")},
-        )
 
-    found, rows, answered = [], pl.col(_ALL), pl.col(_ANSWERED)
-    if (least := gate.require_rows) is not None:
-        what = pl.when(answered < rows).then(pl.lit("rows with a prediction")).otherwise(pl.lit("rows"))
-        reason = pl.format(f"{{}} {{}}, against a minimum of {least}", answered, what)
-        found.append(verdicts("rows", answered, least, answered >= least, reason))
-    for metric, part, most in (
-        ("unlabelled", pl.col(_UNLABELLED), gate.max_unlabelled),
-        ("unscored", rows - answered, gate.max_unscored),
-    ):
-        if most is not None:
-            share = pl.when(rows > 0).then(part / rows)
-            # One quiet slice has no share to judge, but a period with no rows at all is a failure.
-            passes = pl.when(rows.sum() > 0).then(share <= most).otherwise(False)
-            reason = pl.format(f"{{}} of the rows are {metric}, against a maximum of {most:g}", figure(share))
-            found.append(verdicts(metric, share, most, passes, reason.fill_null("no rows")))
-    if gate.max_age is not None:
-        days = gate.max_age / timedelta(days=1)
-        age = (pl.lit(moment.now) - pl.col(_END)).clip(lower_bound=timedelta(0))
-        shown, unit, hours = (gate.max_age / timedelta(hours=1), "hours", 1) if days < 1 else (days, "days", 24)
-        reason = pl.format(
-            f"the last period with rows ended {{}} {unit} ago, against a maximum of {shown:g}",
-            (age.dt.total_seconds() / (3600 * hours)).round(1),
-        )
-        reason = (
-            pl.when(age == timedelta(0)).then(pl.lit("the rows are current")).otherwise(reason.fill_null("no rows"))
-        )
-        passes = (age <= gate.max_age).fill_null(False)
-        found.append(verdicts("age_days", age.dt.total_seconds() / 86_400, days, passes, reason))
-    return found
+def _count_rows_by_period(tally: Counts, keys: Sequence[str]) -> pl.DataFrame:
+    """Count the rows of each slice and period, in the order of the slices. Each slice is known by its SLICE_NAME."""
+    label = column(LABEL)
+    prediction = column(PREDICTED)
+    if isinstance(tally.spec.task, Binary):
+        label = tally.label_rule.labels.binarize(label)
+        prediction = tally.label_rule.predictions.binarize(prediction)
+    sums = {
+        _ALL_ROWS: column(ROWS).sum(),
+        _SCORED_ROWS: column(ROWS).sum(prediction.is_not_null()),
+        _UNLABELLED_ROWS: column(ROWS).sum(label.is_null()),
+    }
+    group_columns = [*keys, PERIOD]
+    return (
+        tally.get_table("cells", group_columns)
+        .group_by(cols(group_columns))
+        .agg(to_polars_expr(total).alias(name) for name, total in sums.items())
+        .sort(cols(group_columns), nulls_last=True)
+        .select(format_slice(keys).alias(SLICE_NAME), PERIOD, *sums)
+    )
+
+
+def _list_expected_slices(row_counts: pl.DataFrame, when: GatePeriod, baseline_periods: int | None) -> pl.DataFrame:
+    """List the slices of the judged period and of the `baseline_periods` before it, which by default are all."""
+    if when.period is not None:
+        earlier = list_earlier_periods(row_counts[PERIOD], when.period, baseline_periods)
+        row_counts = row_counts.filter(pl.col(PERIOD).is_in(earlier.implode()) | (pl.col(PERIOD) == when.period))
+    if row_counts.is_empty():
+        return pl.DataFrame({SLICE_NAME: [OVERALL]})
+    return row_counts.select(SLICE_NAME).unique(maintain_order=True)
+
+
+def _compute_ages(row_counts: pl.DataFrame, when: GatePeriod) -> pl.DataFrame:
+    start = pl.col(PERIOD).cast(pl.Datetime("us"))
+    # Rows dated in the future, or with no prediction, must not hide that the real ones have stopped.
+    real_periods = row_counts.filter(start <= when.now, pl.col(_SCORED_ROWS) > 0)
+    newest_start = real_periods.group_by(SLICE_NAME).agg(start.max())
+    age = pl.lit(when.now) - pl.col(PERIOD).dt.offset_by(_POLARS_DURATIONS[when.length])
+    return newest_start.select(SLICE_NAME, age.clip(lower_bound=timedelta(0)).alias(_AGE))

@@ -1,98 +1,133 @@
-"""The parts that keys play in a report: the time, the model's version, and the segments."""
+"""The keys of a report: which is the time and which the model's version, and which to use where none are named."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.binding.keys import Groupings, groupings_of
-from fourfold.binding.resolver import Scope
+from fourfold.binding.keys import Groupings, expand_slicing
+from fourfold.binding.open_log import is_role_column
+from fourfold.binding.resolver import ColumnResolver
 from fourfold.formulas.catalogue import CATALOGUE
-from fourfold.formulas.columns import ACCOUNTS, CELLS, PREFIX
+from fourfold.formulas.columns import CELLS, PREFIX, ROW_COUNTS
 from fourfold.inputs.log import Log
+from fourfold.inputs.source import LocalSource
+from fourfold.options.keys import KeySpec, PeriodUnit, truncate_column
 from fourfold.options.table import Slicing
 
-# How many keys are crossed two by two, and how many segment keys are chosen where none are named.
-PAIRED_KEYS, SUGGESTED_SEGMENTS = 4, 3
-_SAMPLE, _MOST_VALUES, _MOST_DAYS = 20_000, 50, 120
-_VERSION = re.compile(r"model([ _.-]?(version|name|id|variant))?|version|variant", re.IGNORECASE)
+# Only the first few keys are crossed in pairs, since the number of pairs grows with the square.
+MAX_PAIRED_KEYS = 4
+
+_SAMPLE_ROWS = 20_000
+_MAX_SUGGESTED_SLICE_KEYS = 3
+_MAX_DISTINCT_VALUES = 50
+_MIN_ROWS_PER_VALUE = 5
+# A sample with more days than this is shown by month.
+_MAX_DAYS = 120
+
+_VERSION_NAME = re.compile(r"model([ _.-]?(version|name|id|variant))?|version|variant", re.IGNORECASE)
 _ISO_DATE = r"^\d{4}-\d{2}-\d{2}([ T]\d{2}:\d{2}.*)?$"
+_TIME_KINDS = ("date", "timestamp", "instant")
+_UNSUITABLE_KINDS = ("other", "null", "unknown", "binary", "float32", "float64", "decimal")
+_RESULT_COLUMNS = (*ROW_COUNTS, *CELLS, *CATALOGUE, "slice")
 
 
 @dataclass(frozen=True)
-class Roles:
-    """`segments` are all keys but the time, so the version is one of them too."""
+class KeyRoles:
+    """The names of a report's keys, by what they are used for."""
 
     time: str | None
     version: str | None
-    segments: tuple[str, ...]
-
-    @classmethod
-    def of(cls, keys: Sequence[str], times: Collection[str], on: str | None = None) -> "Roles":
-        """`times` are the keys that hold dates or timestamps, the likeliest first."""
-        time = next((key for key in times if key in keys), None)
-        named = next((key for key in keys if _VERSION.fullmatch(key) and key != time), None)
-        return cls(time, on if on in keys and on not in times else named, tuple(key for key in keys if key != time))
+    # The key whose values a comparison sets side by side. It may be the time or the version too.
+    compared: str | None
+    # Every key but the time, so the version is among them.
+    slice_keys: tuple[str, ...]
 
     @property
-    def versions(self) -> tuple[str, ...]:
+    def version_keys(self) -> tuple[str, ...]:
+        """The grouping that has a slice for each version."""
         return (self.version,) if self.version else ()
 
     @property
-    def over_time(self) -> tuple[str, ...]:
-        return (self.time, *self.versions) if self.time else ()
+    def trend_keys(self) -> tuple[str, ...]:
+        """The grouping of the charts over time."""
+        return (self.time, *self.version_keys) if self.time else ()
 
-    def groupings(self, slicing: Slicing) -> Groupings:
-        """Each segment key alone, the first few in pairs, and whatever the slicing asks for."""
-        every = groupings_of(self.segments, "each") | groupings_of(self.segments[:PAIRED_KEYS], "pairs")
-        return {name: keys for name, keys in (every | groupings_of(self.segments, slicing)).items() if keys}
+    @property
+    def comparison_keys(self) -> tuple[str, ...]:
+        """The keys that a comparison is sliced by."""
+        return tuple(key for key in self.slice_keys if key != self.compared)
+
+    def list_groupings(self, slicing: Slicing) -> Groupings:
+        """Each slice key alone, the first few in pairs, and whatever the slicing asks for."""
+        groupings = {
+            **expand_slicing(self.slice_keys, "each"),
+            **expand_slicing(self.slice_keys[:MAX_PAIRED_KEYS], "pairs"),
+            **expand_slicing(self.slice_keys, slicing),
+        }
+        return {name: keys for name, keys in groupings.items() if keys}
 
 
-def suggested_keys(log: Log) -> tuple[str, ...]:
-    """A time, a model version and a few segments, as `by` spells them, judged from the log's first rows."""
-    shard = log.shards[0]
-    kinds = {name: column.kind for name, column in shard.columns.items()}
-    names = [
-        name
-        for name, kind in kinds.items()
-        if kind not in ("other", "null", "unknown", "binary", "float32", "float64", "decimal")
-        and not _is_an_option(name, log)
-        and not name.startswith(PREFIX)
-        and name not in (*ACCOUNTS, *CELLS, *CATALOGUE, "slice")
-    ]
-    if not names or shard.table is not None:
+def assign_roles(keys: Sequence[str], time_keys: Sequence[str], on: str | None) -> KeyRoles:
+    """Give each key its role. `time_keys` are those that hold dates or timestamps, with the preferred one first.
+
+    The version is the key that is compared, unless that is a time, and otherwise the first that is named like one.
+    """
+    time = time_keys[0] if time_keys else None
+    slice_keys = tuple(key for key in keys if key != time)
+    if on in keys and on not in time_keys:
+        version = on
+    else:
+        version = next((key for key in slice_keys if _VERSION_NAME.fullmatch(key)), None)
+    return KeyRoles(time=time, version=version, compared=on, slice_keys=slice_keys)
+
+
+def suggest_keys(log: Log) -> tuple[KeySpec, ...]:
+    """Suggest a time, a model version and a few categorical columns as keys, from the log's first rows."""
+    source = log.sources[0]
+    kinds = {name: column.kind for name, column in source.columns.items()}
+    names = [name for name, kind in kinds.items() if kind not in _UNSUITABLE_KINDS and _is_free_column(name, log)]
+    if not names or not isinstance(source, LocalSource):
         return ()
-    rows = shard.lazy(names).head(_SAMPLE).collect()
-    # Under a plain name, since Polars would take one such as ^a$ for a pattern.
+    rows = source.fetch_rows(names).head(_SAMPLE_ROWS).collect()
+    # Each gets a plain name, since Polars would take one such as ^a$ for a pattern.
     sample = {name: rows[name].alias("value") for name in names}
-    dated = [name for name in names if kinds[name] in ("date", "timestamp", "instant") or _is_dated(sample[name])]
-    versions = [name for name in names if _VERSION.fullmatch(name) and name not in dated][:1]
-    most = min(_MOST_VALUES, rows.height // 5)
-    segments = [
-        name
-        for name in names
-        if name not in (*dated, *versions)
-        and kinds[name] != "integer"
-        and 2 <= (len(set(log.partitions.get(name, ()))) or sample[name].n_unique()) <= most
-        and not Scope(log, shard).reads_as(Scope(log, shard).column(name, "--by"), "number")
-    ]
-    time = [f"{name}:{_period_for(sample[name])}" for name in dated[:1]]
-    return (*time, *versions, *segments[:SUGGESTED_SEGMENTS])
+
+    times = [name for name in names if kinds[name] in _TIME_KINDS or _has_iso_dates(sample[name])]
+    versions = [name for name in names if _VERSION_NAME.fullmatch(name) and name not in times][:1]
+    others = [name for name in names if name not in (*times, *versions) and kinds[name] != "integer"]
+    categories = [name for name in others if _is_categorical(name, sample[name], log)]
+
+    keys = [KeySpec.for_column(name) for name in (*versions, *categories[:_MAX_SUGGESTED_SLICE_KEYS])]
+    if times:
+        keys.insert(0, truncate_column(times[0], _choose_period(sample[times[0]])))
+    return tuple(keys)
 
 
-def _is_an_option(name: str, log: Log) -> bool:
-    """Whether a column is the label, the prediction or the like, whose slices would only restate the cells."""
-    s = log.settings
-    texts = [s.label or "label", s.prediction or "prediction", *(s.score or ["score"]), s.weight, s.count, s.id]
-    word = re.compile(rf"(?<!\w){re.escape(name.strip())}(?!\w)", re.IGNORECASE)
-    return any(word.search(text) for text in texts if text)
+def _is_free_column(name: str, log: Log) -> bool:
+    """Whether a column is neither named like a result's nor used by an option.
+
+    Slices by the label, the prediction or the like would only restate the confusion matrix.
+    """
+    return not (name.startswith(PREFIX) or name in _RESULT_COLUMNS or is_role_column(name, log.settings))
 
 
-def _is_dated(values: pl.Series) -> bool:
-    known = values.drop_nulls()
-    return values.dtype == pl.String and len(known) > 0 and known.str.contains(_ISO_DATE).all()
+def _has_iso_dates(values: pl.Series) -> bool:
+    present = values.drop_nulls()
+    return values.dtype == pl.String and len(present) > 0 and present.str.contains(_ISO_DATE).all()
 
 
-def _period_for(times: pl.Series) -> str:
-    return "day" if times.cast(pl.String).str.head(10).n_unique() <= _MOST_DAYS else "month"
+def _is_categorical(name: str, sample: pl.Series, log: Log) -> bool:
+    """Whether a column has a few distinct values, which are not numbers written as text."""
+    # The first rows may all be of one partition, so a partition column's values are counted in the paths.
+    distinct = len(set(log.partitions.get(name, ()))) or sample.n_unique()
+    if not 2 <= distinct <= min(_MAX_DISTINCT_VALUES, len(sample) // _MIN_ROWS_PER_VALUE):
+        return False
+    resolver = ColumnResolver(log, log.sources[0])
+    return not resolver.reads_as(resolver.resolve_column(name, "by"), "number")
+
+
+def _choose_period(times: pl.Series) -> PeriodUnit:
+    days = times.cast(pl.String).str.head(len("2026-01-31"))
+    return "day" if days.n_unique() <= _MAX_DAYS else "month"

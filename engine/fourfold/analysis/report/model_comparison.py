@@ -1,73 +1,143 @@
-"""A report's comparison: `compare` overall and by slice, and `explain`, from the survey's tally where it serves."""
+"""A report's comparison: `compare` overall and by slice, and `explain`. They use the report's tally where they can."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fourfold.analysis.compare import compare
-from fourfold.analysis.comparison.options import ExplainOptions
-from fourfold.analysis.explain import explain
-from fourfold.analysis.report.report_counts import Survey
-from fourfold.binding.keys import OVERALL, Groupings, groupings_of
-from fourfold.options.settings import Settings
-from fourfold.options.table import Source
-
-EFFECTS = ("mix_effect", "model_effect", "total_effect")
-# The options that shape a result. The rest say how to read a log, which a tally has already done.
-_SHAPING = ("by", "slicing", "metrics", "beta", "ci", "min_rows", "sort", "top", "zero_division")
+from fourfold.analysis.compare import compare_arms, note_untested_metrics
+from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.explain import explain_change
+from fourfold.analysis.report.report_counts import ReportCounts
+from fourfold.binding.keys import OVERALL, Groupings, expand_slicing
+from fourfold.notes import collect_messages
+from fourfold.options.keys import KeySpec
+from fourfold.options.settings import DEFAULT_SETTINGS, Settings
+from fourfold.options.table import LogInput
 
 
 @dataclass(frozen=True)
-class Changes:
-    """`split` is `explain`'s table by `split_keys`, and `split_totals` its sums for each metric."""
+class EffectSplit:
+    """A change, split into mix effect and model effect."""
 
+    keys: tuple[str, ...]
+    # The table of `explain` by those keys.
+    by_slice: pl.DataFrame
+    # Its sums, with a row for each metric.
+    totals: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class ModelComparison:
+    """`overall` and `by_slice` are tables of `compare`."""
+
+    # The column that names each row's candidate. It is None where two of the log's columns are compared.
     on: str | None
     baseline: str
-    # What to call the candidate where the results have no column for it.
+    # The candidate's name where there is no such column.
     candidate: str
     overall: pl.DataFrame
     groupings: Groupings
-    slices: pl.DataFrame | None
-    split_keys: tuple[str, ...]
-    split: pl.DataFrame | None
-    split_totals: pl.DataFrame | None
+    by_slice: pl.DataFrame | None
+    effects: EffectSplit | None
 
 
-def changes(source: Source, survey: Survey, sides: Mapping[str, Any]) -> Changes:
-    settings, recipe, metrics = survey.settings, survey.tally.recipe, survey.measures.metrics
-    keys = tuple(key for key in survey.roles.segments if key != survey.on)
-    # Pairs and exact ranks come from the rows themselves.
-    needs_rows = bool(
-        {"against", "pair_by"} & sides.keys() or (survey.measures.of("ranking") and not settings.approximate)
+def compare_models(log: LogInput, counts: ReportCounts, comparison: ComparisonSpec) -> ModelComparison:
+    """Compare the candidates with the baseline, overall and in each slice that the tally has."""
+    on, keys = counts.roles.compared, counts.roles.comparison_keys
+    if on:
+        comparison = replace(comparison, on=_get_key(counts, on))
+    if counts.has_rows and _needs_rows(counts, comparison):
+        settings = _make_overall_settings(counts, counts.settings)
+    else:
+        log = counts.tally
+        settings = _make_overall_settings(counts, DEFAULT_SETTINGS)
+
+    # Each call would note the rows that are left out again, but of the compared arms alone. Only pairing has news.
+    with collect_messages(keep_notes=_is_paired(comparison)):
+        overall = compare_arms(log, comparison, None, settings, with_overall=False).table
+    note_untested_metrics(counts.metric_spec)
+
+    groupings = expand_slicing(keys, counts.settings.slicing)
+    by_slice = effects = None
+    if keys and all(_has_arms_by(counts, grouping) for grouping in groupings.values()):
+        with collect_messages(keep_notes=_is_paired(comparison)):
+            by_slice = _compare_slices(log, counts, comparison, settings)
+        with collect_messages(keep_notes=False):
+            effects = _split_effects(log, counts, comparison, settings, overall)
+    return ModelComparison(
+        on=on,
+        baseline=str(comparison.against if comparison.baseline is None else comparison.baseline),
+        candidate=",".join(counts.tally.spec.decision_columns),
+        overall=overall,
+        groupings=groupings,
+        by_slice=by_slice,
+        effects=effects,
     )
-    from_rows = needs_rows and survey.counts.plan is not None
-    log = source if from_rows else survey.tally
-    spelled = {key.name: key.spelling if from_rows else key.name for key in recipe.keys}
-    shared: dict[str, Any] = {**(_reading(settings) if from_rows else {}), **sides, "average": survey.measures.average}
-    shared |= {"on": spelled[survey.on]} if survey.on else {}
-    compared: dict[str, Any] = {"metrics": [m.name for m in metrics], "ci": settings.ci, "bins": settings.bins} | shared
-    overall = compare(log, by=[], slicing="cross", **compared)
-    groupings = groupings_of(keys, settings.slicing)
-    sided = (survey.on,) if survey.on else ()
-    slices = None
-    if keys and all(survey.holds((*sided, *grouping)) for grouping in groupings.values()):
-        by = [spelled[key] for key in keys]
-        slices = compare(log, by=by, slicing=settings.slicing, min_rows=settings.min_rows, **compared)
-        slices = slices.filter(pl.col("slice") != OVERALL) if settings.slicing != "cross" else slices
-    split_keys = keys if survey.holds((*sided, *keys)) else keys[:1]
-    ratios = [] if survey.measures.average else [metric.name for metric in metrics if metric.ratio()]
-    defined = overall.group_by("metric").agg(is_defined=~pl.col("change").has_nulls()).filter("is_defined")["metric"]
-    split = totals = None
-    if slices is not None and (ratios := [name for name in ratios if name in defined]):
-        split = explain(log, by=[spelled[key] for key in split_keys], slicing="cross", metrics=ratios, **shared)
-        totals = split.group_by("metric", maintain_order=True).agg(pl.col(EFFECTS).sum())
-    baseline, candidate = sides.get("baseline", sides.get("against")), recipe.prediction or ",".join(recipe.scores)
-    return Changes(survey.on, str(baseline), candidate, overall, groupings, slices, split_keys, split, totals)
 
 
-def _reading(settings: Settings) -> dict[str, Any]:
-    """The settings that say how to read the log, as options again."""
-    names = (field.name for field in fields(settings) if field.name in ExplainOptions.__annotations__)
-    return {name: getattr(settings, name) for name in names if name not in _SHAPING}
+def _is_paired(comparison: ComparisonSpec) -> bool:
+    return bool(comparison.against or comparison.pair_by)
+
+
+def _needs_rows(counts: ReportCounts, comparison: ComparisonSpec) -> bool:
+    """Whether the log must be read again: a tally has neither pairs nor exact ranks."""
+    ranks_exactly = bool(counts.metric_spec.filter_family("ranking")) and not counts.sliced.is_binned
+    return _is_paired(comparison) or ranks_exactly
+
+
+def _make_overall_settings(counts: ReportCounts, reading: Settings) -> Settings:
+    """Settings for the report's metrics with no keys. `reading` has the options that say how to read the log."""
+    return replace(
+        reading,
+        by=(),
+        slicing="cross",
+        metrics=tuple(metric.name for metric in counts.metric_spec.metrics),
+        beta=(),
+        average=counts.metric_spec.average,
+        ci=counts.settings.ci,
+        bins=counts.settings.bins,
+        zero_division=None,
+        min_rows=0,
+        sort=(),
+        top=None,
+        # The user's options were checked when the log was counted, and must not be checked against these.
+        given=frozenset(),
+    )
+
+
+def _compare_slices(
+    log: LogInput, counts: ReportCounts, comparison: ComparisonSpec, settings: Settings
+) -> pl.DataFrame:
+    by = tuple(_get_key(counts, name) for name in counts.roles.comparison_keys)
+    settings = replace(settings, by=by, slicing=counts.settings.slicing, min_rows=counts.settings.min_rows)
+    table = compare_arms(log, comparison, None, settings, with_overall=False).table
+    if settings.slicing == "cross":
+        return table
+    return table.filter(pl.col("slice") != OVERALL)
+
+
+def _split_effects(
+    log: LogInput, counts: ReportCounts, comparison: ComparisonSpec, settings: Settings, overall: pl.DataFrame
+) -> EffectSplit | None:
+    """Explain the change of each metric that is a ratio of binary cells and is defined in every arm."""
+    undefined = set(overall.filter(pl.col("change").is_null())["metric"])
+    ratios = [metric.name for metric in counts.metric_spec.metrics if metric.ratio() and metric.name not in undefined]
+    if counts.is_multiclass or not ratios:
+        return None
+    keys = counts.roles.comparison_keys
+    if not _has_arms_by(counts, keys):
+        keys = keys[:1]
+    settings = replace(settings, by=tuple(_get_key(counts, name) for name in keys), metrics=tuple(ratios))
+    by_slice = explain_change(log, comparison, settings).table
+    effects = pl.col("mix_effect", "model_effect", "total_effect")
+    return EffectSplit(keys, by_slice, by_slice.group_by("metric", maintain_order=True).agg(effects.sum()))
+
+
+def _has_arms_by(counts: ReportCounts, keys: tuple[str, ...]) -> bool:
+    """Whether the tally tells the baseline from the candidates within each slice by these keys."""
+    on = counts.roles.compared
+    return counts.has_grouping((on, *keys) if on else keys)
+
+
+def _get_key(counts: ReportCounts, name: str) -> KeySpec:
+    return next(key for key in counts.tally.spec.keys if key.name == name)

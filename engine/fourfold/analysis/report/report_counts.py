@@ -1,147 +1,203 @@
-"""The one scan behind a report: every grouping that its page shows, without the full cross of the keys."""
+"""The one scan behind a report. It counts each grouping that the page shows, and not the full cross of the keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import polars as pl
 
-from fourfold.analysis.evaluate import checked_measures, metric_table
-from fourfold.analysis.load_counts import Tallied, count_source, held_recipe, opened_with_ages
-from fourfold.analysis.metric_query import needs_of
-from fourfold.analysis.report.key_roles import Roles, suggested_keys
-from fourfold.binding.keys import OVERALL, Key, groupings_of, parse_keys
+from fourfold.analysis.evaluate import compute_metrics
+from fourfold.analysis.load_counts import SlicedCounts, open_log_with_provisional, read_count_spec, read_counts
+from fourfold.analysis.metric_query import choose_required_stats
+from fourfold.analysis.report.key_roles import KeyRoles, assign_roles, suggest_keys
+from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused_on_counted_log
+from fourfold.binding.keys import bind_key, expand_slicing, format_grouping, list_finest_groupings
+from fourfold.binding.open_log import keep_all_columns
 from fourfold.binding.periods import PERIOD
-from fourfold.binding.resolver import Scope
-from fourfold.counts.spec import Needs, Part, Recipe
-from fourfold.counts.tally import Tally
-from fourfold.engines.plan import Plan
-from fourfold.engines.scan import count
+from fourfold.binding.resolver import ColumnResolver
+from fourfold.binding.task import Multiclass
+from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
+from fourfold.counts.tally import Counts
+from fourfold.engines.plan import ScanPlan, plan_scan
+from fourfold.engines.scan import count_log
 from fourfold.errors import FourfoldError
-from fourfold.formulas.catalogue import measures_of
-from fourfold.formulas.metric import Measures
-from fourfold.inputs.log import Log, MissingColumnError
-from fourfold.inputs.opening import no_rows
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.metric import MetricSpec
+from fourfold.front_end import format_option
+from fourfold.inputs.log import Log
+from fourfold.inputs.opening import no_rows_error
 from fourfold.notes import note
-from fourfold.options.settings import Settings, split_list
-from fourfold.options.table import Source
+from fourfold.options.keys import ColumnNames, KeyInput, KeySpec, KnownNames, parse_key, parse_keys
+from fourfold.options.settings import Settings
+from fourfold.options.table import LogInput
+
+# One row of a result, by column.
+Row: TypeAlias = Mapping[str, Any]
+# A result for each grouping, by the grouping's keys.
+TablesByKeys: TypeAlias = Mapping[tuple[str, ...], pl.DataFrame]
 
 
 @dataclass(frozen=True)
-class Survey:
-    """A source, counted. `on` is the name of the key that a comparison sets side by side."""
+class ReportCounts:
+    """The tally of a report, from which any of its groupings can be evaluated."""
 
-    counts: Tallied
-    measures: Measures
-    roles: Roles
-    on: str | None
+    sliced: SlicedCounts
+    metric_spec: MetricSpec
+    roles: KeyRoles
 
     @property
-    def tally(self) -> Tally:
-        return self.counts.tally
+    def tally(self) -> Counts:
+        return self.sliced.tally
 
     @property
     def settings(self) -> Settings:
-        return self.counts.settings
+        return self.sliced.settings
 
-    def holds(self, keys: Sequence[str]) -> bool:
-        """A tally that was counted by grouping cannot give every cross."""
-        return any(part == "cells" and set(keys) <= set(by) for part, by in self.tally.tables)
+    @property
+    def is_multiclass(self) -> bool:
+        return isinstance(self.tally.spec.task, Multiclass)
 
-    def by(self, keys: Sequence[str], min_rows: int = 0) -> Tallied:
-        settings = replace(self.settings, slicing="cross", min_rows=min_rows, sort=(), top=None)
-        return replace(self.counts, settings=settings, groupings={",".join(keys) or OVERALL: tuple(keys)})
+    @property
+    def has_rows(self) -> bool:
+        """Whether the log's rows can still be read, which those of a tally or a store cannot."""
+        return self.sliced.plan is not None
 
-    def evaluated(self, keys: Sequence[str], measures: Measures | None = None, min_rows: int = 0) -> pl.DataFrame:
-        """What `evaluate` gives by these keys, in that order."""
-        return metric_table(self.by(keys, min_rows), measures or self.measures)
+    def has_grouping(self, keys: Sequence[str]) -> bool:
+        """Whether the tally can be summed by these keys. One that was counted by each key cannot cross them."""
+        return any(kind == "cells" and set(keys) <= set(counted) for kind, counted in self.tally.tables)
+
+    def group_by(self, keys: Sequence[str], min_rows: int = 0) -> SlicedCounts:
+        """The counts by one grouping, in the order of its keys whatever `sort` and `top` say."""
+        settings = replace(self.sliced.to_overall().settings, min_rows=min_rows)
+        return replace(self.sliced, settings=settings, groupings={format_grouping(keys): tuple(keys)})
+
+    def evaluate(self, keys: Sequence[str], metric_spec: MetricSpec | None = None, min_rows: int = 0) -> pl.DataFrame:
+        """The table that `evaluate` gives by these keys, of the report's metrics unless others are given."""
+        return compute_metrics(self.group_by(keys, min_rows), metric_spec or self.metric_spec)
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What to count. The settings' `by` includes the keys `period` and `on`."""
+
+    settings: Settings
+    metric_spec: MetricSpec
+    period: KeyInput | None
+    on: KeyInput | None
+
+    @property
+    def chooses_keys(self) -> bool:
+        return "by" not in self.settings.given
 
 
 @contextmanager
-def surveyed(source: Source, settings: Settings, on: str | None, *, choose_keys: bool) -> Iterator[Survey]:
-    """Count a source by its keys, `period` and `on`. A log stays open inside the block, for exact ranking."""
-    measures, held = measures_of(settings), held_recipe(source)
-    own = needs_of(measures, settings, binned=settings.approximate or held is not None)
-    needs = replace(own, grid=True, bands=settings.bins)
-    time = settings.period
-    more = tuple(key for key in (time, on) if key)
-    settings = replace(settings, by=(*settings.by, *more), period=time if settings.negative_after else None)
-    if held is not None:
-        tally = count_source(source, replace(settings, by=_held_keys(held, settings, choose_keys)), needs)
-        keys = tally.recipe.keys
-        times = [key.name for key in keys if tally.table("cells", [key.name]).schema[key.name].is_temporal()]
-        on = _name_of(on, keys)
-        roles = Roles.of(tally.recipe.key_names, _likeliest_first(times, _name_of(time, keys)), on)
-        yield _survey(Tallied(tally, settings, {}), measures, roles, on)
+def count_for_report(log: LogInput, settings: Settings, on: KeyInput | None) -> Iterator[ReportCounts]:
+    """Count by `by`, `period` and `on`. A log stays open inside the block, for exact ranking."""
+    period = settings.period
+    settings = replace(settings, by=(*settings.by, *(key for key in (period, on) if key)))
+    if settings.negative_after is None:  # Then `period` only names the time axis, and no row is aged by it.
+        settings = replace(settings, period=None)
+    request = _Request(settings, parse_metrics(settings), period, on)
+
+    if (counted := read_count_spec(log)) is not None:
+        yield _read_tally(log, counted, request)
         return
-    with opened_with_ages(source, settings, keep=(lambda _: True) if choose_keys else None) as (log, provisional):
-        for option, text in (("--on", on), ("--period", time)):
-            _check_key(text, option, log)
-        if choose_keys:
-            log.settings = settings = replace(log.settings, by=_with_suggestions(log))
-        plan = Plan.of(log, needs)
-        keys, scope = plan.recipe.keys, Scope(log, log.shards[0])
-        times = [key.name for key in keys if key.bound(scope).kind in ("date", "timestamp")]
-        on, time = (text and parse_keys([text], log)[0].name for text in (on, time))
-        roles = Roles.of(plan.recipe.key_names, _likeliest_first(times, time), on)
-        tally = replace(count(plan, _groupings_by_part(roles, on, settings, own)), provisional=provisional)
-        yield _survey(Tallied(tally, settings, {}, plan), measures, roles, on)
+    keep_columns = keep_all_columns if request.chooses_keys else None
+    with open_log_with_provisional(log, settings, keep=keep_columns) as (opened, provisional):
+        if request.chooses_keys:
+            opened = opened.with_settings(replace(opened.settings, by=_add_suggested_keys(opened)))
+        stats = _list_stats(request, binned=settings.approximate)
+        plan = plan_scan(opened, stats)
+        roles = _assign_roles(request, plan.spec, _find_time_keys(plan), opened)
+        tally = replace(count_log(plan, _choose_groupings(request, roles)), provisional=provisional)
+        note_unused_on_counted_log(settings, stats, tally)
+        yield _check_counts(SlicedCounts(tally, opened.settings, {}, plan), request, roles)
 
 
-def _survey(counts: Tallied, measures: Measures, roles: Roles, on: str | None) -> Survey:
-    if not counts.tally.rows:
-        raise no_rows(counts.settings)
-    measures = checked_measures(counts, measures)
-    # A report draws one figure for a slice, and lists the classes apart.
-    return Survey(counts, replace(measures, average="macro") if measures.average == "none" else measures, roles, on)
+def _read_tally(log: LogInput, counted: CountSpec, request: _Request) -> ReportCounts:
+    """Take the counts from a tally or a store."""
+    settings = replace(request.settings, by=_choose_stored_keys(counted, request))
+    tally = read_counts(log, settings, _list_stats(request, binned=True))
+    time_keys = [key for key in tally.spec.key_names if tally.get_table("cells", [key]).schema[key].is_temporal()]
+    roles = _assign_roles(request, tally.spec, time_keys, KnownNames(counted.key_names))
+    return _check_counts(SlicedCounts(tally, request.settings, {}), request, roles)
 
 
-def _held_keys(held: Recipe, settings: Settings, choose_keys: bool) -> tuple[str, ...]:
-    """All the keys that were counted, or those that were named and, if they have none of it, a store's period."""
-    named = [key for text in settings.by for key in split_list(text)]
-    if choose_keys:
-        return (*held.key_names, *settings.by)
-    has_period = any(key.partition(":")[0] == PERIOD for key in named)
-    return (PERIOD, *settings.by) if PERIOD in held.key_names and not has_period else settings.by
+def _choose_stored_keys(counted: CountSpec, request: _Request) -> tuple[KeyInput, ...]:
+    """All the keys that were counted, or else the named ones with a store's period, unless one is made from it."""
+    named = request.settings.by
+    if request.chooses_keys:
+        return (*counted.keys, *named)
+    uses_period = any(key.source == PERIOD for key in parse_keys(named, KnownNames(counted.key_names)))
+    if PERIOD in counted.key_names and not uses_period:
+        return (KeySpec.for_column(PERIOD), *named)
+    return named
 
 
-def _name_of(text: str | None, keys: Sequence[Key]) -> str | None:
-    return next((key.name for key in keys if text in (key.name, key.spelling)), text)
+def _add_suggested_keys(log: Log) -> tuple[KeyInput, ...]:
+    named = log.settings.by
+    used_columns = {key.source for key in parse_keys(named, log)}
+    suggested = [key for key in suggest_keys(log) if key.source not in used_columns]
+    if suggested:
+        note(
+            f"No keys were named, so the report chose {', '.join(key.text for key in suggested)}. Name your own with "
+            f"{format_option('by')}."
+        )
+    return (*suggested, *named)
 
 
-def _check_key(text: str | None, option: str, log: Log) -> None:
-    """The key is counted as one of --by, but an error names the option that it was given with."""
-    try:
-        for key in parse_keys([text] if text else [], log):
-            key.bound(Scope(log, log.shards[0]))
-    except MissingColumnError as error:
-        raise MissingColumnError(error.name, option, log.names) from None
+def _list_stats(request: _Request, *, binned: bool) -> RequiredStats:
+    """What the metrics need, and the score grid and calibration bins for the section on scores."""
+    for_metrics = choose_required_stats(request.metric_spec, request.settings, binned=binned)
+    return replace(for_metrics, score_grid=True, calibration_bins=request.settings.bins)
 
 
-def _likeliest_first(times: Sequence[str], named: str | None) -> list[str]:
-    if named is not None and named not in times:
-        raise FourfoldError(f"--period needs a key that holds dates, and {named!r} does not. Try one such as ts:day.")
-    return sorted(times, key=lambda name: (name != named, name != PERIOD))
+def _find_time_keys(plan: ScanPlan) -> list[str]:
+    resolver = ColumnResolver(plan.log, plan.log.sources[0])
+    return [key.name for key in plan.spec.keys if bind_key(key, resolver).kind in ("date", "timestamp")]
 
 
-def _with_suggestions(log: Log) -> tuple[str, ...]:
-    given = log.settings.by
-    taken = {key.source for key in parse_keys(given, log)}
-    chosen = [text for text in suggested_keys(log) if parse_keys([text], log)[0].source not in taken]
-    if chosen:
-        note(f"No keys were named, so the report chose {', '.join(chosen)}. Name your own with --by.")
-    return (*chosen, *given)
+def _assign_roles(request: _Request, spec: CountSpec, time_keys: Sequence[str], columns: ColumnNames) -> KeyRoles:
+    """The time is the key that `period` names, or else a store's period, or else the first that holds dates."""
+    on = None if request.on is None else parse_key(request.on, columns).name
+    period = None if request.period is None else parse_key(request.period, columns).name
+    if period is not None and period not in time_keys:
+        raise FourfoldError(
+            f"{format_option('period')} needs a key that holds dates, and {period!r} does not. Try one such as ts:day.",
+            option="period",
+            value=period,
+        )
+    preferred_first = sorted(time_keys, key=lambda name: (name != period, name != PERIOD))
+    return assign_roles(spec.key_names, preferred_first, on)
 
 
-def _groupings_by_part(
-    roles: Roles, on: str | None, settings: Settings, own: Needs
-) -> dict[Part, Sequence[tuple[str, ...]]]:
-    """Cells by every grouping. Scores are many times as bulky, so they go by version unless a metric needs more."""
-    wanted = [roles.over_time, *roles.groupings(settings.slicing).values()]
-    if on:
-        others = [key for key in roles.segments if key != on]
-        wanted += [(on, *keys) for keys in groupings_of(others, settings.slicing).values()]
-    distinct = list({frozenset(keys): keys for keys in wanted}.values())
-    every = [keys for keys in distinct if not any(set(keys) < set(other) for other in distinct)]
-    few = [roles.versions]
-    return {"cells": every, "top": every, "scores": every if own.grid else few, "bands": every if own.bands else few}
+def _choose_groupings(request: _Request, roles: KeyRoles) -> dict[TableKind, Sequence[tuple[str, ...]]]:
+    """The groupings to count each kind of table by.
+
+    Tables of scores are many times as large as those of cells, so they go by version alone unless a metric needs them.
+    """
+    settings = request.settings
+    shown = [roles.trend_keys, *roles.list_groupings(settings.slicing).values()]
+    if roles.compared:
+        shown += [(roles.compared, *keys) for keys in expand_slicing(roles.comparison_keys, settings.slicing).values()]
+    finest = list_finest_groupings(shown)
+    by_version = [roles.version_keys]
+    for_metrics = choose_required_stats(request.metric_spec, settings, binned=settings.approximate)
+    return {
+        "cells": finest,
+        "top": finest,
+        "scores": finest if for_metrics.score_grid else by_version,
+        "bands": finest if for_metrics.calibration_bins else by_version,
+    }
+
+
+def _check_counts(sliced: SlicedCounts, request: _Request, roles: KeyRoles) -> ReportCounts:
+    if not sliced.tally.rows:
+        raise no_rows_error(sliced.settings)
+    note_unused_by_metrics(sliced.settings, request.metric_spec)
+    metric_spec = check_metrics_against_counts(sliced, request.metric_spec)
+    if metric_spec.average == "none":  # A chart draws one value for a slice. The classes get a table of their own.
+        metric_spec = replace(metric_spec, average="macro")
+    return ReportCounts(sliced, metric_spec, roles)

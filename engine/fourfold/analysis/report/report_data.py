@@ -1,189 +1,216 @@
-"""Every figure that a report shows, each as the command of that name would give it."""
+"""`build_report`: every figure that a report shows, each as `evaluate`, `matrix` or another command would give it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import polars as pl
 
-from fourfold.analysis.calibration import calibration
-from fourfold.analysis.curve import curve, spread_thresholds
-from fourfold.analysis.evaluate import has_strays, majority_share, metric_table
-from fourfold.analysis.matrix import class_names, matrix_table
-from fourfold.analysis.report.key_roles import Roles
-from fourfold.analysis.report.model_comparison import Changes, changes
-from fourfold.analysis.report.report_counts import Survey, surveyed
-from fourfold.analysis.report.weakest_slices import Weakness, weakest
-from fourfold.binding.keys import OVERALL, groupings_of
+from fourfold.analysis.comparison.arm_counts import apply_default_level
+from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics
+from fourfold.analysis.load_counts import warn_if_provisional
+from fourfold.analysis.matrix import compute_matrix_from_counts, name_binary_classes
+from fourfold.analysis.report.key_roles import KeyRoles
+from fourfold.analysis.report.model_comparison import ModelComparison, compare_models
+from fourfold.analysis.report.report_counts import ReportCounts, Row, TablesByKeys, count_for_report
+from fourfold.analysis.report.score_summary import ScoreSummary, summarize_scores
+from fourfold.analysis.report.weakest_slices import WeakSlice, find_weakest_slices
+from fourfold.binding.keys import OVERALL, expand_slicing
 from fourfold.binding.periods import PROVISIONAL
-from fourfold.counts.spec import Recipe
-from fourfold.errors import FourfoldError
-from fourfold.formulas.catalogue import CATALOGUE, f_score
-from fourfold.formulas.metric import Measures, Metric
-from fourfold.inputs.files import LogFile
+from fourfold.binding.task import Multiclass
+from fourfold.counts.metric_checks import has_scores_out_of_range
+from fourfold.counts.spec import CountSpec
+from fourfold.formulas.catalogue import CATALOGUE
+from fourfold.formulas.metric import Metric, MetricSpec
+from fourfold.inputs.opening import get_paths
 from fourfold.ir.to_polars import col
-from fourfold.notes import collected_notes
+from fourfold.notes import Message, collect_messages
 from fourfold.options.settings import Settings
-from fourfold.options.table import Source
-from fourfold.store import read_verdicts, store_path
+from fourfold.options.table import LogInput
+from fourfold.store.reader import find_store
+from fourfold.store.run_records import read_verdicts
 
-MOST_VERSIONS = 6
-# A class's share of its row of the matrix.
-SHARE = "ff_share"
-
-Slices = Mapping[tuple[str, ...], pl.DataFrame]
-
-
-@dataclass(frozen=True)
-class Scores:
-    """`curves` and `ranking` are overall, under (), and by version. `no_calibration` says why there is none."""
-
-    curves: Slices
-    ranking: Slices
-    metrics: tuple[Metric, ...]
-    is_exact: bool
-    calibration: pl.DataFrame | None
-    no_calibration: str | None
+# A chart has a colour and a dash pattern for so many.
+MAX_VERSIONS = 6
+# The metrics of each class, in a multiclass task.
+CLASS_METRICS = (CATALOGUE["precision"], CATALOGUE["recall"], CATALOGUE["f1"])
 
 
 @dataclass(frozen=True)
-class Overview:
-    settings: Settings
-    recipe: Recipe
-    roles: Roles
-    measures: Measures
-    # What the readings call the positive class, and the labels' own words for both. Many classes have no sides.
-    positive: str
-    sides: tuple[str, ...]
-    rows: int
-    files: tuple[LogFile, ...]
-    overall: Mapping[str, Any]
-    matrix: pl.DataFrame | None
+class ConfusionMatrix:
+    # The table of `matrix`, with classes as text and with `row_fraction`: the cell's part of its actual class.
+    cells: pl.DataFrame
     accuracy: float | None
-    majority: float | None
-    classes: pl.DataFrame | None
-    class_metrics: tuple[Metric, ...]
-    # The versions that are drawn, the latest and then the largest, and how many there are.
+    # The accuracy of always answering the commonest label.
+    majority_accuracy: float | None
+
+
+@dataclass(frozen=True)
+class ReportData:
+    """Everything that a report says. Tables and rows are those of `evaluate`, unless a comment says otherwise."""
+
+    # The log's paths as they were given, of which a log in memory has none.
+    paths: tuple[str, ...]
+    # The size in bytes of each file that was scanned. A tally or a store is not scanned.
+    file_sizes: tuple[int, ...]
+    row_count: int
+    settings: Settings
+    spec: CountSpec
+    roles: KeyRoles
+    metric_spec: MetricSpec
+
+    # What a sentence on a metric calls the positive class.
+    positive_name: str
+    # The positive class and the negative one, as the labels write them. It is empty for a multiclass task.
+    binary_classes: tuple[str, ...]
+
+    overall: Row
+    matrix: ConfusionMatrix | None
+    # CLASS_METRICS for each class of a multiclass task.
+    by_class: pl.DataFrame | None
+
+    # The versions that are drawn, and how many there are in all.
     versions: tuple[Any, ...]
     version_count: int
+    # By period, and by version too where the tally crosses them.
     over_time: pl.DataFrame | None
-    # The last period that does not wait for labels, where there are several.
-    latest: Mapping[str, Any] | None
-    slices: Slices
+    # The last period that is not provisional, where there are several periods.
+    latest_period: Row | None
+    first_provisional_period: date | None
+
+    slices: TablesByKeys
     # With `sort` or `top`, the rows that `evaluate` would list.
-    listed: pl.DataFrame | None
-    weakest: tuple[Weakness, ...] | None
-    scores: Scores | None
-    changes: Changes | None
-    verdicts: pl.DataFrame
-    # The first period that still waits for labels.
-    provisional: object
+    sorted_slices: pl.DataFrame | None
+    # None where the slices could not be tested.
+    weakest_slices: tuple[WeakSlice, ...] | None
+    scores: ScoreSummary | None
+    comparison: ModelComparison | None
+    # For a store, the verdicts of its latest run.
+    verdicts: pl.DataFrame | None
+    messages: tuple[Message, ...] = ()
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return self.metric_spec.metrics
+
+    @property
+    def is_multiclass(self) -> bool:
+        return isinstance(self.spec.task, Multiclass)
 
 
-def overview(source: Source, settings: Settings, sides: Mapping[str, Any], *, choose_keys: bool) -> Overview:
-    """`sides` are the options of `compare` that say what is compared with what, if anything is."""
-    with surveyed(source, settings, sides.get("on"), choose_keys=choose_keys) as survey:
-        changed = changes(source, survey, sides) if sides else None
-        # The survey has noted what was left out, and each figure would say so again in its own words.
-        with collected_notes(pass_on=False):
-            seen = _overview(survey, changed)
-    return replace(seen, verdicts=read_verdicts(store)) if (store := store_path(source)) else seen
+def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec | None = None) -> ReportData:
+    """Compute every figure of a report. Where the user did not give `by`, the keys are chosen.
+
+    Notes and warnings are passed on as usual, and are also kept in the result, for the page.
+    """
+    on = comparison.on if comparison else None
+    with collect_messages() as messages, count_for_report(log, apply_default_level(settings), on) as counts:
+        with collect_messages() as on_provisional_periods:
+            warn_if_provisional(counts.tally.provisional)
+        compared = compare_models(log, counts, comparison) if comparison else None
+        # Counting has noted what was left out, and each figure would note it again in its own words.
+        with collect_messages(keep_notes=False):
+            data = _compute_figures(log, counts, compared)
+    # The page has words of its own for provisional periods.
+    return replace(data, messages=tuple(message for message in messages if message not in on_provisional_periods))
 
 
-def _overview(survey: Survey, changed: Changes | None) -> Overview:
-    tally, roles, measures, settings = survey.tally, survey.roles, survey.measures, survey.settings
-    overall = survey.evaluated(()).row(0, named=True)
-    has_cells = not has_strays(tally) and overall["n"] > 0
-    slices = {
-        keys: survey.evaluated(keys, min_rows=settings.min_rows)
-        for keys in roles.groupings(settings.slicing).values()
-        if survey.holds(keys)
-    }
-    in_time = roles.over_time if survey.holds(roles.over_time) else roles.over_time[:1]
-    over_time = survey.counts.marked(survey.evaluated(in_time)) if in_time else None
-    versions = _versions(survey, over_time).alias("version")
-    only_accuracy = replace(measures, metrics=(CATALOGUE["accuracy"],))
-    per_class = replace(measures, metrics=tuple(CATALOGUE[name] for name in ("precision", "recall", "f1")))
-    plan = survey.counts.plan
-    return Overview(
-        settings=settings,
-        recipe=tally.recipe,
-        roles=roles,
-        measures=measures,
-        positive="positive" if measures.average else tally.rule.name,
-        sides=() if measures.average else tuple(class_names(tally)),
-        rows=tally.rows,
-        files=tuple(plan.log.files) if plan else (),
+def _compute_figures(log: LogInput, counts: ReportCounts, comparison: ModelComparison | None) -> ReportData:
+    tally, plan = counts.tally, counts.sliced.plan
+    overall = counts.evaluate(()).row(0, named=True)
+    has_cells = overall["n"] > 0 and not has_scores_out_of_range(tally)
+    slices = _evaluate_slices(counts)
+    over_time = _evaluate_over_time(counts)
+    versions = _rank_versions(counts, over_time).alias("version")
+    store = find_store(log)
+    return ReportData(
+        paths=tuple(get_paths(log) or ()),
+        file_sizes=tuple(file.size for file in plan.log.files) if plan else (),
+        row_count=tally.rows,
+        settings=counts.settings,
+        spec=tally.spec,
+        roles=counts.roles,
+        metric_spec=counts.metric_spec,
+        positive_name="positive" if counts.is_multiclass else tally.label_rule.name,
+        binary_classes=() if counts.is_multiclass else tuple(name_binary_classes(tally)),
         overall=overall,
-        matrix=_matrix(survey) if has_cells else None,
-        accuracy=survey.evaluated((), only_accuracy)["accuracy"].item() if has_cells else None,
-        majority=majority_share(survey.by(()), measures) if has_cells else None,
-        classes=survey.evaluated((), replace(per_class, average="none")) if measures.average else None,
-        class_metrics=per_class.metrics,
-        versions=tuple(versions.head(MOST_VERSIONS).sort(nulls_last=True)),
+        matrix=_compute_matrix(counts) if has_cells else None,
+        by_class=_evaluate_classes(counts) if counts.is_multiclass else None,
+        versions=tuple(versions.head(MAX_VERSIONS).sort(nulls_last=True)),
         version_count=len(versions),
         over_time=over_time,
-        latest=_latest(survey, roles.time) if roles.time else None,
+        latest_period=_evaluate_latest_period(counts),
+        first_provisional_period=tally.provisional.since if tally.provisional else None,
         slices=slices,
-        listed=_listed(survey) if roles.segments and (settings.sort or settings.top) else None,
-        weakest=weakest(survey, slices, overall),
-        scores=_scores(survey, versions.head(MOST_VERSIONS)) if tally.recipe.scores else None,
-        changes=changed,
-        verdicts=pl.DataFrame(),
-        provisional=tally.provisional and tally.provisional.since,
+        sorted_slices=_evaluate_sorted_slices(counts),
+        weakest_slices=find_weakest_slices(counts, slices, overall),
+        scores=summarize_scores(counts, by_version=len(versions) > 1),
+        comparison=comparison,
+        verdicts=read_verdicts(store) if store else None,
     )
 
 
-def _matrix(survey: Survey) -> pl.DataFrame:
-    cells = matrix_table(survey.by(())).sort("actual", "predicted").cast({"actual": pl.String, "predicted": pl.String})
-    amount = pl.col(cells.columns[-1])
-    return cells.with_columns((amount / amount.sum().over("actual")).fill_nan(None).alias(SHARE))
+def _compute_matrix(counts: ReportCounts) -> ConfusionMatrix:
+    overall = counts.group_by(())
+    # Sorted before the cast, so that classes that are numbers keep their order.
+    cells = (
+        compute_matrix_from_counts(overall)
+        .sort("actual", "predicted")
+        .cast({"actual": pl.String, "predicted": pl.String})
+    )
+    size = pl.col("weight" if counts.tally.spec.weight else "n")
+    accuracy = counts.evaluate((), replace(counts.metric_spec, metrics=(CATALOGUE["accuracy"],)))
+    return ConfusionMatrix(
+        cells=cells.with_columns(row_fraction=(size / size.sum().over("actual")).fill_nan(None)),
+        accuracy=accuracy["accuracy"].item(),
+        majority_accuracy=compute_majority_accuracy(overall),
+    )
 
 
-def _versions(survey: Survey, over_time: pl.DataFrame | None) -> pl.Series:
-    time, version = survey.roles.time, survey.roles.version
+def _evaluate_classes(counts: ReportCounts) -> pl.DataFrame:
+    return counts.evaluate((), replace(counts.metric_spec, metrics=CLASS_METRICS, average="none"))
+
+
+def _evaluate_slices(counts: ReportCounts) -> TablesByKeys:
+    groupings = counts.roles.list_groupings(counts.settings.slicing).values()
+    min_rows = counts.settings.min_rows
+    return {keys: counts.evaluate(keys, min_rows=min_rows) for keys in groupings if counts.has_grouping(keys)}
+
+
+def _evaluate_sorted_slices(counts: ReportCounts) -> pl.DataFrame | None:
+    settings, keys = counts.settings, counts.roles.slice_keys
+    if not keys or not (settings.sort or settings.top):
+        return None
+    groupings = {name: grouping for name, grouping in expand_slicing(keys, settings.slicing).items() if name != OVERALL}
+    return compute_metrics(replace(counts.sliced, groupings=groupings), counts.metric_spec)
+
+
+def _evaluate_over_time(counts: ReportCounts) -> pl.DataFrame | None:
+    roles = counts.roles
+    if roles.time is None:
+        return None
+    return counts.evaluate(roles.trend_keys if counts.has_grouping(roles.trend_keys) else [roles.time])
+
+
+def _evaluate_latest_period(counts: ReportCounts) -> Row | None:
+    time = counts.roles.time
+    if time is None:
+        return None
+    periods = counts.evaluate([time]).filter(col(time).is_not_null())
+    settled = periods.filter(~pl.col(PROVISIONAL)) if PROVISIONAL in periods.columns else periods
+    if periods.height < 2 or settled.is_empty():
+        return None
+    return settled.row(-1, named=True)
+
+
+def _rank_versions(counts: ReportCounts, over_time: pl.DataFrame | None) -> pl.Series:
+    """Every version, with the one that was last seen first. Ties, and versions with no time, go by size."""
+    time, version = counts.roles.time, counts.roles.version
     if version is None:
         return pl.Series()
     if time is None or over_time is None or version not in over_time.columns:
-        counts_only = replace(survey.measures, metrics=())
-        return survey.evaluated([version], counts_only).sort("n", descending=True, maintain_order=True)[version]
+        sizes = counts.evaluate([version], replace(counts.metric_spec, metrics=()))
+        return sizes.sort("n", descending=True, maintain_order=True)[version]
     spans = over_time.group_by(col(version), maintain_order=True).agg(ff_last=col(time).max(), n=pl.col("n").sum())
     return spans.sort("ff_last", "n", descending=True, nulls_last=True, maintain_order=True)[version]
-
-
-def _latest(survey: Survey, time: str) -> Mapping[str, Any] | None:
-    periods = survey.counts.marked(survey.evaluated([time])).filter(col(time).is_not_null())
-    settled = periods.filter(~pl.col(PROVISIONAL)) if PROVISIONAL in periods.columns else periods
-    return settled.row(-1, named=True) if periods.height > 1 and settled.height else None
-
-
-def _listed(survey: Survey) -> pl.DataFrame:
-    groupings = groupings_of(survey.roles.segments, survey.settings.slicing)
-    groupings = {name: keys for name, keys in groupings.items() if name != OVERALL}
-    return metric_table(replace(survey.counts, groupings=groupings), survey.measures)
-
-
-def _scores(survey: Survey, versions: pl.Series) -> Scores | None:
-    tally, settings = survey.tally, survey.settings
-    bins, why_not = None, None
-    try:
-        if tally.has("bands"):
-            bins = calibration(tally, by=[], bins=settings.bins, ci=settings.ci)
-    except FourfoldError as error:
-        why_not = str(error)
-    is_exact = survey.counts.plan is not None and not settings.approximate
-    if survey.measures.average or not tally.has("scores"):
-        return None if bins is None or bins.is_empty() else Scores({}, {}, (), is_exact, bins, None)
-    recipe = tally.recipe
-    own = [recipe.cut] if recipe.decider == "threshold" and not has_strays(tally) else []
-    thresholds = [*spread_thresholds(survey.by(())), *own, *[0.5] * (why_not is None)]
-    asked = [metric for metric in survey.measures.metrics if metric.name[0] == "f" and metric.name[1].isdigit()]
-    shown = {m.name: m for m in (CATALOGUE["precision"], CATALOGUE["recall"], *map(f_score, (0.5, 1, 2)), *asked)}
-    ranking = replace(survey.measures, metrics=(CATALOGUE["roc_auc"], CATALOGUE["average_precision"]))
-    curves, ranked = {}, {}
-    for keys in [(), survey.roles.versions][: 1 + (len(versions) > 1)]:
-        curves[keys] = curve(tally, threshold=thresholds, by=keys, slicing="cross", metrics=[*shown, "fpr"])
-        ranked[keys] = survey.evaluated(keys, ranking)
-    if not ranked[()]["n_scored"].item():
-        return None
-    return Scores(curves, ranked, tuple(shown.values()), is_exact, bins, why_not)

@@ -1,79 +1,113 @@
-"""The slices that are clearly weaker than the whole, by any of an evaluation's metrics."""
+"""The slices that are clearly weaker than the overall figure, by any of a report's metrics."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
-from fourfold.analysis.report.report_counts import Survey
-from fourfold.formulas.catalogue import normal_quantile
+from fourfold.analysis.report.report_counts import ReportCounts, Row, TablesByKeys
 from fourfold.formulas.columns import CELLS
 from fourfold.formulas.metric import Metric
+from fourfold.formulas.significance import normal_quantile
 
-# A slice is named only if it falls short by this share of the whole's own distance from perfect.
-MATERIAL = 0.1
-_MOST, _CONSIDERED = 3, 50
+# A slice is named only if it falls short by this fraction of the overall figure's own distance from a perfect one.
+_MIN_RELATIVE_SHORTFALL = 0.1
+_MAX_NAMED = 3
+# For each grouping and metric.
+_MAX_CANDIDATES = 50
 
 
 @dataclass(frozen=True)
-class Weakness:
-    """`row` is the slice's row of `evaluate`."""
-
+class WeakSlice:
     keys: tuple[str, ...]
     metric: Metric
-    row: Mapping[str, Any]
+    # The slice's row of `evaluate`.
+    row: Row
+    # How much worse than overall it is, even at the best end of its widened interval.
+    shortfall: float
 
-    def overlaps(self, other: "Weakness") -> bool:
-        """Whether one of the two slices lies inside the other."""
-        mine, theirs = ({(key, side.row[key]) for key in side.keys} for side in (self, other))
-        return mine <= theirs or theirs <= mine
+    @property
+    def key_values(self) -> set[tuple[str, Any]]:
+        return {(key, self.row[key]) for key in self.keys}
 
-
-def kinder_end(metric: Metric) -> str:
-    """The column of the interval's end that flatters a slice. Ranking by it keeps small slices from winning by luck."""
-    return f"{metric.name}_{'low' if metric.best == 'low' else 'high'}"
-
-
-def _ignores_negatives(metric: Metric) -> bool:
-    ratio = metric.ratio()
-    return ratio is not None and not any(factors[CELLS.index(cell)] for factors in ratio for cell in ("fp", "tn"))
+    def is_nested_with(self, other: "WeakSlice") -> bool:
+        """Whether either of the two slices lies inside the other."""
+        return self.key_values <= other.key_values or other.key_values <= self.key_values
 
 
-def weakest(
-    survey: Survey, slices: Mapping[tuple[str, ...], pl.DataFrame], overall: Mapping[str, Any]
-) -> tuple[Weakness, ...] | None:
-    """The few that fall furthest short, with intervals widened for the number of slices and metrics (Bonferroni).
+def get_best_case_column(metric: Metric) -> str:
+    """The column of the better end of a metric's interval. Ranked by it, a small slice is not weakest by bad luck."""
+    return f"{metric.name}_low" if metric.best == "low" else f"{metric.name}_high"
 
-    None where no metric has both a direction and an interval, so that nothing can be said.
+
+def find_weakest_slices(counts: ReportCounts, slices: TablesByKeys, overall: Row) -> tuple[WeakSlice, ...] | None:
+    """Find the few slices that fall furthest short. Intervals are widened for the number of tests (Bonferroni).
+
+    The result is empty where no slice is clearly weak, and None where nothing can be said, because no metric has both
+    a direction and an interval.
     """
-
-    def has_ends(metric: Metric) -> bool:
-        return any(table[kinder_end(metric)].count() for table in slices.values())
-
-    directed = [m for m in survey.measures.metrics if m.best and overall[m.name] is not None and has_ends(m)]
-    # Shortfalls are compared across metrics, which takes bounded ones; those of counts need no further sort.
-    bounded = [metric for metric in directed if math.isfinite(metric.range[1])]
-    metrics = [metric for metric in bounded if metric.family == "count"] or bounded or directed[:1]
-    if survey.tally.provisional:  # Young periods lack their negatives, which would make their slices look weak.
-        metrics = [metric for metric in metrics if _ignores_negatives(metric)] or metrics
-    looks = len(metrics) * sum(table.height for table in slices.values())
-    if not looks or survey.settings.ci is None:
+    metrics = _choose_metrics(counts, slices, overall)
+    tests = len(metrics) * sum(table.height for table in slices.values())
+    level = counts.settings.ci
+    if not tests or level is None:
         return None
-    strict = replace(survey.measures, metrics=tuple(metrics), z=normal_quantile(1 - (1 - survey.settings.ci) / looks))
-    found = []
+    corrected = replace(counts.metric_spec, metrics=tuple(metrics), z=normal_quantile(1 - (1 - level) / tests))
+    candidates = []
     for keys, table in slices.items():
-        wide = survey.evaluated(keys, strict, survey.settings.min_rows)
+        widened = counts.evaluate(keys, corrected, counts.settings.min_rows)
         for metric in metrics:
-            whole, is_high = overall[metric.name], metric.best == "high"
-            gaps = (whole - wide[kinder_end(metric)]) * (1 if is_high else -1)
-            room = abs(metric.range[is_high] - whole)
-            short = gaps.to_frame("gap").with_row_index().filter(pl.col("gap") > MATERIAL * min(room, 1))
-            worst = short.sort("gap", descending=True, maintain_order=True).head(_CONSIDERED)
-            found += [(gap, Weakness(keys, metric, table.row(at, named=True))) for at, gap in worst.rows()]
-    chosen: list[Weakness] = []
-    for _, weakness in sorted(found, key=lambda pair: -pair[0]):
-        if len(chosen) < _MOST and not any(map(weakness.overlaps, chosen)):
-            chosen.append(weakness)
-    return tuple(chosen)
+            for index, shortfall in _find_shortfalls(widened, metric, overall[metric.name]):
+                candidates.append(WeakSlice(keys, metric, table.row(index, named=True), shortfall))
+    return _keep_worst(candidates)
+
+
+def _choose_metrics(counts: ReportCounts, slices: TablesByKeys, overall: Row) -> list[Metric]:
+    testable = [
+        metric
+        for metric in counts.metric_spec.metrics
+        if metric.best and overall[metric.name] is not None and _has_intervals(slices, metric)
+    ]
+    # Shortfalls are compared across metrics, which needs bounded ones. Count metrics need no further sort of the rows.
+    bounded = [metric for metric in testable if math.isfinite(metric.range[1])]
+    metrics = [metric for metric in bounded if metric.family == "count"] or bounded or testable[:1]
+    if counts.tally.provisional:  # Provisional periods lack their negatives, which would make their slices look weak.
+        return [metric for metric in metrics if _is_of_positives_only(metric)] or metrics
+    return metrics
+
+
+def _has_intervals(slices: TablesByKeys, metric: Metric) -> bool:
+    return any(table[get_best_case_column(metric)].count() for table in slices.values())
+
+
+def _is_of_positives_only(metric: Metric) -> bool:
+    """Whether a metric is a ratio of tp and fn alone, as recall is."""
+    ratio = metric.ratio()
+    if ratio is None:
+        return False
+    return not any(coefficients[CELLS.index(cell)] for coefficients in ratio for cell in ("fp", "tn"))
+
+
+def _find_shortfalls(table: pl.DataFrame, metric: Metric, overall: float) -> Iterator[tuple[int, float]]:
+    """The row index and the shortfall of each slice that falls short by enough to matter, the worst first."""
+    best_case = pl.col(get_best_case_column(metric))
+    if metric.best == "high":
+        shortfall, perfect = overall - best_case, metric.range[1]
+    else:
+        shortfall, perfect = best_case - overall, metric.range[0]
+    # An unbounded metric is infinitely far from perfect.
+    min_shortfall = _MIN_RELATIVE_SHORTFALL * min(abs(perfect - overall), 1)
+    weak = table.select(shortfall=shortfall).with_row_index().filter(pl.col("shortfall") > min_shortfall)
+    return weak.sort("shortfall", descending=True, maintain_order=True).head(_MAX_CANDIDATES).iter_rows()
+
+
+def _keep_worst(candidates: Iterable[WeakSlice]) -> tuple[WeakSlice, ...]:
+    """The worst few. One that is nested with a worse one is skipped, since it would show the same fault again."""
+    kept: list[WeakSlice] = []
+    for candidate in sorted(candidates, key=lambda candidate: -candidate.shortfall):
+        if not any(candidate.is_nested_with(worse) for worse in kept):
+            kept.append(candidate)
+        if len(kept) == _MAX_NAMED:
+            break
+    return tuple(kept)

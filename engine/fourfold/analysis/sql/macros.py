@@ -1,14 +1,44 @@
-"""The DuckDB macros, generated from the catalogue. `sql/fourfold.sql` is their printed copy."""
+"""The DuckDB macros, generated from the rules in fourfold.binding and from the catalogue.
 
+`sql/fourfold.sql` is their printed copy. DuckDB copies an argument wherever a macro names it, so the time to plan
+nested macros grows with the product of their sizes. Each therefore names its parameters as seldom as it can.
+
+Types are told apart with `typeof`, which DuckDB folds away. Typed overloads would be smaller, but they cannot be
+resolved for a prepared statement's parameter, or inside a user's own macro.
+
+NaN is always tested for first. DuckDB may answer a comparison from a Parquet file's statistics, which leave NaN out.
+"""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+
+from fourfold.binding.floats import trim_number_text
+from fourfold.binding.labels import (
+    AMBIGUITY_RULE,
+    AMBIGUOUS_WORDS,
+    BOOLEAN_RULE,
+    FALSE_WORDS,
+    TRUE_WORDS,
+    class_text,
+    is_number_in,
+    is_text_in,
+)
+from fourfold.binding.resolver import TypedExpr
+from fourfold.binding.thresholds import for_score_type, meets_threshold
+from fourfold.binding.weights import COUNT_RULE, WEIGHT_RULE, is_valid_count, is_valid_weight
+from fourfold.formulas.binary import cell_conditions
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.catalogue.count_metrics import fbeta
 from fourfold.formulas.columns import CELLS
 from fourfold.formulas.metric import Cells
-from fourfold.ir.expressions import Formula, column
+from fourfold.ir.expressions import DataType, Expr, all_of, any_of, case, column, raise_error, when
 from fourfold.ir.sql.dialects import DUCKDB
-from fourfold.ir.sql.expression_writer import ExpressionWriter
+from fourfold.ir.sql.expression_writer import ExpressionWriter, indent_sql, sql_literal
 
-_PREAMBLE = """\
+_CREATE = "CREATE OR REPLACE MACRO"
+_CREATE_TEMPORARY = "CREATE OR REPLACE TEMP MACRO"
+
+_HEADER = f"""\
 -- Fourfold's count metrics as DuckDB macros. Generated from the catalogue by `make generated`: do not edit.
 --
 --   .read sql/fourfold.sql
@@ -16,78 +46,191 @@ _PREAMBLE = """\
 --   FROM 'logs/*/*.parquet' GROUP BY ALL;
 --   SELECT ff_fbeta_counts(tp, fp, tn, fn, 2) FROM my_counts;
 --
--- Labels and predictions are booleans, 0/1 or -1/1. Rows where either is NULL or NaN are skipped, and any other value
--- is an error. `weight` is a sampling weight, and `count` is how many rows a row stands for. Undefined is NULL.
-
-CREATE OR REPLACE MACRO ff_class(value) AS CASE
-    WHEN value IS NULL OR isnan(TRY_CAST(value AS DOUBLE)) THEN NULL
-    WHEN TRY_CAST(value AS DOUBLE) = 1 THEN TRUE
-    WHEN TRY_CAST(value AS DOUBLE) IN (0, -1) THEN FALSE
-    ELSE error('A class must be a boolean, 0/1 or -1/1, not ' || CAST(value AS VARCHAR)
-        || '. Compare it first, as in label = ''fraud'' or ff_flag(score, 0.5).')
-END;
-
--- The threshold is rounded to the score's own float type, so that a FLOAT 0.7 passes 0.7. NaN gives NULL.
-CREATE OR REPLACE MACRO ff_flag(score, threshold := 0.5) AS CASE
-    WHEN isnan(CAST(score AS DOUBLE)) THEN NULL
-    WHEN typeof(score) = 'FLOAT' THEN CAST(score AS DOUBLE) >= CAST(CAST(CAST(threshold AS VARCHAR) AS DOUBLE) AS FLOAT)
-    ELSE CAST(score AS DOUBLE) >= CAST(CAST(threshold AS VARCHAR) AS DOUBLE)
-END;
-
-CREATE OR REPLACE MACRO ff_row_weight(weight, count) AS CASE
-    WHEN NOT coalesce(isfinite(CAST(weight AS DOUBLE)) AND weight >= 0, FALSE)
-        THEN error('A weight must be a finite number from 0 up, not ' || coalesce(CAST(weight AS VARCHAR), 'NULL'))
-    WHEN NOT coalesce(isfinite(CAST(count AS DOUBLE)) AND count >= 0 AND count = floor(count), FALSE)
-        THEN error('A count must be a whole number from 0 up, not ' || coalesce(CAST(count AS VARCHAR), 'NULL'))
-    ELSE CAST(weight AS DOUBLE) * CAST(count AS DOUBLE)
-END;
-
-CREATE OR REPLACE MACRO ff_beta_squared(beta) AS CASE
-    WHEN isfinite(CAST(beta AS DOUBLE)) AND beta >= 0 THEN power(CAST(beta AS DOUBLE), 2)
-    ELSE error('Beta must be a finite number from 0 up.')
-END;
+-- A label or a prediction is {BOOLEAN_RULE}. Rows where either is NULL, NaN or blank
+-- are skipped. Any other value is an error, and so are 0 and -1 in the same column of one group.
+-- `weight` is a sampling weight, and `count` is how many rows a row stands for. An undefined metric is NULL.
+-- Macros whose names start with an underscore are internal.
 """
-_WEIGHTS = "weight := 1, count := 1"
-_PASSED_ON = "label, prediction, weight := weight, count := count"
+
+_WIDTH = 100
+_WEIGHT_PARAMETERS = "weight := 1, count := 1"
+# A row whose count is 0 stands for no rows, so its label and prediction are not read.
+_HAS_ROWS = column("count").cast("float64") > 0
+_TEXT_TYPES = ("VARCHAR", "ENUM", "BLOB")
 
 
-def _cell_macros(name: str, actual: bool, flagged: bool) -> str:
-    cell = f"{'' if actual else 'NOT '}ff_class(label) AND {'' if flagged else 'NOT '}ff_class(prediction)"
-    total = "coalesce(sum({}) FILTER (WHERE " + cell + "), 0)"
-    # The first form is the one that a call with no weight matches, so plain counts are integers.
-    return (
-        f"CREATE OR REPLACE MACRO ff_{name}\n"
-        f'    (label, prediction, weight "NULL" := NULL, count := 1) AS\n'
-        f"        CAST({total.format('ff_row_weight(1, count)')} AS BIGINT),\n"
-        f"    (label, prediction, weight, count := 1) AS\n"
-        f"        {total.format('ff_row_weight(weight, count)')};\n"
-    )
-
-
-def _metric_macros(name: str, formula: Formula, extra: str = "") -> str:
-    floats = {cell: f"CAST({cell} AS DOUBLE)" for cell in CELLS} | {"beta": "ff_beta_squared(beta)"}
-    cells = ",\n    ".join(f"ff_{cell}({_PASSED_ON})" for cell in CELLS)
-    return (
-        f"CREATE OR REPLACE MACRO ff_{name}_counts(tp, fp, tn, fn{extra}) AS\n"
-        f"    {ExpressionWriter(DUCKDB, floats).formula(formula)};\n"
-        f"CREATE OR REPLACE MACRO ff_{name}(label, prediction{extra}, {_WEIGHTS}) AS ff_{name}_counts(\n"
-        f"    {cells}{extra});\n"
-    )
-
-
-def _alias_macros(alias: str, name: str) -> str:
-    return (
-        f"CREATE OR REPLACE MACRO ff_{alias}_counts(tp, fp, tn, fn) AS ff_{name}_counts(tp, fp, tn, fn);\n"
-        f"CREATE OR REPLACE MACRO ff_{alias}(label, prediction, {_WEIGHTS}) AS\n    ff_{name}({_PASSED_ON});\n"
-    )
-
-
-def macros_sql() -> str:
-    sides = ((True, True), (False, True), (False, False), (True, False))
-    parts = [_PREAMBLE, *(_cell_macros(name, *side) for name, side in zip(CELLS, sides, strict=True))]
-    parts.append(_metric_macros("fbeta", fbeta(Cells.named(), column("beta")), ", beta"))
+def write_macros(*, temporary: bool = False) -> str:
+    """Return the statements that create every macro. Temporary macros last only as long as their connection."""
+    sections = [_HEADER, *_write_flag_macros(), _write_row_weight_macro(), _write_beta_macro()]
+    sections += [*_write_class_macros(), *_write_cell_macros()]
+    sections.append(_write_metric_macros("fbeta", fbeta(Cells.named(), _sql("ff_beta_squared(beta)")), has_beta=True))
     for metric in CATALOGUE.values():
         if metric.family == "count":
-            aliases = "".join(_alias_macros(alias, metric.name) for alias in metric.aliases)
-            parts.append(_metric_macros(metric.name, metric.formula(Cells.named())) + aliases)
-    return "\n".join(parts)
+            aliases = "".join(_write_alias_macros(alias, metric.name) for alias in metric.aliases)
+            sections.append(_write_metric_macros(metric.name, metric.formula(Cells.named())) + aliases)
+    statements = "\n".join(sections)
+    return statements.replace(_CREATE, _CREATE_TEMPORARY) if temporary else statements
+
+
+# Writing macros
+
+
+def _sql(text: str) -> Expr:
+    """SQL that `_write` copies as it is: a macro's parameter, or a call of another macro."""
+    return column(text)
+
+
+def _write(body: Expr) -> str:
+    return ExpressionWriter(DUCKDB, {text: text for text in body.columns()}, _WIDTH).write(body)
+
+
+def _write_macro(name: str, overloads: Mapping[str, Expr], comment: str = "") -> str:
+    """Write one macro. `overloads` has a body for each list of parameters."""
+    forms = [f"({parameters}) AS\n{indent_sql(_write(body))}" for parameters, body in overloads.items()]
+    definition = forms[0] if len(forms) == 1 else "\n" + indent_sql(",\n".join(forms))
+    statement = f"{_CREATE} {name}{definition};\n"
+    return f"-- {comment}\n{statement}" if comment else statement
+
+
+def _fail_with_value(message: str, parameter: str, advice: str = "") -> Expr:
+    """An error that shows the value at fault, which `raise_error` cannot do."""
+    parts = [sql_literal(f"{message}, not ", DUCKDB), f"coalesce({parameter}::VARCHAR, 'NULL')"]
+    if advice:
+        parts.append(sql_literal(f". {advice}", DUCKDB))
+    return _sql(f"error({' || '.join(parts)})")
+
+
+def _fail_by_cast(message: str) -> Expr:
+    """An error for use outside an aggregate: a cast of the message to a number.
+
+    DuckDB takes `error()` to have side effects, so it would refuse to reuse the result's alias or to rank by it.
+    """
+    return _sql(f"{sql_literal(message, DUCKDB)}::DOUBLE")
+
+
+# Labels and predictions
+
+
+def _has_type(parameter: str, *sql_types: str) -> Expr:
+    """Whether a parameter has one of these types, with any width or values, as in DECIMAL(3, 2)."""
+    return _sql(f"typeof({parameter})").matches(f"^({'|'.join(sql_types)})")
+
+
+def _write_class_macros() -> list[str]:
+    value = _sql("value")
+    number = value.try_cast("float64")
+
+    def is_in(words: Collection[str]) -> Expr:
+        return when(
+            _has_type("value", *_TEXT_TYPES), is_text_in(value.cast("text"), words), is_number_in(number, words)
+        )
+
+    # Text that reads as NaN is missing too, as it is in a CSV file.
+    is_nan = number.is_nan()
+    is_present = class_text(value, "text").is_not_null()
+    advice = "Compare it first, as in label = 'fraud' or ff_flag(score, 0.5)."
+    failure = _fail_with_value(f"A class must be {BOOLEAN_RULE}", "value", advice)
+    to_class = case((is_nan, None), (is_in(TRUE_WORDS), True), (is_in(FALSE_WORDS), False), (is_present, failure))
+    is_ambiguous = all_of((is_in([word]) & _HAS_ROWS).max() for word in AMBIGUOUS_WORDS)
+    checked = case(
+        (_sql("_ff_is_ambiguous(label, count)"), _fail_by_cast(f"The labels {AMBIGUITY_RULE}.")),
+        (_sql("_ff_is_ambiguous(prediction, count)"), _fail_by_cast(f"The predictions {AMBIGUITY_RULE}.")),
+        otherwise=_sql("result"),
+    )
+    return [
+        _write_macro(
+            "ff_class", {"value": to_class}, "TRUE for a positive, FALSE for a negative, and NULL for a missing value."
+        ),
+        _write_macro(
+            "_ff_is_ambiguous", {"value, count": is_ambiguous}, "An aggregate: whether a group has both 0 and -1."
+        ),
+        _write_macro("_ff_checked", {"label, prediction, count, result": checked}),
+    ]
+
+
+# Scores, weights and beta
+
+
+def _write_flag_macros() -> list[str]:
+    value = _sql("value")
+    # A decimal goes through text as well, as in `widen_decimal`.
+    is_text_or_decimal = _has_type("value", *_TEXT_TYPES, "DECIMAL")
+    to_number = when(is_text_or_decimal, trim_number_text(value.cast("text")).cast("float64"), value.cast("float64"))
+
+    def compare_as(dtype: DataType) -> Expr:
+        score = _sql("score").cast(dtype) if dtype == "float32" else _sql("_ff_number(score)")
+        return meets_threshold(TypedExpr(score, dtype), _sql("_ff_number(threshold)"))
+
+    has_nan = any_of(_sql(name).try_cast("float64").is_nan() for name in ("score", "threshold"))
+    flag = when(has_nan, None, for_score_type(TypedExpr(_sql("score"), "unknown"), compare_as))
+    comment = "The threshold is rounded to the score's own float type, so that a FLOAT 0.7 passes 0.7. NaN gives NULL."
+    return [
+        _write_macro("_ff_number", {"value": to_number}),
+        _write_macro("ff_flag", {"score, threshold := 0.5": flag}, comment),
+    ]
+
+
+def _write_row_weight_macro() -> str:
+    def read_checked(parameter: str, is_valid: Callable[[Expr], Expr], rule: str) -> Expr:
+        number = _sql(parameter).cast("float64")
+        return when(~number.is_nan() & is_valid(number), number, _fail_with_value(rule.capitalize(), parameter))
+
+    weight = read_checked("weight", is_valid_weight, WEIGHT_RULE)
+    count = read_checked("count", is_valid_count, COUNT_RULE)
+    return _write_macro("ff_row_weight", {"weight, count": weight * count})
+
+
+def _write_beta_macro() -> str:
+    beta = _sql("beta").cast("float64")
+    failure = raise_error("Beta must be a finite number from 0 up.")
+    return _write_macro("ff_beta_squared", {"beta": when((beta >= 0) & (beta < math.inf), beta.squared(), failure)})
+
+
+# Cells and metrics
+
+
+def _call_checked(result: str) -> Expr:
+    return _sql(f"_ff_checked(label, prediction, count, {result})")
+
+
+def _write_cell_macros() -> list[str]:
+    actual, flagged = (when(_HAS_ROWS, _sql(f"ff_class({name})")) for name in ("label", "prediction"))
+    row_weight = _sql("ff_row_weight(weight, count)")
+    macros = []
+    for cell, condition in zip(CELLS, cell_conditions(actual, flagged), strict=True):
+        macros.append(_write_macro(f"_ff_{cell}", {"label, prediction, weight, count": row_weight.sum(condition)}))
+        # The first overload is the one that a call with no weight matches, so plain counts are integers.
+        overloads = {
+            'label, prediction, weight "NULL" := NULL, count := 1': _call_checked(
+                f"_ff_{cell}(label, prediction, 1, count)"
+            ).cast("integer"),
+            "label, prediction, weight, count := 1": _call_checked(f"_ff_{cell}(label, prediction, weight, count)"),
+        }
+        macros.append(_write_macro(f"ff_{cell}", overloads))
+    return macros
+
+
+def _write_metric_macros(name: str, formula: Expr, *, has_beta: bool = False) -> str:
+    """Write a metric as a function of the four cells, and as an aggregate."""
+    beta = ", beta" if has_beta else ""
+    of_floats = formula.replace_columns({cell: _sql(cell).cast("float64") for cell in CELLS})
+    of_cells = _write_macro(f"ff_{name}_counts", {f"tp, fp, tn, fn{beta}": of_floats})
+
+    # A formula may name a cell many times. Passed through a lambda, each is expanded only once.
+    # Fields are read with brackets, because in HAVING DuckDB takes `ff.tp` for a table's column.
+    inputs = {cell: f"_ff_{cell}(label, prediction, weight, count)" for cell in CELLS if cell in formula.columns()}
+    arguments = [f"ff['{cell}']" if cell in inputs else "NULL" for cell in CELLS]
+    if has_beta:
+        inputs["beta"] = "beta"
+        arguments.append("ff['beta']")
+    fields = ",\n".join(f"'{field}': {sql}" for field, sql in inputs.items())
+    value = f"list_transform([{{\n{indent_sql(fields)}\n}}], lambda ff: ff_{name}_counts({', '.join(arguments)}))[1]"
+    return of_cells + _write_macro(
+        f"ff_{name}", {f"label, prediction{beta}, {_WEIGHT_PARAMETERS}": _call_checked(value)}
+    )
+
+
+def _write_alias_macros(alias: str, name: str) -> str:
+    of_cells = _write_macro(f"ff_{alias}_counts", {"tp, fp, tn, fn": _sql(f"ff_{name}_counts(tp, fp, tn, fn)")})
+    call = _sql(f"ff_{name}(label, prediction, weight := weight, count := count)")
+    return of_cells + _write_macro(f"ff_{alias}", {f"label, prediction, {_WEIGHT_PARAMETERS}": call})

@@ -1,214 +1,299 @@
-"""`sql`: one standalone query that returns `evaluate`'s table."""
+"""`sql`: one standalone query that returns `evaluate`'s table.
+
+The query has the steps of `evaluate`: it counts a tally, gives its labels their classes, and computes the metrics with
+`build_metric_query`. What `evaluate` checks on the tally in Python, the query checks as it runs.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Unpack
 
-from fourfold.analysis.evaluate import checked_measures, result_columns
-from fourfold.analysis.load_counts import holds_only_counts, tallied
-from fourfold.analysis.metric_query import check_measures, metric_query, needs_of
-from fourfold.analysis.results import finished
-from fourfold.analysis.sql.label_checks import PrintedRule, fails
-from fourfold.analysis.sql.relations import files_relation, safe_from_jinja, table_like, table_name, table_rows
-from fourfold.binding.keys import Groupings, groupings_of
-from fourfold.binding.labels import Sides
-from fourfold.counts.spec import Part
-from fourfold.counts.tally import Tally
-from fourfold.engines.exact_ranking import Ranking
-from fourfold.engines.plan import Plan, Rows
-from fourfold.errors import FourfoldError
-from fourfold.formulas import columns as n
-from fourfold.formulas.catalogue import measures_of
-from fourfold.formulas.metric import Measures
-from fourfold.formulas.ranking import steps_of
+from fourfold.analysis.evaluate import build_result_columns
+from fourfold.analysis.load_counts import holds_only_counts, load_counts
+from fourfold.analysis.metric_query import build_metric_query, choose_required_stats
+from fourfold.analysis.results import finalize_result
+from fourfold.analysis.sql.label_checks import PrintedRule, fail_query
+from fourfold.analysis.sql.relations import describe_table, escape_jinja, files_relation, format_table_name, query_table
+from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.binding.decision import PredictionColumn
+from fourfold.binding.keys import Groupings, expand_slicing
+from fourfold.binding.labels import ClassMapping
+from fourfold.binding.task import Binary, get_score_classes
+from fourfold.counts.metric_checks import bind_metrics
+from fourfold.counts.spec import TableKind
+from fourfold.counts.tally import Counts
+from fourfold.engines.exact_ranking import RankingSpec
+from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan, plan_scan
+from fourfold.errors import QUERY_ERROR_PREFIX, FourfoldError
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.columns import (
+    ACTUAL,
+    CALIBRATION_BIN,
+    CELLS,
+    FLAGGED,
+    GROUPING,
+    LABEL,
+    NOT_A_PROBABILITY,
+    PREDICTED,
+    ROWS,
+    SCORE,
+    SCORE_OUT_OF_RANGE,
+)
+from fourfold.formulas.metric import MetricSpec
+from fourfold.formulas.ranking import count_at_thresholds
+from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
-from fourfold.inputs.opening import paths_of
-from fourfold.inputs.source import Stored
-from fourfold.ir.expressions import Formula, call, column, when
+from fourfold.inputs.opening import get_paths
+from fourfold.inputs.source import ColumnType, FileSource, TableSource
+from fourfold.ir.expressions import Column, Expr, Op, column, when
 from fourfold.ir.queries import GroupSets, Order, Query, union
 from fourfold.ir.sql.dialects import DIALECTS, DUCKDB, Dialect
-from fourfold.ir.sql.merge_steps import merged
+from fourfold.ir.sql.merge_steps import merge_steps
 from fourfold.ir.sql.statements import StatementWriter
 from fourfold.ir.to_polars import DTYPES
-from fourfold.options.settings import Settings, checked, one_of
-from fourfold.options.table import EvaluateOptions, Source
+from fourfold.options.checks import one_of
+from fourfold.options.settings import Settings
+from fourfold.options.table import LogInput
 
 _WIDTH = 88
-_STRAY_SCORE = "fourfold: scores leave 0..1; see --threshold"
-_NO_PROBABILITY = "fourfold: scores leave 0..1, so they are no probabilities"
-_UNSCORED_CLASS = "fourfold: a label's class has no column in --score"
+_NEEDS_THRESHOLD = QUERY_ERROR_PREFIX + "scores leave 0..1; give a threshold"
+_NOT_PROBABILITIES = QUERY_ERROR_PREFIX + "scores leave 0..1, so they are no probabilities"
+_CLASS_WITHOUT_SCORE = QUERY_ERROR_PREFIX + "a label's class has no score column"
 
-# What the steps of these titles are for, where their SQL alone would leave a reader wondering.
+# A comment for the step of each title, where its SQL alone would leave a reader wondering.
 _REMARKS = {
     "numbers": "NaN would pass every threshold, so it becomes NULL.",
     "tally": "The only pass over the rows. Later steps work on its counts.",
-    "spelled": "Classes as text: 1.0 is 1, and a blank or NaN is missing.",
+    "formatted": "Classes as text: 1.0 is 1, and a blank or NaN is missing.",
     "slices": "Totals are sums of the tally.",
-    "words": "Classes match whatever their case and outer spaces.",
-    "others": "Beside the positive class, one other value may occur.",
-    "sides": "TRUE is positive and FALSE negative. A value that is neither fails the query.",
+    "folded": "Classes match whatever their case and outer spaces.",
+    "words": "+1 and 1.0 are 1.",
+    "shared_words": "Whether a prediction also occurs as a label.",
+    "booleans": "A column of true and false keeps that meaning beside classes that are named in other words.",
+    "other_classes": "The classes other than the positive one. Only one may occur, unless the negative one is named.",
+    "examples": "One value of each kind. There are several if any row differs from it.",
+    "label_checks": "Whether the values leave the classes in doubt. Beside 0, a -1 could mean unknown.",
+    "binarized": "TRUE is positive and FALSE negative. A value that is neither fails the query.",
     "cells": "n + unlabelled + unscored is every row of the slice.",
-    "upper_limits": "Intervals: each cell in turn moves to its Poisson limits, and the moves add in quadrature.",
-    "steps": "For each distinct score, the positives and negatives at or above it.",
-    "bands": "Sums for each calibration bin.",
+    "upper_limits": "Intervals: each cell in turn moves to its Poisson limits, and the changes add in quadrature.",
+    "threshold_counts": "For each distinct score, the positives and negatives at or above it.",
+    "calibration_bins": "Sums for each calibration bin.",
 }
 
 
-def sql(
-    log: Source = None, *, dialect: str = "duckdb", table: str | None = None, **options: Unpack[EvaluateOptions]
-) -> str:
-    """One self-contained query that returns `evaluate`'s table, from the log's files or from a database's `table`.
-
-    A log that is given with `table` is a sample of it, whose types and classes make the query shorter.
-    The query checks labels and weights as it runs, and fails rather than miscount them.
-    """
-    settings = checked(options, EvaluateOptions)
-    target = DIALECTS[one_of(DIALECTS)("--dialect", dialect)]
-    has_log = log is not None and not (isinstance(log, list | tuple) and not log)
-    if settings.approximate or settings.labels is not None or (has_log and holds_only_counts(log)):
+def write_query(log: LogInput, settings: Settings, dialect: str, table: str | None) -> str:
+    """Write the query on a log's files, or on `table`. With a table, the log is an optional sample of it."""
+    sql_dialect = DIALECTS[one_of(DIALECTS)("dialect", dialect)]
+    if isinstance(log, list | tuple) and not log:
+        log = None
+    if settings.approximate or settings.labels is not None or (log is not None and holds_only_counts(log)):
         raise FourfoldError(
-            "The printed query reads one log and ranks exactly: it takes no store, --labels or --approximate."
+            f"The printed query reads one log and ranks exactly: it takes no store, {format_option('labels')} or "
+            f"{format_option('approximate', True)}."
         )
-    if not table and (target is not DUCKDB or not has_log or paths_of(log) is None):
-        raise FourfoldError("Name the table with --table NAME. Only DuckDB's dialect can read a log's files instead.")
-    name = table_name(table, target) if table else None
-    return safe_from_jinja(_printed(log if has_log else None, name, target, settings), name)
+    if table:
+        table_sql = format_table_name(table, sql_dialect)
+        return escape_jinja(_write_statement(log, table_sql, sql_dialect, settings), table_sql)
+    if sql_dialect is not DUCKDB or log is None or get_paths(log) is None:
+        raise FourfoldError(
+            f"Name the table with {format_option('table', 'NAME')}. Only DuckDB's dialect can read a log's files "
+            "instead.",
+            option="table",
+        )
+    return _write_statement(log, None, sql_dialect, settings)
 
 
-def _printed(log: Source, table: str | None, target: Dialect, settings: Settings) -> str:
-    measures = measures_of(settings)
-    needs = needs_of(measures, settings, binned=False)
+def _write_statement(log: LogInput, table_sql: str | None, dialect: Dialect, settings: Settings) -> str:
+    metric_spec = parse_metrics(settings)
+    stats = choose_required_stats(metric_spec, settings, binned=False)
     if log is None:
-        assert table is not None
-        plan = Plan.of(Log(settings, [table_like(table, None)]), needs)
-        measures = replace(measures, average=settings.average or ("macro" if plan.recipe.classes else None))
-        check_measures(measures, plan.recipe, binned=False)
-        return _Statement(plan, measures, target).printed()
-    with tallied(log, settings, needs) as counts:
+        assert table_sql is not None
+        plan = plan_scan(Log(settings, [describe_table(table_sql, None)]), stats)
+        return _Statement(plan, bind_metrics(metric_spec, plan.spec, binned=False), dialect).write()
+
+    # The log is counted first, which refuses what `evaluate` would refuse and shows how it writes its classes.
+    with load_counts(log, settings, stats) as counts:
         assert counts.plan is not None
-        plan = replace(counts.plan, log=Log(settings, [table_like(table, counts.plan.log)])) if table else counts.plan
-        return _Statement(plan, checked_measures(counts, measures), target, counts.tally, paths_of(log) or ()).printed()
+        plan = counts.plan
+        if table_sql is not None:
+            plan = replace(plan, log=Log(settings, [describe_table(table_sql, plan.log)]))
+        metric_spec = check_metrics_against_counts(counts, metric_spec)
+        return _Statement(plan, metric_spec, dialect, counts.tally, get_paths(log) or ()).write()
 
 
 @dataclass(frozen=True)
 class _Statement:
-    """The tally's parts as SQL. `tally` tells how the log spells its classes, where there is a log to look at."""
+    """The printed query. It gives `build_metric_query` a tally's tables as SQL: see `TallyTables`.
 
-    plan: Plan
-    measures: Measures
+    Attributes:
+        sample_tally: The tally of the log or the sample, if there is one.
+        paths: The paths that the user gave for the log.
+    """
+
+    plan: ScanPlan
+    metric_spec: MetricSpec
     dialect: Dialect
-    tally: Tally | None = None
+    sample_tally: Counts | None = None
     paths: Sequence[str] = ()
 
-    @cached_property
-    def groupings(self) -> Groupings:
-        return groupings_of(self.plan.recipe.key_names, self.plan.recipe.slicing)
+    def write(self) -> str:
+        spec = self.plan.spec
+        # The mapping is empty since `ranked` gives labels their classes in SQL.
+        query = build_metric_query(self, spec, self.metric_spec, ClassMapping((), ()), binned=False)
+        columns = build_result_columns(self.metric_spec, self.sample_tally, binned=False)
+
+        cells = self._tables["cells"]
+        if SCORE_OUT_OF_RANGE in cells.names and not self.metric_spec.filter_family("count"):
+            # The default threshold means nothing to scores outside 0..1, so the cells are then null.
+            is_out_of_range = column(SCORE_OUT_OF_RANGE)
+            score_range = cells.group([], {SCORE_OUT_OF_RANGE: when(is_out_of_range, 1, 0).max()})
+            query = query.join(score_range.with_title("score_range"), [])
+            columns |= {name: when(is_out_of_range.eq(0), column(name)) for name in CELLS}
+
+        within_slice = ["class"] if "class" in columns else []
+        result = finalize_result(query, spec.keys, self._groupings, self.plan.log.settings, columns, within_slice)
+        assert isinstance(result, Order)
+        result = self._sort_text_by_bytes(result, within_slice)
+        return StatementWriter(self.dialect, _WIDTH, _REMARKS).statement(merge_steps(result))
+
+    # TallyTables
 
     @property
     def ids(self) -> tuple[str, ...]:
-        return (*[n.SLICE] * (len(self.groupings) > 1), *self.plan.recipe.key_names)
+        keys = self.plan.spec.key_names
+        return (GROUPING, *keys) if len(self._groupings) > 1 else tuple(keys)
+
+    def by_slice(self, kind: TableKind) -> Query:
+        return self._tables[kind]
+
+    def binarize(self, kind: TableKind) -> Query:
+        return self._binarized_cells if kind == "cells" else self._add_actual(self._tables[kind])
+
+    def rank_exactly(self, ranking: RankingSpec) -> Query:
+        source_plans = [self.plan.plan_ranking(source, ranking.score) for source in self.plan.log.sources]
+        if len(source_plans) > 1:
+            # The sources may differ in the score's type.
+            source_plans = [plan.with_columns({SCORE: plan.columns[SCORE].cast("float64")}) for plan in source_plans]
+        by_score = self._count(source_plans, Aggregation((LABEL, SCORE), self.plan.tables["cells"].amounts))
+        if isinstance(self.plan.spec.task, Binary):
+            binarized = self._add_actual(by_score)
+        else:
+            binarized = by_score.add({ACTUAL: ranking.class_mapping.binarize(column(LABEL))})
+        return ranking.reducer(count_at_thresholds(binarized, self.ids), self.ids)
+
+    # Counting
 
     @cached_property
-    def _rows(self) -> list[Rows]:
-        return [self.plan.rows(shard, in_sql=True) for shard in self.plan.log.shards]
+    def _groupings(self) -> Groupings:
+        return expand_slicing(self.plan.spec.key_names, self.plan.spec.slicing)
 
-    def _kind(self, name: str) -> Stored:
-        kinds = {rows.kinds[name] for rows in self._rows}
-        return kinds.pop() if len(kinds) == 1 else "unknown"
+    @cached_property
+    def _source_plans(self) -> list[SourcePlan]:
+        return [self.plan.plan_counting(source, runs_sql=True) for source in self.plan.log.sources]
+
+    @cached_property
+    def _tables(self) -> dict[TableKind, Query]:
+        return {kind: self._count(self._source_plans, aggregation) for kind, aggregation in self.plan.tables.items()}
+
+    def _get_type(self, name: str) -> ColumnType:
+        """The type of one of the tally's dimensions, if the sources agree on it."""
+        types = {plan.types[name] for plan in self._source_plans}
+        return types.pop() if len(types) == 1 else "unknown"
+
+    def _count(self, source_plans: Sequence[SourcePlan], aggregation: Aggregation) -> Query:
+        """One table of the tally, with rows for each grouping."""
+        tallies = [self._count_source(plan, aggregation, casts_keys=len(source_plans) > 1) for plan in source_plans]
+        query = union(tallies)
+        if query.title != "tally":
+            query = query.with_title("formatted")
+        if len(self._groupings) > 1:
+            sets = {name: (*keys, *aggregation.dimensions) for name, keys in self._groupings.items()}
+            sums = {name: column(name).sum() for name in aggregation.amounts}
+            query = GroupSets(query, GROUPING, sets, sums, title="slices")
+        return self._check_scores(query)
+
+    def _count_source(self, plan: SourcePlan, aggregation: Aggregation, *, casts_keys: bool) -> Query:
+        """Count one source. `casts_keys` gives the keys their declared types, so that a union does not alter them."""
+        keys = self.plan.spec.key_names
+        plan = plan.select({*keys, *aggregation.columns})
+        sums = plan.build_sums(aggregation.amounts)
+        tally: Query = self._read_rows(plan).group([*keys, *aggregation.dimensions], sums).with_title("tally")
+        if self.plan.spec.count:
+            tally = tally.where(column(ROWS) > 0)
+
+        formatted = {}
+        if casts_keys:
+            formatted = {key: column(key).cast(dtype) for key in keys for dtype in DTYPES if dtype == plan.types[key]}
+        for name, expr in self.plan.format_dimensions(plan).items():
+            if name in tally.names and not self._stays_boolean(name):
+                formatted[name] = expr
+        return tally.add(formatted)
+
+    def _read_rows(self, plan: SourcePlan) -> Query:
+        source = plan.source
+        if isinstance(source, TableSource):
+            return query_table(source, plan, self.dialect, self.plan.spec.timezone)
+        assert isinstance(source, FileSource), "a dataframe is only ever a sample of a table"
+        return plan.build_query(files_relation(source, plan.input_columns, self.paths))
+
+    def _check_scores(self, tally: Query) -> Query:
+        """Fail the query for a label whose class has no score, or for a score that must be a probability and is not."""
+        checked = {}
+        if score_classes := get_score_classes(self.plan.spec.task):
+            label = column(LABEL)
+            checked[LABEL] = when(~label.is_in(score_classes), fail_query(_CLASS_WITHOUT_SCORE, "text"), label)
+        if CALIBRATION_BIN in tally.names:
+            calibration_bin = column(CALIBRATION_BIN)
+            failure = fail_query(_NOT_PROBABILITIES, "integer")
+            checked[CALIBRATION_BIN] = when(calibration_bin.eq(NOT_A_PROBABILITY), failure, calibration_bin)
+        return tally.add(checked).with_title("checked") if checked else tally
+
+    # The classes of a binary task
 
     @cached_property
     def _rule(self) -> PrintedRule:
-        kinds = {name: self._kind(name) for name in (n.LABEL, *[n.PREDICTED] * bool(self.plan.recipe.prediction))}
-        return PrintedRule(self.plan.recipe, kinds, self.tally.rule if self.tally else None)
+        spec = self.plan.spec
+        assert isinstance(spec.task, Binary)
+        names = [LABEL, PREDICTED] if isinstance(spec.decision, PredictionColumn) else [LABEL]
+        sample_rule = None if self.sample_tally is None else self.sample_tally.label_rule
+        return PrintedRule(spec.task, {name: self._get_type(name) for name in names}, sample_rule)
+
+    def _stays_boolean(self, name: str) -> bool:
+        """Whether a dimension is a boolean that is its own class, and so is not turned into text."""
+        if name not in (LABEL, PREDICTED) or not isinstance(self.plan.spec.task, Binary):
+            return False
+        is_from_threshold = name not in self._rule.kinds
+        return is_from_threshold or self._rule.is_own_class(name)
 
     @cached_property
-    def _unspelled(self) -> Collection[str]:
-        """The classes that stay booleans, which reads better than their text."""
-        if self.measures.average:
-            return ()
-        return [name for name in (n.LABEL, n.PREDICTED) if name not in self._rule.kinds or self._rule.is_boolean(name)]
+    def _binarized_cells(self) -> Query:
+        query = self._rule.binarize(self._tables["cells"])
+        if FLAGGED not in query.names:
+            flagged = column(PREDICTED)
+            if SCORE_OUT_OF_RANGE in query.names and self.metric_spec.filter_family("count"):
+                flagged = when(column(SCORE_OUT_OF_RANGE), fail_query(_NEEDS_THRESHOLD, "boolean"), flagged)
+            query = query.add({FLAGGED: flagged})
+        return query.with_title("binarized")
 
-    @cached_property
-    def _parts(self) -> dict[Part, Query]:
-        return {part: self._counted(self._rows, *counted) for part, counted in self.plan.parts.items()}
-
-    def _read(self, rows: Rows) -> Query:
-        if rows.shard.table is None:
-            return rows.query(files_relation(rows.shard, rows.sources, self.paths))
-        return table_rows(rows, self.dialect, self.plan.recipe.timezone)
-
-    def _counted(self, shards: Sequence[Rows], dimensions: Sequence[str], amounts: Sequence[str]) -> Query:
-        recipe, parts = self.plan.recipe, []
-        keys = recipe.key_names
-        for rows in (shard.only({*keys, *dimensions, *amounts}) for shard in shards):
-            counted = self._read(rows).group([*keys, *dimensions], rows.sums(amounts)).titled("tally")
-            made = {key: column(key).cast(kind) for key in keys for kind in DTYPES if kind == rows.kinds[key]}
-            made = (made if len(shards) > 1 else {}) | self.plan.spelled(rows)
-            made = {name: own for name, own in made.items() if name in counted.names and name not in self._unspelled}
-            parts.append(counted.where(column(n.ROWS) > 0 if recipe.count else None).add(made))
-        query = parts[0] if [part.title for part in parts] == ["tally"] else union(parts).titled("spelled")
-        if len(self.groupings) > 1:
-            sets = {name: (*grouping, *dimensions) for name, grouping in self.groupings.items()}
-            query = GroupSets(query, n.SLICE, sets, {name: column(name).sum() for name in amounts}, title="slices")
-        checks, label, band = {}, column(n.LABEL), column(n.BAND)
-        if recipe.classes:
-            checks[n.LABEL] = when(~label.is_in(recipe.classes), fails(_UNSCORED_CLASS, "text"), label)
-        if n.BAND in dimensions:
-            checks[n.BAND] = when(band.eq(n.OUTSIDE), fails(_NO_PROBABILITY, "integer"), band)
-        return query.add(checks).titled("checked") if checks else query
-
-    def sliced(self, part: Part) -> Query:
-        return self._parts[part]
-
-    @cached_property
-    def _sided_cells(self) -> Query:
-        query = self._rule.sided(self._parts["cells"])
-        if n.FLAGGED not in query.names:
-            flagged = column(n.PREDICTED)
-            if n.STRAYS in query.names and self.measures.of("count"):
-                flagged = when(column(n.STRAYS), fails(_STRAY_SCORE, "boolean"), flagged)
-            query = query.add({n.FLAGGED: flagged})
-        return query.titled("sides")
-
-    def sided(self, part: Part) -> Query:
-        return self._sided_cells if part == "cells" else self._with_actual(self._parts[part])
-
-    def _with_actual(self, query: Query) -> Query:
-        query = query.select([name for name in query.names if name != n.PREDICTED])
+    def _add_actual(self, table: Query) -> Query:
+        """Give a table other than the cells the class of each label."""
+        table = table.select([name for name in table.names if name != PREDICTED])
         if not self._rule.needs_whole_tally:
-            return self._rule.sided(query).titled("sides")
-        labels = self._sided_cells.group([n.LABEL, n.ACTUAL], {}).titled("labels")
-        return self._rule.worded(query).join(labels, [n.LABEL]).titled("sides")
+            return self._rule.binarize(table).with_title("binarized")
+        # Only the cells have the predictions, on which a label's class may depend.
+        labels = self._binarized_cells.group([LABEL, ACTUAL], {}).with_title("labels")
+        return table.join(labels, [LABEL]).with_title("binarized")
 
-    def ranked(self, ranking: Ranking) -> Query:
-        shards = [self.plan.rows(shard, exact_score=ranking.score) for shard in self.plan.log.shards]
-        if len(shards) > 1:
-            shards = [replace(r, columns={**r.columns, n.SCORE: r.columns[n.SCORE].cast("float64")}) for r in shards]
-        scored = self._counted(shards, [n.LABEL, n.SCORE], self.plan.parts["cells"].amounts)
-        by_class = {n.ACTUAL: ranking.sides.of(column(n.LABEL))}
-        sided = scored.add(by_class) if self.plan.recipe.classes else self._with_actual(scored)
-        return ranking.from_steps(steps_of(sided, self.ids), self.ids)
+    # Sorting
 
-    def printed(self) -> str:
-        recipe, measures = self.plan.recipe, self.measures
-        query = metric_query(self, recipe, measures, None if measures.average else Sides((), ()), binned=False)
-        columns = result_columns(measures, self.tally, binned=False)
-        if n.STRAYS in self._parts["cells"].names and not measures.of("count"):
-            # The default threshold means nothing to scores outside 0..1, so their cells are null.
-            strays = self._parts["cells"].group([], {n.STRAYS: when(column(n.STRAYS), 1, 0).max()}).titled("strays")
-            query = query.join(strays, [])
-            columns |= {name: when(column(n.STRAYS).eq(0), column(name)) for name in n.CELLS}
-        result = finished(query, recipe.keys, self.groupings, self.plan.log.settings, columns, {"class"} & set(columns))
-        assert isinstance(result, Order)
-        by = [(term, down) for formula, down in result.by for term in self._sorted_by(formula, columns)]
-        return StatementWriter(self.dialect, _WIDTH, _REMARKS).statement(merged(replace(result, by=tuple(by))))
-
-    def _sorted_by(self, formula: Formula, columns: Collection[str]) -> list[Formula]:
-        """Text sorts by its bytes, whatever the database's collation."""
-        name = formula.value if formula.op == "column" else None
-        is_class = name == "class" and name in columns
-        kind = self._kind(name) if name in self.plan.recipe.key_names else "unknown" if is_class else None
-        if kind == "unknown" and "is_collated" in self.dialect.templates:
-            return [call("bytewise", when(call("is_collated", formula), formula.cast("text"))), formula]
-        return [call("bytewise", formula) if kind == "text" else formula]
+    def _sort_text_by_bytes(self, result: Order, class_columns: Collection[str]) -> Order:
+        """Sort text as Polars does, whatever the database's collation."""
+        types: dict[str, ColumnType] = {name: self._get_type(name) for name in self.plan.spec.key_names}
+        types |= dict.fromkeys(class_columns, "unknown")
+        order: list[tuple[Expr, bool]] = []
+        for key, is_descending in result.by:
+            kind = types.get(key.name) if isinstance(key, Column) else None
+            if kind == "unknown" and self.dialect.supports(Op.IS_COLLATED):
+                order.append((when(key.is_collated(), key.cast("text")).collate_binary(), is_descending))
+            order.append((key.collate_binary() if kind == "text" else key, is_descending))
+        return replace(result, by=tuple(order))

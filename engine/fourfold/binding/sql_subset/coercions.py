@@ -1,20 +1,37 @@
-"""How values of different kinds meet in the SQL subset."""
+"""Type coercion in the SQL subset: how values of different types are converted so that they can meet.
 
+Every conversion is made explicit in the expression, so that no engine's own rules ever apply.
+"""
+
+import contextlib
 import datetime as dt
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from fourfold.binding.labels import FALSE_WORDS, TRUE_WORDS
-from fourfold.binding.resolver import NUMBERS, TEXTS, TIMES, Scope, Typed
-from fourfold.binding.text import NO_VALUE
+from fourfold.binding.labels import BOOLEAN_WORDS, FALSE_WORDS, TRUE_WORDS
+from fourfold.binding.resolver import NUMBER_TYPES, TEXT_TYPES, TIME_TYPES, ColumnResolver, TypedExpr
+from fourfold.binding.text.text_column import MISSING_NUMBER_WORDS
 from fourfold.errors import FourfoldError
-from fourfold.inputs.source import Stored
-from fourfold.ir.expressions import Formula, Kind, call, case, float_literal, literal, null, when
+from fourfold.front_end import format_command, format_option
+from fourfold.inputs.source import ColumnType
+from fourfold.ir.expressions import (
+    ArithmeticOp,
+    DataType,
+    Expr,
+    Literal,
+    arithmetic,
+    case,
+    float_literal,
+    literal,
+    null,
+    when,
+)
 
-_CASTS: dict[str, Kind] = {
+_CAST_TARGETS: dict[str, DataType] = {
     "BOOLEAN": "boolean",
     "TINYINT": "integer",
     "SMALLINT": "integer",
@@ -28,216 +45,274 @@ _CASTS: dict[str, Kind] = {
     "TIMESTAMP": "timestamp",
     "TIMESTAMPTZ": "instant",
 }
+# The smallest float64 that rounds to infinity as a float32.
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 
 
-def _is_literal(typed: Typed) -> bool:
-    return typed.formula.op == "literal"
+class Unified(NamedTuple):
+    """Values that have been converted to one type."""
+
+    values: list[Expr]
+    kind: ColumnType
+
+
+def _get_literal(value: TypedExpr) -> object:
+    """A literal's value, or None for anything else."""
+    return value.expr.value if isinstance(value.expr, Literal) else None
+
+
+def _is_literal(value: TypedExpr) -> bool:
+    return isinstance(value.expr, Literal)
 
 
 @dataclass(frozen=True)
 class Coercions:
-    scope: Scope
+    """Conversions of one source's values. `option` holds the SQL, and errors name it."""
+
+    resolver: ColumnResolver
     option: str
 
-    def unsupported(self, sql: str) -> FourfoldError:
+    def unsupported_error(self, sql: str) -> FourfoldError:
         return FourfoldError(
-            f"{self.option} cannot use {sql!r:.120}: it is outside the SQL that means the same on every engine. "
-            "That is columns, literals, arithmetic, comparisons, AND, OR, NOT, IN, BETWEEN, LIKE, IS NULL, CASE, CAST "
-            "and the functions in docs/inputs.md. For the rest, prepare the log with `fourfold query`."
+            f"{format_option(self.option)} cannot use {sql!r:.120}: it is outside the SQL that means the same on "
+            "every engine. That is columns, literals, arithmetic, comparisons, AND, OR, NOT, IN, BETWEEN, LIKE, "
+            "IS NULL, CASE, CAST and the functions in docs/inputs.md. For the rest, prepare the log with "
+            f"{format_command('query')}.",
+            option=self.option,
+            value=sql,
         )
 
-    def _mismatch(self, typed: Typed, wanted: str) -> FourfoldError:
-        what = repr(typed.formula.value) if _is_literal(typed) else repr(typed.name) if typed.name else "a value"
-        return FourfoldError(f"{self.option} needs {wanted} where it has {what}, which is {typed.kind}.")
+    def _type_error(self, value: TypedExpr, wanted: str) -> FourfoldError:
+        culprit = _get_literal(value) if _is_literal(value) else value.name
+        found = "a value" if culprit is None else repr(culprit)
+        message = f"{format_option(self.option)} needs {wanted} where it has {found}, which is {value.kind}."
+        return FourfoldError(message, option=self.option, value=culprit)
 
-    def number_literal(self, text: str) -> Typed:
+    # One value to one type.
+
+    def parse_number(self, text: str) -> TypedExpr:
         if re.fullmatch(r"\s*[-+]?[0-9]{1,19}\s*", text) and abs(int(text)) < 2**63:
-            return Typed(literal(int(text)), "integer")
-        try:
-            if (number := float(text)) == number:
-                return Typed(literal(number), "float64")
-        except ValueError:
-            pass
-        raise self._mismatch(Typed(literal(text), "text"), "a number")
+            return TypedExpr(literal(int(text)), "integer")
+        with contextlib.suppress(ValueError):
+            if not math.isnan(float(text)):
+                return TypedExpr(literal(float(text)), "float64")
+        raise self._type_error(TypedExpr(literal(text), "text"), "a number")
 
-    def number(self, typed: Typed) -> Typed:
-        if _is_literal(typed) and typed.kind == "text":
-            return self.number_literal(typed.formula.value)
-        if typed.kind == "written" and (key := self.scope.key(typed)).kind == "integer":
-            return key
-        return self.scope.number(typed, self.option)
+    def to_number(self, value: TypedExpr) -> TypedExpr:
+        constant = _get_literal(value)
+        if isinstance(constant, str):
+            return self.parse_number(constant)
+        if value.kind == "untyped_text":
+            as_key = self.resolver.to_key(value)
+            if as_key.kind == "integer":
+                return as_key
+        return self.resolver.to_number(value, self.option)
 
-    def wide(self, typed: Typed) -> Formula:
-        return self.number(typed).formula.cast("float64")
+    def to_float64(self, value: TypedExpr) -> Expr:
+        return self.to_number(value).expr.cast("float64")
 
-    def boolean(self, typed: Typed) -> Formula:
-        if typed.kind in ("boolean", "unknown", "null"):
-            return typed.formula.cast("boolean") if typed.kind == "null" else typed.formula
-        if typed.kind in NUMBERS:
-            return self.number(typed).formula.ne(0)
-        word = call("lower", self.scope.text(typed))
-        is_word = _is_literal(typed) and str(typed.formula.value).lower() in TRUE_WORDS | FALSE_WORDS
-        if not is_word and (typed.kind != "written" or not self.scope.holds_only(typed, TRUE_WORDS | FALSE_WORDS)):
-            raise self._mismatch(typed, "true or false, as from a comparison,")
+    def to_boolean(self, value: TypedExpr) -> Expr:
+        if value.kind in ("boolean", "unknown"):
+            return value.expr
+        if value.kind == "null":
+            return value.expr.cast("boolean")
+        if value.kind in NUMBER_TYPES:
+            return self.to_number(value).expr.ne(0)
+        if _is_literal(value):
+            is_boolean = str(_get_literal(value)).lower() in BOOLEAN_WORDS
+        else:
+            is_boolean = value.kind == "untyped_text" and self.resolver.holds_only(value, BOOLEAN_WORDS)
+        if not is_boolean:
+            raise self._type_error(value, "true or false, as from a comparison,")
+        word = self.resolver.to_text(value).lower()
         return case((word.is_in(sorted(TRUE_WORDS)), True), (word.is_in(sorted(FALSE_WORDS)), False))
 
-    def text(self, typed: Typed) -> Formula:
-        if typed.kind not in (*TEXTS, "null", "unknown"):
-            raise self._mismatch(typed, "text")
-        return self.scope.text(typed)
+    def to_text(self, value: TypedExpr) -> Expr:
+        if value.kind not in (*TEXT_TYPES, "null", "unknown"):
+            raise self._type_error(value, "text")
+        return self.resolver.to_text(value)
 
-    def time(self, typed: Typed) -> Typed:
-        if not _is_literal(typed) or typed.kind != "text":
-            return self.scope.time(typed, self.option)
-        text = typed.formula.value.strip()
+    def to_time(self, value: TypedExpr) -> TypedExpr:
+        """A date, a timestamp or an instant, whichever the value is."""
+        constant = _get_literal(value)
+        if not isinstance(constant, str):
+            return self.resolver.to_time(value, self.option)
+        text = constant.strip()
         try:
             moment = dt.datetime.fromisoformat(text)
         except ValueError:
-            raise self._mismatch(typed, "a date such as '2026-01-31' or '2026-01-31 18:00:00'") from None
+            raise self._type_error(value, "a date such as '2026-01-31' or '2026-01-31 18:00:00'") from None
         if moment.tzinfo:
-            return Typed(literal(moment.astimezone(dt.UTC)), "instant")
-        return Typed(literal(moment.date()), "date") if len(text) <= 10 else Typed(literal(moment), "timestamp")
+            return TypedExpr(literal(moment.astimezone(dt.UTC)), "instant")
+        if len(text) <= len("2026-01-31"):
+            return TypedExpr(literal(moment.date()), "date")
+        return TypedExpr(literal(moment), "timestamp")
 
-    def timestamp(self, typed: Typed) -> Formula:
-        local = self.scope.local(self.time(typed), self.option)
-        if local.kind == "date" and _is_literal(local):
-            return literal(dt.datetime.combine(local.formula.value, dt.time()))
-        return local.formula.cast("timestamp") if local.kind == "date" else local.formula
+    def to_timestamp(self, value: TypedExpr) -> Expr:
+        """A time on the clock of the settings' zone."""
+        local = self.resolver.to_local_time(self.to_time(value), self.option)
+        if local.kind != "date":
+            return local.expr
+        constant = _get_literal(local)
+        if isinstance(constant, dt.date):
+            return literal(dt.datetime.combine(constant, dt.time()))
+        return local.expr.cast("timestamp")
 
-    def missing(self, typed: Typed) -> Formula:
-        """Among numbers and times, text such as NA is missing. Among other text it is a value."""
-        if self.scope.reads_as(typed, "number") or self.scope.reads_as(typed, "time"):
-            return call("lower", typed.formula).is_in(NO_VALUE).otherwise(True)
-        return (self.number(typed) if typed.kind in NUMBERS else typed).formula.is_null()
+    def is_null(self, value: TypedExpr) -> Expr:
+        """IS NULL. Among numbers and times, text such as NA is missing. Among other text it is a value."""
+        if self.resolver.reads_as(value, "number") or self.resolver.reads_as(value, "time"):
+            return value.expr.lower().is_in(MISSING_NUMBER_WORDS).coalesce(True)
+        if value.kind in NUMBER_TYPES:
+            return self.to_number(value).expr.is_null()
+        return value.expr.is_null()
 
-    def _family(self, values: Sequence[Typed]) -> str:
-        """Whether values meet as numbers, times, booleans or text. Text as written follows the others."""
-        kinds = {value.kind for value in values}
-        for family, members in (("time", TIMES), ("number", NUMBERS), ("boolean", ("boolean",))):
-            if kinds & set(members):
-                return family
-        written = [value for value in values if value.kind == "written"]
-        literals = [value.formula.value for value in values if _is_literal(value) and value.kind == "text"]
-        if not written or len(written) + len(literals) < len(values) - ("null" in kinds):
-            return "text"
-        if all(re.match(r"\d{4}-\d\d-\d\d", text) for text in literals):
-            if all(self.scope.reads_as(value, "time") for value in written):
-                return "time"
-            if not literals and all(self.scope.reads_as(value, "number") for value in written):
-                return "number"
-        whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in literals)
-        return "number" if whole and all(self.scope.key(value).kind == "integer" for value in written) else "text"
-
-    def alike(self, values: Sequence[Typed]) -> tuple[list[Formula], Stored]:
-        """The values, converted to the one kind in which they compare."""
-        if any(value.kind == "unknown" for value in values):
-            return [value.formula for value in values], "unknown"
-        present = [value for value in values if value.kind != "null"]
-        kind: Kind
-        match self._family(present):
-            case "number":
-                formulas, kind = self._numbers(self._exact_numbers(present))
-            case "time":
-                formulas, kind = self._times([self.time(value) for value in present])
-                if any(isinstance(each.value, dt.datetime) and each.value.microsecond % 1000 for each in formulas):
-                    # Polars would cut the literal to a column's milliseconds.
-                    formulas = [each if each.op == "literal" else each.cast(kind) for each in formulas]
+    def cast(self, value: TypedExpr, type_name: str) -> TypedExpr:
+        """CAST, with DuckDB's meaning."""
+        target = _CAST_TARGETS.get(type_name)
+        match target:
             case "boolean":
-                formulas, kind = [self.boolean(value) for value in present], "boolean"
-            case _:
-                formulas, kind = [self.text(value) for value in present], "text"
-        converted = iter(formulas)
-        return [null(kind) if value.kind == "null" else next(converted) for value in values], kind
+                return TypedExpr(self.to_boolean(value), target)
+            case "integer" | "float32" | "float64":
+                return TypedExpr(self._prepare_number_cast(self.to_number(value), target).cast(target), target)
+            # Engines print floats and times differently.
+            case "text" if value.kind not in ("float32", "float64", "timestamp", "instant"):
+                return TypedExpr(self.resolver.to_text(value), target)
+            case "date":
+                time = self.to_time(value)
+                return time if time.kind == "date" else TypedExpr(self.to_timestamp(time).cast(target), target)
+            case "timestamp":
+                return TypedExpr(self.to_timestamp(value), target)
+            case "instant":
+                return self.to_time(value)
+        raise self.unsupported_error(f"CAST({value.kind} AS {type_name})")
 
-    def choices(self, values: Sequence[Typed]) -> tuple[list[Formula], Stored]:
-        """As `alike`, for values of which one is returned, so that their widths must agree too."""
-        formulas, kind = self.alike(values)
+    def _prepare_number_cast(self, number: TypedExpr, target: DataType) -> Expr:
+        if target == "integer" and number.kind != "integer":
+            x = self.to_float64(number)
+            is_halfway = (x - x.floor()).eq(0.5)  # DuckDB rounds these to the even neighbour.
+            return when(is_halfway, 2 * (x / 2).round(), x.round())
+        x = number.expr
+        if target == "float32" and number.kind == "float64":  # DuckDB would raise where the others give infinity.
+            return case((x >= _FLOAT32_OVERFLOW, math.inf), (x <= -_FLOAT32_OVERFLOW, -math.inf), otherwise=x)
+        return x
+
+    # Several values to a common type.
+
+    def unify(self, values: Sequence[TypedExpr]) -> Unified:
+        """The values, converted to the one type in which they compare."""
+        if any(value.kind == "unknown" for value in values):
+            return Unified([value.expr for value in values], "unknown")
+        converted, kind = self._unify_present([value for value in values if value.kind != "null"])
+        remaining = iter(converted)
+        return Unified([null(kind) if value.kind == "null" else next(remaining) for value in values], kind)
+
+    def unify_results(self, values: Sequence[TypedExpr]) -> Unified:
+        """As `unify`, for values of which one is returned, as in CASE. Their widths must agree too."""
+        converted, kind = self.unify(values)
         if kind in ("integer", "float64", "timestamp"):
-            formulas = [formula.cast(kind) for formula in formulas]
-        return formulas, kind
+            converted = [value.cast(kind) for value in converted]
+        return Unified(converted, kind)
 
-    def _exact_numbers(self, values: Sequence[Typed]) -> list[Typed]:
+    def _unify_present(self, values: Sequence[TypedExpr]) -> tuple[list[Expr], DataType]:
+        """Times win over numbers, and those over booleans. Untyped text follows the other values."""
+        kinds = {value.kind for value in values}
+        if kinds & set(TIME_TYPES):
+            return self._unify_times(values)
+        if kinds & set(NUMBER_TYPES):
+            return self._unify_numbers(values)
+        if "boolean" in kinds:
+            return [self.to_boolean(value) for value in values], "boolean"
+
+        untyped = [value for value in values if value.kind == "untyped_text"]
+        literals = [text for text in map(_get_literal, values) if isinstance(text, str)]
+        if untyped and len(untyped) + len(literals) == len(values):
+            if self._are_times(untyped, literals):
+                return self._unify_times(values)
+            if self._are_numbers(untyped, literals):
+                return self._unify_numbers(values)
+        return [self.to_text(value) for value in values], "text"
+
+    def _are_times(self, untyped: Sequence[TypedExpr], literals: Sequence[str]) -> bool:
+        are_dates = all(re.match(r"\d{4}-\d\d-\d\d", text) for text in literals)
+        return are_dates and all(self.resolver.reads_as(value, "time") for value in untyped)
+
+    def _are_numbers(self, untyped: Sequence[TypedExpr], literals: Sequence[str]) -> bool:
+        """Beside a quoted literal, only plain integers count as numbers, so that '007' is not 7."""
+        if not literals and all(self.resolver.reads_as(value, "number") for value in untyped):
+            return True
+        are_integers = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in literals)
+        return are_integers and all(self.resolver.to_key(value).kind == "integer" for value in untyped)
+
+    def _unify_numbers(self, values: Sequence[TypedExpr]) -> tuple[list[Expr], DataType]:
+        numbers = self._read_exact_numbers(values)
+        if all(number.kind == "integer" for number in numbers):
+            return [number.expr for number in numbers], "integer"
+        # A literal takes the width of the columns that it meets, as a threshold does.
+        column_kinds = {number.kind for number in numbers if not _is_literal(number)}
+        kind: DataType = "float32" if column_kinds == {"float32"} else "float64"
+        converted = []
+        for number in numbers:
+            constant = _get_literal(number)
+            if isinstance(constant, int | float):
+                converted.append(float_literal(constant, kind))
+            else:
+                converted.append(number.expr if number.kind == kind else number.expr.cast(kind))
+        return converted, kind
+
+    def _read_exact_numbers(self, values: Sequence[TypedExpr]) -> list[TypedExpr]:
         """Text with an NA in it reads as floats, which cannot tell long ids apart. Beside one, it reads as integers."""
-        numbers = [self.number(value) for value in values]
-        if not any(_is_literal(v) and v.kind == "integer" and abs(v.formula.value) >= 2**53 for v in numbers):
+        numbers = [self.to_number(value) for value in values]
+        if not any(isinstance(constant, int) and abs(constant) >= 2**53 for constant in map(_get_literal, numbers)):
             return numbers
         return [
-            Typed(call("try_cast", value.formula, value="integer"), "integer") if self.scope.is_whole(value) else number
+            TypedExpr(value.expr.try_cast("integer"), "integer") if self.resolver.holds_integers(value) else number
             for value, number in zip(values, numbers, strict=True)
         ]
 
-    def _numbers(self, values: Sequence[Typed]) -> tuple[list[Formula], Kind]:
-        if all(value.kind == "integer" for value in values):
-            return [value.formula for value in values], "integer"
-        # A literal takes the width of the columns that it meets, as a threshold does.
-        kind: Kind = "float32" if {v.kind for v in values if not _is_literal(v)} == {"float32"} else "float64"
-        return [
-            float_literal(v.formula.value, kind)
-            if _is_literal(v)
-            else v.formula
-            if v.kind == kind
-            else v.formula.cast(kind)
-            for v in values
-        ], kind
+    def _unify_times(self, values: Sequence[TypedExpr]) -> tuple[list[Expr], DataType]:
+        times = [self.to_time(value) for value in values]
+        kind: DataType
+        if all(time.kind == "date" for time in times):
+            return [time.expr for time in times], "date"
+        if {time.kind for time in times if not _is_literal(time)} == {"instant"}:
+            # The literals become instants and the column stays as it is, so that statistics can rule out row groups.
+            converted, kind = [self._to_instant(time) for time in times], "instant"
+        else:
+            converted, kind = [self.to_timestamp(time) for time in times], "timestamp"
+        if any(map(_has_microseconds, converted)):  # Polars would truncate the literal to a column's milliseconds.
+            converted = [time if isinstance(time, Literal) else time.cast(kind) for time in converted]
+        return converted, kind
 
-    def _times(self, values: Sequence[Typed]) -> tuple[list[Formula], Kind]:
-        if all(value.kind == "date" for value in values):
-            return [value.formula for value in values], "date"
-        if {value.kind for value in values if not _is_literal(value)} != {"instant"}:
-            return [self.timestamp(value) for value in values], "timestamp"
-        # The literals become instants and the column stays as it is, so that statistics can rule out row groups.
-        zone = ZoneInfo(self.scope.log.settings.timezone)
-        return [
-            v.formula
-            if v.kind == "instant"
-            else literal(self.timestamp(v).value.replace(tzinfo=zone).astimezone(dt.UTC))
-            for v in values
-        ], "instant"
+    def _to_instant(self, time: TypedExpr) -> Expr:
+        """An instant as it is, or a literal date or time as the instant that it is in the settings' zone."""
+        if time.kind == "instant":
+            return time.expr
+        local = self.to_timestamp(time)
+        assert isinstance(local, Literal) and isinstance(local.value, dt.datetime)
+        return literal(local.value.replace(tzinfo=ZoneInfo(self.resolver.log.settings.timezone)).astimezone(dt.UTC))
 
-    def compared(self, op: str, left: Typed, right: Typed) -> Formula:
-        return call(op, *self.alike([left, right])[0])
+    # Operators.
 
-    def arithmetic(self, op: str, left: Typed, right: Typed) -> Typed:
-        left, right = self.number(left), self.number(right)
-        if op != "divide" and left.kind == right.kind == "integer":
-            operands = (side.formula.cast("integer") for side in (left, right))
-            return Typed(call(op, *operands, value="integer"), "integer")
-        a, b = self.wide(left), self.wide(right)
-        if op == "modulo":  # Written out, since the engines' own remainders of floats differ.
-            return Typed(a - b * when(a / b < 0, call("ceil", a / b), call("floor", a / b)), "float64")
-        return Typed(call(op, a, b), "float64")
+    def apply_arithmetic(self, op: ArithmeticOp, left: TypedExpr, right: TypedExpr) -> TypedExpr:
+        left, right = self.to_number(left), self.to_number(right)
+        if op is not ArithmeticOp.DIVIDE and left.kind == right.kind == "integer":
+            result = arithmetic(op, left.expr.cast("integer"), right.expr.cast("integer"), checks_overflow=True)
+            return TypedExpr(result, "integer")
+        a, b = self.to_float64(left), self.to_float64(right)
+        if op is ArithmeticOp.MODULO:  # Written out, since the engines' own remainders of floats differ.
+            return TypedExpr(a - b * when(a / b < 0, (a / b).ceil(), (a / b).floor()), "float64")
+        return TypedExpr(arithmetic(op, a, b), "float64")
 
-    def quotient(self, left: Typed, right: Typed) -> Typed:
+    def apply_integer_division(self, left: TypedExpr, right: TypedExpr) -> TypedExpr:
         """`//`, which rounds toward zero."""
-        numbers = [self.number(side) for side in (left, right)]
-        for side, number in zip((left, right), numbers, strict=True):
+        operands = []
+        for value in (left, right):
+            number = self.to_number(value)
             if number.kind not in ("integer", "unknown"):
-                raise self._mismatch(side, "an integer for //")
-        return Typed(call("quotient", *(number.formula.cast("integer") for number in numbers)), "integer")
+                raise self._type_error(value, "an integer for //")
+            operands.append(number.expr.cast("integer"))
+        return TypedExpr(operands[0].quotient(operands[1]), "integer")
 
-    def cast(self, typed: Typed, to: str) -> Typed:
-        kind = _CASTS.get(to)
-        match kind:
-            case "boolean":
-                return Typed(self.boolean(typed), kind)
-            case "integer" if (number := self.number(typed)).kind != "integer":
-                x = self.wide(number)
-                is_halfway = (x - call("floor", x)).eq(0.5)  # DuckDB's cast takes these to the even neighbour.
-                return Typed(when(is_halfway, 2 * call("round", x / 2), call("round", x)).cast(kind), kind)
-            case "float32" if (number := self.number(typed)).kind == "float64":
-                x = number.formula  # DuckDB raises where the others give infinity.
-                ends = (x >= _FLOAT32_OVERFLOW, math.inf), (x <= -_FLOAT32_OVERFLOW, -math.inf)
-                return Typed(case(*ends, otherwise=x).cast(kind), kind)
-            case "integer" | "float32" | "float64":
-                return Typed(self.number(typed).formula.cast(kind), kind)
-            case "text" if typed.kind not in ("float32", "float64", "timestamp", "instant"):
-                return Typed(self.scope.text(typed), kind)
-            case "date":
-                time = self.time(typed)
-                return time if time.kind == "date" else Typed(self.timestamp(time).cast(kind), kind)
-            case "timestamp":
-                return Typed(self.timestamp(typed), kind)
-            case "instant":
-                return self.time(typed)
-        raise self.unsupported(f"CAST({typed.kind} AS {to})")
+
+def _has_microseconds(time: Expr) -> bool:
+    return isinstance(time, Literal) and isinstance(time.value, dt.datetime) and time.value.microsecond % 1000 != 0

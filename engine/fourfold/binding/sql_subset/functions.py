@@ -1,121 +1,183 @@
 """The functions of the SQL subset."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple, get_args
 
 from sqlglot import exp
 
-from fourfold.binding.resolver import Typed
+from fourfold.binding.resolver import TypedExpr
 from fourfold.binding.sql_subset.coercions import Coercions
-from fourfold.ir.expressions import Formula, call, greatest, when
+from fourfold.ir.expressions import Expr, TimeField, TimeUnit, greatest, least, when
 
-_PARTS = ("year", "quarter", "month", "week", "day", "isodow", "hour", "minute")
-_PERIODS = ("year", "quarter", "month", "week", "day", "hour", "minute")
-_PATTERNS = {"starts_with": "^{}", "ends_with": r"{}\z", "contains": "{}"}
+_TEXT_FUNCTIONS = {"lower": Expr.lower, "upper": Expr.upper, "trim": Expr.trim}
+_FLOAT_FUNCTIONS = {"floor": Expr.floor, "ceil": Expr.ceil, "exp": Expr.exp}
+_SEARCH_PATTERNS = {"starts_with": "^{}", "ends_with": r"{}\z", "contains": "{}"}
+_TIME_FIELDS: dict[str, TimeField] = {unit: unit for unit in get_args(TimeUnit)} | {"isodow": "isodow"}
+_TRUNCATIONS: dict[str, TimeUnit] = {f"date_trunc {unit}": unit for unit in get_args(TimeUnit)}
+_MICROSECONDS = {"to_timestamp": 1e6, "epoch_ms": 1e3}
 
 
-def _spelled(node: exp.Expr) -> tuple[str, list[exp.Expr]]:
-    """A call's name as DuckDB has it, and its arguments. SQLGlot renames many and reorders some."""
+class _Call(NamedTuple):
+    name: str
+    args: Sequence[exp.Expr]
+
+
+def _read_call(node: exp.Expr) -> _Call | None:
+    """A call's name as DuckDB has it, and its arguments. SQLGlot renames many functions and reorders some arguments."""
     match node:
         case exp.DPipe():
-            return "||", [node.this, node.expression]
+            return _Call("||", [node.this, node.expression])
         case exp.Extract():
-            return node.name.lower(), [node.expression]
+            return _Call(node.name.lower(), [node.expression])
         case exp.Anonymous() if node.name.lower() == "date_part" and len(node.expressions) == 2:
-            return node.expressions[0].name.lower(), node.expressions[1:]
+            return _Call(node.expressions[0].name.lower(), node.expressions[1:])
         case exp.Anonymous():
-            return node.name.lower(), node.expressions
+            return _Call(node.name.lower(), node.expressions)
         case exp.DateTrunc() | exp.TimestampTrunc():
-            return f"date_trunc {node.text('unit').lower()}", [node.this]
+            return _Call(f"date_trunc {node.text('unit').lower()}", [node.this])
         case exp.UnixToTime():
-            scale = node.text("scale")
-            return {"": "to_timestamp", "3": "epoch_ms"}.get(scale, ""), [node.this]
+            name = {"": "to_timestamp", "3": "epoch_ms"}.get(node.text("scale"))
+            return None if name is None else _Call(name, [node.this])
         case exp.DayOfWeek():
-            return "dow", [node.this]
-        case exp.Log() if node.expression is None or node.this.sql() == "10":
-            return "log10", [node.expression or node.this]
+            return _Call("dow", [node.this])
         case exp.DayOfWeekIso():
-            return "isodow", [node.this]
+            return _Call("isodow", [node.this])
+        case exp.Log() if node.expression is None or node.this.sql() == "10":
+            return _Call("log10", [node.expression or node.this])
         case exp.Trim() if node.args.get("position"):
-            return "", []
+            return None
         case exp.Func():
-            return node.sql_name().lower(), list(node.iter_expressions())
-    return "", []
-
-
-def _whole(node: exp.Expr, least: int, most: int = 10**6) -> int | None:
-    is_whole = isinstance(node, exp.Literal) and not node.is_string and re.fullmatch(r"[0-9]{1,7}", node.name)
-    return int(node.name) if is_whole and least <= int(node.name) <= most else None
-
-
-def apply_function(node: exp.Expr, bind: Callable[[exp.Expr], Typed], to: Coercions) -> Typed | None:
-    """The call's value, or None if it is not in the subset."""
-    name, args = _spelled(node)
-
-    def text(arg: exp.Expr) -> Formula:
-        return to.text(bind(arg))
-
-    def wide(arg: exp.Expr) -> Formula:
-        return to.wide(bind(arg))
-
-    match name, args:
-        case "lower" | "upper" | "trim", [value]:
-            return Typed(call(name, text(value)), "text")
-        case "length", [value]:
-            return Typed(call(name, text(value)), "integer")
-        case "||", [left, right]:
-            return Typed(call("concat", *(to.cast(bind(arg), "TEXT").formula for arg in (left, right))), "text")
-        case "concat", [_, *_]:
-            parts = [to.cast(bind(arg), "TEXT").formula.otherwise("") for arg in args]
-            return Typed(reduce(lambda left, right: call("concat", left, right), parts), "text")
-        case "replace", [value, old, new] if old.is_string and old.name and new.is_string:
-            return Typed(call("replace", text(value), value=(old.name, new.name)), "text")
-        case "right", [value, size] if (length := _whole(size, 0)) is not None:
-            whole = text(value)
-            return Typed(call("substring", whole, greatest(call("length", whole) - length, 0) + 1, length), "text")
-        case "left", [value, size] if (length := _whole(size, 0)) is not None:
-            return Typed(call("substring", text(value), 1, length), "text")
-        case "substring", [value, start, *size] if (first := _whole(start, 1)) and len(size) < 2:
-            length = _whole(size[0], 0) if size else 10**9
-            return None if length is None else Typed(call("substring", text(value), first, length), "text")
-        case "starts_with" | "ends_with" | "contains", [value, part] if part.is_string:
-            pattern = _PATTERNS[name].format(re.sub(r"[][\\.+*?()|{}^$]", r"\\\g<0>", part.name))
-            return Typed(call("matches", text(value), value=pattern), "boolean")
-        case "abs", [value]:
-            (number,), kind = to.choices([to.number(bind(value))])
-            return Typed(number.abs(), kind)
-        case "floor" | "ceil" | "round" | "exp", [value]:
-            typed = to.number(bind(value))
-            return (
-                typed if name == "round" and typed.kind == "integer" else Typed(call(name, to.wide(typed)), "float64")
-            )
-        case "round", [value, places] if (digits := _whole(places, 0, 15)) is not None:
-            return Typed(call("round", wide(value) * 10.0**digits) / 10.0**digits, "float64")
-        case "sqrt" | "ln" | "log10", [value]:
-            x = wide(value)
-            return Typed(call(name, when(x >= 0 if name == "sqrt" else x > 0, x)), "float64")
-        case "power", [base, exponent]:
-            return Typed(call("nan_to_null", call(name, wide(base), wide(exponent))), "float64")
-        case "is_nan", [value]:
-            typed = bind(value)
-            raw = typed.formula if typed.kind in ("float32", "float64") else to.wide(typed)
-            return Typed(call("is_nan", raw), "boolean")
-        case "coalesce" | "least" | "greatest", [_, *_]:
-            values, kind = to.choices([bind(arg) for arg in args])
-            return Typed(call(name, *values), kind)
-        case "nullif", [_, _]:
-            (kept, dropped), kind = to.choices([bind(arg) for arg in args])
-            return Typed(when(~call("same", kept, dropped), kept), kind)
-        case "to_timestamp" | "epoch_ms", [value]:
-            micros = call("round", wide(value) * (1e6 if name == "to_timestamp" else 1e3)).cast("integer")
-            return Typed(call("epoch_micros", micros), "instant")
-        case "dow" | "dayofweek", [value]:
-            return Typed(
-                call("modulo", call("part", to.timestamp(bind(value)), value="isodow").cast("integer"), 7), "integer"
-            )
-        case _, [value] if name in _PARTS:
-            return Typed(call("part", to.timestamp(bind(value)), value=name).cast("integer"), "integer")
-        case _, [value] if (period := name.removeprefix("date_trunc ")) in _PERIODS:
-            return Typed(call("truncate", to.timestamp(bind(value)), value=period).cast("timestamp"), "timestamp")
+            return _Call(node.sql_name().lower(), list(node.iter_expressions()))
     return None
+
+
+def _read_integer(node: exp.Expr, low: int, high: int = 10**6) -> int | None:
+    """The value of an integer literal within these bounds, or None for anything else."""
+    is_integer = isinstance(node, exp.Literal) and not node.is_string and re.fullmatch(r"[0-9]{1,7}", node.name)
+    return int(node.name) if is_integer and low <= int(node.name) <= high else None
+
+
+@dataclass(frozen=True)
+class FunctionBinder:
+    """Binds function calls. `bind` binds an argument. Each method gives None for a call that it does not know."""
+
+    bind: Callable[[exp.Expr], TypedExpr]
+    coerce: Coercions
+
+    def bind_call(self, node: exp.Expr) -> TypedExpr | None:
+        call = _read_call(node)
+        if call is None:
+            return None
+        return (
+            self._bind_text_function(call)
+            or self._bind_substring_function(call)
+            or self._bind_math_function(call)
+            or self._bind_conditional_function(call)
+            or self._bind_time_function(call)
+        )
+
+    def _bind_text(self, node: exp.Expr) -> Expr:
+        return self.coerce.to_text(self.bind(node))
+
+    def _bind_float(self, node: exp.Expr) -> Expr:
+        return self.coerce.to_float64(self.bind(node))
+
+    def _bind_timestamp(self, node: exp.Expr) -> Expr:
+        return self.coerce.to_timestamp(self.bind(node))
+
+    def _cast_to_text(self, node: exp.Expr) -> Expr:
+        return self.coerce.cast(self.bind(node), "TEXT").expr
+
+    def _bind_text_function(self, call: _Call) -> TypedExpr | None:
+        match call:
+            case name, [value] if name in _TEXT_FUNCTIONS:
+                return TypedExpr(_TEXT_FUNCTIONS[name](self._bind_text(value)), "text")
+            case "length", [value]:
+                return TypedExpr(self._bind_text(value).length(), "integer")
+            case "||", [left, right]:
+                return TypedExpr(self._cast_to_text(left).concat(self._cast_to_text(right)), "text")
+            case "concat", [_, *_] as args:  # Unlike ||, it skips nulls.
+                return TypedExpr(reduce(Expr.concat, (self._cast_to_text(arg).coalesce("") for arg in args)), "text")
+            case "replace", [value, old, new] if old.is_string and old.name and new.is_string:
+                return TypedExpr(self._bind_text(value).replace(old.name, new.name), "text")
+            case name, [value, part] if name in _SEARCH_PATTERNS and part.is_string:
+                escaped = re.sub(r"[][\\.+*?()|{}^$]", r"\\\g<0>", part.name)
+                return TypedExpr(self._bind_text(value).matches(_SEARCH_PATTERNS[name].format(escaped)), "boolean")
+        return None
+
+    def _bind_substring_function(self, call: _Call) -> TypedExpr | None:
+        start: int | None
+        match call:
+            case "left" | "right", [value, size]:
+                start, length = 1, _read_integer(size, 0)
+            case "substring", [value, first]:
+                start, length = _read_integer(first, 1), 10**9
+            case "substring", [value, first, size]:
+                start, length = _read_integer(first, 1), _read_integer(size, 0)
+            case _:
+                return None
+        if start is None or length is None:
+            return None
+        text = self._bind_text(value)
+        if call.name == "right":
+            return TypedExpr(text.substring(greatest(text.length() - length, 0) + 1, length), "text")
+        return TypedExpr(text.substring(start, length), "text")
+
+    def _bind_math_function(self, call: _Call) -> TypedExpr | None:
+        """Values outside a function's domain give null, where engines would raise or give NaN."""
+        match call:
+            case name, [value] if name in _FLOAT_FUNCTIONS:
+                return TypedExpr(_FLOAT_FUNCTIONS[name](self._bind_float(value)), "float64")
+            case "abs", [value]:
+                (number,), kind = self.coerce.unify_results([self.coerce.to_number(self.bind(value))])
+                return TypedExpr(number.abs(), kind)
+            case "round", [value]:
+                typed = self.coerce.to_number(self.bind(value))
+                return typed if typed.kind == "integer" else TypedExpr(self.coerce.to_float64(typed).round(), "float64")
+            case "round", [value, places] if (digits := _read_integer(places, 0, 15)) is not None:
+                return TypedExpr((self._bind_float(value) * 10.0**digits).round() / 10.0**digits, "float64")
+            case "sqrt", [value]:
+                number = self._bind_float(value)
+                return TypedExpr(when(number >= 0, number).sqrt(), "float64")
+            case "ln" | "log10", [value]:
+                number = self._bind_float(value)
+                positive = when(number > 0, number)
+                return TypedExpr(positive.ln() if call.name == "ln" else positive.log10(), "float64")
+            case "power", [base, exponent]:
+                return TypedExpr(self._bind_float(base).pow(self._bind_float(exponent)).nan_to_null(), "float64")
+            case "is_nan", [value]:
+                typed = self.bind(value)
+                # A coercion would turn the NaN into null.
+                number = typed.expr if typed.kind in ("float32", "float64") else self.coerce.to_float64(typed)
+                return TypedExpr(number.is_nan(), "boolean")
+        return None
+
+    def _bind_conditional_function(self, call: _Call) -> TypedExpr | None:
+        match call:
+            case "coalesce" | "least" | "greatest", [_, *_] as args:
+                values, kind = self.coerce.unify_results([self.bind(arg) for arg in args])
+                if call.name == "coalesce":
+                    return TypedExpr(values[0].coalesce(*values[1:]), kind)
+                return TypedExpr(least(*values) if call.name == "least" else greatest(*values), kind)
+            case "nullif", [_, _] as args:
+                (value, missing_value), kind = self.coerce.unify_results([self.bind(arg) for arg in args])
+                return TypedExpr(when(~value.eq_missing(missing_value), value), kind)
+        return None
+
+    def _bind_time_function(self, call: _Call) -> TypedExpr | None:
+        match call:
+            case name, [value] if name in _MICROSECONDS:
+                microseconds = (self._bind_float(value) * _MICROSECONDS[name]).round().cast("integer")
+                return TypedExpr(microseconds.from_epoch_micros(), "instant")
+            case "dow" | "dayofweek", [value]:
+                return TypedExpr(self._bind_timestamp(value).extract("isodow").cast("integer") % 7, "integer")
+            case name, [value] if name in _TIME_FIELDS:
+                return TypedExpr(self._bind_timestamp(value).extract(_TIME_FIELDS[name]).cast("integer"), "integer")
+            case name, [value] if name in _TRUNCATIONS:
+                return TypedExpr(
+                    self._bind_timestamp(value).truncate(_TRUNCATIONS[name]).cast("timestamp"), "timestamp"
+                )
+        return None

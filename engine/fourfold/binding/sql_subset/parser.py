@@ -1,217 +1,291 @@
-"""The subset of DuckDB's SQL that `where` and `name=SQL` take: parsed once, typed, and turned into a formula.
-
-Types are made explicit here, so that no engine's own rules of conversion ever apply.
-"""
+"""SQL text to typed expressions: SQLGlot parses it, and the binder resolves its columns and types."""
 
 import logging
+import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
+from typing import NamedTuple
 
 import sqlglot
 from sqlglot import exp
 
-from fourfold.binding.resolver import Scope, Typed
+from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.binding.sql_subset.coercions import Coercions
-from fourfold.binding.sql_subset.functions import apply_function
-from fourfold.errors import FourfoldError
+from fourfold.binding.sql_subset.functions import FunctionBinder
+from fourfold.errors import FourfoldError, OptionValueError
+from fourfold.front_end import format_command, format_option
 from fourfold.inputs.log import MissingColumnError
-from fourfold.ir.expressions import Formula, call, case, literal
+from fourfold.ir.expressions import ArithmeticOp, CompareOp, Expr, Literal, case, compare, literal
+from fourfold.options.keys import normalize_name
 
 MAX_DEPTH = 40
 MAX_LENGTH = 100_000
-# Guards repeat their operand, so a formula can grow much faster than its SQL.
+# A check for null or zero repeats its operand, so an expression can grow much faster than its SQL.
 MAX_OPERATIONS = 50_000
 
-_COMPARISONS = {exp.EQ: "eq", exp.NEQ: "ne", exp.LT: "lt", exp.LTE: "le", exp.GT: "gt", exp.GTE: "ge"}
-_ARITHMETIC = {exp.Add: "add", exp.Sub: "subtract", exp.Mul: "multiply", exp.Div: "divide", exp.Mod: "modulo"}
+_COMPARISONS = {
+    exp.EQ: CompareOp.EQ,
+    exp.NEQ: CompareOp.NE,
+    exp.LT: CompareOp.LT,
+    exp.LTE: CompareOp.LE,
+    exp.GT: CompareOp.GT,
+    exp.GTE: CompareOp.GE,
+}
+_ARITHMETIC = {
+    exp.Add: ArithmeticOp.ADD,
+    exp.Sub: ArithmeticOp.SUBTRACT,
+    exp.Mul: ArithmeticOp.MULTIPLY,
+    exp.Div: ArithmeticOp.DIVIDE,
+    exp.Mod: ArithmeticOp.MODULO,
+}
+_SECONDS_PER_UNIT = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
+
+
+def bind_sql(sql: str, resolver: ColumnResolver, option: str) -> TypedExpr:
+    """The value of a SQL expression on each row of a source."""
+    return _Binder(resolver, option).bind(_parse(sql, option))
+
+
+def bind_condition(sql: str, resolver: ColumnResolver) -> Expr:
+    return _Binder(resolver, "where").bind_boolean(_parse(sql, "where"))
+
+
+def bind_conjuncts(sql: str, resolver: ColumnResolver) -> list[Expr]:
+    """Those of a filter's AND-ed conditions that read only the resolver's columns, by their exact names.
+
+    A name in another letter case may be exactly that of a column that the resolver does not have.
+    """
+    tree = _parse(sql, "where").unnest()
+    binder = _Binder(resolver, "where")
+    conditions = []
+    for conjunct in tree.flatten() if isinstance(tree, exp.And) else [tree]:
+        names = {_get_column_name(node) for node in conjunct.find_all(exp.Column)}
+        if names and names <= set(resolver.log.column_names):
+            conditions.append(binder.bind_boolean(conjunct))
+    return conditions
+
+
+class NormalizedSql(NamedTuple):
+    """SQL in a standard form, and whether it is more than a column's name."""
+
+    text: str
+    is_computed: bool
+
+
+def normalize_sql(sql: str, *, ignore_names: bool) -> NormalizedSql:
+    """A form in which SQL that differs only in spaces and quoting is equal.
+
+    With `ignore_names`, so is the same formula of other columns, and 18.0 equals 18.
+    """
+    try:
+        tree = _parse(sql, "by").unnest().copy()
+    except FourfoldError:  # A column's name, given without the quotes that SQL would need.
+        return NormalizedSql(sql, is_computed=False)
+    if isinstance(tree, exp.Column):
+        return NormalizedSql(_get_column_name(tree), is_computed=False)
+    if ignore_names:
+        _reduce_to_formula(tree)
+    for identifier in tree.find_all(exp.Identifier):
+        identifier.set("quoted", True)
+    return NormalizedSql(tree.sql("duckdb"), is_computed=True)
+
+
+def _reduce_to_formula(tree: exp.Expr) -> None:
+    """Number a tree's columns in place of their names, and write each of its numbers in one way."""
+    positions: dict[str, int] = {}
+    for node in list(tree.find_all(exp.Column, exp.Literal)):
+        if isinstance(node, exp.Column):
+            position = positions.setdefault(normalize_name(_get_column_name(node)), len(positions))
+            node.replace(exp.column(f"column_{position}"))
+        elif re.fullmatch(r"\d+\.\d*", node.name) and not node.is_string:
+            node.set("this", node.name.rstrip("0").removesuffix("."))
 
 
 @lru_cache(maxsize=256)
-def _parsed(sql: str, option: str) -> exp.Expr:
-    too_deep = FourfoldError(f"{option} is nested more than {MAX_DEPTH} deep, or over {MAX_LENGTH:,} characters long.")
-    if len(sql) > MAX_LENGTH or _bracket_depth(sql) > MAX_DEPTH:
-        raise too_deep
+def _parse(sql: str, option: str) -> exp.Expr:
+    if len(sql) > MAX_LENGTH or _measure_bracket_depth(sql) > MAX_DEPTH:
+        raise _too_large_error(option)
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
     try:
         trees = sqlglot.parse(sql, read="duckdb")
     except RecursionError:
-        raise too_deep from None
+        raise _too_large_error(option) from None
     except Exception as error:  # On odd input SQLGlot raises more than its own errors.
-        found = getattr(error, "errors", None)
-        near = f" near {found[0]['highlight']!r}" if found else ""
-        raise FourfoldError(f"{option} {sql!r:.200} is not valid SQL{near}. Put text in 'single quotes'.") from None
+        details = getattr(error, "errors", None)
+        near = f" near {details[0]['highlight']!r}" if details else ""
+        message = (
+            f"{format_option(option)} has {sql!r:.200}, which is not valid SQL{near}. Put text in 'single quotes'."
+        )
+        raise FourfoldError(message, option=option, value=sql) from None
     if len(trees) != 1 or trees[0] is None:
-        raise FourfoldError(f"{option} takes one SQL expression, such as \"country = 'BR'\", not {sql!r:.200}.")
-    level = [trees[0]]
-    for _ in range(MAX_DEPTH):
-        level = [child for node in level for child in _children(node)]
-    if level:
-        raise too_deep
+        raise OptionValueError(option, "one SQL expression, such as \"country = 'BR'\"", sql)
+    if _is_deeper_than(trees[0], MAX_DEPTH):
+        raise _too_large_error(option)
     return trees[0]
 
 
-def _bracket_depth(sql: str) -> int:
+def _too_large_error(option: str) -> FourfoldError:
+    message = f"{format_option(option)} is nested more than {MAX_DEPTH} deep, or over {MAX_LENGTH:,} characters long."
+    return FourfoldError(message, option=option)
+
+
+def _measure_bracket_depth(sql: str) -> int:
     tokens = re.findall(r"""'[^']*'|"[^"]*"|[()]""", sql)
-    return max(accumulate((token == "(") - (token == ")") for token in tokens), default=0)
+    return max(accumulate({"(": 1, ")": -1}.get(token, 0) for token in tokens), default=0)
 
 
-def _children(node: exp.Expr) -> Iterator[exp.Expr]:
+def _is_deeper_than(tree: exp.Expr, depth: int) -> bool:
+    level = [tree]
+    for _ in range(depth):
+        level = [child for node in level for child in _iterate_children(node)]
+    return bool(level)
+
+
+def _iterate_children(node: exp.Expr) -> Iterator[exp.Expr]:
     """A chain of ANDs or of ORs counts as one level, however long."""
     return node.flatten(unnest=False) if isinstance(node, exp.And | exp.Or) else node.iter_expressions()
 
 
-def bound(sql: str, scope: Scope, option: str) -> Typed:
-    return _Binder(scope, option).bind(_parsed(sql, option))
-
-
-def condition(sql: str, scope: Scope) -> Formula:
-    return Coercions(scope, "--where").boolean(bound(sql, scope, "--where"))
-
-
-def conditions_within(sql: str, scope: Scope) -> list[Formula]:
-    """Those of a filter's AND-ed parts that read only the scope's columns, by their exact names.
-
-    A name in another letter case may be exactly that of a column outside the scope.
-    """
-    tree, binder = _parsed(sql, "--where").unnest(), _Binder(scope, "--where")
-    parts = tree.flatten() if isinstance(tree, exp.And) else [tree]
-    named = [(part, [_name(found) for found in part.find_all(exp.Column)]) for part in parts]
-    known = set(scope.log.names)
-    return [binder.boolean(binder.bind(part)) for part, names in named if names and set(names) <= known]
-
-
-def _name(node: exp.Column) -> str:
+def _get_column_name(node: exp.Column) -> str:
     return ".".join(part.name for part in node.parts)
 
 
-def _balanced(op: str, parts: Sequence[Formula]) -> Formula:
-    half = len(parts) // 2
-    return call(op, _balanced(op, parts[:half]), _balanced(op, parts[half:])) if half else parts[0]
+def _combine_balanced(combine: Callable[[Expr, Expr], Expr], operands: Sequence[Expr]) -> Expr:
+    """Combine operands in a balanced tree, since a long chain would pass the limit on recursion."""
+    if len(operands) == 1:
+        return operands[0]
+    half = len(operands) // 2
+    return combine(_combine_balanced(combine, operands[:half]), _combine_balanced(combine, operands[half:]))
 
 
-def _size(formula: Formula, known: dict[Formula, int]) -> int:
-    if formula not in known:
-        known[formula] = 1 + sum(_size(arg, known) for arg in formula.args)
-    return known[formula]
+class _Binder:
+    """Turns SQLGlot's tree into a typed expression over one source."""
 
+    def __init__(self, resolver: ColumnResolver, option: str) -> None:
+        self._resolver = resolver
+        self._option = option
+        self._coerce = Coercions(resolver, option)
+        self._functions = FunctionBinder(self.bind, self._coerce)
+        self._operation_counts: dict[Expr, int] = {}
 
-@dataclass(frozen=True)
-class _Binder(Coercions):
-    sizes: dict[Formula, int] = field(default_factory=dict)
-
-    def bind(self, node: exp.Expr) -> Typed:
-        typed = self._bound(node)
-        if _size(typed.formula, self.sizes) > MAX_OPERATIONS:
+    def bind(self, node: exp.Expr) -> TypedExpr:
+        value = self._bind_value(node) or self._bind_predicate(node) or self._functions.bind_call(node)
+        if value is None:
+            raise self._coerce.unsupported_error(node.sql("duckdb"))
+        if self._count_operations(value.expr) > MAX_OPERATIONS:
             raise FourfoldError(
-                f"{self.option} is too long or too deeply nested: it comes to over {MAX_OPERATIONS:,} operations. "
-                "Simplify it, or prepare the log with `fourfold query`."
+                f"{format_option(self._option)} is too long or too deeply nested: it comes to over "
+                f"{MAX_OPERATIONS:,} operations. Simplify it, or prepare the log with {format_command('query')}.",
+                option=self._option,
             )
-        return typed
+        return value
 
-    def _bound(self, node: exp.Expr) -> Typed:
-        bind = self.bind
+    def bind_boolean(self, node: exp.Expr) -> Expr:
+        return self._coerce.to_boolean(self.bind(node))
+
+    def _count_operations(self, expr: Expr) -> int:
+        if expr not in self._operation_counts:
+            self._operation_counts[expr] = 1 + sum(map(self._count_operations, expr.args))
+        return self._operation_counts[expr]
+
+    def _bind_value(self, node: exp.Expr) -> TypedExpr | None:
+        coerce = self._coerce
         match node:
             case exp.Paren():
-                return bind(node.this)
+                return self.bind(node.this)
             case exp.Column() if not node.is_star:
-                return self._column(_name(node))
+                return self._bind_column(_get_column_name(node))
             case exp.Null():
-                return Typed(literal(None), "null")
+                return TypedExpr(literal(None), "null")
             case exp.Boolean():
-                return Typed(literal(node.this), "boolean")
+                return TypedExpr(literal(node.this), "boolean")
             case exp.Literal():
-                return Typed(literal(node.this), "text") if node.is_string else self.number_literal(node.this)
+                return TypedExpr(literal(node.this), "text") if node.is_string else coerce.parse_number(node.this)
             case exp.Neg() if isinstance(node.this, exp.Literal) and not node.this.is_string:
-                return self.number_literal("-" + node.this.this)
+                return coerce.parse_number("-" + node.this.this)
             case exp.Neg():
-                return self.arithmetic("subtract", self.number_literal("0"), bind(node.this))
+                return coerce.apply_arithmetic(ArithmeticOp.SUBTRACT, coerce.parse_number("0"), self.bind(node.this))
             case exp.Add() | exp.Sub() if isinstance(node.expression, exp.Interval):
-                return self._shifted(node)
+                return self._bind_interval_arithmetic(node)
             case exp.IntDiv():
-                return self.quotient(bind(node.this), bind(node.expression))
+                return coerce.apply_integer_division(self.bind(node.this), self.bind(node.expression))
             case exp.Binary() if type(node) in _ARITHMETIC:
-                return self.arithmetic(_ARITHMETIC[type(node)], bind(node.this), bind(node.expression))
-            case exp.Case() | exp.If():
-                return self._case(node)
+                return coerce.apply_arithmetic(
+                    _ARITHMETIC[type(node)], self.bind(node.this), self.bind(node.expression)
+                )
+            case exp.Case():
+                return self._bind_case(node.this, node.args["ifs"], node.args.get("default"))
+            case exp.If():
+                return self._bind_case(None, [node], node.args.get("false"))
             case exp.Cast() if not isinstance(node, exp.TryCast):
-                return self.cast(bind(node.this), node.to.sql("duckdb"))
-        if (test := self._test(node)) is not None:
-            return Typed(test, "boolean")
-        if (result := apply_function(node, bind, self)) is not None:
-            return result
-        raise self.unsupported(node.sql("duckdb"))
+                return coerce.cast(self.bind(node.this), node.to.sql("duckdb"))
+        return None
 
-    def _column(self, name: str) -> Typed:
+    def _bind_column(self, name: str) -> TypedExpr:
         try:
-            return self.scope.column(name, self.option)
+            return self._resolver.resolve_column(name, self._option)
         except MissingColumnError as error:
-            error.args = (f"{error} If it is text, put it in single quotes.",)
-            raise
+            advice = "If it is text, put it in single quotes."
+            raise MissingColumnError(error.name, self._option, self._resolver.log.column_names, advice) from None
 
-    def _test(self, node: exp.Expr) -> Formula | None:
-        bind, negated = self.bind, bool(node.args.get("negate"))
+    def _bind_predicate(self, node: exp.Expr) -> TypedExpr | None:
         match node:
             case exp.And() | exp.Or():
-                return _balanced(node.key, [self.boolean(bind(part)) for part in node.flatten(unnest=False)])
+                operands = [self.bind_boolean(operand) for operand in node.flatten(unnest=False)]
+                predicate = _combine_balanced(operator.and_ if isinstance(node, exp.And) else operator.or_, operands)
             case exp.Not():
-                return ~self.boolean(bind(node.this))
+                predicate = ~self.bind_boolean(node.this)
             case exp.Binary() if type(node) in _COMPARISONS:
-                return self.compared(_COMPARISONS[type(node)], bind(node.this), bind(node.expression))
+                predicate = self._compare(_COMPARISONS[type(node)], self.bind(node.this), node.expression)
             case exp.NullSafeEQ() | exp.NullSafeNEQ():
-                test = self.compared("same", bind(node.this), bind(node.expression))
-                negated = isinstance(node, exp.NullSafeNEQ)
+                left, right = self._coerce.unify([self.bind(node.this), self.bind(node.expression)]).values
+                predicate = left.eq_missing(right) if isinstance(node, exp.NullSafeEQ) else ~left.eq_missing(right)
             case exp.Between() if not node.args.get("symmetric"):
-                value = bind(node.this)
-                return self.compared("ge", value, bind(node.args["low"])) & self.compared(
-                    "le", value, bind(node.args["high"])
-                )
+                value = self.bind(node.this)
+                is_above_low = self._compare(CompareOp.GE, value, node.args["low"])
+                predicate = is_above_low & self._compare(CompareOp.LE, value, node.args["high"])
             case exp.Is() if isinstance(node.expression, exp.Null):
-                test = self.missing(bind(node.this))
+                predicate = self._coerce.is_null(self.bind(node.this))
             case exp.Is() if isinstance(node.expression, exp.Boolean):
-                test = call("same", self.boolean(bind(node.this)), node.expression.this)
+                predicate = self.bind_boolean(node.this).eq_missing(node.expression.this)
             case exp.In() if node.expressions:
-                test = self._membership(bind(node.this), [bind(item) for item in node.expressions])
+                predicate = self._bind_in(node)
             case exp.Like() | exp.ILike() if node.expression.is_string:
-                text, pattern = self.text(bind(node.this)), node.expression.this
-                if isinstance(node, exp.ILike):
-                    text, pattern = call("lower", text), pattern.lower()
-                test = call("like", text, value=pattern)
+                text, pattern = self._coerce.to_text(self.bind(node.this)), node.expression.this
+                predicate = text.lower().like(pattern.lower()) if isinstance(node, exp.ILike) else text.like(pattern)
             case _:
                 return None
-        return ~test if negated else test
+        return TypedExpr(~predicate if node.args.get("negate") else predicate, "boolean")
 
-    def _membership(self, value: Typed, items: list[Typed]) -> Formula:
-        (left, *listed), kind = self.alike([value, *items])
-        if kind in ("text", "integer", "date") and all(
-            item.op == "literal" and item.value is not None for item in listed
-        ):
-            return (left.cast("integer") if kind == "integer" else left).is_in(item.value for item in listed)
-        return _balanced("or", [left.eq(item) for item in listed])
+    def _compare(self, op: CompareOp, left: TypedExpr, right: exp.Expr) -> Expr:
+        return compare(op, *self._coerce.unify([left, self.bind(right)]).values)
 
-    def _case(self, node: exp.Case | exp.If) -> Typed:
-        is_case = isinstance(node, exp.Case)
-        branches = node.args["ifs"] if is_case else [node]
-        test: Callable[[Typed], Formula] = self.boolean
-        if is_case and node.this:
-            subject = self.bind(node.this)
-            test = lambda value: self.compared("eq", subject, value)  # noqa: E731
-        default = node.args.get("default" if is_case else "false") or exp.Null()
-        values, kind = self.choices([*(self.bind(branch.args["true"]) for branch in branches), self.bind(default)])
-        tests = [test(self.bind(branch.this)) for branch in branches]
-        return Typed(case(*zip(tests, values[:-1], strict=True), otherwise=values[-1]), kind)
+    def _bind_in(self, node: exp.In) -> Expr:
+        (value, *items), kind = self._coerce.unify([self.bind(node.this), *map(self.bind, node.expressions)])
+        constants = [item.value for item in items if isinstance(item, Literal) and item.value is not None]
+        if kind in ("text", "integer", "date") and len(constants) == len(items):
+            return (value.cast("integer") if kind == "integer" else value).is_in(constants)
+        return _combine_balanced(operator.or_, [value.eq(item) for item in items])
 
-    def _shifted(self, node: exp.Add | exp.Sub) -> Typed:
+    def _bind_case(self, subject: exp.Expr | None, branches: Sequence[exp.If], default: exp.Expr | None) -> TypedExpr:
+        """CASE or IF. With a `subject`, as in `CASE x WHEN 1 ...`, each branch compares a value with it."""
+        results = [*(branch.args["true"] for branch in branches), default or exp.Null()]
+        (*values, default_value), kind = self._coerce.unify_results([self.bind(result) for result in results])
+        if subject is None:
+            conditions = [self.bind_boolean(branch.this) for branch in branches]
+        else:
+            compared = self.bind(subject)
+            conditions = [self._compare(CompareOp.EQ, compared, branch.this) for branch in branches]
+        return TypedExpr(case(*zip(conditions, values, strict=True), otherwise=default_value), kind)
+
+    def _bind_interval_arithmetic(self, node: exp.Add | exp.Sub) -> TypedExpr:
         interval = node.expression
         unit = interval.text("unit").lower().removesuffix("s")
-        seconds = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}.get(unit)
-        if (
-            seconds is None
-            or not isinstance(interval.this, exp.Literal)
-            or not re.fullmatch("[0-9]{1,7}", interval.name)
-        ):
-            raise self.unsupported(interval.sql("duckdb"))
-        by = seconds * int(interval.name) * (1 if isinstance(node, exp.Add) else -1)
-        return Typed(call("shift", self.timestamp(self.bind(node.this)), value=by), "timestamp")
+        is_integer = isinstance(interval.this, exp.Literal) and re.fullmatch("[0-9]{1,7}", interval.name)
+        if unit not in _SECONDS_PER_UNIT or not is_integer:
+            raise self._coerce.unsupported_error(interval.sql("duckdb"))
+        seconds = _SECONDS_PER_UNIT[unit] * int(interval.name)
+        time = self._coerce.to_timestamp(self.bind(node.this))
+        return TypedExpr(time.add_seconds(seconds if isinstance(node, exp.Add) else -seconds), "timestamp")

@@ -1,79 +1,91 @@
-"""A column of text as it was written, and the ways to look at all of it and to convert it."""
+"""A column of text, the ways to examine all of its values, and the steps that clean them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fourfold.errors import FourfoldError, listing
-from fourfold.ir.expressions import Formula, call, column
-from fourfold.ir.to_polars import expression
+from fourfold.errors import FourfoldError
+from fourfold.ir.expressions import Expr, column
+from fourfold.ir.to_polars import to_polars_expr
 from fourfold.options.settings import Settings
+from fourfold.phrases import format_values
 
+# Words that mean "missing" in any column.
 MISSING_WORDS: tuple[str, ...] = ("", "na", "n/a", "#n/a", "#na", "<na>", "null", "(null)", "\\n", "nan")
-_SHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
-# The others could name a class, but never a number or a time.
-NO_VALUE = (*MISSING_WORDS, "none", "nil", "nat", "-nan", "n.a.", "-", "--", "\u2013", "\u2014", "?", *_SHEET_ERRORS)
+# Among numbers and times, these mean it too. Elsewhere they could name a class.
+_PLACEHOLDERS = ("none", "nil", "nat", "-nan", "n.a.", "-", "--", "\u2013", "\u2014", "?")
+_SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+MISSING_NUMBER_WORDS = (*MISSING_WORDS, *_PLACEHOLDERS, *_SPREADSHEET_ERRORS)
 
 VALUE = pl.col("value")
-MISSING = VALUE.str.strip_chars().str.to_lowercase().is_in(NO_VALUE)
+IS_MISSING = VALUE.str.strip_chars().str.to_lowercase().is_in(MISSING_NUMBER_WORDS)
 SPACES = " \t\r\n\u00a0\u2009\u202f"
-# A column that is not of a kind nearly always shows it this early, which saves the scan.
-GLANCE = 1000
+# A column that is not of a type nearly always shows it within this many values, which saves a scan.
+SAMPLE_ROWS = 1000
 
-Conversion = Callable[[Formula], Formula]
+Conversion = Callable[[Expr], Expr]
 
 
 @dataclass(frozen=True)
-class Written:
+class TextColumn:
     """All of a column's text, as the String column `value`, and where it came from."""
 
     values: pl.LazyFrame
-    column: str
+    name: str
     origin: str
     separator: str | None = None
 
+    def describe_value(self, value: str) -> str:
+        """The start of a message about one of the values."""
+        return f"Column {self.name!r} of {self.origin} holds {format_values([value])}"
 
-class AmbiguousError(FourfoldError):
+
+class AmbiguousTextError(FourfoldError):
     """The values can be read in two ways."""
 
 
-def reads(read: Callable[[Written, Settings], object], written: Written, settings: Settings) -> bool:
-    glance = written.values.filter(~MISSING).head(GLANCE).collect(engine="streaming")
-    for values in (glance.lazy(), written.values) if glance.height == GLANCE else (glance.lazy(),):
+def can_read(infer: Callable[[TextColumn, Settings], object], text: TextColumn, settings: Settings) -> bool:
+    """Whether a column has values, and `infer` finds a format for them all, even an ambiguous one."""
+
+    def has_format(values: pl.LazyFrame) -> bool:
         try:
-            read(Written(values, written.column, written.origin, written.separator), settings)
-        except AmbiguousError:
-            continue
-        except FourfoldError:
-            return False
-    return glance.height > 0
+            infer(replace(text, values=values), settings)
+        except FourfoldError as error:
+            return isinstance(error, AmbiguousTextError)
+        return True
+
+    sample = text.values.filter(~IS_MISSING).head(SAMPLE_ROWS).collect(engine="streaming")
+    if not has_format(sample.lazy()) or sample.is_empty():
+        return False
+    return sample.height < SAMPLE_ROWS or has_format(text.values)
 
 
-def examples(values: pl.LazyFrame, **conditions: pl.Expr) -> dict[str, str]:
-    """In one pass, a value for each condition that any value meets."""
-    found = values.select(pl.when(met).then(VALUE).min().alias(name) for name, met in conditions.items())
-    row = found.collect(engine="streaming").row(0, named=True)
+def find_examples(values: pl.LazyFrame, **conditions: pl.Expr) -> dict[str, str]:
+    """In one pass, an example for each condition that any value meets."""
+    examples = values.select(pl.when(condition).then(VALUE).min().alias(name) for name, condition in conditions.items())
+    row = examples.collect(engine="streaming").row(0, named=True)
     return {name: value for name, value in row.items() if value is not None}
 
 
-def converted(convert: Conversion) -> pl.Expr:
-    return expression(convert(column("value")))
+def find_example(values: pl.LazyFrame, condition: pl.Expr) -> str | None:
+    return find_examples(values, example=condition).get("example")
 
 
-def holds(written: Written, *values: str) -> str:
-    return f"Column {written.column!r} of {written.origin} holds {listing(values)}"
+def convert_values(conversion: Conversion) -> pl.Expr:
+    """A conversion of the column `value`, in Polars."""
+    return to_polars_expr(conversion(column("value")))
 
 
-def replacing(old: str, new: str) -> Conversion:
-    return lambda text: call("replace", text, value=(old, new))
+def replace_text(old: str, new: str) -> Conversion:
+    return lambda text: text.replace(old, new)
 
 
-def removing(pattern: str) -> Conversion:
-    return lambda text: call("remove", text, value=pattern)
+def remove_pattern(pattern: str) -> Conversion:
+    return lambda text: text.remove_matches(pattern)
 
 
-def in_turn(steps: Iterable[Conversion], text: Formula) -> Formula:
+def apply_steps(steps: Iterable[Conversion], text: Expr) -> Expr:
     for step in steps:
         text = step(text)
     return text

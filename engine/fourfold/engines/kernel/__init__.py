@@ -2,36 +2,43 @@
 
 What makes it fast: text stays as the file's dictionary codes, a row's codes are packed into one narrow integer, and
 counting is one indexed add. Each core takes whole row groups and shares nothing with the others until the end.
+
+`readers` cuts a source into batches, `batch` evaluates the plan on each, and `accumulator` sums them. Exact ranking
+starts in `ranking`.
 """
 
 from collections.abc import Sequence
 
 import polars as pl
 
-from fourfold.engines.cardinality import Watch
-from fourfold.engines.kernel.accumulator import Box
-from fourfold.engines.kernel.readers import Task, reader_of
-from fourfold.engines.kernel.workers import in_parallel
-from fourfold.engines.plan import Counted, Rows
+from fourfold.engines.cardinality import CardinalityGuard
+from fourfold.engines.kernel.accumulator import Accumulator
+from fourfold.engines.kernel.readers import ReadJob, create_reader
+from fourfold.engines.kernel.workers import run_on_all_cores
+from fourfold.engines.plan import Aggregation, SourcePlan
 
 
-def count_in_kernel(rows: Rows, tables: Sequence[Counted], watch: Watch) -> list[pl.DataFrame] | None:
-    """The tables, or None where the kernel would be slower than Polars, or no row passes."""
-    reader = reader_of(rows)
+def count_in_kernel(
+    source_plan: SourcePlan, tables: Sequence[Aggregation], guard: CardinalityGuard
+) -> list[pl.DataFrame] | None:
+    """Count the tables. Return None where the kernel would be slower than Polars, or no row passes the filter."""
+    reader = create_reader(source_plan)
     if not reader.is_worthwhile():
         return None
 
-    def start() -> list[Box]:
-        return [Box(table, watch) for table in tables]
+    def create_accumulators() -> list[Accumulator]:
+        return [Accumulator(table, guard) for table in tables]
 
-    def add(boxes: list[Box], task: Task) -> None:
-        for unit in task():
-            for box in boxes:
-                box.add(unit)
+    def add_batches(accumulators: list[Accumulator], read_batches: ReadJob) -> None:
+        for batch in read_batches():
+            for accumulator in accumulators:
+                accumulator.add(batch)
 
-    first, *others = in_parallel(reader.tasks(), start, add, "Counting", lambda: reader.share_done)
-    for boxes in others:
-        for box, other in zip(first, boxes, strict=True):
-            box.absorb(other)
-    counted = [frame for box in first if (frame := box.frame()) is not None]
-    return counted if len(counted) == len(tables) else None
+    totals, *other_workers = run_on_all_cores(
+        reader.iter_jobs(), create_accumulators, add_batches, "Counting", lambda: reader.fraction_done
+    )
+    for accumulators in other_workers:
+        for total, accumulator in zip(totals, accumulators, strict=True):
+            total.merge(accumulator)
+    frames = [frame for frame in map(Accumulator.to_frame, totals) if frame is not None]
+    return frames if len(frames) == len(tables) else None

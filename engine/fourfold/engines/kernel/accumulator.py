@@ -2,176 +2,223 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from fourfold.counts.tally import summed
-from fourfold.engines.cardinality import Watch
-from fourfold.engines.kernel.batch import Unit
-from fourfold.engines.kernel.dict_column import Array, Coded, passing, truths
-from fourfold.engines.kernel.encoder import Vocabulary
+from fourfold.counts.tally import sum_duplicate_rows
+from fourfold.engines.cardinality import CardinalityGuard
+from fourfold.engines.kernel.batch import Batch
+from fourfold.engines.kernel.dict_column import Array, DictColumn, find_passing_rows, to_mask
+from fourfold.engines.kernel.encoder import Encoder
 from fourfold.engines.kernel.packing import Axis, Combinations, add_rows
-from fourfold.engines.plan import Counted
+from fourfold.engines.plan import Aggregation
 from fourfold.formulas.columns import ROWS, WEIGHT
 
-DENSE_CELLS = 1 << 24
-_SPARSE_ROWS = 1 << 20
+MAX_DENSE_CELLS = 1 << 24
+# Sparse rows are merged only once there are this many new ones.
+MIN_ROWS_TO_MERGE = 1 << 20
 # Up to this many rows are counted in 32 bits, which halves the memory that they are scattered over.
-_NARROW_ROWS = 2**32 - 1
+MAX_UINT32_ROWS = 2**32 - 1
 
-# What each row adds to each sum. None is 1.
-Amounts = Mapping[str, Array | None]
+# What each row adds to each sum. None stands for 1.
+Amounts: TypeAlias = Mapping[str, Array | None]
 
 
-class Box:
-    def __init__(self, table: Counted, watch: Watch) -> None:
-        self._table, self._watch = table, watch
-        # The dense array has an axis for each dimension, in `_order`, along which its vocabulary numbers the values.
-        self._vocabularies: list[Vocabulary] = []
-        self._order: list[int] = []
-        self._sums: dict[str, Array] = {}
+class Accumulator:
+    """Sums batches by a table's dimensions."""
+
+    def __init__(self, table: Aggregation, guard: CardinalityGuard) -> None:
+        self._table = table
+        self._guard = guard
+        # Each amount has a dense array, with an axis for each dimension. The dimension's encoder numbers its values
+        # along that axis, and `_axis_order` says which dimension each axis is.
+        self._dense: dict[str, Array] = {}
+        self._encoders: list[Encoder] = []
+        self._axis_order: list[int] = []
         self._sparse: list[pl.DataFrame] = []
-        self._rows_seen, self._is_narrow = 0, True
+        self._rows_seen = 0
+        self._counts_in_uint32 = True
 
-    def add(self, unit: Unit) -> None:
-        conditions, rows = unit.conditions(), unit.size
-        columns = [unit.coded(name) for name in self._table.dimensions] + conditions
-        amounts = {name: unit.amount(name) for name in self._table.amounts}
-        self._rows_seen += rows
-        if amounts[ROWS] is not None or self._rows_seen > _NARROW_ROWS:
-            self._widen()
-        if (combinations := Combinations.of(columns, rows)) is not None:
-            sums = dict(zip(amounts, combinations.sums([*amounts.values()]), strict=True))
-            if self._add_whole(combinations, columns, sums):
+    def add(self, batch: Batch) -> None:
+        size = batch.size
+        conditions = batch.encode_conditions()
+        dimensions = [batch.encode(name) for name in self._table.dimensions]
+        amounts = {name: batch.compute_amount(name) for name in self._table.amounts}
+        self._rows_seen += size
+        if amounts[ROWS] is not None or self._rows_seen > MAX_UINT32_ROWS:
+            self._count_in_float64()
+
+        combinations = Combinations.find([*dimensions, *conditions], size)
+        if combinations is not None:
+            sums = dict(zip(amounts, combinations.sum_amounts([*amounts.values()]), strict=True))
+            if self._try_add_combinations(combinations, dimensions, conditions, sums):
                 return
+            # Go on with a row for each combination that occurs.
             present = np.flatnonzero(_is_present(sums))
-            columns, rows = combinations.columns(columns, present), len(present)
+            size = len(present)
+            columns = combinations.take_columns([*dimensions, *conditions], present)
+            dimensions, conditions = columns[: len(dimensions)], columns[len(dimensions) :]
             amounts = {name: total[present] for name, total in sums.items()}
-        split = len(self._table.dimensions)
-        if conditions and (kept := passing(columns[split:], rows)) is not None:
-            columns, rows = [column.take(kept) for column in columns[:split]], len(kept)
+
+        kept = find_passing_rows(conditions, size) if conditions else None
+        if kept is not None:
+            size = len(kept)
+            dimensions = [column.take(kept) for column in dimensions]
             amounts = {name: None if amount is None else amount.take(kept) for name, amount in amounts.items()}
-        if rows:
-            self._accumulate(columns[:split], amounts, rows)
+        if size:
+            self._add_rows(dimensions, amounts, size)
 
-    def absorb(self, other: "Box") -> None:
-        self._widen()
-        if other._sums and (numbers := self._numbers([Coded(None, each.values) for each in other._vocabularies])):
-            axes, used = [other._order.index(index) for index in self._order], [slice(len(own)) for own in numbers]
-            for name, total in other._sums.items():
-                self._sums[name][np.ix_(*numbers)] += total.transpose(axes)[*used]
+    def merge(self, other: "Accumulator") -> None:
+        """Add the sums of another worker, whose accumulator is of no use afterwards."""
+        self._count_in_float64()
+        positions = None
+        if other._dense:
+            positions = self._locate_values([DictColumn(None, encoder.values) for encoder in other._encoders])
+        if positions:
+            axes = [other._axis_order.index(index) for index in self._axis_order]
+            in_use = [slice(len(along_axis)) for along_axis in positions]
+            for name, total in other._dense.items():
+                self._dense[name][np.ix_(*positions)] += total.transpose(axes)[*in_use]
         else:
-            other._leave_dense()
+            other._switch_to_sparse()
         for frame in other._sparse:
-            self._spill(frame)
+            self._add_sparse(frame)
 
-    def frame(self) -> pl.DataFrame | None:
-        self._leave_dense()
-        return self._merged() if self._sparse else None
+    def to_frame(self) -> pl.DataFrame | None:
+        """The table, or None if no row was added."""
+        self._switch_to_sparse()
+        return self._merge_sparse() if self._sparse else None
 
-    def _widen(self) -> None:
-        self._is_narrow = False
-        self._sums = {name: total.astype(float, copy=False) for name, total in self._sums.items()}
+    def _count_in_float64(self) -> None:
+        self._counts_in_uint32 = False
+        self._dense = {name: total.astype(float, copy=False) for name, total in self._dense.items()}
 
-    def _add_whole(self, combinations: Combinations, columns: Sequence[Coded], sums: Mapping[str, Array]) -> bool:
-        """Add every combination, empty or not: broadcasting their places costs less than picking them out."""
-        split = len(self._table.dimensions)
-        if (numbers := self._numbers(columns[:split])) is None:
+    def _try_add_combinations(
+        self,
+        combinations: Combinations,
+        dimensions: Sequence[DictColumn],
+        conditions: Sequence[DictColumn],
+        sums: Mapping[str, Array],
+    ) -> bool:
+        """Add every combination to the dense arrays, empty or not: broadcasting costs less than picking them out."""
+        positions = self._locate_values(dimensions)
+        if positions is None:
             return False
-        dense, shape = self._sums[ROWS], combinations.shape or (1,)
+        dense = self._dense[ROWS]
+        shape = combinations.shape or (1,)
         offsets = [
-            combinations.spread(columns[index], np.multiply(number, stride // dense.itemsize, dtype=np.intp))
-            for index, number, stride in zip(self._order, numbers, dense.strides, strict=True)
+            combinations.align(dimensions[index], np.multiply(along_axis, stride // dense.itemsize, dtype=np.intp))
+            for index, along_axis, stride in zip(self._axis_order, positions, dense.strides, strict=True)
         ]
-        places, passes = np.broadcast_to(sum(offsets), shape).reshape(-1), np.ones(1, bool)
-        for condition in columns[split:]:
-            passes = passes & combinations.spread(condition, truths(condition.values))
+        flat_indices = np.broadcast_to(sum(offsets), shape).reshape(-1)
+        passes = np.ones(1, bool)
+        for condition in conditions:
+            passes = passes & combinations.align(condition, to_mask(condition.values))
         for name, total in sums.items():
-            kept = np.where(passes, total.reshape(shape), 0).reshape(-1) if columns[split:] else total
-            np.add.at(self._sums[name].reshape(-1), places, kept.astype(self._sums[name].dtype, copy=False))
+            kept = np.where(passes, total.reshape(shape), 0).reshape(-1) if conditions else total
+            np.add.at(self._dense[name].reshape(-1), flat_indices, kept.astype(self._dense[name].dtype, copy=False))
         return True
 
-    def _accumulate(self, columns: Sequence[Coded], amounts: Amounts, rows: int) -> None:
-        if (numbers := self._numbers(columns)) is None:
-            self._spill(summed(self._rows(columns, amounts, rows)))
+    def _add_rows(self, dimensions: Sequence[DictColumn], amounts: Amounts, size: int) -> None:
+        positions = self._locate_values(dimensions)
+        if positions is None:
+            self._add_sparse(sum_duplicate_rows(self._build_frame(dimensions, amounts, size)))
             return
-        sized = zip(self._order, numbers, self._sums[ROWS].shape, strict=True)
-        axes = [_axis(columns[index], number, size, rows) for index, number, size in sized if size > 1]
-        add_rows([self._sums[name].reshape(-1) for name in amounts], [*amounts.values()], axes, rows)
+        axes = [
+            _build_axis(dimensions[index], along_axis, length, size)
+            for index, along_axis, length in zip(self._axis_order, positions, self._dense[ROWS].shape, strict=True)
+            if length > 1
+        ]
+        add_rows([self._dense[name].reshape(-1) for name in amounts], [*amounts.values()], axes, size)
 
-    def _numbers(self, columns: Sequence[Coded]) -> list[Array] | None:
-        """Where the columns' values lie along each axis of the dense array, which grows; None once it is too large."""
+    def _locate_values(self, dimensions: Sequence[DictColumn]) -> list[Array] | None:
+        """Where the columns' values lie along each axis of the dense arrays. None once those would grow too large."""
         if self._sparse:
             return None
-        if not self._vocabularies:
-            self._vocabularies = [Vocabulary(column.values) for column in columns]
-            # With the longest axis last, the commonest cell of every slice lies in one stretch of memory.
-            self._order = sorted(range(len(columns)), key=lambda index: len(columns[index].values))
-            kinds = {name: np.uint32 if name == ROWS and self._is_narrow else float for name in self._table.amounts}
-            self._sums = {name: np.zeros([0] * len(columns), kind) for name, kind in kinds.items()}
-        numbers = [self._vocabularies[index].numbers(columns[index].values) for index in self._order]
-        return numbers if self._grow() else None
+        if not self._encoders:
+            self._start_dense(dimensions)
+        positions = [self._encoders[index].encode(dimensions[index].values) for index in self._axis_order]
+        return positions if self._try_grow() else None
 
-    def _grow(self) -> bool:
-        held, needed = self._sums[ROWS].shape, [len(self._vocabularies[index]) for index in self._order]
-        if all(need <= have for need, have in zip(needed, held, strict=True)):
+    def _start_dense(self, dimensions: Sequence[DictColumn]) -> None:
+        self._encoders = [Encoder(column.values) for column in dimensions]
+        # With the longest axis last, the commonest cell of every slice lies in contiguous memory.
+        self._axis_order = sorted(range(len(dimensions)), key=lambda index: len(dimensions[index].values))
+        self._dense = {
+            name: np.zeros([0] * len(dimensions), np.uint32 if name == ROWS and self._counts_in_uint32 else float)
+            for name in self._table.amounts
+        }
+
+    def _try_grow(self) -> bool:
+        """Make room for every value that the encoders have seen, or else switch to sparse rows and return False."""
+        old_shape = self._dense[ROWS].shape
+        needed = [len(self._encoders[index]) for index in self._axis_order]
+        if all(need <= length for need, length in zip(needed, old_shape, strict=True)):
             return True
-        self._watch.see(dict(zip(self._table.dimensions, map(len, self._vocabularies), strict=True)))
-        shape = [
-            have if need <= have else need + need // 4 * bool(have) for need, have in zip(needed, held, strict=True)
-        ]
-        if math.prod(shape) * len(self._sums) > DENSE_CELLS:
-            self._leave_dense()
+        self._guard.check_cardinalities(dict(zip(self._table.dimensions, map(len, self._encoders), strict=True)))
+        shape = list(map(_choose_axis_length, old_shape, needed))
+        if math.prod(shape) * len(self._dense) > MAX_DENSE_CELLS:
+            self._switch_to_sparse()
             return False
-        for name, old in self._sums.items():
-            self._sums[name] = np.zeros(shape, old.dtype)
-            self._sums[name][tuple(map(slice, held))] = old
+        for name, old in self._dense.items():
+            self._dense[name] = np.zeros(shape, old.dtype)
+            self._dense[name][tuple(map(slice, old_shape))] = old
         return True
 
-    def _entries(self) -> tuple[list[Coded], Amounts, int]:
-        present = np.flatnonzero(_is_present(self._sums))
-        places = (
-            dict(zip(self._order, np.unravel_index(present, self._sums[ROWS].shape), strict=True))
-            if present.size
-            else dict.fromkeys(self._order, present)
-        )
-        columns = [Coded(places[index], vocabulary.values) for index, vocabulary in enumerate(self._vocabularies)]
-        return columns, {name: total.reshape(-1)[present] for name, total in self._sums.items()}, len(present)
+    def _switch_to_sparse(self) -> None:
+        if not self._dense:
+            return
+        present = np.flatnonzero(_is_present(self._dense))
+        if present.size:
+            codes = dict(zip(self._axis_order, np.unravel_index(present, self._dense[ROWS].shape), strict=True))
+        else:  # NumPy cannot unravel into an empty shape.
+            codes = dict.fromkeys(self._axis_order, present)
+        dimensions = [DictColumn(codes[index], encoder.values) for index, encoder in enumerate(self._encoders)]
+        amounts = {name: total.reshape(-1)[present] for name, total in self._dense.items()}
+        self._sparse.append(self._build_frame(dimensions, amounts, len(present)))
+        self._dense = {}
+        self._encoders = []
 
-    def _rows(self, columns: Sequence[Coded], amounts: Amounts, rows: int) -> pl.DataFrame:
-        values = [column.series(rows).alias(name) for name, column in zip(self._table.dimensions, columns, strict=True)]
+    def _build_frame(self, dimensions: Sequence[DictColumn], amounts: Amounts, size: int) -> pl.DataFrame:
+        names = self._table.dimensions
+        values = [column.decode(size).alias(name) for name, column in zip(names, dimensions, strict=True)]
         sums = [
-            pl.Series(name, np.ones(rows) if amount is None else amount, pl.Float64) for name, amount in amounts.items()
+            pl.Series(name, np.ones(size) if amount is None else amount, pl.Float64) for name, amount in amounts.items()
         ]
         return pl.DataFrame([*values, *sums])
 
-    def _leave_dense(self) -> None:
-        if self._sums:
-            self._sparse.append(self._rows(*self._entries()))
-            self._sums, self._vocabularies = {}, []
-
-    def _spill(self, frame: pl.DataFrame) -> None:
-        self._leave_dense()
+    def _add_sparse(self, frame: pl.DataFrame) -> None:
+        self._switch_to_sparse()
         self._sparse.append(frame)
-        if sum(map(len, self._sparse[1:])) > max(len(self._sparse[0]) // 2, _SPARSE_ROWS):
-            self._watch.check(self._merged())
+        unmerged_rows = sum(map(len, self._sparse[1:]))
+        if unmerged_rows > max(len(self._sparse[0]) // 2, MIN_ROWS_TO_MERGE):
+            self._guard.check_table(self._merge_sparse())
 
-    def _merged(self) -> pl.DataFrame:
+    def _merge_sparse(self) -> pl.DataFrame:
         if len(self._sparse) > 1:
-            self._sparse = [summed(pl.concat(self._sparse, how="vertical_relaxed"))]
+            self._sparse = [sum_duplicate_rows(pl.concat(self._sparse, how="vertical_relaxed"))]
         return self._sparse[0]
 
 
-def _axis(column: Coded, numbers: Array, size: int, rows: int) -> Axis:
+def _choose_axis_length(length: int, needed: int) -> int:
+    """An axis starts at the length that it needs. One that has to grow gets a quarter more, to be copied less often."""
+    if needed <= length:
+        return length
+    return needed + needed // 4 if length else needed
+
+
+def _build_axis(column: DictColumn, positions: Array, length: int, size: int) -> Axis:
+    """Where each of a column's rows lies along an axis, given the `positions` of its values."""
     if column.codes is None:
-        return Axis(np.broadcast_to(numbers, rows), size)
-    if (np.diff(numbers) == 1).all():  # The codes are already in the vocabulary's order.
-        return Axis(column.codes, size, column.start - int(numbers[0]))
-    return Axis(numbers.take(column.places()), size)
+        return Axis(np.broadcast_to(positions, size), length)
+    if (np.diff(positions) == 1).all():  # The codes are already in the encoder's order.
+        return Axis(column.codes, length, column.start - int(positions[0]))
+    return Axis(positions.take(column.to_indices()), length)
 
 
 def _is_present(sums: Mapping[str, Array]) -> Array:
-    """Which cells hold rows, or the NaN of a bad weight on a row that counts for none."""
+    """Which cells hold rows, or the NaN of an invalid weight on a row whose repeat count is 0."""
     present: Array = sums[ROWS] != 0
     return present | np.isnan(sums[WEIGHT]) if WEIGHT in sums else present

@@ -1,7 +1,7 @@
-"""A stretch of a shard's rows, on which the plan's formulas are worked out."""
+"""A batch of a source's rows, and the evaluation of the plan's expressions on it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -10,128 +10,179 @@ import polars as pl
 import pyarrow as pa
 
 from fourfold.engines.kernel.bins import BinTable
-from fourfold.engines.kernel.dict_column import Array, Coded, from_arrow, from_series, is_coded, series_of, with_nulls
-from fourfold.engines.kernel.statistics import Range
-from fourfold.engines.kernel.time_buckets import is_period, periods
-from fourfold.engines.plan import Rows
-from fourfold.ir.expressions import Formula, literal
-from fourfold.ir.to_polars import expression
+from fourfold.engines.kernel.dict_column import (
+    Array,
+    DictColumn,
+    encode_arrow,
+    encode_series,
+    encode_with_nulls,
+    has_dictionary,
+    to_series,
+)
+from fourfold.engines.kernel.statistics import ValueRange
+from fourfold.engines.kernel.time_buckets import encode_periods, is_period
+from fourfold.engines.plan import SourcePlan
+from fourfold.ir.expressions import BinIndex, Call, Case, Cast, Column, Expr, Literal, Op, RaiseError, literal
+from fourfold.ir.to_polars import to_polars_expr
 
-UNIT_ROWS = 1 << 20
-_LOGIC: dict[str, Callable[[list[bool]], bool]] = {"and": all, "or": any, "not": lambda truths: not truths[0]}
+BATCH_ROWS = 1 << 20
 
 
 @dataclass
-class Unit:
-    """At most UNIT_ROWS rows. A column that is the same on all of them is a series of one value."""
+class Batch:
+    """At most BATCH_ROWS rows.
 
-    rows: Rows
+    Attributes:
+        plan: What to compute on them.
+        size: The number of rows.
+        inputs: The source's columns. One that is the same on every row may be a series of one value.
+        ranges: What the statistics of the rows' row group say of each column.
+    """
+
+    plan: SourcePlan
     size: int
-    columns: Mapping[str, pa.Array | pl.Series]
-    ranges: Mapping[str, Range] = field(default_factory=dict)
-    _coded: dict[object, Coded] = field(default_factory=dict)
-    _series: dict[str, pl.Series] = field(default_factory=dict)
-    _clean: dict[str, bool] = field(default_factory=dict)
+    inputs: Mapping[str, pa.Array | pl.Series]
+    ranges: Mapping[str, ValueRange] = field(default_factory=dict)
+    # Caches. The first is by an input's name or by an expression, and the others by an input's name.
+    _encoded: dict[str | Expr, DictColumn] = field(default_factory=dict)
+    _decoded: dict[str, pl.Series] = field(default_factory=dict)
+    _is_nan_free: dict[str, bool] = field(default_factory=dict)
 
-    def coded(self, name: str) -> Coded:
-        return self._evaluated(self.rows.columns[name])
+    def encode(self, name: str) -> DictColumn:
+        """One of the plan's columns, as codes."""
+        return self._encode_once(self.plan.columns[name])
 
-    def conditions(self) -> list[Coded]:
-        return [self._evaluated(part) for part in self.rows.where.conjuncts()] if self.rows.where else []
+    def encode_conditions(self) -> list[DictColumn]:
+        """Each condition that the filter joins by AND, as codes."""
+        if self.plan.where is None:
+            return []
+        return [self._encode_once(condition) for condition in self.plan.where.conjuncts()]
 
-    def series(self, name: str) -> pl.Series:
-        return self._on_rows(self._simplified(self.rows.columns[name]))
+    def compute(self, name: str) -> pl.Series:
+        """One of the plan's columns, with a value for each row."""
+        return self._evaluate_on_rows(self._simplify(self.plan.columns[name]))
 
-    def amount(self, name: str) -> Array | None:
-        return self.series(name).to_numpy() if name in self.rows.columns else None
+    def compute_amount(self, name: str) -> Array | None:
+        """What each row adds to a sum, or None where the plan has no such column."""
+        return self.compute(name).to_numpy() if name in self.plan.columns else None
 
-    def _column(self, name: str) -> Coded:
-        if name not in self._coded:
-            held = self.columns[name]
-            self._coded[name] = from_series(held) if isinstance(held, pl.Series) else from_arrow(held)
-        return self._coded[name]
+    def _encode_input(self, name: str) -> DictColumn:
+        if name not in self._encoded:
+            values = self.inputs[name]
+            self._encoded[name] = encode_series(values) if isinstance(values, pl.Series) else encode_arrow(values)
+        return self._encoded[name]
 
-    def _evaluated(self, formula: Formula) -> Coded:
-        if formula not in self._coded:
-            self._coded[formula] = self._worked_out(self._simplified(formula))
-        return self._coded[formula]
+    def _decode_input(self, name: str) -> pl.Series:
+        if name not in self._decoded:
+            values = self.inputs[name]
+            is_dictionary = isinstance(values, pa.DictionaryArray)
+            self._decoded[name] = self._encode_input(name).decode(self.size) if is_dictionary else to_series(values)
+        return self._decoded[name]
 
-    def _worked_out(self, formula: Formula) -> Coded:
-        if formula.op == "column":
-            return self._column(formula.value)
-        if formula.op == "literal" and isinstance(formula.value, bool):
-            return Coded(None, pl.Series([formula.value]))
-        varying = [name for name in formula.columns() if len(self.columns[name]) > 1]
-        if not varying or (len(varying) == 1 and is_coded(self.columns[varying[0]])):
-            # A formula of one dictionary is worked out on the dictionary, and keeps its codes.
-            source = self._column(varying[0]) if varying else Coded(None, pl.Series([0]))
-            values = {
-                name: source.values if name in varying else self._column(name).series(1) for name in formula.columns()
-            }
-            return source._replace(values=_computed(formula, values, len(source.values)))
-        if is_period(formula):
+    def _encode_once(self, expr: Expr) -> DictColumn:
+        if expr not in self._encoded:
+            self._encoded[expr] = self._encode_expr(self._simplify(expr))
+        return self._encoded[expr]
+
+    def _encode_expr(self, expr: Expr) -> DictColumn:
+        match expr:
+            case Column(name):
+                return self._encode_input(name)
+            case Literal(bool(value)):
+                return DictColumn(None, pl.Series([value]))
+        varying = [name for name in expr.columns() if len(self.inputs[name]) > 1]
+        if not varying:
+            return self._encode_on_dictionary(expr, None)
+        if len(varying) == 1 and has_dictionary(self.inputs[varying[0]]):
+            return self._encode_on_dictionary(expr, varying[0])
+        if is_period(expr):
             (name,) = varying
-            if coded := periods(self._plain(name), lambda times: _computed(formula, {name: times}, len(times))):
-                return coded
-        return self._binned(formula) if formula.op == "bin" else from_series(self._on_rows(formula))
+            periods = encode_periods(self._decode_input(name), lambda times: _evaluate(expr, {name: times}, len(times)))
+            if periods is not None:
+                return periods
+        if isinstance(expr, BinIndex):
+            return self._encode_bins(expr)
+        return encode_series(self._evaluate_on_rows(expr))
 
-    def _binned(self, formula: Formula) -> Coded:
-        scores = self._on_rows(formula.args[0])
-        numbers = _bin_table(formula.value).numbers(scores.to_numpy())
-        values = pl.Series(np.arange(len(formula.value) + 1, dtype=np.uint32))
+    def _encode_on_dictionary(self, expr: Expr, varying: str | None) -> DictColumn:
+        """Evaluate an expression on the dictionary of its one varying input, if any, and keep that input's codes."""
+        column = DictColumn(None, pl.Series([0])) if varying is None else self._encode_input(varying)
+        inputs = {
+            name: column.values if name == varying else self._encode_input(name).decode(1) for name in expr.columns()
+        }
+        return column._replace(values=_evaluate(expr, inputs, len(column.values)))
+
+    def _encode_bins(self, expr: BinIndex) -> DictColumn:
+        scores = self._evaluate_on_rows(expr.arg)
+        codes = _get_bin_table(expr.edges).find_bins(scores.to_numpy())
+        bins = pl.Series(np.arange(len(expr.edges) + 1, dtype=np.uint32))
         if scores.has_nulls():
-            return with_nulls(numbers, values, scores.is_not_null().to_numpy())
-        low, high = int(numbers.min()), int(numbers.max())
-        return Coded(numbers, values[low : high + 1], low) if high > low else Coded(None, values[low : low + 1])
+            return encode_with_nulls(codes, bins, scores.is_not_null().to_numpy())
+        low, high = int(codes.min()), int(codes.max())
+        if low == high:
+            return DictColumn(None, bins[low : low + 1])
+        return DictColumn(codes, bins[low : high + 1], low)
 
-    def _plain(self, name: str) -> pl.Series:
-        if name not in self._series:
-            held = self.columns[name]
-            is_dictionary = isinstance(held, pa.DictionaryArray)
-            self._series[name] = self._column(name).series(self.size) if is_dictionary else series_of(held)
-        return self._series[name]
+    def _evaluate_on_rows(self, expr: Expr) -> pl.Series:
+        return _evaluate(expr, {name: self._decode_input(name) for name in expr.columns()}, self.size)
 
-    def _on_rows(self, formula: Formula) -> pl.Series:
-        return _computed(formula, {name: self._plain(name) for name in formula.columns()}, self.size)
+    def _simplify(self, expr: Expr) -> Expr:
+        """Remove the checks that this batch does not need, each of which would be a pass over its rows."""
+        old_args = expr.args
+        if not old_args:
+            return expr
+        args = tuple(map(self._simplify, old_args))
+        if args != old_args:
+            expr = expr.with_args(args)
+        match expr:
+            case Case([(Literal(True), value), *_], RaiseError()):
+                return value
+            case Call(Op.AND, (Literal(bool(left)), Literal(bool(right)))):
+                return literal(left and right)
+            case Call(Op.OR, (Literal(bool(left)), Literal(bool(right)))):
+                return literal(left or right)
+            case Call(Op.NOT, (Literal(bool(operand)),)):
+                return literal(not operand)
+        if isinstance(args[0], Column) and not has_dictionary(self.inputs[args[0].name]):
+            return self._simplify_on_input(expr, args[0])
+        return expr
 
-    def _lacks_nan(self, name: str) -> bool:
-        if name not in self._clean:
-            # A sum is the quickest look. Infinities of both signs pass for NaN, which only costs time.
-            self._clean[name] = self._plain(name).dtype.is_float() and not math.isnan(self._plain(name).sum())
-        return self._clean[name]
+    def _simplify_on_input(self, expr: Expr, column: Column) -> Expr:
+        """Simplify an operation on an input column, by what is known of that column's values."""
+        name = column.name
+        match expr:
+            case Call(Op.NAN_TO_NULL) if self._has_no_nan(name):
+                return column
+            case Cast(_, "float64") if self._decode_input(name).dtype == pl.Float64:
+                return column
+        # Statistics leave NaN out, so they speak only for a column that is known to have none.
+        if name in self.ranges and self._is_nan_free.get(name):
+            outcome = self.ranges[name].evaluate(expr)
+            if outcome is not None:
+                return literal(outcome)
+        return expr
 
-    def _simplified(self, formula: Formula) -> Formula:
-        """The formula without the guards that these rows do not need, each of which would be a pass over them."""
-        if not formula.args:
-            return formula
-        op, args = formula.op, tuple(map(self._simplified, formula.args))
-        if op == "case" and args[-1].op == "invalid" and args[0].value is True:
-            return args[1]
-        if op in _LOGIC and all(arg.op == "literal" and isinstance(arg.value, bool) for arg in args):
-            return literal(_LOGIC[op]([arg.value for arg in args]))
-        formula = formula if args == formula.args else Formula(op, args, formula.value)
-        if args[0].op != "column" or is_coded(self.columns[args[0].value]):
-            return formula
-        name = args[0].value
-        if op == "nan_to_null" and self._lacks_nan(name):
-            return args[0]
-        if (op, formula.value) == ("cast", "float64") and self._plain(name).dtype == pl.Float64:
-            return args[0]
-        truth = self.ranges[name].settles(formula) if name in self.ranges and self._clean.get(name) else None
-        return formula if truth is None else literal(truth)
+    def _has_no_nan(self, name: str) -> bool:
+        if name not in self._is_nan_free:
+            values = self._decode_input(name)
+            # A sum is the quickest test. Infinities of both signs also give NaN, which only costs time.
+            self._is_nan_free[name] = values.dtype.is_float() and not math.isnan(values.sum())
+        return self._is_nan_free[name]
 
 
 @lru_cache(maxsize=16)
-def _bin_table(edges: tuple[float, ...]) -> BinTable:
+def _get_bin_table(edges: tuple[float, ...]) -> BinTable:
     return BinTable(edges)
 
 
-def _computed(formula: Formula, values: Mapping[str, pl.Series], size: int) -> pl.Series:
-    def whole(series: pl.Series) -> pl.Series:
-        return series if len(series) == size else series.new_from_index(0, size)
+def _evaluate(expr: Expr, inputs: Mapping[str, pl.Series], size: int) -> pl.Series:
+    """Evaluate an expression in Polars, on inputs that have `size` values or one."""
 
-    if formula.op == "column":
-        return whole(values[formula.value])
-    frame = pl.DataFrame([whole(series).alias(str(index)) for index, series in enumerate(values.values())])
-    columns = {name: pl.col(str(index)) for index, name in enumerate(values)}
-    return whole(frame.select(expression(formula, columns)).to_series())
+    def broadcast(values: pl.Series) -> pl.Series:
+        return values if len(values) == size else values.new_from_index(0, size)
+
+    if isinstance(expr, Column):
+        return broadcast(inputs[expr.name])
+    frame = pl.DataFrame([broadcast(values).alias(str(index)) for index, values in enumerate(inputs.values())])
+    columns = {name: pl.col(str(index)) for index, name in enumerate(inputs)}
+    return broadcast(frame.select(to_polars_expr(expr, columns)).to_series())

@@ -11,103 +11,150 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from fourfold.engines.base import FromSteps
+from fourfold.engines.base import ThresholdReducer
 from fourfold.engines.kernel.dict_column import Array
-from fourfold.engines.kernel.readers import Task, reader_of
-from fourfold.engines.kernel.sorted_runs import Run, Slices, run_of, run_starts
-from fourfold.engines.kernel.threshold_counts import NUMBER, steps_of_block
-from fourfold.engines.kernel.workers import in_parallel
-from fourfold.engines.plan import Rows
-from fourfold.formulas import columns as n
-from fourfold.ir.to_polars import collect, table
+from fourfold.engines.kernel.readers import ReadJob, create_reader
+from fourfold.engines.kernel.sorted_runs import SliceEncoder, SortedRun, find_run_starts, sort_batch
+from fourfold.engines.kernel.threshold_counts import SLICE_CODE, count_block_thresholds
+from fourfold.engines.kernel.workers import run_on_all_cores
+from fourfold.engines.plan import SourcePlan
+from fourfold.formulas.columns import ROWS, SCORE, SQUARED_WEIGHT, WEIGHT
+from fourfold.ir.to_polars import collect, from_frame
 
-# A slice of this many rows is a block of its own; smaller ones share blocks.
+# A slice of this many rows is a block of its own. Smaller ones share blocks.
 BLOCK_ROWS = 1 << 14
-_BATCH_STEPS = 1 << 18
+# Threshold counts wait until they have this many rows, which repay a Polars query.
+_MIN_ROWS_TO_REDUCE = 1 << 18
+_ALL_SLICES = range(2**30)
 
 
-def _ranges(sizes: Array, most: int) -> list[range]:
-    """Runs of slices with about `most` rows between them. A slice of that many is a run of its own."""
-    shares = np.cumsum(sizes) // most
-    large = np.flatnonzero(sizes >= most)
-    ends = np.unique(np.concatenate([run_starts(shares), large, large + 1, [len(sizes)]])).tolist()
-    return [range(a, b) for a, b in pairwise(ends) if sizes[a:b].any()]
+def rank_in_kernel(
+    source_plans: Sequence[SourcePlan],
+    keys: Sequence[str],
+    reducer: ThresholdReducer,
+    every_score: bool,
+    num_rows: int,
+    memory: int,
+) -> pl.DataFrame | None:
+    """What `reducer` makes of each slice's threshold counts, or None where no row has both a label and a score.
+
+    If the scores of all `num_rows` would take over half of `memory`, the log is read in passes, for some slices each.
+    """
+    reader = _RunReader(source_plans, keys)
+    max_rows = memory // 2 // _estimate_row_bytes(source_plans)
+    passes = [_ALL_SLICES] if num_rows <= max_rows else _split_slices(reader.count_slice_rows(), max_rows)
+    frames = []
+    for wanted in passes:
+        frames += _rank_runs(reader.read_runs(wanted), reader.slices, reducer, every_score)
+    if not frames:
+        return None
+    result = pl.concat(frames)
+    if keys:
+        result = result.hstack(reader.slices.decode(result[SLICE_CODE]))
+    return result.drop(SLICE_CODE)
 
 
-def _sizes(runs: Sequence[Run], slices: Slices) -> Array:
-    sizes = np.zeros(len(slices.vocabulary or ()), np.int64)
+def _estimate_row_bytes(source_plans: Sequence[SourcePlan]) -> int:
+    score_bytes = 4 if all(plan.types[SCORE] == "float32" for plan in source_plans) else 8
+    return score_bytes + 8 * len({ROWS, WEIGHT, SQUARED_WEIGHT} & source_plans[0].columns.keys())
+
+
+class _RunReader:
+    """Reads a log's sources as sorted runs, as many times as it is asked to."""
+
+    def __init__(self, source_plans: Sequence[SourcePlan], keys: Sequence[str]) -> None:
+        self.slices = SliceEncoder(keys)
+        self._readers = [create_reader(plan) for plan in source_plans]
+
+    def read_runs(self, wanted: range) -> list[SortedRun]:
+        """A run for each batch, with the rows of the wanted slices."""
+
+        def add_runs(runs: list[SortedRun], read_batches: ReadJob) -> None:
+            runs.extend(sort_batch(batch, self.slices, wanted, sizes_only=False) for batch in read_batches())
+
+        last_reader = self._readers[-1]
+        by_worker = run_on_all_cores(self._iter_jobs(), list, add_runs, "Ranking", lambda: last_reader.fraction_done)
+        return [run for runs in by_worker for run in runs]
+
+    def count_slice_rows(self) -> Array:
+        """How many rows each slice has to rank. No scores are kept."""
+
+        def add_sizes(sizes: _SliceSizes, read_batches: ReadJob) -> None:
+            runs = [sort_batch(batch, self.slices, _ALL_SLICES, sizes_only=True) for batch in read_batches()]
+            sizes.add(_count_slice_rows(runs, self.slices))
+
+        by_worker = run_on_all_cores(self._iter_jobs(), _SliceSizes, add_sizes, "Ranking")
+        total = np.zeros(self.slices.num_slices, np.int64)
+        for sizes in by_worker:
+            total[: len(sizes.rows)] += sizes.rows
+        return total
+
+    def _iter_jobs(self) -> Iterator[ReadJob]:
+        for reader in self._readers:
+            yield from reader.iter_jobs()
+
+
+@dataclass
+class _SliceSizes:
+    """A running count of each slice's rows, by its code."""
+
+    rows: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def add(self, rows: Array) -> None:
+        """Add counts that have at least as many slices as were seen before. Their array is taken over."""
+        rows[: len(self.rows)] += self.rows
+        self.rows = rows
+
+
+def _count_slice_rows(runs: Sequence[SortedRun], slices: SliceEncoder) -> Array:
+    sizes = np.zeros(slices.num_slices, np.int64)
     for run in runs:
         np.add.at(sizes, run.groups >> 1, np.diff(run.starts).astype(np.int64))
     return sizes
 
 
+def _split_slices(sizes: Array, target_rows: int) -> list[range]:
+    """Ranges of slices with about `target_rows` rows each. A slice of that many is a range of its own."""
+    range_indices = np.cumsum(sizes) // target_rows
+    large = np.flatnonzero(sizes >= target_rows)
+    bounds = np.unique(np.concatenate([find_run_starts(range_indices), large, large + 1, [len(sizes)]])).tolist()
+    return [range(start, end) for start, end in pairwise(bounds) if sizes[start:end].any()]
+
+
 @dataclass
-class _Results:
-    """A worker's results. Steps wait until there are enough of them to repay a Polars query."""
+class _BufferedReducer:
+    """One worker's results, and the threshold counts that wait to be reduced."""
 
-    from_steps: FromSteps
-    waiting: list[dict[str, Array]] = field(default_factory=list)
-    done: list[pl.DataFrame] = field(default_factory=list)
+    reducer: ThresholdReducer
+    pending: list[dict[str, Array]] = field(default_factory=list)
+    results: list[pl.DataFrame] = field(default_factory=list)
 
-    def add(self, steps: dict[str, Array]) -> None:
-        self.waiting.append(steps)
-        if sum(len(held[NUMBER]) for held in self.waiting) >= _BATCH_STEPS:
-            self.finish()
+    def add(self, threshold_counts: dict[str, Array]) -> None:
+        self.pending.append(threshold_counts)
+        if sum(len(counts[SLICE_CODE]) for counts in self.pending) >= _MIN_ROWS_TO_REDUCE:
+            self.flush()
 
-    def finish(self) -> list[pl.DataFrame]:
-        if self.waiting:
-            steps = pl.DataFrame(
-                {name: np.concatenate([held[name] for held in self.waiting]) for name in self.waiting[0]}
-            )
-            self.done.append(collect(self.from_steps(table(steps), [NUMBER])))
-            self.waiting = []
-        return self.done
+    def flush(self) -> None:
+        if not self.pending:
+            return
+        columns = {name: np.concatenate([counts[name] for counts in self.pending]) for name in self.pending[0]}
+        self.results.append(collect(self.reducer(from_frame(pl.DataFrame(columns)), [SLICE_CODE])))
+        self.pending = []
 
 
-def rank_in_kernel(
-    shards: Sequence[Rows], keys: Sequence[str], from_steps: FromSteps, every_score: bool, rows: int, memory: int
-) -> pl.DataFrame | None:
-    """None where no row has both a label and a score."""
-    slices, readers = Slices(keys), [reader_of(shard) for shard in shards]
+def _rank_runs(
+    runs: Sequence[SortedRun], slices: SliceEncoder, reducer: ThresholdReducer, every_score: bool
+) -> list[pl.DataFrame]:
+    """Rank the slices in the runs, a block at a time on each core."""
+    blocks = _split_slices(_count_slice_rows(runs, slices), BLOCK_ROWS)
+    block_groups = np.array([[2 * block.start, 2 * block.stop] for block in blocks], np.uint32)
+    group_bounds = np.array([run.groups.searchsorted(block_groups) for run in runs], np.int32)
+    group_bounds = group_bounds.reshape(len(runs), len(blocks), 2)
 
-    def tasks() -> Iterator[Task]:
-        return (task for reader in readers for task in reader.tasks())
+    def rank_block(worker: _BufferedReducer, index: int) -> None:
+        worker.add(count_block_thresholds(runs, group_bounds[:, index], blocks[index], every_score))
 
-    def read(wanted: range) -> list[Run]:
-        def add(runs: list[Run], task: Task) -> None:
-            runs.extend(run_of(unit, slices, wanted, sizes_only=False) for unit in task())
-
-        return [
-            run for runs in in_parallel(tasks(), list, add, "Ranking", lambda: readers[-1].share_done) for run in runs
-        ]
-
-    def count(sizes: list[Array], task: Task) -> None:
-        runs = [run_of(unit, slices, everything, sizes_only=True) for unit in task()]
-        more = _sizes(runs, slices)
-        more[: len(sizes[0])] += sizes[0]
-        sizes[0] = more
-
-    def ranked(wanted: range) -> list[pl.DataFrame]:
-        runs = read(wanted)
-        blocks = _ranges(_sizes(runs, slices), BLOCK_ROWS)
-        edges = np.array([[2 * block.start, 2 * block.stop] for block in blocks], np.uint32)
-        cuts = np.array([run.groups.searchsorted(edges) for run in runs], np.int32).reshape(len(runs), len(blocks), 2)
-        workers = in_parallel(
-            enumerate(blocks),
-            lambda: _Results(from_steps),
-            lambda results, task: results.add(steps_of_block(runs, cuts[:, task[0]], task[1], every_score)),
-            "Ranking",
-        )
-        return [frame for results in workers for frame in results.finish()]
-
-    everything = range(2**30)
-    amounts = len({n.ROWS, n.WEIGHT, n.SQUARES} & shards[0].columns.keys())
-    row_bytes = (4 if all(shard.kinds[n.SCORE] == "float32" for shard in shards) else 8) + 8 * amounts
-    passes = [everything]
-    if rows > (most := memory // 2 // row_bytes):
-        counted = [sizes[0] for sizes in in_parallel(tasks(), lambda: [np.zeros(0, np.int64)], count, "Ranking")]
-        passes = _ranges(np.sum([np.pad(own, (0, max(map(len, counted)) - len(own))) for own in counted], axis=0), most)
-    if not (frames := [frame for wanted in passes for frame in ranked(wanted)]):
-        return None
-    result = pl.concat(frames)
-    return (result.hstack(slices.frame(result[NUMBER])) if keys else result).drop(NUMBER)
+    workers = run_on_all_cores(range(len(blocks)), lambda: _BufferedReducer(reducer), rank_block, "Ranking")
+    for worker in workers:
+        worker.flush()
+    return [frame for worker in workers for frame in worker.results]

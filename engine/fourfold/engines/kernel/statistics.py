@@ -1,6 +1,7 @@
-"""What a row group's statistics settle unread: that no row passes, or that a column is as good as constant."""
+"""What a row group's statistics show without reading it: that no row passes, or that a column is constant in effect."""
 
 import datetime as dt
+import typing
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,25 +9,60 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from fourfold.engines.kernel.time_buckets import is_period
-from fourfold.inputs.source import Column
-from fourfold.ir.expressions import Formula
-from fourfold.ir.to_polars import expression
+from fourfold.inputs.source import SourceColumn
+from fourfold.ir.expressions import Call, Column, Compare, CompareOp, Expr, Float32Literal, IsIn, Literal, Op, Scalar
+from fourfold.ir.to_polars import to_polars_expr
 
-# For each comparison with a literal, whether a column's (least, greatest) value leaves no row that passes.
-_RULES_OUT: dict[str, Callable[[Any, Any, Any], bool]] = {
-    "lt": lambda least, _, value: bool(least >= value),
-    "le": lambda least, _, value: bool(least > value),
-    "gt": lambda _, greatest, value: bool(greatest <= value),
-    "ge": lambda _, greatest, value: bool(greatest < value),
-    "eq": lambda least, greatest, value: bool(value < least or value > greatest),
+# For each comparison with a literal, whether a column's least and greatest value leave no row that passes.
+_RULES_OUT: dict[CompareOp, Callable[[Any, Any, Any], bool]] = {
+    CompareOp.LT: lambda least, _, value: bool(least >= value),
+    CompareOp.LE: lambda least, _, value: bool(least > value),
+    CompareOp.GT: lambda _, greatest, value: bool(greatest <= value),
+    CompareOp.GE: lambda _, greatest, value: bool(greatest < value),
+    CompareOp.EQ: lambda least, greatest, value: bool(value < least or value > greatest),
 }
-_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-_UNITS = {"milli": "ms", "micro": "us", "nanos": "ns"}
+_NEGATED_INEQUALITIES = {
+    CompareOp.LT: CompareOp.GE,
+    CompareOp.LE: CompareOp.GT,
+    CompareOp.GT: CompareOp.LE,
+    CompareOp.GE: CompareOp.LT,
+}
+# By the first five letters of Parquet's name for a unit.
+_TIME_UNITS: dict[str, typing.Literal["ms", "us", "ns"]] = {"milli": "ms", "micro": "us", "nanos": "ns"}
 _NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
 _EPOCH = dt.datetime(1970, 1, 1)
 
 
-class Range(NamedTuple):
+class LiteralComparison(NamedTuple):
+    """The condition that `column op value` holds for any of `values`. Only IN has several."""
+
+    column: str
+    op: CompareOp
+    values: tuple[Scalar, ...]
+
+
+def parse_comparison(condition: Expr) -> LiteralComparison | None:
+    """The parts of a condition that only compares a column with literals, or None for any other condition."""
+    values: tuple[Scalar, ...]
+    match condition:
+        case Compare(op, operand, Literal(value) | Float32Literal(value)) if op in _RULES_OUT and value is not None:
+            values = (value,)
+        case IsIn(operand, values):
+            op = CompareOp.EQ
+        case _:
+            return None
+    match operand:
+        case Column(name) | Call(Op.NAN_TO_NULL, (Column(name),)):
+            return LiteralComparison(name, op, values)
+    return None
+
+
+def _parse_inequality(condition: Expr) -> LiteralComparison | None:
+    comparison = parse_comparison(condition)
+    return comparison if comparison is not None and comparison.op in _NEGATED_INEQUALITIES else None
+
+
+class ValueRange(NamedTuple):
     """A column's least and greatest value in a row group. Dates and times are numbers, as they are stored."""
 
     least: Any
@@ -34,77 +70,73 @@ class Range(NamedTuple):
     dtype: pl.DataType
     has_nulls: bool
 
-    @classmethod
-    def of(cls, chunk: pq.ColumnChunkMetaData, column: Column) -> "Range | None":
-        stats, dtype = chunk.statistics, column.dtype
-        if stats is None or not stats.has_min_max:
-            return None
-        has_nulls = not stats.has_null_count or stats.null_count > 0
-        if column.kind in ("boolean", "integer", "float32", "float64") and dtype != pl.Float16:
-            return cls(stats.min, stats.max, dtype, has_nulls)
-        if column.kind == "date":
-            return cls(stats.min_raw, stats.max_raw, dtype, has_nulls)
-        if isinstance(dtype, pl.Datetime) and (
-            unit := _UNITS.get(str(stats.logical_type).partition("timeUnit=")[2][:5])
-        ):
-            stored = pl.Datetime(unit, dtype.time_zone and "UTC")  # type: ignore[arg-type]
-            return cls(stats.min_raw, stats.max_raw, stored, has_nulls)
-        if column.kind in ("text", "written") and chunk.physical_type == "BYTE_ARRAY":
-            try:
-                return cls(stats.min_raw.decode(), stats.max_raw.decode(), pl.String(), has_nulls)
-            except UnicodeDecodeError:  # A writer may cut a long value in mid-character.
-                return None
-        return None
-
-    def rules_out(self, condition: Formula) -> bool:
-        """For a condition that `compared_column` accepts."""
-        op, values = ("eq", condition.value) if condition.op == "in" else (condition.op, [condition.args[1].value])
+    def rules_out(self, comparison: LiteralComparison) -> bool:
+        """Whether no row can pass a comparison of this column."""
         least, greatest = self.least, self.greatest
         if isinstance(self.dtype, pl.Datetime):  # Rows are compared in whole microseconds.
             least, greatest = (end * _NANOSECONDS[self.dtype.time_unit] // 1000 for end in (least, greatest))
-        return all(_RULES_OUT[op](least, greatest, _stored(value)) for value in values)
+        return all(_RULES_OUT[comparison.op](least, greatest, _to_stored_value(value)) for value in comparison.values)
 
-    def settles(self, condition: Formula) -> bool | None:
-        """What a condition is on every row of a column that has no NaN, if the range shows that."""
-        if self.has_nulls or condition.op not in _OPPOSITES or compared_column(condition) is None:
+    def evaluate(self, condition: Expr) -> bool | None:
+        """A condition's value on every row, or None if the range does not show it. The column must have no NaN."""
+        inequality = None if self.has_nulls else _parse_inequality(condition)
+        if inequality is None:
             return None
-        if self.rules_out(Formula(_OPPOSITES[condition.op], condition.args)):
+        if self.rules_out(inequality._replace(op=_NEGATED_INEQUALITIES[inequality.op])):
             return True
-        return False if self.rules_out(condition) else None
+        return False if self.rules_out(inequality) else None
 
-    def constant(self, name: str, uses: Sequence[Formula]) -> pl.Series | None:
-        """One value that can stand for the whole column, if every use of it gives the same throughout."""
+    def find_constant(self, name: str, uses: Sequence[Expr]) -> pl.Series | None:
+        """One value that can stand for the whole column, if every expression that uses it is constant."""
+        if self.has_nulls or self.dtype.is_float():  # Statistics leave NaN out, so they never vouch for a float.
+            return None
         is_constant = self.least == self.greatest
-        if self.has_nulls or self.dtype.is_float() or not (is_constant or all(map(_is_monotone, uses))):
-            return None  # Statistics leave NaN out, so they never settle a float.
+        if not is_constant and not all(map(_is_monotone, uses)):
+            return None
         ends = pl.Series(name, [self.least, self.greatest], pl.Int64 if self.dtype.is_temporal() else self.dtype)
         ends = ends.cast(self.dtype)
         if not is_constant:
-            first, last = ends.to_frame().select(expression(use).alias(str(i)) for i, use in enumerate(uses)).rows()
-            is_constant = first == last
+            results = ends.to_frame().select(to_polars_expr(use).alias(str(index)) for index, use in enumerate(uses))
+            at_least, at_greatest = results.rows()
+            is_constant = at_least == at_greatest
         return ends.head(1) if is_constant else None
 
 
-def _stored(value: object) -> object:
+def read_value_range(chunk: pq.ColumnChunkMetaData, column: SourceColumn) -> ValueRange | None:
+    """The range in a column chunk's statistics, or None where there is none that can be used."""
+    statistics, dtype = chunk.statistics, column.dtype
+    if statistics is None or not statistics.has_min_max:
+        return None
+    has_nulls = not statistics.has_null_count or statistics.null_count > 0
+    if column.kind in ("boolean", "integer", "float32", "float64") and dtype != pl.Float16:
+        return ValueRange(statistics.min, statistics.max, dtype, has_nulls)
+    if column.kind == "date":
+        return ValueRange(statistics.min_raw, statistics.max_raw, dtype, has_nulls)
+    if isinstance(dtype, pl.Datetime):
+        unit = _TIME_UNITS.get(str(statistics.logical_type).partition("timeUnit=")[2][:5])
+        if unit is None:
+            return None
+        stored_dtype = pl.Datetime(unit, "UTC" if dtype.time_zone else None)
+        return ValueRange(statistics.min_raw, statistics.max_raw, stored_dtype, has_nulls)
+    if column.kind in ("text", "untyped_text") and chunk.physical_type == "BYTE_ARRAY":
+        try:
+            return ValueRange(statistics.min_raw.decode(), statistics.max_raw.decode(), pl.String(), has_nulls)
+        except UnicodeDecodeError:  # A writer may truncate a long value in mid-character.
+            return None
+    return None
+
+
+def _to_stored_value(value: Scalar) -> Scalar:
     """A literal as statistics compare with it: a time in microseconds, and a date in days."""
     if isinstance(value, dt.datetime):
         naive = value.astimezone(dt.UTC).replace(tzinfo=None) if value.tzinfo else value
         return (naive - _EPOCH) // dt.timedelta(microseconds=1)
-    return (value - _EPOCH.date()).days if isinstance(value, dt.date) else value
+    if isinstance(value, dt.date):
+        return (value - _EPOCH.date()).days
+    return value
 
 
-def compared_column(condition: Formula) -> str | None:
-    """The column, where a condition compares nothing more than a column with literals."""
-    with_literal = condition.op in _RULES_OUT and condition.args[1].op in ("literal", "float32")
-    if not (with_literal and condition.args[1].value is not None) and condition.op != "in":
-        return None
-    value = condition.args[0]
-    if value.op == "nan_to_null":
-        value = value.args[0]
-    return value.value if value.op == "column" else None
-
-
-def _is_monotone(formula: Formula) -> bool:
-    """Whether a formula that is the same at a column's two ends is the same all the way between."""
-    # Clocks outside UTC are put back.
-    return is_period(formula, "UTC") or (formula.op in _OPPOSITES and compared_column(formula) is not None)
+def _is_monotone(expr: Expr) -> bool:
+    """Whether an expression that is the same at a column's two ends is the same all the way between."""
+    # Only UTC will do, since other zones' clocks are put back.
+    return is_period(expr, "UTC") or _parse_inequality(expr) is not None

@@ -1,40 +1,57 @@
-"""Cutting times into periods by their quarters of an hour, which are few, instead of row by row."""
+"""Truncating times to periods once for each quarter of an hour that occurs, instead of once for each row."""
 
 from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
-from fourfold.engines.kernel.dict_column import Coded, from_series
-from fourfold.ir.expressions import Formula
+from fourfold.engines.kernel.dict_column import DictColumn, encode_series
+from fourfold.ir.expressions import Cast, Column, Expr, ToLocalTime, Truncate
 
-_QUARTER = {"ms": 900 * 10**3, "us": 900 * 10**6, "ns": 900 * 10**9}
-
-
-def is_period(formula: Formula, zone: str | None = None) -> bool:
-    """Whether a formula cuts a time column into hours, days, weeks or months; with `zone`, by no other clock."""
-
-    def is_time(part: Formula) -> bool:
-        is_step = part.op == "truncate" or (part.op == "cast" and part.value in ("date", "timestamp"))
-        is_step |= part.op == "local" and zone in (None, part.value)
-        return part.op == "column" or (is_step and is_time(part.args[0]))
-
-    cut = formula.args[0] if (formula.op, formula.value) == ("cast", "timestamp") else formula
-    return (cut.op == "truncate" or (cut.op, cut.value) == ("cast", "date")) and is_time(cut)
+_QUARTER_HOUR = {"ms": 900 * 10**3, "us": 900 * 10**6, "ns": 900 * 10**9}
 
 
-def periods(times: pl.Series, cut: Callable[[pl.Series], pl.Series]) -> Coded | None:
-    """None where the times lie far apart, or a period starts within a quarter, as it does in some zones' past."""
+def is_period(expr: Expr, zone: str | None = None) -> bool:
+    """Whether an expression truncates a time column to a period. With `zone`, it may use no other zone's clock."""
+    match expr:
+        case Cast(arg, "timestamp"):
+            expr = arg
+    match expr:
+        case Truncate(arg) | Cast(arg, "date"):
+            return _is_time_column(arg, zone)
+    return False
+
+
+def _is_time_column(expr: Expr, zone: str | None) -> bool:
+    """Whether an expression is a column, perhaps converted to a local time, truncated or cast."""
+    match expr:
+        case Column():
+            return True
+        case Truncate(arg) | Cast(arg, "date" | "timestamp"):
+            return _is_time_column(arg, zone)
+        case ToLocalTime(arg, local_zone) if zone in (None, local_zone):
+            return _is_time_column(arg, zone)
+    return False
+
+
+def encode_periods(times: pl.Series, to_period: Callable[[pl.Series], pl.Series]) -> DictColumn | None:
+    """Each time's period, as codes.
+
+    It is None where the times lie far apart, or where a period starts within a quarter, as in some zones' past.
+    """
     if not isinstance(times.dtype, pl.Datetime):
         return None
-    length = _QUARTER[times.dtype.time_unit]
-    quarters = from_series(times.to_physical() // length)
+    length = _QUARTER_HOUR[times.dtype.time_unit]
+    quarters = encode_series(times.to_physical() // length)
     if quarters.codes is None and not quarters.is_constant:
         return None
-    firsts, lasts = (cut((quarters.values * length + past).cast(times.dtype)) for past in (0, length - 1))
-    if not firsts.equals(lasts):
+    starts = quarters.values * length
+    period_at_start = to_period(starts.cast(times.dtype))
+    period_at_end = to_period((starts + (length - 1)).cast(times.dtype))
+    if not period_at_start.equals(period_at_end):
         return None
-    runs = firsts.rle().struct.field("value")
-    if len(runs) == 1:
-        return Coded(None, runs)
-    return Coded(firsts.rle_id().to_numpy().astype(np.min_scalar_type(len(runs))).take(quarters.places()), runs)
+    periods = period_at_start.rle().struct.field("value")
+    if len(periods) == 1:
+        return DictColumn(None, periods)
+    code_by_quarter = period_at_start.rle_id().to_numpy().astype(np.min_scalar_type(len(periods)))
+    return DictColumn(code_by_quarter.take(quarters.to_indices()), periods)

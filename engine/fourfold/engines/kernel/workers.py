@@ -3,49 +3,57 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from typing import TypeVar
 
 import polars as pl
 import pyarrow as pa
 
-from fourfold.engines.base import ScanError
-from fourfold.errors import first_line
-from fourfold.notes import progress
+from fourfold.engines.scan_error import ScanError
+from fourfold.phrases import summarize_error
+from fourfold.progress import report_progress
 
-Task = TypeVar("Task")
+Item = TypeVar("Item")
 State = TypeVar("State")
 
+_PROGRESS_SECONDS = 0.1
 
-def in_parallel(
-    tasks: Iterable[Task],
-    start: Callable[[], State],
-    work: Callable[[State, Task], None],
-    doing: str,
-    share_done: Callable[[], float | None] = lambda: None,
+
+def run_on_all_cores(
+    items: Iterable[Item],
+    create_state: Callable[[], State],
+    process: Callable[[State, Item], None],
+    step: str,
+    get_fraction_done: Callable[[], float | None] = lambda: None,
 ) -> list[State]:
-    waiting, lock, stop = iter(tasks), threading.Lock(), threading.Event()
+    """Process each item on the next free thread, and return the threads' states. `step` labels the progress."""
+    pending = iter(items)
+    lock = threading.Lock()
+    stop = threading.Event()
 
-    def worker() -> State:
-        state = start()
+    def run_worker() -> State:
+        state = create_state()
         while not stop.is_set():
             with lock:
-                task = next(waiting, None)
-            if task is None:
+                item = next(pending, None)
+            if item is None:
                 break
-            work(state, task)
+            process(state, item)
         return state
 
     # Polars' count of threads already heeds CPU affinity, container limits and POLARS_MAX_THREADS.
-    with ThreadPoolExecutor(threads := pl.thread_pool_size()) as pool:
-        futures = [pool.submit(worker) for _ in range(threads)]
+    threads = pl.thread_pool_size()
+    with ThreadPoolExecutor(threads) as pool:
+        futures = [pool.submit(copy_context().run, run_worker) for _ in range(threads)]
         try:
-            while (waited := wait(futures, 0.1, FIRST_EXCEPTION)).not_done and not any(
-                f.exception() for f in waited.done
-            ):
-                progress(doing, share_done())
+            while True:
+                done, running = wait(futures, _PROGRESS_SECONDS, FIRST_EXCEPTION)
+                if not running or any(future.exception() for future in done):
+                    break
+                report_progress(step, get_fraction_done())
         finally:
             stop.set()
     try:
         return [future.result() for future in futures]
     except pa.ArrowException as error:
-        raise ScanError(first_line(error)) from error
+        raise ScanError(summarize_error(error)) from error

@@ -1,4 +1,4 @@
-"""The Spark engine: generated Spark SQL on the executors, of which only counts come back."""
+"""The Spark engine, which compiles queries to Spark SQL. The rows stay on the executors, and only counts come back."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,93 +8,115 @@ from typing import Any
 import polars as pl
 
 from fourfold.binding.labels import MAX_CLASSES
-from fourfold.engines.base import TABLE, Engine, ScanError, apart
-from fourfold.engines.cardinality import check_limits, too_many_slices
-from fourfold.engines.plan import Counted, Rows
-from fourfold.engines.spark.file_reader import SparkFiles
+from fourfold.engines.base import TABLE_INDEX, Engine, split_grouping_sets
+from fourfold.engines.cardinality import check_limits, too_many_slices_error
+from fourfold.engines.plan import Aggregation, SourcePlan
+from fourfold.engines.scan_error import ScanError
+from fourfold.engines.spark.file_reader import SparkReader
 from fourfold.formulas.columns import LABEL, PREDICTED, PREFIX, SCORE
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import Shard
-from fourfold.inputs.spark_tables import SparkError, asking_spark, collected, session_of, table_shard
-from fourfold.ir.expressions import call, column
+from fourfold.inputs.source import LocalSource, Source, TableSource
+from fourfold.inputs.spark_tables import (
+    SparkError,
+    collect_spark_frame,
+    get_session,
+    open_spark_source,
+    translate_spark_errors,
+)
+from fourfold.ir.expressions import column, count_rows
 from fourfold.ir.queries import Query
 from fourfold.ir.sql.dialects import SPARK
 from fourfold.ir.sql.statements import to_sql
 
-# A tally of up to this many rows is collected unseen. A larger one is measured on the executors first.
-UNSEEN_ROWS = 1 << 19
-
-
-@contextmanager
-def _running() -> Iterator[None]:
-    try:
-        with asking_spark():
-            yield
-    except SparkError as failure:
-        if failure.is_about_rows:
-            raise ScanError(failure.detail) from failure
-        raise
+# A tally of up to this many rows is collected at once. A larger one is first checked on the executors.
+MAX_UNCHECKED_ROWS = 1 << 19
 
 
 class SparkEngine(Engine):
-    in_sql = True
+    runs_sql = True
+    spills_to_disk = True
+    is_distributed = True
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        self.session = session_of(log)
-        with asking_spark():
-            self._files = SparkFiles(self.session, log)
+        self.session = get_session(log)
+        with translate_spark_errors():
+            self._reader = SparkReader(self.session, log)
 
-    def source(self, shard: Shard, names: Sequence[str]) -> Query:
-        if shard.table is not None:
-            return replace(shard.table, columns={name: shard.table.columns[name] for name in names})
-        with _running():
-            return self._files.relation(shard, names)
-
-    def _frame(self, query: Query) -> Any:
-        return self.session.sql(to_sql(query, SPARK))
+    def read_columns(self, source: Source, names: Sequence[str]) -> Query:
+        if isinstance(source, TableSource):
+            return replace(source.table, columns={name: source.table.columns[name] for name in names})
+        assert isinstance(source, LocalSource)
+        with _translate_errors():
+            return self._reader.read_columns(source, names)
 
     def run(self, query: Query) -> pl.DataFrame:
-        with _running():
-            return collected(self._frame(query), query.names)
+        with _translate_errors():
+            return collect_spark_frame(self._to_spark_frame(query), query.names)
 
-    def shard_of(self, query: Query) -> Shard:
-        with _running():
-            return table_shard(self.log, self._frame(query), query.names)
+    def materialize(self, query: Query) -> Source:
+        with _translate_errors():
+            return open_spark_source(self.log, self._to_spark_frame(query), query.names)
 
-    def count(self, rows: Rows, tables: Sequence[Counted]) -> list[pl.DataFrame]:
-        query = self.aggregated(rows, tables)
-        with _running():
-            frame = self._frame(query)
-            # Cells alone are nearly always few. Binned scores often are not, and a second scan would be dear.
+    def _to_spark_frame(self, query: Query) -> Any:
+        return self.session.sql(to_sql(query, SPARK))
+
+    def count_tables(self, source_plan: SourcePlan, tables: Sequence[Aggregation]) -> list[pl.DataFrame]:
+        query = self.build_count_query(source_plan, tables)
+        with _translate_errors():
+            frame = self._to_spark_frame(query)
+            # Cells alone are nearly always few. Binned scores often are not, and a second scan would be costly.
             if not any(SCORE in table.dimensions for table in tables):
-                first = collected(frame.limit(UNSEEN_ROWS + 1), query.names)
-                if first.height <= UNSEEN_ROWS:
-                    return apart(first, tables)
+                first_rows = collect_spark_frame(frame.limit(MAX_UNCHECKED_ROWS + 1), query.names)
+                if first_rows.height <= MAX_UNCHECKED_ROWS:
+                    return split_grouping_sets(first_rows, tables)
             frame.persist()
             try:
                 if frame.count() > self.log.settings.max_slices:
-                    self._check_limits(self.source(table_shard(self.log, frame, query.names), query.names), tables)
-                return apart(collected(frame, query.names), tables)
+                    counts = self.read_columns(open_spark_source(self.log, frame, query.names), query.names)
+                    self._check_slices(counts, tables)
+                    self._check_classes(counts)
+                return split_grouping_sets(collect_spark_frame(frame, query.names), tables)
             finally:
                 frame.unpersist()
 
-    def _check_limits(self, aggregated: Query, tables: Sequence[Counted]) -> None:
-        def size(distinct: Query) -> int:
-            return int(self.run(distinct.group([], {"ff_size": call("count")})).item())
-
-        limit = self.log.settings.max_slices
-        by_keys = {
+    def _check_slices(self, counts: Query, tables: Sequence[Aggregation]) -> None:
+        max_slices = self.log.settings.max_slices
+        # One table is enough for each grouping. Keys are the dimensions whose names are not ours.
+        table_by_keys = {
             tuple(name for name in table.dimensions if not name.startswith(PREFIX)): index
             for index, table in enumerate(tables)
         }
-        for keys, index in by_keys.items():
-            own = aggregated.where(column(TABLE).eq(str(index))) if len(tables) > 1 else aggregated
-            if keys and (slices := size(_distinct(own, keys))) > limit:
-                raise too_many_slices({key: size(_distinct(own, [key])) if keys[1:] else slices for key in keys}, limit)
-        for name in (name for name in (LABEL, PREDICTED) if name in aggregated.names):
-            check_limits(self.run(_distinct(aggregated, [name]).order(top=MAX_CLASSES + 1)), (), limit)
+        for keys, index in table_by_keys.items():
+            if not keys:
+                continue
+            table = counts.where(column(TABLE_INDEX).eq(str(index))) if len(tables) > 1 else counts
+            slices = self.count_rows(_select_distinct(table, keys))
+            if slices <= max_slices:
+                continue
+            if len(keys) == 1:
+                raise too_many_slices_error({keys[0]: slices}, max_slices)
+            cardinalities = {key: self.count_rows(_select_distinct(table, [key])) for key in keys}
+            raise too_many_slices_error(cardinalities, max_slices)
+
+    def _check_classes(self, counts: Query) -> None:
+        for name in (LABEL, PREDICTED):
+            if name in counts.names:
+                classes = self.run(_select_distinct(counts, [name]).order(top=MAX_CLASSES + 1))
+                check_limits(classes, (), self.log.settings.max_slices)
 
 
-def _distinct(query: Query, names: Sequence[str]) -> Query:
-    return query.group(names, {"ff_rows_here": call("count")}).select(names)
+def _select_distinct(query: Query, names: Sequence[str]) -> Query:
+    return query.group(names, {"ff_group_size": count_rows()}).select(names)
+
+
+@contextmanager
+def _translate_errors() -> Iterator[None]:
+    """A failure on the rows becomes a ScanError, and one of the cluster stays a SparkError."""
+    try:
+        with translate_spark_errors():
+            yield
+    except SparkError as error:
+        if error.is_about_rows:
+            raise ScanError.from_database(error.detail) from error
+        raise

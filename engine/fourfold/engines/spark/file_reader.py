@@ -1,203 +1,269 @@
-"""A shard of files, or of a local frame, as a Spark frame with the types and partitions that Fourfold settled on."""
+"""Reading files and local dataframes into Spark, with the types and partitions that Fourfold found in them."""
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 import polars as pl
 
+from fourfold.engines.base import name_by_position
 from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import Shard, kind_of
-from fourfold.inputs.spark_tables import TYPES, flat_columns, viewed
+from fourfold.inputs.source import FileSource, LocalSource, SourceColumn, get_column_type
+from fourfold.inputs.spark_tables import SPARK_TYPES, register_view, select_flat_columns
+from fourfold.ir.expressions import Op, ToLocalTime
 from fourfold.ir.queries import Relation
 from fourfold.ir.sql.dialects import SPARK
 from fourfold.ir.sql.expression_writer import sql_literal
 
 # Rows that only the driver can read are sent to a cluster in one message, up to this size.
 MAX_SENT_BYTES = 256 << 20
-# Up to this many sets of partition values are a scan each, with the values as constants. Past it they are looked up.
+# Up to this many partitions are a scan each, with their values as constants. Beyond that, the values are looked up.
 MAX_SCANS = 32
 
-_STORED: Mapping[Any, str] = {dtype: name for name, dtype in TYPES.items() if name != "void"} | {
+# The type as which Spark reads each type of Parquet column.
+_SPARK_TYPES: Mapping[Any, str] = {dtype: name for name, dtype in SPARK_TYPES.items() if name != "void"} | {
     pl.UInt8(): "short",
     pl.UInt16(): "integer",
     pl.UInt32(): "long",
     pl.UInt64(): "decimal(20,0)",
 }
-# Spark passes over such files without a word, or fails on them.
-_UNSEEN = re.compile(r"^[._]|:|\._COPYING_$")
-_READING = {
-    # The paths are no patterns, Spark finds no partitions of its own, and no setting lets it pass over a file.
+# What the driver converts a type to, where Spark lacks it.
+_CONVERTED_TYPES: Mapping[type, pl.DataType] = {
+    pl.Float16: pl.Float32(),
+    pl.Null: pl.String(),
+    pl.Categorical: pl.String(),
+    pl.Enum: pl.String(),
+    pl.UInt8: pl.Int64(),
+    pl.UInt16: pl.Int64(),
+    pl.UInt32: pl.Int64(),
+    pl.UInt64: pl.Decimal(38, 0),
+    pl.Int128: pl.Decimal(38, 0),
+    pl.UInt128: pl.Decimal(38, 0),
+}
+# Spark silently skips files with such names, or fails on them.
+_UNREADABLE_NAME = re.compile(r"^[._]|:|\._COPYING_$")
+_READ_OPTIONS = {
+    # The paths are not patterns, Spark is to find no partitions of its own, and no setting may let it skip a file.
     "__globPaths__": False,
     "recursiveFileLookup": True,
     "ignoreCorruptFiles": False,
     "ignoreMissingFiles": False,
-    # Hadoop would hold a local file to the .crc beside it, which goes stale when any other tool rewrites the file.
+    # Hadoop would check a local file against the .crc beside it, which goes stale when another tool rewrites the file.
     "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     "fs.file.impl.disable.cache": True,
 }
-_MICROS = "({0} DIV 1000 - if({0} % 1000 < 0, 1, 0))"
+
+# Spark's name for the type of each column, by the column's path through structs.
+_TypesByPath: TypeAlias = Mapping[tuple[str, ...], str]
+# A file's value of each partition column that is read.
+_PartitionValues: TypeAlias = tuple[str | None, ...]
 
 
-def _stored_type(dtype: pl.DataType) -> str | None:
+class _ScanKey(NamedTuple):
+    """What the files of one scan have in common. `partition` is None where its values are looked up."""
+
+    int64_columns: frozenset[str]
+    partition: _PartitionValues | None
+
+
+class SparkReader:
+    """Reads local sources into a session. Its frames name their columns by position: c0, c1 and so on."""
+
+    def __init__(self, session: Any, log: Log) -> None:
+        self.session = session
+        self.log = log
+        is_spark_connect = "connect" in type(session).__module__
+        # Only then can executors read the copies that the driver makes.
+        self._shares_disk = not is_spark_connect and session.conf.get("spark.master", "").startswith("local")
+
+    def read_columns(self, source: LocalSource, names: Sequence[str]) -> Relation:
+        if isinstance(source, FileSource) and self._can_executors_read(source, names):
+            frame = self._read_on_executors(source, names)
+        else:
+            frame = self._convert_on_driver(source, names)
+        return Relation(register_view(self.log, frame), name_by_position(names), title="log")
+
+    def _can_executors_read(self, source: FileSource, names: Sequence[str]) -> bool:
+        columns = [source.columns[name] for name in names if not source.columns[name].is_partition]
+        if not columns or not all(_is_readable(column, source) for column in columns):
+            return False
+        if any(name.casefold() == "_metadata" for name in source.schema):  # It would hide Spark's own column.
+            return False
+        if not self._shares_disk and any(file.staged for file in source.files):
+            return False
+        return not any(_UNREADABLE_NAME.search(os.path.basename(self._get_url(file))) for file in source.files)
+
+    def _get_url(self, file: LogFile) -> str:
+        if self._shares_disk or not file.mirror:
+            return "file://" + os.path.abspath(file.parquet_path)
+        # Plain Hadoop knows S3 as s3a, and vendors' builds as s3.
+        is_vendor_build = re.search("amzn|databricks", self.session.version)
+        return file.path if is_vendor_build else re.sub("^s3://", "s3a://", file.path)
+
+    def _read_parquet(self, urls: Sequence[str], types: _TypesByPath) -> Any:
+        return self.session.read.schema(_build_schema(types)).options(**_READ_OPTIONS).parquet(*urls)
+
+    # What Spark cannot read as it is
+
+    def _convert_on_driver(self, source: LocalSource, names: Sequence[str]) -> Any:
+        """Write a copy that Spark can read, with Polars."""
+        frame = source.fetch_rows(names).rename(name_by_position(names))
+        if not names:  # A frame needs a column to have rows.
+            frame = frame.select(c0=pl.repeat(0, pl.len()))
+        schema = pl.Schema({name: _convert_type(dtype) for name, dtype in frame.collect_schema().items()})
+        path = self.log.scratch.new_path()
+        frame.cast(schema).sink_parquet(path, compression="snappy")
+
+        types: _TypesByPath = {(name,): str(_get_spark_type(dtype)) for name, dtype in schema.items()}
+        if self._shares_disk:
+            return self._read_parquet(["file://" + path], types)
+        if _estimate_sent_bytes(path) > MAX_SENT_BYTES:
+            raise FourfoldError(
+                f"Spark's executors cannot read {source.origin} as Fourfold does, and it is too large to send to them. "
+                f"Read it with Spark and pass the DataFrame, or leave out {format_option('engine', 'spark')}.",
+                option="engine",
+            )
+        rows = pl.read_parquet(path).to_arrow(compat_level=pl.CompatLevel.oldest())
+        return self.session.createDataFrame(rows, _build_schema(types))
+
+    # What it can
+
+    def _read_on_executors(self, source: FileSource, names: Sequence[str]) -> Any:
+        if self._shares_disk:
+            source.fetch_columns(names)
+        scans = self._group_files(source, names)
+        frames = [self._scan_files(source, names, key.int64_columns, files) for key, files in scans.items()]
+        return reduce(lambda first, second: first.union(second), frames)
+
+    def _group_files(self, source: FileSource, names: Sequence[str]) -> dict[_ScanKey, dict[str, _PartitionValues]]:
+        """The files of each scan: their URLs, with their partition values."""
+        by_column = [source.get_partition_values(name) for name in names if source.columns[name].is_partition]
+        partitions = [tuple(values[index] for values in by_column) for index in range(len(source.files))]
+        has_few_partitions = len(set(partitions)) <= MAX_SCANS
+        has_nanoseconds = any(_is_nanoseconds(source.columns[name].dtype) for name in names)
+        scans: dict[_ScanKey, dict[str, _PartitionValues]] = defaultdict(dict)
+        for file, partition in zip(source.files, partitions, strict=True):
+            int64_columns = _read_int64_columns(file) if has_nanoseconds else frozenset()
+            key = _ScanKey(int64_columns, partition if has_few_partitions else None)
+            scans[key][self._get_url(file)] = partition
+        return scans
+
+    def _scan_files(
+        self,
+        source: FileSource,
+        names: Sequence[str],
+        int64_columns: frozenset[str],
+        files: Mapping[str, _PartitionValues],
+    ) -> Any:
+        from pyspark.sql import functions
+
+        partition_names = [name for name in names if source.columns[name].is_partition]
+        types: dict[tuple[str, ...], str] = {}
+        sql_by_name = {}
+        for name, alias in name_by_position(name for name in names if name not in partition_names).items():
+            stored = source.columns[name]
+            # Spark has no type for nanoseconds. It does read INT96, which Polars also calls nanoseconds.
+            if _is_nanoseconds(stored.dtype) and ".".join(stored.path) in int64_columns:
+                types[stored.path] = "long"
+                sql_by_name[name] = _convert_nanoseconds(alias, is_instant=stored.kind == "instant")
+            else:
+                types[stored.path] = str(_get_spark_type(stored.dtype))
+                sql_by_name[name] = alias
+
+        frame = self._read_parquet(list(files), types)
+        columns = select_flat_columns(frame, [("`" + path[0].replace("`", "``") + "`", *path[1:]) for path in types])
+        partitions = set(files.values())
+        if len(partitions) == 1:
+            rows = frame.select(columns)
+            for name, value in zip(partition_names, partitions.pop(), strict=True):
+                sql_by_name[name] = f"CAST({sql_literal(value, SPARK)} AS STRING)"
+        else:
+            rows = frame.select(*columns, functions.col("_metadata.file_path").alias("file"))
+            lookup = self._build_partition_table(frame, files, len(partition_names))
+            rows = rows.join(lookup.hint("broadcast"), "file", "left")
+            fail = "raise_error('Spark writes a path in a form that Fourfold does not expect: ' || file)"
+            for index, name in enumerate(partition_names):
+                sql_by_name[name] = f"if(known, p{index}, {fail})"
+        return rows.selectExpr(*(f"{sql_by_name[name]} AS {alias}" for name, alias in name_by_position(names).items()))
+
+    def _build_partition_table(self, frame: Any, files: Mapping[str, _PartitionValues], num_columns: int) -> Any:
+        """Each file's partition values as p0, p1 and so on, by each form that Spark may give to its URL."""
+        rows = []
+        for url in frame.inputFiles():
+            if (partition := files.get(unquote(url))) is not None:
+                rows += [(form, "true", *partition) for form in {url, url.replace("file:///", "file:/", 1)}]
+        types = {"file": "STRING", "known": "BOOLEAN"} | {f"p{index}": "STRING" for index in range(num_columns)}
+        values = ", ".join(f"({sql_literal(row, SPARK)})" for row in rows)
+        casts = ", ".join(f"CAST({name} AS {sql_type}) AS {name}" for name, sql_type in types.items())
+        return self.session.sql(f"SELECT {casts} FROM VALUES {values} AS listed({', '.join(types)})")
+
+
+def _get_spark_type(dtype: pl.DataType) -> str | None:
     """The type as which Spark reads a Parquet column, if it can."""
     if isinstance(dtype, pl.Decimal):
         return f"decimal({dtype.precision},{dtype.scale})"
     if isinstance(dtype, pl.Datetime):
         return "timestamp" if dtype.time_zone else "timestamp_ntz"
-    return "string" if kind_of(dtype) == "text" else _STORED.get(dtype)
+    return "string" if get_column_type(dtype) == "text" else _SPARK_TYPES.get(dtype)
 
 
-def _struct(types: Mapping[tuple[str, ...], str]) -> Any:
+def _convert_type(dtype: pl.DataType) -> pl.DataType:
+    if isinstance(dtype, pl.Datetime):
+        return pl.Datetime("us", dtype.time_zone)
+    return _CONVERTED_TYPES.get(type(dtype), dtype)
+
+
+def _is_readable(column: SourceColumn, source: FileSource) -> bool:
+    """Whether Spark has a column's type, and can tell it from the others though it ignores case."""
+    if _get_spark_type(column.dtype) is None or not column.path[0]:
+        return False
+    paths = [str(other.path).casefold() for other in source.columns.values()]
+    top_level_names = [name.casefold() for name in source.schema]
+    return paths.count(str(column.path).casefold()) == 1 and top_level_names.count(column.path[0].casefold()) == 1
+
+
+def _build_schema(types: _TypesByPath) -> Any:
+    """Spark's nested StructType for these columns."""
     from pyspark.sql.types import StructField, StructType
 
-    fields: list[dict[str, Any]] = []
+    fields = []
     for name in dict.fromkeys(path[0] for path in types):
-        inner = {path[1:]: own for path, own in types.items() if path[0] == name}
-        fields.append(
-            {"name": name, "type": inner.get(()) or _struct(inner).jsonValue(), "nullable": True, "metadata": {}}
-        )
-    return StructType([StructField.fromJson(field) for field in fields])
+        inner_types = {path[1:]: spark_type for path, spark_type in types.items() if path[0] == name}
+        field_type = inner_types[()] if () in inner_types else _build_schema(inner_types).jsonValue()
+        fields.append(StructField.fromJson({"name": name, "type": field_type, "nullable": True, "metadata": {}}))
+    return StructType(fields)
 
 
-def _nanosecond_columns(file: LogFile) -> frozenset[str]:
-    """Spark has no type for these, and reads them as integers. It does read INT96, which Polars also calls so."""
+def _estimate_sent_bytes(path: str) -> int:
+    """A Parquet file's size once decoded. Dictionary encoding hides most of that, so allow 8 bytes for each value."""
+    import pyarrow.parquet as pq
+
+    footer = pq.read_metadata(path)
+    uncompressed_bytes = sum(footer.row_group(index).total_byte_size for index in range(footer.num_row_groups))
+    return int(max(uncompressed_bytes, footer.num_rows * 8 * footer.num_columns))
+
+
+def _is_nanoseconds(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns"
+
+
+def _read_int64_columns(file: LogFile) -> frozenset[str]:
+    """The dotted paths of the columns that a file stores as INT64."""
     import pyarrow.parquet as pq
 
     schema = pq.read_metadata(file.parquet_path).schema
     return frozenset(leaf.path for leaf in map(schema.column, range(len(schema))) if leaf.physical_type == "INT64")
 
 
-class SparkFiles:
-    def __init__(self, session: Any, log: Log) -> None:
-        self.session, self.log = session, log
-        is_connect = "connect" in type(session).__module__
-        # Only then can executors read the copies that the driver makes.
-        self._shares_disk = not is_connect and session.conf.get("spark.master", "").startswith("local")
-
-    def relation(self, shard: Shard, names: Sequence[str]) -> Relation:
-        frame = self._read(shard, names) if self._can_read(shard, names) else self._converted(shard, names)
-        return Relation(viewed(self.log, frame), {name: f"c{index}" for index, name in enumerate(names)}, title="log")
-
-    def _can_read(self, shard: Shard, names: Sequence[str]) -> bool:
-        columns = [shard.columns[name] for name in names if shard.columns[name].path]
-        paths = [str(column.path).casefold() for column in shard.columns.values()]
-        outer = [name.casefold() for name in shard.schema]
-        return (
-            bool(shard.files and columns)
-            and all(_stored_type(column.dtype) and column.path[0] for column in columns)
-            and all(paths.count(str(c.path).casefold()) == outer.count(c.path[0].casefold()) == 1 for c in columns)
-            and "_metadata" not in outer
-            and all(self._shares_disk or not file.staged for file in shard.files)
-            and not any(_UNSEEN.search(os.path.basename(self._place(file))) for file in shard.files)
-        )
-
-    def _place(self, file: LogFile) -> str:
-        if file.mirror and not self._shares_disk:
-            return file.path if self._has_own_s3() else re.sub("^s3://", "s3a://", file.path)
-        return "file://" + os.path.abspath(file.parquet_path)
-
-    def _has_own_s3(self) -> bool:
-        """Plain Hadoop knows S3 as s3a, and vendors' builds as s3."""
-        return bool(re.search("amzn|databricks", self.session.version))
-
-    def _converted(self, shard: Shard, names: Sequence[str]) -> Any:
-        """What Spark cannot read as it is goes through Polars on the driver."""
-        stand_ins = {pl.Float16: pl.Float32, pl.Null: pl.String, pl.Categorical: pl.String, pl.Enum: pl.String}
-        stand_ins |= {pl.UInt8: pl.Int64, pl.UInt16: pl.Int64, pl.UInt32: pl.Int64}
-        frame = shard.lazy(names).rename({name: f"c{index}" for index, name in enumerate(names)})
-        frame = frame if names else frame.select(c0=pl.repeat(0, pl.len()))
-        types: dict[Any, Any] = {}
-        for name, dtype in frame.collect_schema().items():
-            whole = pl.Decimal(38, 0) if dtype in (pl.UInt64, pl.Int128, pl.UInt128) else dtype
-            types[name] = (
-                pl.Datetime("us", dtype.time_zone)
-                if isinstance(dtype, pl.Datetime)
-                else stand_ins.get(type(dtype), whole)
-            )
-        frame.cast(types).sink_parquet(path := self.log.scratch_path(), compression="snappy")
-        if self._shares_disk:
-            return self._parquet(
-                ["file://" + path], {(name,): str(_stored_type(pl.Schema(types)[name])) for name in types}
-            )
-        import pyarrow.parquet as pq
-
-        footer = pq.read_metadata(path)
-        if (
-            sum(footer.row_group(at).total_byte_size for at in range(footer.num_row_groups)) > MAX_SENT_BYTES
-            or footer.num_rows * 8 * len(types) > MAX_SENT_BYTES
-        ):
-            raise FourfoldError(
-                f"Spark's executors cannot read {shard.origin} as Fourfold does, and it is too large to send to them. "
-                "Read it with Spark and pass the DataFrame, or leave out --engine spark."
-            )
-        schema = _struct({(name,): str(_stored_type(dtype)) for name, dtype in pl.Schema(types).items()})
-        return self.session.createDataFrame(
-            pl.read_parquet(path).to_arrow(compat_level=pl.CompatLevel.oldest()), schema
-        )
-
-    def _parquet(self, places: Sequence[str], types: Mapping[tuple[str, ...], str]) -> Any:
-        return self.session.read.schema(_struct(types)).options(**_READING).parquet(*places)
-
-    def _read(self, shard: Shard, names: Sequence[str]) -> Any:
-        if self._shares_disk:
-            shard.fetch(names)
-        partitions = [name for name in names if not shard.columns[name].path]
-        values = list(zip(*map(shard.partition_values, partitions), strict=True)) or [()] * len(shard.files)
-        is_few = len(set(values)) <= MAX_SCANS
-        dtypes = [shard.columns[name].dtype for name in names]
-        has_nanoseconds = any(isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns" for dtype in dtypes)
-        scans: dict[tuple[frozenset[str], object], dict[str, tuple[str | None, ...]]] = defaultdict(dict)
-        for file, own in zip(shard.files, values, strict=True):
-            integers = _nanosecond_columns(file) if has_nanoseconds else frozenset()
-            scans[integers, own if is_few else None][self._place(file)] = own
-        frames = [self._scan(shard, names, integers, files) for (integers, _), files in scans.items()]
-        return reduce(lambda first, second: first.union(second), frames)
-
-    def _scan(
-        self, shard: Shard, names: Sequence[str], integers: frozenset[str], files: Mapping[str, tuple[str | None, ...]]
-    ) -> Any:
-        from pyspark.sql import functions
-
-        stored = [name for name in names if shard.columns[name].path]
-        partitions = [name for name in names if name not in stored]
-        types, made = {}, {}
-        for index, name in enumerate(stored):
-            path, dtype, made[name] = shard.columns[name].path, shard.columns[name].dtype, f"c{index}"
-            types[path] = str(_stored_type(dtype))
-            if isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns" and ".".join(path) in integers:
-                types[path], micros = "long", _MICROS.format(made[name])
-                instant = SPARK.templates["epoch_micros"].format(micros)
-                made[name] = instant if dtype.time_zone else SPARK.templates["local UTC"].format(instant)
-        frame = self._parquet(list(files), types)
-        paths = [("`" + path[0].replace("`", "``") + "`", *path[1:]) for path in types]
-        columns = flat_columns(frame, paths)
-        if len(set(files.values())) == 1:
-            constants = zip(partitions, next(iter(files.values())), strict=True)
-            made |= {name: f"CAST({sql_literal(value, SPARK)} AS STRING)" for name, value in constants}
-            rows = frame.select(columns)
-        else:
-            rows = frame.select(*columns, functions.col("_metadata.file_path").alias("file"))
-            rows = rows.join(self._partition_table(frame, files).hint("broadcast"), "file", "left")
-            lost = "raise_error('Spark spells a path as Fourfold does not expect: ' || file)"
-            made |= {name: f"if(known, p{index}, {lost})" for index, name in enumerate(partitions)}
-        return rows.selectExpr(*(f"{made[name]} AS c{index}" for index, name in enumerate(names)))
-
-    def _partition_table(self, frame: Any, files: Mapping[str, tuple[str | None, ...]]) -> Any:
-        """Each file's partition values, by its URL as Spark spells it."""
-        rows = [
-            (spelling, "true", *files[place])
-            for url in frame.inputFiles()
-            if (place := unquote(url)) in files
-            for spelling in {url, url.replace("file:///", "file:/", 1)}
-        ]
-        names = ["file", "known", *(f"p{index}" for index in range(len(next(iter(files.values())))))]
-        listed = ", ".join(f"({sql_literal(row, SPARK)})" for row in rows)
-        typed = ", ".join(f"CAST({name} AS {'BOOLEAN' if name == 'known' else 'STRING'}) AS {name}" for name in names)
-        return self.session.sql(f"SELECT {typed} FROM VALUES {listed} AS listed({', '.join(names)})")
+def _convert_nanoseconds(sql: str, *, is_instant: bool) -> str:
+    """SQL for a time, floored to microseconds, from its nanoseconds since 1970."""
+    micros = f"({sql} DIV 1000 - if({sql} % 1000 < 0, 1, 0))"
+    instant = SPARK.get_template(Op.FROM_EPOCH_MICROS).format(micros)
+    return instant if is_instant else SPARK.get_template(ToLocalTime, "UTC").format(instant)

@@ -1,37 +1,42 @@
-"""The metrics of the four cells."""
+"""Count metrics: those that are formulas of tp, fp, tn and fn."""
 
-from fourfold.formulas.catalogue.registry import ONE_CLASS, SIGNED, UNBOUNDED, metric
+from fourfold.formulas.catalogue.registry import NON_NEGATIVE, ONE_CLASS, SIGNED, metric
 from fourfold.formulas.metric import Cells
-from fourfold.ir.expressions import Formula, greatest, sqrt, when
+from fourfold.ir.expressions import Expr, greatest, sqrt, when
 
-_NO_POSITIVES, _NO_NEGATIVES = "no positives", "no negatives"
-_NONE_FLAGGED, _ALL_FLAGGED = "nothing flagged", "everything flagged"
+_NO_POSITIVES = "no positives"
+_NO_NEGATIVES = "no negatives"
+_NONE_FLAGGED = "nothing flagged"
+_ALL_FLAGGED = "everything flagged"
 
-# The forms for many classes. Each `c` is one class against the rest, and `sum` runs over the classes.
+# Multiclass formulas. Here `c` is one class against the rest, and `sum` runs over the classes.
 
 
-def _accuracy_of_many(c: Cells) -> Formula:
+def _multiclass_accuracy(c: Cells) -> Expr:
     return c.tp.sum() / c.positives.sum()
 
 
-def _balanced_accuracy_of_many(c: Cells) -> Formula:
-    return recall(c).otherwise(0.0).sum() / when(c.positives > 0, 1.0, 0.0).cast("float64").sum()
+def _multiclass_balanced_accuracy(c: Cells) -> Expr:
+    labelled_classes = when(c.positives > 0, 1.0, 0.0).cast("float64").sum()
+    return recall(c).coalesce(0.0).sum() / labelled_classes
 
 
-def _mcc_of_many(c: Cells) -> Formula:
+def _multiclass_mcc(c: Cells) -> Expr:
     rows, flagged = c.positives.sum(), c.flagged.sum()
-    label_spread = greatest(rows.squared() - c.positives.squared().sum(), 0.0)
-    prediction_spread = greatest(flagged.squared() - c.flagged.squared().sum(), 0.0)
-    return (c.tp.sum() * rows - (c.positives * c.flagged).sum()) / sqrt(label_spread * prediction_spread)
+    label_variance = greatest(rows.squared() - c.positives.squared().sum(), 0.0)
+    prediction_variance = greatest(flagged.squared() - c.flagged.squared().sum(), 0.0)
+    covariance = c.tp.sum() * rows - (c.positives * c.flagged).sum()
+    return covariance / sqrt(label_variance * prediction_variance)
 
 
-def _kappa_of_many(c: Cells) -> Formula:
-    rows, by_chance = c.positives.sum(), (c.positives * c.flagged).sum()
-    return (c.tp.sum() * rows - by_chance) / (rows * c.flagged.sum() - by_chance)
+def _multiclass_kappa(c: Cells) -> Expr:
+    rows = c.positives.sum()
+    chance_agreement = (c.positives * c.flagged).sum()
+    return (c.tp.sum() * rows - chance_agreement) / (rows * c.flagged.sum() - chance_agreement)
 
 
-@metric(best="high", reading="Of 100 rows, {per_100} are answered rightly.", many_classes=_accuracy_of_many)
-def accuracy(c: Cells) -> Formula:
+@metric(best="high", reading="Of 100 rows, {per_100} are predicted correctly.", multiclass=_multiclass_accuracy)
+def accuracy(c: Cells) -> Expr:
     return (c.tp + c.tn) / c.total
 
 
@@ -41,7 +46,7 @@ def accuracy(c: Cells) -> Formula:
     undefined=_NONE_FLAGGED,
     aliases=("ppv", "positive_predictive_value"),
 )
-def precision(c: Cells) -> Formula:
+def precision(c: Cells) -> Expr:
     return c.tp / (c.tp + c.fp)
 
 
@@ -51,51 +56,51 @@ def precision(c: Cells) -> Formula:
     undefined=_NO_POSITIVES,
     aliases=("sensitivity", "tpr", "true_positive_rate"),
 )
-def recall(c: Cells) -> Formula:
+def recall(c: Cells) -> Expr:
     return c.tp / (c.tp + c.fn)
 
 
-def fbeta(c: Cells, beta_squared: float | Formula) -> Formula:
+def fbeta(c: Cells, beta_squared: float | Expr) -> Expr:
     return (1 + beta_squared) * c.tp / ((1 + beta_squared) * c.tp + beta_squared * c.fn + c.fp)
 
 
 @metric(
     best="high",
-    reading="Precision and recall, weighed alike, come to {value}.",
+    reading="The harmonic mean of precision and recall is {value}.",
     undefined="no positives and nothing flagged",
     aliases=("f1_score", "dice"),
 )
-def f1(c: Cells) -> Formula:
+def f1(c: Cells) -> Expr:
     return fbeta(c, 1)
 
 
 @metric(
     best="high",
-    reading="Of 100 that are not {positive}, {per_100} are left alone.",
+    reading="Of 100 that are not {positive}, {per_100} are not flagged.",
     undefined=_NO_NEGATIVES,
     aliases=("tnr", "true_negative_rate"),
 )
-def specificity(c: Cells) -> Formula:
+def specificity(c: Cells) -> Expr:
     return c.tn / (c.tn + c.fp)
 
 
 @metric(
     best="high",
-    reading="Of 100 rows left alone, {per_100} really are not {positive}.",
+    reading="Of 100 rows not flagged, {per_100} really are not {positive}.",
     undefined=_ALL_FLAGGED,
     aliases=("negative_predictive_value",),
 )
-def npv(c: Cells) -> Formula:
+def npv(c: Cells) -> Expr:
     return c.tn / (c.tn + c.fn)
 
 
 @metric(
     best="low",
-    reading="Of 100 that are not {positive}, {per_100} are flagged all the same.",
+    reading="Of 100 that are not {positive}, {per_100} are flagged anyway.",
     undefined=_NO_NEGATIVES,
     aliases=("false_positive_rate", "fall_out"),
 )
-def fpr(c: Cells) -> Formula:
+def fpr(c: Cells) -> Expr:
     return c.fp / (c.fp + c.tn)
 
 
@@ -105,7 +110,7 @@ def fpr(c: Cells) -> Formula:
     undefined=_NO_POSITIVES,
     aliases=("false_negative_rate", "miss_rate"),
 )
-def fnr(c: Cells) -> Formula:
+def fnr(c: Cells) -> Expr:
     return c.fn / (c.fn + c.tp)
 
 
@@ -115,22 +120,23 @@ def fnr(c: Cells) -> Formula:
     undefined=_NONE_FLAGGED,
     aliases=("false_discovery_rate",),
 )
-def fdr(c: Cells) -> Formula:
+def fdr(c: Cells) -> Expr:
     return c.fp / (c.fp + c.tp)
 
 
-@metric(best="low", reading="Of 100 rows left alone, {per_100} are {positive}.", undefined=_ALL_FLAGGED)
-def false_omission_rate(c: Cells) -> Formula:
+@metric(best="low", reading="Of 100 rows not flagged, {per_100} are {positive}.", undefined=_ALL_FLAGGED)
+def false_omission_rate(c: Cells) -> Expr:
     return c.fn / (c.fn + c.tn)
 
 
 @metric(
     best="high",
-    reading="Were the classes equally common, {per_100} of 100 rows would be answered rightly.",
+    reading="If the classes were equally common, {per_100} of 100 rows would be predicted correctly.",
     undefined=ONE_CLASS,
-    many_classes=_balanced_accuracy_of_many,
+    multiclass=_multiclass_balanced_accuracy,
+    multiclass_is_mean=True,
 )
-def balanced_accuracy(c: Cells) -> Formula:
+def balanced_accuracy(c: Cells) -> Expr:
     return (recall(c) + specificity(c)) / 2
 
 
@@ -140,10 +146,10 @@ def balanced_accuracy(c: Cells) -> Formula:
     undefined="the labels or the predictions are all one class",
     range=SIGNED,
     aliases=("matthews_corrcoef", "phi"),
-    many_classes=_mcc_of_many,
+    multiclass=_multiclass_mcc,
 )
-def mcc(c: Cells) -> Formula:
-    return (c.tp * c.tn - c.fp * c.fn) / sqrt(c.flagged * c.positives * c.negatives * c.passed)
+def mcc(c: Cells) -> Expr:
+    return (c.tp * c.tn - c.fp * c.fn) / sqrt(c.flagged * c.positives * c.negatives * c.unflagged)
 
 
 @metric(
@@ -152,10 +158,10 @@ def mcc(c: Cells) -> Formula:
     undefined="labels and predictions are all the same class",
     range=SIGNED,
     aliases=("cohen_kappa",),
-    many_classes=_kappa_of_many,
+    multiclass=_multiclass_kappa,
 )
-def kappa(c: Cells) -> Formula:
-    return 2 * (c.tp * c.tn - c.fp * c.fn) / (c.flagged * c.negatives + c.positives * c.passed)
+def kappa(c: Cells) -> Expr:
+    return 2 * (c.tp * c.tn - c.fp * c.fn) / (c.flagged * c.negatives + c.positives * c.unflagged)
 
 
 @metric(
@@ -164,7 +170,7 @@ def kappa(c: Cells) -> Formula:
     undefined="no positives and nothing flagged",
     aliases=("iou", "threat_score"),
 )
-def jaccard(c: Cells) -> Formula:
+def jaccard(c: Cells) -> Expr:
     return c.tp / (c.tp + c.fp + c.fn)
 
 
@@ -175,7 +181,7 @@ def jaccard(c: Cells) -> Formula:
     range=SIGNED,
     aliases=("youden_j",),
 )
-def informedness(c: Cells) -> Formula:
+def informedness(c: Cells) -> Expr:
     return recall(c) + specificity(c) - 1
 
 
@@ -185,22 +191,22 @@ def informedness(c: Cells) -> Formula:
     undefined="nothing flagged, or everything",
     range=SIGNED,
 )
-def markedness(c: Cells) -> Formula:
+def markedness(c: Cells) -> Expr:
     return precision(c) + npv(c) - 1
 
 
 @metric(best="high", reading="The geometric mean of recall and specificity is {value}.", undefined=ONE_CLASS)
-def g_mean(c: Cells) -> Formula:
+def g_mean(c: Cells) -> Expr:
     return sqrt(recall(c) * specificity(c))
 
 
 @metric(best=None, reading="Of 100 rows, {per_100} are {positive}.", aliases=("base_rate",))
-def prevalence(c: Cells) -> Formula:
+def prevalence(c: Cells) -> Expr:
     return (c.tp + c.fn) / c.total
 
 
 @metric(best=None, reading="Of 100 rows, {per_100} are flagged.", aliases=("selection_rate",))
-def flag_rate(c: Cells) -> Formula:
+def flag_rate(c: Cells) -> Expr:
     return (c.tp + c.fp) / c.total
 
 
@@ -208,9 +214,9 @@ def flag_rate(c: Cells) -> Formula:
     best="high",
     reading="A flagged row is {value} times as likely to be {positive} as any row.",
     undefined="no positives, or nothing flagged",
-    range=UNBOUNDED,
+    range=NON_NEGATIVE,
 )
-def lift(c: Cells) -> Formula:
+def lift(c: Cells) -> Expr:
     return precision(c) / prevalence(c)
 
 
@@ -218,21 +224,21 @@ def lift(c: Cells) -> Formula:
     best="high",
     reading="A flag multiplies the odds that a row is {positive} by {value}.",
     undefined="no positives, or no false positives",
-    range=UNBOUNDED,
+    range=NON_NEGATIVE,
     aliases=("lr_plus", "lr_positive", "plr"),
 )
-def positive_likelihood_ratio(c: Cells) -> Formula:
+def positive_likelihood_ratio(c: Cells) -> Expr:
     return recall(c) / fpr(c)
 
 
 @metric(
     best="low",
-    reading="Being left alone multiplies the odds that a row is {positive} by {value}.",
+    reading="Not being flagged multiplies the odds that a row is {positive} by {value}.",
     undefined="no positives, or no true negatives",
-    range=UNBOUNDED,
+    range=NON_NEGATIVE,
     aliases=("lr_minus", "lr_negative", "nlr"),
 )
-def negative_likelihood_ratio(c: Cells) -> Formula:
+def negative_likelihood_ratio(c: Cells) -> Expr:
     return fnr(c) / specificity(c)
 
 
@@ -240,8 +246,8 @@ def negative_likelihood_ratio(c: Cells) -> Formula:
     best="high",
     reading="The odds of a flag are {value} times as high for a row that is {positive}.",
     undefined="no false positives, or no false negatives",
-    range=UNBOUNDED,
+    range=NON_NEGATIVE,
     aliases=("dor",),
 )
-def diagnostic_odds_ratio(c: Cells) -> Formula:
+def diagnostic_odds_ratio(c: Cells) -> Expr:
     return c.tp * c.tn / (c.fp * c.fn)

@@ -1,81 +1,71 @@
-"""Looking into folders. This machine's are here, and object storage answers the same questions in `remote`."""
+"""This machine's file system."""
 
 import glob
 import os
-import re
 import stat
-from typing import NamedTuple
 
-STREAM = "stream"
-
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+from fourfold.inputs.file_systems.base import STREAM, Entry, FileSystem
 
 
-def is_url(path: str) -> bool:
-    return "://" in path and bool(_URL.match(path))
+class LocalFileSystem(FileSystem):
+    """A file's version is its modification time. The folder "" is the working directory."""
 
-
-class Entry(NamedTuple):
-    """A file or a folder. `real` is the same however it was reached."""
-
-    name: str
-    path: str
-    real: str
-    is_folder: bool
-    size: int = 0
-    version: str = ""
-
-
-class Folders:
-    def entry(self, path: str) -> Entry | None:
+    def get_entry(self, path: str) -> Entry | None:
         if not os.path.exists(path):
             return None
-        facts, name, real = os.stat(path), os.path.basename(path), os.path.realpath(path)
-        if stat.S_ISDIR(facts.st_mode):
-            return Entry(name, path, real, True)
-        if not stat.S_ISREG(facts.st_mode):  # A pipe, which can be read only once.
-            return Entry(name, path, real, False, -1, STREAM)
-        return Entry(name, path, real, False, facts.st_size, str(facts.st_mtime_ns))
+        status = os.stat(path)
+        name = os.path.basename(path)
+        real_path = os.path.realpath(path)
+        if stat.S_ISDIR(status.st_mode):
+            return Entry(name, path, real_path, is_folder=True)
+        if stat.S_ISREG(status.st_mode):
+            return _file_entry(name, path, real_path, status)
+        return Entry(name, path, real_path, is_folder=False, size=-1, version=STREAM)
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path or ".")
 
-    def entries(self, folder: str) -> list[Entry]:
-        real, found = os.path.realpath(folder), []
-        with os.scandir(folder or ".") as listed:
-            for item in listed:
-                name, path = item.name, item.path if folder else item.name
-                own = os.path.realpath(path) if item.is_symlink() else f"{real}{os.sep}{name}"
+    def list_folder(self, folder: str) -> list[Entry]:
+        real_folder = os.path.realpath(folder)
+        entries = []
+        with os.scandir(folder or ".") as items:
+            for item in items:
+                path = item.path if folder else item.name
+                real_path = os.path.realpath(path) if item.is_symlink() else f"{real_folder}{os.sep}{item.name}"
                 if item.is_dir():
-                    found.append(Entry(name, path, own, True))
+                    entries.append(Entry(item.name, path, real_path, is_folder=True))
                     continue
-                try:
-                    facts = item.stat()
-                except FileNotFoundError:
-                    if name.startswith((".", "_")) or not item.is_symlink():  # An editor's lock, or a writer's draft.
-                        continue
-                    raise
-                if stat.S_ISREG(facts.st_mode):
-                    found.append(Entry(name, path, own, False, facts.st_size, str(facts.st_mtime_ns)))
-        return sorted(found)
+                status = _read_status(item)
+                if status is not None and stat.S_ISREG(status.st_mode):
+                    entries.append(_file_entry(item.name, path, real_path, status))
+        return sorted(entries)
 
-    def above(self, folder: str) -> str | None:
-        parent = os.path.dirname(folder.rstrip(os.sep))
-        if not parent or os.path.basename(folder.rstrip(os.sep)) in (".", ".."):
-            parent = os.path.dirname(os.path.abspath(folder))
-        return None if parent == os.path.abspath(folder) else parent
+    def get_parent(self, path: str) -> str | None:
+        parent, name = os.path.split(path.rstrip(os.sep))
+        if not parent or name in (".", ".."):
+            parent = os.path.dirname(os.path.abspath(path))
+        return None if parent == os.path.abspath(path) else parent
 
-    def literal_part(self, pattern: str) -> str:
-        """The folder that a pattern starts from. What exists is literal, so that brackets in it are no pattern."""
+    def find_glob_root(self, pattern: str) -> str:
+        # A folder that exists is taken literally, so that brackets in its name are not a pattern.
         root = os.path.dirname(pattern)
         while root and not os.path.isdir(root):
             root = os.path.dirname(root)
         return root
 
-    def matches(self, root: str, pattern: str) -> list[str]:
-        """What a glob matches, relative to its root."""
+    def match_glob(self, root: str, pattern: str) -> list[str]:
         return sorted(glob.glob(pattern, root_dir=root or None, recursive=True))
 
-    def options(self, path: str) -> dict[str, str]:
-        """What another library needs to be told to reach the same place."""
-        return {}
+
+def _file_entry(name: str, path: str, real_path: str, status: os.stat_result) -> Entry:
+    return Entry(name, path, real_path, is_folder=False, size=status.st_size, version=str(status.st_mtime_ns))
+
+
+def _read_status(item: os.DirEntry[str]) -> os.stat_result | None:
+    """Return None for a file that a writer has just renamed, or for a hidden broken link such as an editor's lock."""
+    try:
+        return item.stat()
+    except FileNotFoundError:
+        if item.is_symlink() and not item.name.startswith((".", "_")):
+            raise  # A broken link that may be meant to lead to data.
+        return None

@@ -1,129 +1,186 @@
-"""A local stand-in for a remote Parquet file: the same size, with holes wherever nothing was needed.
+"""A local cache of a remote Parquet file: a sparse file of the same size, with holes where nothing was needed.
 
-Engines read it as they would any file, and however many passes a command makes, each byte is fetched once.
+Polars, DuckDB, Spark and the kernel all read it as a local file, so none needs S3 access of its own. However many
+passes a command makes over the log, as for an exact AUC, each byte is fetched once.
 """
 
 import struct
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from fourfold.errors import FourfoldError
-from fourfold.inputs.file_systems.remote import in_parallel, located, reaching
-from fourfold.notes import progress
+from fourfold.inputs.file_systems.remote import locate_url, map_requests, translate_remote_errors
+from fourfold.progress import report_progress
 
-Span = tuple[int, int]
+_MAGIC = b"PAR1"
+# A Parquet file ends with the length of its footer, and then the magic bytes.
+_TRAILER = struct.Struct("<I4s")
+# The first request is for this much of the file's end, which holds most footers whole.
+_TAIL_BYTES = 1 << 15
+# A gap of up to this size costs less to fetch than a second request does.
+_MAX_GAP_BYTES = 1 << 12
+_MAX_REQUEST_BYTES = 1 << 23
+# Old writers left the header of a dictionary page out of a column chunk's size.
+_CHUNK_PADDING_BYTES = 128
 
-# Most footers fit in the first read. A gap is cheaper to fetch than to skip, up to a point, and large reads are split.
-_TAIL, _GAP, _PIECE = 1 << 15, 1 << 12, 1 << 23
-# Old writers left a dictionary page's header out of a column's size.
-_SLACK = 128
+
+class _ByteRange(NamedTuple):
+    start: int
+    end: int
+
+
+class _Download(NamedTuple):
+    """The leaf columns of a file that are to be fetched, by index, and the requests that fetch them."""
+
+    columns: set[int]
+    ranges: list[_ByteRange]
 
 
 class Mirror:
+    """The sparse file at `path`, which stands in for the object at `url`."""
+
     def __init__(self, url: str, size: int, path: str) -> None:
-        self.url, self.size, self.path = url, size, path
-        self._remote: Any = None
-        self._held_from = size
-        self._columns: set[int] = set()
+        self.url = url
+        self.size = size
+        self.path = path
+        self._remote: pa.NativeFile = None
+        # Every byte from here to the end has been fetched.
+        self._tail_start = size
+        self._fetched_columns: set[int] = set()
         with open(path, "wb") as file:
             file.truncate(size)
 
-    def _opened(self) -> Any:
-        system, path = located(self.url)
-        with reaching(self.url):
-            remote = system.open_input_file(path)
-        if remote.size() != self.size or (self._remote is not None and remote.metadata() != self._remote.metadata()):
-            raise FourfoldError(f"{self.url} changed while it was being read. Run again once its writer has finished.")
+    def fetch_footer(self) -> None:
+        self._fetch_tail(self.size - _TAIL_BYTES)
+        if self.size < _TRAILER.size:
+            return
+        with open(self.path, "r+b") as file:
+            file.seek(self.size - _TRAILER.size)
+            footer_length, magic = _TRAILER.unpack(file.read())
+            if magic != _MAGIC:
+                return
+            self._fetch_tail(self.size - _TRAILER.size - footer_length)
+            if self._tail_start >= len(_MAGIC):  # Readers check the first bytes too, which are not worth a request.
+                file.seek(0)
+                file.write(_MAGIC)
+
+    def fetch_all(self) -> None:
+        self._fetch_tail(0)
+        if self.size > _TAIL_BYTES:
+            self._check_unchanged()
+
+    def _open_remote(self) -> pa.NativeFile:
+        """Open the object, or raise if it has changed since it was listed or first opened."""
+        arrow_system, path = locate_url(self.url)
+        with translate_remote_errors(self.url):
+            remote = arrow_system.open_input_file(path)
+        has_new_metadata = self._remote is not None and remote.metadata() != self._remote.metadata()
+        if remote.size() != self.size or has_new_metadata:
+            raise FourfoldError(
+                f"{self.url} changed while it was being read. Run again once its writer has finished.", file=self.url
+            )
         return remote
 
-    def _copy(self, span: Span) -> None:
-        start, end = span
-        with reaching(self.url):
+    def _check_unchanged(self) -> None:
+        """Call it after several requests, since ranges from two versions of an object might still decode."""
+        self._open_remote()
+
+    def _fetch_tail(self, start: int) -> None:
+        """Fetch whatever is missing from `start` to the end."""
+        if self._remote is None:
+            self._remote = self._open_remote()
+        start = max(start, 0)
+        for byte_range in _plan_requests([_ByteRange(start, self._tail_start)]):
+            self._fetch_range(byte_range)
+        self._tail_start = min(self._tail_start, start)
+
+    def _fetch_range(self, byte_range: _ByteRange) -> None:
+        start, end = byte_range
+        with translate_remote_errors(self.url):
             data = self._remote.read_at(end - start, start)
         if len(data) != end - start:
-            raise FourfoldError(f"Cannot read {self.url}: the server sent only a part of it. Run again.")
+            raise FourfoldError(f"Cannot read {self.url}: the server sent only a part of it. Run again.", file=self.url)
         try:
             with open(self.path, "r+b") as file:
                 file.seek(start)
                 file.write(data)
         except OSError as error:
             raise FourfoldError(
-                f"Cannot keep {self.url} in TMPDIR: {error.strerror}. Point TMPDIR elsewhere."
+                f"Cannot keep {self.url} in TMPDIR: {error.strerror}. Point TMPDIR elsewhere.", file=self.url
             ) from None
 
-    def _hold_from(self, start: int) -> None:
-        if self._remote is None:
-            self._remote = self._opened()
-        for span in _pieces([(max(start, 0), self._held_from)]):
-            self._copy(span)
-        self._held_from = min(self._held_from, max(start, 0))
-
-    def fetch_footer(self) -> None:
-        self._hold_from(self.size - _TAIL)
-        with open(self.path, "r+b") as file:
-            file.seek(max(self.size - 8, 0))
-            if len(tail := file.read()) == 8 and tail.endswith(b"PAR1"):
-                self._hold_from(self.size - 8 - struct.unpack("<I", tail[:4])[0])
-                if self._held_from >= 4:
-                    file.seek(0)
-                    file.write(b"PAR1")
-
-    def fetch_all(self) -> None:
-        self._hold_from(0)
-        if self.size > _TAIL:
-            self._opened()
-
-    def _missing(self, paths: Collection[str]) -> tuple[set[int], list[Span]]:
-        """The columns of these paths that are not here yet, and their bytes, with the indexes that a filter reads."""
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        if not self._held_from:
-            return set(), []
+    def _plan_download(self, column_paths: Collection[str]) -> _Download:
+        """Plan to fetch those of the columns that are missing, with the indexes that a filter on them reads."""
+        if self._tail_start == 0:
+            return _Download(set(), [])
         try:
-            footer = pq.read_metadata(self.path)
+            metadata = pq.read_metadata(self.path)
         except (OSError, pa.ArrowException):
-            return set(), [(0, self._held_from)]
-        leaves = [footer.schema.column(index).path for index in range(footer.num_columns)]
-        wanted = {index for index, leaf in enumerate(leaves) if any(f"{leaf}.".startswith(f"{p}.") for p in paths)}
-        wanted -= self._columns
-        spans, groups = [], [footer.row_group(index) for index in range(footer.num_row_groups)]
-        for chunk in (group.column(index) for group in groups for index in wanted):
-            spans.append(_span(chunk))
-            if chunk.bloom_filter_offset:
-                spans.append(
-                    (chunk.bloom_filter_offset, chunk.bloom_filter_offset + (chunk.bloom_filter_length or self.size))
-                )
-        if wanted and groups and not self._columns:
-            last = [groups[-1].column(index) for index in range(footer.num_columns)]
-            if any(chunk.has_offset_index for chunk in last):
-                spans.append((max(_span(chunk)[1] for chunk in last) - _SLACK, self.size))
-        return wanted, [(start, min(end, self._held_from)) for start, end in spans]
+            return _Download(set(), list(_plan_requests([_ByteRange(0, self._tail_start)])))
+        columns = _find_leaf_columns(metadata, column_paths) - self._fetched_columns
+        ranges = list(self._locate_columns(metadata, columns))
+        if columns and not self._fetched_columns:
+            ranges += self._locate_page_indexes(metadata)
+        missing = [_ByteRange(start, min(end, self._tail_start)) for start, end in ranges]
+        return _Download(columns, list(_plan_requests(missing)))
+
+    def _locate_columns(self, metadata: pq.FileMetaData, columns: Collection[int]) -> Iterator[_ByteRange]:
+        for row_group in map(metadata.row_group, range(metadata.num_row_groups)):
+            for chunk in map(row_group.column, columns):
+                yield _locate_chunk(chunk)
+                if chunk.bloom_filter_offset:
+                    length = chunk.bloom_filter_length or self.size  # Old writers give no length.
+                    yield _ByteRange(chunk.bloom_filter_offset, chunk.bloom_filter_offset + length)
+
+    def _locate_page_indexes(self, metadata: pq.FileMetaData) -> Iterator[_ByteRange]:
+        """Arrow does not give the offsets of page indexes, but they lie between the last row group and the footer."""
+        if metadata.num_row_groups == 0:
+            return
+        last_group = metadata.row_group(metadata.num_row_groups - 1)
+        chunks = [last_group.column(index) for index in range(metadata.num_columns)]
+        if any(chunk.has_offset_index for chunk in chunks):
+            data_end = max(_locate_chunk(chunk).end for chunk in chunks) - _CHUNK_PADDING_BYTES
+            yield _ByteRange(data_end, self.size)
 
 
-def _span(chunk: Any) -> Span:
-    start = min(offset for offset in (chunk.dictionary_page_offset, chunk.data_page_offset, 1 << 62) if offset)
-    return start, start + chunk.total_compressed_size + _SLACK
+def fetch_columns(mirrors: Sequence[Mirror], column_paths: Collection[str]) -> None:
+    """Fetch the columns with these dotted paths into every mirror, in parallel."""
+    downloads = {mirror: mirror._plan_download(column_paths) for mirror in mirrors}
+    requests = [(mirror, byte_range) for mirror, download in downloads.items() for byte_range in download.ranges]
+    if requests:
+        report_progress("Fetching")
+        map_requests(lambda request: Mirror._fetch_range(*request), requests)
+        map_requests(Mirror._check_unchanged, [mirror for mirror, download in downloads.items() if download.ranges])
+    for mirror, download in downloads.items():
+        mirror._fetched_columns |= download.columns
 
 
-def _pieces(spans: Sequence[Span]) -> Iterator[Span]:
-    joined: list[Span] = []
-    for start, end in sorted(span for span in spans if span[0] < span[1]):
-        if joined and start <= joined[-1][1] + _GAP:
-            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+def _find_leaf_columns(metadata: pq.FileMetaData, column_paths: Collection[str]) -> set[int]:
+    """Return the indexes of the leaf columns that are at these dotted paths, or nested under them."""
+    prefixes = tuple(f"{path}." for path in column_paths)
+    schema = metadata.schema
+    return {index for index in range(metadata.num_columns) if f"{schema.column(index).path}.".startswith(prefixes)}
+
+
+def _locate_chunk(chunk: pq.ColumnChunkMetaData) -> _ByteRange:
+    # An offset that is absent is None or 0. A chunk with neither has no pages, and is placed past any file's end.
+    start = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=1 << 62)
+    return _ByteRange(start, start + chunk.total_compressed_size + _CHUNK_PADDING_BYTES)
+
+
+def _plan_requests(ranges: Iterable[_ByteRange]) -> Iterator[_ByteRange]:
+    """Coalesce ranges that are close together, and split those that are large."""
+    merged: list[_ByteRange] = []
+    for start, end in sorted(ranges):
+        if start >= end:
+            continue
+        if merged and start <= merged[-1].end + _MAX_GAP_BYTES:
+            merged[-1] = _ByteRange(merged[-1].start, max(merged[-1].end, end))
         else:
-            joined.append((start, end))
-    return ((at, min(at + _PIECE, end)) for start, end in joined for at in range(start, end, _PIECE))
-
-
-def fetch_columns(mirrors: Sequence[Mirror], paths: Collection[str]) -> None:
-    """Fill in the columns of these dotted paths, in every file at once."""
-    missing = {mirror: mirror._missing(paths) for mirror in mirrors}
-    pieces = [(mirror, piece) for mirror, (_, spans) in missing.items() for piece in _pieces(spans)]
-    if pieces:
-        progress("Fetching")
-        in_parallel(lambda piece: piece[0]._copy(piece[1]), pieces)
-        # Pieces of two versions of an object might still decode.
-        in_parallel(Mirror._opened, dict.fromkeys(mirror for mirror, _ in pieces))
-    for mirror, (columns, _) in missing.items():
-        mirror._columns |= columns
+            merged.append(_ByteRange(start, end))
+    for start, end in merged:
+        for offset in range(start, end, _MAX_REQUEST_BYTES):
+            yield _ByteRange(offset, min(offset + _MAX_REQUEST_BYTES, end))

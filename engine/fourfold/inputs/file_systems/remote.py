@@ -1,6 +1,5 @@
-"""Object storage, through Arrow's file systems: connecting, listing, and errors that give no secret away."""
+"""Object storage, through Arrow's file systems: connecting, listing, and errors with the secrets removed."""
 
-import configparser
 import fnmatch
 import os
 import posixpath
@@ -10,25 +9,38 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from fourfold.errors import FourfoldError, first_line
-from fourfold.inputs.file_systems.local import Entry, Folders
+from fourfold.errors import FourfoldError
+from fourfold.inputs.file_systems.aws_config import get_endpoint, get_region
+from fourfold.inputs.file_systems.base import Entry, FileSystem
+from fourfold.phrases import summarize_error
 
-# Requests wait on the network, not on cores.
+if TYPE_CHECKING:
+    from pyarrow import fs
+
+# Requests wait on the network, so this does not depend on the number of cores.
 PARALLEL_REQUESTS = 16
-# The waits double from 25 ms, so these ride out about six seconds of throttling.
-_ATTEMPTS = 8
-_S3 = ("s3", "s3a", "s3n")
-_SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-_ADVICE = {
-    "NO_SUCH_BUCKET|NoSuchBucket": "The bucket does not exist. Check its name, and AWS_ENDPOINT_URL if you set one.",
+# The waits between attempts double from 25 ms, so these ride out about six seconds of throttling.
+_DEFAULT_ATTEMPTS = 8
+_S3_SCHEMES = ("s3", "s3a", "s3n")
+# "s3://bucket".split("/") has this many parts.
+_BUCKET_PARTS = 3
+_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_SECRET_PATTERN = r"(?<=://)[^/@\s]*:[^@\s]*@|\b(AKIA|ASIA)[A-Z0-9]{16}\b"
+# Replacing a shorter value, such as "test", would garble the message.
+_MIN_SECRET_LENGTH = 8
+_MISSING_BUCKET_ADVICE = "The bucket does not exist. Check its name, and AWS_ENDPOINT_URL if you set one."
+# Arrow raises OSError for every failed request, so only its text tells the cause.
+_ADVICE_BY_PATTERN = {
+    "NO_SUCH_BUCKET|NoSuchBucket": _MISSING_BUCKET_ADVICE,
     "ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE|EXPIRED|status 40[13]": (
         "Access was denied. Check AWS_PROFILE or the AWS keys, and that they may list and get these objects."
     ),
     "SLOW_DOWN|UNAVAILABLE|NETWORK|status 5": (
-        "The server did not answer, though asked again. Check the endpoint, or raise AWS_MAX_ATTEMPTS."
+        "The server did not answer, even after retries. Check the endpoint, or raise AWS_MAX_ATTEMPTS."
     ),
 }
 
@@ -36,193 +48,215 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def map_requests(request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Make a request for each item, in parallel. The first error cancels those that have not started."""
+    context = copy_context()  # So that errors in the threads name options as the caller does.
     pool = ThreadPoolExecutor(PARALLEL_REQUESTS)
     try:
-        return list(pool.map(work, items))
+        return list(pool.map(lambda item: context.copy().run(request, item), items))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def without_secrets(text: str) -> str:
-    for secret in (os.environ.get(name, "") for name in _SECRETS):
-        text = text.replace(secret, "***") if len(secret) > 7 else text
-    return re.sub(r"(?<=://)[^/@\s]*:[^@\s]*@|\b(AKIA|ASIA)[A-Z0-9]{16}\b", "***", text)
+def redact_secrets(text: str) -> str:
+    """Replace the environment's AWS keys, any access key id, and the user and password of any URL."""
+    for name in _SECRET_VARIABLES:
+        secret = os.environ.get(name, "")
+        if len(secret) >= _MIN_SECRET_LENGTH:
+            text = text.replace(secret, "***")
+    return re.sub(_SECRET_PATTERN, "***", text)
 
 
 @contextmanager
-def reaching(url: str) -> Iterator[None]:
-    """A failed request is never a damaged file, so --skip-unreadable does not pass over it."""
+def translate_remote_errors(url: str) -> Iterator[None]:
+    """Raise a failed request as a plain `FourfoldError`. It is not a damaged file, which `skip_unreadable` skips."""
     import pyarrow as pa
 
     try:
         yield
     except (OSError, pa.ArrowException) as error:
-        detail = without_secrets(first_line(error))
-        advice = next((advice for pattern, advice in _ADVICE.items() if re.search(pattern, detail)), "")
-        raise FourfoldError(f"Cannot read {url}. {advice} ({detail})".replace("  ", " ")) from None
+        detail = redact_secrets(summarize_error(error))
+        advice = [advice for pattern, advice in _ADVICE_BY_PATTERN.items() if re.search(pattern, detail)]
+        raise FourfoldError(" ".join([f"Cannot read {url}.", *advice[:1], f"({detail})"]), file=url) from None
 
 
-def _profile() -> dict[str, str]:
-    """Arrow takes a profile's keys and region, but not its endpoint."""
-    name, config = os.environ.get("AWS_PROFILE") or "default", configparser.RawConfigParser(strict=False)
-    path = os.path.expanduser(os.environ.get("AWS_CONFIG_FILE") or "~/.aws/config")
-    try:
-        config.read(path, "utf-8")
-    except (configparser.Error, UnicodeError):
-        raise FourfoldError(f"Cannot read the AWS profiles in {path}: it is no INI file. Mend it.") from None
-    profile = next((dict(config[own]) for own in (f"profile {name}", name) if own in config), {})
-    of_s3 = config.get(f"services {profile.get('services')}", "s3", fallback="")
-    found = re.search(r"endpoint_url *= *(\S+)", of_s3)
-    return profile | ({"endpoint_url": found[1]} if found else {})
-
-
-def _endpoint() -> str | None:
-    given = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    return given or _profile().get("endpoint_url")
-
-
-def _region() -> str | None:
-    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or _profile().get("region")
+def locate_url(url: str) -> tuple["fs.FileSystem", str]:
+    """Return a URL's Arrow file system and its path there. The key is not percent-decoded, as in the AWS tools."""
+    scheme, _, location = url.partition("://")
+    bucket, _, key = location.partition("/")
+    has_password = re.match(r"[^/]*:.*@", location)
+    has_query = re.search(r"\?\w+=", location)
+    if has_password or has_query:
+        raise FourfoldError(
+            f"A {scheme}:// URL may hold no keys or settings, which would show in messages and in the store. "
+            "Give them in the environment: AWS_PROFILE or the AWS keys, and AWS_ENDPOINT_URL."
+        )
+    scheme = scheme.lower()
+    if scheme in ("http", "https") or (scheme in _S3_SCHEMES and not bucket):
+        raise FourfoldError(f"Cannot read {url}. A log in object storage is named as in s3://bucket/logs/.", file=url)
+    environment = tuple(sorted((name, value) for name, value in os.environ.items() if name.startswith("AWS_")))
+    with translate_remote_errors(url):
+        arrow_system, root = _connect(scheme, bucket, environment)
+    return arrow_system, f"{root}/{key}".rstrip("/")
 
 
 @lru_cache(maxsize=16)
-def _connected(scheme: str, bucket: str, _environment: tuple[tuple[str, str], ...]) -> tuple[Any, str]:
-    """A bucket's file system and its path there. The environment is in the cache's key, since keys change."""
+def _connect(scheme: str, bucket: str, _environment: tuple[tuple[str, str], ...]) -> tuple["fs.FileSystem", str]:
+    """Return a bucket's file system and its path there. The environment is in the cache's key, since keys change."""
     from pyarrow import fs
 
-    if scheme not in _S3:
-        system, root = fs.FileSystem.from_uri(f"{scheme}://{bucket}/")
-        return system, root.rstrip("/")
-    endpoint, region = _endpoint(), _region()
-    try:  # Arrow follows no redirect to a bucket's own region.
-        region = region if endpoint else fs.resolve_s3_region(bucket)
-    except OSError:
-        if region is None:
-            raise
+    if scheme in _S3_SCHEMES:
+        return _connect_to_s3(bucket), bucket
+    arrow_system, root = fs.FileSystem.from_uri(f"{scheme}://{bucket}/")
+    return arrow_system, root.rstrip("/")
+
+
+def _connect_to_s3(bucket: str) -> "fs.S3FileSystem":
+    from pyarrow import fs
+
+    endpoint = get_endpoint()
+    region = get_region()
+    if not endpoint:
+        try:  # Arrow does not follow a redirect to the bucket's own region.
+            region = fs.resolve_s3_region(bucket)
+        except OSError:
+            if region is None:
+                raise
     attempts = os.environ.get("AWS_MAX_ATTEMPTS", "")
     return fs.S3FileSystem(
         endpoint_override=endpoint,
         region=region or "us-east-1",
         connect_timeout=10,
         request_timeout=60,
-        retry_strategy=fs.AwsDefaultS3RetryStrategy(int(attempts) if attempts.isdecimal() else _ATTEMPTS),
-    ), bucket
+        retry_strategy=fs.AwsDefaultS3RetryStrategy(int(attempts) if attempts.isdecimal() else _DEFAULT_ATTEMPTS),
+    )
 
 
-def located(url: str) -> tuple[Any, str]:
-    """A URL's Arrow file system and its path there. Keys are taken as written, as the AWS tools take them."""
-    scheme, _, rest = url.partition("://")
-    bucket, _, key = rest.partition("/")
-    if re.match(r"[^/]*:.*@", rest) or re.search(r"\?\w+=", rest):
-        raise FourfoldError(
-            f"A {scheme}:// URL may hold no keys or settings, which would show in messages and in the store. "
-            "Give them in the environment: AWS_PROFILE or the AWS keys, and AWS_ENDPOINT_URL."
-        )
-    if scheme.lower() in ("http", "https") or (not bucket and scheme.lower() in _S3):
-        raise FourfoldError(f"Cannot read {url}. A log in object storage is named as in s3://bucket/logs/.")
-    environment = tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_")))
-    with reaching(url):
-        system, root = _connected(scheme.lower(), bucket, environment)
-    return system, f"{root}/{key}".rstrip("/")
-
-
-def first_bytes(url: str, count: int) -> bytes:
-    system, path = located(url)
-    with reaching(url), system.open_input_file(path) as file:
+def fetch_first_bytes(url: str, count: int) -> bytes:
+    arrow_system, path = locate_url(url)
+    with translate_remote_errors(url), arrow_system.open_input_file(path) as file:
         return bytes(file.read(count))
 
 
-def _entry(url: str, info: Any) -> Entry:
-    name = posixpath.basename(url)
-    return Entry(name, url, url, False, info.size, str(info.mtime_ns)) if info.is_file else Entry(name, url, url, True)
-
-
-def _outlast(infos: Iterable[Any]) -> None:
-    """S3 tells times to the second. Once the newest object's second is over, any rewrite has a later time."""
-    newest = max((info.mtime_ns or 0 for info in infos), default=0) // 10**9
-    if 0 < (wait := newest + 1 - time.time()) <= 2:
-        time.sleep(wait)
-
-
-class RemoteFolders(Folders):
-    """Everything below a prefix comes from one listing, of a request for each thousand objects."""
+class RemoteFileSystem(FileSystem):
+    """Object storage. One recursive listing, a request for each thousand objects, answers for all below a prefix."""
 
     def __init__(self) -> None:
-        self._listed: dict[str, dict[str, Entry]] = {}
-        self._asked: dict[str, Entry | None] = {}
+        # The entries of each folder that a listing has covered, by name.
+        self._listings: dict[str, dict[str, Entry]] = {}
+        # The answers to requests for a single URL.
+        self._single_entries: dict[str, Entry | None] = {}
 
-    def entry(self, path: str) -> Entry | None:
-        from pyarrow import fs
-
+    def get_entry(self, path: str) -> Entry | None:
         url = path.rstrip("/")
-        if (siblings := self._listed.get(posixpath.dirname(url))) is not None:
-            return siblings.get(posixpath.basename(url))
-        if url not in self._asked:
-            system, own = located(path)
-            with reaching(path):
-                info = system.get_file_info(own)
-            _outlast([info])
-            self._asked[url] = None if info.type == fs.FileType.NotFound else _entry(url, info)
-        return self._asked[url]
+        folder, name = posixpath.split(url)
+        if folder in self._listings:
+            return self._listings[folder].get(name)
+        if url not in self._single_entries:
+            self._single_entries[url] = _fetch_entry(path)
+        return self._single_entries[url]
 
     def is_folder(self, path: str) -> bool:
         try:
-            return (found := self.entry(path)) is not None and found.is_folder
-        except FourfoldError:  # Keys may be good for a log's own prefix and for nothing above it.
+            entry = self.get_entry(path)
+        except FourfoldError:  # Keys may give access to a log's own prefix and to nothing above it.
             return False
+        return entry is not None and entry.is_folder
 
-    def entries(self, folder: str) -> list[Entry]:
-        from pyarrow import fs
+    def list_folder(self, folder: str) -> list[Entry]:
+        folder = folder.rstrip("/")
+        if folder not in self._listings:
+            entries = _fetch_listing(folder)
+            bucket_url = "/".join(folder.split("/")[:_BUCKET_PARTS])
+            if not entries and self.get_entry(bucket_url) is None:
+                raise FourfoldError(f"Cannot read {folder}. {_MISSING_BUCKET_ADVICE}", file=folder)
+            self._listings |= _group_by_folder(folder, entries)
+        return sorted(self._listings[folder].values())
 
-        if (folder := folder.rstrip("/")) not in self._listed:
-            system, own = located(folder)
-            with reaching(folder):
-                try:
-                    infos = system.get_file_info(fs.FileSelector(own, recursive=True))
-                except FileNotFoundError:
-                    infos = []
-            if not infos and self.entry("/".join(folder.split("/")[:3])) is None:
-                raise FourfoldError(f"Cannot read {folder}. {next(iter(_ADVICE.values()))}")
-            _outlast(infos)
-            tree: dict[str, dict[str, Entry]] = defaultdict(dict, {folder: {}})
-            for found in (_entry(folder + info.path[len(own) :], info) for info in infos):
-                # Some writers leave an empty object under a folder's own name.
-                if found.is_folder or found.name not in tree[posixpath.dirname(found.path)]:
-                    tree[posixpath.dirname(found.path)][found.name] = found
-                if found.is_folder:
-                    tree.setdefault(found.path, {})
-            self._listed |= tree
-        return sorted(self._listed[folder].values())
+    def get_parent(self, path: str) -> str | None:
+        url = path.rstrip("/")
+        return posixpath.dirname(url) if len(url.split("/")) > _BUCKET_PARTS else None
 
-    def above(self, folder: str) -> str | None:
-        return posixpath.dirname(folder.rstrip("/")) if folder.rstrip("/").count("/") > 2 else None
-
-    def literal_part(self, pattern: str) -> str:
+    def find_glob_root(self, pattern: str) -> str:
         parts = pattern.rstrip("/").split("/")
-        wild = next((place for place, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts) - 1)
-        return "/".join(parts[: max(wild, 3)])
+        first_wildcard = next((index for index, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts) - 1)
+        return "/".join(parts[: max(first_wildcard, _BUCKET_PARTS)])
 
-    def matches(self, root: str, pattern: str) -> list[str]:
-        self.entries(root)
-        found = self._matching(root, pattern.rstrip("/").split("/"))
-        return sorted({path[len(root) + 1 :] for path in found} - {""})
+    def match_glob(self, root: str, pattern: str) -> list[str]:
+        urls = self._match_parts(root, pattern.rstrip("/").split("/"))
+        return sorted({url[len(root) + 1 :] for url in urls} - {""})
 
-    def _matching(self, folder: str, parts: Sequence[str]) -> Iterator[str]:
-        first, rest = parts[0], parts[1:]
-        if first == "**" and rest:
-            yield from self._matching(folder, rest)
-        for found in self.entries(folder):
-            if found.name == first or fnmatch.fnmatchcase(found.name, first):
-                if not rest:
-                    yield found.path
-                elif found.is_folder:
-                    yield from self._matching(found.path, parts if first == "**" else rest)
+    def _match_parts(self, folder: str, parts: Sequence[str]) -> Iterator[str]:
+        entries = self.list_folder(folder)
+        first, *rest = parts
+        if first == "**" and rest:  # It may match no folder at all.
+            yield from self._match_parts(folder, rest)
+        for entry in entries:
+            if entry.name != first and not fnmatch.fnmatchcase(entry.name, first):
+                continue
+            if not rest:
+                yield entry.path
+            elif entry.is_folder:
+                yield from self._match_parts(entry.path, parts if first == "**" else rest)
 
-    def options(self, path: str) -> dict[str, str]:
-        if path.partition("://")[0].lower() not in _S3:
+    def get_storage_options(self, path: str) -> dict[str, str]:
+        if path.partition("://")[0].lower() not in _S3_SCHEMES:
             return {}
-        options = {"AWS_REGION": located(path)[0].region}
-        if endpoint := _endpoint():
-            options |= {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": str(endpoint.startswith("http:")).lower()}
+        arrow_system, _ = locate_url(path)
+        options = {"AWS_REGION": arrow_system.region}
+        if endpoint := get_endpoint():
+            options["AWS_ENDPOINT_URL"] = endpoint
+            options["AWS_ALLOW_HTTP"] = "true" if endpoint.startswith("http:") else "false"
         return options
+
+
+def _fetch_entry(url: str) -> Entry | None:
+    from pyarrow import fs
+
+    arrow_system, path = locate_url(url)
+    with translate_remote_errors(url):
+        info = arrow_system.get_file_info(path)
+    _wait_out_newest_second([info])
+    return None if info.type == fs.FileType.NotFound else _to_entry(url.rstrip("/"), info)
+
+
+def _fetch_listing(folder: str) -> list[Entry]:
+    """Return everything below a prefix, at any depth."""
+    from pyarrow import fs
+
+    arrow_system, path = locate_url(folder)
+    with translate_remote_errors(folder):
+        try:
+            infos = arrow_system.get_file_info(fs.FileSelector(path, recursive=True))
+        except FileNotFoundError:
+            return []
+    _wait_out_newest_second(infos)
+    return [_to_entry(folder + info.path[len(path) :], info) for info in infos]
+
+
+def _group_by_folder(root: str, entries: Iterable[Entry]) -> dict[str, dict[str, Entry]]:
+    listings: dict[str, dict[str, Entry]] = defaultdict(dict, {root: {}})
+    for entry in entries:
+        siblings = listings[posixpath.dirname(entry.path)]
+        if entry.is_folder:
+            # The folder wins over an empty object of the same name, which some writers leave.
+            siblings[entry.name] = entry
+            listings.setdefault(entry.path, {})
+        else:
+            siblings.setdefault(entry.name, entry)
+    return listings
+
+
+def _to_entry(url: str, info: "fs.FileInfo") -> Entry:
+    name = posixpath.basename(url)
+    if info.is_file:
+        return Entry(name, url, url, is_folder=False, size=info.size, version=str(info.mtime_ns))
+    return Entry(name, url, url, is_folder=True)
+
+
+def _wait_out_newest_second(infos: Iterable["fs.FileInfo"]) -> None:
+    """S3 gives times to the second. Once the newest object's second is over, any rewrite gets a new version."""
+    newest_second = max((info.mtime_ns or 0 for info in infos), default=0) // 10**9
+    seconds_left = newest_second + 1 - time.time()
+    if 0 < seconds_left <= 2:  # More than that means that the clocks disagree.
+        time.sleep(seconds_left)

@@ -1,29 +1,51 @@
-"""Files that are not Parquet. Each is converted once, so that every engine reads the same table."""
+"""The file formats that a log can have.
+
+Engines read only Parquet. A file of any other format is staged: its needed columns are converted to a temporary
+Parquet file, once, so that every engine reads the same table.
+
+To add a format, write a module in this package that fits `FileFormat`, list it in `detect_format`, and add its
+extensions to `STAGED_EXTENSION` so that its files are found in folders.
+"""
 
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
 
-from fourfold.inputs.formats.staged import Staged
+from fourfold.inputs.formats.staged import StagedFile
 from fourfold.options.settings import Settings
 
-__all__ = ["Staged", "stage"]
+if TYPE_CHECKING:
+    from fourfold.inputs.formats.text_file import TextFile
 
-_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
-_JSON_NAME = re.compile(r"(?i)\.(json|jsonl|ndjson)(\.\w+)?$")
+PARQUET_MAGIC = b"PAR1"
+
+_COMPRESSION = r"(\.(gz|zst|zstd|bz2))?"
+PARQUET_EXTENSION = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
+STAGED_EXTENSION = re.compile(rf"\.(csv|tsv|jsonl|ndjson|arrows?|ipc|feather|xlsx){_COMPRESSION}$", re.IGNORECASE)
+# These are data where a log has no other files. Beside other files they are taken for manifests or readmes.
+AMBIGUOUS_EXTENSION = re.compile(rf"\.(json|txt){_COMPRESSION}$", re.IGNORECASE)
+
+# The options that only some formats use, and what a message calls the files of those formats.
+FORMAT_OPTIONS = {"separator": "CSV files", "encoding": "CSV and JSON files", "sheet": "workbooks"}
 
 
-def stage(path: str, name: str, target: str, keep: Callable[[str], bool], settings: Settings) -> Staged:
-    """Write the columns that `keep` accepts to the Parquet file `target`. Messages call the file `name`."""
-    from fourfold.inputs.formats import arrow, delimited, json_lines
-    from fourfold.inputs.formats import excel as workbook
-    from fourfold.inputs.formats.text_file import Content
+class FileFormat(Protocol):
+    """What the module of a format defines."""
 
-    content = Content(path, name, settings.encoding)
-    if content.head.startswith(arrow.SIGNATURES):
-        return arrow.stage(content, target, keep)
-    if content.head.startswith(workbook.SIGNATURES):
-        return workbook.stage(content, target, keep, settings.sheet)
-    start = content.start()
-    if _JSON.match(start) or (_JSON_NAME.search(name) and start.lstrip().startswith((b"{", b"[", b"/"))):
-        return json_lines.stage(content, target, keep, is_array=start.lstrip().startswith(b"["))
-    return delimited.stage(content, target, keep, settings.separator)
+    # Those of `FORMAT_OPTIONS` that it uses.
+    USED_OPTIONS: frozenset[str]
+
+    def has_format(self, file: "TextFile") -> bool:
+        """Whether a file is in this format, judged by its first bytes."""
+
+    def stage(self, file: "TextFile", target: str, keep: Callable[[str], bool], settings: Settings) -> StagedFile:
+        """Write the columns that `keep` accepts to the Parquet file `target`."""
+
+
+def detect_format(file: "TextFile") -> FileFormat:
+    """Return the format of a file that is not Parquet."""
+    from fourfold.inputs.formats import arrow, delimited, excel, json_lines
+
+    # The first that matches is taken. CSV has no signature and matches anything, so it stays last.
+    formats: list[FileFormat] = [arrow, excel, json_lines, delimited]
+    return next(file_format for file_format in formats if file_format.has_format(file))

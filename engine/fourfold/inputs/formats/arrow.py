@@ -7,61 +7,74 @@ from contextlib import ExitStack, contextmanager
 
 import pyarrow as pa
 
-from fourfold.errors import FourfoldError, first_line, listing
-from fourfold.inputs.formats.parquet_writer import Writer
-from fourfold.inputs.formats.staged import Staged
-from fourfold.inputs.formats.text_file import Content
+from fourfold.errors import FourfoldError
+from fourfold.inputs.formats.parquet_writer import ParquetWriter
+from fourfold.inputs.formats.staged import StagedFile
+from fourfold.inputs.formats.text_file import TextFile
+from fourfold.options.settings import Settings
+from fourfold.phrases import format_values, summarize_error
 
-_FILE, _STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"
-SIGNATURES = (_FILE, _STREAM)
+USED_OPTIONS: frozenset[str] = frozenset()
+
+_FILE_SIGNATURE = b"ARROW1\0\0"
+_STREAM_SIGNATURE = b"\xff\xff\xff\xff"
 
 
-def stage(content: Content, target: str, keep: Callable[[str], bool]) -> Staged:
+def has_format(file: TextFile) -> bool:
+    return file.head.startswith((_FILE_SIGNATURE, _STREAM_SIGNATURE))
+
+
+def stage(file: TextFile, target: str, keep: Callable[[str], bool], settings: Settings) -> StagedFile:
     with ExitStack() as stack:
-        with _reading(content):
-            schema, batches = _opened(content, stack)
+        with _translate_errors(file):
+            schema, batches = _open_batches(file, stack)
             names = [name.strip() for name in schema.names]
         if not names:
-            raise content.damaged("it has no columns")
-        places = [place for place, name in enumerate(names) if _is_needed(name, schema.field(place).type, keep)]
-        if twice := [name for name, times in Counter(names[place] for place in places).items() if times > 1]:
-            raise FourfoldError(f"{content.name} has more than one column named {listing(twice)}. Rename all but one.")
-        kept = pa.schema([(names[place], _writable(schema.field(place).type)) for place in places or [0]])
+            raise file.make_error("it has no columns")
+        indexes = [index for index, name in enumerate(names) if _is_needed(name, schema.field(index).type, keep)]
+        if repeated := [name for name, count in Counter(names[index] for index in indexes).items() if count > 1]:
+            raise FourfoldError(
+                f"{file.name} has more than one column named {format_values(repeated)}. Rename all but one.",
+                file=file.name,
+            )
+        staged_schema = pa.schema(
+            [(names[index], _to_writable_type(schema.field(index).type)) for index in indexes or [0]]
+        )
 
-        def tables() -> Iterator[pa.Table]:
-            with _reading(content):
+        def read_tables() -> Iterator[pa.Table]:
+            with _translate_errors(file):
                 for batch in batches:
-                    columns = batch.select(places or [0])
+                    columns = batch.select(indexes or [0])
                     columns.validate(full=True)
-                    yield pa.table(columns.columns, schema=kept)
+                    yield pa.table(columns.columns, schema=staged_schema)
 
         try:
-            with Writer(target, kept) as writer:
-                for table in tables():
+            with ParquetWriter(target, staged_schema) as writer:
+                for table in read_tables():
                     writer.write(table)
         except pa.ArrowNotImplementedError as error:
-            raise content.damaged(f"it has a type that cannot be evaluated ({first_line(error)})") from error
-    return Staged(tuple(dict.fromkeys(names)), frozenset())
+            raise file.make_error(f"it has a type that cannot be evaluated ({summarize_error(error)})") from error
+    return StagedFile(tuple(dict.fromkeys(names)))
 
 
 @contextmanager
-def _reading(content: Content) -> Iterator[None]:
+def _translate_errors(file: TextFile) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, pa.ArrowException) as error:
-        raise content.damaged(f"it is not a whole Arrow file ({first_line(error)})") from error
+        raise file.make_error(f"it is not a whole Arrow file ({summarize_error(error)})") from error
 
 
-def _opened(content: Content, stack: ExitStack) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    source = stack.enter_context(content.opened())
-    if content.head.startswith(_STREAM):
+def _open_batches(file: TextFile, stack: ExitStack) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    source = stack.enter_context(file.open())
+    if file.head.startswith(_STREAM_SIGNATURE):
         stream = pa.ipc.open_stream(source)
         return stream.schema, iter(stream)
-    if content.compression:  # The file's index is at its end, so it needs a source that can seek.
+    if file.compression:  # The file's index is at its end, so it needs a source that can seek.
         source = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        source.writelines(content.raw_chunks())
-    file = pa.ipc.open_file(source)
-    return file.schema, map(file.get_batch, range(file.num_record_batches))
+        source.writelines(file.read_raw_chunks())
+    reader = pa.ipc.open_file(source)
+    return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
 
 
 def _is_needed(name: str, dtype: pa.DataType, keep: Callable[[str], bool]) -> bool:
@@ -69,10 +82,10 @@ def _is_needed(name: str, dtype: pa.DataType, keep: Callable[[str], bool]) -> bo
     return keep(name) or any(_is_needed(f"{name}.{field.name}", field.type, keep) for field in fields)
 
 
-def _writable(dtype: pa.DataType) -> pa.DataType:
-    """The type itself, but for a dictionary of views, as Polars writes it, which Parquet's writer does not take."""
+def _to_writable_type(dtype: pa.DataType) -> pa.DataType:
+    """Replace dictionaries of string views, which Polars writes and Arrow's Parquet writer does not take."""
     if pa.types.is_struct(dtype):
-        return pa.struct([field.with_type(_writable(field.type)) for field in dtype])
+        return pa.struct([field.with_type(_to_writable_type(field.type)) for field in dtype])
     if pa.types.is_dictionary(dtype) and pa.types.is_string_view(dtype.value_type):
         return pa.dictionary(pa.int32(), pa.large_string())
     return dtype

@@ -1,4 +1,4 @@
-"""The slow, forgiving reading of delimited text, for the top of a file and for blocks that Arrow cannot take."""
+"""A slow, lenient CSV tokenizer, for the top of a file and for blocks that Arrow cannot take."""
 
 import re
 from collections.abc import Iterator
@@ -13,15 +13,17 @@ class Records:
     """Yields each record's first line and trimmed cells. It stops before a record whose quote does not close."""
 
     def __init__(self, text: str, separator: str, line: int = 1) -> None:
-        self._text, self._separator = text, separator
+        self._text = text
+        self._separator = separator
         # Where the next record starts.
-        self.position, self.line = 0, line
-        mark = re.escape(separator)
+        self.position = 0
+        self.line = line
+        delimiter = re.escape(separator)
         gap = "[" + " \t\u00a0\ufeff".replace(separator, "") + "]*+"
         quoted = rf'{gap}"((?:[^"]++|"")*+)"{gap}'
         # A quote that closes on its own line with more text after it, as in `"Big" data`, is only text.
-        bare = rf'((?:{gap}"[^"\r\n{mark}]*+"(?!")|(?!{gap}"))[^\r\n{mark}]*+)'
-        self._field = re.compile(rf"(?:{quoted}|{bare})(?:({mark})|\r\n?|\n|\Z)")
+        bare = rf'((?:{gap}"[^"\r\n{delimiter}]*+"(?!")|(?!{gap}"))[^\r\n{delimiter}]*+)'
+        self._field = re.compile(rf"(?:{quoted}|{bare})(?:({delimiter})|\r\n?|\n|\Z)")
 
     @property
     def rest(self) -> str:

@@ -5,68 +5,89 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.errors import FourfoldError, first_line, import_extra, listing, nearest
-from fourfold.inputs.formats.header import TOP_ROWS, Table, count_wanted, find_header
-from fourfold.inputs.formats.parquet_writer import trimmed
-from fourfold.inputs.formats.staged import Staged
-from fourfold.inputs.formats.text_file import Content
+from fourfold.errors import FourfoldError, import_extra
+from fourfold.front_end import format_option
+from fourfold.inputs.formats.header import HEADER_SEARCH_ROWS, TextTable, count_wanted_names, find_header
+from fourfold.inputs.formats.parquet_writer import trim_text
+from fourfold.inputs.formats.staged import StagedFile
+from fourfold.inputs.formats.text_file import TextFile
+from fourfold.options.settings import Settings
+from fourfold.phrases import describe_choices, format_values, summarize_error
+
+USED_OPTIONS = frozenset({"sheet"})
 
 # A zip archive (xlsx, ods) and an OLE file (xls).
-SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def stage(content: Content, target: str, keep: Callable[[str], bool], sheet: str | None) -> Staged:
-    fastexcel = import_extra("fastexcel", "excel", f"Reading the workbook {content.name}")
+def has_format(file: TextFile) -> bool:
+    return file.head.startswith(_SIGNATURES)
+
+
+def stage(file: TextFile, target: str, keep: Callable[[str], bool], settings: Settings) -> StagedFile:
+    fastexcel = import_extra("fastexcel", "excel", f"Reading the workbook {file.name}")
     try:
-        book = fastexcel.read_excel(b"".join(content.raw_chunks()))
-        sheet, text, place = _chosen(book, content, keep, sheet)
-        numbers = _cells(book, sheet, "float")
+        book = fastexcel.read_excel(b"".join(file.read_raw_chunks()))
+        sheet, text, index = _choose_sheet(book, file, keep, settings.sheet)
+        numbers = _read_cells(book, sheet, "float")
     except fastexcel.FastExcelError as error:
-        raise content.damaged(f"it is an archive, or a damaged workbook ({first_line(error)})") from error
-    table = Table([cell or "" for cell in text.row(place)], content.name, keep)
-    rows = [_exact(text[name][place + 1 :], numbers[name][place + 1 :]) for name in text.columns]
+        raise file.make_error(f"it is an archive, or a damaged workbook ({summarize_error(error)})") from error
+    table = TextTable([cell or "" for cell in text.row(index)], file.name, keep)
+    rows = [_restore_precision(text[name][index + 1 :], numbers[name][index + 1 :]) for name in text.columns]
     table.write([pl.DataFrame(rows)], target)
-    return Staged(table.names, frozenset(table.kept))
+    return StagedFile(table.names, frozenset(table.kept_names))
 
 
-def _cells(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
+def _read_cells(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
     frame: pl.DataFrame = book.load_sheet(sheet, header_row=None, dtypes=dtype).to_polars()
-    return frame.rename({name: str(place) for place, name in enumerate(frame.columns)})
+    return frame.rename({name: str(index) for index, name in enumerate(frame.columns)})
 
 
-def _chosen(
-    book: Any, content: Content, keep: Callable[[str], bool], given: str | None
+def _choose_sheet(
+    book: Any, file: TextFile, keep: Callable[[str], bool], given: str | None
 ) -> tuple[str, pl.DataFrame, int]:
-    """The sheet that holds the log, its cells, and the place of its header."""
+    """Return the name of the sheet that holds the log, its cells, and the index of its header row."""
     sheets: list[str] = book.sheet_names
     if given is not None:
         named = [given] if given in sheets else [name for name in sheets if name.strip().lower() == given.lower()]
         if not named:
-            raise FourfoldError(f"{content.name} has no sheet {given!r}. {nearest(given, sheets, 'sheets')}")
+            raise FourfoldError(
+                f"{file.name} has no sheet {given!r}. {describe_choices(given, sheets, 'sheets')}",
+                option="sheet",
+                file=file.name,
+                value=given,
+            )
         sheets = named
     best: list[tuple[str, pl.DataFrame, int]] = []
-    most = 0
+    most_wanted = 0
     for sheet in sheets:
-        if (cells := _cells(book, sheet, "string")).is_empty():
+        if (cells := _read_cells(book, sheet, "string")).is_empty():
             continue
-        cells = trimmed(cells)
-        places = cells.select(pl.any_horizontal(pl.all().is_not_null()).arg_true().head(TOP_ROWS)).to_series()
-        if rows := cells[places].fill_null("").rows():
+        cells = trim_text(cells)
+        indexes = cells.select(
+            pl.any_horizontal(pl.all().is_not_null()).arg_true().head(HEADER_SEARCH_ROWS)
+        ).to_series()
+        if rows := cells[indexes].fill_null("").rows():
             header = find_header(rows, keep)
-            if (wanted := count_wanted(rows[header], keep)) > most:
-                best, most = [], wanted
-            if wanted == most:
-                best.append((sheet, cells, places[header]))
+            if (wanted := count_wanted_names(rows[header], keep)) > most_wanted:
+                best = []
+                most_wanted = wanted
+            if wanted == most_wanted:
+                best.append((sheet, cells, indexes[header]))
     if not best:
-        raise content.damaged("it has no header or rows")
+        raise file.make_error("it has no header or rows")
     if len(best) > 1:
-        names = listing(sheet for sheet, *_ in best)
-        raise FourfoldError(f"{content.name} has several sheets that could be the log: {names}. Pick one with --sheet.")
+        names = format_values(sheet for sheet, *_ in best)
+        raise FourfoldError(
+            f"{file.name} has several sheets that could be the log: {names}. Pick one with {format_option('sheet')}.",
+            option="sheet",
+            file=file.name,
+        )
     return best[0]
 
 
-def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """A column's text, with the digits that fastexcel rounds away, and with dates that have no time as dates."""
+def _restore_precision(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Put back the digits that fastexcel rounds away, and drop the time from a column whose times are all midnight."""
     is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     text = numbers.cast(pl.String).zip_with(is_rounded, text).alias(text.name)
     times = text.filter(text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:"))

@@ -1,46 +1,97 @@
-"""Names, values and formulas as SQL."""
+"""The compiler from expressions to SQL, with the quoting of names and values."""
 
 import datetime as dt
 import math
 import re
 from collections.abc import Mapping, Sequence
+from enum import Enum, IntEnum
+from typing import NamedTuple
 
 from fourfold.errors import FourfoldError
-from fourfold.ir.expressions import Formula, case, float_literal, to_float32
+from fourfold.ir.expressions import (
+    AddSeconds,
+    ArithmeticOp,
+    BinIndex,
+    Call,
+    Case,
+    Cast,
+    Column,
+    CompareOp,
+    Expr,
+    Extract,
+    Float32Literal,
+    IsIn,
+    Like,
+    Literal,
+    Matches,
+    Op,
+    Operation,
+    RaiseError,
+    RemoveMatches,
+    Replace,
+    Strptime,
+    ToLocalTime,
+    Truncate,
+    TryCast,
+    float_literal,
+    get_operation,
+    to_float32,
+    when,
+)
 from fourfold.ir.sql.dialects import Dialect
 
-# Each operator's spelling, and how tightly it binds.
-_INFIX = {
-    "or": ("OR", 1),
-    "and": ("AND", 2),
-    "eq": ("=", 4),
-    "ne": ("<>", 4),
-    "lt": ("<", 4),
-    "le": ("<=", 4),
-    "gt": (">", 4),
-    "ge": (">=", 4),
-    "same": ("IS NOT DISTINCT FROM", 4),
-    "concat": ("||", 5),
-    "add": ("+", 6),
-    "subtract": ("-", 6),
-    "multiply": ("*", 7),
-    "divide": ("/", 7),
+
+class _Precedence(IntEnum):
+    OR = 1
+    AND = 2
+    NOT = 3
+    COMPARISON = 4
+    CONCAT = 5
+    SUM = 6
+    PRODUCT = 7
+    ATOM = 8
+
+
+class _Fragment(NamedTuple):
+    """SQL, and the precedence of its outermost operator."""
+
+    sql: str
+    precedence: int
+
+
+_INFIX_OPERATORS: dict[Operation, _Fragment] = {
+    Op.OR: _Fragment("OR", _Precedence.OR),
+    Op.AND: _Fragment("AND", _Precedence.AND),
+    CompareOp.EQ: _Fragment("=", _Precedence.COMPARISON),
+    CompareOp.NE: _Fragment("<>", _Precedence.COMPARISON),
+    CompareOp.LT: _Fragment("<", _Precedence.COMPARISON),
+    CompareOp.LE: _Fragment("<=", _Precedence.COMPARISON),
+    CompareOp.GT: _Fragment(">", _Precedence.COMPARISON),
+    CompareOp.GE: _Fragment(">=", _Precedence.COMPARISON),
+    Op.EQ_MISSING: _Fragment("IS NOT DISTINCT FROM", _Precedence.COMPARISON),
+    Op.CONCAT: _Fragment("||", _Precedence.CONCAT),
+    ArithmeticOp.ADD: _Fragment("+", _Precedence.SUM),
+    ArithmeticOp.SUBTRACT: _Fragment("-", _Precedence.SUM),
+    ArithmeticOp.MULTIPLY: _Fragment("*", _Precedence.PRODUCT),
+    ArithmeticOp.DIVIDE: _Fragment("/", _Precedence.PRODUCT),
 }
-_POSTFIX = {"is_null": "IS NULL", "is_not_null": "IS NOT NULL"}
-_NOT, _COMPARISON, _ATOM = 3, 4, 9
-# Names that are known to be safe without quotes: Fourfold's own, which no dialect reserves.
-_BARE = re.compile(r"ff_[a-z0-9_]+|n|tp|fp|tn|fn|unlabelled|unscored")
+# Fourfold's own column names, which no dialect reserves and which need no quotes.
+_BARE_NAME = re.compile(r"ff_[a-z0-9_]+|n|tp|fp|tn|fn|unlabelled|unscored")
+# An operand shorter than this never starts a line of its own.
+_SHORT_OPERAND = 20
 
 
-def quoted(name: str, dialect: Dialect) -> str:
-    if dialect.never_in_names in name:
+def quote_name(name: str, dialect: Dialect) -> str:
+    if dialect.forbidden_in_names in name:
         raise FourfoldError(
-            f"{dialect.name} SQL cannot name {name!r}, which holds {dialect.never_in_names!r}. Rename it."
+            f"{dialect.name} SQL cannot name {name!r}, which holds {dialect.forbidden_in_names!r}. Rename it.",
+            value=name,
         )
     return dialect.quote + name.replace(dialect.quote, dialect.quote * 2) + dialect.quote
 
 
 def sql_literal(value: object, dialect: Dialect) -> str:
+    """Write a Python value as SQL. A tuple or a list gives its items with commas between."""
     match value:
         case None:
             return "NULL"
@@ -48,15 +99,11 @@ def sql_literal(value: object, dialect: Dialect) -> str:
             return str(value).upper()
         case int():
             return str(value)
-        case float() if not math.isfinite(value):
-            word = "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-            return f"CAST('{word}' AS {dialect.types['float64']})"
         case float():
-            # Without an exponent a literal is a decimal, and a long decimal does not convert exactly.
-            text = repr(float(value))
-            return text + (dialect.float_suffix or ("" if "e" in text or len(text) < 12 else "e0"))
+            return _write_float(value, dialect)
         case dt.datetime():
-            return f"CAST('{value.isoformat(' ')}' AS {dialect.types['instant' if value.tzinfo else 'timestamp']})"
+            sql_type = dialect.types["instant" if value.tzinfo else "timestamp"]
+            return f"CAST('{value.isoformat(' ')}' AS {sql_type})"
         case dt.date():
             return f"DATE '{value}'"
         case tuple() | list():
@@ -67,139 +114,228 @@ def sql_literal(value: object, dialect: Dialect) -> str:
     return f"'{text}'"
 
 
-def _shortest_float32(number: float) -> str:
-    return next(text for digits in range(1, 10) if to_float32(float(text := f"{number:.{digits}g}")) == number)
+def _write_float(number: float, dialect: Dialect) -> str:
+    if math.isnan(number):
+        return f"CAST('NaN' AS {dialect.types['float64']})"
+    if math.isinf(number):
+        sign = "-" if number < 0 else ""
+        return f"CAST('{sign}Infinity' AS {dialect.types['float64']})"
+    text = repr(float(number))
+    if dialect.float_suffix:
+        return text + dialect.float_suffix
+    # Without an exponent a literal is a decimal, and a long decimal does not convert exactly.
+    return text if "e" in text or len(text) < 12 else f"{text}e0"
 
 
-def _binary_search(value: Formula, edges: Sequence[float], first: int = 0) -> Formula | int:
-    """How many edges a value has reached, as nested conditions."""
-    if not len(edges):
-        return first
-    middle = len(edges) // 2
-    below = _binary_search(value, edges[:middle], first)
-    above = _binary_search(value, edges[middle + 1 :], first + middle + 1)
-    reached = value >= float_literal(edges[middle], "float64")
-    return case((reached, above), otherwise=below)
-
-
-def _translated(text: str, codes: Mapping[str, str], others: str) -> str:
-    """The text with each code in the dialect's spelling. What `others` matches is one token, and stays."""
-    tokens = "|".join([*map(re.escape, sorted(codes, key=len, reverse=True)), others])
-    return re.sub(tokens, lambda code: codes.get(code[0], code[0]), text)
+def indent_sql(sql: str) -> str:
+    # Line breaks inside quotes are data, so only those outside them are indented.
+    return "    " + re.sub(r"""('[^']*'|"[^"]*"|`[^`]*`)|\n""", lambda match: match[1] or "\n    ", sql)
 
 
 class ExpressionWriter:
-    """Writes the formulas of one statement. `verbatim` gives the SQL of columns that are not to be quoted.
+    """Writes the expressions of one statement.
 
-    With a `width`, expressions longer than that are broken into lines.
+    `verbatim` gives the SQL of columns that are not to be quoted. Expressions longer than `width` are broken into
+    lines. Without `guards_division`, `a / b` is written as in a textbook, with no guard against division by zero.
     """
 
-    def __init__(self, dialect: Dialect, verbatim: Mapping[str, str] | None = None, width: float = math.inf) -> None:
+    def __init__(
+        self,
+        dialect: Dialect,
+        verbatim: Mapping[str, str] | None = None,
+        width: float = math.inf,
+        *,
+        guards_division: bool = True,
+    ) -> None:
         self.dialect = dialect
         self._width = width
-        self._names = dict(verbatim or {})
-        self._folded: set[str] = set()
+        self._guards_division = guards_division
+        self._identifiers = dict(verbatim or {})
+        self._normalized_names: set[str] = set()
 
     def name(self, name: str) -> str:
-        """A column's identifier. Names that the database would confuse, by their case or length, are set apart."""
-        if name not in self._names:
-            unique = name.replace(self.dialect.never_in_names, "_") or "_"
-            while self._as_seen(unique) in self._folded:
-                unique = (
-                    unique + "_" if len(unique.encode()) < self.dialect.longest_name else f"{len(self._names)}{unique}"
-                )
-            self._folded.add(self._as_seen(unique))
-            self._names[name] = unique if _BARE.fullmatch(unique) else quoted(unique, self.dialect)
-        return self._names[name]
+        """Return a column's identifier, which is the same throughout the statement."""
+        if name not in self._identifiers:
+            unique = self._claim_unique_name(name)
+            self._identifiers[name] = unique if _BARE_NAME.fullmatch(unique) else quote_name(unique, self.dialect)
+        return self._identifiers[name]
 
-    def _as_seen(self, name: str) -> str:
-        kept = name.encode()[: self.dialect.longest_name].decode(errors="ignore")
-        return kept.casefold() if self.dialect.ignores_case else kept
+    def _claim_unique_name(self, name: str) -> str:
+        """Alter a name that the database would confuse with an earlier one, by ignoring case or by truncating it."""
+        unique = name.replace(self.dialect.forbidden_in_names, "_") or "_"
+        while self._normalize_name(unique) in self._normalized_names:
+            if len(unique.encode()) < self.dialect.max_name_bytes:
+                unique += "_"
+            else:
+                unique = f"{len(self._identifiers)}{unique}"
+        self._normalized_names.add(self._normalize_name(unique))
+        return unique
+
+    def _normalize_name(self, name: str) -> str:
+        truncated = name.encode()[: self.dialect.max_name_bytes].decode(errors="ignore")
+        return truncated.casefold() if self.dialect.ignores_case else truncated
 
     def _fits(self, text: str) -> bool:
         return len(text) <= self._width
 
-    def formula(self, formula: Formula, binding: int = 0) -> str:
-        text, binds = self._formula(formula)
-        return f"({text})" if binds < binding else text
+    def write(self, expr: Expr, min_precedence: int = 0) -> str:
+        """Write an expression, in parentheses if its operator binds less tightly than `min_precedence`."""
+        # Half of all nodes are leaves, so they are tested first.
+        if isinstance(expr, Column):
+            return self.name(expr.name)
+        if isinstance(expr, Literal):
+            return sql_literal(expr.value, self.dialect)
+        sql, precedence = self._write_fragment(expr)
+        return f"({sql})" if precedence < min_precedence else sql
 
-    def _formula(self, formula: Formula) -> tuple[str, int]:
-        op, args = formula.op, formula.args
-        if op in _INFIX:
-            symbol, binds = _INFIX[op]
-            left = self.formula(args[0], binds + (binds == _COMPARISON))
-            may_be_zero = op == "divide" and not (args[1].op == "literal" and args[1].value)
-            right = f"nullif({self.formula(args[1])}, 0)" if may_be_zero else self.formula(args[1], binds + 1)
-            is_short = len(right) < 20 or self._fits(left.rpartition("\n")[2].strip() + right.partition("\n")[0])
-            return f"{left} {symbol} {right}" if is_short else f"{left}\n{indented(f'{symbol} {right}')}", binds
-        if op in _POSTFIX:
-            return f"{self.formula(args[0], _ATOM)} {_POSTFIX[op]}", _COMPARISON
-        if op == "in" or (op == "not" and args[0].op == "in"):
-            test, symbol = (formula, "IN") if op == "in" else (args[0], "NOT IN")
-            return (
-                f"{self.formula(test.args[0], _ATOM)} {symbol} ({sql_literal(test.value, self.dialect)})",
-                _COMPARISON,
-            )
-        if op == "not":
-            return f"NOT {self.formula(args[0], _ATOM)}", _NOT
-        return self._atom(formula), _ATOM
+    def _write_fragment(self, expr: Expr) -> _Fragment:
+        operation = get_operation(expr)
+        if operation in _INFIX_OPERATORS:
+            return self._write_infix(operation, *expr.args)
+        match expr:
+            case Call(Op.IS_NULL, (arg,)):
+                return self._write_postfix(arg, "IS NULL")
+            case Call(Op.IS_NOT_NULL, (arg,)):
+                return self._write_postfix(arg, "IS NOT NULL")
+            case IsIn(arg, values):
+                return self._write_postfix(arg, f"IN ({sql_literal(values, self.dialect)})")
+            case Call(Op.NOT, (IsIn(arg, values),)):
+                return self._write_postfix(arg, f"NOT IN ({sql_literal(values, self.dialect)})")
+            case Call(Op.NOT, (arg,)):
+                return _Fragment(f"NOT {self.write(arg, _Precedence.ATOM)}", _Precedence.NOT)
+        return _Fragment(self._write_atom(expr), _Precedence.ATOM)
 
-    def _atom(self, formula: Formula) -> str:
-        op, value, dialect = formula.op, formula.value, self.dialect
-        special = value if isinstance(value, str) else None
-        args = [self.formula(arg, _ATOM if op in ("like", "matches") else 0) for arg in formula.args]
-        match op:
-            case "column":
-                return self.name(value)
-            case "literal":
-                return sql_literal(value, dialect)
-            case "float32":
-                return f"CAST('{_shortest_float32(value)}' AS {dialect.types['float32']})"
-            case "cast" if formula.args[0].op == "column":
-                return f"{args[0]}::{dialect.types[value]}"
-            case "cast":
-                return f"CAST({args[0]} AS {dialect.types[value]})"
-            case "try_cast":
-                value = dialect.types[value]
-            case "case":
-                branches = [self._branch(a, b) for a, b in zip(args[:-1:2], args[1::2], strict=True)]
-                return self._case("CASE", branches + [f"ELSE {args[-1]}"] * (args[-1] != "NULL"))
-            case "bin":
-                score = formula.args[0]
-                return self.formula(case((score.is_not_null(), _binary_search(score, value))))
-            case "total" | "highest":
-                return f"{'sum' if op == 'total' else 'max'}({args[0]}) OVER ({_partition(args[1:])})"
-            case "running":
-                window = f"{_partition(args[2:])} ORDER BY {args[1]} DESC ROWS UNBOUNDED PRECEDING"
-                return f"sum({args[0]}) OVER ({window.strip()})"
-            case "strptime":
-                special = "zoned" if "%z" in value else None
-                value = _translated(value, dialect.time_codes, "%.").replace("''", "")
-            case "matches" | "remove":
-                value = _translated(value, dialect.pattern_codes, r"\\.")
-            case "modulo":
-                special = formula.args[0].value
-        if (template := dialect.templates.get(f"{op} {special}", dialect.templates.get(op))) is None:
+    def _write_infix(self, operation: Operation, left: Expr, right: Expr) -> _Fragment:
+        symbol, precedence = _INFIX_OPERATORS[operation]
+        # Operators associate to the left, except comparisons, which do not chain.
+        left_sql = self.write(left, precedence + 1 if precedence == _Precedence.COMPARISON else precedence)
+        if operation is ArithmeticOp.DIVIDE and self._guards_division and _may_be_zero(right):
+            right_sql = f"nullif({self.write(right)}, 0)"
+        else:
+            right_sql = self.write(right, precedence + 1)
+        shared_line = left_sql.rpartition("\n")[2].strip() + right_sql.partition("\n")[0]
+        if len(right_sql) < _SHORT_OPERAND or self._fits(shared_line):
+            return _Fragment(f"{left_sql} {symbol} {right_sql}", precedence)
+        return _Fragment(left_sql + "\n" + indent_sql(f"{symbol} {right_sql}"), precedence)
+
+    def _write_postfix(self, arg: Expr, operator: str) -> _Fragment:
+        return _Fragment(f"{self.write(arg, _Precedence.ATOM)} {operator}", _Precedence.COMPARISON)
+
+    def _write_atom(self, expr: Expr) -> str:
+        """Write an expression that never needs parentheses."""
+        match expr:
+            case Float32Literal(value):
+                return f"CAST('{_format_float32(value)}' AS {self.dialect.types['float32']})"
+            case Cast(Column(name), to):
+                return f"{self.name(name)}::{self.dialect.types[to]}"
+            case Cast(arg, to):
+                return f"CAST({self.write(arg)} AS {self.dialect.types[to]})"
+            case Case():
+                return self._write_case(expr)
+            case BinIndex(arg, edges):
+                return self.write(when(arg.is_not_null(), _binary_search(arg, edges)))
+            case Call(Op.SUM_OVER, (arg, *partition)):
+                return f"sum({self.write(arg)}) OVER ({self._write_partition(partition)})"
+            case Call(Op.MAX_OVER, (arg, *partition)):
+                return f"max({self.write(arg)}) OVER ({self._write_partition(partition)})"
+            case Call(Op.CUMSUM_OVER, (arg, order, *partition)):
+                summed, ordered = self.write(arg), self.write(order)
+                window = f"{self._write_partition(partition)} ORDER BY {ordered} DESC ROWS UNBOUNDED PRECEDING"
+                return f"sum({summed}) OVER ({window.strip()})"
+        return self._write_function(expr)
+
+    def _write_partition(self, columns: Sequence[Expr]) -> str:
+        return "PARTITION BY " + ", ".join(map(self.write, columns)) if columns else ""
+
+    def _write_case(self, expr: Case) -> str:
+        clauses = [self._layout_branch(self.write(condition), self.write(value)) for condition, value in expr.branches]
+        default = self.write(expr.default)
+        if default != "NULL":
+            clauses.append(f"ELSE {default}")
+        return self._layout_case("CASE", clauses)
+
+    def _layout_branch(self, condition: str, value: str) -> str:
+        if len(value) < _SHORT_OPERAND or self._fits(condition + value):
+            return f"WHEN {condition} THEN {value}"
+        return f"WHEN {condition}\n" + indent_sql(f"THEN {value}")
+
+    def _layout_case(self, head: str, clauses: Sequence[str]) -> str:
+        line = " ".join([head, *clauses, "END"])
+        return line if self._fits(line) else "\n".join([head, *map(indent_sql, clauses), "END"])
+
+    def _write_function(self, expr: Expr) -> str:
+        """Fill in the dialect's template for an operation."""
+        # Some dialects write these two as operators.
+        min_precedence = _Precedence.ATOM if isinstance(expr, (Like, Matches)) else 0
+        args = [self.write(arg, min_precedence) for arg in expr.args]
+        operation = get_operation(expr)
+        if not self.dialect.supports(operation):
             raise FourfoldError(
-                f"This needs the operation {op!r}, which has no {dialect.name} form. "
+                f"This needs the operation {_format_operation(operation)!r}, which has no {self.dialect.name} form. "
                 "Store numbers and times in columns of their own types, not as text."
             )
-        listed = ", ".join(args) if self._fits("".join(args)) else "\n" + indented(",\n".join(args)) + "\n"
-        return template.format(*args, all=listed, setting=sql_literal(value, dialect), word=value)
-
-    def _branch(self, condition: str, value: str) -> str:
-        is_short = len(value) < 20 or self._fits(condition + value)
-        return f"WHEN {condition} THEN {value}" if is_short else f"WHEN {condition}\n{indented(f'THEN {value}')}"
-
-    def _case(self, head: str, branches: Sequence[str]) -> str:
-        line = " ".join([head, *branches, "END"])
-        return line if self._fits(line) else "\n".join([head, *map(indented, branches), "END"])
+        template = self.dialect.get_template(operation, _get_variant(expr))
+        parameter = _get_parameter(expr, self.dialect)
+        all_args = ", ".join(args) if self._fits("".join(args)) else "\n" + indent_sql(",\n".join(args)) + "\n"
+        return template.format(*args, all=all_args, parameter=sql_literal(parameter, self.dialect), raw=parameter)
 
 
-def _partition(columns: Sequence[str]) -> str:
-    return f"PARTITION BY {', '.join(columns)}" if columns else ""
+def _may_be_zero(divisor: Expr) -> bool:
+    return not (isinstance(divisor, Literal) and divisor.value)
 
 
-def indented(sql: str) -> str:
-    # Line breaks inside quotes are data, so only those outside them are indented.
-    return "    " + re.sub(r"""('[^']*'|"[^"]*"|`[^`]*`)|\n""", lambda found: found[1] or "\n    ", sql)
+def _format_float32(number: float) -> str:
+    """Return the shortest text that reads back as the same float32."""
+    candidates = (f"{number:.{digits}g}" for digits in range(1, 10))
+    return next(text for text in candidates if to_float32(float(text)) == number)
+
+
+def _format_operation(operation: Operation) -> str:
+    if isinstance(operation, Enum):
+        return operation.name.lower()
+    return re.sub(r"(?<=.)(?=[A-Z])", "_", operation.__name__).lower()
+
+
+def _binary_search(value: Expr, edges: Sequence[float], offset: int = 0) -> Expr | int:
+    """`offset` plus the number of edges at or below a value, as nested conditions."""
+    if len(edges) == 0:
+        return offset
+    middle = len(edges) // 2
+    below = _binary_search(value, edges[:middle], offset)
+    above = _binary_search(value, edges[middle + 1 :], offset + middle + 1)
+    return when(value >= float_literal(edges[middle], "float64"), above, below)
+
+
+def _get_variant(expr: Expr) -> str:
+    """Return the key under which `Dialect.variants` may have a template for this node."""
+    match expr:
+        case Truncate(_, variant) | Extract(_, variant) | ToLocalTime(_, variant):
+            return variant
+        case Strptime(_, time_format) if "%z" in time_format:
+            return "with offset"
+    return ""
+
+
+def _get_parameter(expr: Expr, dialect: Dialect) -> object:
+    """Return a node's constant parameter, translated for the dialect."""
+    match expr:
+        case RaiseError(text) | Like(_, text) | ToLocalTime(_, text) | Truncate(_, text) | Extract(_, text):
+            return text
+        case AddSeconds(_, seconds):
+            return seconds
+        case TryCast(_, to):
+            return dialect.types[to]
+        case Replace(_, old, new):
+            return (old, new)
+        case Matches(_, pattern) | RemoveMatches(_, pattern):
+            return _translate_codes(pattern, dialect.pattern_codes, any_code=r"\\.")
+        case Strptime(_, time_format):
+            # Neighbouring quoted letters are joined, since Java reads '' as an apostrophe.
+            return _translate_codes(time_format, dialect.time_codes, any_code="%.").replace("''", "")
+    return None
+
+
+def _translate_codes(text: str, codes: Mapping[str, str], any_code: str) -> str:
+    """Replace each of the `codes`, longest first. Any other match of the regex `any_code` is kept whole."""
+    tokens = "|".join([*map(re.escape, sorted(codes, key=len, reverse=True)), any_code])
+    return re.sub(tokens, lambda match: codes.get(match[0], match[0]), text)

@@ -1,70 +1,83 @@
-"""Fewer steps for a reader: a step that only passes columns on, or casts them, is folded into the next."""
+"""Make printed SQL easier to read: a step that only passes columns on, or casts them, is merged into the next."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from fourfold.ir.expressions import Formula
-from fourfold.ir.queries import Group, Query, Select, with_inputs
+from fourfold.ir.expressions import Cast, Column, Expr, Op, get_operation
+from fourfold.ir.queries import DEFAULT_TITLE, Group, Query, Select, map_inputs
 
-_WINDOWS = ("total", "highest", "running")
-# A formula of more parts than this is easier to read under a name of its own.
-_SMALL = 16
-
-
-def _parts(formula: Formula) -> Iterator[Formula]:
-    yield formula
-    for arg in formula.args:
-        yield from _parts(arg)
+_WINDOWS = (Op.SUM_OVER, Op.MAX_OVER, Op.CUMSUM_OVER)
+# An expression of more nodes than this is easier to read under a name of its own.
+_MAX_INLINED_NODES = 16
 
 
-def _can_fold(inner: Select, outer: Select) -> bool:
-    reads = Counter(part.value for made in outer.columns.values() for part in _parts(made) if part.op == "column")
-    passed = {made.value for made in outer.columns.values() if made.op == "column"}
-
-    def is_foldable(name: str, formula: Formula) -> bool:
-        parts = [part.op for part in _parts(formula)]
-        if not reads[name] or parts in (["column"], ["cast", "column"]):
-            return True
-        is_small = len(parts) <= _SMALL and "column" in parts and set(parts).isdisjoint(_WINDOWS)
-        return reads[name] == 1 and (name in passed or is_small)
-
-    return all(is_foldable(name, formula) for name, formula in inner.columns.items())
-
-
-def _through(inner: Select, formulas: Mapping[str, Formula]) -> dict[str, Formula]:
-    def swap(part: Formula) -> Formula | None:
-        return inner.columns[part.value] if part.op == "column" else None
-
-    return {name: formula.substituted(swap) for name, formula in formulas.items()}
-
-
-def _folded(inner: Select, outer: Select) -> Select:
-    title = inner.title if outer.title == "step" else outer.title
-    return Select(inner.source, _through(inner, outer.columns), title=title)
-
-
-def _only_renames(inner: Select, keys: Sequence[str]) -> bool:
-    is_plain = all(formula.op == "column" for formula in inner.columns.values())
-    return is_plain and all(inner.columns[key].value == key for key in keys)
-
-
-def merged(query: Query) -> Query:
-    readers: Counter[Query] = Counter()
-
-    def visit(step: Query) -> Query:
-        readers[step] += 1
-        return with_inputs(step, visit) if readers[step] == 1 else step
+def merge_steps(query: Query) -> Query:
+    reader_counts = _count_readers(query)
 
     @cache
-    def rebuilt(step: Query) -> Query:
-        made = with_inputs(step, rebuilt)
-        if isinstance(step, Select) and isinstance(made, Select) and isinstance(inner := made.source, Select):
-            return _folded(inner, made) if readers[step.source] == 1 and _can_fold(inner, made) else made
-        if isinstance(made, Group) and isinstance(inner := made.source, Select) and _only_renames(inner, made.keys):
-            return replace(made, source=inner.source, sums=_through(inner, made.sums))
-        return made
+    def rewrite(original: Query) -> Query:
+        step = map_inputs(original, rewrite)
+        is_only_reader = isinstance(original, Select) and reader_counts[original.source] == 1
+        match step:
+            case Select(Select() as inner) if is_only_reader and _can_merge(inner, step):
+                title = inner.title if step.title == DEFAULT_TITLE else step.title
+                return Select(inner.source, _inline_columns(inner, step.columns), title=title)
+            case Group(Select() as inner) if _is_only_renaming(inner, step.keys):
+                return replace(step, source=inner.source, sums=_inline_columns(inner, step.sums))
+        return step
+
+    return rewrite(query)
+
+
+def _count_readers(query: Query) -> Counter[Query]:
+    """Count the steps that read each step."""
+    counts: Counter[Query] = Counter()
+
+    def visit(step: Query) -> Query:
+        counts[step] += 1
+        return map_inputs(step, visit) if counts[step] == 1 else step
 
     visit(query)
-    return rebuilt(query)
+    return counts
+
+
+def _walk(expr: Expr) -> Iterator[Expr]:
+    """Yield each node as often as it is written."""
+    yield expr
+    for arg in expr.args:
+        yield from _walk(arg)
+
+
+def _can_merge(inner: Select, outer: Select) -> bool:
+    reads = Counter(node.name for expr in outer.columns.values() for node in _walk(expr) if isinstance(node, Column))
+    passed_through = {expr.name for expr in outer.columns.values() if isinstance(expr, Column)}
+
+    def can_inline(name: str, expr: Expr) -> bool:
+        if reads[name] == 0 or _is_column_or_cast(expr):
+            return True
+        return reads[name] == 1 and (name in passed_through or _is_simple(expr))
+
+    return all(can_inline(name, expr) for name, expr in inner.columns.items())
+
+
+def _is_column_or_cast(expr: Expr) -> bool:
+    return isinstance(expr.arg if isinstance(expr, Cast) else expr, Column)
+
+
+def _is_simple(expr: Expr) -> bool:
+    """Whether an expression is short, reads a column and has no window."""
+    operations = [get_operation(node) for node in _walk(expr)]
+    return len(operations) <= _MAX_INLINED_NODES and Column in operations and set(operations).isdisjoint(_WINDOWS)
+
+
+def _is_only_renaming(select: Select, keys: Sequence[str]) -> bool:
+    """Whether a step computes nothing, and leaves the `keys` their names."""
+    inputs = {name: expr.name for name, expr in select.columns.items() if isinstance(expr, Column)}
+    return len(inputs) == len(select.columns) and all(inputs[key] == key for key in keys)
+
+
+def _inline_columns(inner: Select, columns: Mapping[str, Expr]) -> dict[str, Expr]:
+    """Rewrite expressions that read `inner` so that they read its source."""
+    return {name: expr.replace_columns(inner.columns) for name, expr in columns.items()}

@@ -1,157 +1,234 @@
-"""Queries as one readable SQL statement."""
+"""The compiler from a query to one SQL statement, in which each step is a common table expression (CTE)."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from fourfold.ir.expressions import Formula, column
-from fourfold.ir.queries import Filter, Frame, Group, GroupSets, Join, Order, Query, Relation, Select, Union
-from fourfold.ir.sql.common_subexpressions import with_shared_parts
+from fourfold.ir.expressions import Column, Expr, column
+from fourfold.ir.queries import (
+    DEFAULT_TITLE,
+    Filter,
+    Frame,
+    Group,
+    GroupSets,
+    Join,
+    Order,
+    Query,
+    Relation,
+    Select,
+    Union,
+)
+from fourfold.ir.sql.common_subexpressions import extract_common_subexpressions
 from fourfold.ir.sql.dialects import Dialect
-from fourfold.ir.sql.expression_writer import ExpressionWriter, indented, sql_literal
+from fourfold.ir.sql.expression_writer import ExpressionWriter, indent_sql, sql_literal
 from fourfold.ir.to_polars import DTYPES
 
-
-class StatementWriter(ExpressionWriter):
-    """Writes one statement, a step at a time. `remarks` are comments, for the first step of each title."""
-
-    def __init__(self, dialect: Dialect, width: float = math.inf, remarks: Mapping[str, str] | None = None) -> None:
-        super().__init__(dialect, width=width)
-        self._remarks = remarks or {}
-        self._steps: list[str] = []
-        self._titles: dict[Query, str] = {}
-
-    def statement(self, query: Query) -> str:
-        for name in query.names:  # The result's columns have first call on their names.
-            self.name(name)
-        body = self._body(query)
-        return "WITH\n" + ",\n".join(self._steps) + f"\n{body}" if self._steps else body
-
-    def _step(self, query: Query) -> str:
-        if query not in self._titles:
-            body = self._body(query)
-            title = f"ff_{query.title}"
-            repeats = sum(step.title == query.title for step in self._titles)
-            title += f"_{repeats + 1}" if repeats or query.title == "step" else ""
-            remark = f"-- {self._remarks[query.title]}\n" if query.title in self._remarks and not repeats else ""
-            self._steps.append(f"{remark}{title} AS (\n{indented(body)}\n)")
-            self._titles[query] = title
-        return self._titles[query]
-
-    def _from(self, source: Query) -> str:
-        if isinstance(source, Filter):
-            return f"FROM {self._table(source.source)}\nWHERE {self.formula(source.condition)}"
-        return f"FROM {self._table(source)}"
-
-    def _table(self, source: Query) -> str:
-        """A relation that renames nothing needs no step of its own."""
-        if isinstance(source, Relation) and "\nWHERE " not in source.sql:
-            return source.sql if all(sql == self.name(n) for n, sql in source.columns.items()) else self._step(source)
-        return self._step(source)
-
-    def _items(self, columns: Mapping[str, Formula]) -> list[str]:
-        return self._aliased({name: self.formula(formula) for name, formula in columns.items()})
-
-    def _aliased(self, columns: Mapping[str, str]) -> list[str]:
-        return [sql if sql == self.name(name) else f"{sql} AS {self.name(name)}" for name, sql in columns.items()]
-
-    def _list(self, names: Iterable[str]) -> str:
-        return ", ".join(map(self.name, names))
-
-    def _body(self, query: Query) -> str:
-        match query:
-            case Relation(sql, columns):
-                return f"{_select(self._aliased(columns) or ['1 AS ff_row'])}\nFROM {sql}"
-            case Frame():
-                return self._values(query)
-            case Select(source, columns):
-                items, kept = self._items(columns), [self.name(name) for name in source.names]
-                if len(kept) > 3 and items[: len(kept)] == kept and isinstance(source, Select | Group | GroupSets):
-                    items[: len(kept)] = ["*"]
-                return f"{_select(items)}\n{self._from(source)}"
-            case Filter():
-                return f"{_select([*map(self.name, query.names)])}\n{self._from(query)}"
-            case Group(source, keys, sums):
-                grouping = f"\nGROUP BY {self._list(keys)}" if keys else ""
-                return f"{_select([*map(self.name, keys), *self._items(sums)])}\n{self._from(source)}{grouping}"
-            case GroupSets():
-                return self._group_sets(query)
-            case Join():
-                return self._join(query)
-            case Union(parts):
-                return "\nUNION ALL\n".join(self._body(part) for part in parts)
-            case Order():
-                return self._ordered(query)
-        raise TypeError(f"SQL cannot run a {type(query).__name__}")
-
-    def _values(self, query: Frame) -> str:
-        frame, kinds = query.frame.collect(), {dtype: kind for kind, dtype in DTYPES.items()}
-        listed = frame.rows() or [(None,) * frame.width]
-        rows = ",\n".join(f"({sql_literal(row, self.dialect)})" for row in listed)
-        # A column of nulls, or of short numbers, would not get its type from its values.
-        typed = {name: column(name).cast(kinds[t]) if t in kinds else column(name) for name, t in frame.schema.items()}
-        table = f"(VALUES\n{indented(rows)}\n) AS listed({self._list(query.names)})"
-        return f"{_select(self._items(typed))}\nFROM {table}" + "\nWHERE FALSE" * frame.is_empty()
-
-    def _ordered(self, query: Order) -> str:
-        source, by = query.source, [formula for formula, _ in query.by]
-        used = {name for formula in by for name in formula.columns()}
-        # Inside an ORDER BY expression, databases differ on whether a name is the input's or the output's.
-        plain = source.columns if isinstance(source, Select) else {}
-        if plain and all(plain[name].op == "column" for name in used) and _keeps_meaning(plain, used):
-            head = self._body(source)
-            by = [f.substituted(lambda part: plain[part.value] if part.op == "column" else None) for f in by]
-        else:
-            head = f"{_select([*map(self.name, query.names)])}\n{self._from(source)}"
-        terms = [f"{self.formula(f)}{' DESC' * down} NULLS LAST" for f, (_, down) in zip(by, query.by, strict=True)]
-        order = "ORDER BY " + ", ".join(terms)
-        order = order if self._fits(order) else "ORDER BY\n" + indented(",\n".join(terms))
-        return "\n".join([head, *[order] * bool(by), *[f"LIMIT {query.top}"] * (query.top is not None)])
-
-    def _group_sets(self, query: GroupSets) -> str:
-        varying = [key for key in query.keys if any(key not in keys for keys in query.sets.values())]
-        masks = {
-            name: sum((key not in keys) << place for place, key in enumerate(reversed(varying)))
-            for name, keys in query.sets.items()
-        }
-        if "grouping" in self.dialect.templates:
-            mask = self.dialect.templates["grouping"].format(all=self._list(varying))
-        else:
-            bits = (f"{1 << at} * GROUPING({self.name(key)})" for at, key in enumerate(reversed(varying)))
-            mask = " + ".join(bit.removeprefix("1 * ") for bit in bits)
-        branches = [f"WHEN {number} THEN {sql_literal(name, self.dialect)}" for name, number in masks.items()]
-        tag = self._case(f"CASE {mask}", branches)
-        items = [f"{tag} AS {self.name(query.tag)}", *self._items({key: column(key) for key in query.keys})]
-        listed = [f"({self._list(keys)})" for keys in query.sets.values()]
-        sets = ", ".join(listed) if self._fits(", ".join(listed)) else "\n" + indented(",\n".join(listed)) + "\n"
-        return (
-            f"{_select(items + self._items(query.sums))}\n{self._from(query.source)}\nGROUP BY GROUPING SETS ({sets})"
-        )
-
-    def _join(self, query: Join) -> str:
-        items = [f"{'l' if name in query.left.names else 'r'}.{self.name(name)}" for name in query.names]
-        tests = [self.dialect.templates["joins"].format(f"l.{name}", f"r.{name}") for name in map(self.name, query.on)]
-        on = (" AND " if len(tests) < 2 else "\n    AND ").join(tests) or "TRUE"
-        left, right = self._step(query.left), self._step(query.right)
-        return f"{_select(items)}\nFROM {left} AS l\n{query.how.upper()} JOIN {right} AS r ON {on}"
-
-
-def _keeps_meaning(columns: Mapping[str, Formula], used: Iterable[str]) -> bool:
-    """Whether the inputs behind these outputs have names that no other output has taken."""
-    return all(columns[name].value == name or columns[name].value not in columns for name in used)
-
-
-def _select(items: Sequence[str]) -> str:
-    """A select list with a line for each computed column, and plain ones run together."""
-    if len(line := "SELECT " + ", ".join(items)) <= 100:
-        return line
-    lines: list[str] = []
-    for item in items:
-        if lines and " AS " not in item + lines[-1] and len(lines[-1] + item) < 96:
-            lines[-1] += f", {item}"
-        else:
-            lines.append(item)
-    return "SELECT\n" + indented(",\n".join(lines))
+_SELECT_WIDTH = 100
+# A step that keeps more of its input's columns than this writes them as `*`.
+_MAX_LISTED_COLUMNS = 3
 
 
 def to_sql(query: Query, dialect: Dialect) -> str:
-    return StatementWriter(dialect).statement(with_shared_parts(query, dialect))
+    """Compile a query for an engine to run."""
+    return StatementWriter(dialect).statement(extract_common_subexpressions(query, dialect))
+
+
+class StatementWriter(ExpressionWriter):
+    """Writes one statement. `comments` maps a title to the comment above the first step that has that title."""
+
+    def __init__(self, dialect: Dialect, width: float = math.inf, comments: Mapping[str, str] | None = None) -> None:
+        super().__init__(dialect, width=width)
+        self._comments = comments or {}
+        self._ctes: list[str] = []
+        self._cte_names: dict[Query, str] = {}
+
+    def statement(self, query: Query) -> str:
+        # The result's columns are named first, so that a clash alters some other column's name.
+        for name in query.names:
+            self.name(name)
+        body = self._write_query(query)
+        if not self._ctes:
+            return body
+        return "WITH\n" + ",\n".join(self._ctes) + f"\n{body}"
+
+    def _add_cte(self, query: Query) -> str:
+        """Write a step as a CTE, unless it has been written, and return the CTE's name."""
+        if query in self._cte_names:
+            return self._cte_names[query]
+        body = self._write_query(query)
+        number = 1 + sum(step.title == query.title for step in self._cte_names)
+        name = f"ff_{query.title}"
+        if number > 1 or query.title == DEFAULT_TITLE:
+            name += f"_{number}"
+        cte = f"{name} AS (\n{indent_sql(body)}\n)"
+        if number == 1 and query.title in self._comments:
+            cte = f"-- {self._comments[query.title]}\n{cte}"
+        self._ctes.append(cte)
+        self._cte_names[query] = name
+        return name
+
+    def _write_query(self, query: Query) -> str:
+        match query:
+            case Relation():
+                return self._write_relation(query)
+            case Frame():
+                return self._write_values(query)
+            case Select():
+                return self._write_select(query)
+            case Filter():
+                return self._write_select_all(query)
+            case Group():
+                return self._write_group(query)
+            case GroupSets():
+                return self._write_group_sets(query)
+            case Join():
+                return self._write_join(query)
+            case Union():
+                return "\nUNION ALL\n".join(self._write_query(part) for part in query.parts)
+            case Order():
+                return self._write_order(query)
+        raise TypeError(f"SQL cannot run a {type(query).__name__}")
+
+    # Clauses
+
+    def _write_from(self, source: Query) -> str:
+        if isinstance(source, Filter):
+            return f"FROM {self._write_table(source.source)}\nWHERE {self.write(source.condition)}"
+        return f"FROM {self._write_table(source)}"
+
+    def _write_table(self, source: Query) -> str:
+        if isinstance(source, Relation) and self._can_read_directly(source):
+            return source.sql
+        return self._add_cte(source)
+
+    def _can_read_directly(self, relation: Relation) -> bool:
+        """A relation that filters nothing and renames nothing needs no CTE."""
+        return relation.where_sql is None and all(sql == self.name(name) for name, sql in relation.columns.items())
+
+    def _write_items(self, columns: Mapping[str, Expr]) -> list[str]:
+        return self._add_aliases({name: self.write(expr) for name, expr in columns.items()})
+
+    def _add_aliases(self, columns: Mapping[str, str]) -> list[str]:
+        return [sql if sql == self.name(name) else f"{sql} AS {self.name(name)}" for name, sql in columns.items()]
+
+    def _write_names(self, names: Iterable[str]) -> str:
+        return ", ".join(map(self.name, names))
+
+    # Steps
+
+    def _write_relation(self, relation: Relation) -> str:
+        items = self._add_aliases(relation.columns) or ["1 AS ff_row"]
+        sql = f"{_layout_select(items)}\nFROM {relation.sql}"
+        return sql if relation.where_sql is None else f"{sql}\nWHERE {relation.where_sql}"
+
+    def _write_values(self, query: Frame) -> str:
+        frame = query.frame.collect()
+        # VALUES cannot be empty, so a frame with no rows is one row of nulls that is filtered out.
+        rows = frame.rows() or [(None,) * frame.width]
+        values = ",\n".join(f"({sql_literal(row, self.dialect)})" for row in rows)
+        table = f"(VALUES\n{indent_sql(values)}\n) AS listed({self._write_names(query.names)})"
+        # A column of nulls, or of short numbers, would not get its type from its values.
+        data_types = {dtype: data_type for data_type, dtype in DTYPES.items()}
+        columns = {
+            name: column(name).cast(data_types[dtype]) if dtype in data_types else column(name)
+            for name, dtype in frame.schema.items()
+        }
+        sql = f"{_layout_select(self._write_items(columns))}\nFROM {table}"
+        return f"{sql}\nWHERE FALSE" if frame.is_empty() else sql
+
+    def _write_select(self, query: Select) -> str:
+        items = self._write_items(query.columns)
+        inputs = [self.name(name) for name in query.source.names]
+        keeps_all_inputs = items[: len(inputs)] == inputs and isinstance(query.source, Select | Group | GroupSets)
+        if keeps_all_inputs and len(inputs) > _MAX_LISTED_COLUMNS:
+            items = ["*", *items[len(inputs) :]]
+        return f"{_layout_select(items)}\n{self._write_from(query.source)}"
+
+    def _write_select_all(self, source: Query) -> str:
+        items = [self.name(name) for name in source.names]
+        return f"{_layout_select(items)}\n{self._write_from(source)}"
+
+    def _write_group(self, query: Group) -> str:
+        items = [*map(self.name, query.keys), *self._write_items(query.sums)]
+        sql = f"{_layout_select(items)}\n{self._write_from(query.source)}"
+        return f"{sql}\nGROUP BY {self._write_names(query.keys)}" if query.keys else sql
+
+    def _write_group_sets(self, query: GroupSets) -> str:
+        tag = f"{self._write_grouping_name(query)} AS {self.name(query.tag)}"
+        items = [tag, *map(self.name, query.keys), *self._write_items(query.sums)]
+        sets = [f"({self._write_names(keys)})" for keys in query.sets.values()]
+        sets_sql = ", ".join(sets)
+        if not self._fits(sets_sql):
+            sets_sql = "\n" + indent_sql(",\n".join(sets)) + "\n"
+        return f"{_layout_select(items)}\n{self._write_from(query.source)}\nGROUP BY GROUPING SETS ({sets_sql})"
+
+    def _write_grouping_name(self, query: GroupSets) -> str:
+        """Write the name of a row's grouping set. GROUPING() sets a bit for each key that the set leaves out."""
+        optional_keys = [key for key in query.keys if any(key not in keys for keys in query.sets.values())]
+        bits = {key: 1 << index for index, key in enumerate(reversed(optional_keys))}
+        if self.dialect.has_grouping_mask:
+            mask = f"GROUPING({self._write_names(optional_keys)})"
+        else:
+            terms = [f"{bit} * GROUPING({self.name(key)})".removeprefix("1 * ") for key, bit in bits.items()]
+            mask = " + ".join(terms)
+        clauses = []
+        for name, keys in query.sets.items():
+            left_out = sum(bit for key, bit in bits.items() if key not in keys)
+            clauses.append(f"WHEN {left_out} THEN {sql_literal(name, self.dialect)}")
+        return self._layout_case(f"CASE {mask}", clauses)
+
+    def _write_join(self, query: Join) -> str:
+        left_names = query.left.names
+        items = [f"{'l' if name in left_names else 'r'}.{self.name(name)}" for name in query.names]
+        conditions = [self.dialect.join_condition.format(f"l.{key}", f"r.{key}") for key in map(self.name, query.on)]
+        on = "\n    AND ".join(conditions) or "TRUE"
+        left, right = self._add_cte(query.left), self._add_cte(query.right)
+        return f"{_layout_select(items)}\nFROM {left} AS l\n{query.how.upper()} JOIN {right} AS r ON {on}"
+
+    def _write_order(self, query: Order) -> str:
+        source = query.source
+        sort_keys = [key for key, _ in query.by]
+        if isinstance(source, Select) and _can_sort_by_inputs(source, sort_keys):
+            clauses = [self._write_select(source)]
+            sort_keys = [key.replace_columns(source.columns) for key in sort_keys]
+        else:
+            clauses = [self._write_select_all(source)]
+        if sort_keys:
+            clauses.append(self._write_order_by(sort_keys, [is_descending for _, is_descending in query.by]))
+        if query.top is not None:
+            clauses.append(f"LIMIT {query.top}")
+        return "\n".join(clauses)
+
+    def _write_order_by(self, sort_keys: Sequence[Expr], descending: Sequence[bool]) -> str:
+        terms = []
+        for key, is_descending in zip(sort_keys, descending, strict=True):
+            direction = " DESC" if is_descending else ""
+            terms.append(f"{self.write(key)}{direction} NULLS LAST")
+        line = "ORDER BY " + ", ".join(terms)
+        return line if self._fits(line) else "ORDER BY\n" + indent_sql(",\n".join(terms))
+
+
+def _can_sort_by_inputs(select: Select, sort_keys: Iterable[Expr]) -> bool:
+    """Whether ORDER BY can be added to a SELECT, and name its input columns without ambiguity.
+
+    Inside an ORDER BY expression, databases differ on whether a name is the input's or the output's.
+    """
+
+    def is_unambiguous(output: str) -> bool:
+        expr = select.columns[output]
+        return isinstance(expr, Column) and (expr.name == output or expr.name not in select.columns)
+
+    return bool(select.columns) and all(is_unambiguous(name) for key in sort_keys for name in key.columns())
+
+
+def _layout_select(items: Sequence[str]) -> str:
+    """Lay out a select list. If it is long, each computed column gets a line, and plain columns share lines."""
+    single_line = "SELECT " + ", ".join(items)
+    if len(single_line) <= _SELECT_WIDTH:
+        return single_line
+    lines: list[str] = []
+    for item in items:
+        if lines and " AS " not in item + lines[-1] and len(f"    {lines[-1]}{item}") < _SELECT_WIDTH:
+            lines[-1] += f", {item}"
+        else:
+            lines.append(item)
+    return "SELECT\n" + indent_sql(",\n".join(lines))

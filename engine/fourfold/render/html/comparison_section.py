@@ -1,162 +1,227 @@
-"""The section that compares: the slices that changed most, and the split of a change into mix and model."""
+"""The section that compares models: the overall changes, those of each slice, and their split into mix and model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import polars as pl
 
-from fourfold.analysis.report.model_comparison import Changes
-from fourfold.analysis.report.report_data import Overview
+from fourfold.analysis.report.model_comparison import EffectSplit, ModelComparison
+from fourfold.analysis.report.report_counts import Row
+from fourfold.analysis.report.report_data import ReportData
 from fourfold.formulas.metric import Metric
-from fourfold.render.html import formatting as words
-from fourfold.render.html.chart_data import Figure, View, domain, label_width
-from fourfold.render.html.display_limits import Room
-from fourfold.render.html.formatting import Row
-from fourfold.render.html.summary_section import lead_metric
+from fourfold.ir.to_polars import col
+from fourfold.render.html.chart_data import Chart, ChartView, Point, choose_domain, estimate_label_width, list_extents
+from fourfold.render.html.display_limits import DisplayLimits
+from fourfold.render.html.emphasis import choose_lead_metric
+from fourfold.render.html.formatting import (
+    format_change,
+    format_number,
+    format_slice_name,
+    format_text,
+    format_with_interval,
+)
 
-_ANY = (-math.inf, math.inf)
-_MOST_NAMED, _MOST_CANDIDATES = 3, 6
+_UNBOUNDED = (-math.inf, math.inf)
+_MAX_NAMED_SLICES = 3
+_MAX_CANDIDATES = 6
+_MAX_ARM_LENGTH = 48
+# Effects are parts of a change, so their axis may be shorter than a metric's.
+_MIN_EFFECT_SPAN = 0.01
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """What the page says of a comparison. `worst` are the slices that surely fell furthest, each by one metric."""
+class Change:
+    """One row of `compare`, with the name of its candidate and the keys of its slice."""
 
-    changes: Changes
-    metrics: Sequence[Metric]
-    lead: Metric
-    room: Room
-
-    @property
-    def baseline(self) -> str:
-        return words.text(self.changes.baseline, 48)
-
-    @property
-    def candidates(self) -> int:
-        return self.changes.overall.height // len(self.metrics)
-
-    def candidate_of(self, row: Row) -> str:
-        on = self.changes.on
-        return words.text(row[on] if on else self.changes.candidate, 48)
-
-    def keys_of(self, row: Row) -> tuple[str, ...]:
-        groupings = self.changes.groupings
-        return groupings[row["slice"]] if len(groupings) > 1 else next(iter(groupings.values()))
-
-    def slice_of(self, row: Row) -> str:
-        return words.slice_text(row, self.keys_of(row))
-
-    def _label(self, row: Row) -> str:
-        return self.slice_of(row) + (f" ({self.candidate_of(row)})" if self.candidates > 1 else "")
-
-    def _harm(self, kinder: bool = False) -> pl.Expr:
-        """How much worse a row got. `kinder` takes the end of its interval that flatters it."""
-        is_low = pl.col("metric").is_in([metric.name for metric in self.metrics if metric.best == "low"])
-        rise, fall = (pl.coalesce(end if kinder else "change", "change") for end in ("change_low", "change_high"))
-        return pl.when(is_low).then(rise).otherwise(-fall)
-
-    def _slice_ids(self, slices: pl.DataFrame) -> pl.Series:
-        names = [name for name in slices.columns[: slices.columns.index("metric")] if name != self.changes.on]
-        return pl.DataFrame([slices[name].rename(str(place)) for place, name in enumerate(names)]).to_struct()
-
-    @cached_property
-    def _worse(self) -> pl.DataFrame:
-        slices = self.changes.slices
-        if slices is None:
-            return pl.DataFrame()
-        worse = slices.filter(pl.col("verdict") == "worse").sort(self._harm(kinder=True), descending=True)
-        return worse.filter(self._slice_ids(worse).is_first_distinct())
-
-    @property
-    def worst(self) -> list[Row]:
-        return [*self._worse.head(_MOST_NAMED).to_dicts()]
-
-    @property
-    def worse_slices(self) -> int:
-        return self._worse.height
-
-    @cached_property
-    def slice_count(self) -> int:
-        return 0 if self.changes.slices is None else self._slice_ids(self.changes.slices).n_unique()
-
-    @property
-    def headline(self) -> Row | None:
-        """The overall change to lead with: one that is surely for the worse, if there is any, and the lead metric's."""
-        known = self.changes.overall.filter(pl.col("change").is_not_null())
-        order = [pl.col("verdict") == "worse", pl.col("metric") == self.lead.name, self._harm()]
-        return next(iter(known.sort(order, descending=True, nulls_last=True).head(1).to_dicts()), None)
-
-    def overall_rows(self) -> list[Row]:
-        """The overall changes of the last few candidates."""
-        return [*self.changes.overall.tail(_MOST_CANDIDATES * len(self.metrics)).to_dicts()]
-
-    def totals(self, metric: Metric) -> list[Row]:
-        totals = self.changes.split_totals
-        return [] if totals is None else [*_of(totals, metric).to_dicts()]
-
-    def by_slice(self) -> Figure | None:
-        if (slices := self.changes.slices) is None or slices.is_empty():
-            return None
-        views, most = {}, self.room.changes
-        for metric in self.metrics:
-            own = _of(slices, metric)
-            # Sure changes first, and then those that come nearest to being sure.
-            order = [pl.col("verdict") != "worse", pl.col("verdict") == "unclear", pl.col("p_value"), -self._harm(True)]
-            rows = own.sort(order, nulls_last=True).head(most).sort(self._harm(), descending=True, nulls_last=True)
-            labels = [self._label(row) for row in rows.to_dicts()]
-            points = [_change(row, labels[place]) | {"place": place} for place, row in enumerate(rows.to_dicts())]
-            span = domain([0, *(point[end] for point in points for end in ("value", "low", "high"))], _ANY)
-            views[metric.name] = View.of(
-                points, domain=span, reference=0, labels=labels, labelWidth=label_width(labels)
-            )
-        count = slices.height // len(self.metrics)
-        left_out = f"{count - most:,} of {count:,} slices, whose change is less sure" if count > most else ""
-        return Figure("changes", "The change in each slice", views, left_out)
-
-    def split(self) -> Figure | None:
-        if (split := self.changes.split) is None:
-            return None
-        views, most, count = {}, self.room.changes // 2, 0
-        for metric in self.metrics:
-            if count_here := (own := _of(split, metric)).height:
-                size = pl.col("mix_effect").abs() + pl.col("model_effect").abs()
-                rows = own.sort(size, descending=True, nulls_last=True).head(most).to_dicts()
-                labels = [words.slice_text(row, self.changes.split_keys) for row in rows]
-                bars = [
-                    {"place": place, "part": part, "value": value, "tip": f"{label}: {part} {words.signed(value, 4)}"}
-                    for place, (row, label) in enumerate(zip(rows, labels, strict=True))
-                    for part, value in (("model", row["model_effect"]), ("mix", row["mix_effect"]))
-                ]
-                span = domain([0, *(bar["value"] for bar in bars)], _ANY, least=0.01)
-                views[metric.name], count = (
-                    View.of(bars, domain=span, labels=labels, labelWidth=label_width(labels)),
-                    count_here,
-                )
-        left_out = f"{count - most:,} of {count:,} slices, which have less effect" if count > most else ""
-        return Figure("split", "Each slice's part in it", views, left_out)
+    row: Row
+    candidate: str
+    keys: tuple[str, ...] = ()
 
 
-def _of(table: pl.DataFrame, metric: Metric) -> pl.DataFrame:
-    return table.filter(pl.col("metric") == metric.name)
+@dataclass(frozen=True)
+class ComparisonSection:
+    """The page's summary shows `headline` and the slices that got worse, and the section itself the rest."""
+
+    baseline: str
+    has_many_candidates: bool
+    # The overall change to lead with. It is None where every change is undefined.
+    headline: Change | None
+    # The overall changes of the last few candidates, and how many rows of earlier ones are left out.
+    overall: Sequence[Change]
+    overall_left_out: int
+    slice_count: int
+    worse_slice_count: int
+    # The few slices that most surely got worse, each by one metric.
+    worst_slices: Sequence[Change]
+    change_chart: Chart | None
+    effect_chart: Chart | None
+    # The sums of the effects, by the metric's name.
+    effect_totals: Mapping[str, Row]
 
 
-def _change(row: Row, label: str) -> dict[str, Any]:
+def build_comparison_section(data: ReportData, limits: DisplayLimits) -> ComparisonSection | None:
+    comparison, metrics = data.comparison, data.metrics
+    if comparison is None:
+        return None
+    overall = comparison.overall.tail(_MAX_CANDIDATES * len(metrics))
+    has_many_candidates = comparison.overall.height > len(metrics)
+
+    slice_count = 0
+    worse = pl.DataFrame()
+    change_chart = None
+    if comparison.by_slice is not None and comparison.by_slice.height:
+        slice_count = comparison.by_slice.select(_identify_slice(comparison).n_unique()).item()
+        worse = _find_worse_slices(comparison, comparison.by_slice, metrics)
+        change_chart = _build_change_chart(comparison, comparison.by_slice, metrics, has_many_candidates, limits)
+
+    effects = comparison.effects
+    return ComparisonSection(
+        baseline=format_text(comparison.baseline, _MAX_ARM_LENGTH),
+        has_many_candidates=has_many_candidates,
+        headline=_choose_headline(comparison, metrics),
+        overall=[Change(row, _format_candidate(comparison, row)) for row in overall.to_dicts()],
+        overall_left_out=comparison.overall.height - overall.height,
+        slice_count=slice_count,
+        worse_slice_count=worse.height,
+        worst_slices=_list_slice_changes(comparison, worse.head(_MAX_NAMED_SLICES)),
+        change_chart=change_chart,
+        effect_chart=_build_effect_chart(effects, metrics, limits) if effects else None,
+        effect_totals={row["metric"]: row for row in effects.totals.to_dicts()} if effects else {},
+    )
+
+
+def _format_candidate(comparison: ModelComparison, row: Row) -> str:
+    return format_text(row[comparison.on] if comparison.on else comparison.candidate, _MAX_ARM_LENGTH)
+
+
+def _list_slice_changes(comparison: ModelComparison, table: pl.DataFrame) -> list[Change]:
+    groupings = comparison.groupings
+    changes = []
+    for row in table.to_dicts():
+        grouping = row["slice"] if len(groupings) > 1 else next(iter(groupings))
+        changes.append(Change(row, _format_candidate(comparison, row), groupings[grouping]))
+    return changes
+
+
+def _identify_slice(comparison: ModelComparison) -> pl.Expr:
+    """A value that is the same in all the rows of one slice, whatever their metric and candidate."""
+    names = list(dict.fromkeys(key for keys in comparison.groupings.values() for key in keys))
+    if len(comparison.groupings) > 1:
+        names.append("slice")
+    # Numbered, since Polars would take a field such as ^a$ for a pattern.
+    return pl.struct(col(name).alias(str(index)) for index, name in enumerate(names))
+
+
+def _measure_worsening(metrics: Sequence[Metric], *, best_case: bool = False) -> pl.Expr:
+    """How much worse a row got: by its change, or with `best_case` by the better end of its interval."""
+    rise = fall = pl.col("change")
+    if best_case:
+        rise = pl.coalesce("change_low", "change")
+        fall = pl.coalesce("change_high", "change")
+    is_lower_better = pl.col("metric").is_in([metric.name for metric in metrics if metric.best == "low"])
+    return pl.when(is_lower_better).then(rise).otherwise(-fall)
+
+
+def _choose_headline(comparison: ModelComparison, metrics: Sequence[Metric]) -> Change | None:
+    """Prefer a change that is clearly for the worse, then one of the lead metric, and then the worst."""
+    defined = comparison.overall.filter(pl.col("change").is_not_null())
+    if defined.is_empty():
+        return None
+    is_lead = pl.col("metric") == choose_lead_metric(metrics).name
+    preference = [pl.col("verdict") == "worse", is_lead, _measure_worsening(metrics)]
+    row = defined.sort(preference, descending=True, nulls_last=True).row(0, named=True)
+    return Change(row, _format_candidate(comparison, row))
+
+
+def _find_worse_slices(comparison: ModelComparison, by_slice: pl.DataFrame, metrics: Sequence[Metric]) -> pl.DataFrame:
+    """The worst row of each slice that clearly got worse, the worst first."""
+    worse = by_slice.filter(verdict="worse").sort(_measure_worsening(metrics, best_case=True), descending=True)
+    return worse.filter(_identify_slice(comparison).is_first_distinct())
+
+
+def _build_change_chart(
+    comparison: ModelComparison,
+    by_slice: pl.DataFrame,
+    metrics: Sequence[Metric],
+    has_many_candidates: bool,
+    limits: DisplayLimits,
+) -> Chart:
+    # Where not all fit, keep the clear changes, and then those that come nearest to being clear.
+    verdict = pl.col("verdict")
+    priority = [
+        verdict != "worse",
+        verdict == "unclear",
+        pl.col("p_value"),
+        -_measure_worsening(metrics, best_case=True),
+    ]
+    views = {}
+    for metric in metrics:
+        kept = by_slice.filter(metric=metric.name).sort(priority, nulls_last=True).head(limits.changes)
+        worst_first = kept.sort(_measure_worsening(metrics), descending=True, nulls_last=True)
+        labels = []
+        points = []
+        for index, change in enumerate(_list_slice_changes(comparison, worst_first)):
+            label = format_slice_name(change.row, change.keys)
+            if has_many_candidates:
+                label += f" ({change.candidate})"
+            labels.append(label)
+            points.append(_make_change_point(change.row, label) | {"row": index})
+        domain = choose_domain([0, *list_extents(points)], _UNBOUNDED)
+        views[metric.name] = ChartView.from_points(
+            points, domain=domain, reference=0, labels=labels, labelWidth=estimate_label_width(labels)
+        )
+    count = by_slice.height // len(metrics)
+    left_out = ""
+    if count > limits.changes:
+        left_out = f"{count - limits.changes:,} of {count:,} slices, whose change is less sure"
+    return Chart("changes", "The change in each slice", views, left_out)
+
+
+def _make_change_point(row: Row, label: str) -> Point:
     verdict = row["verdict"]
-    sides = f"{words.figure(row['baseline'])} to {words.figure(row['candidate'])}"
-    said = f"{words.signed(row['change'])} {verdict if verdict != 'unclear' else ''}".strip()
+    values = f"{format_number(row['baseline'])} to {format_number(row['candidate'])}"
+    if row["change"] is None:
+        text = f"undefined: {values}"
+    elif verdict == "unclear":
+        text = format_change(row["change"])
+    else:
+        text = f"{format_change(row['change'])} {verdict}"
     return {
         "value": row["change"],
         "low": row["change_low"],
         "high": row["change_high"],
         "verdict": verdict,
-        "faint": verdict == "unclear",
-        "text": f"undefined: {sides}" if row["change"] is None else said,
-        "tip": f"{label}: from {sides}, a change of {words.with_interval(row, 'change')}, {verdict}",
+        "uncertain": verdict == "unclear",
+        "text": text,
+        "tooltip": f"{label}: from {values}, a change of {format_with_interval(row, 'change')}, {verdict}",
     }
 
 
-def comparison(seen: Overview, changes: Changes, room: Room) -> Comparison:
-    return Comparison(changes, seen.measures.metrics, lead_metric(seen.measures), room)
+def _build_effect_chart(effects: EffectSplit, metrics: Sequence[Metric], limits: DisplayLimits) -> Chart:
+    limit = limits.changes // 2  # A slice has two bars.
+    size = pl.col("mix_effect").abs() + pl.col("model_effect").abs()
+    views = {}
+    count = 0
+    for metric in metrics:
+        table = effects.by_slice.filter(metric=metric.name)
+        if table.height:
+            count = table.height
+            largest = table.sort(size, descending=True, nulls_last=True).head(limit)
+            views[metric.name] = _make_effect_view(largest.to_dicts(), effects.keys)
+    left_out = f"{count - limit:,} of {count:,} slices, which have less effect" if count > limit else ""
+    return Chart("effects", "Each slice's part in it", views, left_out)
+
+
+def _make_effect_view(rows: Sequence[Row], keys: Sequence[str]) -> ChartView:
+    labels = [format_slice_name(row, keys) for row in rows]
+    values = []
+    bars = []
+    for index, row in enumerate(rows):
+        for effect in ("model", "mix"):
+            value = row[f"{effect}_effect"]
+            tooltip = f"{labels[index]}: {effect} {format_change(value, 4)}"
+            values.append(value)
+            bars.append({"row": index, "effect": effect, "value": value, "tooltip": tooltip})
+    domain = choose_domain([0, *values], _UNBOUNDED, _MIN_EFFECT_SPAN)
+    return ChartView.from_points(bars, domain=domain, labels=labels, labelWidth=estimate_label_width(labels))

@@ -1,62 +1,62 @@
-"""Which rows a page of bounded size keeps: the largest slices, the weakest, and the latest periods."""
+"""How much a page shows, and which rows it keeps where there are more."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass
 
 import polars as pl
 
-from fourfold.analysis.report.weakest_slices import kinder_end
+from fourfold.analysis.report.weakest_slices import get_best_case_column
 from fourfold.formulas.metric import Metric
 from fourfold.ir.to_polars import col
 
 
 @dataclass(frozen=True)
-class Room:
+class DisplayLimits:
     """The most that a page shows of each thing."""
 
     table_rows: int = 1500
     periods: int = 400
     dots: int = 24
-    heat_rows: int = 16
-    heat_columns: int = 10
+    heat_map_rows: int = 16
+    heat_map_columns: int = 10
     changes: int = 32
     classes: int = 12
-    gates: int = 50
+    failed_checks: int = 50
 
-    def halved(self) -> "Room":
-        return Room(*(max(getattr(self, field.name) // 2, 2) for field in fields(self)))
+    def halve(self) -> "DisplayLimits":
+        return DisplayLimits(*(max(limit // 2, 2) for limit in astuple(self)))
 
 
-def telling(slices: pl.DataFrame, metrics: Sequence[Metric], most: int) -> pl.DataFrame:
-    """At most so many rows, in their own order, taken in turn from the largest and from the weakest by each metric."""
-    if slices.height <= most:
+def keep_largest_and_weakest(slices: pl.DataFrame, metrics: Sequence[Metric], limit: int) -> pl.DataFrame:
+    """Keep rows in turn from the largest slices and from the weakest by each metric. Their order does not change."""
+    if slices.height <= limit:
         return slices
-    directed = [metric for metric in metrics if metric.best]
-    # Ranks by weakness are stretched, so that the largest slices keep about half of the room.
+    with_direction = [metric for metric in metrics if metric.best]
     ranks = [pl.col("n").rank("ordinal", descending=True)]
-    ranks += [
-        pl.coalesce(kinder_end(metric), metric.name).rank("ordinal", descending=metric.best == "low") * len(directed)
-        - (len(directed) - 1)
-        for metric in directed
-    ]
-    return slices.filter(pl.min_horizontal(ranks).rank("ordinal") <= most)
+    for metric in with_direction:
+        best_case = pl.coalesce(get_best_case_column(metric), metric.name)
+        rank = best_case.rank("ordinal", descending=metric.best == "low")
+        # Stretched by the number of metrics, so that the largest slices keep about half of the rows.
+        ranks.append((rank - 1) * len(with_direction) + 1)
+    return slices.filter(pl.min_horizontal(ranks).rank("ordinal") <= limit)
 
 
-def largest_values(slices: pl.DataFrame, key: str, most: int) -> pl.Series:
-    """The key's values that have the most rows, in their own order."""
-    return slices.filter(pl.col("n").rank("ordinal", descending=True) <= most)[key]
+def find_largest_values(slices: pl.DataFrame, key: str, limit: int) -> pl.Series:
+    """The values of a key that have the most rows, in the table's order."""
+    return slices.filter(pl.col("n").rank("ordinal", descending=True) <= limit)[key]
 
 
-def among(rows: pl.DataFrame, key: str, values: Sequence[object] | pl.Series) -> pl.DataFrame:
-    """The rows whose key has one of the values, of which null may be one."""
-    wanted = pl.Series("wanted", list(values), dtype=rows.schema[key])
-    return rows.filter(col(key).is_in(wanted.implode(), nulls_equal=True))
+def keep_values(table: pl.DataFrame, key: str, values: Iterable[object]) -> pl.DataFrame:
+    """The rows whose key has one of the values, which may include null."""
+    wanted = pl.Series("wanted", list(values), dtype=table.schema[key])
+    return table.filter(col(key).is_in(wanted.implode(), nulls_equal=True))
 
 
-def shares_of(room: int, sizes: Sequence[int]) -> list[int]:
-    """Room for each of several lists: short ones are kept whole, and long ones share the rest alike."""
-    shares = [0] * len(sizes)
-    for done, at in enumerate(sorted(range(len(sizes)), key=lambda at: sizes[at])):
-        shares[at] = min(sizes[at], room // (len(sizes) - done))
-        room -= shares[at]
-    return shares
+def divide_limit(limit: int, sizes: Sequence[int]) -> list[int]:
+    """Divide a limit among lists of these sizes. Short ones are kept whole, and long ones split the rest equally."""
+    limits = [0] * len(sizes)
+    shortest_first = sorted(range(len(sizes)), key=lambda index: sizes[index])
+    for done, index in enumerate(shortest_first):
+        limits[index] = min(sizes[index], limit // (len(sizes) - done))
+        limit -= limits[index]
+    return limits

@@ -1,122 +1,135 @@
-"""How a report writes figures, names and keys' values. Nothing here is markup: the templates escape all of it."""
+"""How a report writes numbers, metrics' names and keys' values. Nothing here is markup: the templates escape it all."""
 
-import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from typing import Any
 
-from fourfold.analysis.report.weakest_slices import kinder_end
-from fourfold.formulas.metric import Measures, Metric
-from fourfold.render.escaping import printable
+from fourfold.analysis.report.report_counts import Row
+from fourfold.render.escaping import escape_controls
 
-UNDEFINED = "undefined"
-LONGEST_TEXT = 120
-# A figure looks uncertain when its interval spans more than this share of its scale, or it rests on fewer rows.
-WIDE, FEW_ROWS = 0.2, 30
-_INITIALS = {"roc", "auc", "auroc", "mcc", "npv", "ppv", "fpr", "fnr", "fdr", "tpr", "tnr", "ks", "ece", "ap", "iou"}
-_ANSWERS = {"true", "false", "yes", "no", "y", "n"}
-
-Row = Mapping[str, Any]
+_UNDEFINED = "undefined"
+_MAX_DECIMALS = 6
+_MAX_TEXT_LENGTH = 120
+MAX_KEY_LENGTH = 40
+_ACRONYMS = {"roc", "auc", "auroc", "mcc", "npv", "ppv", "fpr", "fnr", "fdr", "tpr", "tnr", "ks", "ece", "ap", "iou"}
+_YES_OR_NO = {"true", "false", "yes", "no", "y", "n"}
 
 
-def figure(value: float | None, least: int = 3) -> str:
-    """Three decimals, or as many as it takes not to round to a 0 or a 1 that it is not."""
+def format_number(value: float | None, min_decimals: int = 3) -> str:
+    """A metric's value. One between 0 and 1 gets as many decimals as it takes not to round to either."""
     if value is None:
-        return UNDEFINED
+        return _UNDEFINED
     if abs(value) >= 1000:
         return f"{value:,.0f}"
-    is_inside = 0 < abs(value) < 1
-    places = next((p for p in range(least, 7) if not is_inside or 0 < round(abs(value), p) < 1), None)
-    return (f"{value + 0.0:.{places}f}" if places else f"{value:.9g}").replace("-", "\N{MINUS SIGN}")
+    is_fraction = 0 < abs(value) < 1
+    for decimals in range(min_decimals, _MAX_DECIMALS + 1):
+        if not is_fraction or 0 < round(abs(value), decimals) < 1:
+            return _use_minus_sign(f"{value + 0.0:.{decimals}f}")  # Adding 0 turns -0.0 into 0.0.
+    return _use_minus_sign(f"{value:.9g}")
 
 
-def signed(value: float | None, places: int = 3) -> str:
+def format_change(value: float | None, decimals: int = 3) -> str:
+    """A difference, with its sign unless it rounds to 0."""
     if value is None:
-        return UNDEFINED
-    return f"{value:+,.{places}f}".replace("-", "\N{MINUS SIGN}") if round(value, places) else f"{0:.{places}f}"
+        return _UNDEFINED
+    if round(value, decimals) == 0:
+        return f"{0:.{decimals}f}"
+    return _use_minus_sign(f"{value:+,.{decimals}f}")
 
 
-def amount(value: float | None) -> str:
-    """A count, or a sum of weights."""
+def _use_minus_sign(text: str) -> str:
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def format_count(value: float | None) -> str:
+    """A number of rows, or a sum of weights."""
     if value is None:
-        return UNDEFINED
-    return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}" if value >= 100 else f"{value:.3g}"
+        return _UNDEFINED
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:,.1f}" if value >= 100 else f"{value:.3g}"
 
 
-def threshold(value: float) -> str:
-    """Every digit that it takes to cut at the same place again."""
+def format_threshold(value: float) -> str:
+    """A threshold with every digit, so that it flags the same rows when it is passed back in."""
     return repr(value).removesuffix(".0")
 
 
-def percent(share: float) -> str:
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "under 0.1%" if share < 0.5 else "over 99.9%"
-    return f"{share:.1%}".replace(".0%", "%")
+def format_percent(fraction: float) -> str:
+    if 0 < fraction < 0.001:
+        return "under 0.1%"
+    if 0.999 < fraction < 1:
+        return "over 99.9%"
+    return f"{fraction:.1%}".replace(".0%", "%")
 
 
-def interval(row: Row, name: str) -> str:
-    low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
+def format_interval(row: Row, column: str) -> str:
+    """A column's interval, as in "0.490 to 0.943", or nothing where it has none."""
+    low, high = row.get(f"{column}_low"), row.get(f"{column}_high")
     if low is None or high is None:
         return ""
-    write = signed if name == "change" else figure
-    places = 3 if low == high or write(low) != write(high) else 4
-    return f"{write(low, places)} to {write(high, places)}"
+    format_end = _get_formatter(column)
+    ends_look_equal = low != high and format_end(low) == format_end(high)
+    decimals = 4 if ends_look_equal else 3
+    return f"{format_end(low, decimals)} to {format_end(high, decimals)}"
 
 
-def with_interval(row: Row, name: str) -> str:
-    value, ends = (signed if name == "change" else figure)(row[name]), interval(row, name)
-    return f"{value} ({ends})" if ends else value
+def format_with_interval(row: Row, column: str) -> str:
+    value = _get_formatter(column)(row[column])
+    interval = format_interval(row, column)
+    return f"{value} ({interval})" if interval else value
 
 
-def is_uncertain(row: Row, metric: Metric) -> bool:
-    value, low, high = (row.get(metric.name + end) for end in ("", "_low", "_high"))
-    if value is None:
-        return False
-    span = metric.range[1] - metric.range[0]
-    is_wide = low is not None and high is not None and high - low > WIDE * (span if math.isfinite(span) else 2 * value)
-    return bool(is_wide or row["n"] < FEW_ROWS)
+def _get_formatter(column: str) -> Callable[..., str]:
+    return format_change if column == "change" else format_number
 
 
-def is_behind(row: Row, metric: Metric, overall: Row) -> bool:
-    """Whether all of a slice's interval is on the bad side of the overall figure."""
-    end, whole = row.get(kinder_end(metric)), overall[metric.name]
-    return end is not None and whole is not None and bool(end > whole if metric.best == "low" else end < whole)
-
-
-def is_averaged(metric: Metric, measures: Measures) -> bool:
-    return bool(measures.average) and not metric.many_classes and metric.family in ("count", "ranking")
-
-
-def title(name: str) -> str:
+def format_metric_name(name: str) -> str:
     """A metric's name inside a sentence: recall, F0.5, ROC AUC."""
     if re.fullmatch(r"f\d+(_\d+)?", name):
         return name.upper().replace("_", ".")
-    return " ".join(word.upper() if word in _INITIALS else word for word in name.split("_"))
+    return " ".join(word.upper() if word in _ACRONYMS else word for word in name.split("_"))
 
 
-def heading(name: str) -> str:
-    words = title(name)
-    return words[:1].upper() + words[1:]
+def format_metric_heading(name: str) -> str:
+    """A metric's name as a heading, or at the start of a sentence."""
+    text = format_metric_name(name)
+    return text[:1].upper() + text[1:]
 
 
-def text(value: object, longest: int = LONGEST_TEXT) -> str:
-    """A key's value or name. A long one keeps both of its ends, since either may be what tells it apart."""
-    if value is None or isinstance(value, bool):
-        return "(null)" if value is None else str(value).lower()
-    written = f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(":00") if isinstance(value, datetime) else str(value)
-    if len(written) > longest:
-        written = f"{written[: longest * 2 // 3]}…{written[-(longest // 3) :]}"
-    return printable(written) if written.strip() else "(blank)"
+def format_text(value: object, max_length: int = _MAX_TEXT_LENGTH) -> str:
+    """A name or a value from the log. A long one keeps both of its ends, since either may be what tells it apart."""
+    match value:
+        case None:
+            return "(null)"
+        case bool():
+            return str(value).lower()
+        case datetime():
+            text = f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
+        case _:
+            text = str(value)
+    if len(text) > max_length:
+        text = f"{text[: max_length * 2 // 3]}…{text[-(max_length // 3) :]}"
+    return escape_controls(text) if text.strip() else "(blank)"
 
 
-def _telling(key: str, value: object, longest: int) -> str:
-    """A word or a date speaks for itself. A value such as 1, yes or null needs its key beside it."""
-    is_word = isinstance(value, str) and value.lower() not in _ANSWERS and any(map(str.isalpha, value))
-    return text(value, longest) if is_word or isinstance(value, date) else f"{text(key, 40)} {text(value, longest)}"
+def format_slice_name(row: Row, keys: Sequence[str]) -> str:
+    """A slice's values on one line, as in "BR · android"."""
+    max_length = _MAX_TEXT_LENGTH // 3 if len(keys) > 1 else _MAX_TEXT_LENGTH
+    parts = []
+    for key in keys:
+        part = format_text(row[key], max_length)
+        if not _is_self_explanatory(row[key]):
+            part = f"{format_text(key, MAX_KEY_LENGTH)} {part}"
+        if not part.isascii():  # The mark keeps right-to-left values in the order of their keys.
+            part += "\N{LEFT-TO-RIGHT MARK}"
+        parts.append(part)
+    return " · ".join(parts) or "overall"
 
 
-def slice_text(row: Row, keys: Sequence[str]) -> str:
-    """A slice's values on one line. The marks keep right-to-left values in the order of their keys."""
-    values = [_telling(key, row[key], LONGEST_TEXT // 3 if len(keys) > 1 else LONGEST_TEXT) for key in keys]
-    return " · ".join(value if value.isascii() else f"{value}\N{LEFT-TO-RIGHT MARK}" for value in values) or "overall"
+def _is_self_explanatory(value: Any) -> bool:
+    """Whether a value is a word or a date. One such as 1, yes or null needs its key's name beside it."""
+    if isinstance(value, str):
+        return value.lower() not in _YES_OR_NO and any(character.isalpha() for character in value)
+    return isinstance(value, date)

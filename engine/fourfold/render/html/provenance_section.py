@@ -1,74 +1,166 @@
-"""What a report was made from, and the command that makes it again."""
+"""The section "What was read": the log, the options, the notes, and the command that makes the page again."""
 
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
-from fourfold.inputs.opening import paths_of
-from fourfold.options.settings import flag
-from fourfold.options.table import Source
-from fourfold.render.escaping import printable
+from fourfold.analysis.report.report_data import ReportData
+from fourfold.binding.decision import FixedThreshold, HighestScore, PredictionColumn
+from fourfold.front_end import format_flag
+from fourfold.render.escaping import escape_controls
+from fourfold.render.html.formatting import format_threshold
+from fourfold.version import __version__
 
-_LINE = 88
-
-
-def _without_secrets(path: str) -> str:
-    """A page is mailed, and a URL may carry a password or a signature."""
-    if "://" not in path:
-        return path
-    return re.sub(r"\?[^/]*=.*", "", re.sub(r"(?<=://).*:.*@", "", path))
-
-
-def paths(source: Source) -> list[str] | None:
-    found = paths_of(source)
-    return found and [printable(_without_secrets(path)) for path in found]
+_LINE_WIDTH = 88
+# For these options True is a label or a key's value, and not a switch that is on.
+_VALUE_OPTIONS = ("positive", "negative", "baseline", "candidate")
+# These take their values as one list with commas, where none of them needs quoting.
+_COMMA_LIST_OPTIONS = ("by", "metrics")
 
 
-def _values(value: Any) -> list[str]:
-    """An option's values as text. A table in memory has no spelling, and goes by its type's name."""
-    items = value if isinstance(value, list | tuple | set) else [value]
-    return [
-        f"<{type(item).__name__}>"
-        if hasattr(item, "columns")
-        else printable(_without_secrets(os.fspath(item) if isinstance(item, os.PathLike) else str(item)))
-        for item in items
-    ]
+@dataclass(frozen=True)
+class ProvenanceSection:
+    # The page's name.
+    title: str
+    # Without credentials. A log in memory has none.
+    paths: Sequence[str]
+    where: str | None
+    label: str
+    # The column that has the predictions, or else how rows are decided, in words.
+    prediction_column: str | None
+    decision: str
+    # The other columns that were read, by heading.
+    columns: Mapping[str, str]
+    timezone: str
+    notes: Sequence[str]
+    made_at: datetime
+    version: str
+    command: str
+
+    def format_option(self, name: str) -> str:
+        """An option, as the page's own command would take it."""
+        return format_flag(name) if self.paths else f"{name}="
+
+    def format_evaluate_call(self, **options: str) -> str:
+        """A call of `evaluate`, in the shell or in Python as the page's own command is."""
+        if self.paths:
+            return " ".join(["fourfold evaluate", *_format_flags(options)])
+        return f"ff.evaluate({', '.join(['log', *_format_keywords(options)])})"
 
 
-def command(source: Source, output: str, options: Mapping[str, Any]) -> str:
-    """The command line, or for a source that is no file, the call in Python."""
+def build_provenance_section(
+    data: ReportData, output: str, options: Mapping[str, Any], title: str | None
+) -> ProvenanceSection:
+    spec = data.spec
+    paths = [_format_value(path) for path in data.paths]
+    columns = {
+        "Score": ", ".join(spec.scores),
+        "Weight": spec.weight,
+        "Count": spec.count,
+        "Keys": ", ".join(key.text for key in spec.keys),
+    }
+    return ProvenanceSection(
+        title=title or _choose_title(paths),
+        paths=paths,
+        where=data.settings.where,
+        label=spec.label,
+        prediction_column=spec.decision.column if isinstance(spec.decision, PredictionColumn) else None,
+        decision=_describe_decision(data),
+        columns={heading: text for heading, text in columns.items() if text},
+        timezone=spec.timezone,
+        notes=[message.text for message in dict.fromkeys(data.messages) if not message.is_warning],
+        made_at=datetime.now(UTC),
+        version=__version__,
+        command=format_report_command(data.paths, output, {**options, "title": title}),
+    )
+
+
+def _choose_title(paths: Sequence[str]) -> str:
+    """The last part of the first path that is a name, and not a pattern or dots."""
+    parts = re.split(r"[/\\]", paths[0]) if paths else []
+    names = [part for part in parts if part.strip(".-") and "*" not in part]
+    return names[-1] if names else "Evaluation"
+
+
+def _describe_decision(data: ReportData) -> str:
+    match data.spec.decision:
+        case PredictionColumn():
+            return ""
+        case HighestScore():
+            return "The class with the highest score"
+        case FixedThreshold() if data.matrix is None and data.overall["n"]:
+            # The scores leave 0..1, so the default threshold was not applied.
+            return "None: the scores are only ranked"
+        case FixedThreshold(value):
+            return f"A score of at least {format_threshold(value)}"
+    return "The score, at each row's own threshold"
+
+
+def format_report_command(paths: Sequence[str], output: str, options: Mapping[str, Any]) -> str:
+    """The command line that makes the page or, for a log in memory, the call in Python."""
     given = {name: value for name, value in options.items() if value is not None and value is not False}
-    if not (logs := paths(source)):
-        spelled = [
-            f"{name}={value!r}" if isinstance(value, int | float) else f"{name}={_literal(value)}"
-            for name, value in given.items()
-        ]
-        return _wrapped(["ff.report(log,", *(f"{item}," for item in spelled), f"output={output!r})"], "")
-    items = ["fourfold report", *map(shlex.quote, logs)]
-    for name, value in given.items():
-        if value is True and name not in ("positive", "negative", "baseline", "candidate"):
-            items.append(flag(name))
-            continue
-        values = _values(value)
-        is_listable = name in ("by", "metrics") and all(re.fullmatch(r"[\w:./,]+", text) for text in values)
-        items += [
-            f"{flag(name)} {shlex.quote(text)}" for text in ([",".join(values)] if is_listable else values) if text
-        ]
-    return _wrapped([*items, f"--output {shlex.quote(printable(output))}"], " \\")
+    if not paths:
+        keywords = [f"{keyword}," for keyword in _format_keywords(given)]
+        return _wrap_words(["ff.report(log,", *keywords, f"output={output!r})"], line_end="")
+    logs = [shlex.quote(_format_value(path)) for path in paths]
+    flags = _format_flags({**given, "output": output})
+    return _wrap_words(["fourfold report", *logs, *flags], line_end=" \\")
 
 
-def _literal(value: Any) -> str:
-    values = _values(value)
-    return repr(values if isinstance(value, list | tuple | set) else values[0])
-
-
-def _wrapped(items: list[str], continued: str) -> str:
-    lines = [items[0]]
-    for item in items[1:]:
-        if len(lines[-1]) + len(item) < _LINE:
-            lines[-1] += f" {item}"
+def _format_keywords(options: Mapping[str, Any]) -> list[str]:
+    keywords = []
+    for name, value in options.items():
+        literal: object
+        if isinstance(value, int | float):
+            literal = value
+        elif isinstance(value, list | tuple | set):
+            literal = [_format_value(item) for item in value]
         else:
-            lines.append(f"    {item}")
-    return f"{continued}\n".join(lines)
+            literal = _format_value(value)
+        keywords.append(f"{name}={literal!r}")
+    return keywords
+
+
+def _format_flags(options: Mapping[str, Any]) -> list[str]:
+    flags = []
+    for name, value in options.items():
+        if value is True and name not in _VALUE_OPTIONS:
+            flags.append(format_flag(name))
+            continue
+        items = value if isinstance(value, list | tuple | set) else [value]
+        texts = [_format_value(item) for item in items]
+        if name in _COMMA_LIST_OPTIONS and all(re.fullmatch(r"[\w:./,]+", text) for text in texts):
+            texts = [",".join(texts)]
+        flags += [f"{format_flag(name)} {shlex.quote(text)}" for text in texts if text]
+    return flags
+
+
+def _format_value(value: Any) -> str:
+    """An option's value as text that is safe to show. A dataframe cannot be written out, so its type stands for it."""
+    if hasattr(value, "columns"):
+        return f"<{type(value).__name__}>"
+    text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+    return escape_controls(_remove_credentials(text))
+
+
+def _remove_credentials(text: str) -> str:
+    """Remove a URL's user and password, and its query, which may be a signature. Reports get mailed around."""
+    if "://" not in text:
+        return text
+    without_password = re.sub(r"(?<=://).*:.*@", "", text)
+    return re.sub(r"\?[^/]*=.*", "", without_password)
+
+
+def _wrap_words(words: Sequence[str], line_end: str) -> str:
+    """Join the words into indented lines, without breaking any. `line_end` continues a line on the next."""
+    lines = [words[0]]
+    for word in words[1:]:
+        if len(lines[-1]) + len(word) < _LINE_WIDTH:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(f"    {word}")
+    return f"{line_end}\n".join(lines)

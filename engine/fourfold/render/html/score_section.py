@@ -1,93 +1,156 @@
-"""The section on scores: its curves, and the rows of `curve` that the slider looks up."""
+"""The section on scores: the precision-recall, ROC and calibration charts, and a slider for the threshold."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from fourfold.analysis.report.report_data import Overview, Scores
+import polars as pl
+
+from fourfold.analysis.report.report_counts import Row
+from fourfold.analysis.report.report_data import ReportData
+from fourfold.analysis.report.score_summary import Curves
+from fourfold.binding.decision import Decision, FixedThreshold, PredictionColumn
 from fourfold.formulas.columns import CELLS
-from fourfold.render.html import formatting as words
-from fourfold.render.html.chart_data import ONLY, Figure, View
-from fourfold.render.html.display_limits import among
-from fourfold.render.html.formatting import Row
-
-WHOLE = -1
+from fourfold.formulas.metric import Metric
+from fourfold.options.table import DEFAULT_THRESHOLD
+from fourfold.render.html.chart_data import FIXED_VIEW, OVERALL_SERIES, Chart, ChartKind, ChartView, Point
+from fourfold.render.html.display_limits import keep_values
+from fourfold.render.html.emphasis import FEW_ROWS
+from fourfold.render.html.formatting import (
+    format_count,
+    format_metric_name,
+    format_number,
+    format_text,
+    format_threshold,
+    format_with_interval,
+)
 
 
 @dataclass(frozen=True)
 class Series:
-    """The whole log, or one version. `curve` has a row for each threshold, and `ranking` the areas under it."""
+    """The curves of all rows, or of one version."""
 
     number: int
     name: str
-    curve: list[dict[str, Any]]
-    ranking: Row
+    # A row for each threshold.
+    curve: Sequence[Row]
+    areas: Row
 
 
-def series_of(seen: Overview, scores: Scores) -> list[Series]:
-    if not scores.curves:
-        return []
-    series = [Series(WHOLE, "all rows", scores.curves[()].to_dicts(), scores.ranking[()].row(0, named=True))]
-    keys = seen.roles.versions
-    for number, version in enumerate(seen.versions if keys and keys in scores.curves else ()):
-        curve, ranking = (among(tables[keys], keys[0], [version]) for tables in (scores.curves, scores.ranking))
-        series.append(Series(number, words.text(version), curve.to_dicts(), ranking.row(0, named=True)))
+@dataclass(frozen=True)
+class Slider:
+    """All that the slider can show, already formatted. Its stops are the thresholds, by index."""
+
+    thresholds: Sequence[str]
+    start: int
+    # By series, then by cell or metric, then by stop.
+    readouts: Mapping[int, Mapping[str, Sequence[str]]]
+
+
+@dataclass(frozen=True)
+class ScoreSection:
+    # All rows first. There are none where the scores have only a calibration chart.
+    series: Sequence[Series]
+    charts: Sequence[Chart]
+    slider: Slider | None
+    # What the rest of the page counts, where no stop of the slider would give that.
+    other_decision: str
+
+
+def build_score_section(data: ReportData) -> ScoreSection | None:
+    scores = data.scores
+    if scores is None:
+        return None
+    series = []
+    slider = None
+    if scores.curves is not None:
+        series = _list_series(data, scores.curves)
+        slider = _build_slider(series, scores.curves.metrics, data.spec.decision)
+    charts = [
+        _build_chart("precision_recall", "Precision and recall", _make_curve_points(series, x="recall", y="precision")),
+        _build_chart("roc", "ROC", _make_roc_points(series)),
+        _build_chart("calibration", "Calibration", _make_calibration_points(scores.calibration)),
+    ]
+    charts = [chart for chart in charts if chart.views[FIXED_VIEW].columns]
+    return ScoreSection(series, charts, slider, _describe_other_decision(data.spec.decision))
+
+
+def _list_series(data: ReportData, curves: Curves) -> list[Series]:
+    series = [Series(OVERALL_SERIES, "all rows", curves.points[()].to_dicts(), curves.areas[()].row(0, named=True))]
+    key = data.roles.version
+    if key is None or (key,) not in curves.points:
+        return series
+    for number, version in enumerate(data.versions):
+        curve = keep_values(curves.points[(key,)], key, [version])
+        areas = keep_values(curves.areas[(key,)], key, [version])
+        series.append(Series(number, format_text(version), curve.to_dicts(), areas.row(0, named=True)))
     return series
 
 
-def slider(seen: Overview, scores: Scores, series: list[Series]) -> dict[str, Any] | None:
-    """Everything that the slider can show, already written out, and the step that it starts at."""
-    if not series:
-        return None
+def _build_slider(series: Sequence[Series], metrics: Sequence[Metric], decision: Decision) -> Slider:
     thresholds = [row["threshold"] for row in series[0].curve]
-    start = min(range(len(thresholds)), key=lambda step: abs(thresholds[step] - seen.recipe.cut))
-    steps = {
-        own.number: {cell: [words.amount(row[cell]) for row in own.curve] for cell in CELLS}
-        | {metric.name: [words.figure(row[metric.name]) for row in own.curve] for metric in scores.metrics}
-        for own in series
-    }
-    return {"thresholds": [*map(words.threshold, thresholds)], "start": start, "steps": steps}
+    in_use = decision.value if isinstance(decision, FixedThreshold) else DEFAULT_THRESHOLD
+    nearest = min(range(len(thresholds)), key=lambda stop: abs(thresholds[stop] - in_use))
+    readouts = {one.number: _format_readouts(one.curve, metrics) for one in series}
+    return Slider([format_threshold(threshold) for threshold in thresholds], nearest, readouts)
 
 
-def _curve(kind: str, title: str, series: list[Series], x: str, y: str) -> Figure:
-    points = [
+def _format_readouts(curve: Sequence[Row], metrics: Sequence[Metric]) -> dict[str, list[str]]:
+    cells = {cell: [format_count(row[cell]) for row in curve] for cell in CELLS}
+    return cells | {metric.name: [format_number(row[metric.name]) for row in curve] for metric in metrics}
+
+
+def _describe_other_decision(decision: Decision) -> str:
+    match decision:
+        case FixedThreshold():
+            return ""
+        case PredictionColumn():
+            return "the logged predictions"
+    return "each row at its own threshold"
+
+
+def _build_chart(kind: ChartKind, title: str, points: Sequence[Point]) -> Chart:
+    return Chart(kind, title, {FIXED_VIEW: ChartView.from_points(points)})
+
+
+def _make_curve_points(series: Sequence[Series], x: str, y: str) -> list[Point]:
+    """A point for each threshold at which the metrics `x` and `y` are both defined."""
+    points = []
+    for one in series:
+        for stop, row in enumerate(one.curve):
+            if row[x] is None or row[y] is None:
+                continue
+            values = ", ".join(f"{format_metric_name(name)} {format_number(row[name])}" for name in (y, x))
+            tooltip = f"{one.name} at {row['threshold']}: {values}"
+            points.append({"x": row[x], "y": row[y], "series": one.number, "stop": stop, "tooltip": tooltip})
+    return points
+
+
+def _make_roc_points(series: Sequence[Series]) -> list[Point]:
+    points = _make_curve_points(series, x="fpr", y="recall")
+    drawn = {point["series"] for point in points}
+    # Above the highest score nothing is flagged, which is where every ROC curve starts.
+    origins = [
+        {"x": 0, "y": 0, "series": one.number, "stop": len(one.curve), "tooltip": "Nothing flagged"}
+        for one in series
+        if one.number in drawn
+    ]
+    return [*points, *origins]
+
+
+def _make_calibration_points(calibration: pl.DataFrame | None) -> list[Point]:
+    if calibration is None:
+        return []
+    return [
         {
-            "x": row[x],
-            "y": row[y],
-            "series": own.number,
-            "step": step,
-            "tip": f"{own.name} at {row['threshold']}: "
-            + ", ".join(f"{words.title(name)} {words.figure(row[name])}" for name in (y, x)),
+            "x": row["mean_score"],
+            "y": row["observed_rate"],
+            "low": row["observed_rate_low"],
+            "high": row["observed_rate_high"],
+            "uncertain": row["n"] < FEW_ROWS,
+            "tooltip": (
+                f"Scores {row['score_low']:.3g} to {row['score_high']:.3g}: mean {format_number(row['mean_score'])}, "
+                f"observed {format_with_interval(row, 'observed_rate')}, n = {row['n']:,}"
+            ),
         }
-        for own in series
-        for step, row in enumerate(own.curve)
-        if row[x] is not None and row[y] is not None
+        for row in calibration.to_dicts()
     ]
-    if kind == "roc":  # Above the highest score nothing is flagged, which is where every ROC curve starts.
-        drawn = [own for own in series if any(point["series"] == own.number for point in points)]
-        points += [
-            {"x": 0, "y": 0, "series": own.number, "step": len(own.curve), "tip": "Nothing flagged"} for own in drawn
-        ]
-    return Figure(kind, title, {ONLY: View.of(points)})
-
-
-def score_figures(scores: Scores, series: list[Series]) -> list[Figure]:
-    figures = [
-        _curve("precision_recall", "Precision and recall", series, "recall", "precision"),
-        _curve("roc", "ROC", series, "fpr", "recall"),
-    ]
-    if scores.calibration is not None:
-        points = [
-            {
-                "x": row["mean_score"],
-                "y": row["observed_rate"],
-                "low": row["observed_rate_low"],
-                "high": row["observed_rate_high"],
-                "faint": row["n"] < words.FEW_ROWS,
-                "tip": f"Scores {row['score_low']:.3g} to {row['score_high']:.3g}: mean "
-                f"{words.figure(row['mean_score'])}, observed {words.with_interval(row, 'observed_rate')}, "
-                f"n = {row['n']:,}",
-            }
-            for row in scores.calibration.to_dicts()
-        ]
-        figures.append(Figure("calibration", "Calibration", {ONLY: View.of(points)}))
-    return [figure for figure in figures if figure.views[ONLY].columns]

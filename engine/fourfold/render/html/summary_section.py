@@ -1,45 +1,103 @@
-"""What the top of the page needs beside the figures: which metric leads, and the gates' verdicts in brief."""
+"""The top of the page: warnings, the headline, what needs attention, and a tile for each metric."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.analysis.report.report_data import Overview
-from fourfold.formulas.metric import Measures, Metric
-from fourfold.render.html.display_limits import Room
-from fourfold.render.html.formatting import Row
-from fourfold.render.html.slice_section import confusions
+from fourfold.analysis.report.report_counts import Row
+from fourfold.analysis.report.report_data import ReportData
+from fourfold.formulas.metric import Metric
+from fourfold.render.html.display_limits import DisplayLimits
+from fourfold.render.html.formatting import format_text
+from fourfold.render.interpretation import is_averaged, is_imbalanced, list_confusions
 
 
 @dataclass(frozen=True)
-class Gates:
-    """`failures` are the first few of the `failed` checks."""
+class GateSummary:
+    """How many checks had each verdict in a store's latest run."""
 
-    failures: Sequence[Row]
+    period: object
     failed: int
     passed: int
     undecided: int
-    period: object
+    # The first of the checks that failed.
+    failures: Sequence[Row]
 
 
-def lead_metric(measures: Measures) -> Metric:
-    """The metric that the page opens on. Accuracy flatters, so it leads only where nothing else was asked for."""
-    by_name = {metric.name: metric for metric in measures.metrics}
-    directed = [metric for metric in measures.metrics if metric.best and metric.name != "accuracy"]
-    return by_name.get("f1") or (directed or measures.metrics)[0]
+@dataclass(frozen=True)
+class MetricTile:
+    metric: Metric
+    is_averaged: bool
+    # What the overall value means, or why there is none.
+    reading: str
 
 
-def commonest_mistake(seen: Overview) -> Row | None:
-    """Among many classes, the matrix's largest cell off its diagonal."""
-    if seen.matrix is None or seen.sides:
+@dataclass(frozen=True)
+class SummarySection:
+    warnings: Sequence[str]
+    # The periods that the page covers, in words. It is empty where there is no time.
+    periods: str
+    gates: GateSummary | None
+    # By the metric's name.
+    tiles: dict[str, MetricTile]
+    is_imbalanced: bool
+    # Both are there only for a multiclass task in which some row is wrong.
+    hardest_class: Row | None
+    commonest_confusion: Row | None
+
+
+def build_summary_section(data: ReportData, limits: DisplayLimits) -> SummarySection:
+    hardest_class = commonest_confusion = None
+    if data.by_class is not None and data.matrix is not None:
+        confusions = list_confusions(data.matrix.cells)
+        if confusions.height:
+            hardest_class = data.by_class.sort("f1", nulls_last=True, maintain_order=True).row(0, named=True)
+            commonest_confusion = confusions.row(0, named=True)
+    return SummarySection(
+        warnings=[message.text for message in dict.fromkeys(data.messages) if message.is_warning],
+        periods=_describe_periods(data),
+        gates=_summarize_gates(data.verdicts, limits),
+        tiles={metric.name: _make_tile(data, metric) for metric in data.metrics},
+        is_imbalanced=data.matrix is not None and is_imbalanced(data.matrix.majority_accuracy),
+        hardest_class=hardest_class,
+        commonest_confusion=commonest_confusion,
+    )
+
+
+def _describe_periods(data: ReportData) -> str:
+    time = data.roles.time
+    if time is None or data.over_time is None:
+        return ""
+    first, last = data.over_time[time].min(), data.over_time[time].max()
+    if first is None:
+        return ""
+    span = format_text(first) if first == last else f"{format_text(first)} to {format_text(last)}"
+    unit = next(key.period for key in data.spec.keys if key.name == time)
+    # A week or a month is named by its first day, which would otherwise read as the last day covered.
+    return f"the {unit}s of {span}" if unit in ("week", "month") else span
+
+
+def _summarize_gates(verdicts: pl.DataFrame | None, limits: DisplayLimits) -> GateSummary | None:
+    if verdicts is None or verdicts.is_empty():
         return None
-    return next(iter(confusions(seen.matrix).head(1).to_dicts()), None)
+    failures = verdicts.filter(verdict="fail")
+    return GateSummary(
+        period=verdicts["period"].drop_nulls().max(),
+        failed=failures.height,
+        passed=verdicts.filter(verdict="pass").height,
+        undecided=verdicts.filter(verdict="undecided").height,
+        failures=failures.head(limits.failed_checks).to_dicts(),
+    )
 
 
-def gates(verdicts: pl.DataFrame, room: Room) -> Gates | None:
-    if verdicts.is_empty():
-        return None
-    failed, passed, undecided = (verdicts.filter(pl.col("verdict") == kind) for kind in ("fail", "pass", "undecided"))
-    periods = verdicts["period"].drop_nulls()
-    return Gates(failed.head(room.gates).to_dicts(), failed.height, passed.height, undecided.height, periods.max())
+def _make_tile(data: ReportData, metric: Metric) -> MetricTile:
+    value = data.overall[metric.name]
+    averaged = is_averaged(metric, data.metric_spec)
+    if value is None:
+        reading = f"There is no figure: {metric.undefined}."
+    elif averaged:
+        reading = f"The {data.metric_spec.average} average over the classes."
+    else:
+        reading = metric.format_reading(value, format_text(data.positive_name, 48))
+    return MetricTile(metric, averaged, reading)

@@ -1,228 +1,243 @@
-"""Each kind of chart as a Vega-Lite specification, with no data and none of a user's text in it.
+"""Each kind of chart as a Vega-Lite specification, with no data and none of the user's text in it.
 
-The page gives a chart its `rows` and sets its parameters. Axes look their labels up by number, so text never reaches
-an expression. Colours are the stylesheet's variables, so dark mode and print need no redrawing.
+page.js gives a chart its dataset `rows` and sets its parameters. An axis looks its labels up by index, so the user's
+text never reaches an expression. Colours are the stylesheet's variables, so dark mode and print need no redrawing.
 """
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import altair as alt
 
-INK, MUTED, RULE, PAPER, ACCENT = (f"var(--{name})" for name in ("ink", "muted", "rule", "paper", "accent"))
-# Series -1 is the whole log. Dashes tell the rest apart without colour.
-SERIES = [-1, 0, 1, 2, 3, 4, 5]
-DASHES = [[1, 0], [1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [12, 4], [2, 5]]
-HEAT_STEPS = 6
-_FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif'
+from fourfold.render.html.chart_data import HEAT_SHADES, OVERALL_SERIES, SERIES_DASHES, ChartKind
+
+_INK = "var(--ink)"
+_MUTED = "var(--muted)"
+_RULE = "var(--rule)"
+_PAPER = "var(--paper)"
+_ACCENT = "var(--accent)"
+_BAD = "var(--bad)"
+
 _CONFIG = {
     "background": "transparent",
-    "font": _FONT,
+    "font": 'system-ui, -apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif',
     "padding": 3,
     "view": {"stroke": None},
     "legend": {"disable": True},
-    "text": {"fontSize": 12, "color": INK},
+    "text": {"fontSize": 12, "color": _INK},
     "axis": {
         "domain": False,
         "ticks": False,
-        "gridColor": RULE,
-        "labelColor": MUTED,
+        "gridColor": _RULE,
+        "labelColor": _MUTED,
         "labelFontSize": 11.5,
         "labelPadding": 6,
-        "titleColor": MUTED,
+        "titleColor": _MUTED,
         "titleFontSize": 12,
         "titleFontWeight": "normal",
         "titlePadding": 8,
     },
 }
 
-# A chart's layers and its height, which is None where it follows the number of labels.
-_Layers = tuple[list[Any], int | None]
+
+@cache
+def build_vega_spec(kind: ChartKind) -> dict[str, Any]:
+    design = _DESIGNS[kind]
+    chart = alt.layer(*design.build_layers(), data=alt.NamedData("rows"))
+    # Not validated, since the parameters that the layers name are declared by page.js.
+    spec: dict[str, Any] = chart.to_dict(validate=False)
+    return spec | {"height": design.height, "config": _CONFIG, "autosize": {"type": "fit-x", "contains": "padding"}}
 
 
-def _parameter(name: str) -> Any:
-    return alt.ExprRef(name)
+# Encodings and layers that several charts share. `channel` is alt.X or alt.Y.
 
 
-def _base() -> Any:
-    return alt.Chart().encode(tooltip=alt.Tooltip("tip:N"))
+def _expression(text: str) -> Any:
+    """A Vega expression, which is mostly just a parameter's name."""
+    return alt.ExprRef(text)
 
 
-def _series() -> dict[str, Any]:
-    colours = [MUTED, *(f"var(--series-{number})" for number in SERIES[1:])]
-    return {"color": alt.Color("series:N", scale=alt.Scale(domain=SERIES, range=colours))}
+def _layer_with_tooltip() -> Any:
+    return alt.Chart().encode(tooltip=alt.Tooltip("tooltip:N"))
 
 
-def _dashes() -> Any:
-    return alt.StrokeDash("series:N", scale=alt.Scale(domain=SERIES, range=DASHES))
+def _single_mark_layer(**fields: Any) -> Any:
+    """A layer with one mark, which does not come from the chart's rows."""
+    return alt.Chart(alt.InlineData([fields]))
 
 
-def _measured(channel: Any, field: str) -> Any:
-    scale = alt.Scale(domain=_parameter("domain"), zero=False, nice=False)
+def _series_colour() -> Any:
+    colours = [_MUTED if series == OVERALL_SERIES else f"var(--series-{series})" for series in SERIES_DASHES]
+    return alt.Color("series:N", scale=alt.Scale(domain=list(SERIES_DASHES), range=colours))
+
+
+def _series_dash() -> Any:
+    return alt.StrokeDash("series:N", scale=alt.Scale(domain=list(SERIES_DASHES), range=list(SERIES_DASHES.values())))
+
+
+def _by_certainty(*, certain: object, uncertain: object) -> Any:
+    return alt.when("datum.uncertain").then(alt.value(uncertain)).otherwise(alt.value(certain))
+
+
+def _value_axis(channel: Any, field: str) -> Any:
+    scale = alt.Scale(domain=_expression("domain"), zero=False, nice=False)
     return channel(f"{field}:Q", scale=scale, axis=alt.Axis(title=None, tickCount=4, labelOverlap=True))
 
 
-def _named(channel: Any, field: str, labels: str, **placing: Any) -> Any:
-    room = placing or {"labelLimit": _parameter("labelRoom"), "minExtent": _parameter("labelRoom"), "labelPadding": 9}
-    axis = alt.Axis(labelExpr=f"{labels}[datum.value]", labelFontSize=12.5, labelColor=INK, title=None, **room)
-    places = alt.Scale(domain=_parameter(f"sequence(length({labels}))"))
-    return channel(f"{field}:O", scale=places, axis=axis)
-
-
-def _share(channel: Any, field: str, title: str) -> Any:
+def _fraction_axis(channel: Any, field: str, title: str) -> Any:
     axis = alt.Axis(title=title, values=[0, 0.25, 0.5, 0.75, 1], format=".2~f")
     return channel(f"{field}:Q", scale=alt.Scale(domain=[0, 1]), axis=axis)
 
 
-def _diagonal(x: Any, y: Any) -> Any:
-    ends = alt.Chart(alt.InlineData([{x.shorthand[:-2]: end, y.shorthand[:-2]: end} for end in (0, 1)]))
-    return ends.mark_line(color=MUTED, strokeWidth=1, strokeDash=[2, 4], aria=False).encode(x=x, y=y)
+def _label_axis(channel: Any, field: str, labels: str, **layout: Any) -> Any:
+    """An axis of indexes into the parameter `labels`."""
+    axis = alt.Axis(labelExpr=f"{labels}[datum.value]", labelFontSize=12.5, labelColor=_INK, title=None, **layout)
+    return channel(f"{field}:O", scale=alt.Scale(domain=_expression(f"sequence(length({labels}))")), axis=axis)
 
 
-def _trend() -> _Layers:
-    axis = alt.Axis(
-        title=None, grid=False, tickCount=5, labelOverlap=True, labelSeparation=14, format=_parameter("timeFormat")
+def _row_axis() -> Any:
+    width = _expression("labelLimit")
+    return _label_axis(alt.Y, "row", "labels", labelLimit=width, minExtent=width, labelPadding=9)
+
+
+def _diagonal_layer(x: Any, y: Any) -> Any:
+    ends = alt.Chart(alt.InlineData([{"x": 0, "y": 0}, {"x": 1, "y": 1}]))
+    return ends.mark_line(color=_MUTED, strokeWidth=1, strokeDash=[2, 4], aria=False).encode(x=x, y=y)
+
+
+def _build_interval_layers(colour: Any, shape: Any) -> list[Any]:
+    """On each row a dot, its interval and its text, around a line at the parameter `reference`."""
+    x = _value_axis(alt.X, "value")
+    rows = _layer_with_tooltip().encode(y=_row_axis())
+    defined = rows.transform_filter("isValid(datum.value)")
+    undefined = rows.transform_filter("!isValid(datum.value)")
+    dots = defined.encode(x=x, shape=shape, color=colour)
+
+    reference = _single_mark_layer().transform_calculate(value="reference")
+    reference = reference.mark_rule(color=_MUTED, strokeDash=[3, 3], aria=False).encode(x=x)
+    intervals = defined.mark_rule(strokeWidth=2, clip=True, aria=False).encode(
+        x=_value_axis(alt.X, "low"), x2="high:Q", color=colour, opacity=_by_certainty(certain=0.75, uncertain=0.35)
     )
-    x = alt.X("time:T", scale=alt.Scale(type="utc", domain=_parameter("times"), padding=8), axis=axis)
-    base, y = _base().encode(x=x, **_series()), _measured(alt.Y, "value")
-    young = alt.Chart(alt.InlineData([{}])).transform_filter("isValid(young)").transform_calculate(time="toDate(young)")
-    points = base.encode(y=y)
-    return [
-        young.mark_rect(color=RULE, opacity=0.6, x2="width", xOffset=-5, aria=False).encode(x=x),
-        alt.Chart()
-        .mark_area(opacity=0.16, clip=True, aria=False)
-        .encode(x=x, y=_measured(alt.Y, "low"), y2="high:Q", **_series()),
-        alt.Chart().mark_line(strokeWidth=1.8, aria=False).encode(x=x, y=y, strokeDash=_dashes(), **_series()),
-        points.transform_filter("!datum.faint").mark_circle(size=_parameter("dotSize"), opacity=1),
-        points.transform_filter("datum.faint").mark_point(size=_parameter("dotSize"), fill=PAPER, strokeWidth=1.2),
-        # A wider, unseen mark gives the pointer something to find.
-        points.mark_circle(size=180, opacity=0, aria=False),
-    ], 190
+    filled_dots = dots.transform_filter("!datum.uncertain").mark_point(filled=True, size=62, opacity=1)
+    hollow_dots = dots.transform_filter("datum.uncertain").mark_point(size=44, fill=_PAPER, strokeWidth=1.4, opacity=1)
+    values = defined.mark_text(align="left", x="width", dx=12, aria=False).encode(
+        text="text:N", color=_by_certainty(certain=_INK, uncertain=_MUTED)
+    )
+    reasons = undefined.mark_text(
+        align="left", x=0, dx=4, color=_MUTED, fontStyle="italic", limit=_expression("width + 36")
+    ).encode(text="text:N")
+    return [reference, intervals, filled_dots, hollow_dots, values, reasons]
 
 
-def _ranked(colour: Any, shape: Any) -> list[Any]:
-    """A dot, its interval and its figure on each line, about a reference."""
-    rows = _base().encode(y=_named(alt.Y, "place", "labels"))
-    known = rows.transform_filter("isValid(datum.value)")
-    dots = known.encode(x=_measured(alt.X, "value"), shape=shape)
-    reference = alt.Chart(alt.InlineData([{}])).transform_calculate(value="reference")
-    figures = rows.encode(text="text:N")
-    return [
-        reference.mark_rule(color=MUTED, strokeDash=[3, 3], aria=False).encode(x=_measured(alt.X, "value")),
-        known.mark_rule(strokeWidth=2, clip=True, aria=False).encode(
-            x=_measured(alt.X, "low"),
-            x2="high:Q",
-            color=colour,
-            opacity=alt.when("datum.faint").then(alt.value(0.35)).otherwise(alt.value(0.75)),
-        ),
-        dots.transform_filter("!datum.faint").mark_point(filled=True, size=62, opacity=1).encode(color=colour),
-        dots.transform_filter("datum.faint")
-        .mark_point(size=44, fill=PAPER, strokeWidth=1.4, opacity=1)
-        .encode(color=colour),
-        figures.transform_filter("isValid(datum.value)")
-        .mark_text(align="left", x="width", dx=12, aria=False)
-        .encode(color=alt.when("datum.faint").then(alt.value(MUTED)).otherwise(alt.value(INK))),
-        figures.transform_filter("!isValid(datum.value)").mark_text(
-            align="left", x=0, dx=4, color=MUTED, fontStyle="italic", limit=_parameter("width + 36")
-        ),
-    ]
+def _build_curve_layers(x: Any, y: Any) -> list[Any]:
+    """A line for each series, and a dot at the slider's threshold."""
+    lines = alt.Chart().mark_line(strokeWidth=1.8, aria=False)
+    lines = lines.encode(x=x, y=y, order="stop:Q", strokeDash=_series_dash(), color=_series_colour())
+    points = _layer_with_tooltip().encode(x=x, y=y)
+    hover_targets = points.mark_circle(size=80, opacity=0, aria=False)
+    cursor = points.transform_filter("datum.stop == stop && datum.series == series")
+    cursor = cursor.mark_circle(size=110, opacity=1, color=_INK, stroke=_PAPER, strokeWidth=2)
+    return [lines, hover_targets, cursor]
 
 
-def _dots() -> _Layers:
-    return _ranked(alt.value(ACCENT), alt.value("circle")), None
+# The charts.
 
 
-def _changes() -> _Layers:
+def _build_trend() -> list[Any]:
+    axis = alt.Axis(
+        title=None, grid=False, tickCount=5, labelOverlap=True, labelSeparation=14, format=_expression("timeFormat")
+    )
+    x = alt.X("time:T", scale=alt.Scale(type="utc", domain=_expression("timeDomain"), padding=8), axis=axis)
+    y = _value_axis(alt.Y, "value")
+    colour = _series_colour()
+    dot_size = _expression("dotSize")
+
+    provisional = _single_mark_layer().transform_filter("isValid(provisionalFrom)")
+    provisional = provisional.transform_calculate(time="toDate(provisionalFrom)")
+    provisional = provisional.mark_rect(color=_RULE, opacity=0.6, x2="width", xOffset=-5, aria=False).encode(x=x)
+    intervals = alt.Chart().mark_area(opacity=0.16, clip=True, aria=False)
+    intervals = intervals.encode(x=x, y=_value_axis(alt.Y, "low"), y2="high:Q", color=colour)
+    lines = alt.Chart().mark_line(strokeWidth=1.8, aria=False).encode(x=x, y=y, strokeDash=_series_dash(), color=colour)
+    points = _layer_with_tooltip().encode(x=x, y=y, color=colour)
+    filled_dots = points.transform_filter("!datum.uncertain").mark_circle(size=dot_size, opacity=1)
+    hollow_dots = points.transform_filter("datum.uncertain").mark_point(size=dot_size, fill=_PAPER, strokeWidth=1.2)
+    # Invisible, and larger than the dots, so that the pointer finds a tooltip.
+    hover_targets = points.mark_circle(size=180, opacity=0, aria=False)
+    return [provisional, intervals, lines, filled_dots, hollow_dots, hover_targets]
+
+
+def _build_dot_plot() -> list[Any]:
+    return _build_interval_layers(alt.value(_ACCENT), alt.value("circle"))
+
+
+def _build_change_plot() -> list[Any]:
     verdicts = ["worse", "better", "unclear", "lower", "higher"]
-    colour = alt.Color("verdict:N", scale=alt.Scale(domain=verdicts, range=["var(--bad)", ACCENT, MUTED, INK, INK]))
+    colours = alt.Scale(domain=verdicts, range=[_BAD, _ACCENT, _MUTED, _INK, _INK])
     shapes = alt.Scale(domain=verdicts, range=["triangle-down", "triangle-up", "circle", "square", "square"])
-    return _ranked(colour, alt.Shape("verdict:N", scale=shapes)), None
+    return _build_interval_layers(alt.Color("verdict:N", scale=colours), alt.Shape("verdict:N", scale=shapes))
 
 
-def _split() -> _Layers:
-    parts = ["model", "mix"]
-    bars = _base().mark_bar(height=7)
-    return [
-        bars.encode(
-            x=_measured(alt.X, "value"),
-            y=_named(alt.Y, "place", "labels"),
-            yOffset=alt.YOffset("part:N", scale=alt.Scale(domain=parts, paddingOuter=0.4)),
-            color=alt.Color("part:N", scale=alt.Scale(domain=parts, range=[INK, "var(--series-1)"])),
-        ),
-        alt.Chart(alt.InlineData([{"value": 0}]))
-        .mark_rule(color=MUTED, aria=False)
-        .encode(x=_measured(alt.X, "value")),
-    ], None
+def _build_effect_bars() -> list[Any]:
+    effects = ["model", "mix"]
+    x = _value_axis(alt.X, "value")
+    offset = alt.YOffset("effect:N", scale=alt.Scale(domain=effects, paddingOuter=0.4))
+    colour = alt.Color("effect:N", scale=alt.Scale(domain=effects, range=[_INK, "var(--series-1)"]))
+    bars = _layer_with_tooltip().mark_bar(height=7).encode(x=x, y=_row_axis(), yOffset=offset, color=colour)
+    zero = _single_mark_layer(value=0).mark_rule(color=_MUTED, aria=False).encode(x=x)
+    return [bars, zero]
 
 
-def _heat() -> _Layers:
-    across = _named(alt.X, "across", "columns", orient="top", labelAngle=0, labelLimit=_parameter("columnRoom"))
-    cells = _base().encode(x=across, y=_named(alt.Y, "place", "labels"))
-    steps = alt.Scale(domain=list(range(HEAT_STEPS)), range=[f"var(--heat-{step})" for step in range(HEAT_STEPS)])
-    return [
-        cells.transform_filter("isValid(datum.step)")
-        .mark_rect(stroke=PAPER, strokeWidth=3, cornerRadius=4)
-        .encode(
-            color=alt.Color("step:O", scale=steps),
-            fillOpacity=alt.when("datum.faint").then(alt.value(0.25)).otherwise(alt.value(1)),
-        ),
-        cells.transform_filter("!datum.faint").mark_text(fontSize=_parameter("cellFont")).encode(text="text:N"),
-        cells.transform_filter("datum.faint")
-        .mark_text(fontSize=_parameter("cellFont"), color=MUTED, fontStyle="italic")
-        .encode(text="text:N"),
-    ], None
+def _build_heat_map() -> list[Any]:
+    x = _label_axis(alt.X, "column", "columnLabels", orient="top", labelAngle=0, labelLimit=_expression("columnWidth"))
+    cells = _layer_with_tooltip().encode(x=x, y=_row_axis())
+    shades = alt.Scale(domain=list(range(HEAT_SHADES)), range=[f"var(--heat-{shade})" for shade in range(HEAT_SHADES)])
+    font_size = _expression("cellFontSize")
+
+    fills = cells.transform_filter("isValid(datum.shade)").mark_rect(stroke=_PAPER, strokeWidth=3, cornerRadius=4)
+    fills = fills.encode(color=alt.Color("shade:O", scale=shades), fillOpacity=_by_certainty(certain=1, uncertain=0.25))
+    texts = cells.encode(text="text:N")
+    certain = texts.transform_filter("!datum.uncertain").mark_text(fontSize=font_size)
+    uncertain = texts.transform_filter("datum.uncertain").mark_text(
+        fontSize=font_size, color=_MUTED, fontStyle="italic"
+    )
+    return [fills, certain, uncertain]
 
 
-def _curve(x: Any, y: Any) -> list[Any]:
-    cursor = _base().transform_filter("datum.step == step && datum.series == series")
-    return [
-        alt.Chart()
-        .mark_line(strokeWidth=1.8, aria=False)
-        .encode(x=x, y=y, order="step:Q", strokeDash=_dashes(), **_series()),
-        _base().mark_circle(size=80, opacity=0, aria=False).encode(x=x, y=y),
-        cursor.mark_circle(size=110, opacity=1, color=INK, stroke=PAPER, strokeWidth=2).encode(x=x, y=y),
-    ]
+def _build_precision_recall() -> list[Any]:
+    return _build_curve_layers(_fraction_axis(alt.X, "x", "Recall"), _fraction_axis(alt.Y, "y", "Precision"))
 
 
-def _precision_recall() -> _Layers:
-    return _curve(_share(alt.X, "x", "Recall"), _share(alt.Y, "y", "Precision")), 230
+def _build_roc() -> list[Any]:
+    x = _fraction_axis(alt.X, "x", "False positive rate")
+    y = _fraction_axis(alt.Y, "y", "Recall")
+    return [_diagonal_layer(x, y), *_build_curve_layers(x, y)]
 
 
-def _roc() -> _Layers:
-    x, y = _share(alt.X, "x", "False positive rate"), _share(alt.Y, "y", "Recall")
-    return [_diagonal(x, y), *_curve(x, y)], 230
+def _build_calibration() -> list[Any]:
+    x = _fraction_axis(alt.X, "x", "Mean score")
+    y = _fraction_axis(alt.Y, "y", "Observed rate")
+    intervals = alt.Chart().mark_rule(color=_ACCENT, strokeWidth=2, opacity=0.5, aria=False)
+    intervals = intervals.encode(x=x, y=_fraction_axis(alt.Y, "low", "Observed rate"), y2="high:Q")
+    points = _layer_with_tooltip().encode(x=x, y=y)
+    filled_dots = points.transform_filter("!datum.uncertain").mark_circle(size=50, color=_ACCENT, opacity=1)
+    hollow_dots = points.transform_filter("datum.uncertain").mark_point(size=40, color=_ACCENT, fill=_PAPER, opacity=1)
+    return [_diagonal_layer(x, y), intervals, filled_dots, hollow_dots]
 
 
-def _calibration() -> _Layers:
-    x, y = _share(alt.X, "x", "Mean score"), _share(alt.Y, "y", "Observed rate")
-    points = _base().encode(x=x, y=y)
-    return [
-        _diagonal(x, y),
-        alt.Chart()
-        .mark_rule(color=ACCENT, strokeWidth=2, opacity=0.5, aria=False)
-        .encode(x=x, y=_share(alt.Y, "low", "Observed rate"), y2="high:Q"),
-        points.transform_filter("!datum.faint").mark_circle(size=50, color=ACCENT, opacity=1),
-        points.transform_filter("datum.faint").mark_point(size=40, color=ACCENT, fill=PAPER, opacity=1),
-    ], 230
+class _Design(NamedTuple):
+    build_layers: Callable[[], list[Any]]
+    # In pixels. Where it is None, page.js sets it from the number of labels.
+    height: int | None = None
 
 
-_KINDS: dict[str, Callable[[], _Layers]] = {
-    "trend": _trend,
-    "dots": _dots,
-    "heat": _heat,
-    "precision_recall": _precision_recall,
-    "roc": _roc,
-    "calibration": _calibration,
-    "changes": _changes,
-    "split": _split,
+_DESIGNS: dict[ChartKind, _Design] = {
+    "trend": _Design(_build_trend, height=190),
+    "dots": _Design(_build_dot_plot),
+    "heat": _Design(_build_heat_map),
+    "precision_recall": _Design(_build_precision_recall, height=230),
+    "roc": _Design(_build_roc, height=230),
+    "calibration": _Design(_build_calibration, height=230),
+    "changes": _Design(_build_change_plot),
+    "effects": _Design(_build_effect_bars),
 }
-
-
-@cache
-def specification(kind: str) -> dict[str, Any]:
-    layers, height = _KINDS[kind]()
-    chart = alt.layer(*layers, data=alt.NamedData("rows"))
-    # The page declares the parameters that the layers name.
-    spec: dict[str, Any] = chart.to_dict(validate=False)
-    return spec | {"height": height, "config": _CONFIG, "autosize": {"type": "fit-x", "contains": "padding"}}

@@ -1,22 +1,36 @@
-"""The catalogue of metrics in the terminal."""
+"""What `metrics` shows in the terminal."""
 
+import math
 import textwrap
+from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
-from fourfold.render.terminal.table_layout import screen_width
+from fourfold.render.terminal.screen import get_screen_width
+
+_INDENT = "    "
+_METRICS_WITH_PARAMETERS = (
+    "Also f<beta> for any beta from 0 up (f2, f0.5) and, with a score for each class, top_<k>_accuracy."
+)
 
 
-def catalogue_text(catalogue: pl.DataFrame) -> str:
+def format_catalogue(catalogue: pl.DataFrame) -> str:
+    """For each metric a heading, and under it the formula and what a value means."""
+    width = get_screen_width()
     lines = []
-    for row in catalogue.iter_rows(named=True):
-        facts = [
-            f"{row['low']:g} to {row['high'] or float('inf'):g}",
-            *[f"{row['best']}er is better"] * bool(row["best"]),
-        ]
-        facts += [f"also {row['aliases']}"] if row["aliases"] else []
-        lines.append(textwrap.fill(f"{row['metric']} ({'; '.join(facts)})", screen_width(), subsequent_indent="    "))
-        for text in filter(None, (row["formula"], row["reading"])):
-            lines.append(textwrap.fill(text, screen_width(), initial_indent="    ", subsequent_indent="    "))
-    more = "Also f<beta> for any beta from 0 up (f2, f0.5) and, with a score for each class, top_<k>_accuracy."
-    return "\n".join([*lines, "", textwrap.fill(more, screen_width())])
+    for metric in catalogue.iter_rows(named=True):
+        lines.append(textwrap.fill(_format_heading(metric), width, subsequent_indent=_INDENT))
+        for text in (metric["formula"], metric["reading"]):
+            if text:
+                lines.append(textwrap.fill(text, width, initial_indent=_INDENT, subsequent_indent=_INDENT))
+    return "\n".join([*lines, "", textwrap.fill(_METRICS_WITH_PARAMETERS, width)])
+
+
+def _format_heading(metric: Mapping[str, Any]) -> str:
+    facts = [f"{metric['low']:g} to {metric['high'] or math.inf:g}"]
+    if metric["best"]:
+        facts.append("higher is better" if metric["best"] == "high" else "lower is better")
+    if metric["aliases"]:
+        facts.append(f"also {metric['aliases']}")
+    return f"{metric['metric']} ({'; '.join(facts)})"

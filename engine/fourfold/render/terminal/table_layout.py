@@ -1,22 +1,34 @@
-"""A result as a table that fits the terminal. It drops the least useful columns rather than cut a number."""
+"""A result as a table that fits the terminal. It drops the least useful columns, and never truncates a number."""
 
-import shutil
-import textwrap
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 from rich.cells import cell_len, set_cell_size
 
-from fourfold.render.escaping import printable
+from fourfold.front_end import format_flag
+from fourfold.render.escaping import escape_controls
+from fourfold.render.terminal.screen import append_paragraphs, get_screen_width
+from fourfold.render.terminal.table_cells import (
+    find_grouping_keys,
+    format_key,
+    format_values_column,
+    get_interval_columns,
+)
 
-MOST_ROWS = 50
-UNDEFINED = "-"
-_GAP, _NARROWEST_TEXT, _AMPLE_TEXT = "  ", 10, 32
-# What goes first when the table is too wide.
-_DISPENSABLE = (("slice",), ("n_scored",), ("unlabelled", "unscored"), ("tn",), ("tp", "fp", "fn"))
+MAX_ROWS = 50
+COLUMN_GAP = "  "
 
-_INDISPENSABLE = ("provisional", "verdict", "cost", "reason")
+# The groups of columns that are dropped first, in this order, when a table is too wide.
+_DROP_FIRST = (("slice",), ("n_scored",), ("unlabelled", "unscored"), ("tn",), ("tp", "fp", "fn"))
+_NEVER_DROPPED = ("provisional", "verdict", "cost", "reason")
+_HIDDEN_IF_EMPTY = ("unlabelled", "unscored", "reason")
+
+# Text is shortened to the first width before those groups are dropped, to the second before a metric is, and to the
+# third when there is nothing left to drop.
+_COMFORTABLE_TEXT_WIDTH = 32
+_TIGHT_TEXT_WIDTH = 10
+_MIN_TEXT_WIDTH = 4
 
 
 @dataclass(frozen=True)
@@ -26,156 +38,161 @@ class _Column:
     is_number: bool
 
     @property
-    def width(self) -> int:
-        return max(map(cell_len, (printable(self.name), *self.cells)))
+    def lines(self) -> list[str]:
+        return [escape_controls(self.name), *self.cells]
 
-    def padded(self, width: int) -> list[str]:
-        texts = [printable(self.name), *self.cells]
+    def measure_width(self, max_text_width: int) -> int:
+        width = max(map(cell_len, self.lines))
+        return width if self.is_number else min(width, max_text_width)
+
+    def pad_lines(self, max_text_width: int) -> list[str]:
+        width = self.measure_width(max_text_width)
         if self.is_number:
-            return [text.rjust(width) for text in texts]
-        return [set_cell_size(text if cell_len(text) <= width else _shortened(text, width), width) for text in texts]
+            return [line.rjust(width) for line in self.lines]
+        return [set_cell_size(_shorten(line, width), width) for line in self.lines]
 
 
-def _shortened(text: str, width: int) -> str:
-    """The text with its middle left out, since names often differ only at their end."""
-    end = text[len(text) - (width - 1) // 2 :]
-    while cell_len(end) > (width - 1) // 2:
-        end = end[1:]
-    return set_cell_size(text, width - 1 - cell_len(end)) + "…" + end
-
-
-def screen_width() -> int:
-    return shutil.get_terminal_size((80, 24)).columns
-
-
-def paragraph(text: str) -> str:
-    return textwrap.fill(printable(text), min(screen_width(), 100), break_on_hyphens=False)
-
-
-def _decimals(values: Iterable[float], least: int) -> int:
-    """Enough that nothing rounds to a 0 or a 1 that it is not."""
-    inside = [abs(value) for value in values if 0 < abs(value) < 1]
-    return next((places for places in range(least, 5) if all(0 < round(value, places) < 1 for value in inside)), 5)
-
-
-def _number(value: float | None, places: int) -> str:
-    if value is None:
-        return UNDEFINED
-    text = f"{value:,.{places}f}"
-    return f"{value:.0e}" if value and not float(text.replace(",", "")) else text
-
-
-def _text(value: object, is_key: bool) -> str:
-    if value is None:
-        return "(null)" if is_key else ""
-    text = str(value).lower() if isinstance(value, bool) else printable(str(value))
-    # Without quotes, these would look like another key, or like none.
-    return f'"{text}"' if is_key and (not text or text != text.strip()) else text
-
-
-def _cells(rows: pl.DataFrame, name: str, is_key: bool, commas: bool = True) -> list[str]:
-    values, dtype = rows[name].to_list(), rows.schema[name]
-    if name == "provisional" and not is_key:
-        return ["yes" if value else "" for value in values]
-    if is_key or not dtype.is_numeric():
-        return [_text(value, is_key) for value in values]
-    if name == "threshold" or not dtype.is_float():  # In full.
-        form = "," if commas and not dtype.is_float() else ""
-        return [UNDEFINED if value is None else format(value, form) for value in values]
-    present = [value for value in values if value is not None]
-    if name.endswith("p_value"):
-        return [
-            UNDEFINED if value is None else f"{value:.3f}" if value >= 0.001 else f"{value:.0e}" for value in values
-        ]
-    if (ends := _ends(rows, name)) is None:
-        are_large = any(abs(value) >= 1000 for value in present) and not any(0 < abs(value) < 1 for value in present)
-        places = 1 if are_large else _decimals(present, 3)
-        return [_number(value, places) for value in values]
-    lows, highs = (rows[end].to_list() for end in ends)
-    widths = sorted(high - low for low, high in zip(lows, highs, strict=True) if low is not None and high is not None)
-    places = _decimals(present, 3 if widths and widths[len(widths) // 2] < 0.03 else 2)
-    ranges = [
-        "" if low is None else f" [{low:.{places}f}, {high:.{places}f}]" for low, high in zip(lows, highs, strict=True)
-    ]
-    widest = max(map(len, ranges), default=0)
-    return [_number(value, places) + text.ljust(widest) for value, text in zip(values, ranges, strict=True)]
-
-
-def _ends(rows: pl.DataFrame, name: str) -> tuple[str, str] | None:
-    ends = f"{name}_low", f"{name}_high"
-    return ends if rows.schema[name].is_float() and all(end in rows.columns for end in ends) else None
-
-
-def table_text(
+def format_table(
     result: pl.DataFrame,
     keys: Sequence[str] = (),
     *,
     overall: pl.DataFrame | None = None,
-    most_rows: int | None = MOST_ROWS,
-    dispensable: Sequence[Sequence[str]] = _DISPENSABLE,
+    max_rows: int | None = MAX_ROWS,
+    drop_first: Sequence[Sequence[str]] = _DROP_FIRST,
     commas: bool = True,
+    footnote: bool = True,
 ) -> str:
-    """The result, a rule and the `overall` rows, and then what was left out to make it fit."""
+    """Lay a result out for the terminal.
+
+    Args:
+        result: The table. A column with `_low` and `_high` beside it is shown with its interval.
+        keys: The columns that name a slice. They are never dropped.
+        overall: Rows to show under a rule, after the result's own.
+        max_rows: The most rows of the result to show, or None for all.
+        drop_first: The groups of columns to drop before any other, in order, where the table is too wide.
+        commas: Whether to separate the thousands of integers.
+        footnote: Whether to say which rows and columns were left out.
+    """
     if not result.width:
         return ""
-    shown = result if most_rows is None else result.head(most_rows)
-    rows = shown if overall is None else pl.concat([shown, overall], how="diagonal_relaxed")
-    merged = {end for name in rows.columns if name not in keys for end in _ends(rows, name) or ()}
+    body = result if max_rows is None else result.head(max_rows)
+    columns = _format_columns(body, overall, keys, commas=commas)
+    dropped = _choose_dropped(columns, keys, drop_first)
+    header, rule, *rows = _join_columns([column for column in columns if column.name not in dropped])
+    body_rows, overall_rows = rows[: body.height], rows[body.height :]
+
+    lines = [header, rule, *(body_rows or ["(no rows)"])]
+    if body.height < result.height:
+        lines.append(f"… and {result.height - body.height:,} more")
+    if overall_rows:
+        lines += [rule, *overall_rows]
+    table = "\n".join(lines)
+    if not footnote:
+        return table
+    return append_paragraphs(table, _describe_omissions(body.height, result.height, dropped))
+
+
+def _format_columns(
+    body: pl.DataFrame, overall: pl.DataFrame | None, keys: Sequence[str], *, commas: bool
+) -> list[_Column]:
+    table = body if overall is None else pl.concat([body, overall], how="diagonal_relaxed")
+    has_groupings = bool(keys) and "slice" in body.columns and "slice" not in keys
+    grouping_keys = find_grouping_keys(body, keys) if has_groupings else None
+    hidden = {end for name in table.columns if name not in keys for end in get_interval_columns(table, name)}
+    if has_groupings:  # "(all)" in the keys' cells says the same.
+        hidden.add("slice")
+
     columns = []
-    for name in (name for name in rows.columns if name not in merged):
-        cells = _cells(rows, name, name in keys or name == "class", commas)
-        if name in keys and "slice" in rows.columns and "slice" not in keys:
-            named = [f",{name}," in f",{grouping}," for grouping in rows["slice"]]
-            cells = [cell if is_named else "(all)" for cell, is_named in zip(cells, named, strict=True)]
+    for name in table.columns:
+        if name in hidden:
+            continue
         if name in keys:
-            cells[shown.height :] = ["overall" if name == keys[0] else ""] * (rows.height - shown.height)
-        is_idle = name in ("unlabelled", "unscored", "reason") and set(cells) <= {"0", ""}
-        if not is_idle and not (name == "slice" and keys and name not in keys and "slice" in dispensable[0]):
-            columns.append(_Column(name, cells, rows.schema[name].is_numeric() and name not in keys))
-    kept, widths = _fitted(columns, keys, dispensable)
-    padded = [column.padded(width) for column, width in zip(kept, widths, strict=True)]
-    header, *lines = (_GAP.join(cells).rstrip() for cells in zip(*padded, strict=True))
-    rule = "─" * (sum(widths) + len(_GAP) * (len(widths) - 1))
-    text = [header, rule, *(lines[: shown.height] or ["(no rows)"])]
-    if hidden := result.height - shown.height:
-        text.append(f"… and {hidden:,} more")
-    text += [rule, *lines[shown.height :]] if rows.height > shown.height else []
-    remarks = [f"Shown: {shown.height:,} of {result.height:,} rows; choose with --sort and --top."] * bool(hidden)
-    if dropped := [column.name for column in columns if all(column.name != other.name for other in kept)]:
-        remarks.append(f"Not shown, for width: {', '.join(dropped)}.")
-    if remarks:
-        text += ["", paragraph(" ".join([*remarks, "--format csv gives everything."]))]
-    return "\n".join(text)
+            overall_cell = "overall" if name == keys[0] else ""
+            cells = _format_key_column(body, name, grouping_keys) + [overall_cell] * (table.height - body.height)
+        elif name == "class":
+            cells = [format_key(value) for value in table[name]]
+        else:
+            cells = format_values_column(table, name, commas=commas)
+        if name in _HIDDEN_IF_EMPTY and set(cells) <= {"0", ""}:
+            continue
+        columns.append(_Column(name, cells, is_number=table.schema[name].is_numeric() and name not in keys))
+    return columns
 
 
-def _widths(columns: Sequence[_Column], cap: int) -> list[int]:
-    return [column.width if column.is_number else min(column.width, cap) for column in columns]
+def _format_key_column(body: pl.DataFrame, key: str, grouping_keys: dict[str, tuple[str, ...]] | None) -> list[str]:
+    values = body[key].to_list()
+    if grouping_keys is None:
+        return [format_key(value) for value in values]
+    return [
+        "(all)" if value is None and key not in grouping_keys[grouping] else format_key(value)
+        for value, grouping in zip(values, body["slice"], strict=True)
+    ]
 
 
-def _fits(columns: Sequence[_Column], cap: int) -> bool:
-    return sum(_widths(columns, cap)) + len(_GAP) * (len(columns) - 1) <= screen_width()
+def _choose_dropped(columns: Sequence[_Column], keys: Sequence[str], drop_first: Sequence[Sequence[str]]) -> list[str]:
+    """The names of the columns to drop, so that the rest fit the screen."""
 
+    def fits_without(names: Collection[str], max_text_width: int) -> bool:
+        return _fits_screen([column for column in columns if column.name not in names], max_text_width)
 
-def _fitted(
-    columns: list[_Column], keys: Sequence[str], dispensable: Sequence[Sequence[str]]
-) -> tuple[list[_Column], list[int]]:
-    """The columns that fit, and their widths. Text is cut short before any metric is dropped."""
-
-    def without(names: Collection[str]) -> list[_Column]:
-        return [column for column in columns if column.name not in names or column.name in keys]
-
+    droppable = [column.name for column in columns if column.name not in keys]
+    bounds = [name for name in droppable if name.endswith(("_min", "_max"))]
     dropped: set[str] = set()
-    bounds = [column.name for column in columns if column.name.endswith(("_min", "_max"))]
-    for names in (*dispensable, bounds):
-        if not _fits(without(dropped), _AMPLE_TEXT):
-            dropped.update(names)
-    figures = [column.name for column in without(dropped) if column.name not in (*keys, *_INDISPENSABLE)]
-    spare = [name for name in ("accuracy", "n") if name in figures]
-    for name in [*spare, *(name for name in reversed(figures) if name not in spare)][:-1]:
-        if not _fits(without(dropped), _NARROWEST_TEXT):
+    for group in (*drop_first, bounds):
+        if not fits_without(dropped, _COMFORTABLE_TEXT_WIDTH):
+            dropped.update(name for name in group if name in droppable)
+
+    # Then accuracy goes, then n, and then the rest from the right. The last in that order always stays.
+    remaining = [name for name in droppable if name not in dropped and name not in _NEVER_DROPPED]
+    least_useful = [name for name in ("accuracy", "n") if name in remaining]
+    order = [*least_useful, *(name for name in reversed(remaining) if name not in least_useful)]
+    for name in order[:-1]:
+        if not fits_without(dropped, _TIGHT_TEXT_WIDTH):
             dropped.add(name)
-    if _fits(without(dropped - {"n"}), _NARROWEST_TEXT):  # A wider column that went later may have left room.
+
+    if fits_without(dropped - {"n"}, _TIGHT_TEXT_WIDTH):  # A wider column that went after n may have left room for it.
         dropped.discard("n")
-    kept = without(dropped)
-    widest = max(min(column.width, screen_width()) for column in kept)
-    return kept, _widths(kept, next((cap for cap in range(widest, 3, -1) if _fits(kept, cap)), 4))
+    return [name for name in droppable if name in dropped]
+
+
+def _measure_table(columns: Sequence[_Column], max_text_width: int) -> int:
+    return sum(column.measure_width(max_text_width) for column in columns) + len(COLUMN_GAP) * (len(columns) - 1)
+
+
+def _fits_screen(columns: Sequence[_Column], max_text_width: int) -> bool:
+    return _measure_table(columns, max_text_width) <= get_screen_width()
+
+
+def _join_columns(columns: Sequence[_Column]) -> list[str]:
+    """The header, a rule and the rows, with text as wide as the screen allows."""
+    text_width = max(column.measure_width(get_screen_width()) for column in columns)
+    while text_width > _MIN_TEXT_WIDTH and not _fits_screen(columns, text_width):
+        text_width -= 1
+    padded = [column.pad_lines(text_width) for column in columns]
+    header, *rows = (COLUMN_GAP.join(cells).rstrip() for cells in zip(*padded, strict=True))
+    return [header, "─" * _measure_table(columns, text_width), *rows]
+
+
+def _shorten(text: str, width: int) -> str:
+    """Fit text to a width by leaving out its middle, since names often differ only at their end."""
+    if cell_len(text) <= width:
+        return text
+    end_width = (width - 1) // 2
+    end = text[len(text) - end_width :]
+    while cell_len(end) > end_width:  # A character may be two cells wide.
+        end = end[1:]
+    return set_cell_size(text, width - 1 - cell_len(end)) + "…" + end
+
+
+def _describe_omissions(shown_rows: int, all_rows: int, dropped: Sequence[str]) -> list[str]:
+    """A paragraph on what the table leaves out, or none."""
+    sentences = []
+    if shown_rows < all_rows:
+        sentences.append(
+            f"Shown: {shown_rows:,} of {all_rows:,} rows; choose with {format_flag('sort')} and {format_flag('top')}."
+        )
+    if dropped:
+        sentences.append(f"Not shown, for width: {', '.join(dropped)}.")
+    if not sentences:
+        return []
+    return [f"{' '.join(sentences)} {format_flag('format')} csv gives everything."]

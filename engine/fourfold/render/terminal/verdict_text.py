@@ -1,109 +1,115 @@
-"""Verdicts in words, and as JUnit XML. Failures get a line each; the undecided are the usual case, and are summed."""
+"""Gates' verdicts in the terminal. Each failure gets a line. Undecided checks are common, so they get a summary."""
 
-import re
-import textwrap
-from xml.etree import ElementTree
+from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
-from fourfold.notes import plural
-from fourfold.render.escaping import printable
-from fourfold.render.terminal.table_layout import screen_width
+from fourfold.front_end import format_flag
+from fourfold.phrases import pluralize
+from fourfold.render.terminal.screen import wrap_paragraph
 
-MOST_FAILURES = 20
-# XML cannot hold these at all.
-_NOT_XML = re.compile("[\ufffe\uffff]")
+_MAX_FAILURES = 20
 
 
-def _wrapped(text: str, indent: str = "") -> str:
-    return textwrap.fill(
-        printable(text),
-        min(screen_width(), 100),
-        initial_indent=indent,
-        subsequent_indent=indent + "  " * bool(indent),
-        break_on_hyphens=False,
-    )
-
-
-def _share(part: int, whole: int) -> str:
-    percent = 100 * part / whole
-    return "under 1%" if 0 < percent < 1 else "over 99%" if 99 < percent < 100 else f"{percent:.0f}%"
-
-
-def _line(row: dict[str, object]) -> str:
-    place = "" if row["segment"] == "overall" else f" in {row['segment']}"
-    return f"{row['metric']}{place}: {row['reason']}"
-
-
-def _undecided(gate: pl.DataFrame) -> str:
-    open_ = gate.filter(pl.col("verdict") == "undecided")
-    if open_.height == 1:
-        return f"Undecided: {_line(open_.row(0, named=True))}."
-    text = f"{open_.height:,} undecided"
-    if total := int(gate["rows"].sum()):
-        text += f", holding {_share(int(open_['rows'].sum()), total)} of the rows"
-    text += "."
-    weighed = open_.drop_nulls("possible_drop")
-    if weighed.height:
-        largest, widest = (weighed.row(weighed[name].arg_max() or 0, named=True) for name in ("rows", "possible_drop"))
-        text += f" The largest worsening not ruled out is {widest['possible_drop']:.3f} ({widest['segment']})"
-        if largest["segment"] != widest["segment"]:
-            text += f"; in the biggest slice, {largest['possible_drop']:.3f} ({largest['segment']})"
-        text += "."
-    if len(reasons := open_.filter(pl.col("possible_drop").is_null())["reason"]):
-        reason, times = reasons.value_counts().sort(["count", "reason"], descending=[True, False]).row(0)
-        some = "They" if len(reasons) == open_.height else f"{len(reasons):,} of them"
-        text += f" {some} could not be measured ({'' if times == len(reasons) else 'such as '}{reason})."
-    return text
-
-
-def _gate_lines(gate: pl.DataFrame, strict: bool) -> list[str]:
-    failed = gate.filter(pl.col("verdict") == "fail").sort("rows", descending=True, maintain_order=True)
-    passed, undecided = ((gate["verdict"] == verdict).sum() for verdict in ("pass", "undecided"))
-    status = "FAIL" if failed.height or (strict and undecided) else "UNDECIDED" if undecided else "PASS"
-    score = f" ({passed:,} of {gate.height:,} pass)" * (gate.height > 1)
-    lines = [_wrapped(f"{status}  {gate['gate'][0]}{score}")]
-    lines += [_wrapped(f"{_line(row)}.", "  ") for row in failed.head(MOST_FAILURES).iter_rows(named=True)]
-    if failed.height > MOST_FAILURES:
-        lines.append(f"  … and {failed.height - MOST_FAILURES:,} more; --format json gives them all.")
-    return [*lines, _wrapped(_undecided(gate), "  ")] if undecided else lines
-
-
-def verdicts_text(verdicts: pl.DataFrame, strict: bool = False) -> str:
-    """Each gate's outcome, and then the conclusion."""
+def format_verdicts(verdicts: pl.DataFrame, strict: bool = False) -> str:
+    """Each gate's outcome, and then the conclusion. With `strict`, an undecided check fails its gate."""
     if verdicts.is_empty():
         return "There was nothing to check."
-    lines = [line for gate in verdicts.partition_by("gate") for line in _gate_lines(gate, strict)]
-    failed, undecided = (int((verdicts["verdict"] == verdict).sum()) for verdict in ("fail", "undecided"))
-    checks, period = plural(verdicts.height, "check"), verdicts["period"][0]
-    outcome = f"{failed:,} of {checks} failed" if failed else f"No failure in {checks}"
-    if not failed and not undecided:
-        outcome = "The check passed" if verdicts.height == 1 else f"All {checks} passed"
-    outcome += f" for {period}" * (period is not None)
-    if undecided:
-        outcome += f"; {undecided:,} undecided" + ", which strict counts as failed" * strict
-    return "\n".join([*lines, _wrapped(f"{outcome}.")])
-
-
-def junit_xml(verdicts: pl.DataFrame, strict: bool = False) -> str:
-    """A suite for each gate and a case for each check. An undecided check is skipped, or with `strict` failed."""
-    tags = {"pass": "system-out", "fail": "failure", "undecided": "failure" if strict else "skipped"}
-
-    def safe(text: object) -> str:
-        return _NOT_XML.sub("?", printable(str(text)))
-
-    def totals(name: str, rows: pl.DataFrame) -> dict[str, str]:
-        outcomes = rows["verdict"].replace(tags)
-        failures, skipped = (str((outcomes == tag).sum()) for tag in ("failure", "skipped"))
-        return {"name": safe(name), "tests": str(rows.height), "failures": failures, "errors": "0", "skipped": skipped}
-
-    root = ElementTree.Element("testsuites", totals("fourfold", verdicts))
+    lines = []
     for gate in verdicts.partition_by("gate"):
-        suite = ElementTree.SubElement(root, "testsuite", totals(gate["gate"][0], gate))
-        for row in gate.iter_rows(named=True):
-            name, tag = safe(f"{row['metric']}: {row['segment']}"), tags[row["verdict"]]
-            case = ElementTree.SubElement(suite, "testcase", classname=safe(row["gate"]), name=name)
-            outcome = ElementTree.SubElement(case, tag, {} if tag == "system-out" else {"message": safe(row["reason"])})
-            outcome.text = safe(f"{row['verdict']}: {row['reason']}")
-    ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+        lines += _format_gate(gate, strict)
+    return "\n".join([*lines, wrap_paragraph(_describe_conclusion(verdicts, strict))])
+
+
+def _format_gate(checks: pl.DataFrame, strict: bool) -> list[str]:
+    failed = checks.filter(verdict="fail").sort("rows", descending=True, maintain_order=True)
+    undecided = checks.filter(verdict="undecided")
+    if failed.height or (strict and undecided.height):
+        status = "FAIL"
+    elif undecided.height:
+        status = "UNDECIDED"
+    else:
+        status = "PASS"
+    heading = f"{status}  {checks['gate'][0]}"
+    if checks.height > 1:
+        heading += f" ({checks.filter(verdict='pass').height:,} of {checks.height:,} pass)"
+
+    lines = [wrap_paragraph(heading)]
+    lines += [_indent(f"{_describe_check(check)}.") for check in failed.head(_MAX_FAILURES).iter_rows(named=True)]
+    if failed.height > _MAX_FAILURES:
+        lines.append(f"  … and {failed.height - _MAX_FAILURES:,} more; {format_flag('format')} json gives them all.")
+    if undecided.height:
+        lines.append(_indent(_describe_undecided(undecided, gate_rows=int(checks["rows"].sum()))))
+    return lines
+
+
+def _indent(text: str) -> str:
+    return wrap_paragraph(text, indent="  ", continued_indent="    ")
+
+
+def _describe_check(check: Mapping[str, Any]) -> str:
+    if check["segment"] == "overall":
+        return f"{check['metric']}: {check['reason']}"
+    return f"{check['metric']} in {check['segment']}: {check['reason']}"
+
+
+def _describe_undecided(undecided: pl.DataFrame, gate_rows: int) -> str:
+    if undecided.height == 1:
+        return f"Undecided: {_describe_check(undecided.row(0, named=True))}."
+    count = f"{undecided.height:,} undecided"
+    if gate_rows:
+        count += f", holding {_format_percent(int(undecided['rows'].sum()), gate_rows)} of the rows"
+    sentences = [f"{count}."]
+    measured = undecided.drop_nulls("possible_drop")
+    if measured.height:
+        sentences.append(_describe_possible_drops(measured))
+    reasons = undecided.filter(pl.col("possible_drop").is_null())["reason"]
+    if len(reasons):
+        subject = f"{len(reasons):,} of them" if measured.height else "They"
+        sentences.append(f"{subject} could not be measured ({_describe_commonest(reasons)}).")
+    return " ".join(sentences)
+
+
+def _describe_possible_drops(checks: pl.DataFrame) -> str:
+    worst = checks.row(checks["possible_drop"].arg_max() or 0, named=True)
+    biggest = checks.row(checks["rows"].arg_max() or 0, named=True)
+    text = f"The largest worsening not ruled out is {worst['possible_drop']:.3f} ({worst['segment']})"
+    if biggest["segment"] != worst["segment"]:
+        text += f"; in the biggest slice, {biggest['possible_drop']:.3f} ({biggest['segment']})"
+    return f"{text}."
+
+
+def _describe_commonest(reasons: pl.Series) -> str:
+    reason, count = reasons.value_counts().sort(["count", "reason"], descending=[True, False]).row(0)
+    return str(reason) if count == len(reasons) else f"such as {reason}"
+
+
+def _format_percent(part: int, whole: int) -> str:
+    percent = 100 * part / whole
+    if 0 < percent < 1:
+        return "under 1%"
+    if 99 < percent < 100:
+        return "over 99%"
+    return f"{percent:.0f}%"
+
+
+def _describe_conclusion(verdicts: pl.DataFrame, strict: bool) -> str:
+    failed = verdicts.filter(verdict="fail").height
+    undecided = verdicts.filter(verdict="undecided").height
+    checks = pluralize(verdicts.height, "check")
+    if failed:
+        text = f"{failed:,} of {checks} failed"
+    elif undecided:
+        text = f"No failure in {checks}"
+    elif verdicts.height == 1:
+        text = "The check passed"
+    else:
+        text = f"All {checks} passed"
+    if (period := verdicts["period"][0]) is not None:
+        text += f" for {period}"
+    if undecided:
+        text += f"; {undecided:,} undecided"
+        if strict:
+            text += ", which strict counts as failed"
+    return f"{text}."

@@ -1,161 +1,228 @@
-// Draws the charts and works the controls. Every figure is looked up; none is worked out here.
+// Draws the charts and runs the controls. Every figure is looked up in the page's data, and none is computed here.
 "use strict";
 (() => {
-  const { specifications, figures, slider } = JSON.parse(document.getElementById("data").textContent);
+  // As in chart_data.py.
+  const FIXED_VIEW = "";
+  const OVERALL_SERIES = -1;
+
   const byId = (id) => document.getElementById(id);
-  const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-  const state = { metric: document.querySelector("[data-picks]:checked")?.value, step: slider?.start ?? 0, series: -1 };
+  const findAll = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+  const pageData = JSON.parse(byId("data").textContent);
+  const { specs, slider } = pageData;
+  // What the reader has chosen. `stop` is the index of the slider's threshold.
+  const state = {
+    metric: document.querySelector(".picker input:checked")?.value,
+    stop: slider?.start ?? 0,
+    series: OVERALL_SERIES,
+  };
 
   // Charts
 
-  const charts = all(".chart").map((element) => ({ element, ...figures[element.dataset.figure], queue: Promise.resolve() }));
-  const isCurve = (chart) => chart.kind === "roc" || chart.kind === "precision_recall";
+  const charts = findAll(".chart").map((element) => ({
+    ...pageData.charts[element.dataset.chart],
+    element,
+    queue: Promise.resolve(),
+  }));
 
-  function rowsOf(columns) {
-    const names = Object.keys(columns);
-    return (columns[names[0]] ?? []).map((_, at) => Object.fromEntries(names.map((name) => [name, columns[name][at]])));
+  function toRows(columns) {
+    const fields = Object.keys(columns);
+    const firstColumn = columns[fields[0]] ?? [];
+    return firstColumn.map((_, index) => Object.fromEntries(fields.map((field) => [field, columns[field][index]])));
   }
 
-  async function redraw(chart) {
-    const view = chart.views[""] ?? chart.views[state.metric];
-    chart.element.parentElement.hidden = !view;
-    chart.drawn?.finalize();
-    chart.drawn = undefined;
-    if (!view) return;
-    chart.width = chart.element.clientWidth;
+  // The chart's size in pixels, and the parameters that depend on it.
+  function computeLayout(chart, view) {
+    const MIN_CELL_WIDTH = 46;
+    const { labels, columnLabels = [], labelWidth = 0 } = view.parameters;
+    const isHeatMap = chart.kind === "heat";
+    const labelLimit = Math.min(labelWidth, chart.width * (isHeatMap ? 0.3 : 0.45));
     // A heat map's cells stay wide enough for their figures, and it scrolls where they do not fit.
-    const { labels, columns = [], labelWidth = 0 } = view.parameters;
-    const across = columns.length;
-    const labelRoom = Math.min(labelWidth, chart.width * (across ? 0.3 : 0.45));
-    const width = Math.max(chart.width, labelRoom + 46 * across);
-    const height = specifications[chart.kind].height ?? labels.length * (across ? 30 : 24);
-    const columnRoom = (width - labelRoom - 12) / (across || 1) - 4;
-    const layout = { labelRoom, columnRoom, cellFont: columnRoom < 48 ? 10.5 : 12, step: state.step, series: state.series };
-    const params = Object.entries({ ...view.parameters, ...layout }).map(([name, value]) => ({ name, value }));
-    const datasets = { ...specifications[chart.kind].datasets, rows: rowsOf(view.columns) };
-    const specification = structuredClone({ ...specifications[chart.kind], width, height, params, datasets });
+    const width = Math.max(chart.width, labelLimit + MIN_CELL_WIDTH * columnLabels.length);
+    const height = specs[chart.kind].height ?? labels.length * (isHeatMap ? 30 : 24);
+    const columnWidth = (width - labelLimit - 12) / (columnLabels.length || 1) - 4;
+    return { width, height, labelLimit, columnWidth, cellFontSize: columnWidth < 48 ? 10.5 : 12 };
+  }
+
+  async function drawChart(chart) {
+    const view = chart.views[FIXED_VIEW] ?? chart.views[state.metric];
+    chart.element.parentElement.hidden = !view;
+    chart.embedded?.finalize();
+    chart.embedded = undefined;
+    if (!view) return;
+
+    chart.width = chart.element.clientWidth;
+    const { width, height, ...layout } = computeLayout(chart, view);
+    const parameters = { ...view.parameters, ...layout, stop: state.stop, series: state.series };
+    // Cloned, since Vega changes the objects that it is given.
+    const spec = structuredClone({
+      ...specs[chart.kind],
+      width,
+      height,
+      params: Object.entries(parameters).map(([name, value]) => ({ name, value })),
+      datasets: { ...specs[chart.kind].datasets, rows: toRows(view.columns) },
+    });
     const tooltip = { disableDefaultStyle: true, theme: "custom" };
-    chart.drawn = await vegaEmbed(chart.element, specification, { actions: false, renderer: "svg", tooltip });
+    chart.embedded = await vegaEmbed(chart.element, spec, { actions: false, renderer: "svg", tooltip });
   }
 
-  // One drawing at a time for each chart, so that the last one asked for is the one that stays.
-  const draw = (chart) => (chart.queue = chart.queue.then(() => redraw(chart)).catch(console.error));
+  // A chart's updates run one at a time, so that the last one asked for is the one that stays.
+  function enqueue(chart, update) {
+    chart.queue = chart.queue.then(update).catch(console.error);
+    return chart.queue;
+  }
 
-  let pending = 0;
-  async function drawAll(chosen) {
-    pending += 1;
+  // The body's data-drawn tells a test, or a tool that takes screenshots, when no drawing is under way.
+  let pendingDrawings = 0;
+  async function drawCharts(chosen) {
+    pendingDrawings += 1;
     document.body.dataset.drawn = "false";
-    await Promise.all(chosen.map(draw));
-    pending -= 1;
-    document.body.dataset.drawn = String(pending === 0);
+    await Promise.all(chosen.map((chart) => enqueue(chart, () => drawChart(chart))));
+    pendingDrawings -= 1;
+    document.body.dataset.drawn = String(pendingDrawings === 0);
   }
 
-  let resizing;
+  let resizeTimer;
   addEventListener("resize", () => {
-    clearTimeout(resizing);
-    resizing = setTimeout(() => drawAll(charts.filter((chart) => chart.width !== chart.element.clientWidth)), 150);
+    clearTimeout(resizeTimer);
+    resizeTimer = setTimeout(() => drawCharts(charts.filter((chart) => chart.width !== chart.element.clientWidth)), 150);
   });
 
   // The table of slices
 
-  function sliceTable(table) {
-    const PAGE = 15;
-    const heads = all("thead th", table);
-    const rows = [...table.tBodies[0].rows].map((row) => ({ row, words: row.cells[0].textContent.toLowerCase() }));
-    const number = (text) => (text === undefined ? null : Number(text));
-    const isFirm = (cell) => cell.dataset.value !== undefined && !cell.classList.contains("faint");
-    let room = PAGE;
-    let chosen;
-    let order = "";
+  function setUpSliceTable(table) {
+    const pageSize = Number(table.dataset.pageSize);
+    const headers = findAll("thead th", table);
+    const rows = [...table.tBodies[0].rows];
+    const names = new Map(rows.map((row) => [row, row.cells[0].textContent.toLowerCase()]));
+    let rowLimit = pageSize;
+    let metricColumn;
+    let orderText = "";
 
-    // Undefined figures come last whichever way the rest run.
-    function sort(read, sign) {
-      const values = new Map(rows.map((item) => [item, read(item.row)]));
+    const readValue = (cell) => (cell.dataset.value === undefined ? null : Number(cell.dataset.value));
+    const isCertain = (cell) => readValue(cell) !== null && !cell.classList.contains("uncertain");
+    const isConclusive = (cell) => isCertain(cell) || cell.classList.contains("behind");
+
+    // A stable sort. Undefined figures come last, whichever way the rest run.
+    function sortRows(getValue, isAscending) {
+      const values = new Map(rows.map((row) => [row, getValue(row)]));
       rows.sort((first, second) => {
-        const [a, b] = [values.get(first), values.get(second)];
-        return (a === null) - (b === null) || sign * (a - b);
+        const a = values.get(first);
+        const b = values.get(second);
+        if (a === null || b === null) return Number(a === null) - Number(b === null);
+        return isAscending ? a - b : b - a;
       });
-      table.tBodies[0].append(...rows.map((item) => item.row));
+      table.tBodies[0].append(...rows);
     }
 
-    function show() {
-      const wanted = byId("filter").value.toLowerCase().split(/\s+/);
+    function filterRows() {
+      const words = byId("filter").value.toLowerCase().split(/\s+/);
       const grouping = byId("grouping")?.value;
-      let found = 0;
-      for (const { row, words } of rows) {
-        const fits =
-          wanted.every((word) => words.includes(word)) &&
+      const hidesUncertain = byId("hide-uncertain").checked;
+      return rows.filter(
+        (row) =>
+          words.every((word) => names.get(row).includes(word)) &&
           (!grouping || row.dataset.grouping === grouping) &&
-          (!byId("firm").checked || isFirm(row.cells[chosen]));
-        row.hidden = !fits || ++found > room;
-      }
-      const [shown, of] = [Math.min(found, room), found].map((count) => count.toLocaleString("en"));
-      byId("shown").textContent = found ? `${shown} of ${of} ${found > 1 ? "slices" : "slice"}${order}.` : "No slice matches.";
-      byId("more").hidden = found <= room;
+          (!hidesUncertain || isCertain(row.cells[metricColumn])),
+      );
     }
 
-    for (const [column, head] of heads.entries()) {
-      head.addEventListener("click", () => {
-        const rising = head.ariaSort !== "ascending";
-        for (const other of heads) other.ariaSort = other === head ? (rising ? "ascending" : "descending") : null;
-        sort((row) => number(row.cells[column].dataset.value), rising ? 1 : -1);
-        order = "";
-        show();
+    function describeCount(shown, matching) {
+      if (!matching) return "No slice matches.";
+      const noun = matching === 1 ? "slice" : "slices";
+      return `${shown.toLocaleString("en")} of ${matching.toLocaleString("en")} ${noun}${orderText}.`;
+    }
+
+    function showRows() {
+      const matching = filterRows();
+      const shown = new Set(matching.slice(0, rowLimit));
+      for (const row of rows) row.hidden = !shown.has(row);
+      byId("shown").textContent = describeCount(shown.size, matching.length);
+      byId("more").hidden = shown.size === matching.length;
+    }
+
+    function clearSortArrows() {
+      for (const header of headers) header.ariaSort = null;
+    }
+
+    function sortByColumn(column) {
+      const isAscending = headers[column].ariaSort !== "ascending";
+      clearSortArrows();
+      headers[column].ariaSort = isAscending ? "ascending" : "descending";
+      sortRows((row) => readValue(row.cells[column]), isAscending);
+      orderText = "";
+    }
+
+    function sortWeakestFirst() {
+      clearSortArrows();
+      sortRows((row) => readValue(row.cells[metricColumn]), headers[metricColumn].dataset.best !== "low");
+      sortRows((row) => (isConclusive(row.cells[metricColumn]) ? 0 : 1), true);
+      orderText = ", the weakest first and those too small to tell last";
+    }
+
+    function chooseMetric(metric, { keepOrder = false } = {}) {
+      metricColumn = headers.findIndex((header) => header.dataset.metric === metric);
+      for (const cell of findAll(".chosen", table)) cell.classList.remove("chosen");
+      for (const row of table.rows) row.cells[metricColumn].classList.add("chosen");
+      if (!keepOrder) sortWeakestFirst();
+      showRows();
+    }
+
+    for (const [column, header] of headers.entries()) {
+      header.addEventListener("click", () => {
+        sortByColumn(column);
+        showRows();
       });
     }
-    for (const control of all("#filter, #grouping, #firm")) {
+    for (const control of findAll("#filter, #grouping, #hide-uncertain")) {
       control.addEventListener("input", () => {
-        room = PAGE;
-        show();
+        rowLimit = pageSize;
+        showRows();
       });
     }
     byId("more").addEventListener("click", () => {
-      room *= 4;
-      show();
+      rowLimit *= 4;
+      showRows();
     });
 
-    return (metric, keepsOrder) => {
-      chosen = heads.findIndex((head) => head.dataset.metric === metric);
-      for (const cell of all(".chosen", table)) cell.classList.remove("chosen");
-      for (const row of table.rows) row.cells[chosen].classList.add("chosen");
-      if (!keepsOrder) {
-        for (const head of heads) head.ariaSort = null;
-        sort((row) => number(row.cells[chosen].dataset.value), heads[chosen].dataset.best === "low" ? -1 : 1);
-        sort((row) => Number(!isFirm(row.cells[chosen]) && !row.cells[chosen].classList.contains("behind")), 1);
-        order = ", the weakest first and those too small to tell last";
-      }
-      show();
-    };
+    chooseMetric(state.metric, { keepOrder: "sorted" in table.dataset });
+    return { chooseMetric };
   }
 
-  const chooseColumn = byId("slices") ? sliceTable(byId("slices")) : undefined;
-  chooseColumn?.(state.metric, "ordered" in byId("slices").dataset);
+  const sliceTable = byId("slice-table") ? setUpSliceTable(byId("slice-table")) : undefined;
 
-  // Choosing a metric
+  // The metric pickers
 
-  for (const input of all("[data-picks]")) {
-    input.addEventListener("change", () => {
-      state.metric = input.value;
-      for (const other of all("[data-picks]")) other.checked = other.value === state.metric;
-      for (const element of all("[data-for]")) element.hidden = element.dataset.for !== state.metric;
-      chooseColumn?.(state.metric, false);
-      drawAll(charts.filter((chart) => !chart.views[""]));
-    });
+  const metricInputs = findAll(".picker input");
+
+  function pickMetric(metric) {
+    state.metric = metric;
+    for (const input of metricInputs) input.checked = input.value === metric;
+    for (const element of findAll("[data-only-for]")) element.hidden = element.dataset.onlyFor !== metric;
+    sliceTable?.chooseMetric(metric);
+    drawCharts(charts.filter((chart) => !chart.views[FIXED_VIEW]));
   }
 
-  // The threshold
+  for (const input of metricInputs) input.addEventListener("change", () => pickMetric(input.value));
 
-  function slide() {
-    state.step = byId("threshold").valueAsNumber;
-    state.series = Number(byId("series")?.value ?? -1);
-    byId("cut").textContent = byId("threshold").ariaValueText = slider.thresholds[state.step];
-    for (const cell of all("[data-reads]")) cell.textContent = slider.steps[state.series][cell.dataset.reads][state.step];
-    for (const chart of charts.filter(isCurve)) {
-      chart.queue = chart.queue.then(() => chart.drawn?.view.signal("step", state.step).signal("series", state.series).runAsync());
+  // The threshold slider
+
+  const curveCharts = charts.filter((chart) => chart.kind === "roc" || chart.kind === "precision_recall");
+
+  function showThreshold() {
+    state.stop = byId("threshold").valueAsNumber;
+    state.series = Number(byId("series")?.value ?? OVERALL_SERIES);
+    const threshold = slider.thresholds[state.stop];
+    byId("threshold-value").textContent = threshold;
+    byId("threshold").ariaValueText = threshold;
+    const readouts = slider.readouts[state.series];
+    for (const element of findAll("[data-readout]")) element.textContent = readouts[element.dataset.readout][state.stop];
+    for (const chart of curveCharts) {
+      enqueue(chart, () => chart.embedded?.view.signal("stop", state.stop).signal("series", state.series).runAsync());
     }
   }
 
-  for (const control of all("#threshold, #series")) control.addEventListener("input", slide);
+  for (const control of findAll("#threshold, #series")) control.addEventListener("input", showThreshold);
 
-  drawAll(charts);
+  drawCharts(charts);
 })();

@@ -1,0 +1,96 @@
+"""The limits that a gate sets on a metric, and which metrics can take them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from math import inf
+from typing import TypeVar
+
+from fourfold.errors import FourfoldError, OptionValueError
+from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
+from fourfold.front_end import format_command, format_option
+from fourfold.options.checks import Check, number_check
+
+_Number = TypeVar("_Number", int, float)
+
+
+class Direction(IntEnum):
+    """The sign of a change."""
+
+    DOWN = -1
+    UP = 1
+
+
+def get_worse_direction(metric: Metric) -> Direction:
+    return Direction.UP if metric.best == "low" else Direction.DOWN
+
+
+@dataclass(frozen=True)
+class Limit:
+    """How far a metric may move from its reference, which is a baseline's value or a fixed bound.
+
+    Attributes:
+        metric: The metric.
+        direction: The direction in which it can break the limit: down for `min`, and up for `max`.
+        max_drop: How far it may move that way from a baseline, or None where the reference is a bound.
+    """
+
+    metric: Metric
+    direction: Direction
+    max_drop: float | None = None
+
+    @classmethod
+    def for_drop(cls, metric: Metric, max_drop: float) -> "Limit":
+        return cls(metric, get_worse_direction(metric), max_drop)
+
+    @property
+    def tolerance(self) -> float:
+        return self.max_drop or 0.0
+
+
+parse_max_drop = number_check("a worsening from 0 up, such as 0.02", lambda drop: 0 <= drop < inf)
+
+
+def refuse_quotes(check: Check[_Number]) -> Check[_Number]:
+    """Make the check of a number refuse text, which it otherwise converts for the command line."""
+
+    def parse(option: str, value: object) -> _Number:
+        if isinstance(value, str):
+            raise OptionValueError(option, "a number, without quotes", value)
+        return check(option, value)
+
+    return parse
+
+
+def check_can_judge(metric_spec: MetricSpec, option: str) -> None:
+    """Refuse the metrics that have no interval, since a limit fails only on evidence."""
+    for metric in metric_spec.metrics:
+        if not has_interval_with_average(metric, metric_spec.average):
+            condition = f"{metric.name}{'<=' if metric.best == 'low' else '>='}0.5"
+            raise FourfoldError(
+                f"{format_option(option)} weighs the evidence, and {metric.name} has no interval to weigh. Gate on a "
+                f"count metric or a binary roc_auc, or test the plain value with {format_command('evaluate')} and "
+                f"{format_option('require', condition)}.",
+                option=option,
+                value=metric.name,
+            )
+
+
+def check_max_drop(metrics: Iterable[Metric], max_drop: float) -> None:
+    """Refuse a metric that cannot worsen, or cannot worsen by that much."""
+    for metric in metrics:
+        if metric.best is None:
+            raise FourfoldError(
+                f"{format_option('max_drop')} needs a metric that can worsen, and {metric.name} is better neither "
+                "high nor low. Hold it within a gate's min and max instead.",
+                option="max_drop",
+                value=metric.name,
+            )
+        low, high = metric.range
+        if max_drop >= high - low:
+            raise FourfoldError(
+                f"{metric.name} runs from {low:g} to {high:g}, so {format_option('max_drop')} cannot be "
+                f"{max_drop:g}. Two points are 0.02.",
+                option="max_drop",
+                value=max_drop,
+            )

@@ -1,0 +1,89 @@
+"""The reason that goes with each verdict on a metric, in words. The expressions read the columns of `add_evidence`."""
+
+import polars as pl
+
+from fourfold.analysis.comparison.estimates import (
+    BASELINE_SIZE,
+    BASELINE_VALUE,
+    CONSTANT_PREDICTION,
+    EFFECTIVE_NEGATIVES,
+    EFFECTIVE_POSITIVES,
+    MARGIN_HIGH,
+    MARGIN_LOW,
+    VALUE,
+)
+from fourfold.analysis.gates.evidence import FLAGS_NOTHING, WORSENING, WORSENING_HIGH, WORSENING_LOW, for_missed_label
+from fourfold.analysis.gates.limits import Direction, Limit
+from fourfold.analysis.results import SLICE_ROWS
+from fourfold.formulas.metric import Metric
+
+NO_PERIOD = "no period is ready to judge"
+
+
+def format_number(value: pl.Expr) -> pl.Expr:
+    """Format a number with three decimals, or with two significant digits if it is small."""
+    return pl.when(value.abs() < 0.01).then(value.round_sig_figs(2)).otherwise(value.round(3)).cast(pl.String)
+
+
+def describe_check(limit: Limit) -> pl.Expr:
+    """Say how the metric stands against its limit, or why that could not be measured."""
+    measured = _describe_bound(limit) if limit.max_drop is None else _describe_drop(limit.max_drop)
+    # A sentence is null if any number in it is.
+    return pl.coalesce(measured, _describe_undefined(limit.metric))
+
+
+def describe_correction(test_count: int) -> str:
+    """The end of the reason for a check that would have failed, but for the correction for multiple tests."""
+    return f", but among {test_count:,} checks that could be chance"
+
+
+def _describe_bound(limit: Limit) -> pl.Expr:
+    value = pl.col(VALUE)
+    low = (value - pl.col(MARGIN_LOW)).clip(*limit.metric.range)
+    high = (value + pl.col(MARGIN_HIGH)).clip(*limit.metric.range)
+    return pl.format(
+        "{} [{}, {}] against a {} of {}",
+        format_number(value),
+        format_number(low),
+        format_number(high),
+        pl.lit("maximum" if limit.direction is Direction.UP else "minimum"),
+        pl.col(BASELINE_VALUE),
+    )
+
+
+def _describe_drop(max_drop: float) -> pl.Expr:
+    values = pl.format("{} to {}", format_number(pl.col(BASELINE_VALUE)), format_number(pl.col(VALUE)))
+    worsening, low, high = (format_number(pl.col(name)) for name in (WORSENING, WORSENING_LOW, WORSENING_HIGH))
+    allowed = pl.lit(f"{max_drop:g}")
+    return (
+        pl.when(pl.col(WORSENING_HIGH) <= 0)
+        .then(pl.format("{}, and surely no worse", values))
+        .when(pl.col(WORSENING) <= 0)
+        .then(pl.format("{}, at worst a drop of {}", values, high))
+        .otherwise(pl.format("{}, worse by {} [{}, {}] where {} is allowed", values, worsening, low, high, allowed))
+    )
+
+
+def _describe_undefined(metric: Metric) -> pl.Expr:
+    is_undefined = pl.col(VALUE).is_null()
+    return (
+        pl.when(is_undefined & (pl.col(SLICE_ROWS) == 0))
+        .then(pl.lit("no labelled rows"))
+        .when(pl.col(CONSTANT_PREDICTION))
+        .then(_describe_constant_prediction())
+        .when(is_undefined)
+        .then(pl.lit(f"undefined: {metric.undefined}"))
+        .when(pl.col(BASELINE_SIZE) == 0)
+        .then(pl.lit("no labelled rows in the baseline"))
+        .otherwise(pl.lit(f"undefined in the baseline: {metric.undefined}"))
+    )
+
+
+def _describe_constant_prediction() -> pl.Expr:
+    rows = for_missed_label(EFFECTIVE_POSITIVES, EFFECTIVE_NEGATIVES).round().cast(pl.Int64)
+    plural = pl.when(rows == 1).then(pl.lit("")).otherwise(pl.lit("s"))
+    return (
+        pl.when(FLAGS_NOTHING)
+        .then(pl.format("nothing was flagged, among {} positive{}", rows, plural))
+        .otherwise(pl.format("everything was flagged, among {} negative{}", rows, plural))
+    )

@@ -1,0 +1,106 @@
+"""What a report shows of the scores: curves over the thresholds, the areas under them, and calibration."""
+
+import re
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from fourfold.analysis.calibration import compute_calibration
+from fourfold.analysis.curve import choose_curve_thresholds, compute_curve
+from fourfold.analysis.report.report_counts import ReportCounts, TablesByKeys
+from fourfold.binding.decision import FixedThreshold
+from fourfold.counts.metric_checks import has_scores_out_of_range
+from fourfold.errors import FourfoldError
+from fourfold.formulas.catalogue import CATALOGUE, f_score
+from fourfold.formulas.metric import Metric
+from fourfold.notes import note
+from fourfold.options.keys import KeySpec
+from fourfold.options.settings import DEFAULT_SETTINGS
+from fourfold.options.table import DEFAULT_THRESHOLD
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Both sets of tables are overall, under (), and by version where there are several."""
+
+    # Tables of `curve`.
+    points: TablesByKeys
+    # ROC AUC and average precision.
+    areas: TablesByKeys
+    # The metrics to show at each threshold.
+    metrics: tuple[Metric, ...]
+    # Whether the areas come from the rows, and not from binned scores.
+    is_exact: bool
+
+
+@dataclass(frozen=True)
+class ScoreSummary:
+    # None for a multiclass task, or a tally that kept no score grid.
+    curves: Curves | None
+    # The table of `calibration`.
+    calibration: pl.DataFrame | None
+    are_probabilities: bool
+
+
+def summarize_scores(counts: ReportCounts, *, by_version: bool) -> ScoreSummary | None:
+    """Summarize the scores, or return None where there is nothing to show of them."""
+    if not counts.tally.spec.scores:
+        return None
+    try:
+        calibration = _compute_calibration(counts)
+        are_probabilities = True
+    except FourfoldError as error:
+        calibration = None
+        are_probabilities = error.option != "score"
+        if are_probabilities:
+            note(f"The report shows no calibration. {error}")
+
+    if counts.is_multiclass or not counts.tally.has_table("scores"):
+        if calibration is None or calibration.is_empty():
+            return None
+        return ScoreSummary(None, calibration, are_probabilities)
+    curves = _compute_curves(counts, _choose_thresholds(counts, are_probabilities), by_version=by_version)
+    if not curves.areas[()]["n_scored"].item():
+        return None
+    return ScoreSummary(curves, calibration, are_probabilities)
+
+
+def _compute_calibration(counts: ReportCounts) -> pl.DataFrame | None:
+    if not counts.tally.has_table("bands"):
+        return None
+    settings = replace(DEFAULT_SETTINGS, bins=counts.settings.bins, ci=counts.settings.ci)
+    return compute_calibration(counts.tally, settings)
+
+
+def _choose_thresholds(counts: ReportCounts, are_probabilities: bool) -> list[float]:
+    """Thresholds across the scores, with the one in use and, for probabilities, the default."""
+    thresholds = list(choose_curve_thresholds(counts.group_by(())))
+    decision = counts.tally.spec.decision
+    if isinstance(decision, FixedThreshold) and not has_scores_out_of_range(counts.tally):
+        thresholds.append(decision.value)
+    if are_probabilities:
+        thresholds.append(DEFAULT_THRESHOLD)
+    return sorted(set(thresholds))
+
+
+def _compute_curves(counts: ReportCounts, thresholds: list[float], *, by_version: bool) -> Curves:
+    metrics = _choose_curve_metrics(counts)
+    # The ROC curve needs the false positive rate too.
+    names = (*(metric.name for metric in metrics), "fpr")
+    area_metrics = replace(counts.metric_spec, metrics=(CATALOGUE["roc_auc"], CATALOGUE["average_precision"]))
+    groupings = [(), counts.roles.version_keys] if by_version else [()]
+    points = {}
+    areas = {}
+    for keys in groupings:
+        settings = replace(DEFAULT_SETTINGS, by=tuple(map(KeySpec.for_column, keys)), metrics=names)
+        points[keys] = compute_curve(counts.tally, settings, thresholds)
+        areas[keys] = counts.evaluate(keys, area_metrics)
+    return Curves(points, areas, metrics, is_exact=not counts.sliced.is_binned)
+
+
+def _choose_curve_metrics(counts: ReportCounts) -> tuple[Metric, ...]:
+    """Precision, recall, the usual F-scores, and any other F-score that was asked for."""
+    usual = [CATALOGUE["precision"], CATALOGUE["recall"], f_score(0.5), f_score(1), f_score(2)]
+    requested = [metric for metric in counts.metric_spec.metrics if re.match(r"f\d", metric.name)]
+    by_name = {metric.name: metric for metric in (*usual, *requested)}
+    return tuple(by_name.values())

@@ -1,0 +1,49 @@
+"""The result of `run`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from fourfold.analysis.gates.verdicts import has_failed
+from fourfold.store.run_records import VERDICT_TYPES
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run did. Periods are named as in 2026-11-30, or 2026-11-30T13 for an hour.
+
+    Attributes:
+        store: The store's folder.
+        dry_run: Whether nothing was written. Then the other attributes say what a real run would have done.
+        files_read: How many of the log's files were counted.
+        files_unchanged: How many had no need to be.
+        label_files_read: How many label files were read.
+        rows_read: How many rows were counted.
+        periods: The periods that the store holds.
+        provisional: Those of them that still wait for labels.
+        changes: A row for each period that changed: `period`, `action`, `rows_before` and `rows_after`.
+        recent: The job's metrics in each of the last few periods.
+        gates: The verdicts, a row for each check.
+        strict: Whether an undecided check fails the run.
+        report: The report that was written, if any.
+    """
+
+    store: Path
+    dry_run: bool
+    files_read: int
+    files_unchanged: int
+    label_files_read: int
+    rows_read: int
+    periods: tuple[str, ...]
+    provisional: tuple[str, ...]
+    changes: pl.DataFrame = field(repr=False)
+    recent: pl.DataFrame = field(repr=False, default_factory=pl.DataFrame)
+    gates: pl.DataFrame = field(repr=False, default_factory=lambda: pl.DataFrame(schema=VERDICT_TYPES))
+    strict: bool = False
+    report: Path | None = None
+
+    @property
+    def failed(self) -> bool:
+        """Whether a gate failed, for which the command line exits 1."""
+        return has_failed(self.gates, self.strict)

@@ -1,0 +1,93 @@
+"""What commands check of a tally before they compute metrics from it."""
+
+from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.results import note_left_out
+from fourfold.binding.decision import ByThreshold, PredictionColumn
+from fourfold.binding.labels import check_classes
+from fourfold.binding.task import Multiclass, Task
+from fourfold.counts.metric_checks import bind_metrics, has_scores_out_of_range
+from fourfold.counts.tally import Counts
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import CALIBRATION_BIN, LABEL, NOT_A_PROBABILITY, PREDICTED
+from fourfold.formulas.metric import MetricSpec
+from fourfold.front_end import format_command, format_option
+from fourfold.notes import note
+from fourfold.phrases import format_values
+
+
+def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) -> MetricSpec:
+    """Refuse the metrics that a tally cannot give correctly, and note the rows that they leave out.
+
+    Returns the metrics with the average of the tally's task.
+    """
+    tally = counts.tally
+    metric_spec = bind_metrics(metric_spec, tally.spec, binned=counts.is_binned)
+    check_multiclass(tally)
+    note_left_out(tally)
+    if metric_spec.filter_family("count"):
+        check_default_threshold(tally)
+    if probability_metrics := metric_spec.filter_family("probability"):
+        check_probabilities(tally, format_option("metrics", probability_metrics[0].name))
+    if counts.is_binned and metric_spec.filter_family("ranking"):
+        note("Ranking metrics come from binned scores, so they are estimates; _min and _max bound the exact value.")
+    return metric_spec
+
+
+def check_multiclass(tally: Counts) -> None:
+    """Refuse a multiclass tally whose predictions or scores do not match its labels. A binary one passes."""
+    task = tally.spec.task
+    if not isinstance(task, Multiclass):
+        return
+    if isinstance(tally.spec.decision, ByThreshold):
+        raise FourfoldError(
+            f"{format_option('average')} needs a predicted class, and these cells come from a threshold.",
+            option="average",
+        )
+    labels = tally.list_classes(LABEL)
+    without_score = [label for label in labels if label not in task.score_classes]
+    if task.score_classes and without_score:
+        raise FourfoldError(
+            f"The labels hold {format_values(without_score)}, and {format_option('score')} has columns only for "
+            f"{format_values(task.score_classes)}. Give every class a score, named as in the labels: "
+            f"{format_option('score', 'cat=p0,dog=p1')}.",
+            option="score",
+            value=without_score[0],
+        )
+    check_classes(labels, tally.list_classes(PREDICTED))
+
+
+def check_default_threshold(tally: Counts) -> None:
+    """Refuse cells that come from the default threshold on scores that are not probabilities."""
+    if has_scores_out_of_range(tally):
+        raise FourfoldError(
+            f"The scores in {tally.spec.scores[0]!r} leave 0..1, so 0.5 is no default for them. Pass "
+            f"{format_option('threshold')}, ask only for ranking metrics such as roc_auc, or find a threshold with "
+            f"{format_command('threshold')}.",
+            option="threshold",
+        )
+
+
+def check_probabilities(tally: Counts, needed_for: str) -> None:
+    """Refuse scores outside 0..1. `needed_for` is the metric or command, as the message names it."""
+    if (tally.get_table("bands")[CALIBRATION_BIN] == NOT_A_PROBABILITY).any():
+        raise FourfoldError(
+            f"{needed_for} needs probabilities, and the scores in {format_values(tally.spec.scores)} leave 0..1. "
+            f"Fourfold never squashes them; for logits, pass {format_option('score', 'p=1/(1+exp(-score))')}.",
+            option="score",
+        )
+
+
+def infer_task(tally: Counts) -> Task:
+    """The task for a command that can show classes as they are, and so needs neither `positive` nor `average`.
+
+    It is multiclass where no class was named positive, and the labels and predictions are not plainly true and false.
+    Otherwise it is the task that was counted.
+    """
+    task = tally.spec.task
+    if isinstance(task, Multiclass) or task.positive or not isinstance(tally.spec.decision, PredictionColumn):
+        return task
+    try:
+        _ = tally.label_rule
+    except FourfoldError:
+        return Multiclass()
+    return task

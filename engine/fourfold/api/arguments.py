@@ -1,0 +1,85 @@
+"""The options of the public functions: how `help()` shows them, and how a call's become checked settings."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from inspect import Parameter
+from typing import Any, NamedTuple, TypeVar, get_args
+
+from fourfold.analysis.load_counts import read_count_spec
+from fourfold.binding.task import get_average
+from fourfold.counts.tally import Counts
+from fourfold.options.settings import Settings, parse_options
+from fourfold.options.table import OPTIONS, ArmValue, LogInput
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def document_options(function: Function) -> Function:
+    """Spell out a function's `**options: Unpack[...]` in its signature and its docstring, from the table of options.
+
+    Only what `help()` and `inspect.signature` show changes. The function still takes `**options`, so that a mistyped
+    one gets a suggestion. Where an option has another meaning or default than the table's, describe it under the
+    function's own "Args:", and the table's are left out.
+    """
+    signature = inspect.signature(function)
+    *parameters, options = signature.parameters.values()
+    (accepted,) = get_args(options.annotation)
+    docstring = inspect.cleandoc(function.__doc__ or "")
+    descriptions = []
+    for name, option in OPTIONS.items():
+        if name not in accepted.__annotations__ or name in signature.parameters:
+            continue
+        default = None
+        if f"\n    {name}: " not in docstring:
+            descriptions.append(f"    {name}: {option.description}")
+            default = None if option.default == () else option.default
+        annotation = get_args(accepted.__annotations__[name])[0]
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation))
+    vars(function)["__signature__"] = signature.replace(parameters=parameters)
+    function.__doc__ = "\n".join([docstring, "", "Other Parameters:", *descriptions])
+    return function
+
+
+class CountsHandle:
+    """The base of the public `Tally`. Functions recognize a tally by it, since `Tally` itself imports them."""
+
+    def __init__(self, counts: Counts) -> None:
+        self._counts = counts
+
+
+class ArmOptions(NamedTuple):
+    """The options that say which baseline and candidate to compare, as the user gave them."""
+
+    on: str | None
+    baseline: ArmValue
+    candidate: ArmValue
+    against: str | None
+    pair_by: str | None
+
+
+class ParsedCall(NamedTuple):
+    """A call's checked arguments. `log` is what the caller gave, but a `Tally` is unwrapped to its `Counts`."""
+
+    log: LogInput
+    settings: Settings
+
+
+def parse_call(log: LogInput, options: Mapping[str, Any], accepted: type) -> ParsedCall:
+    """Check a call's options, of which `accepted` is the TypedDict.
+
+    A tally's own keys, slicing and average are the defaults. A store gives only its average: like a log, it is sliced
+    by no keys unless some are named.
+    """
+    settings = parse_options(options, accepted)
+    if isinstance(log, CountsHandle):
+        log = log._counts
+    counted = read_count_spec(log)
+    if counted is None:
+        return ParsedCall(log, settings)
+    if isinstance(log, Counts) and "by" not in settings.given:
+        slicing = settings.slicing if "slicing" in settings.given else counted.slicing
+        settings = replace(settings, by=counted.keys, slicing=slicing)
+    if not settings.average and not settings.positive:
+        settings = replace(settings, average=get_average(counted.task))
+    return ParsedCall(log, settings)

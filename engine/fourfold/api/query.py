@@ -1,0 +1,25 @@
+"""`ff.query`."""
+
+import polars as pl
+
+from fourfold.analysis.query import run_query
+from fourfold.errors import FourfoldError
+from fourfold.options.table import PathLike
+
+
+def query(sql: str, *, store: PathLike | None = None) -> pl.DataFrame:
+    """Run SQL in DuckDB, with the `ff_` macros loaded.
+
+    Args:
+        sql: One or more statements. Their time zone is UTC, whatever the machine's is.
+        store: A store's folder. The SQL may then use the views counts, metrics, gates, history and files.
+
+    Returns:
+        The result of the last statement.
+
+    Example:
+        >>> ff.query("SELECT country, ff_recall(label, prediction) FROM 'logs/*/*.parquet' GROUP BY ALL")
+    """
+    if not isinstance(sql, str):
+        raise FourfoldError(f"query takes SQL as text, not {sql!r:.100}.", option="sql", value=sql)
+    return run_query(sql, store)

@@ -1,0 +1,76 @@
+"""`ff.report`."""
+
+import os
+from pathlib import Path
+from typing import Unpack
+
+from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.report.report_data import build_report
+from fourfold.api.arguments import document_options, parse_call
+from fourfold.errors import OptionValueError
+from fourfold.inputs.opening import get_paths
+from fourfold.options.table import EvaluateOptions, LogInput, PathLike
+from fourfold.output_files import check_output_path
+from fourfold.render.html import check_report_extra, check_report_suffix
+from fourfold.render.html.page import write_report
+
+
+@document_options
+def report(
+    log: LogInput,
+    output: PathLike = "report.html",
+    *,
+    on: str | None = None,
+    baseline: object = None,
+    candidate: object = None,
+    against: str | None = None,
+    pair_by: str | None = None,
+    title: str | None = None,
+    **options: Unpack[EvaluateOptions],
+) -> Path:
+    """Write one self-contained HTML page about a log, a tally or a store.
+
+    The page leads with what needs attention: warnings, failed gates, a model that got worse, and the weakest slices.
+    Then come the confusion matrix, the metrics over time and by slice, and the curves of the scores. It takes
+    `evaluate`'s options, and `compare`'s for a comparison. It needs the extra fourfold[report].
+
+    Args:
+        log: Files, folders or globs, a dataframe, a tally or a store.
+        output: The HTML file to write. An existing file is replaced only once the new page is complete.
+        on: The key whose values are compared, such as "model_version". It goes with `baseline`.
+        baseline: The value of `on` to compare with, or a range of periods such as "2026-11-01..2026-11-21".
+        candidate: The value, values or range of `on` to compare. Default: all but the baseline.
+        against: Another model's prediction or score column, to compare with on the same rows.
+        pair_by: An id column that pairs the baseline's rows with the candidate's.
+        title: The page's name. Default: the last part of the log's path.
+        by: The keys to slice by. Default: a time, a model version and a few more that are chosen from the log's first
+            rows, or all the keys of a tally or a store. Pass [] for none.
+        ci: The level of the confidence intervals, which a report always shows. Default: 0.95.
+
+    Returns:
+        The path of the file that was written.
+
+    Example:
+        >>> ff.report("logs/", "rollout.html", by=["ts:day", "country"], on="model_version", baseline="v1")
+        PosixPath('rollout.html')
+    """
+    check_report_extra()
+    path = _parse_output(output, log)
+    comparison = ComparisonSpec.parse_if_given(on, baseline, candidate, against, pair_by)
+    log, settings = parse_call(log, options, EvaluateOptions)
+    data = build_report(log, settings, comparison)
+    if "by" not in settings.given and data.file_sizes:
+        # The page's command names the keys that were chosen, so that it makes the same page when the log has grown.
+        options["by"] = [key.text for key in data.spec.keys]
+    arms = {"on": on, "baseline": baseline, "candidate": candidate, "against": against, "pair_by": pair_by}
+    write_report(data, path, {**options, **arms}, title)
+    return path
+
+
+def _parse_output(output: object, log: LogInput) -> Path:
+    if not isinstance(output, str | os.PathLike) or not os.fspath(output):
+        raise OptionValueError("output", "the path of the HTML file to write", output)
+    path = Path(output)
+    check_output_path(path, get_paths(log) or (), "output")
+    check_report_suffix(path, "output")
+    return path

@@ -1,0 +1,83 @@
+"""`ff.run`."""
+
+import os
+from collections.abc import Iterable
+from datetime import date
+from typing import TypeAlias
+
+from fourfold.analysis.run_outcome import Outcome
+from fourfold.binding.periods import parse_period_range
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.ingest.request import parse_update_options
+from fourfold.jobs.job_file import read_job
+from fourfold.jobs.run import RunOptions, run_job
+from fourfold.options.checks import parse_date
+from fourfold.options.keys import PeriodUnit
+
+Period: TypeAlias = str | date
+
+
+def run(
+    job: str | os.PathLike[str],
+    *,
+    since: Period | None = None,
+    until: Period | None = None,
+    rebuild: bool = False,
+    forget: Period | Iterable[Period] = (),
+    replace: Period | Iterable[Period] = (),
+    append: Period | Iterable[Period] = (),
+    as_of: Period | None = None,
+    period: Period | None = None,
+    junit: str | os.PathLike[str] | None = None,
+    dry_run: bool = False,
+) -> Outcome:
+    """Count what is new in a job's log into its store, and judge the job's gates.
+
+    A period is a date, or text such as "2026-11-30", "2026-11-30T13", "2026-11" or "undated". `forget`, `replace` and
+    `append` also take a range such as "2026-11-01..2026-11-07", and a list.
+
+    Args:
+        job: The job file, as `init` writes it.
+        since: Update only this period and later ones.
+        until: Update only this period and earlier ones.
+        rebuild: Count every file again. What expired files gave stays.
+        forget: Periods to drop from the store.
+        replace: Periods in which new files take the place of vanished ones, where the run cannot tell.
+        append: Periods in which new files add to vanished ones, where the run cannot tell.
+        as_of: The date to take for today, for the gates and for `negative_after`.
+        period: The period for the gates to judge. Default: the latest that is over and not provisional.
+        junit: A file to write the verdicts to, as JUnit XML.
+        dry_run: Count and check, but write nothing and judge no gate.
+
+    Returns:
+        What the run did. `failed` says whether a gate failed, which raises nothing, and `gates` has the verdicts.
+        `changes` has a row for each period that changed, and `recent` the job's metrics in the latest periods.
+        `files_read`, `files_unchanged`, `label_files_read` and `rows_read` say how much was read, and `periods` and
+        `provisional` what the store holds.
+
+    Raises:
+        StoreBusyError: Another run holds the store.
+        FourfoldError: The job or its log is at fault. The store keeps its last good state.
+
+    Example:
+        >>> outcome = ff.run("job.toml")
+        >>> outcome.files_read, outcome.failed
+    """
+    if not isinstance(job, str | os.PathLike):
+        raise FourfoldError(f"run takes the path of a job file, not {job!r:.100}.", option="job", value=job)
+    parsed_job = read_job(job, None if as_of is None else parse_date("as_of", as_of))
+    unit = parsed_job.period_unit
+    update = parse_update_options(
+        unit, since=since, until=until, rebuild=rebuild, forget=forget, replace=replace, append=append
+    )
+    judged_period = None if period is None else _parse_one_period(period, unit)
+    return run_job(parsed_job, RunOptions(update, judged_period, junit, dry_run))
+
+
+def _parse_one_period(value: Period, unit: PeriodUnit) -> str:
+    periods = parse_period_range("period", value, unit)
+    if periods.first != periods.last:
+        message = f"{format_option('period')} takes one {unit}, and {value} spans several."
+        raise FourfoldError(message, option="period", value=value)
+    return periods.first

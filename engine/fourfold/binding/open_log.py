@@ -1,0 +1,112 @@
+"""Opening a log with only the columns and the files that the options need (column and partition pruning)."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+import polars as pl
+
+from fourfold.binding.resolver import ColumnResolver
+from fourfold.front_end import format_option
+from fourfold.inputs.dataframes import ColumnFilter
+from fourfold.inputs.files import LogFile, collect_partition_values
+from fourfold.inputs.formats import FORMAT_OPTIONS
+from fourfold.inputs.log import Log
+from fourfold.inputs.opening import read_files, read_input
+from fourfold.inputs.source import FrameSource, flatten_schema
+from fourfold.ir.to_polars import to_polars_expr
+from fourfold.notes import note
+from fourfold.options.keys import normalize_name
+from fourfold.options.settings import Settings
+from fourfold.options.table import LogInput
+
+
+def open_log(log: LogInput, settings: Settings, keep: ColumnFilter | None = None) -> Log:
+    """Open paths, dataframes or tables. `keep` picks the columns to read: by default, those that options refer to."""
+    opened = read_input(log, settings, keep or keep_referenced_columns(settings), partial(_prune_partitions, settings))
+    # With an id there are label files too. They share the options, so the join gives the note for both.
+    if settings.id is None:
+        note_unused_format_options(opened)
+    return opened
+
+
+def open_files(files: Sequence[LogFile], settings: Settings, keep: ColumnFilter | None = None) -> Log:
+    """Open some of a log's files. There is no note on unused options, since its other files may use them."""
+    return read_files(files, settings, keep or keep_referenced_columns(settings), partial(_prune_partitions, settings))
+
+
+def note_unused_format_options(log: Log, labels: Log | None = None) -> None:
+    """Note each option for a file format that was given, though no file of the log or its labels has that format."""
+    used = log.used_options | labels.used_options if labels else log.used_options
+    for name, applies_to in FORMAT_OPTIONS.items():
+        if getattr(log.settings, name) is not None and name not in used:
+            note(f"{format_option(name)} has no effect: it applies to {applies_to}, and none were read.")
+
+
+def keep_all_columns(_name: str) -> bool:
+    return True
+
+
+def keep_referenced_columns(settings: Settings, *more_texts: str | None) -> ColumnFilter:
+    """Return a filter for the columns whose names appear as words in an option. It errs toward keeping a column."""
+    if settings.threshold_table is not None:  # Its keys may be any columns, and are not known until it is read.
+        return keep_all_columns
+    texts = [
+        *_get_role_texts(settings),
+        *(key.text for key in settings.by),
+        settings.period.text if settings.period else None,
+        settings.where,
+        settings.threshold_column,
+        settings.order_by,
+        *more_texts,
+    ]
+    # Without quotes, since SQL doubles those that are part of a name.
+    option_text = "\n".join(filter(None, texts)).casefold().replace('"', "")
+
+    def is_referenced(name: str) -> bool:
+        word = normalize_name(name).replace('"', "")
+        if not word:
+            return True
+        return word in option_text and bool(re.search(rf"(?<![^\W\d]){re.escape(word)}(?!\w)", option_text))
+
+    return is_referenced
+
+
+def is_role_column(name: str, settings: Settings) -> bool:
+    """Whether a column is, or is used to compute, the label, prediction, score, weight, count or id."""
+    word = re.compile(rf"(?<!\w){re.escape(name.strip())}(?!\w)", re.IGNORECASE)
+    return any(word.search(text) for text in _get_role_texts(settings))
+
+
+def _get_role_texts(settings: Settings) -> list[str]:
+    texts = [
+        settings.label,
+        settings.prediction or "prediction",
+        *(settings.score or ["score"]),
+        settings.weight,
+        settings.count,
+        settings.id,
+    ]
+    return [text for text in texts if text]
+
+
+def _prune_partitions(settings: Settings, files: Sequence[LogFile]) -> Sequence[LogFile]:
+    """Return the files that `where` does not rule out by their partition values alone."""
+    if not settings.where:
+        return files
+    partitions = collect_partition_values(files)
+    if not partitions:
+        return files
+    from fourfold.binding.sql_subset.parser import bind_conjuncts
+
+    # A log with a row for each file, on which the conditions about partitions are evaluated.
+    values = pl.DataFrame(partitions, dict.fromkeys(partitions, pl.String))
+    source = FrameSource(flatten_schema(values.schema, untyped=partitions), frame=values)
+    resolver = ColumnResolver(Log(settings, [source]), source)
+    ruled_out: set[int] = set()
+    for condition in bind_conjuncts(settings.where, resolver):
+        passes = values.with_columns(ff_passes=to_polars_expr(condition).fill_null(False))["ff_passes"]
+        needed = condition.columns()
+        # A file that is not partitioned by one of the columns may store that column, so it has to be read.
+        ruled_out.update(index for index in (~passes).arg_true() if needed <= files[index].partition.keys())
+    return [file for index, file in enumerate(files) if index not in ruled_out]

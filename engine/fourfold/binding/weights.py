@@ -1,0 +1,21 @@
+"""The weight rule: what a valid weight and a valid repeat count are.
+
+Both tests take float64 values. They are null for a null, which is not valid either.
+"""
+
+import math
+
+from fourfold.ir.expressions import Expr
+
+WEIGHT_RULE = "a weight must be a finite number from 0 up"
+COUNT_RULE = "a count must be a whole number from 0 up"
+
+
+def is_valid_weight(weight: Expr) -> Expr:
+    # NaN is above infinity in every engine, so it fails too.
+    return (weight >= 0) & (weight < math.inf)
+
+
+def is_valid_count(count: Expr) -> Expr:
+    # From 2^53 on, a float64 cannot hold every whole number.
+    return (count >= 0) & (count < 2.0**53) & count.eq(count.floor())

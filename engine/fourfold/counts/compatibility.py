@@ -1,0 +1,261 @@
+"""Whether two tallies counted the same thing.
+
+`find_differences` is the one comparison. Adding tallies, asking a tally in place of its log, and running a job on its
+store differ only in which differences they can accept.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from fourfold.binding.decision import (
+    ByThreshold,
+    PredictionColumn,
+    ThresholdColumn,
+    ThresholdTable,
+    get_fixed_threshold,
+    get_prediction_column,
+)
+from fourfold.binding.labels import normalize_label
+from fourfold.binding.task import Binary, Multiclass, get_score_classes
+from fourfold.counts.spec import CountSpec
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.notes import warn
+from fourfold.options.checks import format_duration
+from fourfold.options.keys import KeySpec, KnownNames, normalize_name, split_columns, split_named_sql, truncate_column
+from fourfold.options.settings import Settings
+
+
+@dataclass(frozen=True)
+class Difference:
+    """An option that has one value in the first spec and another in the second. None is "not set"."""
+
+    option: str
+    first: Any
+    second: Any
+
+    def describe(self) -> str:
+        return f"{self.option} ({format_value(self.first)} in one, {format_value(self.second)} in the other)"
+
+
+def format_value(value: object) -> str:
+    """One side of a difference, as a job file would write it."""
+    if value is None or value == ():
+        return "not set"
+    return json.dumps(value, ensure_ascii=False, default=_format_key)
+
+
+def _format_key(key: KeySpec) -> str:
+    """A key with its name, which `KeySpec.text` leaves out for a period of a plain column."""
+    has_own_name = key.period and not key.is_sql and key.name != truncate_column(key.source, key.period).name
+    return f"{key.name}={key.text}" if has_own_name else key.text
+
+
+def find_differences(first: CountSpec, second: CountSpec) -> list[Difference]:
+    """Every option by which two specs count differently. Another way to write the same thing is no difference."""
+    first_values, second_values = _list_options(first), _list_options(second)
+    differences = []
+    for option, (value, normalize) in first_values.items():
+        other = second_values[option].value
+        if value == other:
+            continue
+        if value is None or other is None or normalize(value) != normalize(other):
+            differences.append(Difference(option, value, other))
+    return differences
+
+
+class _OptionValue(NamedTuple):
+    """An option's value, and the function that makes equivalent values equal."""
+
+    value: Any
+    normalize: Callable[[Any], object] = lambda value: value
+
+
+def _list_options(spec: CountSpec) -> dict[str, _OptionValue]:
+    decision, late_labels = spec.decision, spec.late_labels
+    binary = spec.task if isinstance(spec.task, Binary) else Binary()
+    negative_after = late_labels.negative_after if late_labels else None
+    return {
+        "by": _OptionValue(spec.keys, lambda keys: {key.name: _normalize_key(key) for key in keys}),
+        "where": _OptionValue(spec.where, _normalize_sql),
+        "timezone": _OptionValue(spec.timezone),
+        "label": _OptionValue(spec.label, _normalize_column),
+        "prediction": _OptionValue(get_prediction_column(decision), _normalize_column),
+        "score": _OptionValue(spec.scores, lambda scores: list(map(_normalize_column, scores))),
+        "classes": _OptionValue(get_score_classes(spec.task), set),
+        "threshold": _OptionValue(get_fixed_threshold(decision)),
+        "threshold_column": _OptionValue(
+            decision.column if isinstance(decision, ThresholdColumn) else None, _normalize_column
+        ),
+        "threshold_table": _OptionValue(decision.fingerprint if isinstance(decision, ThresholdTable) else None),
+        "positive": _OptionValue(binary.positive, _normalize_labels),
+        "negative": _OptionValue(binary.negative, _normalize_labels),
+        # Which average is asked for does not change the counts.
+        "average": _OptionValue(spec.task.average if isinstance(spec.task, Multiclass) else None, bool),
+        "weight": _OptionValue(spec.weight, _normalize_column),
+        "count": _OptionValue(spec.count, _normalize_column),
+        "score_digits": _OptionValue(spec.score_digits or None),
+        "bins": _OptionValue(spec.calibration_bins or None),
+        "id": _OptionValue(late_labels.id if late_labels else None, _normalize_column),
+        "order_by": _OptionValue(late_labels.order_by if late_labels else None, _normalize_column),
+        "negative_after": _OptionValue(None if negative_after is None else format_duration(negative_after)),
+    }
+
+
+class _Value(NamedTuple):
+    """What a column option or a key reads: a column, or SQL in a standard form.
+
+    Letter case counts, since a log may have both a "p" and a "P".
+    """
+
+    text: str
+    is_computed: bool
+
+
+def _normalize_sql(sql: str, *, ignore_names: bool = False) -> _Value:
+    from fourfold.binding.sql_subset.parser import normalize_sql
+
+    return _Value(*normalize_sql(sql, ignore_names=ignore_names))
+
+
+def _normalize_column(text: str) -> _Value:
+    named = split_named_sql(text)
+    return _Value(text, is_computed=False) if named is None else _normalize_sql(named.sql)
+
+
+def _normalize_key(key: KeySpec, *, ignore_names: bool = False) -> tuple[_Value, object, object]:
+    value = _Value(key.source, is_computed=False)
+    if key.is_sql:
+        value = _normalize_sql(key.source, ignore_names=ignore_names)
+    return value, key.period, key.edges
+
+
+def _normalize_labels(values: Sequence[str]) -> set[str]:
+    return set(map(normalize_label, values))
+
+
+def check_can_add(first: CountSpec, second: CountSpec) -> None:
+    """Refuse to add tallies that counted different things.
+
+    Two logs may call the same column by different names. That cannot be told from a mistake, so it gets a warning.
+    """
+    refused, doubtful = [], []
+    for difference in find_differences(first, second):
+        if _forbids_adding(difference, first, second):
+            refused.append(difference)
+        elif _may_mislead(difference, first):
+            doubtful.append(difference)
+    if refused:
+        described = "; ".join(difference.describe() for difference in refused)
+        message = f"These tallies cannot be added: they differ in {described}. {_advise_on_adding(refused[0])}"
+        raise FourfoldError(message, option=refused[0].option)
+    if doubtful:
+        described = "; ".join(difference.describe() for difference in doubtful)
+        warn(f"The tallies that were added differ in {described}. The sum is correct only if those mean the same.")
+
+
+def _advise_on_adding(difference: Difference) -> str:
+    if difference.option == "weight" and None not in (difference.first, difference.second):
+        example = format_option("weight", "w=amount")
+        return f"If both are the same weight, give them one name: {example} adds to {format_option('weight', 'w')}."
+    return "Count both with the same options."
+
+
+def have_comparable_counts(first: CountSpec, second: CountSpec) -> bool:
+    """Whether equal tables would mean equal counts. How the keys and the weight were computed plays no part."""
+    for difference in find_differences(first, second):
+        is_other_formula = difference.option in ("by", "weight") and None not in (difference.first, difference.second)
+        if not is_other_formula and _forbids_adding(difference, first, second):
+            return False
+    return True
+
+
+def _forbids_adding(difference: Difference, first: CountSpec, second: CountSpec) -> bool:
+    is_set_in_both = None not in (difference.first, difference.second)
+    match difference.option:
+        case "by":
+            return not _could_be_same_keys(first.keys, second.keys)
+        case "weight":
+            return not (is_set_in_both and _is_renamed_column(difference.first, difference.second))
+        case "threshold" | "positive" | "negative" | "classes":
+            return True
+        case "prediction":
+            return not is_set_in_both
+        case "threshold_column" | "threshold_table":
+            return not all(isinstance(spec.decision, ByThreshold) for spec in (first, second))
+        case "score_digits" | "bins":  # The sum keeps only the tables that both have.
+            return is_set_in_both
+        case "timezone":
+            return any(key.period for key in first.keys)
+    return False
+
+
+def _may_mislead(difference: Difference, spec: CountSpec) -> bool:
+    """Filters, repeat counts and label files may differ freely between the parts of a log. These options may not."""
+    match difference.option:
+        case "by" | "weight" | "label" | "prediction" | "threshold_column" | "threshold_table":
+            return True
+        case "score":
+            return bool(difference.first and difference.second)
+        case "timezone":
+            return any(key.is_sql for key in spec.keys)
+    return False
+
+
+def _is_renamed_column(first: str, second: str) -> bool:
+    """Whether two plain columns were given one name, as by `w` and `w=amount`."""
+    names = set()
+    for text in (first, second):
+        if _normalize_column(text).is_computed:
+            return False
+        named = split_named_sql(text)
+        names.add(normalize_name(text if named is None else named.name))
+    return len(names) == 1
+
+
+def _could_be_same_keys(first: Sequence[KeySpec], second: Sequence[KeySpec]) -> bool:
+    """Whether keys differ at most in the columns that they are read from."""
+    others = {key.name: key for key in second}
+    if {key.name for key in first} != others.keys():
+        return False
+    for key in first:
+        value, *truncation = _normalize_key(key, ignore_names=True)
+        other_value, *other_truncation = _normalize_key(others[key.name], ignore_names=True)
+        is_other_formula = value.is_computed and other_value.is_computed and value != other_value
+        if truncation != other_truncation or is_other_formula:
+            return False
+    return True
+
+
+def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
+    """Refuse the options of a call on a tally that would have counted its log otherwise."""
+    for name in ("threshold_column", "threshold_table", "labels", "id", "order_by", "negative_after"):
+        if name in settings.given:
+            message = f"{format_option(name)} works on rows, and a {noun} holds only counts. Evaluate the log itself."
+            raise FourfoldError(message, option=name)
+
+    columns = {name: getattr(settings, name) for name in ("label", "weight", "count", "timezone")}
+    requested = replace(counted, **{name: value for name, value in columns.items() if name in settings.given})
+    if settings.score:
+        requested = replace(requested, scores=tuple(split_columns(settings.score, KnownNames(counted.scores))))
+    if settings.prediction:
+        requested = replace(requested, decision=PredictionColumn(settings.prediction))
+
+    for difference in find_differences(counted, requested):
+        option = difference.option
+        if option == "timezone" and not _depends_on_timezone(counted):
+            continue
+        had, wanted = (",".join(v) if isinstance(v, tuple) else v for v in (difference.first, difference.second))
+        how = f"with {format_option(option, had)}" if had else f"without {format_option(option)}"
+        raise FourfoldError(
+            f"The {noun} was counted {how}. For {format_option(option, wanted)}, evaluate the log itself.",
+            option=option,
+            value=wanted,
+        )
+
+
+def _depends_on_timezone(spec: CountSpec) -> bool:
+    """Whether another zone could change the counts: through a period, SQL that may read a time, or a label's age."""
+    return bool(spec.where or spec.late_labels) or any(key.period or key.is_sql for key in spec.keys)

@@ -1,0 +1,23 @@
+"""An engine's failure on the data. Each engine translates its library's errors into ScanError where it calls it."""
+
+from typing import Self
+
+import polars as pl
+
+from fourfold.errors import QUERY_ERROR_PREFIX
+
+POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
+class ScanError(Exception):
+    """An engine failed on the data. The caller looks for the cause in the log, and raises a FourfoldError."""
+
+    @classmethod
+    def from_database(cls, message: str) -> Self:
+        """The error behind a database's message. If our own query raised it, only our own words are kept."""
+        _, _, own_message = message.partition(QUERY_ERROR_PREFIX)
+        return cls(own_message or message)
+
+
+# What a scan can raise. Polars also runs outside its engine, to sample rows and to read columns' formats.
+SCAN_ERRORS = (ScanError, *POLARS_ERRORS)

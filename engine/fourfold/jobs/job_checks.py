@@ -1,0 +1,86 @@
+"""Checks of a job that need more than its file: of its outputs, and of its keys against what its store counts."""
+
+import os
+
+from fourfold.analysis.gates.gate_options import parse_gates
+from fourfold.analysis.metric_query import SCORE_FAMILIES
+from fourfold.analysis.results import check_key_names
+from fourfold.binding.task import Multiclass
+from fourfold.counts.metric_checks import bind_metrics
+from fourfold.counts.spec import CountSpec, note_unused_prediction
+from fourfold.errors import FourfoldError
+from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.significance import DEFAULT_LEVEL
+from fourfold.front_end import format_option
+from fourfold.jobs.job_file import Job
+from fourfold.notes import note
+from fourfold.options.settings import refuse_negative_after
+from fourfold.output_files import check_output_path
+from fourfold.store.plain_counts import list_count_columns
+
+# The job keys that shape its report and nothing else.
+REPORT_ONLY_KEYS = ("ci", "slicing", "min_rows", "sort", "top")
+
+
+def check_outputs(job: Job, junit: str | os.PathLike[str] | None) -> None:
+    """Refuse, before any work is done, a file that the run could not write or must not overwrite."""
+    if job.report is not None:
+        from fourfold.render.html import check_report_extra, check_report_suffix
+
+        check_report_extra()
+        check_report_suffix(job.report, "report")
+    # Only inputs that are named one by one are at risk. In a folder or a glob, the job's outputs are not read as log.
+    inputs = [str(job.path), *job.log_paths, *job.label_paths]
+    if job.settings.threshold_table is not None:
+        inputs.append(job.settings.threshold_table)
+    input_files = list(filter(os.path.isfile, inputs))
+    for option, path in (("report", job.report), ("prometheus", job.prometheus), ("junit", junit)):
+        if path is None:
+            continue
+        is_in_new_store = os.path.normpath(os.path.dirname(path)) == os.path.normpath(job.store)
+        if not (is_in_new_store and not job.store.exists()):
+            check_output_path(path, input_files, option)
+
+
+def check_job_against_spec(job: Job, spec: CountSpec) -> None:
+    """Refuse keys, metrics and gates that a store of this spec could never give."""
+    check_key_names(spec.keys, list_count_columns(spec))
+    metric_spec = parse_metrics(job.settings)
+    score_metrics = metric_spec.filter_family(*SCORE_FAMILIES)
+    if score_metrics and not spec.calibration_bins:
+        name = score_metrics[0].name
+        if spec.scores:
+            advice = f"Leave out {format_option('approximate', False)}."
+        else:
+            advice = f"Name them with {format_option('score')}."
+        message = f"The metric {name} needs scores, and this job keeps none. {advice}"
+        raise FourfoldError(message, option="metrics", value=name)
+    bind_metrics(metric_spec, spec, binned=True)
+    if isinstance(spec.task, Multiclass):
+        refuse_negative_after(job.settings)
+    parse_gates(job.gate_tables, spec.keys)
+
+
+def note_unused_keys(job: Job, spec: CountSpec) -> None:
+    """Say which of the job's keys have no effect, or less than their names suggest."""
+    settings = job.settings
+    note_unused_prediction(settings, spec.decision)
+    if not spec.score_digits:
+        _note_no_effect(job, "score_digits", "this store keeps no binned scores")
+    if not spec.calibration_bins:
+        _note_no_effect(job, "bins", "this store keeps no calibration bins")
+
+    if job.gates and job.report is not None and settings.ci not in (None, DEFAULT_LEVEL):
+        note(f"{format_option('ci', settings.ci)} does not apply to the gates, which judge at {DEFAULT_LEVEL:.0%}.")
+    if job.report is None:
+        for key in REPORT_ONLY_KEYS:
+            _note_no_effect(job, key, f"it shapes only the report, and the job has no {format_option('report')}")
+    if not job.gates:
+        _note_no_effect(job, "strict", "the job has no gates")
+        if job.prometheus is None:  # That file describes the judged period, with or without gates.
+            _note_no_effect(job, "lag", "the job has no gates")
+
+
+def _note_no_effect(job: Job, key: str, reason: str) -> None:
+    if job.top_keys.get(key, False) is not False:  # A switch that is off asks for nothing.
+        note(f"{format_option(key)} has no effect here: {reason}.")

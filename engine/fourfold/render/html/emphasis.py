@@ -1,0 +1,42 @@
+"""Which metric the page leads with, and which figures it marks as uncertain or as behind."""
+
+import math
+from collections.abc import Sequence
+
+from fourfold.analysis.report.report_counts import Row
+from fourfold.analysis.report.weakest_slices import get_best_case_column
+from fourfold.formulas.metric import Metric
+
+# A figure is uncertain when it rests on fewer rows than this, or its interval spans over this fraction of its scale.
+FEW_ROWS = 30
+_WIDE_INTERVAL = 0.2
+
+
+def choose_lead_metric(metrics: Sequence[Metric]) -> Metric:
+    """F1, or else the first metric that has a direction. Accuracy flatters a model, so it is the last resort."""
+    f1 = [metric for metric in metrics if metric.name == "f1"]
+    with_direction = [metric for metric in metrics if metric.best and metric.name != "accuracy"]
+    return (f1 or with_direction or metrics)[0]
+
+
+def is_uncertain(row: Row, metric: Metric) -> bool:
+    value = row.get(metric.name)
+    if value is None:
+        return False
+    if row["n"] < FEW_ROWS:
+        return True
+    low, high = row.get(f"{metric.name}_low"), row.get(f"{metric.name}_high")
+    if low is None or high is None:
+        return False
+    scale = metric.range[1] - metric.range[0]
+    if math.isinf(scale):
+        scale = 2 * value
+    return bool(high - low > _WIDE_INTERVAL * scale)
+
+
+def is_behind(row: Row, metric: Metric, overall: Row) -> bool:
+    """Whether all of a slice's interval is worse than the overall figure."""
+    best_case, overall_value = row.get(get_best_case_column(metric)), overall[metric.name]
+    if best_case is None or overall_value is None:
+        return False
+    return bool(best_case > overall_value if metric.best == "low" else best_case < overall_value)

@@ -1,0 +1,108 @@
+"""The section "Over time": a chart for each metric, with a line for each version."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+
+import polars as pl
+
+from fourfold.analysis.report.report_counts import Row
+from fourfold.analysis.report.report_data import ReportData
+from fourfold.binding.periods import PROVISIONAL
+from fourfold.formulas.metric import Metric
+from fourfold.ir.to_polars import col
+from fourfold.render.html.chart_data import (
+    FIXED_VIEW,
+    Chart,
+    ChartView,
+    Point,
+    choose_domain,
+    list_extents,
+    make_metric_point,
+)
+from fourfold.render.html.display_limits import DisplayLimits, keep_values
+from fourfold.render.html.formatting import format_metric_heading, format_slice_name
+
+# With more periods than this, full-sized dots would run together.
+_MAX_PERIODS_WITH_LARGE_DOTS = 60
+
+
+@dataclass(frozen=True)
+class TrendSection:
+    time_key: str
+    # None where there is one line for all rows.
+    version_key: str | None
+    charts: Sequence[Chart]
+    left_out: str
+
+
+def build_trend_section(data: ReportData, limits: DisplayLimits) -> TrendSection | None:
+    time_key, table = data.roles.time, data.over_time
+    if time_key is None or table is None:
+        return None
+    periods = table[time_key].alias("period").drop_nulls().unique().sort()
+    if len(periods) < 2:
+        return None
+    shown_periods = periods.tail(limits.periods)
+    version_key = data.roles.version if data.roles.version in table.columns else None
+    shown = table.filter(col(time_key) >= shown_periods[0])
+    if version_key:
+        shown = keep_values(shown, version_key, data.versions)
+    rows = shown.to_dicts()
+
+    provisional_times = [_to_milliseconds(row[time_key]) for row in rows if row.get(PROVISIONAL)]
+    parameters = {
+        "timeFormat": _choose_time_format(shown_periods),
+        "dotSize": 20 if len(shown_periods) <= _MAX_PERIODS_WITH_LARGE_DOTS else 5,
+        "timeDomain": [_to_milliseconds(shown_periods[0]), _to_milliseconds(shown_periods[-1])],
+        "provisionalFrom": min(provisional_times, default=None),
+    }
+    charts = []
+    for metric in data.metrics:
+        points = [_make_point(row, metric, time_key, version_key, data.versions) for row in rows]
+        view = ChartView.from_points(points, domain=_choose_value_domain(points, metric), **parameters)
+        charts.append(Chart("trend", format_metric_heading(metric.name), {FIXED_VIEW: view}))
+
+    left_out = []
+    if len(shown_periods) < len(periods):
+        left_out.append(f"the earliest {len(periods) - len(shown_periods):,} of {len(periods):,} periods")
+    if len(data.versions) < data.version_count:
+        left_out.append(f"{data.version_count - len(data.versions):,} older or smaller versions")
+    if table[time_key].has_nulls():
+        left_out.append("rows with no date")
+    return TrendSection(time_key, version_key, charts, " and ".join(left_out))
+
+
+def _make_point(row: Row, metric: Metric, time_key: str, version_key: str | None, versions: Sequence[object]) -> Point:
+    is_provisional = row.get(PROVISIONAL, False)
+    label = format_slice_name(row, [time_key, version_key] if version_key else [time_key])
+    point = make_metric_point(row, metric, f"{label} (provisional)" if is_provisional else label)
+    return point | {
+        "time": _to_milliseconds(row[time_key]),
+        "series": versions.index(row[version_key]) if version_key else 0,
+        "provisional": is_provisional,
+        "uncertain": point["uncertain"] or is_provisional,
+    }
+
+
+def _choose_value_domain(points: Sequence[Point], metric: Metric) -> list[float]:
+    """An axis for every value, but not for uncertain intervals: one tiny period's would flatten all the others."""
+    certain = [point for point in points if not point["uncertain"]]
+    values = [point["value"] for point in points]
+    return choose_domain([*list_extents(certain or points), *values], metric.range)
+
+
+def _choose_time_format(periods: pl.Series) -> str:
+    """The format of the time axis's labels, for d3-time-format."""
+    days = (periods[-1] - periods[0]).days
+    if days > 180:
+        return "%b %Y"
+    if days > 4 or periods.dtype == pl.Date:
+        return "%-d %b"
+    return "%-d %b %H:%M"
+
+
+def _to_milliseconds(period: date) -> float:
+    """A period's start, taken as UTC like the axis, so that it reads as written in every reader's time zone."""
+    start = period if isinstance(period, datetime) else datetime.combine(period, time())
+    return start.replace(tzinfo=UTC).timestamp() * 1000
