@@ -58,19 +58,20 @@ def no_rows_error(settings: Settings) -> NoRowsError:
 
 def get_paths(log: LogInput) -> list[str] | None:
     """Return the paths that a log is made of, or None if it is an object such as a dataframe."""
-    items = _as_items(log)
+    items = list_log_items(log)
     if all(isinstance(item, str | os.PathLike) for item in items):
         return [os.fspath(item) for item in items]
     return None
 
 
-def _as_items(log: LogInput) -> Sequence[LogInput]:
+def list_log_items(log: LogInput) -> Sequence[LogInput]:
+    """A log may be one path or object, or a list of them."""
     return log if isinstance(log, list | tuple) else [log]
 
 
 def read_input(log: LogInput, settings: Settings, column_filter: ColumnFilter, file_filter: FileFilter) -> Log:
     """Open whatever the user passed as a log: paths, dataframes, Arrow data or Spark tables."""
-    items = _as_items(log)
+    items = list_log_items(log)
     settings = infer_engine(settings, items)
     if isinstance(log, list | tuple) and any(isinstance(item, dict) for item in items):
         raise FourfoldError("A log cannot be a list of dicts. Make it a frame first: polars.DataFrame(rows).")

@@ -17,6 +17,7 @@ from fourfold.counts.tally import SUM_COLUMNS, Counts
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL
 from fourfold.front_end import format_command
+from fourfold.inputs.opening import list_log_items
 from fourfold.ir.expressions import Expr
 from fourfold.ir.to_polars import cols, to_polars_expr
 from fourfold.options.settings import Settings
@@ -31,7 +32,7 @@ READ_ERRORS = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 def find_store(log: object) -> Path | None:
     """The path of the store that was given in place of a log, if one was."""
-    items = log if isinstance(log, list | tuple) else [log]
+    items = list_log_items(log)
     paths = [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]
     stores = [path for path in paths if open_storage(path).exists(MANIFEST)]
     if not stores:

@@ -8,7 +8,7 @@ import polars as pl
 
 from fourfold.binding.keys import Groupings, expand_slicing
 from fourfold.binding.open_log import is_role_column
-from fourfold.binding.resolver import ColumnResolver
+from fourfold.binding.resolver import TIME_TYPES, ColumnResolver
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.columns import CELLS, PREFIX, ROW_COUNTS
 from fourfold.inputs.log import Log
@@ -28,7 +28,6 @@ _MAX_DAYS = 120
 
 _VERSION_NAME = re.compile(r"model([ _.-]?(version|name|id|variant))?|version|variant", re.IGNORECASE)
 _ISO_DATE = r"^\d{4}-\d{2}-\d{2}([ T]\d{2}:\d{2}.*)?$"
-_TIME_KINDS = ("date", "timestamp", "instant")
 _UNSUITABLE_KINDS = ("other", "null", "unknown", "binary", "float32", "float64", "decimal")
 _RESULT_COLUMNS = (*ROW_COUNTS, *CELLS, *CATALOGUE, "slice")
 
@@ -94,7 +93,7 @@ def suggest_keys(log: Log) -> tuple[KeySpec, ...]:
     # Each gets a plain name, since Polars would take one such as ^a$ for a pattern.
     sample = {name: rows[name].alias("value") for name in names}
 
-    times = [name for name in names if kinds[name] in _TIME_KINDS or _has_iso_dates(sample[name])]
+    times = [name for name in names if kinds[name] in TIME_TYPES or _has_iso_dates(sample[name])]
     versions = [name for name in names if _VERSION_NAME.fullmatch(name) and name not in times][:1]
     others = [name for name in names if name not in (*times, *versions) and kinds[name] != "integer"]
     categories = [name for name in others if _is_categorical(name, sample[name], log)]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow.parquet as pq
 
+from fourfold.binding.resolver import NUMBER_TYPES, TEXT_TYPES
 from fourfold.engines.kernel.time_buckets import is_period
 from fourfold.inputs.source import SourceColumn
 from fourfold.ir.expressions import Call, Column, Compare, CompareOp, Expr, Float32Literal, IsIn, Literal, Op, Scalar
@@ -108,7 +109,7 @@ def read_value_range(chunk: pq.ColumnChunkMetaData, column: SourceColumn) -> Val
     if statistics is None or not statistics.has_min_max:
         return None
     has_nulls = not statistics.has_null_count or statistics.null_count > 0
-    if column.kind in ("boolean", "integer", "float32", "float64") and dtype != pl.Float16:
+    if column.kind in ("boolean", *NUMBER_TYPES) and dtype != pl.Float16:
         return ValueRange(statistics.min, statistics.max, dtype, has_nulls)
     if column.kind == "date":
         return ValueRange(statistics.min_raw, statistics.max_raw, dtype, has_nulls)
@@ -118,7 +119,7 @@ def read_value_range(chunk: pq.ColumnChunkMetaData, column: SourceColumn) -> Val
             return None
         stored_dtype = pl.Datetime(unit, "UTC" if dtype.time_zone else None)
         return ValueRange(statistics.min_raw, statistics.max_raw, stored_dtype, has_nulls)
-    if column.kind in ("text", "untyped_text") and chunk.physical_type == "BYTE_ARRAY":
+    if column.kind in TEXT_TYPES and chunk.physical_type == "BYTE_ARRAY":
         try:
             return ValueRange(statistics.min_raw.decode(), statistics.max_raw.decode(), pl.String(), has_nulls)
         except UnicodeDecodeError:  # A writer may truncate a long value in mid-character.
