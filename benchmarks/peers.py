@@ -19,7 +19,10 @@ METRICS_SQL = """(tp + tn) / (tp + fp + tn + fn) AS accuracy, tp / (tp + fp) AS 
 
 
 def scan(log: Path | pl.DataFrame) -> pl.LazyFrame:
-    return log.lazy() if isinstance(log, pl.DataFrame) else pl.scan_parquet(log / "*.parquet")
+    if isinstance(log, pl.DataFrame):
+        return log.lazy()
+    suffix = next(log.iterdir()).suffix
+    return {".csv": pl.scan_csv, ".jsonl": pl.scan_ndjson}.get(suffix, pl.scan_parquet)(log / f"*{suffix}")
 
 
 @cache

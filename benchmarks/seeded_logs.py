@@ -1,4 +1,4 @@
-"""The seeded logs that the shapes share. Each is a folder of Parquet files, sized from `--rows`."""
+"""The seeded logs that the shapes share. Each is a folder of files, sized from `--rows`."""
 
 import shutil
 import sys
@@ -129,6 +129,12 @@ def _write_with_duckdb(folder: Path, shelf: Shelf) -> None:
             connection.read_parquet(str(part)).write_parquet(str(folder / part.name), compression="zstd")
 
 
+def _write_as_text(folder: Path, shelf: Shelf, suffix: str) -> None:
+    """A fifth of the headline log, with all its columns, in one file."""
+    rows = pl.scan_parquet(parts(shelf.fetch(HEADLINE))[:2])
+    (rows.sink_csv if suffix == "csv" else rows.sink_ndjson)(folder / f"log.{suffix}")
+
+
 HEADLINE = Log("headline", lambda folder, shelf: write_days(folder, shelf.rows))
 WIDE = Log("wide", lambda folder, shelf: write_days(folder, shelf.rows, columns=_wide_columns))
 SMALLER = Log("smaller", lambda folder, shelf: write_days(folder, max(1_000, shelf.rows // 50)))
@@ -138,3 +144,5 @@ TENFOLD = Log("tenfold", _write_tenfold)
 ONE_FILE = Log("one-file", _write_one_file)
 ZSTD_POLARS = Log("zstd-polars", _write_with_polars)
 ZSTD_DUCKDB = Log("zstd-duckdb", _write_with_duckdb)
+CSV = Log("csv", lambda folder, shelf: _write_as_text(folder, shelf, "csv"))
+JSON_LINES = Log("json-lines", lambda folder, shelf: _write_as_text(folder, shelf, "jsonl"))

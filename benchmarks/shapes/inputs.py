@@ -9,10 +9,22 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.peers import PolarsCounts, peers, scan
-from benchmarks.seeded_logs import HEADLINE, KEYS, ONE_FILE, SMALL_FILES, THOUSAND_ROWS, ZSTD_DUCKDB, ZSTD_POLARS
+from benchmarks.seeded_logs import (
+    CSV,
+    HEADLINE,
+    JSON_LINES,
+    KEYS,
+    ONE_FILE,
+    SMALL_FILES,
+    THOUSAND_ROWS,
+    ZSTD_DUCKDB,
+    ZSTD_POLARS,
+)
 from benchmarks.shape import PEERS, Shape, Target, Way, ours
 
 WAYS = (ours(by=KEYS), *peers())
+TEXT_WAYS = (ours(by=KEYS), Way("polars", PolarsCounts()))
+SCORED_TEXT_WAYS = (ours(by=KEYS, score="score"), Way("polars", PolarsCounts(flag=pl.col("score") >= 0.5)))
 TWICE = (Target("speed", 2, PEERS),)
 
 
@@ -46,6 +58,24 @@ SHAPES = (
     Shape("zstd-polars", "600 slices, zstd files written by Polars", ZSTD_POLARS, WAYS, TWICE),
     Shape("one-file", "600 slices, one large file", ONE_FILE, WAYS, TWICE),
     Shape("small-files", "10,000 files of 1,000 rows", SMALL_FILES, WAYS, (Target("time", 2, ("polars",)),)),
+    Shape("csv", "600 slices, 10 million rows of CSV", CSV, TEXT_WAYS, (Target("time", 1.3, ("polars",)),)),
+    Shape(
+        "csv-scores",
+        "the same, by a threshold on the score",
+        CSV,
+        SCORED_TEXT_WAYS,
+        (Target("time", None, ("polars",)),),
+    ),
+    Shape(
+        "json", "600 slices, 10 million rows of JSON Lines", JSON_LINES, TEXT_WAYS, (Target("time", 1.5, ("polars",)),)
+    ),
+    Shape(
+        "json-scores",
+        "the same, by a threshold on the score",
+        JSON_LINES,
+        SCORED_TEXT_WAYS,
+        (Target("time", None, ("polars",)),),
+    ),
     Shape(
         "in-memory",
         "600 slices, a Polars frame already in memory",

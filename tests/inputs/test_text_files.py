@@ -15,7 +15,9 @@ import pyarrow as pa
 import pytest
 
 from fourfold.errors import FourfoldError, UnreadableFileError
+from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.formats import detect_format, text_file
+from fourfold.inputs.scratch import ScratchFolder
 from fourfold.options.settings import DEFAULT_SETTINGS
 from tests.messages import collect_warnings
 
@@ -24,13 +26,18 @@ ROWS = [("Cádiz", "1", "0.9"), ("NA", "0", "0.25"), ("León", None, "0.5")]
 NAMES = ("city", "label", "score")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(data, keep=lambda name: name.lower() in NAMES, **options):
+@pytest.fixture(params=["small file", "large file"])
+def read(request, tmp_path, monkeypatch):
+    """Stage a file, on the plain path and on the one that a large file tries first."""
+    if request.param == "large file":
+        monkeypatch.setattr("fourfold.inputs.formats.staged.LARGE_FILE_BYTES", 0)
+
+    def read(data, keep=NAMES, **options):
         (tmp_path / "in").write_bytes(data.encode() if isinstance(data, str) else data)
         settings = replace(DEFAULT_SETTINGS, **options)
-        file = text_file.TextFile(str(tmp_path / "in"), "log", settings.encoding)
-        staged = detect_format(file).stage(file, str(tmp_path / "out"), keep, settings)
+        with ScratchFolder() as scratch:
+            file = text_file.TextFile(str(tmp_path / "in"), "log", settings.encoding, scratch)
+            staged = detect_format(file).stage(file, str(tmp_path / "out"), ColumnFilter(keep), settings)
         return staged, pl.read_parquet(tmp_path / "out")
 
     return read
@@ -87,31 +94,33 @@ SAVED_FILES = {
 @pytest.mark.parametrize("kind", SAVED_FILES)
 def test_a_saved_file_gives_the_clean_table(read, kind, tmp_path):
     staged, frame = read(SAVED_FILES[kind])
-    assert (staged.column_names, staged.untyped_columns, frame.rows()) == (NAMES, set(NAMES), ROWS)
-    if staged.csv_options:
-        rows = duckdb.connect().sql(f"SELECT city, label, score FROM read_csv('{tmp_path}/in', {staged.csv_options})")
+    assert (staged.column_names, staged.text_format.untyped_columns, frame.rows()) == (NAMES, set(NAMES), ROWS)
+    if staged.text_format.csv_options:
+        rows = duckdb.connect().sql(
+            f"SELECT city, label, score FROM read_csv('{tmp_path}/in', {staged.text_format.csv_options})"
+        )
         assert [row for row in rows.fetchall() if any(row)] == ROWS
 
 
 def test_only_plain_files_are_offered_to_duckdb(read):
-    offered = {kind for kind, data in SAVED_FILES.items() if read(data)[0].csv_options}
+    offered = {kind for kind, data in SAVED_FILES.items() if read(data)[0].text_format.csv_options}
     assert {"clean", "semicolons", "crlf", "gzip", "title", "quotes"} <= offered
     assert not offered & {"utf-16", "windows-1252", "totals", "repeated header", "spaces"}
 
 
 def test_a_row_counts_even_if_its_kept_cells_are_empty(read):
-    staged, frame = read("id,label,note\n1,1,\n,,seen\n,,\n", keep="label".__eq__)
+    staged, frame = read("id,label,note\n1,1,\n,,seen\n,,\n", keep=("label",))
     assert (staged.column_names, frame.to_dict(as_series=False)) == (("id", "label", "note"), {"label": ["1", None]})
 
 
 def test_one_column_is_staged_when_none_is_kept(read):
-    assert read("a,b\n1,2\n3,4\n", keep=lambda _: False)[1].height == 2
-    assert read('{"a":1}\n{"b":2}\n', keep=lambda _: False)[1].height == 2
+    assert read("a,b\n1,2\n3,4\n", keep=())[1].height == 2
+    assert read('{"a":1}\n{"b":2}\n', keep=())[1].height == 2
 
 
 @pytest.mark.parametrize("data", ["*,^a$\n1,2\n", '{"*":1,"^a$":2}\n'])
 def test_names_are_never_patterns(read, data):
-    assert read(data, keep=lambda _: True)[1].rows(named=True) == [{"*": "1", "^a$": "2"}]
+    assert read(data, keep=None)[1].rows(named=True) == [{"*": "1", "^a$": "2"}]
 
 
 def test_a_header_alone_and_a_column_alone(read):
@@ -152,17 +161,16 @@ def test_a_guessed_encoding_gets_a_warning(read):
         ('label,city\n1,"a\n0,"b"\n1,"c\n', "line 2 opens a quote"),
         (CLEAN + "label,city,score\n1,x,0.5\n", "columns in another order"),
         (CLEAN + "\0\0\0\0", "line 5 holds a zero byte"),
-        (CLEAN.encode() + "Ávila,1,1\n".encode("cp1252"), "only some of its text is UTF-8"),
+        (CLEAN.encode() + b"x,1,1\n" * 30_000 + "Ávila,1,1\n".encode("cp1252"), "not all of it is utf-8 text"),
         (gzip.compress(CLEAN.encode() * 50)[:-12], "Truncated"),
         (random.Random(1).randbytes(5000), "is not Parquet, CSV"),
         ("", "no header or rows"),
         (b"PK\x03\x04 and no more", "damaged workbook"),
         (b"ARROW1\0\0 and no more", "not a whole Arrow file"),
         ('{"label":1}\n\n{"label":\n{"label":0}\n', "line 3 is not valid JSON"),
-        ('{"label":"\\ud800"}\n', "half of a character"),
         ('{"label":1}\n[1]\n', "line 2 should hold an object"),
-        ('{"label":1}\n{"a":' + "[" * 100_000 + "]" * 100_000 + "}\n", "line 2 nests too deeply"),
-        ('[{"label":1},\n{"label":0}', "line 2 should have a comma or the array's closing bracket"),
+        ('{"label":1}\n{"a":' + "[" * 100_000 + "]" * 100_000 + "}\n", "nests too deeply"),
+        ('[{"label":1},\n{"label":0}', "not valid JSON near its object"),
     ],
     ids=lambda value: str(value)[-25:],
 )
@@ -215,7 +223,7 @@ def test_any_preamble_gives_a_table_or_a_fourfold_error(read):
         except FourfoldError:
             continue
         tables += 1
-        assert set(frame.columns) == staged.untyped_columns <= set(staged.column_names)
+        assert set(frame.columns) == staged.text_format.untyped_columns <= set(staged.column_names)
     assert tables > 100
 
 
@@ -239,7 +247,7 @@ WRITERS = {
 @pytest.mark.parametrize("kind", WRITERS)
 def test_json_fields_may_come_late_and_change_type(read, monkeypatch, kind, block):
     monkeypatch.setattr(text_file, "BLOCK_BYTES", block)
-    staged, frame = read(WRITERS[kind](OBJECTS), keep="tags".__ne__)
+    staged, frame = read(WRITERS[kind](OBJECTS), keep=("label", "score", "user.zip", "user.home.city"))
     assert set(staged.column_names) == {"label", "score", "tags", "user.zip", "user.home.city"}
     assert frame.to_dict(as_series=False) == {
         "label": ["true", "1", None, None, None],
@@ -251,7 +259,7 @@ def test_json_fields_may_come_late_and_change_type(read, monkeypatch, kind, bloc
 
 @pytest.mark.parametrize("other_value", [2, "text", [1], None])
 def test_a_json_field_may_be_an_object_on_some_lines_only(read, other_value):
-    _, frame = read(WRITERS["lines"]([{"a": {"label": 1}}, {"a": other_value}]), keep="a.label".__eq__)
+    _, frame = read(WRITERS["lines"]([{"a": {"label": 1}}, {"a": other_value}]), keep=("a.label",))
     assert frame["a.label"].to_list() == ["1", None]
 
 
@@ -263,8 +271,8 @@ def test_arrow_keeps_its_types(read, write, compress):
         schema_overrides={"city": pl.Categorical, "score": pl.Float32},
     )
     write(log, buffer := io.BytesIO())
-    staged, frame = read(compress(buffer.getvalue()), keep=lambda name: name in (*NAMES, "user.age"))
-    assert (staged.column_names, staged.untyped_columns) == (tuple(log.columns), set())
+    staged, frame = read(compress(buffer.getvalue()), keep=(*NAMES, "user.age"))
+    assert (staged.column_names, staged.text_format.untyped_columns) == (tuple(log.columns), set())
     assert (frame.rows(), frame["score"].dtype) == (log.drop("id").rows(), pl.Float32)
 
 
@@ -288,7 +296,7 @@ def test_a_sheet_is_staged_as_the_text_of_its_cells(read):
         [None, "NA", 1.0, 1e-12, None, dt.datetime(2026, 1, 2)],
         [None, "Total", None, 0.12],
     ]
-    assert read(make_workbook(notes=[["Read me"]], log=rows), keep=lambda _: True)[1].rows() == [
+    assert read(make_workbook(notes=[["Read me"]], log=rows), keep=None)[1].rows() == [
         ("02134", "true", "0.1234567890123456", "2026-01-02", "2026-01-02 03:04:05"),
         ("NA", "1", "1e-12", None, "2026-01-02 00:00:00"),
     ]

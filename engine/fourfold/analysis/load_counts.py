@@ -15,7 +15,7 @@ from fourfold.analysis.unused_options import (
     note_unused_on_pairs,
 )
 from fourfold.binding.keys import OVERALL, Groupings, expand_slicing
-from fourfold.binding.open_log import open_log
+from fourfold.binding.open_log import keep_referenced_columns, open_log
 from fourfold.binding.periods import PROVISIONAL, Provisional, format_period
 from fourfold.binding.task import Task
 from fourfold.counts.regroup import regroup
@@ -25,7 +25,7 @@ from fourfold.engines.exact_ranking import RankingSpec, rank_scores
 from fourfold.engines.plan import ScanPlan, plan_scan
 from fourfold.engines.scan import count_log
 from fourfold.formulas.columns import ACTUAL, FLAGGED, GROUPING, LABEL, PREDICTED
-from fourfold.inputs.dataframes import ColumnFilter
+from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import no_rows_error
 from fourfold.ir.expressions import Expr, column
@@ -162,7 +162,8 @@ def _open_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Ite
             tally = regroup(log, settings, stats)
             note_unused_on_counts(settings, stats, tally, "tally")
         else:
-            opened_log, provisional = stack.enter_context(open_log_with_provisional(log, settings, None))
+            keep = keep_referenced_columns(settings, only_cells=stats.needs_only_cells and settings.labels is None)
+            opened_log, provisional = stack.enter_context(open_log_with_provisional(log, settings, keep))
             plan = plan_scan(opened_log, stats)
             tally = replace(count_log(plan), provisional=provisional)
             note_unused_on_counted_log(settings, stats, tally)

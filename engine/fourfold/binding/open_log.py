@@ -8,7 +8,7 @@ import polars as pl
 
 from fourfold.binding.resolver import ColumnResolver
 from fourfold.front_end import format_option
-from fourfold.inputs.dataframes import ColumnFilter
+from fourfold.inputs.column_filter import ALL_COLUMNS, ColumnFilter
 from fourfold.inputs.files import LogFile, collect_partition_values
 from fourfold.inputs.formats import FORMAT_OPTIONS
 from fourfold.inputs.log import Log
@@ -16,7 +16,6 @@ from fourfold.inputs.opening import read_files, read_input
 from fourfold.inputs.source import FrameSource, flatten_schema
 from fourfold.ir.to_polars import to_polars_expr
 from fourfold.notes import note
-from fourfold.options.keys import normalize_name
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
 
@@ -43,14 +42,10 @@ def note_unused_format_options(log: Log, labels: Log | None = None) -> None:
             note(f"{format_option(name)} has no effect: it applies to {applies_to}, and none were read.")
 
 
-def keep_all_columns(_name: str) -> bool:
-    return True
-
-
-def keep_referenced_columns(settings: Settings, *more_texts: str | None) -> ColumnFilter:
-    """Return a filter for the columns whose names appear as words in an option. It errs toward keeping a column."""
+def keep_referenced_columns(settings: Settings, *more_texts: str | None, only_cells: bool = False) -> ColumnFilter:
+    """Return a filter for the columns that the options name. `only_cells` says that nothing else will be counted."""
     if settings.threshold_table is not None:  # Its keys may be any columns, and are not known until it is read.
-        return keep_all_columns
+        return ALL_COLUMNS
     texts = [
         *_get_role_texts(settings),
         *(key.text for key in settings.by),
@@ -60,16 +55,11 @@ def keep_referenced_columns(settings: Settings, *more_texts: str | None) -> Colu
         settings.order_by,
         *more_texts,
     ]
-    # Without quotes, since SQL doubles those that are part of a name.
-    option_text = "\n".join(filter(None, texts)).casefold().replace('"', "")
-
-    def is_referenced(name: str) -> bool:
-        word = normalize_name(name).replace('"', "")
-        if not word:
-            return True
-        return word in option_text and bool(re.search(rf"(?<![^\W\d]){re.escape(word)}(?!\w)", option_text))
-
-    return is_referenced
+    fallback = ""
+    if only_cells and not settings.score and settings.threshold is None and settings.threshold_column is None:
+        texts.remove("score")
+        fallback = "" if settings.prediction else "score"
+    return ColumnFilter(tuple(filter(None, texts)), fallback, merges_rows=only_cells)
 
 
 def is_role_column(name: str, settings: Settings) -> bool:

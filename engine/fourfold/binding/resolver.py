@@ -238,7 +238,7 @@ class ColumnResolver:
         else:
             values = self.source.fetch_values(expr.columns()).select(value=to_polars_expr(expr))
         name = value.name or ", ".join(sorted(expr.columns()))
-        return TextColumn(values, name, self.source.origin, self.source.separator)
+        return TextColumn(values, name, self.source.origin, self.source.text_format.separator)
 
     def _read_text_values(self, source: Source, name: str) -> pl.LazyFrame:
         if not isinstance(source, FileSource) or not source.columns[name].is_partition:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from fourfold.binding.keys import bind_key, format_grouping, name_bins
-from fourfold.binding.open_log import keep_all_columns, open_log
+from fourfold.binding.open_log import open_log
 from fourfold.binding.resolver import ColumnResolver
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.front_end import format_option
+from fourfold.inputs.column_filter import ALL_COLUMNS
 from fourfold.inputs.log import Log
 from fourfold.ir.expressions import DataType, Expr, column, when
 from fourfold.ir.to_polars import DTYPES, to_polars_expr
@@ -75,7 +76,7 @@ class SliceThresholds:
 def read_threshold_table(table: LogInput, log: Log, keys: Sequence[KeySpec]) -> SliceThresholds:
     """Read the threshold table for a log. `keys` are those of the call, which may define the table's computed keys."""
     settings = replace(DEFAULT_SETTINGS, decimal=log.settings.decimal)
-    with open_log(table, settings, keep=keep_all_columns) as opened:
+    with open_log(table, settings, keep=ALL_COLUMNS) as opened:
         opened.require_column("threshold", _OPTION)
         names = _find_key_names(opened.column_names, log, keys)
         has_groupings = opened.column_names[0] == "slice" and "slice" not in names

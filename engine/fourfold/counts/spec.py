@@ -53,6 +53,10 @@ class RequiredStats:
     true_class_rank: bool = False
     sweeps_thresholds: bool = False
 
+    @property
+    def needs_only_cells(self) -> bool:
+        return self == RequiredStats(squared_weights=self.squared_weights)
+
 
 def choose_kept_stats(settings: Settings) -> RequiredStats:
     """What a tally or a store keeps for later calls: everything, unless `approximate=False` asks for counts alone."""

@@ -1,14 +1,13 @@
 """The DuckDB engine, which compiles queries to SQL and runs them in this process."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from fourfold.engines.base import Engine, name_by_position
 from fourfold.engines.scan_error import ScanError
+from fourfold.inputs.duckdb_connection import connect_duckdb, escape_glob, translate_interrupts
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import read_scratch_file
 from fourfold.inputs.source import FileSource, FrameSource, Source, SourceColumn
@@ -19,11 +18,6 @@ from fourfold.ir.sql.expression_writer import quote_name, sql_literal
 from fourfold.ir.sql.statements import to_sql
 from fourfold.phrases import summarize_error
 
-if TYPE_CHECKING:
-    import duckdb
-
-_MIN_MEMORY_BYTES = 256 << 20
-
 
 class DuckDBEngine(Engine):
     runs_sql = True
@@ -31,7 +25,7 @@ class DuckDBEngine(Engine):
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        self.connection = _connect(log)
+        self.connection = connect_duckdb(log.settings, log.scratch)
         self._registered_frames = 0
 
     def __exit__(self, *_: object) -> None:
@@ -70,40 +64,15 @@ class DuckDBEngine(Engine):
         return read_scratch_file(path).with_column_names(query.names)
 
 
-def _connect(log: Log) -> "duckdb.DuckDBPyConnection":
-    """Open a connection that keeps to the memory limit, spills to the log's scratch folder, and downloads nothing."""
-    import duckdb
-
-    config: dict[str, str | bool | int | float | list[str]] = {
-        "memory_limit": f"{max(log.settings.memory_limit, _MIN_MEMORY_BYTES)}B",
-        "temp_directory": log.scratch.new_path(".spill"),
-        "preserve_insertion_order": False,
-        "autoinstall_known_extensions": False,
-    }
-    connection = duckdb.connect(config=config)
-    connection.execute("SET enable_progress_bar = false")
-    return connection
-
-
 @contextmanager
 def _translate_errors() -> Iterator[None]:
     import duckdb
 
     try:
-        yield
-    except duckdb.InterruptException as error:
-        raise KeyboardInterrupt from error
-    except RuntimeError as error:
-        if "interrupted" in str(error):  # DuckDB also reports Ctrl-C as a plain RuntimeError.
-            raise KeyboardInterrupt from None
-        raise
+        with translate_interrupts():
+            yield
     except duckdb.Error as error:
         raise ScanError.from_database(summarize_error(error)) from error
-
-
-def escape_glob(path: str) -> str:
-    """Escape a path, so that DuckDB does not take it for a glob pattern."""
-    return re.sub(r"[*?[]", r"[\g<0>]", path)
 
 
 def _read_parquet(source: FileSource, names: Sequence[str]) -> Relation:

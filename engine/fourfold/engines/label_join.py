@@ -24,7 +24,7 @@ from fourfold.engines.scan_error import ScanError
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL
 from fourfold.front_end import format_option
-from fourfold.inputs.dataframes import ColumnFilter
+from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.files import find_files
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import get_paths

@@ -50,6 +50,7 @@ from fourfold.formulas.columns import (
     WEIGHT,
 )
 from fourfold.formulas.probability import calibration_bin, score_terms
+from fourfold.inputs.formats.staged import REPEATS
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import ColumnType, LocalSource, Source
 from fourfold.ir.expressions import DataType, Expr, all_of, column, count_rows, raise_error, when
@@ -245,10 +246,12 @@ class ScanPlan:
         if self.spec.count:
             count = _bind_number(resolver, self.spec.count, "count").expr.cast("float64")
             amounts[ROWS] = when(is_valid_count(count), count, raise_error(QUERY_ERROR_PREFIX + COUNT_RULE))
+        if resolver.source.text_format.has_repeats:
+            amounts[ROWS] = column(REPEATS).cast("float64") * amounts.get(ROWS, 1.0)
         if self.spec.weight:
             weight = _bind_number(resolver, self.spec.weight, "weight").expr.cast("float64")
             checked = when(is_valid_weight(weight), weight, raise_error(QUERY_ERROR_PREFIX + WEIGHT_RULE))
-            amounts[WEIGHT] = checked * amounts[ROWS] if self.spec.count else checked
+            amounts[WEIGHT] = checked * amounts[ROWS] if ROWS in amounts else checked
             amounts[SQUARED_WEIGHT] = amounts[WEIGHT] * weight
         return amounts
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fourfold.binding.open_log import keep_all_columns, keep_referenced_columns, open_files
+from fourfold.binding.open_log import keep_referenced_columns, open_files
 from fourfold.engines.base import Engine
 from fourfold.engines.label_join import (
     ID,
@@ -29,6 +29,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL
 from fourfold.ingest.count_files import add_id_column, raise_unless_skipped
 from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_files, format_version, list_files
+from fourfold.inputs.column_filter import ALL_COLUMNS, ColumnFilter
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import NoRowsError
@@ -136,9 +137,8 @@ class LabelCopies:
 
     def join_to_log(self, log: Log) -> Log:
         """Return a batch of the log with the label column."""
-        is_referenced = keep_referenced_columns(log.settings)
         with open_join_engine(log) as engine:
-            return join_labels(engine, log, self._labels, lambda name: name == CONTRIBUTION or is_referenced(name))
+            return join_labels(engine, log, self._labels, keep_referenced_columns(log.settings, CONTRIBUTION))
 
     def _is_up_to_date(self, name: str, file: LogFile) -> bool:
         return name in self.records and self.records[name].version == format_version(file)
@@ -201,7 +201,7 @@ class LabelCopies:
         if not numbered_paths:
             numbered_paths = [(self._write_empty_copy(), 0)]
         files = [add_id_column(LogFile(str(path), path.stat().st_size, ""), number) for path, number in numbered_paths]
-        log = self._open_logs.enter_context(open_files(files, self._settings, keep_all_columns))
+        log = self._open_logs.enter_context(open_files(files, self._settings, ALL_COLUMNS))
         log.resolve_column_type(ORDER)  # This refuses times in one file beside numbers in another.
         names = [ID, LABEL, ORDER, CONTRIBUTION]
         rows = union([self._engine.read_columns(source, names) for source in log.sources])
@@ -226,9 +226,8 @@ class LabelCopies:
     def _open_log_ids(self, log_files: NamedFiles) -> Log:
         """Open the log for its ids alone, with each file's place among `log_files` in the column CONTRIBUTION."""
         files = [add_id_column(file, number) for number, file in enumerate(log_files.values())]
-        id_text = str(self._settings.id).casefold()
         settings = replace(self._settings, skip_unreadable=True)
-        return open_files(files, settings, lambda name: name.casefold() in id_text)
+        return open_files(files, settings, ColumnFilter((str(self._request.settings.id),)))
 
     def _pair_files_with_copies(self, log: Log, label_ids: Query, new_ids: Query) -> pl.DataFrame:
         """The numbers of each log file and each copy that share an id. New ids that match no file get a note."""

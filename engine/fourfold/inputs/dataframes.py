@@ -5,13 +5,14 @@ pandas and DuckDB are recognized without importing them, and pyarrow is imported
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
 from fourfold.errors import FourfoldError
+from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name
@@ -19,9 +20,6 @@ from fourfold.phrases import format_values, summarize_error
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-# Says by its name whether a column needs to be read.
-ColumnFilter = Callable[[str], bool]
 
 _ROW_GROUP_ROWS = 1 << 19
 

@@ -11,6 +11,7 @@ from typing import Self
 from fourfold.errors import FourfoldError, UnreadableFileError
 from fourfold.front_end import format_option
 from fourfold.inputs.files import LogFile
+from fourfold.inputs.formats.staged import REPEATS
 from fourfold.inputs.parquet import check_data
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.inputs.source import ColumnType, FileSource, Source
@@ -100,7 +101,7 @@ class Log:
 
     @cached_property
     def column_names(self) -> list[str]:
-        names = [name for source in self.sources for name in source.columns]
+        names = [name for source in self.sources for name in source.columns if name != REPEATS]
         return list(dict.fromkeys(names + self.unread))
 
     def has_column(self, name: str) -> bool:

@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from fourfold.errors import FourfoldError, UnreadableFileError
 from fourfold.front_end import format_option
-from fourfold.inputs.dataframes import ColumnFilter, get_library, read_object, rewrite_parquet
+from fourfold.inputs.column_filter import ColumnFilter
+from fourfold.inputs.dataframes import get_library, read_object, rewrite_parquet
 from fourfold.inputs.file_systems.base import STREAM, is_url
 from fourfold.inputs.file_systems.remote import PARALLEL_REQUESTS, map_requests
 from fourfold.inputs.files import (
@@ -27,6 +28,7 @@ from fourfold.inputs.files import (
     has_parquet_magic,
 )
 from fourfold.inputs.formats import detect_format
+from fourfold.inputs.formats.staged import TextFormat
 from fourfold.inputs.log import Log, NoReadableFilesError
 from fourfold.inputs.parquet import ArrowOnlyError, ParquetSchema, SchemaReader, check_data
 from fourfold.inputs.scratch import ScratchFolder
@@ -155,20 +157,12 @@ def read_files(
     return log
 
 
-class _TextFormat(NamedTuple):
-    """What the Parquet copy of a text file does not say about the original. The defaults are those of a typed file."""
-
-    untyped_columns: frozenset[str] = frozenset()
-    separator: str | None = None
-    csv_options: str | None = None
-
-
 class _SourceKey(NamedTuple):
     """What files must have in common to be read in one scan."""
 
     parquet_schema: ParquetSchema
     partitions: tuple[str, ...]
-    text_format: _TextFormat
+    text_format: TextFormat
 
 
 class _FileOpener:
@@ -182,7 +176,7 @@ class _FileOpener:
     def open_sources(self, files: Sequence[LogFile]) -> list[FileSource]:
         groups: dict[_SourceKey, list[LogFile]] = defaultdict(list)
         for index, file in enumerate(_attach_mirrors(files, self._log.scratch)):
-            text_format = _TextFormat()
+            text_format = TextFormat()
             try:
                 if not file.is_parquet():
                     report_progress("Reading", index / len(files))
@@ -206,7 +200,7 @@ class _FileOpener:
             rewritten = replace(file, staged=target, mirror=None)
             return rewritten, self._schema_reader.read(rewritten)
 
-    def _stage(self, file: LogFile) -> tuple[LogFile, _TextFormat]:
+    def _stage(self, file: LogFile) -> tuple[LogFile, TextFormat]:
         """Convert a file to Parquet, and return it with the path of that copy."""
         from fourfold.inputs.formats.text_file import TextFile
 
@@ -218,18 +212,18 @@ class _FileOpener:
             if not file.size:
                 raise no_rows_error(replace(self._log.settings, where=None))
             if has_parquet_magic(path):
-                return replace(file, staged=path), _TextFormat()
+                return replace(file, staged=path), TextFormat()
         target = self._log.scratch.new_path()
-        content = TextFile(path, file.path, self._log.settings.encoding)
-        file_format = detect_format(content)
-        self._log.used_options.update(file_format.USED_OPTIONS)
-        staged = file_format.stage(content, target, self._column_filter, self._log.settings)
+        with ScratchFolder() as copies:
+            content = TextFile(path, file.path, self._log.settings.encoding, copies)
+            file_format = detect_format(content)
+            self._log.used_options.update(file_format.USED_OPTIONS)
+            staged = file_format.stage(content, target, self._column_filter, self._log.settings)
         self._log.unread.extend(staged.column_names)
         if file.mirror:
             os.remove(path)
         # A stream is gone once it has been read, so no printed query can read it again.
-        csv_options = None if is_stream else staged.csv_options
-        text_format = _TextFormat(staged.untyped_columns, staged.separator, csv_options)
+        text_format = replace(staged.text_format, csv_options=None) if is_stream else staged.text_format
         return replace(file, staged=target, mirror=None), text_format
 
 
@@ -278,10 +272,4 @@ def _build_source(key: _SourceKey, files: Sequence[LogFile]) -> FileSource:
     columns = flatten_schema(parquet_schema.schema, text_format.untyped_columns)
     columns |= dict.fromkeys(partitions, PARTITION_COLUMN)
     columns |= {name: columns[name].as_utc_int96() for name in parquet_schema.utc_int96}
-    return FileSource(
-        columns,
-        files=tuple(files),
-        schema=parquet_schema.schema,
-        separator=text_format.separator,
-        csv_options=text_format.csv_options,
-    )
+    return FileSource(columns, files=tuple(files), schema=parquet_schema.schema, text_format=text_format)

@@ -16,6 +16,7 @@ from typing import Literal, Self, TypeAlias
 import polars as pl
 
 from fourfold.inputs.files import LogFile
+from fourfold.inputs.formats.staged import TextFormat
 from fourfold.ir.expressions import DataType
 from fourfold.ir.queries import Relation
 from fourfold.ir.to_polars import col
@@ -69,11 +70,11 @@ class Source(ABC):
 
     Attributes:
         columns: The schema, with the fields of a struct as `outer.inner`.
-        separator: That of the CSV files that the rows came from. It is evidence of their decimal mark.
+        text_format: How the text files that the rows came from were written.
     """
 
     columns: Mapping[str, SourceColumn]
-    separator: str | None = field(default=None, kw_only=True)
+    text_format: TextFormat = field(default=TextFormat(), kw_only=True)
 
     @property
     def origin(self) -> str:
@@ -110,7 +111,7 @@ class Source(ABC):
             kind = original.columns[name].kind
             if name in columns and kind in ("untyped_text", "null"):
                 columns[name] = replace(columns[name], kind=kind)
-        return replace(self, columns=columns, separator=original.separator)
+        return replace(self, columns=columns, text_format=original.text_format)
 
 
 class LocalSource(Source):
@@ -164,12 +165,10 @@ class FileSource(LocalSource):
 
     Attributes:
         schema: The files' top-level columns, in order.
-        csv_options: The options with which DuckDB's `read_csv` reads the original files, if they are CSV and it can.
     """
 
     files: tuple[LogFile, ...]
     schema: Mapping[str, pl.DataType]
-    csv_options: str | None = None
 
     @property
     def origin(self) -> str:

@@ -13,7 +13,7 @@ from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.report.key_roles import suggest_keys
 from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.binding.decision import FixedThreshold, PredictionColumn
-from fourfold.binding.open_log import keep_all_columns, open_files
+from fourfold.binding.open_log import open_files
 from fourfold.binding.task import get_average
 from fourfold.counts.spec import CountSpec, RequiredStats
 from fourfold.engines.label_join import find_time_columns
@@ -23,6 +23,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_command, format_option, format_options
 from fourfold.ingest.store_spec import bind_store_spec
+from fourfold.inputs.column_filter import ALL_COLUMNS
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.files import STANDARD_INPUT, LogFile, find_files
 from fourfold.inputs.log import Log
@@ -100,7 +101,7 @@ def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapp
         note(f"{format_option('as_of')} is no key of a job, so it is left out. Give it to {format_command('run')}.")
     files = _sample_files(os.fspath(log), job_path)
 
-    with open_files(files, settings, keep_all_columns) as sample, suppress_messages():
+    with open_files(files, settings, ALL_COLUMNS) as sample, suppress_messages():
         period = settings.period.text if settings.period else _choose_period(sample)
         document = {
             "log": _format_path(log, job_path),

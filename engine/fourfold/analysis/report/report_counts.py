@@ -14,7 +14,6 @@ from fourfold.analysis.report.key_roles import KeyRoles, assign_roles, suggest_k
 from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused_on_counted_log
 from fourfold.binding.keys import bind_key, expand_slicing, format_grouping, list_finest_groupings
-from fourfold.binding.open_log import keep_all_columns
 from fourfold.binding.periods import PERIOD
 from fourfold.binding.resolver import ColumnResolver
 from fourfold.binding.task import Multiclass
@@ -26,6 +25,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.formulas.metric import MetricSpec
 from fourfold.front_end import format_option
+from fourfold.inputs.column_filter import ALL_COLUMNS
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import no_rows_error
 from fourfold.notes import note
@@ -104,7 +104,7 @@ def count_for_report(log: LogInput, settings: Settings, on: KeyInput | None) -> 
     if (counted := read_count_spec(log)) is not None:
         yield _read_tally(log, counted, request)
         return
-    keep_columns = keep_all_columns if request.chooses_keys else None
+    keep_columns = ALL_COLUMNS if request.chooses_keys else None
     with open_log_with_provisional(log, settings, keep=keep_columns) as (opened, provisional):
         if request.chooses_keys:
             opened = opened.with_settings(replace(opened.settings, by=_add_suggested_keys(opened)))

@@ -10,10 +10,11 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from fourfold.engines.duckdb_engine import build_file_relation, escape_glob
+from fourfold.engines.duckdb_engine import build_file_relation
 from fourfold.engines.plan import SourcePlan
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
+from fourfold.inputs.duckdb_connection import escape_glob
 from fourfold.inputs.files import parse_partitions
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import FileSource, SourceColumn, TableSource
@@ -205,7 +206,7 @@ def _compare_with_time(comparison: Compare, value: Expr, text: str, zone: ZoneIn
 
 def files_relation(source: FileSource, names: Sequence[str], paths: Sequence[str]) -> Relation:
     """The named columns of a source's original files, as DuckDB reads them. `paths` are those that the user gave."""
-    if source.csv_options is None and any(file.staged for file in source.files):
+    if source.text_format.csv_options is None and any(file.staged for file in source.files):
         raise FourfoldError(
             f"Plain DuckDB cannot read {source.origin} as Fourfold does. Convert it to Parquet, or use "
             f"{format_option('table')}.",
@@ -222,14 +223,14 @@ def files_relation(source: FileSource, names: Sequence[str], paths: Sequence[str
     hive_options = (
         "hive_partitioning = true, hive_types_autocast = false" if reads_hive else "hive_partitioning = false"
     )
-    if source.csv_options is None:
+    if source.text_format.csv_options is None:
         options = f"{hive_options}, can_have_nan = true"
         if patterns is not None and patterns != [escape_glob(source.files[0].path)]:
             # Otherwise later files would be cast to the first one's types.
             options += ", union_by_name = true"
         relation = build_file_relation(f"read_parquet({files},\n    {options})", source, names)
     else:
-        reader = f"read_csv({files},\n    {source.csv_options},\n    {hive_options})"
+        reader = f"read_csv({files},\n    {source.text_format.csv_options},\n    {hive_options})"
         relation = _csv_relation(reader, source, names, reads_hive=reads_hive)
 
     if not reads_hive:

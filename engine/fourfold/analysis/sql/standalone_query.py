@@ -117,6 +117,11 @@ def _write_statement(log: LogInput, table_sql: str | None, dialect: Dialect, set
         plan = counts.plan
         if table_sql is not None:
             plan = replace(plan, log=Log(settings, [describe_table(table_sql, plan.log)]))
+        else:  # The query reads the original files, whose equal rows are not merged.
+            sources = [
+                replace(each, text_format=replace(each.text_format, has_repeats=False)) for each in plan.log.sources
+            ]
+            plan = replace(plan, log=plan.log.with_sources(sources, unread=plan.log.unread))
         metric_spec = check_metrics_against_counts(counts, metric_spec)
         return _Statement(plan, metric_spec, dialect, counts.tally, get_paths(log) or ()).write()
 

@@ -8,9 +8,9 @@ extensions to `STAGED_EXTENSION` so that its files are found in folders.
 """
 
 import re
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
+from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.formats.staged import StagedFile
 from fourfold.options.settings import Settings
 
@@ -38,7 +38,7 @@ class FileFormat(Protocol):
     def has_format(self, file: "TextFile") -> bool:
         """Whether a file is in this format, judged by its first bytes."""
 
-    def stage(self, file: "TextFile", target: str, keep: Callable[[str], bool], settings: Settings) -> StagedFile:
+    def stage(self, file: "TextFile", target: str, keep: ColumnFilter, settings: Settings) -> StagedFile:
         """Write the columns that `keep` accepts to the Parquet file `target`."""
 
 

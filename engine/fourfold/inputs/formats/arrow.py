@@ -1,13 +1,13 @@
 """Arrow IPC files and streams, which keep their types."""
 
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import pyarrow as pa
 
 from fourfold.errors import FourfoldError
+from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.formats.parquet_writer import ParquetWriter
 from fourfold.inputs.formats.staged import StagedFile
 from fourfold.inputs.formats.text_file import TextFile
@@ -24,7 +24,7 @@ def has_format(file: TextFile) -> bool:
     return file.head.startswith((_FILE_SIGNATURE, _STREAM_SIGNATURE))
 
 
-def stage(file: TextFile, target: str, keep: Callable[[str], bool], settings: Settings) -> StagedFile:
+def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -> StagedFile:
     with ExitStack() as stack:
         with _translate_errors(file):
             schema, batches = _open_batches(file, stack)
@@ -66,18 +66,15 @@ def _translate_errors(file: TextFile) -> Iterator[None]:
 
 
 def _open_batches(file: TextFile, stack: ExitStack) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    source = stack.enter_context(file.open())
+    source = stack.enter_context(pa.OSFile(file.path))
     if file.head.startswith(_STREAM_SIGNATURE):
         stream = pa.ipc.open_stream(source)
         return stream.schema, iter(stream)
-    if file.compression:  # The file's index is at its end, so it needs a source that can seek.
-        source = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        source.writelines(file.read_raw_chunks())
     reader = pa.ipc.open_file(source)
     return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
 
 
-def _is_needed(name: str, dtype: pa.DataType, keep: Callable[[str], bool]) -> bool:
+def _is_needed(name: str, dtype: pa.DataType, keep: ColumnFilter) -> bool:
     fields = dtype if pa.types.is_struct(dtype) else ()
     return keep(name) or any(_is_needed(f"{name}.{field.name}", field.type, keep) for field in fields)
 

@@ -1,14 +1,18 @@
 """Sniffing the dialect of a CSV file: its separator, and where its header is."""
 
+import io
 import re
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from fourfold.errors import FourfoldError, OptionValueError, UnreadableFileError
 from fourfold.front_end import format_option
-from fourfold.inputs.formats.csv_records import Records
-from fourfold.inputs.formats.header import HEADER_SEARCH_ROWS, count_wanted_names, find_header
+from fourfold.inputs.column_filter import ColumnFilter
+from fourfold.inputs.formats.csv_quoting import RecordReader
+from fourfold.inputs.formats.header import HEADER_SEARCH_ROWS, count_wanted_names, find_header, remove_hash
+from fourfold.inputs.formats.staged import SPACES
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -17,20 +21,34 @@ _SEP_LINE = re.compile(r'(?i)"?sep=([^\w"\r\n])"?[,;\t ]*(?:\r\n?|\n)')
 
 @dataclass(frozen=True)
 class CsvDialect:
+    """How a file is laid out.
+
+    Attributes:
+        header: The columns' names. Those that have none are empty.
+        lines_above: The lines above the first row of data, the header's among them.
+        header_index: Which of those is the header's first.
+        width: How many fields the first row has, if those beyond the header's are empty.
+        has_row_names: Whether the first column is one that the header leaves out, as R's `write.table` does.
+        fit: Higher is likelier: wanted names, having several columns, and the fraction of rows as wide as the header.
+    """
+
     separator: str
     header: list[str]
-    # How many lines are above the header.
-    skipped_lines: int
-    # The position in the text and the line at which the data starts.
-    position: int
-    line: int
-    # How many fields the first row has, if those beyond the header's are empty.
+    lines_above: list[str]
+    header_index: int
     width: int
-    # Higher is likelier: wanted names, having several columns, and the fraction of rows as wide as the header.
+    has_row_names: bool
     fit: tuple[int, bool, float]
 
 
-def sniff(text: str, name: str, keep: Callable[[str], bool], given: str | None) -> CsvDialect:
+class _Row(NamedTuple):
+    line_index: int
+    cells: list[str]
+
+
+def sniff(text: str, name: str, keep: ColumnFilter, given: str | None) -> CsvDialect:
+    """Find the dialect from the start of a file's text."""
+    lines = list(islice(io.StringIO(text, newline=""), 100 * HEADER_SEARCH_ROWS))
     declared = _SEP_LINE.match(text)
     if given:
         separators = _parse_separator(given)
@@ -38,12 +56,17 @@ def sniff(text: str, name: str, keep: Callable[[str], bool], given: str | None) 
         separators = declared[1]
     else:
         separators = _SEPARATORS
-    tried = [_try_separator(text, separator, keep, skips_first_line=bool(declared)) for separator in separators]
+    tried = [_try_separator(lines, separator, keep, start=int(bool(declared))) for separator in separators]
     found = sorted((dialect for dialect in tried if dialect), key=lambda dialect: dialect.fit, reverse=True)
     if not found:
         reason = "a quote in its header does not close" if '"' in text.replace('""', "") else "it has no header or rows"
         raise UnreadableFileError(name, reason)
     best = found[0]
+    if separators == _SEPARATORS and not best.fit[0]:
+        # R and NumPy separate by spaces. Too much else holds them to try that unless nothing else finds a column.
+        by_spaces = _try_separator(lines, " ", keep, start=0)
+        if by_spaces and by_spaces.fit >= (2, True, 1.0):
+            return by_spaces
     if len(best.header) == 1:
         # With one column nothing shows the separator, and a stray comma should still be noticed.
         return tried[0] or best
@@ -66,20 +89,43 @@ def _parse_separator(given: str) -> str:
     return separator
 
 
-def _try_separator(
-    text: str, separator: str, keep: Callable[[str], bool], *, skips_first_line: bool
-) -> CsvDialect | None:
-    records = Records(text, separator)
-    if skips_first_line:
-        records.skip_line()
-    filled = ((cells, line, records.position, records.line) for line, cells in records if any(cells))
-    top = list(islice(filled, HEADER_SEARCH_ROWS))
-    if not top:
+def _try_separator(lines: list[str], separator: str, keep: ColumnFilter, start: int) -> CsvDialect | None:
+    top = list(islice(_read_filled_rows(lines, separator, start), HEADER_SEARCH_ROWS + 1))
+    filled = [row.cells for row in top[:-1]]
+    if not filled:
         return None
-    index = find_header([cells for cells, *_ in top], keep)
-    header, line, position, next_line = top[index]
-    rows = [cells for cells, *_ in top[index + 1 :]]
+    index = find_header(filled, keep)
+    header, rows = remove_hash(filled[index], keep), filled[index + 1 :]
+    if separator == " " and header[0] == "#" and rows and len(rows[0]) == len(header) - 1:
+        header = header[1:]
+    header_index, data_index = top[index].line_index, top[index + 1].line_index
+    has_row_names = _has_row_names(header, rows, separator, lines[header_index])
+    if has_row_names:
+        header = ["", *header]
     width = len(rows[0]) if rows and not any(rows[0][len(header) :]) else len(header)
     regular_fraction = sum(len(row) == max(width, len(header)) for row in rows) / len(rows) if rows else 0.0
     fit = (count_wanted_names(header, keep), len(header) > 1, regular_fraction)
-    return CsvDialect(separator, header, line - 1, position, next_line, width, fit)
+    return CsvDialect(separator, header, lines[:data_index], header_index, width, has_row_names, fit)
+
+
+def _read_filled_rows(lines: list[str], separator: str, start: int) -> Iterator[_Row]:
+    """Yield the rows that are not blank, and then one with no cells where reading ends."""
+    reader = RecordReader(lambda: "", separator)
+    reader.pending.extend(lines[start:])
+    index = start
+    while (record := reader.read()) and record.cells is not None:
+        if not record.is_blank:
+            yield _Row(index, [cell.strip(SPACES) for cell in record.cells])
+        index += len(record.lines)
+    yield _Row(index, [])
+
+
+def _has_row_names(header: Sequence[str], rows: Sequence[Sequence[str]], separator: str, header_line: str) -> bool:
+    """Whether every row starts with a name of its own, for which the header has no field.
+
+    Between commas, a decimal comma adds a field too. So there it takes R's quoted header to show row names.
+    """
+    if separator == "," and not header_line.startswith('"'):
+        return False
+    is_one_wider = all(len(row) == len(header) + 1 for row in rows) and any(row[-1] for row in rows)
+    return is_one_wider and len({row[0] for row in rows}) == len(rows)

@@ -1,164 +1,81 @@
-"""CSV with any separator. Arrow reads each well-formed block, and Python reads the others or finds the bad line."""
+"""CSV with any separator. Polars tokenizes it, from a repaired copy if it is not regular."""
 
-import re
-from collections.abc import Callable, Iterator
-from itertools import chain, islice
-
-import polars as pl
-import pyarrow as pa
-from pyarrow import csv
-
+from fourfold.inputs.column_filter import ColumnFilter
+from fourfold.inputs.formats import staged
 from fourfold.inputs.formats.csv_dialect import CsvDialect, sniff
-from fourfold.inputs.formats.csv_records import Records
+from fourfold.inputs.formats.csv_repair import CsvBody, mark_bare_na
 from fourfold.inputs.formats.header import TextTable
-from fourfold.inputs.formats.parquet_writer import SPACES, trim_text
-from fourfold.inputs.formats.staged import StagedFile
-from fourfold.inputs.formats.text_file import MAX_LINE_BYTES, TextFile, count_line_ends, count_lines
+from fourfold.inputs.formats.staged import StagedFile, TextFormat, is_threshold_result
+from fourfold.inputs.formats.text_file import MAX_LINE_BYTES, TextFile
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import sql_literal
+from fourfold.notes import warn
 from fourfold.options.settings import Settings
-from fourfold.phrases import pluralize
 
 USED_OPTIONS = frozenset({"separator", "encoding"})
 
 _MAX_COLUMNS = 100_000
+_TOP_BYTES = 1 << 20
 
 
 def has_format(file: TextFile) -> bool:
     return True
 
 
-def stage(file: TextFile, target: str, keep: Callable[[str], bool], settings: Settings) -> StagedFile:
-    blocks = file.read_blocks()
-    top = b"".join(islice(blocks, 2)).decode()
-    if max(map(top[: max(top.find("\n"), 0)].partition("\r")[0].count, ",;\t|")) >= _MAX_COLUMNS:
-        raise file.make_error(f"line 1 has more than the limit of {_MAX_COLUMNS:,} columns")
-    dialect = sniff(top, file.name, keep, settings.separator)
+def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -> StagedFile:
+    dialect = sniff(_read_top(file), file.name, keep, settings.separator)
+    if dialect.has_row_names and not dialect.lines_above[dialect.header_index].startswith('"'):
+        warn(
+            f"The rows of {file.name} have one more field than its header, so the first was taken for the row's name. "
+            "If that is wrong, give every column a name."
+        )
     table = TextTable(dialect.header, file.name, keep)
-    reader = _Reader(file, dialect, table)
-    table.write(reader.read_frames(chain([top[dialect.position :].encode()], blocks)), target)
-    is_plain = reader.is_regular and table.is_plain and len(reader.line_ends.union(count_line_ends(top.encode()))) == 1
-    csv_options = _format_duckdb_options(file, dialect, top[: dialect.position]) if is_plain else None
-    return StagedFile(table.names, frozenset(table.kept_names), dialect.separator, csv_options)
+    body = CsvBody(file, dialect)
+
+    if file.size >= staged.LARGE_FILE_BYTES and not is_threshold_result(table.names):
+        from fourfold.inputs.formats.clean_csv import CleanCsv
+
+        clean = CleanCsv(file, dialect, body, table)
+        if clean.try_to_stage(target, merges_rows=keep.merges_rows):
+            return _describe(file, dialect, body, table, is_plain=True, has_repeats=clean.has_repeats)
+
+    is_plain = body.is_regular
+    path, skipped_lines = (file.path, len(dialect.lines_above)) if is_plain else (body.write_regular_copy(), 0)
+    if body.quotes_na and mark_bare_na(path, dialect.separator, marked := file.scratch.new_path(".csv")):
+        path, is_plain = marked, False
+    table.write(body.scan(path, skipped_lines), target)
+    return _describe(file, dialect, body, table, is_plain=is_plain and table.is_plain, has_repeats=False)
 
 
-def _format_duckdb_options(file: TextFile, dialect: CsvDialect, top: str) -> str | None:
-    *above, header = re.split(r"\r\n?|\n", top.rstrip("\r\n"))
-    names = [cell.removeprefix('"').removesuffix('"') for cell in header.split(dialect.separator)]
+def _read_top(file: TextFile) -> str:
+    """The lines among which the header is looked for."""
+    with open(file.path, encoding=file.head_encoding, errors="replace", newline="") as stream:
+        top = stream.read(_TOP_BYTES) + stream.readline(MAX_LINE_BYTES - _TOP_BYTES)
+    first_line = top[: max(top.find("\n"), 0)].partition("\r")[0]
+    if "\0" in (first_line or top):
+        raise file.make_error("it is not Parquet, CSV, JSON Lines, Arrow or a workbook")
+    if max(map(first_line.count, ",;\t|")) >= _MAX_COLUMNS:
+        raise file.make_error(f"line 1 has more than the limit of {_MAX_COLUMNS:,} columns")
+    return top
+
+
+def _describe(
+    file: TextFile, dialect: CsvDialect, body: CsvBody, table: TextTable, *, is_plain: bool, has_repeats: bool
+) -> StagedFile:
+    csv_options = _format_duckdb_options(file, dialect) if is_plain and len(body.line_ends) <= 1 else None
+    untyped = frozenset(table.kept.values())
+    return StagedFile(table.names, TextFormat(untyped, dialect.separator, body.quotes_na, csv_options, has_repeats))
+
+
+def _format_duckdb_options(file: TextFile, dialect: CsvDialect) -> str | None:
+    above, header = dialect.lines_above[: dialect.header_index], dialect.lines_above[dialect.header_index]
+    names = [cell.removeprefix('"').removesuffix('"') for cell in header.rstrip("\r\n").split(dialect.separator)]
     # DuckDB renames columns that have no name or differ only by case.
     is_named_alike = names == dialect.header and len({name.lower() for name in names if name}) == len(names)
-    is_readable = file.encoding in (None, "utf-8") and file.compression != "bz2"
-    if not (is_named_alike and is_readable and dialect.width == len(names)) or any('"' in line for line in above):
+    if not is_named_alike or file.compression == "bz2" or any('"' in line for line in above):
         return None
     options = ["header = true", "all_varchar = true", f"delim = {sql_literal(dialect.separator, DUCKDB)}"]
-    options += ["quote = '\"'", "escape = '\"'", "comment = ''", f"skip = {dialect.skipped_lines}"]
+    options += ["quote = '\"'", "escape = '\"'", "comment = ''", f"skip = {dialect.header_index}"]
     if file.compression:
         options.append(f"compression = '{file.compression}'")
     return ", ".join(options)
-
-
-class _Reader:
-    def __init__(self, file: TextFile, dialect: CsvDialect, table: TextTable) -> None:
-        self._file = file
-        self._dialect = dialect
-        self._table = table
-        self._indexes = [str(index) for index in range(len(dialect.header))]
-        self._named_width = max(index for index, name in enumerate(dialect.header) if name) + 1
-        delimiter = f"\\x{ord(dialect.separator):02x}"
-        field = rf'(?:"(?:[^"]|"")*"|[^"\r\n{delimiter}]*)'
-        self._well_quoted = rf"\A(?:{field}[\r\n{delimiter}])*\z"
-        self._spaces = [ord(space) for space in SPACES if space.isascii() and space not in dialect.separator + "\r\n"]
-        self.is_regular = True
-        self.line_ends: set[str] = set()
-
-    def read_frames(self, blocks: Iterator[bytes]) -> Iterator[pl.DataFrame]:
-        rest = b""
-        line = self._dialect.line
-        for block in filter(None, blocks):
-            self.line_ends.update(count_line_ends(block))
-            block = rest + block
-            end = _find_last_record_end(block)
-            if end and (frame := self._read_with_arrow(block[:end])) is not None:
-                rest, line = block[end:], line + count_lines(block[:end])
-                yield frame
-            else:
-                self.is_regular = False
-                records = Records(block.decode(), self._dialect.separator, line)
-                rows = self._read_rows(records)
-                while batch := list(islice(rows, 1 + 200_000 // len(self._indexes))):
-                    columns = zip(self._indexes, zip(*batch, strict=True), strict=True)
-                    yield trim_text(pl.DataFrame([pl.Series(index, cells, pl.String) for index, cells in columns]))
-                rest, line = records.rest.encode(), records.line
-            if len(rest) > MAX_LINE_BYTES:
-                break
-        if rest:
-            # What waited for a closing quote may only have had a quote inside a field, as in 5" disk.
-            records = Records(rest.decode(), self._dialect.separator, line)
-            if batch := list(self._read_rows(records)) if len(rest) <= MAX_LINE_BYTES else []:
-                self.is_regular = False
-                yield trim_text(pl.DataFrame(batch, dict.fromkeys(self._indexes, pl.String), orient="row"))
-            if records.rest:
-                raise self._file.make_error(f"line {records.line:,} opens a quote that does not close at a field's end")
-
-    def _read_with_arrow(self, block: bytes) -> pl.DataFrame | None:
-        # Arrow lets a stray quote swallow the rows after it, so it only sees blocks whose quotes are in order.
-        if b'"' in block and not pl.Series([block]).cast(pl.String).str.contains(self._well_quoted).item():
-            return None
-        frame = self._parse_columns(block, self._table.sentinel_columns)
-        if frame is None or frame.width == len(self._indexes) or self._table.has_only_data_rows(frame):
-            return frame
-        return self._parse_columns(block, self._indexes)
-
-    def _parse_columns(self, block: bytes, wanted: list[str]) -> pl.DataFrame | None:
-        width = max(self._dialect.width, self._named_width)
-        indexes = [str(index) for index in range(width)]
-        beyond = indexes[len(self._indexes) :]
-        read = [index for index in wanted if int(index) < width] + beyond
-        try:
-            parsed = csv.read_csv(
-                pa.BufferReader(block),
-                csv.ReadOptions(column_names=indexes),
-                csv.ParseOptions(delimiter=self._dialect.separator, newlines_in_values=b'"' in block),
-                csv.ConvertOptions(
-                    include_columns=read,
-                    column_types=dict.fromkeys(read, pa.large_string()),
-                    check_utf8=False,
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        frame = pl.DataFrame(parsed)
-        if not block.isascii() or any(space in block for space in self._spaces) or b'"' in block:
-            frame = trim_text(frame)
-        if any(frame[index].count() for index in beyond):
-            return None
-        return frame.select(index if int(index) < width else pl.lit(None, pl.String).alias(index) for index in wanted)
-
-    def _read_rows(self, records: Records) -> Iterator[list[str]]:
-        width = len(self._indexes)
-        for line, cells in records:
-            if not any(cells):
-                continue
-            if len(cells) != width:
-                # Only separators that end the header, or that end the first row too, are allowed.
-                is_short = self._named_width <= len(cells) < width
-                is_padded = len(cells) == self._dialect.width > width and not any(cells[width:])
-                if not (is_short or is_padded):
-                    fields = pluralize(len(cells), "field")
-                    raise self._file.make_error(f"line {line:,} has {fields} where the header has {width:,}")
-                cells = (cells + [""] * width)[:width]
-            yield cells
-
-
-def _find_last_record_end(block: bytes) -> int:
-    """Return the end of the last line that is outside quotes, if they come in pairs, or 0 if there is none nearby."""
-    end = len(block)
-    quotes = block.count(b'"') if b'"' in block else 0
-    for _ in range(1000):
-        if quotes % 2 == 0:
-            return end
-        start = block.rfind(b"\n", 0, block.rfind(b'"', 0, end)) + 1
-        end, quotes = start, quotes - block.count(b'"', start, end)
-    return 0

@@ -1,15 +1,15 @@
 """Spreadsheets. A sheet is small enough to hold in memory, and is staged as the text of its cells."""
 
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from fourfold.errors import FourfoldError, import_extra
 from fourfold.front_end import format_option
+from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.formats.header import HEADER_SEARCH_ROWS, TextTable, count_wanted_names, find_header
-from fourfold.inputs.formats.parquet_writer import trim_text
-from fourfold.inputs.formats.staged import StagedFile
+from fourfold.inputs.formats.staged import StagedFile, TextFormat, trim_cells
 from fourfold.inputs.formats.text_file import TextFile
 from fourfold.options.settings import Settings
 from fourfold.phrases import describe_choices, format_values, summarize_error
@@ -24,18 +24,18 @@ def has_format(file: TextFile) -> bool:
     return file.head.startswith(_SIGNATURES)
 
 
-def stage(file: TextFile, target: str, keep: Callable[[str], bool], settings: Settings) -> StagedFile:
+def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -> StagedFile:
     fastexcel = import_extra("fastexcel", "excel", f"Reading the workbook {file.name}")
     try:
-        book = fastexcel.read_excel(b"".join(file.read_raw_chunks()))
+        book = fastexcel.read_excel(Path(file.path).read_bytes())
         sheet, text, index = _choose_sheet(book, file, keep, settings.sheet)
         numbers = _read_cells(book, sheet, "float")
     except fastexcel.FastExcelError as error:
         raise file.make_error(f"it is an archive, or a damaged workbook ({summarize_error(error)})") from error
     table = TextTable([cell or "" for cell in text.row(index)], file.name, keep)
     rows = [_restore_precision(text[name][index + 1 :], numbers[name][index + 1 :]) for name in text.columns]
-    table.write([pl.DataFrame(rows)], target)
-    return StagedFile(table.names, frozenset(table.kept_names))
+    table.write(pl.LazyFrame(rows), target)
+    return StagedFile(table.names, TextFormat(frozenset(table.kept.values())))
 
 
 def _read_cells(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
@@ -43,9 +43,7 @@ def _read_cells(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
     return frame.rename({name: str(index) for index, name in enumerate(frame.columns)})
 
 
-def _choose_sheet(
-    book: Any, file: TextFile, keep: Callable[[str], bool], given: str | None
-) -> tuple[str, pl.DataFrame, int]:
+def _choose_sheet(book: Any, file: TextFile, keep: ColumnFilter, given: str | None) -> tuple[str, pl.DataFrame, int]:
     """Return the name of the sheet that holds the log, its cells, and the index of its header row."""
     sheets: list[str] = book.sheet_names
     if given is not None:
@@ -63,7 +61,7 @@ def _choose_sheet(
     for sheet in sheets:
         if (cells := _read_cells(book, sheet, "string")).is_empty():
             continue
-        cells = trim_text(cells)
+        cells = cells.select(trim_cells(pl.all()))
         indexes = cells.select(
             pl.any_horizontal(pl.all().is_not_null()).arg_true().head(HEADER_SEARCH_ROWS)
         ).to_series()

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 from fourfold.errors import FourfoldError, UnreadableFileError
-from fourfold.inputs.formats.parquet_writer import ParquetWriter, make_text_schema, to_text_table
+from fourfold.inputs.column_filter import ColumnFilter
+from fourfold.inputs.formats.staged import MISSING_MARK, is_threshold_result, sink_staged, trim_cells
 from fourfold.notes import note, warn
 from fourfold.phrases import format_values, pluralize
 
@@ -15,21 +16,23 @@ from fourfold.phrases import format_values, pluralize
 HEADER_SEARCH_ROWS = 200
 
 _NUMBER = r"^[-+$€£(]*[0-9][-+0-9.,eE%$€£) \u00a0\u202f]*$"
-_TOTAL = r"(?i)^(?:(?:grand |sub-?)?total(?:s|e|es|t| general)?|totaal|sum|suma|summe|gesamt(?:summe|ergebnis)?) ?:?$"
+TOTAL_WORDS = r"(?:grand |sub-?)?total(?:s|e|es|t| general)?|totaal|sum|suma|summe|gesamt(?:summe|ergebnis)?"
+_TOTAL = rf"(?i)^(?:{TOTAL_WORDS}) ?:?$"
+_ROW = "row"
 _USUAL_NAMES = ("label", "prediction", "score")
 
 
-def count_wanted_names(cells: Iterable[str], keep: Callable[[str], bool]) -> int:
+def count_wanted_names(cells: Iterable[str], keep: ColumnFilter) -> int:
     """Count the cells of a row that are names of columns that were asked for."""
-    if keep("\0"):  # Every column is kept, which tells nothing about a name.
+    if keep.keeps_all:  # That tells nothing about a name.
         return len({cell.casefold() for cell in cells}.intersection(_USUAL_NAMES))
     return sum(keep(cell) for cell in set(cells) if cell and not re.match(_NUMBER, cell))
 
 
-def find_header(rows: Sequence[Sequence[str]], keep: Callable[[str], bool]) -> int:
+def find_header(rows: Sequence[Sequence[str]], keep: ColumnFilter) -> int:
     """Return the index of the header among a file's first non-empty rows."""
     filled = [sum(map(bool, row)) for row in rows]
-    wanted = [count_wanted_names(row, keep) for row in rows]
+    wanted = [count_wanted_names(remove_hash(row, keep), keep) for row in rows]
     is_comment = [row[0].startswith(("#", "//")) for row in rows]
     median_filled = sorted(filled)[len(filled) // 2]
     for index, found in enumerate(wanted):
@@ -41,97 +44,109 @@ def find_header(rows: Sequence[Sequence[str]], keep: Callable[[str], bool]) -> i
     return next((index for index in full[:3] if wanted[index]), full[0] if full else 0)
 
 
-class TextTable:
-    """The rows under a header. They come as frames of trimmed text, whose columns are named by their indexes."""
+def remove_hash(row: Sequence[str], keep: ColumnFilter) -> list[str]:
+    """Take off the "# " that NumPy writes before a header, unless it is part of a name that was asked for."""
+    first, *others = row
+    bare = first.removeprefix("#").lstrip()
+    is_bare_wanted = count_wanted_names([bare], keep) > count_wanted_names([first], keep)
+    return [bare if is_bare_wanted else first, *others]
 
-    def __init__(self, header: Sequence[str], name: str, keep: Callable[[str], bool]) -> None:
-        self.header = header
+
+class TextTable:
+    """The rows under a header. They come as text, in columns that are named by their indexes.
+
+    Attributes:
+        names: The names of all its columns.
+        kept: By the index of each column that is staged, its name.
+        is_plain: Whether every row that is not empty was data.
+    """
+
+    def __init__(self, header: Sequence[str], name: str, keep: ColumnFilter) -> None:
         self._name = name
-        counts = Counter(filter(None, header))
+        self._named = {str(index): column for index, column in enumerate(header) if column}
+        counts = Counter(self._named.values())
         self.names = tuple(counts)
-        self.kept_names = [column for column in self.names if keep(column)]
-        if repeated := [column for column in self.kept_names if counts[column] > 1]:
+        keep = keep.for_columns(self.names)
+        self._first = next(iter(self._named))
+        self.kept = {index: column for index, column in self._named.items() if keep(column)}
+        if repeated := dict.fromkeys(column for column in self.kept.values() if counts[column] > 1):
             raise FourfoldError(
                 f"{name} has more than one column named {format_values(repeated)}. Rename all but one.", file=name
             )
-        self.kept_names = self.kept_names or [self.names[0]]
-        self._kept_indexes = [str(header.index(column)) for column in self.kept_names]
-        self._first_index = str(header.index(self.names[0]))
-        # The columns that are enough to tell that a row is data.
-        self.sentinel_columns = list(dict.fromkeys([self._first_index, *self._kept_indexes]))
-        # Whether every row that is not empty was data.
+        self.kept = self.kept or {self._first: self.names[0]}
         self.is_plain = True
 
-    def _select_header_like_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Return the rows whose sentinel columns hold only column names or nothing."""
-        variants = list(
-            {change_case(name) for name in self.names for change_case in (str, str.lower, str.upper, str.title)}
-        )
-        for index in self.sentinel_columns:
-            if frame.height:
-                frame = frame.filter(pl.col(index).is_in(variants).fill_null(True))
-        return frame
+    def is_column_name(self, cell: pl.Expr) -> pl.Expr:
+        return cell.is_in({recase(name) for name in self.names for recase in (str, str.lower, str.upper, str.title)})
 
-    def has_only_data_rows(self, frame: pl.DataFrame) -> bool:
-        """Whether the sentinel columns show that no row is empty, a header or a total."""
-        return (
-            self._select_header_like_rows(frame).is_empty() and not frame[self._first_index].str.contains(_TOTAL).any()
-        )
+    def write(self, rows: pl.LazyFrame, target: str) -> None:
+        """Stage the kept columns of the rows that are data."""
+        left_out = []
+        if not is_threshold_result(self.names):
+            rows = rows.select(trim_cells(pl.all()))
+            left_out = self._find_other_rows(rows)
+        data = rows.with_row_index(_ROW).filter(~pl.col(_ROW).is_in(left_out))
+        kept = data.select(pl.col(*self.kept).replace(MISSING_MARK, None))
+        sink_staged(kept.rename(self.kept), target).collect(engine="streaming")
 
-    def write(self, frames: Iterable[pl.DataFrame], target: str) -> None:
-        """Stage the rows that are data. A frame that lacks some of the columns must hold only such rows."""
-        totals = 0
-        last = None
-        with ParquetWriter(target, make_text_schema(self.kept_names)) as writer:
-            for frame in frames:
-                if frame.width == len(self.header):
-                    frame = self._drop_repeated_headers(frame.filter(pl.any_horizontal(pl.all().is_not_null())))
-                    if frame[self._first_index].str.contains(_TOTAL).any():
-                        totals += frame.select(self._is_total(frame).sum()).item()
-                if frame.height:
-                    if last is not None:
-                        writer.write(to_text_table(last.select(self._kept_indexes), self.kept_names))
-                    last = frame
-            if last is not None:
-                last = self._drop_totals_row(last, totals) if totals else last
-                writer.write(to_text_table(last.select(self._kept_indexes), self.kept_names))
+    def _find_other_rows(self, rows: pl.LazyFrame) -> list[int]:
+        """The numbers of the rows that are empty, repeat the header or hold totals."""
+        first = pl.col(self._first)
+        is_empty = pl.all_horizontal(pl.exclude(_ROW).is_null())
+        numbered = rows.with_row_index(_ROW)
+        odd = numbered.filter(is_empty | self.is_column_name(first) | first.str.contains(_TOTAL))
+        odd_rows = odd.collect(engine="streaming")
+        left_out = [*odd_rows.filter(is_empty)[_ROW], *self._find_repeated_headers(odd_rows)]
 
-    def _drop_repeated_headers(self, frame: pl.DataFrame) -> pl.DataFrame:
-        named = {str(index): name for index, name in enumerate(self.header) if name}
-        names = sorted(name.lower() for name in named.values())
-        for row in self._select_header_like_rows(frame).select(*named).drop_nulls().unique().rows():
-            if sorted(cell.lower() for cell in row) != names:
-                continue
-            if [cell.lower() for cell in row] != [name.lower() for name in named.values()]:
-                raise UnreadableFileError(
-                    self._name, f"a second header has the columns in another order: {format_values(row)}"
-                )
+        others = [pl.col(index) for index in odd_rows.columns if index not in (_ROW, self._first)]
+        are_numbers = [cell.str.contains(_NUMBER).fill_null(True) for cell in others]
+        totals = odd_rows.filter(first.str.contains(_TOTAL), *are_numbers)
+        if totals.height:
+            left_out += self._find_totals(totals, numbered.filter(~pl.col(_ROW).is_in(left_out)))
+        return left_out
+
+    def _find_repeated_headers(self, rows: pl.DataFrame) -> list[int]:
+        names = [name.lower() for name in self._named.values()]
+        numbers = []
+        for number, *cells in rows.filter(self.is_column_name(pl.col(self._first))).select(_ROW, *self._named).rows():
+            words = [(cell or "").lower() for cell in cells]
+            if words == names:
+                numbers.append(number)
+            elif sorted(words) == sorted(names):
+                reason = f"a second header has the columns in another order: {format_values(cells)}"
+                raise UnreadableFileError(self._name, reason)
+        if numbers:
             self.is_plain = False
-            frame = frame.filter(
-                ~pl.all_horizontal(pl.col(p).eq_missing(cell) for p, cell in zip(named, row, strict=True))
-            )
             note(f"{self._name} repeats its header among the rows. The repeats were left out.")
-        return frame
+        return numbers
 
-    def _is_total(self, frame: pl.DataFrame) -> pl.Expr:
-        others = [
-            pl.col(index).str.contains(_NUMBER).fill_null(True) for index in frame.columns if index != self._first_index
-        ]
-        return pl.all_horizontal(pl.col(self._first_index).str.contains(_TOTAL).fill_null(False), *others)
-
-    def _drop_totals_row(self, last: pl.DataFrame, totals: int) -> pl.DataFrame:
-        """Drop a lone row of totals that ends the table, along with any remarks under it."""
-        if totals == 1 and last.width == len(self.header):
-            index = last.select(self._is_total(last).arg_true().first()).item()
-            is_remark = pl.sum_horizontal(pl.all().is_not_null()) == 1
-            if index is not None and last.slice(index + 1).select(is_remark.all()).item():
+    def _find_totals(self, candidates: pl.DataFrame, rows: pl.LazyFrame) -> list[int]:
+        """The numbers of a lone row of totals that ends the table, and of any remarks under it."""
+        totals = candidates.filter(~self._reads_as_data(rows.filter(~pl.col(_ROW).is_in(candidates[_ROW].implode()))))
+        if totals.height == candidates.height == 1:
+            filled_cells = pl.sum_horizontal(pl.exclude(_ROW).is_not_null())
+            below = rows.filter(pl.col(_ROW) > totals[_ROW].item()).select(_ROW, is_remark=filled_cells == 1).collect()
+            if below["is_remark"].all():
                 self.is_plain = False
-                warn(
-                    f"{self._name} ends with a row of totals ({last[self._first_index][index]!r}), which was left out."
-                )
-                return last.head(index)
-        warn(
-            f"{self._name} has {pluralize(totals, 'row')} that may be totals, counted as data. Remove any that are "
-            "totals."
+                warn(f"{self._name} ends with a row of totals ({totals[self._first].item()!r}), which was left out.")
+                return [totals[_ROW].item(), *below[_ROW]]
+        if totals.height:
+            rows_text = pluralize(candidates.height, "row")
+            warn(f"{self._name} has {rows_text} that may be totals, counted as data. Remove any that are totals.")
+        return []
+
+    def _reads_as_data(self, others: pl.LazyFrame) -> pl.Expr:
+        """Whether a row is data though it starts with "Total", as that of a merchant of this name does.
+
+        It is if its kept cells are filled, and it has a class such as 0 or 1 where a total would have the sum.
+        """
+        kept = [index for index in self.kept if index != self._first]
+        tests = [pl.lit(False)]
+        for index in kept:
+            number = pl.col(index).cast(pl.Float64, strict=False)
+            values = others.select(number.drop_nulls()).collect(engine="streaming").to_series()
+            if len(values) and (values == values.floor()).all():
+                tests.append((number != values.sum()) & number.is_in([0.0, 1.0, *values.unique()]))
+        return pl.all_horizontal(pl.any_horizontal(tests), *(pl.col(index).is_not_null() for index in kept)).fill_null(
+            False
         )
-        return last

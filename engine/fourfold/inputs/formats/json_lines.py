@@ -1,34 +1,49 @@
-"""JSON Lines, and arrays of objects. Every value is staged as its text, since a field's type may change on any line."""
+"""JSON Lines, and arrays of objects, which DuckDB tokenizes.
 
-import io
+Every value is staged as its text, since a field's type may change on any line. A nested object's fields are columns
+named `outer.inner`, and a list stays JSON.
+"""
+
 import json
-import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from decimal import Decimal
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
-from fourfold.errors import FourfoldError
-from fourfold.inputs.formats.parquet_writer import SPACES, ParquetWriter, make_text_schema, to_text_table, trim_text
-from fourfold.inputs.formats.staged import StagedFile
-from fourfold.inputs.formats.text_file import MAX_LINE_BYTES, TextFile, count_lines
+from fourfold.inputs.column_filter import ColumnFilter
+from fourfold.inputs.duckdb_connection import connect_duckdb, escape_glob, translate_interrupts
+from fourfold.inputs.formats import staged, text_file
+from fourfold.inputs.formats.staged import REPEATS, SAMPLE_ROWS, SPACES, StagedFile, TextFormat
+from fourfold.inputs.formats.text_file import MAX_LINE_BYTES, TextFile
+from fourfold.ir.sql.dialects import DUCKDB
+from fourfold.ir.sql.expression_writer import sql_literal
 from fourfold.options.settings import Settings
+from fourfold.phrases import summarize_error
+
+if TYPE_CHECKING:
+    import duckdb
 
 USED_OPTIONS = frozenset({"encoding"})
 
-_JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 _JSON_NAME = re.compile(r"(?i)\.(json|jsonl|ndjson)(\.\w+)?$")
 _MAX_FIELDS = 10_000
-_BATCH_ROWS = 20_000
-_DECODER = json.JSONDecoder()
-_WHITESPACE = re.compile(r"[\s\ufeff]*")
-# Polars' parser recurses, so blocks that might nest very deeply are left to Python's, which has a limit.
-_MANY_BRACKETS = r"(?:[\[{][^\n\[{]*){200}"
-# Polars reads half of a surrogate pair as a zero byte.
-_LONE_SURROGATE = r"(?i)\\ud[89ab]..[^\\]"
+# Any escape, so that an escaped backslash is passed over. Its group is half of a surrogate pair, with no other half.
+_ESCAPE = re.compile(r"(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)")
+# A value's text, from what DuckDB extracts. 1.0 is 1 and 1e-7 is 0.0000001, unless they are in quotes.
+_MACRO = r"""CREATE MACRO value_text(text, json, pointer) AS CASE
+    WHEN NOT (suffix(text, '.0') OR prefix(text, '{') OR contains(text, 'e-')) THEN text
+    WHEN json_type(json, pointer) = 'OBJECT' THEN NULL
+    WHEN json_type(json, pointer) <> 'DOUBLE' THEN text
+    WHEN suffix(text, '.0') THEN text[:-3]
+    ELSE if(prefix(text, '-'), '-0.', '0.') || repeat('0', split_part(text, 'e-', 2)::INTEGER - 1)
+        || translate(split_part(text, 'e-', 1), '-.', '')
+END"""
+
+# The keys that lead to a value.
+_Path: TypeAlias = tuple[str, ...]
 
 
 def has_format(file: TextFile) -> bool:
@@ -36,215 +51,159 @@ def has_format(file: TextFile) -> bool:
     if _JSON_START.match(head):
         return True
     # A file that is named as JSON and starts badly gets JSON's error, and is not read as CSV.
-    return bool(_JSON_NAME.search(file.name)) and head.lstrip().startswith((b"{", b"[", b"/"))
+    return bool(_JSON_NAME.search(file.name)) and head.lstrip().startswith(("{", "[", "/"))
 
 
-def stage(file: TextFile, target: str, keep: Callable[[str], bool], settings: Settings) -> StagedFile:
-    is_array = file.decode_head().lstrip().startswith(b"[")
-    reader = _Reader(file, keep)
-    frames = reader.read_array() if is_array else reader.read_lines()
-    rows = 0
-    for first in frames:
-        if first.width:
-            break
-        rows += first.height
-    else:
-        raise file.make_error("it has no fields")
-    with ParquetWriter(target, make_text_schema(first.columns)) as writer:
-        for frame in chain([first.clear(rows), first], frames):
-            frame = frame if frame.width else first.clear(frame.height)
-            writer.write(to_text_table(frame, frame.columns))
-    return StagedFile(tuple(reader.names), frozenset(writer.schema.names))
+def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -> StagedFile:
+    import duckdb
+
+    head = file.decode_head().lstrip()
+    is_array = head.startswith("[")
+    has_lines = not is_array and head.partition("\n")[0].rstrip().endswith("}")
+    with connect_duckdb(settings, file.scratch) as connection, translate_interrupts():
+        connection.execute(_MACRO)
+        if has_lines and file.head_encoding == "utf-8":
+            with suppress(duckdb.InvalidInputException):
+                return _Objects(connection, file, file.path, "newline_delimited").stage(target, keep)
+        try:
+            layout = "array" if is_array else "unstructured"
+            return _Objects(connection, file, _write_repaired_copy(file), layout).stage(target, keep)
+        except duckdb.InvalidInputException as error:
+            reason = _find_bad_line(file) if has_lines else None
+            raise file.make_error(reason or _describe_error(error)) from error
 
 
-class _Reader:
-    def __init__(self, file: TextFile, keep: Callable[[str], bool]) -> None:
+def _write_repaired_copy(file: TextFile) -> str:
+    """Copy the text as UTF-8, without what DuckDB refuses: byte order marks, and the halves of emoji that were cut."""
+    path = file.scratch.new_path(".json")
+    with file.open_text() as stream, open(path, "w", encoding="utf-8") as copy:
+        while block := stream.read(text_file.BLOCK_BYTES) + stream.readline():
+            if "\\u" in block:
+                block = _ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], block)
+            copy.write(block.replace("\ufeff", ""))
+    return path
+
+
+def _find_bad_line(file: TextFile) -> str | None:
+    """Say which line is at fault. DuckDB's own count leaves out empty lines."""
+    with file.open_text() as stream:
+        for number, line in enumerate(stream, 1):
+            try:
+                if line.strip(SPACES) and not isinstance(json.loads(line.strip(SPACES)), dict):
+                    return f"line {number:,} should hold an object such as {{...}}"
+            except (ValueError, RecursionError) as error:
+                return f"line {number:,} is not valid JSON ({getattr(error, 'msg', 'it nests too deeply').lower()})"
+    return None
+
+
+def _describe_error(error: Exception) -> str:
+    """DuckDB's reason, without the name of the temporary copy."""
+    if found := re.search(r"in record/value (\d+): (.*?)\.? *$", str(error), re.MULTILINE):
+        return f"it is not valid JSON near its object {int(found[1]) - 1:,} ({found[2]})"
+    return re.sub(r'^Invalid Input Error: | (in|while reading) file "[^"]*"', "", summarize_error(error))
+
+
+class _Objects:
+    """A file's objects, as DuckDB reads them from `path`."""
+
+    def __init__(self, connection: "duckdb.DuckDBPyConnection", file: TextFile, path: str, layout: str) -> None:
+        self._connection = connection
         self._file = file
-        self._keep = keep
-        # Each field seen so far, and whether it is staged.
-        self.names: dict[str, bool] = {}
-        self._text = ""
-        self._position = 0
-        self._line = 1
+        self._path = path
+        options = f"format = '{layout}', compression = 'none', hive_partitioning = false"
+        options += f", maximum_object_size = {MAX_LINE_BYTES}"
+        self._all = f"read_json_objects({sql_literal(escape_glob(path), DUCKDB)}, {options})"
+        self._sample = f"(FROM {self._all} LIMIT {SAMPLE_ROWS})"
 
-    def read_lines(self) -> Iterator[pl.DataFrame]:
-        for block in self._file.read_blocks():
-            if not self._text and (frame := self._read_with_polars(block)) is not None:
-                self._line += count_lines(block)
-                yield frame
-            else:
-                self._text += block.decode()
-                yield from self._batch_rows(self._read_objects())
-                self._discard_read_text()
-        self._check_nothing_left()
-
-    def read_array(self) -> Iterator[pl.DataFrame]:
-        chunks = self._file.read_chunks()
-
-        def peek() -> str:
-            """The next character that is not a space, or nothing at the end of the file."""
-            while not self._skip_whitespace():
-                if not read_more():
-                    return ""
-            return self._text[self._position]
-
-        def read_more() -> bool:
-            self._discard_read_text()
-            chunk = next(chunks, None)
-            self._text += (chunk or b"").decode()
-            return chunk is not None
-
-        def read_elements() -> Iterator[dict[str, Any]]:
-            peek()
-            self._position += 1
-            while peek() not in ("]", ""):
-                while (row := self._read_object()) is None:
-                    if not read_more():
-                        self._check_nothing_left()
-                yield row
-                if peek() != ",":
-                    break
-                self._position += 1
-            if peek() != "]":
-                raise self._make_line_error("should have a comma or the array's closing bracket", self._position)
-            self._position += 1
-            if peek():
-                raise self._make_line_error("goes on after the array's end", self._position)
-
-        return self._batch_rows(read_elements())
-
-    def _register_fields(self, names: Iterable[str]) -> list[str]:
-        """Record these fields, and return those of them that are staged."""
-        names = list(names)
-        self.names |= {name: self._keep(name) for name in names if name not in self.names}
-        if len(self.names) > _MAX_FIELDS:
+    def stage(self, target: str, keep: ColumnFilter) -> StagedFile:
+        fields = self._find_fields(keep)
+        if not fields:
+            raise self._file.make_error("it has no fields")
+        keep = keep.for_columns(fields)
+        kept = {name: paths for name, paths in fields.items() if keep(name)} or dict([next(iter(fields.items()))])
+        if len(kept) > _MAX_FIELDS:
             raise self._file.make_error(f"it has more than the limit of {_MAX_FIELDS:,} different fields")
-        if any("\0" in name for name in names):
+        if any("\0" in name for name in kept):
             raise self._file.make_error("the name of a field holds a zero byte")
-        if names and not any(self.names.values()):
-            self.names[names[0]] = True
-        return [name for name in names if self.names[name]]
 
-    def _read_with_polars(self, block: bytes) -> pl.DataFrame | None:
-        lines = pl.Series([block]).cast(pl.String).str.split("\n").explode().str.strip_chars()
-        lines = lines.filter(lines != "")
-        if not lines.len() or not (lines.str.starts_with("{") & lines.str.ends_with("}")).all():
-            return None
-        if lines.filter(lines.str.len_bytes() > 400).str.contains(_MANY_BRACKETS).any():
-            return None
-        if b"\\u" in block and lines.str.contains(_LONE_SURROGATE).any():
-            return None
-        try:
-            schema = pl.scan_ndjson(io.BytesIO(block), infer_schema_length=None).collect_schema()
-            paths = list(_list_field_paths(schema))
-            fields = {".".join(part.strip(SPACES) for part in path): path for path in paths}
-            is_pattern = any(part.startswith(("*", "^")) for path in paths for part in path)
-            if is_pattern or len(fields) < len(paths) or not (staged := self._register_fields(fields)):
-                return None
-            frame = pl.read_ndjson(
-                io.BytesIO(block), schema=_make_nested_text_schema([fields[name] for name in staged])
-            )
-        except pl.exceptions.PolarsError:
-            return None
-        columns = []
-        for name in staged:
-            values = frame[fields[name][0]]
-            for inner in fields[name][1:]:
-                values = values.struct.unnest()[inner]
-            # A field that is an object on only some lines comes as text, and Python takes those apart.
-            if values.str.starts_with("{").any():
-                return None
-            columns.append(values.alias(name))
-        return trim_text(pl.DataFrame(columns)) if frame.height == lines.len() else None
+        has_repeats = False
+        if keep.merges_rows and self._file.size >= staged.LARGE_FILE_BYTES:
+            has_repeats = staged.has_many_equal_rows(self._connection.sql(_select_values(self._sample, kept)).pl())
+        sql = _select_values(self._all, kept)
+        if has_repeats:
+            sql = f"SELECT *, count(*) AS {REPEATS} FROM ({sql}) GROUP BY ALL"
+        values = self._file.scratch.new_path()
+        self._connection.sql(sql).write_parquet(values, compression="uncompressed")
 
-    def _skip_whitespace(self) -> bool:
-        """Move to the next character that is not a space, and return whether there is one."""
-        if whitespace := _WHITESPACE.match(self._text, self._position):
-            self._position = whitespace.end()
-        return self._position < len(self._text)
+        # DuckDB ignores the case of names, so the columns get theirs here.
+        names = {f"c{index}": name for index, name in enumerate(kept)}
+        rows = pl.scan_parquet(values, glob=False, hive_partitioning=False)
+        if not staged.is_threshold_result(tuple(fields)):
+            rows = rows.with_columns(staged.trim_cells(pl.col(*names)))
+        staged.sink_staged(rows.rename(names), target).collect(engine="streaming")
+        listed = (*list(fields)[:_MAX_FIELDS], *kept)
+        return StagedFile(listed, TextFormat(frozenset(kept), has_repeats=has_repeats))
 
-    def _read_objects(self) -> Iterator[dict[str, Any]]:
-        while self._skip_whitespace() and (row := self._read_object()) is not None:
-            yield row
+    def _find_fields(self, keep: ColumnFilter) -> dict[str, list[_Path]]:
+        """Listing all objects' fields is several times slower than reading them, so a sample serves where it can."""
+        if self._file.size >= staged.LARGE_FILE_BYTES and not keep.keeps_all:
+            fields = self._list_fields(self._sample)
+            if fields and not self._may_have_key(keep.for_columns(fields).list_other_words(fields)):
+                return fields
+        return self._list_fields(self._all)
 
-    def _read_object(self) -> dict[str, Any] | None:
-        """The next object with its fields flattened, or None if the text so far does not hold a whole one."""
-        start = self._position
-        try:
-            row, self._position = _DECODER.raw_decode(self._text, start)
-            if isinstance(row, dict):
-                return self._flatten(row, "", {})
-        except json.JSONDecodeError:
-            if len(self._text) - start <= MAX_LINE_BYTES:
-                return None
-            self._check_nothing_left()
-        except (RecursionError, ValueError):
-            raise self._make_line_error("nests too deeply, or holds an endless number", start) from None
-        raise self._make_line_error("should hold an object such as {...}", start)
+    def _list_fields(self, objects: str) -> dict[str, list[_Path]]:
+        """The paths that lead to values, by the name of their column."""
+        structures = self._connection.execute(f"SELECT DISTINCT json_structure(json) FROM {objects} ORDER BY ALL DESC")
+        fields: dict[str, list[_Path]] = {}
+        while batch := structures.fetchmany(1000):
+            for (structure,) in batch:
+                try:
+                    paths = list(_walk(json.loads(structure), ()))
+                except RecursionError:
+                    raise self._file.make_error("it nests too deeply") from None
+                for path in paths:
+                    if path and path not in fields.setdefault(_name_field(path), []):
+                        fields[_name_field(path)].append(path)
+        return fields
 
-    def _flatten(self, row: dict[str, Any], prefix: str, flat: dict[str, Any]) -> dict[str, Any]:
-        for key, value in row.items():
-            name = prefix + key.strip(SPACES)
-            if isinstance(value, dict):
-                self._flatten(value, name + ".", flat)
-            elif name in flat and self._keep(name):
-                raise FourfoldError(
-                    f"{self._file.name} has more than one field named {name!r}. Rename all but one.",
-                    file=self._file.name,
-                )
-            else:
-                flat[name] = value
-        return flat
-
-    def _batch_rows(self, rows: Iterator[dict[str, Any]]) -> Iterator[pl.DataFrame]:
-        while batch := list(islice(rows, _BATCH_ROWS)):
-            staged = self._register_fields(dict.fromkeys(chain.from_iterable(batch)))
-            try:
-                columns = [
-                    pl.Series(name, [_format_value(row.get(name)) for row in batch], pl.String) for name in staged
-                ]
-            except (UnicodeError, TypeError):
-                raise self._file.make_error("it holds half of a character, as a lone \\ud800 escape") from None
-            yield trim_text(pl.DataFrame(columns)) if columns else pl.DataFrame(height=len(batch))
-
-    def _discard_read_text(self) -> None:
-        self._line += count_lines(self._text[: self._position].encode())
-        self._text, self._position = self._text[self._position :], 0
-
-    def _check_nothing_left(self) -> None:
-        """Raise if any text is left that is not an object."""
-        if self._skip_whitespace():
-            try:
-                _DECODER.raw_decode(self._text, self._position)
-            except json.JSONDecodeError as error:
-                reason = error.msg.removesuffix(" at").removesuffix(" starting").lower()
-                raise self._make_line_error(f"is not valid JSON ({reason})", self._position) from None
-
-    def _make_line_error(self, what: str, position: int) -> FourfoldError:
-        return self._file.make_error(f"line {self._line + count_lines(self._text[:position].encode()):,} {what}")
+    def _may_have_key(self, words: set[str]) -> bool:
+        """Whether the text has any of these words in a key. Letters beyond ASCII may be escaped, and so hidden."""
+        if not words or not "".join(words).isascii():
+            return bool(words)
+        pattern = rf'(?i)(?-u:\b)(?:{"|".join(words)})(?-u:\b)[^"]*"\s*:'
+        lines = pl.scan_lines(self._path, glob=False)
+        return bool(lines.select(pl.first().str.contains(pattern).any()).collect(engine="streaming").item())
 
 
-def _format_value(value: object) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, float):
-        # Formatted as Polars formats it on the fast path, so that a key does not depend on which path read it.
-        return format(Decimal(repr(value)), "f").removesuffix(".0") if math.isfinite(value) else repr(value)
-    return json.dumps(value, ensure_ascii=False)
+def _walk(structure: object, path: _Path) -> Iterator[_Path]:
+    if isinstance(structure, dict):
+        for key, inner in structure.items():
+            yield from _walk(inner, (*path, key))
+    else:
+        yield path
 
 
-def _list_field_paths(schema: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
-    for name, dtype in schema.items():
-        if isinstance(dtype, pl.Struct):
-            yield from ((name, *path) for path in _list_field_paths(dtype.to_schema()))
-        else:
-            yield (name,)
+def _name_field(path: _Path) -> str:
+    return ".".join(key.strip(SPACES) for key in path)
 
 
-def _make_nested_text_schema(paths: list[tuple[str, ...]]) -> dict[str, Any]:
-    inner: dict[str, list[tuple[str, ...]]] = {}
-    for name, *rest in paths:
-        inner.setdefault(name, []).append(tuple(rest))
-    return {
-        name: pl.Struct(_make_nested_text_schema(rests)) if rests[0] else pl.String for name, rests in inner.items()
-    }
+def _select_values(objects: str, fields: dict[str, list[_Path]]) -> str:
+    """SQL for the fields' values as c0, c1 and so on. One call extracts them all, so that an object is parsed once."""
+    pointers: list[str] = []
+    columns = []
+    for index, (name, paths) in enumerate(fields.items()):
+        values = []
+        for path in paths:
+            pointer = "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path)
+            pointers.append(sql_literal(pointer, DUCKDB))
+            values.append(f"value_text(texts[{len(pointers)}], json, {pointers[-1]})")
+        value = values[0]
+        if len(values) > 1:  # Such as {"a.b": 1} on one line, and {"a": {"b": 1}} on another.
+            twice = sql_literal(f"it has more than one field named {name!r}", DUCKDB)
+            value = f"if(list_count([{', '.join(values)}]) > 1, error({twice}), coalesce({', '.join(values)}))"
+        columns.append(f"{value} AS c{index}")
+    fail = "error('it holds ' || left(json, 40) || ', where an object such as {...} should be')"
+    extracted = f"SELECT json, json_extract_string(json, [{', '.join(pointers)}]) AS texts FROM {objects}"
+    extracted += f" WHERE if(prefix(json, '{{'), true, {fail})"
+    return f"SELECT {', '.join(columns)} FROM ({extracted})"
