@@ -32,8 +32,8 @@ CREATE OR REPLACE MACRO ff_flag(score, threshold := 0.5) AS
 
 CREATE OR REPLACE MACRO ff_row_weight(weight, count) AS
     CASE
-        WHEN NOT isnan(weight::DOUBLE) AND (weight::DOUBLE >= 0 AND weight::DOUBLE < CAST('Infinity' AS DOUBLE)) THEN weight::DOUBLE
-        ELSE error('A weight must be a finite number from 0 up, not ' || coalesce(weight::VARCHAR, 'NULL'))
+        WHEN NOT isnan(weight::DOUBLE) AND (weight::DOUBLE >= 0 AND weight::DOUBLE <= 1e+100) THEN weight::DOUBLE
+        ELSE error('A weight must be a finite number from 0 up to 1e100, not ' || coalesce(weight::VARCHAR, 'NULL'))
     END * CASE
         WHEN NOT isnan(count::DOUBLE)
             AND (count::DOUBLE >= 0 AND count::DOUBLE < 9007199254740992.0e0 AND count::DOUBLE = floor(count::DOUBLE)) THEN count::DOUBLE
@@ -291,8 +291,9 @@ CREATE OR REPLACE MACRO ff_balanced_accuracy(label, prediction, weight := 1, cou
 
 CREATE OR REPLACE MACRO ff_mcc_counts(tp, fp, tn, fn) AS
     (tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)
-        / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE)
-            * (tn::DOUBLE + fn::DOUBLE)), 0);
+        / nullif((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE), 0)
+        / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)
+            / nullif((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE), 0)), 0);
 CREATE OR REPLACE MACRO ff_mcc(label, prediction, weight := 1, count := 1) AS
     _ff_checked(label, prediction, count, list_transform([{
         'tp': _ff_tp(label, prediction, weight, count),

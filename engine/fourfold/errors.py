@@ -53,6 +53,13 @@ class UnreadableFileError(FourfoldError):
         self.reason = reason
 
 
+class FileChangedError(FourfoldError):
+    """A file was replaced or removed while a call was reading it."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} changed while it was being read. Run again once its writer has finished.", file=path)
+
+
 class StoreBusyError(FourfoldError):
     """Another run holds the store."""
 

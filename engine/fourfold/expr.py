@@ -40,7 +40,7 @@ from fourfold.formulas import catalogue
 from fourfold.formulas.binary import cell_conditions
 from fourfold.formulas.columns import ACTUAL, CELLS, FLAGGED
 from fourfold.formulas.metric import CalibrationBins, Cells, Metric, ThresholdCounts
-from fourfold.formulas.probability import calibration_bin, is_probability, log_loss_term
+from fourfold.formulas.probability import calibration_bin, clip_probability, is_probability, log_loss_term
 from fourfold.inputs.source import get_column_type
 from fourfold.ir.expressions import DataType, Expr, column
 from fourfold.ir.to_polars import col, to_polars_expr
@@ -388,13 +388,14 @@ def _compute_ranking_metric(metric: Metric, rows: _ScoredRows) -> pl.Expr:
 def _compute_probability_metric(metric: Metric, rows: _ScoredRows, bins: int) -> pl.Expr:
     sums = CalibrationBins()
     formula = metric.formula(sums)
-    probability_of_label = pl.when(rows.is_positive).then(rows.number).otherwise(1 - rows.number)
+    probability = _apply(clip_probability, rows.number)
+    probability_of_label = pl.when(rows.is_positive).then(probability).otherwise(1 - probability)
     all_terms = {
         sums.weight.name: rows.weight,
         sums.positives.name: rows.weight * rows.is_positive,
-        sums.score.name: rows.weight * rows.number,
+        sums.score.name: rows.weight * probability,
         sums.loss.name: rows.weight * _apply(log_loss_term, probability_of_label),
-        sums.squared_error.name: rows.weight * (rows.number - rows.is_positive).pow(2),
+        sums.squared_error.name: rows.weight * (probability - rows.is_positive).pow(2),
     }
     terms = {name: term for name, term in all_terms.items() if name in formula.columns()}
     if not metric.needs_calibration_bins:

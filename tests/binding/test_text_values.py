@@ -173,7 +173,7 @@ def test_a_column_with_no_values_is_of_no_kind():
     assert (
         are_numbers(empty, DEFAULT_SETTINGS),
         are_times(empty, DEFAULT_SETTINGS),
-        infer_key_type(text_column([None])),
+        infer_key_type(text_column([None])).data_type,
     ) == (
         False,
         False,
@@ -183,11 +183,11 @@ def test_a_column_with_no_values_is_of_no_kind():
 
 
 def test_keys_are_typed_only_if_they_survive_the_round_trip():
-    assert infer_key_type(text_column(["1", "-20", None])) == "integer"
-    assert infer_key_type(text_column(["2026-01-31", None])) == "date"
+    assert infer_key_type(text_column(["1", "-20", None])).data_type == "integer"
+    assert infer_key_type(text_column(["2026-01-31", None])).data_type == "date"
     for odd in ("1.10", "02134", "+1", "-0", "NA", "9" * 20):
-        assert infer_key_type(text_column(["1"] * 2000 + [odd])) == "text"
-    assert infer_key_type(text_column(["2026-01-31", "2026-1-3"])) == "text"
+        assert infer_key_type(text_column(["1"] * 2000 + [odd])).data_type == "text"
+    assert infer_key_type(text_column(["2026-01-31", "2026-1-3"])).data_type == "text"
 
 
 @pytest.mark.parametrize(

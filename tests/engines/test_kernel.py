@@ -116,7 +116,9 @@ def test_ranking_equals_the_plain_engines(seed, tmp_path, monkeypatch):
         return result
 
     monkeypatch.setattr(ranking, "rank_in_kernel", record_ranking)
-    monkeypatch.setattr(PolarsEngine, "run", None)  # Any ranking that falls back to Polars fails.
+    monkeypatch.setattr(
+        "fourfold.engines.exact_ranking._rank_in_passes", None
+    )  # Any ranking that falls back to Polars fails.
     assert_frame_equal(call(log, **options, **more), plain)
     assert ranked_in_kernel and all(ranked_in_kernel)
 

@@ -45,9 +45,11 @@ ROW = pl.DataFrame(
         "bytes": ["é".encode()],
         "time": [NOON],
         "instant": [NOON.replace(tzinfo=dt.UTC)],
+        "list": [[{"p": 0.25}, {"p": 0.75}]],
+        "map": pl.Series([{"a": 1}], dtype=pl.Map(pl.String, pl.Int64)),
     }
 )
-x, k, nan, missing, text, raw_bytes, time, instant = map(column, ROW.columns)
+x, k, nan, missing, text, raw_bytes, time, instant = map(column, ROW.columns[:8])
 
 # An expression for each operation, and its value on ROW.
 EXAMPLES = [
@@ -88,6 +90,12 @@ EXAMPLES = [
     (text.trim().length(), 2),
     (text.substring(2, 1), "A"),
     (raw_bytes.decode(), "é"),
+    (raw_bytes.hex(), "c3a9"),
+    (column("list").item(2).struct_field("p"), 0.75),
+    (column("list").item(3).struct_field("p"), None),
+    (column("map").map_value("a"), 1),
+    (column("map").map_value("b"), None),
+    (literal('{"a b": [1, {"c": "x"}]}').json_value(("a b", 2, "c")), "x"),
     (text.like("_A%"), True),
     (text.matches("^A"), False),
     (text.remove_matches("[ a-z]"), "A"),
@@ -141,7 +149,8 @@ def test_a_dialect_writes_each_operation_or_declares_it_unsupported(dialect):
     assert dialect.unsupported.isdisjoint(dialect.functions)
     for expr, _ in EXAMPLES:
         if find_operations(expr) & dialect.unsupported:
-            with pytest.raises(FourfoldError, match=f"'(try_cast|strptime|is_collated)', which has no {dialect.name}"):
+            operations = "try_cast|strptime|is_collated|field|map_value"
+            with pytest.raises(FourfoldError, match=f"'({operations})', which has no {dialect.name}"):
                 ExpressionWriter(dialect).write(expr)
         else:
             sqlglot.parse_one(f"SELECT {ExpressionWriter(dialect).write(expr)}", read=dialect.name)

@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import ntpath
 import os
 import random
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -186,3 +188,28 @@ def test_a_delta_table(bucket, tmp_path):
         bucket.put(os.path.relpath(path, tmp_path), path.read_bytes())
     assert sizes(f"{bucket.url}/t", "day") == [("a b", 10)]
     assert cells(f"{bucket.url}/t/*/*.parquet") == (1, 2, 3, 4)
+
+
+def test_an_object_with_the_name_of_a_prefix_loses_no_rows(bucket):
+    bucket.put("logs/a.parquet", with_cells(1, 0, 0, 0))
+    bucket.put("logs/a.parquet/0.parquet", with_cells(0, 2, 0, 0))
+    bucket.put("logs/b.parquet", b"")
+    bucket.put("logs/b.parquet/0.parquet", with_cells(0, 0, 3, 0))
+    assert cells(f"{bucket.url}/logs") == cells(f"{bucket.url}/logs/*.parquet") == (1, 2, 3, 0)
+    assert cells(f"{bucket.url}/logs/a.parquet") == (1, 2, 0, 0)
+    assert cells(f"{bucket.url}/logs/a.parquet/") == (0, 2, 0, 0)
+    assert cells(f"{bucket.url}/logs/b.parquet") == (0, 0, 3, 0)
+
+
+def test_urls_keep_their_slashes_under_windows_path_rules(bucket, monkeypatch):
+    bucket.put("logs/day=1/a.parquet", with_cells(1, 0, 0, 0))
+    bucket.put("logs/store/fourfold-store.json", b"{}")
+    bucket.put("logs/store/a.parquet", with_cells(1, 0, 0, 0))
+    bucket.put("hudi/.hoodie/properties", b"-")
+    windows = SimpleNamespace(**{**vars(os), "path": ntpath, "sep": "\\"})
+    for module in ("files", "delta", "file_systems.base"):
+        monkeypatch.setattr(f"fourfold.inputs.{module}.os", windows)
+    [file] = find_files([f"{bucket.url}/logs/*/*.parquet"])
+    assert (file.path, file.partition) == (f"{bucket.url}/logs/day=1/a.parquet", {"day": "1"})
+    with pytest.raises(ff.FourfoldError, match="a Hudi table"):
+        find_files([f"{bucket.url}/hudi"])

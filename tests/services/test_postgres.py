@@ -1,10 +1,14 @@
 """The printed query on a real PostgreSQL."""
 
+import json
+from datetime import UTC, datetime
+
 import polars as pl
 import pytest
 
 import fourfold as ff
 from tests.every_system import assert_same, questions
+from tests.other_writers import LABELS, SCORES, assert_expected
 from tests.samples import clinic
 
 pytestmark = [pytest.mark.service, pytest.mark.xdist_group("postgres")]
@@ -15,6 +19,7 @@ TYPES = {
     pl.Float64: "float8",
     pl.Float32: "real",
     pl.Boolean: "boolean",
+    pl.List: "float8[]",
     pl.Datetime("us"): "timestamp",
     pl.Datetime("us", "UTC"): "timestamptz",
 }
@@ -89,3 +94,31 @@ def test_long_names_stay_apart(postgres, table, log):
 def test_bad_values_fail_the_query(postgres, table, options, words):
     with pytest.raises(Exception, match=f"fourfold: .*{words}"):
         run_query(postgres, table, **options)
+
+
+@pytest.mark.parametrize(("zone", "hour"), [("CET", 14), ("MET", 14), ("EET", 15), ("WET", 13), ("EST", 7)])
+def test_a_zone_that_is_also_an_abbreviation_keeps_its_summer_time(postgres, zone, hour):
+    log = pl.DataFrame({"label": True, "prediction": True, "ts": datetime(2026, 7, 1, 12, tzinfo=UTC)})
+    result = run_query(postgres, create_table(postgres, "summer", log), by="ts:hour", timezone=zone)
+    assert result["ts_hour"].item() == datetime(2026, 7, 1, hour)
+
+
+@pytest.mark.parametrize("setting", ["on", "off"])
+def test_a_backslash_means_the_same_under_either_setting(postgres, setting):
+    log = pl.DataFrame({"label": True, "prediction": True, "path": ["a\\n", "a\n", "a\n", "a.", "a\\'"]})
+    table = create_table(postgres, "paths", log)
+    postgres.execute(f"SET standard_conforming_strings = {setting}")
+    try:
+        for where in ("path = 'a\\n'", "ends_with(path, '.')", "path = 'a\\'''"):
+            assert run_query(postgres, table, where=where)["n"].item() == 1, where
+    finally:
+        postgres.execute("RESET standard_conforming_strings")
+
+
+@pytest.mark.parametrize("score", ["proba[2]", "p=(response->>'$.a[0].p')::DOUBLE"])
+@pytest.mark.parametrize("sampled", [False, True], ids=["unseen", "sampled"])
+def test_a_score_in_an_array_or_in_json(postgres, score, sampled):
+    responses = [json.dumps({"a": [{"p": each}]}) for each in SCORES]
+    log = pl.DataFrame({"label": LABELS, "proba": [[1 - each, each] for each in SCORES], "response": responses})
+    table = create_table(postgres, "nested", log)
+    assert_expected(run_query(postgres, table, log if sampled else None, score=score, metrics="f1,roc_auc"))

@@ -17,6 +17,8 @@ import fourfold as ff
 from fourfold.engines.spark import file_reader
 from fourfold.inputs import spark_tables
 from tests.every_system import ODD_NAME, assert_same, questions
+from tests.other_writers import LABELS, SCORES, WRITERS, assert_expected
+from tests.parquet_samples import assert_pyarrows_values
 from tests.samples import cells, clinic, random_log, refusal, sizes, with_cells, write
 
 pytestmark = [pytest.mark.service, pytest.mark.xdist_group("spark")]
@@ -156,7 +158,7 @@ def test_too_many_slices_never_reach_the_driver(spark, monkeypatch):
 
 
 def test_bad_rows_and_files_are_bad_input(spark, frame, tmp_path):
-    assert refusal(frame, weight="logit").endswith("a weight must be a finite number from 0 up.")
+    assert refusal(frame, weight="logit").endswith("a weight must be a finite number from 0 up to 1e100.")
     data = bytearray(write(tmp_path / "a.parquet", random_log(0).select("label", "prediction")).read_bytes())
     data[4:40] = b"\xff" * 36
     write(tmp_path / "b.parquet", bytes(data))
@@ -211,3 +213,62 @@ def test_sparks_own_timestamps_follow_the_zone_on_every_engine(spark, tmp_path):
     rows.write.parquet(str(log))
     for engine in ("auto", "duckdb", "spark"):
         assert sizes(log, "ts:day", timezone="America/New_York", engine=engine) == [(date(2025, 12, 31), 1)]
+
+
+# Text files reach Spark as plain Parquet, so only those with JSON to take apart are among these.
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("spark_ml_parquet", "bigquery_ml_parquet", "bigquery_ml_json", "sagemaker_capture_of_json", "vertex_table"),
+        *("onnx_map", "map_by_name", "fixed_size_list", "uuid_ids", "hash_ids", "long_decimal_ids", "duckdb_types"),
+    ],
+)
+def test_logs_from_other_writers(spark, tmp_path, name):
+    log, options = WRITERS[name](tmp_path)
+    assert_expected(ff.evaluate(log, metrics="f1,roc_auc", engine="spark", **options))
+
+
+def test_nested_scores_in_a_spark_frame(spark):
+    from pyspark.ml.linalg import Vectors
+
+    rows = [
+        (label, Vectors.dense([1 - score, score]), json.dumps({"p": score}), {"1": score}, [("1", score)])
+        for label, score in zip(LABELS, SCORES, strict=True)
+    ]
+    frame = spark.createDataFrame(rows, ["label", "probability", "response", "by_name", "pairs"])
+    frame = (
+        frame.withColumn("pairs", frame.pairs.cast("array<struct<label: string, prob: double>>")).coalesce(1).cache()
+    )
+    for score in ("probability.values[2]", "response->>'p'", "by_name['1']", "pairs"):
+        assert_expected(ff.evaluate(frame, score=score, metrics="f1,roc_auc"))
+
+
+def test_the_parquet_projects_samples_give_pyarrows_values(spark, public_data):
+    for path in sorted((public_data / "parquet-testing" / "encodings").glob("*.parquet")):
+        assert_pyarrows_values(path, "spark")
+
+
+@pytest.fixture
+def legacy_settings(spark):
+    settings = {"spark.sql.ansi.enabled": "false", "spark.sql.parser.escapedStringLiterals": "true"}
+    for name, value in settings.items():
+        spark.conf.set(name, value)
+    yield
+    for name in settings:
+        spark.conf.unset(name)
+
+
+@pytest.mark.usefixtures("legacy_settings")
+def test_a_filter_means_the_same_under_legacy_settings(tmp_path):
+    log = {"label": 1, "prediction": 1, "path": ["a\\b", "it's", "a.b", "axb"], "big": 2**62, "x": 1e30}
+    file = write(tmp_path / "a.parquet", pl.DataFrame(log))
+    for where in (
+        "path = 'a\\b'",
+        "path = 'it''s'",
+        "contains(path, '.')",
+        "path LIKE '%\\_'",
+        "big + 1 > big AND path = 'axb'",
+    ):
+        assert cells(file, where=where, engine="spark") == (1, 0, 0, 0), where
+    for where in ("big * 2 < 0", "big + big < 0", "x::BIGINT > 0"):
+        assert "overflows" in refusal(file, where=where, engine="spark"), where

@@ -185,9 +185,9 @@ def open_log_with_provisional(
     log: LogInput, settings: Settings, keep: ColumnFilter | None
 ) -> Iterator[tuple[Log, Provisional | None]]:
     """Open a log, and join its labels if they have their own files. Also gives the periods that wait for labels."""
-    label_options = (settings.labels, settings.id, settings.order_by, settings.negative_after)
+    label_options = (settings.labels, settings.id, settings.label_id, settings.order_by, settings.negative_after)
     if all(value is None for value in label_options):
-        with open_log(log, settings, keep) as opened_log:
+        with open_log(log, settings, keep) as opened_log, opened_log.check_unchanged():
             note_unused_aging_options(settings)
             yield opened_log, None
     else:

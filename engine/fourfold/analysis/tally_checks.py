@@ -1,14 +1,16 @@
 """What commands check of a tally before they compute metrics from it."""
 
+import polars as pl
+
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.results import note_left_out
 from fourfold.binding.decision import ByThreshold, PredictionColumn
-from fourfold.binding.labels import check_classes
+from fourfold.binding.labels import BOOLEAN_WORDS, check_classes, normalize_label
 from fourfold.binding.task import Multiclass, Task
 from fourfold.counts.metric_checks import bind_metrics, has_scores_out_of_range
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
-from fourfold.formulas.columns import CALIBRATION_BIN, LABEL, NOT_A_PROBABILITY, PREDICTED
+from fourfold.formulas.columns import CALIBRATION_BIN, LABEL, NOT_A_PROBABILITY, PREDICTED, ROWS, SCORE_SUM, WEIGHT
 from fourfold.formulas.metric import MetricSpec
 from fourfold.front_end import format_command, format_option
 from fourfold.notes import note
@@ -75,6 +77,28 @@ def check_probabilities(tally: Counts, needed_for: str) -> None:
             f"Fourfold never squashes them; for logits, pass {format_option('score', 'p=1/(1+exp(-score))')}.",
             option="score",
         )
+    if _has_binary_score_as_confidence(tally):
+        raise FourfoldError(
+            f"With {format_option('average')}, {needed_for} takes the score for the confidence in the predicted class. "
+            f"But this log has two classes, and {tally.spec.scores[0]!r} is the probability of one of them. Leave out "
+            f"{format_option('average')}.",
+            option="average",
+        )
+
+
+def _has_binary_score_as_confidence(tally: Counts) -> bool:
+    """Between two classes a confidence is never under 0.5. Unless they are true and false, more may be out of sight."""
+    task, bins = tally.spec.task, tally.get_table("bands")
+    if not isinstance(task, Multiclass) or task.score_classes or PREDICTED not in bins.columns:
+        return False
+    classes = {*tally.list_classes(LABEL), *tally.list_classes(PREDICTED)}
+    mean = pl.col(SCORE_SUM) / pl.col(WEIGHT if WEIGHT in bins.columns else ROWS)
+    scored = bins.drop_nulls([PREDICTED, CALIBRATION_BIN]).group_by(PREDICTED)
+    ranges = scored.agg(low=mean.min(), high=mean.max()).drop_nans().sort("low").select("low", "high").rows()
+    if len(classes) > 2 or not ranges or ranges[0][0] >= 0.5 - 1e-6:
+        return False
+    is_split_by_threshold = len(ranges) == 2 and ranges[0][1] <= ranges[1][0]
+    return is_split_by_threshold or set(map(normalize_label, classes)) <= BOOLEAN_WORDS
 
 
 def infer_task(tally: Counts) -> Task:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 from fourfold.analysis.load_counts import read_count_spec
 from fourfold.binding.task import get_average
 from fourfold.counts.tally import Counts
+from fourfold.forking import check_not_forked
 from fourfold.options.settings import Settings, parse_options
 from fourfold.options.table import OPTIONS, ArmValue, LogInput
 
@@ -71,6 +72,7 @@ def parse_call(log: LogInput, options: Mapping[str, Any], accepted: type) -> Par
     A tally's own keys, slicing and average are the defaults. A store gives only its average: like a log, it is sliced
     by no keys unless some are named.
     """
+    check_not_forked()
     settings = parse_options(options, accepted)
     if isinstance(log, CountsHandle):
         log = log._counts

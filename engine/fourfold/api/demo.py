@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from fourfold.api.evaluate import evaluate
+from fourfold.forking import check_not_forked
 from fourfold.inputs.demo_log import write_demo_log
 from fourfold.options.checks import integer_check
 from fourfold.options.table import PathLike
@@ -32,4 +33,5 @@ def demo(rows: int = 1_000_000, out: PathLike = "fourfold-demo") -> pl.DataFrame
 
 def write_demo(rows: int, out: PathLike) -> None:
     """The first half of `demo`. The command line prints between the two."""
+    check_not_forked()
     write_demo_log(Path(out), integer_check(1)("rows", rows))

@@ -7,6 +7,7 @@ from typing import Unpack
 from fourfold.api.arguments import document_options
 from fourfold.atomic import atomic_write
 from fourfold.errors import FourfoldError
+from fourfold.forking import check_not_forked
 from fourfold.front_end import format_option
 from fourfold.jobs.init import draft_job
 from fourfold.options.table import EvaluateOptions
@@ -49,6 +50,7 @@ def init(
             option="output",
             file=str(path),
         )
+    check_not_forked()
     text = draft_job(log, path, store, options)
     if output is not None:
         with atomic_write(path) as file:

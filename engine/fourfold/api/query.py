@@ -4,6 +4,7 @@ import polars as pl
 
 from fourfold.analysis.query import run_query
 from fourfold.errors import FourfoldError
+from fourfold.forking import check_not_forked
 from fourfold.options.table import PathLike
 
 
@@ -20,6 +21,7 @@ def query(sql: str, *, store: PathLike | None = None) -> pl.DataFrame:
     Example:
         >>> ff.query("SELECT country, ff_recall(label, prediction) FROM 'logs/*/*.parquet' GROUP BY ALL")
     """
+    check_not_forked()
     if not isinstance(sql, str):
         raise FourfoldError(f"query takes SQL as text, not {sql!r:.100}.", option="sql", value=sql)
     return run_query(sql, store)

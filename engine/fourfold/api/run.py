@@ -8,6 +8,7 @@ from typing import TypeAlias
 from fourfold.analysis.run_outcome import Outcome
 from fourfold.binding.periods import parse_period_range
 from fourfold.errors import FourfoldError
+from fourfold.forking import check_not_forked
 from fourfold.front_end import format_option
 from fourfold.ingest.request import parse_update_options
 from fourfold.jobs.job_file import read_job
@@ -64,6 +65,7 @@ def run(
         >>> outcome = ff.run("job.toml")
         >>> outcome.files_read, outcome.failed
     """
+    check_not_forked()
     if not isinstance(job, str | os.PathLike):
         raise FourfoldError(f"run takes the path of a job file, not {job!r:.100}.", option="job", value=job)
     parsed_job = read_job(job, None if as_of is None else parse_date("as_of", as_of))

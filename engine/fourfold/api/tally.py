@@ -11,6 +11,7 @@ from fourfold.binding.task import Binary
 from fourfold.counts.compatibility import have_comparable_counts
 from fourfold.counts.spec import TableKind, choose_kept_stats
 from fourfold.counts.tally import SUM_COLUMNS, Counts, concat_tables, sum_duplicate_rows
+from fourfold.forking import check_not_forked
 from fourfold.ir.to_polars import cols
 from fourfold.options.table import EvaluateOptions, LogInput, Names, TallyOptions
 
@@ -78,6 +79,7 @@ class Tally(CountsHandle):
         """The tally of both logs together. Tallies that counted different things raise a FourfoldError."""
         if not isinstance(other, Tally):
             return NotImplemented
+        check_not_forked()
         return Tally(self._counts + other._counts)
 
     def __radd__(self, other: object) -> "Tally":

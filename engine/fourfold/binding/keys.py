@@ -70,6 +70,8 @@ def bind_key(key: KeySpec, resolver: ColumnResolver) -> TypedExpr:
     if key.edges:
         return _number_bins(resolver.to_number(value, key.option), key)
     is_log_column = resolver.log.has_column(key.source) and value.kind != "unknown"
+    if is_log_column and (exact := resolver.keep_all_digits(value, key.source)) is not value:
+        return exact
     return resolver.to_key(value, key.source if is_log_column else None)
 
 

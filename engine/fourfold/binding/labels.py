@@ -15,6 +15,7 @@ from collections.abc import Collection, Iterable, Set
 from dataclasses import dataclass
 
 from fourfold.binding.task import Binary, Task
+from fourfold.binding.text.text_column import MISSING_WORDS
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.source import ColumnType
@@ -399,15 +400,43 @@ def assumed_negative_label(task: Task) -> str:
 def check_classes(labels: Collection[str], predictions: Collection[str]) -> None:
     """The classes of a multiclass task are matched exactly, so say where that may not be what was meant."""
     refuse_fractions(predictions, set(labels))
+    _refuse_lists(labels, "label")
+    _refuse_lists(predictions, "prediction")
     values_by_word = defaultdict(list)
     for value in sorted({*labels, *predictions}):
         values_by_word[normalize_label(value)].append(value)
     near_duplicates = [value for values in values_by_word.values() if len(values) > 1 for value in values]
     if near_duplicates:
         warn(f"These classes differ only by case or spaces, and are kept apart: {format_values(near_duplicates)}.")
-    elif len(labels) > 1 and len(predictions) > 1 and set(labels).isdisjoint(predictions):
-        raise FourfoldError(
+    elif labels and predictions and set(labels).isdisjoint(predictions):
+        message = (
             f"The labels ({format_values(labels, 5)}) and the predictions ({format_values(predictions, 5)}) have no "
-            "class in common. Write them alike, with name=SQL if need be.",
-            option="prediction",
+            "class in common. Write them alike, with name=SQL if need be."
+        )
+        if len(labels) > 1:
+            raise FourfoldError(message, option="prediction")
+        warn(message)  # A few rows of one class may well be all wrong.
+    for name in sorted(set(labels) - set(predictions)):
+        if predictions and name.lower() in MISSING_WORDS:
+            warn(f"The label {name!r} is never predicted, and counts as a class. If it means missing, make it null.")
+
+
+def _refuse_lists(values: Collection[str], option: str) -> None:
+    """Refuse sets of labels in text, of which each spelling would become a class. One-hot vectors and ranges pass."""
+    if not values or not all(re.fullmatch(r"\[.*\]|\{.*\}|\(.*\)|set\(\)", value, re.DOTALL) for value in values):
+        return
+    lists = {value: re.findall(r"""'[^']*'|"[^"]*"|[^][(){},\s]+""", value) for value in values}
+    are_one_hot = all(sorted(map(normalize_label, items)) == [*"0" * (len(items) - 1), "1"] for items in lists.values())
+    are_ranges = all(
+        re.fullmatch(r".-?[0-9.]+, ?-?[0-9.]+.", value) and len(set(items) - {"0", "1"})
+        for value, items in lists.items()
+    )
+    example = next((value for value, items in lists.items() if len(items) != 1), None)
+    if example is not None and not are_one_hot and not are_ranges:
+        one_tag = f"tagged=contains({option}, 'sport')"
+        raise FourfoldError(
+            f"{format_option(option)} holds lists, such as {example:.100}, and a row can have only one class. Evaluate "
+            f"a tag at a time, as in {format_option(option, one_tag)}.",
+            option=option,
+            value=example,
         )

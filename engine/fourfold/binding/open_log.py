@@ -6,6 +6,7 @@ from functools import partial
 
 import polars as pl
 
+from fourfold.binding.nested import CLASS_LISTS
 from fourfold.binding.resolver import ColumnResolver
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS, ColumnFilter
@@ -55,6 +56,8 @@ def keep_referenced_columns(settings: Settings, *more_texts: str | None, only_ce
         settings.order_by,
         *more_texts,
     ]
+    # A list of scores may have its classes in a list beside it.
+    texts += [score[: score.rfind(".") + 1] + name for score in settings.score for name in CLASS_LISTS]
     fallback = ""
     if only_cells and not settings.score and settings.threshold is None and settings.threshold_column is None:
         texts.remove("score")
@@ -76,6 +79,7 @@ def _get_role_texts(settings: Settings) -> list[str]:
         settings.weight,
         settings.count,
         settings.id,
+        settings.label_id,
     ]
     return [text for text in texts if text]
 

@@ -5,21 +5,21 @@ here give it the same meaning in all of them.
 """
 
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import polars as pl
 
 from fourfold.binding.floats import widen_decimal, widen_float16
-from fourfold.binding.text.key_types import infer_key_type
+from fourfold.binding.text.key_types import KeyType, infer_key_type
 from fourfold.binding.text.numbers import are_integers, are_numbers, infer_number_conversion
-from fourfold.binding.text.text_column import MISSING_WORDS, VALUE, TextColumn
+from fourfold.binding.text.text_column import MISSING_WORDS, SAMPLE_ROWS, VALUE, TextColumn
 from fourfold.binding.text.times import are_times, format_epoch_advice, infer_time_conversion
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import ColumnType, FileSource, Source, SourceColumn
+from fourfold.inputs.source import ColumnType, FileSource, LocalSource, Source, SourceColumn, get_column_type
 from fourfold.ir.expressions import Call, Column, DataType, Expr, Literal, Op, column, literal, null, when
 from fourfold.ir.to_polars import col, to_polars_expr
 
@@ -29,6 +29,11 @@ TEXT_TYPES = ("text", "untyped_text")
 
 # The zeros of a whole number that was written as a decimal, as in 1.0 or 1,0.
 _ZERO_FRACTION = r"[.,]0+$"
+# A whole number as NumPy and R write it: 1.000000000000000000e+00, or 1e+05.
+_WITH_EXPONENT = r"^-?[0-9]([.][0-9]+)?[eE][+][0-9][0-9]$"
+# A float64 tells apart all decimals of this many significant digits, and an int64 holds all of the second.
+_FLOAT_DIGITS = 15
+_INTEGER_DIGITS = 18
 
 _Inferred = TypeVar("_Inferred")
 # Inferring the format of text takes a pass over it, so the answers are kept for as long as their log is.
@@ -66,7 +71,25 @@ class ColumnResolver:
         stored = self.source.columns[own_name]
         if stored.dtype == pl.Float16:
             return TypedExpr(widen_float16(column(own_name).cast("float64")), "float64")
+        if stored.kind == "binary" and self._holds_bytes(name):
+            return TypedExpr(column(own_name).hex(), "text")
         return self._convert(TypedExpr(column(own_name), stored.kind, name), wanted, option)
+
+    def read_stored_value(self, value: Expr, dtype: pl.DataType) -> TypedExpr:
+        """A value from inside a column, converted as a column of its type would be."""
+        if dtype == pl.Float16:
+            return TypedExpr(widen_float16(value.cast("float64")), "float64")
+        kind = get_column_type(dtype)
+        return self._convert(TypedExpr(value.cast("text") if kind == "text" else value, kind), kind, "")
+
+    def keep_all_digits(self, value: TypedExpr, name: str) -> TypedExpr:
+        """A key, a class or an id as text, if it is a column of numbers with more digits than its type would keep."""
+        if not self.source.has_known_schema or not self.log.has_column(name) or not self._has_long_numbers(name):
+            return value
+        own_name = self.log.find_column(name, self.source)
+        if own_name is None:
+            return TypedExpr(null("text"), "text")
+        return TypedExpr(_format_exactly(column(own_name), self.source.columns[own_name].kind), "text")
 
     def _convert(self, value: TypedExpr, wanted: ColumnType, option: str) -> TypedExpr:
         match value.kind:
@@ -153,7 +176,7 @@ class ColumnResolver:
             return TypedExpr(value.expr.cast("float64").nan_to_null(), "float64")
         if value.kind == "null":
             return TypedExpr(null("text"), "text")
-        return value
+        return replace(value, kind="text") if value.kind == "untyped_text" else value
 
     def _read_untyped_key(self, value: TypedExpr, name: str) -> TypedExpr:
         """A key that some source holds as untyped text. It follows the typed sources, or else its own values."""
@@ -163,30 +186,51 @@ class ColumnResolver:
                 value = TypedExpr(self.to_number(value, "by").expr.cast("float64"), "float64")
             return self.to_key(TypedExpr(value.expr, value.kind))
 
-        text_type = self._infer_key_type(name)
+        text_type, has_zero_fractions = self._infer_key_type(name)
         wanted: DataType = text_type if log_type in ("untyped_text", text_type) else "text"
         own_name = self.log.find_column(name, self.source)
         if own_name is None:
             return TypedExpr(null(wanted), wanted)
         stored_type = self.source.columns[own_name].kind
         expr = column(own_name) if stored_type == "untyped_text" else value.expr
+        if stored_type == "untyped_text" and has_zero_fractions:
+            expr = expr.remove_matches(r"\.0$")
         if stored_type == "untyped_text" and wanted == "date":
             return TypedExpr(expr.strptime("%Y-%m-%d").cast("date"), "date")
         return TypedExpr(expr if wanted == _to_data_type(stored_type) else expr.cast(wanted), wanted)
 
-    def to_class(self, value: TypedExpr) -> TypedExpr:
+    def to_class(self, value: TypedExpr, class_words: Collection[str] = ()) -> TypedExpr:
         """A label or a prediction. In untyped text, 1.0 is 1, and NA and its like are null unless they are classes."""
         own_name = self.log.find_column(value.name, self.source) if value.name else None
         is_untyped = value.kind == "untyped_text" or (own_name and self.source.columns[own_name].kind == "untyped_text")
         if not is_untyped:
             return value
         settings, expr = self.log.settings, value.expr
-        class_names = {name.strip().lower() for name in (*settings.positive, *settings.negative)}
+        class_names = {name.strip().lower() for name in (*settings.positive, *settings.negative, *class_words)}
         is_missing = expr.lower().is_in(word for word in MISSING_WORDS if word not in class_names)
         text = when(expr.matches(f"^-?[0-9]+{_ZERO_FRACTION}"), expr.remove_matches(_ZERO_FRACTION), expr)
+        if value.kind == "untyped_text" and self.list_values(when(expr.matches(_WITH_EXPONENT), expr), limit=1):
+            number = when(expr.matches(_WITH_EXPONENT), expr).cast("float64")
+            whole = when(number.eq(number.floor()) & (number.abs() < 1e15), number)
+            text = whole.cast("integer").cast("text").coalesce(text)
         return TypedExpr(when(~is_missing, text), "text")
 
     # Questions about all the values of a text column.
+
+    def list_values(self, value: Expr, *, limit: int) -> list[str]:
+        """Up to `limit` of the distinct values that some text has in this source, in order and without null."""
+        return self._list_distinct(self.source, value, limit, None)
+
+    def sample_values(self, value: Expr, *, matching: str | None = None) -> list[str]:
+        """The distinct values of some text in this source's first rows, or those of them that match a pattern."""
+        sampled = value if matching is None else when(value.matches(matching), value)
+        return self._list_distinct(self.source, sampled, SAMPLE_ROWS, SAMPLE_ROWS)
+
+    def _list_distinct(self, source: Source, value: Expr, limit: int, max_rows: int | None) -> list[Any]:
+        cache_key = "distinct", source, repr(value), limit, max_rows
+        return self._compute_once(
+            cache_key, lambda: sorted(source.fetch_distinct(value, limit=limit, max_rows=max_rows))
+        )
 
     def reads_as(self, value: TypedExpr, kind: str) -> bool:
         """Whether a value is untyped text, all of which would read as a "number" or as a "time"."""
@@ -211,7 +255,7 @@ class ColumnResolver:
         cache_key = question, self.source, repr(value.expr)
         return self._compute_once(cache_key, lambda: infer(self._read_text_column(value)))
 
-    def _infer_key_type(self, name: str) -> DataType:
+    def _infer_key_type(self, name: str) -> KeyType:
         """The type of a key's untyped text, from its values in every source."""
         untyped = [
             (source, own)
@@ -219,9 +263,11 @@ class ColumnResolver:
             if source.columns[own].kind == "untyped_text"
         ]
 
-        def infer() -> DataType:
+        def infer() -> KeyType:
             values = pl.concat([self._read_text_values(source, own) for source, own in untyped])
-            return infer_key_type(TextColumn(values, name, self.source.origin))
+            return infer_key_type(
+                TextColumn(values, name, self.source.origin), is_beside_integers=self._get_log_type(name) == "integer"
+            )
 
         return self._compute_once(("key", *untyped), infer)
 
@@ -249,6 +295,45 @@ class ColumnResolver:
 
     # A column's types across the log.
 
+    def _holds_bytes(self, name: str) -> bool:
+        """Whether a binary column holds bytes, such as hashes, and not text that its writer left unmarked."""
+
+        def is_text(source: Source, own_name: str) -> bool:
+            if isinstance(source, LocalSource):
+                values = source.fetch_rows([own_name])
+            else:
+                sample = source.fetch_distinct(column(own_name), limit=SAMPLE_ROWS, max_rows=SAMPLE_ROWS)
+                values = pl.LazyFrame({"value": sample}, {"value": pl.Binary})
+            try:
+                values.select(pl.first().cast(pl.String).null_count()).collect(engine="streaming")
+            except pl.exceptions.ComputeError as error:
+                return "utf8" not in str(error).lower().replace("-", "")  # The scan will name any other damage.
+            return True
+
+        binary = [
+            (source, own) for source, own in self.log.find_sources_with(name) if source.columns[own].kind == "binary"
+        ]
+        return self._compute_once(("bytes", *binary), lambda: not all(is_text(*pair) for pair in binary))
+
+    def _has_long_numbers(self, name: str) -> bool:
+        """Whether a column has decimals, or integers beside floats, that its type in the log cannot tell apart."""
+        log_type = self._get_log_type(name)
+        if log_type not in ("integer", "float64", "decimal"):
+            return False
+        for source, own_name in self.log.find_sources_with(name):
+            stored, value = source.columns[own_name], column(own_name)
+            digits = _format_exactly(value, stored.kind).remove_matches("[-.]").remove_matches("^0+")
+            precision = getattr(stored.dtype, "precision", 0)
+            if log_type == "integer" and precision > _INTEGER_DIGITS:
+                is_long = value.try_cast("integer").is_null()
+            elif log_type != "integer" and (precision > _FLOAT_DIGITS or stored.dtype in (pl.Int64, pl.UInt64)):
+                is_long = digits.length() > _FLOAT_DIGITS
+            else:
+                continue
+            if self._list_distinct(source, when(is_long, digits), 1, None):
+                return True
+        return False
+
     def _list_stored_types(self, name: str) -> set[ColumnType]:
         return {_get_stored_type(source.columns[own]) for source, own in self.log.find_sources_with(name)} - {"null"}
 
@@ -262,6 +347,12 @@ class ColumnResolver:
         }:
             return "integer"
         return log_type
+
+
+def _format_exactly(number: Expr, kind: ColumnType) -> Expr:
+    """A number as text, with all its digits but the zeros that end a fraction."""
+    text = (number.nan_to_null() if kind in ("float32", "float64") else number).cast("text")
+    return when(text.matches(r"^[-0-9]*\.[0-9]*$"), text.remove_matches(r"\.?0*$"), text)
 
 
 def _get_stored_type(stored: SourceColumn) -> ColumnType:

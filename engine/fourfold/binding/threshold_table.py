@@ -13,6 +13,7 @@ from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS
+from fourfold.inputs.formats.staged import trim_cells
 from fourfold.inputs.log import Log
 from fourfold.ir.expressions import DataType, Expr, column, when
 from fourfold.ir.to_polars import DTYPES, to_polars_expr
@@ -23,6 +24,8 @@ from fourfold.options.table import LogInput
 from fourfold.phrases import format_values, summarize_error
 
 THRESHOLD = "ff_threshold"
+# A spreadsheet runs a cell that starts like this as a formula, so CSV output puts an apostrophe before it.
+FORMULA_START = r"(?:[\t\r]|\s*[-=+@])"
 _OPTION = "threshold_table"
 _RESULT_COLUMNS = {"threshold", "slice", "reason", "cost", *ROW_COUNTS, *CELLS, *CATALOGUE}
 
@@ -41,8 +44,8 @@ class SliceThresholds:
 
     keys: tuple[KeySpec, ...]
     rows: pl.DataFrame
-    # A text file keeps neither the spaces around a key nor the difference between empty and null.
-    is_from_text_file: bool = False
+    # Whether keys match whatever their outer spaces, and empty matches null, since text files are read so.
+    is_trimmed: bool = False
 
     def build_lookup(self, resolver: ColumnResolver) -> ThresholdLookup:
         """The join for one source of the log, with the table's keys in that source's types."""
@@ -58,8 +61,6 @@ class SliceThresholds:
             message = (
                 f"{format_option(_OPTION)} gives some slice two thresholds. Its keys ({keys}) must tell its rows apart."
             )
-            if self.is_from_text_file:
-                message += " In a text file, empty and null keys look alike; Parquet keeps them apart."
             raise FourfoldError(message, option=_OPTION)
         return ThresholdLookup(on, table)
 
@@ -67,8 +68,8 @@ class SliceThresholds:
         value = bind_key(key, resolver)
         data_type: DataType = value.kind if value.kind in DTYPES and not key.edges else "text"
         expr = (name_bins(key, value.expr) if key.edges else value.expr).cast(data_type)
-        if self.is_from_text_file and data_type == "text":
-            trimmed = expr.trim()
+        if self.is_trimmed and data_type == "text":
+            trimmed = expr.remove_matches(r"^\s+|\s+$")
             expr = when(trimmed.ne(""), trimmed)
         return expr, data_type
 
@@ -84,6 +85,17 @@ def read_threshold_table(table: LogInput, log: Log, keys: Sequence[KeySpec]) -> 
             each.kind == "untyped_text" for source in opened.sources for each in source.columns.values()
         )
         rows = _read_rows(opened, names, has_groupings)
+        is_csv = any(source.text_format.separator for source in opened.sources)
+
+    key_texts = pl.selectors.string() - pl.selectors.by_name(THRESHOLD)
+    if is_csv:
+        rows = rows.with_columns(key_texts.str.replace(f"^'('*{FORMULA_START})", "$1"))
+    # Only a table that `threshold` wrote can have keys that differ by their spaces alone.
+    trimmed = rows.with_columns(trim_cells(key_texts))
+    is_trimmed = (
+        is_from_text_file and trimmed.select(~pl.selectors.by_name(THRESHOLD), ff_one=0).n_unique() == rows.height
+    )
+    rows = trimmed if is_trimmed else rows
 
     if has_groupings:
         rows = rows.filter(pl.col("slice") == format_grouping(names)).drop("slice")
@@ -96,7 +108,7 @@ def read_threshold_table(table: LogInput, log: Log, keys: Sequence[KeySpec]) -> 
     if has_groupings:
         note(f"{format_option(_OPTION)} holds several groupings; the thresholds are those of its finest.")
     table_keys = tuple(_infer_key(name, rows.to_series(index), keys, log) for index, name in enumerate(names))
-    return SliceThresholds(table_keys, rows, is_from_text_file)
+    return SliceThresholds(table_keys, rows, is_trimmed)
 
 
 def _name_key_column(index: int) -> str:
@@ -172,6 +184,4 @@ def _parse_key_text(values: pl.Series, data_type: DataType) -> pl.Series:
         return values.str.to_lowercase().replace_strict({"true": True, "false": False})
     if data_type == "timestamp":
         return values.str.to_datetime(time_unit="us")
-    # CSV output puts an apostrophe before text that a spreadsheet would take for a formula.
-    values = values.str.replace(r"^'([-=+@\t\r])", "$1")
     return values.str.to_date("%Y-%m-%d") if data_type == "date" else values.cast(DTYPES[data_type])

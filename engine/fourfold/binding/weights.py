@@ -3,17 +3,15 @@
 Both tests take float64 values. They are null for a null, which is not valid either.
 """
 
-import math
-
 from fourfold.ir.expressions import Expr
 
-WEIGHT_RULE = "a weight must be a finite number from 0 up"
+WEIGHT_RULE = "a weight must be a finite number from 0 up to 1e100"
 COUNT_RULE = "a count must be a whole number from 0 up"
 
 
 def is_valid_weight(weight: Expr) -> Expr:
-    # NaN is above infinity in every engine, so it fails too.
-    return (weight >= 0) & (weight < math.inf)
+    # Formulas multiply sums of weights, which must not overflow. NaN is above all numbers in every engine, so it fails.
+    return (weight >= 0) & (weight <= 1e100)
 
 
 def is_valid_count(count: Expr) -> Expr:

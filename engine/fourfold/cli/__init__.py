@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from fourfold.cli.signals import stop_on_termination
 from fourfold.version import __version__
 
 # Each command's module, in the order that `--help` lists them.
@@ -73,6 +74,7 @@ def main() -> None:
     # Imports create many objects and no garbage. Spare the collector from scanning them repeatedly, and at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    stop_on_termination()
     # Building every command's options would take longer than a small evaluation does.
     first_argument = sys.argv[1] if len(sys.argv) > 1 else ""
     app = application([first_argument] if first_argument in COMMANDS else COMMANDS)

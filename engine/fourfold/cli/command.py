@@ -13,6 +13,7 @@ import typer
 
 from fourfold.cli.destination import parse_destination
 from fourfold.cli.progress_bar import PROGRESS_BAR
+from fourfold.cli.signals import get_exit_status
 from fourfold.errors import FourfoldError, StoreBusyError
 from fourfold.front_end import format_flag, use_shell_terms
 from fourfold.notes import suppress_messages
@@ -24,7 +25,6 @@ EXIT_GATE_FAILED = 1
 EXIT_BAD_INPUT = 2
 EXIT_STORE_BUSY = 3
 EXIT_BUG = 70
-EXIT_INTERRUPTED = 130
 EXIT_PIPE_CLOSED = 141
 
 Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help="Files, folders, globs, s3:// URLs or a store.")]
@@ -123,7 +123,7 @@ def _exit_on_error() -> Iterator[None]:
         print_to_stderr(f"Error: {error}")
         raise typer.Exit(EXIT_STORE_BUSY if isinstance(error, StoreBusyError) else EXIT_BAD_INPUT) from None
     except KeyboardInterrupt:
-        raise typer.Exit(EXIT_INTERRUPTED) from None
+        raise typer.Exit(get_exit_status()) from None
     except BrokenPipeError:
         # Python flushes standard output again at exit, which would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

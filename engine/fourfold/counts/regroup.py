@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fourfold.binding.decision import FixedThreshold, get_fixed_threshold
+from fourfold.binding.decision import ByThreshold, FixedThreshold, get_fixed_threshold
 from fourfold.binding.keys import bind_key, check_keys, name_bins, require_key_columns
+from fourfold.binding.labels import FALSE_WORDS, parse_named_classes
 from fourfold.binding.periods import Provisional, get_period_unit, period_start
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.binding.row_filter import bind_where
 from fourfold.binding.score_grid import find_nearest_edges
-from fourfold.binding.task import override_task
+from fourfold.binding.task import Binary, Task, override_task
 from fourfold.binding.thresholds import meets_threshold
 from fourfold.counts.compatibility import check_can_reuse
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
@@ -26,6 +27,7 @@ from fourfold.inputs.log import Log, MissingColumnError
 from fourfold.inputs.source import FrameSource
 from fourfold.ir.expressions import Column, Expr, column, literal
 from fourfold.ir.to_polars import collect, cols, from_frame, to_polars_expr
+from fourfold.notes import warn
 from fourfold.options.keys import KeySpec, parse_keys
 from fourfold.options.settings import Settings
 from fourfold.phrases import describe_choices, format_values
@@ -52,6 +54,8 @@ def regroup(tally: Counts, settings: Settings, stats: RequiredStats, noun: str =
     kinds = list_required_tables(spec, settings, stats)
     if stats.score_needed_for:
         _check_has_scores(tally, kinds, stats.score_needed_for, noun)
+    if stats.score_needed_for or isinstance(spec.decision, ByThreshold):
+        _warn_if_classes_are_swapped(tally.spec.task, spec.task, noun)
 
     tables = {(kind, keys): table for (kind, keys), table in tally.tables.items() if kind in kinds}
     tally = _change_keys(replace(tally, spec=spec, tables=tables), settings, noun)
@@ -60,6 +64,16 @@ def regroup(tally: Counts, settings: Settings, stats: RequiredStats, noun: str =
     if stats.calibration_bins and stats.score_needed_for:
         tally = _merge_calibration_bins(tally, stats.calibration_bins, noun)
     return tally
+
+
+def _warn_if_classes_are_swapped(counted: Task, wanted: Task, noun: str) -> None:
+    if isinstance(counted, Binary) and isinstance(wanted, Binary):
+        old, new = (parse_named_classes(task.positive, task.negative).positive for task in (counted, wanted))
+        if old.isdisjoint(new) and (counted.positive or new & FALSE_WORDS):
+            warn(
+                f"The {noun}'s scores were counted for another positive class, and {format_option('positive')} never "
+                "turns a score round."
+            )
 
 
 def list_required_tables(spec: CountSpec, settings: Settings, stats: RequiredStats) -> set[TableKind]:

@@ -78,10 +78,13 @@ class LateLabels:
     id: str
     order_by: str | None = None
     negative_after: timedelta | None = None
+    label_id: str | None = None
 
 
 def read_late_labels(settings: Settings) -> LateLabels | None:
-    return None if settings.id is None else LateLabels(settings.id, settings.order_by, settings.negative_after)
+    if settings.id is None:
+        return None
+    return LateLabels(settings.id, settings.order_by, settings.negative_after, settings.label_id)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ from fourfold.formulas.columns import (
     SQUARED_WEIGHT,
     WEIGHT,
 )
+from fourfold.front_end import format_option
 from fourfold.inputs.log import promote_types
 from fourfold.inputs.source import get_column_type
 from fourfold.ir.to_polars import DTYPES, col, cols
@@ -147,6 +148,20 @@ def infer_rule_for_spec(spec: CountSpec, labels: Sequence[str], predictions: Seq
     return rule
 
 
+def check_row_total(cells: pl.DataFrame) -> None:
+    """Refuse counts whose sum would wrap around. Only repeat counts can come near that."""
+    if cells[ROWS].cast(pl.Float64).sum() >= 2**63 - 2**32:
+        raise too_many_rows_error()
+
+
+def too_many_rows_error() -> FourfoldError:
+    return FourfoldError(
+        f"{format_option('count')} adds up to more rows than can be counted exactly: 2^53 in a cell, or 2^63 in all. "
+        f"If the column is a weight, pass it as {format_option('weight')}.",
+        option="count",
+    )
+
+
 def sum_duplicate_rows(table: pl.DataFrame) -> pl.DataFrame:
     """A tally's table with one row for each combination of the columns that it is grouped by."""
     group_columns = [name for name in table.columns if name not in SUM_COLUMNS]
@@ -185,6 +200,8 @@ def sum_tallies(tallies: Sequence[Counts]) -> Counts:
     """The tally of all their logs together. It keeps the kinds of table that every one of them has."""
     for other in tallies[1:]:
         check_can_add(tallies[0].spec, other.spec)
+
+    check_row_total(pl.concat(tally.get_table("cells").select(ROWS) for tally in tallies))
 
     # Where one was counted by grouping and another by all keys at once, the groupings are what both can give.
     coarsest = min(tallies, key=lambda tally: max(len(keys) for _, keys in tally.tables))

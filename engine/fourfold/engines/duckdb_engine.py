@@ -39,7 +39,7 @@ class DuckDBEngine(Engine):
 
     def _read_frame(self, source: FrameSource, names: Sequence[str]) -> Relation:
         aliases = name_by_position(names)
-        frame = source.fetch_rows(names).rename(aliases)
+        frame = source.fetch_rows(names).rename(aliases).cast({pl.Float16: pl.Float32})  # DuckDB has no float16.
         if source.is_lazy:  # It may not fit in memory, so it goes through a file.
             path = self.log.scratch.new_path()
             frame.sink_parquet(path, compression="lz4")

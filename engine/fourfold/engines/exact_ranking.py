@@ -85,7 +85,8 @@ def _rank_within_memory(plan: ScanPlan, tally: Counts, ranking: RankingSpec, key
     if not engine_class.spills_to_disk:
         memory = log.settings.memory_limit
         largest = _measure_largest_slice(tally, ranking, keys)
-        if engine_class.uses_kernel and _should_use_kernel(plan, ranking, largest, memory):
+        is_flat = not any(each.reads_nested_columns for each in source_plans)
+        if engine_class.uses_kernel and is_flat and _should_use_kernel(plan, ranking, largest, memory):
             from fourfold.engines.kernel.ranking import rank_in_kernel
 
             result = rank_in_kernel(source_plans, keys, ranking.reducer, ranking.every_score, tally.rows, memory)

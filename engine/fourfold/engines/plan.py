@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from fourfold.binding.classes import bind_class, sample_classes, spell_like, warn_of_classes_read_as_missing
 from fourfold.binding.column_options import bind_column_option
 from fourfold.binding.decision import (
     FixedThreshold,
@@ -24,7 +25,8 @@ from fourfold.binding.labels import class_text
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.binding.row_filter import bind_where
 from fourfold.binding.score_grid import Binning, get_grid_binning
-from fourfold.binding.task import get_score_classes
+from fourfold.binding.scores import bind_score, name_class_scores
+from fourfold.binding.task import Multiclass, get_score_classes
 from fourfold.binding.threshold_table import THRESHOLD, SliceThresholds, ThresholdLookup, read_threshold_table
 from fourfold.binding.thresholds import for_score_type, meets_threshold
 from fourfold.binding.weights import COUNT_RULE, WEIGHT_RULE, is_valid_count, is_valid_weight
@@ -49,7 +51,7 @@ from fourfold.formulas.columns import (
     TRUE_CLASS_RANK,
     WEIGHT,
 )
-from fourfold.formulas.probability import calibration_bin, score_terms
+from fourfold.formulas.probability import calibration_bin, is_probability, score_terms
 from fourfold.inputs.formats.staged import REPEATS
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import ColumnType, LocalSource, Source
@@ -96,6 +98,11 @@ class SourcePlan:
         if self.lookup is not None:
             exprs.extend(self.lookup.on.values())
         return sorted({name for expr in exprs for name in expr.columns()} - {THRESHOLD})
+
+    @property
+    def reads_nested_columns(self) -> bool:
+        """Whether any input is a list or a map, which the kernel does not read."""
+        return any(self.source.columns[name].kind == "other" for name in self.input_columns)
 
     def select(self, names: Collection[str]) -> Self:
         """Keep only the named columns, so that the inputs of the others are not read."""
@@ -196,9 +203,13 @@ class ScanPlan:
         return bool(get_score_classes(self.spec.task))
 
     @property
+    def has_score_metrics(self) -> bool:
+        return bool(self.spec.scores) and (self.stats.score_needed_for is not None or self.stats.score_grid)
+
+    @property
     def _needs_scored_column(self) -> bool:
         """Whether the scores matter, and a null PREDICTED does not already say which rows lack one."""
-        if not self.spec.scores or (self.stats.score_needed_for is None and not self.stats.score_grid):
+        if not self.has_score_metrics:
             return False
         return self.stats.sweeps_thresholds or not isinstance(self.spec.decision, FixedThreshold | HighestScore)
 
@@ -230,6 +241,13 @@ class ScanPlan:
         dimensions[SCORE] = self._bind_exact_score(resolver, score)
         return _build_source_plan(resolver, dimensions, amounts)
 
+    def plan_score_check(self, source: Source) -> SourcePlan:
+        """The label, any prediction column, and the one score as SCORE."""
+        resolver = ColumnResolver(self.log, source)
+        score = bind_score(resolver, self.spec.scores[0])
+        dimensions = {LABEL: self.bind_class(resolver, self._label, "label"), **self._bind_decision(resolver, [score])}
+        return _build_source_plan(resolver, dimensions, {SCORE: score.expr.cast("float64")})
+
     def _bind_keys_and_label(self, resolver: ColumnResolver) -> dict[str, TypedExpr]:
         dimensions = {}
         for key in self.spec.keys:
@@ -237,39 +255,64 @@ class ScanPlan:
                 dimensions[key.name] = self.derived_keys[key.name](resolver)
             else:
                 dimensions[key.name] = bind_key(key, resolver)
-        dimensions[LABEL] = bind_class(resolver, self.spec.label, "label")
+        dimensions[LABEL] = self.bind_class(resolver, self._label, "label")
         return dimensions
+
+    @property
+    def _label(self) -> str:
+        return self.log.joined_label or self.spec.label
+
+    def bind_class(self, resolver: ColumnResolver, text: str, option: str) -> TypedExpr:
+        """A label or a prediction. In a multiclass task it is written as the scores' names or the labels are."""
+        if not isinstance(self.spec.task, Multiclass):
+            return bind_class(resolver, text, option)
+        if option != "label":
+            warn_of_classes_read_as_missing(resolver, self._label, text)
+        return spell_like(resolver, bind_class(resolver, text, option, is_multiclass=True), self._model_classes)
+
+    @cached_property
+    def _model_classes(self) -> Sequence[str]:
+        if self._has_class_scores:
+            return get_score_classes(self.spec.task)
+        resolvers = [ColumnResolver(self.log, source) for source in self.log.sources]
+        return [name for each in resolvers for name in sample_classes(each, bind_class(each, self._label, "label"))]
 
     def _bind_weights(self, resolver: ColumnResolver) -> dict[str, Expr]:
         """ROWS where rows have repeat counts, and WEIGHT and SQUARED_WEIGHT where they have weights."""
         amounts = {}
         if self.spec.count:
-            count = _bind_number(resolver, self.spec.count, "count").expr.cast("float64")
+            count = self.fill_unlabelled(_bind_number(resolver, self.spec.count, "count").expr.cast("float64"))
             amounts[ROWS] = when(is_valid_count(count), count, raise_error(QUERY_ERROR_PREFIX + COUNT_RULE))
         if resolver.source.text_format.has_repeats:
             amounts[ROWS] = column(REPEATS).cast("float64") * amounts.get(ROWS, 1.0)
         if self.spec.weight:
-            weight = _bind_number(resolver, self.spec.weight, "weight").expr.cast("float64")
+            weight = self.fill_unlabelled(_bind_number(resolver, self.spec.weight, "weight").expr.cast("float64"))
             checked = when(is_valid_weight(weight), weight, raise_error(QUERY_ERROR_PREFIX + WEIGHT_RULE))
             amounts[WEIGHT] = checked * amounts[ROWS] if ROWS in amounts else checked
             amounts[SQUARED_WEIGHT] = amounts[WEIGHT] * weight
         return amounts
 
+    def fill_unlabelled(self, amount: Expr) -> Expr:
+        """A weight or a count that comes with the label is not known before it. The row is then in no cell."""
+        if self.log.joined_label is None or self.log.settings.negative_after is not None:
+            return amount
+        return amount.coalesce(when(column(self.log.joined_label).is_null(), 1.0))
+
     def _bind_scores(self, resolver: ColumnResolver) -> list[TypedExpr]:
         """The scores, or none where nothing uses them: a column `score` of the wrong type is then no error."""
         if isinstance(self.spec.decision, PredictionColumn) and not self._needs_scored_column:
             return []
-        return [_bind_number(resolver, score, "score") for score in self.spec.scores]
+        return [bind_score(resolver, score) for score in self.spec.scores]
 
     def _bind_decision(self, resolver: ColumnResolver, scores: Sequence[TypedExpr]) -> dict[str, TypedExpr]:
         """PREDICTED, and for a fixed threshold also SCORE_OUT_OF_RANGE."""
         match self.spec.decision:
             case PredictionColumn(name):
-                return {PREDICTED: bind_class(resolver, name, "prediction")}
+                return {PREDICTED: self.bind_class(resolver, name, "prediction")}
             case HighestScore():
                 return {PREDICTED: TypedExpr(self._build_class_scores(scores).predicted, "text")}
             case FixedThreshold(value):
-                is_out_of_range = ~meets_threshold(scores[0], 0.0) | (scores[0].expr > 1)
+                is_out_of_range = ~is_probability(scores[0].expr)
                 return {
                     PREDICTED: TypedExpr(meets_threshold(scores[0], value), "boolean"),
                     SCORE_OUT_OF_RANGE: TypedExpr(is_out_of_range, "boolean"),
@@ -323,10 +366,10 @@ class ScanPlan:
         return ClassScores(get_score_classes(self.spec.task), widened, dtype)
 
     def _bind_exact_score(self, resolver: ColumnResolver, text: str) -> TypedExpr:
-        score = _bind_number(resolver, text, "score")
+        score = bind_score(resolver, text)
         if self._has_class_scores:
             # A row that lacks any class's score is unscored for every class.
-            class_scores = [_bind_number(resolver, class_score, "score") for class_score in self.spec.scores]
+            class_scores = [bind_score(resolver, class_score) for class_score in self.spec.scores]
             return TypedExpr(when(_has_all_scores(class_scores), score.expr), score.kind)
         if self.stats.sweeps_thresholds and score.kind == "integer":
             # A threshold is a float64, so it cannot separate integers that round to the same one.
@@ -349,12 +392,8 @@ class ScanPlan:
 
 def plan_scan(log: Log, stats: RequiredStats) -> ScanPlan:
     """Plan the scan that a log's settings ask for."""
+    log = name_class_scores(log)
     return ScanPlan(log, stats, bind_count_spec(log, stats))
-
-
-def bind_class(resolver: ColumnResolver, text: str, option: str) -> TypedExpr:
-    """The column or `name=SQL` that an option names, read as a class."""
-    return resolver.to_class(bind_column_option(resolver, text, option))
 
 
 def _bind_number(resolver: ColumnResolver, text: str, option: str) -> TypedExpr:

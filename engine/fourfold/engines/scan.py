@@ -12,7 +12,14 @@ from fourfold.binding.resolver import ColumnResolver
 from fourfold.binding.row_filter import bind_where
 from fourfold.binding.weights import COUNT_RULE, WEIGHT_RULE, is_valid_count, is_valid_weight
 from fourfold.counts.spec import TableKind
-from fourfold.counts.tally import Counts, TableId, concat_tables, sum_duplicate_rows
+from fourfold.counts.tally import (
+    Counts,
+    TableId,
+    check_row_total,
+    concat_tables,
+    sum_duplicate_rows,
+    too_many_rows_error,
+)
 from fourfold.engines.base import Engine
 from fourfold.engines.cardinality import CardinalityGuard, check_estimated_limits, check_limits
 from fourfold.engines.normalize import map_distinct_values, normalize_key_types
@@ -20,6 +27,7 @@ from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan
 from fourfold.engines.polars_engine import is_bit_count
 from fourfold.engines.registry import create_engine
 from fourfold.engines.scan_error import POLARS_ERRORS, SCAN_ERRORS, ScanError
+from fourfold.engines.score_check import warn_of_misread_score
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import (
     CALIBRATION_BIN,
@@ -34,6 +42,7 @@ from fourfold.formulas.columns import (
 )
 from fourfold.front_end import format_option
 from fourfold.inputs.source import FileSource, FrameSource, LocalSource, Source
+from fourfold.inputs.spark_int96 import OVERFLOWED_BEFORE_YEAR
 from fourfold.ir.expressions import Expr, column
 from fourfold.ir.to_polars import to_lazy_frame
 from fourfold.notes import warn
@@ -64,7 +73,9 @@ def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tup
     for (kind, keys), table in tables.items():
         if kind == "cells":
             check_limits(table, keys, plan.log.settings.max_slices)
-    return Counts(plan.spec, tables)
+    tally = Counts(plan.spec, tables)
+    warn_of_misread_score(plan, tally)
+    return tally
 
 
 def _list_aggregations(
@@ -106,7 +117,7 @@ def _warn_of_missing_columns(plan: ScanPlan) -> None:
 
 
 def _count_sources(plan: ScanPlan, aggregations: Mapping[TableId, Aggregation]) -> list[dict[TableId, pl.DataFrame]]:
-    """Count every source. After a failure, start again if damaged files were the cause and may be skipped."""
+    """Count every source. After a failure, start again if its cause was files that can be repaired or skipped."""
     log = plan.log
     with create_engine(log) as engine:
         while True:
@@ -114,11 +125,13 @@ def _count_sources(plan: ScanPlan, aggregations: Mapping[TableId, Aggregation]) 
                 return [_count_source(plan, engine, source, aggregations) for source in log.sources]
             except SCAN_ERRORS as error:
                 _check_weights(plan)
-                if not log.skip_damaged_files():
+                if not log.repair_files() and not log.skip_damaged_files():
                     raise FourfoldError(f"The log could not be counted: {summarize_error(error)}.") from error
 
 
 def _add_source_counts(counts: Sequence[dict[TableId, pl.DataFrame]]) -> dict[TableId, pl.DataFrame]:
+    first_table = next(iter(counts[0]))
+    check_row_total(pl.concat(tables[first_table].select(ROWS) for tables in counts))
     if len(counts) == 1:
         return counts[0]
     return {
@@ -164,7 +177,12 @@ def _try_kernel(
     source_plan: SourcePlan, tables: Sequence[Aggregation], guard: CardinalityGuard
 ) -> list[pl.DataFrame] | None:
     """Count in the kernel, or return None where it cannot, or would be slower than Polars."""
-    if not suits_kernel(source_plan.source) or source_plan.lookup is not None or is_bit_count(source_plan, tables):
+    if (
+        not suits_kernel(source_plan.source)
+        or source_plan.reads_nested_columns
+        or source_plan.lookup is not None
+        or is_bit_count(source_plan, tables)
+    ):
         return None
     from fourfold.engines.kernel import count_in_kernel
 
@@ -180,6 +198,15 @@ def _to_tally_table(table: pl.DataFrame, plan: ScanPlan, source_plan: SourcePlan
     # Polars cannot raise from an expression, so an invalid weight also shows here, as NaN.
     if not all(table[name].is_finite().all() for name in (ROWS, WEIGHT, SQUARED_WEIGHT) if name in table.columns):
         raise ScanError("the weights are too large to add")
+    if any(
+        (values.alias("").dt.year() < OVERFLOWED_BEFORE_YEAR).any()
+        for values in table
+        if values.dtype in (pl.Date, pl.Datetime)
+    ):
+        raise ScanError(f"a key holds a time before the year {OVERFLOWED_BEFORE_YEAR:,}")
+    # Repeat counts are summed as floats, which hold every whole number only up to this.
+    if (table[ROWS] >= 2**53).any():
+        raise too_many_rows_error()
     table = normalize_key_types(table, [*plan.spec.key_names, LABEL, PREDICTED, CALIBRATION_BIN, TRUE_CLASS_RANK])
     formatted = [
         map_distinct_values(table[name], expr)
@@ -211,14 +238,16 @@ def _check_weights(plan: ScanPlan) -> None:
                 continue
             for source in plan.log.sources:
                 if isinstance(source, LocalSource):
-                    _check_amount(ColumnResolver(plan.log, source), text, rule)
+                    _check_amount(plan, ColumnResolver(plan.log, source), text, rule)
 
 
-def _check_amount(resolver: ColumnResolver, text: str, rule: _AmountRule) -> None:
+def _check_amount(plan: ScanPlan, resolver: ColumnResolver, text: str, rule: _AmountRule) -> None:
     amount = bind_column_option(resolver, text, rule.option)
     if amount.kind not in ("float32", "float64"):  # Reading a float as a number would show its NaN as a null.
         amount = resolver.to_number(amount, rule.option)
-    source_plan = SourcePlan(resolver.source, {"ff_value": amount.expr.cast("float64")}, where=bind_where(resolver))
+    source_plan = SourcePlan(
+        resolver.source, {"ff_value": plan.fill_unlabelled(amount.expr.cast("float64"))}, where=bind_where(resolver)
+    )
     invalid = source_plan.read_in_polars().where(~rule.is_valid(column("ff_value")).coalesce(False))
     first = to_lazy_frame(invalid).head(1).collect(engine="streaming")
     if first.is_empty():

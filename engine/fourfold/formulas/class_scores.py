@@ -11,7 +11,7 @@ from fourfold.formulas.columns import (
     SCORE_SUM,
     TRUE_CLASS_RANK,
 )
-from fourfold.formulas.probability import calibration_bin, is_probability, log_loss_term
+from fourfold.formulas.probability import calibration_bin, clip_probability, is_probability, log_loss_term
 from fourfold.ir.expressions import DataType, Expr, all_of, case, greatest, sum_of, when
 
 
@@ -46,12 +46,16 @@ class ClassScores:
 
     def terms(self, label: Expr) -> dict[str, Expr]:
         """What the row adds to the sums behind calibration, log loss and the Brier score."""
-        true_score = self._true_class_score(label)
-        squared_error = 1 - 2 * true_score + sum_of(score.squared() for score in self.scores)
+        true_score = clip_probability(self._true_class_score(label))
+        squared_error = 1 - 2 * true_score + sum_of(clip_probability(score).squared() for score in self.scores)
         if len(self.classes) == 2:
             # Two classes count each error twice. Halving gives what a single score would, as in scikit-learn.
             squared_error = 0.5 * squared_error
-        terms = {SCORE_SUM: self.highest, CLASS_LOSS: log_loss_term(true_score), CLASS_ERROR: squared_error}
+        terms = {
+            SCORE_SUM: clip_probability(self.highest),
+            CLASS_LOSS: log_loss_term(true_score),
+            CLASS_ERROR: squared_error,
+        }
         return {name: when(self._are_probabilities(), term).coalesce(0.0) for name, term in terms.items()}
 
     def _are_probabilities(self) -> Expr:

@@ -27,14 +27,23 @@ from fourfold.formulas.intervals import (
     wilson_interval,
 )
 from fourfold.formulas.metric import CalibrationBins, Metric, MetricSpec
-from fourfold.ir.expressions import DataType, Expr, case, column, float_literal, greatest, when
+from fourfold.ir.expressions import DataType, Expr, case, column, greatest, least, when
 from fourfold.ir.queries import Query
 
 CALIBRATION_BINS = CalibrationBins()
 
 
+# A score that passes 0 or 1 by no more than 1e-4 is a probability with a rounding error. The rest is for float32.
+_ROUNDING_ERROR = 1.001e-4
+
+
 def is_probability(score: Expr) -> Expr:
-    return (score >= 0) & (score <= 1)
+    return (score >= -_ROUNDING_ERROR) & (score <= 1 + _ROUNDING_ERROR)
+
+
+def clip_probability(score: Expr) -> Expr:
+    """A float64 score without its rounding error."""
+    return case((score > 1, 1.0), (score < 0, 0.0), otherwise=score)
 
 
 def log_loss_term(probability: Expr) -> Expr:
@@ -44,7 +53,7 @@ def log_loss_term(probability: Expr) -> Expr:
 
 def score_terms(score: Expr) -> dict[str, Expr]:
     """What a row adds to the sums behind the probability metrics, whichever class turns out to be positive."""
-    probability = when(is_probability(score), score.cast("float64"), 0.0)
+    probability = when(is_probability(score), clip_probability(score.cast("float64")), 0.0)
     return {
         SCORE_SUM: probability,
         SCORE_SQUARES: probability.squared(),
@@ -59,9 +68,8 @@ def calibration_bin(score: Expr, dtype: DataType, bins: int) -> Expr:
     nearest_edge = nearest_edge_index / float(bins)
     if dtype == "float32":
         nearest_edge = nearest_edge.cast(dtype)
-    bin_index = greatest(nearest_edge_index - when(score > nearest_edge, 0.0, 1.0), 0.0)
-    is_in_range = (score >= float_literal(0, dtype)) & (score <= float_literal(1, dtype))
-    return case((is_in_range, bin_index), (score.is_not_null(), float(NOT_A_PROBABILITY))).cast("integer")
+    bin_index = least(greatest(nearest_edge_index - when(score > nearest_edge, 0.0, 1.0), 0.0), bins - 1.0)
+    return case((is_probability(score), bin_index), (score.is_not_null(), float(NOT_A_PROBABILITY))).cast("integer")
 
 
 def sum_calibration_bins(binned: Query, keys: Sequence[str]) -> Query:

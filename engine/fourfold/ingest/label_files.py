@@ -1,10 +1,10 @@
 """Labels that arrive in files of their own: the store's copies of them, and the log's files that new ones affect.
 
-A run copies the id, the label and the order of each label file into the store, so that its labels go on counting after
-it has expired.
+A run copies the id, the label and the order of each label file into the store, with any columns that the job slices or
+weighs by, so that its labels go on counting after it has expired.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -13,16 +13,18 @@ from pathlib import Path
 import polars as pl
 
 from fourfold.binding.open_log import keep_referenced_columns, open_files
+from fourfold.binding.resolver import ColumnResolver
+from fourfold.counts.spec import is_multiclass
 from fourfold.engines.base import Engine
-from fourfold.engines.label_join import (
+from fourfold.engines.label_join import join_labels, note_unmatched_labels, open_join_engine, read_log_ids
+from fourfold.engines.label_rows import (
     ID,
     ORDER,
+    bind_other_columns,
+    compute_columns,
     deduplicate_labels,
-    join_labels,
-    note_unmatched_labels,
-    open_join_engine,
+    list_label_columns,
     read_label_rows,
-    read_log_ids,
     to_label_settings,
 )
 from fourfold.errors import FourfoldError
@@ -37,6 +39,7 @@ from fourfold.inputs.source import LocalSource, Source
 from fourfold.ir.expressions import column, count_rows
 from fourfold.ir.queries import Query, union
 from fourfold.notes import warn
+from fourfold.options.keys import NO_COLUMNS, parse_keys, split_named_sql
 from fourfold.phrases import pluralize
 from fourfold.progress import report_progress
 from fourfold.store.ledger import CONTRIBUTION, FileRecord, name_label_copy, parse_label_copy_generation
@@ -84,6 +87,8 @@ class LabelCopies:
         self._open_logs = open_logs
         # The earlier copies of files that were rewritten.
         self._outdated_copies: list[str] = []
+        # One label for each id, by the other columns that come with it.
+        self._labels: dict[tuple[str, ...], Source] = {}
         self.records = dict(records)
         self.new_copies: dict[str, Path] = {}
         self.files_read = 0
@@ -107,16 +112,17 @@ class LabelCopies:
         """
         if not self.new_copies:
             return set()
-        _ = self._labels  # Labels that conflict are an error, whether or not a prediction matches them.
+        self._get_labels()  # Labels that conflict are an error, whether or not a prediction matches them.
         changed_copies = [*self.new_copies, *self._outdated_copies]
         expired_copies = [record.copy for record in self.records.values() if record.copy and record.version is None]
         copies = [*changed_copies, *expired_copies]
-        label_ids = self._read_copies({name: number for number, name in enumerate(copies)})
-        label_ids = label_ids.select([ID], {_COPY: column(CONTRIBUTION)})
+        label_ids = self._read_copies(self._open_copies({name: number for number, name in enumerate(copies)}))
+        label_ids = label_ids.select([ID, LABEL], {_COPY: column(CONTRIBUTION)})
+        labelled_ids = label_ids.where(column(LABEL).is_not_null())
         is_new = column(_COPY) < len(self.new_copies)
-        new_ids = label_ids.where(is_new).group([ID], {_FOUND: count_rows()}).select([ID])
+        new_ids = labelled_ids.where(is_new).group([ID], {_FOUND: count_rows()}).select([ID])
         if self._outdated_copies:
-            self._warn_of_withdrawn_labels(label_ids.where(~is_new & (column(_COPY) < len(changed_copies))))
+            self._warn_of_withdrawn_labels(labelled_ids.where(~is_new & (column(_COPY) < len(changed_copies))))
 
         try:
             log = self._open_log_ids(log_files)
@@ -136,9 +142,20 @@ class LabelCopies:
         return matched | {name for name, file in log_files.items() if file.path in skipped_paths}
 
     def join_to_log(self, log: Log) -> Log:
-        """Return a batch of the log with the label column."""
+        """Return a batch of the log with the label, and with the label files' columns that it lacks."""
+        others = tuple(name for name in self.list_columns() if not log.has_column(name))
         with open_join_engine(log) as engine:
-            return join_labels(engine, log, self._labels, keep_referenced_columns(log.settings, CONTRIBUTION))
+            keep = keep_referenced_columns(log.settings, CONTRIBUTION)
+            joined = join_labels(engine, log, self._get_labels(others), others, keep)
+        # Once the last copy is gone, such columns are null.
+        settings = log.settings
+        named = [key.source for key in parse_keys(settings.by, log) if not key.is_sql]
+        named += [text for text in (settings.weight, settings.count) if text and split_named_sql(text) is None]
+        return joined.with_expected_columns(named)
+
+    def list_columns(self) -> list[str]:
+        """The copies' columns that the job's keys, filter, weight or count may refer to."""
+        return list_label_columns(self._all_copies, self._request.settings)
 
     def _is_up_to_date(self, name: str, file: LogFile) -> bool:
         return name in self.records and self.records[name].version == format_version(file)
@@ -160,15 +177,18 @@ class LabelCopies:
         return {name: path for name, path in copies.items() if name not in self.changed_files}
 
     def _copy_file(self, file: LogFile) -> Path | None:
-        """Write a label file's ID, LABEL and ORDER to a local file. Returns None if it has no labels."""
+        """Write a label file's rows to a local file. Returns None if it has none."""
         # The copies are the store's, so they are made on this machine whatever the job's engine.
         settings = replace(self._settings, engine="duckdb", master=None)
         path = Path(self._engine.log.scratch.new_path())
         try:
-            with open_files([file], settings) as labels, open_join_engine(labels) as engine:
-                rows = engine.materialize(read_label_rows(engine, labels))
+            keep = keep_referenced_columns(self._request.settings)
+            with open_files([file], settings, keep) as labels, open_join_engine(labels) as engine:
+                others = list_label_columns(labels, self._request.settings)
+                query = read_label_rows(engine, labels, others, is_multiclass=is_multiclass(settings, NO_COLUMNS))
+                rows = engine.materialize(query)
                 assert isinstance(rows, LocalSource)
-                rows.fetch_rows([ID, LABEL, ORDER]).sink_parquet(path)
+                rows.fetch_rows(query.names).sink_parquet(path)
         except NoRowsError:
             return None
         return None if pl.scan_parquet(path, glob=False).head(1).collect().is_empty() else path
@@ -184,28 +204,43 @@ class LabelCopies:
         self.records[name] = FileRecord(format_version(file), copy=copy)
         self.files_read += 1
 
-    @cached_property
-    def _labels(self) -> Source:
+    def _get_labels(self, other_columns: tuple[str, ...] = ()) -> Source:
         """One label for each id. A file that is still there overrules vanished ones, and those overrule older ones."""
-        ranks = {
+        if other_columns not in self._labels:
+            tie_breakers = [CONTRIBUTION] if len(set(self._rank_copies().values())) > 1 else []
+            rows = self._read_copies(self._all_copies, other_columns)
+            self._labels[other_columns] = deduplicate_labels(self._engine, rows, other_columns, tie_breakers)
+        return self._labels[other_columns]
+
+    def _rank_copies(self) -> dict[str, int]:
+        return {
             record.copy: _RANK_OF_LIVE_FILES if record.version else parse_label_copy_generation(record.copy)
             for record in self.records.values()
             if record.copy
         }
-        tie_breakers = [CONTRIBUTION] if len(set(ranks.values())) > 1 else []
-        return deduplicate_labels(self._engine, self._read_copies(ranks), tie_breakers)
 
-    def _read_copies(self, numbers: Mapping[str, int]) -> Query:
-        """The rows of some copies, each with the number that is given for its copy in the column CONTRIBUTION."""
+    @cached_property
+    def _all_copies(self) -> Log:
+        return self._open_copies(self._rank_copies())
+
+    def _open_copies(self, numbers: Mapping[str, int]) -> Log:
+        """Open some copies, each with the number that is given for it in the column CONTRIBUTION."""
         numbered_paths = [(self._locate_copy(name), number) for name, number in numbers.items()]
         if not numbered_paths:
             numbered_paths = [(self._write_empty_copy(), 0)]
         files = [add_id_column(LogFile(str(path), path.stat().st_size, ""), number) for path, number in numbered_paths]
-        log = self._open_logs.enter_context(open_files(files, self._settings, ALL_COLUMNS))
-        log.resolve_column_type(ORDER)  # This refuses times in one file beside numbers in another.
-        names = [ID, LABEL, ORDER, CONTRIBUTION]
-        rows = union([self._engine.read_columns(source, names) for source in log.sources])
-        return rows.add({CONTRIBUTION: column(CONTRIBUTION).cast("integer")})
+        return self._open_logs.enter_context(open_files(files, self._settings, ALL_COLUMNS))
+
+    def _read_copies(self, copies: Log, other_columns: Sequence[str] = ()) -> Query:
+        copies.resolve_column_type(ORDER)  # This refuses times in one file beside numbers in another.
+        own = {name: column(name) for name in (ID, LABEL, ORDER)} | {CONTRIBUTION: column(CONTRIBUTION).cast("integer")}
+        resolvers = [ColumnResolver(copies, source) for source in copies.sources]
+        return union(
+            [
+                compute_columns(self._engine, each.source, own | bind_other_columns(each, other_columns))
+                for each in resolvers
+            ]
+        )
 
     def _locate_copy(self, name: str) -> Path:
         return self.new_copies.get(name) or self._snapshot.fetch_file(name)
@@ -217,7 +252,7 @@ class LabelCopies:
 
     def _warn_of_withdrawn_labels(self, outdated_ids: Query) -> None:
         """A file that is overwritten with each day's labels alone would otherwise lose the earlier ones unnoticed."""
-        labels = self._engine.read_columns(self._labels, [ID, LABEL])
+        labels = self._engine.read_columns(self._get_labels(), [ID, LABEL])
         withdrawn = outdated_ids.group([ID], {_FOUND: count_rows()}).join(labels, [ID]).where(column(LABEL).is_null())
         count = self._engine.count_rows(withdrawn)
         if count:

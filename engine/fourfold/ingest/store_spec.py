@@ -11,6 +11,7 @@ from fourfold.binding.periods import PERIOD, get_period_unit
 from fourfold.counts.compatibility import Difference, find_differences
 from fourfold.counts.spec import CountSpec, bind_count_spec, build_count_spec, choose_kept_stats
 from fourfold.errors import FourfoldError
+from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
 from fourfold.options.keys import KeySpec, KnownNames, parse_key
@@ -40,19 +41,19 @@ class StoreSpec(NamedTuple):
     columns: Sequence[str]
 
 
-def read_store_spec(files: Sequence[LogFile], settings: Settings) -> StoreSpec:
-    """Read a job against its log's columns. The first and the last file have all those of most logs."""
+def read_store_spec(files: Sequence[LogFile], settings: Settings, label_columns: Sequence[str]) -> StoreSpec:
+    """Read a job against its log's columns and its labels'. The first and last file have all those of most logs."""
     if len(files) > 2:
         try:
-            return _bind_to_files([files[0], files[-1]], settings)
+            return _bind_to_files([files[0], files[-1]], settings, label_columns)
         except FourfoldError:
             pass  # One of the other files may have the column that these lack.
-    return _bind_to_files(files, settings)
+    return _bind_to_files(files, settings, label_columns)
 
 
-def _bind_to_files(files: Sequence[LogFile], settings: Settings) -> StoreSpec:
+def _bind_to_files(files: Sequence[LogFile], settings: Settings, label_columns: Sequence[str]) -> StoreSpec:
     with open_files(files, settings) as log:
-        return StoreSpec(bind_store_spec(log), tuple(log.column_names))
+        return StoreSpec(bind_store_spec(log.with_expected_columns(label_columns)), tuple(log.column_names))
 
 
 def bind_store_spec(log: Log) -> CountSpec:
@@ -134,7 +135,9 @@ def compare_with_store(settings: Settings, manifest: Manifest) -> JobComparison:
         can_keep_tallies = not changes
         changes = {}
     else:
-        can_keep_tallies = changes.keys() <= _APPLIED_WHEN_READ
+        # A weight from the label files is not known for the rows that would turn negative.
+        has_own_weight = spec.weight is None or any(map(ColumnFilter((spec.weight,)), manifest.columns))
+        can_keep_tallies = changes.keys() <= (_APPLIED_WHEN_READ if has_own_weight else {"positive", "negative"})
     if not can_keep_tallies:
         return JobComparison(changes, None)
     # The keys stay in the order that they have in the store's files.

@@ -42,7 +42,7 @@ from fourfold.store.writer import StoreWriter
 # In a file's record, in place of a window: labels have arrived for the file, so none of its periods is up to date.
 _STALE = "stale"
 # The job keys that decide what the copy of a label file holds.
-_LABEL_COPY_KEYS = frozenset({"id", "label", "order_by"})
+_LABEL_COPY_KEYS = frozenset({"id", "label_id", "label", "order_by"})
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def update_store(
         due_files = update.find_due_files(file_records)
 
         # 3. Count those files.
-        store_spec = update.choose_spec(due_files)
+        store_spec = update.choose_spec(due_files, labels)
         new = update.count_files(due_files, store_spec, labels)
 
         # 4. Reconcile: decide which contributions each period keeps, now that files have come and gone.
@@ -173,7 +173,7 @@ class _StoreUpdate:
 
     # Counting it.
 
-    def choose_spec(self, due_files: NamedFiles) -> StoreSpec:
+    def choose_spec(self, due_files: NamedFiles, labels: LabelCopies | None) -> StoreSpec:
         """What to count: the same as before or, for a new store or a changed job, what the log's columns give."""
         if self._job_changes.store_spec is not None:
             return self._job_changes.store_spec
@@ -181,7 +181,9 @@ class _StoreUpdate:
             message = "The job has changed, and its log holds no files to count again. Name a new store."
             raise FourfoldError(message, option="store")
         files = self._drop_files_outside_window(due_files) or due_files
-        store_spec = read_store_spec(list(files.values()), self._request.settings)
+        store_spec = read_store_spec(
+            list(files.values()), self._request.settings, labels.list_columns() if labels else ()
+        )
         self._check_spec(store_spec.spec)
         return store_spec
 

@@ -16,12 +16,11 @@ from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name
+from fourfold.ir.to_polars import cols
 from fourfold.phrases import format_values, summarize_error
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_ROW_GROUP_ROWS = 1 << 19
 
 
 class ObjectRows(NamedTuple):
@@ -39,7 +38,7 @@ def get_library(value: object) -> str:
 def read_object(data: Any, keep: ColumnFilter, scratch: ScratchFolder) -> ObjectRows:
     """Read the columns that `keep` accepts. Data in memory becomes a Polars frame, and a stream goes to a file."""
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return _read_polars(data)
+        return _read_polars(data, keep)
     if isinstance(data, str | os.PathLike):
         raise FourfoldError(
             "A log is a list of paths or a list of frames, not of both. Tally each, and add the tallies."
@@ -55,11 +54,13 @@ def read_object(data: Any, keep: ColumnFilter, scratch: ScratchFolder) -> Object
         if library == "pandas" and hasattr(data, "columns"):
             return _read_pandas(data, keep)
         if isinstance(data, dict):
-            return _read_arrow_table(pa.table(data), keep)
+            return ObjectRows(
+                list(data), _to_frame(pa.table({name: data[name] for name in select_columns(list(data), keep)}))
+            )
         if isinstance(data, pa.Table | pa.RecordBatch):
-            return _read_arrow_table(data, keep)
+            return _read_arrow_table(pa.table(data), keep)
         if library == "pyarrow" and hasattr(data, "scanner"):  # A dataset.
-            reader = data.scanner(columns=_select_columns(data.schema.names, keep)).to_reader()
+            reader = data.scanner(columns=select_columns(data.schema.names, keep)).to_reader()
             return ObjectRows(data.schema.names, _write_stream(reader, keep, scratch.new_path()))
         if hasattr(data, "__arrow_c_stream__") and type(data).__name__ not in ("Series", "ChunkedArray"):
             reader = pa.RecordBatchReader.from_stream(data)
@@ -85,9 +86,14 @@ def _translate_errors(data: object) -> Iterator[None]:
         raise FourfoldError(f"The DuckDB relation cannot run: {summarize_error(error)}.") from error
 
 
-def _read_polars(frame: pl.DataFrame | pl.LazyFrame) -> ObjectRows:
+def _read_polars(frame: pl.DataFrame | pl.LazyFrame, keep: ColumnFilter) -> ObjectRows:
     try:
-        return ObjectRows(frame.collect_schema().names(), frame)
+        schema = frame.collect_schema()
+        names = select_columns(schema.names(), keep)
+        if any(isinstance(schema[name], pl.BaseExtension) for name in names):  # Such as JSON, or pandas' periods.
+            rows = frame.lazy().select(cols(names)).collect().to_arrow()
+            return ObjectRows(schema.names(), _to_frame(rows))
+        return ObjectRows(schema.names(), frame)
     except pl.exceptions.PolarsError as error:
         raise FourfoldError(f"The lazy frame cannot run: {summarize_error(error)}.") from error
 
@@ -98,7 +104,7 @@ def _read_duckdb(relation: Any, keep: ColumnFilter, scratch: ScratchFolder) -> O
     names = list(relation.columns)
     # DuckDB cannot select between names that differ only by case.
     if len({name.casefold() for name in names}) == len(names):
-        relation = relation.select(", ".join(quote_name(name, DUCKDB) for name in _select_columns(names, keep)))
+        relation = relation.select(", ".join(quote_name(name, DUCKDB) for name in select_columns(names, keep)))
     return ObjectRows(names, _write_stream(pa.RecordBatchReader.from_stream(relation), keep, scratch.new_path()))
 
 
@@ -108,12 +114,12 @@ def _read_pandas(frame: Any, keep: ColumnFilter) -> ObjectRows:
     index_names = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(index_names).rename(columns=str)
     names = list(frame.columns)
-    frame = frame[_select_columns(names, keep)]
+    frame = frame[select_columns(names, keep)]
     # The bins of `pandas.cut`, and periods, become the text that pandas shows for them.
     text_types = {name: "string" for name in frame.columns if _holds_intervals_or_periods(frame[name])}
     if text_types:
         frame = frame.astype(text_types)
-    return ObjectRows(names, pl.DataFrame(_convert_to_utc(pa.Table.from_pandas(frame, preserve_index=False))))
+    return ObjectRows(names, _to_frame(pa.Table.from_pandas(frame, preserve_index=False)))
 
 
 def _holds_intervals_or_periods(series: Any) -> bool:
@@ -121,12 +127,12 @@ def _holds_intervals_or_periods(series: Any) -> bool:
     return str(values.dtype).startswith(("interval", "period"))
 
 
-def _read_arrow_table(table: "pa.Table | pa.RecordBatch", keep: ColumnFilter) -> ObjectRows:
+def _read_arrow_table(table: "pa.Table", keep: ColumnFilter) -> ObjectRows:
     names = table.schema.names
-    return ObjectRows(names, pl.DataFrame(_convert_to_utc(table.select(_select_columns(names, keep)))))
+    return ObjectRows(names, _to_frame(table.select(select_columns(names, keep))))
 
 
-def _select_columns(names: list[str], keep: ColumnFilter) -> list[str]:
+def select_columns(names: list[str], keep: ColumnFilter) -> list[str]:
     """Return the names that `keep` accepts, or else the first, so that the rows can still be counted."""
     selected = [name for name in names if keep(name)] or names[:1]
     check_unique_names(selected)
@@ -141,54 +147,19 @@ def check_unique_names(names: Sequence[str]) -> None:
         )
 
 
-def _convert_to_utc(table: "pa.Table | pa.RecordBatch") -> "pa.Table | pa.RecordBatch":
-    """Return the table with its instants in UTC, since Polars cannot hold a zone such as +05:30."""
-    import pyarrow as pa
+def _to_frame(table: "pa.Table") -> pl.DataFrame:
+    from fourfold.inputs.plain_types import to_plain_table
 
-    schema = pa.schema([field.with_type(_to_utc_type(field.type)) for field in table.schema])
-    return table if schema == table.schema else table.cast(schema)
-
-
-def _to_utc_type(dtype: "pa.DataType") -> "pa.DataType":
-    import pyarrow as pa
-
-    if pa.types.is_struct(dtype):
-        return pa.struct([field.with_type(_to_utc_type(field.type)) for field in dtype])
-    if pa.types.is_timestamp(dtype) and dtype.tz:
-        return pa.timestamp(dtype.unit, "UTC")
-    return dtype
+    return pl.DataFrame(to_plain_table(table))
 
 
 def _write_stream(reader: "pa.RecordBatchReader", keep: ColumnFilter, target: str) -> str:
     """Save a stream's needed columns as Parquet, since it can be read only once and may not fit in memory."""
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
-    names = _select_columns(reader.schema.names, keep)
-    schema = _convert_to_utc(reader.schema.empty_table().select(names)).schema
-    with pq.ParquetWriter(target, schema) as writer:
-        pending = []
-        pending_rows = 0
-        for batch in reader:
-            pending.append(_convert_to_utc(batch.select(names)))
-            pending_rows += batch.num_rows
-            if pending_rows >= _ROW_GROUP_ROWS:
-                writer.write_table(pa.Table.from_batches(pending))
-                pending = []
-                pending_rows = 0
-        if pending:
-            writer.write_table(pa.Table.from_batches(pending))
+    from fourfold.inputs.plain_types import write_plain_parquet
+
+    names = select_columns(reader.schema.names, keep)
+    schema = pa.schema(map(reader.schema.field, names))
+    write_plain_parquet(schema, (batch.select(names) for batch in reader), target)
     return target
-
-
-def rewrite_parquet(path: str, keep: ColumnFilter, target: str) -> list[str]:
-    """Copy the needed columns of a Parquet file that only Arrow can read, and return all of its column names."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with pq.ParquetFile(path) as file:
-        names: list[str] = file.schema_arrow.names
-        selected = _select_columns(names, keep)
-        schema = file.schema_arrow.empty_table().select(selected).schema
-        _write_stream(pa.RecordBatchReader.from_batches(schema, file.iter_batches(columns=selected)), keep, target)
-    return names

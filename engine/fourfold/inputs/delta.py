@@ -12,7 +12,7 @@ import polars as pl
 
 from fourfold.errors import FourfoldError, import_extra
 from fourfold.front_end import format_option
-from fourfold.inputs.file_systems.base import FileSystem, is_url
+from fourfold.inputs.file_systems.base import FileSystem, is_url, join_path
 from fourfold.inputs.file_systems.remote import redact_secrets
 from fourfold.phrases import format_values, summarize_error
 
@@ -48,11 +48,11 @@ class LiveFile(NamedTuple):
 
 def is_delta_table(file_system: FileSystem, folder: str) -> bool:
     """Whether a folder is a Delta table. Raise if it is another kind of table."""
-    if file_system.is_folder(os.path.join(folder, _DELTA_FOLDER)):
+    if file_system.is_folder(join_path(folder, _DELTA_FOLDER)):
         return True
     if _is_iceberg_table(file_system, folder):
         kind = "an Iceberg"
-    elif file_system.is_folder(os.path.join(folder, _HUDI_FOLDER)):
+    elif file_system.is_folder(join_path(folder, _HUDI_FOLDER)):
         kind = "a Hudi"
     else:
         return False
@@ -64,7 +64,7 @@ def is_delta_table(file_system: FileSystem, folder: str) -> bool:
 
 
 def _is_iceberg_table(file_system: FileSystem, folder: str) -> bool:
-    metadata = os.path.join(folder, _ICEBERG_FOLDER)
+    metadata = join_path(folder, _ICEBERG_FOLDER)
     if not file_system.is_folder(metadata):
         return False
     return any(entry.name.endswith(_ICEBERG_SUFFIXES) for entry in file_system.list_folder(metadata))

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_to_bytes
 
 from fourfold.errors import FourfoldError
 from fourfold.inputs.delta import METADATA_FOLDERS, is_delta_table, list_live_files
-from fourfold.inputs.file_systems.base import STREAM, Entry, FileSystem, is_url
+from fourfold.inputs.file_systems.base import STREAM, Entry, FileSystem, is_url, join_path, split_path
 from fourfold.inputs.file_systems.local import LocalFileSystem
 from fourfold.inputs.file_systems.remote import RemoteFileSystem, fetch_first_bytes
 from fourfold.inputs.formats import AMBIGUOUS_EXTENSION, PARQUET_EXTENSION, PARQUET_MAGIC, STAGED_EXTENSION
@@ -28,6 +28,8 @@ STANDARD_INPUT = "-"
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MARKER_FILE = re.compile(r"^[._]|^~\$|\.(crc|md5|sha1|sha256|success|done)$|_\$folder\$$", re.IGNORECASE)
+# Such as prediction.results-00000-of-00002, part-00000, 000000_0.gz, a stream's name with a time, or input.csv.out.
+_JOB_OUTPUT = re.compile(r"(?i)([0-9]{2}[^.]*|\.(csv|tsv|jsonl?|ndjson)\.out)(\.(gz|zst|zstd|bz2))?$")
 _UNFINISHED_FILE = re.compile(r"(\.(tmp|temp|part|partial|inprogress|crdownload|bak|_copying_)|~)$", re.IGNORECASE)
 
 
@@ -42,6 +44,7 @@ class LogFile:
         table: The folder of the Delta table in which this is a live file.
         staged: The Parquet copy that engines read, if they cannot read the file itself.
         mirror: For Parquet in object storage, a local copy of the footer and of the columns fetched so far.
+        inode: That of a local file when it was listed, or else 0.
     """
 
     path: str
@@ -52,6 +55,7 @@ class LogFile:
     table: str | None = None
     staged: str | None = None
     mirror: "Mirror | None" = field(default=None, compare=False)
+    inode: int = field(default=0, compare=False)
 
     @property
     def parquet_path(self) -> str:
@@ -119,7 +123,7 @@ def _expand_path(path: str) -> str:
 
 def _skip_marker_files(paths: list[str]) -> list[str]:
     """Drop marker files that are listed beside data: a shell expands `logs/*` to `_temporary` and checksums too."""
-    split_paths = {path: os.path.split(path.rstrip("/")) for path in paths}
+    split_paths = {path: split_path(path.rstrip("/")) for path in paths}
     data_folders = {folder for folder, name in split_paths.values() if not _is_marker_file(name)}
     skipped = [
         path
@@ -139,7 +143,7 @@ def _select_data_files(candidates: Sequence[_Candidate]) -> list[LogFile]:
     nonempty = [candidate for candidate in candidates if candidate.file.size != 0]
     data_files = [candidate.file for candidate in nonempty if _is_data(candidate)]
     if not data_files:
-        data_files = [candidate.file for candidate in nonempty if AMBIGUOUS_EXTENSION.search(candidate.file.path)]
+        data_files = _select_by_weaker_signs([candidate.file for candidate in nonempty])
 
     empty = [candidate.file.path for candidate in candidates if candidate.file.size == 0]
     if empty:
@@ -151,6 +155,14 @@ def _select_data_files(candidates: Sequence[_Candidate]) -> list[LogFile]:
             "that is."
         )
     return data_files
+
+
+def _select_by_weaker_signs(files: Sequence[LogFile]) -> list[LogFile]:
+    """Where no file is plainly data: the .json and .txt files, or else a batch job's numbered results."""
+    if with_extension := [file for file in files if AMBIGUOUS_EXTENSION.search(file.path)]:
+        return with_extension
+    names = [split_path(file.path)[1] for file in files]
+    return [file for file, name in zip(files, names, strict=True) if _JOB_OUTPUT.search(name) and "error" not in name]
 
 
 def _is_data(candidate: _Candidate) -> bool:
@@ -166,8 +178,8 @@ def has_data_extension(path: str) -> bool:
 
 def _is_marker_file(name: str) -> bool:
     """Whether a name is one that writers leave beside data, such as _SUCCESS, a hidden folder or a checksum."""
-    if name.startswith("_") and "=" in name:  # A partition, such as _day=1.
-        return False
+    if "=" in name and not name.startswith(".") and not name.endswith("$folder$"):
+        return False  # A partition, such as _day=1 or event=payment.success.
     return bool(_MARKER_FILE.search(name))
 
 
@@ -181,17 +193,20 @@ class _FileFinder:
         self._file_system = file_system
         # Every match of a glob asks these of the same few folders.
         self._is_table = cache(lambda folder: is_delta_table(file_system, folder))
-        self._has_marker = cache(lambda folder: file_system.get_entry(os.path.join(folder, STORE_MARKER)) is not None)
+        self._has_marker = cache(lambda folder: file_system.get_entry(join_path(folder, STORE_MARKER)) is not None)
         self._get_live_files = cache(self._read_live_files)
 
     def find(self, path: str) -> Iterable[_Candidate]:
         if path == STANDARD_INPUT:
             return [_Candidate(path, LogFile(path, -1, STREAM), is_known_data=True)]
-        entry = self._file_system.get_entry(path)
-        if entry is None:
+        entries = self._file_system.get_entries(path)
+        if not entries:
             return self._expand_glob(path)
+        return [candidate for entry in entries for candidate in self._expand_named(entry, path)]
+
+    def _expand_named(self, entry: Entry, path: str) -> Iterable[_Candidate]:
         if not entry.is_folder:
-            return self._expand_entry(entry, os.path.dirname(path), is_named=True)
+            return self._expand_entry(entry, split_path(path)[0], is_named=True)
         if is_url(path) and any(child.name == STORE_MARKER for child in self._file_system.list_folder(path)):
             raise FourfoldError(
                 f"{path} is a store, and stores cannot be on object storage yet. Copy it to disk.", file=path
@@ -209,12 +224,11 @@ class _FileFinder:
                 file=pattern,
             )
         for match in matches:
-            parts = match.rstrip(os.sep).split(os.sep)
-            parents = (os.path.join(root, *parts[:depth]) for depth in range(1, len(parts)))
+            parts = match.rstrip("/").split("/")
+            parents = (join_path(root, *parts[:depth]) for depth in range(1, len(parts)))
             if any(map(_is_marker_file, parts)) or any(map(self._has_marker, parents)):
                 continue
-            entry = self._file_system.get_entry(os.path.join(root, *parts))
-            if entry is not None:
+            for entry in self._file_system.get_entries(join_path(root, *parts)):
                 yield from self._expand_entry(entry, root, is_named=False)
 
     def _expand_entry(self, entry: Entry, root: str, *, is_named: bool) -> Iterable[_Candidate]:
@@ -226,8 +240,8 @@ class _FileFinder:
             return self._expand_in_table(entry, table, is_named=is_named)
         if entry.is_folder:
             return self._walk_folder(entry, root, set())
-        partition = parse_partitions(os.path.dirname(entry.path)[len(root) :])
-        file = LogFile(entry.path, entry.size, entry.version, partition, parse_partitions(root))
+        partition = parse_partitions(split_path(entry.path)[0][len(root) :])
+        file = LogFile(entry.path, entry.size, entry.version, partition, parse_partitions(root), inode=entry.inode)
         return [_Candidate(entry.real_path, file, is_known_data=is_named)]
 
     def _find_enclosing_table(self, entry: Entry, root: str) -> str | None:
@@ -240,7 +254,7 @@ class _FileFinder:
         levels_left = 0 if is_plain_folder else 1
         folder = self._file_system.get_parent(entry.path)
         while folder is not None and not self._is_table(folder):
-            if "=" not in os.path.basename(folder) and len(folder) <= len(root):
+            if "=" not in split_path(folder)[1] and len(folder) <= len(root):
                 if levels_left == 0:
                     return None
                 levels_left -= 1
@@ -251,7 +265,7 @@ class _FileFinder:
         live_files = self._get_live_files(table)
         if entry.is_folder:
             for real_path, file in live_files.items():
-                if real_path.startswith(entry.real_path + os.sep):
+                if real_path.startswith(join_path(entry.real_path, "")):
                     yield _Candidate(real_path, file, is_known_data=True)
         elif entry.real_path in live_files:
             yield _Candidate(entry.real_path, live_files[entry.real_path], is_known_data=True)
@@ -265,8 +279,8 @@ class _FileFinder:
         real_folder = table.rstrip("/") if is_url(table) else os.path.realpath(table)
         context = parse_partitions(table)
         return {
-            os.path.join(real_folder, live.path): LogFile(
-                os.path.join(table, live.path), live.size, live.version, live.partition, context, table
+            join_path(real_folder, *live.path.split("/")): LogFile(
+                join_path(table, live.path), live.size, live.version, live.partition, context, table
             )
             for live in list_live_files(self._file_system, table)
         }
@@ -292,7 +306,7 @@ class _FileFinder:
             if entry.is_folder:
                 yield from self._walk_folder(entry, root, visited)
             else:
-                file = LogFile(entry.path, entry.size, entry.version, partition, context)
+                file = LogFile(entry.path, entry.size, entry.version, partition, context, inode=entry.inode)
                 yield _Candidate(entry.real_path, file, is_known_data=False)
 
 
@@ -302,8 +316,13 @@ def parse_partitions(path: str) -> dict[str, str | None]:
     for folder in path.replace(os.sep, "/").split("/"):
         if "=" in folder[1:]:
             name, _, value = folder.partition("=")
-            partitions[unquote(name)] = None if value in (_NULL_PARTITION, "") else unquote(value)
+            partitions[_decode_name(name)] = None if value in (_NULL_PARTITION, "") else _decode_name(value)
     return partitions
+
+
+def _decode_name(text: str) -> str:
+    """Undo %2F escapes. Bytes that are not UTF-8 become such as \\xe9, so that names which differ stay apart."""
+    return unquote_to_bytes(os.fsencode(text)).decode(errors="backslashreplace")
 
 
 def collect_partition_values(files: Sequence[LogFile]) -> dict[str, list[str | None]]:

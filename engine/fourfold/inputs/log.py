@@ -1,22 +1,27 @@
 """An opened log: its sources, its column names, and the one type that each column has across its sources."""
 
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Self
 
-from fourfold.errors import FourfoldError, UnreadableFileError
+import polars as pl
+
+from fourfold.errors import FileChangedError, FourfoldError, UnreadableFileError
 from fourfold.front_end import format_option
+from fourfold.inputs.column_filter import ALL_COLUMNS, ColumnFilter
+from fourfold.inputs.file_systems.local import has_changed
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.formats.staged import REPEATS
 from fourfold.inputs.parquet import check_data
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.inputs.source import ColumnType, FileSource, Source
+from fourfold.inputs.spark_int96 import repair_overflowed_times
 from fourfold.notes import warn
-from fourfold.options.keys import normalize_name
+from fourfold.options.keys import normalize_name, split_named_sql
 from fourfold.options.settings import Settings
 from fourfold.phrases import describe_choices, format_values
 
@@ -57,28 +62,35 @@ class Log:
     The `with_` methods return a changed log that shares this one's resources, so only the original needs closing.
 
     Attributes:
+        column_filter: The columns that the call needs.
         unread: Columns that the log has, but that may be in no source, since no option refers to them.
         partitions: Each partition's value in every file. Files that `where` ruled out are included, so that a filter
             cannot change a key's type.
         skipped: The damaged files that `skip_unreadable` left out.
         used_options: Those of the options for a file format, such as `sheet`, that applied to some file.
+        joined_label: The column that holds the labels, where they were joined from files of their own.
         cleanup: What else to undo on closing, such as views in a Spark session.
     """
 
     settings: Settings
     sources: list[Source] = field(default_factory=list)
+    column_filter: ColumnFilter = ALL_COLUMNS
     unread: list[str] = field(default_factory=list)
     partitions: dict[str, list[str | None]] = field(default_factory=dict)
     skipped: list[LogFile] = field(default_factory=list)
     used_options: set[str] = field(default_factory=set)
+    joined_label: str | None = None
     scratch: ScratchFolder = field(default_factory=ScratchFolder)
     cleanup: ExitStack = field(default_factory=ExitStack)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        try:
+            self.scratch.check_for_full_disk(error)
+        finally:
+            self.close()
 
     def close(self) -> None:
         self.cleanup.close()
@@ -107,7 +119,7 @@ class Log:
     def has_column(self, name: str) -> bool:
         """Whether the log has a column of this name, but for case and outer spaces."""
         if not all(source.has_known_schema for source in self.sources):
-            return "=" not in name  # Whatever is not name=SQL is taken for a column.
+            return "=" not in name and split_named_sql(name) is None  # Whatever is not SQL is taken for a column.
         return bool(_match_names(name, self.column_names))
 
     def require_column(self, name: str, option: str) -> None:
@@ -140,9 +152,12 @@ class Log:
         }
         if "other" in examples:
             source, own_name = examples["other"]
+            dtype = source.columns[own_name].dtype
+            step = "['key']" if isinstance(dtype, pl.Map) else "[2], which counts from 1"
+            advice = f" Name one of its values, as in {name}{step}."
             raise FourfoldError(
-                f"Column {name!r} of {source.origin} is a {source.columns[own_name].dtype}. It must hold plain values: "
-                "text, numbers, booleans, dates or timestamps.",
+                f"Column {name!r} of {source.origin} is a {dtype}. It must hold plain values: text, numbers, booleans, "
+                f"dates or timestamps.{advice if dtype.is_nested() else ''}",
                 value=name,
             )
         kinds = [kind for kind in examples if kind not in ("null", "untyped_text")]
@@ -160,6 +175,20 @@ class Log:
             value=name,
         )
 
+    @contextmanager
+    def check_unchanged(self) -> Iterator[None]:
+        """Refuse the block's result, or explain its error, if a file that engines read in place changed meanwhile.
+
+        Counting and ranking are passes of their own, and must see the same rows.
+        """
+        files = [file for file in self.files if file.inode and not file.staged]
+        try:
+            yield
+        except FourfoldError:
+            _refuse_changed_files(files)
+            raise
+        _refuse_changed_files(files)
+
     def skip_file(self, file: LogFile, error: UnreadableFileError) -> None:
         """Record that a damaged file is left out, or raise its error if `skip_unreadable` is off."""
         if not self.settings.skip_unreadable:
@@ -167,12 +196,21 @@ class Log:
         self.skipped.append(file)
         warn(f"Skipped {error.file}: {error.reason}.")
 
+    def repair_files(self) -> bool:
+        """After an engine has failed, put copies in place of valid files that it cannot read. Return whether any."""
+        before = list(self.sources)
+        with suppress(pl.exceptions.PolarsError):  # A damaged file is looked for next.
+            self.sources[:] = [
+                repair_overflowed_times(each, self.scratch) if isinstance(each, FileSource) else each for each in before
+            ]
+        return self.sources != before
+
     def skip_damaged_files(self) -> bool:
         """After an engine has failed, decode every file and drop the damaged ones. Return whether there were any."""
         skipped_before = len(self.skipped)
         for file in self.files:
             try:
-                check_data(file)
+                check_data(file, self.column_filter)
             except UnreadableFileError as error:
                 self.skip_file(file, error)
         remaining = []
@@ -185,6 +223,12 @@ class Log:
             raise NoReadableFilesError
         self.sources[:] = remaining  # In place, so that the logs which share these sources drop the files too.
         return len(self.skipped) > skipped_before
+
+
+def _refuse_changed_files(files: Sequence[LogFile]) -> None:
+    for file in files:
+        if has_changed(file.path, file.size, file.version, file.inode):
+            raise FileChangedError(file.path)
 
 
 def _match_names(name: str, names: Iterable[str]) -> list[str]:

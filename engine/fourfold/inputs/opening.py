@@ -9,14 +9,14 @@ import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from fourfold.errors import FourfoldError, UnreadableFileError
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ColumnFilter
-from fourfold.inputs.dataframes import get_library, read_object, rewrite_parquet
+from fourfold.inputs.dataframes import get_library, read_object
 from fourfold.inputs.file_systems.base import STREAM, is_url
 from fourfold.inputs.file_systems.remote import PARALLEL_REQUESTS, map_requests
 from fourfold.inputs.files import (
@@ -29,10 +29,12 @@ from fourfold.inputs.files import (
 )
 from fourfold.inputs.formats import detect_format
 from fourfold.inputs.formats.staged import TextFormat
+from fourfold.inputs.hidden_columns import HiddenColumn, demote_partitions, find_hidden_columns
 from fourfold.inputs.log import Log, NoReadableFilesError
-from fourfold.inputs.parquet import ArrowOnlyError, ParquetSchema, SchemaReader, check_data
+from fourfold.inputs.parquet import ArrowOnlyError, ParquetSchema, SchemaReader, rewrite_parquet
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.inputs.source import PARTITION_COLUMN, FileSource, FrameSource, Source, flatten_schema
+from fourfold.notes import suppress_messages
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
 from fourfold.phrases import format_values
@@ -120,7 +122,7 @@ def infer_engine(settings: Settings, items: Sequence[object] = ()) -> Settings:
 
 def _read_objects(items: Sequence[object], settings: Settings, column_filter: ColumnFilter) -> Log:
     with ExitStack() as close_on_error:
-        log = close_on_error.enter_context(Log(settings))
+        log = close_on_error.enter_context(Log(settings, column_filter=column_filter))
         for item in items:
             log.sources.append(_read_object(item, log, column_filter))
         close_on_error.pop_all()
@@ -149,12 +151,36 @@ def read_files(
 ) -> Log:
     """Open files that have been found already. Those that are not Parquet are converted to it."""
     with ExitStack() as close_on_error:
-        log = close_on_error.enter_context(Log(infer_engine(settings), partitions=collect_partition_values(files)))
-        log.sources.extend(_FileOpener(log, column_filter).open_sources(file_filter(files)))
+        log = close_on_error.enter_context(
+            Log(infer_engine(settings), column_filter=column_filter, partitions=collect_partition_values(files))
+        )
+        log.sources.extend(_open_sources(log, files, file_filter))
         if not log.sources:
             raise NoReadableFilesError if log.skipped else no_rows_error(settings)
         close_on_error.pop_all()
     return log
+
+
+def _open_sources(log: Log, files: Sequence[LogFile], file_filter: FileFilter) -> list[FileSource]:
+    """Open the files that pass the filter. Where folders hide a column of theirs, it is read in the folders' place."""
+    opener = _FileOpener(log)
+    selected = file_filter(files)
+    sources = opener.open_sources(selected)
+    # If the filter leaves no file, that may be because it judged by the folders.
+    hidden = find_hidden_columns(sources, log.column_filter) if selected else _check_first_file(log, files)
+    if not hidden:
+        return sources
+    for hidden_column in hidden:
+        hidden_column.report()
+        log.partitions.pop(hidden_column.name)
+    log.skipped.clear()
+    return opener.open_sources(file_filter([demote_partitions(file, hidden) for file in files]))
+
+
+def _check_first_file(log: Log, files: Sequence[LogFile]) -> list[HiddenColumn]:
+    with suppress_messages(), suppress(FourfoldError), Log(log.settings, column_filter=log.column_filter) as first:
+        return find_hidden_columns(_FileOpener(first).open_sources(files[:1]), log.column_filter)
+    return []
 
 
 class _SourceKey(NamedTuple):
@@ -168,9 +194,9 @@ class _SourceKey(NamedTuple):
 class _FileOpener:
     """Makes each file readable as Parquet on this machine, and groups the files into sources."""
 
-    def __init__(self, log: Log, column_filter: ColumnFilter) -> None:
+    def __init__(self, log: Log) -> None:
         self._log = log
-        self._column_filter = column_filter
+        self._column_filter = log.column_filter
         self._schema_reader = SchemaReader()
 
     def open_sources(self, files: Sequence[LogFile]) -> list[FileSource]:
@@ -178,6 +204,7 @@ class _FileOpener:
         for index, file in enumerate(_attach_mirrors(files, self._log.scratch)):
             text_format = TextFormat()
             try:
+                file = self._link_if_misnamed(file)
                 if not file.is_parquet():
                     report_progress("Reading", index / len(files))
                     file, text_format = self._stage(file)
@@ -189,16 +216,24 @@ class _FileOpener:
             groups[_SourceKey(parquet_schema, partitions, text_format)].append(file)
         return [_build_source(key, members) for key, members in groups.items()]
 
+    def _link_if_misnamed(self, file: LogFile) -> LogFile:
+        """Engines open only paths that are valid UTF-8, so one with a name in Latin-1, say, is read through a link."""
+        if file.version == STREAM or file.path.isascii() or not re.search("[\udc80-\udcff]", file.path):
+            return file
+        link = self._log.scratch.new_path("")
+        os.symlink(os.path.abspath(file.path), link)
+        return replace(file, staged=link)
+
     def _read_schema(self, file: LogFile) -> tuple[LogFile, ParquetSchema]:
-        """Return the file, rewritten if Polars cannot read it as it is, and its schema."""
-        try:
-            return file, self._schema_reader.read(file)
-        except ArrowOnlyError:
-            check_data(file)
-            target = self._log.scratch.new_path()
-            self._log.unread.extend(rewrite_parquet(file.parquet_path, self._column_filter, target))
-            rewritten = replace(file, staged=target, mirror=None)
-            return rewritten, self._schema_reader.read(rewritten)
+        """Return the file, rewritten if engines cannot read it as it is, and its schema."""
+        with suppress(ArrowOnlyError):
+            schema = self._schema_reader.read(file)
+            if not any(map(self._column_filter, schema.unusual_columns)):
+                return file, schema
+        target = self._log.scratch.new_path()
+        self._log.unread.extend(rewrite_parquet(file, self._column_filter, target))
+        rewritten = replace(file, staged=target, mirror=None)
+        return rewritten, self._schema_reader.read(rewritten)
 
     def _stage(self, file: LogFile) -> tuple[LogFile, TextFormat]:
         """Convert a file to Parquet, and return it with the path of that copy."""

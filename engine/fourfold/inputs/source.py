@@ -11,15 +11,15 @@ Source
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import polars as pl
 
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.formats.staged import TextFormat
-from fourfold.ir.expressions import DataType
+from fourfold.ir.expressions import DataType, Expr
 from fourfold.ir.queries import Relation
-from fourfold.ir.to_polars import col
+from fourfold.ir.to_polars import col, to_polars_expr
 
 # "untyped_text", as in CSV, is read as numbers, times or text according to its use.
 # "unknown" is a column of a table whose schema is unknown, and "other" is a list or the like.
@@ -97,6 +97,12 @@ class Source(ABC):
         A combination may come more than once, so the result is not for counting.
         """
 
+    def fetch_distinct(self, value: Expr, *, limit: int, max_rows: int | None = None) -> list[Any]:
+        """Fetch up to `limit` distinct values of an expression, other than null, from the first `max_rows` or all."""
+        rows = self.fetch_values(value.columns())
+        values = (rows if max_rows is None else rows.head(max_rows)).select(value=to_polars_expr(value))
+        return values.drop_nulls().unique().head(limit).collect(engine="streaming").to_series().to_list()
+
     def with_column_names(self, names: Sequence[str]) -> Self:
         """Return the source with its columns renamed, by position."""
         return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)))
@@ -134,6 +140,8 @@ class LocalSource(Source):
             value = value.struct.field(inner)
         if column.is_utc_int96 or getattr(column.dtype, "time_zone", None) not in (None, "UTC"):
             value = value.dt.convert_time_zone("UTC")
+        if isinstance(column.dtype, pl.Array):
+            value = value.arr.to_list()
         return value.alias(name)
 
 
@@ -219,6 +227,8 @@ class FileSource(LocalSource):
             glob=False,
             hive_partitioning=False,
             schema=dict(self.schema),
+            # For INT96, which is read as microseconds whatever unit its writer had.
+            cast_options=pl.ScanCastOptions(datetime_cast=("nanosecond-downcast", "millisecond-upcast")),
             include_file_paths=_FILE_PATH if needs_paths else None,
         )
         if not names:

@@ -17,7 +17,10 @@ from fourfold.inputs.dataframes import check_unique_names
 from fourfold.inputs.file_systems.remote import redact_secrets
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import TableSource, flatten_schema
+from fourfold.ir.expressions import Expr
 from fourfold.ir.queries import Relation
+from fourfold.ir.sql.dialects import SPARK
+from fourfold.ir.sql.expression_writer import ExpressionWriter
 from fourfold.notes import note
 from fourfold.phrases import format_values, summarize_error
 
@@ -177,6 +180,12 @@ class SparkSource(TableSource):
             )
         return values.lazy()
 
+    def fetch_distinct(self, value: Expr, *, limit: int, max_rows: int | None = None) -> list[Any]:
+        rows = self.rows if max_rows is None else self.rows.limit(max_rows)
+        with translate_spark_errors():
+            values = rows.selectExpr(f"{ExpressionWriter(SPARK, self.table.columns).write(value)} AS value").dropna()
+            return collect_spark_frame(values.distinct().limit(limit), ["value"]).to_series().to_list()
+
 
 def open_spark_source(log: Log, frame_or_name: Any, names: Sequence[str] | None = None) -> SparkSource:
     """Open a Spark frame, or a table by its name. `names` rename its columns, by position."""
@@ -184,6 +193,7 @@ def open_spark_source(log: Log, frame_or_name: Any, names: Sequence[str] | None 
         frame = _load_table(log, frame_or_name) if isinstance(frame_or_name, str) else frame_or_name
         if frame.isStreaming:
             raise FourfoldError("A streaming DataFrame has no end to count to. Evaluate each batch in foreachBatch.")
+        frame = _unwrap_vectors(frame)
         fields = frame.schema.fields
         names = names or [field.name for field in fields]
         check_unique_names(names)
@@ -196,6 +206,14 @@ def open_spark_source(log: Log, frame_or_name: Any, names: Sequence[str] | None 
         rows = aliased.select(select_flat_columns(aliased, paths))
         view_columns = {name: f"c{index}" for index, name in enumerate(columns)}
         return SparkSource(columns, table=Relation(register_view(log, rows), view_columns, title="log"), rows=rows)
+
+
+def _unwrap_vectors(frame: Any) -> Any:
+    """Make Spark ML's vectors the structs that they are in Parquet, so that `probability.values[2]` works on both."""
+    from pyspark.sql import functions
+
+    vectors = [field.name for field in frame.schema.fields if type(field.dataType).__name__ == "VectorUDT"]
+    return frame.withColumns({name: functions.unwrap_udt(frame[name]) for name in vectors}) if vectors else frame
 
 
 def _load_table(log: Log, name: str) -> Any:
@@ -226,5 +244,7 @@ def _to_polars_type(spark_type: Any) -> pl.DataType:
             return pl.String()
         case "array":
             return pl.List(_to_polars_type(spark_type.elementType))
+        case "map":
+            return pl.Map(_to_polars_type(spark_type.keyType), _to_polars_type(spark_type.valueType))
         case name:
             return SPARK_TYPES.get(name, pl.Object())

@@ -26,6 +26,8 @@ DataType: TypeAlias = typing.Literal["boolean", "integer", "float32", "float64",
 TimeUnit: TypeAlias = typing.Literal["year", "quarter", "month", "week", "day", "hour", "minute"]
 TimeField: TypeAlias = TimeUnit | typing.Literal["isodow"]
 Scalar: TypeAlias = bool | int | float | str | dt.date | dt.datetime | None
+# A name, or a position that counts from 1.
+PathStep: TypeAlias = str | int
 Operand: TypeAlias = "Expr | Scalar"
 
 
@@ -82,6 +84,7 @@ class Op(Enum):
     CONCAT = auto()
     SUBSTRING = auto()
     DECODE = auto()
+    HEX = auto()
     FROM_EPOCH_MICROS = auto()
     # Aggregates and windows
     COUNT_ROWS = auto()
@@ -313,6 +316,10 @@ class Expr:
         """UTF-8 bytes as text."""
         return _call(Op.DECODE, self)
 
+    def hex(self) -> Expr:
+        """Bytes as lower-case hexadecimal digits."""
+        return _call(Op.HEX, self)
+
     def like(self, pattern: str) -> Expr:
         """SQL's LIKE, with no escape character."""
         return Like(self, pattern)
@@ -328,6 +335,23 @@ class Expr:
     def replace(self, old: str, new: str) -> Expr:
         """The text with each `old`, taken literally, replaced by `new`."""
         return Replace(self, old, new)
+
+    # Nested values. Each is null where there is no such item or key.
+
+    def item(self, position: int) -> Expr:
+        """A list's item. `position` counts from 1."""
+        return Item(self, position)
+
+    def struct_field(self, name: str) -> Expr:
+        """A struct's field."""
+        return Field(self, name)
+
+    def map_value(self, key: str | int) -> Expr:
+        return MapValue(self, key)
+
+    def json_value(self, path: tuple[PathStep, ...]) -> Expr:
+        """The value at a path in valid JSON, as text without quotes."""
+        return JsonValue(self, path)
 
     # Times
 
@@ -546,6 +570,26 @@ class Replace(Unary):
 
 
 @dataclass(frozen=True, eq=False)
+class Item(Unary):
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
+class Field(Unary):
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class MapValue(Unary):
+    key: str | int
+
+
+@dataclass(frozen=True, eq=False)
+class JsonValue(Unary):
+    path: tuple[PathStep, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Strptime(Unary):
     format: str
 
@@ -572,6 +616,11 @@ class Extract(Unary):
 
 # What the compilers' tables are keyed by: a node's `op` if it has one, or else its class.
 Operation: TypeAlias = Op | ArithmeticOp | CompareOp | type[Expr]
+
+
+def format_json_path(path: Sequence[PathStep], key_format: str = "['{}']") -> str:
+    """A path in the syntax of JSONPath, which counts from 0. Engines differ in how they write a key."""
+    return "$" + "".join(f"[{step - 1}]" if isinstance(step, int) else key_format.format(step) for step in path)
 
 
 def get_operation(node: Expr) -> Operation:

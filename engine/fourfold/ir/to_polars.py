@@ -22,10 +22,14 @@ from fourfold.ir.expressions import (
     DataType,
     Expr,
     Extract,
+    Field,
     Float32Literal,
     IsIn,
+    Item,
+    JsonValue,
     Like,
     Literal,
+    MapValue,
     Matches,
     Op,
     RaiseError,
@@ -37,6 +41,7 @@ from fourfold.ir.expressions import (
     Truncate,
     TryCast,
     Unary,
+    format_json_path,
 )
 from fourfold.ir.queries import Filter, Frame, Group, GroupSets, Join, Order, Query, Select, Union
 
@@ -131,6 +136,7 @@ _FUNCTIONS: dict[Op | ArithmeticOp | CompareOp, Callable[..., pl.Expr]] = {
     Op.CONCAT: pl.concat_str,
     Op.SUBSTRING: lambda a, start, length: a.str.slice(start - 1, length),
     Op.DECODE: lambda a: a.cast(pl.String),
+    Op.HEX: lambda a: a.bin.encode("hex"),
     Op.FROM_EPOCH_MICROS: lambda a: a.cast(DTYPES["instant"]),
     Op.COUNT_ROWS: lambda: pl.len().cast(pl.Int64),
     Op.SUM: pl.Expr.sum,
@@ -204,6 +210,14 @@ def _compile_unary(node: Unary, arg: pl.Expr) -> pl.Expr:
             return arg.str.replace_all(node.pattern, "")
         case Replace():
             return arg.str.replace_all(node.old, node.new, literal=True)
+        case Item():
+            return arg.list.get(node.position - 1, null_on_oob=True)
+        case Field():
+            return arg.struct.field(node.name)
+        case MapValue():
+            return arg.map.get(pl.lit(node.key))
+        case JsonValue():
+            return arg.str.json_path_match(format_json_path(node.path))
         case Strptime():
             # Polars reads a fraction of any length as `%.f`, which other engines write as `.%f`.
             polars_format = re.sub(r"\.%f", "%.f", node.format).replace("%z", "%#z")

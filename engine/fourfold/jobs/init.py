@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from fourfold.binding.open_log import open_files
 from fourfold.binding.task import get_average
 from fourfold.counts.spec import CountSpec, RequiredStats
 from fourfold.engines.label_join import find_time_columns
+from fourfold.engines.label_rows import list_label_columns, to_label_settings
 from fourfold.engines.plan import ScanPlan
 from fourfold.engines.scan import count_log
 from fourfold.errors import FourfoldError
@@ -42,7 +44,7 @@ _OTHER_TIME = re.compile(r"label|birth|signup|expir|updat|ingest|load|resolv|rep
 _DATE_PARTS = ("year", "month", "day")
 _PERIOD_FROM_DATE_PARTS = "date=CAST(year || '-' || month || '-' || day AS DATE):day"
 # The options that go under [labels], and those that go under "What is shown".
-_LABEL_OPTIONS = ("id", "order_by", "negative_after")
+_LABEL_OPTIONS = ("id", "label_id", "order_by", "negative_after")
 _SHOWN_OPTIONS = ("beta", "zero_division", "engine", *REPORT_ONLY_KEYS)
 
 _TEMPLATE = """\
@@ -203,7 +205,12 @@ def _try_job(job: Job, sample: Log) -> CountSpec:
     settings = job.settings
     log = sample.with_settings(settings)
     if job.label_paths:
-        log = log.with_expected_columns([settings.label])
+        label_columns = _sample_label_columns(job, log)
+        log = log.with_expected_columns([settings.label, *label_columns])
+        if label_columns:  # A weight or a filter may need them, and only a run joins them.
+            spec = bind_store_spec(log)
+            check_job_against_spec(job, spec)
+            return spec
     elif split_named_sql(settings.label) is None and not log.has_column(settings.label):
         raise FourfoldError(
             f"The log has no column {settings.label!r}. Name the truth with {format_option('label')} or, if it arrives "
@@ -220,6 +227,16 @@ def _try_job(job: Job, sample: Log) -> CountSpec:
     default_metrics = parse_metrics(replace(DEFAULT_SETTINGS, average=get_average(spec.task)))
     check_metrics_against_counts(SlicedCounts(counts, settings, {}), default_metrics)
     return spec
+
+
+def _sample_label_columns(job: Job, log: Log) -> list[str]:
+    """The columns that the job would take from its label files. There may be none of those files yet."""
+    with (
+        suppress(FourfoldError),
+        open_files(find_files(job.label_paths)[-1:], to_label_settings(job.settings), ALL_COLUMNS) as labels,
+    ):
+        return [name for name in list_label_columns(labels, job.settings) if not log.has_column(name)]
+    return []
 
 
 def _fill_template(document: Mapping[str, Any], spec: CountSpec, job_path: Path) -> str:

@@ -32,12 +32,15 @@ TOP_KEYS: Mapping[str, ValueType] = {
     "strict": ValueType.BOOLEAN,
     "lag": ValueType.TEXT,
     **{
-        name: option.value_type for name, option in OPTIONS.items() if name not in ("labels", "id", "order_by", "as_of")
+        name: option.value_type
+        for name, option in OPTIONS.items()
+        if name not in ("labels", "id", "label_id", "order_by", "as_of")
     },
 }
 LABEL_KEYS: Mapping[str, ValueType] = {
     "log": ValueType.TEXTS,
-    "id": ValueType.TEXT,
+    "id": ValueType.TEXTS,
+    "label_id": ValueType.TEXTS,
     "label": ValueType.TEXT,
     "order_by": ValueType.TEXT,
     "negative_after": ValueType.TEXT,

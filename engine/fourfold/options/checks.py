@@ -103,6 +103,11 @@ def parse_names(option: str, value: object) -> tuple[str, ...]:
     return tuple(name for text in texts for name in split_list(text))
 
 
+def parse_column_list(option: str, value: object) -> str:
+    """Columns as one comma list. A column's name may hold a comma, so it is split once the log's columns are known."""
+    return parse_text(option, ",".join(list_of(parse_text)(option, value)))
+
+
 def parse_class(option: str, value: object) -> str:
     """A class as text, as the tally holds it."""
     if hasattr(value, "item"):  # A NumPy scalar.

@@ -21,6 +21,8 @@ PERIOD_UNITS: tuple[PeriodUnit, ...] = get_args(PeriodUnit)
 MAX_BINS = 1000
 
 _NAMED_SQL = re.compile(r"""\s*(?:"([^"]+)"|([^=<>!'"()]+?))\s*=(?!=)(.*\S.*)""", re.DOTALL)
+# A value inside a column needs no name: probability.values[2], scores['cat'] or response->>'score'.
+_NESTED_VALUE = re.compile(r"""[\w.]+(?:\[(?:\d+|'[^']*')\](?:\.\w+)*| *->>? *(?:\d+|'[^']*'))+""")
 
 
 class ColumnNames(Protocol):
@@ -90,7 +92,7 @@ class KeySpec:
     @property
     def text(self) -> str:
         """The key as a user would write it. This is for output only: pass the `KeySpec` itself between functions."""
-        text = f"{self.name}={self.source}" if self.is_sql else self.source
+        text = f"{self.name}={self.source}" if self.is_sql and not _NESTED_VALUE.fullmatch(self.name) else self.source
         suffix = self.period or "/".join(map(_format_edge, self.edges))
         return f"{text}:{suffix}" if suffix else text
 
@@ -114,7 +116,9 @@ class NamedSql(NamedTuple):
 
 
 def split_named_sql(text: str) -> NamedSql | None:
-    """The two parts of `name=SQL`, or None for any other text."""
+    """The two parts of `name=SQL`, or None for any other text. A value inside a column is its own name."""
+    if _NESTED_VALUE.fullmatch(text):
+        return NamedSql(text, text)
     found = _NAMED_SQL.fullmatch(text)
     return NamedSql(found[1] or found[2], found[3].strip()) if found else None
 

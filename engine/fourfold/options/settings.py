@@ -10,6 +10,7 @@ from typing import Any
 
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
+from fourfold.options.checks import split_list
 from fourfold.options.keys import KeyInput
 from fourfold.options.table import OPTIONS, Average, EngineName, LogInput, Slicing
 from fourfold.phrases import describe_choices
@@ -51,6 +52,7 @@ class Settings:
     top: int | None
     labels: LogInput
     id: str | None
+    label_id: str | None
     order_by: str | None
     negative_after: timedelta | None
     period: KeyInput | None
@@ -107,7 +109,7 @@ def _check_conflicts(settings: Settings) -> None:
 def check_label_options(settings: Settings) -> None:
     """Check that the options for labels in their own files go together."""
     if settings.labels is None:
-        for name in ("id", "order_by", "negative_after"):
+        for name in ("id", "label_id", "order_by", "negative_after"):
             if getattr(settings, name) is not None:
                 raise FourfoldError(
                     f"{format_option(name)} goes with {format_option('labels')}, which names the files that hold the "
@@ -119,6 +121,11 @@ def check_label_options(settings: Settings) -> None:
             f"{format_option('labels')} needs {format_option('id')}, the column that joins each label to its "
             "prediction.",
             option="id",
+        )
+    if settings.id and settings.label_id and len(split_list(settings.id)) != len(split_list(settings.label_id)):
+        raise FourfoldError(
+            f"{format_option('id')} and {format_option('label_id')} must name as many columns, in the same order.",
+            option="label_id",
         )
     if settings.average:
         refuse_negative_after(settings)

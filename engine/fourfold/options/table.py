@@ -210,7 +210,24 @@ class LateLabelOptions(TypedDict, total=False):
     labels: Annotated[
         LogInput, Option("Files that hold the labels, joined by id.", "PATH", checks.accept_any, ValueType.TEXTS)
     ]
-    id: Annotated[str | None, Option("The column that joins labels to predictions.", "COL")]
+    id: Annotated[
+        Names | None,
+        Option(
+            "The column that joins labels to predictions, or a comma list.",
+            "COL",
+            checks.parse_column_list,
+            ValueType.TEXTS,
+        ),
+    ]
+    label_id: Annotated[
+        Names | None,
+        Option(
+            "The id in the label files, where it has another name there.",
+            "COL",
+            checks.parse_column_list,
+            ValueType.TEXTS,
+        ),
+    ]
     order_by: Annotated[str | None, Option("The labels' column by which the latest of an id wins.", "COL")]
     negative_after: Annotated[
         str | None, Option("A row with no label turns negative at this age, such as 30d.", "AGE", checks.parse_duration)

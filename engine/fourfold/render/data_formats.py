@@ -7,12 +7,11 @@ from typing import BinaryIO
 
 import polars as pl
 
+from fourfold.binding.threshold_table import FORMULA_START
 from fourfold.ir.to_polars import col
 from fourfold.render.escaping import escape_controls
 
 _ISO_TIME = "%Y-%m-%dT%H:%M:%S%.f"
-# A spreadsheet runs a cell that starts like this as a formula, unless it is just a number.
-_FORMULA_START = r"^(?:[\t\r]|\s*[-=+@])"
 _PLAIN_NUMBER = r"^[-+]?[0-9]+(?:\.[0-9]+)?$"
 # A prefix for numbers that pass through the JSON writer as text, and what that writer makes of them.
 _NUMBER_MARK = "\0infinity"
@@ -58,8 +57,11 @@ def _format_csv(result: pl.DataFrame) -> str:
 
 
 def _escape_formulas(text: pl.Expr) -> pl.Expr:
-    """Put a quote before text that a spreadsheet would run (CSV injection)."""
-    is_formula = text.str.contains(_FORMULA_START) & ~text.str.contains(_PLAIN_NUMBER)
+    """Put a quote before text that a spreadsheet would run (CSV injection), unless it is just a number.
+
+    Such text that has quotes before it already gets one more, so that taking one off always gives the text again.
+    """
+    is_formula = text.str.contains(f"^'*{FORMULA_START}") & ~text.str.contains(_PLAIN_NUMBER)
     return pl.when(is_formula).then("'" + text).otherwise(text)
 
 

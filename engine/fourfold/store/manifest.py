@@ -256,6 +256,7 @@ def encode_definition(settings: Settings) -> dict[str, Any]:
         "score_digits": None if settings.score_digits == 2 else settings.score_digits,
         "bins": None if stats.calibration_bins == 20 else stats.calibration_bins,
         "id": settings.id,
+        "label_id": settings.label_id,
         "order_by": settings.order_by,
         "negative_after": None if negative_after is None else f"{negative_after / timedelta(days=1):g}d",
     }
@@ -334,7 +335,7 @@ def _decode_late_labels(definition: Mapping[str, Any]) -> LateLabels | None:
     negative_after = None
     if "negative_after" in definition:  # In days to six digits, such as "0.0416667d" for an hour.
         negative_after = timedelta(hours=round(24 * float(definition["negative_after"].removesuffix("d"))))
-    return LateLabels(definition["id"], definition.get("order_by"), negative_after)
+    return LateLabels(definition["id"], definition.get("order_by"), negative_after, definition.get("label_id"))
 
 
 def _encode_key(key: KeySpec) -> dict[str, Any]:

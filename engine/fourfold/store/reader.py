@@ -13,13 +13,13 @@ from fourfold.binding.labels import assumed_negative_label
 from fourfold.binding.periods import PERIOD, Provisional, parse_period
 from fourfold.counts.regroup import bind_regrouping, list_required_tables, regroup
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
-from fourfold.counts.tally import SUM_COLUMNS, Counts
+from fourfold.counts.tally import SUM_COLUMNS, Counts, check_row_total, sum_duplicate_rows
 from fourfold.errors import FourfoldError
-from fourfold.formulas.columns import LABEL
+from fourfold.formulas.columns import LABEL, ROWS
 from fourfold.front_end import format_command
 from fourfold.inputs.opening import list_log_items
 from fourfold.ir.expressions import Expr
-from fourfold.ir.to_polars import cols, to_polars_expr
+from fourfold.ir.to_polars import col, cols, to_polars_expr
 from fourfold.options.settings import Settings
 from fourfold.phrases import summarize_error
 from fourfold.store.manifest import MANIFEST, TALLIES_FOLDER, DamagedStoreError, Manifest, read_manifest
@@ -103,6 +103,10 @@ class Snapshot:
         with detect_damage(self.storage):
             queries = [self._scan_sums(kind, spec.key_names, periods) for kind in stored_kinds]
             frames = pl.collect_all(queries, engine="streaming")
+            if spec.count and periods:
+                check_row_total(self._scan_periods("cells", periods).select(ROWS).collect())
+        text_keys = [key for key in spec.key_names if self.manifest.key_types[key] == "text"]
+        frames = [_merge_zero_fractions(frame, text_keys) for frame in frames]
         tables = {(kind, spec.key_names): frame for kind, frame in zip(stored_kinds, frames, strict=True)}
         return Counts(spec, tables, self._find_provisional(spec.key_names, periods))
 
@@ -159,6 +163,16 @@ class Snapshot:
         location = self.storage.location
         message = f"The store {location} holds {contents}. Fill it with {format_command('run')}."
         return FourfoldError(message, file=location)
+
+
+def _merge_zero_fractions(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Make 7 and 7.0 one value, as they are in the log. Each run saw only its own files, and kept what they wrote."""
+    for key in keys:
+        values = table[key].alias("").drop_nulls().unique()
+        has_both_forms = 0 < values.str.ends_with(".0").sum() < len(values)
+        if has_both_forms and values.str.contains(r"^(0|-?[1-9][0-9]*)(\.0)?$").all():
+            table = sum_duplicate_rows(table.with_columns(col(key).str.strip_suffix(".0")))
+    return table
 
 
 def fill_assumed_negatives(rows: pl.LazyFrame, manifest: Manifest) -> pl.LazyFrame:

@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 from fourfold.binding.labels import BOOLEAN_WORDS, FALSE_WORDS, TRUE_WORDS
 from fourfold.binding.resolver import NUMBER_TYPES, TEXT_TYPES, TIME_TYPES, ColumnResolver, TypedExpr
 from fourfold.binding.text.text_column import MISSING_NUMBER_WORDS
-from fourfold.errors import FourfoldError
+from fourfold.errors import QUERY_ERROR_PREFIX, FourfoldError
 from fourfold.front_end import format_command, format_option
 from fourfold.inputs.source import ColumnType
 from fourfold.ir.expressions import (
@@ -28,6 +28,7 @@ from fourfold.ir.expressions import (
     float_literal,
     literal,
     null,
+    raise_error,
     when,
 )
 
@@ -190,7 +191,9 @@ class Coercions:
         if target == "integer" and number.kind != "integer":
             x = self.to_float64(number)
             is_halfway = (x - x.floor()).eq(0.5)  # DuckDB rounds these to the even neighbour.
-            return when(is_halfway, 2 * (x / 2).round(), x.round())
+            rounded = when(is_halfway, 2 * (x / 2).round(), x.round())
+            # Spark may be set to give the nearest integer that fits.
+            return when(x.abs() >= 2.0**63, raise_error(f"{QUERY_ERROR_PREFIX}an integer overflows 64 bits"), rounded)
         x = number.expr
         if target == "float32" and number.kind == "float64":  # DuckDB would raise where the others give infinity.
             return case((x >= _FLOAT32_OVERFLOW, math.inf), (x <= -_FLOAT32_OVERFLOW, -math.inf), otherwise=x)

@@ -11,9 +11,11 @@ from typing import NamedTuple
 import sqlglot
 from sqlglot import exp
 
+from fourfold.binding.nested import NestedReader
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.binding.sql_subset.coercions import Coercions
 from fourfold.binding.sql_subset.functions import FunctionBinder
+from fourfold.binding.sql_subset.paths import read_access
 from fourfold.errors import FourfoldError, OptionValueError
 from fourfold.front_end import format_command, format_option
 from fourfold.inputs.log import MissingColumnError
@@ -152,6 +154,13 @@ def _get_column_name(node: exp.Column) -> str:
     return ".".join(part.name for part in node.parts)
 
 
+def _is_cast_to_number(node: exp.Expr) -> bool:
+    parent = node.parent
+    while isinstance(parent, exp.Paren):
+        parent = parent.parent
+    return isinstance(parent, exp.Cast) and parent.to.is_type(*exp.DataType.NUMERIC_TYPES)
+
+
 def _combine_balanced(combine: Callable[[Expr, Expr], Expr], operands: Sequence[Expr]) -> Expr:
     """Combine operands in a balanced tree, since a long chain would pass the limit on recursion."""
     if len(operands) == 1:
@@ -171,7 +180,12 @@ class _Binder:
         self._operation_counts: dict[Expr, int] = {}
 
     def bind(self, node: exp.Expr) -> TypedExpr:
-        value = self._bind_value(node) or self._bind_predicate(node) or self._functions.bind_call(node)
+        value = (
+            self._bind_nested(node)
+            or self._bind_value(node)
+            or self._bind_predicate(node)
+            or self._functions.bind_call(node)
+        )
         if value is None:
             raise self._coerce.unsupported_error(node.sql("duckdb"))
         if self._count_operations(value.expr) > MAX_OPERATIONS:
@@ -189,6 +203,18 @@ class _Binder:
         if expr not in self._operation_counts:
             self._operation_counts[expr] = 1 + sum(map(self._count_operations, expr.args))
         return self._operation_counts[expr]
+
+    def _bind_nested(self, node: exp.Expr) -> TypedExpr | None:
+        access = read_access(node, self._option)
+        # What -> gives is JSON, with its quotes. That is the same as what ->> gives only for a number.
+        if access is None or (isinstance(node, exp.JSONExtract) and not _is_cast_to_number(node)):
+            return None
+        reader = NestedReader(self._resolver, self._option)
+        if isinstance(access.operand, exp.Column):
+            parts = [part.name for part in access.operand.parts]
+            if not access.is_json or not self._resolver.log.has_column(".".join(parts)):
+                return reader.read_path([*parts, *access.steps])
+        return reader.read_json(self.bind(access.operand), access.steps)
 
     def _bind_value(self, node: exp.Expr) -> TypedExpr | None:
         coerce = self._coerce

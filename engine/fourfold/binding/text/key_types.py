@@ -1,5 +1,7 @@
 """Whether a key that a file holds as text is really one of integers or dates."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from fourfold.binding.text.text_column import SAMPLE_ROWS, VALUE, TextColumn, find_example
@@ -11,14 +13,33 @@ _PARSERS: dict[DataType, pl.Expr] = {
 }
 
 
-def infer_key_type(text: TextColumn) -> DataType:
-    """Integer or date if every value would print again just as it is, and otherwise text. So "007" stays text."""
+class KeyType(NamedTuple):
+    """`has_zero_fractions` says that some of the integers are written as 7.0."""
+
+    data_type: DataType
+    has_zero_fractions: bool = False
+
+
+def infer_key_type(text: TextColumn, *, is_beside_integers: bool = False) -> KeyType:
+    """Integer or date if every value would print again just as it is, and otherwise text. So "007" stays text.
+
+    pandas writes 7 as 7.0 once a column has a gap. So "7.0" is an integer beside "7", and alone it may be a version.
+    """
     values = text.values.drop_nulls()
     sample = values.head(SAMPLE_ROWS).collect(engine="streaming")
     if sample.is_empty():
-        return "text"
+        return KeyType("text")
+
+    def prints_again(parsed: pl.Expr, written: pl.Expr) -> bool:
+        is_changed = parsed.cast(pl.String).ne_missing(written)
+        return find_example(sample.lazy(), is_changed) is None and find_example(values, is_changed) is None
+
     for data_type, parsed in _PARSERS.items():
-        is_changed = parsed.cast(pl.String).ne_missing(VALUE)
-        if find_example(sample.lazy(), is_changed) is None and find_example(values, is_changed) is None:
-            return data_type
-    return "text"
+        if prints_again(parsed, VALUE):
+            return KeyType(data_type)
+    whole = VALUE.str.strip_suffix(".0")
+    if prints_again(whole.cast(pl.Int64, strict=False), whole) and (
+        is_beside_integers or find_example(values, whole == VALUE)
+    ):
+        return KeyType("integer", has_zero_fractions=True)
+    return KeyType("text")

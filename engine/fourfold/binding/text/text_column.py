@@ -8,6 +8,7 @@ import polars as pl
 from fourfold.errors import FourfoldError
 from fourfold.ir.expressions import Expr, column
 from fourfold.ir.to_polars import to_polars_expr
+from fourfold.notes import suppress_messages
 from fourfold.options.settings import Settings
 from fourfold.phrases import format_values
 
@@ -50,7 +51,8 @@ def can_read(infer: Callable[[TextColumn, Settings], object], text: TextColumn, 
 
     def has_format(values: pl.LazyFrame) -> bool:
         try:
-            infer(replace(text, values=values), settings)
+            with suppress_messages():  # The column may never be read in this way.
+                infer(replace(text, values=values), settings)
         except FourfoldError as error:
             return isinstance(error, AmbiguousTextError)
         return True

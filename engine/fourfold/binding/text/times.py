@@ -27,6 +27,7 @@ from fourfold.binding.text.text_column import (
 from fourfold.errors import FourfoldError, OptionValueError
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import DataType, Expr, when
+from fourfold.notes import warn
 from fourfold.options.settings import Settings
 
 _MAX_SHAPES = 2000
@@ -100,7 +101,26 @@ def infer_time_conversion(text: TextColumn, settings: Settings) -> TimeConversio
             unread_values.append(unread)
     if not conversions:
         raise _not_a_time_error(text, unread_values[0])
-    return _require_agreement(text, conversions)
+    conversion = _require_agreement(text, conversions)
+    if not settings.date_format and any(re.match(r"00?\.[ ]*0", shape) for shape in shapes["value"]):
+        _warn_if_month_may_be_first(text, conversion, steps, shapes["value"].to_list(), settings.timezone)
+    return conversion
+
+
+def _warn_if_month_may_be_first(
+    text: TextColumn, conversion: TimeConversion, steps: Sequence[Conversion], shapes: Sequence[str], zone: str
+) -> None:
+    """Dates with points are read day first, as nearly all who write them mean. Warn if no value rules out the other."""
+    formats = [each for shape in shapes if (each := _infer_format(shape, "mdy"))]
+    month_first = _build_conversion(steps, formats, zone) if len(formats) == len(shapes) else None
+    if month_first is None or _find_unread_value(text, month_first, formats) is not None:
+        return
+    ambiguous = find_example(text.values, convert_values(conversion.convert) != convert_values(month_first.convert))
+    if ambiguous is not None:
+        warn(
+            f"{text.describe_value(ambiguous)}, which was read with the day first. To settle that, pass "
+            f"{format_option('date_format', 'dmy')} or {format_option('date_format', 'mdy')}."
+        )
 
 
 def format_epoch_advice(name: str) -> str:
@@ -155,7 +175,7 @@ def _list_field_orders(shapes: Sequence[str], date_format: str | None) -> list[s
             return [order]
         if "%" not in date_format:
             raise OptionValueError("date_format", "dmy, mdy, ymd or a format such as %d/%m/%Y", date_format)
-    # Dates with points are left out: nobody who writes them puts the month first.
+    # Dates with points are left out: they are read day first, with a warning where that is in doubt.
     ambiguous_shapes = [shape for shape in shapes if re.match("00?[-/ ]+0", shape)]
     if not ambiguous_shapes:
         return ["dmy"]

@@ -167,7 +167,9 @@ def create_reader(plan: SourcePlan) -> FileReader | FrameReader:
 
 def _is_dictionary_text(chunk: pq.ColumnChunkMetaData, num_rows: int) -> bool:
     # Plain text takes over four bytes a row. Arrow would hash all of that to make a dictionary of it.
-    return bool(chunk.physical_type == "BYTE_ARRAY" and chunk.total_uncompressed_size < 4 * num_rows)
+    is_small_text = chunk.physical_type == "BYTE_ARRAY" and chunk.total_uncompressed_size < 4 * num_rows
+    # Delta-encoded text is small too, and Arrow cannot read it as a dictionary.
+    return is_small_text and not any(encoding.startswith("DELTA") for encoding in chunk.encodings)
 
 
 def _iter_record_batches(

@@ -1,11 +1,12 @@
 """Reading files and local dataframes into Spark, with the types and partitions that Fourfold found in them."""
 
 import os
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 import polars as pl
@@ -60,17 +61,10 @@ _READ_OPTIONS = {
     "fs.file.impl.disable.cache": True,
 }
 
-# Spark's name for the type of each column, by the column's path through structs.
-_TypesByPath: TypeAlias = Mapping[tuple[str, ...], str]
+# The type of each column as Spark writes it in JSON, by the column's path through structs.
+_TypesByPath: TypeAlias = Mapping[tuple[str, ...], Any]
 # A file's value of each partition column that is read.
 _PartitionValues: TypeAlias = tuple[str | None, ...]
-
-
-class _ScanKey(NamedTuple):
-    """What the files of one scan have in common. `partition` is None where its values are looked up."""
-
-    int64_columns: frozenset[str]
-    partition: _PartitionValues | None
 
 
 class SparkReader:
@@ -98,7 +92,7 @@ class SparkReader:
             return False
         if not self._shares_disk and any(file.staged for file in source.files):
             return False
-        return not any(_UNREADABLE_NAME.search(os.path.basename(self._get_url(file))) for file in source.files)
+        return not any(_UNREADABLE_NAME.search(posixpath.basename(self._get_url(file))) for file in source.files)
 
     def _get_url(self, file: LogFile) -> str:
         if self._shares_disk or not file.mirror:
@@ -121,7 +115,7 @@ class SparkReader:
         path = self.log.scratch.new_path()
         frame.cast(schema).sink_parquet(path, compression="snappy")
 
-        types: _TypesByPath = {(name,): str(_get_spark_type(dtype)) for name, dtype in schema.items()}
+        types: _TypesByPath = {(name,): _get_spark_type(dtype) for name, dtype in schema.items()}
         if self._shares_disk:
             return self._read_parquet(["file://" + path], types)
         if _estimate_sent_bytes(path) > MAX_SENT_BYTES:
@@ -139,42 +133,32 @@ class SparkReader:
         if self._shares_disk:
             source.fetch_columns(names)
         scans = self._group_files(source, names)
-        frames = [self._scan_files(source, names, key.int64_columns, files) for key, files in scans.items()]
+        frames = [self._scan_files(source, names, files) for files in scans]
         return reduce(lambda first, second: first.union(second), frames)
 
-    def _group_files(self, source: FileSource, names: Sequence[str]) -> dict[_ScanKey, dict[str, _PartitionValues]]:
+    def _group_files(self, source: FileSource, names: Sequence[str]) -> list[dict[str, _PartitionValues]]:
         """The files of each scan: their URLs, with their partition values."""
         by_column = [source.get_partition_values(name) for name in names if source.columns[name].is_partition]
         partitions = [tuple(values[index] for values in by_column) for index in range(len(source.files))]
         has_few_partitions = len(set(partitions)) <= MAX_SCANS
-        has_nanoseconds = any(_is_nanoseconds(source.columns[name].dtype) for name in names)
-        scans: dict[_ScanKey, dict[str, _PartitionValues]] = defaultdict(dict)
+        scans: dict[_PartitionValues, dict[str, _PartitionValues]] = defaultdict(dict)
         for file, partition in zip(source.files, partitions, strict=True):
-            int64_columns = _read_int64_columns(file) if has_nanoseconds else frozenset()
-            key = _ScanKey(int64_columns, partition if has_few_partitions else None)
-            scans[key][self._get_url(file)] = partition
-        return scans
+            scans[partition if has_few_partitions else ()][self._get_url(file)] = partition
+        return list(scans.values())
 
-    def _scan_files(
-        self,
-        source: FileSource,
-        names: Sequence[str],
-        int64_columns: frozenset[str],
-        files: Mapping[str, _PartitionValues],
-    ) -> Any:
+    def _scan_files(self, source: FileSource, names: Sequence[str], files: Mapping[str, _PartitionValues]) -> Any:
         from pyspark.sql import functions
 
         partition_names = [name for name in names if source.columns[name].is_partition]
-        types: dict[tuple[str, ...], str] = {}
+        types: dict[tuple[str, ...], Any] = {}
         sql_by_name = {}
         for name, alias in name_by_position(name for name in names if name not in partition_names).items():
             stored = source.columns[name]
-            # Spark has no type for nanoseconds. It does read INT96, which Polars also calls nanoseconds.
-            if _is_nanoseconds(stored.dtype) and ".".join(stored.path) in int64_columns:
+            if _is_nanoseconds(stored.dtype):  # Spark has no type for them.
                 types[stored.path] = "long"
                 sql_by_name[name] = _convert_nanoseconds(alias, is_instant=stored.kind == "instant")
             else:
-                types[stored.path] = str(_get_spark_type(stored.dtype))
+                types[stored.path] = _get_spark_type(stored.dtype)
                 sql_by_name[name] = alias
 
         frame = self._read_parquet(list(files), types)
@@ -205,8 +189,17 @@ class SparkReader:
         return self.session.sql(f"SELECT {casts} FROM VALUES {values} AS listed({', '.join(types)})")
 
 
-def _get_spark_type(dtype: pl.DataType) -> str | None:
-    """The type as which Spark reads a Parquet column, if it can."""
+def _get_spark_type(dtype: Any) -> Any:
+    """The type as which Spark reads a Parquet column, or None if it cannot."""
+    if isinstance(dtype, pl.List | pl.Array):
+        inner = _get_spark_type(dtype.inner)
+        return inner and {"type": "array", "elementType": inner, "containsNull": True}
+    if isinstance(dtype, pl.Map):
+        key, value = _get_spark_type(dtype.key), _get_spark_type(dtype.value)
+        return key and value and {"type": "map", "keyType": key, "valueType": value, "valueContainsNull": True}
+    if isinstance(dtype, pl.Struct):
+        types: _TypesByPath = {(field.name,): _get_spark_type(field.dtype) for field in dtype.fields}
+        return _build_schema(types).jsonValue() if all(types.values()) else None
     if isinstance(dtype, pl.Decimal):
         return f"decimal({dtype.precision},{dtype.scale})"
     if isinstance(dtype, pl.Datetime):
@@ -214,7 +207,11 @@ def _get_spark_type(dtype: pl.DataType) -> str | None:
     return "string" if get_column_type(dtype) == "text" else _SPARK_TYPES.get(dtype)
 
 
-def _convert_type(dtype: pl.DataType) -> pl.DataType:
+def _convert_type(dtype: Any) -> pl.DataType:
+    if isinstance(dtype, pl.List):
+        return pl.List(_convert_type(dtype.inner))
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: _convert_type(field.dtype) for field in dtype.fields})
     if isinstance(dtype, pl.Datetime):
         return pl.Datetime("us", dtype.time_zone)
     return _CONVERTED_TYPES.get(type(dtype), dtype)
@@ -252,14 +249,6 @@ def _estimate_sent_bytes(path: str) -> int:
 
 def _is_nanoseconds(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns"
-
-
-def _read_int64_columns(file: LogFile) -> frozenset[str]:
-    """The dotted paths of the columns that a file stores as INT64."""
-    import pyarrow.parquet as pq
-
-    schema = pq.read_metadata(file.parquet_path).schema
-    return frozenset(leaf.path for leaf in map(schema.column, range(len(schema))) if leaf.physical_type == "INT64")
 
 
 def _convert_nanoseconds(sql: str, *, is_instant: bool) -> str:

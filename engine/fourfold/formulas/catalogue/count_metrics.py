@@ -26,7 +26,7 @@ def _multiclass_mcc(c: Cells) -> Expr:
     label_variance = greatest(rows.squared() - c.positives.squared().sum(), 0.0)
     prediction_variance = greatest(flagged.squared() - c.flagged.squared().sum(), 0.0)
     covariance = c.tp.sum() * rows - (c.positives * c.flagged).sum()
-    return covariance / sqrt(label_variance * prediction_variance)
+    return covariance / label_variance / sqrt(prediction_variance / label_variance)
 
 
 def _multiclass_kappa(c: Cells) -> Expr:
@@ -149,7 +149,9 @@ def balanced_accuracy(c: Cells) -> Expr:
     multiclass=_multiclass_mcc,
 )
 def mcc(c: Cells) -> Expr:
-    return (c.tp * c.tn - c.fp * c.fn) / sqrt(c.flagged * c.positives * c.negatives * c.unflagged)
+    # The textbook's product of all four sums would overflow where weights are very large, or very small.
+    label_variance = c.positives * c.negatives
+    return (c.tp * c.tn - c.fp * c.fn) / label_variance / sqrt(c.flagged * c.unflagged / label_variance)
 
 
 @metric(

@@ -54,11 +54,20 @@ class LocalFileSystem(FileSystem):
         return root
 
     def match_glob(self, root: str, pattern: str) -> list[str]:
-        return sorted(glob.glob(pattern, root_dir=root or None, recursive=True))
+        return sorted(match.replace(os.sep, "/") for match in glob.glob(pattern, root_dir=root or None, recursive=True))
+
+
+def has_changed(path: str, size: int, version: str, inode: int) -> bool:
+    """Whether a file is gone or is not the one that was listed. The inode shows a replacement that kept its time."""
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return True
+    return (status.st_size, str(status.st_mtime_ns), status.st_ino) != (size, version, inode)
 
 
 def _file_entry(name: str, path: str, real_path: str, status: os.stat_result) -> Entry:
-    return Entry(name, path, real_path, is_folder=False, size=status.st_size, version=str(status.st_mtime_ns))
+    return Entry(name, path, real_path, False, status.st_size, str(status.st_mtime_ns), status.st_ino)
 
 
 def _read_status(item: os.DirEntry[str]) -> os.stat_result | None:

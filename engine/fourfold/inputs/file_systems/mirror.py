@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fourfold.errors import FourfoldError
+from fourfold.errors import FileChangedError, FourfoldError
 from fourfold.inputs.file_systems.remote import locate_url, map_requests, translate_remote_errors
 from fourfold.progress import report_progress
 
@@ -79,9 +79,7 @@ class Mirror:
             remote = arrow_system.open_input_file(path)
         has_new_metadata = self._remote is not None and remote.metadata() != self._remote.metadata()
         if remote.size() != self.size or has_new_metadata:
-            raise FourfoldError(
-                f"{self.url} changed while it was being read. Run again once its writer has finished.", file=self.url
-            )
+            raise FileChangedError(self.url)
         return remote
 
     def _check_unchanged(self) -> None:

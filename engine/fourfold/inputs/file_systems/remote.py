@@ -142,7 +142,7 @@ class RemoteFileSystem(FileSystem):
     """Object storage. One recursive listing, a request for each thousand objects, answers for all below a prefix."""
 
     def __init__(self) -> None:
-        # The entries of each folder that a listing has covered, by name.
+        # The entries of each folder that a listing has covered, by name. A folder's ends with a slash.
         self._listings: dict[str, dict[str, Entry]] = {}
         # The answers to requests for a single URL.
         self._single_entries: dict[str, Entry | None] = {}
@@ -151,10 +151,30 @@ class RemoteFileSystem(FileSystem):
         url = path.rstrip("/")
         folder, name = posixpath.split(url)
         if folder in self._listings:
-            return self._listings[folder].get(name)
+            return self._listings[folder].get(name + "/") or self._listings[folder].get(name)
         if url not in self._single_entries:
             self._single_entries[url] = _fetch_entry(path)
         return self._single_entries[url]
+
+    def get_entries(self, path: str) -> list[Entry]:
+        url = path.rstrip("/")
+        folder, name = posixpath.split(url)
+        if folder in self._listings:
+            entries = [entry for key in (name, name + "/") if (entry := self._listings[folder].get(key))]
+        else:
+            entries = super().get_entries(path)
+            # Arrow answers with the object alone where a prefix has the same name.
+            if entries and not entries[0].is_folder and self._has_objects_below(url):
+                entries.append(Entry(name, url, url, is_folder=True))
+        if len(entries) > 1 and (path.endswith("/") or entries[0].size == 0):
+            return entries[1:]
+        return entries
+
+    def _has_objects_below(self, url: str) -> bool:
+        try:
+            return bool(self.list_folder(url))
+        except FourfoldError:  # Keys may allow getting an object, and no listing.
+            return False
 
     def is_folder(self, path: str) -> bool:
         try:
@@ -239,11 +259,14 @@ def _group_by_folder(root: str, entries: Iterable[Entry]) -> dict[str, dict[str,
     for entry in entries:
         siblings = listings[posixpath.dirname(entry.path)]
         if entry.is_folder:
-            # The folder wins over an empty object of the same name, which some writers leave.
-            siblings[entry.name] = entry
+            siblings[entry.name + "/"] = entry
             listings.setdefault(entry.path, {})
         else:
-            siblings.setdefault(entry.name, entry)
+            siblings[entry.name] = entry
+    for siblings in listings.values():
+        # Some writers leave an empty object with a folder's name.
+        for name in [name for name, entry in siblings.items() if name + "/" in siblings and not entry.size]:
+            del siblings[name]
     return listings
 
 

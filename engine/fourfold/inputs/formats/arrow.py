@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from fourfold.errors import FourfoldError
 from fourfold.inputs.column_filter import ColumnFilter
-from fourfold.inputs.formats.parquet_writer import ParquetWriter
 from fourfold.inputs.formats.staged import StagedFile
 from fourfold.inputs.formats.text_file import TextFile
+from fourfold.inputs.plain_types import write_plain_parquet
 from fourfold.options.settings import Settings
 from fourfold.phrases import format_values, summarize_error
 
@@ -37,21 +37,19 @@ def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -
                 f"{file.name} has more than one column named {format_values(repeated)}. Rename all but one.",
                 file=file.name,
             )
-        staged_schema = pa.schema(
-            [(names[index], _to_writable_type(schema.field(index).type)) for index in indexes or [0]]
-        )
+        indexes = indexes or [0]
+        kept_names = [names[index] for index in indexes]
+        kept = pa.schema([schema.field(index).with_name(names[index]) for index in indexes])
 
-        def read_tables() -> Iterator[pa.Table]:
+        def read_batches() -> Iterator[pa.RecordBatch]:
             with _translate_errors(file):
                 for batch in batches:
-                    columns = batch.select(indexes or [0])
+                    columns = batch.select(indexes)
                     columns.validate(full=True)
-                    yield pa.table(columns.columns, schema=staged_schema)
+                    yield columns.rename_columns(kept_names)
 
         try:
-            with ParquetWriter(target, staged_schema) as writer:
-                for table in read_tables():
-                    writer.write(table)
+            write_plain_parquet(kept, read_batches(), target)
         except pa.ArrowNotImplementedError as error:
             raise file.make_error(f"it has a type that cannot be evaluated ({summarize_error(error)})") from error
     return StagedFile(tuple(dict.fromkeys(names)))
@@ -77,12 +75,3 @@ def _open_batches(file: TextFile, stack: ExitStack) -> tuple[pa.Schema, Iterator
 def _is_needed(name: str, dtype: pa.DataType, keep: ColumnFilter) -> bool:
     fields = dtype if pa.types.is_struct(dtype) else ()
     return keep(name) or any(_is_needed(f"{name}.{field.name}", field.type, keep) for field in fields)
-
-
-def _to_writable_type(dtype: pa.DataType) -> pa.DataType:
-    """Replace dictionaries of string views, which Polars writes and Arrow's Parquet writer does not take."""
-    if pa.types.is_struct(dtype):
-        return pa.struct([field.with_type(_to_writable_type(field.type)) for field in dtype])
-    if pa.types.is_dictionary(dtype) and pa.types.is_string_view(dtype.value_type):
-        return pa.dictionary(pa.int32(), pa.large_string())
-    return dtype

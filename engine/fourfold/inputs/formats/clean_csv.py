@@ -21,7 +21,8 @@ from fourfold.inputs.formats.staged import REPEATS, SAMPLE_ROWS, has_many_equal_
 from fourfold.inputs.formats.text_file import TextFile
 
 # Small enough to stay in the processor's cache between one count and the next.
-_CHUNK_BYTES = 1 << 19
+_CHUNK_BYTES = 1 << 20
+_SPAN_BYTES = 1 << 25
 _TAIL_BYTES = 1 << 13
 _ENDS_EMPTY = "ff_ends_empty"
 
@@ -35,6 +36,9 @@ class CleanCsv:
         self._body = body
         self._table = table
         self.has_repeats = False
+        with open(file.path, "rb") as stream:
+            stream.seek(max(file.size - _TAIL_BYTES, 0))
+            self._tail = stream.read().decode(errors="replace")
 
     def try_to_stage(self, target: str, *, merges_rows: bool) -> bool:
         """Return False, with `target` of no use, if the file has anything but rows of data."""
@@ -54,17 +58,14 @@ class CleanCsv:
 
     def _may_have_totals(self) -> bool:
         """A table that has totals or subtotals ends with some."""
-        with open(self._file.path, "rb") as stream:
-            stream.seek(max(self._file.size - _TAIL_BYTES, 0))
-            return bool(re.search(rf"(?im)^\W*(?:{TOTAL_WORDS})\b", stream.read().decode(errors="replace")))
+        return bool(re.search(rf"(?im)^\W*(?:{TOTAL_WORDS})\b", self._tail))
 
     def _count_bytes(self) -> Counter[str]:
         start = len("".join(self._dialect.lines_above).encode(self._file.head_encoding))
-        offsets = range(start, self._file.size, _CHUNK_BYTES)
-        cores = os.cpu_count() or 1
-        count = partial(_count_chunks, self._file.path, self._dialect.separator)
-        with ThreadPoolExecutor(cores) as pool:
-            return sum(pool.map(count, [offsets[core::cores] for core in range(cores)]), Counter())
+        starts = range(start, self._file.size, _SPAN_BYTES)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            count = partial(_count_span, self._file.path, self._dialect.separator)
+            return sum(pool.map(count, starts, [*starts[1:], self._file.size]), Counter())
 
     def _has_regular_counts(self, counts: Counter[str]) -> bool:
         """Whether the text has no quotes, and just the separators and line ends that regular rows would have."""
@@ -76,7 +77,7 @@ class CleanCsv:
             self._body.line_ends.add("\r\n")
         elif counts["feeds"]:
             self._body.line_ends.add("\n")
-        lines = counts["feeds"] + counts["open line"]
+        lines = counts["feeds"] + (not self._tail.endswith("\n"))
         return counts["separators"] == lines * (len(self._dialect.header) - 1)
 
     def _stage(self, target: str, *, merges_rows: bool, trims: bool) -> tuple[bool, bool]:
@@ -87,8 +88,7 @@ class CleanCsv:
         try:
             self.has_repeats = merges_rows and has_many_equal_rows(rows.head(SAMPLE_ROWS).collect())
             if self.has_repeats:
-                merged = rows.group_by(kept).agg(pl.len().alias(REPEATS), pl.col(_ENDS_EMPTY).any())
-                rows = merged.collect(engine="streaming").lazy()
+                rows = rows.group_by(*kept, _ENDS_EMPTY).len(REPEATS).collect(engine="streaming").lazy()
             if trims:
                 rows = rows.with_columns(trim_cells(pl.col(kept)))
             is_odd = pl.all_horizontal(pl.col(kept).is_null()) | self._table.is_column_name(pl.col(kept[0]))
@@ -99,22 +99,22 @@ class CleanCsv:
         return flags.item(0, 0), flags.item(0, 1)
 
 
-def _count_chunks(path: str, separator: str, offsets: range) -> Counter[str]:
+def _count_span(path: str, separator: str, start: int, end: int) -> Counter[str]:
     """Count the bytes that shape a table. Of the rarer kinds, only the chunks that have any are counted."""
     counts: Counter[str] = Counter()
-    spaces = [space for space in b" \t" if space != ord(separator)]
-    with open(path, "rb", buffering=0) as stream:
-        for offset in offsets:
-            stream.seek(offset)
-            chunk = stream.read(_CHUNK_BYTES)
-            codes = np.frombuffer(chunk, np.uint8)
-            counts["separators"] += int(np.count_nonzero(codes == ord(separator)))
-            counts["feeds"] += int(np.count_nonzero(codes == ord("\n")))
-            if b"\r" in chunk:
-                counts["returns"] += int(np.count_nonzero(codes == ord("\r")))
-            counts["quotes"] += b'"' in chunk
-            counts["zeros"] += b"\0" in chunk
-            counts["spaces"] += any(space in chunk for space in spaces)
-            counts["not ascii"] += not chunk.isascii()
-            counts["open line"] += not chunk.endswith(b"\n") and not stream.read(1)
+    span = np.asarray(np.memmap(path, np.int8, "r", offset=start, shape=end - start))
+    for offset in range(0, len(span), _CHUNK_BYTES):
+        codes = span[offset : offset + _CHUNK_BYTES]
+        separators, feeds = (int(np.count_nonzero(codes == ord(mark))) for mark in (separator, "\n"))
+        counts.update(separators=separators, feeds=feeds)
+        # As signed bytes, all the rarer kinds sort before "#".
+        if np.count_nonzero(codes < ord("#")) == feeds + (separators if separator < "#" else 0):
+            continue
+        chunk = codes.tobytes()
+        if b"\r" in chunk:
+            counts["returns"] += int(np.count_nonzero(codes == ord("\r")))
+        counts["quotes"] += b'"' in chunk
+        counts["zeros"] += b"\0" in chunk
+        counts["spaces"] += any(space in chunk for space in b" \t\v\f" if space != ord(separator))
+        counts["not ascii"] += not chunk.isascii()
     return counts

@@ -26,14 +26,16 @@ def count_wanted_names(cells: Iterable[str], keep: ColumnFilter) -> int:
     """Count the cells of a row that are names of columns that were asked for."""
     if keep.keeps_all:  # That tells nothing about a name.
         return len({cell.casefold() for cell in cells}.intersection(_USUAL_NAMES))
-    return sum(keep(cell) for cell in set(cells) if cell and not re.match(_NUMBER, cell))
+    return sum(not re.match(_NUMBER, cell) for cell in set(cells) if cell and keep(cell))
 
 
 def find_header(rows: Sequence[Sequence[str]], keep: ColumnFilter) -> int:
     """Return the index of the header among a file's first non-empty rows."""
     filled = [sum(map(bool, row)) for row in rows]
-    wanted = [count_wanted_names(remove_hash(row, keep), keep) for row in rows]
     is_comment = [row[0].startswith(("#", "//")) for row in rows]
+    if not is_comment[0] and count_wanted_names(rows[0], keep) > 1:  # The usual case needs no look at the others.
+        return 0
+    wanted = [count_wanted_names(remove_hash(row, keep), keep) for row in rows]
     median_filled = sorted(filled)[len(filled) // 2]
     for index, found in enumerate(wanted):
         if is_comment[index] and found <= max(wanted[index + 1 :], default=0):
@@ -48,7 +50,7 @@ def remove_hash(row: Sequence[str], keep: ColumnFilter) -> list[str]:
     """Take off the "# " that NumPy writes before a header, unless it is part of a name that was asked for."""
     first, *others = row
     bare = first.removeprefix("#").lstrip()
-    is_bare_wanted = count_wanted_names([bare], keep) > count_wanted_names([first], keep)
+    is_bare_wanted = bare != first and count_wanted_names([bare], keep) > count_wanted_names([first], keep)
     return [bare if is_bare_wanted else first, *others]
 
 

@@ -132,17 +132,19 @@ class _Objects:
         sql = _select_values(self._all, kept)
         if has_repeats:
             sql = f"SELECT *, count(*) AS {REPEATS} FROM ({sql}) GROUP BY ALL"
-        values = self._file.scratch.new_path()
-        self._connection.sql(sql).write_parquet(values, compression="uncompressed")
-
-        # DuckDB ignores the case of names, so the columns get theirs here.
-        names = {f"c{index}": name for index, name in enumerate(kept)}
-        rows = pl.scan_parquet(values, glob=False, hive_partitioning=False)
-        if not staged.is_threshold_result(tuple(fields)):
-            rows = rows.with_columns(staged.trim_cells(pl.col(*names)))
-        staged.sink_staged(rows.rename(names), target).collect(engine="streaming")
+        self._write_values(sql, tuple(kept), target, trims=not staged.is_threshold_result(tuple(fields)))
         listed = (*list(fields)[:_MAX_FIELDS], *kept)
         return StagedFile(listed, TextFormat(frozenset(kept), has_repeats=has_repeats))
+
+    def _write_values(self, sql: str, names: tuple[str, ...], target: str, *, trims: bool) -> None:
+        """Write the result of `_select_values`. Its columns get their names last, since DuckDB ignores their case."""
+        columns = {f"c{index}": name for index, name in enumerate(names)}
+        values = self._file.scratch.new_path()
+        self._connection.sql(sql).write_parquet(values, compression="uncompressed")
+        rows = pl.scan_parquet(values, glob=False, hive_partitioning=False)
+        if trims:
+            rows = rows.with_columns(staged.trim_cells(pl.col(*columns)))
+        staged.sink_staged(rows.rename(columns), target).collect(engine="streaming")
 
     def _find_fields(self, keep: ColumnFilter) -> dict[str, list[_Path]]:
         """Listing all objects' fields is several times slower than reading them, so a sample serves where it can."""

@@ -47,7 +47,8 @@ class StagedFile:
 
 def trim_cells(cells: pl.Expr) -> pl.Expr:
     """Strip the outer spaces of text, and make it null if it is then empty."""
-    return cells.str.strip_chars(SPACES).replace("", None)
+    trimmed = cells.str.strip_prefix("\ufeff").str.strip_chars()
+    return pl.when(trimmed.str.len_bytes() > 0).then(trimmed)
 
 
 def is_threshold_result(names: tuple[str, ...]) -> bool:

@@ -114,7 +114,7 @@ def _count_uses(roots: Collection[Expr], dialect: Dialect) -> Counter[Expr]:
         if isinstance(node, BinIndex):
             uses[node.arg] += 2  # At least: it is written once for each edge.
             continue
-        template = dialect.functions.get(get_operation(node), "")
+        template = dialect.find_template(node) or ""
         for index, arg in enumerate(node.args):
             uses[arg] += max(template.count(f"{{{index}}}"), 1)
     return uses

@@ -9,12 +9,19 @@ import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from fourfold.errors import QUERY_ERROR_PREFIX
 from fourfold.ir.expressions import (
     AddSeconds,
+    Arithmetic,
     ArithmeticOp,
     DataType,
+    Expr,
     Extract,
+    Field,
+    Item,
+    JsonValue,
     Like,
+    MapValue,
     Matches,
     Op,
     Operation,
@@ -25,6 +32,7 @@ from fourfold.ir.expressions import (
     ToLocalTime,
     Truncate,
     TryCast,
+    get_operation,
 )
 
 
@@ -41,8 +49,14 @@ class Dialect:
     # Whether GROUPING() takes several columns and returns a bit mask.
     has_grouping_mask: bool = True
     quote: str = '"'
-    # Replacements that are applied in order to the text of a string literal.
+    # What stands for some characters in a string literal, and the form of a literal that has any but a doubled quote.
+    # Both are chosen to mean the same under any of the database's settings.
     escapes: Mapping[str, str] = field(default_factory=lambda: {"'": "''"})
+    escaped_literal: str = "'{}'"
+    # How a JSON path writes a key.
+    json_key: str = '."{}"'
+    # Time zones that the database knows by another name.
+    zone_names: Mapping[str, str] = field(default_factory=dict)
     # Translations of the codes in a `strptime` format.
     time_codes: Mapping[str, str] = field(default_factory=dict)
     # Translations of the escapes in a regular expression.
@@ -59,6 +73,23 @@ class Dialect:
 
     def get_template(self, operation: Operation, variant: str = "") -> str:
         return self.variants.get((operation, variant)) or self.functions[operation]
+
+    def find_template(self, node: Expr) -> str | None:
+        """A node's template, or None if it is written the same in every dialect."""
+        operation = get_operation(node)
+        return self.variants.get((operation, _get_variant(node))) or self.functions.get(operation)
+
+
+def _get_variant(node: Expr) -> str:
+    """Return the key under which `Dialect.variants` may have a template for this node."""
+    match node:
+        case Truncate(_, variant) | Extract(_, variant) | ToLocalTime(_, variant):
+            return variant
+        case Strptime(_, time_format) if "%z" in time_format:
+            return "with offset"
+        case Arithmetic(checks_overflow=True):
+            return "checked"
+    return ""
 
 
 _STANDARD_FUNCTIONS: dict[Operation, str] = {
@@ -116,6 +147,11 @@ DUCKDB = Dialect(
         Op.QUOTIENT: "(({0}) // nullif({1}, 0))",
         Op.TRIM: "trim({0}, ' ')",
         Op.DECODE: "decode({0})",
+        Op.HEX: "lower(hex({0}))",
+        Item: "({0})[{parameter}]",
+        Field: "({0})[{parameter}]",
+        MapValue: "({0})[{parameter}]",
+        JsonValue: "json_extract_string({0}, {parameter})",
         Like: "({0} LIKE {parameter})",
         Matches: "regexp_matches({0}, {parameter})",
         RemoveMatches: "regexp_replace({0}, {parameter}, '', 'g')",
@@ -142,6 +178,12 @@ POSTGRES = Dialect(
         # round() rounds halves to even.
         Op.ROUND: "(trunc({0}) + trunc(2 * coalesce(nullif({0} - trunc({0}), 'NaN'), 0)))",
         Op.DECODE: "convert_from({0}, 'UTF8')",
+        Op.HEX: "encode({0}, 'hex')",
+        Item: "({0})[{parameter}]",
+        JsonValue: (
+            "(jsonb_path_query_first(CAST({0} AS jsonb), CAST('strict ' || {parameter} AS jsonpath), silent => true)"
+            " #>> '{{}}')"
+        ),
         Op.COLLATE_BINARY: '{0} COLLATE "C"',
         Like: "({0} LIKE {parameter} ESCAPE '')",
         Matches: "({0} ~ {parameter})",
@@ -152,7 +194,12 @@ POSTGRES = Dialect(
         Op.IS_COLLATED: "(pg_typeof({0}) IN ('text'::regtype, 'varchar'::regtype, 'bpchar'::regtype))",
     },
     types={**_STANDARD_TYPES, "float64": "FLOAT8", "text": "TEXT"},
-    unsupported=frozenset({TryCast, Strptime}),
+    unsupported=frozenset({TryCast, Strptime, Field, MapValue}),
+    # Under standard_conforming_strings=off, a backslash in a plain literal is an escape.
+    escapes={"'": "''", "\\": "\\\\"},
+    escaped_literal="E'{}'",
+    # PostgreSQL takes these names for fixed offsets, with no summer time.
+    zone_names={"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"},
     # Unlike IS NOT DISTINCT FROM, this can be a hash join.
     join_condition="ARRAY[{0}] = ARRAY[{1}]",
     pattern_codes={r"\z": r"\Z"},
@@ -163,6 +210,11 @@ POSTGRES = Dialect(
 # Spark truncates and converts times in the session's time zone. These templates do not depend on that setting.
 _SPARK_MIDNIGHT = "CAST(CAST({0} AS DATE) AS TIMESTAMP_NTZ)"
 _SPARK_TO_UTC = "timestampadd(MICROSECOND, unix_micros({0}), TIMESTAMP_NTZ '1970-01-01')"
+# Under spark.sql.ansi.enabled=false, the operators wrap around.
+_SPARK_CHECKED = (
+    "coalesce(NAME({0}, {1}), if(isnull({0}) OR isnull({1}), NULL, "
+    f"raise_error('{QUERY_ERROR_PREFIX}an integer overflows 64 bits')))"
+)
 _JAVA_TIME_CODES = {
     "%Y%m%d": "yyyyMMdd",
     "%H%M%S": "HHmmss",
@@ -198,7 +250,12 @@ SPARK = Dialect(
         Op.CEIL: "(rint({0}) + if(rint({0}) < {0}, 1, 0))",
         Op.ROUND: "if(abs({0} - rint({0})) = 0.5D, {0} + signum({0}) / 2, rint({0}))",
         Op.DECODE: "CAST({0} AS STRING)",
-        Like: r"({0} LIKE replace({parameter}, '\\', '\\\\'))",
+        Op.HEX: "lower(hex({0}))",
+        Item: "try_element_at({0}, {parameter})",
+        Field: "({0})[{parameter}]",
+        MapValue: "try_element_at({0}, {parameter})",
+        JsonValue: "get_json_object({0}, {parameter})",
+        Like: "({0} LIKE replace({parameter}, chr(92), repeat(chr(92), 2)))",
         Matches: "({0} RLIKE {parameter})",
         RemoveMatches: "regexp_replace({0}, {parameter}, '')",
         Strptime: _SPARK_TO_UTC.format("try_to_timestamp({0} || ' Z', {parameter} || ' X')"),
@@ -218,6 +275,9 @@ SPARK = Dialect(
         (Extract, "isodow"): "(weekday({0}) + 1)",
         (ToLocalTime, "UTC"): _SPARK_TO_UTC,
         (Strptime, "with offset"): "try_to_timestamp({0}, {parameter})",
+        (ArithmeticOp.ADD, "checked"): _SPARK_CHECKED.replace("NAME", "try_add"),
+        (ArithmeticOp.SUBTRACT, "checked"): _SPARK_CHECKED.replace("NAME", "try_subtract"),
+        (ArithmeticOp.MULTIPLY, "checked"): _SPARK_CHECKED.replace("NAME", "try_multiply"),
     },
     types={
         **_STANDARD_TYPES,
@@ -229,8 +289,12 @@ SPARK = Dialect(
     unsupported=frozenset({Op.IS_COLLATED}),
     has_grouping_mask=False,
     quote="`",
-    # Spark substitutes variables for ${name} before it parses, even inside quotes.
-    escapes={"\\": "\\\\", "'": r"\u0027", "${": r"$\{"},
+    # What a backslash means depends on spark.sql.parser.escapedStringLiterals, so no literal holds one. And Spark
+    # substitutes variables for ${name} before it parses, even inside quotes.
+    escapes={"\\": "' || chr(92) || '", "'": "' || chr(39) || '", "${": "$' || '{"},
+    escaped_literal="('{}')",
+    json_key="['{}']",
+    pattern_codes={r"\.": "[.]", r"\+": "[+]"},
     forbidden_in_names="${",
     time_codes=_JAVA_TIME_CODES,
     float_suffix="D",

@@ -19,10 +19,14 @@ from fourfold.ir.expressions import (
     CompareOp,
     Expr,
     Extract,
+    Field,
     Float32Literal,
     IsIn,
+    Item,
+    JsonValue,
     Like,
     Literal,
+    MapValue,
     Matches,
     Op,
     Operation,
@@ -34,6 +38,7 @@ from fourfold.ir.expressions import (
     Truncate,
     TryCast,
     float_literal,
+    format_json_path,
     get_operation,
     to_float32,
     when,
@@ -109,9 +114,8 @@ def sql_literal(value: object, dialect: Dialect) -> str:
         case tuple() | list():
             return ", ".join(sql_literal(item, dialect) for item in value)
     text = str(value)
-    for plain, escaped in dialect.escapes.items():
-        text = text.replace(plain, escaped)
-    return f"'{text}'"
+    escaped = re.sub("|".join(map(re.escape, dialect.escapes)), lambda found: dialect.escapes[found[0]], text)
+    return f"'{escaped}'" if escaped == text.replace("'", "''") else dialect.escaped_literal.format(escaped)
 
 
 def _write_float(number: float, dialect: Dialect) -> str:
@@ -190,7 +194,7 @@ class ExpressionWriter:
 
     def _write_fragment(self, expr: Expr) -> _Fragment:
         operation = get_operation(expr)
-        if operation in _INFIX_OPERATORS:
+        if operation in _INFIX_OPERATORS and self.dialect.find_template(expr) is None:
             return self._write_infix(operation, *expr.args)
         match expr:
             case Call(Op.IS_NULL, (arg,)):
@@ -274,7 +278,8 @@ class ExpressionWriter:
                 f"This needs the operation {_format_operation(operation)!r}, which has no {self.dialect.name} form. "
                 "Store numbers and times in columns of their own types, not as text."
             )
-        template = self.dialect.get_template(operation, _get_variant(expr))
+        template = self.dialect.find_template(expr)
+        assert template is not None, operation
         parameter = _get_parameter(expr, self.dialect)
         all_args = ", ".join(args) if self._fits("".join(args)) else "\n" + indent_sql(",\n".join(args)) + "\n"
         return template.format(*args, all=all_args, parameter=sql_literal(parameter, self.dialect), raw=parameter)
@@ -306,23 +311,19 @@ def _binary_search(value: Expr, edges: Sequence[float], offset: int = 0) -> Expr
     return when(value >= float_literal(edges[middle], "float64"), above, below)
 
 
-def _get_variant(expr: Expr) -> str:
-    """Return the key under which `Dialect.variants` may have a template for this node."""
-    match expr:
-        case Truncate(_, variant) | Extract(_, variant) | ToLocalTime(_, variant):
-            return variant
-        case Strptime(_, time_format) if "%z" in time_format:
-            return "with offset"
-    return ""
-
-
 def _get_parameter(expr: Expr, dialect: Dialect) -> object:
     """Return a node's constant parameter, translated for the dialect."""
     match expr:
-        case RaiseError(text) | Like(_, text) | ToLocalTime(_, text) | Truncate(_, text) | Extract(_, text):
+        case RaiseError(text) | Like(_, text) | Field(_, text) | Truncate(_, text) | Extract(_, text):
             return text
-        case AddSeconds(_, seconds):
-            return seconds
+        case AddSeconds(_, number) | Item(_, number):
+            return number
+        case MapValue(_, key):
+            return key
+        case JsonValue(_, path):
+            return format_json_path(path, dialect.json_key)
+        case ToLocalTime(_, zone):
+            return dialect.zone_names.get(zone, zone)
         case TryCast(_, to):
             return dialect.types[to]
         case Replace(_, old, new):

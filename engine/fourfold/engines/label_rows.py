@@ -1,0 +1,246 @@
+"""Reading label files, and reducing their rows to one for each id."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import polars as pl
+
+from fourfold.binding.classes import bind_class
+from fourfold.binding.column_options import bind_column_option
+from fourfold.binding.keys import bind_key
+from fourfold.binding.labels import canonical_label, class_text, is_boolean_with_false
+from fourfold.binding.resolver import NUMBER_TYPES, TEXT_TYPES, ColumnResolver, TypedExpr
+from fourfold.counts.spec import is_multiclass
+from fourfold.engines.base import Engine
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import LABEL
+from fourfold.front_end import format_option
+from fourfold.inputs.column_filter import ColumnFilter
+from fourfold.inputs.log import Log
+from fourfold.inputs.source import LocalSource, Source
+from fourfold.ir.expressions import Expr, column, literal, null
+from fourfold.ir.queries import Query, union
+from fourfold.notes import note
+from fourfold.options.keys import KeySpec, normalize_name, split_columns, split_named_sql
+from fourfold.options.settings import DEFAULT_SETTINGS, Settings
+from fourfold.phrases import describe_choices, format_values, pluralize
+
+ID = "ff_id"
+ORDER = "ff_order"  # The value of `order_by`. Of an id's labels, that with the highest wins.
+
+_HAS_LABEL = "ff_has_label"
+
+
+def to_label_settings(settings: Settings) -> Settings:
+    """The settings for reading label files, to which the log's filter and keys do not apply."""
+    return replace(settings, where=None, by=(), labels=None)
+
+
+def list_label_columns(labels: Log, settings: Settings) -> list[str]:
+    """The label files' columns, other than the label, that a call's keys, filter, weight or count may refer to."""
+    is_referenced = ColumnFilter(_list_slicing_texts(settings))
+    names = {normalize_name(name): name for name in labels.column_names if name and is_referenced(name)}
+    names.pop(normalize_name(settings.label), None)
+    return [
+        name
+        for name in names.values()
+        if all(source.columns[own_name].kind != "other" for source, own_name in labels.find_sources_with(name))
+    ]
+
+
+def _list_slicing_texts(settings: Settings) -> tuple[str, ...]:
+    return tuple(filter(None, [*(key.text for key in settings.by), settings.where, settings.weight, settings.count]))
+
+
+def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *, is_multiclass: bool) -> Query:
+    """ID, LABEL, ORDER and `other_columns` of the rows that have an id. Without others, they need a label too."""
+    settings = labels.settings
+    # Where only positives are reported, the files may be just a list of their ids.
+    is_id_list = (
+        settings.negative_after is not None
+        and settings.label == DEFAULT_SETTINGS.label
+        and not labels.has_column(settings.label)
+    )
+    id_option = "label_id" if settings.label_id else "id"
+    id_columns = split_columns([str(settings.label_id or settings.id)], labels)
+    required = [(text, id_option) for text in id_columns]
+    if is_id_list:
+        _check_id_list(labels, id_columns)
+    else:
+        required.append((settings.label, "label"))
+    for text, option in [*required, (settings.order_by or "", "order_by")]:
+        if text:
+            _require_column(labels, text, option)
+
+    queries = []
+    for source in labels.sources:
+        resolver = ColumnResolver(labels, source)
+        for text, option in required:
+            _require_column_in_source(resolver, text, option)
+        if is_id_list:
+            label = literal(settings.positive[0] if settings.positive else "true").cast("text")
+        else:
+            label = _to_text(bind_class(resolver, settings.label, "label", is_multiclass=is_multiclass))
+        columns = {ID: bind_id(resolver, id_option), LABEL: label, ORDER: _bind_order(resolver)}
+        queries.append(compute_columns(engine, source, columns | bind_other_columns(resolver, other_columns)))
+    rows = union(queries).where(column(ID).is_not_null())
+    return (rows if other_columns else rows.where(column(LABEL).is_not_null())).select(rows.names)
+
+
+def bind_other_columns(resolver: ColumnResolver, names: Sequence[str]) -> dict[str, Expr]:
+    """Columns that come with the label, each of one type in all the files."""
+    amounts = ColumnFilter(tuple(filter(None, (resolver.log.settings.weight, resolver.log.settings.count))))
+    columns = {}
+    for name in names:
+        value = resolver.resolve_column(name, "labels")
+        if amounts(name) and resolver.reads_as(value, "number"):  # Only now is the file's decimal mark known.
+            columns[name] = resolver.to_number(value, "weight").expr
+        else:
+            columns[name] = bind_key(KeySpec.for_column(name), resolver).expr
+    return columns
+
+
+def _check_id_list(labels: Log, id_columns: Sequence[str]) -> None:
+    """Before every id is taken for a positive, check that no other column looks like the label."""
+    other_columns = [name for name in labels.column_names if name not in (*id_columns, labels.settings.order_by)]
+    for name in other_columns:
+        if _holds_false(labels, name):
+            raise FourfoldError(
+                f"{labels.sources[0].origin} has no column 'label', and its {name!r} holds false or 0. If "
+                f"that is the label, name it with {format_option('label')}. If every id is a positive, pass "
+                f"{format_option('label', 'label=true')}.",
+                option="label",
+                value=name,
+            )
+    if other_columns:
+        note(
+            f"The label files have no column 'label', so every id in them is a positive. If one of their columns "
+            f"({format_values(other_columns, 4)}) holds the label, name it with {format_option('label')}."
+        )
+
+
+def _holds_false(labels: Log, name: str) -> bool:
+    """Whether a column holds only words for true and false, and some are false."""
+    for source, own_name in labels.find_sources_with(name):
+        if isinstance(source, LocalSource) and source.columns[own_name].kind in ("boolean", "integer", *TEXT_TYPES):
+            distinct = source.fetch_rows([own_name]).unique().head(20).collect(engine="streaming").to_series()
+            if is_boolean_with_false(distinct.cast(pl.String).drop_nulls()):
+                return True
+    return False
+
+
+def _require_column(labels: Log, text: str, option: str) -> None:
+    if not labels.has_column(text) and split_named_sql(text) is None:
+        advice = (
+            f" If the id has another name there, give it with {format_option('label_id')}." if option == "id" else ""
+        )
+        raise FourfoldError(
+            f"The label files have no column {text!r} for {format_option(option)}. "
+            f"{describe_choices(text, labels.column_names, 'columns')}{advice}",
+            option=option,
+            value=text,
+        )
+
+
+def _require_column_in_source(resolver: ColumnResolver, text: str, option: str) -> None:
+    """A column that some label files have must be in all of them: read as null, it would drop their labels."""
+    labels, source = resolver.log, resolver.source
+    if source.columns and labels.has_column(text) and labels.find_column(text, source) is None:
+        raise FourfoldError(
+            f"The label file {source.origin} has no column {text!r}, unlike the others.",
+            option=option,
+            file=source.parts[0].path if source.parts else None,
+            value=text,
+        )
+
+
+def _to_text(value: TypedExpr) -> Expr:
+    return class_text(value.expr, value.kind)
+
+
+def bind_id(resolver: ColumnResolver, option: str = "id") -> Expr:
+    """Ids are compared as text, so that 7 in Parquet matches 7 in CSV. One of several columns is null if any is."""
+    texts = split_columns([getattr(resolver.log.settings, option)], resolver.log)
+    parts = [_to_text(bind_class(resolver, text, option)) for text in texts]
+    if len(parts) == 1:
+        return parts[0]
+    # With their own commas escaped, different parts never give the same text.
+    escaped = [part.replace("%", "%25").replace(",", "%2C") for part in parts]
+    return reduce(lambda joined, part: joined.concat(",").concat(part), escaped)
+
+
+def _bind_order(resolver: ColumnResolver) -> Expr:
+    """The value of `order_by`, as a number or as a time with no zone."""
+    text = resolver.log.settings.order_by
+    if text is None:
+        return null("integer")
+    value = bind_column_option(resolver, text, "order_by")
+    if value.kind == "unknown":
+        return value.expr
+    if value.kind in NUMBER_TYPES or resolver.reads_as(value, "number"):
+        return resolver.to_number(value, "order_by").expr
+    time = resolver.to_time(value, "order_by")
+    return time.expr.to_local_time("UTC") if time.kind == "instant" else time.expr.cast("timestamp")
+
+
+def compute_columns(engine: Engine, source: Source, columns: Mapping[str, Expr]) -> Query:
+    inputs = sorted({name for expr in columns.values() for name in expr.columns()})
+    return engine.read_columns(source, inputs).select((), columns)
+
+
+def deduplicate_labels(
+    engine: Engine, rows: Query, other_columns: Sequence[str] = (), tie_breakers: Sequence[str] = ()
+) -> Source:
+    """Reduce label rows to one for each ID, with its LABEL and `other_columns`.
+
+    A row with a label wins, then the latest, then the highest in each of `tie_breakers`. Those left must agree.
+    """
+    settings = engine.log.settings
+    if other_columns:
+        rows = _keep_highest(rows.add({_HAS_LABEL: column(LABEL).is_not_null().cast("integer")}), _HAS_LABEL)
+    else:
+        rows = rows.where(column(LABEL).is_not_null())
+    if settings.order_by:
+        rows = _keep_highest(rows, ORDER)
+    for name in tie_breakers:
+        rows = _keep_highest(rows, name)
+    # Classes are matched exactly, but binary labels such as "Yes" and "1" agree.
+    label = column(LABEL) if is_multiclass(settings, engine.log) else canonical_label(column(LABEL))
+    comparable = {LABEL: label} | {name: column(name) for name in other_columns}
+    aggregates = {name: column(name).max() for name in comparable}
+    for index, value in enumerate(comparable.values()):
+        aggregates |= {f"ff_least_{index}": value.min(), f"ff_greatest_{index}": value.max()}
+    labels = engine.materialize(rows.group([ID], aggregates))
+    for index, name in enumerate(comparable):
+        _check_conflicts(engine, engine.read_columns(labels, [ID, f"ff_least_{index}", f"ff_greatest_{index}"]), name)
+    return labels
+
+
+def _keep_highest(rows: Query, name: str) -> Query:
+    """Keep the rows of each id that are highest in a column, or all of them where it is null throughout."""
+    highest = column("ff_highest")
+    with_highest = rows.add({"ff_highest": column(name).max_over([ID])})
+    return with_highest.where(highest.is_null() | column(name).eq(highest)).select(rows.names)
+
+
+def _check_conflicts(engine: Engine, extremes: Query, name: str) -> None:
+    """`extremes` has each id, with the least and the greatest of its values in the column of this name."""
+    _, least_name, greatest_name = extremes.names
+    conflicts = extremes.where(column(least_name).ne(column(greatest_name)))
+    count = engine.count_rows(conflicts)
+    if not count:
+        return
+    first_id, least, greatest = engine.run(conflicts.order((column(ID), False), top=1)).row(0)
+    order_by = engine.log.settings.order_by
+    if order_by:
+        advice = f"They have the same {order_by!r}, so neither is the latest. Fix the label files."
+    else:
+        advice = f"Name the column by which the latest wins with {format_option('order_by')}."
+    subject = "labels" if name == LABEL else f"label files' values of {name!r}"
+    raise FourfoldError(
+        f"The {subject} conflict for {pluralize(count, 'id')}: {first_id!r:.100} is both {least!r:.100} and "
+        f"{greatest!r:.100}. {advice}",
+        option="labels",
+        value=first_id,
+    )
