@@ -214,3 +214,36 @@ def test_a_row_with_no_threshold_is_unscored_but_still_ranked(engine):
 def test_a_table_that_cannot_be_joined_is_refused(table, words):
     with pytest.raises(ff.FourfoldError, match=words):
         ff.evaluate(scored_log(), threshold_table=pl.DataFrame(table))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json", "parquet"])
+def test_whatever_keys_are_written_are_read_back(tmp_path, cli, suffix):
+    keys = [
+        " =x",
+        "=b",
+        "'=b",
+        "''=b",
+        "'a",
+        "a",
+        " a",
+        "a\t",
+        "",
+        None,
+        "NA",
+        "# c",
+        'q"\n,',
+        "007",
+        "shop",
+        "\tz",
+        "zz",
+        "Total",
+    ]
+    scores = [(index + 1) / 100 for index in range(len(keys))]
+    positives = pl.DataFrame({"shop": keys, "label": 1, "score": scores})
+    log = pl.concat([positives, positives.with_columns(label=0, score=pl.col("score") - 0.005)])
+    for some in (log, log.filter(pl.col("shop").is_in(["Total", " =x", "'=b"]))):
+        some.write_parquet(tmp_path / "log.parquet")
+        cuts = tmp_path / f"cuts.{suffix}"
+        assert cli("threshold", tmp_path / "log.parquet", "--by", "shop", "-o", cuts).exit_code == 0
+        result = ff.evaluate(some, threshold_table=cuts)
+        assert result.select("n", "accuracy").row(0) == (some.height, 1.0)

@@ -9,6 +9,7 @@ import duckdb
 import polars as pl
 import pytest
 
+import fourfold as ff
 from fourfold.binding.text.key_types import infer_key_type
 from fourfold.binding.text.numbers import are_numbers, infer_number_conversion
 from fourfold.binding.text.text_column import TextColumn
@@ -19,6 +20,7 @@ from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import ExpressionWriter
 from fourfold.ir.to_polars import to_polars_expr
 from fourfold.options.settings import DEFAULT_SETTINGS
+from tests.messages import collect_warnings
 
 CONNECTION = duckdb.connect()
 CONNECTION.sql("SET TimeZone = 'Asia/Kathmandu'")
@@ -212,3 +214,20 @@ def test_any_text_converts_alike_on_both_engines_or_is_refused(convert, pieces):
 def test_seconds_since_1970_get_their_remedy():
     with pytest.raises(FourfoldError, match=r"to_timestamp\(x\)"):
         times(["1767225600"])
+
+
+@pytest.mark.parametrize(
+    ("days", "options", "is_in_doubt"),
+    [
+        (["03.04.2026"], {}, True),
+        (["03.04.2026 10:00", "05.04.2026 11:00"], {}, True),
+        (["03.04.2026"], {"date_format": "dmy"}, False),
+        (["03.04.2026", "13.04.2026"], {}, False),
+        (["04.04.2026"], {}, False),
+    ],
+)
+def test_a_date_with_points_is_read_day_first_with_a_warning_where_that_is_in_doubt(days, options, is_in_doubt):
+    log = pl.DataFrame({"label": 1, "prediction": 1, "ts": days})
+    with collect_warnings() as warnings:
+        assert ff.evaluate(log, by="ts:month", **options)["ts_month"].item().month == 4
+    assert ["date_format='mdy'" in warning for warning in warnings] == [True] * is_in_doubt

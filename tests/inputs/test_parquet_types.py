@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import duckdb
@@ -111,6 +111,16 @@ def test_int96_beyond_the_range_of_nanoseconds(tmp_path, engine, store_schema):
     log = {**TWO_ROWS, "ts": [datetime(1600, 1, 1), datetime(9999, 12, 31)]}
     file = write(tmp_path / "a.parquet", log, use_deprecated_int96_timestamps=True, store_schema=store_schema)
     assert sizes(file, "ts:day", engine=engine) == [(date(1600, 1, 1), 1), (date(9999, 12, 31), 1)]
+
+
+@pytest.mark.parametrize("form", ["table", "markdown", "csv"])
+def test_a_time_that_python_cannot_hold_is_printed_or_refused(tmp_path, cli, form):
+    log = pl.DataFrame({**TWO_ROWS, "ts": datetime(9999, 12, 31, 23, tzinfo=UTC)})
+    options = ("--by", "ts:day", "--timezone", "Asia/Tokyo", "--format", form)
+    assert "10000-01-01" in cli("evaluate", write(tmp_path / "a.parquet", log), *options).stdout
+    endless = log.with_columns(ts=pl.lit(9 * 10**18).cast(pl.Datetime("us")))
+    result = cli("evaluate", write(tmp_path / "b.parquet", endless), "--by", "ts", "--format", form)
+    assert (result.exit_code, "beyond the year 262,000" in result.stderr) == (2, True)
 
 
 def test_a_footer_that_leaves_out_the_number_of_rows(tmp_path, engine):

@@ -309,3 +309,40 @@ def test_several_sheets_with_the_columns_need_a_choice(read):
     with pytest.raises(FourfoldError, match="Did you mean 'June'"):
         read(book, sheet="Jun")
     assert read(book, sheet="june")[1].rows() == [("0", "0.25")]
+
+
+def test_a_cyrillic_file_is_read_with_a_warning_that_names_the_option(read):
+    data = "city,label\nМосква,1\n".encode("cp1251")  # noqa: RUF001
+    with collect_warnings() as warnings:
+        assert read(data)[1].height == 1
+    assert "`encoding=`" in warnings[0]
+    assert read(data, encoding="cp1251")[1]["city"].item() == "Москва"
+
+
+@pytest.mark.parametrize(
+    ("last_row", "rows"),
+    [("Total,1,0.4", 4), ("Total,0,0.99", 4), ("Total,2,1.6", 3), ("Total,3,3", 3), ("Total,0.67,0.5", 3)],
+)
+def test_a_merchant_named_total_is_told_from_a_row_of_totals(read, last_row, rows):
+    with collect_warnings() as warnings:
+        frame = read(f"city,label,score\nShell,0,0.1\nBP,1,0.7\nEsso,1,0.8\n{last_row}\n")[1]
+    assert (frame.height, len(warnings)) == (rows, 4 - rows)
+
+
+def test_stray_quotes_that_pair_up_between_commas_get_a_warning(read):
+    with collect_warnings() as warnings:
+        assert read('city,label\n"so,1\nok,0\nends",1\n')[1].height == 1
+    assert "each look like a whole row" in warnings[0]
+
+
+def test_one_more_field_than_the_header_is_a_row_s_name_only_where_it_cannot_be_a_decimal(read):
+    with collect_warnings() as warnings:
+        assert read("label\tscore\n1\t0\t0.5\n2\t1\t0.7\n")[1].rows() == [("0", "0.5"), ("1", "0.7")]
+    assert "taken for the row's name" in warnings[0]
+    with pytest.raises(UnreadableFileError, match="line 2 has 3 fields"):
+        read("label,score\n1,0,5\n0,0,7\n")
+
+
+def test_a_hash_stays_in_a_name_that_is_asked_for(read):
+    assert read("# label,score\n1,0.5\n")[0].column_names == ("label", "score")
+    assert read("# label,score\n1,0.5\n", keep=("# label", "score"))[0].column_names == ("# label", "score")

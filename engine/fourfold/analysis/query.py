@@ -14,6 +14,7 @@ from fourfold.binding.periods import PROVISIONAL
 from fourfold.counts.regroup import list_required_tables
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
+from fourfold.inputs.duckdb_connection import translate_interrupts
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name
 from fourfold.notes import suppress_messages, warn
@@ -34,7 +35,7 @@ def run_query(sql: str, store: PathLike | None) -> pl.DataFrame:
     import duckdb
 
     views = {} if store is None else _read_views(sql, store)
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection, translate_interrupts(connection):
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         create_temporary_macros(connection)
         for name, table in views.items():
@@ -43,8 +44,8 @@ def run_query(sql: str, store: PathLike | None) -> pl.DataFrame:
             relation = connection.sql(sql)
             result: pl.DataFrame = pl.DataFrame() if relation is None else _cast_intervals_to_text(relation).pl()
             return result
-        except duckdb.InterruptException as error:
-            raise KeyboardInterrupt from error
+        except duckdb.InterruptException:
+            raise
         except (duckdb.Error, pl.exceptions.PolarsError) as error:
             raise FourfoldError(f"The SQL failed. {error}", option="sql", value=sql) from error
 

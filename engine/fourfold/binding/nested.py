@@ -95,9 +95,9 @@ class NestedReader:
             return None
         if stored.kind == "other":
             return _Nested(column(own_name), stored.dtype)
+        if stored.kind in TEXT_TYPES:  # Other files may hold the same lists with a type.
+            return _Nested(self.resolver.to_text(TypedExpr(column(own_name), stored.kind)), pl.String())
         value = self.resolver.resolve_column(name, self.option)
-        if value.kind in TEXT_TYPES:
-            return _Nested(self.resolver.to_text(value), pl.String())
         return _Nested(value.expr, DTYPES[value.kind] if value.kind in DTYPES else pl.Null())
 
     def follow(self, value: _Nested, steps: Sequence[PathStep], name: str) -> TypedExpr:

@@ -54,11 +54,13 @@ class Destination:
 
     def write_result(self, result: "pl.DataFrame", format_table: Callable[[], str]) -> None:
         """Write a result. `format_table` gives its text in the format "table", and is called only for that."""
+        from fourfold.render.data_formats import check_times_can_be_written, write_result
+
+        if self.format != "parquet":
+            check_times_can_be_written(result)
         if self.is_table:
             self.write_text(format_table())
             return
-        from fourfold.render.data_formats import write_result
-
         PROGRESS_BAR.clear()
         if self.path is None:
             write_result(result, self.format, sys.stdout.buffer)

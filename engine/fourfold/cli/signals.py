@@ -3,8 +3,11 @@
 import os
 import signal
 import threading
+import time
 from types import FrameType
 
+# DuckDB may not look up from one long task. The process then ends as it is, and a later run cleans up after it.
+_GRACE_SECONDS = 10
 # The signal that asked the process to stop, if it was not Ctrl-C.
 _received: list[int] = []
 
@@ -43,3 +46,7 @@ def _pass_on(reader: int, watched: list[int], main_thread: int) -> None:
         pass
     _received.append(number)
     signal.pthread_kill(main_thread, signal.SIGINT)
+    # Polars has a read from a pipe carry on after SIGINT. This wakes it, so that Python sees the interrupt.
+    signal.pthread_kill(main_thread, number)
+    time.sleep(_GRACE_SECONDS)
+    os._exit(get_exit_status())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -17,6 +18,9 @@ from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name, sql_literal
 from fourfold.ir.sql.statements import to_sql
 from fourfold.phrases import summarize_error
+
+if TYPE_CHECKING:
+    import duckdb
 
 
 class DuckDBEngine(Engine):
@@ -52,24 +56,24 @@ class DuckDBEngine(Engine):
         return Relation(view, columns, title="log")
 
     def run(self, query: Query) -> pl.DataFrame:
-        with _translate_errors():
+        with _translate_errors(self.connection):
             result = self.connection.sql(to_sql(query, DUCKDB)).to_arrow_table()
         return pl.DataFrame(result.rename_columns(list(query.names)))
 
     def materialize(self, query: Query) -> FileSource:
         columns = {alias: column(name) for name, alias in name_by_position(query.names).items()}
         path = self.log.scratch.new_path()
-        with _translate_errors():
+        with _translate_errors(self.connection):
             self.connection.sql(to_sql(query.select((), columns), DUCKDB)).write_parquet(path, compression="snappy")
         return read_scratch_file(path).with_column_names(query.names)
 
 
 @contextmanager
-def _translate_errors() -> Iterator[None]:
+def _translate_errors(connection: "duckdb.DuckDBPyConnection") -> Iterator[None]:
     import duckdb
 
     try:
-        with translate_interrupts():
+        with translate_interrupts(connection):
             yield
     except duckdb.Error as error:
         raise ScanError.from_database(summarize_error(error)) from error

@@ -1,13 +1,14 @@
 """Warning of a score that is not the positive class's. Such a score gives plausible numbers, and wrong ones."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import polars as pl
 
-from fourfold.binding.decision import ByThreshold, PredictionColumn
-from fourfold.binding.labels import FALSE_WORDS, LabelRule, class_text, normalize_label
+from fourfold.binding.decision import PredictionColumn
+from fourfold.binding.labels import FALSE_WORDS, class_text, normalize_label
 from fourfold.binding.task import Binary
-from fourfold.counts.tally import Counts
+from fourfold.counts.tally import Counts, infer_rule_for_spec
 from fourfold.engines.base import Engine
 from fourfold.engines.plan import ScanPlan
 from fourfold.engines.registry import create_engine
@@ -25,42 +26,59 @@ _LOW, _HIGH, _IS_POSITIVE = "ff_low", "ff_high", "ff_is_positive"
 
 
 def warn_of_misread_score(plan: ScanPlan, tally: Counts) -> None:
-    """Compare the score with the predictions or, where there are none and 0 is the positive class, with the labels."""
+    """Compare the score with any predictions and, where a threshold decides and 0 is positive, with the labels."""
     spec = plan.spec
     if not isinstance(spec.task, Binary) or len(spec.scores) != 1:
         return
     is_zero_positive = any(normalize_label(name) in FALSE_WORDS for name in spec.task.positive)
-    has_predictions = isinstance(spec.decision, PredictionColumn) and plan.has_score_metrics
-    if not has_predictions and not (is_zero_positive and isinstance(spec.decision, ByThreshold)):
+    if isinstance(spec.decision, PredictionColumn):
+        if plan.has_score_metrics:
+            _check_score(plan, tally, PREDICTED, is_zero_positive=is_zero_positive)
         return
+    # A prediction column that does not decide still shows what the score is, at the cost of a look at its first rows.
+    prediction = plan.log.settings.prediction or "prediction"
+    if plan.log.find_sources_with(prediction):
+        by_column = replace(plan, spec=replace(spec, decision=PredictionColumn(prediction)))
+        _check_score(by_column, tally, PREDICTED, is_zero_positive=False)
+    if is_zero_positive:
+        _check_score(plan, tally, LABEL, is_zero_positive=True)
+
+
+def _check_score(plan: ScanPlan, tally: Counts, by: str, *, is_zero_positive: bool) -> None:
+    """`by` is the column by whose classes the scores are compared."""
     # Whatever is wrong with the labels or the rows is reported where they are used.
     with suppress(FourfoldError, *SCAN_ERRORS), create_engine(plan.log) as engine:
-        by = PREDICTED if has_predictions else LABEL
         problem = None
         for max_rows in (_SAMPLE_ROWS, None):
-            ranges = _measure_scores(plan, engine, tally.label_rule, by, max_rows)
+            ranges = _measure_scores(plan, engine, tally, by, max_rows)
             problem = _diagnose(ranges, by, is_zero_positive=is_zero_positive)
-            if problem is None and ranges.height == 2:
+            # Where flags are rare the first rows may have none, but a low score among them is enough.
+            has_low_score = not is_zero_positive and (ranges[_LOW] < 0.5).any()
+            if problem is None and (ranges.height == 2 or has_low_score):
                 return
         if problem is not None:
-            warn(f"The score {spec.scores[0]!r} {problem}")
+            warn(f"The score {plan.spec.scores[0]!r} {problem}")
 
 
-def _measure_scores(plan: ScanPlan, engine: Engine, rule: LabelRule, by: str, max_rows: int | None) -> pl.DataFrame:
+def _measure_scores(plan: ScanPlan, engine: Engine, tally: Counts, by: str, max_rows: int | None) -> pl.DataFrame:
     """The least, the greatest and the mean score of the negative class, and then of the positive one."""
     score = column(SCORE)
     sums = {_LOW: score.min(), _HIGH: score.max(), SCORE_SUM: score.sum(), ROWS: count_rows()}
-    mapping = rule.labels if by == LABEL else rule.predictions
     tables = []
     for source in plan.log.sources:
         source_plan = plan.plan_score_check(source).select({by, SCORE})
-        rows = engine.read_rows(source_plan).where(score.is_not_null())
-        table = engine.run((rows if max_rows is None else rows.order(top=max_rows)).group([by], sums))
-        is_positive = to_polars_expr(mapping.binarize(class_text(column(by), source_plan.types[by])))
-        tables.append(
-            table.with_columns(is_positive.alias(_IS_POSITIVE)).select(_IS_POSITIVE, pl.col(*sums).cast(pl.Float64))
-        )
-    by_class = pl.concat(tables).drop_nulls(_IS_POSITIVE).group_by(_IS_POSITIVE)
+        rows = engine.read_rows(source_plan)
+        if max_rows is not None:
+            rows = rows.order(top=max_rows)
+        table = engine.run(rows.where(score.is_not_null()).group([by], sums))
+        name = to_polars_expr(class_text(column(by), source_plan.types[by]))
+        tables.append(table.with_columns(name.alias(by), pl.col(*sums).cast(pl.Float64)))
+    table = pl.concat(tables)
+    values = table[by].drop_nulls().unique().to_list()
+    labels, predictions = (values, []) if by == LABEL else (tally.list_classes(LABEL), values)
+    rule = infer_rule_for_spec(plan.spec, labels, predictions)
+    is_positive = to_polars_expr((rule.labels if by == LABEL else rule.predictions).binarize(column(by)))
+    by_class = table.with_columns(is_positive.alias(_IS_POSITIVE)).drop_nulls(_IS_POSITIVE).group_by(_IS_POSITIVE)
     mean = pl.col(SCORE_SUM).sum() / pl.col(ROWS).sum()
     return by_class.agg(pl.col(_LOW).min(), pl.col(_HIGH).max(), mean).sort(_IS_POSITIVE).drop(_IS_POSITIVE)
 

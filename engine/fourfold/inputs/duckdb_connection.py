@@ -30,18 +30,17 @@ def connect_duckdb(settings: Settings, scratch: ScratchFolder) -> "duckdb.DuckDB
 
 
 @contextmanager
-def translate_interrupts() -> Iterator[None]:
+def translate_interrupts(connection: "duckdb.DuckDBPyConnection") -> Iterator[None]:
     """Raise Ctrl-C as Python does. DuckDB reports it as an error of its own, or as a plain RuntimeError."""
     import duckdb
 
     try:
         yield
-    except duckdb.InterruptException as error:
-        raise KeyboardInterrupt from error
-    except RuntimeError as error:
-        if "interrupted" in str(error):
-            raise KeyboardInterrupt from None
-        raise
+    except (KeyboardInterrupt, duckdb.InterruptException, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "interrupted" not in str(error):
+            raise
+        connection.interrupt()  # Its other threads would go on, and closing it would wait for them.
+        raise KeyboardInterrupt from None
 
 
 def escape_glob(path: str) -> str:

@@ -3,11 +3,14 @@
 import io
 import re
 from collections.abc import Callable, Iterable
+from datetime import MAXYEAR, MINYEAR
 from typing import BinaryIO
 
 import polars as pl
 
 from fourfold.binding.threshold_table import FORMULA_START
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
 from fourfold.ir.to_polars import col
 from fourfold.render.escaping import escape_controls
 
@@ -48,6 +51,23 @@ def _simplify_types(result: pl.DataFrame, *, keep_nested: bool) -> pl.DataFrame:
     )
 
 
+def check_times_can_be_written(result: pl.DataFrame) -> None:
+    """Polars holds times further off than it can write as text, and gives them no year."""
+    for values in result:
+        if values.dtype in (pl.Date, pl.Datetime) and values.alias("").dt.year().null_count() > values.null_count():
+            raise FourfoldError(
+                f"Column {values.name!r} holds a time beyond the year 262,000, which only Parquet output can hold. "
+                f"Check the unit of its times, or leave those rows out with {format_option('where')}."
+            )
+
+
+def format_far_times(table: pl.DataFrame) -> pl.DataFrame:
+    """Make text of the columns that have a time beyond the years 1 to 9999, which Python cannot hold."""
+    times = [values for values in table if values.dtype in (pl.Date, pl.Datetime)]
+    far = [values.name for values in times if not values.alias("").dt.year().is_between(MINYEAR, MAXYEAR).all()]
+    return table.with_columns(col(name).cast(pl.String) for name in far)
+
+
 def _format_csv(result: pl.DataFrame) -> str:
     text_columns = [name for name, dtype in result.schema.items() if dtype == pl.String]
     result = result.with_columns(_escape_formulas(col(name)).alias(name) for name in text_columns)
@@ -86,7 +106,7 @@ def _format_markdown(result: pl.DataFrame) -> str:
         result = result.with_columns(pl.col("threshold").cast(pl.String))
     alignments = ["---:" if dtype.is_numeric() else "---" for dtype in result.dtypes]
     lines = [_join_cells(map(_format_markdown_cell, result.columns)), _join_cells(alignments)]
-    lines += [_join_cells(map(_format_markdown_cell, row)) for row in result.iter_rows()]
+    lines += [_join_cells(map(_format_markdown_cell, row)) for row in format_far_times(result).iter_rows()]
     return "".join(lines)
 
 

@@ -30,7 +30,7 @@ class CsvBody:
     """The text of a file below its header.
 
     Attributes:
-        quotes_na: Whether NA occurs in quotes, in the text that has been read.
+        quotes_na: Whether NA occurs in quotes and numbers do not, in the text that has been read.
         line_ends: The kinds of line end in that text and above it.
     """
 
@@ -87,7 +87,9 @@ class CsvBody:
                 parts.append(line)
                 quotes += line.count('"')
             block = "".join(parts)
-            self.quotes_na = self.quotes_na or (quotes > 0 and '"NA"' in block)
+            if quotes and not self.quotes_na and '"NA"' in block:
+                # A writer that quotes numbers too quotes everything, so that its quotes tell nothing.
+                self.quotes_na = not re.search(rf'{re.escape(self._dialect.separator)}"-?[0-9]+([.,][0-9]+)?"', block)
             self.line_ends.update(_find_line_ends(block))
             yield block
 

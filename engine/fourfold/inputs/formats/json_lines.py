@@ -60,7 +60,7 @@ def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -
     head = file.decode_head().lstrip()
     is_array = head.startswith("[")
     has_lines = not is_array and head.partition("\n")[0].rstrip().endswith("}")
-    with connect_duckdb(settings, file.scratch) as connection, translate_interrupts():
+    with connect_duckdb(settings, file.scratch) as connection, translate_interrupts(connection):
         connection.execute(_MACRO)
         if has_lines and file.head_encoding == "utf-8":
             with suppress(duckdb.InvalidInputException):

@@ -7,6 +7,7 @@ import polars as pl
 from rich.cells import cell_len, set_cell_size
 
 from fourfold.front_end import format_flag
+from fourfold.render.data_formats import format_far_times
 from fourfold.render.escaping import escape_controls
 from fourfold.render.terminal.screen import append_paragraphs, get_screen_width
 from fourfold.render.terminal.table_cells import (
@@ -120,7 +121,7 @@ def _format_columns(
 
 
 def _format_key_column(body: pl.DataFrame, key: str, grouping_keys: dict[str, tuple[str, ...]] | None) -> list[str]:
-    values = body[key].to_list()
+    values = format_far_times(body[key].to_frame()).to_series().to_list()
     if grouping_keys is None:
         return [format_key(value) for value in values]
     return [
