@@ -49,7 +49,9 @@ class CleanCsv:
         ):
             return False
         counts = self._count_bytes()
-        if not (self._has_regular_counts(counts) or self._body.is_regular) or self._body.quotes_na:
+        if not counts["quotes"]:
+            self._body.quotes_na = False  # This spares a search for it.
+        if not (self._has_regular_counts(counts) or self._body.is_regular):
             return False
         may_have_spaces = counts["spaces"] or counts["quotes"] or counts["not ascii"]
         has_odd_row, has_empty_end = self._stage(target, merges_rows=merges_rows, trims=bool(may_have_spaces))

@@ -34,9 +34,12 @@ class RecordReader:
         self._width = width
         # Lines that come before those of `read_line`.
         self.pending: deque[str] = deque()
-        gap = "[" + " \t\u00a0\ufeff".replace(separator, "") + "]+"
-        edge = rf"[^\r\n{re.escape(separator)}]"
-        self._gap_beside_quote = re.compile(rf'(?<!{edge}){gap}(?=")|(?<="){gap}(?!{edge})')
+        gap = "[" + " \t\u00a0\ufeff".replace(separator, "") + "]"
+        inside_cell = rf"[^\r\n{re.escape(separator)}]"
+        # The csv module itself skips plain spaces before a quote.
+        self._gap_beside_quote = re.compile(rf'(?<!{inside_cell}) *(?! ){gap}+(?=")|(?<="){gap}+(?!{inside_cell})')
+        # As in "Big" data, where the quotes are part of the text.
+        self._quoted_first_word = re.compile(rf'(?<!{inside_cell}) *"(?:(?!"){inside_cell})+"(?!"){inside_cell}+')
 
     def read(self) -> Record | None:
         """The next record, or None at the end."""
@@ -48,7 +51,7 @@ class RecordReader:
         if '"' not in line:
             return Record([line], self._split(line))
         readings = []
-        for standardize in (str, self._remove_gaps, _double_escaped_quotes):
+        for standardize in (str, self._remove_gaps, _double_escaped_quotes, self._quote_whole_cells):
             self.pending.appendleft(line)
             record = self._read_quoted(standardize)
             if self._fits(record.cells) and not (self._separator in OFTEN_UNQUOTED and self.has_merged_rows(record)):
@@ -75,6 +78,9 @@ class RecordReader:
     def _remove_gaps(self, line: str) -> str:
         return self._gap_beside_quote.sub("", line)
 
+    def _quote_whole_cells(self, line: str) -> str:
+        return self._quoted_first_word.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', self._remove_gaps(line))
+
     def _read_quoted(self, standardize: Callable[[str], str]) -> Record:
         lines: list[str] = []
 
@@ -92,14 +98,18 @@ class RecordReader:
             return Record(lines, None)
 
     def _read_unquoted(self, line: str, standard: Record) -> Record:
-        """Take a line's quotes for text, as in `"Big" data`. If that is in doubt, the standard reading stands."""
+        """Take a line's quotes for text, if its separator allows that. Otherwise the standard reading stands."""
         cells = self._split(line)
-        are_quotes_paired = all(cell.count('"') % 2 == 0 for cell in cells)
-        if are_quotes_paired or (self._separator in OFTEN_UNQUOTED and self._fits(cells)):
-            return Record([line], [re.sub(r'^"([^"]*)"$', r"\1", cell) for cell in cells])
+        if self._separator in OFTEN_UNQUOTED and self._fits(cells):
+            return Record([line], list(map(_unquote, cells)))
         for _ in standard.lines[1:]:
             self.pending.popleft()
         return standard
+
+
+def _unquote(cell: str) -> str:
+    quoted = re.fullmatch(r'\s*"((?:[^"]|"")*+)"\s*', cell)
+    return quoted[1].replace('""', '"') if quoted else cell
 
 
 def _double_escaped_quotes(line: str) -> str:

@@ -27,20 +27,27 @@ _MAX_EXTRA_LINES = 1000
 
 
 class CsvBody:
-    """The text of a file below its header.
-
-    Attributes:
-        quotes_na: Whether NA occurs in quotes and numbers do not, in the text that has been read.
-        line_ends: The kinds of line end in that text and above it.
-    """
+    """The text of a file below its header. `line_ends` are the kinds in what has been read of it, and above it."""
 
     def __init__(self, file: TextFile, dialect: CsvDialect) -> None:
         self._file = file
         self._dialect = dialect
         self._width = len(dialect.header)
         self._line = 0
-        self.quotes_na = False
+        self._inside_cell = rf"[^\r\n{re.escape(dialect.separator)}]"
+        self._quoted_or_bare_na = re.compile(rf'"[^"]*"|(?<!{self._inside_cell})(NA)(?!{self._inside_cell})')
         self.line_ends = _find_line_ends("".join(dialect.lines_above))
+
+    @cached_property
+    def quotes_na(self) -> bool:
+        """Whether NA occurs in quotes and numbers do not. A writer that quotes everything tells nothing by it."""
+        quoted_na = rf'"NA"(?<!{self._inside_cell}"NA")(?!{self._inside_cell})'
+        quoted_number = rf'{re.escape(self._dialect.separator)}"-?[0-9]+([.,][0-9]+)?"'
+        with self._file.open_text() as stream:
+            block = next(
+                (each for each in self._read_blocks(stream) if '"NA"' in each and re.search(quoted_na, each)), ""
+            )
+        return bool(block) and not re.search(quoted_number, block)
 
     @cached_property
     def is_regular(self) -> bool:
@@ -48,7 +55,10 @@ class CsvBody:
         if not self._file.is_utf8 or "\r" in self.line_ends:
             return False
         with self._file.open_text() as stream:
-            return all(map(self._is_regular_block, self._read_blocks(stream)))
+            return all(
+                self._is_regular_block(block) and self._mark_missing(block) == block
+                for block in self._read_blocks(stream)
+            )
 
     def scan(self, path: str, skipped_lines: int) -> pl.LazyFrame:
         """The rows of regular text, in columns that are named by their indexes."""
@@ -69,7 +79,7 @@ class CsvBody:
         with self._file.open_text() as stream, open(path, "w", encoding="utf-8", newline="") as copy:
             writer = csv.writer(copy, delimiter=self._dialect.separator)
             self._line = len(self._dialect.lines_above) + 1
-            for block in self._read_blocks(stream):
+            for block in map(self._mark_missing, self._read_blocks(stream)):
                 if self._is_regular_block(block):
                     copy.write(block)
                     self._line += block.count("\n")
@@ -87,11 +97,14 @@ class CsvBody:
                 parts.append(line)
                 quotes += line.count('"')
             block = "".join(parts)
-            if quotes and not self.quotes_na and '"NA"' in block:
-                # A writer that quotes numbers too quotes everything, so that its quotes tell nothing.
-                self.quotes_na = not re.search(rf'{re.escape(self._dialect.separator)}"-?[0-9]+([.,][0-9]+)?"', block)
             self.line_ends.update(_find_line_ends(block))
             yield block
+
+    def _mark_missing(self, block: str) -> str:
+        """Where NA in quotes is a word, put MISSING_MARK for each that has none. Polars would not tell them apart."""
+        if not self.quotes_na:
+            return block
+        return self._quoted_or_bare_na.sub(lambda found: MISSING_MARK if found[1] else found[0], block)
 
     def _is_regular_block(self, block: str) -> bool:
         separator = f"\\x{ord(self._dialect.separator):02x}"
@@ -156,18 +169,3 @@ def _find_line_ends(text: str) -> set[str]:
     pairs = text.count("\r\n")
     counts = {"\r\n": pairs, "\n": text.count("\n") - pairs, "\r": text.count("\r") - pairs}
     return {end for end, count in counts.items() if count}
-
-
-def mark_bare_na(path: str, separator: str, target: str) -> bool:
-    """Copy regular text with MISSING_MARK for each NA that has no quotes. Return whether there was any."""
-    inside_cell = rf"[^\r\n{re.escape(separator)}]"
-    quoted_or_bare_na = re.compile(rf'"[^"]*"|(?<!{inside_cell})(NA)(?!{inside_cell})'.encode())
-    has_any = False
-    with open(path, "rb") as stream, open(target, "wb") as copy:
-        while block := stream.read(text_file.BLOCK_BYTES) + stream.readline():
-            while block.count(b'"') % 2 and (line := stream.readline()):
-                block += line
-            marked = quoted_or_bare_na.sub(lambda found: MISSING_MARK.encode() if found[1] else found[0], block)
-            has_any = has_any or marked != block
-            copy.write(marked)
-    return has_any

@@ -3,7 +3,7 @@
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.formats import staged
 from fourfold.inputs.formats.csv_dialect import CsvDialect, sniff
-from fourfold.inputs.formats.csv_repair import CsvBody, mark_bare_na
+from fourfold.inputs.formats.csv_repair import CsvBody
 from fourfold.inputs.formats.header import TextTable
 from fourfold.inputs.formats.staged import StagedFile, TextFormat, is_threshold_result
 from fourfold.inputs.formats.text_file import MAX_LINE_BYTES, TextFile
@@ -41,8 +41,6 @@ def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -
 
     is_plain = body.is_regular
     path, skipped_lines = (file.path, len(dialect.lines_above)) if is_plain else (body.write_regular_copy(), 0)
-    if body.quotes_na and mark_bare_na(path, dialect.separator, marked := file.scratch.new_path(".csv")):
-        path, is_plain = marked, False
     table.write(body.scan(path, skipped_lines), target)
     return _describe(file, dialect, body, table, is_plain=is_plain and table.is_plain, has_repeats=False)
 

@@ -51,7 +51,7 @@ def has_format(file: TextFile) -> bool:
     if _JSON_START.match(head):
         return True
     # A file that is named as JSON and starts badly gets JSON's error, and is not read as CSV.
-    return bool(_JSON_NAME.search(file.name)) and head.lstrip().startswith(("{", "[", "/"))
+    return bool(_JSON_NAME.search(file.name)) and head.lstrip().startswith(("{", "[", "/", "`"))
 
 
 def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -> StagedFile:
@@ -99,7 +99,8 @@ def _find_bad_line(file: TextFile) -> str | None:
 def _describe_error(error: Exception) -> str:
     """DuckDB's reason, without the name of the temporary copy."""
     if found := re.search(r"in record/value (\d+): (.*?)\.? *$", str(error), re.MULTILINE):
-        return f"it is not valid JSON near its object {int(found[1]) - 1:,} ({found[2]})"
+        cause = found[2].replace("input length is 0", "a comma has no object after it")
+        return f"it is not valid JSON near its object {int(found[1]) - 1:,} ({cause})"
     return re.sub(r'^Invalid Input Error: | (in|while reading) file "[^"]*"', "", summarize_error(error))
 
 
