@@ -21,7 +21,7 @@ from fourfold.inputs.formats.staged import REPEATS, SAMPLE_ROWS, has_many_equal_
 from fourfold.inputs.formats.text_file import TextFile
 
 # Small enough to stay in the processor's cache between one count and the next.
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 19
 _SPAN_BYTES = 1 << 25
 _TAIL_BYTES = 1 << 13
 _ENDS_EMPTY = "ff_ends_empty"
