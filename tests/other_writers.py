@@ -120,6 +120,12 @@ def sagemaker_capture_of_csv(folder):
 
 
 @writer
+def sagemaker_capture_of_class_and_score(folder):
+    options = write_sagemaker(folder, lambda score: f"{round(score)},{score}\n")
+    return folder / "capture", options | {"score": "p=split_part(captureData.endpointOutput.data, ',', 2)"}
+
+
+@writer
 def sagemaker_capture_of_json(folder):
     options = write_sagemaker(folder, lambda score: json.dumps({"predictions": [{"score": score}]}))
     return folder / "capture", options | {"score": "captureData.endpointOutput.data->>'$.predictions[0].score'"}

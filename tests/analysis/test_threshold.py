@@ -235,15 +235,15 @@ def test_whatever_keys_are_written_are_read_back(tmp_path, cli, suffix):
         "007",
         "shop",
         "\tz",
-        "zz",
+        "z\u00a0",
         "Total",
     ]
     scores = [(index + 1) / 100 for index in range(len(keys))]
     positives = pl.DataFrame({"shop": keys, "label": 1, "score": scores})
     log = pl.concat([positives, positives.with_columns(label=0, score=pl.col("score") - 0.005)])
-    for some in (log, log.filter(pl.col("shop").is_in(["Total", " =x", "'=b"]))):
+    for some in (log, log.filter(pl.col("shop").is_in(["Total", " =x", "'=b", "z\u00a0"]))):
         some.write_parquet(tmp_path / "log.parquet")
         cuts = tmp_path / f"cuts.{suffix}"
         assert cli("threshold", tmp_path / "log.parquet", "--by", "shop", "-o", cuts).exit_code == 0
-        result = ff.evaluate(some, threshold_table=cuts)
+        result = ff.evaluate(some, threshold_table=cuts, engine="duckdb")
         assert result.select("n", "accuracy").row(0) == (some.height, 1.0)

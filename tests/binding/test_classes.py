@@ -87,7 +87,8 @@ def test_lists_in_text_are_no_classes(labels):
 
 
 @pytest.mark.parametrize(
-    "labels", [["[0, 1]", "[1, 0]"], ["(0, 10]", "(10, 20]"], ["[0, 9]", "[10, 19]"], ["[CLS]", "[SEP]"]]
+    "labels",
+    [["[0, 1]", "[1, 0]"], ["(0, 10]", "(10, 20]"], ["[0, 9]", "[10, 19]"], ["[CLS]", "[SEP]"], ["(a, b)", "(c)"]],
 )
 def test_one_hot_vectors_ranges_and_tokens_are(labels):
     assert macro(pl.DataFrame({"label": labels, "prediction": labels})) == (1, 1)
@@ -116,3 +117,7 @@ def test_7_and_7_point_0_are_one_key(tmp_path, engine):
     assert sizes(tmp_path / "store", "shop") == [("7", 2), (None, 1)]
     typed = write(tmp_path / "a.parquet", {"label": [1], "prediction": [1], "shop": [7]})
     assert sizes([typed, tmp_path / "logs/day=2026-03-02"], "shop", engine=engine) == [(7, 2), (None, 1)]
+
+
+def test_true_is_1_though_the_first_rows_are_all_false(tmp_path):
+    assert macro(write(tmp_path / "a.csv", "label,prediction\n" + "False,0\n" * 1000 + "True,1\n")) == (1, 1)

@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 import fourfold as ff
+from tests.messages import collect_warnings
 from tests.samples import accounts, cells, refusal, sizes, write
 
 DOCUMENTS = [
@@ -38,6 +39,8 @@ def make_animal_log(top=3):
         "doc->>'0'",
         "doc->>'in'->>'q'",
         "doc->>'absent'",
+        "split_part(doc, ',', 1)",
+        "split_part(doc, ']', 2)",
     ],
 )
 def test_json_gives_what_plain_duckdb_gives(tmp_path, engine, sql):
@@ -99,3 +102,21 @@ def test_several_positive_classes_add_their_scores(engine):
 )
 def test_what_is_refused(engine, log, options, words):
     assert words in refusal(log, engine=engine, **options)
+
+
+def test_listed_classes_that_differ_by_case_stay_apart():
+    rows = [{"label": name, "p": [{"label": each, "prob": float(each == name)} for each in "aAb"]} for name in "aAb"]
+    assert ff.evaluate(pl.DataFrame(rows), score="p", average="micro")["accuracy"].item() == 1
+
+
+def test_a_list_of_classes_serves_as_the_baseline():
+    log = make_animal_log().with_columns(score=0.9)
+    result = ff.compare(log, against="output", positive="dog", negative="cat", metrics="recall")
+    assert result.select("baseline", "candidate").row(0) == (0.5, 1.0)
+
+
+@pytest.mark.parametrize(("values", "score"), [(["[0.2, 0.8]"], "p.values[2]"), ([[0.2, 0.8]], "p[3]")])
+def test_a_path_that_finds_nothing_gets_a_warning_with_an_example(values, score):
+    with collect_warnings() as warnings:
+        assert accounts(pl.DataFrame({"label": 1, "p": values}), score=score) == (0, 0, 1)
+    assert "finds nothing in the table, whose first value is [0.2, 0.8]" in warnings[0]

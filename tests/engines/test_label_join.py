@@ -1,5 +1,8 @@
 """Which columns come from the log and which from its label files, and how the two are matched."""
 
+import json
+from datetime import datetime
+
 import polars as pl
 import pytest
 
@@ -41,6 +44,18 @@ def test_no_column_of_the_log_is_replaced(log, join, engine):
     assert ff.evaluate(log, by="day,label", engine=engine, **join).select("label", "n").rows() == [(0, 3)]
 
 
+def test_a_word_in_an_option_takes_no_column_from_the_label_files():
+    log = pl.DataFrame({"id": [1], "ts": datetime(2026, 3, 1), "prediction": 1, "kind": "card"})
+    labels = pl.DataFrame({"id": 1, "label": 1, "day": [1, 2], "source": ["a", "b"], "big": [0, 1]})
+    assert cells(log, labels=labels, id="id", by="ts:day,big=id > 5", where="kind <> 'source'") == (1, 0, 0, 0)
+
+
+def test_an_id_with_an_exponent_matches_itself_and_its_number(tmp_path):
+    labels = write(tmp_path / "labels.csv", "id,label\n1e+05,1\n")
+    for written in ("1e+05", "100000", 100_000):
+        assert cells(pl.DataFrame({"id": [written], "prediction": 1}), labels=labels, id="id") == (1, 0, 0, 0)
+
+
 def test_a_label_file_never_gives_the_prediction():
     labels = pl.DataFrame({"id": [1], "label": [1], "prediction": [1], "score": [0.9]})
     assert "no column 'prediction' or 'score'" in refusal(pl.DataFrame({"id": [1]}), labels=labels, id="id")
@@ -72,8 +87,22 @@ def test_a_job_takes_them_too_and_keeps_them_after_the_label_files_expire(log, j
         return ff.evaluate(tmp_path / "store", by="usage").select(COLUMNS).rows()
 
     assert run() == BY_USAGE
+    write(join["labels"] / "pending.csv", "item,version,label,usage,weight\n4,a,,,\n")
+    assert run() == BY_USAGE
     (join["labels"] / "a.csv").unlink()
     write(join["labels"] / "b.parquet", {"item": [4], "version": ["a"], "label": [0], "usage": ["new"], "weight": [3]})
     assert run() == [("new", 0, 0, 3, 0, 0), *BY_USAGE[:2]]
     job.write_text(job.read_text().replace('"item,version"', '"version,item"'))
     assert "label_id was" in refusal(job, ff.run)
+
+
+def test_a_store_whose_filter_read_the_label_files_column_is_not_recounted_by_the_log_s(log, join, tmp_path):
+    job = tmp_path / "job.toml"
+    ff.init(log.parent, output=job, period="day", by=[], where="label IS NOT NULL", **join)
+    ff.run(job)
+    ff.run(job)
+    path = tmp_path / "store/fourfold-store.json"
+    manifest = json.loads(path.read_text())
+    del manifest["definition"]["reads_own_label"]
+    path.write_text(json.dumps(manifest))
+    assert "was the label files' column and is now the log's" in refusal(job, ff.run)

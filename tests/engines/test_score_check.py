@@ -36,6 +36,20 @@ def test_a_confidence_gets_a_warning_wherever_it_is_used(engine):
     assert not list_warnings(CONFIDENT, engine=engine)
 
 
+def test_a_confidence_with_no_prediction_beside_it_gets_one_too():
+    log = pl.concat([CONFIDENT.drop("prediction")] * 3)
+    assert "is never under 0.5" in list_warnings(log)[0]
+    assert "is never under 0.5" in list_warnings(log, ff.threshold)[0]
+    assert not list_warnings(log, threshold=0.5) + list_warnings(pl.concat([LOG.drop("prediction")] * 3))
+
+
+def test_flags_that_an_indexer_turned_round_get_a_warning_whose_advice_works():
+    log = with_cells(5, 45, 5, 45).with_columns(pl.col("label").replace_strict({1: "spam", 0: "ham"}))
+    assert "p=NOT prediction" in list_warnings(log, positive="spam")[0]
+    assert cells(log, positive="spam", prediction="p=NOT prediction") == (45, 5, 45, 5)
+    assert not list_warnings(log, positive="ham")
+
+
 def test_high_scores_under_a_high_threshold_are_no_confidence():
     assert not list_warnings(LOG.with_columns(0.5 + SCORE / 2), metrics="roc_auc")
 

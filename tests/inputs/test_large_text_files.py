@@ -24,7 +24,7 @@ CALLS = [
 @pytest.fixture
 def large(monkeypatch):
     monkeypatch.setattr(staged, "LARGE_FILE_BYTES", 0)
-    monkeypatch.setattr(json_lines, "SAMPLE_ROWS", 50)
+    monkeypatch.setattr(json_lines, "FIRST_ROWS", 50)
 
 
 @pytest.mark.usefixtures("large")

@@ -180,3 +180,10 @@ def test_the_parquet_projects_samples_give_pyarrows_values(public_data, engine):
     assert len(paths) > 20
     for path in paths:
         assert_pyarrows_values(path, engine)
+
+
+def test_a_folder_may_write_its_files_value_in_another_way(tmp_path):
+    write(tmp_path / "flag=1/day=20260301/a.parquet", pl.DataFrame({**TWO_ROWS, "flag": True, "day": date(2026, 3, 1)}))
+    with collect_warnings() as warnings:
+        assert sizes(tmp_path, "flag", where="day = 20260301") == [(1, 2)]
+    assert not warnings

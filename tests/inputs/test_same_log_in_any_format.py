@@ -124,3 +124,9 @@ def test_a_type_that_changes_late_in_a_file(tmp_path, engine):
     file = write(tmp_path / "a.csv", "shop,label,score\n" + "7,1,1\n" * 30_000 + "007,true,0.4\n")
     result = ff.evaluate(file, by="shop", engine=engine)
     assert result.select("shop", "tp", "fn").rows() == [("007", 0, 1), ("7", 30_000, 0)]
+
+
+@pytest.mark.parametrize("amounts", [("9.5", "19.5"), ("9", "19"), ("9", "19.0")])
+def test_a_filter_on_numbers_with_an_empty_cell(tmp_path, engine, amounts):
+    file = write(tmp_path / "a.csv", "label,score,amount\n1,0.9,{}\n1,0.9,{}\n1,0.9,\n".format(*amounts))
+    assert ff.evaluate(file, where="amount > 10", engine=engine)["n"].item() == 1

@@ -220,6 +220,7 @@ def test_sparks_own_timestamps_follow_the_zone_on_every_engine(spark, tmp_path):
     "name",
     [
         *("spark_ml_parquet", "bigquery_ml_parquet", "bigquery_ml_json", "sagemaker_capture_of_json", "vertex_table"),
+        "sagemaker_capture_of_class_and_score",
         *("onnx_map", "map_by_name", "fixed_size_list", "uuid_ids", "hash_ids", "long_decimal_ids", "duckdb_types"),
     ],
 )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fourfold.binding.column_options import bind_column_option
-from fourfold.binding.labels import class_text, normalize_label
+from fourfold.binding.labels import MAX_CLASSES, class_text, normalize_label
 from fourfold.binding.resolver import NUMBER_TYPES, ColumnResolver, TypedExpr
 from fourfold.binding.text.text_column import MISSING_WORDS
 from fourfold.front_end import format_option
@@ -43,7 +43,13 @@ def sample_classes(resolver: ColumnResolver, value: TypedExpr) -> list[str]:
         return ["false", "true"]
     if value.kind in NUMBER_TYPES:
         return ["0", "1", "2"]
-    return [] if value.kind == "unknown" else resolver.sample_values(class_text(value.expr, value.kind))
+    if value.kind == "unknown":
+        return []
+    text = class_text(value.expr, value.kind)
+    first_classes = resolver.sample_values(text)
+    if all(_to_number_word(name) or name.lower() in MISSING_WORDS for name in first_classes):
+        return resolver.list_values(text, limit=MAX_CLASSES)  # The first rows may all be of one class.
+    return first_classes
 
 
 def warn_of_classes_read_as_missing(resolver: ColumnResolver, label: str, prediction: str) -> None:

@@ -4,7 +4,8 @@ from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Literal
-from fourfold.options.keys import NamedSql, split_named_sql
+from fourfold.options.keys import ColumnNames, NamedSql, parse_keys, split_named_sql
+from fourfold.options.settings import Settings
 
 
 def bind_column_option(resolver: ColumnResolver, text: str, option: str) -> TypedExpr:
@@ -31,3 +32,27 @@ def bind_named_sql(resolver: ColumnResolver, named: NamedSql, option: str) -> Ty
             value=text,
         )
     return value
+
+
+def list_slicing_columns(settings: Settings, columns: ColumnNames) -> list[str]:
+    """The names of the columns that the keys, the filter, the weight and the count read, whether or not they exist."""
+    names = list_amount_columns(settings, columns)
+    for key in parse_keys(settings.by, columns):
+        names += _list_columns(key.source, key.option, columns) if key.is_sql else [key.source]
+    return names + (_list_columns(settings.where, "where", columns) if settings.where else [])
+
+
+def list_amount_columns(settings: Settings, columns: ColumnNames) -> list[str]:
+    """The names of the columns that the weight and the count read."""
+    names = []
+    for option, text in (("weight", settings.weight), ("count", settings.count)):
+        if text:
+            named = None if columns.has_column(text) else split_named_sql(text)
+            names += _list_columns(named.sql, option, columns) if named else [text]
+    return names
+
+
+def _list_columns(sql: str, option: str, columns: ColumnNames) -> list[str]:
+    from fourfold.binding.sql_subset.parser import list_sql_columns
+
+    return [sql] if sql in columns.column_names else list_sql_columns(sql, option)

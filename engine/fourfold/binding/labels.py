@@ -423,7 +423,9 @@ def check_classes(labels: Collection[str], predictions: Collection[str]) -> None
 
 def _refuse_lists(values: Collection[str], option: str) -> None:
     """Refuse sets of labels in text, of which each spelling would become a class. One-hot vectors and ranges pass."""
-    if not values or not all(re.fullmatch(r"\[.*\]|\{.*\}|\(.*\)|set\(\)", value, re.DOTALL) for value in values):
+    if not values or not all(
+        re.fullmatch(r"\[.*\]|\{.*\}|\((['\"].*)?\)|set\(\)", value, re.DOTALL) for value in values
+    ):
         return
     lists = {value: re.findall(r"""'[^']*'|"[^"]*"|[^][(){},\s]+""", value) for value in values}
     are_one_hot = all(sorted(map(normalize_label, items)) == [*"0" * (len(items) - 1), "1"] for items in lists.values())

@@ -72,7 +72,7 @@ class NestedReader:
         if value is None:
             return TypedExpr(literal(None), "null")
         if len(steps) == 1 and isinstance(steps[0], str) and (class_list := self.find_class_list(name)):
-            return class_list.read_score({normalize_label(steps[0])}, is_required=False)
+            return class_list.read_class_score(steps[0])
         return self.follow(value, steps, name)
 
     def read_json(self, text: TypedExpr, steps: Sequence[PathStep]) -> TypedExpr:
@@ -141,6 +141,7 @@ class NestedReader:
         if invalid := self.resolver.list_values(when(is_invalid, text), limit=1):
             origin = self.resolver.source.origin
             message = f"Column {name!r} of {origin} holds {invalid[0]!r:.100}, where a JSON list or object is wanted."
+            message += " Lists as Python prints them are no JSON: save the log as Parquet or JSON Lines."
             raise FourfoldError(message, option=self.option, file=origin, value=invalid[0])
         return document
 
@@ -210,28 +211,45 @@ class ClassList:
     def classes(self) -> list[str]:
         return sorted({name for item in self._items for name in item.classes_seen})
 
-    def read_score(self, words: Collection[str], *, is_required: bool) -> TypedExpr:
-        """The score of the classes that have these words. With `is_required`, a list without them is an error."""
-        resolver, items = self.reader.resolver, self._items
+    def read_class_score(self, name: str) -> TypedExpr:
+        """The score of the class of this name, or else of the one with its word. It is null where that is absent."""
+        return self._read_score([name] if name in self.classes else self._find_names({normalize_label(name)}))
+
+    def read_positive_score(self) -> TypedExpr:
+        """The probability of the positive class, or the sum over several."""
+        settings = self.reader.resolver.log.settings
+        names = self._find_names(parse_named_classes(settings.positive, settings.negative).positive)
+        self.require_class(names)
+        return self._read_score(names)
+
+    def require_class(self, names: Sequence[str]) -> None:
+        """Refuse a list that has none of these classes. Its row would be unscored because of what its score is."""
+        if not self._items:
+            return
+        has_class = any_of(item.class_name.is_in(names).coalesce(False) for item in self._items)
+        if others := self.reader.resolver.list_values(when(~has_class, self._items[0].class_name), limit=1):
+            raise FourfoldError(
+                f"A list in {self.name!r} has a score for {others[0]!r}, and none for {format_values(names)}. Log "
+                "every class's score, not only the highest.",
+                option=self.reader.option,
+            )
+
+    def _find_names(self, words: Collection[str]) -> list[str]:
         names = [name for name in self.classes if normalize_label(name) in words]
-        candidates = [item for item in items if len(items) <= _SHORT_LIST or not item.classes_seen.isdisjoint(names)]
-        if not items:
-            return TypedExpr(literal(None), "null")
-        if not names:
+        if self._items and not names:
             raise FourfoldError(
                 f"The lists in {self.name!r} have the classes {format_values(self.classes)}, and none is "
-                f"{format_values(sorted(words))}. Name one with {format_option('positive')}, or as in "
+                f"{format_values(sorted(words))}. Name the one to read, as in "
                 f"{format_option('score', f'p={self.name}[{self.classes[-1]!r}]')}.",
                 option=self.reader.option,
             )
-        if is_required:
-            has_class = any_of(item.class_name.is_in(names).coalesce(False) for item in candidates)
-            if others := resolver.list_values(when(~has_class, items[0].class_name), limit=1):
-                raise FourfoldError(
-                    f"A list in {self.name!r} has a score for {others[0]!r}, and none for {format_values(names)}. Log "
-                    "every class's score, not only the highest.",
-                    option=self.reader.option,
-                )
+        return names
+
+    def _read_score(self, names: Sequence[str]) -> TypedExpr:
+        resolver, items = self.reader.resolver, self._items
+        candidates = [item for item in items if len(items) <= _SHORT_LIST or not item.classes_seen.isdisjoint(names)]
+        if not items:
+            return TypedExpr(literal(None), "null")
 
         def find(wanted: Sequence[str]) -> TypedExpr:
             score = case(*((item.class_name.is_in(wanted), item.score.expr) for item in candidates))
@@ -242,11 +260,6 @@ class ClassList:
         scores = [resolver.to_number(find([name]), self.reader.option).expr.cast("float64") for name in names]
         total = when(any_of(score.is_not_null() for score in scores), sum_of(score.coalesce(0.0) for score in scores))
         return TypedExpr(total, "float64")
-
-    def read_positive_score(self) -> TypedExpr:
-        """The probability of the positive class, or the sum over several."""
-        settings = self.reader.resolver.log.settings
-        return self.read_score(parse_named_classes(settings.positive, settings.negative).positive, is_required=True)
 
 
 def _find_field(fields: Sequence[str], names: Sequence[str]) -> str | None:

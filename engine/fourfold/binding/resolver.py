@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
+from fourfold.binding.exact_values import format_exactly, has_long_numbers, holds_bytes
 from fourfold.binding.floats import widen_decimal, widen_float16
 from fourfold.binding.text.key_types import KeyType, infer_key_type
 from fourfold.binding.text.numbers import are_integers, are_numbers, infer_number_conversion
@@ -19,7 +20,7 @@ from fourfold.binding.text.times import are_times, format_epoch_advice, infer_ti
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import ColumnType, FileSource, LocalSource, Source, SourceColumn, get_column_type
+from fourfold.inputs.source import ColumnType, FileSource, Source, SourceColumn, get_column_type
 from fourfold.ir.expressions import Call, Column, DataType, Expr, Literal, Op, column, literal, null, when
 from fourfold.ir.to_polars import col, to_polars_expr
 
@@ -31,9 +32,6 @@ TEXT_TYPES = ("text", "untyped_text")
 _ZERO_FRACTION = r"[.,]0+$"
 # A whole number as NumPy and R write it: 1.000000000000000000e+00, or 1e+05.
 _WITH_EXPONENT = r"^-?[0-9]([.][0-9]+)?[eE][+][0-9][0-9]$"
-# A float64 tells apart all decimals of this many significant digits, and an int64 holds all of the second.
-_FLOAT_DIGITS = 15
-_INTEGER_DIGITS = 18
 
 _Inferred = TypeVar("_Inferred")
 # Inferring the format of text takes a pass over it, so the answers are kept for as long as their log is.
@@ -89,7 +87,7 @@ class ColumnResolver:
         own_name = self.log.find_column(name, self.source)
         if own_name is None:
             return TypedExpr(null("text"), "text")
-        return TypedExpr(_format_exactly(column(own_name), self.source.columns[own_name].kind), "text")
+        return TypedExpr(format_exactly(column(own_name), self.source.columns[own_name].kind), "text")
 
     def _convert(self, value: TypedExpr, wanted: ColumnType, option: str) -> TypedExpr:
         match value.kind:
@@ -209,11 +207,18 @@ class ColumnResolver:
         class_names = {name.strip().lower() for name in (*settings.positive, *settings.negative, *class_words)}
         is_missing = expr.lower().is_in(word for word in MISSING_WORDS if word not in class_names)
         text = when(expr.matches(f"^-?[0-9]+{_ZERO_FRACTION}"), expr.remove_matches(_ZERO_FRACTION), expr)
-        if value.kind == "untyped_text" and self.list_values(when(expr.matches(_WITH_EXPONENT), expr), limit=1):
-            number = when(expr.matches(_WITH_EXPONENT), expr).cast("float64")
-            whole = when(number.eq(number.floor()) & (number.abs() < 1e15), number)
-            text = whole.cast("integer").cast("text").coalesce(text)
+        if value.kind == "untyped_text":
+            text = self.expand_exponents(expr, text)
         return TypedExpr(when(~is_missing, text), "text")
+
+    def expand_exponents(self, written: Expr, otherwise: Expr) -> Expr:
+        """Text that is a whole number with an exponent, in plain digits. Any other text gives `otherwise`."""
+        with_exponent = when(written.matches(_WITH_EXPONENT), written)
+        if not self.list_values(with_exponent, limit=1):
+            return otherwise
+        number = with_exponent.cast("float64")
+        whole = when(number.eq(number.floor()) & (number.abs() < 1e15), number)
+        return whole.cast("integer").cast("text").coalesce(otherwise)
 
     # Questions about all the values of a text column.
 
@@ -296,43 +301,16 @@ class ColumnResolver:
     # A column's types across the log.
 
     def _holds_bytes(self, name: str) -> bool:
-        """Whether a binary column holds bytes, such as hashes, and not text that its writer left unmarked."""
-
-        def is_text(source: Source, own_name: str) -> bool:
-            if isinstance(source, LocalSource):
-                values = source.fetch_rows([own_name])
-            else:
-                sample = source.fetch_distinct(column(own_name), limit=SAMPLE_ROWS, max_rows=SAMPLE_ROWS)
-                values = pl.LazyFrame({"value": sample}, {"value": pl.Binary})
-            try:
-                values.select(pl.first().cast(pl.String).null_count()).collect(engine="streaming")
-            except pl.exceptions.ComputeError as error:
-                return "utf8" not in str(error).lower().replace("-", "")  # The scan will name any other damage.
-            return True
-
         binary = [
             (source, own) for source, own in self.log.find_sources_with(name) if source.columns[own].kind == "binary"
         ]
-        return self._compute_once(("bytes", *binary), lambda: not all(is_text(*pair) for pair in binary))
+        return self._compute_once(("bytes", *binary), lambda: any(holds_bytes(*pair) for pair in binary))
 
     def _has_long_numbers(self, name: str) -> bool:
-        """Whether a column has decimals, or integers beside floats, that its type in the log cannot tell apart."""
-        log_type = self._get_log_type(name)
-        if log_type not in ("integer", "float64", "decimal"):
-            return False
-        for source, own_name in self.log.find_sources_with(name):
-            stored, value = source.columns[own_name], column(own_name)
-            digits = _format_exactly(value, stored.kind).remove_matches("[-.]").remove_matches("^0+")
-            precision = getattr(stored.dtype, "precision", 0)
-            if log_type == "integer" and precision > _INTEGER_DIGITS:
-                is_long = value.try_cast("integer").is_null()
-            elif log_type != "integer" and (precision > _FLOAT_DIGITS or stored.dtype in (pl.Int64, pl.UInt64)):
-                is_long = digits.length() > _FLOAT_DIGITS
-            else:
-                continue
-            if self._list_distinct(source, when(is_long, digits), 1, None):
-                return True
-        return False
+        columns, log_type = self.log.find_sources_with(name), self._get_log_type(name)
+        return self._compute_once(
+            ("long", *columns), lambda: any(has_long_numbers(*pair, log_type) for pair in columns)
+        )
 
     def _list_stored_types(self, name: str) -> set[ColumnType]:
         return {_get_stored_type(source.columns[own]) for source, own in self.log.find_sources_with(name)} - {"null"}
@@ -347,12 +325,6 @@ class ColumnResolver:
         }:
             return "integer"
         return log_type
-
-
-def _format_exactly(number: Expr, kind: ColumnType) -> Expr:
-    """A number as text, with all its digits but the zeros that end a fraction."""
-    text = (number.nan_to_null() if kind in ("float32", "float64") else number).cast("text")
-    return when(text.matches(r"^[-0-9]*\.[0-9]*$"), text.remove_matches(r"\.?0*$"), text)
 
 
 def _get_stored_type(stored: SourceColumn) -> ColumnType:

@@ -3,23 +3,44 @@
 from dataclasses import replace
 
 from fourfold.binding.column_options import bind_column_option
-from fourfold.binding.labels import normalize_label
 from fourfold.binding.nested import ClassList, NestedReader
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
+from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
+from fourfold.inputs.source import LocalSource
+from fourfold.ir.expressions import Item, JsonValue, MapValue
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name, sql_literal
+from fourfold.notes import warn
 
 
 def bind_score(resolver: ColumnResolver, text: str) -> TypedExpr:
     """A score. Of a list of classes and their probabilities, it is that of the positive class."""
     if class_list := _find_class_list(resolver, text):
         return resolver.to_number(class_list.read_positive_score(), "score")
-    return resolver.to_number(bind_column_option(resolver, text, "score"), "score")
+    value = bind_column_option(resolver, text, "score")
+    _warn_if_path_finds_nothing(resolver, value, text)
+    return resolver.to_number(value, "score")
+
+
+def _warn_if_path_finds_nothing(resolver: ColumnResolver, value: TypedExpr, text: str) -> None:
+    """A mistyped key or position is null on every row, with no error."""
+    for node in value.expr.nodes() if isinstance(resolver.source, LocalSource) else ():
+        if isinstance(node, JsonValue | Item | MapValue) and not resolver.source.fetch_distinct(node, limit=1):
+            examples = resolver.source.fetch_rows(node.columns()).drop_nulls().head(1).collect().rows()
+            if examples:
+                shown = ", ".join(map(str, examples[0]))
+                warn(
+                    f"{format_option('score', text)} finds nothing in {resolver.source.origin}, whose first value is {shown:.200}"
+                )
 
 
 def _find_class_list(resolver: ColumnResolver, text: str) -> ClassList | None:
     return NestedReader(resolver, "score").find_class_list(text) if resolver.log.has_column(text) else None
+
+
+def is_class_list(log: Log, text: str) -> bool:
+    return any(_find_class_list(ColumnResolver(log, source), text) for source in log.sources)
 
 
 def name_class_scores(log: Log) -> Log:
@@ -32,6 +53,6 @@ def name_class_scores(log: Log) -> Log:
     classes = sorted({name for class_list in class_lists for name in class_list.classes})
     for class_list in class_lists:
         for name in classes:
-            class_list.read_score({normalize_label(name)}, is_required=True)
+            class_list.require_class([name])
     scores = [f'"{name}"={quote_name(text, DUCKDB)}[{sql_literal(name, DUCKDB)}]' for name in classes]
     return log.with_settings(replace(settings, score=tuple(scores))) if scores else log

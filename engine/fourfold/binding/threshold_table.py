@@ -13,7 +13,7 @@ from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS
-from fourfold.inputs.formats.staged import trim_cells
+from fourfold.inputs.formats.staged import SPACES, trim_cells
 from fourfold.inputs.log import Log
 from fourfold.ir.expressions import DataType, Expr, column, when
 from fourfold.ir.to_polars import DTYPES, to_polars_expr
@@ -69,7 +69,7 @@ class SliceThresholds:
         data_type: DataType = value.kind if value.kind in DTYPES and not key.edges else "text"
         expr = (name_bins(key, value.expr) if key.edges else value.expr).cast(data_type)
         if self.is_trimmed and data_type == "text":
-            trimmed = expr.remove_matches(r"^\s+|\s+$")
+            trimmed = expr.remove_matches(f"^[{SPACES}]+|[{SPACES}]+$")
             expr = when(trimmed.ne(""), trimmed)
         return expr, data_type
 

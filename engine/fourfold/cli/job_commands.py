@@ -26,6 +26,7 @@ class _InitOptions(ColumnOptions, FileOptions, total=False):
     average: Any
     labels: Any
     id: Any
+    label_id: Any
     order_by: Any
     negative_after: Any
 

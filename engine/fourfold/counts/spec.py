@@ -150,7 +150,7 @@ def build_count_spec(settings: Settings, columns: ColumnNames, stats: RequiredSt
     if isinstance(task, Multiclass) and isinstance(decision, ByThreshold):
         raise FourfoldError(
             f"{format_option('average')} needs a predicted class: pass {format_option('prediction')}, or a score per "
-            f"class as {format_option('score', 'a,b,c')}.",
+            f"class as {format_option('score', 'a,b,c')} or, from a list, {format_option('score', 'a=p[1],b=p[2]')}.",
             option="average",
         )
 

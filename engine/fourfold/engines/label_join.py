@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from fourfold.binding.column_options import list_slicing_columns
 from fourfold.binding.keys import bind_key, resolve_keys
 from fourfold.binding.labels import assumed_negative_label
 from fourfold.binding.open_log import keep_referenced_columns, note_unused_format_options, open_log
@@ -33,11 +34,11 @@ from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.files import find_files
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import get_paths
-from fourfold.inputs.source import Source, SourceColumn
+from fourfold.inputs.source import Source
 from fourfold.ir.expressions import column, count_rows, literal, when
 from fourfold.ir.queries import Query, union
-from fourfold.notes import note
-from fourfold.options.keys import KeySpec, parse_key
+from fourfold.notes import note, warn
+from fourfold.options.keys import KeySpec, KnownNames, parse_key
 from fourfold.options.settings import Settings, check_label_options, refuse_negative_after
 from fourfold.options.table import LogInput
 from fourfold.phrases import format_values, pluralize
@@ -66,7 +67,7 @@ def open_labelled_log(
             open_log(settings.labels, to_label_settings(opened.settings), keep_referenced_columns(settings)) as files,
         ):
             note_unused_format_options(opened, files)
-            others = [name for name in list_label_columns(files, settings) if not opened.has_column(name)]
+            others = list_label_columns(files, settings, opened.column_names)
             rows = read_label_rows(engine, files, others, is_multiclass=is_multiclass(settings, opened))
             labels = deduplicate_labels(engine, rows, others)
             reason = " in the files that were read" if settings.where else ""
@@ -118,7 +119,11 @@ def join_labels(
     """
     name = log.settings.label
     if any(source.columns and log.find_column(name, source) for source in log.sources):
-        note(f"The labels come from their own files. Any other option that names {name!r} reads the log's column.")
+        # The labels' name means two things here, so where another option reads it too, that may be a mistake.
+        is_in_doubt = KnownNames(list_slicing_columns(log.settings, log)).has_column(name)
+        (warn if is_in_doubt else note)(
+            f"The labels come from their own files. Any other option that names {name!r} reads the log's column."
+        )
         name = _JOINED_LABEL
     joined = engine.read_columns(labels, [ID, LABEL, *other_columns])
     sources = [
@@ -137,7 +142,13 @@ def _join_source(
 ) -> Source:
     report_progress("Joining labels")
     source, settings = resolver.source, resolver.log.settings
-    kept = [name for name, stored in source.columns.items() if keep(name) and _can_join(name, stored, settings)]
+    # Lists and the like are carried only where an option names them, since not every engine can copy every type.
+    is_named = keep_referenced_columns(replace(settings, threshold_table=None)) if keep.keeps_all else keep
+    kept = [
+        name
+        for name, stored in source.columns.items()
+        if keep(name) and (stored.kind != "other" or (stored.dtype.is_nested() and is_named(name)))
+    ]
     columns = {name: column(name) for name in kept} | {ID: bind_id(resolver)}
     label = column(LABEL)
     if period_key is not None:
@@ -147,12 +158,6 @@ def _join_source(
     rows = compute_columns(engine, source, columns).join(labels, [ID])
     others = [name for name in labels.names if name not in (ID, LABEL)]
     return engine.materialize(rows.select([*kept, *others], {label_name: label})).as_copy_of(source, kept)
-
-
-def _can_join(name: str, stored: SourceColumn, settings: Settings) -> bool:
-    """Lists and the like are carried only where an option names them, since not every engine can copy every type."""
-    is_named = keep_referenced_columns(replace(settings, threshold_table=None))
-    return stored.kind != "other" or (stored.dtype.is_nested() and is_named(name))
 
 
 def read_log_ids(engine: Engine, log: Log, other_columns: Sequence[str] = ()) -> Query:

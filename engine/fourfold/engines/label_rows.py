@@ -1,13 +1,13 @@
 """Reading label files, and reducing their rows to one for each id."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
 import polars as pl
 
 from fourfold.binding.classes import bind_class
-from fourfold.binding.column_options import bind_column_option
+from fourfold.binding.column_options import bind_column_option, list_amount_columns, list_slicing_columns
 from fourfold.binding.keys import bind_key
 from fourfold.binding.labels import canonical_label, class_text, is_boolean_with_false
 from fourfold.binding.resolver import NUMBER_TYPES, TEXT_TYPES, ColumnResolver, TypedExpr
@@ -16,13 +16,12 @@ from fourfold.engines.base import Engine
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL
 from fourfold.front_end import format_option
-from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import LocalSource, Source
-from fourfold.ir.expressions import Expr, column, literal, null
+from fourfold.ir.expressions import Column, Expr, column, literal, null
 from fourfold.ir.queries import Query, union
 from fourfold.notes import note
-from fourfold.options.keys import KeySpec, normalize_name, split_columns, split_named_sql
+from fourfold.options.keys import KeySpec, KnownNames, normalize_name, split_columns, split_named_sql
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.phrases import describe_choices, format_values, pluralize
 
@@ -37,20 +36,17 @@ def to_label_settings(settings: Settings) -> Settings:
     return replace(settings, where=None, by=(), labels=None)
 
 
-def list_label_columns(labels: Log, settings: Settings) -> list[str]:
-    """The label files' columns, other than the label, that a call's keys, filter, weight or count may refer to."""
-    is_referenced = ColumnFilter(_list_slicing_texts(settings))
-    names = {normalize_name(name): name for name in labels.column_names if name and is_referenced(name)}
+def list_label_columns(labels: Log, settings: Settings, log_columns: Collection[str]) -> list[str]:
+    """The label files' columns, other than the label, that a call's keys, filter, weight or count read."""
+    is_read = KnownNames(list_slicing_columns(settings, KnownNames([*log_columns, *labels.column_names]))).has_column
+    names = {normalize_name(name): name for name in labels.column_names if is_read(name)}
     names.pop(normalize_name(settings.label), None)
     return [
         name
         for name in names.values()
-        if all(source.columns[own_name].kind != "other" for source, own_name in labels.find_sources_with(name))
+        if not KnownNames(log_columns).has_column(name)
+        and all(source.columns[own_name].kind != "other" for source, own_name in labels.find_sources_with(name))
     ]
-
-
-def _list_slicing_texts(settings: Settings) -> tuple[str, ...]:
-    return tuple(filter(None, [*(key.text for key in settings.by), settings.where, settings.weight, settings.count]))
 
 
 def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *, is_multiclass: bool) -> Query:
@@ -90,11 +86,13 @@ def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *
 
 def bind_other_columns(resolver: ColumnResolver, names: Sequence[str]) -> dict[str, Expr]:
     """Columns that come with the label, each of one type in all the files."""
-    amounts = ColumnFilter(tuple(filter(None, (resolver.log.settings.weight, resolver.log.settings.count))))
+    amounts = KnownNames(list_amount_columns(resolver.log.settings, resolver.log))
     columns = {}
     for name in names:
         value = resolver.resolve_column(name, "labels")
-        if amounts(name) and resolver.reads_as(value, "number"):  # Only now is the file's decimal mark known.
+        if amounts.has_column(name) and resolver.reads_as(
+            value, "number"
+        ):  # Only now is the file's decimal mark known.
             columns[name] = resolver.to_number(value, "weight").expr
         else:
             columns[name] = bind_key(KeySpec.for_column(name), resolver).expr
@@ -162,12 +160,19 @@ def _to_text(value: TypedExpr) -> Expr:
 def bind_id(resolver: ColumnResolver, option: str = "id") -> Expr:
     """Ids are compared as text, so that 7 in Parquet matches 7 in CSV. One of several columns is null if any is."""
     texts = split_columns([getattr(resolver.log.settings, option)], resolver.log)
-    parts = [_to_text(bind_class(resolver, text, option)) for text in texts]
+    parts = [_bind_id_part(resolver, text, option) for text in texts]
     if len(parts) == 1:
         return parts[0]
     # With their own commas escaped, different parts never give the same text.
     escaped = [part.replace("%", "%25").replace(",", "%2C") for part in parts]
     return reduce(lambda joined, part: joined.concat(",").concat(part), escaped)
+
+
+def _bind_id_part(resolver: ColumnResolver, text: str, option: str) -> Expr:
+    value = bind_class(resolver, text, option)
+    is_stored_text = value.kind == "text" and isinstance(value.expr, Column)
+    # A CSV file's 1e+05 is 100000, and must still match the same text in another file.
+    return resolver.expand_exponents(resolver.to_text(value), _to_text(value)) if is_stored_text else _to_text(value)
 
 
 def _bind_order(resolver: ColumnResolver) -> Expr:
@@ -236,7 +241,8 @@ def _check_conflicts(engine: Engine, extremes: Query, name: str) -> None:
     if order_by:
         advice = f"They have the same {order_by!r}, so neither is the latest. Fix the label files."
     else:
-        advice = f"Name the column by which the latest wins with {format_option('order_by')}."
+        advice = f"Name the column by which the latest wins with {format_option('order_by')}, or add one to "
+        advice += f"{format_option('id')}."
     subject = "labels" if name == LABEL else f"label files' values of {name!r}"
     raise FourfoldError(
         f"The {subject} conflict for {pluralize(count, 'id')}: {first_id!r:.100} is both {least!r:.100} and "

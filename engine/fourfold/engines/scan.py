@@ -27,7 +27,7 @@ from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan
 from fourfold.engines.polars_engine import is_bit_count
 from fourfold.engines.registry import create_engine
 from fourfold.engines.scan_error import POLARS_ERRORS, SCAN_ERRORS, ScanError
-from fourfold.engines.score_check import warn_of_misread_score
+from fourfold.engines.score_check import warn_of_misread_score, warn_of_reversed_flags
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import (
     CALIBRATION_BIN,
@@ -75,6 +75,7 @@ def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tup
             check_limits(table, keys, plan.log.settings.max_slices)
     tally = Counts(plan.spec, tables)
     warn_of_misread_score(plan, tally)
+    warn_of_reversed_flags(tally)
     return tally
 
 

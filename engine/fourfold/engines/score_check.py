@@ -1,13 +1,15 @@
-"""Warning of a score that is not the positive class's. Such a score gives plausible numbers, and wrong ones."""
+"""Warning of a score or a flag that is not the positive class's. It gives plausible numbers, and wrong ones."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
 
-from fourfold.binding.decision import PredictionColumn
-from fourfold.binding.labels import FALSE_WORDS, class_text, normalize_label
+from fourfold.binding.decision import PredictionColumn, get_prediction_column, has_default_threshold
+from fourfold.binding.labels import BOOLEAN_WORDS, FALSE_WORDS, class_text, normalize_label
 from fourfold.binding.task import Binary
+from fourfold.counts.spec import CountSpec
 from fourfold.counts.tally import Counts, infer_rule_for_spec
 from fourfold.engines.base import Engine
 from fourfold.engines.plan import ScanPlan
@@ -19,9 +21,13 @@ from fourfold.front_end import format_option
 from fourfold.ir.expressions import column, count_rows
 from fourfold.ir.to_polars import to_polars_expr
 from fourfold.notes import warn
+from fourfold.options.keys import split_named_sql
 
 # Nearly every score is cleared by its first rows. Only one that is not gets a pass over the whole log.
 _SAMPLE_ROWS = 10_000
+# Fewer rows than this show nothing, and nor does a smaller gap between recall and the false positive rate.
+_MIN_ROWS = 30
+_PLAINLY_WORSE = 0.3
 _LOW, _HIGH, _IS_POSITIVE = "ff_low", "ff_high", "ff_is_positive"
 
 
@@ -42,6 +48,45 @@ def warn_of_misread_score(plan: ScanPlan, tally: Counts) -> None:
         _check_score(by_column, tally, PREDICTED, is_zero_positive=False)
     if is_zero_positive:
         _check_score(plan, tally, LABEL, is_zero_positive=True)
+    elif (
+        has_default_threshold(spec.decision)
+        and _may_flag_every_row(tally)
+        and not plan.log.find_sources_with(prediction)
+    ):
+        _check_score(plan, tally, LABEL, is_zero_positive=False)
+
+
+def _may_flag_every_row(tally: Counts) -> bool:
+    """A few rows, or those that a filter picks, may well all have high scores."""
+    return tally.rows >= _MIN_ROWS and tally.spec.where is None and "false" not in tally.list_classes(PREDICTED)
+
+
+def warn_of_reversed_flags(tally: Counts) -> None:
+    """Beside labels in words, a prediction of 1 means "flagged". But an indexer may have given 1 to the other class."""
+    spec = tally.spec
+    if not isinstance(spec.task, Binary) or not spec.task.positive or not isinstance(spec.decision, PredictionColumn):
+        return
+    words = [{normalize_label(name) for name in tally.list_classes(each)} for each in (LABEL, PREDICTED)]
+    if words[0] & BOOLEAN_WORDS or not words[1] <= BOOLEAN_WORDS:
+        return
+    with suppress(FourfoldError):
+        rule = tally.label_rule
+        actual = to_polars_expr(rule.labels.binarize(column(LABEL)))
+        flagged = to_polars_expr(rule.predictions.binarize(column(PREDICTED)))
+        cells = tally.get_table("cells").filter(actual.is_not_null(), flagged.is_not_null())
+        rates = (
+            cells.group_by(actual)
+            .agg(flags=pl.col(ROWS).filter(flagged).sum(), rows=pl.col(ROWS).sum())
+            .sort(pl.first())
+            .rows()
+        )
+        if len(rates) == 2 and min(rows for *_, rows in rates) >= _MIN_ROWS:
+            false_positive_rate, recall = (flags / rows for _, flags, rows in rates)
+            if recall < false_positive_rate - _PLAINLY_WORSE:
+                warn(
+                    f"A prediction of 1 or true is taken for {rule.name!r}, and is then far worse than chance. If it is "
+                    f"the other class, pass {format_option('prediction', f'p=NOT {_to_sql(spec.decision.column)}')}."
+                )
 
 
 def _check_score(plan: ScanPlan, tally: Counts, by: str, *, is_zero_positive: bool) -> None:
@@ -51,7 +96,7 @@ def _check_score(plan: ScanPlan, tally: Counts, by: str, *, is_zero_positive: bo
         problem = None
         for max_rows in (_SAMPLE_ROWS, None):
             ranges = _measure_scores(plan, engine, tally, by, max_rows)
-            problem = _diagnose(ranges, by, is_zero_positive=is_zero_positive)
+            problem = _diagnose(ranges, plan.spec, by, is_zero_positive=is_zero_positive)
             # Where flags are rare the first rows may have none, but a low score among them is enough.
             has_low_score = not is_zero_positive and (ranges[_LOW] < 0.5).any()
             if problem is None and (ranges.height == 2 or has_low_score):
@@ -83,22 +128,33 @@ def _measure_scores(plan: ScanPlan, engine: Engine, tally: Counts, by: str, max_
     return by_class.agg(pl.col(_LOW).min(), pl.col(_HIGH).max(), mean).sort(_IS_POSITIVE).drop(_IS_POSITIVE)
 
 
-def _diagnose(ranges: pl.DataFrame, by: str, *, is_zero_positive: bool) -> str | None:
+def _diagnose(ranges: pl.DataFrame, spec: CountSpec, by: str, *, is_zero_positive: bool) -> str | None:
     if ranges.height < 2:
         return None
     (negative_low, negative_high, negative_mean), (positive_low, positive_high, positive_mean) = ranges.rows()
+    score = _to_sql(spec.scores[0])
     # Under any one threshold, the scores of the two predicted classes would not overlap.
     is_upper_half = min(negative_low, positive_low) >= 0.5 and max(negative_high, positive_high) <= 1
-    if by == PREDICTED and is_upper_half and negative_high > positive_low:
+    if is_upper_half and (by == LABEL or negative_high > positive_low) and not (by == LABEL and is_zero_positive):
+        prediction = _to_sql(get_prediction_column(spec.decision) or "prediction")
+        advice = format_option("score", f"p=if({prediction} = POSITIVE_CLASS, {score}, 1 - {score})")
+        if by == LABEL:
+            advice += f". If the log holds only flagged rows, pass {format_option('threshold', 0.5)}"
         return (
-            "is never under 0.5, whichever class is predicted. So it looks like the confidence in the predicted class, "
-            "and not the positive class's probability, which the metrics take it for. Compute that, as in "
-            f"{format_option('score', 'p=if(prediction = 1, score, 1 - score)')}."
+            "is never under 0.5, in either class. So it looks like the confidence in the predicted class, and not the "
+            f"positive class's probability, which the metrics take it for. Compute that, as in {advice}."
         )
     is_reversed = is_zero_positive or (by == PREDICTED and positive_high <= negative_low)
     if is_reversed and positive_mean < negative_mean:
         return (
             f"is lower for the positive class, so it looks like the other class's. {format_option('positive')} never "
-            f"turns a score round. To do that, pass {format_option('score', 'p=1 - score')}."
+            f"turns a score round. To do that, pass {format_option('score', f'p=1 - {score}')}."
         )
     return None
+
+
+def _to_sql(text: str) -> str:
+    """A column option as an operand in SQL."""
+    if named := split_named_sql(text):
+        return f"({named.sql})"
+    return text if re.fullmatch(r"[a-z_][\w.]*", text) else f'"{text}"'

@@ -143,7 +143,7 @@ class LabelCopies:
 
     def join_to_log(self, log: Log) -> Log:
         """Return a batch of the log with the label, and with the label files' columns that it lacks."""
-        others = tuple(name for name in self.list_columns() if not log.has_column(name))
+        others = tuple(self.list_columns(log.column_names))
         with open_join_engine(log) as engine:
             keep = keep_referenced_columns(log.settings, CONTRIBUTION)
             joined = join_labels(engine, log, self._get_labels(others), others, keep)
@@ -153,9 +153,9 @@ class LabelCopies:
         named += [text for text in (settings.weight, settings.count) if text and split_named_sql(text) is None]
         return joined.with_expected_columns(named)
 
-    def list_columns(self) -> list[str]:
-        """The copies' columns that the job's keys, filter, weight or count may refer to."""
-        return list_label_columns(self._all_copies, self._request.settings)
+    def list_columns(self, log_columns: Sequence[str] = ()) -> list[str]:
+        """The copies' columns that the job's keys, filter, weight or count read, but for the log's own."""
+        return list_label_columns(self._all_copies, self._request.settings, log_columns)
 
     def _is_up_to_date(self, name: str, file: LogFile) -> bool:
         return name in self.records and self.records[name].version == format_version(file)
@@ -184,11 +184,13 @@ class LabelCopies:
         try:
             keep = keep_referenced_columns(self._request.settings)
             with open_files([file], settings, keep) as labels, open_join_engine(labels) as engine:
-                others = list_label_columns(labels, self._request.settings)
+                others = list_label_columns(labels, self._request.settings, ())
                 query = read_label_rows(engine, labels, others, is_multiclass=is_multiclass(settings, NO_COLUMNS))
                 rows = engine.materialize(query)
                 assert isinstance(rows, LocalSource)
-                rows.fetch_rows(query.names).sink_parquet(path)
+                # A column with no values has no type, and must not clash with that of the other copies.
+                filled = [name for name in others if rows.fetch_distinct(column(name), limit=1)]
+                rows.fetch_rows([ID, LABEL, ORDER, *filled]).sink_parquet(path)
         except NoRowsError:
             return None
         return None if pl.scan_parquet(path, glob=False).head(1).collect().is_empty() else path
@@ -233,14 +235,21 @@ class LabelCopies:
 
     def _read_copies(self, copies: Log, other_columns: Sequence[str] = ()) -> Query:
         copies.resolve_column_type(ORDER)  # This refuses times in one file beside numbers in another.
-        own = {name: column(name) for name in (ID, LABEL, ORDER)} | {CONTRIBUTION: column(CONTRIBUTION).cast("integer")}
-        resolvers = [ColumnResolver(copies, source) for source in copies.sources]
-        return union(
-            [
-                compute_columns(self._engine, each.source, own | bind_other_columns(each, other_columns))
-                for each in resolvers
-            ]
-        )
+        queries = []
+        for source in copies.sources:
+            resolver = ColumnResolver(copies, source)
+            # An older copy may hold an id as 1e+05.
+            columns = {
+                ID: resolver.expand_exponents(column(ID), column(ID)),
+                LABEL: column(LABEL),
+                ORDER: column(ORDER),
+            }
+            columns |= {
+                CONTRIBUTION: column(CONTRIBUTION).cast("integer"),
+                **bind_other_columns(resolver, other_columns),
+            }
+            queries.append(compute_columns(self._engine, source, columns))
+        return union(queries)
 
     def _locate_copy(self, name: str) -> Path:
         return self.new_copies.get(name) or self._snapshot.fetch_file(name)

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from fourfold.binding.column_options import list_amount_columns
 from fourfold.binding.keys import key_name_error, resolve_keys
 from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import PERIOD, get_period_unit
 from fourfold.counts.compatibility import Difference, find_differences
 from fourfold.counts.spec import CountSpec, bind_count_spec, build_count_spec, choose_kept_stats
 from fourfold.errors import FourfoldError
-from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
 from fourfold.options.keys import KeySpec, KnownNames, parse_key
@@ -130,13 +130,16 @@ def compare_with_store(settings: Settings, manifest: Manifest) -> JobComparison:
         spec = replace(spec, keys=manifest.spec.keys)
     differences = [each for each in find_differences(manifest.spec, spec) if not _is_first_order_by(each)]
     changes = _name_job_keys(differences, edits)
+    log_columns = KnownNames(manifest.columns)
+    if "reads_own_label" in edits and log_columns.has_column(settings.label):
+        changes["where"] = f"{settings.label!r} in its keys or filter was the label files' column and is now the log's"
 
     if not manifest.periods:
         can_keep_tallies = not changes
         changes = {}
     else:
         # A weight from the label files is not known for the rows that would turn negative.
-        has_own_weight = spec.weight is None or any(map(ColumnFilter((spec.weight,)), manifest.columns))
+        has_own_weight = all(map(log_columns.has_column, list_amount_columns(settings, log_columns)))
         can_keep_tallies = changes.keys() <= (_APPLIED_WHEN_READ if has_own_weight else {"positive", "negative"})
     if not can_keep_tallies:
         return JobComparison(changes, None)

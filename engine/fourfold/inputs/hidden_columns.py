@@ -4,6 +4,7 @@ Writers often keep the column that they partition by, and then the two agree. Bu
 files whose `ts` has the time of day. The files' values are then the true ones, and the folder says nothing of them.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -26,7 +27,8 @@ class HiddenColumn(NamedTuple):
     folder_value: str
 
     def report(self) -> None:
-        is_within_folder = self.value.startswith(self.folder_value)
+        digits, folder_digits = (re.sub(r"[-/:_ T]", "", text) for text in (self.value, self.folder_value))
+        is_within_folder = digits[:4].isdecimal() and digits.startswith(folder_digits)
         (note if is_within_folder else warn)(
             f"Files in the folder {self.name}={self.folder_value} have a column {self.name!r} of their own, with "
             f"other values such as {self.value!r}. The files' values are used."
@@ -61,9 +63,10 @@ def _compare_with_folders(source: FileSource, name: str) -> HiddenColumn | None:
 
 
 def _normalize(text: pl.Expr) -> pl.Expr:
-    """Text without what writers differ in: letter case, a time's T and zone, and a time of midnight."""
-    time = text.str.to_lowercase().str.replace(r"^(\d{4}-\d\d-\d\d)t", "$1 ")
-    return time.str.replace(r"(\d\d:\d\d:\d\d)(\.0+)?(z|\+00:?00)?$", "$1").str.strip_suffix(" 00:00:00")
+    """Text without what writers differ in: letter case, true for 1, and a time's marks, UTC and midnight."""
+    words = text.str.to_lowercase().replace({"true": "1", "false": "0"})
+    time = words.str.replace(r"(\d\d:\d\d:\d\d)(\.0+)?(z|\+00:?00)?$", "$1").str.replace(r"[ t]00:00:00$", "")
+    return pl.when(time.str.contains(r"^\d{4}\D\d\d\D\d\d")).then(time.str.replace_all(r"\D", "")).otherwise(time)
 
 
 def demote_partitions(file: LogFile, hidden: Sequence[HiddenColumn]) -> LogFile:

@@ -40,7 +40,8 @@ class MissingColumnError(FourfoldError):
 
     def __init__(self, name: str, option: str, names: Iterable[str], advice: str = "") -> None:
         message = f"The log has no column {name!r} for {format_option(option)}. "
-        message += describe_choices(name, names, "columns")
+        names = list(names)
+        message += _describe_missing_header(names) or describe_choices(name, names, "columns")
         looks_like_sql = re.search(r"[<>=(+*/]", name)
         if looks_like_sql:
             message += f" To compute a column, give it a name, as in {format_option(option, f'name={name}')}."
@@ -223,6 +224,16 @@ class Log:
             raise NoReadableFilesError
         self.sources[:] = remaining  # In place, so that the logs which share these sources drop the files too.
         return len(self.skipped) > skipped_before
+
+
+def _describe_missing_header(names: Sequence[str]) -> str | None:
+    """Say why a file's names are not those of columns, where they show it."""
+    if any(re.fullmatch(r"-?[0-9]*\.[0-9]+(e[-+][0-9]+)?", name) for name in names):
+        return f"Its first line, {format_values(names, 4)}, looks like data. Put a line of column names above it."
+    is_by_row_number = len(names) > 3 and all(re.search(r"^[0-9]+\.|\.[0-9]+$", name) for name in names)
+    if is_by_row_number or ("data" in names and not {"columns", "schema.fields"}.isdisjoint(names)):
+        return 'It looks like a whole table in one JSON object. In pandas, write it with to_json(orient="records").'
+    return None
 
 
 def _refuse_changed_files(files: Sequence[LogFile]) -> None:

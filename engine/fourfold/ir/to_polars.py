@@ -260,7 +260,7 @@ def to_lazy_frame(query: Query) -> pl.LazyFrame:
             # `select` alone would give one row where every column is a constant.
             return to_lazy_frame(source).with_columns(_compile_columns(columns)).select(cols(columns))
         case Filter(source, condition):
-            return to_lazy_frame(source).filter(to_polars_expr(condition))
+            return _compile_filter(to_lazy_frame(source), condition)
         case Group(source, keys, aggregates):
             return _aggregate(to_lazy_frame(source), keys, aggregates)
         case GroupSets():
@@ -276,6 +276,21 @@ def to_lazy_frame(query: Query) -> pl.LazyFrame:
 
 def _compile_columns(columns: Mapping[str, Expr]) -> list[pl.Expr]:
     return [to_polars_expr(expr).alias(name) for name, expr in columns.items()]
+
+
+def _compile_filter(frame: pl.LazyFrame, condition: Expr) -> pl.LazyFrame:
+    """A Parquet scan tries a filter on "" in place of null, so a strict cast of text would fail there.
+
+    Text is cast only once all its values are known to fit, so a lenient cast gives the same.
+    """
+
+    def relax_cast(node: Expr) -> Expr | None:
+        match node:
+            case Cast(Column(name) | RemoveMatches(Column(name)) as text, "integer" | "float64" as to):
+                return text.try_cast(to) if frame.collect_schema()[name] == pl.String else None
+        return None
+
+    return frame.filter(to_polars_expr(condition.substitute(relax_cast)))
 
 
 def _aggregate(frame: pl.LazyFrame, keys: Sequence[str], aggregates: Mapping[str, Expr]) -> pl.LazyFrame:

@@ -235,7 +235,7 @@ def _sample_label_columns(job: Job, log: Log) -> list[str]:
         suppress(FourfoldError),
         open_files(find_files(job.label_paths)[-1:], to_label_settings(job.settings), ALL_COLUMNS) as labels,
     ):
-        return [name for name in list_label_columns(labels, job.settings) if not log.has_column(name)]
+        return list_label_columns(labels, job.settings, log.column_names)
     return []
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from fourfold.binding.column_options import list_slicing_columns
 from fourfold.binding.decision import (
     DEFAULT_DECISION,
     Decision,
@@ -29,7 +30,7 @@ from fourfold.errors import FourfoldError
 from fourfold.front_end import format_command
 from fourfold.inputs.files import STORE_MARKER
 from fourfold.options.checks import split_list
-from fourfold.options.keys import KeySpec
+from fourfold.options.keys import NO_COLUMNS, KeySpec, KnownNames
 from fourfold.options.settings import Settings
 from fourfold.phrases import summarize_error
 from fourfold.store.storage import Storage
@@ -258,9 +259,15 @@ def encode_definition(settings: Settings) -> dict[str, Any]:
         "id": settings.id,
         "label_id": settings.label_id,
         "order_by": settings.order_by,
+        # Without this key, a filter or a key that names the label read the label files' column, and never the log's.
+        "reads_own_label": "true" if settings.id and _mentions_label(settings) else None,
         "negative_after": None if negative_after is None else f"{negative_after / timedelta(days=1):g}d",
     }
     return {name: value for name, value in fields.items() if value}
+
+
+def _mentions_label(settings: Settings) -> bool:
+    return KnownNames(list_slicing_columns(settings, NO_COLUMNS)).has_column(settings.label)
 
 
 def _encode_spec(spec: CountSpec) -> dict[str, Any]:

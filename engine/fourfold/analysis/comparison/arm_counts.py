@@ -26,6 +26,7 @@ from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.binding.decision import ByThreshold
 from fourfold.binding.keys import Groupings, expand_slicing, resolve_keys
 from fourfold.binding.open_log import keep_referenced_columns
+from fourfold.binding.scores import is_class_list
 from fourfold.counts.spec import RequiredStats
 from fourfold.engines.pair_join import PAIR, PairJoin, count_against
 from fourfold.engines.plan import plan_scan
@@ -167,7 +168,7 @@ def _count_paired_columns(
 ) -> ArmCounts:
     """Count the log's own model as the candidate, and the column `against` as the baseline."""
     ranks_scores = bool(metric_spec.filter_family("ranking"))
-    is_against_score = ranks_scores or _is_float_column(log, against)
+    is_against_score = ranks_scores or _holds_scores(log, against)
     if is_against_score and not settings.prediction and not settings.score and log.has_column("score"):
         # A score is compared with a score, though the column `prediction` would otherwise come first.
         log = log.with_settings(replace(log.settings, score=("score",)))
@@ -195,8 +196,11 @@ def _count_paired_columns(
     return _restrict_to_pairs(arm_counts, pairs)
 
 
-def _is_float_column(log: Log, name: str) -> bool:
-    return bool(log.column_names) and log.has_column(name) and log.resolve_column_type(name) in ("float32", "float64")
+def _holds_scores(log: Log, name: str) -> bool:
+    """Whether a column holds floats, or lists of classes and their probabilities."""
+    if not log.column_names or not log.has_column(name):
+        return False
+    return is_class_list(log, name) or log.resolve_column_type(name) in ("float32", "float64")
 
 
 def _get_column_name(text: str, log: Log) -> str:

@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from fourfold.binding.resolver import TypedExpr
 from fourfold.binding.sql_subset.coercions import Coercions
-from fourfold.ir.expressions import Expr, TimeField, TimeUnit, greatest, least, when
+from fourfold.ir.expressions import Expr, TimeField, TimeUnit, case, greatest, least, when
 
 _TEXT_FUNCTIONS = {"lower": Expr.lower, "upper": Expr.upper, "trim": Expr.trim}
 _FLOAT_FUNCTIONS = {"floor": Expr.floor, "ceil": Expr.ceil, "exp": Expr.exp}
@@ -60,6 +60,18 @@ def _read_integer(node: exp.Expr, low: int, high: int = 10**6) -> int | None:
     return int(node.name) if is_integer and low <= int(node.name) <= high else None
 
 
+def _escape_pattern(text: str) -> str:
+    return re.sub(r"[][\\.+*?()|{}^$]", r"\\\g<0>", text)
+
+
+def _split_part(text: Expr, mark: str, position: int) -> Expr:
+    """The part between two marks, counting from 1, or "" if there are too few."""
+    escaped = _escape_pattern(mark)
+    earlier_parts = f"^(?:[^{escaped}]*{escaped}){{{position - 1}}}"
+    part = text.remove_matches(earlier_parts).remove_matches(f"(?s){escaped}.*")
+    return case((text.matches(earlier_parts), part), (text.is_not_null(), ""))
+
+
 @dataclass(frozen=True)
 class FunctionBinder:
     """Binds function calls. `bind` binds an argument. Each method gives None for a call that it does not know."""
@@ -104,8 +116,11 @@ class FunctionBinder:
             case "replace", [value, old, new] if old.is_string and old.name and new.is_string:
                 return TypedExpr(self._bind_text(value).replace(old.name, new.name), "text")
             case name, [value, part] if name in _SEARCH_PATTERNS and part.is_string:
-                escaped = re.sub(r"[][\\.+*?()|{}^$]", r"\\\g<0>", part.name)
-                return TypedExpr(self._bind_text(value).matches(_SEARCH_PATTERNS[name].format(escaped)), "boolean")
+                pattern = _SEARCH_PATTERNS[name].format(_escape_pattern(part.name))
+                return TypedExpr(self._bind_text(value).matches(pattern), "boolean")
+            case "split_part", [value, mark, index] if mark.is_string and len(mark.name) == 1:
+                if (position := _read_integer(index, 1, 200)) is not None:
+                    return TypedExpr(_split_part(self._bind_text(value), mark.name, position), "text")
         return None
 
     def _bind_substring_function(self, call: _Call) -> TypedExpr | None:

@@ -69,6 +69,10 @@ def bind_conjuncts(sql: str, resolver: ColumnResolver) -> list[Expr]:
     return conditions
 
 
+def list_sql_columns(sql: str, option: str) -> list[str]:
+    return [_get_column_name(node) for node in _parse(sql, option).find_all(exp.Column)]
+
+
 class NormalizedSql(NamedTuple):
     """SQL in a standard form, and whether it is more than a column's name."""
 

@@ -17,7 +17,7 @@ import polars as pl
 from fourfold.inputs.formats.csv_dialect import CsvDialect
 from fourfold.inputs.formats.csv_repair import CsvBody
 from fourfold.inputs.formats.header import TOTAL_WORDS, TextTable
-from fourfold.inputs.formats.staged import REPEATS, SAMPLE_ROWS, has_many_equal_rows, sink_staged, trim_cells
+from fourfold.inputs.formats.staged import FIRST_ROWS, REPEATS, has_many_equal_rows, sink_staged, trim_cells
 from fourfold.inputs.formats.text_file import TextFile
 
 # Small enough to stay in the processor's cache between one count and the next.
@@ -88,7 +88,7 @@ class CleanCsv:
         rows = self._body.scan(self._file.path, len(self._dialect.lines_above))
         rows = rows.select(*kept, pl.last().is_null().alias(_ENDS_EMPTY))
         try:
-            self.has_repeats = merges_rows and has_many_equal_rows(rows.head(SAMPLE_ROWS).collect())
+            self.has_repeats = merges_rows and has_many_equal_rows(rows.head(FIRST_ROWS).collect())
             if self.has_repeats:
                 rows = rows.group_by(*kept, _ENDS_EMPTY).len(REPEATS).collect(engine="streaming").lazy()
             if trims:

@@ -7,7 +7,7 @@ Polars fills a short row with nulls, drops the end of a long one, and knows only
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TextIO
 
@@ -133,7 +133,11 @@ class CsvBody:
         while reader.pending:
             record = reader.read()
             assert record is not None
-            if separator not in OFTEN_UNQUOTED and reader.has_merged_rows(record):
+            if (
+                separator not in OFTEN_UNQUOTED
+                and reader.has_merged_rows(record)
+                and _share_a_number_column(record.lines, separator)
+            ):
                 warn(
                     f"{self._file.name} has quoted text that spans lines which each look like a whole row. Such lines "
                     "were read as one row. If they are several, remove the stray quotes."
@@ -161,6 +165,12 @@ class CsvBody:
 
     def _make_line_error(self, what: str) -> UnreadableFileError:
         return self._file.make_error(f"line {self._line:,} {what}")
+
+
+def _share_a_number_column(lines: Sequence[str], separator: str) -> bool:
+    """Whether some field is a number on every line, as on rows, and unlike on the lines of one text."""
+    columns = zip(*(line.split(separator) for line in lines if line.strip()), strict=True)
+    return any(all(re.fullmatch(r"\s*[-+.0-9e]+\s*", cell) for cell in column) for column in columns)
 
 
 def _find_line_ends(text: str) -> set[str]:

@@ -15,7 +15,7 @@ import polars as pl
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.duckdb_connection import connect_duckdb, escape_glob, translate_interrupts
 from fourfold.inputs.formats import staged, text_file
-from fourfold.inputs.formats.staged import REPEATS, SAMPLE_ROWS, SPACES, StagedFile, TextFormat
+from fourfold.inputs.formats.staged import FIRST_ROWS, REPEATS, SPACES, StagedFile, TextFormat
 from fourfold.inputs.formats.text_file import MAX_LINE_BYTES, TextFile
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import sql_literal
@@ -114,7 +114,7 @@ class _Objects:
         options = f"format = '{layout}', compression = 'none', hive_partitioning = false"
         options += f", maximum_object_size = {MAX_LINE_BYTES}"
         self._all = f"read_json_objects({sql_literal(escape_glob(path), DUCKDB)}, {options})"
-        self._sample = f"(FROM {self._all} LIMIT {SAMPLE_ROWS})"
+        self._sample = f"(FROM {self._all} LIMIT {FIRST_ROWS})"
 
     def stage(self, target: str, keep: ColumnFilter) -> StagedFile:
         fields = self._find_fields(keep)

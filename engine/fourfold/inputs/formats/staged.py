@@ -13,9 +13,9 @@ MISSING_MARK = "\ufdd0"
 # A text file of this size repays the set-up of a faster way to read it.
 LARGE_FILE_BYTES = 4 << 20
 # The first rows of a large file, which show its fields and how often rows repeat.
-SAMPLE_ROWS = 20_000
-# What Python's `str.strip` takes for spaces, and the byte order mark that joining files leaves inside.
-SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff"
+FIRST_ROWS = 20_000
+# Unicode's white space, and the byte order mark that joining files leaves inside.
+SPACES = "".join(filter(str.isspace, map(chr, (*range(0x1C), *range(0x20, 0x3001))))) + "\ufeff"
 
 
 @dataclass(frozen=True)
