@@ -196,7 +196,8 @@ class ClassList:
         items: list[_Item] = []
         for position in range(1, MAX_LISTED_CLASSES + 2):
             value = self.read_class_at(position)
-            class_name = class_text(value.expr, value.kind)
+            # Each mention of a JSON value parses the text again, and `class_text` makes two.
+            class_name = value.expr if value.kind in TEXT_TYPES else class_text(value.expr, value.kind)
             seen = self.reader.resolver.list_values(class_name, limit=10 * MAX_LISTED_CLASSES)
             if not seen:
                 return items

@@ -25,14 +25,13 @@ def bind_score(resolver: ColumnResolver, text: str) -> TypedExpr:
 
 def _warn_if_path_finds_nothing(resolver: ColumnResolver, value: TypedExpr, text: str) -> None:
     """A mistyped key or position is null on every row, with no error."""
-    for node in value.expr.nodes() if isinstance(resolver.source, LocalSource) else ():
-        if isinstance(node, JsonValue | Item | MapValue) and not resolver.source.fetch_distinct(node, limit=1):
-            examples = resolver.source.fetch_rows(node.columns()).drop_nulls().head(1).collect().rows()
-            if examples:
-                shown = ", ".join(map(str, examples[0]))
-                warn(
-                    f"{format_option('score', text)} finds nothing in {resolver.source.origin}, whose first value is {shown:.200}"
-                )
+    source = resolver.source
+    is_nested = any(isinstance(node, JsonValue | Item | MapValue) for node in value.expr.nodes())
+    if not is_nested or not isinstance(source, LocalSource) or resolver.list_values(value.expr, limit=1):
+        return
+    for example in source.fetch_rows(sorted(value.expr.columns())).drop_nulls().head(1).collect().rows():
+        shown = ", ".join(map(str, example))
+        warn(f"{format_option('score', text)} finds nothing in {source.origin}, whose first value is {shown:.200}")
 
 
 def _find_class_list(resolver: ColumnResolver, text: str) -> ClassList | None:

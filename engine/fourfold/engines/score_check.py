@@ -84,8 +84,8 @@ def warn_of_reversed_flags(tally: Counts) -> None:
             false_positive_rate, recall = (flags / rows for _, flags, rows in rates)
             if recall < false_positive_rate - _PLAINLY_WORSE:
                 warn(
-                    f"A prediction of 1 or true is taken for {rule.name!r}, and is then far worse than chance. If it is "
-                    f"the other class, pass {format_option('prediction', f'p=NOT {_to_sql(spec.decision.column)}')}."
+                    f"A prediction of 1 or true is taken for {rule.name!r}, and is then far worse than chance. If it "
+                    f"is the other class, pass {format_option('prediction', f'p=NOT {_to_sql(spec.decision.column)}')}."
                 )
 
 

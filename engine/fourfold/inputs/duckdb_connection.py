@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 from fourfold.inputs.scratch import ScratchFolder
@@ -27,6 +28,14 @@ def connect_duckdb(settings: Settings, scratch: ScratchFolder) -> "duckdb.DuckDB
     connection = duckdb.connect(config=config)
     connection.execute("SET enable_progress_bar = false")
     return connection
+
+
+@cache
+def get_shared_database() -> "duckdb.DuckDBPyConnection":
+    """A database for small queries, each on a cursor of its own. Connecting takes longer than most of them do."""
+    import duckdb
+
+    return duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False})
 
 
 @contextmanager

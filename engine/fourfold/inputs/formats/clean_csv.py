@@ -51,10 +51,14 @@ class CleanCsv:
         counts = self._count_bytes()
         if not counts["quotes"]:
             self._body.quotes_na = False  # This spares a search for it.
-        if not (self._has_regular_counts(counts) or self._body.is_regular):
+        has_regular_counts = self._has_regular_counts(counts)
+        if not (has_regular_counts or self._body.is_regular):
             return False
         may_have_spaces = counts["spaces"] or counts["quotes"] or counts["not ascii"]
-        has_odd_row, has_empty_end = self._stage(target, merges_rows=merges_rows, trims=bool(may_have_spaces))
+        rows = self._body.scan(self._file.path, len(self._dialect.lines_above))
+        if not has_regular_counts and not counts["quotes"]:  # So it has empty lines.
+            rows = rows.filter(pl.any_horizontal(pl.all().is_not_null()))
+        has_odd_row, has_empty_end = self._stage(rows, target, merges_rows=merges_rows, trims=bool(may_have_spaces))
         # A short row could make up for a long one in the counts, but its last cell would be null.
         return not has_odd_row and (not has_empty_end or self._body.is_regular)
 
@@ -82,10 +86,9 @@ class CleanCsv:
         lines = counts["feeds"] + (not self._tail.endswith("\n"))
         return counts["separators"] == lines * (len(self._dialect.header) - 1)
 
-    def _stage(self, target: str, *, merges_rows: bool, trims: bool) -> tuple[bool, bool]:
+    def _stage(self, rows: pl.LazyFrame, target: str, *, merges_rows: bool, trims: bool) -> tuple[bool, bool]:
         """Write the copy. Return whether any row may not be data, and whether any has an empty last cell."""
         kept = list(self._table.kept)
-        rows = self._body.scan(self._file.path, len(self._dialect.lines_above))
         rows = rows.select(*kept, pl.last().is_null().alias(_ENDS_EMPTY))
         try:
             self.has_repeats = merges_rows and has_many_equal_rows(rows.head(FIRST_ROWS).collect())

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import polars as pl
 
 from fourfold.inputs.column_filter import ColumnFilter
-from fourfold.inputs.duckdb_connection import connect_duckdb, escape_glob, translate_interrupts
+from fourfold.inputs.duckdb_connection import connect_duckdb, escape_glob, get_shared_database, translate_interrupts
 from fourfold.inputs.formats import staged, text_file
 from fourfold.inputs.formats.staged import FIRST_ROWS, REPEATS, SPACES, StagedFile, TextFormat
 from fourfold.inputs.formats.text_file import MAX_LINE_BYTES, TextFile
@@ -33,7 +33,7 @@ _MAX_FIELDS = 10_000
 # Any escape, so that an escaped backslash is passed over. Its group is half of a surrogate pair, with no other half.
 _ESCAPE = re.compile(r"(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)")
 # A value's text, from what DuckDB extracts. 1.0 is 1 and 1e-7 is 0.0000001, unless they are in quotes.
-_MACRO = r"""CREATE MACRO value_text(text, json, pointer) AS CASE
+_MACRO = r"""CREATE TEMPORARY MACRO value_text(text, json, pointer) AS CASE
     WHEN NOT (suffix(text, '.0') OR prefix(text, '{') OR contains(text, 'e-')) THEN text
     WHEN json_type(json, pointer) = 'OBJECT' THEN NULL
     WHEN json_type(json, pointer) <> 'DOUBLE' THEN text
@@ -60,7 +60,9 @@ def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -
     head = file.decode_head().lstrip()
     is_array = head.startswith("[")
     has_lines = not is_array and head.partition("\n")[0].rstrip().endswith("}")
-    with connect_duckdb(settings, file.scratch) as connection, translate_interrupts(connection):
+    is_large = file.size >= staged.LARGE_FILE_BYTES
+    connection = connect_duckdb(settings, file.scratch) if is_large else get_shared_database().cursor()
+    with connection, translate_interrupts(connection):
         connection.execute(_MACRO)
         if has_lines and file.head_encoding == "utf-8":
             with suppress(duckdb.InvalidInputException):
@@ -111,6 +113,7 @@ class _Objects:
         self._connection = connection
         self._file = file
         self._path = path
+        self._is_large = file.size >= staged.LARGE_FILE_BYTES
         options = f"format = '{layout}', compression = 'none', hive_partitioning = false"
         options += f", maximum_object_size = {MAX_LINE_BYTES}"
         self._all = f"read_json_objects({sql_literal(escape_glob(path), DUCKDB)}, {options})"
@@ -128,7 +131,7 @@ class _Objects:
             raise self._file.make_error("the name of a field holds a zero byte")
 
         has_repeats = False
-        if keep.merges_rows and self._file.size >= staged.LARGE_FILE_BYTES:
+        if keep.merges_rows and self._is_large:
             has_repeats = staged.has_many_equal_rows(self._connection.sql(_select_values(self._sample, kept)).pl())
         sql = _select_values(self._all, kept)
         if has_repeats:
@@ -140,16 +143,19 @@ class _Objects:
     def _write_values(self, sql: str, names: tuple[str, ...], target: str, *, trims: bool) -> None:
         """Write the result of `_select_values`. Its columns get their names last, since DuckDB ignores their case."""
         columns = {f"c{index}": name for index, name in enumerate(names)}
-        values = self._file.scratch.new_path()
-        self._connection.sql(sql).write_parquet(values, compression="uncompressed")
-        rows = pl.scan_parquet(values, glob=False, hive_partitioning=False)
+        if self._is_large:
+            values = self._file.scratch.new_path()
+            self._connection.sql(sql).write_parquet(values, compression="uncompressed")
+            rows = pl.scan_parquet(values, glob=False, hive_partitioning=False)
+        else:
+            rows = self._connection.sql(sql).pl().lazy()
         if trims:
             rows = rows.with_columns(staged.trim_cells(pl.col(*columns)))
         staged.sink_staged(rows.rename(columns), target).collect(engine="streaming")
 
     def _find_fields(self, keep: ColumnFilter) -> dict[str, list[_Path]]:
         """Listing all objects' fields is several times slower than reading them, so a sample serves where it can."""
-        if self._file.size >= staged.LARGE_FILE_BYTES and not keep.keeps_all:
+        if self._is_large and not keep.keeps_all:
             fields = self._list_fields(self._sample)
             if fields and not self._may_have_key(keep.for_columns(fields).list_other_words(fields)):
                 return fields
