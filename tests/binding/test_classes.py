@@ -121,3 +121,7 @@ def test_7_and_7_point_0_are_one_key(tmp_path, engine):
 
 def test_true_is_1_though_the_first_rows_are_all_false(tmp_path):
     assert macro(write(tmp_path / "a.csv", "label,prediction\n" + "False,0\n" * 1000 + "True,1\n")) == (1, 1)
+
+
+def test_versions_that_differ_keep_their_spelling(tmp_path):
+    assert sizes(write(tmp_path / "a.csv", "label,prediction,v\n1,1,1.0\n1,1,2\n"), "v") == [("1.0", 1), ("2", 1)]

@@ -11,6 +11,7 @@ import polars as pl
 
 from fourfold.binding.labels import assumed_negative_label
 from fourfold.binding.periods import PERIOD, Provisional, parse_period
+from fourfold.binding.text.key_types import has_both_spellings
 from fourfold.counts.regroup import bind_regrouping, list_required_tables, regroup
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
 from fourfold.counts.tally import SUM_COLUMNS, Counts, check_row_total, sum_duplicate_rows
@@ -168,9 +169,8 @@ class Snapshot:
 def _merge_zero_fractions(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     """Make 7 and 7.0 one value, as they are in the log. Each run saw only its own files, and kept what they wrote."""
     for key in keys:
-        values = table[key].alias("").drop_nulls().unique()
-        has_both_forms = 0 < values.str.ends_with(".0").sum() < len(values)
-        if has_both_forms and values.str.contains(r"^(0|-?[1-9][0-9]*)(\.0)?$").all():
+        values = table[key].alias("value").drop_nulls().unique()
+        if has_both_spellings(values.to_frame()) and values.str.contains(r"^(0|-?[1-9][0-9]*)(\.0)?$").all():
             table = sum_duplicate_rows(table.with_columns(col(key).str.strip_suffix(".0")))
     return table
 
