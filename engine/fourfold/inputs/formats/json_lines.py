@@ -30,7 +30,7 @@ USED_OPTIONS = frozenset({"encoding"})
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 _JSON_NAME = re.compile(r"(?i)\.(json|jsonl|ndjson)(\.\w+)?$")
 _MAX_FIELDS = 10_000
-# Any escape, so that an escaped backslash is passed over. Its group is half of a surrogate pair, with no other half.
+# Any escape, so that an escaped backslash is skipped. Its group is half of a surrogate pair, with no other half.
 _ESCAPE = re.compile(r"(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)")
 # A value's text, from what DuckDB extracts. 1.0 is 1 and 1e-7 is 0.0000001, unless they are in quotes.
 _MACRO = r"""CREATE TEMPORARY MACRO value_text(text, json, pointer) AS CASE
