@@ -3,21 +3,25 @@
 import argparse
 from datetime import date, datetime, timedelta
 from itertools import product
+from statistics import median
 
 import numpy as np
 import polars as pl
 
 import fourfold as ff
-from fourfold.analysis.gates.gate_options import parse_gates
+from fourfold.analysis.gates.gate_options import Gate, parse_gates
 from fourfold.analysis.gates.gate_period import GatePeriod
-from fourfold.analysis.gates.judge import judge_gates
+from fourfold.analysis.gates.judge import GateJudge
 from fourfold.notes import suppress_messages
 
 SLICES, NIGHTLY_ROWS, PREVALENCE, BASELINE_NIGHTS = 500, 1_000_000, 0.03, 7
 # The seventh slice has about 21,000 rows, and is the one that can be broken.
 WATCHED, WATCHED_ROWS = 6, 20_000
-TONIGHT = date(2026, 11, 8)
-GATES = parse_gates([{"metric": "f1", "by": ["segment"], "max_drop": 0.02, "baseline_periods": BASELINE_NIGHTS}])
+FIRST_NIGHT = date(2026, 9, 1)
+PINNED_NIGHTS, DECLINE_NIGHTS = 28, 40
+DROP = {"metric": "f1", "by": ["segment"], "max_drop": 0.02}
+SUDDEN = parse_gates([DROP | {"baseline_periods": BASELINE_NIGHTS}])
+SLOW = parse_gates([DROP | {"window": 7, "baseline": "2026-09-01..2026-09-28"}])
 KEYS = {"a": 12, "b": 6, "c": 4, "d": 3, "e": 2}
 PLANTED = {"a": 1, "b": 0}
 
@@ -34,32 +38,58 @@ def _drawn(random: np.random.Generator, rows: np.ndarray, prevalence: float, rec
     return np.stack([tp, fp, rows - positives - fp, positives - tp], axis=-1)
 
 
-def night(seed: int, fall: float = 0.0) -> pl.DataFrame:
-    """The verdicts on 500 Zipf-sized slices. The watched one's F1 falls from 0.8 by `fall`, through its recall."""
+def simulate(seed: int, gates: tuple[Gate, ...], falls: list[float], wander: float) -> GateJudge:
+    """A night of 500 Zipf-sized slices for each fall, by which the watched slice's F1 is under 0.8, through its recall.
+
+    Each slice's true recall is drawn anew each night, with the standard deviation `wander`.
+    """
     random = np.random.default_rng([1, seed])
     shares = 1 / np.arange(1, SLICES + 1)
     rows = np.round(NIGHTLY_ROWS * shares / shares.sum()).astype(int)
     precision, recall = random.uniform(0.7, 0.9, (2, SLICES))
     rows[WATCHED], precision[WATCHED], recall[WATCHED] = WATCHED_ROWS, 0.8, 0.8
     alarms = PREVALENCE / (1 - PREVALENCE) * recall * (1 - precision) / precision
-    recalls = np.tile(recall, (BASELINE_NIGHTS + 1, 1))
+    recalls = np.tile(recall, (len(falls), 1))
     # With 0.2 false alarms for each positive, F1 is 2r / (r + 1.2).
-    recalls[-1, WATCHED] = 1.2 * (0.8 - fall) / (1.2 + fall)
-    periods = [TONIGHT - timedelta(back) for back in range(BASELINE_NIGHTS, -1, -1)]
+    recalls[:, WATCHED] = 1.2 * (0.8 - np.array(falls)) / (1.2 + np.array(falls))
+    if wander:
+        recalls = np.clip(recalls + random.normal(0, wander, recalls.shape), 0, 1)
+    periods = [FIRST_NIGHT + timedelta(night) for night in range(len(falls))]
     keys = pl.DataFrame({"period": pl.Series(periods).gather(np.arange(len(periods)).repeat(SLICES))})
     keys = keys.with_columns(segment=pl.int_range(pl.len()) % SLICES)
     log = _cells(keys, _drawn(random, np.tile(rows, (len(periods), 1)), PREVALENCE, recalls, alarms))
-    tally = ff.tally(log, by=["period", "segment"], count="rows")._counts
-    return judge_gates(tally, GATES, GatePeriod(TONIGHT, "day", datetime(2026, 11, 9)))
+    return GateJudge(ff.tally(log, by=["period", "segment"], count="rows")._counts, gates)
 
 
-def false_alarms(nights: int) -> float:
-    return sum((night(seed)["verdict"] == "fail").any() for seed in range(nights)) / nights
+def failing_slices(judge: GateJudge, night: int) -> set[str]:
+    verdicts = judge.judge(GatePeriod(FIRST_NIGHT + timedelta(night), "day", datetime.max))
+    return set(verdicts.filter(verdict="fail")["segment"])
 
 
-def caught(nights: int, fall: float) -> float:
-    watched = (night(seed, fall).filter(segment=f"segment={WATCHED}") for seed in range(nights, 2 * nights))
-    return sum(verdicts["verdict"].item() == "fail" for verdicts in watched) / nights
+def false_alarms(nights: int, wander: float = 0.0, *, is_slow: bool = False) -> float:
+    """The share of nights with any failure. Each night has a history of its own, so they are independent."""
+    gates, last = (SLOW, PINNED_NIGHTS + 6) if is_slow else (SUDDEN, BASELINE_NIGHTS)
+    judges = (simulate(seed, gates, [0.0] * (last + 1), wander) for seed in range(nights))
+    return sum(bool(failing_slices(judge, last)) for judge in judges) / nights
+
+
+def caught(nights: int, fall: float, wander: float = 0.0) -> float:
+    judges = (simulate(seed, SUDDEN, [0.0] * BASELINE_NIGHTS + [fall], wander) for seed in range(nights, 2 * nights))
+    return sum(f"segment={WATCHED}" in failing_slices(judge, BASELINE_NIGHTS) for judge in judges) / nights
+
+
+def nights_to_find(runs: int, fall_per_night: float, wander: float = 0.0) -> float:
+    """The median number of nights into a steady decline at which the slow gate first fails the watched slice."""
+    nights = range(1, DECLINE_NIGHTS + 1)
+    falls = [0.0] * PINNED_NIGHTS + [fall_per_night * night for night in nights]
+
+    def find(judge: GateJudge) -> float:
+        failing = (
+            night for night in nights if f"segment={WATCHED}" in failing_slices(judge, PINNED_NIGHTS + night - 1)
+        )
+        return next(failing, float("inf"))
+
+    return median(find(simulate(seed, SLOW, falls, wander)) for seed in range(runs))
 
 
 def searched(seed: int, *, sides: bool, fall: float = 0.0) -> pl.DataFrame:
@@ -94,8 +124,15 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=500)
     runs = parser.parse_args().runs
     with suppress_messages():
-        print(f"gate, nothing changed: a false alarm on {false_alarms(runs):.1%} of {runs} nights", flush=True)
-        print(f"gate, F1 down 0.10: caught on {caught(runs, 0.1):.1%} of {runs} nights", flush=True)
+        for wander in (0.0, 0.03):
+            print(f"gates, where true recall wanders by {wander:g} from night to night:", flush=True)
+            for is_slow, name in ((False, "sudden"), (True, "slow")):
+                share = false_alarms(2 * runs, wander, is_slow=is_slow)
+                print(f"  {name}, nothing changed: a false alarm on {share:.1%} of {2 * runs} nights", flush=True)
+            share = caught(2 * runs, 0.1, wander)
+            print(f"  sudden, F1 down 0.10: caught on {share:.1%} of {2 * runs} nights", flush=True)
+            nights = nights_to_find(runs // 5, 0.005, wander)
+            print(f"  slow, F1 down 0.005 a night: found in {nights:g} nights, the median of {runs // 5}", flush=True)
         for sides, name in ((False, "find"), (True, "find --on")):
             print(f"{name}, nothing planted: a finding in {false_findings(runs, sides=sides):.1%} of {runs} logs")
             share = named_exactly(runs // 5, 0.2, sides=sides)

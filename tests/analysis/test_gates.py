@@ -8,7 +8,7 @@ import fourfold as ff
 from benchmarks import alarms
 from fourfold.analysis.gates.gate_options import parse_gates
 from fourfold.analysis.gates.gate_period import GatePeriod
-from fourfold.analysis.gates.judge import count_periods_needed, judge_gates
+from fourfold.analysis.gates.judge import GateJudge, count_periods_needed
 from fourfold.options.keys import KeySpec
 from tests.compared_logs import make_counted_log
 
@@ -31,7 +31,7 @@ def history(*tonight, before=GOOD, countries=("BR",)):
 def judge_log(log, *gates, period=8, now=datetime(2026, 11, 9, 3), **options):
     tally = ff.tally(log, by=NAMES, **({"count": "rows"} | options))._counts
     when = GatePeriod(None if period is None else day(period), "day", now)
-    return judge_gates(tally, parse_gates(gates, tally.spec.keys), when)
+    return GateJudge(tally, parse_gates(gates, tally.spec.keys)).judge(when)
 
 
 def judge_slices(*arguments, **options):
@@ -209,7 +209,7 @@ def test_roc_auc_is_gated_from_binned_scores_in_hourly_periods():
     log = pl.DataFrame({"period": pl.Series(hours).gather(hour_index), "label": label, "score": score})
     tally = ff.tally(log, by="period")._counts
     gates = parse_gates([{"metric": "roc_auc", "max_drop": 0.03}])
-    judged = [judge_gates(tally, gates, GatePeriod(hour, "hour", hours[-1])) for hour in hours]
+    judged = [GateJudge(tally, gates).judge(GatePeriod(hour, "hour", hours[-1])) for hour in hours]
     assert pl.concat(judged).select("period", "verdict").rows() == list(
         zip(hours, ["undecided", "pass", "fail"], strict=True)
     )
@@ -238,11 +238,20 @@ def test_only_guards_on_slices_need_the_whole_history():
     ("table", "message"),
     [
         (DROP | {"max_dorp": 1}, "In gate 2: there is no key 'max_dorp'. Did you mean 'max_drop'"),
-        (DROP | {"strict": True}, "holds for the whole job"),
         (DROP | {"by": ["contry"]}, "no key 'contry'. Did you mean 'country'"),
         (DROP | {"by": ["period"]}, "judges one period"),
         (DROP | {"max_drop": "0.02"}, "without quotes"),
-        (DROP | {"on": "version"}, "go together"),
+        (DROP | {"baseline": "v1"}, 'takes periods.*on = "model_version"'),
+        (DROP | {"candidate": "v1"}, "Name that key"),
+        (DROP | {"baseline": "2026-09", "baseline_periods": 3}, "Keep one"),
+        (DROP | {"baseline_step": "36h"}, "whole days"),
+        (DROP | {"max_change": "twenty"}, "a share of the baseline"),
+        (DROP | {"max_change": 20}, "runs from 0 to 1"),
+        (DROP | {"severity": "wran"}, "Did you mean 'warn'"),
+        ({"metric": "recall", "min": 0.5, "baseline_step": "7d"}, "goes with max_drop or max_change"),
+        ({"require_rows": 5, "window": 7}, "A guard looks at one period"),
+        ({"require_rows": 5, "max_rows": 4}, "nothing could pass"),
+        ({"max_label_age": "2d", "by": "country"}, "labels of the whole job"),
         (DROP | {"on": "version", "baseline": "v1", "by": "version"}, "cannot be in by as well"),
         (DROP | {"metric": "prevalence"}, "better neither high nor low"),
         (DROP | {"metric": "average_precision"}, "no interval to weigh"),

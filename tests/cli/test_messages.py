@@ -118,7 +118,10 @@ def test_provisional_periods_are_a_warning(cli, project):
     for call, words in [
         (lambda: ff.evaluate(project.store), "are provisional"),
         (lambda: ff.evaluate(project.folder / "logs", **late), "are provisional"),
-        (lambda: ff.compare(project.folder / "logs", against="old=1-score", **late), "are provisional"),
+        (
+            lambda: ff.compare(project.folder / "logs", against="old=1-score", include_provisional=True, **late),
+            "are provisional",
+        ),
         (lambda: ff.query("FROM metrics", store=project.store), "still wait for labels"),
     ]:
         with collect_warnings() as warnings:

@@ -89,6 +89,17 @@ class Project:
         os.utime(path, ns=(modified, modified))
         return rows
 
+    def write_day(self, number, recall=1.0, size=100, name=None, **fixed):
+        """A day's file of positives, of which this share is flagged."""
+        hits = round(recall * size)
+        rows = self.make_rows(number, hits, **{"label": True, "score": 0.9, "country": "BR", **fixed})
+        rows += self.make_rows(number, size - hits, **{"label": True, "score": 0.1, "country": "BR", **fixed})
+        return self.write(name or f"{number}.parquet", rows)
+
+    def run_after(self, number, **options):
+        """Run in the night that follows a day."""
+        return self.run(as_of=f"{day(number + 1)}T02:15", **options)
+
     def write_labels(self, name, labels_by_id, **other_columns):
         table = pl.DataFrame({"id": list(labels_by_id), "label": list(labels_by_id.values()), **other_columns})
         self.write(name, table, under="labels")

@@ -18,10 +18,14 @@ def test_init_writes_a_job_that_runs_and_whose_comments_do_too(tmp_path, monkeyp
     text = (tmp_path / "jobs/fraud.toml").read_text()
     job = tomllib.loads(text)
     assert (job["log"], job["period"], job["by"][0]) == ('../the "log"/', "ts:day", "model_version")
-    gates = text[text.index("# [[gate]]") : text.index("# [labels]")].replace("\n# ", "\n").removeprefix("# ")
-    (tmp_path / "jobs/fraud.toml").write_text(text + gates)
+    rollout = text[text.index("# [[gate]]") :].partition("\n\n")[0].replace("\n# ", "\n").removeprefix("# ")
+    (tmp_path / "jobs/fraud.toml").write_text(
+        text.replace("\n# max_", "\nmax_").replace("\nmax_drop = 0.02", "") + rollout
+    )
     outcome = cli("run", "jobs/fraud.toml", "--as-of", "2026-11-29", "--format", "json").rows()
-    assert outcome["rows_read"] == 2_800 and len({row["gate"] for row in outcome["gates"]}) == 3
+    gates = {"sudden drop", "sudden drop by country", "slow decline", "data", "rollout"}
+    assert outcome["rows_read"] == 2_800 and {row["gate"] for row in outcome["gates"]} == gates
+    assert job["name"] == "fraud"
     assert "already exists" in cli("init", 'the "log"', "-o", "jobs/fraud.toml").stderr
 
 
@@ -141,3 +145,33 @@ def test_the_summary_the_view_and_the_report_use_the_jobs_bins(project, bins):
     assert project.run().recent["ece"].item() == pytest.approx(expected)
     assert ff.query("SELECT ece FROM metrics", store=project.store).item() == pytest.approx(expected)
     assert f"{expected:.3f}" in (project.folder / "report.html").read_text()
+
+
+def test_init_names_a_job_for_its_folder_and_turns_max_age_on_only_for_a_current_log(project):
+    project.write("a.parquet", project.make_rows(1))
+    current, old = (
+        tomllib.loads(ff.init(project.folder / "logs", project.path, force=True, as_of=now))
+        for now in ("2020-03-02T02:15", "2020-04-01")
+    )
+    assert (current["name"], current["gate"][-1]["max_age"]) == ("project", "23h")
+    assert "max_age" not in old["gate"][-1]
+
+
+def test_paths_read_the_environment(project, monkeypatch):
+    rows = project.write("${DAY}.parquet", project.make_rows(1))
+    project.write_job(log="${DATA}/logs/$${DAY}.parquet", store="${STORE}/")
+    monkeypatch.setenv("DATA", str(project.folder))
+    for value in (None, ""):
+        if value is not None:
+            monkeypatch.setenv("STORE", value)
+        with pytest.raises(ff.FourfoldError, match="'store' reads the environment variable STORE, which is not set"):
+            project.run()
+    monkeypatch.setenv("STORE", "store")
+    project.run()
+    assert project.holds(rows)
+
+
+def test_a_key_of_the_job_under_a_gate_is_told_where_to_go(project):
+    project.write_job('[[gate]]\nrequire_rows = 1\nprometheus = "f.prom"\n')
+    with pytest.raises(ff.FourfoldError, match="'prometheus' holds for the whole job"):
+        project.run()

@@ -188,7 +188,7 @@ def test_a_period_that_waits_for_labels_cannot_pass_a_gate(late):
     late.write_job(AGING)
     late.write("chargebacks.csv", pl.DataFrame({"id": [10, 20]}), under="labels")
     late.run(as_of="2020-04-01")
-    with pytest.raises(ff.FourfoldError, match="2020-03-02 still waits for labels"):
+    with pytest.raises(ff.FourfoldError, match="still waits for labels counts only with include_provisional"):
         ff.compare(late.store, on="period", baseline="2020-03-01", metrics="precision", max_drop=0.02)
 
 

@@ -11,6 +11,9 @@ from tests.messages import collect_notes, collect_warnings
 
 GATE = '[[gate]]\nmetric = "recall"\nmin = 0.01\n'
 
+# By then no period is overdue.
+SECOND_DAY = "2020-03-02"
+
 
 def read_history_lines(project):
     return [json.loads(line) for line in (project.store / "history.jsonl").read_text().splitlines()]
@@ -62,8 +65,8 @@ def test_what_may_leave_counts_wrong_is_a_warning_and_is_kept(project, has_label
     if has_label_files:
         project.write_job(LABELS)
         project.write_labels("a.csv", {1: True, 2: False})
-    project.run()
-    options = cause(project)
+    project.run(as_of=SECOND_DAY)
+    options = {"as_of": SECOND_DAY} | cause(project)
     with collect_warnings() as warnings:
         project.run(**options)
     assert len(warnings) == 1 and words in warnings[0]
@@ -96,8 +99,8 @@ def test_history_from_before_warnings_were_kept_still_reads(project, cli):
     del old_line["warnings"]
     (project.store / "history.jsonl").write_text(json.dumps(old_line) + "\n")
     drop_a_column(project)
-    project.run()
-    project.run()
+    project.run(as_of=SECOND_DAY)
+    project.run(as_of=SECOND_DAY)
     assert ff.query("SELECT len(warnings) FROM history", store=project.store).rows() == [(None,), (1,), (0,)]
     for output_format in ("table", "csv", "json", "markdown"):
         assert cli("query", "--store", project.store, "FROM history", "--format", output_format).exit_code == 0
@@ -112,7 +115,6 @@ def test_history_from_before_warnings_were_kept_still_reads(project, cli):
         ("", {"top": 5}, "`top` has no effect here: it shapes only the report, and the job has no `report`."),
         (GATE, {"min_rows": 5}, "`min_rows` has no effect here: it shapes only the report"),
         ("", {"strict": True}, "`strict` has no effect here: the job has no gates."),
-        ("", {"lag": "1d"}, "`lag` has no effect here: the job has no gates."),
         ("", {"approximate": False, "score_digits": 3}, "`score_digits` has no effect"),
         ("", {"approximate": False, "bins": 5}, "`bins` has no effect"),
     ],
@@ -137,7 +139,7 @@ def test_keys_that_have_an_effect_get_no_note(project, tail, keys):
     project.write_job(tail, **keys)
     project.write("a.parquet", project.make_rows(1))
     with collect_notes() as notes:
-        project.run()
+        project.run(as_of="2020-03-03")
     assert notes == []
 
 
@@ -170,10 +172,3 @@ def test_classes_that_differ_by_case_are_a_warning_of_the_run_and_of_its_view(pr
         with collect_warnings() as warnings:
             call()
         assert [text for text in warnings if "differ only by case" in text]
-
-
-def test_a_dry_run_says_that_it_writes_no_junit_file(project):
-    project.write("a.parquet", project.make_rows(1))
-    with collect_notes() as notes:
-        project.run(dry_run=True, junit=project.folder / "gates.xml")
-    assert "A dry run judges no gates, so it writes no JUnit file." in notes

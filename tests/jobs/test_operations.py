@@ -8,7 +8,8 @@ import pytest
 
 import fourfold as ff
 from fourfold.store.run_records import read_verdicts
-from tests.jobs.project import day
+from tests.jobs.project import Project, day
+from tests.messages import collect_warnings
 
 RECALL = '[[gate]]\nmetric = "recall"\nmin = 0.6\n'
 
@@ -97,6 +98,70 @@ def test_prometheus_describes_the_period_that_was_asked_for(gated):
     assert 'fourfold_metric{fourfold_job="job",metric="recall"} 1\n' in text
     assert gated.run(period=day(9)).failed
     assert "fourfold_metric" not in (gated.store / "f.prom").read_text()
+
+
+def test_prometheus_counts_one_periods_checks_and_names_a_gate_that_failed_in_another(project):
+    project.write_job(RECALL, prometheus="f.prom", name="fraud")
+    project.write_day(1)
+    project.run_after(1)
+    project.write_day(2, recall=0)
+    project.write_day(3)
+    project.run_after(3)
+    text = (project.folder / "f.prom").read_text()
+    gate = 'fourfold_job="fraud",gate="recall min 0.6"'
+    assert f'fourfold_gate_failed{{{gate},severity="fail"}} 1\n' in text
+    assert f'fourfold_gate_checks{{{gate},verdict="fail"}} 0\n' in text
+    assert f'fourfold_gate_checks{{{gate},verdict="pass"}} 1\n' in text
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "words"),
+    [(None, "b.prom", "also has series of a job named 'job'"), ("b", "a.prom", "writes"), ("b", "b.prom", None)],
+)
+def test_two_jobs_that_would_hide_each_other_in_prometheus_get_a_warning(tmp_path, name, file, words):
+    first = Project(tmp_path / "a", prometheus="../a.prom")
+    second = Project(tmp_path / "b", prometheus=f"../{file}", name=name)
+    for each in (first, second):
+        each.write_day(1)
+    with collect_warnings() as warnings:
+        first.run_after(1)
+        first.run_after(1)
+        second.run_after(1)
+    assert [words in text for text in warnings] == ([True] if words else [])
+
+
+def test_junit_always_has_a_test_case(project):
+    junit = project.folder / "gates.xml"
+    project.write_day(1)
+    project.run(junit=junit)
+    assert len(ElementTree.parse(junit).findall(".//testcase/skipped")) == 1
+    (project.folder / "logs/2.parquet").write_text("damaged")
+    with pytest.raises(ff.FourfoldError):
+        project.run(junit=junit)
+    assert "2.parquet" in ElementTree.parse(junit).find(".//testcase/error").text
+
+
+def test_a_gate_that_only_warns_is_reported_and_exits_0(gated, cli):
+    gated.write_job(RECALL + 'severity = "warn"\n')
+    result = cli("run", gated.path, "--quiet", "--as-of", "2020-03-03", "--junit", gated.folder / "gates.xml")
+    assert result.exit_code == 0 and result.stdout.startswith("WARN  recall min 0.6")
+    assert not ElementTree.parse(gated.folder / "gates.xml").findall(".//failure")
+    assert ff.query("SELECT verdict, severity FROM gates", store=gated.store).rows() == [("fail", "warn")]
+
+
+@pytest.mark.parametrize(("of_job", "of_gate"), [(True, "false"), (False, "true")])
+def test_a_gates_own_strict_overrules_the_jobs(gated, of_job, of_gate):
+    gated.write_job(RECALL + f"strict = {of_gate}\n", strict=of_job)
+    assert gated.run(as_of="2020-03-01").failed is not of_job
+
+
+def test_a_run_prints_as_markdown_and_its_json_has_the_metrics(gated, cli):
+    gated.write_job(RECALL + 'name = "a|<b>"\n')
+    markdown = cli("run", gated.path, "--format", "markdown").stdout
+    assert "| a\\|&lt;b&gt; | FAIL | 0 | 1 | 0 |" in markdown and "| 2020-03-02 | overall | recall | fail |" in markdown
+    printed = cli("run", gated.path, "--format", "json").rows()
+    assert [(row["period"], row["recall"]) for row in printed["metrics"]] == [("2020-03-01", 1), ("2020-03-02", 0)]
+    assert printed["judged"] == ["2020-03-02"]
 
 
 def test_an_output_may_match_the_logs_glob_but_may_not_be_an_input(gated):

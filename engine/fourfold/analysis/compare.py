@@ -219,7 +219,6 @@ def _judge_max_drop(changes: pl.DataFrame, arm_counts: ArmCounts, max_drop: floa
         min_rows = arm_counts.counts.settings.min_rows
         message = f"No slice has {min_rows:,} rows to gate. Lower {format_option('min_rows')}."
         raise FourfoldError(message, option="min_rows", value=min_rows)
-    _check_not_provisional(arm_counts)
     gate_name = f"max_drop {max_drop:g} against {arm_counts.names[0]}"
     checks = []
     for metric in arm_counts.metric_spec.metrics:
@@ -227,21 +226,6 @@ def _judge_max_drop(changes: pl.DataFrame, arm_counts: ArmCounts, max_drop: floa
         limit = Limit.for_drop(metric, max_drop)
         checks.append(build_checks(metric_changes, limit, z, gate=gate_name, slice_name=_slice_name(arm_counts)))
     return decide_verdicts(pl.concat(checks), z)
-
-
-def _check_not_provisional(arm_counts: ArmCounts) -> None:
-    """Refuse to gate an arm that holds a period whose labels are still to come."""
-    provisional = arm_counts.counts.tally.provisional
-    if arm_counts.on is None or provisional is None or arm_counts.on.name not in provisional.first_values:
-        return
-    first_provisional = provisional.first_values[arm_counts.on.name]
-    for arm in arm_counts.arms:
-        if (arm.values >= first_provisional).any():
-            raise FourfoldError(
-                f"{arm.name} still waits for labels, so it cannot be gated. Choose periods before {first_provisional}.",
-                option="max_drop",
-                value=arm.name,
-            )
 
 
 # The result

@@ -12,7 +12,7 @@ from fourfold.analysis.metric_query import SCORE_FAMILIES, build_metric_query, c
 from fourfold.analysis.requirements import add_verdict_column, list_verdicts
 from fourfold.analysis.results import cast_class, infer_class_type
 from fourfold.analysis.tally_checks import check_metrics_against_counts
-from fourfold.analysis.unused_options import note_unused_by_metrics
+from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused_without_verdict
 from fourfold.binding.keys import Groupings
 from fourfold.binding.task import Binary, Multiclass
 from fourfold.counts.metric_checks import has_scores_out_of_range
@@ -72,8 +72,11 @@ def evaluate_slices(
     """
     top = settings.top
     if requirements:
-        settings = request_quantities(settings, [condition.quantity for condition in requirements])
+        settings = request_quantities(settings.for_verdict(), [condition.quantity for condition in requirements])
         settings = replace(settings, top=None)  # Every row is tested, so that `top` cannot hide one that fails.
+    else:
+        note_unused_without_verdict(settings)
+        settings = replace(settings, given=settings.given - {"include_provisional"})
     with load_counts_for_metrics(log, settings) as (counts, metric_spec):
         rows = compute_metrics(counts, metric_spec)
         table = add_verdict_column(rows, requirements) if requirements else rows

@@ -13,10 +13,18 @@ from fourfold.analysis.unused_options import (
     note_unused_on_counted_log,
     note_unused_on_counts,
     note_unused_on_pairs,
+    note_unused_without_provisional,
 )
 from fourfold.binding.keys import OVERALL, Groupings, expand_slicing
 from fourfold.binding.open_log import keep_referenced_columns, open_log
-from fourfold.binding.periods import PROVISIONAL, Provisional, format_period
+from fourfold.binding.periods import (
+    PROVISIONAL,
+    NoFinalRowsError,
+    Provisional,
+    format_period,
+    note_provisional_left_out,
+    warn_if_provisional,
+)
 from fourfold.binding.task import Task
 from fourfold.counts.regroup import regroup
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
@@ -31,8 +39,7 @@ from fourfold.inputs.opening import no_rows_error
 from fourfold.ir.expressions import Expr, column
 from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import col, collect, from_frame
-from fourfold.notes import warn
-from fourfold.options.settings import Settings
+from fourfold.options.settings import Settings, check_label_options
 from fourfold.options.table import LogInput
 from fourfold.store.reader import find_store, is_store, read_snapshot
 
@@ -159,7 +166,7 @@ def _open_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Ite
             tally = read_snapshot(store, lambda snapshot: snapshot.read_regrouped(settings, stats))
             note_unused_on_counts(settings, stats, tally, "store")
         elif isinstance(log, Counts):
-            tally = regroup(log, settings, stats)
+            tally = regroup(_keep_final_periods(log) if settings.only_final_periods else log, settings, stats)
             note_unused_on_counts(settings, stats, tally, "tally")
         else:
             keep = keep_referenced_columns(settings, only_cells=stats.needs_only_cells and settings.labels is None)
@@ -185,8 +192,10 @@ def open_log_with_provisional(
     log: LogInput, settings: Settings, keep: ColumnFilter | None
 ) -> Iterator[tuple[Log, Provisional | None]]:
     """Open a log, and join its labels if they have their own files. Also gives the periods that wait for labels."""
-    label_options = (settings.labels, settings.id, settings.label_id, settings.order_by, settings.negative_after)
-    if all(value is None for value in label_options):
+    check_label_options(settings)
+    if settings.negative_after is None:
+        note_unused_without_provisional(settings)
+    if settings.labels is None:
         with open_log(log, settings, keep) as opened_log, opened_log.check_unchanged():
             note_unused_aging_options(settings)
             yield opened_log, None
@@ -195,12 +204,26 @@ def open_log_with_provisional(
 
         with open_labelled_log(log, settings, keep) as (opened_log, provisional):
             note_unused_aging_options(settings)
+            if provisional is not None and settings.only_final_periods:
+                note_provisional_left_out(provisional.since)
+                provisional = None
             yield opened_log, provisional
 
 
-def warn_if_provisional(provisional: Provisional | None) -> None:
-    if provisional is not None:
-        warn(
-            f"Periods from {format_period(provisional.since)} on are provisional: their negatives are still "
-            "unlabelled, so precision reads too high wherever they count."
-        )
+def _keep_final_periods(tally: Counts) -> Counts:
+    """A tally without its provisional periods, which only a key made from the rows' time can tell from the others."""
+    provisional = tally.provisional
+    if provisional is None:
+        return tally
+    since = format_period(provisional.since)
+    # The finest key starts latest, and so leaves out the least.
+    time_key = max(provisional.first_values, key=lambda key: str(provisional.first_values[key]), default=None)
+    if time_key is None or any(time_key not in keys for _, keys in tally.tables):
+        raise NoFinalRowsError(f"The tally is not crossed by time, so it cannot leave out the periods from {since} on")
+    first = provisional.first_values[time_key]
+    is_final = (col(time_key) < first).fill_null(True)
+    final = Counts(tally.spec, {table_id: table.filter(is_final) for table_id, table in tally.tables.items()})
+    if not final.rows:
+        raise NoFinalRowsError("All of the tally's rows still wait for labels")
+    note_provisional_left_out(first)
+    return final

@@ -23,10 +23,15 @@ class Outcome:
         periods: The periods that the store holds.
         provisional: Those of them that still wait for labels.
         changes: A row for each period that changed: `period`, `action`, `rows_before` and `rows_after`.
-        recent: The job's metrics in each of the last few periods.
+        recent: The job's metrics in each of the last few periods, and in those that were judged.
         gates: The verdicts, a row for each check.
-        strict: Whether an undecided check fails the run.
+        strict: Whether an undecided check fails the run, where its gate does not say.
         report: The report that was written, if any.
+        judged: The periods that the gates judged.
+        backtest: After a backtest, a row for each `gate` and `metric`. It has how many `periods` were judged and how
+            many `failed`, with their names in `failed_periods`; the share of its checks that were `undecided`; how
+            much the metric wanders, in `period_sd`; and the `smallest_drop` that it could catch in its best slice,
+            with `smallest_drop_median` for a typical one.
     """
 
     store: Path
@@ -42,8 +47,10 @@ class Outcome:
     gates: pl.DataFrame = field(repr=False, default_factory=lambda: pl.DataFrame(schema=VERDICT_TYPES))
     strict: bool = False
     report: Path | None = None
+    judged: tuple[str, ...] = ()
+    backtest: pl.DataFrame | None = field(repr=False, default=None)
 
     @property
     def failed(self) -> bool:
-        """Whether a gate failed, for which the command line exits 1."""
-        return has_failed(self.gates, self.strict)
+        """Whether a gate failed, for which the command line exits 1. A backtest never fails."""
+        return self.backtest is None and has_failed(self.gates)

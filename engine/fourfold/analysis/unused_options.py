@@ -33,6 +33,8 @@ def note_unused_on_counted_log(settings: Settings, stats: RequiredStats, tally: 
 def note_unused_on_counts(settings: Settings, stats: RequiredStats, tally: Counts, noun: str) -> None:
     """Note the options that do not apply where a tally stands in for the log. `noun` is "tally" or "store"."""
     note_unused_aging_options(settings)
+    if tally.spec.late_labels is None or tally.spec.late_labels.negative_after is None:
+        note_unused_without_provisional(settings)
     _note_unused(settings, _SCAN_OPTIONS, f"a {noun} holds only counts, so no rows are read")
     _note_unused_score_options(settings, stats, tally)
     spec = tally.spec
@@ -62,6 +64,17 @@ def note_unused_by_metrics(settings: Settings, metric_spec: MetricSpec) -> None:
     """Note the options that none of the requested metrics reads."""
     if not metric_spec.filter_family("count"):
         _note_unused(settings, ["zero_division"], "it applies only to count metrics, such as precision")
+
+
+def note_unused_without_verdict(settings: Settings) -> None:
+    reason = f"only {format_option('require')} leaves provisional periods out"
+    _note_unused(settings, ["include_provisional"], reason)
+
+
+def note_unused_without_provisional(settings: Settings) -> None:
+    _note_unused(
+        settings, ["include_provisional"], f"with no {format_option('negative_after')}, no period is provisional"
+    )
 
 
 def note_unused_aging_options(settings: Settings) -> None:

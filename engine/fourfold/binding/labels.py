@@ -44,6 +44,8 @@ _WHITE_SPACE = r" \t\r\n"
 
 # The label of a row that turned negative with age, where only the positive class has a name.
 UNREPORTED = "(not reported)"
+# In a store's tallies, the label of a row that has none, and that `negative_where` keeps from turning negative.
+NEVER_NEGATIVE = "(never negative)"
 
 
 # From a value to its word

@@ -54,6 +54,7 @@ def keep_referenced_columns(settings: Settings, *more_texts: str | None, only_ce
         settings.where,
         settings.threshold_column,
         settings.order_by,
+        settings.negative_where,
         *more_texts,
     ]
     # A list of scores may have its classes in a list beside it.

@@ -4,7 +4,7 @@ A period is known by its start: a `datetime` for an hour, and a `date` for a day
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
@@ -12,9 +12,11 @@ from zoneinfo import ZoneInfo
 
 from fourfold.errors import FourfoldError, OptionValueError
 from fourfold.front_end import format_option
+from fourfold.notes import note, warn
 from fourfold.options.checks import format_duration
 from fourfold.options.keys import KeySpec, PeriodUnit
 from fourfold.options.settings import Settings
+from fourfold.phrases import pluralize
 
 # A store's key for the period.
 PERIOD = "period"
@@ -22,9 +24,12 @@ PERIOD = "period"
 UNDATED = "undated"
 # The column that marks a result's rows of provisional periods.
 PROVISIONAL = "provisional"
+# Why a period that is old enough may still lack labels.
+LOG_EXPIRED_EARLY = "the log expired while labels were still due, so they can never be complete"
 
 _LONGEST_HOURS = {"hour": 1, "day": 24, "week": 7 * 24, "month": 31 * 24}
 _SECOND = timedelta(seconds=1)
+_MAX_LISTED_PERIODS = 3
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,22 @@ class Provisional:
     first_values: Mapping[str, date]
 
 
+class NoFinalRowsError(FourfoldError):
+    """A verdict was asked for, and no rows are known to have all their labels."""
+
+    def __init__(self, problem: str) -> None:
+        advice = f"To count them as they are, pass {format_option('include_provisional', True)}."
+        super().__init__(f"{problem}, and provisional periods give no verdict. {advice}", option="include_provisional")
+
+
 class PeriodRange(NamedTuple):
     """The names of the first and the last period of a range."""
 
     first: str
     last: str
+
+    def includes(self, start: date) -> bool:
+        return self.first <= format_period(start) <= self.last
 
 
 def get_period_unit(key: KeySpec) -> PeriodUnit:
@@ -84,6 +100,23 @@ def parse_period(name: str) -> date | None:
     if name == UNDATED:
         return None
     return datetime.fromisoformat(name) if "T" in name else date.fromisoformat(name)
+
+
+def parse_dated_period(name: str) -> date:
+    start = parse_period(name)
+    assert start is not None
+    return start
+
+
+def describe_periods(names: Sequence[str]) -> str:
+    """A few periods by name, or more by their number and their span. The names are in order."""
+    if not names:
+        return "no periods"
+    if len(names) <= _MAX_LISTED_PERIODS:
+        return ", ".join(names)
+    dated = [name for name in names if name != UNDATED]
+    span = f"{pluralize(len(dated), 'period')} from {dated[0]} to {dated[-1]}"
+    return f"{span} and undated rows" if UNDATED in names else span
 
 
 def parse_period_range(option: str, value: object, unit: PeriodUnit, *, whole: bool = False) -> PeriodRange:
@@ -135,10 +168,22 @@ def _parse_span(text: str) -> _Span:
 
 
 def get_current_time(settings: Settings) -> datetime:
-    """The time on the clock in the settings' zone, or the start of the day `as_of`."""
-    if settings.as_of is not None:
-        return as_datetime(settings.as_of)
-    return datetime.now(UTC).astimezone(ZoneInfo(settings.timezone)).replace(tzinfo=None)
+    """The time on the clock in the settings' zone, or else `as_of`, which is in that zone unless it names another."""
+    now = settings.as_of or datetime.now(UTC)
+    if now.tzinfo is None:
+        return now
+    return now.astimezone(ZoneInfo(settings.timezone)).replace(tzinfo=None)
+
+
+def walk_periods_back(before: date, after: date, unit: PeriodUnit, timezone: str) -> Iterator[date]:
+    """The calendar's periods between two, latest first. The hour that clocks skip in spring is none."""
+    zone = ZoneInfo(timezone)
+    start = before
+    while as_datetime(start) > period_end(after, unit):
+        start = period_start(as_datetime(start) - _SECOND, unit)
+        last_second = (period_end(start, unit) - _SECOND).replace(tzinfo=zone)
+        if unit != "hour" or last_second.astimezone(UTC).astimezone(zone).hour == last_second.hour:
+            yield start
 
 
 def find_first_provisional_period(settings: Settings, unit: PeriodUnit) -> date | None:
@@ -151,3 +196,18 @@ def find_first_provisional_period(settings: Settings, unit: PeriodUnit) -> date 
         age = format_duration(settings.negative_after)
         message = f"{format_option('negative_after', age)} reaches before the year 1."
         raise FourfoldError(message, option="negative_after", value=age) from None
+
+
+def warn_if_provisional(provisional: Provisional | None) -> None:
+    if provisional is not None:
+        warn(
+            f"Periods from {format_period(provisional.since)} on are provisional: their negatives are still "
+            "unlabelled and their positives still arriving, so every metric may be off wherever they count."
+        )
+
+
+def note_provisional_left_out(since: date) -> None:
+    note(
+        f"Periods from {format_period(since)} on are provisional, and were left out: while labels are still arriving, "
+        f"every metric may be off. {format_option('include_provisional', True)} counts them."
+    )

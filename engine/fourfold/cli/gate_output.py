@@ -17,16 +17,17 @@ def report_verdicts(
     verdicts: "pl.DataFrame", destination: Destination, junit: str | None, *, strict: bool = False
 ) -> None:
     """Write and print a gate's verdicts, and exit with status 1 if it failed."""
-    from fourfold.analysis.gates.verdicts import has_failed
+    from fourfold.analysis.gates.verdicts import has_failed, set_consequences
     from fourfold.render.junit import write_junit
     from fourfold.render.terminal.verdict_text import format_verdicts
 
+    verdicts = set_consequences(verdicts, strict=strict)
     if junit is not None:
-        write_junit(junit, verdicts, strict)
-    summary = format_verdicts(verdicts, strict)
+        write_junit(junit, verdicts)
+    summary = format_verdicts(verdicts)
     if destination.is_table_on_stdout:
         destination.write_text(f"\n{summary}")
     else:
         print_to_stderr(summary)
-    if has_failed(verdicts, strict):
+    if has_failed(verdicts):
         raise typer.Exit(EXIT_GATE_FAILED)

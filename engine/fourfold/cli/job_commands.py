@@ -29,6 +29,7 @@ class _InitOptions(ColumnOptions, FileOptions, total=False):
     label_id: Any
     order_by: Any
     negative_after: Any
+    negative_where: Any
 
 
 @command(_InitOptions)
@@ -74,12 +75,15 @@ def run(
     append: Annotated[
         list[str] | None, option("New files add to the period's vanished ones.", "PERIOD", panel="Periods")
     ] = None,
-    as_of: Annotated[str | None, option("The date to take for today.", "DATE", panel="Periods")] = None,
+    as_of: Annotated[str | None, option("The date or time to take for now.", "TIME", panel="Periods")] = None,
     period: Annotated[
-        str | None, option("The period to judge. Default: the latest that has ended.", "PERIOD", panel="Gates")
+        str | None, option("The one period to judge. Default: each that is newly ready.", "PERIOD", panel="Gates")
     ] = None,
     junit: Annotated[str | None, option("Write the verdicts as JUnit XML.", "FILE", panel="Gates")] = None,
-    dry_run: Annotated[bool, switch("Say what would change, and write nothing.", "--dry-run")] = False,
+    backtest: Annotated[
+        str | None, option("Only replay the gates over so much of the store, such as 60d.", "AGE", panel="Gates")
+    ] = None,
+    dry_run: Annotated[bool, switch("Count and judge, but change nothing.", "--dry-run")] = False,
     quiet: Annotated[bool, switch("Print only errors, warnings and failed gates.", "--quiet", "-q")] = False,
 ) -> None:
     """Bring a job's store up to date with its log, and judge its gates.
@@ -89,15 +93,17 @@ def run(
       fourfold run job.toml
       fourfold run job.toml --quiet --junit gates.xml
       fourfold run job.toml --rebuild --since 2026-11-01
+      fourfold run job.toml --backtest 60d
 
     Exit status: 0 done, 1 a gate failed, 2 bad input, 3 another run holds the store.
     """
-    from fourfold.render.run_summary import format_run_json, format_run_summary
+    from fourfold.analysis.gates.verdicts import IS_FAILING
+    from fourfold.render.run_summary import RUN_FORMATS
     from fourfold.render.terminal.verdict_text import format_verdicts
 
-    if destination.format not in ("table", "json"):
+    if destination.format not in RUN_FORMATS:
         raise FourfoldError(
-            f"A run prints as a table or as json, not {destination.format}. For rows, use `fourfold query`.",
+            f"A run prints as a table, json or markdown, not {destination.format}. For rows, use `fourfold query`.",
             option="format",
             value=destination.format,
         )
@@ -116,13 +122,12 @@ def run(
             period=period,
             junit=junit,
             dry_run=dry_run,
+            backtest=backtest,
         )
-    if not destination.is_table:
-        destination.write_text(format_run_json(outcome))
-    elif not quiet or destination.path is not None:
-        destination.write_text(format_run_summary(outcome))
-    elif outcome.failed:
-        destination.write_text(format_verdicts(outcome.gates, outcome.strict))
+    if not (quiet and destination.is_table_on_stdout) or backtest is not None:
+        destination.write_text(RUN_FORMATS[destination.format](outcome))
+    elif not outcome.gates.filter(IS_FAILING).is_empty():
+        destination.write_text(format_verdicts(outcome.gates))
     if outcome.failed:
         sys.stdout.flush()
         raise typer.Exit(EXIT_GATE_FAILED)

@@ -102,6 +102,7 @@ def _list_options(spec: CountSpec) -> dict[str, _OptionValue]:
         "label_id": _OptionValue(late_labels.label_id if late_labels else None, _normalize_column),
         "order_by": _OptionValue(late_labels.order_by if late_labels else None, _normalize_column),
         "negative_after": _OptionValue(None if negative_after is None else format_duration(negative_after)),
+        "negative_where": _OptionValue(late_labels.negative_where if late_labels else None, _normalize_sql),
     }
 
 
@@ -232,7 +233,8 @@ def _could_be_same_keys(first: Sequence[KeySpec], second: Sequence[KeySpec]) -> 
 
 def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
     """Refuse the options of a call on a tally that would have counted its log otherwise."""
-    for name in ("threshold_column", "threshold_table", "labels", "id", "label_id", "order_by", "negative_after"):
+    label_options = ("labels", "id", "label_id", "order_by", "negative_after", "negative_where")
+    for name in ("threshold_column", "threshold_table", *label_options):
         if name in settings.given:
             message = f"{format_option(name)} works on rows, and a {noun} holds only counts. Evaluate the log itself."
             raise FourfoldError(message, option=name)

@@ -11,7 +11,7 @@ import polars as pl
 from fourfold.binding.decision import ByThreshold, FixedThreshold, get_fixed_threshold
 from fourfold.binding.keys import bind_key, check_keys, name_bins, require_key_columns
 from fourfold.binding.labels import FALSE_WORDS, parse_named_classes
-from fourfold.binding.periods import Provisional, get_period_unit, period_start
+from fourfold.binding.periods import PERIOD, Provisional, get_period_unit, period_start
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.binding.row_filter import bind_where
 from fourfold.binding.score_grid import find_nearest_edges
@@ -116,6 +116,13 @@ def bind_regrouping(spec: CountSpec, key_values: pl.DataFrame, settings: Setting
         choices = describe_choices(error.name, counted, "keys that it holds")
         message = f"The {noun} has no key {error.name!r}. {choices}"
         raise FourfoldError(message, option=error.option, value=error.name) from None
+
+
+def passes_period_filter(where: Expr | None, starts: pl.Series) -> pl.Series:
+    """Whether each period passes those parts of a filter which read nothing but the period."""
+    conditions = [] if where is None else [each for each in where.conjuncts() if each.columns() == {PERIOD}]
+    passes = pl.all_horizontal(True, *map(to_polars_expr, conditions)).fill_null(False)
+    return starts.alias(PERIOD).to_frame().with_columns(passes=passes)["passes"]
 
 
 def _create_resolver(table: pl.DataFrame, spec: CountSpec, settings: Settings) -> ColumnResolver:

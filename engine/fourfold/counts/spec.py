@@ -79,12 +79,15 @@ class LateLabels:
     order_by: str | None = None
     negative_after: timedelta | None = None
     label_id: str | None = None
+    negative_where: str | None = None
 
 
 def read_late_labels(settings: Settings) -> LateLabels | None:
     if settings.id is None:
         return None
-    return LateLabels(settings.id, settings.order_by, settings.negative_after, settings.label_id)
+    return LateLabels(
+        settings.id, settings.order_by, settings.negative_after, settings.label_id, settings.negative_where
+    )
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,16 @@ from dataclasses import replace
 
 from fourfold.binding.column_options import list_slicing_columns
 from fourfold.binding.keys import bind_key, resolve_keys
-from fourfold.binding.labels import assumed_negative_label
+from fourfold.binding.labels import NEVER_NEGATIVE, assumed_negative_label
 from fourfold.binding.open_log import keep_referenced_columns, note_unused_format_options, open_log
-from fourfold.binding.periods import PERIOD, Provisional, find_first_provisional_period, get_period_unit, period_start
+from fourfold.binding.periods import (
+    PERIOD,
+    NoFinalRowsError,
+    Provisional,
+    find_first_provisional_period,
+    get_period_unit,
+    period_start,
+)
 from fourfold.binding.resolver import TEXT_TYPES, TIME_TYPES, ColumnResolver
 from fourfold.binding.task import choose_task
 from fourfold.counts.spec import is_multiclass
@@ -35,11 +42,11 @@ from fourfold.inputs.files import find_files
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import get_paths
 from fourfold.inputs.source import Source
-from fourfold.ir.expressions import column, count_rows, literal, when
+from fourfold.ir.expressions import Expr, column, count_rows, literal, when
 from fourfold.ir.queries import Query, union
 from fourfold.notes import note, warn
 from fourfold.options.keys import KeySpec, KnownNames, parse_key
-from fourfold.options.settings import Settings, check_label_options, refuse_negative_after
+from fourfold.options.settings import Settings, refuse_negative_after
 from fourfold.options.table import LogInput
 from fourfold.phrases import format_values, pluralize
 from fourfold.progress import report_progress
@@ -47,18 +54,15 @@ from fourfold.progress import report_progress
 # The labels' column, where the log has one of the label's name itself.
 _JOINED_LABEL = "ff_joined_label"
 _IS_MATURE = "ff_is_mature"  # Whether a row is older than `negative_after`.
+_MAY_TURN_NEGATIVE = "ff_may_turn_negative"  # Whether it meets `negative_where`.
 
 
 @contextmanager
 def open_labelled_log(
     log: LogInput, settings: Settings, keep: ColumnFilter | None = None
 ) -> Iterator[tuple[Log, Provisional | None]]:
-    """Open a log, and join its labels if they have their own files. Also yield the periods that await labels."""
-    check_label_options(settings)
+    """Open a log, and join the labels from their own files. Also yield the periods that await labels."""
     with open_log(log, settings, keep) as opened, opened.check_unchanged():
-        if settings.labels is None:
-            yield opened, None
-            return
         _require_label_files(settings.labels)
         if is_multiclass(settings, opened):
             refuse_negative_after(settings)
@@ -115,7 +119,7 @@ def join_labels(
     """Return the log with the columns that `keep` picks, and with the label and `other_columns` from `labels`.
 
     No column of the log is replaced. With `period_key`, rows that have no label and whose period is older than
-    `negative_after` become negative.
+    `negative_after` become negative. Without it they are left for a store to age, and those that must not are marked.
     """
     name = log.settings.label
     if any(source.columns and log.find_column(name, source) for source in log.sources):
@@ -151,11 +155,18 @@ def _join_source(
     ]
     columns = {name: column(name) for name in kept} | {ID: bind_id(resolver)}
     label = column(LABEL)
+    if settings.negative_after is not None:
+        columns[_MAY_TURN_NEGATIVE] = _bind_negative_where(resolver)
     if period_key is not None:
         first_provisional = find_first_provisional_period(settings, get_period_unit(period_key))
         columns[_IS_MATURE] = bind_key(period_key, resolver).expr < literal(first_provisional)
-        label = label.coalesce(when(column(_IS_MATURE), assumed_negative_label(choose_task(settings))))
-    rows = compute_columns(engine, source, columns).join(labels, [ID])
+        turns_negative = column(_IS_MATURE) & column(_MAY_TURN_NEGATIVE)
+        label = label.coalesce(when(turns_negative, assumed_negative_label(choose_task(settings))))
+    elif settings.negative_where is not None:
+        label = label.coalesce(when(~column(_MAY_TURN_NEGATIVE), NEVER_NEGATIVE))
+    rows: Query = compute_columns(engine, source, columns).join(labels, [ID])
+    if period_key is not None and settings.only_final_periods:
+        rows = rows.where(column(_IS_MATURE).coalesce(True))  # A row with no date is in no provisional period.
     others = [name for name in labels.names if name not in (ID, LABEL)]
     return engine.materialize(rows.select([*kept, *others], {label_name: label})).as_copy_of(source, kept)
 
@@ -184,6 +195,16 @@ def note_unmatched_labels(count: int, reason: str = "") -> None:
 
 
 # The age of rows, for `negative_after`
+
+
+def _bind_negative_where(resolver: ColumnResolver) -> Expr:
+    """Whether a row with no label may turn negative. As in a filter, null is no."""
+    condition = resolver.log.settings.negative_where
+    if condition is None:
+        return literal(True)
+    from fourfold.binding.sql_subset.parser import bind_condition
+
+    return bind_condition(condition, resolver, "negative_where").coalesce(False)
 
 
 def _choose_period_key(log: Log) -> KeySpec:
@@ -230,8 +251,11 @@ def _find_provisional_periods(engine: Engine, log: Log, period_key: KeySpec) -> 
         compute_columns(engine, source, {PERIOD: bind_key(period_key, ColumnResolver(log, source)).expr})
         for source in log.sources
     ]
-    if since is None or not engine.count_rows(union(periods).where(column(PERIOD) >= literal(since))):
+    is_provisional = column(PERIOD) >= literal(since)
+    if since is None or not engine.count_rows(union(periods).where(is_provisional)):
         return None
+    if log.settings.only_final_periods and not engine.count_rows(union(periods).where(~is_provisional)):
+        raise NoFinalRowsError("All of the log's rows still wait for labels")
     # The first provisional value of each key that is made from the same time.
     first_values = {}
     for key in resolve_keys(log.settings.by, log):

@@ -1,21 +1,23 @@
 """Writing a run's result to the store: the changed periods' tallies and counts, the ledger, and last the manifest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
-from fourfold.binding.labels import ClassMapping
+from fourfold.binding.labels import NEVER_NEGATIVE, ClassMapping
 from fourfold.binding.task import Binary
-from fourfold.formulas.columns import LABEL, PREDICTED
+from fourfold.formulas.columns import LABEL, PREDICTED, ROWS
 from fourfold.ingest.contribution_tables import ContributionTables
 from fourfold.notes import suppress_messages
 from fourfold.progress import report_progress
 from fourfold.store.ledger import Contribution, Ledger, encode_ledger, sum_rows
 from fourfold.store.manifest import Manifest, PeriodEntry, encode_manifest
 from fourfold.store.plain_counts import build_plain_counts, infer_store_label_rule
-from fourfold.store.writer import StoreWriter
+from fourfold.store.reader import Snapshot
+from fourfold.store.storage import Storage
+from fourfold.store.writer import StoreWriter, encode_parquet
 
 
 @dataclass(frozen=True)
@@ -36,25 +38,30 @@ class NextGeneration:
     new_label_copies: Mapping[str, Path]
 
 
-def preview_commit(pending: NextGeneration) -> Manifest:
-    """Check the labels as `commit` would, and return the manifest with the periods that it would have."""
-    manifest, _ = _sum_changed_periods(pending, writer=None)
+def preview_commit(pending: NextGeneration, storage: Storage) -> Snapshot:
+    """Check the labels as `commit` would, and return the store as it would be. New tallies stay in memory."""
+    unwritten: dict[str, bytes] = {}
+
+    def stage(name: str, table: pl.DataFrame) -> None:
+        unwritten[name] = encode_parquet(table)
+
+    manifest, _ = _sum_changed_periods(pending, stage)
     infer_store_label_rule(manifest)
-    return manifest
+    return Snapshot(storage, manifest, unwritten)
 
 
-def commit(pending: NextGeneration, current_ledger: Ledger, writer: StoreWriter) -> Manifest:
-    """Write the next generation, unless it equals the current one. Returns the manifest that is then current."""
+def commit(pending: NextGeneration, current_ledger: Ledger, writer: StoreWriter) -> Snapshot:
+    """Write the next generation, unless it equals the current one. Returns the one that is then current."""
     snapshot = writer.snapshot
     current = snapshot.manifest
-    manifest, new_cells = _sum_changed_periods(pending, writer)
+    manifest, new_cells = _sum_changed_periods(pending, writer.stage)
     label_rule = infer_store_label_rule(manifest)
 
     unpublished = manifest.periods.keys() - writer.list_published_periods()
     to_publish = new_cells.keys() | unpublished | _find_reinterpreted_periods(current, manifest)
     is_same_manifest = encode_manifest(manifest) == encode_manifest(current)
     if not to_publish and is_same_manifest and pending.ledger.equals(current_ledger):
-        return current
+        return snapshot
 
     manifest = replace(manifest, generation=current.generation + 1)
     for period in sorted(to_publish):
@@ -67,13 +74,13 @@ def commit(pending: NextGeneration, current_ledger: Ledger, writer: StoreWriter)
     for name, path in pending.new_label_copies.items():
         writer.stage(name, path)
     writer.commit(manifest)
-    return manifest
+    return writer.snapshot
 
 
 def _sum_changed_periods(
-    pending: NextGeneration, writer: StoreWriter | None
+    pending: NextGeneration, stage: Callable[[str, pl.DataFrame], None]
 ) -> tuple[Manifest, dict[str, pl.DataFrame]]:
-    """Sum each changed period, and with a writer stage its tallies. Returns a manifest that has them, and the cells."""
+    """Sum each changed period, and stage its tallies. Returns a manifest that has them, and the cells."""
     manifest = pending.manifest
     cells_by_period = {}
     for done, (period, contributions) in enumerate(sorted(pending.changed_periods.items())):
@@ -82,22 +89,23 @@ def _sum_changed_periods(
         cells_by_period[period] = cells.sums
         entry = _build_period_entry(manifest, contributions, cells.sums)
         manifest = replace(manifest, periods={**manifest.periods, period: entry})
-        if writer is None:
-            continue
         for kind in manifest.table_kinds:
             table = cells if kind == "cells" else pending.tables.sum_contributions(contributions, kind)
-            writer.stage(manifest.name_tally_file(period, kind), table.sums)
+            stage(manifest.name_tally_file(period, kind), table.sums)
             if table.by_contribution is not None:
-                writer.stage(manifest.name_contributions_file(period, kind), table.by_contribution)
+                stage(manifest.name_contributions_file(period, kind), table.by_contribution)
     return manifest, cells_by_period
 
 
 def _build_period_entry(manifest: Manifest, contributions: Sequence[Contribution], cells: pl.DataFrame) -> PeriodEntry:
     assert manifest.spec is not None
-    entry = PeriodEntry(manifest.generation + 1, sum_rows(contributions), len(contributions))
+    labelled = cells.filter(pl.col(LABEL) != NEVER_NEGATIVE)
+    entry = PeriodEntry(
+        manifest.generation + 1, sum_rows(contributions), len(contributions), labelled_rows=int(labelled[ROWS].sum())
+    )
     if not isinstance(manifest.spec.task, Binary):
         return entry
-    labels = tuple(sorted(cells[LABEL].drop_nulls().unique()))
+    labels = tuple(sorted(labelled[LABEL].unique()))
     predictions = tuple(sorted(cells[PREDICTED].drop_nulls().unique()))
     return replace(entry, labels=labels, predictions=predictions)
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from fourfold.binding.open_log import open_files
-from fourfold.binding.periods import UNDATED, PeriodRange, find_first_provisional_period, format_period, get_period_unit
+from fourfold.binding.periods import UNDATED, PeriodRange
 from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
@@ -17,6 +17,7 @@ from fourfold.front_end import format_option, format_options
 from fourfold.ingest.commit import NextGeneration, commit, preview_commit
 from fourfold.ingest.contribution_tables import ContributionTables
 from fourfold.ingest.count_files import FileCounter, NewCounts
+from fourfold.ingest.label_deadline import choose_provisional_from, find_incomplete_periods
 from fourfold.ingest.label_files import LabelCopies, open_label_copies
 from fourfold.ingest.reconcile import FileChanges, PeriodChange, Reconciliation, reconcile
 from fourfold.ingest.request import (
@@ -47,9 +48,9 @@ _LABEL_COPY_KEYS = frozenset({"id", "label_id", "label", "order_by"})
 
 @dataclass(frozen=True)
 class UpdateSummary:
-    """What an update did, and the manifest that it left. After a dry run, that is what it would have left."""
+    """What an update did, and the store that it left. After a dry run, that is what it would have left."""
 
-    manifest: Manifest
+    snapshot: Snapshot
     files_read: int
     files_unchanged: int
     label_files_read: int
@@ -90,13 +91,15 @@ def update_store(
             tables=tables,
             new_label_copies=labels.new_copies if labels else {},
         )
-        manifest = preview_commit(pending) if writer is None else commit(pending, update.ledger, writer)
+        updated = (
+            preview_commit(pending, snapshot.storage) if writer is None else commit(pending, update.ledger, writer)
+        )
 
     undated_rows = sum_rows(each for each in new.contributions if each.period == UNDATED)
     if undated_rows:
         note(f"{pluralize(undated_rows, 'row')} had no date. The store keeps such rows under a null period.")
     return UpdateSummary(
-        manifest=manifest,
+        snapshot=updated,
         files_read=len(new.files),
         files_unchanged=len(update.log_files) - len(due_files),
         label_files_read=labels.files_read if labels else 0,
@@ -118,7 +121,7 @@ class _StoreUpdate:
         self._check_spec = check_spec
         self._resources = resources
 
-        self._job_changes = _check_job_changes(request, snapshot.manifest)
+        self._job_changes = check_job_changes(request, snapshot.manifest)
         self._reads_all_files = request.options.rebuild or self._job_changes.needs_recount
         self._listing = list_job_files(request, snapshot.manifest)
         self.log_files = self._listing.log_files if self._listing else {}
@@ -274,7 +277,7 @@ class _StoreUpdate:
         """The next manifest, but for its generation and the entries of changed periods, which `commit` fills in."""
         settings = self._request.settings
         stored_kinds = () if self._job_changes.needs_recount else self._manifest.table_kinds
-        first_provisional = find_first_provisional_period(settings, get_period_unit(self._request.period_key))
+        provisional_from = choose_provisional_from(self._request, self._manifest)
         dropped = {period for period, contributions in reconciliation.after.items() if not contributions}
         return Manifest(
             generation=self._manifest.generation,
@@ -285,7 +288,8 @@ class _StoreUpdate:
             table_kinds=tuple(new.table_kinds or stored_kinds),
             metrics=tuple(metric.name for metric in parse_metrics(settings).metrics),
             metric_bins=settings.bins if settings.bins == KEPT_CALIBRATION_BINS else None,
-            provisional_from=format_period(first_provisional) if first_provisional else None,
+            provisional_from=provisional_from,
+            incomplete=find_incomplete_periods(ledger, self._manifest, provisional_from),
             periods={period: entry for period, entry in self._manifest.periods.items() if period not in dropped},
             label_copies=tuple(sorted(record.copy for record in ledger.label_files.values() if record.copy)),
         )
@@ -300,7 +304,7 @@ class _StoreUpdate:
         }
 
 
-def _check_job_changes(request: IngestRequest, manifest: Manifest) -> JobComparison:
+def check_job_changes(request: IngestRequest, manifest: Manifest) -> JobComparison:
     """Compare the job with the store. A change that alters the counts needs a rebuild of every period."""
     job = compare_with_store(request.settings, manifest)
     if job.changes and not request.options.rebuild:

@@ -1,10 +1,9 @@
 """Drafting a job file: look at a sample of a log, choose a period and keys, and try the job on that sample."""
 
-import json
 import os
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from fourfold.binding.decision import FixedThreshold, PredictionColumn
 from fourfold.binding.open_log import open_files
 from fourfold.binding.task import get_average
 from fourfold.counts.spec import CountSpec, RequiredStats
+from fourfold.counts.tally import Counts
 from fourfold.engines.label_join import find_time_columns
 from fourfold.engines.label_rows import list_label_columns, to_label_settings
 from fourfold.engines.plan import ScanPlan
@@ -30,8 +30,9 @@ from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.files import STANDARD_INPUT, LogFile, find_files
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import NoRowsError, get_paths
+from fourfold.jobs.init_gates import draft_gates
 from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec
-from fourfold.jobs.job_file import Job, parse_job
+from fourfold.jobs.job_file import Job, escape_variables, format_toml_value, parse_job
 from fourfold.notes import note, suppress_messages
 from fourfold.options.keys import KeyText, parse_key, split_columns, split_named_sql
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings, check_label_options, parse_options
@@ -44,13 +45,14 @@ _OTHER_TIME = re.compile(r"label|birth|signup|expir|updat|ingest|load|resolv|rep
 _DATE_PARTS = ("year", "month", "day")
 _PERIOD_FROM_DATE_PARTS = "date=CAST(year || '-' || month || '-' || day AS DATE):day"
 # The options that go under [labels], and those that go under "What is shown".
-_LABEL_OPTIONS = ("id", "label_id", "order_by", "negative_after")
+_LABEL_OPTIONS = ("id", "label_id", "order_by", "negative_after", "negative_where")
 _SHOWN_OPTIONS = ("beta", "zero_division", "engine", *REPORT_ONLY_KEYS)
 
 _TEMPLATE = """\
-# A Fourfold job. `fourfold run {name}` counts what is new in the log into the store, and judges the gates.
-# Paths are relative to this file.
+# A Fourfold job. `fourfold run {file_name}` counts what is new in the log into the store, and judges the gates.
+# Paths are relative to this file, and ${{NAME}} in one reads the environment.
 
+name = {name}  # in Prometheus and in messages
 log = {log}
 store = {store}
 
@@ -64,23 +66,15 @@ metrics = {metrics}
 {shown}# report = "report.html"
 # prometheus = "fourfold.prom"  # for the node exporter
 
-# Gates judge the latest period that is over. A failure makes the run exit 1.
+# Gates judge each period once it is over. A failure makes the run exit 1, unless its gate has severity = "warn".
+# `fourfold run {file_name} --backtest 60d` shows what they would have said.
 # lag = "2d"  # wait this much longer, for late rows
 # strict = true  # an undecided check fails too
 
-# [[gate]]  # a worsening against the periods before
-# metric = "f1"
-{gate_by}# max_drop = 0.02
-# baseline_periods = 7
+{gates}
 
-# [[gate]]  # a fixed limit
-# metric = "recall"
-# min = 0.6
-
-# [[gate]]  # guards on the data itself
-# require_rows = 1000
-# max_unlabelled = 0.2
-# max_age = "2d"
+# [notify]  # post to Slack, or its like, when something starts or stops failing
+# webhook_env = "FOURFOLD_WEBHOOK"  # the environment variable that holds the URL
 
 {labels}
 """
@@ -89,7 +83,8 @@ _LABELS_EXAMPLE = """\
 # log = "labels/"
 # id = "id"
 # order_by = "labelled_at"  # the latest of an id's labels wins
-# negative_after = "30d"  # where only positives are ever reported"""
+# negative_after = "30d"  # where only positives are ever reported
+# negative_where = "NOT blocked"  # the rows that could have been reported"""
 
 
 def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapping[str, Any]) -> str:
@@ -106,15 +101,18 @@ def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapp
     with open_files(files, settings, ALL_COLUMNS) as sample, suppress_messages():
         period = settings.period.text if settings.period else _choose_period(sample)
         document = {
+            "name": _choose_name(job_path),
             "log": _format_path(log, job_path),
             "store": _format_path(store, job_path) if store else _name_default_store(job_path),
             "period": period,
             "by": _choose_keys(sample, period),
             **_convert_options(settings, options, job_path),
         }
-        spec = _try_job(parse_job(document, job_path), sample)
+        job = parse_job(document, job_path, settings.as_of)
+        spec, counts = _try_job(job, sample)
+        gates = draft_gates(job, spec, counts)
 
-    text = _fill_template(document, spec, job_path)
+    text = _fill_template(document, spec, gates, job_path)
     parse_job(tomllib.loads(text), job_path)
     return text
 
@@ -129,6 +127,13 @@ def _sample_files(log: str, job_path: Path) -> list[LogFile]:
         message = f"{job_path} is the log itself. Write the job to another file."
         raise FourfoldError(message, option="output", file=str(job_path))
     return [files[-1], files[0]] if len(files) > 1 else files
+
+
+def _choose_name(job_path: Path) -> str:
+    """The file's name, or its folder's, since a host's jobs may all be in files called job.toml."""
+    folder = Path(os.path.abspath(job_path)).parent.name
+    name = folder if job_path.stem == "job" and folder else job_path.stem
+    return name.encode(errors="replace").decode()
 
 
 def _name_default_store(job_path: Path) -> str:
@@ -195,13 +200,16 @@ def _format_path(path: PathLike, job_path: Path) -> str:
     """A path as the job file says it: from that file's folder, unless it is absolute."""
     text = os.fspath(path)
     if is_url(text) or os.path.isabs(text) or text.startswith("~"):
-        return text
+        return escape_variables(text)
     relative = os.path.relpath(text, job_path.parent).replace(os.sep, "/")
-    return f"{relative}/" if os.path.isdir(text) else relative
+    return escape_variables(f"{relative}/" if os.path.isdir(text) else relative)
 
 
-def _try_job(job: Job, sample: Log) -> CountSpec:
-    """Count the sample's cells as the job would, which raises what `run` would. Returns what the job counts."""
+def _try_job(job: Job, sample: Log) -> tuple[CountSpec, Counts | None]:
+    """Count the sample by period as the job would, which raises what `run` would.
+
+    Returns what the job counts, and those counts unless they need the label files.
+    """
     settings = job.settings
     log = sample.with_settings(settings)
     if job.label_paths:
@@ -210,7 +218,7 @@ def _try_job(job: Job, sample: Log) -> CountSpec:
         if label_columns:  # A weight or a filter may need them, and only a run joins them.
             spec = bind_store_spec(log)
             check_job_against_spec(job, spec)
-            return spec
+            return spec, None
     elif split_named_sql(settings.label) is None and not log.has_column(settings.label):
         raise FourfoldError(
             f"The log has no column {settings.label!r}. Name the truth with {format_option('label')} or, if it arrives "
@@ -226,7 +234,7 @@ def _try_job(job: Job, sample: Log) -> CountSpec:
     counts = count_log(ScanPlan(log, RequiredStats(), cells_by_period))
     default_metrics = parse_metrics(replace(DEFAULT_SETTINGS, average=get_average(spec.task)))
     check_metrics_against_counts(SlicedCounts(counts, settings, {}), default_metrics)
-    return spec
+    return spec, counts
 
 
 def _sample_label_columns(job: Job, log: Log) -> list[str]:
@@ -239,9 +247,9 @@ def _sample_label_columns(job: Job, log: Log) -> list[str]:
     return []
 
 
-def _fill_template(document: Mapping[str, Any], spec: CountSpec, job_path: Path) -> str:
+def _fill_template(document: Mapping[str, Any], spec: CountSpec, gates: str, job_path: Path) -> str:
     keys = dict(document)
-    head = {name: _format_value(keys.pop(name)) for name in ("log", "store", "period", "by")}
+    head = {name: format_toml_value(keys.pop(name)) for name in ("name", "log", "store", "period", "by")}
     metrics = keys.pop("metrics", DEFAULT_METRICS)
     label_table = keys.pop("labels", None)
     shown = {name: keys.pop(name) for name in _SHOWN_OPTIONS if name in keys}
@@ -254,12 +262,12 @@ def _fill_template(document: Mapping[str, Any], spec: CountSpec, job_path: Path)
         counted_lines.append('# timezone = "Europe/Madrid"  # where days begin; the default is UTC')
 
     return _TEMPLATE.format(
-        name=_format_value(job_path.name)[1:-1],  # Escaped, but without the quotes.
+        file_name=format_toml_value(job_path.name)[1:-1],  # Escaped, but without the quotes.
         **head,
         counted="\n".join(counted_lines),
-        metrics=_format_value(metrics),
+        metrics=format_toml_value(metrics),
         shown="".join(f"{line}\n" for line in _format_lines(shown)),
-        gate_by=_format_example_gate_key(spec.key_names[1:]),
+        gates=gates,
         labels="\n".join(["[labels]", *_format_lines(label_table)]) if label_table else _LABELS_EXAMPLE,
     )
 
@@ -276,20 +284,5 @@ def _list_found_columns(spec: CountSpec) -> dict[str, Any]:
     return found
 
 
-def _format_example_gate_key(keys: Sequence[str]) -> str:
-    """The `by` of the example gate: the last key but one, or else the only one."""
-    if not keys:
-        return ""
-    key = keys[-2] if len(keys) > 1 else keys[0]
-    return f"# by = {_format_value([key])}\n"
-
-
 def _format_lines(keys: Mapping[str, Any]) -> list[str]:
-    return [f"{name} = {_format_value(value)}" for name, value in keys.items()]
-
-
-def _format_value(value: object) -> str:
-    """A value in TOML. JSON's strings, lists and booleans are TOML's too, but for one control character."""
-    if isinstance(value, float):
-        return repr(value)
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return [f"{name} = {format_toml_value(value)}" for name, value in keys.items()]

@@ -19,7 +19,7 @@ from fourfold.output_files import check_output_path
 from fourfold.store.plain_counts import list_count_columns
 
 # The job keys that shape its report and nothing else.
-REPORT_ONLY_KEYS = ("ci", "slicing", "min_rows", "sort", "top")
+REPORT_ONLY_KEYS = ("ci", "slicing", "min_rows", "sort", "top", "include_provisional")
 
 
 def check_outputs(job: Job, junit: str | os.PathLike[str] | None) -> None:
@@ -58,7 +58,7 @@ def check_job_against_spec(job: Job, spec: CountSpec) -> None:
     bind_metrics(metric_spec, spec, binned=True)
     if isinstance(spec.task, Multiclass):
         refuse_negative_after(job.settings)
-    parse_gates(job.gate_tables, spec.keys)
+    parse_gates(job.gate_tables, spec.keys, unit=job.period_unit)
 
 
 def note_unused_keys(job: Job, spec: CountSpec) -> None:
@@ -77,8 +77,6 @@ def note_unused_keys(job: Job, spec: CountSpec) -> None:
             _note_no_effect(job, key, f"it shapes only the report, and the job has no {format_option('report')}")
     if not job.gates:
         _note_no_effect(job, "strict", "the job has no gates")
-        if job.prometheus is None:  # That file describes the judged period, with or without gates.
-            _note_no_effect(job, "lag", "the job has no gates")
 
 
 def _note_no_effect(job: Job, key: str, reason: str) -> None:

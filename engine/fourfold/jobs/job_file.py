@@ -1,22 +1,25 @@
 """The job file, which is read and checked in full before any work starts."""
 
 import codecs
+import json
 import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from fourfold.analysis.gates.gate_options import Gate, parse_gates
+from fourfold.analysis.gates.gate_options import GATE_KEYS, Gate, parse_gates
 from fourfold.binding.periods import get_period_unit
 from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_command, use_job_terms
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.opening import infer_engine
+from fourfold.jobs.notify import Notifier, parse_notify
 from fourfold.options.checks import parse_duration
 from fourfold.options.keys import NO_COLUMNS, KeySpec, PeriodUnit, parse_key
 from fourfold.options.settings import Settings, check_label_options, parse_options
@@ -25,6 +28,7 @@ from fourfold.phrases import describe_choices, summarize_error
 
 # The keys at the top of a job file: its own, and the options of `evaluate` but for those of [labels] and of `run`.
 TOP_KEYS: Mapping[str, ValueType] = {
+    "name": ValueType.TEXT,
     "log": ValueType.TEXTS,
     "store": ValueType.TEXT,
     "report": ValueType.TEXT,
@@ -34,7 +38,7 @@ TOP_KEYS: Mapping[str, ValueType] = {
     **{
         name: option.value_type
         for name, option in OPTIONS.items()
-        if name not in ("labels", "id", "label_id", "order_by", "as_of")
+        if name not in ("labels", "id", "label_id", "order_by", "negative_where", "as_of")
     },
 }
 LABEL_KEYS: Mapping[str, ValueType] = {
@@ -44,12 +48,15 @@ LABEL_KEYS: Mapping[str, ValueType] = {
     "label": ValueType.TEXT,
     "order_by": ValueType.TEXT,
     "negative_after": ValueType.TEXT,
+    "negative_where": ValueType.TEXT,
 }
 # The options that messages name as keys of the job file.
 JOB_KEYS = frozenset({*TOP_KEYS, *LABEL_KEYS, "labels"})
 
 
-_TABLES = ("labels", "gate")
+_TABLES = ("labels", "gate", "notify")
+# In a path, ${NAME} is a variable of the environment, and $${NAME} is just that text with one dollar sign.
+_VARIABLE = re.compile(r"\$(\$?)\{([^}]*)\}")
 # For the keys that must be given.
 _EXAMPLE_VALUES = {"log": '"logs/"', "store": '"store/"', "period": '"ts:day"', "id": '"id"'}
 
@@ -59,6 +66,7 @@ class Job:
     """A checked job file. Its paths have been joined to the file's folder.
 
     Attributes:
+        name: What Prometheus and messages call it.
         label_paths: Where the label files are, if labels arrive in files of their own.
         has_relative_paths: Whether the file gives all of the log's paths from its own folder.
         top_keys: The keys at the top of the file, as it gave them.
@@ -67,6 +75,7 @@ class Job:
     """
 
     path: Path
+    name: str
     log_paths: tuple[str, ...]
     label_paths: tuple[str, ...]
     has_relative_paths: bool
@@ -80,23 +89,54 @@ class Job:
     lag: timedelta
     report: Path | None
     prometheus: Path | None
+    notifier: Notifier | None
 
     @property
     def period_unit(self) -> PeriodUnit:
         return get_period_unit(self.period_key)
 
 
-def read_job(path: str | os.PathLike[str], as_of: date | None = None) -> Job:
-    """Read and check a job file. `as_of` is the date to take for today."""
-    path = Path(path).expanduser()
-    text = _read_text(path)
-    try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        message = f"{path} is not valid TOML: {summarize_error(error)}. {_explain_toml_error(text, error)}"
-        raise FourfoldError(message.strip(), file=str(path)) from None
-    with error_context(str(path), file=str(path)), use_job_terms(JOB_KEYS):
-        return parse_job(document, path, as_of)
+class JobFile:
+    """A job file that has been read as TOML, but not yet checked."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(path).expanduser()
+        text = _read_text(self._path)
+        try:
+            self._document = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            message = f"{self._path} is not valid TOML: {summarize_error(error)}. {_explain_toml_error(text, error)}"
+            raise FourfoldError(message.strip(), file=str(self._path)) from None
+
+    def parse(self, as_of: datetime | None = None) -> Job:
+        """Check the job. `as_of` is the time to take for now."""
+        with error_context(str(self._path), file=str(self._path)), use_job_terms(JOB_KEYS):
+            return parse_job(self._document, self._path, as_of)
+
+    # People are to be told of a faulty job too, so these two give what they can whatever else is wrong with it.
+
+    def find_notifier(self) -> Notifier | None:
+        with suppress(FourfoldError):
+            return _parse_notifier(self._document, self._path)
+        return None
+
+    def find_store(self) -> Path | None:
+        if isinstance(self._document.get("store"), str):
+            with suppress(FourfoldError):
+                return _resolve_local_path("store", self._document, self._path)
+        return None
+
+
+def format_toml_value(value: object) -> str:
+    """A value in TOML. JSON's strings, lists and booleans are TOML's too, but for one control character."""
+    if isinstance(value, float):
+        return repr(value)
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def escape_variables(path: str) -> str:
+    """A path as a job file must give it, so that no part of it is taken for a variable."""
+    return _VARIABLE.sub(r"$\g<0>", path)
 
 
 def _read_text(path: Path) -> str:
@@ -132,7 +172,7 @@ def _explain_toml_error(text: str, error: tomllib.TOMLDecodeError) -> str:
     return f"The line reads {line!r:.120}. {advice}"
 
 
-def parse_job(document: Mapping[str, Any], path: Path, as_of: date | None = None) -> Job:
+def parse_job(document: Mapping[str, Any], path: Path, as_of: datetime | None = None) -> Job:
     """Check the TOML document of the job file at `path`."""
     top_keys = {name: value for name, value in document.items() if name not in _TABLES}
     label_keys = document.get("labels")
@@ -141,48 +181,80 @@ def parse_job(document: Mapping[str, Any], path: Path, as_of: date | None = None
     label_keys = label_keys or {}
 
     log_paths = _as_list(top_keys["log"])
-    label_paths = tuple(_resolve_path(text, path) for text in _as_list(label_keys.get("log", [])))
+    label_paths = tuple(_resolve_path("log", text, path) for text in _as_list(label_keys.get("log", [])))
     settings = _parse_settings({**top_keys, **label_keys}, label_paths, path)
     assert settings.period is not None
+    period_key = parse_key(settings.period, NO_COLUMNS)
+    strict = top_keys.get("strict", False)
     return Job(
         path=path,
-        log_paths=tuple(_resolve_path(text, path) for text in log_paths),
+        name=_get_name(document, path),
+        log_paths=tuple(_resolve_path("log", text, path) for text in log_paths),
         label_paths=label_paths,
-        has_relative_paths=not any(os.path.isabs(os.path.expanduser(text)) for text in log_paths),
+        has_relative_paths=not any(os.path.isabs(_expand_path("log", text)) for text in log_paths),
         store=_resolve_local_path("store", top_keys, path),
         top_keys=top_keys,
         settings=replace(settings, as_of=as_of),
-        period_key=parse_key(settings.period, NO_COLUMNS),
+        period_key=period_key,
         gate_tables=tuple(gate_tables),
-        gates=parse_gates(gate_tables),
-        strict=top_keys.get("strict", False),
+        gates=parse_gates(gate_tables, unit=get_period_unit(period_key), strict=strict),
+        strict=strict,
         lag=parse_duration("lag", top_keys.get("lag", "0d")),
         report=_resolve_local_path("report", top_keys, path) if "report" in top_keys else None,
         prometheus=_resolve_local_path("prometheus", top_keys, path) if "prometheus" in top_keys else None,
+        notifier=_parse_notifier(document, path),
     )
+
+
+def _get_name(document: Mapping[str, Any], path: Path) -> str:
+    return str(document.get("name", path.stem))
+
+
+def _parse_notifier(document: Mapping[str, Any], path: Path) -> Notifier | None:
+    if "notify" not in document:
+        return None
+    with use_job_terms(["on"]):
+        return parse_notify(document["notify"], _get_name(document, path))
 
 
 def _parse_settings(keys: Mapping[str, Any], label_paths: Sequence[str], job_path: Path) -> Settings:
     options = {name: value for name, value in keys.items() if name in OPTIONS}
     options["labels"] = label_paths or None
     if "threshold_table" in options:
-        options["threshold_table"] = _resolve_path(options["threshold_table"], job_path)
+        options["threshold_table"] = _resolve_path("threshold_table", options["threshold_table"], job_path)
     settings = parse_options(options, EvaluateOptions)
     parse_metrics(settings)
     check_label_options(settings)
     return infer_engine(settings) if settings.engine == "auto" else settings
 
 
-def _resolve_path(text: str, job_path: Path) -> str:
-    return text if is_url(text) else os.path.join(os.path.dirname(job_path), os.path.expanduser(text))
+def _expand_path(key: str, text: str) -> str:
+    """Put in the environment's variables and the home folder."""
+
+    def look_up(match: re.Match[str]) -> str:
+        is_escaped, name = match.groups()
+        if is_escaped:
+            return match[0][1:]
+        if not os.environ.get(name):  # Left empty, "${DATA}/logs" would name another folder.
+            message = f"The key {key!r} reads the environment variable {name}, which is not set or is empty."
+            raise FourfoldError(message, option=key, value=text)
+        return os.environ[name]
+
+    return os.path.expanduser(_VARIABLE.sub(look_up, text))
+
+
+def _resolve_path(key: str, text: str, job_path: Path) -> str:
+    path = _expand_path(key, text)
+    return path if is_url(path) else os.path.join(os.path.dirname(job_path), path)
 
 
 def _resolve_local_path(key: str, keys: Mapping[str, Any], job_path: Path) -> Path:
     text = keys[key]
-    if is_url(text):
+    path = _resolve_path(key, text, job_path)
+    if is_url(path):
         message = f"The {key} cannot be on object storage yet. Give a local path, not {text}."
         raise FourfoldError(message, option=key, value=text)
-    return Path(_resolve_path(text, job_path))
+    return Path(path)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -200,6 +272,9 @@ def _check_structure(top_keys: Mapping[str, Any], label_keys: object, gate_table
         if name not in TOP_KEYS:
             raise _unknown_top_key_error(name)
         _check_value(name, value, TOP_KEYS[name])
+    for name in (name for table in gate_tables for name in table):
+        if name in TOP_KEYS and name not in GATE_KEYS:
+            raise FourfoldError(f"{name!r} holds for the whole job. Move it above the first table.", option=name)
     _require_keys(top_keys, ("log", "store", "period"))
 
     if label_keys is not None:

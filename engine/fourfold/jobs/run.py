@@ -5,30 +5,31 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from fourfold.analysis.gates.backtest import summarize_backtest
+from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.analysis.run_outcome import Outcome
-from fourfold.atomic import atomic_write
-from fourfold.binding.periods import as_datetime, parse_period
 from fourfold.binding.task import get_average
 from fourfold.counts.spec import CountSpec
 from fourfold.errors import FourfoldError
 from fourfold.front_end import use_job_terms
 from fourfold.ingest.request import IngestRequest, UpdateOptions
-from fourfold.ingest.update import UpdateSummary, list_job_files, update_store
-from fourfold.jobs.evaluate_store import choose_judged_period, compute_job_metrics, compute_recent_metrics, judge_period
+from fourfold.ingest.update import UpdateSummary, check_job_changes, list_job_files, update_store
 from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec, check_outputs, note_unused_keys
 from fourfold.jobs.job_file import JOB_KEYS, Job
-from fourfold.notes import Message, collect_messages, note, suppress_messages
+from fourfold.jobs.job_metrics import compute_recent_metrics
+from fourfold.jobs.judging import judge_run, merge_with_stored_verdicts, replay_gates
+from fourfold.notes import Message, collect_messages, suppress_messages
 from fourfold.options.settings import parse_options
 from fourfold.options.table import EvaluateOptions
 from fourfold.phrases import summarize_error
 from fourfold.store.reader import READ_ERRORS, Snapshot, read_snapshot
-from fourfold.store.run_records import HistoryEntry
+from fourfold.store.run_records import VERDICT_TYPES, HistoryEntry
+from fourfold.store.run_state import write_progress
 from fourfold.store.storage import open_storage
 from fourfold.store.writer import StoreWriter, lock_store, read_current_snapshot
 from fourfold.version import __version__
@@ -55,15 +56,32 @@ def run_job(job: Job, options: RunOptions) -> Outcome:
         check_outputs(job, options.junit)
         request = _build_ingest_request(job, options.update)
         storage = open_storage(job.store)
-        snapshot = read_current_snapshot(storage)
-        if options.dry_run:
-            if options.junit is not None:
-                note("A dry run judges no gates, so it writes no JUnit file.")
-            return _dry_run(job, request, snapshot)
-        if not snapshot.manifest.generation:
-            list_job_files(request, snapshot.manifest)  # So that a mistyped log leaves no store behind.
-        with lock_store(storage) as writer:
-            return _run_with_history(job, request, options, writer, _RunLog(messages))
+        with _write_errors_as_junit(options.junit):
+            snapshot = read_current_snapshot(storage)
+            if options.dry_run:
+                return _dry_run(job, request, options, snapshot)
+            if not snapshot.manifest.generation:
+                list_job_files(request, snapshot.manifest)  # So that a mistyped log leaves no store behind.
+            with lock_store(storage) as writer:
+                return _run_with_history(job, request, options, writer, _RunLog(messages))
+
+
+def backtest_job(job: Job, span: timedelta) -> Outcome:
+    """Replay a job's gates over the end of its store's history. The log is not read, and nothing is written."""
+
+    def replay(snapshot: Snapshot) -> Outcome:
+        check_job_changes(_build_ingest_request(job, UpdateOptions()), snapshot.manifest)
+        check_job_against_spec(job, snapshot.spec)
+        verdicts = replay_gates(job, snapshot, span)
+        outcome = _build_outcome(
+            job, UpdateSummary(snapshot, 0, 0, 0, 0, ()), verdicts.select(*VERDICT_TYPES), dry_run=True
+        )
+        return replace(outcome, backtest=summarize_backtest(verdicts))
+
+    if not job.gates:
+        raise FourfoldError("A backtest replays the job's gates, and it has none.", option="backtest")
+    with collect_messages(), use_job_terms(JOB_KEYS):
+        return read_snapshot(job.store, replay)
 
 
 def _build_ingest_request(job: Job, options: UpdateOptions) -> IngestRequest:
@@ -97,14 +115,17 @@ class _RunLog:
         return [message for message in self.messages if message.is_warning]
 
 
-def _dry_run(job: Job, request: IngestRequest, snapshot: Snapshot) -> Outcome:
-    def try_update(snapshot: Snapshot) -> UpdateSummary:
+def _dry_run(job: Job, request: IngestRequest, options: RunOptions, snapshot: Snapshot) -> Outcome:
+    def try_run(snapshot: Snapshot) -> Outcome:
         with _explain_system_errors():
-            return _update_store(job, request, snapshot, writer=None)
+            summary = _update_store(job, request, snapshot, writer=None)
+            judgement = judge_run(job, summary.snapshot, options.judged_period, options.update.window)
+            return _add_recent_metrics(job, summary, _build_outcome(job, summary, judgement.verdicts, dry_run=True))
 
     # A dry run takes no lock, so like any reader it starts again if a real run commits meanwhile.
-    summary = read_snapshot(job.store, try_update) if snapshot.manifest.generation else try_update(snapshot)
-    return _build_outcome(job, summary, dry_run=True)
+    outcome = read_snapshot(job.store, try_run) if snapshot.manifest.generation else try_run(snapshot)
+    _write_junit(options.junit, outcome.gates)
+    return outcome
 
 
 def _run_with_history(
@@ -138,24 +159,31 @@ def _update_store(job: Job, request: IngestRequest, snapshot: Snapshot, writer: 
 def _judge_and_write_outputs(
     job: Job, summary: UpdateSummary, options: RunOptions, writer: StoreWriter, run_log: _RunLog
 ) -> Outcome:
-    snapshot = writer.snapshot
-    has_periods = bool(snapshot.manifest.periods)
-    period = choose_judged_period(job, snapshot.manifest, options.judged_period)
-    verdicts = judge_period(job, snapshot, period) if job.gates and has_periods else None
-    writer.write_verdicts(period, verdicts)
+    snapshot = summary.snapshot
+    judgement = judge_run(job, snapshot, options.judged_period, options.update.window)
+    writer.write_verdicts(judgement.verdicts, merge_with_stored_verdicts(snapshot, judgement))
+    outcome = _add_recent_metrics(job, summary, _build_outcome(job, summary, judgement.verdicts, dry_run=False))
 
-    outcome = _build_outcome(job, summary, dry_run=False)
-    if verdicts is not None:
-        outcome = replace(outcome, gates=verdicts)
-    if options.junit is not None:
-        _write_junit(options.junit, outcome)
-    if job.report is not None and has_periods:
+    _write_junit(options.junit, outcome.gates)
+    if job.prometheus is not None:
+        from fourfold.jobs.prometheus_file import warn_of_prometheus_clash, write_prometheus
+
+        warn_of_prometheus_clash(job.prometheus, job)
+    if job.report is not None and snapshot.manifest.periods:
         _write_report(job.report, job, snapshot.spec, run_log.warnings)
         outcome = replace(outcome, report=job.report)
-    outcome = replace(outcome, recent=compute_recent_metrics(job, snapshot))
     if job.prometheus is not None:
-        _write_prometheus(job.prometheus, job, outcome, snapshot, period, run_log)
+        write_prometheus(job.prometheus, job, outcome, snapshot, judgement.latest, run_log.started, run_log.seconds)
+    if job.notifier is not None:
+        warnings = [warning.text for warning in run_log.warnings]
+        job.notifier.report_run(snapshot.storage, outcome.gates, [gate.name for gate in job.gates], warnings)
+    # This comes last, so that if the run stops before it has told anyone, the next judges these periods again.
+    write_progress(snapshot.storage, judgement.progress)
     return outcome
+
+
+def _add_recent_metrics(job: Job, summary: UpdateSummary, outcome: Outcome) -> Outcome:
+    return replace(outcome, recent=compute_recent_metrics(job, summary.snapshot, outcome.judged))
 
 
 @contextmanager
@@ -169,8 +197,9 @@ def _explain_system_errors() -> Iterator[None]:
         ) from error
 
 
-def _build_outcome(job: Job, summary: UpdateSummary, *, dry_run: bool) -> Outcome:
-    periods = tuple(sorted(summary.manifest.periods))
+def _build_outcome(job: Job, summary: UpdateSummary, verdicts: pl.DataFrame, *, dry_run: bool) -> Outcome:
+    manifest = summary.snapshot.manifest
+    periods = tuple(sorted(manifest.periods))
     return Outcome(
         store=job.store,
         dry_run=dry_run,
@@ -179,9 +208,11 @@ def _build_outcome(job: Job, summary: UpdateSummary, *, dry_run: bool) -> Outcom
         label_files_read=summary.label_files_read,
         rows_read=summary.rows_read,
         periods=periods,
-        provisional=tuple(filter(summary.manifest.is_provisional, periods)),
+        provisional=tuple(filter(manifest.is_provisional, periods)),
         changes=pl.DataFrame(summary.changes, _CHANGES_SCHEMA, orient="row"),
+        gates=verdicts,
         strict=job.strict,
+        judged=tuple(list_periods(verdicts)),
     )
 
 
@@ -204,10 +235,25 @@ def _build_history_entry(run_log: _RunLog, summary: UpdateSummary | None) -> His
 # Each output imports what it needs, so that a run without it does not wait for that.
 
 
-def _write_junit(path: str | os.PathLike[str], outcome: Outcome) -> None:
-    from fourfold.render.junit import write_junit
+def _write_junit(path: str | os.PathLike[str] | None, verdicts: pl.DataFrame) -> None:
+    if path is not None:
+        from fourfold.render.junit import write_junit
 
-    write_junit(path, outcome.gates, outcome.strict)
+        write_junit(path, verdicts)
+
+
+@contextmanager
+def _write_errors_as_junit(path: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Without this, a CI system would show the file of an earlier run, or fail for want of one."""
+    try:
+        yield
+    except FourfoldError as error:
+        if path is not None:
+            from fourfold.render.junit import write_junit_error
+
+            with suppress(FourfoldError):
+                write_junit_error(path, error)
+        raise
 
 
 def _write_report(path: Path, job: Job, spec: CountSpec, warnings: Sequence[Message]) -> None:
@@ -219,24 +265,3 @@ def _write_report(path: Path, job: Job, spec: CountSpec, warnings: Sequence[Mess
     with suppress_messages():  # The page shows them.
         data = build_report(job.store, settings)
     write_report(replace(data, messages=(*warnings, *data.messages)), path, options)
-
-
-def _write_prometheus(
-    path: Path, job: Job, outcome: Outcome, snapshot: Snapshot, period: str | None, run_log: _RunLog
-) -> None:
-    from fourfold.render.prometheus import PeriodMetrics, format_prometheus
-
-    period_metrics = None
-    start = parse_period(period) if period else None
-    if period is not None and start is not None:
-        keys = snapshot.spec.key_names[1:]
-        has_rows = period in snapshot.manifest.periods
-        period_metrics = PeriodMetrics(
-            start=as_datetime(start).replace(tzinfo=ZoneInfo(job.settings.timezone)),
-            overall=compute_job_metrics(job, snapshot, [period], ()) if has_rows else None,
-            slices=compute_job_metrics(job, snapshot, [period], keys) if has_rows and keys else None,
-            keys=keys,
-        )
-    text = format_prometheus(job.path.stem, outcome, run_log.started, run_log.seconds, period_metrics)
-    with atomic_write(path) as file:
-        file.write(text.encode())

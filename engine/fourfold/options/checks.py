@@ -5,7 +5,7 @@ import math
 import numbers
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from datetime import date, timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypeAlias, TypeVar
 
 from fourfold.errors import FourfoldError, OptionValueError
@@ -134,12 +134,12 @@ def parse_timezone(option: str, value: object) -> str:
         raise OptionValueError(option, "a zone such as Europe/Madrid", value, advice) from None
 
 
-def parse_date(option: str, value: object) -> date:
-    text = str(value)[:10] if isinstance(value, date) else str(value)
+def parse_date_or_time(option: str, value: object) -> datetime:
+    """A timestamp, which may have a zone. A date stands for its start."""
     try:
-        return date.fromisoformat(text)
+        return datetime.fromisoformat(str(value).strip())
     except ValueError:
-        raise OptionValueError(option, "a date such as 2026-11-30", value) from None
+        raise OptionValueError(option, "a date such as 2026-11-30, or a time such as 2026-11-30T02:15", value) from None
 
 
 def parse_duration(option: str, value: object) -> timedelta:

@@ -3,8 +3,8 @@
 import contextlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import date, timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +55,10 @@ class Settings:
     label_id: str | None
     order_by: str | None
     negative_after: timedelta | None
+    negative_where: str | None
     period: KeyInput | None
-    as_of: date | None
+    as_of: datetime | None
+    include_provisional: bool
     skip_unreadable: bool
     separator: str | None
     decimal: str | None
@@ -69,6 +71,12 @@ class Settings:
     max_slices: int
     # The options that the user gave, which tells `timezone="UTC"` from the default.
     given: frozenset[str] = frozenset()
+    # Whether to leave out the periods whose labels are not complete. It is no option: see `for_verdict`.
+    only_final_periods: bool = False
+
+    def for_verdict(self) -> "Settings":
+        """The settings for a command that gives a verdict, which incomplete labels would bias."""
+        return replace(self, only_final_periods=not self.include_provisional)
 
     @property
     def memory_limit(self) -> int:
@@ -109,7 +117,7 @@ def _check_conflicts(settings: Settings) -> None:
 def check_label_options(settings: Settings) -> None:
     """Check that the options for labels in their own files go together."""
     if settings.labels is None:
-        for name in ("id", "label_id", "order_by", "negative_after"):
+        for name in ("id", "label_id", "order_by", "negative_after", "negative_where"):
             if getattr(settings, name) is not None:
                 raise FourfoldError(
                     f"{format_option(name)} goes with {format_option('labels')}, which names the files that hold the "
@@ -126,6 +134,12 @@ def check_label_options(settings: Settings) -> None:
         raise FourfoldError(
             f"{format_option('id')} and {format_option('label_id')} must name as many columns, in the same order.",
             option="label_id",
+        )
+    if settings.negative_where is not None and settings.negative_after is None:
+        raise FourfoldError(
+            f"{format_option('negative_where')} goes with {format_option('negative_after')}, the age at which those "
+            "rows turn negative.",
+            option="negative_where",
         )
     if settings.average:
         refuse_negative_after(settings)

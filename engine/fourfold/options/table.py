@@ -232,8 +232,13 @@ class LateLabelOptions(TypedDict, total=False):
     negative_after: Annotated[
         str | None, Option("A row with no label turns negative at this age, such as 30d.", "AGE", checks.parse_duration)
     ]
+    negative_where: Annotated[str | None, Option('Only rows that meet this turn negative, as in "NOT blocked".', "SQL")]
     period: Annotated[str | None, Option("The key that dates a row, such as ts:day.", "KEY", read_period_key)]
-    as_of: Annotated[str | date | None, Option("The date to take for today.", "DATE", checks.parse_date)]
+    as_of: Annotated[str | date | None, Option("The date or time to take for now.", "TIME", checks.parse_date_or_time)]
+
+
+class ProvisionalOptions(TypedDict, total=False):
+    include_provisional: Annotated[bool, _switch("Let periods that still wait for labels count toward a verdict.")]
 
 
 class FileOptions(TypedDict, total=False):
@@ -281,6 +286,7 @@ GROUPS: Mapping[str, type] = {
     "Scores": ScoreOptions,
     "Rows of the result": OrderOptions,
     "Labels in their own files": LateLabelOptions,
+    "Provisional periods": ProvisionalOptions,
     "Reading files": FileOptions,
     "Running": RunningOptions,
 }
@@ -301,7 +307,9 @@ class TallyOptions(LogOptions, ThresholdOptions, ScoreOptions, AverageOptions, t
     pass
 
 
-class EvaluateOptions(LogOptions, ThresholdOptions, ScoreOptions, MetricOptions, OrderOptions, total=False):
+class EvaluateOptions(
+    LogOptions, ThresholdOptions, ScoreOptions, MetricOptions, OrderOptions, ProvisionalOptions, total=False
+):
     pass
 
 
@@ -317,7 +325,9 @@ class CalibrationOptions(LogOptions, CalibrationBinOptions, AverageOptions, Inte
     pass
 
 
-class ExplainOptions(LogOptions, ThresholdOptions, MetricChoiceOptions, AverageOptions, OrderOptions, total=False):
+class ExplainOptions(
+    LogOptions, ThresholdOptions, MetricChoiceOptions, AverageOptions, OrderOptions, ProvisionalOptions, total=False
+):
     pass
 
 

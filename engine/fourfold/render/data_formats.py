@@ -123,9 +123,13 @@ def _format_markdown_cell(value: object) -> str:
         case float() if abs(value) < 1e5:
             return f"{value:.6g}"
         case str():
-            text = escape_controls(value).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-            return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
+            return escape_markdown(value)
     return str(value)
+
+
+def escape_markdown(text: str) -> str:
+    text = escape_controls(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
 
 
 _TEXT_FORMATS: dict[str, Callable[[pl.DataFrame], str]] = {

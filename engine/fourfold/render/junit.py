@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import polars as pl
 
+from fourfold.analysis.gates.verdicts import FAILS_RUN, name_periods
 from fourfold.atomic import atomic_write
 from fourfold.render.escaping import escape_controls
 
@@ -13,25 +14,62 @@ from fourfold.render.escaping import escape_controls
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
-def write_junit(path: str | os.PathLike[str], verdicts: pl.DataFrame, strict: bool) -> None:
+def write_junit(path: str | os.PathLike[str], verdicts: pl.DataFrame) -> None:
+    _write(path, format_junit(verdicts))
+
+
+def write_junit_error(path: str | os.PathLike[str], error: Exception) -> None:
+    """Write one test case, which says that the run itself failed."""
+    _write(path, _format_cases(_build_run_case("error", str(error))))
+
+
+def _write(path: str | os.PathLike[str], text: str) -> None:
     with atomic_write(path) as file:
-        file.write(format_junit(verdicts, strict).encode())
+        file.write(text.encode())
 
 
-def format_junit(verdicts: pl.DataFrame, strict: bool = False) -> str:
-    """A test suite for each gate and a test case for each check. An undecided check is skipped, or fails if strict."""
-    tags = {"pass": "system-out", "fail": "failure", "undecided": "failure" if strict else "skipped"}
-    checks = verdicts.with_columns(tag=pl.col("verdict").replace(tags))
-    root = ElementTree.Element("testsuites", _count_outcomes("fourfold", checks))
-    for gate in checks.partition_by("gate"):
+def format_junit(verdicts: pl.DataFrame) -> str:
+    """A test suite for each gate and a test case for each check. One that neither passes nor fails the run is skipped.
+
+    With no checks there is still one case, since Jenkins fails on a file with none.
+    """
+    if verdicts.is_empty():
+        return _format_cases(_build_run_case("skipped", "There was nothing to check."))
+    tag = (
+        pl.when(FAILS_RUN)
+        .then(pl.lit("failure"))
+        .when(verdict="pass")
+        .then(pl.lit("system-out"))
+        .otherwise(pl.lit("skipped"))
+    )
+    # A case keeps its name from night to night, so only those of earlier periods are named with theirs.
+    is_earlier = pl.col("period") < pl.col("period").max().over("gate", "metric")
+    period = pl.when(is_earlier).then(" for " + name_periods(verdicts))
+    cases = verdicts.select(
+        "gate",
+        name=pl.concat_str("metric", pl.lit(": "), "segment", period, ignore_nulls=True),
+        tag=tag,
+        message="reason",
+        text=pl.format("{}: {}", "verdict", "reason"),
+    )
+    return _format_cases(cases)
+
+
+def _build_run_case(tag: str, message: str) -> pl.DataFrame:
+    message = _escape(message)
+    return pl.DataFrame([{"gate": "fourfold", "name": "run", "tag": tag, "message": message, "text": message}])
+
+
+def _format_cases(cases: pl.DataFrame) -> str:
+    root = ElementTree.Element("testsuites", _count_outcomes("fourfold", cases))
+    for gate in cases.partition_by("gate"):
         suite = ElementTree.SubElement(root, "testsuite", _count_outcomes(gate["gate"][0], gate))
-        for check in gate.iter_rows(named=True):
-            name = _escape(f"{check['metric']}: {check['segment']}")
-            case = ElementTree.SubElement(suite, "testcase", classname=_escape(check["gate"]), name=name)
-            outcome = ElementTree.SubElement(case, check["tag"])
-            if check["verdict"] != "pass":
-                outcome.set("message", _escape(check["reason"]))
-            outcome.text = _escape(f"{check['verdict']}: {check['reason']}")
+        for row in gate.iter_rows(named=True):
+            case = ElementTree.SubElement(suite, "testcase", classname=_escape(row["gate"]), name=_escape(row["name"]))
+            outcome = ElementTree.SubElement(case, row["tag"])
+            if row["tag"] != "system-out":
+                outcome.set("message", _escape(row["message"]))
+            outcome.text = _escape(row["text"])
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
@@ -42,7 +80,7 @@ def _count_outcomes(name: str, checks: pl.DataFrame) -> dict[str, str]:
         "name": _escape(name),
         "tests": str(checks.height),
         "failures": str((checks["tag"] == "failure").sum()),
-        "errors": "0",
+        "errors": str((checks["tag"] == "error").sum()),
         "skipped": str((checks["tag"] == "skipped").sum()),
     }
 

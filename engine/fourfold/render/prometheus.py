@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from fourfold.analysis.gates.verdicts import IS_FAILING
 from fourfold.analysis.run_outcome import Outcome
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.ir.to_polars import col
@@ -45,6 +46,8 @@ def format_prometheus(
         start = period.start.timestamp()
         gauges.append(_build_scalar("period_start_timestamp_seconds", "When the judged period began.", start))
     if outcome.gates.height:
+        failed = outcome.gates.group_by("gate", "severity", maintain_order=True).agg(IS_FAILING.any().alias(_VALUE))
+        gauges.append(_Gauge("gate_failed", "1 if the gate failed in any period that the run judged.", failed))
         gauges.append(_Gauge("gate_checks", "Each gate's checks, by verdict.", _count_verdicts(outcome.gates)))
     if period is not None and period.overall is not None:
         gauges += _build_table_gauges(period.overall, (), "", "the judged period")
@@ -72,7 +75,9 @@ def _build_scalar(name: str, help: str, value: float) -> _Gauge:
 
 
 def _count_verdicts(verdicts: pl.DataFrame) -> pl.DataFrame:
-    """Each gate's checks by verdict. Zeros are included, so that a series does not come and go."""
+    """Each gate's checks by verdict, in their latest period. Zeros are included, so that no series comes and goes."""
+    period = pl.col("period")
+    verdicts = verdicts.filter(period.eq_missing(period.max().over("gate", "metric")))
     gates = verdicts.select(pl.col("gate").unique(maintain_order=True))
     series = gates.join(pl.DataFrame({"verdict": ["pass", "fail", "undecided"]}), how="cross")
     counts = verdicts.group_by("gate", "verdict").len(_VALUE)
@@ -116,6 +121,11 @@ def _unpivot(table: pl.DataFrame, labels: Mapping[str, str], columns: Sequence[s
     # Prometheus takes a null label for an empty one, and refuses a series that is given twice.
     samples = samples.with_columns(pl.col(pl.String).fill_null("(null)"))
     return samples.unique([*labels.values(), name_label], maintain_order=True)
+
+
+def format_job_label(job_name: str) -> str:
+    """The label that every series of a job has, as it stands in the file."""
+    return f'fourfold_job="{pl.select(_escape_label(pl.lit(job_name))).item()}"'
 
 
 def _format_gauge(gauge: _Gauge, job_name: str) -> str:

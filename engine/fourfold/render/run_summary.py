@@ -1,22 +1,26 @@
-"""A run's outcome in words, and as one JSON object."""
+"""A run's outcome for the terminal, in Markdown, and as one JSON object."""
 
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 
 import polars as pl
 
+from fourfold.analysis.gates.verdicts import IS_FAILING, name_periods
 from fourfold.analysis.run_outcome import Outcome
-from fourfold.binding.periods import PERIOD, UNDATED
+from fourfold.binding.periods import PERIOD, describe_periods
 from fourfold.formulas.columns import CELLS
 from fourfold.phrases import pluralize
-from fourfold.render.data_formats import write_result
+from fourfold.render.backtest_text import describe_backtest, format_backtest
+from fourfold.render.data_formats import escape_markdown, write_result
 from fourfold.render.terminal.screen import wrap_paragraph
 from fourfold.render.terminal.table_layout import format_table
 from fourfold.render.terminal.verdict_text import format_verdicts
+from fourfold.render.verdict_wording import describe_conclusion, name_gate_status
 
 _HIDDEN_COLUMNS = (*CELLS, "n_scored")
-_MAX_LISTED_PERIODS = 3
+_FAILURE_COLUMNS = ("gate", "period", "segment", "metric", "verdict", "reason")
+_MAX_MARKDOWN_FAILURES = 100
 _SENTENCES_BY_ACTION = {
     "added": "Added {periods}: {after}.",
     "appended": "An addition to {periods}: late rows take {before} to {after}.",
@@ -30,25 +34,29 @@ _SENTENCES_BY_ACTION = {
 
 def format_run_summary(outcome: Outcome) -> str:
     """What the run did, the metrics of the latest periods, and the verdicts."""
+    if outcome.backtest is not None:
+        return format_backtest(outcome)
     blocks = ["\n".join(map(wrap_paragraph, _describe_run(outcome)))]
     if outcome.recent.height:
         # A footnote would be about options that `run` does not have.
         blocks.append(format_table(outcome.recent.drop(_HIDDEN_COLUMNS, strict=False), [PERIOD], footnote=False))
     if outcome.gates.height:
-        blocks.append(format_verdicts(outcome.gates, outcome.strict))
+        blocks.append(format_verdicts(outcome.gates))
     return "\n\n".join(blocks)
 
 
 def _describe_run(outcome: Outcome) -> list[str]:
     sentences = []
     if outcome.dry_run:
-        sentences.append("This is a dry run: nothing is written, and no gate is judged.")
+        sentences.append("This is a dry run: nothing is changed.")
     sentences.append(_describe_files(outcome))
     sentences += _describe_changes(outcome.changes)
     verb = "would hold" if outcome.dry_run else "holds"
-    sentences.append(f"The store {verb} {_describe_periods(outcome.periods)}.")
+    sentences.append(f"The store {verb} {describe_periods(outcome.periods)}.")
     if outcome.provisional:
-        sentences.append(f"Provisional, while labels may still arrive: {_describe_periods(outcome.provisional)}.")
+        sentences.append(f"Provisional, while labels may still arrive: {describe_periods(outcome.provisional)}.")
+    if outcome.judged:
+        sentences.append(f"Judged {describe_periods(outcome.judged)}.")
     if outcome.report is not None:
         sentences.append(f"Wrote {outcome.report}.")
     return sentences
@@ -74,19 +82,37 @@ def _describe_changes(changes: pl.DataFrame) -> list[str]:
         before = pluralize(int(changed["rows_before"].sum()), "row")
         after = pluralize(int(changed["rows_after"].sum()), "row")
         change = f"{after}, as before" if before == after else f"{after} instead of {before}"
-        periods = _describe_periods(changed["period"].to_list())
+        periods = describe_periods(changed["period"].to_list())
         sentences.append(sentence.format(periods=periods, before=before, after=after, change=change))
     return sentences
 
 
-def _describe_periods(periods: Sequence[str]) -> str:
-    if not periods:
-        return "no periods"
-    if len(periods) <= _MAX_LISTED_PERIODS:
-        return ", ".join(periods)
-    dated = [period for period in periods if period != UNDATED]
-    span = f"{pluralize(len(dated), 'period')} from {dated[0]} to {dated[-1]}"
-    return f"{span} and undated rows" if UNDATED in periods else span
+def format_run_markdown(outcome: Outcome) -> str:
+    """The same as the summary, for a pull request or a CI job's page. Each failing check has a row."""
+    if outcome.backtest is not None:
+        table = outcome.backtest.with_columns(pl.col("failed_periods").list.join(", "))
+        return f"{escape_markdown(describe_backtest(outcome))}\n\n{_format_as(table, 'markdown')}"
+    blocks = [escape_markdown(" ".join(_describe_run(outcome)))]
+    if outcome.recent.height:
+        blocks.append(_format_as(outcome.recent.drop(_HIDDEN_COLUMNS, strict=False), "markdown"))
+    if outcome.gates.height:
+        blocks.append(f"**{escape_markdown(describe_conclusion(outcome.gates))}**")
+        blocks.append(_format_as(_count_checks(outcome.gates), "markdown"))
+    failing = outcome.gates.filter(IS_FAILING).with_columns(name_periods(outcome.gates))
+    if failing.height:
+        blocks.append(_format_as(failing.select(_FAILURE_COLUMNS).head(_MAX_MARKDOWN_FAILURES), "markdown"))
+    if failing.height > _MAX_MARKDOWN_FAILURES:
+        blocks.append(f"… and {failing.height - _MAX_MARKDOWN_FAILURES:,} more.")
+    return "\n\n".join(blocks)
+
+
+def _count_checks(verdicts: pl.DataFrame) -> pl.DataFrame:
+    """A row for each gate."""
+    rows = []
+    for checks in verdicts.partition_by("gate"):
+        counts = {verdict: checks.filter(verdict=verdict).height for verdict in ("pass", "fail", "undecided")}
+        rows.append({"gate": checks["gate"][0], "status": name_gate_status(checks), **counts})
+    return pl.DataFrame(rows)
 
 
 def format_run_json(outcome: Outcome) -> str:
@@ -100,14 +126,24 @@ def format_run_json(outcome: Outcome) -> str:
         "failed": outcome.failed,
         "provisional": outcome.provisional,
         "periods_stored": len(outcome.periods),
+        "judged": outcome.judged,
     }
     members = [f'"{name}": {json.dumps(value)}' for name, value in values.items()]
-    members.append(f'"changes": {_format_table_json(outcome.changes)}')
-    members.append(f'"gates": {_format_table_json(outcome.gates)}')
+    tables = {"changes": outcome.changes, "metrics": outcome.recent, "gates": outcome.gates}
+    if outcome.backtest is not None:
+        tables["backtest"] = outcome.backtest
+    members += [f'"{name}": {_format_as(table, "json")}' for name, table in tables.items()]
     return "{" + ",\n".join(members) + "}"
 
 
-def _format_table_json(table: pl.DataFrame) -> str:
+def _format_as(table: pl.DataFrame, format_name: str) -> str:
     buffer = io.BytesIO()
-    write_result(table, "json", buffer)
+    write_result(table, format_name, buffer)
     return buffer.getvalue().decode().strip()
+
+
+RUN_FORMATS: Mapping[str, Callable[[Outcome], str]] = {
+    "table": format_run_summary,
+    "json": format_run_json,
+    "markdown": format_run_markdown,
+}

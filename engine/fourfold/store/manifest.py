@@ -74,6 +74,7 @@ class PeriodEntry:
         contributions: How many contributions of files it is the sum of.
         labels: The distinct labels that it has. A multiclass store lists none.
         predictions: Likewise, the distinct predictions.
+        labelled_rows: How many of its rows have been given a label, if the release that wrote it recorded that.
     """
 
     generation: int
@@ -81,6 +82,7 @@ class PeriodEntry:
     contributions: int
     labels: Sequence[str] = ()
     predictions: Sequence[str] = ()
+    labelled_rows: int | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ class Manifest:
         metrics: The names of the job's metrics.
         metric_bins: The job's `bins`, where `definition` leaves that out because a store keeps as many by default.
         provisional_from: With `negative_after`, the first period whose unlabelled rows are too young to be negatives.
+        incomplete: The periods whose log expired while they were provisional, so that later labels were lost.
         periods: The stored periods, by name.
         label_copies: The copies of label files, by their names in the folder of tallies.
     """
@@ -110,6 +113,7 @@ class Manifest:
     metrics: Sequence[str] = ()
     metric_bins: int | None = None
     provisional_from: str | None = None
+    incomplete: Sequence[str] = ()
     periods: Mapping[str, PeriodEntry] = field(default_factory=dict)
     label_copies: Sequence[str] = ()
 
@@ -124,6 +128,9 @@ class Manifest:
 
     def is_provisional(self, period: str) -> bool:
         return self.provisional_from is not None and period != UNDATED and period >= self.provisional_from
+
+    def has_final_labels(self, period: str) -> bool:
+        return not self.is_provisional(period) and period not in self.incomplete
 
     def name_tally_file(self, period: str, kind: TableKind) -> str:
         """The file of a period's sums."""
@@ -201,12 +208,14 @@ def encode_manifest(manifest: Manifest) -> bytes:
     }
     if manifest.metric_bins is not None:
         fields["metric_bins"] = manifest.metric_bins
+    if manifest.incomplete:
+        fields["incomplete"] = manifest.incomplete
     lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in fields.items())
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
 def _decode_manifest(fields: Mapping[str, Any]) -> Manifest:
-    """A missing field is damage, but for `metric_bins`. Unknown fields are ignored: later releases may add some."""
+    """A missing field is damage, unless it is optional. Unknown fields are ignored: later releases may add some."""
     for name in fields["periods"]:
         parse_period(name)  # Names become paths, so they must be nothing but periods.
     return Manifest(
@@ -219,6 +228,7 @@ def _decode_manifest(fields: Mapping[str, Any]) -> Manifest:
         metrics=tuple(fields["metrics"]),
         metric_bins=fields.get("metric_bins"),
         provisional_from=fields["provisional_from"],
+        incomplete=tuple(fields.get("incomplete", ())),
         periods={name: _decode_period(entry) for name, entry in fields["periods"].items()},
         label_copies=tuple(fields["label_copies"]),
     )
@@ -262,6 +272,7 @@ def encode_definition(settings: Settings) -> dict[str, Any]:
         # Without this key, a filter or a key that names the label read the label files' column, and never the log's.
         "reads_own_label": "true" if settings.id and _mentions_label(settings) else None,
         "negative_after": None if negative_after is None else f"{negative_after / timedelta(days=1):g}d",
+        "negative_where": None if settings.negative_where is None else settings.negative_where.strip(),
     }
     return {name: value for name, value in fields.items() if value}
 
@@ -342,7 +353,13 @@ def _decode_late_labels(definition: Mapping[str, Any]) -> LateLabels | None:
     negative_after = None
     if "negative_after" in definition:  # In days to six digits, such as "0.0416667d" for an hour.
         negative_after = timedelta(hours=round(24 * float(definition["negative_after"].removesuffix("d"))))
-    return LateLabels(definition["id"], definition.get("order_by"), negative_after, definition.get("label_id"))
+    return LateLabels(
+        definition["id"],
+        definition.get("order_by"),
+        negative_after,
+        definition.get("label_id"),
+        definition.get("negative_where"),
+    )
 
 
 def _encode_key(key: KeySpec) -> dict[str, Any]:
@@ -354,13 +371,14 @@ def _decode_key(fields: Mapping[str, Any]) -> KeySpec:
 
 
 def _encode_period(entry: PeriodEntry) -> dict[str, Any]:
-    return {
+    fields = {
         "generation": entry.generation,
         "rows": entry.rows,
         "shares": entry.contributions,
         "labels": entry.labels,
         "predictions": entry.predictions,
     }
+    return fields if entry.labelled_rows is None else fields | {"labelled": entry.labelled_rows}
 
 
 def _decode_period(fields: Mapping[str, Any]) -> PeriodEntry:
@@ -370,4 +388,5 @@ def _decode_period(fields: Mapping[str, Any]) -> PeriodEntry:
         contributions=fields["shares"],
         labels=tuple(fields["labels"]),
         predictions=tuple(fields["predictions"]),
+        labelled_rows=fields.get("labelled"),
     )

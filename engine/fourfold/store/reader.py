@@ -1,18 +1,28 @@
 """Reading a store: only the tables, keys and periods that a call needs, and all from one generation."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
 
-from fourfold.binding.labels import assumed_negative_label
-from fourfold.binding.periods import PERIOD, Provisional, parse_period
+from fourfold.binding.labels import NEVER_NEGATIVE, assumed_negative_label
+from fourfold.binding.periods import (
+    LOG_EXPIRED_EARLY,
+    PERIOD,
+    NoFinalRowsError,
+    Provisional,
+    describe_periods,
+    note_provisional_left_out,
+    parse_dated_period,
+    parse_period,
+)
 from fourfold.binding.text.key_types import has_both_spellings
-from fourfold.counts.regroup import bind_regrouping, list_required_tables, regroup
+from fourfold.counts.regroup import bind_regrouping, list_required_tables, passes_period_filter, regroup
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
 from fourfold.counts.tally import SUM_COLUMNS, Counts, check_row_total, sum_duplicate_rows
 from fourfold.errors import FourfoldError
@@ -20,7 +30,8 @@ from fourfold.formulas.columns import LABEL, ROWS
 from fourfold.front_end import format_command
 from fourfold.inputs.opening import list_log_items
 from fourfold.ir.expressions import Expr
-from fourfold.ir.to_polars import col, cols, to_polars_expr
+from fourfold.ir.to_polars import col, cols
+from fourfold.notes import note, warn
 from fourfold.options.settings import Settings
 from fourfold.phrases import summarize_error
 from fourfold.store.manifest import MANIFEST, TALLIES_FOLDER, DamagedStoreError, Manifest, read_manifest
@@ -65,10 +76,14 @@ class Snapshot:
     """One generation of a store.
 
     A run deletes the files that it supersedes, so without the store's lock, use a snapshot through `read_snapshot`.
+
+    Attributes:
+        unwritten: After a dry run, the Parquet of the tallies that it would have written, by their names.
     """
 
     storage: Storage
     manifest: Manifest
+    unwritten: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
     @property
     def spec(self) -> CountSpec:
@@ -118,20 +133,29 @@ class Snapshot:
         if regrouping.where is not None and self.manifest.provisional_from:
             keys.add(PERIOD)  # It tells whether a filter on other keys leaves any provisional rows.
         kinds = list_required_tables(self.spec, settings, stats)
-        counts = self.read_counts(kinds, keys, self._filter_periods(regrouping.where))
-        return regroup(counts, settings, stats, "store")
+        periods = self._filter_periods(regrouping.where)
+        if settings.only_final_periods:
+            periods = self._keep_final_periods(periods)
+        if incomplete := [period for period in periods if period in self.manifest.incomplete]:
+            warn(f"Any metric may be off in {describe_periods(incomplete)}: {LOG_EXPIRED_EARLY}.")
+        return regroup(self.read_counts(kinds, keys, periods), settings, stats, "store")
+
+    def _keep_final_periods(self, periods: Sequence[str]) -> list[str]:
+        manifest = self.manifest
+        final = list(filter(manifest.has_final_labels, periods))
+        if periods and not final:
+            raise NoFinalRowsError(f"The labels of {describe_periods(periods)} are not complete")
+        if provisional := list(filter(manifest.is_provisional, periods)):
+            note_provisional_left_out(parse_dated_period(provisional[0]))
+        if incomplete := [period for period in periods if period in manifest.incomplete]:
+            note(f"Left out {describe_periods(incomplete)}: {LOG_EXPIRED_EARLY}.")
+        return final
 
     def _filter_periods(self, where: Expr | None) -> list[str]:
         """The periods that pass those parts of a filter which read nothing but the period."""
         names = sorted(self.manifest.periods)
-        if where is None:
-            return names
-        conditions = [condition for condition in where.conjuncts() if condition.columns() == {PERIOD}]
-        if not conditions:
-            return names
-        starts = pl.Series(PERIOD, [parse_period(name) for name in names], self.manifest.key_schema[PERIOD])
-        periods = pl.DataFrame([starts, pl.Series("name", names)])
-        return periods.filter(map(to_polars_expr, conditions))["name"].to_list()
+        starts = pl.Series([parse_period(name) for name in names], dtype=self.manifest.key_schema.get(PERIOD))
+        return list(compress(names, passes_period_filter(where, starts)))
 
     def _scan_sums(self, kind: TableKind, keys: Sequence[str], periods: Sequence[str]) -> pl.LazyFrame:
         manifest = self.manifest
@@ -148,8 +172,11 @@ class Snapshot:
         return rows.group_by(group_columns).agg(pl.col(name).sum() for name in names if name in SUM_COLUMNS)
 
     def _scan_periods(self, kind: TableKind, periods: Sequence[str]) -> pl.LazyFrame:
-        names = [f"{TALLIES_FOLDER}/{self.manifest.name_tally_file(period, kind)}" for period in periods]
-        return self.storage.scan_parquet(names)
+        names = [self.manifest.name_tally_file(period, kind) for period in periods]
+        scans = [pl.scan_parquet(self.unwritten[name]) for name in names if name in self.unwritten]
+        if stored := [f"{TALLIES_FOLDER}/{name}" for name in names if name not in self.unwritten]:
+            scans.append(self.storage.scan_parquet(stored))
+        return pl.concat(scans)
 
     def _find_provisional(self, keys: Sequence[str], periods: Sequence[str]) -> Provisional | None:
         manifest = self.manifest
@@ -184,7 +211,8 @@ def fill_assumed_negatives(rows: pl.LazyFrame, manifest: Manifest) -> pl.LazyFra
         return rows
     label = pl.lit(assumed_negative_label(manifest.spec.task))
     is_old_enough = pl.col(PERIOD) < parse_period(manifest.provisional_from)
-    return rows.with_columns(pl.coalesce(LABEL, pl.when(is_old_enough).then(label)))
+    aged = pl.coalesce(LABEL, pl.when(is_old_enough).then(label))
+    return rows.with_columns(aged.replace(NEVER_NEGATIVE, None))
 
 
 def read_snapshot(store: str | os.PathLike[str], read: Callable[[Snapshot], Result]) -> Result:

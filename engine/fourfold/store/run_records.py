@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -17,8 +17,11 @@ from fourfold.store.storage import Storage, open_storage
 GATES_FOLDER = "gates"
 VERDICTS_FILE = "verdicts.parquet"
 HISTORY_FILE = "history.jsonl"
+# In place of a period's name, for the verdicts of checks that had no period to judge.
+NO_PERIOD = "none"
 
 # `rows` is the slice's size, and `possible_drop` the largest worsening that its interval does not rule out.
+# `period_sd` is how much the true metric wanders between the baseline's periods.
 VERDICT_TYPES: dict[str, pl.DataType] = {
     "gate": pl.String(),
     "period": pl.Date(),
@@ -31,6 +34,9 @@ VERDICT_TYPES: dict[str, pl.DataType] = {
     "rows": pl.Int64(),
     "possible_drop": pl.Float64(),
     "p_value": pl.Float64(),
+    "period_sd": pl.Float64(),
+    "severity": pl.String(),
+    "strict": pl.Boolean(),
 }
 
 _HISTORY_TYPES: dict[str, pl.DataType] = {
@@ -54,21 +60,29 @@ def read_verdicts(store: str | os.PathLike[str]) -> pl.DataFrame:
     storage = open_storage(store)
     try:
         content = storage.get(VERDICTS_FILE)
-        return pl.DataFrame(schema=VERDICT_TYPES) if content is None else pl.read_parquet(content)
+        return _stack_verdicts([] if content is None else [pl.read_parquet(content)])
     except READ_ERRORS as error:
         raise DamagedStoreError(storage, f"{VERDICTS_FILE}: {summarize_error(error)}") from error
 
 
-def read_verdicts_by_period(storage: Storage) -> pl.DataFrame:
-    """The latest verdicts on each period that has been judged."""
-    tables = []
-    for name in storage.list_names(GATES_FOLDER):
-        if not name.endswith(".parquet"):
-            continue
-        content = storage.get(f"{GATES_FOLDER}/{name}")
-        if content is not None:  # A run may have dropped the period since it was listed.
-            tables.append(pl.read_parquet(content))
-    return pl.concat(tables, how="diagonal_relaxed") if tables else pl.DataFrame(schema=VERDICT_TYPES)
+def list_judged_periods(storage: Storage) -> list[str]:
+    """The periods that have stored verdicts, in order. NO_PERIOD may be among them."""
+    names = storage.list_names(GATES_FOLDER)
+    return sorted(name.removesuffix(".parquet") for name in names if name.endswith(".parquet"))
+
+
+def read_verdicts_by_period(storage: Storage, periods: Iterable[str] | None = None) -> pl.DataFrame:
+    """The latest verdicts on each period that has been judged, or on some of them."""
+    names = list_judged_periods(storage) if periods is None else periods
+    contents = (storage.get(f"{GATES_FOLDER}/{period}.parquet") for period in names)
+    # A run may have dropped a period since it was listed.
+    return _stack_verdicts([pl.read_parquet(content) for content in contents if content is not None])
+
+
+def _stack_verdicts(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Stack stored verdicts. A column that they lack is null, but every gate's severity was once "fail"."""
+    verdicts = pl.concat([pl.DataFrame(schema=VERDICT_TYPES), *tables], how="diagonal_relaxed")
+    return verdicts.with_columns(pl.col("severity").fill_null("fail"))
 
 
 @dataclass(frozen=True)

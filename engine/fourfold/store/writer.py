@@ -7,7 +7,7 @@ needs no disk space, and the next run can finish it: move the periods' counts in
 import io
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,11 +18,16 @@ from fourfold.errors import FourfoldError, StoreBusyError
 from fourfold.phrases import format_values
 from fourfold.store.manifest import COUNTS_FOLDER, MANIFEST, TALLIES_FOLDER, Manifest, encode_manifest, read_manifest
 from fourfold.store.reader import Snapshot, detect_damage
-from fourfold.store.run_records import GATES_FOLDER, HISTORY_FILE, VERDICTS_FILE, HistoryEntry, encode_history_entry
+from fourfold.store.run_records import (
+    GATES_FOLDER,
+    HISTORY_FILE,
+    NO_PERIOD,
+    VERDICTS_FILE,
+    HistoryEntry,
+    encode_history_entry,
+)
 from fourfold.store.storage import Storage
 
-# In place of a period's name, for the verdicts of a run that had no period to judge.
-_NO_PERIOD = "none"
 _PERIOD = r"(?P<period>\d{4}-\d\d-\d\d(?:T\d\d)?|undated)"
 _COUNTS_DRAFT = re.compile(rf"{_PERIOD}\.(?P<generation>\d+)\.counts\.draft")
 _COUNTS_FILE = re.compile(rf"{_PERIOD}\.parquet")
@@ -71,7 +76,7 @@ class StoreWriter:
 
     def stage(self, name: str, content: pl.DataFrame | Path) -> None:
         """Write a file of the next generation into the folder of tallies. Nothing reads it until `commit`."""
-        encoded = content if isinstance(content, Path) else _encode_parquet(content)
+        encoded = content if isinstance(content, Path) else encode_parquet(content)
         if not self._storage.put_if_absent(f"{TALLIES_FOLDER}/{name}", encoded):
             # `recover` has deleted every file of this generation, so the lock has not kept another run out.
             location = self._storage.location
@@ -129,16 +134,17 @@ class StoreWriter:
         with detect_damage(self._storage):
             return self._storage.list_names(folder)
 
-    def write_verdicts(self, period: str | None, verdicts: pl.DataFrame | None) -> None:
-        """Keep a run's verdicts, in place of any earlier ones on that period. They are None if nothing was judged."""
-        self._storage.delete(f"{GATES_FOLDER}/{_NO_PERIOD}.parquet")
-        if verdicts is None:
-            self._storage.delete(VERDICTS_FILE)
-            return
-        content = _encode_parquet(verdicts)
-        self._storage.create_folder(GATES_FOLDER)
-        self._storage.put(f"{GATES_FOLDER}/{period or _NO_PERIOD}.parquet", content)
-        self._storage.put(VERDICTS_FILE, content)
+    def write_verdicts(self, verdicts: pl.DataFrame, by_period: Mapping[str, pl.DataFrame]) -> None:
+        """Keep a run's verdicts, and each judged period's in place of its earlier ones."""
+        tables = {f"{GATES_FOLDER}/{period}.parquet": table for period, table in by_period.items()}
+        tables.setdefault(f"{GATES_FOLDER}/{NO_PERIOD}.parquet", verdicts.clear())
+        if by_period:
+            self._storage.create_folder(GATES_FOLDER)
+        for name, table in {**tables, VERDICTS_FILE: verdicts}.items():
+            if table.is_empty():
+                self._storage.delete(name)
+            else:
+                self._storage.put(name, encode_parquet(table))
 
     def append_history(self, entry: HistoryEntry) -> None:
         """Add a line to the history. The file is written whole, since a full disk would cut an appended line short."""
@@ -147,7 +153,7 @@ class StoreWriter:
         self._storage.put(HISTORY_FILE, earlier_lines + encode_history_entry(entry))
 
 
-def _encode_parquet(table: pl.DataFrame) -> bytes:
+def encode_parquet(table: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
     table.write_parquet(buffer, compression="zstd")
     return buffer.getvalue()

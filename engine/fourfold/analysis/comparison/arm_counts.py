@@ -94,7 +94,7 @@ def count_arms(
 ) -> Iterator[ArmCounts]:
     """Count all the arms in one scan. The log stays open in the block. With `pooled`, the candidates become one."""
     keys = settings.by if comparison.on is None else (comparison.on, *settings.by)
-    scan_settings = replace(settings, by=keys, slicing="cross")
+    scan_settings = replace(settings.for_verdict(), by=keys, slicing="cross")
 
     if not comparison.against and not comparison.pair_by:
         stats = choose_required_stats(metric_spec, settings, binned=uses_binned_scores(log, settings))
@@ -121,7 +121,15 @@ def _split_by_key(
     on, *keys = counts.tally.spec.keys
     values = list_key_values(counts.tally, on)
     arms = resolve_arms(comparison, values, on, pooled=pooled)
-    check_arms_occur(arms, values, on)
+    try:
+        check_arms_occur(arms, values, on)
+    except FourfoldError as error:
+        late_labels = counts.tally.spec.late_labels
+        if late_labels and late_labels.negative_after is not None and not settings.include_provisional:
+            error.message += (
+                f" A period that still waits for labels counts only with {format_option('include_provisional', True)}."
+            )
+        raise
     if pooled and len(comparison.candidates) != 1 and len(arms[1].values) > 1:
         note(
             f"The candidate is {format_values(arms[1].values, 3)} together. For one alone, pass "

@@ -38,7 +38,7 @@ class ComparisonSpec:
 
     Attributes:
         on: The key that tells the arms apart.
-        baseline: The baseline's value of that key, or a range of values, as text.
+        baseline: The baseline's value of that key, or a range of values, as text. A gate may leave it open.
         candidates: The same for each candidate. With none, every other value is a candidate.
         against: In place of all the others, the column that holds the baseline's prediction or score.
         pair_by: The id that pairs each baseline row with a candidate row.
@@ -63,7 +63,7 @@ class ComparisonSpec:
         for option, value in (("on", on), ("against", against), ("pair_by", pair_by)):
             if value is not None and not isinstance(value, str):
                 raise OptionValueError(option, "one column", value)
-        candidates = () if candidate is None else list_of(_parse_arm_option)("candidate", candidate)
+        candidates = _parse_candidates(candidate)
 
         if against is not None:
             if on is not None or baseline is not None or candidates or pair_by is not None:
@@ -83,9 +83,14 @@ class ComparisonSpec:
         return cls(
             on=KeyText(on, "on"),
             baseline=_parse_arm_option("baseline", baseline),
-            candidates=tuple(dict.fromkeys(candidates)),
+            candidates=candidates,
             pair_by=None if pair_by is None else KeyText(pair_by, "pair_by"),
         )
+
+    @classmethod
+    def parse_without_baseline(cls, on: str, candidate: ArmValue) -> "ComparisonSpec":
+        """Parse the options of a gate that chooses its own baseline."""
+        return cls(on=KeyText(on, "on"), candidates=_parse_candidates(candidate))
 
     @classmethod
     def parse_if_given(cls, *options: Any) -> "ComparisonSpec | None":
@@ -93,6 +98,10 @@ class ComparisonSpec:
         if all(option in (None, []) for option in options):
             return None
         return cls.parse(*options)
+
+
+def _parse_candidates(value: ArmValue) -> tuple[str, ...]:
+    return () if value is None else tuple(dict.fromkeys(list_of(_parse_arm_option)("candidate", value)))
 
 
 def _parse_arm_option(option: str, value: object) -> str:
@@ -140,15 +149,15 @@ def list_key_values(tally: Counts, key: KeySpec) -> pl.Series:
 def resolve_arms(comparison: ComparisonSpec, values: pl.Series, key: KeySpec, *, pooled: bool = False) -> list[Arm]:
     """Find the baseline and then the candidates among a key's `values`. With `pooled`, the candidates become one."""
     assert comparison.baseline is not None
-    baseline = _resolve_arm(comparison.baseline, values, key, "baseline")
-    candidates = [_resolve_arm(text, values, key, "candidate") for text in comparison.candidates]
+    baseline = resolve_arm(comparison.baseline, values, key, "baseline")
+    candidates = [resolve_arm(text, values, key, "candidate") for text in comparison.candidates]
     _check_no_overlap([baseline, *candidates], key)
 
     if not candidates:
-        others = values.filter(~values.is_in(baseline.values.implode(), nulls_equal=True))
+        others = _exclude(values, baseline)
         if pooled and len(others) > 1:
             return [baseline, Arm("the others", others, ArmKind.UNION)]
-        candidates = [Arm(_format_key_value(value), others.slice(index, 1)) for index, value in enumerate(others)]
+        candidates = _make_arm_of_each(others)
     # A candidate that matches nothing stays apart, so that the caller can name it.
     if pooled and len(candidates) > 1 and not any(arm.values.is_empty() for arm in candidates):
         name = " and ".join(arm.name for arm in candidates)
@@ -156,7 +165,29 @@ def resolve_arms(comparison: ComparisonSpec, values: pl.Series, key: KeySpec, *,
     return [baseline, *candidates]
 
 
-def _resolve_arm(text: str, values: pl.Series, key: KeySpec, option: str) -> Arm:
+def resolve_arms_around(
+    comparison: ComparisonSpec, preferred: pl.Series, values: pl.Series, key: KeySpec
+) -> list[Arm] | None:
+    """As `resolve_arms`, where the baseline is the first of `preferred` that is no candidate. None if there is none."""
+    candidates = [resolve_arm(text, values, key, "candidate") for text in comparison.candidates]
+    for candidate in candidates:
+        preferred = _exclude(preferred, candidate)
+    if preferred.is_empty():
+        return None
+    (baseline,) = _make_arm_of_each(preferred.head(1))
+    _check_no_overlap([baseline, *candidates], key)
+    return [baseline, *(candidates or _make_arm_of_each(_exclude(values, baseline)))]
+
+
+def _exclude(values: pl.Series, arm: Arm) -> pl.Series:
+    return values.filter(~values.is_in(arm.values.implode(), nulls_equal=True))
+
+
+def _make_arm_of_each(values: pl.Series) -> list[Arm]:
+    return [Arm(_format_key_value(value), values.slice(index, 1)) for index, value in enumerate(values)]
+
+
+def resolve_arm(text: str, values: pl.Series, key: KeySpec, option: str) -> Arm:
     # A value that occurs wins, though it may read as null or hold the two dots of a range.
     arm = _resolve_value(text, values)
     if not arm.values.is_empty():
@@ -261,7 +292,7 @@ def check_arms_occur(arms: Sequence[Arm], values: pl.Series, key: KeySpec) -> No
             option = "baseline" if index == BASELINE_ARM else "candidate"
             raise FourfoldError(
                 f"{format_option(option, arm.name)} matches no value of {key.name!r}. "
-                f"{_describe_values(arm.name, values.drop_nulls())}",
+                f"{describe_key_values(arm.name, values.drop_nulls())}",
                 option=option,
                 value=arm.name,
             )
@@ -274,7 +305,7 @@ def check_arms_occur(arms: Sequence[Arm], values: pl.Series, key: KeySpec) -> No
         )
 
 
-def _describe_values(wanted: str, values: pl.Series) -> str:
+def describe_key_values(wanted: str, values: pl.Series) -> str:
     if len(values) > 12 and values.dtype != pl.String:
         return f"Its values run from {values[0]} to {values[-1]}."
     return describe_choices(wanted, map(str, values.head(1000)), "values")

@@ -146,7 +146,7 @@ def _count(
     log: LogInput, comparison: ComparisonSpec | None, settings: Settings, metric_spec: MetricSpec
 ) -> _SearchCounts:
     if comparison is None:
-        with load_counts(log, settings, RequiredStats(squared_weights=True)) as counts:
+        with load_counts(log, settings.for_verdict(), RequiredStats(squared_weights=True)) as counts:
             check_metrics_against_counts(counts, metric_spec)
             return _SearchCounts(counts, counts.tally.spec.keys, arm_names=())
     with count_arms(log, comparison, settings, metric_spec, pooled=True) as arm_counts:

@@ -1,4 +1,4 @@
-"""The statistics of a gate: a one-sided z-test of each change against its limit, and Holm's correction."""
+"""The statistics of a gate: a z-test of each change against its limit, and Holm's correction."""
 
 from typing import NamedTuple
 
@@ -17,16 +17,30 @@ from fourfold.analysis.comparison.estimates import (
     name_baseline_column,
 )
 from fourfold.analysis.gates.limits import Direction, Limit, get_worse_direction
-from fourfold.formulas.significance import holm_rejections, normal_tail, significance_level
+from fourfold.analysis.gates.overdispersion import PERIOD_VARIANCE, count_degrees_of_freedom, t_to_z, z_to_t
+from fourfold.formulas.significance import holm_rejections, normal_quantile, normal_tail, significance_level
 
-# The change in the direction that can break the limit, and the ends of its interval.
+# The change in the direction that can break the limit (with a two-sided one, its size), and the ends of its interval.
 WORSENING = "ff_worsening"
 WORSENING_LOW = "ff_worsening_low"
 WORSENING_HIGH = "ff_worsening_high"
 # By how many standard errors the worsening exceeds the tolerance. It is -1 if it does not, and null with no test.
-Z_SCORE = "ff_z_score"
-# Whether the whole interval is within the tolerance.
+_Z_SCORE = "ff_z_score"
+# Whether the whole interval is within the tolerance, and whether it is all past it.
 IS_WITHIN_LIMIT = "ff_is_within_limit"
+IS_PAST_LIMIT = "ff_is_past_limit"
+# 2 for a two-sided test, and otherwise 1.
+_SIDES = "ff_sides"
+_STANDARD_ERROR = "ff_standard_error"
+# Student's degrees of freedom, or null where the standard error is taken as known.
+_DEGREES = "ff_degrees"
+# How far the true metric could fall and still be within the limit.
+_ROOM = "ff_room"
+# What `correct_for_multiple_tests` and `estimate_smallest_drop` read.
+EVIDENCE_COLUMNS = (_Z_SCORE, IS_WITHIN_LIMIT, IS_PAST_LIMIT, _SIDES, _STANDARD_ERROR, _DEGREES, _ROOM)
+
+# The normal quantile of the power with which `estimate_smallest_drop` takes a drop to be caught: 90%.
+_POWER_Z = 1.2816
 
 # A model that flags nothing fails once its positives rule out even this recall, or the baseline's if that is lower.
 # The same goes for the specificity of a model that flags everything.
@@ -37,27 +51,46 @@ FLAGS_NOTHING = pl.col(RECALL).fill_null(1.0) == 0
 
 
 def add_evidence(changes: pl.DataFrame, limit: Limit, z: float) -> pl.DataFrame:
-    """Test each change against a limit, with no correction yet. This adds the five columns above."""
-    worsening = limit.direction.value * pl.col(CHANGE)
-    if limit.direction is Direction.UP:
-        margin_low = pl.col(CHANGE_MARGIN_LOW)
-        margin_high = pl.col(CHANGE_MARGIN_HIGH)
-    else:
-        margin_low = pl.col(CHANGE_MARGIN_HIGH)
-        margin_high = pl.col(CHANGE_MARGIN_LOW)
+    """Test each change against a limit, with no correction yet. This adds the columns above."""
+    change = pl.col(CHANGE)
+    is_upward = change > 0 if limit.is_two_sided else pl.lit(limit.direction is Direction.UP)
+    worsening = pl.when(is_upward).then(change).otherwise(-change)
+    margin_low = pl.when(is_upward).then(CHANGE_MARGIN_LOW).otherwise(CHANGE_MARGIN_HIGH)
+    margin_high = pl.when(is_upward).then(CHANGE_MARGIN_HIGH).otherwise(CHANGE_MARGIN_LOW)
+    low, high = worsening - margin_low, worsening + margin_high
+    tolerance = _get_tolerance(limit)
+
+    standard_error = margin_low / z
+    degrees = pl.lit(None, pl.Float64)
+    if PERIOD_VARIANCE in changes.columns:
+        degrees = count_degrees_of_freedom(standard_error)
     z_score = (
-        pl.when(worsening > limit.tolerance)
-        .then(z * (worsening - limit.tolerance) / margin_low)
+        pl.when(worsening > tolerance)
+        .then(t_to_z((worsening - tolerance) / standard_error, degrees))
         .when(margin_low.is_not_null())
         .then(-1.0)
     )
+    z_if_constant = _constant_prediction_z_score(limit, z)
+    farthest = pl.max_horizontal(high, -low) if limit.is_two_sided else high
     return changes.with_columns(
         worsening.alias(WORSENING),
-        (worsening - margin_low).alias(WORSENING_LOW),
-        (worsening + margin_high).alias(WORSENING_HIGH),
-        pl.coalesce(z_score, _constant_prediction_z_score(limit, z)).alias(Z_SCORE),
-        (worsening + margin_high <= limit.tolerance).alias(IS_WITHIN_LIMIT),
+        low.alias(WORSENING_LOW),
+        farthest.alias(WORSENING_HIGH),
+        pl.coalesce(z_score, z_if_constant).alias(_Z_SCORE),
+        (farthest <= tolerance).alias(IS_WITHIN_LIMIT),
+        pl.coalesce(low > tolerance, z_if_constant > z, False).alias(IS_PAST_LIMIT),
+        pl.lit(2 if limit.is_two_sided else 1).alias(_SIDES),
+        standard_error.alias(_STANDARD_ERROR),
+        degrees.alias(_DEGREES),
+        ((-worsening).clip(lower_bound=0.0) if limit.tolerance is None else tolerance).alias(_ROOM),
     )
+
+
+def _get_tolerance(limit: Limit) -> pl.Expr:
+    if limit.tolerance is None:
+        return pl.lit(0.0)
+    amount = pl.lit(limit.tolerance.amount, pl.Float64)
+    return amount * pl.col(BASELINE_VALUE).abs() if limit.tolerance.is_relative else amount
 
 
 def for_missed_label(if_positive: str, if_negative: str) -> pl.Expr:
@@ -87,7 +120,7 @@ def _constant_prediction_z_score(limit: Limit, z: float) -> pl.Expr:
     # The undefined metric is taken to be at its worst, or at chance level if it can be negative.
     metric = limit.metric
     assumed_value = metric.worst if metric.best == "low" else 0.0
-    would_break_limit = (assumed_value - pl.col(BASELINE_VALUE)) * limit.direction.value > limit.tolerance
+    would_break_limit = (assumed_value - pl.col(BASELINE_VALUE)) * limit.direction.value > _get_tolerance(limit)
     limits_worsening = limit.direction is get_worse_direction(metric)
     return pl.when(pl.col(CONSTANT_PREDICTION) & would_break_limit & limits_worsening).then(z * expected / margin)
 
@@ -95,17 +128,26 @@ def _constant_prediction_z_score(limit: Limit, z: float) -> pl.Expr:
 class CorrectedTests(NamedTuple):
     """The outcome of several tests that are judged together. Each series has a value for each test."""
 
-    # One-sided and not corrected. It is null where there was nothing to test.
+    # Not corrected for the other tests. It is null where there was nothing to test.
     p_values: pl.Series
-    # Whether the whole interval is past the limit, which would be a failure if this test stood alone.
-    is_past_limit: pl.Series
-    # Whether Holm's procedure rejects it too.
+    # Whether the whole interval is past the limit, and Holm's procedure rejects it too.
     fails: pl.Series
 
 
-def correct_for_multiple_tests(z_scores: pl.Series, z: float) -> CorrectedTests:
+def correct_for_multiple_tests(checks: pl.DataFrame, z: float) -> CorrectedTests:
     """Apply Holm's correction to all the tests. One that is within its tolerance counts too, with a p-value of 1."""
-    is_within_tolerance = (z_scores < 0).fill_null(False)
-    p_values = normal_tail(z_scores).set(is_within_tolerance, 1.0)
-    is_past_limit = (z_scores > z).fill_null(False)
-    return CorrectedTests(p_values, is_past_limit, is_past_limit & holm_rejections(p_values, significance_level(z)))
+    is_within_tolerance = (checks[_Z_SCORE] < 0).fill_null(False)
+    p_values = (normal_tail(checks[_Z_SCORE]) * checks[_SIDES]).set(is_within_tolerance, 1.0)
+    return CorrectedTests(p_values, checks[IS_PAST_LIMIT] & holm_rejections(p_values, significance_level(z)))
+
+
+def estimate_smallest_drop(checks: pl.DataFrame, z: float) -> pl.Series:
+    """About the smallest true worsening for which each check would usually fail, if all the others were sound.
+
+    It takes the standard error to stay as it is, so it is rough where a slice has few positives.
+    """
+    alpha = significance_level(z) / max(1, checks[_Z_SCORE].count())
+    one_sided, two_sided = normal_quantile(1 - 2 * alpha), normal_quantile(1 - alpha)
+    critical_z = pl.when(pl.col(_SIDES) == 1).then(one_sided).otherwise(two_sided)
+    critical = z_to_t(critical_z, pl.col(_DEGREES)).clip(lower_bound=z)
+    return checks.select(pl.col(_ROOM) + (critical + _POWER_Z) * pl.col(_STANDARD_ERROR)).to_series()

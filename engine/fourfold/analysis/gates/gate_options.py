@@ -2,18 +2,39 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from math import isfinite
-from typing import Any
+from typing import Any, get_args
 
 from fourfold.analysis.comparison.arms import ComparisonSpec
-from fourfold.analysis.gates.guards import GUARDS, Guard, RequireRows
-from fourfold.analysis.gates.limits import check_can_judge, check_max_drop, parse_max_drop, refuse_quotes
-from fourfold.binding.periods import PERIOD
+from fourfold.analysis.gates.guards import GUARDS, Guard, MaxLabelAge, MaxRows, RequireRows
+from fourfold.analysis.gates.limits import (
+    Limit,
+    Tolerance,
+    check_can_judge,
+    check_max_drop,
+    check_within_range,
+    parse_max_change,
+    parse_max_drop,
+    refuse_quotes,
+)
+from fourfold.analysis.gates.verdicts import Severity
+from fourfold.binding.periods import PERIOD, UNDATED, PeriodRange, parse_period_range
 from fourfold.errors import FourfoldError, OptionValueError, error_context
 from fourfold.formulas.catalogue import find_metric
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.front_end import use_job_terms
-from fourfold.options.checks import Check, accept_any, integer_check, list_of, number_check, parse_names
+from fourfold.options.checks import (
+    Check,
+    accept_any,
+    integer_check,
+    list_of,
+    number_check,
+    one_of,
+    parse_boolean,
+    parse_duration,
+    parse_names,
+)
 from fourfold.options.keys import (
     NO_COLUMNS,
     ColumnNames,
@@ -21,6 +42,7 @@ from fourfold.options.keys import (
     KeySpec,
     KeyText,
     KnownNames,
+    PeriodUnit,
     parse_key,
     parse_keys,
     split_columns,
@@ -35,8 +57,8 @@ class Gate:
     """A parsed [[gate]] table. Most fields are its keys, which docs/gates.md describes.
 
     Attributes:
-        comparison: What `max_drop` compares, where the baseline is a value of the key `on`. With None, the baseline is
-            the periods before the judged one.
+        comparison: What is compared, where the baseline is a value of the key `on`. With None, it is other periods.
+        pinned: The periods of the baseline, where the gate names them.
         guards: The guards whose keys the table has.
     """
 
@@ -48,9 +70,17 @@ class Gate:
     min: float | None = None
     max: float | None = None
     max_drop: float | None = None
+    max_change: Tolerance | None = None
+    window: int = 1
     baseline_periods: int | None = None
+    baseline_step: timedelta | None = None
+    pinned: PeriodRange | None = None
     comparison: ComparisonSpec | None = None
+    overdispersion: bool = True
+    skip_failed: bool = False
     guards: tuple[Guard, ...] = ()
+    severity: Severity = "fail"
+    strict: bool = False
 
     @property
     def on(self) -> KeyInput | None:
@@ -60,6 +90,23 @@ class Gate:
     def keys(self) -> tuple[KeyInput, ...]:
         """All the keys that the gate groups by, beside the period."""
         return self.by if self.on is None else (*self.by, self.on)
+
+    @property
+    def change_limits(self) -> list[Limit]:
+        """The limits on how far its metrics may move from the baseline."""
+        limits = []
+        for metric in self.metrics:
+            if self.max_drop is not None:
+                limits.append(Limit.for_drop(metric, self.max_drop))
+            if self.max_change is not None:
+                limits.append(Limit.for_change(metric, self.max_change))
+        return limits
+
+    @property
+    def baseline_has_earlier_periods(self) -> bool:
+        """With `on`, a named baseline is taken from the judged periods alone, unless the gate asks for more."""
+        is_named = self.comparison is not None and self.comparison.baseline is not None
+        return not is_named or self.baseline_periods is not None or self.baseline_step is not None
 
     @property
     def requires_rows(self) -> bool:
@@ -82,8 +129,12 @@ def _parse_key_text(option: str, value: object) -> KeyText:
 
 
 _parse_bound = refuse_quotes(number_check("a number", isfinite))
-_LIMIT_KEYS = ("min", "max", "max_drop")
-_ARM_KEYS = ("on", "baseline", "candidate")
+_CHANGE_KEYS = ("max_drop", "max_change")
+_LIMIT_KEYS = ("min", "max", *_CHANGE_KEYS)
+# The keys that only a limit on a change has a use for.
+_BASELINE_KEYS = ("on", "baseline", "candidate", "baseline_step", "overdispersion")
+# What `baseline_step` must be a multiple of. Months differ in length, so they take none.
+_STEP_UNITS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
 _GUARDS_BY_KEY = {guard.key: guard for guard in GUARDS}
 
 
@@ -102,23 +153,36 @@ GATE_KEYS: dict[str, Check[Any]] = {
     "min": _parse_bound,
     "max": _parse_bound,
     "max_drop": refuse_quotes(parse_max_drop),
+    "max_change": parse_max_change,
+    "window": refuse_quotes(integer_check(1)),
     "baseline_periods": refuse_quotes(integer_check(1)),
+    "baseline_step": parse_duration,
+    "overdispersion": parse_boolean,
+    "skip_failed": parse_boolean,
+    "severity": one_of(get_args(Severity)),
+    "strict": parse_boolean,
     "on": _parse_text,
-    # ComparisonSpec checks these two.
+    # What these two take depends on `on`.
     "baseline": accept_any,
     "candidate": accept_any,
     **dict.fromkeys(_GUARDS_BY_KEY, _parse_guard),
 }
 
 
-def parse_gates(tables: Sequence[Mapping[str, Any]], job_keys: Sequence[KeySpec] | None = None) -> tuple[Gate, ...]:
-    """Parse and check a job's gates. `job_keys` are known only once its log has been opened."""
+def parse_gates(
+    tables: Sequence[Mapping[str, Any]],
+    job_keys: Sequence[KeySpec] | None = None,
+    *,
+    unit: PeriodUnit = "day",
+    strict: bool = False,
+) -> tuple[Gate, ...]:
+    """Parse and check a job's gates. `unit` and `strict` are the job's, and its keys are known once its log is open."""
     if not isinstance(tables, list | tuple) or not all(isinstance(table, Mapping) for table in tables):
         raise FourfoldError("Each gate is a table of its own, headed [[gate]] with two brackets.", option="gate")
     gates: list[Gate] = []
     for number, table in enumerate(tables, 1):
         with error_context(f"In gate {number}"), use_job_terms(GATE_KEYS):
-            gate = _parse_gate(table)
+            gate = _parse_gate(table, unit, strict)
             check_gate_keys(gate, job_keys)
         if any(other.name == gate.name for other in gates):
             gate = replace(gate, name=f"{gate.name} (gate {number})")
@@ -126,10 +190,8 @@ def parse_gates(tables: Sequence[Mapping[str, Any]], job_keys: Sequence[KeySpec]
     return tuple(gates)
 
 
-def _parse_gate(table: Mapping[str, Any]) -> Gate:
+def _parse_gate(table: Mapping[str, Any], unit: PeriodUnit, strict: bool) -> Gate:
     for key in table:
-        if key in ("strict", "lag"):
-            raise FourfoldError(f"{key!r} holds for the whole job. Move it above the first table.", option=key)
         if key not in GATE_KEYS:
             raise FourfoldError(f"there is no key {key!r}. {describe_choices(key, GATE_KEYS, 'keys')}", option=key)
     given = {key: GATE_KEYS[key](key, value) for key, value in table.items()}
@@ -138,6 +200,8 @@ def _parse_gate(table: Mapping[str, Any]) -> Gate:
     metrics = tuple({metric.name: metric for metric in named_metrics}.values())
     guards = tuple(given[key] for key in _GUARDS_BY_KEY if key in given)
     _check_has_tests(metrics, [key for key in _LIMIT_KEYS if key in given], guards)
+    _check_keys_have_effect(given, metrics)
+    is_against_periods = given.get("on", PERIOD) == PERIOD and "candidate" not in given
     gate = Gate(
         name=given.get("name", ""),
         metrics=metrics,
@@ -147,11 +211,21 @@ def _parse_gate(table: Mapping[str, Any]) -> Gate:
         min=given.get("min"),
         max=given.get("max"),
         max_drop=given.get("max_drop"),
+        max_change=given.get("max_change"),
+        window=given.get("window", 1),
         baseline_periods=given.get("baseline_periods"),
-        comparison=_parse_comparison(given),
+        baseline_step=given.get("baseline_step"),
+        pinned=_parse_pinned(given, unit) if is_against_periods else None,
+        comparison=None if is_against_periods else _parse_comparison(given),
+        overdispersion=given.get("overdispersion", True),
+        skip_failed=given.get("skip_failed", False),
         guards=guards,
+        severity=given.get("severity", "fail"),
+        strict=given.get("strict", strict),
     )
     _check_limits(gate)
+    _check_guards(gate)
+    _check_step(gate.baseline_step, unit)
     return gate if gate.name else replace(gate, name=_build_default_name(gate, table))
 
 
@@ -167,14 +241,63 @@ def _check_has_tests(metrics: tuple[Metric, ...], limit_keys: Sequence[str], gua
         raise FourfoldError(f"nothing is checked. Add one of {', '.join([*_LIMIT_KEYS, *_GUARDS_BY_KEY])}.")
 
 
-def _parse_comparison(given: Mapping[str, Any]) -> ComparisonSpec | None:
-    if not any(key in given for key in _ARM_KEYS):
+def _check_keys_have_effect(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> None:
+    for key in given:
+        if key in _BASELINE_KEYS and not given.keys() & set(_CHANGE_KEYS):
+            raise FourfoldError(f"{key} is about a baseline, so it goes with max_drop or max_change.", option=key)
+        if key in ("window", "skip_failed") and not metrics:
+            raise FourfoldError(f"{key} goes with a metric. A guard looks at one period.", option=key)
+
+
+def _parse_pinned(given: Mapping[str, Any], unit: PeriodUnit) -> PeriodRange | None:
+    if "baseline" not in given:
         return None
-    for key in ("on", "baseline", "max_drop"):
-        if key not in given:
-            message = 'on and baseline go together, with max_drop: on = "model_version", baseline = "v1".'
-            raise FourfoldError(message, option=key)
-    return ComparisonSpec.parse(given["on"], given["baseline"], given.get("candidate"))
+    if "baseline_periods" in given and "on" not in given:
+        message = "baseline names the periods of the baseline, and baseline_periods counts them back. Keep one."
+        raise FourfoldError(message, option="baseline_periods")
+    # Either end of a range may be left open.
+    first, dots, last = (part.strip() for part in str(given["baseline"]).partition(".."))
+    text = f"{first or '0001-01-01'}..{last or '9999-11-30'}" if dots else first
+    try:
+        pinned = parse_period_range("baseline", text, unit)
+    except OptionValueError:
+        pinned = None
+    if pinned is None or pinned.first == UNDATED:
+        advice = 'For a value of a key, name that key, as in on = "model_version".'
+        raise OptionValueError("baseline", 'periods, such as "2026-09-01..2026-09-28"', given["baseline"], advice)
+    return pinned
+
+
+def _parse_comparison(given: Mapping[str, Any]) -> ComparisonSpec:
+    if "on" not in given:
+        raise FourfoldError('candidate is a value of a key. Name that key, as in on = "model_version".', option="on")
+    if "baseline" in given:
+        return ComparisonSpec.parse(given["on"], given["baseline"], given.get("candidate"))
+    if given["on"] == PERIOD:
+        raise FourfoldError("a candidate period needs a baseline, which names other periods.", option="baseline")
+    return ComparisonSpec.parse_without_baseline(given["on"], given.get("candidate"))
+
+
+def _check_guards(gate: Gate) -> None:
+    guards = {type(guard): guard for guard in gate.guards}
+    if MaxLabelAge in guards and (gate.by or gate.where):
+        message = "max_label_age watches the labels of the whole job. Put it in a gate with no by and no where."
+        raise FourfoldError(message, option="max_label_age")
+    fewest, most = guards.get(RequireRows), guards.get(MaxRows)
+    if isinstance(fewest, RequireRows) and isinstance(most, MaxRows) and fewest.minimum > most.maximum:
+        raise FourfoldError("require_rows is above max_rows, so nothing could pass.", option="max_rows")
+
+
+def _check_step(step: timedelta | None, unit: PeriodUnit) -> None:
+    if step is None:
+        return
+    if unit not in _STEP_UNITS:
+        raise FourfoldError(
+            "months differ in length, so a job by month takes no baseline_step.", option="baseline_step"
+        )
+    if not step or step % _STEP_UNITS[unit]:
+        message = f'the job is by {unit}, so baseline_step must be one or more whole {unit}s, such as "7d".'
+        raise FourfoldError(message, option="baseline_step")
 
 
 def _check_limits(gate: Gate) -> None:
@@ -189,6 +312,9 @@ def _check_limits(gate: Gate) -> None:
                 raise FourfoldError(message, option=key, value=bound)
     if gate.max_drop is not None:
         check_max_drop(gate.metrics, gate.max_drop)
+    if gate.max_change is not None and not gate.max_change.is_relative:
+        for metric in gate.metrics:
+            check_within_range(metric, "max_change", gate.max_change.amount)
 
 
 def check_gate_keys(gate: Gate, job_keys: Sequence[KeySpec] | None) -> None:
@@ -227,8 +353,12 @@ def _build_default_name(gate: Gate, table: Mapping[str, Any]) -> str:
     if gate.metrics:
         parts.append(",".join(metric.name for metric in gate.metrics))
     parts.append(", ".join(f"{key} {table[key]}" for key in (*_LIMIT_KEYS, *_GUARDS_BY_KEY) if key in table))
+    if gate.window > 1:
+        parts.append(f"over {gate.window} periods")
     if gate.comparison:
-        parts.append(f"against {gate.comparison.baseline}")
+        parts.append(f"against {gate.comparison.baseline or 'the usual ' + table['on']}")
+    elif gate.pinned:
+        parts.append(f"against {table['baseline']}")
     if gate.by:
         items = split_columns([key.text for key in gate.by], NO_COLUMNS)
         parts.append(f"by {','.join(dict.fromkeys(items))}")

@@ -1,32 +1,44 @@
-"""The period that gates judge, and the periods before it."""
+"""The period that gates judge, and what a run knows at the time."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
-
-import polars as pl
+from enum import Enum
 
 from fourfold.options.keys import PeriodUnit
 
 
+class Timing(Enum):
+    """When a check can be made."""
+
+    # Once its period is over: the guards that need no label.
+    ROWS = "rows"
+    # Once its period is over and no longer provisional: metrics, and `max_unlabelled`.
+    LABELS = "labels"
+    # Once in each run, since it measures how long ago something happened.
+    CLOCK = "clock"
+
+
 @dataclass(frozen=True)
 class GatePeriod:
-    """When gates are judged.
+    """One judgement of a job's gates.
 
     Attributes:
         period: The start of the period to judge, or None if no period is ready yet.
         length: How long the job's periods are.
         now: The current time in the job's zone.
+        timings: The checks to make.
+        labels_arrived: When a run last found a new label, in the job's zone.
+        incomplete: The periods whose log expired before all their labels had come.
+        failed: The periods that have failed a gate for sudden changes, which `skip_failed` leaves out.
+        is_replay: Whether this is a backtest, in which later periods have yet to arrive.
     """
 
     period: date | None
     length: PeriodUnit
     now: datetime
-
-
-def list_earlier_periods(periods: pl.Series, period: date, count: int | None) -> pl.Series:
-    """List the last `count` of the `periods` that come before `period`, or all of those.
-
-    `periods` are those that hold rows, not those of the calendar, so an outage does not leave a gate with no baseline.
-    """
-    earlier = periods.filter(periods < period).unique().sort()
-    return earlier if count is None else earlier.tail(count)
+    timings: Collection[Timing] = tuple(Timing)
+    labels_arrived: datetime | None = None
+    incomplete: Collection[date] = ()
+    failed: Collection[date] = ()
+    is_replay: bool = False

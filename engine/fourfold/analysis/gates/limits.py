@@ -1,10 +1,11 @@
 """The limits that a gate sets on a metric, and which metrics can take them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from math import inf
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from fourfold.errors import FourfoldError, OptionValueError
 from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
@@ -25,6 +26,16 @@ def get_worse_direction(metric: Metric) -> Direction:
     return Direction.UP if metric.best == "low" else Direction.DOWN
 
 
+class Tolerance(NamedTuple):
+    """An allowed change: in the metric's own units, or as a fraction of the baseline's value."""
+
+    amount: float
+    is_relative: bool = False
+
+    def __str__(self) -> str:
+        return f"{100 * self.amount:g}%" if self.is_relative else f"{self.amount:g}"
+
+
 @dataclass(frozen=True)
 class Limit:
     """How far a metric may move from its reference, which is a baseline's value or a fixed bound.
@@ -32,20 +43,31 @@ class Limit:
     Attributes:
         metric: The metric.
         direction: The direction in which it can break the limit: down for `min`, and up for `max`.
-        max_drop: How far it may move that way from a baseline, or None where the reference is a bound.
+        tolerance: How far it may move that way from a baseline, or None where the reference is a bound.
+        is_two_sided: Whether it may not move further the other way either.
     """
 
     metric: Metric
     direction: Direction
-    max_drop: float | None = None
+    tolerance: Tolerance | None = None
+    is_two_sided: bool = False
 
     @classmethod
     def for_drop(cls, metric: Metric, max_drop: float) -> "Limit":
-        return cls(metric, get_worse_direction(metric), max_drop)
+        return cls(metric, get_worse_direction(metric), Tolerance(max_drop))
 
-    @property
-    def tolerance(self) -> float:
-        return self.max_drop or 0.0
+    @classmethod
+    def for_change(cls, metric: Metric, max_change: Tolerance) -> "Limit":
+        return cls(metric, get_worse_direction(metric), max_change, is_two_sided=True)
+
+
+def parse_max_change(option: str, value: object) -> Tolerance:
+    percent = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) *%", value.strip()) if isinstance(value, str) else None
+    if percent:
+        return Tolerance(float(percent[1]) / 100, is_relative=True)
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < inf:
+        raise OptionValueError(option, 'a change such as 0.02, or a share of the baseline such as "20%"', value)
+    return Tolerance(value)
 
 
 parse_max_drop = number_check("a worsening from 0 up, such as 0.02", lambda drop: 0 <= drop < inf)
@@ -82,15 +104,20 @@ def check_max_drop(metrics: Iterable[Metric], max_drop: float) -> None:
         if metric.best is None:
             raise FourfoldError(
                 f"{format_option('max_drop')} needs a metric that can worsen, and {metric.name} is better neither "
-                "high nor low. Hold it within a gate's min and max instead.",
+                "high nor low. Use a gate's max_change, or its min and max.",
                 option="max_drop",
                 value=metric.name,
             )
-        low, high = metric.range
-        if max_drop >= high - low:
-            raise FourfoldError(
-                f"{metric.name} runs from {low:g} to {high:g}, so {format_option('max_drop')} cannot be "
-                f"{max_drop:g}. Two points are 0.02.",
-                option="max_drop",
-                value=max_drop,
-            )
+        check_within_range(metric, "max_drop", max_drop)
+
+
+def check_within_range(metric: Metric, option: str, change: float) -> None:
+    """Refuse a limit on a change that the metric could never reach."""
+    low, high = metric.range
+    if change >= high - low:
+        raise FourfoldError(
+            f"{metric.name} runs from {low:g} to {high:g}, so {format_option(option)} cannot be {change:g}. Two "
+            "points are 0.02.",
+            option=option,
+            value=change,
+        )

@@ -5,6 +5,9 @@ import polars as pl
 from fourfold.analysis.comparison.estimates import (
     BASELINE_SIZE,
     BASELINE_VALUE,
+    CHANGE,
+    CHANGE_MARGIN_HIGH,
+    CHANGE_MARGIN_LOW,
     CONSTANT_PREDICTION,
     EFFECTIVE_NEGATIVES,
     EFFECTIVE_POSITIVES,
@@ -13,11 +16,14 @@ from fourfold.analysis.comparison.estimates import (
     VALUE,
 )
 from fourfold.analysis.gates.evidence import FLAGS_NOTHING, WORSENING, WORSENING_HIGH, WORSENING_LOW, for_missed_label
-from fourfold.analysis.gates.limits import Direction, Limit
+from fourfold.analysis.gates.limits import Direction, Limit, Tolerance
 from fourfold.analysis.results import SLICE_ROWS
 from fourfold.formulas.metric import Metric
 
 NO_PERIOD = "no period is ready to judge"
+NO_ROWS = "no rows"
+NO_CANDIDATE = "no rows of a candidate"
+STILL_PROVISIONAL = "the period is provisional: its labels are still arriving"
 
 
 def format_number(value: pl.Expr) -> pl.Expr:
@@ -27,13 +33,20 @@ def format_number(value: pl.Expr) -> pl.Expr:
 
 def describe_check(limit: Limit) -> pl.Expr:
     """Say how the metric stands against its limit, or why that could not be measured."""
-    measured = _describe_bound(limit) if limit.max_drop is None else _describe_drop(limit.max_drop)
+    if limit.tolerance is None:
+        measured = _describe_bound(limit)
+    elif limit.is_two_sided:
+        measured = _describe_change(limit.tolerance)
+    else:
+        measured = _describe_drop(limit.tolerance)
     # A sentence is null if any number in it is.
     return pl.coalesce(measured, _describe_undefined(limit.metric))
 
 
 def describe_correction(test_count: int) -> str:
     """The end of the reason for a check that would have failed, but for the correction for multiple tests."""
+    if test_count == 1:
+        return ", but with so few periods in the baseline that could be chance"
     return f", but among {test_count:,} checks that could be chance"
 
 
@@ -51,10 +64,24 @@ def _describe_bound(limit: Limit) -> pl.Expr:
     )
 
 
-def _describe_drop(max_drop: float) -> pl.Expr:
-    values = pl.format("{} to {}", format_number(pl.col(BASELINE_VALUE)), format_number(pl.col(VALUE)))
+def _describe_values() -> pl.Expr:
+    return pl.format("{} to {}", format_number(pl.col(BASELINE_VALUE)), format_number(pl.col(VALUE)))
+
+
+def _describe_change(max_change: Tolerance) -> pl.Expr:
+    change = pl.col(CHANGE)
+    low, high = change - pl.col(CHANGE_MARGIN_LOW), change + pl.col(CHANGE_MARGIN_HIGH)
+    allowed = pl.lit(str(max_change))
+    if max_change.is_relative:
+        allowed = pl.format("{} ({})", allowed, format_number(max_change.amount * pl.col(BASELINE_VALUE).abs()))
+    figures = map(format_number, (change, low, high))
+    return pl.format("{}, a change of {} [{}, {}] where {} is allowed", _describe_values(), *figures, allowed)
+
+
+def _describe_drop(max_drop: Tolerance) -> pl.Expr:
+    values = _describe_values()
     worsening, low, high = (format_number(pl.col(name)) for name in (WORSENING, WORSENING_LOW, WORSENING_HIGH))
-    allowed = pl.lit(f"{max_drop:g}")
+    allowed = pl.lit(str(max_drop))
     return (
         pl.when(pl.col(WORSENING_HIGH) <= 0)
         .then(pl.format("{}, and surely no worse", values))

@@ -4,35 +4,40 @@ A check is one limit on one metric in one slice. Its verdict depends on all the 
 checks are built first, and decided together.
 """
 
-from datetime import date
+from typing import Literal, TypeAlias
 
 import polars as pl
 
 from fourfold.analysis.comparison.estimates import BASELINE_VALUE, METRIC, VALUE
 from fourfold.analysis.gates.evidence import (
+    EVIDENCE_COLUMNS,
+    IS_PAST_LIMIT,
     IS_WITHIN_LIMIT,
     WORSENING_HIGH,
-    Z_SCORE,
     add_evidence,
     correct_for_multiple_tests,
 )
 from fourfold.analysis.gates.limits import Limit
+from fourfold.analysis.gates.overdispersion import PERIOD_VARIANCE
 from fourfold.analysis.gates.reasons import describe_check, describe_correction
 from fourfold.analysis.results import SLICE_ROWS
 from fourfold.analysis.slice_names import SLICE_NAME
-from fourfold.store.run_records import VERDICT_TYPES
+
+# What a failure does: "fail" makes the run exit 1, and "warn" is only reported.
+Severity: TypeAlias = Literal["fail", "warn"]
+
+# Of a table of verdicts: whether a check counts against its gate, and whether it also makes the run exit 1.
+IS_FAILING = (pl.col("verdict") == "fail") | (pl.col("strict") & (pl.col("verdict") == "undecided"))
+FAILS_RUN = IS_FAILING & (pl.col("severity") == "fail")
 
 
-def build_checks(
-    changes: pl.DataFrame, limit: Limit, z: float, *, gate: str, slice_name: pl.Expr, period: date | None = None
-) -> pl.DataFrame:
+def build_checks(changes: pl.DataFrame, limit: Limit, z: float, *, gate: str, slice_name: pl.Expr) -> pl.DataFrame:
     """Build a check of each change. Slices are named as text, so that the checks of different gates can be stacked."""
     evidence = add_evidence(changes, limit, z).with_columns(slice_name.alias(SLICE_NAME))
     return evidence.select(
-        Z_SCORE,
-        IS_WITHIN_LIMIT,
+        *EVIDENCE_COLUMNS,
         gate=pl.lit(gate),
-        period=pl.lit(period),
+        period=pl.lit(None),
         segment=SLICE_NAME,
         metric=METRIC,
         value=VALUE,
@@ -40,6 +45,7 @@ def build_checks(
         reason=describe_check(limit),
         rows=SLICE_ROWS,
         possible_drop=WORSENING_HIGH,
+        period_sd=pl.col(PERIOD_VARIANCE).sqrt() if PERIOD_VARIANCE in changes.columns else pl.lit(None, pl.Float64),
     )
 
 
@@ -49,7 +55,7 @@ def decide_verdicts(checks: pl.DataFrame, z: float) -> pl.DataFrame:
     It fails if its whole interval is past the limit and Holm's procedure rejects it. It passes if the whole interval is
     within the limit. Any other check is undecided.
     """
-    tests = correct_for_multiple_tests(checks[Z_SCORE], z)
+    tests = correct_for_multiple_tests(checks, z)
     verdict = (
         pl.when(tests.fails)
         .then(pl.lit("fail"))
@@ -57,12 +63,28 @@ def decide_verdicts(checks: pl.DataFrame, z: float) -> pl.DataFrame:
         .then(pl.lit("pass"))
         .otherwise(pl.lit("undecided"))
     )
-    correction = pl.when(tests.is_past_limit & ~tests.fails).then(pl.lit(describe_correction(tests.p_values.count())))
+    correction = pl.when(pl.col(IS_PAST_LIMIT) & ~tests.fails).then(pl.lit(describe_correction(tests.p_values.count())))
     reason = pl.concat_str("reason", correction, ignore_nulls=True)
-    return checks.with_columns(p_value=tests.p_values, verdict=verdict, reason=reason).select(list(VERDICT_TYPES))
+    return checks.with_columns(p_value=tests.p_values, verdict=verdict, reason=reason).drop(EVIDENCE_COLUMNS)
 
 
-def has_failed(verdicts: pl.DataFrame, strict: bool = False) -> bool:
-    """Whether these verdicts mean exit status 1. With `strict`, an undecided one does too."""
-    failing = ["fail", "undecided"] if strict else ["fail"]
-    return bool(verdicts["verdict"].is_in(failing).any())
+def set_consequences(verdicts: pl.DataFrame, *, strict: bool, severity: Severity = "fail") -> pl.DataFrame:
+    """Say of some verdicts whether an undecided one counts as failed, and what a failure does."""
+    return verdicts.with_columns(severity=pl.lit(severity), strict=pl.lit(strict))
+
+
+def has_failed(verdicts: pl.DataFrame) -> bool:
+    """Whether these verdicts mean exit status 1."""
+    return not verdicts.filter(FAILS_RUN).is_empty()
+
+
+def name_periods(verdicts: pl.DataFrame) -> pl.Expr:
+    """The name of each verdict's period, as `format_period` gives it."""
+    if verdicts.schema["period"] == pl.Datetime:
+        return pl.col("period").dt.to_string("%Y-%m-%dT%H")
+    return pl.col("period").cast(pl.String)
+
+
+def list_periods(verdicts: pl.DataFrame) -> list[str]:
+    """The names of the periods that these verdicts are on, in order."""
+    return verdicts.select(name_periods(verdicts).drop_nulls().unique().sort()).to_series().to_list()

@@ -97,6 +97,7 @@ def _make_overall_settings(counts: ReportCounts, reading: Settings) -> Settings:
         ci=counts.settings.ci,
         bins=counts.settings.bins,
         zero_division=None,
+        include_provisional=counts.settings.include_provisional,
         min_rows=0,
         sort=(),
         top=None,

@@ -1,5 +1,6 @@
 """`build_report`: every figure that a report shows, each as `evaluate`, `matrix` or another command would give it."""
 
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -9,7 +10,6 @@ import polars as pl
 from fourfold.analysis.comparison.arm_counts import apply_default_level
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics
-from fourfold.analysis.load_counts import warn_if_provisional
 from fourfold.analysis.matrix import compute_matrix_from_counts, name_binary_classes
 from fourfold.analysis.report.key_roles import KeyRoles
 from fourfold.analysis.report.model_comparison import ModelComparison, compare_models
@@ -17,18 +17,18 @@ from fourfold.analysis.report.report_counts import ReportCounts, Row, TablesByKe
 from fourfold.analysis.report.score_summary import ScoreSummary, summarize_scores
 from fourfold.analysis.report.weakest_slices import WeakSlice, find_weakest_slices
 from fourfold.binding.keys import OVERALL, expand_slicing
-from fourfold.binding.periods import PROVISIONAL
+from fourfold.binding.periods import PROVISIONAL, NoFinalRowsError, warn_if_provisional
 from fourfold.binding.task import Multiclass
 from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.counts.spec import CountSpec
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.metric import Metric, MetricSpec
-from fourfold.inputs.opening import get_paths
+from fourfold.inputs.opening import NoRowsError, get_paths
 from fourfold.ir.to_polars import col
-from fourfold.notes import Message, collect_messages
+from fourfold.notes import Message, collect_messages, suppress_messages
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
-from fourfold.store.reader import find_store
+from fourfold.store.reader import find_store, read_snapshot
 from fourfold.store.run_records import read_verdicts
 
 # A chart has a colour and a dash pattern for so many.
@@ -78,6 +78,8 @@ class ReportData:
     # The last period that is not provisional, where there are several periods.
     latest_period: Row | None
     first_provisional_period: date | None
+    # Whether provisional periods are only in `over_time`, and in no other figure.
+    leaves_out_provisional: bool
 
     slices: TablesByKeys
     # With `sort` or `top`, the rows that `evaluate` would list.
@@ -89,6 +91,12 @@ class ReportData:
     # For a store, the verdicts of its latest run.
     verdicts: pl.DataFrame | None
     messages: tuple[Message, ...] = ()
+
+    @property
+    def has_no_verdict(self) -> bool:
+        """Whether the figures hold provisional periods that nobody asked for, since they could not be left out."""
+        is_mixed_in = self.first_provisional_period is not None and not self.leaves_out_provisional
+        return is_mixed_in and not self.settings.include_provisional
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -105,24 +113,49 @@ def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec |
     Notes and warnings are passed on as usual, and are also kept in the result, for the page.
     """
     on = comparison.on if comparison else None
-    with collect_messages() as messages, count_for_report(log, apply_default_level(settings), on) as counts:
+    settings = apply_default_level(settings)
+    with collect_messages() as messages, ExitStack() as open_logs:
+        counts = all_periods = open_logs.enter_context(count_for_report(log, settings, on))
         with collect_messages() as on_provisional_periods:
             warn_if_provisional(counts.tally.provisional)
+        if not settings.include_provisional and _has_unfinished_labels(log, counts):
+            # With no final period the page has no verdict. `compare_models` says so, if one was asked for.
+            with suppress(NoFinalRowsError, NoRowsError), suppress_messages():
+                counts = open_logs.enter_context(count_for_report(log, _leave_out_provisional(settings, counts), on))
         compared = compare_models(log, counts, comparison) if comparison else None
         # Counting has noted what was left out, and each figure would note it again in its own words.
         with collect_messages(keep_notes=False):
-            data = _compute_figures(log, counts, compared)
+            data = _compute_figures(log, counts, all_periods, compared)
     # The page has words of its own for provisional periods.
-    return replace(data, messages=tuple(message for message in messages if message not in on_provisional_periods))
+    data = replace(data, messages=tuple(message for message in messages if message not in on_provisional_periods))
+    return replace(data, weakest_slices=None) if data.has_no_verdict else data
 
 
-def _compute_figures(log: LogInput, counts: ReportCounts, comparison: ModelComparison | None) -> ReportData:
+def _has_unfinished_labels(log: LogInput, counts: ReportCounts) -> bool:
+    if counts.tally.provisional is not None:
+        return True
+    store = find_store(log)
+    return store is not None and bool(read_snapshot(store, lambda snapshot: snapshot.manifest.incomplete))
+
+
+def _leave_out_provisional(settings: Settings, all_periods: ReportCounts) -> Settings:
+    """The settings for counting the final periods alone. Keys that were chosen from a log's first rows stay."""
+    if all_periods.has_rows:
+        settings = replace(settings, by=all_periods.tally.spec.keys, given=settings.given | {"by"})
+    return settings.for_verdict()
+
+
+def _compute_figures(
+    log: LogInput, counts: ReportCounts, all_periods: ReportCounts, comparison: ModelComparison | None
+) -> ReportData:
+    """Compute the trend from `all_periods`, and all else from `counts`, which may lack the provisional ones."""
+    provisional = all_periods.tally.provisional
     tally, plan = counts.tally, counts.sliced.plan
     overall = counts.evaluate(()).row(0, named=True)
     has_cells = overall["n"] > 0 and not has_scores_out_of_range(tally)
     slices = _evaluate_slices(counts)
-    over_time = _evaluate_over_time(counts)
-    versions = _rank_versions(counts, over_time).alias("version")
+    over_time = _evaluate_over_time(all_periods)
+    versions = _rank_versions(all_periods, over_time).alias("version")
     store = find_store(log)
     return ReportData(
         paths=tuple(get_paths(log) or ()),
@@ -141,7 +174,8 @@ def _compute_figures(log: LogInput, counts: ReportCounts, comparison: ModelCompa
         version_count=len(versions),
         over_time=over_time,
         latest_period=_evaluate_latest_period(counts),
-        first_provisional_period=tally.provisional.since if tally.provisional else None,
+        first_provisional_period=provisional.since if provisional else None,
+        leaves_out_provisional=counts is not all_periods,
         slices=slices,
         sorted_slices=_evaluate_sorted_slices(counts),
         weakest_slices=find_weakest_slices(counts, slices, overall),

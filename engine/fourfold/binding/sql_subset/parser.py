@@ -50,8 +50,8 @@ def bind_sql(sql: str, resolver: ColumnResolver, option: str) -> TypedExpr:
     return _Binder(resolver, option).bind(_parse(sql, option))
 
 
-def bind_condition(sql: str, resolver: ColumnResolver) -> Expr:
-    return _Binder(resolver, "where").bind_boolean(_parse(sql, "where"))
+def bind_condition(sql: str, resolver: ColumnResolver, option: str = "where") -> Expr:
+    return _Binder(resolver, option).bind_boolean(_parse(sql, option))
 
 
 def bind_conjuncts(sql: str, resolver: ColumnResolver) -> list[Expr]:

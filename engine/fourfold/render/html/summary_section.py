@@ -7,6 +7,7 @@ import polars as pl
 
 from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.report.report_data import ReportData
+from fourfold.binding.periods import PROVISIONAL
 from fourfold.formulas.metric import Metric
 from fourfold.render.html.display_limits import DisplayLimits
 from fourfold.render.html.formatting import format_text
@@ -17,7 +18,9 @@ from fourfold.render.interpretation import is_averaged, is_imbalanced, list_conf
 class GateSummary:
     """How many checks had each verdict in a store's latest run."""
 
-    period: object
+    # The first and the last period that it judged.
+    first_period: object
+    last_period: object
     failed: int
     passed: int
     undecided: int
@@ -69,7 +72,10 @@ def _describe_periods(data: ReportData) -> str:
     time = data.roles.time
     if time is None or data.over_time is None:
         return ""
-    first, last = data.over_time[time].min(), data.over_time[time].max()
+    periods = data.over_time
+    if data.leaves_out_provisional and PROVISIONAL in periods.columns and not periods[PROVISIONAL].all():
+        periods = periods.filter(~pl.col(PROVISIONAL))
+    first, last = periods[time].min(), periods[time].max()
     if first is None:
         return ""
     span = format_text(first) if first == last else f"{format_text(first)} to {format_text(last)}"
@@ -83,7 +89,8 @@ def _summarize_gates(verdicts: pl.DataFrame | None, limits: DisplayLimits) -> Ga
         return None
     failures = verdicts.filter(verdict="fail")
     return GateSummary(
-        period=verdicts["period"].drop_nulls().max(),
+        first_period=verdicts["period"].min(),
+        last_period=verdicts["period"].max(),
         failed=failures.height,
         passed=verdicts.filter(verdict="pass").height,
         undecided=verdicts.filter(verdict="undecided").height,

@@ -1,46 +1,40 @@
 """Gates' verdicts in the terminal. Each failure gets a line. Undecided checks are common, so they get a summary."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import polars as pl
 
+from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.front_end import format_flag
-from fourfold.phrases import pluralize
 from fourfold.render.terminal.screen import wrap_paragraph
+from fourfold.render.verdict_wording import describe_check, describe_conclusion, describe_wander, name_gate_status
 
 _MAX_FAILURES = 20
 
 
-def format_verdicts(verdicts: pl.DataFrame, strict: bool = False) -> str:
-    """Each gate's outcome, and then the conclusion. With `strict`, an undecided check fails its gate."""
-    if verdicts.is_empty():
-        return "There was nothing to check."
+def format_verdicts(verdicts: pl.DataFrame) -> str:
+    """Each gate's outcome, and then the conclusion."""
+    with_period = len(list_periods(verdicts)) > 1
     lines = []
     for gate in verdicts.partition_by("gate"):
-        lines += _format_gate(gate, strict)
-    return "\n".join([*lines, wrap_paragraph(_describe_conclusion(verdicts, strict))])
+        lines += _format_gate(gate, with_period)
+    return "\n".join([*lines, wrap_paragraph(describe_conclusion(verdicts))])
 
 
-def _format_gate(checks: pl.DataFrame, strict: bool) -> list[str]:
+def _format_gate(checks: pl.DataFrame, with_period: bool) -> list[str]:
     failed = checks.filter(verdict="fail").sort("rows", descending=True, maintain_order=True)
     undecided = checks.filter(verdict="undecided")
-    if failed.height or (strict and undecided.height):
-        status = "FAIL"
-    elif undecided.height:
-        status = "UNDECIDED"
-    else:
-        status = "PASS"
-    heading = f"{status}  {checks['gate'][0]}"
+    heading = f"{name_gate_status(checks)}  {checks['gate'][0]}"
     if checks.height > 1:
         heading += f" ({checks.filter(verdict='pass').height:,} of {checks.height:,} pass)"
 
     lines = [wrap_paragraph(heading)]
-    lines += [_indent(f"{_describe_check(check)}.") for check in failed.head(_MAX_FAILURES).iter_rows(named=True)]
+    for check in failed.head(_MAX_FAILURES).iter_rows(named=True):
+        lines.append(_indent(f"{describe_check(check, with_period=with_period)}."))
     if failed.height > _MAX_FAILURES:
         lines.append(f"  … and {failed.height - _MAX_FAILURES:,} more; {format_flag('format')} json gives them all.")
     if undecided.height:
-        lines.append(_indent(_describe_undecided(undecided, gate_rows=int(checks["rows"].sum()))))
+        lines.append(_indent(_describe_undecided(undecided, int(checks["rows"].sum()), with_period)))
+    if wander := describe_wander(checks):
+        lines.append(_indent(wander))
     return lines
 
 
@@ -48,15 +42,9 @@ def _indent(text: str) -> str:
     return wrap_paragraph(text, indent="  ", continued_indent="    ")
 
 
-def _describe_check(check: Mapping[str, Any]) -> str:
-    if check["segment"] == "overall":
-        return f"{check['metric']}: {check['reason']}"
-    return f"{check['metric']} in {check['segment']}: {check['reason']}"
-
-
-def _describe_undecided(undecided: pl.DataFrame, gate_rows: int) -> str:
+def _describe_undecided(undecided: pl.DataFrame, gate_rows: int, with_period: bool) -> str:
     if undecided.height == 1:
-        return f"Undecided: {_describe_check(undecided.row(0, named=True))}."
+        return f"Undecided: {describe_check(undecided.row(0, named=True), with_period=with_period)}."
     count = f"{undecided.height:,} undecided"
     if gate_rows:
         count += f", holding {_format_percent(int(undecided['rows'].sum()), gate_rows)} of the rows"
@@ -92,24 +80,3 @@ def _format_percent(part: int, whole: int) -> str:
     if 99 < percent < 100:
         return "over 99%"
     return f"{percent:.0f}%"
-
-
-def _describe_conclusion(verdicts: pl.DataFrame, strict: bool) -> str:
-    failed = verdicts.filter(verdict="fail").height
-    undecided = verdicts.filter(verdict="undecided").height
-    checks = pluralize(verdicts.height, "check")
-    if failed:
-        text = f"{failed:,} of {checks} failed"
-    elif undecided:
-        text = f"No failure in {checks}"
-    elif verdicts.height == 1:
-        text = "The check passed"
-    else:
-        text = f"All {checks} passed"
-    if (period := verdicts["period"][0]) is not None:
-        text += f" for {period}"
-    if undecided:
-        text += f"; {undecided:,} undecided"
-        if strict:
-            text += ", which strict counts as failed"
-    return f"{text}."

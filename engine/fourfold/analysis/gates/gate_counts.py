@@ -1,0 +1,92 @@
+"""The counts that one gate reads: its job's tally, under the gate's filter and by the gate's keys."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+
+import polars as pl
+
+from fourfold.analysis.gates.gate_options import Gate, check_gate_keys
+from fourfold.analysis.gates.limits import check_can_judge
+from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.metric_query import choose_required_stats
+from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.binding.periods import PERIOD
+from fourfold.binding.task import get_average
+from fourfold.counts.regroup import bind_regrouping, passes_period_filter, regroup
+from fourfold.counts.tally import Counts
+from fourfold.formulas.metric import MetricSpec
+from fourfold.formulas.significance import DEFAULT_LEVEL, normal_quantile
+from fourfold.ir.expressions import Expr
+from fourfold.ir.to_polars import cols
+from fourfold.options.keys import KeySpec
+from fourfold.options.settings import DEFAULT_SETTINGS, Settings
+
+# Gates judge at 95%, whatever the job's `ci`.
+GATE_Z = normal_quantile(DEFAULT_LEVEL)
+
+
+@dataclass(frozen=True)
+class GateCounts:
+    """A gate with its counts.
+
+    Attributes:
+        tally: The counts by the key `on`, the period and the keys of `by`.
+        periods: The periods with rows, in order. They are the whole job's, so a filter does not change the baseline.
+        provisional_from: The first of them that still waits for labels, if any does.
+        where: The gate's filter.
+    """
+
+    gate: Gate
+    tally: Counts
+    settings: Settings
+    metric_spec: MetricSpec
+    periods: pl.Series
+    provisional_from: date | None
+    where: Expr | None
+
+    @property
+    def on(self) -> KeySpec:
+        """The key that tells the baseline from the candidates: the period, unless the gate names another."""
+        return self.tally.spec.keys[0]
+
+    @property
+    def keys(self) -> list[KeySpec]:
+        """The keys of its slices."""
+        return [key for key in self.tally.spec.keys if key.name not in (self.on.name, PERIOD)]
+
+    @property
+    def key_names(self) -> list[str]:
+        return [key.name for key in self.keys]
+
+    def is_provisional(self, period: date) -> bool:
+        return self.provisional_from is not None and period >= self.provisional_from
+
+    def rules_out(self, period: date) -> bool:
+        """Whether the gate's filter rules a period out, whatever rows it has."""
+        return not passes_period_filter(self.where, pl.Series([period])).item()
+
+
+def count_for_gate(tally: Counts, gate: Gate) -> GateCounts:
+    """Regroup a job's tally for a gate, and refuse the metrics that it cannot give."""
+    check_gate_keys(gate, tally.spec.keys)
+    period_key = KeySpec.for_column(PERIOD)
+    average = get_average(tally.spec.task)
+    by = (gate.on or period_key, period_key, *gate.by)
+    settings = replace(DEFAULT_SETTINGS, by=by, where=gate.where, average=average)
+    metric_spec = MetricSpec(gate.metrics, GATE_Z, average)
+    stats = choose_required_stats(metric_spec, settings, binned=True)
+    regrouped = regroup(tally, settings, stats, "store").with_label_rule(tally)
+    if gate.metrics and tally.rows:
+        check_metrics_against_counts(SlicedCounts(regrouped, settings, {}), metric_spec)
+        check_can_judge(metric_spec, "metric")
+
+    key_values = tally.get_table("cells", tally.spec.key_names).select(cols(tally.spec.key_names))
+    return GateCounts(
+        gate=gate,
+        tally=regrouped,
+        settings=settings,
+        metric_spec=metric_spec,
+        periods=key_values[PERIOD].drop_nulls().unique().sort(),
+        provisional_from=tally.provisional.since if tally.provisional else None,
+        where=bind_regrouping(tally.spec, key_values.head(1), settings, "store").where,
+    )

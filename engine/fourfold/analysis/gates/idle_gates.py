@@ -1,0 +1,85 @@
+"""Warnings for gates that check nothing, and so could never fail."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from fourfold.analysis.comparison.arms import describe_key_values, list_key_values, resolve_arm
+from fourfold.analysis.gates.gate_counts import GateCounts, count_for_gate
+from fourfold.analysis.gates.gate_options import Gate
+from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_PERIOD, STILL_PROVISIONAL
+from fourfold.analysis.gates.verdicts import list_periods
+from fourfold.binding.periods import PERIOD, describe_periods, format_period
+from fourfold.counts.tally import Counts
+from fourfold.notes import suppress_messages, warn
+
+_SQL_TEXT = re.compile(r"'((?:[^']|'')*)'")
+
+
+def names_values(gate: Gate) -> bool:
+    """Whether a gate names values of keys, which may be mistyped."""
+    return bool(gate.where or gate.pinned or gate.comparison)
+
+
+def warn_of_unmatched_values(tally: Counts, gates: Sequence[Gate]) -> set[str]:
+    """Warn of each `where`, `baseline` and `candidate` that matches nothing in the whole store's cells.
+
+    Returns the names of those gates.
+    """
+    unmatched = set()
+    for gate in filter(names_values, gates):
+        with suppress_messages():
+            counts = count_for_gate(tally, replace(gate, metrics=()))
+        for problem in _list_problems(counts, tally):
+            warn(f"The gate {gate.name!r} checks nothing for {problem}")
+            unmatched.add(gate.name)
+    return unmatched
+
+
+def _list_problems(counts: GateCounts, tally: Counts) -> list[str]:
+    gate = counts.gate
+    if gate.where is not None and not counts.tally.rows:
+        return [f"its where, which matches no row of the store. {_describe_filtered_keys(counts, tally)}".strip()]
+    if gate.pinned is not None and not any(map(gate.pinned.includes, counts.periods)):
+        stored = describe_periods([format_period(start) for start in counts.periods])
+        return [f"its baseline, which matches no period. The store holds {stored}."]
+    if gate.comparison is None:
+        return []
+
+    values = list_key_values(counts.tally, counts.on)
+    sides = [("candidate", text) for text in gate.comparison.candidates]
+    if gate.comparison.baseline is not None:
+        sides.insert(0, ("baseline", gate.comparison.baseline))
+    return [
+        f"its {option} {text!r}, which matches no {counts.on.name} in the store. "
+        f"{describe_key_values(text, values.drop_nulls())}"
+        for option, text in sides
+        if resolve_arm(text, values, counts.on, option).values.is_empty()
+    ]
+
+
+def _describe_filtered_keys(counts: GateCounts, tally: Counts) -> str:
+    """The values of each key that the filter reads, led by those nearest to a text in it that is no value."""
+    assert counts.where is not None and counts.gate.where is not None
+    keys = [key for key in tally.spec.keys if key.name in counts.where.columns()]
+    values = {key.name: list_key_values(tally, key).drop_nulls() for key in keys}
+    known = {str(value) for each in values.values() for value in each}
+    texts = [text.replace("''", "'") for text in _SQL_TEXT.findall(counts.gate.where)]
+    mistyped = next((text for text in texts if text not in known), "")
+    return " ".join(f"For {name}: {describe_key_values(mistyped, each)}" for name, each in values.items())
+
+
+def warn_of_unmeasured_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
+    """Warn of each gate whose metrics had no rows at all to go by, in a period that it judged."""
+    for gate in gates:
+        metrics = [metric.name for metric in gate.metrics]
+        checks = verdicts.filter(pl.col("metric").is_in(metrics), gate=gate.name)
+        is_unmeasured = ((pl.col("verdict") == "undecided") & (pl.col("rows") == 0)).all().over(PERIOD)
+        # These reasons are no fault, or have a warning of their own.
+        is_expected = pl.col("reason").is_in([NO_PERIOD, NO_CANDIDATE, STILL_PROVISIONAL])
+        unmeasured = checks.filter(is_unmeasured, ~is_expected)
+        if not unmeasured.is_empty():
+            periods = describe_periods(list_periods(unmeasured))
+            warn(f"The gate {gate.name!r} measured nothing in {periods}: {unmeasured['reason'][0]}.")

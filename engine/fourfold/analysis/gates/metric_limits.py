@@ -1,0 +1,243 @@
+"""Testing one gate's metrics against its limits, in one period."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import NamedTuple
+
+import polars as pl
+
+from fourfold.analysis.comparison.arms import (
+    BASELINE_ARM,
+    Arm,
+    ComparisonSpec,
+    assign_to_arm,
+    build_arm_lookup,
+    cross_with_arm,
+    group_by_arm,
+    list_key_values,
+    resolve_arms,
+    resolve_arms_around,
+)
+from fourfold.analysis.comparison.estimates import (
+    METRIC,
+    compare_with_bound,
+    compute_estimates,
+    compute_independent_changes,
+    list_class_columns,
+    list_slice_columns,
+)
+from fourfold.analysis.gates.baselines import PooledPeriods, choose_periods
+from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
+from fourfold.analysis.gates.gate_period import GatePeriod
+from fourfold.analysis.gates.limits import Direction, Limit
+from fourfold.analysis.gates.overdispersion import allow_for_overdispersion
+from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_PERIOD, NO_ROWS, STILL_PROVISIONAL
+from fourfold.analysis.gates.verdicts import build_checks
+from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.results import SLICE_ROWS
+from fourfold.analysis.slice_names import format_slice
+from fourfold.binding.keys import OVERALL, expand_slicing, key_sort_order
+from fourfold.binding.periods import LOG_EXPIRED_EARLY, PERIOD
+from fourfold.engines.pair_join import ARM
+from fourfold.formulas.columns import ROWS
+from fourfold.formulas.metric import Metric
+from fourfold.ir.to_polars import col, to_polars_expr
+from fourfold.phrases import format_values
+
+
+class LimitResults(NamedTuple):
+    """What a gate's limits gave in one period.
+
+    Attributes:
+        checks: Its tests, which get their verdicts together with those of the other gates.
+        verdicts: The verdicts of the limits that had nothing to test.
+    """
+
+    checks: list[pl.DataFrame]
+    verdicts: list[pl.DataFrame]
+
+
+def check_limits(counts: GateCounts, when: GatePeriod) -> LimitResults:
+    """Test each of a gate's metrics against each of its limits, in each slice."""
+    checker = _LimitChecker(counts, when)
+    if counts.gate.metrics:
+        checker.check_all()
+    return checker.results
+
+
+class _LimitChecker:
+    def __init__(self, counts: GateCounts, when: GatePeriod) -> None:
+        self.results = LimitResults([], [])
+        self._counts = counts
+        self._gate = counts.gate
+        self._when = when
+        # The periods that may be pooled.
+        self._final_periods: list[date] = [
+            period for period in counts.periods if not counts.is_provisional(period) and period not in when.incomplete
+        ]
+
+    def check_all(self) -> None:
+        gate, period = self._gate, self._when.period
+        if period is None or period not in self._final_periods:
+            self._add_verdicts(gate.metrics, self._explain_unusable(period))
+            return
+
+        pooled = choose_periods(gate, period, self._final_periods, self._when.failed)
+        lookup = pl.concat(
+            [self._assign_periods(pooled.baseline, BASELINE_ARM), self._assign_periods(pooled.window, 1)]
+        )
+        self._check_bounds(lookup)
+        if not gate.change_limits:
+            return
+        if gate.comparison is None:
+            self._check_changes(self._compare_arms(lookup, candidate_count=1))
+        else:
+            self._check_arms(gate.comparison, pooled)
+
+    def _explain_unusable(self, period: date | None) -> str:
+        if period is None:
+            return NO_PERIOD
+        if period not in self._counts.periods:
+            return NO_ROWS
+        return LOG_EXPIRED_EARLY if period in self._when.incomplete else STILL_PROVISIONAL
+
+    def _check_bounds(self, lookup: pl.DataFrame) -> None:
+        bounds = {Direction.DOWN: self._gate.min, Direction.UP: self._gate.max}
+        if all(bound is None for bound in bounds.values()):
+            return
+        # Bounds start from the changes too, so that a slice that has vanished still gets a verdict.
+        changes = self._sort(compute_independent_changes(self._group_by_arm(lookup), self._counts.metric_spec, 1))
+        for metric in self._gate.metrics:
+            for direction, bound in bounds.items():
+                if bound is not None:
+                    self._check_limit(compare_with_bound(changes, bound), Limit(metric, direction))
+
+    def _check_changes(self, changes: pl.DataFrame, naming_columns: Sequence[str] = (), against: str = "") -> None:
+        for limit in self._gate.change_limits:
+            self._check_limit(changes, limit, naming_columns, against)
+
+    # Values of the key `on` against each other
+
+    def _check_arms(self, comparison: ComparisonSpec, pooled: PooledPeriods) -> None:
+        on = self._counts.on
+        arms = self._resolve_arms(comparison, pooled)
+        if arms is None:
+            self._add_verdicts(self._gate.metrics, f"no earlier rows to choose the baseline's {on.name} by")
+            return
+        baseline, *candidates = arms
+        if missing := [arm.name for arm in arms if arm.values.is_empty()]:
+            self._add_verdicts(self._gate.metrics, f"{on.name} has no value {format_values(missing)} in these periods")
+            if baseline.values.is_empty() or all(arm.values.is_empty() for arm in candidates):
+                return
+
+        changes = self._compare_arms(self._build_arm_lookup(arms, pooled), len(candidates))
+        if not comparison.candidates:
+            # A version that was retired, or is yet to come, is no candidate in this period.
+            changes = changes.filter(pl.col(SLICE_ROWS).sum().over(ARM) > 0)
+        if changes.is_empty():
+            self._add_without_candidate(comparison, baseline, pooled)
+            return
+
+        # A verdict names its candidate, unless the gate itself names just one. Likewise its baseline.
+        naming_columns = []
+        if len(comparison.candidates) != 1:
+            names = pl.Series([arm.name for arm in arms])
+            changes = changes.with_columns(names.gather(changes[ARM]).alias(on.name))
+            naming_columns.append(on.name)
+        against = f"against {baseline.name}, " if comparison.baseline is None else ""
+        self._check_changes(changes, naming_columns, against)
+
+    def _add_without_candidate(self, comparison: ComparisonSpec, baseline: Arm, pooled: PooledPeriods) -> None:
+        """A gate that names no side waits for a rollout. Between two it has nothing to doubt, even if it is strict."""
+        on = self._counts.on
+        cells = self._counts.tally.get_table("cells", [on.name, PERIOD]).filter(pl.col(PERIOD) == pooled.window[-1])
+        is_baseline = col(on.name).is_in(baseline.values.implode(), nulls_equal=True)
+        has_only_baseline = not cells.is_empty() and cells.select(is_baseline.all()).item()
+        if comparison.baseline is None and not comparison.candidates and has_only_baseline:
+            self._add_verdicts(self._gate.metrics, f"every row has the baseline's {on.name}, {baseline.name}", "pass")
+        else:
+            self._add_verdicts(self._gate.metrics, NO_CANDIDATE)
+
+    def _resolve_arms(self, comparison: ComparisonSpec, pooled: PooledPeriods) -> list[Arm] | None:
+        """The baseline and the candidates. A baseline that is not named is the value that had most rows before."""
+        on, tally = self._counts.on, self._counts.tally
+        values = list_key_values(tally, on)
+        if on.name == PERIOD:
+            values = values.filter(values.is_in(self._to_series(self._final_periods).implode()))
+        if comparison.baseline is not None:
+            return resolve_arms(comparison, values, on)
+        cells = tally.get_table("cells", [on.name, PERIOD])
+        earlier = cells.filter(pl.col(PERIOD).is_in(self._to_series(pooled.baseline).implode()))
+        sizes = earlier.group_by(col(on.name).alias("value")).agg(pl.col(ROWS).sum())
+        largest_first = sizes.sort(ROWS, "value", descending=[True, False], nulls_last=True)["value"]
+        return resolve_arms_around(comparison, largest_first, values, on)
+
+    def _build_arm_lookup(self, arms: Sequence[Arm], pooled: PooledPeriods) -> pl.DataFrame:
+        """Every arm takes the judged periods, and the baseline may take earlier ones too."""
+        lookup = build_arm_lookup(arms, self._counts.on)
+        if self._counts.on.name == PERIOD:
+            return lookup
+        earlier = pooled.baseline if self._gate.baseline_has_earlier_periods else []
+        in_window = lookup.join(self._to_series(pooled.window).to_frame(), how="cross")
+        in_earlier = lookup.filter(pl.col(ARM) == BASELINE_ARM).join(self._to_series(earlier).to_frame(), how="cross")
+        return pl.concat([in_window, in_earlier])
+
+    # Changes. A lookup gives the ARM of each period, or of each value of `on` in each period.
+
+    def _to_series(self, periods: Sequence[date]) -> pl.Series:
+        return pl.Series(PERIOD, periods, self._counts.periods.dtype)
+
+    def _assign_periods(self, periods: Sequence[date], arm: int) -> pl.DataFrame:
+        return assign_to_arm(self._to_series(periods), arm)
+
+    def _group_by_arm(self, lookup: pl.DataFrame) -> SlicedCounts:
+        groupings = cross_with_arm(expand_slicing(self._counts.key_names, "cross"))
+        return SlicedCounts(group_by_arm(self._counts.tally, lookup), self._counts.settings, groupings)
+
+    def _compare_arms(self, lookup: pl.DataFrame, candidate_count: int) -> pl.DataFrame:
+        by_arm, metric_spec = self._group_by_arm(lookup), self._counts.metric_spec
+        changes = compute_independent_changes(by_arm, metric_spec, candidate_count)
+        has_several_periods = lookup.filter(pl.col(ARM) == BASELINE_ARM)[PERIOD].n_unique() > 1
+        if self._gate.overdispersion and has_several_periods and not changes.is_empty():
+            slice_columns = list_slice_columns(by_arm, metric_spec)
+            changes = allow_for_overdispersion(changes, self._estimate_by_period(lookup), slice_columns, GATE_Z)
+        return self._sort(changes)
+
+    def _estimate_by_period(self, lookup: pl.DataFrame) -> pl.DataFrame:
+        """Each arm's estimates in each of its periods. For the count, each such pair poses as an arm of its own."""
+        pair_numbers = lookup.select(pl.struct(ARM, PERIOD).rank("dense").cast(pl.Int64)).to_series()
+        by_pair = self._group_by_arm(lookup.with_columns(pair_numbers.alias(ARM)))
+        arm_of_pair = dict(zip(pair_numbers, lookup[ARM], strict=True))
+        estimates = compute_estimates(by_pair, self._counts.metric_spec)
+        return estimates.with_columns(pl.col(ARM).replace_strict(arm_of_pair, return_dtype=pl.Int64))
+
+    def _sort(self, changes: pl.DataFrame) -> pl.DataFrame:
+        key_orders = [to_polars_expr(key_sort_order(key)) for key in self._counts.keys]
+        return changes.sort(*key_orders, *list_class_columns(self._counts.metric_spec), ARM, nulls_last=True)
+
+    # Results
+
+    def _check_limit(
+        self, changes: pl.DataFrame, limit: Limit, naming_columns: Sequence[str] = (), against: str = ""
+    ) -> None:
+        """Add a check for each slice that has `min_rows` rows. `against` starts its reason."""
+        gate = self._gate
+        metric_changes = changes.filter(pl.col(METRIC) == limit.metric.name)
+        large_enough = metric_changes.filter(pl.col(SLICE_ROWS) >= gate.min_rows)
+        if metric_changes.is_empty():
+            self._add_verdicts([limit.metric], NO_ROWS)
+        elif large_enough.is_empty():
+            whose = " of a candidate" if gate.comparison and limit.tolerance is not None else ""
+            self._add_verdicts([limit.metric], f"no slice has {gate.min_rows:,} rows{whose}")
+        else:
+            class_columns = list_class_columns(self._counts.metric_spec)
+            slice_name = format_slice([*self._counts.key_names, *class_columns, *naming_columns])
+            checks = build_checks(large_enough, limit, GATE_Z, gate=gate.name, slice_name=slice_name)
+            self.results.checks.append(checks.with_columns(reason=pl.lit(against) + pl.col("reason")))
+
+    def _add_verdicts(self, metrics: Sequence[Metric], reason: str, verdict: str = "undecided") -> None:
+        rows = [
+            {"segment": OVERALL, "metric": metric.name, "verdict": verdict, "reason": reason, "rows": 0}
+            for metric in metrics
+        ]
+        self.results.verdicts.append(pl.DataFrame(rows))

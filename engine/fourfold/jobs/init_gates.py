@@ -1,0 +1,104 @@
+"""The gates that `init` writes: one for sudden drops, one for slow declines, and guards that fit the log's sample."""
+
+import math
+from collections.abc import Sequence
+
+import polars as pl
+
+from fourfold.analysis.gates.guards import ALL_ROWS, SCORED_ROWS, UNLABELLED_ROWS, count_rows_by_period
+from fourfold.analysis.report.key_roles import assign_roles
+from fourfold.binding.periods import PERIOD, get_current_time, period_end
+from fourfold.binding.task import Multiclass
+from fourfold.counts.spec import CountSpec
+from fourfold.counts.tally import Counts
+from fourfold.jobs.job_file import Job, format_toml_value
+from fourfold.options.checks import parse_duration
+
+# A run just after midnight finds a log of days that is hours old or, if a night was lost, a day older than that.
+_MAX_AGES = {"hour": "23h", "day": "23h", "week": "6d", "month": "27d"}
+_MAX_LABEL_AGES = {"hour": "2d", "day": "2d", "week": "2w", "month": "5w"}
+# A period may have this much of the rows of the sample's typical one.
+_LEAST_SHARE_OF_ROWS = 0.1
+
+_SUDDEN = """\
+[[gate]]  # each period against the 14 before it
+name = {name}
+metrics = {metrics}
+{by}max_drop = 0.05
+baseline_periods = 14
+skip_failed = true  # A period that has failed is no part of later baselines."""
+
+_SLOW = """\
+[[gate]]  # the last 7 periods together, against the 28 before them
+name = "slow decline"
+metrics = {metrics}
+max_drop = 0.03
+window = 7
+baseline_periods = 28  # or pin a good time in place of this line: baseline = "2026-09-01..2026-09-28"
+skip_failed = true"""
+
+_ROLLOUT = """\
+# [[gate]]  # a new version against the one that had most rows before
+# name = "rollout"
+# metrics = {metrics}
+# on = {on}
+# max_drop = 0.02"""
+
+
+def draft_gates(job: Job, spec: CountSpec, sample: Counts | None) -> str:
+    """The [[gate]] tables of a new job. `sample` is some of its log by period, where that could be counted."""
+    metrics = format_toml_value(["f1"] if isinstance(spec.task, Multiclass) else ["precision", "recall"])
+    roles = assign_roles(spec.key_names[1:], (), None)
+    tables = [_SUDDEN.format(name='"sudden drop"', metrics=metrics, by="")]
+    if keys := [key for key in roles.slice_keys if key != roles.version]:
+        name = format_toml_value(f"sudden drop by {keys[0]}")
+        tables.append(_SUDDEN.format(name=name, metrics=metrics, by=f"by = [{format_toml_value(keys[0])}]\n"))
+    tables.append(_SLOW.format(metrics=metrics))
+    if roles.version:
+        tables.append(_ROLLOUT.format(metrics=metrics, on=format_toml_value(roles.version)))
+    tables.append("\n".join(["[[gate]]  # guards on the data itself", 'name = "data"', *_draft_guards(job, sample)]))
+    return "\n\n".join(tables)
+
+
+def _draft_guards(job: Job, sample: Counts | None) -> Sequence[str]:
+    periods = None if sample is None else count_rows_by_period(sample, ()).drop_nulls(PERIOD)
+    if periods is not None and periods.is_empty():
+        periods = None
+    typical_rows = 0 if periods is None else periods.select(pl.col(SCORED_ROWS).median()).item()
+    lines = [
+        f"require_rows = {_round_down(_LEAST_SHARE_OF_ROWS * typical_rows)}  # from a sample; raise it to suit",
+        f"# max_rows = {max(1000, _round_down(10 * typical_rows))}  # lower it to catch a log that came twice",
+        _draft_max_share("max_unscored", periods, pl.col(ALL_ROWS) - pl.col(SCORED_ROWS)),
+    ]
+    if not job.label_paths:
+        lines.append(_draft_max_share("max_unlabelled", periods, pl.col(UNLABELLED_ROWS)))
+    lines.append(f'max_label_age = "{_MAX_LABEL_AGES[job.period_unit]}"  # fails when no new label has come for longer')
+
+    max_age = _MAX_AGES[job.period_unit]
+    is_stale = False
+    if periods is not None:
+        age = get_current_time(job.settings) - period_end(periods[PERIOD][-1], job.period_unit)
+        is_stale = age > parse_duration("max_age", max_age)
+    if is_stale:
+        return [
+            *lines,
+            f'# max_age = "{max_age}"  # fails when a night is lost; off, since this log is older',
+        ]
+    return [*lines, f'max_age = "{max_age}"  # fails when a night is lost']
+
+
+def _draft_max_share(key: str, periods: pl.DataFrame | None, rows_of_kind: pl.Expr) -> str:
+    """A limit well above the sample's worst period, or a comment where that leaves nothing to guard."""
+    if periods is None:
+        return f"{key} = 0.5"
+    worst = periods.select((rows_of_kind / pl.col(ALL_ROWS)).max()).item()
+    limit = round(2 * worst + 0.1, 1)
+    return f"{key} = {limit}" if limit < 1 else f"# {key} = 0.2  # It is off, since the log has far more such rows."
+
+
+def _round_down(number: float) -> int:
+    """A number's first digit and then zeros, and at least 1."""
+    if number < 1:
+        return 1
+    unit: int = 10 ** math.floor(math.log10(number))
+    return int(number // unit) * unit

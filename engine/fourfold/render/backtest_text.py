@@ -1,0 +1,59 @@
+"""A backtest of a job's gates, in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fourfold.analysis.run_outcome import Outcome
+from fourfold.binding.periods import describe_periods
+from fourfold.phrases import pluralize
+from fourfold.render.terminal.screen import wrap_paragraph
+
+_MAX_LISTED_SPANS = 12
+
+
+def describe_backtest(outcome: Outcome) -> str:
+    return f"Replayed the gates over {describe_periods(outcome.judged)}. Nothing was written."
+
+
+def format_backtest(outcome: Outcome) -> str:
+    """For each gate and metric: when it would have failed, how much was undecided, and what it could catch."""
+    assert outcome.backtest is not None
+    blocks = [wrap_paragraph(describe_backtest(outcome))]
+    for gate in outcome.backtest.partition_by("gate"):
+        lines = [wrap_paragraph(gate["gate"][0])]
+        lines += [wrap_paragraph(_describe_row(row, outcome.judged), "  ", "    ") for row in gate.to_dicts()]
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)
+
+
+def _describe_row(row: Mapping[str, Any], periods: Sequence[str]) -> str:
+    judged = pluralize(row["periods"], "period")
+    if row["failed"]:
+        text = f"{row['metric']}: would have failed in {row['failed']:,} of {judged}: "
+        text += f"{_describe_spans(row['failed_periods'], periods)}."
+    else:
+        text = f"{row['metric']}: no failure in {judged}."
+    if row["undecided"]:
+        text += f" {max(row['undecided'], 0.01):.0%} of its checks were undecided."
+    if row["smallest_drop"] is not None:
+        text += f" The smallest drop that it could catch is about {row['smallest_drop']:.3f}"
+        if row["smallest_drop_median"] > row["smallest_drop"]:
+            text += f" in its best slice, and {row['smallest_drop_median']:.3f} in a typical one"
+        text += "."
+    if row["period_sd"]:
+        text += f" It wanders by {row['period_sd']:.3f} from period to period."
+    return text
+
+
+def _describe_spans(failed: Sequence[str], periods: Sequence[str]) -> str:
+    """Failed periods, with those that follow each other as FIRST..LAST."""
+    position = {period: index for index, period in enumerate(periods)}
+    spans: list[list[str]] = []
+    for period in failed:
+        if spans and position[period] == position[spans[-1][-1]] + 1:
+            spans[-1].append(period)
+        else:
+            spans.append([period])
+    texts = [span[0] if len(span) == 1 else f"{span[0]}..{span[-1]}" for span in spans]
+    more = " and later" if len(texts) > _MAX_LISTED_SPANS else ""
+    return ", ".join(texts[:_MAX_LISTED_SPANS]) + more

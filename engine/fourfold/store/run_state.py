@@ -1,0 +1,132 @@
+"""What one run leaves for the next: which periods have been judged, and what people have been told.
+
+Neither file holds any counts. One that is damaged gets a warning, and the run starts afresh without it.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+
+from fourfold.binding.periods import parse_dated_period
+from fourfold.notes import warn
+from fourfold.phrases import summarize_error
+from fourfold.store.storage import Storage
+
+PROGRESS_FILE = "progress.json"
+NOTIFIED_FILE = "notified.json"
+
+_State = TypeVar("_State")
+
+
+class PeriodSize(NamedTuple):
+    rows: int
+    labelled_rows: int
+
+
+@dataclass(frozen=True)
+class JudgedPeriods:
+    """How far one kind of check has come.
+
+    Attributes:
+        first: The first period that it is to judge. Earlier ones were history when the job first ran.
+        sizes: Each period's size when it was last due.
+        latest: The periods that the latest run judged.
+    """
+
+    first: str
+    sizes: Mapping[str, PeriodSize]
+    latest: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a job's gates have come.
+
+    Attributes:
+        judged: For the checks that need only "rows", and for those that need "labels".
+        labels_arrived: With `max_label_age`, when a run last found a new label, in the job's zone.
+        labelled_rows: Each period's labelled rows at the latest run, which tell whether the next finds new ones.
+    """
+
+    judged: Mapping[str, JudgedPeriods] = field(default_factory=dict)
+    labels_arrived: datetime | None = None
+    labelled_rows: Mapping[str, int] = field(default_factory=dict)
+
+
+class CheckName(NamedTuple):
+    """What a check is known by from one run to the next."""
+
+    gate: str
+    metric: str
+    segment: str
+
+
+@dataclass(frozen=True)
+class Notified:
+    """What a job's messages have said so far. `unsent` are those that could not be delivered, oldest first."""
+
+    failing: Sequence[CheckName] = ()
+    run_failed: bool = False
+    unsent: Sequence[str] = ()
+
+
+def read_progress(storage: Storage) -> Progress | None:
+    return _read(storage, PROGRESS_FILE, _decode_progress)
+
+
+def write_progress(storage: Storage, progress: Progress) -> None:
+    arrived = progress.labels_arrived
+    fields = {
+        "judged": {
+            kind: {"first": judged.first, "sizes": judged.sizes, "latest": judged.latest}
+            for kind, judged in progress.judged.items()
+        },
+        "labels_arrived": None if arrived is None else arrived.isoformat(timespec="seconds"),
+        "labelled": progress.labelled_rows,
+    }
+    _write(storage, PROGRESS_FILE, fields)
+
+
+def _decode_progress(fields: Mapping[str, Any]) -> Progress:
+    arrived = fields["labels_arrived"]
+    return Progress(
+        judged={kind: _decode_judged(judged) for kind, judged in fields["judged"].items()},
+        labels_arrived=None if arrived is None else datetime.fromisoformat(arrived),
+        labelled_rows={period: int(rows) for period, rows in fields["labelled"].items()},
+    )
+
+
+def _decode_judged(fields: Mapping[str, Any]) -> JudgedPeriods:
+    for name in filter(None, (fields["first"], *fields["latest"])):
+        parse_dated_period(name)  # Names become paths, so they must be nothing but periods.
+    sizes = {period: PeriodSize(*map(int, size)) for period, size in fields["sizes"].items()}
+    return JudgedPeriods(str(fields["first"]), sizes, tuple(fields["latest"]))
+
+
+def read_notified(storage: Storage) -> Notified:
+    return _read(storage, NOTIFIED_FILE, _decode_notified) or Notified()
+
+
+def write_notified(storage: Storage, notified: Notified) -> None:
+    fields = {"failing": notified.failing, "run_failed": notified.run_failed, "unsent": notified.unsent}
+    _write(storage, NOTIFIED_FILE, fields)
+
+
+def _decode_notified(fields: Mapping[str, Any]) -> Notified:
+    failing = [CheckName(*map(str, name)) for name in fields["failing"]]
+    return Notified(failing, bool(fields["run_failed"]), [str(text) for text in fields["unsent"]])
+
+
+def _read(storage: Storage, name: str, decode: Callable[[Any], _State]) -> _State | None:
+    try:
+        content = storage.get(name)
+        return None if content is None else decode(json.loads(content))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        warn(f"The store's {name} cannot be read ({summarize_error(error)}), so this run starts afresh without it.")
+        return None
+
+
+def _write(storage: Storage, name: str, fields: Mapping[str, Any]) -> None:
+    storage.put(name, json.dumps(fields, sort_keys=True).encode() + b"\n")
