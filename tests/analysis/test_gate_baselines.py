@@ -9,9 +9,11 @@ import fourfold as ff
 from benchmarks import alarms
 from fourfold.analysis.gates.gate_options import parse_gates
 from fourfold.analysis.gates.gate_period import GatePeriod
+from fourfold.analysis.gates.idle_gates import warn_of_weak_gates
 from fourfold.analysis.gates.judge import SMALLEST_DROP, GateJudge
 from tests.analysis.test_gates import BAD, DROP, GOOD, NAMES, day, history, judge_log, judge_one
 from tests.compared_logs import make_counted_log
+from tests.messages import collect_warnings
 
 RECALL = {"metric": "recall", "max_drop": 0.02}
 
@@ -57,6 +59,27 @@ def test_with_still_rates_nothing_is_added():
     learned, plain = (judge_log(history(("v1", "BR", BAD)), DROP | {"overdispersion": each}) for each in (True, False))
     assert learned["period_sd"].item() == 0
     assert learned.drop("period_sd").equals(plain.drop("period_sd"))
+
+
+@pytest.mark.parametrize(
+    ("percents", "tonight"),
+    [
+        ([80, 81, 79, 0, 80, 78, 81], 40),
+        ([80, 81, 79, 80, 78, 10, 10], 0),
+        ([60, 61, 59, 60, 90, 91, 89], 45),
+        ([74, 80], 0),
+    ],
+)
+def test_a_bad_night_a_step_or_a_short_baseline_does_not_excuse_a_collapse(percents, tonight):
+    log = make_recalls(dict(enumerate([*percents, tonight], 1)))
+    assert judge_one(log, RECALL, period=len(percents) + 1) == "fail"
+
+
+def test_a_gate_that_its_baseline_has_blunted_gets_a_warning():
+    verdicts = judge_log(make_recalls({1: 80, 2: 20, 3: 80, 4: 10}), RECALL, period=4)
+    with collect_warnings() as warnings:
+        warn_of_weak_gates(verdicts, parse_gates([RECALL]))
+    assert verdicts["verdict"].item() == "undecided" and "can catch little" in warnings[0]
 
 
 def test_false_alarms_stay_rare_where_rates_wander():
@@ -146,7 +169,14 @@ def test_skip_failed_keeps_a_gate_red_through_a_fault_and_green_after_it():
 
     assert list_failures(skip_failed=True) == [[15, 16, 17], [15, 16, 17]]
     sudden, slow = list_failures()
-    assert 17 not in sudden and 18 in slow
+    assert 15 in sudden and 18 in slow
+
+
+def test_skip_failed_heeds_only_gates_on_the_same_slices():
+    log = make_recalls({number: 50 if number == 8 else 80 for number in range(1, 10)})
+    slow = RECALL | {"name": "slow", "window": 3, "skip_failed": True}
+    for keys, rows in (({}, 2000), ({"by": "country"}, 3000), ({"severity": "warn"}, 3000)):
+        assert judge_each_day(log, [RECALL | keys, slow], [8, 9])["rows"][-1] == rows
 
 
 def test_skip_failed_accepts_a_level_that_lasts():

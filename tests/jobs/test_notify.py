@@ -47,6 +47,30 @@ def test_a_check_that_can_no_longer_be_measured_has_not_recovered(project, webho
     assert list(map(list_headings, webhook.texts)) == [["FAIL", "Newly failing"]]
 
 
+def test_undecided_is_a_recovery_only_once_the_figure_is_within_the_limit(project, webhook):
+    write_job(project, "always")
+    for number, (recall, size) in enumerate([(0, 100), (0.5, 10), (0.7, 10)], 1):
+        run_night(project, number, recall, size=size)
+    assert list(map(list_headings, webhook.texts[1:])) == [["WARN", "Undecided since it failed"], ["OK", "Recovered"]]
+
+
+def test_a_slice_that_has_gone_has_not_recovered(project, webhook):
+    write_job(project, gates=RECALL + 'by = "country"\nmin_rows = 50\n')
+    run_night(project, 1, 0)
+    run_night(project, 2, 1, country="DE")
+    assert webhook.texts[1].endswith("No longer checked:\n• floor: recall in country=BR")
+
+
+def test_looking_back_posts_nothing(project, webhook):
+    write_job(project)
+    run_night(project, 1, 1)
+    run_night(project, 2, 0)
+    project.run_after(2, period="2020-03-01")
+    project.run_after(1)
+    project.run_after(2)
+    assert list(map(list_headings, webhook.texts)) == [["FAIL", "Newly failing"]]
+
+
 def test_a_rollback_is_a_recovery(project, webhook):
     write_job(project, gates='[[gate]]\nmetric = "recall"\nmax_drop = 0.1\non = "country"\nstrict = true\n')
     for number, recall, country in [(1, 1, "v1"), (2, 1, "v1"), (3, 0, "v2"), (4, 1, "v1")]:
@@ -84,9 +108,10 @@ def test_a_url_that_is_missing_or_no_url_is_a_warning_that_does_not_quote_it(pro
     assert len(warnings) == 1 and "No message could be posted" in warnings[0] and "s3cret" not in warnings[0]
 
 
-def test_a_url_in_the_job_is_refused_without_being_quoted(project):
-    project.write_job('[notify]\nwebhook_env = "https://example.invalid/s3cret"\n')
-    with pytest.raises(ff.FourfoldError, match="name of the environment variable") as raised:
+@pytest.mark.parametrize("quote", ['"', ""])
+def test_a_url_in_the_job_is_refused_without_being_repeated(project, quote):
+    project.write_job(f"[notify]\nwebhook_env = {quote}https://example.invalid/s3cret{quote}\n")
+    with pytest.raises(ff.FourfoldError, match="webhook_env") as raised:
         project.run()
     assert "s3cret" not in repr(vars(raised.value))
 

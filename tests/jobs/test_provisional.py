@@ -106,6 +106,22 @@ def test_an_old_as_of_never_makes_a_final_period_provisional_but_the_clock_undoe
     assert twins.run().provisional == ("2900-01-01",)
 
 
+def test_a_future_as_of_makes_no_later_period_final_and_longer_periods_age_afresh(twins):
+    twins.run(as_of="2021-03-05")
+    twins.write("5.parquet", pl.DataFrame({"id": [1], "ts": datetime(2020, 3, 5), "prediction": True}))
+    assert twins.run(as_of="2020-03-06").provisional == ("2020-03-05",)
+    twins.write_job(AGING, by=["model", "country"], period="ts:week")
+    assert twins.run(as_of="2020-03-06", rebuild=True).provisional == ("2020-03-02",)
+
+
+def test_precision_that_cannot_be_under_1_is_a_warning(twins):
+    twins.write_job(AGING + 'negative_where = "NOT prediction"\n', by=["model", "country"])
+    for call in (lambda: twins.run(as_of=NOW, rebuild=True), lambda: ff.evaluate(twins.store)):
+        with collect_warnings() as warnings:
+            call()
+        assert any("precision reads 1 whatever the model does" in text for text in warnings)
+
+
 def test_a_period_whose_log_expires_early_is_undecided_until_it_is_put_back(twins):
     twins.write_job(AGING + '[[gate]]\nmetric = "precision"\nmin = 0.9\n', by=["model", "country"])
     path = twins.folder / "logs/4.parquet"

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from unittest.mock import Mock
 
 import polars as pl
 import pytest
@@ -85,6 +86,57 @@ def test_a_few_late_rows_do_not_bring_an_old_failure_back(started):
     assert list_verdicts(started.run_after(4)) == [(4, "pass")]
 
 
+def test_a_period_that_is_rewritten_is_judged_again_and_reported_if_it_now_fails(started):
+    for number in (2, 3):
+        started.write_day(number)
+        started.run_after(number)
+    started.write_day(1, recall=0.95)
+    started.write_day(2, recall=0)
+    started.write_day(4)
+    for _ in range(2):
+        assert list_verdicts(started.run_after(4)) == [(2, "fail"), (4, "pass")]
+    stored = ff.query("SELECT value FROM gates WHERE metric = 'recall' ORDER BY period", store=started.store)
+    assert stored["value"].to_list() == [0.95, 0, 1, 1]
+
+
+def test_a_run_that_stops_after_storing_its_verdicts_has_them_reported_by_the_next(started, monkeypatch):
+    (started.store / "progress.json").unlink()
+    started.write_day(2, recall=0)
+    started.write_day(3)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("fourfold.jobs.run.compute_recent_metrics", Mock(side_effect=KeyboardInterrupt))
+        started.run_after(3)
+    started.write_day(4)
+    assert list_verdicts(started.run_after(4)) == [(2, "fail"), (3, "pass"), (4, "pass")]
+
+
+def test_max_age_fails_though_the_log_stopped_on_a_period_that_its_gate_rules_out(project):
+    project.write_job('[[gate]]\nmax_age = "2d"\nwhere = "isodow(period) <= 5"\n')
+    project.write_day(6)
+    project.write_day(7)  # A Saturday.
+    assert project.run_after(20).failed
+
+
+def test_periods_of_another_length_start_afresh(started):
+    started.write_day(2)
+    started.write_job(ROWS, period="ts:hour")
+    assert len(started.run_after(2, rebuild=True).judged) == 1
+
+
+def test_what_no_gate_can_judge_is_a_warning(started):
+    started.write_day(2)
+    started.write_day(2, name="undated.parquet", ts=None)
+    with collect_warnings() as warnings:
+        started.run_after(2)
+        started.remove("1.parquet", "2.parquet", "undated.parquet")
+        started.write("3.parquet", [])
+        started.run_after(2, forget=["2020-03", "undated"])
+    assert warnings == [
+        "No gate can judge the 100 new rows with no date.",
+        "The store holds no periods, so no gate was judged.",
+    ]
+
+
 def test_rows_dated_in_the_future_make_no_outage(started):
     started.write_day(2)
     started.write_day(4000)
@@ -108,6 +160,10 @@ def test_periods_that_were_forgotten_or_not_asked_for_are_no_outage(started):
     assert started.run_after(4).judged == ("2020-03-02", "2020-03-03", "2020-03-04")
     started.remove("3.parquet")
     assert not started.run_after(4, forget=day(3)).failed
+    started.remove("4.parquet")
+    started.run_after(4, forget=day(4))
+    started.write_day(5)
+    assert list_verdicts(started.run_after(5), "rows") == [(5, "pass")]
 
 
 def test_looking_back_does_not_move_the_schedule(started):
@@ -195,7 +251,7 @@ def test_a_period_is_judged_again_when_its_labels_come(project):
     ids = write_unlabelled(project, 1)
     with collect_warnings() as warnings:
         project.run_after(1)
-    assert warnings == ["The gate 'recall min 0.6' measured nothing in 2020-03-01: no labelled rows."]
+    assert warnings == ["The gate 'recall min 0.6' could not check recall in 2020-03-01: no labelled rows."]
     write_unlabelled(project, 2)
     project.run_after(2)
     write_unlabelled(project, 3)
@@ -227,7 +283,9 @@ def test_max_label_age_is_not_fooled_by_files_that_bring_no_new_label(project):
         ({"on": "country", "baseline": "brazil"}, "its baseline 'brazil', which matches no country in the store. Did"),
         ({"on": "country", "baseline": "Brazil", "candidate": "Chili"}, "Did you mean 'Chile'"),
         ({"baseline": "2019-03-01..2019-03-28"}, "matches no period. The store holds 2020-03-01, 2020-03-02."),
-        ({"min_rows": 1000}, "measured nothing in 2020-03-02: no slice has 1,000 rows"),
+        ({"on": "period", "baseline": "2020-03-02", "candidate": "2020-03-01"}, "is not among its candidates"),
+        ({"on": "country", "baseline": "Chile"}, "no labelled rows in the baseline"),
+        ({"min_rows": 1000}, "could not check recall in 2020-03-02: no slice has 1,000 rows"),
     ],
 )
 def test_a_gate_that_checks_nothing_is_a_warning(project, keys, words):

@@ -10,10 +10,22 @@ from fourfold.binding.task import Multiclass, Task
 from fourfold.counts.metric_checks import bind_metrics, has_scores_out_of_range
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
-from fourfold.formulas.columns import CALIBRATION_BIN, LABEL, NOT_A_PROBABILITY, PREDICTED, ROWS, SCORE_SUM, WEIGHT
+from fourfold.formulas.columns import (
+    ACTUAL,
+    CALIBRATION_BIN,
+    FLAGGED,
+    LABEL,
+    NOT_A_PROBABILITY,
+    PREDICTED,
+    ROWS,
+    SCORE_SUM,
+    WEIGHT,
+)
 from fourfold.formulas.metric import MetricSpec
 from fourfold.front_end import format_command, format_option
-from fourfold.notes import note
+from fourfold.ir.expressions import column
+from fourfold.ir.to_polars import collect, from_frame
+from fourfold.notes import note, warn
 from fourfold.phrases import format_values
 
 
@@ -25,6 +37,7 @@ def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) 
     tally = counts.tally
     metric_spec = bind_metrics(metric_spec, tally.spec, binned=counts.is_binned)
     check_multiclass(tally)
+    warn_if_no_false_positive_can_occur(tally)
     note_left_out(tally)
     if metric_spec.filter_family("count"):
         check_default_threshold(tally)
@@ -56,6 +69,23 @@ def check_multiclass(tally: Counts) -> None:
             value=without_score[0],
         )
     check_classes(labels, tally.list_classes(PREDICTED))
+
+
+def warn_if_no_false_positive_can_occur(tally: Counts) -> None:
+    """Warn where `negative_where` has left out the flagged rows, and none of them has been labelled negative."""
+    late_labels = tally.spec.late_labels
+    if late_labels is None or late_labels.negative_where is None or PREDICTED not in tally.get_table("cells").columns:
+        return
+    rule = tally.label_rule
+    actual, flagged = rule.labels.binarize(column(LABEL)), rule.predictions.binarize(column(PREDICTED))
+    cells = set(
+        collect(from_frame(tally.get_table("cells")).select((), {ACTUAL: actual, FLAGGED: flagged})).unique().rows()
+    )
+    if {(None, True), (False, False)} <= cells and (False, True) not in cells:
+        warn(
+            f"No flagged row is a negative, and {format_option('negative_where')} leaves some unlabelled, so precision "
+            "reads 1 whatever the model does. Label a random sample of those rows, and weight it."
+        )
 
 
 def check_default_threshold(tally: Counts) -> None:

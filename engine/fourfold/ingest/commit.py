@@ -1,5 +1,6 @@
 """Writing a run's result to the store: the changed periods' tallies and counts, the ledger, and last the manifest."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ import polars as pl
 
 from fourfold.binding.labels import NEVER_NEGATIVE, ClassMapping
 from fourfold.binding.task import Binary
-from fourfold.formulas.columns import LABEL, PREDICTED, ROWS
+from fourfold.formulas.columns import LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
 from fourfold.ingest.contribution_tables import ContributionTables
 from fourfold.notes import suppress_messages
 from fourfold.progress import report_progress
@@ -101,7 +102,12 @@ def _build_period_entry(manifest: Manifest, contributions: Sequence[Contribution
     assert manifest.spec is not None
     labelled = cells.filter(pl.col(LABEL) != NEVER_NEGATIVE)
     entry = PeriodEntry(
-        manifest.generation + 1, sum_rows(contributions), len(contributions), labelled_rows=int(labelled[ROWS].sum())
+        generation=manifest.generation + 1,
+        rows=sum_rows(contributions),
+        contributions=len(contributions),
+        labelled_rows=int(labelled[ROWS].sum()),
+        # The cells are sorted. Their weights are left out, since the last digit of those can differ between runs.
+        digest=hashlib.sha256(cells.drop(WEIGHT, SQUARED_WEIGHT, strict=False).write_csv().encode()).hexdigest()[:12],
     )
     if not isinstance(manifest.spec.task, Binary):
         return entry

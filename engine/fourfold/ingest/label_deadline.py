@@ -9,6 +9,9 @@ from fourfold.binding.periods import (
     find_first_provisional_period,
     format_period,
     get_period_unit,
+    parse_dated_period,
+    period_end,
+    period_start,
 )
 from fourfold.front_end import format_option
 from fourfold.ingest.request import IngestRequest
@@ -21,16 +24,24 @@ _NEGLIGIBLE_SHARE = 0.01
 
 
 def choose_provisional_from(request: IngestRequest, stored: Manifest) -> str | None:
-    """The first provisional period. `as_of` never moves it back, but the clock does, which undoes a mistyped year."""
-    settings = request.settings
-    first = find_first_provisional_period(settings, get_period_unit(request.period_key))
+    """The first provisional period. `as_of` keeps final periods final, but the clock may undo a mistyped year."""
+    settings, unit = request.settings, get_period_unit(request.period_key)
+    first = find_first_provisional_period(settings, unit)
     if first is None:
         return None
-    late_labels = stored.spec.late_labels if stored.spec else None
-    has_same_delay = late_labels is not None and late_labels.negative_after == settings.negative_after
-    if settings.as_of is not None and has_same_delay and stored.provisional_from is not None:
-        return max(stored.provisional_from, format_period(first))
+    final = [period for period in stored.dated_periods if not stored.is_provisional(period)]
+    if settings.as_of is not None and final and _ages_alike(request, stored):
+        first = max(first, period_start(period_end(parse_dated_period(final[-1]), unit), unit))
     return format_period(first)
+
+
+def _ages_alike(request: IngestRequest, stored: Manifest) -> bool:
+    """Whether the job still has the store's periods and delay."""
+    spec, settings = stored.spec, request.settings
+    if spec is None or spec.late_labels is None:
+        return False
+    has_same_periods = spec.keys[0].period == get_period_unit(request.period_key) and spec.timezone == settings.timezone
+    return has_same_periods and spec.late_labels.negative_after == settings.negative_after
 
 
 def find_incomplete_periods(ledger: Ledger, stored: Manifest, provisional_from: str | None) -> tuple[str, ...]:

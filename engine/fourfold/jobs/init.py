@@ -68,7 +68,7 @@ metrics = {metrics}
 
 # Gates judge each period once it is over. A failure makes the run exit 1, unless its gate has severity = "warn".
 # `fourfold run {file_name} --backtest 60d` shows what they would have said.
-# lag = "2d"  # wait this much longer, for late rows
+# lag = "2d"  # wait this much longer, for late rows; add as much to max_age
 # strict = true  # an undecided check fails too
 
 {gates}

@@ -160,7 +160,8 @@ def _explain_toml_error(text: str, error: tomllib.TOMLDecodeError) -> str:
     if line_number is None:
         return ""
     lines = [*text.split("\n"), ""]
-    line = lines[int(line_number[1]) - 1].strip()
+    # A webhook's URL is a secret, even where it was pasted in by mistake.
+    line = re.sub(r"(https?://)\S+", r"\1…", lines[int(line_number[1]) - 1].strip())
     if not line:
         return ""
     if "\\" in line:

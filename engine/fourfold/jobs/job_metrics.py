@@ -7,7 +7,7 @@ import polars as pl
 
 from fourfold.analysis.evaluate import compute_metrics, load_counts_for_metrics
 from fourfold.analysis.metric_query import choose_required_stats
-from fourfold.analysis.tally_checks import check_multiclass
+from fourfold.analysis.tally_checks import check_multiclass, warn_if_no_false_positive_can_occur
 from fourfold.binding.periods import PERIOD
 from fourfold.counts.regroup import list_required_tables
 from fourfold.counts.spec import CountSpec, TableKind
@@ -44,7 +44,9 @@ def compute_job_metrics(job: Job, snapshot: Snapshot, periods: Sequence[str], ke
         bins=job.settings.bins,
     )
     tally = snapshot.read_counts(list_tables_for_metrics(snapshot.spec, parse_metrics(settings)), keys, periods)
-    check_multiclass(tally)  # Outside the block, so that its warning is heard.
+    # Outside the block, so that their warnings are heard.
+    check_multiclass(tally)
+    warn_if_no_false_positive_can_occur(tally)
     with suppress_messages(), load_counts_for_metrics(tally, settings) as (counts, metric_spec):
         return counts.mark_provisional(compute_metrics(counts, metric_spec))
 

@@ -16,7 +16,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import polars as pl
 
 from fourfold.analysis.gates.changes import compare_with_last_run
-from fourfold.errors import FourfoldError
+from fourfold.errors import FourfoldError, StoreBusyError
 from fourfold.notes import warn
 from fourfold.options.checks import one_of
 from fourfold.phrases import describe_choices
@@ -48,8 +48,8 @@ class Notifier:
         before = read_notified(storage)
         changes = compare_with_last_run(verdicts, before.failing, gate_names)
         is_due = {
-            "change": bool(changes.newly_failing.height or changes.recovered.height) or before.run_failed,
-            "failure": bool(changes.newly_failing.height or changes.still_failing.height),
+            "change": changes.has_news or before.run_failed,
+            "failure": changes.has_failure,
             "always": True,
         }[self.on]
         messages = [format_run_message(self.job_name, verdicts, changes, warnings, before.run_failed)] if is_due else []
@@ -57,6 +57,8 @@ class Notifier:
 
     def report_error(self, store: Path | None, error: Exception) -> None:
         """Post that the run itself failed. Where the store cannot be had, that is posted with no record kept."""
+        if isinstance(error, StoreBusyError) and self.on == "change":
+            return  # The run that holds the store will say what has changed.
         with ExitStack() as lock:
             storage = None
             with suppress(FourfoldError, OSError):

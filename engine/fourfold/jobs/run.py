@@ -13,20 +13,22 @@ import polars as pl
 from fourfold.analysis.gates.backtest import summarize_backtest
 from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.analysis.run_outcome import Outcome
+from fourfold.binding.periods import UNDATED
 from fourfold.binding.task import get_average
 from fourfold.counts.spec import CountSpec
 from fourfold.errors import FourfoldError
 from fourfold.front_end import use_job_terms
 from fourfold.ingest.request import IngestRequest, UpdateOptions
 from fourfold.ingest.update import UpdateSummary, check_job_changes, list_job_files, update_store
+from fourfold.jobs.backtest import replay_gates
 from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec, check_outputs, note_unused_keys
 from fourfold.jobs.job_file import JOB_KEYS, Job
 from fourfold.jobs.job_metrics import compute_recent_metrics
-from fourfold.jobs.judging import judge_run, merge_with_stored_verdicts, replay_gates
-from fourfold.notes import Message, collect_messages, suppress_messages
+from fourfold.jobs.judging import judge_run
+from fourfold.notes import Message, collect_messages, suppress_messages, warn
 from fourfold.options.settings import parse_options
 from fourfold.options.table import EvaluateOptions
-from fourfold.phrases import summarize_error
+from fourfold.phrases import pluralize, summarize_error
 from fourfold.store.reader import READ_ERRORS, Snapshot, read_snapshot
 from fourfold.store.run_records import VERDICT_TYPES, HistoryEntry
 from fourfold.store.run_state import write_progress
@@ -37,6 +39,7 @@ from fourfold.version import __version__
 _CHANGES_SCHEMA = {"period": pl.String, "action": pl.String, "rows_before": pl.Int64, "rows_after": pl.Int64}
 _REPORT_KEYS = ("metrics", "beta", "zero_division", "bins", *REPORT_ONLY_KEYS)
 _LONGEST_ERROR_IN_HISTORY = 300
+_NEGLIGIBLE_UNDATED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,11 @@ def _update_store(job: Job, request: IngestRequest, snapshot: Snapshot, writer: 
         check_job_against_spec(job, spec)
         note_unused_keys(job, spec)
 
-    return update_store(request, snapshot, check_spec, writer)
+    summary = update_store(request, snapshot, check_spec, writer)
+    undated = sum(change.rows_after - change.rows_before for change in summary.changes if change.period == UNDATED)
+    if job.gates and undated > _NEGLIGIBLE_UNDATED_SHARE * summary.rows_read:
+        warn(f"No gate can judge the {pluralize(undated, 'new row')} with no date.")
+    return summary
 
 
 def _judge_and_write_outputs(
@@ -161,7 +168,9 @@ def _judge_and_write_outputs(
 ) -> Outcome:
     snapshot = summary.snapshot
     judgement = judge_run(job, snapshot, options.judged_period, options.update.window)
-    writer.write_verdicts(judgement.verdicts, merge_with_stored_verdicts(snapshot, judgement))
+    # If the run stops before it has told anyone, the next one reports these periods again.
+    write_progress(snapshot.storage, judgement.progress_if_stopped)
+    writer.write_verdicts(judgement.verdicts, judgement.by_period)
     outcome = _add_recent_metrics(job, summary, _build_outcome(job, summary, judgement.verdicts, dry_run=False))
 
     _write_junit(options.junit, outcome.gates)
@@ -174,10 +183,9 @@ def _judge_and_write_outputs(
         outcome = replace(outcome, report=job.report)
     if job.prometheus is not None:
         write_prometheus(job.prometheus, job, outcome, snapshot, judgement.latest, run_log.started, run_log.seconds)
-    if job.notifier is not None:
+    if job.notifier is not None and not judgement.is_look_back:
         warnings = [warning.text for warning in run_log.warnings]
         job.notifier.report_run(snapshot.storage, outcome.gates, [gate.name for gate in job.gates], warnings)
-    # This comes last, so that if the run stops before it has told anyone, the next judges these periods again.
     write_progress(snapshot.storage, judgement.progress)
     return outcome
 

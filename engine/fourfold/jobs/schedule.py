@@ -22,21 +22,29 @@ from fourfold.binding.periods import (
 from fourfold.ingest.request import PeriodWindow
 from fourfold.jobs.job_file import Job
 from fourfold.store.manifest import Manifest
-from fourfold.store.run_state import JudgedPeriods, PeriodSize
+from fourfold.store.run_state import JudgedPeriods
 
 # Of a longer run of periods with no rows, only the last so many are judged. They would all say the same.
 MAX_EMPTY_PERIODS = 100
 
-_EMPTY = PeriodSize(0, 0)
+# In place of a digest: for a period with no rows, and for one that was stored without a digest.
+_EMPTY = "empty"
+_UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """The periods that a run judges, by name and in order, and the record to keep once it has."""
+    """The periods that one kind of check judges in a run, by name and in order.
 
-    for_rows: Sequence[str]
-    for_labels: Sequence[str]
-    judged: Mapping[str, JudgedPeriods]
+    Attributes:
+        due: Those to report on.
+        changed: Those that were judged before, and whose counts have changed since.
+        record: What to keep for the next run, unless this one is not to move the schedule.
+    """
+
+    due: Sequence[str]
+    changed: Sequence[str] = ()
+    record: JudgedPeriods | None = None
 
 
 class Calendar:
@@ -52,7 +60,7 @@ class Calendar:
 
     def list_finished(self) -> list[str]:
         """The finished periods that have rows."""
-        return [format_period(start) for start in self._begun if self._is_finished(start)]
+        return [format_period(start) for start in self._begun if self.is_finished(start)]
 
     def list_final(self) -> list[str]:
         """Those of them that are not provisional."""
@@ -72,65 +80,63 @@ class Calendar:
             return []
         return self._list_finished_between(self._begun[-1], period_start(self.now, self._job.period_unit))
 
-    def measure(self, period: str) -> PeriodSize:
-        entry = self._manifest.periods.get(period)
-        if entry is None:
-            return _EMPTY
-        return PeriodSize(entry.rows, entry.rows if entry.labelled_rows is None else entry.labelled_rows)
+    def get_first_begun(self) -> str:
+        return format_period(self._begun[0]) if self._begun else ""
 
-    def _is_finished(self, start: date) -> bool:
+    def get_digest(self, period: str) -> str:
+        entry = self._manifest.periods.get(period)
+        return _EMPTY if entry is None else entry.digest or _UNKNOWN
+
+    def is_finished(self, start: date) -> bool:
         return self.now - period_end(start, self._job.period_unit) >= self._job.lag
 
     def _list_finished_between(self, earlier: date, later: date) -> list[str]:
         between: Iterator[date] = walk_periods_back(later, earlier, self._job.period_unit, self._job.settings.timezone)
-        return sorted(map(format_period, islice(filter(self._is_finished, between), MAX_EMPTY_PERIODS)))
+        return sorted(map(format_period, islice(filter(self.is_finished, between), MAX_EMPTY_PERIODS)))
 
 
-def schedule_run(job: Job, calendar: Calendar, judged: Mapping[str, JudgedPeriods], window: PeriodWindow) -> Schedule:
+def is_look_back(job: Job, calendar: Calendar, judged: Mapping[str, JudgedPeriods], requested: str | None) -> bool:
+    """Whether `period` or `as_of` asks about a time that the job's runs have already passed."""
+    latest = {kind: max(record.latest) for kind, record in judged.items() if record.latest}
+    if requested is not None:
+        return bool(latest) and requested < min(latest.values())
+    if job.settings.as_of is None or not latest:
+        return False
+    return not calendar.is_finished(parse_dated_period(max(latest.values())))
+
+
+def schedule_latest(calendar: Calendar) -> dict[Timing, Schedule]:
+    """Choose just the latest period that is ready, and keep no record of it."""
+    return {Timing.ROWS: Schedule(calendar.list_finished()[-1:]), Timing.LABELS: Schedule(calendar.list_final()[-1:])}
+
+
+def schedule_run(
+    calendar: Calendar, judged: Mapping[str, JudgedPeriods], window: PeriodWindow
+) -> dict[Timing, Schedule]:
     """Choose the periods to judge. A period outside the `window` of `since` and `until` is not taken to be empty."""
     finished = calendar.list_finished()
-    record = judged.get(Timing.ROWS.value)
-    since = record.first if record else max(finished, default="")
+    for_rows, for_labels = judged.get(Timing.ROWS.value), judged.get(Timing.LABELS.value)
+    since = for_rows.first if for_rows else max(finished, default="")
     empty = [period for period in calendar.list_empty(since) if window.includes(period)]
-    ready = {Timing.ROWS: sorted([*finished, *empty]), Timing.LABELS: calendar.list_final()}
-
-    due: dict[Timing, Sequence[str]] = {}
-    records = dict(judged)
-    for timing, periods in ready.items():
-        record = judged.get(timing.value)
-        is_look_back = record is not None and max(periods, default="") < max(record.latest, default="")
-        if is_look_back and job.settings.as_of is not None:
-            due[timing] = periods[-1:]
-            continue
-        sizes = {period: calendar.measure(period) for period in periods}
-        records[timing.value] = _advance(record, sizes, counts_labels=timing is Timing.LABELS)
-        due[timing] = records[timing.value].latest
-    return Schedule(due[Timing.ROWS], due[Timing.LABELS], records)
-
-
-def _advance(record: JudgedPeriods | None, ready: Mapping[str, PeriodSize], *, counts_labels: bool) -> JudgedPeriods:
-    """The record after this run, whose `latest` are the periods to judge in it. `ready` is in order."""
-    newest = max(ready, default="")
-    if record is None:
-        record = JudgedPeriods(first=newest, sizes={}, latest=())
-    first = min(record.first, newest) if newest else record.first
-    sizes = {period: size for period, size in record.sizes.items() if period <= newest}
-    # One that had rows and now has none was forgotten on purpose.
-    ready = {period: size for period, size in ready.items() if size.rows or sizes.get(period, _EMPTY) == _EMPTY}
-
-    due = {
-        period: size
-        for period, size in ready.items()
-        if period >= first and (period not in sizes or _has_doubled(sizes[period], size, counts_labels))
+    return {
+        Timing.ROWS: _schedule(calendar, for_rows, sorted([*finished, *empty])),
+        Timing.LABELS: _schedule(calendar, for_labels, calendar.list_final()),
     }
-    to_judge = {*due, *list(ready)[-1:]}
-    if max(to_judge, default="") <= max(record.latest, default=""):
-        # No later period is ready, so this is a retry. It must not turn green by leaving out what failed.
-        to_judge.update(period for period in record.latest if period in ready)
-    return JudgedPeriods(first, sizes | due, sorted(to_judge))
 
 
-def _has_doubled(before: PeriodSize, now: PeriodSize, counts_labels: bool) -> bool:
-    """Whether a period is to be judged again, because at least half of its rows or labels came after it last was."""
-    has_more_labels = now.labelled_rows >= max(1, 2 * before.labelled_rows)
-    return now.rows >= max(1, 2 * before.rows) or (counts_labels and has_more_labels)
+def _schedule(calendar: Calendar, record: JudgedPeriods | None, ready: Sequence[str]) -> Schedule:
+    if record is None:
+        record = JudgedPeriods(first=ready[-1] if ready else calendar.get_first_begun(), digests={}, latest=())
+    first = min([record.first, *ready[-1:]])
+    digests = {period: calendar.get_digest(period) for period in ready if period >= first}
+    # One that had rows and now has none was forgotten on purpose.
+    absent = {period: digest for period, digest in record.digests.items() if calendar.get_digest(period) == _EMPTY}
+    digests = {period: digest for period, digest in digests.items() if absent.get(period, _EMPTY) == _EMPTY}
+
+    due = {*(digests.keys() - record.digests.keys()), *list(digests)[-1:]}
+    # With no later period this is a retry, which must not turn green by leaving out what failed.
+    is_retry = max(due, default="") <= max(record.latest, default="")
+    if is_retry or record.is_unreported:
+        due |= digests.keys() & set(record.latest)
+    changed = [period for period, digest in digests.items() if period not in due and digest != record.digests[period]]
+    return Schedule(sorted(due), changed, JudgedPeriods(first, absent | digests, sorted(due)))

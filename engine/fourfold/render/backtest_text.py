@@ -5,6 +5,7 @@ from typing import Any
 
 from fourfold.analysis.run_outcome import Outcome
 from fourfold.binding.periods import describe_periods
+from fourfold.formulas.catalogue import find_metric
 from fourfold.phrases import pluralize
 from fourfold.render.terminal.screen import wrap_paragraph
 
@@ -35,14 +36,23 @@ def _describe_row(row: Mapping[str, Any], periods: Sequence[str]) -> str:
         text = f"{row['metric']}: no failure in {judged}."
     if row["undecided"]:
         text += f" {max(row['undecided'], 0.01):.0%} of its checks were undecided."
-    if row["smallest_drop"] is not None:
+    if row["smallest_drop"] is not None and row["smallest_drop"] >= _get_width(row["metric"]):
+        text += " It has too few rows to catch any drop."
+    elif row["smallest_drop"] is not None:
         text += f" The smallest drop that it could catch is about {row['smallest_drop']:.3f}"
-        if row["smallest_drop_median"] > row["smallest_drop"]:
+        if row["smallest_drop_median"] >= _get_width(row["metric"]):
+            text += " in its best slice, and a typical one has too few rows"
+        elif row["smallest_drop_median"] > row["smallest_drop"]:
             text += f" in its best slice, and {row['smallest_drop_median']:.3f} in a typical one"
         text += "."
     if row["period_sd"]:
         text += f" It wanders by {row['period_sd']:.3f} from period to period."
     return text
+
+
+def _get_width(metric_name: str) -> float:
+    low, high = find_metric(metric_name).range
+    return high - low
 
 
 def _describe_spans(failed: Sequence[str], periods: Sequence[str]) -> str:

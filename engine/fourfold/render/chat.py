@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from fourfold.analysis.gates.changes import VerdictChanges
-from fourfold.analysis.gates.verdicts import IS_FAILING, has_failed
+from fourfold.analysis.gates.verdicts import has_failed
 from fourfold.errors import FourfoldError
 from fourfold.render.escaping import escape_controls
-from fourfold.render.verdict_wording import describe_check, describe_conclusion
+from fourfold.render.verdict_wording import describe_conclusion, describe_verdict
 
 _MAX_LINES = 10
 _MAX_LINE_LENGTH = 400
@@ -22,17 +22,20 @@ def format_run_message(
     job_name: str, verdicts: pl.DataFrame, changes: VerdictChanges, warnings: Sequence[str], failed_before: bool
 ) -> str:
     """What is newly failing, still failing and recovered. `failed_before` is whether the last run had an error."""
+    status = "OK"
     if has_failed(verdicts):
         status = "FAIL"
-    else:
-        status = "OK" if verdicts.filter(IS_FAILING).is_empty() and not warnings else "WARN"
+    elif changes.failing or warnings:
+        status = "WARN"
     lines = [_escape(f"{status}  Fourfold job {job_name}: {describe_conclusion(verdicts)}")]
     if failed_before:
         lines.append("The run itself has recovered.")
     checks = {
         "Newly failing": changes.newly_failing,
         "Still failing": changes.still_failing,
+        "Undecided since it failed": changes.not_recovered,
         "Recovered": changes.recovered,
+        "No longer checked": changes.gone,
     }
     for heading, table in checks.items():
         lines += _format_list(heading, [_describe(check) for check in table.head(_MAX_LINES).to_dicts()], table.height)
@@ -51,14 +54,14 @@ def join_messages(messages: Sequence[str]) -> str:
 
 
 def _describe(check: Mapping[str, Any]) -> str:
-    if check["verdict"] is None:
-        return f"{check['gate']}: {describe_check({**check, 'reason': 'it is no longer there to check'})}"
+    if "verdict" not in check:
+        return f"{check['gate']}: {check['metric']} in {check['segment']}"
     remarks = []
     if check["verdict"] == "undecided":
         remarks.append("undecided")
     if check["severity"] == "warn":
         remarks.append("a warning only")
-    text = f"{check['gate']}: {describe_check(check, with_period=True)}"
+    text = f"{check['gate']}: {describe_verdict(check, with_period=True)}"
     return f"{text} ({', '.join(remarks)})" if remarks else text
 
 

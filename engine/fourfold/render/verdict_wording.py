@@ -17,7 +17,7 @@ def name_gate_status(checks: pl.DataFrame) -> str:
     return "UNDECIDED" if (checks["verdict"] == "undecided").any() else "PASS"
 
 
-def describe_check(check: Mapping[str, Any], *, with_period: bool = False) -> str:
+def describe_verdict(check: Mapping[str, Any], *, with_period: bool = False) -> str:
     subject = check["metric"]
     if check["segment"] != "overall":
         subject += f" in {check['segment']}"

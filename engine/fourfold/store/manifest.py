@@ -75,6 +75,7 @@ class PeriodEntry:
         labels: The distinct labels that it has. A multiclass store lists none.
         predictions: Likewise, the distinct predictions.
         labelled_rows: How many of its rows have been given a label, if the release that wrote it recorded that.
+        digest: Likewise, a short hash of the rows in each of its cells, which tells whether they have changed.
     """
 
     generation: int
@@ -83,6 +84,7 @@ class PeriodEntry:
     labels: Sequence[str] = ()
     predictions: Sequence[str] = ()
     labelled_rows: int | None = None
+    digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -378,7 +380,8 @@ def _encode_period(entry: PeriodEntry) -> dict[str, Any]:
         "labels": entry.labels,
         "predictions": entry.predictions,
     }
-    return fields if entry.labelled_rows is None else fields | {"labelled": entry.labelled_rows}
+    optional = {"labelled": entry.labelled_rows, "digest": entry.digest}
+    return fields | {name: value for name, value in optional.items() if value is not None}
 
 
 def _decode_period(fields: Mapping[str, Any]) -> PeriodEntry:
@@ -389,4 +392,5 @@ def _decode_period(fields: Mapping[str, Any]) -> PeriodEntry:
         labels=tuple(fields["labels"]),
         predictions=tuple(fields["predictions"]),
         labelled_rows=fields.get("labelled"),
+        digest=fields.get("digest"),
     )

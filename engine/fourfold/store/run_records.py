@@ -18,7 +18,7 @@ GATES_FOLDER = "gates"
 VERDICTS_FILE = "verdicts.parquet"
 HISTORY_FILE = "history.jsonl"
 # In place of a period's name, for the verdicts of checks that had no period to judge.
-NO_PERIOD = "none"
+NO_PERIOD_NAME = "none"
 
 # `rows` is the slice's size, and `possible_drop` the largest worsening that its interval does not rule out.
 # `period_sd` is how much the true metric wanders between the baseline's periods.
@@ -66,7 +66,7 @@ def read_verdicts(store: str | os.PathLike[str]) -> pl.DataFrame:
 
 
 def list_judged_periods(storage: Storage) -> list[str]:
-    """The periods that have stored verdicts, in order. NO_PERIOD may be among them."""
+    """The periods that have stored verdicts, in order. NO_PERIOD_NAME may be among them."""
     names = storage.list_names(GATES_FOLDER)
     return sorted(name.removesuffix(".parquet") for name in names if name.endswith(".parquet"))
 

@@ -20,24 +20,21 @@ NOTIFIED_FILE = "notified.json"
 _State = TypeVar("_State")
 
 
-class PeriodSize(NamedTuple):
-    rows: int
-    labelled_rows: int
-
-
 @dataclass(frozen=True)
 class JudgedPeriods:
     """How far one kind of check has come.
 
     Attributes:
         first: The first period that it is to judge. Earlier ones were history when the job first ran.
-        sizes: Each period's size when it was last due.
-        latest: The periods that the latest run judged.
+        digests: Each period's digest when it was last judged, or "empty" if it had no rows.
+        latest: The periods that the latest run reported on.
+        is_unreported: Whether that run stopped before it could.
     """
 
     first: str
-    sizes: Mapping[str, PeriodSize]
+    digests: Mapping[str, str]
     latest: Sequence[str]
+    is_unreported: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,11 +42,13 @@ class Progress:
     """How far a job's gates have come.
 
     Attributes:
+        unit: The length of the job's periods, to which all the rest applies.
         judged: For the checks that need only "rows", and for those that need "labels".
         labels_arrived: With `max_label_age`, when a run last found a new label, in the job's zone.
         labelled_rows: Each period's labelled rows at the latest run, which tell whether the next finds new ones.
     """
 
+    unit: str
     judged: Mapping[str, JudgedPeriods] = field(default_factory=dict)
     labels_arrived: datetime | None = None
     labelled_rows: Mapping[str, int] = field(default_factory=dict)
@@ -79,19 +78,27 @@ def read_progress(storage: Storage) -> Progress | None:
 def write_progress(storage: Storage, progress: Progress) -> None:
     arrived = progress.labels_arrived
     fields = {
-        "judged": {
-            kind: {"first": judged.first, "sizes": judged.sizes, "latest": judged.latest}
-            for kind, judged in progress.judged.items()
-        },
+        "unit": progress.unit,
+        "judged": {kind: _encode_judged(judged) for kind, judged in progress.judged.items()},
         "labels_arrived": None if arrived is None else arrived.isoformat(timespec="seconds"),
         "labelled": progress.labelled_rows,
     }
     _write(storage, PROGRESS_FILE, fields)
 
 
+def _encode_judged(judged: JudgedPeriods) -> dict[str, Any]:
+    return {
+        "first": judged.first,
+        "digests": judged.digests,
+        "latest": judged.latest,
+        "unreported": judged.is_unreported,
+    }
+
+
 def _decode_progress(fields: Mapping[str, Any]) -> Progress:
     arrived = fields["labels_arrived"]
     return Progress(
+        unit=fields["unit"],
         judged={kind: _decode_judged(judged) for kind, judged in fields["judged"].items()},
         labels_arrived=None if arrived is None else datetime.fromisoformat(arrived),
         labelled_rows={period: int(rows) for period, rows in fields["labelled"].items()},
@@ -101,8 +108,7 @@ def _decode_progress(fields: Mapping[str, Any]) -> Progress:
 def _decode_judged(fields: Mapping[str, Any]) -> JudgedPeriods:
     for name in filter(None, (fields["first"], *fields["latest"])):
         parse_dated_period(name)  # Names become paths, so they must be nothing but periods.
-    sizes = {period: PeriodSize(*map(int, size)) for period, size in fields["sizes"].items()}
-    return JudgedPeriods(str(fields["first"]), sizes, tuple(fields["latest"]))
+    return JudgedPeriods(str(fields["first"]), dict(fields["digests"]), tuple(fields["latest"]), fields["unreported"])
 
 
 def read_notified(storage: Storage) -> Notified:

@@ -21,7 +21,7 @@ from fourfold.store.reader import Snapshot, detect_damage
 from fourfold.store.run_records import (
     GATES_FOLDER,
     HISTORY_FILE,
-    NO_PERIOD,
+    NO_PERIOD_NAME,
     VERDICTS_FILE,
     HistoryEntry,
     encode_history_entry,
@@ -137,7 +137,7 @@ class StoreWriter:
     def write_verdicts(self, verdicts: pl.DataFrame, by_period: Mapping[str, pl.DataFrame]) -> None:
         """Keep a run's verdicts, and each judged period's in place of its earlier ones."""
         tables = {f"{GATES_FOLDER}/{period}.parquet": table for period, table in by_period.items()}
-        tables.setdefault(f"{GATES_FOLDER}/{NO_PERIOD}.parquet", verdicts.clear())
+        tables.setdefault(f"{GATES_FOLDER}/{NO_PERIOD_NAME}.parquet", verdicts.clear())
         if by_period:
             self._storage.create_folder(GATES_FOLDER)
         for name, table in {**tables, VERDICTS_FILE: verdicts}.items():

@@ -1,7 +1,7 @@
 """The period that gates judge, and what a run knows at the time."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import Enum
 
@@ -30,7 +30,7 @@ class GatePeriod:
         timings: The checks to make.
         labels_arrived: When a run last found a new label, in the job's zone.
         incomplete: The periods whose log expired before all their labels had come.
-        failed: The periods that have failed a gate for sudden changes, which `skip_failed` leaves out.
+        failed: For each gate with `skip_failed`, by its name, the periods to leave out.
         is_replay: Whether this is a backtest, in which later periods have yet to arrive.
     """
 
@@ -40,5 +40,5 @@ class GatePeriod:
     timings: Collection[Timing] = tuple(Timing)
     labels_arrived: datetime | None = None
     incomplete: Collection[date] = ()
-    failed: Collection[date] = ()
+    failed: Mapping[str, Collection[date]] = field(default_factory=dict)
     is_replay: bool = False

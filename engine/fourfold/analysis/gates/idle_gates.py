@@ -1,20 +1,23 @@
-"""Warnings for gates that check nothing, and so could never fail."""
+"""Warnings for gates that check nothing, or so little that they could hardly fail."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from math import isfinite
 
 import polars as pl
 
 from fourfold.analysis.comparison.arms import describe_key_values, list_key_values, resolve_arm
 from fourfold.analysis.gates.gate_counts import GateCounts, count_for_gate
 from fourfold.analysis.gates.gate_options import Gate
-from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_PERIOD, STILL_PROVISIONAL
+from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_EARLIER_ROWS, NO_PERIOD, STILL_PROVISIONAL
 from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.binding.periods import PERIOD, describe_periods, format_period
 from fourfold.counts.tally import Counts
 from fourfold.notes import suppress_messages, warn
 
+# A metric that wanders by more than this between periods is seldom just noisy.
+_LARGE_PERIOD_SD = 0.1
 _SQL_TEXT = re.compile(r"'((?:[^']|'')*)'")
 
 
@@ -71,15 +74,28 @@ def _describe_filtered_keys(counts: GateCounts, tally: Counts) -> str:
     return " ".join(f"For {name}: {describe_key_values(mistyped, each)}" for name, each in values.items())
 
 
-def warn_of_unmeasured_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
-    """Warn of each gate whose metrics had no rows at all to go by, in a period that it judged."""
+def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
+    """Warn of each gate that had no figure for a metric in a period, or that only a wild baseline kept from failing."""
     for gate in gates:
         metrics = [metric.name for metric in gate.metrics]
         checks = verdicts.filter(pl.col("metric").is_in(metrics), gate=gate.name)
-        is_unmeasured = ((pl.col("verdict") == "undecided") & (pl.col("rows") == 0)).all().over(PERIOD)
+        is_undecided = pl.col("verdict") == "undecided"
+        has_no_figure = pl.col("value").is_null()
+        if gate.comparison is not None or gate.pinned is not None:  # Any other baseline is missing only at the start.
+            has_no_figure |= pl.col("reference").is_null()
         # These reasons are no fault, or have a warning of their own.
-        is_expected = pl.col("reason").is_in([NO_PERIOD, NO_CANDIDATE, STILL_PROVISIONAL])
-        unmeasured = checks.filter(is_unmeasured, ~is_expected)
+        is_expected = pl.col("reason").is_in([NO_PERIOD, NO_CANDIDATE, NO_EARLIER_ROWS, STILL_PROVISIONAL])
+        unmeasured = checks.filter((is_undecided & has_no_figure).all().over(PERIOD, "metric"), ~is_expected)
         if not unmeasured.is_empty():
             periods = describe_periods(list_periods(unmeasured))
-            warn(f"The gate {gate.name!r} measured nothing in {periods}: {unmeasured['reason'][0]}.")
+            names = " or ".join(unmeasured["metric"].unique(maintain_order=True))
+            warn(f"The gate {gate.name!r} could not check {names} in {periods}: {unmeasured['reason'][0]}.")
+
+        bounded = [metric.name for metric in gate.metrics if isfinite(metric.range[1])]
+        is_excused = is_undecided & (pl.col("p_value") < 1) & (pl.col("period_sd") > _LARGE_PERIOD_SD)
+        for check in checks.filter(pl.col("metric").is_in(bounded), is_excused).tail(1).to_dicts():
+            warn(
+                f"The gate {gate.name!r} can catch little: {check['metric']} varies by {check['period_sd']:.2f} "
+                f"between the periods of its baseline, and is now {check['value']:.3f}. Pin a sound baseline, or add a "
+                "min or max."
+            )

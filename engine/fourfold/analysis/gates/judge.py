@@ -7,6 +7,7 @@ from datetime import date, timedelta
 
 import polars as pl
 
+from fourfold.analysis.gates.baselines import find_failed_periods
 from fourfold.analysis.gates.evidence import estimate_smallest_drop
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts, count_for_gate
 from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS, Gate
@@ -58,13 +59,16 @@ class GateJudge:
 
     def judge_in_turn(self, judgements: Sequence[GatePeriod]) -> pl.DataFrame:
         """Judge several periods, earliest first. Each knows which of those before it have failed."""
-        failed = set(judgements[0].failed)
+        gates = [counts.gate for counts in self._counts]
+        failed = judgements[0].failed
         tables = []
         for when in judgements:
-            tables.append(self.judge(replace(when, failed=frozenset(failed))))
+            tables.append(self.judge(replace(when, failed=failed)))
             if Timing.LABELS in when.timings:
-                failed.discard(when.period)
-                failed |= find_failed_periods(tables[-1], [counts.gate for counts in self._counts])
+                failed = {
+                    name: periods | {period for period in failed.get(name, ()) if period != when.period}
+                    for name, periods in find_failed_periods(tables[-1], gates).items()
+                }
         return pl.concat(tables)
 
     def judge(self, when: GatePeriod) -> pl.DataFrame:
@@ -100,10 +104,11 @@ class GateJudge:
     def _check_gate(self, counts: GateCounts, when: GatePeriod) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
         """A gate's checks that await the correction, and its verdicts that need none."""
         gate, period = counts.gate, when.period
+        timings = set(when.timings)
         if period is not None and counts.rules_out(period):
-            return [], []
-        checks, verdicts = check_limits(counts, when) if Timing.LABELS in when.timings else ([], [])
-        if guards := [guard for guard in gate.guards if guard.timing in when.timings]:
+            timings &= {Timing.CLOCK}  # These are about now, and must fail even if the log stopped on such a period.
+        checks, verdicts = check_limits(counts, when) if Timing.LABELS in timings else ([], [])
+        if guards := [guard for guard in gate.guards if guard.timing in timings]:
             is_provisional = period is not None and period in counts.periods and counts.is_provisional(period)
             row_counts = self._row_counts[gate.name]
             verdicts.append(
@@ -117,10 +122,3 @@ def _in_gate(gate: Gate) -> Iterator[None]:
     # The run has said what it left out. Each gate would say that again, of its own rows.
     with error_context(f"In the gate {gate.name!r}"), suppress_messages():
         yield
-
-
-def find_failed_periods(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> set[date]:
-    """The periods that failed a gate for sudden changes: one that holds a single period against a baseline."""
-    sudden = [gate.name for gate in gates if gate.window == 1 and gate.change_limits]
-    is_metric = pl.col("metric").is_in([metric.name for gate in gates for metric in gate.metrics])
-    return set(verdicts.filter(pl.col("gate").is_in(sudden), is_metric, verdict="fail")["period"])

@@ -31,7 +31,7 @@ from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
 from fourfold.analysis.gates.gate_period import GatePeriod
 from fourfold.analysis.gates.limits import Direction, Limit
 from fourfold.analysis.gates.overdispersion import allow_for_overdispersion
-from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_PERIOD, NO_ROWS, STILL_PROVISIONAL
+from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_EARLIER_ROWS, NO_PERIOD, NO_ROWS, STILL_PROVISIONAL
 from fourfold.analysis.gates.verdicts import build_checks
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.results import SLICE_ROWS
@@ -82,7 +82,8 @@ class _LimitChecker:
             self._add_verdicts(gate.metrics, self._explain_unusable(period))
             return
 
-        pooled = choose_periods(gate, period, self._final_periods, self._when.failed)
+        usable = [each for each in self._final_periods if each <= period or not self._when.is_replay]
+        pooled = choose_periods(gate, period, usable, self._when.failed.get(gate.name, ()))
         lookup = pl.concat(
             [self._assign_periods(pooled.baseline, BASELINE_ARM), self._assign_periods(pooled.window, 1)]
         )
@@ -122,13 +123,17 @@ class _LimitChecker:
         on = self._counts.on
         arms = self._resolve_arms(comparison, pooled)
         if arms is None:
-            self._add_verdicts(self._gate.metrics, f"no earlier rows to choose the baseline's {on.name} by")
+            self._add_verdicts(self._gate.metrics, NO_EARLIER_ROWS)
             return
         baseline, *candidates = arms
         if missing := [arm.name for arm in arms if arm.values.is_empty()]:
             self._add_verdicts(self._gate.metrics, f"{on.name} has no value {format_values(missing)} in these periods")
             if baseline.values.is_empty() or all(arm.values.is_empty() for arm in candidates):
                 return
+
+        if on.name == PERIOD and not any(pooled.window[-1] in arm.values for arm in candidates):
+            self._add_verdicts(self._gate.metrics, "the judged period is not among its candidates")
+            return
 
         changes = self._compare_arms(self._build_arm_lookup(arms, pooled), len(candidates))
         if not comparison.candidates:
@@ -176,7 +181,8 @@ class _LimitChecker:
         """Every arm takes the judged periods, and the baseline may take earlier ones too."""
         lookup = build_arm_lookup(arms, self._counts.on)
         if self._counts.on.name == PERIOD:
-            return lookup
+            is_judged = pl.col(PERIOD).is_in(self._to_series(pooled.window).implode())
+            return lookup.filter((pl.col(ARM) == BASELINE_ARM) | is_judged)
         earlier = pooled.baseline if self._gate.baseline_has_earlier_periods else []
         in_window = lookup.join(self._to_series(pooled.window).to_frame(), how="cross")
         in_earlier = lookup.filter(pl.col(ARM) == BASELINE_ARM).join(self._to_series(earlier).to_frame(), how="cross")
@@ -208,7 +214,7 @@ class _LimitChecker:
         pair_numbers = lookup.select(pl.struct(ARM, PERIOD).rank("dense").cast(pl.Int64)).to_series()
         by_pair = self._group_by_arm(lookup.with_columns(pair_numbers.alias(ARM)))
         arm_of_pair = dict(zip(pair_numbers, lookup[ARM], strict=True))
-        estimates = compute_estimates(by_pair, self._counts.metric_spec)
+        estimates = compute_estimates(by_pair, self._counts.metric_spec).sort(ARM)
         return estimates.with_columns(pl.col(ARM).replace_strict(arm_of_pair, return_dtype=pl.Int64))
 
     def _sort(self, changes: pl.DataFrame) -> pl.DataFrame:

@@ -35,6 +35,14 @@ _BASELINE_SHARE_KEPT = name_baseline_column(_SHARE_KEPT)
 _ITERATIONS = 10
 # A slice counts with at most this many times the variance expected of it, so one bad night does not blunt the gate.
 _OUTLIER_CAP = 4
+# That is no help where there is one slice, or all move together. So the variance is also held to this many times what
+# the typical step from one period to the next suggests, which neither a few bad nights nor a change of level can raise.
+_STEP_CAP = 9
+# The median of the squared difference between two standard normal variables.
+_MEDIAN_SQUARED_STEP = 0.91
+# Student's tail is so heavy at 1 or 2 degrees of freedom that no fall at all could fail. The standard error is taken to
+# be at most this many times its estimate.
+_MAX_ERROR_RATIO = 5
 
 
 class _Fit(NamedTuple):
@@ -45,7 +53,10 @@ class _Fit(NamedTuple):
 def allow_for_overdispersion(
     changes: pl.DataFrame, by_period: pl.DataFrame, slice_columns: Sequence[str], z: float
 ) -> pl.DataFrame:
-    """Widen the margins of the changes, and add PERIOD_VARIANCE. `by_period` has each ARM's estimate in each period."""
+    """Widen the margins of the changes, and add PERIOD_VARIANCE.
+
+    `by_period` has each ARM's estimate in each period, in the order of the periods.
+    """
     ids = [*slice_columns, METRIC]
     spreads = _measure_spreads(changes, by_period.filter(pl.col(ARM) == BASELINE_ARM), ids, z)
     fits = {name: _fit_variance(spreads.filter(pl.col(METRIC) == name)) for name in changes[METRIC].unique()}
@@ -77,7 +88,12 @@ def _measure_spreads(changes: pl.DataFrame, baseline: pl.DataFrame, ids: Sequenc
     observed = (
         baseline.drop_nulls(VALUE)
         .group_by(cols(ids))
-        .agg(ff_periods=pl.len(), ff_observed=pl.col(VALUE).var(), ff_scale=rows.sum() * (1 / rows).mean())
+        .agg(
+            ff_periods=pl.len(),
+            ff_observed=pl.col(VALUE).var(),
+            ff_by_steps=(pl.col(VALUE).diff() ** 2).median() / _MEDIAN_SQUARED_STEP,
+            ff_scale=rows.sum() * (1 / rows).mean(),
+        )
         .filter(pl.col("ff_periods") > 1)
     )
     # The pooled cells give a steadier sampling error than each period's own would.
@@ -88,16 +104,24 @@ def _measure_spreads(changes: pl.DataFrame, baseline: pl.DataFrame, ids: Sequenc
 
 
 def _fit_variance(spreads: pl.DataFrame) -> _Fit:
-    """A weighted mean of each slice's excess variance. The weights depend on the result, so it is iterated."""
     if spreads.is_empty():
         return _Fit(None, 0.0)
-    periods, observed, sampling = spreads.select("ff_periods", "ff_observed", "ff_sampling").to_numpy().T
+    columns = spreads.select("ff_periods", "ff_observed", "ff_by_steps", "ff_sampling")
+    periods, observed, by_steps, sampling = columns.to_numpy().T
+    typical_sampling = float(np.average(sampling, weights=(periods - 1) / sampling**2))
+    cap = _STEP_CAP * (_average_excess(by_steps, sampling, periods) + typical_sampling)
+    variance = min(_average_excess(observed, sampling, periods), cap)
+    return _Fit(variance, float(np.sum((periods - 1) / (sampling + variance) ** 2)))
+
+
+def _average_excess(observed: np.ndarray, sampling: np.ndarray, periods: np.ndarray) -> float:
+    """A weighted mean of each slice's excess variance. The weights depend on the result, so it is iterated."""
     variance = 0.0
     for _ in range(_ITERATIONS):
         expected = sampling + variance
         excess = np.minimum(observed, _OUTLIER_CAP * expected) - sampling
         variance = max(0.0, float(np.average(excess, weights=(periods - 1) / expected**2)))
-    return _Fit(variance, float(np.sum((periods - 1) / (sampling + variance) ** 2)))
+    return variance
 
 
 def count_degrees_of_freedom(standard_error: pl.Expr) -> pl.Expr:
@@ -108,9 +132,11 @@ def count_degrees_of_freedom(standard_error: pl.Expr) -> pl.Expr:
 
 def t_to_z(t: pl.Expr, degrees: pl.Expr) -> pl.Expr:
     """The normal score with about the same tail as Student's t (Wallace's formula). With null degrees, `t` itself."""
-    return ((degrees - 0.5) * (t**2 / degrees).log1p()).sqrt().fill_null(t)
+    z = ((degrees - 0.5) * (t**2 / degrees).log1p()).sqrt()
+    return z.clip(lower_bound=t / _MAX_ERROR_RATIO).fill_null(t)
 
 
 def z_to_t(z: pl.Expr, degrees: pl.Expr) -> pl.Expr:
     """The inverse of `t_to_z`."""
-    return (degrees * ((z**2 / (degrees - 0.5)).exp() - 1)).sqrt().fill_null(z)
+    t = (degrees * ((z**2 / (degrees - 0.5)).exp() - 1)).sqrt()
+    return t.clip(upper_bound=z * _MAX_ERROR_RATIO).fill_null(z)

@@ -23,6 +23,7 @@ from fourfold.formulas.metric import Metric
 NO_PERIOD = "no period is ready to judge"
 NO_ROWS = "no rows"
 NO_CANDIDATE = "no rows of a candidate"
+NO_EARLIER_ROWS = "no earlier rows to choose the baseline by"
 STILL_PROVISIONAL = "the period is provisional: its labels are still arriving"
 
 
@@ -93,16 +94,17 @@ def _describe_drop(max_drop: Tolerance) -> pl.Expr:
 
 def _describe_undefined(metric: Metric) -> pl.Expr:
     is_undefined = pl.col(VALUE).is_null()
+    cause = f"{metric.undefined}, or no scores" if metric.family == "ranking" else metric.undefined
     return (
         pl.when(is_undefined & (pl.col(SLICE_ROWS) == 0))
         .then(pl.lit("no labelled rows"))
         .when(pl.col(CONSTANT_PREDICTION))
         .then(_describe_constant_prediction())
         .when(is_undefined)
-        .then(pl.lit(f"undefined: {metric.undefined}"))
+        .then(pl.lit(f"undefined: {cause}"))
         .when(pl.col(BASELINE_SIZE) == 0)
         .then(pl.lit("no labelled rows in the baseline"))
-        .otherwise(pl.lit(f"undefined in the baseline: {metric.undefined}"))
+        .otherwise(pl.lit(f"undefined in the baseline: {cause}"))
     )
 
 

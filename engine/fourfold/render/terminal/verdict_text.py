@@ -5,7 +5,7 @@ import polars as pl
 from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.front_end import format_flag
 from fourfold.render.terminal.screen import wrap_paragraph
-from fourfold.render.verdict_wording import describe_check, describe_conclusion, describe_wander, name_gate_status
+from fourfold.render.verdict_wording import describe_conclusion, describe_verdict, describe_wander, name_gate_status
 
 _MAX_FAILURES = 20
 
@@ -28,7 +28,7 @@ def _format_gate(checks: pl.DataFrame, with_period: bool) -> list[str]:
 
     lines = [wrap_paragraph(heading)]
     for check in failed.head(_MAX_FAILURES).iter_rows(named=True):
-        lines.append(_indent(f"{describe_check(check, with_period=with_period)}."))
+        lines.append(_indent(f"{describe_verdict(check, with_period=with_period)}."))
     if failed.height > _MAX_FAILURES:
         lines.append(f"  … and {failed.height - _MAX_FAILURES:,} more; {format_flag('format')} json gives them all.")
     if undecided.height:
@@ -44,7 +44,7 @@ def _indent(text: str) -> str:
 
 def _describe_undecided(undecided: pl.DataFrame, gate_rows: int, with_period: bool) -> str:
     if undecided.height == 1:
-        return f"Undecided: {describe_check(undecided.row(0, named=True), with_period=with_period)}."
+        return f"Undecided: {describe_verdict(undecided.row(0, named=True), with_period=with_period)}."
     count = f"{undecided.height:,} undecided"
     if gate_rows:
         count += f", holding {_format_percent(int(undecided['rows'].sum()), gate_rows)} of the rows"

@@ -1,0 +1,60 @@
+"""Reading from a store just the tables, keys, periods and earlier verdicts that a job's gates need."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from fourfold.analysis.gates.idle_gates import names_values, warn_of_unmatched_values
+from fourfold.analysis.gates.judge import GateJudge, count_periods_needed
+from fourfold.binding.periods import (
+    PERIOD,
+)
+from fourfold.counts.regroup import bind_regrouping
+from fourfold.errors import error_context
+from fourfold.formulas.metric import MetricSpec
+from fourfold.jobs.job_file import Job
+from fourfold.jobs.job_metrics import list_tables_for_metrics
+from fourfold.options.settings import DEFAULT_SETTINGS
+from fourfold.store.manifest import Manifest
+from fourfold.store.reader import Snapshot, detect_damage
+from fourfold.store.run_records import NO_PERIOD_NAME, read_verdicts_by_period
+
+
+def open_judge(job: Job, snapshot: Snapshot, periods: Sequence[str]) -> GateJudge:
+    metrics = tuple(metric for gate in job.gates for metric in gate.metrics)
+    kinds = list_tables_for_metrics(snapshot.spec, MetricSpec(metrics))
+    return GateJudge(snapshot.read_counts(kinds, _list_gate_keys(job, snapshot), periods), job.gates)
+
+
+def _list_gate_keys(job: Job, snapshot: Snapshot) -> set[str]:
+    """The store's keys that the gates group or filter by."""
+    empty_keys = pl.DataFrame(schema=snapshot.manifest.key_schema)
+    keys = {PERIOD}
+    for gate in job.gates:
+        settings = replace(DEFAULT_SETTINGS, by=gate.keys, where=gate.where)
+        with error_context(f"In the gate {gate.name!r}"):
+            keys |= bind_regrouping(snapshot.spec, empty_keys, settings, "store").input_columns
+    return keys
+
+
+def list_periods_to_read(job: Job, manifest: Manifest, first_judged: str) -> list[str]:
+    """Most gates look only a little way back, so a long history need not slow them."""
+    periods = sorted(manifest.periods)
+    lookback = count_periods_needed(job.gates)
+    if first_judged == NO_PERIOD_NAME or lookback is None:
+        return periods
+    return periods[max(0, bisect_left(periods, first_judged) - lookback - len(manifest.incomplete)) :]
+
+
+def check_gate_values(job: Job, snapshot: Snapshot) -> set[str]:
+    """Warn of the values that gates name and the store lacks. Returns the names of those gates."""
+    if not any(map(names_values, job.gates)):
+        return set()
+    return warn_of_unmatched_values(snapshot.read_counts(["cells"], _list_gate_keys(job, snapshot)), job.gates)
+
+
+def read_stored_verdicts(snapshot: Snapshot, periods: Sequence[str]) -> pl.DataFrame:
+    with detect_damage(snapshot.storage):
+        return read_verdicts_by_period(snapshot.storage, periods)
