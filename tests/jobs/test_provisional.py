@@ -1,5 +1,7 @@
 """Periods that wait for labels give no verdict, and rows that can never get a label never turn negative."""
 
+import subprocess
+import sys
 from datetime import datetime, time
 
 import polars as pl
@@ -77,6 +79,21 @@ def test_a_reports_figures_are_final_and_its_trend_shows_every_period(source, tm
     assert ("is not clearly different from" if arms else "is 0.500, and no slice is clearly behind") in text
 
 
+def test_a_report_ranks_the_final_rows_of_a_text_log_and_refuses_to_compare_a_pipe(twins, tmp_path):
+    pytest.importorskip("altair")
+    text = pl.read_parquet(twins.folder / "logs").with_columns(score=pl.col("prediction") * 0.9).write_csv()
+    (tmp_path / "log.csv").write_text(text)
+    options = f"--labels {twins.folder}/labels --id id --negative-after 2d --as-of {NOW} --on model --baseline old"
+
+    def report(log):
+        command = [sys.executable, "-m", "fourfold", "report", log, *options.split(), "--metric", "roc_auc"]
+        return subprocess.run(command, input=text, text=True, capture_output=True, cwd=tmp_path, check=False)
+
+    assert report("log.csv").returncode == 0
+    assert "800 rows · 2020-03-01 to 2020-03-02" in " ".join((tmp_path / "report.html").read_text().split())
+    assert "which a pipe does not allow" in report("-").stderr
+
+
 def test_the_filter_holds_on_every_engine_and_for_exact_ranks_and_pairs(twins, engine):
     joined = {"labels": twins.folder / "labels", "id": "id", "negative_after": "2d", "as_of": NOW, "engine": engine}
     scores = {"score": "new=CASE WHEN id % 1000 < 300 THEN 0.9 ELSE 0.1 END", "against": "old=(id % 1000) / 1000"}
@@ -92,6 +109,8 @@ def test_with_no_final_period_there_is_no_verdict(twins, tmp_path):
         ff.compare(ff.tally(twins.store, by="model"), **ARMS, by=[])
     pytest.importorskip("altair")
     assert "No verdict yet" in ff.report(twins.store, tmp_path / "report.html", **young).read_text()
+    with pytest.raises(ff.FourfoldError, match="labels of 2020-03-03, 2020-03-04 are not complete"):
+        ff.report(twins.store, tmp_path / "report.html", on="period", baseline="2020-03-03", **young)
 
 
 def test_asking_for_a_provisional_period_judges_only_its_guards(twins):

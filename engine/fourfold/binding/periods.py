@@ -4,8 +4,8 @@ A period is known by its start: a `datetime` for an hour, and a `date` for a day
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -39,10 +39,18 @@ class Provisional:
     Attributes:
         since: The first of them.
         first_values: For each key that is a time, its first value that lies in them.
+        dated_by: The column or SQL that dates the rows, while their log is open.
     """
 
     since: date
     first_values: Mapping[str, date]
+    dated_by: str | None = None
+
+    def with_time_keys(self, keys: Iterable[KeySpec]) -> "Provisional":
+        """Add the first value of each of these keys of dates or periods, if it is made from the rows' own time."""
+        own_keys = [key for key in keys if key.source == self.dated_by]
+        first_values = {key.name: period_start(self.since, get_period_unit(key)) for key in own_keys}
+        return replace(self, first_values={**self.first_values, **first_values})
 
 
 class NoFinalRowsError(FourfoldError):

@@ -17,7 +17,6 @@ from fourfold.binding.periods import (
     Provisional,
     find_first_provisional_period,
     get_period_unit,
-    period_start,
 )
 from fourfold.binding.resolver import TEXT_TYPES, TIME_TYPES, ColumnResolver
 from fourfold.binding.task import choose_task
@@ -256,13 +255,7 @@ def _find_provisional_periods(engine: Engine, log: Log, period_key: KeySpec) -> 
         return None
     if log.settings.only_final_periods and not engine.count_rows(union(periods).where(~is_provisional)):
         raise NoFinalRowsError("All of the log's rows still wait for labels")
-    # The first provisional value of each key that is made from the same time.
-    first_values = {}
-    for key in resolve_keys(log.settings.by, log):
-        if key.source != period_key.source:
-            continue
-        if key.period:
-            first_values[key.name] = period_start(since, get_period_unit(key))
-        elif bind_key(key, ColumnResolver(log, log.sources[0])).kind == "date":
-            first_values[key.name] = period_start(since, "day")
-    return Provisional(since, first_values)
+    resolver = ColumnResolver(log, log.sources[0])
+    own_keys = [key for key in resolve_keys(log.settings.by, log) if key.source == period_key.source]
+    time_keys = [key for key in own_keys if key.period or bind_key(key, resolver).kind == "date"]
+    return Provisional(since, {}, period_key.source).with_time_keys(time_keys)

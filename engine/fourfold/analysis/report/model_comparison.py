@@ -87,6 +87,10 @@ def _needs_rows(counts: ReportCounts, comparison: ComparisonSpec) -> bool:
 
 def _make_overall_settings(counts: ReportCounts, reading: Settings) -> Settings:
     """Settings for the report's metrics with no keys. `reading` has the options that say how to read the log."""
+    if reading.negative_after is not None and reading.period is None and counts.roles.time is not None:
+        # The rows were dated by a key of `by`, which these settings lack.
+        time = _get_key(counts, counts.roles.time)
+        reading = replace(reading, period=replace(time, period="hour" if time.period == "hour" else "day"))
     return replace(
         reading,
         by=(),

@@ -1,6 +1,6 @@
 """`build_report`: every figure that a report shows, each as `evaluate`, `matrix` or another command would give it."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -23,6 +23,8 @@ from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.counts.spec import CountSpec
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.metric import Metric, MetricSpec
+from fourfold.inputs.file_systems.base import STREAM
+from fourfold.inputs.files import find_files
 from fourfold.inputs.opening import NoRowsError, get_paths
 from fourfold.ir.to_polars import col
 from fourfold.notes import Message, collect_messages, suppress_messages
@@ -119,9 +121,13 @@ def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec |
         with collect_messages() as on_provisional_periods:
             warn_if_provisional(counts.tally.provisional)
         if not settings.include_provisional and _has_unfinished_labels(log, counts):
-            # With no final period the page has no verdict. `compare_models` says so, if one was asked for.
-            with suppress(NoFinalRowsError, NoRowsError), suppress_messages():
-                counts = open_logs.enter_context(count_for_report(log, _leave_out_provisional(settings, counts), on))
+            try:
+                with suppress_messages():
+                    final_settings = _leave_out_provisional(log, settings, counts)
+                    counts = open_logs.enter_context(count_for_report(log, final_settings, on))
+            except (NoFinalRowsError, NoRowsError):
+                if comparison:  # Any other page can do without a verdict.
+                    raise
         compared = compare_models(log, counts, comparison) if comparison else None
         # Counting has noted what was left out, and each figure would note it again in its own words.
         with collect_messages(keep_notes=False):
@@ -138,9 +144,11 @@ def _has_unfinished_labels(log: LogInput, counts: ReportCounts) -> bool:
     return store is not None and bool(read_snapshot(store, lambda snapshot: snapshot.manifest.incomplete))
 
 
-def _leave_out_provisional(settings: Settings, all_periods: ReportCounts) -> Settings:
+def _leave_out_provisional(log: LogInput, settings: Settings, all_periods: ReportCounts) -> Settings:
     """The settings for counting the final periods alone. Keys that were chosen from a log's first rows stay."""
     if all_periods.has_rows:
+        if any(file.version == STREAM for file in find_files(get_paths(log) or ())):
+            raise NoFinalRowsError("A report reads its log again for the final periods, which a pipe does not allow")
         settings = replace(settings, by=all_periods.tally.spec.keys, given=settings.given | {"by"})
     return settings.for_verdict()
 
