@@ -25,7 +25,7 @@ from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec, c
 from fourfold.jobs.job_file import JOB_KEYS, Job
 from fourfold.jobs.job_metrics import compute_recent_metrics
 from fourfold.jobs.judging import judge_run
-from fourfold.notes import Message, collect_messages, suppress_messages, warn
+from fourfold.notes import Message, collect_messages, note, suppress_messages, warn
 from fourfold.options.settings import parse_options
 from fourfold.options.table import EvaluateOptions
 from fourfold.phrases import pluralize, summarize_error
@@ -183,7 +183,9 @@ def _judge_and_write_outputs(
         outcome = replace(outcome, report=job.report)
     if job.prometheus is not None:
         write_prometheus(job.prometheus, job, outcome, snapshot, judgement.latest, run_log.started, run_log.seconds)
-    if job.notifier is not None and not judgement.is_look_back:
+    if job.notifier is not None and judgement.is_look_back:
+        note("The job's runs have already passed this time, so no message is posted.")
+    elif job.notifier is not None:
         warnings = [warning.text for warning in run_log.warnings]
         job.notifier.report_run(snapshot.storage, outcome.gates, [gate.name for gate in job.gates], warnings)
     write_progress(snapshot.storage, judgement.progress)
