@@ -25,7 +25,7 @@ from fourfold.front_end import format_option
 from fourfold.notes import warn
 from fourfold.options.checks import format_duration
 from fourfold.options.keys import KeySpec, KnownNames, normalize_name, split_columns, split_named_sql, truncate_column
-from fourfold.options.settings import Settings
+from fourfold.options.settings import LABEL_OPTIONS, Settings
 
 
 @dataclass(frozen=True)
@@ -233,8 +233,7 @@ def _could_be_same_keys(first: Sequence[KeySpec], second: Sequence[KeySpec]) -> 
 
 def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
     """Refuse the options of a call on a tally that would have counted its log otherwise."""
-    label_options = ("labels", "id", "label_id", "order_by", "negative_after", "negative_where")
-    for name in ("threshold_column", "threshold_table", *label_options):
+    for name in ("threshold_column", "threshold_table", "labels", *LABEL_OPTIONS):
         if name in settings.given:
             message = f"{format_option(name)} works on rows, and a {noun} holds only counts. Evaluate the log itself."
             raise FourfoldError(message, option=name)

@@ -35,7 +35,7 @@ from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec
 from fourfold.jobs.job_file import Job, escape_variables, format_toml_value, parse_job
 from fourfold.notes import note, suppress_messages
 from fourfold.options.keys import KeyText, parse_key, split_columns, split_named_sql
-from fourfold.options.settings import DEFAULT_SETTINGS, Settings, check_label_options, parse_options
+from fourfold.options.settings import DEFAULT_SETTINGS, LABEL_OPTIONS, Settings, check_label_options, parse_options
 from fourfold.options.table import DEFAULT_METRICS, EvaluateOptions, PathLike
 from fourfold.phrases import describe_choices, format_values
 from fourfold.store.reader import is_store
@@ -44,8 +44,7 @@ from fourfold.store.reader import is_store
 _OTHER_TIME = re.compile(r"label|birth|signup|expir|updat|ingest|load|resolv|report", re.IGNORECASE)
 _DATE_PARTS = ("year", "month", "day")
 _PERIOD_FROM_DATE_PARTS = "date=CAST(year || '-' || month || '-' || day AS DATE):day"
-# The options that go under [labels], and those that go under "What is shown".
-_LABEL_OPTIONS = ("id", "label_id", "order_by", "negative_after", "negative_where")
+# The options that go under "What is shown".
 _SHOWN_OPTIONS = ("beta", "zero_division", "engine", *REPORT_ONLY_KEYS)
 
 _TEMPLATE = """\
@@ -180,7 +179,7 @@ def _convert_options(settings: Settings, options: Mapping[str, Any], job_path: P
         keys["threshold_table"] = _format_path(keys["threshold_table"], job_path)
     if "labels" in keys:
         label_table = {"log": _format_label_paths(keys["labels"], job_path)}
-        for name in _LABEL_OPTIONS:
+        for name in LABEL_OPTIONS:
             if name in keys:
                 label_table[name] = keys.pop(name)
         keys["labels"] = label_table

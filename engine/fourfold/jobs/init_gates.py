@@ -75,15 +75,10 @@ def _draft_guards(job: Job, sample: Counts | None) -> Sequence[str]:
     lines.append(f'max_label_age = "{_MAX_LABEL_AGES[job.period_unit]}"  # fails when no new label has come for longer')
 
     max_age = _MAX_AGES[job.period_unit]
-    is_stale = False
     if periods is not None:
         age = get_current_time(job.settings) - period_end(periods[PERIOD][-1], job.period_unit)
-        is_stale = age > parse_duration("max_age", max_age)
-    if is_stale:
-        return [
-            *lines,
-            f'# max_age = "{max_age}"  # fails when a night is lost; off, since this log is older',
-        ]
+        if age > parse_duration("max_age", max_age):
+            return [*lines, f'# max_age = "{max_age}"  # fails when a night is lost; off, since this log is older']
     return [*lines, f'max_age = "{max_age}"  # fails when a night is lost']
 
 

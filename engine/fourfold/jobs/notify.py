@@ -62,9 +62,9 @@ class Notifier:
         with ExitStack() as lock:
             storage = None
             with suppress(FourfoldError, OSError):
-                if store is not None and open_storage(store).exists(MANIFEST):
-                    lock.enter_context(open_storage(store).lock())
-                    storage = open_storage(store)
+                if store is not None and (opened := open_storage(store)).exists(MANIFEST):
+                    lock.enter_context(opened.lock())
+                    storage = opened
             before = Notified() if storage is None else read_notified(storage)
             is_known = self.on == "change" and before.run_failed
             unsent = self._deliver(before.unsent, [] if is_known else [format_error_message(self.job_name, error)])

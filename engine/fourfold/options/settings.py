@@ -15,6 +15,9 @@ from fourfold.options.keys import KeyInput
 from fourfold.options.table import OPTIONS, Average, EngineName, LogInput, Slicing
 from fourfold.phrases import describe_choices
 
+# The options that have a meaning only beside `labels`.
+LABEL_OPTIONS = ("id", "label_id", "order_by", "negative_after", "negative_where")
+
 _CGROUP_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -117,7 +120,7 @@ def _check_conflicts(settings: Settings) -> None:
 def check_label_options(settings: Settings) -> None:
     """Check that the options for labels in their own files go together."""
     if settings.labels is None:
-        for name in ("id", "label_id", "order_by", "negative_after", "negative_where"):
+        for name in LABEL_OPTIONS:
             if getattr(settings, name) is not None:
                 raise FourfoldError(
                     f"{format_option(name)} goes with {format_option('labels')}, which names the files that hold the "

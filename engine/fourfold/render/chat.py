@@ -1,5 +1,6 @@
 """A run as a message for Slack and the services that take its webhooks."""
 
+import html
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -78,5 +79,5 @@ def _escape(text: str) -> str:
     """Keep text from a log from becoming a link, a ping or a line of its own."""
     if len(text) > _MAX_LINE_LENGTH:
         text = text[:_MAX_LINE_LENGTH] + "…"
-    text = escape_controls(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = html.escape(escape_controls(text), quote=False)
     return _PING.sub("@\N{WORD JOINER}", text)

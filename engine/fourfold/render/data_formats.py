@@ -1,5 +1,6 @@
 """A result table as CSV, JSON, Markdown or Parquet."""
 
+import html
 import io
 import re
 from collections.abc import Callable, Iterable
@@ -128,7 +129,7 @@ def _format_markdown_cell(value: object) -> str:
 
 
 def escape_markdown(text: str) -> str:
-    text = escape_controls(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = html.escape(escape_controls(text), quote=False)
     return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
 
 

@@ -59,9 +59,10 @@ class LimitResults(NamedTuple):
 
 def check_limits(counts: GateCounts, when: GatePeriod) -> LimitResults:
     """Test each of a gate's metrics against each of its limits, in each slice."""
+    if not counts.gate.metrics:
+        return LimitResults([], [])
     checker = _LimitChecker(counts, when)
-    if counts.gate.metrics:
-        checker.check_all()
+    checker.check_all()
     return checker.results
 
 
@@ -84,15 +85,10 @@ class _LimitChecker:
 
         usable = [each for each in self._final_periods if each <= period or not self._when.is_replay]
         pooled = choose_periods(gate, period, usable, self._when.failed.get(gate.name, ()))
-        lookup = pl.concat(
-            [self._assign_periods(pooled.baseline, BASELINE_ARM), self._assign_periods(pooled.window, 1)]
-        )
-        self._check_bounds(lookup)
-        if not gate.change_limits:
-            return
-        if gate.comparison is None:
-            self._check_changes(self._compare_arms(lookup, candidate_count=1))
-        else:
+        has_bounds = gate.min is not None or gate.max is not None
+        if has_bounds or gate.comparison is None:
+            self._check_periods(pooled)
+        if gate.comparison is not None:
             self._check_arms(gate.comparison, pooled)
 
     def _explain_unusable(self, period: date | None) -> str:
@@ -102,12 +98,20 @@ class _LimitChecker:
             return NO_ROWS
         return LOG_EXPIRED_EARLY if period in self._when.incomplete else STILL_PROVISIONAL
 
-    def _check_bounds(self, lookup: pl.DataFrame) -> None:
-        bounds = {Direction.DOWN: self._gate.min, Direction.UP: self._gate.max}
-        if all(bound is None for bound in bounds.values()):
-            return
+    def _check_periods(self, pooled: PooledPeriods) -> None:
+        """Test the bounds, and the changes of a gate whose baseline is other periods."""
+        lookup = pl.concat(
+            [self._assign_periods(pooled.baseline, BASELINE_ARM), self._assign_periods(pooled.window, 1)]
+        )
+        by_arm = self._group_by_arm(lookup)
+        changes = compute_independent_changes(by_arm, self._counts.metric_spec, 1)
         # Bounds start from the changes too, so that a slice that has vanished still gets a verdict.
-        changes = self._sort(compute_independent_changes(self._group_by_arm(lookup), self._counts.metric_spec, 1))
+        self._check_bounds(changes)
+        if self._gate.comparison is None and self._gate.change_limits:
+            self._check_changes(self._widen_margins(changes, by_arm, lookup))
+
+    def _check_bounds(self, changes: pl.DataFrame) -> None:
+        bounds = {Direction.DOWN: self._gate.min, Direction.UP: self._gate.max}
         for metric in self._gate.metrics:
             for direction, bound in bounds.items():
                 if bound is not None:
@@ -135,7 +139,10 @@ class _LimitChecker:
             self._add_verdicts(self._gate.metrics, "the judged period is not among its candidates")
             return
 
-        changes = self._compare_arms(self._build_arm_lookup(arms, pooled), len(candidates))
+        lookup = self._build_arm_lookup(arms, pooled)
+        by_arm = self._group_by_arm(lookup)
+        changes = compute_independent_changes(by_arm, self._counts.metric_spec, len(candidates))
+        changes = self._widen_margins(changes, by_arm, lookup)
         if not comparison.candidates:
             # A version that was retired, or is yet to come, is no candidate in this period.
             changes = changes.filter(pl.col(SLICE_ROWS).sum().over(ARM) > 0)
@@ -200,14 +207,13 @@ class _LimitChecker:
         groupings = cross_with_arm(expand_slicing(self._counts.key_names, "cross"))
         return SlicedCounts(group_by_arm(self._counts.tally, lookup), self._counts.settings, groupings)
 
-    def _compare_arms(self, lookup: pl.DataFrame, candidate_count: int) -> pl.DataFrame:
-        by_arm, metric_spec = self._group_by_arm(lookup), self._counts.metric_spec
-        changes = compute_independent_changes(by_arm, metric_spec, candidate_count)
+    def _widen_margins(self, changes: pl.DataFrame, by_arm: SlicedCounts, lookup: pl.DataFrame) -> pl.DataFrame:
+        """Allow for how much the baseline's periods vary, where the gate does and there are several."""
         has_several_periods = lookup.filter(pl.col(ARM) == BASELINE_ARM)[PERIOD].n_unique() > 1
-        if self._gate.overdispersion and has_several_periods and not changes.is_empty():
-            slice_columns = list_slice_columns(by_arm, metric_spec)
-            changes = allow_for_overdispersion(changes, self._estimate_by_period(lookup), slice_columns, GATE_Z)
-        return self._sort(changes)
+        if not self._gate.overdispersion or not has_several_periods or changes.is_empty():
+            return changes
+        slice_columns = list_slice_columns(by_arm, self._counts.metric_spec)
+        return allow_for_overdispersion(changes, self._estimate_by_period(lookup), slice_columns, GATE_Z)
 
     def _estimate_by_period(self, lookup: pl.DataFrame) -> pl.DataFrame:
         """Each arm's estimates in each of its periods. For the count, each such pair poses as an arm of its own."""
@@ -238,7 +244,7 @@ class _LimitChecker:
         else:
             class_columns = list_class_columns(self._counts.metric_spec)
             slice_name = format_slice([*self._counts.key_names, *class_columns, *naming_columns])
-            checks = build_checks(large_enough, limit, GATE_Z, gate=gate.name, slice_name=slice_name)
+            checks = build_checks(self._sort(large_enough), limit, GATE_Z, gate=gate.name, slice_name=slice_name)
             self.results.checks.append(checks.with_columns(reason=pl.lit(against) + pl.col("reason")))
 
     def _add_verdicts(self, metrics: Sequence[Metric], reason: str, verdict: str = "undecided") -> None:
