@@ -2,6 +2,7 @@ PYTHON ?= python3
 # Add ",services" for the tests that need Spark, PostgreSQL or an S3 server.
 EXTRAS ?= dev
 BIN := .venv/bin
+KERNEL := $(wildcard $(addprefix engine/fourfold/engines/kernel/*.,pyx pxd pxi h))
 
 .PHONY: demo test lint format bench generated clean
 
@@ -32,9 +33,11 @@ generated: .venv/installed-$(EXTRAS)
 	$(BIN)/python -m tests.interface
 
 clean:
-	rm -rf .venv dist fourfold-demo fourfold-demo.html benchmarks/logs
+	rm -rf .venv build dist fourfold-demo fourfold-demo.html benchmarks/logs
+	rm -rf engine/*.egg-info engine/fourfold/engines/kernel/*.so
 
-.venv/installed-%: pyproject.toml
+# Installing compiles the kernel, in place.
+.venv/installed-%: pyproject.toml setup.py $(KERNEL)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	touch $@
