@@ -19,6 +19,7 @@ from fourfold.phrases import format_values, pluralize, suggest_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    import pyarrow.parquet as pq
 
     from fourfold.inputs.file_systems.mirror import Mirror
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 STORE_MARKER = "fourfold-store.json"
 STANDARD_INPUT = "-"
 
+# This much of a Parquet file's end is read at first. It holds the whole footer of most small files.
+_TAIL_BYTES = 8 << 10
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MARKER_FILE = re.compile(r"^[._]|^~\$|\.(crc|md5|sha1|sha256|success|done)$|_\$folder\$$", re.IGNORECASE)
 # Such as prediction.results-00000-of-00002, part-00000, 000000_0.gz, a stream's name with a time, or input.csv.out.
@@ -45,6 +48,7 @@ class LogFile:
         staged: The Parquet copy that engines read, if they cannot read the file itself.
         mirror: For Parquet in object storage, a local copy of the footer and of the columns fetched so far.
         inode: That of a local file when it was listed, or else 0.
+        footer: That of `parquet_path`, if it was kept when the file was opened.
     """
 
     path: str
@@ -56,6 +60,7 @@ class LogFile:
     staged: str | None = None
     mirror: "Mirror | None" = field(default=None, compare=False)
     inode: int = field(default=0, compare=False)
+    footer: "pq.FileMetaData | None" = field(default=None, compare=False, repr=False)
 
     @property
     def parquet_path(self) -> str:
@@ -70,6 +75,14 @@ class LogFile:
 
         return pa.OSFile(self.parquet_path)
 
+    def read_footer(self) -> "pq.FileMetaData":
+        """Return the footer that was kept, or else read it. A damaged one raises `OSError` or Arrow's error."""
+        return _read_footer(self.parquet_path) if self.footer is None else self.footer
+
+    def with_copy(self, path: str) -> "LogFile":
+        """Return the file with a Parquet copy that engines read in its place."""
+        return replace(self, staged=path, mirror=None, footer=None)
+
     def is_parquet(self) -> bool:
         """Whether the file's extension, or else its first bytes, say that it is Parquet."""
         if PARQUET_EXTENSION.search(self.path):
@@ -79,6 +92,22 @@ class LogFile:
         if is_url(self.path):
             return not STAGED_EXTENSION.search(self.path) and _is_remote_parquet(self.path, self.size, self.version)
         return has_parquet_magic(self.path)
+
+
+def _read_footer(path: str) -> "pq.FileMetaData":
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    # Parsing the tail from memory takes a third of the time that Arrow needs to open and read a small file.
+    with open(path, "rb", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - _TAIL_BYTES))
+        tail = file.read(_TAIL_BYTES)
+    # A file ends with its footer, the footer's length in four bytes, and the magic.
+    if int.from_bytes(tail[-8:-4], "little") + 8 <= len(tail):
+        return pq.read_metadata(pa.BufferReader(tail))
+    with pa.OSFile(path) as stream:
+        return pq.read_metadata(stream)
 
 
 def has_parquet_magic(path: str) -> bool:

@@ -141,8 +141,8 @@ def _read_object(item: object, log: Log, column_filter: ColumnFilter) -> Source:
 
 def read_scratch_file(path: str) -> FileSource:
     """Open a temporary Parquet file that Fourfold wrote itself."""
-    file = LogFile("the table", os.path.getsize(path), "", staged=path)
-    schema = SchemaReader().read(file).schema
+    file, parquet_schema = SchemaReader().read(LogFile("the table", os.path.getsize(path), "", staged=path))
+    schema = parquet_schema.schema
     return FileSource(flatten_schema(schema), files=(file,), schema=schema)
 
 
@@ -227,13 +227,12 @@ class _FileOpener:
     def _read_schema(self, file: LogFile) -> tuple[LogFile, ParquetSchema]:
         """Return the file, rewritten if engines cannot read it as it is, and its schema."""
         with suppress(ArrowOnlyError):
-            schema = self._schema_reader.read(file)
+            file, schema = self._schema_reader.read(file)
             if not any(map(self._column_filter, schema.unusual_columns)):
                 return file, schema
         target = self._log.scratch.new_path()
         self._log.unread.extend(rewrite_parquet(file, self._column_filter, target))
-        rewritten = replace(file, staged=target, mirror=None)
-        return rewritten, self._schema_reader.read(rewritten)
+        return self._schema_reader.read(file.with_copy(target))
 
     def _stage(self, file: LogFile) -> tuple[LogFile, TextFormat]:
         """Convert a file to Parquet, and return it with the path of that copy."""
@@ -259,7 +258,7 @@ class _FileOpener:
             os.remove(path)
         # A stream is gone once it has been read, so no printed query can read it again.
         text_format = replace(staged.text_format, csv_options=None) if is_stream else staged.text_format
-        return replace(file, staged=target, mirror=None), text_format
+        return file.with_copy(target), text_format
 
 
 def _save_stream(file: LogFile, target: str) -> LogFile:

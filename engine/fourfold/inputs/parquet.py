@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
@@ -21,6 +21,9 @@ from fourfold.phrases import summarize_error
 if TYPE_CHECKING:
     import pyarrow as pa
     import pyarrow.parquet as pq
+
+# Footers are kept for the scan up to this total size on disk. Parsed, they take about ten times as much.
+KEPT_FOOTER_BYTES = 16 << 20
 
 # An offset from UTC, other than the whole hours up to 12 that Polars can read.
 _UNSUPPORTED_ZONE = re.compile(r"[-+](?!(0[0-9]|1[0-2]):00)[0-9]{2}:?[0-9]{2}")
@@ -62,20 +65,27 @@ class SchemaReader:
 
     def __init__(self) -> None:
         self._schemas: dict[_Footer, ParquetSchema] = {}
+        self._footer_bytes = 0
 
-    def read(self, file: LogFile) -> ParquetSchema:
-        """Return a file's schema, or raise `ArrowOnlyError` if Polars must not be given the file."""
+    def read(self, file: LogFile) -> tuple[LogFile, ParquetSchema]:
+        """Return the file, with its footer while there is room to keep it, and its schema.
+
+        Raises `ArrowOnlyError` if Polars must not be given the file.
+        """
         try:
             metadata = _read_metadata(file)
             if metadata is None:
-                return _parse_with_polars(file)
+                return file, _parse_with_polars(file)
             # Polars believes the footer's number of rows, which some old writers left at 0.
             if metadata.num_rows != _count_rows(metadata):
                 raise ArrowOnlyError
             footer = _summarize_footer(metadata)
             if footer not in self._schemas:
                 self._schemas[footer] = _parse_schema(file, metadata, footer)
-            return self._schemas[footer]
+            self._footer_bytes += metadata.serialized_size
+            if self._footer_bytes <= KEPT_FOOTER_BYTES:
+                file = replace(file, footer=metadata)
+            return file, self._schemas[footer]
         except (OSError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise UnreadableFileError(file.path, summarize_error(error)) from error
 
@@ -83,11 +93,9 @@ class SchemaReader:
 def _read_metadata(file: LogFile) -> "pq.FileMetaData | None":
     """Return a file's footer, or None if Arrow refuses it, as it does where Polars wrote a 128-bit integer."""
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
     try:
-        with file.open() as stream:
-            return pq.read_metadata(stream)
+        return file.read_footer()
     except (OSError, ValueError, pa.ArrowException) as error:
         if _is_truncated(file.parquet_path):
             raise UnreadableFileError(file.path, "it does not end as Parquet does, so it may be cut short") from error

@@ -4,8 +4,6 @@ Spark reads them back by overflowing again. DuckDB refuses them, and Polars and 
 Nothing in a footer shows them, so they are looked for only after a scan has failed or has given such a year.
 """
 
-from dataclasses import replace
-
 import polars as pl
 
 from fourfold.inputs.scratch import ScratchFolder
@@ -31,7 +29,7 @@ def repair_overflowed_times(source: FileSource, scratch: ScratchFolder) -> FileS
             _scan(file.parquet_path, source).with_columns(
                 _repair(col(name)).cast(source.schema[name]).alias(name) for name in names
             ).sink_parquet(copy)
-            file = replace(file, staged=copy, mirror=None)
+            file = file.with_copy(copy)
         files.append(file)
     return source if tuple(files) == source.files else source.with_files(files)
 
