@@ -95,19 +95,22 @@ class LogFile:
 
 
 def _read_footer(path: str) -> "pq.FileMetaData":
+    """Parse a footer from memory, which takes half the time that Arrow needs to open and read a small file."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    # Parsing the tail from memory takes a third of the time that Arrow needs to open and read a small file.
     with open(path, "rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(0, size - _TAIL_BYTES))
         tail = file.read(_TAIL_BYTES)
-    # A file ends with its footer, the footer's length in four bytes, and the magic.
-    if int.from_bytes(tail[-8:-4], "little") + 8 <= len(tail):
-        return pq.read_metadata(pa.BufferReader(tail))
-    with pa.OSFile(path) as stream:
-        return pq.read_metadata(stream)
+        # A file ends with its footer, the footer's length in four bytes, and the magic.
+        missing = int.from_bytes(tail[-8:-4], "little") + 8 - len(tail)
+        if tail.endswith(PARQUET_MAGIC) and 0 < missing <= size - len(tail):
+            file.seek(size - len(tail) - missing)
+            tail = file.read(missing) + tail
+    reader = pq.ParquetReader()  # `pq.read_metadata` would also index every column's path, in Python.
+    reader.open(pa.BufferReader(tail))
+    return reader.metadata
 
 
 def has_parquet_magic(path: str) -> bool:

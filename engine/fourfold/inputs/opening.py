@@ -201,8 +201,9 @@ class _FileOpener:
 
     def open_sources(self, files: Sequence[LogFile]) -> list[FileSource]:
         groups: dict[_SourceKey, list[LogFile]] = defaultdict(list)
+        no_text_format = TextFormat()
         for index, file in enumerate(_attach_mirrors(files, self._log.scratch)):
-            text_format = TextFormat()
+            text_format = no_text_format
             try:
                 file = self._link_if_misnamed(file)
                 if not file.is_parquet():

@@ -110,9 +110,13 @@ def _is_truncated(path: str) -> bool:
 
 
 def _summarize_footer(metadata: "pq.FileMetaData") -> _Footer:
+    import pyarrow.parquet as pq
+
     key_values = metadata.metadata or {}
+    # `metadata.schema` would make a reference cycle, and so keep every footer in memory until a full collection.
+    schema = pq.ParquetSchema(metadata)
     return _Footer(
-        parquet_schema=str(metadata.schema).partition("\n")[2],  # The first line holds the object's address.
+        parquet_schema=str(schema).partition("\n")[2],  # The first line holds the object's address.
         arrow_schema=key_values.get(b"ARROW:schema"),
         is_from_spark=any(b"org.apache.spark" in key for key in key_values),
     )
