@@ -172,7 +172,9 @@ def _open_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Ite
             keep = keep_referenced_columns(settings, only_cells=stats.needs_only_cells and settings.labels is None)
             opened_log, provisional = stack.enter_context(open_log_with_provisional(log, settings, keep))
             plan = plan_scan(opened_log, stats)
-            tally = replace(count_log(plan), provisional=provisional)
+            tally = count_log(plan)
+            if provisional is not None:
+                tally = replace(tally, provisional=provisional)
             note_unused_on_counted_log(settings, stats, tally)
         warn_if_provisional(tally.provisional)
         yield tally, plan

@@ -88,8 +88,13 @@ class Counts:
 
     def list_classes(self, name: str) -> list[str]:
         """The distinct labels, or predictions, that occur."""
+        return sorted(self.distinct_classes[name].drop_nulls()) if name in self.distinct_classes else []
+
+    @cached_property
+    def distinct_classes(self) -> dict[str, pl.Series]:
+        """The distinct values of LABEL and of any PREDICTED, null included."""
         cells = self.get_table("cells")
-        return sorted(cells[name].unique().drop_nulls()) if name in cells.columns else []
+        return {name: cells[name].unique(maintain_order=True) for name in (LABEL, PREDICTED) if name in cells.columns}
 
     @cached_property
     def label_rule(self) -> LabelRule:

@@ -54,8 +54,18 @@ def _too_many_classes_error(name: str, values: pl.Series) -> FourfoldError:
 def check_limits(table: pl.DataFrame, keys: Sequence[str], max_slices: int) -> None:
     """Refuse a table of counts, complete or still growing, that has too many classes or slices."""
     for name in (LABEL, PREDICTED):
-        if table.height > MAX_CLASSES and name in table.columns and table[name].n_unique() > MAX_CLASSES:
-            raise _too_many_classes_error(name, table[name])
+        if name in table.columns:
+            check_class_limit(table[name])
+    check_slice_limit(table, keys, max_slices)
+
+
+def check_class_limit(classes: pl.Series) -> None:
+    """Refuse a column, LABEL or PREDICTED, that has too many distinct values."""
+    if len(classes) > MAX_CLASSES and classes.n_unique() > MAX_CLASSES:
+        raise _too_many_classes_error(classes.name, classes)
+
+
+def check_slice_limit(table: pl.DataFrame, keys: Sequence[str], max_slices: int) -> None:
     keys = [key for key in keys if key in table.columns]
     if keys and table.height > max_slices and table.select(cols(keys)).n_unique() > max_slices:
         raise too_many_slices_error({key: table[key].n_unique() for key in keys}, max_slices)

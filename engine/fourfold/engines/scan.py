@@ -21,7 +21,7 @@ from fourfold.counts.tally import (
     too_many_rows_error,
 )
 from fourfold.engines.base import Engine
-from fourfold.engines.cardinality import CardinalityGuard, check_estimated_limits, check_limits
+from fourfold.engines.cardinality import CardinalityGuard, check_class_limit, check_estimated_limits, check_slice_limit
 from fourfold.engines.normalize import map_distinct_values, normalize_key_types
 from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan
 from fourfold.engines.polars_engine import is_bit_count
@@ -70,10 +70,12 @@ def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tup
     for keys in derived_groupings:
         tables["cells", keys] = _derive_cells(tables["scores", keys])
 
+    tally = Counts(plan.spec, tables)
+    for classes in tally.distinct_classes.values():
+        check_class_limit(classes)
     for (kind, keys), table in tables.items():
         if kind == "cells":
-            check_limits(table, keys, plan.log.settings.max_slices)
-    tally = Counts(plan.spec, tables)
+            check_slice_limit(table, keys, plan.log.settings.max_slices)
     warn_of_misread_score(plan, tally)
     warn_of_reversed_flags(tally)
     return tally

@@ -198,6 +198,8 @@ def _compile_unary(node: Unary, arg: pl.Expr) -> pl.Expr:
             return arg.cast(DTYPES[node.to])
         case TryCast():
             return arg.cast(DTYPES[node.to], strict=False)
+        case IsIn(values=(str() as text,)):
+            return arg == text  # This is three times as fast as a lookup in a set.
         case IsIn():
             return arg.is_in(list(node.values))
         case BinIndex():
