@@ -2,6 +2,7 @@
 
 import os
 import re
+import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -15,14 +16,26 @@ from typing import Any
 import polars as pl
 
 from benchmarks.seeded_logs import Shelf
-from benchmarks.shape import Shape, Way
+from benchmarks.shape import HAND_WRITTEN, Shape, Way
 from benchmarks.shapes import SHAPES
+
+# A hand-written peer is not run again once its best run takes this many times another peer's median.
+OUTPACED = 1.3
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """How often a way is timed after its warm-up: so many runs, or fewer once they have taken so many seconds."""
+
+    runs: int
+    seconds: float
 
 
 @dataclass(frozen=True)
 class Measurement:
     way: Way
     seconds: float
+    runs: int
     gigabytes: float | None
     table: pl.DataFrame | None
     figures: Mapping[str, str]
@@ -34,56 +47,60 @@ class Trial:
     def __init__(self, way: Way, log: Path, scratch: Path) -> None:
         self.way = way
         self.subject = way.setup(log, scratch) if way.setup else log
-        self.times: list[float] = []
-        self.table: pl.DataFrame | None = None
+        self.result: Any = None
 
     def reset(self) -> None:
-        self.table = None
+        self.result = None
         if self.way.reset:
             self.way.reset(self.subject)
 
-    def run(self) -> None:
+    def run(self) -> float:
         self.reset()
         start = time.perf_counter()
-        self.table = self.way.run(self.subject)
-        self.times.append(time.perf_counter() - start)
+        self.result = self.way.run(self.subject)
+        return time.perf_counter() - start
 
-    def finish(self) -> tuple[float, pl.DataFrame | None, Mapping[str, str]]:
-        warm = self.times[1:] or self.times
-        return min(warm), self.table, self.way.figures(self.subject) if self.way.figures else {}
+    def finish(self) -> tuple[pl.DataFrame | None, Mapping[str, str]]:
+        table = self.way.to_table(self.result) if self.way.to_table else self.result
+        return table, self.way.figures(self.subject) if self.way.figures else {}
 
 
-def measure(shape: Shape, ways: Sequence[Way], shelf: Shelf, repeat: int, in_process: bool) -> list[Measurement]:
-    """The ways take turns, so that a noisy minute slows them all. In process there is one cold run of each."""
-    if in_process:
+def measure(shape: Shape, ways: Sequence[Way], shelf: Shelf, repeats: Repeats | None) -> list[Measurement]:
+    """The ways take turns, so that a noisy minute slows them all. With no repeats, each runs once in this process."""
+    if repeats is None:
         return [_measure_here(way, shelf.fetch(way.log or shape.log)) for way in ways]
-    found = _measure_apart(shape, [way for way in ways if not way.once], shelf, runs=1 + repeat)
-    for way in ways:
-        if way.once:
-            found += _measure_apart(shape, [way], shelf, runs=1)
-    return sorted(found, key=lambda measurement: ways.index(measurement.way))
+    with ExitStack() as stack:
+        workers = {
+            way.name: stack.enter_context(_worker(shape, way, shelf.fetch(way.log or shape.log))) for way in ways
+        }
+        cold = {name: call(Trial.run) for name, call in workers.items()}
+        warm: dict[str, list[float]] = {way.name: [] for way in ways if not way.once}
+        while names := [name for name in warm if _needs_another_run(name, warm, repeats)]:
+            for name in names:
+                warm[name].append(workers[name](Trial.run))
+        found = []
+        for way in ways:
+            call, times = workers[way.name], warm.get(way.name, [cold[way.name]])
+            gigabytes = call(_peak_gigabytes)
+            found.append(Measurement(way, statistics.median(times), len(times), gigabytes, *call(Trial.finish)))
+        return found
+
+
+def _needs_another_run(name: str, warm: Mapping[str, Sequence[float]], repeats: Repeats) -> bool:
+    times = warm[name]
+    if not times:
+        return True
+    if len(times) >= repeats.runs or sum(times) >= repeats.seconds:
+        return False
+    if name not in HAND_WRITTEN:
+        return True
+    return min(times) < OUTPACED * min(statistics.median(warm[peer]) for peer in warm.keys() & HAND_WRITTEN)
 
 
 def _measure_here(way: Way, log: Path) -> Measurement:
     with TemporaryDirectory() as scratch:
         trial = Trial(way, log, Path(scratch))
-        trial.run()
-        seconds, table, figures = trial.finish()
-    return Measurement(way, seconds, None, table, figures)
-
-
-def _measure_apart(shape: Shape, ways: Sequence[Way], shelf: Shelf, runs: int) -> list[Measurement]:
-    with ExitStack() as stack:
-        workers = [stack.enter_context(_worker(shape, way, shelf.fetch(way.log or shape.log))) for way in ways]
-        for _ in range(runs):
-            for call in workers:
-                call(Trial.run)
-        found = []
-        for way, call in zip(ways, workers, strict=True):
-            gigabytes = call(_peak_gigabytes)
-            seconds, table, figures = call(Trial.finish)
-            found.append(Measurement(way, seconds, gigabytes, table, figures))
-        return found
+        return Measurement(way, trial.run(), 1, None, *trial.finish())
 
 
 @contextmanager

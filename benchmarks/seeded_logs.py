@@ -92,6 +92,25 @@ def _wide_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
     }
 
 
+def _ranked_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
+    """With an older model's score for the same rows, and an integer key that has 200 rows to a value."""
+    columns = _natural_columns(day, rows, log_rows)
+    random = np.random.default_rng([2, day])
+    odds = columns["score"] / (1 - columns["score"].astype(np.float64) + 1e-9) * random.lognormal(0, 0.8, rows)
+    return columns | {
+        "old_score": (odds / (1 + odds)).astype(np.float32),
+        "merchant_id": random.integers(max(2, log_rows // 200), size=rows),
+    }
+
+
+def _balanced_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
+    """Half the rows are positive, and hardly any two scores are equal."""
+    random = np.random.default_rng([3, day])
+    label = random.random(rows) < 0.5
+    score = 1 / (1 + np.exp(1 - 2 * label - 1.6 * random.standard_normal(rows)))
+    return _natural_columns(day, rows, log_rows) | {"label": label, "prediction": score >= 0.5, "score": score}
+
+
 def write_days(
     folder: Path, rows: int, days: int = 10, columns: Callable[[int, int, int], dict[str, Any]] = _natural_columns
 ) -> None:
@@ -113,6 +132,53 @@ def _write_one_file(folder: Path, shelf: Shelf) -> None:
     with pq.ParquetWriter(folder / "log.parquet", pq.read_schema(sources[0])) as writer:
         for part in sources:
             writer.write_table(pq.read_table(part))
+
+
+def _write_integer_labels(folder: Path, shelf: Shelf) -> None:
+    for part in parts(shelf.fetch(HEADLINE)):
+        table = pq.read_table(part)
+        fields = [field.with_type(pa.int64()) if field.type == pa.bool_() else field for field in table.schema]
+        pq.write_table(table.cast(pa.schema(fields)), folder / part.name)
+
+
+def _write_small_row_groups(folder: Path, shelf: Shelf) -> None:
+    for part in parts(shelf.fetch(HEADLINE)):
+        pq.write_table(pq.read_table(part), folder / part.name, row_group_size=max(500, shelf.rows // 5_000))
+
+
+def _write_partitioned(folder: Path, shelf: Shelf) -> None:
+    for day, part in enumerate(parts(shelf.fetch(HEADLINE))):
+        partition = folder / f"day={FIRST_DAY.astype('datetime64[D]') + day}"
+        partition.mkdir()
+        shutil.copyfile(part, partition / part.name)
+
+
+def _write_late_labels(folder: Path, shelf: Shelf) -> None:
+    """Predictions with scattered integer ids, and in no order the labels of 3% of them."""
+    random, labels, first_row = np.random.default_rng(4), [], 0
+    for name in ("predictions", "labels"):
+        (folder / name).mkdir()
+    for part in parts(shelf.fetch(RANKED)):
+        table = pq.read_table(part, columns=["ts", *KEYS, "label", "prediction", "score"])
+        # An odd multiplier gives each row an id of its own.
+        table = table.append_column("id", pa.array(np.arange(first_row, first_row + len(table)) * 2654435761 % 2**40))
+        first_row += len(table)
+        pq.write_table(table.drop_columns("label"), folder / "predictions" / part.name)
+        labels.append(table.select(["id", "label"]).take(random.choice(len(table), len(table) * 3 // 100, False)))
+    pq.write_table(pa.concat_tables(labels), folder / "labels" / "labels.parquet")
+
+
+def _write_class_scores(folder: Path, shelf: Shelf) -> None:
+    """A float64 probability for each class, in a column of its name."""
+    random = np.random.default_rng(5)
+    rows, classes = max(200, shelf.rows // 1_000), min(1_000, max(10, shelf.rows // 50_000))
+    names, actual = [f"class_{number:04}" for number in range(classes)], random.integers(classes, size=rows)
+    scores = random.standard_normal((classes, rows))
+    scores[actual, np.arange(rows)] += 3
+    np.exp(scores, out=scores)
+    scores /= scores.sum(axis=0)
+    columns = {"label": _words(names, actual), **dict(zip(names, scores, strict=True))}
+    pq.write_table(pa.table(columns), folder / "log.parquet")
 
 
 def _write_with_polars(folder: Path, shelf: Shelf) -> None:
@@ -140,6 +206,13 @@ WIDE = Log("wide", lambda folder, shelf: write_days(folder, shelf.rows, columns=
 SMALLER = Log("smaller", lambda folder, shelf: write_days(folder, max(1_000, shelf.rows // 50)))
 THOUSAND_ROWS = Log("thousand-rows", lambda folder, shelf: write_days(folder, 1_000, days=1))
 SMALL_FILES = Log("small-files", lambda folder, shelf: write_days(folder, shelf.rows // 5, max(4, shelf.rows // 5_000)))
+RANKED = Log("ranked", lambda folder, shelf: write_days(folder, shelf.rows * 2 // 5, columns=_ranked_columns))
+BALANCED = Log("balanced", lambda folder, shelf: write_days(folder, shelf.rows * 2 // 5, columns=_balanced_columns))
+INTEGER_LABELS = Log("integer-labels", _write_integer_labels)
+SMALL_ROW_GROUPS = Log("small-row-groups", _write_small_row_groups)
+PARTITIONED = Log("partitioned", _write_partitioned)
+LATE_LABELS = Log("late-labels", _write_late_labels)
+CLASS_SCORES = Log("class-scores", _write_class_scores)
 TENFOLD = Log("tenfold", _write_tenfold)
 ONE_FILE = Log("one-file", _write_one_file)
 ZSTD_POLARS = Log("zstd-polars", _write_with_polars)

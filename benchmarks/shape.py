@@ -10,7 +10,11 @@ import polars as pl
 
 from benchmarks.seeded_logs import Log
 
-PEERS = ("polars", "duckdb")
+# The hand-written ways. Counting has two in each engine: conditional sums, and `count(*)` by label and prediction.
+POLARS_AND_DUCKDB = ("polars", "duckdb")
+PEERS = (*POLARS_AND_DUCKDB, "polars-count", "duckdb-count")
+AUC_PEERS = ("polars", "polars-search")
+HAND_WRITTEN = {*PEERS, *AUC_PEERS}
 
 
 @dataclass(frozen=True)
@@ -18,8 +22,8 @@ class Way:
     """One thing to time. `run`, `reset` and `figures` get what `setup` returned, or else the log's folder."""
 
     name: str
-    # Returns its table with the keys first, or None where there is none to check.
-    run: Callable[[Any], pl.DataFrame | None]
+    # Returns its table with the keys first, or None where there is none to check, or what `to_table` takes.
+    run: Callable[[Any], Any]
     # Ways that answer the same question must agree.
     question: str = ""
     # In place of the shape's log.
@@ -30,7 +34,9 @@ class Way:
     reset: Callable[[Any], object] | None = None
     # Untimed, at the end: more to report, such as {"store": "3 MB"}.
     figures: Callable[[Any], Mapping[str, str]] | None = None
-    # Slow, or there only to check another: one run, and no warm-up.
+    # Untimed, at the end: makes the table to check from what `run` returned.
+    to_table: Callable[[Any], pl.DataFrame | None] | None = None
+    # One run, and no warm-up. No ratio of times may be taken against such a way.
     once: bool = False
     cores: int | None = None
     # The work is done in a child process, whose memory is not measured.
@@ -58,16 +64,21 @@ class Shape:
     log: Log
     ways: tuple[Way, ...]
     targets: tuple[Target, ...] = ()
+    # `--only main` runs the main shapes, and the median and the worst speed are taken over them.
+    is_main: bool = True
+
+
+def call_fourfold(command: str, *arguments: Any, **options: Any) -> Any:
+    import fourfold as ff
+
+    logging.getLogger("fourfold").setLevel(logging.ERROR)
+    return getattr(ff, command)(*arguments, **options)
 
 
 def ours(name: str = "fourfold", command: str = "evaluate", **options: Any) -> Way:
     """A call of `ff.<command>`. Use `dataclasses.replace` to set the way's other fields."""
 
-    def run(log: Any) -> pl.DataFrame:
-        import fourfold as ff
-
-        logging.getLogger("fourfold").setLevel(logging.ERROR)
-        table: pl.DataFrame = getattr(ff, command)(log, **options)
-        return table
+    def run(log: Any) -> Any:
+        return call_fourfold(command, log, **options)
 
     return Way(name, run)

@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 
 from benchmarks.agreement import disagreements
-from benchmarks.measure import Trial, measure
+from benchmarks.measure import Measurement, Trial, measure
+from benchmarks.report import judge_targets, summary
 from benchmarks.seeded_logs import Shelf
 from benchmarks.shape import Way
 from benchmarks.shapes import SHAPES
@@ -21,15 +22,16 @@ def shelf(tmp_path_factory):
 def test_a_way_repeats_its_answer(benchmark, shelf, tmp_path, shape, way):
     trial = Trial(way, shelf.fetch(way.log or shape.log), tmp_path)
     trial.run()
-    first = trial.table
+    first, _ = trial.finish()
     benchmark.group = shape.name
-    last = benchmark.pedantic(way.run, (trial.subject,), setup=trial.reset, rounds=3)
+    trial.result = benchmark.pedantic(way.run, (trial.subject,), setup=trial.reset, rounds=3)
+    last, _ = trial.finish()
     assert not disagreements([(Way("first", way.run), first), (Way("last", way.run), last)])
 
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_the_ways_of_a_shape_agree(shelf, shape):
-    measurements = measure(shape, shape.ways, shelf, repeat=1, in_process=True)
+    measurements = measure(shape, shape.ways, shelf, repeats=None)
     assert not disagreements((each.way, each.table) for each in measurements)
 
 
@@ -37,6 +39,23 @@ def test_the_ways_of_a_shape_agree(shelf, shape):
 def test_targets_name_ways_of_their_shape(shape):
     named = {name for target in shape.targets for name in (target.way, *target.against)}
     assert named <= {way.name for way in shape.ways}
+
+
+@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+def test_no_ratio_of_times_is_taken_from_a_cold_run(shape):
+    timed = {name for target in shape.targets if target.measure != "memory" for name in (target.way, *target.against)}
+    assert not [way.name for way in shape.ways if way.once and way.name in timed]
+
+
+def test_the_summary_takes_each_speed_against_the_fastest_peer():
+    seconds = {"headline": (1, 9, 8, 7, 10), "no-keys": (4, 2, 9, 9, 9), "text-key": (1, 5, 3, 5, 5)}
+    seconds["store"] = (1, 90, 90, 90, 90)  # Not a main shape.
+    verdicts = []
+    for name, times in seconds.items():
+        ways = zip(SHAPES[name].ways, times, strict=False)
+        verdicts += judge_targets(SHAPES[name], [Measurement(way, time, 1, None, None, {}) for way, time in ways])
+    assert "over 3 main shapes: headline 7.00x, median 3.00x, worst 0.50x (no-keys)." in summary(verdicts)
+    assert "Targets met: 3 of 4." in summary(verdicts)
 
 
 @pytest.mark.parametrize(

@@ -58,12 +58,14 @@ SHAPES = (
         Log("census", _write_census),
         (_found(tuple(CODES), "employed"), _tallied(tuple(CODES), "employed")),
         (Target("time", 3, ("duckdb",)),),
+        is_main=False,
     ),
     Shape(
         "find-large",
         "find in 25 groupings of 5 keys that cross to 240,000 slices, against only tallying them",
         WIDE,
-        (_found(FIVE_KEYS, "label"), replace(_tallied(FIVE_KEYS, "label"), once=True)),
+        (_found(FIVE_KEYS, "label"), _tallied(FIVE_KEYS, "label")),
         (Target("time", 1, ("duckdb",)), Target("memory", 1)),
+        is_main=False,
     ),
 )

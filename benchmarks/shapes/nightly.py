@@ -78,6 +78,7 @@ SHAPES = (
         YEAR,
         (_adding_a_day("fourfold", 365), _adding_a_day("one-stored", 1)),
         (Target("time", 1.5, ("one-stored",)),),
+        is_main=False,
     ),
     Shape(
         "store",
@@ -85,6 +86,7 @@ SHAPES = (
         HEADLINE,
         (_store_way(), *peers()),
         (Target("speed", 30, PEERS),),
+        is_main=False,
     ),
     Shape(
         "store-year",
@@ -92,5 +94,6 @@ SHAPES = (
         YEAR,
         (_store_way(), *peers()),
         (Target("speed", None, PEERS),),
+        is_main=False,
     ),
 )

@@ -86,6 +86,7 @@ SHAPES = (
                 ours("one-machine", by=KEYS),
             ),
             (Target("time", 1.2, ("spark",)), Target("speed", None, ("fourfold",), way="one-machine")),
+            is_main=False,
         ),
     )
     if find_spec("pyspark") and shutil.which("java")
