@@ -58,6 +58,7 @@ EXAMPLES = [
     (float_literal(0.1, "float32").cast("float64"), 0.10000000149011612),
     (when(x > 0, 1.0, raise_error("negative")), 1.0),
     (x + 1, 3.5),
+    ((x + 1).shared() * 2, 7.0),
     (1 - x, -1.5),
     (x * 2, 5.0),
     (x / 0.0, None),

@@ -193,15 +193,22 @@ class ClassList:
 
     @cached_property
     def _items(self) -> list[_Item]:
+        resolver = self.reader.resolver
+        return resolver.compute_once(("class list", resolver.source, self.name), self._read_items)
+
+    def _read_items(self) -> list[_Item]:
         items: list[_Item] = []
-        for position in range(1, MAX_LISTED_CLASSES + 2):
-            value = self.read_class_at(position)
+        while len(items) <= MAX_LISTED_CLASSES:
+            # Each scan looks at as many positions again, so that a long list takes few scans.
+            positions = range(len(items) + 1, min(2 * len(items) + 3, MAX_LISTED_CLASSES + 1) + 1)
+            values = map(self.read_class_at, positions)
             # Each mention of a JSON value parses the text again, and `class_text` makes two.
-            class_name = value.expr if value.kind in TEXT_TYPES else class_text(value.expr, value.kind)
-            seen = self.reader.resolver.list_values(class_name, limit=10 * MAX_LISTED_CLASSES)
-            if not seen:
-                return items
-            items.append(_Item(class_name, self.read_score_at(position), frozenset(seen)))
+            names = [value.expr if value.kind in TEXT_TYPES else class_text(value.expr, value.kind) for value in values]
+            classes_seen = self.reader.resolver.list_values_of_each(names, limit=10 * MAX_LISTED_CLASSES)
+            for position, class_name, seen in zip(positions, names, classes_seen, strict=True):
+                if not seen:
+                    return items
+                items.append(_Item(class_name, self.read_score_at(position), frozenset(seen)))
         raise FourfoldError(
             f"The lists in {self.name!r} have over {MAX_LISTED_CLASSES} classes. Name each score by its position, as "
             f"in {format_option('score', f'cat={self.name}[1],dog={self.name}[2]')}.",
@@ -220,20 +227,31 @@ class ClassList:
         """The probability of the positive class, or the sum over several."""
         settings = self.reader.resolver.log.settings
         names = self._find_names(parse_named_classes(settings.positive, settings.negative).positive)
-        self.require_class(names)
+        self.require_classes([names])
         return self._read_score(names)
 
-    def require_class(self, names: Sequence[str]) -> None:
-        """Refuse a list that has none of these classes. Its row would be unscored because of what its score is."""
+    def require_classes(self, choices: Sequence[Sequence[str]]) -> None:
+        """Refuse a list that has no class of some choice. Its row would be unscored because of what its score is."""
         if not self._items:
             return
-        has_class = any_of(item.class_name.is_in(names).coalesce(False) for item in self._items)
-        if others := self.reader.resolver.list_values(when(~has_class, self._items[0].class_name), limit=1):
-            raise FourfoldError(
-                f"A list in {self.name!r} has a score for {others[0]!r}, and none for {format_values(names)}. Log "
-                "every class's score, not only the highest.",
-                option=self.reader.option,
-            )
+        first_class = self._items[0].class_name
+        where_missing = []
+        for names in choices:
+            matches = [item.class_name.is_in(names).coalesce(False) for item in self._find_items(names)]
+            where_missing.append(when(~any_of(matches), first_class) if matches else first_class)
+        found = self.reader.resolver.list_values_of_each(where_missing, limit=1)
+        for names, others in zip(choices, found, strict=True):
+            if others:
+                raise FourfoldError(
+                    f"A list in {self.name!r} has a score for {others[0]!r}, and none for {format_values(names)}. Log "
+                    "every class's score, not only the highest.",
+                    option=self.reader.option,
+                )
+
+    def _find_items(self, names: Sequence[str]) -> list[_Item]:
+        """The positions at which to look for these classes."""
+        items = self._items
+        return [item for item in items if len(items) <= _SHORT_LIST or not item.classes_seen.isdisjoint(names)]
 
     def _find_names(self, words: Collection[str]) -> list[str]:
         names = [name for name in self.classes if normalize_label(name) in words]
@@ -248,7 +266,7 @@ class ClassList:
 
     def _read_score(self, names: Sequence[str]) -> TypedExpr:
         resolver, items = self.reader.resolver, self._items
-        candidates = [item for item in items if len(items) <= _SHORT_LIST or not item.classes_seen.isdisjoint(names)]
+        candidates = self._find_items(names)
         if not items:
             return TypedExpr(literal(None), "null")
 

@@ -4,7 +4,7 @@ A column may have another type in each source of a log, and none at all in a CSV
 here give it the same meaning in all of them.
 """
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -226,6 +226,15 @@ class ColumnResolver:
         """Up to `limit` of the distinct values that some text has in this source, in order and without null."""
         return self._list_distinct(self.source, value, limit, None)
 
+    def list_values_of_each(self, values: Sequence[Expr], *, limit: int) -> list[list[Any]]:
+        """`list_values` of several expressions, in one scan."""
+        if not values:
+            return []
+        cache_key = "distinct of each", self.source, repr(values), limit
+        return self.compute_once(
+            cache_key, lambda: list(map(sorted, self.source.fetch_distinct_of_each(values, limit=limit)))
+        )
+
     def sample_values(self, value: Expr, *, matching: str | None = None) -> list[str]:
         """The distinct values of some text in this source's first rows, or those of them that match a pattern."""
         sampled = value if matching is None else when(value.matches(matching), value)
@@ -233,7 +242,7 @@ class ColumnResolver:
 
     def _list_distinct(self, source: Source, value: Expr, limit: int, max_rows: int | None) -> list[Any]:
         cache_key = "distinct", source, repr(value), limit, max_rows
-        return self._compute_once(
+        return self.compute_once(
             cache_key, lambda: sorted(source.fetch_distinct(value, limit=limit, max_rows=max_rows))
         )
 
@@ -258,7 +267,7 @@ class ColumnResolver:
     def _infer(self, value: TypedExpr, question: Hashable, infer: Callable[[TextColumn], _Inferred]) -> _Inferred:
         """The answer to a question about this source's values of some text."""
         cache_key = question, self.source, repr(value.expr)
-        return self._compute_once(cache_key, lambda: infer(self._read_text_column(value)))
+        return self.compute_once(cache_key, lambda: infer(self._read_text_column(value)))
 
     def _infer_key_type(self, name: str) -> KeyType:
         """The type of a key's untyped text, from its values in every source."""
@@ -274,9 +283,9 @@ class ColumnResolver:
                 TextColumn(values, name, self.source.origin), is_beside_integers=self._get_log_type(name) == "integer"
             )
 
-        return self._compute_once(("key", *untyped), infer)
+        return self.compute_once(("key", *untyped), infer)
 
-    def _compute_once(self, cache_key: Hashable, compute: Callable[[], _Inferred]) -> _Inferred:
+    def compute_once(self, cache_key: Hashable, compute: Callable[[], _Inferred]) -> _Inferred:
         answers = _INFERRED.setdefault(self.log, {})
         if cache_key not in answers:
             answers[cache_key] = compute()
@@ -304,13 +313,11 @@ class ColumnResolver:
         binary = [
             (source, own) for source, own in self.log.find_sources_with(name) if source.columns[own].kind == "binary"
         ]
-        return self._compute_once(("bytes", *binary), lambda: any(holds_bytes(*pair) for pair in binary))
+        return self.compute_once(("bytes", *binary), lambda: any(holds_bytes(*pair) for pair in binary))
 
     def _has_long_numbers(self, name: str) -> bool:
         columns, log_type = self.log.find_sources_with(name), self._get_log_type(name)
-        return self._compute_once(
-            ("long", *columns), lambda: any(has_long_numbers(*pair, log_type) for pair in columns)
-        )
+        return self.compute_once(("long", *columns), lambda: any(has_long_numbers(*pair, log_type) for pair in columns))
 
     def _list_stored_types(self, name: str) -> set[ColumnType]:
         return {_get_stored_type(source.columns[own]) for source, own in self.log.find_sources_with(name)} - {"null"}

@@ -1,5 +1,6 @@
 """The option `score`, which may also name a list of classes and their probabilities."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fourfold.binding.column_options import bind_column_option
@@ -8,7 +9,7 @@ from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import LocalSource
-from fourfold.ir.expressions import Item, JsonValue, MapValue
+from fourfold.ir.expressions import Expr, Item, JsonValue, MapValue
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name, sql_literal
 from fourfold.notes import warn
@@ -16,22 +17,38 @@ from fourfold.notes import warn
 
 def bind_score(resolver: ColumnResolver, text: str) -> TypedExpr:
     """A score. Of a list of classes and their probabilities, it is that of the positive class."""
-    if class_list := _find_class_list(resolver, text):
-        return resolver.to_number(class_list.read_positive_score(), "score")
-    value = bind_column_option(resolver, text, "score")
-    _warn_if_path_finds_nothing(resolver, value, text)
-    return resolver.to_number(value, "score")
+    return bind_scores(resolver, [text])[0]
 
 
-def _warn_if_path_finds_nothing(resolver: ColumnResolver, value: TypedExpr, text: str) -> None:
+def bind_scores(resolver: ColumnResolver, texts: Sequence[str], *, warns: bool = True) -> list[TypedExpr]:
+    """`bind_score` of each. With `warns`, one scan checks that each path into a nested column finds something."""
+    scores = []
+    paths = {}
+    for text in texts:
+        if class_list := _find_class_list(resolver, text):
+            value = class_list.read_positive_score()
+        else:
+            value = bind_column_option(resolver, text, "score")
+            if any(isinstance(node, JsonValue | Item | MapValue) for node in value.expr.nodes()):
+                paths[text] = value.expr
+        scores.append(resolver.to_number(value, "score"))
+    if warns:
+        _warn_of_paths_that_find_nothing(resolver, paths)
+    return scores
+
+
+def _warn_of_paths_that_find_nothing(resolver: ColumnResolver, paths: Mapping[str, Expr]) -> None:
     """A mistyped key or position is null on every row, with no error."""
     source = resolver.source
-    is_nested = any(isinstance(node, JsonValue | Item | MapValue) for node in value.expr.nodes())
-    if not is_nested or not isinstance(source, LocalSource) or resolver.list_values(value.expr, limit=1):
+    if not isinstance(source, LocalSource):
         return
-    for example in source.fetch_rows(sorted(value.expr.columns())).drop_nulls().head(1).collect().rows():
-        shown = ", ".join(map(str, example))
-        warn(f"{format_option('score', text)} finds nothing in {source.origin}, whose first value is {shown:.200}")
+    findings = resolver.list_values_of_each([value.is_not_null() for value in paths.values()], limit=2)
+    for (text, value), found in zip(paths.items(), findings, strict=True):
+        if any(found):
+            continue
+        for example in source.fetch_rows(sorted(value.columns())).drop_nulls().head(1).collect().rows():
+            shown = ", ".join(map(str, example))
+            warn(f"{format_option('score', text)} finds nothing in {source.origin}, whose first value is {shown:.200}")
 
 
 def _find_class_list(resolver: ColumnResolver, text: str) -> ClassList | None:
@@ -51,7 +68,6 @@ def name_class_scores(log: Log) -> Log:
     class_lists = [found for source in log.sources if (found := _find_class_list(ColumnResolver(log, source), text))]
     classes = sorted({name for class_list in class_lists for name in class_list.classes})
     for class_list in class_lists:
-        for name in classes:
-            class_list.require_class([name])
+        class_list.require_classes([[name] for name in classes])
     scores = [f'"{name}"={quote_name(text, DUCKDB)}[{sql_literal(name, DUCKDB)}]' for name in classes]
     return log.with_settings(replace(settings, score=tuple(scores))) if scores else log

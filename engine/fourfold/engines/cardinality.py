@@ -72,13 +72,17 @@ def check_slice_limit(table: pl.DataFrame, keys: Sequence[str], max_slices: int)
 
 
 def sample_rows(source_plan: SourcePlan) -> pl.DataFrame | None:
-    """The plan's columns on the source's first rows. It is None for small files, and for a table in a database."""
+    """The plan's columns on the source's first rows. It is None for small files, and for a table in a database.
+
+    It lacks the columns that come from class scores, which are costly and have no more values than there are classes.
+    """
     source = source_plan.source
     is_small = isinstance(source, FileSource) and source.total_bytes < _MIN_SAMPLED_BYTES
     if is_small or not isinstance(source, LocalSource):
         return None
     if source_plan not in _samples:
-        _samples[source_plan] = to_lazy_frame(source_plan.read_in_polars(_SAMPLE_ROWS)).collect(engine="streaming")
+        sampled = source_plan.select(source_plan.columns.keys() - source_plan.staged_columns)
+        _samples[source_plan] = to_lazy_frame(sampled.read_in_polars(_SAMPLE_ROWS)).collect(engine="streaming")
     return _samples[source_plan]
 
 
@@ -92,7 +96,7 @@ def check_estimated_limits(source_plan: SourcePlan, groupings: Sequence[Sequence
     sample = sample_rows(source_plan)
     if sample is None:
         return
-    class_columns = [(name,) for name in (LABEL, PREDICTED) if name in source_plan.columns]
+    class_columns = [(name,) for name in (LABEL, PREDICTED) if name in sample.columns]
     column_sets = [tuple(names) for names in (*groupings, *class_columns) if names]
     if source_plan.where is None or sample.height >= _MIN_FILTERED_SAMPLE_ROWS:
         column_sets = [names for names in column_sets if _is_gaining_values(sample, names)]

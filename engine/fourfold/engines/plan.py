@@ -25,7 +25,7 @@ from fourfold.binding.labels import class_text
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.binding.row_filter import bind_where
 from fourfold.binding.score_grid import Binning, get_grid_binning
-from fourfold.binding.scores import bind_score, name_class_scores
+from fourfold.binding.scores import bind_score, bind_scores, name_class_scores
 from fourfold.binding.task import Multiclass, get_score_classes
 from fourfold.binding.threshold_table import THRESHOLD, SliceThresholds, ThresholdLookup, read_threshold_table
 from fourfold.binding.thresholds import for_score_type, meets_threshold
@@ -55,9 +55,9 @@ from fourfold.formulas.probability import calibration_bin, is_probability, score
 from fourfold.inputs.formats.staged import REPEATS
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import ColumnType, LocalSource, Source
-from fourfold.ir.expressions import DataType, Expr, all_of, column, count_rows, raise_error, when
+from fourfold.ir.expressions import DataType, Expr, Shared, all_of, column, count_rows, first_match, raise_error, when
 from fourfold.ir.queries import Frame, Query
-from fourfold.ir.to_polars import from_frame
+from fourfold.ir.to_polars import from_frame, to_lazy_frame
 
 
 class Aggregation(NamedTuple):
@@ -104,6 +104,11 @@ class SourcePlan:
         """Whether any input is a list or a map, which the kernel does not read."""
         return any(self.source.columns[name].kind == "other" for name in self.input_columns)
 
+    @cached_property
+    def staged_columns(self) -> set[str]:
+        """The columns that are computed in steps, from class scores. The kernel would repeat the shared steps."""
+        return {name for name, expr in self.columns.items() if any(isinstance(node, Shared) for node in expr.nodes())}
+
     def select(self, names: Collection[str]) -> Self:
         """Keep only the named columns, so that the inputs of the others are not read."""
         columns = {name: expr for name, expr in self.columns.items() if name in names}
@@ -120,7 +125,7 @@ class SourcePlan:
         if self.lookup is not None:
             thresholds = from_frame(self.lookup.table).with_title("thresholds")
             rows = rows.add(self.lookup.on).join(thresholds, list(self.lookup.on))
-        return rows.select((), self.columns).with_title("rows")
+        return rows.select_sharing(self.columns).with_title("rows")
 
     def read_in_polars(self, max_rows: int | None = None) -> Query:
         """`build_query` on a source that this process can read, or on its first `max_rows`."""
@@ -223,14 +228,21 @@ class ScanPlan:
         scores = self._bind_scores(resolver)
         lookup = self._threshold_table.build_lookup(resolver) if self._threshold_table else None
 
-        dimensions |= self._bind_decision(resolver, scores)
-        if scores:
-            dimensions[SCORED] = TypedExpr(_has_all_scores(scores), "boolean")
+        class_scores = self._build_class_scores(scores, dimensions[LABEL])
+        if class_scores is not None and isinstance(self.spec.decision, HighestScore):
+            dimensions[PREDICTED] = TypedExpr(class_scores.predicted, "text")
+        else:
+            dimensions |= self._bind_decision(resolver, scores)
+        if class_scores is not None:
+            dimensions[SCORED] = TypedExpr(class_scores.highest.is_not_null(), "boolean")
+        elif scores:
+            dimensions[SCORED] = TypedExpr(scores[0].expr.is_not_null(), "boolean")
         if "scores" in self.tables:
             dimensions[SCORE] = self._bind_score_bin(scores[0], runs_sql=runs_sql)
         if "bands" in self.tables or "top" in self.tables:
-            dimensions |= self._bind_calibration_dimensions(dimensions[LABEL], scores)
-            amounts |= _apply_weights(self._bind_score_terms(dimensions[LABEL], scores), amounts)
+            dimensions |= self._bind_calibration_dimensions(scores[0], class_scores)
+            terms = score_terms(scores[0].expr) if class_scores is None else class_scores.terms()
+            amounts |= _apply_weights(terms, amounts)
         return _build_source_plan(resolver, dimensions, amounts, lookup)
 
     def plan_ranking(self, source: Source, score: str) -> SourcePlan:
@@ -240,6 +252,16 @@ class ScanPlan:
         amounts = self._bind_weights(resolver)
         dimensions[SCORE] = self._bind_exact_score(resolver, score)
         return _build_source_plan(resolver, dimensions, amounts)
+
+    def plan_class_ranking(self, source: Source) -> SourcePlan:
+        """As `plan_ranking`, with every class's score under `name_class_score`. It assumes nothing about the rows."""
+        resolver = ColumnResolver(self.log, source)
+        dimensions = self._bind_keys_and_label(resolver)
+        scores = bind_scores(resolver, self.spec.scores)
+        is_scored = _has_all_scores(scores).shared()
+        for index, score in enumerate(scores):
+            dimensions[name_class_score(index)] = TypedExpr(when(is_scored, score.expr), score.kind)
+        return _build_source_plan(resolver, dimensions, self._bind_weights(resolver))
 
     def plan_score_check(self, source: Source) -> SourcePlan:
         """The label, any prediction column, and the one score as SCORE."""
@@ -302,15 +324,13 @@ class ScanPlan:
         """The scores, or none where nothing uses them: a column `score` of the wrong type is then no error."""
         if isinstance(self.spec.decision, PredictionColumn) and not self._needs_scored_column:
             return []
-        return [bind_score(resolver, score) for score in self.spec.scores]
+        return bind_scores(resolver, self.spec.scores)
 
     def _bind_decision(self, resolver: ColumnResolver, scores: Sequence[TypedExpr]) -> dict[str, TypedExpr]:
-        """PREDICTED, and for a fixed threshold also SCORE_OUT_OF_RANGE."""
+        """PREDICTED by a column or a threshold, and for a fixed threshold also SCORE_OUT_OF_RANGE."""
         match self.spec.decision:
             case PredictionColumn(name):
                 return {PREDICTED: self.bind_class(resolver, name, "prediction")}
-            case HighestScore():
-                return {PREDICTED: TypedExpr(self._build_class_scores(scores).predicted, "text")}
             case FixedThreshold(value):
                 is_out_of_range = ~is_probability(scores[0].expr)
                 return {
@@ -344,37 +364,56 @@ class ScanPlan:
             return Binning(tuple(sorted(self.stats.thresholds)), is_float32)
         return get_grid_binning(self.spec.score_digits, is_float32=is_float32)
 
-    def _bind_calibration_dimensions(self, label: TypedExpr, scores: Sequence[TypedExpr]) -> dict[str, TypedExpr]:
+    def _bind_calibration_dimensions(self, score: TypedExpr, class_scores: ClassScores | None) -> dict[str, TypedExpr]:
         """CALIBRATION_BIN, and with a score for each class also TRUE_CLASS_RANK."""
         bins = self.spec.calibration_bins or 1
-        if self._has_class_scores:
-            exprs = self._build_class_scores(scores).dimensions(class_text(label.expr, label.kind), bins)
-        else:
-            score = scores[0]
+        if class_scores is None:
             exprs = {CALIBRATION_BIN: for_score_type(score, lambda dtype: calibration_bin(score.expr, dtype, bins))}
+        else:
+            exprs = class_scores.dimensions(bins)
         return {name: TypedExpr(expr, "integer") for name, expr in exprs.items()}
 
-    def _bind_score_terms(self, label: TypedExpr, scores: Sequence[TypedExpr]) -> dict[str, Expr]:
-        """What a row of weight 1 adds to the sums behind calibration, log loss and the Brier score."""
-        if self._has_class_scores:
-            return self._build_class_scores(scores).terms(class_text(label.expr, label.kind))
-        return score_terms(scores[0].expr)
-
-    def _build_class_scores(self, scores: Sequence[TypedExpr]) -> ClassScores:
+    def _build_class_scores(self, scores: Sequence[TypedExpr], label: TypedExpr) -> ClassScores | None:
+        if not scores or not self._has_class_scores:
+            return None
         dtype: DataType = "float32" if all(score.kind == "float32" for score in scores) else "float64"
         widened = [score.expr.cast("float64") for score in scores]
-        return ClassScores(get_score_classes(self.spec.task), widened, dtype)
+        return ClassScores(get_score_classes(self.spec.task), widened, dtype, class_text(label.expr, label.kind))
 
     def _bind_exact_score(self, resolver: ColumnResolver, text: str) -> TypedExpr:
-        score = bind_score(resolver, text)
+        (score,) = bind_scores(resolver, [text], warns=not self._has_class_scores)  # Counting has checked those.
         if self._has_class_scores:
             # A row that lacks any class's score is unscored for every class.
-            class_scores = [bind_score(resolver, class_score) for class_score in self.spec.scores]
-            return TypedExpr(when(_has_all_scores(class_scores), score.expr), score.kind)
+            if resolver.source not in self._scores_with_gaps:
+                self._scores_with_gaps[resolver.source] = self._find_scores_with_gaps(resolver)
+            with_gaps = self._scores_with_gaps[resolver.source]
+            return TypedExpr(when(_has_all_scores(with_gaps), score.expr), score.kind) if with_gaps else score
         if self.stats.sweeps_thresholds and score.kind == "integer":
             # A threshold is a float64, so it cannot separate integers that round to the same one.
             return TypedExpr(score.expr.cast("float64"), "float64")
         return score
+
+    @cached_property
+    def _scores_with_gaps(self) -> dict[Source, list[TypedExpr]]:
+        return {}
+
+    def _find_scores_with_gaps(self, resolver: ColumnResolver) -> list[TypedExpr]:
+        """The scores that are the first to be missing in some row.
+
+        They show every incomplete row and are usually one or none, so ranking a class need not read all the others.
+        """
+        source = resolver.source
+        scores = bind_scores(resolver, self.spec.scores)
+        first_missing = first_match((score.expr.is_null(), index) for index, score in enumerate(scores))
+        if isinstance(source, LocalSource):
+            rows = SourcePlan(source, {SCORE: first_missing}, where=bind_where(resolver)).read_in_polars()
+            indexes = to_lazy_frame(rows).drop_nulls().unique().collect(engine="streaming")[SCORE].to_list()
+        else:
+            where = bind_where(resolver)
+            indexes = source.fetch_distinct(
+                first_missing if where is None else when(where, first_missing), limit=len(scores)
+            )
+        return [scores[int(index)] for index in sorted(indexes)]
 
     # What to compute after counting
 
@@ -394,6 +433,10 @@ def plan_scan(log: Log, stats: RequiredStats) -> ScanPlan:
     """Plan the scan that a log's settings ask for."""
     log = name_class_scores(log)
     return ScanPlan(log, stats, bind_count_spec(log, stats))
+
+
+def name_class_score(index: int) -> str:
+    return f"{SCORE}_{index + 1}"
 
 
 def _bind_number(resolver: ColumnResolver, text: str, option: str) -> TypedExpr:

@@ -183,6 +183,7 @@ def _try_kernel(
     if (
         not suits_kernel(source_plan.source)
         or source_plan.reads_nested_columns
+        or source_plan.staged_columns
         or source_plan.lookup is not None
         or is_bit_count(source_plan, tables)
     ):

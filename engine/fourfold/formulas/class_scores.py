@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from fourfold.formulas.columns import (
     CALIBRATION_BIN,
@@ -12,42 +13,49 @@ from fourfold.formulas.columns import (
     TRUE_CLASS_RANK,
 )
 from fourfold.formulas.probability import calibration_bin, clip_probability, is_probability, log_loss_term
-from fourfold.ir.expressions import DataType, Expr, all_of, case, greatest, sum_of, when
+from fourfold.ir.expressions import DataType, Expr, all_of, case, first_match, greatest, least, sum_of, when
 
 
 @dataclass(frozen=True)
 class ClassScores:
-    """`scores` are float64, in the order of `classes`. `dtype` is the float type that they have in the log."""
+    """Every value that is read once for each class is `shared`, so the work on a row is linear in the classes.
+
+    Attributes:
+        classes: The classes' names.
+        scores: Their scores, as float64.
+        dtype: The float type that the scores have in the log.
+        label: The true class, as text.
+    """
 
     classes: Sequence[str]
     scores: Sequence[Expr]
     dtype: DataType
+    label: Expr
 
-    @property
+    @cached_property
     def highest(self) -> Expr:
         """The highest score, or null if any is missing."""
-        return when(all_of(score.is_not_null() for score in self.scores), greatest(*self.scores))
+        return when(all_of(score.is_not_null() for score in self._scores), greatest(*self._scores)).shared()
 
     @property
     def predicted(self) -> Expr:
         """The class with the highest score."""
-        return case(*((score.eq(self.highest), name) for name, score in zip(self.classes, self.scores, strict=True)))
+        return first_match(
+            (score.eq(self.highest), name) for name, score in zip(self.classes, self._scores, strict=True)
+        )
 
-    def dimensions(self, label: Expr, bins: int) -> dict[str, Expr]:
+    def dimensions(self, bins: int) -> dict[str, Expr]:
         """What a tally groups the row by: the true class's rank, and the highest score's calibration bin."""
         bin_index = case(
-            (self._are_probabilities(), calibration_bin(self.highest, self.dtype, bins)),
+            (self._are_probabilities, calibration_bin(self.highest, self.dtype, bins)),
             (self.highest.is_not_null(), NOT_A_PROBABILITY),
         )
-        return {
-            TRUE_CLASS_RANK: self._true_class_rank(label).cast("integer"),
-            CALIBRATION_BIN: bin_index.cast("integer"),
-        }
+        return {TRUE_CLASS_RANK: self._true_class_rank().cast("integer"), CALIBRATION_BIN: bin_index.cast("integer")}
 
-    def terms(self, label: Expr) -> dict[str, Expr]:
+    def terms(self) -> dict[str, Expr]:
         """What the row adds to the sums behind calibration, log loss and the Brier score."""
-        true_score = clip_probability(self._true_class_score(label))
-        squared_error = 1 - 2 * true_score + sum_of(clip_probability(score).squared() for score in self.scores)
+        true_score = clip_probability(self._true_class_score)
+        squared_error = 1 - 2 * true_score + sum_of(clip_probability(score).squared() for score in self._scores)
         if len(self.classes) == 2:
             # Two classes count each error twice. Halving gives what a single score would, as in scikit-learn.
             squared_error = 0.5 * squared_error
@@ -56,19 +64,31 @@ class ClassScores:
             CLASS_LOSS: log_loss_term(true_score),
             CLASS_ERROR: squared_error,
         }
-        return {name: when(self._are_probabilities(), term).coalesce(0.0) for name, term in terms.items()}
+        return {name: when(self._are_probabilities, term).coalesce(0.0) for name, term in terms.items()}
 
+    @cached_property
+    def _scores(self) -> list[Expr]:
+        return [score.shared() for score in self.scores]
+
+    @cached_property
     def _are_probabilities(self) -> Expr:
-        return all_of(map(is_probability, self.scores))
+        """False or null where a score is missing."""
+        return is_probability(self.highest) & is_probability(least(*self._scores).shared())
 
-    def _true_class_score(self, label: Expr) -> Expr:
-        return case(*((label.eq(name), score) for name, score in zip(self.classes, self.scores, strict=True)))
+    @cached_property
+    def _true_class_index(self) -> Expr:
+        label = self.label.shared()
+        return first_match((label.eq(name), index) for index, name in enumerate(self.classes)).shared()
 
-    def _true_class_rank(self, label: Expr) -> Expr:
-        true_score = self._true_class_score(label)
-        true_index = case(*((label.eq(name), index) for index, name in enumerate(self.classes)))
+    @cached_property
+    def _true_class_score(self) -> Expr:
+        true_index = self._true_class_index
+        return first_match((true_index.eq(index), score) for index, score in enumerate(self._scores)).shared()
+
+    def _true_class_rank(self) -> Expr:
+        true_score, true_index = self._true_class_score, self._true_class_index
         classes_ahead = sum_of(
             when((score > true_score) | (score.eq(true_score) & (true_index > index)), 1, 0)
-            for index, score in enumerate(self.scores)
+            for index, score in enumerate(self._scores)
         )
         return when(self.highest.is_not_null() & true_score.is_not_null(), 1 + classes_ahead)

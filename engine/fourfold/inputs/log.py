@@ -121,7 +121,11 @@ class Log:
         """Whether the log has a column of this name, but for case and outer spaces."""
         if not all(source.has_known_schema for source in self.sources):
             return "=" not in name and split_named_sql(name) is None  # Whatever is not SQL is taken for a column.
-        return bool(_match_names(name, self.column_names))
+        return normalize_name(name) in self._normalized_names
+
+    @cached_property
+    def _normalized_names(self) -> set[str]:
+        return set(map(normalize_name, self.column_names))
 
     def require_column(self, name: str, option: str) -> None:
         if not self.has_column(name):

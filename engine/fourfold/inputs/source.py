@@ -103,6 +103,10 @@ class Source(ABC):
         values = (rows if max_rows is None else rows.head(max_rows)).select(value=to_polars_expr(value))
         return values.drop_nulls().unique().head(limit).collect(engine="streaming").to_series().to_list()
 
+    def fetch_distinct_of_each(self, values: Sequence[Expr], *, limit: int) -> list[list[Any]]:
+        """`fetch_distinct` of each expression."""
+        return [self.fetch_distinct(value, limit=limit) for value in values]
+
     def with_column_names(self, names: Sequence[str]) -> Self:
         """Return the source with its columns renamed, by position."""
         return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)))
@@ -132,6 +136,15 @@ class LocalSource(Source):
 
     def fetch_values(self, names: Collection[str]) -> pl.LazyFrame:
         return self.fetch_rows(names)
+
+    def fetch_distinct_of_each(self, values: Sequence[Expr], *, limit: int) -> list[list[Any]]:
+        """One scan serves them all, since each item of a list costs as much to read as the whole list."""
+        rows = self.fetch_values({name for value in values for name in value.columns()})
+        lists = rows.select(
+            to_polars_expr(value).drop_nulls().unique().head(limit).implode().alias(str(index))
+            for index, value in enumerate(values)
+        )
+        return list(lists.collect(engine="streaming").row(0))
 
     def _read_column(self, name: str) -> pl.Expr:
         column = self.columns[name]

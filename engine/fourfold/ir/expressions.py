@@ -18,7 +18,7 @@ import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple, TypeAlias
 
 # A "timestamp" is a wall-clock time, and an "instant" is a timestamp with a time zone.
@@ -29,6 +29,7 @@ Scalar: TypeAlias = bool | int | float | str | dt.date | dt.datetime | None
 # A name, or a position that counts from 1.
 PathStep: TypeAlias = str | int
 Operand: TypeAlias = "Expr | Scalar"
+_Item = typing.TypeVar("_Item")
 
 
 class ArithmeticOp(Enum):
@@ -102,6 +103,8 @@ class Op(Enum):
     COLLATE_BINARY = auto()
 
 
+# More operands than this are combined in groups, since every compiler has a limit on the depth of a tree.
+_MAX_CHAIN = 16
 _STRUCTURAL_FIELDS = {"op", "arg", "operands", "left", "right", "branches", "default"}
 
 
@@ -147,14 +150,23 @@ class Expr:
 
     def substitute(self, rule: Callable[[Expr], Expr | None]) -> Expr:
         """Rewrite the tree from the top. `rule` returns a node's replacement, or None to go on to its children."""
-        replacement = rule(self)
-        if replacement is not None:
-            return replacement
-        return self.with_args([arg.substitute(rule) for arg in self.args])
+        rewritten: dict[Expr, Expr] = {}  # A node that is shared stays so.
+
+        def rewrite(node: Expr) -> Expr:
+            if node not in rewritten:
+                replacement = rule(node)
+                rewritten[node] = node.with_args(list(map(rewrite, node.args))) if replacement is None else replacement
+            return rewritten[node]
+
+        return rewrite(self)
 
     def replace_columns(self, replacements: Mapping[str, Expr]) -> Expr:
         """Put expressions in place of the columns that `replacements` names."""
         return self.substitute(lambda node: replacements.get(node.name) if isinstance(node, Column) else None)
+
+    def shared(self) -> Expr:
+        """The same value, marked as read many times. `Query.select_sharing` computes it only once for each row."""
+        return self if isinstance(self, Column | Shared) else Shared(self)
 
     # Arithmetic
 
@@ -529,6 +541,11 @@ class Unary(Expr):
 
 
 @dataclass(frozen=True, eq=False)
+class Shared(Unary):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
 class Cast(Unary):
     to: DataType
 
@@ -688,12 +705,12 @@ def sqrt(value: Expr) -> Expr:
 
 def least(*values: Operand) -> Expr:
     """The smallest of the values that are not null."""
-    return _call(Op.LEAST, *values)
+    return _combine_in_groups(map(_to_expr, values), lambda group: _call(Op.LEAST, *group))
 
 
 def greatest(*values: Operand) -> Expr:
     """The largest of the values that are not null."""
-    return _call(Op.GREATEST, *values)
+    return _combine_in_groups(map(_to_expr, values), lambda group: _call(Op.GREATEST, *group))
 
 
 def clip(value: Expr, low: float, high: float) -> Expr:
@@ -707,15 +724,33 @@ def clip(value: Expr, low: float, high: float) -> Expr:
 
 
 def sum_of(terms: Iterable[Expr]) -> Expr:
-    return reduce(operator.add, terms)
+    return _combine_in_groups(terms, partial(reduce, operator.add))
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:
-    return reduce(operator.and_, conditions)
+    return _combine_in_groups(conditions, partial(reduce, operator.and_))
 
 
 def any_of(conditions: Iterable[Expr]) -> Expr:
-    return reduce(operator.or_, conditions)
+    return _combine_in_groups(conditions, partial(reduce, operator.or_))
+
+
+def first_match(branches: Iterable[tuple[Expr, Operand]]) -> Expr:
+    """A `case` of any length. Where a true condition has a null value, no later condition may be true."""
+    cases = [case(*group) for group in _split_into_groups(list(branches))]
+    return _combine_in_groups(cases, lambda group: group[0].coalesce(*group[1:]))
+
+
+def _combine_in_groups(operands: Iterable[Expr], combine: Callable[[Sequence[Expr]], Expr]) -> Expr:
+    """Apply an associative operation, in a tree whose depth is the logarithm of the number of operands."""
+    level = list(operands)
+    while len(level) > _MAX_CHAIN:
+        level = [combine(group) if len(group) > 1 else group[0] for group in _split_into_groups(level)]
+    return combine(level)
+
+
+def _split_into_groups(items: list[_Item]) -> list[list[_Item]]:
+    return [items[start : start + _MAX_CHAIN] for start in range(0, len(items), _MAX_CHAIN)]
 
 
 def _to_expr(operand: Operand) -> Expr:

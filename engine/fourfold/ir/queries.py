@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import count
 from typing import TYPE_CHECKING, Literal, Self
 
-from fourfold.ir.expressions import Expr, column
+from fourfold.ir.expressions import Expr, Shared, column
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,6 +36,33 @@ class Query:
         columns: dict[str, Expr] = {name: column(name) for name in kept}
         columns.update(computed or {})
         return Select(self, columns)
+
+    def select_sharing(self, computed: Mapping[str, Expr]) -> Select:
+        """Compute columns, after steps that compute each of their `Expr.shared` values once."""
+        steps: dict[int, dict[str, Expr]] = defaultdict(dict)
+        names = (f"ff_value_{number}" for number in count(1))
+
+        @cache
+        def extract(node: Expr) -> tuple[Expr, int]:
+            """The node with its shared values as columns, and the number of steps that it takes to compute those."""
+            args = [extract(arg) for arg in node.args]
+            steps_before = max((steps_before for _, steps_before in args), default=0)
+            if not isinstance(node, Shared):
+                return node.with_args([arg for arg, _ in args]) if steps_before else node, steps_before
+            name = next(names)
+            steps[steps_before][name] = args[0][0]
+            return column(name), steps_before + 1
+
+        result = {name: extract(expr)[0] for name, expr in computed.items()}
+        # A step passes on only what later ones read, so that a wide row is not held twice.
+        selects = [result]
+        for index in sorted(steps, reverse=True):
+            needed = {name for expr in selects[-1].values() for name in expr.columns()}
+            selects.append({name: column(name) for name in sorted(needed - steps[index].keys())} | steps[index])
+        source: Query = self
+        for columns in reversed(selects[1:]):
+            source = Select(source, columns, title="shared")
+        return Select(source, result)
 
     def add(self, computed: Mapping[str, Expr]) -> Query:
         """Add columns, or replace them in place."""

@@ -35,6 +35,7 @@ from fourfold.ir.expressions import (
     RaiseError,
     RemoveMatches,
     Replace,
+    Shared,
     Strptime,
     TimeUnit,
     ToLocalTime,
@@ -194,6 +195,8 @@ def _compile_case(args: Sequence[pl.Expr]) -> pl.Expr:
 
 def _compile_unary(node: Unary, arg: pl.Expr) -> pl.Expr:
     match node:
+        case Shared():
+            return arg
         case Cast():
             return arg.cast(DTYPES[node.to])
         case TryCast():

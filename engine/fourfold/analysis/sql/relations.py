@@ -29,6 +29,7 @@ from fourfold.ir.expressions import (
     Float32Literal,
     Literal,
     Op,
+    Shared,
     column,
     float_literal,
     literal,
@@ -124,6 +125,7 @@ class _UnknownTypeAdapter:
         self._unknown_columns = set(plan.input_columns) - known
         # Columns with NaN as null, which the adapted plan reads. They get names, so that each is written only once.
         self.numbers: dict[str, Expr] = {}
+        self._shared: dict[Shared, Expr] = {}
 
     def adapt_plan(self) -> SourcePlan:
         plan = replace(self._plan, columns=self._adapt_all(self._plan.columns))
@@ -140,6 +142,10 @@ class _UnknownTypeAdapter:
         """Return a node's replacement, or None if it needs none."""
         unknown = self._unknown_columns
         match node:
+            case Shared():  # It must stay one node in all the columns.
+                if node not in self._shared:
+                    self._shared[node] = node.arg.substitute(self._adapt).shared()
+                return self._shared[node]
             case Case([(Call(Op.IS_FLOAT32), if_float32)], if_float64) if _has_same_threshold(if_float32, if_float64):
                 return if_float64.substitute(self._adapt)
             case Case([(Call(Op.NOT, (Call(Op.IS_NAN) as test,)), Column(name))], Literal(None)):

@@ -23,7 +23,7 @@ from fourfold.counts.metric_checks import bind_metrics
 from fourfold.counts.spec import TableKind
 from fourfold.counts.tally import Counts
 from fourfold.engines.exact_ranking import RankingSpec
-from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan, plan_scan
+from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan, name_class_score, plan_scan
 from fourfold.errors import QUERY_ERROR_PREFIX, FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.formulas.columns import (
@@ -175,15 +175,15 @@ class _Statement:
         return self._binarized_cells if kind == "cells" else self._add_actual(self._tables[kind])
 
     def rank_exactly(self, ranking: RankingSpec) -> Query:
-        source_plans = [self.plan.plan_ranking(source, ranking.score) for source in self.plan.log.sources]
-        if len(source_plans) > 1:
-            # The sources may differ in the score's type.
-            source_plans = [plan.with_columns({SCORE: plan.columns[SCORE].cast("float64")}) for plan in source_plans]
-        by_score = self._count(source_plans, Aggregation((LABEL, SCORE), self.plan.tables["cells"].amounts))
         if isinstance(self.plan.spec.task, Binary):
-            binarized = self._add_actual(by_score)
+            source_plans = [self.plan.plan_ranking(source, ranking.score) for source in self.plan.log.sources]
+            binarized = self._add_actual(self._count_by_scores(source_plans, [SCORE]))
         else:
-            binarized = by_score.add({ACTUAL: ranking.class_mapping.binarize(column(LABEL))})
+            score = column(name_class_score(self.plan.spec.scores.index(ranking.score)))
+            # Every label is one of the classes, or the query has failed.
+            actual = column(LABEL).is_in(ranking.class_mapping.positive)
+            kept = [*self.ids, *self.plan.amounts]
+            binarized = self._by_class_scores.select(kept, {SCORE: score, ACTUAL: actual})
         return ranking.reducer(count_at_thresholds(binarized, self.ids), self.ids)
 
     # Counting
@@ -199,6 +199,20 @@ class _Statement:
     @cached_property
     def _tables(self) -> dict[TableKind, Query]:
         return {kind: self._count(self._source_plans, aggregation) for kind, aggregation in self.plan.tables.items()}
+
+    @cached_property
+    def _by_class_scores(self) -> Query:
+        """One table from which every class is ranked."""
+        source_plans = [self.plan.plan_class_ranking(source) for source in self.plan.log.sources]
+        return self._count_by_scores(source_plans, list(map(name_class_score, range(len(self.plan.spec.scores)))))
+
+    def _count_by_scores(self, source_plans: Sequence[SourcePlan], names: Sequence[str]) -> Query:
+        if len(source_plans) > 1:
+            # The sources may differ in a score's type.
+            source_plans = [
+                plan.with_columns({name: plan.columns[name].cast("float64") for name in names}) for plan in source_plans
+            ]
+        return self._count(source_plans, Aggregation((LABEL, *names), self.plan.amounts))
 
     def _get_type(self, name: str) -> ColumnType:
         """The type of one of the tally's dimensions, if the sources agree on it."""

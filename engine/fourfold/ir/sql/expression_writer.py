@@ -33,6 +33,7 @@ from fourfold.ir.expressions import (
     RaiseError,
     RemoveMatches,
     Replace,
+    Shared,
     Strptime,
     ToLocalTime,
     Truncate,
@@ -189,6 +190,8 @@ class ExpressionWriter:
             return self.name(expr.name)
         if isinstance(expr, Literal):
             return sql_literal(expr.value, self.dialect)
+        if isinstance(expr, Shared):
+            return self.write(expr.arg, min_precedence)
         sql, precedence = self._write_fragment(expr)
         return f"({sql})" if precedence < min_precedence else sql
 
