@@ -6,6 +6,7 @@ Commands import the library inside their functions, so that `--help` loads no en
 import atexit
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Iterable
 from typing import Annotated
@@ -74,6 +75,8 @@ def main() -> None:
     # Imports create many objects and no garbage. Spare the collector from scanning them repeatedly, and at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Importing NumPy starts OpenBLAS's threads, which spin on the cores that the scan uses. Nothing here needs them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     stop_on_termination()
     # Building every command's options would take longer than a small evaluation does.
     first_argument = sys.argv[1] if len(sys.argv) > 1 else ""
