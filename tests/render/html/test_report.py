@@ -10,9 +10,11 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import fourfold as ff
-from fourfold.engines import scan
+from fourfold.analysis import load_counts
+from fourfold.engines import exact_ranking, scan
 from fourfold.render.html.formatting import format_number
 from fourfold.render.html.provenance_section import format_report_command
 from tests.messages import collect_notes, collect_warnings
@@ -309,3 +311,30 @@ def test_a_urls_password_and_signature_stay_out_of_the_page():
 )
 def test_a_figure_never_rounds_to_a_0_or_1_that_it_is_not(value, text):
     assert format_number(value) == text
+
+
+@pytest.fixture
+def rankings(monkeypatch):
+    """The keys of each exact ranking, which reads the log."""
+    keys = []
+
+    def rank_scores(*args):
+        keys.append(args[-1])
+        return exact_ranking.rank_scores(*args)
+
+    monkeypatch.setattr(load_counts, "rank_scores", rank_scores)
+    return keys
+
+
+@pytest.mark.parametrize("metrics", ["recall", "roc_auc"])
+def test_each_grouping_is_ranked_only_once(metrics, page, rankings):
+    random = np.random.default_rng(1)
+    label, is_a = random.random(2000) < 0.5, np.arange(2000) % 4 > 0
+    score = (random.random(2000) + 0.6 * label * is_a) / 1.6  # Version b ranks at random.
+    log = pl.DataFrame({"label": label, "score": score, "version": np.where(is_a, "a", "b")})
+    report = page(log, by="version", metrics=metrics)
+    assert rankings == [(), ("version",)]
+    assert "version b has" in report["answer"]
+    assert f"average precision is {average_precision_score(label, score):.3f}" in report["scores"]
+    for (version,), rows in log.group_by("version"):
+        assert f"{version} ROC AUC {roc_auc_score(rows['label'], rows['score']):.3f}" in report["scores"]

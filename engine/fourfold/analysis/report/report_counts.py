@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -22,7 +22,7 @@ from fourfold.counts.tally import Counts
 from fourfold.engines.plan import ScanPlan, plan_scan
 from fourfold.engines.scan import count_log
 from fourfold.errors import FourfoldError
-from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.catalogue import CATALOGUE, parse_metrics
 from fourfold.formulas.metric import MetricSpec
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS
@@ -38,6 +38,9 @@ Row: TypeAlias = Mapping[str, Any]
 # A result for each grouping, by the grouping's keys.
 TablesByKeys: TypeAlias = Mapping[tuple[str, ...], pl.DataFrame]
 
+# The areas under the curves of the section on scores.
+AREA_METRICS = (CATALOGUE["roc_auc"], CATALOGUE["average_precision"])
+
 
 @dataclass(frozen=True)
 class ReportCounts:
@@ -46,6 +49,7 @@ class ReportCounts:
     sliced: SlicedCounts
     metric_spec: MetricSpec
     roles: KeyRoles
+    _evaluated: dict[tuple[tuple[str, ...], MetricSpec, int], pl.DataFrame] = field(default_factory=dict, init=False)
 
     @property
     def tally(self) -> Counts:
@@ -75,7 +79,18 @@ class ReportCounts:
 
     def evaluate(self, keys: Sequence[str], metric_spec: MetricSpec | None = None, min_rows: int = 0) -> pl.DataFrame:
         """The table that `evaluate` gives by these keys, of the report's metrics unless others are given."""
-        return compute_metrics(self.group_by(keys, min_rows), metric_spec or self.metric_spec)
+        metric_spec = metric_spec or self.metric_spec
+        request = tuple(keys), metric_spec, min_rows
+        if request not in self._evaluated:  # Sections share tables, and one with exact ranking reads the log.
+            self._evaluated[request] = compute_metrics(self.group_by(keys, min_rows), metric_spec)
+        return self._evaluated[request]
+
+    def evaluate_overall(self) -> pl.DataFrame:
+        """`evaluate` with no keys. If that ranks a binary task, the same ranking gives AREA_METRICS too."""
+        metrics = self.metric_spec.metrics
+        if self.metric_spec.filter_family("ranking") and not self.is_multiclass:
+            metrics += tuple(metric for metric in AREA_METRICS if metric not in metrics)
+        return self.evaluate((), replace(self.metric_spec, metrics=metrics))
 
 
 @dataclass(frozen=True)

@@ -159,7 +159,7 @@ def _compute_figures(
     """Compute the trend from `all_periods`, and all else from `counts`, which may lack the provisional ones."""
     provisional = all_periods.tally.provisional
     tally, plan = counts.tally, counts.sliced.plan
-    overall = counts.evaluate(()).row(0, named=True)
+    overall = counts.evaluate_overall().row(0, named=True)
     has_cells = overall["n"] > 0 and not has_scores_out_of_range(tally)
     slices = _evaluate_slices(counts)
     over_time = _evaluate_over_time(all_periods)

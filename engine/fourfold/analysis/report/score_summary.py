@@ -7,7 +7,7 @@ import polars as pl
 
 from fourfold.analysis.calibration import compute_calibration
 from fourfold.analysis.curve import choose_curve_thresholds, compute_curve
-from fourfold.analysis.report.report_counts import ReportCounts, TablesByKeys
+from fourfold.analysis.report.report_counts import AREA_METRICS, ReportCounts, TablesByKeys
 from fourfold.binding.decision import FixedThreshold
 from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.errors import FourfoldError
@@ -25,7 +25,7 @@ class Curves:
 
     # Tables of `curve`.
     points: TablesByKeys
-    # ROC AUC and average precision.
+    # ROC AUC, and overall also average precision.
     areas: TablesByKeys
     # The metrics to show at each threshold.
     metrics: tuple[Metric, ...]
@@ -87,15 +87,28 @@ def _compute_curves(counts: ReportCounts, thresholds: list[float], *, by_version
     metrics = _choose_curve_metrics(counts)
     # The ROC curve needs the false positive rate too.
     names = (*(metric.name for metric in metrics), "fpr")
-    area_metrics = replace(counts.metric_spec, metrics=(CATALOGUE["roc_auc"], CATALOGUE["average_precision"]))
     groupings = [(), counts.roles.version_keys] if by_version else [()]
     points = {}
     areas = {}
     for keys in groupings:
         settings = replace(DEFAULT_SETTINGS, by=tuple(map(KeySpec.for_column, keys)), metrics=names)
         points[keys] = compute_curve(counts.tally, settings, thresholds)
-        areas[keys] = counts.evaluate(keys, area_metrics)
+        areas[keys] = _compute_version_aucs(counts) if keys else _compute_overall_areas(counts)
     return Curves(points, areas, metrics, is_exact=not counts.sliced.is_binned)
+
+
+def _compute_overall_areas(counts: ReportCounts) -> pl.DataFrame:
+    if counts.metric_spec.filter_family("ranking"):
+        return counts.evaluate_overall()
+    return counts.evaluate((), replace(counts.metric_spec, metrics=AREA_METRICS))
+
+
+def _compute_version_aucs(counts: ReportCounts) -> pl.DataFrame:
+    """Each version's ROC AUC. The page shows no interval for it, which would make ranking several times slower."""
+    keys, roc_auc = counts.roles.version_keys, CATALOGUE["roc_auc"]
+    if roc_auc in counts.metric_spec.metrics and not counts.settings.min_rows:
+        return counts.evaluate(keys)  # The section on slices has computed it.
+    return counts.evaluate(keys, replace(counts.metric_spec, metrics=(roc_auc,), z=None))
 
 
 def _choose_curve_metrics(counts: ReportCounts) -> tuple[Metric, ...]:

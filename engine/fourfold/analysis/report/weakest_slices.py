@@ -9,7 +9,7 @@ import polars as pl
 
 from fourfold.analysis.report.report_counts import ReportCounts, Row, TablesByKeys
 from fourfold.formulas.columns import CELLS
-from fourfold.formulas.metric import Metric
+from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.formulas.significance import normal_quantile
 
 # A slice is named only if it falls short by this fraction of the overall figure's own distance from a perfect one.
@@ -56,11 +56,29 @@ def find_weakest_slices(counts: ReportCounts, slices: TablesByKeys, overall: Row
     corrected = replace(counts.metric_spec, metrics=tuple(metrics), z=normal_quantile(1 - (1 - level) / tests))
     candidates = []
     for keys, table in slices.items():
-        widened = counts.evaluate(keys, corrected, counts.settings.min_rows)
+        widened = _widen_intervals(counts, keys, table, corrected)
         for metric in metrics:
             for index, shortfall in _find_shortfalls(widened, metric, overall[metric.name]):
                 candidates.append(WeakSlice(keys, metric, table.row(index, named=True), shortfall))
     return _keep_worst(candidates)
+
+
+def _widen_intervals(
+    counts: ReportCounts, keys: tuple[str, ...], table: pl.DataFrame, corrected: MetricSpec
+) -> pl.DataFrame:
+    """A grouping's table, with the better end of each interval at the level of `corrected`.
+
+    DeLong's margin is in proportion to z, so ranking metrics need not be ranked again.
+    """
+    assert corrected.z is not None and counts.metric_spec.z is not None
+    ranking_metrics = corrected.filter_family("ranking")
+    others = replace(corrected, metrics=tuple(metric for metric in corrected.metrics if metric not in ranking_metrics))
+    widened = counts.evaluate(keys, others, counts.settings.min_rows)
+    for metric in ranking_metrics:
+        value, best_case = table[metric.name], table[get_best_case_column(metric)]
+        end = value + (best_case - value) * (corrected.z / counts.metric_spec.z)
+        widened = widened.with_columns(end.clip(*metric.range).alias(best_case.name))
+    return widened
 
 
 def _choose_metrics(counts: ReportCounts, slices: TablesByKeys, overall: Row) -> list[Metric]:
@@ -69,7 +87,7 @@ def _choose_metrics(counts: ReportCounts, slices: TablesByKeys, overall: Row) ->
         for metric in counts.metric_spec.metrics
         if metric.best and overall[metric.name] is not None and _has_intervals(slices, metric)
     ]
-    # Shortfalls are compared across metrics, which needs bounded ones. Count metrics need no further sort of the rows.
+    # Shortfalls are compared across metrics, which needs bounded ones.
     bounded = [metric for metric in testable if math.isfinite(metric.range[1])]
     metrics = [metric for metric in bounded if metric.family == "count"] or bounded or testable[:1]
     if counts.tally.provisional:  # Provisional periods lack their negatives, which would make their slices look weak.
