@@ -9,8 +9,7 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from fourfold.cli import COMMANDS, application
-from fourfold.engines import scan
-from fourfold.engines.kernel import readers
+from fourfold.engines import kernel_dispatch
 
 NO_DATA = "the public data sets are not beside the checkout"
 
@@ -23,10 +22,8 @@ settings.load_profile("seeded")
 @pytest.fixture
 def kernel(monkeypatch):
     """Send even tiny files and frames through the default engine's kernel, which would leave them to Polars."""
-    monkeypatch.setattr(scan, "KERNEL_LOG_BYTES", 0)
-    monkeypatch.setattr(scan, "KERNEL_FILE_BYTES", 0)
-    monkeypatch.setattr(scan, "KERNEL_FRAME_ROWS", 0)
-    monkeypatch.setattr(readers, "MIN_ROW_GROUP_ROWS", 0)
+    monkeypatch.setattr(kernel_dispatch, "KERNEL_LOG_BYTES", 0)
+    monkeypatch.setattr(kernel_dispatch, "KERNEL_FRAME_ROWS", 0)
 
 
 @pytest.fixture(params=["auto", "polars", "duckdb"])

@@ -13,10 +13,15 @@ from polars.testing import assert_frame_equal
 
 import fourfold as ff
 from fourfold.analysis import load_counts
-from fourfold.engines.kernel import accumulator, packing, ranking, readers, string_views
-from fourfold.engines.kernel.bins import BinTable
-from fourfold.engines.kernel.encoder import Encoder
+from fourfold.engines.kernel_status import has_kernel
 from fourfold.engines.polars_engine import PolarsEngine
+
+if not has_kernel():
+    pytest.skip("the kernel is not built", allow_module_level=True)
+
+from fourfold.engines.kernel import chunks, grouping, ranking, readers
+from fourfold.engines.kernel.dictionary import Dictionary
+from fourfold.engines.kernel.row_loops import Binner
 
 pytestmark = pytest.mark.usefixtures("kernel")
 
@@ -71,9 +76,10 @@ def make_case(seed, folder, monkeypatch):
     rng = np.random.default_rng(seed)
     frame = make_log(seed)
     monkeypatch.setattr(readers, "BATCH_ROWS", int(rng.choice([1 << 20, 1 << 20, 257])))
-    monkeypatch.setattr(accumulator, "MAX_DENSE_CELLS", int(rng.choice([1 << 24, 300])))
-    monkeypatch.setattr(accumulator, "MIN_ROWS_TO_MERGE", 50)
-    monkeypatch.setattr(ranking, "BLOCK_ROWS", int(rng.choice([1, 100, 1 << 14])))
+    monkeypatch.setattr(readers, "JOB_ROWS", int(rng.choice([1, 400, 1 << 20])))
+    monkeypatch.setattr(chunks, "MAX_DICTIONARY_SIZE", int(rng.choice([1, 1 << 20])))
+    monkeypatch.setattr(grouping, "MAX_MEMO_BITS", int(rng.choice([25, 6])))
+    monkeypatch.setattr(ranking, "BLOCK_THRESHOLDS", int(rng.choice([1, 100, 1 << 14])))
     for index, part in enumerate(frame.iter_slices(450)):
         layout = {"row_group_size": int(rng.choice([149, 449, 1000])), "use_dictionary": bool(rng.random() < 0.7)}
         pq.write_table(part.to_arrow(), folder / f"{index}.parquet", write_statistics=rng.random() < 0.8, **layout)
@@ -84,7 +90,6 @@ def make_case(seed, folder, monkeypatch):
         "timezone": str(rng.choice(["UTC", "Asia/Kolkata"])),
     }
     options |= {name: name for name in ("weight", "count") if rng.random() < 0.3}
-    monkeypatch.setattr(accumulator, "MAX_UINT32_ROWS", int(rng.choice([2**32 - 1, 300])))
     return frame if seed % 4 == 0 else folder, options
 
 
@@ -93,8 +98,7 @@ def test_counts_equal_the_plain_engines(seed, tmp_path, monkeypatch):
     log, options = make_case(seed, tmp_path, monkeypatch)
     options |= [{}, {"score": "score"}, {"threshold": 0.7, "metrics": "f1,brier,ap", "approximate": True}][seed % 3]
     plain = ff.evaluate(log, engine="polars", **options)
-    if options["by"]:  # Only the kernel may count. With no keys, two boolean columns go to Polars.
-        monkeypatch.setattr(PolarsEngine, "count_tables", None)
+    monkeypatch.setattr(PolarsEngine, "count_tables", None)  # Only the kernel may count.
     assert_frame_equal(ff.evaluate(log, **options), plain)
 
 
@@ -138,21 +142,6 @@ def test_results_streamed_as_for_a_large_tally_are_the_same(seed, tmp_path, monk
     plain = call(log, **options, **more)
     monkeypatch.setattr(load_counts, "LARGE_TALLY", 0)
     assert_frame_equal(call(log, **options, **more), plain)
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_packed_codes_are_numpys_flat_indices(seed):
-    rng = np.random.default_rng(seed)
-    rows = packing.CHUNK_ROWS + 5
-    sizes = rng.choice([1, 2, 3, 16, 127], rng.integers(1, 6)).tolist()
-    positions = [rng.integers(size, size=rows) for size in sizes]
-    starts = [(-128, "i1"), (0, "u1"), (129, "u1"), (-7, "i4"), (2**61, "i8")]
-    axes = []
-    for size, position in zip(sizes, positions, strict=True):
-        start, dtype = starts[rng.integers(len(starts))]
-        axes.append(packing.Axis((position + start).astype(dtype), size, start))
-    found = np.concatenate([indices.copy() for _, indices in packing.pack_codes(axes, rows)])
-    assert np.array_equal(found, np.ravel_multi_index(positions, sizes))
 
 
 @pytest.mark.parametrize(
@@ -224,26 +213,32 @@ def test_the_bin_table_agrees_with_a_binary_search(dtype):
     )
     extremes = np.array([-np.inf, -0.0, np.finfo(dtype).max, np.finfo(dtype).min], dtype)
     scores = np.concatenate([edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf), extremes])
-    found = BinTable(tuple(edges.tolist())).find_bins(scores)
-    assert found.tolist() == np.searchsorted(edges, scores, "right").tolist()
+    for some_edges in (edges[::70].copy(), edges):
+        binner = Binner(some_edges)
+        found = binner.bins[binner.encode(scores, None) - 2]
+        assert found.tolist() == np.searchsorted(some_edges, scores, "right").tolist()
 
 
-def test_values_that_share_a_hash_keep_their_own_codes(monkeypatch):
-    true_hash = pl.Series.hash
-
-    def collide_at_first(values, seed):
-        hashes = true_hash(values, seed)
-        return hashes * 0 if seed == 0 else hashes
-
-    monkeypatch.setattr(pl.Series, "hash", collide_at_first)
-    values = pl.Series([f"v{number % 300}" for number in range(900)])
-    assert Encoder(values).encode(values).tolist() == [number % 300 for number in range(900)]
-
-
-def test_text_that_first_appears_late_gets_a_code_of_its_own():
-    text = pl.Series(["a"] * 70_000 + ["b", "a", "c"])
-    codes, examples = string_views.encode_string_views(text)
-    assert text.gather(examples).gather(codes).to_list() == text.to_list()
+@pytest.mark.parametrize(
+    "values",
+    [
+        pl.Series(["a" * length + end for length in range(40) for end in ("", "\0", "b", "é")]),
+        pl.Series([bytes([number % 256]) * (number // 256) + b"!" * (number < 256) * number for number in range(5000)]),
+        pl.Series([-(2**63), -1, 0, 1, 2**63 - 1, *(number << 40 for number in range(1, 5000))]),
+        pl.Series([0, 2**63, 2**64 - 1], dtype=pl.UInt64),
+        pl.Series([-128, -1, 127], dtype=pl.Int8),
+        pl.Series([-(2**100), 2**100], dtype=pl.Int128),
+        pl.Series([dt.date(1, 1, 1), dt.date(2026, 3, 1)]),
+        pl.Series([-np.inf, 0.0, 5e-324, 0.7]),
+    ],
+    ids=lambda values: str(values.dtype),
+)
+def test_a_dictionary_gives_each_distinct_value_one_code(values):
+    rows = values.extend_constant(None, 1).sample(30_000, with_replacement=True, seed=0)
+    dictionary = Dictionary(rows.dtype)
+    coded = [dictionary.encode(part) for part in (rows[:7], rows[7:7], rows[7:])]
+    assert pl.concat(part.decode() for part in coded).to_list() == rows.to_list()
+    assert len(dictionary) == len({None, *rows})
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -253,7 +248,7 @@ def test_two_boolean_columns_are_counted_without_grouping(seed):
     cells = [rows.count(cell) for cell in ([True, True], [False, True], [False, False], [True, False])]
     unscored = rows.count([True, None]) + rows.count([False, None])
     wanted = (sum(label is None for label, _ in rows), unscored, *cells)
-    assert ff.evaluate(frame).select("unlabelled", "unscored", "tp", "fp", "tn", "fn").row(0) == wanted
+    assert ff.evaluate(frame, engine="polars").select("unlabelled", "unscored", "tp", "fp", "tn", "fn").row(0) == wanted
 
 
 def test_the_polars_engine_gives_the_same_with_dictionary_codes(tmp_path):

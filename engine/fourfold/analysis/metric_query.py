@@ -12,7 +12,7 @@ from fourfold.formulas.columns import ACTUAL, CLASS, LABEL, PREDICTED, ROWS, SCO
 from fourfold.formulas.metric import Family, MetricSpec
 from fourfold.formulas.multiclass import compute_multiclass_metrics
 from fourfold.formulas.probability import compute_probability_metrics, compute_top_k_metrics
-from fourfold.formulas.ranking import SUPPORT, compute_ranking_metrics, count_at_thresholds
+from fourfold.formulas.ranking import SUPPORT, ThresholdDetail, compute_ranking_metrics, count_at_thresholds
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, column, literal, null, when
 from fourfold.ir.queries import Query, union
@@ -115,7 +115,7 @@ def _rank_exactly(tables: TallyTables, score: str, label_mapping: ClassMapping, 
         score,
         label_mapping,
         lambda threshold_counts, ids: compute_ranking_metrics(threshold_counts, ids, metric_spec),
-        every_score=metric_spec.z is not None,
+        ThresholdDetail.AT_POSITIVES if metric_spec.z is None else ThresholdDetail.AT_CORNERS,
     )
     return tables.rank_exactly(ranking)
 

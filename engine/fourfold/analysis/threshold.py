@@ -22,6 +22,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.binary import add_count_metrics
 from fourfold.formulas.columns import ROW_COUNTS, SCORE
 from fourfold.formulas.metric import Cells, Metric, MetricSpec
+from fourfold.formulas.ranking import ThresholdDetail
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, all_of, case, column, literal, when
 from fourfold.ir.queries import Query
@@ -67,12 +68,34 @@ class ThresholdGoal:
         """The metric that is maximized, if the objective is one or an end of its interval."""
         return None if isinstance(self.objective, Costs) else self.objective.metric
 
+    @property
+    def never_favours_false_positives(self) -> bool:
+        """Whether flagging one more negative can neither raise the gain nor help to meet a condition.
+
+        The best threshold is then a corner of the ROC curve, and the scores between the corners need no look.
+        """
+        wanted_high = [(each.quantity, each.operator in (">=", ">")) for each in self.conditions]
+        if not isinstance(self.objective, Costs):
+            wanted_high.append((self.objective, True))
+        return all(_find_trend(quantity) == ("falls" if is_high else "rises") for quantity, is_high in wanted_high)
+
     def gain(self) -> Expr:
         """The value to maximize."""
         objective = self.objective
         if isinstance(objective, Costs):
             return -(objective.fp * column("fp").cast("float64") + objective.fn * column("fn").cast("float64"))
         return column(objective.name).cast("float64")
+
+
+def _find_trend(quantity: Quantity) -> str | None:
+    """Whether a quantity that changes at all "rises" or "falls" as more negatives are flagged. None if not known."""
+    if quantity.name in ("fp", "fn", "flag_rate"):
+        return "rises"
+    if quantity.name in ("tp", "tn"):
+        return "falls"
+    if quantity.metric is None or quantity.metric.best is None or quantity.needs_interval:
+        return None
+    return "falls" if quantity.metric.best == "high" else "rises"
 
 
 def parse_goal(
@@ -136,7 +159,8 @@ def _search_thresholds(counts: SlicedCounts, goal: ThresholdGoal, metric_spec: M
     )
     if counts.tally.spec.weight is not None:
         goal = replace(goal, conditions=tuple(map(_allow_rounding_error, goal.conditions)))
-    return sweep_thresholds(counts, lambda cells, ids: _select_best(cells, ids, goal, goal_metrics))
+    detail = ThresholdDetail.AT_CORNERS if goal.never_favours_false_positives else ThresholdDetail.AT_EVERY_SCORE
+    return sweep_thresholds(counts, lambda cells, ids: _select_best(cells, ids, goal, goal_metrics), detail)
 
 
 def _allow_rounding_error(condition: Condition) -> Condition:

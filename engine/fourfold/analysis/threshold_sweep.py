@@ -13,7 +13,7 @@ from fourfold.formulas.binary import sum_row_counts
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.formulas.columns import ACTUAL, CELLS, ROWS, SCORE
 from fourfold.formulas.metric import MetricSpec
-from fourfold.formulas.ranking import cells_at_thresholds, count_at_thresholds
+from fourfold.formulas.ranking import ThresholdDetail, cells_at_thresholds, count_at_thresholds
 from fourfold.front_end import format_command, format_option
 from fourfold.ir.expressions import Expr, column, when
 from fourfold.ir.queries import Query
@@ -47,10 +47,15 @@ def parse_count_metrics(settings: Settings, default: tuple[str, ...], command: s
     return metric_spec
 
 
-def sweep_thresholds(counts: SlicedCounts, select_rows: RowSelector | None = None) -> Query:
+def sweep_thresholds(
+    counts: SlicedCounts,
+    select_rows: RowSelector | None = None,
+    detail: ThresholdDetail = ThresholdDetail.AT_EVERY_SCORE,
+) -> Query:
     """The cells at each distinct score of each slice, or at each bin's edge if the scores are binned.
 
-    `select_rows` runs inside the engine, so that the rows which it drops are never all in memory.
+    `select_rows` runs inside the engine, so that the rows which it drops are never all in memory. `detail` says
+    which rows it could choose, so that an engine may skip the others.
     """
     tally = counts.tally
 
@@ -60,9 +65,7 @@ def sweep_thresholds(counts: SlicedCounts, select_rows: RowSelector | None = Non
 
     if counts.is_binned:
         return compute_cells(count_at_thresholds(counts.binarize("scores"), counts.ids), counts.ids)
-    ranking = RankingSpec(
-        tally.spec.scores[0], tally.label_rule.labels, compute_cells, every_score=True, as_thresholds=True
-    )
+    ranking = RankingSpec(tally.spec.scores[0], tally.label_rule.labels, compute_cells, detail, as_thresholds=True)
     return counts.rank_exactly(ranking)
 
 

@@ -38,7 +38,10 @@ COMMANDS = {
 
 def _show_version(is_requested: bool) -> None:
     if is_requested:
-        print(f"fourfold {__version__}")
+        from fourfold.engines.kernel_status import HOW_TO_BUILD, has_kernel
+
+        kernel = "compiled kernel" if has_kernel() else f"no compiled kernel: to be faster, {HOW_TO_BUILD}"
+        print(f"fourfold {__version__} ({kernel})")
         raise typer.Exit
 
 

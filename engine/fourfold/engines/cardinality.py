@@ -1,6 +1,6 @@
 """Refusing a scan that would fill the machine's memory with slices or classes, before it does."""
 
-import threading
+import math
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
@@ -136,35 +136,17 @@ def _estimate_cardinalities(
 
 
 class CardinalityGuard:
-    """The limits for a scan that can stop halfway, such as the kernel's. Its threads may share one guard.
+    """The limits for a scan that can look at its counts halfway, as the kernel does."""
 
-    It pays for `check_estimated_limits` at most once, and only when the scan has come near a limit.
-    """
-
-    def __init__(self, source_plan: SourcePlan, groupings: Sequence[Sequence[str]], max_slices: int) -> None:
-        self._source_plan = source_plan
-        self._groupings = groupings
-        self._max_slices = max_slices
-        self._slices_near_limit = max_slices // 4
+    def __init__(self, groupings: Sequence[Sequence[str]], max_slices: int) -> None:
         self._keys = list(dict.fromkeys(key for keys in groupings for key in keys))
-        self._lock = threading.Lock()
-        self._has_estimated = False
+        self._max_slices = max_slices
 
-    def check_cardinalities(self, cardinalities: Mapping[str, int]) -> None:
-        """Check how many distinct values each dimension has so far."""
-        has_many_slices = any(cardinalities.get(key, 0) > self._slices_near_limit for key in self._keys)
-        has_many_classes = any(cardinalities.get(name, 0) > MAX_CLASSES for name in (LABEL, PREDICTED))
-        if has_many_slices or has_many_classes:
-            self._estimate_once()
+    def may_exceed_limits(self, cardinalities: Mapping[str, int], num_rows: int) -> bool:
+        """Whether a table with so many rows, and so many values in each dimension, is worth checking."""
+        most_slices = min(num_rows, math.prod(cardinalities.get(key, 1) for key in self._keys))
+        most_classes = max(cardinalities.get(name, 0) for name in (LABEL, PREDICTED))
+        return most_slices > self._max_slices or most_classes > MAX_CLASSES
 
     def check_table(self, table: pl.DataFrame) -> None:
-        """Check the counts so far."""
         check_limits(table, self._keys, self._max_slices)
-        if table.height > self._slices_near_limit:
-            self._estimate_once()
-
-    def _estimate_once(self) -> None:
-        with self._lock:
-            if not self._has_estimated:
-                self._has_estimated = True
-                check_estimated_limits(self._source_plan, self._groupings, self._max_slices)

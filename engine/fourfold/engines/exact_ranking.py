@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import polars as pl
@@ -10,16 +10,15 @@ import polars as pl
 from fourfold.binding.labels import ClassMapping, class_text
 from fourfold.counts.tally import Counts
 from fourfold.engines.base import Engine, ThresholdReducer
+from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import name_key_bins, normalize_key_types
 from fourfold.engines.plan import ScanPlan, SourcePlan
 from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
-from fourfold.engines.scan import suits_kernel
-from fourfold.engines.scan_error import SCAN_ERRORS
+from fourfold.engines.scan_error import SCAN_ERRORS, skip_damaged_files
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import ACTUAL, LABEL, ROWS, SCORE
-from fourfold.formulas.ranking import count_at_thresholds
+from fourfold.formulas.ranking import ThresholdDetail, count_at_thresholds
 from fourfold.front_end import format_option
-from fourfold.inputs.source import FrameSource
 from fourfold.ir.expressions import column, literal
 from fourfold.ir.queries import Frame, Query, union
 from fourfold.ir.to_polars import DTYPES, cols, from_frame, to_lazy_frame
@@ -28,8 +27,8 @@ from fourfold.progress import report_progress
 
 # Rough peaks of memory. Polars holds all the rows of a pass at once, and the kernel sorts one slice at a time.
 _POLARS_BYTES_PER_ROW = 200
-_KERNEL_BYTES_PER_ROW = 16
-_KERNEL_BYTES_PER_WEIGHTED_ROW = 48
+_KERNEL_BYTES_PER_ROW = 8
+_KERNEL_BYTES_PER_WEIGHTED_ROW = 56
 _KERNEL_BYTES_PER_THRESHOLD = 130
 
 
@@ -41,14 +40,14 @@ class RankingSpec:
         score: The score's column, or its `name=SQL`.
         class_mapping: Which labels are positive and which negative.
         reducer: What to compute from each slice's threshold counts.
-        every_score: Whether that needs the counts at every score. If not, scores of no positive row may be left out.
+        detail: At which scores that needs the counts.
         as_thresholds: Whether the scores will serve as thresholds.
     """
 
     score: str
     class_mapping: ClassMapping
     reducer: ThresholdReducer
-    every_score: bool = False
+    detail: ThresholdDetail = ThresholdDetail.AT_POSITIVES
     as_thresholds: bool = False
 
 
@@ -63,7 +62,7 @@ def rank_scores(plan: ScanPlan, tally: Counts, ranking: RankingSpec, keys: tuple
     try:
         result = normalize_key_types(_rank_within_memory(plan, tally, ranking, keys), keys)
     except SCAN_ERRORS as error:
-        if plan.log.skip_damaged_files():
+        if skip_damaged_files(plan.log, error):
             raise FourfoldError("A file's scores are damaged, though its counts are not. Remove it.") from error
         raise FourfoldError(
             f"The scores could not be ranked: {summarize_error(error)}. Try more {format_option('memory')}."
@@ -79,17 +78,16 @@ def _rank_within_memory(plan: ScanPlan, tally: Counts, ranking: RankingSpec, key
     if len(score_types) > 1:
         if "float32" in score_types and ranking.as_thresholds:
             return _rank_mixed_float_types(plan, source_plans, ranking, keys)
-        source_plans = [each.with_columns({SCORE: each.columns[SCORE].cast("float64")}) for each in source_plans]
+        source_plans = [widen_score(source_plan, SCORE) for source_plan in source_plans]
 
     engine_class = load_engine_class(log.settings.engine)
     if not engine_class.spills_to_disk:
         memory = log.settings.memory_limit
-        largest = _measure_largest_slice(tally, ranking, keys)
-        is_flat = not any(each.reads_nested_columns for each in source_plans)
-        if engine_class.uses_kernel and is_flat and _should_use_kernel(plan, ranking, largest, memory):
+        largest = measure_largest_slice(tally, ranking.class_mapping, keys)
+        if engine_class.uses_kernel and _fits_kernel(plan, ranking, largest, memory) and suits_kernel(source_plans):
             from fourfold.engines.kernel.ranking import rank_in_kernel
 
-            result = rank_in_kernel(source_plans, keys, ranking.reducer, ranking.every_score, tally.rows, memory)
+            result = try_kernel(lambda: rank_in_kernel(source_plans, keys, ranking.reducer, ranking.detail, memory))
             if result is not None:
                 return result
         if largest.rows * _POLARS_BYTES_PER_ROW < memory:
@@ -99,6 +97,12 @@ def _rank_within_memory(plan: ScanPlan, tally: Counts, ranking: RankingSpec, key
 
     with create_spilling_engine(log) as engine:
         return engine.run(_build_ranking_query(read_scored_rows(engine, source_plans, keys), ranking, keys))
+
+
+def widen_score(source_plan: SourcePlan, name: str) -> SourcePlan:
+    """Cast a score to float64, to rank it beside scores of another type."""
+    widened = source_plan.with_columns({name: source_plan.columns[name].cast("float64")})
+    return replace(widened, types={**source_plan.types, name: "float64"})
 
 
 def _plan_sources(plan: ScanPlan, ranking: RankingSpec, keys: Sequence[str]) -> list[SourcePlan]:
@@ -111,9 +115,9 @@ def _plan_sources(plan: ScanPlan, ranking: RankingSpec, keys: Sequence[str]) -> 
     return source_plans
 
 
-def _measure_largest_slice(tally: Counts, ranking: RankingSpec, keys: Sequence[str]) -> _SliceSize:
+def measure_largest_slice(tally: Counts, class_mapping: ClassMapping, keys: Sequence[str]) -> _SliceSize:
     """The most rows, and the most positives, that any slice has."""
-    is_positive = pl.col(LABEL).is_in(ranking.class_mapping.positive)
+    is_positive = pl.col(LABEL).is_in(class_mapping.positive)
     sums = [pl.col(ROWS).sum(), pl.col(ROWS).filter(is_positive).sum().alias("ff_positives")]
     cells = tally.get_table("cells", keys)
     sizes = cells.group_by(cols(keys)).agg(sums) if keys else cells.select(sums)
@@ -121,15 +125,10 @@ def _measure_largest_slice(tally: Counts, ranking: RankingSpec, keys: Sequence[s
     return _SliceSize(rows or 0, positives or 0)
 
 
-def _should_use_kernel(plan: ScanPlan, ranking: RankingSpec, largest: _SliceSize, memory: int) -> bool:
-    sources = plan.log.sources
-    # The kernel would collect a lazy frame whole.
-    has_lazy_frame = any(isinstance(source, FrameSource) and source.is_lazy for source in sources)
-    if has_lazy_frame or not any(map(suits_kernel, sources)):
-        return False
+def _fits_kernel(plan: ScanPlan, ranking: RankingSpec, largest: _SliceSize, memory: int) -> bool:
     is_weighted = plan.spec.weight or plan.spec.count
     bytes_per_row = _KERNEL_BYTES_PER_WEIGHTED_ROW if is_weighted else _KERNEL_BYTES_PER_ROW
-    thresholds = largest.rows if ranking.every_score else largest.positives
+    thresholds: int = ranking.detail.estimate_thresholds(largest.rows, largest.positives)
     return largest.rows * bytes_per_row + thresholds * _KERNEL_BYTES_PER_THRESHOLD < memory / 2
 
 

@@ -1,24 +1,32 @@
 """Two models' predictions side by side, for paired comparisons: from two columns, or from two rows that share an id."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
 
 from fourfold.binding.decision import HighestScore, PredictionColumn
-from fourfold.binding.labels import class_text
+from fourfold.binding.labels import ClassMapping, class_text
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.counts.tally import Counts, sum_duplicate_rows
-from fourfold.engines.exact_ranking import read_scored_rows
+from fourfold.engines.exact_ranking import measure_largest_slice, read_scored_rows, widen_score
+from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import map_distinct_values, name_key_bins, normalize_key_types
 from fourfold.engines.plan import ScanPlan, SourcePlan
-from fourfold.engines.registry import create_engine, create_spilling_engine
+from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
 from fourfold.engines.scan import count_log
-from fourfold.engines.scan_error import SCAN_ERRORS
-from fourfold.errors import FourfoldError
-from fourfold.formulas.columns import LABEL, PREDICTED, ROWS, SCORE, SCORE_OUT_OF_RANGE, WEIGHT
-from fourfold.formulas.paired_intervals import BASELINE_PREDICTED, BASELINE_SCORE
+from fourfold.engines.scan_error import SCAN_ERRORS, ScanError
+from fourfold.errors import FourfoldError, UnreadableFileError
+from fourfold.formulas.columns import ACTUAL, LABEL, PREDICTED, ROWS, SCORE, SCORE_OUT_OF_RANGE, WEIGHT
+from fourfold.formulas.metric import MetricSpec
+from fourfold.formulas.paired_intervals import (
+    BASELINE_PREDICTED,
+    BASELINE_SCORE,
+    compute_paired_ranking,
+    reduce_paired_ranking,
+)
 from fourfold.front_end import format_option, format_options
 from fourfold.inputs.source import Source, get_column_type
 from fourfold.ir.expressions import Expr, any_of, column, count_rows, literal
@@ -36,6 +44,8 @@ WEIGHTS_DIFFER = "ff_weights_differ"  # Whether they differ in weight.
 _BASELINE_OUT_OF_RANGE = "ff_baseline_out_of_range"
 # A rough peak of memory for a join or two rankings in Polars, for each row of the log.
 _POLARS_BYTES_PER_ROW = 500
+# The same for the kernel, for each row of the slice that it is ranking.
+_KERNEL_BYTES_PER_ROW = 150
 
 
 def count_against(plan: ScanPlan, against: str) -> Counts:
@@ -80,6 +90,18 @@ def _bind_dimension(plan: ScanPlan, name: str, resolver: ColumnResolver) -> Type
     return TypedExpr(source_plan.columns[name], source_plan.types[name])
 
 
+@contextmanager
+def _explain_failure() -> Iterator[None]:
+    try:
+        yield
+    except SCAN_ERRORS as error:
+        if isinstance(error, ScanError) and error.file is not None:
+            raise UnreadableFileError(error.file.path, str(error)) from error
+        raise FourfoldError(
+            f"The rows could not be paired: {summarize_error(error)}. Try more {format_option('memory')}."
+        ) from error
+
+
 def _with_keys(plan: ScanPlan, keys: Sequence[KeySpec]) -> ScanPlan:
     return replace(plan, spec=replace(plan.spec, keys=tuple(keys)))
 
@@ -114,6 +136,51 @@ class PairJoin:
             return self._run_on_rows(build_query, scores=scores)
         return self._run_on_rows(lambda rows: build_query(self._join_arms(rows, scores=scores)), scores=scores)
 
+    def rank(self, joint: Counts, keys: Sequence[str], metric_spec: MetricSpec) -> pl.DataFrame:
+        """`compute_paired_ranking` by some keys. `joint` has the pairs' counts."""
+        labels = joint.label_rule.labels
+
+        def build_query(pairs: Query) -> Query:
+            label = column(LABEL).coalesce(column(BASELINE_LABEL)) if BASELINE_LABEL in pairs.names else column(LABEL)
+            return compute_paired_ranking(pairs.add({ACTUAL: labels.binarize(label)}), keys, metric_spec)
+
+        result = self._rank_in_kernel(joint, keys, metric_spec)
+        return self.run(build_query, scores=True) if result is None else result
+
+    def _rank_in_kernel(self, joint: Counts, keys: Sequence[str], metric_spec: MetricSpec) -> pl.DataFrame | None:
+        """Return None where the kernel cannot: it joins no rows, so each must hold both scores."""
+        settings = self.plan.log.settings
+        if self.against is None or not load_engine_class(settings.engine).uses_kernel:
+            return None
+        labels = joint.label_rule.labels
+        source_plans = self._plan_kernel_sources(self.against, labels, keys)
+        fits = measure_largest_slice(joint, labels, keys).rows * _KERNEL_BYTES_PER_ROW < settings.memory_limit / 2
+        if not fits or not suits_kernel(source_plans):
+            return None
+        from fourfold.engines.kernel.ranking import rank_pairs_in_kernel
+
+        reducer = partial(reduce_paired_ranking, metric_spec)
+        with _explain_failure():
+            result = try_kernel(lambda: rank_pairs_in_kernel(source_plans, keys, reducer, settings.memory_limit))
+        return None if result is None else name_key_bins(normalize_key_types(result, keys), self.keys)
+
+    def _plan_kernel_sources(self, against: str, labels: ClassMapping, keys: Sequence[str]) -> list[SourcePlan]:
+        plan = _with_keys(self.plan, self.keys)
+        source_plans = []
+        for source in plan.log.sources:
+            own, baseline = plan.plan_ranking(source, plan.spec.scores[0]), plan.plan_ranking(source, against)
+            columns = {
+                ARM: literal(1).cast("integer"),
+                ACTUAL: labels.binarize(class_text(own.columns[LABEL], own.types[LABEL])),
+                BASELINE_SCORE: baseline.columns[SCORE],
+            }
+            paired = replace(own.with_columns(columns), types={**own.types, BASELINE_SCORE: baseline.types[SCORE]})
+            source_plans.append(paired.select({*keys, ACTUAL, SCORE, BASELINE_SCORE, *self.amounts}))
+        for name in (SCORE, BASELINE_SCORE):
+            if len({source_plan.types[name] for source_plan in source_plans}) > 1:
+                source_plans = [widen_score(source_plan, name) for source_plan in source_plans]
+        return source_plans
+
     def find_first_faulty_id(self) -> pl.DataFrame:
         """The first id that is null or that an arm repeats, if any: its PAIR, ARM and ROWS.
 
@@ -134,15 +201,10 @@ class PairJoin:
         log = self.plan.log
         key_names = [key.name for key in (*self.keys, self.id_key) if key is not None]
         fits_in_memory = self.num_rows * _POLARS_BYTES_PER_ROW <= log.settings.memory_limit
-        try:
-            with create_engine(log) if fits_in_memory else create_spilling_engine(log) as engine:
-                rows = read_scored_rows(engine, self._plan_sources(scores=scores), key_names)
-                result = engine.run(build_query(rows.where(column(ARM).is_not_null())))
-                result = normalize_key_types(result, [*key_names, ARM])
-        except SCAN_ERRORS as error:
-            raise FourfoldError(
-                f"The rows could not be paired: {summarize_error(error)}. Try more {format_option('memory')}."
-            ) from error
+        with _explain_failure(), create_engine(log) if fits_in_memory else create_spilling_engine(log) as engine:
+            rows = read_scored_rows(engine, self._plan_sources(scores=scores), key_names)
+            result = engine.run(build_query(rows.where(column(ARM).is_not_null())))
+            result = normalize_key_types(result, [*key_names, ARM])
         return name_key_bins(result, self.keys)
 
     def _plan_sources(self, *, scores: bool) -> list[SourcePlan]:

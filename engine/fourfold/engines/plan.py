@@ -51,7 +51,7 @@ from fourfold.formulas.columns import (
     TRUE_CLASS_RANK,
     WEIGHT,
 )
-from fourfold.formulas.probability import calibration_bin, is_probability, score_terms
+from fourfold.formulas.probability import calibration_bin, is_probability, score_terms, search_calibration_bin
 from fourfold.inputs.formats.staged import REPEATS
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import ColumnType, LocalSource, Source
@@ -81,6 +81,7 @@ class SourcePlan:
         types: The type of each dimension.
         where: The condition that a row must pass to be counted.
         lookup: The threshold table to join, where an expression reads THRESHOLD.
+        probability: The score, where the amounts include its `score_terms`. The kernel sums all those in one loop.
     """
 
     source: Source
@@ -88,6 +89,12 @@ class SourcePlan:
     types: Mapping[str, ColumnType] = field(default_factory=dict)
     where: Expr | None = None
     lookup: ThresholdLookup | None = None
+    probability: Expr | None = None
+
+    @property
+    def conditions(self) -> list[Expr]:
+        """The conditions that `where` joins by AND."""
+        return [] if self.where is None else self.where.conjuncts()
 
     @property
     def input_columns(self) -> list[str]:
@@ -240,10 +247,11 @@ class ScanPlan:
         if "scores" in self.tables:
             dimensions[SCORE] = self._bind_score_bin(scores[0], runs_sql=runs_sql)
         if "bands" in self.tables or "top" in self.tables:
-            dimensions |= self._bind_calibration_dimensions(scores[0], class_scores)
+            dimensions |= self._bind_calibration_dimensions(scores[0], class_scores, runs_sql=runs_sql)
             terms = score_terms(scores[0].expr) if class_scores is None else class_scores.terms()
             amounts |= _apply_weights(terms, amounts)
-        return _build_source_plan(resolver, dimensions, amounts, lookup)
+        probability = scores[0].expr if SCORE_SUM in amounts and class_scores is None else None
+        return replace(_build_source_plan(resolver, dimensions, amounts, lookup), probability=probability)
 
     def plan_ranking(self, source: Source, score: str) -> SourcePlan:
         """The keys, the label and the weights on one source, with the exact value of `score` as SCORE."""
@@ -364,11 +372,14 @@ class ScanPlan:
             return Binning(tuple(sorted(self.stats.thresholds)), is_float32)
         return get_grid_binning(self.spec.score_digits, is_float32=is_float32)
 
-    def _bind_calibration_dimensions(self, score: TypedExpr, class_scores: ClassScores | None) -> dict[str, TypedExpr]:
+    def _bind_calibration_dimensions(
+        self, score: TypedExpr, class_scores: ClassScores | None, *, runs_sql: bool
+    ) -> dict[str, TypedExpr]:
         """CALIBRATION_BIN, and with a score for each class also TRUE_CLASS_RANK."""
         bins = self.spec.calibration_bins or 1
         if class_scores is None:
-            exprs = {CALIBRATION_BIN: for_score_type(score, lambda dtype: calibration_bin(score.expr, dtype, bins))}
+            find_bin = calibration_bin if runs_sql else search_calibration_bin
+            exprs = {CALIBRATION_BIN: for_score_type(score, lambda dtype: find_bin(score.expr, dtype, bins))}
         else:
             exprs = class_scores.dimensions(bins)
         return {name: TypedExpr(expr, "integer") for name, expr in exprs.items()}

@@ -36,7 +36,7 @@ class PolarsEngine(Engine):
     def count_tables(self, source_plan: SourcePlan, tables: Sequence[Aggregation]) -> list[pl.DataFrame]:
         source = source_plan.source
         try:
-            if is_bit_count(source_plan, tables):
+            if _is_bit_count(source_plan, tables):
                 return [_count_bits(to_lazy_frame(self.read_rows(source_plan)), tables[0].dimensions)]
             return _count_by_grouping(source_plan, tables)
         except _TooManyRowsError:
@@ -99,7 +99,7 @@ def _find_categorical_columns(source_plan: SourcePlan) -> set[str]:
     return {name for dimension, name in text_columns.items() if sample[dimension].n_unique() <= _MAX_CATEGORIES}
 
 
-def is_bit_count(source_plan: SourcePlan, tables: Sequence[Aggregation]) -> bool:
+def _is_bit_count(source_plan: SourcePlan, tables: Sequence[Aggregation]) -> bool:
     """Whether all there is to count is two boolean columns, with no key, weight or filter."""
     if len(tables) != 1 or len(tables[0].dimensions) != 2 or source_plan.where is not None:
         return False

@@ -22,11 +22,11 @@ from fourfold.counts.tally import (
 )
 from fourfold.engines.base import Engine
 from fourfold.engines.cardinality import CardinalityGuard, check_class_limit, check_estimated_limits, check_slice_limit
+from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import map_distinct_values, normalize_key_types
 from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan
-from fourfold.engines.polars_engine import is_bit_count
 from fourfold.engines.registry import create_engine
-from fourfold.engines.scan_error import POLARS_ERRORS, SCAN_ERRORS, ScanError
+from fourfold.engines.scan_error import POLARS_ERRORS, SCAN_ERRORS, ScanError, skip_damaged_files
 from fourfold.engines.score_check import warn_of_misread_score, warn_of_reversed_flags
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import (
@@ -41,18 +41,13 @@ from fourfold.formulas.columns import (
     WEIGHT,
 )
 from fourfold.front_end import format_option
-from fourfold.inputs.source import FileSource, FrameSource, LocalSource, Source
+from fourfold.inputs.source import LocalSource, Source
 from fourfold.inputs.spark_int96 import OVERFLOWED_BEFORE_YEAR
 from fourfold.ir.expressions import Expr, column
 from fourfold.ir.to_polars import to_lazy_frame
 from fourfold.notes import warn
 from fourfold.phrases import summarize_error
 from fourfold.progress import report_progress
-
-# Under these sizes, importing Arrow and NumPy, or opening each file from Python, costs more than the kernel saves.
-KERNEL_LOG_BYTES = 4 << 20
-KERNEL_FILE_BYTES = 128 << 10
-KERNEL_FRAME_ROWS = 1 << 19
 
 
 def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tuple[str, ...]]] | None = None) -> Counts:
@@ -128,7 +123,7 @@ def _count_sources(plan: ScanPlan, aggregations: Mapping[TableId, Aggregation]) 
                 return [_count_source(plan, engine, source, aggregations) for source in log.sources]
             except SCAN_ERRORS as error:
                 _check_weights(plan)
-                if not log.repair_files() and not log.skip_damaged_files():
+                if not log.repair_files() and not skip_damaged_files(log, error):
                     raise FourfoldError(f"The log could not be counted: {summarize_error(error)}.") from error
 
 
@@ -153,8 +148,10 @@ def _count_source(
 
     report_progress("Counting")
     counts = None
-    if engine.uses_kernel:
-        counts = _try_kernel(source_plan, tables, CardinalityGuard(source_plan, groupings, max_slices))
+    if engine.uses_kernel and suits_kernel([source_plan]):
+        from fourfold.engines.kernel.counting import count_in_kernel
+
+        counts = try_kernel(lambda: count_in_kernel(source_plan, tables, CardinalityGuard(groupings, max_slices)))
     if counts is None:
         # A distributed engine checks the limits on its cluster, before it collects.
         if not engine.is_distributed:
@@ -164,37 +161,6 @@ def _count_source(
         table_id: _to_tally_table(table, plan, source_plan)
         for table_id, table in zip(aggregations, counts, strict=True)
     }
-
-
-def suits_kernel(source: Source) -> bool:
-    """Whether a source is a dataframe in memory or a set of files, and large enough for the kernel to pay."""
-    match source:
-        case FrameSource(frame=pl.DataFrame() as frame):
-            return frame.height >= KERNEL_FRAME_ROWS
-        case FileSource():
-            return source.total_bytes >= max(KERNEL_LOG_BYTES, KERNEL_FILE_BYTES * len(source.files))
-    return False
-
-
-def _try_kernel(
-    source_plan: SourcePlan, tables: Sequence[Aggregation], guard: CardinalityGuard
-) -> list[pl.DataFrame] | None:
-    """Count in the kernel, or return None where it cannot, or would be slower than Polars."""
-    if (
-        not suits_kernel(source_plan.source)
-        or source_plan.reads_nested_columns
-        or source_plan.staged_columns
-        or source_plan.lookup is not None
-        or is_bit_count(source_plan, tables)
-    ):
-        return None
-    from fourfold.engines.kernel import count_in_kernel
-
-    try:
-        return count_in_kernel(source_plan, tables, guard)
-    except pl.exceptions.InvalidOperationError:
-        # The kernel evaluates expressions before it filters, so it may fail on a row that does not count.
-        return None
 
 
 def _to_tally_table(table: pl.DataFrame, plan: ScanPlan, source_plan: SourcePlan) -> pl.DataFrame:

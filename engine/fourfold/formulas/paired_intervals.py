@@ -1,8 +1,8 @@
 """Paired comparison of two models on the same rows: the cell rule on their joint cells, and DeLong's test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from fourfold.formulas.binary import SQUARED_CELLS, cells_with_variance, count_log_rows, row_squared_weight, row_weight
 from fourfold.formulas.columns import ACTUAL, CELLS, FLAGGED, SCORE, SQUARED_WEIGHT
@@ -23,6 +23,22 @@ BROKE = "ff_broke"
 VARIANCE = "ff_paired_variance"
 
 _PLACEMENT_DIFFERENCE = Column("ff_placement_difference")
+
+
+class PlacementMoments(NamedTuple):
+    """Sums over the rows of one class, of the difference d between a row's placement values under the two scores."""
+
+    weight: Column
+    squared_weight: Column
+    weighted_difference: Column  # The sum of weight * d.
+    first_moment: Column  # The sum of weight^2 * d.
+    second_moment: Column  # The sum of weight^2 * d^2.
+
+
+POSITIVE_MOMENTS = PlacementMoments(*(Column(f"ff_positive_{name}") for name in PlacementMoments._fields))
+NEGATIVE_MOMENTS = PlacementMoments(*(Column(f"ff_negative_{name}") for name in PlacementMoments._fields))
+# Takes the candidate's and the baseline's threshold counts, each slice's moments, and the keys.
+PairReducer: TypeAlias = Callable[[Query, Query, Query, Sequence[str]], Query]
 
 
 class _JointCell(NamedTuple):
@@ -110,13 +126,20 @@ def compute_paired_ranking(pairs: Query, keys: Sequence[str], metric_spec: Metri
     placed = _join_placements(placed, baseline_counts, keys, BASELINE_SCORE)
     difference = _placement(SCORE) - _placement(BASELINE_SCORE)
     differences = placed.add({_PLACEMENT_DIFFERENCE.name: difference}).with_title("placement_differences")
-    variance = _class_variance(scored, actual) + _class_variance(scored, ~actual)
+    sums = _sum_moments(scored, actual, POSITIVE_MOMENTS) | _sum_moments(scored, ~actual, NEGATIVE_MOMENTS)
+    return reduce_paired_ranking(metric_spec, candidate_counts, baseline_counts, differences.group(keys, sums), keys)
 
+
+def reduce_paired_ranking(
+    metric_spec: MetricSpec, candidate_counts: Query, baseline_counts: Query, moments: Query, keys: Sequence[str]
+) -> Query:
+    """The last step of `compute_paired_ranking`, which needs no rows. Given the metrics, it is a `PairReducer`."""
+    variance = _class_variance(POSITIVE_MOMENTS) + _class_variance(NEGATIVE_MOMENTS)
     metrics = metric_spec.filter_family("ranking")
     candidate_values = {metric.name: metric.formula(THRESHOLD_COUNTS) for metric in metrics}
     baseline_values = {baseline_column(metric): metric.formula(THRESHOLD_COUNTS) for metric in metrics}
     return (
-        differences.group(keys, {VARIANCE: variance})
+        moments.select(keys, {VARIANCE: variance})
         .join(candidate_counts.group(keys, candidate_values), keys)
         .join(baseline_counts.group(keys, baseline_values), keys)
     )
@@ -136,15 +159,18 @@ def _placement(score: str) -> Expr:
     return when(column(ACTUAL), column(f"{score}_if_positive"), column(f"{score}_if_negative"))
 
 
-def _class_variance(scored: Query, is_in_class: Expr) -> Expr:
-    """The variance of the mean difference in placement values, over the rows of one class."""
+def _sum_moments(scored: Query, is_in_class: Expr, moments: PlacementMoments) -> dict[str, Expr]:
     difference = _PLACEMENT_DIFFERENCE
     weight, squares = row_weight(scored), row_squared_weight(scored)
-    total_weight, total_squares = weight.sum(is_in_class), squares.sum(is_in_class)
-    mean = (weight * difference).sum(is_in_class) / total_weight
-    first_moment = (squares * difference).sum(is_in_class)
-    second_moment = (squares * difference.squared()).sum(is_in_class)
-    squared_deviations = second_moment - 2 * mean * first_moment + mean.squared() * total_squares
+    terms = (weight, squares, weight * difference, squares * difference, squares * difference.squared())
+    return {moment.name: term.sum(is_in_class) for moment, term in zip(moments, terms, strict=True)}
+
+
+def _class_variance(moments: PlacementMoments) -> Expr:
+    """The variance of the mean difference in placement values, over the rows of one class."""
+    weight, squared_weight, weighted_difference, first_moment, second_moment = moments
+    mean = weighted_difference / weight
+    squared_deviations = second_moment - 2 * mean * first_moment + mean.squared() * squared_weight
     # For a constant difference, the subtraction leaves only rounding error.
     squared_deviations = when(squared_deviations > 1e-12 * second_moment, squared_deviations, 0.0)
-    return variance_of_mean(squared_deviations, total_weight, total_squares)
+    return variance_of_mean(squared_deviations, weight, squared_weight)

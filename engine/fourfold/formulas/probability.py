@@ -1,5 +1,6 @@
 """Metrics that read a score as a probability, computed from sums per calibration bin, and top-k accuracy."""
 
+import math
 import sys
 from collections.abc import Sequence
 
@@ -27,7 +28,7 @@ from fourfold.formulas.intervals import (
     wilson_interval,
 )
 from fourfold.formulas.metric import CalibrationBins, Metric, MetricSpec
-from fourfold.ir.expressions import DataType, Expr, case, column, greatest, least, when
+from fourfold.ir.expressions import DataType, Expr, case, column, greatest, least, to_float32, when
 from fourfold.ir.queries import Query
 
 CALIBRATION_BINS = CalibrationBins()
@@ -35,10 +36,12 @@ CALIBRATION_BINS = CalibrationBins()
 
 # A score that passes 0 or 1 by no more than 1e-4 is a probability with a rounding error. The rest is for float32.
 _ROUNDING_ERROR = 1.001e-4
+LOWEST_PROBABILITY, HIGHEST_PROBABILITY = -_ROUNDING_ERROR, 1 + _ROUNDING_ERROR
+SMALLEST_LIKELIHOOD = sys.float_info.epsilon
 
 
 def is_probability(score: Expr) -> Expr:
-    return (score >= -_ROUNDING_ERROR) & (score <= 1 + _ROUNDING_ERROR)
+    return (score >= LOWEST_PROBABILITY) & (score <= HIGHEST_PROBABILITY)
 
 
 def clip_probability(score: Expr) -> Expr:
@@ -48,7 +51,7 @@ def clip_probability(score: Expr) -> Expr:
 
 def log_loss_term(probability: Expr) -> Expr:
     """A row's log loss. As in scikit-learn it is capped at about 36, so one confident error leaves a finite mean."""
-    return when(probability.is_not_null(), -greatest(probability, sys.float_info.epsilon).ln())
+    return when(probability.is_not_null(), -greatest(probability, SMALLEST_LIKELIHOOD).ln())
 
 
 def score_terms(score: Expr) -> dict[str, Expr]:
@@ -70,6 +73,14 @@ def calibration_bin(score: Expr, dtype: DataType, bins: int) -> Expr:
         nearest_edge = nearest_edge.cast(dtype)
     bin_index = least(greatest(nearest_edge_index - when(score > nearest_edge, 0.0, 1.0), 0.0), bins - 1.0)
     return case((is_probability(score), bin_index), (score.is_not_null(), float(NOT_A_PROBABILITY))).cast("integer")
+
+
+def search_calibration_bin(score: Expr, dtype: DataType, bins: int) -> Expr:
+    """`calibration_bin` as a search among the edges, which SQL cannot do and the kernel does fastest."""
+    edges = (to_float32(index / bins) if dtype == "float32" else index / bins for index in range(1, bins))
+    bin_index = score.cast("float64").bin_index(tuple(math.nextafter(edge, math.inf) for edge in edges))
+    inside = bin_index.cast("integer") if bins > 1 else 0
+    return case((is_probability(score), inside), (score.is_not_null(), NOT_A_PROBABILITY)).cast("integer")
 
 
 def sum_calibration_bins(binned: Query, keys: Sequence[str]) -> Query:

@@ -1,6 +1,8 @@
 """Ranking metrics, computed from the counts at each threshold. Curves and threshold searches use the same table."""
 
 from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
 
 from fourfold.formulas.binary import SQUARED_CELLS, remaining_weight, row_weight
 from fourfold.formulas.columns import ACTUAL, CELLS, SCORE, SQUARED_WEIGHT
@@ -18,6 +20,24 @@ SUPPORT = "ff_support"
 
 _AUC = Column("ff_auc")
 _AUC_VARIANCE = Column("ff_variance")
+
+
+class ThresholdDetail(IntEnum):
+    """At which of a slice's scores a calculation needs the threshold counts. An engine may give it more.
+
+    AT_POSITIVES: The highest score, and those that a positive has. Ranking metrics need no others.
+    AT_CORNERS: Also the first false positive, and the lowest of each run of scores that only negatives have, whose row
+        holds all the run's negatives. These are the corners of the ROC curve, and every row is in them.
+    AT_EVERY_SCORE: All.
+    """
+
+    AT_POSITIVES = 0
+    AT_CORNERS = 1
+    AT_EVERY_SCORE = 2
+
+    def estimate_thresholds(self, rows: Any, positives: Any) -> Any:
+        """About how many thresholds a slice has at most. It takes numbers or arrays of them."""
+        return (positives + 1, 2 * positives + 3, rows)[self]
 
 
 def count_at_thresholds(scored: Query, keys: Sequence[str]) -> Query:

@@ -218,6 +218,10 @@ class Log:
                 check_data(file, self.column_filter)
             except UnreadableFileError as error:
                 self.skip_file(file, error)
+        self.drop_skipped_files()
+        return len(self.skipped) > skipped_before
+
+    def drop_skipped_files(self) -> None:
         remaining = []
         for source in self.sources:
             if not isinstance(source, FileSource):
@@ -227,7 +231,6 @@ class Log:
         if not remaining:
             raise NoReadableFilesError
         self.sources[:] = remaining  # In place, so that the logs which share these sources drop the files too.
-        return len(self.skipped) > skipped_before
 
 
 def _describe_missing_header(names: Sequence[str]) -> str | None:

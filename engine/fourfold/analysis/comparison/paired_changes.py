@@ -6,7 +6,6 @@ DeLong's test for correlated curves. Where neither applies, the wider interval o
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -30,9 +29,9 @@ from fourfold.analysis.comparison.pairs import PARTNER_ARM, Pairs
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.binding.labels import THRESHOLD_CLASSES
 from fourfold.binding.task import Binary
-from fourfold.engines.pair_join import ARM, BASELINE_LABEL
+from fourfold.engines.pair_join import ARM
 from fourfold.formulas.binary import sum_cells
-from fourfold.formulas.columns import ACTUAL, FLAGGED, GROUPING, LABEL, PREDICTED
+from fourfold.formulas.columns import FLAGGED, GROUPING, PREDICTED
 from fourfold.formulas.intervals import NO_INTERVAL, margin_high, margin_low
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.formulas.paired_intervals import (
@@ -43,10 +42,8 @@ from fourfold.formulas.paired_intervals import (
     VARIANCE,
     baseline_column,
     compute_paired_margins,
-    compute_paired_ranking,
 )
 from fourfold.ir.expressions import column
-from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import collect, cols, from_frame, join_nulls_equal, to_polars_expr
 from fourfold.notes import note
 
@@ -144,17 +141,8 @@ def _apply_cell_rule(joint: SlicedCounts, metrics: Sequence[Metric], z: float) -
 
 def _rank_pairs(pairs: Pairs, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
     """Rank both scores exactly. Each slice gets the metrics of both, and the VARIANCE of the difference in AUC."""
-
-    def build_query(keys: Sequence[str], rows: Query) -> Query:
-        label = column(LABEL)
-        if BASELINE_LABEL in rows.names:
-            label = label.coalesce(column(BASELINE_LABEL))
-        return compute_paired_ranking(
-            rows.add({ACTUAL: pairs.joint.label_rule.labels.binarize(label)}), keys, metric_spec
-        )
-
     rankings = [
-        pairs.join.run(partial(build_query, keys), scores=True).with_columns(pl.lit(name).alias(GROUPING))
+        pairs.join.rank(pairs.joint, keys, metric_spec).with_columns(pl.lit(name).alias(GROUPING))
         for name, keys in counts.groupings.items()
     ]
     return pl.concat(rankings, how="diagonal_relaxed")

@@ -1,160 +1,168 @@
 """Exact ranking without sorting the whole log.
 
-Each row group is put in order of slice and class as it is read, which leaves only the scores in memory. Each slice is
-then gathered and sorted on its own, in cache, and its positives are located among its negatives by binary search.
+The scores are put in order of slice and class as they are read. Each group is then sorted by itself, in cache, and one
+merge of a slice's two groups gives its threshold counts. Polars computes the metrics from those, a block at a time.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from fourfold.engines.base import ThresholdReducer
-from fourfold.engines.kernel.dict_column import Array
-from fourfold.engines.kernel.readers import ReadJob, create_reader
-from fourfold.engines.kernel.sorted_runs import SliceEncoder, SortedRun, find_run_starts, sort_batch
-from fourfold.engines.kernel.threshold_counts import SLICE_CODE, count_block_thresholds
+from fourfold.engines.kernel import rank_loops
+from fourfold.engines.kernel.dictionary import Array
+from fourfold.engines.kernel.scattering import (
+    GroupedRows,
+    choose_column_types,
+    keep_labelled_rows,
+    measure_slices,
+    read_grouped_rows,
+)
 from fourfold.engines.kernel.workers import run_on_all_cores
 from fourfold.engines.plan import SourcePlan
-from fourfold.formulas.columns import ROWS, SCORE, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.columns import SCORE, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.paired_intervals import BASELINE_SCORE, NEGATIVE_MOMENTS, POSITIVE_MOMENTS, PairReducer
+from fourfold.formulas.ranking import NEGATIVE_SQUARES, POSITIVE_SQUARES, THRESHOLD_COUNTS, ThresholdDetail
+from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import collect, from_frame
 
-# A slice of this many rows is a block of its own. Smaller ones share blocks.
-BLOCK_ROWS = 1 << 14
-# Threshold counts wait until they have this many rows, which repay a Polars query.
-_MIN_ROWS_TO_REDUCE = 1 << 18
-_ALL_SLICES = range(2**30)
+# Slices are ranked in blocks of about this many thresholds, which repay a Polars query and take little memory.
+BLOCK_THRESHOLDS = 1 << 17
+# And of about this many rows at most, so that both cores have work.
+_BLOCK_ROWS = 1 << 21
+
+_SLICE = "ff_slice_number"
+_COUNT_NAMES = (*(count.name for count in THRESHOLD_COUNTS), POSITIVE_SQUARES, NEGATIVE_SQUARES)
 
 
 def rank_in_kernel(
-    source_plans: Sequence[SourcePlan],
+    plans: Sequence[SourcePlan], keys: Sequence[str], reducer: ThresholdReducer, detail: ThresholdDetail, memory: int
+) -> pl.DataFrame | None:
+    """What `reducer` makes of each slice's threshold counts, or None where no row has a label."""
+
+    def rank_block(block: GroupedRows) -> Query:
+        return reducer(_count_thresholds(_sort_groups(block, SCORE, in_place=True).rows, detail), [_SLICE])
+
+    return _rank_blocks(plans, keys, rank_block, detail, memory)
+
+
+def rank_pairs_in_kernel(
+    plans: Sequence[SourcePlan], keys: Sequence[str], reducer: PairReducer, memory: int
+) -> pl.DataFrame | None:
+    """The same for rows that also have a BASELINE_SCORE, with the moments of the difference in placement values."""
+
+    def rank_block(block: GroupedRows) -> Query:
+        threshold_counts = []
+        differences = np.zeros(len(block.columns[SCORE]))
+        for name, add in ((SCORE, np.add), (BASELINE_SCORE, np.subtract)):
+            rows, order = _sort_groups(block, name, in_place=False)
+            others_above = np.zeros(len(differences))
+            threshold_counts.append(_count_thresholds(rows, ThresholdDetail.AT_POSITIVES, others_above))
+            add.at(differences, order, others_above)
+        return reducer(threshold_counts[0], threshold_counts[1], _sum_moments(block, differences), [_SLICE])
+
+    return _rank_blocks(plans, keys, rank_block, ThresholdDetail.AT_EVERY_SCORE, memory)
+
+
+def _rank_blocks(
+    plans: Sequence[SourcePlan],
     keys: Sequence[str],
-    reducer: ThresholdReducer,
-    every_score: bool,
-    num_rows: int,
+    rank_block: Callable[[GroupedRows], Query],
+    detail: ThresholdDetail,
     memory: int,
 ) -> pl.DataFrame | None:
-    """What `reducer` makes of each slice's threshold counts, or None where no row has both a label and a score.
-
-    If the scores of all `num_rows` would take over half of `memory`, the log is read in passes, for some slices each.
-    """
-    reader = _RunReader(source_plans, keys)
-    max_rows = memory // 2 // _estimate_row_bytes(source_plans)
-    passes = [_ALL_SLICES] if num_rows <= max_rows else _split_slices(reader.count_slice_rows(), max_rows)
-    frames = []
-    for wanted in passes:
-        frames += _rank_runs(reader.read_runs(wanted), reader.slices, reducer, every_score)
-    if not frames:
+    """If the rows would take over half of `memory`, the log is read in passes, for some slices each."""
+    plans = [keep_labelled_rows(plan) for plan in plans]
+    slices = measure_slices(plans, keys)
+    if slices is None:
         return None
-    result = pl.concat(frames)
-    if keys:
-        result = result.hstack(reader.slices.decode(result[SLICE_CODE]))
-    return result.drop(SLICE_CODE)
+    negatives, positives = slices.sizes.reshape(-1, 2).T
+    rows = negatives + positives
+    work = np.maximum(detail.estimate_thresholds(rows, positives) / BLOCK_THRESHOLDS, rows / _BLOCK_ROWS)
+    row_bytes = sum(dtype.itemsize for dtype in choose_column_types(plans[0]).values())
+
+    def rank_pass(wanted: range) -> list[pl.DataFrame]:
+        grouped = read_grouped_rows(plans, keys, slices, wanted)
+
+        def add_result(results: list[pl.DataFrame], block: range) -> None:
+            results.append(collect(rank_block(grouped.select(block))))
+
+        by_worker = run_on_all_cores(_split_slices(wanted, work), list, add_result, "Ranking")
+        return [frame for results in by_worker for frame in results]
+
+    passes = _split_slices(range(len(rows)), rows * row_bytes / (memory / 2))
+    result = pl.concat([frame for wanted in passes for frame in rank_pass(wanted)])
+    numbers = result[_SLICE].to_numpy()
+    key_values = [key._replace(codes=key.codes[numbers]).decode() for key in slices.keys]
+    return result.drop(_SLICE).hstack([values.alias(name) for name, values in zip(keys, key_values, strict=True)])
 
 
-def _estimate_row_bytes(source_plans: Sequence[SourcePlan]) -> int:
-    score_bytes = 4 if all(plan.types[SCORE] == "float32" for plan in source_plans) else 8
-    return score_bytes + 8 * len({ROWS, WEIGHT, SQUARED_WEIGHT} & source_plans[0].columns.keys())
+def _split_slices(slices: range, costs: Array) -> list[range]:
+    """Cut slices into ranges that cost about 1 each. A slice that costs that much is a range of its own."""
+    costs = costs[slices.start : slices.stop]
+    large = np.flatnonzero(costs >= 1)
+    crossings = np.flatnonzero(np.diff(costs.cumsum().astype(np.int64))) + 1
+    bounds = sorted({0, len(costs), *crossings.tolist(), *large.tolist(), *(large + 1).tolist()})
+    return [slices[start:end] for start, end in pairwise(bounds)]
 
 
-class _RunReader:
-    """Reads a log's sources as sorted runs, as many times as it is asked to."""
-
-    def __init__(self, source_plans: Sequence[SourcePlan], keys: Sequence[str]) -> None:
-        self.slices = SliceEncoder(keys)
-        self._readers = [create_reader(plan) for plan in source_plans]
-
-    def read_runs(self, wanted: range) -> list[SortedRun]:
-        """A run for each batch, with the rows of the wanted slices."""
-
-        def add_runs(runs: list[SortedRun], read_batches: ReadJob) -> None:
-            runs.extend(sort_batch(batch, self.slices, wanted, sizes_only=False) for batch in read_batches())
-
-        last_reader = self._readers[-1]
-        by_worker = run_on_all_cores(self._iter_jobs(), list, add_runs, "Ranking", lambda: last_reader.fraction_done)
-        return [run for runs in by_worker for run in runs]
-
-    def count_slice_rows(self) -> Array:
-        """How many rows each slice has to rank. No scores are kept."""
-
-        def add_sizes(sizes: _SliceSizes, read_batches: ReadJob) -> None:
-            runs = [sort_batch(batch, self.slices, _ALL_SLICES, sizes_only=True) for batch in read_batches()]
-            sizes.add(_count_slice_rows(runs, self.slices))
-
-        by_worker = run_on_all_cores(self._iter_jobs(), _SliceSizes, add_sizes, "Ranking")
-        total = np.zeros(self.slices.num_slices, np.int64)
-        for sizes in by_worker:
-            total[: len(sizes.rows)] += sizes.rows
-        return total
-
-    def _iter_jobs(self) -> Iterator[ReadJob]:
-        for reader in self._readers:
-            yield from reader.iter_jobs()
+class _Sorted(NamedTuple):
+    rows: GroupedRows
+    order: Array
 
 
-@dataclass
-class _SliceSizes:
-    """A running count of each slice's rows, by its code."""
-
-    rows: Array = field(default_factory=lambda: np.zeros(0, np.int64))
-
-    def add(self, rows: Array) -> None:
-        """Add counts that have at least as many slices as were seen before. Their array is taken over."""
-        rows[: len(self.rows)] += self.rows
-        self.rows = rows
-
-
-def _count_slice_rows(runs: Sequence[SortedRun], slices: SliceEncoder) -> Array:
-    sizes = np.zeros(slices.num_slices, np.int64)
-    for run in runs:
-        np.add.at(sizes, run.groups >> 1, np.diff(run.starts).astype(np.int64))
-    return sizes
+def _sort_groups(block: GroupedRows, score: str, *, in_place: bool) -> _Sorted:
+    """The rows with each group sorted by one of the scores, as SCORE. A sort in place gives no order."""
+    scores = block.columns[score]
+    amounts = {name: values for name, values in block.columns.items() if name in (WEIGHT, SQUARED_WEIGHT)}
+    if in_place and not amounts:
+        rank_loops.sort_groups(scores, block.starts, block.ends)
+        return _Sorted(block, np.empty(0, np.intp))
+    order = rank_loops.argsort_groups(scores, block.starts, block.ends)
+    columns = {name: values.take(order) for name, values in {SCORE: scores, **amounts}.items()}
+    return _Sorted(GroupedRows(block.slices, block.starts, block.ends, columns), order)
 
 
-def _split_slices(sizes: Array, target_rows: int) -> list[range]:
-    """Ranges of slices with about `target_rows` rows each. A slice of that many is a range of its own."""
-    range_indices = np.cumsum(sizes) // target_rows
-    large = np.flatnonzero(sizes >= target_rows)
-    bounds = np.unique(np.concatenate([find_run_starts(range_indices), large, large + 1, [len(sizes)]])).tolist()
-    return [range(start, end) for start, end in pairwise(bounds) if sizes[start:end].any()]
+def _count_thresholds(rows: GroupedRows, detail: ThresholdDetail, others_above: Array | None = None) -> Query:
+    columns = rows.columns
+    slices, scores, counts = rank_loops.count_thresholds(
+        columns[SCORE], columns.get(WEIGHT), columns.get(SQUARED_WEIGHT), rows.starts, rows.ends, detail, others_above
+    )
+    slices += rows.slices.start
+    frame = pl.DataFrame({_SLICE: slices, SCORE: scores, **dict(zip(_COUNT_NAMES, counts, strict=False))})
+    return from_frame(frame.set_sorted(_SLICE))
 
 
-@dataclass
-class _BufferedReducer:
-    """One worker's results, and the threshold counts that wait to be reduced."""
+def _sum_moments(block: GroupedRows, differences: Array) -> Query:
+    """Each slice's `PlacementMoments`, from each row's difference in the weight of the other class above it."""
+    weights = block.columns.get(WEIGHT)
+    squares = block.columns.get(SQUARED_WEIGHT, weights)
+    sizes = block.ends - block.starts
+    bounds = np.column_stack([block.starts, block.ends]).ravel()
 
-    reducer: ThresholdReducer
-    pending: list[dict[str, Array]] = field(default_factory=list)
-    results: list[pl.DataFrame] = field(default_factory=list)
+    def sum_groups(values: Array | None, factors: Array | None = None) -> Array:
+        if values is None:
+            return sizes.astype(float)
+        # The extra item lets the last group end at the last row. Every second sum is of the gap between two groups.
+        terms = np.append(values if factors is None else values * factors, 0.0)
+        return np.where(sizes > 0, np.add.reduceat(terms, bounds)[::2], 0.0)
 
-    def add(self, threshold_counts: dict[str, Array]) -> None:
-        self.pending.append(threshold_counts)
-        if sum(len(counts[SLICE_CODE]) for counts in self.pending) >= _MIN_ROWS_TO_REDUCE:
-            self.flush()
-
-    def flush(self) -> None:
-        if not self.pending:
-            return
-        columns = {name: np.concatenate([counts[name] for counts in self.pending]) for name in self.pending[0]}
-        self.results.append(collect(self.reducer(from_frame(pl.DataFrame(columns)), [SLICE_CODE])))
-        self.pending = []
-
-
-def _rank_runs(
-    runs: Sequence[SortedRun], slices: SliceEncoder, reducer: ThresholdReducer, every_score: bool
-) -> list[pl.DataFrame]:
-    """Rank the slices in the runs, a block at a time on each core."""
-    blocks = _split_slices(_count_slice_rows(runs, slices), BLOCK_ROWS)
-    block_groups = np.array([[2 * block.start, 2 * block.stop] for block in blocks], np.uint32)
-    group_bounds = np.array([run.groups.searchsorted(block_groups) for run in runs], np.int32)
-    group_bounds = group_bounds.reshape(len(runs), len(blocks), 2)
-
-    def rank_block(worker: _BufferedReducer, index: int) -> None:
-        worker.add(count_block_thresholds(runs, group_bounds[:, index], blocks[index], every_score))
-
-    workers = run_on_all_cores(range(len(blocks)), lambda: _BufferedReducer(reducer), rank_block, "Ranking")
-    for worker in workers:
-        worker.flush()
-    return [frame for worker in workers for frame in worker.results]
+    with np.errstate(all="ignore"):  # The gaps hold arbitrary numbers.
+        weight = sum_groups(weights)
+        # A placement value is the share of the positives above a negative, or of the negatives not above a positive.
+        other_weight = (weight.reshape(-1, 2)[:, ::-1] * [1, -1]).ravel()
+        scale = np.where(other_weight == 0, np.nan, 1 / other_weight)
+        moments = [
+            weight,
+            sum_groups(squares),
+            sum_groups(differences, weights) * scale,
+            sum_groups(differences, squares) * scale,
+            sum_groups(differences**2, squares) * scale**2,
+        ]
+    columns = {_SLICE: np.arange(block.slices.start, block.slices.stop, dtype=np.uint32)}
+    for first_group, names in enumerate((NEGATIVE_MOMENTS, POSITIVE_MOMENTS)):
+        columns |= {name.name: moment[first_group::2] for name, moment in zip(names, moments, strict=True)}
+    return from_frame(pl.DataFrame(columns, nan_to_null=True).filter(sizes[::2] + sizes[1::2] > 0))

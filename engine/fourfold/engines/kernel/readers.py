@@ -1,44 +1,54 @@
-"""Reading a source in batches: a row group of a file, or a range of a dataframe's rows."""
+"""Reading a source in batches. A source is cut into jobs, and each worker reads its jobs with decoders of its own."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fourfold.engines.kernel.batch import BATCH_ROWS, Batch
-from fourfold.engines.kernel.statistics import ValueRange, parse_comparison, read_value_range
+from fourfold.engines.kernel import arrow_columns
+from fourfold.engines.kernel.arrow_columns import RowGroup
+from fourfold.engines.kernel.batch import Batch
+from fourfold.engines.kernel.chunks import Chunk, ColumnReader, Leaf, find_leaf, locate_chunk
+from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary
+from fourfold.engines.kernel.statistics import ValueRange, is_monotone, parse_comparison, read_value_range
 from fourfold.engines.plan import SourcePlan
 from fourfold.engines.scan_error import ScanError
-from fourfold.inputs.files import LogFile
-from fourfold.inputs.source import FileSource, FrameSource, SourceColumn
+from fourfold.formulas.columns import SCORE
+from fourfold.formulas.paired_intervals import BASELINE_SCORE
+from fourfold.inputs.source import FileSource, FrameSource
+from fourfold.ir.expressions import Column
 from fourfold.phrases import summarize_error
 
-# Row groups with fewer rows than this, on average, do not repay a call from Python each.
-MIN_ROW_GROUP_ROWS = 1 << 13
+# Enough rows to repay the calls from Python, and few enough to stay in cache.
+BATCH_ROWS = 1 << 19
+# Small row groups, of one file or several, go together in a job of at least this many rows, or this many of them.
+JOB_ROWS = 1 << 19
+_MAX_JOB_ROW_GROUPS = 256
 # A dataframe whose chunks are smaller than this, on average, is copied into larger batches.
 _MIN_CHUNK_ROWS = 1 << 18
+_SCORES = (SCORE, BASELINE_SCORE)
 
+# What a worker keeps between jobs, by a column's name and type.
+Decoders: TypeAlias = dict[tuple[str, pl.DataType], ColumnReader]
 # One worker's next piece of reading.
-ReadJob: TypeAlias = Callable[[], Iterator[Batch]]
-# Opens a file so that the columns at the given paths are read as dictionaries.
-_FileOpener: TypeAlias = Callable[[tuple[str, ...]], pq.ParquetFile]
+ReadJob: TypeAlias = Callable[[Decoders], Iterator[Batch]]
+_Input: TypeAlias = CodedColumn | pl.Series
+# Row groups, each with the leaves of its file by the columns' names.
+_Job: TypeAlias = Sequence[tuple[RowGroup, dict[str, Leaf]]]
 
 
 class FrameReader:
     """Reads a dataframe."""
 
     def __init__(self, plan: SourcePlan, source: FrameSource) -> None:
-        self._plan = plan
-        self._frame = source.fetch_rows(plan.input_columns).collect(engine="in-memory")
+        self._names = plan.input_columns
+        self._frame = source.fetch_rows(self._names).collect(engine="in-memory")
         self.fraction_done = 0.0
-
-    def is_worthwhile(self) -> bool:
-        return True
 
     def iter_jobs(self) -> Iterator[ReadJob]:
         height = self._frame.height
@@ -51,15 +61,8 @@ class FrameReader:
                 self.fraction_done = first / height
                 yield partial(self._read_batch, self._frame.slice(first, min(BATCH_ROWS, end - first)))
 
-    def _read_batch(self, frame: pl.DataFrame) -> Iterator[Batch]:
-        inputs = {name: frame.get_column(name).alias("").rechunk() for name in self._plan.input_columns}
-        yield Batch(self._plan, frame.height, inputs)
-
-
-class _Footer(NamedTuple):
-    file_index: int
-    metadata: pq.FileMetaData
-    leaf_paths: list[str]
+    def _read_batch(self, frame: pl.DataFrame, _: Decoders) -> Iterator[Batch]:
+        yield Batch(frame.height, {name: frame.get_column(name).alias("").rechunk() for name in self._names})
 
 
 class FileReader:
@@ -68,94 +71,128 @@ class FileReader:
     def __init__(self, plan: SourcePlan, source: FileSource) -> None:
         names = plan.input_columns
         source.fetch_columns(names)
-        self._plan = plan
         self._files = source.files
         self.fraction_done = 0.0
         self._stored = {name: source.columns[name] for name in names if not source.columns[name].is_partition}
-        self._paths = {name: ".".join(column.path) for name, column in self._stored.items()}
-        self._partitions = {name: source.get_partition_values(name) for name in names if name not in self._stored}
-        conditions = [] if plan.where is None else plan.where.conjuncts()
-        self._comparisons = [comparison for comparison in map(parse_comparison, conditions) if comparison is not None]
-        exprs = [*plan.columns.values(), *conditions]
-        self._uses = {name: [expr for expr in exprs if name in expr.columns()] for name in self._stored}
-
-    def is_worthwhile(self) -> bool:
-        """Whether the row groups, judged by the largest file's, are large enough for the kernel."""
-        metadata = _open_parquet(max(self._files, key=lambda file: file.size)).metadata
-        return bool(metadata.num_rows >= MIN_ROW_GROUP_ROWS * metadata.num_row_groups)
+        self._partitions = {
+            name: _encode_once(pl.Series(source.get_partition_values(name), dtype=pl.String))
+            for name in names
+            if name not in self._stored
+        }
+        dimensions = [expr for name, expr in plan.columns.items() if name in plan.types and name not in _SCORES]
+        self._keys = {expr.name for expr in dimensions if isinstance(expr, Column)}
+        self._comparisons = [
+            each for each in map(parse_comparison, plan.conditions) if each and each.column in self._stored
+        ]
+        exprs = [*plan.columns.values(), *plan.conditions]
+        uses = {name: [expr for expr in exprs if name in expr.columns()] for name in self._stored}
+        # The columns that need not be read where their range lies within one period, or passes a filter throughout.
+        self._monotone_uses = {name: exprs for name, exprs in uses.items() if all(map(is_monotone, exprs))}
 
     def iter_jobs(self) -> Iterator[ReadJob]:
+        job = []
+        rows = 0
+        for row_group, leaves in self._iter_row_groups():
+            job.append((row_group, leaves))
+            rows += row_group.rows
+            if rows >= JOB_ROWS or len(job) == _MAX_JOB_ROW_GROUPS:
+                yield partial(self._read_job, job)
+                job, rows = [], 0
+        if job:
+            yield partial(self._read_job, job)
+
+    def _iter_row_groups(self) -> Iterator[tuple[RowGroup, dict[str, Leaf]]]:
+        """The row groups in which a row may pass the filter."""
+        schema = None
+        leaves: dict[str, Leaf] = {}
         for file_index, file in enumerate(self._files):
-            metadata = _open_parquet(file).metadata
-            leaf_paths = [metadata.schema.column(index).path for index in range(metadata.num_columns)]
-            footer = _Footer(file_index, metadata, leaf_paths)
-            row_groups = range(metadata.num_row_groups)
-            # Small row groups go several to a job, which opens their file once.
-            per_job = max(1, BATCH_ROWS * len(row_groups) // max(metadata.num_rows, 1))
-            for first in row_groups[::per_job]:
-                self.fraction_done = (file_index + first / len(row_groups)) / len(self._files)
-                yield partial(self._read_row_groups, footer, row_groups[first : first + per_job])
-
-    def _read_row_groups(self, footer: _Footer, row_groups: range) -> Iterator[Batch]:
-        file = self._files[footer.file_index]
-        with ExitStack() as stack:
-
-            @cache
-            def open_file(dictionary_paths: tuple[str, ...]) -> pq.ParquetFile:
-                return stack.enter_context(_open_parquet(file, footer.metadata, list(dictionary_paths)))
-
             try:
-                for row_group in row_groups:
-                    yield from self._read_row_group(footer, row_group, open_file)
-            except OSError as error:
+                footer = file.read_footer()
+            except (pa.ArrowException, OSError) as error:
                 raise ScanError(summarize_error(error)) from error
+            if schema is None or not schema.equals(footer.schema):
+                schema = footer.schema
+                paths = [schema.column(index).path for index in range(len(schema))]
+                leaves = {name: find_leaf(schema, paths, column) for name, column in self._stored.items()}
+            count = footer.num_row_groups
+            for position in range(count):
+                self.fraction_done = (file_index + position / count) / len(self._files)
+                metadata = footer.row_group(position)
+                if metadata.num_rows < 0 or metadata.num_columns != len(paths):
+                    raise ScanError("its footer is garbled", file)
+                if metadata.num_rows and not self._is_ruled_out(metadata, leaves):
+                    yield RowGroup(file_index, file, footer, position, metadata.num_rows), leaves
 
-    def _read_row_group(self, footer: _Footer, row_group: int, open_file: _FileOpener) -> Iterator[Batch]:
-        metadata = footer.metadata.row_group(row_group)
-        num_rows = metadata.num_rows
-        chunks = {name: metadata.column(footer.leaf_paths.index(path)) for name, path in self._paths.items()}
-        ranges = self._read_ranges(footer, chunks)
-        if not num_rows or self._is_ruled_out(ranges):
-            return
+    def _read_range(self, name: str, row_group: pq.RowGroupMetaData, leaves: dict[str, Leaf]) -> ValueRange | None:
+        position = leaves[name].position
+        return None if position is None else read_value_range(row_group.column(position), self._stored[name])
 
-        constants = self._find_constants(footer, ranges)
-        names = [name for name in self._stored if name not in constants]
-        file = open_file(tuple(self._paths[name] for name in names if _is_dictionary_text(chunks[name], num_rows)))
-        rows_read = 0
-        for record_batch in _iter_record_batches(file, row_group, num_rows, [self._paths[name] for name in names]):
-            arrays = {name: _extract_array(record_batch, self._stored[name]) for name in names}
-            rows_read += record_batch.num_rows
-            if record_batch.num_rows:
-                yield Batch(self._plan, record_batch.num_rows, arrays | constants, ranges)
-        if rows_read != num_rows:
-            raise ScanError("a row group holds fewer rows than its footer says")
+    def _is_ruled_out(self, row_group: pq.RowGroupMetaData, leaves: dict[str, Leaf]) -> bool:
+        for comparison in self._comparisons:
+            value_range = self._read_range(comparison.column, row_group, leaves)
+            if value_range is not None and value_range.rules_out(comparison):
+                return True
+        return False
 
-    def _read_ranges(self, footer: _Footer, chunks: dict[str, pq.ColumnChunkMetaData]) -> dict[str, ValueRange]:
-        ranges = {}
-        for name, column in self._stored.items():
-            # A struct's field and a column of the same dotted name cannot be told apart by their statistics' paths.
-            if footer.leaf_paths.count(self._paths[name]) > 1:
-                continue
-            if (value_range := read_value_range(chunks[name], column)) is not None:
-                ranges[name] = value_range
-        return ranges
+    def _read_job(self, job: _Job, decoders: Decoders) -> Iterator[Batch]:
+        row_groups = [row_group for row_group, _ in job]
+        metadata = [row_group.footer.row_group(row_group.position) for row_group in row_groups]
+        num_rows = sum(row_group.rows for row_group in row_groups)
+        num_batches = -(-num_rows // BATCH_ROWS)
+        batch_rows = -(-num_rows // num_batches)
 
-    def _is_ruled_out(self, ranges: dict[str, ValueRange]) -> bool:
-        """Whether the statistics show that no row passes the filter."""
-        return any(
-            comparison.column in ranges and ranges[comparison.column].rules_out(comparison)
-            for comparison in self._comparisons
-        )
+        columns = {name: self._read_column(name, job, metadata, decoders, batch_rows) for name in self._stored}
+        for name, by_file in self._partitions.items():
+            columns[name] = _repeat_by_row_group(by_file, row_groups, batch_rows)
+        for size in _iter_batch_sizes(num_rows, batch_rows):
+            yield Batch(size, {name: next(column) for name, column in columns.items()})
+        for column in columns.values():
+            next(column, None)  # Arrow's reader counts the rows at its end.
 
-    def _find_constants(self, footer: _Footer, ranges: dict[str, ValueRange]) -> dict[str, pl.Series]:
-        """One value for each column that need not be read: a partition, or one that is constant in effect."""
-        constants = {
-            name: pl.Series([values[footer.file_index]], dtype=pl.String) for name, values in self._partitions.items()
-        }
-        for name, value_range in ranges.items():
-            if (constant := value_range.find_constant(name, self._uses[name])) is not None:
-                constants[name] = constant
-        return constants
+    def _read_column(
+        self, name: str, job: _Job, metadata: Sequence[pq.RowGroupMetaData], decoders: Decoders, batch_rows: int
+    ) -> Iterator[_Input]:
+        row_groups = [row_group for row_group, _ in job]
+        sizes = _iter_batch_sizes(sum(row_group.rows for row_group in row_groups), batch_rows)
+        if (constant := self._find_constant(name, job, metadata)) is not None:
+            coded = _encode_once(constant)
+            return (coded._replace(codes=np.full(size, coded.codes[0], np.uint8)) for size in sizes)
+
+        dtype = job[0][1][name].dtype
+        chunks = self._locate_chunks(name, job, metadata)
+        if dtype is None or chunks is None:
+            return arrow_columns.read_with_arrow(row_groups, self._stored[name], batch_rows)
+        if (name, dtype) not in decoders:
+            decoders[name, dtype] = ColumnReader(dtype, is_key=name in self._keys)
+        decoders[name, dtype].start(chunks)
+        return map(decoders[name, dtype].read, sizes)
+
+    def _locate_chunks(self, name: str, job: _Job, metadata: Sequence[pq.RowGroupMetaData]) -> list[Chunk] | None:
+        """A column's chunks in a job, or None if the kernel does not decode them all."""
+        first = job[0][1][name]
+        chunks = []
+        for (row_group, leaves), group_metadata in zip(job, metadata, strict=True):
+            leaf = leaves[name]
+            if leaf.dtype is None or (leaf is not first and leaf.dtype != first.dtype):
+                return None
+            chunk = locate_chunk(row_group.file, group_metadata.column(leaf.position), leaf, row_group.rows)
+            if chunk is None:
+                return None
+            chunks.append(chunk)
+        return chunks
+
+    def _find_constant(self, name: str, job: _Job, metadata: Sequence[pq.RowGroupMetaData]) -> pl.Series | None:
+        """One value that can stand for a column in the whole job, if its statistics show one."""
+        if name not in self._monotone_uses or self._stored[name].dtype.is_float():  # Statistics leave NaN out.
+            return None
+        whole = None
+        for (_, leaves), group_metadata in zip(job, metadata, strict=True):
+            part = self._read_range(name, group_metadata, leaves)
+            if part is None or part.has_nulls or (whole is not None and part.dtype != whole.dtype):
+                return None
+            whole = part if whole is None else whole.join(part)
+        assert whole is not None
+        return whole.find_constant(name, self._monotone_uses[name])
 
 
 def create_reader(plan: SourcePlan) -> FileReader | FrameReader:
@@ -165,43 +202,19 @@ def create_reader(plan: SourcePlan) -> FileReader | FrameReader:
     return FrameReader(plan, plan.source)
 
 
-def _is_dictionary_text(chunk: pq.ColumnChunkMetaData, num_rows: int) -> bool:
-    # Plain text takes over four bytes a row. Arrow would hash all of that to make a dictionary of it.
-    is_small_text = chunk.physical_type == "BYTE_ARRAY" and chunk.total_uncompressed_size < 4 * num_rows
-    # Delta-encoded text is small too, and Arrow cannot read it as a dictionary.
-    return is_small_text and not any(encoding.startswith("DELTA") for encoding in chunk.encodings)
+def _iter_batch_sizes(num_rows: int, batch_rows: int) -> Iterator[int]:
+    return (min(batch_rows, num_rows - first) for first in range(0, num_rows, batch_rows))
 
 
-def _iter_record_batches(
-    file: pq.ParquetFile, row_group: int, num_rows: int, paths: list[str]
-) -> Iterator[pa.RecordBatch]:
-    if not paths:  # Every column is constant, so only the number of rows matters.
-        for first in range(0, num_rows, BATCH_ROWS):
-            yield pa.record_batch({"": pa.nulls(min(BATCH_ROWS, num_rows - first))})
-    elif num_rows <= BATCH_ROWS:
-        yield from file.read_row_group(row_group, paths, use_threads=False).to_batches()
-    else:
-        yield from file.iter_batches(BATCH_ROWS, [row_group], paths, use_threads=False)
+def _encode_once(values: pl.Series) -> CodedColumn:
+    """Codes from a dictionary of their own, which is complete, so that workers can share it."""
+    codes, dictionary = Dictionary(values.dtype).encode(values)
+    return CodedColumn(codes.astype(np.uint8) if len(dictionary.values) <= 256 else codes, dictionary)
 
 
-def _open_parquet(
-    file: LogFile, metadata: pq.FileMetaData | None = None, dictionary_paths: list[str] | None = None
-) -> pq.ParquetFile:
-    try:
-        return pq.ParquetFile(
-            file.open(),
-            metadata=metadata,
-            read_dictionary=dictionary_paths,
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="us",
-        )
-    except pa.ArrowException as error:
-        raise ScanError(summarize_error(error)) from error
-
-
-def _extract_array(record_batch: pa.RecordBatch, column: SourceColumn) -> pa.Array:
-    array = record_batch.column(column.path[0])
-    for name in column.path[1:]:
-        array = array.flatten()[array.type.get_field_index(name)]
-    # Arrow drops the zone of an INT96 timestamp.
-    return array.view(pa.timestamp(array.type.unit, "UTC")) if column.kind == "instant" else array
+def _repeat_by_row_group(by_file: CodedColumn, row_groups: Sequence[RowGroup], batch_rows: int) -> Iterator[_Input]:
+    """A partition's value on each row of a job, a batch at a time."""
+    codes = by_file.codes[[row_group.file_index for row_group in row_groups]]
+    bounds = np.array([0, *accumulate(row_group.rows for row_group in row_groups)])
+    for first in range(0, bounds[-1], batch_rows):
+        yield by_file._replace(codes=codes.repeat(np.diff(bounds.clip(first, first + batch_rows))))

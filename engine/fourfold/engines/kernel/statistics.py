@@ -9,9 +9,22 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from fourfold.binding.resolver import NUMBER_TYPES, TEXT_TYPES
-from fourfold.engines.kernel.time_buckets import is_period
 from fourfold.inputs.source import SourceColumn
-from fourfold.ir.expressions import Call, Column, Compare, CompareOp, Expr, Float32Literal, IsIn, Literal, Op, Scalar
+from fourfold.ir.expressions import (
+    Call,
+    Cast,
+    Column,
+    Compare,
+    CompareOp,
+    Expr,
+    Float32Literal,
+    IsIn,
+    Literal,
+    Op,
+    Scalar,
+    ToLocalTime,
+    Truncate,
+)
 from fourfold.ir.to_polars import to_polars_expr
 
 # For each comparison with a literal, whether a column's least and greatest value leave no row that passes.
@@ -71,6 +84,11 @@ class ValueRange(NamedTuple):
     dtype: pl.DataType
     has_nulls: bool
 
+    def join(self, other: "ValueRange") -> "ValueRange":
+        """The range of two row groups together."""
+        least, greatest = min(self.least, other.least), max(self.greatest, other.greatest)
+        return ValueRange(least, greatest, self.dtype, self.has_nulls or other.has_nulls)
+
     def rules_out(self, comparison: LiteralComparison) -> bool:
         """Whether no row can pass a comparison of this column."""
         least, greatest = self.least, self.greatest
@@ -87,20 +105,14 @@ class ValueRange(NamedTuple):
             return True
         return False if self.rules_out(inequality) else None
 
-    def find_constant(self, name: str, uses: Sequence[Expr]) -> pl.Series | None:
-        """One value that can stand for the whole column, if every expression that uses it is constant."""
-        if self.has_nulls or self.dtype.is_float():  # Statistics leave NaN out, so they never vouch for a float.
-            return None
-        is_constant = self.least == self.greatest
-        if not is_constant and not all(map(_is_monotone, uses)):
-            return None
+    def find_constant(self, name: str, monotone_uses: Sequence[Expr]) -> pl.Series | None:
+        """One value that can stand for the whole column, if its uses are constant. It must have no null and no NaN."""
         ends = pl.Series(name, [self.least, self.greatest], pl.Int64 if self.dtype.is_temporal() else self.dtype)
         ends = ends.cast(self.dtype)
-        if not is_constant:
-            results = ends.to_frame().select(to_polars_expr(use).alias(str(index)) for index, use in enumerate(uses))
-            at_least, at_greatest = results.rows()
-            is_constant = at_least == at_greatest
-        return ends.head(1) if is_constant else None
+        results = ends.to_frame().select(
+            to_polars_expr(use).alias(str(index)) for index, use in enumerate(monotone_uses)
+        )
+        return ends.head(1) if results.n_unique() == 1 else None
 
 
 def read_value_range(chunk: pq.ColumnChunkMetaData, column: SourceColumn) -> ValueRange | None:
@@ -114,7 +126,7 @@ def read_value_range(chunk: pq.ColumnChunkMetaData, column: SourceColumn) -> Val
     if column.kind == "date":
         return ValueRange(statistics.min_raw, statistics.max_raw, dtype, has_nulls)
     if isinstance(dtype, pl.Datetime):
-        unit = _TIME_UNITS.get(str(statistics.logical_type).partition("timeUnit=")[2][:5])
+        unit = read_time_unit(statistics.logical_type)
         if unit is None:
             return None
         stored_dtype = pl.Datetime(unit, "UTC" if dtype.time_zone else None)
@@ -127,6 +139,10 @@ def read_value_range(chunk: pq.ColumnChunkMetaData, column: SourceColumn) -> Val
     return None
 
 
+def read_time_unit(logical_type: pq.ParquetLogicalType) -> typing.Literal["ms", "us", "ns"] | None:
+    return _TIME_UNITS.get(str(logical_type).partition("timeUnit=")[2][:5])
+
+
 def _to_stored_value(value: Scalar) -> Scalar:
     """A literal as statistics compare with it: a time in microseconds, and a date in days."""
     if isinstance(value, dt.datetime):
@@ -137,7 +153,30 @@ def _to_stored_value(value: Scalar) -> Scalar:
     return value
 
 
-def _is_monotone(expr: Expr) -> bool:
+def is_monotone(expr: Expr) -> bool:
     """Whether an expression that is the same at a column's two ends is the same all the way between."""
     # Only UTC will do, since other zones' clocks are put back.
     return is_period(expr, "UTC") or _parse_inequality(expr) is not None
+
+
+def is_period(expr: Expr, zone: str | None = None) -> bool:
+    """Whether an expression truncates a time column to a period. With `zone`, it may use no other zone's clock."""
+    match expr:
+        case Cast(arg, "timestamp"):
+            expr = arg
+    match expr:
+        case Truncate(arg) | Cast(arg, "date"):
+            return _is_time_column(arg, zone)
+    return False
+
+
+def _is_time_column(expr: Expr, zone: str | None) -> bool:
+    """Whether an expression is a column, perhaps converted to a local time, truncated or cast."""
+    match expr:
+        case Column():
+            return True
+        case Truncate(arg) | Cast(arg, "date" | "timestamp"):
+            return _is_time_column(arg, zone)
+        case ToLocalTime(arg, local_zone) if zone in (None, local_zone):
+            return _is_time_column(arg, zone)
+    return False

@@ -1,4 +1,4 @@
-"""A thread for each core, each with a state of its own. Arrow and NumPy release the GIL while they work."""
+"""A thread for each core, each with a state of its own. The compiled loops release the GIL while they work."""
 
 import threading
 from collections.abc import Callable, Iterable

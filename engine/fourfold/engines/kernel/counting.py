@@ -1,0 +1,42 @@
+"""Counting a source's tables in one scan. Each core takes whole row groups, and shares nothing until the end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from fourfold.engines.cardinality import CardinalityGuard
+from fourfold.engines.kernel.accumulator import Accumulator
+from fourfold.engines.kernel.readers import Decoders, ReadJob, create_reader
+from fourfold.engines.kernel.workers import run_on_all_cores
+from fourfold.engines.plan import Aggregation, SourcePlan
+
+
+@dataclass
+class _Worker:
+    accumulators: list[Accumulator]
+    decoders: Decoders = field(default_factory=dict)
+
+    def count(self, read_batches: ReadJob) -> None:
+        for batch in read_batches(self.decoders):
+            for accumulator in self.accumulators:
+                accumulator.add(batch)
+
+
+def count_in_kernel(
+    source_plan: SourcePlan, tables: Sequence[Aggregation], guard: CardinalityGuard | None = None
+) -> list[pl.DataFrame] | None:
+    """Count the tables, or return None if no row passes the filter."""
+    reader = create_reader(source_plan)
+
+    def create_worker() -> _Worker:
+        return _Worker([Accumulator(source_plan, table, guard) for table in tables])
+
+    first, *others = run_on_all_cores(
+        reader.iter_jobs(), create_worker, _Worker.count, "Counting", lambda: reader.fraction_done
+    )
+    for worker in others:
+        for total, accumulator in zip(first.accumulators, worker.accumulators, strict=True):
+            total.merge(accumulator)
+    frames = [frame for frame in map(Accumulator.to_frame, first.accumulators) if frame is not None]
+    return frames if len(frames) == len(tables) else None

@@ -1,0 +1,220 @@
+"""GROUP BY and WHERE for one worker: gives each row the number of its group, or 0 if it fails the filter.
+
+An expression of one column is evaluated once for each of the column's codes, and not for each row. That is done by
+Polars, so the kernel knows nothing of what a label, a key or a threshold means.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fourfold.engines.kernel import row_loops
+from fourfold.engines.kernel.batch import Batch, evaluate
+from fourfold.engines.kernel.dictionary import (
+    Array,
+    CodedColumn,
+    CodeValues,
+    Dictionary,
+    FixedValues,
+    encode_booleans,
+    split_nulls,
+)
+from fourfold.engines.kernel.statistics import is_period
+from fourfold.engines.kernel.steps import FloatSteps, QuarterHours, find_steps
+from fourfold.ir.expressions import Column, Expr
+
+# The memo has four bytes for every combination of codes, though only the pages that are used take memory.
+MAX_MEMO_BITS = 25
+# Integers that span less than this are given codes. For others, evaluating every row costs less.
+_MAX_INTEGER_SPAN = 1 << 16
+_NO_INPUT = FixedValues(pl.Series([None], dtype=pl.Boolean))
+
+
+class _Coded(NamedTuple):
+    """How an expression's rows are coded: by the values of its input, or by its own values."""
+
+    column: CodedColumn
+    is_input: bool
+
+
+class _Term:
+    """A dimension or a condition, and what it comes to for each code of the column that it is computed from."""
+
+    def __init__(self, expr: Expr) -> None:
+        self.expr = expr
+        self.input_names = sorted(expr.columns())
+        self._dictionary: CodeValues | None = None
+        self._table: Array = np.empty(0, np.uint32)
+
+    def update_table(self, coded: _Coded) -> Array:
+        """The table by code, after adding the codes that are new."""
+        dictionary = coded.column.dictionary
+        if dictionary is not self._dictionary:
+            self._dictionary, self._table = dictionary, self._table[:0]
+        if len(self._table) < len(dictionary):
+            values = dictionary.values[len(self._table) :]
+            if coded.is_input:
+                values = evaluate(self.expr, dict.fromkeys(self.input_names, values), len(values))
+            self._table = np.concatenate([self._table, self.to_numbers(values)])
+        return self._table
+
+    def to_numbers(self, values: pl.Series) -> Array:
+        """For a condition, 1 where it is true."""
+        return values.cast(pl.UInt32).fill_null(0).to_numpy()
+
+
+class _Dimension(_Term):
+    def __init__(self, expr: Expr) -> None:
+        super().__init__(expr)
+        self.distinct: Dictionary | None = None
+
+    def to_numbers(self, values: pl.Series) -> Array:
+        """Each value's number among the dimension's distinct values."""
+        if self.distinct is None:
+            self.distinct = Dictionary(values.dtype)
+        return self.distinct.encode(values).codes
+
+
+class Grouper:
+    """Numbers groups from 1, in the order that they first appear."""
+
+    def __init__(self, dimensions: Mapping[str, Expr], conditions: Sequence[Expr]) -> None:
+        self._dimensions = {name: _Dimension(expr) for name, expr in dimensions.items()}
+        self._conditions = [_Term(condition) for condition in conditions]
+        self._terms = [*self._dimensions.values(), *self._conditions]
+        self._coder = _Coder(self._terms)
+        self._numberer = row_loops.GroupNumberer(len(dimensions))
+        self._memo: Array | None = None
+        self._memo_layout: object = None
+        self._row_groups: Array = np.empty(0, np.uint32)
+
+    def __len__(self) -> int:
+        """The number of groups, with group 0."""
+        return self._numberer.groups.size
+
+    def get_cardinalities(self) -> dict[str, int]:
+        """How many values each dimension has had, null included, on any row."""
+        return {name: len(each.distinct or ()) for name, each in self._dimensions.items()}
+
+    def assign(self, batch: Batch) -> Array:
+        """Each row's group. The next call overwrites the array."""
+        coded = self._coder.encode(batch)
+        tables = [(each.column.codes, term.update_table(each)) for term, each in zip(self._terms, coded, strict=True)]
+        # Terms of the same column share an axis. With the longest last, the commonest cell of all slices is contiguous.
+        columns = sorted({id(each.column.codes): each.column for each in coded}.values(), key=_count_bits)
+        axes = [(column.codes, _count_bits(column)) for column in columns]
+
+        layout = [(each.column.dictionary, _count_bits(each.column)) for each in coded]
+        if layout != self._memo_layout:
+            bits = sum(bits for _, bits in axes)
+            self._memo, self._memo_layout = np.zeros(1 << bits, np.uint32) if bits <= MAX_MEMO_BITS else None, layout
+        if len(self._row_groups) < batch.size:
+            self._row_groups = np.empty(batch.size, np.uint32)
+        groups = self._row_groups[: batch.size]
+        self._numberer.assign(
+            axes, tables[: len(self._dimensions)], tables[len(self._dimensions) :], self._memo, groups
+        )
+        return groups
+
+    def assign_keys(self, keys: Sequence[CodedColumn]) -> Array:
+        """The group of each row of some dimensions' values, such as another grouper's `get_keys`."""
+        tables = [
+            (column.codes, dimension.to_numbers(column.dictionary.values))
+            for dimension, column in zip(self._dimensions.values(), keys, strict=True)
+        ]
+        groups = np.empty(len(keys[0].codes), np.uint32)
+        self._numberer.assign([], tables, [], None, groups)
+        return groups
+
+    def freeze(self) -> None:
+        """From now on, leave out the rows of any group that is new."""
+        self._numberer.groups.freeze()
+
+    def get_keys(self) -> list[CodedColumn]:
+        """Each dimension's value in each group from 1 on. There must be one."""
+        numbers = np.frombuffer(self._numberer.groups.copy_keys(1), np.uint32).reshape(-1, len(self._dimensions))
+        keys = []
+        for codes, dimension in zip(numbers.T, self._dimensions.values(), strict=True):
+            assert dimension.distinct is not None
+            keys.append(CodedColumn(np.ascontiguousarray(codes), dimension.distinct))
+        return keys
+
+    def decode_keys(self) -> pl.DataFrame:
+        return pl.DataFrame(
+            [key.decode().alias(name) for name, key in zip(self._dimensions, self.get_keys(), strict=True)]
+        )
+
+
+def _count_bits(column: CodedColumn) -> int:
+    return (len(column.dictionary) - 1).bit_length()
+
+
+class _Coder:
+    """Finds the cheapest codes for each term's rows."""
+
+    def __init__(self, terms: Sequence[_Term]) -> None:
+        self._terms = terms
+        self._step_terms = [term for term in terms if len(term.input_names) == 1 and find_steps(term.expr) is not None]
+        self._steps: dict[str, FloatSteps] = {}
+        self._quarters: dict[tuple[_Term, pl.DataType], QuarterHours] = {}
+        self._dictionaries: dict[tuple[str | _Term, pl.DataType], Dictionary] = {}
+
+    def encode(self, batch: Batch) -> list[_Coded]:
+        shared: dict[tuple[str, bool], CodedColumn | None] = {}
+        results = []
+        for term in self._terms:
+            column = self._encode_input(batch, term, shared)
+            if column is None:
+                results.append(_Coded(self._encode_values(term, batch.compute(term.expr)), is_input=False))
+            else:
+                results.append(_Coded(column, is_input=True))
+        return results
+
+    def _encode_input(
+        self, batch: Batch, term: _Term, shared: dict[tuple[str, bool], CodedColumn | None]
+    ) -> CodedColumn | None:
+        """Codes for a term's only input, or None if the term has to be evaluated on every row."""
+        if not term.input_names:
+            return CodedColumn(np.zeros(batch.size, np.uint8), _NO_INPUT)
+        if len(term.input_names) > 1:
+            return None
+        (name,) = term.input_names
+        values = batch.inputs[name]
+        if isinstance(values, CodedColumn):
+            return values
+        if isinstance(values.dtype, pl.Datetime) and is_period(term.expr):
+            if (term, values.dtype) not in self._quarters:
+                self._quarters[term, values.dtype] = QuarterHours(name, values.dtype, term.expr)
+            return self._quarters[term, values.dtype].encode(values)
+
+        is_cut = values.dtype in (pl.Float32, pl.Float64) and term in self._step_terms
+        if not is_cut and not isinstance(term.expr, Column) and not _has_few_values(values):
+            return None
+        if (name, is_cut) not in shared:
+            shared[name, is_cut] = self._cut_floats(name, values) if is_cut else self._encode_values(name, values)
+        return shared[name, is_cut]
+
+    def _cut_floats(self, name: str, values: pl.Series) -> CodedColumn:
+        if name not in self._steps:
+            exprs = [term.expr for term in self._step_terms if term.input_names == [name]]
+            self._steps[name] = FloatSteps(name, values.dtype, exprs)
+        return self._steps[name].encode(values)
+
+    def _encode_values(self, owner: str | _Term, values: pl.Series) -> CodedColumn:
+        if values.dtype == pl.Boolean:
+            return encode_booleans(values)
+        if (owner, values.dtype) not in self._dictionaries:
+            self._dictionaries[owner, values.dtype] = Dictionary(values.dtype)
+        return self._dictionaries[owner, values.dtype].encode(values)
+
+
+def _has_few_values(values: pl.Series) -> bool:
+    """Whether a column surely has, or by its first rows seems to have, few distinct values."""
+    if values.dtype == pl.Boolean or isinstance(values.dtype, pl.Enum | pl.Categorical):
+        return True
+    if values.dtype.is_integer() or values.dtype == pl.Date:
+        numbers, _ = split_nulls(values)
+        return int(numbers.max()) - int(numbers.min()) < _MAX_INTEGER_SPAN
+    return values.dtype == pl.String and values.head(1024).n_unique() <= 256

@@ -1,0 +1,14 @@
+from fourfold.engines.kernel.dictionary import Array
+
+def scatter(row_groups: Array, first_places: Array, source: Array, target: Array) -> None: ...
+def sort_groups(scores: Array, group_starts: Array, group_ends: Array) -> None: ...
+def argsort_groups(scores: Array, group_starts: Array, group_ends: Array) -> Array: ...
+def count_thresholds(
+    scores: Array,
+    weights: Array | None,
+    squares: Array | None,
+    group_starts: Array,
+    group_ends: Array,
+    detail: int,
+    others_above: Array | None,
+) -> tuple[Array, Array, Array]: ...

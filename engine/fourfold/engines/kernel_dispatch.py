@@ -1,0 +1,55 @@
+"""When the default engine hands a scan to the kernel, and when it takes it back."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import polars as pl
+
+from fourfold.engines.kernel_status import HOW_TO_BUILD, has_kernel
+from fourfold.engines.plan import SourcePlan
+from fourfold.inputs.source import FileSource, FrameSource, Source
+from fourfold.notes import note
+
+_Result = TypeVar("_Result")
+
+# Under these sizes, starting the kernel costs more than it saves.
+KERNEL_LOG_BYTES = 4 << 20
+KERNEL_FRAME_ROWS = 1 << 19
+
+
+def suits_kernel(source_plans: Sequence[SourcePlan]) -> bool:
+    """Whether the kernel can read all these sources, and one is large enough to pay for it."""
+    if not all(map(_can_read, source_plans)) or not any(_is_large(plan.source) for plan in source_plans):
+        return False
+    if not has_kernel():
+        note(f"This install has no compiled kernel, which is several times faster. To build it, {HOW_TO_BUILD}.")
+    return has_kernel()
+
+
+def _can_read(plan: SourcePlan) -> bool:
+    source = plan.source
+    # The kernel would collect a lazy frame whole.
+    is_at_hand = isinstance(source, FileSource) or (isinstance(source, FrameSource) and not source.is_lazy)
+    return is_at_hand and not plan.reads_nested_columns and not plan.staged_columns and plan.lookup is None
+
+
+def _is_large(source: Source) -> bool:
+    match source:
+        case FrameSource(frame=pl.DataFrame() as frame):
+            return frame.height >= KERNEL_FRAME_ROWS
+        case FileSource():
+            return source.total_bytes >= KERNEL_LOG_BYTES
+    return False
+
+
+def try_kernel(run: Callable[[], _Result | None]) -> _Result | None:
+    """Run a scan in the kernel, and return None if Polars has to do it instead."""
+    from fourfold.engines.kernel import pages
+
+    try:
+        return run()
+    except pages.UnsupportedPageError:
+        return None
+    except pl.exceptions.InvalidOperationError:
+        # The kernel evaluates expressions before it filters, so it may fail on a row that does not count.
+        return None
