@@ -26,7 +26,7 @@ class Engine(ABC):
     Attributes:
         runs_sql: Whether queries are compiled to SQL, which cannot search a long list of bin edges.
         uses_kernel: Whether large files and dataframes go to the kernel first.
-        spills_to_disk: Whether joins and sorts may be larger than memory. Such an engine implements `materialize`.
+        spills_to_disk: Whether joins and sorts may be larger than memory, as may what `materialize` keeps.
         is_distributed: Whether the rows are on other machines, and may be too many for this one to look through.
     """
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -11,7 +12,7 @@ from fourfold.engines.scan_error import ScanError
 from fourfold.inputs.duckdb_connection import connect_duckdb, escape_glob, translate_interrupts
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import read_scratch_file
-from fourfold.inputs.source import FileSource, FrameSource, Source, SourceColumn
+from fourfold.inputs.source import FileSource, FrameSource, LocalSource, Source, SourceColumn
 from fourfold.ir.expressions import column
 from fourfold.ir.queries import Query, Relation
 from fourfold.ir.sql.dialects import DUCKDB
@@ -36,6 +37,12 @@ class DuckDBEngine(Engine):
         self.connection.close()
 
     def read_columns(self, source: Source, names: Sequence[str]) -> Query:
+        if isinstance(source, LocalSource) and source.joined is not None:
+            return source.joined.build_query(
+                names,
+                partial(self.read_columns, source.without_joined()),
+                lambda table: self._read_frame(FrameSource.from_frame(table), table.columns),
+            )
         if isinstance(source, FileSource):
             return _read_parquet(source, names)
         assert isinstance(source, FrameSource), "a table in Spark implies the Spark engine"

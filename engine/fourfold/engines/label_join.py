@@ -1,11 +1,12 @@
 """Late labels, which arrive in files of their own: joining them to a log by id, to give a log with a label column.
 
-The join is a query, which DuckDB runs out of core into a temporary file, and Spark on its executors.
+Labels that fit in memory are looked up as the log is read: see `label_lookup.py`. Otherwise the join is a query, which
+DuckDB runs out of core into a temporary file, and Spark on its executors.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
 from fourfold.binding.column_options import list_slicing_columns
 from fourfold.binding.keys import bind_key, resolve_keys
@@ -22,26 +23,29 @@ from fourfold.binding.resolver import TEXT_TYPES, TIME_TYPES, ColumnResolver
 from fourfold.binding.task import choose_task
 from fourfold.counts.spec import is_multiclass
 from fourfold.engines.base import Engine
+from fourfold.engines.label_lookup import LabelLookup, fit_in_memory, has_plain_ids
 from fourfold.engines.label_rows import (
-    ID,
     bind_id,
     compute_columns,
     deduplicate_labels,
+    get_id_option,
     list_label_columns,
     read_label_rows,
+    require_id_columns,
     to_label_settings,
 )
-from fourfold.engines.registry import create_spilling_engine
+from fourfold.engines.registry import create_engine, create_spilling_engine
 from fourfold.engines.scan_error import ScanError
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.files import find_files
+from fourfold.inputs.joined_columns import ID, Fallback
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import get_paths
-from fourfold.inputs.source import Source
-from fourfold.ir.expressions import Expr, column, count_rows, literal, when
+from fourfold.inputs.source import LocalSource, Source
+from fourfold.ir.expressions import Expr, column, count_rows, literal
 from fourfold.ir.queries import Query, union
 from fourfold.notes import note, warn
 from fourfold.options.keys import KeySpec, KnownNames, parse_key
@@ -52,8 +56,8 @@ from fourfold.progress import report_progress
 
 # The labels' column, where the log has one of the label's name itself.
 _JOINED_LABEL = "ff_joined_label"
-_IS_MATURE = "ff_is_mature"  # Whether a row is older than `negative_after`.
-_MAY_TURN_NEGATIVE = "ff_may_turn_negative"  # Whether it meets `negative_where`.
+_HAS_FALLBACK = "ff_has_fallback"
+_IS_KEPT = "ff_is_kept"
 
 
 @contextmanager
@@ -65,31 +69,35 @@ def open_labelled_log(
         _require_label_files(settings.labels)
         if is_multiclass(settings, opened):
             refuse_negative_after(settings)
-        with (
-            open_join_engine(opened) as engine,
-            open_log(settings.labels, to_label_settings(opened.settings), keep_referenced_columns(settings)) as files,
-        ):
+        with ExitStack() as stack:
+            label_settings = to_label_settings(opened.settings)
+            files = stack.enter_context(open_log(settings.labels, label_settings, keep_referenced_columns(settings)))
             note_unused_format_options(opened, files)
             others = list_label_columns(files, settings, opened.column_names)
+            engine = stack.enter_context(open_join_engine(opened, in_memory=_can_read_in_memory(files, others)))
             rows = read_label_rows(engine, files, others, is_multiclass=is_multiclass(settings, opened))
-            labels = deduplicate_labels(engine, rows, others)
-            reason = " in the files that were read" if settings.where else ""
-            note_unmatched_labels(_count_unmatched_labels(engine, opened, labels), reason)
+            join = stack.enter_context(open_label_join(opened, deduplicate_labels(engine, rows, others), others))
+            note_unmatched_labels(join.count_unmatched(), " in the files that were read" if settings.where else "")
             period_key = provisional = None
             if settings.negative_after is not None:
                 with_others = opened.with_expected_columns([settings.label, *others])
                 period_key = _choose_period_key(with_others)
-                provisional = _find_provisional_periods(engine, with_others, period_key)
-            yield (
-                join_labels(engine, opened, labels, others, keep or keep_referenced_columns(settings), period_key),
-                provisional,
-            )
+                provisional = _find_provisional_periods(join.engine, with_others, period_key)
+            yield join.run(keep or keep_referenced_columns(settings), period_key), provisional
+
+
+def _can_read_in_memory(files: Log, other_columns: Sequence[str]) -> bool:
+    settings = files.settings
+    if settings.order_by and len(files.sources) > 1:  # Polars would compare one file's times with another's numbers.
+        return False
+    require_id_columns(files)
+    return fit_in_memory(files.sources, other_columns, settings) and has_plain_ids(files, get_id_option(settings))
 
 
 @contextmanager
-def open_join_engine(log: Log) -> Iterator[Engine]:
-    """Open an engine that need not hold the labels in memory, and report its failures as those of the join."""
-    with create_spilling_engine(log) as engine:
+def open_join_engine(log: Log, *, in_memory: bool = False) -> Iterator[Engine]:
+    """Open an engine, and report its failures as those of the join. By default it need not hold labels in memory."""
+    with create_engine(log) if in_memory else create_spilling_engine(log) as engine:
         try:
             yield engine
         except ScanError as error:
@@ -107,67 +115,90 @@ def _require_label_files(labels: LogInput) -> None:
         )
 
 
-def join_labels(
-    engine: Engine,
-    log: Log,
-    labels: Source,
-    other_columns: Sequence[str],
-    keep: ColumnFilter,
-    period_key: KeySpec | None = None,
-) -> Log:
-    """Return the log with the columns that `keep` picks, and with the label and `other_columns` from `labels`.
-
-    No column of the log is replaced. With `period_key`, rows that have no label and whose period is older than
-    `negative_after` become negative. Without it they are left for a store to age, and those that must not are marked.
-    """
-    name = log.settings.label
-    if any(source.columns and log.find_column(name, source) for source in log.sources):
-        # The labels' name means two things here, so where another option reads it too, that may be a mistake.
-        is_in_doubt = KnownNames(list_slicing_columns(log.settings, log)).has_column(name)
-        (warn if is_in_doubt else note)(
-            f"The labels come from their own files. Any other option that names {name!r} reads the log's column."
-        )
-        name = _JOINED_LABEL
-    joined = engine.read_columns(labels, [ID, LABEL, *other_columns])
-    sources = [
-        _join_source(engine, ColumnResolver(log, source), joined, name, keep, period_key) for source in log.sources
-    ]
-    return replace(log.with_sources(sources, unread=log.column_names), joined_label=name)
+@contextmanager
+def open_label_join(log: Log, labels: Source, other_columns: Sequence[str]) -> Iterator["LabelJoin"]:
+    """Prepare to join a log to `labels`, which have one row for each id."""
+    in_memory = fit_in_memory([labels], other_columns, log.settings) and has_plain_ids(log)
+    with open_join_engine(log, in_memory=in_memory) as engine:
+        lookup = LabelLookup(engine, labels, other_columns) if in_memory else None
+        yield LabelJoin(engine, log, labels, other_columns, lookup)
 
 
-def _join_source(
-    engine: Engine,
-    resolver: ColumnResolver,
-    labels: Query,
-    label_name: str,
-    keep: ColumnFilter,
-    period_key: KeySpec | None,
-) -> Source:
-    report_progress("Joining labels")
-    source, settings = resolver.source, resolver.log.settings
-    # Lists and the like are carried only where an option names them, since not every engine can copy every type.
+@dataclass(frozen=True)
+class LabelJoin:
+    """A log, and the labels from which it gets its label and `other_columns`. `lookup` has them in memory."""
+
+    engine: Engine
+    log: Log
+    labels: Source
+    other_columns: Sequence[str]
+    lookup: LabelLookup | None
+
+    def count_unmatched(self) -> int:
+        """The number of labels whose id is in no row of the log."""
+        if self.lookup is not None:
+            return self.lookup.count_unmatched(self.log)
+        engine = self.engine
+        labelled = engine.read_columns(self.labels, [ID, LABEL]).where(column(LABEL).is_not_null())
+        matched = read_log_ids(engine, self.log).join(labelled, [ID], "inner").group([ID], {"ff_matches": count_rows()})
+        return engine.count_rows(labelled) - engine.count_rows(matched)
+
+    def run(self, keep: ColumnFilter, period_key: KeySpec | None = None) -> Log:
+        """Return the log with the labels' columns, and with at least those of its own that `keep` picks.
+
+        No column of the log is replaced. With `period_key`, rows that have no label and whose period is older than
+        `negative_after` become negative. Without it a store ages them, and those that must not age are marked.
+        """
+        log = self.log
+        name = log.settings.label
+        if any(source.columns and log.find_column(name, source) for source in log.sources):
+            # The labels' name means two things here, so where another option reads it too, that may be a mistake.
+            is_in_doubt = KnownNames(list_slicing_columns(log.settings, log)).has_column(name)
+            (warn if is_in_doubt else note)(
+                f"The labels come from their own files. Any other option that names {name!r} reads the log's column."
+            )
+            name = _JOINED_LABEL
+        sources = [self._join_source(ColumnResolver(log, source), name, keep, period_key) for source in log.sources]
+        return replace(log.with_sources(sources, unread=log.column_names), joined_label=name)
+
+    def _join_source(
+        self, resolver: ColumnResolver, label_name: str, keep: ColumnFilter, period_key: KeySpec | None
+    ) -> Source:
+        source = resolver.source
+        fallback, where = _bind_aging(resolver, period_key)
+        if self.lookup is not None:
+            assert isinstance(source, LocalSource)
+            joined = self.lookup.bind(resolver)
+            fallbacks = {} if fallback is None else {label_name: fallback}
+            table = joined.table.rename({LABEL: label_name})
+            return source.with_joined(replace(joined, table=table, fallbacks=fallbacks, where=where))
+
+        report_progress("Joining labels")
+        kept = _list_copied_columns(resolver, keep)
+        columns = {name: column(name) for name in kept} | {ID: bind_id(resolver)}
+        label = column(LABEL)
+        if fallback is not None:
+            columns[_HAS_FALLBACK] = fallback.condition
+            label = Fallback(column(_HAS_FALLBACK), fallback.value).fill_nulls(label)
+        if where is not None:
+            columns[_IS_KEPT] = where
+        labels = self.engine.read_columns(self.labels, [ID, LABEL, *self.other_columns])
+        rows: Query = compute_columns(self.engine, source, columns).join(labels, [ID])
+        if where is not None:
+            rows = rows.where(column(_IS_KEPT))
+        rows = rows.select([*kept, *self.other_columns], {label_name: label})
+        return self.engine.materialize(rows).as_copy_of(source, kept)
+
+
+def _list_copied_columns(resolver: ColumnResolver, keep: ColumnFilter) -> list[str]:
+    """Lists and the like are copied only where an option names them, since not every engine can copy every type."""
+    settings = resolver.log.settings
     is_named = keep_referenced_columns(replace(settings, threshold_table=None)) if keep.keeps_all else keep
-    kept = [
+    return [
         name
-        for name, stored in source.columns.items()
+        for name, stored in resolver.source.columns.items()
         if keep(name) and (stored.kind != "other" or (stored.dtype.is_nested() and is_named(name)))
     ]
-    columns = {name: column(name) for name in kept} | {ID: bind_id(resolver)}
-    label = column(LABEL)
-    if settings.negative_after is not None:
-        columns[_MAY_TURN_NEGATIVE] = _bind_negative_where(resolver)
-    if period_key is not None:
-        first_provisional = find_first_provisional_period(settings, get_period_unit(period_key))
-        columns[_IS_MATURE] = bind_key(period_key, resolver).expr < literal(first_provisional)
-        turns_negative = column(_IS_MATURE) & column(_MAY_TURN_NEGATIVE)
-        label = label.coalesce(when(turns_negative, assumed_negative_label(choose_task(settings))))
-    elif settings.negative_where is not None:
-        label = label.coalesce(when(~column(_MAY_TURN_NEGATIVE), NEVER_NEGATIVE))
-    rows: Query = compute_columns(engine, source, columns).join(labels, [ID])
-    if period_key is not None and settings.only_final_periods:
-        rows = rows.where(column(_IS_MATURE).coalesce(True))  # A row with no date is in no provisional period.
-    others = [name for name in labels.names if name not in (ID, LABEL)]
-    return engine.materialize(rows.select([*kept, *others], {label_name: label})).as_copy_of(source, kept)
 
 
 def read_log_ids(engine: Engine, log: Log, other_columns: Sequence[str] = ()) -> Query:
@@ -181,12 +212,6 @@ def read_log_ids(engine: Engine, log: Log, other_columns: Sequence[str] = ()) ->
     )
 
 
-def _count_unmatched_labels(engine: Engine, log: Log, labels: Source) -> int:
-    log_ids = read_log_ids(engine, log).group([ID], {"ff_matches": count_rows()})
-    matches = engine.read_columns(labels, [ID, LABEL]).where(column(LABEL).is_not_null()).join(log_ids, [ID])
-    return engine.count_rows(matches.where(column("ff_matches").is_null()))
-
-
 def note_unmatched_labels(count: int, reason: str = "") -> None:
     """Say how many labels had no prediction, if any. `reason` continues the sentence."""
     if count:
@@ -194,6 +219,20 @@ def note_unmatched_labels(count: int, reason: str = "") -> None:
 
 
 # The age of rows, for `negative_after`
+
+
+def _bind_aging(resolver: ColumnResolver, period_key: KeySpec | None) -> tuple[Fallback | None, Expr | None]:
+    """The label of a row that has none, and the condition that a row must pass to be kept. Either may be absent."""
+    settings = resolver.log.settings
+    if period_key is None:
+        if settings.negative_where is None:
+            return None, None
+        return Fallback(~_bind_negative_where(resolver), NEVER_NEGATIVE), None
+    first_provisional = find_first_provisional_period(settings, get_period_unit(period_key))
+    is_mature = bind_key(period_key, resolver).expr < literal(first_provisional)
+    fallback = Fallback(is_mature & _bind_negative_where(resolver), assumed_negative_label(choose_task(settings)))
+    # A row with no date is in no provisional period.
+    return fallback, is_mature.coalesce(True) if settings.only_final_periods else None
 
 
 def _bind_negative_where(resolver: ColumnResolver) -> Expr:

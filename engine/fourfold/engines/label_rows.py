@@ -16,16 +16,17 @@ from fourfold.engines.base import Engine
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL
 from fourfold.front_end import format_option
+from fourfold.inputs.joined_columns import ID
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import LocalSource, Source
+from fourfold.inputs.source import FrameSource, LocalSource, Source
 from fourfold.ir.expressions import Column, Expr, column, literal, null
 from fourfold.ir.queries import Query, union
+from fourfold.ir.to_polars import cols, from_frame
 from fourfold.notes import note
 from fourfold.options.keys import KeySpec, KnownNames, normalize_name, split_columns, split_named_sql
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.phrases import describe_choices, format_values, pluralize
 
-ID = "ff_id"
 ORDER = "ff_order"  # The value of `order_by`. Of an id's labels, that with the highest wins.
 
 _HAS_LABEL = "ff_has_label"
@@ -34,6 +35,11 @@ _HAS_LABEL = "ff_has_label"
 def to_label_settings(settings: Settings) -> Settings:
     """The settings for reading label files, to which the log's filter and keys do not apply."""
     return replace(settings, where=None, by=(), labels=None)
+
+
+def get_id_option(settings: Settings) -> str:
+    """The option that names the id in the label files."""
+    return "label_id" if settings.label_id else "id"
 
 
 def list_label_columns(labels: Log, settings: Settings, log_columns: Collection[str]) -> list[str]:
@@ -49,6 +55,15 @@ def list_label_columns(labels: Log, settings: Settings, log_columns: Collection[
     ]
 
 
+def require_id_columns(labels: Log) -> list[str]:
+    """The label files' columns that make up the id, which must exist."""
+    settings = labels.settings
+    id_columns = split_columns([str(settings.label_id or settings.id)], labels)
+    for text in id_columns:
+        _require_column(labels, text, get_id_option(settings))
+    return id_columns
+
+
 def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *, is_multiclass: bool) -> Query:
     """ID, LABEL, ORDER and `other_columns` of the rows that have an id. Without others, they need a label too."""
     settings = labels.settings
@@ -58,8 +73,8 @@ def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *
         and settings.label == DEFAULT_SETTINGS.label
         and not labels.has_column(settings.label)
     )
-    id_option = "label_id" if settings.label_id else "id"
-    id_columns = split_columns([str(settings.label_id or settings.id)], labels)
+    id_option = get_id_option(settings)
+    id_columns = require_id_columns(labels)
     required = [(text, id_option) for text in id_columns]
     if is_id_list:
         _check_id_list(labels, id_columns)
@@ -95,7 +110,8 @@ def bind_other_columns(resolver: ColumnResolver, names: Sequence[str]) -> dict[s
         ):  # Only now is the file's decimal mark known.
             columns[name] = resolver.to_number(value, "weight").expr
         else:
-            columns[name] = bind_key(KeySpec.for_column(name), resolver).expr
+            key = bind_key(KeySpec.for_column(name), resolver)
+            columns[name] = resolver.to_text(key) if key.kind == "text" else key.expr
     return columns
 
 
@@ -159,8 +175,17 @@ def _to_text(value: TypedExpr) -> Expr:
 
 def bind_id(resolver: ColumnResolver, option: str = "id") -> Expr:
     """Ids are compared as text, so that 7 in Parquet matches 7 in CSV. One of several columns is null if any is."""
+    return join_id_parts(resolver, bind_id_parts(resolver, option))
+
+
+def bind_id_parts(resolver: ColumnResolver, option: str = "id") -> list[TypedExpr]:
+    """The columns of an id, each in its own type."""
     texts = split_columns([getattr(resolver.log.settings, option)], resolver.log)
-    parts = [_bind_id_part(resolver, text, option) for text in texts]
+    return [bind_class(resolver, text, option) for text in texts]
+
+
+def join_id_parts(resolver: ColumnResolver, values: Sequence[TypedExpr]) -> Expr:
+    parts = [_format_id_part(resolver, value) for value in values]
     if len(parts) == 1:
         return parts[0]
     # With their own commas escaped, different parts never give the same text.
@@ -168,8 +193,7 @@ def bind_id(resolver: ColumnResolver, option: str = "id") -> Expr:
     return reduce(lambda joined, part: joined.concat(",").concat(part), escaped)
 
 
-def _bind_id_part(resolver: ColumnResolver, text: str, option: str) -> Expr:
-    value = bind_class(resolver, text, option)
+def _format_id_part(resolver: ColumnResolver, value: TypedExpr) -> Expr:
     is_stored_text = value.kind == "text" and isinstance(value.expr, Column)
     # A CSV file's 1e+05 is 100000, and must still match the same text in another file.
     return resolver.expand_exponents(resolver.to_text(value), _to_text(value)) if is_stored_text else _to_text(value)
@@ -201,6 +225,20 @@ def deduplicate_labels(
 
     A row with a label wins, then the latest, then the highest in each of `tie_breakers`. Those left must agree.
     """
+    if engine.spills_to_disk:
+        return _choose_labels(engine, rows, other_columns, tie_breakers)
+    # Most ids have one row, which needs no choosing.
+    names = [ID, LABEL, *other_columns]
+    table = engine.run(rows if other_columns else rows.where(column(LABEL).is_not_null()))
+    if table[ID].n_unique() == table.height:
+        return FrameSource.from_frame(table.select(cols(names)))
+    is_repeated = table[ID].is_duplicated()
+    chosen = _choose_labels(engine, from_frame(table.filter(is_repeated)), other_columns, tie_breakers)
+    tables = [table.filter(~is_repeated).select(cols(names)), engine.run(engine.read_columns(chosen, names))]
+    return FrameSource.from_frame(pl.concat(tables))
+
+
+def _choose_labels(engine: Engine, rows: Query, other_columns: Sequence[str], tie_breakers: Sequence[str]) -> Source:
     settings = engine.log.settings
     if other_columns:
         rows = _keep_highest(rows.add({_HAS_LABEL: column(LABEL).is_not_null().cast("integer")}), _HAS_LABEL)

@@ -109,7 +109,10 @@ class SourcePlan:
     @property
     def reads_nested_columns(self) -> bool:
         """Whether any input is a list or a map, which the kernel does not read."""
-        return any(self.source.columns[name].kind == "other" for name in self.input_columns)
+        names = set(self.input_columns)
+        if isinstance(self.source, LocalSource) and self.source.joined is not None:
+            names |= self.source.joined.input_columns
+        return any(self.source.columns[name].kind == "other" for name in names)
 
     @cached_property
     def staged_columns(self) -> set[str]:

@@ -12,7 +12,7 @@ from fourfold.engines.cardinality import sample_rows
 from fourfold.engines.plan import Aggregation, SourcePlan
 from fourfold.engines.scan_error import POLARS_ERRORS, ScanError
 from fourfold.formulas.columns import ROWS
-from fourfold.inputs.source import FileSource, LocalSource, Source
+from fourfold.inputs.source import FileSource, FrameSource, LocalSource, Source
 from fourfold.ir.expressions import Column
 from fourfold.ir.queries import Frame, Query
 from fourfold.ir.to_polars import col, to_lazy_frame
@@ -32,6 +32,9 @@ class PolarsEngine(Engine):
 
     def run(self, query: Query) -> pl.DataFrame:
         return _collect_all([to_lazy_frame(query)])[0]
+
+    def materialize(self, query: Query) -> FrameSource:
+        return FrameSource.from_frame(self.run(query))
 
     def count_tables(self, source_plan: SourcePlan, tables: Sequence[Aggregation]) -> list[pl.DataFrame]:
         source = source_plan.source

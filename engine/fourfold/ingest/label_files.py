@@ -16,9 +16,8 @@ from fourfold.binding.open_log import keep_referenced_columns, open_files
 from fourfold.binding.resolver import ColumnResolver
 from fourfold.counts.spec import is_multiclass
 from fourfold.engines.base import Engine
-from fourfold.engines.label_join import join_labels, note_unmatched_labels, open_join_engine, read_log_ids
+from fourfold.engines.label_join import note_unmatched_labels, open_join_engine, open_label_join, read_log_ids
 from fourfold.engines.label_rows import (
-    ID,
     ORDER,
     bind_other_columns,
     compute_columns,
@@ -33,6 +32,7 @@ from fourfold.ingest.count_files import add_id_column, raise_unless_skipped
 from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_files, format_version, list_files
 from fourfold.inputs.column_filter import ALL_COLUMNS, ColumnFilter
 from fourfold.inputs.files import LogFile
+from fourfold.inputs.joined_columns import ID
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import NoRowsError
 from fourfold.inputs.source import LocalSource, Source
@@ -144,9 +144,8 @@ class LabelCopies:
     def join_to_log(self, log: Log) -> Log:
         """Return a batch of the log with the label, and with the label files' columns that it lacks."""
         others = tuple(self.list_columns(log.column_names))
-        with open_join_engine(log) as engine:
-            keep = keep_referenced_columns(log.settings, CONTRIBUTION)
-            joined = join_labels(engine, log, self._get_labels(others), others, keep)
+        with open_label_join(log, self._get_labels(others), others) as join:
+            joined = join.run(keep_referenced_columns(log.settings, CONTRIBUTION))
         # Once the last copy is gone, such columns are null.
         settings = log.settings
         named = [key.source for key in parse_keys(settings.by, log) if not key.is_sql]

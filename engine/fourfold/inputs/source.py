@@ -17,9 +17,10 @@ import polars as pl
 
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.formats.staged import TextFormat
+from fourfold.inputs.joined_columns import JoinedColumns
 from fourfold.ir.expressions import DataType, Expr
-from fourfold.ir.queries import Relation
-from fourfold.ir.to_polars import col, to_polars_expr
+from fourfold.ir.queries import Frame, Relation
+from fourfold.ir.to_polars import col, from_frame, to_lazy_frame, to_polars_expr
 
 # "untyped_text", as in CSV, is read as numbers, times or text according to its use.
 # "unknown" is a column of a table whose schema is unknown, and "other" is a list or the like.
@@ -124,15 +125,40 @@ class Source(ABC):
         return replace(self, columns=columns, text_format=original.text_format)
 
 
+@dataclass(frozen=True, eq=False)
 class LocalSource(Source):
-    """A source whose rows this process can read."""
+    """A source whose rows this process can read.
 
-    @abstractmethod
+    Attributes:
+        joined: Where some of `columns` are not stored with the rows, but looked up by id.
+    """
+
+    joined: JoinedColumns | None = field(default=None, kw_only=True)
+
+    def with_joined(self, joined: JoinedColumns) -> Self:
+        columns = flatten_schema({name: joined.table.schema[name] for name in joined.names})
+        return replace(self, columns={**self.columns, **columns}, joined=joined)
+
+    def without_joined(self) -> Self:
+        """Return the source as it is stored."""
+        if self.joined is None:
+            return self
+        joined_names = self.joined.names
+        columns = {name: column for name, column in self.columns.items() if name not in joined_names}
+        return replace(self, columns=columns, joined=None)
+
     def fetch_rows(self, names: Collection[str]) -> pl.LazyFrame:
         """Return a scan of the named columns, with structs flattened and instants in UTC.
 
         Columns that are in object storage are downloaded first.
         """
+        if self.joined is None:
+            return self._scan_columns(names)
+        return to_lazy_frame(self.joined.build_query(names, lambda own: Frame(self._scan_columns(own)), from_frame))
+
+    @abstractmethod
+    def _scan_columns(self, names: Collection[str]) -> pl.LazyFrame:
+        """`fetch_rows` of the columns that are stored."""
 
     def fetch_values(self, names: Collection[str]) -> pl.LazyFrame:
         return self.fetch_rows(names)
@@ -173,7 +199,7 @@ class FrameSource(LocalSource):
         """Whether the rows are yet to be computed, and so may not fit in memory."""
         return isinstance(self.frame, pl.LazyFrame)
 
-    def fetch_rows(self, names: Collection[str]) -> pl.LazyFrame:
+    def _scan_columns(self, names: Collection[str]) -> pl.LazyFrame:
         rows = self.frame.lazy()
         if not names:
             return rows
@@ -227,7 +253,7 @@ class FileSource(LocalSource):
         columns = [self.columns[name] for name in names]
         fetch_columns(mirrors, [".".join(column.path) for column in columns if not column.is_partition])
 
-    def fetch_rows(self, names: Collection[str]) -> pl.LazyFrame:
+    def _scan_columns(self, names: Collection[str]) -> pl.LazyFrame:
         self.fetch_columns(names)
         paths = [file.parquet_path for file in self.files]
         columns = [

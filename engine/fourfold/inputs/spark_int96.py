@@ -24,7 +24,7 @@ def repair_overflowed_times(source: FileSource, scratch: ScratchFolder) -> FileS
     for file in source.files:
         source.with_files([file]).fetch_columns(names)
         if not file.staged and _scan(file.parquet_path, source).select(_has_any(names)).collect().item():
-            source.with_files([file]).fetch_columns(source.columns)
+            source.with_files([file]).fetch_columns(source.without_joined().columns)
             copy = scratch.new_path()
             _scan(file.parquet_path, source).with_columns(
                 _repair(col(name)).cast(source.schema[name]).alias(name) for name in names

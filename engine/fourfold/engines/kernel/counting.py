@@ -7,7 +7,8 @@ import polars as pl
 
 from fourfold.engines.cardinality import CardinalityGuard
 from fourfold.engines.kernel.accumulator import Accumulator
-from fourfold.engines.kernel.readers import Decoders, ReadJob, create_reader
+from fourfold.engines.kernel.joining import create_joining_reader
+from fourfold.engines.kernel.readers import Decoders, ReadJob
 from fourfold.engines.kernel.workers import run_on_all_cores
 from fourfold.engines.plan import Aggregation, SourcePlan
 
@@ -27,7 +28,7 @@ def count_in_kernel(
     source_plan: SourcePlan, tables: Sequence[Aggregation], guard: CardinalityGuard | None = None
 ) -> list[pl.DataFrame] | None:
     """Count the tables, or return None if no row passes the filter."""
-    reader = create_reader(source_plan)
+    reader = create_joining_reader(source_plan)
 
     def create_worker() -> _Worker:
         return _Worker([Accumulator(source_plan, table, guard) for table in tables])

@@ -12,7 +12,8 @@ from fourfold.engines.kernel.batch import Batch
 from fourfold.engines.kernel.counting import count_in_kernel
 from fourfold.engines.kernel.dictionary import BOOLEANS, Array, CodedColumn, Dictionary, FixedValues
 from fourfold.engines.kernel.grouping import Grouper
-from fourfold.engines.kernel.readers import Decoders, ReadJob, create_reader
+from fourfold.engines.kernel.joining import create_joining_reader
+from fourfold.engines.kernel.readers import Decoders, ReadJob
 from fourfold.engines.kernel.workers import run_on_all_cores
 from fourfold.engines.normalize import normalize_key_types
 from fourfold.engines.plan import Aggregation, SourcePlan
@@ -135,7 +136,7 @@ class _Scatter:
             for batch in read_batches(worker.decoders):
                 self._add(batch, plan, worker.grouper.assign(batch))
 
-        reader = create_reader(plan)
+        reader = create_joining_reader(plan)
         run_on_all_cores(reader.iter_jobs(), create_worker, read_job, "Ranking", lambda: reader.fraction_done)
 
     def _add(self, batch: Batch, plan: SourcePlan, groups: Array) -> None:
