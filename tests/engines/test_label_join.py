@@ -249,3 +249,12 @@ def test_damaged_ids_name_their_file_or_are_skipped(engine_name, kernel, tmp_pat
     options = {"labels": pl.DataFrame({"id": [1, 2], "label": 1}), "id": "id", "engine": engine_name}
     assert "b.parquet" in refusal(tmp_path / "logs", **options)
     assert cells(tmp_path / "logs", skip_unreadable=True, **options) == (1, 0, 0, 0)
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "id"}, {"where": "id <> 'c'"}, {"where": "prediction >= 0"}])
+def test_a_text_id_may_also_be_a_key_or_be_filtered(options, method, tmp_path):
+    log = write(tmp_path / "log.parquet", {"id": ["a", "no label", None, " ", "a"], "prediction": [1, 1, 1, 1, 0]})
+    result = ff.evaluate(log, labels=pl.DataFrame({"id": ["a", " "], "label": 1}), id="id", **options, **method)
+    unlabelled = 2 if "<>" in options.get("where", "") else 3
+    assert result.select("tp", "fn", "unlabelled").sum().row(0) == (1, 1, unlabelled)
+    assert result.height == (4 if "by" in options else 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import polars as pl
 
@@ -72,10 +73,22 @@ class LabelLookup:
         row_id = parts[0].expr
         dtype = resolver.source.columns[row_id.name].dtype if isinstance(row_id, Column) else pl.String()
         if len(parts) > 1 or dtype not in _INTEGER_TYPES:
-            row_id, dtype = _bind_text_id(resolver, parts), pl.String()
+            row_id, dtype = self._bind_text_id(resolver, parts), pl.String()
         if dtype not in self._joins:
             self._joins[dtype] = JoinedColumns(self._convert_ids(dtype), row_id)
         return replace(self._joins[dtype], id=row_id)
+
+    def _bind_text_id(self, resolver: ColumnResolver, parts: Sequence[TypedExpr]) -> Expr:
+        """`join_id_parts`, without the steps that cannot change what a row matches. Each is a pass over the ids."""
+        if len(parts) > 1 or parts[0].kind != "text" or not isinstance(parts[0].expr, Column):
+            return join_id_parts(resolver, parts)
+        # No label has a blank id, and 1e+05 can match only a whole number.
+        text = resolver.to_text(parts[0])
+        return resolver.expand_exponents(text, text) if self._has_whole_numbers else text
+
+    @cached_property
+    def _has_whole_numbers(self) -> bool:
+        return self._table[ID].cast(pl.Int64, strict=False).count() > 0
 
     def _convert_ids(self, dtype: pl.DataType) -> pl.DataFrame:
         """The labels whose ids a type can hold. 7 matches "7", and neither "07" nor "+7"."""
@@ -110,11 +123,3 @@ class LabelLookup:
                 return ids.filter(is_matched & has_label)
         rows = to_lazy_frame(self._engine.read_rows(plan))
         return self._engine.run(Frame(rows.join(ids.filter(has_label).to_frame().lazy(), ID, "semi").unique()))[ID]
-
-
-def _bind_text_id(resolver: ColumnResolver, parts: Sequence[TypedExpr]) -> Expr:
-    if len(parts) == 1 and parts[0].kind == "text" and isinstance(parts[0].expr, Column):
-        # No label has a blank id, so the log's need not be tested for that.
-        text = resolver.to_text(parts[0])
-        return resolver.expand_exponents(text, text)
-    return join_id_parts(resolver, parts)

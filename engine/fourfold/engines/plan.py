@@ -282,6 +282,8 @@ class ScanPlan:
         return _build_source_plan(resolver, dimensions, {SCORE: score.expr.cast("float64")})
 
     def _bind_keys_and_label(self, resolver: ColumnResolver) -> dict[str, TypedExpr]:
+        if resolver.source in self._keys_and_labels:  # Each class's ranking asks again.
+            return dict(self._keys_and_labels[resolver.source])
         dimensions = {}
         for key in self.spec.keys:
             if key.name in self.derived_keys:
@@ -289,7 +291,12 @@ class ScanPlan:
             else:
                 dimensions[key.name] = bind_key(key, resolver)
         dimensions[LABEL] = self.bind_class(resolver, self._label, "label")
-        return dimensions
+        self._keys_and_labels[resolver.source] = dimensions
+        return dict(dimensions)
+
+    @cached_property
+    def _keys_and_labels(self) -> dict[Source, dict[str, TypedExpr]]:
+        return {}
 
     @property
     def _label(self) -> str:

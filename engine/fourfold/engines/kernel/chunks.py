@@ -106,21 +106,24 @@ def locate_chunk(file: LogFile, metadata: pq.ColumnChunkMetaData, leaf: Leaf, ro
 
 
 class ColumnReader:
-    """Decodes one column for one worker. Text, booleans and keys become codes, and other columns keep their values."""
+    """Decodes one column for one worker. Text, booleans and keys become codes, and other columns keep their values.
 
-    def __init__(self, dtype: pl.DataType, *, is_key: bool) -> None:
+    A key's codes come from `dictionary` where that is given.
+    """
+
+    def __init__(self, dtype: pl.DataType, *, is_key: bool, dictionary: Dictionary | None = None) -> None:
         self._dtype = dtype
         self._is_key = is_key
         self._has_one_file = False
-        self._start_dictionary()
+        self._start_dictionary(dictionary)
 
-    def _start_dictionary(self) -> None:
+    def _start_dictionary(self, dictionary: Dictionary | None = None) -> None:
         dtype = self._dtype
         self._dictionary = None
         if dtype == pl.Boolean:
             self._decoder = pages.ColumnDecoder(_BOOLEAN_WIDTH, None)
         elif dtype in (pl.String, pl.Binary) or (self._is_key and not dtype.is_float()):
-            self._dictionary = Dictionary(dtype)
+            self._dictionary = dictionary or Dictionary(dtype)
             self._decoder = pages.ColumnDecoder(self._dictionary.table.width, self._dictionary.table)
         else:
             self._numpy_type = pl.Series(dtype=dtype).to_physical().to_numpy().dtype

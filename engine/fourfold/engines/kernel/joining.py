@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.engines.kernel.batch import Batch
+from fourfold.engines.kernel.chunks import ColumnReader
 from fourfold.engines.kernel.dictionary import Array, CodedColumn, Dictionary, split_nulls
 from fourfold.engines.kernel.readers import Decoders, FileReader, FrameReader, ReadJob, create_reader
 from fourfold.engines.kernel.workers import run_on_all_cores
@@ -21,7 +22,7 @@ from fourfold.engines.scan_error import ScanError
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.joined_columns import ID, Fallback, JoinedColumns
 from fourfold.inputs.source import LocalSource, Source
-from fourfold.ir.expressions import Expr, all_of, column
+from fourfold.ir.expressions import Column, Expr, all_of, column
 
 # With at least this many flags for each id, at most one in as many other ids finds its flag set.
 _FLAGS_PER_ID = 8
@@ -59,7 +60,19 @@ class _IdIndex:
         assert self._flags is not None
         return split_nulls(ids)[0].astype(np.int64, copy=False) & (len(self._flags) - 1)
 
-    def find(self, ids: pl.Series) -> _Matches:
+    def prepare_decoder(self, row_id: Expr, decoders: Decoders) -> None:
+        """Have text ids decoded straight to their positions, and never copied. Nothing else may read their column."""
+        dtype = self._dictionary.dtype
+        if isinstance(row_id, Column) and dtype == pl.String and (row_id.name, dtype) not in decoders:
+            decoders[row_id.name, dtype] = ColumnReader(dtype, is_key=True, dictionary=self._dictionary)
+
+    def find(self, batch: Batch, row_id: Expr) -> _Matches:
+        stored = batch.inputs[row_id.name] if isinstance(row_id, Column) else None
+        if isinstance(stored, CodedColumn) and stored.dictionary is self._dictionary:
+            positions = stored.codes
+            rows = np.flatnonzero(positions > 0)
+            return _Matches(batch.size, rows, positions.take(rows))
+        ids = batch.compute(row_id)
         if self._flags is None:
             positions = self._dictionary.encode(ids).codes
             rows = np.flatnonzero(positions > 0)
@@ -115,6 +128,7 @@ class JoinedReader:
         # A filter may rule out row groups, and the batches are then not those of the scan that kept its matches.
         kept = self._index.kept.get(id(plan.source.parts)) if own_plan.where is None else None
         self._kept_matches = None if kept is None else kept[1]
+        self._is_id_only_joined = joined.id.columns().isdisjoint(own_plan.input_columns)
         if names and kept is None:
             own_plan = own_plan.with_columns({ID: joined.id})
         self._reader = create_reader(own_plan)
@@ -128,13 +142,15 @@ class JoinedReader:
 
     def _find_matches(self, batch: Batch, numbers: tuple[int, int]) -> _Matches:
         if self._kept_matches is None:
-            return self._index.find(batch.compute(self._joined.id))
+            return self._index.find(batch, self._joined.id)
         matches = self._kept_matches.get(numbers)
         if matches is None or matches.batch_size != batch.size:
             raise ScanError("a file changed while it was read")
         return matches
 
     def _read_job(self, job_number: int, read_batches: ReadJob, decoders: Decoders) -> Iterator[Batch]:
+        if self._is_id_only_joined:
+            self._index.prepare_decoder(self._joined.id, decoders)
         for batch_number, batch in enumerate(read_batches(decoders)):
             inputs = dict(batch.inputs)
             if self._columns:
@@ -194,8 +210,9 @@ def match_ids_in_kernel(source: Source, joined: JoinedColumns) -> pl.Series:
     def match_job(decoders: Decoders, numbered_job: tuple[int, ReadJob]) -> None:
         nonlocal match_count
         job_number, read_batches = numbered_job
+        index.prepare_decoder(joined.id, decoders)
         for batch_number, batch in enumerate(read_batches(decoders)):
-            matches = index.find(batch.compute(joined.id))
+            matches = index.find(batch, joined.id)
             is_matched[matches.positions] = True
             with lock:
                 match_count += len(matches.rows)
