@@ -19,7 +19,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import ACTUAL, LABEL, ROWS, SCORE
 from fourfold.formulas.ranking import ThresholdDetail, count_at_thresholds
 from fourfold.front_end import format_option
-from fourfold.ir.expressions import column, literal
+from fourfold.ir.expressions import Column, column, literal
 from fourfold.ir.queries import Frame, Query, union
 from fourfold.ir.to_polars import DTYPES, cols, from_frame, to_lazy_frame
 from fourfold.phrases import summarize_error
@@ -135,15 +135,22 @@ def _fits_kernel(plan: ScanPlan, ranking: RankingSpec, largest: _SliceSize, memo
 def read_scored_rows(engine: Engine, source_plans: Sequence[SourcePlan], keys: Sequence[str]) -> Query:
     """The rows of all the sources as one query, each with its repeat count as ROWS. Those of count 0 are left out."""
     queries: list[Query] = []
+    if len(source_plans) > 1:
+        # A key that is UInt64 everywhere needs no cast, and may not fit an Int64.
+        keys = [key for key in keys if not all(_is_uint64(source_plan, key) for source_plan in source_plans)]
+        source_plans = [_cast_keys(source_plan, keys) for source_plan in source_plans]
     for source_plan in source_plans:
-        if len(source_plans) > 1:
-            source_plan = _cast_keys(source_plan, keys)
         rows = engine.read_rows(source_plan)
         if ROWS in source_plan.columns:
             queries.append(rows.where(column(ROWS) > 0).select(rows.names))
         else:
             queries.append(rows.add({ROWS: literal(1)}))
     return union(queries)
+
+
+def _is_uint64(source_plan: SourcePlan, key: str) -> bool:
+    expr = source_plan.columns[key]
+    return isinstance(expr, Column) and source_plan.source.columns[expr.name].dtype == pl.UInt64
 
 
 def _cast_keys(source_plan: SourcePlan, keys: Sequence[str]) -> SourcePlan:
