@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from fourfold.cli import COMMANDS, application
 from fourfold.engines import kernel_dispatch
+from fourfold.engines.kernel_status import has_kernel
 
 NO_DATA = "the public data sets are not beside the checkout"
 
@@ -22,8 +23,16 @@ settings.load_profile("seeded")
 @pytest.fixture
 def kernel(monkeypatch):
     """Send even tiny files and frames through the default engine's kernel, which would leave them to Polars."""
-    monkeypatch.setattr(kernel_dispatch, "KERNEL_LOG_BYTES", 0)
-    monkeypatch.setattr(kernel_dispatch, "KERNEL_FRAME_ROWS", 0)
+    if has_kernel():  # Or else every call would note that there is none.
+        monkeypatch.setattr(kernel_dispatch, "KERNEL_LOG_BYTES", 0)
+        monkeypatch.setattr(kernel_dispatch, "KERNEL_FRAME_ROWS", 0)
+
+
+@pytest.fixture
+def compiled_kernel(kernel):
+    """The same, for a test that means nothing without the kernel."""
+    if not has_kernel():
+        pytest.skip("the kernel is not built")
 
 
 @pytest.fixture(params=["auto", "polars", "duckdb"])
@@ -53,6 +62,11 @@ def public_data():
     if not folder.is_dir():
         pytest.skip(NO_DATA)
     return folder
+
+
+def pytest_configure():
+    if os.environ.get("FOURFOLD_REQUIRE_KERNEL") and not has_kernel():
+        raise pytest.UsageError("FOURFOLD_REQUIRE_KERNEL is set, and the kernel is not built.")
 
 
 @pytest.hookimpl(tryfirst=True)
