@@ -4,7 +4,7 @@ EXTRAS ?= dev
 BIN := .venv/bin
 KERNEL := $(wildcard $(addprefix engine/fourfold/engines/kernel/*.,pyx pxd pxi h))
 
-.PHONY: demo test lint format bench generated clean
+.PHONY: demo test lint format bench fuzz generated clean
 
 demo: .venv/installed-report
 	$(BIN)/fourfold demo
@@ -27,6 +27,15 @@ format: .venv/installed-$(EXTRAS)
 
 bench: .venv/installed-$(EXTRAS)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# The kernel is built apart, with sanitizers. Python has none, so their run time is loaded ahead of it. This takes GCC.
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+fuzz: .venv/installed-$(EXTRAS)
+	FOURFOLD_REQUIRE_KERNEL=1 CC=gcc CFLAGS="$(SANITIZE)" \
+		$(BIN)/python setup.py --quiet build --debug --parallel 2 --build-base build/fuzz --build-lib build/fuzz/lib
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=1024 \
+		PYTHONPATH=build/fuzz/lib $(BIN)/python -m tests.fuzz $(ARGS)
 
 generated: .venv/installed-$(EXTRAS)
 	$(BIN)/python -m tests.generated

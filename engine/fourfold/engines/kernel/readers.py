@@ -15,6 +15,7 @@ from fourfold.engines.kernel.arrow_columns import RowGroup
 from fourfold.engines.kernel.batch import Batch
 from fourfold.engines.kernel.chunks import Chunk, ColumnReader, Leaf, find_leaf, locate_chunk
 from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary
+from fourfold.engines.kernel.footers import check_footer, describe_columns
 from fourfold.engines.kernel.statistics import ValueRange, is_monotone, parse_comparison, read_value_range
 from fourfold.engines.plan import SourcePlan
 from fourfold.engines.scan_error import ScanError
@@ -114,6 +115,8 @@ class FileReader:
                 schema = footer.schema
                 paths = [schema.column(index).path for index in range(len(schema))]
                 leaves = {name: find_leaf(schema, paths, column) for name, column in self._stored.items()}
+                expected = describe_columns(schema, [leaf.position for leaf in leaves.values()])
+            check_footer(file, expected)
             count = footer.num_row_groups
             for position in range(count):
                 self.fraction_done = (file_index + position / count) / len(self._files)
