@@ -19,7 +19,7 @@ from benchmarks.seeded_logs import Shelf
 from benchmarks.shape import HAND_WRITTEN, Shape, Way
 from benchmarks.shapes import SHAPES
 
-# A hand-written peer is not run again once its best run takes this many times another peer's median.
+# After two runs, a hand-written peer is not run again if its best takes this many times another peer's median.
 OUTPACED = 1.3
 
 
@@ -92,7 +92,7 @@ def _needs_another_run(name: str, warm: Mapping[str, Sequence[float]], repeats: 
         return True
     if len(times) >= repeats.runs or sum(times) >= repeats.seconds:
         return False
-    if name not in HAND_WRITTEN:
+    if name not in HAND_WRITTEN or len(times) < 2:
         return True
     return min(times) < OUTPACED * min(statistics.median(warm[peer]) for peer in warm.keys() & HAND_WRITTEN)
 
