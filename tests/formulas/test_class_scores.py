@@ -1,32 +1,12 @@
 """A score for each of many classes: the answers are scikit-learn's, and the work grows only as the classes do."""
 
-import numpy as np
 import polars as pl
 import pytest
 from sklearn import metrics as sk
 
 import fourfold as ff
+from tests.class_score_logs import class_score_log, compute_with_sklearn
 from tests.scored_logs import assert_holds, printed, written
-
-
-def class_score_log(classes, rows):
-    """The log, its classes, its labels' positions among them, and its scores."""
-    random = np.random.default_rng(0)
-    names = [f"c{index:04}" for index in range(classes)]
-    labels = np.arange(rows) % classes
-    scores = random.random((rows, classes)) + random.random((rows, 1)) * np.eye(classes)[labels]
-    scores /= scores.sum(axis=1, keepdims=True)
-    return pl.DataFrame(scores, names, orient="row").with_columns(label=pl.Series(names)[labels]), names, labels, scores
-
-
-def compute_with_sklearn(labels, scores):
-    classes = np.arange(scores.shape[1])
-    return {
-        "accuracy": sk.accuracy_score(labels, scores.argmax(axis=1)),
-        "log_loss": sk.log_loss(labels, scores, labels=classes),
-        "brier": sk.brier_score_loss(labels, scores, labels=classes),
-        "top5": sk.top_k_accuracy_score(labels, scores, k=5, labels=classes),
-    }
 
 
 def test_more_classes_than_python_may_recurse(tmp_path):

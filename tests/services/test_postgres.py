@@ -5,11 +5,14 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import fourfold as ff
+from tests.class_score_logs import class_score_log, compute_with_sklearn
 from tests.every_system import assert_same, questions
 from tests.other_writers import LABELS, SCORES, assert_expected
 from tests.samples import clinic
+from tests.scored_logs import assert_holds
 
 pytestmark = [pytest.mark.service, pytest.mark.xdist_group("postgres")]
 
@@ -122,3 +125,10 @@ def test_a_score_in_an_array_or_in_json(postgres, score, sampled):
     log = pl.DataFrame({"label": LABELS, "proba": [[1 - each, each] for each in SCORES], "response": responses})
     table = create_table(postgres, "nested", log)
     assert_expected(run_query(postgres, table, log if sampled else None, score=score, metrics="f1,roc_auc"))
+
+
+def test_many_class_scores(postgres):
+    log, names, labels, scores = class_score_log(18, 120)
+    expected = compute_with_sklearn(labels, scores) | {"roc_auc": roc_auc_score(labels, scores, multi_class="ovr")}
+    create_table(postgres, "class_scores", log)
+    assert_holds(run_query(postgres, "class_scores", score=names, metrics=list(expected)).row(0, named=True), expected)

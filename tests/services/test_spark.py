@@ -16,10 +16,12 @@ import pytest
 import fourfold as ff
 from fourfold.engines.spark import file_reader
 from fourfold.inputs import spark_tables
+from tests.class_score_logs import class_score_log, compute_with_sklearn
 from tests.every_system import ODD_NAME, assert_same, questions
 from tests.other_writers import LABELS, SCORES, WRITERS, assert_expected
 from tests.parquet_samples import assert_pyarrows_values
 from tests.samples import cells, clinic, random_log, refusal, sizes, with_cells, write
+from tests.scored_logs import assert_holds
 
 pytestmark = [pytest.mark.service, pytest.mark.xdist_group("spark")]
 
@@ -273,3 +275,14 @@ def test_a_filter_means_the_same_under_legacy_settings(tmp_path):
         assert cells(file, where=where, engine="spark") == (1, 0, 0, 0), where
     for where in ("big * 2 < 0", "big + big < 0", "x::BIGINT > 0"):
         assert "overflows" in refusal(file, where=where, engine="spark"), where
+
+
+def test_many_class_scores_with_some_missing(spark):
+    log, names, labels, scores = class_score_log(18, 120)
+    expected = compute_with_sklearn(labels, scores)
+    frame = spark.createDataFrame(pl.concat([log, log.head(3).with_columns(c0003=float("nan"))]).to_arrow())
+    assert_holds(ff.evaluate(frame, score=names, metrics=list(expected)).row(0, named=True), expected | {"unscored": 3})
+    # The first two rows would spoil the rankings, but the first lacks a score and the second is filtered out.
+    rows = [("a", 0.1, None), ("b", None, 0.0), ("a", 0.8, 0.2), ("b", 0.3, 0.7)]
+    pair = spark.createDataFrame(rows, "label string, a double, b double")
+    assert ff.evaluate(pair, score="a,b", metrics="roc_auc", where="a > 0")["roc_auc"].item() == 1

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 DEFAULT_TITLE = "step"
+# The title of a step that computes shared values.
+SHARED_TITLE = "shared"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Query:
             selects.append({name: column(name) for name in sorted(needed - steps[index].keys())} | steps[index])
         source: Query = self
         for columns in reversed(selects[1:]):
-            source = Select(source, columns, title="shared")
+            source = Select(source, columns, title=SHARED_TITLE)
         return Select(source, result)
 
     def add(self, computed: Mapping[str, Expr]) -> Query:

@@ -48,6 +48,8 @@ class Dialect:
     join_condition: str = "{0} IS NOT DISTINCT FROM {1}"
     # Whether GROUPING() takes several columns and returns a bit mask.
     has_grouping_mask: bool = True
+    # The clause that keeps a step's expressions from being copied into every place that reads them.
+    inlining_barrier: str = ""
     quote: str = '"'
     # What stands for some characters in a string literal, and the form of a literal that has any but a doubled quote.
     # Both are chosen to mean the same under any of the database's settings.
@@ -202,6 +204,7 @@ POSTGRES = Dialect(
     zone_names={"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"},
     # Unlike IS NOT DISTINCT FROM, this can be a hash join.
     join_condition="ARRAY[{0}] = ARRAY[{1}]",
+    inlining_barrier="OFFSET 0",
     pattern_codes={r"\z": r"\Z"},
     ignores_case=False,
     max_name_bytes=63,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fourfold.ir.expressions import Column, Expr, column
 from fourfold.ir.queries import (
     DEFAULT_TITLE,
+    SHARED_TITLE,
     Filter,
     Frame,
     Group,
@@ -55,6 +56,8 @@ class StatementWriter(ExpressionWriter):
         if query in self._cte_names:
             return self._cte_names[query]
         body = self._write_query(query)
+        if query.title == SHARED_TITLE and self.dialect.inlining_barrier:
+            body += f"\n{self.dialect.inlining_barrier}"
         number = 1 + sum(step.title == query.title for step in self._cte_names)
         name = f"ff_{query.title}"
         if number > 1 or query.title == DEFAULT_TITLE:
