@@ -19,6 +19,7 @@ from fourfold.engines import kernel_dispatch
 from fourfold.engines.kernel.chunks import ColumnReader, Leaf, locate_chunk
 from fourfold.engines.kernel.pages import UnsupportedPageError
 from fourfold.engines.scan_error import ScanError
+from fourfold.inputs.log import MissingColumnError
 from tests.fuzz.damage import FILE_DAMAGE, PAGE_DAMAGE, PAGE_DATA_DAMAGE
 from tests.fuzz.layout import Layout, read_layout
 from tests.random_parquet import make_table, write_with_duckdb, write_with_polars, write_with_pyarrow
@@ -55,7 +56,7 @@ def make_sample(seed, number, folder):
     keys = [str(key) for key in rng.choice(KEYS, 2, replace=False)]
     label = [{"label": "label"}, {"label": "integer_label"}, {"label": "text_label", "positive": "fraud"}][number % 3]
     options, inputs = [
-        ({}, ["prediction"]),
+        ({"prediction": "prediction"}, ["prediction"]),
         ({"score": "score", "metrics": "roc_auc,average_precision"}, ["score"]),
         ({"score": "score", "metrics": "f1,brier", "weight": "weight"}, ["score", "weight"]),
     ][rng.integers(3)]
@@ -149,6 +150,8 @@ def judge_call(sample, path: Path, *, is_covered_by_crc):
     except ff.FourfoldError as error:
         if path.name in str(error):
             return "an error that names the file"
+        if isinstance(error, MissingColumnError):
+            return "a column whose name has changed"
         # Such as a third value of the label.
         if not is_covered_by_crc and isinstance(ask_of_arrows_reading(sample, path), ff.FourfoldError):
             return "a valid reading that is bad input"
