@@ -19,7 +19,7 @@ from fourfold.engines.polars_engine import PolarsEngine
 if not has_kernel():
     pytest.skip("the kernel is not built", allow_module_level=True)
 
-from fourfold.engines.kernel import chunks, grouping, ranking, readers
+from fourfold.engines.kernel import accumulator, chunks, grouping, ranking, readers
 from fourfold.engines.kernel.dictionary import Dictionary
 from fourfold.engines.kernel.row_loops import Binner
 
@@ -78,7 +78,8 @@ def make_case(seed, folder, monkeypatch):
     monkeypatch.setattr(readers, "BATCH_ROWS", int(rng.choice([1 << 20, 1 << 20, 257])))
     monkeypatch.setattr(readers, "JOB_ROWS", int(rng.choice([1, 400, 1 << 20])))
     monkeypatch.setattr(chunks, "MAX_DICTIONARY_SIZE", int(rng.choice([1, 1 << 20])))
-    monkeypatch.setattr(grouping, "MAX_MEMO_BITS", int(rng.choice([25, 6])))
+    monkeypatch.setattr(grouping, "MAX_GRID_BITS", int(rng.choice([25, 6])))
+    monkeypatch.setattr(accumulator, "MAX_GRID_ROWS", int(rng.choice([1 << 31, 300])))
     monkeypatch.setattr(ranking, "BLOCK_THRESHOLDS", int(rng.choice([1, 100, 1 << 14])))
     for index, part in enumerate(frame.iter_slices(450)):
         layout = {"row_group_size": int(rng.choice([149, 449, 1000])), "use_dictionary": bool(rng.random() < 0.7)}

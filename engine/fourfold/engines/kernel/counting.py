@@ -36,6 +36,8 @@ def count_in_kernel(
     first, *others = run_on_all_cores(
         reader.iter_jobs(), create_worker, _Worker.count, "Counting", lambda: reader.fraction_done
     )
+    accumulators = [accumulator for worker in (first, *others) for accumulator in worker.accumulators]
+    run_on_all_cores(accumulators, lambda: None, lambda _, accumulator: accumulator.flush(), "Counting")
     for worker in others:
         for total, accumulator in zip(first.accumulators, worker.accumulators, strict=True):
             total.merge(accumulator)

@@ -1,7 +1,7 @@
 """Dictionary-encoded columns: a small integer code for each row, and the values that the codes stand for.
 
 A dictionary only grows, and serves a worker for a whole scan. So whatever is worked out for a code holds for every
-later batch. In every dictionary, code 0 is null.
+later batch. Code 0 is null, except in the dictionary of a constant.
 """
 
 from typing import Any, NamedTuple, Protocol, TypeAlias

@@ -25,8 +25,8 @@ from fourfold.engines.kernel.statistics import is_period
 from fourfold.engines.kernel.steps import FloatSteps, QuarterHours, find_steps
 from fourfold.ir.expressions import Column, Expr
 
-# The memo has four bytes for every combination of codes, though only the pages that are used take memory.
-MAX_MEMO_BITS = 25
+# A grid has four bytes for every combination of codes, though only the pages that are used take memory.
+MAX_GRID_BITS = 25
 # Integers that span less than this are given codes. For others, evaluating every row costs less.
 _MAX_INTEGER_SPAN = 1 << 16
 _NO_INPUT = FixedValues(pl.Series([None], dtype=pl.Boolean))
@@ -77,6 +77,36 @@ class _Dimension(_Term):
         return self.distinct.encode(values).codes
 
 
+class CodedRows(NamedTuple):
+    """A batch as codes. Packed into one integer, a row's codes give its place in a grid.
+
+    Attributes:
+        terms: Each dimension's codes and then each condition's, with a table of what the codes stand for.
+        axes: The distinct arrays of codes that vary, with the bits that each needs.
+        layout: Batches whose layouts are equal give the same meaning to each place.
+    """
+
+    size: int
+    terms: list[tuple[Array, Array]]
+    axes: list[tuple[Array, int]]
+    layout: object
+
+    def create_grid(self) -> Array | None:
+        """Zeros for every place, or None if those would be too many."""
+        bits = sum(bits for _, bits in self.axes)
+        return np.zeros(1 << bits, np.uint32) if bits <= MAX_GRID_BITS else None
+
+    def unpack(self, places: Array) -> "CodedRows":
+        """A row for each of these places."""
+        places = places.astype(np.uint32)
+        codes_by_axis = {}
+        for codes, bits in reversed(self.axes):
+            codes_by_axis[id(codes)] = places & ((1 << bits) - 1)
+            places >>= bits
+        terms = [(codes_by_axis.get(id(codes), places), table) for codes, table in self.terms]  # Now all are 0.
+        return CodedRows(len(places), terms, [], None)
+
+
 class Grouper:
     """Numbers groups from 1, in the order that they first appear."""
 
@@ -98,24 +128,23 @@ class Grouper:
         """How many values each dimension has had, null included, on any row."""
         return {name: len(each.distinct or ()) for name, each in self._dimensions.items()}
 
-    def assign(self, batch: Batch) -> Array:
-        """Each row's group. The next call overwrites the array."""
+    def encode(self, batch: Batch) -> CodedRows:
         coded = self._coder.encode(batch)
-        tables = [(each.column.codes, term.update_table(each)) for term, each in zip(self._terms, coded, strict=True)]
+        terms = [(each.column.codes, term.update_table(each)) for term, each in zip(self._terms, coded, strict=True)]
         # Terms of the same column share an axis. With the longest last, the commonest cell of all slices is contiguous.
-        columns = sorted({id(each.column.codes): each.column for each in coded}.values(), key=_count_bits)
-        axes = [(column.codes, _count_bits(column)) for column in columns]
-
+        columns = {id(each.column.codes): each.column for each in coded}.values()
+        axes = sorted(((column.codes, _count_bits(column)) for column in columns), key=lambda axis: axis[1])
         layout = [(each.column.dictionary, _count_bits(each.column)) for each in coded]
-        if layout != self._memo_layout:
-            bits = sum(bits for _, bits in axes)
-            self._memo, self._memo_layout = np.zeros(1 << bits, np.uint32) if bits <= MAX_MEMO_BITS else None, layout
-        if len(self._row_groups) < batch.size:
-            self._row_groups = np.empty(batch.size, np.uint32)
-        groups = self._row_groups[: batch.size]
-        self._numberer.assign(
-            axes, tables[: len(self._dimensions)], tables[len(self._dimensions) :], self._memo, groups
-        )
+        return CodedRows(batch.size, terms, [axis for axis in axes if axis[1]], layout)
+
+    def assign(self, rows: CodedRows) -> Array:
+        """Each row's group. The next call overwrites the array."""
+        if len(self._row_groups) < rows.size:
+            self._row_groups = np.empty(rows.size, np.uint32)
+        if rows.layout != self._memo_layout:
+            self._memo, self._memo_layout = None if rows.layout is None else rows.create_grid(), rows.layout
+        groups = self._row_groups[: rows.size]
+        self._numberer.assign(rows.terms, rows.axes, self._memo, groups)
         return groups
 
     def assign_keys(self, keys: Sequence[CodedColumn]) -> Array:
@@ -125,7 +154,7 @@ class Grouper:
             for dimension, column in zip(self._dimensions.values(), keys, strict=True)
         ]
         groups = np.empty(len(keys[0].codes), np.uint32)
-        self._numberer.assign([], tables, [], None, groups)
+        self._numberer.assign(tables, [], None, groups)
         return groups
 
     def freeze(self) -> None:

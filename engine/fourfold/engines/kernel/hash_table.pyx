@@ -8,20 +8,25 @@ hash, and its bytes are compared too, so a collision never merges two keys.
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport UINT32_MAX, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free
-from libc.string cimport memcmp, memcpy
+from libc.stdlib cimport free
+from libc.string cimport memcpy
 
 from fourfold.engines.kernel.memory cimport get_data, load32, load64, reserve
+
+import numpy as np
 
 cnp.import_array()
 
 cdef extern from *:
+    void prefetch "__builtin_prefetch" (const void*) noexcept nogil
     const uint64_t MULTIPLIER "0x9E3779B97F4A7C15ULL"
 
 cdef enum:
     # Arrow's string view is a length, and then up to 12 bytes of text, or else where the text lies.
     VIEW_BYTES = 16
     MAX_INLINE_BYTES = 12
+    # A table with fewer slots than 2 to this power stays in cache.
+    SMALL_TABLE_BITS = 15
 
 
 cdef inline uint64_t mix(uint64_t word) noexcept nogil:
@@ -29,22 +34,35 @@ cdef inline uint64_t mix(uint64_t word) noexcept nogil:
     return (word ^ (word >> 32)) * MULTIPLIER
 
 
-cdef inline uint64_t tag_short_key(const uint8_t* key, size_t length) noexcept nogil:
-    """Up to seven bytes, with their number in the top byte."""
-    cdef uint64_t tag = <uint64_t> length << 56
+cdef inline bint is_own_tag(size_t length, Py_ssize_t width) noexcept nogil:
+    return length < 8 or width == 8
+
+
+cdef inline uint64_t make_tag(Key key, Py_ssize_t width) noexcept nogil:
+    """A short key's bytes, with their number in the top byte. Or else a hash, which its top bit keeps apart from those."""
+    cdef uint64_t tag = key.length
     cdef size_t i
-    for i in range(length):
-        tag |= <uint64_t> key[i] << (8 * i)
-    return tag
+    if width == 8:
+        return load64(key.data)
+    if 4 <= key.length < 8:  # Two loads that overlap.
+        return tag << 56 | load32(key.data) | <uint64_t> load32(key.data + key.length - 4) << (8 * (key.length - 4))
+    if key.length < 4:
+        tag <<= 56
+        for i in range(key.length):
+            tag |= <uint64_t> key.data[i] << (8 * i)
+        return tag
+    for i in range((key.length - 1) // 8):
+        tag = mix(tag ^ load64(key.data + 8 * i))
+    return mix(tag ^ load64(key.data + key.length - 8)) | <uint64_t> 1 << 63
 
 
-cdef inline uint64_t tag_long_key(const uint8_t* key, size_t length) noexcept nogil:
-    """A hash of eight bytes or more. Its top bit keeps it apart from every short key."""
-    cdef uint64_t tag = length
-    cdef size_t word
-    for word in range((length - 1) // 8):
-        tag = mix(tag ^ load64(key + 8 * word))
-    return mix(tag ^ load64(key + length - 8)) | (<uint64_t> 1 << 63)
+cdef inline bint has_same_bytes(Key key, const uint8_t* other) noexcept nogil:
+    """For eight bytes or more. A call of memcmp would take several times as long."""
+    cdef uint64_t difference = load64(key.data + key.length - 8) ^ load64(other + key.length - 8)
+    cdef size_t i
+    for i in range((key.length - 1) // 8):
+        difference |= load64(key.data + 8 * i) ^ load64(other + 8 * i)
+    return difference == 0
 
 
 @cython.final
@@ -60,7 +78,6 @@ cdef class HashTable:
         (<int64_t*> self.ends.data)[0] = 0
 
     def __dealloc__(self):
-        free(self.slots)
         free(self.keys.data)
         free(self.ends.data)
 
@@ -70,16 +87,12 @@ cdef class HashTable:
 
     def encode_fixed(self, cnp.ndarray values, cnp.ndarray is_valid, cnp.ndarray out):
         """Write each value's code to `out`."""
-        cdef Py_ssize_t row, count = len(values)
+        cdef Py_ssize_t count = len(values)
         cdef const uint8_t* keys = <uint8_t*> get_data(values, self.width, count)
         cdef const uint8_t* valid = <uint8_t*> get_data(is_valid, 1, count)
         cdef uint32_t* codes = <uint32_t*> get_data(out, 4, count)
         with nogil:
-            if valid == NULL:
-                self.encode_keys(keys, count, codes)
-            else:
-                for row in range(count):
-                    codes[row] = self.encode_key(keys + row * self.width, self.width) if valid[row] else 0
+            self.encode_packed(keys, valid, count, codes)
 
     def encode_views(self, cnp.ndarray views, cnp.ndarray addresses, cnp.ndarray is_valid, cnp.ndarray out):
         """The same for the bytes of Arrow's string views. `addresses` are those of the array's data buffers."""
@@ -89,20 +102,20 @@ cdef class HashTable:
         cdef const uint8_t* valid = <uint8_t*> get_data(is_valid, 1, count)
         cdef uint32_t* codes = <uint32_t*> get_data(out, 4, count)
         cdef const uint8_t* view
-        cdef uint64_t length, text
+        cdef Key[KEY_BLOCK] keys
+        cdef Key* key
         with nogil:
             for row in range(count):
-                view = first_view + row * VIEW_BYTES
-                length = load32(view)
+                view, key = first_view + row * VIEW_BYTES, &keys[row % KEY_BLOCK]
+                key.length = load32(view)
                 if valid != NULL and not valid[row]:
-                    codes[row] = 0
-                elif length < 8:  # As `tag_short_key`, with no loop.
-                    text = load64(view + 4) & ((<uint64_t> 1 << (8 * length)) - 1)
-                    codes[row] = self.probe(text | length << 56, view + 4, length, True)
-                elif length <= MAX_INLINE_BYTES:
-                    codes[row] = self.encode_key(view + 4, length)
+                    key.data = NULL
+                elif key.length <= MAX_INLINE_BYTES:
+                    key.data = view + 4
                 else:
-                    codes[row] = self.encode_key(buffers[load32(view + 8)] + load32(view + 12), length)
+                    key.data = buffers[load32(view + 8)] + load32(view + 12)
+                if row % KEY_BLOCK == KEY_BLOCK - 1 or row == count - 1:
+                    self.encode_block(keys, row % KEY_BLOCK + 1, codes + row - row % KEY_BLOCK)
 
     def copy_keys(self, Py_ssize_t first_code):
         """The keys from a code on, end to end."""
@@ -115,71 +128,85 @@ cdef class HashTable:
         assert 1 <= first_code <= self.size
         return (<char*> self.ends.data)[8 * (first_code - 1) : 8 * self.size]
 
-    cdef Py_ssize_t encode_key(self, const uint8_t* key, size_t length) except -1 nogil:
-        if self.width == 8:
-            return self.probe(load64(key), key, 8, True)
-        if self.width == 4:
-            return self.probe(load32(key), key, 4, True)
-        if length < 8:
-            return self.probe(tag_short_key(key, length), key, length, True)
-        return self.probe(tag_long_key(key, length), key, length, False)
-
-    cdef int encode_keys(self, const uint8_t* keys, Py_ssize_t count, uint32_t* codes) except -1 nogil:
-        cdef Py_ssize_t row
-        if self.width == 8:
-            for row in range(count):
-                codes[row] = self.probe(load64(keys + 8 * row), keys + 8 * row, 8, True)
-        else:
-            for row in range(count):
-                codes[row] = self.encode_key(keys + row * self.width, self.width)
+    cdef int encode_packed(self, const uint8_t* data, const uint8_t* is_valid, Py_ssize_t count, uint32_t* codes) except -1 nogil:
+        """Encode keys of the table's width that lie end to end. `is_valid` may be NULL."""
+        cdef Key[KEY_BLOCK] keys
+        cdef Py_ssize_t first = 0, length, i
+        while first < count:
+            length = min(KEY_BLOCK, count - first)
+            for i in range(length):
+                keys[i].data, keys[i].length = data + (first + i) * self.width, self.width
+                if is_valid != NULL and not is_valid[first + i]:
+                    keys[i].data = NULL
+            self.encode_block(keys, length, codes + first)
+            first += length
         return 0
 
-    cdef inline Py_ssize_t probe(self, uint64_t tag, const uint8_t* key, size_t length, bint is_exact) except -1 nogil:
-        cdef size_t index = mix(tag) >> (64 - self.slot_bits)
+    cdef int encode_block(self, const Key* keys, Py_ssize_t count, uint32_t* codes) except -1 nogil:
+        cdef uint64_t[KEY_BLOCK] tags
         cdef const int64_t* ends = <int64_t*> self.ends.data
-        cdef Slot* slot
-        while True:
-            slot = &self.slots[index]
-            if slot.code == 0:
-                return self.insert(slot, tag, key, length)
+        cdef Py_ssize_t i
+        for i in range(count):
+            tags[i] = 0 if keys[i].data == NULL else make_tag(keys[i], self.width)
+        if self.slot_bits > SMALL_TABLE_BITS:
+            # Fetch each key's slot, and for long keys then the place of its bytes, and then those bytes.
+            for i in range(count):
+                prefetch(self.find_home(tags[i]))
+            if not is_own_tag(keys[0].length, self.width):
+                for i in range(count):
+                    codes[i] = max(self.find_home(tags[i]).code, 1) - 1
+                    prefetch(ends + codes[i])
+                for i in range(count):
+                    prefetch(self.keys.data + ends[codes[i]])
+        for i in range(count):
+            codes[i] = 0 if keys[i].data == NULL else self.probe(tags[i], keys[i])
+        return 0
+
+    cdef inline Slot* find_home(self, uint64_t tag) noexcept nogil:
+        return &self.slots[tag * MULTIPLIER >> (64 - self.slot_bits)]  # This spreads consecutive ids evenly.
+
+    cdef inline Py_ssize_t probe(self, uint64_t tag, Key key) except -1 nogil:
+        cdef const int64_t* ends = <int64_t*> self.ends.data
+        cdef Slot* slot = self.find_home(tag)
+        while slot.code:
             if slot.tag == tag and (
-                is_exact
-                or ends[slot.code] - ends[slot.code - 1] == <int64_t> length
-                and memcmp(self.keys.data + ends[slot.code - 1], key, length) == 0
+                is_own_tag(key.length, self.width)
+                or ends[slot.code] - ends[slot.code - 1] == <int64_t> key.length
+                and has_same_bytes(key, self.keys.data + ends[slot.code - 1])
             ):
                 return slot.code
-            index = (index + 1) & ((<size_t> 1 << self.slot_bits) - 1)
+            slot = &self.slots[(slot - self.slots + 1) & ((<size_t> 1 << self.slot_bits) - 1)]
+        return 0 if self.is_frozen else self.insert(slot, tag, key)
 
-    cdef Py_ssize_t insert(self, Slot* slot, uint64_t tag, const uint8_t* key, size_t length) except -1 nogil:
+    cdef Py_ssize_t insert(self, Slot* slot, uint64_t tag, Key key) except -1 nogil:
         cdef Py_ssize_t code = self.size
         cdef int64_t start = (<int64_t*> self.ends.data)[code - 1]
-        if self.is_frozen:
-            return 0
         if code >= UINT32_MAX - 1:
             raise MemoryError()
-        reserve(&self.keys, start + length)
+        reserve(&self.keys, start + key.length)
         reserve(&self.ends, 8 * (code + 1))
-        memcpy(self.keys.data + start, key, length)
-        (<int64_t*> self.ends.data)[code] = start + length
+        memcpy(self.keys.data + start, key.data, key.length)
+        (<int64_t*> self.ends.data)[code] = start + key.length
         slot.tag, slot.code = tag, code
         self.size += 1
         # A small table is kept nearly empty, since each collision is a mispredicted branch.
-        if self.size * (16 if self.slot_bits < 15 else 2) > <Py_ssize_t> 1 << self.slot_bits:
+        if self.size * (16 if self.slot_bits < SMALL_TABLE_BITS else 2) > <Py_ssize_t> 1 << self.slot_bits:
             self.resize(self.slot_bits + 1)
         return code
 
-    cdef int resize(self, int slot_bits) except -1 nogil:
-        cdef size_t old, index, count = <size_t> 1 << slot_bits
-        cdef Slot* slots = <Slot*> calloc(count, sizeof(Slot))
-        if slots == NULL:
-            raise MemoryError()
-        if self.slots != NULL:
-            for old in range(<size_t> 1 << self.slot_bits):
-                if self.slots[old].code:
-                    index = mix(self.slots[old].tag) >> (64 - slot_bits)
-                    while slots[index].code:
-                        index = (index + 1) & (count - 1)
-                    slots[index] = self.slots[old]
-        free(self.slots)
-        self.slots, self.slot_bits = slots, slot_bits
+    cdef int resize(self, int slot_bits) except -1 with gil:
+        cdef const Slot* old_slots = self.slots
+        cdef size_t old, old_count = 0 if old_slots == NULL else <size_t> 1 << self.slot_bits
+        cdef size_t count = <size_t> 1 << slot_bits
+        cdef Slot* slot
+        array = np.zeros(count * sizeof(Slot), np.uint8)  # NumPy asks for huge pages, which make random access faster.
+        self.slots, self.slot_bits = <Slot*> cnp.PyArray_DATA(array), slot_bits
+        with nogil:
+            for old in range(old_count):
+                if old_slots[old].code:
+                    slot = self.find_home(old_slots[old].tag)
+                    while slot.code:
+                        slot = &self.slots[(slot - self.slots + 1) & (count - 1)]
+                    slot[0] = old_slots[old]
+        self.slot_array = array
         return 0

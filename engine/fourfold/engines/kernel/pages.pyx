@@ -11,13 +11,13 @@ cimport numpy as cnp
 from cpython.buffer cimport PyBUF_READ, PyBUF_WRITE
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.errno cimport EINTR, errno
-from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove, memset
 from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open
 from posix.unistd cimport close, pread
 
-from fourfold.engines.kernel.hash_table cimport HashTable
+from fourfold.engines.kernel.hash_table cimport KEY_BLOCK, HashTable, Key
 from fourfold.engines.kernel.memory cimport Buffer, get_data, load32, load64, reserve, store64
 
 import os
@@ -267,6 +267,7 @@ ctypedef fused item:
 cdef enum:
     # In a table of bytes, the entries from its size up to 256 hold this, so that one check per page is enough.
     INVALID = 255
+    MAX_PAIR_WIDTH = 6
 
 cdef uint64_t ONES = 0x0101010101010101
 # Each byte's eight bits, as the eight bytes of a word.
@@ -285,32 +286,31 @@ cdef inline void unpack_bits(const uint8_t* packed, const uint8_t* table, uint8_
             return
 
 
-cdef inline void unpack_bytes(
-    const uint8_t* packed, int width, const uint8_t* table, uint8_t* out, int64_t count
+cdef inline void unpack_pairs(
+    const uint8_t* packed, int width, const uint16_t* pairs, uint8_t* out, int64_t count
 ) noexcept nogil:
-    cdef uint64_t word, mask = (1 << width) - 1
+    """Look indices up two at a time. Inlined with a constant width, the shifts are constants."""
+    cdef uint64_t word, mask = (1 << (2 * width)) - 1
     cdef int64_t group, i
     for group in range((count + 7) // 8):
         word = load64(packed + group * width)
-        for i in range(8):
-            out[8 * group + i] = table[(word >> (i * width)) & mask]
+        for i in range(4):
+            memcpy(out + 8 * group + 2 * i, &pairs[(word >> (2 * i * width)) & mask], 2)
 
 
 cdef inline int unpack(
-    const uint8_t* packed, int width, const item* table, uint64_t size, item* out, int64_t count
+    const uint8_t* packed, int width, const item* table, const uint16_t* pairs, uint64_t size, item* out, int64_t count
 ) except -1 nogil:
     cdef uint64_t index, mask = (<uint64_t> 1 << width) - 1
     cdef int64_t row, bit = 0
     if item is uint8_t:
-        if width <= 8:
-            # With a constant width, the compiler makes a loop of constant shifts.
+        if 1 <= width <= MAX_PAIR_WIDTH:
             if width == 1: unpack_bits(packed, table, out, count)
-            elif width == 2: unpack_bytes(packed, 2, table, out, count)
-            elif width == 3: unpack_bytes(packed, 3, table, out, count)
-            elif width == 4: unpack_bytes(packed, 4, table, out, count)
-            elif width == 5: unpack_bytes(packed, 5, table, out, count)
-            elif width == 6: unpack_bytes(packed, 6, table, out, count)
-            else: unpack_bytes(packed, width, table, out, count)
+            elif width == 2: unpack_pairs(packed, 2, pairs, out, count)
+            elif width == 3: unpack_pairs(packed, 3, pairs, out, count)
+            elif width == 4: unpack_pairs(packed, 4, pairs, out, count)
+            elif width == 5: unpack_pairs(packed, 5, pairs, out, count)
+            else: unpack_pairs(packed, 6, pairs, out, count)
             return 0
     for row in range(count):
         index = (load64(packed + (bit >> 3)) >> (bit & 7)) & mask
@@ -326,8 +326,16 @@ cdef int decode_runs(Cursor cursor, int width, const item* table, uint64_t size,
     cdef uint64_t index
     cdef item value
     cdef uint8_t highest = 0
+    cdef uint16_t[1 << (2 * MAX_PAIR_WIDTH)] pairs
+    cdef int first, second
     if width > 32:
         refuse("a page's indices are over 32 bits wide")
+    if item is uint8_t:
+        if 2 <= width <= MAX_PAIR_WIDTH:
+            for second in range(1 << width):
+                value = table[second]
+                for first in range(1 << width):
+                    pairs[(<size_t> second << width) + first] = value << 8 | table[first]
     while done < count:
         header = take_varint(&cursor)
         if <uint64_t> header >> 32:
@@ -335,7 +343,7 @@ cdef int decode_runs(Cursor cursor, int width, const item* table, uint64_t size,
         if header & 1:
             # The last run is padded to eight values, and some writers leave out the bytes of the padding.
             length = min(8 * (header >> 1), count - done)
-            unpack(take(&cursor, (length * width + 7) // 8), width, table, size, out + done, length)
+            unpack(take(&cursor, (length * width + 7) // 8), width, table, pairs, size, out + done, length)
         else:
             length = min(header >> 1, count - done)
             index = load64(take(&cursor, (width + 7) // 8)) & ((<uint64_t> 1 << ((width + 7) // 8 * 8)) - 1)
@@ -557,13 +565,16 @@ cdef class ColumnDecoder:
 
     cdef int encode_plain(self, Cursor page, int64_t count, uint32_t* codes) except -1 nogil:
         """Look plain values up in the hash table, and widen the rows so far if it has outgrown a byte."""
+        cdef Key[KEY_BLOCK] keys
         cdef int64_t i, length
         if self.stored_width == TEXT:
             for i in range(count):
                 length = load32(take(&page, 4))
-                codes[i] = self.codes.encode_key(take(&page, length), length)
+                keys[i % KEY_BLOCK].data, keys[i % KEY_BLOCK].length = take(&page, length), length
+                if i % KEY_BLOCK == KEY_BLOCK - 1 or i == count - 1:
+                    self.codes.encode_block(keys, i % KEY_BLOCK + 1, codes + i - i % KEY_BLOCK)
         else:
-            self.codes.encode_keys(take(&page, count * self.stored_width), count, codes)
+            self.codes.encode_packed(take(&page, count * self.stored_width), NULL, count, codes)
         if self.item_size == 1 and self.codes.size > INVALID:
             self.item_size = 4
             reserve(&self.out, 4 * self.rows_decoded)

@@ -14,9 +14,9 @@ from fourfold.engines.kernel import arrow_columns
 from fourfold.engines.kernel.arrow_columns import RowGroup
 from fourfold.engines.kernel.batch import Batch
 from fourfold.engines.kernel.chunks import Chunk, ColumnReader, Leaf, find_leaf, locate_chunk
-from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary
+from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary, FixedValues
 from fourfold.engines.kernel.footers import check_footer, describe_columns
-from fourfold.engines.kernel.statistics import ValueRange, is_monotone, parse_comparison, read_value_range
+from fourfold.engines.kernel.statistics import Constant, ValueRange, is_monotone, parse_comparison, read_value_range
 from fourfold.engines.plan import SourcePlan
 from fourfold.engines.scan_error import ScanError
 from fourfold.formulas.columns import SCORE
@@ -76,10 +76,10 @@ class FileReader:
         self.fraction_done = 0.0
         self._stored = {name: source.columns[name] for name in names if not source.columns[name].is_partition}
         self._partitions = {
-            name: _encode_once(pl.Series(source.get_partition_values(name), dtype=pl.String))
-            for name in names
-            if name not in self._stored
+            name: _encode_partition(source.get_partition_values(name)) for name in names if name not in self._stored
         }
+        # The same constant gets the same dictionary in every job, so that what was worked out for it stays of use.
+        self._constants: dict[tuple[str, object], FixedValues] = {}
         dimensions = [expr for name, expr in plan.columns.items() if name in plan.types and name not in _SCORES]
         self._keys = {expr.name for expr in dimensions if isinstance(expr, Column)}
         self._comparisons = [
@@ -111,8 +111,9 @@ class FileReader:
                 footer = file.read_footer()
             except (pa.ArrowException, OSError) as error:
                 raise ScanError(summarize_error(error)) from error
-            if schema is None or not schema.equals(footer.schema):
-                schema = footer.schema
+            file_schema = pq.ParquetSchema(footer)  # `footer.schema` makes a cycle, which keeps the footer in memory.
+            if schema is None or not schema.equals(file_schema):
+                schema = file_schema
                 paths = [schema.column(index).path for index in range(len(schema))]
                 leaves = {name: find_leaf(schema, paths, column) for name, column in self._stored.items()}
                 expected = describe_columns(schema, [leaf.position for leaf in leaves.values()])
@@ -146,7 +147,12 @@ class FileReader:
 
         columns = {name: self._read_column(name, job, metadata, decoders, batch_rows) for name in self._stored}
         for name, by_file in self._partitions.items():
-            columns[name] = _repeat_by_row_group(by_file, row_groups, batch_rows)
+            codes = by_file.codes[[row_group.file_index for row_group in row_groups]]
+            if (codes == codes[0]).all():
+                value = by_file.dictionary.values.slice(int(codes[0]), 1)
+                columns[name] = self._repeat_constant(name, codes[0], value, _iter_batch_sizes(num_rows, batch_rows))
+            else:
+                columns[name] = _repeat_by_row_group(by_file._replace(codes=codes), row_groups, batch_rows)
         for size in _iter_batch_sizes(num_rows, batch_rows):
             yield Batch(size, {name: next(column) for name, column in columns.items()})
         for column in columns.values():
@@ -158,8 +164,7 @@ class FileReader:
         row_groups = [row_group for row_group, _ in job]
         sizes = _iter_batch_sizes(sum(row_group.rows for row_group in row_groups), batch_rows)
         if (constant := self._find_constant(name, job, metadata)) is not None:
-            coded = _encode_once(constant)
-            return (coded._replace(codes=np.full(size, coded.codes[0], np.uint8)) for size in sizes)
+            return self._repeat_constant(name, constant.results, constant.value, sizes)
 
         dtype = job[0][1][name].dtype
         chunks = self._locate_chunks(name, job, metadata)
@@ -169,6 +174,10 @@ class FileReader:
             decoders[name, dtype] = ColumnReader(dtype, is_key=name in self._keys)
         decoders[name, dtype].start(chunks)
         return map(decoders[name, dtype].read, sizes)
+
+    def _repeat_constant(self, name: str, meaning: object, value: pl.Series, sizes: Iterator[int]) -> Iterator[_Input]:
+        dictionary = self._constants.setdefault((name, meaning), FixedValues(value))
+        return (CodedColumn(np.zeros(size, np.uint8), dictionary) for size in sizes)
 
     def _locate_chunks(self, name: str, job: _Job, metadata: Sequence[pq.RowGroupMetaData]) -> list[Chunk] | None:
         """A column's chunks in a job, or None if the kernel does not decode them all."""
@@ -184,7 +193,7 @@ class FileReader:
             chunks.append(chunk)
         return chunks
 
-    def _find_constant(self, name: str, job: _Job, metadata: Sequence[pq.RowGroupMetaData]) -> pl.Series | None:
+    def _find_constant(self, name: str, job: _Job, metadata: Sequence[pq.RowGroupMetaData]) -> Constant | None:
         """One value that can stand for a column in the whole job, if its statistics show one."""
         if name not in self._monotone_uses or self._stored[name].dtype.is_float():  # Statistics leave NaN out.
             return None
@@ -209,15 +218,14 @@ def _iter_batch_sizes(num_rows: int, batch_rows: int) -> Iterator[int]:
     return (min(batch_rows, num_rows - first) for first in range(0, num_rows, batch_rows))
 
 
-def _encode_once(values: pl.Series) -> CodedColumn:
-    """Codes from a dictionary of their own, which is complete, so that workers can share it."""
-    codes, dictionary = Dictionary(values.dtype).encode(values)
-    return CodedColumn(codes.astype(np.uint8) if len(dictionary.values) <= 256 else codes, dictionary)
+def _encode_partition(values: Sequence[str | None]) -> CodedColumn:
+    """Each file's code, from a dictionary that is complete, so that workers can share it."""
+    codes, dictionary = Dictionary(pl.String()).encode(pl.Series(values, dtype=pl.String))
+    return CodedColumn(codes.astype(np.uint8) if len(dictionary) <= 256 else codes, FixedValues(dictionary.values))
 
 
-def _repeat_by_row_group(by_file: CodedColumn, row_groups: Sequence[RowGroup], batch_rows: int) -> Iterator[_Input]:
+def _repeat_by_row_group(by_group: CodedColumn, row_groups: Sequence[RowGroup], batch_rows: int) -> Iterator[_Input]:
     """A partition's value on each row of a job, a batch at a time."""
-    codes = by_file.codes[[row_group.file_index for row_group in row_groups]]
     bounds = np.array([0, *accumulate(row_group.rows for row_group in row_groups)])
     for first in range(0, bounds[-1], batch_rows):
-        yield by_file._replace(codes=codes.repeat(np.diff(bounds.clip(first, first + batch_rows))))
+        yield by_group._replace(codes=by_group.codes.repeat(np.diff(bounds.clip(first, first + batch_rows))))

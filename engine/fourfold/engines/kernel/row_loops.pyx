@@ -134,125 +134,216 @@ cdef void compare_with_edges(
         codes[row] = wide[row]
 
 
-# Groups
+# Groups. An axis is a column's codes, and the number of bits that they need. All of a row's codes, packed into one small
+# integer, give its place in a grid.
 
-cdef struct Axis:
-    const void* codes
+cdef enum:
+    MAX_AXES = 32
+    # In a grid this small, rows in turn add to different copies, or each would wait for the last one's sum.
+    SMALL_GRID_BITS = 10
+    COPIES = 8
+
+
+cdef struct Codes:
+    const void* data
     bint is_wide  # Whether a code has four bytes, and not one.
-    int bits
-    const uint32_t* table  # Only in a dimension or a filter.
+
+
+cdef struct Grid:
+    Codes[MAX_AXES] axes
+    int[MAX_AXES] bits
+    int num_axes, total_bits
+
 
 ctypedef fused index_type:
     uint16_t
     uint32_t
 
 
-cdef inline uint32_t look_up(const Axis* axis, Py_ssize_t row) noexcept nogil:
-    return axis.table[(<uint32_t*> axis.codes)[row] if axis.is_wide else (<uint8_t*> axis.codes)[row]]
+cdef Codes get_codes(cnp.ndarray codes, Py_ssize_t count) except *:
+    cdef bint is_wide = cnp.PyArray_ITEMSIZE(codes) > 1
+    return Codes(get_data(codes, 4 if is_wide else 1, count), is_wide)
 
 
-cdef inline void pack_axis(const Axis* axis, Py_ssize_t first, Py_ssize_t count, index_type* indices) noexcept nogil:
-    """Append an axis to each row's index, in a loop that the compiler vectorizes."""
+cdef uint32_t* describe_grid(Grid* grid, list axes, Py_ssize_t count, cnp.ndarray cells) except NULL:
+    """Fill in the grid, and return its cells."""
+    assert len(axes) <= MAX_AXES
+    grid.num_axes = grid.total_bits = 0
+    for codes, bits in axes:
+        grid.axes[grid.num_axes], grid.bits[grid.num_axes] = get_codes(codes, count), bits
+        grid.num_axes += 1
+        grid.total_bits += bits
+    assert grid.total_bits < 32
+    return <uint32_t*> get_data(cells, 4, <Py_ssize_t> 1 << grid.total_bits)
+
+
+cdef inline void pack_codes(const Grid* grid, Py_ssize_t first, Py_ssize_t count, index_type* places) noexcept nogil:
+    """Each row's place, with the first axis in the highest bits. The compiler vectorizes these loops."""
     cdef Py_ssize_t row
-    cdef const uint8_t* narrow = <uint8_t*> axis.codes + first
-    cdef const uint32_t* wide = <uint32_t*> axis.codes + (first if axis.is_wide else 0)
-    cdef int bits = axis.bits
-    cdef index_type length = <index_type> 1 << bits
-    if axis.is_wide:
-        for row in range(count):
-            indices[row] = indices[row] << bits | wide[row]
-    elif index_type is uint16_t:
-        for row in range(count):
-            indices[row] = indices[row] * length + narrow[row]
-    else:
-        for row in range(count):
-            indices[row] = indices[row] << bits | narrow[row]
+    cdef int axis = 0, bits
+    cdef const uint8_t* narrow
+    cdef const uint8_t* more
+    cdef const uint32_t* wide
+    cdef index_type length, more_length
+    memset(places, 0, count * sizeof(index_type))
+    while axis < grid.num_axes:
+        bits = grid.bits[axis]
+        if grid.axes[axis].is_wide:
+            wide = <uint32_t*> grid.axes[axis].data + first
+            for row in range(count):
+                places[row] = places[row] << bits | wide[row]
+        elif axis + 1 < grid.num_axes and not grid.axes[axis + 1].is_wide:  # Two axes in one pass.
+            narrow, more = <uint8_t*> grid.axes[axis].data + first, <uint8_t*> grid.axes[axis + 1].data + first
+            axis += 1
+            bits += grid.bits[axis]
+            length, more_length = <index_type> 1 << bits, <index_type> 1 << grid.bits[axis]
+            for row in range(count):
+                places[row] = shift(places[row], bits, length) + <uint16_t> (narrow[row] * more_length + more[row])
+        else:
+            narrow = <uint8_t*> grid.axes[axis].data + first
+            length = <index_type> 1 << bits
+            for row in range(count):
+                places[row] = shift(places[row], bits, length) + narrow[row]
+        axis += 1
+
+
+cdef inline index_type shift(index_type place, int bits, index_type two_to_the_bits) noexcept nogil:
+    # Every x86 machine can multiply vectors of 16-bit integers, and shift those of 32.
+    return place * two_to_the_bits if index_type is uint16_t else place << bits
+
+
+def count_in_grid(list axes, Py_ssize_t count, cnp.ndarray cells):
+    """Add 1 at each row's place, to uint32 cells."""
+    cdef Grid grid
+    cdef uint32_t* counts = describe_grid(&grid, axes, count, cells)
+    cdef uint16_t[STRETCH] narrow_places
+    cdef uint32_t[STRETCH] wide_places
+    cdef uint32_t[COPIES << SMALL_GRID_BITS] copies
+    cdef int index
+    with nogil:
+        if grid.total_bits <= SMALL_GRID_BITS:
+            memset(copies, 0, sizeof(uint32_t) * COPIES << grid.total_bits)
+            count_places[uint16_t](&grid, narrow_places, count, copies, COPIES)
+            for index in range(COPIES << grid.total_bits):
+                counts[index // COPIES] += copies[index]
+        elif grid.total_bits <= 16:
+            count_places[uint16_t](&grid, narrow_places, count, counts, 1)
+        else:
+            count_places[uint32_t](&grid, wide_places, count, counts, 1)
+
+
+cdef inline void count_places(
+    const Grid* grid, index_type* places, Py_ssize_t count, uint32_t* counts, size_t copies
+) noexcept nogil:
+    cdef Py_ssize_t first = 0, length, row, copy
+    while first < count:
+        length = min(STRETCH, count - first)
+        pack_codes(grid, first, length, places)
+        for row in range(length // COPIES):
+            for copy in range(COPIES):
+                counts[places[COPIES * row + copy] * copies + (copy if copies > 1 else 0)] += 1
+        for row in range(length - length % COPIES, length):
+            counts[places[row] * copies] += 1
+        first += length
+
+
+cdef struct Term:
+    Codes codes
+    const uint32_t* table
+
+
+cdef inline uint32_t look_up(const Term* term, Py_ssize_t row) noexcept nogil:
+    return term.table[(<uint32_t*> term.codes.data)[row] if term.codes.is_wide else (<uint8_t*> term.codes.data)[row]]
 
 
 @cython.final
 cdef class GroupNumberer:
     """Numbers the distinct combinations of some dimensions from 1. Rows that fail a filter get group 0.
 
-    The hash table `groups` is the record. A memo spares nearly every row the hashing: the row's codes are packed into
-    one small integer, at which the memo has its group plus 1, or 0 until that has been looked up.
+    The hash table `groups` is the record. A memo spares nearly every row the hashing: it is a grid that has each
+    place's group plus 1, or 0 until that has been looked up.
     """
 
     cdef readonly HashTable groups
-    cdef Buffer axis_buffer, key
-    cdef Axis* axes
-    cdef Axis* dimensions
-    cdef Axis* filters
-    cdef Py_ssize_t num_axes, num_dimensions, num_filters
+    cdef Buffer terms, keys  # The terms are the dimensions, and then the filters.
+    cdef Py_ssize_t num_dimensions, num_terms
 
     def __cinit__(self, Py_ssize_t num_dimensions):
         assert num_dimensions > 0
         self.num_dimensions = num_dimensions
         self.groups = HashTable(4 * num_dimensions)
-        reserve(&self.key, 4 * num_dimensions)
+        reserve(&self.keys, 4 * num_dimensions * STRETCH)
 
     def __dealloc__(self):
-        free(self.axis_buffer.data)
-        free(self.key.data)
+        free(self.terms.data)
+        free(self.keys.data)
 
-    def assign(self, list axes, list dimensions, list filters, cnp.ndarray memo, cnp.ndarray out):
-        """Write each row's group to `out`.
+    def assign(self, list terms, list axes, cnp.ndarray memo, cnp.ndarray out):
+        """Write each row's group to `out`. The memo may be None.
 
-        An axis is the rows' codes, and the bits that those need. A dimension or a filter is an axis's codes, and a table
-        of what each code stands for: the number of a value, or whether it passes. The memo may be None.
+        A term is some codes, and a table of what each stands for: a dimension's value, or whether a filter passes.
         """
-        cdef Py_ssize_t index, count = len(out)
-        assert len(dimensions) == self.num_dimensions
-        self.num_axes, self.num_filters = len(axes), len(filters)
-        reserve(&self.axis_buffer, (len(axes) + len(dimensions) + len(filters)) * sizeof(Axis))
-        self.axes = <Axis*> self.axis_buffer.data
-        self.dimensions = self.axes + self.num_axes
-        self.filters = self.dimensions + self.num_dimensions
-        for index, (codes, bits_or_table) in enumerate(axes + dimensions + filters):
-            self.axes[index].codes = get_data(codes, 4 if codes.itemsize > 1 else 1, count)
-            self.axes[index].is_wide = codes.itemsize > 1
-            if index < self.num_axes:
-                self.axes[index].bits = bits_or_table
-            else:
-                self.axes[index].table = <uint32_t*> get_data(bits_or_table, 4, 1)
+        cdef Py_ssize_t index, first = 0, length, count = len(out)
+        assert len(terms) >= self.num_dimensions
+        self.num_terms = len(terms)
+        reserve(&self.terms, len(terms) * sizeof(Term))
+        for index, (codes, table) in enumerate(terms):
+            (<Term*> self.terms.data)[index] = Term(get_codes(codes, count), <uint32_t*> get_data(table, 4, 1))
 
-        cdef int total_bits = sum([bits for _, bits in axes])
-        cdef uint32_t* known = NULL if memo is None else <uint32_t*> get_data(memo, 4, <Py_ssize_t> 1 << total_bits)
+        cdef Grid grid
+        cdef uint32_t* known = NULL if memo is None else describe_grid(&grid, axes, count, memo)
         cdef uint32_t* groups = <uint32_t*> get_data(out, 4, count)
-        cdef uint16_t[STRETCH] narrow_indices
-        cdef uint32_t[STRETCH] wide_indices
+        cdef uint16_t[STRETCH] rows, narrow_places
+        cdef uint32_t[STRETCH] wide_places
         with nogil:
-            if known == NULL:
-                for index in range(count):
-                    groups[index] = self.find_group(index)
-            elif total_bits <= 16:
-                self.assign_by_memo[uint16_t](known, narrow_indices, count, groups)
-            else:
-                self.assign_by_memo[uint32_t](known, wide_indices, count, groups)
+            for index in range(STRETCH):
+                rows[index] = index
+            while first < count:
+                length = min(STRETCH, count - first)
+                if known == NULL:
+                    self.find_groups(first, rows, length, groups + first)
+                elif grid.total_bits <= 16:
+                    self.recall_groups[uint16_t](&grid, known, narrow_places, first, length, groups + first)
+                else:
+                    self.recall_groups[uint32_t](&grid, known, wide_places, first, length, groups + first)
+                first += length
 
-    cdef int assign_by_memo(self, uint32_t* memo, index_type* indices, Py_ssize_t count, uint32_t* groups) except -1 nogil:
-        cdef Py_ssize_t stretch, first, length, axis, row
+    cdef int recall_groups(
+        self, const Grid* grid, uint32_t* memo, index_type* places, Py_ssize_t first, Py_ssize_t count, uint32_t* groups
+    ) except -1 nogil:
+        cdef uint16_t[STRETCH] missed_rows
+        cdef uint32_t[STRETCH] found
+        cdef Py_ssize_t row, missed = 0, i
         cdef uint32_t known
-        for stretch in range((count + STRETCH - 1) // STRETCH):
-            first = stretch * STRETCH
-            length = min(STRETCH, count - first)
-            memset(indices, 0, length * sizeof(index_type))
-            for axis in range(self.num_axes):
-                pack_axis(&self.axes[axis], first, length, indices)
-            for row in range(length):
-                known = memo[indices[row]]
-                if cython.unlikely(known == 0):
-                    known = memo[indices[row]] = self.find_group(first + row) + 1
-                groups[first + row] = known - 1
+        pack_codes(grid, first, count, places)
+        for row in range(count):
+            known = memo[places[row]]
+            groups[row] = known - 1
+            if cython.unlikely(known == 0):
+                missed_rows[missed] = row
+                missed += 1
+        if missed <= 0:
+            return 0
+        self.find_groups(first, missed_rows, missed, found)
+        for i in range(missed):
+            groups[missed_rows[i]] = found[i]
+            memo[places[missed_rows[i]]] = found[i] + 1
         return 0
 
-    cdef Py_ssize_t find_group(self, Py_ssize_t row) except -1 nogil:
-        cdef Py_ssize_t index
-        for index in range(self.num_filters):
-            if not look_up(&self.filters[index], row):
-                return 0
-        for index in range(self.num_dimensions):
-            (<uint32_t*> self.key.data)[index] = look_up(&self.dimensions[index], row)
-        return self.groups.encode_key(self.key.data, 4 * self.num_dimensions)
+    cdef int find_groups(self, Py_ssize_t first, const uint16_t* rows, uint16_t count, uint32_t* groups) except -1 nogil:
+        """Look up the rows at these distances from the first."""
+        cdef const Term* terms = <Term*> self.terms.data
+        cdef uint32_t* keys = <uint32_t*> self.keys.data
+        cdef uint8_t[STRETCH] passes
+        cdef Py_ssize_t term, i
+        for term in range(self.num_dimensions):
+            for i in range(count):
+                keys[i * self.num_dimensions + term] = look_up(&terms[term], first + rows[i])
+        memset(passes, 1, count)
+        for term in range(self.num_dimensions, self.num_terms):
+            for i in range(count):
+                passes[i] &= look_up(&terms[term], first + rows[i])
+        return self.groups.encode_packed(self.keys.data, passes, count, groups)
 
 
 # Sums. Each array of totals must have a place for every group.
@@ -283,15 +374,31 @@ cdef struct ProbabilityRule:
     double smallest  # The least number whose logarithm is taken.
 
 
+cdef struct ScoreSums:
+    double scores, squares
+    # The sums of -ln p and of -ln (1 - p) are these losses, less the logarithms of these products.
+    double[2] losses
+    double[2] products
+
+
+def create_score_sums(Py_ssize_t num_groups):
+    return np.tile([0.0, 0.0, 0.0, 0.0, 1.0, 1.0], (num_groups, 1))
+
+
+def finish_score_sums(cnp.ndarray totals):
+    """Each group's sums of p, p^2, -ln p and -ln (1 - p), as four columns."""
+    return np.hstack([totals[:, :2], totals[:, 2:4] - np.log(totals[:, 4:])])
+
+
 def add_score_terms(
     cnp.ndarray row_groups, cnp.ndarray row_scores, cnp.ndarray row_weights, ProbabilityRule rule, cnp.ndarray totals
 ):
-    """Add each row's p, p^2, -ln p and -ln (1 - p), times any weight, to the four columns of its group's totals."""
+    """Add each row's terms, times any weight, to totals from `create_score_sums`."""
     cdef Py_ssize_t count = len(row_groups), width = row_scores.dtype.itemsize
     cdef const uint32_t* groups = <uint32_t*> get_data(row_groups, 4, count)
     cdef const void* scores = get_data(row_scores, 4 if width == 4 else 8, count)
     cdef const double* weights = <double*> get_data(row_weights, 8, count)
-    cdef double* sums = <double*> get_data(totals, 8, 4)
+    cdef ScoreSums* sums = <ScoreSums*> get_data(totals, 8, 6)
     with nogil:
         if width == 4:
             add_terms(groups, <float*> scores, weights, count, rule, sums)
@@ -300,17 +407,32 @@ def add_score_terms(
 
 
 cdef void add_terms(
-    const uint32_t* groups, floating* scores, const double* weights, Py_ssize_t count, ProbabilityRule rule, double* totals
+    const uint32_t* groups,
+    floating* scores,
+    const double* weights,
+    Py_ssize_t count,
+    ProbabilityRule rule,
+    ScoreSums* totals,
 ) noexcept nogil:
     cdef Py_ssize_t row
     cdef floating lowest = <floating> rule.lowest, highest = <floating> rule.highest
     cdef double p, weight
-    cdef double* sums
+    cdef double[2] likelihoods
+    cdef ScoreSums* sums
+    cdef int side
     for row in range(count):
         p = min(max(<double> scores[row], 0.0), 1.0) if lowest <= scores[row] <= highest else 0.0
         weight = 1.0 if weights == NULL else weights[row]
-        sums = totals + 4 * <size_t> groups[row]
-        sums[0] += p * weight
-        sums[1] += p * p * weight
-        sums[2] -= log(max(p, rule.smallest)) * weight
-        sums[3] -= log(max(1 - p, rule.smallest)) * weight
+        likelihoods[0], likelihoods[1] = max(p, rule.smallest), max(1 - p, rule.smallest)
+        sums = totals + groups[row]
+        sums.scores += p * weight
+        sums.squares += p * p * weight
+        for side in range(2):
+            if weights != NULL:
+                sums.losses[side] -= log(likelihoods[side]) * weight
+                continue
+            # A sum of logarithms is the logarithm of a product, which need be taken only before the product underflows.
+            sums.products[side] *= likelihoods[side]
+            if cython.unlikely(sums.products[side] < 1e-280):
+                sums.losses[side] -= log(sums.products[side])
+                sums.products[side] = 1

@@ -134,7 +134,7 @@ class _Scatter:
 
         def read_job(worker: _Worker, read_batches: ReadJob) -> None:
             for batch in read_batches(worker.decoders):
-                self._add(batch, plan, worker.grouper.assign(batch))
+                self._add(batch, plan, worker.grouper.assign(worker.grouper.encode(batch)))
 
         reader = create_joining_reader(plan)
         run_on_all_cores(reader.iter_jobs(), create_worker, read_job, "Ranking", lambda: reader.fraction_done)

@@ -76,6 +76,13 @@ def _parse_inequality(condition: Expr) -> LiteralComparison | None:
     return comparison if comparison is not None and comparison.op in _NEGATED_INEQUALITIES else None
 
 
+class Constant(NamedTuple):
+    """One value that stands for a whole column, and the results of the column's uses."""
+
+    value: pl.Series
+    results: tuple[object, ...]
+
+
 class ValueRange(NamedTuple):
     """A column's least and greatest value in a row group. Dates and times are numbers, as they are stored."""
 
@@ -105,14 +112,15 @@ class ValueRange(NamedTuple):
             return True
         return False if self.rules_out(inequality) else None
 
-    def find_constant(self, name: str, monotone_uses: Sequence[Expr]) -> pl.Series | None:
+    def find_constant(self, name: str, monotone_uses: Sequence[Expr]) -> Constant | None:
         """One value that can stand for the whole column, if its uses are constant. It must have no null and no NaN."""
         ends = pl.Series(name, [self.least, self.greatest], pl.Int64 if self.dtype.is_temporal() else self.dtype)
         ends = ends.cast(self.dtype)
         results = ends.to_frame().select(
             to_polars_expr(use).alias(str(index)) for index, use in enumerate(monotone_uses)
         )
-        return ends.head(1) if results.n_unique() == 1 else None
+        at_least, at_greatest = results.rows()
+        return Constant(ends.head(1), at_least) if at_least == at_greatest else None
 
 
 def read_value_range(chunk: pq.ColumnChunkMetaData, column: SourceColumn) -> ValueRange | None:
