@@ -27,7 +27,7 @@ from fourfold.progress import report_progress
 
 # Rough peaks of memory. Polars holds all the rows of a pass at once, and the kernel sorts one slice at a time.
 _POLARS_BYTES_PER_ROW = 200
-_KERNEL_BYTES_PER_ROW = 8
+_KERNEL_BYTES_PER_ROW = 16
 _KERNEL_BYTES_PER_WEIGHTED_ROW = 56
 _KERNEL_BYTES_PER_THRESHOLD = 130
 
@@ -129,7 +129,8 @@ def _fits_kernel(plan: ScanPlan, ranking: RankingSpec, largest: _SliceSize, memo
     is_weighted = plan.spec.weight or plan.spec.count
     bytes_per_row = _KERNEL_BYTES_PER_WEIGHTED_ROW if is_weighted else _KERNEL_BYTES_PER_ROW
     thresholds: int = ranking.detail.estimate_thresholds(largest.rows, largest.positives)
-    return largest.rows * bytes_per_row + thresholds * _KERNEL_BYTES_PER_THRESHOLD < memory / 2
+    # The kernel numbers a slice's rows in 32 bits.
+    return largest.rows < 2**31 and largest.rows * bytes_per_row + thresholds * _KERNEL_BYTES_PER_THRESHOLD < memory / 2
 
 
 def read_scored_rows(engine: Engine, source_plans: Sequence[SourcePlan], keys: Sequence[str]) -> Query:

@@ -18,7 +18,6 @@ import numpy as np
 cnp.import_array()
 
 cdef extern from *:
-    void prefetch "__builtin_prefetch" (const void*) noexcept nogil
     const uint64_t MULTIPLIER "0x9E3779B97F4A7C15ULL"
 
 cdef enum:
@@ -144,23 +143,35 @@ cdef class HashTable:
 
     cdef int encode_block(self, const Key* keys, Py_ssize_t count, uint32_t* codes) except -1 nogil:
         cdef uint64_t[KEY_BLOCK] tags
-        cdef const int64_t* ends = <int64_t*> self.ends.data
         cdef Py_ssize_t i
         for i in range(count):
             tags[i] = 0 if keys[i].data == NULL else make_tag(keys[i], self.width)
         if self.slot_bits > SMALL_TABLE_BITS:
-            # Fetch each key's slot, and for long keys then the place of its bytes, and then those bytes.
-            for i in range(count):
-                prefetch(self.find_home(tags[i]))
-            if not is_own_tag(keys[0].length, self.width):
-                for i in range(count):
-                    codes[i] = max(self.find_home(tags[i]).code, 1) - 1
-                    prefetch(ends + codes[i])
-                for i in range(count):
-                    prefetch(self.keys.data + ends[codes[i]])
+            self.fetch_into_cache(tags, count, codes, not is_own_tag(keys[0].length, self.width))
         for i in range(count):
             codes[i] = 0 if keys[i].data == NULL else self.probe(tags[i], keys[i])
         return 0
+
+    cdef void fetch_into_cache(self, const uint64_t* tags, Py_ssize_t count, uint32_t* scratch, bint with_keys) noexcept nogil:
+        """Load what the probes will read. Loops this short have many loads under way at once."""
+        cdef const int64_t* ends = <int64_t*> self.ends.data
+        cdef Slot* slot
+        cdef Py_ssize_t i
+        for i in range(count):
+            slot = self.find_home(tags[i])
+            scratch[i] = slot.code + self.find_next(slot).code
+        if not with_keys:
+            return
+        for i in range(count):
+            slot = self.find_home(tags[i])
+            while slot.code and slot.tag != tags[i]:
+                slot = self.find_next(slot)
+            scratch[i] = max(slot.code, 1)
+        for i in range(count):
+            scratch[i] = self.keys.data[ends[scratch[i] - 1]] + self.keys.data[ends[scratch[i]]]
+
+    cdef inline Slot* find_next(self, Slot* slot) noexcept nogil:
+        return &self.slots[(slot - self.slots + 1) & ((<size_t> 1 << self.slot_bits) - 1)]
 
     cdef inline Slot* find_home(self, uint64_t tag) noexcept nogil:
         return &self.slots[tag * MULTIPLIER >> (64 - self.slot_bits)]  # This spreads consecutive ids evenly.
@@ -175,7 +186,7 @@ cdef class HashTable:
                 and has_same_bytes(key, self.keys.data + ends[slot.code - 1])
             ):
                 return slot.code
-            slot = &self.slots[(slot - self.slots + 1) & ((<size_t> 1 << self.slot_bits) - 1)]
+            slot = self.find_next(slot)
         return 0 if self.is_frozen else self.insert(slot, tag, key)
 
     cdef Py_ssize_t insert(self, Slot* slot, uint64_t tag, Key key) except -1 nogil:
@@ -197,16 +208,15 @@ cdef class HashTable:
     cdef int resize(self, int slot_bits) except -1 with gil:
         cdef const Slot* old_slots = self.slots
         cdef size_t old, old_count = 0 if old_slots == NULL else <size_t> 1 << self.slot_bits
-        cdef size_t count = <size_t> 1 << slot_bits
         cdef Slot* slot
-        array = np.zeros(count * sizeof(Slot), np.uint8)  # NumPy asks for huge pages, which make random access faster.
+        array = np.zeros(sizeof(Slot) << slot_bits, np.uint8)  # NumPy asks for huge pages, which are faster.
         self.slots, self.slot_bits = <Slot*> cnp.PyArray_DATA(array), slot_bits
         with nogil:
             for old in range(old_count):
                 if old_slots[old].code:
                     slot = self.find_home(old_slots[old].tag)
                     while slot.code:
-                        slot = &self.slots[(slot - self.slots + 1) & (count - 1)]
+                        slot = self.find_next(slot)
                     slot[0] = old_slots[old]
         self.slot_array = array
         return 0

@@ -6,7 +6,6 @@ merge of a slice's two groups gives its threshold counts. Polars computes the me
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -32,7 +31,7 @@ from fourfold.ir.to_polars import collect, from_frame
 # Slices are ranked in blocks of about this many thresholds, which repay a Polars query and take little memory.
 BLOCK_THRESHOLDS = 1 << 17
 # And of about this many rows at most, so that both cores have work.
-_BLOCK_ROWS = 1 << 21
+_BLOCK_ROWS = 1 << 20
 
 _SLICE = "ff_slice_number"
 _COUNT_NAMES = (*(count.name for count in THRESHOLD_COUNTS), POSITIVE_SQUARES, NEGATIVE_SQUARES)
@@ -44,7 +43,7 @@ def rank_in_kernel(
     """What `reducer` makes of each slice's threshold counts, or None where no row has a label."""
 
     def rank_block(block: GroupedRows) -> Query:
-        return reducer(_count_thresholds(_sort_groups(block, SCORE, in_place=True).rows, detail), [_SLICE])
+        return reducer(_count_thresholds(block, SCORE, detail), [_SLICE])
 
     return _rank_blocks(plans, keys, rank_block, detail, memory)
 
@@ -55,16 +54,13 @@ def rank_pairs_in_kernel(
     """The same for rows that also have a BASELINE_SCORE, with the moments of the difference in placement values."""
 
     def rank_block(block: GroupedRows) -> Query:
-        threshold_counts = []
-        differences = np.zeros(len(block.columns[SCORE]))
-        for name, add in ((SCORE, np.add), (BASELINE_SCORE, np.subtract)):
-            rows, order = _sort_groups(block, name, in_place=False)
-            others_above = np.zeros(len(differences))
-            threshold_counts.append(_count_thresholds(rows, ThresholdDetail.AT_POSITIVES, others_above))
-            add.at(differences, order, others_above)
-        return reducer(threshold_counts[0], threshold_counts[1], _sum_moments(block, differences), [_SLICE])
+        differences, above_in_baseline = np.zeros((2, len(block.columns[SCORE])))
+        candidate = _count_thresholds(block, SCORE, ThresholdDetail.AT_POSITIVES, differences)
+        baseline = _count_thresholds(block, BASELINE_SCORE, ThresholdDetail.AT_POSITIVES, above_in_baseline)
+        differences -= above_in_baseline
+        return reducer(candidate, baseline, _sum_moments(block, differences), [_SLICE])
 
-    return _rank_blocks(plans, keys, rank_block, ThresholdDetail.AT_EVERY_SCORE, memory)
+    return _rank_blocks(plans, keys, rank_block, ThresholdDetail.AT_CORNERS, memory)
 
 
 def _rank_blocks(
@@ -109,30 +105,23 @@ def _split_slices(slices: range, costs: Array) -> list[range]:
     return [slices[start:end] for start, end in pairwise(bounds)]
 
 
-class _Sorted(NamedTuple):
-    rows: GroupedRows
-    order: Array
+def _count_thresholds(
+    block: GroupedRows, score: str, detail: ThresholdDetail, others_above: Array | None = None
+) -> Query:
+    """Sort a block by one of its scores, in place, and merge its groups.
 
-
-def _sort_groups(block: GroupedRows, score: str, *, in_place: bool) -> _Sorted:
-    """The rows with each group sorted by one of the scores, as SCORE. A sort in place gives no order."""
+    `others_above` gets for each row, in the order before the sort, the weight of the other class with a higher score.
+    """
     scores = block.columns[score]
-    amounts = {name: values for name, values in block.columns.items() if name in (WEIGHT, SQUARED_WEIGHT)}
-    if in_place and not amounts:
-        rank_loops.sort_groups(scores, block.starts, block.ends)
-        return _Sorted(block, np.empty(0, np.intp))
-    order = rank_loops.argsort_groups(scores, block.starts, block.ends)
-    columns = {name: values.take(order) for name, values in {SCORE: scores, **amounts}.items()}
-    return _Sorted(GroupedRows(block.slices, block.starts, block.ends, columns), order)
-
-
-def _count_thresholds(rows: GroupedRows, detail: ThresholdDetail, others_above: Array | None = None) -> Query:
-    columns = rows.columns
-    slices, scores, counts = rank_loops.count_thresholds(
-        columns[SCORE], columns.get(WEIGHT), columns.get(SQUARED_WEIGHT), rows.starts, rows.ends, detail, others_above
+    weights, squares = block.columns.get(WEIGHT), block.columns.get(SQUARED_WEIGHT)
+    order = rank_loops.sort_groups(scores, block.starts, block.ends, weights is not None or others_above is not None)
+    if order is not None:
+        weights, squares = (None if amounts is None else amounts.take(order) for amounts in (weights, squares))
+    slices, thresholds, counts = rank_loops.count_thresholds(
+        scores, weights, squares, block.starts, block.ends, detail, order, others_above
     )
-    slices += rows.slices.start
-    frame = pl.DataFrame({_SLICE: slices, SCORE: scores, **dict(zip(_COUNT_NAMES, counts, strict=False))})
+    slices += block.slices.start
+    frame = pl.DataFrame({_SLICE: slices, SCORE: thresholds, **dict(zip(_COUNT_NAMES, counts, strict=False))})
     return from_frame(frame.set_sorted(_SLICE))
 
 
@@ -140,28 +129,12 @@ def _sum_moments(block: GroupedRows, differences: Array) -> Query:
     """Each slice's `PlacementMoments`, from each row's difference in the weight of the other class above it."""
     weights = block.columns.get(WEIGHT)
     squares = block.columns.get(SQUARED_WEIGHT, weights)
+    moments = rank_loops.sum_moments(differences, weights, squares, block.starts, block.ends).T
+    # A placement value is the share of the positives above a negative, or of the negatives not above a positive.
+    other_weight = (moments[0].reshape(-1, 2)[:, ::-1] * [1, -1]).ravel()
+    other_weight[other_weight == 0] = np.nan
+    moments[2:] /= [other_weight, other_weight, other_weight**2]
     sizes = block.ends - block.starts
-    bounds = np.column_stack([block.starts, block.ends]).ravel()
-
-    def sum_groups(values: Array | None, factors: Array | None = None) -> Array:
-        if values is None:
-            return sizes.astype(float)
-        # The extra item lets the last group end at the last row. Every second sum is of the gap between two groups.
-        terms = np.append(values if factors is None else values * factors, 0.0)
-        return np.where(sizes > 0, np.add.reduceat(terms, bounds)[::2], 0.0)
-
-    with np.errstate(all="ignore"):  # The gaps hold arbitrary numbers.
-        weight = sum_groups(weights)
-        # A placement value is the share of the positives above a negative, or of the negatives not above a positive.
-        other_weight = (weight.reshape(-1, 2)[:, ::-1] * [1, -1]).ravel()
-        scale = np.where(other_weight == 0, np.nan, 1 / other_weight)
-        moments = [
-            weight,
-            sum_groups(squares),
-            sum_groups(differences, weights) * scale,
-            sum_groups(differences, squares) * scale,
-            sum_groups(differences**2, squares) * scale**2,
-        ]
     columns = {_SLICE: np.arange(block.slices.start, block.slices.stop, dtype=np.uint32)}
     for first_group, names in enumerate((NEGATIVE_MOMENTS, POSITIVE_MOMENTS)):
         columns |= {name.name: moment[first_group::2] for name, moment in zip(names, moments, strict=True)}
