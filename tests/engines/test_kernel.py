@@ -1,6 +1,8 @@
 """The kernel against its plain twin, the Polars engine, on logs made to reach each of its paths."""
 
 import datetime as dt
+import math
+import sys
 from collections import Counter
 from zoneinfo import ZoneInfo
 
@@ -14,12 +16,16 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from fourfold.analysis import load_counts
 from fourfold.engines.kernel_status import has_kernel
+from fourfold.engines.pair_join import PairJoin
 from fourfold.engines.polars_engine import PolarsEngine
+from fourfold.formulas.catalogue import CATALOGUE, f_score
+from fourfold.formulas.metric import Cells
+from fourfold.ir.to_polars import to_polars_expr
 
 if not has_kernel():
     pytest.skip("the kernel is not built", allow_module_level=True)
 
-from fourfold.engines.kernel import accumulator, chunks, grouping, ranking, readers
+from fourfold.engines.kernel import accumulator, chunks, grouping, rank_loops, ranking, readers
 from fourfold.engines.kernel.dictionary import Dictionary
 from fourfold.engines.kernel.row_loops import Binner
 
@@ -97,20 +103,24 @@ def make_case(seed, folder, monkeypatch):
 @pytest.mark.parametrize("seed", range(60))
 def test_counts_equal_the_plain_engines(seed, tmp_path, monkeypatch):
     log, options = make_case(seed, tmp_path, monkeypatch)
-    options |= [{}, {"score": "score"}, {"threshold": 0.7, "metrics": "f1,brier,ap", "approximate": True}][seed % 3]
+    options |= [{}, {"score": "score"}, {"threshold": 0.7, "metrics": "f1,brier,log_loss,ece,ap", "approximate": True}][
+        seed % 3
+    ]
     plain = ff.evaluate(log, engine="polars", **options)
     monkeypatch.setattr(PolarsEngine, "count_tables", None)  # Only the kernel may count.
     assert_frame_equal(ff.evaluate(log, **options), plain)
 
 
-@pytest.mark.parametrize("seed", range(100, 130))
+@pytest.mark.parametrize("seed", range(100, 140))
 def test_ranking_equals_the_plain_engines(seed, tmp_path, monkeypatch):
     log, options = make_case(seed, tmp_path, monkeypatch)
     call, more = [
+        (ff.threshold, {"maximize": "mcc"}),
         (ff.evaluate, {"metrics": "roc_auc,ap,ks"}),
         (ff.evaluate, {"metrics": "roc_auc", "ci": 0.9}),
         (ff.curve, {"all_thresholds": True}),
-    ][seed % 3]
+        (ff.threshold, {"maximize": "recall", "subject_to": "precision_low>=0.3"}),
+    ][seed % 5]
     plain = call(log, engine="polars", **options, **more)
     ranked_in_kernel = []
     rank_in_kernel = ranking.rank_in_kernel
@@ -126,6 +136,98 @@ def test_ranking_equals_the_plain_engines(seed, tmp_path, monkeypatch):
     )  # Any ranking that falls back to Polars fails.
     assert_frame_equal(call(log, **options, **more), plain)
     assert ranked_in_kernel and all(ranked_in_kernel)
+
+
+@pytest.mark.parametrize("seed", range(300, 312))
+def test_paired_ranking_equals_the_plain_engines(seed, tmp_path, monkeypatch):
+    log, options = make_case(seed, tmp_path, monkeypatch)
+    against = ["old=score + small / 400", "old=small"][seed % 2]
+    options |= {"score": "score", "against": against, "threshold": 0.5, "metrics": "roc_auc,ap"}
+    options.pop("count", None)
+    plain = ff.compare(log, engine="polars", **options)
+    monkeypatch.setattr(PairJoin, "run", None)  # Only the kernel may rank.
+    assert_frame_equal(ff.compare(log, **options), plain)
+
+
+DIRECTED_METRICS = [metric for metric in CATALOGUE.values() if metric.family == "count" and metric.best]
+
+
+@pytest.mark.parametrize("metric", [*DIRECTED_METRICS, f_score(0.5), f_score(3)], ids=lambda metric: metric.name)
+def test_flagging_one_more_negative_never_improves_a_metric(metric):
+    """The search for a threshold relies on this, to look only at the corners of the ROC curve."""
+    cells = [
+        (tp, fp, negatives - fp, fn)
+        for tp in (0, 1, 9)
+        for fn in (0, 2, 30)
+        for negatives in (1, 4, 40)
+        for fp in range(negatives + 1)
+    ]
+    table = pl.DataFrame(cells, dict.fromkeys(("tp", "fp", "tn", "fn"), pl.Float64), orient="row")
+    gain = to_polars_expr(metric.formula(Cells.named())) * (1 if metric.best == "high" else -1)
+    steps = table.select(gain.diff().over("tp", "fn", pl.col("fp") + pl.col("tn"))).to_series()
+    assert steps.max() <= 1e-15
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        {"maximize": "positive_likelihood_ratio"},
+        {"maximize": "diagnostic_odds_ratio"},
+        {"maximize": "accuracy"},
+        {"maximize": "kappa", "subject_to": "flag_rate<=0.4"},
+        {"maximize": "precision", "subject_to": "flag_rate>=0.4"},
+        {"maximize": "recall", "subject_to": ["fp<=3", "precision>=0.2"]},
+        {"maximize": "specificity", "subject_to": "fpr>0.3"},
+        {"maximize": "fp"},
+        {"cost_fp": 0, "cost_fn": 1},
+        {"cost_fp": 5, "cost_fn": 1},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("weight", [None, "weight"])
+def test_the_best_threshold_is_that_of_a_search_at_every_score(goal, weight):
+    rng = np.random.default_rng(0)
+    rows = 4000
+    log = pl.DataFrame({"key": rng.integers(300, size=rows), "label": rng.random(rows) < 0.2})
+    log = log.with_columns(score=rng.integers(25, size=rows) / 25, weight=rng.integers(3, size=rows) / 2)
+    found, plain = (ff.threshold(log, by="key", weight=weight, engine=name, **goal) for name in ("auto", "polars"))
+    assert_frame_equal(found, plain)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("seed", range(4))
+def test_each_group_is_sorted_as_numpy_sorts_it(dtype, seed):
+    rng = np.random.default_rng(seed)
+    sizes = np.array([0, 1, 2, 24, 25, 300, 5000, 70_000])
+    ends = (sizes + 3).cumsum()  # With gaps between the groups.
+    count = ends[-1]
+    scores = [
+        rng.normal(size=count) * 1e4,
+        rng.choice([-1e18, -1, -0.0, 0, 1, 1e18], count),
+        np.where(rng.random(count) < 0.01, -1e18, 2.0**23 + rng.integers(1000, size=count)),  # Ties in the high bits.
+        rng.choice([-1, 1], count) * 2 ** rng.uniform(-140, 62, count),
+    ][seed].astype(dtype)
+    if dtype != "i8":
+        scores[rng.integers(count, size=20)] = rng.choice([-np.inf, np.inf], 20)
+    wanted = scores.copy()
+    for start, end in zip(ends - sizes, ends, strict=True):
+        wanted[start:end].sort()
+    for with_order in (False, True):
+        found = scores.copy()
+        order = rank_loops.sort_groups(found, ends - sizes, ends, with_order)
+        assert np.array_equal(found, wanted)
+    assert np.array_equal(scores[order], wanted) and len(set(order)) == count
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_log_loss_keeps_its_precision_over_many_extreme_scores(dtype):
+    rng = np.random.default_rng(0)
+    scores = np.concatenate([10 ** rng.uniform(-30, 0, 50_000), 1 - 10 ** rng.uniform(-17, 0, 50_000)]).astype(dtype)
+    labels = rng.random(len(scores)) < scores * 0.99
+    likelihoods = np.where(labels, scores.astype(float), 1 - scores.astype(float))
+    wanted = math.fsum(-math.log(max(each, sys.float_info.epsilon)) for each in likelihoods) / len(scores)
+    found = ff.evaluate(pl.DataFrame({"label": labels, "score": scores}), metrics="log_loss")["log_loss"].item()
+    assert found == pytest.approx(wanted, rel=1e-13)
 
 
 @pytest.mark.parametrize("seed", range(200, 216))

@@ -72,7 +72,8 @@ class Accumulator:
         groups = self._grouper.assign_keys(other._grouper.get_keys())
         self._make_room()
         for name, sums in other._get_sums().items():
-            self._totals[name][groups, *map(slice, sums.shape[1:])] += sums
+            totals = self._totals[name]
+            (totals[:, : len(_SCORE_TERMS)] if name == _ALL_SCORE_TERMS else totals)[groups] += sums
 
     def to_frame(self) -> pl.DataFrame | None:
         """The table, or None if no row was added."""
