@@ -118,9 +118,9 @@ def test_a_store_whose_filter_read_the_label_files_column_is_not_recounted_by_th
 def method(request, kernel, monkeypatch):
     """The options for each way to join. Only the last two may write the joined log to disk."""
     if request.param == "kernel":
-        readers = pytest.importorskip("fourfold.engines.kernel.readers")
-        monkeypatch.setattr(readers, "JOB_ROWS", 200)
-        monkeypatch.setattr(readers, "BATCH_ROWS", 64)
+        request.getfixturevalue("compiled_kernel")
+        monkeypatch.setattr("fourfold.engines.kernel.readers.JOB_ROWS", 200)
+        monkeypatch.setattr("fourfold.engines.kernel.readers.BATCH_ROWS", 64)
     if request.param == "out of core":
         monkeypatch.setattr(label_lookup, "_BYTES_PER_LABEL", 1 << 60)
     elif request.param != "duckdb":
@@ -220,8 +220,9 @@ def test_many_batches_get_their_own_labels_and_keys(rows_per_id, where, as_text,
     assert result.select(expected.columns).rows() == expected.sort("case", nulls_last=True).rows()
 
 
-def test_the_kernel_reads_the_ids_once(kernel, tmp_path, monkeypatch):
-    readers = pytest.importorskip("fourfold.engines.kernel.readers")
+def test_the_kernel_reads_the_ids_once(compiled_kernel, tmp_path, monkeypatch):
+    from fourfold.engines.kernel import readers
+
     path, labels, _ = random_late_labels(tmp_path)
     columns_read = []
     start_reader = readers.FileReader.__init__
