@@ -328,6 +328,7 @@ def test_the_bin_table_agrees_with_a_binary_search(dtype):
         pl.Series(["a" * length + end for length in range(40) for end in ("", "\0", "b", "é")]),
         pl.Series([bytes([number % 256]) * (number // 256) + b"!" * (number < 256) * number for number in range(5000)]),
         pl.Series([-(2**63), -1, 0, 1, 2**63 - 1, *(number << 40 for number in range(1, 5000))]),
+        pl.Series(range(2**20 - 3000, 2**20 + 3000), dtype=pl.Int32),
         pl.Series([0, 2**63, 2**64 - 1], dtype=pl.UInt64),
         pl.Series([-128, -1, 127], dtype=pl.Int8),
         pl.Series([-(2**100), 2**100], dtype=pl.Int128),
@@ -336,9 +337,11 @@ def test_the_bin_table_agrees_with_a_binary_search(dtype):
     ],
     ids=lambda values: str(values.dtype),
 )
-def test_a_dictionary_gives_each_distinct_value_one_code(values):
+@pytest.mark.parametrize("expected", [0, 100_000])
+def test_a_dictionary_gives_each_distinct_value_one_code(values, expected):
     rows = values.extend_constant(None, 1).sample(30_000, with_replacement=True, seed=0)
     dictionary = Dictionary(rows.dtype)
+    dictionary.table.expect(expected)
     coded = [dictionary.encode(part) for part in (rows[:7], rows[7:7], rows[7:])]
     assert pl.concat(part.decode() for part in coded).to_list() == rows.to_list()
     assert len(dictionary) == len({None, *rows})

@@ -115,6 +115,7 @@ class Accumulator:
         if grid is None:
             return
         places = np.flatnonzero(grid.cells != 0)
+        self._grouper.expect(len(places))
         groups = self._grouper.assign(grid.last.unpack(places))
         self._make_room()
         np.add.at(self._totals[ROWS], groups, grid.cells[places].astype(np.int64))

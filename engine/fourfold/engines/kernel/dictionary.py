@@ -138,7 +138,7 @@ def split_nulls(values: pl.Series) -> tuple[Array, Array | None]:
     if not numbers.has_nulls():
         return numbers.to_numpy(), None
     array = numbers.to_arrow()
-    data = np.frombuffer(array.buffers()[1], numbers.clear().to_numpy().dtype, array.offset + len(array))
+    data = np.frombuffer(array.buffers()[1], str(numbers.dtype).lower(), array.offset + len(array))
     return data[array.offset :], _read_validity(array)
 
 

@@ -74,6 +74,7 @@ class _Dimension(_Term):
         """Each value's number among the dimension's distinct values."""
         if self.distinct is None:
             self.distinct = Dictionary(values.dtype)
+            self.distinct.table.expect(len(values))
         return self.distinct.encode(values).codes
 
 
@@ -156,6 +157,9 @@ class Grouper:
         groups = np.empty(len(keys[0].codes), np.uint32)
         self._numberer.assign(tables, [], None, groups)
         return groups
+
+    def expect(self, num_groups: int) -> None:
+        self._numberer.groups.expect(num_groups)
 
     def freeze(self) -> None:
         """From now on, leave out the rows of any group that is new."""

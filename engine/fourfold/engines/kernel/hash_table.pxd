@@ -24,6 +24,7 @@ cdef class HashTable:
     cdef readonly Py_ssize_t width, size
     cdef object slot_array
     cdef Slot* slots
+    cdef uint32_t* small_codes
     cdef int slot_bits
     cdef bint is_frozen
     cdef Buffer keys, ends

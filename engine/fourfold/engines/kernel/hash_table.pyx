@@ -8,7 +8,7 @@ hash, and its bytes are compared too, so a collision never merges two keys.
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport UINT32_MAX, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport free
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from fourfold.engines.kernel.memory cimport get_data, load32, load64, reserve
@@ -26,6 +26,8 @@ cdef enum:
     MAX_INLINE_BYTES = 12
     # A table with fewer slots than 2 to this power stays in cache.
     SMALL_TABLE_BITS = 15
+    # Integers under this, as most ids and dates are, also have their codes in a plain array, which needs no probing.
+    SMALL_NUMBERS = 1 << 20
 
 
 cdef inline uint64_t mix(uint64_t word) noexcept nogil:
@@ -55,6 +57,11 @@ cdef inline uint64_t make_tag(Key key, Py_ssize_t width) noexcept nogil:
     return mix(tag ^ load64(key.data + key.length - 8)) | <uint64_t> 1 << 63
 
 
+cdef inline uint64_t read_number(const uint8_t* key, Py_ssize_t width) noexcept nogil:
+    """A key as an unsigned integer. One of any other width is no small number."""
+    return load64(key) if width == 8 else load32(key) if width == 4 else SMALL_NUMBERS
+
+
 cdef inline bint has_same_bytes(Key key, const uint8_t* other) noexcept nogil:
     """For eight bytes or more. A call of memcmp would take several times as long."""
     cdef uint64_t difference = load64(key.data + key.length - 8) ^ load64(other + key.length - 8)
@@ -72,17 +79,28 @@ cdef class HashTable:
         self.width = width
         self.size = 1
         self.resize(10)
+        if width in (4, 8):
+            self.small_codes = <uint32_t*> calloc(SMALL_NUMBERS, 4)  # Only the pages that are written take memory.
+            if self.small_codes == NULL:
+                raise MemoryError()
         reserve(&self.keys, 0)
         reserve(&self.ends, 8)
         (<int64_t*> self.ends.data)[0] = 0
 
     def __dealloc__(self):
+        free(self.small_codes)
         free(self.keys.data)
         free(self.ends.data)
 
     def freeze(self):
         """From now on give code 0 to a key that is new. Threads may share a frozen table."""
         self.is_frozen = True
+
+    def expect(self, Py_ssize_t count):
+        """Make room for this many keys in all, to spare growing step by step."""
+        cdef int slot_bits = int(2 * count + 2).bit_length()
+        if slot_bits > self.slot_bits and not self.is_frozen:
+            self.resize(slot_bits)
 
     def encode_fixed(self, cnp.ndarray values, cnp.ndarray is_valid, cnp.ndarray out):
         """Write each value's code to `out`."""
@@ -130,15 +148,28 @@ cdef class HashTable:
     cdef int encode_packed(self, const uint8_t* data, const uint8_t* is_valid, Py_ssize_t count, uint32_t* codes) except -1 nogil:
         """Encode keys of the table's width that lie end to end. `is_valid` may be NULL."""
         cdef Key[KEY_BLOCK] keys
-        cdef Py_ssize_t first = 0, length, i
-        while first < count:
-            length = min(KEY_BLOCK, count - first)
-            for i in range(length):
-                keys[i].data, keys[i].length = data + (first + i) * self.width, self.width
-                if is_valid != NULL and not is_valid[first + i]:
-                    keys[i].data = NULL
-            self.encode_block(keys, length, codes + first)
-            first += length
+        cdef uint32_t[KEY_BLOCK] found
+        cdef Py_ssize_t[KEY_BLOCK] rows
+        cdef Py_ssize_t row, pending = 0, i, width = self.width
+        cdef uint32_t* small_codes = self.small_codes
+        cdef uint64_t number
+        for row in range(count):
+            number = read_number(data + row * width, width)
+            if is_valid != NULL and not is_valid[row]:
+                codes[row] = 0
+            elif number < SMALL_NUMBERS and small_codes[number]:
+                codes[row] = small_codes[number]
+            else:
+                keys[pending].data, keys[pending].length, rows[pending] = data + row * width, width, row
+                pending += 1
+            if pending == KEY_BLOCK or row == count - 1:
+                self.encode_block(keys, pending, found)
+                for i in range(pending):
+                    codes[rows[i]] = found[i]
+                    number = read_number(keys[i].data, width)
+                    if number < SMALL_NUMBERS and not self.is_frozen:
+                        small_codes[number] = found[i]
+                pending = 0
         return 0
 
     cdef int encode_block(self, const Key* keys, Py_ssize_t count, uint32_t* codes) except -1 nogil:
@@ -146,7 +177,7 @@ cdef class HashTable:
         cdef Py_ssize_t i
         for i in range(count):
             tags[i] = 0 if keys[i].data == NULL else make_tag(keys[i], self.width)
-        if self.slot_bits > SMALL_TABLE_BITS:
+        if count and self.slot_bits > SMALL_TABLE_BITS:
             self.fetch_into_cache(tags, count, codes, not is_own_tag(keys[0].length, self.width))
         for i in range(count):
             codes[i] = 0 if keys[i].data == NULL else self.probe(tags[i], keys[i])
@@ -166,9 +197,9 @@ cdef class HashTable:
             slot = self.find_home(tags[i])
             while slot.code and slot.tag != tags[i]:
                 slot = self.find_next(slot)
-            scratch[i] = max(slot.code, 1)
+            scratch[i] = slot.code
         for i in range(count):
-            scratch[i] = self.keys.data[ends[scratch[i] - 1]] + self.keys.data[ends[scratch[i]]]
+            scratch[i] = self.keys.data[ends[max(scratch[i], 1) - 1]] + self.keys.data[ends[scratch[i]]]
 
     cdef inline Slot* find_next(self, Slot* slot) noexcept nogil:
         return &self.slots[(slot - self.slots + 1) & ((<size_t> 1 << self.slot_bits) - 1)]

@@ -26,7 +26,7 @@ from fourfold.ir.expressions import Column
 from fourfold.phrases import summarize_error
 
 # Enough rows to repay the calls from Python, and few enough to stay in cache.
-BATCH_ROWS = 1 << 19
+BATCH_ROWS = 1 << 20
 # Small row groups, of one file or several, go together in a job of at least this many rows, or this many of them.
 JOB_ROWS = 1 << 19
 _MAX_JOB_ROW_GROUPS = 256

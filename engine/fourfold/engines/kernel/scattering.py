@@ -128,6 +128,7 @@ class _Scatter:
     def read_source(self, plan: SourcePlan, keys: Sequence[str]) -> None:
         def create_worker() -> _Worker:
             grouper = Grouper({name: plan.columns[name] for name in (*keys, ACTUAL)}, plan.conditions)
+            grouper.expect(len(self._limits))
             grouper.assign_keys(self._group_keys)
             grouper.freeze()
             return _Worker(grouper)
