@@ -25,7 +25,8 @@ def kernel(monkeypatch):
     """Send even tiny files and frames through the default engine's kernel, which would leave them to Polars."""
     if has_kernel():  # Or else every call would note that there is none.
         monkeypatch.setattr(kernel_dispatch, "KERNEL_LOG_BYTES", 0)
-        monkeypatch.setattr(kernel_dispatch, "KERNEL_FRAME_ROWS", 0)
+        monkeypatch.setattr(kernel_dispatch, "KERNEL_FILE_BYTES", 0)
+    monkeypatch.setattr(kernel_dispatch, "KERNEL_FRAME_ROWS", 0)
 
 
 @pytest.fixture

@@ -17,9 +17,9 @@ from fourfold.options.table import EngineName
 
 
 @pytest.mark.parametrize("name", get_args(EngineName))
-def test_an_engine_that_spills_to_disk_can_keep_the_rows_of_a_join(name):
+def test_every_engine_can_keep_the_rows_of_a_join(name):
     engine_class = load_engine_class(name)
-    assert engine_class.spills_to_disk == (engine_class.materialize is not Engine.materialize)
+    assert engine_class.materialize is not Engine.materialize
 
 
 def test_only_the_default_engine_uses_the_kernel():

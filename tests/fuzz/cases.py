@@ -46,7 +46,7 @@ class Sample(NamedTuple):
 
 
 def prepare_process():
-    kernel_dispatch.KERNEL_LOG_BYTES = 0
+    kernel_dispatch.KERNEL_LOG_BYTES = kernel_dispatch.KERNEL_FILE_BYTES = 0
     logging.getLogger("fourfold").setLevel(logging.ERROR)
 
 

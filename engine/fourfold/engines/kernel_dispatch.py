@@ -15,6 +15,8 @@ _Result = TypeVar("_Result")
 # Under these sizes, starting the kernel costs more than it saves.
 KERNEL_LOG_BYTES = 4 << 20
 KERNEL_FRAME_ROWS = 1 << 19
+# Each file costs the kernel some Python, which runs on one core. With less than this a file for each core, Polars wins.
+KERNEL_FILE_BYTES = 4 << 10
 
 
 def suits_kernel(source_plans: Sequence[SourcePlan]) -> bool:
@@ -38,7 +40,9 @@ def _is_large(source: Source) -> bool:
         case FrameSource(frame=pl.DataFrame() as frame):
             return frame.height >= KERNEL_FRAME_ROWS
         case FileSource():
-            return source.total_bytes >= KERNEL_LOG_BYTES
+            return source.total_bytes >= max(
+                KERNEL_LOG_BYTES, KERNEL_FILE_BYTES * pl.thread_pool_size() * len(source.files)
+            )
     return False
 
 

@@ -113,7 +113,7 @@ class ColumnReader:
 
     def __init__(self, dtype: pl.DataType, *, is_key: bool, dictionary: Dictionary | None = None) -> None:
         self._dtype = dtype
-        self._is_key = is_key
+        self.is_key = is_key
         self._has_one_file = False
         self._start_dictionary(dictionary)
 
@@ -122,7 +122,7 @@ class ColumnReader:
         self._dictionary = None
         if dtype == pl.Boolean:
             self._decoder = pages.ColumnDecoder(_BOOLEAN_WIDTH, None)
-        elif dtype in (pl.String, pl.Binary) or (self._is_key and not dtype.is_float()):
+        elif dtype in (pl.String, pl.Binary) or (self.is_key and not dtype.is_float()):
             self._dictionary = dictionary or Dictionary(dtype)
             self._decoder = pages.ColumnDecoder(self._dictionary.table.width, self._dictionary.table)
         else:
@@ -130,7 +130,7 @@ class ColumnReader:
             self._decoder = pages.ColumnDecoder(max(self._numpy_type.itemsize, 4), None)
 
     def start(self, chunks: Sequence[Chunk]) -> None:
-        if not self._is_key and len(self._dictionary or ()) > MAX_DICTIONARY_SIZE:
+        if not self.is_key and len(self._dictionary or ()) > MAX_DICTIONARY_SIZE:
             self._start_dictionary()
         self._has_one_file = chunks[0].file is chunks[-1].file
         self._decoder.start(chunks)

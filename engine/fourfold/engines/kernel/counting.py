@@ -11,6 +11,11 @@ from fourfold.engines.kernel.joining import create_joining_reader
 from fourfold.engines.kernel.readers import Decoders, ReadJob
 from fourfold.engines.kernel.workers import run_on_all_cores
 from fourfold.engines.plan import Aggregation, SourcePlan
+from fourfold.inputs.source import FileSource
+
+# Many files this small are mostly work for Python, and threads would only take the GIL from each other.
+_TINY_FILE_BYTES = 64 << 10
+_MANY_FILES = 64
 
 
 @dataclass
@@ -30,11 +35,21 @@ def count_in_kernel(
     """Count the tables, or return None if no row passes the filter."""
     reader = create_joining_reader(source_plan)
 
+    source = source_plan.source
+    has_tiny_files = isinstance(source, FileSource) and len(source.files) > max(
+        _MANY_FILES, source.total_bytes // _TINY_FILE_BYTES
+    )
+
     def create_worker() -> _Worker:
         return _Worker([Accumulator(source_plan, table, guard) for table in tables])
 
     first, *others = run_on_all_cores(
-        reader.iter_jobs(), create_worker, _Worker.count, "Counting", lambda: reader.fraction_done
+        reader.iter_jobs(),
+        create_worker,
+        _Worker.count,
+        "Counting",
+        lambda: reader.fraction_done,
+        one_thread=has_tiny_files,
     )
     accumulators = [accumulator for worker in (first, *others) for accumulator in worker.accumulators]
     run_on_all_cores(accumulators, lambda: None, lambda _, accumulator: accumulator.flush(), "Counting")

@@ -4,6 +4,7 @@ A dictionary only grows, and serves a worker for a whole scan. So whatever is wo
 later batch. Code 0 is null, except in the dictionary of a constant.
 """
 
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -111,7 +112,7 @@ class Dictionary:
         if self._numpy_type is None:
             offsets = np.frombuffer(self.table.copy_offsets(first_code), np.int64)
             buffers = [None, pa.py_buffer(offsets - offsets[0]), pa.py_buffer(keys)]
-            values = pl.Series(pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers))
+            values = _wrap_buffers(pa.large_binary(), len(offsets) - 1, buffers)
             if self.dtype == pl.Binary:
                 return values
             text = values.cast(pl.String)  # This checks that it is UTF-8.
@@ -147,7 +148,13 @@ def join_nulls(numbers: Array, is_valid: Array) -> pl.Series:
     if is_valid.all():
         return pl.Series(numbers)
     buffers = [pa.py_buffer(np.packbits(is_valid, bitorder="little")), pa.py_buffer(numbers)]
-    return pl.Series(pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers))
+    return _wrap_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
+
+
+def _wrap_buffers(dtype: pa.DataType, length: int, buffers: list[pa.Buffer | None]) -> pl.Series:
+    array = pa.Array.from_buffers(dtype, length, buffers)
+    # Given the array itself, Polars would import pyarrow.compute, which takes longer than many scans.
+    return pl.Series(SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__))
 
 
 def _read_validity(array: pa.Array) -> Array | None:

@@ -32,6 +32,7 @@ JOB_ROWS = 1 << 19
 _MAX_JOB_ROW_GROUPS = 256
 # A dataframe whose chunks are smaller than this, on average, is copied into larger batches.
 _MIN_CHUNK_ROWS = 1 << 18
+_CHUNK_OVERHEAD_BYTES = 1 << 14
 _SCORES = (SCORE, BASELINE_SCORE)
 
 # What a worker keeps between jobs, by a column's name and type.
@@ -168,12 +169,19 @@ class FileReader:
 
         dtype = job[0][1][name].dtype
         chunks = self._locate_chunks(name, job, metadata)
-        if dtype is None or chunks is None:
+        if dtype is None or chunks is None or self._is_free_text(name, dtype, chunks, decoders):
             return arrow_columns.read_with_arrow(row_groups, self._stored[name], batch_rows)
         if (name, dtype) not in decoders:
             decoders[name, dtype] = ColumnReader(dtype, is_key=name in self._keys)
         decoders[name, dtype].start(chunks)
         return map(decoders[name, dtype].read, sizes)
+
+    def _is_free_text(self, name: str, dtype: pl.DataType, chunks: Sequence[Chunk], decoders: Decoders) -> bool:
+        """Whether a column is text, such as a URL, that is no key and has too many values to be worth numbering."""
+        if dtype != pl.String or name in self._keys or ((name, dtype) in decoders and decoders[name, dtype].is_key):
+            return False
+        # Plain text takes over four bytes a row, and so does a dictionary whose values seldom repeat.
+        return sum(chunk.max_page_bytes - 4 * chunk.rows - _CHUNK_OVERHEAD_BYTES for chunk in chunks) > 0
 
     def _repeat_constant(self, name: str, meaning: object, value: pl.Series, sizes: Iterator[int]) -> Iterator[_Input]:
         dictionary = self._constants.setdefault((name, meaning), FixedValues(value))

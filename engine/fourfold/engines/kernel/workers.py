@@ -25,6 +25,8 @@ def run_on_all_cores(
     process: Callable[[State, Item], None],
     step: str,
     get_fraction_done: Callable[[], float | None] = lambda: None,
+    *,
+    one_thread: bool = False,
 ) -> list[State]:
     """Process each item on the next free thread, and return the threads' states. `step` labels the progress."""
     pending = iter(items)
@@ -42,7 +44,7 @@ def run_on_all_cores(
         return state
 
     # Polars' count of threads already heeds CPU affinity, container limits and POLARS_MAX_THREADS.
-    threads = pl.thread_pool_size()
+    threads = 1 if one_thread else pl.thread_pool_size()
     with ThreadPoolExecutor(threads) as pool:
         futures = [pool.submit(copy_context().run, run_worker) for _ in range(threads)]
         try:
