@@ -183,6 +183,8 @@ def ask_of_arrows_reading(sample, path):
 
 
 def is_same_table(left, right):
+    # As numbers, since Polars panics when it prints a date that is millions of years off.
+    left, right = (table.with_columns(pl.selectors.temporal().to_physical()) for table in (left, right))
     try:
         assert_frame_equal(left, right, rel_tol=1e-9, abs_tol=1e-12)
     except AssertionError:
