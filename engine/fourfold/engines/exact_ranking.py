@@ -13,6 +13,7 @@ from fourfold.engines.base import Engine, ThresholdReducer
 from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import name_key_bins, normalize_key_types
 from fourfold.engines.plan import ScanPlan, SourcePlan
+from fourfold.engines.ranking_memory import can_rank_slice
 from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
 from fourfold.engines.scan_error import SCAN_ERRORS, skip_damaged_files
 from fourfold.errors import FourfoldError
@@ -25,11 +26,8 @@ from fourfold.ir.to_polars import DTYPES, cols, from_frame, to_lazy_frame
 from fourfold.phrases import summarize_error
 from fourfold.progress import report_progress
 
-# Rough peaks of memory. Polars holds all the rows of a pass at once, and the kernel sorts one slice at a time.
+# A rough peak of memory. Polars holds all the rows of a pass at once.
 _POLARS_BYTES_PER_ROW = 200
-_KERNEL_BYTES_PER_ROW = 16
-_KERNEL_BYTES_PER_WEIGHTED_ROW = 56
-_KERNEL_BYTES_PER_THRESHOLD = 130
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,8 @@ def _rank_within_memory(plan: ScanPlan, tally: Counts, ranking: RankingSpec, key
     if not engine_class.spills_to_disk:
         memory = log.settings.memory_limit
         largest = measure_largest_slice(tally, ranking.class_mapping, keys)
-        if engine_class.uses_kernel and _fits_kernel(plan, ranking, largest, memory) and suits_kernel(source_plans):
+        fits_kernel = can_rank_slice(source_plans[0], ranking.detail, largest.rows, largest.positives, memory)
+        if engine_class.uses_kernel and fits_kernel and suits_kernel(source_plans):
             from fourfold.engines.kernel.ranking import rank_in_kernel
 
             result = try_kernel(lambda: rank_in_kernel(source_plans, keys, ranking.reducer, ranking.detail, memory))
@@ -123,14 +122,6 @@ def measure_largest_slice(tally: Counts, class_mapping: ClassMapping, keys: Sequ
     sizes = cells.group_by(cols(keys)).agg(sums) if keys else cells.select(sums)
     rows, positives = sizes.select(ROWS, "ff_positives").max().row(0)
     return _SliceSize(rows or 0, positives or 0)
-
-
-def _fits_kernel(plan: ScanPlan, ranking: RankingSpec, largest: _SliceSize, memory: int) -> bool:
-    is_weighted = plan.spec.weight or plan.spec.count
-    bytes_per_row = _KERNEL_BYTES_PER_WEIGHTED_ROW if is_weighted else _KERNEL_BYTES_PER_ROW
-    thresholds: int = ranking.detail.estimate_thresholds(largest.rows, largest.positives)
-    # The kernel numbers a slice's rows in 32 bits.
-    return largest.rows < 2**31 and largest.rows * bytes_per_row + thresholds * _KERNEL_BYTES_PER_THRESHOLD < memory / 2
 
 
 def read_scored_rows(engine: Engine, source_plans: Sequence[SourcePlan], keys: Sequence[str]) -> Query:

@@ -15,6 +15,7 @@ from fourfold.engines.exact_ranking import measure_largest_slice, read_scored_ro
 from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import map_distinct_values, name_key_bins, normalize_key_types
 from fourfold.engines.plan import ScanPlan, SourcePlan
+from fourfold.engines.ranking_memory import can_rank_slice
 from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
 from fourfold.engines.scan import count_log
 from fourfold.engines.scan_error import SCAN_ERRORS, ScanError
@@ -27,6 +28,7 @@ from fourfold.formulas.paired_intervals import (
     compute_paired_ranking,
     reduce_paired_ranking,
 )
+from fourfold.formulas.ranking import ThresholdDetail
 from fourfold.front_end import format_option, format_options
 from fourfold.inputs.source import Source, get_column_type
 from fourfold.ir.expressions import Expr, any_of, column, count_rows, literal
@@ -44,8 +46,6 @@ WEIGHTS_DIFFER = "ff_weights_differ"  # Whether they differ in weight.
 _BASELINE_OUT_OF_RANGE = "ff_baseline_out_of_range"
 # A rough peak of memory for a join or two rankings in Polars, for each row of the log.
 _POLARS_BYTES_PER_ROW = 500
-# The same for the kernel, for each row of the slice that it is ranking.
-_KERNEL_BYTES_PER_ROW = 150
 
 
 def count_against(plan: ScanPlan, against: str) -> Counts:
@@ -154,7 +154,8 @@ class PairJoin:
             return None
         labels = joint.label_rule.labels
         source_plans = self._plan_kernel_sources(self.against, labels, keys)
-        fits = measure_largest_slice(joint, labels, keys).rows * _KERNEL_BYTES_PER_ROW < settings.memory_limit / 2
+        rows, positives = measure_largest_slice(joint, labels, keys)
+        fits = can_rank_slice(source_plans[0], ThresholdDetail.AT_CORNERS, rows, positives, settings.memory_limit)
         if not fits or not suits_kernel(source_plans):
             return None
         from fourfold.engines.kernel.ranking import rank_pairs_in_kernel

@@ -1,6 +1,7 @@
 """Which column chunks the kernel decodes itself, and how their rows become a batch's input."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
-from fourfold.engines.kernel import pages
+from fourfold.engines.kernel import pages, thrift
 from fourfold.engines.kernel.dictionary import BOOLEANS, CodedColumn, Dictionary, join_nulls
 from fourfold.engines.kernel.statistics import read_time_unit
 from fourfold.engines.scan_error import ScanError
@@ -39,8 +40,8 @@ _STORED_TYPES: dict[str, tuple[type, ...]] = {
     "BYTE_ARRAY": (pl.String, pl.Binary),
 }
 _BOOLEAN_WIDTH = -1
-# Early versions of parquet-mr left a dictionary's header out of its chunk's size.
-_HEADER_ALLOWANCE = 100
+# Before 1.2.9, parquet-mr left a dictionary's header out of its chunk's size. Arrow allows for that.
+_OLD_PARQUET_MR = re.compile(r"parquet-mr\s*($|\(|version (0|1\.[012])\.)")
 # A dictionary that is not a key's is started afresh at this size, so that a filter on ids cannot fill memory.
 MAX_DICTIONARY_SIZE = 1 << 20
 
@@ -72,6 +73,10 @@ class Chunk(NamedTuple):
     decompress_into: _Decompressor | None
 
 
+def has_wrong_chunk_sizes(footer: pq.FileMetaData) -> bool:
+    return bool(_OLD_PARQUET_MR.match(footer.created_by or ""))
+
+
 def find_leaf(schema: pq.ParquetSchema, leaf_paths: Sequence[str], column: SourceColumn) -> Leaf:
     path = ".".join(column.path)
     # A struct's field and a column of the same dotted name cannot be told apart by their paths.
@@ -96,7 +101,7 @@ def locate_chunk(file: LogFile, metadata: pq.ColumnChunkMetaData, leaf: Leaf, ro
     dictionary_offset = metadata.dictionary_page_offset
     if dictionary_offset and 0 < dictionary_offset < offset:
         offset = dictionary_offset
-    size = metadata.total_compressed_size + _HEADER_ALLOWANCE
+    size = metadata.total_compressed_size
     if size > file.size:  # Of a damaged footer, or of a copy that is larger than its original.
         size = min(size, os.path.getsize(file.parquet_path))
     path = os.fsencode(file.parquet_path)
@@ -139,7 +144,7 @@ class ColumnReader:
         """The next rows, which the next call overwrites."""
         try:
             rows, is_valid = self._decoder.read(num_rows)
-        except (pages.DamagedPageError, cramjam.DecompressionError, OSError) as error:
+        except (thrift.DamagedPageError, cramjam.DecompressionError, OSError) as error:
             raise ScanError(summarize_error(error), self._decoder.chunk.file) from error
         if self._dictionary is not None:
             self._check_text(self._dictionary)

@@ -1,5 +1,6 @@
 """Counting a source's tables in one scan. Each core takes whole row groups, and shares nothing until the end."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -49,7 +50,7 @@ def count_in_kernel(
         _Worker.count,
         "Counting",
         lambda: reader.fraction_done,
-        one_thread=has_tiny_files,
+        max_threads=1 if has_tiny_files else math.inf,
     )
     accumulators = [accumulator for worker in (first, *others) for accumulator in worker.accumulators]
     run_on_all_cores(accumulators, lambda: None, lambda _, accumulator: accumulator.flush(), "Counting")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow.parquet as pq
 
-from fourfold.engines.kernel import pages
+from fourfold.engines.kernel import thrift
 from fourfold.engines.kernel.dictionary import Array
 from fourfold.engines.scan_error import ScanError
 from fourfold.inputs.files import LogFile
@@ -30,8 +30,8 @@ def describe_columns(schema: pq.ParquetSchema, positions: Iterable[int | None]) 
 
 def check_footer(file: LogFile, columns: Array) -> None:
     try:
-        pages.check_footer(_read_footer_bytes(file.parquet_path), columns)
-    except pages.DamagedPageError as error:
+        thrift.check_footer(_read_footer_bytes(file.parquet_path), columns)
+    except thrift.DamagedPageError as error:
         raise ScanError("its footer is garbled, or a column is encrypted", file) from error
     except OSError as error:
         raise ScanError(summarize_error(error)) from error

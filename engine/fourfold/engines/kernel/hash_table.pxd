@@ -30,8 +30,12 @@ cdef class HashTable:
     cdef Buffer keys, ends
 
     cdef int encode_block(self, const Key* keys, Py_ssize_t count, uint32_t* codes) except -1 nogil
-    cdef int encode_packed(self, const uint8_t* data, const uint8_t* is_valid, Py_ssize_t count, uint32_t* codes) except -1 nogil
-    cdef void fetch_into_cache(self, const uint64_t* tags, Py_ssize_t count, uint32_t* scratch, bint with_keys) noexcept nogil
+    cdef int encode_packed(
+        self, const uint8_t* data, const uint8_t* is_valid, Py_ssize_t count, uint32_t* codes
+    ) except -1 nogil
+    cdef void fetch_into_cache(
+        self, const uint64_t* tags, Py_ssize_t count, uint32_t* scratch, bint with_keys
+    ) noexcept nogil
     cdef inline Slot* find_next(self, Slot* slot) noexcept nogil
     cdef inline Slot* find_home(self, uint64_t tag) noexcept nogil
     cdef inline Py_ssize_t probe(self, uint64_t tag, Key key) except -1 nogil

@@ -40,7 +40,7 @@ cdef inline bint is_own_tag(size_t length, Py_ssize_t width) noexcept nogil:
 
 
 cdef inline uint64_t make_tag(Key key, Py_ssize_t width) noexcept nogil:
-    """A short key's bytes, with their number in the top byte. Or else a hash, which its top bit keeps apart from those."""
+    """A short key's bytes, with their number in the top byte. Or else a hash, with its top bit set."""
     cdef uint64_t tag = key.length
     cdef size_t i
     if width == 8:
@@ -145,7 +145,9 @@ cdef class HashTable:
         assert 1 <= first_code <= self.size
         return (<char*> self.ends.data)[8 * (first_code - 1) : 8 * self.size]
 
-    cdef int encode_packed(self, const uint8_t* data, const uint8_t* is_valid, Py_ssize_t count, uint32_t* codes) except -1 nogil:
+    cdef int encode_packed(
+        self, const uint8_t* data, const uint8_t* is_valid, Py_ssize_t count, uint32_t* codes
+    ) except -1 nogil:
         """Encode keys of the table's width that lie end to end. `is_valid` may be NULL."""
         cdef Key[KEY_BLOCK] keys
         cdef uint32_t[KEY_BLOCK] found
@@ -183,7 +185,9 @@ cdef class HashTable:
             codes[i] = 0 if keys[i].data == NULL else self.probe(tags[i], keys[i])
         return 0
 
-    cdef void fetch_into_cache(self, const uint64_t* tags, Py_ssize_t count, uint32_t* scratch, bint with_keys) noexcept nogil:
+    cdef void fetch_into_cache(
+        self, const uint64_t* tags, Py_ssize_t count, uint32_t* scratch, bint with_keys
+    ) noexcept nogil:
         """Load what the probes will read. Loops this short have many loads under way at once."""
         cdef const int64_t* ends = <int64_t*> self.ends.data
         cdef Slot* slot

@@ -4,10 +4,7 @@ from fourfold.engines.kernel.chunks import Chunk
 from fourfold.engines.kernel.dictionary import Array
 from fourfold.engines.kernel.hash_table import HashTable
 
-class DamagedPageError(Exception): ...
 class UnsupportedPageError(Exception): ...
-
-def check_footer(footer: bytes, columns: Array) -> None: ...
 
 class ColumnDecoder:
     chunk: Chunk

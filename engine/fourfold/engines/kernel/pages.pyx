@@ -11,14 +11,15 @@ cimport numpy as cnp
 from cpython.buffer cimport PyBUF_READ, PyBUF_WRITE
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.errno cimport EINTR, errno
-from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove, memset
 from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open
 from posix.unistd cimport close, pread
 
 from fourfold.engines.kernel.hash_table cimport KEY_BLOCK, HashTable, Key
-from fourfold.engines.kernel.memory cimport Buffer, get_data, load32, load64, reserve, store64
+from fourfold.engines.kernel.memory cimport Buffer, load32, load64, reserve, store64
+from fourfold.engines.kernel.thrift cimport ABSENT, Cursor, Header, read_header, refuse, take, take_part, take_varint
 
 import os
 from zlib import crc32
@@ -26,63 +27,9 @@ from zlib import crc32
 cnp.import_array()
 
 
-class DamagedPageError(Exception):
-    """The bytes are not valid Parquet."""
-
-
 class UnsupportedPageError(Exception):
     """A page may be valid, but has an encoding that the footer did not announce and this module does not read."""
 
-
-cdef int refuse(const char* reason) except -1 with gil:
-    raise DamagedPageError(reason.decode())
-
-
-# Reading bytes
-
-cdef struct Cursor:
-    const uint8_t* at
-    const uint8_t* end
-
-
-cdef inline const uint8_t* take(Cursor* cursor, int64_t count) except NULL nogil:
-    if count < 0 or count > cursor.end - cursor.at:
-        refuse("a page ends too soon")
-    cursor.at += count
-    return cursor.at - count
-
-
-cdef inline int take_part(Cursor* cursor, int64_t count, Cursor* part) except -1 nogil:
-    part.at = take(cursor, count)
-    part.end = cursor.at
-    return 0
-
-
-cdef inline int64_t take_varint(Cursor* cursor) except? -1 nogil:
-    cdef uint64_t byte = take(cursor, 1)[0], value = byte & 0x7F
-    cdef int shift = 7
-    while byte & 0x80:
-        if shift > 63:
-            refuse("a number in a page is too long")
-        byte = take(cursor, 1)[0]
-        value |= (byte & 0x7F) << shift
-        shift += 7
-    return <int64_t> value
-
-
-cdef inline int64_t take_zigzag(Cursor* cursor) except? -1 nogil:
-    cdef uint64_t value = take_varint(cursor)
-    return <int64_t> (value >> 1) ^ -<int64_t> (value & 1)
-
-
-# Page headers, which are structs in Thrift's compact protocol
-
-cdef enum:  # Thrift's types.
-    STOP, TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT, UUID
-
-cdef enum:
-    MAX_DEPTH = 16
-    MAX_FIELDS = 9
 
 cdef enum:  # The ids of fields in parquet.thrift: of PageHeader, and then of the three structs within it.
     PAGE_TYPE = 1
@@ -108,153 +55,6 @@ cdef enum:  # Encodings.
     PLAIN_DICTIONARY = 2
     RLE = 3
     RLE_DICTIONARY = 8
-
-# The value of a field that a header lacks. It is no 32-bit integer, and being negative it passes for no size.
-cdef int64_t ABSENT = -(<int64_t> 1 << 32)
-
-
-cdef struct Header:
-    int64_t fields[MAX_FIELDS]
-    int64_t inner[MAX_FIELDS][MAX_FIELDS]  # By the id of a struct, its fields.
-
-
-cdef int read_struct(Cursor* cursor, int64_t* fields, Header* header, int depth) except -1 nogil:
-    """Keep a struct's integers and booleans in `fields`, and those of its structs in `header`. Either may be NULL."""
-    cdef uint64_t field = 0
-    cdef int64_t value
-    cdef int byte, kind
-    while True:
-        byte = take(cursor, 1)[0]
-        kind = byte & 15
-        if kind == STOP:
-            return 0
-        field = field + (byte >> 4) if byte >> 4 else <uint64_t> take_zigzag(cursor)
-        if kind == TRUE or kind == FALSE or kind == I32:
-            value = take_zigzag(cursor) if kind == I32 else <int64_t> (kind == TRUE)
-            if fields != NULL and field < MAX_FIELDS:
-                if not -<int64_t> INT32_MAX - 1 <= value <= INT32_MAX:
-                    refuse("a number in a page header is too large")
-                fields[field] = value
-        elif kind == STRUCT and header != NULL and field < MAX_FIELDS:
-            read_struct(cursor, header.inner[field], NULL, depth + 1)
-        else:
-            skip_value(cursor, kind, depth + 1)
-
-
-cdef int skip_value(Cursor* cursor, int kind, int depth) except -1 nogil:
-    """Every value takes at least a byte, so a count that is too high ends at the end of the bytes."""
-    cdef int64_t count, _
-    cdef int types
-    if depth > MAX_DEPTH:
-        refuse("a page header is nested too deeply")
-    if TRUE <= kind <= BYTE:
-        take(cursor, 1)
-    elif I16 <= kind <= I64:
-        take_varint(cursor)
-    elif kind == DOUBLE or kind == UUID:
-        take(cursor, 8 if kind == DOUBLE else 16)
-    elif kind == BINARY:
-        take(cursor, take_varint(cursor))
-    elif kind == LIST or kind == SET:
-        types = take(cursor, 1)[0]
-        count = take_varint(cursor) if types >> 4 == 15 else types >> 4
-        for _ in range(count):
-            skip_value(cursor, types & 15, depth + 1)
-    elif kind == MAP:
-        count = take_varint(cursor)
-        types = take(cursor, 1)[0] if count else 0
-        for _ in range(count):
-            skip_value(cursor, types >> 4, depth + 1)
-            skip_value(cursor, types & 15, depth + 1)
-    elif kind == STRUCT:
-        read_struct(cursor, NULL, NULL, depth)
-    else:
-        refuse("a page header is garbled")
-    return 0
-
-
-cdef int read_header(Cursor* cursor, Header* header) except -1 nogil:
-    cdef size_t i
-    for i in range(sizeof(Header) // 8):
-        (<int64_t*> header)[i] = ABSENT
-    return read_struct(cursor, header.fields, header, 0)
-
-
-# Footers. Arrow parses them, but PyArrow aborts the process when it is asked about a chunk whose entry is wrong.
-
-cdef struct Expected:  # Of a column's chunks, by the schema.
-    int64_t physical_type  # Negative for a column that is not read.
-    int64_t value_bytes
-    int64_t max_repetition
-    int64_t max_definition
-
-# A place in a footer is the ids of the fields that lead to it, a byte each.
-cdef uint64_t ROW_GROUPS = 0x04, CHUNKS = 0x0401, ENTRY = 0x040103, ENCRYPTION = 0x040108
-cdef uint64_t TYPE = 0x04010301, CODEC = 0x04010304, STATISTICS = 0x0401030C, SIZES = 0x04010310
-cdef uint64_t TEXT_BYTES = 0x0401031001, REPETITIONS = 0x0401031002, DEFINITIONS = 0x0401031003
-
-cdef enum:
-    BYTE_ARRAY = 6
-    LAST_CODEC = 7
-
-
-def check_footer(bytes footer, cnp.ndarray columns):
-    """Raise unless the chunks' entries fit the schema. `columns` has a row of `Expected` for each leaf."""
-    cdef Cursor cursor
-    cursor.at = <const uint8_t*> <const char*> footer
-    cursor.end = cursor.at + len(footer)
-    check_fields(&cursor, 0, <Expected*> get_data(columns, 8, 4 * len(columns)), len(columns))
-
-
-cdef int check_fields(Cursor* cursor, uint64_t parent, const Expected* expected, int64_t columns) except -1 nogil:
-    cdef uint64_t field = 0, place
-    cdef int64_t i
-    cdef int byte, kind
-    while True:
-        byte = take(cursor, 1)[0]
-        kind = byte & 15
-        if kind == STOP:
-            return 0
-        field = field + (byte >> 4) if byte >> 4 else <uint64_t> take_zigzag(cursor)
-        place = parent << 8 | (field if 0 < field < 255 else 255)
-        if kind == LIST and place == ROW_GROUPS:
-            for i in range(take_list_size(cursor)):
-                check_fields(cursor, place, expected, columns)
-        elif kind == LIST and place == CHUNKS:
-            if take_list_size(cursor) != columns:
-                refuse("a row group has another number of columns than the schema")
-            for i in range(columns):
-                if expected[i].physical_type < 0:
-                    skip_value(cursor, STRUCT, 0)
-                else:
-                    check_fields(cursor, place, expected + i, 1)
-        elif kind == STRUCT and (place == ENTRY or place == STATISTICS or place == SIZES):
-            check_fields(cursor, place, expected, 1)
-        elif kind != TRUE and kind != FALSE:
-            if not is_as_expected(cursor[0], kind, place, expected):
-                refuse("a chunk's entry does not fit the schema")
-            skip_value(cursor, kind, 0)
-
-
-cdef bint is_as_expected(Cursor value, int kind, uint64_t place, const Expected* expected) except -1 nogil:
-    cdef int64_t levels
-    if place == TYPE:
-        return take_zigzag(&value) == expected.physical_type
-    if place == CODEC:
-        return 0 <= take_zigzag(&value) <= LAST_CODEC
-    if place >> 8 == STATISTICS and kind == BINARY:  # A least or a greatest value.
-        return take_varint(&value) >= expected.value_bytes
-    if place == TEXT_BYTES:
-        return expected.physical_type == BYTE_ARRAY
-    if place == REPETITIONS or place == DEFINITIONS:  # A count for each level, or none.
-        levels = 1 + (expected.max_repetition if place == REPETITIONS else expected.max_definition)
-        return take_list_size(&value) in (0, levels)
-    return place != ENCRYPTION
-
-
-cdef int64_t take_list_size(Cursor* cursor) except? -1 nogil:
-    cdef int size = take(cursor, 1)[0] >> 4
-    return take_varint(cursor) if size == 15 else size
 
 
 # Runs of repeated or bit-packed indices, which also hold levels and booleans. Each index is looked up in a table.
@@ -321,7 +121,9 @@ cdef inline int unpack(
     return 0
 
 
-cdef int decode_runs(Cursor cursor, int width, const item* table, uint64_t size, item* out, int64_t count) except -1 nogil:
+cdef int decode_runs(
+    Cursor cursor, int width, const item* table, uint64_t size, item* out, int64_t count
+) except -1 nogil:
     cdef int64_t header, length, done = 0, i
     cdef uint64_t index
     cdef item value

@@ -72,14 +72,16 @@ def sort_groups(cnp.ndarray scores, cnp.ndarray group_starts, cnp.ndarray group_
     cdef void* spare = get_data(spare_scores, width, 0)
     cdef uint32_t* rows = <uint32_t*> get_data(order, 4, 0)
     cdef uint32_t* spare_rows = <uint32_t*> get_data(spare_order, 4, 0)
+    cdef uint32_t* group_rows
     cdef int64_t start, size
     with nogil:
         for group in range(count):
             start, size = starts[group], ends[group] - starts[group]
+            group_rows = advance(rows, start)
             if width == 4:
-                sort_scores(<uint32_t*> keys + start, <uint32_t*> spare, advance(rows, start), spare_rows, size, is_float)
+                sort_scores(<uint32_t*> keys + start, <uint32_t*> spare, group_rows, spare_rows, size, is_float)
             else:
-                sort_scores(<uint64_t*> keys + start, <uint64_t*> spare, advance(rows, start), spare_rows, size, is_float)
+                sort_scores(<uint64_t*> keys + start, <uint64_t*> spare, group_rows, spare_rows, size, is_float)
     return order
 
 
@@ -101,7 +103,9 @@ cdef void sort_scores(
         keys[i] ^= sign | (others & ((keys[i] >> top) - 1))
 
 
-cdef void sort_keys(key_type* keys, key_type* spare, uint32_t* rows, uint32_t* spare_rows, int64_t count) noexcept nogil:
+cdef void sort_keys(
+    key_type* keys, key_type* spare, uint32_t* rows, uint32_t* spare_rows, int64_t count
+) noexcept nogil:
     """Sort by the highest bits in which the keys differ, and then sort each run of keys that tie in those."""
     if count <= MAX_INSERTION_ROWS:
         sort_by_insertion(keys, rows, count)
@@ -323,7 +327,11 @@ cdef void merge_slice(
 
 
 def sum_moments(
-    cnp.ndarray values, cnp.ndarray row_weights, cnp.ndarray row_squares, cnp.ndarray group_starts, cnp.ndarray group_ends
+    cnp.ndarray values,
+    cnp.ndarray row_weights,
+    cnp.ndarray row_squares,
+    cnp.ndarray group_starts,
+    cnp.ndarray group_ends,
 ):
     """For each group, the sums of w, s, w * x, s * x and s * x^2, for values x, weights w and squared weights s."""
     cdef Py_ssize_t group, count = len(group_starts), rows = group_ends.max()

@@ -22,6 +22,7 @@ from fourfold.engines.kernel.scattering import (
 )
 from fourfold.engines.kernel.workers import run_on_all_cores
 from fourfold.engines.plan import SourcePlan
+from fourfold.engines.ranking_memory import estimate_ranking_bytes
 from fourfold.formulas.columns import SCORE, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.paired_intervals import BASELINE_SCORE, NEGATIVE_MOMENTS, POSITIVE_MOMENTS, PairReducer
 from fourfold.formulas.ranking import NEGATIVE_SQUARES, POSITIVE_SQUARES, THRESHOLD_COUNTS, ThresholdDetail
@@ -79,6 +80,7 @@ def _rank_blocks(
     rows = negatives + positives
     work = np.maximum(detail.estimate_thresholds(rows, positives) / BLOCK_THRESHOLDS, rows / _BLOCK_ROWS)
     row_bytes = sum(dtype.itemsize for dtype in choose_column_types(plans[0]).values())
+    max_threads = memory / 2 / estimate_ranking_bytes(plans[0], detail, rows, positives).max()
 
     def rank_pass(wanted: range) -> list[pl.DataFrame]:
         grouped = read_grouped_rows(plans, keys, slices, wanted)
@@ -86,7 +88,7 @@ def _rank_blocks(
         def add_result(results: list[pl.DataFrame], block: range) -> None:
             results.append(collect(rank_block(grouped.select(block))))
 
-        by_worker = run_on_all_cores(_split_slices(wanted, work), list, add_result, "Ranking")
+        by_worker = run_on_all_cores(_split_slices(wanted, work), list, add_result, "Ranking", max_threads=max_threads)
         return [frame for results in by_worker for frame in results]
 
     passes = _split_slices(range(len(rows)), rows * row_bytes / (memory / 2))

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from fourfold.engines.kernel import arrow_columns
 from fourfold.engines.kernel.arrow_columns import RowGroup
 from fourfold.engines.kernel.batch import Batch
-from fourfold.engines.kernel.chunks import Chunk, ColumnReader, Leaf, find_leaf, locate_chunk
+from fourfold.engines.kernel.chunks import Chunk, ColumnReader, Leaf, find_leaf, has_wrong_chunk_sizes, locate_chunk
 from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary, FixedValues
 from fourfold.engines.kernel.footers import check_footer, describe_columns
 from fourfold.engines.kernel.statistics import Constant, ValueRange, is_monotone, parse_comparison, read_value_range
@@ -119,6 +119,9 @@ class FileReader:
                 leaves = {name: find_leaf(schema, paths, column) for name, column in self._stored.items()}
                 expected = describe_columns(schema, [leaf.position for leaf in leaves.values()])
             check_footer(file, expected)
+            own_leaves = leaves
+            if has_wrong_chunk_sizes(footer):
+                own_leaves = {name: leaf._replace(dtype=None) for name, leaf in leaves.items()}
             count = footer.num_row_groups
             for position in range(count):
                 self.fraction_done = (file_index + position / count) / len(self._files)
@@ -126,7 +129,7 @@ class FileReader:
                 if metadata.num_rows < 0 or metadata.num_columns != len(paths):
                     raise ScanError("its footer is garbled", file)
                 if metadata.num_rows and not self._is_ruled_out(metadata, leaves):
-                    yield RowGroup(file_index, file, footer, position, metadata.num_rows), leaves
+                    yield RowGroup(file_index, file, footer, position, metadata.num_rows), own_leaves
 
     def _read_range(self, name: str, row_group: pq.RowGroupMetaData, leaves: dict[str, Leaf]) -> ValueRange | None:
         position = leaves[name].position

@@ -74,14 +74,15 @@ cdef class Binner:
         return codes
 
     cdef encode_floats(self, floating* values, cnp.ndarray out):
-        cdef Py_ssize_t stretch, row, count = len(out), num_edges = len(self.edges)
+        cdef Py_ssize_t stretch, row, length, count = len(out), num_edges = len(self.edges)
         cdef floating* edges = <floating*> get_data(self.edges, sizeof(floating), 0)
         cdef void* codes = cnp.PyArray_DATA(out)
         if self.code_by_bin is None:
             with nogil:
                 for stretch in range((count + STRETCH - 1) // STRETCH):
                     row = stretch * STRETCH
-                    compare_with_edges(values + row, min(STRETCH, count - row), edges, num_edges, <uint8_t*> codes + row)
+                    length = min(STRETCH, count - row)
+                    compare_with_edges(values + row, length, edges, num_edges, <uint8_t*> codes + row)
             return
 
         cdef const uint32_t* edges_before = <uint32_t*> get_data(self.edges_before_bucket, 4, 0)
@@ -134,8 +135,8 @@ cdef void compare_with_edges(
         codes[row] = wide[row]
 
 
-# Groups. An axis is a column's codes, and the number of bits that they need. All of a row's codes, packed into one small
-# integer, give its place in a grid.
+# Groups. An axis is a column's codes, and the number of bits that they need. All of a row's codes, packed into one
+# small integer, give its place in a grid.
 
 cdef enum:
     MAX_AXES = 32
@@ -330,7 +331,9 @@ cdef class GroupNumberer:
             memo[places[missed_rows[i]]] = found[i] + 1
         return 0
 
-    cdef int find_groups(self, Py_ssize_t first, const uint16_t* rows, uint16_t count, uint32_t* groups) except -1 nogil:
+    cdef int find_groups(
+        self, Py_ssize_t first, const uint16_t* rows, uint16_t count, uint32_t* groups
+    ) except -1 nogil:
         """Look up the rows at these distances from the first."""
         cdef const Term* terms = <Term*> self.terms.data
         cdef uint32_t* keys = <uint32_t*> self.keys.data

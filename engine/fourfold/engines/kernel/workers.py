@@ -1,5 +1,6 @@
 """A thread for each core, each with a state of its own. The compiled loops release the GIL while they work."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -26,7 +27,7 @@ def run_on_all_cores(
     step: str,
     get_fraction_done: Callable[[], float | None] = lambda: None,
     *,
-    one_thread: bool = False,
+    max_threads: float = math.inf,
 ) -> list[State]:
     """Process each item on the next free thread, and return the threads' states. `step` labels the progress."""
     pending = iter(items)
@@ -44,7 +45,7 @@ def run_on_all_cores(
         return state
 
     # Polars' count of threads already heeds CPU affinity, container limits and POLARS_MAX_THREADS.
-    threads = 1 if one_thread else pl.thread_pool_size()
+    threads = max(1, int(min(pl.thread_pool_size(), max_threads)))
     with ThreadPoolExecutor(threads) as pool:
         futures = [pool.submit(copy_context().run, run_worker) for _ in range(threads)]
         try:
