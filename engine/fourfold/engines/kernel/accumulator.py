@@ -123,7 +123,7 @@ class Accumulator:
 
     def _add_score_terms(self, batch: Batch, groups: Array, totals: Array) -> None:
         assert self._plan.probability is not None
-        scores, is_valid = batch.compute_score(self._plan.probability)
+        scores, is_valid, _ = batch.compute_score(self._plan.probability)
         if scores.dtype.kind != "f":
             scores = scores.astype(float)
         if is_valid is not None:

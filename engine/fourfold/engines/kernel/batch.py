@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from fourfold.engines.kernel.dictionary import Array, CodedColumn, split_nulls
+from fourfold.engines.kernel.dictionary import Array, CodedColumn, Input, Numbers, to_numbers
 from fourfold.engines.kernel.statistics import ValueRange
 from fourfold.ir.expressions import Call, Case, Cast, Column, Expr, Literal, Op, RaiseError, literal
 from fourfold.ir.to_polars import to_polars_expr
@@ -19,7 +19,7 @@ class Batch:
     """Some rows of a source. Its memory may be used again for the next batch, so nothing may keep a part of it."""
 
     size: int
-    inputs: Mapping[str, CodedColumn | pl.Series]
+    inputs: Mapping[str, Input]
     _decoded: dict[str, pl.Series] = field(default_factory=dict)
     _ranges: dict[str, ValueRange | None] = field(default_factory=dict)
     _computed: dict[Expr, pl.Series] = field(default_factory=dict)
@@ -32,24 +32,33 @@ class Batch:
             self._computed[expr] = evaluate(simple, inputs, self.size, cache=simple is expr)
         return self._computed[expr]
 
+    def compute_numbers(self, expr: Expr) -> Numbers:
+        """The same for a number, as float32, float64 or an integer that fits int64."""
+        simple = self._simplify(expr)
+        stored = self.inputs[simple.name] if isinstance(simple, Column) else None
+        if isinstance(stored, Numbers) and stored.dtype != pl.UInt64:
+            return stored
+        values = self.compute(expr)
+        if values.dtype in (pl.Float32, pl.Float64):
+            return to_numbers(values)
+        return to_numbers(values.cast(pl.Int64 if values.dtype.is_integer() else pl.Float64))
+
     def compute_amount(self, expr: Expr) -> Array:
         """What each row adds to a sum, as float64. A null adds nothing."""
-        amounts = self.compute(expr)
-        return np.asarray((amounts.fill_null(0) if amounts.has_nulls() else amounts).to_numpy(), float)
+        amounts, is_valid, _ = self.compute_numbers(expr)
+        return np.asarray(amounts if is_valid is None else np.where(is_valid, amounts, 0), float)
 
-    def compute_score(self, expr: Expr) -> tuple[Array, Array | None]:
-        """A score's numbers and validity, as from `split_nulls`. NaN stays, and the caller takes it for null."""
+    def compute_score(self, expr: Expr) -> Numbers:
+        """As `compute_numbers`, but NaN may stay, and the caller takes it for null."""
         match expr:
             case Call(Op.NAN_TO_NULL, (Column() as stored,)):
                 expr = stored
-        scores = self.compute(expr)
-        is_stored_float = scores.dtype in (pl.Float32, pl.Float64)
-        return split_nulls(scores if is_stored_float else scores.cast(pl.Int64 if scores.dtype.is_integer() else float))
+        return self.compute_numbers(expr)
 
     def _decode(self, name: str) -> pl.Series:
         if name not in self._decoded:
             values = self.inputs[name]
-            self._decoded[name] = values.decode() if isinstance(values, CodedColumn) else values
+            self._decoded[name] = values if isinstance(values, pl.Series) else values.decode()
         return self._decoded[name]
 
     def _simplify(self, expr: Expr) -> Expr:
@@ -80,9 +89,9 @@ class Batch:
         if name not in self._ranges:
             values = self.inputs[name]
             self._ranges[name] = None
-            if isinstance(values, pl.Series) and values.dtype == pl.Float64 and not values.has_nulls():
-                numbers = values.to_numpy()
-                least = float(numbers.min())
+            if not isinstance(values, CodedColumn) and values.dtype == pl.Float64:
+                numbers, is_valid, _ = to_numbers(values)
+                least = float(numbers.min()) if is_valid is None else math.nan
                 if not math.isnan(least):
                     self._ranges[name] = ValueRange(least, float(numbers.max()), values.dtype, has_nulls=False)
         return self._ranges[name]

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import cramjam
-import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
 from fourfold.engines.kernel import pages, thrift
-from fourfold.engines.kernel.dictionary import BOOLEANS, CodedColumn, Dictionary, join_nulls
+from fourfold.engines.kernel.dictionary import BOOLEANS, CodedColumn, Dictionary, Numbers
 from fourfold.engines.kernel.statistics import read_time_unit
 from fourfold.engines.scan_error import ScanError
 from fourfold.inputs.files import LogFile
@@ -140,7 +139,7 @@ class ColumnReader:
         self._has_one_file = chunks[0].file is chunks[-1].file
         self._decoder.start(chunks)
 
-    def read(self, num_rows: int) -> CodedColumn | pl.Series:
+    def read(self, num_rows: int) -> CodedColumn | Numbers:
         """The next rows, which the next call overwrites."""
         try:
             rows, is_valid = self._decoder.read(num_rows)
@@ -153,8 +152,7 @@ class ColumnReader:
             return CodedColumn(rows, BOOLEANS)
         is_narrow = self._numpy_type.itemsize < rows.itemsize
         numbers = rows.astype(self._numpy_type) if is_narrow else rows.view(self._numpy_type)
-        values = join_nulls(np.asarray(numbers), is_valid)
-        return values if values.dtype == self._dtype else values.cast(self._dtype)
+        return Numbers(numbers, None if is_valid.all() else is_valid, self._dtype)
 
     def _check_text(self, dictionary: Dictionary) -> None:
         try:

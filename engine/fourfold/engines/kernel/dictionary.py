@@ -55,6 +55,30 @@ class CodedColumn(NamedTuple):
         return self.dictionary.values.gather(self.codes.astype(np.uint32, copy=False))
 
 
+class Numbers(NamedTuple):
+    """A column of numbers or times as it is stored. Most are only binned or summed, and never become a series.
+
+    Attributes:
+        is_valid: Which rows are not null, or None if all are. A null row may hold any number.
+    """
+
+    data: Array
+    is_valid: Array | None
+    dtype: pl.DataType
+
+    def decode(self) -> pl.Series:
+        if self.is_valid is None:
+            values = pl.Series(self.data)
+        else:
+            buffers = [pa.py_buffer(np.packbits(self.is_valid, bitorder="little")), pa.py_buffer(self.data)]
+            values = _wrap_buffers(pa.from_numpy_dtype(self.data.dtype), len(self.data), buffers)
+        return values if values.dtype == self.dtype else values.cast(self.dtype)
+
+
+# A column of a batch.
+Input: TypeAlias = CodedColumn | Numbers | pl.Series
+
+
 class FixedValues:
     """A dictionary whose values are all known from the start."""
 
@@ -88,23 +112,31 @@ class Dictionary:
             self._values = pl.concat(parts, rechunk=self._values.n_chunks() > _MAX_CHUNKS)
         return self._values
 
-    def encode(self, values: pl.Series) -> CodedColumn:
+    def encode(self, values: pl.Series | Numbers) -> CodedColumn:
         """The code of each value. New values get the next codes, or 0 once `table.freeze()` has been called."""
+        if isinstance(values, Numbers):
+            if values.dtype == self.dtype and not self.dtype.is_float():
+                return self._encode_numbers(values)
+            values = values.decode()
         if values.dtype != self.dtype:
             values = values.cast(self.dtype)
-        codes = np.empty(len(values), np.uint32)
         if self._numpy_type is not None:
             if self.dtype.is_float():  # So that equal numbers have equal bits.
                 values = values.fill_nan(float("nan")).replace(-0.0, 0.0)
-            numbers, is_valid = split_nulls(values.cast(pl.UInt8) if self.dtype == pl.Boolean else values)
-            self.table.encode_fixed(numbers.astype(self._numpy_type, copy=False), is_valid, codes)
-        elif len(values):
+            return self._encode_numbers(to_numbers(values.cast(pl.UInt8) if self.dtype == pl.Boolean else values))
+        codes = np.empty(len(values), np.uint32)
+        if len(values):
             text = values if self.dtype in (pl.String, pl.Binary) else values.cast(pl.String)
             array = text.to_arrow(compat_level=pl.CompatLevel.newest())
             _, views, *buffers = array.buffers()
             addresses = np.array([buffer.address for buffer in buffers], np.uintp)
             view_bytes = np.frombuffer(views, np.uint8, 16 * len(array), 16 * array.offset)
             self.table.encode_views(view_bytes, addresses, _read_validity(array), codes)
+        return CodedColumn(codes, self)
+
+    def _encode_numbers(self, numbers: Numbers) -> CodedColumn:
+        codes = np.empty(len(numbers.data), np.uint32)
+        self.table.encode_fixed(numbers.data.astype(self._numpy_type, copy=False), numbers.is_valid, codes)
         return CodedColumn(codes, self)
 
     def _convert_keys(self, first_code: int) -> pl.Series:
@@ -133,22 +165,16 @@ def encode_booleans(values: pl.Series) -> CodedColumn:
     return CodedColumn(codes, BOOLEANS)
 
 
-def split_nulls(values: pl.Series) -> tuple[Array, Array | None]:
-    """A series' stored numbers, without a copy, and which rows are not null if any are. A null's number is any."""
-    numbers = values.to_physical()
-    if not numbers.has_nulls():
-        return numbers.to_numpy(), None
-    array = numbers.to_arrow()
-    data = np.frombuffer(array.buffers()[1], str(numbers.dtype).lower(), array.offset + len(array))
-    return data[array.offset :], _read_validity(array)
-
-
-def join_nulls(numbers: Array, is_valid: Array) -> pl.Series:
-    """The reverse of `split_nulls`."""
-    if is_valid.all():
-        return pl.Series(numbers)
-    buffers = [pa.py_buffer(np.packbits(is_valid, bitorder="little")), pa.py_buffer(numbers)]
-    return _wrap_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
+def to_numbers(values: pl.Series | Numbers) -> Numbers:
+    """A series' stored numbers, without a copy."""
+    if isinstance(values, Numbers):
+        return values
+    stored = values.to_physical()
+    if not stored.has_nulls():
+        return Numbers(stored.to_numpy(), None, values.dtype)
+    array = stored.to_arrow()
+    data = np.frombuffer(array.buffers()[1], str(stored.dtype).lower(), array.offset + len(array))
+    return Numbers(data[array.offset :], _read_validity(array), values.dtype)
 
 
 def _wrap_buffers(dtype: pa.DataType, length: int, buffers: list[pa.Buffer | None]) -> pl.Series:

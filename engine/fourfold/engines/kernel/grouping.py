@@ -18,8 +18,9 @@ from fourfold.engines.kernel.dictionary import (
     CodeValues,
     Dictionary,
     FixedValues,
+    Numbers,
     encode_booleans,
-    split_nulls,
+    to_numbers,
 )
 from fourfold.engines.kernel.statistics import is_period
 from fourfold.engines.kernel.steps import FloatSteps, QuarterHours, find_steps
@@ -57,10 +58,10 @@ class _Term:
             values = dictionary.values[len(self._table) :]
             if coded.is_input:
                 values = evaluate(self.expr, dict.fromkeys(self.input_names, values), len(values))
-            self._table = np.concatenate([self._table, self.to_numbers(values)])
+            self._table = np.concatenate([self._table, self.number_values(values)])
         return self._table
 
-    def to_numbers(self, values: pl.Series) -> Array:
+    def number_values(self, values: pl.Series) -> Array:
         """For a condition, 1 where it is true."""
         return values.cast(pl.UInt32).fill_null(0).to_numpy()
 
@@ -70,7 +71,7 @@ class _Dimension(_Term):
         super().__init__(expr)
         self.distinct: Dictionary | None = None
 
-    def to_numbers(self, values: pl.Series) -> Array:
+    def number_values(self, values: pl.Series) -> Array:
         """Each value's number among the dimension's distinct values."""
         if self.distinct is None:
             self.distinct = Dictionary(values.dtype)
@@ -151,7 +152,7 @@ class Grouper:
     def assign_keys(self, keys: Sequence[CodedColumn]) -> Array:
         """The group of each row of some dimensions' values, such as another grouper's `get_keys`."""
         tables = [
-            (column.codes, dimension.to_numbers(column.dictionary.values))
+            (column.codes, dimension.number_values(column.dictionary.values))
             for dimension, column in zip(self._dimensions.values(), keys, strict=True)
         ]
         groups = np.empty(len(keys[0].codes), np.uint32)
@@ -220,7 +221,7 @@ class _Coder:
         if isinstance(values.dtype, pl.Datetime) and is_period(term.expr):
             if (term, values.dtype) not in self._quarters:
                 self._quarters[term, values.dtype] = QuarterHours(name, values.dtype, term.expr)
-            return self._quarters[term, values.dtype].encode(values)
+            return self._quarters[term, values.dtype].encode(to_numbers(values))
 
         is_cut = values.dtype in (pl.Float32, pl.Float64) and term in self._step_terms
         if not is_cut and not isinstance(term.expr, Column) and not _has_few_values(values):
@@ -229,25 +230,25 @@ class _Coder:
             shared[name, is_cut] = self._cut_floats(name, values) if is_cut else self._encode_values(name, values)
         return shared[name, is_cut]
 
-    def _cut_floats(self, name: str, values: pl.Series) -> CodedColumn:
+    def _cut_floats(self, name: str, values: pl.Series | Numbers) -> CodedColumn:
         if name not in self._steps:
             exprs = [term.expr for term in self._step_terms if term.input_names == [name]]
             self._steps[name] = FloatSteps(name, values.dtype, exprs)
-        return self._steps[name].encode(values)
+        return self._steps[name].encode(to_numbers(values))
 
-    def _encode_values(self, owner: str | _Term, values: pl.Series) -> CodedColumn:
-        if values.dtype == pl.Boolean:
+    def _encode_values(self, owner: str | _Term, values: pl.Series | Numbers) -> CodedColumn:
+        if isinstance(values, pl.Series) and values.dtype == pl.Boolean:
             return encode_booleans(values)
         if (owner, values.dtype) not in self._dictionaries:
             self._dictionaries[owner, values.dtype] = Dictionary(values.dtype)
         return self._dictionaries[owner, values.dtype].encode(values)
 
 
-def _has_few_values(values: pl.Series) -> bool:
+def _has_few_values(values: pl.Series | Numbers) -> bool:
     """Whether a column surely has, or by its first rows seems to have, few distinct values."""
     if values.dtype == pl.Boolean or isinstance(values.dtype, pl.Enum | pl.Categorical):
         return True
     if values.dtype.is_integer() or values.dtype == pl.Date:
-        numbers, _ = split_nulls(values)
+        numbers = to_numbers(values).data
         return int(numbers.max()) - int(numbers.min()) < _MAX_INTEGER_SPAN
-    return values.dtype == pl.String and values.head(1024).n_unique() <= 256
+    return isinstance(values, pl.Series) and values.dtype == pl.String and values.head(1024).n_unique() <= 256

@@ -24,10 +24,9 @@ cdef class HashTable:
     cdef readonly Py_ssize_t width, size
     cdef object slot_array
     cdef Slot* slots
-    cdef uint32_t* small_codes
     cdef int slot_bits
     cdef bint is_frozen
-    cdef Buffer keys, ends
+    cdef Buffer keys, ends, small_codes
 
     cdef int encode_block(self, const Key* keys, Py_ssize_t count, uint32_t* codes) except -1 nogil
     cdef int encode_packed(

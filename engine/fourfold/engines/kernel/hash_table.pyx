@@ -7,11 +7,11 @@ hash, and its bytes are compared too, so a collision never merges two keys.
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport UINT32_MAX, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy
+from libc.stdint cimport UINT32_MAX, UINT64_MAX, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
 
-from fourfold.engines.kernel.memory cimport get_data, load32, load64, reserve
+from fourfold.engines.kernel.memory cimport Buffer, get_data, load32, load64, reserve
 
 import numpy as np
 
@@ -59,7 +59,16 @@ cdef inline uint64_t make_tag(Key key, Py_ssize_t width) noexcept nogil:
 
 cdef inline uint64_t read_number(const uint8_t* key, Py_ssize_t width) noexcept nogil:
     """A key as an unsigned integer. One of any other width is no small number."""
-    return load64(key) if width == 8 else load32(key) if width == 4 else SMALL_NUMBERS
+    return load64(key) if width == 8 else load32(key) if width == 4 else UINT64_MAX
+
+
+cdef int remember_code(Buffer* codes, size_t number, uint32_t code) except -1 nogil:
+    cdef size_t old_capacity = codes.capacity
+    reserve(codes, 4 * (number + 1))
+    if codes.capacity > old_capacity:
+        memset(codes.data + old_capacity, 0, codes.capacity - old_capacity)
+    (<uint32_t*> codes.data)[number] = code
+    return 0
 
 
 cdef inline bint has_same_bytes(Key key, const uint8_t* other) noexcept nogil:
@@ -79,16 +88,12 @@ cdef class HashTable:
         self.width = width
         self.size = 1
         self.resize(10)
-        if width in (4, 8):
-            self.small_codes = <uint32_t*> calloc(SMALL_NUMBERS, 4)  # Only the pages that are written take memory.
-            if self.small_codes == NULL:
-                raise MemoryError()
         reserve(&self.keys, 0)
         reserve(&self.ends, 8)
         (<int64_t*> self.ends.data)[0] = 0
 
     def __dealloc__(self):
-        free(self.small_codes)
+        free(self.small_codes.data)
         free(self.keys.data)
         free(self.ends.data)
 
@@ -153,14 +158,13 @@ cdef class HashTable:
         cdef uint32_t[KEY_BLOCK] found
         cdef Py_ssize_t[KEY_BLOCK] rows
         cdef Py_ssize_t row, pending = 0, i, width = self.width
-        cdef uint32_t* small_codes = self.small_codes
         cdef uint64_t number
         for row in range(count):
             number = read_number(data + row * width, width)
             if is_valid != NULL and not is_valid[row]:
                 codes[row] = 0
-            elif number < SMALL_NUMBERS and small_codes[number]:
-                codes[row] = small_codes[number]
+            elif number < self.small_codes.capacity // 4 and (<uint32_t*> self.small_codes.data)[number]:
+                codes[row] = (<uint32_t*> self.small_codes.data)[number]
             else:
                 keys[pending].data, keys[pending].length, rows[pending] = data + row * width, width, row
                 pending += 1
@@ -170,7 +174,7 @@ cdef class HashTable:
                     codes[rows[i]] = found[i]
                     number = read_number(keys[i].data, width)
                     if number < SMALL_NUMBERS and not self.is_frozen:
-                        small_codes[number] = found[i]
+                        remember_code(&self.small_codes, number, found[i])
                 pending = 0
         return 0
 

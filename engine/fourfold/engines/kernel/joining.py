@@ -14,7 +14,7 @@ import polars as pl
 
 from fourfold.engines.kernel.batch import Batch
 from fourfold.engines.kernel.chunks import ColumnReader
-from fourfold.engines.kernel.dictionary import Array, CodedColumn, Dictionary, split_nulls
+from fourfold.engines.kernel.dictionary import Array, CodedColumn, Dictionary, Input, Numbers, to_numbers
 from fourfold.engines.kernel.readers import Decoders, FileReader, FrameReader, ReadJob, create_reader
 from fourfold.engines.kernel.workers import run_on_all_cores
 from fourfold.engines.plan import SourcePlan
@@ -58,7 +58,7 @@ class _IdIndex:
 
     def _locate_flags(self, ids: pl.Series) -> Array:
         assert self._flags is not None
-        return split_nulls(ids)[0].astype(np.int64, copy=False) & (len(self._flags) - 1)
+        return to_numbers(ids).data.astype(np.int64, copy=False) & (len(self._flags) - 1)
 
     def prepare_decoder(self, row_id: Expr, decoders: Decoders) -> None:
         """Have text ids decoded straight to their positions, and never copied. Nothing else may read their column."""
@@ -194,8 +194,10 @@ def _test_rows(batch: Batch, condition: Expr) -> Array:
     return batch.compute(condition).fill_null(False).to_numpy()
 
 
-def _keep_rows(values: CodedColumn | pl.Series, is_kept: Array) -> CodedColumn | pl.Series:
-    return values._replace(codes=values.codes[is_kept]) if isinstance(values, CodedColumn) else values.filter(is_kept)
+def _keep_rows(values: Input, is_kept: Array) -> Input:
+    if isinstance(values, CodedColumn):
+        return values._replace(codes=values.codes[is_kept])
+    return (values.decode() if isinstance(values, Numbers) else values).filter(is_kept)
 
 
 def match_ids_in_kernel(source: Source, joined: JoinedColumns) -> pl.Series:

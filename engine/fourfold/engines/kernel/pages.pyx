@@ -243,6 +243,7 @@ cdef class ColumnDecoder:
             if has_validity:
                 memmove(self.is_valid.data, self.is_valid.data + self.rows_taken, self.rows_decoded)
             self.rows_taken = 0
+        reserve(&self.out, (self.rows_taken + count) * self.item_size)
         with nogil:
             while self.rows_decoded - self.rows_taken < count:
                 if self.rows_in_chunk:

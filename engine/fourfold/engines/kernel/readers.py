@@ -14,7 +14,7 @@ from fourfold.engines.kernel import arrow_columns
 from fourfold.engines.kernel.arrow_columns import RowGroup
 from fourfold.engines.kernel.batch import Batch
 from fourfold.engines.kernel.chunks import Chunk, ColumnReader, Leaf, find_leaf, has_wrong_chunk_sizes, locate_chunk
-from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary, FixedValues
+from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary, FixedValues, Input
 from fourfold.engines.kernel.footers import check_footer, describe_columns
 from fourfold.engines.kernel.statistics import Constant, ValueRange, is_monotone, parse_comparison, read_value_range
 from fourfold.engines.plan import SourcePlan
@@ -39,7 +39,6 @@ _SCORES = (SCORE, BASELINE_SCORE)
 Decoders: TypeAlias = dict[tuple[str, pl.DataType], ColumnReader]
 # One worker's next piece of reading.
 ReadJob: TypeAlias = Callable[[Decoders], Iterator[Batch]]
-_Input: TypeAlias = CodedColumn | pl.Series
 # Row groups, each with the leaves of its file by the columns' names.
 _Job: TypeAlias = Sequence[tuple[RowGroup, dict[str, Leaf]]]
 
@@ -164,7 +163,7 @@ class FileReader:
 
     def _read_column(
         self, name: str, job: _Job, metadata: Sequence[pq.RowGroupMetaData], decoders: Decoders, batch_rows: int
-    ) -> Iterator[_Input]:
+    ) -> Iterator[Input]:
         row_groups = [row_group for row_group, _ in job]
         sizes = _iter_batch_sizes(sum(row_group.rows for row_group in row_groups), batch_rows)
         if (constant := self._find_constant(name, job, metadata)) is not None:
@@ -186,7 +185,7 @@ class FileReader:
         # Plain text takes over four bytes a row, and so does a dictionary whose values seldom repeat.
         return sum(chunk.max_page_bytes - 4 * chunk.rows - _CHUNK_OVERHEAD_BYTES for chunk in chunks) > 0
 
-    def _repeat_constant(self, name: str, meaning: object, value: pl.Series, sizes: Iterator[int]) -> Iterator[_Input]:
+    def _repeat_constant(self, name: str, meaning: object, value: pl.Series, sizes: Iterator[int]) -> Iterator[Input]:
         dictionary = self._constants.setdefault((name, meaning), FixedValues(value))
         return (CodedColumn(np.zeros(size, np.uint8), dictionary) for size in sizes)
 
@@ -235,7 +234,7 @@ def _encode_partition(values: Sequence[str | None]) -> CodedColumn:
     return CodedColumn(codes.astype(np.uint8) if len(dictionary) <= 256 else codes, FixedValues(dictionary.values))
 
 
-def _repeat_by_row_group(by_group: CodedColumn, row_groups: Sequence[RowGroup], batch_rows: int) -> Iterator[_Input]:
+def _repeat_by_row_group(by_group: CodedColumn, row_groups: Sequence[RowGroup], batch_rows: int) -> Iterator[Input]:
     """A partition's value on each row of a job, a batch at a time."""
     bounds = np.array([0, *accumulate(row_group.rows for row_group in row_groups)])
     for first in range(0, bounds[-1], batch_rows):

@@ -145,7 +145,7 @@ class _Scatter:
         columns = {}
         for name, target in self.rows.columns.items():
             if name in (SCORE, BASELINE_SCORE):
-                scores, is_valid = batch.compute_score(plan.columns[name])
+                scores, is_valid, _ = batch.compute_score(plan.columns[name])
                 columns[name] = scores = scores.astype(target.dtype, copy=False)
                 if is_valid is not None:
                     groups *= is_valid

@@ -11,7 +11,7 @@ import polars as pl
 
 from fourfold.engines.kernel import row_loops
 from fourfold.engines.kernel.batch import evaluate
-from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary, split_nulls
+from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary, Numbers
 from fourfold.ir.expressions import BinIndex, Call, Cast, Column, Compare, Expr, Float32Literal, Literal, Op
 
 _QUARTER_HOUR = {"ms": 900 * 10**3, "us": 900 * 10**6, "ns": 900 * 10**9}
@@ -72,8 +72,8 @@ class FloatSteps:
         bins = self._binner.bins[: len(self) - _FIRST_BIN_CODE]
         return pl.Series([None, float("nan")], dtype=self._bin_starts.dtype).append(self._bin_starts.gather(bins))
 
-    def encode(self, values: pl.Series) -> CodedColumn:
-        return CodedColumn(self._binner.encode(*split_nulls(values)), self)
+    def encode(self, values: Numbers) -> CodedColumn:
+        return CodedColumn(self._binner.encode(values.data, values.is_valid), self)
 
 
 class QuarterHours:
@@ -86,13 +86,11 @@ class QuarterHours:
         self._starts = Dictionary(dtype)
         self._checked_codes = 1
 
-    def encode(self, times: pl.Series) -> CodedColumn | None:
+    def encode(self, times: Numbers) -> CodedColumn | None:
         """None once a period has started within a quarter, as in some zones' past."""
-        numbers, is_valid = split_nulls(times)
-        starts = numbers // self._length
+        starts = times.data // self._length
         starts *= self._length
-        codes = np.empty(len(times), np.uint32)
-        self._starts.table.encode_fixed(starts, is_valid, codes)
+        coded = self._starts.encode(times._replace(data=starts))
 
         new_starts = self._starts.values[self._checked_codes :]
         if len(new_starts):
@@ -103,4 +101,4 @@ class QuarterHours:
             if not at_start.equals(at_end):
                 return None
             self._checked_codes = len(self._starts)
-        return CodedColumn(codes, self._starts)
+        return coded
