@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from zoneinfo import ZoneInfo
 
+import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -25,7 +26,7 @@ from fourfold.ir.to_polars import to_polars_expr
 if not has_kernel():
     pytest.skip("the kernel is not built", allow_module_level=True)
 
-from fourfold.engines.kernel import accumulator, chunks, grouping, rank_loops, ranking, readers
+from fourfold.engines.kernel import accumulator, chunks, grouping, rank_loops, ranking, readers, steps
 from fourfold.engines.kernel.dictionary import Dictionary
 from fourfold.engines.kernel.row_loops import Binner
 
@@ -367,3 +368,44 @@ def test_the_polars_engine_gives_the_same_with_dictionary_codes(tmp_path):
 def test_an_expression_may_fail_on_rows_that_the_filter_leaves_out(tmp_path):
     pl.DataFrame({"k": [2**63 - 1, 1, 1], "label": True, "prediction": True}).write_parquet(tmp_path / "log.parquet")
     assert ff.evaluate(tmp_path, by="z=k * 4", where="k < 5").select("z", "tp").rows() == [(4, 2)]
+
+
+def test_times_within_one_microsecond_are_one_slice(engine):
+    times = pl.Series([1, 1, 2, 2]).cast(pl.Datetime("ns"))
+    log = pl.DataFrame({"label": [1, 0, 1, 0], "score": [0.9, 0.1, 0.1, 0.9], "t": times})
+    assert ff.evaluate(log, by="t", metrics="roc_auc", engine=engine).select("n", "roc_auc").rows() == [(4, 0.5)]
+
+
+def test_128_bit_integers_are_left_to_polars(tmp_path):
+    log = pl.DataFrame(
+        {"label": True, "prediction": [True, False, True], "big": pl.Series([1, None, 5], dtype=pl.Int128)}
+    )
+    log.write_parquet(tmp_path / "log.parquet")
+    assert ff.evaluate(log, where="big > 2").select("tp", "fn").row(0) == (1, 0)
+    assert ff.evaluate(tmp_path, skip_unreadable=True).select("tp", "fn").row(0) == (2, 1)
+
+
+def test_a_time_of_infinity_may_be_filtered_out(tmp_path):
+    rows = "VALUES (TIMESTAMP '2026-03-04', true, true), (TIMESTAMP 'infinity', true, true)"
+    duckdb.sql(f"FROM ({rows}) AS log(t, label, prediction)").write_parquet(str(tmp_path / "log.parquet"))
+    found = ff.evaluate(tmp_path, by="t:month", where="t < '2100-01-01'")
+    assert found.select("t_month", "tp").rows() == [(dt.date(2026, 3, 1), 1)]
+
+
+@pytest.mark.parametrize(("where", "slices", "uses_polars"), [("part = 0", 10, True), ("part > 0", 990, False)])
+def test_few_of_many_keys_are_left_to_polars(where, slices, uses_polars, monkeypatch):
+    log = pl.DataFrame({"id": range(1000), "part": np.arange(1000) % 100, "label": True, "prediction": True})
+    monkeypatch.setattr(accumulator, "MANY_VALUES", 100)
+    calls = []
+    count_tables = PolarsEngine.count_tables
+    monkeypatch.setattr(PolarsEngine, "count_tables", lambda *args: calls.append(1) or count_tables(*args))
+    assert ff.evaluate(log, by="id", where=where)["tp"].to_list() == [1] * slices
+    assert bool(calls) == uses_polars
+
+
+def test_periods_stay_right_once_their_quarter_hours_are_too_many(monkeypatch):
+    monkeypatch.setattr(steps, "_MAX_QUARTERS", 300)
+    monkeypatch.setattr(readers, "BATCH_ROWS", 100)
+    times = [dt.datetime(1990, 1, 1) + dt.timedelta(hours=31 * number) for number in range(2000)]
+    found = ff.evaluate(pl.DataFrame({"t": times, "label": True, "prediction": True}), by="t:month")
+    assert dict(found.select("t_month", "n").rows()) == Counter(time.date().replace(day=1) for time in times)

@@ -17,8 +17,7 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from fourfold.engines import kernel_dispatch
 from fourfold.engines.kernel.chunks import ColumnReader, Leaf, locate_chunk
-from fourfold.engines.kernel.pages import UnsupportedPageError
-from fourfold.engines.scan_error import ScanError
+from fourfold.engines.scan_error import KernelDeclinedError, ScanError
 from fourfold.inputs.log import MissingColumnError
 from tests.fuzz.damage import FILE_DAMAGE, PAGE_DAMAGE, PAGE_DATA_DAMAGE
 from tests.fuzz.layout import Layout, read_layout
@@ -122,7 +121,7 @@ def check_chunk(rng, sample, path):
     reader.start([chunk])
     try:
         rows = reader.read(len(sound))
-    except (ScanError, UnsupportedPageError):
+    except (ScanError, KernelDeclinedError):
         return
     rows = rows if isinstance(rows, pl.Series) else rows.decode()
     if rows.equals(sound):

@@ -167,6 +167,8 @@ class ColumnResolver:
             return self._read_untyped_key(value, name)
         if value.kind == "instant" or (len(stored_types) > 1 and value.kind in TIME_TYPES):
             return TypedExpr(self.to_local_time(value, "by").expr.cast("timestamp"), "timestamp")
+        if isinstance(value.expr, Column) and self._is_in_nanoseconds(value.expr.name):  # Slices are by microsecond.
+            return TypedExpr(value.expr.cast("timestamp"), "timestamp")
         if value.kind == "float32":  # Through text, so that 0.7 stays 0.7.
             return TypedExpr(value.expr.nan_to_null().cast("text").cast("float64"), "float64")
         is_beside_floats = value.kind == "integer" and bool(stored_types - {"integer", "boolean"})
@@ -175,6 +177,10 @@ class ColumnResolver:
         if value.kind == "null":
             return TypedExpr(null("text"), "text")
         return replace(value, kind="text") if value.kind == "untyped_text" else value
+
+    def _is_in_nanoseconds(self, own_name: str) -> bool:
+        stored = self.source.columns.get(own_name)
+        return stored is not None and isinstance(stored.dtype, pl.Datetime) and stored.dtype.time_unit == "ns"
 
     def _read_untyped_key(self, value: TypedExpr, name: str) -> TypedExpr:
         """A key that some source holds as untyped text. It follows the typed sources, or else its own values."""

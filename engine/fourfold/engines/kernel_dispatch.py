@@ -7,6 +7,7 @@ import polars as pl
 
 from fourfold.engines.kernel_status import HOW_TO_BUILD, has_kernel
 from fourfold.engines.plan import SourcePlan
+from fourfold.engines.scan_error import KernelDeclinedError
 from fourfold.inputs.source import FileSource, FrameSource, Source
 from fourfold.notes import note
 
@@ -32,6 +33,8 @@ def _can_read(plan: SourcePlan) -> bool:
     source = plan.source
     # The kernel would collect a lazy frame whole.
     is_at_hand = isinstance(source, FileSource) or (isinstance(source, FrameSource) and not source.is_lazy)
+    if any(source.columns[name].dtype in (pl.Int128, pl.UInt128) for name in plan.input_columns):
+        return False
     return is_at_hand and not plan.reads_nested_columns and not plan.staged_columns and plan.lookup is None
 
 
@@ -48,12 +51,10 @@ def _is_large(source: Source) -> bool:
 
 def try_kernel(run: Callable[[], _Result | None]) -> _Result | None:
     """Run a scan in the kernel, and return None if Polars has to do it instead."""
-    from fourfold.engines.kernel import pages
-
     try:
         return run()
-    except pages.UnsupportedPageError:
+    except KernelDeclinedError:
         return None
-    except pl.exceptions.InvalidOperationError:
+    except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError, pl.exceptions.PanicException):
         # The kernel evaluates expressions before it filters, so it may fail on a row that does not count.
         return None

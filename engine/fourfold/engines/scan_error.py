@@ -28,6 +28,10 @@ class ScanError(Exception):
         return cls(own_message or message)
 
 
+class KernelDeclinedError(Exception):
+    """The kernel has found, halfway, that it cannot do a scan or would be slow at it. Polars does it instead."""
+
+
 # What a scan can raise. Polars also runs outside its engine, to sample rows and to read columns' formats.
 SCAN_ERRORS = (ScanError, *POLARS_ERRORS)
 

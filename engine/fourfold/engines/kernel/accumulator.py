@@ -11,6 +11,7 @@ from fourfold.engines.kernel.batch import Batch
 from fourfold.engines.kernel.dictionary import Array
 from fourfold.engines.kernel.grouping import CodedRows, Grouper
 from fourfold.engines.plan import Aggregation, SourcePlan
+from fourfold.engines.scan_error import KernelDeclinedError
 from fourfold.formulas.columns import LOSS_IF_NEGATIVE, LOSS_IF_POSITIVE, ROWS, SCORE_SQUARES, SCORE_SUM, WEIGHT
 from fourfold.formulas.probability import HIGHEST_PROBABILITY, LOWEST_PROBABILITY, SMALLEST_LIKELIHOOD
 
@@ -20,6 +21,9 @@ _ALL_SCORE_TERMS = "ff_score_terms"
 _PROBABILITY_RULE = {"lowest": LOWEST_PROBABILITY, "highest": HIGHEST_PROBABILITY, "smallest": SMALLEST_LIKELIHOOD}
 # A grid counts in 32 bits, so it is emptied after this many rows.
 MAX_GRID_ROWS = 1 << 31
+# A key with more values than this is checked for how many of them the filter leaves.
+MANY_VALUES = 1 << 18
+_MAX_VALUES_PER_GROUP = 8
 
 
 @dataclass
@@ -42,6 +46,7 @@ class Accumulator:
         self._table = table
         self._guard = guard
         self._next_check = 0
+        self._next_selectivity_check = MANY_VALUES
         self._grouper = Grouper({name: plan.columns[name] for name in table.dimensions}, plan.conditions)
         self._only_counts = not any(name in plan.columns for name in table.amounts)
         self._grid: _GridCounts | None = None
@@ -52,8 +57,12 @@ class Accumulator:
 
     def add(self, batch: Batch) -> None:
         rows = self._grouper.encode(batch)
-        if self._only_counts and self._count_in_grid(rows):
-            return
+        if not self._only_counts or not self._count_in_grid(rows):
+            self._add_by_group(batch, rows)
+        if self._plan.where is not None:
+            self._check_selectivity()
+
+    def _add_by_group(self, batch: Batch, rows: CodedRows) -> None:
         groups = self._grouper.assign(rows)
         self._make_room()
         for name, totals in self._totals.items():
@@ -137,6 +146,15 @@ class Accumulator:
             if len(totals) < len(self._grouper):
                 self._totals[name] = self._create_totals(name, len(self._grouper) * 3 // 2)
                 self._totals[name][: len(totals)] = totals
+
+    def _check_selectivity(self) -> None:
+        """Keys are numbered before the filter applies. Polars filters first, and wins where few of many keys pass."""
+        num_values = max(self._grouper.get_cardinalities().values())
+        if num_values > self._next_selectivity_check:
+            self._next_selectivity_check = 2 * num_values
+            self.flush()
+            if num_values > _MAX_VALUES_PER_GROUP * len(self._grouper):
+                raise KernelDeclinedError
 
     def _check_limits(self) -> None:
         """Look at the table each time that it has doubled, if it may have too many slices or classes."""

@@ -8,8 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fourfold.engines.kernel import pages
-from fourfold.engines.scan_error import ScanError
+from fourfold.engines.scan_error import KernelDeclinedError, ScanError
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.source import SourceColumn
 from fourfold.phrases import summarize_error
@@ -52,10 +51,12 @@ def _read_file(row_groups: Sequence[RowGroup], column: SourceColumn, batch_rows:
                 if rows_left < 0:
                     break
                 yield _extract_column(batch, column)
+    except pa.ArrowNotImplementedError as error:
+        raise KernelDeclinedError from error
     except (pa.ArrowException, OSError) as error:
         # DuckDB may give 32-bit integers deltas of 33 bits, which Arrow refuses and Polars reads.
         if column.dtype in (pl.Int32, pl.UInt32) and (footer.created_by or "").startswith("DuckDB"):
-            raise pages.UnsupportedPageError from error
+            raise KernelDeclinedError from error
         raise ScanError(summarize_error(error), file) from error
     if rows_left:
         raise ScanError("it holds another number of rows than its footer says", file)

@@ -4,8 +4,6 @@ from fourfold.engines.kernel.chunks import Chunk
 from fourfold.engines.kernel.dictionary import Array
 from fourfold.engines.kernel.hash_table import HashTable
 
-class UnsupportedPageError(Exception): ...
-
 class ColumnDecoder:
     chunk: Chunk
     def __init__(self, stored_width: int, codes: HashTable | None) -> None: ...

@@ -3,6 +3,7 @@
 
 These bytes come from outside. They are read only through a `Cursor`, whose `take` checks every length, and every bit
 width, level and dictionary index is checked before it is used. `make fuzz` tests that under AddressSanitizer.
+A page whose encoding is not read here, though its footer promised one that is, makes the kernel decline the scan.
 The format is specified at https://parquet.apache.org/docs/file-format/.
 """
 
@@ -24,11 +25,9 @@ from fourfold.engines.kernel.thrift cimport ABSENT, Cursor, Header, read_header,
 import os
 from zlib import crc32
 
+from fourfold.engines.scan_error import KernelDeclinedError
+
 cnp.import_array()
-
-
-class UnsupportedPageError(Exception):
-    """A page may be valid, but has an encoding that the footer did not announce and this module does not read."""
 
 
 cdef enum:  # The ids of fields in parquet.thrift: of PageHeader, and then of the three structs within it.
@@ -317,7 +316,7 @@ cdef class ColumnDecoder:
             self.decompress(&page, size)
             if self.max_level:
                 if fields[LEVEL_ENCODING] != RLE:
-                    raise UnsupportedPageError()
+                    raise KernelDeclinedError()
                 take_part(&page, load32(take(&page, 4)), &levels)
             return self.read_rows(levels, page, fields[NUM_VALUES], fields[ENCODING])
         if header.fields[PAGE_TYPE] == DATA_PAGE_V2:
@@ -348,7 +347,7 @@ cdef class ColumnDecoder:
     cdef int read_dictionary(self, Cursor page, int64_t count, int64_t encoding) except -1 nogil:
         cdef int64_t i
         if (encoding != PLAIN and encoding != PLAIN_DICTIONARY) or self.stored_width == BOOLEAN:
-            raise UnsupportedPageError()
+            raise KernelDeclinedError()
         if self.dictionary_size >= 0:
             refuse("a column has two dictionaries")
         if not 0 <= count <= (page.end - page.at) // 4:
@@ -448,7 +447,7 @@ cdef class ColumnDecoder:
             width = take(&page, 1)[0]
             decode_runs(page, width, dictionary, self.dictionary_size, out, values)
         else:
-            raise UnsupportedPageError()
+            raise KernelDeclinedError()
         spread_over_nulls(out, self.is_valid.data + self.rows_decoded, rows, values)
         return 0
 

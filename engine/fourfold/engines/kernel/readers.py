@@ -18,7 +18,7 @@ from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary, FixedVal
 from fourfold.engines.kernel.footers import check_footer, describe_columns
 from fourfold.engines.kernel.statistics import Constant, ValueRange, is_monotone, parse_comparison, read_value_range
 from fourfold.engines.plan import SourcePlan
-from fourfold.engines.scan_error import ScanError
+from fourfold.engines.scan_error import KernelDeclinedError, ScanError
 from fourfold.formulas.columns import SCORE
 from fourfold.formulas.paired_intervals import BASELINE_SCORE
 from fourfold.inputs.source import FileSource, FrameSource
@@ -109,6 +109,8 @@ class FileReader:
         for file_index, file in enumerate(self._files):
             try:
                 footer = file.read_footer()
+            except pa.ArrowNotImplementedError as error:  # Such as for a 128-bit integer in any column.
+                raise KernelDeclinedError from error
             except (pa.ArrowException, OSError) as error:
                 raise ScanError(summarize_error(error)) from error
             file_schema = pq.ParquetSchema(footer)  # `footer.schema` makes a cycle, which keeps the footer in memory.

@@ -15,6 +15,7 @@ from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary, Numbers
 from fourfold.ir.expressions import BinIndex, Call, Cast, Column, Compare, Expr, Float32Literal, Literal, Op
 
 _QUARTER_HOUR = {"ms": 900 * 10**3, "us": 900 * 10**6, "ns": 900 * 10**9}
+_MAX_QUARTERS = 1 << 17  # Nearly four years.
 # The codes of null and NaN come before those of the bins.
 _FIRST_BIN_CODE = 2
 
@@ -87,11 +88,15 @@ class QuarterHours:
         self._checked_codes = 1
 
     def encode(self, times: Numbers) -> CodedColumn | None:
-        """None once a period has started within a quarter, as in some zones' past."""
+        """None once the quarters are too many, or a period has started within one, as in some zones' past."""
+        if len(self._starts) > _MAX_QUARTERS:
+            return None
         starts = times.data // self._length
         starts *= self._length
         coded = self._starts.encode(times._replace(data=starts))
 
+        if len(self._starts) > _MAX_QUARTERS:
+            return None
         new_starts = self._starts.values[self._checked_codes :]
         if len(new_starts):
             new_ends = (new_starts.to_physical() + (self._length - 1)).cast(times.dtype)
