@@ -73,6 +73,33 @@ cdef uint64_t ONES = 0x0101010101010101
 cdef uint64_t[256] SPREAD_BITS = [sum((byte >> bit & 1) << (8 * bit) for bit in range(8)) for byte in range(256)]
 
 
+cdef extern from *:
+    """
+    #define keep_scalar() __asm__("")
+    """
+    # Stops the compiler from vectorizing a loop of table lookups, which would make it slower.
+    void keep_scalar() noexcept nogil
+
+
+cdef struct Lookups:  # A table of bytes, for several neighbouring indices at once.
+    uint32_t[256] quads
+    uint16_t[1 << (2 * MAX_PAIR_WIDTH)] pairs
+
+
+cdef void fill_lookups(Lookups* lookups, const uint8_t* table, int width) noexcept nogil:
+    cdef size_t first, second
+    cdef uint16_t high
+    if 2 <= width <= MAX_PAIR_WIDTH:
+        for second in range(<size_t> 1 << width):
+            high = table[second] << 8
+            for first in range(<size_t> 1 << width):
+                lookups.pairs[(second << width) + first] = high | table[first]
+    if width == 2:
+        for second in range(16):
+            for first in range(16):
+                lookups.quads[16 * second + first] = <uint32_t> lookups.pairs[second] << 16 | lookups.pairs[first]
+
+
 cdef inline void unpack_bits(const uint8_t* packed, const uint8_t* table, uint8_t* out, int64_t count) noexcept nogil:
     # Runs of rare events are short. Writing 32 values whatever the count spares a mispredicted branch for each run.
     cdef uint64_t if_zero = table[0] * ONES, flip = table[0] ^ table[1]
@@ -89,27 +116,38 @@ cdef inline void unpack_pairs(
     const uint8_t* packed, int width, const uint16_t* pairs, uint8_t* out, int64_t count
 ) noexcept nogil:
     """Look indices up two at a time. Inlined with a constant width, the shifts are constants."""
-    cdef uint64_t word, mask = (1 << (2 * width)) - 1
+    cdef uint64_t word, codes, mask = (1 << (2 * width)) - 1
     cdef int64_t group, i
     for group in range((count + 7) // 8):
         word = load64(packed + group * width)
+        codes = 0
         for i in range(4):
-            memcpy(out + 8 * group + 2 * i, &pairs[(word >> (2 * i * width)) & mask], 2)
+            codes |= <uint64_t> pairs[(word >> (2 * i * width)) & mask] << (16 * i)
+        store64(out + 8 * group, codes)
+        keep_scalar()
+
+
+cdef inline void unpack_quads(const uint8_t* packed, const uint32_t* quads, uint8_t* out, int64_t count) noexcept nogil:
+    """Indices of two bits are looked up four at a time."""
+    cdef int64_t group
+    for group in range((count + 7) // 8):
+        store64(out + 8 * group, quads[packed[2 * group]] | <uint64_t> quads[packed[2 * group + 1]] << 32)
+        keep_scalar()
 
 
 cdef inline int unpack(
-    const uint8_t* packed, int width, const item* table, const uint16_t* pairs, uint64_t size, item* out, int64_t count
+    const uint8_t* packed, int width, const item* table, Lookups* lookups, uint64_t size, item* out, int64_t count
 ) except -1 nogil:
     cdef uint64_t index, mask = (<uint64_t> 1 << width) - 1
     cdef int64_t row, bit = 0
     if item is uint8_t:
         if 1 <= width <= MAX_PAIR_WIDTH:
             if width == 1: unpack_bits(packed, table, out, count)
-            elif width == 2: unpack_pairs(packed, 2, pairs, out, count)
-            elif width == 3: unpack_pairs(packed, 3, pairs, out, count)
-            elif width == 4: unpack_pairs(packed, 4, pairs, out, count)
-            elif width == 5: unpack_pairs(packed, 5, pairs, out, count)
-            else: unpack_pairs(packed, 6, pairs, out, count)
+            elif width == 2: unpack_quads(packed, lookups.quads, out, count)
+            elif width == 3: unpack_pairs(packed, 3, lookups.pairs, out, count)
+            elif width == 4: unpack_pairs(packed, 4, lookups.pairs, out, count)
+            elif width == 5: unpack_pairs(packed, 5, lookups.pairs, out, count)
+            else: unpack_pairs(packed, 6, lookups.pairs, out, count)
             return 0
     for row in range(count):
         index = (load64(packed + (bit >> 3)) >> (bit & 7)) & mask
@@ -127,16 +165,11 @@ cdef int decode_runs(
     cdef uint64_t index
     cdef item value
     cdef uint8_t highest = 0
-    cdef uint16_t[1 << (2 * MAX_PAIR_WIDTH)] pairs
-    cdef int first, second
+    cdef Lookups lookups
     if width > 32:
         refuse("a page's indices are over 32 bits wide")
     if item is uint8_t:
-        if 2 <= width <= MAX_PAIR_WIDTH:
-            for second in range(1 << width):
-                value = table[second]
-                for first in range(1 << width):
-                    pairs[(<size_t> second << width) + first] = value << 8 | table[first]
+        fill_lookups(&lookups, table, width)
     while done < count:
         header = take_varint(&cursor)
         if <uint64_t> header >> 32:
@@ -144,7 +177,7 @@ cdef int decode_runs(
         if header & 1:
             # The last run is padded to eight values, and some writers leave out the bytes of the padding.
             length = min(8 * (header >> 1), count - done)
-            unpack(take(&cursor, (length * width + 7) // 8), width, table, pairs, size, out + done, length)
+            unpack(take(&cursor, (length * width + 7) // 8), width, table, &lookups, size, out + done, length)
         else:
             length = min(header >> 1, count - done)
             index = load64(take(&cursor, (width + 7) // 8)) & ((<uint64_t> 1 << ((width + 7) // 8 * 8)) - 1)

@@ -8,12 +8,12 @@ cimport cython
 cimport numpy as cnp
 from cython cimport floating
 from libc.math cimport log
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from fourfold.engines.kernel.hash_table cimport HashTable
-from fourfold.engines.kernel.memory cimport STRETCH, Buffer, get_data, reserve
+from fourfold.engines.kernel.memory cimport STRETCH, Buffer, get_data, load64, reserve
 
 import numpy as np
 
@@ -221,8 +221,11 @@ def count_in_grid(list axes, Py_ssize_t count, cnp.ndarray cells):
     cdef uint32_t[STRETCH] wide_places
     cdef uint32_t[COPIES << SMALL_GRID_BITS] copies
     cdef int index
+    cdef bint all_narrow = not any([grid.axes[index].is_wide for index in range(grid.num_axes)])
     with nogil:
-        if grid.total_bits <= SMALL_GRID_BITS:
+        if grid.total_bits <= 4 and all_narrow:
+            count_in_pairs(&grid, count, counts)
+        elif grid.total_bits <= SMALL_GRID_BITS:
             memset(copies, 0, sizeof(uint32_t) * COPIES << grid.total_bits)
             count_places[uint16_t](&grid, narrow_places, count, copies, COPIES)
             for index in range(COPIES << grid.total_bits):
@@ -231,6 +234,32 @@ def count_in_grid(list axes, Py_ssize_t count, cnp.ndarray cells):
             count_places[uint16_t](&grid, narrow_places, count, counts, 1)
         else:
             count_places[uint32_t](&grid, wide_places, count, counts, 1)
+
+
+cdef void count_in_pairs(const Grid* grid, Py_ssize_t count, uint32_t* counts) noexcept nogil:
+    """In a grid of 16 places, as with no keys, one byte holds the places of two rows, and one addition counts both."""
+    cdef uint32_t[COPIES][256] pairs
+    cdef uint64_t word
+    cdef uint16_t[2 * 8] last_places
+    cdef Py_ssize_t row = 0, i
+    cdef int axis
+    cdef const uint8_t* codes
+    memset(pairs, 0, sizeof(pairs))
+    while row + 16 <= count:
+        word = 0
+        for axis in range(grid.num_axes):
+            codes = <uint8_t*> grid.axes[axis].data + row
+            word = word << grid.bits[axis] | load64(codes) << 4 | load64(codes + 8)
+        for i in range(COPIES):
+            pairs[i][word >> (8 * i) & 255] += 1
+        row += 16
+    for i in range(COPIES * 256):
+        if pairs[i // 256][i % 256]:
+            counts[i % 16] += pairs[i // 256][i % 256]
+            counts[i % 256 // 16] += pairs[i // 256][i % 256]
+    pack_codes[uint16_t](grid, row, count - row, last_places)
+    for i in range(count - row):
+        counts[last_places[i]] += 1
 
 
 cdef inline void count_places(
