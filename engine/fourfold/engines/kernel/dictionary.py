@@ -4,6 +4,7 @@ A dictionary only grows, and serves a worker for a whole scan. So whatever is wo
 later batch. Code 0 is null, except in the dictionary of a constant.
 """
 
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -87,6 +88,21 @@ class FixedValues:
 
     def __len__(self) -> int:
         return len(self.values)
+
+
+@dataclass(frozen=True)
+class OneValue:
+    """The dictionary of a column that has one value of another dictionary throughout a batch."""
+
+    whole: CodeValues
+    code: int
+
+    def __len__(self) -> int:
+        return 1
+
+    @property
+    def values(self) -> pl.Series:
+        return self.whole.values.slice(self.code, 1)
 
 
 BOOLEANS = FixedValues(pl.Series([None, False, True]))

@@ -19,6 +19,7 @@ from fourfold.engines.kernel.dictionary import (
     Dictionary,
     FixedValues,
     Numbers,
+    OneValue,
     encode_booleans,
     to_numbers,
 )
@@ -52,6 +53,9 @@ class _Term:
     def update_table(self, coded: _Coded) -> Array:
         """The table by code, after adding the codes that are new."""
         dictionary = coded.column.dictionary
+        if isinstance(dictionary, OneValue):
+            whole = coded._replace(column=coded.column._replace(dictionary=dictionary.whole))
+            return self.update_table(whole)[dictionary.code : dictionary.code + 1]
         if dictionary is not self._dictionary:
             self._dictionary, self._table = dictionary, self._table[:0]
         if len(self._table) < len(dictionary):

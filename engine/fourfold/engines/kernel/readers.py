@@ -14,7 +14,7 @@ from fourfold.engines.kernel import arrow_columns
 from fourfold.engines.kernel.arrow_columns import RowGroup
 from fourfold.engines.kernel.batch import Batch
 from fourfold.engines.kernel.chunks import Chunk, ColumnReader, Leaf, find_leaf, has_wrong_chunk_sizes, locate_chunk
-from fourfold.engines.kernel.dictionary import CodedColumn, Dictionary, FixedValues, Input
+from fourfold.engines.kernel.dictionary import CodedColumn, CodeValues, Dictionary, FixedValues, Input, OneValue
 from fourfold.engines.kernel.footers import check_footer, describe_columns
 from fourfold.engines.kernel.statistics import Constant, ValueRange, is_monotone, parse_comparison, read_value_range
 from fourfold.engines.plan import SourcePlan
@@ -33,6 +33,7 @@ _MAX_JOB_ROW_GROUPS = 256
 # A dataframe whose chunks are smaller than this, on average, is copied into larger batches.
 _MIN_CHUNK_ROWS = 1 << 18
 _CHUNK_OVERHEAD_BYTES = 1 << 14
+_ZEROS = np.zeros(BATCH_ROWS, np.uint8)
 _SCORES = (SCORE, BASELINE_SCORE)
 
 # What a worker keeps between jobs, by a column's name and type.
@@ -154,8 +155,8 @@ class FileReader:
         for name, by_file in self._partitions.items():
             codes = by_file.codes[[row_group.file_index for row_group in row_groups]]
             if (codes == codes[0]).all():
-                value = by_file.dictionary.values.slice(int(codes[0]), 1)
-                columns[name] = self._repeat_constant(name, codes[0], value, _iter_batch_sizes(num_rows, batch_rows))
+                dictionary = OneValue(by_file.dictionary, int(codes[0]))
+                columns[name] = _repeat_constant(dictionary, _iter_batch_sizes(num_rows, batch_rows))
             else:
                 columns[name] = _repeat_by_row_group(by_file._replace(codes=codes), row_groups, batch_rows)
         for size in _iter_batch_sizes(num_rows, batch_rows):
@@ -169,7 +170,8 @@ class FileReader:
         row_groups = [row_group for row_group, _ in job]
         sizes = _iter_batch_sizes(sum(row_group.rows for row_group in row_groups), batch_rows)
         if (constant := self._find_constant(name, job, metadata)) is not None:
-            return self._repeat_constant(name, constant.results, constant.value, sizes)
+            dictionary = self._constants.setdefault((name, constant.results), FixedValues(constant.value))
+            return _repeat_constant(dictionary, sizes)
 
         dtype = job[0][1][name].dtype
         chunks = self._locate_chunks(name, job, metadata)
@@ -186,10 +188,6 @@ class FileReader:
             return False
         # Plain text takes over four bytes a row, and so does a dictionary whose values seldom repeat.
         return sum(chunk.max_page_bytes - 4 * chunk.rows - _CHUNK_OVERHEAD_BYTES for chunk in chunks) > 0
-
-    def _repeat_constant(self, name: str, meaning: object, value: pl.Series, sizes: Iterator[int]) -> Iterator[Input]:
-        dictionary = self._constants.setdefault((name, meaning), FixedValues(value))
-        return (CodedColumn(np.zeros(size, np.uint8), dictionary) for size in sizes)
 
     def _locate_chunks(self, name: str, job: _Job, metadata: Sequence[pq.RowGroupMetaData]) -> list[Chunk] | None:
         """A column's chunks in a job, or None if the kernel does not decode them all."""
@@ -234,6 +232,10 @@ def _encode_partition(values: Sequence[str | None]) -> CodedColumn:
     """Each file's code, from a dictionary that is complete, so that workers can share it."""
     codes, dictionary = Dictionary(pl.String()).encode(pl.Series(values, dtype=pl.String))
     return CodedColumn(codes.astype(np.uint8) if len(dictionary) <= 256 else codes, FixedValues(dictionary.values))
+
+
+def _repeat_constant(dictionary: CodeValues, sizes: Iterator[int]) -> Iterator[Input]:
+    return (CodedColumn(_ZEROS[:size], dictionary) for size in sizes)
 
 
 def _repeat_by_row_group(by_group: CodedColumn, row_groups: Sequence[RowGroup], batch_rows: int) -> Iterator[Input]:
