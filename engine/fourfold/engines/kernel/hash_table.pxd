@@ -22,7 +22,6 @@ cdef struct Slot:
 @cython.final
 cdef class HashTable:
     cdef readonly Py_ssize_t width, size
-    cdef object slot_array
     cdef Slot* slots
     cdef int slot_bits
     cdef bint is_frozen
@@ -39,4 +38,4 @@ cdef class HashTable:
     cdef inline Slot* find_home(self, uint64_t tag) noexcept nogil
     cdef inline Py_ssize_t probe(self, uint64_t tag, Key key) except -1 nogil
     cdef Py_ssize_t insert(self, Slot* slot, uint64_t tag, Key key) except -1 nogil
-    cdef int resize(self, int slot_bits) except -1 with gil
+    cdef int resize(self, int slot_bits) except -1 nogil

@@ -13,8 +13,6 @@ from libc.string cimport memcpy, memset
 
 from fourfold.engines.kernel.memory cimport Buffer, get_data, load32, load64, reserve
 
-import numpy as np
-
 cnp.import_array()
 
 cdef extern from *:
@@ -93,6 +91,7 @@ cdef class HashTable:
         (<int64_t*> self.ends.data)[0] = 0
 
     def __dealloc__(self):
+        free(self.slots)
         free(self.small_codes.data)
         free(self.keys.data)
         free(self.ends.data)
@@ -244,18 +243,20 @@ cdef class HashTable:
             self.resize(self.slot_bits + 1)
         return code
 
-    cdef int resize(self, int slot_bits) except -1 with gil:
-        cdef const Slot* old_slots = self.slots
+    cdef int resize(self, int slot_bits) except -1 nogil:
+        cdef Slot* old_slots = self.slots
         cdef size_t old, old_count = 0 if old_slots == NULL else <size_t> 1 << self.slot_bits
+        cdef Buffer grown
         cdef Slot* slot
-        array = np.zeros(sizeof(Slot) << slot_bits, np.uint8)  # NumPy asks for huge pages, which are faster.
-        self.slots, self.slot_bits = <Slot*> cnp.PyArray_DATA(array), slot_bits
-        with nogil:
-            for old in range(old_count):
-                if old_slots[old].code:
-                    slot = self.find_home(old_slots[old].tag)
-                    while slot.code:
-                        slot = self.find_next(slot)
-                    slot[0] = old_slots[old]
-        self.slot_array = array
+        grown.data, grown.capacity = NULL, 0
+        reserve(&grown, sizeof(Slot) << slot_bits)
+        memset(grown.data, 0, grown.capacity)
+        self.slots, self.slot_bits = <Slot*> grown.data, slot_bits
+        for old in range(old_count):
+            if old_slots[old].code:
+                slot = self.find_home(old_slots[old].tag)
+                while slot.code:
+                    slot = self.find_next(slot)
+                slot[0] = old_slots[old]
+        free(old_slots)
         return 0

@@ -12,6 +12,20 @@ cdef enum:
     SLACK = 128
 
 
+cdef extern from *:
+    """
+    #include <sys/mman.h>
+    static inline void ask_for_huge_pages(void* data, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        size_t offset = (size_t) data % 4096;
+        if (size >= 2 << 20) madvise((char*) data - offset, size + offset, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    # They make random access to a large table much faster. It is only advice, so a refusal is no error.
+    void ask_for_huge_pages(void* data, size_t size) noexcept nogil
+
+
 cdef struct Buffer:
     uint8_t* data
     size_t capacity
@@ -25,6 +39,7 @@ cdef inline int reserve(Buffer* buffer, size_t size) except -1 nogil:
         grown = realloc(buffer.data, size)
         if grown == NULL:
             raise MemoryError()
+        ask_for_huge_pages(grown, size)
         buffer.data, buffer.capacity = <uint8_t*> grown, size
     return 0
 

@@ -53,7 +53,7 @@ cdef class Binner:
 
     def __cinit__(self, cnp.ndarray edges):
         """`edges` rise, and have the type of the values."""
-        self.edges = edges
+        self.edges = np.append(edges, edges.dtype.type(np.nan))  # No value meets the spare last edge.
         self.bins = np.arange(len(edges) + 1, dtype=np.uint32)
         self.size = FIRST_BIN_CODE + len(self.bins)
         if len(edges) > MAX_FEW_EDGES:
@@ -74,7 +74,7 @@ cdef class Binner:
         return codes
 
     cdef encode_floats(self, floating* values, cnp.ndarray out):
-        cdef Py_ssize_t stretch, row, length, count = len(out), num_edges = len(self.edges)
+        cdef Py_ssize_t stretch, row, length, count = len(out), num_edges = len(self.edges) - 1
         cdef floating* edges = <floating*> get_data(self.edges, sizeof(floating), 0)
         cdef void* codes = cnp.PyArray_DATA(out)
         if self.code_by_bin is None:
@@ -96,7 +96,9 @@ cdef class Binner:
                     continue
                 bucket = find_bucket(values[row])
                 low, high = edges_before[bucket], edges_before[bucket + 1]
-                while low < high:  # Most buckets hold no edge.
+                if cython.likely(high - low <= 1):  # Nearly every bucket, with no branch to mispredict.
+                    low = high = low + (values[row] >= edges[low])
+                while low < high:
                     middle = (low + high) // 2
                     if values[row] >= edges[middle]:
                         low = middle + 1
@@ -447,24 +449,27 @@ cdef void add_terms(
     ScoreSums* totals,
 ) noexcept nogil:
     cdef Py_ssize_t row
-    cdef floating lowest = <floating> rule.lowest, highest = <floating> rule.highest
-    cdef double p, weight
-    cdef double[2] likelihoods
+    cdef double p, if_positive, if_negative
     cdef ScoreSums* sums
-    cdef int side
     for row in range(count):
-        p = min(max(<double> scores[row], 0.0), 1.0) if lowest <= scores[row] <= highest else 0.0
-        weight = 1.0 if weights == NULL else weights[row]
-        likelihoods[0], likelihoods[1] = max(p, rule.smallest), max(1 - p, rule.smallest)
+        p = if_positive = scores[row]
+        if_negative = 1 - p
+        if cython.unlikely(not (if_positive >= rule.smallest and if_negative >= rule.smallest)):
+            p = min(max(p, 0.0), 1.0) if <floating> rule.lowest <= scores[row] <= <floating> rule.highest else 0.0
+            if_positive, if_negative = max(p, rule.smallest), max(1 - p, rule.smallest)
         sums = totals + groups[row]
-        sums.scores += p * weight
-        sums.squares += p * p * weight
-        for side in range(2):
-            if weights != NULL:
-                sums.losses[side] -= log(likelihoods[side]) * weight
-                continue
-            # A sum of logarithms is the logarithm of a product, which need be taken only before the product underflows.
-            sums.products[side] *= likelihoods[side]
-            if cython.unlikely(sums.products[side] < 1e-280):
-                sums.losses[side] -= log(sums.products[side])
-                sums.products[side] = 1
+        if weights != NULL:
+            sums.scores += p * weights[row]
+            sums.squares += p * p * weights[row]
+            sums.losses[0] -= log(if_positive) * weights[row]
+            sums.losses[1] -= log(if_negative) * weights[row]
+            continue
+        sums.scores += p
+        sums.squares += p * p
+        # A sum of logarithms is the logarithm of a product, which need be taken only before the product underflows.
+        sums.products[0] *= if_positive
+        sums.products[1] *= if_negative
+        if cython.unlikely(sums.products[0] * sums.products[1] < 1e-280):
+            sums.losses[0] -= log(sums.products[0])
+            sums.losses[1] -= log(sums.products[1])
+            sums.products[0] = sums.products[1] = 1
