@@ -330,6 +330,7 @@ def test_the_bin_table_agrees_with_a_binary_search(dtype):
         pl.Series([bytes([number % 256]) * (number // 256) + b"!" * (number < 256) * number for number in range(5000)]),
         pl.Series([-(2**63), -1, 0, 1, 2**63 - 1, *(number << 40 for number in range(1, 5000))]),
         pl.Series(range(2**20 - 3000, 2**20 + 3000), dtype=pl.Int32),
+        pl.Series(sorted({"a" * at + "b" + "a" * (length - at) for length in range(40) for at in range(length + 1)})),
         pl.Series([0, 2**63, 2**64 - 1], dtype=pl.UInt64),
         pl.Series([-128, -1, 127], dtype=pl.Int8),
         pl.Series([-(2**100), 2**100], dtype=pl.Int128),

@@ -14,8 +14,12 @@ cdef struct Key:
     size_t length
 
 
+cdef struct Tag:
+    uint64_t low, high
+
+
 cdef struct Slot:
-    uint64_t tag
+    Tag tag
     uint32_t code  # 0 where the slot is empty.
 
 
@@ -32,10 +36,10 @@ cdef class HashTable:
         self, const uint8_t* data, const uint8_t* is_valid, Py_ssize_t count, uint32_t* codes
     ) except -1 nogil
     cdef void fetch_into_cache(
-        self, const uint64_t* tags, Py_ssize_t count, uint32_t* scratch, bint with_keys
+        self, const Tag* tags, Py_ssize_t count, uint32_t* scratch, bint with_keys
     ) noexcept nogil
     cdef inline Slot* find_next(self, Slot* slot) noexcept nogil
-    cdef inline Slot* find_home(self, uint64_t tag) noexcept nogil
-    cdef inline Py_ssize_t probe(self, uint64_t tag, Key key) except -1 nogil
-    cdef Py_ssize_t insert(self, Slot* slot, uint64_t tag, Key key) except -1 nogil
+    cdef inline Slot* find_home(self, Tag tag) noexcept nogil
+    cdef inline Py_ssize_t probe(self, Tag tag, Key key) except -1 nogil
+    cdef Py_ssize_t insert(self, Slot* slot, Tag tag, Key key) except -1 nogil
     cdef int resize(self, int slot_bits) except -1 nogil

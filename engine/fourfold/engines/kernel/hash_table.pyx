@@ -1,8 +1,8 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """A hash table that numbers byte strings from 1, in the order that they first appear. Code 0 stands for null.
 
-A slot holds a 64-bit tag. A short key is its own tag, so finding it reads nothing but the slot. A long key's tag is its
-hash, and its bytes are compared too, so a collision never merges two keys.
+A slot holds a 128-bit tag. A short key is its own tag, so finding it reads only the slot. A long key's tag is its
+length and hash, and its bytes are compared too, so a collision never merges two keys.
 """
 
 cimport cython
@@ -22,6 +22,7 @@ cdef enum:
     # Arrow's string view is a length, and then up to 12 bytes of text, or else where the text lies.
     VIEW_BYTES = 16
     MAX_INLINE_BYTES = 12
+    LONG_KEY_BYTES = 16
     # A table with fewer slots than 2 to this power stays in cache.
     SMALL_TABLE_BITS = 15
     # Integers under this, as most ids and dates are, also have their codes in a plain array, which needs no probing.
@@ -33,26 +34,31 @@ cdef inline uint64_t mix(uint64_t word) noexcept nogil:
     return (word ^ (word >> 32)) * MULTIPLIER
 
 
-cdef inline bint is_own_tag(size_t length, Py_ssize_t width) noexcept nogil:
-    return length < 8 or width == 8
+cdef inline Tag make_tag(Key key) noexcept nogil:
+    """A short key's bytes, with their number in the top byte of the word where they end. Or else a hash."""
+    cdef Tag tag
+    cdef size_t i, length = key.length
+    tag.low = tag.high = 0
+    if length < 4:
+        tag.low = <uint64_t> length << 56
+        for i in range(length):
+            tag.low |= <uint64_t> key.data[i] << (8 * i)
+    elif length < 8:  # Here and next, two loads that overlap.
+        tag.low = <uint64_t> length << 56 | load32(key.data)
+        tag.low |= <uint64_t> load32(key.data + length - 4) << (8 * length - 32)
+    elif length < LONG_KEY_BYTES:
+        tag.low = load64(key.data)
+        tag.high = <uint64_t> length << 56 | load64(key.data + length - 8) >> 8
+    else:
+        for i in range((length - 1) // 8):
+            tag.low = mix(tag.low ^ load64(key.data + 8 * i))
+        tag.low = mix(tag.low ^ load64(key.data + length - 8))
+        tag.high = <uint64_t> 1 << 63 | length
+    return tag
 
 
-cdef inline uint64_t make_tag(Key key, Py_ssize_t width) noexcept nogil:
-    """A short key's bytes, with their number in the top byte. Or else a hash, with its top bit set."""
-    cdef uint64_t tag = key.length
-    cdef size_t i
-    if width == 8:
-        return load64(key.data)
-    if 4 <= key.length < 8:  # Two loads that overlap.
-        return tag << 56 | load32(key.data) | <uint64_t> load32(key.data + key.length - 4) << (8 * (key.length - 4))
-    if key.length < 4:
-        tag <<= 56
-        for i in range(key.length):
-            tag |= <uint64_t> key.data[i] << (8 * i)
-        return tag
-    for i in range((key.length - 1) // 8):
-        tag = mix(tag ^ load64(key.data + 8 * i))
-    return mix(tag ^ load64(key.data + key.length - 8)) | <uint64_t> 1 << 63
+cdef inline bint has_tag(const Slot* slot, Tag tag) noexcept nogil:
+    return slot.tag.low == tag.low and slot.tag.high == tag.high
 
 
 cdef inline uint64_t read_number(const uint8_t* key, Py_ssize_t width) noexcept nogil:
@@ -178,18 +184,23 @@ cdef class HashTable:
         return 0
 
     cdef int encode_block(self, const Key* keys, Py_ssize_t count, uint32_t* codes) except -1 nogil:
-        cdef uint64_t[KEY_BLOCK] tags
+        cdef Tag[KEY_BLOCK] tags
         cdef Py_ssize_t i
+        cdef bint has_long_keys = False
         for i in range(count):
-            tags[i] = 0 if keys[i].data == NULL else make_tag(keys[i], self.width)
-        if count and self.slot_bits > SMALL_TABLE_BITS:
-            self.fetch_into_cache(tags, count, codes, not is_own_tag(keys[0].length, self.width))
+            if keys[i].data == NULL:
+                tags[i].low = tags[i].high = 0
+            else:
+                tags[i] = make_tag(keys[i])
+                has_long_keys |= keys[i].length >= LONG_KEY_BYTES
+        if count > 0 and self.slot_bits > SMALL_TABLE_BITS:
+            self.fetch_into_cache(tags, count, codes, has_long_keys)
         for i in range(count):
             codes[i] = 0 if keys[i].data == NULL else self.probe(tags[i], keys[i])
         return 0
 
     cdef void fetch_into_cache(
-        self, const uint64_t* tags, Py_ssize_t count, uint32_t* scratch, bint with_keys
+        self, const Tag* tags, Py_ssize_t count, uint32_t* scratch, bint with_keys
     ) noexcept nogil:
         """Load what the probes will read. Loops this short have many loads under way at once."""
         cdef const int64_t* ends = <int64_t*> self.ends.data
@@ -202,32 +213,30 @@ cdef class HashTable:
             return
         for i in range(count):
             slot = self.find_home(tags[i])
-            while slot.code and slot.tag != tags[i]:
+            while slot.code and not has_tag(slot, tags[i]):
                 slot = self.find_next(slot)
             scratch[i] = slot.code
         for i in range(count):
             scratch[i] = self.keys.data[ends[max(scratch[i], 1) - 1]] + self.keys.data[ends[scratch[i]]]
 
     cdef inline Slot* find_next(self, Slot* slot) noexcept nogil:
-        return &self.slots[(slot - self.slots + 1) & ((<size_t> 1 << self.slot_bits) - 1)]
+        return self.slots if slot + 1 == self.slots + (<size_t> 1 << self.slot_bits) else slot + 1
 
-    cdef inline Slot* find_home(self, uint64_t tag) noexcept nogil:
-        return &self.slots[tag * MULTIPLIER >> (64 - self.slot_bits)]  # This spreads consecutive ids evenly.
+    cdef inline Slot* find_home(self, Tag tag) noexcept nogil:
+        return &self.slots[mix(tag.low ^ tag.high * MULTIPLIER) >> (64 - self.slot_bits)]
 
-    cdef inline Py_ssize_t probe(self, uint64_t tag, Key key) except -1 nogil:
+    cdef inline Py_ssize_t probe(self, Tag tag, Key key) except -1 nogil:
         cdef const int64_t* ends = <int64_t*> self.ends.data
         cdef Slot* slot = self.find_home(tag)
         while slot.code:
-            if slot.tag == tag and (
-                is_own_tag(key.length, self.width)
-                or ends[slot.code] - ends[slot.code - 1] == <int64_t> key.length
-                and has_same_bytes(key, self.keys.data + ends[slot.code - 1])
+            if has_tag(slot, tag) and (
+                key.length < LONG_KEY_BYTES or has_same_bytes(key, self.keys.data + ends[slot.code - 1])
             ):
                 return slot.code
             slot = self.find_next(slot)
         return 0 if self.is_frozen else self.insert(slot, tag, key)
 
-    cdef Py_ssize_t insert(self, Slot* slot, uint64_t tag, Key key) except -1 nogil:
+    cdef Py_ssize_t insert(self, Slot* slot, Tag tag, Key key) except -1 nogil:
         cdef Py_ssize_t code = self.size
         cdef int64_t start = (<int64_t*> self.ends.data)[code - 1]
         if code >= UINT32_MAX - 1:
