@@ -16,7 +16,8 @@ from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
 from fourfold.options.keys import KeySpec, KnownNames, parse_key
 from fourfold.options.settings import Settings
-from fourfold.store.manifest import Manifest, encode_definition
+from fourfold.store.definition import encode_definition
+from fourfold.store.manifest import Manifest
 
 # Tallies keep labels as the log wrote them, so a change of these applies to expired periods too, with no recount.
 _APPLIED_WHEN_READ = frozenset({"positive", "negative", "negative_after"})

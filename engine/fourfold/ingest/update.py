@@ -35,8 +35,9 @@ from fourfold.inputs.scratch import ScratchFolder
 from fourfold.notes import note, warn
 from fourfold.options.settings import Settings
 from fourfold.phrases import format_values, pluralize
+from fourfold.store.definition import encode_definition
 from fourfold.store.ledger import Contribution, FileRecord, Ledger, read_ledger, sum_rows
-from fourfold.store.manifest import Manifest, build_key_schema, encode_definition
+from fourfold.store.manifest import Manifest, build_key_schema
 from fourfold.store.reader import Snapshot
 from fourfold.store.writer import StoreWriter
 

@@ -3,36 +3,17 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any
 
 import polars as pl
 
-from fourfold.binding.column_options import list_slicing_columns
-from fourfold.binding.decision import (
-    DEFAULT_DECISION,
-    Decision,
-    FixedThreshold,
-    HighestScore,
-    PredictionColumn,
-    ThresholdColumn,
-    ThresholdTable,
-    get_fixed_threshold,
-    get_prediction_column,
-    has_default_threshold,
-    read_given_threshold,
-)
-from fourfold.binding.labels import normalize_label
 from fourfold.binding.periods import UNDATED, parse_period
-from fourfold.binding.task import DEFAULT_AVERAGE, Binary, Multiclass, Task, get_average, get_score_classes
-from fourfold.counts.spec import CountSpec, LateLabels, TableKind, choose_kept_stats
+from fourfold.counts.spec import CountSpec, TableKind
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_command
 from fourfold.inputs.files import STORE_MARKER
-from fourfold.options.checks import split_list
-from fourfold.options.keys import NO_COLUMNS, KeySpec, KnownNames
-from fourfold.options.settings import Settings
 from fourfold.phrases import summarize_error
+from fourfold.store.definition import decode_spec, encode_spec
 from fourfold.store.storage import Storage
 
 FORMAT = 1
@@ -184,14 +165,6 @@ def read_manifest(storage: Storage) -> Manifest:
 
 # All that follows is the format. Each JSON field is named in full, so that a rename in the code cannot change it.
 
-_DECIDERS: Mapping[type, str] = {
-    PredictionColumn: "prediction",
-    FixedThreshold: "threshold",
-    ThresholdColumn: "thresholds",
-    ThresholdTable: "thresholds",
-    HighestScore: "classes",
-}
-
 
 def encode_manifest(manifest: Manifest) -> bytes:
     """The manifest's JSON, with a line for each field."""
@@ -199,7 +172,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
         "format": FORMAT,
         "generation": manifest.generation,
         "definition": manifest.definition,
-        "recipe": None if manifest.spec is None else _encode_spec(manifest.spec),
+        "recipe": None if manifest.spec is None else encode_spec(manifest.spec),
         "columns": manifest.columns,
         "key_types": manifest.key_types,
         "parts": manifest.table_kinds,
@@ -223,7 +196,7 @@ def _decode_manifest(fields: Mapping[str, Any]) -> Manifest:
     return Manifest(
         generation=fields["generation"],
         definition=fields["definition"],
-        spec=None if fields["recipe"] is None else _decode_spec(fields["recipe"], fields["definition"]),
+        spec=None if fields["recipe"] is None else decode_spec(fields["recipe"], fields["definition"]),
         columns=tuple(fields["columns"]),
         key_types=fields["key_types"],
         table_kinds=tuple(fields["parts"]),
@@ -234,142 +207,6 @@ def _decode_manifest(fields: Mapping[str, Any]) -> Manifest:
         periods={name: _decode_period(entry) for name, entry in fields["periods"].items()},
         label_copies=tuple(fields["label_copies"]),
     )
-
-
-def encode_definition(settings: Settings) -> dict[str, Any]:
-    """The manifest's "definition": the job's keys that bear on its counts, each written in one way.
-
-    A key at its default is left out. This records what the job said. Whether a job matches its store is decided on
-    their count specs.
-    """
-    assert settings.period is not None
-    threshold = read_given_threshold(settings)
-    scores = [score for text in settings.score for score in split_list(text)]
-    has_one_score_at_most = len(settings.score) < 2 and not any("," in text for text in settings.score)
-    stats = choose_kept_stats(settings)
-    negative_after = settings.negative_after
-    fields = {
-        "period": settings.period.text.removesuffix(":day"),
-        "by": sorted({key for given in settings.by for key in split_list(given.text)}),
-        "where": None if settings.where is None else settings.where.strip(),
-        "timezone": None if settings.timezone == "UTC" else settings.timezone,
-        "label": None if settings.label == "label" else settings.label,
-        "prediction": settings.prediction,
-        "score": scores,
-        "threshold": None if settings.threshold is None else repr(settings.threshold),
-        "threshold_column": settings.threshold_column,
-        "threshold_table": threshold.fingerprint if isinstance(threshold, ThresholdTable) else None,
-        "positive": sorted(set(map(normalize_label, settings.positive))),
-        "negative": sorted(set(map(normalize_label, settings.negative))),
-        "weight": settings.weight,
-        "count": settings.count,
-        # Only where it is the average that makes the task multiclass.
-        "average": "given" if settings.average and has_one_score_at_most else None,
-        "approximate": None if stats.score_grid else "false",
-        "score_digits": None if settings.score_digits == 2 else settings.score_digits,
-        "bins": None if stats.calibration_bins == 20 else stats.calibration_bins,
-        "id": settings.id,
-        "label_id": settings.label_id,
-        "order_by": settings.order_by,
-        # Without this key, a filter or a key that names the label read the label files' column, and never the log's.
-        "reads_own_label": "true" if settings.id and _mentions_label(settings) else None,
-        "negative_after": None if negative_after is None else f"{negative_after / timedelta(days=1):g}d",
-        "negative_where": None if settings.negative_where is None else settings.negative_where.strip(),
-    }
-    return {name: value for name, value in fields.items() if value}
-
-
-def _mentions_label(settings: Settings) -> bool:
-    return KnownNames(list_slicing_columns(settings, NO_COLUMNS)).has_column(settings.label)
-
-
-def _encode_spec(spec: CountSpec) -> dict[str, Any]:
-    decision = spec.decision
-    task = spec.task
-    binary = task if isinstance(task, Binary) else Binary()
-    # With a score for each class, null stands for the default average.
-    is_default_average = get_average(task) == DEFAULT_AVERAGE and bool(get_score_classes(task))
-    return {
-        "keys": [_encode_key(key) for key in spec.keys],
-        "decider": _DECIDERS[type(decision)],
-        "label": spec.label,
-        "prediction": get_prediction_column(decision),
-        "scores": spec.scores,
-        "classes": get_score_classes(task),
-        "threshold": None if has_default_threshold(decision) else get_fixed_threshold(decision),
-        "weight": spec.weight,
-        "count": spec.count,
-        "positive": binary.positive,
-        "negative": binary.negative,
-        "average": None if is_default_average else get_average(task),
-        "slicing": spec.slicing,
-        "timezone": spec.timezone,
-        "digits": spec.score_digits,
-        "bands": spec.calibration_bins,
-    }
-
-
-def _decode_spec(fields: Mapping[str, Any], definition: Mapping[str, Any]) -> CountSpec:
-    """Format 1 keeps a count spec in two fields of the manifest: "recipe", and "definition" for the rest."""
-    return CountSpec(
-        keys=tuple(_decode_key(key) for key in fields["keys"]),
-        task=_decode_task(fields),
-        decision=_decode_decision(fields, definition),
-        label=fields["label"],
-        scores=tuple(fields["scores"]),
-        weight=fields["weight"],
-        count=fields["count"],
-        where=definition.get("where"),
-        late_labels=_decode_late_labels(definition),
-        slicing=fields["slicing"],
-        timezone=fields["timezone"],
-        score_digits=fields["digits"],
-        calibration_bins=fields["bands"],
-    )
-
-
-def _decode_task(fields: Mapping[str, Any]) -> Task:
-    if fields["average"] or fields["classes"]:
-        return Multiclass(fields["average"] or DEFAULT_AVERAGE, tuple(fields["classes"]))
-    return Binary(tuple(fields["positive"]), tuple(fields["negative"]))
-
-
-def _decode_decision(fields: Mapping[str, Any], definition: Mapping[str, Any]) -> Decision:
-    match fields["decider"]:
-        case "prediction":
-            return PredictionColumn(fields["prediction"])
-        case "threshold":
-            return DEFAULT_DECISION if fields["threshold"] is None else FixedThreshold(fields["threshold"])
-        case "thresholds" if "threshold_column" in definition:
-            return ThresholdColumn(definition["threshold_column"])
-        case "thresholds":
-            return ThresholdTable(definition["threshold_table"])
-        case "classes":
-            return HighestScore()
-    raise ValueError(f"unknown decider {fields['decider']!r}")
-
-
-def _decode_late_labels(definition: Mapping[str, Any]) -> LateLabels | None:
-    if "id" not in definition:
-        return None
-    negative_after = None
-    if "negative_after" in definition:  # In days to six digits, such as "0.0416667d" for an hour.
-        negative_after = timedelta(hours=round(24 * float(definition["negative_after"].removesuffix("d"))))
-    return LateLabels(
-        definition["id"],
-        definition.get("order_by"),
-        negative_after,
-        definition.get("label_id"),
-        definition.get("negative_where"),
-    )
-
-
-def _encode_key(key: KeySpec) -> dict[str, Any]:
-    return {"name": key.name, "source": key.source, "is_sql": key.is_sql, "period": key.period, "edges": key.edges}
-
-
-def _decode_key(fields: Mapping[str, Any]) -> KeySpec:
-    return KeySpec(fields["name"], fields["source"], fields["is_sql"], fields["period"], tuple(fields["edges"]))
 
 
 def _encode_period(entry: PeriodEntry) -> dict[str, Any]:
