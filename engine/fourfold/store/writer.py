@@ -4,7 +4,6 @@ A run writes files under names that no manifest uses, and then replaces the mani
 needs no disk space, and the next run can finish it: move the periods' counts into place, and delete what is superseded.
 """
 
-import io
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ import polars as pl
 from fourfold.atomic import is_temporary_file
 from fourfold.errors import FourfoldError, StoreBusyError
 from fourfold.phrases import format_values
+from fourfold.store.encoding import encode_parquet
 from fourfold.store.manifest import COUNTS_FOLDER, MANIFEST, TALLIES_FOLDER, Manifest, encode_manifest, read_manifest
 from fourfold.store.reader import Snapshot, detect_damage
 from fourfold.store.run_records import (
@@ -151,9 +151,3 @@ class StoreWriter:
         with detect_damage(self._storage):
             earlier_lines = self._storage.get(HISTORY_FILE) or b""
         self._storage.put(HISTORY_FILE, earlier_lines + encode_history_entry(entry))
-
-
-def encode_parquet(table: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    table.write_parquet(buffer, compression="zstd")
-    return buffer.getvalue()
