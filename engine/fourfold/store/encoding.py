@@ -14,3 +14,8 @@ def encode_parquet(table: pl.DataFrame) -> bytes:
 def encode_tally(table: pl.DataFrame) -> bytes:
     """A table of a tally, sorted by the columns that it is grouped by."""
     return encode_parquet(table)
+
+
+def scan_tally(content: bytes) -> pl.LazyFrame:
+    """The table that `encode_tally`, or any earlier release, wrote."""
+    return pl.scan_parquet(content)
