@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 from fourfold.cli import COMMANDS, application
 from fourfold.engines import kernel_dispatch
 from fourfold.engines.kernel_status import has_kernel
+from tests.s3_servers import Bucket, point_environment_at, serve_minio, serve_moto
 
 NO_DATA = "the public data sets are not beside the checkout"
 
@@ -65,6 +67,38 @@ def public_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def s3_server():
+    pytest.importorskip("moto.server", reason="moto[server] is not installed")
+    with serve_moto() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def minio_server(tmp_path_factory):
+    pytest.importorskip("boto3", reason="boto3 is not installed")
+    program = shutil.which(os.environ.get("FOURFOLD_MINIO") or "minio")
+    if program is None:
+        pytest.skip("MinIO is neither on PATH nor at FOURFOLD_MINIO")
+    with serve_minio(program, tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch, tmp_path):
+    """An empty bucket on moto, with the environment pointing at it and at nothing else."""
+    point_environment_at(s3_server, monkeypatch, tmp_path)
+    s3_server.gateway.fault = lambda environ: None
+    return Bucket(s3_server)
+
+
+@pytest.fixture
+def minio_bucket(minio_server, monkeypatch, tmp_path):
+    """The same on MinIO, with no gateway."""
+    point_environment_at(minio_server, monkeypatch, tmp_path)
+    return Bucket(minio_server)
+
+
 def pytest_configure():
     if os.environ.get("FOURFOLD_REQUIRE_KERNEL") and not has_kernel():
         raise pytest.UsageError("FOURFOLD_REQUIRE_KERNEL is set, and the kernel is not built.")
@@ -73,6 +107,8 @@ def pytest_configure():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if not {"s3_server", "minio_server"}.isdisjoint(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.service)
         if item.path.parent.name == "services":  # One worker takes them all, so that each service starts once.
             item.add_marker(pytest.mark.xdist_group("services"))
 
