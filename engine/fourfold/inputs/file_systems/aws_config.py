@@ -8,6 +8,18 @@ from fourfold.errors import FourfoldError
 from fourfold.inputs.scratch import ScratchFolder
 
 _USED_KEYS = ("endpoint_url", "region", "services", "s3")
+# The waits between attempts double from 25 ms, so these ride out about six seconds of throttling.
+_DEFAULT_ATTEMPTS = 8
+
+
+def get_aws_environment() -> tuple[tuple[str, str], ...]:
+    """Return the AWS variables, as the key of a cache of anything that depends on them."""
+    return tuple(sorted((name, os.environ[name]) for name in os.environ if name.startswith("AWS_")))
+
+
+def get_max_attempts() -> int:
+    given = os.environ.get("AWS_MAX_ATTEMPTS", "")
+    return int(given) if given.isdecimal() else _DEFAULT_ATTEMPTS
 
 
 def get_endpoint() -> str | None:

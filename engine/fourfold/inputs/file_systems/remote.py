@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
 from fourfold.errors import FourfoldError
-from fourfold.inputs.file_systems.aws_config import get_endpoint, get_region
+from fourfold.inputs.file_systems.aws_config import get_aws_environment, get_endpoint, get_max_attempts, get_region
 from fourfold.inputs.file_systems.base import Entry, FileSystem
 from fourfold.phrases import summarize_error
 
@@ -23,25 +23,22 @@ if TYPE_CHECKING:
 
 # Requests wait on the network, so this does not depend on the number of cores.
 PARALLEL_REQUESTS = 16
-# The waits between attempts double from 25 ms, so these ride out about six seconds of throttling.
-_DEFAULT_ATTEMPTS = 8
-_S3_SCHEMES = ("s3", "s3a", "s3n")
+S3_SCHEMES = ("s3", "s3a", "s3n")
 # "s3://bucket".split("/") has this many parts.
 _BUCKET_PARTS = 3
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _SECRET_PATTERN = r"(?<=://)[^/@\s]*:[^@\s]*@|\b(AKIA|ASIA)[A-Z0-9]{16}\b"
 # Replacing a shorter value, such as "test", would garble the message.
 _MIN_SECRET_LENGTH = 8
-_MISSING_BUCKET_ADVICE = "The bucket does not exist. Check its name, and AWS_ENDPOINT_URL if you set one."
+MISSING_BUCKET_ADVICE = "The bucket does not exist. Check its name, and AWS_ENDPOINT_URL if you set one."
+NO_ANSWER_ADVICE = "The server did not answer, even after retries. Check the endpoint, or raise AWS_MAX_ATTEMPTS."
 # Arrow raises OSError for every failed request, so only its text tells the cause.
 _ADVICE_BY_PATTERN = {
-    "NO_SUCH_BUCKET|NoSuchBucket": _MISSING_BUCKET_ADVICE,
+    "NO_SUCH_BUCKET|NoSuchBucket": MISSING_BUCKET_ADVICE,
     "ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE|EXPIRED|status 40[13]": (
         "Access was denied. Check AWS_PROFILE or the AWS keys, and that they may list and get these objects."
     ),
-    "SLOW_DOWN|UNAVAILABLE|NETWORK|status 5": (
-        "The server did not answer, even after retries. Check the endpoint, or raise AWS_MAX_ATTEMPTS."
-    ),
+    "SLOW_DOWN|UNAVAILABLE|NETWORK|status 5": NO_ANSWER_ADVICE,
 }
 
 Item = TypeVar("Item")
@@ -80,8 +77,8 @@ def translate_remote_errors(url: str) -> Iterator[None]:
         raise FourfoldError(" ".join([f"Cannot read {url}.", *advice[:1], f"({detail})"]), file=url) from None
 
 
-def locate_url(url: str) -> tuple["fs.FileSystem", str]:
-    """Return a URL's Arrow file system and its path there. The key is not percent-decoded, as in the AWS tools."""
+def split_url(url: str) -> tuple[str, str, str]:
+    """Return a URL's scheme, bucket and key. The key is not percent-decoded, as in the AWS tools."""
     scheme, _, location = url.partition("://")
     bucket, _, key = location.partition("/")
     has_password = re.match(r"[^/]*:.*@", location)
@@ -91,12 +88,16 @@ def locate_url(url: str) -> tuple["fs.FileSystem", str]:
             f"A {scheme}:// URL may hold no keys or settings, which would show in messages and in the store. "
             "Give them in the environment: AWS_PROFILE or the AWS keys, and AWS_ENDPOINT_URL."
         )
-    scheme = scheme.lower()
-    if scheme in ("http", "https") or (scheme in _S3_SCHEMES and not bucket):
+    return scheme.lower(), bucket, key
+
+
+def locate_url(url: str) -> tuple["fs.FileSystem", str]:
+    """Return a URL's Arrow file system and its path there."""
+    scheme, bucket, key = split_url(url)
+    if scheme in ("http", "https") or (scheme in S3_SCHEMES and not bucket):
         raise FourfoldError(f"Cannot read {url}. A log in object storage is named as in s3://bucket/logs/.", file=url)
-    environment = tuple(sorted((name, value) for name, value in os.environ.items() if name.startswith("AWS_")))
     with translate_remote_errors(url):
-        arrow_system, root = _connect(scheme, bucket, environment)
+        arrow_system, root = _connect(scheme, bucket, get_aws_environment())
     return arrow_system, f"{root}/{key}".rstrip("/")
 
 
@@ -105,30 +106,35 @@ def _connect(scheme: str, bucket: str, _environment: tuple[tuple[str, str], ...]
     """Return a bucket's file system and its path there. The environment is in the cache's key, since keys change."""
     from pyarrow import fs
 
-    if scheme in _S3_SCHEMES:
+    if scheme in S3_SCHEMES:
         return _connect_to_s3(bucket), bucket
     arrow_system, root = fs.FileSystem.from_uri(f"{scheme}://{bucket}/")
     return arrow_system, root.rstrip("/")
+
+
+def find_region(bucket: str, endpoint: str | None) -> str:
+    region = get_region()
+    if not endpoint:
+        from pyarrow import fs
+
+        try:  # Neither Arrow nor obstore follows a redirect to the bucket's own region.
+            region = fs.resolve_s3_region(bucket)
+        except OSError:
+            if region is None:
+                raise
+    return region or "us-east-1"
 
 
 def _connect_to_s3(bucket: str) -> "fs.S3FileSystem":
     from pyarrow import fs
 
     endpoint = get_endpoint()
-    region = get_region()
-    if not endpoint:
-        try:  # Arrow does not follow a redirect to the bucket's own region.
-            region = fs.resolve_s3_region(bucket)
-        except OSError:
-            if region is None:
-                raise
-    attempts = os.environ.get("AWS_MAX_ATTEMPTS", "")
     return fs.S3FileSystem(
         endpoint_override=endpoint,
-        region=region or "us-east-1",
+        region=find_region(bucket, endpoint),
         connect_timeout=10,
         request_timeout=60,
-        retry_strategy=fs.AwsDefaultS3RetryStrategy(int(attempts) if attempts.isdecimal() else _DEFAULT_ATTEMPTS),
+        retry_strategy=fs.AwsDefaultS3RetryStrategy(get_max_attempts()),
     )
 
 
@@ -189,7 +195,7 @@ class RemoteFileSystem(FileSystem):
             entries = _fetch_listing(folder)
             bucket_url = "/".join(folder.split("/")[:_BUCKET_PARTS])
             if not entries and self.get_entry(bucket_url) is None:
-                raise FourfoldError(f"Cannot read {folder}. {_MISSING_BUCKET_ADVICE}", file=folder)
+                raise FourfoldError(f"Cannot read {folder}. {MISSING_BUCKET_ADVICE}", file=folder)
             self._listings |= _group_by_folder(folder, entries)
         return sorted(self._listings[folder].values())
 
@@ -220,7 +226,7 @@ class RemoteFileSystem(FileSystem):
                 yield from self._match_parts(entry.path, parts if first == "**" else rest)
 
     def get_storage_options(self, path: str) -> dict[str, str]:
-        if path.partition("://")[0].lower() not in _S3_SCHEMES:
+        if path.partition("://")[0].lower() not in S3_SCHEMES:
             return {}
         arrow_system, _ = locate_url(path)
         options = {"AWS_REGION": arrow_system.region}
