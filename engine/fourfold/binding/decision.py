@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
-from fourfold.options.keys import ColumnNames
+from fourfold.options.keys import ColumnNames, KeySpec
 from fourfold.options.settings import Settings
 from fourfold.options.table import DEFAULT_THRESHOLD, LogInput
 from fourfold.phrases import describe_choices
@@ -41,11 +41,30 @@ class ThresholdColumn:
 
 
 @dataclass(frozen=True)
+class ThresholdRows:
+    """What a threshold table says. Each row has, as text, a value for each key and then its threshold.
+
+    With `is_trimmed`, keys match whatever their outer spaces.
+    """
+
+    keys: tuple[KeySpec, ...]
+    rows: tuple[tuple[str | None, ...], ...]
+    is_trimmed: bool
+
+
+@dataclass(frozen=True)
 class ThresholdTable:
-    """A table holds a threshold for each slice. `fingerprint` tells two tables apart, and is all that a store keeps."""
+    """A table holds a threshold for each slice.
+
+    Attributes:
+        fingerprint: Tells two tables apart.
+        table: Where to read it. A store does not keep this.
+        contents: What it says, in a store's count spec. A store of format 1 has only the fingerprint.
+    """
 
     fingerprint: str
     table: LogInput = field(default=None, compare=False)
+    contents: ThresholdRows | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -124,4 +143,8 @@ def _fingerprint_table(table: LogInput) -> str:
         return "a table in memory"
     if not os.path.isfile(table):  # A folder, a URL or a pipe.
         return os.fspath(table)
-    return "contents " + hashlib.sha256(Path(table).read_bytes()).hexdigest()[:12]
+    return fingerprint_bytes(Path(table).read_bytes())
+
+
+def fingerprint_bytes(content: bytes) -> str:
+    return "contents " + hashlib.sha256(content).hexdigest()[:12]

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import polars as pl
 
+from fourfold.binding.decision import ThresholdRows
 from fourfold.binding.keys import bind_key, format_grouping, name_bins
 from fourfold.binding.open_log import open_log
 from fourfold.binding.resolver import ColumnResolver
@@ -47,6 +49,18 @@ class SliceThresholds:
     # Whether keys match whatever their outer spaces, and empty matches null, since text files are read so.
     is_trimmed: bool = False
 
+    @classmethod
+    def from_contents(cls, contents: ThresholdRows) -> Self:
+        names = [*map(_name_key_column, range(len(contents.keys))), THRESHOLD]
+        rows = pl.DataFrame(contents.rows, dict.fromkeys(names, pl.String), orient="row")
+        return cls(contents.keys, rows, contents.is_trimmed)
+
+    def to_contents(self) -> ThresholdRows:
+        """The table as text, in order, and without the rows that give no threshold."""
+        self._check_slices_differ(self.rows)
+        rows = pl.DataFrame([_format_values(values) for values in self.rows.drop_nulls(THRESHOLD)])
+        return ThresholdRows(self.keys, tuple(rows.sort(rows.columns).rows()), self.is_trimmed)
+
     def build_lookup(self, resolver: ColumnResolver) -> ThresholdLookup:
         """The join for one source of the log, with the table's keys in that source's types."""
         on = {}
@@ -56,13 +70,16 @@ class SliceThresholds:
             on[name], data_type = self._bind_join_key(key, resolver)
             key_columns.append(_cast_key(self.rows[name], data_type, key.name))
         table = pl.DataFrame([*key_columns, self.rows[THRESHOLD]])
-        if table.height > 1 and (not on or table.select(*on).is_duplicated().any()):
+        self._check_slices_differ(table)
+        return ThresholdLookup(on, table)
+
+    def _check_slices_differ(self, table: pl.DataFrame) -> None:
+        if table.height > 1 and (not self.keys or table.drop(THRESHOLD).is_duplicated().any()):
             keys = format_values(key.name for key in self.keys) or "none"
             message = (
                 f"{format_option(_OPTION)} gives some slice two thresholds. Its keys ({keys}) must tell its rows apart."
             )
             raise FourfoldError(message, option=_OPTION)
-        return ThresholdLookup(on, table)
 
     def _bind_join_key(self, key: KeySpec, resolver: ColumnResolver) -> tuple[Expr, DataType]:
         value = bind_key(key, resolver)
@@ -113,6 +130,14 @@ def read_threshold_table(table: LogInput, log: Log, keys: Sequence[KeySpec]) -> 
 
 def _name_key_column(index: int) -> str:
     return f"ff_key_{index}"
+
+
+def _format_values(values: pl.Series) -> pl.Series:
+    """A column as text that `_parse_key_text` reads back. A whole float may stand for one of the log's integers."""
+    if isinstance(values.dtype, pl.Datetime):
+        values = values.cast(DTYPES["timestamp"])
+    text = values.cast(pl.String)
+    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
 
 
 def _find_key_names(columns: Sequence[str], log: Log, keys: Sequence[KeySpec]) -> list[str]:

@@ -62,7 +62,7 @@ def regroup(tally: Counts, settings: Settings, stats: RequiredStats, noun: str =
     if settings.threshold is not None:
         tally = _change_threshold(tally, settings.threshold, noun)
     if stats.calibration_bins and stats.score_needed_for:
-        tally = _merge_calibration_bins(tally, stats.calibration_bins, noun)
+        tally = _change_calibration_bins(tally, stats.calibration_bins, noun)
     return tally
 
 
@@ -263,7 +263,7 @@ def _change_threshold(tally: Counts, threshold: float, noun: str) -> Counts:
     return replace(tally, spec=replace(tally.spec, decision=FixedThreshold(threshold)), tables=tables)
 
 
-def _merge_calibration_bins(tally: Counts, bins: int, noun: str) -> Counts:
+def _change_calibration_bins(tally: Counts, bins: int, noun: str) -> Counts:
     counted_bins = tally.spec.calibration_bins
     if counted_bins % bins:
         divisors = ", ".join(str(size) for size in range(1, counted_bins + 1) if counted_bins % size == 0)
@@ -273,11 +273,16 @@ def _merge_calibration_bins(tally: Counts, bins: int, noun: str) -> Counts:
             option="bins",
             value=bins,
         )
-    number = pl.col(CALIBRATION_BIN)
-    # A negative number marks scores that are no probabilities.
-    merged = pl.when(number >= 0).then(number // (counted_bins // bins)).otherwise(number)
     tables = dict(tally.tables)
     for (kind, keys), table in tally.tables.items():
         if kind == "bands":
-            tables[kind, keys] = table.with_columns(merged.alias(CALIBRATION_BIN))
+            tables[kind, keys] = merge_calibration_bins(table, counted_bins, bins)
     return replace(tally, spec=replace(tally.spec, calibration_bins=bins), tables=tables)
+
+
+def merge_calibration_bins(table: pl.DataFrame, counted_bins: int, bins: int) -> pl.DataFrame:
+    """Renumber a table's calibration bins for a number of bins that divides the counted one. Rows are not summed."""
+    number = pl.col(CALIBRATION_BIN)
+    # A negative number marks scores that are no probabilities.
+    merged = pl.when(number >= 0).then(number // (counted_bins // bins)).otherwise(number)
+    return table.with_columns(merged.alias(CALIBRATION_BIN))

@@ -2,25 +2,26 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from fourfold.binding.column_options import list_amount_columns
+from fourfold.binding.decision import ThresholdTable
 from fourfold.binding.keys import key_name_error, resolve_keys
 from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import PERIOD, get_period_unit
 from fourfold.counts.compatibility import Difference, find_differences
 from fourfold.counts.spec import CountSpec, bind_count_spec, build_count_spec, choose_kept_stats
 from fourfold.errors import FourfoldError
+from fourfold.ingest.stored_thresholds import add_table_contents, find_stored_contents, keeps_stored_counts
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
 from fourfold.options.keys import KeySpec, KnownNames, parse_key
 from fourfold.options.settings import Settings
 from fourfold.store.definition import encode_definition
 from fourfold.store.manifest import Manifest
-
-# Tallies keep labels as the log wrote them, so a change of these applies to expired periods too, with no recount.
-_APPLIED_WHEN_READ = frozenset({"positive", "negative", "negative_after"})
+from fourfold.store.reader import Snapshot
 
 _DECISION_KEYS = ("prediction", "score", "threshold", "threshold_column", "threshold_table")
 # The job keys that an option of a count spec comes from, where that is not just the key of its own name.
@@ -54,7 +55,9 @@ def read_store_spec(files: Sequence[LogFile], settings: Settings, label_columns:
 
 def _bind_to_files(files: Sequence[LogFile], settings: Settings, label_columns: Sequence[str]) -> StoreSpec:
     with open_files(files, settings) as log:
-        return StoreSpec(bind_store_spec(log.with_expected_columns(label_columns)), tuple(log.column_names))
+        labelled_log = log.with_expected_columns(label_columns)
+        spec = add_table_contents(bind_store_spec(labelled_log), settings, labelled_log.column_names)
+        return StoreSpec(spec, tuple(log.column_names))
 
 
 def bind_store_spec(log: Log) -> CountSpec:
@@ -113,8 +116,12 @@ class JobComparison:
         return "; ".join(self.changes.values())
 
 
-def compare_with_store(settings: Settings, manifest: Manifest) -> JobComparison:
-    """Find what has changed in a job that alters its counts. A store with no periods takes any job."""
+def compare_with_store(settings: Settings, manifest: Manifest, snapshot: Snapshot | None = None) -> JobComparison:
+    """Find what has changed in a job that alters its counts. A store with no periods takes any job.
+
+    Only the stored counts can tell that a new row of a threshold table alters none of them. So without the
+    `snapshot` of this manifest, such a row is a change.
+    """
     if manifest.spec is None:
         return JobComparison({}, None)
     edits = _describe_edits(manifest.definition, encode_definition(settings))
@@ -131,21 +138,65 @@ def compare_with_store(settings: Settings, manifest: Manifest) -> JobComparison:
         spec = replace(spec, keys=manifest.spec.keys)
     differences = [each for each in find_differences(manifest.spec, spec) if not _is_first_order_by(each)]
     changes = _name_job_keys(differences, edits)
-    log_columns = KnownNames(manifest.columns)
-    if "reads_own_label" in edits and log_columns.has_column(settings.label):
+    if isinstance(spec.decision, ThresholdTable) and isinstance(manifest.spec.decision, ThresholdTable):
+        changes.pop("threshold_table", None)
+        spec, change = _compare_threshold_tables(spec, settings, manifest, snapshot)
+        if change is not None:
+            changes["threshold_table"] = change
+    if now_reads_own_label(settings, manifest):
         changes["where"] = f"{settings.label!r} in its keys or filter was the label files' column and is now the log's"
 
     if not manifest.periods:
         can_keep_tallies = not changes
         changes = {}
     else:
-        # A weight from the label files is not known for the rows that would turn negative.
-        has_own_weight = all(map(log_columns.has_column, list_amount_columns(settings, log_columns)))
-        can_keep_tallies = changes.keys() <= (_APPLIED_WHEN_READ if has_own_weight else {"positive", "negative"})
+        can_keep_tallies = changes.keys() <= list_harmless_options(settings, manifest)
     if not can_keep_tallies:
         return JobComparison(changes, None)
     # The keys stay in the order that they have in the store's files.
     return JobComparison(changes, StoreSpec(replace(spec, keys=manifest.spec.keys), manifest.columns))
+
+
+def list_harmless_options(settings: Settings, manifest: Manifest) -> set[str]:
+    """The options that apply when tallies are read, since those keep labels as the log wrote them."""
+    log_columns = KnownNames(manifest.columns)
+    # A weight from the label files is not known for the rows that would turn negative.
+    has_own_weight = all(map(log_columns.has_column, list_amount_columns(settings, log_columns)))
+    return {"positive", "negative", "negative_after"} if has_own_weight else {"positive", "negative"}
+
+
+def now_reads_own_label(settings: Settings, manifest: Manifest) -> bool:
+    """Whether a key or the filter names the label, which was the label files' column and is now the log's."""
+    is_new = "reads_own_label" in encode_definition(settings) and "reads_own_label" not in manifest.definition
+    return is_new and KnownNames(manifest.columns).has_column(settings.label)
+
+
+def _compare_threshold_tables(
+    spec: CountSpec, settings: Settings, manifest: Manifest, snapshot: Snapshot | None
+) -> tuple[CountSpec, str | None]:
+    """The spec with its table's contents, and a phrase if that table may decide a stored row otherwise than it was."""
+    assert manifest.spec is not None
+    old, new = manifest.spec.decision, spec.decision
+    assert isinstance(old, ThresholdTable) and isinstance(new, ThresholdTable)
+    try:
+        spec = add_table_contents(spec, settings, manifest.columns)
+    except FourfoldError as error:
+        if error.option != "threshold_table" or error.value is None:
+            raise
+        # One of its keys is in neither the job nor the log as it was. It may be in the label files, or in today's log.
+        if old.fingerprint == new.fingerprint:
+            return replace(spec, decision=replace(new, contents=old.contents)), None
+        return spec, f"threshold_table now has the key {error.value!r}"
+    table = spec.decision
+    assert isinstance(table, ThresholdTable)
+    if old.contents is None and old.fingerprint == new.fingerprint:
+        return replace(spec, decision=new), None
+    if not manifest.periods or find_stored_contents(manifest, table, settings) == table.contents:
+        return spec, None
+    with suppress(FourfoldError):  # A store that is damaged, or whose keys are of other types, must be rebuilt.
+        if snapshot is not None and keeps_stored_counts(table, snapshot, settings):
+            return spec, None
+    return spec, "threshold_table has new thresholds that may apply to rows in the store"
 
 
 def _is_first_order_by(difference: Difference) -> bool:

@@ -15,6 +15,7 @@ from fourfold.binding.decision import (
     HighestScore,
     PredictionColumn,
     ThresholdColumn,
+    ThresholdRows,
     ThresholdTable,
     get_fixed_threshold,
     get_prediction_column,
@@ -90,7 +91,7 @@ def encode_spec(spec: CountSpec) -> dict[str, Any]:
     binary = task if isinstance(task, Binary) else Binary()
     # With a score for each class, null stands for the default average.
     is_default_average = get_average(task) == DEFAULT_AVERAGE and bool(get_score_classes(task))
-    return {
+    fields: dict[str, Any] = {
         "keys": [_encode_key(key) for key in spec.keys],
         "decider": _DECIDERS[type(decision)],
         "label": spec.label,
@@ -108,6 +109,9 @@ def encode_spec(spec: CountSpec) -> dict[str, Any]:
         "digits": spec.score_digits,
         "bands": spec.calibration_bins,
     }
+    if isinstance(decision, ThresholdTable) and decision.contents is not None:
+        fields["thresholds"] = _encode_threshold_rows(decision.contents)
+    return fields
 
 
 def decode_spec(fields: Mapping[str, Any], definition: Mapping[str, Any]) -> CountSpec:
@@ -144,7 +148,8 @@ def _decode_decision(fields: Mapping[str, Any], definition: Mapping[str, Any]) -
         case "thresholds" if "threshold_column" in definition:
             return ThresholdColumn(definition["threshold_column"])
         case "thresholds":
-            return ThresholdTable(definition["threshold_table"])
+            contents = _decode_threshold_rows(fields["thresholds"]) if "thresholds" in fields else None
+            return ThresholdTable(definition["threshold_table"], contents=contents)
         case "classes":
             return HighestScore()
     raise ValueError(f"unknown decider {fields['decider']!r}")
@@ -163,6 +168,14 @@ def _decode_late_labels(definition: Mapping[str, Any]) -> LateLabels | None:
         definition.get("label_id"),
         definition.get("negative_where"),
     )
+
+
+def _encode_threshold_rows(contents: ThresholdRows) -> dict[str, Any]:
+    return {"keys": [_encode_key(key) for key in contents.keys], "rows": contents.rows, "trimmed": contents.is_trimmed}
+
+
+def _decode_threshold_rows(fields: Mapping[str, Any]) -> ThresholdRows:
+    return ThresholdRows(tuple(map(_decode_key, fields["keys"])), tuple(map(tuple, fields["rows"])), fields["trimmed"])
 
 
 def _encode_key(key: KeySpec) -> dict[str, Any]:

@@ -1,0 +1,194 @@
+"""A job's threshold table against its store: what each stored row was decided by, and what it would be now."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from fourfold.binding.decision import ThresholdRows, ThresholdTable, fingerprint_bytes
+from fourfold.binding.periods import PERIOD
+from fourfold.binding.resolver import ColumnResolver
+from fourfold.binding.score_grid import get_grid_edges
+from fourfold.binding.threshold_table import THRESHOLD, SliceThresholds, read_threshold_table
+from fourfold.counts.derived_keys import derive_key
+from fourfold.counts.spec import CountSpec
+from fourfold.counts.tally import SUM_COLUMNS
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import PREDICTED, ROWS, SCORE, SCORED
+from fourfold.inputs.log import Log
+from fourfold.inputs.scratch import ScratchFolder
+from fourfold.inputs.source import FrameSource
+from fourfold.ir.to_polars import cols, to_polars_expr
+from fourfold.notes import suppress_messages
+from fourfold.options.keys import KeySpec
+from fourfold.options.settings import Settings
+from fourfold.options.table import LogInput
+from fourfold.store.ledger import CONTRIBUTION
+from fourfold.store.manifest import Manifest
+from fourfold.store.reader import Snapshot
+
+# How many bytes may be hashed in the search for an earlier version of a table: about a second's worth.
+_MAX_SEARCH_BYTES = 1 << 28
+
+
+def add_table_contents(spec: CountSpec, settings: Settings, columns: Sequence[str]) -> CountSpec:
+    """The spec with the rows of its threshold table, if it has one, as they are read for a log with these columns."""
+    decision = spec.decision
+    if not isinstance(decision, ThresholdTable):
+        return spec
+    return replace(spec, decision=replace(decision, contents=_read_table(decision.table, spec.keys, settings, columns)))
+
+
+def _read_table(table: LogInput, keys: Sequence[KeySpec], settings: Settings, columns: Sequence[str]) -> ThresholdRows:
+    log = Log(settings, [FrameSource.from_frame(pl.DataFrame())]).with_expected_columns(columns)
+    with suppress_messages():  # Counting reads the table too, and says what there is to say.
+        return read_threshold_table(table, log, keys).to_contents()
+
+
+def find_stored_contents(stored: Manifest, table: ThresholdTable, settings: Settings) -> ThresholdRows | None:
+    """The threshold table that a store was counted with, if that can be told.
+
+    A store that has only its fingerprint is matched with today's `table`, and with that less some of its lines.
+    """
+    assert stored.spec is not None
+    decision = stored.spec.decision
+    if not isinstance(decision, ThresholdTable):
+        return None
+    if decision.contents is not None:
+        return decision.contents
+    try:
+        if decision.fingerprint == table.fingerprint:
+            return _read_table(table.table, stored.spec.keys, settings, stored.columns)
+        if not isinstance(table.table, str | os.PathLike) or not os.path.isfile(table.table):
+            return None
+        path = Path(table.table)
+        for content in _list_earlier_versions(path.read_bytes()):
+            if fingerprint_bytes(content) == decision.fingerprint:
+                with ScratchFolder() as scratch:
+                    earlier = Path(scratch.new_path(path.suffix))
+                    earlier.write_bytes(content)
+                    return _read_table(earlier, stored.spec.keys, settings, stored.columns)
+    except FourfoldError:
+        pass  # It does not fit the store's keys or columns.
+    return None
+
+
+def _list_earlier_versions(content: bytes) -> Iterator[bytes]:
+    """A text file without some adjacent lines: first those at its end, and then any, fewest first."""
+    lines = content.splitlines(keepends=True)
+    tries = _MAX_SEARCH_BYTES // (len(content) + 1024) // 2
+    for end in range(len(lines), max(len(lines) - tries // 2, 0), -1):
+        start_of_file = b"".join(lines[:end])
+        yield start_of_file
+        yield start_of_file.rstrip(b"\r\n")
+    gaps = ((start, start + size) for size in range(1, len(lines)) for start in range(1, len(lines) - size))
+    for _, (start, end) in zip(range(tries), gaps, strict=False):
+        yield b"".join(lines[:start] + lines[end:])
+
+
+def list_unstored_keys(contents: ThresholdRows, stored: Manifest) -> list[str]:
+    """The table's keys that do not follow from the store's."""
+    assert stored.spec is not None
+    return [key.name for key in contents.keys if derive_key(key, stored.spec.keys, stored.key_types) is None]
+
+
+def look_up_thresholds(contents: ThresholdRows, rows: pl.DataFrame, stored: Manifest, settings: Settings) -> pl.Series:
+    """The threshold of each stored row, or null where the table has none. The table's keys must all be stored."""
+    values = _select_key_values(contents.keys, rows, stored)
+    table = replace(SliceThresholds.from_contents(contents), keys=tuple(map(KeySpec.for_column, values.columns[1:])))
+    log = Log(settings, [FrameSource.from_frame(values)])
+    lookup = table.build_lookup(ColumnResolver(log, log.sources[0]))
+    if lookup.on:
+        slices = values.with_columns(**{name: to_polars_expr(value) for name, value in lookup.on.items()})
+        joined = slices.join(lookup.table, on=list(lookup.on), how="left", nulls_equal=True, maintain_order="left")
+    else:
+        joined = values.with_columns(pl.lit(lookup.table[THRESHOLD].first(), pl.String).alias(THRESHOLD))
+    return joined[THRESHOLD].cast(pl.Float64)
+
+
+def _select_key_values(keys: Sequence[KeySpec], rows: pl.DataFrame, stored: Manifest) -> pl.DataFrame:
+    """ROWS, which keeps the height where there are no keys, and then each key."""
+    assert stored.spec is not None
+    derived = {key.name: derive_key(key, stored.spec.keys, stored.key_types) for key in keys}
+    return rows.select(ROWS, *(key.value.alias(name) for name, key in derived.items() if key is not None))
+
+
+def find_unknown_values(key: KeySpec, rows: pl.DataFrame, stored: Manifest) -> pl.Series:
+    """Which rows may have any value of a key, since it was added after their log had expired.
+
+    That shows as a period, or a contribution to it, in which the key is always null.
+    """
+    values = _select_key_values([key], rows, stored)
+    if values.width == 1:
+        return pl.repeat(True, rows.height, eager=True)
+    parts = [name for name in (PERIOD, CONTRIBUTION) if name in rows.columns]
+    nulls = rows.select(*parts, is_null=values.to_series(1).is_null())
+    return nulls.select(pl.col("is_null").all().over(parts)).to_series()
+
+
+def is_on_grid(thresholds: pl.Series, digits: int) -> pl.Series:
+    """Whether binned scores can be cut at each threshold. No threshold needs no cut."""
+    edges = pl.Series(get_grid_edges(digits) if digits else (), dtype=pl.Float64)
+    return thresholds.is_in(edges.implode()).fill_null(True)
+
+
+def cut_scores(scores: pl.DataFrame, thresholds: pl.Series) -> pl.DataFrame:
+    """Binned scores as cells. A bin's lower edge meets a threshold on the grid just when all its scores do."""
+    predicted = (pl.col(SCORE) >= thresholds).cast(pl.String)
+    return scores.with_columns(predicted.alias(PREDICTED), pl.col(SCORE).is_not_null().alias(SCORED)).drop(SCORE)
+
+
+def keeps_stored_counts(table: ThresholdTable, snapshot: Snapshot, settings: Settings) -> bool:
+    """Whether it is certain that this table, with its `contents`, decides every stored row as it was decided."""
+    assert table.contents is not None
+    old = find_stored_contents(snapshot.manifest, table, settings)
+    if old == table.contents:
+        return True
+    if old is None or (old.keys, old.is_trimmed) != (table.contents.keys, table.contents.is_trimmed):
+        return _gives_same_cells(table.contents, snapshot, settings)
+
+    cells = snapshot.read_counts(["cells"]).get_table("cells")
+    if SCORED in cells.columns:
+        cells = cells.with_columns(pl.col(ROWS) * pl.col(SCORED))
+    # A row that was added can only reach stored rows that had no threshold, and one that has gone only the others.
+    added = replace(old, rows=tuple(set(table.contents.rows) - set(old.rows)))
+    removed = replace(old, rows=tuple(set(old.rows) - set(table.contents.rows)))
+    is_added, is_removed = (_may_match(rows, cells, snapshot.manifest, settings) for rows in (added, removed))
+    is_reached = pl.when(pl.col(PREDICTED).is_null()).then(is_added).otherwise(is_removed)
+    return cells.filter(is_reached, pl.col(ROWS) > 0).is_empty()
+
+
+def _may_match(contents: ThresholdRows, rows: pl.DataFrame, stored: Manifest, settings: Settings) -> pl.Series:
+    """Whether some row of the table may be that of each stored row, going by those of its keys that are known."""
+    matches = pl.repeat(False, rows.height, eager=True)
+    if not contents.rows:
+        return matches
+    unknown = [find_unknown_values(key, rows, stored).alias(str(index)) for index, key in enumerate(contents.keys)]
+    flags = pl.DataFrame([*unknown, matches.alias("none")])
+    for pattern in flags.unique().iter_rows(named=True):
+        known = [index for index in range(len(contents.keys)) if not pattern[str(index)]]
+        slices = tuple({(*(row[index] for index in known), "0") for row in contents.rows})
+        coarser = ThresholdRows(tuple(contents.keys[index] for index in known), slices, contents.is_trimmed)
+        has_pattern = flags.select(pl.all_horizontal(pl.col(name) == flag for name, flag in pattern.items()))
+        matches |= has_pattern.to_series() & look_up_thresholds(coarser, rows, stored, settings).is_not_null()
+    return matches
+
+
+def _gives_same_cells(contents: ThresholdRows, snapshot: Snapshot, settings: Settings) -> bool:
+    """Whether cutting the binned scores by a table gives the stored cells."""
+    stored = snapshot.manifest
+    if "scores" not in stored.table_kinds or list_unstored_keys(contents, stored):
+        return False
+    counts = snapshot.read_counts(["cells", "scores"])
+    scores = counts.get_table("scores")
+    if any(find_unknown_values(key, scores, stored).any() for key in contents.keys):
+        return False
+    thresholds = look_up_thresholds(contents, scores, stored, settings)
+    if not is_on_grid(thresholds, snapshot.spec.score_digits).all():
+        return False
+    cells = counts.get_table("cells")
+    names = [name for name in cells.columns if name not in SUM_COLUMNS]
+    both = [cells.select(*cols(names), ROWS), cut_scores(scores, thresholds).select(*cols(names), -pl.col(ROWS))]
+    return bool((pl.concat(both).group_by(cols(names)).agg(pl.col(ROWS).sum())[ROWS] == 0).all())
