@@ -14,7 +14,7 @@ class Outcome:
     """What a run did. Periods are named as in 2026-11-30, or 2026-11-30T13 for an hour.
 
     Attributes:
-        store: The store's folder.
+        store: The store's folder, or its URL as text.
         dry_run: Whether nothing was written. Then the other attributes say what a real run would have done.
         files_read: How many of the log's files were counted.
         files_unchanged: How many had no need to be.
@@ -34,7 +34,7 @@ class Outcome:
             with `smallest_drop_median` for a typical one.
     """
 
-    store: Path
+    store: Path | str
     dry_run: bool
     files_read: int
     files_unchanged: int
@@ -46,7 +46,7 @@ class Outcome:
     recent: pl.DataFrame = field(repr=False, default_factory=pl.DataFrame)
     gates: pl.DataFrame = field(repr=False, default_factory=lambda: pl.DataFrame(schema=VERDICT_TYPES))
     strict: bool = False
-    report: Path | None = None
+    report: Path | str | None = None
     judged: tuple[str, ...] = ()
     backtest: pl.DataFrame | None = field(repr=False, default=None)
 

@@ -1,16 +1,17 @@
 """`ff.init`."""
 
 import os
+import posixpath
 from pathlib import Path
 from typing import Unpack
 
 from fourfold.api.arguments import document_options
-from fourfold.atomic import atomic_write
 from fourfold.errors import FourfoldError
 from fourfold.forking import check_not_forked
 from fourfold.front_end import format_option
 from fourfold.jobs.init import draft_job
 from fourfold.options.table import EvaluateOptions
+from fourfold.output_files import check_output_path, list_input_paths, may_exist, open_output, to_location
 
 
 @document_options
@@ -29,8 +30,10 @@ def init(
 
     Args:
         log: A folder, a glob, a file or an s3:// URL.
-        output: The job file. With None, nothing is written.
-        store: The store's folder. Default: "store" beside job.toml, and "NAME-store" beside any other NAME.toml.
+        output: The job file. With None, nothing is written. One at an s3:// URL has its paths from the working
+            folder, and is to be copied to the machine that runs it.
+        store: The store's folder, or an s3:// URL. Default: "store" beside job.toml, and "NAME-store" beside any
+            other NAME.toml.
         force: Overwrite the job file if it exists.
         period: The key that dates a row, such as "ts:day". Default: the log's likeliest time, by day.
         by: The keys that the store can slice by. Default: a few that are chosen from the log.
@@ -42,17 +45,19 @@ def init(
         >>> ff.init("logs/", "fraud.toml", by=["model_version", "country"], positive="fraud")
         >>> ff.run("fraud.toml")
     """
-    path = Path(output or "job.toml")
-    if output is not None and path.exists() and not force:
+    check_not_forked()
+    path = to_location(output or "job.toml")
+    if isinstance(path, str):
+        check_output_path(path, list_input_paths({**options, "log": log}), "output")
+    if output is not None and not force and (may_exist(path) if isinstance(path, str) else path.exists()):
         raise FourfoldError(
             f"{path} already exists. Name another with {format_option('output')}, or overwrite it with "
             f"{format_option('force', True)}.",
             option="output",
             file=str(path),
         )
-    check_not_forked()
-    text = draft_job(log, path, store, options)
+    text = draft_job(log, Path(posixpath.basename(path)) if isinstance(path, str) else path, store, options)
     if output is not None:
-        with atomic_write(path) as file:
+        with open_output(path) as file:
             file.write(text.encode())
     return text

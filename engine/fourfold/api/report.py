@@ -8,9 +8,8 @@ from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.report.report_data import build_report
 from fourfold.api.arguments import document_options, parse_call
 from fourfold.errors import OptionValueError
-from fourfold.inputs.opening import get_paths
 from fourfold.options.table import EvaluateOptions, LogInput, PathLike
-from fourfold.output_files import check_output_path
+from fourfold.output_files import check_output_path, list_input_paths, to_location
 from fourfold.render.html import check_report_extra, check_report_suffix
 from fourfold.render.html.page import write_report
 
@@ -27,7 +26,7 @@ def report(
     pair_by: str | None = None,
     title: str | None = None,
     **options: Unpack[EvaluateOptions],
-) -> Path:
+) -> Path | str:
     """Write one self-contained HTML page about a log, a tally or a store.
 
     The page leads with what needs attention: warnings, failed gates, a model that got worse, and the weakest slices.
@@ -36,7 +35,7 @@ def report(
 
     Args:
         log: Files, folders or globs, a dataframe, a tally or a store.
-        output: The HTML file to write. An existing file is replaced only once the new page is complete.
+        output: The HTML file to write, or an s3:// URL. An existing file is replaced once the new page is complete.
         on: The key whose values are compared, such as "model_version". It goes with `baseline`.
         baseline: The value of `on` to compare with, or a range of periods such as "2026-11-01..2026-11-21".
         candidate: The value, values or range of `on` to compare. Default: all but the baseline.
@@ -48,14 +47,14 @@ def report(
         ci: The level of the confidence intervals, which a report always shows. Default: 0.95.
 
     Returns:
-        The path of the file that was written.
+        The path of the file that was written. A URL is returned as text.
 
     Example:
         >>> ff.report("logs/", "rollout.html", by=["ts:day", "country"], on="model_version", baseline="v1")
         PosixPath('rollout.html')
     """
     check_report_extra()
-    path = _parse_output(output, log)
+    path = _parse_output(output, list_input_paths({**options, "log": log}))
     comparison = ComparisonSpec.parse_if_given(on, baseline, candidate, against, pair_by)
     log, settings = parse_call(log, options, EvaluateOptions)
     data = build_report(log, settings, comparison)
@@ -67,10 +66,10 @@ def report(
     return path
 
 
-def _parse_output(output: object, log: LogInput) -> Path:
+def _parse_output(output: object, inputs: list[PathLike]) -> Path | str:
     if not isinstance(output, str | os.PathLike) or not os.fspath(output):
         raise OptionValueError("output", "the path of the HTML file to write", output)
-    path = Path(output)
-    check_output_path(path, get_paths(log) or (), "output")
+    path = to_location(output)
+    check_output_path(path, inputs, "output")
     check_report_suffix(path, "output")
     return path

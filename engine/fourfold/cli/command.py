@@ -18,6 +18,7 @@ from fourfold.errors import FourfoldError, StoreBusyError
 from fourfold.front_end import format_flag, use_shell_terms
 from fourfold.notes import suppress_messages
 from fourfold.options.table import GROUPS, OPTIONS
+from fourfold.output_files import list_input_paths
 from fourfold.progress import redirect_progress
 from fourfold.render.escaping import escape_controls_in_lines
 
@@ -69,7 +70,7 @@ def command(accepted: type | None = None) -> Callable[[CommandFunction], Command
             with use_shell_terms(), _exit_on_error(), show_messages():
                 if "destination" in declared:
                     arguments["destination"] = parse_destination(
-                        arguments.pop("format"), arguments.pop("output"), arguments.get("log") or ()
+                        arguments.pop("format"), arguments.pop("output"), list_input_paths(arguments)
                     )
                 function(**{name: value for name, value in arguments.items() if name in declared or _is_given(value)})
 

@@ -7,7 +7,7 @@ from fourfold.cli.destination import Destination
 from fourfold.cli.gate_output import Junit, report_verdicts
 from fourfold.errors import FourfoldError
 from fourfold.options.table import CompareOptions, ExplainOptions, FindOptions
-from fourfold.output_files import check_output_path
+from fourfold.output_files import check_output_path, list_input_paths
 
 _ARMS = "Baseline and candidate"
 
@@ -53,7 +53,7 @@ def compare(
         name = "strict" if strict else "junit"
         raise FourfoldError(f"--{name} is for a gate. Add one, as in --max-drop 0.02.", option=name)
     if junit is not None:
-        check_output_path(junit, log, "junit")
+        check_output_path(junit, list_input_paths({"log": log, **options}), "junit")
     arms = ArmOptions(on, baseline, candidate, against, pair_by)
     comparison = run_compare(log, options, arms, max_drop, with_summary=destination.is_table)
     destination.write_result(comparison.table, lambda: format_comparison(comparison))

@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fourfold.atomic import atomic_write
 from fourfold.cli.progress_bar import PROGRESS_BAR
 from fourfold.errors import FourfoldError
 from fourfold.options.checks import one_of
-from fourfold.output_files import check_output_path
+from fourfold.output_files import check_output_path, open_output
 
 if TYPE_CHECKING:
     import polars as pl
@@ -49,7 +48,7 @@ class Destination:
             sys.stdout.buffer.write(f"{text}\n".encode(sys.stdout.encoding or "utf-8", "replace"))
             sys.stdout.flush()
         else:
-            with atomic_write(self.path) as file:
+            with open_output(self.path) as file:
                 file.write(f"{text}\n".encode())
 
     def write_result(self, result: "pl.DataFrame", format_table: Callable[[], str]) -> None:
@@ -65,12 +64,14 @@ class Destination:
         if self.path is None:
             write_result(result, self.format, sys.stdout.buffer)
         else:
-            with atomic_write(self.path) as file:
+            with open_output(self.path) as file:
                 write_result(result, self.format, file)
 
 
-def parse_destination(output_format: str | None, output: str | None, logs: Sequence[str]) -> Destination:
-    """Check --format and --output before any work is done. The output may not be one of the files in `logs`."""
+def parse_destination(
+    output_format: str | None, output: str | None, inputs: Sequence[str | os.PathLike[str]]
+) -> Destination:
+    """Check --format and --output before any work is done. The output may not be one of the files in `inputs`."""
     if output_format:
         output_format = one_of(_FORMATS)("format", output_format)
     if output is None or output == "-":
@@ -78,7 +79,7 @@ def parse_destination(output_format: str | None, output: str | None, logs: Seque
             raise FourfoldError("Parquet is not for a terminal. Add --output FILE.parquet.", option="format")
         return Destination(output_format or "table")
 
-    check_output_path(output, logs, "output")
+    check_output_path(output, inputs, "output")
     output_format = output_format or _FORMAT_BY_EXTENSION.get(os.path.splitext(output)[1].lower())
     if not output_format:
         raise FourfoldError(

@@ -10,7 +10,7 @@ from fourfold.cli.destination import Destination
 from fourfold.cli.gate_output import Junit, report_verdicts
 from fourfold.errors import FourfoldError
 from fourfold.options.table import EvaluateOptions, MatrixOptions
-from fourfold.output_files import check_output_path
+from fourfold.output_files import check_output_path, list_input_paths
 
 if TYPE_CHECKING:
     from fourfold.analysis.evaluate import Evaluation
@@ -51,7 +51,7 @@ def evaluate(
     if junit is not None:
         if not require:
             raise FourfoldError('--junit is for a gate. Add one, as in --require "recall>=0.8".', option="junit")
-        check_output_path(junit, log, "junit")
+        check_output_path(junit, list_input_paths({"log": log, **options}), "junit")
     evaluation = _write_evaluation(log, destination, options, require)
     if require:
         report_verdicts(evaluation.list_verdicts(), destination, junit)

@@ -10,6 +10,7 @@ import fourfold as ff
 from fourfold.cli.command import EXIT_GATE_FAILED, command, option, switch
 from fourfold.cli.destination import Destination
 from fourfold.errors import FourfoldError
+from fourfold.inputs.file_systems.base import is_url
 from fourfold.notes import collect_messages
 from fourfold.options.table import ColumnOptions, FileOptions
 from fourfold.output_files import check_output_path
@@ -36,7 +37,9 @@ class _InitOptions(ColumnOptions, FileOptions, total=False):
 def init(
     log: Annotated[str, typer.Argument(metavar="LOG", help="A folder, a glob, a file or an s3:// URL.")],
     output: Annotated[str, option("The job file, or - to print it.", "FILE", "--output", "-o")] = "job.toml",
-    store: Annotated[str | None, option("The store's folder. Default: store, beside the job.", "DIR")] = None,
+    store: Annotated[
+        str | None, option("The store's folder or s3:// URL. Default: store, beside the job.", "DIR")
+    ] = None,
     period: Annotated[str | None, option("The key that dates a row, such as ts:day.", "KEY")] = None,
     force: Annotated[bool, switch("Overwrite the job file.", "--force")] = False,
     **options: Any,
@@ -53,6 +56,8 @@ def init(
     job_text = ff.init(log, path, store=store, period=period, force=force, **options)
     if path is None:
         Destination().write_text(job_text.rstrip())
+    elif is_url(path):
+        Destination().write_text(f"Wrote {path}. Read it over, and copy it to the machine that is to run it.")
     else:
         Destination().write_text(f"Wrote {path}. Read it over, then:\n  fourfold run {shlex.quote(path)}")
 

@@ -13,6 +13,7 @@ from fourfold.cli.command import command, option
 from fourfold.cli.destination import Destination, parse_destination
 from fourfold.errors import FourfoldError
 from fourfold.options.table import EvaluateOptions
+from fourfold.output_files import list_input_paths
 
 
 @command(EvaluateOptions)
@@ -30,7 +31,7 @@ def sql(
       fourfold sql logs/ --by country --metric precision,recall --ci 0.95
       fourfold sql --dialect postgres --table predictions --by ts:day
     """
-    destination = parse_destination("table", output, log or ())
+    destination = parse_destination("table", output, list_input_paths({"log": log, **options}))
     text = ff.sql(log or None, dialect=dialect, table=table, **options)
     is_dbt_model = table is not None and "{{" in table
     destination.write_text(text if is_dbt_model else f"{text};")  # dbt refuses a model that ends in a semicolon.

@@ -111,8 +111,8 @@ class IngestRequest:
     period_key: KeySpec
     base_folder: Path
     has_relative_paths: bool
-    store_folder: Path
-    excluded_files: Collection[Path]
+    store_folder: Path | str
+    excluded_files: Collection[Path | str]
     options: UpdateOptions
 
     def is_outside_window(self, file: LogFile) -> bool:

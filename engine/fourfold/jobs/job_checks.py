@@ -12,10 +12,13 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.formulas.significance import DEFAULT_LEVEL
 from fourfold.front_end import format_option
+from fourfold.inputs.file_systems.base import is_url
+from fourfold.inputs.file_systems.remote import is_within, split_url
+from fourfold.inputs.files import has_data_extension
 from fourfold.jobs.job_file import Job
 from fourfold.notes import note
 from fourfold.options.settings import refuse_negative_after
-from fourfold.output_files import check_output_path
+from fourfold.output_files import check_output_path, check_output_url
 from fourfold.store.plain_counts import list_count_columns
 
 # The job keys that shape its report and nothing else.
@@ -37,9 +40,22 @@ def check_outputs(job: Job, junit: str | os.PathLike[str] | None) -> None:
     for option, path in (("report", job.report), ("prometheus", job.prometheus), ("junit", junit)):
         if path is None:
             continue
+        if is_url(os.fspath(path)):
+            _check_output_url(job, os.fspath(path), inputs, option)
+            continue
         is_in_new_store = os.path.normpath(os.path.dirname(path)) == os.path.normpath(job.store)
-        if not (is_in_new_store and not job.store.exists()):
+        if not (is_in_new_store and not os.path.exists(job.store)):
             check_output_path(path, input_files, option)
+
+
+def _check_output_url(job: Job, url: str, inputs: list[str], option: str) -> None:
+    """In the store's own bucket no request is needed: reading the store shows whether the bucket can be reached."""
+    check_output_url(url, option)
+    # A page or an XML file is not taken for data in a folder or a glob, so only other names are looked for there.
+    at_risk = [path for path in inputs if is_within(path, url) or has_data_extension(url)]
+    is_beside_store = isinstance(job.store, str) and split_url(job.store)[1] == split_url(url)[1]
+    if at_risk or not is_beside_store:
+        check_output_path(url, at_risk, option)
 
 
 def check_job_against_spec(job: Job, spec: CountSpec) -> None:

@@ -18,12 +18,14 @@ from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_command, use_job_terms
 from fourfold.inputs.file_systems.base import is_url
+from fourfold.inputs.file_systems.s3_client import parse_s3_url
 from fourfold.inputs.opening import infer_engine
 from fourfold.jobs.notify import Notifier, parse_notify
 from fourfold.options.checks import parse_duration
 from fourfold.options.keys import NO_COLUMNS, KeySpec, PeriodUnit, parse_key
 from fourfold.options.settings import Settings, check_label_options, parse_options
 from fourfold.options.table import OPTIONS, EvaluateOptions, ValueType
+from fourfold.output_files import to_location
 from fourfold.phrases import describe_choices, summarize_error
 
 # The keys at the top of a job file: its own, and the options of `evaluate` but for those of [labels] and of `run`.
@@ -63,7 +65,7 @@ _EXAMPLE_VALUES = {"log": '"logs/"', "store": '"store/"', "period": '"ts:day"', 
 
 @dataclass(frozen=True)
 class Job:
-    """A checked job file. Its paths have been joined to the file's folder.
+    """A checked job file. Its paths have been joined to the file's folder. A URL is a `str`.
 
     Attributes:
         name: What Prometheus and messages call it.
@@ -79,7 +81,7 @@ class Job:
     log_paths: tuple[str, ...]
     label_paths: tuple[str, ...]
     has_relative_paths: bool
-    store: Path
+    store: Path | str
     top_keys: Mapping[str, Any]
     settings: Settings
     period_key: KeySpec
@@ -87,7 +89,7 @@ class Job:
     gates: tuple[Gate, ...]
     strict: bool
     lag: timedelta
-    report: Path | None
+    report: Path | str | None
     prometheus: Path | None
     notifier: Notifier | None
 
@@ -100,6 +102,8 @@ class JobFile:
     """A job file that has been read as TOML, but not yet checked."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if is_url(os.fspath(path)):
+            raise FourfoldError("A job file is read from disk, and not from a URL. Copy it here first.", option="job")
         self._path = Path(path).expanduser()
         text = _read_text(self._path)
         try:
@@ -120,7 +124,7 @@ class JobFile:
             return _parse_notifier(self._document, self._path)
         return None
 
-    def find_store(self) -> Path | None:
+    def find_store(self) -> Path | str | None:
         if isinstance(self._document.get("store"), str):
             with suppress(FourfoldError):
                 return _resolve_local_path("store", self._document, self._path)
@@ -201,8 +205,8 @@ def parse_job(document: Mapping[str, Any], path: Path, as_of: datetime | None = 
         gates=parse_gates(gate_tables, unit=get_period_unit(period_key), strict=strict),
         strict=strict,
         lag=parse_duration("lag", top_keys.get("lag", "0d")),
-        report=_resolve_local_path("report", top_keys, path) if "report" in top_keys else None,
-        prometheus=_resolve_local_path("prometheus", top_keys, path) if "prometheus" in top_keys else None,
+        report=_resolve_location("report", top_keys, path) if "report" in top_keys else None,
+        prometheus=_resolve_prometheus_path(top_keys, path) if "prometheus" in top_keys else None,
         notifier=_parse_notifier(document, path),
     )
 
@@ -247,6 +251,24 @@ def _expand_path(key: str, text: str) -> str:
 def _resolve_path(key: str, text: str, job_path: Path) -> str:
     path = _expand_path(key, text)
     return path if is_url(path) else os.path.join(os.path.dirname(job_path), path)
+
+
+def _resolve_location(key: str, keys: Mapping[str, Any], job_path: Path) -> Path | str:
+    location = to_location(_resolve_path(key, keys[key], job_path))
+    if isinstance(location, str):
+        parse_s3_url(location, key)
+    return location
+
+
+def _resolve_prometheus_path(keys: Mapping[str, Any], job_path: Path) -> Path:
+    path = _resolve_path("prometheus", keys["prometheus"], job_path)
+    if is_url(path):
+        raise FourfoldError(
+            "The key 'prometheus' takes a local path, and not a URL, since the node exporter reads its files from "
+            "disk. Name a file in the exporter's folder.",
+            option="prometheus",
+        )
+    return Path(path)
 
 
 def _resolve_local_path(key: str, keys: Mapping[str, Any], job_path: Path) -> Path:

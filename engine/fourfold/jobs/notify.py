@@ -55,7 +55,7 @@ class Notifier:
         messages = [format_run_message(self.job_name, verdicts, changes, warnings, before.run_failed)] if is_due else []
         write_notified(storage, Notified(changes.failing, False, self._deliver(before.unsent, messages)))
 
-    def report_error(self, store: Path | None, error: Exception) -> None:
+    def report_error(self, store: Path | str | None, error: Exception) -> None:
         """Post that the run itself failed. Where the store cannot be had, that is posted with no record kept."""
         if isinstance(error, StoreBusyError) and self.on == "change":
             return  # The run that holds the store will say what has changed.
@@ -109,7 +109,7 @@ def parse_notify(table: object, job_name: str) -> Notifier:
 
 
 @contextmanager
-def notify_of_errors(notifier: Notifier | None, store: Path | None) -> Iterator[None]:
+def notify_of_errors(notifier: Notifier | None, store: Path | str | None) -> Iterator[None]:
     """Post any error in the block, and raise it again."""
     try:
         yield

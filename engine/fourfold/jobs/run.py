@@ -266,7 +266,7 @@ def _write_errors_as_junit(path: str | os.PathLike[str] | None) -> Iterator[None
         raise
 
 
-def _write_report(path: Path, job: Job, spec: CountSpec, warnings: Sequence[Message]) -> None:
+def _write_report(path: Path | str, job: Job, spec: CountSpec, warnings: Sequence[Message]) -> None:
     from fourfold.analysis.report.report_data import build_report
     from fourfold.render.html.page import write_report
 

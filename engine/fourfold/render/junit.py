@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import polars as pl
 
 from fourfold.analysis.gates.verdicts import FAILS_RUN, name_periods
-from fourfold.atomic import atomic_write
+from fourfold.output_files import open_output
 from fourfold.render.escaping import escape_controls
 
 # XML cannot hold these characters, even escaped.
@@ -24,7 +24,7 @@ def write_junit_error(path: str | os.PathLike[str], error: Exception) -> None:
 
 
 def _write(path: str | os.PathLike[str], text: str) -> None:
-    with atomic_write(path) as file:
+    with open_output(path) as file:
         file.write(text.encode())
 
 

@@ -91,6 +91,12 @@ def split_url(url: str) -> tuple[str, str, str]:
     return scheme.lower(), bucket, key
 
 
+def is_within(url: str, folder: str) -> bool:
+    """Whether a URL is another, or lies below it. s3a:// and s3n:// lead to the same objects as s3://."""
+    inner, outer = (re.sub(r"(?i)^s3[an]?://", "s3://", text).rstrip("/") + "/" for text in (url, folder))
+    return inner.startswith(outer)
+
+
 def locate_url(url: str) -> tuple["fs.FileSystem", str]:
     """Return a URL's Arrow file system and its path there."""
     scheme, bucket, key = split_url(url)

@@ -68,6 +68,32 @@ def _search(pattern: str, text: str) -> str:
     return match[1] if match else ""
 
 
+def parse_s3_url(url: str, option: str | None = None) -> tuple[str, str]:
+    """Return the bucket and the key of a URL for a store or an output. `option` is the one that gave it."""
+    scheme, bucket, key = split_url(url)
+    key = key.rstrip("/")
+    if scheme not in S3_SCHEMES:
+        raise FourfoldError(
+            f"Cannot use {url}: stores and outputs can be in S3, and not at {scheme}:// URLs. Give a local path, "
+            "or an s3:// URL with AWS_ENDPOINT_URL set to a server that speaks S3.",
+            option=option,
+            file=url,
+        )
+    has_odd_part = key and not {"", ".", ".."}.isdisjoint(key.split("/"))
+    if (
+        has_odd_part
+        or re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", key)
+        or not re.fullmatch(r"[\w.-]+", bucket, re.ASCII)
+    ):
+        raise FourfoldError(
+            f"Cannot use {url}. Name a bucket and a path, as in s3://bucket/folder/name, with no part that is "
+            "empty, '.' or '..'.",
+            option=option,
+            file=url,
+        )
+    return bucket, key
+
+
 class S3Client:
     """The objects at and below a URL, by their names below it. The name "" is the URL itself.
 
@@ -76,24 +102,12 @@ class S3Client:
     """
 
     def __init__(self, url: str) -> None:
-        scheme, self._bucket, key = split_url(url)
-        if scheme not in S3_SCHEMES:
-            raise FourfoldError(
-                f"Cannot use {url}: stores and outputs can be in S3, and not at {scheme}:// URLs. Give a local path, "
-                "or an s3:// URL with AWS_ENDPOINT_URL set to a server that speaks S3.",
-                file=url,
-            )
+        self._bucket, self._prefix = parse_s3_url(url)
         self.url = url.rstrip("/")
-        self._prefix = key.rstrip("/")
-        has_odd_part = self._prefix and not {"", ".", ".."}.isdisjoint(self._prefix.split("/"))
-        if has_odd_part or not self._prefix.isprintable() or not re.fullmatch(r"[\w.-]+", self._bucket, re.ASCII):
-            raise FourfoldError(
-                f"Cannot use {url}. Name a bucket and a path, as in s3://bucket/folder/name, with no part that is "
-                "empty, '.' or '..'.",
-                file=url,
-            )
 
-    def exists(self, name: str) -> bool:
+    def exists(self, name: str, *, if_denied: bool | None = None) -> bool:
+        """Whether there is such an object. `if_denied` is the answer for valid keys that may not read it, if any."""
+
         def request(store: "S3Store") -> bool:
             store.get(self._get_key(name), options={"range": (0, 1)}).bytes()
             return True
@@ -106,6 +120,8 @@ class S3Client:
                 return False
             if error.status == 416:  # An empty object has no first byte.
                 return True
+            if error.code == "AccessDenied" and if_denied is not None:
+                return if_denied
             raise self._explain("read", name, error) from None
 
     def get(self, name: str) -> bytes | None:

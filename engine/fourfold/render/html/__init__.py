@@ -21,9 +21,9 @@ def check_report_extra() -> None:
             import_extra(name, "report", "A report")
 
 
-def check_report_suffix(path: Path, option: str) -> None:
+def check_report_suffix(path: Path | str, option: str) -> None:
     """Refuse a file name that promises another format. `option` is the one that gave the path."""
-    if path.suffix.lower() in _OTHER_SUFFIXES:
+    if Path(path).suffix.lower() in _OTHER_SUFFIXES:
         raise FourfoldError(
             f"A report is HTML, and {path} is named as something else. End it with .html.",
             option=option,

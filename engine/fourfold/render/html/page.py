@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fourfold.analysis.report.report_data import ReportData
-from fourfold.atomic import atomic_write
+from fourfold.output_files import open_output
 from fourfold.phrases import pluralize
 from fourfold.progress import report_progress
 from fourfold.render.html import formatting
@@ -36,7 +36,7 @@ _MAX_BYTES = 4_800_000
 _MAX_ATTEMPTS = 9
 
 
-def write_report(data: ReportData, path: Path, options: Mapping[str, Any], title: str | None = None) -> None:
+def write_report(data: ReportData, path: Path | str, options: Mapping[str, Any], title: str | None = None) -> None:
     """Write the page. Its tables and charts are shortened until it is within the size limit.
 
     `options` are the call's, as the user gave them. The page shows them in the command that makes it again.
@@ -49,7 +49,7 @@ def write_report(data: ReportData, path: Path, options: Mapping[str, Any], title
         if len(page) <= _MAX_BYTES:
             break
         limits = limits.halve()
-    with atomic_write(path) as file:
+    with open_output(path) as file:
         file.write(page)
 
 
