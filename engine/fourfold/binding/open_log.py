@@ -8,6 +8,7 @@ import polars as pl
 
 from fourfold.binding.nested import CLASS_LISTS
 from fourfold.binding.resolver import ColumnResolver
+from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS, ColumnFilter
 from fourfold.inputs.files import LogFile, collect_partition_values
@@ -32,6 +33,8 @@ def open_log(log: LogInput, settings: Settings, keep: ColumnFilter | None = None
 
 def open_files(files: Sequence[LogFile], settings: Settings, keep: ColumnFilter | None = None) -> Log:
     """Open some of a log's files. There is no note on unused options, since its other files may use them."""
+    if settings.unique:
+        raise FourfoldError(f"A job cannot have {format_option('unique')}. Evaluate the log itself.", option="unique")
     return read_files(files, settings, keep or keep_referenced_columns(settings), partial(_prune_partitions, settings))
 
 
@@ -55,6 +58,7 @@ def keep_referenced_columns(settings: Settings, *more_texts: str | None, only_ce
         settings.threshold_column,
         settings.order_by,
         settings.negative_where,
+        settings.unique,
         *more_texts,
     ]
     # A list of scores may have its classes in a list beside it.
@@ -63,7 +67,7 @@ def keep_referenced_columns(settings: Settings, *more_texts: str | None, only_ce
     if only_cells and not settings.score and settings.threshold is None and settings.threshold_column is None:
         texts.remove("score")
         fallback = "" if settings.prediction else "score"
-    return ColumnFilter(tuple(filter(None, texts)), fallback, merges_rows=only_cells)
+    return ColumnFilter(tuple(filter(None, texts)), fallback, merges_rows=only_cells and settings.unique is None)
 
 
 def is_role_column(name: str, settings: Settings) -> bool:
@@ -87,7 +91,8 @@ def _get_role_texts(settings: Settings) -> list[str]:
 
 def _prune_partitions(settings: Settings, files: Sequence[LogFile]) -> Sequence[LogFile]:
     """Return the files that `where` does not rule out by their partition values alone."""
-    if not settings.where:
+    # With `unique`, a row that fails the filter may repeat one that passes it, and that must be found.
+    if not settings.where or settings.unique:
         return files
     partitions = collect_partition_values(files)
     if not partitions:

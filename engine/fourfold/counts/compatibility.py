@@ -23,7 +23,7 @@ from fourfold.counts.spec import CountSpec
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.notes import warn
-from fourfold.options.checks import format_duration
+from fourfold.options.checks import format_duration, split_list
 from fourfold.options.keys import KeySpec, KnownNames, normalize_name, split_columns, split_named_sql, truncate_column
 from fourfold.options.settings import LABEL_OPTIONS, Settings
 
@@ -96,6 +96,7 @@ def _list_options(spec: CountSpec) -> dict[str, _OptionValue]:
         "average": _OptionValue(spec.task.average if isinstance(spec.task, Multiclass) else None, bool),
         "weight": _OptionValue(spec.weight, _normalize_column),
         "count": _OptionValue(spec.count, _normalize_column),
+        "unique": _OptionValue(spec.unique, lambda text: set(map(_normalize_column, split_list(text)))),
         "score_digits": _OptionValue(spec.score_digits or None),
         "bins": _OptionValue(spec.calibration_bins or None),
         "id": _OptionValue(late_labels.id if late_labels else None, _normalize_column),
@@ -156,6 +157,11 @@ def check_can_add(first: CountSpec, second: CountSpec) -> None:
     if doubtful:
         described = "; ".join(difference.describe() for difference in doubtful)
         warn(f"The tallies that were added differ in {described}. The sum is correct only if those mean the same.")
+    if unique := first.unique or second.unique:
+        warn(
+            f"{format_option('unique', unique)} does not reach across counts that are added: an id that is in both "
+            "counts twice. If their logs may overlap, count them together."
+        )
 
 
 def _advise_on_adding(difference: Difference) -> str:
@@ -238,7 +244,7 @@ def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
             message = f"{format_option(name)} works on rows, and a {noun} holds only counts. Evaluate the log itself."
             raise FourfoldError(message, option=name)
 
-    columns = {name: getattr(settings, name) for name in ("label", "weight", "count", "timezone")}
+    columns = {name: getattr(settings, name) for name in ("label", "weight", "count", "unique", "timezone")}
     requested = replace(counted, **{name: value for name, value in columns.items() if name in settings.given})
     if settings.score:
         requested = replace(requested, scores=tuple(split_columns(settings.score, KnownNames(counted.scores))))

@@ -95,6 +95,7 @@ class CountSpec:
     """Everything that decides what a tally's counts mean. Each column is a name, or `name=SQL`.
 
     `score_digits` and `calibration_bins` are 0 where the tally keeps no binned scores or no calibration bins.
+    `is_unique_by_period` says that an id of `unique` counts once in each period, as in a store, and not once in all.
     """
 
     keys: tuple[KeySpec, ...]
@@ -110,6 +111,8 @@ class CountSpec:
     timezone: str = "UTC"
     score_digits: int = 0
     calibration_bins: int = 0
+    unique: str | None = None
+    is_unique_by_period: bool = False
 
     @property
     def key_names(self) -> tuple[str, ...]:
@@ -127,6 +130,8 @@ def bind_count_spec(log: Log, stats: RequiredStats) -> CountSpec:
     _require_column(log, settings.label, "label")
     for score in split_columns(settings.score, log):
         _require_column(log, score, "score")
+    for part in split_columns([settings.unique] if settings.unique else [], log):
+        _require_column(log, part, "unique")
     spec = build_count_spec(settings, log, stats)
     require_key_columns(spec.keys, log)
     check_keys(spec.keys)
@@ -172,6 +177,7 @@ def build_count_spec(settings: Settings, columns: ColumnNames, stats: RequiredSt
         timezone=settings.timezone,
         score_digits=settings.score_digits if keeps_binned_scores else 0,
         calibration_bins=stats.calibration_bins if scores else 0,
+        unique=settings.unique,
     )
 
 

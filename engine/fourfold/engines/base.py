@@ -56,6 +56,10 @@ class Engine(ABC):
         """Run a query, and keep its rows as a source for as long as the log is open."""
         raise NotImplementedError
 
+    def compute_once(self, query: Query) -> Query:
+        """The rows of a query, for several others to read without running it again."""
+        return self.read_columns(self.materialize(query), query.names)
+
     def read_rows(self, source_plan: SourcePlan) -> Query:
         """A query for a source's rows, filtered and computed as its plan says."""
         return source_plan.build_query(self.read_columns(source_plan.source, source_plan.input_columns))

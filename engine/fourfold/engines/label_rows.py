@@ -34,7 +34,7 @@ _HAS_LABEL = "ff_has_label"
 
 def to_label_settings(settings: Settings) -> Settings:
     """The settings for reading label files, to which the log's filter and keys do not apply."""
-    return replace(settings, where=None, by=(), labels=None)
+    return replace(settings, where=None, by=(), labels=None, unique=None)
 
 
 def get_id_option(settings: Settings) -> str:

@@ -8,13 +8,14 @@ from functools import partial
 import polars as pl
 
 from fourfold.binding.decision import HighestScore, PredictionColumn
+from fourfold.binding.keys import bind_key
 from fourfold.binding.labels import ClassMapping, class_text
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.counts.tally import Counts, sum_duplicate_rows
 from fourfold.engines.exact_ranking import measure_largest_slice, read_scored_rows, widen_score
 from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import map_distinct_values, name_key_bins, normalize_key_types
-from fourfold.engines.plan import ScanPlan, SourcePlan
+from fourfold.engines.plan import CountedValue, ScanPlan, SourcePlan
 from fourfold.engines.ranking_memory import can_rank_slice
 from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
 from fourfold.engines.scan import count_log
@@ -57,7 +58,9 @@ def count_against(plan: ScanPlan, against: str) -> Counts:
     if checks_range:
         derived_keys[_BASELINE_OUT_OF_RANGE] = partial(_bind_dimension, baseline_plan, SCORE_OUT_OF_RANGE)
     keys = [*plan.spec.keys, *map(KeySpec.for_column, derived_keys)]
-    joint_plan = _with_keys(replace(plan, derived_keys=derived_keys), keys)
+    joint_plan = _with_keys(
+        replace(plan, derived_keys=derived_keys, paired_values=partial(_bind_baseline_values, baseline_plan)), keys
+    )
 
     cells = count_log(joint_plan).get_table("cells", joint_plan.spec.key_names)
     predictions = cells[BASELINE_PREDICTED]
@@ -83,6 +86,17 @@ def _plan_baseline(plan: ScanPlan, against: str) -> ScanPlan:
     if isinstance(spec.decision, PredictionColumn):
         return replace(plan, spec=replace(spec, decision=PredictionColumn(against)))
     return replace(plan, spec=replace(spec, scores=(against,)))
+
+
+def _bind_baseline_values(baseline_plan: ScanPlan, resolver: ColumnResolver) -> dict[str, CountedValue]:
+    values = baseline_plan.bind_counted_values(resolver.source)
+    name = "the prediction" if isinstance(baseline_plan.spec.decision, PredictionColumn) else "the score"
+    return {name.replace("the", "the baseline's"): values[name]}
+
+
+def add_pair_id(plan: ScanPlan, id_key: KeySpec) -> ScanPlan:
+    """The plan of a log whose rows will be paired by this key."""
+    return replace(plan, paired_values=lambda resolver: {id_key.name: CountedValue(bind_key(id_key, resolver), "key")})
 
 
 def _bind_dimension(plan: ScanPlan, name: str, resolver: ColumnResolver) -> TypedExpr:

@@ -8,7 +8,7 @@ on one source's columns. Engines only carry this out, so they cannot differ on w
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from fourfold.binding.classes import bind_class, sample_classes, spell_like, warn_of_classes_read_as_missing
 from fourfold.binding.column_options import bind_column_option
@@ -69,6 +69,13 @@ class Aggregation(NamedTuple):
     @property
     def columns(self) -> tuple[str, ...]:
         return (*self.dimensions, *self.amounts)
+
+
+class CountedValue(NamedTuple):
+    """Something that is counted of a row, and what it is read as."""
+
+    value: TypedExpr
+    role: Literal["key", "class", "number"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,12 +164,14 @@ class ScanPlan:
         stats: What the command needs beside the four cells.
         spec: What the counts mean: the keys, the task, the decision and the columns.
         derived_keys: Keys that no option can name, such as a comparison's arm. Each has a function that binds it.
+        paired_values: Binds what a paired comparison reads of a row besides, for `bind_counted_values`.
     """
 
     log: Log
     stats: RequiredStats
     spec: CountSpec
     derived_keys: Mapping[str, Callable[[ColumnResolver], TypedExpr]] = field(default_factory=dict)
+    paired_values: Callable[[ColumnResolver], Mapping[str, CountedValue]] = lambda _: {}
 
     # Which tables to count
 
@@ -280,6 +289,33 @@ class ScanPlan:
         score = bind_score(resolver, self.spec.scores[0])
         dimensions = {LABEL: self.bind_class(resolver, self._label, "label"), **self._bind_decision(resolver, [score])}
         return _build_source_plan(resolver, dimensions, {SCORE: score.expr.cast("float64")})
+
+    def bind_counted_values(self, source: Source) -> dict[str, CountedValue]:
+        """All that decides how a row counts if it passes the filter, by the names that messages use."""
+        resolver = ColumnResolver(self.log, source)
+        spec = self.spec
+        dimensions = self._bind_keys_and_label(resolver)
+        values = {}
+        for key in spec.keys:
+            if key.name not in self.derived_keys:
+                value = dimensions[key.name]
+                value = TypedExpr(name_bins(key, value.expr), "text") if key.edges else value
+                values[key.name] = CountedValue(value, "key")
+        values["the label"] = CountedValue(dimensions[LABEL], "class")
+        if isinstance(spec.decision, PredictionColumn):
+            values["the prediction"] = CountedValue(
+                self.bind_class(resolver, spec.decision.column, "prediction"), "class"
+            )
+        for text, score in zip(spec.scores, self._bind_scores(resolver), strict=False):
+            values[f"the score {text}" if self._has_class_scores else "the score"] = CountedValue(score, "number")
+        threshold = spec.decision.column if isinstance(spec.decision, ThresholdColumn) else None
+        for option, number in (("threshold_column", threshold), ("weight", spec.weight), ("count", spec.count)):
+            if number:
+                name = f"the {option.removesuffix('_column')}"
+                values[name] = CountedValue(_bind_number(resolver, number, option), "number")
+        for key in self._threshold_table.keys if self._threshold_table else ():
+            values.setdefault(key.name, CountedValue(bind_key(key, resolver), "key"))
+        return {**values, **self.paired_values(resolver)}
 
     def _bind_keys_and_label(self, resolver: ColumnResolver) -> dict[str, TypedExpr]:
         if resolver.source in self._keys_and_labels:  # Each class's ranking asks again.

@@ -28,6 +28,7 @@ from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan
 from fourfold.engines.registry import create_engine
 from fourfold.engines.scan_error import POLARS_ERRORS, SCAN_ERRORS, ScanError, skip_damaged_files
 from fourfold.engines.score_check import warn_of_misread_score, warn_of_reversed_flags
+from fourfold.engines.unique.repeats import leave_out_repeats
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import (
     CALIBRATION_BIN,
@@ -53,7 +54,8 @@ from fourfold.progress import report_progress
 def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tuple[str, ...]]] | None = None) -> Counts:
     """Scan the plan's log, and return its tally.
 
-    Each kind of table is counted by the finest groupings of the slicing, or by those in `groupings_by_kind`.
+    Each kind of table is counted by the finest groupings of the slicing, or by those in `groupings_by_kind`. With
+    `unique`, the log's repeats are left out first, and stay so for the scans that follow.
     """
     aggregations = _list_aggregations(plan, groupings_by_kind or {})
     derived_groupings = _find_derivable_cells(plan, aggregations)
@@ -61,6 +63,8 @@ def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tup
         del aggregations["cells", keys]
 
     _warn_of_missing_columns(plan)
+    if plan.spec.unique:
+        leave_out_repeats(plan)
     tables = _add_source_counts(_count_sources(plan, aggregations))
     for keys in derived_groupings:
         tables["cells", keys] = _derive_cells(tables["scores", keys])

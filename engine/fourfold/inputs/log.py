@@ -18,7 +18,7 @@ from fourfold.inputs.files import LogFile
 from fourfold.inputs.formats.staged import REPEATS
 from fourfold.inputs.parquet import check_data
 from fourfold.inputs.scratch import ScratchFolder
-from fourfold.inputs.source import ColumnType, FileSource, Source
+from fourfold.inputs.source import IS_REPEAT, ColumnType, FileSource, Source
 from fourfold.inputs.spark_int96 import repair_overflowed_times
 from fourfold.notes import warn
 from fourfold.options.keys import normalize_name, split_named_sql
@@ -110,11 +110,12 @@ class Log:
 
     @property
     def files(self) -> list[LogFile]:
-        return [file for source in self.sources for file in source.parts]
+        parts = [source.parts if source.copied_parts is None else source.copied_parts for source in self.sources]
+        return [file for files in parts for file in files]
 
     @cached_property
     def column_names(self) -> list[str]:
-        names = [name for source in self.sources for name in source.columns if name != REPEATS]
+        names = [name for source in self.sources for name in source.columns if name not in (REPEATS, IS_REPEAT)]
         return list(dict.fromkeys(names + self.unread))
 
     def has_column(self, name: str) -> bool:

@@ -26,6 +26,9 @@ from fourfold.ir.to_polars import col, from_frame, to_lazy_frame, to_polars_expr
 # "unknown" is a column of a table whose schema is unknown, and "other" is a list or the like.
 ColumnType: TypeAlias = DataType | Literal["untyped_text", "binary", "decimal", "null", "unknown", "other"]
 
+# In a copy that `unique` made: whether a row is left out, since another with its id is counted.
+IS_REPEAT = "ff_is_repeat"
+
 _FILE_PATH = "ff_file"
 _COLUMN_TYPES: Mapping[type, ColumnType] = {
     pl.Boolean: "boolean",
@@ -72,10 +75,12 @@ class Source(ABC):
     Attributes:
         columns: The schema, with the fields of a struct as `outer.inner`.
         text_format: How the text files that the rows came from were written.
+        copied_parts: Where the rows are a temporary copy, the parts of the original.
     """
 
     columns: Mapping[str, SourceColumn]
     text_format: TextFormat = field(default=TextFormat(), kw_only=True)
+    copied_parts: tuple[LogFile, ...] | None = field(default=None, kw_only=True)
 
     @property
     def origin(self) -> str:

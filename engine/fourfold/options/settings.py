@@ -35,6 +35,7 @@ class Settings:
     negative: tuple[str, ...]
     weight: str | None
     count: str | None
+    unique: str | None
     by: tuple[KeyInput, ...]
     slicing: Slicing
     where: str | None

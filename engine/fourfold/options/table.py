@@ -101,6 +101,15 @@ class ColumnOptions(TypedDict, total=False):
     ]
     weight: Annotated[str | None, Option("A sampling or importance weight.", "COL")]
     count: Annotated[str | None, Option("How many rows each row stands for.", "COL")]
+    unique: Annotated[
+        Names | None,
+        Option(
+            "Count rows that share this id once. A column, or a comma list.",
+            "COL",
+            checks.parse_column_list,
+            ValueType.TEXTS,
+        ),
+    ]
 
 
 class SliceOptions(TypedDict, total=False):

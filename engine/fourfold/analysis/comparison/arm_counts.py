@@ -28,7 +28,7 @@ from fourfold.binding.keys import Groupings, expand_slicing, resolve_keys
 from fourfold.binding.open_log import keep_referenced_columns
 from fourfold.binding.scores import is_class_list
 from fourfold.counts.spec import RequiredStats
-from fourfold.engines.pair_join import PAIR, PairJoin, count_against
+from fourfold.engines.pair_join import PAIR, PairJoin, add_pair_id, count_against
 from fourfold.engines.plan import plan_scan
 from fourfold.engines.scan import count_log
 from fourfold.errors import FourfoldError
@@ -229,7 +229,7 @@ def _count_paired_rows(
     """Count the arms of the `on` key, keeping only the rows that have a partner with the same id."""
     assert comparison.pair_by is not None
     (id_key,) = resolve_keys([comparison.pair_by], log)
-    plan = plan_scan(log, stats)
+    plan = add_pair_id(plan_scan(log, stats), id_key)
     tally = count_log(plan)
     if not tally.rows:
         raise no_rows_error(settings)

@@ -91,6 +91,12 @@ def write_query(log: LogInput, settings: Settings, dialect: str, table: str | No
             f"The printed query reads one log and ranks exactly: it takes no store, {format_option('labels')} or "
             f"{format_option('approximate', True)}."
         )
+    if settings.unique:
+        raise FourfoldError(
+            f"The printed query takes no {format_option('unique')}, which checks the log in passes of its own. Keep "
+            f"one row for each id in a view, and name that with {format_option('table')}.",
+            option="unique",
+        )
     if table:
         table_sql = format_table_name(table, sql_dialect)
         return escape_jinja(_write_statement(log, table_sql, sql_dialect, settings), table_sql)

@@ -58,6 +58,13 @@ class SparkEngine(Engine):
         with _translate_errors():
             return open_spark_source(self.log, self._to_spark_frame(query), query.names)
 
+    def compute_once(self, query: Query) -> Query:
+        """What Spark materializes is only a view, unless it is persisted."""
+        with _translate_errors():
+            frame = self._to_spark_frame(query).persist()
+            self.log.cleanup.callback(frame.unpersist)
+            return self.read_columns(open_spark_source(self.log, frame, query.names), query.names)
+
     def _to_spark_frame(self, query: Query) -> Any:
         return self.session.sql(to_sql(query, SPARK))
 

@@ -1,0 +1,1 @@
+"""The option `unique`: counting a repeated id once."""
