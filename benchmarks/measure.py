@@ -39,6 +39,7 @@ class Measurement:
     gigabytes: float | None
     table: pl.DataFrame | None
     figures: Mapping[str, str]
+    size: float | None = None
 
 
 class Trial:
@@ -60,9 +61,10 @@ class Trial:
         self.result = self.way.run(self.subject)
         return time.perf_counter() - start
 
-    def finish(self) -> tuple[pl.DataFrame | None, Mapping[str, str]]:
+    def finish(self) -> tuple[pl.DataFrame | None, Mapping[str, str], float | None]:
         table = self.way.to_table(self.result) if self.way.to_table else self.result
-        return table, self.way.figures(self.subject) if self.way.figures else {}
+        figures = self.way.figures(self.subject) if self.way.figures else {}
+        return table, figures, self.way.size(self.subject) if self.way.size else None
 
 
 def measure(shape: Shape, ways: Sequence[Way], shelf: Shelf, repeats: Repeats | None) -> list[Measurement]:

@@ -61,6 +61,12 @@ def query(log: Path | pl.DataFrame, sql: str) -> pl.DataFrame:
     return table
 
 
+def write_partitions(log: Path, sql: str, folder: Path, column: str) -> None:
+    """Have DuckDB write the result of SQL that reads `FROM log`, as a Parquet file for each value of a column."""
+    sql = sql.replace("FROM log", f"FROM read_parquet({quote_pattern(log)})")
+    _connection().sql(sql).write_parquet(str(folder), partition_by=[column])
+
+
 def query_datafusion(log: Path, sql: str) -> pl.DataFrame:
     import datafusion
 

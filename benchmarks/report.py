@@ -20,7 +20,7 @@ LIBRARIES = ("fourfold", "polars", "duckdb", "pyarrow", "numpy", "pandas", "scik
 
 @dataclass(frozen=True)
 class Verdict:
-    """A target as measured. The costs are in seconds, or in gigabytes for a target on memory."""
+    """A target as measured. The costs are in seconds, in gigabytes for memory, or for size a share of the log's."""
 
     shape: Shape
     target: Target
@@ -40,6 +40,8 @@ class Verdict:
         return self.target.measure == "speed" and self.target.way == "fourfold" and self.rival in HAND_WRITTEN
 
     def format_cost(self, cost: float) -> str:
+        if self.target.measure == "size":
+            return f"{cost:.1%} of the log"
         return f"{cost:.2f} GB" if self.target.measure == "memory" else f"{cost:.3f} s"
 
     def format_cells(self) -> tuple[str, str, str]:
@@ -52,7 +54,8 @@ class Verdict:
         if bound is None:
             return measured, "", ""
         sign, met = (">=", self.value >= bound) if measure == "speed" else ("<=", self.value <= bound)
-        return measured, f"{sign} {bound:g}{unit}", "yes" if met else "NO"
+        limit = f"{bound:.0%}" if measure == "size" else f"{bound:g}{unit}"
+        return measured, f"{sign} {limit}", "yes" if met else "NO"
 
 
 def machine() -> str:
@@ -70,9 +73,10 @@ def judge_targets(shape: Shape, measurements: Sequence[Measurement]) -> list[Ver
     """A verdict on each of the shape's targets whose ways were all measured."""
     seconds = {each.way.name: each.seconds for each in measurements}
     gigabytes = {each.way.name: each.gigabytes for each in measurements if each.gigabytes is not None}
+    sizes = {each.way.name: each.size for each in measurements if each.size is not None}
     verdicts = []
     for target in shape.targets:
-        costs = gigabytes if target.measure == "memory" else seconds
+        costs = {"memory": gigabytes, "size": sizes}.get(target.measure, seconds)
         if costs.keys() >= {target.way, *target.against}:
             rival = min(target.against, key=costs.__getitem__, default=None)
             verdicts.append(Verdict(shape, target, costs[target.way], rival, costs[rival] if rival else None))

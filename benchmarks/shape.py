@@ -19,7 +19,7 @@ HAND_WRITTEN = {*PEERS, *AUC_PEERS}
 
 @dataclass(frozen=True)
 class Way:
-    """One thing to time. `run`, `reset` and `figures` get what `setup` returned, or else the log's folder."""
+    """One thing to time. `run`, `reset`, `figures` and `size` get what `setup` returned, or else the log's folder."""
 
     name: str
     # Returns its table with the keys first, or None where there is none to check, or what `to_table` takes.
@@ -34,6 +34,8 @@ class Way:
     reset: Callable[[Any], object] | None = None
     # Untimed, at the end: more to report, such as {"store": "3 MB"}.
     figures: Callable[[Any], Mapping[str, str]] | None = None
+    # Untimed, at the end: the size of what it keeps on disk, as a share of the log's.
+    size: Callable[[Any], float] | None = None
     # Untimed, at the end: makes the table to check from what `run` returned.
     to_table: Callable[[Any], pl.DataFrame | None] | None = None
     # One run, and no warm-up. No ratio of times may be taken against such a way.
@@ -47,10 +49,11 @@ class Way:
 class Target:
     """A bound on a way, as a ratio to the best of the ways `against`, or else in seconds or gigabytes.
 
-    Speed is bounded from below, time and memory from above. With no bound the figure is only reported.
+    Speed is bounded from below, and the rest from above. Size is a share of the log's. With no bound the figure is
+    only reported.
     """
 
-    measure: Literal["speed", "time", "memory"]
+    measure: Literal["speed", "time", "memory", "size"]
     bound: float | None
     against: tuple[str, ...] = ()
     way: str = "fourfold"

@@ -22,10 +22,10 @@ def shelf(tmp_path_factory):
 def test_a_way_repeats_its_answer(benchmark, shelf, tmp_path, shape, way):
     trial = Trial(way, shelf.fetch(way.log or shape.log), tmp_path)
     trial.run()
-    first, _ = trial.finish()
+    first, *_ = trial.finish()
     benchmark.group = shape.name
     trial.result = benchmark.pedantic(way.run, (trial.subject,), setup=trial.reset, rounds=3)
-    last, _ = trial.finish()
+    last, *_ = trial.finish()
     assert not disagreements([(Way("first", way.run), first), (Way("last", way.run), last)])
 
 
@@ -56,6 +56,15 @@ def test_the_summary_takes_each_speed_against_the_fastest_peer():
         verdicts += judge_targets(SHAPES[name], [Measurement(way, time, 1, None, None, {}) for way, time in ways])
     assert "over 3 main shapes: headline 7.00x, median 3.00x, worst 0.50x (no-keys)." in summary(verdicts)
     assert "Targets met: 3 of 4." in summary(verdicts)
+
+
+@pytest.mark.parametrize(
+    ("size", "cells"), [(0.095, ("9.5% of the log", "<= 10%", "yes")), (0.19, ("19.0% of the log", "<= 10%", "NO"))]
+)
+def test_a_store_is_held_to_a_tenth_of_its_log(size, cells):
+    shape = SHAPES["store-year"]
+    (verdict,) = judge_targets(shape, [Measurement(shape.ways[0], 1, 1, None, None, {}, size)])
+    assert verdict.format_cells() == cells
 
 
 @pytest.mark.parametrize(
