@@ -68,7 +68,10 @@ class PeriodRange(NamedTuple):
     last: str
 
     def includes(self, start: date) -> bool:
-        return self.first <= format_period(start) <= self.last
+        return self.has_name(format_period(start))
+
+    def has_name(self, period: str) -> bool:
+        return self.first <= period <= self.last
 
 
 def get_period_unit(key: KeySpec) -> PeriodUnit:

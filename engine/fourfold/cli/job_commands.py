@@ -69,7 +69,7 @@ def run(
     since: Annotated[str | None, option("Update only this period and later ones.", "DATE", panel="Periods")] = None,
     until: Annotated[str | None, option("Update only this period and earlier ones.", "DATE", panel="Periods")] = None,
     rebuild: Annotated[
-        bool, switch("Count every file again. Expired periods stay.", "--rebuild", panel="Periods")
+        bool, switch("Count every file again, and repair. Expired periods stay.", "--rebuild", panel="Periods")
     ] = False,
     forget: Annotated[
         list[str] | None, option("Drop a period, or a range A..B, from the store.", "PERIOD", panel="Periods")
@@ -78,7 +78,11 @@ def run(
         list[str] | None, option("New files take the place of the period's vanished ones.", "PERIOD", panel="Periods")
     ] = None,
     append: Annotated[
-        list[str] | None, option("New files add to the period's vanished ones.", "PERIOD", panel="Periods")
+        list[str] | None,
+        option("New files add to vanished ones, or replaced counts return.", "PERIOD", panel="Periods"),
+    ] = None,
+    recount: Annotated[
+        list[str] | None, option("Make a period equal to the files that are there now.", "PERIOD", panel="Periods")
     ] = None,
     as_of: Annotated[str | None, option("The date or time to take for now.", "TIME", panel="Periods")] = None,
     period: Annotated[
@@ -89,6 +93,7 @@ def run(
         str | None, option("Only replay the gates over so much of the store, such as 60d.", "AGE", panel="Gates")
     ] = None,
     dry_run: Annotated[bool, switch("Count and judge, but change nothing.", "--dry-run")] = False,
+    require_store: Annotated[bool, switch("Fail where the store is missing.", "--require-store")] = False,
     quiet: Annotated[bool, switch("Print only errors, warnings and failed gates.", "--quiet", "-q")] = False,
 ) -> None:
     """Bring a job's store up to date with its log, and judge its gates.
@@ -123,11 +128,13 @@ def run(
             forget=forget or (),
             replace=replace or (),
             append=append or (),
+            recount=recount or (),
             as_of=as_of,
             period=period,
             junit=junit,
             dry_run=dry_run,
             backtest=backtest,
+            require_store=require_store,
         )
     if not (quiet and destination.is_table_on_stdout) or backtest is not None:
         destination.write_text(RUN_FORMATS[destination.format](outcome))

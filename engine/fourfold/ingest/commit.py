@@ -1,24 +1,25 @@
-"""Writing a run's result to the store: the changed periods' tallies and counts, the ledger, and last the manifest."""
+"""Writing a run's result into its draft: the changed periods' tallies, the ledger, and the manifest's fields."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from fourfold.binding.labels import NEVER_NEGATIVE, ClassMapping
+from fourfold.binding.periods import PERIOD, format_period
 from fourfold.binding.task import Binary
 from fourfold.formulas.columns import LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
-from fourfold.ingest.contribution_tables import ContributionTables
+from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
 from fourfold.notes import suppress_messages
 from fourfold.progress import report_progress
+from fourfold.store.draft import Draft
+from fourfold.store.layout import GATES_TABLE, name_replaced_table, name_shares_table
 from fourfold.store.ledger import Contribution, Ledger, encode_ledger, sum_rows
-from fourfold.store.manifest import Manifest, PeriodEntry, encode_manifest
-from fourfold.store.plain_counts import build_plain_counts, infer_store_label_rule
-from fourfold.store.reader import Snapshot
-from fourfold.store.storage import Storage
-from fourfold.store.writer import StoreWriter, encode_parquet
+from fourfold.store.manifest import Manifest, PeriodEntry
+from fourfold.store.packs import is_in_periods
+from fourfold.store.plain_counts import infer_store_label_rule
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,9 @@ class NextGeneration:
     """What the store is to hold after a run.
 
     Attributes:
-        manifest: The next manifest, but still with the current generation's number and entries of periods.
+        manifest: The next manifest, but for the files and the entries of changed periods.
         changed_periods: The contributions of each period whose tallies must be written.
+        changed_replaced: Likewise for the replaced contributions. A period that has none any more has an empty list.
         tables: Where those contributions' rows are read from.
         new_label_copies: Local files to put in the store, by their names there.
     """
@@ -35,85 +37,95 @@ class NextGeneration:
     manifest: Manifest
     ledger: Ledger
     changed_periods: Mapping[str, Sequence[Contribution]]
+    changed_replaced: Mapping[str, Sequence[Contribution]]
     tables: ContributionTables
     new_label_copies: Mapping[str, Path]
 
 
-def preview_commit(pending: NextGeneration, storage: Storage) -> Snapshot:
-    """Check the labels as `commit` would, and return the store as it would be. New tallies stay in memory."""
-    unwritten: dict[str, bytes] = {}
+def write_draft(pending: NextGeneration, current_ledger: Ledger | None, draft: Draft) -> None:
+    """Write what differs from the draft as it is. `current_ledger` is None if the stored one is of no use."""
+    current = draft.manifest
+    draft.manifest = pending.manifest
+    dropped = current.periods.keys() - pending.manifest.periods.keys()
+    replaced_tables = set(map(name_replaced_table, current.table_kinds))
+    draft.drop_periods({*dropped, *pending.changed_periods}, current.packs.keys() - {GATES_TABLE, *replaced_tables})
+    draft.drop_periods(pending.changed_replaced.keys(), replaced_tables)
+    draft.drop_verdicts(dropped)
 
-    def stage(name: str, table: pl.DataFrame) -> None:
-        unwritten[name] = encode_parquet(table)
+    _write_changed_periods(pending, draft)
+    _write_replaced(pending, draft)
+    infer_store_label_rule(draft.manifest)  # This raises if the labels of all periods together are unclear.
+    draft.republish_counts({*dropped, *pending.changed_periods, *_find_reinterpreted_periods(current, draft.manifest)})
 
-    manifest, _ = _sum_changed_periods(pending, stage)
-    infer_store_label_rule(manifest)
-    return Snapshot(storage, manifest, unwritten)
-
-
-def commit(pending: NextGeneration, current_ledger: Ledger, writer: StoreWriter) -> Snapshot:
-    """Write the next generation, unless it equals the current one. Returns the one that is then current."""
-    snapshot = writer.snapshot
-    current = snapshot.manifest
-    manifest, new_cells = _sum_changed_periods(pending, writer.stage)
-    label_rule = infer_store_label_rule(manifest)
-
-    unpublished = manifest.periods.keys() - writer.list_published_periods()
-    to_publish = new_cells.keys() | unpublished | _find_reinterpreted_periods(current, manifest)
-    is_same_manifest = encode_manifest(manifest) == encode_manifest(current)
-    if not to_publish and is_same_manifest and pending.ledger.equals(current_ledger):
-        return snapshot
-
-    manifest = replace(manifest, generation=current.generation + 1)
-    for period in sorted(to_publish):
-        cells = new_cells.get(period)
-        if cells is None:
-            cells = snapshot.read_table(current.name_tally_file(period, "cells"))
-        writer.stage_counts(period, build_plain_counts(cells, manifest, label_rule))
-    for name, table in encode_ledger(pending.ledger).items():
-        writer.stage(manifest.name_ledger_file(name), table)
+    stored_tables = {} if current_ledger is None else encode_ledger(current_ledger)
+    for record, table in encode_ledger(pending.ledger).items():
+        if record not in stored_tables or not table.equals(stored_tables[record]):
+            draft.write_record(record, table)
     for name, path in pending.new_label_copies.items():
-        writer.stage(name, path)
-    writer.commit(manifest)
-    return writer.snapshot
+        draft.add_file(name, path)
 
 
-def _sum_changed_periods(
-    pending: NextGeneration, stage: Callable[[str, pl.DataFrame], None]
-) -> tuple[Manifest, dict[str, pl.DataFrame]]:
-    """Sum each changed period, and stage its tallies. Returns a manifest that has them, and the cells."""
-    manifest = pending.manifest
-    cells_by_period = {}
-    for done, (period, contributions) in enumerate(sorted(pending.changed_periods.items())):
-        report_progress("Storing periods", done / len(pending.changed_periods))
-        cells = pending.tables.sum_contributions(contributions, "cells")
-        cells_by_period[period] = cells.sums
-        entry = _build_period_entry(manifest, contributions, cells.sums)
-        manifest = replace(manifest, periods={**manifest.periods, period: entry})
-        for kind in manifest.table_kinds:
-            table = cells if kind == "cells" else pending.tables.sum_contributions(contributions, kind)
-            stage(manifest.name_tally_file(period, kind), table.sums)
-            if table.by_contribution is not None:
-                stage(manifest.name_contributions_file(period, kind), table.by_contribution)
-    return manifest, cells_by_period
+def _write_changed_periods(pending: NextGeneration, draft: Draft) -> None:
+    tables = pending.tables
+    contributions = [each for own in pending.changed_periods.values() for each in own]
+    kinds = draft.manifest.table_kinds
+    entries = dict(draft.manifest.periods)
+    done = 0
+    for kind in kinds:
+        for batch in tables.split_into_packs(contributions, kind):
+            report_progress("Storing periods", done / (len(contributions) * len(kinds)))
+            done += len(batch)
+            by_period = group_by_period(batch)
+            rows = tables.read_rows(batch, kind)
+            sums = tables.sum_rows(rows)
+            draft.write_periods(kind, list(by_period), sums)
+            shared = [period for period, own in by_period.items() if len(own) > 1]
+            if shared:
+                shares = tables.sum_rows(rows.filter(is_in_periods(shared)), by_contribution=True)
+                draft.write_periods(name_shares_table(kind), shared, shares)
+            if kind == "cells":
+                entries |= _build_period_entries(draft.manifest, by_period, sums)
+    draft.update(periods=entries)
 
 
-def _build_period_entry(manifest: Manifest, contributions: Sequence[Contribution], cells: pl.DataFrame) -> PeriodEntry:
+def _write_replaced(pending: NextGeneration, draft: Draft) -> None:
+    tables = pending.tables
+    contributions = [each for own in pending.changed_replaced.values() for each in own]
+    for kind in draft.manifest.table_kinds:
+        for batch in tables.split_into_packs(contributions, kind):
+            rows = tables.sum_rows(tables.read_rows(batch, kind), by_contribution=True)
+            draft.write_periods(name_replaced_table(kind), list(group_by_period(batch)), rows)
+
+
+def _build_period_entries(
+    manifest: Manifest, contributions: Mapping[str, Sequence[Contribution]], cells: pl.DataFrame
+) -> dict[str, PeriodEntry]:
     assert manifest.spec is not None
-    labelled = cells.filter(pl.col(LABEL) != NEVER_NEGATIVE)
-    entry = PeriodEntry(
-        generation=manifest.generation + 1,
-        rows=sum_rows(contributions),
-        contributions=len(contributions),
-        labelled_rows=int(labelled[ROWS].sum()),
-        # The cells are sorted. Their weights are left out, since the last digit of those can differ between runs.
-        digest=hashlib.sha256(cells.drop(WEIGHT, SQUARED_WEIGHT, strict=False).write_csv().encode()).hexdigest()[:12],
+    is_binary = isinstance(manifest.spec.task, Binary)
+    is_labelled = pl.col(LABEL) != NEVER_NEGATIVE
+    summary = cells.group_by(PERIOD, maintain_order=True).agg(
+        pl.len(),
+        pl.col(ROWS).filter(is_labelled).sum(),
+        pl.col(LABEL).filter(is_labelled).unique(),
+        pl.col(PREDICTED).drop_nulls().unique(),
     )
-    if not isinstance(manifest.spec.task, Binary):
-        return entry
-    labels = tuple(sorted(labelled[LABEL].unique()))
-    predictions = tuple(sorted(cells[PREDICTED].drop_nulls().unique()))
-    return replace(entry, labels=labels, predictions=predictions)
+    # The cells are sorted. Their weights are left out, since the last digit of those can differ between runs.
+    digested = cells.drop(WEIGHT, SQUARED_WEIGHT, strict=False)
+    entries = {}
+    offset = 0
+    for start, size, labelled_rows, labels, predictions in summary.iter_rows():
+        period = format_period(start)
+        entries[period] = PeriodEntry(
+            generation=manifest.generation,
+            rows=sum_rows(contributions[period]),
+            contributions=len(contributions[period]),
+            labels=tuple(sorted(labels)) if is_binary else (),
+            predictions=tuple(sorted(predictions)) if is_binary else (),
+            labelled_rows=labelled_rows,
+            digest=hashlib.sha256(digested.slice(offset, size).write_csv().encode()).hexdigest()[:12],
+        )
+        offset += size
+    return entries
 
 
 def _find_reinterpreted_periods(old: Manifest, new: Manifest) -> set[str]:

@@ -1,106 +1,213 @@
-"""The tallies of any set of a period's contributions, stored or new: to compare two sets, or to sum one."""
+"""The tallies of any set of contributions, stored or new: to compare two sets, or to sum some."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
+from fourfold.binding.periods import PERIOD, format_period, parse_period
 from fourfold.counts.spec import TableKind
 from fourfold.counts.tally import SUM_COLUMNS, sum_duplicate_rows
 from fourfold.formulas.columns import LABEL, ROWS
-from fourfold.ingest.count_files import NewCounts
+from fourfold.ingest.carry_over import CarryOver
+from fourfold.ingest.count_files import NewCounts, merge_key_types
 from fourfold.ir.to_polars import col, cols
-from fourfold.store.ledger import CONTRIBUTION, Contribution
+from fourfold.store.layout import name_replaced_table
+from fourfold.store.ledger import CONTRIBUTION, Contribution, Ledger
 from fourfold.store.manifest import build_key_schema
+from fourfold.store.packs import MAX_PACK_ROWS, estimate_rows, group_by_month, is_in_periods, name_month, split_by_size
 from fourfold.store.reader import Snapshot
 
 
-class PeriodTable(NamedTuple):
-    """One kind of table of one period: its sums, and the same by CONTRIBUTION if it has more than one."""
+class Fingerprint(NamedTuple):
+    """Equal for two contributions with the same counts. The more cells there are, the less that can be chance."""
 
-    sums: pl.DataFrame
-    by_contribution: pl.DataFrame | None
+    hashes: tuple[int, ...]
+    cells: int
 
 
 class ContributionTables:
-    """Reads contributions' rows from the store and from a run's new counts. Every set is of one period.
+    """Reads contributions' rows from the store and from a run's new counts.
 
     Args:
+        damaged_files: The store's files that a rebuild has found it cannot read.
         are_comparable: False where the job has changed, so that stored counts say nothing about new ones.
         ignores_labels: Whether to compare without labels, which may have arrived since the stored rows were counted.
+
+    Attributes:
+        key_types: The keys' types in the rows that it gives.
     """
 
-    def __init__(self, snapshot: Snapshot, new: NewCounts, *, are_comparable: bool, ignores_labels: bool) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        ledger: Ledger,
+        new: NewCounts,
+        *,
+        damaged_files: Collection[str],
+        are_comparable: bool,
+        ignores_labels: bool,
+    ) -> None:
         self._snapshot = snapshot
         self._new = new
         self._new_ids = {contribution.id for contribution in new.contributions}
+        self._replaced = {(each.period, each.id) for each in ledger.list_replaced()}
+        self._damaged_files = damaged_files
         self._are_comparable = are_comparable
         self._ignores_labels = ignores_labels
-        # One period may be compared many times, so its tables are kept until another is read.
-        self._cached_period: str | None = None
-        self._cache: dict[tuple[TableKind, bool], pl.DataFrame] = {}
+        self._carry_over: CarryOver | None = None
+        self.key_types: Mapping[str, str] = new.key_types
+
+    def carry_over(self, carry_over: CarryOver) -> None:
+        """From now on, give stored rows as the changed job would have counted them."""
+        self._carry_over = carry_over
+        self.key_types = merge_key_types(carry_over.key_types, self.key_types)
+
+    def is_new(self, contribution: Contribution) -> bool:
+        return contribution.id in self._new_ids
+
+    def can_read(self, contributions: Iterable[Contribution]) -> bool:
+        """Whether none of their rows is in a damaged file."""
+        manifest = self._snapshot.manifest
+        return not self._damaged_files or not any(
+            manifest.packs[self._name_table(each, kind)][each.period] in self._damaged_files
+            for each in contributions
+            if not self.is_new(each)
+            for kind in manifest.table_kinds
+        )
+
+    def can_compare(self, contributions: Iterable[Contribution]) -> bool:
+        return self._are_comparable and self.can_read(contributions)
+
+    # Comparing.
 
     def has_same_counts(self, old: Sequence[Contribution], new: Sequence[Contribution]) -> bool:
-        """Whether two sets have the same number of rows in every cell of every table."""
-        kinds = self._snapshot.manifest.table_kinds
-        return self._are_comparable and all((self._subtract_rows(new, old, kind) == 0).all() for kind in kinds)
+        """Whether two sets of one period have the same number of rows in every cell of every table."""
+        return self.can_compare([*old, *new]) and all((rows == 0).all() for rows in self._subtract_rows(new, old))
 
     def has_room_for(self, old: Sequence[Contribution], new: Sequence[Contribution]) -> bool:
         """Whether the new set has at least the old one's rows in every cell, as it would if it contained them."""
-        kinds = self._snapshot.manifest.table_kinds
-        return self._are_comparable and all((self._subtract_rows(new, old, kind) >= 0).all() for kind in kinds)
+        return self.can_compare([*old, *new]) and all((rows >= 0).all() for rows in self._subtract_rows(new, old))
 
-    def sum_contributions(self, contributions: Sequence[Contribution], kind: TableKind) -> PeriodTable:
-        """A period's table as it is stored. It is sorted, which compresses it to a fraction."""
-        rows = self._read_rows(contributions, kind)
-        keys = list(self._new.key_types)
-        other_columns = sorted(set(rows.columns) - {*keys, *SUM_COLUMNS, CONTRIBUTION})
-        group_columns = [*keys, *other_columns]
-        names = [*group_columns, *(name for name in SUM_COLUMNS if name in rows.columns)]
-        by_contribution = None
-        if len(contributions) > 1:
-            rows = _sort_rows(rows.select(cols([CONTRIBUTION, *names])), [CONTRIBUTION, *group_columns])
-            by_contribution = rows
-        sums = _sort_rows(sum_duplicate_rows(rows.select(cols(names))), group_columns)
-        return PeriodTable(sums, by_contribution)
-
-    def _subtract_rows(self, new: Sequence[Contribution], old: Sequence[Contribution], kind: TableKind) -> pl.Series:
-        """For each cell, the rows of `new` less those of `old`."""
-        rows = self._read_rows([*old, *new], kind)
+    def _subtract_rows(self, new: Sequence[Contribution], old: Sequence[Contribution]) -> Iterator[pl.Series]:
+        """For each kind of table, and each of its cells, the rows of `new` less those of `old`."""
         signs = {each.id: -1 for each in old} | {each.id: 1 for each in new}
+        difference = (pl.col(ROWS) * pl.col(CONTRIBUTION).replace_strict(signs)).sum()
+        for kind in self._list_compared_kinds():
+            rows = self.read_rows([*old, *new], kind)
+            yield rows.group_by(cols(self._list_compared_columns(rows))).agg(difference)[ROWS]
+
+    def compute_fingerprints(self, contributions: Sequence[Contribution]) -> dict[Contribution, Fingerprint]:
+        """For comparing many with one another. They hold within one run only."""
+        by_id = {(each.period, each.id): each for each in contributions}
+        hashes: dict[Contribution, list[int]] = defaultdict(list)
+        cells: dict[Contribution, int] = defaultdict(int)
+        for kind in self._list_compared_kinds():
+            for batch in self.split_into_packs(contributions, kind):
+                rows = self.read_rows(batch, kind)
+                names = self._list_compared_columns(rows)
+                rows = rows.group_by(cols([CONTRIBUTION, *names])).agg(pl.col(ROWS).sum())
+                combined = pl.struct(cols([*names, ROWS])).hash().bitwise_xor().alias(ROWS)
+                for start, own_id, value, size in rows.group_by(PERIOD, CONTRIBUTION).agg(combined, pl.len()).rows():
+                    contribution = by_id[format_period(start), own_id]
+                    hashes[contribution].append(value)
+                    cells[contribution] += size
+        return {each: Fingerprint(tuple(hashes[each]), cells[each]) for each in contributions}
+
+    def _list_compared_kinds(self) -> Sequence[TableKind]:
+        return self._new.table_kinds or self._snapshot.manifest.table_kinds
+
+    def _list_compared_columns(self, rows: pl.DataFrame) -> list[str]:
         ignored = {CONTRIBUTION, *SUM_COLUMNS}
         if self._ignores_labels:
             ignored.add(LABEL)
-        difference = (pl.col(ROWS) * pl.col(CONTRIBUTION).replace_strict(signs)).sum()
-        return rows.group_by(cols(name for name in rows.columns if name not in ignored)).agg(difference)[ROWS]
+        return sorted(set(rows.columns) - ignored)
 
-    def _read_rows(self, contributions: Sequence[Contribution], kind: TableKind) -> pl.DataFrame:
-        period = contributions[0].period
-        if period != self._cached_period:
-            self._cached_period = period
-            self._cache = {}
-        ids = [contribution.id for contribution in contributions]
-        stored_ids = [each for each in ids if each not in self._new_ids]
-        cache_key = (kind, bool(stored_ids))
-        if cache_key not in self._cache:
-            frames = list(self._new.tables.get((period, kind), ()))
-            # The stored file is read only if it is needed, so that a rebuild repairs one that is damaged.
-            if stored_ids:
-                frames.append(self._read_stored_rows(period, kind, stored_ids).lazy())
-            casts = [col(key).cast(dtype) for key, dtype in build_key_schema(self._new.key_types).items()]
-            frames = [frame.with_columns(casts) for frame in frames]
-            self._cache[cache_key] = pl.concat(frames, how="diagonal_relaxed").collect()
-        return self._cache[cache_key].filter(pl.col(CONTRIBUTION).is_in(ids))
+    # Summing.
 
-    def _read_stored_rows(self, period: str, kind: TableKind, stored_ids: Sequence[int]) -> pl.DataFrame:
+    def split_into_packs(self, contributions: Iterable[Contribution], kind: TableKind) -> Iterator[list[Contribution]]:
+        """Group contributions by whole periods, in order, so that each group's rows fit in a pack."""
+        by_period = group_by_period(contributions)
+        for periods in group_by_month(by_period).values():
+            sizes = {period: self._estimate_rows(period, kind) for period in periods}
+            for group in split_by_size(sizes, MAX_PACK_ROWS):
+                yield [contribution for period in group for contribution in by_period[period]]
+
+    def _estimate_rows(self, period: str, kind: TableKind) -> float:
         manifest = self._snapshot.manifest
-        rows = self._snapshot.read_table(manifest.name_contributions_file(period, kind))
-        if manifest.periods[period].contributions > 1:
-            return rows
-        (only_id,) = stored_ids
-        return rows.with_columns(pl.lit(only_id, pl.Int64).alias(CONTRIBUTION))
+        rows: float = self._new.table_rows.get((period, kind), 0)
+        if period in manifest.periods:
+            rows += estimate_rows(manifest, manifest.name_contributions_table(period, kind), period)
+        return rows
+
+    def sum_rows(self, rows: pl.DataFrame, *, by_contribution: bool = False) -> pl.DataFrame:
+        """Rows of `read_rows` as they are stored. They are sorted, which compresses them to a fraction."""
+        keys = [key for key in self.key_types if key != PERIOD]
+        dimensions = sorted(set(rows.columns) - {PERIOD, *keys, *SUM_COLUMNS, CONTRIBUTION})
+        ids = [CONTRIBUTION] if by_contribution else []
+        sums = [name for name in SUM_COLUMNS if name in rows.columns]
+        table = sum_duplicate_rows(rows.select(cols([*ids, PERIOD, *keys, *dimensions, *sums])))
+        # The streaming engine sorts by several columns five times as fast as `DataFrame.sort` does.
+        return table.lazy().sort(cols([PERIOD, *ids, *keys, *dimensions])).collect(engine="streaming")
+
+    # Reading.
+
+    def read_rows(self, contributions: Sequence[Contribution], kind: TableKind) -> pl.DataFrame:
+        """The contributions' rows of one kind, each with its CONTRIBUTION. They are of one month."""
+        new = [each for each in contributions if self.is_new(each)]
+        stored = [each for each in contributions if not self.is_new(each)]
+        frames = []
+        if new:
+            month = self._new.tables.get((name_month(new[0].period), kind), ())
+            frames += [_select_contributions(self._cast_keys(rows), new) for rows in month]
+        # The store is read only where it is needed, so that a rebuild repairs what is damaged.
+        if stored and self._carry_over is not None:
+            carried = self._carry_over.convert(kind, lambda old_kind: self._read_stored_rows(stored, old_kind))
+            frames.append(self._cast_keys(carried.lazy()))
+        elif stored:
+            frames.append(self._cast_keys(self._read_stored_rows(stored, kind).lazy()))
+        return pl.concat(frames, how="diagonal_relaxed").collect()
+
+    def _cast_keys(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.with_columns(col(key).cast(dtype) for key, dtype in build_key_schema(self.key_types).items())
+
+    def _read_stored_rows(self, contributions: Sequence[Contribution], kind: TableKind) -> pl.DataFrame:
+        by_table = defaultdict(list)
+        for contribution in contributions:
+            by_table[self._name_table(contribution, kind)].append(contribution)
+        frames = []
+        for table, own in by_table.items():
+            packs = self._snapshot.read_periods(table, sorted({each.period for each in own}))
+            rows = pl.concat(packs).lazy()
+            if table == kind:  # Each of these periods has one contribution, so its rows do not name it.
+                frames.append(rows.join(_tabulate_ids(own), on=PERIOD, nulls_equal=True))
+            else:
+                frames.append(_select_contributions(rows, own))
+        return pl.concat(frames, how="diagonal_relaxed").collect()
+
+    def _name_table(self, contribution: Contribution, kind: TableKind) -> str:
+        if (contribution.period, contribution.id) in self._replaced:
+            return name_replaced_table(kind)
+        return self._snapshot.manifest.name_contributions_table(contribution.period, kind)
 
 
-def _sort_rows(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
-    # The streaming engine sorts by several columns five times as fast as `DataFrame.sort` does.
-    return table.lazy().sort(cols(by)).collect(engine="streaming")
+def group_by_period(contributions: Iterable[Contribution]) -> dict[str, list[Contribution]]:
+    groups = defaultdict(list)
+    for contribution in contributions:
+        groups[contribution.period].append(contribution)
+    return dict(groups)
+
+
+def _tabulate_ids(contributions: Sequence[Contribution]) -> pl.LazyFrame:
+    starts = [parse_period(each.period) for each in contributions]
+    return pl.LazyFrame({PERIOD: starts, CONTRIBUTION: [each.id for each in contributions]})
+
+
+def _select_contributions(rows: pl.LazyFrame, contributions: Sequence[Contribution]) -> pl.LazyFrame:
+    periods = sorted({each.period for each in contributions})
+    rows = rows.filter(is_in_periods(periods), pl.col(CONTRIBUTION).is_in([each.id for each in contributions]))
+    if len(periods) == 1:
+        return rows
+    # A file has the same id in each of its periods, and may be wanted in only some.
+    return rows.join(_tabulate_ids(contributions), on=[PERIOD, CONTRIBUTION], how="semi", nulls_equal=True)

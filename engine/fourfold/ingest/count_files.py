@@ -1,6 +1,6 @@
 """Counting a log's new files, into a contribution for each file and period."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -31,8 +31,10 @@ from fourfold.notes import warn
 from fourfold.options.keys import KeySpec, KnownNames
 from fourfold.options.settings import Settings
 from fourfold.progress import redirect_progress, report_progress
+from fourfold.store.damage import DamagedStoreError
 from fourfold.store.ledger import CONTRIBUTION, Contribution
-from fourfold.store.manifest import KEY_TYPES, DamagedStoreError
+from fourfold.store.manifest import KEY_TYPES
+from fourfold.store.packs import name_month
 
 # Small files are counted in batches, since a scan has a fixed cost of tens of milliseconds.
 BATCH_FILES = 500
@@ -40,6 +42,7 @@ BATCH_BYTES = 16 << 20
 DISTRIBUTED_BATCH_BYTES = 1 << 40
 # Beyond this many bytes, new counts wait on disk until their period is written.
 IN_MEMORY_BYTES = 256 << 20
+_MONTH = "ff_month"
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,8 @@ class NewCounts:
         files: The files that were counted to their end, whether or not they had rows.
         changed_files: The files that changed while they were read, and so are left for the next run.
         contributions: What `files` gave to each period.
-        tables: The tallies' rows by period and kind of table, each row with its CONTRIBUTION.
+        tables: The tallies' rows by month and kind of table, each row with its CONTRIBUTION.
+        table_rows: How many of those rows there are, by period and kind of table.
         key_types: For each key, a type that holds its stored values and its new ones.
         table_kinds: The kinds of table that were counted, if any file had rows.
     """
@@ -59,6 +63,7 @@ class NewCounts:
     changed_files: set[str]
     contributions: Sequence[Contribution]
     tables: Mapping[tuple[str, TableKind], Sequence[pl.LazyFrame]]
+    table_rows: Mapping[tuple[str, TableKind], int]
     key_types: Mapping[str, str]
     table_kinds: Sequence[TableKind]
 
@@ -96,6 +101,7 @@ class FileCounter:
         self._changed_files: set[str] = set()
         self._contributions: list[Contribution] = []
         self._tables: dict[tuple[str, TableKind], list[pl.LazyFrame]] = defaultdict(list)
+        self._table_rows: Counter[tuple[str, TableKind]] = Counter()
         self._table_kinds: list[TableKind] = []
         self._table_bytes = 0
 
@@ -113,6 +119,7 @@ class FileCounter:
             changed_files=self._changed_files,
             contributions=[each for each in self._contributions if each.file in counted],
             tables=dict(self._tables),
+            table_rows=self._table_rows,
             key_types=self._key_types,
             table_kinds=self._table_kinds,
         )
@@ -175,13 +182,15 @@ class FileCounter:
                 warn(f"{log.sources[0].origin} has no column {name!r}, so its rows are {consequence}.")
 
     def _keep_counts(self, counts: Counts, names_by_id: Mapping[int, str], files: NamedFiles) -> None:
-        """Split a batch's tally by period, and record what each of its files contributed."""
+        """Split a batch's tally by month, and record what each of its files contributed."""
         self._table_kinds = [kind for kind, _ in counts.tables]
         ids = pl.col(CONTRIBUTION) if len(files) > 1 else pl.lit(min(names_by_id))
         for (kind, _), table in counts.tables.items():
             table = table.drop(SCORE_OUT_OF_RANGE, strict=False).with_columns(ids.cast(pl.Int64).alias(CONTRIBUTION))
-            for (start,), period_table in table.partition_by(PERIOD, as_dict=True).items():
-                self._tables[format_period(start), kind].append(self._spill_if_full(period_table))
+            for month, month_table in _split_by_month(table).items():
+                self._tables[month, kind].append(self._spill_if_full(month_table))
+            for start, size in table.group_by(PERIOD).len().iter_rows():
+                self._table_rows[format_period(start), kind] += size
             if kind != "cells":
                 continue
             for start, file_id, rows in table.group_by(PERIOD, CONTRIBUTION).agg(pl.col(ROWS).sum()).iter_rows():
@@ -197,6 +206,12 @@ class FileCounter:
         path = self._scratch.new_path()
         table.write_parquet(path, compression="lz4")
         return pl.scan_parquet(path, glob=False)
+
+
+def _split_by_month(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    months = table.with_columns(pl.col(PERIOD).dt.truncate("1mo").alias(_MONTH))
+    parts = months.partition_by(_MONTH, as_dict=True, include_key=False)
+    return {name_month(format_period(start)): rows for (start,), rows in parts.items()}
 
 
 def _split_into_batches(files: NamedFiles, settings: Settings) -> Iterator[dict[str, LogFile]]:
@@ -252,24 +267,30 @@ def _check_years(periods: pl.Series) -> None:
 
 
 def _widen_key_types(key_types: Mapping[str, str], key_values: pl.DataFrame) -> dict[str, str]:
-    """Types that hold the keys' values so far and these too. Integers and dates can become text."""
-    widened = dict(key_types)
+    """Types that hold the keys' values so far and these too."""
+    new_types = {}
     for values in key_values:
-        old_type = widened.setdefault(values.name, "null")
-        is_all_null = values.null_count() == len(values)
-        if is_all_null and values.name != PERIOD:
-            continue
-        new_type = _choose_key_type(values.dtype)
-        common = new_type if old_type in ("null", new_type) else promote_types([old_type, new_type])
+        is_all_null = values.null_count() == len(values) and values.name != PERIOD
+        new_types[values.name] = "null" if is_all_null else _choose_key_type(values.dtype)
+    return merge_key_types(key_types, new_types)
+
+
+def merge_key_types(old_types: Mapping[str, str], new_types: Mapping[str, str]) -> dict[str, str]:
+    """Types that hold the values of both. Integers and dates can become text."""
+    merged = dict(old_types)
+    for name, new_type in new_types.items():
+        old_type = merged.get(name, "null")
+        types = {old_type, new_type} - {"null"} or {"null"}
+        common = types.pop() if len(types) == 1 else promote_types([old_type, new_type])
         if common is None:
             raise FourfoldError(
-                f"The key {values.name!r} is {new_type} here but {old_type} in the files before, and no type holds "
-                "both. Rewrite the file.",
+                f"The key {name!r} is {new_type} here but {old_type} in the files before, and no type holds both. "
+                "Rewrite the file.",
                 option="by",
-                value=values.name,
+                value=name,
             )
-        widened[values.name] = common
-    return widened
+        merged[name] = common
+    return merged
 
 
 def _choose_key_type(dtype: pl.DataType) -> str:

@@ -4,7 +4,7 @@ A run copies the id, the label and the order of each label file into the store, 
 weighs by, so that its labels go on counting after it has expired.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -42,7 +42,8 @@ from fourfold.notes import warn
 from fourfold.options.keys import NO_COLUMNS, parse_keys, split_named_sql
 from fourfold.phrases import pluralize
 from fourfold.progress import report_progress
-from fourfold.store.ledger import CONTRIBUTION, FileRecord, name_label_copy, parse_label_copy_generation
+from fourfold.store.layout import name_new_file, parse_file_generation
+from fourfold.store.ledger import CONTRIBUTION, FileRecord
 from fourfold.store.reader import Snapshot
 
 # The number of the copy that a label comes from.
@@ -57,7 +58,10 @@ _WHY_UNMATCHED = " (its log may have expired, or not be there yet)"
 def open_label_copies(
     request: IngestRequest, snapshot: Snapshot, records: Mapping[str, FileRecord]
 ) -> Iterator["LabelCopies"]:
-    """Open the copies that `records` name, with an engine to join them. New copies last until the block ends."""
+    """Open the copies that `records` name, with an engine to join them. New copies last until the block ends.
+
+    The snapshot is that of the run's draft, whose generation the new copies are named for.
+    """
     with Log(request.settings) as empty_log, open_join_engine(empty_log) as engine, ExitStack() as open_logs:
         yield LabelCopies(request, snapshot, records, engine, open_logs)
 
@@ -89,6 +93,7 @@ class LabelCopies:
         self._outdated_copies: list[str] = []
         # One label for each id, by the other columns that come with it.
         self._labels: dict[tuple[str, ...], Source] = {}
+        self._downloaded: dict[str, Path] = {}
         self.records = dict(records)
         self.new_copies: dict[str, Path] = {}
         self.files_read = 0
@@ -200,7 +205,7 @@ class LabelCopies:
         if path is not None:
             if copy is not None:
                 self._outdated_copies.append(copy)
-            copy = name_label_copy(self._snapshot.manifest.generation + 1, len(self.new_copies))
+            copy = name_new_file("labels", self._snapshot.manifest.generation, len(self.new_copies))
             self.new_copies[copy] = path
         self.records[name] = FileRecord(format_version(file), copy=copy)
         self.files_read += 1
@@ -215,7 +220,7 @@ class LabelCopies:
 
     def _rank_copies(self) -> dict[str, int]:
         return {
-            record.copy: _RANK_OF_LIVE_FILES if record.version else parse_label_copy_generation(record.copy)
+            record.copy: _RANK_OF_LIVE_FILES if record.version else parse_file_generation(record.copy) or 0
             for record in self.records.values()
             if record.copy
         }
@@ -226,7 +231,8 @@ class LabelCopies:
 
     def _open_copies(self, numbers: Mapping[str, int]) -> Log:
         """Open some copies, each with the number that is given for it in the column CONTRIBUTION."""
-        numbered_paths = [(self._locate_copy(name), number) for name, number in numbers.items()]
+        paths = self._locate_copies(numbers)
+        numbered_paths = [(paths[name], number) for name, number in numbers.items()]
         if not numbered_paths:
             numbered_paths = [(self._write_empty_copy(), 0)]
         files = [add_id_column(LogFile(str(path), path.stat().st_size, ""), number) for path, number in numbered_paths]
@@ -250,8 +256,13 @@ class LabelCopies:
             queries.append(compute_columns(self._engine, source, columns))
         return union(queries)
 
-    def _locate_copy(self, name: str) -> Path:
-        return self.new_copies.get(name) or self._snapshot.fetch_file(name)
+    def _locate_copies(self, names: Collection[str]) -> dict[str, Path]:
+        """Local paths for these copies, and for any others that are at hand."""
+        absent = set(names) - self.new_copies.keys() - self._downloaded.keys()
+        paths = {name: Path(self._engine.log.scratch.new_path()) for name in sorted(absent)}
+        self._snapshot.download_files(paths)
+        self._downloaded |= paths
+        return self._downloaded | self.new_copies
 
     def _write_empty_copy(self) -> Path:
         path = Path(self._engine.log.scratch.new_path())

@@ -2,7 +2,8 @@
 
 A new file adds its rows, and a rewritten file's counts take the place of its old ones. The hard case is a file that
 has vanished. It may have expired, so that its counts must stay, or have been compacted into new files, so that they
-must go. Where that is unclear the run stops and asks. docs/nightly.md has the rules as a table.
+must go. Where that is unclear the run stops and asks. Counts that go without an exact match are set aside, so that
+`append` can bring them back. docs/nightly.md has the rules as a table.
 """
 
 from collections import Counter, defaultdict
@@ -10,15 +11,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from fourfold.binding.periods import PeriodRange
+from fourfold.binding.periods import PeriodRange, describe_periods
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
-from fourfold.ingest.contribution_tables import ContributionTables
-from fourfold.ingest.request import UpdateOptions, format_period_range
+from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
+from fourfold.ingest.request import UpdateOptions, format_period_range, span_periods
 from fourfold.inputs.files import parse_partitions
 from fourfold.notes import note, warn
 from fourfold.phrases import format_values, pluralize
-from fourfold.store.ledger import Contribution, Ledger, sum_rows
+from fourfold.store.ledger import UNKNOWN, Contribution, Ledger, sum_rows
 
 # New files replace vanished ones if they bring at least this fraction of their rows.
 REPLACEMENT_RATIO = 0.9
@@ -31,8 +32,8 @@ _MAX_CANDIDATES = 8
 _MAX_LISTED_PERIODS = 10
 
 # What the user said of a period's new files.
-Choice: TypeAlias = Literal["replace", "append"]
-Action: TypeAlias = Literal["added", "appended", "recounted", "replaced", "expired", "emptied", "forgotten"]
+Choice: TypeAlias = Literal["replace", "append", "recount"]
+Action: TypeAlias = Literal["added", "appended", "recounted", "replaced", "expired", "emptied", "forgotten", "restored"]
 
 
 class FileChanges(NamedTuple):
@@ -60,19 +61,24 @@ class PeriodChange(NamedTuple):
 
 @dataclass(frozen=True)
 class Reconciliation:
-    """The contributions, before and after the run, of each period that it touches. One left with none is dropped."""
+    """The contributions, before and after the run, of each period that it touches. One left with none is dropped.
+
+    Attributes:
+        replaced: For each period in which they have changed, the contributions that are set aside from now on.
+    """
 
     before: Mapping[str, Sequence[Contribution]]
     after: Mapping[str, Sequence[Contribution]]
     changes: Sequence[PeriodChange]
+    replaced: Mapping[str, Sequence[Contribution]]
 
     def has_new_sums(self, period: str) -> bool:
         return {each.id for each in self.before[period]} != {each.id for each in self.after[period]}
 
     def with_unchanged_periods(self, periods: Collection[str], ledger: Ledger) -> "Reconciliation":
         """Add those of the periods that the run does not touch, with the contributions that they have."""
-        unchanged = _group_by_period(ledger.find_by_period(set(periods) - self.after.keys()))
-        return Reconciliation({**self.before, **unchanged}, {**self.after, **unchanged}, self.changes)
+        unchanged = group_by_period(ledger.find_by_period(set(periods) - self.after.keys()))
+        return Reconciliation({**self.before, **unchanged}, {**self.after, **unchanged}, self.changes, self.replaced)
 
 
 class AmbiguousChange(NamedTuple):
@@ -98,52 +104,64 @@ def reconcile(
     known = touched.union(stored_periods)
     choices: dict[str, Choice] = dict.fromkeys(_select_periods("replace", options.replace, known), "replace")
     choices |= dict.fromkeys(_select_periods("append", options.append, known), "append")
+    choices |= dict.fromkeys(_select_periods("recount", options.recount, known), "recount")
     forgotten = _select_periods("forget", options.forget, known)
     periods = sorted({period for period in touched | choices.keys() if options.window.includes(period)} | forgotten)
 
-    stored = _group_by_period(ledger.find_by_period(periods))
-    new = _group_by_period(files.contributions)
+    stored = group_by_period(ledger.find_by_period(periods))
+    new = group_by_period(files.contributions)
     before = {period: stored.get(period, []) for period in periods}
     updates = {period: _PeriodUpdate(before[period], new.get(period, []), files) for period in periods}
 
     def measure_regained(vanished: Sequence[Contribution]) -> float:
         return _measure_regained(vanished, ledger, updates)
 
+    set_aside = group_by_period(ledger.list_replaced())
     after: dict[str, list[Contribution]] = {}
+    replaced: dict[str, list[Contribution]] = {}
     changes = []
-    ambiguous = []
+    reconcilers = []
     for period, update in updates.items():
         action: Action | None
         if period in forgotten:
-            after[period] = []
+            after[period], replaced[period] = [], []
             action = "forgotten"
         else:
             reconciler = _PeriodReconciler(period, update, choices.get(period), tables, measure_regained)
-            after[period] = reconciler.decide_contributions(generation)
+            after[period], replaced[period] = reconciler.decide_contributions(generation, set_aside.get(period, []))
             action = reconciler.name_action(after[period])
-            ambiguous += reconciler.ambiguous
+            reconcilers.append(reconciler)
         if action is not None:
             changes.append(PeriodChange(period, action, sum_rows(before[period]), sum_rows(after[period])))
-    if ambiguous:
+    if ambiguous := [change for reconciler in reconcilers for change in reconciler.ambiguous]:
         raise _ambiguous_changes_error(ambiguous)
-    return Reconciliation(before, after, changes)
+    _warn_of_inexact_replacements([each for reconciler in reconcilers for each in reconciler.guessed], changes)
+    replaced = {period: own for period, own in replaced.items() if own != set_aside.get(period, [])}
+    return Reconciliation(before, after, changes, replaced)
+
+
+def _warn_of_inexact_replacements(replaced: Sequence[Contribution], changes: Sequence[PeriodChange]) -> None:
+    periods = {each.period for each in replaced}
+    if not periods:
+        return
+    before = sum(change.rows_before for change in changes if change.period in periods)
+    after = sum(change.rows_after for change in changes if change.period in periods)
+    warn(
+        f"In {describe_periods(sorted(periods))}, new files took the place of "
+        f"{format_values(dict.fromkeys(each.file for each in replaced), 2)}, and their counts differ "
+        f"({pluralize(before, 'row')} before, {after:,} now). If they hold other rows, bring the old counts back with "
+        f"{format_option('append', format_period_range(span_periods(periods)))}."
+    )
 
 
 def _select_periods(option: str, ranges: Iterable[PeriodRange], periods: Collection[str]) -> set[str]:
     selected = set()
     for period_range in ranges:
-        in_range = {period for period in periods if period_range.first <= period <= period_range.last}
+        in_range = set(filter(period_range.has_name, periods))
         if not in_range:
             note(f"{format_option(option, format_period_range(period_range))} names no period of the store.")
         selected |= in_range
     return selected
-
-
-def _group_by_period(contributions: Iterable[Contribution]) -> dict[str, list[Contribution]]:
-    groups = defaultdict(list)
-    for contribution in contributions:
-        groups[contribution.period].append(contribution)
-    return dict(groups)
 
 
 class _PeriodUpdate:
@@ -217,6 +235,10 @@ class _PeriodReconciler:
 
     Each step that explains some vanished files takes them out of `_vanished` and `_expired`, and takes the new rows
     that explain them out of `_arrived` and `_gains`. The files that are left at the end have expired.
+
+    Attributes:
+        ambiguous: What the user must decide.
+        guessed: The contributions that were replaced by other counts, with no word from the user.
     """
 
     def __init__(
@@ -249,27 +271,111 @@ class _PeriodReconciler:
             self._gains[folder] = update.gains[folder]
 
         self._replaced: list[Contribution] = []
+        self._replaced_inexactly: list[Contribution] = []
+        self._restored: list[Contribution] = []
         self.ambiguous: list[AmbiguousChange] = []
+        self.guessed: list[Contribution] = []
 
-    def decide_contributions(self, generation: int) -> list[Contribution]:
-        """The period's contributions from now on. They stand only if `ambiguous` is empty afterwards."""
-        if self._choice != "append" and (self._vanished or self._expired):
+    def decide_contributions(
+        self, generation: int, set_aside: Sequence[Contribution]
+    ) -> tuple[list[Contribution], list[Contribution]]:
+        """The period's contributions from now on, and those set aside. They stand only if `ambiguous` stays empty."""
+        set_aside = [each for each in set_aside if not self._has_come_back(each)]
+        self._match_unknown_files()
+        if self._choice == "append":
+            self._restore(set_aside)
+        elif self._vanished or self._expired:
             self._match_moved_files()
-            self._match_within_folders()
-            self._match_across_folders()
-            self._match_earlier_compaction()
-            if self._choice == "replace" and not self._replaced:
-                self._replace_by_earlier_arrivals()
+            self._match_other_files()
         if self._choice is None:
             self._warn_of_duplicates()
         newly_expired = [each._replace(vanished=generation) for each in self._vanished]
-        return [*self._update.unchanged, *self._expired, *newly_expired, *self._update.new]
+        kept = [*self._update.unchanged, *self._expired, *self._restored, *newly_expired, *self._update.new]
+
+        newly_set_aside = [each._replace(vanished=generation) for each in self._check_replacements()]
+        return kept, [*(each for each in set_aside if each not in self._restored), *newly_set_aside]
+
+    def _match_other_files(self) -> None:
+        if self._choice == "recount":
+            self._replace([*self._vanished, *self._expired], is_exact=False)
+            return
+        self._match_within_folders()
+        self._match_across_folders()
+        self._match_earlier_compaction()
+        if self._choice == "replace" and not self._replaced:
+            self._replace_by_earlier_arrivals()
+
+    def _check_replacements(self) -> list[Contribution]:
+        """The contributions to set aside. Where they cannot be, the run does not drop them on its own guess."""
+        gone = self._replaced_inexactly
+        outdated = list(self._update.outdated.values())
+        new = [*self._arrived, *self._update.recounted]
+        if not gone or self._is_copy([*gone, *outdated], new) or self._has_copy_among_new(gone):
+            return []
+        if self._tables.can_compare(gone):
+            self.guessed = gone if self._choice is None else []
+            return gone
+        gained = sum_rows(new) - sum_rows(outdated)
+        if self._choice is None and gained != sum_rows(gone):
+            self.ambiguous.append(AmbiguousChange(self._period, gone, gained))
+        return []
+
+    def _has_copy_among_new(self, gone: Sequence[Contribution]) -> bool:
+        """Whether they were merged into one file, new or grown, in a run that also brings other rows."""
+        for new in (*self._arrived, *self._update.recounted):
+            outdated = self._update.outdated.get(new.file)
+            if self._is_copy([*gone, outdated] if outdated else gone, [new]):
+                return True
+        return False
+
+    def _restore(self, set_aside: Sequence[Contribution]) -> None:
+        """Obey `append` by bringing replaced counts back, unless it is there to settle what this run has found."""
+        if not (self._vanished or (self._expired and self._arrived)):
+            self._restored = list(set_aside)
+        elif set_aside:
+            note(
+                f"{self._period} also has counts that an earlier run replaced. To bring those back too, run with "
+                f"{format_option('append', self._period)} once more."
+            )
+
+    def _has_come_back(self, replaced: Contribution) -> bool:
+        """Whether a replaced file is in the log again, and so counts already."""
+        return any(self._is_copy([replaced], [new]) for new in self._update.new)
+
+    def _match_unknown_files(self) -> None:
+        """After the loss of the ledger, only their counts can tell which files the stored contributions came from."""
+        unknown = [each for each in self._vanished if each.file == UNKNOWN]
+        if not unknown or not self._arrived:
+            return
+        if sum_rows(unknown) == sum_rows(self._arrived) and self._tables.has_same_counts(unknown, self._arrived):
+            self._apply_moves([_Move(unknown, self._arrived)])
+        elif self._tables.can_compare(unknown):
+            self._apply_moves(self._pair_by_fingerprint(unknown))
+        unknown = [each for each in self._vanished if each.file == UNKNOWN]
+        if unknown and self._arrived and self._choice is None:
+            self.ambiguous.append(AmbiguousChange(self._period, unknown, sum_rows(self._arrived)))
+            self._replace(unknown)  # So that no other step reports them again.
+
+    def _pair_by_fingerprint(self, gone: Sequence[Contribution]) -> list[_Move]:
+        fingerprints = self._tables.compute_fingerprints([*gone, *self._arrived])
+        by_fingerprint = defaultdict(list)
+        for old in gone:
+            by_fingerprint[fingerprints[old]].append(old)
+        moves = []
+        for new in self._arrived:
+            if matches := by_fingerprint[fingerprints[new]]:
+                moves.append(_Move([matches.pop()], [new]))
+        return moves
 
     def name_action(self, contributions: Sequence[Contribution]) -> Action | None:
         """The most telling of the things that happened to the period, if any did."""
         update = self._update
         if update.stored and not contributions:
             return "emptied"
+        if self._restored:
+            return "restored"
+        if self._choice == "recount" and update.stored:
+            return "recounted"
         if self._replaced:
             return "replaced"
         if update.new and not update.stored:
@@ -345,7 +451,7 @@ class _PeriodReconciler:
             # A file's few stragglers in this period are treated as the file as a whole is.
             ratio = self._measure_regained(gone)
         if self._choice == "replace" or (ratio >= REPLACEMENT_RATIO and not self._is_rolling_expiry(gone)):
-            self._replace(gone)
+            self._replace(gone, is_exact=False)
             return True
         if ratio > ADDITION_RATIO:
             self.ambiguous.append(AmbiguousChange(self._period, gone, gained))
@@ -370,7 +476,7 @@ class _PeriodReconciler:
             return
         gained = sum(self._gains[folder] for folder in folders)
         if self._choice == "replace":
-            self._replace(self._select_gone(gained, lambda _: True))
+            self._replace(self._select_gone(gained, lambda _: True), is_exact=False)
             return
         partitions = [parse_partitions(folder) for folder in folders]
 
@@ -413,7 +519,7 @@ class _PeriodReconciler:
         last_arrival = max(each.arrived for each in gone)
         later_rows = sum_rows(each for each in self._remaining if each.arrived > last_arrival)
         if later_rows > ADDITION_RATIO * sum_rows(gone):
-            self._replace(gone)
+            self._replace(gone, is_exact=False)
 
     def _warn_of_duplicates(self) -> None:
         """Warn if files that expire now may have been merged, with other rows, into files that came after them."""
@@ -441,7 +547,9 @@ class _PeriodReconciler:
             return vanished
         return vanished + expired
 
-    def _replace(self, contributions: Collection[Contribution]) -> None:
+    def _replace(self, contributions: Collection[Contribution], *, is_exact: bool = True) -> None:
+        if not is_exact:
+            self._replaced_inexactly += contributions
         replaced = set(contributions)
         self._replaced += contributions
         self._vanished = [each for each in self._vanished if each not in replaced]

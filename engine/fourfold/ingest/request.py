@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -30,6 +30,12 @@ NamedFiles: TypeAlias = Mapping[str, LogFile]
 
 def format_period_range(periods: PeriodRange) -> str:
     return periods.first if periods.first == periods.last else f"{periods.first}..{periods.last}"
+
+
+def span_periods(periods: Collection[str]) -> PeriodRange:
+    """The range from the first of these periods to the last. Undated rows are in it only where they are all."""
+    dated = sorted(set(periods) - {UNDATED}) or [UNDATED]
+    return PeriodRange(dated[0], dated[-1])
 
 
 @dataclass(frozen=True)
@@ -59,10 +65,19 @@ class UpdateOptions:
     forget: Sequence[PeriodRange] = ()
     replace: Sequence[PeriodRange] = ()
     append: Sequence[PeriodRange] = ()
+    recount: Sequence[PeriodRange] = ()
 
 
 def parse_update_options(
-    unit: PeriodUnit, *, since: object, until: object, rebuild: bool, forget: object, replace: object, append: object
+    unit: PeriodUnit,
+    *,
+    since: object,
+    until: object,
+    rebuild: bool,
+    forget: object,
+    replace: object,
+    append: object,
+    recount: object,
 ) -> UpdateOptions:
     """Check the options against the length of a job's periods."""
 
@@ -70,16 +85,31 @@ def parse_update_options(
         parse = list_of(lambda name, value: parse_period_range(name, value, unit, whole=whole))
         return parse(option, values)
 
-    # The first two can lose counts, so they must name whole periods.
+    # Those that can lose counts must name whole periods.
     to_forget = parse_ranges("forget", forget, whole=True)
-    to_replace = parse_ranges("replace", replace, whole=True)
-    to_append = parse_ranges("append", append, whole=False)
-    for replaced, appended in product(to_replace, to_append):
-        period = max(replaced.first, appended.first)
-        if period <= min(replaced.last, appended.last):
-            message = f"{period} is given to both {format_option('replace')} and {format_option('append')}. Choose one."
-            raise FourfoldError(message, option="append", value=period)
-    return UpdateOptions(_parse_window(since, until, unit), rebuild, to_forget, to_replace, to_append)
+    choices = {
+        "replace": parse_ranges("replace", replace, whole=True),
+        "append": parse_ranges("append", append, whole=False),
+        "recount": parse_ranges("recount", recount, whole=True),
+    }
+    for first, second in combinations(choices, 2):
+        _refuse_overlap(first, choices[first], second, choices[second])
+    _refuse_overlap("forget", to_forget, "recount", choices["recount"])
+    window = _parse_window(since, until, unit)
+    for periods in choices["recount"]:
+        if not (window.includes(periods.first) and window.includes(periods.last)):
+            limits = f"{format_option('since')} and {format_option('until')}"
+            message = f"{format_option('recount', format_period_range(periods))} lies outside what {limits} allow."
+            raise FourfoldError(message, option="recount", value=periods.first)
+    return UpdateOptions(window, rebuild, to_forget, choices["replace"], choices["append"], choices["recount"])
+
+
+def _refuse_overlap(option: str, ranges: Sequence[PeriodRange], other: str, others: Sequence[PeriodRange]) -> None:
+    for first, second in product(ranges, others):
+        period = max(first.first, second.first)
+        if period <= min(first.last, second.last):
+            message = f"{period} is given to both {format_option(option)} and {format_option(other)}. Choose one."
+            raise FourfoldError(message, option=other, value=period)
 
 
 def _parse_window(since: object, until: object, unit: PeriodUnit) -> PeriodWindow:
@@ -151,6 +181,7 @@ def _find_named_files(paths: Sequence[str], request: IngestRequest) -> dict[str,
         return {}
     base_folder = os.path.join(os.path.abspath(request.base_folder), "")
     store_folder = os.path.join(os.path.abspath(request.store_folder), "")
+    store_url = str(request.store_folder).rstrip("/") + "/"
     excluded = {os.path.abspath(path) for path in request.excluded_files}
     files = {}
     for file in find_files(paths):
@@ -158,7 +189,8 @@ def _find_named_files(paths: Sequence[str], request: IngestRequest) -> dict[str,
             message = f"A job's log must be files that can be read again, and {file.path} is a stream."
             raise FourfoldError(message, option="log", file=file.path)
         if is_url(file.path):
-            files[file.path] = file
+            if not file.path.startswith(store_url) and file.path not in request.excluded_files:
+                files[file.path] = file
             continue
         path = os.path.abspath(file.path)
         if path.startswith(store_folder) or path in excluded:

@@ -1,7 +1,7 @@
-"""Bringing a store up to date with its log, in one commit.
+"""Bringing a store up to date with its log, as the draft of its next generation.
 
 `update_store` is the whole algorithm: compare the job with the store, find what has changed, count it, reconcile the
-new counts with the stored ones, and commit. The unit throughout is a contribution: what one file gave to one period.
+new counts with the stored ones, and write the result. Its unit is a contribution: what one file gave to one period.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,17 +9,20 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from fourfold.binding.open_log import open_files
-from fourfold.binding.periods import UNDATED, PeriodRange
+from fourfold.binding.periods import UNDATED, describe_periods
 from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_option, format_options
-from fourfold.ingest.commit import NextGeneration, commit, preview_commit
-from fourfold.ingest.contribution_tables import ContributionTables
+from fourfold.ingest.carry_over import CannotCarryError, CarryOver, plan_carry_over
+from fourfold.ingest.commit import NextGeneration, write_draft
+from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
 from fourfold.ingest.count_files import FileCounter, NewCounts
+from fourfold.ingest.duplicate_files import warn_of_duplicate_files
 from fourfold.ingest.label_deadline import choose_provisional_from, find_incomplete_periods
 from fourfold.ingest.label_files import LabelCopies, open_label_copies
 from fourfold.ingest.reconcile import FileChanges, PeriodChange, Reconciliation, reconcile
+from fourfold.ingest.repair import drop_beyond_repair, drop_stray_counts, find_damaged_periods, recover_ledger
 from fourfold.ingest.request import (
     FileListing,
     IngestRequest,
@@ -27,6 +30,7 @@ from fourfold.ingest.request import (
     format_period_range,
     format_version,
     list_files,
+    span_periods,
 )
 from fourfold.ingest.store_spec import JobComparison, StoreSpec, compare_with_store, read_store_spec
 from fourfold.inputs.files import LogFile
@@ -36,20 +40,22 @@ from fourfold.notes import note, warn
 from fourfold.options.settings import Settings
 from fourfold.phrases import format_values, pluralize
 from fourfold.store.definition import encode_definition
-from fourfold.store.ledger import Contribution, FileRecord, Ledger, read_ledger, sum_rows
+from fourfold.store.draft import Draft
+from fourfold.store.ledger import Contribution, FileRecord, Ledger, build_contributions_table, read_ledger, sum_rows
 from fourfold.store.manifest import Manifest, build_key_schema
 from fourfold.store.reader import Snapshot
-from fourfold.store.writer import StoreWriter
 
 # In a file's record, in place of a window: labels have arrived for the file, so none of its periods is up to date.
 _STALE = "stale"
 # The job keys that decide what the copy of a label file holds.
 _LABEL_COPY_KEYS = frozenset({"id", "label_id", "label", "order_by"})
+# Replaced counts can be brought back until so many later runs have counted new files.
+_RUNS_TO_KEEP_REPLACED = 100
 
 
 @dataclass(frozen=True)
 class UpdateSummary:
-    """What an update did, and the store that it left. After a dry run, that is what it would have left."""
+    """What an update did, and the store as it is once the draft has been committed."""
 
     snapshot: Snapshot
     files_read: int
@@ -59,16 +65,14 @@ class UpdateSummary:
     changes: Sequence[PeriodChange]
 
 
-def update_store(
-    request: IngestRequest, snapshot: Snapshot, check_spec: Callable[[CountSpec], None], writer: StoreWriter | None
-) -> UpdateSummary:
-    """Bring a store up to date. With no writer this is a dry run: all is counted and checked, and nothing is kept.
+def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[CountSpec], None]) -> UpdateSummary:
+    """Bring the draft of a store up to date. After an error, the draft is of no use.
 
     `check_spec` is called once it is known what is counted, and before any of the log is. It may raise to stop the run.
     """
     with ExitStack() as resources:
         # 1. Compare the job with the store, refusing a change that would mix two kinds of counts, and list its files.
-        update = _StoreUpdate(request, snapshot, check_spec, resources)
+        update = _StoreUpdate(request, draft, check_spec, resources)
 
         # 2. Find what has changed: new and rewritten files, and files whose labels have arrived.
         labels = update.read_label_files()
@@ -83,24 +87,27 @@ def update_store(
         tables = update.open_tables(new)
         reconciliation = update.reconcile_periods(new, tables)
 
-        # 5. Commit the periods that changed, with the ledger and the manifest.
-        ledger = update.build_ledger(reconciliation, file_records, new, labels)
+        # 5. Write the periods that changed, with the ledger.
+        carry_over = update.carry_over_expired(store_spec, reconciliation, tables)
+        replaced = update.find_changed_replaced(reconciliation, new)
+        ledger = update.build_ledger(reconciliation, replaced, file_records, new, labels)
+        manifest = update.build_manifest(store_spec, reconciliation, new, ledger, carry_over)
         pending = NextGeneration(
-            manifest=update.build_manifest(store_spec, reconciliation, new, ledger),
+            manifest=replace(manifest, key_types=tables.key_types),
             ledger=ledger,
-            changed_periods=update.find_changed_periods(reconciliation, new),
+            changed_periods=update.find_changed_periods(reconciliation, new, tables),
+            changed_replaced=replaced,
             tables=tables,
             new_label_copies=labels.new_copies if labels else {},
         )
-        updated = (
-            preview_commit(pending, snapshot.storage) if writer is None else commit(pending, update.ledger, writer)
-        )
+        write_draft(pending, None if draft.damaged_files else update.ledger, draft)
+        drop_stray_counts(draft, request.options)
 
     undated_rows = sum_rows(each for each in new.contributions if each.period == UNDATED)
     if undated_rows:
         note(f"{pluralize(undated_rows, 'row')} had no date. The store keeps such rows under a null period.")
     return UpdateSummary(
-        snapshot=updated,
+        snapshot=draft.snapshot,
         files_read=len(new.files),
         files_unchanged=len(update.log_files) - len(due_files),
         label_files_read=labels.files_read if labels else 0,
@@ -113,20 +120,23 @@ class _StoreUpdate:
     """The steps of `update_store`, in their order, and what they all start from. No step changes any of that."""
 
     def __init__(
-        self, request: IngestRequest, snapshot: Snapshot, check_spec: Callable[[CountSpec], None], resources: ExitStack
+        self, request: IngestRequest, draft: Draft, check_spec: Callable[[CountSpec], None], resources: ExitStack
     ) -> None:
         self._request = request
         self._window = request.options.window
-        self._snapshot = snapshot
-        self._manifest = snapshot.manifest
         self._check_spec = check_spec
         self._resources = resources
 
-        self._job_changes = check_job_changes(request, snapshot.manifest)
+        self._job_changes = check_job_changes(request, draft.manifest)
         self._reads_all_files = request.options.rebuild or self._job_changes.needs_recount
-        self._listing = list_job_files(request, snapshot.manifest)
+        self._listing = list_job_files(request, draft.manifest)
         self.log_files = self._listing.log_files if self._listing else {}
-        self.ledger = read_ledger(snapshot)
+        self.ledger = recover_ledger(draft) if draft.damaged_files else read_ledger(draft.snapshot)
+        self._snapshot = draft.snapshot
+        self._manifest = draft.manifest
+        self._damaged_files = draft.damaged_files
+        self._damaged_periods = set(filter(self._window.includes, find_damaged_periods(draft)))
+        self._stray_periods = draft.stray_periods
         if self._job_changes.store_spec is not None:
             check_spec(self._job_changes.store_spec.spec)
 
@@ -164,16 +174,27 @@ class _StoreUpdate:
 
     def find_due_files(self, records: Mapping[str, FileRecord]) -> NamedFiles:
         """The files that may have rows for this run's periods which the store lacks."""
-        if self._reads_all_files:
+        to_recount = self._find_files_to_recount()
+        if self._reads_all_files or to_recount is None:
             return self.log_files
 
         def is_up_to_date(name: str, file: LogFile) -> bool:
             record = records.get(name)
-            if record is None or record.version != format_version(file):
+            if name in to_recount or record is None or record.version != format_version(file):
                 return False
             return record.window in (None, self._window.name)
 
         return {name: file for name, file in self.log_files.items() if not is_up_to_date(name, file)}
+
+    def _find_files_to_recount(self) -> set[str] | None:
+        """The files that hold the periods of `recount`, or None where the ledger may not know them all."""
+        files: set[str] = set()
+        for periods in self._request.options.recount:
+            stored = list(filter(periods.has_name, self._manifest.periods))
+            if not stored or any(map(periods.has_name, self._manifest.forgotten)):
+                return None
+            files |= {contribution.file for contribution in self.ledger.find_by_period(stored)}
+        return files
 
     # Counting it.
 
@@ -196,7 +217,7 @@ class _StoreUpdate:
             self._request,
             store_spec,
             key_types={} if self._job_changes.needs_recount else self._manifest.key_types,
-            generation=self._manifest.generation + 1,
+            generation=self._manifest.generation,
             first_id=self.ledger.next_id,
             scratch=self._resources.enter_context(ScratchFolder()),
             join_labels=labels.join_to_log if labels else None,
@@ -214,9 +235,14 @@ class _StoreUpdate:
     # Reconciling.
 
     def open_tables(self, new: NewCounts) -> ContributionTables:
-        has_late_labels = bool(self._request.label_paths)
-        are_comparable = not self._job_changes.needs_recount
-        return ContributionTables(self._snapshot, new, are_comparable=are_comparable, ignores_labels=has_late_labels)
+        return ContributionTables(
+            self._snapshot,
+            self.ledger,
+            new,
+            damaged_files=self._damaged_files,
+            are_comparable=not self._job_changes.needs_recount,
+            ignores_labels=bool(self._request.label_paths),
+        )
 
     def reconcile_periods(self, new: NewCounts, tables: ContributionTables) -> Reconciliation:
         """Decide which contributions each period has from now on."""
@@ -224,15 +250,17 @@ class _StoreUpdate:
             FileChanges(new.contributions, counted=new.files, vanished=self._find_vanished_files(new)),
             self.ledger,
             tables,
-            stored_periods=self._manifest.periods,
+            stored_periods={*self._manifest.periods, *self._stray_periods, *self.ledger.replaced["period"]},
             options=self._request.options,
-            generation=self._manifest.generation + 1,
+            generation=self._manifest.generation,
         )
+        if not self._job_changes.needs_recount or not self._manifest.periods:
+            warn_of_duplicate_files(reconciliation, tables, self._manifest.generation)
         if self._job_changes.needs_recount or self._has_new_key_types(new):
             reconciliation = reconciliation.with_unchanged_periods(self._manifest.periods, self.ledger)
-        if self._job_changes.needs_recount:
-            _check_all_recounted(reconciliation, new, self._job_changes)
-        if not self._manifest.generation and not reconciliation.after:
+        elif self._damaged_periods:
+            reconciliation = reconciliation.with_unchanged_periods(self._damaged_periods, self.ledger)
+        if self._manifest.spec is None and not reconciliation.after:
             if self._window.name:
                 raise NoRowsError(f"The log has no rows in {self._window.name}.")
             raise no_rows_error(self._request.settings)
@@ -254,11 +282,45 @@ class _StoreUpdate:
         """Whether a key's type has changed. Every period's files must agree on it, so then all are written again."""
         return build_key_schema(new.key_types) != self._manifest.key_schema
 
-    # Preparing the commit.
+    # Preparing the draft.
+
+    def carry_over_expired(
+        self, store_spec: StoreSpec, reconciliation: Reconciliation, tables: ContributionTables
+    ) -> CarryOver | None:
+        """After a change of the job, have the counts that cannot be counted again converted, or refuse."""
+        if not self._job_changes.needs_recount:
+            return None
+        periods = sorted(period for period, own in reconciliation.after.items() if not all(map(tables.is_new, own)))
+        if not periods:
+            return None
+        try:
+            carry_over = plan_carry_over(self._manifest, store_spec.spec, self._request.settings)
+        except CannotCarryError as error:
+            raise _cannot_carry_error(self._job_changes, periods, error.message) from None
+        tables.carry_over(carry_over)
+        note(f"Carried over the counts of expired files in {describe_periods(periods)}: {carry_over.describe()}.")
+        return carry_over
+
+    def find_changed_replaced(
+        self, reconciliation: Reconciliation, new: NewCounts
+    ) -> dict[str, Sequence[Contribution]]:
+        """The replaced contributions of each period in which their tallies must be written."""
+        stored = group_by_period(self.ledger.list_replaced())
+        if self._job_changes.needs_recount:
+            return dict.fromkeys(stored, ())
+        arrivals = self.ledger.contributions["arrived"].unique().sort(descending=True)
+        oldest = arrivals[_RUNS_TO_KEEP_REPLACED - 1] if len(arrivals) >= _RUNS_TO_KEEP_REPLACED else 0
+        changed: dict[str, Sequence[Contribution]] = {}
+        for period, own in {**stored, **reconciliation.replaced}.items():
+            recent = [contribution for contribution in own if contribution.vanished >= oldest]
+            if recent != stored.get(period) or self._has_new_key_types(new):
+                changed[period] = recent
+        return changed
 
     def build_ledger(
         self,
         reconciliation: Reconciliation,
+        replaced: Mapping[str, Sequence[Contribution]],
         records: Mapping[str, FileRecord],
         new: NewCounts,
         labels: LabelCopies | None,
@@ -270,39 +332,63 @@ class _StoreUpdate:
         for name in new.files:
             window = self._window.name if name in partly_read else None
             log_files[name] = FileRecord(format_version(self.log_files[name]), window)
-        return Ledger(self.ledger.replace_periods(reconciliation.after), log_files, labels.records if labels else {})
+        all_replaced = {**group_by_period(self.ledger.list_replaced()), **replaced}
+        return Ledger(
+            self.ledger.replace_periods(reconciliation.after),
+            log_files,
+            labels.records if labels else {},
+            build_contributions_table(sorted(each for own in all_replaced.values() for each in own)),
+        )
 
     def build_manifest(
-        self, store_spec: StoreSpec, reconciliation: Reconciliation, new: NewCounts, ledger: Ledger
+        self,
+        store_spec: StoreSpec,
+        reconciliation: Reconciliation,
+        new: NewCounts,
+        ledger: Ledger,
+        carry_over: CarryOver | None,
     ) -> Manifest:
-        """The next manifest, but for its generation and the entries of changed periods, which `commit` fills in."""
+        """The next manifest, but for the keys' types, the files and the entries of changed periods."""
         settings = self._request.settings
-        stored_kinds = () if self._job_changes.needs_recount else self._manifest.table_kinds
+        stored_kinds = self._manifest.table_kinds
+        if self._job_changes.needs_recount:
+            stored_kinds = carry_over.table_kinds if carry_over else ()
         provisional_from = choose_provisional_from(self._request, self._manifest)
         dropped = {period for period, contributions in reconciliation.after.items() if not contributions}
-        return Manifest(
-            generation=self._manifest.generation,
+        return replace(
+            self._manifest,
             definition=encode_definition(settings),
             spec=store_spec.spec,
             columns=store_spec.columns,
-            key_types=new.key_types,
             table_kinds=tuple(new.table_kinds or stored_kinds),
             metrics=tuple(metric.name for metric in parse_metrics(settings).metrics),
             metric_bins=settings.bins if settings.bins == KEPT_CALIBRATION_BINS else None,
             provisional_from=provisional_from,
             incomplete=find_incomplete_periods(ledger, self._manifest, provisional_from),
+            forgotten=self._list_forgotten_periods(reconciliation),
             periods={period: entry for period, entry in self._manifest.periods.items() if period not in dropped},
             label_copies=tuple(sorted(record.copy for record in ledger.label_files.values() if record.copy)),
         )
 
-    def find_changed_periods(self, reconciliation: Reconciliation, new: NewCounts) -> dict[str, Sequence[Contribution]]:
+    def _list_forgotten_periods(self, reconciliation: Reconciliation) -> tuple[str, ...]:
+        recount = self._request.options.recount
+        earlier = [period for period in self._manifest.forgotten if not any(each.has_name(period) for each in recount)]
+        if self._reads_all_files:
+            earlier = [period for period in earlier if not self._window.includes(period)]
+        now = [change.period for change in reconciliation.changes if change.action == "forgotten"]
+        return tuple(sorted({*earlier, *now}))
+
+    def find_changed_periods(
+        self, reconciliation: Reconciliation, new: NewCounts, tables: ContributionTables
+    ) -> dict[str, Sequence[Contribution]]:
         """The contributions of each period whose tallies must be written."""
-        rewrites_all = self._has_new_key_types(new)
-        return {
-            period: contributions
-            for period, contributions in reconciliation.after.items()
-            if contributions and (rewrites_all or reconciliation.has_new_sums(period))
-        }
+        periods = {period: contributions for period, contributions in reconciliation.after.items() if contributions}
+        if self._job_changes.needs_recount or self._has_new_key_types(new):
+            return periods
+        changed = [
+            period for period in periods if period in self._damaged_periods or reconciliation.has_new_sums(period)
+        ]
+        return drop_beyond_repair({period: periods[period] for period in changed}, tables)
 
 
 def check_job_changes(request: IngestRequest, manifest: Manifest) -> JobComparison:
@@ -363,21 +449,11 @@ def _find_rotated_files(records: Mapping[str, FileRecord], files: NamedFiles) ->
     return rotated
 
 
-def _check_all_recounted(reconciliation: Reconciliation, new: NewCounts, job: JobComparison) -> None:
-    """Refuse to keep counts from before a change of the job beside counts from after it."""
-    new_ids = {contribution.id for contribution in new.contributions}
-    outdated = sorted(
-        period
-        for period, contributions in reconciliation.after.items()
-        if any(contribution.id not in new_ids for contribution in contributions)
-    )
-    if not outdated:
-        return
-    dated = [period for period in outdated if period != UNDATED] or outdated
-    to_forget = format_period_range(PeriodRange(dated[0], dated[-1]))
-    raise FourfoldError(
-        f"The job has changed ({job.describe_changes()}), and {pluralize(len(outdated), 'period')} cannot be counted "
-        f"again, since files have expired or could not be read: {format_values(outdated, 4)}. Keep this store and name "
-        f"a new one in the job, or give them up with {format_options(rebuild=True, forget=to_forget)}.",
+def _cannot_carry_error(job: JobComparison, periods: Sequence[str], reason: str) -> FourfoldError:
+    to_forget = format_period_range(span_periods(periods))
+    return FourfoldError(
+        f"The job has changed ({job.describe_changes()}), and {pluralize(len(periods), 'period')} cannot be counted "
+        f"again, since files have expired or could not be read: {format_values(periods, 4)}. {reason} Keep this store "
+        f"and name a new one in the job, or give them up with {format_options(rebuild=True, forget=to_forget)}.",
         option="rebuild",
     )

@@ -1,4 +1,4 @@
-"""Reading from a store just the tables, keys, periods and earlier verdicts that a job's gates need."""
+"""Reading from a store just the tables, keys and periods that a job's gates need."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ from fourfold.formulas.metric import MetricSpec
 from fourfold.jobs.job_file import Job
 from fourfold.jobs.job_metrics import list_tables_for_metrics
 from fourfold.options.settings import DEFAULT_SETTINGS
+from fourfold.store.layout import NO_PERIOD_NAME
 from fourfold.store.manifest import Manifest
-from fourfold.store.reader import Snapshot, detect_damage
-from fourfold.store.run_records import NO_PERIOD_NAME, read_verdicts_by_period
+from fourfold.store.reader import Snapshot
 
 
 def open_judge(job: Job, snapshot: Snapshot, periods: Sequence[str]) -> GateJudge:
@@ -53,8 +53,3 @@ def check_gate_values(job: Job, snapshot: Snapshot) -> set[str]:
     if not any(map(names_values, job.gates)):
         return set()
     return warn_of_unmatched_values(snapshot.read_counts(["cells"], _list_gate_keys(job, snapshot)), job.gates)
-
-
-def read_stored_verdicts(snapshot: Snapshot, periods: Sequence[str]) -> pl.DataFrame:
-    with detect_damage(snapshot.storage):
-        return read_verdicts_by_period(snapshot.storage, periods)

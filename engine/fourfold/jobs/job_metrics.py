@@ -18,7 +18,7 @@ from fourfold.jobs.job_file import Job
 from fourfold.notes import note, suppress_messages
 from fourfold.options.keys import KeySpec
 from fourfold.options.settings import DEFAULT_SETTINGS
-from fourfold.store.manifest import DamagedStoreError
+from fourfold.store.damage import DamagedStoreError
 from fourfold.store.reader import Snapshot
 
 # How many periods a run's summary shows: the latest, and beside those the latest that it judged.

@@ -19,14 +19,15 @@ from fourfold.binding.periods import (
 )
 from fourfold.errors import FourfoldError
 from fourfold.ingest.request import PeriodWindow
-from fourfold.jobs.gate_inputs import check_gate_values, list_periods_to_read, open_judge, read_stored_verdicts
+from fourfold.jobs.gate_inputs import check_gate_values, list_periods_to_read, open_judge
 from fourfold.jobs.job_file import Job
 from fourfold.jobs.progress import load_progress, record_schedules, track_labels
 from fourfold.jobs.schedule import Calendar, Schedule, is_look_back, schedule_latest, schedule_run
 from fourfold.notes import warn
+from fourfold.store.layout import NO_PERIOD_NAME
 from fourfold.store.manifest import Manifest
 from fourfold.store.reader import Snapshot
-from fourfold.store.run_records import NO_PERIOD_NAME, VERDICT_TYPES
+from fourfold.store.run_records import VERDICT_TYPES, read_verdicts_by_period
 from fourfold.store.run_state import Progress
 
 
@@ -123,7 +124,7 @@ def _judge_periods(
     periods = list_periods_to_read(job, snapshot.manifest, min(timings))
     failed: Mapping[str, Collection[date]] = {}
     if any(gate.skip_failed for gate in job.gates):
-        failed = find_failed_periods(read_stored_verdicts(snapshot, periods), job.gates)
+        failed = find_failed_periods(read_verdicts_by_period(snapshot, periods), job.gates)
     incomplete = set(map(parse_dated_period, snapshot.manifest.incomplete))
     template = GatePeriod(
         None, job.period_unit, now, labels_arrived=labels_arrived, incomplete=incomplete, failed=failed
@@ -144,7 +145,7 @@ def _merge_with_stored(
         return verdicts.filter(pl.col(PERIOD).is_null())
     tables = [verdicts.filter(pl.col(PERIOD) == parse_dated_period(name))]
     if not {Timing.ROWS, Timing.LABELS} <= set(timings):
-        tables.append(read_stored_verdicts(snapshot, [name]).filter(~has_timing(timings)))
+        tables.append(read_verdicts_by_period(snapshot, [name]).filter(~has_timing(timings)))
     return pl.concat(tables, how="diagonal_relaxed")
 
 
@@ -160,7 +161,7 @@ def _drop_old_news(
         due = list(schedule.due)
         for period in schedule.changed:
             is_own = pl.col(PERIOD).eq_missing(parse_dated_period(period)) & has_timing([timing])
-            earlier = read_stored_verdicts(snapshot, [period]).filter(has_timing([timing]))
+            earlier = read_verdicts_by_period(snapshot, [period]).filter(has_timing([timing]))
             if has_news_on_period(verdicts.filter(is_own), earlier):
                 due.append(period)
             else:

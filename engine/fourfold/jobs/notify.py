@@ -21,9 +21,10 @@ from fourfold.notes import warn
 from fourfold.options.checks import one_of
 from fourfold.phrases import describe_choices
 from fourfold.render.chat import format_error_message, format_run_message, join_messages
-from fourfold.store.manifest import MANIFEST
-from fourfold.store.run_state import Notified, read_notified, write_notified
-from fourfold.store.storage import Storage, open_storage
+from fourfold.store.layout import MARKER
+from fourfold.store.run_state import Notified, read_notified
+from fourfold.store.storage import open_storage
+from fourfold.store.writer import open_writer
 
 NotifyOn: TypeAlias = Literal["change", "failure", "always"]
 
@@ -42,10 +43,9 @@ class Notifier:
     on: NotifyOn
 
     def report_run(
-        self, storage: Storage, verdicts: pl.DataFrame, gate_names: Sequence[str], warnings: Sequence[str]
-    ) -> None:
-        """Post what a run found, if `on` asks for that. Call this with the store's lock."""
-        before = read_notified(storage)
+        self, before: Notified, verdicts: pl.DataFrame, gate_names: Sequence[str], warnings: Sequence[str]
+    ) -> Notified:
+        """Post what a run found, if `on` asks for that. Returns what has been said by then."""
         changes = compare_with_last_run(verdicts, before.failing, gate_names)
         is_due = {
             "change": changes.has_news or before.run_failed,
@@ -53,24 +53,27 @@ class Notifier:
             "always": True,
         }[self.on]
         messages = [format_run_message(self.job_name, verdicts, changes, warnings, before.run_failed)] if is_due else []
-        write_notified(storage, Notified(changes.failing, False, self._deliver(before.unsent, messages)))
+        return Notified(changes.failing, False, self._deliver(before.unsent, messages))
 
     def report_error(self, store: Path | str | None, error: Exception) -> None:
         """Post that the run itself failed. Where the store cannot be had, that is posted with no record kept."""
         if isinstance(error, StoreBusyError) and self.on == "change":
             return  # The run that holds the store will say what has changed.
-        with ExitStack() as lock:
-            storage = None
-            with suppress(FourfoldError, OSError):
-                if store is not None and (opened := open_storage(store)).exists(MANIFEST):
-                    lock.enter_context(opened.lock())
-                    storage = opened
-            before = Notified() if storage is None else read_notified(storage)
+        with ExitStack() as stack:
+            writer = None
+            before = Notified()
+            with suppress(FourfoldError):
+                # Where the store is busy, a commit would make the run that holds it lose too.
+                if store is not None and not isinstance(error, StoreBusyError):
+                    storage = open_storage(store)
+                    if storage.exists(MARKER):
+                        writer = stack.enter_context(open_writer(storage))
+                        before = read_notified(writer.snapshot) or before
             is_known = self.on == "change" and before.run_failed
             unsent = self._deliver(before.unsent, [] if is_known else [format_error_message(self.job_name, error)])
-            if storage is not None:
+            if writer is not None:
                 with suppress(FourfoldError):
-                    write_notified(storage, replace(before, run_failed=True, unsent=unsent))
+                    writer.finish(notified=replace(before, run_failed=True, unsent=unsent))
 
     def _deliver(self, unsent: Sequence[str], messages: Sequence[str]) -> list[str]:
         """Post earlier messages and new ones as one. Returns those that are still to be sent."""

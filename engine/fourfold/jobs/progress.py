@@ -8,18 +8,17 @@ from fourfold.analysis.gates.gate_options import Gate
 from fourfold.analysis.gates.gate_period import Timing
 from fourfold.analysis.gates.guards import MaxLabelAge, has_timing
 from fourfold.analysis.gates.verdicts import list_periods
-from fourfold.jobs.gate_inputs import read_stored_verdicts
 from fourfold.jobs.job_file import Job
 from fourfold.jobs.schedule import Calendar, Schedule
 from fourfold.store.manifest import Manifest
-from fourfold.store.reader import Snapshot, detect_damage
-from fourfold.store.run_records import list_judged_periods
+from fourfold.store.reader import Snapshot
+from fourfold.store.run_records import list_judged_periods, read_verdicts_by_period
 from fourfold.store.run_state import JudgedPeriods, Progress, read_progress
 
 
 def load_progress(job: Job, snapshot: Snapshot, calendar: Calendar) -> Progress:
     """The store's progress. With periods of another length, the job starts as on its first run."""
-    progress = read_progress(snapshot.storage)
+    progress = read_progress(snapshot)
     if progress is None:
         return _infer_progress(job, snapshot, calendar)
     return progress if progress.unit == job.period_unit else Progress(job.period_unit)
@@ -27,11 +26,10 @@ def load_progress(job: Job, snapshot: Snapshot, calendar: Calendar) -> Progress:
 
 def _infer_progress(job: Job, snapshot: Snapshot, calendar: Calendar) -> Progress:
     """For a store with no record of its progress: go on from the last period that has verdicts of each kind."""
-    with detect_damage(snapshot.storage):
-        periods = snapshot.manifest.periods.keys() & set(list_judged_periods(snapshot.storage))
+    periods = snapshot.manifest.periods.keys() & set(list_judged_periods(snapshot))
     if not periods:
         return Progress(job.period_unit)
-    verdicts = read_stored_verdicts(snapshot, sorted(periods))
+    verdicts = read_verdicts_by_period(snapshot, sorted(periods))
     judged = {}
     for timing in (Timing.ROWS, Timing.LABELS):
         last = max(list_periods(verdicts.filter(has_timing([timing]))) or periods)

@@ -16,24 +16,28 @@ from fourfold.analysis.run_outcome import Outcome
 from fourfold.binding.periods import UNDATED
 from fourfold.binding.task import get_average
 from fourfold.counts.spec import CountSpec
-from fourfold.errors import FourfoldError
-from fourfold.front_end import use_job_terms
+from fourfold.errors import FourfoldError, StoreBusyError
+from fourfold.front_end import format_option, use_job_terms
 from fourfold.ingest.request import IngestRequest, UpdateOptions
 from fourfold.ingest.update import UpdateSummary, check_job_changes, list_job_files, update_store
 from fourfold.jobs.backtest import replay_gates
 from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec, check_outputs, note_unused_keys
 from fourfold.jobs.job_file import JOB_KEYS, Job
 from fourfold.jobs.job_metrics import compute_recent_metrics
-from fourfold.jobs.judging import judge_run
+from fourfold.jobs.judging import Judgement, judge_run
 from fourfold.notes import Message, collect_messages, note, suppress_messages, warn
 from fourfold.options.settings import parse_options
 from fourfold.options.table import EvaluateOptions
 from fourfold.phrases import pluralize, summarize_error
-from fourfold.store.reader import READ_ERRORS, Snapshot, read_snapshot
+from fourfold.store.damage import READ_ERRORS
+from fourfold.store.draft import Draft
+from fourfold.store.layout import NO_PERIOD_NAME
+from fourfold.store.manifest import Manifest
+from fourfold.store.reader import Snapshot, read_snapshot
 from fourfold.store.run_records import VERDICT_TYPES, HistoryEntry
-from fourfold.store.run_state import write_progress
-from fourfold.store.storage import open_storage
-from fourfold.store.writer import StoreWriter, lock_store, read_current_snapshot
+from fourfold.store.run_state import Notified, encode_progress, read_notified
+from fourfold.store.storage import Storage, open_storage
+from fourfold.store.writer import StoreWriter, has_store, open_writer
 from fourfold.version import __version__
 
 _CHANGES_SCHEMA = {"period": pl.String, "action": pl.String, "rows_before": pl.Int64, "rows_after": pl.Int64}
@@ -50,6 +54,7 @@ class RunOptions:
     judged_period: str | None = None
     junit: str | os.PathLike[str] | None = None
     dry_run: bool = False
+    require_store: bool = False
 
 
 def run_job(job: Job, options: RunOptions) -> Outcome:
@@ -60,13 +65,24 @@ def run_job(job: Job, options: RunOptions) -> Outcome:
         request = _build_ingest_request(job, options.update)
         storage = open_storage(job.store)
         with _write_errors_as_junit(options.junit):
-            snapshot = read_current_snapshot(storage)
+            is_new = not has_store(storage)
+            if is_new:
+                _check_required_store(storage, Manifest(), options)
+                list_job_files(request, Manifest())  # So that a mistyped log leaves no store behind.
             if options.dry_run:
-                return _dry_run(job, request, options, snapshot)
-            if not snapshot.manifest.generation:
-                list_job_files(request, snapshot.manifest)  # So that a mistyped log leaves no store behind.
-            with lock_store(storage) as writer:
+                return _dry_run(job, request, options, storage, is_new=is_new)
+            with open_writer(storage, is_new=is_new, repairs=options.update.rebuild) as writer:
                 return _run_with_history(job, request, options, writer, _RunLog(messages))
+
+
+def _check_required_store(storage: Storage, manifest: Manifest, options: RunOptions) -> None:
+    if options.require_store and manifest.spec is None:
+        raise FourfoldError(
+            f"There is no store with counts at {storage.location}. Check the job's store, or restore it. To start "
+            f"one afresh, run once without {format_option('require_store', True)}.",
+            option="require_store",
+            file=storage.location,
+        )
 
 
 def backtest_job(job: Job, span: timedelta) -> Outcome:
@@ -118,15 +134,18 @@ class _RunLog:
         return [message for message in self.messages if message.is_warning]
 
 
-def _dry_run(job: Job, request: IngestRequest, options: RunOptions, snapshot: Snapshot) -> Outcome:
-    def try_run(snapshot: Snapshot) -> Outcome:
-        with _explain_system_errors():
-            summary = _update_store(job, request, snapshot, writer=None)
-            judgement = judge_run(job, summary.snapshot, options.judged_period, options.update.window)
-            return _add_recent_metrics(job, summary, _build_outcome(job, summary, judgement.verdicts, dry_run=True))
-
-    # A dry run takes no lock, so like any reader it starts again if a real run commits meanwhile.
-    outcome = read_snapshot(job.store, try_run) if snapshot.manifest.generation else try_run(snapshot)
+def _dry_run(job: Job, request: IngestRequest, options: RunOptions, storage: Storage, *, is_new: bool) -> Outcome:
+    # A dry run takes no lock, so like any reader it starts again if a real run deletes its files meanwhile.
+    while True:
+        with suppress(StoreBusyError), _explain_system_errors():
+            writer = StoreWriter(storage, repairs=options.update.rebuild, is_new_in_dry_run=is_new)
+            with writer.blaming_other_runs():
+                summary = _update_store(job, request, options, writer.start_dry_run())
+                judgement = judge_run(job, summary.snapshot, options.judged_period, options.update.window)
+                outcome = _build_outcome(job, summary, judgement.verdicts, dry_run=True)
+                outcome = _add_recent_metrics(job, summary, outcome)
+            break
+        is_new = False
     _write_junit(options.junit, outcome.gates)
     return outcome
 
@@ -134,43 +153,62 @@ def _dry_run(job: Job, request: IngestRequest, options: RunOptions, snapshot: Sn
 def _run_with_history(
     job: Job, request: IngestRequest, options: RunOptions, writer: StoreWriter, run_log: _RunLog
 ) -> Outcome:
-    """Do the run itself, and add a line to the store's history however it ends."""
+    """Do the run itself, and add a line to the store's history however it ends, unless another run has won."""
     summary = None
     try:
         with _explain_system_errors():
-            summary = _update_store(job, request, writer.snapshot, writer)
-            outcome = _judge_and_write_outputs(job, summary, options, writer, run_log)
+            with writer.drafting() as draft:
+                drafted = _update_store(job, request, options, draft)
+                judgement = _judge_into_draft(job, options, draft)
+            summary = replace(drafted, snapshot=writer.snapshot)
+            if isinstance(judgement, FourfoldError):
+                raise judgement
+            outcome = _write_outputs(job, summary, judgement, options, run_log)
+            notified = _notify(job, summary.snapshot, judgement, run_log)
+    except StoreBusyError:
+        raise
     except Exception as error:
         first_line = str(error).partition("\n")[0][:_LONGEST_ERROR_IN_HISTORY]
         with suppress(FourfoldError):
-            writer.append_history(replace(_build_history_entry(run_log, summary), status="error", error=first_line))
+            writer.finish(replace(_build_history_entry(run_log, summary), status="error", error=first_line))
         raise
-    entry = _build_history_entry(run_log, summary)
     checks_failed = int((outcome.gates["verdict"] == "fail").sum())
-    writer.append_history(replace(entry, status="failed" if outcome.failed else "done", checks_failed=checks_failed))
+    entry = _build_history_entry(run_log, summary)
+    entry = replace(entry, status="failed" if outcome.failed else "done", checks_failed=checks_failed)
+    writer.finish(entry, judgement.progress, notified)
     return outcome
 
 
-def _update_store(job: Job, request: IngestRequest, snapshot: Snapshot, writer: StoreWriter | None) -> UpdateSummary:
+def _update_store(job: Job, request: IngestRequest, options: RunOptions, draft: Draft) -> UpdateSummary:
     def check_spec(spec: CountSpec) -> None:
         check_job_against_spec(job, spec)
         note_unused_keys(job, spec)
 
-    summary = update_store(request, snapshot, check_spec, writer)
+    _check_required_store(draft.base.storage, draft.manifest, options)
+    summary = update_store(request, draft, check_spec)
     undated = sum(change.rows_after - change.rows_before for change in summary.changes if change.period == UNDATED)
     if job.gates and undated > _NEGLIGIBLE_UNDATED_SHARE * summary.rows_read:
         warn(f"No gate can judge the {pluralize(undated, 'new row')} with no date.")
     return summary
 
 
-def _judge_and_write_outputs(
-    job: Job, summary: UpdateSummary, options: RunOptions, writer: StoreWriter, run_log: _RunLog
+def _judge_into_draft(job: Job, options: RunOptions, draft: Draft) -> Judgement | FourfoldError:
+    """Judge the gates and keep their verdicts. An error is returned, since the counts are to be committed even so."""
+    try:
+        judgement = judge_run(job, draft.snapshot, options.judged_period, options.update.window)
+    except FourfoldError as error:
+        return error
+    draft.write_verdicts({NO_PERIOD_NAME: judgement.verdicts.clear(), **judgement.by_period})
+    draft.write_latest_verdicts(judgement.verdicts)
+    # If the run stops before it has told anyone, the next one reports these periods again.
+    draft.update(progress=encode_progress(judgement.progress_if_stopped))
+    return judgement
+
+
+def _write_outputs(
+    job: Job, summary: UpdateSummary, judgement: Judgement, options: RunOptions, run_log: _RunLog
 ) -> Outcome:
     snapshot = summary.snapshot
-    judgement = judge_run(job, snapshot, options.judged_period, options.update.window)
-    # If the run stops before it has told anyone, the next one reports these periods again.
-    write_progress(snapshot.storage, judgement.progress_if_stopped)
-    writer.write_verdicts(judgement.verdicts, judgement.by_period)
     outcome = _add_recent_metrics(job, summary, _build_outcome(job, summary, judgement.verdicts, dry_run=False))
 
     _write_junit(options.junit, outcome.gates)
@@ -183,13 +221,18 @@ def _judge_and_write_outputs(
         outcome = replace(outcome, report=job.report)
     if job.prometheus is not None:
         write_prometheus(job.prometheus, job, outcome, snapshot, judgement.latest, run_log.started, run_log.seconds)
-    if job.notifier is not None and judgement.is_look_back:
-        note("The job's runs have already passed this time, so no message is posted.")
-    elif job.notifier is not None:
-        warnings = [warning.text for warning in run_log.warnings]
-        job.notifier.report_run(snapshot.storage, outcome.gates, [gate.name for gate in job.gates], warnings)
-    write_progress(snapshot.storage, judgement.progress)
     return outcome
+
+
+def _notify(job: Job, snapshot: Snapshot, judgement: Judgement, run_log: _RunLog) -> Notified | None:
+    if job.notifier is None:
+        return None
+    if judgement.is_look_back:
+        note("The job's runs have already passed this time, so no message is posted.")
+        return None
+    before = read_notified(snapshot) or Notified()
+    warnings = [warning.text for warning in run_log.warnings]
+    return job.notifier.report_run(before, judgement.verdicts, [gate.name for gate in job.gates], warnings)
 
 
 def _add_recent_metrics(job: Job, summary: UpdateSummary, outcome: Outcome) -> Outcome:

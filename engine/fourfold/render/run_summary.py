@@ -28,6 +28,7 @@ _SENTENCES_BY_ACTION = {
     "recounted": "Counted {periods} again: {change}.",
     "expired": "Files expired in {periods}. The store keeps their counts.",
     "emptied": "Dropped {periods}: rewritten files no longer hold those {before}.",
+    "restored": "Brought replaced counts back in {periods}: {change}.",
     "forgotten": "Forgot {periods}: {before}.",
 }
 

@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.store.reader import Snapshot, detect_damage
+from fourfold.store.layout import LEDGER_FILES, LEDGER_REPLACED, LEDGER_SHARES
+from fourfold.store.reader import Snapshot
 
 # The column of a tally that holds the id of the contribution that a row belongs to.
 CONTRIBUTION = "ff_share"
+# In place of a file's name and version, where a lost ledger has left only its counts.
+UNKNOWN = "(unknown)"
 
-# The ledger's two tables. Their columns are in the order of the fields of `Contribution` and `FileRecord`.
+# The ledger's tables. Their columns are in the order of the fields of `Contribution` and `FileRecord`.
 _CONTRIBUTIONS_SCHEMA = {
     "period": pl.String,
     "share": pl.Int64,
@@ -68,18 +71,32 @@ class FileRecord(NamedTuple):
     copy: str | None = None
 
 
+def build_contributions_table(contributions: Iterable[Contribution] = ()) -> pl.DataFrame:
+    return pl.DataFrame(list(contributions), _CONTRIBUTIONS_SCHEMA, orient="row")
+
+
 @dataclass(frozen=True)
 class Ledger:
-    """`contributions` stays a table, since it grows with the store's whole history and a run needs few of its rows."""
+    """Contributions stay in tables, since they grow with the store's whole history and a run needs few of them.
 
-    contributions: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_CONTRIBUTIONS_SCHEMA))
+    Attributes:
+        replaced: The contributions that others have replaced with different counts, and that can be brought back.
+            Their `vanished` is the generation that replaced them.
+    """
+
+    contributions: pl.DataFrame = field(default_factory=build_contributions_table)
     log_files: Mapping[str, FileRecord] = field(default_factory=dict)
     label_files: Mapping[str, FileRecord] = field(default_factory=dict)
+    replaced: pl.DataFrame = field(default_factory=build_contributions_table)
 
     @property
     def next_id(self) -> int:
         """The lowest id above that of every contribution."""
-        return int(self.contributions.select(pl.col("share").max().fill_null(0)).item()) + 1
+        ids = pl.concat([self.contributions, self.replaced])
+        return int(ids.select(pl.col("share").max().fill_null(0)).item()) + 1
+
+    def list_replaced(self) -> list[Contribution]:
+        return [Contribution(*row) for row in self.replaced.iter_rows()]
 
     def find_by_period(self, periods: Iterable[str]) -> list[Contribution]:
         return self._find(_is_one_of("period", periods))
@@ -105,11 +122,7 @@ class Ledger:
         """The table of contributions, with those given for some periods in place of their own."""
         others = self.contributions.filter(~_is_one_of("period", periods))
         rows = [contribution for contributions in periods.values() for contribution in contributions]
-        return pl.concat([others, pl.DataFrame(rows, _CONTRIBUTIONS_SCHEMA, orient="row")]).sort("period", "share")
-
-    def equals(self, other: "Ledger") -> bool:
-        has_same_files = self.log_files == other.log_files and self.label_files == other.label_files
-        return has_same_files and self.contributions.equals(other.contributions)
+        return pl.concat([others, build_contributions_table(rows)]).sort("period", "share")
 
 
 def _is_live() -> pl.Expr:
@@ -121,29 +134,27 @@ def _is_one_of(column: str, values: Iterable[str]) -> pl.Expr:
 
 
 def read_ledger(snapshot: Snapshot) -> Ledger:
-    manifest = snapshot.manifest
-    if not manifest.generation:
-        return Ledger()
-    with detect_damage(snapshot.storage):
-        contributions = snapshot.read_table(manifest.name_ledger_file("shares")).select(*_CONTRIBUTIONS_SCHEMA)
-        files = snapshot.read_table(manifest.name_ledger_file("files")).select(*_FILES_SCHEMA)
-    records: dict[str, dict[str, FileRecord]] = {"log": {}, "labels": {}}
-    for role, name, version, window, copy in files.iter_rows():
-        records[role][name] = FileRecord(version, window, copy)
-    return Ledger(contributions, records["log"], records["labels"])
+    """A record that the generation lacks is empty."""
+
+    def read(record: str, schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
+        table = snapshot.read_record(record, lambda content: pl.read_parquet(content).select(*schema))
+        return pl.DataFrame(schema=schema) if table is None else table
+
+    files = read(LEDGER_FILES, _FILES_SCHEMA)
+    log_files, label_files = (
+        {name: FileRecord(*fields) for name, *fields in files.filter(role=role).drop("role").iter_rows()}
+        for role in ("log", "labels")
+    )
+    contributions, replaced = (read(record, _CONTRIBUTIONS_SCHEMA) for record in (LEDGER_SHARES, LEDGER_REPLACED))
+    return Ledger(contributions, log_files, label_files, replaced)
 
 
 def encode_ledger(ledger: Ledger) -> dict[str, pl.DataFrame]:
-    """The ledger's tables, by the names that `Manifest.name_ledger_file` takes."""
+    """The ledger's tables, by their records."""
     files = [("log", name, *record) for name, record in sorted(ledger.log_files.items())]
     files += [("labels", name, *record) for name, record in sorted(ledger.label_files.items())]
-    return {"shares": ledger.contributions, "files": pl.DataFrame(files, _FILES_SCHEMA, orient="row")}
-
-
-def name_label_copy(generation: int, number: int) -> str:
-    """The name, in the folder of tallies, of one of the copies of label files that a generation adds."""
-    return f"labels.{generation}.{number}.parquet"
-
-
-def parse_label_copy_generation(name: str) -> int:
-    return int(name.split(".")[1])
+    return {
+        LEDGER_SHARES: ledger.contributions,
+        LEDGER_FILES: pl.DataFrame(files, _FILES_SCHEMA, orient="row"),
+        LEDGER_REPLACED: ledger.replaced,
+    }

@@ -1,26 +1,20 @@
-"""The manifest: the one file that says which of a store's files are current. Replacing it commits a run."""
+"""The manifest: what one generation of a store holds, and in which files. Creating the next one commits a change."""
 
-import json
+import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from fourfold.binding.periods import UNDATED, parse_period
 from fourfold.counts.spec import CountSpec, TableKind
-from fourfold.errors import FourfoldError
-from fourfold.front_end import format_command
-from fourfold.inputs.files import STORE_MARKER
-from fourfold.phrases import summarize_error
+from fourfold.store.damage import encode_checked_json
 from fourfold.store.definition import decode_spec, encode_spec
-from fourfold.store.storage import Storage
+from fourfold.store.layout import name_shares_table
 
-FORMAT = 1
-
-MANIFEST = STORE_MARKER
-COUNTS_FOLDER = "counts"
-TALLIES_FOLDER = "tallies"
+FORMAT = 2
 
 # The types that a key may have, by their names in the manifest. "null" is a key that has had no value yet.
 KEY_TYPES: Mapping[str, pl.DataType] = {
@@ -34,23 +28,12 @@ KEY_TYPES: Mapping[str, pl.DataType] = {
 }
 
 
-class DamagedStoreError(FourfoldError):
-    """One of a store's files is missing or cannot be read."""
-
-    def __init__(self, storage: Storage, detail: str) -> None:
-        super().__init__(
-            f"The store {storage.location} cannot be read ({detail}). Restore it from a backup, or count the log into "
-            "a new store.",
-            file=storage.location,
-        )
-
-
 @dataclass(frozen=True)
 class PeriodEntry:
     """What the manifest knows of one period.
 
     Attributes:
-        generation: The generation that wrote its tallies.
+        generation: The generation that last changed its tallies.
         rows: How many rows were counted in it.
         contributions: How many contributions of files it is the sum of.
         labels: The distinct labels that it has. A multiclass store lists none.
@@ -68,14 +51,42 @@ class PeriodEntry:
     digest: str | None = None
 
 
+class StoredFile(NamedTuple):
+    """A file in the folder of tallies.
+
+    Attributes:
+        checksum: None in format 1, which has none.
+        rows: For a pack, how many rows it was written with, where that is known.
+        periods: Likewise, how many periods. Later packs may have superseded some of them.
+    """
+
+    checksum: str | None
+    rows: int = 0
+    periods: int = 0
+
+
+class RetiredFile(NamedTuple):
+    """A file that only earlier generations need. `generation` is the first that did without it."""
+
+    checksum: str | None
+    generation: int
+
+
+class PublishedFile(NamedTuple):
+    """A published file as a run last wrote or checked it. The version is the storage's."""
+
+    checksum: str
+    version: str
+
+
 @dataclass(frozen=True)
 class Manifest:
     """One generation of a store. With its defaults, this is a store that no run has committed to.
 
     Attributes:
-        generation: Rises by one with each run that changes anything.
+        generation: The manifest's number.
         definition: The job's keys that bear on the counts, as `encode_definition` writes them.
-        spec: What is counted. Its first key is the period.
+        spec: What is counted, once a run has counted anything. Its first key is the period.
         columns: The log's columns when the store was made, against which the job is read.
         key_types: Each key's type, by its name in `KEY_TYPES`.
         table_kinds: The kinds of table that each period has.
@@ -83,10 +94,21 @@ class Manifest:
         metric_bins: The job's `bins`, where `definition` leaves that out because a store keeps as many by default.
         provisional_from: With `negative_after`, the first period whose unlabelled rows are too young to be negatives.
         incomplete: The periods whose log expired while they were provisional, so that later labels were lost.
+        forgotten: The periods that were dropped by name. Files may still hold rows of them that the ledger lacks.
         periods: The stored periods, by name.
-        label_copies: The copies of label files, by their names in the folder of tallies.
+        packs: For each table and period, the file that has its rows. A pack is a file of one or more periods.
+        records: The files of the ledger, the latest run's verdicts and the history.
+        label_copies: The copies of label files.
+        files: All the files that `packs`, `records` and `label_copies` name.
+        published: The published files, by their names in the store. None marks one yet to be written or deleted.
+        progress: How far the job's gates have come, as JSON.
+        notified: What the job's messages have said, as JSON.
+        previous: The generation before this one.
+        kept: The generations that came just before the last few changes of counts.
+        retired: The files that `previous` and `kept` need besides.
     """
 
+    format: int = FORMAT
     generation: int = 0
     definition: Mapping[str, Any] = field(default_factory=dict)
     spec: CountSpec | None = None
@@ -97,8 +119,18 @@ class Manifest:
     metric_bins: int | None = None
     provisional_from: str | None = None
     incomplete: Sequence[str] = ()
+    forgotten: Sequence[str] = ()
     periods: Mapping[str, PeriodEntry] = field(default_factory=dict)
+    packs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    records: Mapping[str, str] = field(default_factory=dict)
     label_copies: Sequence[str] = ()
+    files: Mapping[str, StoredFile] = field(default_factory=dict)
+    published: Mapping[str, PublishedFile | None] = field(default_factory=dict)
+    progress: Mapping[str, Any] | None = None
+    notified: Mapping[str, Any] | None = None
+    previous: int = 0
+    kept: Sequence[int] = ()
+    retired: Mapping[str, RetiredFile] = field(default_factory=dict)
 
     @property
     def key_schema(self) -> dict[str, pl.DataType]:
@@ -115,98 +147,109 @@ class Manifest:
     def has_final_labels(self, period: str) -> bool:
         return not self.is_provisional(period) and period not in self.incomplete
 
-    def name_tally_file(self, period: str, kind: TableKind) -> str:
-        """The file of a period's sums."""
-        return f"{period}.{self.periods[period].generation}.{kind}.parquet"
+    def name_contributions_table(self, period: str, kind: TableKind) -> str:
+        """The table of a period's sums by contribution. With only one contribution, that is the table of its sums."""
+        return name_shares_table(kind) if self.periods[period].contributions > 1 else kind
 
-    def name_contributions_file(self, period: str, kind: TableKind) -> str:
-        """The file of a period's sums by contribution. With only one contribution, that is its tally file."""
-        entry = self.periods[period]
-        if entry.contributions > 1:
-            return f"{period}.{entry.generation}.{kind}.shares.parquet"
-        return self.name_tally_file(period, kind)
+    def group_by_pack(self, table: str, periods: Sequence[str] | None = None) -> dict[str, list[str]]:
+        """The periods that a table has, or those among some, by the file that has their rows."""
+        files = self.packs.get(table, {})
+        groups = defaultdict(list)
+        for period in sorted(files) if periods is None else periods:
+            if period in files:
+                groups[files[period]].append(period)
+        return dict(groups)
 
-    def name_ledger_file(self, table: str) -> str:
-        return f"ledger.{self.generation}.{table}.parquet"
-
-    def list_current_files(self) -> set[str]:
-        """Everything in the folder of tallies that this generation needs."""
-        names = {self.name_ledger_file("files"), self.name_ledger_file("shares"), *self.label_copies}
-        for period in self.periods:
-            for kind in self.table_kinds:
-                names.add(self.name_tally_file(period, kind))
-                names.add(self.name_contributions_file(period, kind))
-        return names
+    def list_needed_files(self) -> set[str]:
+        packs = {name for files in self.packs.values() for name in files.values()}
+        return {*packs, *self.records.values(), *self.label_copies}
 
 
 def build_key_schema(key_types: Mapping[str, str]) -> dict[str, pl.DataType]:
     return {key: KEY_TYPES[type_name] for key, type_name in key_types.items()}
 
 
-def read_manifest(storage: Storage) -> Manifest:
-    """A store's current manifest. A newer format is refused."""
-    try:
-        content = storage.get(MANIFEST)
-        if content is None:
-            message = f"{storage.location} is no store: it has no {MANIFEST}. {format_command('run')} makes one."
-            raise FourfoldError(message, file=storage.location)
-        fields = json.loads(content)
-        if fields["format"] > FORMAT:
-            raise FourfoldError(
-                f"The store {storage.location} has format {fields['format']}, and this Fourfold reads formats up to "
-                f"{FORMAT}. Upgrade Fourfold. The store was not touched.",
-                file=storage.location,
-                value=fields["format"],
-            )
-        return _decode_manifest(fields)
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise DamagedStoreError(storage, f"{MANIFEST}: {summarize_error(error)}") from error
-
-
 # All that follows is the format. Each JSON field is named in full, so that a rename in the code cannot change it.
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
-    """The manifest's JSON, with a line for each field."""
     fields = {
         "format": FORMAT,
         "generation": manifest.generation,
+        # No two runs write the same bytes, so one that finds its own under the name knows that it has committed.
+        "token": os.urandom(8).hex(),
+        "previous": manifest.previous,
+        "kept": manifest.kept,
         "definition": manifest.definition,
         "recipe": None if manifest.spec is None else encode_spec(manifest.spec),
         "columns": manifest.columns,
         "key_types": manifest.key_types,
         "parts": manifest.table_kinds,
         "metrics": manifest.metrics,
+        "metric_bins": manifest.metric_bins,
         "provisional_from": manifest.provisional_from,
+        "incomplete": manifest.incomplete,
+        "forgotten": manifest.forgotten,
         "periods": {name: _encode_period(entry) for name, entry in sorted(manifest.periods.items())},
+        "tables": {table: manifest.group_by_pack(table) for table in sorted(manifest.packs)},
+        "records": manifest.records,
         "label_copies": manifest.label_copies,
+        "files": {
+            name: {"checksum": file.checksum, "rows": file.rows, "periods": file.periods}
+            for name, file in sorted(manifest.files.items())
+        },
+        "retired": {
+            name: {"checksum": file.checksum, "generation": file.generation}
+            for name, file in sorted(manifest.retired.items())
+        },
+        "published": {
+            name: file and {"checksum": file.checksum, "version": file.version}
+            for name, file in sorted(manifest.published.items())
+        },
+        "progress": manifest.progress,
+        "notified": manifest.notified,
     }
-    if manifest.metric_bins is not None:
-        fields["metric_bins"] = manifest.metric_bins
-    if manifest.incomplete:
-        fields["incomplete"] = manifest.incomplete
-    lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in fields.items())
-    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+    return encode_checked_json(fields)
 
 
-def _decode_manifest(fields: Mapping[str, Any]) -> Manifest:
-    """A missing field is damage, unless it is optional. Unknown fields are ignored: later releases may add some."""
+def decode_manifest(fields: Mapping[str, Any]) -> Manifest:
+    """A missing field is damage. Unknown fields are ignored: later releases may add some."""
+    return Manifest(
+        **decode_shared_fields(fields),
+        forgotten=tuple(fields["forgotten"]),
+        packs={
+            table: {period: name for name, periods in files.items() for period in periods}
+            for table, files in fields["tables"].items()
+        },
+        records=fields["records"],
+        files={name: StoredFile(f["checksum"], f["rows"], f["periods"]) for name, f in fields["files"].items()},
+        published={name: f and PublishedFile(f["checksum"], f["version"]) for name, f in fields["published"].items()},
+        progress=fields["progress"],
+        notified=fields["notified"],
+        previous=fields["previous"],
+        kept=tuple(fields["kept"]),
+        retired={name: RetiredFile(f["checksum"], f["generation"]) for name, f in fields["retired"].items()},
+    )
+
+
+def decode_shared_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes of `Manifest` that formats 1 and 2 write alike."""
     for name in fields["periods"]:
         parse_period(name)  # Names become paths, so they must be nothing but periods.
-    return Manifest(
-        generation=fields["generation"],
-        definition=fields["definition"],
-        spec=None if fields["recipe"] is None else decode_spec(fields["recipe"], fields["definition"]),
-        columns=tuple(fields["columns"]),
-        key_types=fields["key_types"],
-        table_kinds=tuple(fields["parts"]),
-        metrics=tuple(fields["metrics"]),
-        metric_bins=fields.get("metric_bins"),
-        provisional_from=fields["provisional_from"],
-        incomplete=tuple(fields.get("incomplete", ())),
-        periods={name: _decode_period(entry) for name, entry in fields["periods"].items()},
-        label_copies=tuple(fields["label_copies"]),
-    )
+    return {
+        "generation": fields["generation"],
+        "definition": fields["definition"],
+        "spec": None if fields["recipe"] is None else decode_spec(fields["recipe"], fields["definition"]),
+        "columns": tuple(fields["columns"]),
+        "key_types": fields["key_types"],
+        "table_kinds": tuple(fields["parts"]),
+        "metrics": tuple(fields["metrics"]),
+        "metric_bins": fields.get("metric_bins"),
+        "provisional_from": fields["provisional_from"],
+        "incomplete": tuple(fields.get("incomplete", ())),
+        "periods": {name: _decode_period(entry) for name, entry in fields["periods"].items()},
+        "label_copies": tuple(fields["label_copies"]),
+    }
 
 
 def _encode_period(entry: PeriodEntry) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
@@ -28,62 +27,75 @@ from fourfold.counts.tally import SUM_COLUMNS, Counts, check_row_total, sum_dupl
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL, ROWS
 from fourfold.front_end import format_command
+from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.opening import list_log_items
 from fourfold.ir.expressions import Expr
 from fourfold.ir.to_polars import col, cols
 from fourfold.notes import note, warn
 from fourfold.options.settings import Settings
-from fourfold.phrases import summarize_error
-from fourfold.store.manifest import MANIFEST, TALLIES_FOLDER, DamagedStoreError, Manifest, read_manifest
+from fourfold.store.damage import DamagedStoreError, detect_damage
+from fourfold.store.encoding import scan_tally
+from fourfold.store.files import FileReader
+from fourfold.store.generations import has_newer_generation, read_manifest
+from fourfold.store.layout import MARKER, TALLIES_FOLDER
+from fourfold.store.manifest import Manifest
+from fourfold.store.packs import MAX_PACK_ROWS, is_in_periods, split_by_size
 from fourfold.store.storage import Storage, open_storage
 
 Result = TypeVar("Result")
 
-READ_ERRORS = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+# Packs are fetched, checked and summed about so many rows at a time, so that a store need not fit in memory.
+_BATCH_ROWS = 8 * MAX_PACK_ROWS
+# Format 1 does not say how many rows a file has.
+_ASSUMED_ROWS = 20_000
 
 
-def find_store(log: object) -> Path | None:
-    """The path of the store that was given in place of a log, if one was."""
+def find_stores(log: object) -> list[str]:
+    """The paths or URLs of the stores that were given in place of a log, if any were."""
     items = list_log_items(log)
-    paths = [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]
-    stores = [path for path in paths if open_storage(path).exists(MANIFEST)]
-    if not stores:
-        return None
-    if len(items) > 1:
+    locations = (_find_store_at(item) for item in items if isinstance(item, str | os.PathLike))
+    stores = [location for location in locations if location is not None]
+    if stores and len(stores) < len(items):
         raise FourfoldError(
-            f"{stores[0]} is a store, which cannot be read together with other logs or stores. Give it alone; in "
-            "Python, ff.tally(store) adds to other tallies.",
-            file=str(stores[0]),
+            f"{stores[0]} is a store, which cannot be read together with a log. Give it alone; in Python, "
+            "ff.tally(store) adds to other tallies.",
+            file=stores[0],
         )
-    return stores[0]
+    return stores
+
+
+def _find_store_at(path: str | os.PathLike[str]) -> str | None:
+    if isinstance(path, str) and is_url(path) and "*" in path:
+        return None
+    try:
+        storage = open_storage(path)
+        return storage.location if storage.exists(MARKER) else None
+    except FourfoldError:  # It may still be a log, and reading it as one will say what is wrong.
+        return None
+
+
+def find_store(log: object) -> str | None:
+    """The path or URL of the one store that was given in place of a log, if one was."""
+    stores = find_stores(log)
+    if len(stores) > 1:
+        raise FourfoldError(f"{stores[0]} is a store, which cannot be read together with others.", file=stores[0])
+    return stores[0] if stores else None
 
 
 def is_store(log: object) -> bool:
-    return find_store(log) is not None
-
-
-@contextmanager
-def detect_damage(storage: Storage) -> Iterator[None]:
-    """Raise `DamagedStoreError` if a read in the block fails."""
-    try:
-        yield
-    except READ_ERRORS as error:
-        raise DamagedStoreError(storage, summarize_error(error)) from error
+    return bool(find_stores(log))
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """One generation of a store.
+    """One generation of a store. Later runs delete files that it needs, so use one through `read_snapshot`."""
 
-    A run deletes the files that it supersedes, so without the store's lock, use a snapshot through `read_snapshot`.
-
-    Attributes:
-        unwritten: After a dry run, the Parquet of the tallies that it would have written, by their names.
-    """
-
-    storage: Storage
     manifest: Manifest
-    unwritten: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    reader: FileReader = field(repr=False)
+
+    @property
+    def storage(self) -> Storage:
+        return self.reader.storage
 
     @property
     def spec(self) -> CountSpec:
@@ -91,15 +103,38 @@ class Snapshot:
             raise self._empty_store_error("nothing yet")
         return self.manifest.spec
 
-    def read_table(self, name: str) -> pl.DataFrame:
-        """One file of the folder of tallies."""
-        with detect_damage(self.storage):
-            return self.storage.scan_parquet([f"{TALLIES_FOLDER}/{name}"]).collect()
+    def read_record(self, record: str, decode: Callable[[bytes], Result]) -> Result | None:
+        """One of the generation's records, if it has that."""
+        name = self.manifest.records.get(record)
+        if name is None:
+            return None
+        (content,) = self.reader.read([name], self.manifest.files)
+        with detect_damage(self.storage.location, f"{TALLIES_FOLDER}/{name}"):
+            return decode(content)
 
-    def fetch_file(self, name: str) -> Path:
-        """A local path for one file of the folder of tallies."""
-        with detect_damage(self.storage):
-            return self.storage.fetch(f"{TALLIES_FOLDER}/{name}")
+    def download_files(self, paths: Mapping[str, Path]) -> None:
+        """Give files of the folder of tallies these local paths."""
+        self.reader.download(paths, self.manifest.files)
+
+    def read_periods(self, table: str, periods: Sequence[str] | None = None) -> list[pl.DataFrame]:
+        """The rows that a table has of some periods, or of all, as they are stored. Each pack gives one frame."""
+        frames = []
+        for scans in self._scan_packs(table, periods):
+            for name, rows in scans.items():
+                with detect_damage(self.storage.location, f"{TALLIES_FOLDER}/{name}"):
+                    frames.append(rows.collect())
+        return frames
+
+    def _scan_packs(self, table: str, periods: Sequence[str] | None) -> Iterator[dict[str, pl.LazyFrame]]:
+        """The wanted rows of each pack, in batches."""
+        files = self.manifest.files
+        wanted = self.manifest.group_by_pack(table, periods)
+        for names in split_by_size({name: files[name].rows or _ASSUMED_ROWS for name in wanted}, _BATCH_ROWS):
+            scans = dict(zip(names, map(scan_tally, self.reader.read(names, files)), strict=True))
+            for name in names:
+                if len(wanted[name]) < files[name].periods:
+                    scans[name] = scans[name].filter(is_in_periods(wanted[name]))
+            yield scans
 
     def read_counts(
         self,
@@ -116,11 +151,9 @@ class Snapshot:
         if periods is None:
             periods = sorted(self.manifest.periods)
         stored_kinds = [kind for kind in self.manifest.table_kinds if kinds is None or kind in kinds]
-        with detect_damage(self.storage):
-            queries = [self._scan_sums(kind, spec.key_names, periods) for kind in stored_kinds]
-            frames = pl.collect_all(queries, engine="streaming")
-            if spec.count and periods:
-                check_row_total(self._scan_periods("cells", periods).select(ROWS).collect())
+        frames = [self._sum_periods(kind, spec.key_names, periods) for kind in stored_kinds]
+        if spec.count and periods:
+            check_row_total(pl.DataFrame({ROWS: [float(self.manifest.periods[period].rows) for period in periods]}))
         text_keys = [key for key in spec.key_names if self.manifest.key_types[key] == "text"]
         frames = [_merge_zero_fractions(frame, text_keys) for frame in frames]
         tables = {(kind, spec.key_names): frame for kind, frame in zip(stored_kinds, frames, strict=True)}
@@ -157,12 +190,20 @@ class Snapshot:
         starts = pl.Series([parse_period(name) for name in names], dtype=self.manifest.key_schema.get(PERIOD))
         return list(compress(names, passes_period_filter(where, starts)))
 
-    def _scan_sums(self, kind: TableKind, keys: Sequence[str], periods: Sequence[str]) -> pl.LazyFrame:
+    def _sum_periods(self, kind: TableKind, keys: Sequence[str], periods: Sequence[str]) -> pl.DataFrame:
+        frames = []
+        # With no periods, any period's file gives the schema.
+        for scans in self._scan_packs(kind, periods or list(self.manifest.periods)[:1]):
+            # Only format 1, which has no checksums, can fail here.
+            name = next(iter(scans)) if len(scans) == 1 else f"*.{kind}.parquet"
+            with detect_damage(self.storage.location, f"{TALLIES_FOLDER}/{name}"):
+                frames.append(self._sum_by_keys(pl.concat(scans.values()), keys).collect(engine="streaming"))
+        if len(frames) > 1:
+            return pl.concat(frames) if PERIOD in keys else sum_duplicate_rows(pl.concat(frames))
+        return frames[0] if periods else frames[0].clear()
+
+    def _sum_by_keys(self, rows: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
         manifest = self.manifest
-        if periods:
-            rows = self._scan_periods(kind, periods)
-        else:  # Any period's file gives the schema.
-            rows = self._scan_periods(kind, list(manifest.periods)[:1]).head(0)
         rows = fill_assumed_negatives(rows, manifest)
         dropped_keys = [key for key in manifest.key_types if key not in keys]
         if not dropped_keys and manifest.provisional_from is None:
@@ -170,13 +211,6 @@ class Snapshot:
         names = [name for name in rows.collect_schema() if name not in dropped_keys]
         group_columns = cols(name for name in names if name not in SUM_COLUMNS)
         return rows.group_by(group_columns).agg(pl.col(name).sum() for name in names if name in SUM_COLUMNS)
-
-    def _scan_periods(self, kind: TableKind, periods: Sequence[str]) -> pl.LazyFrame:
-        names = [self.manifest.name_tally_file(period, kind) for period in periods]
-        scans = [pl.scan_parquet(self.unwritten[name]) for name in names if name in self.unwritten]
-        if stored := [f"{TALLIES_FOLDER}/{name}" for name in names if name not in self.unwritten]:
-            scans.append(self.storage.scan_parquet(stored))
-        return pl.concat(scans)
 
     def _find_provisional(self, keys: Sequence[str], periods: Sequence[str]) -> Provisional | None:
         manifest = self.manifest
@@ -216,15 +250,12 @@ def fill_assumed_negatives(rows: pl.LazyFrame, manifest: Manifest) -> pl.LazyFra
 
 
 def read_snapshot(store: str | os.PathLike[str], read: Callable[[Snapshot], Result]) -> Result:
-    """Call `read` on a store's current generation, and again on the next if a run deletes its files meanwhile."""
-    storage = open_storage(store)
-    manifest = read_manifest(storage)
+    """Call `read` on a store's current generation, and again on a later one if runs delete its files meanwhile."""
+    reader = FileReader(open_storage(store))
     while True:
+        manifest = read_manifest(reader.storage)
         try:
-            with detect_damage(storage):
-                return read(Snapshot(storage, manifest))
+            return read(Snapshot(manifest, reader))
         except DamagedStoreError:
-            latest = read_manifest(storage)
-            if latest.generation == manifest.generation:
+            if not has_newer_generation(reader.storage, manifest.generation):
                 raise
-            manifest = latest

@@ -2,23 +2,28 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
-from fourfold.phrases import summarize_error
-from fourfold.store.manifest import DamagedStoreError
-from fourfold.store.reader import READ_ERRORS
-from fourfold.store.storage import Storage, open_storage
+from fourfold.store.damage import DECODE_ERRORS, READ_ERRORS, DamagedStoreError, detect_damage
+from fourfold.store.layout import (
+    GATES_FOLDER,
+    GATES_TABLE,
+    HISTORY,
+    HISTORY_FILE,
+    VERDICTS,
+    VERDICTS_FILE,
+    name_period_file,
+    parse_period_file,
+)
+from fourfold.store.reader import Snapshot, read_snapshot
 
-GATES_FOLDER = "gates"
-VERDICTS_FILE = "verdicts.parquet"
-HISTORY_FILE = "history.jsonl"
-# In place of a period's name, for the verdicts of checks that had no period to judge.
-NO_PERIOD_NAME = "none"
+NOT_THE_HISTORY = "it differs from the history that the runs recorded"
 
 # `rows` is the slice's size, and `possible_drop` the largest worsening that its interval does not rule out.
 # `period_sd` is how much the true metric wanders between the baseline's periods.
@@ -57,29 +62,45 @@ _HISTORY_TYPES: dict[str, pl.DataType] = {
 
 def read_verdicts(store: str | os.PathLike[str]) -> pl.DataFrame:
     """The verdicts of a store's latest run, with no rows if it had no gates."""
-    storage = open_storage(store)
-    try:
-        content = storage.get(VERDICTS_FILE)
-        return _stack_verdicts([] if content is None else [pl.read_parquet(content)])
-    except READ_ERRORS as error:
-        raise DamagedStoreError(storage, f"{VERDICTS_FILE}: {summarize_error(error)}") from error
+
+    def read(snapshot: Snapshot) -> pl.DataFrame:
+        if snapshot.manifest.format == 1:
+            return stack_verdicts(_read_published(snapshot, [VERDICTS_FILE]))
+        verdicts = snapshot.read_record(VERDICTS, pl.read_parquet)
+        return stack_verdicts([] if verdicts is None else [verdicts])
+
+    return read_snapshot(store, read)
 
 
-def list_judged_periods(storage: Storage) -> list[str]:
+def list_judged_periods(snapshot: Snapshot) -> list[str]:
     """The periods that have stored verdicts, in order. NO_PERIOD_NAME may be among them."""
-    names = storage.list_names(GATES_FOLDER)
-    return sorted(name.removesuffix(".parquet") for name in names if name.endswith(".parquet"))
+    if snapshot.manifest.format == 1:
+        return sorted(filter(None, map(parse_period_file, snapshot.storage.list_files(GATES_FOLDER))))
+    return sorted(snapshot.manifest.packs.get(GATES_TABLE, ()))
 
 
-def read_verdicts_by_period(storage: Storage, periods: Iterable[str] | None = None) -> pl.DataFrame:
+def read_verdicts_by_period(snapshot: Snapshot, periods: Sequence[str] | None = None) -> pl.DataFrame:
     """The latest verdicts on each period that has been judged, or on some of them."""
-    names = list_judged_periods(storage) if periods is None else periods
-    contents = (storage.get(f"{GATES_FOLDER}/{period}.parquet") for period in names)
-    # A run may have dropped a period since it was listed.
-    return _stack_verdicts([pl.read_parquet(content) for content in contents if content is not None])
+    if periods is None:
+        periods = list_judged_periods(snapshot)
+    if snapshot.manifest.format == 1:
+        tables = _read_published(snapshot, [name_period_file(GATES_FOLDER, period) for period in periods])
+    else:
+        tables = snapshot.read_periods(GATES_TABLE, periods)
+    return stack_verdicts(tables).sort("period", nulls_last=True, maintain_order=True)
 
 
-def _stack_verdicts(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+def _read_published(snapshot: Snapshot, names: Sequence[str]) -> list[pl.DataFrame]:
+    """Format 1 has its verdicts only in the published files."""
+    tables = []
+    for name, content in zip(names, snapshot.storage.get_many(names), strict=True):
+        if content is not None:
+            with detect_damage(snapshot.storage.location, name):
+                tables.append(pl.read_parquet(content))
+    return tables
+
+
+def stack_verdicts(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Stack stored verdicts. A column that they lack is null, but every gate's severity was once "fail"."""
     verdicts = pl.concat([pl.DataFrame(schema=VERDICT_TYPES), *tables], how="diagonal_relaxed")
     return verdicts.with_columns(pl.col("severity").fill_null("fail"))
@@ -127,9 +148,42 @@ def _escape_surrogates(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def read_history(storage: Storage) -> pl.DataFrame:
+def read_history(snapshot: Snapshot) -> pl.DataFrame:
     """A row for each run, with `started` in UTC. A field that a line lacks is null."""
-    content = storage.get(HISTORY_FILE)
-    runs = pl.DataFrame(schema=_HISTORY_TYPES) if content is None else pl.read_ndjson(content, schema=_HISTORY_TYPES)
+    published = snapshot.storage.get(HISTORY_FILE) or b""
+    lines = published if snapshot.manifest.format == 1 else read_history_lines(snapshot)
+    if not is_copy_of_history(published, lines):
+        raise DamagedStoreError(snapshot.storage.location, HISTORY_FILE, NOT_THE_HISTORY)
+    with detect_damage(snapshot.storage.location, HISTORY_FILE):
+        return decode_history(lines)
+
+
+def read_history_lines(snapshot: Snapshot) -> bytes:
+    return snapshot.read_record(HISTORY, bytes) or b""
+
+
+def is_copy_of_history(published: bytes, lines: bytes) -> bool:
+    """The published history is written after the commit, so it may lack the last lines, or have a later run's."""
+    return published.startswith(lines) or (lines.startswith(published) and published[-1:] in (b"", b"\n"))
+
+
+def decode_history(lines: bytes) -> pl.DataFrame:
+    runs = pl.DataFrame([_decode_line(line) for line in lines.splitlines() if line.strip()], _HISTORY_TYPES)
     started = pl.col("started").str.to_datetime("%Y-%m-%dT%H:%M:%S%:z", time_unit="us")
     return runs.with_columns(started.dt.replace_time_zone(None))
+
+
+def _decode_line(line: bytes) -> dict[str, Any]:
+    fields = json.loads(line)
+    datetime.fromisoformat(fields["started"])
+    return {name: fields.get(name) for name in _HISTORY_TYPES}
+
+
+def keep_readable_lines(history: bytes) -> bytes:
+    """What can be saved of a damaged history."""
+    readable = []
+    for line in history.splitlines():
+        with suppress(*READ_ERRORS, *DECODE_ERRORS):
+            if decode_history(line).height:
+                readable.append(line + b"\n")
+    return b"".join(readable)

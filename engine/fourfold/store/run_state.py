@@ -1,6 +1,6 @@
 """What one run leaves for the next: which periods have been judged, and what people have been told.
 
-Neither file holds any counts. One that is damaged gets a warning, and the run starts afresh without it.
+Both are in the manifest. Format 1 has a file for each; if one is damaged, the run warns and goes on without it.
 """
 
 import json
@@ -12,10 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 from fourfold.binding.periods import parse_dated_period
 from fourfold.notes import warn
 from fourfold.phrases import summarize_error
-from fourfold.store.storage import Storage
-
-PROGRESS_FILE = "progress.json"
-NOTIFIED_FILE = "notified.json"
+from fourfold.store.damage import DECODE_ERRORS
+from fourfold.store.format_1 import NOTIFIED_FILE, PROGRESS_FILE
+from fourfold.store.reader import Snapshot
 
 _State = TypeVar("_State")
 
@@ -71,19 +70,18 @@ class Notified:
     unsent: Sequence[str] = ()
 
 
-def read_progress(storage: Storage) -> Progress | None:
-    return _read(storage, PROGRESS_FILE, _decode_progress)
+def read_progress(snapshot: Snapshot) -> Progress | None:
+    return _read(snapshot, snapshot.manifest.progress, PROGRESS_FILE, _decode_progress)
 
 
-def write_progress(storage: Storage, progress: Progress) -> None:
+def encode_progress(progress: Progress) -> dict[str, Any]:
     arrived = progress.labels_arrived
-    fields = {
+    return {
         "unit": progress.unit,
         "judged": {kind: _encode_judged(judged) for kind, judged in progress.judged.items()},
         "labels_arrived": None if arrived is None else arrived.isoformat(timespec="seconds"),
         "labelled": progress.labelled_rows,
     }
-    _write(storage, PROGRESS_FILE, fields)
 
 
 def _encode_judged(judged: JudgedPeriods) -> dict[str, Any]:
@@ -111,13 +109,12 @@ def _decode_judged(fields: Mapping[str, Any]) -> JudgedPeriods:
     return JudgedPeriods(str(fields["first"]), dict(fields["digests"]), tuple(fields["latest"]), fields["unreported"])
 
 
-def read_notified(storage: Storage) -> Notified:
-    return _read(storage, NOTIFIED_FILE, _decode_notified) or Notified()
+def read_notified(snapshot: Snapshot) -> Notified | None:
+    return _read(snapshot, snapshot.manifest.notified, NOTIFIED_FILE, _decode_notified)
 
 
-def write_notified(storage: Storage, notified: Notified) -> None:
-    fields = {"failing": notified.failing, "run_failed": notified.run_failed, "unsent": notified.unsent}
-    _write(storage, NOTIFIED_FILE, fields)
+def encode_notified(notified: Notified) -> dict[str, Any]:
+    return {"failing": notified.failing, "run_failed": notified.run_failed, "unsent": notified.unsent}
 
 
 def _decode_notified(fields: Mapping[str, Any]) -> Notified:
@@ -125,14 +122,13 @@ def _decode_notified(fields: Mapping[str, Any]) -> Notified:
     return Notified(failing, bool(fields["run_failed"]), [str(text) for text in fields["unsent"]])
 
 
-def _read(storage: Storage, name: str, decode: Callable[[Any], _State]) -> _State | None:
+def _read(snapshot: Snapshot, fields: Any, file_in_format_1: str, decode: Callable[[Any], _State]) -> _State | None:
+    if snapshot.manifest.format > 1:
+        return None if fields is None else decode(fields)
+    content = snapshot.storage.get(file_in_format_1)
     try:
-        content = storage.get(name)
         return None if content is None else decode(json.loads(content))
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        warn(f"The store's {name} cannot be read ({summarize_error(error)}), so this run starts afresh without it.")
+    except DECODE_ERRORS as error:
+        problem = summarize_error(error)
+        warn(f"The store's {file_in_format_1} cannot be read ({problem}), so this run starts afresh without it.")
         return None
-
-
-def _write(storage: Storage, name: str, fields: Mapping[str, Any]) -> None:
-    storage.put(name, json.dumps(fields, sort_keys=True).encode() + b"\n")

@@ -22,7 +22,7 @@ def _read_files_view(snapshot: Snapshot) -> pl.DataFrame:
 
 VIEWS: Mapping[str, Callable[[Snapshot], pl.DataFrame]] = {
     "counts": _read_counts_view,
-    "gates": lambda snapshot: read_verdicts_by_period(snapshot.storage),
-    "history": lambda snapshot: read_history(snapshot.storage),
+    "gates": read_verdicts_by_period,
+    "history": read_history,
     "files": _read_files_view,
 }

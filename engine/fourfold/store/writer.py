@@ -1,153 +1,245 @@
-"""Changing a store so that a crash at any moment leaves it whole.
+"""Changing a store, in a folder or a bucket, so that a crash or a second run at any moment leaves it whole.
 
-A run writes files under names that no manifest uses, and then replaces the manifest, which commits it. What follows
-needs no disk space, and the next run can finish it: move the periods' counts into place, and delete what is superseded.
+A run writes its files under names of its own, and then creates the manifest with the next number, unless that exists.
+This is the commit: of two runs, one wins, and the other has changed nothing. A second commit ends the run, and records
+its history and the published files. Only then is anything deleted.
 """
 
-import posixpath
-import re
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from typing import Any
 
-import polars as pl
-
-from fourfold.atomic import is_temporary_file
 from fourfold.errors import FourfoldError, StoreBusyError
+from fourfold.notes import warn
 from fourfold.phrases import format_values
-from fourfold.store.encoding import encode_parquet
-from fourfold.store.manifest import COUNTS_FOLDER, MANIFEST, TALLIES_FOLDER, Manifest, encode_manifest, read_manifest
-from fourfold.store.reader import Snapshot, detect_damage
-from fourfold.store.run_records import (
-    GATES_FOLDER,
-    HISTORY_FILE,
-    NO_PERIOD_NAME,
-    VERDICTS_FILE,
-    HistoryEntry,
-    encode_history_entry,
+from fourfold.store.damage import DamagedStoreError, encode_checked_json
+from fourfold.store.draft import Draft
+from fourfold.store.files import FileReader
+from fourfold.store.format_1 import NOTIFIED_FILE
+from fourfold.store.generations import (
+    NoStoreError,
+    encode_marker,
+    has_newer_generation,
+    list_generations,
+    read_manifest,
+    read_marker,
 )
+from fourfold.store.inspection import find_later_files, list_store
+from fourfold.store.layout import HISTORY, HISTORY_FILE, MANIFESTS_FOLDER, MARKER, TALLIES_FOLDER, name_manifest
+from fourfold.store.manifest import FORMAT, Manifest, PublishedFile, encode_manifest
+from fourfold.store.preparation import check_adds_up, find_sound_manifest, prepare_draft
+from fourfold.store.publishing import publish
+from fourfold.store.reader import Snapshot
+from fourfold.store.retention import has_other_counts, list_garbage, retire_files
+from fourfold.store.run_records import HistoryEntry, encode_history_entry, read_history_lines
+from fourfold.store.run_state import Notified, Progress, encode_notified, encode_progress
 from fourfold.store.storage import Storage
 
-_PERIOD = r"(?P<period>\d{4}-\d\d-\d\d(?:T\d\d)?|undated)"
-_COUNTS_DRAFT = re.compile(rf"{_PERIOD}\.(?P<generation>\d+)\.counts\.draft")
-_COUNTS_FILE = re.compile(rf"{_PERIOD}\.parquet")
 
-
-def read_current_snapshot(storage: Storage) -> Snapshot:
-    """The store as it is, or an empty one where there is none yet. A folder of other things is refused."""
-    if not storage.exists(MANIFEST):
-        with detect_damage(storage):
-            names = [name for name in storage.list_names("") if not name.startswith(".") and name != "lost+found"]
-        if not names:
-            return Snapshot(storage, Manifest())
-        if not storage.exists(MANIFEST):  # Another run may have made the store since the first look.
+def has_store(storage: Storage) -> bool:
+    """Whether there is a store, even a damaged one. A newer format, or a folder of other things, is refused."""
+    try:
+        read_marker(storage)
+    except DamagedStoreError:
+        pass
+    except NoStoreError:
+        names = sorted(storage.list_files("").keys() - {"lost+found", MANIFESTS_FOLDER})
+        names = [name for name in names if not name.startswith(".")]
+        if names and MARKER not in names:  # Another run may have made the store since the first look.
             raise FourfoldError(
-                f"{storage.location} is no store: it holds {format_values(names, 3)} but no {MANIFEST}. Name a new or "
+                f"{storage.location} is no store: it holds {format_values(names, 3)} but no {MARKER}. Name a new or "
                 "empty folder as the job's store.",
                 option="store",
                 file=storage.location,
-            )
-    return Snapshot(storage, read_manifest(storage))
+            ) from None
+        return bool(names)
+    return True
 
 
 @contextmanager
-def lock_store(storage: Storage) -> Iterator["StoreWriter"]:
-    """Take a store for writing: make it if need be, and recover from any run that was killed."""
-    read_current_snapshot(storage)  # A newer format is refused before the lock's file is made.
-    with storage.lock():
-        writer = StoreWriter(read_current_snapshot(storage))
-        if not storage.exists(MANIFEST):
-            storage.put(MANIFEST, encode_manifest(Manifest()))
-        writer.recover()
-        try:
-            yield writer
-        except BaseException:
-            with suppress(FourfoldError):  # This gives a full disk its space back.
-                StoreWriter(read_current_snapshot(storage)).recover()
-            raise
+def open_writer(storage: Storage, *, is_new: bool = False, repairs: bool = False) -> Iterator["StoreWriter"]:
+    """Take a store for one run. `is_new` is the opposite of what `has_store` said."""
+    with storage.begin_writing():
+        if is_new:
+            storage.put_if_absent(MARKER, encode_marker(0))
+        yield StoreWriter(storage, repairs=repairs)
 
 
 class StoreWriter:
-    """Writes a store's next generation. Get one from `lock_store`. `snapshot` is the latest that was committed."""
+    """One run's changes to a store: `drafting`, and then `finish`, even if that has failed.
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self._storage = snapshot.storage
+    A store that does not add up is refused, unless `repairs` is set. A dry run makes a writer without `open_writer`,
+    and calls only `start_dry_run`.
 
-    def stage(self, name: str, content: pl.DataFrame | Path) -> None:
-        """Write a file of the next generation into the folder of tallies. Nothing reads it until `commit`."""
-        encoded = content if isinstance(content, Path) else encode_parquet(content)
-        if not self._storage.put_if_absent(f"{TALLIES_FOLDER}/{name}", encoded):
-            # `recover` has deleted every file of this generation, so the lock has not kept another run out.
-            location = self._storage.location
-            message = f"Another run is writing to the store {location}. Try again when it has finished."
-            raise StoreBusyError(message, file=location)
+    Attributes:
+        snapshot: The latest generation that this run knows of.
+    """
 
-    def stage_counts(self, period: str, counts: pl.DataFrame) -> None:
-        """Write a draft of a period's file in `counts`, which `commit` moves into place."""
-        self.stage(f"{period}.{self.snapshot.manifest.generation + 1}.counts.draft", counts)
+    def __init__(self, storage: Storage, *, repairs: bool = False, is_new_in_dry_run: bool = False) -> None:
+        self._storage = storage
+        self._repairs = repairs
+        # Until a rebuild has committed, such a store is not written to at all.
+        self._is_in_doubt = False
+        self.snapshot = Snapshot(Manifest() if is_new_in_dry_run else self._read_manifest(), FileReader(storage))
+        self._listing = list_store(storage)
+        self._next_generation = self.snapshot.manifest.generation + 1
+        self._generations: list[int] = []
+        self._published: dict[str, PublishedFile | None] = {}
+        self._released: set[str] = set()
+        if repairs:
+            self._skip_lost_generations()
+        else:
+            with self.blaming_other_runs():
+                check_adds_up(self.snapshot, self._listing)
 
-    def list_published_periods(self) -> set[str]:
-        """The periods that have their file in `counts`."""
-        matches = map(_COUNTS_FILE.fullmatch, self._list_names(COUNTS_FOLDER))
-        return {match["period"] for match in matches if match}
+    def _read_manifest(self) -> Manifest:
+        try:
+            return read_manifest(self._storage)
+        except DamagedStoreError as error:
+            if not self._repairs:
+                raise
+            self._is_in_doubt = True
+            return find_sound_manifest(self._storage, error)
 
-    def commit(self, manifest: Manifest) -> None:
-        """Make the staged files current."""
-        self._storage.sync(TALLIES_FOLDER)
-        self._storage.put(MANIFEST, encode_manifest(manifest))
-        self._storage.sync("")
-        self.snapshot = Snapshot(self._storage, manifest)
-        self.recover()
+    def _skip_lost_generations(self) -> None:
+        """A rebuild's number is above all that were used, so that the files of those generations stay apart."""
+        manifest = self.snapshot.manifest
+        if find_later_files(manifest, self._listing):
+            if not self._is_in_doubt and has_newer_generation(self._storage, manifest.generation):
+                raise self._busy_error()
+            self._is_in_doubt = True
+            warn(
+                "The store has files from later runs than its manifest. What those runs counted is counted again as "
+                "far as the log still holds it."
+            )
+        if self._is_in_doubt:
+            used = [manifest.generation, self._listing.latest_generation, *list_generations(self._storage)]
+            with suppress(DamagedStoreError):
+                used.append(read_marker(self._storage)["generation"])
+            self._next_generation = max(used) + 1
 
-    def recover(self) -> None:
-        """Bring the files into line with the manifest: finish the last commit, and clear away any that failed."""
-        self._storage.create_folder(COUNTS_FOLDER)
-        self._storage.create_folder(TALLIES_FOLDER)
-        # This comes first, so that rows which moved to another period are never in both.
-        self._delete_dropped_periods()
-        unused = sorted(set(self._list_names(TALLIES_FOLDER)) - self.snapshot.manifest.list_current_files())
-        self._publish_drafts(unused)
-        for name in unused:
-            if name.endswith((".parquet", ".draft")):
-                self._storage.delete(f"{TALLIES_FOLDER}/{name}")
-        for folder in ("", GATES_FOLDER):
-            for name in filter(is_temporary_file, self._list_names(folder)):
-                self._storage.delete(posixpath.join(folder, name))
+    @contextmanager
+    def blaming_other_runs(self) -> Iterator[None]:
+        """An error in the block may be due to a run that has committed meanwhile. If one has, this run has lost."""
+        try:
+            yield
+        except FourfoldError as error:
+            if not isinstance(error, StoreBusyError) and has_newer_generation(self._storage, self._next_generation - 1):
+                raise self._busy_error() from error
+            raise
 
-    def _delete_dropped_periods(self) -> None:
-        for period in self.list_published_periods() - self.snapshot.manifest.periods.keys():
-            self._storage.delete(f"{COUNTS_FOLDER}/{period}.parquet")
-            self._storage.delete(f"{GATES_FOLDER}/{period}.parquet")
+    def start_dry_run(self) -> Draft:
+        """A draft that stays in memory."""
+        draft = Draft(self.snapshot, self._next_generation, is_dry_run=True)
+        prepare_draft(draft, self._listing, repairs=self._repairs)
+        return draft
 
-    def _publish_drafts(self, names: list[str]) -> None:
-        """Move those of the files that are drafts of the committed generation into `counts`."""
-        generation = self.snapshot.manifest.generation
-        matches = map(_COUNTS_DRAFT.fullmatch, names)
-        drafts = [match for match in matches if match and int(match["generation"]) == generation]
-        for draft in drafts:
-            self._storage.rename(f"{TALLIES_FOLDER}/{draft.string}", f"{COUNTS_FOLDER}/{draft['period']}.parquet")
-        if drafts:
-            self._storage.sync(COUNTS_FOLDER)
+    @contextmanager
+    def drafting(self) -> Iterator[Draft]:
+        """Commit the block's draft, or raise `StoreBusyError`. Then bring the published files up to date."""
+        draft = Draft(self.snapshot, self._next_generation)
+        try:
+            with self.blaming_other_runs():
+                prepare_draft(draft, self._listing, repairs=self._repairs)
+                yield draft
+                if has_other_counts(draft.base.manifest, draft.manifest) or draft.base.manifest.format == 1:
+                    draft.merge_packs()
+        except BaseException:
+            self._discard(draft)
+            raise
+        if not self._try_to_commit(draft):
+            raise self._busy_error()
+        self._is_in_doubt = False
+        marked = [name for name, file in self.snapshot.manifest.published.items() if file is None]
+        self._published = publish(self.snapshot, marked)
 
-    def _list_names(self, folder: str) -> list[str]:
-        with detect_damage(self._storage):
-            return self._storage.list_names(folder)
+    def _discard(self, draft: Draft) -> None:
+        """Delete the files of a draft that is not to be committed. This gives a full disk its space back."""
+        with suppress(FourfoldError):
+            self._storage.delete([f"{TALLIES_FOLDER}/{name}" for name in draft.written_files])
+        draft.written_files.clear()
 
-    def write_verdicts(self, verdicts: pl.DataFrame, by_period: Mapping[str, pl.DataFrame]) -> None:
-        """Keep a run's verdicts, and each judged period's in place of its earlier ones."""
-        tables = {f"{GATES_FOLDER}/{period}.parquet": table for period, table in by_period.items()}
-        tables.setdefault(f"{GATES_FOLDER}/{NO_PERIOD_NAME}.parquet", verdicts.clear())
-        if by_period:
-            self._storage.create_folder(GATES_FOLDER)
-        for name, table in {**tables, VERDICTS_FILE: verdicts}.items():
-            if table.is_empty():
-                self._storage.delete(name)
-            else:
-                self._storage.put(name, encode_parquet(table))
+    def finish(
+        self, entry: HistoryEntry | None = None, progress: Progress | None = None, notified: Notified | None = None
+    ) -> None:
+        """Record how a run ended. If another run has committed since this one did, the record follows that one's."""
+        line = b"" if entry is None else encode_history_entry(entry)
+        state = {} if progress is None else {"progress": encode_progress(progress)}
+        state |= {} if notified is None else {"notified": encode_notified(notified)}
+        if self._is_in_doubt:
+            return
+        if self.snapshot.manifest.format == 1:
+            self._finish_in_format_1(line, state)
+            return
+        history = self._try_to_finish(line, state)
+        while history is None:
+            self._follow_other_run()
+            # The last try may have been committed, and overtaken at once.
+            history = self._try_to_finish(b"" if line in read_history_lines(self.snapshot) else line, state)
+        manifest = self.snapshot.manifest
+        self._storage.put_many({MARKER: encode_marker(manifest.generation), HISTORY_FILE: history})
+        # Keys that may not delete, or a bucket that locks its objects, cost space and nothing else.
+        try:
+            self._storage.delete(list_garbage(manifest, self._released, self._listing.tallies, self._generations))
+        except FourfoldError as error:
+            warn(f"The store's outdated files could not be deleted. {error}")
 
-    def append_history(self, entry: HistoryEntry) -> None:
-        """Add a line to the history. The file is written whole, since a full disk would cut an appended line short."""
-        with detect_damage(self._storage):
-            earlier_lines = self._storage.get(HISTORY_FILE) or b""
-        self._storage.put(HISTORY_FILE, earlier_lines + encode_history_entry(entry))
+    def _try_to_finish(self, line: bytes, state: Mapping[str, Any]) -> bytes | None:
+        """Returns the whole history, or None if another run has taken the next generation."""
+        draft = Draft(self.snapshot, self._next_generation)
+        history = read_history_lines(self.snapshot)
+        if line:
+            history += line
+            draft.write_record(HISTORY, history)
+        published = {**draft.manifest.published, **self._published}
+        deleted = {name for name, file in self._published.items() if file is None}
+        draft.update(published={name: file for name, file in published.items() if name not in deleted}, **state)
+        return history if self._try_to_commit(draft) else None
+
+    def _follow_other_run(self) -> None:
+        self.snapshot = Snapshot(read_manifest(self._storage), self.snapshot.reader)
+        self._next_generation = self.snapshot.manifest.generation + 1
+        # This run's copies may have overwritten that run's newer ones.
+        self._published = publish(self.snapshot, self._published.keys())
+
+    def _finish_in_format_1(self, line: bytes, state: Mapping[str, Any]) -> None:
+        """A run that fails before its commit does not upgrade the store."""
+        contents = {HISTORY_FILE: (self._storage.get(HISTORY_FILE) or b"") + line} if line else {}
+        if "notified" in state:
+            contents[NOTIFIED_FILE] = json.dumps(state["notified"]).encode()
+        self._storage.put_many(contents)
+
+    def _try_to_commit(self, draft: Draft) -> bool:
+        base = draft.base.manifest
+        try:
+            draft.flush()
+            if base.format == 1:
+                self._keep_out_older_releases()
+        except BaseException:
+            self._discard(draft)
+            raise
+        manifest = retire_files(base, draft.manifest, draft.damaged_files)
+        written_files, draft.written_files = draft.written_files, []  # From here on, a manifest may name them.
+        if not self._storage.put_if_absent(name_manifest(manifest.generation), encode_manifest(manifest)):
+            draft.written_files = written_files
+            self._discard(draft)
+            return False
+        # A number is free again once its manifest has been deleted, so a run that was very slow can take it.
+        self._generations = list_generations(self._storage)
+        if self._generations[-1] > manifest.generation:
+            return False
+        self._released |= {*base.files, *base.retired, *written_files} - draft.damaged_files
+        self.snapshot = Snapshot(manifest, self.snapshot.reader)
+        self._next_generation = manifest.generation + 1
+        return True
+
+    def _keep_out_older_releases(self) -> None:
+        """They would not see the new manifest, and would delete its files. The marker stays the manifest until then."""
+        fields = {name: value for name, value in read_marker(self._storage).items() if name != "checksum"}
+        self._storage.put_many({MARKER: encode_checked_json(fields | {"format": FORMAT})})
+
+    def _busy_error(self) -> StoreBusyError:
+        location = self._storage.location
+        message = f"Another run has changed the store {location} since this one began. Try again when it has finished."
+        return StoreBusyError(message, file=location)

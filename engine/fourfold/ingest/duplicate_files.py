@@ -1,0 +1,65 @@
+"""Noticing a file that was delivered twice: a new one with exactly the counts of another that is still there."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from fourfold.front_end import format_option
+from fourfold.ingest.contribution_tables import ContributionTables, Fingerprint
+from fourfold.ingest.reconcile import MIN_ROWS_TO_MATCH, Reconciliation
+from fourfold.ingest.request import format_period_range, span_periods
+from fourfold.notes import warn
+from fourfold.phrases import pluralize
+from fourfold.store.ledger import Contribution, sum_rows
+
+# Batches of one size can agree in fewer cells than this by chance. Then the files must have the same size too.
+_MIN_CELLS_TO_MATCH = 12
+
+
+def warn_of_duplicate_files(reconciliation: Reconciliation, tables: ContributionTables, generation: int) -> None:
+    """Files are compared by all that they gave to the periods which the run has touched."""
+    by_file = defaultdict(list)
+    for _, contributions in sorted(reconciliation.after.items()):
+        for contribution in contributions:
+            if not contribution.vanished:
+                by_file[contribution.file].append(contribution)
+    # Most files differ in their periods or their rows, and so need not be compared.
+    by_shape = defaultdict(list)
+    for own in by_file.values():
+        by_shape[tuple((each.period, each.rows) for each in own)].append(own)
+    candidates = [
+        own
+        for files in by_shape.values()
+        if len(files) > 1 and any(own[0].arrived == generation for own in files)
+        for own in files
+        if tables.can_read(own)
+    ]
+    fingerprints = tables.compute_fingerprints([each for own in candidates for each in own])
+
+    originals: dict[object, Sequence[Contribution]] = {}
+    pairs = []
+    for own in sorted(candidates, key=lambda own: (own[0].arrived, own[0].file)):
+        identity = _identify_counts(own, [fingerprints[each] for each in own])
+        original = own if identity is None else originals.setdefault(identity, own)
+        if original is not own and own[0].arrived == generation:
+            pairs.append((own, original))
+    if pairs:
+        _warn(
+            pairs[0][0][0].file, pairs[0][1][0].file, len(pairs) - 1, {each.period for own, _ in pairs for each in own}
+        )
+
+
+def _identify_counts(file: Sequence[Contribution], fingerprints: Sequence[Fingerprint]) -> object:
+    """What a copy of the file would have too, or None if it has too few rows for that to mean anything."""
+    if sum(fingerprint.cells for fingerprint in fingerprints) >= _MIN_CELLS_TO_MATCH:
+        return tuple(fingerprints)
+    size = file[0].version.partition(":")[0]
+    return (size, *fingerprints) if sum_rows(file) >= MIN_ROWS_TO_MATCH else None
+
+
+def _warn(copy: str, original: str, others: int, periods: Collection[str]) -> None:
+    more = f", and the same goes for {pluralize(others, 'other new file')}" if others else ""
+    recount = format_option("recount", format_period_range(span_periods(periods)))
+    warn(
+        f"{copy!r} has exactly the counts of {original!r}{more}. If it is a duplicate, its rows count twice: remove it "
+        f"and run with {recount}, or give the job {format_option('unique')}."
+    )
