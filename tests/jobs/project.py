@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 from collections import Counter
 from datetime import date, datetime, timedelta
 from itertools import count
@@ -15,6 +16,7 @@ SCHEMA = {"id": pl.Int64, "ts": pl.Datetime("us"), "country": pl.String, "label"
 COLUMNS = ("tp", "fp", "tn", "fn", "unlabelled")
 JOB = {"log": "logs/", "store": "store/", "period": "ts:day", "by": ["country"]}
 LABELS = '[labels]\nlog = "labels/"\nid = "id"\n'
+COUNT_FILES = re.compile(r"counts/|tallies/(?!history|verdicts|.*\.gates\.)")
 
 # By the label and the prediction.
 CELL_NAMES = {(True, True): "tp", (False, True): "fp", (False, False): "tn", (True, False): "fn"}
@@ -129,6 +131,10 @@ class Project:
         return True
 
     def read_store_files(self):
-        """The content of every file of the store but its history."""
-        files = [path for path in self.store.rglob("*") if path.is_file()]
-        return {str(path.relative_to(self.store)): path.read_bytes() for path in files if path.name != "history.jsonl"}
+        """The content of every file of the store, by its name there."""
+        files = [path for path in self.store.rglob("*") if path.is_file() and path.name != ".lock"]
+        return {str(path.relative_to(self.store)): path.read_bytes() for path in files}
+
+    def read_count_files(self):
+        """The same for the files that hold counts, without those that every run writes, such as the history."""
+        return {name: content for name, content in self.read_store_files().items() if COUNT_FILES.match(name)}

@@ -239,10 +239,6 @@ class _FileFinder:
     def _expand_named(self, entry: Entry, path: str) -> Iterable[_Candidate]:
         if not entry.is_folder:
             return self._expand_entry(entry, split_path(path)[0], is_named=True)
-        if is_url(path) and any(child.name == STORE_MARKER for child in self._file_system.list_folder(path)):
-            raise FourfoldError(
-                f"{path} is a store, and stores cannot be on object storage yet. Copy it to disk.", file=path
-            )
         return self._expand_entry(entry, entry.path, is_named=True)
 
     def _expand_glob(self, pattern: str) -> Iterator[_Candidate]:

@@ -127,7 +127,7 @@ class JobFile:
     def find_store(self) -> Path | str | None:
         if isinstance(self._document.get("store"), str):
             with suppress(FourfoldError):
-                return _resolve_local_path("store", self._document, self._path)
+                return _resolve_location("store", self._document, self._path)
         return None
 
 
@@ -197,7 +197,7 @@ def parse_job(document: Mapping[str, Any], path: Path, as_of: datetime | None = 
         log_paths=tuple(_resolve_path("log", text, path) for text in log_paths),
         label_paths=label_paths,
         has_relative_paths=not any(os.path.isabs(_expand_path("log", text)) for text in log_paths),
-        store=_resolve_local_path("store", top_keys, path),
+        store=_resolve_location("store", top_keys, path),
         top_keys=top_keys,
         settings=replace(settings, as_of=as_of),
         period_key=period_key,
@@ -268,15 +268,6 @@ def _resolve_prometheus_path(keys: Mapping[str, Any], job_path: Path) -> Path:
             "disk. Name a file in the exporter's folder.",
             option="prometheus",
         )
-    return Path(path)
-
-
-def _resolve_local_path(key: str, keys: Mapping[str, Any], job_path: Path) -> Path:
-    text = keys[key]
-    path = _resolve_path(key, text, job_path)
-    if is_url(path):
-        message = f"The {key} cannot be on object storage yet. Give a local path, not {text}."
-        raise FourfoldError(message, option=key, value=text)
     return Path(path)
 
 

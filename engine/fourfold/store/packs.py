@@ -74,7 +74,7 @@ class Merge(NamedTuple):
 def plan_merges(manifest: Manifest, *, takes_all: bool) -> list[Merge]:
     """The merges that are most due, or all that are due, among the packs that earlier generations wrote."""
     due = [merge for table in manifest.packs for merge in _list_due_merges(manifest, table)]
-    planned = []
+    planned: list[Merge] = []
     budget = _MERGES_PER_RUN
     for merge in sorted(due, key=lambda merge: -merge.packs):
         if takes_all or not planned or merge.packs <= budget:

@@ -52,9 +52,8 @@ def find_sound_manifest(storage: Storage, error: DamagedStoreError) -> Manifest:
     for generation in reversed(list_generations(storage)):
         with suppress(DamagedStoreError):
             manifest = read_generation(storage, generation)
-            warn(
-                f"The store's {error.name} is damaged ({error.problem}), so this run goes on from generation {generation}."
-            )
+            damage = f"The store's {error.name} is damaged ({error.problem})"
+            warn(f"{damage}, so this run goes on from generation {generation}.")
             return manifest
     raise FourfoldError(
         f"The store {storage.location} has no manifest that can be read ({error.name}: {error.problem}). Restore it "
