@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from fourfold.cli import COMMANDS, application
 from fourfold.engines import kernel_dispatch
 from fourfold.engines.kernel_status import has_kernel
-from tests.s3_servers import Bucket, point_environment_at, serve_minio, serve_moto
+from tests.s3_servers import Bucket, build_aws_environment, free_port, point_environment_at, serve_minio, serve_moto
 
 NO_DATA = "the public data sets are not beside the checkout"
 
@@ -100,6 +100,10 @@ def minio_bucket(minio_server, monkeypatch, tmp_path):
 
 
 def pytest_configure():
+    # A test that comes upon an s3:// URL without a bucket fixture must not reach Amazon, or use anyone's keys.
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ.update(build_aws_environment(f"http://127.0.0.1:{free_port()}", Path(__file__).parent))
     if os.environ.get("FOURFOLD_REQUIRE_KERNEL") and not has_kernel():
         raise pytest.UsageError("FOURFOLD_REQUIRE_KERNEL is set, and the kernel is not built.")
 

@@ -128,17 +128,20 @@ def point_environment_at(server, monkeypatch, folder):
     """Leave no way to any other server, or to the keys of whoever runs the tests."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
-    for name, value in {
-        "AWS_ENDPOINT_URL": server.endpoint,
+    for name, value in {**build_aws_environment(server.endpoint, folder), "NO_PROXY": "127.0.0.1"}.items():
+        monkeypatch.setenv(name, value)
+
+
+def build_aws_environment(endpoint, folder):
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
         "AWS_ACCESS_KEY_ID": KEY_ID,
         "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
         "AWS_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": folder / "aws-config",
-        "AWS_SHARED_CREDENTIALS_FILE": folder / "aws-credentials",
-        "NO_PROXY": "127.0.0.1",
-    }.items():
-        monkeypatch.setenv(name, str(value))
+        "AWS_CONFIG_FILE": str(folder / "aws-config"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(folder / "aws-credentials"),
+    }
 
 
 class Bucket:

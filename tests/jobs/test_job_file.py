@@ -58,7 +58,7 @@ def test_init_asks_for_a_period_where_there_is_none(project):
         ("", {"score_digits": 9}, ": `score_digits` takes a whole number from 2 to 4"),
         ("", {"lag": "two days"}, "`lag` takes a length of time"),
         ("", {"period": None}, "'period' is missing"),
-        ("", {"store": "s3://bucket/store"}, "cannot be on object storage"),
+        ("", {"store": "gs://bucket/store"}, "not at gs:// URLs"),
         ("", {"prometheus": "nowhere/f.prom"}, "a folder that exists"),
         ("", {"id": "id"}, "belongs under [labels]"),
         ('[labels]\nlog = "l"\nid = "id"\norderby = "at"', {}, "Did you mean 'order_by'"),
@@ -97,11 +97,11 @@ def test_a_job_saved_on_windows_runs(project, encoding):
 def test_a_change_that_alters_counts_is_refused_until_a_rebuild(project, keys, difference):
     project.write("a.parquet", project.make_rows(2) + project.make_rows(3))
     project.run()
-    before = project.read_store_files()
+    before = project.read_count_files()
     project.write_job(**keys)
     with pytest.raises(ff.FourfoldError, match="rebuild=") as refused:
         project.run()
-    assert difference in str(refused.value) and project.read_store_files() == before
+    assert difference in str(refused.value) and project.read_count_files() == before
     project.run(rebuild=True)
     options = {name: value for name, value in keys.items() if name not in ("by", "period")}
     fresh = ff.evaluate(project.folder / "logs", **options)
@@ -126,7 +126,7 @@ def test_counts_of_two_definitions_never_share_a_store(project):
     rows = project.write("a.parquet", project.make_rows(1)) + project.write("b.parquet", project.make_rows(2))
     project.run()
     project.remove("a.parquet")
-    project.write_job(threshold=0.7)
+    project.write_job(where="id > 0")
     with pytest.raises(ff.FourfoldError, match="rebuild=True, forget='2020-03-01'"):
         project.run(rebuild=True)
     assert project.holds(rows)
