@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from fourfold.api.tally import Tally as Tally
     from fourfold.api.tally import tally as tally
     from fourfold.api.threshold import threshold as threshold
+    from fourfold.api.verify import verify as verify
 
 
 __all__ = [
@@ -55,6 +56,7 @@ __all__ = [
     "sql",
     "tally",
     "threshold",
+    "verify",
 ]
 
 if not TYPE_CHECKING:

@@ -130,6 +130,10 @@ class Project:
         assert self.read_published_cells() == count_cells(rows)
         return True
 
+    def is_sound(self):
+        assert ff.verify(self.store).filter(pl.col("status") == "damaged").rows() == []
+        return True
+
     def read_store_files(self):
         """The content of every file of the store, by its name there."""
         files = [path for path in self.store.rglob("*") if path.is_file() and path.name != ".lock"]

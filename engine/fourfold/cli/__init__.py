@@ -32,6 +32,7 @@ COMMANDS = {
     "query": "sql_commands",
     "init": "job_commands",
     "run": "job_commands",
+    "verify": "job_commands",
     "report": "report_command",
 }
 

@@ -1,4 +1,4 @@
-"""The commands init and run."""
+"""The commands init, run and verify."""
 
 import shlex
 import sys
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import fourfold as ff
-from fourfold.cli.command import EXIT_GATE_FAILED, command, option, switch
+from fourfold.cli.command import EXIT_BAD_INPUT, EXIT_GATE_FAILED, command, option, switch
 from fourfold.cli.destination import Destination
 from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.base import is_url
@@ -143,3 +143,27 @@ def run(
     if outcome.failed:
         sys.stdout.flush()
         raise typer.Exit(EXIT_GATE_FAILED)
+
+
+@command()
+def verify(
+    store: Annotated[str, typer.Argument(metavar="STORE", help="A store's folder or s3:// URL.")],
+    destination: Destination,
+) -> None:
+    """Check every file of a store, and say what would repair any damage.
+
+    \b
+    Examples:
+      fourfold verify store/
+      fourfold verify s3://ml-metrics/fraud/ --format json
+
+    Exit status: 0 no damage, 2 damage or no store.
+    """
+    from fourfold.render.terminal.verify_text import format_verification
+
+    with collect_messages(keep_warnings=not destination.is_table_on_stdout):
+        files = ff.verify(store)
+    destination.write_result(files, lambda: format_verification(files))
+    if (files["status"] == "damaged").any():
+        sys.stdout.flush()
+        raise typer.Exit(EXIT_BAD_INPUT)

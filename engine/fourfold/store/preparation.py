@@ -90,9 +90,17 @@ def prepare_draft(draft: Draft, listing: Listing, *, repairs: bool) -> None:
         return
     if repairs:
         _repair_records(draft)
+        draft.update(kept=tuple(each for each in base.kept if _can_read_generation(draft.base.storage, each)))
     else:
         read_history_lines(draft.base)  # A run that could not add its line is not to start.
     _check_published_files(draft, listing, reads_all=repairs)
+
+
+def _can_read_generation(storage: Storage, generation: int) -> bool:
+    with suppress(DamagedStoreError):
+        read_generation(storage, generation)
+        return True
+    return False
 
 
 def _upgrade_records(draft: Draft, listing: Listing, *, repairs: bool) -> None:

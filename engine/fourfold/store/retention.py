@@ -32,7 +32,7 @@ def _list_count_files(manifest: Manifest) -> set[object]:
 
 def retire_files(base: Manifest, draft: Manifest, damaged_files: Collection[str]) -> Manifest:
     """The manifest to commit: it lists the files that it needs, and those that the generations it keeps need."""
-    kept = list(base.kept)
+    kept = list(draft.kept)
     if base.spec is not None and has_other_counts(base, draft):
         kept = [*kept, base.generation][-KEPT_GENERATIONS:]
     needed = draft.list_needed_files()
