@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -34,7 +35,7 @@ for line in sys.stdin:
         def watch(event, args):
             global left
             writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)
-            if (writes or event in ("os.rename", "os.remove")) and str(args[0]).startswith(store):
+            if (writes or event in ("os.rename", "os.link", "os.remove")) and str(args[0]).startswith(store):
                 left -= 1
                 if left < 0:
                     os.kill(os.getpid(), signal.SIGKILL)
@@ -95,8 +96,6 @@ def assert_is_whole(project, *states):
 
 
 def test_a_run_killed_at_any_point_loses_and_doubles_nothing(outdated, run_with_fault, tmp_path):
-    clean = copy_project(outdated, tmp_path / "clean")
-    clean.run()
     states = set()
     for nth in range(100):
         interrupted = copy_project(outdated, tmp_path / str(nth))
@@ -107,8 +106,26 @@ def test_a_run_killed_at_any_point_loses_and_doubles_nothing(outdated, run_with_
         assert_is_whole(interrupted, outdated.before, outdated.after)
         states.add(interrupted.read_stored_cells() == count_cells(outdated.after))
         interrupted.run()
-        assert interrupted.read_store_files() == clean.read_store_files()
+        assert interrupted.holds(outdated.after) and interrupted.is_sound()
     assert nth > 15 and states == {False, True}
+
+
+def test_a_run_killed_while_it_upgrades_format_1_spoils_nothing(run_with_fault, tmp_path):
+    def count_rows(store):
+        table = ff.evaluate(store, metrics="roc_auc")
+        return table["n"].item() + table["unlabelled"].item()
+
+    for nth in range(0, 100, 3):
+        project = shutil.copytree(Path(__file__).parents[1] / "store/version_1", tmp_path / str(nth))
+        (project / "labels").mkdir()
+        (project / "logs/new.csv").write_text("id,ts,country,score\n7,2020-03-02,BR,0.2\n")
+        if run_with_fault("kill", nth, project / "job.toml") != -signal.SIGKILL:
+            break
+        assert count_rows(project / "store") in (6, 7)
+        ff.run(project / "job.toml")
+        assert count_rows(project / "store") == 7
+        assert set(ff.verify(project / "store")["status"]) == {"ok"}
+    assert 15 < nth < 99
 
 
 @pytest.mark.parametrize("nth", [1, 2, 5])
@@ -123,9 +140,9 @@ def test_a_killed_first_run_is_started_again(project, run_with_fault, nth):
 
 @pytest.mark.parametrize("limit", [0, 1_500])
 def test_a_write_that_is_cut_short_changes_nothing(outdated, run_with_fault, limit):
-    before = outdated.read_store_files()
+    before = outdated.read_count_files()
     assert run_with_fault("limit", limit, outdated.path) == 2
-    assert outdated.read_store_files() == before
+    assert before.items() <= outdated.read_count_files().items() and outdated.holds(outdated.before)
     outdated.run()
     assert outdated.holds(outdated.after)
 
@@ -216,17 +233,17 @@ def test_readers_see_one_state_while_runs_go_on(project):
 
 def test_a_newer_format_is_refused_untouched(outdated, cli):
     manifest = outdated.store / "fourfold-store.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
-    (outdated.store / ".lock").unlink(missing_ok=True)
-    before = outdated.read_store_files(), (outdated.store / "history.jsonl").read_text()
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
+    before = outdated.read_store_files()
     for command in (
         ["run", outdated.path],
         ["evaluate", outdated.store],
+        ["verify", outdated.store],
         ["query", "FROM counts", "--store", outdated.store],
     ):
         result = cli(*command)
-        assert result.exit_code == 2 and "has format 2" in result.stderr
-    assert (outdated.read_store_files(), (outdated.store / "history.jsonl").read_text()) == before
+        assert result.exit_code == 2 and "has format 3" in result.stderr
+    assert outdated.read_store_files() == before
 
 
 def test_a_folder_of_other_things_is_not_taken_for_a_store(project):
@@ -235,13 +252,3 @@ def test_a_folder_of_other_things_is_not_taken_for_a_store(project):
     with pytest.raises(ff.FourfoldError, match="is no store"):
         project.run()
     assert os.listdir(project.folder / "logs") == ["a.parquet"]
-
-
-def test_damage_is_an_error_and_a_rebuild_repairs_it(outdated):
-    outdated.run()
-    next(outdated.store.glob("tallies/2020-03-03.*.cells.parquet")).write_text("damaged")
-    (outdated.store / "counts/2020-03-01.parquet").unlink()
-    with pytest.raises(ff.FourfoldError, match="cannot be read"):
-        ff.evaluate(outdated.store)
-    outdated.run(rebuild=True)
-    assert outdated.holds(outdated.after)

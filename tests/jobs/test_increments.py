@@ -26,20 +26,20 @@ def test_each_engine_stores_what_the_log_holds(project, engine):
 def test_a_second_run_reads_nothing_and_changes_nothing(project):
     project.write("a.parquet", project.make_rows(1))
     project.run()
-    before = project.read_store_files()
+    before = project.read_count_files()
     outcome = project.run()
     assert (outcome.files_read, outcome.files_unchanged, outcome.rows_read) == (0, 1, 0)
-    assert project.read_store_files() == before
+    assert project.read_count_files() == before
 
 
 def test_late_rows_count_once_and_other_periods_are_left_alone(project):
     rows = project.write("a.parquet", project.make_rows(1)) + project.write("b.parquet", project.make_rows(2))
     project.run()
-    untouched = {name: content for name, content in project.read_store_files().items() if TWO in name}
+    untouched = {name: content for name, content in project.read_count_files().items() if TWO in name}
     rows += project.write("c.parquet", project.make_rows(3) + project.make_rows(1, 2))
     assert project.run_for_actions() == {ONE: "appended", THREE: "added"}
     assert project.holds(rows)
-    assert untouched.items() <= project.read_store_files().items()
+    assert untouched.items() <= project.read_count_files().items()
 
 
 def test_a_rewritten_file_gives_its_counts_anew_in_every_period(project):
@@ -134,13 +134,13 @@ def test_few_rows_add_and_about_as_many_replace(project, size, action, runs_betw
 def test_between_the_two_nothing_is_guessed(project, cli, choice, name, size):
     old = project.write("a.parquet", project.make_rows(1, 100))
     project.run()
-    before = project.read_store_files()
+    before = project.read_count_files()
     project.remove("a.parquet")
     new = project.write(name, project.make_rows(1, size))
     refused = cli("run", project.path)
     assert refused.exit_code == 2
     assert f"--replace {ONE}" in refused.stderr and f"--append {ONE}" in refused.stderr
-    assert project.read_store_files() == before
+    assert project.read_count_files() == before
     settled = cli("run", project.path, f"--{choice}", ONE)
     assert ("A replacement" if choice == "replace" else "An addition") in settled.stdout
     assert project.run().files_read == 0
@@ -255,10 +255,10 @@ def test_a_dry_run_says_what_would_change_and_writes_nothing(project):
     assert project.run_for_actions(dry_run=True) == {ONE: "added"}
     assert not project.store.exists()
     project.run()
-    before = project.read_store_files(), (project.store / "history.jsonl").read_bytes()
+    before = project.read_store_files()
     project.write("b.parquet", project.make_rows(2))
     assert project.run_for_actions(dry_run=True, forget=ONE) == {ONE: "forgotten", TWO: "added"}
-    assert (project.read_store_files(), (project.store / "history.jsonl").read_bytes()) == before
+    assert project.read_store_files() == before
 
 
 def test_a_store_inside_the_log_is_not_read_as_log(project):
@@ -305,11 +305,11 @@ def test_a_third_label_in_a_later_file_is_refused(project):
     project.write_job(positive="fraud")
     project.write("a.parquet", make_log(1, "ok"))
     project.run()
-    before = project.read_store_files()
+    before = project.read_count_files()
     project.write("b.parquet", make_log(2, "unsure"))
     with pytest.raises(ff.FourfoldError, match="'unsure'"):
         project.run()
-    assert project.read_store_files() == before
+    assert project.read_count_files() == before
 
 
 def test_a_damaged_file_stops_the_run_unless_the_job_skips_it(project):

@@ -7,6 +7,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
+from fourfold.store.generations import read_manifest
+from fourfold.store.storage import open_storage
 from tests.jobs.project import LABELS, day
 
 AGING = LABELS + 'negative_after = "30d"\n'
@@ -40,9 +42,9 @@ def test_a_late_label_updates_only_the_file_of_its_prediction(late):
     outcome = late.run()
     assert (outcome.files_read, outcome.label_files_read, outcome.files_unchanged) == (1, 1, 1)
     assert evaluate_cells(late.store, by="period") == [(1, 1, 0, 1, 1), (0, 0, 0, 0, 2)]
-    before = late.read_store_files()
+    before = late.read_count_files()
     assert late.run().label_files_read == 0
-    assert late.read_store_files() == before
+    assert late.read_count_files() == before
 
 
 def test_a_label_may_come_before_its_prediction(late):
@@ -102,7 +104,7 @@ def test_labels_of_expired_or_unknown_predictions_are_noted_and_change_nothing(l
     late.write_labels("b.csv", {11: 1, 999: 0, 21: 0})
     assert "2 labels matched no prediction" in cli("run", late.path).stderr
     assert evaluate_cells(late.store, by="period") == [(1, 0, 0, 0, 3), (0, 0, 1, 0, 1)]
-    assert len(list(late.store.glob("tallies/labels.*"))) == 1  # The first copy has no predictions left.
+    assert len(read_manifest(open_storage(late.store)).label_copies) == 1  # The first has no predictions left.
 
 
 def test_labels_outside_a_window_are_taken_by_the_next_run(late):

@@ -92,16 +92,13 @@ def test_the_report_shows_the_runs_warnings(project):
     assert "so its rows are unlabelled" in project.run().report.read_text()
 
 
-def test_history_from_before_warnings_were_kept_still_reads(project, cli):
+def test_the_history_has_each_runs_warnings_in_every_format(project, cli):
     project.write("a.parquet", project.make_rows(1))
-    project.run()
-    (old_line,) = read_history_lines(project)
-    del old_line["warnings"]
-    (project.store / "history.jsonl").write_text(json.dumps(old_line) + "\n")
+    project.run(as_of=SECOND_DAY)
     drop_a_column(project)
     project.run(as_of=SECOND_DAY)
     project.run(as_of=SECOND_DAY)
-    assert ff.query("SELECT len(warnings) FROM history", store=project.store).rows() == [(None,), (1,), (0,)]
+    assert ff.query("SELECT len(warnings) FROM history", store=project.store).rows() == [(0,), (1,), (0,)]
     for output_format in ("table", "csv", "json", "markdown"):
         assert cli("query", "--store", project.store, "FROM history", "--format", output_format).exit_code == 0
 

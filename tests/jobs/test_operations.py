@@ -197,3 +197,13 @@ def test_a_delta_table_is_followed_through_overwrite_and_compaction(project):
     deltalake.write_deltalake(table, pl.DataFrame(rows).to_arrow(), mode="overwrite")
     project.run()
     assert project.holds(rows)
+
+
+def test_require_store_fails_where_there_is_none_and_makes_none(project, cli):
+    rows = project.write("a.parquet", project.make_rows(1))
+    result = cli("run", project.path, "--require-store")
+    assert result.exit_code == 2 and "There is no store" in result.stderr and not project.store.exists()
+    project.store.mkdir()
+    assert cli("run", project.path, "--require-store", "--dry-run").exit_code == 2
+    project.run()
+    assert cli("run", project.path, "--require-store").exit_code == 0 and project.holds(rows)

@@ -100,7 +100,6 @@ def test_a_period_that_is_rewritten_is_judged_again_and_reported_if_it_now_fails
 
 
 def test_a_run_that_stops_after_storing_its_verdicts_has_them_reported_by_the_next(started, monkeypatch):
-    (started.store / "progress.json").unlink()
     started.write_day(2, recall=0)
     started.write_day(3)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -174,17 +173,6 @@ def test_looking_back_does_not_move_the_schedule(started):
     assert started.run_after(1).judged == ("2020-03-01",)
     started.write_day(4)
     assert started.run_after(4).judged == ("2020-03-04",)
-
-
-@pytest.mark.parametrize("is_damaged", [False, True])
-def test_a_store_without_its_progress_goes_on_from_its_last_verdicts(started, is_damaged):
-    path = started.store / "progress.json"
-    path.write_text("[") if is_damaged else path.unlink()
-    started.write_day(2, recall=0)
-    started.write_day(3)
-    with collect_warnings() as warnings:
-        assert list_verdicts(started.run_after(3)) == [(2, "fail"), (3, "pass")]
-    assert len(warnings) == is_damaged
 
 
 def test_a_dry_run_judges_as_the_run_will_and_changes_nothing(started, cli):
@@ -308,7 +296,7 @@ def test_a_backtest_replays_the_gates_and_writes_nothing(project, cli):
     project.run()
     project.write_job(RECALL + ROWS + 'max_age = "12h"\n', prometheus="f.prom")
     project.write_day(9)
-    before = project.read_store_files(), (project.store / "history.jsonl").read_text()
+    before = project.read_store_files()
     outcome = project.run(backtest="7d")
     assert outcome.backtest["metric", "periods", "failed_periods"].rows() == [
         ("recall", 7, ["2020-03-03", "2020-03-04"]),
@@ -320,7 +308,7 @@ def test_a_backtest_replays_the_gates_and_writes_nothing(project, cli):
     assert result.exit_code == 0 and "would have failed in 2 of 7 periods: 2020-03-03..2020-03-04." in result.stdout
     assert len(cli("run", project.path, "--backtest", "7d", "--format", "json").rows()["backtest"]) == 3
     assert "| 2020-03-03, 2020-03-04 |" in cli("run", project.path, "--backtest", "7d", "--format", "markdown").stdout
-    assert (project.read_store_files(), (project.store / "history.jsonl").read_text()) == before
+    assert project.read_store_files() == before
     assert not (project.folder / "f.prom").exists()
     with pytest.raises(ff.FourfoldError, match="cannot go with `rebuild=`"):
         project.run(backtest="7d", rebuild=True)

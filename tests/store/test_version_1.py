@@ -1,6 +1,7 @@
 """Stores that the release of format 1 wrote. Every later release must open them, and go on from them."""
 
 import json
+import os
 import shutil
 from datetime import date, datetime
 from pathlib import Path
@@ -8,12 +9,12 @@ from pathlib import Path
 import pytest
 
 import fourfold as ff
-from fourfold.store.manifest import MANIFEST, encode_manifest, read_manifest
 from fourfold.store.run_records import read_verdicts
-from fourfold.store.storage import open_storage
+from tests.messages import collect_warnings
 
 KEPT = Path(__file__).parent / "version_1"
 ALL_KEPT = sorted(Path(__file__).parent.glob("version_1*"))
+MANIFEST = "fourfold-store.json"
 CELLS = ["tp", "fp", "tn", "fn", "unlabelled"]
 
 
@@ -92,17 +93,62 @@ def test_a_store_with_a_threshold_table_reads():
 def test_its_job_is_unchanged_and_keeps_the_counts(kept, tmp_path):
     project = shutil.copytree(kept, tmp_path / "project")
     (project / "labels").mkdir()
-    query = "SELECT period, sum(rows) FROM files GROUP BY ALL ORDER BY ALL"
-    before = ff.query(query, store=project / "store")
+    queries = ("SELECT period, sum(rows) FROM files GROUP BY ALL ORDER BY ALL", "FROM history ORDER BY started")
+    files, history = (ff.query(query, store=project / "store") for query in queries)
+    assert set(ff.verify(project / "store")["status"]) == {"unchecked"}
     ff.run(project / "job.toml")
-    assert ff.query(query, store=project / "store").equals(before)
-    old, new = (json.loads((folder / "store" / MANIFEST).read_bytes()) for folder in (kept, project))
-    assert (new["definition"], new["recipe"]) == (old["definition"], old["recipe"])
+    assert ff.query(queries[0], store=project / "store").equals(files)
+    assert ff.query(queries[1], store=project / "store").head(-1).equals(history)
+    assert set(ff.verify(project / "store")["status"]) == {"ok"}
+    old = json.loads((kept / "store" / MANIFEST).read_bytes())
+    new = json.loads(max(project.glob("store/manifests/*")).read_bytes())
+    assert (new["format"], new["definition"], new["recipe"]) == (2, old["definition"], old["recipe"])
 
 
-@pytest.mark.parametrize("kept", ALL_KEPT, ids=lambda path: path.name)
-def test_its_manifest_is_written_again_byte_for_byte(kept):
-    assert encode_manifest(read_manifest(open_storage(kept / "store"))) == (kept / "store" / MANIFEST).read_bytes()
+@pytest.fixture
+def project(tmp_path):
+    project = shutil.copytree(KEPT, tmp_path / "project")
+    (project / "labels").mkdir()
+    return project
+
+
+def test_a_run_that_fails_does_not_upgrade_it(project):
+    (project / "logs/new.csv").write_text("id,ts,country,score\n7,2020-03-02,BR,high\n")
+    with pytest.raises(ff.FourfoldError):
+        ff.run(project / "job.toml")
+    assert (project / "store" / MANIFEST).read_bytes() == (KEPT / "store" / MANIFEST).read_bytes()
+    assert sorted(os.listdir(project / "store/tallies")) == sorted(os.listdir(KEPT / "store/tallies"))
+    assert ff.query("SELECT status FROM history", store=project / "store")["status"][-1] == "error"
+
+
+@pytest.mark.parametrize("progress", [None, "["])
+def test_without_its_progress_it_goes_on_from_its_last_verdicts(project, progress):
+    (project / "logs/new.csv").write_text("id,ts,country,score\n7,2020-03-03,BR,0.2\n8,2020-03-04,BR,0.2\n")
+    if progress:
+        (project / "store/progress.json").write_text(progress)
+    with collect_warnings() as warnings:
+        judged = ff.run(project / "job.toml", as_of="2020-03-05T02:15").judged
+    assert judged == ("2020-03-02", "2020-03-03", "2020-03-04")
+    assert any("progress.json" in text for text in warnings) == bool(progress)
+
+
+@pytest.mark.parametrize("name", ["history.jsonl", "tallies/2020-03-02.1.cells.parquet", "gates/2020-03-01.parquet"])
+def test_damage_is_not_given_a_checksum_but_repaired(project, cli, name):
+    (project / "store" / name).write_text("damaged")
+    assert cli("run", project / "job.toml").exit_code == 2
+    assert ff.verify(project / "store").filter(status="damaged")["file"].to_list() == [name]
+    ff.run(project / "job.toml", rebuild=True)
+    assert set(ff.verify(project / "store")["status"]) == {"ok"}
+    assert ff.query("SELECT sum(rows) FROM files", store=project / "store").item() == 6
+
+
+def test_an_old_manifest_beside_newer_files_is_refused_untouched(project):
+    manifest = project / "store" / MANIFEST
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"generation": 1}))
+    before = {path: path.read_bytes() for path in project.glob("store/*/*")}
+    with pytest.raises(ff.FourfoldError, match="does not add up"):
+        ff.run(project / "job.toml")
+    assert {path: path.read_bytes() for path in project.glob("store/*/*")} == before
 
 
 def test_a_manifest_that_lacks_a_field_is_damaged_and_gets_no_default(tmp_path):
