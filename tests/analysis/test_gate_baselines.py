@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import numpy as np
+import polars as pl
 import pytest
 
 import fourfold as ff
@@ -80,6 +81,11 @@ def test_a_gate_that_its_baseline_has_blunted_gets_a_warning():
     with collect_warnings() as warnings:
         warn_of_weak_gates(verdicts, parse_gates([RECALL]))
     assert verdicts["verdict"].item() == "undecided" and "can catch little" in warnings[0]
+
+    # A small slice in which nothing was flagged has a test, and no value to quote.
+    with collect_warnings() as warnings:
+        warn_of_weak_gates(verdicts.with_columns(value=pl.lit(None, pl.Float64)), parse_gates([RECALL]))
+    assert len(warnings) == 1 and "could not check recall" in warnings[0]
 
 
 def test_false_alarms_stay_rare_where_rates_wander():

@@ -93,7 +93,7 @@ def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
 
         bounded = [metric.name for metric in gate.metrics if isfinite(metric.range[1])]
         is_excused = is_undecided & (pl.col("p_value") < 1) & (pl.col("period_sd") > _LARGE_PERIOD_SD)
-        for check in checks.filter(pl.col("metric").is_in(bounded), is_excused).tail(1).to_dicts():
+        for check in checks.drop_nulls("value").filter(pl.col("metric").is_in(bounded), is_excused).tail(1).to_dicts():
             warn(
                 f"The gate {gate.name!r} can catch little: {check['metric']} varies by {check['period_sd']:.2f} "
                 f"between the periods of its baseline, and is now {check['value']:.3f}. Pin a sound baseline, or add a "
