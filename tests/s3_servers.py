@@ -29,6 +29,7 @@ class Request(NamedTuple):
     method: str
     path: str
     query: str
+    status: int
     size: int
 
 
@@ -40,21 +41,20 @@ class Gateway:
 
     def __init__(self, app):
         self.app, self.requests, self.fault = app, [], lambda environ: None
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
 
     def __call__(self, environ, start_response):
         from werkzeug.test import run_wsgi_app
 
-        with self._lock:
+        with self.lock:
             fault = self.fault(environ)
             if fault in ERROR_CODES:
                 start_response(f"{fault} {ERROR_CODES[fault]}", [("Content-Type", "application/xml")])
                 return [f"<Error><Code>{ERROR_CODES[fault]}</Code><Message>Injected</Message></Error>".encode()]
             chunks, status, headers = run_wsgi_app(self.app, environ, buffered=True)
             body = b"".join(chunks)
-            self.requests.append(
-                Request(environ["REQUEST_METHOD"], environ["PATH_INFO"], environ["QUERY_STRING"], len(body))
-            )
+            target = environ["PATH_INFO"], environ["QUERY_STRING"]
+            self.requests.append(Request(environ["REQUEST_METHOD"], *target, int(status[:3]), len(body)))
         if fault == "drop":
             environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
         start_response(status, list(headers))
@@ -189,7 +189,8 @@ class Bucket:
         """The bytes sent of each object since the last upload or the last call."""
         sent = {}
         for request in self.gateway.requests:
-            if (key := request.path.partition(f"{self.name}/")[2]) and request.method == "GET":
+            key = request.path.partition(f"{self.name}/")[2]
+            if key and request.method == "GET" and request.status < 300:
                 sent[key] = sent.get(key, 0) + request.size
         self._forget_requests()
         return sent

@@ -160,6 +160,17 @@ def test_a_create_that_is_tried_again_knows_whose_the_file_is(bucket, storage, f
     assert bucket.get("store/a") == b"first"
 
 
+def test_a_create_whose_outcome_cannot_be_known_is_an_error(bucket, storage):
+    def lose_the_answer_and_the_file(environ):
+        if environ["REQUEST_METHOD"] == "GET":
+            environ["PATH_INFO"] = environ["RAW_URI"] = f"/{bucket.name}/absent"
+        return None if bucket.gateway.requests else "drop"
+
+    bucket.gateway.fault = lose_the_answer_and_the_file
+    with pytest.raises(FourfoldError, match="Cannot tell whether"):
+        storage.put_if_absent("a", b"first")
+
+
 def test_one_of_many_creates_at_once_wins(minio_bucket):
     storage = BucketStorage(minio_bucket.url)
     with ThreadPoolExecutor(8) as pool:
@@ -185,6 +196,33 @@ def test_a_server_without_conditional_writes_is_refused(bucket, storage, how):
     with pytest.raises(FourfoldError, match="honours If-None-Match"), storage.begin_writing():
         pass
     assert not bucket.list_etags()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "advice"),
+    [
+        ("AWS_ACCESS_KEY_ID", "dummy-key-id\n", "line break"),
+        ("AWS_SESSION_TOKEN", "dummy-token\n", "line break"),
+        ("AWS_REGION", "us-east-1\n", "AWS_REGION takes"),
+        ("AWS_ENDPOINT_URL", "http://127.0.0.1:port", "AWS_ENDPOINT_URL takes"),
+        ("AWS_ENDPOINT_URL", "http://127.0.0.1:70000", "AWS_ENDPOINT_URL takes"),
+        ("AWS_SERVER_SIDE_ENCRYPTION", "yes", "Invalid encryption type"),
+    ],
+)
+def test_a_faulty_setting_is_named(storage, monkeypatch, name, value, advice):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(FourfoldError, match=advice) as caught:
+        storage.get("a")
+    assert "dummy-" not in str(caught.value)
+
+
+def test_the_endpoint_for_s3_comes_first_and_an_empty_variable_is_unset(bucket, storage, monkeypatch):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "")
+    bucket.gateway.fault = lambda environ: 403 if "HTTP_X_AMZ_SECURITY_TOKEN" in environ else None
+    for general, for_s3 in ((f"http://127.0.0.1:{free_port()}", f"{bucket.endpoint}/"), (bucket.endpoint, "")):
+        monkeypatch.setenv("AWS_ENDPOINT_URL", general)
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", for_s3)
+        assert storage.get("a") is None
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import configparser
 import os
 import threading
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.aws_config import get_aws_environment
@@ -15,11 +15,29 @@ from fourfold.phrases import summarize_error
 _LOCK = threading.Lock()
 
 
-def find_credentials() -> tuple[str, str, str | None] | None:
-    """Return the key's id, its secret and a session token, if there are keys. Those about to expire are refreshed."""
+class Credentials(NamedTuple):
+    """The fields have obstore's names."""
+
+    access_key_id: str
+    secret_access_key: str
+    token: str | None
+
+
+def find_credentials() -> Credentials | None:
+    """Return the keys, if there are any. Those that are about to expire are refreshed."""
+    credentials = _look_up_credentials()
+    if credentials and not all(text.isascii() and text.isprintable() for text in filter(None, credentials)):
+        raise FourfoldError(
+            "The AWS keys hold a line break or another character that no key has. Check AWS_PROFILE or the AWS keys; "
+            "a secret that was made from a file often ends with a line break."
+        )
+    return credentials
+
+
+def _look_up_credentials() -> Credentials | None:
     key_id, secret = os.environ.get("AWS_ACCESS_KEY_ID"), os.environ.get("AWS_SECRET_ACCESS_KEY")
     if key_id and secret:  # This spares the import of botocore, which takes 0.2 s.
-        return key_id, secret, os.environ.get("AWS_SESSION_TOKEN")
+        return Credentials(key_id, secret, os.environ.get("AWS_SESSION_TOKEN") or None)
     try:
         with _LOCK:
             credentials = _load_credentials(get_aws_environment())
@@ -29,12 +47,12 @@ def find_credentials() -> tuple[str, str, str | None] | None:
             "Cannot get AWS credentials. Check AWS_PROFILE or the AWS keys, or log in again. "
             f"({redact_secrets(summarize_error(error))})"
         ) from None
-    return (keys.access_key, keys.secret_key, keys.token) if keys else None
+    return Credentials(keys.access_key, keys.secret_key, keys.token or None) if keys else None
 
 
 @lru_cache(maxsize=4)
 def _load_credentials(_environment: object) -> Any:
-    from botocore.credentials import Credentials  # type: ignore[import-untyped]
+    from botocore.credentials import Credentials as StaticCredentials  # type: ignore[import-untyped]
     from botocore.exceptions import ConfigParseError  # type: ignore[import-untyped]
     from botocore.session import Session  # type: ignore[import-untyped]
 
@@ -46,7 +64,7 @@ def _load_credentials(_environment: object) -> Any:
         profile = _read_profile([session.get_config_variable(name) for name in ("config_file", "credentials_file")])
         if "aws_access_key_id" not in profile or "role_arn" in profile:
             raise
-        return Credentials(
+        return StaticCredentials(
             profile["aws_access_key_id"], profile["aws_secret_access_key"], profile.get("aws_session_token")
         )
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.aws_config import get_aws_environment, get_endpoint, get_max_attempts
-from fourfold.inputs.file_systems.aws_credentials import find_credentials
+from fourfold.inputs.file_systems.aws_credentials import Credentials, find_credentials
 from fourfold.inputs.file_systems.remote import (
     MISSING_BUCKET_ADVICE,
     NO_ANSWER_ADVICE,
@@ -22,6 +22,7 @@ from fourfold.inputs.file_systems.remote import (
     split_url,
     translate_remote_errors,
 )
+from fourfold.phrases import summarize_error
 
 if TYPE_CHECKING:
     from obstore.store import S3Store
@@ -30,6 +31,8 @@ CONDITION_ADVICE = (
     "A store needs a server that honours If-None-Match on uploads, so that two runs cannot overwrite each other. "
     "Amazon S3 and MinIO do. Upgrade the server, let its proxy pass that header on, or keep the store in a folder."
 )
+_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d+))?(/[\w./~%-]*)?", re.ASCII | re.IGNORECASE)
+_HIGHEST_PORT = 65_535
 _FIRST_WAIT_SECONDS = 0.05
 _LONGEST_WAIT_SECONDS = 20
 # A larger file is uploaded in parts of this size.
@@ -54,7 +57,9 @@ class _RequestError(Exception):
         if self.status or self.code:
             parts = (str(self.status or ""), self.code, _search(r"<Message>(.*?)</Message>", text))
         else:
-            parts = (text.rpartition(" - ")[2], "", _search(r'(?s).*(?:message|error): "?([^"\n]+?)"?,\n', causes))
+            # The innermost cause says most, as in `message: "Connection refused"` or `error: InvalidCertificate(`.
+            cause = _search(r'(?s).*(?:message|error): "?([\w ]+)', causes)
+            parts = (text.rpartition(" - ")[2], "", cause)
         super().__init__(redact_secrets(": ".join(" ".join(part.split()) for part in parts if part))[:300])
 
     @property
@@ -170,11 +175,20 @@ class S3Client:
             self._send(request)
         except _RequestError as error:
             if error.status in (304, 412):
-                # An earlier attempt may have made the object, and only its answer have been lost.
-                return attempts > 1 and self.get(name) == content
+                return attempts > 1 and self._is_own_object(name, content)
             is_refused = error.status == 501 or error.code == "NotImplemented" or "if-none-match" in str(error).lower()
             raise self._explain("write", name, error, CONDITION_ADVICE if is_refused else None) from None
         return True
+
+    def _is_own_object(self, name: str, content: bytes) -> bool:
+        """An earlier attempt may have made the object, and only its answer have been lost."""
+        found = self.get(name)
+        if found is None:
+            url = self._get_url(name)
+            raise FourfoldError(
+                f"Cannot tell whether {url} was written: it has since been deleted. Run again.", file=url
+            )
+        return found == content
 
     def list_folder(self, folder: str) -> tuple[dict[str, str], list[str]]:
         """Return the ETags of the objects directly in a folder, by name, and the names of its subfolders."""
@@ -234,7 +248,7 @@ class S3Client:
         environment = get_aws_environment()
         with translate_remote_errors(self.url):
             endpoint, region = _locate_bucket(self._bucket, environment)
-        return _build_store(self._bucket, endpoint, region, find_credentials())
+        return _build_store(self._bucket, endpoint, region, find_credentials(), environment)
 
     def _explain(self, action: str, name: str, error: _RequestError, advice: str | None = None) -> FourfoldError:
         url = self._get_url(name)
@@ -265,24 +279,43 @@ def _locate_bucket(bucket: str, _environment: object) -> tuple[str, str]:
     region = find_region(bucket, endpoint)
     if not endpoint:
         endpoint = f"s3.{region}.amazonaws.com{'.cn' if region.startswith('cn-') else ''}"
-    return (endpoint if "://" in endpoint else f"https://{endpoint}").rstrip("/"), region
+    endpoint = endpoint if "://" in endpoint else f"https://{endpoint}"
+    # obstore panics on a setting that cannot go into a request.
+    if not re.fullmatch(r"[\w.-]+", region, re.ASCII):
+        raise FourfoldError(f"AWS_REGION takes a name such as eu-west-1, not {region!r}.")
+    match = _ENDPOINT.fullmatch(endpoint)
+    if match is None or int(match["port"] or 0) > _HIGHEST_PORT:
+        raise FourfoldError(
+            f"AWS_ENDPOINT_URL takes a URL such as https://host:9000, not {redact_secrets(endpoint)!r}."
+        )
+    return endpoint.rstrip("/"), region
 
 
 @lru_cache(maxsize=16)
-def _build_store(bucket: str, endpoint: str, region: str, credentials: tuple[str, str, str | None] | None) -> "S3Store":
+def _build_store(
+    bucket: str, endpoint: str, region: str, credentials: Credentials | None, _environment: object
+) -> "S3Store":
     """Credentials that have been refreshed get a new store. With none, requests go unsigned, as Arrow's do."""
+    from obstore.exceptions import BaseError
     from obstore.store import S3Store
 
-    config: Any = {"endpoint": endpoint, "region": region, "virtual_hosted_style_request": False}
-    if credentials is None:
-        config["skip_signature"] = True
-    else:
-        config["access_key_id"], config["secret_access_key"], token = credentials
-        if token:
-            config["session_token"] = token
-    return S3Store(
-        bucket,
-        config=config,
-        client_options={"allow_http": True, "connect_timeout": "10s", "read_timeout": "60s", "timeout": "1h"},
-        retry_config={"max_retries": 0},
-    )
+    # obstore would take from the environment whatever is not given here.
+    config: Any = {
+        "aws_endpoint_url_s3": endpoint,
+        "region": region,
+        "virtual_hosted_style_request": False,
+        "conditional_put": "etag",
+        "skip_signature": credentials is None,
+    }
+    keys: Any = {**(credentials or Credentials("", "", None))._asdict(), "expires_at": None}
+    try:
+        return S3Store(
+            bucket,
+            config=config,
+            credential_provider=lambda: keys,
+            client_options={"allow_http": True, "connect_timeout": "10s", "read_timeout": "60s", "timeout": "1h"},
+            retry_config={"max_retries": 0},
+        )
+    except BaseError as error:
+        detail = redact_secrets(summarize_error(error))
+        raise FourfoldError(f"Cannot connect to S3. Check the AWS_ variables of the environment. ({detail})") from None
