@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import shutil
 from collections import Counter
 from datetime import date, datetime, timedelta
 from itertools import count
@@ -138,6 +139,16 @@ class Project:
         """The content of every file of the store, by its name there."""
         files = [path for path in self.store.rglob("*") if path.is_file() and path.name != ".lock"]
         return {str(path.relative_to(self.store)): path.read_bytes() for path in files}
+
+    def replace_store_files(self, files):
+        """Leave the store with just these files."""
+        shutil.rmtree(self.store)
+        for name, content in files.items():
+            (self.store / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.store / name).write_bytes(content)
+
+    def read_published_tables(self):
+        return [pl.read_parquet(path) for path in self.store.glob("counts/*.parquet")]
 
     def read_count_files(self):
         """The same for the files that hold counts, without those that every run writes, such as the history."""
