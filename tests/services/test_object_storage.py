@@ -170,12 +170,12 @@ def test_no_secret_shows(bucket):
     assert "hunter2" not in refusal(f"s3://me:hunter2@{bucket.name}/a.parquet")
 
 
-def test_a_store_in_a_bucket_is_refused(bucket, cli, tmp_path):
+def test_a_store_is_never_read_as_a_log(bucket):
     bucket.put("store/fourfold-store.json", b"{}")
-    assert "object storage" in refusal(f"{bucket.url}/store")
-    job = write(tmp_path / "job.toml", f'log = "logs"\nstore = "{bucket.url}/store"\nperiod = "day"\n')
-    result = cli("run", job, columns=300)
-    assert (result.exit_code, "object storage" in result.stderr) == (2, True)
+    bucket.put("store/a.parquet", with_cells(1, 0, 0, 0))
+    assert "The store" in refusal(f"{bucket.url}/store")
+    bucket.gateway.fault = lambda environ: 403 if environ["PATH_INFO"].endswith(".json") else None
+    assert "fourfold-store.json" in refusal(f"{bucket.url}/store")
 
 
 def test_a_delta_table(bucket, tmp_path):
