@@ -14,6 +14,7 @@ from fourfold.store.inspection import FROM_LATER_RUN
 from fourfold.store.layout import (
     COUNTS_FOLDER,
     GATES_TABLE,
+    IDS,
     MANIFESTS_FOLDER,
     MARKER,
     TALLIES_FOLDER,
@@ -84,7 +85,7 @@ class _RepairAdviser:
             return f"{_RESTORE}, or {self._rebuild}, which loses its labels if their file has expired."
         if file.startswith("ledger."):
             return f"{_RESTORE}, or {self._rebuild}, which tells the log's files by their counts."
-        for kind in manifest.table_kinds:
+        for kind in manifest.contribution_kinds:
             if file in manifest.packs.get(name_replaced_table(kind), {}).values():
                 return f"It has only counts that were replaced. {_RESTORE}, or {self._rebuild} to give them up."
         for table in manifest.packs.keys() - {GATES_TABLE}:
@@ -112,4 +113,6 @@ class _RepairAdviser:
         def is_sound(other: str) -> bool:
             return period in packs.get(other, {}) and f"{TALLIES_FOLDER}/{packs[other][period]}" not in self._damaged
 
+        if is_sound(name_shares_table(IDS)):
+            return False
         return not (is_sound(name_shares_table(kind)) or (is_sound(kind) and self._expiries[period] == {True}))

@@ -8,7 +8,6 @@ import polars as pl
 
 from fourfold.binding.nested import CLASS_LISTS
 from fourfold.binding.resolver import ColumnResolver
-from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS, ColumnFilter
 from fourfold.inputs.files import LogFile, collect_partition_values
@@ -33,8 +32,6 @@ def open_log(log: LogInput, settings: Settings, keep: ColumnFilter | None = None
 
 def open_files(files: Sequence[LogFile], settings: Settings, keep: ColumnFilter | None = None) -> Log:
     """Open some of a log's files. There is no note on unused options, since its other files may use them."""
-    if settings.unique:
-        raise FourfoldError(f"A job cannot have {format_option('unique')}. Evaluate the log itself.", option="unique")
     return read_files(files, settings, keep or keep_referenced_columns(settings), partial(_prune_partitions, settings))
 
 

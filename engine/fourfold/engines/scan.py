@@ -162,12 +162,11 @@ def _count_source(
             check_estimated_limits(source_plan, groupings, max_slices)
         counts = engine.count_tables(source_plan, tables)
     return {
-        table_id: _to_tally_table(table, plan, source_plan)
-        for table_id, table in zip(aggregations, counts, strict=True)
+        table_id: to_tally_table(table, plan, source_plan) for table_id, table in zip(aggregations, counts, strict=True)
     }
 
 
-def _to_tally_table(table: pl.DataFrame, plan: ScanPlan, source_plan: SourcePlan) -> pl.DataFrame:
+def to_tally_table(table: pl.DataFrame, plan: ScanPlan, source_plan: SourcePlan) -> pl.DataFrame:
     """Give an engine's counts the types and the values that a tally has."""
     # Polars cannot raise from an expression, so an invalid weight also shows here, as NaN.
     if not all(table[name].is_finite().all() for name in (ROWS, WEIGHT, SQUARED_WEIGHT) if name in table.columns):

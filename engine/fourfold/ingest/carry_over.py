@@ -98,7 +98,7 @@ class CarryOver:
             phrases.append("their cells follow the new thresholds")
         return ", and ".join(phrases) or "they are as the new job would count them"
 
-    def convert(self, kind: TableKind, read: ReadRows) -> pl.DataFrame:
+    def convert(self, kind: TableKind, read: ReadRows, *kept_columns: str) -> pl.DataFrame:
         """The rows of one kind of table under the new spec. `read` gives the stored rows of a kind, by CONTRIBUTION.
 
         Raises:
@@ -114,7 +114,7 @@ class CarryOver:
         if kind == "bands":
             rows = merge_calibration_bins(rows, old.calibration_bins, new.calibration_bins)
         keys = (key.value.alias(name) for name, key in self._keys.items())
-        names = [*self._keys, *self._columns[kind], CONTRIBUTION]
+        names = [*self._keys, *self._columns[kind], CONTRIBUTION, *kept_columns]
         return sum_duplicate_rows(rows.with_columns(keys).select(cols(names))).select(cols(names))
 
     def _check_default_threshold(self, read: ReadRows) -> None:
@@ -164,14 +164,14 @@ def plan_carry_over(stored: Manifest, new_spec: CountSpec, settings: Settings) -
     old_spec = stored.spec
     assert old_spec is not None
     _check_same_rows(stored, old_spec, new_spec, settings)
-    columns = _list_table_columns(new_spec, settings)
+    columns = list_table_columns(new_spec, settings)
     _check_score_tables(stored, old_spec, new_spec, columns)
     keys = {key.name: derive_key(key, old_spec.keys, stored.key_types) or _NEW_KEY for key in new_spec.keys}
     thresholds = _plan_thresholds(stored, old_spec, new_spec, settings)
     return CarryOver(stored, old_spec, new_spec, settings, keys, columns, thresholds)
 
 
-def _list_table_columns(spec: CountSpec, settings: Settings) -> dict[TableKind, tuple[str, ...]]:
+def list_table_columns(spec: CountSpec, settings: Settings) -> dict[TableKind, tuple[str, ...]]:
     """The columns that a count gives each kind of table, after the keys."""
     tables = ScanPlan(Log(settings), choose_kept_stats(settings), spec).tables
     return {kind: tuple(name for name in table.columns if name != SCORE_OUT_OF_RANGE) for kind, table in tables.items()}

@@ -12,11 +12,12 @@ from fourfold.binding.periods import PERIOD, format_period
 from fourfold.binding.task import Binary
 from fourfold.formulas.columns import LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
 from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
+from fourfold.ingest.repeated_ids import RepeatedIds
 from fourfold.notes import suppress_messages
 from fourfold.progress import report_progress
 from fourfold.store.draft import Draft
-from fourfold.store.layout import GATES_TABLE, name_replaced_table, name_shares_table
-from fourfold.store.ledger import Contribution, Ledger, encode_ledger, sum_rows
+from fourfold.store.layout import GATES_TABLE, IDS, name_replaced_table, name_shares_table
+from fourfold.store.ledger import Contribution, Ledger, encode_ledger
 from fourfold.store.manifest import Manifest, PeriodEntry
 from fourfold.store.packs import is_in_periods
 from fourfold.store.plain_counts import infer_store_label_rule
@@ -31,6 +32,7 @@ class NextGeneration:
         changed_periods: The contributions of each period whose tallies must be written.
         changed_replaced: Likewise for the replaced contributions. A period that has none any more has an empty list.
         tables: Where those contributions' rows are read from.
+        repeats: With `unique`, what counts each id of those rows once.
         new_label_copies: Local files to put in the store, by their names there.
     """
 
@@ -39,6 +41,7 @@ class NextGeneration:
     changed_periods: Mapping[str, Sequence[Contribution]]
     changed_replaced: Mapping[str, Sequence[Contribution]]
     tables: ContributionTables
+    repeats: RepeatedIds | None
     new_label_copies: Mapping[str, Path]
 
 
@@ -47,12 +50,15 @@ def write_draft(pending: NextGeneration, current_ledger: Ledger | None, draft: D
     current = draft.manifest
     draft.manifest = pending.manifest
     dropped = current.periods.keys() - pending.manifest.periods.keys()
-    replaced_tables = set(map(name_replaced_table, current.table_kinds))
+    replaced_tables = set(map(name_replaced_table, current.contribution_kinds))
     draft.drop_periods({*dropped, *pending.changed_periods}, current.packs.keys() - {GATES_TABLE, *replaced_tables})
     draft.drop_periods(pending.changed_replaced.keys(), replaced_tables)
     draft.drop_verdicts(dropped)
 
-    _write_changed_periods(pending, draft)
+    if pending.repeats is None:
+        _write_changed_periods(pending, draft)
+    else:
+        _write_periods_with_ids(pending, pending.repeats, draft)
     _write_replaced(pending, draft)
     infer_store_label_rule(draft.manifest)  # This raises if the labels of all periods together are unclear.
     draft.republish_counts({*dropped, *pending.changed_periods, *_find_reinterpreted_periods(current, draft.manifest)})
@@ -88,10 +94,30 @@ def _write_changed_periods(pending: NextGeneration, draft: Draft) -> None:
     draft.update(periods=entries)
 
 
+def _write_periods_with_ids(pending: NextGeneration, repeats: RepeatedIds, draft: Draft) -> None:
+    tables = pending.tables
+    contributions = [each for own in pending.changed_periods.values() for each in own]
+    entries = dict(draft.manifest.periods)
+    done = 0
+    for batch in tables.split_into_packs(contributions, IDS):
+        report_progress("Storing periods", done / len(contributions))
+        done += len(batch)
+        by_period = group_by_period(batch)
+        rows = tables.read_rows(batch, IDS)
+        counted = repeats.keep_one_of_each(rows, batch)
+        draft.write_periods(name_shares_table(IDS), list(by_period), tables.sum_rows(rows, by_contribution=True))
+        for kind in draft.manifest.table_kinds:
+            sums = repeats.sum_into_table(counted, kind)
+            draft.write_periods(kind, list(by_period), sums)
+            if kind == "cells":
+                entries |= _build_period_entries(draft.manifest, by_period, sums)
+    draft.update(periods=entries)
+
+
 def _write_replaced(pending: NextGeneration, draft: Draft) -> None:
     tables = pending.tables
     contributions = [each for own in pending.changed_replaced.values() for each in own]
-    for kind in draft.manifest.table_kinds:
+    for kind in draft.manifest.contribution_kinds:
         for batch in tables.split_into_packs(contributions, kind):
             rows = tables.sum_rows(tables.read_rows(batch, kind), by_contribution=True)
             draft.write_periods(name_replaced_table(kind), list(group_by_period(batch)), rows)
@@ -105,6 +131,7 @@ def _build_period_entries(
     is_labelled = pl.col(LABEL) != NEVER_NEGATIVE
     summary = cells.group_by(PERIOD, maintain_order=True).agg(
         pl.len(),
+        pl.col(ROWS).sum().alias("ff_all_rows"),
         pl.col(ROWS).filter(is_labelled).sum(),
         pl.col(LABEL).filter(is_labelled).unique(),
         pl.col(PREDICTED).drop_nulls().unique(),
@@ -113,11 +140,11 @@ def _build_period_entries(
     digested = cells.drop(WEIGHT, SQUARED_WEIGHT, strict=False)
     entries = {}
     offset = 0
-    for start, size, labelled_rows, labels, predictions in summary.iter_rows():
+    for start, size, rows, labelled_rows, labels, predictions in summary.iter_rows():
         period = format_period(start)
         entries[period] = PeriodEntry(
             generation=manifest.generation,
-            rows=sum_rows(contributions[period]),
+            rows=rows,
             contributions=len(contributions[period]),
             labels=tuple(sorted(labels)) if is_binary else (),
             predictions=tuple(sorted(predictions)) if is_binary else (),

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import polars as pl
 
 from fourfold.binding.periods import PERIOD, format_period, parse_period
-from fourfold.counts.spec import TableKind
 from fourfold.counts.tally import SUM_COLUMNS, sum_duplicate_rows
 from fourfold.formulas.columns import LABEL, ROWS
 from fourfold.ingest.carry_over import CarryOver
 from fourfold.ingest.count_files import NewCounts, merge_key_types
+from fourfold.ingest.id_rows import ROW_ID, carry_id_rows
 from fourfold.ir.to_polars import col, cols
-from fourfold.store.layout import name_replaced_table
+from fourfold.store.layout import IDS, name_replaced_table
 from fourfold.store.ledger import CONTRIBUTION, Contribution, Ledger
-from fourfold.store.manifest import build_key_schema
+from fourfold.store.manifest import ContributionKind, build_key_schema
 from fourfold.store.packs import MAX_PACK_ROWS, estimate_rows, group_by_month, is_in_periods, name_month, split_by_size
 from fourfold.store.reader import Snapshot
 
@@ -34,6 +34,7 @@ class ContributionTables:
         damaged_files: The store's files that a rebuild has found it cannot read.
         are_comparable: False where the job has changed, so that stored counts say nothing about new ones.
         ignores_labels: Whether to compare without labels, which may have arrived since the stored rows were counted.
+        has_ids: Whether the job has `unique`, so that the one kind of table of a contribution is IDS.
 
     Attributes:
         key_types: The keys' types in the rows that it gives.
@@ -48,6 +49,7 @@ class ContributionTables:
         damaged_files: Collection[str],
         are_comparable: bool,
         ignores_labels: bool,
+        has_ids: bool,
     ) -> None:
         self._snapshot = snapshot
         self._new = new
@@ -56,6 +58,7 @@ class ContributionTables:
         self._damaged_files = damaged_files
         self._are_comparable = are_comparable
         self._ignores_labels = ignores_labels
+        self._has_ids = has_ids
         self._carry_over: CarryOver | None = None
         self.key_types: Mapping[str, str] = new.key_types
 
@@ -74,7 +77,7 @@ class ContributionTables:
             manifest.packs[self._name_table(each, kind)][each.period] in self._damaged_files
             for each in contributions
             if not self.is_new(each)
-            for kind in manifest.table_kinds
+            for kind in manifest.contribution_kinds
         )
 
     def can_compare(self, contributions: Iterable[Contribution]) -> bool:
@@ -115,7 +118,9 @@ class ContributionTables:
                     cells[contribution] += size
         return {each: Fingerprint(tuple(hashes[each]), cells[each]) for each in contributions}
 
-    def _list_compared_kinds(self) -> Sequence[TableKind]:
+    def _list_compared_kinds(self) -> Sequence[ContributionKind]:
+        if self._has_ids:
+            return (IDS,)
         return self._new.table_kinds or self._snapshot.manifest.table_kinds
 
     def _list_compared_columns(self, rows: pl.DataFrame) -> list[str]:
@@ -126,7 +131,9 @@ class ContributionTables:
 
     # Summing.
 
-    def split_into_packs(self, contributions: Iterable[Contribution], kind: TableKind) -> Iterator[list[Contribution]]:
+    def split_into_packs(
+        self, contributions: Iterable[Contribution], kind: ContributionKind
+    ) -> Iterator[list[Contribution]]:
         """Group contributions by whole periods, in order, so that each group's rows fit in a pack."""
         by_period = group_by_period(contributions)
         for periods in group_by_month(by_period).values():
@@ -134,7 +141,7 @@ class ContributionTables:
             for group in split_by_size(sizes, MAX_PACK_ROWS):
                 yield [contribution for period in group for contribution in by_period[period]]
 
-    def _estimate_rows(self, period: str, kind: TableKind) -> float:
+    def _estimate_rows(self, period: str, kind: ContributionKind) -> float:
         manifest = self._snapshot.manifest
         rows: float = self._new.table_rows.get((period, kind), 0)
         if period in manifest.periods:
@@ -143,6 +150,8 @@ class ContributionTables:
 
     def sum_rows(self, rows: pl.DataFrame, *, by_contribution: bool = False) -> pl.DataFrame:
         """Rows of `read_rows` as they are stored. They are sorted, which compresses them to a fraction."""
+        if ROW_ID in rows.columns:  # A file may repeat an id itself, and those rows must not add up.
+            return rows.select(cols(sorted(rows.columns))).sort(PERIOD, CONTRIBUTION, ROW_ID)
         keys = [key for key in self.key_types if key != PERIOD]
         dimensions = sorted(set(rows.columns) - {PERIOD, *keys, *SUM_COLUMNS, CONTRIBUTION})
         ids = [CONTRIBUTION] if by_contribution else []
@@ -153,26 +162,37 @@ class ContributionTables:
 
     # Reading.
 
-    def read_rows(self, contributions: Sequence[Contribution], kind: TableKind) -> pl.DataFrame:
+    def read_rows(self, contributions: Sequence[Contribution], kind: ContributionKind) -> pl.DataFrame:
         """The contributions' rows of one kind, each with its CONTRIBUTION. They are of one month."""
-        new = [each for each in contributions if self.is_new(each)]
         stored = [each for each in contributions if not self.is_new(each)]
-        frames = []
-        if new:
-            month = self._new.tables.get((name_month(new[0].period), kind), ())
-            frames += [_select_contributions(self._cast_keys(rows), new) for rows in month]
+        frames = self._scan_new_rows(contributions, kind)
         # The store is read only where it is needed, so that a rebuild repairs what is damaged.
         if stored and self._carry_over is not None:
-            carried = self._carry_over.convert(kind, lambda old_kind: self._read_stored_rows(stored, old_kind))
+            if kind == IDS:
+                carried = carry_id_rows(self._read_stored_rows(stored, IDS), self._carry_over)
+            else:
+                carried = self._carry_over.convert(kind, lambda old_kind: self._read_stored_rows(stored, old_kind))
             frames.append(self._cast_keys(carried.lazy()))
         elif stored:
             frames.append(self._cast_keys(self._read_stored_rows(stored, kind).lazy()))
         return pl.concat(frames, how="diagonal_relaxed").collect()
 
+    def read_ids(self, contributions: Sequence[Contribution]) -> pl.DataFrame:
+        """Of their rows of IDS, the columns that can be read even if the job's keys have changed."""
+        frames = self._scan_new_rows(contributions, IDS)
+        if stored := [each for each in contributions if not self.is_new(each)]:
+            frames.append(self._read_stored_rows(stored, IDS).lazy())
+        return pl.concat(rows.select(CONTRIBUTION, ROW_ID, LABEL) for rows in frames).collect()
+
+    def _scan_new_rows(self, contributions: Sequence[Contribution], kind: ContributionKind) -> list[pl.LazyFrame]:
+        new = [each for each in contributions if self.is_new(each)]
+        month = self._new.tables.get((name_month(new[0].period), kind), ()) if new else ()
+        return [_select_contributions(self._cast_keys(rows), new) for rows in month]
+
     def _cast_keys(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows.with_columns(col(key).cast(dtype) for key, dtype in build_key_schema(self.key_types).items())
 
-    def _read_stored_rows(self, contributions: Sequence[Contribution], kind: TableKind) -> pl.DataFrame:
+    def _read_stored_rows(self, contributions: Sequence[Contribution], kind: ContributionKind) -> pl.DataFrame:
         by_table = defaultdict(list)
         for contribution in contributions:
             by_table[self._name_table(contribution, kind)].append(contribution)
@@ -186,7 +206,7 @@ class ContributionTables:
                 frames.append(_select_contributions(rows, own))
         return pl.concat(frames, how="diagonal_relaxed").collect()
 
-    def _name_table(self, contribution: Contribution, kind: TableKind) -> str:
+    def _name_table(self, contribution: Contribution, kind: ContributionKind) -> str:
         if (contribution.period, contribution.id) in self._replaced:
             return name_replaced_table(kind)
         return self._snapshot.manifest.name_contributions_table(contribution.period, kind)

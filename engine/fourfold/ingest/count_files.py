@@ -19,6 +19,7 @@ from fourfold.engines.scan import count_log
 from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.columns import ROWS, SCORE_OUT_OF_RANGE
 from fourfold.front_end import format_command
+from fourfold.ingest.id_rows import read_id_rows
 from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_files, format_version, list_files
 from fourfold.ingest.store_spec import StoreSpec
 from fourfold.inputs.files import LogFile
@@ -32,8 +33,9 @@ from fourfold.options.keys import KeySpec, KnownNames
 from fourfold.options.settings import Settings
 from fourfold.progress import redirect_progress, report_progress
 from fourfold.store.damage import DamagedStoreError
+from fourfold.store.layout import IDS
 from fourfold.store.ledger import CONTRIBUTION, Contribution
-from fourfold.store.manifest import KEY_TYPES
+from fourfold.store.manifest import KEY_TYPES, ContributionKind
 from fourfold.store.packs import name_month
 
 # Small files are counted in batches, since a scan has a fixed cost of tens of milliseconds.
@@ -62,8 +64,8 @@ class NewCounts:
     files: set[str]
     changed_files: set[str]
     contributions: Sequence[Contribution]
-    tables: Mapping[tuple[str, TableKind], Sequence[pl.LazyFrame]]
-    table_rows: Mapping[tuple[str, TableKind], int]
+    tables: Mapping[tuple[str, ContributionKind], Sequence[pl.LazyFrame]]
+    table_rows: Mapping[tuple[str, ContributionKind], int]
     key_types: Mapping[str, str]
     table_kinds: Sequence[TableKind]
 
@@ -100,8 +102,8 @@ class FileCounter:
         self._counted_files: set[str] = set()
         self._changed_files: set[str] = set()
         self._contributions: list[Contribution] = []
-        self._tables: dict[tuple[str, TableKind], list[pl.LazyFrame]] = defaultdict(list)
-        self._table_rows: Counter[tuple[str, TableKind]] = Counter()
+        self._tables: dict[tuple[str, ContributionKind], list[pl.LazyFrame]] = defaultdict(list)
+        self._table_rows: Counter[tuple[str, ContributionKind]] = Counter()
         self._table_kinds: list[TableKind] = []
         self._table_bytes = 0
 
@@ -144,7 +146,7 @@ class FileCounter:
     def _count_batch(self, files: NamedFiles) -> None:
         names_by_id = dict(enumerate(files, self._next_id))
         self._next_id += len(files)
-        spec = self._spec
+        spec = replace(self._spec, unique=None)  # Repeats are left out later, when a period's files are added up.
         batch = list(files.values())
         if len(files) > 1:  # One more key tells the files' rows apart.
             batch = [add_id_column(files[name], file_id) for file_id, name in names_by_id.items()]
@@ -159,13 +161,15 @@ class FileCounter:
             log = opened.with_expected_columns(self._columns)
             if self._join_labels is not None:
                 log = self._join_labels(log)
-            counts = count_log(ScanPlan(log, choose_kept_stats(self._request.settings), spec))
+            plan = ScanPlan(log, choose_kept_stats(self._request.settings), spec)
+            counts = count_log(plan)
+            id_rows = read_id_rows(plan, self._spec.unique) if self._spec.unique else None
         _check_default_threshold(counts)
         _check_years(counts.get_table("cells")[PERIOD])
         self._key_types = _widen_key_types(
             self._key_types, counts.get_table("cells").select(cols(self._spec.key_names))
         )
-        self._keep_counts(counts, names_by_id, files)
+        self._keep_counts(counts, id_rows, names_by_id, files)
         skipped_paths = {file.path for file in opened.skipped}
         self._counted_files.update(name for name, file in files.items() if file.path not in skipped_paths)
 
@@ -181,17 +185,22 @@ class FileCounter:
             if expected.has_column(name) and not log.has_column(name):
                 warn(f"{log.sources[0].origin} has no column {name!r}, so its rows are {consequence}.")
 
-    def _keep_counts(self, counts: Counts, names_by_id: Mapping[int, str], files: NamedFiles) -> None:
-        """Split a batch's tally by month, and record what each of its files contributed."""
+    def _keep_counts(
+        self, counts: Counts, id_rows: pl.DataFrame | None, names_by_id: Mapping[int, str], files: NamedFiles
+    ) -> None:
+        """Split a batch's tally by month, or its `id_rows` if it has those, and record what each file contributed."""
         self._table_kinds = [kind for kind, _ in counts.tables]
         ids = pl.col(CONTRIBUTION) if len(files) > 1 else pl.lit(min(names_by_id))
-        for (kind, _), table in counts.tables.items():
+        tables: dict[ContributionKind, pl.DataFrame] = {kind: table for (kind, _), table in counts.tables.items()}
+        if id_rows is not None:
+            tables = {IDS: id_rows}
+        for kind, table in tables.items():
             table = table.drop(SCORE_OUT_OF_RANGE, strict=False).with_columns(ids.cast(pl.Int64).alias(CONTRIBUTION))
             for month, month_table in _split_by_month(table).items():
                 self._tables[month, kind].append(self._spill_if_full(month_table))
             for start, size in table.group_by(PERIOD).len().iter_rows():
                 self._table_rows[format_period(start), kind] += size
-            if kind != "cells":
+            if kind not in ("cells", IDS):
                 continue
             for start, file_id, rows in table.group_by(PERIOD, CONTRIBUTION).agg(pl.col(ROWS).sum()).iter_rows():
                 name = names_by_id[file_id]

@@ -15,6 +15,7 @@ from fourfold.binding.periods import PeriodRange, describe_periods
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
+from fourfold.ingest.repeated_ids import RepeatedIds
 from fourfold.ingest.request import UpdateOptions, format_period_range, span_periods
 from fourfold.inputs.files import parse_partitions
 from fourfold.notes import note, warn
@@ -97,8 +98,12 @@ def reconcile(
     stored_periods: Collection[str],
     options: UpdateOptions,
     generation: int,
+    repeats: RepeatedIds | None,
 ) -> Reconciliation:
-    """Decide the contributions of every period that the run touches, or raise if any is ambiguous."""
+    """Decide the contributions of every period that the run touches, or raise if any is ambiguous.
+
+    `repeats` is given where stored and new rows have the same kind of id. Then nothing is guessed from their counts.
+    """
     outdated = ledger.find_live_by_file(files.counted | files.vanished)
     touched = {contribution.period for contribution in (*files.contributions, *outdated)}
     known = touched.union(stored_periods)
@@ -127,7 +132,7 @@ def reconcile(
             after[period], replaced[period] = [], []
             action = "forgotten"
         else:
-            reconciler = _PeriodReconciler(period, update, choices.get(period), tables, measure_regained)
+            reconciler = _PeriodReconciler(period, update, choices.get(period), tables, measure_regained, repeats)
             after[period], replaced[period] = reconciler.decide_contributions(generation, set_aside.get(period, []))
             action = reconciler.name_action(after[period])
             reconcilers.append(reconciler)
@@ -248,12 +253,14 @@ class _PeriodReconciler:
         choice: Choice | None,
         tables: ContributionTables,
         measure_regained: Callable[[Sequence[Contribution]], float],
+        repeats: RepeatedIds | None,
     ) -> None:
         self._period = period
         self._update = update
         self._choice = choice
         self._tables = tables
         self._measure_regained = measure_regained
+        self._repeats = repeats
 
         # `append` keeps what a rewritten file gave to a period that it no longer has, as if the file had expired.
         self._overwritten = []
@@ -281,6 +288,17 @@ class _PeriodReconciler:
     ) -> tuple[list[Contribution], list[Contribution]]:
         """The period's contributions from now on, and those set aside. They stand only if `ambiguous` stays empty."""
         set_aside = [each for each in set_aside if not self._has_come_back(each)]
+        if self._repeats is None:
+            self._match_by_counts(set_aside)
+        else:
+            self._match_by_ids(self._repeats, set_aside)
+        newly_expired = [each._replace(vanished=generation) for each in self._vanished]
+        kept = [*self._update.unchanged, *self._expired, *self._restored, *newly_expired, *self._update.new]
+
+        newly_set_aside = [each._replace(vanished=generation) for each in self._check_replacements()]
+        return kept, [*(each for each in set_aside if each not in self._restored), *newly_set_aside]
+
+    def _match_by_counts(self, set_aside: Sequence[Contribution]) -> None:
         self._match_unknown_files()
         if self._choice == "append":
             self._restore(set_aside)
@@ -289,11 +307,19 @@ class _PeriodReconciler:
             self._match_other_files()
         if self._choice is None:
             self._warn_of_duplicates()
-        newly_expired = [each._replace(vanished=generation) for each in self._vanished]
-        kept = [*self._update.unchanged, *self._expired, *self._restored, *newly_expired, *self._update.new]
 
-        newly_set_aside = [each._replace(vanished=generation) for each in self._check_replacements()]
-        return kept, [*(each for each in set_aside if each not in self._restored), *newly_set_aside]
+    def _match_by_ids(self, repeats: RepeatedIds, set_aside: Sequence[Contribution]) -> None:
+        """No row can count twice, so a file that is gone stays unless the files that are there hold all its rows."""
+        gone = [*self._vanished, *self._expired]
+        present = [*self._update.unchanged, *self._update.new]
+        if self._choice == "append":
+            self._restore(set_aside)
+        if self._choice in (None, "append"):
+            self._replace(repeats.find_copied(gone, present))
+        elif self._choice == "replace" and (overlapping := repeats.find_overlapping(gone, present)):
+            self._replace(overlapping, is_exact=False)
+        elif gone:
+            self._match_other_files()
 
     def _match_other_files(self) -> None:
         if self._choice == "recount":

@@ -62,7 +62,7 @@ def find_damaged_periods(draft: Draft, tables: Collection[str] | None = None) ->
 def _list_unknown_contributions(draft: Draft, ledger: Ledger) -> list[Contribution]:
     """The tallies say what each contribution counted, though not which file it came from."""
     manifest = draft.manifest
-    table = name_shares_table("cells")
+    table = name_shares_table(manifest.contribution_kinds[0])
     readable = sorted(manifest.packs.get(table, {}).keys() - find_damaged_periods(draft, [table]))
     contributions = []
     for cells in draft.snapshot.read_periods(table, readable):
@@ -75,7 +75,7 @@ def _list_unknown_contributions(draft: Draft, ledger: Ledger) -> list[Contributi
 
 
 def _drop_damaged_replaced(draft: Draft, ledger: Ledger, *, is_lost: bool) -> Ledger:
-    tables = list(map(name_replaced_table, draft.manifest.table_kinds))
+    tables = list(map(name_replaced_table, draft.manifest.contribution_kinds))
     periods = set(draft.manifest.packs.get(tables[0], ())) if is_lost else find_damaged_periods(draft, tables)
     if not periods:
         return ledger

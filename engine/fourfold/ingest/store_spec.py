@@ -92,7 +92,8 @@ def _add_period_key(spec: CountSpec, period: KeySpec) -> CountSpec:
         if key.name.casefold() == PERIOD:
             raise key_name_error(key, "is the store's name for the period")
         keys.append(key)
-    return replace(spec, keys=(replace(period, name=PERIOD), *keys), slicing="cross")
+    keys.insert(0, replace(period, name=PERIOD))
+    return replace(spec, keys=tuple(keys), slicing="cross", is_unique_by_period=spec.unique is not None)
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,8 @@ def compare_with_store(settings: Settings, manifest: Manifest, snapshot: Snapsho
         spec, change = _compare_threshold_tables(spec, settings, manifest, snapshot)
         if change is not None:
             changes["threshold_table"] = change
+    if "unique" in edits:  # Even the order of its columns is part of the stored ids.
+        changes["unique"] = edits["unique"]
     if now_reads_own_label(settings, manifest):
         changes["where"] = f"{settings.label!r} in its keys or filter was the label files' column and is now the log's"
 

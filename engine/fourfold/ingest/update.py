@@ -23,6 +23,7 @@ from fourfold.ingest.label_deadline import choose_provisional_from, find_incompl
 from fourfold.ingest.label_files import LabelCopies, open_label_copies
 from fourfold.ingest.reconcile import FileChanges, PeriodChange, Reconciliation, reconcile
 from fourfold.ingest.repair import drop_beyond_repair, drop_stray_counts, find_damaged_periods, recover_ledger
+from fourfold.ingest.repeated_ids import RepeatedIds, check_engine_for_unique, check_filter_for_unique
 from fourfold.ingest.request import (
     FileListing,
     IngestRequest,
@@ -70,6 +71,7 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
 
     `check_spec` is called once it is known what is counted, and before any of the log is. It may raise to stop the run.
     """
+    check_engine_for_unique(request.settings)
     with ExitStack() as resources:
         # 1. Compare the job with the store, refusing a change that would mix two kinds of counts, and list its files.
         update = _StoreUpdate(request, draft, check_spec, resources)
@@ -81,11 +83,13 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
 
         # 3. Count those files.
         store_spec = update.choose_spec(due_files, labels)
+        check_filter_for_unique(request.settings, store_spec.columns)
         new = update.count_files(due_files, store_spec, labels)
 
         # 4. Reconcile: decide which contributions each period keeps, now that files have come and gone.
         tables = update.open_tables(new)
-        reconciliation = update.reconcile_periods(new, tables)
+        repeats = RepeatedIds(tables, store_spec, request.settings) if request.settings.unique else None
+        reconciliation = update.reconcile_periods(new, tables, repeats)
 
         # 5. Write the periods that changed, with the ledger.
         carry_over = update.carry_over_expired(store_spec, reconciliation, tables)
@@ -98,11 +102,17 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
             changed_periods=update.find_changed_periods(reconciliation, new, tables),
             changed_replaced=replaced,
             tables=tables,
+            repeats=repeats,
             new_label_copies=labels.new_copies if labels else {},
         )
         write_draft(pending, None if draft.damaged_files else update.ledger, draft)
         drop_stray_counts(draft, request.options)
 
+    changes = reconciliation.changes
+    if repeats is not None:
+        _note_repeats(pending.changed_periods, draft.manifest)
+    if repeats is not None or "unique" in draft.base.manifest.definition:
+        changes = _count_without_repeats(changes, draft.base.manifest, draft.manifest)
     undated_rows = sum_rows(each for each in new.contributions if each.period == UNDATED)
     if undated_rows:
         note(f"{pluralize(undated_rows, 'row')} had no date. The store keeps such rows under a null period.")
@@ -112,7 +122,7 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
         files_unchanged=len(update.log_files) - len(due_files),
         label_files_read=labels.files_read if labels else 0,
         rows_read=sum_rows(new.contributions),
-        changes=reconciliation.changes,
+        changes=changes,
     )
 
 
@@ -242,9 +252,12 @@ class _StoreUpdate:
             damaged_files=self._damaged_files,
             are_comparable=not self._job_changes.needs_recount,
             ignores_labels=bool(self._request.label_paths),
+            has_ids=self._request.settings.unique is not None,
         )
 
-    def reconcile_periods(self, new: NewCounts, tables: ContributionTables) -> Reconciliation:
+    def reconcile_periods(
+        self, new: NewCounts, tables: ContributionTables, repeats: RepeatedIds | None
+    ) -> Reconciliation:
         """Decide which contributions each period has from now on."""
         reconciliation = reconcile(
             FileChanges(new.contributions, counted=new.files, vanished=self._find_vanished_files(new)),
@@ -253,8 +266,9 @@ class _StoreUpdate:
             stored_periods={*self._manifest.periods, *self._stray_periods, *self.ledger.replaced["period"]},
             options=self._request.options,
             generation=self._manifest.generation,
+            repeats=None if "unique" in self._job_changes.changes else repeats,
         )
-        if not self._job_changes.needs_recount or not self._manifest.periods:
+        if repeats is None and (not self._job_changes.needs_recount or not self._manifest.periods):
             warn_of_duplicate_files(reconciliation, tables, self._manifest.generation)
         if self._job_changes.needs_recount or self._has_new_key_types(new):
             reconciliation = reconciliation.with_unchanged_periods(self._manifest.periods, self.ledger)
@@ -425,6 +439,27 @@ def list_job_files(request: IngestRequest, manifest: Manifest) -> FileListing | 
             raise NoRowsError(f"The log is empty: {paths} holds no data files. Check the job's log.", option="log")
         note(f"{paths} holds no data files. The store keeps its history.")
     return listing
+
+
+def _note_repeats(periods: Mapping[str, Sequence[Contribution]], manifest: Manifest) -> None:
+    left_out = {period: sum_rows(own) - manifest.periods[period].rows for period, own in periods.items()}
+    if with_repeats := sorted(period for period, rows in left_out.items() if rows):
+        note(
+            f"{format_option('unique', manifest.definition['unique'])} leaves out "
+            f"{pluralize(sum(left_out.values()), 'repeated row')} in {describe_periods(with_repeats)}."
+        )
+
+
+def _count_without_repeats(changes: Sequence[PeriodChange], before: Manifest, after: Manifest) -> list[PeriodChange]:
+    """The changes with the rows that count, in place of those that the files hold."""
+
+    def count_rows(manifest: Manifest, period: str) -> int:
+        return manifest.periods[period].rows if period in manifest.periods else 0
+
+    return [
+        each._replace(rows_before=count_rows(before, each.period), rows_after=count_rows(after, each.period))
+        for each in changes
+    ]
 
 
 def _is_empty(file: LogFile, settings: Settings) -> bool:

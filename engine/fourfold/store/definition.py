@@ -65,6 +65,7 @@ def encode_definition(settings: Settings) -> dict[str, Any]:
         "negative": sorted(set(map(normalize_label, settings.negative))),
         "weight": settings.weight,
         "count": settings.count,
+        "unique": settings.unique,
         # Only where it is the average that makes the task multiclass.
         "average": "given" if settings.average and has_one_score_at_most else None,
         "approximate": None if stats.score_grid else "false",
@@ -130,6 +131,8 @@ def decode_spec(fields: Mapping[str, Any], definition: Mapping[str, Any]) -> Cou
         timezone=fields["timezone"],
         score_digits=fields["digits"],
         calibration_bins=fields["bands"],
+        unique=definition.get("unique"),
+        is_unique_by_period="unique" in definition,
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import Final
 
 from fourfold.inputs.files import STORE_MARKER
 
@@ -21,6 +22,8 @@ NO_PERIOD_NAME = "none"
 
 # The table of each period's latest verdicts. The other tables are named for the kinds of a tally's tables.
 GATES_TABLE = "gates"
+# With `unique`, what is kept of each contribution in place of its tallies: its rows, each with its id.
+IDS: Final = "ids"
 
 # The records, of which a generation has one file each.
 LEDGER_FILES = "ledger.files"

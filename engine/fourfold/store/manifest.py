@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -12,9 +12,11 @@ from fourfold.binding.periods import UNDATED, parse_period
 from fourfold.counts.spec import CountSpec, TableKind
 from fourfold.store.damage import encode_checked_json
 from fourfold.store.definition import decode_spec, encode_spec
-from fourfold.store.layout import name_shares_table
+from fourfold.store.layout import IDS, name_shares_table
 
 FORMAT = 2
+
+ContributionKind: TypeAlias = TableKind | Literal["ids"]
 
 # The types that a key may have, by their names in the manifest. "null" is a key that has had no value yet.
 KEY_TYPES: Mapping[str, pl.DataType] = {
@@ -141,15 +143,20 @@ class Manifest:
         """The periods in order, without the one of rows that have no date."""
         return sorted(self.periods.keys() - {UNDATED})
 
+    @property
+    def contribution_kinds(self) -> Sequence[ContributionKind]:
+        """The kinds of table that each contribution has. A period's tallies can be summed from them."""
+        return (IDS,) if self.spec is not None and self.spec.unique else self.table_kinds
+
     def is_provisional(self, period: str) -> bool:
         return self.provisional_from is not None and period != UNDATED and period >= self.provisional_from
 
     def has_final_labels(self, period: str) -> bool:
         return not self.is_provisional(period) and period not in self.incomplete
 
-    def name_contributions_table(self, period: str, kind: TableKind) -> str:
+    def name_contributions_table(self, period: str, kind: ContributionKind) -> str:
         """The table of a period's sums by contribution. With only one contribution, that is the table of its sums."""
-        return name_shares_table(kind) if self.periods[period].contributions > 1 else kind
+        return name_shares_table(kind) if kind == IDS or self.periods[period].contributions > 1 else kind
 
     def group_by_pack(self, table: str, periods: Sequence[str] | None = None) -> dict[str, list[str]]:
         """The periods that a table has, or those among some, by the file that has their rows."""
