@@ -1,4 +1,4 @@
-"""Load the tally that a command works on, from a log, a tally or a store."""
+"""Load the tally that a command works on, from a log, a tally, or one store or several."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -41,7 +41,8 @@ from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import col, collect, from_frame
 from fourfold.options.settings import Settings, check_label_options
 from fourfold.options.table import LogInput
-from fourfold.store.reader import find_store, is_store, read_snapshot
+from fourfold.store.reader import find_stores, is_store
+from fourfold.store.several import find_shared_spec, read_regrouped, read_snapshots
 
 # A query over a tally with more rows than this is collected as a large one.
 LARGE_TALLY = 50_000
@@ -138,8 +139,8 @@ def uses_binned_scores(log: LogInput, settings: Settings) -> bool:
 
 def read_count_spec(log: LogInput) -> CountSpec | None:
     """What a tally or a store counted, without reading any counts. None for a log of rows."""
-    if store := find_store(log):
-        return read_snapshot(store, lambda snapshot: snapshot.spec)
+    if stores := find_stores(log):
+        return read_snapshots(stores, find_shared_spec)
     return log.spec if isinstance(log, Counts) else None
 
 
@@ -162,8 +163,8 @@ def read_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Coun
 def _open_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Iterator[tuple[Counts, ScanPlan | None]]:
     with ExitStack() as stack:
         plan = None
-        if store := find_store(log):
-            tally = read_snapshot(store, lambda snapshot: snapshot.read_regrouped(settings, stats))
+        if stores := find_stores(log):
+            tally = read_snapshots(stores, lambda snapshots: read_regrouped(snapshots, settings, stats))
             note_unused_on_counts(settings, stats, tally, "store")
         elif isinstance(log, Counts):
             tally = regroup(_keep_final_periods(log) if settings.only_final_periods else log, settings, stats)

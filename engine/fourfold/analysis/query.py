@@ -1,6 +1,8 @@
 """`query`: run SQL in DuckDB, with the macros loaded and a store's views at hand."""
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,7 @@ from fourfold.binding.periods import PROVISIONAL
 from fourfold.counts.regroup import list_required_tables
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
+from fourfold.front_end import format_command, format_option
 from fourfold.inputs.duckdb_connection import translate_interrupts
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name
@@ -28,6 +31,19 @@ if TYPE_CHECKING:
 
 # The views that are read when the SQL names none, as in SHOW TABLES.
 _DEFAULT_VIEWS = ("counts", "metrics", "gates")
+
+
+def choose_one_store(stores: PathLike | Sequence[PathLike] | None) -> PathLike | None:
+    """Refuse several stores: views such as `history` and `gates` are of one job."""
+    if stores is None or isinstance(stores, str | os.PathLike):
+        return stores
+    if len(stores) > 1:
+        raise FourfoldError(
+            f"{format_option('store')} takes one store, not {len(stores)}. Give them all to "
+            f"{format_command('evaluate')}, or read each one's counts/*.parquet in the SQL.",
+            option="store",
+        )
+    return stores[0] if stores else None
 
 
 def run_query(sql: str, store: PathLike | None) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fourfold.analysis.query import run_query
+from fourfold.analysis.query import choose_one_store, run_query
 from fourfold.errors import FourfoldError
 from fourfold.forking import check_not_forked
 from fourfold.options.table import PathLike
@@ -24,4 +24,4 @@ def query(sql: str, *, store: PathLike | None = None) -> pl.DataFrame:
     check_not_forked()
     if not isinstance(sql, str):
         raise FourfoldError(f"query takes SQL as text, not {sql!r:.100}.", option="sql", value=sql)
-    return run_query(sql, store)
+    return run_query(sql, choose_one_store(store))

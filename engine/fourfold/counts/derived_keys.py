@@ -43,6 +43,11 @@ def derive_key(key: KeySpec, counted: Sequence[KeySpec], key_types: Mapping[str,
     return None
 
 
+def find_common_unit(units: Sequence[PeriodUnit | None]) -> PeriodUnit | None:
+    """The shortest period that all of these add up to, if there is one."""
+    return next((unit for unit, finer in _UNITS_THAT_ADD_UP_TO.items() if set(units) <= {unit, *finer}), None)
+
+
 def _have_same_source(first: KeySpec, second: KeySpec) -> bool:
     return _normalize_source(first) == _normalize_source(second)
 

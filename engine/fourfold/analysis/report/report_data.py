@@ -30,8 +30,8 @@ from fourfold.ir.to_polars import col
 from fourfold.notes import Message, collect_messages, suppress_messages
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
-from fourfold.store.reader import find_store, read_snapshot
-from fourfold.store.run_records import read_verdicts
+from fourfold.store.reader import find_stores, read_snapshot
+from fourfold.store.several import read_all_verdicts
 
 # A chart has a colour and a dash pattern for so many.
 MAX_VERSIONS = 6
@@ -90,7 +90,7 @@ class ReportData:
     weakest_slices: tuple[WeakSlice, ...] | None
     scores: ScoreSummary | None
     comparison: ModelComparison | None
-    # For a store, the verdicts of its latest run.
+    # For stores, the verdicts of each one's latest run.
     verdicts: pl.DataFrame | None
     messages: tuple[Message, ...] = ()
 
@@ -140,8 +140,7 @@ def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec |
 def _has_unfinished_labels(log: LogInput, counts: ReportCounts) -> bool:
     if counts.tally.provisional is not None:
         return True
-    store = find_store(log)
-    return store is not None and bool(read_snapshot(store, lambda snapshot: snapshot.manifest.incomplete))
+    return any(read_snapshot(store, lambda snapshot: snapshot.manifest.incomplete) for store in find_stores(log))
 
 
 def _leave_out_provisional(log: LogInput, settings: Settings, all_periods: ReportCounts) -> Settings:
@@ -164,7 +163,7 @@ def _compute_figures(
     slices = _evaluate_slices(counts)
     over_time = _evaluate_over_time(all_periods)
     versions = _rank_versions(all_periods, over_time).alias("version")
-    store = find_store(log)
+    stores = find_stores(log)
     return ReportData(
         paths=tuple(get_paths(log) or ()),
         file_sizes=tuple(file.size for file in plan.log.files) if plan else (),
@@ -189,7 +188,7 @@ def _compute_figures(
         weakest_slices=find_weakest_slices(counts, slices, overall),
         scores=summarize_scores(counts, by_version=len(versions) > 1),
         comparison=comparison,
-        verdicts=read_verdicts(store) if store else None,
+        verdicts=read_all_verdicts(stores) if stores else None,
     )
 
 

@@ -1,0 +1,73 @@
+"""Whether two stores have counted the same rows, so that reading them as one would count those twice."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from fourfold.binding.periods import PERIOD, describe_periods, parse_period
+from fourfold.counts.compatibility import find_differences
+from fourfold.counts.regroup import passes_period_filter
+from fourfold.counts.tally import concat_tables
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_command, format_option
+from fourfold.ir.expressions import Expr
+from fourfold.ir.to_polars import cols
+from fourfold.notes import warn
+from fourfold.store.ledger import read_ledger
+from fourfold.store.reader import Snapshot
+
+
+def check_no_overlap(first: Snapshot, second: Snapshot, shared_keys: Sequence[str], where: Expr | None) -> None:
+    """Refuse two stores that took the same rows from a file, and warn where they may have.
+
+    Only the periods that pass `where` matter. A file is known by its last name and its version, since each job names
+    it from its own folder.
+    """
+    differing = {difference.option for difference in find_differences(first.spec, second.spec)}
+    has_same_periods = first.spec.keys[0].period == second.spec.keys[0].period and "timezone" not in differing
+    on = ["name", "version", "period"] if has_same_periods else ["name", "version"]
+    common = _list_contributions(first, where).join(_list_contributions(second, where), on=on, suffix="_second")
+    if common.is_empty():
+        return
+    periods = sorted(set(common["period"]))
+    if not _share_a_slice(first, second, shared_keys, periods if has_same_periods else None):
+        return
+
+    found = (
+        f"The stores {first.storage.location} and {second.storage.location} have both counted "
+        f"{common['file'].min()!r}, and overlap in {describe_periods(periods)}"
+    )
+    may_have_split_rows = "where" in differing and None not in (first.spec.where, second.spec.where)
+    if may_have_split_rows:
+        warn(f"{found}. Any row that passes the filters of both jobs counts twice.")
+    elif not has_same_periods or ("where" not in differing and (common["rows"] != common["rows_second"]).all()):
+        warn(f"{found}. Some rows may count twice.")
+    else:
+        raise FourfoldError(
+            f"{found}, so rows would count twice. Leave those periods out with {format_option('where')}, or drop them "
+            f"from one store: {format_command('run')} takes {format_option('forget')}.",
+            file=second.storage.location,
+        )
+
+
+def _list_contributions(snapshot: Snapshot, where: Expr | None) -> pl.DataFrame:
+    names = sorted(snapshot.manifest.periods)
+    starts = pl.Series([parse_period(name) for name in names], dtype=snapshot.manifest.key_schema[PERIOD])
+    periods = pl.Series(names, dtype=pl.String).filter(passes_period_filter(where, starts))
+    contributions = read_ledger(snapshot).contributions.filter(pl.col("period").is_in(periods.implode()))
+    return contributions.with_columns(name=pl.col("file").str.split("/").list.last())
+
+
+def _share_a_slice(first: Snapshot, second: Snapshot, keys: Sequence[str], periods: Sequence[str] | None) -> bool:
+    """False if a key tells the stores' rows apart, as `region` does where each job has a filter on it."""
+    keys = [key for key in keys if key != PERIOD]
+    if not keys:
+        return True
+    slices = [
+        each.read_counts(["cells"], keys, periods).get_table("cells").select(cols(keys)).unique()
+        for each in (first, second)
+    ]
+    # Null may stand for any value, in periods that were carried over from before the key was added.
+    if any(values.null_count() == len(values) for table in slices for values in table):
+        return True
+    return bool(concat_tables(slices).is_duplicated().any())
