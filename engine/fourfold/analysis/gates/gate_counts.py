@@ -7,6 +7,7 @@ import polars as pl
 
 from fourfold.analysis.gates.gate_options import Gate, check_gate_keys
 from fourfold.analysis.gates.limits import check_can_judge
+from fourfold.analysis.gates.new_keys import NewKeys, find_new_keys
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.tally_checks import check_metrics_against_counts
@@ -34,6 +35,7 @@ class GateCounts:
         periods: The periods with rows, in order. They are the whole job's, so a filter does not change the baseline.
         provisional_from: The first of them that still waits for labels, if any does.
         where: The gate's filter.
+        new_keys: The stored keys that it reads, and that have no values in the earliest of `periods`.
     """
 
     gate: Gate
@@ -43,6 +45,7 @@ class GateCounts:
     periods: pl.Series
     provisional_from: date | None
     where: Expr | None
+    new_keys: NewKeys
 
     @property
     def on(self) -> KeySpec:
@@ -81,6 +84,7 @@ def count_for_gate(tally: Counts, gate: Gate) -> GateCounts:
         check_can_judge(metric_spec, "metric")
 
     key_values = tally.get_table("cells", tally.spec.key_names).select(cols(tally.spec.key_names))
+    regrouping = bind_regrouping(tally.spec, key_values.head(1), settings, "store")
     return GateCounts(
         gate=gate,
         tally=regrouped,
@@ -88,5 +92,6 @@ def count_for_gate(tally: Counts, gate: Gate) -> GateCounts:
         metric_spec=metric_spec,
         periods=key_values[PERIOD].drop_nulls().unique().sort(),
         provisional_from=tally.provisional.since if tally.provisional else None,
-        where=bind_regrouping(tally.spec, key_values.head(1), settings, "store").where,
+        where=regrouping.where,
+        new_keys=find_new_keys(key_values, regrouping.input_columns - {PERIOD}),
     )

@@ -29,6 +29,7 @@ from fourfold.options.checks import integer_check, number_check, parse_duration
 ALL_ROWS = "ff_all_rows"
 SCORED_ROWS = "ff_scored_rows"
 UNLABELLED_ROWS = "ff_unlabelled_rows"
+HAS_NULL_KEY = "ff_has_null_key"
 # The time since the end of the slice's newest period with scored rows, or null if it has none.
 _AGE = "ff_age"
 # The time since a run last found a new label, for any slice.
@@ -261,12 +262,13 @@ def count_rows_by_period(tally: Counts, keys: Sequence[str]) -> pl.DataFrame:
         UNLABELLED_ROWS: column(ROWS).sum(label.is_null()),
     }
     group_columns = [*keys, PERIOD]
+    has_null_key = pl.any_horizontal(False, *(key.is_null() for key in cols(keys)))
     return (
         tally.get_table("cells", group_columns)
         .group_by(cols(group_columns))
         .agg(to_polars_expr(total).alias(name) for name, total in sums.items())
         .sort(cols(group_columns), nulls_last=True)
-        .select(format_slice(keys).alias(SLICE_NAME), PERIOD, *sums)
+        .select(format_slice(keys).alias(SLICE_NAME), PERIOD, has_null_key.alias(HAS_NULL_KEY), *sums)
     )
 
 

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from math import isfinite
 
 import polars as pl
 
 from fourfold.analysis.comparison.arms import describe_key_values, list_key_values, resolve_arm
+from fourfold.analysis.gates.baselines import choose_periods
 from fourfold.analysis.gates.gate_counts import GateCounts, count_for_gate
 from fourfold.analysis.gates.gate_options import Gate
 from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_EARLIER_ROWS, NO_PERIOD, STILL_PROVISIONAL
@@ -72,6 +74,24 @@ def _describe_filtered_keys(counts: GateCounts, tally: Counts) -> str:
     texts = [text.replace("''", "'") for text in _SQL_TEXT.findall(counts.gate.where)]
     mistyped = next((text for text in texts if text not in known), "")
     return " ".join(f"For {name}: {describe_key_values(mistyped, each)}" for name, each in values.items())
+
+
+def warn_of_new_keys(counts: GateCounts, period: date | None) -> None:
+    """Warn of a gate on metrics that reads a key which has no values in the judged period, or none in its baseline."""
+    gate = counts.gate
+    if period is None or not gate.metrics or counts.rules_out(period):
+        return
+    for name, start in counts.new_keys.items():
+        if start is None or start > period:
+            warn(f"The gate {gate.name!r} goes by {name}, which is null in every row of {format_period(period)}.")
+            continue
+        with_values = [each for each in counts.periods if start <= each <= period]
+        names_baseline = gate.comparison is not None and gate.comparison.baseline is not None
+        if gate.change_limits and not names_baseline and not choose_periods(gate, period, with_values, ()).baseline:
+            warn(
+                f"The gate {gate.name!r} has no baseline to check a change against: {name} is null in every row "
+                f"before {format_period(start)}."
+            )
 
 
 def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:

@@ -12,9 +12,12 @@ from fourfold.analysis.gates.evidence import estimate_smallest_drop
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts, count_for_gate
 from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS, Gate
 from fourfold.analysis.gates.gate_period import GatePeriod, Timing
-from fourfold.analysis.gates.guards import MaxAge, count_rows_by_period, judge_guards
+from fourfold.analysis.gates.guards import HAS_NULL_KEY, MaxAge, count_rows_by_period, judge_guards
+from fourfold.analysis.gates.idle_gates import warn_of_new_keys
 from fourfold.analysis.gates.metric_limits import check_limits
+from fourfold.analysis.gates.new_keys import find_first_comparable_period
 from fourfold.analysis.gates.verdicts import decide_verdicts, set_consequences
+from fourfold.binding.periods import PERIOD
 from fourfold.counts.tally import Counts
 from fourfold.errors import error_context
 from fourfold.notes import suppress_messages
@@ -69,6 +72,9 @@ class GateJudge:
                     name: periods | {period for period in failed.get(name, ()) if period != when.period}
                     for name, periods in find_failed_periods(tables[-1], gates).items()
                 }
+        for when in [each for each in judgements if Timing.LABELS in each.timings][-1:]:
+            for counts in self._counts:
+                warn_of_new_keys(counts, when.period)
         return pl.concat(tables)
 
     def judge(self, when: GatePeriod) -> pl.DataFrame:
@@ -111,6 +117,10 @@ class GateJudge:
         if guards := [guard for guard in gate.guards if guard.timing in timings]:
             is_provisional = period is not None and period in counts.periods and counts.is_provisional(period)
             row_counts = self._row_counts[gate.name]
+            if period is not None and (first := find_first_comparable_period(counts.new_keys, period)):
+                # No rows are due in the null slice that stood for all values. The first period may be partly such.
+                is_obsolete = pl.col(HAS_NULL_KEY) & (pl.col(PERIOD) <= first) & (pl.col(PERIOD) != period)
+                row_counts = row_counts.filter(~is_obsolete)
             verdicts.append(
                 judge_guards(guards, row_counts, when, gate.baseline_periods, is_provisional=is_provisional)
             )
