@@ -47,8 +47,8 @@ def test_an_edit_that_alters_no_count_is_accepted(project, before, after):
     counts = pl.read_parquet(project.store / "counts/*.parquet")
     project.run()
     assert pl.read_parquet(project.store / "counts/*.parquet").equals(counts)
-    contents = project.read_store_files()
-    assert project.run().files_read == 0 and project.read_store_files() == contents
+    contents = project.read_count_files()
+    assert project.run().files_read == 0 and project.read_count_files() == contents
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,8 @@ class PeriodRange(NamedTuple):
         return self.has_name(format_period(start))
 
     def has_name(self, period: str) -> bool:
-        return self.first <= period <= self.last
+        # A day includes its hours, which a store still has while its job changes from hours to days.
+        return self.first <= period and period[: len(self.last)] <= self.last
 
 
 def get_period_unit(key: KeySpec) -> PeriodUnit:

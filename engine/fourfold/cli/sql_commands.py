@@ -41,7 +41,9 @@ def sql(
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help="The SQL, a .sql file, or - for standard input.")],
     destination: Destination,
-    store: Annotated[list[str] | None, option("Offer its views: counts, metrics, gates, history, files.", "DIR")] = None,
+    store: Annotated[
+        list[str] | None, option("Offer its views: counts, metrics, gates, history, files.", "DIR")
+    ] = None,
 ) -> None:
     """Run SQL in DuckDB, with the ff_ macros loaded.
 

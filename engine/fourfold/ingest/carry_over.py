@@ -28,15 +28,18 @@ from fourfold.ingest.store_spec import list_harmless_options, now_reads_own_labe
 from fourfold.ingest.stored_thresholds import (
     add_table_contents,
     cut_scores,
+    find_reached_rows,
     find_stored_contents,
-    find_unknown_values,
+    have_same_keys,
     is_on_grid,
+    lacks_keys,
     list_unstored_keys,
     look_up_thresholds,
 )
 from fourfold.inputs.log import Log
 from fourfold.ir.to_polars import cols
 from fourfold.options.settings import Settings
+from fourfold.phrases import format_values
 from fourfold.store.ledger import CONTRIBUTION
 from fourfold.store.manifest import Manifest
 
@@ -57,7 +60,10 @@ class CannotCarryError(FourfoldError):
 
 @dataclass(frozen=True)
 class _NewThresholds:
-    """What decides the rows from now on: one threshold or a table. Rows for which it equals `old` keep their cells."""
+    """What decides the rows from now on: one threshold or a table.
+
+    `old` is the table before, if it has the same keys. Rows for which the two agree keep their cells.
+    """
 
     new: float | ThresholdRows
     old: ThresholdRows | None
@@ -130,6 +136,7 @@ class CarryOver:
 
         parts = []
         cells = read("cells")
+        self._check_keys_are_known(thresholds.new, thresholds.old, cells)
         is_same = self._has_same_threshold(thresholds, cells)
         # Stored cells lack SCORED if one threshold decided them. Then `old` is None, and none are kept.
         if is_same.any() or cells.is_empty():
@@ -143,15 +150,25 @@ class CarryOver:
             parts.append(cut_scores(scores, values))
         return pl.concat(parts, how="diagonal")
 
+    def _check_keys_are_known(self, new: ThresholdRows, old: ThresholdRows | None, cells: pl.DataFrame) -> None:
+        """Cells that cannot be looked up are kept, so it must be certain that the edit does not reach them."""
+        is_in_doubt = lacks_keys(new, cells, self._stored)
+        if old is not None and is_in_doubt.any():
+            reached = find_reached_rows(old, new, cells, self._stored, self._settings)
+            is_in_doubt &= reached.by_added | reached.by_removed
+        if is_in_doubt.any():
+            names = format_values(key.name for key in new.keys)
+            message = f"The threshold table goes by {names}, and the stored counts do not."
+            raise CannotCarryError(message, option="threshold_table")
+
     def _has_same_threshold(self, thresholds: _NewThresholds, rows: pl.DataFrame) -> pl.Series:
         assert isinstance(thresholds.new, ThresholdRows)
-        for key in thresholds.new.keys:
-            if find_unknown_values(key, rows, self._stored).any():
-                message = f"The threshold table goes by {key.name}, which has no values in some stored periods."
-                raise CannotCarryError(message, option="threshold_table")
         if thresholds.old is None:
             return pl.repeat(False, rows.height, eager=True)
-        return self._look_up(thresholds.new, rows).eq_missing(self._look_up(thresholds.old, rows))
+        is_kept = lacks_keys(thresholds.new, rows, self._stored)
+        if is_kept.all():
+            return is_kept
+        return is_kept | self._look_up(thresholds.new, rows).eq_missing(self._look_up(thresholds.old, rows))
 
     def _look_up(self, thresholds: float | ThresholdRows, rows: pl.DataFrame) -> pl.Series:
         if isinstance(thresholds, ThresholdRows):
@@ -236,13 +253,12 @@ def _plan_table(stored: Manifest, old: CountSpec, new: CountSpec, settings: Sett
     old_contents = find_stored_contents(stored, table, settings)
     if old_contents == contents:
         return None
+    if old_contents is not None and have_same_keys(old_contents, contents):
+        return _NewThresholds(contents, old_contents)
     if unstored := list_unstored_keys(contents, stored):
         message = f"The threshold table goes by {unstored[0]}, which the store does not hold."
         raise CannotCarryError(message, option="threshold_table")
-    if old_contents is not None and not list_unstored_keys(old_contents, stored):
-        return _NewThresholds(contents, old_contents)
     _require_binned_scores(stored)
-    _require_on_grid(pl.Series([row[-1] for row in contents.rows], dtype=pl.String).cast(pl.Float64), old.score_digits)
     return _NewThresholds(contents, None)
 
 

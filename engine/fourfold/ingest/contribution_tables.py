@@ -8,8 +8,9 @@ import polars as pl
 
 from fourfold.binding.periods import PERIOD, format_period, parse_period
 from fourfold.counts.tally import SUM_COLUMNS, sum_duplicate_rows
+from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL, ROWS
-from fourfold.ingest.carry_over import CarryOver
+from fourfold.ingest.carry_over import CannotCarryError, CarryOver
 from fourfold.ingest.count_files import NewCounts, merge_key_types
 from fourfold.ingest.id_rows import ROW_ID, carry_id_rows
 from fourfold.ir.to_polars import col, cols
@@ -32,7 +33,7 @@ class ContributionTables:
 
     Args:
         damaged_files: The store's files that a rebuild has found it cannot read.
-        are_comparable: False where the job has changed, so that stored counts say nothing about new ones.
+        are_comparable: False where the job has changed, so that stored counts say nothing until they are carried over.
         ignores_labels: Whether to compare without labels, which may have arrived since the stored rows were counted.
         has_ids: Whether the job has `unique`, so that the one kind of table of a contribution is IDS.
 
@@ -62,10 +63,28 @@ class ContributionTables:
         self._carry_over: CarryOver | None = None
         self.key_types: Mapping[str, str] = new.key_types
 
-    def carry_over(self, carry_over: CarryOver) -> None:
-        """From now on, give stored rows as the changed job would have counted them."""
+    def carry_over(self, carry_over: CarryOver | None) -> None:
+        """From now on, give stored rows as the changed job would have counted them. None undoes that."""
+        try:
+            self.key_types = merge_key_types(carry_over.key_types if carry_over else {}, self._new.key_types)
+        except FourfoldError as error:
+            raise CannotCarryError(f"The key {error.value!r} has another type now.", option="by") from None
         self._carry_over = carry_over
-        self.key_types = merge_key_types(carry_over.key_types, self.key_types)
+
+    def find_carry_errors(self, contributions: Iterable[Contribution]) -> dict[str, str]:
+        """For each period in which some of these stored contributions cannot be carried over, the reason."""
+        reasons: dict[str, str] = {}
+        for batch in self.split_into_packs(contributions, "cells"):
+            try:
+                self.read_rows(batch, "cells")  # Only the cells can fail.
+            except CannotCarryError as error:
+                by_period = group_by_period(batch)
+                if len(by_period) == 1:
+                    reasons[batch[0].period] = error.message
+                    continue
+                for own in by_period.values():
+                    reasons |= self.find_carry_errors(own)
+        return reasons
 
     def is_new(self, contribution: Contribution) -> bool:
         return contribution.id in self._new_ids
@@ -80,25 +99,41 @@ class ContributionTables:
             for kind in manifest.contribution_kinds
         )
 
-    def can_compare(self, contributions: Iterable[Contribution]) -> bool:
-        return self._are_comparable and self.can_read(contributions)
+    def can_compare(self, contributions: Collection[Contribution]) -> bool:
+        if not self.can_read(contributions):
+            return False
+        if self._carry_over is None:
+            return self._are_comparable
+        return not self.find_carry_errors(each for each in contributions if not self.is_new(each))
 
     # Comparing.
 
-    def has_same_counts(self, old: Sequence[Contribution], new: Sequence[Contribution]) -> bool:
-        """Whether two sets of one period have the same number of rows in every cell of every table."""
-        return self.can_compare([*old, *new]) and all((rows == 0).all() for rows in self._subtract_rows(new, old))
+    def has_same_counts(
+        self, old: Sequence[Contribution], new: Sequence[Contribution], *, skips_null_keys: bool = False
+    ) -> bool:
+        """Whether two sets of one period have the same number of rows in every cell of every table.
+
+        `skips_null_keys` leaves out the keys that have no value in `old`, which may be from before they were added.
+        """
+        differences = self._subtract_rows(new, old, skips_null_keys=skips_null_keys)
+        return self.can_compare([*old, *new]) and all((rows == 0).all() for rows in differences)
 
     def has_room_for(self, old: Sequence[Contribution], new: Sequence[Contribution]) -> bool:
         """Whether the new set has at least the old one's rows in every cell, as it would if it contained them."""
         return self.can_compare([*old, *new]) and all((rows >= 0).all() for rows in self._subtract_rows(new, old))
 
-    def _subtract_rows(self, new: Sequence[Contribution], old: Sequence[Contribution]) -> Iterator[pl.Series]:
+    def _subtract_rows(
+        self, new: Sequence[Contribution], old: Sequence[Contribution], *, skips_null_keys: bool = False
+    ) -> Iterator[pl.Series]:
         """For each kind of table, and each of its cells, the rows of `new` less those of `old`."""
         signs = {each.id: -1 for each in old} | {each.id: 1 for each in new}
         difference = (pl.col(ROWS) * pl.col(CONTRIBUTION).replace_strict(signs)).sum()
         for kind in self._list_compared_kinds():
             rows = self.read_rows([*old, *new], kind)
+            if skips_null_keys:
+                keys = rows.filter(pl.col(CONTRIBUTION).is_in([each.id for each in old])).select(cols(self.key_types))
+                null_keys = {key.name for key in keys if key.is_null().all()}
+                rows = rows.select(cols(name for name in rows.columns if name not in null_keys))
             yield rows.group_by(cols(self._list_compared_columns(rows))).agg(difference)[ROWS]
 
     def compute_fingerprints(self, contributions: Sequence[Contribution]) -> dict[Contribution, Fingerprint]:

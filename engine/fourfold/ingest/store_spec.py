@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from fourfold.binding.column_options import list_amount_columns
 from fourfold.binding.decision import ThresholdTable
 from fourfold.binding.keys import key_name_error, resolve_keys
@@ -14,9 +16,10 @@ from fourfold.binding.periods import PERIOD, get_period_unit
 from fourfold.counts.compatibility import Difference, find_differences
 from fourfold.counts.spec import CountSpec, bind_count_spec, build_count_spec, choose_kept_stats
 from fourfold.errors import FourfoldError
-from fourfold.ingest.stored_thresholds import add_table_contents, find_stored_contents, keeps_stored_counts
+from fourfold.ingest.stored_thresholds import add_table_contents, find_newly_decided_periods, find_stored_contents
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
+from fourfold.inputs.source import FrameSource
 from fourfold.options.keys import KeySpec, KnownNames, parse_key
 from fourfold.options.settings import Settings
 from fourfold.store.definition import encode_definition
@@ -58,6 +61,12 @@ def _bind_to_files(files: Sequence[LogFile], settings: Settings, label_columns: 
         labelled_log = log.with_expected_columns(label_columns)
         spec = add_table_contents(bind_store_spec(labelled_log), settings, labelled_log.column_names)
         return StoreSpec(spec, tuple(log.column_names))
+
+
+def bind_to_stored_columns(settings: Settings, manifest: Manifest) -> StoreSpec:
+    """Read a job against the columns that its log had, now that no file of it is left."""
+    log = Log(settings, [FrameSource.from_frame(pl.DataFrame())]).with_expected_columns(manifest.columns)
+    return StoreSpec(add_table_contents(bind_store_spec(log), settings, manifest.columns), manifest.columns)
 
 
 def bind_store_spec(log: Log) -> CountSpec:
@@ -103,26 +112,26 @@ class JobComparison:
     Attributes:
         changes: For each job key by which the job counts otherwise than the store did, a phrase with both values.
         store_spec: What to count, if the stored tallies can be kept. Otherwise the job must be read against its log.
+        newly_decided: The periods with unscored rows to which new rows of the threshold table may apply. That is no
+            change of the job, but these periods must be counted again.
     """
 
     changes: Mapping[str, str]
     store_spec: StoreSpec | None
+    newly_decided: Sequence[str] = ()
 
     @property
     def needs_recount(self) -> bool:
-        """Whether the store has no tallies that new counts can be added to."""
-        return self.store_spec is None
+        """Whether the store has no tallies that new counts can be added to as they are."""
+        return self.store_spec is None or bool(self.newly_decided)
 
     def describe_changes(self) -> str:
-        return "; ".join(self.changes.values())
+        return "; ".join(self.changes.values()) or "threshold_table has new rows"
 
 
-def compare_with_store(settings: Settings, manifest: Manifest, snapshot: Snapshot | None = None) -> JobComparison:
-    """Find what has changed in a job that alters its counts. A store with no periods takes any job.
-
-    Only the stored counts can tell that a new row of a threshold table alters none of them. So without the
-    `snapshot` of this manifest, such a row is a change.
-    """
+def compare_with_store(settings: Settings, snapshot: Snapshot) -> JobComparison:
+    """Find what has changed in a job that alters its counts. A store with no periods takes any job."""
+    manifest = snapshot.manifest
     if manifest.spec is None:
         return JobComparison({}, None)
     edits = _describe_edits(manifest.definition, encode_definition(settings))
@@ -139,9 +148,10 @@ def compare_with_store(settings: Settings, manifest: Manifest, snapshot: Snapsho
         spec = replace(spec, keys=manifest.spec.keys)
     differences = [each for each in find_differences(manifest.spec, spec) if not _is_first_order_by(each)]
     changes = _name_job_keys(differences, edits)
+    newly_decided: Sequence[str] = ()
     if isinstance(spec.decision, ThresholdTable) and isinstance(manifest.spec.decision, ThresholdTable):
         changes.pop("threshold_table", None)
-        spec, change = _compare_threshold_tables(spec, settings, manifest, snapshot)
+        spec, change, newly_decided = _compare_threshold_tables(spec, settings, snapshot)
         if change is not None:
             changes["threshold_table"] = change
     if "unique" in edits:  # Even the order of its columns is part of the stored ids.
@@ -157,7 +167,7 @@ def compare_with_store(settings: Settings, manifest: Manifest, snapshot: Snapsho
     if not can_keep_tallies:
         return JobComparison(changes, None)
     # The keys stay in the order that they have in the store's files.
-    return JobComparison(changes, StoreSpec(replace(spec, keys=manifest.spec.keys), manifest.columns))
+    return JobComparison(changes, StoreSpec(replace(spec, keys=manifest.spec.keys), manifest.columns), newly_decided)
 
 
 def list_harmless_options(settings: Settings, manifest: Manifest) -> set[str]:
@@ -174,10 +184,16 @@ def now_reads_own_label(settings: Settings, manifest: Manifest) -> bool:
     return is_new and KnownNames(manifest.columns).has_column(settings.label)
 
 
-def _compare_threshold_tables(
-    spec: CountSpec, settings: Settings, manifest: Manifest, snapshot: Snapshot | None
-) -> tuple[CountSpec, str | None]:
-    """The spec with its table's contents, and a phrase if that table may decide a stored row otherwise than it was."""
+class _TableComparison(NamedTuple):
+    """The spec with its table's contents, and a phrase if that table may overturn the decision of a stored row."""
+
+    spec: CountSpec
+    change: str | None = None
+    newly_decided: Sequence[str] = ()
+
+
+def _compare_threshold_tables(spec: CountSpec, settings: Settings, snapshot: Snapshot) -> _TableComparison:
+    manifest = snapshot.manifest
     assert manifest.spec is not None
     old, new = manifest.spec.decision, spec.decision
     assert isinstance(old, ThresholdTable) and isinstance(new, ThresholdTable)
@@ -188,18 +204,18 @@ def _compare_threshold_tables(
             raise
         # One of its keys is in neither the job nor the log as it was. It may be in the label files, or in today's log.
         if old.fingerprint == new.fingerprint:
-            return replace(spec, decision=replace(new, contents=old.contents)), None
-        return spec, f"threshold_table now has the key {error.value!r}"
+            return _TableComparison(replace(spec, decision=replace(new, contents=old.contents)))
+        return _TableComparison(spec, f"threshold_table now has the key {error.value!r}")
     table = spec.decision
     assert isinstance(table, ThresholdTable)
     if old.contents is None and old.fingerprint == new.fingerprint:
-        return replace(spec, decision=new), None
+        return _TableComparison(replace(spec, decision=new))
     if not manifest.periods or find_stored_contents(manifest, table, settings) == table.contents:
-        return spec, None
+        return _TableComparison(spec)
     with suppress(FourfoldError):  # A store that is damaged, or whose keys are of other types, must be rebuilt.
-        if snapshot is not None and keeps_stored_counts(table, snapshot, settings):
-            return spec, None
-    return spec, "threshold_table has new thresholds that may apply to rows in the store"
+        if (periods := find_newly_decided_periods(table, snapshot, settings)) is not None:
+            return _TableComparison(spec, newly_decided=sorted(periods))
+    return _TableComparison(spec, "threshold_table has new thresholds that may apply to rows in the store")
 
 
 def _is_first_order_by(difference: Difference) -> bool:

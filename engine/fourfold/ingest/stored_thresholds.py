@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from fourfold.binding.decision import ThresholdRows, ThresholdTable, fingerprint_bytes
-from fourfold.binding.periods import PERIOD
+from fourfold.binding.periods import PERIOD, format_period
 from fourfold.binding.resolver import ColumnResolver
 from fourfold.binding.score_grid import get_grid_edges
 from fourfold.binding.threshold_table import THRESHOLD, SliceThresholds, read_threshold_table
@@ -25,6 +26,7 @@ from fourfold.notes import suppress_messages
 from fourfold.options.keys import KeySpec
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
+from fourfold.store.layout import name_replaced_table, name_shares_table
 from fourfold.store.ledger import CONTRIBUTION
 from fourfold.store.manifest import Manifest
 from fourfold.store.reader import Snapshot
@@ -115,7 +117,7 @@ def _select_key_values(keys: Sequence[KeySpec], rows: pl.DataFrame, stored: Mani
     return rows.select(ROWS, *(key.value.alias(name) for name, key in derived.items() if key is not None))
 
 
-def find_unknown_values(key: KeySpec, rows: pl.DataFrame, stored: Manifest) -> pl.Series:
+def _find_unknown_values(key: KeySpec, rows: pl.DataFrame, stored: Manifest) -> pl.Series:
     """Which rows may have any value of a key, since it was added after their log had expired.
 
     That shows as a period, or a contribution to it, in which the key is always null.
@@ -126,6 +128,14 @@ def find_unknown_values(key: KeySpec, rows: pl.DataFrame, stored: Manifest) -> p
     parts = [name for name in (PERIOD, CONTRIBUTION) if name in rows.columns]
     nulls = rows.select(*parts, is_null=values.to_series(1).is_null())
     return nulls.select(pl.col("is_null").all().over(parts)).to_series()
+
+
+def lacks_keys(contents: ThresholdRows, rows: pl.DataFrame, stored: Manifest) -> pl.Series:
+    """Which stored rows cannot be looked up in a table."""
+    is_lacking = pl.repeat(False, rows.height, eager=True)
+    for key in contents.keys:
+        is_lacking |= _find_unknown_values(key, rows, stored)
+    return is_lacking
 
 
 def is_on_grid(thresholds: pl.Series, digits: int) -> pl.Series:
@@ -140,24 +150,60 @@ def cut_scores(scores: pl.DataFrame, thresholds: pl.Series) -> pl.DataFrame:
     return scores.with_columns(predicted.alias(PREDICTED), pl.col(SCORE).is_not_null().alias(SCORED)).drop(SCORE)
 
 
-def keeps_stored_counts(table: ThresholdTable, snapshot: Snapshot, settings: Settings) -> bool:
-    """Whether it is certain that this table, with its `contents`, decides every stored row as it was decided."""
+class ReachedRows(NamedTuple):
+    """Which stored cells an edit of a threshold table may decide otherwise.
+
+    Attributes:
+        by_added: Those that had no threshold, and may have one now.
+        by_removed: Those whose row of the table may have gone, or have another threshold.
+    """
+
+    by_added: pl.Series
+    by_removed: pl.Series
+
+
+def have_same_keys(old: ThresholdRows, new: ThresholdRows) -> bool:
+    return (old.keys, old.is_trimmed) == (new.keys, new.is_trimmed)
+
+
+def find_reached_rows(
+    old: ThresholdRows, new: ThresholdRows, cells: pl.DataFrame, stored: Manifest, settings: Settings
+) -> ReachedRows:
+    """Compare two tables with the same keys on stored cells, which need not have those keys."""
+    added = replace(old, rows=tuple(set(new.rows) - set(old.rows)))
+    removed = replace(old, rows=tuple(set(old.rows) - set(new.rows)))
+    is_decided = cells[PREDICTED].is_not_null()
+    lacks_threshold = ~is_decided & cells[SCORED] if SCORED in cells.columns else ~is_decided
+    return ReachedRows(
+        lacks_threshold & _may_match(added, cells, stored, settings),
+        is_decided & _may_match(removed, cells, stored, settings),
+    )
+
+
+def find_newly_decided_periods(table: ThresholdTable, snapshot: Snapshot, settings: Settings) -> set[str] | None:
+    """The periods with rows that had no threshold, and may get one from this table, which has its `contents`.
+
+    Returns None unless it is certain that every other stored row is decided as it was.
+    """
     assert table.contents is not None
     old = find_stored_contents(snapshot.manifest, table, settings)
-    if old == table.contents:
-        return True
-    if old is None or (old.keys, old.is_trimmed) != (table.contents.keys, table.contents.is_trimmed):
-        return _gives_same_cells(table.contents, snapshot, settings)
+    if old is None or not have_same_keys(old, table.contents):
+        return set() if _gives_same_cells(table.contents, snapshot, settings) else None
+    periods: set[str] = set()
+    for cells in _read_cells_by_contribution(snapshot):
+        reached = find_reached_rows(old, table.contents, cells, snapshot.manifest, settings)
+        if reached.by_removed.any():
+            return None
+        periods.update(map(format_period, cells[PERIOD].filter(reached.by_added).unique()))
+    return periods
 
-    cells = snapshot.read_counts(["cells"]).get_table("cells")
-    if SCORED in cells.columns:
-        cells = cells.with_columns(pl.col(ROWS) * pl.col(SCORED))
-    # A row that was added can only reach stored rows that had no threshold, and one that has gone only the others.
-    added = replace(old, rows=tuple(set(table.contents.rows) - set(old.rows)))
-    removed = replace(old, rows=tuple(set(old.rows) - set(table.contents.rows)))
-    is_added, is_removed = (_may_match(rows, cells, snapshot.manifest, settings) for rows in (added, removed))
-    is_reached = pl.when(pl.col(PREDICTED).is_null()).then(is_added).otherwise(is_removed)
-    return cells.filter(is_reached, pl.col(ROWS) > 0).is_empty()
+
+def _read_cells_by_contribution(snapshot: Snapshot) -> Iterator[pl.DataFrame]:
+    """All stored cells, with those that were replaced. A key may be unknown in just one contribution to a period."""
+    single = sorted(name for name, entry in snapshot.manifest.periods.items() if entry.contributions == 1)
+    yield from snapshot.read_periods("cells", single)
+    yield from snapshot.read_periods(name_shares_table("cells"))
+    yield from snapshot.read_periods(name_replaced_table("cells"))
 
 
 def _may_match(contents: ThresholdRows, rows: pl.DataFrame, stored: Manifest, settings: Settings) -> pl.Series:
@@ -165,7 +211,7 @@ def _may_match(contents: ThresholdRows, rows: pl.DataFrame, stored: Manifest, se
     matches = pl.repeat(False, rows.height, eager=True)
     if not contents.rows:
         return matches
-    unknown = [find_unknown_values(key, rows, stored).alias(str(index)) for index, key in enumerate(contents.keys)]
+    unknown = [_find_unknown_values(key, rows, stored).alias(str(index)) for index, key in enumerate(contents.keys)]
     flags = pl.DataFrame([*unknown, matches.alias("none")])
     for pattern in flags.unique().iter_rows(named=True):
         known = [index for index in range(len(contents.keys)) if not pattern[str(index)]]
@@ -183,7 +229,7 @@ def _gives_same_cells(contents: ThresholdRows, snapshot: Snapshot, settings: Set
         return False
     counts = snapshot.read_counts(["cells", "scores"])
     scores = counts.get_table("scores")
-    if any(find_unknown_values(key, scores, stored).any() for key in contents.keys):
+    if any(lacks_keys(contents, cells, stored).any() for cells in _read_cells_by_contribution(snapshot)):
         return False
     thresholds = look_up_thresholds(contents, scores, stored, settings)
     if not is_on_grid(thresholds, snapshot.spec.score_digits).all():

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import UNDATED, describe_periods
 from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec
-from fourfold.errors import FourfoldError
+from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_option, format_options
 from fourfold.ingest.carry_over import CannotCarryError, CarryOver, plan_carry_over
@@ -33,7 +33,13 @@ from fourfold.ingest.request import (
     list_files,
     span_periods,
 )
-from fourfold.ingest.store_spec import JobComparison, StoreSpec, compare_with_store, read_store_spec
+from fourfold.ingest.store_spec import (
+    JobComparison,
+    StoreSpec,
+    bind_to_stored_columns,
+    compare_with_store,
+    read_store_spec,
+)
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.opening import NoRowsError, no_rows_error
 from fourfold.inputs.scratch import ScratchFolder
@@ -88,12 +94,13 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
 
         # 4. Reconcile: decide which contributions each period keeps, now that files have come and gone.
         tables = update.open_tables(new)
+        plan = update.start_carry_over(store_spec, tables)
         repeats = RepeatedIds(tables, store_spec, request.settings) if request.settings.unique else None
         reconciliation = update.reconcile_periods(new, tables, repeats)
 
         # 5. Write the periods that changed, with the ledger.
-        carry_over = update.carry_over_expired(store_spec, reconciliation, tables)
-        replaced = update.find_changed_replaced(reconciliation, new)
+        carry_over = update.finish_carry_over(plan, reconciliation, tables)
+        replaced = update.find_changed_replaced(reconciliation, new, tables, carry_over)
         ledger = update.build_ledger(reconciliation, replaced, file_records, new, labels)
         manifest = update.build_manifest(store_spec, reconciliation, new, ledger, carry_over)
         pending = NextGeneration(
@@ -137,8 +144,8 @@ class _StoreUpdate:
         self._check_spec = check_spec
         self._resources = resources
 
-        self._job_changes = check_job_changes(request, draft.manifest)
-        self._reads_all_files = request.options.rebuild or self._job_changes.needs_recount
+        self._job_changes = check_job_changes(request, draft.snapshot)
+        self._reads_all_files = request.options.rebuild or self._job_changes.store_spec is None
         self._listing = list_job_files(request, draft.manifest)
         self.log_files = self._listing.log_files if self._listing else {}
         self.ledger = recover_ledger(draft) if draft.damaged_files else read_ledger(draft.snapshot)
@@ -197,8 +204,8 @@ class _StoreUpdate:
         return {name: file for name, file in self.log_files.items() if not is_up_to_date(name, file)}
 
     def _find_files_to_recount(self) -> set[str] | None:
-        """The files that hold the periods of `recount`, or None where the ledger may not know them all."""
-        files: set[str] = set()
+        """The files that hold the periods to count again, or None where the ledger may not know them all."""
+        files = {each.file for each in self.ledger.find_by_period(self._job_changes.newly_decided)}
         for periods in self._request.options.recount:
             stored = list(filter(periods.has_name, self._manifest.periods))
             if not stored or any(map(periods.has_name, self._manifest.forgotten)):
@@ -212,13 +219,13 @@ class _StoreUpdate:
         """What to count: the same as before or, for a new store or a changed job, what the log's columns give."""
         if self._job_changes.store_spec is not None:
             return self._job_changes.store_spec
-        if not due_files:
-            message = "The job has changed, and its log holds no files to count again. Name a new store."
-            raise FourfoldError(message, option="store")
-        files = self._drop_files_outside_window(due_files) or due_files
-        store_spec = read_store_spec(
-            list(files.values()), self._request.settings, labels.list_columns() if labels else ()
-        )
+        settings = self._request.settings
+        if due_files:
+            files = self._drop_files_outside_window(due_files) or due_files
+            store_spec = read_store_spec(list(files.values()), settings, labels.list_columns() if labels else ())
+        else:
+            with error_context("The job has changed, and its log holds no files to count again"):
+                store_spec = bind_to_stored_columns(settings, self._manifest)
         self._check_spec(store_spec.spec)
         return store_spec
 
@@ -254,6 +261,19 @@ class _StoreUpdate:
             ignores_labels=bool(self._request.label_paths),
             has_ids=self._request.settings.unique is not None,
         )
+
+    def start_carry_over(
+        self, store_spec: StoreSpec, tables: ContributionTables
+    ) -> CarryOver | CannotCarryError | None:
+        """After a change of the job, have stored counts converted, so that files which come back are recognised."""
+        if not self._job_changes.needs_recount or not self._manifest.periods:
+            return None
+        try:
+            carry_over = plan_carry_over(self._manifest, store_spec.spec, self._request.settings)
+            tables.carry_over(carry_over)
+        except CannotCarryError as error:
+            return error  # It matters only if some file has expired.
+        return carry_over
 
     def reconcile_periods(
         self, new: NewCounts, tables: ContributionTables, repeats: RepeatedIds | None
@@ -298,30 +318,37 @@ class _StoreUpdate:
 
     # Preparing the draft.
 
-    def carry_over_expired(
-        self, store_spec: StoreSpec, reconciliation: Reconciliation, tables: ContributionTables
+    def finish_carry_over(
+        self, plan: CarryOver | CannotCarryError | None, reconciliation: Reconciliation, tables: ContributionTables
     ) -> CarryOver | None:
-        """After a change of the job, have the counts that cannot be counted again converted, or refuse."""
-        if not self._job_changes.needs_recount:
+        """Refuse a change of the job unless all that was not counted again can be converted, and say what was."""
+        if plan is None:
             return None
-        periods = sorted(period for period, own in reconciliation.after.items() if not all(map(tables.is_new, own)))
-        if not periods:
+        stored = [each for own in reconciliation.after.values() for each in own if not tables.is_new(each)]
+        periods = sorted(group_by_period(stored))
+        if isinstance(plan, CannotCarryError):
+            if periods:
+                raise _cannot_carry_error(self._job_changes, dict.fromkeys(periods, plan.message))
             return None
-        try:
-            carry_over = plan_carry_over(self._manifest, store_spec.spec, self._request.settings)
-        except CannotCarryError as error:
-            raise _cannot_carry_error(self._job_changes, periods, error.message) from None
-        tables.carry_over(carry_over)
-        note(f"Carried over the counts of expired files in {describe_periods(periods)}: {carry_over.describe()}.")
-        return carry_over
+        if reasons := tables.find_carry_errors(stored):
+            raise _cannot_carry_error(self._job_changes, reasons)
+
+        if decided := self._job_changes.newly_decided:
+            note(f"The threshold table's new rows now apply to rows that were unscored in {describe_periods(decided)}.")
+        elif periods:
+            note(f"Carried over the counts of expired files in {describe_periods(periods)}: {plan.describe()}.")
+        if not (periods or self.ledger.replaced.height or any(reconciliation.replaced.values())):
+            tables.carry_over(None)  # The keys' old types no longer matter.
+            return None
+        return plan
 
     def find_changed_replaced(
-        self, reconciliation: Reconciliation, new: NewCounts
+        self, reconciliation: Reconciliation, new: NewCounts, tables: ContributionTables, carry_over: CarryOver | None
     ) -> dict[str, Sequence[Contribution]]:
         """The replaced contributions of each period in which their tallies must be written."""
         stored = group_by_period(self.ledger.list_replaced())
         if self._job_changes.needs_recount:
-            return dict.fromkeys(stored, ())
+            return _carry_over_replaced({**stored, **reconciliation.replaced}, tables, carry_over)
         arrivals = self.ledger.contributions["arrived"].unique().sort(descending=True)
         oldest = arrivals[_RUNS_TO_KEEP_REPLACED - 1] if len(arrivals) >= _RUNS_TO_KEEP_REPLACED else 0
         changed: dict[str, Sequence[Contribution]] = {}
@@ -405,9 +432,20 @@ class _StoreUpdate:
         return drop_beyond_repair({period: periods[period] for period in changed}, tables)
 
 
-def check_job_changes(request: IngestRequest, manifest: Manifest) -> JobComparison:
+def _carry_over_replaced(
+    replaced: Mapping[str, Sequence[Contribution]], tables: ContributionTables, carry_over: CarryOver | None
+) -> dict[str, Sequence[Contribution]]:
+    """Replaced counts are in no answer, so those that cannot be carried over do not hold up a change of the job."""
+    contributions = [each for own in replaced.values() for each in own]
+    lost = sorted(group_by_period(contributions) if carry_over is None else tables.find_carry_errors(contributions))
+    if lost:
+        warn(f"The counts that were replaced in {describe_periods(lost)} can no longer be brought back.")
+    return {**replaced, **dict.fromkeys(lost, ())}
+
+
+def check_job_changes(request: IngestRequest, snapshot: Snapshot) -> JobComparison:
     """Compare the job with the store. A change that alters the counts needs a rebuild of every period."""
-    job = compare_with_store(request.settings, manifest)
+    job = compare_with_store(request.settings, snapshot)
     if job.changes and not request.options.rebuild:
         raise FourfoldError(
             f"The job has changed in a way that alters its counts: {job.describe_changes()}. Undo the change, count "
@@ -419,6 +457,12 @@ def check_job_changes(request: IngestRequest, manifest: Manifest) -> JobComparis
         raise FourfoldError(
             f"The job has changed, so every period must be rebuilt. Leave out {format_option('since')} and "
             f"{format_option('until')}.",
+            option="since" if window.first else "until",
+        )
+    if outside := [period for period in job.newly_decided if not window.includes(period)]:
+        raise FourfoldError(
+            f"The threshold table has new rows, so {describe_periods(outside)} must be counted again. Run once "
+            f"without {format_option('since')} and {format_option('until')}.",
             option="since" if window.first else "until",
         )
     return job
@@ -484,7 +528,9 @@ def _find_rotated_files(records: Mapping[str, FileRecord], files: NamedFiles) ->
     return rotated
 
 
-def _cannot_carry_error(job: JobComparison, periods: Sequence[str], reason: str) -> FourfoldError:
+def _cannot_carry_error(job: JobComparison, reasons: Mapping[str, str]) -> FourfoldError:
+    periods = sorted(reasons)
+    reason = reasons[periods[0]]
     to_forget = format_period_range(span_periods(periods))
     return FourfoldError(
         f"The job has changed ({job.describe_changes()}), and {pluralize(len(periods), 'period')} cannot be counted "

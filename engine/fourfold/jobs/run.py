@@ -89,7 +89,9 @@ def backtest_job(job: Job, span: timedelta) -> Outcome:
     """Replay a job's gates over the end of its store's history. The log is not read, and nothing is written."""
 
     def replay(snapshot: Snapshot) -> Outcome:
-        check_job_changes(_build_ingest_request(job, UpdateOptions()), snapshot.manifest)
+        if check_job_changes(_build_ingest_request(job, UpdateOptions()), snapshot).newly_decided:
+            message = "The threshold table has new rows that apply to rows in the store. Run the job before a backtest."
+            raise FourfoldError(message, option="threshold_table")
         check_job_against_spec(job, snapshot.spec)
         verdicts = replay_gates(job, snapshot, span)
         outcome = _build_outcome(
