@@ -59,7 +59,7 @@ def test_by_default_the_shared_keys_are_used(eu, us):
 def test_the_report_has_all_the_rows_and_each_stores_verdicts(eu, us, cli, tmp_path):
     result = cli("report", eu.store, us.store, "-o", tmp_path / "both.html")
     page = (tmp_path / "both.html").read_text()
-    assert result.exit_code == 0 and "260 rows" in page and f"{us.store}: enough" in page
+    assert result.exit_code == 0 and "260 rows" in page and f"{us.store}: 40 rows" in page
     assert f"{eu.store} ends with 2020-03-02" in page
 
 
@@ -102,9 +102,29 @@ def test_the_same_store_twice_and_a_store_beside_a_log_are_refused(eu, us):
         ff.evaluate([eu.store, *list_logs(us)])
 
 
-def test_query_refuses_a_second_store(eu, us, cli):
-    result = cli("query", "--store", eu.store, "--store", us.store, "FROM counts")
-    assert result.exit_code == 2 and "--store takes one store, not 2" in result.stderr
+def test_query_adds_counts_and_stacks_records(eu, us, cli):
+    expected = ff.evaluate(list_logs(eu, us), by="period=ts:day,country,model")
+    for view in ("counts", "metrics"):
+        table = ff.query(f"FROM {view}", store=[eu.store, us.store])
+        assert read_cells(table) == read_cells(expected) and table.height == expected.height
+    sql = "SELECT store, sum(rows) FROM files GROUP BY ALL ORDER BY ALL"
+    result = cli("query", "--store", eu.store, "--store", us.store, sql, "--format", "csv")
+    assert result.stdout.splitlines()[1:] == [f"{eu.store},180", f"{us.store},80"]
+
+
+def test_check_and_tally_take_several_stores(eu, us, cli):
+    assert ff.evaluate(ff.tally([eu.store, us.store], by="country")).equals(
+        ff.evaluate(list_logs(eu, us), by="country")
+    )
+    assert cli("check", eu.store, us.store, "--require-rows", 260).exit_code == 0
+    assert cli("check", eu.store, us.store, "--require-rows", 261).exit_code == 1
+
+
+def test_a_store_in_a_bucket_is_read_with_one_in_a_folder(eu, us, bucket):
+    bucket.upload_folder(us.store, "us")
+    assert_frame_equal(ff.evaluate([eu.store, f"{bucket.url}/us"]), ff.evaluate(list_logs(eu, us)))
+    with pytest.raises(ff.FourfoldError, match="given twice"):
+        ff.evaluate([f"{bucket.url}/us", f"{bucket.url}/us/"])
 
 
 def test_periods_that_two_stores_took_from_the_same_file_are_refused(eu, tmp_path):
@@ -143,3 +163,5 @@ def test_a_period_is_provisional_while_it_is_so_in_any_store(tmp_path):
     assert read_cells(ff.evaluate(stores, by="period,country", require="n>=0")) == count_cells(
         row for row in rows if row["ts"].date() < day(3)
     )
+    waiting = ff.query("SELECT period FROM counts WHERE provisional GROUP BY ALL ORDER BY ALL", store=stores)
+    assert waiting["period"].to_list() == [day(3), day(4)]

@@ -1,6 +1,5 @@
 """`query`: run SQL in DuckDB, with the macros loaded and a store's views at hand."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,15 +15,14 @@ from fourfold.binding.periods import PROVISIONAL
 from fourfold.counts.regroup import list_required_tables
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
-from fourfold.front_end import format_command, format_option
 from fourfold.inputs.duckdb_connection import translate_interrupts
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name
 from fourfold.notes import suppress_messages, warn
 from fourfold.options.settings import DEFAULT_SETTINGS
-from fourfold.options.table import PathLike
-from fourfold.store.reader import Snapshot, read_snapshot
-from fourfold.store.views import VIEWS
+from fourfold.store.reader import Snapshot
+from fourfold.store.several import find_shared_spec, read_regrouped, read_snapshots
+from fourfold.store.views import VIEWS, read_view
 
 if TYPE_CHECKING:
     import duckdb
@@ -33,24 +31,11 @@ if TYPE_CHECKING:
 _DEFAULT_VIEWS = ("counts", "metrics", "gates")
 
 
-def choose_one_store(stores: PathLike | Sequence[PathLike] | None) -> PathLike | None:
-    """Refuse several stores: views such as `history` and `gates` are of one job."""
-    if stores is None or isinstance(stores, str | os.PathLike):
-        return stores
-    if len(stores) > 1:
-        raise FourfoldError(
-            f"{format_option('store')} takes one store, not {len(stores)}. Give them all to "
-            f"{format_command('evaluate')}, or read each one's counts/*.parquet in the SQL.",
-            option="store",
-        )
-    return stores[0] if stores else None
-
-
-def run_query(sql: str, store: PathLike | None) -> pl.DataFrame:
+def run_query(sql: str, stores: Sequence[str]) -> pl.DataFrame:
     """Run SQL in a new connection, and return the result of its last statement."""
     import duckdb
 
-    views = {} if store is None else _read_views(sql, store)
+    views = _read_views(sql, stores) if stores else {}
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection, translate_interrupts(connection):
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         create_temporary_macros(connection)
@@ -71,32 +56,40 @@ def create_temporary_macros(connection: "duckdb.DuckDBPyConnection") -> None:
     connection.execute(write_macros(temporary=True))
 
 
-def _read_views(sql: str, store: PathLike) -> dict[str, pl.DataFrame]:
-    """Read the views whose names occur in the SQL, all from one snapshot of the store."""
-    readers = {**VIEWS, "metrics": _read_metrics_view}
-    names = [name for name in readers if re.search(rf"\b{name}\b", sql, re.IGNORECASE)] or _DEFAULT_VIEWS
-    views = read_snapshot(store, lambda snapshot: {name: readers[name](snapshot) for name in names})
+def _read_views(sql: str, stores: Sequence[str]) -> dict[str, pl.DataFrame]:
+    """Read the views whose names occur in the SQL, all from one snapshot of each store."""
+    names = [name for name in (*VIEWS, "metrics") if re.search(rf"\b{name}\b", sql, re.IGNORECASE)] or _DEFAULT_VIEWS
+
+    def read(snapshots: Sequence[Snapshot]) -> dict[str, pl.DataFrame]:
+        return {name: read_view(name, snapshots) if name in VIEWS else _read_metrics_view(snapshots) for name in names}
+
+    views = read_snapshots(stores, read)
     if any(view[PROVISIONAL].any() for view in views.values() if PROVISIONAL in view.columns):
         warn(f"Some periods still wait for labels. The column {PROVISIONAL} marks them.")
     return views
 
 
-def _read_metrics_view(snapshot: Snapshot) -> pl.DataFrame:
-    """`evaluate`'s table for each period and slice, with the job's metrics."""
-    manifest = snapshot.manifest
+def _read_metrics_view(snapshots: Sequence[Snapshot]) -> pl.DataFrame:
+    """`evaluate`'s table for each period and slice, with the metrics of the first store's job."""
+    manifest = snapshots[0].manifest
+    spec = find_shared_spec(snapshots)
     settings = replace(
         DEFAULT_SETTINGS,
-        by=snapshot.spec.keys,
+        by=spec.keys,
         metrics=tuple(manifest.metrics),
         bins=manifest.metric_bins or manifest.definition.get("bins", DEFAULT_SETTINGS.bins),
     )
     stats = choose_required_stats(parse_metrics(settings), settings, binned=True)
-    tally = snapshot.read_counts(list_required_tables(snapshot.spec, settings, stats))
+    if len(snapshots) == 1:
+        tally = snapshots[0].read_counts(list_required_tables(spec, settings, stats))
+    else:
+        tally = read_regrouped(snapshots, settings, stats)
+        settings = replace(settings, by=tally.spec.keys)
     check_multiclass(tally)  # Outside the block, so that its warning is heard.
     with suppress_messages(), load_counts_for_metrics(tally, settings) as (counts, metric_spec):
         table = compute_metrics(counts, metric_spec)
     # A store with late labels has the column even when no period waits for them, so that a query on it keeps working.
-    if manifest.provisional_from is not None and counts.tally.provisional is None:
+    if any(each.manifest.provisional_from for each in snapshots) and counts.tally.provisional is None:
         return table.with_columns(pl.lit(False).alias(PROVISIONAL))
     return table
 

@@ -1,19 +1,23 @@
 """`ff.query`."""
 
+import os
+from collections.abc import Sequence
+
 import polars as pl
 
-from fourfold.analysis.query import choose_one_store, run_query
+from fourfold.analysis.query import run_query
 from fourfold.errors import FourfoldError
 from fourfold.forking import check_not_forked
 from fourfold.options.table import PathLike
 
 
-def query(sql: str, *, store: PathLike | None = None) -> pl.DataFrame:
+def query(sql: str, *, store: PathLike | Sequence[PathLike] | None = None) -> pl.DataFrame:
     """Run SQL in DuckDB, with the `ff_` macros loaded.
 
     Args:
         sql: One or more statements. Their time zone is UTC, whatever the machine's is.
-        store: A store's folder. The SQL may then use the views counts, metrics, gates, history and files.
+        store: A store's folder or URL, or several to read as one. The SQL may then use the views counts, metrics,
+            gates, history and files.
 
     Returns:
         The result of the last statement.
@@ -24,4 +28,5 @@ def query(sql: str, *, store: PathLike | None = None) -> pl.DataFrame:
     check_not_forked()
     if not isinstance(sql, str):
         raise FourfoldError(f"query takes SQL as text, not {sql!r:.100}.", option="sql", value=sql)
-    return run_query(sql, choose_one_store(store))
+    stores = [store] if isinstance(store, str | os.PathLike) else store or ()
+    return run_query(sql, [os.fspath(each) for each in stores])

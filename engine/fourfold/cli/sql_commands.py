@@ -42,7 +42,7 @@ def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help="The SQL, a .sql file, or - for standard input.")],
     destination: Destination,
     store: Annotated[
-        list[str] | None, option("Offer its views: counts, metrics, gates, history, files.", "DIR")
+        list[str] | None, option("Offer its views: counts, metrics, gates, history, files. Repeatable.", "DIR")
     ] = None,
 ) -> None:
     """Run SQL in DuckDB, with the ff_ macros loaded.
@@ -53,10 +53,9 @@ def query(
                       FROM 'logs/*/*.parquet' GROUP BY ALL"
       fourfold query --store store/ "SELECT period, sum(fn) FROM counts GROUP BY ALL"
     """
-    from fourfold.analysis.query import choose_one_store
     from fourfold.render.terminal.table_layout import format_table
 
-    result = ff.query(_read_sql(sql), store=choose_one_store(store))
+    result = ff.query(_read_sql(sql), store=store)
     # Nothing tells a count from a year or an id here, so integers get no commas.
     destination.write_result(result, lambda: format_table(result, commas=False))
 

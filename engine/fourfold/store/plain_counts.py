@@ -41,13 +41,18 @@ def infer_store_label_rule(manifest: Manifest) -> LabelRule | None:
 
 def build_plain_counts(cells: pl.DataFrame, manifest: Manifest, rule: LabelRule | None) -> pl.DataFrame:
     """The rows of `counts`, from a tally's table of cells. `rule` is that of `infer_store_label_rule`."""
-    keys = list(manifest.key_types)
-    rows = from_frame(fill_assumed_negatives(cells.lazy(), manifest).collect())
-    counts = _sum_by_class(rows, keys) if rule is None else _sum_binary_cells(rows, keys, rule)
+    cells = fill_assumed_negatives(cells.lazy(), manifest).collect()
+    counts = sum_plain_counts(cells, list(manifest.key_types), rule)
     if manifest.provisional_from is None:
         return counts
     is_provisional = pl.col(PERIOD) >= parse_period(manifest.provisional_from)
     return counts.with_columns(is_provisional.fill_null(False).alias(PROVISIONAL))
+
+
+def sum_plain_counts(cells: pl.DataFrame, keys: Sequence[str], rule: LabelRule | None) -> pl.DataFrame:
+    """The same from cells that have their assumed negatives already, and without the column PROVISIONAL."""
+    rows = from_frame(cells)
+    return _sum_by_class(rows, keys) if rule is None else _sum_binary_cells(rows, keys, rule)
 
 
 def _sum_binary_cells(rows: Query, keys: Sequence[str], rule: LabelRule) -> pl.DataFrame:

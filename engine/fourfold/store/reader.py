@@ -57,7 +57,7 @@ def find_stores(log: object) -> list[str]:
     stores = [location for location in locations if location is not None]
     if stores and len(stores) < len(items):
         raise FourfoldError(
-            f"{stores[0]} is a store, which cannot be read together with a log. Give it alone; in Python, "
+            f"{stores[0]} is a store, which cannot be read together with a log. Give only stores; in Python, "
             "ff.tally(store) adds to other tallies.",
             file=stores[0],
         )
@@ -72,14 +72,6 @@ def _find_store_at(path: str | os.PathLike[str]) -> str | None:
         return storage.location if storage.exists(MARKER) else None
     except FourfoldError:  # It may still be a log, and reading it as one will say what is wrong.
         return None
-
-
-def find_store(log: object) -> str | None:
-    """The path or URL of the one store that was given in place of a log, if one was."""
-    stores = find_stores(log)
-    if len(stores) > 1:
-        raise FourfoldError(f"{stores[0]} is a store, which cannot be read together with others.", file=stores[0])
-    return stores[0] if stores else None
 
 
 def is_store(log: object) -> bool:

@@ -222,8 +222,8 @@ def _note_earlier_ends(snapshots: Sequence[Snapshot]) -> None:
 
 
 def read_all_verdicts(stores: Sequence[str]) -> pl.DataFrame:
-    """The verdicts of each store's latest run. With several stores, a gate's name starts with that of its store."""
+    """The verdicts of each store's latest run. With several stores, each reason starts with its store."""
     if len(stores) == 1:
         return read_verdicts(stores[0])
-    tables = [read_verdicts(store).with_columns(gate=pl.lit(f"{store}: ") + pl.col("gate")) for store in stores]
+    tables = [read_verdicts(store).with_columns(reason=f"{store}: " + pl.col("reason")) for store in stores]
     return pl.concat(tables, how="diagonal_relaxed")
