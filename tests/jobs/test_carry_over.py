@@ -86,6 +86,12 @@ def test_a_new_key_is_null_for_expired_files_until_they_are_put_back(project):
     assert "Carried over the counts of expired files in 2020-03-01, 2020-03-02: device is null in them." in said
     assert project.holds(rows)
     assert_as_archive(project, ["country", DEVICE])
+    with collect_messages() as messages:
+        ff.evaluate(project.store, where="device = 'ios'")
+    assert [message.text for message in messages if message.is_warning] == [
+        "device is null for rows of 2020-03-01, 2020-03-02 that expired before the job had it. The filter cannot tell "
+        "those apart."
+    ]
 
     rows += project.write("4.parquet", project.make_rows(4))
     assert project.run_after(4).files_read == 1 and project.holds(rows)
@@ -93,7 +99,9 @@ def test_a_new_key_is_null_for_expired_files_until_they_are_put_back(project):
         shutil.copy(project.folder / "archive" / name, project.folder / "logs")
     project.run_after(4)
     assert project.holds(rows)
-    assert ff.evaluate(project.store, by="device", where="period < '2020-03-04'")["device"].to_list() == ["ios", "web"]
+    with collect_messages() as messages:
+        table = ff.evaluate(project.store, by="device", where="period < '2020-03-04'")
+    assert table["device"].to_list() == ["ios", "web"] and not any("is null" in message.text for message in messages)
 
 
 def test_one_of_many_expired_files_that_is_put_back_for_the_rebuild_counts_once(project):
@@ -234,6 +242,26 @@ def test_a_store_in_a_bucket_is_carried(project, bucket):
     rows = fill(project, store=url, by="country,device")
     change(project, store=url)
     assert read_cells(ff.evaluate(url, by="period,country")) == count_cells(rows)
+
+
+def test_gates_do_not_hold_a_period_against_those_from_before_its_key(project):
+    """Rows with no country have always had a low recall, and there are none of them on the last day."""
+    gates = "[[gate]]\nby = 'country'\nmetric = 'recall'\nmax_drop = 0.1\n[[gate]]\nby = 'country'\nrequire_rows = 9\n"
+    project.write_job(by=[])
+    for number in (1, 2):
+        project.write_day(number, recall=0.95, size=400)
+    project.run_after(2)
+    project.remove("1.parquet", "2.parquet")
+    project.write_day(3, recall=0.2, country=None)
+    assert "so it has no baseline yet" in change(project, gates)
+    assert "fail" not in ff.query("FROM gates", store=project.store)["verdict"]
+
+    project.write_day(3, recall=0.9)
+    project.write_day(4, recall=0.9)
+    assert project.run_after(4).gates.filter(period=day(4)).select("segment", "verdict").rows() == [
+        ("country=BR", "pass"),
+        ("country=BR", "pass"),
+    ]
 
 
 # Threshold tables.

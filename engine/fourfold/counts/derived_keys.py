@@ -25,6 +25,11 @@ class DerivedKey(NamedTuple):
     value: pl.Expr
     type_name: str
 
+    @property
+    def sources(self) -> list[str]:
+        """The counted keys that it reads."""
+        return self.value.meta.root_names()
+
 
 def is_same_key(first: KeySpec, second: KeySpec) -> bool:
     """Whether two keys have the same value on every row, whatever their names."""

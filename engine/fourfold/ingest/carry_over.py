@@ -91,6 +91,15 @@ class CarryOver:
         """The manifest's name for each key's type in the carried rows."""
         return {name: key.type_name for name, key in self._keys.items()}
 
+    def list_unknown_keys(self, period: str) -> list[str]:
+        """The keys that may be null in a period's carried rows for want of their values."""
+        unknown = self._stored.unknown_keys
+        return [
+            name
+            for name, key in self._keys.items()
+            if key is _NEW_KEY or any(period in unknown.get(source, ()) for source in key.sources)
+        ]
+
     def describe(self) -> str:
         """What became of the carried periods, as in "device is null in them"."""
         phrases = []

@@ -86,6 +86,12 @@ class ContributionTables:
                     reasons |= self.find_carry_errors(own)
         return reasons
 
+    def list_unknown_keys(self, period: str) -> list[str]:
+        """The keys that were added to the job after some of a period's files had expired."""
+        if self._carry_over is not None:
+            return self._carry_over.list_unknown_keys(period)
+        return [key for key, periods in self._snapshot.manifest.unknown_keys.items() if period in periods]
+
     def is_new(self, contribution: Contribution) -> bool:
         return contribution.id in self._new_ids
 
@@ -108,32 +114,24 @@ class ContributionTables:
 
     # Comparing.
 
-    def has_same_counts(
-        self, old: Sequence[Contribution], new: Sequence[Contribution], *, skips_null_keys: bool = False
-    ) -> bool:
-        """Whether two sets of one period have the same number of rows in every cell of every table.
-
-        `skips_null_keys` leaves out the keys that have no value in `old`, which may be from before they were added.
-        """
-        differences = self._subtract_rows(new, old, skips_null_keys=skips_null_keys)
-        return self.can_compare([*old, *new]) and all((rows == 0).all() for rows in differences)
+    def has_same_counts(self, old: Sequence[Contribution], new: Sequence[Contribution]) -> bool:
+        """Whether two sets of one period have the same number of rows in every cell of every table."""
+        return self.can_compare([*old, *new]) and all((rows == 0).all() for rows in self._subtract_rows(new, old))
 
     def has_room_for(self, old: Sequence[Contribution], new: Sequence[Contribution]) -> bool:
         """Whether the new set has at least the old one's rows in every cell, as it would if it contained them."""
         return self.can_compare([*old, *new]) and all((rows >= 0).all() for rows in self._subtract_rows(new, old))
 
-    def _subtract_rows(
-        self, new: Sequence[Contribution], old: Sequence[Contribution], *, skips_null_keys: bool = False
-    ) -> Iterator[pl.Series]:
+    def _subtract_rows(self, new: Sequence[Contribution], old: Sequence[Contribution]) -> Iterator[pl.Series]:
         """For each kind of table, and each of its cells, the rows of `new` less those of `old`."""
         signs = {each.id: -1 for each in old} | {each.id: 1 for each in new}
         difference = (pl.col(ROWS) * pl.col(CONTRIBUTION).replace_strict(signs)).sum()
         for kind in self._list_compared_kinds():
             rows = self.read_rows([*old, *new], kind)
-            if skips_null_keys:
-                keys = rows.filter(pl.col(CONTRIBUTION).is_in([each.id for each in old])).select(cols(self.key_types))
-                null_keys = {key.name for key in keys if key.is_null().all()}
-                rows = rows.select(cols(name for name in rows.columns if name not in null_keys))
+            if unknown_keys := self.list_unknown_keys(old[0].period):  # They say nothing of rows from before them.
+                old_rows = rows.filter(pl.col(CONTRIBUTION).is_in([each.id for each in old]))
+                skipped = {key for key in unknown_keys if old_rows[key].is_null().all()}
+                rows = rows.select(cols(name for name in rows.columns if name not in skipped))
             yield rows.group_by(cols(self._list_compared_columns(rows))).agg(difference)[ROWS]
 
     def compute_fingerprints(self, contributions: Sequence[Contribution]) -> dict[Contribution, Fingerprint]:

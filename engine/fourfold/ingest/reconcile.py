@@ -451,9 +451,7 @@ class _PeriodReconciler:
         if not old or sum_rows(old) != sum_rows(new):
             return False
         is_one_folder = len({each.folder for each in (*old, *new)}) == 1
-        has_same_names = {each.file for each in old} == {each.file for each in new}
-        has_evidence = has_same_names or sum_rows(old) >= MIN_ROWS_TO_MATCH
-        return (is_one_folder or has_evidence) and self._tables.has_same_counts(old, new, skips_null_keys=has_evidence)
+        return (is_one_folder or sum_rows(old) >= MIN_ROWS_TO_MATCH) and self._tables.has_same_counts(old, new)
 
     def _apply_moves(self, moves: Sequence[_Move]) -> None:
         self._replace([old for move in moves for old in move.old])

@@ -29,6 +29,7 @@ from fourfold.options.table import LogInput
 from fourfold.store.layout import name_replaced_table, name_shares_table
 from fourfold.store.ledger import CONTRIBUTION
 from fourfold.store.manifest import Manifest
+from fourfold.store.packs import is_in_periods
 from fourfold.store.reader import Snapshot
 
 # How many bytes may be hashed in the search for an earlier version of a table: about a second's worth.
@@ -118,16 +119,16 @@ def _select_key_values(keys: Sequence[KeySpec], rows: pl.DataFrame, stored: Mani
 
 
 def _find_unknown_values(key: KeySpec, rows: pl.DataFrame, stored: Manifest) -> pl.Series:
-    """Which rows may have any value of a key, since it was added after their log had expired.
-
-    That shows as a period, or a contribution to it, in which the key is always null.
-    """
-    values = _select_key_values([key], rows, stored)
-    if values.width == 1:
+    """Which rows may have any value of a key, since it is not stored, or was added after their file had expired."""
+    assert stored.spec is not None
+    derived = derive_key(key, stored.spec.keys, stored.key_types)
+    if derived is None:
         return pl.repeat(True, rows.height, eager=True)
+    periods = stored.list_periods_lacking(derived.sources)
+    if not periods:
+        return pl.repeat(False, rows.height, eager=True)
     parts = [name for name in (PERIOD, CONTRIBUTION) if name in rows.columns]
-    nulls = rows.select(*parts, is_null=values.to_series(1).is_null())
-    return nulls.select(pl.col("is_null").all().over(parts)).to_series()
+    return rows.select(is_in_periods(periods) & derived.value.is_null().all().over(parts)).to_series()
 
 
 def lacks_keys(contents: ThresholdRows, rows: pl.DataFrame, stored: Manifest) -> pl.Series:

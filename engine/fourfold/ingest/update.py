@@ -4,6 +4,7 @@
 new counts with the stored ones, and write the result. Its unit is a contribution: what one file gave to one period.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -104,7 +105,11 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
         ledger = update.build_ledger(reconciliation, replaced, file_records, new, labels)
         manifest = update.build_manifest(store_spec, reconciliation, new, ledger, carry_over)
         pending = NextGeneration(
-            manifest=replace(manifest, key_types=tables.key_types),
+            manifest=replace(
+                manifest,
+                key_types=tables.key_types,
+                unknown_keys=update.find_unknown_keys(reconciliation, ledger, tables),
+            ),
             ledger=ledger,
             changed_periods=update.find_changed_periods(reconciliation, new, tables),
             changed_replaced=replaced,
@@ -418,6 +423,23 @@ class _StoreUpdate:
             earlier = [period for period in earlier if not self._window.includes(period)]
         now = [change.period for change in reconciliation.changes if change.action == "forgotten"]
         return tuple(sorted({*earlier, *now}))
+
+    def find_unknown_keys(
+        self, reconciliation: Reconciliation, ledger: Ledger, tables: ContributionTables
+    ) -> dict[str, Sequence[str]]:
+        """The next manifest's `unknown_keys`. A period leaves them once all its files have been counted again."""
+        if self._job_changes.needs_recount:
+            periods = {period for period, own in reconciliation.after.items() if not all(map(tables.is_new, own))}
+        else:
+            complete = {
+                period for period, own in reconciliation.after.items() if not any(each.vanished for each in own)
+            }
+            periods = set(self._manifest.list_periods_lacking(self._manifest.unknown_keys)) - complete
+        unknown = defaultdict(list)
+        for period in sorted(periods.union(ledger.replaced["period"])):
+            for key in tables.list_unknown_keys(period):
+                unknown[key].append(period)
+        return {key: tuple(own) for key, own in unknown.items()}
 
     def find_changed_periods(
         self, reconciliation: Reconciliation, new: NewCounts, tables: ContributionTables

@@ -25,7 +25,9 @@ from fourfold.store.reader import Snapshot
 def open_judge(job: Job, snapshot: Snapshot, periods: Sequence[str]) -> GateJudge:
     metrics = tuple(metric for gate in job.gates for metric in gate.metrics)
     kinds = list_tables_for_metrics(snapshot.spec, MetricSpec(metrics))
-    return GateJudge(snapshot.read_counts(kinds, _list_gate_keys(job, snapshot), periods), job.gates)
+    return GateJudge(
+        snapshot.read_counts(kinds, _list_gate_keys(job, snapshot), periods), job.gates, snapshot.manifest.unknown_keys
+    )
 
 
 def _list_gate_keys(job: Job, snapshot: Snapshot) -> set[str]:

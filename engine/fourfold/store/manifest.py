@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -97,6 +97,7 @@ class Manifest:
         provisional_from: With `negative_after`, the first period whose unlabelled rows are too young to be negatives.
         incomplete: The periods whose log expired while they were provisional, so that later labels were lost.
         forgotten: The periods that were dropped by name. Files may still hold rows of them that the ledger lacks.
+        unknown_keys: For each key that was added to the job, the periods with rows from before, in which it is null.
         periods: The stored periods, by name.
         packs: For each table and period, the file that has its rows. A pack is a file of one or more periods.
         records: The files of the ledger, the latest run's verdicts and the history.
@@ -122,6 +123,7 @@ class Manifest:
     provisional_from: str | None = None
     incomplete: Sequence[str] = ()
     forgotten: Sequence[str] = ()
+    unknown_keys: Mapping[str, Sequence[str]] = field(default_factory=dict)
     periods: Mapping[str, PeriodEntry] = field(default_factory=dict)
     packs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     records: Mapping[str, str] = field(default_factory=dict)
@@ -153,6 +155,10 @@ class Manifest:
 
     def has_final_labels(self, period: str) -> bool:
         return not self.is_provisional(period) and period not in self.incomplete
+
+    def list_periods_lacking(self, keys: Iterable[str]) -> list[str]:
+        """The periods in which null may stand for any value of one of these keys."""
+        return sorted({period for key in keys for period in self.unknown_keys.get(key, ())})
 
     def name_contributions_table(self, period: str, kind: ContributionKind) -> str:
         """The table of a period's sums by contribution. With only one contribution, that is the table of its sums."""
@@ -197,6 +203,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
         "provisional_from": manifest.provisional_from,
         "incomplete": manifest.incomplete,
         "forgotten": manifest.forgotten,
+        "unknown_keys": manifest.unknown_keys,
         "periods": {name: _encode_period(entry) for name, entry in sorted(manifest.periods.items())},
         "tables": {table: manifest.group_by_pack(table) for table in sorted(manifest.packs)},
         "records": manifest.records,
@@ -224,6 +231,7 @@ def decode_manifest(fields: Mapping[str, Any]) -> Manifest:
     return Manifest(
         **decode_shared_fields(fields),
         forgotten=tuple(fields["forgotten"]),
+        unknown_keys={key: tuple(periods) for key, periods in fields["unknown_keys"].items()},
         packs={
             table: {period: name for name, periods in files.items() for period in periods}
             for table, files in fields["tables"].items()

@@ -60,14 +60,12 @@ def _list_contributions(snapshot: Snapshot, where: Expr | None) -> pl.DataFrame:
 
 def _share_a_slice(first: Snapshot, second: Snapshot, keys: Sequence[str], periods: Sequence[str] | None) -> bool:
     """False if a key tells the stores' rows apart, as `region` does where each job has a filter on it."""
-    keys = [key for key in keys if key != PERIOD]
+    # Null may stand for any value of a key that was added after some logs had expired.
+    keys = [key for key in keys if key not in (PERIOD, *first.manifest.unknown_keys, *second.manifest.unknown_keys)]
     if not keys:
         return True
     slices = [
         each.read_counts(["cells"], keys, periods).get_table("cells").select(cols(keys)).unique()
         for each in (first, second)
     ]
-    # Null may stand for any value, in periods that were carried over from before the key was added.
-    if any(values.null_count() == len(values) for table in slices for values in table):
-        return True
     return bool(concat_tables(slices).is_duplicated().any())

@@ -21,7 +21,7 @@ from fourfold.binding.periods import (
     parse_period,
 )
 from fourfold.binding.text.key_types import has_both_spellings
-from fourfold.counts.regroup import bind_regrouping, list_required_tables, passes_period_filter, regroup
+from fourfold.counts.regroup import Regrouping, bind_regrouping, list_required_tables, passes_period_filter, regroup
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
 from fourfold.counts.tally import SUM_COLUMNS, Counts, check_row_total, sum_duplicate_rows
 from fourfold.errors import FourfoldError
@@ -163,7 +163,17 @@ class Snapshot:
             periods = self._keep_final_periods(periods)
         if incomplete := [period for period in periods if period in self.manifest.incomplete]:
             warn(f"Any metric may be off in {describe_periods(incomplete)}: {LOG_EXPIRED_EARLY}.")
+        self._note_unknown_keys(regrouping, periods)
         return regroup(self.read_counts(kinds, keys, periods), settings, stats, "store")
+
+    def _note_unknown_keys(self, regrouping: Regrouping, periods: Sequence[str]) -> None:
+        for key in sorted(regrouping.input_columns):
+            if lacking := sorted(set(self.manifest.list_periods_lacking([key])).intersection(periods)):
+                message = f"{key} is null for rows of {describe_periods(lacking)} that expired before the job had it."
+                if regrouping.where is not None and key in regrouping.where.columns():
+                    warn(f"{message} The filter cannot tell those apart.")
+                else:
+                    note(message)
 
     def _keep_final_periods(self, periods: Sequence[str]) -> list[str]:
         manifest = self.manifest

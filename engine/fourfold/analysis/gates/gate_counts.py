@@ -1,5 +1,6 @@
 """The counts that one gate reads: its job's tally, under the gate's filter and by the gate's keys."""
 
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -7,11 +8,10 @@ import polars as pl
 
 from fourfold.analysis.gates.gate_options import Gate, check_gate_keys
 from fourfold.analysis.gates.limits import check_can_judge
-from fourfold.analysis.gates.new_keys import NewKeys, find_new_keys
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.tally_checks import check_metrics_against_counts
-from fourfold.binding.periods import PERIOD
+from fourfold.binding.periods import PERIOD, parse_period
 from fourfold.binding.task import get_average
 from fourfold.counts.regroup import bind_regrouping, passes_period_filter, regroup
 from fourfold.counts.tally import Counts
@@ -35,7 +35,8 @@ class GateCounts:
         periods: The periods with rows, in order. They are the whole job's, so a filter does not change the baseline.
         provisional_from: The first of them that still waits for labels, if any does.
         where: The gate's filter.
-        new_keys: The stored keys that it reads, and that have no values in the earliest of `periods`.
+        keyless_periods: The periods in which null may stand for any value of a key that the gate reads, since that was
+            added to the job after their log had expired. No other period is held against them.
     """
 
     gate: Gate
@@ -45,7 +46,7 @@ class GateCounts:
     periods: pl.Series
     provisional_from: date | None
     where: Expr | None
-    new_keys: NewKeys
+    keyless_periods: Collection[date | None]
 
     @property
     def on(self) -> KeySpec:
@@ -69,7 +70,7 @@ class GateCounts:
         return not passes_period_filter(self.where, pl.Series([period])).item()
 
 
-def count_for_gate(tally: Counts, gate: Gate) -> GateCounts:
+def count_for_gate(tally: Counts, gate: Gate, unknown_keys: Mapping[str, Sequence[str]]) -> GateCounts:
     """Regroup a job's tally for a gate, and refuse the metrics that it cannot give."""
     check_gate_keys(gate, tally.spec.keys)
     period_key = KeySpec.for_column(PERIOD)
@@ -93,5 +94,5 @@ def count_for_gate(tally: Counts, gate: Gate) -> GateCounts:
         periods=key_values[PERIOD].drop_nulls().unique().sort(),
         provisional_from=tally.provisional.since if tally.provisional else None,
         where=regrouping.where,
-        new_keys=find_new_keys(key_values, regrouping.input_columns - {PERIOD}),
+        keyless_periods={parse_period(name) for key in regrouping.input_columns for name in unknown_keys.get(key, ())},
     )

@@ -36,7 +36,7 @@ def warn_of_unmatched_values(tally: Counts, gates: Sequence[Gate]) -> set[str]:
     unmatched = set()
     for gate in filter(names_values, gates):
         with suppress_messages():
-            counts = count_for_gate(tally, replace(gate, metrics=()))
+            counts = count_for_gate(tally, replace(gate, metrics=()), {})
         for problem in _list_problems(counts, tally):
             warn(f"The gate {gate.name!r} checks nothing for {problem}")
             unmatched.add(gate.name)
@@ -77,21 +77,17 @@ def _describe_filtered_keys(counts: GateCounts, tally: Counts) -> str:
 
 
 def warn_of_new_keys(counts: GateCounts, period: date | None) -> None:
-    """Warn of a gate on metrics that reads a key which has no values in the judged period, or none in its baseline."""
+    """Warn of a gate on metrics that reads a new key, if the judged period or the whole baseline is from before it."""
     gate = counts.gate
-    if period is None or not gate.metrics or counts.rules_out(period):
+    if period is None or not gate.metrics or not counts.keyless_periods or counts.rules_out(period):
         return
-    for name, start in counts.new_keys.items():
-        if start is None or start > period:
-            warn(f"The gate {gate.name!r} goes by {name}, which is null in every row of {format_period(period)}.")
-            continue
-        with_values = [each for each in counts.periods if start <= each <= period]
-        names_baseline = gate.comparison is not None and gate.comparison.baseline is not None
-        if gate.change_limits and not names_baseline and not choose_periods(gate, period, with_values, ()).baseline:
-            warn(
-                f"The gate {gate.name!r} has no baseline to check a change against: {name} is null in every row "
-                f"before {format_period(start)}."
-            )
+    subject = f"The gate {gate.name!r} reads a key that is null for files which expired before the job had it"
+    with_keys = [each for each in counts.periods if each not in counts.keyless_periods]
+    names_baseline = gate.comparison is not None and gate.comparison.baseline is not None
+    if period in counts.keyless_periods:
+        warn(f"{subject}, as some of {format_period(period)} did.")
+    elif gate.change_limits and not names_baseline and not choose_periods(gate, period, with_keys, ()).baseline:
+        warn(f"{subject}, so it has no baseline yet.")
 
 
 def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:

@@ -1,6 +1,6 @@
 """Judging a job's gates on the periods of its tally."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
@@ -15,7 +15,6 @@ from fourfold.analysis.gates.gate_period import GatePeriod, Timing
 from fourfold.analysis.gates.guards import HAS_NULL_KEY, MaxAge, count_rows_by_period, judge_guards
 from fourfold.analysis.gates.idle_gates import warn_of_new_keys
 from fourfold.analysis.gates.metric_limits import check_limits
-from fourfold.analysis.gates.new_keys import find_first_comparable_period
 from fourfold.analysis.gates.verdicts import decide_verdicts, set_consequences
 from fourfold.binding.periods import PERIOD
 from fourfold.counts.tally import Counts
@@ -44,14 +43,19 @@ def count_periods_needed(gates: Sequence[Gate]) -> int | None:
 
 
 class GateJudge:
-    """Judges a job's gates on any periods of one tally, which is regrouped for each gate just once."""
+    """Judges a job's gates on any periods of one tally, which is regrouped for each gate just once.
 
-    def __init__(self, tally: Counts, gates: Sequence[Gate]) -> None:
+    `unknown_keys` is that of the store's manifest.
+    """
+
+    def __init__(
+        self, tally: Counts, gates: Sequence[Gate], unknown_keys: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
         self._counts: list[GateCounts] = []
         self._row_counts: dict[str, pl.DataFrame] = {}
         for gate in gates:
             with _in_gate(gate):
-                counts = count_for_gate(tally, gate)
+                counts = count_for_gate(tally, gate, unknown_keys or {})
                 if gate.guards:
                     self._row_counts[gate.name] = count_rows_by_period(counts.tally, counts.key_names)
             self._counts.append(counts)
@@ -117,10 +121,11 @@ class GateJudge:
         if guards := [guard for guard in gate.guards if guard.timing in timings]:
             is_provisional = period is not None and period in counts.periods and counts.is_provisional(period)
             row_counts = self._row_counts[gate.name]
-            if period is not None and (first := find_first_comparable_period(counts.new_keys, period)):
-                # No rows are due in the null slice that stood for all values. The first period may be partly such.
-                is_obsolete = pl.col(HAS_NULL_KEY) & (pl.col(PERIOD) <= first) & (pl.col(PERIOD) != period)
-                row_counts = row_counts.filter(~is_obsolete)
+            if period not in counts.keyless_periods and (keyless := [each for each in counts.keyless_periods if each]):
+                # No more rows are due in the null slice that stood for all values.
+                row_counts = row_counts.filter(
+                    ~(pl.col(HAS_NULL_KEY) & pl.col(PERIOD).is_in(keyless, nulls_equal=True))
+                )
             verdicts.append(
                 judge_guards(guards, row_counts, when, gate.baseline_periods, is_provisional=is_provisional)
             )

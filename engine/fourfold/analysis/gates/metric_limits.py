@@ -30,7 +30,6 @@ from fourfold.analysis.gates.baselines import PooledPeriods, choose_periods
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
 from fourfold.analysis.gates.gate_period import GatePeriod
 from fourfold.analysis.gates.limits import Direction, Limit
-from fourfold.analysis.gates.new_keys import find_first_comparable_period
 from fourfold.analysis.gates.overdispersion import allow_for_overdispersion
 from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_EARLIER_ROWS, NO_PERIOD, NO_ROWS, STILL_PROVISIONAL
 from fourfold.analysis.gates.verdicts import build_checks
@@ -85,8 +84,8 @@ class _LimitChecker:
             return
 
         usable = [each for each in self._final_periods if each <= period or not self._when.is_replay]
-        first = find_first_comparable_period(self._counts.new_keys, period)
-        usable = [each for each in usable if first is None or each >= first]
+        if period not in self._counts.keyless_periods:
+            usable = [each for each in usable if each not in self._counts.keyless_periods]
         pooled = choose_periods(gate, period, usable, self._when.failed.get(gate.name, ()))
         has_bounds = gate.min is not None or gate.max is not None
         if has_bounds or gate.comparison is None:
