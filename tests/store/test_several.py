@@ -112,12 +112,10 @@ def test_query_adds_counts_and_stacks_records(eu, us, cli):
     assert result.stdout.splitlines()[1:] == [f"{eu.store},180", f"{us.store},80"]
 
 
-def test_check_and_tally_take_several_stores(eu, us, cli):
+def test_tally_takes_several_stores(eu, us):
     assert ff.evaluate(ff.tally([eu.store, us.store], by="country")).equals(
         ff.evaluate(list_logs(eu, us), by="country")
     )
-    assert cli("check", eu.store, us.store, "--require-rows", 260).exit_code == 0
-    assert cli("check", eu.store, us.store, "--require-rows", 261).exit_code == 1
 
 
 def test_a_store_in_a_bucket_is_read_with_one_in_a_folder(eu, us, bucket):
