@@ -156,6 +156,7 @@ def test_one_change_may_follow_another_even_once_the_log_is_empty(project):
     assert_refused(project, "holds no files to count again.*no column 'devise'", by="devise")
     change(project, by="device", threshold=0.6)
     assert_as_archive(project, [DEVICE], threshold=0.6)
+    assert project.is_sound()
 
 
 def test_late_labels_stay_with_carried_counts_and_reach_the_others(project):
@@ -280,8 +281,9 @@ def test_a_row_for_a_slice_that_has_no_rows_yet_needs_no_rebuild(project, by):
     assert ff.evaluate(project.store, by="period").select(CELLS).rows() == [before, (0, 0, 0, 5)]
 
 
-def test_a_row_for_unscored_rows_decides_them_with_no_rebuild(project):
-    job = write_thresholds(project, BR=0.3001) | {"score": "gappy"}
+@pytest.mark.parametrize("unique", [{}, {"unique": "id"}], ids=["all rows", "unique"])
+def test_a_row_for_unscored_rows_decides_them_with_no_rebuild(project, unique):
+    job = write_thresholds(project, BR=0.3001) | {"score": "gappy"} | unique
     fill(project, **job)
     write_thresholds(project, BR=0.3001, DE=0.6001)
     assert_refused(project, "has new rows.*'2020-03-01', '2020-03-02'.*cannot be cut at 0.6001", rebuild=False, **job)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -28,5 +29,7 @@ def query(sql: str, *, store: PathLike | Sequence[PathLike] | None = None) -> pl
     check_not_forked()
     if not isinstance(sql, str):
         raise FourfoldError(f"query takes SQL as text, not {sql!r:.100}.", option="sql", value=sql)
-    stores = [store] if isinstance(store, str | os.PathLike) else store or ()
+    stores: Sequence[Any] = [] if store is None else store if isinstance(store, list | tuple) else [store]
+    if not all(isinstance(each, str | os.PathLike) for each in stores):
+        raise FourfoldError(f"store takes the paths of stores, not {store!r:.100}.", option="store", value=store)
     return run_query(sql, [os.fspath(each) for each in stores])

@@ -74,9 +74,10 @@ class ContributionTables:
     def find_carry_errors(self, contributions: Iterable[Contribution]) -> dict[str, str]:
         """For each period in which some of these stored contributions cannot be carried over, the reason."""
         reasons: dict[str, str] = {}
-        for batch in self.split_into_packs(contributions, "cells"):
+        kind: ContributionKind = IDS if self._has_ids else "cells"  # No other kind can fail.
+        for batch in self.split_into_packs(contributions, kind):
             try:
-                self.read_rows(batch, "cells")  # Only the cells can fail.
+                self.read_rows(batch, kind)
             except CannotCarryError as error:
                 by_period = group_by_period(batch)
                 if len(by_period) == 1:

@@ -1,6 +1,7 @@
 """A job's threshold table against its store: what each stored row was decided by, and what it would be now."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,10 +27,10 @@ from fourfold.notes import suppress_messages
 from fourfold.options.keys import KeySpec
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
-from fourfold.store.layout import name_replaced_table, name_shares_table
+from fourfold.store.layout import IDS, name_replaced_table
 from fourfold.store.ledger import CONTRIBUTION
-from fourfold.store.manifest import Manifest
-from fourfold.store.packs import is_in_periods
+from fourfold.store.manifest import ContributionKind, Manifest
+from fourfold.store.packs import group_by_month, is_in_periods
 from fourfold.store.reader import Snapshot
 
 # How many bytes may be hashed in the search for an earlier version of a table: about a second's worth.
@@ -201,10 +202,15 @@ def find_newly_decided_periods(table: ThresholdTable, snapshot: Snapshot, settin
 
 def _read_cells_by_contribution(snapshot: Snapshot) -> Iterator[pl.DataFrame]:
     """All stored cells, with those that were replaced. A key may be unknown in just one contribution to a period."""
-    single = sorted(name for name, entry in snapshot.manifest.periods.items() if entry.contributions == 1)
-    yield from snapshot.read_periods("cells", single)
-    yield from snapshot.read_periods(name_shares_table("cells"))
-    yield from snapshot.read_periods(name_replaced_table("cells"))
+    manifest = snapshot.manifest
+    kind: ContributionKind = IDS if IDS in manifest.contribution_kinds else "cells"
+    periods_by_table = defaultdict(list)
+    for period in sorted(manifest.periods):
+        periods_by_table[manifest.name_contributions_table(period, kind)].append(period)
+    for table, periods in periods_by_table.items():
+        for month in group_by_month(periods).values():
+            yield from snapshot.read_periods(table, month)
+    yield from snapshot.read_periods(name_replaced_table(kind))
 
 
 def _may_match(contents: ThresholdRows, rows: pl.DataFrame, stored: Manifest, settings: Settings) -> pl.Series:
