@@ -242,6 +242,15 @@ def test_repeats_must_get_their_label_by_the_same_id(project):
         project.run()
 
 
+def test_repeats_must_agree_on_whether_they_can_turn_negative(project):
+    project.write_job(LABELS + 'negative_after = "3d"\nnegative_where = "hour(ts) < 12"', unique="id")
+    (row,) = project.make_rows(1, 1)
+    project.write("a.parquet", [row | {"ts": row["ts"].replace(hour=hour)} for hour in (1, 23)], without=["label"])
+    project.write_labels("1.parquet", {2: True})
+    with pytest.raises(ff.FourfoldError, match=r"'1' has negative_where False .* but negative_where True"):
+        project.run()
+
+
 def test_what_cannot_work_is_refused(project):
     project.write("a.parquet", project.make_rows(1), without=["label"])
     project.write_labels("1.parquet", {1: True}, source=["audit"])

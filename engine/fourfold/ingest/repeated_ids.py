@@ -41,10 +41,13 @@ from fourfold.phrases import pluralize
 from fourfold.store.layout import IDS
 from fourfold.store.ledger import CONTRIBUTION, Contribution
 
+# For a row with no label, whether `negative_where` lets it turn negative. The log decides that, and not the labels.
+_MAY_TURN_NEGATIVE = "ff_may_turn_negative"
 # What the rows of an id must agree in besides their keys, and what a message calls it. Other sums follow from these.
 _COMPARED = {
     LABEL: "the label",
     LABEL_ID: "the id of its label",
+    _MAY_TURN_NEGATIVE: "negative_where",
     ROWS: "the count",
     WEIGHT: "the weight",
     SCORE_SUM: "the score",
@@ -122,6 +125,10 @@ class RepeatedIds:
         return self._tables.sum_rows(rows.select(cols([*self._spec.key_names, *self._columns[kind]])))
 
     def _refuse_differences(self, repeated: pl.DataFrame, contributions: Sequence[Contribution]) -> None:
+        if self._spec.late_labels is not None:
+            repeated = repeated.with_columns(
+                pl.when(~_HAS_LABEL).then(pl.col(LABEL).is_null()).alias(_MAY_TURN_NEGATIVE)
+            )
         names = [name for name in self._compared if name in repeated.columns]
         rows = repeated.with_columns(self._normalize(repeated[name]) for name in names)
         if SCORE_SUM in names:  # Where there is no probability to sum, it is 0. The bins tell those rows apart.
@@ -155,14 +162,18 @@ class RepeatedIds:
         if name in (CLASS_LOSS, CLASS_ERROR):  # Rounding a score moves these by as much however small they are.
             weight = pl.col(WEIGHT if self._spec.weight else ROWS)
             return values.max() - values.min() > 4 * _TOLERANCE * weight.max()
-        if name in self._spec.key_names:
+        if name in (*self._spec.key_names, _MAY_TURN_NEGATIVE):
             values = values.filter(self._is_known(name))
         return values.n_unique() > 1
 
     def _is_known(self, name: str) -> pl.Expr:
         if name in self._spec.key_names:
             return col(name).is_not_null() | ~pl.col(LACKS_KEYS)
-        return col(name).is_not_null() if name in (SCORE_SUM, CLASS_LOSS, CLASS_ERROR) else pl.lit(True)
+        return (
+            col(name).is_not_null()
+            if name in (_MAY_TURN_NEGATIVE, SCORE_SUM, CLASS_LOSS, CLASS_ERROR)
+            else pl.lit(True)
+        )
 
     def _differences_error(
         self, count: int, period: str, pair: pl.DataFrame, name: str, files: Mapping[int, Contribution]
