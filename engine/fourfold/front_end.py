@@ -6,7 +6,7 @@ The front end is Python unless the command line says otherwise. Build a message 
 import json
 import re
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -70,10 +70,20 @@ def format_option(name: str, value: object = None) -> str:
     return f"{name}={value if isinstance(value, int | float) else str(value)!r}"
 
 
+def format_repeated_option(name: str, values: Sequence[str]) -> str:
+    """An option that repeats in the shell, and takes a list in Python."""
+    if len(values) == 1 or _current.get().is_shell:
+        return " ".join(format_option(name, value) for value in values)
+    return f"{name}={list(values)!r}"
+
+
 def format_options(**values: object) -> str:
     """Several options with their values, as they would stand in one call."""
-    separator = " " if _current.get().is_shell else ", "
-    return separator.join(format_option(name, value) for name, value in values.items())
+    return join_options(*(format_option(name, value) for name, value in values.items()))
+
+
+def join_options(*options: str) -> str:
+    return (" " if _current.get().is_shell else ", ").join(options)
 
 
 def format_command(name: str) -> str:

@@ -175,3 +175,15 @@ def test_a_key_of_the_job_under_a_gate_is_told_where_to_go(project):
     project.write_job('[[gate]]\nrequire_rows = 1\nprometheus = "f.prom"\n')
     with pytest.raises(ff.FourfoldError, match="'prometheus' holds for the whole job"):
         project.run()
+
+
+def test_the_advice_to_forget_names_no_period_that_can_be_kept(project, cli):
+    for number in range(1, 5):
+        project.write(f"{number}.parquet", project.make_rows(number))
+    project.run()
+    project.remove("1.parquet", "2.parquet", "4.parquet")
+    project.write_job(where="id > 0")
+    advice = "--rebuild --forget 2020-03-01..2020-03-02 --forget 2020-03-04"
+    assert advice in cli("run", project.path, "--rebuild").stderr
+    assert cli("run", project.path, *advice.split()).exit_code == 0
+    assert project.run().periods == ("2020-03-03",)

@@ -7,8 +7,8 @@ from contextlib import suppress
 import polars as pl
 
 from fourfold.binding.periods import describe_periods
-from fourfold.front_end import format_option, format_options
-from fourfold.ingest.request import format_period_range, span_periods
+from fourfold.front_end import format_option
+from fourfold.ingest.request import format_periods_option
 from fourfold.store.damage import DamagedStoreError
 from fourfold.store.inspection import FROM_LATER_RUN
 from fourfold.store.layout import (
@@ -97,7 +97,7 @@ class _RepairAdviser:
         lost = [period for period in periods if self._is_beyond_repair(snapshot, table, period)]
         if not lost:
             return f"{_RESTORE}, or {self._rebuild} while the log still holds {describe_periods(periods)}."
-        to_forget = format_options(rebuild=True, forget=format_period_range(span_periods(lost)))
+        to_forget = format_periods_option("forget", lost, snapshot.manifest.periods, rebuild=True)
         return (
             f"{_RESTORE}: the log of {describe_periods(lost)} has expired, wholly or in part. Without a backup, give "
             f"that up with {to_forget}."

@@ -1,21 +1,23 @@
 """Noticing a file that was delivered twice: a new one with exactly the counts of another that is still there."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from fourfold.front_end import format_option
 from fourfold.ingest.contribution_tables import ContributionTables, Fingerprint
-from fourfold.ingest.reconcile import MIN_ROWS_TO_MATCH, Reconciliation
-from fourfold.ingest.request import format_period_range, span_periods
+from fourfold.ingest.period_reconciler import MIN_ROWS_TO_MATCH
+from fourfold.ingest.reconcile import Reconciliation
+from fourfold.ingest.request import format_periods_option
 from fourfold.notes import warn
 from fourfold.phrases import pluralize
 from fourfold.store.ledger import Contribution, sum_rows
+from fourfold.store.manifest import Manifest
 
 # Batches of one size can agree in fewer cells than this by chance. Then the files must have the same size too.
 _MIN_CELLS_TO_MATCH = 12
 
 
-def warn_of_duplicate_files(reconciliation: Reconciliation, tables: ContributionTables, generation: int) -> None:
+def warn_of_duplicate_files(reconciliation: Reconciliation, tables: ContributionTables, manifest: Manifest) -> None:
     """Files are compared by all that they gave to the periods which the run has touched."""
     by_file = defaultdict(list)
     for _, contributions in sorted(reconciliation.after.items()):
@@ -29,7 +31,7 @@ def warn_of_duplicate_files(reconciliation: Reconciliation, tables: Contribution
     candidates = [
         own
         for files in by_shape.values()
-        if len(files) > 1 and any(own[0].arrived == generation for own in files)
+        if len(files) > 1 and any(own[0].arrived == manifest.generation for own in files)
         for own in files
         if tables.can_read(own)
     ]
@@ -40,12 +42,10 @@ def warn_of_duplicate_files(reconciliation: Reconciliation, tables: Contribution
     for own in sorted(candidates, key=lambda own: (own[0].arrived, own[0].file)):
         identity = _identify_counts(own, [fingerprints[each] for each in own])
         original = own if identity is None else originals.setdefault(identity, own)
-        if original is not own and own[0].arrived == generation:
+        if original is not own and own[0].arrived == manifest.generation:
             pairs.append((own, original))
     if pairs:
-        _warn(
-            pairs[0][0][0].file, pairs[0][1][0].file, len(pairs) - 1, {each.period for own, _ in pairs for each in own}
-        )
+        _warn(pairs, manifest)
 
 
 def _identify_counts(file: Sequence[Contribution], fingerprints: Sequence[Fingerprint]) -> object:
@@ -56,9 +56,11 @@ def _identify_counts(file: Sequence[Contribution], fingerprints: Sequence[Finger
     return (size, *fingerprints) if sum_rows(file) >= MIN_ROWS_TO_MATCH else None
 
 
-def _warn(copy: str, original: str, others: int, periods: Collection[str]) -> None:
-    more = f", and the same goes for {pluralize(others, 'other new file')}" if others else ""
-    recount = format_option("recount", format_period_range(span_periods(periods)))
+def _warn(pairs: Sequence[tuple[Sequence[Contribution], Sequence[Contribution]]], manifest: Manifest) -> None:
+    """Each pair has the contributions of a copy, and those of its original."""
+    copy, original = (own[0].file for own in pairs[0])
+    more = f", and the same goes for {pluralize(len(pairs) - 1, 'other new file')}" if len(pairs) > 1 else ""
+    recount = format_periods_option("recount", {each.period for own, _ in pairs for each in own}, manifest.periods)
     warn(
         f"{copy!r} has exactly the counts of {original!r}{more}. If it is a duplicate, its rows count twice: remove it "
         f"and run with {recount}, or give the job {format_option('unique')}."

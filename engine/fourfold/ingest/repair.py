@@ -11,9 +11,8 @@ import polars as pl
 from fourfold.binding.periods import PERIOD, describe_periods, format_period
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import ROWS
-from fourfold.front_end import format_option, format_options
 from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
-from fourfold.ingest.request import UpdateOptions, format_period_range, span_periods
+from fourfold.ingest.request import UpdateOptions, format_periods_option
 from fourfold.notes import warn
 from fourfold.phrases import pluralize
 from fourfold.store.draft import Draft
@@ -112,22 +111,23 @@ def _merge_unreadable_contributions(draft: Draft, ledger: Ledger) -> Ledger:
 
 
 def drop_beyond_repair(
-    periods: Mapping[str, Sequence[Contribution]], tables: ContributionTables
+    periods: Mapping[str, Sequence[Contribution]], tables: ContributionTables, stored_periods: Collection[str]
 ) -> dict[str, Sequence[Contribution]]:
     """Of the periods to write, those that can be. One that the log has no rows of stays as it is, with a warning."""
     unreadable = sorted(period for period, own in periods.items() if not tables.can_read(own))
     with_new_rows = [period for period in unreadable if any(map(tables.is_new, periods[period]))]
     if with_new_rows:
-        recount = format_options(rebuild=True, recount=format_period_range(span_periods(with_new_rows)))
+        recount = format_periods_option("recount", with_new_rows, stored_periods, rebuild=True)
         raise FourfoldError(
             f"The counts of expired files are damaged in {describe_periods(with_new_rows)}, so the log cannot repair "
             f"them. Restore the damaged files from a backup, or keep just what the log holds with {recount}.",
             option="rebuild",
         )
     if unreadable:
+        to_forget = format_periods_option("forget", unreadable, stored_periods, rebuild=True)
         warn(
             f"The store is still damaged in {describe_periods(unreadable)}, whose log has expired. Restore the damaged "
-            f"files from a backup, or give those periods up with {format_option('forget')}."
+            f"files from a backup, or give those periods up with {to_forget}."
         )
     return {period: own for period, own in periods.items() if period not in unreadable}
 
@@ -137,7 +137,7 @@ def drop_stray_counts(draft: Draft, options: UpdateOptions) -> None:
     lost = sorted(draft.stray_periods - draft.manifest.periods.keys())
     kept = [period for period in lost if not any(each.has_name(period) for each in options.forget)]
     if kept:
-        to_forget = format_options(rebuild=True, forget=format_period_range(span_periods(kept)))
+        to_forget = format_periods_option("forget", kept, draft.manifest.periods, rebuild=True)
         raise FourfoldError(
             f"The store has counts of {describe_periods(kept)} from a run whose manifest is lost, and the log no "
             f"longer has their rows. Restore that manifest, or give them up with {to_forget}.",

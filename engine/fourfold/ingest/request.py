@@ -1,10 +1,10 @@
 """What to ingest: a job's files and settings, and the periods that a run may change."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from itertools import combinations, product
+from itertools import combinations, groupby, product
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -17,7 +17,7 @@ from fourfold.binding.periods import (
     period_start,
 )
 from fourfold.errors import FourfoldError
-from fourfold.front_end import format_option
+from fourfold.front_end import format_option, format_repeated_option, join_options
 from fourfold.inputs.file_systems.base import STREAM, is_url
 from fourfold.inputs.files import LogFile, find_files
 from fourfold.options.checks import list_of
@@ -32,10 +32,19 @@ def format_period_range(periods: PeriodRange) -> str:
     return periods.first if periods.first == periods.last else f"{periods.first}..{periods.last}"
 
 
-def span_periods(periods: Collection[str]) -> PeriodRange:
-    """The range from the first of these periods to the last. Undated rows are in it only where they are all."""
-    dated = sorted(set(periods) - {UNDATED}) or [UNDATED]
-    return PeriodRange(dated[0], dated[-1])
+def format_periods_option(
+    option: str, periods: Collection[str], stored: Iterable[str], *, rebuild: bool = False
+) -> str:
+    """An option of `run` with just these periods, for advice. No range in it takes in another stored period."""
+    ranges = []
+    for is_named, run in groupby(sorted({*periods, *stored} - {UNDATED}), set(periods).__contains__):
+        if is_named:
+            names = list(run)
+            ranges.append(format_period_range(PeriodRange(names[0], names[-1])))
+    if UNDATED in periods:
+        ranges.append(UNDATED)
+    text = format_repeated_option(option, ranges)
+    return join_options(format_option("rebuild", True), text) if rebuild else text
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ new counts with the stored ones, and write the result. Its unit is a contributio
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ from fourfold.binding.periods import UNDATED, describe_periods
 from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec
 from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.catalogue import parse_metrics
-from fourfold.front_end import format_option, format_options
+from fourfold.front_end import format_option
 from fourfold.ingest.carry_over import CannotCarryError, CarryOver, plan_carry_over
 from fourfold.ingest.commit import NextGeneration, write_draft
 from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
@@ -22,17 +22,17 @@ from fourfold.ingest.count_files import FileCounter, NewCounts
 from fourfold.ingest.duplicate_files import warn_of_duplicate_files
 from fourfold.ingest.label_deadline import choose_provisional_from, find_incomplete_periods
 from fourfold.ingest.label_files import LabelCopies, open_label_copies
-from fourfold.ingest.reconcile import FileChanges, PeriodChange, Reconciliation, reconcile
+from fourfold.ingest.period_reconciler import FileChanges
+from fourfold.ingest.reconcile import PeriodChange, Reconciliation, reconcile
 from fourfold.ingest.repair import drop_beyond_repair, drop_stray_counts, find_damaged_periods, recover_ledger
 from fourfold.ingest.repeated_ids import RepeatedIds, check_engine_for_unique, check_filter_for_unique
 from fourfold.ingest.request import (
     FileListing,
     IngestRequest,
     NamedFiles,
-    format_period_range,
+    format_periods_option,
     format_version,
     list_files,
-    span_periods,
 )
 from fourfold.ingest.store_spec import (
     JobComparison,
@@ -294,7 +294,7 @@ class _StoreUpdate:
             repeats=None if "unique" in self._job_changes.changes else repeats,
         )
         if repeats is None and (not self._job_changes.needs_recount or not self._manifest.periods):
-            warn_of_duplicate_files(reconciliation, tables, self._manifest.generation)
+            warn_of_duplicate_files(reconciliation, tables, self._manifest)
         if self._job_changes.needs_recount or self._has_new_key_types(new):
             reconciliation = reconciliation.with_unchanged_periods(self._manifest.periods, self.ledger)
         elif self._damaged_periods:
@@ -333,10 +333,10 @@ class _StoreUpdate:
         periods = sorted(group_by_period(stored))
         if isinstance(plan, CannotCarryError):
             if periods:
-                raise _cannot_carry_error(self._job_changes, dict.fromkeys(periods, plan.message))
+                raise _cannot_carry_error(self._job_changes, dict.fromkeys(periods, plan.message), reconciliation.after)
             return None
         if reasons := tables.find_carry_errors(stored):
-            raise _cannot_carry_error(self._job_changes, reasons)
+            raise _cannot_carry_error(self._job_changes, reasons, reconciliation.after)
 
         if decided := self._job_changes.newly_decided:
             note(f"The threshold table's new rows now apply to rows that were unscored in {describe_periods(decided)}.")
@@ -451,7 +451,7 @@ class _StoreUpdate:
         changed = [
             period for period in periods if period in self._damaged_periods or reconciliation.has_new_sums(period)
         ]
-        return drop_beyond_repair({period: periods[period] for period in changed}, tables)
+        return drop_beyond_repair({period: periods[period] for period in changed}, tables, self._manifest.periods)
 
 
 def _carry_over_replaced(
@@ -550,13 +550,15 @@ def _find_rotated_files(records: Mapping[str, FileRecord], files: NamedFiles) ->
     return rotated
 
 
-def _cannot_carry_error(job: JobComparison, reasons: Mapping[str, str]) -> FourfoldError:
+def _cannot_carry_error(
+    job: JobComparison, reasons: Mapping[str, str], stored_periods: Collection[str]
+) -> FourfoldError:
     periods = sorted(reasons)
     reason = reasons[periods[0]]
-    to_forget = format_period_range(span_periods(periods))
+    to_forget = format_periods_option("forget", periods, stored_periods, rebuild=True)
     return FourfoldError(
         f"The job has changed ({job.describe_changes()}), and {pluralize(len(periods), 'period')} cannot be counted "
         f"again, since files have expired or could not be read: {format_values(periods, 4)}. {reason} Keep this store "
-        f"and name a new one in the job, or give them up with {format_options(rebuild=True, forget=to_forget)}.",
+        f"and name a new one in the job, or give them up with {to_forget}.",
         option="rebuild",
     )
