@@ -1,6 +1,7 @@
 """Real processes that are killed, or that race, on a store in a bucket.
 
-With FOURFOLD_THOROUGH=1 a run is killed before and after every one of its requests, and the races have 50 rounds.
+Mishaps befall a run at each request that writes. With FOURFOLD_THOROUGH=1 they do at every request, there are more
+kinds of them, and the races have 50 rounds.
 """
 
 import json
@@ -75,52 +76,86 @@ def launcher():
         yield process
 
 
-class Killer:
-    """A fault for the gateway, which kills a run at its nth request. The server then acts on that request, or not."""
+class Mishap:
+    """A fault for the gateway, which befalls a run at its nth request. Each kind says what it does in `happen`."""
 
     KEY_ID = "doomed-run"
+    statuses = (0,)
+    answer_afterwards = None
 
-    def __init__(self, nth, *, server_acts):
-        self.left, self.server_acts, self.process_id = nth, server_acts, None
+    def __init__(self, project, nth):
+        self.project, self.left, self.process_id = project, nth, None
 
     def __call__(self, environ):
         if self.KEY_ID not in environ.get("HTTP_AUTHORIZATION", ""):
             return None
         if self.left < 0:
-            return 503  # It was on its way when the run died.
+            return self.answer_afterwards
         if environ["REQUEST_METHOD"] == "GET" and not IS_THOROUGH:
             return None
         self.left -= 1
         if self.left >= 0:
             return None
         environ["wsgi.input"] = BytesIO(environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0)))
+        return self.happen()
+
+
+class KillAfter(Mishap):
+    statuses = (-signal.SIGKILL,)
+    answer_afterwards = 503  # To the requests that were on their way.
+
+    def happen(self):
         os.kill(self.process_id, signal.SIGKILL)
-        return None if self.server_acts else 503
 
 
-def run_and_kill(launcher, project, killer):
-    """Returns whether the run was killed, and did not end first."""
-    with project.bucket.gateway.lock:  # No request is served until the process is known.
-        project.bucket.gateway.fault = killer
-        (killer.process_id,) = launcher.start_runs([project], AWS_ACCESS_KEY_ID=killer.KEY_ID)
+class KillBefore(KillAfter):
+    def happen(self):
+        super().happen()
+        return 503
+
+
+class LostAnswer(Mishap):
+    def happen(self):
+        return "drop"
+
+
+class Outage(Mishap):
+    statuses = (0, 2)  # Outdated files that cannot be deleted are only a warning.
+    answer_afterwards = 503
+
+    def happen(self):
+        return "drop"
+
+
+KILLS = [KillAfter, KillBefore] if IS_THOROUGH else [KillAfter]
+
+
+def run_with(mishap, launcher):
+    """Returns whether it happened, or else the run ended first."""
+    gateway = mishap.project.bucket.gateway
+    with gateway.lock:  # No request is served until the process is known.
+        gateway.fault = mishap
+        (mishap.process_id,) = launcher.start_runs(
+            [mishap.project], AWS_ACCESS_KEY_ID=mishap.KEY_ID, AWS_MAX_ATTEMPTS="2"
+        )
     (status,) = launcher.wait_for_runs()
-    assert status == (-signal.SIGKILL if killer.left < 0 else 0)
-    return status != 0
+    assert status in (mishap.statuses if mishap.left < 0 else (0,))
+    return mishap.left < 0
 
 
-def kill_at_each_request(launcher, project):
-    """Yield the project with a fresh copy of its store after each killed run. The caller then runs it again."""
+def try_at_each_request(launcher, project, kinds):
+    """Yield after each run that met a mishap, each on a fresh copy of the store."""
     files, job = project.read_store_files(), project.path.read_text()
     first_store = project.store
-    for server_acts in (True, False) if IS_THOROUGH else (True,):
+    for kind in kinds:
         for nth in range(200):
-            project.prefix = f"killed-{server_acts}-{nth}"
+            project.prefix = f"{kind.__name__}-{nth}"
             project.store = f"{project.bucket.url}/{project.prefix}"
             project.path.write_text(job.replace(first_store, project.store))
             project.replace_store_files(files)
-            if not run_and_kill(launcher, project, Killer(nth, server_acts=server_acts)):
+            if not run_with(kind(project, nth), launcher):
                 break
-            yield project
+            yield
         assert 5 < nth < 199
 
 
@@ -136,7 +171,7 @@ def test_a_run_killed_at_any_request_loses_and_doubles_nothing(bucket, launcher,
 
     states = [count_cells(before), count_cells(after)]
     seen = set()
-    for _ in kill_at_each_request(launcher, project):
+    for _ in try_at_each_request(launcher, project, [*KILLS, LostAnswer, Outage] if IS_THOROUGH else KILLS):
         seen.add(states.index(project.read_stored_cells()))
         if IS_THOROUGH:
             assert project.is_sound()
@@ -150,7 +185,7 @@ def test_a_run_killed_at_any_request_loses_and_doubles_nothing(bucket, launcher,
 def test_a_killed_first_run_is_started_again(bucket, launcher, tmp_path):
     project = BucketProject(tmp_path / "project", bucket, GATE)
     rows = project.write("a.parquet", project.make_rows(1) + project.make_rows(2))
-    for _ in kill_at_each_request(launcher, project):
+    for _ in try_at_each_request(launcher, project, KILLS):
         project.run()
         assert project.holds(rows)
         assert project.is_sound()
@@ -171,11 +206,35 @@ def test_a_killed_upgrade_spoils_nothing(bucket, launcher, tmp_path):
     def read_cells():
         return ff.evaluate(project.store, by="period").select("tp", "fp", "tn", "fn", "unlabelled").rows()
 
-    for _ in kill_at_each_request(launcher, project):
+    for _ in try_at_each_request(launcher, project, KILLS):
         assert read_cells() in (before, after)
         project.run()
         assert read_cells() == after
         assert project.is_sound()
+
+
+def test_a_run_that_is_overtaken_at_any_request_spoils_nothing(bucket, launcher, tmp_path):
+    """While it waits for an answer, another run, which sees one more file, goes from start to end."""
+    project = BucketProject(tmp_path / "project", bucket, GATE if IS_THOROUGH else "", approximate=False)
+    rows = project.write_day(1)
+    project.run()
+    rows += project.write_day(2)
+    late_rows = project.make_rows(2)
+
+    class Overtaking(Mishap):
+        statuses = (0, 3)
+
+        def happen(self):
+            bucket.gateway.lock.release()
+            try:
+                project.write("late.parquet", late_rows)
+                project.run()
+            finally:
+                bucket.gateway.lock.acquire()
+
+    for _ in try_at_each_request(launcher, project, [Overtaking]):
+        assert project.holds(rows + late_rows) and project.is_sound()
+        project.remove("late.parquet")
 
 
 def test_of_runs_at_once_one_wins_and_the_others_exit_3(minio_bucket, launcher, tmp_path):
