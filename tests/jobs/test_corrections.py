@@ -92,6 +92,15 @@ def test_a_recount_drops_what_expired_long_ago_and_can_be_undone(project):
     assert project.holds(gone + kept + only) and project.is_sound()
 
 
+def test_a_recount_that_emptied_the_store_can_be_undone_with_no_log(project):
+    rows = project.write_day(1)
+    project.run()
+    project.remove("1.parquet")
+    assert project.run(recount=FIRST).periods == ()
+    project.run(append=FIRST)
+    assert project.holds(rows)
+
+
 def test_a_recount_brings_back_a_forgotten_period(project):
     rows = project.write("a.parquet", project.make_rows(1) + project.make_rows(2))
     project.run()

@@ -501,7 +501,8 @@ def list_job_files(request: IngestRequest, manifest: Manifest) -> FileListing | 
         return None
     if not listing.log_files:
         paths = format_values(request.log_paths)
-        if not manifest.periods:
+        # `append` can bring back what a recount of an empty log took out.
+        if not manifest.periods and not (request.options.append and manifest.spec):
             raise NoRowsError(f"The log is empty: {paths} holds no data files. Check the job's log.", option="log")
         note(f"{paths} holds no data files. The store keeps its history.")
     return listing
