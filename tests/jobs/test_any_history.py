@@ -131,8 +131,15 @@ class History(RuleBasedStateMachine):
             raise
         return read_cells(table if model.has_key else table.with_columns(country=None))
 
+    def run_job(self, **options):
+        try:
+            self.project.run(**options)
+        except ff.FourfoldError as error:
+            if "The log is empty" not in str(error) or self.model.count_cells():
+                raise
+
     def check(self, **options):
-        self.project.run(**options)
+        self.run_job(**options)
         self.check_store()
 
     def check_store(self):
@@ -156,6 +163,8 @@ class History(RuleBasedStateMachine):
     @has_files
     @rule(data=st.data(), sizes=SIZES)
     def rewrite(self, data, sizes):
+        if self.has_shrunk:  # To a run that never saw a compaction's output, its inputs have simply expired.
+            self.check_if_due()
         self.write_other_rows(data.draw(st.sampled_from(sorted(self.model.files))), self.make_rows(sizes))
         self.has_shrunk = self.is_run_due
 
@@ -279,7 +288,7 @@ class History(RuleBasedStateMachine):
             model, unclear_days = self.plan_restore()
         self.adopt(model)
         try:
-            self.project.run(recount=unclear_days)
+            self.run_job(recount=unclear_days)
         except ff.FourfoldError as error:
             assert "verify" in str(error)
             assert self.project.read_store_files() == mixed
