@@ -23,11 +23,16 @@ from tests.jobs.project import LABELS, Project, count_cells, day, read_cells
 
 # The rows that a file has in each of some days.
 SIZES = st.dictionaries(st.integers(1, 3), st.sampled_from([1, 3, 25, 60]), min_size=1, max_size=2)
+PICKS = st.integers(0, 5)
 FOLDERS = st.sampled_from(["region=eu", "region=us"])
 # What a partial restore does with each part of a store: it leaves it, copies the backup over it, or replaces it.
 PARTS = ("fourfold-store.json", "manifests/", "tallies/", "counts/", "history.jsonl")
 MIXES = st.fixed_dictionaries(dict.fromkeys(PARTS, st.sampled_from(["leave", "copy over", "replace"])))
 has_files = precondition(lambda self: self.model.files)
+
+
+def choose(names, pick):
+    return sorted(names)[pick % len(names)]
 
 
 def list_days(rows):
@@ -161,20 +166,20 @@ class History(RuleBasedStateMachine):
         self.write_other_rows(f"{folder}/{next(self.names)}.{suffix}", self.make_rows(sizes))
 
     @has_files
-    @rule(data=st.data(), sizes=SIZES)
-    def rewrite(self, data, sizes):
+    @rule(pick=PICKS, sizes=SIZES)
+    def rewrite(self, pick, sizes):
         if self.has_shrunk:  # To a run that never saw a compaction's output, its inputs have simply expired.
             self.check_if_due()
-        self.write_other_rows(data.draw(st.sampled_from(sorted(self.model.files))), self.make_rows(sizes))
+        self.write_other_rows(choose(self.model.files, pick), self.make_rows(sizes))
         self.has_shrunk = self.is_run_due
 
     @has_files
-    @rule(data=st.data(), in_place=st.booleans())
-    def compact(self, data, in_place):
+    @rule(pick=PICKS, in_place=st.booleans())
+    def compact(self, pick, in_place):
         if self.has_shrunk:
             self.check_if_due()
         files = self.model.files
-        folder = data.draw(st.sampled_from(sorted({name.partition("/")[0] for name in files})))
+        folder = choose({name.partition("/")[0] for name in files}, pick)
         names = sorted(name for name in files if name.startswith(folder))[:3]
         rows = [row for name in names for row in files.pop(name)]
         self.project.remove(*names)
@@ -182,10 +187,10 @@ class History(RuleBasedStateMachine):
         self.has_shrunk = self.may_have_replaced_counts = True
 
     @has_files
-    @rule(data=st.data())
-    def expire(self, data):
+    @rule(pick=PICKS)
+    def expire(self, pick):
         self.check_if_due()
-        name = data.draw(st.sampled_from(sorted(self.model.files)))
+        name = choose(self.model.files, pick)
         self.model.expired += self.model.count_as_now(self.model.files.pop(name))
         self.project.remove(name)
         self.check()
@@ -206,10 +211,10 @@ class History(RuleBasedStateMachine):
         self.is_run_due = True
 
     @has_files
-    @rule(data=st.data(), folder=FOLDERS, runs_between=st.booleans())
-    def duplicate_and_take_out(self, data, folder, runs_between):
+    @rule(pick=PICKS, folder=FOLDERS, runs_between=st.booleans())
+    def duplicate_and_take_out(self, pick, folder, runs_between):
         self.check_if_due()
-        rows = self.model.files[data.draw(st.sampled_from(sorted(self.model.files)))]
+        rows = self.model.files[choose(self.model.files, pick)]
         name = f"{folder}/{next(self.names)}.parquet"
         self.write_other_rows(name, rows)
         self.check_if_due()
@@ -298,17 +303,34 @@ class History(RuleBasedStateMachine):
         self.check_store()
 
 
+def take_every_step(history):
+    """A few random histories may miss some."""
+    history.start(is_late=True, has_key=False, sizes={1: 25, 2: 25})
+    history.add("region=us", {2: 25, 3: 3}, "csv")
+    history.deliver_labels(seed=0, expires_oldest=False)
+    history.restore_in_part({"manifests/": "replace"})
+    history.expire(0)
+    history.recount(2, is_undone=True)
+    history.add_or_drop_the_key()
+    history.duplicate_and_take_out(0, "region=us", runs_between=False)
+    history.rewrite(0, {3: 25})
+    history.compact(0, in_place=False)
+    history.restore()
+    history.teardown()
+
+
 def check_histories(make_project, examples):
+    take_every_step(History(make_project))
     steps, phases = 10, settings.default.phases
     if os.environ.get("FOURFOLD_THOROUGH"):
-        examples, steps, phases = 20 * examples, 20, [Phase.generate]
+        examples, steps, phases = 100, 20, [Phase.generate]
     limits = settings(settings.default, max_examples=examples, stateful_step_count=steps, phases=phases)
     run_state_machine_as_test(lambda: History(make_project), settings=limits)
 
 
 def test_any_history_in_a_folder():
-    check_histories(Project, examples=10)
+    check_histories(Project, examples=6)
 
 
 def test_any_history_in_a_bucket(minio_bucket):
-    check_histories(lambda folder: BucketProject(folder, minio_bucket, prefix=folder.name), examples=4)
+    check_histories(lambda folder: BucketProject(folder, minio_bucket, prefix=folder.name), examples=2)

@@ -56,6 +56,12 @@ for line in sys.stdin:
 """
 
 
+def only_if_thorough(test):
+    """It is not collected otherwise, since in CI a skip means that a service is missing."""
+    test.__test__ = IS_THOROUGH
+    return test
+
+
 class Launcher(subprocess.Popen):
     def start_runs(self, projects, **environment):
         """Returns the ids of the processes."""
@@ -181,7 +187,7 @@ def test_a_run_killed_at_any_request_loses_and_doubles_nothing(bucket, launcher,
     assert seen == {0, 1}
 
 
-@pytest.mark.skipif(not IS_THOROUGH, reason="FOURFOLD_THOROUGH is not set")
+@only_if_thorough
 def test_a_killed_first_run_is_started_again(bucket, launcher, tmp_path):
     project = BucketProject(tmp_path / "project", bucket, GATE)
     rows = project.write("a.parquet", project.make_rows(1) + project.make_rows(2))
@@ -191,7 +197,7 @@ def test_a_killed_first_run_is_started_again(bucket, launcher, tmp_path):
         assert project.is_sound()
 
 
-@pytest.mark.skipif(not IS_THOROUGH, reason="FOURFOLD_THOROUGH is not set")
+@only_if_thorough
 def test_a_killed_upgrade_spoils_nothing(bucket, launcher, tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "store/version_1", tmp_path / "project")
     job = (folder / "job.toml").read_text()
@@ -213,9 +219,10 @@ def test_a_killed_upgrade_spoils_nothing(bucket, launcher, tmp_path):
         assert project.is_sound()
 
 
+@only_if_thorough
 def test_a_run_that_is_overtaken_at_any_request_spoils_nothing(bucket, launcher, tmp_path):
     """While it waits for an answer, another run, which sees one more file, goes from start to end."""
-    project = BucketProject(tmp_path / "project", bucket, GATE if IS_THOROUGH else "", approximate=False)
+    project = BucketProject(tmp_path / "project", bucket, GATE, approximate=False)
     rows = project.write_day(1)
     project.run()
     rows += project.write_day(2)

@@ -65,6 +65,13 @@ def test_runs_and_readers_give_what_a_folder_gives(project, remote, webhook, cli
     assert cli("verify", remote.store).exit_code == 0
 
 
+def test_init_writes_a_job_for_a_bucket(remote):
+    rows = remote.write_day(1, size=20) + remote.write("2.parquet", remote.make_rows(2))
+    ff.init(remote.folder / "logs", remote.path, store=remote.store, force=True)
+    remote.run_after(2, junit=f"{remote.bucket.url}/gates.xml")
+    assert remote.holds(rows) and b"<testcase" in remote.bucket.get("gates.xml")
+
+
 def test_a_dry_run_writes_nothing_and_a_run_may_require_the_store(remote, cli):
     remote.write_day(1)
     assert remote.run(dry_run=True).rows_read == 100
