@@ -3,6 +3,7 @@
 import pytest
 
 import fourfold as ff
+from tests.jobs.project import LABELS
 from tests.messages import collect_warnings
 
 FIRST = "2020-03-01"
@@ -72,6 +73,36 @@ def test_a_duplicated_file_warns_and_a_recount_takes_it_out(project, copy):
     project.remove(copy, "b.parquet")
     assert project.run_for_actions(recount=FIRST) == {FIRST: "recounted", "2020-03-02": "expired"}
     assert project.holds(rows + other)
+
+
+def test_removing_a_copy_that_came_with_its_original_warns_that_it_still_counts(project):
+    project.write("copy.parquet", project.write("a.parquet", project.make_rows(1)))
+    project.run_after(1)
+    project.remove("copy.parquet")
+    assert f"recount='{FIRST}'" in run_for_warnings(project)
+
+
+@pytest.mark.parametrize("change", [{}, {"where": "id > 0"}])
+def test_an_expired_file_does_not_come_back_without_its_labels(project, change):
+    project.write_job(LABELS)
+    rows = project.write("a.parquet", project.make_rows(1, label=True), without=["label"])
+    project.write_labels("1.csv", {row["id"]: True for row in rows})
+    project.run()
+    project.remove("a.parquet")
+    project.remove("1.csv", under="labels")
+    later = project.write("b.parquet", project.make_rows(2, label=False), without=["label"])
+    project.write_labels("2.csv", {row["id"]: False for row in later})
+    project.run()
+
+    project.write("a.parquet", rows, without=["label"])
+    project.write_job(LABELS, **change)
+    with pytest.raises(ff.FourfoldError, match="Put the label files back"):
+        project.run(rebuild=bool(change))
+    assert project.run(rebuild=bool(change), replace=FIRST, dry_run=True).files_read
+    assert project.holds(rows + later)
+    project.write_labels("1.csv", {row["id"]: True for row in rows})
+    project.run(rebuild=bool(change))
+    assert project.holds(rows + later)
 
 
 def test_files_of_one_size_are_no_duplicates(project):

@@ -179,17 +179,79 @@ def test_a_lost_ledger_keeps_what_expired_files_gave(stored):
     assert stored.run().files_read == 1 and stored.holds(stored.rows)
 
 
-def test_damage_that_the_log_cannot_repair_stays_until_it_is_given_up(stored):
+def rebuild_without_ledger(project):
+    for path in project.store.glob("tallies/ledger.*"):
+        path.unlink()
+    with collect_warnings() as warnings:
+        project.run(rebuild=True)
+    return " ".join(warnings)
+
+
+def test_after_a_lost_ledger_new_partitions_and_undated_rows_need_no_decision(project):
+    project.write_job(period="ts:month")
+    rows = project.write("day=1/a.parquet", project.make_rows(1))
+    rows += project.write("day=2/a.parquet", project.make_rows(2) + project.make_rows(2, 1, ts=None))
+    project.run()
+    project.remove("day=1/a.parquet")
+    rebuild_without_ledger(project)
+    rows += project.write("day=3/a.parquet", project.make_rows(3))
+    project.run()
+    assert ff.query("SELECT sum(n + unlabelled) FROM counts", store=project.store).item() == len(rows)
+
+
+def test_a_lost_ledger_does_not_hide_a_compaction_that_was_caught_halfway(project):
+    rows = project.write("a.parquet", project.make_rows(1)) + project.write("b.parquet", project.make_rows(1))
+    project.run()
+    project.write("all.parquet", rows)
+    project.run()
+    project.remove("a.parquet", "b.parquet")
+    assert "recount='2020-03-01'" in rebuild_without_ledger(project)
+    project.run(recount="2020-03-01")
+    assert project.holds(rows)
+
+
+def test_labels_can_still_be_withdrawn_after_a_lost_ledger(project):
+    project.write_job(LABELS)
+    first, second = project.write("a.parquet", project.make_rows(1, 2, label=True), without=["label"])
+    project.write_labels("1.csv", {first["id"]: True, second["id"]: True})
+    project.run()
+    rebuild_without_ledger(project)
+    project.write_labels("1.csv", {first["id"]: True})
+    project.run()
+    assert project.holds([first, second | {"label": None}])
+
+
+def test_stores_that_may_overlap_get_a_warning_after_a_lost_ledger(stored):
+    other = shutil.copytree(stored.store, stored.folder / "other")
+    stored.remove("a.parquet", "b.parquet", "c.parquet", "d.parquet")
+    rebuild_without_ledger(stored)
+    with collect_warnings() as warnings:
+        ff.evaluate([stored.store, other])
+    assert any("may have counted the same files" in text for text in warnings)
+
+
+def test_tallies_with_no_manifest_are_a_damaged_store_and_stay(stored):
+    shutil.rmtree(stored.store / "manifests")
+    (stored.store / "fourfold-store.json").unlink()
+    before = stored.read_store_files()
+    assert list(list_damage(stored)) == ["fourfold-store.json"]
+    with pytest.raises(ff.FourfoldError, match="no manifest that can be read"):
+        stored.run(rebuild=True)
+    assert stored.read_store_files() == before
+
+
+@pytest.mark.parametrize("option", ["forget", "recount"])
+def test_damage_that_the_log_cannot_repair_stays_until_it_is_given_up(stored, option):
     stored.remove("d.parquet")
     stored.run()
     damaged = find_latest(stored, "2020-04.*.cells.*")
     flip_bit(damaged)
-    assert "forget='2020-04-09'" in list_damage(stored)[name_in(stored, damaged)]["repair"]
+    assert "recount='2020-04-09'" in list_damage(stored)[name_in(stored, damaged)]["repair"]
     with collect_warnings() as warnings, pytest.raises(ff.FourfoldError, match="cannot be read"):
         stored.run(rebuild=True)
     assert any("still damaged" in text for text in warnings)
     assert damaged.exists() and (stored.store / "counts/2020-04-09.parquet").exists()
-    stored.run(rebuild=True, forget="2020-04-09")
+    stored.run(rebuild=True, **{option: "2020-04-09"})
     assert stored.holds(stored.rows[:-40]) and stored.is_sound()
 
 

@@ -151,6 +151,19 @@ def test_an_old_manifest_beside_newer_files_is_refused_untouched(project):
     assert {path: path.read_bytes() for path in project.glob("store/*/*")} == before
 
 
+def test_after_going_back_to_it_the_later_manifests_are_not_trusted(project):
+    ff.run(project / "job.toml")
+    # This is what an earlier release leaves of a store that its backup was copied over.
+    shutil.rmtree(project / "store/tallies")
+    shutil.copytree(KEPT / "store", project / "store", dirs_exist_ok=True)
+    with pytest.raises(ff.FourfoldError, match="Move the folder manifests"):
+        ff.run(project / "job.toml", rebuild=True)
+    assert "Move the folder manifests" in ff.verify(project / "store")["repair"][0]
+    shutil.rmtree(project / "store/manifests")
+    ff.run(project / "job.toml")
+    assert set(ff.verify(project / "store")["status"]) == {"ok"}
+
+
 def test_a_manifest_that_lacks_a_field_is_damaged_and_gets_no_default(tmp_path):
     store = shutil.copytree(find_kept_store("weighted_hourly"), tmp_path / "store")
     fields = json.loads((store / MANIFEST).read_bytes())

@@ -10,7 +10,7 @@ from fourfold.binding.periods import describe_periods
 from fourfold.front_end import format_option
 from fourfold.ingest.request import format_periods_option
 from fourfold.store.damage import DamagedStoreError
-from fourfold.store.inspection import FROM_LATER_RUN
+from fourfold.store.inspection import FROM_LATER_RUN, ROLLED_BACK_ADVICE
 from fourfold.store.layout import (
     COUNTS_FOLDER,
     GATES_TABLE,
@@ -28,7 +28,7 @@ from fourfold.store.storage import Storage
 from fourfold.store.verification import Findings, check_store
 
 _SCHEMA = {"file": pl.String, "status": pl.String, "problem": pl.String, "repair": pl.String}
-_RESTORE = "Restore it from a backup"
+_RESTORE = "Restore it or the whole store from a backup"
 
 
 def verify_store(storage: Storage) -> pl.DataFrame:
@@ -48,6 +48,7 @@ class _RepairAdviser:
     def __init__(self, findings: Findings) -> None:
         self._snapshot = findings.snapshot
         self._damaged = findings.damaged
+        self._is_rolled_back = findings.is_rolled_back
         self._rebuild = f"run the job with {format_option('rebuild', True)}"
         # For each period, whether each of its files had expired by the last run.
         self._expiries: dict[str, set[bool]] | None = None
@@ -62,6 +63,8 @@ class _RepairAdviser:
         snapshot = self._snapshot
         if snapshot is None:
             return f"{_RESTORE}. With no manifest left, the log can only be counted into a new store."
+        if self._is_rolled_back:
+            return ROLLED_BACK_ADVICE
         folder, _, file = name.partition("/")
         is_later = self._damaged[name] == FROM_LATER_RUN
         if is_later or (folder == MANIFESTS_FOLDER and (parse_manifest_name(file) or 0) > snapshot.manifest.generation):
@@ -97,10 +100,10 @@ class _RepairAdviser:
         lost = [period for period in periods if self._is_beyond_repair(snapshot, table, period)]
         if not lost:
             return f"{_RESTORE}, or {self._rebuild} while the log still holds {describe_periods(periods)}."
-        to_forget = format_periods_option("forget", lost, snapshot.manifest.periods, rebuild=True)
+        to_recount = format_periods_option("recount", lost, snapshot.manifest.periods, rebuild=True)
         return (
-            f"{_RESTORE}: the log of {describe_periods(lost)} has expired, wholly or in part. Without a backup, give "
-            f"that up with {to_forget}."
+            f"{_RESTORE}: the log of {describe_periods(lost)} has expired, wholly or in part. Without a backup, keep "
+            f"just what the log holds with {to_recount}."
         )
 
     def _is_beyond_repair(self, snapshot: Snapshot, table: str, period: str) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from fourfold.binding.labels import NEVER_NEGATIVE
 from fourfold.binding.periods import PERIOD, format_period, parse_period
 from fourfold.counts.tally import SUM_COLUMNS, sum_duplicate_rows
 from fourfold.errors import FourfoldError
@@ -15,7 +16,7 @@ from fourfold.ingest.count_files import NewCounts, merge_key_types
 from fourfold.ingest.id_rows import ROW_ID, carry_id_rows
 from fourfold.ir.to_polars import col, cols
 from fourfold.store.layout import IDS, name_replaced_table
-from fourfold.store.ledger import CONTRIBUTION, Contribution, Ledger
+from fourfold.store.ledger import CONTRIBUTION, Contribution, Ledger, sum_rows
 from fourfold.store.manifest import ContributionKind, build_key_schema
 from fourfold.store.packs import MAX_PACK_ROWS, estimate_rows, group_by_month, is_in_periods, name_month, split_by_size
 from fourfold.store.reader import Snapshot
@@ -122,6 +123,15 @@ class ContributionTables:
     def has_room_for(self, old: Sequence[Contribution], new: Sequence[Contribution]) -> bool:
         """Whether the new set has at least the old one's rows in every cell, as it would if it contained them."""
         return self.can_compare([*old, *new]) and all((rows >= 0).all() for rows in self._subtract_rows(new, old))
+
+    def has_lost_labels(self, old: Sequence[Contribution], new: Sequence[Contribution]) -> bool:
+        """Whether the new set has fewer rows with a label from the label files than the old, and more without one."""
+        if not (self._ignores_labels and new and self.can_read(old)):
+            return False
+        old_kind: ContributionKind = IDS if IDS in self._snapshot.manifest.contribution_kinds else "cells"
+        before = _count_labelled_rows([self._read_stored_rows(old, old_kind).lazy()])
+        after = _count_labelled_rows(self._scan_new_rows(new, IDS if self._has_ids else "cells"))
+        return after < before and sum_rows(new) - after > sum_rows(old) - before
 
     def _subtract_rows(self, new: Sequence[Contribution], old: Sequence[Contribution]) -> Iterator[pl.Series]:
         """For each kind of table, and each of its cells, the rows of `new` less those of `old`."""
@@ -235,7 +245,7 @@ class ContributionTables:
             packs = self._snapshot.read_periods(table, sorted({each.period for each in own}))
             rows = pl.concat(packs).lazy()
             if table == kind:  # Each of these periods has one contribution, so its rows do not name it.
-                frames.append(rows.join(_tabulate_ids(own), on=PERIOD, nulls_equal=True))
+                frames.append(rows.join(_tabulate_ids(own, rows), on=PERIOD, nulls_equal=True))
             else:
                 frames.append(_select_contributions(rows, own))
         return pl.concat(frames, how="diagonal_relaxed").collect()
@@ -253,8 +263,14 @@ def group_by_period(contributions: Iterable[Contribution]) -> dict[str, list[Con
     return dict(groups)
 
 
-def _tabulate_ids(contributions: Sequence[Contribution]) -> pl.LazyFrame:
-    starts = [parse_period(each.period) for each in contributions]
+def _count_labelled_rows(frames: Iterable[pl.LazyFrame]) -> int:
+    labelled = pl.col(ROWS).filter(pl.col(LABEL) != NEVER_NEGATIVE).sum()
+    return sum(int(rows.select(labelled).collect().item()) for rows in frames)
+
+
+def _tabulate_ids(contributions: Sequence[Contribution], rows: pl.LazyFrame) -> pl.LazyFrame:
+    """A table to join to these rows."""
+    starts = pl.Series([parse_period(each.period) for each in contributions], dtype=rows.collect_schema()[PERIOD])
     return pl.LazyFrame({PERIOD: starts, CONTRIBUTION: [each.id for each in contributions]})
 
 
@@ -264,4 +280,4 @@ def _select_contributions(rows: pl.LazyFrame, contributions: Sequence[Contributi
     if len(periods) == 1:
         return rows
     # A file has the same id in each of its periods, and may be wanted in only some.
-    return rows.join(_tabulate_ids(contributions), on=[PERIOD, CONTRIBUTION], how="semi", nulls_equal=True)
+    return rows.join(_tabulate_ids(contributions, rows), on=[PERIOD, CONTRIBUTION], how="semi", nulls_equal=True)

@@ -116,6 +116,7 @@ class PeriodReconciler:
     Attributes:
         ambiguous: What the user must decide.
         guessed: The contributions that were replaced by other counts, with no word from the user.
+        has_lost_labels: Whether expired rows have come back without their labels, which the user must also decide.
     """
 
     def __init__(
@@ -154,6 +155,7 @@ class PeriodReconciler:
         self._restored: list[Contribution] = []
         self.ambiguous: list[AmbiguousChange] = []
         self.guessed: list[Contribution] = []
+        self.has_lost_labels = False
 
     def decide_contributions(
         self, generation: int, set_aside: Sequence[Contribution]
@@ -179,6 +181,13 @@ class PeriodReconciler:
             self._match_other_files()
         if self._choice is None:
             self._warn_of_duplicates()
+            self._check_labels()
+
+    def _check_labels(self) -> None:
+        """The store drops its copies of expired labels once their rows have gone, so rows that return may lack them."""
+        if any(each.vanished for each in self._replaced):
+            old = [*self._replaced, *self._update.outdated.values()]
+            self.has_lost_labels = self._tables.has_lost_labels(old, self._update.new)
 
     def _match_by_ids(self, repeats: RepeatedIds, set_aside: Sequence[Contribution]) -> None:
         """No row can count twice, so a file that is gone stays unless the files that are there hold all its rows."""
@@ -379,6 +388,8 @@ class PeriodReconciler:
         partitions = [parse_partitions(folder) for folder in folders]
 
         def may_have_moved(contribution: Contribution) -> bool:
+            if contribution.file == UNKNOWN:  # It has no folder, so it would be in doubt beside every new file.
+                return False
             own = parse_partitions(contribution.folder)
             return contribution.folder not in folders and any(_could_overlap(own, other) for other in partitions)
 
@@ -433,6 +444,20 @@ class PeriodReconciler:
                 "may hold the same rows. If so, they now count twice: run again with "
                 f"{format_option('replace', self._period)}."
             )
+        elif self._is_held_by_present_files(vanished):
+            warn(
+                f"In {self._period}, {format_values((each.file for each in vanished), 2)} vanished, and a file that is "
+                "still there may hold the same rows. If so, they count twice: run again with "
+                f"{format_option('recount', self._period)}."
+            )
+
+    def _is_held_by_present_files(self, vanished: Sequence[Contribution]) -> bool:
+        """The order of arrival says nothing where files came in one run, or where the ledger was lost."""
+        present = [*self._update.unchanged, *self._update.new]
+        if vanished[0].file == UNKNOWN:
+            return sum_rows(present) >= sum_rows(vanished) and self._tables.has_room_for(vanished, present)
+        candidates = [each for each in present if each.rows == sum_rows(vanished)]
+        return any(self._is_copy(vanished, [each]) for each in candidates[:_MAX_CANDIDATES])
 
     def _list_gaining_folders(self) -> list[str]:
         return [folder for folder, rows in self._gains.items() if rows > 0]

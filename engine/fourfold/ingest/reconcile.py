@@ -92,7 +92,7 @@ def reconcile(
     after: dict[str, list[Contribution]] = {}
     replaced: dict[str, list[Contribution]] = {}
     changes = []
-    reconcilers = []
+    reconcilers = {}
     for period, update in updates.items():
         action: Action | None
         if period in forgotten:
@@ -102,12 +102,18 @@ def reconcile(
             reconciler = PeriodReconciler(period, update, choices.get(period), tables, measure_regained, repeats)
             after[period], replaced[period] = reconciler.decide_contributions(generation, set_aside.get(period, []))
             action = reconciler.name_action(after[period])
-            reconcilers.append(reconciler)
+            reconcilers[period] = reconciler
         if action is not None:
             changes.append(PeriodChange(period, action, sum_rows(before[period]), sum_rows(after[period])))
-    if ambiguous := [change for reconciler in reconcilers for change in reconciler.ambiguous]:
+    if ambiguous := [change for reconciler in reconcilers.values() for change in reconciler.ambiguous]:
         raise _ambiguous_changes_error(ambiguous)
-    _warn_of_inexact_replacements([each for reconciler in reconcilers for each in reconciler.guessed], changes, known)
+    if without_labels := [period for period, reconciler in reconcilers.items() if reconciler.has_lost_labels]:
+        raise _lost_labels_error(without_labels, known)
+    if "append" in choices.values() and not any(choices.get(change.period) == "append" for change in changes):
+        note(f"{format_option('append')} found nothing to add or to bring back.")
+    _warn_of_inexact_replacements(
+        [each for reconciler in reconcilers.values() for each in reconciler.guessed], changes, known
+    )
     replaced = {period: own for period, own in replaced.items() if own != set_aside.get(period, [])}
     return Reconciliation(before, after, changes, replaced)
 
@@ -149,6 +155,14 @@ def _measure_regained(vanished: Sequence[Contribution], ledger: Ledger, updates:
         if period in updates:
             regained += min(rows, max(0, updates[period].gains[folder]))
     return regained / lost.total()
+
+
+def _lost_labels_error(periods: Sequence[str], stored_periods: Collection[str]) -> FourfoldError:
+    return FourfoldError(
+        f"In {describe_periods(periods)}, new files take the place of expired ones whose labels have expired too. They "
+        "would lose those labels, so the store was not changed. Put the label files back as well, or take the new "
+        f"files away. To do without the labels, run with {format_periods_option('replace', periods, stored_periods)}."
+    )
 
 
 def _ambiguous_changes_error(changes: Sequence[AmbiguousChange]) -> FourfoldError:

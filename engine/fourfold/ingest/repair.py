@@ -34,6 +34,7 @@ from fourfold.store.ledger import (
     read_ledger,
     sum_rows,
 )
+from fourfold.store.manifest import Manifest
 
 
 def recover_ledger(draft: Draft) -> Ledger:
@@ -45,8 +46,7 @@ def recover_ledger(draft: Draft) -> Ledger:
     if LEDGER_SHARES in lost:
         ledger = replace(ledger, contributions=build_contributions_table(_list_unknown_contributions(draft, ledger)))
     if LEDGER_FILES in lost:
-        # The label files that are still there are copied again, and overrule these.
-        ledger = replace(ledger, label_files={name: FileRecord(None, copy=name) for name in manifest.label_copies})
+        ledger = replace(ledger, label_files=_list_label_files(manifest))
     ledger = _drop_damaged_replaced(draft, ledger, is_lost=LEDGER_REPLACED in lost)
     return _merge_unreadable_contributions(draft, _drop_damaged_label_copies(draft, ledger))
 
@@ -56,6 +56,15 @@ def find_damaged_periods(draft: Draft, tables: Collection[str] | None = None) ->
     packs = draft.manifest.packs
     names = packs.keys() - {GATES_TABLE} if tables is None else packs.keys() & set(tables)
     return {period for table in names for period, file in packs[table].items() if file in draft.damaged_files}
+
+
+def _list_label_files(manifest: Manifest) -> dict[str, FileRecord]:
+    """With no versions, those that are still there count as rewritten. Format 1 has no names: all count as vanished."""
+    sources = manifest.label_sources
+    return {
+        sources.get(copy, copy): FileRecord(UNKNOWN if copy in sources else None, copy=copy)
+        for copy in manifest.label_copies
+    }
 
 
 def _list_unknown_contributions(draft: Draft, ledger: Ledger) -> list[Contribution]:
@@ -120,14 +129,14 @@ def drop_beyond_repair(
         recount = format_periods_option("recount", with_new_rows, stored_periods, rebuild=True)
         raise FourfoldError(
             f"The counts of expired files are damaged in {describe_periods(with_new_rows)}, so the log cannot repair "
-            f"them. Restore the damaged files from a backup, or keep just what the log holds with {recount}.",
+            f"them. Restore a backup, or keep just what the log holds with {recount}.",
             option="rebuild",
         )
     if unreadable:
         to_forget = format_periods_option("forget", unreadable, stored_periods, rebuild=True)
         warn(
-            f"The store is still damaged in {describe_periods(unreadable)}, whose log has expired. Restore the damaged "
-            f"files from a backup, or give those periods up with {to_forget}."
+            f"The store is still damaged in {describe_periods(unreadable)}, whose log has expired. Restore a backup, "
+            f"or give those periods up with {to_forget}."
         )
     return {period: own for period, own in periods.items() if period not in unreadable}
 

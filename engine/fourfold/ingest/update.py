@@ -414,6 +414,7 @@ class _StoreUpdate:
             forgotten=self._list_forgotten_periods(reconciliation),
             periods={period: entry for period, entry in self._manifest.periods.items() if period not in dropped},
             label_copies=tuple(sorted(record.copy for record in ledger.label_files.values() if record.copy)),
+            label_sources={each.copy: name for name, each in ledger.label_files.items() if each.copy and each.version},
         )
 
     def _list_forgotten_periods(self, reconciliation: Reconciliation) -> tuple[str, ...]:

@@ -12,7 +12,14 @@ from fourfold.errors import FourfoldError
 from fourfold.front_end import format_command
 from fourfold.store.damage import MISSING, DamagedStoreError, check_json, detect_damage, encode_checked_json
 from fourfold.store.format_1 import decode_format_1
-from fourfold.store.layout import MANIFESTS_FOLDER, MARKER, name_manifest, parse_manifest_name
+from fourfold.store.layout import (
+    MANIFESTS_FOLDER,
+    MARKER,
+    TALLIES_FOLDER,
+    name_manifest,
+    parse_file_generation,
+    parse_manifest_name,
+)
 from fourfold.store.manifest import FORMAT, Manifest, decode_manifest
 from fourfold.store.storage import Storage
 
@@ -33,7 +40,7 @@ def read_marker(storage: Storage) -> Mapping[str, Any]:
     """The marker's fields. A newer format is refused."""
     content = storage.get(MARKER)
     if content is None:
-        if list_generations(storage):
+        if list_generations(storage) or any(map(parse_file_generation, storage.list_files(TALLIES_FOLDER))):
             raise DamagedStoreError(storage.location, MARKER, MISSING)
         raise NoStoreError(storage.location)
     with detect_damage(storage.location, MARKER):

@@ -1,6 +1,7 @@
 """Whether a store adds up: its listing against its manifest, which is cheap, and every file against its checksum."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,10 +11,14 @@ from fourfold.formulas.columns import ROWS
 from fourfold.progress import report_progress
 from fourfold.store.damage import MISSING, DamagedStoreError, compute_checksum, detect_damage
 from fourfold.store.files import describe_mismatch
+from fourfold.store.format_1 import decode_format_1
+from fourfold.store.generations import read_marker
 from fourfold.store.layout import (
     COUNTS_FOLDER,
     GATES_FOLDER,
     LEDGER_SHARES,
+    MANIFESTS_FOLDER,
+    MARKER,
     NO_PERIOD_NAME,
     TALLIES_FOLDER,
     parse_file_generation,
@@ -23,6 +28,10 @@ from fourfold.store.manifest import Manifest, StoredFile
 from fourfold.store.storage import Storage
 
 FROM_LATER_RUN = "it is from a later run than the manifest"
+ROLLED_BACK_ADVICE = (
+    "An earlier release has gone on from format 1 since the store was upgraded, and its files are all there. Move the "
+    f"folder {MANIFESTS_FOLDER} out of the store, and the next run upgrades it again."
+)
 # So many files are in memory at once.
 _FILES_AT_ONCE = 16
 
@@ -53,6 +62,16 @@ def find_mismatches(manifest: Manifest, listing: Listing) -> dict[str, str]:
     """The files that show the manifest not to be the one for this listing, each with its problem."""
     missing = sorted(manifest.files.keys() - set(listing.tallies))
     return {f"{TALLIES_FOLDER}/{name}": MISSING for name in missing} | find_later_files(manifest, listing)
+
+
+def is_rolled_back(storage: Storage, manifest: Manifest, listing: Listing) -> bool:
+    """Whether the manifest lacks files because the marker is a manifest of format 1 again, and lacks none."""
+    if manifest.format == 1 or manifest.files.keys() <= set(listing.tallies):
+        return False
+    with suppress(DamagedStoreError), detect_damage(storage.location, MARKER):
+        marker = read_marker(storage)
+        return marker["format"] == 1 and decode_format_1(marker).files.keys() <= set(listing.tallies)
+    return False
 
 
 def find_later_files(manifest: Manifest, listing: Listing) -> dict[str, str]:

@@ -102,6 +102,7 @@ class Manifest:
         packs: For each table and period, the file that has its rows. A pack is a file of one or more periods.
         records: The files of the ledger, the latest run's verdicts and the history.
         label_copies: The copies of label files.
+        label_sources: For each copy whose file is still there, that file's name, in case the ledger is lost.
         files: All the files that `packs`, `records` and `label_copies` name.
         published: The published files, by their names in the store. None marks one yet to be written or deleted.
         progress: How far the job's gates have come, as JSON.
@@ -128,6 +129,7 @@ class Manifest:
     packs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     records: Mapping[str, str] = field(default_factory=dict)
     label_copies: Sequence[str] = ()
+    label_sources: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, StoredFile] = field(default_factory=dict)
     published: Mapping[str, PublishedFile | None] = field(default_factory=dict)
     progress: Mapping[str, Any] | None = None
@@ -208,6 +210,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
         "tables": {table: manifest.group_by_pack(table) for table in sorted(manifest.packs)},
         "records": manifest.records,
         "label_copies": manifest.label_copies,
+        "label_sources": manifest.label_sources,
         "files": {
             name: {"checksum": file.checksum, "rows": file.rows, "periods": file.periods}
             for name, file in sorted(manifest.files.items())
@@ -237,6 +240,7 @@ def decode_manifest(fields: Mapping[str, Any]) -> Manifest:
             for table, files in fields["tables"].items()
         },
         records=fields["records"],
+        label_sources=fields["label_sources"],
         files={name: StoredFile(f["checksum"], f["rows"], f["periods"]) for name, f in fields["files"].items()},
         published={name: f and PublishedFile(f["checksum"], f["version"]) for name, f in fields["published"].items()},
         progress=fields["progress"],

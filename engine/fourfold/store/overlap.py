@@ -13,7 +13,7 @@ from fourfold.front_end import format_command, format_option
 from fourfold.ir.expressions import Expr
 from fourfold.ir.to_polars import cols
 from fourfold.notes import warn
-from fourfold.store.ledger import read_ledger
+from fourfold.store.ledger import UNKNOWN, read_ledger
 from fourfold.store.reader import Snapshot
 
 
@@ -26,8 +26,18 @@ def check_no_overlap(first: Snapshot, second: Snapshot, shared_keys: Sequence[st
     differing = {difference.option for difference in find_differences(first.spec, second.spec)}
     has_same_periods = first.spec.keys[0].period == second.spec.keys[0].period and "timezone" not in differing
     on = ["name", "version", "period"] if has_same_periods else ["name", "version"]
-    common = _list_contributions(first, where).join(_list_contributions(second, where), on=on, suffix="_second")
+    ours, theirs = _list_contributions(first, where), _list_contributions(second, where)
+    common = ours.filter(pl.col("file") != UNKNOWN).join(theirs, on=on, suffix="_second")
     if common.is_empty():
+        # A ledger that was rebuilt has no names for the files that had expired.
+        alike = ours.join(theirs, on=["period", "rows"], suffix="_second")
+        alike = alike.filter((pl.col("file") == UNKNOWN) | (pl.col("file_second") == UNKNOWN))
+        periods = sorted(set(alike["period"]))
+        if periods and _share_a_slice(first, second, shared_keys, periods):
+            warn(
+                f"The stores {first.storage.location} and {second.storage.location} may have counted the same files in "
+                f"{describe_periods(periods)}, whose names were lost with a ledger. If so, their rows count twice."
+            )
         return
     periods = sorted(set(common["period"]))
     if not _share_a_slice(first, second, shared_keys, periods if has_same_periods else None):

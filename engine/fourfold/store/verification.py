@@ -8,7 +8,14 @@ import polars as pl
 from fourfold.store.damage import MISSING, DamagedStoreError, detect_damage
 from fourfold.store.files import FileReader
 from fourfold.store.generations import list_generations, read_generation, read_manifest
-from fourfold.store.inspection import check_checksums, check_files, fetch_in_turn, find_later_files, list_store
+from fourfold.store.inspection import (
+    check_checksums,
+    check_files,
+    fetch_in_turn,
+    find_later_files,
+    is_rolled_back,
+    list_store,
+)
 from fourfold.store.layout import HISTORY, HISTORY_FILE, MARKER, TALLIES_FOLDER, VERDICTS_FILE, name_manifest
 from fourfold.store.manifest import Manifest
 from fourfold.store.publishing import list_files_to_publish
@@ -29,12 +36,14 @@ class Findings:
         sound: The files that match their checksums.
         damaged: What is wrong with each damaged file.
         unchecked: Why nothing can be said of each of the others.
+        is_rolled_back: Whether the damage is only that an earlier release has gone on from format 1.
     """
 
     snapshot: Snapshot | None
     sound: set[str]
     damaged: dict[str, str]
     unchecked: dict[str, str]
+    is_rolled_back: bool = False
 
 
 def check_store(storage: Storage) -> Findings:
@@ -61,6 +70,7 @@ def _check_once(storage: Storage) -> Findings:
             _check_published_files(snapshot, findings)
             _check_published_history(snapshot, findings)
         findings.damaged |= find_later_files(manifest, listing)
+        findings.is_rolled_back = is_rolled_back(storage, manifest, listing)
     findings.unchecked = {name: why for name, why in findings.unchecked.items() if name not in findings.damaged}
     findings.sound -= findings.damaged.keys() | findings.unchecked.keys()
     return findings

@@ -25,7 +25,7 @@ from fourfold.store.generations import (
     read_manifest,
     read_marker,
 )
-from fourfold.store.inspection import find_later_files, list_store
+from fourfold.store.inspection import ROLLED_BACK_ADVICE, find_later_files, is_rolled_back, list_store
 from fourfold.store.layout import HISTORY, HISTORY_FILE, MANIFESTS_FOLDER, MARKER, TALLIES_FOLDER, name_manifest
 from fourfold.store.manifest import FORMAT, Manifest, PublishedFile, encode_manifest
 from fourfold.store.preparation import check_adds_up, find_sound_manifest, prepare_draft
@@ -87,6 +87,8 @@ class StoreWriter:
         self._generations: list[int] = []
         self._published: dict[str, PublishedFile | None] = {}
         self._released: set[str] = set()
+        if is_rolled_back(storage, self.snapshot.manifest, self._listing):
+            raise FourfoldError(f"The store {storage.location} does not add up. {ROLLED_BACK_ADVICE}", option="store")
         if repairs:
             self._skip_lost_generations()
         else:
