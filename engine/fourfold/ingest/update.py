@@ -5,14 +5,13 @@ new counts with the stored ones, and write the result. Its unit is a contributio
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import UNDATED, describe_periods
 from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec
-from fourfold.errors import FourfoldError, error_context
+from fourfold.errors import error_context
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_option
 from fourfold.ingest.carry_over import CannotCarryError, CarryOver, plan_carry_over
@@ -20,32 +19,28 @@ from fourfold.ingest.commit import NextGeneration, write_draft
 from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
 from fourfold.ingest.count_files import FileCounter, NewCounts
 from fourfold.ingest.duplicate_files import warn_of_duplicate_files
+from fourfold.ingest.job_changes import cannot_carry_error, carry_over_replaced, check_job_changes
 from fourfold.ingest.label_deadline import choose_provisional_from, find_incomplete_periods
 from fourfold.ingest.label_files import LabelCopies, open_label_copies
+from fourfold.ingest.log_files import find_vanished_files, list_job_files
 from fourfold.ingest.period_reconciler import FileChanges
 from fourfold.ingest.reconcile import PeriodChange, Reconciliation, reconcile
 from fourfold.ingest.repair import drop_beyond_repair, drop_stray_counts, find_damaged_periods, recover_ledger
 from fourfold.ingest.repeated_ids import RepeatedIds, check_engine_for_unique, check_filter_for_unique
 from fourfold.ingest.request import (
-    FileListing,
     IngestRequest,
     NamedFiles,
-    format_periods_option,
     format_version,
-    list_files,
 )
 from fourfold.ingest.store_spec import (
-    JobComparison,
     StoreSpec,
     bind_to_stored_columns,
-    compare_with_store,
     read_store_spec,
 )
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.opening import NoRowsError, no_rows_error
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.notes import note, warn
-from fourfold.options.settings import Settings
 from fourfold.phrases import format_values, pluralize
 from fourfold.store.definition import encode_definition
 from fourfold.store.draft import Draft
@@ -284,8 +279,9 @@ class _StoreUpdate:
         self, new: NewCounts, tables: ContributionTables, repeats: RepeatedIds | None
     ) -> Reconciliation:
         """Decide which contributions each period has from now on."""
+        vanished = find_vanished_files(self.ledger, self._listing, new, self._request.settings)
         reconciliation = reconcile(
-            FileChanges(new.contributions, counted=new.files, vanished=self._find_vanished_files(new)),
+            FileChanges(new.contributions, counted=new.files, vanished=vanished),
             self.ledger,
             tables,
             stored_periods={*self._manifest.periods, *self._stray_periods, *self.ledger.replaced["period"]},
@@ -305,18 +301,6 @@ class _StoreUpdate:
             raise no_rows_error(self._request.settings)
         return reconciliation
 
-    def _find_vanished_files(self, new: NewCounts) -> set[str]:
-        """The files whose stored contributions are no longer in the log under that name, and were not rewritten."""
-        if self._listing is None:
-            return set()
-        live_files = self.ledger.list_live_files()
-        deleted = live_files - self.log_files.keys()
-        # A file that was emptied counts as deleted, so that an empty log never empties the store.
-        without_counts = (live_files & new.files) - {contribution.file for contribution in new.contributions}
-        emptied = {name for name in without_counts if _is_empty(self.log_files[name], self._request.settings)}
-        rotated = _find_rotated_files(self.ledger.log_files, self.log_files) & new.files
-        return deleted | emptied | rotated
-
     def _has_new_key_types(self, new: NewCounts) -> bool:
         """Whether a key's type has changed. Every period's files must agree on it, so then all are written again."""
         return build_key_schema(new.key_types) != self._manifest.key_schema
@@ -333,10 +317,10 @@ class _StoreUpdate:
         periods = sorted(group_by_period(stored))
         if isinstance(plan, CannotCarryError):
             if periods:
-                raise _cannot_carry_error(self._job_changes, dict.fromkeys(periods, plan.message), reconciliation.after)
+                raise cannot_carry_error(self._job_changes, dict.fromkeys(periods, plan.message), reconciliation.after)
             return None
         if reasons := tables.find_carry_errors(stored):
-            raise _cannot_carry_error(self._job_changes, reasons, reconciliation.after)
+            raise cannot_carry_error(self._job_changes, reasons, reconciliation.after)
 
         if decided := self._job_changes.newly_decided:
             note(f"The threshold table's new rows now apply to rows that were unscored in {describe_periods(decided)}.")
@@ -353,7 +337,7 @@ class _StoreUpdate:
         """The replaced contributions of each period in which their tallies must be written."""
         stored = group_by_period(self.ledger.list_replaced())
         if self._job_changes.needs_recount:
-            return _carry_over_replaced({**stored, **reconciliation.replaced}, tables, carry_over)
+            return carry_over_replaced({**stored, **reconciliation.replaced}, tables, carry_over)
         arrivals = self.ledger.contributions["arrived"].unique().sort(descending=True)
         oldest = arrivals[_RUNS_TO_KEEP_REPLACED - 1] if len(arrivals) >= _RUNS_TO_KEEP_REPLACED else 0
         changed: dict[str, Sequence[Contribution]] = {}
@@ -455,60 +439,6 @@ class _StoreUpdate:
         return drop_beyond_repair({period: periods[period] for period in changed}, tables, self._manifest.periods)
 
 
-def _carry_over_replaced(
-    replaced: Mapping[str, Sequence[Contribution]], tables: ContributionTables, carry_over: CarryOver | None
-) -> dict[str, Sequence[Contribution]]:
-    """Replaced counts are in no answer, so those that cannot be carried over do not hold up a change of the job."""
-    contributions = [each for own in replaced.values() for each in own]
-    lost = sorted(group_by_period(contributions) if carry_over is None else tables.find_carry_errors(contributions))
-    if lost:
-        warn(f"The counts that were replaced in {describe_periods(lost)} can no longer be brought back.")
-    return {**replaced, **dict.fromkeys(lost, ())}
-
-
-def check_job_changes(request: IngestRequest, snapshot: Snapshot) -> JobComparison:
-    """Compare the job with the store. A change that alters the counts needs a rebuild of every period."""
-    job = compare_with_store(request.settings, snapshot)
-    if job.changes and not request.options.rebuild:
-        raise FourfoldError(
-            f"The job has changed in a way that alters its counts: {job.describe_changes()}. Undo the change, count "
-            f"the log again with {format_option('rebuild', True)}, or name a new store in the job.",
-            option=next(iter(job.changes)),
-        )
-    window = request.options.window
-    if job.changes and window.name:
-        raise FourfoldError(
-            f"The job has changed, so every period must be rebuilt. Leave out {format_option('since')} and "
-            f"{format_option('until')}.",
-            option="since" if window.first else "until",
-        )
-    if outside := [period for period in job.newly_decided if not window.includes(period)]:
-        raise FourfoldError(
-            f"The threshold table has new rows, so {describe_periods(outside)} must be counted again. Run once "
-            f"without {format_option('since')} and {format_option('until')}.",
-            option="since" if window.first else "until",
-        )
-    return job
-
-
-def list_job_files(request: IngestRequest, manifest: Manifest) -> FileListing | None:
-    """List the job's files. A missing log is an error, unless periods are to be forgotten: then this returns None."""
-    try:
-        listing = list_files(request)
-    except FourfoldError as error:
-        if not (request.options.forget and manifest.periods):
-            raise
-        warn(f"The log was not read. {error}")
-        return None
-    if not listing.log_files:
-        paths = format_values(request.log_paths)
-        # `append` can bring back what a recount of an empty log took out.
-        if not manifest.periods and not (request.options.append and manifest.spec):
-            raise NoRowsError(f"The log is empty: {paths} holds no data files. Check the job's log.", option="log")
-        note(f"{paths} holds no data files. The store keeps its history.")
-    return listing
-
-
 def _note_repeats(periods: Mapping[str, Sequence[Contribution]], manifest: Manifest) -> None:
     left_out = {period: sum_rows(own) - manifest.periods[period].rows for period, own in periods.items()}
     if with_repeats := sorted(period for period, rows in left_out.items() if rows):
@@ -528,39 +458,3 @@ def _count_without_repeats(changes: Sequence[PeriodChange], before: Manifest, af
         each._replace(rows_before=count_rows(before, each.period), rows_after=count_rows(after, each.period))
         for each in changes
     ]
-
-
-def _is_empty(file: LogFile, settings: Settings) -> bool:
-    """Whether a file has no rows at all, as against none that pass the filter."""
-    try:
-        with open_files([file], replace(settings, where=None)) as log:
-            first_rows = (source.fetch_values(list(source.columns)[:1]).head(1) for source in log.sources)
-            return all(rows.collect().is_empty() for rows in first_rows)
-    except NoRowsError:
-        return True
-
-
-def _find_rotated_files(records: Mapping[str, FileRecord], files: NamedFiles) -> set[str]:
-    """The names that a file has moved onto or away from, as when logs rotate. What they held was not rewritten."""
-    old_versions = {name: record.version for name, record in records.items()}
-    new_versions = {name: format_version(file) for name, file in files.items()}
-    old_names = {version: name for name, version in old_versions.items() if new_versions.get(name) != version}
-    rotated = set()
-    for name, version in new_versions.items():
-        if version in old_names and old_versions.get(name) != version:
-            rotated |= {old_names[version], name}
-    return rotated
-
-
-def _cannot_carry_error(
-    job: JobComparison, reasons: Mapping[str, str], stored_periods: Collection[str]
-) -> FourfoldError:
-    periods = sorted(reasons)
-    reason = reasons[periods[0]]
-    to_forget = format_periods_option("forget", periods, stored_periods, rebuild=True)
-    return FourfoldError(
-        f"The job has changed ({job.describe_changes()}), and {pluralize(len(periods), 'period')} cannot be counted "
-        f"again, since files have expired or could not be read: {format_values(periods, 4)}. {reason} Keep this store "
-        f"and name a new one in the job, or give them up with {to_forget}.",
-        option="rebuild",
-    )

@@ -18,8 +18,10 @@ from fourfold.binding.task import get_average
 from fourfold.counts.spec import CountSpec
 from fourfold.errors import FourfoldError, StoreBusyError
 from fourfold.front_end import format_option, use_job_terms
+from fourfold.ingest.job_changes import check_job_changes
+from fourfold.ingest.log_files import list_job_files
 from fourfold.ingest.request import IngestRequest, UpdateOptions
-from fourfold.ingest.update import UpdateSummary, check_job_changes, list_job_files, update_store
+from fourfold.ingest.update import UpdateSummary, update_store
 from fourfold.jobs.backtest import replay_gates
 from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec, check_outputs, note_unused_keys
 from fourfold.jobs.job_file import JOB_KEYS, Job

@@ -1,0 +1,71 @@
+"""What a run refuses, or warns of, when its job has changed. `carry_over` works out what can be kept."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from fourfold.binding.periods import describe_periods
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.ingest.carry_over import CarryOver
+from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
+from fourfold.ingest.request import (
+    IngestRequest,
+    format_periods_option,
+)
+from fourfold.ingest.store_spec import (
+    JobComparison,
+    compare_with_store,
+)
+from fourfold.notes import warn
+from fourfold.phrases import format_values, pluralize
+from fourfold.store.ledger import Contribution
+from fourfold.store.reader import Snapshot
+
+
+def check_job_changes(request: IngestRequest, snapshot: Snapshot) -> JobComparison:
+    """Compare the job with the store. A change that alters the counts needs a rebuild of every period."""
+    job = compare_with_store(request.settings, snapshot)
+    if job.changes and not request.options.rebuild:
+        raise FourfoldError(
+            f"The job has changed in a way that alters its counts: {job.describe_changes()}. Undo the change, count "
+            f"the log again with {format_option('rebuild', True)}, or name a new store in the job.",
+            option=next(iter(job.changes)),
+        )
+    window = request.options.window
+    if job.changes and window.name:
+        raise FourfoldError(
+            f"The job has changed, so every period must be rebuilt. Leave out {format_option('since')} and "
+            f"{format_option('until')}.",
+            option="since" if window.first else "until",
+        )
+    if outside := [period for period in job.newly_decided if not window.includes(period)]:
+        raise FourfoldError(
+            f"The threshold table has new rows, so {describe_periods(outside)} must be counted again. Run once "
+            f"without {format_option('since')} and {format_option('until')}.",
+            option="since" if window.first else "until",
+        )
+    return job
+
+
+def carry_over_replaced(
+    replaced: Mapping[str, Sequence[Contribution]], tables: ContributionTables, carry_over: CarryOver | None
+) -> dict[str, Sequence[Contribution]]:
+    """Replaced counts are in no answer, so those that cannot be carried over do not hold up a change of the job."""
+    contributions = [each for own in replaced.values() for each in own]
+    lost = sorted(group_by_period(contributions) if carry_over is None else tables.find_carry_errors(contributions))
+    if lost:
+        warn(f"The counts that were replaced in {describe_periods(lost)} can no longer be brought back.")
+    return {**replaced, **dict.fromkeys(lost, ())}
+
+
+def cannot_carry_error(
+    job: JobComparison, reasons: Mapping[str, str], stored_periods: Collection[str]
+) -> FourfoldError:
+    periods = sorted(reasons)
+    reason = reasons[periods[0]]
+    to_forget = format_periods_option("forget", periods, stored_periods, rebuild=True)
+    return FourfoldError(
+        f"The job has changed ({job.describe_changes()}), and {pluralize(len(periods), 'period')} cannot be counted "
+        f"again, since files have expired or could not be read: {format_values(periods, 4)}. {reason} Keep this store "
+        f"and name a new one in the job, or give them up with {to_forget}.",
+        option="rebuild",
+    )

@@ -1,0 +1,75 @@
+"""Which of a job's log files are there now, and which have vanished since the last run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fourfold.binding.open_log import open_files
+from fourfold.errors import FourfoldError
+from fourfold.ingest.count_files import NewCounts
+from fourfold.ingest.request import (
+    FileListing,
+    IngestRequest,
+    NamedFiles,
+    format_version,
+    list_files,
+)
+from fourfold.inputs.files import LogFile
+from fourfold.inputs.opening import NoRowsError
+from fourfold.notes import note, warn
+from fourfold.options.settings import Settings
+from fourfold.phrases import format_values
+from fourfold.store.ledger import FileRecord, Ledger
+from fourfold.store.manifest import Manifest
+
+
+def list_job_files(request: IngestRequest, manifest: Manifest) -> FileListing | None:
+    """List the job's files. A missing log is an error, unless periods are to be forgotten: then this returns None."""
+    try:
+        listing = list_files(request)
+    except FourfoldError as error:
+        if not (request.options.forget and manifest.periods):
+            raise
+        warn(f"The log was not read. {error}")
+        return None
+    if not listing.log_files:
+        paths = format_values(request.log_paths)
+        # `append` can bring back what a recount of an empty log took out.
+        if not manifest.periods and not (request.options.append and manifest.spec):
+            raise NoRowsError(f"The log is empty: {paths} holds no data files. Check the job's log.", option="log")
+        note(f"{paths} holds no data files. The store keeps its history.")
+    return listing
+
+
+def find_vanished_files(ledger: Ledger, listing: FileListing | None, new: NewCounts, settings: Settings) -> set[str]:
+    """The files whose stored contributions are no longer in the log under that name, and were not rewritten."""
+    if listing is None:
+        return set()
+    live_files = ledger.list_live_files()
+    deleted = live_files - listing.log_files.keys()
+    # A file that was emptied counts as deleted, so that an empty log never empties the store.
+    without_counts = (live_files & new.files) - {contribution.file for contribution in new.contributions}
+    emptied = {name for name in without_counts if _is_empty(listing.log_files[name], settings)}
+    rotated = _find_rotated_files(ledger.log_files, listing.log_files) & new.files
+    return deleted | emptied | rotated
+
+
+def _is_empty(file: LogFile, settings: Settings) -> bool:
+    """Whether a file has no rows at all, as against none that pass the filter."""
+    try:
+        with open_files([file], replace(settings, where=None)) as log:
+            first_rows = (source.fetch_values(list(source.columns)[:1]).head(1) for source in log.sources)
+            return all(rows.collect().is_empty() for rows in first_rows)
+    except NoRowsError:
+        return True
+
+
+def _find_rotated_files(records: Mapping[str, FileRecord], files: NamedFiles) -> set[str]:
+    """The names that a file has moved onto or away from, as when logs rotate. What they held was not rewritten."""
+    old_versions = {name: record.version for name, record in records.items()}
+    new_versions = {name: format_version(file) for name, file in files.items()}
+    old_names = {version: name for name, version in old_versions.items() if new_versions.get(name) != version}
+    rotated = set()
+    for name, version in new_versions.items():
+        if version in old_names and old_versions.get(name) != version:
+            rotated |= {old_names[version], name}
+    return rotated
