@@ -12,6 +12,7 @@ import fourfold as ff
 from fourfold.engines import exact_ranking, label_lookup
 from fourfold.engines.duckdb_engine import DuckDBEngine
 from fourfold.engines.polars_engine import AutoEngine
+from fourfold.store.damage import encode_checked_json
 from tests.messages import collect_notes
 from tests.samples import cells, refusal, write
 
@@ -107,10 +108,10 @@ def test_a_store_whose_filter_read_the_label_files_column_is_not_recounted_by_th
     ff.init(log.parent, output=job, period="day", by=[], where="label IS NOT NULL", **join)
     ff.run(job)
     ff.run(job)
-    path = tmp_path / "store/fourfold-store.json"
+    path = max(tmp_path.glob("store/manifests/*.json"))
     manifest = json.loads(path.read_text())
-    del manifest["definition"]["reads_own_label"]
-    path.write_text(json.dumps(manifest))
+    del manifest["checksum"], manifest["definition"]["reads_own_label"]
+    path.write_bytes(encode_checked_json(manifest))
     assert "was the label files' column and is now the log's" in refusal(job, ff.run)
 
 
