@@ -28,8 +28,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def _write_then_replace(target: Path) -> Iterator[BinaryIO]:
-    # The name is shortened to stay within the file system's limit. `is_temporary_file` must match it.
-    temporary = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    temporary = name_temporary_file(target)
     try:
         with temporary.open("xb") as file:
             yield file
@@ -42,8 +41,13 @@ def _write_then_replace(target: Path) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
+def name_temporary_file(target: Path) -> Path:
+    """A new path beside `target`. The name is shortened to stay within the file system's limit."""
+    return target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+
+
 def is_temporary_file(name: str) -> bool:
-    """Whether a file is one that `atomic_write` left behind when its process was killed."""
+    """Whether a name is from `name_temporary_file`. A process that was killed leaves such files behind."""
     return re.fullmatch(r"\..*\.[0-9a-f]{8}\.tmp", name) is not None
 
 

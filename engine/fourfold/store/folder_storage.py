@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fourfold.atomic import is_temporary_file, sync_folder
+from fourfold.atomic import is_temporary_file, name_temporary_file, sync_folder
 from fourfold.errors import FourfoldError, StoreBusyError
 
 _LOCK_FILE = ".lock"
@@ -151,8 +151,8 @@ class FolderStorage:
 
 @contextmanager
 def _write_beside(target: Path, content: bytes | Path) -> Iterator[Path]:
-    """Write and flush a temporary file, which lasts as long as the block. `is_temporary_file` matches its name."""
-    temporary = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    """Write and flush a temporary file, which lasts as long as the block."""
+    temporary = name_temporary_file(target)
     try:
         with temporary.open("xb") as file:
             if isinstance(content, Path):
