@@ -7,11 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
-from fourfold.binding.labels import NEVER_NEGATIVE, ClassMapping
+from fourfold.binding.labels import ClassMapping
 from fourfold.binding.periods import PERIOD, format_period
 from fourfold.binding.task import Binary
 from fourfold.formulas.columns import LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
-from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
+from fourfold.ingest.contribution_tables import HAS_LABEL, ContributionTables, group_by_period
 from fourfold.ingest.repeated_ids import RepeatedIds
 from fourfold.notes import suppress_messages
 from fourfold.progress import report_progress
@@ -128,12 +128,11 @@ def _build_period_entries(
 ) -> dict[str, PeriodEntry]:
     assert manifest.spec is not None
     is_binary = isinstance(manifest.spec.task, Binary)
-    is_labelled = pl.col(LABEL) != NEVER_NEGATIVE
     summary = cells.group_by(PERIOD, maintain_order=True).agg(
         pl.len(),
         pl.col(ROWS).sum().alias("ff_all_rows"),
-        pl.col(ROWS).filter(is_labelled).sum(),
-        pl.col(LABEL).filter(is_labelled).unique(),
+        pl.col(ROWS).filter(HAS_LABEL).sum(),
+        pl.col(LABEL).filter(HAS_LABEL).unique(),
         pl.col(PREDICTED).drop_nulls().unique(),
     )
     # The cells are sorted. Their weights are left out, since the last digit of those can differ between runs.

@@ -21,6 +21,9 @@ from fourfold.store.manifest import ContributionKind, build_key_schema
 from fourfold.store.packs import MAX_PACK_ROWS, estimate_rows, group_by_month, is_in_periods, name_month, split_by_size
 from fourfold.store.reader import Snapshot
 
+# Whether a row of a stored table has been given a label.
+HAS_LABEL = (pl.col(LABEL) != NEVER_NEGATIVE).fill_null(False)
+
 
 class Fingerprint(NamedTuple):
     """Equal for two contributions with the same counts. The more cells there are, the less that can be chance."""
@@ -264,7 +267,7 @@ def group_by_period(contributions: Iterable[Contribution]) -> dict[str, list[Con
 
 
 def _count_labelled_rows(frames: Iterable[pl.LazyFrame]) -> int:
-    labelled = pl.col(ROWS).filter(pl.col(LABEL) != NEVER_NEGATIVE).sum()
+    labelled = pl.col(ROWS).filter(HAS_LABEL).sum()
     return sum(int(rows.select(labelled).collect().item()) for rows in frames)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from fourfold.binding.column_options import list_amount_columns, list_slicing_columns
-from fourfold.binding.labels import NEVER_NEGATIVE, canonical_label
+from fourfold.binding.labels import canonical_label
 from fourfold.binding.periods import PERIOD, format_period
 from fourfold.binding.task import Binary
 from fourfold.counts.spec import TableKind
@@ -30,7 +30,7 @@ from fourfold.formulas.columns import (
 )
 from fourfold.front_end import format_option
 from fourfold.ingest.carry_over import list_table_columns
-from fourfold.ingest.contribution_tables import ContributionTables
+from fourfold.ingest.contribution_tables import HAS_LABEL, ContributionTables
 from fourfold.ingest.id_rows import LABEL_ID, LACKS_KEYS, ROW_ID
 from fourfold.ingest.store_spec import StoreSpec
 from fourfold.ir.expressions import column
@@ -64,7 +64,6 @@ _SET_BY_WEIGHT = (ROWS, WEIGHT, SCORE_SUM)
 # One file may hold as float32 what another holds as float64. This allows for that in a score and in its weight.
 _TOLERANCE = 2.5e-7
 _ID_KEYS = (PERIOD, ROW_ID)
-_HAS_LABEL = (pl.col(LABEL) != NEVER_NEGATIVE).fill_null(False)
 
 
 def check_engine_for_unique(settings: Settings) -> None:
@@ -117,7 +116,7 @@ class RepeatedIds:
             return rows
         repeated = rows.filter(is_repeated)
         self._refuse_differences(repeated, contributions)
-        kept = repeated.sort(_HAS_LABEL, CONTRIBUTION, maintain_order=True)
+        kept = repeated.sort(HAS_LABEL, CONTRIBUTION, maintain_order=True)
         return pl.concat([rows.filter(~is_repeated), kept.unique(_ID_KEYS, keep="last", maintain_order=True)])
 
     def sum_into_table(self, rows: pl.DataFrame, kind: TableKind) -> pl.DataFrame:
@@ -127,7 +126,7 @@ class RepeatedIds:
     def _refuse_differences(self, repeated: pl.DataFrame, contributions: Sequence[Contribution]) -> None:
         if self._spec.late_labels is not None:
             repeated = repeated.with_columns(
-                pl.when(~_HAS_LABEL).then(pl.col(LABEL).is_null()).alias(_MAY_TURN_NEGATIVE)
+                pl.when(~HAS_LABEL).then(pl.col(LABEL).is_null()).alias(_MAY_TURN_NEGATIVE)
             )
         names = [name for name in self._compared if name in repeated.columns]
         rows = repeated.with_columns(self._normalize(repeated[name]) for name in names)
@@ -206,7 +205,7 @@ class RepeatedIds:
             self.keep_one_of_each(self._tables.read_rows([*gone, *present], IDS), [*_mark_gone(gone), *present])
         old, new = self._tables.read_ids(gone), self._tables.read_ids(present)
         lacking = set(old.join(new, on=ROW_ID, how="anti")[CONTRIBUTION].unique())
-        lacking |= set(old.filter(_HAS_LABEL).join(new.filter(_HAS_LABEL), ROW_ID, "anti")[CONTRIBUTION].unique())
+        lacking |= set(old.filter(HAS_LABEL).join(new.filter(HAS_LABEL), ROW_ID, "anti")[CONTRIBUTION].unique())
         return [each for each in gone if each.id not in lacking]
 
     def find_overlapping(self, gone: Sequence[Contribution], present: Sequence[Contribution]) -> list[Contribution]:
