@@ -18,6 +18,7 @@ from fourfold.store.layout import (
     MANIFESTS_FOLDER,
     MARKER,
     TALLIES_FOLDER,
+    locate_in_tallies,
     name_replaced_table,
     name_shares_table,
     parse_manifest_name,
@@ -114,7 +115,7 @@ class _RepairAdviser:
         kind = table.partition(".")[0]
 
         def is_sound(other: str) -> bool:
-            return period in packs.get(other, {}) and f"{TALLIES_FOLDER}/{packs[other][period]}" not in self._damaged
+            return period in packs.get(other, {}) and locate_in_tallies(packs[other][period]) not in self._damaged
 
         if is_sound(name_shares_table(IDS)):
             return False

@@ -16,9 +16,9 @@ from fourfold.store.layout import (
     GATES_FOLDER,
     GATES_TABLE,
     HISTORY,
-    TALLIES_FOLDER,
     VERDICTS,
     VERDICTS_FILE,
+    locate_in_tallies,
     name_new_file,
     name_period_file,
 )
@@ -166,7 +166,7 @@ class Draft:
     def _write_files(self, contents: Mapping[str, bytes | Path]) -> None:
         if not self._is_dry_run:
             self.written_files += contents
-            self.base.storage.put_many({f"{TALLIES_FOLDER}/{name}": content for name, content in contents.items()})
+            self.base.storage.put_many({locate_in_tallies(name): content for name, content in contents.items()})
 
 
 def _stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fourfold.inputs.file_systems.remote import map_requests
 from fourfold.store.damage import MISSING, WRONG_CHECKSUM, DamagedStoreError, compute_checksum
-from fourfold.store.layout import TALLIES_FOLDER
+from fourfold.store.layout import locate_in_tallies
 from fourfold.store.manifest import StoredFile
 from fourfold.store.storage import Storage
 
@@ -29,7 +29,7 @@ class FileReader:
     def read(self, names: Sequence[str], files: Mapping[str, StoredFile]) -> list[bytes]:
         contents = {name: self.unwritten.get(name) or self._cache.get(name) for name in names}
         wanted = [name for name, content in contents.items() if content is None]
-        fetched = self.storage.get_many([f"{TALLIES_FOLDER}/{name}" for name in wanted])
+        fetched = self.storage.get_many([locate_in_tallies(name) for name in wanted])
         for name, content in zip(wanted, fetched, strict=True):
             self._check(name, content, files[name])
             assert content is not None
@@ -41,7 +41,7 @@ class FileReader:
         """Give files that may be too large for memory these local paths."""
 
         def download_one(name: str) -> None:
-            is_there = self.storage.download(f"{TALLIES_FOLDER}/{name}", paths[name])
+            is_there = self.storage.download(locate_in_tallies(name), paths[name])
             self._check(name, paths[name] if is_there else None, files[name])
 
         map_requests(download_one, paths)
@@ -54,7 +54,7 @@ class FileReader:
 
     def _check(self, name: str, content: bytes | Path | None, file: StoredFile) -> None:
         if problem := describe_mismatch(content, file.checksum):
-            raise DamagedStoreError(self.storage.location, f"{TALLIES_FOLDER}/{name}", problem)
+            raise DamagedStoreError(self.storage.location, locate_in_tallies(name), problem)
 
 
 def describe_mismatch(content: bytes | Path | None, checksum: str | None) -> str | None:

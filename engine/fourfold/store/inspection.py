@@ -21,6 +21,7 @@ from fourfold.store.layout import (
     MARKER,
     NO_PERIOD_NAME,
     TALLIES_FOLDER,
+    locate_in_tallies,
     parse_file_generation,
     parse_period_file,
 )
@@ -61,7 +62,7 @@ def list_store(storage: Storage) -> Listing:
 def find_mismatches(manifest: Manifest, listing: Listing) -> dict[str, str]:
     """The files that show the manifest not to be the one for this listing, each with its problem."""
     missing = sorted(manifest.files.keys() - set(listing.tallies))
-    return {f"{TALLIES_FOLDER}/{name}": MISSING for name in missing} | find_later_files(manifest, listing)
+    return {locate_in_tallies(name): MISSING for name in missing} | find_later_files(manifest, listing)
 
 
 def is_rolled_back(storage: Storage, manifest: Manifest, listing: Listing) -> bool:
@@ -77,7 +78,7 @@ def is_rolled_back(storage: Storage, manifest: Manifest, listing: Listing) -> bo
 def find_later_files(manifest: Manifest, listing: Listing) -> dict[str, str]:
     # A run that was killed leaves files of the next generation, and never of one after that.
     later = [name for name in listing.tallies if (parse_file_generation(name) or 0) > manifest.generation + 1]
-    names = [*find_stray_counts(manifest, listing), *(f"{TALLIES_FOLDER}/{name}" for name in later)]
+    names = [*find_stray_counts(manifest, listing), *(locate_in_tallies(name) for name in later)]
     return dict.fromkeys(names, FROM_LATER_RUN)
 
 
@@ -123,8 +124,8 @@ def check_files(storage: Storage, manifest: Manifest) -> FileCheck:
     """Read the files of the folder of tallies that a generation needs, and those that it keeps for earlier ones."""
     if manifest.format == 1:
         return _check_format_1_files(storage, manifest)
-    checksums = {f"{TALLIES_FOLDER}/{name}": file.checksum for name, file in manifest.files.items()}
-    checksums |= {f"{TALLIES_FOLDER}/{name}": file.checksum for name, file in manifest.retired.items()}
+    checksums = {locate_in_tallies(name): file.checksum for name, file in manifest.files.items()}
+    checksums |= {locate_in_tallies(name): file.checksum for name, file in manifest.retired.items()}
     problems = check_checksums(storage, checksums)
     return FileCheck(manifest.files, {name.partition("/")[2]: problem for name, problem in problems.items()})
 
@@ -140,7 +141,7 @@ def _check_format_1_files(storage: Storage, manifest: Manifest) -> FileCheck:
         expected_rows[manifest.records[LEDGER_SHARES]] = ("rows", sum(each.rows for each in manifest.periods.values()))
     files = {name: file._replace(checksum="damaged") for name, file in manifest.files.items()}
     problems = {}
-    for path, content in fetch_in_turn(storage, [f"{TALLIES_FOLDER}/{name}" for name in sorted(files)]):
+    for path, content in fetch_in_turn(storage, [locate_in_tallies(name) for name in sorted(files)]):
         name = path.partition("/")[2]
         try:
             with detect_damage(storage.location, path):

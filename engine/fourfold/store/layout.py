@@ -62,6 +62,11 @@ def name_new_file(prefix: str, generation: int, *parts: object, suffix: str = "p
     return ".".join(map(str, (prefix, generation, *parts, os.urandom(4).hex(), suffix)))
 
 
+def locate_in_tallies(name: str) -> str:
+    """The name in the store of a file that a manifest names."""
+    return f"{TALLIES_FOLDER}/{name}"
+
+
 def parse_file_generation(name: str) -> int | None:
     """The generation that wrote a file in the folder of tallies, if a run wrote it."""
     match = _TALLY_FILE.fullmatch(name)

@@ -29,9 +29,9 @@ from fourfold.store.layout import (
     GATES_TABLE,
     HISTORY,
     HISTORY_FILE,
-    TALLIES_FOLDER,
     VERDICTS,
     VERDICTS_FILE,
+    locate_in_tallies,
     name_period_file,
 )
 from fourfold.store.manifest import Manifest
@@ -81,7 +81,7 @@ def prepare_draft(draft: Draft, listing: Listing, *, repairs: bool) -> None:
         files, problems = check_files(draft.base.storage, base)
         if problems and not repairs:
             name, problem = next(iter(problems.items()))
-            raise DamagedStoreError(draft.base.storage.location, f"{TALLIES_FOLDER}/{name}", problem)
+            raise DamagedStoreError(draft.base.storage.location, locate_in_tallies(name), problem)
         draft.update(files=files)
         draft.damaged_files = set(problems)
         draft.stray_periods = set(find_stray_counts(base, listing).values())

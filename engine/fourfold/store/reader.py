@@ -37,7 +37,7 @@ from fourfold.store.damage import DamagedStoreError, detect_damage
 from fourfold.store.encoding import scan_tally
 from fourfold.store.files import FileReader
 from fourfold.store.generations import has_newer_generation, read_manifest
-from fourfold.store.layout import MARKER, TALLIES_FOLDER
+from fourfold.store.layout import MARKER, locate_in_tallies
 from fourfold.store.manifest import Manifest
 from fourfold.store.packs import MAX_PACK_ROWS, is_in_periods, split_by_size
 from fourfold.store.storage import Storage, open_storage
@@ -101,7 +101,7 @@ class Snapshot:
         if name is None:
             return None
         (content,) = self.reader.read([name], self.manifest.files)
-        with detect_damage(self.storage.location, f"{TALLIES_FOLDER}/{name}"):
+        with detect_damage(self.storage.location, locate_in_tallies(name)):
             return decode(content)
 
     def download_files(self, paths: Mapping[str, Path]) -> None:
@@ -113,7 +113,7 @@ class Snapshot:
         frames = []
         for scans in self._scan_packs(table, periods):
             for name, rows in scans.items():
-                with detect_damage(self.storage.location, f"{TALLIES_FOLDER}/{name}"):
+                with detect_damage(self.storage.location, locate_in_tallies(name)):
                     frames.append(rows.collect())
         return frames
 
@@ -198,7 +198,7 @@ class Snapshot:
         for scans in self._scan_packs(kind, periods or list(self.manifest.periods)[:1]):
             # Only format 1, which has no checksums, can fail here.
             name = next(iter(scans)) if len(scans) == 1 else f"*.{kind}.parquet"
-            with detect_damage(self.storage.location, f"{TALLIES_FOLDER}/{name}"):
+            with detect_damage(self.storage.location, locate_in_tallies(name)):
                 frames.append(self._sum_by_keys(pl.concat(scans.values()), keys).collect(engine="streaming"))
         if len(frames) > 1:
             return pl.concat(frames) if PERIOD in keys else sum_duplicate_rows(pl.concat(frames))

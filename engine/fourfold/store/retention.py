@@ -10,8 +10,8 @@ from fourfold.store.format_1 import NOTIFIED_FILE, PROGRESS_FILE
 from fourfold.store.layout import (
     GATES_TABLE,
     HISTORY,
-    TALLIES_FOLDER,
     VERDICTS,
+    locate_in_tallies,
     name_manifest,
     parse_file_generation,
 )
@@ -67,5 +67,5 @@ def list_garbage(
     unknown = [name for name in tallies if 0 < (parse_file_generation(name) or 0) < oldest]
     names = {*released, *unknown} - manifest.files.keys() - manifest.retired.keys()
     outdated = [each for each in generations if each < manifest.previous and each not in manifest.kept]
-    garbage = [*map(name_manifest, outdated), *(f"{TALLIES_FOLDER}/{name}" for name in sorted(names))]
+    garbage = [*map(name_manifest, outdated), *(locate_in_tallies(name) for name in sorted(names))]
     return [*garbage, PROGRESS_FILE, NOTIFIED_FILE]

@@ -16,7 +16,14 @@ from fourfold.store.inspection import (
     is_rolled_back,
     list_store,
 )
-from fourfold.store.layout import HISTORY, HISTORY_FILE, MARKER, TALLIES_FOLDER, VERDICTS_FILE, name_manifest
+from fourfold.store.layout import (
+    HISTORY,
+    HISTORY_FILE,
+    MARKER,
+    VERDICTS_FILE,
+    locate_in_tallies,
+    name_manifest,
+)
 from fourfold.store.manifest import Manifest
 from fourfold.store.publishing import list_files_to_publish
 from fourfold.store.reader import Snapshot
@@ -61,9 +68,9 @@ def _check_once(storage: Storage) -> Findings:
     if manifest is not None:
         snapshot = findings.snapshot = Snapshot(manifest, FileReader(storage))
         listing = list_store(storage)
-        findings.sound |= {f"{TALLIES_FOLDER}/{name}" for name in (*manifest.files, *manifest.retired)}
+        findings.sound |= {locate_in_tallies(name) for name in (*manifest.files, *manifest.retired)}
         problems = check_files(storage, manifest).problems
-        findings.damaged |= {f"{TALLIES_FOLDER}/{name}": problem for name, problem in problems.items()}
+        findings.damaged |= {locate_in_tallies(name): problem for name, problem in problems.items()}
         if manifest.format == 1:
             _check_format_1_copies(snapshot, listing.published, findings)
         else:

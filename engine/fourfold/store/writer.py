@@ -26,7 +26,14 @@ from fourfold.store.generations import (
     read_marker,
 )
 from fourfold.store.inspection import ROLLED_BACK_ADVICE, find_later_files, is_rolled_back, list_store
-from fourfold.store.layout import HISTORY, HISTORY_FILE, MANIFESTS_FOLDER, MARKER, TALLIES_FOLDER, name_manifest
+from fourfold.store.layout import (
+    HISTORY,
+    HISTORY_FILE,
+    MANIFESTS_FOLDER,
+    MARKER,
+    locate_in_tallies,
+    name_manifest,
+)
 from fourfold.store.manifest import FORMAT, Manifest, PublishedFile, encode_manifest
 from fourfold.store.preparation import check_adds_up, find_sound_manifest, prepare_draft
 from fourfold.store.publishing import publish
@@ -159,7 +166,7 @@ class StoreWriter:
     def _discard(self, draft: Draft) -> None:
         """Delete the files of a draft that is not to be committed. This gives a full disk its space back."""
         with suppress(FourfoldError):
-            self._storage.delete([f"{TALLIES_FOLDER}/{name}" for name in draft.written_files])
+            self._storage.delete([locate_in_tallies(name) for name in draft.written_files])
         draft.written_files.clear()
 
     def finish(
