@@ -28,6 +28,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL, ROWS
 from fourfold.front_end import format_command
 from fourfold.inputs.file_systems.base import is_url
+from fourfold.inputs.file_systems.remote import map_requests
 from fourfold.inputs.opening import list_log_items
 from fourfold.ir.expressions import Expr
 from fourfold.ir.to_polars import col, cols
@@ -53,7 +54,10 @@ _ASSUMED_ROWS = 20_000
 def find_stores(log: object) -> list[str]:
     """The paths or URLs of the stores that were given in place of a log, if any were."""
     items = list_log_items(log)
-    locations = (_find_store_at(item) for item in items if isinstance(item, str | os.PathLike))
+    paths = [item for item in items if isinstance(item, str | os.PathLike)]
+    # Each URL costs a request, and a log may be a list of thousands.
+    has_urls = any(isinstance(path, str) and is_url(path) for path in paths)
+    locations = map_requests(_find_store_at, paths) if has_urls else map(_find_store_at, paths)
     stores = [location for location in locations if location is not None]
     if stores and len(stores) < len(items):
         raise FourfoldError(
