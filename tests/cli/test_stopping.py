@@ -48,6 +48,25 @@ def test_a_signal_ends_quietly_and_leaves_nothing_behind(tmp_path, temporary, nu
     assert os.listdir(temporary) == []
 
 
+def test_a_signal_is_not_lost_to_a_call_that_starts_to_wait_just_after_it():
+    # Python looks for no signal between these calls, and each signal ends just one of them.
+    script = """
+import ctypes
+from fourfold.cli.signals import stop_on_termination
+stop_on_termination()
+try:
+    print("ready", flush=True)
+    list(map(ctypes.CDLL(None).sleep, [60] * 6))
+except KeyboardInterrupt:
+    print("cleaned up")
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "ready\n"
+        time.sleep(0.1)
+        process.terminate()
+        assert process.stdout.read() == "cleaned up\n"
+
+
 def test_a_signal_stops_a_query_that_is_running(temporary):
     with subprocess.Popen([*FOURFOLD, "query", "SELECT sum(hash(range)) FROM range(10000000000000)"]) as process:
         time.sleep(2)

@@ -8,6 +8,7 @@ from types import FrameType
 
 # DuckDB may not look up from one long task. The process then ends as it is, and a later run cleans up after it.
 _GRACE_SECONDS = 10
+_SECONDS_BETWEEN_WAKE_UPS = 0.1
 # The signal that asked the process to stop, if it was not Ctrl-C.
 _received: list[int] = []
 
@@ -46,7 +47,10 @@ def _pass_on(reader: int, watched: list[int], main_thread: int) -> None:
         pass
     _received.append(number)
     signal.pthread_kill(main_thread, signal.SIGINT)
-    # Polars has a read from a pipe carry on after SIGINT. This wakes it, so that Python sees the interrupt.
-    signal.pthread_kill(main_thread, number)
-    time.sleep(_GRACE_SECONDS)
+    # A read from a pipe carries on after SIGINT once Polars has loaded, and misses a signal that comes just before it.
+    # So keep waking the main thread, for Python to see the interrupt.
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while time.monotonic() < deadline:
+        signal.pthread_kill(main_thread, number)
+        time.sleep(_SECONDS_BETWEEN_WAKE_UPS)
     os._exit(get_exit_status())
