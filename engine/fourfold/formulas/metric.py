@@ -136,6 +136,8 @@ class Metric:
     has_delong_interval: bool = False
     # For a probability metric: whether it depends on how scores are binned. The others need only the sums of losses.
     needs_calibration_bins: bool = False
+    # Whether it counts labelled rows alone. The others count every row, and so are known before any label is.
+    needs_label: bool = True
 
     @property
     def has_interval(self) -> bool:

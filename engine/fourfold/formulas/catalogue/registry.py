@@ -31,6 +31,7 @@ def metric(
     bounds: Callable[[ThresholdCounts], Interval] | None = None,
     has_delong_interval: bool = False,
     needs_calibration_bins: bool = False,
+    needs_label: bool = True,
 ) -> Callable[[_Formula], _Formula]:
     """Register a function as the metric of its name. The arguments are the fields of `Metric`.
 
@@ -52,6 +53,7 @@ def metric(
             bounds=bounds,
             has_delong_interval=has_delong_interval,
             needs_calibration_bins=needs_calibration_bins,
+            needs_label=needs_label,
         )
         return formula
 
