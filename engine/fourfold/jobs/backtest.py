@@ -7,6 +7,7 @@ import polars as pl
 
 from fourfold.analysis.gates.gate_period import GatePeriod, Timing
 from fourfold.analysis.gates.guards import MaxLabelAge
+from fourfold.analysis.gates.timings import judges_metrics
 from fourfold.binding.periods import (
     format_period,
     parse_dated_period,
@@ -30,8 +31,8 @@ def replay_gates(job: Job, snapshot: Snapshot, span: timedelta) -> pl.DataFrame:
         raise FourfoldError("The store has no finished period to replay.", option="backtest")
     empty = calendar.list_empty(for_rows[0])
     for_labels = _keep_last(calendar.list_final(), span)
-    if not for_labels:
-        warn("Every period is still provisional, so no metric is replayed.")
+    if not for_labels and judges_metrics(job.gates, Timing.LABELS):
+        warn("Every period is still provisional, so no metric that needs labels is replayed.")
     if watches_label_age(job.gates):
         note("max_label_age is not replayed: the store does not keep when each label arrived.")
     check_gate_values(job, snapshot)

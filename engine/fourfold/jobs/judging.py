@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import datetime
 
 import polars as pl
 
 from fourfold.analysis.gates.baselines import find_failed_periods
 from fourfold.analysis.gates.changes import has_news_on_period
-from fourfold.analysis.gates.gate_period import GatePeriod, Timing
-from fourfold.analysis.gates.guards import has_timing
+from fourfold.analysis.gates.gate_period import FailedPeriods, GatePeriod, Timing
 from fourfold.analysis.gates.idle_gates import warn_of_weak_gates
 from fourfold.analysis.gates.judge import SMALLEST_DROP, GateJudge
+from fourfold.analysis.gates.timings import has_timing, judges_metrics
 from fourfold.binding.periods import (
     PERIOD,
     describe_periods,
@@ -38,7 +38,7 @@ class Judgement:
     Attributes:
         verdicts: A row for each check that the run reports.
         by_period: All that is to be stored for each period that was judged, by its name or NO_PERIOD_NAME.
-        latest: The latest period that metrics could be judged on, or the one that was asked for.
+        latest: The latest period that is no longer provisional, or the one that was asked for.
         is_look_back: Whether the run is about an earlier time, and so says nothing of the job's health now.
         progress: What the next run is to start from, once this one has reported its verdicts.
         progress_if_stopped: The same until it has.
@@ -74,8 +74,8 @@ def judge_run(job: Job, snapshot: Snapshot, requested: str | None, window: Perio
     if job.gates and manifest.periods:
         timings = _assign_timings(schedules, empty)
         judge, verdicts = _judge_periods(job, snapshot, timings, calendar.now, progress.labels_arrived or calendar.now)
-        by_period = {name: _merge_with_stored(snapshot, verdicts, name, timings[name]) for name in timings}
-        verdicts, schedules = _drop_old_news(snapshot, verdicts, schedules)
+        by_period = {name: _merge_with_stored(job, snapshot, verdicts, name, timings[name]) for name in timings}
+        verdicts, schedules = _drop_old_news(job, snapshot, verdicts, schedules)
         _warn_of_idle_gates(job, snapshot, verdicts, empty)
         empty = [period for period in empty if not judge.skips(parse_dated_period(period))]
         overdue = [period for period in overdue if not judge.skips(parse_dated_period(period))]
@@ -96,7 +96,10 @@ def _check_requested_period(job: Job, manifest: Manifest, period: str) -> None:
         message = f"The store is up to date, but has no rows to judge in {period}: {contents}."
         raise FourfoldError(message, option="period", value=period)
     if period in stored and manifest.is_provisional(period):
-        warn(f"{period} is provisional: every metric may be off, so none gets a verdict.")
+        if not judges_metrics(job.gates, Timing.ROWS):
+            warn(f"{period} is provisional: every metric may be off, so none gets a verdict.")
+        elif judges_metrics(job.gates, Timing.LABELS):
+            warn(f"{period} is provisional, so the metrics that need its labels get no verdict.")
 
 
 def _assign_timings(schedules: Mapping[Timing, Schedule], empty: Sequence[str]) -> dict[str, Collection[Timing]]:
@@ -122,7 +125,7 @@ def _judge_periods(
     labels_arrived: datetime,
 ) -> tuple[GateJudge, pl.DataFrame]:
     periods = list_periods_to_read(job, snapshot.manifest, min(timings))
-    failed: Mapping[str, Collection[date]] = {}
+    failed: FailedPeriods = {}
     if any(gate.skip_failed for gate in job.gates):
         failed = find_failed_periods(read_verdicts_by_period(snapshot, periods), job.gates)
     incomplete = set(map(parse_dated_period, snapshot.manifest.incomplete))
@@ -138,19 +141,19 @@ def _judge_periods(
 
 
 def _merge_with_stored(
-    snapshot: Snapshot, verdicts: pl.DataFrame, name: str, timings: Collection[Timing]
+    job: Job, snapshot: Snapshot, verdicts: pl.DataFrame, name: str, timings: Collection[Timing]
 ) -> pl.DataFrame:
     """One period's verdicts, with the stored ones of the checks that this run did not make of it."""
     if name == NO_PERIOD_NAME:
         return verdicts.filter(pl.col(PERIOD).is_null())
     tables = [verdicts.filter(pl.col(PERIOD) == parse_dated_period(name))]
     if not {Timing.ROWS, Timing.LABELS} <= set(timings):
-        tables.append(read_verdicts_by_period(snapshot, [name]).filter(~has_timing(timings)))
+        tables.append(read_verdicts_by_period(snapshot, [name]).filter(~has_timing(timings, job.gates)))
     return pl.concat(tables, how="diagonal_relaxed")
 
 
 def _drop_old_news(
-    snapshot: Snapshot, verdicts: pl.DataFrame, schedules: Mapping[Timing, Schedule]
+    job: Job, snapshot: Snapshot, verdicts: pl.DataFrame, schedules: Mapping[Timing, Schedule]
 ) -> tuple[pl.DataFrame, dict[Timing, Schedule]]:
     """Keep a changed period's verdicts only if they are news, so that a few late rows bring no old failure back.
 
@@ -160,8 +163,8 @@ def _drop_old_news(
     for timing, schedule in schedules.items():
         due = list(schedule.due)
         for period in schedule.changed:
-            is_own = pl.col(PERIOD).eq_missing(parse_dated_period(period)) & has_timing([timing])
-            earlier = read_verdicts_by_period(snapshot, [period]).filter(has_timing([timing]))
+            is_own = pl.col(PERIOD).eq_missing(parse_dated_period(period)) & has_timing([timing], job.gates)
+            earlier = read_verdicts_by_period(snapshot, [period]).filter(has_timing([timing], job.gates))
             if has_news_on_period(verdicts.filter(is_own), earlier):
                 due.append(period)
             else:

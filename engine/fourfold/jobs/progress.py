@@ -6,7 +6,8 @@ from datetime import datetime
 
 from fourfold.analysis.gates.gate_options import Gate
 from fourfold.analysis.gates.gate_period import Timing
-from fourfold.analysis.gates.guards import MaxLabelAge, has_timing
+from fourfold.analysis.gates.guards import MaxLabelAge
+from fourfold.analysis.gates.timings import has_timing
 from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.jobs.job_file import Job
 from fourfold.jobs.schedule import Calendar, Schedule
@@ -32,7 +33,7 @@ def _infer_progress(job: Job, snapshot: Snapshot, calendar: Calendar) -> Progres
     verdicts = read_verdicts_by_period(snapshot, sorted(periods))
     judged = {}
     for timing in (Timing.ROWS, Timing.LABELS):
-        last = max(list_periods(verdicts.filter(has_timing([timing]))) or periods)
+        last = max(list_periods(verdicts.filter(has_timing([timing], job.gates))) or periods)
         judged[timing.value] = JudgedPeriods(first=last, digests={last: calendar.get_digest(last)}, latest=(last,))
     return Progress(job.period_unit, judged)
 

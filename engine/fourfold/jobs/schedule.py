@@ -1,7 +1,7 @@
 """Which periods a run judges: each that has become ready since the run before.
 
-A period is finished once it has been over for the job's `lag`. Guards that need no label judge it then. Metrics also
-wait until it is no longer provisional, so each of the two kinds of check keeps its own record of what it has judged.
+A period is finished once it has been over for the job's `lag`. Checks that need no label judge it then. The others
+also wait until it is no longer provisional, so each of the two kinds keeps its own record of what it has judged.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

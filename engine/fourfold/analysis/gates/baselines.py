@@ -10,6 +10,8 @@ from typing import NamedTuple
 import polars as pl
 
 from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS, Gate
+from fourfold.analysis.gates.gate_period import METRIC_TIMINGS, FailedPeriods, GatePeriod
+from fourfold.analysis.gates.timings import is_metric_check
 
 
 class PooledPeriods(NamedTuple):
@@ -34,15 +36,29 @@ def choose_periods(gate: Gate, period: date, usable: Sequence[date], failed: Col
     return PooledPeriods(window, baseline)
 
 
-def find_failed_periods(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> dict[str, set[date]]:
-    """For each gate with `skip_failed`: the periods that failed a gate for sudden changes in the same slices."""
-    metrics = [metric.name for gate in gates for metric in gate.metrics]
-    failures = verdicts.filter(pl.col("metric").is_in(metrics), verdict="fail")
+def find_failed_periods(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> FailedPeriods:
+    """For each gate with `skip_failed`: the periods that failed a gate for sudden changes in the same slices.
+
+    A failure bears only on checks of its own timing. So a drift, which need be no harm, hides no period from recall.
+    """
     failed = {}
     for gate in gates:
         if gate.skip_failed:
-            sudden = [other.name for other in gates if _is_sudden(other) and _get_scope(other) == _get_scope(gate)]
-            failed[gate.name] = set(failures.filter(pl.col("gate").is_in(sudden))["period"])
+            sudden = [other for other in gates if _is_sudden(other) and _get_scope(other) == _get_scope(gate)]
+            for timing in METRIC_TIMINGS:
+                is_sudden_check = pl.any_horizontal(False, *(is_metric_check(other, timing) for other in sudden))
+                failed[gate.name, timing] = set(verdicts.filter(is_sudden_check, verdict="fail")["period"])
+    return failed
+
+
+def update_failed_periods(when: GatePeriod, verdicts: pl.DataFrame, gates: Sequence[Gate]) -> FailedPeriods:
+    """The failed periods after a judgement, whose verdicts replace any earlier ones of the same checks."""
+    failed = {}
+    for (name, timing), periods in find_failed_periods(verdicts, gates).items():
+        earlier = set(when.failed.get((name, timing), ()))
+        if timing in when.timings:
+            earlier -= {when.period}
+        failed[name, timing] = earlier.union(periods)
     return failed
 
 

@@ -7,6 +7,7 @@ from datetime import date
 import polars as pl
 
 from fourfold.analysis.gates.gate_options import Gate, check_gate_keys
+from fourfold.analysis.gates.gate_period import Timing
 from fourfold.analysis.gates.limits import check_can_judge
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.metric_query import choose_required_stats
@@ -61,6 +62,13 @@ class GateCounts:
     @property
     def key_names(self) -> list[str]:
         return [key.name for key in self.keys]
+
+    def for_timing(self, timing: Timing) -> "GateCounts":
+        """The same counts, for a gate that has only the metrics with this timing."""
+        metrics = self.gate.list_metrics(timing)
+        return replace(
+            self, gate=replace(self.gate, metrics=metrics), metric_spec=replace(self.metric_spec, metrics=metrics)
+        )
 
     def is_provisional(self, period: date) -> bool:
         return self.provisional_from is not None and period >= self.provisional_from

@@ -7,6 +7,7 @@ from math import isfinite
 from typing import Any, get_args
 
 from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.gates.gate_period import Timing
 from fourfold.analysis.gates.guards import GUARDS, Guard, MaxLabelAge, MaxRows, RequireRows
 from fourfold.analysis.gates.limits import (
     Limit,
@@ -90,6 +91,14 @@ class Gate:
     def keys(self) -> tuple[KeyInput, ...]:
         """All the keys that the gate groups by, beside the period."""
         return self.by if self.on is None else (*self.by, self.on)
+
+    def get_timing(self, metric: Metric) -> Timing:
+        """When one of its metrics is judged. Schedules, baselines and stored verdicts all follow from this."""
+        return Timing.LABELS if metric.needs_label else Timing.ROWS
+
+    def list_metrics(self, timing: Timing) -> tuple[Metric, ...]:
+        """Those of its metrics that are judged at this time."""
+        return tuple(metric for metric in self.metrics if self.get_timing(metric) is timing)
 
     @property
     def change_limits(self) -> list[Limit]:

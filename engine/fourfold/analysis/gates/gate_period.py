@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import Enum
+from typing import TypeAlias
 
 from fourfold.options.keys import PeriodUnit
 
@@ -11,12 +12,18 @@ from fourfold.options.keys import PeriodUnit
 class Timing(Enum):
     """When a check can be made."""
 
-    # Once its period is over: the guards that need no label.
+    # Once its period is over: the metrics and guards that need no label.
     ROWS = "rows"
-    # Once its period is over and no longer provisional: metrics, and `max_unlabelled`.
+    # Once its period is over and no longer provisional: the other metrics, and `max_unlabelled`.
     LABELS = "labels"
     # Once in each run, since it measures how long ago something happened.
     CLOCK = "clock"
+
+
+# The timings that a metric can have.
+METRIC_TIMINGS = (Timing.LABELS, Timing.ROWS)
+# For each gate with `skip_failed`, by its name and the timing of its checks: the periods to leave out.
+FailedPeriods: TypeAlias = Mapping[tuple[str, Timing], Collection[date]]
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class GatePeriod:
         timings: The checks to make.
         labels_arrived: When a run last found a new label, in the job's zone.
         incomplete: The periods whose log expired before all their labels had come.
-        failed: For each gate with `skip_failed`, by its name, the periods to leave out.
+        failed: The periods that `skip_failed` leaves out.
         is_replay: Whether this is a backtest, in which later periods have yet to arrive.
     """
 
@@ -40,5 +47,5 @@ class GatePeriod:
     timings: Collection[Timing] = tuple(Timing)
     labels_arrived: datetime | None = None
     incomplete: Collection[date] = ()
-    failed: Mapping[str, Collection[date]] = field(default_factory=dict)
+    failed: FailedPeriods = field(default_factory=dict)
     is_replay: bool = False

@@ -5,7 +5,7 @@ that to `_summarize_slices`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import ClassVar, NamedTuple, Self
@@ -189,12 +189,6 @@ class MaxLabelAge(_MaxDuration):
 
 # A gate's verdicts come in this order.
 GUARDS: tuple[type[Guard], ...] = (RequireRows, MaxRows, MaxUnlabelled, MaxUnscored, MaxAge, MaxLabelAge)
-
-
-def has_timing(timings: Collection[Timing]) -> pl.Expr:
-    """Whether each row of a table of verdicts is of a check with one of these timings."""
-    by_metric = {guard.metric: guard.timing in timings for guard in GUARDS}
-    return pl.col("metric").replace_strict(by_metric, default=Timing.LABELS in timings, return_dtype=pl.Boolean)
 
 
 def judge_guards(

@@ -7,14 +7,15 @@ from datetime import date, timedelta
 
 import polars as pl
 
-from fourfold.analysis.gates.baselines import find_failed_periods
+from fourfold.analysis.gates.baselines import update_failed_periods
 from fourfold.analysis.gates.evidence import estimate_smallest_drop
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts, count_for_gate
 from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS, Gate
-from fourfold.analysis.gates.gate_period import GatePeriod, Timing
+from fourfold.analysis.gates.gate_period import METRIC_TIMINGS, GatePeriod, Timing
 from fourfold.analysis.gates.guards import HAS_NULL_KEY, MaxAge, count_rows_by_period, judge_guards
 from fourfold.analysis.gates.idle_gates import warn_of_new_keys
 from fourfold.analysis.gates.metric_limits import check_limits
+from fourfold.analysis.gates.timings import has_timing
 from fourfold.analysis.gates.verdicts import decide_verdicts, set_consequences
 from fourfold.binding.periods import PERIOD
 from fourfold.counts.tally import Counts
@@ -51,6 +52,8 @@ class GateJudge:
     def __init__(
         self, tally: Counts, gates: Sequence[Gate], unknown_keys: Mapping[str, Sequence[str]] | None = None
     ) -> None:
+        late_labels = tally.spec.late_labels
+        self._waits_for_labels = late_labels is not None and late_labels.negative_after is not None
         self._counts: list[GateCounts] = []
         self._row_counts: dict[str, pl.DataFrame] = {}
         for gate in gates:
@@ -70,15 +73,13 @@ class GateJudge:
         failed = judgements[0].failed
         tables = []
         for when in judgements:
-            tables.append(self.judge(replace(when, failed=failed)))
-            if Timing.LABELS in when.timings:
-                failed = {
-                    name: periods | {period for period in failed.get(name, ()) if period != when.period}
-                    for name, periods in find_failed_periods(tables[-1], gates).items()
-                }
-        for when in [each for each in judgements if Timing.LABELS in each.timings][-1:]:
-            for counts in self._counts:
-                warn_of_new_keys(counts, when.period)
+            informed = replace(when, failed=failed)
+            tables.append(self.judge(informed))
+            failed = update_failed_periods(informed, tables[-1], gates)
+        for timing in METRIC_TIMINGS:
+            for when in [each for each in judgements if timing in each.timings][-1:]:
+                for counts in self._counts:
+                    warn_of_new_keys(counts.for_timing(timing), when.period)
         return pl.concat(tables)
 
     def judge(self, when: GatePeriod) -> pl.DataFrame:
@@ -97,10 +98,8 @@ class GateJudge:
                 table = table.with_columns(gate=pl.lit(gate.name))
                 verdicts.append(set_consequences(table, strict=gate.strict, severity=gate.severity))
 
-        # Holm's correction runs over all gates of one severity, so that a gate that only warns blunts no other.
         decided = []
-        for tables in checks.values():
-            family = pl.concat(tables, how="vertical_relaxed")
+        for family in self._list_families(checks):
             smallest_drops = estimate_smallest_drop(family, GATE_Z).alias(SMALLEST_DROP)
             decided.append(decide_verdicts(family, GATE_Z).with_columns(smallest_drops))
 
@@ -111,13 +110,27 @@ class GateJudge:
         table = table.with_columns(period=pl.lit(when.period)).sort(gate_order, maintain_order=True)
         return table.select(list(schema)).cast(schema)
 
+    def _list_families(self, checks: Mapping[str, Sequence[pl.DataFrame]]) -> list[pl.DataFrame]:
+        """The sets of checks that Holm's correction runs over: one for each severity, so that warnings blunt no gate.
+
+        Where periods wait for labels, those that need none are made on an earlier night. They stay apart when a run or
+        a backtest makes both at once, so that a verdict does not depend on that.
+        """
+        families = [pl.concat(tables, how="vertical_relaxed") for tables in checks.values()]
+        if not self._waits_for_labels:
+            return families
+        gates = [counts.gate for counts in self._counts]
+        return [family.filter(has_timing([timing], gates)) for family in families for timing in METRIC_TIMINGS]
+
     def _check_gate(self, counts: GateCounts, when: GatePeriod) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
         """A gate's checks that await the correction, and its verdicts that need none."""
         gate, period = counts.gate, when.period
         timings = set(when.timings)
         if period is not None and counts.rules_out(period):
             timings &= {Timing.CLOCK}  # These are about now, and must fail even if the log stopped on such a period.
-        checks, verdicts = check_limits(counts, when) if Timing.LABELS in timings else ([], [])
+        results = [check_limits(counts, when, timing) for timing in METRIC_TIMINGS if timing in timings]
+        checks = [table for result in results for table in result.checks]
+        verdicts = [table for result in results for table in result.verdicts]
         if guards := [guard for guard in gate.guards if guard.timing in timings]:
             is_provisional = period is not None and period in counts.periods and counts.is_provisional(period)
             row_counts = self._row_counts[gate.name]

@@ -28,7 +28,7 @@ from fourfold.analysis.comparison.estimates import (
 )
 from fourfold.analysis.gates.baselines import PooledPeriods, choose_periods
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
-from fourfold.analysis.gates.gate_period import GatePeriod
+from fourfold.analysis.gates.gate_period import GatePeriod, Timing
 from fourfold.analysis.gates.limits import Direction, Limit
 from fourfold.analysis.gates.overdispersion import allow_for_overdispersion
 from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_EARLIER_ROWS, NO_PERIOD, NO_ROWS, STILL_PROVISIONAL
@@ -57,36 +57,40 @@ class LimitResults(NamedTuple):
     verdicts: list[pl.DataFrame]
 
 
-def check_limits(counts: GateCounts, when: GatePeriod) -> LimitResults:
-    """Test each of a gate's metrics against each of its limits, in each slice."""
+def check_limits(counts: GateCounts, when: GatePeriod, timing: Timing) -> LimitResults:
+    """Test each of a gate's metrics that has this timing against each of its limits, in each slice."""
+    counts = counts.for_timing(timing)
     if not counts.gate.metrics:
         return LimitResults([], [])
-    checker = _LimitChecker(counts, when)
+    checker = _LimitChecker(counts, when, timing)
     checker.check_all()
     return checker.results
 
 
 class _LimitChecker:
-    def __init__(self, counts: GateCounts, when: GatePeriod) -> None:
+    def __init__(self, counts: GateCounts, when: GatePeriod, timing: Timing) -> None:
         self.results = LimitResults([], [])
         self._counts = counts
         self._gate = counts.gate
         self._when = when
-        # The periods that may be pooled.
-        self._final_periods: list[date] = [
-            period for period in counts.periods if not counts.is_provisional(period) and period not in when.incomplete
+        self._failed_periods = when.failed.get((counts.gate.name, timing), ())
+        # The periods that may be judged and pooled. Labels that are missing matter only to a check that waits for them.
+        self._ready_periods: list[date] = [
+            period
+            for period in counts.periods
+            if timing is Timing.ROWS or not (counts.is_provisional(period) or period in when.incomplete)
         ]
 
     def check_all(self) -> None:
         gate, period = self._gate, self._when.period
-        if period is None or period not in self._final_periods:
+        if period is None or period not in self._ready_periods:
             self._add_verdicts(gate.metrics, self._explain_unusable(period))
             return
 
-        usable = [each for each in self._final_periods if each <= period or not self._when.is_replay]
+        usable = [each for each in self._ready_periods if each <= period or not self._when.is_replay]
         if period not in self._counts.keyless_periods:
             usable = [each for each in usable if each not in self._counts.keyless_periods]
-        pooled = choose_periods(gate, period, usable, self._when.failed.get(gate.name, ()))
+        pooled = choose_periods(gate, period, usable, self._failed_periods)
         has_bounds = gate.min is not None or gate.max is not None
         if has_bounds or gate.comparison is None:
             self._check_periods(pooled)
@@ -177,7 +181,7 @@ class _LimitChecker:
         on, tally = self._counts.on, self._counts.tally
         values = list_key_values(tally, on)
         if on.name == PERIOD:
-            values = values.filter(values.is_in(self._to_series(self._final_periods).implode()))
+            values = values.filter(values.is_in(self._to_series(self._ready_periods).implode()))
         if comparison.baseline is not None:
             return resolve_arms(comparison, values, on)
         cells = tally.get_table("cells", [on.name, PERIOD])
