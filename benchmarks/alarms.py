@@ -12,6 +12,8 @@ import fourfold as ff
 from fourfold.analysis.gates.gate_options import Gate, parse_gates
 from fourfold.analysis.gates.gate_period import GatePeriod
 from fourfold.analysis.gates.judge import GateJudge
+from fourfold.binding.score_grid import get_grid_edges
+from fourfold.formulas.significance import normal_tail
 from fourfold.notes import suppress_messages
 
 SLICES, NIGHTLY_ROWS, PREVALENCE, BASELINE_NIGHTS = 500, 1_000_000, 0.03, 7
@@ -22,6 +24,11 @@ PINNED_NIGHTS, DECLINE_NIGHTS = 28, 40
 DROP = {"metric": "f1", "by": ["segment"], "max_drop": 0.02}
 SUDDEN = parse_gates([DROP | {"baseline_periods": BASELINE_NIGHTS}])
 SLOW = parse_gates([DROP | {"window": 7, "baseline": "2026-09-01..2026-09-28"}])
+DRIFT = parse_gates([{"metric": "score_drift", "by": ["segment"], "max": 0.05}])
+# A slice's logit scores are normal, with this standard deviation. The 74th slice has about 2,000 rows.
+LOGIT_SD, SMALL, SMALL_ROWS = 1.5, 73, 2_000
+# So many nights are judged from one history.
+DRIFT_NIGHTS = 10
 KEYS = {"a": 12, "b": 6, "c": 4, "d": 3, "e": 2}
 PLANTED = {"a": 1, "b": 0}
 
@@ -38,14 +45,18 @@ def _drawn(random: np.random.Generator, rows: np.ndarray, prevalence: float, rec
     return np.stack([tp, fp, rows - positives - fp, positives - tp], axis=-1)
 
 
+def _zipf_sizes() -> np.ndarray:
+    shares = 1 / np.arange(1, SLICES + 1)
+    return np.round(NIGHTLY_ROWS * shares / shares.sum()).astype(int)
+
+
 def simulate(seed: int, gates: tuple[Gate, ...], falls: list[float], wander: float) -> GateJudge:
     """A night of 500 Zipf-sized slices for each fall, by which the watched slice's F1 is under 0.8, through its recall.
 
     Each slice's true recall is drawn anew each night, with the standard deviation `wander`.
     """
     random = np.random.default_rng([1, seed])
-    shares = 1 / np.arange(1, SLICES + 1)
-    rows = np.round(NIGHTLY_ROWS * shares / shares.sum()).astype(int)
+    rows = _zipf_sizes()
     precision, recall = random.uniform(0.7, 0.9, (2, SLICES))
     rows[WATCHED], precision[WATCHED], recall[WATCHED] = WATCHED_ROWS, 0.8, 0.8
     alarms = PREVALENCE / (1 - PREVALENCE) * recall * (1 - precision) / precision
@@ -92,6 +103,60 @@ def nights_to_find(runs: int, fall_per_night: float, wander: float = 0.0) -> flo
     return median(find(simulate(seed, SLOW, falls, wander)) for seed in range(runs))
 
 
+def simulate_scores(seed: int, shifts: np.ndarray, wander: float) -> GateJudge:
+    """Nights of unlabelled scores. `shifts` moves each night's mean in each slice, and `wander` moves it at random.
+
+    Both are in standard deviations of the logit scores.
+    """
+    random = np.random.default_rng([3, seed])
+    rows = _zipf_sizes()
+    rows[WATCHED], rows[SMALL] = WATCHED_ROWS, SMALL_ROWS
+    edges = np.array([edge for edge in get_grid_edges(2) if 1e-4 <= edge <= 0.999])
+    usual_means = random.uniform(-3, -1, SLICES) / LOGIT_SD
+    nights = []
+    for night, shift in enumerate(shifts):
+        means = usual_means + shift + random.normal(0, wander, SLICES)
+        z = np.log(edges / (1 - edges)) / LOGIT_SD - means[:, None]
+        above = normal_tail(pl.Series(z.ravel())).to_numpy().reshape(z.shape)
+        counts = random.multinomial(rows, -np.diff(above, prepend=1, append=0))
+        segments, bins = np.nonzero(counts)
+        table = pl.DataFrame({"segment": segments, "score": np.append(0, edges)[bins], "rows": counts[segments, bins]})
+        nights.append(table.with_columns(period=FIRST_NIGHT + timedelta(night), label=pl.lit(None, pl.Boolean)))
+    return GateJudge(ff.tally(pl.concat(nights), by=["period", "segment"], count="rows")._counts, DRIFT)
+
+
+def false_drift_alarms(nights: int, wander: float = 0.0) -> float:
+    """The share of nights with any failure. Each is held against the seven before it."""
+    alarms = 0
+    for seed, first in enumerate(range(0, nights, DRIFT_NIGHTS)):
+        length = BASELINE_NIGHTS + min(DRIFT_NIGHTS, nights - first)
+        judge = simulate_scores(seed, np.zeros((length, SLICES)), wander)
+        alarms += sum(bool(failing_slices(judge, night)) for night in range(BASELINE_NIGHTS, length))
+    return alarms / nights
+
+
+def drift_caught(nights: int, shifts: dict[int, float], wander: float = 0.0) -> list[float]:
+    """For each of some slices: on what share of nights a shift in its scores fails it."""
+    by_night = np.zeros((BASELINE_NIGHTS + 1, SLICES))
+    by_night[-1, list(shifts)] = list(shifts.values())
+    failing = [
+        failing_slices(simulate_scores(1000 + seed, by_night, wander), BASELINE_NIGHTS) for seed in range(nights)
+    ]
+    return [sum(f"segment={segment}" in each for each in failing) / nights for segment in shifts]
+
+
+def report_drift(runs: int) -> None:
+    shifts = {WATCHED: 0.2, WATCHED + 1: 0.1, SMALL: 0.3, SMALL + 1: 0.2, SLICES - 1: 0.5}
+    sizes = dict(enumerate(_zipf_sizes())) | {WATCHED: WATCHED_ROWS, SMALL: SMALL_ROWS}
+    for wander in (0.0, 0.03):
+        print(f"score drift, where each slice's mean wanders by {wander:g} sd from night to night:", flush=True)
+        print(
+            f"  nothing changed: a false alarm on {false_drift_alarms(runs, wander):.1%} of {runs} nights", flush=True
+        )
+        for (segment, shift), share in zip(shifts.items(), drift_caught(runs // 6, shifts, wander), strict=True):
+            print(f"  {shift:g} sd in {sizes[segment]:,} rows: caught on {share:.0%} of {runs // 6} nights", flush=True)
+
+
 def searched(seed: int, *, sides: bool, fall: float = 0.0) -> pl.DataFrame:
     """What `find` makes of five uneven keys. Size, prevalence, recall, precision and metric differ from log to log."""
     random = np.random.default_rng([2, seed])
@@ -122,8 +187,13 @@ def named_exactly(logs: int, fall: float, *, sides: bool) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
-    runs = parser.parse_args().runs
+    parser.add_argument("--drift", action="store_true", help="only the gate on score drift")
+    arguments = parser.parse_args()
+    runs = arguments.runs
     with suppress_messages():
+        report_drift(runs)
+        if arguments.drift:
+            return
         for wander in (0.0, 0.03):
             print(f"gates, where true recall wanders by {wander:g} from night to night:", flush=True)
             for is_slow, name in ((False, "sudden"), (True, "slow")):

@@ -12,12 +12,16 @@ START, END = "<!-- Written by `make generated` from here -->\n", "<!-- to here -
 def metric_tables():
     counts = ["| Metric | Formula | Range | Best | Reading | Undefined with |", "|---|---|---|---|---|---|"]
     scores = ["| Metric | Range | Best | Reading | Undefined with |", "|---|---|---|---|---|"]
+    drifts = list(scores)
     for row in ff.metrics().iter_rows(named=True):
         name = f"`{row['metric']}`" + (f"<br>also {row['aliases']}" if row["aliases"] else "")
         span = f"{row['low']:g} " + ("and up" if row["high"] is None else f"to {row['high']:g}")
         formula = [f"`{row['formula']}`"] if row["formula"] else []
         cells = [name, *formula, span, row["best"] or "", row["reading"], row["undefined"]]
-        (counts if formula else scores).append(f"| {' | '.join(cells)} |")
+        table = drifts if row["family"] == "drift" else counts if formula else scores
+        table.append(f"| {' | '.join(cells)} |")
+    between = "Only [`compare`](comparing.md#score-drift) takes these, and a [gate](gates.md#score-drift) the first."
+    scores += ["", "## Between two sides", "", between, "", *drifts]
     return "\n".join(["", "## From the four cells", "", *counts, "", "## From scores", "", *scores, "", ""])
 
 

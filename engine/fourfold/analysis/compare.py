@@ -1,6 +1,7 @@
 """`compare`: how each metric changed in each slice, and whether the change is more than chance.
 
-Each change gets a two-sided z-test from its interval. Holm's correction over the whole table then gives the verdicts.
+Each change gets a two-sided z-test from its interval, and a score drift the Kolmogorov-Smirnov test. Holm's correction
+over the whole table then gives the verdicts.
 """
 
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import polars as pl
 
 from fourfold.analysis.comparison.arm_counts import ArmCounts, apply_default_level, count_arms
 from fourfold.analysis.comparison.arms import ArmKind, ComparisonSpec
+from fourfold.analysis.comparison.drift import DISTANCE_ERROR
 from fourfold.analysis.comparison.estimates import (
     BASELINE_SIZE,
     BASELINE_VALUE,
@@ -18,22 +20,23 @@ from fourfold.analysis.comparison.estimates import (
     CHANGE_MARGIN_LOW,
     METRIC,
     VALUE,
-    compute_independent_changes,
     list_class_columns,
 )
 from fourfold.analysis.comparison.paired_changes import compute_paired_changes
+from fourfold.analysis.comparison.unpaired_changes import compute_unpaired_changes
 from fourfold.analysis.gates.limits import Limit, check_can_judge, check_max_drop, parse_max_drop
 from fourfold.analysis.gates.verdicts import build_checks, decide_verdicts
+from fourfold.analysis.load_counts import read_count_spec
 from fourfold.analysis.results import SLICE_ROWS, cast_class, check_key_names, finalize_result, infer_class_type
 from fourfold.analysis.slice_names import SLICE_NAME, format_slice
-from fourfold.counts.metric_checks import has_scores_out_of_range
+from fourfold.counts.metric_checks import check_drift_has_one_score, has_scores_out_of_range
 from fourfold.engines.pair_join import ARM
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.formulas.columns import CLASS, LABEL, PREDICTED
 from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
 from fourfold.formulas.paired_intervals import BROKE, FIXED
-from fourfold.formulas.significance import holm_rejections, significance_level, two_sided_p_value, z_score
+from fourfold.formulas.significance import holm_rejections, ks_p_value, significance_level, two_sided_p_value, z_score
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, column, null
 from fourfold.ir.to_polars import col, collect, cols, from_frame
@@ -98,9 +101,11 @@ def compare_arms(
 ) -> Comparison:
     """Compare each candidate with the baseline. Without `with_overall`, the result's `overall` is left empty."""
     settings = apply_default_level(settings)
-    metric_spec = parse_metrics(settings)
+    metric_spec = parse_metrics(settings, two_sides=True)
     z = metric_spec.z
     assert z is not None and settings.ci is not None
+    if metric_spec.filter_family("drift"):
+        _check_can_measure_drift(log, comparison, metric_spec)
     if max_drop is not None:
         max_drop = parse_max_drop("max_drop", max_drop)
         check_can_judge(metric_spec, "max_drop")
@@ -135,6 +140,19 @@ def compare_arms(
     )
 
 
+def _check_can_measure_drift(log: LogInput, comparison: ComparisonSpec, metric_spec: MetricSpec) -> None:
+    name = metric_spec.filter_family("drift")[0].name
+    if comparison.against or comparison.pair_by:
+        option = "against" if comparison.against else "pair_by"
+        advice = f"Tell the sides apart with {format_option('on')}" if comparison.against else "Leave that out"
+        raise FourfoldError(
+            f"{name} compares two separate sets of rows, and {format_option(option)} pairs them. {advice}.",
+            option=option,
+        )
+    if spec := read_count_spec(log):
+        check_drift_has_one_score(metric_spec, spec)
+
+
 def note_untested_metrics(metric_spec: MetricSpec) -> None:
     for metric in metric_spec.metrics:
         if not has_interval_with_average(metric, metric_spec.average):
@@ -147,7 +165,7 @@ def _compute_changes(arm_counts: ArmCounts) -> pl.DataFrame:
     if arm_counts.pairs:
         changes = compute_paired_changes(arm_counts.pairs, counts, arm_counts.metric_spec)
     else:
-        changes = compute_independent_changes(counts, arm_counts.metric_spec, arm_counts.candidate_count)
+        changes = compute_unpaired_changes(counts, arm_counts.metric_spec, arm_counts.candidate_count)
     candidate_name = pl.col(ARM).replace_strict(dict(enumerate(arm_counts.names)), return_dtype=pl.String)
     is_large = pl.max_horizontal(SLICE_ROWS, BASELINE_SIZE) >= counts.settings.min_rows
     return changes.filter(is_large).with_columns(candidate_name.alias(_CANDIDATE))
@@ -164,6 +182,9 @@ def _test_changes(changes: pl.DataFrame, arm_counts: ArmCounts, z: float) -> pl.
     margin_low = pl.col(CHANGE_MARGIN_LOW)
     margin_high = pl.col(CHANGE_MARGIN_HIGH)
     p_values = two_sided_p_value(changes.select(z_score(change, margin_low, margin_high, z)).to_series())
+    if DISTANCE_ERROR in changes.columns:
+        is_distance = changes[DISTANCE_ERROR].is_not_null()
+        p_values = ks_p_value(changes[CHANGE] / changes[DISTANCE_ERROR]).zip_with(is_distance, p_values)
     verdict = (
         pl.when(~holm_rejections(p_values, significance_level(z)))
         .then(pl.lit("unclear"))
@@ -172,8 +193,11 @@ def _test_changes(changes: pl.DataFrame, arm_counts: ArmCounts, z: float) -> pl.
         .otherwise(by_metric(lambda metric: _name_verdict(metric, is_increase=False)))
     )
     largest_change = by_metric(lambda metric: metric.range[1] - metric.range[0])
+    is_signed = by_metric(lambda metric: metric.family != "drift")
     return changes.with_columns(
-        (change - margin_low).clip(-largest_change, largest_change).alias(_CHANGE_LOW),
+        (change - margin_low)
+        .clip(pl.when(is_signed).then(-largest_change).otherwise(0.0), largest_change)
+        .alias(_CHANGE_LOW),
         (change + margin_high).clip(-largest_change, largest_change).alias(_CHANGE_HIGH),
         p_values.alias(_P_VALUE),
         verdict.alias(_VERDICT),
@@ -182,6 +206,8 @@ def _test_changes(changes: pl.DataFrame, arm_counts: ArmCounts, z: float) -> pl.
 
 def _name_verdict(metric: Metric, *, is_increase: bool) -> str:
     """Name the verdict on a significant change."""
+    if metric.family == "drift":
+        return "drifted"  # It need be no harm.
     if metric.best is None:
         return "higher" if is_increase else "lower"
     return "better" if is_increase == (metric.best == "high") else "worse"

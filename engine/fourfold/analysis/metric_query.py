@@ -37,7 +37,7 @@ class TallyTables(Protocol):
 
 def choose_required_stats(metric_spec: MetricSpec, settings: Settings, *, binned: bool) -> RequiredStats:
     """What a tally must keep to give these metrics. With `binned`, ranking metrics come from binned scores."""
-    score_metrics = metric_spec.filter_family(*SCORE_FAMILIES)
+    score_metrics = metric_spec.filter_family(*SCORE_FAMILIES, "drift")
     probability_metrics = metric_spec.filter_family("probability")
     if any(metric.needs_calibration_bins for metric in probability_metrics):
         calibration_bins = settings.bins
@@ -48,7 +48,7 @@ def choose_required_stats(metric_spec: MetricSpec, settings: Settings, *, binned
     return RequiredStats(
         score_needed_for=format_option("metrics", score_metrics[0].name) if score_metrics else None,
         squared_weights=metric_spec.z is not None,
-        score_grid=binned and bool(metric_spec.filter_family("ranking")),
+        score_grid=bool(metric_spec.filter_family("drift") or (binned and metric_spec.filter_family("ranking"))),
         calibration_bins=calibration_bins,
         losses=any(not metric.needs_calibration_bins for metric in probability_metrics),
         true_class_rank=bool(metric_spec.filter_family("top")),

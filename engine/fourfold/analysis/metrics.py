@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 
-from fourfold.formulas.catalogue import CATALOGUE
+from fourfold.formulas.catalogue import CATALOGUE, DRIFT_METRICS
 from fourfold.formulas.columns import CELLS
 from fourfold.formulas.metric import Cells, Metric
 from fourfold.ir.sql.dialects import DUCKDB
@@ -22,7 +22,7 @@ def build_catalogue_table() -> pl.DataFrame:
     Example:
         >>> ff.metrics().filter(family="ranking")
     """
-    return pl.DataFrame(map(_describe_metric, CATALOGUE.values()))
+    return pl.DataFrame(map(_describe_metric, (CATALOGUE | DRIFT_METRICS).values()))
 
 
 def _describe_metric(metric: Metric) -> dict[str, object]:

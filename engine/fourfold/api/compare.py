@@ -38,7 +38,8 @@ def compare(
     Returns:
         A row for each slice, candidate and metric: `baseline`, `candidate`, `change` with its interval, `p_value` and
         `verdict`. The verdict is corrected for the number of tests in the table, and the p-value is not. With
-        `max_drop`, the column `gate` is "pass", "fail" or "undecided".
+        `max_drop`, the column `gate` is "pass", "fail" or "undecided". For `score_drift` and `psi`, `change` is the
+        distance between the two sides' scores, and `baseline` and `candidate` are null.
 
     Example:
         >>> ff.compare("logs/", on="model_version", baseline="v1", by="country", metrics="f1")

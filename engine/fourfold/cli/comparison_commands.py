@@ -42,6 +42,7 @@ def compare(
     Examples:
       fourfold compare logs/ --on model_version --baseline v1 --by country --metric f1
       fourfold compare logs/ --on ts:day --baseline 2026-11-01..2026-11-07 --candidate 2026-11-08
+      fourfold compare store/ --on period --baseline ..2026-11-07 --metric score_drift,psi
       fourfold compare test.csv --prediction new --against old --max-drop 0.02
       fourfold compare shadow/ --on model --baseline live --pair-by request_id
     """

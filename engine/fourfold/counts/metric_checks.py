@@ -17,6 +17,7 @@ def bind_metrics(metric_spec: MetricSpec, spec: CountSpec, *, binned: bool) -> M
 
     With `binned`, ranking metrics would come from binned scores and not from the log's rows.
     """
+    check_drift_has_one_score(metric_spec, spec)
     task = spec.task
     is_multiclass = isinstance(task, Multiclass)
     has_class_scores = isinstance(task, Multiclass) and bool(task.score_classes)
@@ -39,6 +40,19 @@ def bind_metrics(metric_spec: MetricSpec, spec: CountSpec, *, binned: bool) -> M
                 value=metric.name,
             )
     return replace(metric_spec, average=average)
+
+
+def check_drift_has_one_score(metric_spec: MetricSpec, spec: CountSpec) -> None:
+    """Refuse a drift metric for a multiclass task, whose tally keeps no binned scores."""
+    drift_metrics = metric_spec.filter_family("drift")
+    if drift_metrics and isinstance(spec.task, Multiclass):
+        raise FourfoldError(
+            f"{drift_metrics[0].name} follows one score, and a multiclass task keeps no binned scores. Count the log "
+            f"with just one column in {format_option('score')}, such as a class's score or the confidence, and with no "
+            f"{format_option('average')}.",
+            option="metrics",
+            value=drift_metrics[0].name,
+        )
 
 
 def has_scores_out_of_range(tally: Counts) -> bool:

@@ -11,8 +11,8 @@ from fourfold.ir.expressions import Arithmetic, ArithmeticOp, Column, Expr, Lite
 from fourfold.options.table import Average
 
 # A metric's family says what its formula is given: `Cells` for "count", `ThresholdCounts` for "ranking",
-# `CalibrationBins` for "probability", and a row's weight for "top" (top-k accuracy).
-Family: TypeAlias = typing.Literal["count", "ranking", "probability", "top"]
+# `CalibrationBins` for "probability", a row's weight for "top" (top-k accuracy), and `ScoreShares` for "drift".
+Family: TypeAlias = typing.Literal["count", "ranking", "probability", "top", "drift"]
 Best: TypeAlias = typing.Literal["high", "low"] | None
 
 # A plain `Cells` has any expressions. `Cells[Column]` has columns, which have names.
@@ -98,6 +98,17 @@ class CalibrationBins(NamedTuple):
     squared_error: Column = Column("ff_bin_error")
 
 
+class ScoreShares(NamedTuple):
+    """The columns of a table with a row for each score bin of a slice. All are shares of one side's weight."""
+
+    # In the bin.
+    baseline: Column = Column("ff_baseline_share")
+    candidate: Column = Column("ff_candidate_share")
+    # In the bin or below it.
+    baseline_cumulative: Column = Column("ff_baseline_cumulative")
+    candidate_cumulative: Column = Column("ff_candidate_cumulative")
+
+
 class CellRatio(NamedTuple):
     """A ratio of two weighted sums of the cells. Each has a coefficient for tp, fp, tn and fn."""
 
@@ -138,10 +149,12 @@ class Metric:
     needs_calibration_bins: bool = False
     # Whether it counts labelled rows alone. The others count every row, and so are known before any label is.
     needs_label: bool = True
+    # For a drift metric: whether it is the Kolmogorov-Smirnov distance, and so has that test and its interval.
+    has_ks_test: bool = False
 
     @property
     def has_interval(self) -> bool:
-        return self.family in ("count", "top") or self.has_delong_interval
+        return self.family in ("count", "top") or self.has_delong_interval or self.has_ks_test
 
     @property
     def has_bounds(self) -> bool:

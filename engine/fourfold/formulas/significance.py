@@ -30,6 +30,20 @@ def two_sided_p_value(z: pl.Series) -> pl.Series:
     return (2 * normal_tail(z)).clip(upper_bound=1.0)
 
 
+def ks_p_value(z: pl.Series) -> pl.Series:
+    """The Kolmogorov-Smirnov p-value of a distance of so many standard errors, by the first term of its series.
+
+    That is an upper bound, and ties only make it safer. It is always above 0.
+    """
+    clipped = z.cast(pl.Float64).clip(0.0, _MAX_Z)
+    return (2 * (-clipped * clipped / 2).exp()).clip(upper_bound=1.0)
+
+
+def ks_critical_z(alpha: float) -> float:
+    """The inverse of `ks_p_value`: 2.72 for 0.05."""
+    return math.sqrt(2 * math.log(2 / alpha))
+
+
 def holm_rejections(p_values: pl.Series, alpha: float) -> pl.Series:
     """Whether Holm's step-down procedure rejects each hypothesis. A null p-value does not count as a test."""
     ascending = p_values.drop_nulls().sort()

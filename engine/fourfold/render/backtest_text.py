@@ -5,7 +5,7 @@ from typing import Any
 
 from fourfold.analysis.run_outcome import Outcome
 from fourfold.binding.periods import describe_periods
-from fourfold.formulas.catalogue import find_metric
+from fourfold.formulas.catalogue import DRIFT_METRICS, find_metric
 from fourfold.phrases import pluralize
 from fourfold.render.terminal.screen import wrap_paragraph
 
@@ -28,6 +28,7 @@ def format_backtest(outcome: Outcome) -> str:
 
 
 def _describe_row(row: Mapping[str, Any], periods: Sequence[str]) -> str:
+    drop = "drift" if row["metric"] in DRIFT_METRICS else "drop"
     judged = pluralize(row["periods"], "period")
     if row["failed"]:
         text = f"{row['metric']}: would have failed in {row['failed']:,} of {judged}: "
@@ -37,9 +38,9 @@ def _describe_row(row: Mapping[str, Any], periods: Sequence[str]) -> str:
     if row["undecided"]:
         text += f" {max(row['undecided'], 0.01):.0%} of its checks were undecided."
     if row["smallest_drop"] is not None and row["smallest_drop"] >= _get_width(row["metric"]):
-        text += " It has too few rows to catch any drop."
+        text += f" It has too few rows to catch any {drop}."
     elif row["smallest_drop"] is not None:
-        text += f" The smallest drop that it could catch is about {row['smallest_drop']:.3f}"
+        text += f" The smallest {drop} that it could catch is about {row['smallest_drop']:.3f}"
         if row["smallest_drop_median"] >= _get_width(row["metric"]):
             text += " in its best slice, and a typical one has too few rows"
         elif row["smallest_drop_median"] > row["smallest_drop"]:
@@ -51,7 +52,7 @@ def _describe_row(row: Mapping[str, Any], periods: Sequence[str]) -> str:
 
 
 def _get_width(metric_name: str) -> float:
-    low, high = find_metric(metric_name).range
+    low, high = find_metric(metric_name, two_sides=True).range
     return high - low
 
 

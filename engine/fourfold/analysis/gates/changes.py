@@ -11,6 +11,7 @@ from fourfold.store.run_state import CheckName
 _NAME = list(CheckName._fields)
 _PASSES = pl.col("verdict") == "pass"
 # Small slices seldom pass, so it is enough that the estimate is within the limit, which a p-value of 1 says.
+# Chance alone puts a small slice's drift above its limit, so there it says that the excess is no more than that.
 _IS_SOUND = _PASSES | (pl.col("p_value") == 1).fill_null(False)
 
 

@@ -1,9 +1,10 @@
-"""The statistics of a gate: a z-test of each change against its limit, and Holm's correction."""
+"""The statistics of a gate: a test of each change against its limit, and Holm's correction."""
 
 from typing import NamedTuple
 
 import polars as pl
 
+from fourfold.analysis.comparison.drift import DISTANCE_ERROR
 from fourfold.analysis.comparison.estimates import (
     BASELINE_VALUE,
     CHANGE,
@@ -18,26 +19,35 @@ from fourfold.analysis.comparison.estimates import (
 )
 from fourfold.analysis.gates.limits import Direction, Limit, get_worse_direction
 from fourfold.analysis.gates.overdispersion import PERIOD_VARIANCE, count_degrees_of_freedom, t_to_z, z_to_t
-from fourfold.formulas.significance import holm_rejections, normal_quantile, normal_tail, significance_level
+from fourfold.formulas.significance import (
+    holm_rejections,
+    ks_critical_z,
+    ks_p_value,
+    normal_quantile,
+    normal_tail,
+    significance_level,
+)
 
 # The change in the direction that can break the limit (with a two-sided one, its size), and the ends of its interval.
 WORSENING = "ff_worsening"
 WORSENING_LOW = "ff_worsening_low"
 WORSENING_HIGH = "ff_worsening_high"
-# By how many standard errors the worsening exceeds the tolerance. It is -1 if it does not, and null with no test.
+# By how many standard errors the worsening exceeds the tolerance. It is negative if it does not, and null with no test.
 _Z_SCORE = "ff_z_score"
 # Whether the whole interval is within the tolerance, and whether it is all past it.
 IS_WITHIN_LIMIT = "ff_is_within_limit"
 IS_PAST_LIMIT = "ff_is_past_limit"
 # 2 for a two-sided test, and otherwise 1.
 _SIDES = "ff_sides"
+# Whether the test is Kolmogorov and Smirnov's, of a distance, and not a z-test.
+_IS_KS_TEST = "ff_is_ks_test"
 _STANDARD_ERROR = "ff_standard_error"
 # Student's degrees of freedom, or null where the standard error is taken as known.
 _DEGREES = "ff_degrees"
 # How far the true metric could fall and still be within the limit.
 _ROOM = "ff_room"
 # What `correct_for_multiple_tests` and `estimate_smallest_drop` read.
-EVIDENCE_COLUMNS = (_Z_SCORE, IS_WITHIN_LIMIT, IS_PAST_LIMIT, _SIDES, _STANDARD_ERROR, _DEGREES, _ROOM)
+EVIDENCE_COLUMNS = (_Z_SCORE, IS_WITHIN_LIMIT, IS_PAST_LIMIT, _SIDES, _IS_KS_TEST, _STANDARD_ERROR, _DEGREES, _ROOM)
 
 # The normal quantile of the power with which `estimate_smallest_drop` takes a drop to be caught: 90%.
 _POWER_Z = 1.2816
@@ -52,6 +62,8 @@ FLAGS_NOTHING = pl.col(RECALL).fill_null(1.0) == 0
 
 def add_evidence(changes: pl.DataFrame, limit: Limit, z: float) -> pl.DataFrame:
     """Test each change against a limit, with no correction yet. This adds the columns above."""
+    if limit.metric.has_ks_test:
+        return _add_drift_evidence(changes, limit)
     change = pl.col(CHANGE)
     is_upward = change > 0 if limit.is_two_sided else pl.lit(limit.direction is Direction.UP)
     worsening = pl.when(is_upward).then(change).otherwise(-change)
@@ -80,9 +92,30 @@ def add_evidence(changes: pl.DataFrame, limit: Limit, z: float) -> pl.DataFrame:
         (farthest <= tolerance).alias(IS_WITHIN_LIMIT),
         pl.coalesce(low > tolerance, z_if_constant > z, False).alias(IS_PAST_LIMIT),
         pl.lit(2 if limit.is_two_sided else 1).alias(_SIDES),
+        pl.lit(False).alias(_IS_KS_TEST),
         standard_error.alias(_STANDARD_ERROR),
         degrees.alias(_DEGREES),
         ((-worsening).clip(lower_bound=0.0) if limit.tolerance is None else tolerance).alias(_ROOM),
+    )
+
+
+def _add_drift_evidence(changes: pl.DataFrame, limit: Limit) -> pl.DataFrame:
+    """Test by how much a distance exceeds the limit. With no limit, enough rows would fail the slightest drift."""
+    distance, tolerance = pl.col(CHANGE), _get_tolerance(limit)
+    low = (distance - pl.col(CHANGE_MARGIN_LOW)).clip(lower_bound=0.0)
+    high = (distance + pl.col(CHANGE_MARGIN_HIGH)).clip(upper_bound=1.0)
+    return changes.with_columns(
+        distance.alias(WORSENING),
+        low.alias(WORSENING_LOW),
+        high.alias(WORSENING_HIGH),
+        ((distance - tolerance) / pl.col(DISTANCE_ERROR)).alias(_Z_SCORE),
+        (high <= tolerance).alias(IS_WITHIN_LIMIT),
+        (low > tolerance).fill_null(False).alias(IS_PAST_LIMIT),
+        pl.lit(1).alias(_SIDES),
+        pl.lit(True).alias(_IS_KS_TEST),
+        pl.col(DISTANCE_ERROR).alias(_STANDARD_ERROR),
+        pl.lit(None, pl.Float64).alias(_DEGREES),
+        tolerance.alias(_ROOM),
     )
 
 
@@ -138,6 +171,7 @@ def correct_for_multiple_tests(checks: pl.DataFrame, z: float) -> CorrectedTests
     """Apply Holm's correction to all the tests. One that is within its tolerance counts too, with a p-value of 1."""
     is_within_tolerance = (checks[_Z_SCORE] < 0).fill_null(False)
     p_values = (normal_tail(checks[_Z_SCORE]) * checks[_SIDES]).set(is_within_tolerance, 1.0)
+    p_values = ks_p_value(checks[_Z_SCORE]).zip_with(checks[_IS_KS_TEST], p_values)
     return CorrectedTests(p_values, checks[IS_PAST_LIMIT] & holm_rejections(p_values, significance_level(z)))
 
 
@@ -150,4 +184,5 @@ def estimate_smallest_drop(checks: pl.DataFrame, z: float) -> pl.Series:
     one_sided, two_sided = normal_quantile(1 - 2 * alpha), normal_quantile(1 - alpha)
     critical_z = pl.when(pl.col(_SIDES) == 1).then(one_sided).otherwise(two_sided)
     critical = z_to_t(critical_z, pl.col(_DEGREES)).clip(lower_bound=z)
+    critical = pl.when(_IS_KS_TEST).then(ks_critical_z(alpha)).otherwise(critical)
     return checks.select(pl.col(_ROOM) + (critical + _POWER_Z) * pl.col(_STANDARD_ERROR)).to_series()

@@ -14,6 +14,7 @@ from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.binding.periods import PERIOD, parse_period
 from fourfold.binding.task import get_average
+from fourfold.counts.metric_checks import check_drift_has_one_score
 from fourfold.counts.regroup import bind_regrouping, passes_period_filter, regroup
 from fourfold.counts.tally import Counts
 from fourfold.formulas.metric import MetricSpec
@@ -86,6 +87,7 @@ def count_for_gate(tally: Counts, gate: Gate, unknown_keys: Mapping[str, Sequenc
     by = (gate.on or period_key, period_key, *gate.by)
     settings = replace(DEFAULT_SETTINGS, by=by, where=gate.where, average=average)
     metric_spec = MetricSpec(gate.metrics, GATE_Z, average)
+    check_drift_has_one_score(metric_spec, tally.spec)
     stats = choose_required_stats(metric_spec, settings, binned=True)
     regrouped = regroup(tally, settings, stats, "store").with_label_rule(tally)
     if gate.metrics and tally.rows:

@@ -107,9 +107,17 @@ class Gate:
         for metric in self.metrics:
             if self.max_drop is not None:
                 limits.append(Limit.for_drop(metric, self.max_drop))
+            if self.max is not None and metric.family == "drift":
+                limits.append(Limit.for_drop(metric, self.max))
             if self.max_change is not None:
                 limits.append(Limit.for_change(metric, self.max_change))
         return limits
+
+    @property
+    def bounded_metrics(self) -> list[Metric]:
+        """The metrics that are held to `min` and `max` with no baseline."""
+        has_bounds = self.min is not None or self.max is not None
+        return [metric for metric in self.metrics if has_bounds and metric.family != "drift"]
 
     @property
     def baseline_has_earlier_periods(self) -> bool:
@@ -205,11 +213,16 @@ def _parse_gate(table: Mapping[str, Any], unit: PeriodUnit, strict: bool) -> Gat
             raise FourfoldError(f"there is no key {key!r}. {describe_choices(key, GATE_KEYS, 'keys')}", option=key)
     given = {key: GATE_KEYS[key](key, value) for key, value in table.items()}
 
-    named_metrics = map(find_metric, (*given.get("metric", ()), *given.get("metrics", ())))
+    named_metrics = [
+        find_metric(name, two_sides=True) for name in (*given.get("metric", ()), *given.get("metrics", ()))
+    ]
     metrics = tuple({metric.name: metric for metric in named_metrics}.values())
     guards = tuple(given[key] for key in _GUARDS_BY_KEY if key in given)
+    has_drift = any(metric.family == "drift" for metric in metrics)
+    if has_drift:
+        _check_drift_keys(given, metrics)
     _check_has_tests(metrics, [key for key in _LIMIT_KEYS if key in given], guards)
-    _check_keys_have_effect(given, metrics)
+    _check_keys_have_effect(given, metrics, has_baseline=has_drift or bool(given.keys() & set(_CHANGE_KEYS)))
     is_against_periods = given.get("on", PERIOD) == PERIOD and "candidate" not in given
     gate = Gate(
         name=given.get("name", ""),
@@ -226,7 +239,7 @@ def _parse_gate(table: Mapping[str, Any], unit: PeriodUnit, strict: bool) -> Gat
         baseline_step=given.get("baseline_step"),
         pinned=_parse_pinned(given, unit) if is_against_periods else None,
         comparison=None if is_against_periods else _parse_comparison(given),
-        overdispersion=given.get("overdispersion", True),
+        overdispersion=given.get("overdispersion", not has_drift),
         skip_failed=given.get("skip_failed", False),
         guards=guards,
         severity=given.get("severity", "fail"),
@@ -250,9 +263,24 @@ def _check_has_tests(metrics: tuple[Metric, ...], limit_keys: Sequence[str], gua
         raise FourfoldError(f"nothing is checked. Add one of {', '.join([*_LIMIT_KEYS, *_GUARDS_BY_KEY])}.")
 
 
-def _check_keys_have_effect(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> None:
+def _check_drift_keys(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> None:
+    distances = tuple(metric for metric in metrics if metric.family == "drift")
+    check_can_judge(MetricSpec(distances), "max")
+    other_limits = [key for key in _LIMIT_KEYS if key in given and key != "max"]
+    if other_limits or "max" not in given:
+        raise FourfoldError(
+            "score_drift is a distance from the baseline already, so its one limit is max, as in max = 0.05.",
+            option=other_limits[0] if other_limits else "metric",
+        )
+    if given.get("overdispersion"):
+        message = "score_drift takes no overdispersion. Set its max above the usual drift, which a backtest shows."
+        raise FourfoldError(message, option="overdispersion")
+    check_within_range(distances[0], "max", given["max"])
+
+
+def _check_keys_have_effect(given: Mapping[str, Any], metrics: tuple[Metric, ...], *, has_baseline: bool) -> None:
     for key in given:
-        if key in _BASELINE_KEYS and not given.keys() & set(_CHANGE_KEYS):
+        if key in _BASELINE_KEYS and not has_baseline:
             raise FourfoldError(f"{key} is about a baseline, so it goes with max_drop or max_change.", option=key)
         if key in ("window", "skip_failed") and not metrics:
             raise FourfoldError(f"{key} goes with a metric. A guard looks at one period.", option=key)

@@ -12,7 +12,13 @@ from fourfold.analysis.comparison.arms import describe_key_values, list_key_valu
 from fourfold.analysis.gates.baselines import choose_periods
 from fourfold.analysis.gates.gate_counts import GateCounts, count_for_gate
 from fourfold.analysis.gates.gate_options import Gate
-from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_EARLIER_ROWS, NO_PERIOD, STILL_PROVISIONAL
+from fourfold.analysis.gates.reasons import (
+    NO_BASELINE_SCORES,
+    NO_CANDIDATE,
+    NO_EARLIER_ROWS,
+    NO_PERIOD,
+    STILL_PROVISIONAL,
+)
 from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.binding.periods import PERIOD, describe_periods, format_period
 from fourfold.counts.tally import Counts
@@ -97,8 +103,10 @@ def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
         checks = verdicts.filter(pl.col("metric").is_in(metrics), gate=gate.name)
         is_undecided = pl.col("verdict") == "undecided"
         has_no_figure = pl.col("value").is_null()
-        if gate.comparison is not None or gate.pinned is not None:  # Any other baseline is missing only at the start.
+        if gate.comparison is not None or gate.pinned is not None:
             has_no_figure |= pl.col("reference").is_null()
+        else:  # A baseline that moves is missing only at the start.
+            has_no_figure &= pl.col("reason") != NO_BASELINE_SCORES
         # These reasons are no fault, or have a warning of their own.
         is_expected = pl.col("reason").is_in([NO_PERIOD, NO_CANDIDATE, NO_EARLIER_ROWS, STILL_PROVISIONAL])
         unmeasured = checks.filter((is_undecided & has_no_figure).all().over(PERIOD, "metric"), ~is_expected)

@@ -40,6 +40,8 @@ class Tolerance(NamedTuple):
 class Limit:
     """How far a metric may move from its reference, which is a baseline's value or a fixed bound.
 
+    A drift is a distance from the baseline already, so its limit is a tolerance too.
+
     Attributes:
         metric: The metric.
         direction: The direction in which it can break the limit: down for `min`, and up for `max`.
@@ -87,6 +89,13 @@ def refuse_quotes(check: Check[_Number]) -> Check[_Number]:
 def check_can_judge(metric_spec: MetricSpec, option: str) -> None:
     """Refuse the metrics that have no interval, since a limit fails only on evidence."""
     for metric in metric_spec.metrics:
+        if metric.family == "drift" and not metric.has_interval:
+            raise FourfoldError(
+                f"{format_option(option)} weighs the evidence, and {metric.name} has no test: in a small slice it is "
+                "large by chance alone. Gate on score_drift.",
+                option=option,
+                value=metric.name,
+            )
         if not has_interval_with_average(metric, metric_spec.average):
             condition = f"{metric.name}{'<=' if metric.best == 'low' else '>='}0.5"
             raise FourfoldError(

@@ -22,10 +22,10 @@ from fourfold.analysis.comparison.estimates import (
     METRIC,
     compare_with_bound,
     compute_estimates,
-    compute_independent_changes,
     list_class_columns,
     list_slice_columns,
 )
+from fourfold.analysis.comparison.unpaired_changes import compute_unpaired_changes
 from fourfold.analysis.gates.baselines import PooledPeriods, choose_periods
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
 from fourfold.analysis.gates.gate_period import GatePeriod, Timing
@@ -91,10 +91,9 @@ class _LimitChecker:
         if period not in self._counts.keyless_periods:
             usable = [each for each in usable if each not in self._counts.keyless_periods]
         pooled = choose_periods(gate, period, usable, self._failed_periods)
-        has_bounds = gate.min is not None or gate.max is not None
-        if has_bounds or gate.comparison is None:
+        if gate.bounded_metrics or gate.comparison is None:
             self._check_periods(pooled)
-        if gate.comparison is not None:
+        if gate.comparison is not None and gate.change_limits:
             self._check_arms(gate.comparison, pooled)
 
     def _explain_unusable(self, period: date | None) -> str:
@@ -110,7 +109,7 @@ class _LimitChecker:
             [self._assign_periods(pooled.baseline, BASELINE_ARM), self._assign_periods(pooled.window, 1)]
         )
         by_arm = self._group_by_arm(lookup)
-        changes = compute_independent_changes(by_arm, self._counts.metric_spec, 1)
+        changes = compute_unpaired_changes(by_arm, self._counts.metric_spec, 1)
         # Bounds start from the changes too, so that a slice that has vanished still gets a verdict.
         self._check_bounds(changes)
         if self._gate.comparison is None and self._gate.change_limits:
@@ -118,7 +117,7 @@ class _LimitChecker:
 
     def _check_bounds(self, changes: pl.DataFrame) -> None:
         bounds = {Direction.DOWN: self._gate.min, Direction.UP: self._gate.max}
-        for metric in self._gate.metrics:
+        for metric in self._gate.bounded_metrics:
             for direction, bound in bounds.items():
                 if bound is not None:
                     self._check_limit(compare_with_bound(changes, bound), Limit(metric, direction))
@@ -147,7 +146,7 @@ class _LimitChecker:
 
         lookup = self._build_arm_lookup(arms, pooled)
         by_arm = self._group_by_arm(lookup)
-        changes = compute_independent_changes(by_arm, self._counts.metric_spec, len(candidates))
+        changes = compute_unpaired_changes(by_arm, self._counts.metric_spec, len(candidates))
         changes = self._widen_margins(changes, by_arm, lookup)
         if not comparison.candidates:
             # A version that was retired, or is yet to come, is no candidate in this period.

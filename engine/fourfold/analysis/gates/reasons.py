@@ -24,6 +24,7 @@ NO_PERIOD = "no period is ready to judge"
 NO_ROWS = "no rows"
 NO_CANDIDATE = "no rows of a candidate"
 NO_EARLIER_ROWS = "no earlier rows to choose the baseline by"
+NO_BASELINE_SCORES = "no scores in the baseline"
 STILL_PROVISIONAL = "the period is provisional: its labels are still arriving"
 
 
@@ -34,6 +35,8 @@ def format_number(value: pl.Expr) -> pl.Expr:
 
 def describe_check(limit: Limit) -> pl.Expr:
     """Say how the metric stands against its limit, or why that could not be measured."""
+    if limit.metric.family == "drift":
+        return _describe_drift(limit)
     if limit.tolerance is None:
         measured = _describe_bound(limit)
     elif limit.is_two_sided:
@@ -89,6 +92,20 @@ def _describe_drop(max_drop: Tolerance) -> pl.Expr:
         .when(pl.col(WORSENING) <= 0)
         .then(pl.format("{}, at worst a drop of {}", values, high))
         .otherwise(pl.format("{}, worse by {} [{}, {}] where {} is allowed", values, worsening, low, high, allowed))
+    )
+
+
+def _describe_drift(limit: Limit) -> pl.Expr:
+    figures = (format_number(pl.col(name)) for name in (WORSENING, WORSENING_LOW, WORSENING_HIGH))
+    measured = pl.format(
+        "the scores are {} [{}, {}] from the baseline's, where {} is allowed", *figures, pl.lit(str(limit.tolerance))
+    )
+    return (
+        pl.when(pl.col(SLICE_ROWS) == 0)
+        .then(pl.lit("no rows with a score"))
+        .when(pl.col(BASELINE_SIZE) == 0)
+        .then(pl.lit(NO_BASELINE_SCORES))
+        .otherwise(measured.fill_null("every weight on one side is 0"))
     )
 
 

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from fourfold.analysis.comparison.estimates import BASELINE_VALUE, METRIC, VALUE
+from fourfold.analysis.comparison.estimates import BASELINE_VALUE, CHANGE, METRIC, VALUE
 from fourfold.analysis.gates.evidence import (
     EVIDENCE_COLUMNS,
     IS_PAST_LIMIT,
@@ -34,14 +34,17 @@ FAILS_RUN = IS_FAILING & (pl.col("severity") == "fail")
 def build_checks(changes: pl.DataFrame, limit: Limit, z: float, *, gate: str, slice_name: pl.Expr) -> pl.DataFrame:
     """Build a check of each change. Slices are named as text, so that the checks of different gates can be stacked."""
     evidence = add_evidence(changes, limit, z).with_columns(slice_name.alias(SLICE_NAME))
+    value, reference = pl.col(VALUE), pl.col(BASELINE_VALUE)
+    if limit.metric.family == "drift" and limit.tolerance is not None:
+        value, reference = pl.col(CHANGE), pl.lit(limit.tolerance.amount, pl.Float64)
     return evidence.select(
         *EVIDENCE_COLUMNS,
         gate=pl.lit(gate),
         period=pl.lit(None),
         segment=SLICE_NAME,
         metric=METRIC,
-        value=VALUE,
-        reference=BASELINE_VALUE,
+        value=value,
+        reference=reference,
         reason=describe_check(limit),
         rows=SLICE_ROWS,
         possible_drop=WORSENING_HIGH,

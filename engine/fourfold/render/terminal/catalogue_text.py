@@ -31,6 +31,8 @@ def _format_heading(metric: Mapping[str, Any]) -> str:
     facts = [f"{metric['low']:g} to {metric['high'] or math.inf:g}"]
     if metric["best"]:
         facts.append("higher is better" if metric["best"] == "high" else "lower is better")
+    if metric["family"] == "drift":
+        facts.append("between two sides, in compare")
     if metric["aliases"]:
         facts.append(f"also {metric['aliases']}")
     return f"{metric['metric']} ({'; '.join(facts)})"

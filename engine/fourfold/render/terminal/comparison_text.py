@@ -1,11 +1,12 @@
 """What `compare` shows in the terminal: the table, and the conclusion in words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from fourfold.analysis.compare import Comparison
+from fourfold.formulas.catalogue.drift_metrics import DRIFT_METRICS, SCORE_DRIFT
 from fourfold.front_end import format_flag
 from fourfold.ir.to_polars import col, cols
 from fourfold.phrases import pluralize
@@ -15,6 +16,10 @@ from fourfold.render.terminal.table_layout import MAX_ROWS, format_table
 
 # The most candidates, and the most findings of one verdict, that the sentences name.
 _MAX_NAMED = 3
+_WHAT_DRIFT_IS = (
+    "score_drift is the widest gap between the shares of their rows that the two sides would flag, at any threshold. "
+    "It has no direction, and need not be harm."
+)
 
 
 def format_comparison(comparison: Comparison) -> str:
@@ -23,6 +28,8 @@ def format_comparison(comparison: Comparison) -> str:
         sentences += _describe_findings(comparison)
     if comparison.table.is_empty():
         return append_paragraphs("", [*sentences, f"No slice has {format_flag('min_rows')} rows."])
+    if SCORE_DRIFT.name in comparison.table["metric"]:
+        sentences.append(_WHAT_DRIFT_IS)
     return append_paragraphs(_format_changes(comparison), sentences)
 
 
@@ -33,7 +40,9 @@ def _count_candidates(comparison: Comparison) -> int:
 def _format_changes(comparison: Comparison) -> str:
     table = comparison.table.drop("reason", strict=False)
     if table.height > MAX_ROWS and not comparison.is_sorted:  # Not all rows will be shown, so the clear ones go first.
-        table = table.sort(~pl.col("verdict").is_in(["worse"]), pl.col("verdict") == "unclear", maintain_order=True)
+        table = table.sort(
+            ~pl.col("verdict").is_in(["worse", "drifted"]), pl.col("verdict") == "unclear", maintain_order=True
+        )
 
     # The sentences name a single candidate and a single metric, so those need no column.
     keys = list(comparison.keys)
@@ -42,6 +51,8 @@ def _format_changes(comparison: Comparison) -> str:
         table = table.select(cols(name for name in table.columns if name != comparison.on))
     elif comparison.on:
         keys.append(comparison.on)
+    if table["metric"].is_in(list(DRIFT_METRICS)).all():
+        table = _keep_distance_columns(table, keys)
     if comparison.keys and has_one_candidate and table["metric"].n_unique() == 1:
         table = table.drop("metric")
 
@@ -49,6 +60,15 @@ def _format_changes(comparison: Comparison) -> str:
     if "gate" in table.columns:
         drop_first.append(("verdict",))
     return format_table(table, keys, drop_first=[*drop_first, ("baseline",)])
+
+
+def _keep_distance_columns(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Neither side has a value of its own, and where nothing was tested there is no verdict to show."""
+    table = table.drop("baseline", "candidate")
+    if not table["p_value"].count():
+        table = table.drop("change_low", "change_high", "p_value", "verdict")
+    names = {f"change{end}": f"distance{end}" for end in ("", "_low", "_high")}
+    return table if set(names.values()) & set(keys) else table.rename(names, strict=False)
 
 
 def _describe_overall(comparison: Comparison) -> list[str]:
@@ -70,9 +90,15 @@ def _describe_overall(comparison: Comparison) -> list[str]:
 
 
 def _describe_overall_change(row: Mapping[str, Any], baseline: str, candidate: str) -> str:
-    if row["change"] is None:
-        return f"{row['metric']} is undefined for {baseline if row['baseline'] is None else candidate}"
-    text = f"{row['metric']} {describe_change(row['baseline'], row['candidate'])}"
+    metric, change = row["metric"], row["change"]
+    if metric in DRIFT_METRICS:
+        if change is None:
+            return f"{metric} is undefined, with {DRIFT_METRICS[metric].undefined}"
+        text = f"{metric} is {change:.{choose_decimals(change)}f}"
+    elif change is None:
+        return f"{metric} is undefined for {baseline if row['baseline'] is None else candidate}"
+    else:
+        text = f"{metric} {describe_change(row['baseline'], row['candidate'])}"
     if row["p_value"] is not None and row["verdict"] == "unclear":
         return f"{text} (could be chance)"
     return text
@@ -82,7 +108,7 @@ def _describe_findings(comparison: Comparison) -> list[str]:
     """Sentences on the changes that are clear, those that could be chance, and those that were not tested."""
     findings = comparison.findings
     sentences = []
-    for verdict in ("worse", "better", "lower", "higher"):
+    for verdict in ("worse", "better", "lower", "higher", "drifted"):
         found = findings.filter(verdict=verdict)
         phrases = [_describe_finding(row) for row in found.head(_MAX_NAMED).iter_rows(named=True)]
         if found.height > _MAX_NAMED:
@@ -99,7 +125,8 @@ def _describe_findings(comparison: Comparison) -> list[str]:
 
 def _describe_finding(row: Mapping[str, Any]) -> str:
     where = "overall" if row["segment"] == "overall" else f"in {row['segment']}"
-    return f"{row['metric']} {where} ({row['change']:+.{choose_decimals(row['change'])}f})"
+    sign = "" if row["metric"] in DRIFT_METRICS else "+"
+    return f"{row['metric']} {where} ({row['change']:{sign}.{choose_decimals(row['change'])}f})"
 
 
 def _describe_unclear(comparison: Comparison) -> str:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from fourfold.analysis.gates.verdicts import list_periods
+from fourfold.formulas.catalogue import DRIFT_METRICS
 from fourfold.front_end import format_flag
 from fourfold.render.terminal.screen import wrap_paragraph
 from fourfold.render.verdict_wording import describe_conclusion, describe_verdict, describe_wander, name_gate_status
@@ -62,7 +63,8 @@ def _describe_undecided(undecided: pl.DataFrame, gate_rows: int, with_period: bo
 def _describe_possible_drops(checks: pl.DataFrame) -> str:
     worst = checks.row(checks["possible_drop"].arg_max() or 0, named=True)
     biggest = checks.row(checks["rows"].arg_max() or 0, named=True)
-    text = f"The largest worsening not ruled out is {worst['possible_drop']:.3f} ({worst['segment']})"
+    noun = "drift" if worst["metric"] in DRIFT_METRICS else "worsening"
+    text = f"The largest {noun} not ruled out is {worst['possible_drop']:.3f} ({worst['segment']})"
     if biggest["segment"] != worst["segment"]:
         text += f"; in the biggest slice, {biggest['possible_drop']:.3f} ({biggest['segment']})"
     return f"{text}."
