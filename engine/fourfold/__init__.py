@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fourfold.api.compare import compare as compare
     from fourfold.api.curve import curve as curve
     from fourfold.api.demo import demo as demo
+    from fourfold.api.estimate import estimate as estimate
     from fourfold.api.evaluate import evaluate as evaluate
     from fourfold.api.explain import explain as explain
     from fourfold.api.find import find as find
@@ -42,6 +43,7 @@ __all__ = [
     "compare",
     "curve",
     "demo",
+    "estimate",
     "evaluate",
     "explain",
     "expr",

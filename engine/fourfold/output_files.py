@@ -41,7 +41,7 @@ def _write_then_upload(url: str) -> Iterator[BinaryIO]:
 def list_input_paths(arguments: Mapping[str, Any]) -> list[str | os.PathLike[str]]:
     """The files, folders and globs that a call's arguments tell it to read."""
     paths: list[object] = []
-    for name in ("log", "labels", "threshold_table", "store"):
+    for name in ("log", "reference", "labels", "threshold_table", "store"):
         value = arguments.get(name)
         paths += value if isinstance(value, list | tuple) else [value]
     return [path for path in paths if isinstance(path, str | os.PathLike)]

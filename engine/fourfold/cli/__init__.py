@@ -25,6 +25,7 @@ COMMANDS = {
     "curve": "score_commands",
     "threshold": "score_commands",
     "calibration": "score_commands",
+    "estimate": "estimate_command",
     "compare": "comparison_commands",
     "explain": "comparison_commands",
     "find": "comparison_commands",

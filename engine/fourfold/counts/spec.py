@@ -37,6 +37,7 @@ class RequiredStats:
         score_needed_for: The metric or command that cannot do without a score, as a message names it.
         squared_weights: Whether to sum squared weights, for intervals.
         score_grid: Whether to count scores in the bins of the fixed grid.
+        scores_by_prediction: Whether to count a log's binned scores by the prediction too. No kept tally is.
         thresholds: The edges of score bins, in place of the grid.
         calibration_bins: How many calibration bins to sum scores in, or 0 for none.
         losses: Whether those bins also sum log loss and squared error.
@@ -47,6 +48,7 @@ class RequiredStats:
     score_needed_for: str | None = None
     squared_weights: bool = False
     score_grid: bool = False
+    scores_by_prediction: bool = False
     thresholds: tuple[float, ...] = ()
     calibration_bins: int = 0
     losses: bool = False

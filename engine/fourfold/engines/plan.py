@@ -180,7 +180,8 @@ class ScanPlan:
         """The tables of the tally. Their dimensions leave out the keys, which the scan adds for each grouping."""
         tables: dict[TableKind, Aggregation] = {"cells": self._plan_cells_table()}
         if self.spec.score_digits or self.stats.thresholds:
-            tables["scores"] = Aggregation((LABEL, SCORE), self.amounts)
+            dimensions = (LABEL, PREDICTED, SCORE) if self.stats.scores_by_prediction else (LABEL, SCORE)
+            tables["scores"] = Aggregation(dimensions, self.amounts)
         if self.spec.calibration_bins:
             tables["bands"] = self._plan_calibration_table()
         if self.stats.true_class_rank and self._has_class_scores:

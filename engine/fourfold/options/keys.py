@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias, cast, get_args
 
 from fourfold.errors import FourfoldError, OptionValueError
 from fourfold.front_end import format_option
-from fourfold.options.checks import parse_text, split_list
+from fourfold.options.checks import list_of, parse_text, split_list
 from fourfold.phrases import describe_choices
 
 PeriodUnit: TypeAlias = Literal["hour", "day", "week", "month"]
@@ -62,7 +62,7 @@ class KeyText:
 
     @property
     def takes_list(self) -> bool:
-        return self.option == "by"
+        return self.option in ("by", "calibrate_by")
 
 
 @dataclass(frozen=True)
@@ -134,6 +134,11 @@ def split_columns(texts: Iterable[str], columns: ColumnNames) -> list[str]:
 def read_key_text(option: str, value: object) -> KeyText:
     """The check of an option that takes keys."""
     return KeyText(parse_text(option, value), option)
+
+
+def read_calibration_keys(option: str, value: object) -> tuple[KeyText, ...]:
+    """The check of `calibrate_by`. A shell cannot give an empty list, so empty text is one."""
+    return () if value in ("", [""]) else list_of(read_key_text)(option, value)
 
 
 def read_period_key(option: str, value: object) -> KeyText:

@@ -193,9 +193,12 @@ class ThresholdOptions(TypedDict, total=False):
     ]
 
 
-class BinnedScoreOptions(TypedDict, total=False):
-    approximate: Annotated[bool, _switch("Rank binned scores, in constant memory, with bounds.")]
+class ScoreGridOptions(TypedDict, total=False):
     score_digits: Annotated[int, _integer("Significant digits of binned scores, 2 to 4.", integer_check(2, 4), 2)]
+
+
+class BinnedScoreOptions(ScoreGridOptions, total=False):
+    approximate: Annotated[bool, _switch("Rank binned scores, in constant memory, with bounds.")]
 
 
 class CalibrationBinOptions(TypedDict, total=False):
@@ -331,6 +334,12 @@ class CurveOptions(LogOptions, MetricOptions, BinnedScoreOptions, OrderOptions, 
 
 
 class CalibrationOptions(LogOptions, CalibrationBinOptions, AverageOptions, IntervalOptions, OrderOptions, total=False):
+    pass
+
+
+class EstimateOptions(
+    LogOptions, ThresholdOptions, ScoreGridOptions, MetricChoiceOptions, IntervalOptions, OrderOptions, total=False
+):
     pass
 
 

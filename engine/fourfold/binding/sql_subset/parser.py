@@ -69,6 +69,12 @@ def bind_conjuncts(sql: str, resolver: ColumnResolver) -> list[Expr]:
     return conditions
 
 
+def split_conditions(sql: str) -> list[str]:
+    """A filter's AND-ed conditions."""
+    tree = _parse(sql, "where").unnest()
+    return [condition.sql("duckdb") for condition in tree.flatten()] if isinstance(tree, exp.And) else [sql]
+
+
 def list_sql_columns(sql: str, option: str) -> list[str]:
     return [_get_column_name(node) for node in _parse(sql, option).find_all(exp.Column)]
 

@@ -27,7 +27,7 @@ def format_key(value: object) -> str:
 def format_values_column(table: pl.DataFrame, name: str, *, commas: bool) -> list[str]:
     """The cells of a column that is not a key. `commas` separates the thousands of integers."""
     values, dtype = table[name].to_list(), table.schema[name]
-    if name == "provisional":
+    if name in ("provisional", "extrapolated") and dtype == pl.Boolean:
         return ["yes" if value else "" for value in values]
     if not dtype.is_numeric():
         return ["" if value is None else _format_text(value) for value in values]

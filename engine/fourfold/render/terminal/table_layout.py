@@ -22,8 +22,8 @@ COLUMN_GAP = "  "
 
 # The groups of columns that are dropped first, in this order, when a table is too wide.
 _DROP_FIRST = (("slice",), ("n_scored",), ("unlabelled", "unscored"), ("tn",), ("tp", "fp", "fn"))
-_NEVER_DROPPED = ("provisional", "verdict", "cost", "reason")
-_HIDDEN_IF_EMPTY = ("unlabelled", "unscored", "reason")
+_NEVER_DROPPED = ("provisional", "extrapolated", "verdict", "cost", "reason")
+_HIDDEN_IF_EMPTY = ("unlabelled", "unscored", "extrapolated", "reason")
 
 # Text is shortened to the first width before those groups are dropped, to the second before a metric is, and to the
 # third when there is nothing left to drop.

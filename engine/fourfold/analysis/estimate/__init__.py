@@ -1,0 +1,1 @@
+"""`estimate`: the metrics that labels will show, from a calibration of the scores on rows that have them already."""

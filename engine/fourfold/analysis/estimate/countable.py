@@ -1,0 +1,238 @@
+"""A log, a tally or stores, held open so that their scores can be counted more than once, by any keys and filter."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date, datetime
+from functools import partial
+from typing import Any, Protocol
+
+import polars as pl
+
+from fourfold.analysis.estimate.binned_rows import build_is_waiting
+from fourfold.analysis.load_counts import open_log_with_provisional
+from fourfold.analysis.unused_options import note_unused_on_counted_log, note_unused_on_counts
+from fourfold.binding.open_log import keep_referenced_columns
+from fourfold.binding.periods import PERIOD, Provisional, parse_dated_period
+from fourfold.binding.task import Multiclass
+from fourfold.counts.regroup import regroup
+from fourfold.counts.score_predictions import add_predictions_to_scores
+from fourfold.counts.spec import CountSpec, RequiredStats, is_multiclass
+from fourfold.counts.tally import Counts
+from fourfold.engines.label_join import find_time_columns
+from fourfold.engines.plan import plan_scan
+from fourfold.engines.scan import count_log
+from fourfold.engines.unique.repeats import leave_out_repeats
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.inputs.log import Log
+from fourfold.notes import suppress_messages
+from fourfold.options.keys import ColumnNames, KeySpec, KeyText, KnownNames, normalize_name, parse_key
+from fourfold.options.settings import Settings
+from fourfold.options.table import LogInput
+from fourfold.store.reader import Snapshot, find_stores
+from fourfold.store.several import find_shared_spec, read_regrouped, read_snapshots
+
+_STATS = RequiredStats(score_needed_for="An estimate", squared_weights=True, score_grid=True)
+# The key that tells a log's provisional rows, where the call has none that does.
+_LABEL_PERIOD = "period of labels"
+
+
+class Countable(Protocol):
+    """One side of an estimate.
+
+    Attributes:
+        columns: A log's columns, or the keys of a tally or a store.
+        own_period: The key of its periods, if it has some without being told.
+        incomplete: The periods whose labels can never be complete.
+    """
+
+    @property
+    def columns(self) -> ColumnNames: ...
+
+    @property
+    def own_period(self) -> KeySpec | None: ...
+
+    @property
+    def incomplete(self) -> Collection[date]: ...
+
+    def has_key(self, key: KeySpec) -> bool: ...
+
+    def is_time(self, name: str) -> bool:
+        """Whether one of its columns holds dates or times."""
+
+    def count(self, keys: Sequence[KeySpec], where: str | None) -> Counts:
+        """Its cells, and its binned scores with PREDICTED, by these keys and any that tell where labels are final."""
+
+
+@contextmanager
+def open_countable(log: LogInput, settings: Settings, *, is_reference: bool) -> Iterator[Countable]:
+    """Open a log to read what the settings name. A reference needs labels, and may need rows that `where` rules out."""
+    if stores := find_stores(log):
+        yield StoredScores(settings, partial(read_snapshots, stores))
+    elif isinstance(log, Counts):
+        yield TalliedScores(settings, log)
+    else:
+        opening = replace(settings, where=None) if is_reference else settings
+        with open_log_with_provisional(log, opening, keep_referenced_columns(settings)) as (opened, provisional):
+            if is_multiclass(settings, opened):
+                raise _multiclass_error()
+            if not is_reference:
+                opened = opened.with_expected_columns(list_key_columns(parse_key(KeyText(settings.label), opened)))
+            yield _LoggedScores(opened, provisional)
+
+
+def list_key_columns(key: KeySpec) -> list[str]:
+    if not key.is_sql:
+        return [key.source]
+    from fourfold.binding.sql_subset.parser import list_sql_columns
+
+    return list_sql_columns(key.source, key.option)
+
+
+def _multiclass_error() -> FourfoldError:
+    return FourfoldError(
+        "An estimate calibrates the score of one class against the rest, and this task is multiclass. From the log, "
+        f"pass that class as {format_option('positive')}, and its score as {format_option('score')}."
+    )
+
+
+class _LoggedScores:
+    own_period = None
+    incomplete = ()
+
+    def __init__(self, log: Log, provisional: Provisional | None) -> None:
+        self.columns = self._log = log
+        self._provisional = provisional
+        self._stats = replace(_STATS, scores_by_prediction=True)
+        self._is_counted = False
+
+    def has_key(self, key: KeySpec) -> bool:
+        return all(map(self._log.has_column, list_key_columns(key)))
+
+    def is_time(self, name: str) -> bool:
+        names = (each for source in self._log.sources for each in find_time_columns(self._log, source))
+        return normalize_name(name) in map(normalize_name, names)
+
+    def count(self, keys: Sequence[KeySpec], where: str | None) -> Counts:
+        provisional = self._provisional
+        if provisional is not None:
+            assert provisional.dated_by is not None
+            is_sql = not self._log.has_column(provisional.dated_by)
+            is_hourly = isinstance(provisional.since, datetime)
+            key = KeySpec(_LABEL_PERIOD, provisional.dated_by, is_sql, "hour" if is_hourly else "day")
+            keys = [*keys, key]
+            provisional = Provisional(provisional.since, {key.name: provisional.since})
+
+        settings = replace(self._log.settings, by=tuple(keys), slicing="cross", where=where)
+        plan = plan_scan(self._log.with_settings(settings), self._stats)
+        if plan.spec.unique and not self._is_counted:
+            # Once, and under the filter that the log was opened with, which lets through the rows of every count.
+            leave_out_repeats(
+                replace(plan, log=plan.log.with_settings(replace(settings, where=self._log.settings.where)))
+            )
+        self._is_counted = True
+        tally = count_log(replace(plan, spec=replace(plan.spec, unique=None)))
+        tally = replace(tally, provisional=provisional)
+        note_unused_on_counted_log(settings, self._stats, tally)
+        return tally
+
+
+class CountedScores(ABC):
+    """What a tally and a store share. Neither keeps the predictions of its binned scores."""
+
+    noun = "tally"
+    incomplete: Collection[date] = ()
+    own_period: KeySpec | None
+    # Whether some periods' labels are not final, so that every count needs that key.
+    _needs_own_period: bool
+
+    def __init__(self, settings: Settings, spec: CountSpec, time_keys: Collection[str]) -> None:
+        if isinstance(spec.task, Multiclass):
+            raise _multiclass_error()
+        self._settings = settings
+        self._spec = spec
+        self._time_keys = time_keys
+        # A time may be named as it was for the log: `ts:week` comes from the days of `ts`.
+        self._time_sources = [key.source for key in spec.keys if key.period and not key.is_sql]
+        self.columns = KnownNames([*spec.key_names, *self._time_sources])
+        self.other_keys = [KeySpec.for_column(name) for name in spec.key_names if name not in time_keys]
+
+    def has_key(self, key: KeySpec) -> bool:
+        return key in self._spec.keys or all(map(self.columns.has_column, list_key_columns(key)))
+
+    def is_time(self, name: str) -> bool:
+        return KnownNames([*self._time_keys, *self._time_sources]).has_column(name)
+
+    def count(self, keys: Sequence[KeySpec], where: str | None) -> Counts:
+        tally = self._read(keys, where, _STATS)
+        with_predictions = add_predictions_to_scores(tally)
+        if with_predictions is None:  # Slices or periods may have thresholds of their own.
+            names = {key.name for key in keys}
+            own_keys = [KeySpec.for_column(name) for name in self._spec.key_names if name not in names]
+            tally = self._read([*keys, *own_keys], where, _STATS)
+            with_predictions = add_predictions_to_scores(tally, tally.spec.key_names)
+        if with_predictions is None:
+            raise FourfoldError(
+                f"An estimate needs to know which scores were flagged, and in the {self.noun} no threshold for each "
+                f"slice gives the predictions. Estimate from the log itself, or pass {format_option('threshold')}.",
+                option="threshold",
+            )
+        note_unused_on_counts(self._settings, _STATS, tally, self.noun)
+        return with_predictions
+
+    def count_cells(self, keys: Sequence[KeySpec], where: str | None, *, is_waiting: bool) -> pl.DataFrame:
+        """The table of cells of the rows that wait for labels, or of the others."""
+        with suppress_messages():  # `count` has given them.
+            tally = self._read(keys, where, RequiredStats())
+        cells = tally.get_table("cells", tally.spec.key_names)
+        return cells.filter(build_is_waiting(tally, self.incomplete) == is_waiting)
+
+    def _read(self, keys: Sequence[KeySpec], where: str | None, stats: RequiredStats) -> Counts:
+        if self.own_period is not None and self._needs_own_period:
+            keys = [*keys, self.own_period]
+        tally = self._regroup(replace(self._settings, by=tuple(keys), slicing="cross", where=where), stats)
+        if tally.provisional is not None and not tally.provisional.first_values:
+            raise FourfoldError(
+                f"The {self.noun} is not counted by time, so its provisional rows cannot be told from the final "
+                f"ones. Count it again with a key such as {format_option('by', 'ts:day')}.",
+                option="by",
+            )
+        return tally
+
+    @abstractmethod
+    def _regroup(self, settings: Settings, stats: RequiredStats) -> Counts: ...
+
+
+class TalliedScores(CountedScores):
+    def __init__(self, settings: Settings, tally: Counts) -> None:
+        times = {name: tally.get_table("cells", [name])[name] for name in tally.spec.key_names}
+        times = {name: values for name, values in times.items() if values.dtype.is_temporal()}
+        super().__init__(settings, tally.spec, times)
+        self._tally = tally
+        dating = tally.provisional.first_values if tally.provisional else times
+        finest = max(dating, key=lambda name: times[name].n_unique(), default=None)
+        self.own_period = None if finest is None else KeySpec.for_column(finest)
+        self._needs_own_period = tally.provisional is not None
+
+    def _regroup(self, settings: Settings, stats: RequiredStats) -> Counts:
+        return regroup(self._tally, settings, stats)
+
+
+class StoredScores(CountedScores):
+    noun = "store"
+
+    def __init__(self, settings: Settings, read: Callable[[Callable[[Sequence[Snapshot]], Any]], Any]) -> None:
+        """`read` calls a function on a snapshot of each store."""
+        spec, manifests = read(lambda snapshots: (find_shared_spec(snapshots), [each.manifest for each in snapshots]))
+        schema = manifests[0].key_schema
+        super().__init__(settings, spec, [name for name in spec.key_names if schema[name].is_temporal()])
+        self._read_stores = read
+        self.own_period = KeySpec.for_column(PERIOD)
+        self.incomplete = {parse_dated_period(name) for manifest in manifests for name in manifest.incomplete}
+        self._needs_own_period = bool(self.incomplete) or any(manifest.provisional_from for manifest in manifests)
+
+    def _regroup(self, settings: Settings, stats: RequiredStats) -> Counts:
+        tally: Counts = self._read_stores(lambda snapshots: read_regrouped(snapshots, settings, stats))
+        return tally

@@ -1,0 +1,208 @@
+"""A calibration on a reference, with its backtest, and the estimates that it gives of any slices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fourfold.analysis.estimate.backtest import EXTRA_VARIANCE, GROUP, METRIC, Fold, fit_folds, measure_errors
+from fourfold.analysis.estimate.binned_rows import BinnedRows
+from fourfold.analysis.estimate.calibration import Calibration, Reference, fit_calibration
+from fourfold.analysis.estimate.expected_sums import WAITING_SHARE, Forecast, Outcomes, sum_expected
+from fourfold.analysis.estimate.groups import Floats, Groups, Mask, number_by_keys
+from fourfold.analysis.estimate.margins import add_values_and_margins, needs_auc
+from fourfold.counts.tally import concat_tables
+from fourfold.formulas.intervals import margin_high, margin_low
+from fourfold.formulas.metric import Metric
+from fourfold.ir.to_polars import cols
+
+# The columns of an estimate's table that count rows, and the one that marks it.
+LABELLED = "ff_labelled"
+ESTIMATED = "ff_estimated"
+EXTRAPOLATED = "ff_extrapolated"
+
+# An estimate is extrapolated if more than this share of its waiting rows are of slices that the reference lacks.
+NEGLIGIBLE_SHARE = 0.01
+
+
+class SharedSlices(NamedTuple):
+    """The slices by some keys, numbered alike on both sides: their values, and that of each side's own slices."""
+
+    values: pl.DataFrame
+    of_source: Groups
+    of_reference: Groups
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """Estimates the metrics of `source`. What it fits, it fits once.
+
+    Attributes:
+        source: The rows to estimate. Those that have labels count as they are.
+        labelled: The reference's labelled rows, which must have both labels.
+        calibration_keys: The keys whose slices are calibrated apart.
+        shared_keys: The keys that both sides have, but for times.
+        period_key: The reference's key to backtest by, if it has one.
+        is_other_population: Whether none of the reference passes the source's filter, so that all is extrapolated.
+    """
+
+    source: BinnedRows
+    labelled: BinnedRows
+    calibration_keys: Sequence[str]
+    shared_keys: Sequence[str]
+    period_key: str | None
+    is_other_population: bool = False
+
+    def estimate(
+        self,
+        keys: Sequence[str],
+        metrics: Sequence[Metric],
+        z: float,
+        *,
+        among: Mask | None = None,
+        with_label_noise: bool = True,
+    ) -> pl.DataFrame:
+        """A row for each slice by these keys: its row counts and cells, and each metric's value and margins.
+
+        `among` picks some of the source's own slices. Without label noise, the margins are those of the expected
+        figure, and not of the one that labels will show.
+        """
+        values, groups = number_by_keys(self.source.slices, keys)
+        forecast, known = self.forecast, self._known
+        if among is not None:
+            waiting = forecast.rows.keep(among[forecast.rows.slice_ids])
+            forecast, known = self._make_forecast(waiting), known.keep(among[known.slice_ids])
+        waiting_groups, known_groups = forecast.rows.assign(groups), known.assign(groups)
+        outcomes = Outcomes.of(known, known_groups, known.is_positive)
+        sums = sum_expected(
+            forecast, waiting_groups, outcomes, with_auc=needs_auc(metrics), with_label_noise=with_label_noise
+        )
+        estimated = waiting_groups.sum(forecast.rows.rows)
+        is_unseen = self.find_unseen_slices(keys)[forecast.rows.slice_ids]
+        table = add_values_and_margins(sums, metrics, z).with_columns(
+            *values,
+            pl.Series(LABELLED, known_groups.sum(known.rows)).cast(pl.Int64),
+            pl.Series(ESTIMATED, estimated).cast(pl.Int64),
+            pl.Series(EXTRAPOLATED, waiting_groups.sum(forecast.rows.rows * is_unseen) > NEGLIGIBLE_SHARE * estimated),
+        )
+        return self._widen_margins(table, groups, keys, metrics, z).filter(pl.col(LABELLED) + pl.col(ESTIMATED) > 0)
+
+    def backtest(self, keys: Sequence[str], metrics: Sequence[Metric], z: float) -> pl.DataFrame | None:
+        """The errors on the reference of each metric, in each slice by those of these keys that are shared."""
+        errors = self._measure_errors(keys, metrics, z)
+        if errors is None:
+            return None
+        values = self._share_slices(self._keep_shared(keys)).values
+        return errors.with_columns(each.gather(errors[GROUP]) for each in values)
+
+    def list_naming_keys(self, keys: Sequence[str]) -> list[str]:
+        """The keys by which a slice must be in the reference, for an estimate by these keys not to be extrapolated."""
+        return list(dict.fromkeys([*self._keep_shared(keys), *self.calibration_keys]))
+
+    def find_unseen_slices(self, keys: Sequence[str]) -> Mask:
+        """For each of the source's own slices, whether the reference has no labelled rows like its own."""
+        shared = self._share_slices(self.list_naming_keys(keys))
+        is_unseen: Mask = shared.of_reference.sum(self._labelled_weights)[shared.of_source.ids] == 0
+        return is_unseen | self.is_other_population
+
+    # The fit
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        return self._make_forecast(self.source.keep(self.source.is_waiting))
+
+    def _make_forecast(self, waiting: BinnedRows) -> Forecast:
+        slices = waiting.assign(self._share_slices(self.calibration_keys).of_source)
+        return Forecast.make(self._calibration, waiting, slices)
+
+    @cached_property
+    def _known(self) -> BinnedRows:
+        is_own_reference = self.source.slices is self.labelled.slices
+        if is_own_reference and len(self.labelled.rows) == np.count_nonzero(~self.source.is_waiting):
+            return self.labelled
+        return self.source.keep(~self.source.is_waiting)
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference.count(
+            self.labelled, self.labelled.assign(self._share_slices(self.calibration_keys).of_reference)
+        )
+
+    @cached_property
+    def _calibration(self) -> Calibration:
+        return fit_calibration(self._reference.counts)
+
+    @cached_property
+    def _labelled_weights(self) -> Floats:
+        """The labelled weight in each of the reference's own slices."""
+        return self.labelled.own_slices.sum(self.labelled.weight)
+
+    def _keep_shared(self, keys: Sequence[str]) -> list[str]:
+        return [key for key in keys if key in self.shared_keys]
+
+    def _share_slices(self, keys: Sequence[str]) -> SharedSlices:
+        if tuple(keys) not in self._shared_slices:
+            sides = [self.source.slices, self.labelled.slices]
+            split, total = sides[0].height, sum(side.height for side in sides)
+            values, both = pl.DataFrame(), Groups(np.zeros(total, np.intp), 1)
+            if keys:
+                values, both = number_by_keys(concat_tables([side.select(cols(keys)) for side in sides]), keys)
+            self._shared_slices[tuple(keys)] = SharedSlices(values, both.take(np.s_[:split]), both.take(np.s_[split:]))
+        return self._shared_slices[tuple(keys)]
+
+    @cached_property
+    def _shared_slices(self) -> dict[tuple[str, ...], SharedSlices]:
+        return {}
+
+    # The backtest
+
+    @cached_property
+    def periods(self) -> Groups:
+        """The period of each entry of the reference, or -1 for one that has none. Only labelled periods count."""
+        if self.period_key is None:
+            return Groups(np.full(len(self.labelled.rows), -1), 0)
+        period = pl.when(pl.Series(self._labelled_weights > 0)).then(self.labelled.slices[self.period_key])
+        numbers = pl.select(period.rank("dense").fill_null(0)).to_series().to_numpy().astype(np.intp)
+        return self.labelled.assign(Groups(numbers - 1, int(numbers.max())))
+
+    @cached_property
+    def _folds(self) -> list[Fold]:
+        return fit_folds(self._reference, self._calibration, self.periods) if self.periods.size > 1 else []
+
+    def _measure_errors(self, keys: Sequence[str], metrics: Sequence[Metric], z: float) -> pl.DataFrame | None:
+        if not self._folds:
+            return None
+        shared_keys = self._keep_shared(keys)
+        question = (tuple(shared_keys), tuple(metric.name for metric in metrics), z)
+        if question not in self._errors:
+            groups = self.labelled.assign(self._share_slices(shared_keys).of_reference)
+            self._errors[question] = measure_errors(self._reference, self._folds, self.periods, groups, metrics, z)
+        return self._errors[question]
+
+    @cached_property
+    def _errors(self) -> dict[object, pl.DataFrame]:
+        return {}
+
+    def _widen_margins(
+        self, table: pl.DataFrame, groups: Groups, keys: Sequence[str], metrics: Sequence[Metric], z: float
+    ) -> pl.DataFrame:
+        """Add the variance that the backtest found beyond the margins. An untested slice gets the others' mean."""
+        errors = self._measure_errors(keys, metrics, z)
+        if errors is None:
+            return table
+        tested_as = np.zeros(groups.size, np.intp)
+        tested_as[groups.ids] = self._share_slices(self._keep_shared(keys)).of_source.ids
+        widened = []
+        for metric in metrics:
+            own = errors.filter(pl.col(METRIC) == metric.name)
+            mean = own[EXTRA_VARIANCE].mean() or 0.0
+            variances = pl.Series(tested_as).replace_strict(
+                own[GROUP], own[EXTRA_VARIANCE], default=mean, return_dtype=pl.Float64
+            )
+            extra = pl.lit(variances) * (z * pl.col(WAITING_SHARE)) ** 2
+            for name in (margin_low(metric.name).name, margin_high(metric.name).name):
+                widened.append((pl.col(name) ** 2 + extra).sqrt().alias(name))
+        return table.with_columns(widened)

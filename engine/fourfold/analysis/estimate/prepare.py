@@ -1,0 +1,167 @@
+"""From a source and its reference to an `Estimator`: which keys and which rows each side gives."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import NamedTuple
+
+from fourfold.analysis.estimate.binned_rows import BinnedRows, list_score_edges, to_binned_rows
+from fourfold.analysis.estimate.countable import Countable
+from fourfold.analysis.estimate.estimator import Estimator
+from fourfold.analysis.tally_checks import check_default_threshold
+from fourfold.counts.tally import Counts
+from fourfold.errors import FourfoldError, error_context
+from fourfold.front_end import format_option
+from fourfold.inputs.opening import no_rows_error
+from fourfold.notes import note, warn
+from fourfold.options.keys import KeyInput, KeySpec, KnownNames, parse_key, parse_keys, truncate_column
+from fourfold.options.settings import Settings
+from fourfold.phrases import format_values
+
+
+class NoReferenceError(FourfoldError):
+    """There are no final labels of both classes to learn from."""
+
+
+class Prepared(NamedTuple):
+    """An estimator, and the tallies of its two sides.
+
+    Attributes:
+        keys: The keys of `by`, as the source's tally has them.
+        reference_filter: What the reference's rows had to pass.
+    """
+
+    estimator: Estimator
+    keys: Sequence[KeySpec]
+    source: Counts
+    reference: Counts
+    reference_filter: str | None
+
+
+def prepare_estimator(
+    source: Countable,
+    reference: Countable,
+    settings: Settings,
+    calibrate_by: Sequence[KeyInput] | None,
+    *,
+    needs_threshold: bool,
+) -> Prepared:
+    """Count both sides, which may be one. Without `calibrate_by`, the keys that they share are calibrated apart."""
+    is_own = reference is source
+    by = parse_keys(settings.by, source.columns)
+    calibrated = parse_keys(calibrate_by or (), source.columns)
+    shared = [key for key in by if is_own or reference.has_key(key)]
+    period = _choose_period(reference, shared, settings.period)
+    reference_keys = list(dict.fromkeys([*shared, *calibrated, *([period] if period else [])]))
+
+    tally = source.count(reference_keys if is_own else list(dict.fromkeys([*by, *calibrated])), settings.where)
+    if not tally.rows:
+        raise no_rows_error(settings)
+    if needs_threshold:
+        check_default_threshold(tally)
+
+    where = _choose_reference_filter(reference, settings.where, period)
+    with nullcontext() if is_own else error_context("In the reference"):
+        reference_tally = tally if is_own and where == settings.where else reference.count(reference_keys, where)
+        rows, labelled = _bin_both_sides(source, tally, reference, reference_tally)
+        ignored_filter = None if _has_both_labels(labelled) else where
+        if ignored_filter is not None:
+            reference_tally, where = reference.count(reference_keys, None), None
+            rows, labelled = _bin_both_sides(source, tally, reference, reference_tally)
+    if not _has_both_labels(labelled):
+        raise _no_reference_error(labelled, is_own=is_own)
+    if ignored_filter is not None:
+        warn(
+            f"The reference lacks positives or negatives where {ignored_filter}, so the estimates are extrapolated "
+            "from all its rows."
+        )
+
+    times = [key.name for key in shared if key == period or labelled.slices.schema[key.name].is_temporal()]
+    shared_names = [key.name for key in shared if key.name not in times]
+    lacking = [key.name for key in by if key not in shared and not rows.slices.schema[key.name].is_temporal()]
+    if lacking and calibrate_by is None:
+        note(f"The reference has no key {format_values(lacking)}, so its slices share one calibration.")
+    estimator = Estimator(
+        source=rows,
+        labelled=labelled,
+        calibration_keys=shared_names if calibrate_by is None else [key.name for key in calibrated],
+        shared_keys=shared_names,
+        period_key=next(iter(times), None) if period is None else period.name,
+        is_other_population=ignored_filter is not None,
+    )
+    counted = {key.name: key for key in tally.spec.keys}
+    return Prepared(estimator, [counted[key.name] for key in by], tally, reference_tally, where)
+
+
+def _choose_period(reference: Countable, keys: Sequence[KeySpec], given: KeyInput | None) -> KeySpec | None:
+    """The key to backtest by: `period`, or else the first time among the keys, or else a store's or tally's own."""
+    if given is not None:
+        key = parse_key(given, reference.columns)
+        is_raw_time = key != reference.own_period and _is_plain(key) and reference.is_time(key.source)
+        return truncate_column(key.source, "day", key.option) if is_raw_time and key not in keys else key
+    for key in keys:
+        # A log's column of dates is known by its type once it has been counted.
+        if key.period or (reference.own_period and _is_plain(key) and reference.is_time(key.source)):
+            return key
+    return reference.own_period
+
+
+def _is_plain(key: KeySpec) -> bool:
+    return key == KeySpec.for_column(key.name)
+
+
+def _choose_reference_filter(reference: Countable, where: str | None, period: KeySpec | None) -> str | None:
+    """The conditions that hold for the reference too. One on a time only says which rows to estimate."""
+    if where is None:
+        return None
+    from fourfold.binding.sql_subset.parser import list_sql_columns, split_conditions
+
+    period_names = KnownNames([period.source] if period and not period.is_sql else [])
+
+    def applies_to(name: str) -> bool:
+        return reference.columns.has_column(name) and not (period_names.has_column(name) or reference.is_time(name))
+
+    kept, dropped = [], []
+    for condition in split_conditions(where):
+        if all(map(applies_to, list_sql_columns(condition, "where"))):
+            kept.append(condition)
+        else:
+            dropped.append(condition)
+    if not dropped:
+        return where
+    note(f"{' AND '.join(dropped)} chooses the rows to estimate, and does not narrow the reference.")
+    return " AND ".join(kept) or None
+
+
+def _bin_both_sides(
+    source: Countable, tally: Counts, reference: Countable, reference_tally: Counts
+) -> tuple[BinnedRows, BinnedRows]:
+    """All of the source's rows, and the reference's labelled ones, in the same bins."""
+    digits = {tally.spec.score_digits, reference_tally.spec.score_digits}
+    if len(digits) > 1:
+        raise FourfoldError(
+            f"Its scores are binned to {reference_tally.spec.score_digits} digits, and the source's to "
+            f"{tally.spec.score_digits}. Give both the same {format_option('score_digits')}.",
+            option="score_digits",
+        )
+    edges = list_score_edges([tally] if reference_tally is tally else [tally, reference_tally])
+    rows = to_binned_rows(tally, edges, source.incomplete)
+    reference_rows = rows if reference_tally is tally else to_binned_rows(reference_tally, edges, reference.incomplete)
+    return rows, reference_rows.keep(~reference_rows.is_waiting)
+
+
+def _has_both_labels(labelled: BinnedRows) -> bool:
+    has_weight = labelled.weight > 0
+    return bool((has_weight & labelled.is_positive).any() and (has_weight & ~labelled.is_positive).any())
+
+
+def _no_reference_error(labelled: BinnedRows, *, is_own: bool) -> NoReferenceError:
+    found = "no row with a score and a final label"
+    if labelled.weight.any():
+        found = f"only {'positives' if labelled.is_positive[labelled.weight > 0].any() else 'negatives'}"
+    where, advice = "the reference", "Give one that has both."
+    if is_own:
+        where, advice = "the source", f"Name such rows with {format_option('reference')}."
+    if labelled.is_positive.any():
+        advice += f" Where only positives are reported, pass {format_option('negative_after')}."
+    message = f"An estimate learns from labelled positives and negatives, and {where} has {found}. {advice}"
+    return NoReferenceError(message, option="reference")
