@@ -21,7 +21,7 @@ from fourfold.counts.score_predictions import add_predictions_to_scores
 from fourfold.counts.spec import CountSpec, RequiredStats, is_multiclass
 from fourfold.counts.tally import Counts
 from fourfold.engines.label_join import find_time_columns
-from fourfold.engines.plan import plan_scan
+from fourfold.engines.plan import ScanPlan, plan_scan
 from fourfold.engines.scan import count_log
 from fourfold.engines.unique.repeats import leave_out_repeats
 from fourfold.errors import FourfoldError
@@ -128,15 +128,20 @@ class _LoggedScores:
         settings = replace(self._log.settings, by=tuple(keys), slicing="cross", where=where)
         plan = plan_scan(self._log.with_settings(settings), self._stats)
         if plan.spec.unique and not self._is_counted:
-            # Once, and under the filter that the log was opened with, which lets through the rows of every count.
-            leave_out_repeats(
-                replace(plan, log=plan.log.with_settings(replace(settings, where=self._log.settings.where)))
-            )
+            self._leave_out_repeats(plan)
         self._is_counted = True
         tally = count_log(replace(plan, spec=replace(plan.spec, unique=None)))
         tally = replace(tally, provisional=provisional)
         note_unused_on_counted_log(settings, self._stats, tally)
         return tally
+
+    def _leave_out_repeats(self, plan: ScanPlan) -> None:
+        """Mark them once for all counts. A later one may have a wider filter, unless the log was opened with this."""
+        settings = plan.log.settings
+        if settings.where != self._log.settings.where:
+            # The marked copy keeps only the columns that options name, so the filter has to stay in sight.
+            settings = replace(settings, where=f"TRUE OR ({settings.where}\n)")
+        leave_out_repeats(replace(plan, log=plan.log.with_settings(settings)))
 
 
 class CountedScores(ABC):
