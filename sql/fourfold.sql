@@ -1,4 +1,4 @@
--- Fourfold's count metrics as DuckDB macros. Generated from the catalogue by `make generated`: do not edit.
+-- Fourfold's metrics as DuckDB macros. Generated from the catalogue by `make generated`: do not edit.
 --
 --   .read sql/fourfold.sql
 --   SELECT country, ff_recall(label, prediction), ff_fbeta(label, ff_flag(score, 0.5), 2, weight := amount)
@@ -7,6 +7,7 @@
 --
 -- A label or a prediction is a boolean, 0/1, -1/1, true/false or yes/no. Rows where either is NULL, NaN or blank
 -- are skipped. Any other value is an error, and so are 0 and -1 in the same column of one group.
+-- ff_flag_rate, ff_coverage and ff_mean_score count every row. They read no label, so it may be left out.
 -- `weight` is a sampling weight, and `count` is how many rows a row stands for. An undefined metric is NULL.
 -- Macros whose names start with an underscore are internal.
 
@@ -124,6 +125,55 @@ CREATE OR REPLACE MACRO ff_fn
         _ff_checked(label, prediction, count, _ff_fn(label, prediction, 1, count))::BIGINT,
     (label, prediction, weight, count := 1) AS
         _ff_checked(label, prediction, count, _ff_fn(label, prediction, weight, count));
+
+CREATE OR REPLACE MACRO _ff_is_left_out(value) AS
+    regexp_matches(typeof(value), '^(VARCHAR)') AND value::VARCHAR = '(the first argument)';
+
+CREATE OR REPLACE MACRO _ff_flagged(label, prediction, weight, count) AS
+    coalesce(sum(ff_row_weight(weight, count)) FILTER (WHERE CASE
+        WHEN count::DOUBLE > 0
+            THEN CASE WHEN _ff_is_left_out(prediction) THEN ff_class(label) ELSE ff_class(prediction) END
+    END), 0);
+
+CREATE OR REPLACE MACRO _ff_unflagged(label, prediction, weight, count) AS
+    coalesce(sum(ff_row_weight(weight, count)) FILTER (WHERE NOT CASE
+        WHEN count::DOUBLE > 0
+            THEN CASE WHEN _ff_is_left_out(prediction) THEN ff_class(label) ELSE ff_class(prediction) END
+    END), 0);
+
+CREATE OR REPLACE MACRO _ff_undecided(label, prediction, weight, count) AS
+    coalesce(sum(ff_row_weight(weight, count)) FILTER (WHERE CASE
+        WHEN count::DOUBLE > 0
+            THEN CASE WHEN _ff_is_left_out(prediction) THEN ff_class(label) ELSE ff_class(prediction) END
+    END IS NULL), 0);
+
+CREATE OR REPLACE MACRO _ff_checked_predictions(label, prediction, count, result) AS
+    CASE
+        WHEN CASE
+            WHEN max(_ff_is_left_out(prediction)) THEN _ff_is_ambiguous(label, count)
+            ELSE _ff_is_ambiguous(prediction, count)
+        END
+            THEN 'The predictions hold both 0 and -1, so -1 could mean unknown: make it 0 or null first.'::DOUBLE
+        ELSE result
+    END;
+
+CREATE OR REPLACE MACRO _ff_probability(value) AS
+    CASE
+        WHEN _ff_number(value) IS NULL OR isnan(_ff_number(value)) THEN NULL
+        WHEN _ff_number(value) >= -0.0001001 AND _ff_number(value) <= 1.0001001
+            THEN CASE
+                WHEN _ff_number(value) > 1 THEN 1.0
+                WHEN _ff_number(value) < 0 THEN 0.0
+                ELSE _ff_number(value)
+            END
+        ELSE error('A score must be within 0..1, not ' || coalesce(value::VARCHAR, 'NULL'))
+    END;
+
+CREATE OR REPLACE MACRO _ff_score(label, score, count) AS
+    CASE
+        WHEN count::DOUBLE > 0
+            THEN CASE WHEN _ff_is_left_out(score) THEN _ff_probability(label) ELSE _ff_probability(score) END
+    END;
 
 CREATE OR REPLACE MACRO ff_fbeta_counts(tp, fp, tn, fn, beta) AS
     (1 + ff_beta_squared(beta)) * tp::DOUBLE
@@ -391,20 +441,6 @@ CREATE OR REPLACE MACRO ff_base_rate_counts(tp, fp, tn, fn) AS
 CREATE OR REPLACE MACRO ff_base_rate(label, prediction, weight := 1, count := 1) AS
     ff_prevalence(label, prediction, weight := weight, count := count);
 
-CREATE OR REPLACE MACRO ff_flag_rate_counts(tp, fp, tn, fn) AS
-    (tp::DOUBLE + fp::DOUBLE) / nullif(tp::DOUBLE + fp::DOUBLE + tn::DOUBLE + fn::DOUBLE, 0);
-CREATE OR REPLACE MACRO ff_flag_rate(label, prediction, weight := 1, count := 1) AS
-    _ff_checked(label, prediction, count, list_transform([{
-        'tp': _ff_tp(label, prediction, weight, count),
-        'fp': _ff_fp(label, prediction, weight, count),
-        'tn': _ff_tn(label, prediction, weight, count),
-        'fn': _ff_fn(label, prediction, weight, count)
-    }], lambda ff: ff_flag_rate_counts(ff['tp'], ff['fp'], ff['tn'], ff['fn']))[1]);
-CREATE OR REPLACE MACRO ff_selection_rate_counts(tp, fp, tn, fn) AS
-    ff_flag_rate_counts(tp, fp, tn, fn);
-CREATE OR REPLACE MACRO ff_selection_rate(label, prediction, weight := 1, count := 1) AS
-    ff_flag_rate(label, prediction, weight := weight, count := count);
-
 CREATE OR REPLACE MACRO ff_lift_counts(tp, fp, tn, fn) AS
     tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)
         / nullif((tp::DOUBLE + fn::DOUBLE) / nullif(tp::DOUBLE + fp::DOUBLE + tn::DOUBLE + fn::DOUBLE, 0), 0);
@@ -475,3 +511,32 @@ CREATE OR REPLACE MACRO ff_dor_counts(tp, fp, tn, fn) AS
     ff_diagnostic_odds_ratio_counts(tp, fp, tn, fn);
 CREATE OR REPLACE MACRO ff_dor(label, prediction, weight := 1, count := 1) AS
     ff_diagnostic_odds_ratio(label, prediction, weight := weight, count := count);
+
+-- Of the rows in these cells alone. Add any unlabelled rows to fp and tn.
+CREATE OR REPLACE MACRO ff_flag_rate_counts(tp, fp, tn, fn) AS
+    (tp::DOUBLE + fp::DOUBLE) / nullif(tp::DOUBLE + fp::DOUBLE + (tn::DOUBLE + fn::DOUBLE), 0);
+CREATE OR REPLACE MACRO ff_flag_rate(label := NULL, prediction := '(the first argument)', weight := 1, count := 1) AS
+    _ff_checked_predictions(label, prediction, count, list_transform([{
+        'flagged': _ff_flagged(label, prediction, weight, count),
+        'unflagged': _ff_unflagged(label, prediction, weight, count)
+    }], lambda ff: ff['flagged'] / nullif(ff['flagged'] + ff['unflagged'], 0))[1]);
+
+-- Of the rows in these cells alone. Add any unlabelled rows to fp and tn.
+CREATE OR REPLACE MACRO ff_selection_rate_counts(tp, fp, tn, fn) AS
+    (tp::DOUBLE + fp::DOUBLE) / nullif(tp::DOUBLE + fp::DOUBLE + (tn::DOUBLE + fn::DOUBLE), 0);
+CREATE OR REPLACE MACRO ff_selection_rate(label := NULL, prediction := '(the first argument)', weight := 1, count := 1) AS
+    _ff_checked_predictions(label, prediction, count, list_transform([{
+        'flagged': _ff_flagged(label, prediction, weight, count),
+        'unflagged': _ff_unflagged(label, prediction, weight, count)
+    }], lambda ff: ff['flagged'] / nullif(ff['flagged'] + ff['unflagged'], 0))[1]);
+
+CREATE OR REPLACE MACRO ff_coverage(label := NULL, prediction := '(the first argument)', weight := 1, count := 1) AS
+    _ff_checked_predictions(label, prediction, count, list_transform([{
+        'flagged': _ff_flagged(label, prediction, weight, count),
+        'unflagged': _ff_unflagged(label, prediction, weight, count),
+        'undecided': _ff_undecided(label, prediction, weight, count)
+    }], lambda ff: (ff['flagged'] + ff['unflagged']) / nullif(ff['flagged'] + ff['unflagged'] + ff['undecided'], 0))[1]);
+
+CREATE OR REPLACE MACRO ff_mean_score(label := NULL, score := '(the first argument)', weight := 1, count := 1) AS
+    coalesce(sum(ff_row_weight(weight, count) * _ff_score(label, score, count)), 0)
+        / nullif(coalesce(sum(CASE WHEN _ff_score(label, score, count) IS NOT NULL THEN ff_row_weight(weight, count) END), 0), 0);

@@ -11,7 +11,7 @@ from fourfold.formulas.catalogue import CATALOGUE
 
 ODD_NAME = 'it\'s "a" `b` {c} \\d'
 ODD_VALUE = "o'b\\n ${env:HOME} {0} %_"
-COUNT_METRICS = [name for name, metric in CATALOGUE.items() if metric.family == "count"]
+COUNT_METRICS = [name for name, metric in CATALOGUE.items() if metric.reads_flags]
 
 
 def awkward_log(rows=400):

@@ -12,16 +12,17 @@ START, END = "<!-- Written by `make generated` from here -->\n", "<!-- to here -
 def metric_tables():
     counts = ["| Metric | Formula | Range | Best | Reading | Undefined with |", "|---|---|---|---|---|---|"]
     scores = ["| Metric | Range | Best | Reading | Undefined with |", "|---|---|---|---|---|"]
-    drifts = list(scores)
+    drifts, label_free = list(scores), list(counts)
+    tables = {"count": counts, "prediction": label_free, "score": label_free, "drift": drifts}
     for row in ff.metrics().iter_rows(named=True):
         name = f"`{row['metric']}`" + (f"<br>also {row['aliases']}" if row["aliases"] else "")
         span = f"{row['low']:g} " + ("and up" if row["high"] is None else f"to {row['high']:g}")
-        formula = [f"`{row['formula']}`"] if row["formula"] else []
+        formula = [f"`{row['formula']}`"] if row["formula"] else [""] * (row["family"] == "score")
         cells = [name, *formula, span, row["best"] or "", row["reading"], row["undefined"]]
-        table = drifts if row["family"] == "drift" else counts if formula else scores
+        table = tables.get(row["family"], scores)
         table.append(f"| {' | '.join(cells)} |")
     between = "Only [`compare`](comparing.md#score-drift) takes these, and a [gate](gates.md#score-drift) the first."
-    scores += ["", "## Between two sides", "", between, "", *drifts]
+    scores += ["", "## With no label", "", *label_free, "", "## Between two sides", "", between, "", *drifts]
     return "\n".join(["", "## From the four cells", "", *counts, "", "## From scores", "", *scores, "", ""])
 
 

@@ -11,7 +11,7 @@ import pytest
 from sklearn import metrics as sk
 
 import fourfold as ff
-from fourfold.formulas.catalogue import CATALOGUE, find_metric
+from fourfold.formulas.catalogue import CATALOGUE
 from tests.scored_logs import (
     CELLS,
     PROBABILITY,
@@ -154,8 +154,9 @@ def test_names_are_discoverable():
     block = next(node for node in ast.parse(inspect.getsource(ff.expr)).body if isinstance(node, ast.If))
     assert len(block.body) > 30
     for declared in block.body:
-        is_count = find_metric(declared.target.id).family == "count"
-        assert declared.annotation.id == ("_CountMetric" if is_count else "_ScoreMetric")
+        protocol = getattr(ff.expr, declared.annotation.id)
+        parameters = inspect.signature(getattr(ff.expr, declared.target.id)).parameters
+        assert ["self", *parameters] == list(inspect.signature(protocol.__call__).parameters)
 
 
 def test_every_function_documents_its_parameters():

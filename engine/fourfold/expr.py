@@ -10,7 +10,7 @@ Every metric and alias in the catalogue is a function here, and so are the cells
 
 Values mean what they mean to `fourfold.evaluate` with no `positive`. Labels and predictions are booleans, 0/1, -1/1,
 true/false or yes/no, and rows where either is null, NaN or blank are skipped. To name other classes, compare first, as
-in `pl.col("label") == "fraud"`.
+in `pl.col("label") == "fraud"`. `flag_rate`, `coverage` and `mean_score` read no label, and count every row.
 
 Any other value, or a bad weight, fails the query with Polars' `InvalidOperationError`, whose first line quotes the rule
 that was broken. So do 0 and -1 in the same column of one group. An aggregate sees only its own group, so it cannot
@@ -39,11 +39,13 @@ from fourfold.errors import QUERY_ERROR_PREFIX, FourfoldError
 from fourfold.formulas import catalogue
 from fourfold.formulas.binary import cell_conditions
 from fourfold.formulas.columns import ACTUAL, CELLS, FLAGGED
-from fourfold.formulas.metric import CalibrationBins, Cells, Metric, ThresholdCounts
+from fourfold.formulas.label_free import prediction_conditions
+from fourfold.formulas.metric import CalibrationBins, Cells, Metric, Predictions, ThresholdCounts
 from fourfold.formulas.probability import calibration_bin, clip_probability, is_probability, log_loss_term
 from fourfold.inputs.source import get_column_type
 from fourfold.ir.expressions import DataType, Expr, column
 from fourfold.ir.to_polars import col, to_polars_expr
+from fourfold.notes import warn
 from fourfold.options.checks import parse_number
 from fourfold.options.settings import parse_options
 from fourfold.options.table import MetricOptions, ScoreOptions
@@ -73,6 +75,18 @@ class _ScoreMetric(Protocol):
         weight: _Column | None = None,
         count: _Column | None = None,
         bins: int = 10,
+    ) -> pl.Expr: ...
+
+
+class _PredictionMetric(Protocol):
+    def __call__(
+        self, prediction: _Column = "prediction", *, weight: _Column | None = None, count: _Column | None = None
+    ) -> pl.Expr: ...
+
+
+class _MeanMetric(Protocol):
+    def __call__(
+        self, score: _Column = "score", *, weight: _Column | None = None, count: _Column | None = None
     ) -> pl.Expr: ...
 
 
@@ -106,6 +120,23 @@ Returns:
 Example:
     >>> frame.group_by("country").agg(ff.expr.{name}("label", "score"))
 """
+
+_LABEL_FREE_DOC = """{summary} Every row counts, labelled or not.
+
+Args:
+    {arguments}
+    weight: Each row's sample weight, a finite number from 0 up.
+    count: How many rows each row stands for, in a table that is already aggregated.
+
+Returns:
+    An aggregate named "{name}", which is null where the metric is undefined.
+
+Example:
+    >>> frame.group_by("country").agg(ff.expr.{name}({example}))
+"""
+_PREDICTION_DOC = "prediction: The predicted class, as a column's name or an expression. `flag` makes one from a score."
+_SCORE_DOC = "score: A score within 0..1, as a column's name or an expression. Null and NaN are skipped."
+_UNREAD_LABEL_DOC = "label: Not read, so the frame need not have it. It lets the call be that of any count metric."
 
 
 # Reading columns by the rules in fourfold.binding
@@ -253,10 +284,12 @@ def flag(score: _Column = "score", threshold: float | _Column = 0.5) -> pl.Expr:
 def _sum_cells(actual: pl.Expr, flagged: pl.Expr, weights: _Weights) -> dict[str, pl.Expr]:
     sums = {}
     for cell, condition in zip(CELLS, cell_conditions(column(ACTUAL), column(FLAGGED)), strict=True):
-        is_in_cell = to_polars_expr(condition, {ACTUAL: actual, FLAGGED: flagged})
-        terms = is_in_cell.cast(pl.UInt64) if weights.per_row is None else is_in_cell * weights.per_row
-        sums[cell] = terms.sum()
+        sums[cell] = _sum_weights(to_polars_expr(condition, {ACTUAL: actual, FLAGGED: flagged}), weights)
     return sums
+
+
+def _sum_weights(is_counted: pl.Expr, weights: _Weights) -> pl.Expr:
+    return (is_counted.cast(pl.UInt64) if weights.per_row is None else is_counted * weights.per_row).sum()
 
 
 def _apply_to_sums(formula: Expr, sums: Mapping[str, pl.Expr]) -> pl.Expr:
@@ -436,6 +469,64 @@ def _make_score_metric(metric: Metric) -> _ScoreMetric:
     return _document(function, metric.name, _SCORE_METRIC_DOC.format(name=metric.name, summary=_summarize(metric)))
 
 
+# Metrics that need no label
+
+
+def _document_label_free(function: _Function, metric: Metric, arguments: Sequence[str], example: str) -> _Function:
+    fields = {"name": metric.name, "summary": _summarize(metric), "arguments": "\n    ".join(arguments)}
+    return _document(function, metric.name, _LABEL_FREE_DOC.format(**fields, example=example))
+
+
+def _make_prediction_metric(metric: Metric) -> _PredictionMetric:
+    def function(
+        prediction: _Column = "prediction", *, weight: _Column | None = None, count: _Column | None = None
+    ) -> pl.Expr:
+        weights = _read_weights(weight, count)
+        predictions = _read_classes(prediction, "prediction", weights)
+        sums = {}
+        for name, condition in zip(Predictions._fields, prediction_conditions(column(FLAGGED)), strict=True):
+            sums[name] = _sum_weights(to_polars_expr(condition, {FLAGGED: predictions.is_positive}), weights)
+        value = _apply_to_sums(metric.formula(Predictions.named()), sums)
+        return _require([*predictions.checks, *weights.checks], value).alias(metric.name)
+
+    return _document_label_free(function, metric, [_PREDICTION_DOC], '"prediction"')
+
+
+def _make_flag_metric(metric: Metric) -> _CountMetric:
+    """A metric of flags takes the arguments of a count metric, though it reads no label."""
+
+    def function(
+        label: _Column | None = "label",
+        prediction: _Column | None = None,
+        *,
+        weight: _Column | None = None,
+        count: _Column | None = None,
+    ) -> pl.Expr:
+        is_usual_name = label is None or (isinstance(label, str) and label in ("label", "prediction"))
+        if prediction is None and not is_usual_name:
+            warn(
+                f"The first argument of {metric.name} is the label, which it does not read. It counts the column "
+                f"'prediction'. For another, pass {metric.name}(prediction=...)."
+            )
+        prediction = "prediction" if prediction is None else prediction
+        return _make_prediction_metric(metric)(prediction, weight=weight, count=count)
+
+    return _document_label_free(function, metric, [_UNREAD_LABEL_DOC, _PREDICTION_DOC], 'prediction="prediction"')
+
+
+def _make_mean_metric(metric: Metric) -> _MeanMetric:
+    def function(score: _Column = "score", *, weight: _Column | None = None, count: _Column | None = None) -> pl.Expr:
+        weights = _read_weights(weight, count)
+        number = _read_number(score, "score").fill_nan(None)
+        row_weight = number.is_not_null().cast(pl.Float64) * (1.0 if weights.per_row is None else weights.per_row)
+        sums = CalibrationBins()
+        terms = {sums.weight.name: row_weight, sums.score.name: row_weight * _apply(clip_probability, number)}
+        in_range = _Check(f"{metric.name} needs scores within 0..1", (~_apply(is_probability, number)).any())
+        return _require([*weights.checks, in_range], to_polars_expr(metric.formula(sums), terms)).alias(metric.name)
+
+    return _document_label_free(function, metric, [_SCORE_DOC], '"score"')
+
+
 if TYPE_CHECKING:
     # The signatures, for editors and type checkers. The functions themselves come from the catalogue, in `__getattr__`.
     accuracy: _CountMetric
@@ -470,6 +561,8 @@ if TYPE_CHECKING:
     log_loss: _ScoreMetric
     brier: _ScoreMetric
     ece: _ScoreMetric
+    coverage: _PredictionMetric
+    mean_score: _MeanMetric
 
 
 def __getattr__(name: str) -> Callable[..., pl.Expr]:
@@ -479,6 +572,10 @@ def __getattr__(name: str) -> Callable[..., pl.Expr]:
         raise AttributeError(str(error)) from None
     if metric.family == "top":
         raise AttributeError("Top-k accuracy needs a score per class: use fourfold.evaluate.")
+    if metric.family == "prediction":
+        return _make_flag_metric(metric) if metric.reads_flags else _make_prediction_metric(metric)
+    if metric.family == "score":
+        return _make_mean_metric(metric)
     return _make_count_metric(metric) if metric.family == "count" else _make_score_metric(metric)
 
 

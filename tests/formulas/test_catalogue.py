@@ -56,7 +56,7 @@ REFERENCES = {
     "negative_likelihood_ratio": (91 / 801, lambda y, p: ratio((~p)[y].mean(), (~p)[~y].mean())),
     "diagnostic_odds_ratio": (356, lambda y, p: ratio(sum(y & p) * sum(~y & ~p), sum(~y & p) * sum(y & ~p))),
 }
-COUNT_METRICS = [metric for metric in CATALOGUE.values() if metric.family == "count"]
+COUNT_METRICS = [metric for metric in CATALOGUE.values() if metric.reads_flags]
 NAMES = [metric.name for metric in COUNT_METRICS]
 
 
@@ -130,7 +130,7 @@ def test_an_f_score_has_one_column_however_it_is_written():
 def test_an_alias_gives_its_metric_under_the_name_that_was_asked_for():
     aliases = {alias: metric.name for metric in COUNT_METRICS for alias in metric.aliases}
     assert {"sensitivity": "recall", "tpr": "recall", "ppv": "precision"}.items() <= aliases.items()
-    row = ff.evaluate(clinic(), positive="enfermo", metrics=list(aliases))[:, 7:].row(0, named=True)
+    row = ff.evaluate(clinic(), positive="enfermo", metrics=list(aliases)).select(*aliases).row(0, named=True)
     assert row == pytest.approx({alias: REFERENCES[name][0] for alias, name in aliases.items()})
 
 

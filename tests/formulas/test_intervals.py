@@ -13,7 +13,7 @@ from fourfold.formulas.catalogue import CATALOGUE
 from tests.messages import collect_notes
 from tests.scored_logs import CELLS, PROBABILITY, RANKING, assert_same, known, printed, scored_log, written
 
-COUNT_METRICS = [metric.name for metric in CATALOGUE.values() if metric.family == "count"]
+COUNT_METRICS = [metric.name for metric in CATALOGUE.values() if metric.reads_flags]
 
 # By (tp, fp, tn, fn) and what a negative row weighs.
 REFERENCE = {

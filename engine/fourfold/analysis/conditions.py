@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fourfold.errors import OptionValueError
-from fourfold.formulas.catalogue import find_metric
+from fourfold.formulas.catalogue import find_metric, parse_metrics
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.formulas.metric import Metric
 from fourfold.formulas.significance import DEFAULT_LEVEL
@@ -27,6 +27,10 @@ class Quantity:
 
     name: str
     metric: Metric | None = None
+
+    @property
+    def needs_label(self) -> bool:
+        return self.metric is None or self.metric.needs_label
 
     @property
     def needs_interval(self) -> bool:
@@ -71,6 +75,12 @@ def _parse_condition(option: str, text: object) -> Condition:
     if match["percent"]:
         bound /= 100
     return Condition(parse_quantity(match["name"]), match["operator"], bound)
+
+
+def asks_for_label(settings: Settings, quantities: Sequence[Quantity]) -> bool:
+    """Whether any of these quantities needs a label, or any metric that the settings name. Defaults do not count."""
+    named = parse_metrics(settings, default=()).metrics
+    return any(quantity.needs_label for quantity in quantities) or any(metric.needs_label for metric in named)
 
 
 def request_quantities(settings: Settings, quantities: Sequence[Quantity]) -> Settings:

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 import polars as pl
 
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
-from fourfold.analysis.results import note_left_out
 from fourfold.analysis.threshold_sweep import (
+    add_sweep_metrics,
     build_sweep_columns,
     count_slice_rows,
     parse_count_metrics,
     sweep_thresholds,
 )
+from fourfold.analysis.unlabelled_rows import account_for_rows
 from fourfold.binding.decision import get_fixed_threshold
 from fourfold.counts.regroup import check_on_grid
 from fourfold.counts.spec import RequiredStats
-from fourfold.formulas.binary import SQUARED_CELLS, add_count_metrics, sum_cells
+from fourfold.formulas.binary import SQUARED_CELLS, sum_cells
 from fourfold.formulas.columns import ACTUAL, ROWS, SCORE, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.label_free import PREDICTIONS, SQUARED_PREDICTIONS, sum_predictions
 from fourfold.formulas.metric import Cells
 from fourfold.formulas.ranking import THRESHOLD_COUNTS, count_at_thresholds
 from fourfold.ir.expressions import Expr, column, literal
@@ -45,22 +47,31 @@ def compute_curve(
         score_grid=not thresholds and not is_exact_sweep,
         thresholds=tuple(thresholds),
         sweeps_thresholds=True,
+        needs_label=metric_spec.needs_label,
+        counts_unlabelled=bool(metric_spec.label_free),
     )
     with load_counts(log, settings, stats) as counts:
-        note_left_out(counts.tally, by_score=True)
+        account_for_rows(counts.tally, metric_spec, by_score=True)
         if all_thresholds:
-            cells = sweep_thresholds(counts)
+            cells = sweep_thresholds(counts, metric_spec)
         else:
-            cells = _sum_cells_at_thresholds(counts, thresholds or choose_curve_thresholds(counts))
-        query = add_count_metrics(cells, metric_spec)
+            thresholds = thresholds or choose_curve_thresholds(counts, needs_label=metric_spec.needs_label)
+            cells = _sum_cells_at_thresholds(counts, thresholds)
+        query = add_sweep_metrics(cells, metric_spec)
         if settings.min_rows:
-            query = query.join(count_slice_rows(counts), counts.ids)
+            query = query.join(count_slice_rows(counts, needs_label=metric_spec.needs_label), counts.ids)
         return counts.collect_result(query, build_sweep_columns(query, metric_spec), within=["threshold"])
 
 
-def choose_curve_thresholds(counts: SlicedCounts, max_points: int = DEFAULT_POINTS) -> list[float]:
-    """Choose thresholds among the edges of the score bins, evenly spaced along the overall ROC and PR curves."""
-    points = collect(count_at_thresholds(counts.to_overall().binarize("scores"), []))
+def choose_curve_thresholds(
+    counts: SlicedCounts, max_points: int = DEFAULT_POINTS, *, needs_label: bool = True
+) -> list[float]:
+    """Choose thresholds among the edges of the score bins, evenly spaced along the overall ROC and PR curves.
+
+    Without `needs_label` they are evenly spaced by the share of all rows that they flag.
+    """
+    scores = counts.to_overall().binarize("scores")
+    points = collect(count_at_thresholds(scores if needs_label else scores.add({ACTUAL: literal(True)}), []))
     points = points.filter(pl.col(SCORE).is_finite()).sort(SCORE)
     if points.height > max_points:
         points = _thin_curve(points, max_points)
@@ -100,7 +111,9 @@ def _sum_cells_at_thresholds(counts: SlicedCounts, thresholds: Sequence[float]) 
     if edges:
         queries.append(_sum_cells_at_edges(counts, edges))
     if counted_threshold in thresholds:
-        queries.append(sum_cells(counts.binarize("cells"), counts.ids).add({SCORE: literal(counted_threshold)}))
+        cells = counts.binarize("cells")
+        sums = sum_cells(cells, counts.ids).join(sum_predictions(cells, counts.ids), counts.ids)
+        queries.append(sums.add({SCORE: literal(counted_threshold)}))
     return union([query.select(queries[0].names) for query in queries])
 
 
@@ -108,19 +121,23 @@ def _sum_cells_at_edges(counts: SlicedCounts, edges: Sequence[float]) -> Query:
     """The cells of each slice at ascending thresholds that are edges of the tally's score bins."""
     scores = counts.binarize("scores")
     ids = counts.ids
-    weights_by_cells = [(Cells.named(), column(WEIGHT if WEIGHT in scores.names else ROWS))]
+    amounts = [(Cells.named(), PREDICTIONS, column(WEIGHT if WEIGHT in scores.names else ROWS))]
     if SQUARED_WEIGHT in scores.names:
-        weights_by_cells.append((SQUARED_CELLS, column(SQUARED_WEIGHT)))
+        amounts.append((SQUARED_CELLS, SQUARED_PREDICTIONS, column(SQUARED_WEIGHT)))
 
     # Rows are grouped by how many thresholds they meet. At the k-th, those that meet k or more are flagged.
     met = column(_THRESHOLDS_MET)
     actual = column(ACTUAL)
     group_sums: dict[str, Expr] = {}
     cell_sums: dict[str, Expr] = {}
-    for cells, weight in weights_by_cells:
-        for flagged, unflagged, is_in_class in ((cells.tp, cells.fn, actual), (cells.fp, cells.tn, ~actual)):
+    for cells, predictions, weight in amounts:
+        for flagged, unflagged, total in (
+            (cells.tp, cells.fn, weight.sum(actual)),
+            (cells.fp, cells.tn, weight.sum(~actual)),
+            (predictions.flagged, predictions.unflagged, weight.cast("float64").sum()),
+        ):
             group_name = f"ff_group_{flagged.name}"
-            group_sums[group_name] = weight.sum(is_in_class)
+            group_sums[group_name] = total
             group_sum = column(group_name).coalesce(0)
             cell_sums[flagged.name] = group_sum.cumsum_over(ids, met)
             cell_sums[unflagged.name] = group_sum.cumsum_over(ids, -met) - group_sum

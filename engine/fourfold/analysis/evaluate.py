@@ -6,20 +6,22 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from fourfold.analysis.conditions import Condition, request_quantities
+from fourfold.analysis.conditions import Condition, asks_for_label, request_quantities
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
-from fourfold.analysis.metric_query import SCORE_FAMILIES, build_metric_query, choose_required_stats
+from fourfold.analysis.metric_query import build_metric_query, choose_required_stats, count_rows_of, counts_scored_rows
 from fourfold.analysis.requirements import add_verdict_column, list_verdicts
-from fourfold.analysis.results import cast_class, infer_class_type
+from fourfold.analysis.results import SLICE_ROWS, cast_class, infer_class_type
 from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.analysis.unlabelled_rows import settle_default_metrics
 from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused_without_verdict
 from fourfold.binding.keys import Groupings
 from fourfold.binding.task import Binary, Multiclass
 from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.counts.tally import Counts
 from fourfold.formulas.binary import row_weight
-from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.catalogue import CATALOGUE, parse_metrics
 from fourfold.formulas.columns import ACTUAL, CELLS, CLASS, FLAGGED, LABEL, PREDICTED, ROW_COUNTS, WEIGHT
+from fourfold.formulas.label_free import N_PREDICTED
 from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
 from fourfold.ir.expressions import Expr, column, null
 from fourfold.ir.to_polars import collect
@@ -71,14 +73,19 @@ def evaluate_slices(
     metrics are null. Without it, those reasons are notes.
     """
     top = settings.top
+    needs_label = tested = None
     if requirements:
-        settings = request_quantities(settings.for_verdict(), [condition.quantity for condition in requirements])
+        quantities = [condition.quantity for condition in requirements]
+        needs_label = asks_for_label(settings, quantities)
+        # A count such as tp needs a label, as precision does.
+        tested = MetricSpec(tuple(quantity.metric or CATALOGUE["precision"] for quantity in quantities))
+        settings = request_quantities(settings.for_verdict(needs_label=tested.needs_label), quantities)
         settings = replace(settings, top=None)  # Every row is tested, so that `top` cannot hide one that fails.
     else:
         note_unused_without_verdict(settings)
         settings = replace(settings, given=settings.given - {"include_provisional"})
-    with load_counts_for_metrics(log, settings) as (counts, metric_spec):
-        rows = compute_metrics(counts, metric_spec)
+    with load_counts_for_metrics(log, settings, needs_label=needs_label) as (counts, metric_spec):
+        rows = compute_metrics(counts, metric_spec, sized_by=tested)
         table = add_verdict_column(rows, requirements) if requirements else rows
         if top is not None:
             table = table.head(top)
@@ -106,20 +113,36 @@ def _add_summary(evaluation: Evaluation, counts: SlicedCounts) -> Evaluation:
 
 
 @contextmanager
-def load_counts_for_metrics(log: LogInput, settings: Settings) -> Iterator[tuple[SlicedCounts, MetricSpec]]:
-    """Load the counts that the settings' metrics need, and check the metrics against them."""
+def load_counts_for_metrics(
+    log: LogInput, settings: Settings, *, needs_label: bool | None = None
+) -> Iterator[tuple[SlicedCounts, MetricSpec]]:
+    """Load the counts that the settings' metrics need, and check the metrics against them.
+
+    `needs_label` says whether the log must have labels, where the metrics alone do not decide that.
+    """
     metric_spec = parse_metrics(settings)
     stats = choose_required_stats(metric_spec, settings, binned=uses_binned_scores(log, settings))
+    if needs_label is not None:
+        stats = replace(stats, needs_label=needs_label)
     with load_counts(log, settings, stats) as counts:
+        if not stats.needs_label:
+            metric_spec = settle_default_metrics(counts.tally, metric_spec)
         note_unused_by_metrics(settings, metric_spec)
         yield counts, check_metrics_against_counts(counts, metric_spec)
 
 
-def compute_metrics(counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
-    """Compute `evaluate`'s table from counts that the metrics have been checked against."""
+def compute_metrics(
+    counts: SlicedCounts, metric_spec: MetricSpec, *, sized_by: MetricSpec | None = None
+) -> pl.DataFrame:
+    """Compute `evaluate`'s table from counts that the metrics have been checked against.
+
+    `min_rows` applies to the rows that every metric counts, or only every one in `sized_by`.
+    """
     tally = counts.tally
     label_mapping = tally.label_rule.labels if isinstance(tally.spec.task, Binary) else None
     query = build_metric_query(counts, tally.spec, metric_spec, label_mapping, binned=counts.is_binned)
+    if sized_by is not None:
+        query = query.add({SLICE_ROWS: count_rows_of(sized_by)})
     columns = build_result_columns(metric_spec, tally, binned=counts.is_binned)
     return counts.collect_result(query, columns, within=["class"] if "class" in columns else [])
 
@@ -127,8 +150,10 @@ def compute_metrics(counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFra
 def build_result_columns(metric_spec: MetricSpec, tally: Counts | None, *, binned: bool) -> dict[str, Expr]:
     """The columns of `evaluate`'s table that follow the keys. `tally` is None for SQL that is printed without a log."""
     names = [*ROW_COUNTS, *CELLS]
-    if metric_spec.filter_family(*SCORE_FAMILIES):
+    if counts_scored_rows(metric_spec):
         names.append("n_scored")
+    if metric_spec.label_free:
+        names.append(N_PREDICTED)
     for metric in metric_spec.metrics:
         names += metric_spec.columns(metric)
         if binned and metric.has_bounds:

@@ -5,7 +5,7 @@ the rate at which rows of that label fall in the cell. A product changes by each
 mean. The term with the change in traffic is the mix effect, and that with the change in rate is the model effect.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import polars as pl
 
 from fourfold.analysis.comparison.arm_counts import ArmCounts, apply_default_level, count_arms
 from fourfold.analysis.comparison.arms import ComparisonSpec
-from fourfold.analysis.comparison.binarize import binarize_counts, default_to_accuracy
+from fourfold.analysis.comparison.binarize import BinaryCells, binarize_counts, default_to_accuracy
 from fourfold.analysis.comparison.estimates import METRIC
 from fourfold.analysis.results import SLICE_ROWS, finalize_result
 from fourfold.analysis.slice_names import SLICE_NAME, format_slice
@@ -108,23 +108,19 @@ def explain_change(log: LogInput, comparison: ComparisonSpec, settings: Settings
     settings = apply_default_level(settings)
     metric_spec = replace(parse_metrics(settings), z=None)
     for metric in metric_spec.metrics:
-        _get_ratio(metric)  # Refuse other metrics before the log is read.
+        if not can_explain(metric):
+            ratios = ", ".join(name for name, known in CATALOGUE.items() if can_explain(known))
+            raise FourfoldError(
+                f"explain splits a ratio of cells, and {metric.name} is none. Use any F-score, or {ratios}.",
+                option="metrics",
+                value=metric.name,
+            )
     with count_arms(log, comparison, settings, metric_spec, pooled=True) as arm_counts:
         arm_counts = replace(arm_counts, metric_spec=default_to_accuracy(arm_counts.metric_spec, arm_counts.counts))
-        binary = binarize_counts(arm_counts.counts, arm_counts.metric_spec.metrics, "explain")
+        groups = binarize_counts(arm_counts.counts, arm_counts.metric_spec.metrics, "explain")
 
     ids = [name for name in arm_counts.counts.ids if name != ARM]
-    cells = from_frame(collect(_sum_cells_by_arm(binary.rows, ids)))
-    effects_by_metric = []
-    for metric in binary.metrics:
-        metric_effects = collect(_decompose(cells, ids, metric))
-        if metric_effects[_TOTAL_EFFECT.name].has_nulls():
-            note(
-                f"{metric.name} is undefined for the baseline or the candidate ({metric.undefined}), so it has no "
-                "change to explain."
-            )
-        effects_by_metric.append(metric_effects)
-    effects = pl.concat(effects_by_metric)
+    effects = pl.concat(effects for group in groups for effects in _compute_effects(group, ids))
 
     table = _build_result(effects, arm_counts)
     if table.height < effects.height:
@@ -139,16 +135,22 @@ def explain_change(log: LogInput, comparison: ComparisonSpec, settings: Settings
     )
 
 
-def _get_ratio(metric: Metric) -> CellRatio:
-    ratio = metric.ratio()
-    if ratio is None:
-        ratios = ", ".join(name for name, known in CATALOGUE.items() if known.ratio())
-        raise FourfoldError(
-            f"explain splits a ratio of cells, and {metric.name} is none. Use any F-score, or {ratios}.",
-            option="metrics",
-            value=metric.name,
-        )
-    return ratio
+def can_explain(metric: Metric) -> bool:
+    """Whether a metric is a ratio of cells, or one that `binarize_counts` turns into such a ratio."""
+    return metric.family in ("prediction", "score") or metric.ratio() is not None
+
+
+def _compute_effects(binary: BinaryCells, ids: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """A table of the slices' effects for each metric."""
+    cells = from_frame(collect(_sum_cells_by_arm(binary.rows, ids)))
+    for metric in binary.metrics:
+        effects = collect(_decompose(cells, ids, metric))
+        if effects[_TOTAL_EFFECT.name].has_nulls():
+            note(
+                f"{metric.name} is undefined for the baseline or the candidate ({metric.undefined}), so it has no "
+                "change to explain."
+            )
+        yield effects
 
 
 def _sum_cells_by_arm(rows: Query, ids: Sequence[str]) -> Query:
@@ -167,7 +169,8 @@ def _sum_cells_by_arm(rows: Query, ids: Sequence[str]) -> Query:
 
 def _decompose(cells: Query, ids: Sequence[str], metric: Metric) -> Query:
     """Compute each slice's effects on one metric, and its details."""
-    ratio = _get_ratio(metric)
+    ratio = metric.ratio()
+    assert ratio is not None
     mean_value = (_BEFORE.value + _AFTER.value) / 2
     mix_terms = []
     model_terms = []

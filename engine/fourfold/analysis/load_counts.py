@@ -177,16 +177,20 @@ def _open_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Ite
             if provisional is not None:
                 tally = replace(tally, provisional=provisional)
             note_unused_on_counted_log(settings, stats, tally)
-        warn_if_provisional(tally.provisional)
+        if stats.needs_label:
+            warn_if_provisional(tally.provisional)
         yield tally, plan
 
 
 @contextmanager
-def open_log_for_pairing(log: LogInput, settings: Settings, keep: ColumnFilter | None = None) -> Iterator[Log]:
+def open_log_for_pairing(
+    log: LogInput, settings: Settings, stats: RequiredStats, keep: ColumnFilter | None
+) -> Iterator[Log]:
     """Open a log for a command that pairs its rows, and so counts them itself."""
     with open_log_with_provisional(log, settings, keep) as (opened_log, provisional):
         note_unused_on_pairs(settings)
-        warn_if_provisional(provisional)
+        if stats.needs_label:
+            warn_if_provisional(provisional)
         yield opened_log
 
 

@@ -3,23 +3,34 @@
 from dataclasses import replace
 from typing import Protocol
 
+from fourfold.analysis.results import SLICE_ROWS
 from fourfold.binding.labels import ClassMapping
 from fourfold.binding.task import Multiclass, Task
-from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
+from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec, RequiredStats, TableKind
 from fourfold.engines.exact_ranking import RankingSpec
-from fourfold.formulas.binary import add_count_metrics, sum_cells
-from fourfold.formulas.columns import ACTUAL, CLASS, LABEL, PREDICTED, ROWS, SCORED, TRUE_CLASS_RANK
+from fourfold.formulas.binary import add_count_metrics, count_log_rows, sum_cells
+from fourfold.formulas.columns import ACTUAL, CLASS, FLAGGED, LABEL, PREDICTED, ROWS, SCORED, TRUE_CLASS_RANK
+from fourfold.formulas.label_free import (
+    N_PREDICTED,
+    average_prediction_metrics,
+    compute_prediction_metrics,
+    compute_score_metrics,
+    counted_rows,
+    flag_any_prediction,
+    sum_class_predictions,
+    sum_predictions,
+)
 from fourfold.formulas.metric import Family, MetricSpec
 from fourfold.formulas.multiclass import compute_multiclass_metrics
 from fourfold.formulas.probability import compute_probability_metrics, compute_top_k_metrics
 from fourfold.formulas.ranking import SUPPORT, ThresholdDetail, compute_ranking_metrics, count_at_thresholds
 from fourfold.front_end import format_option
-from fourfold.ir.expressions import Expr, column, literal, null, when
+from fourfold.ir.expressions import Expr, column, least, literal, null, when
 from fourfold.ir.queries import Query, union
 from fourfold.options.settings import Settings
 
 # The families of metrics that need a score.
-SCORE_FAMILIES: tuple[Family, ...] = ("ranking", "probability", "top")
+SCORE_FAMILIES: tuple[Family, ...] = ("ranking", "probability", "top", "score")
 
 
 class TallyTables(Protocol):
@@ -39,10 +50,15 @@ def choose_required_stats(metric_spec: MetricSpec, settings: Settings, *, binned
     """What a tally must keep to give these metrics. With `binned`, ranking metrics come from binned scores."""
     score_metrics = metric_spec.filter_family(*SCORE_FAMILIES, "drift")
     probability_metrics = metric_spec.filter_family("probability")
-    if any(metric.needs_calibration_bins for metric in probability_metrics):
+    has_mean = bool(metric_spec.filter_family("score"))
+    needs_spread = has_mean and metric_spec.z is not None
+    needs_given_bins = any(metric.needs_calibration_bins for metric in probability_metrics)
+    if needs_given_bins:
         calibration_bins = settings.bins
-    elif probability_metrics:
-        calibration_bins = 1  # Losses are summed in the calibration bins, and one is enough.
+    elif needs_spread:
+        calibration_bins = KEPT_CALIBRATION_BINS  # As in a store, so that the interval is the same.
+    elif probability_metrics or has_mean:
+        calibration_bins = 1  # Scores and losses are summed in the calibration bins, and one is enough.
     else:
         calibration_bins = 0
     return RequiredStats(
@@ -50,8 +66,11 @@ def choose_required_stats(metric_spec: MetricSpec, settings: Settings, *, binned
         squared_weights=metric_spec.z is not None,
         score_grid=bool(metric_spec.filter_family("drift") or (binned and metric_spec.filter_family("ranking"))),
         calibration_bins=calibration_bins,
-        losses=any(not metric.needs_calibration_bins for metric in probability_metrics),
+        losses=needs_spread or any(not metric.needs_calibration_bins for metric in probability_metrics),
         true_class_rank=bool(metric_spec.filter_family("top")),
+        needs_label=metric_spec.needs_label,
+        counts_unlabelled=bool(metric_spec.label_free),
+        takes_any_bins=needs_spread and not needs_given_bins,
     )
 
 
@@ -71,7 +90,9 @@ def build_metric_query(
         cells = tables.binarize("cells")
         query = add_count_metrics(sum_cells(cells, ids), metric_spec)
 
-    if metric_spec.filter_family(*SCORE_FAMILIES):
+    if metric_spec.label_free:
+        query = _join_label_free_metrics(query, cells, tables, spec, metric_spec)
+    if counts_scored_rows(metric_spec):
         query = query.join(cells.group(ids, {"n_scored": _count_scored_rows(cells, task)}), ids)
     if metric_spec.filter_family("ranking"):
         if isinstance(task, Multiclass):
@@ -88,6 +109,44 @@ def build_metric_query(
     if metric_spec.filter_family("top"):
         query = query.join(compute_top_k_metrics(tables.by_slice("top"), ids, metric_spec), ids)
     return query
+
+
+def counts_scored_rows(metric_spec: MetricSpec) -> bool:
+    """Whether a result has `n_scored`: some metric counts the rows that have both a label and a score."""
+    return any(metric.needs_label for metric in metric_spec.filter_family(*SCORE_FAMILIES))
+
+
+def _join_label_free_metrics(
+    query: Query, cells: Query, tables: TallyTables, spec: CountSpec, metric_spec: MetricSpec
+) -> Query:
+    """Add the metrics that count every row, each with its `counted_rows`, and N_PREDICTED."""
+    ids = tables.ids
+    prediction = PREDICTED if isinstance(spec.task, Multiclass) else FLAGGED
+    query = query.join(cells.group(ids, {N_PREDICTED: count_log_rows(column(prediction).is_not_null())}), ids)
+    for metric in metric_spec.filter_family("prediction"):
+        own_spec = metric_spec.with_metrics([metric])
+        if not metric.reads_flags:
+            predictions = sum_predictions(flag_any_prediction(cells, prediction), ids)
+            query = query.join(compute_prediction_metrics(predictions, ids, own_spec), ids)
+        elif metric_spec.average is None:
+            query = query.join(compute_prediction_metrics(sum_predictions(cells, ids), ids, own_spec), ids)
+        elif metric_spec.average == "none":
+            predictions = sum_class_predictions(cells, ids, query.select([*ids, CLASS]))
+            query = query.join(compute_prediction_metrics(predictions, [*ids, CLASS], own_spec), [*ids, CLASS])
+        else:
+            query = query.join(average_prediction_metrics(cells, ids, own_spec), ids)
+    if metric_spec.filter_family("score"):
+        bins = tables.by_slice("bands")
+        query = query.join(compute_score_metrics(bins, ids, metric_spec, spec.calibration_bins), ids)
+    return query.add({SLICE_ROWS: count_rows_of(metric_spec)})
+
+
+def count_rows_of(metric_spec: MetricSpec) -> Expr:
+    """A slice's size in `build_metric_query`'s table: the fewest rows that any of these metrics counts."""
+    sizes = [counted_rows(metric).coalesce(0) for metric in metric_spec.label_free]
+    if metric_spec.needs_label:
+        sizes.append(column("n"))
+    return least(*sizes) if len(sizes) > 1 else sizes[0]
 
 
 def binarize_calibration_bins(tables: TallyTables, task: Task) -> Query:

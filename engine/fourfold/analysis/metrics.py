@@ -5,8 +5,7 @@ import math
 import polars as pl
 
 from fourfold.formulas.catalogue import CATALOGUE, DRIFT_METRICS
-from fourfold.formulas.columns import CELLS
-from fourfold.formulas.metric import Cells, Metric
+from fourfold.formulas.metric import Cells, Metric, Predictions
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import ExpressionWriter
 
@@ -34,12 +33,15 @@ def _describe_metric(metric: Metric) -> dict[str, object]:
         "best": metric.best,
         "low": low,
         "high": high if math.isfinite(high) else None,
-        "formula": _format_formula(metric) if metric.family == "count" else None,
+        "formula": _format_formula(metric),
         "reading": metric.reading.format(per_100="N", value="X", positive="positive"),
         "undefined": metric.undefined,
+        "needs_label": metric.needs_label,
     }
 
 
-def _format_formula(metric: Metric) -> str:
-    writer = ExpressionWriter(DUCKDB, {cell: cell for cell in CELLS}, guards_division=False)
-    return writer.write(metric.formula(Cells.named()))
+def _format_formula(metric: Metric) -> str | None:
+    if metric.family not in ("count", "prediction"):
+        return None
+    formula = metric.formula(Cells.named() if metric.family == "count" else Predictions.named())
+    return ExpressionWriter(DUCKDB, {name: name for name in formula.columns()}, guards_division=False).write(formula)

@@ -20,7 +20,7 @@ from fourfold.options.keys import KeySpec
 from fourfold.options.settings import Settings
 from fourfold.phrases import describe_choices, format_values, pluralize
 
-# A slice's n, for `min_rows`, in results that do not show it.
+# The rows of a slice that its metrics count, for `min_rows`, where that is not the result's n.
 SLICE_ROWS = "ff_size"
 
 # An item of `sort`: "recall", "-recall", "recall desc" or "recall:asc".
@@ -139,7 +139,7 @@ def score_or_null(table_columns: Sequence[str]) -> Expr:
     return column(SCORE) if SCORE in table_columns else case((column(SCORED), True))
 
 
-def note_left_out(tally: Counts, *, by_score: bool = False) -> None:
+def note_left_out(tally: Counts, *, by_score: bool = False, left_out_of: str = "the metrics") -> None:
     """Note how many rows are unlabelled or unscored, and so in no cell.
 
     With `by_score`, a row is unscored when it has no score, even if it has a prediction.
@@ -165,7 +165,7 @@ def note_left_out(tally: Counts, *, by_score: bool = False) -> None:
     if not left_out:
         return
     total = pluralize(counted + unlabelled + unscored, "row")
-    text = f"Of {total}, {' and '.join(left_out)} are left out of the metrics."
+    text = f"Of {total}, {' and '.join(left_out)} are left out of {left_out_of}."
     if unmapped_classes:
         text += (
             f" That includes {format_values(unmapped_classes)}, in neither {format_option('positive')} nor "

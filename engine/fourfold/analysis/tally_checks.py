@@ -3,7 +3,7 @@
 import polars as pl
 
 from fourfold.analysis.load_counts import SlicedCounts
-from fourfold.analysis.results import note_left_out
+from fourfold.analysis.unlabelled_rows import account_for_rows
 from fourfold.binding.decision import ByThreshold, PredictionColumn
 from fourfold.binding.labels import BOOLEAN_WORDS, check_classes, normalize_label
 from fourfold.binding.task import Multiclass, Task
@@ -21,7 +21,7 @@ from fourfold.formulas.columns import (
     SCORE_SUM,
     WEIGHT,
 )
-from fourfold.formulas.metric import MetricSpec
+from fourfold.formulas.metric import MetricSpec, has_interval_with_average
 from fourfold.front_end import format_command, format_option
 from fourfold.ir.expressions import column
 from fourfold.ir.to_polars import collect, from_frame
@@ -37,10 +37,19 @@ def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) 
     tally = counts.tally
     metric_spec = bind_metrics(metric_spec, tally.spec, binned=counts.is_binned)
     check_multiclass(tally)
-    warn_if_no_false_positive_can_occur(tally)
-    note_left_out(tally)
-    if metric_spec.filter_family("count"):
+    if metric_spec.needs_label:
+        warn_if_no_false_positive_can_occur(tally)
+    account_for_rows(tally, metric_spec)
+    if metric_spec.reads_flags:
         check_default_threshold(tally)
+    for metric in metric_spec.filter_family("score"):
+        _check_score_range(tally, format_option("metrics", metric.name))
+    for metric in metric_spec.filter_family("prediction"):
+        if not has_interval_with_average(metric, metric_spec.average):
+            note(
+                f"The classes' values of {metric.name} add up to 1, so their average says little. For each class's, "
+                f"pass {format_option('average', 'none')}."
+            )
     if probability_metrics := metric_spec.filter_family("probability"):
         check_probabilities(tally, format_option("metrics", probability_metrics[0].name))
     if counts.is_binned and metric_spec.filter_family("ranking"):
@@ -99,9 +108,24 @@ def check_default_threshold(tally: Counts) -> None:
         )
 
 
+def _has_improbable_scores(tally: Counts) -> bool:
+    return bool((tally.get_table("bands")[CALIBRATION_BIN] == NOT_A_PROBABILITY).any())
+
+
+def _check_score_range(tally: Counts, needed_for: str) -> None:
+    """A tally sums only scores within 0..1, which the interval of their mean relies on too."""
+    if _has_improbable_scores(tally):
+        raise FourfoldError(
+            f"{needed_for} needs scores within 0..1, and those in {format_values(tally.spec.scores)} leave it. Rescale "
+            f"them, as in {format_option('score', 'p=score/1000')} or, for logits, "
+            f"{format_option('score', 'p=1/(1+exp(-score))')}.",
+            option="score",
+        )
+
+
 def check_probabilities(tally: Counts, needed_for: str) -> None:
     """Refuse scores outside 0..1. `needed_for` is the metric or command, as the message names it."""
-    if (tally.get_table("bands")[CALIBRATION_BIN] == NOT_A_PROBABILITY).any():
+    if _has_improbable_scores(tally):
         raise FourfoldError(
             f"{needed_for} needs probabilities, and the scores in {format_values(tally.spec.scores)} leave 0..1. "
             f"Fourfold never squashes them; for logits, pass {format_option('score', 'p=1/(1+exp(-score))')}.",

@@ -7,22 +7,30 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.analysis.conditions import Condition, Quantity, parse_conditions, parse_quantity, request_quantities
+from fourfold.analysis.conditions import (
+    Condition,
+    Quantity,
+    asks_for_label,
+    parse_conditions,
+    parse_quantity,
+    request_quantities,
+)
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
-from fourfold.analysis.results import SLICE_ROWS, finalize_result, note_left_out
+from fourfold.analysis.results import SLICE_ROWS, finalize_result
 from fourfold.analysis.threshold_sweep import (
     POSITIVE_ROWS,
+    add_sweep_metrics,
     build_sweep_columns,
     count_slice_rows,
     parse_count_metrics,
     sweep_thresholds,
 )
+from fourfold.analysis.unlabelled_rows import account_for_rows, settle_default_metrics
 from fourfold.counts.spec import RequiredStats
 from fourfold.errors import FourfoldError
-from fourfold.formulas.binary import add_count_metrics
 from fourfold.formulas.columns import ROW_COUNTS, SCORE
 from fourfold.formulas.metric import Cells, Metric, MetricSpec
-from fourfold.formulas.ranking import ThresholdDetail
+from fourfold.formulas.ranking import UNLABELLED_WEIGHT, ThresholdDetail
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, all_of, case, column, literal, when
 from fourfold.ir.queries import Query
@@ -35,6 +43,7 @@ from fourfold.phrases import pluralize
 
 _GAIN = "ff_gain"
 _IS_BEST = "ff_is_best"
+_CELLS = Cells.named()
 
 # Relative allowances for rounding error: between two gains that tie, and between a weighted value and its bound.
 _TIE_TOLERANCE = 1e-13
@@ -67,6 +76,10 @@ class ThresholdGoal:
     def metric(self) -> Metric | None:
         """The metric that is maximized, if the objective is one or an end of its interval."""
         return None if isinstance(self.objective, Costs) else self.objective.metric
+
+    @property
+    def needs_label(self) -> bool:
+        return isinstance(self.objective, Costs) or any(quantity.needs_label for quantity in self.quantities)
 
     @property
     def never_favours_false_positives(self) -> bool:
@@ -126,6 +139,7 @@ def _parse_objective(maximize: str | None, cost_fp: float | None, cost_fn: float
 
 def find_best_thresholds(log: LogInput, settings: Settings, goal: ThresholdGoal) -> pl.DataFrame:
     """A row for each slice, with its best threshold and the cells and metrics there, or the reason why it has none."""
+    needs_label = goal.needs_label or asks_for_label(settings, ())
     settings = request_quantities(settings, goal.quantities)
     metric_spec = parse_count_metrics(settings, DEFAULT_METRICS, "threshold")
     stats = RequiredStats(
@@ -133,11 +147,16 @@ def find_best_thresholds(log: LogInput, settings: Settings, goal: ThresholdGoal)
         squared_weights=metric_spec.z is not None,
         score_grid=uses_binned_scores(log, settings),
         sweeps_thresholds=True,
+        needs_label=needs_label,
+        counts_unlabelled=bool(metric_spec.label_free),
     )
     with load_counts(log, settings, stats) as counts:
-        note_left_out(counts.tally, by_score=True)
+        if not needs_label:
+            metric_spec = settle_default_metrics(counts.tally, metric_spec)
+        account_for_rows(counts.tally, metric_spec, by_score=True)
         best = _search_thresholds(counts, goal, metric_spec)
-        query = count_slice_rows(counts).join(add_count_metrics(best, metric_spec), counts.ids)
+        slices = count_slice_rows(counts, needs_label=goal.needs_label)
+        query = slices.join(add_sweep_metrics(best, metric_spec), counts.ids)
         columns = build_sweep_columns(query, metric_spec)
         if isinstance(goal.objective, Costs):
             columns["cost"] = 0 - column(_GAIN)  # Negation would turn 0.0 into -0.0.
@@ -160,7 +179,9 @@ def _search_thresholds(counts: SlicedCounts, goal: ThresholdGoal, metric_spec: M
     if counts.tally.spec.weight is not None:
         goal = replace(goal, conditions=tuple(map(_allow_rounding_error, goal.conditions)))
     detail = ThresholdDetail.AT_CORNERS if goal.never_favours_false_positives else ThresholdDetail.AT_EVERY_SCORE
-    return sweep_thresholds(counts, lambda cells, ids: _select_best(cells, ids, goal, goal_metrics), detail)
+    return sweep_thresholds(
+        counts, metric_spec, lambda cells, ids: _select_best(cells, ids, goal, goal_metrics), detail
+    )
 
 
 def _allow_rounding_error(condition: Condition) -> Condition:
@@ -174,7 +195,11 @@ def _allow_rounding_error(condition: Condition) -> Condition:
 def _select_best(cells: Query, ids: Sequence[str], goal: ThresholdGoal, metric_spec: MetricSpec) -> Query:
     """Keep each slice's row with the highest gain that meets the conditions. Ties go to the higher threshold."""
     is_allowed = all_of(condition.is_met() for condition in goal.conditions) if goal.conditions else literal(True)
-    gains = add_count_metrics(cells, metric_spec).select(cells.names, {_GAIN: when(is_allowed, goal.gain())})
+    if UNLABELLED_WEIGHT in cells.names and goal.needs_label:
+        is_allowed &= _CELLS.total > 0
+        if not metric_spec.label_free:  # The flag rate is only shown, so unlabelled rows must not change the choice.
+            is_allowed &= _CELLS.flagged > 0
+    gains = add_sweep_metrics(cells, metric_spec).select(cells.names, {_GAIN: when(is_allowed, goal.gain())})
     gain = column(_GAIN)
     best_gain = gain.max_over(ids)
     tied = gains.add({_IS_BEST: gain >= best_gain - _TIE_TOLERANCE * best_gain.abs()}).where(column(_IS_BEST))
@@ -186,9 +211,9 @@ def _select_best(cells: Query, ids: Sequence[str], goal: ThresholdGoal, metric_s
 def _null_reason(goal: ThresholdGoal) -> Expr:
     """Why a slice has no threshold. It is null where the slice has one."""
     has_no_threshold = column(SCORE).is_null()
-    branches = [(column(SLICE_ROWS).eq(0), "no labelled scores")]
+    branches = [(column(SLICE_ROWS).eq(0), "no labelled scores" if goal.needs_label else "no scores")]
     last_reason = "no threshold"
-    if goal.metric:
+    if goal.metric and goal.metric.needs_label:
         last_reason = f"{goal.metric.name} is undefined: {goal.metric.undefined}"
         # A metric that is undefined even with each class both flagged and unflagged is undefined at every threshold.
         positives = column(POSITIVE_ROWS).cast("float64")

@@ -62,7 +62,7 @@ def note_unused_without_log(settings: Settings) -> None:
 
 def note_unused_by_metrics(settings: Settings, metric_spec: MetricSpec) -> None:
     """Note the options that none of the requested metrics reads."""
-    if not metric_spec.filter_family("count"):
+    if not metric_spec.filter_family("count", "prediction"):
         _note_unused(settings, ["zero_division"], "it applies only to count metrics, such as precision")
 
 

@@ -61,7 +61,7 @@ def regroup(tally: Counts, settings: Settings, stats: RequiredStats, noun: str =
     tally = _change_keys(replace(tally, spec=spec, tables=tables), settings, noun)
     if settings.threshold is not None:
         tally = _change_threshold(tally, settings.threshold, noun)
-    if stats.calibration_bins and stats.score_needed_for:
+    if stats.calibration_bins and stats.score_needed_for and not stats.takes_any_bins:
         tally = _change_calibration_bins(tally, stats.calibration_bins, noun)
     return tally
 

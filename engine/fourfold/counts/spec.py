@@ -1,9 +1,11 @@
 """What a tally counts: its keys, the task, how rows are decided, and what it keeps beside the four cells."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Literal, TypeAlias
 
+from fourfold.binding.column_options import list_amount_columns
 from fourfold.binding.decision import (
     ByThreshold,
     Decision,
@@ -17,8 +19,8 @@ from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
 from fourfold.notes import note
-from fourfold.options.keys import ColumnNames, KeySpec, parse_keys, split_columns, split_named_sql
-from fourfold.options.settings import Settings
+from fourfold.options.keys import ColumnNames, KeySpec, KnownNames, parse_keys, split_columns, split_named_sql
+from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.options.table import Slicing
 
 # A kept tally has this many calibration bins, which add up to 1, 2, 4, 5 or 10.
@@ -43,6 +45,9 @@ class RequiredStats:
         losses: Whether those bins also sum log loss and squared error.
         true_class_rank: Whether to count the rank of the true class, for top-k accuracy.
         sweeps_thresholds: Whether the command tries thresholds itself, so that no prediction is needed.
+        needs_label: Whether a log must have the label's column. If it need not and has none, every row is unlabelled.
+        counts_unlabelled: Whether some metric counts the unlabelled rows, which must then have weights of their own.
+        takes_any_bins: Whether a tally's own calibration bins will do, however many they are.
     """
 
     score_needed_for: str | None = None
@@ -54,10 +59,15 @@ class RequiredStats:
     losses: bool = False
     true_class_rank: bool = False
     sweeps_thresholds: bool = False
+    needs_label: bool = True
+    counts_unlabelled: bool = False
+    takes_any_bins: bool = False
 
     @property
     def needs_only_cells(self) -> bool:
-        return self == RequiredStats(squared_weights=self.squared_weights)
+        return self == RequiredStats(
+            squared_weights=self.squared_weights, needs_label=self.needs_label, counts_unlabelled=self.counts_unlabelled
+        )
 
 
 def choose_kept_stats(settings: Settings) -> RequiredStats:
@@ -75,13 +85,17 @@ def choose_kept_stats(settings: Settings) -> RequiredStats:
 
 @dataclass(frozen=True)
 class LateLabels:
-    """How labels from files of their own are joined to the log."""
+    """How labels from files of their own are joined to the log.
+
+    `label_option` is "weight" or "count" if that option reads the label files, so that it is not known before a label.
+    """
 
     id: str
     order_by: str | None = None
     negative_after: timedelta | None = None
     label_id: str | None = None
     negative_where: str | None = None
+    label_option: str | None = field(default=None, compare=False)
 
 
 def read_late_labels(settings: Settings) -> LateLabels | None:
@@ -126,6 +140,14 @@ class CountSpec:
         return (self.decision.column,) if isinstance(self.decision, PredictionColumn) else self.scores
 
 
+def allow_missing_label(log: Log) -> Log:
+    """The log with a label that is null where it has no such column. One that the user named must still be there."""
+    settings = log.settings
+    if "label" in settings.given or log.has_column(settings.label):
+        return log
+    return log.with_expected_columns([settings.label])
+
+
 def bind_count_spec(log: Log, stats: RequiredStats) -> CountSpec:
     """What to count of a log, by its settings. The columns that they name must exist."""
     settings = log.settings
@@ -138,6 +160,21 @@ def bind_count_spec(log: Log, stats: RequiredStats) -> CountSpec:
     require_key_columns(spec.keys, log)
     check_keys(spec.keys)
     note_unused_prediction(settings, spec.decision)
+    return find_label_option(spec, [name for name in log.column_names if name not in log.joined_columns])
+
+
+def find_label_option(spec: CountSpec, log_columns: Collection[str]) -> CountSpec:
+    """Set `LateLabels.label_option`, by whether the weight or the count reads a column that is not the log's own."""
+    if spec.late_labels is None:
+        return spec
+    known = KnownNames(log_columns)
+    amounts = {
+        "weight": replace(DEFAULT_SETTINGS, weight=spec.weight),
+        "count": replace(DEFAULT_SETTINGS, count=spec.count),
+    }
+    for option, settings in amounts.items():
+        if not all(map(known.has_column, list_amount_columns(settings, known))):
+            return replace(spec, late_labels=replace(spec.late_labels, label_option=option))
     return spec
 
 

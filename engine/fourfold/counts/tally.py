@@ -216,10 +216,12 @@ def sum_tallies(tallies: Sequence[Counts]) -> Counts:
         if all(tally.has_table(kind) for tally in tallies)
     }
     kinds = {kind for kind, _ in tables}
+    joins = [tally.spec.late_labels for tally in tallies]
     spec = replace(
         coarsest.spec,
         # If any of them was given its threshold, that of the sum is no default.
         decision=min((tally.spec.decision for tally in tallies), key=has_default_threshold),
+        late_labels=next((join for join in joins if join and join.label_option), coarsest.spec.late_labels),
         score_digits=coarsest.spec.score_digits if "scores" in kinds else 0,
         calibration_bins=coarsest.spec.calibration_bins if "bands" in kinds else 0,
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -17,10 +18,16 @@ from fourfold.engines.ranking_memory import can_rank_slice
 from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
 from fourfold.engines.scan_error import SCAN_ERRORS, skip_damaged_files
 from fourfold.errors import FourfoldError
-from fourfold.formulas.columns import ACTUAL, LABEL, ROWS, SCORE
-from fourfold.formulas.ranking import ThresholdDetail, count_at_thresholds
+from fourfold.formulas.columns import ACTUAL, LABEL, ROWS, SCORE, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.ranking import (
+    NEGATIVE_SQUARES,
+    POSITIVE_SQUARES,
+    UNLABELLED_WEIGHT,
+    ThresholdDetail,
+    count_at_thresholds,
+)
 from fourfold.front_end import format_option
-from fourfold.ir.expressions import Column, column, literal
+from fourfold.ir.expressions import Column, column, literal, when
 from fourfold.ir.queries import Frame, Query, union
 from fourfold.ir.to_polars import DTYPES, cols, from_frame, to_lazy_frame
 from fourfold.phrases import summarize_error
@@ -40,6 +47,7 @@ class RankingSpec:
         reducer: What to compute from each slice's threshold counts.
         detail: At which scores that needs the counts.
         as_thresholds: Whether the scores will serve as thresholds.
+        with_unlabelled: Whether to rank the unlabelled rows too, as `count_at_thresholds` describes.
     """
 
     score: str
@@ -47,6 +55,7 @@ class RankingSpec:
     reducer: ThresholdReducer
     detail: ThresholdDetail = ThresholdDetail.AT_POSITIVES
     as_thresholds: bool = False
+    with_unlabelled: bool = False
 
 
 class _SliceSize(NamedTuple):
@@ -82,13 +91,9 @@ def _rank_within_memory(plan: ScanPlan, tally: Counts, ranking: RankingSpec, key
     if not engine_class.spills_to_disk:
         memory = log.settings.memory_limit
         largest = measure_largest_slice(tally, ranking.class_mapping, keys)
-        fits_kernel = can_rank_slice(source_plans[0], ranking.detail, largest.rows, largest.positives, memory)
-        if engine_class.uses_kernel and fits_kernel and suits_kernel(source_plans):
-            from fourfold.engines.kernel.ranking import rank_in_kernel
-
-            result = try_kernel(lambda: rank_in_kernel(source_plans, keys, ranking.reducer, ranking.detail, memory))
-            if result is not None:
-                return result
+        result = _rank_in_kernel(source_plans, ranking, keys, largest, memory) if engine_class.uses_kernel else None
+        if result is not None:
+            return result
         if largest.rows * _POLARS_BYTES_PER_ROW < memory:
             passes = math.ceil(2 * tally.rows * _POLARS_BYTES_PER_ROW / memory)
             with create_engine(log) as engine:
@@ -96,6 +101,38 @@ def _rank_within_memory(plan: ScanPlan, tally: Counts, ranking: RankingSpec, key
 
     with create_spilling_engine(log) as engine:
         return engine.run(_build_ranking_query(read_scored_rows(engine, source_plans, keys), ranking, keys))
+
+
+def _rank_in_kernel(
+    source_plans: Sequence[SourcePlan], ranking: RankingSpec, keys: Sequence[str], largest: _SliceSize, memory: int
+) -> pl.DataFrame | None:
+    """Return None where the kernel cannot."""
+    reducer, detail = ranking.reducer, ranking.detail
+    if ranking.with_unlabelled:
+        if SQUARED_WEIGHT in source_plans[0].columns:
+            return None
+        source_plans = [_carry_unlabelled_as_squares(source_plan) for source_plan in source_plans]
+        reducer, detail = partial(_read_squares_as_unlabelled, ranking.reducer), ThresholdDetail.AT_EVERY_SCORE
+    fits = can_rank_slice(source_plans[0], detail, largest.rows, largest.positives, memory)
+    if not fits or not suits_kernel(source_plans):
+        return None
+    from fourfold.engines.kernel.ranking import rank_in_kernel
+
+    return try_kernel(lambda: rank_in_kernel(source_plans, keys, reducer, detail, memory))
+
+
+def _carry_unlabelled_as_squares(source_plan: SourcePlan) -> SourcePlan:
+    """The kernel knows two classes and two amounts. An unlabelled row becomes a negative that has only the second."""
+    actual = source_plan.columns[ACTUAL]
+    weight = source_plan.columns.get(WEIGHT, source_plan.columns.get(ROWS, literal(1.0))).cast("float64")
+    is_labelled = actual.is_not_null()
+    amounts = {WEIGHT: when(is_labelled, weight, 0.0), SQUARED_WEIGHT: when(is_labelled, 0.0, weight)}
+    return source_plan.with_columns({ACTUAL: actual.coalesce(False), **amounts})
+
+
+def _read_squares_as_unlabelled(reducer: ThresholdReducer, threshold_counts: Query, keys: Sequence[str]) -> Query:
+    kept = [name for name in threshold_counts.names if name not in (POSITIVE_SQUARES, NEGATIVE_SQUARES)]
+    return reducer(threshold_counts.select(kept, {UNLABELLED_WEIGHT: column(NEGATIVE_SQUARES)}), keys)
 
 
 def widen_score(source_plan: SourcePlan, name: str) -> SourcePlan:
@@ -152,7 +189,7 @@ def _cast_keys(source_plan: SourcePlan, keys: Sequence[str]) -> SourcePlan:
 
 
 def _build_ranking_query(rows: Query, ranking: RankingSpec, keys: Sequence[str]) -> Query:
-    return ranking.reducer(count_at_thresholds(rows, keys), keys)
+    return ranking.reducer(count_at_thresholds(rows, keys, with_unlabelled=ranking.with_unlabelled), keys)
 
 
 def _rank_in_passes(

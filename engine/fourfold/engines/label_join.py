@@ -159,7 +159,8 @@ class LabelJoin:
             )
             name = _JOINED_LABEL
         sources = [self._join_source(ColumnResolver(log, source), name, keep, period_key) for source in log.sources]
-        return replace(log.with_sources(sources, unread=log.column_names), joined_label=name)
+        joined = log.with_sources(sources, unread=log.column_names)
+        return replace(joined, joined_label=name, joined_columns=self.other_columns)
 
     def _join_source(
         self, resolver: ColumnResolver, label_name: str, keep: ColumnFilter, period_key: KeySpec | None

@@ -30,7 +30,7 @@ from fourfold.binding.task import Multiclass, get_score_classes
 from fourfold.binding.threshold_table import THRESHOLD, SliceThresholds, ThresholdLookup, read_threshold_table
 from fourfold.binding.thresholds import for_score_type, meets_threshold
 from fourfold.binding.weights import COUNT_RULE, WEIGHT_RULE, is_valid_count, is_valid_weight
-from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, bind_count_spec
+from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, allow_missing_label, bind_count_spec
 from fourfold.errors import QUERY_ERROR_PREFIX
 from fourfold.formulas.class_scores import ClassScores
 from fourfold.formulas.columns import (
@@ -373,6 +373,9 @@ class ScanPlan:
         """A weight or a count that comes with the label is not known before it. The row is then in no cell."""
         if self.log.joined_label is None or self.log.settings.negative_after is not None:
             return amount
+        # Where unlabelled rows count, the log's own null is an error. The label files' is refused after counting.
+        if self.stats.counts_unlabelled and not (self.spec.late_labels and self.spec.late_labels.label_option):
+            return amount
         return amount.coalesce(when(column(self.log.joined_label).is_null(), 1.0))
 
     def _bind_scores(self, resolver: ColumnResolver) -> list[TypedExpr]:
@@ -489,7 +492,7 @@ class ScanPlan:
 
 def plan_scan(log: Log, stats: RequiredStats) -> ScanPlan:
     """Plan the scan that a log's settings ask for."""
-    log = name_class_scores(log)
+    log = name_class_scores(log if stats.needs_label else allow_missing_label(log))
     return ScanPlan(log, stats, bind_count_spec(log, stats))
 
 

@@ -109,7 +109,9 @@ def _warn_of_missing_columns(plan: ScanPlan) -> None:
     log = plan.log
     if len(log.sources) < 2:
         return
-    outcomes = [(plan.spec.label, "unlabelled"), *((name, "unscored") for name in plan.spec.decision_columns)]
+    outcomes = [(name, "unscored") for name in plan.spec.decision_columns]
+    if plan.stats.needs_label:
+        outcomes.insert(0, (plan.spec.label, "unlabelled"))
     for name, outcome in outcomes:
         if not log.has_column(name):  # It is `name=SQL`.
             continue

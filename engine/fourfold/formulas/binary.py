@@ -13,7 +13,7 @@ from fourfold.formulas.intervals import (
     interval_from_margins,
     wilson_interval,
 )
-from fourfold.formulas.metric import Cells, Metric, MetricSpec
+from fourfold.formulas.metric import Cells, Family, Metric, MetricSpec
 from fourfold.ir.expressions import Expr, column, literal, when
 from fourfold.ir.queries import Query
 
@@ -125,11 +125,11 @@ def _prepare_intervals(query: Query, metrics: Sequence[Metric], z: float) -> tup
     return add_margins(query, cells_with_variance(query, _FLOAT_CELLS), by_cell_rule, z), columns
 
 
-def apply_zero_division(columns: dict[str, Expr], metric_spec: MetricSpec) -> dict[str, Expr]:
-    """Replace the count metrics' nulls by `zero_division`, if it is set."""
+def apply_zero_division(columns: dict[str, Expr], metric_spec: MetricSpec, family: Family = "count") -> dict[str, Expr]:
+    """Replace the nulls of a family's metrics by `zero_division`, if it is set."""
     if metric_spec.zero_division is None:
         return columns
     fill_value = float(metric_spec.zero_division)
     return columns | {
-        metric.name: columns[metric.name].coalesce(fill_value) for metric in metric_spec.filter_family("count")
+        metric.name: columns[metric.name].coalesce(fill_value) for metric in metric_spec.filter_family(family)
     }

@@ -17,6 +17,7 @@ SCORE = "ff_score"  # A score, or the lower edge of its bin.
 CALIBRATION_BIN = "ff_band"  # The calibration bin, from 0, or NOT_A_PROBABILITY.
 TRUE_CLASS_RANK = "ff_rank"  # The rank of the true class among the class scores, from 1.
 SCORED = "ff_scored"  # Whether the row has a score, where that does not follow from PREDICTED.
+HAS_PREDICTION = "ff_has_prediction"  # In a pair, whose PREDICTED is null where either model has no prediction.
 SCORE_OUT_OF_RANGE = "ff_out_of_range"  # Whether the score is outside 0..1, where the threshold is the default one.
 
 # What a tally sums

@@ -1,8 +1,8 @@
 """`Metric`, and the inputs of a metric's formula: `Cells`, `ThresholdCounts` and `CalibrationBins`."""
 
 import typing
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias
 
 from fourfold.formulas.columns import CELLS
@@ -11,8 +11,9 @@ from fourfold.ir.expressions import Arithmetic, ArithmeticOp, Column, Expr, Lite
 from fourfold.options.table import Average
 
 # A metric's family says what its formula is given: `Cells` for "count", `ThresholdCounts` for "ranking",
-# `CalibrationBins` for "probability", a row's weight for "top" (top-k accuracy), and `ScoreShares` for "drift".
-Family: TypeAlias = typing.Literal["count", "ranking", "probability", "top", "drift"]
+# `CalibrationBins` for "probability", and a row's weight for "top" (top-k accuracy). The rest count unlabelled rows
+# too: `Predictions` for "prediction", `CalibrationBins` for "score", and `ScoreShares` for "drift".
+Family: TypeAlias = typing.Literal["count", "ranking", "probability", "top", "prediction", "score", "drift"]
 Best: TypeAlias = typing.Literal["high", "low"] | None
 
 # A plain `Cells` has any expressions. `Cells[Column]` has columns, which have names.
@@ -57,6 +58,18 @@ class Cells(NamedTuple, Generic[_Cell]):
     @property
     def total(self) -> Expr:
         return self.tp + self.fp + self.tn + self.fn
+
+
+class Predictions(NamedTuple, Generic[_Cell]):
+    """All the rows of a slice, labelled or not, by what was predicted. The `undecided` have no prediction."""
+
+    flagged: _Cell
+    unflagged: _Cell
+    undecided: _Cell
+
+    @staticmethod
+    def named(prefix: str = "") -> "Predictions[Column]":
+        return Predictions(*(Column(prefix + name) for name in Predictions._fields))
 
 
 class ThresholdCounts(NamedTuple):
@@ -154,7 +167,15 @@ class Metric:
 
     @property
     def has_interval(self) -> bool:
-        return self.family in ("count", "top") or self.has_delong_interval or self.has_ks_test
+        return self.family in ("count", "top", "prediction", "score") or self.has_delong_interval or self.has_ks_test
+
+    @property
+    def reads_flags(self) -> bool:
+        """Whether it matters which rows are flagged. The metric then has a value for each threshold and each class."""
+        if self.family != "prediction":
+            return self.family == "count"
+        predictions = Predictions.named()
+        return predictions.undecided.name not in self.formula(predictions).columns()
 
     @property
     def has_bounds(self) -> bool:
@@ -226,6 +247,23 @@ class MetricSpec:
         """The metrics of these families."""
         return tuple(metric for metric in self.metrics if metric.family in families)
 
+    @property
+    def needs_label(self) -> bool:
+        """Whether any of the metrics does. With none, the cells are what is wanted."""
+        return not self.metrics or any(metric.needs_label for metric in self.metrics)
+
+    @property
+    def reads_flags(self) -> bool:
+        return any(metric.reads_flags for metric in self.metrics)
+
+    @property
+    def label_free(self) -> tuple[Metric, ...]:
+        """The metrics that count every row."""
+        return tuple(metric for metric in self.metrics if not metric.needs_label)
+
+    def with_metrics(self, metrics: Iterable[Metric]) -> "MetricSpec":
+        return replace(self, metrics=tuple(metrics))
+
     def columns(self, metric: Metric) -> Iterator[str]:
         """The names of a metric's columns in the result."""
         yield metric.name
@@ -234,6 +272,6 @@ class MetricSpec:
 
 
 def has_interval_with_average(metric: Metric, average: Average | None) -> bool:
-    """Whether a metric has an interval. A ranking metric loses its own in an average of classes."""
-    is_averaged_ranking = metric.family == "ranking" and average not in (None, "none")
-    return metric.has_interval and not is_averaged_ranking
+    """Whether a metric has an interval. Ranking metrics and the flag rate lose theirs in an average of classes."""
+    needs_own_class = metric.family == "ranking" or (metric.family == "prediction" and metric.reads_flags)
+    return metric.has_interval and not (needs_own_class and average not in (None, "none"))

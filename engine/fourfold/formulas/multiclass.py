@@ -17,7 +17,7 @@ from fourfold.formulas.binary import (
     sum_row_counts,
 )
 from fourfold.formulas.catalogue import CATALOGUE
-from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.intervals import Interval, interval_from_margins, wilson_interval
 from fourfold.formulas.metric import Cells, Metric, MetricSpec
 from fourfold.formulas.multiclass_intervals import compute_average_margins
@@ -37,13 +37,21 @@ def compute_multiclass_metrics(tally: Query, keys: Sequence[str], metric_spec: M
     label, predicted = column(LABEL), column(PREDICTED)
     row_counts = tally.group(keys, sum_row_counts(label, predicted)).with_title("row_counts")
     matrix = tally.where(label.is_not_null() & predicted.is_not_null())
-    classes = _sum_class_cells(matrix, keys)
-    if metric_spec.average == "none":
-        result = add_count_metrics(classes, metric_spec)
+    if metric_spec.average != "none":
+        result = _compute_averages(matrix, _sum_class_cells(matrix, keys), keys, metric_spec)
     else:
-        result = _compute_averages(matrix, classes, keys, metric_spec)
+        rows = _keep_unlabelled_classes(tally) if metric_spec.label_free else matrix
+        result = add_count_metrics(_sum_class_cells(rows, keys), metric_spec)
     dtype: DataType = "float64" if WEIGHT in tally.names else "integer"
     return row_counts.join(result, keys).add({name: column(name).coalesce(0.0).cast(dtype) for name in CELLS})
+
+
+def _keep_unlabelled_classes(tally: Query) -> Query:
+    """The confusion matrix, with an empty cell for each class that is predicted for unlabelled rows."""
+    label, predicted = column(LABEL), column(PREDICTED)
+    amounts = [name for name in (ROWS, WEIGHT, SQUARED_WEIGHT) if name in tally.names]
+    emptied = {name: when(label.is_not_null(), column(name), 0) for name in amounts}
+    return tally.where(predicted.is_not_null()).add(emptied | {LABEL: label.coalesce(predicted)})
 
 
 def _sum_class_cells(matrix: Query, keys: Sequence[str]) -> Query:

@@ -12,9 +12,10 @@ from fourfold.formulas.ranking import THRESHOLD_COUNTS, count_at_thresholds, var
 from fourfold.ir.expressions import Column, Expr, column, sum_of, when
 from fourfold.ir.queries import Query
 
-# The baseline's columns. The candidate's are PREDICTED, FLAGGED and SCORE.
+# The baseline's columns. The candidate's are PREDICTED, FLAGGED, HAS_PREDICTION and SCORE.
 BASELINE_PREDICTED = "ff_old_predicted"
 BASELINE_FLAGGED = "ff_old_flagged"
+BASELINE_HAS_PREDICTION = "ff_old_has_prediction"
 BASELINE_SCORE = "ff_old_score"
 # The number of rows that only the candidate predicts correctly, and that only the baseline does.
 FIXED = "ff_fixed"

@@ -15,6 +15,9 @@ THRESHOLD_COUNTS = ThresholdCounts()
 # The squared weights at a score. These columns exist only with weights, and are used only for intervals.
 POSITIVE_SQUARES = "ff_positive_squares"
 NEGATIVE_SQUARES = "ff_negative_squares"
+# The weight, and the squared weight, of the unlabelled rows at a score. These exist only where they are asked for.
+UNLABELLED_WEIGHT = "ff_unlabelled_weight"
+UNLABELLED_SQUARES = "ff_unlabelled_squares"
 # The weight of a slice's positives, by which classes are averaged.
 SUPPORT = "ff_support"
 
@@ -40,8 +43,11 @@ class ThresholdDetail(IntEnum):
         return (positives + 1, 2 * positives + 3, rows)[self]
 
 
-def count_at_thresholds(scored: Query, keys: Sequence[str]) -> Query:
-    """Compute the `ThresholdCounts` of each slice, from a tally by score."""
+def count_at_thresholds(scored: Query, keys: Sequence[str], *, with_unlabelled: bool = False) -> Query:
+    """Compute the `ThresholdCounts` of each slice, from a tally by score.
+
+    `with_unlabelled` adds the scores of unlabelled rows, and UNLABELLED_WEIGHT.
+    """
     counts = THRESHOLD_COUNTS
     actual, score = column(ACTUAL), column(SCORE)
     weight = row_weight(scored)
@@ -49,7 +55,13 @@ def count_at_thresholds(scored: Query, keys: Sequence[str]) -> Query:
     if SQUARED_WEIGHT in scored.names:
         sums[POSITIVE_SQUARES] = column(SQUARED_WEIGHT).sum(actual)
         sums[NEGATIVE_SQUARES] = column(SQUARED_WEIGHT).sum(~actual)
-    at_score = scored.where(actual.is_not_null() & score.is_not_null()).group([*keys, SCORE], sums)
+    is_counted = actual.is_not_null() & score.is_not_null()
+    if with_unlabelled:
+        is_counted = score.is_not_null()
+        sums[UNLABELLED_WEIGHT] = weight.sum(actual.is_null())
+        if SQUARED_WEIGHT in scored.names:
+            sums[UNLABELLED_SQUARES] = column(SQUARED_WEIGHT).sum(actual.is_null())
+    at_score = scored.where(is_counted).group([*keys, SCORE], sums)
     cumulative = {
         counts.tp.name: counts.positives.cumsum_over(keys, score),
         counts.fp.name: counts.negatives.cumsum_over(keys, score),
@@ -77,7 +89,8 @@ def cells_at_thresholds(threshold_counts: Query, keys: Sequence[str], *, weighte
         query = query.add(cumulative_squares)
         squares = _cells_from_cumulative_weights(SQUARED_CELLS.tp, SQUARED_CELLS.fp, keys)
         columns |= {cell.name: square for cell, square in zip(SQUARED_CELLS, squares, strict=True)}
-    return query.select([*keys, SCORE], columns).with_title("cells")
+    unlabelled = [name for name in (UNLABELLED_WEIGHT, UNLABELLED_SQUARES) if name in query.names]
+    return query.select([*keys, SCORE, *unlabelled], columns).with_title("cells")
 
 
 def _cells_from_cumulative_weights(tp: Expr, fp: Expr, keys: Sequence[str]) -> Cells:

@@ -70,6 +70,7 @@ class Log:
         skipped: The damaged files that `skip_unreadable` left out.
         used_options: Those of the options for a file format, such as `sheet`, that applied to some file.
         joined_label: The column that holds the labels, where they were joined from files of their own.
+        joined_columns: The other columns that came with them.
         cleanup: What else to undo on closing, such as views in a Spark session.
     """
 
@@ -81,6 +82,7 @@ class Log:
     skipped: list[LogFile] = field(default_factory=list)
     used_options: set[str] = field(default_factory=set)
     joined_label: str | None = None
+    joined_columns: Sequence[str] = ()
     scratch: ScratchFolder = field(default_factory=ScratchFolder)
     cleanup: ExitStack = field(default_factory=ExitStack)
 

@@ -78,9 +78,9 @@ class Settings:
     # Whether to leave out the periods whose labels are not complete. It is no option: see `for_verdict`.
     only_final_periods: bool = False
 
-    def for_verdict(self) -> "Settings":
-        """The settings for a command that gives a verdict, which incomplete labels would bias."""
-        return replace(self, only_final_periods=not self.include_provisional)
+    def for_verdict(self, *, needs_label: bool = True) -> "Settings":
+        """The settings for a command that gives a verdict, which incomplete labels would bias if it needs any."""
+        return replace(self, only_final_periods=needs_label and not self.include_provisional)
 
     @property
     def memory_limit(self) -> int:

@@ -14,7 +14,7 @@ def is_imbalanced(majority_accuracy: float | None) -> bool:
 
 def is_averaged(metric: Metric, metric_spec: MetricSpec) -> bool:
     """Whether a metric's value is an average over the classes, which its own sentence would not describe."""
-    return bool(metric_spec.average) and not metric.multiclass and metric.family in ("count", "ranking")
+    return bool(metric_spec.average) and not metric.multiclass and (metric.reads_flags or metric.family == "ranking")
 
 
 def get_size_column(matrix: pl.DataFrame) -> str:

@@ -22,7 +22,7 @@ from fourfold.binding.periods import (
 )
 from fourfold.binding.text.key_types import has_both_spellings
 from fourfold.counts.regroup import Regrouping, bind_regrouping, list_required_tables, passes_period_filter, regroup
-from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
+from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, find_label_option
 from fourfold.counts.tally import SUM_COLUMNS, Counts, check_row_total, sum_duplicate_rows
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL, ROWS
@@ -139,7 +139,7 @@ class Snapshot:
         periods: Sequence[str] | None = None,
     ) -> Counts:
         """The tally of some kinds of table, summed by some keys, over some periods. None means all."""
-        spec = self.spec
+        spec = find_label_option(self.spec, self.manifest.columns)
         if not self.manifest.periods:
             raise self._empty_store_error("no periods")
         if keys is not None:
@@ -165,7 +165,8 @@ class Snapshot:
         periods = self._filter_periods(regrouping.where)
         if settings.only_final_periods:
             periods = self._keep_final_periods(periods)
-        if incomplete := [period for period in periods if period in self.manifest.incomplete]:
+        incomplete = [period for period in periods if period in self.manifest.incomplete]
+        if incomplete and stats.needs_label:
             warn(f"Any metric may be off in {describe_periods(incomplete)}: {LOG_EXPIRED_EARLY}.")
         self._note_unknown_keys(regrouping, periods)
         return regroup(self.read_counts(kinds, keys, periods), settings, stats, "store")

@@ -94,7 +94,7 @@ def count_arms(
 ) -> Iterator[ArmCounts]:
     """Count all the arms in one scan. The log stays open in the block. With `pooled`, the candidates become one."""
     keys = settings.by if comparison.on is None else (comparison.on, *settings.by)
-    scan_settings = replace(settings.for_verdict(), by=keys, slicing="cross")
+    scan_settings = replace(settings.for_verdict(needs_label=metric_spec.needs_label), by=keys, slicing="cross")
 
     if not comparison.against and not comparison.pair_by:
         stats = choose_required_stats(metric_spec, settings, binned=uses_binned_scores(log, settings))
@@ -106,8 +106,8 @@ def count_arms(
     _check_can_pair(log, "against" if comparison.against else "pair_by", settings, metric_spec)
     id_text = comparison.pair_by.text if comparison.pair_by else None
     column_filter = keep_referenced_columns(scan_settings, comparison.against, id_text)
-    with open_log_for_pairing(log, scan_settings, column_filter) as opened:
-        stats = choose_required_stats(metric_spec, settings, binned=False)
+    stats = choose_required_stats(metric_spec, settings, binned=False)
+    with open_log_for_pairing(log, scan_settings, stats, column_filter) as opened:
         if comparison.against:
             yield _count_paired_columns(opened, comparison.against, settings, stats, metric_spec)
         else:
@@ -125,7 +125,8 @@ def _split_by_key(
         check_arms_occur(arms, values, on)
     except FourfoldError as error:
         late_labels = counts.tally.spec.late_labels
-        if late_labels and late_labels.negative_after is not None and not settings.include_provisional:
+        leaves_out_provisional = metric_spec.needs_label and not settings.include_provisional
+        if late_labels and late_labels.negative_after is not None and leaves_out_provisional:
             error.message += (
                 f" A period that still waits for labels counts only with {format_option('include_provisional', True)}."
             )
@@ -159,13 +160,13 @@ def _check_can_pair(log: LogInput, option: str, settings: Settings, metric_spec:
             option=option,
         )
     if settings.average or settings.approximate:
-        unsupported = metric_spec.filter_family("probability", "top", "ranking")
+        unsupported = metric_spec.filter_family("probability", "top", "score", "ranking")
     else:
-        unsupported = metric_spec.filter_family("probability", "top")
+        unsupported = metric_spec.filter_family("probability", "top", "score")
     if unsupported:
         raise FourfoldError(
-            f"{format_option(option)} takes count metrics, and exact ranking metrics of two classes, which leaves out "
-            f"{unsupported[0].name} here. Run {format_command('evaluate')} on each model for that.",
+            f"{format_option(option)} takes metrics of predictions, and exact ranking metrics of two classes, which "
+            f"leaves out {unsupported[0].name} here. Run {format_command('evaluate')} on each model for that.",
             option="metrics",
             value=unsupported[0].name,
         )

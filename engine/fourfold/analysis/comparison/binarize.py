@@ -1,7 +1,8 @@
 """Binary cells for any task, for the methods that need a 2 x 2 confusion matrix.
 
 Multiclass accuracy is treated as binary recall: every labelled row is a positive, and a correct prediction flags it.
-No other multiclass metric can be written that way.
+No other multiclass metric can be written that way. A metric that needs no label is a recall too, with every row that it
+counts as a positive.
 """
 
 from collections.abc import Iterable, Mapping
@@ -11,13 +12,14 @@ from typing import NamedTuple
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.binding.task import Binary, Multiclass
 from fourfold.errors import FourfoldError
+from fourfold.formulas.binary import row_weight
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.catalogue.count_metrics import accuracy, recall
-from fourfold.formulas.columns import ACTUAL, FLAGGED, LABEL, PREDICTED
+from fourfold.formulas.columns import ACTUAL, CALIBRATION_BIN, FLAGGED, LABEL, PREDICTED, ROWS, SCORE_SUM, WEIGHT
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.front_end import format_command, format_option, format_options
 from fourfold.ir.expressions import column, literal, when
-from fourfold.ir.queries import Query
+from fourfold.ir.queries import Query, union
 
 
 class BinaryCells(NamedTuple):
@@ -34,8 +36,50 @@ def default_to_accuracy(metric_spec: MetricSpec, counts: SlicedCounts) -> Metric
     return replace(metric_spec, metrics=(CATALOGUE["accuracy"],))
 
 
-def binarize_counts(counts: SlicedCounts, metrics: tuple[Metric, ...], command: str) -> BinaryCells:
-    """Turn counts into binary cells, or refuse the metrics for which `command` cannot do that."""
+def binarize_counts(counts: SlicedCounts, metrics: tuple[Metric, ...], command: str) -> list[BinaryCells]:
+    """Turn counts into binary cells, or refuse the metrics for which `command` cannot do that.
+
+    The metrics that need a label share their cells, and each of the others has its own.
+    """
+    labelled = tuple(metric for metric in metrics if metric.needs_label)
+    groups = [_binarize_labelled_rows(counts, labelled, command)] if labelled else []
+    return groups + [_binarize_all_rows(counts, metric, command) for metric in metrics if not metric.needs_label]
+
+
+def _binarize_all_rows(counts: SlicedCounts, metric: Metric, command: str) -> BinaryCells:
+    is_binary = isinstance(counts.tally.spec.task, Binary)
+    if metric.family == "score":
+        return express_as_recall(_split_weights_by_score(counts.by_slice("bands")), metric)
+    cells = counts.binarize("cells") if is_binary else counts.by_slice("cells")
+    if not metric.reads_flags:
+        return express_as_recall(
+            cells.add({FLAGGED: column(FLAGGED if is_binary else PREDICTED).is_not_null()}), metric
+        )
+    if not is_binary:
+        raise FourfoldError(
+            f"{format_command(command)} takes the {metric.name} of one class. Name it with {format_option('positive')} "
+            f"and the others with {format_option('negative')}.",
+            option="metrics",
+            value=metric.name,
+        )
+    return express_as_recall(cells, metric)
+
+
+def _split_weights_by_score(bins: Query) -> Query:
+    """Flag that part of each row's weight which its score is of 1, so that the flagged share is the mean score."""
+    scored = bins.where(column(CALIBRATION_BIN).is_not_null())
+    score_sum = column(SCORE_SUM)
+    flagged = {FLAGGED: literal(True), WEIGHT: score_sum, ROWS: column(ROWS)}
+    unflagged = {FLAGGED: literal(False), WEIGHT: row_weight(bins) - score_sum, ROWS: 0 * column(ROWS)}
+    return union([scored.add(flagged), scored.add(unflagged)])
+
+
+def express_as_recall(rows: Query, metric: Metric) -> BinaryCells:
+    """A metric that is the share of some rows that are FLAGGED, as their recall."""
+    return BinaryCells(rows.add({ACTUAL: literal(True)}), (replace(metric, formula=recall, family="count"),))
+
+
+def _binarize_labelled_rows(counts: SlicedCounts, metrics: tuple[Metric, ...], command: str) -> BinaryCells:
     task = counts.tally.spec.task
     if isinstance(task, Binary):
         return BinaryCells(counts.binarize("cells"), metrics)

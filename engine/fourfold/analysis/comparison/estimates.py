@@ -26,11 +26,22 @@ from fourfold.formulas.binary import (
     to_cell_formula,
 )
 from fourfold.formulas.catalogue.count_metrics import recall, specificity
-from fourfold.formulas.columns import CELLS, CLASS, ROW_COUNTS
+from fourfold.formulas.columns import CELLS, CLASS, FLAGGED, LABEL, PREDICTED, ROW_COUNTS, ROWS
 from fourfold.formulas.intervals import Interval, add_margins, margin_high, margin_low, wilson_interval
+from fourfold.formulas.label_free import (
+    PREDICTIONS,
+    add_prediction_margins,
+    average_prediction_metrics,
+    compute_score_metrics,
+    count_prediction_rows,
+    counted_rows,
+    flag_any_prediction,
+    sum_class_predictions,
+    sum_predictions,
+)
 from fourfold.formulas.metric import Cells, Metric, MetricSpec, has_interval_with_average
 from fourfold.ir.expressions import Expr, column, least, literal, null
-from fourfold.ir.queries import Query
+from fourfold.ir.queries import Query, union
 from fourfold.ir.to_polars import collect, cols, join_nulls_equal, to_polars_expr
 
 # The columns of an estimate, beside SLICE_ROWS.
@@ -74,6 +85,8 @@ CHANGE_MARGIN_HIGH = "ff_change_margin_high"
 _CELLS = Cells.named()
 # See `_estimate_with_delong`. A power of 2 divides and multiplies with no rounding error.
 _Z_DIVISOR = 1024
+# With no keys and no sums, a group would have no row.
+_ANY_SUM = {ROWS: column(ROWS).sum()}
 
 
 def list_class_columns(metric_spec: MetricSpec) -> list[str]:
@@ -108,16 +121,18 @@ def compute_estimates(counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataF
     """Compute an estimate for each slice and metric."""
     z = metric_spec.z
     assert z is not None
+    estimates = []
     by_cell_rule, by_delong, others = [], [], []
     for metric in metric_spec.metrics:
-        if _is_binary_count_metric(metric, counts):
+        if metric.family in ("prediction", "score"):
+            estimates.append(_estimate_label_free(counts, metric_spec, metric, z))
+        elif _is_binary_count_metric(metric, counts):
             by_cell_rule.append(metric)
         elif metric.family == "ranking" and has_interval_with_average(metric, metric_spec.average):
             by_delong.append(metric)
         else:
             others.append(metric)
 
-    estimates = []
     if by_cell_rule:
         estimates.append(_estimate_with_cell_rule(counts, by_cell_rule, z))
     if by_delong:
@@ -142,6 +157,44 @@ def _estimate_with_cell_rule(counts: SlicedCounts, metrics: Sequence[Metric], z:
         }
         estimates.append(_select_estimates(table, counts.ids, metric, figures | _slice_figures(cells)))
     return pl.concat(estimates)
+
+
+def _estimate_label_free(counts: SlicedCounts, metric_spec: MetricSpec, metric: Metric, z: float) -> pl.DataFrame:
+    """Estimate a metric that counts every row. The figures that come from labels are null."""
+    ids, own_spec = counts.ids, metric_spec.with_metrics([metric])
+    is_binary = isinstance(counts.tally.spec.task, Binary)
+    cells = counts.binarize("cells") if is_binary else counts.by_slice("cells")
+    slices = _list_classes_of_all_arms(cells, ids) if metric_spec.average == "none" else cells.group(ids, _ANY_SUM)
+    figures = {name: null("float64") for name in _ESTIMATE_TYPES} | {CONSTANT_PREDICTION: literal(False)}
+    if has_interval_with_average(metric, metric_spec.average):
+        figures |= {MARGIN_LOW: margin_low(metric.name), MARGIN_HIGH: margin_high(metric.name)}
+    figures |= {VALUE: column(metric.name), SLICE_ROWS: counted_rows(metric).coalesce(0)}
+
+    query: Query
+    if metric.family == "score":
+        bin_count = counts.tally.spec.calibration_bins
+        query = slices.join(compute_score_metrics(counts.by_slice("bands"), ids, own_spec, bin_count), ids)
+    elif not has_interval_with_average(metric, metric_spec.average):
+        query = slices.join(average_prediction_metrics(cells, ids, own_spec), ids)
+    else:
+        predictions: Query
+        if not metric.reads_flags:
+            decided = flag_any_prediction(cells, FLAGGED if is_binary else PREDICTED)
+            predictions = slices.join(sum_predictions(decided, ids), ids)
+        else:
+            predictions = sum_predictions(cells, ids) if is_binary else sum_class_predictions(cells, ids, slices)
+        query = add_prediction_margins(predictions, metric, z)
+        figures |= {VALUE: metric.formula(PREDICTIONS), SLICE_ROWS: count_prediction_rows(metric)}
+    return _select_estimates(collect(query), [*ids, *list_class_columns(metric_spec)], metric, figures)
+
+
+def _list_classes_of_all_arms(cells: Query, ids: Sequence[str]) -> Query:
+    """Give each slice the classes that any arm has there: one that is no longer predicted has a flag rate of 0."""
+    shared_ids = [name for name in ids if name != ARM]
+    decided = cells.where(column(PREDICTED).is_not_null())
+    classes = union([decided.select([*shared_ids, ROWS], {CLASS: column(name)}) for name in (LABEL, PREDICTED)])
+    distinct = classes.where(column(CLASS).is_not_null()).group([*shared_ids, CLASS], _ANY_SUM)
+    return cells.group(ids, _ANY_SUM).join(distinct.select([*shared_ids, CLASS]), shared_ids)
 
 
 def _estimate_with_delong(counts: SlicedCounts, metric_spec: MetricSpec, z: float) -> pl.DataFrame:

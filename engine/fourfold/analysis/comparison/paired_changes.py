@@ -11,7 +11,12 @@ from typing import NamedTuple
 import polars as pl
 
 from fourfold.analysis.comparison.arms import BASELINE_ARM
-from fourfold.analysis.comparison.binarize import express_accuracy_as_recall, flag_correct_predictions
+from fourfold.analysis.comparison.binarize import (
+    BinaryCells,
+    express_accuracy_as_recall,
+    express_as_recall,
+    flag_correct_predictions,
+)
 from fourfold.analysis.comparison.estimates import (
     CHANGE_MARGIN_HIGH,
     CHANGE_MARGIN_LOW,
@@ -31,11 +36,12 @@ from fourfold.binding.labels import THRESHOLD_CLASSES
 from fourfold.binding.task import Binary
 from fourfold.engines.pair_join import ARM
 from fourfold.formulas.binary import sum_cells
-from fourfold.formulas.columns import FLAGGED, GROUPING, PREDICTED
+from fourfold.formulas.columns import FLAGGED, GROUPING, HAS_PREDICTION, PREDICTED
 from fourfold.formulas.intervals import NO_INTERVAL, margin_high, margin_low
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.formulas.paired_intervals import (
     BASELINE_FLAGGED,
+    BASELINE_HAS_PREDICTION,
     BASELINE_PREDICTED,
     BROKE,
     FIXED,
@@ -66,7 +72,7 @@ def compute_paired_changes(pairs: Pairs, counts: SlicedCounts, metric_spec: Metr
     check_keys_are_not_reserved(counts, metric_spec)
     z = metric_spec.z
     assert z is not None
-    count_metrics = metric_spec.filter_family("count")
+    count_metrics = metric_spec.filter_family("count", "prediction")
     ranking_metrics = metric_spec.filter_family("ranking")
 
     estimates = []
@@ -117,8 +123,13 @@ def _select_margins(
 
 def _apply_cell_rule(joint: SlicedCounts, metrics: Sequence[Metric], z: float) -> _JointCellResults:
     task = joint.tally.spec.task
+    coverages = [metric for metric in metrics if not metric.reads_flags]
+    metrics = [metric for metric in metrics if metric.reads_flags]
+    shares = []
     if isinstance(task, Binary):
         cells = joint.binarize("cells").add({BASELINE_FLAGGED: THRESHOLD_CLASSES.binarize(column(BASELINE_PREDICTED))})
+        shares = [express_as_recall(cells, metric) for metric in metrics if not metric.needs_label]
+        metrics = [metric for metric in metrics if metric.needs_label]
     else:
         predictions = {FLAGGED: PREDICTED, BASELINE_FLAGGED: BASELINE_PREDICTED}
         cells = flag_correct_predictions(joint.by_slice("cells"), predictions)
@@ -127,13 +138,18 @@ def _apply_cell_rule(joint: SlicedCounts, metrics: Sequence[Metric], z: float) -
             note("For a multiclass task only overall accuracy has a paired interval. The others are wider than needed.")
         metrics = as_recall
 
-    table = collect(compute_paired_margins(cells, joint.ids, metrics, z))
+    has_predictions = {FLAGGED: column(HAS_PREDICTION), BASELINE_FLAGGED: column(BASELINE_HAS_PREDICTION)}
+    shares += [express_as_recall(cells.add(has_predictions), metric) for metric in coverages]
+
+    groups = [BinaryCells(cells, tuple(metrics)), *shares]
+    tables = [collect(compute_paired_margins(group.rows, joint.ids, group.metrics, z)) for group in groups]
     margins = []
-    for metric in metrics:
-        low = to_polars_expr(margin_low(metric.name))
-        high = to_polars_expr(margin_high(metric.name))
-        margins.append(_select_margins(table, joint.ids, metric, low, high))
-    return _JointCellResults(margins, table.select(cols([*joint.ids, FIXED, BROKE])))
+    for group, table in zip(groups, tables, strict=True):
+        for metric in group.metrics:
+            low = to_polars_expr(margin_low(metric.name))
+            high = to_polars_expr(margin_high(metric.name))
+            margins.append(_select_margins(table, joint.ids, metric, low, high))
+    return _JointCellResults(margins, tables[0].select(cols([*joint.ids, FIXED, BROKE])))
 
 
 # Ranking metrics

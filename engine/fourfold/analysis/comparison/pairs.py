@@ -11,8 +11,8 @@ from fourfold.binding.task import Binary
 from fourfold.counts.tally import Counts, sum_duplicate_rows
 from fourfold.engines.pair_join import ARM, BASELINE_LABEL, KEYS_DIFFER, PAIR, WEIGHTS_DIFFER, PairJoin
 from fourfold.errors import FourfoldError
-from fourfold.formulas.columns import LABEL, PREDICTED, ROWS, SCORE_OUT_OF_RANGE
-from fourfold.formulas.paired_intervals import BASELINE_PREDICTED
+from fourfold.formulas.columns import HAS_PREDICTION, LABEL, PREDICTED, ROWS, SCORE_OUT_OF_RANGE
+from fourfold.formulas.paired_intervals import BASELINE_HAS_PREDICTION, BASELINE_PREDICTED
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, column, when
 from fourfold.ir.to_polars import collect, from_frame, to_polars_expr
@@ -40,8 +40,9 @@ class Pairs:
     def count_each_model(self) -> Counts:
         """Sum the joint counts to each model's own cells. A candidate's baseline is at its `PARTNER_ARM`."""
         candidates = self.joint.get_table("cells")
-        baselines = candidates.with_columns(PARTNER_ARM, pl.col(BASELINE_PREDICTED).alias(PREDICTED))
-        cells = sum_duplicate_rows(pl.concat([baselines, candidates]).drop(BASELINE_PREDICTED))
+        own_names = {BASELINE_PREDICTED: PREDICTED, BASELINE_HAS_PREDICTION: HAS_PREDICTION}
+        baselines = candidates.with_columns(PARTNER_ARM, *(pl.col(name).alias(own) for name, own in own_names.items()))
+        cells = sum_duplicate_rows(pl.concat([baselines, candidates]).drop(*own_names))
         return replace(self.joint, tables={("cells", self.joint.spec.key_names): cells})
 
 
@@ -92,9 +93,10 @@ def _build_joint_counts(
         baseline_counts = _count_baseline(tally, cells)
         check_classes(baseline_counts.list_classes(LABEL), baseline_counts.list_classes(PREDICTED))
 
-    # A pair that lacks either prediction is unscored for both models.
+    # A pair that lacks either prediction is unscored for both models, except to coverage.
     has_both = candidate.is_not_null() & baseline.is_not_null()
     predictions = {PREDICTED: when(has_both, candidate), BASELINE_PREDICTED: when(has_both, baseline)}
+    predictions |= {HAS_PREDICTION: candidate.is_not_null(), BASELINE_HAS_PREDICTION: baseline.is_not_null()}
     cells = sum_duplicate_rows(collect(from_frame(cells).add(predictions)))
     spec = replace(tally.spec, keys=(KeySpec.for_column(ARM), *keys))
     return Counts(spec, {("cells", spec.key_names): cells}, label_rule_from=label_rule)

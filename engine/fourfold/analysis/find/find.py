@@ -15,12 +15,12 @@ from fourfold.analysis.comparison.binarize import binarize_counts, default_to_ac
 from fourfold.analysis.find.slice_cube import Floats, Grouping, SliceCube, get_rows, get_weights
 from fourfold.analysis.find.slice_search import Contrast, Slices, SliceSearch
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, read_count_spec
+from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.results import check_key_names, finalize_result
 from fourfold.analysis.slice_names import SLICE_NAME, format_slice
 from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.binding.keys import format_grouping
 from fourfold.binding.periods import PERIOD
-from fourfold.counts.spec import RequiredStats
 from fourfold.engines.pair_join import ARM
 from fourfold.errors import FourfoldError
 from fourfold.formulas.binary import cell_conditions
@@ -92,22 +92,24 @@ def find_slices(log: LogInput, comparison: ComparisonSpec | None, depth: int, se
     check_key_names(keys, _RESULT_COLUMNS)
     key_names = [key.name for key in keys]
     groupings = _list_groupings(len(keys), depth)
-    binary = binarize_counts(counts, default_to_accuracy(metric_spec, counts).metrics, "find")
+    groups = binarize_counts(counts, default_to_accuracy(metric_spec, counts).metrics, "find")
     min_rows = max(settings.min_rows, 1) if "min_rows" in settings.given else DEFAULT_MIN_ROWS
-    search = SliceSearch(_build_cube(binary.rows, key_names), groupings, metric_spec.z, min_rows)
+    searches = [SliceSearch(_build_cube(group.rows, key_names), groupings, metric_spec.z, min_rows) for group in groups]
 
-    screening = search.screen(binary.metrics)
+    screenings = [search.screen(group.metrics) for search, group in zip(searches, groups, strict=True)]
+    test_count = sum(screening.test_count for screening in screenings)
     limit = max(settings.top or 0, DEFAULT_MAX_FINDINGS)
     findings = [
-        _select_findings(search, suspects, metric, key_names, screening.test_count, limit)
-        for suspects, metric in zip(screening.suspects, binary.metrics, strict=True)
+        _select_findings(search, suspects, metric, key_names, test_count, limit)
+        for search, screening, group in zip(searches, screenings, groups, strict=True)
+        for suspects, metric in zip(screening.suspects, group.metrics, strict=True)
     ]
     table = _build_result(pl.concat(found.table for found in findings), keys, settings)
     found_groupings = [grouping for found in findings for grouping in found.groupings]
     return Findings(
         table=counts.mark_provisional(table),
         slice_names=_name_slices(table, key_names, found_groupings),
-        slice_count=screening.slice_count,
+        slice_count=max(screening.slice_count for screening in screenings),
         grouping_count=len(groupings),
         arm_names=arm_names,
     )
@@ -133,9 +135,10 @@ def _complete_settings(log: LogInput, settings: Settings) -> Settings:
 def _parse_search_metrics(settings: Settings) -> MetricSpec:
     metric_spec = parse_metrics(settings, ("f1",))
     for metric in metric_spec.metrics:
-        if metric.family != "count" or metric.best is None:
+        if metric.family not in ("count", "prediction") or metric.best is None:
             raise FourfoldError(
-                f"find counts errors, so it needs a count metric that can be worse, such as recall, not {metric.name}.",
+                "find counts errors, so it needs a count metric that can be worse, such as recall, or else coverage, "
+                f"not {metric.name}.",
                 option="metrics",
                 value=metric.name,
             )
@@ -146,7 +149,8 @@ def _count(
     log: LogInput, comparison: ComparisonSpec | None, settings: Settings, metric_spec: MetricSpec
 ) -> _SearchCounts:
     if comparison is None:
-        with load_counts(log, settings.for_verdict(), RequiredStats(squared_weights=True)) as counts:
+        stats = choose_required_stats(metric_spec, settings, binned=True)
+        with load_counts(log, settings.for_verdict(needs_label=metric_spec.needs_label), stats) as counts:
             check_metrics_against_counts(counts, metric_spec)
             return _SearchCounts(counts, counts.tally.spec.keys, arm_names=())
     with count_arms(log, comparison, settings, metric_spec, pooled=True) as arm_counts:

@@ -6,7 +6,7 @@ import polars as pl
 
 from fourfold.analysis.compare import compare_arms, note_untested_metrics
 from fourfold.analysis.comparison.arms import ComparisonSpec
-from fourfold.analysis.explain import explain_change
+from fourfold.analysis.explain import can_explain, explain_change
 from fourfold.analysis.report.report_counts import ReportCounts
 from fourfold.binding.keys import OVERALL, Groupings, expand_slicing
 from fourfold.notes import collect_messages
@@ -126,7 +126,7 @@ def _split_effects(
 ) -> EffectSplit | None:
     """Explain the change of each metric that is a ratio of binary cells and is defined in every arm."""
     undefined = set(overall.filter(pl.col("change").is_null())["metric"])
-    ratios = [metric.name for metric in counts.metric_spec.metrics if metric.ratio() and metric.name not in undefined]
+    ratios = [metric.name for metric in filter(can_explain, counts.metric_spec.metrics) if metric.name not in undefined]
     if counts.is_multiclass or not ratios:
         return None
     keys = counts.roles.comparison_keys

@@ -30,8 +30,10 @@ from fourfold.formulas.binary import cell_conditions
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.catalogue.count_metrics import fbeta
 from fourfold.formulas.columns import CELLS
-from fourfold.formulas.metric import Cells
-from fourfold.ir.expressions import DataType, Expr, all_of, any_of, case, column, raise_error, when
+from fourfold.formulas.label_free import prediction_conditions
+from fourfold.formulas.metric import CalibrationBins, Cells, Metric, Predictions
+from fourfold.formulas.probability import clip_probability, is_probability
+from fourfold.ir.expressions import DataType, Expr, all_of, any_of, case, column, literal, raise_error, when
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import ExpressionWriter, indent_sql, sql_literal
 
@@ -39,7 +41,7 @@ _CREATE = "CREATE OR REPLACE MACRO"
 _CREATE_TEMPORARY = "CREATE OR REPLACE TEMP MACRO"
 
 _HEADER = f"""\
--- Fourfold's count metrics as DuckDB macros. Generated from the catalogue by `make generated`: do not edit.
+-- Fourfold's metrics as DuckDB macros. Generated from the catalogue by `make generated`: do not edit.
 --
 --   .read sql/fourfold.sql
 --   SELECT country, ff_recall(label, prediction), ff_fbeta(label, ff_flag(score, 0.5), 2, weight := amount)
@@ -48,6 +50,7 @@ _HEADER = f"""\
 --
 -- A label or a prediction is {BOOLEAN_RULE}. Rows where either is NULL, NaN or blank
 -- are skipped. Any other value is an error, and so are 0 and -1 in the same column of one group.
+-- ff_flag_rate, ff_coverage and ff_mean_score count every row. They read no label, so it may be left out.
 -- `weight` is a sampling weight, and `count` is how many rows a row stands for. An undefined metric is NULL.
 -- Macros whose names start with an underscore are internal.
 """
@@ -56,18 +59,22 @@ _WIDTH = 100
 _WEIGHT_PARAMETERS = "weight := 1, count := 1"
 # A row whose count is 0 stands for no rows, so its label and prediction are not read.
 _HAS_ROWS = column("count").cast("float64") > 0
+# The default of a macro's second parameter, where its first may stand in for it.
+_FIRST_ARGUMENT = "(the first argument)"
 _TEXT_TYPES = ("VARCHAR", "ENUM", "BLOB")
 
 
 def write_macros(*, temporary: bool = False) -> str:
     """Return the statements that create every macro. Temporary macros last only as long as their connection."""
     sections = [_HEADER, *_write_flag_macros(), _write_row_weight_macro(), _write_beta_macro()]
-    sections += [*_write_class_macros(), *_write_cell_macros()]
+    sections += [*_write_class_macros(), *_write_cell_macros(), *_write_label_free_inputs()]
     sections.append(_write_metric_macros("fbeta", fbeta(Cells.named(), _sql("ff_beta_squared(beta)")), has_beta=True))
     for metric in CATALOGUE.values():
         if metric.family == "count":
             aliases = "".join(_write_alias_macros(alias, metric.name) for alias in metric.aliases)
             sections.append(_write_metric_macros(metric.name, metric.formula(Cells.named())) + aliases)
+        elif metric.family in ("prediction", "score"):
+            sections += [_write_label_free_macros(name, metric) for name in (metric.name, *metric.aliases)]
     statements = "\n".join(sections)
     return statements.replace(_CREATE, _CREATE_TEMPORARY) if temporary else statements
 
@@ -223,14 +230,80 @@ def _write_metric_macros(name: str, formula: Expr, *, has_beta: bool = False) ->
     if has_beta:
         inputs["beta"] = "beta"
         arguments.append("ff['beta']")
-    fields = ",\n".join(f"'{field}': {sql}" for field, sql in inputs.items())
-    value = f"list_transform([{{\n{indent_sql(fields)}\n}}], lambda ff: ff_{name}_counts({', '.join(arguments)}))[1]"
+    value = _bind_once(inputs, f"ff_{name}_counts({', '.join(arguments)})")
     return of_cells + _write_macro(
         f"ff_{name}", {f"label, prediction{beta}, {_WEIGHT_PARAMETERS}": _call_checked(value)}
     )
+
+
+def _bind_once(inputs: Mapping[str, str], body: str) -> str:
+    """SQL for `body`, which reads each of the inputs as ff['name']."""
+    fields = ",\n".join(f"'{field}': {sql}" for field, sql in inputs.items())
+    return f"list_transform([{{\n{indent_sql(fields)}\n}}], lambda ff: {body})[1]"
 
 
 def _write_alias_macros(alias: str, name: str) -> str:
     of_cells = _write_macro(f"ff_{alias}_counts", {"tp, fp, tn, fn": _sql(f"ff_{name}_counts(tp, fp, tn, fn)")})
     call = _sql(f"ff_{name}(label, prediction, weight := weight, count := count)")
     return of_cells + _write_macro(f"ff_{alias}", {f"label, prediction, {_WEIGHT_PARAMETERS}": call})
+
+
+# Metrics that need no label
+
+
+def _write_label_free_inputs() -> list[str]:
+    """Write the aggregates behind these metrics. Each reads a macro's second argument, or its only one."""
+    is_left_out = _has_type("value", "VARCHAR") & _sql("value").cast("text").eq(_FIRST_ARGUMENT)
+    macros = [_write_macro("_ff_is_left_out", {"value": is_left_out})]
+
+    def read_last(read: str, parameter: str) -> Expr:
+        return when(_sql(f"_ff_is_left_out({parameter})"), _sql(read.format("label")), _sql(read.format(parameter)))
+
+    row_weight = _sql("ff_row_weight(weight, count)")
+    flagged = when(_HAS_ROWS, read_last("ff_class({})", "prediction"))
+    for name, condition in zip(Predictions._fields, prediction_conditions(flagged), strict=True):
+        macros.append(_write_macro(f"_ff_{name}", {"label, prediction, weight, count": row_weight.sum(condition)}))
+    is_ambiguous = when(
+        _sql("_ff_is_left_out(prediction)").max(),
+        _sql("_ff_is_ambiguous(label, count)"),
+        _sql("_ff_is_ambiguous(prediction, count)"),
+    )
+    checked = when(is_ambiguous, _fail_by_cast(f"The predictions {AMBIGUITY_RULE}."), _sql("result"))
+    macros.append(_write_macro("_ff_checked_predictions", {"label, prediction, count, result": checked}))
+
+    number = _sql("_ff_number(value)")
+    failure = _fail_with_value("A score must be within 0..1", "value")
+    is_missing = number.is_null() | number.is_nan()
+    probability = case((is_missing, None), (is_probability(number), clip_probability(number)), otherwise=failure)
+    macros.append(_write_macro("_ff_probability", {"value": probability}))
+    macros.append(
+        _write_macro("_ff_score", {"label, score, count": when(_HAS_ROWS, read_last("_ff_probability({})", "score"))})
+    )
+    return macros
+
+
+def _write_label_free_macros(name: str, metric: Metric) -> str:
+    """Write a metric as an aggregate. Like any other it may be given a label first, which it does not read."""
+    parameter = "score" if metric.family == "score" else "prediction"
+    parameters = f"label := NULL, {parameter} := {sql_literal(_FIRST_ARGUMENT, DUCKDB)}, {_WEIGHT_PARAMETERS}"
+    if metric.family == "score":
+        bins, score, row_weight = (
+            CalibrationBins(),
+            _sql("_ff_score(label, score, count)"),
+            _sql("ff_row_weight(weight, count)"),
+        )
+        terms = {bins.score.name: row_weight * score, bins.weight.name: when(score.is_not_null(), row_weight)}
+        return _write_macro(f"ff_{name}", {parameters: metric.formula(bins).replace_columns(terms)})
+
+    formula = metric.formula(Predictions(*(_sql(f"ff['{field}']") for field in Predictions._fields)))
+    used = [field for field in Predictions._fields if f"ff['{field}']" in formula.columns()]
+    value = _bind_once({field: f"_ff_{field}(label, prediction, weight, count)" for field in used}, _write(formula))
+    aggregate = _write_macro(
+        f"ff_{name}", {parameters: _sql(f"_ff_checked_predictions(label, prediction, count, {value})")}
+    )
+    if not metric.reads_flags:
+        return aggregate
+    cells = Cells(*(_sql(cell).cast("float64") for cell in CELLS))
+    of_cells = metric.formula(Predictions(cells.flagged, cells.unflagged, literal(0.0)))
+    comment = "Of the rows in these cells alone. Add any unlabelled rows to fp and tn."
+    return _write_macro(f"ff_{name}_counts", {"tp, fp, tn, fn": of_cells}, comment) + aggregate

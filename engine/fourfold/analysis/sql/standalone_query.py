@@ -154,7 +154,7 @@ class _Statement:
         columns = build_result_columns(self.metric_spec, self.sample_tally, binned=False)
 
         cells = self._tables["cells"]
-        if SCORE_OUT_OF_RANGE in cells.names and not self.metric_spec.filter_family("count"):
+        if SCORE_OUT_OF_RANGE in cells.names and not self.metric_spec.reads_flags:
             # The default threshold means nothing to scores outside 0..1, so the cells are then null.
             is_out_of_range = column(SCORE_OUT_OF_RANGE)
             score_range = cells.group([], {SCORE_OUT_OF_RANGE: when(is_out_of_range, 1, 0).max()})
@@ -295,7 +295,7 @@ class _Statement:
         query = self._rule.binarize(self._tables["cells"])
         if FLAGGED not in query.names:
             flagged = column(PREDICTED)
-            if SCORE_OUT_OF_RANGE in query.names and self.metric_spec.filter_family("count"):
+            if SCORE_OUT_OF_RANGE in query.names and self.metric_spec.reads_flags:
                 flagged = when(column(SCORE_OUT_OF_RANGE), fail_query(_NEEDS_THRESHOLD, "boolean"), flagged)
             query = query.add({FLAGGED: flagged})
         return query.with_title("binarized")

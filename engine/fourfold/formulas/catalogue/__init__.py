@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from fourfold.errors import FourfoldError
-from fourfold.formulas.catalogue.count_metrics import fbeta
+from fourfold.formulas.catalogue import count_metrics, label_free_metrics  # noqa: F401 (it registers its metrics)
 from fourfold.formulas.catalogue.drift_metrics import DRIFT_METRICS as DRIFT_METRICS
 from fourfold.formulas.catalogue.registry import CATALOGUE as CATALOGUE
 from fourfold.formulas.catalogue.score_metrics import top_k_accuracy
@@ -82,4 +82,6 @@ def f_score(beta: float) -> Metric:
     if beta == 0:
         return replace(CATALOGUE["precision"], name=name, aliases=())
     reading = f"The F-score, with recall {digits} times as important as precision, is {{value}}."
-    return replace(CATALOGUE["f1"], name=name, formula=lambda c: fbeta(c, beta * beta), reading=reading, aliases=())
+    return replace(
+        CATALOGUE["f1"], name=name, formula=lambda c: count_metrics.fbeta(c, beta * beta), reading=reading, aliases=()
+    )

@@ -207,11 +207,6 @@ def prevalence(c: Cells) -> Expr:
     return (c.tp + c.fn) / c.total
 
 
-@metric(best=None, reading="Of 100 rows, {per_100} are flagged.", aliases=("selection_rate",))
-def flag_rate(c: Cells) -> Expr:
-    return (c.tp + c.fp) / c.total
-
-
 @metric(
     best="high",
     reading="A flagged row is {value} times as likely to be {positive} as any row.",

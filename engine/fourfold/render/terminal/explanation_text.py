@@ -87,7 +87,7 @@ def _explain_metric(slices: pl.DataFrame, metric: Metric, arms: Sequence[str], m
     sentences += _describe_simpsons_paradox(slices, change)
     if totals[main_effect]:
         sentences.append(_describe_causes(totals, main_effect, mix_name, decimals))
-    if main_effect == _MIX:
+    if main_effect == _MIX and metric.needs_label:
         sentences += _describe_prevalence(slices, metric)
     if slices.height > 1:
         sentences += _describe_largest_effect(slices, metric, totals, main_effect, decimals)
@@ -152,10 +152,10 @@ def _describe_largest_effect(
 def _describe_slice(row: Mapping[str, Any], effect: str, metric: Metric) -> str:
     """What happened in a slice to give it this effect."""
     if effect == _MIX:
-        return (
-            f"{row['segment']} went from {row['rows_before']:.1%} to {row['rows_after']:.1%} of the rows "
-            f"and {row['positives_before']:.1%} to {row['positives_after']:.1%} of the positives"
-        )
+        of_rows = f"{row['segment']} went from {row['rows_before']:.1%} to {row['rows_after']:.1%} of the rows"
+        if not metric.needs_label:
+            return of_rows
+        return f"{of_rows} and {row['positives_before']:.1%} to {row['positives_after']:.1%} of the positives"
     if row["own_before"] is None or row["own_after"] is None:
         return f"The largest part is in {row['segment']}"
     return f"In {row['segment']}, {metric.name} {describe_change(row['own_before'], row['own_after'])}"

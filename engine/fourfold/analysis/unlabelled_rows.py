@@ -1,0 +1,90 @@
+"""What commands check and say where a metric counts unlabelled rows."""
+
+import polars as pl
+
+from fourfold.analysis.results import note_left_out, score_or_null
+from fourfold.binding.periods import warn_if_provisional
+from fourfold.binding.task import Binary
+from fourfold.counts.tally import Counts
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import CALIBRATION_BIN, LABEL, PREDICTED, ROWS, WEIGHT
+from fourfold.formulas.metric import Metric, MetricSpec
+from fourfold.front_end import format_option
+from fourfold.ir.expressions import column
+from fourfold.ir.to_polars import to_polars_expr
+from fourfold.notes import note, warn
+from fourfold.phrases import pluralize
+
+
+def account_for_rows(tally: Counts, metric_spec: MetricSpec, *, by_score: bool = False) -> None:
+    """Note the rows that the metrics leave out, and check the weights of the unlabelled rows that they count.
+
+    With `by_score`, a row has a prediction when it has a score.
+    """
+    label_free = metric_spec.label_free
+    if not label_free:
+        note_left_out(tally, by_score=by_score)
+        return
+    check_unlabelled_weights(tally, label_free[0].name)
+    if metric_spec.needs_label:
+        note_left_out(tally, by_score=by_score, left_out_of="the metrics that need a label")
+    for metric in label_free:
+        _note_rows_without_value(tally, metric, by_score=by_score)
+
+
+def _note_rows_without_value(tally: Counts, metric: Metric, *, by_score: bool) -> None:
+    if metric.family == "score":
+        table, value, lacking = tally.get_table("bands"), column(CALIBRATION_BIN), "score"
+    elif metric.family == "prediction" and not metric.reads_flags:
+        return
+    elif by_score or metric.family == "drift":
+        table = tally.get_table("scores" if tally.has_table("scores") else "cells")
+        value, lacking = score_or_null(table.columns), "score"
+    else:
+        table, value, lacking = tally.get_table("cells"), column(PREDICTED), "prediction"
+        if isinstance(tally.spec.task, Binary):
+            value = tally.label_rule.predictions.binarize(value)
+    if rows := int(table.filter(to_polars_expr(value.is_null()))[ROWS].sum()):
+        note(f"Of {pluralize(tally.rows, 'row')}, {metric.name} leaves out the {rows:,} with no {lacking}.")
+
+
+def check_unlabelled_weights(tally: Counts, counted_by: str) -> None:
+    """Refuse weights that unlabelled rows do not have yet, and warn of those that may count such rows twice.
+
+    `counted_by` is the metric or the command that counts them, as a message names it.
+    """
+    spec = tally.spec
+    cells = tally.get_table("cells")
+    if not (spec.weight or spec.count) or not cells[LABEL].has_nulls():
+        return
+    unlabelled = int(cells.filter(pl.col(LABEL).is_null())[ROWS].sum())
+    counts_them = f"{counted_by} counts {pluralize(unlabelled, 'unlabelled row')}"
+    late_labels = spec.late_labels
+    if late_labels is not None and late_labels.label_option is not None:
+        option = late_labels.label_option
+        raise FourfoldError(
+            f"{counts_them}, whose {option} is not known: {format_option(option, getattr(spec, option))} reads the "
+            f"label files. Count the log without {format_option(option)} for {counted_by}.",
+            option=option,
+        )
+    if not spec.weight or unlabelled == tally.rows:
+        return
+
+    # Weights by which a labelled sample stands for the rest add up to about the number of all the rows.
+    labelled_weight = float(cells.filter(pl.col(LABEL).is_not_null())[WEIGHT].sum())
+    covers_all_rows = abs(labelled_weight - tally.rows) < unlabelled / 4 and unlabelled > tally.rows / 100
+    is_audited = late_labels is not None and late_labels.negative_where is not None
+    (warn if covers_all_rows or is_audited else note)(
+        f"{counts_them} by their own weights. If the weights make a labelled sample stand for those rows, they count "
+        f"twice: count the log without {format_option('weight')} for {counted_by}."
+    )
+
+
+def settle_default_metrics(tally: Counts, metric_spec: MetricSpec) -> MetricSpec:
+    """Where only label-free metrics were asked for, the default ones stand beside them if any row has a label."""
+    if not metric_spec.needs_label:
+        return metric_spec
+    if not tally.list_classes(LABEL):
+        return metric_spec.with_metrics(metric_spec.label_free)
+    warn_if_provisional(tally.provisional)
+    return metric_spec
