@@ -32,7 +32,9 @@ from fourfold.counts.tally import Counts
 from fourfold.engines.exact_ranking import RankingSpec, rank_scores
 from fourfold.engines.plan import ScanPlan, plan_scan
 from fourfold.engines.scan import count_log
+from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import ACTUAL, FLAGGED, GROUPING, LABEL, PREDICTED
+from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import no_rows_error
@@ -150,7 +152,21 @@ def load_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Iter
     with _open_counts(log, settings, stats) as (tally, plan):
         if not tally.rows:
             raise no_rows_error(settings)
+        if stats.needs_label and not tally.list_classes(LABEL):
+            _check_stores_have_label_column(log)
         yield SlicedCounts(tally, settings, expand_slicing(tally.spec.key_names, settings.slicing), plan)
+
+
+def _check_stores_have_label_column(log: LogInput) -> None:
+    """Refuse a store whose log has no label, as that log itself would be refused."""
+    stores = find_stores(log)
+    manifests = read_snapshots(stores, lambda snapshots: [each.manifest for each in snapshots]) if stores else []
+    if manifests and all(manifest.lacks_label_column for manifest in manifests):
+        raise FourfoldError(
+            "This needs labels, and the store's log has no column of them. Ask only for metrics that need none, as in "
+            f"{format_option('metrics', 'flag_rate,coverage')}.",
+            option="metrics",
+        )
 
 
 def read_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Counts:

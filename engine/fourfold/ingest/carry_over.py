@@ -213,6 +213,8 @@ def _check_same_rows(stored: Manifest, old: CountSpec, new: CountSpec, settings:
     carried = {"by", "score_digits", "bins", *_DECISION_OPTIONS, *list_harmless_options(settings, stored)}
     if old.late_labels is not None and old.late_labels.order_by is None:
         carried.add("order_by")
+    if stored.lacks_label_column and new.late_labels is None:
+        carried.add("label")  # Its rows stay unlabelled.
     # The sums in the table of calibration bins are weighted, and all but the cells depend on the score.
     if not new.calibration_bins and new.weight is None:
         carried.add("weight")

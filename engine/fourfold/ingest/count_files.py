@@ -30,7 +30,7 @@ from fourfold.inputs.source import get_column_type
 from fourfold.ir.to_polars import cols
 from fourfold.notes import warn
 from fourfold.options.keys import KeySpec, KnownNames
-from fourfold.options.settings import Settings
+from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.progress import redirect_progress, report_progress
 from fourfold.store.damage import DamagedStoreError
 from fourfold.store.layout import IDS
@@ -59,6 +59,7 @@ class NewCounts:
         table_rows: How many of those rows there are, by period and kind of table.
         key_types: For each key, a type that holds its stored values and its new ones.
         table_kinds: The kinds of table that were counted, if any file had rows.
+        columns: The log's columns, which the label's joins when a file first has it.
     """
 
     files: set[str]
@@ -68,6 +69,7 @@ class NewCounts:
     table_rows: Mapping[tuple[str, ContributionKind], int]
     key_types: Mapping[str, str]
     table_kinds: Sequence[TableKind]
+    columns: Sequence[str]
 
 
 class FileCounter:
@@ -106,6 +108,10 @@ class FileCounter:
         self._table_rows: Counter[tuple[str, ContributionKind]] = Counter()
         self._table_kinds: list[TableKind] = []
         self._table_bytes = 0
+        # A log that has had no label so far may gain its column in any file.
+        is_own_label = join_labels is None and self._spec.label == DEFAULT_SETTINGS.label
+        self._awaits_label_column = is_own_label and not KnownNames(self._columns).has_column(self._spec.label)
+        self._has_new_label_column = False
 
     def count_files(self, files: NamedFiles) -> NewCounts:
         for batch in _split_into_batches(files, self._request.settings):
@@ -124,6 +130,7 @@ class FileCounter:
             table_rows=self._table_rows,
             key_types=self._key_types,
             table_kinds=self._table_kinds,
+            columns=(*self._columns, self._spec.label) if self._has_new_label_column else self._columns,
         )
 
     def _count_or_split(self, files: NamedFiles) -> None:
@@ -159,6 +166,9 @@ class FileCounter:
         with opened:
             self._warn_of_missing_columns(opened)
             log = opened.with_expected_columns(self._columns)
+            if self._awaits_label_column:
+                self._has_new_label_column |= opened.has_column(self._spec.label)
+                log = log.with_expected_columns([self._spec.label])
             if self._join_labels is not None:
                 log = self._join_labels(log)
             plan = ScanPlan(log, choose_kept_stats(self._request.settings), spec)

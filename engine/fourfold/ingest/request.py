@@ -142,6 +142,7 @@ class IngestRequest:
         has_relative_paths: Whether files outside that folder are named from there too, as in "../logs/a.csv".
         store_folder: The store, whose files are no part of the log even if they are inside its folder.
         excluded_files: Other files that are no part of it: the job file, and what the job writes.
+        needs_label: Whether the log must have its label's column. Otherwise a file's rows are unlabelled without it.
     """
 
     log_paths: Sequence[str]
@@ -153,6 +154,7 @@ class IngestRequest:
     store_folder: Path | str
     excluded_files: Collection[Path | str]
     options: UpdateOptions
+    needs_label: bool
 
     def is_outside_window(self, file: LogFile) -> bool:
         """Whether a file's date partition shows, without reading it, that the run may not change its period."""

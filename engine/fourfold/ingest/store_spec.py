@@ -66,6 +66,8 @@ def _bind_to_files(files: Sequence[LogFile], settings: Settings, label_columns: 
 def bind_to_stored_columns(settings: Settings, manifest: Manifest) -> StoreSpec:
     """Read a job against the columns that its log had, now that no file of it is left."""
     log = Log(settings, [FrameSource.from_frame(pl.DataFrame())]).with_expected_columns(manifest.columns)
+    if "label" not in settings.given:  # The job may have needed none. If it does now, the run says so.
+        log = log.with_expected_columns([settings.label])
     return StoreSpec(add_table_contents(bind_store_spec(log), settings, manifest.columns), manifest.columns)
 
 

@@ -222,7 +222,10 @@ class _StoreUpdate:
         settings = self._request.settings
         if due_files:
             files = self._drop_files_outside_window(due_files) or due_files
-            store_spec = read_store_spec(list(files.values()), settings, labels.list_columns() if labels else ())
+            label_columns = list(labels.list_columns()) if labels else []
+            if not self._request.needs_label:
+                label_columns.append(settings.label)
+            store_spec = read_store_spec(list(files.values()), settings, label_columns)
         else:
             with error_context("The job has changed, and its log holds no files to count again"):
                 store_spec = bind_to_stored_columns(settings, self._manifest)
@@ -389,7 +392,7 @@ class _StoreUpdate:
             self._manifest,
             definition=encode_definition(settings),
             spec=store_spec.spec,
-            columns=store_spec.columns,
+            columns=new.columns,
             table_kinds=tuple(new.table_kinds or stored_kinds),
             metrics=tuple(metric.name for metric in parse_metrics(settings).metrics),
             metric_bins=settings.bins if settings.bins == KEPT_CALIBRATION_BINS else None,

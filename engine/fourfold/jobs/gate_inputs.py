@@ -8,6 +8,7 @@ import polars as pl
 
 from fourfold.analysis.gates.idle_gates import names_values, warn_of_unmatched_values
 from fourfold.analysis.gates.judge import GateJudge, count_periods_needed
+from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
 from fourfold.binding.periods import (
     PERIOD,
 )
@@ -25,9 +26,11 @@ from fourfold.store.reader import Snapshot
 def open_judge(job: Job, snapshot: Snapshot, periods: Sequence[str]) -> GateJudge:
     metrics = tuple(metric for gate in job.gates for metric in gate.metrics)
     kinds = list_tables_for_metrics(snapshot.spec, MetricSpec(metrics))
-    return GateJudge(
-        snapshot.read_counts(kinds, _list_gate_keys(job, snapshot), periods), job.gates, snapshot.manifest.unknown_keys
-    )
+    tally = snapshot.read_counts(kinds, _list_gate_keys(job, snapshot), periods)
+    # The gates make this check too, but their warnings are not heard.
+    for metric in MetricSpec(metrics).label_free[:1]:
+        check_unlabelled_weights(tally, metric.name)
+    return GateJudge(tally, job.gates, snapshot.manifest.unknown_keys)
 
 
 def _list_gate_keys(job: Job, snapshot: Snapshot) -> set[str]:

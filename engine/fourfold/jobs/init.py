@@ -15,7 +15,7 @@ from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.binding.decision import FixedThreshold, PredictionColumn
 from fourfold.binding.open_log import open_files
 from fourfold.binding.task import get_average
-from fourfold.counts.spec import CountSpec, RequiredStats
+from fourfold.counts.spec import CountSpec, RequiredStats, allow_missing_label
 from fourfold.counts.tally import Counts
 from fourfold.engines.label_join import find_time_columns
 from fourfold.engines.label_rows import list_label_columns, to_label_settings
@@ -108,10 +108,11 @@ def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapp
             **_convert_options(settings, options, job_path),
         }
         job = parse_job(document, job_path, settings.as_of)
+        has_labels = bool(job.needs_label or job.label_paths or sample.has_column(settings.label))
         spec, counts = _try_job(job, sample)
-        gates = draft_gates(job, spec, counts)
+        gates = draft_gates(job, spec, counts, has_labels=has_labels)
 
-    text = _fill_template(document, spec, gates, job_path)
+    text = _fill_template(document, spec, gates, job_path, has_labels=has_labels)
     parse_job(tomllib.loads(text), job_path)
     return text
 
@@ -218,10 +219,13 @@ def _try_job(job: Job, sample: Log) -> tuple[CountSpec, Counts | None]:
             spec = bind_store_spec(log)
             check_job_against_spec(job, spec)
             return spec, None
+    elif not job.needs_label:
+        log = allow_missing_label(log)
     elif split_named_sql(settings.label) is None and not log.has_column(settings.label):
         raise FourfoldError(
             f"The log has no column {settings.label!r}. Name the truth with {format_option('label')} or, if it arrives "
-            f"in files of its own, give {format_options(labels='PATH', id='COL')}. "
+            f"in files of its own, give {format_options(labels='PATH', id='COL')}. For a job with no labels, give "
+            f"{format_option('metrics', 'flag_rate,coverage')}. "
             f"{describe_choices(settings.label, log.column_names, 'columns')}",
             option="label",
             value=settings.label,
@@ -246,7 +250,9 @@ def _sample_label_columns(job: Job, log: Log) -> list[str]:
     return []
 
 
-def _fill_template(document: Mapping[str, Any], spec: CountSpec, gates: str, job_path: Path) -> str:
+def _fill_template(
+    document: Mapping[str, Any], spec: CountSpec, gates: str, job_path: Path, *, has_labels: bool
+) -> str:
     keys = dict(document)
     head = {name: format_toml_value(keys.pop(name)) for name in ("name", "log", "store", "period", "by")}
     metrics = keys.pop("metrics", DEFAULT_METRICS)
@@ -254,6 +260,8 @@ def _fill_template(document: Mapping[str, Any], spec: CountSpec, gates: str, job
     shown = {name: keys.pop(name) for name in _SHOWN_OPTIONS if name in keys}
 
     found = _list_found_columns(spec)
+    if not has_labels:
+        del found["label"]  # A column that the job names must be there.
     counted_lines = _format_lines(found | {name: value for name, value in keys.items() if name not in found})
     if "where" not in keys:
         counted_lines.append('# where = "amount > 0"')

@@ -8,7 +8,7 @@ import polars as pl
 from fourfold.analysis.gates.guards import ALL_ROWS, SCORED_ROWS, UNLABELLED_ROWS, count_rows_by_period
 from fourfold.analysis.report.key_roles import assign_roles
 from fourfold.binding.periods import PERIOD, get_current_time, period_end
-from fourfold.binding.task import Multiclass
+from fourfold.binding.task import Multiclass, get_average
 from fourfold.counts.spec import CountSpec
 from fourfold.counts.tally import Counts
 from fourfold.jobs.job_file import Job, format_toml_value
@@ -45,8 +45,41 @@ _ROLLOUT = """\
 # max_drop = 0.02"""
 
 
-def draft_gates(job: Job, spec: CountSpec, sample: Counts | None) -> str:
+_DRIFT = """\
+[[gate]]  # each period's scores against those of the 14 before it
+name = "score drift"
+metric = "score_drift"
+{by}max = 0.05
+baseline_periods = 14
+skip_failed = true"""
+
+_FLAGS = """\
+[[gate]]  # Drift is blind to a thin tail, and flags are one.
+name = "flag rate"
+metric = "flag_rate"
+{by}max_change = "25%"
+baseline_periods = 14
+skip_failed = true"""
+
+
+def draft_gates(job: Job, spec: CountSpec, sample: Counts | None, *, has_labels: bool) -> str:
     """The [[gate]] tables of a new job. `sample` is some of its log by period, where that could be counted."""
+    tables = _draft_labelled_gates(spec) if has_labels else _draft_label_free_gates(spec)
+    guards = _draft_guards(job, sample, has_labels=has_labels)
+    return "\n\n".join([*tables, "\n".join(["[[gate]]  # guards on the data itself", 'name = "data"', *guards])])
+
+
+def _draft_label_free_gates(spec: CountSpec) -> list[str]:
+    roles = assign_roles(spec.key_names[1:], (), None)
+    keys = [key for key in roles.slice_keys if key != roles.version]
+    by = f"by = [{format_toml_value(keys[0])}]\n" if keys else ""
+    tables = [_DRIFT.format(by=by)] if spec.score_digits else []
+    if get_average(spec.task) in (None, "none"):  # An average of the classes' flag rates says nothing.
+        tables.append(_FLAGS.format(by=by))
+    return tables
+
+
+def _draft_labelled_gates(spec: CountSpec) -> list[str]:
     metrics = format_toml_value(["f1"] if isinstance(spec.task, Multiclass) else ["precision", "recall"])
     roles = assign_roles(spec.key_names[1:], (), None)
     tables = [_SUDDEN.format(name='"sudden drop"', metrics=metrics, by="")]
@@ -56,11 +89,10 @@ def draft_gates(job: Job, spec: CountSpec, sample: Counts | None) -> str:
     tables.append(_SLOW.format(metrics=metrics))
     if roles.version:
         tables.append(_ROLLOUT.format(metrics=metrics, on=format_toml_value(roles.version)))
-    tables.append("\n".join(["[[gate]]  # guards on the data itself", 'name = "data"', *_draft_guards(job, sample)]))
-    return "\n\n".join(tables)
+    return tables
 
 
-def _draft_guards(job: Job, sample: Counts | None) -> Sequence[str]:
+def _draft_guards(job: Job, sample: Counts | None, *, has_labels: bool) -> Sequence[str]:
     periods = None if sample is None else count_rows_by_period(sample, ()).drop_nulls(PERIOD)
     if periods is not None and periods.is_empty():
         periods = None
@@ -70,9 +102,11 @@ def _draft_guards(job: Job, sample: Counts | None) -> Sequence[str]:
         f"# max_rows = {max(1000, _round_down(10 * typical_rows))}  # lower it to catch a log that came twice",
         _draft_max_share("max_unscored", periods, pl.col(ALL_ROWS) - pl.col(SCORED_ROWS)),
     ]
-    if not job.label_paths:
+    if has_labels and not job.label_paths:
         lines.append(_draft_max_share("max_unlabelled", periods, pl.col(UNLABELLED_ROWS)))
-    lines.append(f'max_label_age = "{_MAX_LABEL_AGES[job.period_unit]}"  # fails when no new label has come for longer')
+    if has_labels:
+        label_age = _MAX_LABEL_AGES[job.period_unit]
+        lines.append(f'max_label_age = "{label_age}"  # fails when no new label has come for longer')
 
     max_age = _MAX_AGES[job.period_unit]
     if periods is not None:

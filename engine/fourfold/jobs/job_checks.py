@@ -15,10 +15,12 @@ from fourfold.front_end import format_option
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.file_systems.remote import is_within, split_url
 from fourfold.inputs.files import has_data_extension
+from fourfold.inputs.log import MissingColumnError
 from fourfold.jobs.job_file import Job
 from fourfold.notes import note
 from fourfold.options.settings import refuse_negative_after
 from fourfold.output_files import check_output_path, check_output_url
+from fourfold.store.manifest import Manifest
 from fourfold.store.plain_counts import list_count_columns
 
 # The job keys that shape its report and nothing else.
@@ -75,6 +77,22 @@ def check_job_against_spec(job: Job, spec: CountSpec) -> None:
     if isinstance(spec.task, Multiclass):
         refuse_negative_after(job.settings)
     parse_gates(job.gate_tables, spec.keys, unit=job.period_unit)
+
+
+def check_has_label_column(job: Job, manifest: Manifest) -> None:
+    """Refuse a job that has come to need labels, while its log still has no column of them."""
+    if job.needs_label and manifest.lacks_label_column:
+        raise explain_missing_column(job, MissingColumnError(job.settings.label, "label", manifest.columns))
+
+
+def explain_missing_column(job: Job, error: MissingColumnError) -> MissingColumnError:
+    """Where the column is the label's, and the job does not name it, add what needs it and how to do without."""
+    if error.option == "label" and "label" not in job.settings.given and not job.label_paths:
+        error.message += (
+            f" Labels are needed by {job.label_needed_by}. Name their column with label, or their files under "
+            '[labels], or keep to metrics and gates that need none, as in metrics = ["flag_rate", "coverage"].'
+        )
+    return error
 
 
 def note_unused_keys(job: Job, spec: CountSpec) -> None:

@@ -97,6 +97,19 @@ class Job:
     def period_unit(self) -> PeriodUnit:
         return get_period_unit(self.period_key)
 
+    @property
+    def label_needed_by(self) -> str | None:
+        """What in the job needs labels, as a message names it, or None if nothing does."""
+        for metric in parse_metrics(self.settings).metrics:
+            if metric.needs_label:
+                return f"{'the' if self.settings.metrics else 'the default'} metric {metric.name}"
+        return next((f"the gate {gate.name!r}" for gate in self.gates if gate.needs_label), None)
+
+    @property
+    def needs_label(self) -> bool:
+        """Whether the log must have its label's column. One that the job names must be there in any case."""
+        return self.label_needed_by is not None or "label" in self.settings.given
+
 
 class JobFile:
     """A job file that has been read as TOML, but not yet checked."""

@@ -8,6 +8,7 @@ import polars as pl
 from fourfold.analysis.evaluate import compute_metrics, load_counts_for_metrics
 from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.tally_checks import check_multiclass, warn_if_no_false_positive_can_occur
+from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
 from fourfold.binding.periods import PERIOD
 from fourfold.counts.regroup import list_required_tables
 from fourfold.counts.spec import CountSpec, TableKind
@@ -58,6 +59,9 @@ def compute_recent_metrics(job: Job, snapshot: Snapshot, judged: Sequence[str]) 
     if not periods:
         return pl.DataFrame()
     try:
+        # The metrics make this check too, but their warnings are not heard.
+        for metric in parse_metrics(job.settings).label_free[:1]:
+            check_unlabelled_weights(snapshot.read_counts(["cells"], (), periods), metric.name)
         return compute_job_metrics(job, snapshot, periods, [PERIOD])
     except DamagedStoreError:
         raise

@@ -39,6 +39,7 @@ class Judgement:
         verdicts: A row for each check that the run reports.
         by_period: All that is to be stored for each period that was judged, by its name or NO_PERIOD_NAME.
         latest: The latest period that is no longer provisional, or the one that was asked for.
+        newest: The same for the checks that need no label, to which a provisional period is as good as any.
         is_look_back: Whether the run is about an earlier time, and so says nothing of the job's health now.
         progress: What the next run is to start from, once this one has reported its verdicts.
         progress_if_stopped: The same until it has.
@@ -47,6 +48,7 @@ class Judgement:
     verdicts: pl.DataFrame
     by_period: Mapping[str, pl.DataFrame]
     latest: str | None
+    newest: str | None
     is_look_back: bool
     progress: Progress
     progress_if_stopped: Progress
@@ -69,6 +71,7 @@ def judge_run(job: Job, snapshot: Snapshot, requested: str | None, window: Perio
     empty = [period for period in schedules[Timing.ROWS].due if period not in manifest.periods]
     overdue = [] if requested else list(filter(window.includes, calendar.list_overdue()))
     latest = max(schedules[Timing.LABELS].due, default=None)
+    newest = max(schedules[Timing.ROWS].due, default=None)
 
     verdicts, by_period = pl.DataFrame(schema=VERDICT_TYPES), {}
     if job.gates and manifest.periods:
@@ -84,7 +87,7 @@ def judge_run(job: Job, snapshot: Snapshot, requested: str | None, window: Perio
     _warn_of_missing_periods(manifest, empty, overdue)
 
     reported, unreported = (record_schedules(progress, schedules, is_unreported=each) for each in (False, True))
-    return Judgement(verdicts, by_period, latest, looks_back, reported, unreported)
+    return Judgement(verdicts, by_period, latest, newest, looks_back, reported, unreported)
 
 
 def _check_requested_period(job: Job, manifest: Manifest, period: str) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -10,9 +11,11 @@ from zoneinfo import ZoneInfo
 from fourfold.analysis.run_outcome import Outcome
 from fourfold.atomic import atomic_write
 from fourfold.binding.periods import as_datetime, parse_dated_period
+from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_option
 from fourfold.jobs.job_file import Job
 from fourfold.jobs.job_metrics import compute_job_metrics
+from fourfold.jobs.judging import Judgement
 from fourfold.notes import warn
 from fourfold.render.prometheus import PeriodMetrics, format_job_label, format_prometheus
 from fourfold.store.reader import Snapshot
@@ -46,19 +49,34 @@ def _read_head(path: Path) -> str:
 
 
 def write_prometheus(
-    path: Path, job: Job, outcome: Outcome, snapshot: Snapshot, period: str | None, started: datetime, seconds: float
+    path: Path,
+    job: Job,
+    outcome: Outcome,
+    snapshot: Snapshot,
+    judgement: Judgement,
+    started: datetime,
+    seconds: float,
 ) -> None:
-    """Write the run's figures, and the metrics of one period if there is one."""
-    period_metrics = None
-    if period is not None:
-        keys = snapshot.spec.key_names[1:]
-        has_rows = period in snapshot.manifest.periods
-        period_metrics = PeriodMetrics(
-            start=as_datetime(parse_dated_period(period)).replace(tzinfo=ZoneInfo(job.settings.timezone)),
-            overall=compute_job_metrics(job, snapshot, [period], ()) if has_rows else None,
-            slices=compute_job_metrics(job, snapshot, [period], keys) if has_rows and keys else None,
-            keys=keys,
-        )
-    series = format_prometheus(job.name, outcome, started, seconds, period_metrics)
+    """Write the run's figures, the metrics of the latest final period, and those that need no label of the newest."""
+    label_free = tuple(metric.name for metric in parse_metrics(job.settings).metrics if not metric.needs_label)
+    newest = None
+    if label_free:
+        label_free_job = replace(job, settings=replace(job.settings, metrics=label_free, beta=()))
+        newest = _compute_period_metrics(label_free_job, snapshot, judgement.newest)
+    latest = _compute_period_metrics(job, snapshot, judgement.latest)
+    series = format_prometheus(job.name, outcome, started, seconds, latest, newest)
     with atomic_write(path) as file:
         file.write(f"{_WRITTEN_BY}{json.dumps(os.path.abspath(job.path))}\n{series}".encode())
+
+
+def _compute_period_metrics(job: Job, snapshot: Snapshot, period: str | None) -> PeriodMetrics | None:
+    if period is None:
+        return None
+    keys = snapshot.spec.key_names[1:]
+    has_rows = period in snapshot.manifest.periods
+    return PeriodMetrics(
+        start=as_datetime(parse_dated_period(period)).replace(tzinfo=ZoneInfo(job.settings.timezone)),
+        overall=compute_job_metrics(job, snapshot, [period], ()) if has_rows else None,
+        slices=compute_job_metrics(job, snapshot, [period], keys) if has_rows and keys else None,
+        keys=keys,
+    )

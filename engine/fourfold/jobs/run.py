@@ -22,8 +22,16 @@ from fourfold.ingest.job_changes import check_job_changes
 from fourfold.ingest.log_files import list_job_files
 from fourfold.ingest.request import IngestRequest, UpdateOptions
 from fourfold.ingest.update import UpdateSummary, update_store
+from fourfold.inputs.log import MissingColumnError
 from fourfold.jobs.backtest import replay_gates
-from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec, check_outputs, note_unused_keys
+from fourfold.jobs.job_checks import (
+    REPORT_ONLY_KEYS,
+    check_has_label_column,
+    check_job_against_spec,
+    check_outputs,
+    explain_missing_column,
+    note_unused_keys,
+)
 from fourfold.jobs.job_file import JOB_KEYS, Job
 from fourfold.jobs.job_metrics import compute_recent_metrics
 from fourfold.jobs.judging import Judgement, judge_run
@@ -95,6 +103,7 @@ def backtest_job(job: Job, span: timedelta) -> Outcome:
             message = "The threshold table has new rows that apply to rows in the store. Run the job before a backtest."
             raise FourfoldError(message, option="threshold_table")
         check_job_against_spec(job, snapshot.spec)
+        check_has_label_column(job, snapshot.manifest)
         verdicts = replay_gates(job, snapshot, span)
         outcome = _build_outcome(
             job, UpdateSummary(snapshot, 0, 0, 0, 0, ()), verdicts.select(*VERDICT_TYPES), dry_run=True
@@ -118,6 +127,7 @@ def _build_ingest_request(job: Job, options: UpdateOptions) -> IngestRequest:
         store_folder=job.store,
         excluded_files=[path for path in (job.path, job.report, job.prometheus) if path is not None],
         options=options,
+        needs_label=job.needs_label,
     )
 
 
@@ -189,7 +199,11 @@ def _update_store(job: Job, request: IngestRequest, options: RunOptions, draft: 
         note_unused_keys(job, spec)
 
     _check_required_store(draft.base.storage, draft.manifest, options)
-    summary = update_store(request, draft, check_spec)
+    try:
+        summary = update_store(request, draft, check_spec)
+    except MissingColumnError as error:
+        raise explain_missing_column(job, error) from None
+    check_has_label_column(job, summary.snapshot.manifest)
     undated = sum(change.rows_after - change.rows_before for change in summary.changes if change.period == UNDATED)
     if job.gates and undated > _NEGLIGIBLE_UNDATED_SHARE * summary.rows_read:
         warn(f"No gate can judge the {pluralize(undated, 'new row')} with no date.")
@@ -224,7 +238,7 @@ def _write_outputs(
         _write_report(job.report, job, snapshot.spec, run_log.warnings)
         outcome = replace(outcome, report=job.report)
     if job.prometheus is not None:
-        write_prometheus(job.prometheus, job, outcome, snapshot, judgement.latest, run_log.started, run_log.seconds)
+        write_prometheus(job.prometheus, job, outcome, snapshot, judgement, run_log.started, run_log.seconds)
     return outcome
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import polars as pl
+
 from fourfold.analysis.run_outcome import Outcome
 from fourfold.binding.periods import describe_periods
 from fourfold.formulas.catalogue import DRIFT_METRICS, find_metric
@@ -22,7 +24,11 @@ def format_backtest(outcome: Outcome) -> str:
     blocks = [wrap_paragraph(describe_backtest(outcome))]
     for gate in outcome.backtest.partition_by("gate"):
         lines = [wrap_paragraph(gate["gate"][0])]
-        lines += [wrap_paragraph(_describe_row(row, outcome.judged), "  ", "    ") for row in gate.to_dicts()]
+        for row in gate.to_dicts():
+            text = _describe_row(row, outcome.judged)
+            if row["metric"] in DRIFT_METRICS:
+                text += _describe_usual_drift(outcome.gates.filter(gate=row["gate"], metric=row["metric"]))
+            lines.append(wrap_paragraph(text, "  ", "    "))
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)
 
@@ -49,6 +55,17 @@ def _describe_row(row: Mapping[str, Any], periods: Sequence[str]) -> str:
     if row["period_sd"]:
         text += f" It wanders by {row['period_sd']:.3f} from period to period."
     return text
+
+
+def _describe_usual_drift(checks: pl.DataFrame) -> str:
+    """What to set `max` by. The biggest slice has the least of chance in its distances."""
+    slices = checks.drop_nulls("value").group_by("segment", maintain_order=True)
+    figures = slices.agg(pl.col("rows").sum(), usual=pl.col("value").median(), most=pl.col("value").max())
+    if figures.is_empty():
+        return ""
+    segment, _, usual, most = figures.row(figures["rows"].arg_max() or 0)
+    where = f" in the biggest slice, {segment}," if figures.height > 1 else ""
+    return f" The drift{where} was typically {usual:.3f}, and at most {most:.3f}."
 
 
 def _get_width(metric_name: str) -> float:

@@ -9,7 +9,9 @@ import polars as pl
 
 from fourfold.analysis.gates.verdicts import IS_FAILING
 from fourfold.analysis.run_outcome import Outcome
+from fourfold.formulas.catalogue.drift_metrics import SCORE_DRIFT
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
+from fourfold.formulas.label_free import N_PREDICTED
 from fourfold.ir.to_polars import col
 from fourfold.notes import note
 
@@ -37,10 +39,23 @@ class _Gauge(NamedTuple):
     samples: pl.DataFrame
 
 
+class _TableGauges(NamedTuple):
+    metrics: _Gauge
+    counts: _Gauge
+
+
 def format_prometheus(
-    job_name: str, outcome: Outcome, started: datetime, seconds: float, period: PeriodMetrics | None
+    job_name: str,
+    outcome: Outcome,
+    started: datetime,
+    seconds: float,
+    period: PeriodMetrics | None,
+    newest: PeriodMetrics | None,
 ) -> str:
-    """The whole file. `period` is None where no period is ready to be judged."""
+    """The whole file. `period` is None where no period is ready to be judged.
+
+    `newest` has the metrics that need no label, if the job has any, of a period that may still be provisional.
+    """
     gauges = _build_run_gauges(outcome, started, seconds)
     if period is not None:
         start = period.start.timestamp()
@@ -53,6 +68,10 @@ def format_prometheus(
         gauges += _build_table_gauges(period.overall, (), "", "the judged period")
     if period is not None and period.slices is not None:
         gauges += _build_table_gauges(period.slices, period.keys, "slice_", "each slice of the judged period")
+    if newest is not None:
+        gauges += _build_newest_gauges(newest)
+    if SCORE_DRIFT.name in outcome.gates["metric"]:
+        gauges.append(_build_drift_gauge(outcome.gates))
     return "".join(_format_gauge(gauge, job_name) for gauge in gauges)
 
 
@@ -84,20 +103,42 @@ def _count_verdicts(verdicts: pl.DataFrame) -> pl.DataFrame:
     return series.join(counts, ["gate", "verdict"], "left").fill_null(0).sort("gate", "verdict")
 
 
-def _build_table_gauges(table: pl.DataFrame, keys: Sequence[str], prefix: str, subject: str) -> list[_Gauge]:
+def _build_newest_gauges(period: PeriodMetrics) -> list[_Gauge]:
+    subject = "the newest finished period"
+    gauges = [
+        _build_scalar("newest_period_start_timestamp_seconds", f"When {subject} began.", period.start.timestamp())
+    ]
+    # Its cells may still wait for labels, so they are left out.
+    if period.overall is not None:
+        gauges.append(_build_table_gauges(period.overall, (), "newest_", subject).metrics)
+    if period.slices is not None:
+        gauges.append(
+            _build_table_gauges(period.slices, period.keys, "newest_slice_", f"each slice of {subject}").metrics
+        )
+    return gauges
+
+
+def _build_drift_gauge(verdicts: pl.DataFrame) -> _Gauge:
+    checks = verdicts.filter(metric=SCORE_DRIFT.name).filter(pl.col("period") == pl.col("period").max().over("gate"))
+    largest = checks.sort("rows", descending=True, maintain_order=True).unique(["gate", "segment"], maintain_order=True)
+    samples = largest.head(MAX_SLICES).select("gate", "segment", pl.col("value").alias(_VALUE))
+    return _Gauge("score_drift", "How far each slice's scores are from those of its gate's baseline.", samples)
+
+
+def _build_table_gauges(table: pl.DataFrame, keys: Sequence[str], prefix: str, subject: str) -> _TableGauges:
     """The gauges of the metrics and of the counts in a table of `evaluate`."""
     if table.height > MAX_SLICES:
         note(f"The Prometheus file gets the {MAX_SLICES:,} largest of {table.height:,} slices.")
-        table = table.top_k(MAX_SLICES, by="n")
+        table = table.top_k(MAX_SLICES, by=pl.sum_horizontal(ROW_COUNTS))
     if "class" in table.columns and "class" not in keys:
         keys = [*keys, "class"]
     labels = _name_labels(keys)
-    counts = [name for name in (*ROW_COUNTS, *CELLS) if name in table.columns]
+    counts = [name for name in (*ROW_COUNTS, N_PREDICTED, *CELLS) if name in table.columns]
     metrics = [name for name in table.columns if name not in (*keys, *counts, "n_scored")]
-    return [
+    return _TableGauges(
         _Gauge(f"{prefix}metric", f"Metrics of {subject}.", _unpivot(table, labels, metrics, "metric")),
         _Gauge(f"{prefix}count", f"Counts of {subject}.", _unpivot(table, labels, counts, "kind")),
-    ]
+    )
 
 
 def _name_labels(keys: Sequence[str]) -> dict[str, str]:

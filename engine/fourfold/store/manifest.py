@@ -10,6 +10,8 @@ import polars as pl
 
 from fourfold.binding.periods import UNDATED, parse_period
 from fourfold.counts.spec import CountSpec, TableKind
+from fourfold.options.keys import KnownNames
+from fourfold.options.settings import DEFAULT_SETTINGS
 from fourfold.store.damage import encode_checked_json
 from fourfold.store.definition import decode_spec, encode_spec
 from fourfold.store.layout import IDS, name_shares_table
@@ -154,6 +156,14 @@ class Manifest:
 
     def is_provisional(self, period: str) -> bool:
         return self.provisional_from is not None and period != UNDATED and period >= self.provisional_from
+
+    @property
+    def lacks_label_column(self) -> bool:
+        """Whether the log has never had its label's column, which only a job that needs no label allows."""
+        if self.spec is None or self.spec.late_labels is not None or self.spec.label != DEFAULT_SETTINGS.label:
+            return False
+        has_labelled_rows = any(entry.labelled_rows for entry in self.periods.values())
+        return not has_labelled_rows and not KnownNames(self.columns).has_column(self.spec.label)
 
     def has_final_labels(self, period: str) -> bool:
         return not self.is_provisional(period) and period not in self.incomplete

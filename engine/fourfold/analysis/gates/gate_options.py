@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.gates.gate_period import Timing
-from fourfold.analysis.gates.guards import GUARDS, Guard, MaxLabelAge, MaxRows, RequireRows
+from fourfold.analysis.gates.guards import GUARDS, Guard, MaxLabelAge, MaxRows, MaxUnlabelled, RequireRows
 from fourfold.analysis.gates.limits import (
     Limit,
     Tolerance,
@@ -124,6 +124,12 @@ class Gate:
         """With `on`, a named baseline is taken from the judged periods alone, unless the gate asks for more."""
         is_named = self.comparison is not None and self.comparison.baseline is not None
         return not is_named or self.baseline_periods is not None or self.baseline_step is not None
+
+    @property
+    def needs_label(self) -> bool:
+        """Whether it could check nothing in a log that never has a label."""
+        watches_labels = any(isinstance(guard, MaxUnlabelled | MaxLabelAge) for guard in self.guards)
+        return watches_labels or any(metric.needs_label for metric in self.metrics)
 
     @property
     def requires_rows(self) -> bool:

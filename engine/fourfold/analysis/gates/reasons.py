@@ -112,15 +112,16 @@ def _describe_drift(limit: Limit) -> pl.Expr:
 def _describe_undefined(metric: Metric) -> pl.Expr:
     is_undefined = pl.col(VALUE).is_null()
     cause = f"{metric.undefined}, or no scores" if metric.family == "ranking" else metric.undefined
+    no_rows = "no labelled rows" if metric.needs_label else metric.undefined
     return (
         pl.when(is_undefined & (pl.col(SLICE_ROWS) == 0))
-        .then(pl.lit("no labelled rows"))
+        .then(pl.lit(no_rows))
         .when(pl.col(CONSTANT_PREDICTION))
         .then(_describe_constant_prediction())
         .when(is_undefined)
         .then(pl.lit(f"undefined: {cause}"))
         .when(pl.col(BASELINE_SIZE) == 0)
-        .then(pl.lit("no labelled rows in the baseline"))
+        .then(pl.lit(f"{no_rows} in the baseline"))
         .otherwise(pl.lit(f"undefined in the baseline: {cause}"))
     )
 
