@@ -325,7 +325,7 @@ def test_rows_that_cannot_be_estimated_are_counted_in_a_note():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({"label": None}, {}, "no row with a score and a final label"),
+        ({"label": None}, {}, "no row has a score and a final label"),
         ({"label": pl.when("label").then(True)}, {}, "only positives"),
         ({}, {"metrics": "log_loss"}, "log_loss is not estimated"),
         ({}, {"calibrate_by": "contry"}, "Did you mean 'country'"),

@@ -10,6 +10,34 @@ from fourfold.store.run_records import VERDICT_TYPES
 
 
 @dataclass(frozen=True)
+class NewestPeriod:
+    """What is known of the newest finished period without its labels. A figure that the store cannot give is None.
+
+    Attributes:
+        period: Its name.
+        rows: How many rows it has.
+        flag_rate: The share of them that is flagged.
+        baseline_periods: How many periods before it are its baseline.
+        baseline_rows: Their median number of rows.
+        baseline_flag_rate: Their flag rate.
+        score_drift: The Kolmogorov-Smirnov distance between its scores and theirs.
+        estimates: If most of its rows wait for labels, a row for each `metric`: its `estimate`, with `estimate_low`
+            and `estimate_high`, and the mean `error` in a backtest, beside the `unchanged_error` of "nothing changed".
+        estimate_warnings: Why those estimates may be further off, such as a new model version.
+    """
+
+    period: str
+    rows: int
+    flag_rate: float | None
+    baseline_periods: int
+    baseline_rows: int | None
+    baseline_flag_rate: float | None
+    score_drift: float | None
+    estimates: pl.DataFrame = field(repr=False, default_factory=pl.DataFrame)
+    estimate_warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What a run did. Periods are named as in 2026-11-30, or 2026-11-30T13 for an hour.
 
@@ -32,6 +60,7 @@ class Outcome:
             many `failed`, with their names in `failed_periods`; the share of its checks that were `undecided`; how
             much the metric wanders, in `period_sd`; and the `smallest_drop` that it could catch in its best slice,
             with `smallest_drop_median` for a typical one.
+        newest: The volume, flag rate, drift and estimate of the newest finished period, if there is one.
     """
 
     store: Path | str
@@ -49,6 +78,7 @@ class Outcome:
     report: Path | str | None = None
     judged: tuple[str, ...] = ()
     backtest: pl.DataFrame | None = field(repr=False, default=None)
+    newest: NewestPeriod | None = field(repr=False, default=None)
 
     @property
     def failed(self) -> bool:

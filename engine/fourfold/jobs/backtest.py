@@ -14,6 +14,7 @@ from fourfold.binding.periods import (
     period_end,
 )
 from fourfold.errors import FourfoldError
+from fourfold.jobs.estimates import JobEstimates
 from fourfold.jobs.gate_inputs import check_gate_values, list_periods_to_read, open_judge
 from fourfold.jobs.job_file import Job
 from fourfold.jobs.progress import watches_label_age
@@ -48,7 +49,8 @@ def replay_gates(job: Job, snapshot: Snapshot, span: timedelta) -> pl.DataFrame:
         start = parse_dated_period(name)
         now = period_end(start, job.period_unit) + job.lag
         judgements.append(GatePeriod(start, job.period_unit, now, timings, incomplete=incomplete, is_replay=True))
-    judge = open_judge(job, snapshot, list_periods_to_read(job, manifest, min([*for_rows, *for_labels])))
+    periods = list_periods_to_read(job, manifest, min([*for_rows, *for_labels]))
+    judge = open_judge(job, snapshot, periods, JobEstimates(job, snapshot))
     return judge.judge_in_turn(judgements).filter(pl.col("metric") != MaxLabelAge.metric)
 
 

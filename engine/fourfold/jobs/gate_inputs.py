@@ -15,6 +15,7 @@ from fourfold.binding.periods import (
 from fourfold.counts.regroup import bind_regrouping
 from fourfold.errors import error_context
 from fourfold.formulas.metric import MetricSpec
+from fourfold.jobs.estimates import JobEstimates
 from fourfold.jobs.job_file import Job
 from fourfold.jobs.job_metrics import list_tables_for_metrics
 from fourfold.options.settings import DEFAULT_SETTINGS
@@ -23,14 +24,14 @@ from fourfold.store.manifest import Manifest
 from fourfold.store.reader import Snapshot
 
 
-def open_judge(job: Job, snapshot: Snapshot, periods: Sequence[str]) -> GateJudge:
+def open_judge(job: Job, snapshot: Snapshot, periods: Sequence[str], estimates: JobEstimates) -> GateJudge:
     metrics = tuple(metric for gate in job.gates for metric in gate.metrics)
     kinds = list_tables_for_metrics(snapshot.spec, MetricSpec(metrics))
     tally = snapshot.read_counts(kinds, _list_gate_keys(job, snapshot), periods)
     # The gates make this check too, but their warnings are not heard.
     for metric in MetricSpec(metrics).label_free[:1]:
         check_unlabelled_weights(tally, metric.name)
-    return GateJudge(tally, job.gates, snapshot.manifest.unknown_keys)
+    return GateJudge(tally, job.gates, snapshot.manifest.unknown_keys, estimates.prepare_for_gate)
 
 
 def _list_gate_keys(job: Job, snapshot: Snapshot) -> set[str]:
@@ -38,7 +39,7 @@ def _list_gate_keys(job: Job, snapshot: Snapshot) -> set[str]:
     empty_keys = pl.DataFrame(schema=snapshot.manifest.key_schema)
     keys = {PERIOD}
     for gate in job.gates:
-        settings = replace(DEFAULT_SETTINGS, by=gate.keys, where=gate.where)
+        settings = replace(DEFAULT_SETTINGS, by=(*gate.keys, *(gate.calibrate_by or ())), where=gate.where)
         with error_context(f"In the gate {gate.name!r}"):
             keys |= bind_regrouping(snapshot.spec, empty_keys, settings, "store").input_columns
     return keys

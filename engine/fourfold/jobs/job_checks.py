@@ -76,7 +76,11 @@ def check_job_against_spec(job: Job, spec: CountSpec) -> None:
     bind_metrics(metric_spec, spec, binned=True)
     if isinstance(spec.task, Multiclass):
         refuse_negative_after(job.settings)
-    parse_gates(job.gate_tables, spec.keys, unit=job.period_unit)
+    for gate in parse_gates(job.gate_tables, spec.keys, unit=job.period_unit):
+        if gate.estimated and not spec.score_digits:
+            reason = "is multiclass" if isinstance(spec.task, Multiclass) else "keeps none"
+            message = f"The gate {gate.name!r} is estimated from one class's binned scores, and this job {reason}."
+            raise FourfoldError(message, option="estimated")
 
 
 def check_has_label_column(job: Job, manifest: Manifest) -> None:

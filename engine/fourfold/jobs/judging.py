@@ -19,6 +19,7 @@ from fourfold.binding.periods import (
 )
 from fourfold.errors import FourfoldError
 from fourfold.ingest.request import PeriodWindow
+from fourfold.jobs.estimates import JobEstimates
 from fourfold.jobs.gate_inputs import check_gate_values, list_periods_to_read, open_judge
 from fourfold.jobs.job_file import Job
 from fourfold.jobs.progress import load_progress, record_schedules, track_labels
@@ -72,6 +73,9 @@ def judge_run(job: Job, snapshot: Snapshot, requested: str | None, window: Perio
     overdue = [] if requested else list(filter(window.includes, calendar.list_overdue()))
     latest = max(schedules[Timing.LABELS].due, default=None)
     newest = max(schedules[Timing.ROWS].due, default=None)
+    if newest is not None and newest in manifest.periods:
+        labelled = [*schedules[Timing.LABELS].due, *schedules[Timing.LABELS].changed]
+        JobEstimates(job, snapshot).warn_of_misses(labelled, newest)
 
     verdicts, by_period = pl.DataFrame(schema=VERDICT_TYPES), {}
     if job.gates and manifest.periods:
@@ -139,8 +143,12 @@ def _judge_periods(
         replace(template, period=None if name == NO_PERIOD_NAME else parse_dated_period(name), timings=checks)
         for name, checks in timings.items()
     ]
-    judge = open_judge(job, snapshot, periods)
-    return judge, judge.judge_in_turn(judgements).drop(SMALLEST_DROP)
+    estimates = JobEstimates(job, snapshot)
+    judge = open_judge(job, snapshot, periods, estimates)
+    verdicts = judge.judge_in_turn(judgements).drop(SMALLEST_DROP)
+    for warning in estimates.warnings:
+        warn(warning.text)
+    return judge, verdicts
 
 
 def _merge_with_stored(

@@ -35,6 +35,7 @@ from fourfold.jobs.job_checks import (
 from fourfold.jobs.job_file import JOB_KEYS, Job
 from fourfold.jobs.job_metrics import compute_recent_metrics
 from fourfold.jobs.judging import Judgement, judge_run
+from fourfold.jobs.newest_period import summarize_newest_period
 from fourfold.notes import Message, collect_messages, note, suppress_messages, warn
 from fourfold.options.settings import parse_options
 from fourfold.options.table import EvaluateOptions
@@ -157,7 +158,7 @@ def _dry_run(job: Job, request: IngestRequest, options: RunOptions, storage: Sto
                 summary = _update_store(job, request, options, writer.start_dry_run())
                 judgement = judge_run(job, summary.snapshot, options.judged_period, options.update.window)
                 outcome = _build_outcome(job, summary, judgement.verdicts, dry_run=True)
-                outcome = _add_recent_metrics(job, summary, outcome)
+                outcome = _add_recent_metrics(job, summary, judgement, outcome)
             break
         is_new = False
     _write_junit(options.junit, outcome.gates)
@@ -227,7 +228,9 @@ def _write_outputs(
     job: Job, summary: UpdateSummary, judgement: Judgement, options: RunOptions, run_log: _RunLog
 ) -> Outcome:
     snapshot = summary.snapshot
-    outcome = _add_recent_metrics(job, summary, _build_outcome(job, summary, judgement.verdicts, dry_run=False))
+    outcome = _add_recent_metrics(
+        job, summary, judgement, _build_outcome(job, summary, judgement.verdicts, dry_run=False)
+    )
 
     _write_junit(options.junit, outcome.gates)
     if job.prometheus is not None:
@@ -253,8 +256,9 @@ def _notify(job: Job, snapshot: Snapshot, judgement: Judgement, run_log: _RunLog
     return job.notifier.report_run(before, judgement.verdicts, [gate.name for gate in job.gates], warnings)
 
 
-def _add_recent_metrics(job: Job, summary: UpdateSummary, outcome: Outcome) -> Outcome:
-    return replace(outcome, recent=compute_recent_metrics(job, summary.snapshot, outcome.judged))
+def _add_recent_metrics(job: Job, summary: UpdateSummary, judgement: Judgement, outcome: Outcome) -> Outcome:
+    recent = compute_recent_metrics(job, summary.snapshot, outcome.judged)
+    return replace(outcome, recent=recent, newest=summarize_newest_period(job, summary.snapshot, judgement.newest))
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fourfold.analysis.estimate.doubts import BLIND_SPOTS
+from fourfold.analysis.estimate import BLIND_SPOTS
 from fourfold.analysis.estimate.estimate import BacktestSummary, Estimate, explain_missing_backtest
 from fourfold.analysis.evaluate import explain_nulls
 from fourfold.phrases import pluralize

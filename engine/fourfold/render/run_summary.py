@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 
 import polars as pl
 
+from fourfold.analysis.estimate import BLIND_SPOTS
 from fourfold.analysis.gates.verdicts import IS_FAILING, name_periods
-from fourfold.analysis.run_outcome import Outcome
+from fourfold.analysis.run_outcome import NewestPeriod, Outcome
 from fourfold.binding.periods import PERIOD, describe_periods
 from fourfold.formulas.columns import CELLS
 from fourfold.phrases import pluralize
@@ -41,9 +42,36 @@ def format_run_summary(outcome: Outcome) -> str:
     if outcome.recent.height:
         # A footnote would be about options that `run` does not have.
         blocks.append(format_table(outcome.recent.drop(_HIDDEN_COLUMNS, strict=False), [PERIOD], footnote=False))
+    if outcome.newest is not None:
+        blocks.append(wrap_paragraph(_describe_newest(outcome.newest)))
+        if outcome.newest.estimates.height:
+            blocks.append(format_table(outcome.newest.estimates, ["metric"], footnote=False))
+            blocks.append("\n".join(map(wrap_paragraph, _qualify_estimates(outcome.newest))))
     if outcome.gates.height:
         blocks.append(format_verdicts(outcome.gates))
     return "\n\n".join(blocks)
+
+
+def _describe_newest(newest: NewestPeriod) -> str:
+    figures = [pluralize(newest.rows, "row")]
+    if newest.baseline_rows is not None:
+        figures[-1] += f" (usually {newest.baseline_rows:,})"
+    if newest.flag_rate is not None:
+        figures.append(f"a flag rate of {newest.flag_rate:.3g}")
+        if newest.baseline_flag_rate is not None:
+            figures[-1] += f" (usually {newest.baseline_flag_rate:.3g})"
+    if newest.score_drift is not None:
+        figures.append(f"a score drift of {newest.score_drift:.2g}")
+    against = (
+        f", against the {pluralize(newest.baseline_periods, 'period')} before it" if newest.baseline_periods else ""
+    )
+    sentence = f"{newest.period}{against}: {', '.join(figures)}."
+    return f"{sentence} Its labels are not in yet, so these are estimates:" if newest.estimates.height else sentence
+
+
+def _qualify_estimates(newest: NewestPeriod) -> list[str]:
+    legend = 'error is the mean error in a backtest, and unchanged_error that of "nothing changed".'
+    return [legend, *newest.estimate_warnings, BLIND_SPOTS]
 
 
 def _describe_run(outcome: Outcome) -> list[str]:
@@ -96,6 +124,11 @@ def format_run_markdown(outcome: Outcome) -> str:
     blocks = [escape_markdown(" ".join(_describe_run(outcome)))]
     if outcome.recent.height:
         blocks.append(_format_as(outcome.recent.drop(_HIDDEN_COLUMNS, strict=False), "markdown"))
+    if outcome.newest is not None:
+        blocks.append(escape_markdown(_describe_newest(outcome.newest)))
+        if outcome.newest.estimates.height:
+            blocks.append(_format_as(outcome.newest.estimates, "markdown"))
+            blocks.append(escape_markdown(" ".join(_qualify_estimates(outcome.newest))))
     if outcome.gates.height:
         blocks.append(f"**{escape_markdown(describe_conclusion(outcome.gates))}**")
         blocks.append(_format_as(_count_checks(outcome.gates), "markdown"))
@@ -118,7 +151,7 @@ def _count_checks(verdicts: pl.DataFrame) -> pl.DataFrame:
 
 def format_run_json(outcome: Outcome) -> str:
     """One object, with a line for each member. Its tables are written as `--format json` writes any."""
-    values = {
+    values: dict[str, object] = {
         "files_read": outcome.files_read,
         "files_unchanged": outcome.files_unchanged,
         "label_files_read": outcome.label_files_read,
@@ -128,9 +161,14 @@ def format_run_json(outcome: Outcome) -> str:
         "provisional": outcome.provisional,
         "periods_stored": len(outcome.periods),
         "judged": outcome.judged,
+        "newest": None,
     }
+    estimates = pl.DataFrame()
+    if outcome.newest is not None:
+        estimates = outcome.newest.estimates
+        values["newest"] = {name: value for name, value in vars(outcome.newest).items() if name != "estimates"}
     members = [f'"{name}": {json.dumps(value)}' for name, value in values.items()]
-    tables = {"changes": outcome.changes, "metrics": outcome.recent, "gates": outcome.gates}
+    tables = {"changes": outcome.changes, "metrics": outcome.recent, "estimates": estimates, "gates": outcome.gates}
     if outcome.backtest is not None:
         tables["backtest"] = outcome.backtest
     members += [f'"{name}": {_format_as(table, "json")}' for name, table in tables.items()]

@@ -48,6 +48,11 @@ class BinnedRows:
         return self.weight is not self.rows
 
     @property
+    def has_both_labels(self) -> bool:
+        is_known = (self.weight > 0) & ~self.is_waiting
+        return bool((is_known & self.is_positive).any() and (is_known & ~self.is_positive).any())
+
+    @property
     def is_flagged(self) -> Mask:
         return (self.bins.ids & 1).astype(np.bool_)
 

@@ -34,9 +34,19 @@ from fourfold.options.table import LogInput
 from fourfold.store.reader import Snapshot, find_stores
 from fourfold.store.several import find_shared_spec, read_regrouped, read_snapshots
 
-_STATS = RequiredStats(score_needed_for="An estimate", squared_weights=True, score_grid=True)
+_STATS = RequiredStats(
+    score_needed_for="An estimate", squared_weights=True, score_grid=True, needs_label=False, counts_unlabelled=True
+)
 # The key that tells a log's provisional rows, where the call has none that does.
 _LABEL_PERIOD = "period of labels"
+
+
+class CannotEstimateError(FourfoldError):
+    """The counts allow no estimate. A job gives just the `reason`, since the advice is about a command's options."""
+
+    def __init__(self, reason: str, advice: str, option: str) -> None:
+        super().__init__(f"There can be no estimate: {reason}. {advice}", option=option)
+        self.reason = reason
 
 
 class Countable(Protocol):
@@ -78,9 +88,11 @@ def open_countable(log: LogInput, settings: Settings, *, is_reference: bool) -> 
         with open_log_with_provisional(log, opening, keep_referenced_columns(settings)) as (opened, provisional):
             if is_multiclass(settings, opened):
                 raise _multiclass_error()
-            if not is_reference:
-                opened = opened.with_expected_columns(list_key_columns(parse_key(KeyText(settings.label), opened)))
-            yield _LoggedScores(opened, provisional)
+            label_columns = list_key_columns(parse_key(KeyText(settings.label, "label"), opened))
+            if is_reference:
+                for name in label_columns:
+                    opened.require_column(name, "label")
+            yield _LoggedScores(opened.with_expected_columns(label_columns), provisional)
 
 
 def list_key_columns(key: KeySpec) -> list[str]:
@@ -179,10 +191,11 @@ class CountedScores(ABC):
             tally = self._read([*keys, *own_keys], where, _STATS)
             with_predictions = add_predictions_to_scores(tally, tally.spec.key_names)
         if with_predictions is None:
-            raise FourfoldError(
-                f"An estimate needs to know which scores were flagged, and in the {self.noun} no threshold for each "
-                f"slice gives the predictions. Estimate from the log itself, or pass {format_option('threshold')}.",
-                option="threshold",
+            raise CannotEstimateError(
+                f"the {self.noun} does not say which scores were flagged, and no threshold for each slice gives the "
+                "predictions",
+                f"Estimate from the log itself, or pass {format_option('threshold')}.",
+                "threshold",
             )
         note_unused_on_counts(self._settings, _STATS, tally, self.noun)
         return with_predictions

@@ -16,11 +16,6 @@ from fourfold.ir.to_polars import col, cols
 from fourfold.notes import note, warn
 from fourfold.phrases import format_values, pluralize
 
-BLIND_SPOTS = (
-    "An estimate takes a score to mean what it meant in the reference. It cannot see concept drift, or a shift in the "
-    "share of positives."
-)
-
 # With a larger share of the waiting rows beyond the reference's scores, the calibration does not describe them.
 _MAX_SHARE_OUTSIDE = 0.05
 _MAX_NAMED_SLICES = 3
@@ -87,13 +82,3 @@ def warn_of_new_values(prepared: Prepared, source: Countable, reference: Countab
                 f"{share:.0%} of the rows that wait have a {name} that the reference never had ({values}), so their "
                 f"estimate is extrapolated, and may be far off. Add {name} to {format_option('by')} to see them apart."
             )
-
-
-def warn_of_weights_for_labels(prepared: Prepared) -> None:
-    """The weights of an audit make its labelled rows stand for the others, which an estimate counts themselves."""
-    spec = prepared.source.spec
-    if spec.late_labels is not None and spec.late_labels.negative_where is not None and spec.weight:
-        warn(
-            f"Rows that {format_option('negative_where')} leaves unlabelled are estimated. If the weights make audited "
-            f"rows stand for them, they count twice: leave out {format_option('weight')}."
-        )

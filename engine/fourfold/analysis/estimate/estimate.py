@@ -23,6 +23,7 @@ from fourfold.analysis.estimate.margins import check_can_estimate, name_value
 from fourfold.analysis.estimate.prepare import Prepared, prepare_estimator
 from fourfold.analysis.load_counts import holds_only_counts
 from fourfold.analysis.results import SLICE_ROWS, check_key_names, finalize_result
+from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
 from fourfold.binding.keys import Groupings, expand_slicing
 from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.errors import FourfoldError, error_context
@@ -95,8 +96,9 @@ def estimate_slices(
             with error_context("In the reference"):
                 other_settings = _choose_settings(reference, source, settings, calibrate_by)
                 opened_reference = stack.enter_context(open_countable(reference, other_settings, is_reference=True))
-        needs_threshold = bool(metric_spec.filter_family("count"))
-        prepared = prepare_estimator(opened, opened_reference, settings, calibrate_by, needs_threshold=needs_threshold)
+        prepared = prepare_estimator(
+            opened, opened_reference, settings, calibrate_by, needs_threshold=metric_spec.reads_flags
+        )
         if not is_backtest:
             doubts.warn_of_new_values(prepared, opened, opened_reference, settings.where)
 
@@ -111,9 +113,9 @@ def estimate_slices(
         keys = [key for key in keys if key in estimator.shared_keys]
         table = _list_errors(prepared, expand_slicing(keys, settings.slicing), metric_spec, settings)
     else:
+        check_unlabelled_weights(prepared.source, "the estimate")
         doubts.note_rows_not_counted(prepared)
         doubts.warn_of_extrapolation(estimator, keys)
-        doubts.warn_of_weights_for_labels(prepared)
         table = _list_estimates(prepared, expand_slicing(keys, settings.slicing), metric_spec, settings)
     return Estimate(table, keys, metric_spec, period_count, summarize_errors(errors), is_backtest)
 
@@ -141,7 +143,7 @@ def _list_estimates(
         value = column(name_value(metric))
         columns[metric.name] = value
         columns |= interval_from_margins(value, metric.name, metric.range).to_columns(metric.name)
-    if not metric_spec.filter_family("count") and has_scores_out_of_range(prepared.source):
+    if has_scores_out_of_range(prepared.source):
         columns |= dict.fromkeys(CELLS, null("float64"))
     columns["extrapolated"] = column(EXTRAPOLATED)
     check_key_names(prepared.keys, list(columns))

@@ -7,7 +7,7 @@ import polars as pl
 from fourfold.analysis.estimate.expected_sums import AUC, AUC_VARIANCE, SIDES
 from fourfold.errors import FourfoldError
 from fourfold.formulas.intervals import Interval, margin_high, margin_low, wilson_interval
-from fourfold.formulas.metric import Cells, Metric
+from fourfold.formulas.metric import Cells, Metric, Predictions
 from fourfold.ir.expressions import Column, Expr, column, greatest, least, literal, sqrt, sum_of, when
 from fourfold.ir.to_polars import to_polars_expr
 
@@ -15,7 +15,7 @@ _CELLS = Cells.named()
 
 
 def can_estimate(metric: Metric) -> bool:
-    return metric.family == "count" or metric.has_delong_interval
+    return metric.reads_flags or metric.has_delong_interval
 
 
 def check_can_estimate(metrics: Sequence[Metric], option: str) -> None:
@@ -40,8 +40,10 @@ def needs_auc(metrics: Sequence[Metric]) -> bool:
 
 
 def compute_value(metric: Metric) -> Expr:
-    if metric.family != "ranking":
+    if metric.family == "count":
         return metric.formula(_CELLS)
+    if metric.family == "prediction":
+        return metric.formula(Predictions(_CELLS.flagged, _CELLS.unflagged, literal(0.0)))
     low, high = metric.range
     return low + (high - low) * column(AUC)
 
@@ -81,6 +83,8 @@ def add_values_and_margins(sums: pl.DataFrame, metrics: Sequence[Metric], z: flo
 
 
 def _add_changes(metric: Metric, moved_cells: Sequence[Sequence[Cells]]) -> tuple[Expr, Expr]:
+    if not metric.needs_label:
+        return literal(0.0), literal(0.0)
     changes = [[metric.formula(cells) - metric.formula(_CELLS) for cells in side] for side in moved_cells]
     return (
         sqrt(sum_of(least(0.0, *of_side).squared() for of_side in changes)),

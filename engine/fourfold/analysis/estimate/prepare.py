@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from fourfold.analysis.estimate.binned_rows import BinnedRows, list_score_edges, to_binned_rows
-from fourfold.analysis.estimate.countable import Countable
+from fourfold.analysis.estimate.countable import CannotEstimateError, Countable
 from fourfold.analysis.estimate.estimator import Estimator
 from fourfold.analysis.tally_checks import check_default_threshold
 from fourfold.counts.tally import Counts
@@ -16,10 +16,6 @@ from fourfold.notes import note, warn
 from fourfold.options.keys import KeyInput, KeySpec, KnownNames, parse_key, parse_keys, truncate_column
 from fourfold.options.settings import Settings
 from fourfold.phrases import format_values
-
-
-class NoReferenceError(FourfoldError):
-    """There are no final labels of both classes to learn from."""
 
 
 class Prepared(NamedTuple):
@@ -63,11 +59,11 @@ def prepare_estimator(
     with nullcontext() if is_own else error_context("In the reference"):
         reference_tally = tally if is_own and where == settings.where else reference.count(reference_keys, where)
         rows, labelled = _bin_both_sides(source, tally, reference, reference_tally)
-        ignored_filter = None if _has_both_labels(labelled) else where
+        ignored_filter = None if labelled.has_both_labels else where
         if ignored_filter is not None:
             reference_tally, where = reference.count(reference_keys, None), None
             rows, labelled = _bin_both_sides(source, tally, reference, reference_tally)
-    if not _has_both_labels(labelled):
+    if not labelled.has_both_labels:
         raise _no_reference_error(labelled, is_own=is_own)
     if ignored_filter is not None:
         warn(
@@ -149,19 +145,13 @@ def _bin_both_sides(
     return rows, reference_rows.keep(~reference_rows.is_waiting)
 
 
-def _has_both_labels(labelled: BinnedRows) -> bool:
-    has_weight = labelled.weight > 0
-    return bool((has_weight & labelled.is_positive).any() and (has_weight & ~labelled.is_positive).any())
-
-
-def _no_reference_error(labelled: BinnedRows, *, is_own: bool) -> NoReferenceError:
-    found = "no row with a score and a final label"
-    if labelled.weight.any():
-        found = f"only {'positives' if labelled.is_positive[labelled.weight > 0].any() else 'negatives'}"
-    where, advice = "the reference", "Give one that has both."
-    if is_own:
-        where, advice = "the source", f"Name such rows with {format_option('reference')}."
-    if labelled.is_positive.any():
+def _no_reference_error(labelled: BinnedRows, *, is_own: bool) -> CannotEstimateError:
+    advice = f"Name rows that have both with {format_option('reference')}." if is_own else "Give one that has both."
+    found = "no row has a score and a final label"
+    if labelled.is_positive[labelled.weight > 0].any():
+        found = "the final labels are only positives"
         advice += f" Where only positives are reported, pass {format_option('negative_after')}."
-    message = f"An estimate learns from labelled positives and negatives, and {where} has {found}. {advice}"
-    return NoReferenceError(message, option="reference")
+    elif labelled.weight.any():
+        found = "the final labels are only negatives"
+    place = "" if is_own else "in the reference "
+    return CannotEstimateError(f"it learns from positives and negatives, and {place}{found}", advice, "reference")

@@ -79,6 +79,8 @@ class Gate:
     comparison: ComparisonSpec | None = None
     overdispersion: bool = True
     skip_failed: bool = False
+    estimated: bool = False
+    calibrate_by: tuple[KeyText, ...] | None = None
     guards: tuple[Guard, ...] = ()
     severity: Severity = "fail"
     strict: bool = False
@@ -94,7 +96,7 @@ class Gate:
 
     def get_timing(self, metric: Metric) -> Timing:
         """When one of its metrics is judged. Schedules, baselines and stored verdicts all follow from this."""
-        return Timing.LABELS if metric.needs_label else Timing.ROWS
+        return Timing.LABELS if metric.needs_label and not self.estimated else Timing.ROWS
 
     def list_metrics(self, timing: Timing) -> tuple[Metric, ...]:
         """Those of its metrics that are judged at this time."""
@@ -182,6 +184,8 @@ GATE_KEYS: dict[str, Check[Any]] = {
     "baseline_step": parse_duration,
     "overdispersion": parse_boolean,
     "skip_failed": parse_boolean,
+    "estimated": parse_boolean,
+    "calibrate_by": list_of(_parse_key_text),
     "severity": one_of(get_args(Severity)),
     "strict": parse_boolean,
     "on": _parse_text,
@@ -247,12 +251,15 @@ def _parse_gate(table: Mapping[str, Any], unit: PeriodUnit, strict: bool) -> Gat
         comparison=None if is_against_periods else _parse_comparison(given),
         overdispersion=given.get("overdispersion", not has_drift),
         skip_failed=given.get("skip_failed", False),
+        estimated=given.get("estimated", False),
+        calibrate_by=given.get("calibrate_by"),
         guards=guards,
         severity=given.get("severity", "fail"),
         strict=given.get("strict", strict),
     )
     _check_limits(gate)
     _check_guards(gate)
+    _check_estimated(gate)
     _check_step(gate.baseline_step, unit)
     return gate if gate.name else replace(gate, name=_build_default_name(gate, table))
 
@@ -321,6 +328,22 @@ def _parse_comparison(given: Mapping[str, Any]) -> ComparisonSpec:
     return ComparisonSpec.parse_without_baseline(given["on"], given.get("candidate"))
 
 
+def _check_estimated(gate: Gate) -> None:
+    if not gate.estimated:
+        if gate.calibrate_by is not None:
+            raise FourfoldError("calibrate_by goes with estimated = true.", option="calibrate_by")
+        return
+    if not gate.metrics:
+        raise FourfoldError('estimated needs a metric, as in metric = "f1".', option="estimated")
+    for metric in gate.metrics:
+        if not metric.needs_label:
+            message = f"{metric.name} needs no label, and so no estimate. Give it a gate without estimated."
+            raise FourfoldError(message, option="estimated", value=metric.name)
+    from fourfold.analysis.estimate.margins import check_can_estimate
+
+    check_can_estimate(gate.metrics, "metric")
+
+
 def _check_guards(gate: Gate) -> None:
     guards = {type(guard): guard for guard in gate.guards}
     if MaxLabelAge in guards and (gate.by or gate.where):
@@ -364,7 +387,7 @@ def check_gate_keys(gate: Gate, job_keys: Sequence[KeySpec] | None) -> None:
     """Check a gate's `by` and `on` against each other and, if they are known, against the job's keys."""
     if job_keys is None:
         # Text such as "a,b" or "a:b" may turn out to be a column's name, so for now each is taken as one.
-        columns = KnownNames([key.text for key in gate.keys])
+        columns = KnownNames([key.text for key in (*gate.keys, *(gate.calibrate_by or ()))])
     else:
         columns = KnownNames([key.name for key in job_keys])
 
@@ -374,7 +397,7 @@ def check_gate_keys(gate: Gate, job_keys: Sequence[KeySpec] | None) -> None:
     if gate.on is not None and parse_key(gate.on, columns) in by:
         message = f"{gate.on.text!r} tells the baseline from the candidates, so it cannot be in by as well."
         raise FourfoldError(message, option="by", value=gate.on.text)
-    for key in parse_keys(gate.keys, columns):
+    for key in parse_keys([*gate.keys, *(gate.calibrate_by or ())], columns):
         _check_job_has_key(key, columns)
 
 
@@ -392,7 +415,7 @@ def _check_job_has_key(key: KeySpec, columns: ColumnNames) -> None:
 
 def _build_default_name(gate: Gate, table: Mapping[str, Any]) -> str:
     """Name a gate by what it checks. The name is a label in stored verdicts and in Prometheus, so its form is fixed."""
-    parts = []
+    parts = ["estimated"] if gate.estimated else []
     if gate.metrics:
         parts.append(",".join(metric.name for metric in gate.metrics))
     parts.append(", ".join(f"{key} {table[key]}" for key in (*_LIMIT_KEYS, *_GUARDS_BY_KEY) if key in table))

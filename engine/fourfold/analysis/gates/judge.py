@@ -8,6 +8,7 @@ from datetime import date, timedelta
 import polars as pl
 
 from fourfold.analysis.gates.baselines import update_failed_periods
+from fourfold.analysis.gates.estimated import PrepareForGate
 from fourfold.analysis.gates.evidence import estimate_smallest_drop
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts, count_for_gate
 from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS, Gate
@@ -46,12 +47,17 @@ def count_periods_needed(gates: Sequence[Gate]) -> int | None:
 class GateJudge:
     """Judges a job's gates on any periods of one tally, which is regrouped for each gate just once.
 
-    `unknown_keys` is that of the store's manifest.
+    `unknown_keys` is that of the store's manifest. Estimated gates need `prepare`.
     """
 
     def __init__(
-        self, tally: Counts, gates: Sequence[Gate], unknown_keys: Mapping[str, Sequence[str]] | None = None
+        self,
+        tally: Counts,
+        gates: Sequence[Gate],
+        unknown_keys: Mapping[str, Sequence[str]] | None = None,
+        prepare: PrepareForGate | None = None,
     ) -> None:
+        self._prepare = prepare
         late_labels = tally.spec.late_labels
         self._waits_for_labels = late_labels is not None and late_labels.negative_after is not None
         self._counts: list[GateCounts] = []
@@ -128,7 +134,7 @@ class GateJudge:
         timings = set(when.timings)
         if period is not None and counts.rules_out(period):
             timings &= {Timing.CLOCK}  # These are about now, and must fail even if the log stopped on such a period.
-        results = [check_limits(counts, when, timing) for timing in METRIC_TIMINGS if timing in timings]
+        results = [check_limits(counts, when, timing, self._prepare) for timing in METRIC_TIMINGS if timing in timings]
         checks = [table for result in results for table in result.checks]
         verdicts = [table for result in results for table in result.verdicts]
         if guards := [guard for guard in gate.guards if guard.timing in timings]:

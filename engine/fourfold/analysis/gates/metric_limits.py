@@ -26,7 +26,9 @@ from fourfold.analysis.comparison.estimates import (
     list_slice_columns,
 )
 from fourfold.analysis.comparison.unpaired_changes import compute_unpaired_changes
+from fourfold.analysis.estimate.countable import CannotEstimateError
 from fourfold.analysis.gates.baselines import PooledPeriods, choose_periods
+from fourfold.analysis.gates.estimated import BASIS, GateEstimate, PrepareForGate
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
 from fourfold.analysis.gates.gate_period import GatePeriod, Timing
 from fourfold.analysis.gates.limits import Direction, Limit
@@ -41,6 +43,7 @@ from fourfold.binding.periods import LOG_EXPIRED_EARLY, PERIOD
 from fourfold.engines.pair_join import ARM
 from fourfold.formulas.columns import ROWS
 from fourfold.formulas.metric import Metric
+from fourfold.inputs.opening import NoRowsError
 from fourfold.ir.to_polars import col, to_polars_expr
 from fourfold.phrases import format_values
 
@@ -57,22 +60,30 @@ class LimitResults(NamedTuple):
     verdicts: list[pl.DataFrame]
 
 
-def check_limits(counts: GateCounts, when: GatePeriod, timing: Timing) -> LimitResults:
+def check_limits(counts: GateCounts, when: GatePeriod, timing: Timing, prepare: PrepareForGate | None) -> LimitResults:
     """Test each of a gate's metrics that has this timing against each of its limits, in each slice."""
     counts = counts.for_timing(timing)
     if not counts.gate.metrics:
         return LimitResults([], [])
-    checker = _LimitChecker(counts, when, timing)
-    checker.check_all()
+    checker = _LimitChecker(counts, when, timing, prepare)
+    try:
+        checker.check_all()
+    except NoRowsError:  # An estimated gate's filter leaves none in the periods that it reads.
+        return LimitResults([], [_list_verdicts(counts.gate.metrics, NO_ROWS)])
+    except CannotEstimateError as error:
+        return LimitResults([], [_list_verdicts(counts.gate.metrics, f"no estimate: {error.reason}")])
     return checker.results
 
 
 class _LimitChecker:
-    def __init__(self, counts: GateCounts, when: GatePeriod, timing: Timing) -> None:
+    def __init__(self, counts: GateCounts, when: GatePeriod, timing: Timing, prepare: PrepareForGate | None) -> None:
         self.results = LimitResults([], [])
         self._counts = counts
         self._gate = counts.gate
         self._when = when
+        self._prepare = prepare
+        # For an estimated gate: the expected counts of the periods that are being compared.
+        self._estimate: GateEstimate | None = None
         self._failed_periods = when.failed.get((counts.gate.name, timing), ())
         # The periods that may be judged and pooled. Labels that are missing matter only to a check that waits for them.
         self._ready_periods: list[date] = [
@@ -108,8 +119,7 @@ class _LimitChecker:
         lookup = pl.concat(
             [self._assign_periods(pooled.baseline, BASELINE_ARM), self._assign_periods(pooled.window, 1)]
         )
-        by_arm = self._group_by_arm(lookup)
-        changes = compute_unpaired_changes(by_arm, self._counts.metric_spec, 1)
+        by_arm, changes = self._compare_arms(lookup, 1)
         # Bounds start from the changes too, so that a slice that has vanished still gets a verdict.
         self._check_bounds(changes)
         if self._gate.comparison is None and self._gate.change_limits:
@@ -145,8 +155,7 @@ class _LimitChecker:
             return
 
         lookup = self._build_arm_lookup(arms, pooled)
-        by_arm = self._group_by_arm(lookup)
-        changes = compute_unpaired_changes(by_arm, self._counts.metric_spec, len(candidates))
+        by_arm, changes = self._compare_arms(lookup, len(candidates))
         changes = self._widen_margins(changes, by_arm, lookup)
         if not comparison.candidates:
             # A version that was retired, or is yet to come, is no candidate in this period.
@@ -208,9 +217,20 @@ class _LimitChecker:
     def _assign_periods(self, periods: Sequence[date], arm: int) -> pl.DataFrame:
         return assign_to_arm(self._to_series(periods), arm)
 
+    def _compare_arms(self, lookup: pl.DataFrame, candidate_count: int) -> tuple[SlicedCounts, pl.DataFrame]:
+        """The counts of each arm, and the changes from the baseline's."""
+        if self._gate.estimated and self._counts.tally.rows:
+            assert self._prepare is not None
+            prepared = self._prepare(self._gate, self._when, lookup[PERIOD].unique().to_list())
+            self._estimate = GateEstimate(self._counts, prepared)
+        by_arm = self._group_by_arm(lookup)
+        changes = compute_unpaired_changes(by_arm, self._counts.metric_spec, candidate_count)
+        return by_arm, changes if self._estimate is None else self._estimate.widen_margins(changes, lookup)
+
     def _group_by_arm(self, lookup: pl.DataFrame) -> SlicedCounts:
         groupings = cross_with_arm(expand_slicing(self._counts.key_names, "cross"))
-        return SlicedCounts(group_by_arm(self._counts.tally, lookup), self._counts.settings, groupings)
+        tally = self._counts.tally if self._estimate is None else self._estimate.tally
+        return SlicedCounts(group_by_arm(tally, lookup), self._counts.settings, groupings)
 
     def _widen_margins(self, changes: pl.DataFrame, by_arm: SlicedCounts, lookup: pl.DataFrame) -> pl.DataFrame:
         """Allow for how much the baseline's periods vary, where the gate does and there are several."""
@@ -249,12 +269,18 @@ class _LimitChecker:
         else:
             class_columns = list_class_columns(self._counts.metric_spec)
             slice_name = format_slice([*self._counts.key_names, *class_columns, *naming_columns])
-            checks = build_checks(self._sort(large_enough), limit, GATE_Z, gate=gate.name, slice_name=slice_name)
-            self.results.checks.append(checks.with_columns(reason=pl.lit(against) + pl.col("reason")))
+            ordered = self._sort(large_enough)
+            checks = build_checks(ordered, limit, GATE_Z, gate=gate.name, slice_name=slice_name)
+            basis = ordered.get_column(BASIS, default=None)
+            reason = pl.concat_str(pl.lit(basis, pl.String), pl.lit(against), "reason", ignore_nulls=True)
+            self.results.checks.append(checks.with_columns(reason=reason))
 
     def _add_verdicts(self, metrics: Sequence[Metric], reason: str, verdict: str = "undecided") -> None:
-        rows = [
-            {"segment": OVERALL, "metric": metric.name, "verdict": verdict, "reason": reason, "rows": 0}
-            for metric in metrics
-        ]
-        self.results.verdicts.append(pl.DataFrame(rows))
+        self.results.verdicts.append(_list_verdicts(metrics, reason, verdict))
+
+
+def _list_verdicts(metrics: Sequence[Metric], reason: str, verdict: str = "undecided") -> pl.DataFrame:
+    return pl.DataFrame(
+        {"segment": OVERALL, "metric": metric.name, "verdict": verdict, "reason": reason, "rows": 0}
+        for metric in metrics
+    )

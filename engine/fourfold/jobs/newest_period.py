@@ -1,0 +1,99 @@
+"""What can be said of the newest finished period without its labels: volume, flag rate, drift and an estimate."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+
+import polars as pl
+
+from fourfold.analysis.comparison.drift import compute_period_drift
+from fourfold.analysis.estimate.countable import CannotEstimateError
+from fourfold.analysis.estimate.estimate import summarize_errors
+from fourfold.analysis.estimate.estimator import ESTIMATED
+from fourfold.analysis.estimate.margins import name_value
+from fourfold.analysis.evaluate import compute_metrics, load_counts_for_metrics
+from fourfold.analysis.gates.gate_counts import GATE_Z
+from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS
+from fourfold.analysis.run_outcome import NewestPeriod
+from fourfold.binding.periods import PERIOD, parse_dated_period
+from fourfold.binding.task import Binary
+from fourfold.counts.tally import Counts
+from fourfold.errors import FourfoldError
+from fourfold.formulas.intervals import interval_from_margins
+from fourfold.ir.expressions import column
+from fourfold.ir.to_polars import to_polars_expr
+from fourfold.jobs.estimates import JobEstimates
+from fourfold.jobs.job_file import Job
+from fourfold.notes import note, suppress_messages
+from fourfold.options.settings import DEFAULT_SETTINGS
+from fourfold.store.damage import DamagedStoreError
+from fourfold.store.reader import Snapshot
+
+
+def summarize_newest_period(job: Job, snapshot: Snapshot, period: str | None) -> NewestPeriod | None:
+    """Hold a period against those before it, and estimate it if most of its rows wait for labels."""
+    manifest = snapshot.manifest
+    if period is None or period not in manifest.periods:
+        return None
+    earlier = [name for name in manifest.dated_periods if name < period][-DEFAULT_BASELINE_PERIODS:]
+    tally = snapshot.read_counts(["cells", "scores"], [PERIOD], [*earlier, period])
+    drift = compute_period_drift(tally, parse_dated_period(period), list(map(parse_dated_period, earlier)))
+    newest = NewestPeriod(
+        period=period,
+        rows=manifest.periods[period].rows,
+        flag_rate=_compute_flag_rate(tally, [period]),
+        baseline_periods=len(earlier),
+        baseline_rows=round(median(manifest.periods[name].rows for name in earlier)) if earlier else None,
+        baseline_flag_rate=_compute_flag_rate(tally, earlier),
+        score_drift=None if drift is None else drift.distance,
+    )
+    return _add_estimate(newest, JobEstimates(job, snapshot))
+
+
+def _compute_flag_rate(tally: Counts, periods: Sequence[str]) -> float | None:
+    if not periods or not isinstance(tally.spec.task, Binary):
+        return None
+    cells = tally.get_table("cells").filter(pl.col(PERIOD).is_in(list(map(parse_dated_period, periods))))
+    excerpt = Counts(tally.spec, {("cells", (PERIOD,)): cells}, label_rule_from=tally)
+    settings = replace(DEFAULT_SETTINGS, metrics=("flag_rate",))
+    try:
+        with suppress_messages(), load_counts_for_metrics(excerpt, settings) as (counts, metric_spec):
+            rate: float | None = compute_metrics(counts, metric_spec)["flag_rate"].item()
+    except FourfoldError:  # Such as scores outside 0..1 with no threshold. The job's metrics have a note for that.
+        return None
+    return rate
+
+
+def _add_estimate(newest: NewestPeriod, estimates: JobEstimates) -> NewestPeriod:
+    metrics = estimates.list_metrics()
+    if not metrics or not estimates.waits_for_labels(newest.period):
+        return newest
+    try:
+        # Nobody has asked for this estimate, so it keeps its warnings beside it and leaves a quiet run quiet.
+        with suppress_messages() as messages:
+            estimator = estimates.prepare_overall(newest.period).estimator
+    except DamagedStoreError:
+        raise
+    except FourfoldError as refusal:
+        reason = f"{refusal.reason}." if isinstance(refusal, CannotEstimateError) else refusal
+        note(f"{newest.period} has no estimate: {reason}")
+        return newest
+    is_newest = (estimator.source.slices[PERIOD] == parse_dated_period(newest.period)).to_numpy()
+    table = estimator.estimate([], metrics, GATE_Z, among=is_newest).filter(pl.col(ESTIMATED) > 0)
+    errors = {each.metric: each for each in summarize_errors(estimator.backtest([], metrics, GATE_Z))}
+    rows = []
+    for metric in metrics:
+        value, error = column(name_value(metric)), errors.get(metric.name)
+        low, high = map(to_polars_expr, interval_from_margins(value, metric.name, metric.range))
+        rows.append(
+            table.with_columns(metric=pl.lit(metric.name)).select(
+                "metric",
+                estimate=to_polars_expr(value),
+                estimate_low=low,
+                estimate_high=high,
+                error=pl.lit(error and error.error, pl.Float64),
+                unchanged_error=pl.lit(error and error.unchanged_error, pl.Float64),
+            )
+        )
+    warnings = tuple(message.text for message in messages if message.is_warning)
+    return replace(newest, estimates=pl.concat(rows), estimate_warnings=warnings)
