@@ -199,3 +199,20 @@ def test_a_gate_that_could_never_be_estimated_is_refused(tmp_path, gate, keys, m
     project = Project(tmp_path, f"[[gate]]\n{gate}\n", **keys)
     project.write("1.parquet", draw_day(1))
     assert message in refusal(project.path, ff.run)
+
+
+@pytest.mark.parametrize("labels", ["in files", "missing at the end", "on time"])
+def test_init_suggests_gates_on_last_night_where_labels_are_late(tmp_path, labels):
+    project = Project(tmp_path)
+    for number in (1, 2, 3):
+        rows = draw_day(number, spread=0.5 if number == 3 else 2.0)
+        if labels == "in files":
+            report_positives(project, number, rows)
+        hides_labels = labels == "in files" or (labels == "missing at the end" and number == 3)
+        project.write(f"{number}.parquet", rows.drop("label") if hides_labels else rows)
+    late = {"labels": tmp_path / "labels", "id": "id", "negative_after": "1d"} if labels == "in files" else {}
+    project.path.unlink()
+    ff.init(tmp_path / "logs", output=project.path, **late)
+    failures = project.run_after(3).gates.filter(verdict="fail").select("gate", "severity").unique(maintain_order=True)
+    early = [("estimated drop", "fail"), ("score drift", "warn")]
+    assert [row for row in failures.rows() if "sudden" not in row[0]] == ([] if labels == "on time" else early)

@@ -1,4 +1,4 @@
-"""The gates that `init` writes: one for sudden drops, one for slow declines, and guards that fit the log's sample."""
+"""The gates that `init` writes: for sudden drops, slow declines and late labels, and guards that fit the log."""
 
 import math
 from collections.abc import Sequence
@@ -44,6 +44,14 @@ _ROLLOUT = """\
 # on = {on}
 # max_drop = 0.02"""
 
+_ESTIMATED = """\
+[[gate]]  # last night before its labels, by estimate. It cannot see concept drift: the gates above will, later.
+name = "estimated drop"
+metrics = ["precision", "recall"]
+{by}estimated = true
+max_drop = 0.05
+baseline_periods = 14
+skip_failed = true"""
 
 _DRIFT = """\
 [[gate]]  # each period's scores against those of the 14 before it
@@ -65,14 +73,37 @@ skip_failed = true"""
 def draft_gates(job: Job, spec: CountSpec, sample: Counts | None, *, has_labels: bool) -> str:
     """The [[gate]] tables of a new job. `sample` is some of its log by period, where that could be counted."""
     tables = _draft_labelled_gates(spec) if has_labels else _draft_label_free_gates(spec)
+    if has_labels and _are_labels_late(job, sample):
+        tables += _draft_early_gates(spec)
     guards = _draft_guards(job, sample, has_labels=has_labels)
     return "\n\n".join([*tables, "\n".join(["[[gate]]  # guards on the data itself", 'name = "data"', *guards])])
 
 
-def _draft_label_free_gates(spec: CountSpec) -> list[str]:
+def _are_labels_late(job: Job, sample: Counts | None) -> bool:
+    """Whether they come in files of their own, or most of the sample's newest period has none yet."""
+    if job.label_paths or sample is None:
+        return True
+    newest = count_rows_by_period(sample, ()).drop_nulls(PERIOD).tail(1)
+    return not newest.filter(2 * pl.col(UNLABELLED_ROWS) > pl.col(ALL_ROWS)).is_empty()
+
+
+def _draft_early_gates(spec: CountSpec) -> list[str]:
+    """Gates on last night, for a job whose others wait for labels. A change that need be no harm only warns."""
+    tables = [f'{table}\nseverity = "warn"' for table in _draft_label_free_gates(spec)]
+    if spec.score_digits:
+        tables.insert(0, _ESTIMATED.format(by=_draft_by(spec)))
+    return tables
+
+
+def _draft_by(spec: CountSpec) -> str:
+    """The line for a gate's first key that is no model version, if the job has one."""
     roles = assign_roles(spec.key_names[1:], (), None)
     keys = [key for key in roles.slice_keys if key != roles.version]
-    by = f"by = [{format_toml_value(keys[0])}]\n" if keys else ""
+    return f"by = [{format_toml_value(keys[0])}]\n" if keys else ""
+
+
+def _draft_label_free_gates(spec: CountSpec) -> list[str]:
+    by = _draft_by(spec)
     tables = [_DRIFT.format(by=by)] if spec.score_digits else []
     if get_average(spec.task) in (None, "none"):  # An average of the classes' flag rates says nothing.
         tables.append(_FLAGS.format(by=by))
