@@ -19,7 +19,7 @@ MAX_PACK_ROWS = 2_000_000
 # While a month's packs have no more rows than this, writing them again costs less than keeping one more.
 SMALL_MONTH_ROWS = 100_000
 # Larger packs are merged once a month has so many of them, or is over.
-_PACKS_TO_MERGE = 6
+_PACKS_TO_MERGE = 4
 # A run merges about so many packs at most, so that no night makes many more requests than another.
 _MERGES_PER_RUN = 8
 
