@@ -298,8 +298,9 @@ def _build_result(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
 def _result_columns(changes: pl.DataFrame, arm_counts: ArmCounts) -> dict[str, Expr]:
     """The result's columns from `metric` on."""
     columns = {name: column(source) for name, source in _RESULT_COLUMNS.items()}
-    if arm_counts.pairs and has_scores_out_of_range(arm_counts.counts.tally):
-        # The default threshold means nothing for these scores, so neither model has predictions to count.
+    tally = arm_counts.counts.tally
+    if arm_counts.pairs and (has_scores_out_of_range(tally) or not tally.list_classes(LABEL)):
+        # With no labels, or with scores for which the default threshold means nothing, no row is right or wrong.
         columns |= {"fixed": null("integer"), "broke": null("integer")}
     elif arm_counts.pairs:
         columns |= {"fixed": column(FIXED), "broke": column(BROKE)}

@@ -21,7 +21,7 @@ from fourfold.counts.tally import Counts
 from fourfold.formulas.binary import row_weight
 from fourfold.formulas.catalogue import CATALOGUE, parse_metrics
 from fourfold.formulas.columns import ACTUAL, CELLS, CLASS, FLAGGED, LABEL, PREDICTED, ROW_COUNTS, WEIGHT
-from fourfold.formulas.label_free import N_PREDICTED
+from fourfold.formulas.label_free import N_PREDICTED, N_WITH_SCORE
 from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
 from fourfold.ir.expressions import Expr, column, null
 from fourfold.ir.to_polars import collect
@@ -152,8 +152,10 @@ def build_result_columns(metric_spec: MetricSpec, tally: Counts | None, *, binne
     names = [*ROW_COUNTS, *CELLS]
     if counts_scored_rows(metric_spec):
         names.append("n_scored")
-    if metric_spec.label_free:
+    if metric_spec.filter_family("prediction"):
         names.append(N_PREDICTED)
+    if metric_spec.filter_family("score"):
+        names.append(N_WITH_SCORE)
     for metric in metric_spec.metrics:
         names += metric_spec.columns(metric)
         if binned and metric.has_bounds:

@@ -12,6 +12,7 @@ from fourfold.formulas.binary import add_count_metrics, count_log_rows, sum_cell
 from fourfold.formulas.columns import ACTUAL, CLASS, FLAGGED, LABEL, PREDICTED, ROWS, SCORED, TRUE_CLASS_RANK
 from fourfold.formulas.label_free import (
     N_PREDICTED,
+    N_WITH_SCORE,
     average_prediction_metrics,
     compute_prediction_metrics,
     compute_score_metrics,
@@ -119,10 +120,11 @@ def counts_scored_rows(metric_spec: MetricSpec) -> bool:
 def _join_label_free_metrics(
     query: Query, cells: Query, tables: TallyTables, spec: CountSpec, metric_spec: MetricSpec
 ) -> Query:
-    """Add the metrics that count every row, each with its `counted_rows`, and N_PREDICTED."""
+    """Add the metrics that count every row, each with its `counted_rows`, and the sizes that a result shows."""
     ids = tables.ids
     prediction = PREDICTED if isinstance(spec.task, Multiclass) else FLAGGED
-    query = query.join(cells.group(ids, {N_PREDICTED: count_log_rows(column(prediction).is_not_null())}), ids)
+    if metric_spec.filter_family("prediction"):
+        query = query.join(cells.group(ids, {N_PREDICTED: count_log_rows(column(prediction).is_not_null())}), ids)
     for metric in metric_spec.filter_family("prediction"):
         own_spec = metric_spec.with_metrics([metric])
         if not metric.reads_flags:
@@ -135,9 +137,10 @@ def _join_label_free_metrics(
             query = query.join(compute_prediction_metrics(predictions, [*ids, CLASS], own_spec), [*ids, CLASS])
         else:
             query = query.join(average_prediction_metrics(cells, ids, own_spec), ids)
-    if metric_spec.filter_family("score"):
+    if score_metrics := metric_spec.filter_family("score"):
         bins = tables.by_slice("bands")
         query = query.join(compute_score_metrics(bins, ids, metric_spec, spec.calibration_bins), ids)
+        query = query.add({N_WITH_SCORE: counted_rows(score_metrics[0]).coalesce(0)})
     return query.add({SLICE_ROWS: count_rows_of(metric_spec)})
 
 

@@ -15,8 +15,8 @@ def build_catalogue_table() -> pl.DataFrame:
 
     Returns:
         A row for each metric, with its `family`, its `aliases`, the direction that is `best`, its range from `low` to
-        `high` (null if it has no upper limit), its `formula` if it is one of the four cells, a `reading` that says
-        what a value means, and when it is `undefined`.
+        `high` (null if it has no upper limit), its `formula` if it is one of counts, a `reading` that says what a
+        value means, when it is `undefined`, and whether it `needs_label`.
 
     Example:
         >>> ff.metrics().filter(family="ranking")

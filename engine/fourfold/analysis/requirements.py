@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fourfold.analysis.conditions import Condition, Quantity
+from fourfold.analysis.conditions import Condition
 from fourfold.analysis.slice_names import SLICE_NAME, format_slice
 from fourfold.binding.keys import Groupings
 from fourfold.errors import FourfoldError
-from fourfold.formulas.columns import CLASS, ROW_COUNTS
-from fourfold.formulas.label_free import N_PREDICTED
+from fourfold.formulas.columns import CLASS
+from fourfold.formulas.label_free import list_size_columns
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import all_of
 from fourfold.ir.to_polars import to_polars_expr
@@ -63,15 +63,8 @@ def _judge_rows(result: pl.DataFrame, condition: Condition) -> pl.DataFrame:
         reference=pl.lit(condition.bound),
         verdict=_verdict(is_met),
         reason=(rounded.cast(pl.String) + verb + str(condition)).fill_null(null_reason),
-        rows=_count_tested_rows(quantity),
+        rows=pl.sum_horizontal(list_size_columns(quantity.metric)) if quantity.metric else "n",
     )
-
-
-def _count_tested_rows(quantity: Quantity) -> pl.Expr:
-    if quantity.metric is None or quantity.needs_label:
-        return pl.col("n")
-    is_of_all_rows = quantity.metric.family == "prediction" and not quantity.metric.reads_flags
-    return pl.sum_horizontal(ROW_COUNTS) if is_of_all_rows else pl.col(N_PREDICTED)
 
 
 def _verdict(is_met: pl.Expr) -> pl.Expr:

@@ -44,17 +44,22 @@ def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) 
         check_default_threshold(tally)
     for metric in metric_spec.filter_family("score"):
         _check_score_range(tally, format_option("metrics", metric.name))
-    for metric in metric_spec.filter_family("prediction"):
-        if not has_interval_with_average(metric, metric_spec.average):
-            note(
-                f"The classes' values of {metric.name} add up to 1, so their average says little. For each class's, "
-                f"pass {format_option('average', 'none')}."
-            )
+    note_averaged_flag_rate(metric_spec)
     if probability_metrics := metric_spec.filter_family("probability"):
         check_probabilities(tally, format_option("metrics", probability_metrics[0].name))
     if counts.is_binned and metric_spec.filter_family("ranking"):
         note("Ranking metrics come from binned scores, so they are estimates; _min and _max bound the exact value.")
     return metric_spec
+
+
+def note_averaged_flag_rate(metric_spec: MetricSpec) -> None:
+    for metric in metric_spec.filter_family("prediction"):
+        if not has_interval_with_average(metric, metric_spec.average):
+            note(
+                f"The classes' values of {metric.name} add up to 1, so their average says little. For each class's, "
+                f"use {format_command('evaluate')} or {format_command('compare')} with "
+                f"{format_option('average', 'none')}."
+            )
 
 
 def check_multiclass(tally: Counts) -> None:

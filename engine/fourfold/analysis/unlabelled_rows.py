@@ -3,6 +3,8 @@
 import polars as pl
 
 from fourfold.analysis.results import note_left_out, score_or_null
+from fourfold.binding.decision import PredictionColumn
+from fourfold.binding.labels import has_whole_number, normalize_label, parse_named_classes
 from fourfold.binding.periods import warn_if_provisional
 from fourfold.binding.task import Binary
 from fourfold.counts.tally import Counts
@@ -13,7 +15,7 @@ from fourfold.front_end import format_option
 from fourfold.ir.expressions import column
 from fourfold.ir.to_polars import to_polars_expr
 from fourfold.notes import note, warn
-from fourfold.phrases import pluralize
+from fourfold.phrases import format_values, pluralize
 
 
 def account_for_rows(tally: Counts, metric_spec: MetricSpec, *, by_score: bool = False) -> None:
@@ -26,10 +28,32 @@ def account_for_rows(tally: Counts, metric_spec: MetricSpec, *, by_score: bool =
         note_left_out(tally, by_score=by_score)
         return
     check_unlabelled_weights(tally, label_free[0].name)
+    if not by_score and any(metric.reads_flags for metric in label_free):
+        _check_positive_prediction(tally)
     if metric_spec.needs_label:
         note_left_out(tally, by_score=by_score, left_out_of="the metrics that need a label")
     for metric in label_free:
         _note_rows_without_value(tally, metric, by_score=by_score)
+
+
+def _check_positive_prediction(tally: Counts) -> None:
+    """Where class 2 is positive, only the labels can show whether a prediction of 1 is a flag or another class."""
+    task = tally.spec.task
+    if (
+        not isinstance(task, Binary)
+        or not isinstance(tally.spec.decision, PredictionColumn)
+        or tally.list_classes(LABEL)
+    ):
+        return
+    named = parse_named_classes(task.positive, task.negative).positive
+    flags = set(map(normalize_label, tally.label_rule.predictions.positive))
+    if "1" in flags - named and has_whole_number(named):
+        raise FourfoldError(
+            f"No prediction is {format_option('positive')} {format_values(task.positive)}, and no label shows whether "
+            f"a prediction of 1 is a flag or another class. If it is a flag, pass {format_option('positive', 1)}. If "
+            f"not, pass {format_option('negative', 1)} too.",
+            option="positive",
+        )
 
 
 def _note_rows_without_value(tally: Counts, metric: Metric, *, by_score: bool) -> None:

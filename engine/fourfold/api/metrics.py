@@ -10,7 +10,8 @@ def metrics() -> pl.DataFrame:
 
     Returns:
         A row for each `metric`: its `family`, its `aliases`, whether it is `best` when high or low, its range from
-        `low` to `high`, its `formula` if it is one of the cells, its `reading` in words, and when it is `undefined`.
+        `low` to `high`, its `formula` if it is one of counts, its `reading` in words, when it is `undefined`, and
+        whether it `needs_label`.
 
     Example:
         >>> ff.metrics().filter(family="ranking")

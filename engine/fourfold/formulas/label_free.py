@@ -22,6 +22,7 @@ from fourfold.formulas.columns import (
     HAS_PREDICTION,
     LABEL,
     PREDICTED,
+    ROW_COUNTS,
     ROWS,
     SCORE,
     SCORE_SQUARES,
@@ -48,8 +49,9 @@ PREDICTIONS = Predictions.named("ff_all_")
 SQUARED_PREDICTIONS = Predictions.named("ff_all_squares_")
 _PREDICTION_ROWS = Predictions.named("ff_all_rows_")
 
-# The result's column for the number of rows that have a prediction, labelled or not.
+# A result's columns for the number of rows that have a prediction, and a score, labelled or not.
 N_PREDICTED = "n_predicted"
+N_WITH_SCORE = "n_with_score"
 
 _SUPPORT = Column("ff_class_support")
 _UNLABELLED_ABOVE = Column("ff_unlabelled_above")
@@ -58,6 +60,15 @@ _UNLABELLED_ABOVE = Column("ff_unlabelled_above")
 def counted_rows(metric: Metric) -> Column:
     """The column with the number of rows that a metric counts in a slice."""
     return Column(f"ff_rows_of_{metric.name}")
+
+
+def list_size_columns(metric: Metric) -> tuple[str, ...]:
+    """The columns of `evaluate`'s table whose sum is the number of rows that a metric counts."""
+    if metric.needs_label:
+        return ("n",)
+    if metric.family == "score":
+        return (N_WITH_SCORE,)
+    return (N_PREDICTED,) if metric.reads_flags else ROW_COUNTS
 
 
 # Metrics of predictions

@@ -11,7 +11,7 @@ from fourfold.analysis.gates.verdicts import IS_FAILING
 from fourfold.analysis.run_outcome import Outcome
 from fourfold.formulas.catalogue.drift_metrics import SCORE_DRIFT
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
-from fourfold.formulas.label_free import N_PREDICTED
+from fourfold.formulas.label_free import N_PREDICTED, N_WITH_SCORE
 from fourfold.ir.to_polars import col
 from fourfold.notes import note
 
@@ -133,7 +133,7 @@ def _build_table_gauges(table: pl.DataFrame, keys: Sequence[str], prefix: str, s
     if "class" in table.columns and "class" not in keys:
         keys = [*keys, "class"]
     labels = _name_labels(keys)
-    counts = [name for name in (*ROW_COUNTS, N_PREDICTED, *CELLS) if name in table.columns]
+    counts = [name for name in (*ROW_COUNTS, N_PREDICTED, N_WITH_SCORE, *CELLS) if name in table.columns]
     metrics = [name for name in table.columns if name not in (*keys, *counts, "n_scored")]
     return _TableGauges(
         _Gauge(f"{prefix}metric", f"Metrics of {subject}.", _unpivot(table, labels, metrics, "metric")),

@@ -19,7 +19,7 @@ from fourfold.render.terminal.table_layout import format_table
 from fourfold.render.terminal.verdict_text import format_verdicts
 from fourfold.render.verdict_wording import describe_conclusion, name_gate_status
 
-_HIDDEN_COLUMNS = (*CELLS, "n_scored")
+_HIDDEN_COLUMNS = (*CELLS, "n_scored", "n_predicted", "n_with_score")
 _FAILURE_COLUMNS = ("gate", "period", "segment", "metric", "verdict", "reason")
 _MAX_MARKDOWN_FAILURES = 100
 _SENTENCES_BY_ACTION = {

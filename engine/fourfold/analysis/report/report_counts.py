@@ -11,7 +11,7 @@ from fourfold.analysis.evaluate import compute_metrics
 from fourfold.analysis.load_counts import SlicedCounts, open_log_with_provisional, read_count_spec, read_counts
 from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.report.key_roles import KeyRoles, assign_roles, suggest_keys
-from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.analysis.tally_checks import check_metrics_against_counts, note_averaged_flag_rate
 from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused_on_counted_log
 from fourfold.binding.keys import bind_key, expand_slicing, format_grouping, list_finest_groupings
 from fourfold.binding.periods import PERIOD
@@ -80,9 +80,13 @@ class ReportCounts:
     def evaluate(self, keys: Sequence[str], metric_spec: MetricSpec | None = None, min_rows: int = 0) -> pl.DataFrame:
         """The table that `evaluate` gives by these keys, of the report's metrics unless others are given."""
         metric_spec = metric_spec or self.metric_spec
+        sized_by = None
+        if min_rows and self.metric_spec.label_free:  # Every table keeps the same slices, whatever its metrics.
+            sized_by = self.metric_spec
+            metric_spec = metric_spec.with_metrics(dict.fromkeys((*metric_spec.metrics, *sized_by.label_free)))
         request = tuple(keys), metric_spec, min_rows
         if request not in self._evaluated:  # Sections share tables, and one with exact ranking reads the log.
-            self._evaluated[request] = compute_metrics(self.group_by(keys, min_rows), metric_spec)
+            self._evaluated[request] = compute_metrics(self.group_by(keys, min_rows), metric_spec, sized_by=sized_by)
         return self._evaluated[request]
 
     def evaluate_overall(self) -> pl.DataFrame:
@@ -168,7 +172,7 @@ def _add_suggested_keys(log: Log) -> tuple[KeyInput, ...]:
 def _list_stats(request: _Request, *, binned: bool) -> RequiredStats:
     """What the metrics need, and the score grid and calibration bins for the section on scores."""
     for_metrics = choose_required_stats(request.metric_spec, request.settings, binned=binned)
-    return replace(for_metrics, score_grid=True, calibration_bins=request.settings.bins)
+    return replace(for_metrics, score_grid=True, calibration_bins=request.settings.bins, takes_any_bins=False)
 
 
 def _find_time_keys(plan: ScanPlan) -> list[str]:
@@ -217,4 +221,5 @@ def _check_counts(sliced: SlicedCounts, request: _Request, roles: KeyRoles) -> R
     metric_spec = check_metrics_against_counts(sliced, request.metric_spec)
     if metric_spec.average == "none":  # A chart draws one value for a slice. The classes get a table of their own.
         metric_spec = replace(metric_spec, average="macro")
+        note_averaged_flag_rate(metric_spec)
     return ReportCounts(sliced, metric_spec, roles)

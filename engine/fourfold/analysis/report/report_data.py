@@ -77,7 +77,7 @@ class ReportData:
     version_count: int
     # By period, and by version too where the tally crosses them.
     over_time: pl.DataFrame | None
-    # The last period that is not provisional, where there are several periods.
+    # The last period whose metrics are final, where there are several periods.
     latest_period: Row | None
     first_provisional_period: date | None
     # Whether provisional periods are only in `over_time`, and in no other figure.
@@ -98,7 +98,7 @@ class ReportData:
     def has_no_verdict(self) -> bool:
         """Whether the figures hold provisional periods that nobody asked for, since they could not be left out."""
         is_mixed_in = self.first_provisional_period is not None and not self.leaves_out_provisional
-        return is_mixed_in and not self.settings.include_provisional
+        return is_mixed_in and self.metric_spec.needs_label and not self.settings.include_provisional
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -120,7 +120,8 @@ def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec |
         counts = all_periods = open_logs.enter_context(count_for_report(log, settings, on))
         with collect_messages() as on_provisional_periods:
             warn_if_provisional(counts.tally.provisional)
-        if not settings.include_provisional and _has_unfinished_labels(log, counts):
+        needs_final_labels = counts.metric_spec.needs_label and not settings.include_provisional
+        if needs_final_labels and _has_unfinished_labels(log, counts):
             try:
                 with suppress_messages():
                     final_settings = _leave_out_provisional(log, settings, counts)
@@ -239,7 +240,8 @@ def _evaluate_latest_period(counts: ReportCounts) -> Row | None:
     if time is None:
         return None
     periods = counts.evaluate([time]).filter(col(time).is_not_null())
-    settled = periods.filter(~pl.col(PROVISIONAL)) if PROVISIONAL in periods.columns else periods
+    waits_for_labels = counts.metric_spec.needs_label and PROVISIONAL in periods.columns
+    settled = periods.filter(~pl.col(PROVISIONAL)) if waits_for_labels else periods
     if periods.height < 2 or settled.is_empty():
         return None
     return settled.row(-1, named=True)
@@ -251,7 +253,8 @@ def _rank_versions(counts: ReportCounts, over_time: pl.DataFrame | None) -> pl.S
     if version is None:
         return pl.Series()
     if time is None or over_time is None or version not in over_time.columns:
-        sizes = counts.evaluate([version], replace(counts.metric_spec, metrics=()))
-        return sizes.sort("n", descending=True, maintain_order=True)[version]
-    spans = over_time.group_by(col(version), maintain_order=True).agg(ff_last=col(time).max(), n=pl.col("n").sum())
-    return spans.sort("ff_last", "n", descending=True, nulls_last=True, maintain_order=True)[version]
+        by_version = counts.evaluate([version], replace(counts.metric_spec, metrics=()))
+        return by_version.sort("n", "unlabelled", descending=True, maintain_order=True)[version]
+    sizes = pl.col("n", "unlabelled").sum()
+    spans = over_time.group_by(col(version), maintain_order=True).agg(sizes, ff_last=col(time).max())
+    return spans.sort("ff_last", "n", "unlabelled", descending=True, nulls_last=True, maintain_order=True)[version]

@@ -89,9 +89,9 @@ def _choose_metrics(counts: ReportCounts, slices: TablesByKeys, overall: Row) ->
     ]
     # Shortfalls are compared across metrics, which needs bounded ones.
     bounded = [metric for metric in testable if math.isfinite(metric.range[1])]
-    metrics = [metric for metric in bounded if metric.family == "count"] or bounded or testable[:1]
+    metrics = [metric for metric in bounded if metric.family in ("count", "prediction")] or bounded or testable[:1]
     if counts.tally.provisional:  # Provisional periods lack their negatives, which would make their slices look weak.
-        return [metric for metric in metrics if _is_of_positives_only(metric)] or metrics
+        return [metric for metric in metrics if not metric.needs_label or _is_of_positives_only(metric)] or metrics
     return metrics
 
 

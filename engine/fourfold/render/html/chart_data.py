@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from fourfold.analysis.report.report_counts import Row
 from fourfold.formulas.metric import Metric
-from fourfold.render.html.emphasis import is_uncertain
+from fourfold.render.html.emphasis import count_rows, is_uncertain
 from fourfold.render.html.formatting import format_metric_name, format_with_interval
 
 ChartKind: TypeAlias = Literal["trend", "dots", "heat", "precision_recall", "roc", "calibration", "changes", "effects"]
@@ -68,7 +68,7 @@ def make_metric_point(row: Row, metric: Metric, label: str) -> Point:
         "low": row.get(f"{metric.name}_low"),
         "high": row.get(f"{metric.name}_high"),
         "uncertain": is_uncertain(row, metric),
-        "tooltip": f"{label}: {format_metric_name(metric.name)} {text}, n = {row['n']:,}",
+        "tooltip": f"{label}: {format_metric_name(metric.name)} {text}, n = {count_rows(row, metric):,}",
     }
 
 

@@ -6,8 +6,10 @@ from dataclasses import astuple, dataclass
 import polars as pl
 
 from fourfold.analysis.report.weakest_slices import get_best_case_column
+from fourfold.formulas.label_free import list_size_columns
 from fourfold.formulas.metric import Metric
 from fourfold.ir.to_polars import col
+from fourfold.render.html.emphasis import choose_sizing_metric
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def keep_largest_and_weakest(slices: pl.DataFrame, metrics: Sequence[Metric], li
     if slices.height <= limit:
         return slices
     with_direction = [metric for metric in metrics if metric.best]
-    ranks = [pl.col("n").rank("ordinal", descending=True)]
+    ranks = [_rank_by_size(metrics)]
     for metric in with_direction:
         best_case = pl.coalesce(get_best_case_column(metric), metric.name)
         rank = best_case.rank("ordinal", descending=metric.best == "low")
@@ -41,9 +43,13 @@ def keep_largest_and_weakest(slices: pl.DataFrame, metrics: Sequence[Metric], li
     return slices.filter(pl.min_horizontal(ranks).rank("ordinal") <= limit)
 
 
-def find_largest_values(slices: pl.DataFrame, key: str, limit: int) -> pl.Series:
+def _rank_by_size(metrics: Sequence[Metric]) -> pl.Expr:
+    return pl.sum_horizontal(list_size_columns(choose_sizing_metric(metrics))).rank("ordinal", descending=True)
+
+
+def find_largest_values(slices: pl.DataFrame, key: str, metrics: Sequence[Metric], limit: int) -> pl.Series:
     """The values of a key that have the most rows, in the table's order."""
-    return slices.filter(pl.col("n").rank("ordinal", descending=True) <= limit)[key]
+    return slices.filter(_rank_by_size(metrics) <= limit)[key]
 
 
 def keep_values(table: pl.DataFrame, key: str, values: Iterable[object]) -> pl.DataFrame:

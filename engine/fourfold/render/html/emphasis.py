@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.report.weakest_slices import get_best_case_column
+from fourfold.formulas.label_free import list_size_columns
 from fourfold.formulas.metric import Metric
 
 # A figure is uncertain when it rests on fewer rows than this, or its interval spans over this fraction of its scale.
@@ -19,11 +20,21 @@ def choose_lead_metric(metrics: Sequence[Metric]) -> Metric:
     return (f1 or with_direction or metrics)[0]
 
 
+def choose_sizing_metric(metrics: Sequence[Metric]) -> Metric:
+    """The metric whose rows the page gives as a slice's size: one that needs a label, if any does."""
+    return next((metric for metric in metrics if metric.needs_label), metrics[0])
+
+
+def count_rows(row: Row, metric: Metric) -> int:
+    """How many rows a metric counts in a row of `evaluate`."""
+    return sum(row[name] for name in list_size_columns(metric))
+
+
 def is_uncertain(row: Row, metric: Metric) -> bool:
     value = row.get(metric.name)
     if value is None:
         return False
-    if row["n"] < FEW_ROWS:
+    if count_rows(row, metric) < FEW_ROWS:
         return True
     low, high = row.get(f"{metric.name}_low"), row.get(f"{metric.name}_high")
     if low is None or high is None:

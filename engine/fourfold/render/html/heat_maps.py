@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from fourfold.analysis.report.key_roles import MAX_PAIRED_KEYS
-from fourfold.analysis.report.report_counts import Row, TablesByKeys
+from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.formulas.metric import Metric
 from fourfold.render.html.chart_data import (
@@ -44,7 +44,7 @@ class _Grid:
 def build_heat_maps(data: ReportData, limits: DisplayLimits) -> list[Chart]:
     paired_keys = data.roles.slice_keys[:MAX_PAIRED_KEYS]
     pairs = [keys for keys in data.slices if len(keys) == 2 and keys[1] in paired_keys]
-    grids = [_make_grid(data.slices, keys, limits) for keys in pairs]
+    grids = [_make_grid(data, keys, limits) for keys in pairs]
     grids = [grid for grid in grids if grid.cells and len(grid.column_values) > 1]
     # All the maps share their shades, so that a colour means the same in each.
     all_cells = [cell for grid in grids for cell in grid.cells]
@@ -52,11 +52,12 @@ def build_heat_maps(data: ReportData, limits: DisplayLimits) -> list[Chart]:
     return [_build_heat_map(grid, data, deepest) for grid in grids]
 
 
-def _make_grid(slices: TablesByKeys, keys: tuple[str, ...], limits: DisplayLimits) -> _Grid:
+def _make_grid(data: ReportData, keys: tuple[str, ...], limits: DisplayLimits) -> _Grid:
     """The key with more values runs down the page."""
+    slices = data.slices
     row_key, column_key = sorted(keys, key=lambda key: -slices[(key,)].height)
-    row_values = find_largest_values(slices[(row_key,)], row_key, limits.heat_map_rows)
-    column_values = find_largest_values(slices[(column_key,)], column_key, limits.heat_map_columns)
+    row_values = find_largest_values(slices[(row_key,)], row_key, data.metrics, limits.heat_map_rows)
+    column_values = find_largest_values(slices[(column_key,)], column_key, data.metrics, limits.heat_map_columns)
     cells = keep_values(keep_values(slices[keys], row_key, row_values), column_key, column_values)
     return _Grid(row_key, column_key, row_values, column_values, cells.to_dicts(), slices[keys].height)
 

@@ -20,7 +20,7 @@ from fourfold.render.html import formatting
 from fourfold.render.html.chart_data import HEAT_SHADES, OVERALL_SERIES, SERIES_DASHES, Chart
 from fourfold.render.html.comparison_section import build_comparison_section
 from fourfold.render.html.display_limits import DisplayLimits
-from fourfold.render.html.emphasis import choose_lead_metric, is_behind, is_uncertain
+from fourfold.render.html.emphasis import choose_lead_metric, choose_sizing_metric, count_rows, is_behind, is_uncertain
 from fourfold.render.html.matrix_section import build_matrix_section
 from fourfold.render.html.provenance_section import ProvenanceSection, build_provenance_section
 from fourfold.render.html.score_section import Slider, build_score_section
@@ -142,6 +142,8 @@ def _create_environment() -> "jinja2.Environment":
         "text": formatting.format_text,
         "slice_name": formatting.format_slice_name,
         "plural": pluralize,
+        "rows_of": count_rows,
+        "sizing_metric": choose_sizing_metric,
         "sha256": _hash_script,
     }
     environment.tests |= {"uncertain": is_uncertain, "behind": is_behind}

@@ -55,12 +55,14 @@ def build_trend_section(data: ReportData, limits: DisplayLimits) -> TrendSection
         "timeFormat": _choose_time_format(shown_periods),
         "dotSize": 20 if len(shown_periods) <= _MAX_PERIODS_WITH_LARGE_DOTS else 5,
         "timeDomain": [_to_milliseconds(shown_periods[0]), _to_milliseconds(shown_periods[-1])],
-        "provisionalFrom": min(provisional_times, default=None),
     }
     charts = []
     for metric in data.metrics:
         points = [_make_point(row, metric, time_key, version_key, data.versions) for row in rows]
-        view = ChartView.from_points(points, domain=_choose_value_domain(points, metric), **parameters)
+        since = min(provisional_times, default=None) if metric.needs_label else None
+        view = ChartView.from_points(
+            points, domain=_choose_value_domain(points, metric), provisionalFrom=since, **parameters
+        )
         charts.append(Chart("trend", format_metric_heading(metric.name), {FIXED_VIEW: view}))
 
     left_out = []
@@ -74,7 +76,7 @@ def build_trend_section(data: ReportData, limits: DisplayLimits) -> TrendSection
 
 
 def _make_point(row: Row, metric: Metric, time_key: str, version_key: str | None, versions: Sequence[object]) -> Point:
-    is_provisional = row.get(PROVISIONAL, False)
+    is_provisional = metric.needs_label and row.get(PROVISIONAL, False)
     label = format_slice_name(row, [time_key, version_key] if version_key else [time_key])
     point = make_metric_point(row, metric, f"{label} (provisional)" if is_provisional else label)
     return point | {

@@ -33,6 +33,8 @@ def _format_heading(metric: Mapping[str, Any]) -> str:
         facts.append("higher is better" if metric["best"] == "high" else "lower is better")
     if metric["family"] == "drift":
         facts.append("between two sides, in compare")
+    if not metric["needs_label"]:
+        facts.append("needs no label")
     if metric["aliases"]:
         facts.append(f"also {metric['aliases']}")
     return f"{metric['metric']} ({'; '.join(facts)})"

@@ -6,7 +6,7 @@ from typing import Any
 from fourfold.analysis.evaluate import Evaluation, explain_nulls
 from fourfold.binding.keys import OVERALL
 from fourfold.formulas.catalogue.count_metrics import accuracy, precision, recall
-from fourfold.formulas.columns import CELLS
+from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.render.interpretation import is_averaged, is_imbalanced
 from fourfold.render.terminal.screen import append_paragraphs, wrap_paragraph
@@ -23,6 +23,10 @@ def format_evaluation(evaluation: Evaluation) -> str:
         # Summed over the classes, the cells add up to more than n, which would only puzzle a reader.
         table = table.drop(CELLS, strict=False)
         overall = overall.drop(CELLS, strict=False)
+    tests_counts = any(condition.quantity.needs_label for condition in evaluation.requirements)
+    if not evaluation.metric_spec.needs_label and not tests_counts and overall["unlabelled"].sum():
+        # These are of the labelled rows alone, so they would not add up to the figures beside them.
+        table, overall = (each.drop(*ROW_COUNTS, *CELLS, strict=False) for each in (table, overall))
     sentences = [*_describe_overall(evaluation), *explain_nulls(evaluation.table, evaluation.metric_spec)]
     return append_paragraphs(format_table(table, keys, overall=overall if keys else None), sentences)
 
@@ -42,7 +46,8 @@ def _describe_overall(evaluation: Evaluation) -> list[str]:
     if accuracies and evaluation.majority_accuracy is not None and is_imbalanced(evaluation.majority_accuracy):
         sentences.append(_describe_imbalance(accuracies[0], evaluation.majority_accuracy))
     if evaluation.weight:
-        sentences.append(f"In all but n, each row counts by its weight, {evaluation.weight}.")
+        sizes = "n" if not metric_spec.label_free else "the numbers of rows"
+        sentences.append(f"In all but {sizes}, each row counts by its weight, {evaluation.weight}.")
     return sentences
 
 

@@ -21,7 +21,15 @@ MAX_ROWS = 50
 COLUMN_GAP = "  "
 
 # The groups of columns that are dropped first, in this order, when a table is too wide.
-_DROP_FIRST = (("slice",), ("n_scored",), ("unlabelled", "unscored"), ("tn",), ("tp", "fp", "fn"))
+_DROP_FIRST = (
+    ("slice",),
+    ("n_scored",),
+    ("unlabelled", "unscored"),
+    ("tn",),
+    ("tp", "fp", "fn"),
+    ("n_with_score",),
+    ("n_predicted",),
+)
 _NEVER_DROPPED = ("provisional", "extrapolated", "verdict", "cost", "reason")
 _HIDDEN_IF_EMPTY = ("unlabelled", "unscored", "extrapolated", "reason")
 
