@@ -8,7 +8,7 @@ SELECT
     threshold,
     ff_precision(label, flag) AS precision,
     ff_recall(label, flag) AS recall,
-    ff_flag_rate(label, flag) AS flag_rate
+    ff_flag_rate(flag) AS flag_rate
 FROM flagged
 GROUP BY ALL
 ORDER BY model_version, threshold;

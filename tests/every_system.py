@@ -92,7 +92,7 @@ QUESTIONS = {
     "class scores": {"label": "animal", "score": "cat,dog,Emu", "metrics": ["roc_auc", "log_loss", "top2_accuracy"]},
     "ranking": {"by": "country", "slicing": "each", "metrics": ["roc_auc", "average_precision"], "ci": 0.95},
     "ranking logits": {"score": "logit", "metrics": "roc_auc", "weight": "amount"},
-    "probabilities": {"by": "version", "metrics": ["brier", "log_loss", "ece"]},
+    "probabilities": {"by": "version", "metrics": ["brier", "log_loss", "ece", "mean_score", "coverage"]},
     "sorted": {"by": ["country", "version"], "sort": "-recall", "top": 5, "min_rows": 10},
     "threshold table": {
         "by": "version",

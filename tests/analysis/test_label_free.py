@@ -101,6 +101,24 @@ def test_a_log_needs_no_label_column_until_something_reads_it(engine, tmp_path, 
             ff.evaluate(log.drop("label"), metrics="flag_rate", label=label)
 
 
+def test_a_tally_of_a_log_with_no_label_column_gives_only_these_metrics():
+    log = reviewed_log(300)
+    tally = ff.tally(log.drop("label"), by="g")
+    for each in (tally.roll_up(), (tally + tally).roll_up()):
+        assert_holds(each.evaluate(metrics=METRICS).row(0, named=True), by_hand(log))
+        with pytest.raises(FourfoldError, match="no column 'label'"):
+            each.evaluate()
+    assert (tally + ff.tally(log, by="g")).evaluate(by=[])["n"].item() == log["label"].count()
+
+
+def test_with_no_labels_a_class_is_not_taken_for_a_flag():
+    log = pl.DataFrame({"prediction": [0, 1, 1, 1]})
+    assert ff.evaluate(log, positive="fraud", metrics="flag_rate")["flag_rate"].item() == 0.75
+    with pytest.raises(FourfoldError, match="a flag or another class"):
+        ff.evaluate(log, positive=2, metrics="flag_rate")
+    assert ff.evaluate(log, positive=2, prediction="p=prediction = 2", metrics="flag_rate")["flag_rate"].item() == 0
+
+
 def test_min_rows_and_requirements_go_by_the_rows_that_count():
     log = reviewed_log()
     assert ff.evaluate(log, by="g", metrics="flag_rate", min_rows=500).height == 2
@@ -315,6 +333,17 @@ def test_a_verdict_on_these_metrics_needs_no_final_period(payments, caplog):
         assert ff.evaluate(source, require="flag_rate<=0.2", **options)["verdict"].item() == "fail"
         assert "are provisional" in caplog.text
     assert ff.query("SELECT flag_rate FROM metrics ORDER BY period", store=store)["flag_rate"].to_list() == [0.1, 0.4]
+
+
+def test_a_report_counts_every_row_and_every_period(payments):
+    joined = {"labels": payments / "labels.parquet", "id": "id", "negative_after": "30d", "as_of": "2026-12-01"}
+    for options in (joined, {}):
+        ff.report(payments / "log.parquet", output=payments / "page.html", metrics="flag_rate", by="day", **options)
+        page = " ".join((payments / "page.html").read_text("utf-8").split())
+        assert '<p class="eyebrow"> 200 rows' in page
+        assert "Flag rate is 0.250" in page
+        assert "For 2026-11-30, flag rate is <b>0.400</b>" in page
+        assert "on 100 rows" in page
 
 
 @pytest.mark.parametrize("option", ["weight", "count"])

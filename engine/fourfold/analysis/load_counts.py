@@ -27,7 +27,7 @@ from fourfold.binding.periods import (
 )
 from fourfold.binding.task import Task
 from fourfold.counts.regroup import regroup
-from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
+from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, allow_missing_label, choose_kept_stats
 from fourfold.counts.tally import Counts
 from fourfold.engines.exact_ranking import RankingSpec, rank_scores
 from fourfold.engines.plan import ScanPlan, plan_scan
@@ -41,6 +41,7 @@ from fourfold.inputs.opening import no_rows_error
 from fourfold.ir.expressions import Expr, column
 from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import col, collect, from_frame
+from fourfold.notes import note
 from fourfold.options.settings import Settings, check_label_options
 from fourfold.options.table import LogInput
 from fourfold.store.reader import find_stores, is_store
@@ -175,20 +176,41 @@ def read_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Coun
         return tally
 
 
+def count_for_later(log: LogInput, settings: Settings) -> Counts:
+    """A tally of all that later calls may need. Whether they need a label is not yet known, so it may be missing."""
+    with _open_counts(log, settings, choose_kept_stats(settings), is_for_later=True) as (tally, plan):
+        if plan is None:
+            return replace(tally, lacks_label_column=isinstance(log, Counts) and log.lacks_label_column)
+        label = settings.label
+        if "label" in settings.given or settings.labels is not None or plan.log.find_sources_with(label):
+            return tally
+        note(f"The log has no column {label!r}, so this tally serves only the metrics that need no label.")
+        return replace(tally, lacks_label_column=True)
+
+
 @contextmanager
-def _open_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Iterator[tuple[Counts, ScanPlan | None]]:
+def _open_counts(
+    log: LogInput, settings: Settings, stats: RequiredStats, *, is_for_later: bool = False
+) -> Iterator[tuple[Counts, ScanPlan | None]]:
     with ExitStack() as stack:
         plan = None
         if stores := find_stores(log):
             tally = read_snapshots(stores, lambda snapshots: read_regrouped(snapshots, settings, stats))
             note_unused_on_counts(settings, stats, tally, "store")
         elif isinstance(log, Counts):
+            if log.lacks_label_column and stats.needs_label and not is_for_later:
+                raise FourfoldError(
+                    f"The tally's log has no column {settings.label!r} for {format_option('label')}. Count it again "
+                    "with that option, or ask only for metrics that need no label, such as flag_rate.",
+                    option="label",
+                    value=settings.label,
+                )
             tally = regroup(_keep_final_periods(log) if settings.only_final_periods else log, settings, stats)
             note_unused_on_counts(settings, stats, tally, "tally")
         else:
             keep = keep_referenced_columns(settings, only_cells=stats.needs_only_cells and settings.labels is None)
             opened_log, provisional = stack.enter_context(open_log_with_provisional(log, settings, keep))
-            plan = plan_scan(opened_log, stats)
+            plan = plan_scan(allow_missing_label(opened_log) if is_for_later else opened_log, stats)
             tally = count_log(plan)
             if provisional is not None:
                 tally = replace(tally, provisional=provisional)

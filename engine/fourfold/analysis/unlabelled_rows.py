@@ -51,7 +51,7 @@ def _check_positive_prediction(tally: Counts) -> None:
         raise FourfoldError(
             f"No prediction is {format_option('positive')} {format_values(task.positive)}, and no label shows whether "
             f"a prediction of 1 is a flag or another class. If it is a flag, pass {format_option('positive', 1)}. If "
-            f"not, pass {format_option('negative', 1)} too.",
+            f"not, compare first, as in {format_option('prediction', f'p=prediction = {task.positive[0]}')}.",
             option="positive",
         )
 
@@ -98,9 +98,11 @@ def check_unlabelled_weights(tally: Counts, counted_by: str) -> None:
     labelled_weight = float(cells.filter(pl.col(LABEL).is_not_null())[WEIGHT].sum())
     covers_all_rows = abs(labelled_weight - tally.rows) < unlabelled / 4 and unlabelled > tally.rows / 100
     is_audited = late_labels is not None and late_labels.negative_where is not None
+    may_be_filled = late_labels is not None and late_labels.negative_after is None
+    weights = "their own weights (in a tally or a store, 1 for a null)" if may_be_filled else "their own weights"
     (warn if covers_all_rows or is_audited else note)(
-        f"{counts_them} by their own weights. If the weights make a labelled sample stand for those rows, they count "
-        f"twice: count the log without {format_option('weight')} for {counted_by}."
+        f"{counts_them} by {weights}. If the weights make a labelled sample stand for those rows, they count twice: "
+        f"count the log without {format_option('weight')} for {counted_by}."
     )
 
 

@@ -4,12 +4,12 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from fourfold.analysis.load_counts import read_counts
+from fourfold.analysis.load_counts import count_for_later
 from fourfold.api.arguments import CountsHandle, document_options, parse_call
 from fourfold.api.evaluate import evaluate
 from fourfold.binding.task import Binary
 from fourfold.counts.compatibility import have_comparable_counts
-from fourfold.counts.spec import TableKind, choose_kept_stats
+from fourfold.counts.spec import TableKind
 from fourfold.counts.tally import SUM_COLUMNS, Counts, concat_tables, sum_duplicate_rows
 from fourfold.forking import check_not_forked
 from fourfold.ir.to_polars import cols
@@ -127,6 +127,8 @@ def _has_same_counts(first: pl.DataFrame, second: pl.DataFrame) -> bool:
 def tally(log: LogInput, **options: Unpack[TallyOptions]) -> Tally:
     """Count a log once, to add, roll up and evaluate later.
 
+    The log needs no label column, if only metrics that need no label are asked of the tally.
+
     Args:
         log: Files, folders or globs, a dataframe, a tally or a store.
         by: The keys to count by. Default: a tally's own keys, and none for a log or a store.
@@ -142,4 +144,4 @@ def tally(log: LogInput, **options: Unpack[TallyOptions]) -> Tally:
         >>> ff.evaluate(counts, by="ts:week", metrics="f1")
     """
     log, settings = parse_call(log, options, TallyOptions)
-    return Tally(read_counts(log, settings, choose_kept_stats(settings)))
+    return Tally(count_for_later(log, settings))

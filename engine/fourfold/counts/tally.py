@@ -64,12 +64,14 @@ class Counts:
         provisional: The periods that still wait for labels, if any do.
         label_rule_from: For an excerpt of a tally, the whole, which may hold classes that the excerpt lacks. Or else
             the label rule itself.
+        lacks_label_column: Whether it was kept for later calls from a log that has no column for the label.
     """
 
     spec: CountSpec
     tables: Mapping[TableId, pl.DataFrame]
     provisional: Provisional | None = None
     label_rule_from: "Counts | LabelRule | None" = field(default=None, kw_only=True)
+    lacks_label_column: bool = field(default=False, kw_only=True)
 
     def has_table(self, kind: TableKind) -> bool:
         return any(own_kind == kind for own_kind, _ in self.tables)
@@ -227,4 +229,4 @@ def sum_tallies(tallies: Sequence[Counts]) -> Counts:
     )
     provisionals = [tally.provisional for tally in tallies if tally.provisional]
     earliest = min(provisionals, key=lambda provisional: str(provisional.since), default=None)
-    return Counts(spec, tables, earliest)
+    return Counts(spec, tables, earliest, lacks_label_column=all(tally.lacks_label_column for tally in tallies))

@@ -20,7 +20,7 @@ from fourfold.binding.keys import Groupings, expand_slicing
 from fourfold.binding.labels import ClassMapping
 from fourfold.binding.task import Binary, get_score_classes
 from fourfold.counts.metric_checks import bind_metrics
-from fourfold.counts.spec import TableKind
+from fourfold.counts.spec import TableKind, allow_missing_label
 from fourfold.counts.tally import Counts
 from fourfold.engines.exact_ranking import RankingSpec
 from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan, name_class_score, plan_scan
@@ -51,6 +51,7 @@ from fourfold.ir.sql.dialects import DIALECTS, DUCKDB, Dialect
 from fourfold.ir.sql.merge_steps import merge_steps
 from fourfold.ir.sql.statements import StatementWriter
 from fourfold.ir.to_polars import DTYPES
+from fourfold.notes import note
 from fourfold.options.checks import one_of
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
@@ -114,6 +115,9 @@ def _write_statement(log: LogInput, table_sql: str | None, dialect: Dialect, set
     stats = choose_required_stats(metric_spec, settings, binned=False)
     if log is None:
         assert table_sql is not None
+        if not stats.needs_label and "label" not in settings.given:
+            no_label = format_option("label", "none=NULL")
+            note(f"The query reads the column 'label' for the cells. If the table has none, pass {no_label}.")
         plan = plan_scan(Log(settings, [describe_table(table_sql, None)]), stats)
         return _Statement(plan, bind_metrics(metric_spec, plan.spec, binned=False), dialect).write()
 
@@ -122,7 +126,8 @@ def _write_statement(log: LogInput, table_sql: str | None, dialect: Dialect, set
         assert counts.plan is not None
         plan = counts.plan
         if table_sql is not None:
-            plan = replace(plan, log=Log(settings, [describe_table(table_sql, plan.log)]))
+            table = Log(settings, [describe_table(table_sql, plan.log)])
+            plan = replace(plan, log=table if stats.needs_label else allow_missing_label(table))
         else:  # The query reads the original files, whose equal rows are not merged.
             sources = [
                 replace(each, text_format=replace(each.text_format, has_repeats=False)) for each in plan.log.sources
