@@ -127,7 +127,7 @@ CREATE OR REPLACE MACRO ff_fn
         _ff_checked(label, prediction, count, _ff_fn(label, prediction, weight, count));
 
 CREATE OR REPLACE MACRO _ff_is_left_out(value) AS
-    regexp_matches(typeof(value), '^(VARCHAR)') AND value::VARCHAR = '(the first argument)';
+    regexp_matches(typeof(value), '^(VARCHAR)') AND value::VARCHAR = '(left out)';
 
 CREATE OR REPLACE MACRO _ff_flagged(label, prediction, weight, count) AS
     coalesce(sum(ff_row_weight(weight, count)) FILTER (WHERE CASE
@@ -515,7 +515,7 @@ CREATE OR REPLACE MACRO ff_dor(label, prediction, weight := 1, count := 1) AS
 -- Of the rows in these cells alone. Add any unlabelled rows to fp and tn.
 CREATE OR REPLACE MACRO ff_flag_rate_counts(tp, fp, tn, fn) AS
     (tp::DOUBLE + fp::DOUBLE) / nullif(tp::DOUBLE + fp::DOUBLE + (tn::DOUBLE + fn::DOUBLE), 0);
-CREATE OR REPLACE MACRO ff_flag_rate(label := NULL, prediction := '(the first argument)', weight := 1, count := 1) AS
+CREATE OR REPLACE MACRO ff_flag_rate(label := '(left out)', prediction := '(left out)', weight := 1, count := 1) AS
     _ff_checked_predictions(label, prediction, count, list_transform([{
         'flagged': _ff_flagged(label, prediction, weight, count),
         'unflagged': _ff_unflagged(label, prediction, weight, count)
@@ -524,19 +524,19 @@ CREATE OR REPLACE MACRO ff_flag_rate(label := NULL, prediction := '(the first ar
 -- Of the rows in these cells alone. Add any unlabelled rows to fp and tn.
 CREATE OR REPLACE MACRO ff_selection_rate_counts(tp, fp, tn, fn) AS
     (tp::DOUBLE + fp::DOUBLE) / nullif(tp::DOUBLE + fp::DOUBLE + (tn::DOUBLE + fn::DOUBLE), 0);
-CREATE OR REPLACE MACRO ff_selection_rate(label := NULL, prediction := '(the first argument)', weight := 1, count := 1) AS
+CREATE OR REPLACE MACRO ff_selection_rate(label := '(left out)', prediction := '(left out)', weight := 1, count := 1) AS
     _ff_checked_predictions(label, prediction, count, list_transform([{
         'flagged': _ff_flagged(label, prediction, weight, count),
         'unflagged': _ff_unflagged(label, prediction, weight, count)
     }], lambda ff: ff['flagged'] / nullif(ff['flagged'] + ff['unflagged'], 0))[1]);
 
-CREATE OR REPLACE MACRO ff_coverage(label := NULL, prediction := '(the first argument)', weight := 1, count := 1) AS
+CREATE OR REPLACE MACRO ff_coverage(label := '(left out)', prediction := '(left out)', weight := 1, count := 1) AS
     _ff_checked_predictions(label, prediction, count, list_transform([{
         'flagged': _ff_flagged(label, prediction, weight, count),
         'unflagged': _ff_unflagged(label, prediction, weight, count),
         'undecided': _ff_undecided(label, prediction, weight, count)
     }], lambda ff: (ff['flagged'] + ff['unflagged']) / nullif(ff['flagged'] + ff['unflagged'] + ff['undecided'], 0))[1]);
 
-CREATE OR REPLACE MACRO ff_mean_score(label := NULL, score := '(the first argument)', weight := 1, count := 1) AS
+CREATE OR REPLACE MACRO ff_mean_score(label := '(left out)', score := '(left out)', weight := 1, count := 1) AS
     coalesce(sum(ff_row_weight(weight, count) * _ff_score(label, score, count)), 0)
         / nullif(coalesce(sum(CASE WHEN _ff_score(label, score, count) IS NOT NULL THEN ff_row_weight(weight, count) END), 0), 0);

@@ -254,6 +254,7 @@ def test_compare_explain_and_find_need_no_label():
             row, {"baseline": before[name], "candidate": after[name], "total_effect": after[name] - before[name]}
         )
         assert (row["verdict"] == "worse") == (name == "coverage")
+    assert ff.explain(log, **arms | {"metrics": "mean_score"})["mix_effect"].item() == 0
     for found in (ff.find(log, by="g", **arms | {"metrics": "coverage"}), ff.find(log, by="g", metrics="coverage")):
         assert found["g"].to_list() == ["b"]
 

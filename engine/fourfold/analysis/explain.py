@@ -253,5 +253,5 @@ def _list_slice_effects(effects: pl.DataFrame, arm_counts: ArmCounts) -> pl.Data
 
     columns = {"grouping": GROUPING, "segment": SLICE_NAME}
     columns |= {name: source.name for name, source in _RESULT_COLUMNS.items()}
-    columns |= {name: PREFIX + name for name in _details(arm_counts.metric_spec.metrics[0])}
+    columns |= {name: PREFIX + name for name in _details(CATALOGUE["recall"])}
     return named.filter(pl.col(GROUPING).is_in(finest)).sort(GROUPING, SLICE_NAME).select(**columns)

@@ -154,12 +154,19 @@ def load_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Iter
         if not tally.rows:
             raise no_rows_error(settings)
         if stats.needs_label and not tally.list_classes(LABEL):
-            _check_stores_have_label_column(log)
+            _check_log_had_label_column(log)
         yield SlicedCounts(tally, settings, expand_slicing(tally.spec.key_names, settings.slicing), plan)
 
 
-def _check_stores_have_label_column(log: LogInput) -> None:
-    """Refuse a store whose log has no label, as that log itself would be refused."""
+def _check_log_had_label_column(log: LogInput) -> None:
+    """Refuse a tally or a store whose log has no label, as that log itself would be refused."""
+    if isinstance(log, Counts) and log.lacks_label_column:
+        raise FourfoldError(
+            f"The tally's log has no column {log.spec.label!r} for {format_option('label')}. Count it again with that "
+            "option, or ask only for metrics that need no label, such as flag_rate.",
+            option="label",
+            value=log.spec.label,
+        )
     stores = find_stores(log)
     manifests = read_snapshots(stores, lambda snapshots: [each.manifest for each in snapshots]) if stores else []
     if manifests and all(manifest.lacks_label_column for manifest in manifests):
@@ -198,13 +205,6 @@ def _open_counts(
             tally = read_snapshots(stores, lambda snapshots: read_regrouped(snapshots, settings, stats))
             note_unused_on_counts(settings, stats, tally, "store")
         elif isinstance(log, Counts):
-            if log.lacks_label_column and stats.needs_label and not is_for_later:
-                raise FourfoldError(
-                    f"The tally's log has no column {settings.label!r} for {format_option('label')}. Count it again "
-                    "with that option, or ask only for metrics that need no label, such as flag_rate.",
-                    option="label",
-                    value=settings.label,
-                )
             tally = regroup(_keep_final_periods(log) if settings.only_final_periods else log, settings, stats)
             note_unused_on_counts(settings, stats, tally, "tally")
         else:

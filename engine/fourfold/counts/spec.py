@@ -160,7 +160,8 @@ def bind_count_spec(log: Log, stats: RequiredStats) -> CountSpec:
     require_key_columns(spec.keys, log)
     check_keys(spec.keys)
     note_unused_prediction(settings, spec.decision)
-    return find_label_option(spec, [name for name in log.column_names if name not in log.joined_columns])
+    joined = (log.joined_label, *log.joined_columns)
+    return find_label_option(spec, [name for name in log.column_names if name not in joined])
 
 
 def find_label_option(spec: CountSpec, log_columns: Collection[str]) -> CountSpec:

@@ -112,7 +112,8 @@ def _rank_in_kernel(
         if SQUARED_WEIGHT in source_plans[0].columns:
             return None
         source_plans = [_carry_unlabelled_as_squares(source_plan) for source_plan in source_plans]
-        reducer, detail = partial(_read_squares_as_unlabelled, ranking.reducer), ThresholdDetail.AT_EVERY_SCORE
+        assert detail >= ThresholdDetail.AT_CORNERS, "every row must be in the counts"
+        reducer = partial(_read_squares_as_unlabelled, ranking.reducer)
     fits = can_rank_slice(source_plans[0], detail, largest.rows, largest.positives, memory)
     if not fits or not suits_kernel(source_plans):
         return None

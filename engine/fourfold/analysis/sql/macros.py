@@ -59,8 +59,8 @@ _WIDTH = 100
 _WEIGHT_PARAMETERS = "weight := 1, count := 1"
 # A row whose count is 0 stands for no rows, so its label and prediction are not read.
 _HAS_ROWS = column("count").cast("float64") > 0
-# The default of a macro's second parameter, where its first may stand in for it.
-_FIRST_ARGUMENT = "(the first argument)"
+# The default of a parameter that may be left out. It is no class and no score, so reading it is an error.
+_LEFT_OUT = "(left out)"
 _TEXT_TYPES = ("VARCHAR", "ENUM", "BLOB")
 
 
@@ -253,7 +253,7 @@ def _write_alias_macros(alias: str, name: str) -> str:
 
 def _write_label_free_inputs() -> list[str]:
     """Write the aggregates behind these metrics. Each reads a macro's second argument, or its only one."""
-    is_left_out = _has_type("value", "VARCHAR") & _sql("value").cast("text").eq(_FIRST_ARGUMENT)
+    is_left_out = _has_type("value", "VARCHAR") & _sql("value").cast("text").eq(_LEFT_OUT)
     macros = [_write_macro("_ff_is_left_out", {"value": is_left_out})]
 
     def read_last(read: str, parameter: str) -> Expr:
@@ -285,7 +285,8 @@ def _write_label_free_inputs() -> list[str]:
 def _write_label_free_macros(name: str, metric: Metric) -> str:
     """Write a metric as an aggregate. Like any other it may be given a label first, which it does not read."""
     parameter = "score" if metric.family == "score" else "prediction"
-    parameters = f"label := NULL, {parameter} := {sql_literal(_FIRST_ARGUMENT, DUCKDB)}, {_WEIGHT_PARAMETERS}"
+    left_out = sql_literal(_LEFT_OUT, DUCKDB)
+    parameters = f"label := {left_out}, {parameter} := {left_out}, {_WEIGHT_PARAMETERS}"
     if metric.family == "score":
         bins, score, row_weight = (
             CalibrationBins(),
