@@ -82,4 +82,5 @@ def _without(checks: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
 
 def has_news_on_period(verdicts: pl.DataFrame, earlier: pl.DataFrame) -> bool:
     """Whether a period's second verdicts are worth reporting: a new failure, or the first that had rows to go by."""
-    return not earlier["rows"].sum() or not _without(verdicts.filter(IS_FAILING), earlier.filter(IS_FAILING)).is_empty()
+    has_first_rows = not earlier["rows"].sum() and verdicts["rows"].sum() > 0
+    return has_first_rows or not _without(verdicts.filter(IS_FAILING), earlier.filter(IS_FAILING)).is_empty()
