@@ -268,8 +268,28 @@ def test_pairs_count_every_row_and_narrow_the_interval():
     flags, coverage = paired.rows(named=True)
     assert_holds(flags, {"baseline": (both["score"] >= 0.5).mean(), "candidate": (both["new"] >= 0.5).mean()})
     assert_holds(coverage, {"baseline": 1.0, "candidate": both.height / log.height, "verdict": "worse"})
+    sides = {"score": "new", "against": "score", "by": "g", "metrics": "coverage"}
+    assert ff.explain(log, **sides)["model_effect"].to_list() == pytest.approx([0, coverage["change"]])
+    assert ff.find(log, **sides)["g"].to_list() == ["b"]
+    with pytest.raises(FourfoldError, match="not paired"):
+        ff.explain(log, **sides | {"metrics": "mean_score"})
     assert flags["verdict"] == "higher"
     assert ff.compare(stacked(log), on="v", baseline="old", metrics="flag_rate")["verdict"].item() == "unclear"
+
+
+@pytest.mark.parametrize("engine_name", ["auto", "duckdb"])
+def test_paired_mean_scores_take_the_variance_of_their_differences(engine_name):
+    log = two_versions()
+    log = log.with_columns(new=(pl.col("new") + np.random.default_rng(2).normal(0, 0.2, log.height)).clip(0, 1))
+    options = {"metrics": "mean_score", "by": "g", "slicing": "rollup", "engine": engine_name}
+    paired = ff.compare(log, score="new", against="score", **options)
+    assert_same(ff.compare(stacked(log), on="v", baseline="old", pair_by="id", **options), paired)
+    both, overall = log.drop_nulls("new"), paired.filter(slice="overall").row(0, named=True)
+    assert_holds(overall, {"baseline": both["score"].mean(), "candidate": both["new"].mean()})
+    margin = 1.96 * stats.sem(both["new"] - both["score"])
+    assert overall["change_high"] - overall["change"] == pytest.approx(margin, rel=0.03)
+    with pytest.raises(FourfoldError, match="needs scores within"):
+        ff.compare(log, score="new", against="old=score * 9", **options)
 
 
 # Multiclass

@@ -1,5 +1,7 @@
 """What commands check of a tally before they compute metrics from it."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from fourfold.analysis.load_counts import SlicedCounts
@@ -21,7 +23,7 @@ from fourfold.formulas.columns import (
     SCORE_SUM,
     WEIGHT,
 )
-from fourfold.formulas.metric import MetricSpec, has_interval_with_average
+from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
 from fourfold.front_end import format_command, format_option
 from fourfold.ir.expressions import column
 from fourfold.ir.to_polars import collect, from_frame
@@ -43,7 +45,8 @@ def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) 
     if metric_spec.reads_flags:
         check_default_threshold(tally)
     for metric in metric_spec.filter_family("score"):
-        _check_score_range(tally, format_option("metrics", metric.name))
+        if tally.has_table("bands") and _has_improbable_scores(tally):  # Pairs are checked as they are read.
+            raise score_range_error(metric, tally.spec.scores)
     note_averaged_flag_rate(metric_spec)
     if probability_metrics := metric_spec.filter_family("probability"):
         check_probabilities(tally, format_option("metrics", probability_metrics[0].name))
@@ -117,15 +120,14 @@ def _has_improbable_scores(tally: Counts) -> bool:
     return bool((tally.get_table("bands")[CALIBRATION_BIN] == NOT_A_PROBABILITY).any())
 
 
-def _check_score_range(tally: Counts, needed_for: str) -> None:
+def score_range_error(metric: Metric, scores: Sequence[str]) -> FourfoldError:
     """A tally sums only scores within 0..1, which the interval of their mean relies on too."""
-    if _has_improbable_scores(tally):
-        raise FourfoldError(
-            f"{needed_for} needs scores within 0..1, and those in {format_values(tally.spec.scores)} leave it. Rescale "
-            f"them, as in {format_option('score', 'p=score/1000')} or, for logits, "
-            f"{format_option('score', 'p=1/(1+exp(-score))')}.",
-            option="score",
-        )
+    return FourfoldError(
+        f"{format_option('metrics', metric.name)} needs scores within 0..1, and those in {format_values(scores)} "
+        f"leave it. Rescale them, as in {format_option('score', 'p=score/1000')} or, for logits, "
+        f"{format_option('score', 'p=1/(1+exp(-score))')}.",
+        option="score",
+    )
 
 
 def check_probabilities(tally: Counts, needed_for: str) -> None:

@@ -58,6 +58,8 @@ def _check_positive_prediction(tally: Counts) -> None:
 
 def _note_rows_without_value(tally: Counts, metric: Metric, *, by_score: bool) -> None:
     if metric.family == "score":
+        if not tally.has_table("bands"):  # Pairs are noted as they are read.
+            return
         table, value, lacking = tally.get_table("bands"), column(CALIBRATION_BIN), "score"
     elif metric.family == "prediction" and not metric.reads_flags:
         return

@@ -25,6 +25,7 @@ from fourfold.formulas.columns import (
     ROW_COUNTS,
     ROWS,
     SCORE,
+    SCORE_OUT_OF_RANGE,
     SCORE_SQUARES,
     SCORE_SUM,
     SQUARED_WEIGHT,
@@ -39,7 +40,8 @@ from fourfold.formulas.intervals import (
     wilson_interval,
 )
 from fourfold.formulas.metric import Cells, Metric, MetricSpec, Predictions, Proportion
-from fourfold.formulas.probability import CALIBRATION_BINS
+from fourfold.formulas.paired_intervals import BASELINE_SCORE, baseline_column
+from fourfold.formulas.probability import CALIBRATION_BINS, clip_probability, is_probability
 from fourfold.formulas.ranking import UNLABELLED_SQUARES, UNLABELLED_WEIGHT, variance_of_mean
 from fourfold.ir.expressions import Column, Expr, column, greatest, literal, sqrt, when
 from fourfold.ir.queries import Query, union
@@ -286,3 +288,35 @@ def compute_score_metrics(binned: Query, keys: Sequence[str], metric_spec: Metri
     moments = {moment.name: moment.sum() for moment in _MOMENTS} | {_TOTAL_WEIGHT.name: CALIBRATION_BINS.weight.sum()}
     slices = groups.group(keys, sums | moments).with_title("score_moments")
     return slices.select([*keys, *sums], margins).add(interval_ends).with_title("score_metrics")
+
+
+def compute_paired_score_metrics(pairs: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
+    """Compute a row per slice, over the pairs that have both scores.
+
+    It has each metric of both models, the margins of its change, and SCORE_OUT_OF_RANGE as 1 or 0.
+    """
+    z = metric_spec.z
+    assert z is not None
+    scores = (column(SCORE), column(BASELINE_SCORE))
+    has_both = scores[0].is_not_null() & scores[1].is_not_null()
+    candidate, baseline = (when(has_both, clip_probability(score)) for score in scores)
+    weight, squares = when(has_both, row_weight(pairs)), when(has_both, row_squared_weight(pairs))
+    difference = candidate - baseline
+    sums = {
+        SCORE_OUT_OF_RANGE: when(~is_probability(scores[0]) | ~is_probability(scores[1]), 1, 0).max(),
+        _TOTAL_WEIGHT.name: weight.sum(),
+        _MOMENTS.squares.name: squares.sum(),
+        _MOMENTS.first.name: (squares * difference).sum(),
+        _MOMENTS.second.name: (squares * difference.squared()).sum(),
+    }
+    margins: dict[str, Expr] = {}
+    for metric in metric_spec.filter_family("score"):
+        formula = metric.formula(CALIBRATION_BINS)
+        for name, score in ((metric.name, candidate), (baseline_column(metric), baseline)):
+            terms = {CALIBRATION_BINS.weight.name: weight, CALIBRATION_BINS.score.name: weight * score}
+            sums[name] = formula.replace_columns(terms)
+        sums[counted_rows(metric).name] = count_log_rows(has_both)
+        # On a row that has yet to occur, the two scores could be as far apart as 1.
+        margin = _mean_margin(column(metric.name) - column(baseline_column(metric)), literal(1.0), z)
+        margins |= {margin_low(metric.name).name: margin, margin_high(metric.name).name: margin}
+    return pairs.group(keys, sums).add(margins)

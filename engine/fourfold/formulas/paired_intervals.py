@@ -112,7 +112,7 @@ def _metric_change(metric: Metric) -> CellFormula:
 
 
 def baseline_column(metric: Metric) -> str:
-    """The name of the column in which `compute_paired_ranking` leaves the baseline's value."""
+    """The name of the column in which a paired calculation leaves the baseline's value."""
     return f"ff_old_{metric.name}"
 
 

@@ -160,13 +160,14 @@ def _check_can_pair(log: LogInput, option: str, settings: Settings, metric_spec:
             option=option,
         )
     if settings.average or settings.approximate:
-        unsupported = metric_spec.filter_family("probability", "top", "score", "ranking")
+        unsupported = metric_spec.filter_family("probability", "top", "ranking")
     else:
-        unsupported = metric_spec.filter_family("probability", "top", "score")
+        unsupported = metric_spec.filter_family("probability", "top")
     if unsupported:
         raise FourfoldError(
-            f"{format_option(option)} takes metrics of predictions, and exact ranking metrics of two classes, which "
-            f"leaves out {unsupported[0].name} here. Run {format_command('evaluate')} on each model for that.",
+            f"{format_option(option)} takes count metrics, those that need no label, and exact ranking metrics of two "
+            f"classes, which leaves out {unsupported[0].name} here. Run {format_command('evaluate')} on each model "
+            "for that.",
             option="metrics",
             value=unsupported[0].name,
         )
@@ -176,14 +177,14 @@ def _count_paired_columns(
     log: Log, against: str, settings: Settings, stats: RequiredStats, metric_spec: MetricSpec
 ) -> ArmCounts:
     """Count the log's own model as the candidate, and the column `against` as the baseline."""
-    ranks_scores = bool(metric_spec.filter_family("ranking"))
-    is_against_score = ranks_scores or _holds_scores(log, against)
+    reads_scores = bool(metric_spec.filter_family("ranking", "score"))
+    is_against_score = reads_scores or _holds_scores(log, against)
     if is_against_score and not settings.prediction and not settings.score and log.has_column("score"):
         # A score is compared with a score, though the column `prediction` would otherwise come first.
         log = log.with_settings(replace(log.settings, score=("score",)))
     plan = plan_scan(log, stats)
     spec = plan.spec
-    if ranks_scores and not isinstance(spec.decision, ByThreshold):
+    if reads_scores and not isinstance(spec.decision, ByThreshold):
         raise FourfoldError(
             f"{stats.score_needed_for} compares two scores. Pass {format_options(score='NEW', against='OLD')}, and no "
             f"{format_option('prediction')}.",

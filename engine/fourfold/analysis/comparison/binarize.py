@@ -16,6 +16,7 @@ from fourfold.formulas.binary import row_weight
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.catalogue.count_metrics import accuracy, recall
 from fourfold.formulas.columns import ACTUAL, CALIBRATION_BIN, FLAGGED, LABEL, PREDICTED, ROWS, SCORE_SUM, WEIGHT
+from fourfold.formulas.label_free import flag_any_prediction
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.front_end import format_command, format_option, format_options
 from fourfold.ir.expressions import column, literal, when
@@ -49,12 +50,18 @@ def binarize_counts(counts: SlicedCounts, metrics: tuple[Metric, ...], command: 
 def _binarize_all_rows(counts: SlicedCounts, metric: Metric, command: str) -> BinaryCells:
     is_binary = isinstance(counts.tally.spec.task, Binary)
     if metric.family == "score":
+        if not counts.tally.has_table("bands"):
+            raise FourfoldError(
+                f"{format_command(command)} takes {metric.name} only for sides that are not paired. On the same rows "
+                f"all of its change is the model's, which {format_command('compare')} gives for each slice.",
+                option="metrics",
+                value=metric.name,
+            )
         return express_as_recall(_split_weights_by_score(counts.by_slice("bands")), metric)
     cells = counts.binarize("cells") if is_binary else counts.by_slice("cells")
     if not metric.reads_flags:
-        return express_as_recall(
-            cells.add({FLAGGED: column(FLAGGED if is_binary else PREDICTED).is_not_null()}), metric
-        )
+        decided = flag_any_prediction(cells, FLAGGED if is_binary else PREDICTED)
+        return express_as_recall(decided.add({FLAGGED: column(FLAGGED).coalesce(False)}), metric)
     if not is_binary:
         raise FourfoldError(
             f"{format_command(command)} takes the {metric.name} of one class. Name it with {format_option('positive')} "

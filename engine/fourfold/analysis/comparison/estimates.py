@@ -160,22 +160,19 @@ def _estimate_with_cell_rule(counts: SlicedCounts, metrics: Sequence[Metric], z:
 
 
 def _estimate_label_free(counts: SlicedCounts, metric_spec: MetricSpec, metric: Metric, z: float) -> pl.DataFrame:
-    """Estimate a metric that counts every row. The figures that come from labels are null."""
+    """Estimate a metric that counts every row."""
     ids, own_spec = counts.ids, metric_spec.with_metrics([metric])
     is_binary = isinstance(counts.tally.spec.task, Binary)
     cells = counts.binarize("cells") if is_binary else counts.by_slice("cells")
     slices = _list_classes_of_all_arms(cells, ids) if metric_spec.average == "none" else cells.group(ids, _ANY_SUM)
-    figures = {name: null("float64") for name in _ESTIMATE_TYPES} | {CONSTANT_PREDICTION: literal(False)}
-    if has_interval_with_average(metric, metric_spec.average):
-        figures |= {MARGIN_LOW: margin_low(metric.name), MARGIN_HIGH: margin_high(metric.name)}
-    figures |= {VALUE: column(metric.name), SLICE_ROWS: counted_rows(metric).coalesce(0)}
 
     query: Query
     if metric.family == "score":
         bin_count = counts.tally.spec.calibration_bins
         query = slices.join(compute_score_metrics(counts.by_slice("bands"), ids, own_spec, bin_count), ids)
     elif not has_interval_with_average(metric, metric_spec.average):
-        query = slices.join(average_prediction_metrics(cells, ids, own_spec), ids)
+        no_margins = {margin(metric.name).name: null("float64") for margin in (margin_low, margin_high)}
+        query = slices.join(average_prediction_metrics(cells, ids, own_spec), ids).add(no_margins)
     else:
         predictions: Query
         if not metric.reads_flags:
@@ -183,9 +180,21 @@ def _estimate_label_free(counts: SlicedCounts, metric_spec: MetricSpec, metric: 
             predictions = slices.join(sum_predictions(decided, ids), ids)
         else:
             predictions = sum_predictions(cells, ids) if is_binary else sum_class_predictions(cells, ids, slices)
-        query = add_prediction_margins(predictions, metric, z)
-        figures |= {VALUE: metric.formula(PREDICTIONS), SLICE_ROWS: count_prediction_rows(metric)}
-    return _select_estimates(collect(query), [*ids, *list_class_columns(metric_spec)], metric, figures)
+        values = {metric.name: metric.formula(PREDICTIONS), counted_rows(metric).name: count_prediction_rows(metric)}
+        query = add_prediction_margins(predictions, metric, z).add(values)
+    return select_label_free_estimates(collect(query), [*ids, *list_class_columns(metric_spec)], metric)
+
+
+def select_label_free_estimates(table: pl.DataFrame, ids: Sequence[str], metric: Metric) -> pl.DataFrame:
+    """Turn a table with a metric's value, margins and `counted_rows` into estimates. Figures of labels are null."""
+    figures = dict.fromkeys(_ESTIMATE_TYPES, null("float64")) | {
+        SLICE_ROWS: counted_rows(metric).coalesce(0),
+        VALUE: column(metric.name),
+        MARGIN_LOW: margin_low(metric.name),
+        MARGIN_HIGH: margin_high(metric.name),
+        CONSTANT_PREDICTION: literal(False),
+    }
+    return _select_estimates(table, ids, metric, figures)
 
 
 def _list_classes_of_all_arms(cells: Query, ids: Sequence[str]) -> Query:

@@ -1,11 +1,13 @@
 """The changes between two models on the same rows. Most of the noise is shared, so the intervals are far narrower.
 
 Count metrics take the cell rule on the eight joint cells, which for accuracy is close to McNemar's test. ROC AUC takes
-DeLong's test for correlated curves. Where neither applies, the wider interval of independent samples stands.
+DeLong's test for correlated curves, and a mean score the variance of the rows' differences. Where none applies, the
+wider interval of independent samples stands.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -26,18 +28,22 @@ from fourfold.analysis.comparison.estimates import (
     check_keys_are_not_reserved,
     compute_estimates,
     list_slice_columns,
+    select_label_free_estimates,
     set_auc_margins,
     subtract_estimates,
     unpivot_evaluation,
 )
 from fourfold.analysis.comparison.pairs import PARTNER_ARM, Pairs
 from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.tally_checks import score_range_error
 from fourfold.binding.labels import THRESHOLD_CLASSES
 from fourfold.binding.task import Binary
 from fourfold.engines.pair_join import ARM
+from fourfold.errors import FourfoldError
 from fourfold.formulas.binary import sum_cells
-from fourfold.formulas.columns import FLAGGED, GROUPING, HAS_PREDICTION, PREDICTED
+from fourfold.formulas.columns import FLAGGED, GROUPING, HAS_PREDICTION, PREDICTED, SCORE_OUT_OF_RANGE
 from fourfold.formulas.intervals import NO_INTERVAL, margin_high, margin_low
+from fourfold.formulas.label_free import compute_paired_score_metrics, counted_rows
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.formulas.paired_intervals import (
     BASELINE_FLAGGED,
@@ -49,9 +55,11 @@ from fourfold.formulas.paired_intervals import (
     baseline_column,
     compute_paired_margins,
 )
+from fourfold.front_end import format_option
 from fourfold.ir.expressions import column
 from fourfold.ir.to_polars import collect, cols, from_frame, join_nulls_equal, to_polars_expr
 from fourfold.notes import note
+from fourfold.phrases import pluralize
 
 # With fewer rows of either class, DeLong's paired variance is too often far too small.
 _MIN_CLASS_ROWS_FOR_DELONG = 20
@@ -83,6 +91,14 @@ def compute_paired_changes(pairs: Pairs, counts: SlicedCounts, metric_spec: Metr
         ranking = _rank_pairs(pairs, counts, metric_spec)
         estimates += _estimate_ranking_metrics(ranking, counts, metric_spec, z)
         margins += _compute_delong_margins(ranking, counts.ids, ranking_metrics, z)
+
+    if metric_spec.filter_family("score"):
+        means = _average_pairs(pairs, counts, metric_spec)
+        for metric in metric_spec.filter_family("score"):
+            low, high = (to_polars_expr(margin(metric.name)) for margin in (margin_low, margin_high))
+            margins.append(_select_margins(means, counts.ids, metric, low, high))
+            baseline = means.with_columns(PARTNER_ARM, pl.col(baseline_column(metric)).alias(metric.name))
+            estimates.append(select_label_free_estimates(pl.concat([means, baseline]), counts.ids, metric))
 
     both_arms = pl.concat(estimates)
     baselines = both_arms.filter(pl.col(ARM) <= BASELINE_ARM).with_columns(PARTNER_ARM)
@@ -150,6 +166,29 @@ def _apply_cell_rule(joint: SlicedCounts, metrics: Sequence[Metric], z: float) -
             high = to_polars_expr(margin_high(metric.name))
             margins.append(_select_margins(table, joint.ids, metric, low, high))
     return _JointCellResults(margins, tables[0].select(cols([*joint.ids, FIXED, BROKE])))
+
+
+# Means of scores
+
+
+def _average_pairs(pairs: Pairs, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
+    """Read both scores of every pair, for `compute_paired_score_metrics` of each slice."""
+    metric, spec = metric_spec.filter_family("score")[0], counts.tally.spec
+    if not isinstance(spec.task, Binary):
+        raise FourfoldError(
+            f"On the same rows, {metric.name} takes one score of each model, and no {format_option('average')}. Name "
+            f"just one with {format_option('score')}, or leave out {format_option('pair_by')}.",
+            option="score",
+        )
+    tables = []
+    for name, keys in counts.groupings.items():
+        table = pairs.join.run(partial(compute_paired_score_metrics, keys=keys, metric_spec=metric_spec), scores=True)
+        tables.append(table.with_columns(pl.lit(name).alias(GROUPING)))
+    if tables[0][SCORE_OUT_OF_RANGE].sum():
+        raise score_range_error(metric, [*spec.scores, *filter(None, [pairs.join.against])])
+    if left_out := pairs.joint.rows - int(tables[0][counted_rows(metric).name].sum()):
+        note(f"Of {pluralize(pairs.joint.rows, 'pair')}, {metric.name} leaves out the {left_out:,} that lack a score.")
+    return pl.concat(tables, how="diagonal_relaxed")
 
 
 # Ranking metrics

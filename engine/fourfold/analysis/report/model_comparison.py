@@ -124,9 +124,11 @@ def _compare_slices(
 def _split_effects(
     log: LogInput, counts: ReportCounts, comparison: ComparisonSpec, settings: Settings, overall: pl.DataFrame
 ) -> EffectSplit | None:
-    """Explain the change of each metric that is a ratio of binary cells and is defined in every arm."""
-    undefined = set(overall.filter(pl.col("change").is_null())["metric"])
-    ratios = [metric.name for metric in filter(can_explain, counts.metric_spec.metrics) if metric.name not in undefined]
+    """Explain the change of each metric that `explain` takes and that is defined in every arm."""
+    skipped = set(overall.filter(pl.col("change").is_null())["metric"])
+    if _is_paired(comparison):
+        skipped |= {metric.name for metric in counts.metric_spec.filter_family("score")}
+    ratios = [metric.name for metric in filter(can_explain, counts.metric_spec.metrics) if metric.name not in skipped]
     if counts.is_multiclass or not ratios:
         return None
     keys = counts.roles.comparison_keys
