@@ -343,7 +343,7 @@ def test_the_terminal_shows_the_estimates_with_their_record_and_their_limits(cli
     log = write(tmp_path / "log.csv", hide_last_day(make_log()).write_csv())
     shown = " ".join(cli("estimate", log, "--by", "day", "--metric", "f1").stdout.split())
     assert "2020-03-05" in shown
-    assert "Not shown: 4 slices with nothing to estimate" in shown
+    assert "Not shown: 4 slices with little to estimate" in shown
     assert "backtest on 4 labelled periods" in shown
     assert '"nothing changed"' in shown
     assert "cannot see concept drift, or a shift in the share of positives" in shown

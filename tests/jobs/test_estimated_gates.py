@@ -102,8 +102,8 @@ def test_a_new_version_is_judged_by_extrapolation_and_says_so(tmp_path):
     )  # Its calibration is unknown.
     assert outcome.gates["reason"][0].startswith("extrapolated estimate: against v1, ")
     assert any("no labelled rows of 'version=v2'" in text for text in warnings)
-    assert any("a version that the reference never had ('v2')" in text for text in warnings)
-    assert "a version that the reference never had" in outcome.newest.estimate_warnings[0]
+    assert outcome.gates["reason"].str.starts_with("extrapolated estimate: ").all()
+    assert "version=v2" in outcome.newest.estimate_warnings[0]
 
 
 def test_with_no_final_labels_yet_the_gate_is_undecided_and_warns(tmp_path):

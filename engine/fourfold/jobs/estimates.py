@@ -15,6 +15,7 @@ from fourfold.analysis.estimate.prepare import Prepared, prepare_estimator
 from fourfold.analysis.gates.gate_counts import GATE_Z
 from fourfold.analysis.gates.gate_options import Gate
 from fourfold.analysis.gates.gate_period import GatePeriod
+from fourfold.analysis.report.key_roles import assign_roles
 from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
 from fourfold.binding.periods import PERIOD, as_datetime, describe_periods, format_period, parse_dated_period
 from fourfold.errors import FourfoldError
@@ -117,6 +118,10 @@ class JobEstimates:
         excerpt = replace(self._snapshot, manifest=replace(manifest, periods=entries))
         period_key = KeySpec.for_column(PERIOD)
         by = (gate.on or period_key, period_key, *gate.by)
+        # Another model's scores mean something else, so versions are calibrated apart even if judged together.
+        version = assign_roles(self._snapshot.spec.key_names[1:], (), None).version
+        if version and gate.calibrate_by is None and not any(version in key.text for key in gate.keys):
+            by += (KeySpec.for_column(version),)
         settings = replace(DEFAULT_SETTINGS, by=by, where=gate.where, period=period_key)
         stored = StoredScores(settings, lambda read: read([excerpt]))
         stored.incomplete = {*stored.incomplete, *hidden}
