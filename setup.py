@@ -22,6 +22,8 @@ class BuildKernel(build_ext):
             extension.sources = translation.sources
             # No -march, so that a wheel runs on any machine.
             extension.extra_compile_args += ["-O1"] if self.debug else ["-O3", "-g0"]
+            # These let loops with sums or conditions be vectorized where a pragma asks for it. They need no OpenMP.
+            extension.extra_compile_args += ["-fopenmp-simd", "-fno-trapping-math"]
         inplace = self.inplace
         try:
             super().run()
@@ -43,6 +45,7 @@ def make_extension(source: Path) -> Extension:
     return Extension(
         f"fourfold.engines.kernel.{source.stem}",
         [source.as_posix()],
+        depends=[header.as_posix() for header in KERNEL.glob("*.h")],
         include_dirs=[np.get_include(), KERNEL.as_posix()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         libraries=["m"] if os.name == "posix" else [],

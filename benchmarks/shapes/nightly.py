@@ -102,6 +102,18 @@ def _store_way() -> Way:
     )
 
 
+def _before_the_last_labels(log: Path, scratch: Path) -> Path:
+    """A daily job, run once, on the log with its last day's labels hidden."""
+    *earlier, last = parts(log)
+    _write_job(earlier, scratch)
+    pl.scan_parquet(last).with_columns(label=pl.lit(None, pl.Boolean)).sink_parquet(scratch / "logs" / last.name)
+    return _run_first(scratch)
+
+
+def _estimate_store(project: Path) -> pl.DataFrame | None:
+    return ours(command="estimate", by=KEYS).run(project / "store")
+
+
 def _write_hours_with_duckdb(project: Path) -> Path:
     """The rows of `counts`, in a file for each hour. It keeps no score bins and no ledger, and flushes nothing."""
     cells = {
@@ -161,6 +173,14 @@ SHAPES = (
         HEADLINE,
         (_store_way(), *peers()),
         (Target("speed", 30, PEERS), A_TENTH_OF_THE_LOG, Target("size", 0.03)),
+        is_main=False,
+    ),
+    Shape(
+        "estimate",
+        "an estimate of 600 slices with its backtest, from the store of the 50M-row log, against scans",
+        HEADLINE,
+        (Way("fourfold", _estimate_store, question="estimate", setup=_before_the_last_labels), *peers()),
+        (Target("speed", 10, PEERS),),
         is_main=False,
     ),
     Shape(

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import polars as pl
 
+from fourfold.binding.decision import get_fixed_threshold
 from fourfold.binding.labels import NEVER_NEGATIVE, assumed_negative_label
 from fourfold.binding.periods import (
     LOG_EXPIRED_EARLY,
@@ -22,8 +23,11 @@ from fourfold.binding.periods import (
 )
 from fourfold.binding.text.key_types import has_both_spellings
 from fourfold.counts.regroup import Regrouping, bind_regrouping, list_required_tables, passes_period_filter, regroup
+from fourfold.counts.score_runs import RUN, ScoreEntries
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, find_label_option
 from fourfold.counts.tally import SUM_COLUMNS, Counts, check_row_total, sum_duplicate_rows
+from fourfold.engines import kernel_dispatch
+from fourfold.engines.kernel_status import has_kernel
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL, ROWS
 from fourfold.front_end import format_command
@@ -150,13 +154,67 @@ class Snapshot:
         frames = [self._sum_periods(kind, spec.key_names, periods) for kind in stored_kinds]
         if spec.count and periods:
             check_row_total(pl.DataFrame({ROWS: [float(self.manifest.periods[period].rows) for period in periods]}))
-        text_keys = [key for key in spec.key_names if self.manifest.key_types[key] == "text"]
-        frames = [_merge_zero_fractions(frame, text_keys) for frame in frames]
         tables = {(kind, spec.key_names): frame for kind, frame in zip(stored_kinds, frames, strict=True)}
+        # The cells have every value of the keys, in far fewer rows.
+        cells = tables.get(("cells", spec.key_names))
+        tables = {name: self._merge_zero_fractions(table, cells) for name, table in tables.items()}
         return Counts(spec, tables, self._find_provisional(spec.key_names, periods))
 
     def read_regrouped(self, settings: Settings, stats: RequiredStats) -> Counts:
         """The tally that these settings would have counted from the log."""
+        return regroup(self.read_counts(*self._plan_reading(settings, stats)), settings, stats, "store")
+
+    def read_score_runs(self, settings: Settings, stats: RequiredStats) -> tuple[Counts, ScoreEntries | None]:
+        """As `read_regrouped`. Where that is faster, the table of scores is one of runs, and comes with its entries."""
+        kinds, keys, periods = self._plan_reading(settings, stats)
+        # Another threshold makes new cells from the table of scores.
+        keeps_cells = settings.threshold in (None, get_fixed_threshold(self.spec.decision))
+        decoded = self._decode_score_runs(keys, periods) if keeps_cells else None
+        if decoded is None:
+            return regroup(self.read_counts(kinds, keys, periods), settings, stats, "store"), None
+        runs, entries = decoded
+        tally = self.read_counts(kinds - {"scores"}, keys, periods)
+        runs = runs.select(cols([*tally.spec.key_names, LABEL, RUN]))
+        tables = {**tally.tables, ("scores", tally.spec.key_names): self._merge_zero_fractions(runs)}
+        return regroup(replace(tally, tables=tables), settings, stats, "store"), entries
+
+    def _decode_score_runs(
+        self, keys: Collection[str], periods: Sequence[str]
+    ) -> tuple[pl.DataFrame, ScoreEntries] | None:
+        manifest, files = self.manifest, self.manifest.files
+        wanted = manifest.group_by_pack("scores", periods)
+        rows = sum(files[name].rows for name in wanted)
+        # Runs are not summed over the keys that are dropped, so then they must fit in one batch.
+        is_too_large = rows > _BATCH_ROWS and len(keys) < len(manifest.key_types)
+        if not rows or rows < kernel_dispatch.KERNEL_FRAME_ROWS or is_too_large or not has_kernel():
+            return None
+        from fourfold.engines.kernel.score_packs import decode_score_packs
+
+        schema = {key: dtype for key, dtype in manifest.key_schema.items() if key in (PERIOD, *keys)}
+        decoded = decode_score_packs(self.reader.read(list(wanted), files), schema)
+        if decoded is None:
+            return None
+        packs, entries = decoded
+        tables, first = [], 0
+        for (name, own_periods), pack in zip(wanted.items(), packs, strict=True):
+            runs = pack.with_row_index(RUN, first)
+            tables.append(runs.filter(is_in_periods(own_periods)) if len(own_periods) < files[name].periods else runs)
+            first += pack.height
+        return fill_assumed_negatives(pl.concat(tables).lazy(), manifest).collect(), entries
+
+    def _merge_zero_fractions(self, table: pl.DataFrame, cells: pl.DataFrame | None = None) -> pl.DataFrame:
+        """Make 7 and 7.0 one value, as they are in the log. Each run saw only its own files, and kept their text."""
+        for key, key_type in self.manifest.key_types.items():
+            if (
+                key_type == "text"
+                and key in table.columns
+                and _has_zero_fractions((table if cells is None else cells)[key])
+            ):
+                table = sum_duplicate_rows(table.with_columns(col(key).str.strip_suffix(".0")))
+        return table
+
+    def _plan_reading(self, settings: Settings, stats: RequiredStats) -> tuple[set[TableKind], set[str], list[str]]:
+        """The kinds of table, the keys and the periods that a call needs."""
         regrouping = bind_regrouping(self.spec, pl.DataFrame(schema=self.manifest.key_schema), settings, "store")
         keys = regrouping.input_columns
         if regrouping.where is not None and self.manifest.provisional_from:
@@ -169,7 +227,7 @@ class Snapshot:
         if incomplete and stats.needs_label:
             warn(f"Any metric may be off in {describe_periods(incomplete)}: {LOG_EXPIRED_EARLY}.")
         self._note_unknown_keys(regrouping, periods)
-        return regroup(self.read_counts(kinds, keys, periods), settings, stats, "store")
+        return kinds, keys, periods
 
     def _note_unknown_keys(self, regrouping: Regrouping, periods: Sequence[str]) -> None:
         for key in sorted(regrouping.input_columns):
@@ -234,13 +292,12 @@ class Snapshot:
         return FourfoldError(message, file=location)
 
 
-def _merge_zero_fractions(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """Make 7 and 7.0 one value, as they are in the log. Each run saw only its own files, and kept what they wrote."""
-    for key in keys:
-        values = table[key].alias("value").drop_nulls().unique()
-        if has_both_spellings(values.to_frame()) and values.str.contains(r"^(0|-?[1-9][0-9]*)(\.0)?$").all():
-            table = sum_duplicate_rows(table.with_columns(col(key).str.strip_suffix(".0")))
-    return table
+def _has_zero_fractions(texts: pl.Series) -> bool:
+    """Whether all are whole numbers, and some are written both as 7 and as 7.0."""
+    if not texts.str.ends_with(".0").any():
+        return False
+    values = texts.alias("value").drop_nulls().unique()
+    return has_both_spellings(values.to_frame()) and values.str.contains(r"^(0|-?[1-9][0-9]*)(\.0)?$").all()
 
 
 def fill_assumed_negatives(rows: pl.LazyFrame, manifest: Manifest) -> pl.LazyFrame:

@@ -1,18 +1,22 @@
 """The backtest: estimate each period of the reference from the others, and hold that against its labels."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
-from fourfold.analysis.estimate.calibration import Calibration, Reference, fit_calibration
-from fourfold.analysis.estimate.expected_sums import Forecast, Outcomes, sum_expected, sum_known
-from fourfold.analysis.estimate.groups import Groups, Indexes, number_pairs
-from fourfold.analysis.estimate.margins import add_values_and_margins, compute_value, name_value, needs_auc
-from fourfold.formulas.intervals import margin_high, margin_low
+from fourfold.analysis.estimate.calibration import Calibration, Reference, fit_calibration, has_both_labels
+from fourfold.analysis.estimate.expected_sums import ExpectedSums, Forecast
+from fourfold.analysis.estimate.groups import Floats, Groups, Indexes, number_pairs
+from fourfold.analysis.estimate.margins import compute_figures, compute_values, needs_auc
+from fourfold.analysis.estimate.runs import LeftOut
+from fourfold.engines.kernel_status import has_kernel
 from fourfold.formulas.metric import Metric
-from fourfold.ir.to_polars import to_polars_expr
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Each fold costs a fit. Beyond this many periods, neighbours are left out together.
 MAX_FOLDS = 20
@@ -31,73 +35,112 @@ EXTRA_VARIANCE = "ff_extra_variance"
 
 
 class Fold(NamedTuple):
-    """Entries of the reference that are left out together, and the calibration of the rest."""
+    """Runs of the reference that are left out together, and the calibration of the rest."""
 
-    entries: Indexes
+    runs: Indexes
     calibration: Calibration
 
 
-def fit_folds(reference: Reference, calibration: Calibration, periods: Groups) -> list[Fold]:
-    """Leave out each period in turn. `periods` has each entry's, in order of time, or -1 for one with no date."""
-    fold_count = min(periods.size, MAX_FOLDS)
-    fold_of_entry = (periods.ids * fold_count // max(periods.size, 1)).astype(np.int8)
-    folds = []
-    for number in range(fold_count):
-        entries = np.flatnonzero(fold_of_entry == number)
-        others = reference.count_without(entries)
-        if len(entries) and others.has_both_labels:
-            folds.append(Fold(entries, fit_calibration(others, calibration)))
-    return folds
+class Outcomes(NamedTuple):
+    """Cells, with a row for each of CELLS, and AUCs."""
+
+    cells: Floats
+    auc: Floats
+
+
+class Trials(NamedTuple):
+    """For each period and group that was tested: its estimate, what its labels show, and what the others' show."""
+
+    groups: Indexes
+    rows: Floats
+    expected: ExpectedSums
+    realized: Outcomes
+    unchanged: Outcomes
+
+
+def number_folds(periods: Groups) -> Groups:
+    """`periods` has each run's, in order of time, or -1 for one with no date. Those are in a last fold of their own."""
+    count = min(periods.size, MAX_FOLDS)
+    return Groups(np.where(periods.ids < 0, count, periods.ids * count // max(periods.size, 1)), count + 1)
+
+
+def fit_folds(reference: Reference, calibration: Calibration, folds: Groups, bin_counts: Floats) -> list[Fold]:
+    """Leave out each fold of dated runs in turn. `bin_counts` has each fold's."""
+
+    def fit_fold(number: int) -> Fold | None:
+        runs = np.flatnonzero(folds.ids == number)
+        others = np.delete(bin_counts, number, axis=0).sum(axis=0)
+        if not len(runs) or not has_both_labels(others):
+            return None
+        left_out = reference.leave_out(reference.rows.runs.take(runs))
+        return Fold(runs, fit_calibration(reference.counts, others, left_out, calibration))
+
+    return [fold for fold in _map_folds(fit_fold, range(folds.size - 1)) if fold is not None]
+
+
+def _map_folds(function: Callable[[Item], Result], folds: Sequence[Item]) -> list[Result]:
+    """The compiled loops release the GIL. Their twins would take the memory of all pairs on every thread."""
+    with ThreadPoolExecutor(pl.thread_pool_size() if has_kernel() else 1) as pool:
+        return list(pool.map(function, folds))
 
 
 def measure_errors(
     reference: Reference, folds: Sequence[Fold], periods: Groups, groups: Groups, metrics: Sequence[Metric], z: float
 ) -> pl.DataFrame:
-    """A row for each group and metric, over the periods in which its labels and its estimate both give a value."""
+    """A row for each metric and group, over the periods in which its labels and its estimate both give a value.
+
+    `periods` and `groups` have each run's.
+    """
     with_auc = needs_auc(metrics)
     rows = reference.rows
-    pooled = number_pairs(groups, rows.bins)
-    labelled = Outcomes.of(rows, groups, rows.is_positive)
-    all_positives, all_negatives = pooled.of_rows.sum(labelled.positives), pooled.of_rows.sum(labelled.negatives)
+    run_cells, run_rows = rows.run_cells, rows.run_rows
+    all_cells = groups.sum_rows(run_cells)
+    pooled = rows.sum_weights_by_bin(rows.runs, groups) if with_auc else None
 
-    expected, realized, unchanged = [], [], []
-    for entries, calibration in folds:
-        left_out = rows.take(entries)
-        tested = number_pairs(periods.take(entries), groups.take(entries))
-        forecast = Forecast.make(calibration, left_out, reference.slices.take(entries))
-        sums = sum_expected(forecast, tested.of_rows, with_auc=with_auc)
-        sizes = pl.Series(TESTED_ROWS, tested.of_rows.sum(left_out.rows))
-        expected.append(sums.with_columns(pl.Series(GROUP, tested.second.ids), sizes))
-
-        own = Outcomes.of(left_out, tested.of_rows, left_out.is_positive)
-        realized.append(sum_known(own, with_auc=with_auc))
-
-        places = pooled.of_rows.take(entries)
-        others = all_positives - places.sum(own.positives), all_negatives - places.sum(own.negatives)
-        unchanged.append(
-            sum_known(Outcomes(pooled.first, pooled.second, *others), with_auc=with_auc)[tested.second.ids]
+    def try_fold(fold: Fold) -> Trials:
+        runs, own_groups, own_cells = rows.runs.take(fold.runs), groups.take(fold.runs), run_cells[:, fold.runs]
+        tested, _, tested_groups = number_pairs(periods.take(fold.runs), own_groups)
+        realized_auc = unchanged_auc = np.zeros(tested.size)
+        if pooled is not None:
+            realized_auc = rows.sum_weights_by_bin(runs, tested).compute_auc()
+            unchanged_auc = pooled.compute_auc(LeftOut(runs.group(own_groups), rows.bins.ids, rows.weight))
+            unchanged_auc = unchanged_auc[tested_groups.ids]
+        return Trials(
+            tested_groups.ids,
+            tested.sum(run_rows[fold.runs]),
+            Forecast(fold.calibration, rows, reference.slices).sum_expected(runs, tested, with_auc=with_auc),
+            Outcomes(tested.sum_rows(own_cells), realized_auc),
+            Outcomes((all_cells - own_groups.sum_rows(own_cells))[:, tested_groups.ids], unchanged_auc),
         )
 
-    estimates = add_values_and_margins(pl.concat(expected), metrics, z)
-    return pl.concat(_summarize(estimates, pl.concat(realized), pl.concat(unchanged), metric, z) for metric in metrics)
+    trials = _map_folds(try_fold, folds)
+    return _summarize(trials, groups.size, metrics, z)
 
 
-def _summarize(
-    estimates: pl.DataFrame, realized: pl.DataFrame, unchanged: pl.DataFrame, metric: Metric, z: float
-) -> pl.DataFrame:
-    value = to_polars_expr(compute_value(metric))
-    truth, usual = realized.select(value).to_series(), unchanged.select(value).to_series()
-    error = pl.col(ERROR)
-    margin = pl.when(error > 0).then(margin_low(metric.name).name).otherwise(margin_high(metric.name).name)
-    errors = estimates.with_columns(
-        (pl.col(name_value(metric)) - truth).alias(ERROR), (usual - truth).alias(UNCHANGED_ERROR)
-    )
-    summary = errors.drop_nulls(ERROR).group_by(GROUP)
-    return summary.agg(
-        pl.lit(metric.name).alias(METRIC),
-        pl.len().cast(pl.Int64).alias(PERIODS),
-        pl.col(TESTED_ROWS).sum(),
-        pl.col(ERROR, UNCHANGED_ERROR).abs().mean(),
-        (error.abs() <= margin + 1e-12).mean().alias(COVERED),
-        (error**2 - (margin / z) ** 2).mean().clip(lower_bound=0).alias(EXTRA_VARIANCE),
-    )
+def _summarize(trials: Sequence[Trials], group_count: int, metrics: Sequence[Metric], z: float) -> pl.DataFrame:
+    groups = Groups(np.concatenate([each.groups for each in trials]), group_count)
+    rows = np.concatenate([each.rows for each in trials])
+    expected = ExpectedSums(*np.hstack([each.expected for each in trials]))
+    figures = compute_figures(expected, expected.cells, metrics, z)
+    outcomes = [*(each.realized for each in trials), *(each.unchanged for each in trials)]
+    cells, auc = map(np.hstack, zip(*outcomes, strict=True))
+    truths, unchanged = np.hsplit(compute_values(cells, auc, metrics), 2)
+    errors, unchanged_errors = figures.values - truths, unchanged - truths
+    margins = np.where(errors > 0, figures.below, figures.above)
+
+    tables = []
+    for metric, error, unchanged_error, margin in zip(metrics, errors, unchanged_errors, margins, strict=True):
+        is_tested = ~np.isnan(error)
+        own, error, margin = groups.take(is_tested), error[is_tested], margin[is_tested]
+        columns = {
+            GROUP: np.arange(group_count),
+            METRIC: metric.name,
+            PERIODS: np.bincount(own.ids, minlength=group_count),
+            TESTED_ROWS: own.sum(rows[is_tested]),
+            ERROR: own.mean(np.abs(error)),
+            UNCHANGED_ERROR: own.mean(np.abs(unchanged_error[is_tested])),
+            COVERED: own.mean(1.0 * (np.abs(error) <= margin + 1e-12)),
+            EXTRA_VARIANCE: np.maximum(own.mean(error**2 - (margin / z) ** 2), 0),
+        }
+        tables.append(pl.DataFrame(columns, nan_to_null=True))
+    return pl.concat(tables).filter(pl.col(PERIODS) > 0)

@@ -5,13 +5,18 @@ toward no change, so a small slice follows the rest and a new one equals it. Las
 out what the mix of slices had put into them.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fourfold.analysis.estimate.binned_rows import BinnedRows
-from fourfold.analysis.estimate.groups import Floats, Groups, Indexes, number_pairs
+from fourfold.analysis.estimate.groups import Floats, Groups, divide
+from fourfold.analysis.estimate.runs import Histograms, LeftOut, Runs
+from fourfold.engines.kernel_status import has_kernel
+
+if has_kernel():
+    from fourfold.engines.kernel import estimate_loops
 
 # A bin's rate is smoothed with that of its band, which counts as so many rows.
 _BAND_ROWS = 10
@@ -25,57 +30,48 @@ _REFIT_ROWS = 5
 _MAX_NEWTON_STEPS = 10
 # The error that a Newton step leaves is about its square.
 _SMALL_STEP = 1e-3
-# Less than this is what rounding leaves where weighted rows were subtracted.
+# Less than this many effective rows are none.
 _NO_ROWS = 1e-9
-
-
-@dataclass(frozen=True)
-class LabelCounts:
-    """The labelled rows, and the positives among them, of each pair of a slice and a bin that has any.
-
-    With weights these are effective rows: as many unweighted ones as would tell as much.
-    """
-
-    slices: Groups
-    bins: Groups
-    rows: Floats
-    positives: Floats
-
-    @property
-    def has_both_labels(self) -> bool:
-        return bool(min(self.positives.sum(), (self.rows - self.positives).sum()) > _NO_ROWS)
 
 
 @dataclass(frozen=True)
 class Reference:
     """Labelled rows with their counts, from which some can be taken out again for a backtest.
 
+    With weights the counts are of effective rows: as many unweighted ones as would tell as much.
+
     Attributes:
         rows: The labelled rows.
-        slices: The slice that each entry of `rows` is calibrated in.
-        counts: Their counts.
-        pairs: Each entry's place in those.
-        effective_rows: What each entry adds there.
+        slices: The slice that each of their own slices is calibrated in.
+        effective_rows: What each entry counts as.
+        counts: The sums of that in each of those slices.
     """
 
     rows: BinnedRows
     slices: Groups
-    counts: LabelCounts
-    pairs: Groups
     effective_rows: Floats
+    counts: Histograms
 
     @classmethod
     def count(cls, rows: BinnedRows, slices: Groups) -> Self:
-        pairs = number_pairs(slices, rows.bins)
-        effective = _count_effective_rows(rows, slices) if rows.is_weighted else rows.rows
-        sums = pairs.of_rows.sum(effective), pairs.of_rows.sum(effective * rows.is_positive)
-        return cls(rows, slices, LabelCounts(pairs.first, pairs.second, *sums), pairs.of_rows, effective)
+        effective = _count_effective_rows(rows, rows.assign(slices)) if rows.is_weighted else rows.rows
+        runs = rows.runs.group(rows.runs.assign(slices))
+        return cls(rows, slices, effective, runs.sum_by_bin(rows.bins.ids, rows.bins.size, effective))
 
-    def count_without(self, entries: Indexes) -> LabelCounts:
-        pairs, effective = self.pairs.take(entries), self.effective_rows[entries]
-        rows = np.maximum(self.counts.rows - pairs.sum(effective), 0)
-        positives = self.counts.positives - pairs.sum(effective * self.rows.is_positive[entries])
-        return replace(self.counts, rows=rows, positives=np.clip(positives, 0, rows))
+    def count_bins(self, groups: Groups) -> Floats:
+        """For each group of its runs: a row of each bin's negatives, and one of its positives."""
+        bins = self.rows.bins
+        counts = self.rows.runs.group(groups).sum_by_bin(bins.ids, bins.size, self.effective_rows)
+        table = np.zeros((groups.size, 2, bins.size))
+        table[counts.groups.ids, :, counts.bins.ids] = np.column_stack([counts.negatives, counts.positives])
+        return table
+
+    def leave_out(self, runs: Runs) -> LeftOut:
+        return LeftOut(runs.group(runs.assign(self.slices)), self.rows.bins.ids, self.effective_rows)
+
+
+def has_both_labels(bin_counts: Floats) -> bool:
+    return bool(bin_counts.sum(axis=1).min() > _NO_ROWS)
 
 
 def _count_effective_rows(rows: BinnedRows, slices: Groups) -> Floats:
@@ -121,24 +117,33 @@ class Calibration:
         return _expit(logits + self.corrections[bins.ids])
 
 
-def fit_calibration(counts: LabelCounts, start: Calibration | None = None) -> Calibration:
-    """Fit counts that have both labels. Starting from the fit of much the same counts saves steps."""
-    bin_rows = counts.bins.sum(counts.rows)
-    rates = _smooth_rates(bin_rows, counts.bins.sum(counts.positives))
-    bin_logits = np.log(rates / (1 - rates))
-    logits = bin_logits[counts.bins.ids]
-    intercepts, slopes = _fit_slices(counts, logits, start)
+def fit_calibration(
+    counts: Histograms, bin_counts: Floats, left_out: LeftOut | None = None, start: Calibration | None = None
+) -> Calibration:
+    """Fit each slice's counts, less any that are left out. `bin_counts` sums what remains, which has both labels.
 
-    chances = _expit(intercepts[counts.slices.ids] + slopes[counts.slices.ids] * logits)
-    surprising_positives = counts.bins.sum(counts.positives * (1 - chances))
-    surprising_negatives = counts.bins.sum((counts.rows - counts.positives) * chances)
+    Starting from the fit of much the same counts saves steps.
+    """
+    bin_rows = bin_counts.sum(axis=0)
+    rates = _smooth_rates(bin_rows, bin_counts[1])
+    logits = np.log(rates / (1 - rates))
+    slice_count = len(counts.firsts) - 1
+    first = (np.zeros(slice_count), np.ones(slice_count)) if start is None else (start.intercepts, start.slopes)
+    if has_kernel():
+        left_out = left_out or LeftOut.nothing(slice_count)
+        constants = _INTERCEPT_PRECISION, _SLOPE_PRECISION, _MAX_NEWTON_STEPS, _SMALL_STEP
+        fits, surprises = estimate_loops.fit_slices(counts, *left_out, logits, *first, *constants)
+    else:
+        fits, surprises = _fit_slices(counts if left_out is None else counts.subtract(left_out), logits, *first)
+    intercepts, slopes, *curvature = fits
+    surprising_negatives, surprising_positives = surprises
     return Calibration(
-        logits=bin_logits,
+        logits=logits,
         logit_variances=1 / ((bin_rows + _BAND_ROWS) * rates * (1 - rates)),
         corrections=np.log((surprising_positives + _REFIT_ROWS) / (surprising_negatives + _REFIT_ROWS)),
         intercepts=intercepts,
         slopes=slopes,
-        curvature=_compute_curvature(counts, logits, chances),
+        curvature=Curvature(*curvature),
     )
 
 
@@ -161,43 +166,36 @@ def _smooth_rates(rows: Floats, positives: Floats) -> Floats:
     return rates[nearest]
 
 
-def _fit_slices(counts: LabelCounts, logits: Floats, start: Calibration | None) -> tuple[Floats, Floats]:
-    """A penalized logistic regression for each slice, all at once, by Newton's method with damped steps."""
-    slices = counts.slices
-    intercepts, slopes = np.zeros(slices.size), np.ones(slices.size)
-    if start is not None:
-        intercepts, slopes = start.intercepts, start.slopes
-    for _ in range(_MAX_NEWTON_STEPS):
+def _fit_slices(counts: Histograms, bin_logits: Floats, intercepts: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    """A penalized logistic regression for each slice, all at once, by Newton's method with damped steps.
+
+    Returns rows of the slices' intercepts, slopes and curvature, and of each bin's surprising negatives and positives.
+    """
+    slices, logits, rows = counts.groups, bin_logits[counts.bins.ids], counts.negatives + counts.positives
+    is_moving = np.ones(slices.size, np.bool_)
+    for step in range(_MAX_NEWTON_STEPS + 1):
         chances = _expit(intercepts[slices.ids] + slopes[slices.ids] * logits)
-        residuals = counts.positives - counts.rows * chances
-        intercept_steps, slope_steps = _compute_curvature(counts, logits, chances).solve(
+        variances = rows * chances * (1 - chances)
+        curvature = Curvature(
+            slices.sum(variances) + _INTERCEPT_PRECISION,
+            slices.sum(variances * logits),
+            slices.sum(variances * logits**2) + _SLOPE_PRECISION,
+        )
+        if step == _MAX_NEWTON_STEPS or not is_moving.any():
+            break
+        residuals = counts.positives - rows * chances
+        intercept_steps, slope_steps = curvature.solve(
             slices.sum(residuals) - _INTERCEPT_PRECISION * intercepts,
             slices.sum(residuals * logits) - _SLOPE_PRECISION * (slopes - 1),
         )
         sizes = np.abs(intercept_steps) + 3 * np.abs(slope_steps)
-        intercepts = intercepts + intercept_steps / np.maximum(sizes, 1)
-        slopes = slopes + slope_steps / np.maximum(sizes, 1)
-        if sizes.max() < _SMALL_STEP:
-            break
-    return intercepts, slopes
-
-
-def _compute_curvature(counts: LabelCounts, logits: Floats, chances: Floats) -> Curvature:
-    variances = counts.rows * chances * (1 - chances)
-    return Curvature(
-        counts.slices.sum(variances) + _INTERCEPT_PRECISION,
-        counts.slices.sum(variances * logits),
-        counts.slices.sum(variances * logits**2) + _SLOPE_PRECISION,
-    )
+        intercepts = intercepts + is_moving * intercept_steps / np.maximum(sizes, 1)
+        slopes = slopes + is_moving * slope_steps / np.maximum(sizes, 1)
+        is_moving &= sizes >= _SMALL_STEP
+    surprises = counts.bins.sum(counts.negatives * chances), counts.bins.sum(counts.positives * (1 - chances))
+    return np.array([intercepts, slopes, *curvature]), np.array(surprises)
 
 
 def _expit(logits: Floats) -> Floats:
     chances: Floats = 1 / (1 + np.exp(-logits))
     return chances
-
-
-def divide(numerator: Floats, denominator: Floats | float) -> Floats:
-    """The quotient, or 0 where the denominator is."""
-    quotient: Floats = np.zeros_like(numerator)
-    np.divide(numerator, denominator, out=quotient, where=np.asarray(denominator) > 0)
-    return quotient

@@ -6,18 +6,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
-from fourfold.analysis.estimate.binned_rows import build_is_waiting
+from fourfold.analysis.estimate.binning import BinnedTally, bin_predicted_scores, bin_scores_by_cuts, build_is_waiting
 from fourfold.analysis.load_counts import open_log_with_provisional
 from fourfold.analysis.unused_options import note_unused_on_counted_log, note_unused_on_counts
 from fourfold.binding.open_log import keep_referenced_columns
 from fourfold.binding.periods import PERIOD, Provisional, parse_dated_period
 from fourfold.binding.task import Multiclass
 from fourfold.counts.regroup import regroup
-from fourfold.counts.score_predictions import add_predictions_to_scores
+from fourfold.counts.score_runs import ScoreEntries
 from fourfold.counts.spec import CountSpec, RequiredStats, is_multiclass
 from fourfold.counts.tally import Counts
 from fourfold.engines.label_join import find_time_columns
@@ -33,6 +33,9 @@ from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
 from fourfold.store.reader import Snapshot, find_stores
 from fourfold.store.several import find_shared_spec, read_regrouped, read_snapshots
+
+# A tally, and the entries of its scores if their table is one of runs.
+_Regrouped: TypeAlias = tuple[Counts, ScoreEntries | None]
 
 _STATS = RequiredStats(
     score_needed_for="An estimate", squared_weights=True, score_grid=True, needs_label=False, counts_unlabelled=True
@@ -72,8 +75,8 @@ class Countable(Protocol):
     def is_time(self, name: str) -> bool:
         """Whether one of its columns holds dates or times."""
 
-    def count(self, keys: Sequence[KeySpec], where: str | None) -> Counts:
-        """Its cells, and its binned scores with PREDICTED, by these keys and any that tell where labels are final."""
+    def count(self, keys: Sequence[KeySpec], where: str | None) -> BinnedTally:
+        """Its cells and its binned rows, by these keys and any that tell where labels are final."""
 
 
 @contextmanager
@@ -127,7 +130,7 @@ class _LoggedScores:
         names = (each for source in self._log.sources for each in find_time_columns(self._log, source))
         return normalize_name(name) in map(normalize_name, names)
 
-    def count(self, keys: Sequence[KeySpec], where: str | None) -> Counts:
+    def count(self, keys: Sequence[KeySpec], where: str | None) -> BinnedTally:
         provisional = self._provisional
         if provisional is not None:
             assert provisional.dated_by is not None
@@ -145,7 +148,7 @@ class _LoggedScores:
         tally = count_log(replace(plan, spec=replace(plan.spec, unique=None)))
         tally = replace(tally, provisional=provisional)
         note_unused_on_counted_log(settings, self._stats, tally)
-        return tally
+        return bin_predicted_scores(tally)
 
     def _leave_out_repeats(self, plan: ScanPlan) -> None:
         """Mark them once for all counts. A later one may have a wider filter, unless the log was opened with this."""
@@ -182,15 +185,15 @@ class CountedScores(ABC):
     def is_time(self, name: str) -> bool:
         return KnownNames([*self._time_keys, *self._time_sources]).has_column(name)
 
-    def count(self, keys: Sequence[KeySpec], where: str | None) -> Counts:
-        tally = self._read(keys, where, _STATS)
-        with_predictions = add_predictions_to_scores(tally)
-        if with_predictions is None:  # Slices or periods may have thresholds of their own.
+    def count(self, keys: Sequence[KeySpec], where: str | None) -> BinnedTally:
+        tally, entries = self._read(keys, where, _STATS)
+        binned = bin_scores_by_cuts(tally, entries, self.incomplete, cuts_each_slice=False)
+        if binned is None:  # Slices or periods may have thresholds of their own.
             names = {key.name for key in keys}
             own_keys = [KeySpec.for_column(name) for name in self._spec.key_names if name not in names]
-            tally = self._read([*keys, *own_keys], where, _STATS)
-            with_predictions = add_predictions_to_scores(tally, tally.spec.key_names)
-        if with_predictions is None:
+            tally, entries = self._read([*keys, *own_keys], where, _STATS)
+            binned = bin_scores_by_cuts(tally, entries, self.incomplete, cuts_each_slice=True)
+        if binned is None:
             raise CannotEstimateError(
                 f"the {self.noun} does not say which scores were flagged, and no threshold for each slice gives the "
                 "predictions",
@@ -198,29 +201,29 @@ class CountedScores(ABC):
                 "threshold",
             )
         note_unused_on_counts(self._settings, _STATS, tally, self.noun)
-        return with_predictions
+        return binned
 
     def count_cells(self, keys: Sequence[KeySpec], where: str | None, *, is_waiting: bool) -> pl.DataFrame:
         """The table of cells of the rows that wait for labels, or of the others."""
         with suppress_messages():  # `count` has given them.
-            tally = self._read(keys, where, RequiredStats())
+            tally, _ = self._read(keys, where, RequiredStats())
         cells = tally.get_table("cells", tally.spec.key_names)
         return cells.filter(build_is_waiting(tally, self.incomplete) == is_waiting)
 
-    def _read(self, keys: Sequence[KeySpec], where: str | None, stats: RequiredStats) -> Counts:
+    def _read(self, keys: Sequence[KeySpec], where: str | None, stats: RequiredStats) -> _Regrouped:
         if self.own_period is not None and self._needs_own_period:
             keys = [*keys, self.own_period]
-        tally = self._regroup(replace(self._settings, by=tuple(keys), slicing="cross", where=where), stats)
+        tally, entries = self._regroup(replace(self._settings, by=tuple(keys), slicing="cross", where=where), stats)
         if tally.provisional is not None and not tally.provisional.first_values:
             raise FourfoldError(
                 f"The {self.noun} is not counted by time, so its provisional rows cannot be told from the final "
                 f"ones. Count it again with a key such as {format_option('by', 'ts:day')}.",
                 option="by",
             )
-        return tally
+        return tally, entries
 
     @abstractmethod
-    def _regroup(self, settings: Settings, stats: RequiredStats) -> Counts: ...
+    def _regroup(self, settings: Settings, stats: RequiredStats) -> _Regrouped: ...
 
 
 class TalliedScores(CountedScores):
@@ -234,8 +237,8 @@ class TalliedScores(CountedScores):
         self.own_period = None if finest is None else KeySpec.for_column(finest)
         self._needs_own_period = tally.provisional is not None
 
-    def _regroup(self, settings: Settings, stats: RequiredStats) -> Counts:
-        return regroup(self._tally, settings, stats)
+    def _regroup(self, settings: Settings, stats: RequiredStats) -> _Regrouped:
+        return regroup(self._tally, settings, stats), None
 
 
 class StoredScores(CountedScores):
@@ -251,6 +254,11 @@ class StoredScores(CountedScores):
         self.incomplete = {parse_dated_period(name) for manifest in manifests for name in manifest.incomplete}
         self._needs_own_period = bool(self.incomplete) or any(manifest.provisional_from for manifest in manifests)
 
-    def _regroup(self, settings: Settings, stats: RequiredStats) -> Counts:
-        tally: Counts = self._read_stores(lambda snapshots: read_regrouped(snapshots, settings, stats))
-        return tally
+    def _regroup(self, settings: Settings, stats: RequiredStats) -> _Regrouped:
+        def read(snapshots: Sequence[Snapshot]) -> _Regrouped:
+            if len(snapshots) == 1 and stats.score_grid:
+                return snapshots[0].read_score_runs(settings, stats)
+            return read_regrouped(snapshots, settings, stats), None
+
+        regrouped: _Regrouped = self._read_stores(read)
+        return regrouped

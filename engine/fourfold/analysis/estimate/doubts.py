@@ -7,6 +7,7 @@ import polars as pl
 
 from fourfold.analysis.estimate.countable import Countable, CountedScores
 from fourfold.analysis.estimate.estimator import NEGLIGIBLE_SHARE, Estimator
+from fourfold.analysis.estimate.groups import Groups
 from fourfold.analysis.estimate.prepare import Prepared
 from fourfold.analysis.slice_names import format_slice
 from fourfold.binding.periods import format_period
@@ -40,7 +41,7 @@ def note_rows_not_counted(prepared: Prepared) -> None:
 def warn_of_extrapolation(estimator: Estimator, keys: Sequence[str]) -> None:
     """Warn of waiting rows in slices, or with scores, that the reference never had."""
     waiting, slices = estimator.forecast.rows, estimator.source.slices
-    sizes = waiting.own_slices.sum(waiting.rows) * estimator.find_unseen_slices(keys)
+    sizes = Groups(waiting.runs.slice_ids, slices.height).sum(waiting.run_rows) * estimator.find_unseen_slices(keys)
     if sizes.any() and not estimator.is_other_population:
         naming_keys = estimator.list_naming_keys(keys)
         unseen = slices.with_columns(pl.Series(ROWS, sizes)).filter(pl.col(ROWS) > 0)
@@ -53,9 +54,9 @@ def warn_of_extrapolation(estimator: Estimator, keys: Sequence[str]) -> None:
             f"{pluralize(round(sizes.sum()), 'row')} is extrapolated from other slices, and may be far off."
         )
 
-    known = estimator.labelled.score_bins.ids
-    is_outside = (waiting.score_bins.ids < known.min()) | (waiting.score_bins.ids > known.max())
-    if len(is_outside) and (share := np.average(is_outside, weights=waiting.rows)) > _MAX_SHARE_OUTSIDE:
+    known, score_bins = estimator.labelled.bins.ids, waiting.score_bins.ids
+    is_outside = (score_bins < known.min() >> 1) | (score_bins > known.max() >> 1)
+    if is_outside.any() and (share := np.average(is_outside, weights=waiting.rows)) > _MAX_SHARE_OUTSIDE:
         warn(
             f"{share:.0%} of the rows that wait have a score above or below all that have a label, so the estimates "
             "may be far off. The reference needs labels over the whole range of scores."

@@ -1,20 +1,29 @@
 """A calibration on a reference, with its backtest, and the estimates that it gives of any slices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fourfold.analysis.estimate.backtest import EXTRA_VARIANCE, GROUP, METRIC, Fold, fit_folds, measure_errors
+from fourfold.analysis.estimate.backtest import (
+    EXTRA_VARIANCE,
+    GROUP,
+    METRIC,
+    Fold,
+    fit_folds,
+    measure_errors,
+    number_folds,
+)
 from fourfold.analysis.estimate.binned_rows import BinnedRows
 from fourfold.analysis.estimate.calibration import Calibration, Reference, fit_calibration
-from fourfold.analysis.estimate.expected_sums import WAITING_SHARE, Forecast, Outcomes, sum_expected
-from fourfold.analysis.estimate.groups import Floats, Groups, Mask, number_by_keys
-from fourfold.analysis.estimate.margins import add_values_and_margins, needs_auc
+from fourfold.analysis.estimate.expected_sums import Forecast
+from fourfold.analysis.estimate.groups import Floats, Groups, Mask, divide, number_by_keys
+from fourfold.analysis.estimate.margins import compute_figures, name_value, needs_auc
 from fourfold.counts.tally import concat_tables
+from fourfold.formulas.columns import CELLS
 from fourfold.formulas.intervals import margin_high, margin_low
 from fourfold.formulas.metric import Metric
 from fourfold.ir.to_polars import cols
@@ -74,21 +83,33 @@ class Estimator:
         forecast, known = self.forecast, self._known
         if among is not None:
             waiting = forecast.rows.keep(among[forecast.rows.slice_ids])
-            forecast, known = self._make_forecast(waiting), known.keep(among[known.slice_ids])
-        waiting_groups, known_groups = forecast.rows.assign(groups), known.assign(groups)
-        outcomes = Outcomes.of(known, known_groups, known.is_positive)
-        sums = sum_expected(
-            forecast, waiting_groups, outcomes, with_auc=needs_auc(metrics), with_label_noise=with_label_noise
+            forecast, known = replace(forecast, rows=waiting), known.keep(among[known.slice_ids])
+        waiting = forecast.rows
+        waiting_groups, known_groups = waiting.runs.assign(groups), known.runs.assign(groups)
+        with_auc = needs_auc(metrics)
+        known_weights = known.sum_weights_by_bin(known.runs, known_groups) if with_auc else None
+        sums = forecast.sum_expected(
+            waiting.runs, waiting_groups, known_weights, with_auc=with_auc, with_label_noise=with_label_noise
         )
-        estimated = waiting_groups.sum(forecast.rows.rows)
-        is_unseen = self.find_unseen_slices(keys)[forecast.rows.slice_ids]
-        table = add_values_and_margins(sums, metrics, z).with_columns(
-            *values,
-            pl.Series(LABELLED, known_groups.sum(known.rows)).cast(pl.Int64),
-            pl.Series(ESTIMATED, estimated).cast(pl.Int64),
-            pl.Series(EXTRAPOLATED, waiting_groups.sum(forecast.rows.rows * is_unseen) > NEGLIGIBLE_SHARE * estimated),
-        )
-        return self._widen_margins(table, groups, keys, metrics, z).filter(pl.col(LABELLED) + pl.col(ESTIMATED) > 0)
+        cells = sums.cells + known_groups.sum_rows(known.run_cells)
+        figures = compute_figures(sums, cells, metrics, z)
+        waiting_share = divide(sums.cells.sum(axis=0), cells.sum(axis=0))
+        extras = self._find_extra_variances(groups, keys, metrics, z) * (z * waiting_share) ** 2
+
+        estimated = waiting_groups.sum(waiting.run_rows)
+        is_unseen = self.find_unseen_slices(keys)[waiting.runs.slice_ids]
+        columns = {
+            LABELLED: known_groups.sum(known.run_rows).astype(np.int64),
+            ESTIMATED: estimated.astype(np.int64),
+            EXTRAPOLATED: waiting_groups.sum(waiting.run_rows * is_unseen) > NEGLIGIBLE_SHARE * estimated,
+            **dict(zip(CELLS, cells, strict=True)),
+        }
+        for metric, value, below, above, extra in zip(metrics, *figures, extras, strict=True):
+            columns[name_value(metric)] = value
+            columns[margin_low(metric.name).name] = np.sqrt(below**2 + extra)
+            columns[margin_high(metric.name).name] = np.sqrt(above**2 + extra)
+        table = pl.DataFrame(columns, nan_to_null=True).hstack(values.get_columns())
+        return table.filter(pl.col(LABELLED) + pl.col(ESTIMATED) > 0)
 
     def backtest(self, keys: Sequence[str], metrics: Sequence[Metric], z: float) -> pl.DataFrame | None:
         """The errors on the reference of each metric, in each slice by those of these keys that are shared."""
@@ -112,11 +133,8 @@ class Estimator:
 
     @cached_property
     def forecast(self) -> Forecast:
-        return self._make_forecast(self.source.keep(self.source.is_waiting))
-
-    def _make_forecast(self, waiting: BinnedRows) -> Forecast:
-        slices = waiting.assign(self._share_slices(self.calibration_keys).of_source)
-        return Forecast.make(self._calibration, waiting, slices)
+        waiting = self.source.keep(self.source.is_waiting)
+        return Forecast(self._calibration, waiting, self._share_slices(self.calibration_keys).of_source)
 
     @cached_property
     def _known(self) -> BinnedRows:
@@ -127,18 +145,22 @@ class Estimator:
 
     @cached_property
     def _reference(self) -> Reference:
-        return Reference.count(
-            self.labelled, self.labelled.assign(self._share_slices(self.calibration_keys).of_reference)
-        )
+        return Reference.count(self.labelled, self._share_slices(self.calibration_keys).of_reference)
+
+    @cached_property
+    def _bin_counts(self) -> Floats:
+        """The reference's counts in each fold. Sums of these are exactly 0 where there are no rows."""
+        return self._reference.count_bins(number_folds(self.periods))
 
     @cached_property
     def _calibration(self) -> Calibration:
-        return fit_calibration(self._reference.counts)
+        return fit_calibration(self._reference.counts, self._bin_counts.sum(axis=0))
 
     @cached_property
     def _labelled_weights(self) -> Floats:
         """The labelled weight in each of the reference's own slices."""
-        return self.labelled.own_slices.sum(self.labelled.weight)
+        slices = Groups(self.labelled.runs.slice_ids, self.labelled.slices.height)
+        return slices.sum(self.labelled.run_cells.sum(axis=0))
 
     def _keep_shared(self, keys: Sequence[str]) -> list[str]:
         return [key for key in keys if key in self.shared_keys]
@@ -161,16 +183,18 @@ class Estimator:
 
     @cached_property
     def periods(self) -> Groups:
-        """The period of each entry of the reference, or -1 for one that has none. Only labelled periods count."""
+        """The period of each run of the reference, or -1 for one that has none. Only labelled periods count."""
         if self.period_key is None:
-            return Groups(np.full(len(self.labelled.rows), -1), 0)
+            return Groups(np.full(len(self.labelled.runs.starts), -1), 0)
         period = pl.when(pl.Series(self._labelled_weights > 0)).then(self.labelled.slices[self.period_key])
         numbers = pl.select(period.rank("dense").fill_null(0)).to_series().to_numpy().astype(np.intp)
-        return self.labelled.assign(Groups(numbers - 1, int(numbers.max())))
+        return self.labelled.runs.assign(Groups(numbers - 1, int(numbers.max())))
 
     @cached_property
     def _folds(self) -> list[Fold]:
-        return fit_folds(self._reference, self._calibration, self.periods) if self.periods.size > 1 else []
+        if self.periods.size < 2:
+            return []
+        return fit_folds(self._reference, self._calibration, number_folds(self.periods), self._bin_counts)
 
     def _measure_errors(self, keys: Sequence[str], metrics: Sequence[Metric], z: float) -> pl.DataFrame | None:
         if not self._folds:
@@ -178,7 +202,7 @@ class Estimator:
         shared_keys = self._keep_shared(keys)
         question = (tuple(shared_keys), tuple(metric.name for metric in metrics), z)
         if question not in self._errors:
-            groups = self.labelled.assign(self._share_slices(shared_keys).of_reference)
+            groups = self.labelled.runs.assign(self._share_slices(shared_keys).of_reference)
             self._errors[question] = measure_errors(self._reference, self._folds, self.periods, groups, metrics, z)
         return self._errors[question]
 
@@ -186,23 +210,16 @@ class Estimator:
     def _errors(self) -> dict[object, pl.DataFrame]:
         return {}
 
-    def _widen_margins(
-        self, table: pl.DataFrame, groups: Groups, keys: Sequence[str], metrics: Sequence[Metric], z: float
-    ) -> pl.DataFrame:
-        """Add the variance that the backtest found beyond the margins. An untested slice gets the others' mean."""
+    def _find_extra_variances(self, groups: Groups, keys: Sequence[str], metrics: Sequence[Metric], z: float) -> Floats:
+        """By metric and group, what the backtest found beyond the margins. An untested slice gets the others' mean."""
+        extras = np.zeros((len(metrics), groups.size))
         errors = self._measure_errors(keys, metrics, z)
         if errors is None:
-            return table
-        tested_as = np.zeros(groups.size, np.intp)
-        tested_as[groups.ids] = self._share_slices(self._keep_shared(keys)).of_source.ids
-        widened = []
-        for metric in metrics:
+            return extras
+        tested = self._share_slices(self._keep_shared(keys)).of_source
+        for metric, extra in zip(metrics, extras, strict=True):
             own = errors.filter(pl.col(METRIC) == metric.name)
-            mean = own[EXTRA_VARIANCE].mean() or 0.0
-            variances = pl.Series(tested_as).replace_strict(
-                own[GROUP], own[EXTRA_VARIANCE], default=mean, return_dtype=pl.Float64
-            )
-            extra = pl.lit(variances) * (z * pl.col(WAITING_SHARE)) ** 2
-            for name in (margin_low(metric.name).name, margin_high(metric.name).name):
-                widened.append((pl.col(name) ** 2 + extra).sqrt().alias(name))
-        return table.with_columns(widened)
+            variances = np.full(tested.size, own[EXTRA_VARIANCE].mean() or 0.0)
+            variances[own[GROUP].to_numpy()] = own[EXTRA_VARIANCE].to_numpy()
+            extra[groups.ids] = variances[tested.ids]
+        return extras

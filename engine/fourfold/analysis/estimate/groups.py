@@ -1,20 +1,17 @@
 """Rows numbered by their group, so that sums by group are operations on arrays."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from fourfold.ir.to_polars import col, cols, join_nulls_equal
-
 Floats: TypeAlias = npt.NDArray[np.float64]
-Indexes: TypeAlias = npt.NDArray[np.intp]
+# Those that there is one of for each entry have 32 bits, since their memory is much of an estimate's time.
+Indexes: TypeAlias = npt.NDArray[np.signedinteger[Any]]
 Mask: TypeAlias = npt.NDArray[np.bool_]
 
-_NUMBER = "ff_group_number"
-_ROW = "ff_row_number"
 # Pairs are numbered through a table with a place for each possible one, while that is no larger than this per row.
 _MAX_PLACES_PER_ROW = 16
 
@@ -27,6 +24,16 @@ class Groups(NamedTuple):
 
     def sum(self, values: npt.ArrayLike) -> Floats:
         return np.bincount(self.ids, values, self.size).astype(np.float64, copy=False)
+
+    def sum_rows(self, table: Floats) -> Floats:
+        """The sums of each of a table's rows."""
+        return np.array([self.sum(values) for values in table])
+
+    def mean(self, values: Floats) -> Floats:
+        """Each group's mean of the values that are not NaN, or NaN if it has none."""
+        is_number = ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            return self.sum(np.where(is_number, values, 0)) / self.sum(is_number)
 
     def take(self, rows: Indexes | Mask | slice) -> "Groups":
         return Groups(self.ids[rows], self.size)
@@ -47,7 +54,7 @@ class Pairs(NamedTuple):
 
 
 def number_pairs(first: Groups, second: Groups) -> Pairs:
-    places = first.ids * second.size + second.ids
+    places = first.ids.astype(np.intp, copy=False) * second.size + second.ids
     if first.size * second.size <= _MAX_PLACES_PER_ROW * len(places):
         occurs = np.zeros(first.size * second.size, np.bool_)
         occurs[places] = True
@@ -68,20 +75,27 @@ def number_by_keys(table: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFra
     """
     if not keys:
         return pl.DataFrame(height=1), Groups(np.zeros(table.height, np.intp), 1)
-    values = table.select(cols(keys))
-    distinct = values.unique().sort(cols(keys), nulls_last=True)
-    numbered = join_nulls_equal(values.with_row_index(_ROW), distinct.with_row_index(_NUMBER), keys)
-    ids = np.empty(table.height, np.intp)
-    ids[numbered[_ROW].to_numpy()] = numbered[_NUMBER].to_numpy()
-    return distinct, Groups(ids, distinct.height)
+    groups = _number_values(table[keys[0]])
+    for key in keys[1:]:
+        groups = number_pairs(groups, _number_values(table[key])).of_rows
+    examples = np.empty(groups.size, np.intp)
+    examples[groups.ids] = np.arange(table.height)
+    return pl.DataFrame([table[key].gather(examples) for key in keys]), groups
 
 
-def find_runs(table: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, Indexes]:
-    """The values of some columns in each run of rows that share them, and the runs' lengths.
+def _number_values(values: pl.Series) -> Groups:
+    """Each value's place among the distinct ones, in order, with null last."""
+    if values.dtype == pl.String:  # This sorts only the distinct texts.
+        places = values.cast(pl.Enum(values.unique().drop_nulls().sort())).to_physical().cast(pl.Int64)
+    else:
+        places = values.rank("dense").cast(pl.Int64) - 1
+    ids = places.fill_null(-1).to_numpy()
+    count = int(ids.max(initial=-1)) + 1
+    return Groups(np.where(ids < 0, count, ids), count + 1) if values.has_nulls() else Groups(ids, count)
 
-    A store's rows are sorted, so work on text is then done on thousands of runs and not on millions of rows.
-    """
-    changes = pl.any_horizontal(col(name).ne_missing(col(name).shift()) for name in names)
-    starts = table.select((changes | (pl.int_range(pl.len()) == 0)).arg_true()).to_series()
-    lengths = np.diff(starts.to_numpy(), append=table.height).astype(np.intp)
-    return table.select(cols(names))[starts], lengths
+
+def divide(numerator: Floats, denominator: Floats | float) -> Floats:
+    """The quotient, or 0 where the denominator is."""
+    quotient: Floats = np.zeros_like(numerator)
+    np.divide(numerator, denominator, out=quotient, where=np.asarray(denominator) > 0)
+    return quotient

@@ -1,17 +1,29 @@
 """From expected sums to metrics, and to the margins of the intervals for the figures that labels will show."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from fourfold.analysis.estimate.expected_sums import AUC, AUC_VARIANCE, SIDES
+from fourfold.analysis.estimate.expected_sums import ExpectedSums
+from fourfold.analysis.estimate.groups import Floats, divide
 from fourfold.errors import FourfoldError
-from fourfold.formulas.intervals import Interval, margin_high, margin_low, wilson_interval
+from fourfold.formulas.columns import CELLS
+from fourfold.formulas.intervals import wilson_interval
 from fourfold.formulas.metric import Cells, Metric, Predictions
-from fourfold.ir.expressions import Column, Expr, column, greatest, least, literal, sqrt, sum_of, when
+from fourfold.ir.expressions import Expr, column, literal
 from fourfold.ir.to_polars import to_polars_expr
 
-_CELLS = Cells.named()
+_TP, _FP, _TN, _FN = range(len(CELLS))
+
+
+class Figures(NamedTuple):
+    """A row for each metric and a column for each group: the value, and the margins below and above. NaN is none."""
+
+    values: Floats
+    below: Floats
+    above: Floats
 
 
 def can_estimate(metric: Metric) -> bool:
@@ -39,68 +51,76 @@ def needs_auc(metrics: Sequence[Metric]) -> bool:
     return any(metric.family == "ranking" for metric in metrics)
 
 
-def compute_value(metric: Metric) -> Expr:
-    if metric.family == "count":
-        return metric.formula(_CELLS)
+def compute_values(cells: Floats, auc: Floats, metrics: Sequence[Metric]) -> Floats:
+    """A row for each metric, from a row for each of CELLS."""
+    formulas = {
+        name_value(metric): to_polars_expr(_build_formula(metric)).cast(pl.Float64)
+        for metric in metrics
+        if metric.family != "ranking"
+    }
+    table = pl.DataFrame(dict(zip(CELLS, cells, strict=True))).with_columns(**formulas)
+    return np.array(
+        [
+            _scale_auc(auc, metric) if metric.family == "ranking" else table[name_value(metric)].to_numpy()
+            for metric in metrics
+        ]
+    )
+
+
+def _build_formula(metric: Metric) -> Expr:
+    cells = Cells.named()
     if metric.family == "prediction":
-        return metric.formula(Predictions(_CELLS.flagged, _CELLS.unflagged, literal(0.0)))
+        return metric.formula(Predictions(cells.flagged, cells.unflagged, literal(0.0)))
+    return metric.formula(cells)
+
+
+def _scale_auc(auc: Floats, metric: Metric) -> Floats:
     low, high = metric.range
-    return low + (high - low) * column(AUC)
+    return low + (high - low) * auc
 
 
-def add_values_and_margins(sums: pl.DataFrame, metrics: Sequence[Metric], z: float) -> pl.DataFrame:
-    """Add each metric's value, and its margins below and above, to a table of `sum_expected`.
+def compute_figures(sums: ExpectedSums, cells: Floats, metrics: Sequence[Metric], z: float) -> Figures:
+    """Each metric's value and margins. `cells` has the expected ones and any known ones together.
 
     How many rows are flagged is known. So on each side of the decision in turn, the expected positives move to their
     limits and the negatives make up for it. As in the cell rule, the metric's two changes add in quadrature.
     """
-    moves: dict[str, Expr] = {}
-    moved_cells: list[list[Cells]] = []
-    for side in SIDES:
-        positives = column(side.positives)
-        limits = _find_limits(positives, column(side.weight), column(side.variance), z)
-        moved_cells.append([])
-        for end, limit in zip(Interval._fields, limits, strict=True):
-            move = Column(f"{side.positives}_{end}")
-            moves[move.name] = limit - positives
-            changed = {
-                side.positive_cell: column(side.positive_cell) + move,
-                side.negative_cell: greatest(0.0, column(side.negative_cell) - move),
-            }
-            moved_cells[-1].append(Cells(*(changed.get(cell.name, cell) for cell in _CELLS)))
-
-    columns: dict[str, Expr] = {}
-    for metric in metrics:
-        value = compute_value(metric)
-        below, above = _find_auc_margins(metric, z) if metric.family == "ranking" else _add_changes(metric, moved_cells)
-        columns[name_value(metric)] = value
-        columns[margin_low(metric.name).name] = when(value.is_not_null(), below)
-        columns[margin_high(metric.name).name] = when(value.is_not_null(), above)
-    query = sums.lazy()
-    for step in (moves, columns):
-        query = query.with_columns(to_polars_expr(expr).alias(name) for name, expr in step.items())
-    return query.collect()
-
-
-def _add_changes(metric: Metric, moved_cells: Sequence[Sequence[Cells]]) -> tuple[Expr, Expr]:
-    if not metric.needs_label:
-        return literal(0.0), literal(0.0)
-    changes = [[metric.formula(cells) - metric.formula(_CELLS) for cells in side] for side in moved_cells]
-    return (
-        sqrt(sum_of(least(0.0, *of_side).squared() for of_side in changes)),
-        sqrt(sum_of(greatest(0.0, *of_side).squared() for of_side in changes)),
+    # The AUC is a part of 1. Its one pair of limits takes the first side's place.
+    unflagged_moves, flagged_moves, auc_moves = _find_moves(
+        np.array([sums.fn, sums.tp, sums.auc]),
+        np.array([sums.fn + sums.tn, sums.tp + sums.fp, np.ones_like(sums.auc)]),
+        np.array([sums.unflagged_variance, sums.flagged_variance, sums.auc_variance]),
+        z,
     )
+    aucs = [sums.auc, *(sums.auc + auc_moves), sums.auc, sums.auc]
+    all_cells = [cells]
+    for positive, negative, moves in ((_FN, _TN, unflagged_moves), (_TP, _FP, flagged_moves)):
+        for move in moves:
+            moved = cells.copy()
+            moved[positive] += move
+            moved[negative] = np.maximum(moved[negative] - move, 0)
+            all_cells.append(moved)
+
+    # Each formula is evaluated once, on all five sets of cells. A Polars expression costs more than its few rows do.
+    all_values = compute_values(np.hstack(all_cells), np.hstack(aucs), metrics).reshape(len(metrics), 5, -1)
+    values = all_values[:, 0]
+    changes = (all_values[:, 1:] - all_values[:, :1]).reshape(len(metrics), 2, 2, -1)
+    changes[[not metric.needs_label for metric in metrics]] = 0
+    below, above = (
+        np.where(np.isnan(values), np.nan, np.sqrt((extreme.reduce(changes, axis=2, initial=0) ** 2).sum(axis=1)))
+        for extreme in (np.fmin, np.fmax)
+    )
+    return Figures(values, below, above)
 
 
-def _find_auc_margins(metric: Metric, z: float) -> tuple[Expr, Expr]:
-    low, high = metric.range
-    auc = column(AUC)
-    limits = _find_limits(auc, literal(1.0), column(AUC_VARIANCE), z)
-    return (high - low) * (auc - limits.low), (high - low) * (limits.high - auc)
+def _find_moves(parts: Floats, wholes: Floats, variances: Floats, z: float) -> Floats:
+    """How far Wilson's limits are from a part of a whole, as of so many rows as would give that variance.
 
-
-def _find_limits(part: Expr, whole: Expr, variance: Expr, z: float) -> Interval:
-    """Wilson's limits for a part of a whole, as of so many rows as would give that variance."""
-    trials = part * (whole - part) / variance
-    shares = wilson_interval(trials * part / whole, trials, z)
-    return Interval((whole * shares.low).coalesce(part), (whole * shares.high).coalesce(part))
+    Each row of the arguments gives two: the moves down, and those up.
+    """
+    trials = divide(parts * (wholes - parts), variances)
+    counts = pl.DataFrame({"successes": divide(trials * parts, wholes).ravel(), "trials": trials.ravel()})
+    interval = wilson_interval(column("successes"), column("trials"), z)
+    shares = counts.select(low=to_polars_expr(interval.low), high=to_polars_expr(interval.high))
+    moves = np.stack([wholes * share.to_numpy().reshape(parts.shape) - parts for share in shares], axis=1)
+    return np.where(np.isnan(moves), 0, moves)

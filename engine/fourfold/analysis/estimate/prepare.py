@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from fourfold.analysis.estimate.binned_rows import BinnedRows, list_score_edges, to_binned_rows
+import numpy as np
+
+from fourfold.analysis.estimate.binned_rows import BinnedRows
+from fourfold.analysis.estimate.binning import BinnedTally
 from fourfold.analysis.estimate.countable import CannotEstimateError, Countable
 from fourfold.analysis.estimate.estimator import Estimator
 from fourfold.analysis.tally_checks import check_default_threshold
@@ -49,7 +52,8 @@ def prepare_estimator(
     period = _choose_period(reference, shared, settings.period)
     reference_keys = list(dict.fromkeys([*shared, *calibrated, *([period] if period else [])]))
 
-    tally = source.count(reference_keys if is_own else list(dict.fromkeys([*by, *calibrated])), settings.where)
+    binned = source.count(reference_keys if is_own else list(dict.fromkeys([*by, *calibrated])), settings.where)
+    tally = binned.tally
     if not tally.rows:
         raise no_rows_error(settings)
     if needs_threshold:
@@ -57,12 +61,12 @@ def prepare_estimator(
 
     where = _choose_reference_filter(reference, settings.where, period)
     with nullcontext() if is_own else error_context("In the reference"):
-        reference_tally = tally if is_own and where == settings.where else reference.count(reference_keys, where)
-        rows, labelled = _bin_both_sides(source, tally, reference, reference_tally)
+        binned_reference = binned if is_own and where == settings.where else reference.count(reference_keys, where)
+        rows, labelled = _share_bins(binned, binned_reference)
         ignored_filter = None if labelled.has_both_labels else where
         if ignored_filter is not None:
-            reference_tally, where = reference.count(reference_keys, None), None
-            rows, labelled = _bin_both_sides(source, tally, reference, reference_tally)
+            binned_reference, where = reference.count(reference_keys, None), None
+            rows, labelled = _share_bins(binned, binned_reference)
     if not labelled.has_both_labels:
         raise _no_reference_error(labelled, is_own=is_own)
     if ignored_filter is not None:
@@ -85,7 +89,7 @@ def prepare_estimator(
         is_other_population=ignored_filter is not None,
     )
     counted = {key.name: key for key in tally.spec.keys}
-    return Prepared(estimator, [counted[key.name] for key in by], tally, reference_tally, where)
+    return Prepared(estimator, [counted[key.name] for key in by], tally, binned_reference.tally, where)
 
 
 def _choose_period(reference: Countable, keys: Sequence[KeySpec], given: KeyInput | None) -> KeySpec | None:
@@ -128,20 +132,17 @@ def _choose_reference_filter(reference: Countable, where: str | None, period: Ke
     return " AND ".join(kept) or None
 
 
-def _bin_both_sides(
-    source: Countable, tally: Counts, reference: Countable, reference_tally: Counts
-) -> tuple[BinnedRows, BinnedRows]:
+def _share_bins(source: BinnedTally, reference: BinnedTally) -> tuple[BinnedRows, BinnedRows]:
     """All of the source's rows, and the reference's labelled ones, in the same bins."""
-    digits = {tally.spec.score_digits, reference_tally.spec.score_digits}
-    if len(digits) > 1:
+    digits, reference_digits = source.tally.spec.score_digits, reference.tally.spec.score_digits
+    if digits != reference_digits:
         raise FourfoldError(
-            f"Its scores are binned to {reference_tally.spec.score_digits} digits, and the source's to "
-            f"{tally.spec.score_digits}. Give both the same {format_option('score_digits')}.",
+            f"Its scores are binned to {reference_digits} digits, and the source's to {digits}. Give both the same "
+            f"{format_option('score_digits')}.",
             option="score_digits",
         )
-    edges = list_score_edges([tally] if reference_tally is tally else [tally, reference_tally])
-    rows = to_binned_rows(tally, edges, source.incomplete)
-    reference_rows = rows if reference_tally is tally else to_binned_rows(reference_tally, edges, reference.incomplete)
+    edges = np.union1d(source.edges, reference.edges)
+    rows, reference_rows = source.rebin(edges), reference.rebin(edges)
     return rows, reference_rows.keep(~reference_rows.is_waiting)
 
 

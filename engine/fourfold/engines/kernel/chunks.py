@@ -60,9 +60,9 @@ class Leaf(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """All that `ColumnDecoder` needs to know of a column in a row group."""
+    """All that `ColumnDecoder` needs to know of a column in a row group. `file` may be the file's own bytes."""
 
-    file: LogFile
+    file: LogFile | bytes
     path: bytes
     offset: int
     size: int
@@ -91,7 +91,7 @@ def find_leaf(schema: pq.ParquetSchema, leaf_paths: Sequence[str], column: Sourc
     return Leaf(position, leaf.max_definition_level, dtype if is_decodable else None)
 
 
-def locate_chunk(file: LogFile, metadata: pq.ColumnChunkMetaData, leaf: Leaf, rows: int) -> Chunk | None:
+def locate_chunk(file: LogFile | bytes, metadata: pq.ColumnChunkMetaData, leaf: Leaf, rows: int) -> Chunk | None:
     """Return None for a chunk that the kernel does not decode."""
     codec = metadata.compression
     if codec not in _DECOMPRESSORS or not _ENCODINGS.issuperset(metadata.encodings) or metadata.num_values != rows:
@@ -101,9 +101,13 @@ def locate_chunk(file: LogFile, metadata: pq.ColumnChunkMetaData, leaf: Leaf, ro
     if dictionary_offset and 0 < dictionary_offset < offset:
         offset = dictionary_offset
     size = metadata.total_compressed_size
-    if size > file.size:  # Of a damaged footer, or of a copy that is larger than its original.
-        size = min(size, os.path.getsize(file.parquet_path))
-    path = os.fsencode(file.parquet_path)
+    path = b""
+    if isinstance(file, bytes):
+        size = min(size, len(file))
+    else:
+        path = os.fsencode(file.parquet_path)
+        if size > file.size:  # Of a damaged footer, or of a copy that is larger than its original.
+            size = min(size, os.path.getsize(file.parquet_path))
     return Chunk(
         file, path, offset, size, rows, leaf.max_level, metadata.total_uncompressed_size, _DECOMPRESSORS[codec]
     )
@@ -144,7 +148,7 @@ class ColumnReader:
         try:
             rows, is_valid = self._decoder.read(num_rows)
         except (thrift.DamagedPageError, cramjam.DecompressionError, OSError) as error:
-            raise ScanError(summarize_error(error), self._decoder.chunk.file) from error
+            raise ScanError(summarize_error(error), self._get_file()) from error
         if self._dictionary is not None:
             self._check_text(self._dictionary)
             return CodedColumn(rows, self._dictionary)
@@ -154,9 +158,13 @@ class ColumnReader:
         numbers = rows.astype(self._numpy_type) if is_narrow else rows.view(self._numpy_type)
         return Numbers(numbers, None if is_valid.all() else is_valid, self._dtype)
 
+    def _get_file(self) -> LogFile | None:
+        file = self._decoder.chunk.file
+        return None if isinstance(file, bytes) else file
+
     def _check_text(self, dictionary: Dictionary) -> None:
         try:
             _ = dictionary.values
         except pl.exceptions.PolarsError as error:
-            file = self._decoder.chunk.file if self._has_one_file else None
+            file = self._get_file() if self._has_one_file else None
             raise ScanError("a text is not valid UTF-8", file) from error

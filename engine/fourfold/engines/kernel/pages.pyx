@@ -295,7 +295,8 @@ cdef class ColumnDecoder:
 
     cdef int load_chunk(self) except -1 nogil:
         cdef const char* path
-        cdef int64_t offset, size, done = 0, got = 1
+        cdef const char* content = NULL
+        cdef int64_t offset, size, content_size = 0, done = 0, got = 1
         cdef int file, error = 0
         with gil:
             self.chunk = chunk = next(self.chunks)
@@ -304,6 +305,9 @@ cdef class ColumnDecoder:
             self.rows_in_chunk, self.max_level, self.max_page_bytes = chunk.rows, chunk.max_level, chunk.max_page_bytes
             self.decompress_into = chunk.decompress_into
             self.is_compressed = chunk.decompress_into is not None
+            if isinstance(chunk.file, bytes):
+                held = chunk.file
+                content, content_size = held, len(held)
         if offset < 0 or size < 0 or self.rows_in_chunk < 0 or not 0 <= self.max_level < INVALID:
             refuse("its footer places a column outside the file")
         self.dictionary_size = -1
@@ -312,6 +316,12 @@ cdef class ColumnDecoder:
         self.level_is_valid[self.max_level] = 1
 
         reserve(&self.chunk_bytes, size)
+        if content != NULL:
+            if size > content_size - offset:
+                refuse("its footer places a column outside the file")
+            memcpy(self.chunk_bytes.data, content + offset, size)
+            self.unread.at, self.unread.end = self.chunk_bytes.data, self.chunk_bytes.data + size
+            return 0
         file = open(path, O_RDONLY | O_CLOEXEC)
         if file < 0:
             error = errno
