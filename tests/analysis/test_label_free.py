@@ -395,3 +395,11 @@ def test_weights_that_stand_for_unlabelled_rows_get_a_warning():
         assert not warnings
         ff.evaluate(log, metrics="flag_rate", weight="audit")
     assert "count twice" in warnings[0]
+
+
+def test_the_view_of_an_audited_store_gets_that_warning_too(payments):
+    top = 'metrics = ["flag_rate"]\nweight = "w=if(prediction, 10, 1)"'
+    store = run_job(payments, top, 'negative_after = "30d"\nnegative_where = "NOT prediction"')
+    with collect_warnings() as warnings:
+        ff.query("SELECT flag_rate FROM metrics", store=store)
+    assert "count twice" in warnings[0]

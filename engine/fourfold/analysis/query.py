@@ -11,6 +11,7 @@ from fourfold.analysis.evaluate import compute_metrics, load_counts_for_metrics
 from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.sql.macros import write_macros
 from fourfold.analysis.tally_checks import check_multiclass
+from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
 from fourfold.binding.periods import PROVISIONAL
 from fourfold.counts.regroup import list_required_tables
 from fourfold.errors import FourfoldError
@@ -85,7 +86,10 @@ def _read_metrics_view(snapshots: Sequence[Snapshot]) -> pl.DataFrame:
     else:
         tally = read_regrouped(snapshots, settings, stats)
         settings = replace(settings, by=tally.spec.keys)
-    check_multiclass(tally)  # Outside the block, so that its warning is heard.
+    # Outside the block, so that their warnings are heard.
+    check_multiclass(tally)
+    if label_free := parse_metrics(settings).label_free:
+        check_unlabelled_weights(tally, label_free[0].name)
     with suppress_messages(), load_counts_for_metrics(tally, settings) as (counts, metric_spec):
         table = compute_metrics(counts, metric_spec)
     # A store with late labels has the column even when no period waits for them, so that a query on it keeps working.
