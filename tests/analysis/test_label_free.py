@@ -403,3 +403,16 @@ def test_the_view_of_an_audited_store_gets_that_warning_too(payments):
     with collect_warnings() as warnings:
         ff.query("SELECT flag_rate FROM metrics", store=store)
     assert "count twice" in warnings[0]
+
+
+def test_an_average_of_the_classes_flag_rates_has_an_interval():
+    random = np.random.default_rng(0)
+    draws, rows, shares = 300, 200, np.array([0.6, 0.3, 0.1])
+    label = random.choice(3, draws * rows, p=shares)
+    prediction = np.where(random.random(len(label)) < 0.8, label, 0)
+    log = pl.DataFrame({"draw": np.arange(len(label)) // rows, "label": label, "prediction": prediction})
+    result = ff.evaluate(log, by="draw", average="weighted", metrics="flag_rate", ci=0.95)
+    truth = float(shares @ (0.8 * shares + [0.2, 0, 0]))
+    assert 0.94 < ((result["flag_rate_low"] <= truth) & (truth <= result["flag_rate_high"])).mean() < 0.995
+    compared = ff.compare(log, on="draw", baseline=0, candidate=1, average="macro", metrics="flag_rate")
+    assert compared.select("change_low", "change_high", "p_value").row(0) == pytest.approx((0, 0, 1))

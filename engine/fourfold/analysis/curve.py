@@ -17,7 +17,7 @@ from fourfold.binding.decision import get_fixed_threshold
 from fourfold.counts.regroup import check_on_grid
 from fourfold.counts.spec import RequiredStats
 from fourfold.formulas.binary import SQUARED_CELLS, sum_cells
-from fourfold.formulas.columns import ACTUAL, ROWS, SCORE, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.columns import ACTUAL, LABEL, ROWS, SCORE, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.label_free import PREDICTIONS, SQUARED_PREDICTIONS, sum_predictions
 from fourfold.formulas.metric import Cells
 from fourfold.formulas.ranking import THRESHOLD_COUNTS, count_at_thresholds
@@ -55,7 +55,8 @@ def compute_curve(
         if all_thresholds:
             cells = sweep_thresholds(counts, metric_spec)
         else:
-            thresholds = thresholds or choose_curve_thresholds(counts, needs_label=metric_spec.needs_label)
+            by_labels = metric_spec.needs_label or not counts.tally.distinct_classes[LABEL].has_nulls()
+            thresholds = thresholds or choose_curve_thresholds(counts, needs_label=by_labels)
             cells = _sum_cells_at_thresholds(counts, thresholds)
         query = add_sweep_metrics(cells, metric_spec)
         if settings.min_rows:

@@ -23,7 +23,7 @@ from fourfold.formulas.columns import (
     SCORE_SUM,
     WEIGHT,
 )
-from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
+from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.front_end import format_command, format_option
 from fourfold.ir.expressions import column
 from fourfold.ir.to_polars import collect, from_frame
@@ -57,7 +57,7 @@ def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) 
 
 def note_averaged_flag_rate(metric_spec: MetricSpec) -> None:
     for metric in metric_spec.filter_family("prediction"):
-        if not has_interval_with_average(metric, metric_spec.average):
+        if metric.reads_flags and metric_spec.average not in (None, "none"):
             note(
                 f"The classes' values of {metric.name} add up to 1, so their average says little. For each class's, "
                 f"use {format_command('evaluate')} or {format_command('compare')} with "

@@ -31,7 +31,6 @@ from fourfold.formulas.columns import (
     SQUARED_WEIGHT,
 )
 from fourfold.formulas.intervals import (
-    NO_INTERVAL,
     WeightedCell,
     add_margins,
     interval_from_margins,
@@ -56,6 +55,7 @@ N_PREDICTED = "n_predicted"
 N_WITH_SCORE = "n_with_score"
 
 _SUPPORT = Column("ff_class_support")
+_SUPPORT_SQUARES = Column("ff_class_support_squares")
 _UNLABELLED_ABOVE = Column("ff_unlabelled_above")
 
 
@@ -195,24 +195,49 @@ def compute_prediction_metrics(predictions: Query, keys: Sequence[str], metric_s
 
 
 def average_prediction_metrics(tally: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
-    """Average metrics of each class over those that occur in a slice. An average has no interval."""
+    """Average metrics of each class over those that occur in a slice. With intervals it keeps the margins."""
     decided = tally.where(column(PREDICTED).is_not_null())
-    zero = literal(0.0).cast("float64")
-    as_label = decided.select(keys, {CLASS: column(LABEL), _SUPPORT.name: row_weight(tally)})
-    as_prediction = decided.select(keys, {CLASS: column(PREDICTED), _SUPPORT.name: zero})
+    supports = {_SUPPORT.name: row_weight(tally), _SUPPORT_SQUARES.name: row_squared_weight(tally)}
+    as_label = decided.select(keys, {CLASS: column(LABEL), **supports})
+    as_prediction = decided.select(
+        keys, {CLASS: column(PREDICTED), **dict.fromkeys(supports, literal(0.0).cast("float64"))}
+    )
     occurrences = union([as_label, as_prediction]).where(column(CLASS).is_not_null())
-    classes = sum_class_predictions(tally, keys, occurrences.group([*keys, CLASS], {_SUPPORT.name: _SUPPORT.sum()}))
+    by_class = occurrences.group([*keys, CLASS], {name: column(name).sum() for name in supports})
+    classes = sum_class_predictions(tally, keys, by_class)
 
+    is_weighted = metric_spec.average == "weighted"
     occurs = when(_SUPPORT + PREDICTIONS.flagged > 0, 1.0, 0.0).cast("float64")
-    class_weight = _SUPPORT if metric_spec.average == "weighted" else occurs
+    class_weight = _SUPPORT if is_weighted else occurs
     means = {}
     interval_ends: dict[str, Expr] = {}
     for metric in metric_spec.filter_family("prediction"):
         means[metric.name] = (class_weight * metric.formula(PREDICTIONS)).sum() / class_weight.sum()
         means[counted_rows(metric).name] = count_prediction_rows(metric).max()
         if metric_spec.z is not None:
-            interval_ends |= NO_INTERVAL.to_columns(metric.name)
+            # The classes' shares add up to 1, so a plain mean of them is 1 over their number, whatever the rows.
+            margin = _find_weighted_margin(classes, metric, metric_spec.z) if is_weighted else 0 * means[metric.name]
+            means |= {margin_low(metric.name).name: margin, margin_high(metric.name).name: margin}
+            interval_ends |= interval_from_margins(column(metric.name), metric.name, metric.range).to_columns(
+                metric.name
+            )
     return classes.group(keys, means).add(interval_ends)
+
+
+def _find_weighted_margin(classes: Query, metric: Metric, z: float) -> Expr:
+    """The margin of the sum, over the classes, of a class's share of the predictions times its share of the labels.
+
+    Each set of shares has a standard error by the delta method. They come from the same rows, so the two are added, and
+    not in quadrature. Both vanish where all shares are equal, and the term in z squared then remains.
+    """
+    squares = SQUARED_PREDICTIONS if SQUARED_PREDICTIONS.flagged.name in classes.names else PREDICTIONS
+    share, support = metric.formula(PREDICTIONS), _SUPPORT.sum()
+    mean = (_SUPPORT * share).sum() / support
+    per_prediction = (_split(metric, squares).trials / _split(metric, PREDICTIONS).trials.squared()).max()
+    per_label = _SUPPORT_SQUARES.sum() / support.squared()
+    from_predictions = greatest((share * _SUPPORT.squared()).sum() / support.squared() - mean.squared(), 0.0)
+    from_labels = greatest((_SUPPORT * share.squared()).sum() / support - mean.squared(), 0.0)
+    return z * (sqrt(from_predictions * per_prediction) + sqrt(from_labels * per_label)) + z * z * per_label / 2
 
 
 # Metrics of scores

@@ -272,6 +272,6 @@ class MetricSpec:
 
 
 def has_interval_with_average(metric: Metric, average: Average | None) -> bool:
-    """Whether a metric has an interval. Ranking metrics and the flag rate lose theirs in an average of classes."""
-    needs_own_class = metric.family == "ranking" or (metric.family == "prediction" and metric.reads_flags)
-    return metric.has_interval and not (needs_own_class and average not in (None, "none"))
+    """Whether a metric has an interval. A ranking metric loses its own in an average of classes."""
+    is_averaged_ranking = metric.family == "ranking" and average not in (None, "none")
+    return metric.has_interval and not is_averaged_ranking

@@ -170,9 +170,8 @@ def _estimate_label_free(counts: SlicedCounts, metric_spec: MetricSpec, metric: 
     if metric.family == "score":
         bin_count = counts.tally.spec.calibration_bins
         query = slices.join(compute_score_metrics(counts.by_slice("bands"), ids, own_spec, bin_count), ids)
-    elif not has_interval_with_average(metric, metric_spec.average):
-        no_margins = {margin(metric.name).name: null("float64") for margin in (margin_low, margin_high)}
-        query = slices.join(average_prediction_metrics(cells, ids, own_spec), ids).add(no_margins)
+    elif metric.reads_flags and metric_spec.average not in (None, "none"):
+        query = slices.join(average_prediction_metrics(cells, ids, own_spec), ids)
     else:
         predictions: Query
         if not metric.reads_flags:
