@@ -238,6 +238,7 @@ def test_either_side_may_be_a_log_or_counts(tmp_path):
     assert "same `score_digits=`" in refusal(counted, ff.estimate, reference=reference, score="p", score_digits=3)
 
 
+@pytest.mark.usefixtures("kernel")
 def test_all_rows_of_provisional_periods_are_estimated_and_none_is_learned_from(tmp_path):
     log = make_log().with_row_index("id")
     waiting, reference = split_last_day(log)

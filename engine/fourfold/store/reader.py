@@ -186,7 +186,8 @@ class Snapshot:
         rows = sum(files[name].rows for name in wanted)
         # Runs are not summed over the keys that are dropped, so then they must fit in one batch.
         is_too_large = rows > _BATCH_ROWS and len(keys) < len(manifest.key_types)
-        if not rows or rows < kernel_dispatch.KERNEL_FRAME_ROWS or is_too_large or not has_kernel():
+        has_checksums = bool(wanted) and all(files[name].checksum for name in wanted)
+        if rows < kernel_dispatch.KERNEL_FRAME_ROWS or is_too_large or not has_checksums or not has_kernel():
             return None
         from fourfold.engines.kernel.score_packs import decode_score_packs
 

@@ -118,7 +118,7 @@ def measure_errors(
 
 
 def _summarize(trials: Sequence[Trials], group_count: int, metrics: Sequence[Metric], z: float) -> pl.DataFrame:
-    groups = Groups(np.concatenate([each.groups for each in trials]), group_count)
+    groups = np.concatenate([each.groups for each in trials])
     rows = np.concatenate([each.rows for each in trials])
     expected = ExpectedSums(*np.hstack([each.expected for each in trials]))
     figures = compute_figures(expected, expected.cells, metrics, z)
@@ -128,19 +128,19 @@ def _summarize(trials: Sequence[Trials], group_count: int, metrics: Sequence[Met
     errors, unchanged_errors = figures.values - truths, unchanged - truths
     margins = np.where(errors > 0, figures.below, figures.above)
 
-    tables = []
-    for metric, error, unchanged_error, margin in zip(metrics, errors, unchanged_errors, margins, strict=True):
-        is_tested = ~np.isnan(error)
-        own, error, margin = groups.take(is_tested), error[is_tested], margin[is_tested]
-        columns = {
-            GROUP: np.arange(group_count),
-            METRIC: metric.name,
-            PERIODS: np.bincount(own.ids, minlength=group_count),
-            TESTED_ROWS: own.sum(rows[is_tested]),
-            ERROR: own.mean(np.abs(error)),
-            UNCHANGED_ERROR: own.mean(np.abs(unchanged_error[is_tested])),
-            COVERED: own.mean(1.0 * (np.abs(error) <= margin + 1e-12)),
-            EXTRA_VARIANCE: np.maximum(own.mean(error**2 - (margin / z) ** 2), 0),
-        }
-        tables.append(pl.DataFrame(columns, nan_to_null=True))
-    return pl.concat(tables).filter(pl.col(PERIODS) > 0)
+    # Each metric has groups of its own, one after another.
+    is_tested = ~np.isnan(errors)
+    metric_ids, trial_ids = np.nonzero(is_tested)
+    tested = Groups(metric_ids * group_count + groups[trial_ids], len(metrics) * group_count)
+    errors, margins = errors[is_tested], margins[is_tested]
+    columns = {
+        GROUP: np.tile(np.arange(group_count), len(metrics)),
+        METRIC: pl.Series([metric.name for metric in metrics]).gather(np.arange(tested.size) // group_count),
+        PERIODS: np.bincount(tested.ids, minlength=tested.size),
+        TESTED_ROWS: tested.sum(rows[trial_ids]),
+        ERROR: tested.mean(np.abs(errors)),
+        UNCHANGED_ERROR: tested.mean(np.abs(unchanged_errors[is_tested])),
+        COVERED: tested.mean((np.abs(errors) <= margins + 1e-12).astype(np.float64)),
+        EXTRA_VARIANCE: np.maximum(tested.mean(errors**2 - (margins / z) ** 2), 0),
+    }
+    return pl.DataFrame(columns, nan_to_null=True).filter(pl.col(PERIODS) > 0)

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.analysis.estimate.binned_rows import BinnedRows
-from fourfold.analysis.estimate.groups import Floats, Groups, Indexes, Mask, number_by_keys, number_pairs
+from fourfold.analysis.estimate.groups import Floats, Groups, Indexes, Mask, number_by_keys, number_pairs, number_values
 from fourfold.analysis.estimate.runs import Runs
 from fourfold.binding.labels import ClassMapping
 from fourfold.binding.periods import PERIOD
@@ -80,7 +80,7 @@ def bin_scores_by_cuts(
     both = concat_tables([runs, cells])
     slices, slice_ids = number_by_keys(both, keys)
     # A class is the rows of one slice and one label.
-    classes = number_pairs(slice_ids, number_by_keys(both, [LABEL])[1]).of_rows
+    classes = number_pairs(slice_ids, number_values(both[LABEL])).of_rows
     of_runs, of_cells = classes.take(np.s_[: runs.height]), classes.take(np.s_[runs.height :])
     slice_ids = slice_ids.take(np.s_[: runs.height])
 
@@ -149,10 +149,12 @@ def _sort_into_runs(table: pl.DataFrame) -> tuple[pl.DataFrame, ScoreEntries]:
 
 def _classify(values: pl.Series, classes: ClassMapping) -> tuple[Mask, Mask]:
     """Whether each value is positive, and whether it is of either class."""
-    is_positive, is_negative = (
-        values.is_in(list(each)).fill_null(False).to_numpy() for each in (classes.positive, classes.negative)
+    text = pl.col(values.name)
+    kinds = values.to_frame().select(
+        is_positive=text.is_in(list(classes.positive)).fill_null(False),
+        has_class=text.is_in([*classes.positive, *classes.negative]).fill_null(False),
     )
-    return is_positive, is_positive | is_negative
+    return kinds["is_positive"].to_numpy(), kinds["has_class"].to_numpy()
 
 
 def _find_cuts(entries: ScoreEntries, runs: Runs, groups: Groups, flagged_rows: Floats) -> Indexes:

@@ -79,7 +79,7 @@ class Estimator:
         `among` picks some of the source's own slices. Without label noise, the margins are those of the expected
         figure, and not of the one that labels will show.
         """
-        values, groups = number_by_keys(self.source.slices, keys)
+        values, groups = self._number_source(keys)
         forecast, known = self.forecast, self._known
         if among is not None:
             waiting = forecast.rows.keep(among[forecast.rows.slice_ids])
@@ -138,8 +138,7 @@ class Estimator:
 
     @cached_property
     def _known(self) -> BinnedRows:
-        is_own_reference = self.source.slices is self.labelled.slices
-        if is_own_reference and len(self.labelled.rows) == np.count_nonzero(~self.source.is_waiting):
+        if self._is_own_reference and len(self.labelled.rows) == np.count_nonzero(~self.source.is_waiting):
             return self.labelled
         return self.source.keep(~self.source.is_waiting)
 
@@ -165,15 +164,27 @@ class Estimator:
     def _keep_shared(self, keys: Sequence[str]) -> list[str]:
         return [key for key in keys if key in self.shared_keys]
 
+    @property
+    def _is_own_reference(self) -> bool:
+        return self.source.slices is self.labelled.slices
+
+    def _number_source(self, keys: Sequence[str]) -> tuple[pl.DataFrame, Groups]:
+        return self._share_slices(keys)[:2] if self._is_own_reference else number_by_keys(self.source.slices, keys)
+
     def _share_slices(self, keys: Sequence[str]) -> SharedSlices:
         if tuple(keys) not in self._shared_slices:
-            sides = [self.source.slices, self.labelled.slices]
-            split, total = sides[0].height, sum(side.height for side in sides)
-            values, both = pl.DataFrame(), Groups(np.zeros(total, np.intp), 1)
-            if keys:
-                values, both = number_by_keys(concat_tables([side.select(cols(keys)) for side in sides]), keys)
-            self._shared_slices[tuple(keys)] = SharedSlices(values, both.take(np.s_[:split]), both.take(np.s_[split:]))
+            self._shared_slices[tuple(keys)] = self._number_both_sides(keys)
         return self._shared_slices[tuple(keys)]
+
+    def _number_both_sides(self, keys: Sequence[str]) -> SharedSlices:
+        if self._is_own_reference:
+            values, groups = number_by_keys(self.source.slices, keys)
+            return SharedSlices(values, groups, groups)
+        sides = [self.source.slices, self.labelled.slices]
+        split, total = sides[0].height, sum(side.height for side in sides)
+        table = concat_tables([side.select(cols(keys)) for side in sides]) if keys else pl.DataFrame(height=total)
+        values, both = number_by_keys(table, keys)
+        return SharedSlices(values, both.take(np.s_[:split]), both.take(np.s_[split:]))
 
     @cached_property
     def _shared_slices(self) -> dict[tuple[str, ...], SharedSlices]:
@@ -218,8 +229,9 @@ class Estimator:
             return extras
         tested = self._share_slices(self._keep_shared(keys)).of_source
         for metric, extra in zip(metrics, extras, strict=True):
-            own = errors.filter(pl.col(METRIC) == metric.name)
-            variances = np.full(tested.size, own[EXTRA_VARIANCE].mean() or 0.0)
-            variances[own[GROUP].to_numpy()] = own[EXTRA_VARIANCE].to_numpy()
+            is_own = (errors[METRIC] == metric.name).to_numpy()
+            own = errors[EXTRA_VARIANCE].to_numpy()[is_own]
+            variances = np.full(tested.size, own.mean() if len(own) else 0.0)
+            variances[errors[GROUP].to_numpy()[is_own]] = own
             extra[groups.ids] = variances[tested.ids]
         return extras

@@ -75,23 +75,22 @@ def number_by_keys(table: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFra
     """
     if not keys:
         return pl.DataFrame(height=1), Groups(np.zeros(table.height, np.intp), 1)
-    groups = _number_values(table[keys[0]])
+    groups = number_values(table[keys[0]])
     for key in keys[1:]:
-        groups = number_pairs(groups, _number_values(table[key])).of_rows
+        groups = number_pairs(groups, number_values(table[key])).of_rows
     examples = np.empty(groups.size, np.intp)
     examples[groups.ids] = np.arange(table.height)
-    return pl.DataFrame([table[key].gather(examples) for key in keys]), groups
+    return pl.DataFrame([table[key] for key in keys])[examples], groups
 
 
-def _number_values(values: pl.Series) -> Groups:
+def number_values(values: pl.Series) -> Groups:
     """Each value's place among the distinct ones, in order, with null last."""
-    if values.dtype == pl.String:  # This sorts only the distinct texts.
-        places = values.cast(pl.Enum(values.unique().drop_nulls().sort())).to_physical().cast(pl.Int64)
-    else:
-        places = values.rank("dense").cast(pl.Int64) - 1
-    ids = places.fill_null(-1).to_numpy()
-    count = int(ids.max(initial=-1)) + 1
-    return Groups(np.where(ids < 0, count, ids), count + 1) if values.has_nulls() else Groups(ids, count)
+    distinct = values.unique().drop_nulls().sort()
+    # Of the ways to look text up, this is the fastest.
+    places = values.cast(pl.Enum(distinct)).to_physical() if values.dtype == pl.String else values.rank("dense") - 1
+    if not values.has_nulls():
+        return Groups(places.to_numpy().astype(np.intp), len(distinct))
+    return Groups(places.cast(pl.Int64).fill_null(len(distinct)).to_numpy(), len(distinct) + 1)
 
 
 def divide(numerator: Floats, denominator: Floats | float) -> Floats:

@@ -7,5 +7,7 @@ Counting starts in `counting`, and exact ranking in `ranking`. A batch of rows t
     accumulator, row_loops.pyx       the row is added to its group's sums
     ranking, rank_loops.pyx          or its score is put with its group's, to be sorted and merged
 
+`estimate` uses `score_packs`, to read a store, and estimate_loops.pyx.
+
 The .pyx files are loops that run without the GIL. What is counted, and how a column is read, is decided in Python.
 """

@@ -2,7 +2,9 @@
 """The loops of `estimate`. Each has a plain twin in `analysis/estimate/`, which says what it computes.
 
 What makes them fast is that they finish one group at a time, in a few arrays with a place for each bin. Those stay in
-the cache, where NumPy would pass over all entries for each step. `runs` is a `GroupedRuns`, and `counts` a `Histograms`.
+the cache, where NumPy would pass over all entries for each step.
+
+`runs` is a `GroupedRuns`, and `counts` a `Histograms`. Their indexes are Fourfold's own, and are not checked.
 """
 
 cimport cython
@@ -27,13 +29,14 @@ cdef extern from "estimate_vectors.h" nogil:
         double negatives, positives, noise, intercept_effect, slope_effect
 
     Outcomes sum_outcomes(
-        const double* chances, const double* logits, const double* factors, const double* weights, const double* squares,
-        double* effects, index count,
+        const double* chances, const double* logits, const double* factors, const double* weights,
+        const double* squares, double* effects, index count,
     )
     void apply_expit(double* values, index count)
     void sum_sides(const int32_t* bins, const double* values, index count, double* sums)
     Derivatives differentiate(
-        double intercept, double slope, double* logits, double* negatives, double* positives, double* chances, index count
+        double intercept, double slope, double* logits, double* negatives, double* positives, double* chances,
+        index count,
     )
 
 
@@ -59,7 +62,8 @@ cdef struct Runs:
 
 cdef Runs get_runs(runs) except *:
     is_positive = <uint8_t*> get_data(runs.is_positive, 1, 0)
-    return Runs(len(runs.firsts) - 1, get_indexes(runs.firsts), get_indexes(runs.starts), get_indexes(runs.ends), is_positive)
+    starts, ends = get_indexes(runs.starts), get_indexes(runs.ends)
+    return Runs(len(runs.firsts) - 1, get_indexes(runs.firsts), starts, ends, is_positive)
 
 
 cdef struct Counts:
@@ -70,9 +74,8 @@ cdef struct Counts:
 
 
 cdef Counts get_counts(counts) except *:
-    return Counts(
-        get_indexes(counts.firsts), get_bins(counts.bins.ids), get_floats(counts.negatives), get_floats(counts.positives)
-    )
+    negatives, positives = get_floats(counts.negatives), get_floats(counts.positives)
+    return Counts(get_indexes(counts.firsts), get_bins(counts.bins.ids), negatives, positives)
 
 
 # Histograms
@@ -224,6 +227,16 @@ def sum_by_side(starts, ends, bins, values):
     return sums
 
 
+def renumber(codes, numbers):
+    """Replace each code by its number."""
+    cdef int32_t* own_codes = get_bins(codes)
+    cdef const int32_t* own_numbers = get_bins(numbers)
+    cdef index entry, count = len(codes)
+    with nogil:
+        for entry in range(count):
+            own_codes[entry] = own_numbers[own_codes[entry]]
+
+
 def flag_from_cuts(lengths, score_bins, cuts):
     """Each entry's bin. The runs have these lengths and cuts, and follow one another."""
     bins = np.empty(len(score_bins), np.int32)
@@ -369,7 +382,8 @@ cdef class Forecaster:
 
     def __cinit__(self, calibration, rows, runs, slices, bint with_label_noise):
         self.runs, self.slices = get_runs(runs), get_indexes(slices)
-        self.bins, self.weights, self.squares = get_bins(rows.bins.ids), get_floats(rows.weight), get_floats(rows.squares)
+        self.bins = get_bins(rows.bins.ids)
+        self.weights, self.squares = get_floats(rows.weight), get_floats(rows.squares)
         self.logits, self.logit_variances = get_floats(calibration.logits), get_floats(calibration.logit_variances)
         self.corrections = get_floats(calibration.corrections)
         self.intercepts, self.slopes = get_floats(calibration.intercepts), get_floats(calibration.slopes)
@@ -426,7 +440,7 @@ cdef class Forecaster:
                 for side in range(2 if factors == NULL else 1):
                     out[side].variance += self.compute_slice_variance(self.slices[run], effects[side])
                 memset(effects, 0, sizeof(effects))
-        self.add_bin_variances(group, &out[0].variance, &out[factors == NULL].variance)
+        self.add_bin_variances(group, &out[0].variance, &out[1 if factors == NULL else 0].variance)
 
     cdef double compute_slice_variance(self, index slice, Effects effects) noexcept nogil:
         cdef double intercept = self.curvature[0][slice], mixed = self.curvature[1][slice]
@@ -456,9 +470,10 @@ cdef class Forecaster:
         flagged_sum[0] += flagged
 
     cdef void rank(self, index group, Counts* known, double* auc, double* variance) noexcept nogil:
+        """Write the AUC of a group's expected and known outcomes together, and its variance."""
         cdef Sums sums = Sums(0, 0, 0)
         cdef Stretch stretch
-        cdef double weight
+        cdef double weight, positives
         cdef index run, start, i
         for run in range(self.runs.firsts[group], self.runs.firsts[group + 1]):
             start = self.runs.starts[run]
@@ -466,7 +481,8 @@ cdef class Forecaster:
                 stretch = self.predict(run, start)
                 for i in range(stretch.count):
                     weight = self.weights[start + i]
-                    self.histogram.add(self.bins[start + i], weight - weight * self.chances[i], weight * self.chances[i])
+                    positives = weight * self.chances[i]
+                    self.histogram.add(self.bins[start + i], weight - positives, positives)
                 start += stretch.count
         if known != NULL:
             for i in range(known.firsts[group], known.firsts[group + 1]):

@@ -1,5 +1,5 @@
-/* The innermost loops of estimate_loops.pyx. They are in C for the pragmas that have them vectorized, and have an exp of
-   their own, since the C library's is a call for each value. */
+/* The innermost loops of estimate_loops.pyx. They are in C for the pragmas that have them vectorized, and have an exp
+   of their own, since the C library's is a call for each value. */
 
 #include <stddef.h>
 #include <stdint.h>

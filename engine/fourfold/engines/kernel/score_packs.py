@@ -1,13 +1,13 @@
 """Decoding a store's packs of binned scores straight into runs. Its plain twin is reading them with Polars.
 
-What makes it fast: keys stay one-byte codes, and only each run's first row gets their values. A thread per core takes
-whole row groups, and writes them to their place in the result.
+What makes it fast: keys stay one-byte codes, and only each run's first row gets their values. The columns are decoded
+side by side, straight to their places in the result.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from threading import local
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from fourfold.counts.score_runs import ScoreEntries
 from fourfold.counts.tally import SUM_COLUMNS
-from fourfold.engines.kernel import thrift
+from fourfold.engines.kernel import estimate_loops, thrift
 from fourfold.engines.kernel.chunks import Chunk, ColumnReader, find_leaf, locate_chunk
 from fourfold.engines.kernel.dictionary import Array, CodedColumn
 from fourfold.engines.kernel.footers import describe_columns
@@ -33,15 +33,15 @@ class _RowGroup(NamedTuple):
     footer: pq.FileMetaData
     number: int
     chunks: Mapping[str, Chunk]
-    place: slice
+    start: int
+    stop: int
 
 
-class _Decoded(NamedTuple):
-    """A row group's runs with their lengths, and the score that each of its codes stands for."""
+class _Changes(NamedTuple):
+    """The entries at which a column's value may change, and its codes from each of those on."""
 
-    runs: pl.DataFrame
-    lengths: Array
-    scores: pl.Series
+    starts: Array
+    column: CodedColumn
 
 
 def decode_score_packs(
@@ -58,24 +58,26 @@ def _decode_packs(
     contents: Sequence[bytes], schema: Mapping[str, pl.DataType]
 ) -> tuple[list[pl.DataFrame], ScoreEntries]:
     groups: list[_RowGroup] = []
+    pack_ends = []
     for content in contents:
-        groups += _list_row_groups(content, schema, groups[-1].place.stop if groups else 0)
-    size = groups[-1].place.stop
-    score_bins = np.empty(size, np.int32)
+        groups += _list_row_groups(content, schema, groups[-1].stop if groups else 0)
+        pack_ends.append(groups[-1].stop)
+    size = pack_ends[-1]
     sums = {name: np.empty(size) for name in groups[0].footer.schema.names if name in SUM_COLUMNS}
 
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        decoding = pool.map(partial(_decode_runs, schema, local(), score_bins), groups)
+        scores = pool.submit(_decode_scores, groups)
         reading = pool.map(partial(_read_sums, sums), groups)
-        decoded = list(decoding)
-        edges = pl.concat(each.scores for each in decoded).drop_nulls().unique().sort().to_numpy()
-        list(pool.map(partial(_number_scores, edges, score_bins), groups, decoded))
+        changes = {name: _find_changes(groups, name, dtype) for name, dtype in schema.items() if name != SCORE}
+        is_start = np.zeros(size, np.bool_)
+        for each in changes.values():
+            is_start[each.starts] = True
+        starts = np.flatnonzero(is_start)
+        runs = pl.DataFrame({name: _get_values(each, starts, schema[name]) for name, each in changes.items()})
         list(reading)
-    runs = [
-        pl.concat(each.runs for group, each in zip(groups, decoded, strict=True) if group.content is content)
-        for content in contents
-    ]
-    return runs, ScoreEntries(np.concatenate([each.lengths for each in decoded]), edges, score_bins, sums)
+    bounds = [0, *np.searchsorted(starts, pack_ends)]
+    entries = ScoreEntries(np.diff(starts, append=size), *scores.result(), sums)
+    return [runs[first:end] for first, end in pairwise(bounds)], entries
 
 
 def _list_row_groups(content: bytes, schema: Mapping[str, pl.DataType], start: int) -> list[_RowGroup]:
@@ -97,38 +99,45 @@ def _list_row_groups(content: bytes, schema: Mapping[str, pl.DataType], start: i
             if chunk is None or not group.num_rows:
                 raise KernelDeclinedError
             chunks[name] = chunk
-        groups.append(_RowGroup(content, footer, number, chunks, slice(start, start + group.num_rows)))
+        groups.append(_RowGroup(content, footer, number, chunks, start, start + group.num_rows))
         start += group.num_rows
     return groups
 
 
-def _decode_runs(schema: Mapping[str, pl.DataType], thread: local, score_codes: Array, group: _RowGroup) -> _Decoded:
-    if not hasattr(thread, "readers"):
-        # Only whole numbers get codes, so a float is read as its bits.
-        dtypes = {name: pl.Int64() if dtype.is_float() else dtype for name, dtype in schema.items()}
-        thread.readers = {name: ColumnReader(dtype, is_key=True) for name, dtype in dtypes.items()}
-    columns: dict[str, CodedColumn] = {}
-    for name, chunk in group.chunks.items():
-        thread.readers[name].start([chunk])
-        columns[name] = thread.readers[name].read(chunk.rows)
-    scores = columns.pop(SCORE)
-    score_codes[group.place] = scores.codes
-
-    is_start = np.zeros(len(scores.codes), np.bool_)
-    is_start[0] = True
-    for codes, _ in columns.values():
-        is_start[1:] |= codes[1:] != codes[:-1]
-    starts = np.flatnonzero(is_start)
-    runs = {
-        name: _restore_type(CodedColumn(codes[starts], dictionary).decode(), schema[name])
-        for name, (codes, dictionary) in columns.items()
-    }
-    lengths = np.diff(starts, append=len(is_start))
-    return _Decoded(pl.DataFrame(runs), lengths, _restore_type(scores.dictionary.values, schema[SCORE]))
+def _read_codes(groups: Sequence[_RowGroup], name: str, dtype: pl.DataType) -> Iterator[tuple[_RowGroup, CodedColumn]]:
+    # Floats get no codes, so they are read as their bits.
+    reader = ColumnReader(pl.Int64() if dtype.is_float() else dtype, is_key=True)
+    reader.start([group.chunks[name] for group in groups])
+    for group in groups:
+        column = reader.read(group.stop - group.start)
+        assert isinstance(column, CodedColumn)
+        yield group, column
 
 
-def _restore_type(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+def _find_changes(groups: Sequence[_RowGroup], name: str, dtype: pl.DataType) -> _Changes:
+    starts, codes = [], []
+    for group, column in _read_codes(groups, name, dtype):
+        own_starts = np.concatenate([[0], np.flatnonzero(column.codes[1:] != column.codes[:-1]) + 1])
+        starts.append(group.start + own_starts)
+        codes.append(column.codes[own_starts])
+    return _Changes(np.concatenate(starts), CodedColumn(np.concatenate(codes), column.dictionary))
+
+
+def _get_values(changes: _Changes, entries: Array, dtype: pl.DataType) -> pl.Series:
+    codes = changes.column.codes[np.searchsorted(changes.starts, entries, side="right") - 1]
+    values = CodedColumn(codes, changes.column.dictionary).decode()
     return values.reinterpret(dtype=dtype) if dtype.is_float() else values
+
+
+def _decode_scores(groups: Sequence[_RowGroup]) -> tuple[Array, Array]:
+    """The distinct scores, rising, and each entry's place among them."""
+    score_bins = np.empty(groups[-1].stop, np.int32)
+    for group, column in _read_codes(groups, SCORE, pl.Float64()):
+        score_bins[group.start : group.stop] = column.codes
+    # Code 0 is null.
+    edges, places = np.unique(column.dictionary.values[1:].to_numpy().view(np.float64), return_inverse=True)
+    estimate_loops.renumber(score_bins, np.concatenate([[-1], places]).astype(np.int32))
+    return edges, score_bins
 
 
 def _read_sums(sums: Mapping[str, Array], group: _RowGroup) -> None:
@@ -136,11 +145,4 @@ def _read_sums(sums: Mapping[str, Array], group: _RowGroup) -> None:
     with pq.ParquetFile(pa.BufferReader(group.content), metadata=group.footer, pre_buffer=False) as file:
         table = pl.DataFrame(file.read_row_group(group.number, list(sums), use_threads=False))
     for name, values in sums.items():
-        values[group.place] = table[name].to_numpy()
-
-
-def _number_scores(edges: Array, score_bins: Array, group: _RowGroup, decoded: _Decoded) -> None:
-    """Replace a thread's own codes by places among all the edges."""
-    places = np.where(decoded.scores.is_null().to_numpy(), -1, np.searchsorted(edges, decoded.scores.to_numpy()))
-    codes = score_bins[group.place]
-    places.astype(np.int32).take(codes, out=codes, mode="clip")
+        values[group.start : group.stop] = table[name].to_numpy()
