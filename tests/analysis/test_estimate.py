@@ -222,10 +222,62 @@ def test_a_tally_and_a_store_give_the_log_s_answer(tmp_path, prediction, options
     assert_same(from_store.rename({"period": "day"}), expected)
 
 
-def test_counts_whose_predictions_are_no_cut_of_the_scores_are_refused():
-    log = hide_last_day(make_log()).with_columns(prediction=(pl.col("score") >= 0.5) | (pl.col("amount") > 2))
-    assert "no threshold for each slice gives the predictions" in refusal(ff.tally(log, by="day"), ff.estimate)
-    assert_same(ff.estimate(ff.tally(log, by="day"), threshold=0.5), ff.estimate(log, by="day", threshold=0.5))
+@pytest.mark.parametrize(
+    "prediction",
+    [
+        (pl.col("score") >= 0.5).shuffle(1),
+        pl.col("score") < 0.5,
+        (pl.col("score") >= 0.5) | (pl.col("amount") > 2),
+        pl.col("score") >= pl.when(pl.col("amount") > 1).then(0.5).otherwise(0.8),
+        pl.when(pl.col("amount") < 2).then(pl.col("score") >= 0.5),
+    ],
+    ids=["misaligned", "flipped", "a rule", "two thresholds", "some missing"],
+)
+@pytest.mark.parametrize("weight", [None, "amount"])
+def test_counts_show_that_the_waiting_rows_predictions_do_not_follow_the_score(prediction, weight):
+    log = make_log(rows=3_000)
+    is_last = pl.col("day") == pl.col("day").max()
+    log = log.with_columns(prediction=pl.when(is_last).then(prediction).otherwise(pl.col("score") >= 0.5))
+    last = log.filter(is_last).drop_nulls("prediction")
+    options = {"by": "day", "metrics": "f1", "weight": weight}
+    from_log = ff.estimate(hide_last_day(log), **options).row(-1, named=True)
+    counted = ff.estimate(ff.tally(hide_last_day(log), by="day,country", weight=weight), **options).row(-1, named=True)
+    truth = f1_score(last["label"], last["prediction"], sample_weight=weight and last[weight])
+    assert counted["estimated"] == last.height
+    assert counted["f1"] == pytest.approx(from_log["f1"], abs=0.005)
+    assert counted["f1"] == pytest.approx(truth, abs=0.03)
+
+
+def test_so_does_a_store(tmp_path):
+    is_flagged = pl.col("score") >= 0.5
+    log = hide_last_day(make_log()).with_columns(
+        prediction=pl.when(pl.col("label").is_null()).then(is_flagged.shuffle(1).over("day")).otherwise(is_flagged)
+    )
+    from_store = ff.estimate(make_store(tmp_path, log), by="period", metrics="f1")
+    assert from_store["f1"][-1] == pytest.approx(ff.estimate(log, by="day", metrics="f1")["f1"][-1], abs=0.015)
+
+
+def test_counts_that_cannot_show_which_scores_were_flagged_are_refused():
+    log = hide_last_day(make_log())
+    counted = ff.tally(log, by="day", threshold_column="t=amount / 3")
+    assert "no threshold for each slice gives the predictions" in refusal(counted, ff.estimate)
+    assert_same(ff.estimate(counted, threshold=0.5), ff.estimate(log, by="day", threshold=0.5))
+
+
+def test_sql_makes_no_labels_of_columns_that_the_source_lacks():
+    waiting, reference = split_last_day(make_log())
+    result = ff.estimate(waiting, reference=reference, label="y=CASE WHEN label THEN 1 ELSE 0 END")
+    assert_same(result, ff.estimate(waiting, reference=reference))
+
+
+def test_keys_match_though_one_side_has_them_as_text(tmp_path):
+    log = make_log().with_columns(is_br=pl.col("country") == "BR", version=1 + (pl.col("amount") > 1) / 10)
+    waiting, reference = split_last_day(log)
+    reference.to_pandas().to_csv(tmp_path / "reference.csv")
+    expected = ff.estimate(waiting, reference=reference, by="is_br,version")
+    assert_same(ff.estimate(waiting, reference=tmp_path / "reference.csv", by="is_br,version"), expected)
+    as_text = hide_last_day(log).with_columns(pl.col("day").cast(pl.String))
+    assert_same(ff.estimate(as_text, by="day").drop("day"), ff.estimate(hide_last_day(log), by="day").drop("day"))
 
 
 def test_either_side_may_be_a_log_or_counts(tmp_path):
@@ -296,7 +348,9 @@ def test_a_slice_that_the_reference_never_had_is_marked():
         assert "no labelled rows of 'version=v2'" in warnings[0]
     assert ff.estimate(log, calibrate_by="version")["extrapolated"].item()
     with collect_warnings() as warnings:
-        assert ff.estimate(log, where="version = 'v2'")["extrapolated"].item()
+        filtered = ff.estimate(log, where="version = 'v2'")
+    assert filtered["extrapolated"].item()
+    assert filtered["f1_high"].item() - filtered["f1_low"].item() > 0.15
     assert "extrapolated from all its rows" in warnings[0]
 
 
@@ -313,6 +367,13 @@ def test_labels_of_flagged_rows_alone_get_a_warning():
     with collect_warnings() as warnings:
         ff.estimate(log)
     assert "100% of the rows that wait have a score above or below" in warnings[0]
+
+
+def test_scores_that_have_moved_very_far_get_a_warning():
+    waiting, reference = split_last_day(make_log())
+    with collect_warnings() as warnings:
+        ff.estimate(waiting.with_columns(score=0.9), reference=reference)
+    assert "have drifted by 0.9" in warnings[0]
 
 
 def test_rows_that_cannot_be_estimated_are_counted_in_a_note():

@@ -106,6 +106,62 @@ def test_a_new_version_is_judged_by_extrapolation_and_says_so(tmp_path):
     assert "version=v2" in outcome.newest.estimate_warnings[0]
 
 
+def test_a_report_is_written_while_a_new_version_is_in_provisional_periods_alone(tmp_path):
+    project = start(tmp_path, "", by=["version"], report="report.html")
+    add_day(project, 8, version="v2")
+    assert "v2" in project.run_after(8).report.read_text()
+
+
+def test_a_rollout_that_only_rescales_the_scores_fails_nothing(tmp_path):
+    project = start(tmp_path, GATE, by=["country", "version"])
+    project.run_after(7)
+    for number in (8, 9, 10):
+        report_positives(project, number, add_day(project, number, version="v2", spread=0.5, slope=4))
+        with collect_warnings() as warnings:
+            assert not project.run_after(number).failed
+    assert [text for text in warnings if "Labels have come in" in text] == []
+
+
+def test_rows_that_have_a_prediction_and_no_score_keep_a_gate_from_passing(tmp_path):
+    project = Project(tmp_path, '[[gate]]\nmetric = "recall"\nmin = 0.6\nestimated = true\n')
+    for number in range(1, 5):
+        rows = draw_day(number).with_columns(prediction=pl.col("score") >= 0.5)
+        if number == 4:
+            has_score = pl.col("id") % 5 < 2
+            rows = rows.with_columns(pl.col("prediction") & has_score, score=pl.when(has_score).then("score")).drop(
+                "label"
+            )
+        project.write(f"{number}.parquet", rows)
+    with collect_warnings() as warnings:
+        outcome = project.run_after(4)
+    assert outcome.gates["verdict"].to_list() == ["undecided"]
+    assert any(text.startswith("1,800 rows have a prediction and no score") for text in warnings)
+    assert outcome.newest.estimate_warnings[0].startswith("1,800 rows have a prediction and no score")
+
+
+def test_a_period_is_estimated_once_and_judged_by_its_labels_when_they_come(tmp_path):
+    by_labels = '[[gate]]\nname = "labels"\nmetric = "precision"\nmin = 0.7\nmax_label_age = "9d"\n'
+    on_weekdays = GATE + 'where = "isodow(period) <= 5"\n'
+    project = Project(tmp_path, f"{on_weekdays}{by_labels}{LABELS}", by=["country", "other=id % 2"])
+    for number in range(1, 7):
+        rows = add_day(project, number)
+        if number <= 3:
+            project.write(f"{number}.parquet", rows.select("id", "label"), under="labels")
+    with collect_warnings() as warnings:
+        estimated = project.run_after(6).gates.filter(pl.col("gate") != "labels")
+    assert warnings == []
+
+    # The 4th was waiting at the first run, which judged only the 6th.
+    for number in (4, 6):
+        project.write(f"{number}.parquet", draw_day(number, slope=0).select("id", "label"), under="labels")
+    add_day(project, 7)
+    failures = project.run_after(7).gates.filter(verdict="fail")
+    assert failures.select("gate", "period").rows() == [("labels", day(4)), ("labels", day(6))]
+    stored = ff.query("SELECT value FROM gates WHERE gate <> 'labels' AND period = '2020-03-06'", store=project.store)
+    assert sorted(stored["value"]) == sorted(estimated["value"])
+    assert project.run(backtest="3d").backtest.height
+
+
 def test_with_no_final_labels_yet_the_gate_is_undecided_and_warns(tmp_path):
     project = Project(tmp_path, GATE + AGING)
     report_positives(project, 1, add_day(project, 1))
@@ -133,6 +189,11 @@ def test_an_estimate_that_was_far_off_gets_a_warning_when_its_labels_are_final(t
     if not gates:
         rows = draw_day(8, slope=0.3)
         assert f"and is {precision_score(rows['label'], rows['score'] >= 0.5):.3f}." in misses[10][0]
+
+
+def test_a_gate_s_filter_on_the_period_leaves_its_reference_whole(tmp_path):
+    project = start(tmp_path, GATE + "where = \"period >= '2020-03-05'\"\n")
+    assert project.run_after(7).gates["value"].null_count() == 0
 
 
 def test_so_it_does_where_the_log_is_rewritten_with_its_labels(tmp_path):

@@ -43,7 +43,7 @@ def replay_gates(job: Job, snapshot: Snapshot, span: timedelta) -> pl.DataFrame:
     for name in sorted({*for_rows, *for_labels, *empty}):
         timings = set(Timing) if name in empty else set()
         if name in for_rows:
-            timings |= {Timing.ROWS, Timing.CLOCK}
+            timings |= {Timing.ROWS, Timing.ESTIMATE, Timing.CLOCK}
         if name in for_labels:
             timings.add(Timing.LABELS)
         start = parse_dated_period(name)

@@ -66,17 +66,9 @@ class JobEstimates:
         metrics = parse_metrics(self._job.settings).metrics
         return [metric for metric in metrics if metric.needs_label and can_estimate(metric)]
 
-    def waits_for_labels(self, period: str) -> bool:
-        """Whether most of a period's rows do."""
-        manifest = self._snapshot.manifest
-        entry = manifest.periods[period]
-        if self._label_delay or entry.labelled_rows is None:
-            return not manifest.has_final_labels(period)
-        return 2 * entry.labelled_rows < entry.rows
-
     def prepare_overall(self, period: str) -> Prepared:
         """The estimator of one period as a whole."""
-        return self._prepare_and_warn(_OVERALL, [period], self._labelled, ())
+        return self._prepare_and_warn(_OVERALL, [period], self._labelled, (), parse_dated_period(period))
 
     def prepare_for_gate(self, gate: Gate, when: GatePeriod, periods: Collection[date]) -> Prepared:
         labelled, hidden = self._labelled, []
@@ -84,7 +76,7 @@ class JobEstimates:
             labelled = self._list_labelled_before(format_period(when.period))
             hidden = [period for period in periods if format_period(period) > max(labelled, default="")]
         with suppress_messages() as messages:
-            prepared = self._prepare_and_warn(gate, list(map(format_period, periods)), labelled, hidden)
+            prepared = self._prepare_and_warn(gate, list(map(format_period, periods)), labelled, hidden, when.period)
         if not when.is_replay:
             self.warnings += [message for message in messages if message.is_warning and message not in self.warnings]
         return prepared
@@ -95,16 +87,15 @@ class JobEstimates:
             newest = as_datetime(parse_dated_period(period)) - self._label_delay
             return [name for name in self._labelled if as_datetime(parse_dated_period(name)) <= newest]
         stored = self._snapshot.manifest.dated_periods
-        waiting = len(list(takewhile(self.waits_for_labels, reversed(stored))))
+        waiting = len(list(takewhile(self._snapshot.manifest.waits_for_labels, reversed(stored))))
         known = [name for name in stored if name <= period][: -max(waiting, 1)]
         return sorted(set(known).intersection(self._labelled))
 
     def _prepare_and_warn(
-        self, gate: Gate, periods: Sequence[str], labelled: Sequence[str], hidden: Collection[date]
+        self, gate: Gate, periods: Sequence[str], labelled: Sequence[str], hidden: Collection[date], judged: date | None
     ) -> Prepared:
         stored, prepared = self._prepare(gate, periods, labelled, hidden)
-        estimator = prepared.estimator
-        doubts.warn_of_extrapolation(estimator, estimator.shared_keys)
+        doubts.warn_of_doubts(prepared, prepared.estimator.shared_keys, judged)
         doubts.warn_of_new_values(prepared, stored, stored, gate.where)
         check_unlabelled_weights(prepared.source, "the estimate")
         return prepared
@@ -123,8 +114,7 @@ class JobEstimates:
         if version and gate.calibrate_by is None and not any(version in key.text for key in gate.keys):
             by += (KeySpec.for_column(version),)
         settings = replace(DEFAULT_SETTINGS, by=by, where=gate.where, period=period_key)
-        stored = StoredScores(settings, lambda read: read([excerpt]))
-        stored.incomplete = {*stored.incomplete, *hidden}
+        stored = StoredScores(settings, lambda read: read([excerpt]), hidden)
         needs_threshold = gate is _OVERALL or any(metric.family == "count" for metric in gate.metrics)
         return stored, prepare_estimator(stored, stored, settings, gate.calibrate_by, needs_threshold=needs_threshold)
 
@@ -132,7 +122,7 @@ class JobEstimates:
         """Warn where the estimates of periods that have got labels were far off: the gates', and the summary's."""
         checked = sorted(set(periods).intersection(self._labelled))
         gates = [gate for gate in self._job.gates if gate.estimated]
-        are_labels_late = bool(self._job.label_paths) or self.waits_for_labels(newest)
+        are_labels_late = bool(self._job.label_paths) or self._snapshot.manifest.waits_for_labels(newest)
         if are_labels_late and (metrics := self.list_metrics()):
             gates.append(replace(_OVERALL, metrics=tuple(metrics)))
         if not checked or not gates:
@@ -143,7 +133,7 @@ class JobEstimates:
         tables = [table for gate in gates if (table := self._measure_misses(gate, checked, reference)) is not None]
         if tables:
             misses = pl.concat(tables).unique([PERIOD, "segment", "metric"], keep="first", maintain_order=True)
-            _warn_of_far_misses(keep_far_misses(misses, GATE_Z))
+            self._warn_of_far_misses(keep_far_misses(misses, GATE_Z))
 
     def _measure_misses(self, gate: Gate, checked: Sequence[str], reference: Sequence[str]) -> pl.DataFrame | None:
         try:
@@ -154,19 +144,20 @@ class JobEstimates:
         except FourfoldError:  # Then there was no estimate either.
             return None
         estimator = prepared.estimator
-        is_checked = estimator.source.slices[PERIOD].is_in(list(map(parse_dated_period, checked))).to_numpy()
-        return measure_misses(estimator, is_checked, estimator.shared_keys, gate.metrics, GATE_Z)
+        periods = list(map(parse_dated_period, checked))
+        return measure_misses(estimator, periods, estimator.shared_keys, gate.metrics, GATE_Z)
 
-
-def _warn_of_far_misses(misses: pl.DataFrame) -> None:
-    if misses.is_empty():
-        return
-    worst = misses.row(0, named=True)
-    periods = describe_periods(list(map(format_period, misses[PERIOD].unique().sort())))
-    others = f" {pluralize(misses.height - 1, 'other')} missed too." if misses.height > 1 else ""
-    warn(
-        f"Labels have come in for {periods}, and an estimate was far off. In {format_period(worst[PERIOD])}, "
-        f"{worst['metric']} ({worst['segment']}) was estimated at {worst['estimate']:.3f}, and is "
-        f"{worst['realized']:.3f}.{others} That is the sign of concept drift, or of a shift in the share of "
-        "positives, so later estimates may be off as well."
-    )
+    def _warn_of_far_misses(self, misses: pl.DataFrame) -> None:
+        if misses.is_empty():
+            return
+        worst = misses.row(0, named=True)
+        period = format_period(worst[PERIOD])
+        periods = describe_periods(list(map(format_period, misses[PERIOD].unique().sort())))
+        others = f" {pluralize(misses.height - 1, 'other')} missed too." if misses.height > 1 else ""
+        caveat = " Most of its labels have yet to come, so those of one kind may just have come first."
+        warn(
+            f"Labels have come in for {periods}, and an estimate was far off. In {period}, {worst['metric']} "
+            f"({worst['segment']}) was estimated at {worst['estimate']:.3f}, and is {worst['realized']:.3f}.{others} "
+            "That is the sign of concept drift, or of a shift in the share of positives, so later estimates may be "
+            f"off as well.{caveat if self._snapshot.manifest.waits_for_labels(period) else ''}"
+        )

@@ -69,12 +69,23 @@ metric = "flag_rate"
 baseline_periods = 14
 skip_failed = true"""
 
+_FLOOD = """\
+[[gate]]  # over all rows, so that it also sees a fault which renames the slices
+name = "flag rate overall"
+metric = "flag_rate"
+max_change = "50%"
+baseline_periods = 14
+skip_failed = true"""
+
 
 def draft_gates(job: Job, spec: CountSpec, sample: Counts | None, *, has_labels: bool) -> str:
     """The [[gate]] tables of a new job. `sample` is some of its log by period, where that could be counted."""
     tables = _draft_labelled_gates(spec) if has_labels else _draft_label_free_gates(spec)
-    if has_labels and _are_labels_late(job, sample):
+    are_late = has_labels and _are_labels_late(job, sample)
+    if are_late:
         tables += _draft_early_gates(spec)
+    if (are_late or not has_labels) and _has_flag_rate(spec):
+        tables.append(_FLOOD)
     guards = _draft_guards(job, sample, has_labels=has_labels)
     return "\n\n".join([*tables, "\n".join(["[[gate]]  # guards on the data itself", 'name = "data"', *guards])])
 
@@ -95,6 +106,11 @@ def _draft_early_gates(spec: CountSpec) -> list[str]:
     return tables
 
 
+def _has_flag_rate(spec: CountSpec) -> bool:
+    """An average of the classes' flag rates says nothing."""
+    return get_average(spec.task) in (None, "none")
+
+
 def _draft_by(spec: CountSpec) -> str:
     """The line for a gate's first key that is no model version, if the job has one."""
     roles = assign_roles(spec.key_names[1:], (), None)
@@ -105,7 +121,7 @@ def _draft_by(spec: CountSpec) -> str:
 def _draft_label_free_gates(spec: CountSpec) -> list[str]:
     by = _draft_by(spec)
     tables = [_DRIFT.format(by=by)] if spec.score_digits else []
-    if get_average(spec.task) in (None, "none"):  # An average of the classes' flag rates says nothing.
+    if _has_flag_rate(spec):
         tables.append(_FLAGS.format(by=by))
     return tables
 

@@ -8,10 +8,11 @@ import polars as pl
 
 from fourfold.analysis.gates.baselines import find_failed_periods
 from fourfold.analysis.gates.changes import has_news_on_period
-from fourfold.analysis.gates.gate_period import FailedPeriods, GatePeriod, Timing
+from fourfold.analysis.gates.gate_period import EARLY_TIMINGS, METRIC_TIMINGS, FailedPeriods, GatePeriod, Timing
 from fourfold.analysis.gates.idle_gates import warn_of_weak_gates
 from fourfold.analysis.gates.judge import SMALLEST_DROP, GateJudge
 from fourfold.analysis.gates.timings import has_timing, judges_metrics
+from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.binding.periods import (
     PERIOD,
     describe_periods,
@@ -22,7 +23,7 @@ from fourfold.ingest.request import PeriodWindow
 from fourfold.jobs.estimates import JobEstimates
 from fourfold.jobs.gate_inputs import check_gate_values, list_periods_to_read, open_judge
 from fourfold.jobs.job_file import Job
-from fourfold.jobs.progress import load_progress, record_schedules, track_labels
+from fourfold.jobs.progress import load_progress, record_schedules, track_labels, watches_label_age
 from fourfold.jobs.schedule import Calendar, Schedule, is_look_back, schedule_latest, schedule_run
 from fourfold.notes import warn
 from fourfold.store.layout import NO_PERIOD_NAME
@@ -103,7 +104,7 @@ def _check_requested_period(job: Job, manifest: Manifest, period: str) -> None:
         message = f"The store is up to date, but has no rows to judge in {period}: {contents}."
         raise FourfoldError(message, option="period", value=period)
     if period in stored and manifest.is_provisional(period):
-        if not judges_metrics(job.gates, Timing.ROWS):
+        if not any(judges_metrics(job.gates, each) for each in EARLY_TIMINGS):
             warn(f"{period} is provisional: every metric may be off, so none gets a verdict.")
         elif judges_metrics(job.gates, Timing.LABELS):
             warn(f"{period} is provisional, so the metrics that need its labels get no verdict.")
@@ -115,6 +116,7 @@ def _assign_timings(schedules: Mapping[Timing, Schedule], empty: Sequence[str]) 
     periods = {
         Timing.ROWS: [*for_rows.due, *for_rows.changed],
         Timing.LABELS: [*for_labels.due, *for_labels.changed, *empty],
+        Timing.ESTIMATE: [*for_rows.due, *for_rows.filled],
         Timing.CLOCK: for_rows.due[-1:],
     }
     timings: dict[str, set[Timing]] = {}
@@ -158,7 +160,7 @@ def _merge_with_stored(
     if name == NO_PERIOD_NAME:
         return verdicts.filter(pl.col(PERIOD).is_null())
     tables = [verdicts.filter(pl.col(PERIOD) == parse_dated_period(name))]
-    if not {Timing.ROWS, Timing.LABELS} <= set(timings):
+    if not set(METRIC_TIMINGS) <= set(timings):
         tables.append(read_verdicts_by_period(snapshot, [name]).filter(~has_timing(timings, job.gates)))
     return pl.concat(tables, how="diagonal_relaxed")
 
@@ -173,9 +175,10 @@ def _drop_old_news(
     updated = {}
     for timing, schedule in schedules.items():
         due = list(schedule.due)
+        is_scheduled = has_timing(EARLY_TIMINGS if timing is Timing.ROWS else [timing], job.gates)
         for period in schedule.changed:
-            is_own = pl.col(PERIOD).eq_missing(parse_dated_period(period)) & has_timing([timing], job.gates)
-            earlier = read_verdicts_by_period(snapshot, [period]).filter(has_timing([timing], job.gates))
+            is_own = pl.col(PERIOD).eq_missing(parse_dated_period(period)) & is_scheduled
+            earlier = read_verdicts_by_period(snapshot, [period]).filter(is_scheduled)
             if has_news_on_period(verdicts.filter(is_own), earlier):
                 due.append(period)
             else:
@@ -188,6 +191,16 @@ def _warn_of_idle_gates(job: Job, snapshot: Snapshot, verdicts: pl.DataFrame, em
     unmatched = check_gate_values(job, snapshot)
     empty_starts = pl.Series(list(map(parse_dated_period, empty)), dtype=verdicts.schema[PERIOD])
     with_rows = verdicts.filter(~pl.col(PERIOD).is_in(empty_starts.implode()))
+    if watches_label_age(job.gates) and (job.label_paths or judges_metrics(job.gates, Timing.ESTIMATE)):
+        # Labels are known to be late. The period is judged once they come, and the guard fails if they stop coming.
+        periods = snapshot.manifest.periods
+        unlabelled = [
+            parse_dated_period(name)
+            for name in list_periods(verdicts)
+            if name in periods and periods[name].labelled_rows == 0
+        ]
+        is_unlabelled = pl.col(PERIOD).is_in(pl.Series(unlabelled, dtype=verdicts.schema[PERIOD]).implode())
+        with_rows = with_rows.filter(~(is_unlabelled & has_timing([Timing.LABELS], job.gates)))
     warn_of_weak_gates(with_rows, [gate for gate in job.gates if gate.name not in unmatched])
 
 

@@ -47,7 +47,7 @@ def summarize_newest_period(job: Job, snapshot: Snapshot, period: str | None) ->
         baseline_flag_rate=_compute_flag_rate(tally, earlier),
         score_drift=None if drift is None else drift.distance,
     )
-    return _add_estimate(newest, JobEstimates(job, snapshot))
+    return _add_estimate(newest, JobEstimates(job, snapshot)) if manifest.waits_for_labels(period) else newest
 
 
 def _compute_flag_rate(tally: Counts, periods: Sequence[str]) -> float | None:
@@ -66,7 +66,7 @@ def _compute_flag_rate(tally: Counts, periods: Sequence[str]) -> float | None:
 
 def _add_estimate(newest: NewestPeriod, estimates: JobEstimates) -> NewestPeriod:
     metrics = estimates.list_metrics()
-    if not metrics or not estimates.waits_for_labels(newest.period):
+    if not metrics:
         return newest
     try:
         # Nobody has asked for this estimate, so it keeps its warnings beside it and leaves a quiet run quiet.

@@ -7,7 +7,7 @@ also wait until it is no longer provisional, so each of the two kinds keeps its 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 
 from fourfold.analysis.gates.gate_period import Timing
 from fourfold.binding.periods import (
@@ -39,11 +39,13 @@ class Schedule:
     Attributes:
         due: Those to report on.
         changed: Those that were judged before, and whose counts have changed since.
+        filled: Those of them that had no rows before.
         record: What to keep for the next run, unless this one is not to move the schedule.
     """
 
     due: Sequence[str]
     changed: Sequence[str] = ()
+    filled: Sequence[str] = ()
     record: JudgedPeriods | None = None
 
 
@@ -65,6 +67,13 @@ class Calendar:
     def list_final(self) -> list[str]:
         """Those of them that are not provisional."""
         return [period for period in self.list_finished() if not self._manifest.is_provisional(period)]
+
+    def list_unlabelled(self) -> list[str]:
+        """The finished periods at the end that mostly lack labels, in a job where those do not turn negative."""
+        if self._job.settings.negative_after is not None:
+            return []
+        latest_first = reversed(self.list_finished()[-MAX_EMPTY_PERIODS:])
+        return sorted(takewhile(self._manifest.waits_for_labels, latest_first))
 
     def list_empty(self, since: str) -> list[str]:
         """The finished periods from `since` on that have no rows, and lie between two that have some."""
@@ -118,6 +127,9 @@ def schedule_run(
     for_rows, for_labels = judged.get(Timing.ROWS.value), judged.get(Timing.LABELS.value)
     since = for_rows.first if for_rows else max(finished, default="")
     empty = [period for period in calendar.list_empty(since) if window.includes(period)]
+    if for_labels is None and (waiting := calendar.list_unlabelled()):
+        # A first run judges only the latest period. Those before it that lack labels are judged when these come.
+        for_labels = JudgedPeriods(waiting[0], {period: calendar.get_digest(period) for period in waiting[:-1]}, ())
     return {
         Timing.ROWS: _schedule(calendar, for_rows, sorted([*finished, *empty])),
         Timing.LABELS: _schedule(calendar, for_labels, calendar.list_final()),
@@ -139,4 +151,5 @@ def _schedule(calendar: Calendar, record: JudgedPeriods | None, ready: Sequence[
     if is_retry or record.is_unreported:
         due |= digests.keys() & set(record.latest)
     changed = [period for period, digest in digests.items() if period not in due and digest != record.digests[period]]
-    return Schedule(sorted(due), changed, JudgedPeriods(first, absent | digests, sorted(due)))
+    filled = [period for period in changed if record.digests[period] == _EMPTY]
+    return Schedule(sorted(due), changed, filled, JudgedPeriods(first, absent | digests, sorted(due)))

@@ -168,6 +168,13 @@ class Manifest:
     def has_final_labels(self, period: str) -> bool:
         return not self.is_provisional(period) and period not in self.incomplete
 
+    def waits_for_labels(self, period: str) -> bool:
+        """Whether most of a period's rows do. Where they turn negative with age, that is until it is final."""
+        if self.provisional_from is not None:
+            return not self.has_final_labels(period)
+        entry = self.periods[period]
+        return entry.labelled_rows is not None and 2 * entry.labelled_rows < entry.rows
+
     def list_periods_lacking(self, keys: Iterable[str]) -> list[str]:
         """The periods in which null may stand for any value of one of these keys."""
         return sorted({period for key in keys for period in self.unknown_keys.get(key, ())})

@@ -116,13 +116,15 @@ class Snapshot:
         """Give files of the folder of tallies these local paths."""
         self.reader.download(paths, self.manifest.files)
 
-    def read_periods(self, table: str, periods: Sequence[str] | None = None) -> list[pl.DataFrame]:
+    def read_periods(
+        self, table: str, periods: Sequence[str] | None = None, columns: Sequence[str] | None = None
+    ) -> list[pl.DataFrame]:
         """The rows that a table has of some periods, or of all, as they are stored. Each pack gives one frame."""
         frames = []
         for scans in self._scan_packs(table, periods):
             for name, rows in scans.items():
                 with detect_damage(self.storage.location, locate_in_tallies(name)):
-                    frames.append(rows.collect())
+                    frames.append((rows if columns is None else rows.select(columns)).collect())
         return frames
 
     def _scan_packs(self, table: str, periods: Sequence[str] | None) -> Iterator[dict[str, pl.LazyFrame]]:

@@ -58,13 +58,13 @@ def build_is_waiting(tally: Counts, incomplete: Collection[date]) -> pl.Expr:
     return pl.any_horizontal(conditions).fill_null(False)
 
 
-def bin_predicted_scores(tally: Counts) -> BinnedTally:
+def bin_predicted_scores(tally: Counts, incomplete: Collection[date] = ()) -> BinnedTally:
     """The rows of a tally whose scores have PREDICTED."""
     runs, entries = _to_scored_runs(tally, None)
     slices, slice_ids = number_by_keys(runs, tally.spec.key_names)
     is_flagged, is_decided = _classify(runs[PREDICTED], tally.label_rule.predictions)
     bins = 2 * entries.score_bins + np.repeat(is_flagged, entries.lengths)
-    return _build_rows(tally, runs, slices, slice_ids, is_decided, entries, bins, ())
+    return _build_rows(tally, runs, slices, slice_ids, is_decided, entries, bins, incomplete)
 
 
 def bin_scores_by_cuts(

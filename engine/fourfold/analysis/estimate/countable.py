@@ -11,8 +11,10 @@ from typing import Any, Protocol, TypeAlias
 import polars as pl
 
 from fourfold.analysis.estimate.binning import BinnedTally, bin_predicted_scores, bin_scores_by_cuts, build_is_waiting
+from fourfold.analysis.estimate.logged_flags import can_place_flags, has_one_cut, place_flags
 from fourfold.analysis.load_counts import open_log_with_provisional
 from fourfold.analysis.unused_options import note_unused_on_counted_log, note_unused_on_counts
+from fourfold.binding.decision import PredictionColumn
 from fourfold.binding.open_log import keep_referenced_columns
 from fourfold.binding.periods import PERIOD, Provisional, parse_dated_period
 from fourfold.binding.task import Multiclass
@@ -25,12 +27,14 @@ from fourfold.engines.plan import ScanPlan, plan_scan
 from fourfold.engines.scan import count_log
 from fourfold.engines.unique.repeats import leave_out_repeats
 from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import CALIBRATION_BIN, PREDICTED
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
 from fourfold.notes import suppress_messages
 from fourfold.options.keys import ColumnNames, KeySpec, KeyText, KnownNames, normalize_name, parse_key
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
+from fourfold.phrases import describe_choices
 from fourfold.store.reader import Snapshot, find_stores
 from fourfold.store.several import find_shared_spec, read_regrouped, read_snapshots
 
@@ -91,11 +95,24 @@ def open_countable(log: LogInput, settings: Settings, *, is_reference: bool) -> 
         with open_log_with_provisional(log, opening, keep_referenced_columns(settings)) as (opened, provisional):
             if is_multiclass(settings, opened):
                 raise _multiclass_error()
-            label_columns = list_key_columns(parse_key(KeyText(settings.label, "label"), opened))
-            if is_reference:
-                for name in label_columns:
-                    opened.require_column(name, "label")
-            yield _LoggedScores(opened.with_expected_columns(label_columns), provisional)
+            yield _LoggedScores(_bind_label(opened, is_reference=is_reference), provisional)
+
+
+def _bind_label(log: Log, *, is_reference: bool) -> Log:
+    """A source may lack the label's columns. It then has no labels, whatever SQL would make of their nulls."""
+    names = list_key_columns(parse_key(KeyText(log.settings.label, "label"), log))
+    missing = [name for name in names if not log.has_column(name)]
+    if not missing:
+        return log
+    if not is_reference:
+        return log.with_settings(replace(log.settings, label="label=CAST(NULL AS BOOLEAN)"))
+    raise FourfoldError(
+        f"The log has no column {missing[0]!r}, and an estimate learns from labels. Name them with "
+        f"{format_option('label')}, or give rows that have them as {format_option('reference')}. "
+        f"{describe_choices(missing[0], log.column_names, 'columns')}",
+        option="label",
+        value=missing[0],
+    )
 
 
 def list_key_columns(key: KeySpec) -> list[str]:
@@ -188,11 +205,11 @@ class CountedScores(ABC):
     def count(self, keys: Sequence[KeySpec], where: str | None) -> BinnedTally:
         tally, entries = self._read(keys, where, _STATS)
         binned = bin_scores_by_cuts(tally, entries, self.incomplete, cuts_each_slice=False)
-        if binned is None:  # Slices or periods may have thresholds of their own.
+        # Predictions that were joined to the wrong rows are as many as before, so only their scores give them away.
+        if binned is None or not self._has_one_cut(tally):
             names = {key.name for key in keys}
             own_keys = [KeySpec.for_column(name) for name in self._spec.key_names if name not in names]
-            tally, entries = self._read([*keys, *own_keys], where, _STATS)
-            binned = bin_scores_by_cuts(tally, entries, self.incomplete, cuts_each_slice=True)
+            binned = self._bin_each_slice([*keys, *own_keys], where)
         if binned is None:
             raise CannotEstimateError(
                 f"the {self.noun} does not say which scores were flagged, and no threshold for each slice gives the "
@@ -202,6 +219,20 @@ class CountedScores(ABC):
             )
         note_unused_on_counts(self._settings, _STATS, tally, self.noun)
         return binned
+
+    def _has_one_cut(self, tally: Counts) -> bool:
+        if not isinstance(tally.spec.decision, PredictionColumn) or not self._spec.calibration_bins:
+            return True
+        return all(has_one_cut(bands, tally.label_rule.predictions) for bands in self._read_waiting_bands())
+
+    def _bin_each_slice(self, keys: Sequence[KeySpec], where: str | None) -> BinnedTally | None:
+        """Where no one threshold gives the cells, each of the finest slices may be decided in its own way."""
+        if isinstance(self._spec.decision, PredictionColumn) and self._spec.calibration_bins:
+            tally, _ = self._read(keys, where, replace(_STATS, calibration_bins=self._spec.calibration_bins))
+            if can_place_flags(tally):
+                return bin_predicted_scores(place_flags(tally), self.incomplete)
+        tally, entries = self._read(keys, where, _STATS)
+        return bin_scores_by_cuts(tally, entries, self.incomplete, cuts_each_slice=True)
 
     def count_cells(self, keys: Sequence[KeySpec], where: str | None, *, is_waiting: bool) -> pl.DataFrame:
         """The table of cells of the rows that wait for labels, or of the others."""
@@ -225,6 +256,10 @@ class CountedScores(ABC):
     @abstractmethod
     def _regroup(self, settings: Settings, stats: RequiredStats) -> _Regrouped: ...
 
+    @abstractmethod
+    def _read_waiting_bands(self) -> list[pl.DataFrame]:
+        """Calibration bins with their predictions, of the rows that wait at least. Labels check the others' cut."""
+
 
 class TalliedScores(CountedScores):
     def __init__(self, settings: Settings, tally: Counts) -> None:
@@ -240,25 +275,42 @@ class TalliedScores(CountedScores):
     def _regroup(self, settings: Settings, stats: RequiredStats) -> _Regrouped:
         return regroup(self._tally, settings, stats), None
 
+    def _read_waiting_bands(self) -> list[pl.DataFrame]:
+        return [self._tally.get_table("bands")]
+
 
 class StoredScores(CountedScores):
     noun = "store"
 
-    def __init__(self, settings: Settings, read: Callable[[Callable[[Sequence[Snapshot]], Any]], Any]) -> None:
-        """`read` calls a function on a snapshot of each store."""
+    def __init__(
+        self,
+        settings: Settings,
+        read: Callable[[Callable[[Sequence[Snapshot]], Any]], Any],
+        hidden: Collection[date] = (),
+    ) -> None:
+        """`read` calls a function on a snapshot of each store. The `hidden` periods are taken to have no labels yet."""
         spec, manifests = read(lambda snapshots: (find_shared_spec(snapshots), [each.manifest for each in snapshots]))
         schema = manifests[0].key_schema
         super().__init__(settings, spec, [name for name in spec.key_names if schema[name].is_temporal()])
         self._read_stores = read
         self.own_period = KeySpec.for_column(PERIOD)
         self.incomplete = {parse_dated_period(name) for manifest in manifests for name in manifest.incomplete}
+        self.incomplete |= set(hidden)
         self._needs_own_period = bool(self.incomplete) or any(manifest.provisional_from for manifest in manifests)
 
     def _regroup(self, settings: Settings, stats: RequiredStats) -> _Regrouped:
         def read(snapshots: Sequence[Snapshot]) -> _Regrouped:
-            if len(snapshots) == 1 and stats.score_grid:
+            if len(snapshots) == 1 and stats == _STATS:
                 return snapshots[0].read_score_runs(settings, stats)
             return read_regrouped(snapshots, settings, stats), None
 
         regrouped: _Regrouped = self._read_stores(read)
         return regrouped
+
+    def _read_waiting_bands(self) -> list[pl.DataFrame]:
+        def read(snapshot: Snapshot) -> list[pl.DataFrame]:
+            waiting = list(filter(snapshot.manifest.waits_for_labels, snapshot.manifest.periods))
+            return snapshot.read_periods("bands", waiting, [PREDICTED, CALIBRATION_BIN])
+
+        packs = self._read_stores(lambda snapshots: [pack for snapshot in snapshots for pack in read(snapshot)])
+        return [pl.concat(packs)] if packs else []

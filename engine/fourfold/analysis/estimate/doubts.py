@@ -1,17 +1,21 @@
 """The notes and warnings of an estimate: rows that it leaves out, and rows that its reference does not describe."""
 
 from collections.abc import Sequence
+from datetime import date
 
 import numpy as np
 import polars as pl
 
+from fourfold.analysis.estimate.binned_rows import BinnedRows
+from fourfold.analysis.estimate.binning import build_is_waiting
 from fourfold.analysis.estimate.countable import Countable, CountedScores
 from fourfold.analysis.estimate.estimator import NEGLIGIBLE_SHARE, Estimator
-from fourfold.analysis.estimate.groups import Groups
+from fourfold.analysis.estimate.groups import Floats, Groups, divide
 from fourfold.analysis.estimate.prepare import Prepared
 from fourfold.analysis.slice_names import format_slice
-from fourfold.binding.periods import format_period
-from fourfold.formulas.columns import ROWS
+from fourfold.binding.periods import PERIOD, format_period
+from fourfold.counts.tally import Counts
+from fourfold.formulas.columns import PREDICTED, ROWS, SCORED
 from fourfold.front_end import format_option
 from fourfold.ir.to_polars import col, cols
 from fourfold.notes import note, warn
@@ -19,6 +23,8 @@ from fourfold.phrases import format_values, pluralize
 
 # With a larger share of the waiting rows beyond the reference's scores, the calibration does not describe them.
 _MAX_SHARE_OUTSIDE = 0.05
+# The Kolmogorov-Smirnov distance beyond which scores are more likely broken than shifted.
+_MAX_DRIFT = 0.5
 _MAX_NAMED_SLICES = 3
 
 
@@ -35,12 +41,36 @@ def note_rows_not_counted(prepared: Prepared) -> None:
             "estimated. The positives that have been reported so far are among those expected."
         )
     if not rows.is_waiting.any():
-        note("Every row has a label, so nothing is estimated.")
+        note("Nothing is estimated, since no row with a score waits for its label.")
 
 
-def warn_of_extrapolation(estimator: Estimator, keys: Sequence[str]) -> None:
-    """Warn of waiting rows in slices, or with scores, that the reference never had."""
-    waiting, slices = estimator.forecast.rows, estimator.source.slices
+def list_scoreless_rows(tally: Counts) -> pl.DataFrame:
+    """The cells of the rows that have a prediction and no score. Labels will count them, and an estimate cannot."""
+    cells = tally.get_table("cells", tally.spec.key_names)
+    return cells.filter(pl.col(PREDICTED).is_not_null(), ~pl.col(SCORED)) if SCORED in cells.columns else cells.clear()
+
+
+def warn_of_doubts(prepared: Prepared, keys: Sequence[str], period: date | None = None) -> None:
+    """Warn of the rows that the reference does not describe: of all, or of those in one period of a store."""
+    estimator = prepared.estimator
+    waiting, scoreless = estimator.forecast.rows, list_scoreless_rows(prepared.source)
+    if period is not None:
+        is_in_period = estimator.source.slices[PERIOD].eq_missing(period).to_numpy()
+        waiting, scoreless = waiting.keep(is_in_period[waiting.slice_ids]), scoreless.filter(pl.col(PERIOD) == period)
+    left_out = int(scoreless.filter(build_is_waiting(prepared.source, ()))[ROWS].sum())
+    estimated = waiting.run_rows.sum()
+    if left_out > NEGLIGIBLE_SHARE * estimated:
+        warn(
+            f"{left_out:,} rows have a prediction and no score, so the estimate leaves them out. Once labelled they "
+            "will count, and the figures may be far from it."
+        )
+    if estimated:
+        _warn_of_unseen_slices(estimator, waiting, keys)
+        _warn_of_unseen_scores(estimator.labelled, waiting)
+
+
+def _warn_of_unseen_slices(estimator: Estimator, waiting: BinnedRows, keys: Sequence[str]) -> None:
+    slices = estimator.source.slices
     sizes = Groups(waiting.runs.slice_ids, slices.height).sum(waiting.run_rows) * estimator.find_unseen_slices(keys)
     if sizes.any() and not estimator.is_other_population:
         naming_keys = estimator.list_naming_keys(keys)
@@ -54,12 +84,26 @@ def warn_of_extrapolation(estimator: Estimator, keys: Sequence[str]) -> None:
             f"{pluralize(round(sizes.sum()), 'row')} is extrapolated from other slices, and may be far off."
         )
 
-    known, score_bins = estimator.labelled.bins.ids, waiting.score_bins.ids
-    is_outside = (score_bins < known.min() >> 1) | (score_bins > known.max() >> 1)
-    if is_outside.any() and (share := np.average(is_outside, weights=waiting.rows)) > _MAX_SHARE_OUTSIDE:
+
+def _warn_of_unseen_scores(labelled: BinnedRows, waiting: BinnedRows) -> None:
+    def accumulate(rows: BinnedRows) -> Floats:
+        everything = Groups(np.zeros(len(rows.runs.starts), np.intp), 1)
+        counts = rows.sum_weights_by_bin(rows.runs, everything)
+        weights = np.bincount(counts.bins.ids >> 1, counts.negatives + counts.positives, rows.bins.size // 2)
+        shares: Floats = divide(np.cumsum(weights), weights.sum())
+        return shares
+
+    known, new = accumulate(labelled), accumulate(waiting)
+    share_outside = new[known == 0].max(initial=0) + new[-1] - new[known.argmax()]
+    if share_outside > _MAX_SHARE_OUTSIDE:
         warn(
-            f"{share:.0%} of the rows that wait have a score above or below all that have a label, so the estimates "
-            "may be far off. The reference needs labels over the whole range of scores."
+            f"{share_outside:.0%} of the rows that wait have a score above or below all that have a label, so the "
+            "estimates may be far off. The reference needs labels over the whole range of scores."
+        )
+    elif (drift := np.abs(new - known).max() * new[-1]) > _MAX_DRIFT:
+        warn(
+            f"The scores of the rows that wait have drifted by {drift:.2f} from those that have a label. If a fault "
+            "has moved them, and not the traffic, the estimates are far off."
         )
 
 

@@ -115,7 +115,7 @@ def estimate_slices(
     else:
         check_unlabelled_weights(prepared.source, "the estimate")
         doubts.note_rows_not_counted(prepared)
-        doubts.warn_of_extrapolation(estimator, keys)
+        doubts.warn_of_doubts(prepared, keys)
         table = _list_estimates(prepared, expand_slicing(keys, settings.slicing), metric_spec, settings)
     return Estimate(table, keys, metric_spec, period_count, summarize_errors(errors), is_backtest)
 

@@ -32,6 +32,8 @@ from fourfold.ir.to_polars import cols
 LABELLED = "ff_labelled"
 ESTIMATED = "ff_estimated"
 EXTRAPOLATED = "ff_extrapolated"
+# Of the estimated rows, those in slices that the reference lacks.
+UNSEEN = "ff_unseen"
 
 # An estimate is extrapolated if more than this share of its waiting rows are of slices that the reference lacks.
 NEGLIGIBLE_SHARE = 0.01
@@ -98,10 +100,12 @@ class Estimator:
 
         estimated = waiting_groups.sum(waiting.run_rows)
         is_unseen = self.find_unseen_slices(keys)[waiting.runs.slice_ids]
+        unseen = waiting_groups.sum(waiting.run_rows * is_unseen)
         columns = {
             LABELLED: known_groups.sum(known.run_rows).astype(np.int64),
             ESTIMATED: estimated.astype(np.int64),
-            EXTRAPOLATED: waiting_groups.sum(waiting.run_rows * is_unseen) > NEGLIGIBLE_SHARE * estimated,
+            UNSEEN: unseen,
+            EXTRAPOLATED: unseen > NEGLIGIBLE_SHARE * estimated,
             **dict(zip(CELLS, cells, strict=True)),
         }
         for metric, value, below, above, extra in zip(metrics, *figures, extras, strict=True):
@@ -134,7 +138,7 @@ class Estimator:
     @cached_property
     def forecast(self) -> Forecast:
         waiting = self.source.keep(self.source.is_waiting)
-        return Forecast(self._calibration, waiting, self._share_slices(self.calibration_keys).of_source)
+        return Forecast(self._calibration, waiting, self._calibrated_slices.of_source)
 
     @cached_property
     def _known(self) -> BinnedRows:
@@ -144,7 +148,7 @@ class Estimator:
 
     @cached_property
     def _reference(self) -> Reference:
-        return Reference.count(self.labelled, self._share_slices(self.calibration_keys).of_reference)
+        return Reference.count(self.labelled, self._calibrated_slices.of_reference)
 
     @cached_property
     def _bin_counts(self) -> Floats:
@@ -176,11 +180,23 @@ class Estimator:
             self._shared_slices[tuple(keys)] = self._number_both_sides(keys)
         return self._shared_slices[tuple(keys)]
 
+    @cached_property
+    def _calibrated_slices(self) -> SharedSlices:
+        """Those that are calibrated apart. Another population has none of the reference's, and so all their doubt."""
+        values, of_source, of_reference = self._share_slices(self.calibration_keys)
+        if not self.is_other_population:
+            return SharedSlices(values, of_source, of_reference)
+        size = of_source.size
+        return SharedSlices(values, Groups(of_source.ids + size, 2 * size), Groups(of_reference.ids, 2 * size))
+
     def _number_both_sides(self, keys: Sequence[str]) -> SharedSlices:
         if self._is_own_reference:
             values, groups = number_by_keys(self.source.slices, keys)
             return SharedSlices(values, groups, groups)
-        sides = [self.source.slices, self.labelled.slices]
+        sides = [
+            _read_text_as(self.source.slices, self.labelled.slices),
+            _read_text_as(self.labelled.slices, self.source.slices),
+        ]
         split, total = sides[0].height, sum(side.height for side in sides)
         table = concat_tables([side.select(cols(keys)) for side in sides]) if keys else pl.DataFrame(height=total)
         values, both = number_by_keys(table, keys)
@@ -235,3 +251,18 @@ class Estimator:
             variances[errors[GROUP].to_numpy()[is_own]] = own
             extra[groups.ids] = variances[tested.ids]
         return extras
+
+
+def _read_text_as(slices: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """Give keys of text the type that the other side has, where their values allow: one side may be a CSV file."""
+    for values in slices.select(pl.col(pl.String)):
+        dtype = others.schema.get(values.name, pl.String())
+        if dtype == pl.Boolean:
+            typed = values.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+        elif dtype.is_numeric():
+            typed = values.cast(dtype, strict=False)
+        else:
+            continue
+        if typed.count() == values.count() and typed.n_unique() == values.n_unique():
+            slices = slices.with_columns(typed)
+    return slices

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 
 import polars as pl
 
-from fourfold.analysis.estimate.estimator import Estimator
+from fourfold.analysis.estimate.binned_rows import BinnedRows
+from fourfold.analysis.estimate.estimator import EXTRAPOLATED, Estimator
 from fourfold.analysis.estimate.groups import Mask
 from fourfold.analysis.estimate.margins import name_value
 from fourfold.analysis.slice_names import format_slice
@@ -19,18 +21,27 @@ _TOLERATED_ERROR = 0.02
 
 
 def measure_misses(
-    estimator: Estimator, is_checked: Mask, keys: Sequence[str], metrics: Sequence[Metric], z: float
+    estimator: Estimator, periods: Sequence[date], keys: Sequence[str], metrics: Sequence[Metric], z: float
 ) -> pl.DataFrame | None:
-    """Estimate the labelled rows of some of the source's slices from its other ones, as if they had no labels yet.
+    """Estimate the labelled rows of some periods from the reference's other ones, as if they had no labels yet.
 
-    Returns a row for each period, slice and metric, or None if the others lack positives or negatives.
+    Returns a row for each period, slice and metric, or None if there is nothing to estimate or to learn from. An
+    extrapolated estimate promised nothing, so it is left out.
     """
-    labelled = estimator.labelled
-    checked, others = labelled.keep(is_checked[labelled.slice_ids]), labelled.keep(~is_checked[labelled.slice_ids])
-    if not others.has_both_labels:
+
+    def is_in_periods(rows: BinnedRows) -> Mask:
+        is_in: Mask = rows.slices[PERIOD].is_in(periods).to_numpy()[rows.slice_ids]
+        return is_in
+
+    source, labelled = estimator.source, estimator.labelled
+    checked, others = source.keep(is_in_periods(source) & ~source.is_waiting), labelled.keep(~is_in_periods(labelled))
+    if not len(checked.rows) or not len(others.rows) or not others.has_both_labels:
         return None
     estimates = replace(estimator, source=checked.hide_labels(), labelled=others).estimate([PERIOD, *keys], metrics, z)
-    realized = replace(estimator, source=checked, period_key=None).estimate([PERIOD, *keys], metrics, z)
+    realized = replace(estimator, source=checked, labelled=others, period_key=None).estimate(
+        [PERIOD, *keys], metrics, z
+    )
+    realized, estimates = realized.filter(~estimates[EXTRAPOLATED]), estimates.filter(~pl.col(EXTRAPOLATED))
     return pl.concat(
         estimates.with_columns(pl.lit(metric.name).alias("ff_metric")).select(
             PERIOD,

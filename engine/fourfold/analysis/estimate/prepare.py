@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from fourfold.analysis.estimate.binned_rows import BinnedRows
 from fourfold.analysis.estimate.binning import BinnedTally
@@ -75,9 +76,9 @@ def prepare_estimator(
             "from all its rows."
         )
 
-    times = [key.name for key in shared if key == period or labelled.slices.schema[key.name].is_temporal()]
+    times = [key.name for key in shared if key == period or _holds_times(labelled.slices[key.name])]
     shared_names = [key.name for key in shared if key.name not in times]
-    lacking = [key.name for key in by if key not in shared and not rows.slices.schema[key.name].is_temporal()]
+    lacking = [key.name for key in by if key not in shared and not _holds_times(rows.slices[key.name])]
     if lacking and calibrate_by is None:
         note(f"The reference has no key {format_values(lacking)}, so its slices share one calibration.")
     estimator = Estimator(
@@ -103,6 +104,13 @@ def _choose_period(reference: Countable, keys: Sequence[KeySpec], given: KeyInpu
         if key.period or (reference.own_period and _is_plain(key) and reference.is_time(key.source)):
             return key
     return reference.own_period
+
+
+def _holds_times(values: pl.Series) -> bool:
+    """Whether a key is of dates or times, or of text that starts as ISO 8601 does, such as 2026-11."""
+    if values.dtype == pl.String and values.count():
+        return bool(values.str.contains(r"^\d{4}-(0[1-9]|1[0-2])(-\d\d|$)").all())
+    return values.dtype.is_temporal()
 
 
 def _is_plain(key: KeySpec) -> bool:

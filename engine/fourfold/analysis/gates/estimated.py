@@ -19,7 +19,8 @@ from fourfold.analysis.comparison.estimates import (
     MARGIN_LOW,
     METRIC,
 )
-from fourfold.analysis.estimate.estimator import ESTIMATED, EXTRAPOLATED
+from fourfold.analysis.estimate.doubts import list_scoreless_rows
+from fourfold.analysis.estimate.estimator import ESTIMATED, EXTRAPOLATED, LABELLED, UNSEEN
 from fourfold.analysis.estimate.expected_tally import build_expected_tally
 from fourfold.analysis.estimate.margins import needs_auc
 from fourfold.analysis.estimate.prepare import Prepared
@@ -28,6 +29,7 @@ from fourfold.analysis.gates.gate_options import Gate
 from fourfold.analysis.gates.gate_period import GatePeriod
 from fourfold.counts.tally import Counts
 from fourfold.engines.pair_join import ARM
+from fourfold.formulas.columns import ROWS
 from fourfold.formulas.intervals import margin_high, margin_low
 from fourfold.ir.to_polars import cols, join_nulls_equal
 
@@ -39,6 +41,9 @@ BASIS = "ff_basis"
 _BELOW, _ABOVE = "ff_estimate_below", "ff_estimate_above"
 _BASELINE_BELOW, _BASELINE_ABOVE = "ff_baseline_estimate_below", "ff_baseline_estimate_above"
 _SLICE_NUMBER = "ff_slice_number"
+# Nothing is known of rows that have no score, or whose slice may be another model. If all rows were such, a metric
+# could be off by this much. So they neither pass nor fail a gate, and a few of them do not blind it.
+_UNKNOWN_ERROR = 0.5
 
 
 class GateEstimate:
@@ -48,6 +53,7 @@ class GateEstimate:
         self._metrics = counts.gate.metrics
         self._key_names = counts.key_names
         self._estimator = prepared.estimator
+        self._scoreless = list_scoreless_rows(prepared.source)
         tally = build_expected_tally(prepared, with_scores=needs_auc(self._metrics))
         keys = counts.tally.spec.key_names
         tables = {(kind, keys): tally.sum_by_grouping(kind, {"": keys}) for kind, _ in tally.tables}
@@ -84,12 +90,19 @@ class GateEstimate:
             .when(pl.col(ESTIMATED) > 0)
             .then(pl.lit("estimated: "))
         )
+        scoreless = join_nulls_equal(self._scoreless, arm, on, "inner").with_columns(pl.lit(0).alias(ARM))
+        ids = [*self._key_names, ARM]
+        table = join_nulls_equal(
+            table.with_columns(pl.lit(0).alias(ARM)), scoreless.group_by(cols(ids)).agg(pl.col(ROWS).sum()), ids
+        )
+        left_out = pl.col(ROWS).fill_null(0)
+        doubt = _UNKNOWN_ERROR * (pl.col(UNSEEN) + left_out) / (pl.col(LABELLED) + pl.col(ESTIMATED) + left_out)
         table = table.with_columns(pl.lit(arm[ARM][0], pl.Int64).alias(ARM), basis.alias(BASIS))
         return pl.concat(
             table.with_columns(pl.lit(metric.name).alias(METRIC)).select(
                 *cols([*self._key_names, ARM, METRIC, BASIS]),
-                pl.col(margin_low(metric.name).name).alias(_BELOW),
-                pl.col(margin_high(metric.name).name).alias(_ABOVE),
+                (pl.col(margin_low(metric.name).name) ** 2 + doubt**2).sqrt().alias(_BELOW),
+                (pl.col(margin_high(metric.name).name) ** 2 + doubt**2).sqrt().alias(_ABOVE),
             )
             for metric in self._metrics
         )

@@ -96,7 +96,9 @@ class Gate:
 
     def get_timing(self, metric: Metric) -> Timing:
         """When one of its metrics is judged. Schedules, baselines and stored verdicts all follow from this."""
-        return Timing.LABELS if metric.needs_label and not self.estimated else Timing.ROWS
+        if self.estimated:
+            return Timing.ESTIMATE
+        return Timing.LABELS if metric.needs_label else Timing.ROWS
 
     def list_metrics(self, timing: Timing) -> tuple[Metric, ...]:
         """Those of its metrics that are judged at this time."""

@@ -16,12 +16,16 @@ class Timing(Enum):
     ROWS = "rows"
     # Once its period is over and no longer provisional: the other metrics, and `max_unlabelled`.
     LABELS = "labels"
+    # Once its period is over, and not again as its labels come in: estimated metrics.
+    ESTIMATE = "estimate"
     # Once in each run, since it measures how long ago something happened.
     CLOCK = "clock"
 
 
 # The timings that a metric can have.
-METRIC_TIMINGS = (Timing.LABELS, Timing.ROWS)
+METRIC_TIMINGS = (Timing.LABELS, Timing.ROWS, Timing.ESTIMATE)
+# Those of the checks that do not wait for labels.
+EARLY_TIMINGS = (Timing.ROWS, Timing.ESTIMATE)
 # For each gate with `skip_failed`, by its name and the timing of its checks: the periods to leave out.
 FailedPeriods: TypeAlias = Mapping[tuple[str, Timing], Collection[date]]
 

@@ -12,7 +12,7 @@ from fourfold.analysis.gates.estimated import PrepareForGate
 from fourfold.analysis.gates.evidence import estimate_smallest_drop
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts, count_for_gate
 from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS, Gate
-from fourfold.analysis.gates.gate_period import METRIC_TIMINGS, GatePeriod, Timing
+from fourfold.analysis.gates.gate_period import EARLY_TIMINGS, METRIC_TIMINGS, GatePeriod, Timing
 from fourfold.analysis.gates.guards import HAS_NULL_KEY, MaxAge, count_rows_by_period, judge_guards
 from fourfold.analysis.gates.idle_gates import warn_of_new_keys
 from fourfold.analysis.gates.metric_limits import check_limits
@@ -126,7 +126,11 @@ class GateJudge:
         if not self._waits_for_labels:
             return families
         gates = [counts.gate for counts in self._counts]
-        return [family.filter(has_timing([timing], gates)) for family in families for timing in METRIC_TIMINGS]
+        return [
+            family.filter(has_timing(timings, gates))
+            for family in families
+            for timings in ([Timing.LABELS], EARLY_TIMINGS)
+        ]
 
     def _check_gate(self, counts: GateCounts, when: GatePeriod) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
         """A gate's checks that await the correction, and its verdicts that need none."""

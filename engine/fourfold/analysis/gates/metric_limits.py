@@ -33,7 +33,14 @@ from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
 from fourfold.analysis.gates.gate_period import GatePeriod, Timing
 from fourfold.analysis.gates.limits import Direction, Limit
 from fourfold.analysis.gates.overdispersion import allow_for_overdispersion
-from fourfold.analysis.gates.reasons import NO_CANDIDATE, NO_EARLIER_ROWS, NO_PERIOD, NO_ROWS, STILL_PROVISIONAL
+from fourfold.analysis.gates.reasons import (
+    NO_CANDIDATE,
+    NO_EARLIER_ROWS,
+    NO_LABELLED_ROWS,
+    NO_PERIOD,
+    NO_ROWS,
+    STILL_PROVISIONAL,
+)
 from fourfold.analysis.gates.verdicts import build_checks
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.results import SLICE_ROWS
@@ -89,7 +96,7 @@ class _LimitChecker:
         self._ready_periods: list[date] = [
             period
             for period in counts.periods
-            if timing is Timing.ROWS or not (counts.is_provisional(period) or period in when.incomplete)
+            if timing is not Timing.LABELS or not (counts.is_provisional(period) or period in when.incomplete)
         ]
 
     def check_all(self) -> None:
@@ -271,6 +278,8 @@ class _LimitChecker:
             slice_name = format_slice([*self._counts.key_names, *class_columns, *naming_columns])
             ordered = self._sort(large_enough)
             checks = build_checks(ordered, limit, GATE_Z, gate=gate.name, slice_name=slice_name)
+            if gate.estimated:
+                checks = checks.with_columns(pl.col("reason").str.replace(NO_LABELLED_ROWS, "no rows with a score"))
             basis = ordered.get_column(BASIS, default=None)
             reason = pl.concat_str(pl.lit(basis, pl.String), pl.lit(against), "reason", ignore_nulls=True)
             self.results.checks.append(checks.with_columns(reason=reason))

@@ -22,6 +22,7 @@ from fourfold.formulas.metric import Metric
 
 NO_PERIOD = "no period is ready to judge"
 NO_ROWS = "no rows"
+NO_LABELLED_ROWS = "no labelled rows"
 NO_CANDIDATE = "no rows of a candidate"
 NO_EARLIER_ROWS = "no earlier rows to choose the baseline by"
 NO_BASELINE_SCORES = "no scores in the baseline"
@@ -112,7 +113,7 @@ def _describe_drift(limit: Limit) -> pl.Expr:
 def _describe_undefined(metric: Metric) -> pl.Expr:
     is_undefined = pl.col(VALUE).is_null()
     cause = f"{metric.undefined}, or no scores" if metric.family == "ranking" else metric.undefined
-    no_rows = "no labelled rows" if metric.needs_label else metric.undefined
+    no_rows = NO_LABELLED_ROWS if metric.needs_label else metric.undefined
     return (
         pl.when(is_undefined & (pl.col(SLICE_ROWS) == 0))
         .then(pl.lit(no_rows))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from fourfold.analysis.gates.gate_options import Gate
-from fourfold.analysis.gates.gate_period import Timing
+from fourfold.analysis.gates.gate_period import EARLY_TIMINGS, Timing
 from fourfold.analysis.gates.guards import GUARDS
 
 
@@ -14,8 +14,10 @@ def has_timing(timings: Collection[Timing], gates: Sequence[Gate]) -> pl.Expr:
 
     A metric of a gate that the job no longer has is taken to need labels, which keeps its verdicts longest.
     """
-    needs_only_rows = pl.any_horizontal(False, *(is_metric_check(gate, Timing.ROWS) for gate in gates))
-    of_metric = pl.when(needs_only_rows).then(Timing.ROWS in timings).otherwise(Timing.LABELS in timings)
+    of_metric = pl.lit(Timing.LABELS in timings)
+    for timing in EARLY_TIMINGS:
+        is_own = pl.any_horizontal(False, *(is_metric_check(gate, timing) for gate in gates))
+        of_metric = pl.when(is_own).then(timing in timings).otherwise(of_metric)
     by_guard = {guard.metric: guard.timing in timings for guard in GUARDS}
     return pl.coalesce(pl.col("metric").replace_strict(by_guard, default=None, return_dtype=pl.Boolean), of_metric)
 

@@ -82,7 +82,8 @@ def _list_series(data: ReportData, curves: Curves) -> list[Series]:
     for number, version in enumerate(data.versions):
         curve = keep_values(curves.points[(key,)], key, [version])
         areas = keep_values(curves.areas[(key,)], key, [version])
-        series.append(Series(number, format_text(version), curve.to_dicts(), areas.row(0, named=True)))
+        if not areas.is_empty():  # A new version may be in provisional periods alone, which only the trends show.
+            series.append(Series(number, format_text(version), curve.to_dicts(), areas.row(0, named=True)))
     return series
 
 
