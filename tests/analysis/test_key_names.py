@@ -88,6 +88,26 @@ def test_a_gate_of_compare_names_each_slice_by_its_own_grouping(cli, tmp_path):
     assert "recall in a,b=x: 0.8 to 0.4" in shown.stdout
 
 
+def test_estimate(name, tmp_path, kernel):
+    """A score of 0.9 is right nine times in ten."""
+    rows = [
+        (day, shop, 1, score, label if day < DAY else None, 9_000 if label == (score > 0.5) else 1_000)
+        for day in (date(2026, 10, 30), date(2026, 10, 31), DAY)
+        for shop in ("xy" if day < DAY else "xz")
+        for score in (0.1, 0.9)
+        for label in (True, False)
+    ]
+    log = pl.DataFrame(rows, ["day", name, "a", "score", "label", "rows"], orient="row")
+    waiting = ff.estimate(log.tail(8), reference=log.head(16), by=[name], **OPTIONS)
+    assert get_rows(waiting, name, "recall", "extrapolated") == [
+        ("x", pytest.approx(0.9, abs=0.001), False),
+        ("z", pytest.approx(0.9, abs=0.001), True),
+    ]
+    verdicts = run_job(tmp_path, log, [name, "a"], metric="recall", min=0.95, by=name, estimated=True)
+    assert get_rows(verdicts, "segment", "verdict")[::2] == [(f"{name}=x", "fail"), (f"{name}=z", "undecided")]
+    assert ff.estimate(tmp_path / "store", by=[name], backtest=True, metrics="recall").height == 2
+
+
 def test_a_job(keys, tmp_path):
     by, on = keys
     gate = {"metric": "recall", "max_drop": 0.1, "on": on, "baseline": "v1", "by": by, "require_rows": 1}

@@ -175,4 +175,5 @@ def test_init_writes_a_job_that_needs_no_label(project):
     with pytest.raises(ff.FourfoldError, match="For a job with no labels, give metrics='flag_rate,coverage'"):
         ff.init(project.folder / "logs")
     ff.init(project.folder / "logs", project.path, metrics="flag_rate,coverage", force=True)
-    assert set(project.run_after(2).gates.filter(verdict="fail")["gate"]) == {"score drift", "flag rate"}
+    failed = set(project.run_after(2).gates.filter(verdict="fail")["gate"])
+    assert failed == {"score drift", "flag rate", "flag rate overall"}

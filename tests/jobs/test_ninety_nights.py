@@ -12,7 +12,7 @@ from tests.messages import collect_warnings
 
 ROWS = 4_000
 OUTAGE = 12
-# No run follows this day, on which the model flags nothing.
+# On this day the model flags nothing, and the run that would have judged it by its labels is missed.
 MISSED = 20
 DEAD_FEED = range(30, 35)
 ROLLOUT = range(45, 48)
@@ -81,6 +81,7 @@ def test_every_planted_fault_is_reported_and_no_healthy_night_fails(tmp_path, we
 
     assert failures[OUTAGE] == {("data", day(OUTAGE - 1), "age_days")} and "overdue" in nights[OUTAGE][2][0]
     assert ("data", day(OUTAGE), "rows") in failures[OUTAGE + 1]
+    assert nights[MISSED][0] and ("flag rate overall", day(MISSED), "flag_rate") in failures[MISSED]
     assert ("sudden drop", day(MISSED), "recall") in failures[MISSED + DELAY + 1]
     for number in DEAD_FEED[2:]:
         assert ("data", day(number), "label_age_days") in failures[number]
@@ -91,6 +92,6 @@ def test_every_planted_fault_is_reported_and_no_healthy_night_fails(tmp_path, we
     found = min(number for number, failing in failures.items() if number > DECLINE and failing)
     assert found - DELAY - DECLINE < 12 and any(gate == "slow decline" for gate, _, _ in failures[90])
 
-    troubled = {OUTAGE, OUTAGE + 1, MISSED + DELAY + 1, *DEAD_FEED, *(number + DELAY for number in ROLLOUT)}
+    troubled = {OUTAGE, OUTAGE + 1, MISSED, MISSED + DELAY + 1, *DEAD_FEED, *(number + DELAY for number in ROLLOUT)}
     healthy = {number: night for number, night in nights.items() if number not in troubled and number < DECLINE + DELAY}
     assert healthy == dict.fromkeys(healthy, (False, set(), []))

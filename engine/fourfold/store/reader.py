@@ -297,9 +297,10 @@ class Snapshot:
 
 def _has_zero_fractions(texts: pl.Series) -> bool:
     """Whether all are whole numbers, and some are written both as 7 and as 7.0."""
+    texts = texts.alias("value")
     if not texts.str.ends_with(".0").any():
         return False
-    values = texts.alias("value").drop_nulls().unique()
+    values = texts.drop_nulls().unique()
     return has_both_spellings(values.to_frame()) and values.str.contains(r"^(0|-?[1-9][0-9]*)(\.0)?$").all()
 
 

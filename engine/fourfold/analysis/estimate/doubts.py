@@ -119,10 +119,10 @@ def warn_of_new_values(prepared: Prepared, source: Countable, reference: Countab
     waiting = source.count_cells(keys, where, is_waiting=True)
     labelled = reference.count_cells(keys, prepared.reference_filter, is_waiting=False)
     for name in (key.name for key in keys):
-        is_new = ~col(name).cast(pl.String).is_in(labelled[name].unique().cast(pl.String).implode(), nulls_equal=True)
-        new = waiting.filter(is_new)
+        value = col(name).cast(pl.String).alias("value")
+        new = waiting.select(value, ROWS).join(labelled.select(value).unique(), "value", "anti", nulls_equal=True)
         if (share := int(new[ROWS].sum()) / int(waiting[ROWS].sum())) > NEGLIGIBLE_SHARE:
-            values = format_values(new[name].unique().sort().cast(pl.String).fill_null("(null)"), _MAX_NAMED_SLICES)
+            values = format_values(new["value"].unique().sort().fill_null("(null)"), _MAX_NAMED_SLICES)
             warn(
                 f"{share:.0%} of the rows that wait have a {name} that the reference never had ({values}), so their "
                 f"estimate is extrapolated, and may be far off. Add {name} to {format_option('by')} to see them apart."

@@ -121,7 +121,7 @@ class Estimator:
         if errors is None:
             return None
         values = self._share_slices(self._keep_shared(keys)).values
-        return errors.with_columns(each.gather(errors[GROUP]) for each in values)
+        return errors.hstack(values[errors[GROUP]].get_columns())
 
     def list_naming_keys(self, keys: Sequence[str]) -> list[str]:
         """The keys by which a slice must be in the reference, for an estimate by these keys not to be extrapolated."""
@@ -255,8 +255,8 @@ class Estimator:
 
 def _read_text_as(slices: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     """Give keys of text the type that the other side has, where their values allow: one side may be a CSV file."""
-    for values in slices.select(pl.col(pl.String)):
-        dtype = others.schema.get(values.name, pl.String())
+    for name in [name for name, dtype in slices.schema.items() if dtype == pl.String]:
+        values, dtype = slices[name].alias(""), others.schema.get(name, pl.String())
         if dtype == pl.Boolean:
             typed = values.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
         elif dtype.is_numeric():
@@ -264,5 +264,5 @@ def _read_text_as(slices: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
         else:
             continue
         if typed.count() == values.count() and typed.n_unique() == values.n_unique():
-            slices = slices.with_columns(typed)
+            slices = slices.with_columns(typed.alias(name))
     return slices

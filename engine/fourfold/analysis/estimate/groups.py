@@ -85,6 +85,7 @@ def number_by_keys(table: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFra
 
 def number_values(values: pl.Series) -> Groups:
     """Each value's place among the distinct ones, in order, with null last."""
+    values = values.alias("")  # Polars takes some names for patterns.
     distinct = values.unique().drop_nulls().sort()
     # Of the ways to look text up, this is the fastest.
     places = values.cast(pl.Enum(distinct)).to_physical() if values.dtype == pl.String else values.rank("dense") - 1

@@ -109,7 +109,7 @@ def _choose_period(reference: Countable, keys: Sequence[KeySpec], given: KeyInpu
 def _holds_times(values: pl.Series) -> bool:
     """Whether a key is of dates or times, or of text that starts as ISO 8601 does, such as 2026-11."""
     if values.dtype == pl.String and values.count():
-        return bool(values.str.contains(r"^\d{4}-(0[1-9]|1[0-2])(-\d\d|$)").all())
+        return bool(values.alias("").str.contains(r"^\d{4}-(0[1-9]|1[0-2])(-\d\d|$)").all())
     return values.dtype.is_temporal()
 
 
