@@ -1,7 +1,7 @@
 """What can be said of the newest finished period without its labels: volume, flag rate, drift and an estimate."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from statistics import median
 
 import polars as pl
@@ -11,23 +11,28 @@ from fourfold.analysis.estimate.countable import CannotEstimateError
 from fourfold.analysis.estimate.estimate import summarize_errors
 from fourfold.analysis.estimate.estimator import ESTIMATED
 from fourfold.analysis.estimate.margins import name_value
-from fourfold.analysis.evaluate import compute_metrics, load_counts_for_metrics
 from fourfold.analysis.gates.gate_counts import GATE_Z
 from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS
 from fourfold.analysis.run_outcome import NewestPeriod
+from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
 from fourfold.binding.periods import PERIOD, parse_dated_period
 from fourfold.binding.task import Binary
+from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
+from fourfold.formulas.catalogue.label_free_metrics import flag_rate
+from fourfold.formulas.columns import FLAGGED, PREDICTED
 from fourfold.formulas.intervals import interval_from_margins
-from fourfold.ir.expressions import column
-from fourfold.ir.to_polars import to_polars_expr
+from fourfold.formulas.label_free import PREDICTIONS, sum_predictions
+from fourfold.ir.expressions import column, literal
+from fourfold.ir.to_polars import collect, from_frame, to_polars_expr
 from fourfold.jobs.estimates import JobEstimates
 from fourfold.jobs.job_file import Job
 from fourfold.notes import note, suppress_messages
-from fourfold.options.settings import DEFAULT_SETTINGS
 from fourfold.store.damage import DamagedStoreError
 from fourfold.store.reader import Snapshot
+
+_IS_NEWEST = "ff_is_newest"
 
 
 def summarize_newest_period(job: Job, snapshot: Snapshot, period: str | None) -> NewestPeriod | None:
@@ -38,30 +43,32 @@ def summarize_newest_period(job: Job, snapshot: Snapshot, period: str | None) ->
     earlier = [name for name in manifest.dated_periods if name < period][-DEFAULT_BASELINE_PERIODS:]
     tally = snapshot.read_counts(["cells", "scores"], [PERIOD], [*earlier, period])
     drift = compute_period_drift(tally, parse_dated_period(period), list(map(parse_dated_period, earlier)))
+    flag_rates = _compute_flag_rates(tally, parse_dated_period(period))
     newest = NewestPeriod(
         period=period,
         rows=manifest.periods[period].rows,
-        flag_rate=_compute_flag_rate(tally, [period]),
+        flag_rate=flag_rates.get(True),
         baseline_periods=len(earlier),
         baseline_rows=round(median(manifest.periods[name].rows for name in earlier)) if earlier else None,
-        baseline_flag_rate=_compute_flag_rate(tally, earlier),
+        baseline_flag_rate=flag_rates.get(False),
         score_drift=None if drift is None else drift.distance,
     )
     return _add_estimate(newest, JobEstimates(job, snapshot)) if manifest.waits_for_labels(period) else newest
 
 
-def _compute_flag_rate(tally: Counts, periods: Sequence[str]) -> float | None:
-    if not periods or not isinstance(tally.spec.task, Binary):
-        return None
-    cells = tally.get_table("cells").filter(pl.col(PERIOD).is_in(list(map(parse_dated_period, periods))))
-    excerpt = Counts(tally.spec, {("cells", (PERIOD,)): cells}, label_rule_from=tally)
-    settings = replace(DEFAULT_SETTINGS, metrics=("flag_rate",))
+def _compute_flag_rates(tally: Counts, newest: date) -> dict[bool, float | None]:
+    """The flag rate of the newest period, under True, and that of the others, where the tally can give them."""
+    if not isinstance(tally.spec.task, Binary) or has_scores_out_of_range(tally):
+        return {}
     try:
-        with suppress_messages(), load_counts_for_metrics(excerpt, settings) as (counts, metric_spec):
-            rate: float | None = compute_metrics(counts, metric_spec)["flag_rate"].item()
-    except FourfoldError:  # Such as scores outside 0..1 with no threshold. The job's metrics have a note for that.
-        return None
-    return rate
+        with suppress_messages():
+            check_unlabelled_weights(tally, "flag_rate")
+        flagged = tally.label_rule.predictions.binarize(column(PREDICTED))
+    except FourfoldError:  # The summary does without, since the job has not asked for it.
+        return {}
+    cells = from_frame(tally.get_table("cells")).add({FLAGGED: flagged, _IS_NEWEST: column(PERIOD).eq(literal(newest))})
+    rates = sum_predictions(cells, [_IS_NEWEST]).select([_IS_NEWEST], {"flag_rate": flag_rate(PREDICTIONS)})
+    return dict(collect(rates).rows())
 
 
 def _add_estimate(newest: NewestPeriod, estimates: JobEstimates) -> NewestPeriod:
