@@ -11,7 +11,7 @@ import polars as pl
 
 from benchmarks.peers import peers, write_partitions
 from benchmarks.seeded_logs import HEADLINE, KEYS, Log, Shelf, parts, write_days
-from benchmarks.shape import PEERS, Shape, Target, Way, ours
+from benchmarks.shape import PEERS, Shape, Target, Way, call_fourfold, ours
 
 YEAR = Log("year", lambda folder, shelf: write_days(folder, max(shelf.rows, 3_660), days=366))
 A_TENTH_OF_THE_LOG = Target("size", 0.1)
@@ -76,8 +76,13 @@ def _restore(project: Path) -> None:
     shutil.copytree(project / "saved", project / "store", copy_function=os.link)
 
 
+def _run_after_the_year(project: Path) -> None:
+    """A run sums up its newest finished period. Today's date must not decide whether there is one."""
+    call_fourfold("run", project / "job.toml", as_of="2027-11-02")
+
+
 def _adding_a_day(name: str, stored: int) -> Way:
-    return Way(name, _run, setup=partial(_before_the_last_day, stored), reset=_restore)
+    return Way(name, _run_after_the_year, setup=partial(_before_the_last_day, stored), reset=_restore)
 
 
 def _evaluate_store(project: Path) -> pl.DataFrame | None:
