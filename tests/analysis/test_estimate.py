@@ -270,6 +270,22 @@ def test_sql_makes_no_labels_of_columns_that_the_source_lacks():
     assert_same(result, ff.estimate(waiting, reference=reference))
 
 
+@pytest.mark.parametrize("name", ["the {}", "{}-1"])
+def test_an_option_may_rename_a_column_whose_name_is_no_sql(name):
+    sides = split_last_day(make_log())
+    expected = ff.estimate(sides[0], reference=sides[1], by="country", threshold=0.5)
+    names = {column: name.format(column) for column in ("label", "country")}
+    source, reference = (side.rename(names, strict=False) for side in sides)
+    options = {"label": f"label={names['label']}", "by": f"country={names['country']}"}
+    assert_same(ff.estimate(source, reference=reference, threshold=0.5, **options), expected)
+
+
+def test_a_missing_key_s_error_lists_only_the_source_s_own_columns():
+    source, reference = split_last_day(make_log())
+    with pytest.raises(ff.FourfoldError, match=r"The columns are 'day', 'country', 'score', 'amount'\.$"):
+        ff.estimate(source, reference=reference, by="region", threshold=0.5)
+
+
 def test_keys_match_though_one_side_has_them_as_text(tmp_path):
     log = make_log().with_columns(is_br=pl.col("country") == "BR", version=1 + (pl.col("amount") > 1) / 10)
     waiting, reference = split_last_day(log)

@@ -4,7 +4,7 @@ from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Literal
-from fourfold.options.keys import ColumnNames, NamedSql, parse_keys, split_named_sql
+from fourfold.options.keys import ColumnNames, KeySpec, NamedSql, parse_keys, split_named_sql
 from fourfold.options.settings import Settings
 
 
@@ -38,8 +38,13 @@ def list_slicing_columns(settings: Settings, columns: ColumnNames) -> list[str]:
     """The names of the columns that the keys, the filter, the weight and the count read, whether or not they exist."""
     names = list_amount_columns(settings, columns)
     for key in parse_keys(settings.by, columns):
-        names += _list_columns(key.source, key.option, columns) if key.is_sql else [key.source]
+        names += list_key_columns(key, columns)
     return names + (_list_columns(settings.where, "where", columns) if settings.where else [])
+
+
+def list_key_columns(key: KeySpec, columns: ColumnNames) -> list[str]:
+    """The names of the columns that one key reads."""
+    return _list_columns(key.source, key.option, columns) if key.is_sql else [key.source]
 
 
 def list_amount_columns(settings: Settings, columns: ColumnNames) -> list[str]:

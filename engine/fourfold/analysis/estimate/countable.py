@@ -14,6 +14,7 @@ from fourfold.analysis.estimate.binning import BinnedTally, bin_predicted_scores
 from fourfold.analysis.estimate.logged_flags import can_place_flags, has_one_cut, place_flags
 from fourfold.analysis.load_counts import open_log_with_provisional
 from fourfold.analysis.unused_options import note_unused_on_counted_log, note_unused_on_counts
+from fourfold.binding.column_options import list_key_columns
 from fourfold.binding.decision import PredictionColumn
 from fourfold.binding.open_log import keep_referenced_columns
 from fourfold.binding.periods import PERIOD, Provisional, parse_dated_period
@@ -100,12 +101,13 @@ def open_countable(log: LogInput, settings: Settings, *, is_reference: bool) -> 
 
 def _bind_label(log: Log, *, is_reference: bool) -> Log:
     """A source may lack the label's columns. It then has no labels, whatever SQL would make of their nulls."""
-    names = list_key_columns(parse_key(KeyText(log.settings.label, "label"), log))
+    names = list_key_columns(parse_key(KeyText(log.settings.label, "label"), log), log)
     missing = [name for name in names if not log.has_column(name)]
     if not missing:
         return log
     if not is_reference:
-        return log.with_settings(replace(log.settings, label="label=CAST(NULL AS BOOLEAN)"))
+        given = log.settings.given | {"label"}  # A label that was not given is taken for a column's name.
+        return log.with_settings(replace(log.settings, label="label=CAST(NULL AS BOOLEAN)", given=given))
     raise FourfoldError(
         f"The log has no column {missing[0]!r}, and an estimate learns from labels. Name them with "
         f"{format_option('label')}, or give rows that have them as {format_option('reference')}. "
@@ -113,14 +115,6 @@ def _bind_label(log: Log, *, is_reference: bool) -> Log:
         option="label",
         value=missing[0],
     )
-
-
-def list_key_columns(key: KeySpec) -> list[str]:
-    if not key.is_sql:
-        return [key.source]
-    from fourfold.binding.sql_subset.parser import list_sql_columns
-
-    return list_sql_columns(key.source, key.option)
 
 
 def _multiclass_error() -> FourfoldError:
@@ -141,7 +135,7 @@ class _LoggedScores:
         self._is_counted = False
 
     def has_key(self, key: KeySpec) -> bool:
-        return all(map(self._log.has_column, list_key_columns(key)))
+        return all(map(self._log.has_column, list_key_columns(key, self._log)))
 
     def is_time(self, name: str) -> bool:
         names = (each for source in self._log.sources for each in find_time_columns(self._log, source))
@@ -197,7 +191,7 @@ class CountedScores(ABC):
         self.other_keys = [KeySpec.for_column(name) for name in spec.key_names if name not in time_keys]
 
     def has_key(self, key: KeySpec) -> bool:
-        return key in self._spec.keys or all(map(self.columns.has_column, list_key_columns(key)))
+        return key in self._spec.keys or all(map(self.columns.has_column, list_key_columns(key, self.columns)))
 
     def is_time(self, name: str) -> bool:
         return KnownNames([*self._time_keys, *self._time_sources]).has_column(name)
