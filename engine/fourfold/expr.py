@@ -494,6 +494,7 @@ def _make_prediction_metric(metric: Metric) -> _PredictionMetric:
 
 def _make_flag_metric(metric: Metric) -> _CountMetric:
     """A metric of flags takes the arguments of a count metric, though it reads no label."""
+    of_predictions = _make_prediction_metric(metric)
 
     def function(
         label: _Column | None = "label",
@@ -509,7 +510,7 @@ def _make_flag_metric(metric: Metric) -> _CountMetric:
                 f"'prediction'. For another, pass {metric.name}(prediction=...)."
             )
         prediction = "prediction" if prediction is None else prediction
-        return _make_prediction_metric(metric)(prediction, weight=weight, count=count)
+        return of_predictions(prediction, weight=weight, count=count)
 
     return _document_label_free(function, metric, [_UNREAD_LABEL_DOC, _PREDICTION_DOC], 'prediction="prediction"')
 

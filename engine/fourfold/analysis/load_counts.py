@@ -261,8 +261,7 @@ def _keep_final_periods(tally: Counts) -> Counts:
     if provisional is None:
         return tally
     since = format_period(provisional.since)
-    # The finest key starts latest, and so leaves out the least.
-    time_key = max(provisional.first_values, key=lambda key: str(provisional.first_values[key]), default=None)
+    time_key = provisional.finest_key
     if time_key is None or any(time_key not in keys for _, keys in tally.tables):
         raise NoFinalRowsError(f"The tally is not crossed by time, so it cannot leave out the periods from {since} on")
     first = provisional.first_values[time_key]

@@ -46,6 +46,11 @@ class Provisional:
     first_values: Mapping[str, date]
     dated_by: str | None = None
 
+    @property
+    def finest_key(self) -> str | None:
+        """The time key that starts latest, and so tells most closely which rows are provisional."""
+        return max(self.first_values, key=lambda key: str(self.first_values[key]), default=None)
+
     def with_time_keys(self, keys: Iterable[KeySpec]) -> "Provisional":
         """Add the first value of each of these keys of dates or periods, if it is made from the rows' own time."""
         own_keys = [key for key in keys if key.source == self.dated_by]

@@ -39,7 +39,7 @@ def _list_gate_keys(job: Job, snapshot: Snapshot) -> set[str]:
     empty_keys = pl.DataFrame(schema=snapshot.manifest.key_schema)
     keys = {PERIOD}
     for gate in job.gates:
-        settings = replace(DEFAULT_SETTINGS, by=(*gate.keys, *(gate.calibrate_by or ())), where=gate.where)
+        settings = replace(DEFAULT_SETTINGS, by=gate.named_keys, where=gate.where)
         with error_context(f"In the gate {gate.name!r}"):
             keys |= bind_regrouping(snapshot.spec, empty_keys, settings, "store").input_columns
     return keys

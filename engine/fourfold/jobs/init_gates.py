@@ -113,11 +113,15 @@ def _has_flag_rate(spec: CountSpec) -> bool:
     return get_average(spec.task) in (None, "none")
 
 
-def _draft_by(spec: CountSpec) -> str:
-    """The line for a gate's first key that is no model version, if the job has one."""
+def _choose_slice_key(spec: CountSpec) -> str | None:
+    """The job's first key that is no model version."""
     roles = assign_roles(spec.key_names[1:], (), None)
-    keys = [key for key in roles.slice_keys if key != roles.version]
-    return f"by = [{format_toml_value(keys[0])}]\n" if keys else ""
+    return next((key for key in roles.slice_keys if key != roles.version), None)
+
+
+def _draft_by(spec: CountSpec) -> str:
+    key = _choose_slice_key(spec)
+    return "" if key is None else f"by = [{format_toml_value(key)}]\n"
 
 
 def _draft_label_free_gates(spec: CountSpec) -> list[str]:
@@ -130,14 +134,13 @@ def _draft_label_free_gates(spec: CountSpec) -> list[str]:
 
 def _draft_labelled_gates(spec: CountSpec) -> list[str]:
     metrics = format_toml_value(["f1"] if isinstance(spec.task, Multiclass) else ["precision", "recall"])
-    roles = assign_roles(spec.key_names[1:], (), None)
     tables = [_SUDDEN.format(name='"sudden drop"', metrics=metrics, by="")]
-    if keys := [key for key in roles.slice_keys if key != roles.version]:
-        name = format_toml_value(f"sudden drop by {keys[0]}")
-        tables.append(_SUDDEN.format(name=name, metrics=metrics, by=f"by = [{format_toml_value(keys[0])}]\n"))
+    if (key := _choose_slice_key(spec)) is not None:
+        name = format_toml_value(f"sudden drop by {key}")
+        tables.append(_SUDDEN.format(name=name, metrics=metrics, by=_draft_by(spec)))
     tables.append(_SLOW.format(metrics=metrics))
-    if roles.version:
-        tables.append(_ROLLOUT.format(metrics=metrics, on=format_toml_value(roles.version)))
+    if version := assign_roles(spec.key_names[1:], (), None).version:
+        tables.append(_ROLLOUT.format(metrics=metrics, on=format_toml_value(version)))
     return tables
 
 

@@ -116,7 +116,6 @@ class BinnedRows:
         stretch = np.s_[first : first + count]
         return self.take(stretch if is_kept[stretch].all() else is_kept)
 
-    def hide_labels(self, is_hidden: Mask | None = None) -> Self:
-        """The same rows, with those of some slices, or of all, as if their labels were yet to come."""
-        is_waiting = np.ones_like(self.is_waiting) if is_hidden is None else self.is_waiting | is_hidden[self.slice_ids]
-        return replace(self, is_waiting=is_waiting, is_positive=self.is_positive & ~is_waiting)
+    def hide_labels(self) -> Self:
+        """The same rows, as if their labels were yet to come."""
+        return replace(self, is_waiting=np.ones_like(self.is_waiting), is_positive=np.zeros_like(self.is_positive))

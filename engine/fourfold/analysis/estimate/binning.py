@@ -50,9 +50,9 @@ def build_is_waiting(tally: Counts, incomplete: Collection[date]) -> pl.Expr:
     """
     conditions = [pl.col(LABEL).is_null()]
     if tally.provisional is not None:
-        first_values = tally.provisional.first_values
-        finest_key = max(first_values, key=lambda key: str(first_values[key]))
-        conditions.append(col(finest_key) >= first_values[finest_key])
+        time_key = tally.provisional.finest_key
+        assert time_key is not None
+        conditions.append(col(time_key) >= tally.provisional.first_values[time_key])
     if incomplete:
         conditions.append(pl.col(PERIOD).is_in(list(incomplete)))
     return pl.any_horizontal(conditions).fill_null(False)

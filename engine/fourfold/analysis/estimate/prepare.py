@@ -23,7 +23,7 @@ from fourfold.phrases import format_values
 
 
 class Prepared(NamedTuple):
-    """An estimator, and the tallies of its two sides.
+    """An estimator, and the tally of its source.
 
     Attributes:
         keys: The keys of `by`, as the source's tally has them.
@@ -33,7 +33,6 @@ class Prepared(NamedTuple):
     estimator: Estimator
     keys: Sequence[KeySpec]
     source: Counts
-    reference: Counts
     reference_filter: str | None
 
 
@@ -90,7 +89,7 @@ def prepare_estimator(
         is_other_population=ignored_filter is not None,
     )
     counted = {key.name: key for key in tally.spec.keys}
-    return Prepared(estimator, [counted[key.name] for key in by], tally, binned_reference.tally, where)
+    return Prepared(estimator, [counted[key.name] for key in by], tally, where)
 
 
 def _choose_period(reference: Countable, keys: Sequence[KeySpec], given: KeyInput | None) -> KeySpec | None:

@@ -90,17 +90,16 @@ class GateEstimate:
             .when(pl.col(ESTIMATED) > 0)
             .then(pl.lit("estimated: "))
         )
-        scoreless = join_nulls_equal(self._scoreless, arm, on, "inner").with_columns(pl.lit(0).alias(ARM))
+        arm_number = pl.lit(arm[ARM][0], pl.Int64).alias(ARM)
         ids = [*self._key_names, ARM]
-        table = join_nulls_equal(
-            table.with_columns(pl.lit(0).alias(ARM)), scoreless.group_by(cols(ids)).agg(pl.col(ROWS).sum()), ids
-        )
+        scoreless = join_nulls_equal(self._scoreless, arm, on, "inner").with_columns(arm_number)
+        scoreless = scoreless.group_by(cols(ids)).agg(pl.col(ROWS).sum())
+        table = join_nulls_equal(table.with_columns(arm_number, basis.alias(BASIS)), scoreless, ids)
         left_out = pl.col(ROWS).fill_null(0)
         doubt = _UNKNOWN_ERROR * (pl.col(UNSEEN) + left_out) / (pl.col(LABELLED) + pl.col(ESTIMATED) + left_out)
-        table = table.with_columns(pl.lit(arm[ARM][0], pl.Int64).alias(ARM), basis.alias(BASIS))
         return pl.concat(
             table.with_columns(pl.lit(metric.name).alias(METRIC)).select(
-                *cols([*self._key_names, ARM, METRIC, BASIS]),
+                *cols([*ids, METRIC, BASIS]),
                 (pl.col(margin_low(metric.name).name) ** 2 + doubt**2).sqrt().alias(_BELOW),
                 (pl.col(margin_high(metric.name).name) ** 2 + doubt**2).sqrt().alias(_ABOVE),
             )

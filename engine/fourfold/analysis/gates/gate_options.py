@@ -94,6 +94,11 @@ class Gate:
         """All the keys that the gate groups by, beside the period."""
         return self.by if self.on is None else (*self.by, self.on)
 
+    @property
+    def named_keys(self) -> tuple[KeyInput, ...]:
+        """Those that it groups by, and those that its estimate is calibrated by."""
+        return (*self.keys, *(self.calibrate_by or ()))
+
     def get_timing(self, metric: Metric) -> Timing:
         """When one of its metrics is judged. Schedules, baselines and stored verdicts all follow from this."""
         if self.estimated:
@@ -389,7 +394,7 @@ def check_gate_keys(gate: Gate, job_keys: Sequence[KeySpec] | None) -> None:
     """Check a gate's `by` and `on` against each other and, if they are known, against the job's keys."""
     if job_keys is None:
         # Text such as "a,b" or "a:b" may turn out to be a column's name, so for now each is taken as one.
-        columns = KnownNames([key.text for key in (*gate.keys, *(gate.calibrate_by or ()))])
+        columns = KnownNames([key.text for key in gate.named_keys])
     else:
         columns = KnownNames([key.name for key in job_keys])
 
@@ -399,7 +404,7 @@ def check_gate_keys(gate: Gate, job_keys: Sequence[KeySpec] | None) -> None:
     if gate.on is not None and parse_key(gate.on, columns) in by:
         message = f"{gate.on.text!r} tells the baseline from the candidates, so it cannot be in by as well."
         raise FourfoldError(message, option="by", value=gate.on.text)
-    for key in parse_keys([*gate.keys, *(gate.calibrate_by or ())], columns):
+    for key in parse_keys(gate.named_keys, columns):
         _check_job_has_key(key, columns)
 
 
