@@ -5,6 +5,16 @@ import polars as pl
 # The label and the prediction of TP, FP, TN and FN.
 CELL_VALUES = ((True, True), (False, True), (False, False), (True, False))
 
+# The cells of COMPAS by race, at a score of 5 or more, from ProPublica's data on Broward County.
+COMPAS = {
+    "African-American": (1369, 805, 990, 532),
+    "Asian": (6, 2, 21, 3),
+    "Caucasian": (505, 349, 1139, 461),
+    "Hispanic": (103, 87, 318, 129),
+    "Native American": (9, 3, 5, 1),
+    "Other": (43, 36, 208, 90),
+}
+
 
 def make_counted_log(names, *slices):
     """Build an aggregated log, for `count="rows"`. Each slice is its keys' values and then (TP, FP, TN, FN)."""

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fourfold.api.compare import compare as compare
     from fourfold.api.curve import curve as curve
     from fourfold.api.demo import demo as demo
+    from fourfold.api.disparity import disparity as disparity
     from fourfold.api.estimate import estimate as estimate
     from fourfold.api.evaluate import evaluate as evaluate
     from fourfold.api.explain import explain as explain
@@ -43,6 +44,7 @@ __all__ = [
     "compare",
     "curve",
     "demo",
+    "disparity",
     "estimate",
     "evaluate",
     "explain",

@@ -29,6 +29,7 @@ COMMANDS = {
     "compare": "comparison_commands",
     "explain": "comparison_commands",
     "find": "comparison_commands",
+    "disparity": "disparity_command",
     "sql": "sql_commands",
     "query": "sql_commands",
     "init": "job_commands",

@@ -2,12 +2,10 @@
 
 from typing import Annotated, Any
 
-from fourfold.cli.command import Logs, command, metric_option, option, switch
+from fourfold.cli.command import Logs, command, metric_option, option
 from fourfold.cli.destination import Destination
-from fourfold.cli.gate_output import Junit, report_verdicts
-from fourfold.errors import FourfoldError
+from fourfold.cli.gate_output import Junit, Strict, check_gate_flags, report_verdicts
 from fourfold.options.table import CompareOptions, ExplainOptions, FindOptions
-from fourfold.output_files import check_output_path, list_input_paths
 
 _ARMS = "Baseline and candidate"
 
@@ -32,7 +30,7 @@ def compare(
     against: Against = None,
     pair_by: PairBy = None,
     max_drop: Annotated[float | None, option("Exit 1 on a sure worsening over this.", "D", panel="Gate")] = None,
-    strict: Annotated[bool, switch("Exit 1 on undecided too.", "--strict", panel="Gate")] = False,
+    strict: Strict = False,
     junit: Junit = None,
     **options: Any,
 ) -> None:
@@ -50,11 +48,7 @@ def compare(
     from fourfold.api.compare import run_compare
     from fourfold.render.terminal.comparison_text import format_comparison
 
-    if max_drop is None and (strict or junit):
-        name = "strict" if strict else "junit"
-        raise FourfoldError(f"--{name} is for a gate. Add one, as in --max-drop 0.02.", option=name)
-    if junit is not None:
-        check_output_path(junit, list_input_paths({"log": log, **options}), "junit")
+    check_gate_flags(max_drop, "--max-drop 0.02", {"log": log, **options}, junit, strict=strict)
     arms = ArmOptions(on, baseline, candidate, against, pair_by)
     comparison = run_compare(log, options, arms, max_drop, with_summary=destination.is_table)
     destination.write_result(comparison.table, lambda: format_comparison(comparison))

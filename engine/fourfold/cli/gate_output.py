@@ -1,16 +1,31 @@
 """How a command with a gate ends: the JUnit file, the summary of the verdicts, and the exit status."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fourfold.cli.command import EXIT_GATE_FAILED, option, print_to_stderr
+from fourfold.cli.command import EXIT_GATE_FAILED, option, print_to_stderr, switch
 from fourfold.cli.destination import Destination
+from fourfold.errors import FourfoldError
+from fourfold.output_files import check_output_path, list_input_paths
 
 if TYPE_CHECKING:
     import polars as pl
 
 Junit = Annotated[str | None, option("Write the verdicts as JUnit XML.", "FILE", panel="Gate")]
+Strict = Annotated[bool, switch("Exit 1 on undecided too.", "--strict", panel="Gate")]
+
+
+def check_gate_flags(
+    limit: float | None, example: str, inputs: Mapping[str, Any], junit: str | None, *, strict: bool
+) -> None:
+    """Refuse --strict and --junit with no `limit` to gate on, and a JUnit file that cannot be written."""
+    if limit is None and (strict or junit):
+        name = "strict" if strict else "junit"
+        raise FourfoldError(f"--{name} is for a gate. Add one, as in {example}.", option=name)
+    if junit is not None:
+        check_output_path(junit, list_input_paths(inputs), "junit")
 
 
 def report_verdicts(

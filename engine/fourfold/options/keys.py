@@ -59,10 +59,12 @@ class KeyText:
 
     text: str
     option: str = "by"
+    # For an option that takes a list in some commands only.
+    is_list: bool = False
 
     @property
     def takes_list(self) -> bool:
-        return self.option in ("by", "calibrate_by")
+        return self.is_list or self.option in ("by", "calibrate_by")
 
 
 @dataclass(frozen=True)

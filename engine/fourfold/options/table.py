@@ -28,6 +28,7 @@ Average: TypeAlias = Literal["macro", "micro", "weighted", "none"]
 
 DEFAULT_THRESHOLD = 0.5
 DEFAULT_METRICS = ("accuracy", "precision", "recall", "f1")
+DISPARITY_METRICS = ("selection_rate", "fpr", "fnr")
 
 
 class ValueType(Enum):
@@ -346,6 +347,10 @@ class EstimateOptions(
 class ExplainOptions(
     LogOptions, ThresholdOptions, MetricChoiceOptions, AverageOptions, OrderOptions, ProvisionalOptions, total=False
 ):
+    pass
+
+
+class DisparityOptions(ExplainOptions, IntervalOptions, ScoreOptions, total=False):
     pass
 
 

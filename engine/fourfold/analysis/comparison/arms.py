@@ -82,7 +82,7 @@ class ComparisonSpec:
             )
         return cls(
             on=KeyText(on, "on"),
-            baseline=_parse_arm_option("baseline", baseline),
+            baseline=parse_arm_option("baseline", baseline),
             candidates=candidates,
             pair_by=None if pair_by is None else KeyText(pair_by, "pair_by"),
         )
@@ -101,10 +101,10 @@ class ComparisonSpec:
 
 
 def _parse_candidates(value: ArmValue) -> tuple[str, ...]:
-    return () if value is None else tuple(dict.fromkeys(list_of(_parse_arm_option)("candidate", value)))
+    return () if value is None else tuple(dict.fromkeys(list_of(parse_arm_option)("candidate", value)))
 
 
-def _parse_arm_option(option: str, value: object) -> str:
+def parse_arm_option(option: str, value: object) -> str:
     if hasattr(value, "item"):  # A NumPy scalar.
         value = value.item()
     if not isinstance(value, str | int | float | date):

@@ -17,6 +17,7 @@ from fourfold.analysis.comparison.estimates import (
     SPECIFICITY,
     name_baseline_column,
 )
+from fourfold.analysis.comparison.ratios import Estimate
 from fourfold.analysis.gates.limits import Direction, Limit, get_worse_direction
 from fourfold.analysis.gates.overdispersion import PERIOD_VARIANCE, count_degrees_of_freedom, t_to_z, z_to_t
 from fourfold.formulas.significance import (
@@ -37,7 +38,7 @@ _Z_SCORE = "ff_z_score"
 # Whether the whole interval is within the tolerance, and whether it is all past it.
 IS_WITHIN_LIMIT = "ff_is_within_limit"
 IS_PAST_LIMIT = "ff_is_past_limit"
-# 2 for a two-sided test, and otherwise 1.
+# In how many ways the test could have failed: 1, 2 if it is two-sided, or the ordered pairs of groups.
 _SIDES = "ff_sides"
 # Whether the test is Kolmogorov and Smirnov's, of a distance, and not a z-test.
 _IS_KS_TEST = "ff_is_ks_test"
@@ -119,6 +120,24 @@ def _add_drift_evidence(changes: pl.DataFrame, limit: Limit) -> pl.DataFrame:
     )
 
 
+def add_ratio_evidence(
+    rows: pl.DataFrame, shortfall: Estimate, *, is_within: pl.Expr, z: pl.Expr, pair_count: pl.Expr
+) -> pl.DataFrame:
+    """Test by how much the lower of two groups falls short of its limit. The margins are at the quantile `z`."""
+    standard_error = shortfall.down / z
+    z_score = pl.when(shortfall.value > 0).then(shortfall.value / standard_error).otherwise(-1.0)
+    return rows.with_columns(
+        pl.when(standard_error.is_not_null()).then(z_score).alias(_Z_SCORE),
+        is_within.alias(IS_WITHIN_LIMIT),
+        (shortfall.value > shortfall.down).fill_null(False).alias(IS_PAST_LIMIT),
+        pair_count.cast(pl.Int64).fill_null(2).alias(_SIDES),
+        pl.lit(False).alias(_IS_KS_TEST),
+        standard_error.alias(_STANDARD_ERROR),
+        pl.lit(None, pl.Float64).alias(_DEGREES),
+        (-shortfall.value).clip(lower_bound=0.0).alias(_ROOM),
+    )
+
+
 def _get_tolerance(limit: Limit) -> pl.Expr:
     if limit.tolerance is None:
         return pl.lit(0.0)
@@ -170,7 +189,7 @@ class CorrectedTests(NamedTuple):
 def correct_for_multiple_tests(checks: pl.DataFrame, z: float) -> CorrectedTests:
     """Apply Holm's correction to all the tests. One that is within its tolerance counts too, with a p-value of 1."""
     is_within_tolerance = (checks[_Z_SCORE] < 0).fill_null(False)
-    p_values = (normal_tail(checks[_Z_SCORE]) * checks[_SIDES]).set(is_within_tolerance, 1.0)
+    p_values = (normal_tail(checks[_Z_SCORE]) * checks[_SIDES]).clip(upper_bound=1.0).set(is_within_tolerance, 1.0)
     p_values = ks_p_value(checks[_Z_SCORE]).zip_with(checks[_IS_KS_TEST], p_values)
     return CorrectedTests(p_values, checks[IS_PAST_LIMIT] & holm_rejections(p_values, significance_level(z)))
 
@@ -181,8 +200,8 @@ def estimate_smallest_drop(checks: pl.DataFrame, z: float) -> pl.Series:
     It takes the standard error to stay as it is, so it is rough where a slice has few positives.
     """
     alpha = significance_level(z) / max(1, checks[_Z_SCORE].count())
-    one_sided, two_sided = normal_quantile(1 - 2 * alpha), normal_quantile(1 - alpha)
-    critical_z = pl.when(pl.col(_SIDES) == 1).then(one_sided).otherwise(two_sided)
+    by_sides = {sides: normal_quantile(1 - 2 * alpha / sides) for sides in {1, *checks[_SIDES].unique()}}
+    critical_z = pl.col(_SIDES).replace_strict(by_sides, return_dtype=pl.Float64)
     critical = z_to_t(critical_z, pl.col(_DEGREES)).clip(lower_bound=z)
     critical = pl.when(_IS_KS_TEST).then(ks_critical_z(alpha)).otherwise(critical)
     return checks.select(pl.col(_ROOM) + (critical + _POWER_Z) * pl.col(_STANDARD_ERROR)).to_series()

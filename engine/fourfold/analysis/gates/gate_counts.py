@@ -6,6 +6,7 @@ from datetime import date
 
 import polars as pl
 
+from fourfold.analysis.comparison.groups import check_can_compare_groups
 from fourfold.analysis.gates.gate_options import Gate, check_gate_keys
 from fourfold.analysis.gates.gate_period import Timing
 from fourfold.analysis.gates.limits import check_can_judge
@@ -57,7 +58,7 @@ class GateCounts:
 
     @property
     def keys(self) -> list[KeySpec]:
-        """The keys of its slices."""
+        """The keys of its slices, and those of any groups."""
         return [key for key in self.tally.spec.keys if key.name not in (self.on.name, PERIOD)]
 
     @property
@@ -84,7 +85,7 @@ def count_for_gate(tally: Counts, gate: Gate, unknown_keys: Mapping[str, Sequenc
     check_gate_keys(gate, tally.spec.keys)
     period_key = KeySpec.for_column(PERIOD)
     average = get_average(tally.spec.task)
-    by = (gate.on or period_key, period_key, *gate.by)
+    by = (gate.on or period_key, period_key, *(gate.keys if gate.groups else gate.by))
     settings = replace(DEFAULT_SETTINGS, by=by, where=gate.where, average=average)
     metric_spec = MetricSpec(gate.metrics, GATE_Z, average)
     check_drift_has_one_score(metric_spec, tally.spec)
@@ -93,6 +94,8 @@ def count_for_gate(tally: Counts, gate: Gate, unknown_keys: Mapping[str, Sequenc
     if gate.metrics and tally.rows:
         check_metrics_against_counts(SlicedCounts(regrouped, settings, {}), metric_spec)
         check_can_judge(metric_spec, "metric")
+        if gate.groups:
+            check_can_compare_groups(metric_spec)
 
     key_values = tally.get_table("cells", tally.spec.key_names).select(cols(tally.spec.key_names))
     regrouping = bind_regrouping(tally.spec, key_values.head(1), settings, "store")

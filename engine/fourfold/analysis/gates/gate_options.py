@@ -7,6 +7,7 @@ from math import isfinite
 from typing import Any, get_args
 
 from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.comparison.groups import GroupSpec
 from fourfold.analysis.gates.gate_period import Timing
 from fourfold.analysis.gates.guards import GUARDS, Guard, MaxLabelAge, MaxRows, MaxUnlabelled, RequireRows
 from fourfold.analysis.gates.limits import (
@@ -19,6 +20,7 @@ from fourfold.analysis.gates.limits import (
     parse_max_drop,
     refuse_quotes,
 )
+from fourfold.analysis.gates.ratio_checks import check_has_ratios, parse_min_ratio
 from fourfold.analysis.gates.verdicts import Severity
 from fourfold.binding.periods import PERIOD, UNDATED, PeriodRange, parse_period_range
 from fourfold.errors import FourfoldError, OptionValueError, error_context
@@ -59,6 +61,7 @@ class Gate:
 
     Attributes:
         comparison: What is compared, where the baseline is a value of the key `on`. With None, it is other periods.
+        groups: With `min_ratio`, the groups that `on` and `baseline` name.
         pinned: The periods of the baseline, where the gate names them.
         guards: The guards whose keys the table has.
     """
@@ -72,6 +75,8 @@ class Gate:
     max: float | None = None
     max_drop: float | None = None
     max_change: Tolerance | None = None
+    min_ratio: float | None = None
+    groups: GroupSpec | None = None
     window: int = 1
     baseline_periods: int | None = None
     baseline_step: timedelta | None = None
@@ -92,6 +97,8 @@ class Gate:
     @property
     def keys(self) -> tuple[KeyInput, ...]:
         """All the keys that the gate groups by, beside the period."""
+        if self.groups is not None:
+            return (*self.groups.on, *self.by)
         return self.by if self.on is None else (*self.by, self.on)
 
     @property
@@ -162,7 +169,9 @@ def _parse_key_text(option: str, value: object) -> KeyText:
 
 _parse_bound = refuse_quotes(number_check("a number", isfinite))
 _CHANGE_KEYS = ("max_drop", "max_change")
-_LIMIT_KEYS = ("min", "max", *_CHANGE_KEYS)
+_LIMIT_KEYS = ("min", "max", *_CHANGE_KEYS, "min_ratio")
+# All the keys that a gate with `min_ratio` takes.
+_RATIO_KEYS = ("name", "metric", "metrics", "on", "baseline", "by", "where", "min_rows", "window", "severity", "strict")
 # The keys that only a limit on a change has a use for.
 _BASELINE_KEYS = ("on", "baseline", "candidate", "baseline_step", "overdispersion")
 # What `baseline_step` must be a multiple of. Months differ in length, so they take none.
@@ -186,6 +195,7 @@ GATE_KEYS: dict[str, Check[Any]] = {
     "max": _parse_bound,
     "max_drop": refuse_quotes(parse_max_drop),
     "max_change": parse_max_change,
+    "min_ratio": refuse_quotes(parse_min_ratio),
     "window": refuse_quotes(integer_check(1)),
     "baseline_periods": refuse_quotes(integer_check(1)),
     "baseline_step": parse_duration,
@@ -195,8 +205,8 @@ GATE_KEYS: dict[str, Check[Any]] = {
     "calibrate_by": list_of(_parse_key_text),
     "severity": one_of(get_args(Severity)),
     "strict": parse_boolean,
-    "on": _parse_text,
-    # What these two take depends on `on`.
+    # What these three take depends on the kind of gate.
+    "on": accept_any,
     "baseline": accept_any,
     "candidate": accept_any,
     **dict.fromkeys(_GUARDS_BY_KEY, _parse_guard),
@@ -239,8 +249,11 @@ def _parse_gate(table: Mapping[str, Any], unit: PeriodUnit, strict: bool) -> Gat
     if has_drift:
         _check_drift_keys(given, metrics)
     _check_has_tests(metrics, [key for key in _LIMIT_KEYS if key in given], guards)
+    groups = _parse_groups(given, metrics) if "min_ratio" in given else None
+    if groups is not None:
+        given = {key: value for key, value in given.items() if key not in ("on", "baseline")}
     _check_keys_have_effect(given, metrics, has_baseline=has_drift or bool(given.keys() & set(_CHANGE_KEYS)))
-    is_against_periods = given.get("on", PERIOD) == PERIOD and "candidate" not in given
+    is_against_periods = _parse_text("on", given.get("on", PERIOD)) == PERIOD and "candidate" not in given
     gate = Gate(
         name=given.get("name", ""),
         metrics=metrics,
@@ -251,6 +264,8 @@ def _parse_gate(table: Mapping[str, Any], unit: PeriodUnit, strict: bool) -> Gat
         max=given.get("max"),
         max_drop=given.get("max_drop"),
         max_change=given.get("max_change"),
+        min_ratio=given.get("min_ratio"),
+        groups=groups,
         window=given.get("window", 1),
         baseline_periods=given.get("baseline_periods"),
         baseline_step=given.get("baseline_step"),
@@ -304,6 +319,15 @@ def _check_keys_have_effect(given: Mapping[str, Any], metrics: tuple[Metric, ...
             raise FourfoldError(f"{key} is about a baseline, so it goes with max_drop or max_change.", option=key)
         if key in ("window", "skip_failed") and not metrics:
             raise FourfoldError(f"{key} goes with a metric. A guard looks at one period.", option=key)
+
+
+def _parse_groups(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> GroupSpec:
+    for key in given:
+        if key not in (*_RATIO_KEYS, "min_ratio"):
+            message = f"min_ratio compares groups within the judged periods, so {key} cannot be in the same gate."
+            raise FourfoldError(message, option=key)
+    check_has_ratios(metrics)
+    return GroupSpec.parse(given.get("on"), given.get("baseline"))
 
 
 def _parse_pinned(given: Mapping[str, Any], unit: PeriodUnit) -> PeriodRange | None:
@@ -404,6 +428,12 @@ def check_gate_keys(gate: Gate, job_keys: Sequence[KeySpec] | None) -> None:
     if gate.on is not None and parse_key(gate.on, columns) in by:
         message = f"{gate.on.text!r} tells the baseline from the candidates, so it cannot be in by as well."
         raise FourfoldError(message, option="by", value=gate.on.text)
+    for key in parse_keys(gate.groups.on if gate.groups else (), columns):
+        if key in by or key.name == PERIOD:
+            where = "is in by as well" if key in by else "is what a gate judges"
+            raise FourfoldError(
+                f"{key.name!r} {where}, so it cannot tell the groups apart.", option="on", value=key.name
+            )
     for key in parse_keys(gate.named_keys, columns):
         _check_job_has_key(key, columns)
 
@@ -428,7 +458,11 @@ def _build_default_name(gate: Gate, table: Mapping[str, Any]) -> str:
     parts.append(", ".join(f"{key} {table[key]}" for key in (*_LIMIT_KEYS, *_GUARDS_BY_KEY) if key in table))
     if gate.window > 1:
         parts.append(f"over {gate.window} periods")
-    if gate.comparison:
+    if gate.groups:
+        parts.append(f"on {','.join(key.text for key in gate.groups.on)}")
+        if gate.groups.baseline:
+            parts.append(f"against {','.join(gate.groups.baseline)}")
+    elif gate.comparison:
         parts.append(f"against {gate.comparison.baseline or 'the usual ' + table['on']}")
     elif gate.pinned:
         parts.append(f"against {table['baseline']}")

@@ -9,6 +9,7 @@ from math import isfinite
 import polars as pl
 
 from fourfold.analysis.comparison.arms import describe_key_values, list_key_values, resolve_arm
+from fourfold.analysis.comparison.groups import list_group_keys, resolve_baseline
 from fourfold.analysis.gates.baselines import choose_periods
 from fourfold.analysis.gates.gate_counts import GateCounts, count_for_gate
 from fourfold.analysis.gates.gate_options import Gate
@@ -31,7 +32,7 @@ _SQL_TEXT = re.compile(r"'((?:[^']|'')*)'")
 
 def names_values(gate: Gate) -> bool:
     """Whether a gate names values of keys, which may be mistyped."""
-    return bool(gate.where or gate.pinned or gate.comparison)
+    return bool(gate.where or gate.pinned or gate.comparison or (gate.groups and gate.groups.baseline))
 
 
 def warn_of_unmatched_values(tally: Counts, gates: Sequence[Gate]) -> set[str]:
@@ -56,6 +57,13 @@ def _list_problems(counts: GateCounts, tally: Counts) -> list[str]:
     if gate.pinned is not None and not any(map(gate.pinned.includes, counts.periods)):
         stored = describe_periods([format_period(start) for start in counts.periods])
         return [f"its baseline, which matches no period. The store holds {stored}."]
+    if gate.groups is not None and gate.groups.baseline:
+        arms = resolve_baseline(gate.groups.baseline, counts.tally)
+        return [
+            _describe_unmatched("baseline", arm.name, key.name, list_key_values(counts.tally, key))
+            for arm, key in zip(arms, list_group_keys(counts.tally), strict=True)
+            if arm.values.is_empty()
+        ]
     if gate.comparison is None:
         return []
 
@@ -64,11 +72,16 @@ def _list_problems(counts: GateCounts, tally: Counts) -> list[str]:
     if gate.comparison.baseline is not None:
         sides.insert(0, ("baseline", gate.comparison.baseline))
     return [
-        f"its {option} {text!r}, which matches no {counts.on.name} in the store. "
-        f"{describe_key_values(text, values.drop_nulls())}"
+        _describe_unmatched(option, text, counts.on.name, values)
         for option, text in sides
         if resolve_arm(text, values, counts.on, option).values.is_empty()
     ]
+
+
+def _describe_unmatched(option: str, text: str, key: str, values: pl.Series) -> str:
+    return (
+        f"its {option} {text!r}, which matches no {key} in the store. {describe_key_values(text, values.drop_nulls())}"
+    )
 
 
 def _describe_filtered_keys(counts: GateCounts, tally: Counts) -> str:

@@ -25,6 +25,14 @@ from fourfold.analysis.comparison.estimates import (
     list_class_columns,
     list_slice_columns,
 )
+from fourfold.analysis.comparison.groups import (
+    GROUP_NAME,
+    SLICE_ID,
+    GroupCounts,
+    GroupSpec,
+    list_group_keys,
+    resolve_baseline,
+)
 from fourfold.analysis.comparison.unpaired_changes import compute_unpaired_changes
 from fourfold.analysis.estimate.countable import CannotEstimateError
 from fourfold.analysis.gates.baselines import PooledPeriods, choose_periods
@@ -33,6 +41,7 @@ from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
 from fourfold.analysis.gates.gate_period import GatePeriod, Timing
 from fourfold.analysis.gates.limits import Direction, Limit
 from fourfold.analysis.gates.overdispersion import allow_for_overdispersion
+from fourfold.analysis.gates.ratio_checks import build_ratio_checks
 from fourfold.analysis.gates.reasons import (
     NO_CANDIDATE,
     NO_EARLIER_ROWS,
@@ -109,7 +118,9 @@ class _LimitChecker:
         if period not in self._counts.keyless_periods:
             usable = [each for each in usable if each not in self._counts.keyless_periods]
         pooled = choose_periods(gate, period, usable, self._failed_periods)
-        if gate.bounded_metrics or gate.comparison is None:
+        if gate.groups is not None:
+            self._check_groups(gate.groups, pooled.window)
+        elif gate.bounded_metrics or gate.comparison is None:
             self._check_periods(pooled)
         if gate.comparison is not None and gate.change_limits:
             self._check_arms(gate.comparison, pooled)
@@ -142,6 +153,26 @@ class _LimitChecker:
     def _check_changes(self, changes: pl.DataFrame, naming_columns: Sequence[str] = (), against: str = "") -> None:
         for limit in self._gate.change_limits:
             self._check_limit(changes, limit, naming_columns, against)
+
+    def _check_groups(self, group_spec: GroupSpec, window: Sequence[date]) -> None:
+        """Test the ratios between the groups of the judged periods."""
+        gate, counts = self._gate, self._counts
+        assert gate.min_ratio is not None
+        in_window = self._group_by_arm(self._assign_periods(window, 1))
+        if not in_window.tally.rows:
+            self._add_verdicts(gate.metrics, NO_ROWS)
+            return
+        keys = tuple(key for key in counts.keys if key not in list_group_keys(counts.tally))
+        groups = GroupCounts(in_window, counts.metric_spec, keys, expand_slicing([key.name for key in keys], "cross"))
+        baseline = resolve_baseline(group_spec.baseline, counts.tally) if group_spec.baseline else []
+        checks = build_ratio_checks(
+            groups.estimate_groups(), groups, baseline, gate.min_ratio, gate.min_rows, gate.name
+        )
+        self.results.checks.append(checks.drop(SLICE_ID, GROUP_NAME, strict=False))
+        if unchecked := [metric for metric in gate.metrics if metric.name not in checks["metric"]]:
+            other = "other " if baseline else ""
+            size = f"{gate.min_rows:,} " if gate.min_rows else ""
+            self._add_verdicts(unchecked, f"no {other}group has {size}rows")
 
     # Values of the key `on` against each other
 

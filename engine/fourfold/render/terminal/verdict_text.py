@@ -53,9 +53,14 @@ def _describe_undecided(undecided: pl.DataFrame, gate_rows: int, with_period: bo
     measured = undecided.drop_nulls("possible_drop")
     if measured.height:
         sentences.append(_describe_possible_drops(measured))
-    reasons = undecided.filter(pl.col("possible_drop").is_null())["reason"]
+    # A ratio between groups is tested, but is no worsening.
+    others = undecided.filter(pl.col("possible_drop").is_null())
+    is_ratio = pl.col("value").is_not_null() & pl.col("p_value").is_not_null()
+    for biggest in others.filter(is_ratio).top_k(1, by="rows").iter_rows(named=True):
+        sentences.append(f"The biggest is {describe_verdict(biggest, with_period=with_period)}.")
+    reasons = others.filter(~is_ratio)["reason"]
     if len(reasons):
-        subject = f"{len(reasons):,} of them" if measured.height else "They"
+        subject = f"{len(reasons):,} of them" if len(reasons) < undecided.height else "They"
         sentences.append(f"{subject} could not be measured ({_describe_commonest(reasons)}).")
     return " ".join(sentences)
 
