@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from fourfold.analysis.clusters.cluster_notes import drop_intervals
 from fourfold.analysis.load_counts import SlicedCounts, load_counts
 from fourfold.analysis.metric_query import binarize_calibration_bins
 from fourfold.analysis.results import SLICE_ROWS, note_left_out
@@ -54,4 +55,5 @@ def _summarize_bins(counts: SlicedCounts) -> pl.DataFrame:
         cells = sum_cells(bins.add({FLAGGED: literal(True)}), bin_ids)
         query = query.join(add_count_metrics(cells, precision), bin_ids)
         columns |= {"observed_rate_low": column("precision_low"), "observed_rate_high": column("precision_high")}
+        columns |= drop_intervals(spec.cluster, ["observed_rate"], "calibration")
     return counts.collect_result(query, columns, within=["score_low"])

@@ -5,12 +5,20 @@ over the whole table then gives the verdicts.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
+from fourfold.analysis.clusters.cluster_notes import (
+    note_metrics_without_interval,
+    note_rows_without_unit,
+    note_units_on_both_sides,
+    note_widening,
+)
+from fourfold.analysis.clusters.sums import without_clusters
 from fourfold.analysis.comparison.arm_counts import ArmCounts, apply_default_level, count_arms
 from fourfold.analysis.comparison.arms import ArmKind, ComparisonSpec
+from fourfold.analysis.comparison.clustered_pairs import widen_paired_changes
 from fourfold.analysis.comparison.drift import DISTANCE_ERROR
 from fourfold.analysis.comparison.estimates import (
     BASELINE_SIZE,
@@ -24,7 +32,13 @@ from fourfold.analysis.comparison.estimates import (
 )
 from fourfold.analysis.comparison.paired_changes import compute_paired_changes
 from fourfold.analysis.comparison.unpaired_changes import compute_unpaired_changes
-from fourfold.analysis.gates.limits import Limit, check_can_judge, check_max_drop, parse_max_drop
+from fourfold.analysis.gates.limits import (
+    Limit,
+    check_can_judge,
+    check_can_judge_clustered,
+    check_max_drop,
+    parse_max_drop,
+)
 from fourfold.analysis.gates.verdicts import build_checks, decide_verdicts
 from fourfold.analysis.load_counts import read_count_spec
 from fourfold.analysis.results import SLICE_ROWS, cast_class, check_key_names, finalize_result, infer_class_type
@@ -33,14 +47,15 @@ from fourfold.counts.metric_checks import check_drift_has_one_score, has_scores_
 from fourfold.engines.pair_join import ARM
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.cluster_intervals import list_clustered_metrics
 from fourfold.formulas.columns import CLASS, LABEL, PREDICTED
 from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
 from fourfold.formulas.paired_intervals import BROKE, FIXED
 from fourfold.formulas.significance import holm_rejections, ks_p_value, significance_level, two_sided_p_value, z_score
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, column, null
-from fourfold.ir.to_polars import col, collect, cols, from_frame
-from fourfold.notes import note
+from fourfold.ir.to_polars import col, collect, cols, from_frame, join_nulls_equal
+from fourfold.notes import note, suppress_messages
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
 
@@ -113,13 +128,17 @@ def compare_arms(
 
     with count_arms(log, comparison, settings, metric_spec) as arm_counts:
         changes = _test_changes(_compute_changes(arm_counts), arm_counts, z)
+        if arm_counts.counts.tally.spec.cluster:
+            _note_clusters(changes, arm_counts)
         overall_changes = changes
         if with_overall and (arm_counts.keys or settings.min_rows):
             overall_changes = _test_changes(_compute_changes(arm_counts.to_overall()), arm_counts, z)
-    note_untested_metrics(arm_counts.metric_spec)
+    note_untested_metrics(arm_counts.metric_spec, arm_counts.counts.tally.spec.cluster)
 
     verdicts = None
     if max_drop is not None:
+        if arm_counts.counts.tally.spec.cluster:
+            check_can_judge_clustered(arm_counts.metric_spec, "max_drop")
         changes = _sort_for_gate(changes, arm_counts)
         verdicts = _judge_max_drop(changes, arm_counts, max_drop, z)
         changes = changes.with_columns(verdicts["verdict"].alias(_GATE_VERDICT), verdicts["reason"].alias(_GATE_REASON))
@@ -153,17 +172,42 @@ def _check_can_measure_drift(log: LogInput, comparison: ComparisonSpec, metric_s
         check_drift_has_one_score(metric_spec, spec)
 
 
-def note_untested_metrics(metric_spec: MetricSpec) -> None:
+def note_untested_metrics(metric_spec: MetricSpec, cluster: str | None) -> None:
+    if cluster:
+        note_metrics_without_interval(cluster, metric_spec, "no change of it is tested")
+        return
     for metric in metric_spec.metrics:
         if not has_interval_with_average(metric, metric_spec.average):
             note(f"{metric.name} has no sound interval in closed form, so its changes are not tested.")
+
+
+def _note_clusters(changes: pl.DataFrame, arm_counts: ArmCounts) -> None:
+    """Say what `cluster` does to the intervals of these changes."""
+    counts = arm_counts.counts
+    metric_spec = arm_counts.metric_spec.with_metrics(list_clustered_metrics(arm_counts.metric_spec))
+    if not metric_spec.metrics:
+        return
+    if not arm_counts.pairs:
+        note_rows_without_unit(counts, arm_counts.metric_spec)
+        note_units_on_both_sides(counts)
+    with suppress_messages():
+        independent = _compute_changes(replace(arm_counts, counts=without_clusters(counts), metric_spec=metric_spec))
+    ids = [*counts.ids, METRIC]
+    width = pl.col(CHANGE_MARGIN_LOW) + pl.col(CHANGE_MARGIN_HIGH)
+    widths = join_nulls_equal(
+        independent.select(*cols(ids), ff_independent=width), changes.select(*cols(ids), ff_clustered=width), ids
+    )
+    by_metric = {metric.name: widths.filter(pl.col(METRIC) == metric.name) for metric in metric_spec.metrics}
+    note_widening(counts, {name: (rows["ff_independent"], rows["ff_clustered"]) for name, rows in by_metric.items()})
 
 
 def _compute_changes(arm_counts: ArmCounts) -> pl.DataFrame:
     """Compute a table of changes, for the slices whose larger arm has `min_rows` rows."""
     counts = arm_counts.counts
     if arm_counts.pairs:
-        changes = compute_paired_changes(arm_counts.pairs, counts, arm_counts.metric_spec)
+        changes = compute_paired_changes(arm_counts.pairs, without_clusters(counts), arm_counts.metric_spec)
+        if counts.tally.spec.cluster:
+            changes = widen_paired_changes(changes, arm_counts.pairs, counts, arm_counts.metric_spec)
     else:
         changes = compute_unpaired_changes(counts, arm_counts.metric_spec, arm_counts.candidate_count)
     candidate_name = pl.col(ARM).replace_strict(dict(enumerate(arm_counts.names)), return_dtype=pl.String)

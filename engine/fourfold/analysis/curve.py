@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from fourfold.analysis.clusters.cluster_notes import drop_intervals
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
 from fourfold.analysis.threshold_sweep import (
     add_sweep_metrics,
@@ -61,7 +62,12 @@ def compute_curve(
         query = add_sweep_metrics(cells, metric_spec)
         if settings.min_rows:
             query = query.join(count_slice_rows(counts, needs_label=metric_spec.needs_label), counts.ids)
-        return counts.collect_result(query, build_sweep_columns(query, metric_spec), within=["threshold"])
+        columns = build_sweep_columns(query, metric_spec)
+        if metric_spec.z is not None:
+            columns |= drop_intervals(
+                counts.tally.spec.cluster, [metric.name for metric in metric_spec.metrics], "curve"
+            )
+        return counts.collect_result(query, columns, within=["threshold"])
 
 
 def choose_curve_thresholds(

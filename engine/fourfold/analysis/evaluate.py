@@ -6,6 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from fourfold.analysis.clusters.cluster_notes import (
+    note_metrics_without_interval,
+    note_no_kept_sums,
+    note_rows_without_unit,
+    note_widening,
+)
+from fourfold.analysis.clusters.margins import compute_clustered_margins, widen_intervals
+from fourfold.analysis.clusters.sums import without_clusters
 from fourfold.analysis.conditions import Condition, asks_for_label, request_quantities
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
 from fourfold.analysis.metric_query import build_metric_query, choose_required_stats, count_rows_of, counts_scored_rows
@@ -20,9 +28,13 @@ from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.counts.tally import Counts
 from fourfold.formulas.binary import row_weight
 from fourfold.formulas.catalogue import CATALOGUE, parse_metrics
+from fourfold.formulas.cluster_intervals import list_clustered_metrics
+from fourfold.formulas.cluster_sums import N_CLUSTERS
 from fourfold.formulas.columns import ACTUAL, CELLS, CLASS, FLAGGED, LABEL, PREDICTED, ROW_COUNTS, WEIGHT
+from fourfold.formulas.intervals import Interval
 from fourfold.formulas.label_free import N_PREDICTED, N_WITH_SCORE
 from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
+from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, column, null
 from fourfold.ir.to_polars import collect
 from fourfold.notes import note
@@ -86,6 +98,8 @@ def evaluate_slices(
         settings = replace(settings, given=settings.given - {"include_provisional"})
     with load_counts_for_metrics(log, settings, needs_label=needs_label) as (counts, metric_spec):
         rows = compute_metrics(counts, metric_spec, sized_by=tested)
+        if counts.tally.spec.cluster:
+            note_clusters(counts, metric_spec)
         table = add_verdict_column(rows, requirements) if requirements else rows
         if top is not None:
             table = table.head(top)
@@ -141,15 +155,42 @@ def compute_metrics(
     tally = counts.tally
     label_mapping = tally.label_rule.labels if isinstance(tally.spec.task, Binary) else None
     query = build_metric_query(counts, tally.spec, metric_spec, label_mapping, binned=counts.is_binned)
+    if tally.spec.cluster:
+        query = widen_intervals(query, counts, metric_spec)
     if sized_by is not None:
         query = query.add({SLICE_ROWS: count_rows_of(sized_by)})
     columns = build_result_columns(metric_spec, tally, binned=counts.is_binned)
     return counts.collect_result(query, columns, within=["class"] if "class" in columns else [])
 
 
+def note_clusters(counts: SlicedCounts, metric_spec: MetricSpec) -> None:
+    """Say what `cluster` does to the intervals of these slices."""
+    cluster = counts.tally.spec.cluster
+    assert cluster is not None
+    note_rows_without_unit(counts, metric_spec)
+    counts = replace(counts, settings=replace(counts.settings, sort=(), top=None))
+    if metric_spec.z is None:
+        note(f"{format_option('cluster', cluster)} changes only intervals, which need {format_option('ci')}.")
+        if compute_clustered_margins(counts, metric_spec)[N_CLUSTERS].has_nulls():
+            note_no_kept_sums(f"every slice's {N_CLUSTERS}")
+        return
+    note_metrics_without_interval(cluster, metric_spec, "its ends are null")
+    own_spec = metric_spec.with_metrics(list_clustered_metrics(metric_spec))
+    if not own_spec.metrics:
+        return
+    independent, clustered = (compute_metrics(each, own_spec) for each in (without_clusters(counts), counts))
+    widths = {}
+    for metric in list_clustered_metrics(metric_spec):
+        low, high = Interval.column_names(metric.name)
+        widths[metric.name] = (independent[high] - independent[low], clustered[high] - clustered[low])
+    note_widening(counts, widths)
+
+
 def build_result_columns(metric_spec: MetricSpec, tally: Counts | None, *, binned: bool) -> dict[str, Expr]:
     """The columns of `evaluate`'s table that follow the keys. `tally` is None for SQL that is printed without a log."""
     names = [*ROW_COUNTS, *CELLS]
+    if tally is not None and tally.spec.cluster:
+        names.append(N_CLUSTERS)
     if counts_scored_rows(metric_spec):
         names.append("n_scored")
     if metric_spec.filter_family("prediction"):
@@ -198,7 +239,12 @@ def explain_nulls(table: pl.DataFrame, metric_spec: MetricSpec) -> list[str]:
         lacks_interval = (
             metric_spec.z is not None and (table[f"{metric.name}_low"].is_null() & values.is_not_null()).any()
         )
-        if lacks_interval and (reason := _explain_null_interval(metric, metric_spec)):
+        # With clusters, `note_clusters` has given the reasons.
+        if (
+            lacks_interval
+            and N_CLUSTERS not in table.columns
+            and (reason := _explain_null_interval(metric, metric_spec))
+        ):
             reasons.append(reason)
     return reasons
 

@@ -71,6 +71,7 @@ def choose_required_stats(metric_spec: MetricSpec, settings: Settings, *, binned
         true_class_rank=bool(metric_spec.filter_family("top")),
         needs_label=metric_spec.needs_label,
         counts_unlabelled=bool(metric_spec.label_free),
+        cluster_sums=True,
         takes_any_bins=needs_spread and not needs_given_bins,
     )
 

@@ -151,6 +151,12 @@ def find_best_thresholds(log: LogInput, settings: Settings, goal: ThresholdGoal)
         counts_unlabelled=bool(metric_spec.label_free),
     )
     with load_counts(log, settings, stats) as counts:
+        if (cluster := counts.tally.spec.cluster) and metric_spec.z is not None:
+            raise FourfoldError(
+                f"The rows cluster by {cluster}, and the search for a threshold has no intervals for that. Leave out "
+                f"{format_option('ci')} and any condition on an interval's end.",
+                option="ci",
+            )
         if not needs_label:
             metric_spec = settle_default_metrics(counts.tally, metric_spec)
         account_for_rows(counts.tally, metric_spec, by_score=True)

@@ -92,6 +92,8 @@ class _RepairAdviser:
         for kind in manifest.contribution_kinds:
             if file in manifest.packs.get(name_replaced_table(kind), {}).values():
                 return f"It has only counts that were replaced. {_RESTORE}, or {self._rebuild} to give them up."
+        if any(file in manifest.packs.get(table, {}).values() for table in manifest.cluster_tables):
+            return f"It has only sums by cluster. {_RESTORE}, or {self._rebuild}, which takes them from the log."
         for table in manifest.packs.keys() - {GATES_TABLE}:
             if periods := manifest.group_by_pack(table).get(file):
                 return self._advise_on_tally(snapshot, table, periods)

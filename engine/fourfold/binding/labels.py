@@ -218,6 +218,14 @@ class ClassMapping:
         """True for a positive value, false for a negative one, and otherwise null."""
         return case((text.is_in(self.positive), True), (text.is_in(self.negative), False))
 
+    def binarize_value(self, value: Expr, kind: ColumnType) -> Expr:
+        """`binarize` of a log's own value. Making every row's boolean or integer text would cost more than the rest."""
+        if kind == "boolean" and (self.positive, self.negative) == (("true",), ("false",)):
+            return value
+        if kind == "integer" and (self.positive, self.negative) == (("1",), ("0",)):
+            return case((value.eq(1), True), (value.eq(0), False))
+        return self.binarize(class_text(value, kind))
+
 
 # How a tally writes whether a score met its threshold.
 THRESHOLD_CLASSES = ClassMapping(("true",), ("false",))

@@ -68,7 +68,7 @@ def keep_referenced_columns(settings: Settings, *more_texts: str | None, only_ce
 
 
 def is_role_column(name: str, settings: Settings) -> bool:
-    """Whether a column is, or is used to compute, the label, prediction, score, weight, count or id."""
+    """Whether a column is, or is used to compute, the label, prediction, score, weight, count, cluster or id."""
     word = re.compile(rf"(?<!\w){re.escape(name.strip())}(?!\w)", re.IGNORECASE)
     return any(word.search(text) for text in _get_role_texts(settings))
 
@@ -80,6 +80,7 @@ def _get_role_texts(settings: Settings) -> list[str]:
         *(settings.score or ["score"]),
         settings.weight,
         settings.count,
+        settings.cluster,
         settings.id,
         settings.label_id,
     ]

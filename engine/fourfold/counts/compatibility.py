@@ -96,7 +96,8 @@ def _list_options(spec: CountSpec) -> dict[str, _OptionValue]:
         "average": _OptionValue(spec.task.average if isinstance(spec.task, Multiclass) else None, bool),
         "weight": _OptionValue(spec.weight, _normalize_column),
         "count": _OptionValue(spec.count, _normalize_column),
-        "unique": _OptionValue(spec.unique, lambda text: set(map(_normalize_column, split_list(text)))),
+        "unique": _OptionValue(spec.unique, _normalize_columns),
+        "cluster": _OptionValue(spec.cluster, _normalize_columns),
         "score_digits": _OptionValue(spec.score_digits or None),
         "bins": _OptionValue(spec.calibration_bins or None),
         "id": _OptionValue(late_labels.id if late_labels else None, _normalize_column),
@@ -126,6 +127,10 @@ def _normalize_sql(sql: str, *, ignore_names: bool = False) -> _Value:
 def _normalize_column(text: str) -> _Value:
     named = split_named_sql(text)
     return _Value(text, is_computed=False) if named is None else _normalize_sql(named.sql)
+
+
+def _normalize_columns(text: str) -> set[_Value]:
+    return set(map(_normalize_column, split_list(text)))
 
 
 def _normalize_key(key: KeySpec, *, ignore_names: bool = False) -> tuple[_Value, object, object]:
@@ -244,7 +249,7 @@ def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
             message = f"{format_option(name)} works on rows, and a {noun} holds only counts. Evaluate the log itself."
             raise FourfoldError(message, option=name)
 
-    columns = {name: getattr(settings, name) for name in ("label", "weight", "count", "unique", "timezone")}
+    columns = {name: getattr(settings, name) for name in ("label", "weight", "count", "unique", "cluster", "timezone")}
     requested = replace(counted, **{name: value for name, value in columns.items() if name in settings.given})
     if settings.score:
         requested = replace(requested, scores=tuple(split_columns(settings.score, KnownNames(counted.scores))))

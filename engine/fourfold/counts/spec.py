@@ -28,7 +28,8 @@ KEPT_CALIBRATION_BINS = 20
 
 # A tally's tables. Beside the keys and the label, each is grouped by: the prediction ("cells"), the binned score
 # ("scores"), the calibration bin ("bands"), or the rank of the true class ("top"). Stores name their files so.
-TableKind: TypeAlias = Literal["cells", "scores", "bands", "top"]
+# A tally from a store may also have "clusters": its sums by unit, which are grouped by keys alone.
+TableKind: TypeAlias = Literal["cells", "scores", "bands", "top", "clusters"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class RequiredStats:
         needs_label: Whether a log must have the label's column. If it need not and has none, every row is unlabelled.
         counts_unlabelled: Whether some metric counts the unlabelled rows, which must then have weights of their own.
         takes_any_bins: Whether a tally's own calibration bins will do, however many they are.
+        cluster_sums: Whether to read a store's sums by unit, if it has any.
     """
 
     score_needed_for: str | None = None
@@ -62,6 +64,7 @@ class RequiredStats:
     needs_label: bool = True
     counts_unlabelled: bool = False
     takes_any_bins: bool = False
+    cluster_sums: bool = field(default=False, compare=False)
 
     @property
     def needs_only_cells(self) -> bool:
@@ -112,6 +115,7 @@ class CountSpec:
 
     `score_digits` and `calibration_bins` are 0 where the tally keeps no binned scores or no calibration bins.
     `is_unique_by_period` says that an id of `unique` counts once in each period, as in a store, and not once in all.
+    `cluster` changes no count: it names the unit that intervals must allow for.
     """
 
     keys: tuple[KeySpec, ...]
@@ -129,6 +133,7 @@ class CountSpec:
     calibration_bins: int = 0
     unique: str | None = None
     is_unique_by_period: bool = False
+    cluster: str | None = None
 
     @property
     def key_names(self) -> tuple[str, ...]:
@@ -154,8 +159,9 @@ def bind_count_spec(log: Log, stats: RequiredStats) -> CountSpec:
     _require_column(log, settings.label, "label")
     for score in split_columns(settings.score, log):
         _require_column(log, score, "score")
-    for part in split_columns([settings.unique] if settings.unique else [], log):
-        _require_column(log, part, "unique")
+    for option, columns in (("unique", settings.unique), ("cluster", settings.cluster)):
+        for part in split_columns([columns] if columns else [], log):
+            _require_column(log, part, option)
     spec = build_count_spec(settings, log, stats)
     require_key_columns(spec.keys, log)
     check_keys(spec.keys)
@@ -218,6 +224,7 @@ def build_count_spec(settings: Settings, columns: ColumnNames, stats: RequiredSt
         score_digits=settings.score_digits if keeps_binned_scores else 0,
         calibration_bins=stats.calibration_bins if scores else 0,
         unique=settings.unique,
+        cluster=settings.cluster,
     )
 
 

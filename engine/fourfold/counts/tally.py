@@ -15,6 +15,7 @@ from fourfold.binding.task import Binary
 from fourfold.counts.compatibility import check_can_add
 from fourfold.counts.spec import CountSpec, TableKind
 from fourfold.errors import FourfoldError
+from fourfold.formulas.cluster_sums import CLUSTER_SUM_COLUMNS
 from fourfold.formulas.columns import (
     CLASS_ERROR,
     CLASS_LOSS,
@@ -46,6 +47,7 @@ SUM_COLUMNS = (
     LOSS_IF_NEGATIVE,
     CLASS_LOSS,
     CLASS_ERROR,
+    *CLUSTER_SUM_COLUMNS,
 )
 
 # A table of a tally is known by its kind, and by the keys that it is grouped by.
@@ -110,6 +112,10 @@ class Counts:
     def with_label_rule(self, rule: "Counts | LabelRule") -> Self:
         """The same counts, read by a given label rule or by that of another tally."""
         return replace(self, label_rule_from=rule)
+
+    def without_clusters(self) -> Self:
+        """The same counts, with their rows taken to be independent."""
+        return replace(self, spec=replace(self.spec, cluster=None))
 
     def sum_by_grouping(self, kind: TableKind, groupings: Groupings) -> pl.DataFrame:
         """A kind of table summed by each grouping, as SQL's GROUPING SETS would give it.
@@ -212,10 +218,10 @@ def sum_tallies(tallies: Sequence[Counts]) -> Counts:
 
     # Where one was counted by grouping and another by all keys at once, the groupings are what both can give.
     coarsest = min(tallies, key=lambda tally: max(len(keys) for _, keys in tally.tables))
-    tables = {
+    tables: dict[TableId, pl.DataFrame] = {
         (kind, keys): sum_duplicate_rows(concat_tables([tally.sum_by_grouping(kind, {"": keys}) for tally in tallies]))
         for kind, keys in coarsest.tables
-        if all(tally.has_table(kind) for tally in tallies)
+        if kind != "clusters" and all(tally.has_table(kind) for tally in tallies)  # A unit may be in several.
     }
     kinds = {kind for kind, _ in tables}
     joins = [tally.spec.late_labels for tally in tallies]
@@ -224,6 +230,7 @@ def sum_tallies(tallies: Sequence[Counts]) -> Counts:
         # If any of them was given its threshold, that of the sum is no default.
         decision=min((tally.spec.decision for tally in tallies), key=has_default_threshold),
         late_labels=next((join for join in joins if join and join.label_option), coarsest.spec.late_labels),
+        cluster=next((tally.spec.cluster for tally in tallies if tally.spec.cluster), None),
         score_digits=coarsest.spec.score_digits if "scores" in kinds else 0,
         calibration_bins=coarsest.spec.calibration_bins if "bands" in kinds else 0,
     )

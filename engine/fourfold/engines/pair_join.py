@@ -20,7 +20,9 @@ from fourfold.engines.ranking_memory import can_rank_slice
 from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
 from fourfold.engines.scan import count_log
 from fourfold.engines.scan_error import SCAN_ERRORS, ScanError
+from fourfold.engines.unit_rows import add_unit_ids
 from fourfold.errors import FourfoldError, UnreadableFileError
+from fourfold.formulas.cluster_sums import UNIT
 from fourfold.formulas.columns import ACTUAL, LABEL, PREDICTED, ROWS, SCORE, SCORE_OUT_OF_RANGE, WEIGHT
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.paired_intervals import (
@@ -144,11 +146,18 @@ class PairJoin:
     def amounts(self) -> tuple[str, ...]:
         return self.plan.amounts
 
-    def run(self, build_query: Callable[[Query], Query], *, scores: bool = False) -> pl.DataFrame:
-        """Run a query on the pairs, which have both models' predictions, or with `scores` both models' scores."""
-        if self.against:
-            return self._run_on_rows(build_query, scores=scores)
-        return self._run_on_rows(lambda rows: build_query(self._join_arms(rows, scores=scores)), scores=scores)
+    def run(
+        self, build_query: Callable[[Query], Query], *, scores: bool = False, with_units: bool = False
+    ) -> pl.DataFrame:
+        """Run a query on the pairs, which have both models' predictions, or with `scores` both models' scores.
+
+        `with_units` adds UNIT, for `cluster`. It is that of the baseline's row.
+        """
+
+        def build_on_pairs(rows: Query) -> Query:
+            return build_query(rows if self.against else self._join_arms(rows, scores=scores))
+
+        return self._run_on_rows(build_on_pairs, scores=scores, with_units=with_units)
 
     def rank(self, joint: Counts, keys: Sequence[str], metric_spec: MetricSpec) -> pl.DataFrame:
         """`compute_paired_ranking` by some keys. `joint` has the pairs' counts."""
@@ -210,14 +219,19 @@ class PairJoin:
 
         return self._run_on_rows(find_first_fault, scores=False)
 
-    def _run_on_rows(self, build_query: Callable[[Query], Query], *, scores: bool) -> pl.DataFrame:
+    def _run_on_rows(
+        self, build_query: Callable[[Query], Query], *, scores: bool, with_units: bool = False
+    ) -> pl.DataFrame:
         """Run a query on the rows of the baseline and the candidates, before they are joined."""
         report_progress("Pairing")
         log = self.plan.log
         key_names = [key.name for key in (*self.keys, self.id_key) if key is not None]
         fits_in_memory = self.num_rows * _POLARS_BYTES_PER_ROW <= log.settings.memory_limit
         with _explain_failure(), create_engine(log) if fits_in_memory else create_spilling_engine(log) as engine:
-            rows = read_scored_rows(engine, self._plan_sources(scores=scores), key_names)
+            source_plans = self._plan_sources(scores=scores)
+            if with_units:
+                source_plans = add_unit_ids(self.plan, source_plans)
+            rows = read_scored_rows(engine, source_plans, key_names)
             result = engine.run(build_query(rows.where(column(ARM).is_not_null())))
             result = normalize_key_types(result, [*key_names, ARM])
         return name_key_bins(result, self.keys)
@@ -236,8 +250,12 @@ class PairJoin:
         }
         if scores:
             columns[SCORE] = source_plan.columns[SCORE].cast("float64")
-        if self.against:
+        if self.against and scores:
             columns[BASELINE_SCORE] = plan.plan_ranking(source, self.against).columns[SCORE].cast("float64")
+        elif self.against:
+            baseline = _plan_baseline(plan, self.against).plan_counting(source)
+            columns[BASELINE_PREDICTED] = class_text(baseline.columns[PREDICTED], baseline.types[PREDICTED])
+        if self.against:
             columns[ARM] = literal(1).cast("integer")
         return source_plan.with_columns(columns).select({*plan.spec.key_names, *columns, *self.amounts})
 
@@ -246,8 +264,9 @@ class PairJoin:
         key_names = [key.name for key in self.keys]
         output = SCORE if scores else PREDICTED
         baseline_output = BASELINE_SCORE if scores else BASELINE_PREDICTED
+        shared = [name for name in (UNIT, *self.amounts) if name in rows.names]
         baseline = rows.where(column(ARM).eq(0)).select(
-            [PAIR, *key_names, *self.amounts], {BASELINE_LABEL: column(LABEL), baseline_output: column(output)}
+            [PAIR, *key_names, *shared], {BASELINE_LABEL: column(LABEL), baseline_output: column(output)}
         )
         # The candidate's own keys and weight come along under other names, only to be compared.
         aliases = {name: f"ff_new_{index}" for index, name in enumerate([*key_names, WEIGHT]) if name in rows.names}

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
+import polars as pl
+
 from fourfold.binding.classes import bind_class, sample_classes, spell_like, warn_of_classes_read_as_missing
 from fourfold.binding.column_options import bind_column_option
 from fourfold.binding.decision import (
@@ -33,6 +35,7 @@ from fourfold.binding.weights import COUNT_RULE, WEIGHT_RULE, is_valid_count, is
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, allow_missing_label, bind_count_spec
 from fourfold.errors import QUERY_ERROR_PREFIX
 from fourfold.formulas.class_scores import ClassScores
+from fourfold.formulas.cluster_sums import CellSet
 from fourfold.formulas.columns import (
     CALIBRATION_BIN,
     CLASS_ERROR,
@@ -172,6 +175,11 @@ class ScanPlan:
     spec: CountSpec
     derived_keys: Mapping[str, Callable[[ColumnResolver], TypedExpr]] = field(default_factory=dict)
     paired_values: Callable[[ColumnResolver], Mapping[str, CountedValue]] = lambda _: {}
+
+    @cached_property
+    def cluster_sums(self) -> dict[tuple[tuple[str, ...], tuple[CellSet, ...]], pl.DataFrame]:
+        """The sums by unit that have been taken of this log, by their keys and cells. Each costs a scan."""
+        return {}
 
     # Which tables to count
 

@@ -48,7 +48,7 @@ ReadRows = Callable[[TableKind], pl.DataFrame]
 # The fields of a count spec that are provided for here. A change of any other is refused.
 _KNOWN_FIELDS = frozenset(
     {"keys", "task", "decision", "label", "scores", "weight", "count", "where", "late_labels", "timezone"}
-    | {"score_digits", "calibration_bins"}
+    | {"score_digits", "calibration_bins", "cluster"}
 )
 _DECISION_OPTIONS = frozenset({"prediction", "threshold", "threshold_column", "threshold_table"})
 _NEW_KEY = DerivedKey(pl.lit(None), "null")
@@ -210,7 +210,7 @@ def _check_same_rows(stored: Manifest, old: CountSpec, new: CountSpec, settings:
     if now_reads_own_label(settings, stored):
         raise CannotCarryError(f"The store does not hold the log's own {settings.label!r}.", option="where")
 
-    carried = {"by", "score_digits", "bins", *_DECISION_OPTIONS, *list_harmless_options(settings, stored)}
+    carried = {"by", "score_digits", "bins", "cluster", *_DECISION_OPTIONS, *list_harmless_options(settings, stored)}
     if old.late_labels is not None and old.late_labels.order_by is None:
         carried.add("order_by")
     if stored.lacks_label_column and new.late_labels is None:

@@ -51,7 +51,9 @@ def write_draft(pending: NextGeneration, current_ledger: Ledger | None, draft: D
     draft.manifest = pending.manifest
     dropped = current.periods.keys() - pending.manifest.periods.keys()
     replaced_tables = set(map(name_replaced_table, current.contribution_kinds))
-    draft.drop_periods({*dropped, *pending.changed_periods}, current.packs.keys() - {GATES_TABLE, *replaced_tables})
+    tallies = current.packs.keys() - {GATES_TABLE, *replaced_tables, *current.cluster_tables}
+    draft.drop_periods({*dropped, *pending.changed_periods}, tallies)
+    draft.drop_periods(dropped, current.cluster_tables)
     draft.drop_periods(pending.changed_replaced.keys(), replaced_tables)
     draft.drop_verdicts(dropped)
 

@@ -23,6 +23,7 @@ from fourfold.inputs.files import LogFile, find_files
 from fourfold.options.checks import list_of
 from fourfold.options.keys import KeySpec, PeriodUnit
 from fourfold.options.settings import Settings
+from fourfold.store.manifest import ClusterGrouping
 
 # Files by their names in the ledger.
 NamedFiles: TypeAlias = Mapping[str, LogFile]
@@ -143,6 +144,7 @@ class IngestRequest:
         store_folder: The store, whose files are no part of the log even if they are inside its folder.
         excluded_files: Other files that are no part of it: the job file, and what the job writes.
         needs_label: Whether the log must have its label's column. Otherwise a file's rows are unlabelled without it.
+        cluster_groupings: With `cluster`, the groupings that the job's gates use.
     """
 
     log_paths: Sequence[str]
@@ -155,6 +157,7 @@ class IngestRequest:
     excluded_files: Collection[Path | str]
     options: UpdateOptions
     needs_label: bool
+    cluster_groupings: Sequence[ClusterGrouping] = ()
 
     def is_outside_window(self, file: LogFile) -> bool:
         """Whether a file's date partition shows, without reading it, that the run may not change its period."""

@@ -150,6 +150,7 @@ def compare_with_store(settings: Settings, snapshot: Snapshot) -> JobComparison:
         spec = replace(spec, keys=manifest.spec.keys)
     differences = [each for each in find_differences(manifest.spec, spec) if not _is_first_order_by(each)]
     changes = _name_job_keys(differences, edits)
+    changes.pop("cluster", None)  # It changes no tally, and each run takes the sums by unit that are missing.
     newly_decided: Sequence[str] = ()
     if isinstance(spec.decision, ThresholdTable) and isinstance(manifest.spec.decision, ThresholdTable):
         changes.pop("threshold_table", None)

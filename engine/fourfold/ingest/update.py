@@ -15,6 +15,7 @@ from fourfold.errors import error_context
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_option
 from fourfold.ingest.carry_over import CannotCarryError, CarryOver, plan_carry_over
+from fourfold.ingest.cluster_update import drop_damaged_cluster_sums, update_cluster_sums
 from fourfold.ingest.commit import NextGeneration, write_draft
 from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
 from fourfold.ingest.count_files import FileCounter, NewCounts
@@ -74,6 +75,7 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
     `check_spec` is called once it is known what is counted, and before any of the log is. It may raise to stop the run.
     """
     check_engine_for_unique(request.settings)
+    drop_damaged_cluster_sums(draft)
     with ExitStack() as resources:
         # 1. Compare the job with the store, refusing a change that would mix two kinds of counts, and list its files.
         update = _StoreUpdate(request, draft, check_spec, resources)
@@ -94,7 +96,7 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
         repeats = RepeatedIds(tables, store_spec, request.settings) if request.settings.unique else None
         reconciliation = update.reconcile_periods(new, tables, repeats)
 
-        # 5. Write the periods that changed, with the ledger.
+        # 5. Write the periods that changed, with the ledger and any sums by unit.
         carry_over = update.finish_carry_over(plan, reconciliation, tables)
         replaced = update.find_changed_replaced(reconciliation, new, tables, carry_over)
         ledger = update.build_ledger(reconciliation, replaced, file_records, new, labels)
@@ -114,6 +116,8 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
         )
         write_draft(pending, None if draft.damaged_files else update.ledger, draft)
         drop_stray_counts(draft, request.options)
+        join_labels = labels.join_to_log if labels else None
+        update_cluster_sums(request, draft, ledger, update.log_files, pending.changed_periods, join_labels)
 
     changes = reconciliation.changes
     if repeats is not None:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -31,7 +32,8 @@ def open_judge(job: Job, snapshot: Snapshot, periods: Sequence[str], estimates: 
     # The gates make this check too, but their warnings are not heard.
     for metric in MetricSpec(metrics).label_free[:1]:
         check_unlabelled_weights(tally, metric.name)
-    return GateJudge(tally, job.gates, snapshot.manifest.unknown_keys, estimates.prepare_for_gate)
+    add_cluster_sums = partial(snapshot.add_cluster_sums, periods=periods)
+    return GateJudge(tally, job.gates, snapshot.manifest.unknown_keys, estimates.prepare_for_gate, add_cluster_sums)
 
 
 def _list_gate_keys(job: Job, snapshot: Snapshot) -> set[str]:

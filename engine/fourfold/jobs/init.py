@@ -45,7 +45,7 @@ _OTHER_TIME = re.compile(r"label|birth|signup|expir|updat|ingest|load|resolv|rep
 _DATE_PARTS = ("year", "month", "day")
 _PERIOD_FROM_DATE_PARTS = "date=CAST(year || '-' || month || '-' || day AS DATE):day"
 # The options that go under "What is shown".
-_SHOWN_OPTIONS = ("beta", "zero_division", "engine", *REPORT_ONLY_KEYS)
+_SHOWN_OPTIONS = ("beta", "zero_division", "cluster", "engine", *REPORT_ONLY_KEYS)
 
 _TEMPLATE = """\
 # A Fourfold job. `fourfold run {file_name}` counts what is new in the log into the store, and judges the gates.

@@ -1,16 +1,19 @@
 """The gates that `init` writes: for sudden drops, slow declines and late labels, and guards that fit the log."""
 
 import math
+import tomllib
 from collections.abc import Sequence
 
 import polars as pl
 
+from fourfold.analysis.gates.gate_options import check_gate_clusters, parse_gates
 from fourfold.analysis.gates.guards import ALL_ROWS, SCORED_ROWS, UNLABELLED_ROWS, count_rows_by_period
 from fourfold.analysis.report.key_roles import assign_roles
 from fourfold.binding.periods import PERIOD, get_current_time, period_end
 from fourfold.binding.task import Multiclass, get_average
 from fourfold.counts.spec import CountSpec
 from fourfold.counts.tally import Counts
+from fourfold.errors import FourfoldError
 from fourfold.jobs.job_file import Job, format_toml_value
 from fourfold.options.checks import parse_duration
 
@@ -88,8 +91,20 @@ def draft_gates(job: Job, spec: CountSpec, sample: Counts | None, *, has_labels:
         tables += _draft_early_gates(spec)
     if (are_late or not has_labels) and _has_flag_rate(spec):
         tables.append(_FLOOD)
+    if spec.cluster:
+        tables = [_opt_out_of_clusters(table, spec) for table in tables]
     guards = _draft_guards(job, sample, has_labels=has_labels)
     return "\n\n".join([*tables, "\n".join(["[[gate]]  # guards on the data itself", 'name = "data"', *guards])])
+
+
+def _opt_out_of_clusters(table: str, spec: CountSpec) -> str:
+    """Have a gate take its rows to be independent, if it could not be judged otherwise."""
+    try:
+        for gate in parse_gates(tomllib.loads(table).get("gate", [])):
+            check_gate_clusters(gate, spec.cluster, get_average(spec.task))
+    except FourfoldError:
+        return f"{table}\ncluster = false  # This has no interval for clustered rows, so it may fail by chance."
+    return table
 
 
 def _are_labels_late(job: Job, sample: Counts | None) -> bool:

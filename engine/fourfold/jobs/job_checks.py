@@ -2,10 +2,10 @@
 
 import os
 
-from fourfold.analysis.gates.gate_options import parse_gates
+from fourfold.analysis.gates.gate_options import check_gate_clusters, parse_gates
 from fourfold.analysis.metric_query import SCORE_FAMILIES
 from fourfold.analysis.results import check_key_names
-from fourfold.binding.task import Multiclass
+from fourfold.binding.task import Multiclass, get_average
 from fourfold.counts.metric_checks import bind_metrics
 from fourfold.counts.spec import CountSpec, note_unused_prediction
 from fourfold.errors import FourfoldError
@@ -77,6 +77,7 @@ def check_job_against_spec(job: Job, spec: CountSpec) -> None:
     if isinstance(spec.task, Multiclass):
         refuse_negative_after(job.settings)
     for gate in parse_gates(job.gate_tables, spec.keys, unit=job.period_unit):
+        check_gate_clusters(gate, job.settings.cluster, get_average(spec.task))
         if gate.estimated and not spec.score_digits:
             reason = "is multiclass" if isinstance(spec.task, Multiclass) else "keeps none"
             message = f"The gate {gate.name!r} is estimated from one class's binned scores, and this job {reason}."
@@ -110,6 +111,8 @@ def note_unused_keys(job: Job, spec: CountSpec) -> None:
 
     if job.gates and job.report is not None and settings.ci not in (None, DEFAULT_LEVEL):
         note(f"{format_option('ci', settings.ci)} does not apply to the gates, which judge at {DEFAULT_LEVEL:.0%}.")
+    if settings.cluster and any(gate.window > 1 and gate.cluster_grouping for gate in job.gates):
+        note(f"In a gate's window, a {settings.cluster} with rows in several periods counts as one unit in each.")
     if job.report is None:
         for key in REPORT_ONLY_KEYS:
             _note_no_effect(job, key, f"it shapes only the report, and the job has no {format_option('report')}")

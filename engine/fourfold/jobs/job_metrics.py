@@ -48,7 +48,7 @@ def compute_job_metrics(job: Job, snapshot: Snapshot, periods: Sequence[str], ke
     # Outside the block, so that their warnings are heard.
     check_multiclass(tally)
     warn_if_no_false_positive_can_occur(tally)
-    with suppress_messages(), load_counts_for_metrics(tally, settings) as (counts, metric_spec):
+    with suppress_messages(), load_counts_for_metrics(tally.without_clusters(), settings) as (counts, metric_spec):
         return counts.mark_provisional(compute_metrics(counts, metric_spec))
 
 

@@ -129,6 +129,7 @@ def _build_ingest_request(job: Job, options: UpdateOptions) -> IngestRequest:
         excluded_files=[path for path in (job.path, job.report, job.prometheus) if path is not None],
         options=options,
         needs_label=job.needs_label,
+        cluster_groupings=[gate.cluster_grouping for gate in job.gates if gate.cluster_grouping is not None],
     )
 
 

@@ -45,6 +45,7 @@ class Settings:
     ci: float | None
     average: Average | None
     zero_division: int | None
+    cluster: str | None
     threshold: float | None
     threshold_column: str | None
     threshold_table: LogInput

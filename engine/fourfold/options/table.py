@@ -160,6 +160,18 @@ class IntervalOptions(TypedDict, total=False):
     ]
 
 
+class ClusterOptions(TypedDict, total=False):
+    cluster: Annotated[
+        Names | None,
+        Option(
+            "The unit whose rows are not independent, such as a customer. It widens intervals.",
+            "COL",
+            checks.parse_column_list,
+            ValueType.TEXTS,
+        ),
+    ]
+
+
 class AverageOptions(TypedDict, total=False):
     average: Annotated[
         Average | None, Option("For multiclass: macro, micro, weighted or none.", "HOW", one_of(get_args(Average)))
@@ -295,6 +307,7 @@ GROUPS: Mapping[str, type] = {
     "Columns": ColumnOptions,
     "Slices": SliceOptions,
     "Metrics": MetricOptions,
+    "Clustered rows": ClusterOptions,
     "Thresholds": ThresholdOptions,
     "Scores": ScoreOptions,
     "Rows of the result": OrderOptions,
@@ -321,7 +334,14 @@ class TallyOptions(LogOptions, ThresholdOptions, ScoreOptions, AverageOptions, t
 
 
 class EvaluateOptions(
-    LogOptions, ThresholdOptions, ScoreOptions, MetricOptions, OrderOptions, ProvisionalOptions, total=False
+    LogOptions,
+    ThresholdOptions,
+    ScoreOptions,
+    MetricOptions,
+    ClusterOptions,
+    OrderOptions,
+    ProvisionalOptions,
+    total=False,
 ):
     pass
 
@@ -350,11 +370,11 @@ class ExplainOptions(
     pass
 
 
-class DisparityOptions(ExplainOptions, IntervalOptions, ScoreOptions, total=False):
+class DisparityOptions(ExplainOptions, IntervalOptions, ClusterOptions, ScoreOptions, total=False):
     pass
 
 
-class FindOptions(ExplainOptions, IntervalOptions, total=False):
+class FindOptions(ExplainOptions, IntervalOptions, ClusterOptions, total=False):
     pass
 
 

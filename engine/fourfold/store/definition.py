@@ -66,6 +66,7 @@ def encode_definition(settings: Settings) -> dict[str, Any]:
         "weight": settings.weight,
         "count": settings.count,
         "unique": settings.unique,
+        "cluster": settings.cluster,
         # Only where it is the average that makes the task multiclass.
         "average": "given" if settings.average and has_one_score_at_most else None,
         "approximate": None if stats.score_grid else "false",
@@ -133,6 +134,7 @@ def decode_spec(fields: Mapping[str, Any], definition: Mapping[str, Any]) -> Cou
         calibration_bins=fields["bands"],
         unique=definition.get("unique"),
         is_unique_by_period="unique" in definition,
+        cluster=definition.get("cluster"),
     )
 
 

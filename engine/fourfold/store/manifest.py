@@ -55,6 +55,13 @@ class PeriodEntry:
     digest: str | None = None
 
 
+class ClusterGrouping(NamedTuple):
+    """The keys and the filter, as a gate writes them, by which a store sums its units in each period."""
+
+    by: tuple[str, ...]
+    where: str | None
+
+
 class StoredFile(NamedTuple):
     """A file in the folder of tallies.
 
@@ -102,6 +109,7 @@ class Manifest:
         unknown_keys: For each key that was added to the job, the periods with rows from before, in which it is null.
         periods: The stored periods, by name.
         packs: For each table and period, the file that has its rows. A pack is a file of one or more periods.
+        cluster_tables: With `cluster`, those of the tables that hold sums by unit, and the grouping of each.
         records: The files of the ledger, the latest run's verdicts and the history.
         label_copies: The copies of label files.
         label_sources: For each copy whose file is still there, that file's name, in case the ledger is lost.
@@ -129,6 +137,7 @@ class Manifest:
     unknown_keys: Mapping[str, Sequence[str]] = field(default_factory=dict)
     periods: Mapping[str, PeriodEntry] = field(default_factory=dict)
     packs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    cluster_tables: Mapping[str, ClusterGrouping] = field(default_factory=dict)
     records: Mapping[str, str] = field(default_factory=dict)
     label_copies: Sequence[str] = ()
     label_sources: Mapping[str, str] = field(default_factory=dict)
@@ -243,6 +252,10 @@ def encode_manifest(manifest: Manifest) -> bytes:
         "progress": manifest.progress,
         "notified": manifest.notified,
     }
+    if manifest.cluster_tables:
+        fields["clusters"] = {
+            table: {"by": grouping.by, "where": grouping.where} for table, grouping in manifest.cluster_tables.items()
+        }
     return encode_checked_json(fields)
 
 
@@ -255,6 +268,9 @@ def decode_manifest(fields: Mapping[str, Any]) -> Manifest:
         packs={
             table: {period: name for name, periods in files.items() for period in periods}
             for table, files in fields["tables"].items()
+        },
+        cluster_tables={
+            table: ClusterGrouping(tuple(f["by"]), f["where"]) for table, f in fields.get("clusters", {}).items()
         },
         records=fields["records"],
         label_sources=fields["label_sources"],

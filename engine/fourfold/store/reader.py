@@ -21,6 +21,7 @@ from fourfold.binding.periods import (
     parse_dated_period,
     parse_period,
 )
+from fourfold.binding.task import Binary
 from fourfold.binding.text.key_types import has_both_spellings
 from fourfold.counts.regroup import Regrouping, bind_regrouping, list_required_tables, passes_period_filter, regroup
 from fourfold.counts.score_runs import RUN, ScoreEntries
@@ -38,6 +39,7 @@ from fourfold.ir.expressions import Expr
 from fourfold.ir.to_polars import col, cols
 from fourfold.notes import note, warn
 from fourfold.options.settings import Settings
+from fourfold.store.cluster_tables import regroup_cluster_tables
 from fourfold.store.damage import DamagedStoreError, detect_damage
 from fourfold.store.encoding import scan_tally
 from fourfold.store.files import FileReader
@@ -164,7 +166,20 @@ class Snapshot:
 
     def read_regrouped(self, settings: Settings, stats: RequiredStats) -> Counts:
         """The tally that these settings would have counted from the log."""
-        return regroup(self.read_counts(*self._plan_reading(settings, stats)), settings, stats, "store")
+        kinds, keys, periods = self._plan_reading(settings, stats)
+        tally = regroup(self.read_counts(kinds, keys, periods), settings, stats, "store")
+        return self.add_cluster_sums(tally, settings, periods) if stats.cluster_sums else tally
+
+    def add_cluster_sums(self, tally: Counts, settings: Settings, periods: Sequence[str]) -> Counts:
+        """Give a tally that was regrouped by these settings the sums by unit that the store has for it."""
+        spec = self.spec
+        is_other_task = isinstance(spec.task, Binary) and tally.spec.task != spec.task
+        is_other_task |= isinstance(spec.task, Binary) != isinstance(tally.spec.task, Binary)
+        is_other_threshold = settings.threshold not in (None, get_fixed_threshold(spec.decision))
+        if not tally.spec.cluster or is_other_task or is_other_threshold:
+            return tally
+        sums = regroup_cluster_tables(self.manifest, settings, lambda table: self.read_periods(table, periods))
+        return replace(tally, tables={**tally.tables, **sums})
 
     def read_score_runs(self, settings: Settings, stats: RequiredStats) -> tuple[Counts, ScoreEntries | None]:
         """As `read_regrouped`. Where that is faster, the table of scores is one of runs, and comes with its entries."""

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from fourfold.analysis.clusters.margins import NEGATIVE_UNITS, POSITIVE_UNITS, compute_clustered_margins, widen_margins
 from fourfold.analysis.comparison.arms import BASELINE_ARM
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.metric_query import build_metric_query
@@ -42,7 +43,7 @@ from fourfold.formulas.label_free import (
 from fourfold.formulas.metric import Cells, Metric, MetricSpec, has_interval_with_average
 from fourfold.ir.expressions import Expr, column, least, literal, null
 from fourfold.ir.queries import Query, union
-from fourfold.ir.to_polars import collect, cols, join_nulls_equal, to_polars_expr
+from fourfold.ir.to_polars import collect, cols, from_frame, join_nulls_equal, to_polars_expr
 
 # The columns of an estimate, beside SLICE_ROWS.
 METRIC = "ff_metric"
@@ -139,7 +140,17 @@ def compute_estimates(counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataF
         estimates.append(_estimate_with_delong(counts, replace(metric_spec, metrics=tuple(by_delong)), z))
     if others:
         estimates.append(_estimate_as_evaluate(counts, replace(metric_spec, metrics=tuple(others))))
-    return pl.concat(estimates)
+    table = pl.concat(estimates)
+    return _allow_for_clusters(table, counts, metric_spec) if counts.tally.spec.cluster else table
+
+
+def _allow_for_clusters(estimates: pl.DataFrame, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
+    """Widen the margins, or take them away, and count units in place of rows."""
+    columns = widen_margins(column(METRIC), (MARGIN_LOW, MARGIN_HIGH), metric_spec)
+    if metric_spec.needs_label and metric_spec.average is None:
+        columns |= {EFFECTIVE_POSITIVES: POSITIVE_UNITS, EFFECTIVE_NEGATIVES: NEGATIVE_UNITS}
+    margins = from_frame(compute_clustered_margins(counts, metric_spec))
+    return collect(from_frame(estimates).join(margins, counts.ids).select(estimates.columns, columns))
 
 
 def _estimate_with_cell_rule(counts: SlicedCounts, metrics: Sequence[Metric], z: float) -> pl.DataFrame:

@@ -32,10 +32,12 @@ class Pairs:
     Attributes:
         joint: Their counts by the candidate's ARM, the keys, the label and both predictions.
         join: How to read them from the log again, for exact ranking.
+        label_rules: How to read the candidate's classes there, and the baseline's. A multiclass task has none.
     """
 
     joint: Counts
     join: PairJoin
+    label_rules: tuple[LabelRule | None, LabelRule | None]
 
     def count_each_model(self) -> Counts:
         """Sum the joint counts to each model's own cells. A candidate's baseline is at its `PARTNER_ARM`."""
@@ -50,7 +52,7 @@ def pair_columns(tally: Counts, join: PairJoin) -> Pairs:
     """Make pairs of a tally that was counted by both PREDICTED and BASELINE_PREDICTED."""
     cells = tally.get_table("cells", tally.spec.key_names).with_columns(pl.lit(1, pl.Int64).alias(ARM))
     # The two columns may write their classes differently, as "fraud" and as true.
-    return Pairs(_build_joint_counts(tally, cells, join.keys, _count_baseline(tally, cells)), join)
+    return _build_pairs(tally, cells, join, _count_baseline(tally, cells))
 
 
 def pair_rows(tally: Counts, join: PairJoin, arms: Sequence[Arm], id_name: str) -> Pairs:
@@ -70,7 +72,7 @@ def pair_rows(tally: Counts, join: PairJoin, arms: Sequence[Arm], id_name: str) 
     log_cells = tally.get_table("cells")
     if SCORE_OUT_OF_RANGE in log_cells.columns:
         cells = cells.with_columns(pl.lit(log_cells[SCORE_OUT_OF_RANGE].any()).alias(SCORE_OUT_OF_RANGE))
-    return Pairs(_build_joint_counts(tally, cells, join.keys, tally), join)
+    return _build_pairs(tally, cells, join, tally)
 
 
 def _count_baseline(tally: Counts, joint_cells: pl.DataFrame) -> Counts:
@@ -78,14 +80,14 @@ def _count_baseline(tally: Counts, joint_cells: pl.DataFrame) -> Counts:
     return Counts(tally.spec, {("cells", ()): cells})
 
 
-def _build_joint_counts(
-    tally: Counts, cells: pl.DataFrame, keys: Sequence[KeySpec], baseline_rule_from: Counts
-) -> Counts:
-    """Build `Pairs.joint`. Binary predictions become "true" or "false", each model's by its own label rule."""
+def _build_pairs(tally: Counts, cells: pl.DataFrame, join: PairJoin, baseline_rule_from: Counts) -> Pairs:
+    """In `Pairs.joint`, binary predictions become "true" or "false", each model's by its own label rule."""
     candidate = column(PREDICTED)
     baseline = column(BASELINE_PREDICTED)
     label_rule: LabelRule | None = None
+    label_rules: tuple[LabelRule | None, LabelRule | None] = (None, None)
     if isinstance(tally.spec.task, Binary):
+        label_rules = (tally.label_rule, baseline_rule_from.label_rule)
         baseline = baseline_rule_from.label_rule.predictions.binarize(baseline).cast("text")
         candidate = tally.label_rule.predictions.binarize(candidate).cast("text")
         label_rule = replace(tally.label_rule, predictions=THRESHOLD_CLASSES)
@@ -98,8 +100,8 @@ def _build_joint_counts(
     predictions = {PREDICTED: when(has_both, candidate), BASELINE_PREDICTED: when(has_both, baseline)}
     predictions |= {HAS_PREDICTION: candidate.is_not_null(), BASELINE_HAS_PREDICTION: baseline.is_not_null()}
     cells = sum_duplicate_rows(collect(from_frame(cells).add(predictions)))
-    spec = replace(tally.spec, keys=(KeySpec.for_column(ARM), *keys))
-    return Counts(spec, {("cells", spec.key_names): cells}, label_rule_from=label_rule)
+    spec = replace(tally.spec, keys=(KeySpec.for_column(ARM), *join.keys))
+    return Pairs(Counts(spec, {("cells", spec.key_names): cells}, label_rule_from=label_rule), join, label_rules)
 
 
 def _check_ids(join: PairJoin, arms: Sequence[Arm], id_name: str) -> None:

@@ -4,8 +4,13 @@ from dataclasses import replace
 
 import polars as pl
 
-from fourfold.analysis.comparison.drift import compute_drift_changes
-from fourfold.analysis.comparison.estimates import compute_independent_changes, list_slice_columns
+from fourfold.analysis.comparison.drift import DISTANCE_ERROR, compute_drift_changes
+from fourfold.analysis.comparison.estimates import (
+    CHANGE_MARGIN_HIGH,
+    CHANGE_MARGIN_LOW,
+    compute_independent_changes,
+    list_slice_columns,
+)
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.formulas.metric import MetricSpec
 
@@ -21,5 +26,9 @@ def compute_unpaired_changes(counts: SlicedCounts, metric_spec: MetricSpec, cand
     if distances:
         scores = counts.tally.sum_by_grouping("scores", counts.groupings)
         slice_columns = list_slice_columns(counts, metric_spec)
-        tables.append(compute_drift_changes(scores, slice_columns, distances, candidate_count, metric_spec.z))
+        drift = compute_drift_changes(scores, slice_columns, distances, candidate_count, metric_spec.z)
+        if counts.tally.spec.cluster:  # The test takes rows to be independent.
+            errors = (CHANGE_MARGIN_LOW, CHANGE_MARGIN_HIGH, DISTANCE_ERROR)
+            drift = drift.with_columns(pl.lit(None, pl.Float64).alias(name) for name in errors)
+        tables.append(drift)
     return pl.concat(tables, how="diagonal")

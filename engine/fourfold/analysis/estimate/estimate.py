@@ -21,7 +21,7 @@ from fourfold.analysis.estimate.countable import open_countable
 from fourfold.analysis.estimate.estimator import ESTIMATED, EXTRAPOLATED, LABELLED
 from fourfold.analysis.estimate.margins import check_can_estimate, name_value
 from fourfold.analysis.estimate.prepare import Prepared, prepare_estimator
-from fourfold.analysis.load_counts import holds_only_counts
+from fourfold.analysis.load_counts import holds_only_counts, read_count_spec
 from fourfold.analysis.results import SLICE_ROWS, check_key_names, finalize_result
 from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
 from fourfold.binding.keys import Groupings, expand_slicing
@@ -35,6 +35,7 @@ from fourfold.formulas.significance import DEFAULT_LEVEL
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, column, null, sqrt
 from fourfold.ir.to_polars import collect, from_frame
+from fourfold.notes import warn
 from fourfold.options.keys import KeyInput
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.options.table import FileOptions, LateLabelOptions, LogInput, RunningOptions
@@ -87,6 +88,11 @@ def estimate_slices(
     """Estimate a log, a tally or a store. With None as the reference, its own labelled rows are that."""
     metric_spec = parse_metrics(replace(settings, ci=settings.ci or DEFAULT_LEVEL))
     check_can_estimate(metric_spec.metrics, "metrics")
+    if (counted := read_count_spec(source)) and counted.cluster:
+        warn(
+            f"The rows cluster by {counted.cluster}, and an estimate takes them to be independent, so its "
+            "intervals may be too narrow."
+        )
     with ExitStack() as stack:
         own_settings = _choose_settings(source, reference, settings, calibrate_by)
         opened = opened_reference = stack.enter_context(

@@ -1,7 +1,8 @@
 """`find`: among all combinations of keys, the slices that are significantly worse than the rest, or that fell."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
@@ -9,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fourfold.analysis.clusters.cluster_notes import note_rows_without_unit, note_units_on_both_sides
 from fourfold.analysis.comparison.arm_counts import apply_default_level, count_arms
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.comparison.binarize import binarize_counts, default_to_accuracy
+from fourfold.analysis.find.clustered_margins import ClusteredMargins
 from fourfold.analysis.find.slice_cube import Floats, Grouping, SliceCube, get_rows, get_weights
 from fourfold.analysis.find.slice_search import Contrast, Slices, SliceSearch
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, read_count_spec
@@ -21,6 +24,7 @@ from fourfold.analysis.slice_names import SLICE_NAME, format_slice
 from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.binding.keys import format_grouping
 from fourfold.binding.periods import PERIOD
+from fourfold.binding.task import get_average
 from fourfold.engines.pair_join import ARM
 from fourfold.errors import FourfoldError
 from fourfold.formulas.binary import cell_conditions
@@ -28,7 +32,7 @@ from fourfold.formulas.catalogue import parse_metrics
 from fourfold.formulas.columns import ACTUAL, CELLS, FLAGGED, ROWS, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.formulas.significance import two_sided_p_value
-from fourfold.front_end import format_option
+from fourfold.front_end import format_command, format_option
 from fourfold.ir.expressions import case, column
 from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import collect, cols, from_frame
@@ -86,15 +90,29 @@ def find_slices(log: LogInput, comparison: ComparisonSpec | None, depth: int, se
     depth = integer_check(1)("depth", depth)
     settings = _complete_settings(log, settings)
     metric_spec = _parse_search_metrics(settings)
-    assert metric_spec.z is not None
+    with _count(log, comparison, settings, metric_spec) as search_counts:
+        return _search(search_counts, depth, settings, metric_spec)
 
-    counts, keys, arm_names = _count(log, comparison, settings, metric_spec)
+
+def _search(search_counts: _SearchCounts, depth: int, settings: Settings, metric_spec: MetricSpec) -> Findings:
+    z = metric_spec.z
+    assert z is not None
+    counts, keys, arm_names = search_counts
     check_key_names(keys, _RESULT_COLUMNS)
     key_names = [key.name for key in keys]
     groupings = _list_groupings(len(keys), depth)
-    groups = binarize_counts(counts, default_to_accuracy(metric_spec, counts).metrics, "find")
+    metric_spec = replace(default_to_accuracy(metric_spec, counts), average=get_average(counts.tally.spec.task))
+    groups = binarize_counts(counts, metric_spec.metrics, "find")
     min_rows = max(settings.min_rows, 1) if "min_rows" in settings.given else DEFAULT_MIN_ROWS
-    searches = [SliceSearch(_build_cube(group.rows, key_names), groupings, metric_spec.z, min_rows) for group in groups]
+    searches = []
+    for group in groups:
+        cube = _build_cube(group.rows, key_names)
+        margins = ClusteredMargins(counts, metric_spec, cube, key_names) if counts.tally.spec.cluster else None
+        searches.append(SliceSearch(cube, groupings, z, min_rows, margins))
+    if counts.tally.spec.cluster:
+        note_rows_without_unit(counts.to_overall(), metric_spec)
+        if arm_names:
+            note_units_on_both_sides(counts)
 
     screenings = [search.screen(group.metrics) for search, group in zip(searches, groups, strict=True)]
     test_count = sum(screening.test_count for screening in screenings)
@@ -145,14 +163,18 @@ def _parse_search_metrics(settings: Settings) -> MetricSpec:
     return metric_spec
 
 
+@contextmanager
 def _count(
     log: LogInput, comparison: ComparisonSpec | None, settings: Settings, metric_spec: MetricSpec
-) -> _SearchCounts:
+) -> Iterator[_SearchCounts]:
+    """A log stays open inside the block, for `cluster`."""
+    _check_can_sum_clusters(log, comparison, settings)
     if comparison is None:
         stats = choose_required_stats(metric_spec, settings, binned=True)
         with load_counts(log, settings.for_verdict(needs_label=metric_spec.needs_label), stats) as counts:
             check_metrics_against_counts(counts, metric_spec)
-            return _SearchCounts(counts, counts.tally.spec.keys, arm_names=())
+            yield _SearchCounts(counts, counts.tally.spec.keys, arm_names=())
+        return
     with count_arms(log, comparison, settings, metric_spec, pooled=True) as arm_counts:
         if not arm_counts.keys:
             raise FourfoldError(
@@ -160,7 +182,22 @@ def _count(
                 f"{format_option('by', _EXAMPLE_KEYS)}.",
                 option="by",
             )
-        return _SearchCounts(arm_counts.counts, arm_counts.keys, arm_counts.names)
+        yield _SearchCounts(arm_counts.counts, arm_counts.keys, arm_counts.names)
+
+
+def _check_can_sum_clusters(log: LogInput, comparison: ComparisonSpec | None, settings: Settings) -> None:
+    if (counted := read_count_spec(log)) and counted.cluster:
+        raise FourfoldError(
+            f"These rows cluster by {counted.cluster}, and find must sum each one's rows for every grouping that it "
+            f"tries, which counts cannot do. Search the log itself, with {format_option('cluster', counted.cluster)}.",
+            option="cluster",
+        )
+    if settings.cluster and comparison and (comparison.against or comparison.pair_by):
+        raise FourfoldError(
+            f"With {format_option('cluster')}, find takes sides that are not paired. For two models on the same rows, "
+            f"use {format_command('compare')} with {format_option('slicing', 'pairs')}.",
+            option="cluster",
+        )
 
 
 def _list_groupings(key_count: int, depth: int) -> list[Grouping]:
@@ -197,7 +234,7 @@ def _select_findings(
         note(f"The search stopped at {limit} slices for {metric.name}. For more, raise {format_option('top')}.")
     groupings = [search.groupings[index] for index in selected.grouping_indices]
     slice_ids = selected.ids.tolist()
-    sums = selected.sums
+    sums, widening = selected.sums, selected.widening
     if not groupings and search.has_arms:
         fell_overall = search.compute_overall_z_score(search.total, metric, critical_z) > critical_z
         if fell_overall:
@@ -205,10 +242,11 @@ def _select_findings(
             groupings = [()]
             slice_ids = [0]
             sums = search.total
+            widening = search.measure_widening((), np.array(slice_ids), sums, metric, critical_z)
 
     contrast = Contrast.from_sums(sums, search.total)
     estimates = contrast.estimate_metric(metric, search.z)
-    p_values = two_sided_p_value(pl.Series(search.compute_z_scores(sums, search.total, metric, critical_z)))
+    p_values = two_sided_p_value(pl.Series(search.compute_z_scores(sums, search.total, metric, critical_z) / widening))
     columns = {
         "slice": pl.Series([format_grouping([key_names[key] for key in keys]) for keys in groupings], dtype=pl.String),
         **_decode_key_values(search.cube, key_names, groupings, slice_ids),

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fourfold.analysis.find.clustered_margins import ClusteredMargins
 from fourfold.analysis.find.slice_cube import (
     Floats,
     Grouping,
@@ -60,6 +61,10 @@ class Estimate:
             np.hypot(self.margin_low, other.margin_high),
             np.hypot(self.margin_high, other.margin_low),
         )
+
+    def widen(self, margins: Floats) -> "Estimate":
+        """The estimate with at least these margins, which have a column for low and one for high."""
+        return Estimate(self.value, *np.maximum([self.margin_low, self.margin_high], margins.T))
 
     def compute_z_scores(self, z: float) -> Floats:
         """How many standard errors above 0 each value is, or 0 if it is not above. `z` is that of the intervals."""
@@ -116,14 +121,18 @@ def _estimate_shortfall(sums: Sums, total: Sums, metric: Metric, z: float) -> Es
 
 @dataclass(frozen=True, eq=False)
 class Slices:
-    """Slices of several groupings: for each, the index of its grouping, its id in that grouping, and its sums."""
+    """Slices of several groupings: for each, the index of its grouping, its id in that grouping, and its sums.
+
+    `widening` is the factor by which clusters widen the margin of each one's shortfall, and so lower its z-score.
+    """
 
     grouping_indices: Integers
     ids: Integers
     sums: Sums
+    widening: Floats
 
     def __getitem__(self, index: Mask | slice) -> "Slices":
-        return Slices(self.grouping_indices[index], self.ids[index], self.sums[index])
+        return Slices(self.grouping_indices[index], self.ids[index], self.sums[index], self.widening[index])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -157,6 +166,7 @@ class SliceSearch:
     groupings: Sequence[Grouping]
     z: float
     min_rows: int
+    clustered_margins: ClusteredMargins | None = None
 
     @cached_property
     def total(self) -> Sums:
@@ -188,7 +198,7 @@ class SliceSearch:
             ids, sums = self.cube.sum_grouping(grouping)
             # With two arms, the last four cells are the candidate's.
             own_rows = get_rows(sums)[:, -len(CELLS) :].sum(axis=1)
-            large_enough = Slices(np.full(len(ids), index), ids, sums)[own_rows >= self.min_rows]
+            large_enough = Slices(np.full(len(ids), index), ids, sums, np.ones(len(ids)))[own_rows >= self.min_rows]
             for start in range(0, len(large_enough), _BATCH_SIZE):
                 parts.append(large_enough[start : start + _BATCH_SIZE])
                 size += len(parts[-1])
@@ -201,11 +211,12 @@ class SliceSearch:
 
     def _concat(self, parts: Sequence[Slices]) -> Slices:
         if not parts:
-            return Slices(np.zeros(0, np.int64), np.zeros(0, np.int64), self.total[:0])
+            return Slices(np.zeros(0, np.int64), np.zeros(0, np.int64), self.total[:0], np.ones(0))
         return Slices(
             np.concatenate([part.grouping_indices for part in parts]),
             np.concatenate([part.ids for part in parts]),
             np.concatenate([part.sums for part in parts]),
+            np.concatenate([part.widening for part in parts]),
         )
 
     def compute_critical_z(self, test_count: int) -> float:
@@ -224,7 +235,26 @@ class SliceSearch:
 
     def compute_overall_z_score(self, total: Sums, metric: Metric, critical_z: float) -> float:
         """With two arms, the z-score of the metric's fall over all the rows."""
-        return float(self.compute_z_scores(total, total, metric, critical_z)[0])
+        widening = self.measure_widening((), np.zeros(1, np.int64), self.total, metric, critical_z)
+        return float((self.compute_z_scores(total, total, metric, critical_z) / widening)[0])
+
+    def measure_widening(self, grouping: Grouping, ids: Integers, sums: Sums, metric: Metric, z: float) -> Floats:
+        """`Slices.widening`, of some slices of one grouping with all their rows."""
+        if self.clustered_margins is None:
+            return np.ones(len(ids))
+        independent = Contrast.from_sums(sums, self.total).estimate_metric(metric, z)
+        own, reference = self.clustered_margins.compute(grouping, ids, metric.name, z)
+        clustered = ContrastEstimates(independent.own.widen(own), independent.reference.widen(reference), metric)
+        return np.nan_to_num(clustered.shortfall.margin_low / independent.shortfall.margin_low, nan=np.inf)
+
+    def _keep_significant(self, slices: Slices, metric: Metric, critical_z: float) -> Slices:
+        z_scores = self.compute_z_scores(slices.sums, self.total, metric, critical_z)
+        slices, z_scores = slices[z_scores > critical_z], z_scores[z_scores > critical_z]
+        widening = np.ones(len(slices))
+        for index, span in slices.split_by_grouping():
+            own = slices[span]
+            widening[span] = self.measure_widening(self.groupings[index], own.ids, own.sums, metric, critical_z)
+        return replace(slices, widening=widening)[z_scores / widening > critical_z]
 
     def select(self, suspects: Slices, metric: Metric, critical_z: float, limit: int) -> Selection:
         """Select slices greedily: take the most significant, remove its rows, test the others again, and repeat.
@@ -232,7 +262,7 @@ class SliceSearch:
         That keeps one fault from being listed again under each slice that shares its rows. The selected slices have the
         sums of all their rows.
         """
-        suspects = suspects[self.compute_z_scores(suspects.sums, self.total, metric, critical_z) > critical_z]
+        suspects = self._keep_significant(suspects, metric, critical_z)
         selected: list[Slices] = []
         # The same slices as `suspects`, the cube and its total, without the rows of the selected slices.
         remaining = suspects
@@ -258,11 +288,12 @@ class SliceSearch:
 
     def _find_best(self, slices: Slices, total: Sums, metric: Metric, critical_z: float) -> int | None:
         """Find the index of the significant slice with the highest merit, or return None if none is significant."""
-        z_scores = self.compute_z_scores(slices.sums, total, metric, critical_z)
+        z_scores = self.compute_z_scores(slices.sums, total, metric, critical_z) / slices.widening
         merit = self._compute_merit(slices, z_scores)
         if self.has_arms and self.compute_overall_z_score(total, metric, critical_z) ** 2 >= merit.max():
             # The metric fell everywhere, so a slice stands out only if it fell further than the rest.
-            z_scores = np.minimum(z_scores, _test_difference_in_differences(slices.sums, total, metric, critical_z))
+            further = _test_difference_in_differences(slices.sums, total, metric, critical_z)
+            z_scores = np.minimum(z_scores, further / slices.widening)
             merit = self._compute_merit(slices, z_scores)
         is_significant = z_scores > critical_z
         if not is_significant.any():

@@ -1,8 +1,9 @@
 """The counts that one gate reads: its job's tally, under the gate's filter and by the gate's keys."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from typing import TypeAlias
 
 import polars as pl
 
@@ -18,6 +19,7 @@ from fourfold.binding.task import get_average
 from fourfold.counts.metric_checks import check_drift_has_one_score
 from fourfold.counts.regroup import bind_regrouping, passes_period_filter, regroup
 from fourfold.counts.tally import Counts
+from fourfold.formulas.cluster_sums import PARTS
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.significance import DEFAULT_LEVEL, normal_quantile
 from fourfold.ir.expressions import Expr
@@ -27,6 +29,8 @@ from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 
 # Gates judge at 95%, whatever the job's `ci`.
 GATE_Z = normal_quantile(DEFAULT_LEVEL)
+# Gives a tally that was regrouped by some settings its store's sums by unit.
+AddClusterSums: TypeAlias = Callable[[Counts, Settings], Counts]
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,9 @@ class GateCounts:
         return not passes_period_filter(self.where, pl.Series([period])).item()
 
 
-def count_for_gate(tally: Counts, gate: Gate, unknown_keys: Mapping[str, Sequence[str]]) -> GateCounts:
+def count_for_gate(
+    tally: Counts, gate: Gate, unknown_keys: Mapping[str, Sequence[str]], add_cluster_sums: AddClusterSums | None = None
+) -> GateCounts:
     """Regroup a job's tally for a gate, and refuse the metrics that it cannot give."""
     check_gate_keys(gate, tally.spec.keys)
     period_key = KeySpec.for_column(PERIOD)
@@ -96,6 +102,10 @@ def count_for_gate(tally: Counts, gate: Gate, unknown_keys: Mapping[str, Sequenc
         check_can_judge(metric_spec, "metric")
         if gate.groups:
             check_can_compare_groups(metric_spec)
+    if gate.cluster_grouping is None:
+        regrouped = regrouped.without_clusters()
+    elif add_cluster_sums is not None:
+        regrouped = _allow_pooling(add_cluster_sums(regrouped, settings))
 
     key_values = tally.get_table("cells", tally.spec.key_names).select(cols(tally.spec.key_names))
     regrouping = bind_regrouping(tally.spec, key_values.head(1), settings, "store")
@@ -109,3 +119,12 @@ def count_for_gate(tally: Counts, gate: Gate, unknown_keys: Mapping[str, Sequenc
         where=regrouping.where,
         keyless_periods={parse_period(name) for key in regrouping.input_columns for name in unknown_keys.get(key, ())},
     )
+
+
+def _allow_pooling(tally: Counts) -> Counts:
+    """A gate pools periods, and takes a unit that is in several of them for one unit in each."""
+    tables = {
+        (kind, keys): table.with_columns(pl.lit(0, pl.Int64).alias(PARTS)) if kind == "clusters" else table
+        for (kind, keys), table in tally.tables.items()
+    }
+    return replace(tally, tables=tables)

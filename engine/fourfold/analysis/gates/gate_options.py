@@ -14,6 +14,7 @@ from fourfold.analysis.gates.limits import (
     Limit,
     Tolerance,
     check_can_judge,
+    check_can_judge_clustered,
     check_max_drop,
     check_within_range,
     parse_max_change,
@@ -50,7 +51,9 @@ from fourfold.options.keys import (
     parse_keys,
     split_columns,
 )
+from fourfold.options.table import Average
 from fourfold.phrases import describe_choices, format_values, suggest_names
+from fourfold.store.manifest import ClusterGrouping
 
 DEFAULT_BASELINE_PERIODS = 7
 
@@ -63,6 +66,7 @@ class Gate:
         comparison: What is compared, where the baseline is a value of the key `on`. With None, it is other periods.
         groups: With `min_ratio`, the groups that `on` and `baseline` name.
         pinned: The periods of the baseline, where the gate names them.
+        cluster: Whether it allows for the job's clusters, if it says.
         guards: The guards whose keys the table has.
     """
 
@@ -84,6 +88,7 @@ class Gate:
     comparison: ComparisonSpec | None = None
     overdispersion: bool = True
     skip_failed: bool = False
+    cluster: bool | None = None
     estimated: bool = False
     calibrate_by: tuple[KeyText, ...] | None = None
     guards: tuple[Guard, ...] = ()
@@ -105,6 +110,13 @@ class Gate:
     def named_keys(self) -> tuple[KeyInput, ...]:
         """Those that it groups by, and those that its estimate is calibrated by."""
         return (*self.keys, *(self.calibrate_by or ()))
+
+    @property
+    def cluster_grouping(self) -> ClusterGrouping | None:
+        """What a job with `cluster` must sum its units by for this gate, if anything."""
+        if not self.metrics or self.cluster is False:
+            return None
+        return ClusterGrouping(tuple(sorted({key.text for key in self.keys})), self.where)
 
     def get_timing(self, metric: Metric) -> Timing:
         """When one of its metrics is judged. Schedules, baselines and stored verdicts all follow from this."""
@@ -163,6 +175,14 @@ def _parse_metric_names(option: str, value: object) -> tuple[str, ...]:
     return parse_names(option, list_of(_parse_text)(option, value))
 
 
+def _parse_cluster(option: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise OptionValueError(
+            option, "true or false", value, "Name the unit at the top of the job, for all its gates."
+        )
+    return value
+
+
 def _parse_key_text(option: str, value: object) -> KeyText:
     return KeyText(_parse_text(option, value), option)
 
@@ -201,6 +221,7 @@ GATE_KEYS: dict[str, Check[Any]] = {
     "baseline_step": parse_duration,
     "overdispersion": parse_boolean,
     "skip_failed": parse_boolean,
+    "cluster": _parse_cluster,
     "estimated": parse_boolean,
     "calibrate_by": list_of(_parse_key_text),
     "severity": one_of(get_args(Severity)),
@@ -273,6 +294,7 @@ def _parse_gate(table: Mapping[str, Any], unit: PeriodUnit, strict: bool) -> Gat
         comparison=None if is_against_periods else _parse_comparison(given),
         overdispersion=given.get("overdispersion", not has_drift),
         skip_failed=given.get("skip_failed", False),
+        cluster=given.get("cluster"),
         estimated=given.get("estimated", False),
         calibrate_by=given.get("calibrate_by"),
         guards=guards,
@@ -317,7 +339,7 @@ def _check_keys_have_effect(given: Mapping[str, Any], metrics: tuple[Metric, ...
     for key in given:
         if key in _BASELINE_KEYS and not has_baseline:
             raise FourfoldError(f"{key} is about a baseline, so it goes with max_drop or max_change.", option=key)
-        if key in ("window", "skip_failed") and not metrics:
+        if key in ("window", "skip_failed", "cluster") and not metrics:
             raise FourfoldError(f"{key} goes with a metric. A guard looks at one period.", option=key)
 
 
@@ -412,6 +434,21 @@ def _check_limits(gate: Gate) -> None:
     if gate.max_change is not None and not gate.max_change.is_relative:
         for metric in gate.metrics:
             check_within_range(metric, "max_change", gate.max_change.amount)
+
+
+def check_gate_clusters(gate: Gate, cluster: str | None, average: Average | None) -> None:
+    """Refuse a gate that would take a job's clustered rows to be independent, unless it says so."""
+    with error_context(f"In the gate {gate.name!r}"):
+        if cluster is None and gate.cluster:
+            raise FourfoldError(
+                'the job has no cluster. Name the unit at its top, as in cluster = "customer".', option="cluster"
+            )
+        if cluster is None or gate.cluster_grouping is None:
+            return
+        advice = " To judge its rows as independent, give the gate cluster = false."
+        if gate.estimated:
+            raise FourfoldError(f"an estimate has no interval for clustered rows.{advice}", option="estimated")
+        check_can_judge_clustered(MetricSpec(gate.metrics, average=average), "metric", advice)
 
 
 def check_gate_keys(gate: Gate, job_keys: Sequence[KeySpec] | None) -> None:

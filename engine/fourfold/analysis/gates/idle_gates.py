@@ -16,6 +16,7 @@ from fourfold.analysis.gates.gate_options import Gate
 from fourfold.analysis.gates.reasons import (
     NO_BASELINE_SCORES,
     NO_CANDIDATE,
+    NO_CLUSTER_SUMS,
     NO_EARLIER_ROWS,
     NO_PERIOD,
     STILL_PROVISIONAL,
@@ -120,6 +121,7 @@ def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
             has_no_figure |= pl.col("reference").is_null()
         else:  # A baseline that moves is missing only at the start.
             has_no_figure &= pl.col("reason") != NO_BASELINE_SCORES
+        has_no_figure |= pl.col("reason").str.contains(NO_CLUSTER_SUMS)
         # These reasons are no fault, or have a warning of their own.
         is_expected = pl.col("reason").is_in([NO_PERIOD, NO_CANDIDATE, NO_EARLIER_ROWS, STILL_PROVISIONAL])
         unmeasured = checks.filter((is_undecided & has_no_figure).all().over(PERIOD, "metric"), ~is_expected)

@@ -7,7 +7,9 @@ from enum import IntEnum
 from math import inf
 from typing import NamedTuple, TypeVar
 
+from fourfold.analysis.clusters.cluster_notes import explain_no_clustered_interval
 from fourfold.errors import FourfoldError, OptionValueError
+from fourfold.formulas.cluster_intervals import has_clustered_interval
 from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
 from fourfold.front_end import format_command, format_option
 from fourfold.options.checks import Check, number_check
@@ -102,6 +104,18 @@ def check_can_judge(metric_spec: MetricSpec, option: str) -> None:
                 f"{format_option(option)} weighs the evidence, and {metric.name} has no interval to weigh. Gate on a "
                 f"count metric or a binary roc_auc, or test the plain value with {format_command('evaluate')} and "
                 f"{format_option('require', condition)}.",
+                option=option,
+                value=metric.name,
+            )
+
+
+def check_can_judge_clustered(metric_spec: MetricSpec, option: str, advice: str = "") -> None:
+    """Refuse the metrics that have no interval where rows cluster."""
+    for metric in metric_spec.metrics:
+        if not has_clustered_interval(metric, metric_spec.average):
+            raise FourfoldError(
+                f"{format_option(option)} weighs the evidence, and with {format_option('cluster')} {metric.name} has "
+                f"no interval to weigh. {explain_no_clustered_interval(metric, metric_spec.average)}{advice}",
                 option=option,
                 value=metric.name,
             )

@@ -44,7 +44,9 @@ from fourfold.analysis.gates.overdispersion import allow_for_overdispersion
 from fourfold.analysis.gates.ratio_checks import build_ratio_checks
 from fourfold.analysis.gates.reasons import (
     NO_CANDIDATE,
+    NO_CLUSTER_SUMS,
     NO_EARLIER_ROWS,
+    NO_INTERVAL,
     NO_LABELLED_ROWS,
     NO_PERIOD,
     NO_ROWS,
@@ -311,6 +313,8 @@ class _LimitChecker:
             checks = build_checks(ordered, limit, GATE_Z, gate=gate.name, slice_name=slice_name)
             if gate.estimated:
                 checks = checks.with_columns(pl.col("reason").str.replace(NO_LABELLED_ROWS, "no rows with a score"))
+            if self._counts.tally.spec.cluster:
+                checks = checks.with_columns(pl.col("reason").str.replace(NO_INTERVAL, NO_CLUSTER_SUMS))
             basis = ordered.get_column(BASIS, default=None)
             reason = pl.concat_str(pl.lit(basis, pl.String), pl.lit(against), "reason", ignore_nulls=True)
             self.results.checks.append(checks.with_columns(reason=reason))

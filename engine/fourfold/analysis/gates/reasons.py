@@ -26,6 +26,8 @@ NO_LABELLED_ROWS = "no labelled rows"
 NO_CANDIDATE = "no rows of a candidate"
 NO_EARLIER_ROWS = "no earlier rows to choose the baseline by"
 NO_BASELINE_SCORES = "no scores in the baseline"
+NO_INTERVAL = "it has no interval to judge it by"
+NO_CLUSTER_SUMS = "the store has no sums by cluster for some of these periods"
 STILL_PROVISIONAL = "the period is provisional: its labels are still arriving"
 
 
@@ -123,7 +125,9 @@ def _describe_undefined(metric: Metric) -> pl.Expr:
         .then(pl.lit(f"undefined: {cause}"))
         .when(pl.col(BASELINE_SIZE) == 0)
         .then(pl.lit(f"{no_rows} in the baseline"))
-        .otherwise(pl.lit(f"undefined in the baseline: {cause}"))
+        .when(pl.col(BASELINE_VALUE).is_null())
+        .then(pl.lit(f"undefined in the baseline: {cause}"))
+        .otherwise(pl.format("{}, but {}", format_number(pl.col(VALUE)), pl.lit(NO_INTERVAL)))
     )
 
 

@@ -55,7 +55,7 @@ def compare_models(log: LogInput, counts: ReportCounts, comparison: ComparisonSp
     # Each call would note the rows that are left out again, but of the compared arms alone. Only pairing has news.
     with collect_messages(keep_notes=_is_paired(comparison)):
         overall = compare_arms(log, comparison, None, settings, with_overall=False).table
-    note_untested_metrics(counts.metric_spec)
+    note_untested_metrics(counts.metric_spec, counts.tally.spec.cluster)
 
     groupings = expand_slicing(keys, counts.settings.slicing)
     by_slice = effects = None
@@ -80,9 +80,9 @@ def _is_paired(comparison: ComparisonSpec) -> bool:
 
 
 def _needs_rows(counts: ReportCounts, comparison: ComparisonSpec) -> bool:
-    """Whether the log must be read again: a tally has neither pairs nor exact ranks."""
+    """Whether the log must be read again: a tally has no pairs, exact ranks or units."""
     ranks_exactly = bool(counts.metric_spec.filter_family("ranking")) and not counts.sliced.is_binned
-    return _is_paired(comparison) or ranks_exactly
+    return _is_paired(comparison) or ranks_exactly or bool(counts.tally.spec.cluster)
 
 
 def _make_overall_settings(counts: ReportCounts, reading: Settings) -> Settings:

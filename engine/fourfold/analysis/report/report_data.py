@@ -9,7 +9,7 @@ import polars as pl
 
 from fourfold.analysis.comparison.arm_counts import apply_default_level
 from fourfold.analysis.comparison.arms import ComparisonSpec
-from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics
+from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics, note_clusters
 from fourfold.analysis.matrix import compute_matrix_from_counts, name_binary_classes
 from fourfold.analysis.report.key_roles import KeyRoles
 from fourfold.analysis.report.model_comparison import ModelComparison, compare_models
@@ -129,6 +129,8 @@ def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec |
             except (NoFinalRowsError, NoRowsError):
                 if comparison:  # Any other page can do without a verdict.
                     raise
+        if counts.tally.spec.cluster:
+            note_clusters(counts.group_by(()), counts.metric_spec)
         compared = compare_models(log, counts, comparison) if comparison else None
         # Counting has noted what was left out, and each figure would note it again in its own words.
         with collect_messages(keep_notes=False):

@@ -41,7 +41,7 @@ from fourfold.formulas.columns import (
 )
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.ranking import count_at_thresholds
-from fourfold.front_end import format_option
+from fourfold.front_end import format_command, format_option
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import get_paths
 from fourfold.inputs.source import ColumnType, FileSource, TableSource
@@ -97,6 +97,12 @@ def write_query(log: LogInput, settings: Settings, dialect: str, table: str | No
             f"The printed query takes no {format_option('unique')}, which checks the log in passes of its own. Keep "
             f"one row for each id in a view, and name that with {format_option('table')}.",
             option="unique",
+        )
+    if settings.cluster:
+        raise FourfoldError(
+            f"The printed query takes no {format_option('cluster')}, which reads the log a second time for each "
+            f"grouping. Use {format_command('evaluate')} for that.",
+            option="cluster",
         )
     if table:
         table_sql = format_table_name(table, sql_dialect)

@@ -1,4 +1,4 @@
-"""The id by which `unique` knows a row."""
+"""The id by which `unique` knows a row, and `cluster` its unit. `option` says which."""
 
 from dataclasses import replace
 
@@ -18,22 +18,22 @@ _LARGEST_FLOAT_IDS = {"float32": 2.0**24, "float64": 1e15}
 _ISO_TIME = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}"
 
 
-def bind_text_id(log: Log, source: Source, unique: str) -> Expr:
+def bind_text_id(log: Log, source: Source, columns: str, option: str = "unique") -> Expr:
     """A row's id as text, so that 7 in Parquet is 7 in CSV. One of several columns is null if any is."""
     resolver = _resolve_alone(log, source)
-    return join_id_parts(resolver, _bind_parts(resolver, unique))
+    return join_id_parts(resolver, _bind_parts(resolver, columns, option))
 
 
-def bind_ids(log: Log, unique: str) -> list[Expr]:
+def bind_ids(log: Log, columns: str, option: str = "unique") -> list[Expr]:
     """The id in each of the log's sources. Integers of one type stay integers, which are faster to compare."""
-    columns = [_bind_parts(_resolve_alone(log, source), unique) for source in log.sources]
+    parts = [_bind_parts(_resolve_alone(log, source), columns, option) for source in log.sources]
     stored_types = {
         source.columns[first.expr.name].dtype if not others and isinstance(first.expr, Column) else None
-        for source, (first, *others) in zip(log.sources, columns, strict=True)
+        for source, (first, *others) in zip(log.sources, parts, strict=True)
     }
-    if len(stored_types) == 1 and None not in stored_types and columns[0][0].kind == "integer":
-        return [first.expr for (first,) in columns]
-    return [bind_text_id(log, source, unique) for source in log.sources]
+    if len(stored_types) == 1 and None not in stored_types and parts[0][0].kind == "integer":
+        return [first.expr for (first,) in parts]
+    return [bind_text_id(log, source, columns, option) for source in log.sources]
 
 
 def _resolve_alone(log: Log, source: Source) -> ColumnResolver:
@@ -44,35 +44,35 @@ def _resolve_alone(log: Log, source: Source) -> ColumnResolver:
     return ColumnResolver(alone, source)
 
 
-def _bind_parts(resolver: ColumnResolver, unique: str) -> list[TypedExpr]:
+def _bind_parts(resolver: ColumnResolver, columns: str, option: str) -> list[TypedExpr]:
     parts = []
-    for text in split_columns([unique], resolver.log):
-        value = bind_class(resolver, text, "unique")
-        _refuse_rounded_ids(resolver, value, text)
-        parts.append(_normalize_time(resolver, value))
+    for text in split_columns([columns], resolver.log):
+        value = bind_class(resolver, text, option)
+        _refuse_rounded_ids(resolver, value, text, option)
+        parts.append(_normalize_time(resolver, value, option))
     return parts
 
 
-def _refuse_rounded_ids(resolver: ColumnResolver, value: TypedExpr, text: str) -> None:
+def _refuse_rounded_ids(resolver: ColumnResolver, value: TypedExpr, text: str, option: str) -> None:
     if value.kind not in _LARGEST_FLOAT_IDS:
         return
     number = value.expr.nan_to_null()
     for example in resolver.list_values(when(number.abs() >= _LARGEST_FLOAT_IDS[value.kind], number), limit=1):
         raise FourfoldError(
-            f"{format_option('unique', text)} is a float in {resolver.source.origin}, and holds {example}. A float "
-            "rounds ids as large as that, so different ones could pass for repeats. Write them as integers or text.",
-            option="unique",
+            f"{format_option(option, text)} is a float in {resolver.source.origin}, and holds {example}. A float "
+            "rounds ids as large as that, so different ones could pass for one. Write them as integers or text.",
+            option=option,
             value=example,
         )
 
 
-def _normalize_time(resolver: ColumnResolver, value: TypedExpr) -> TypedExpr:
+def _normalize_time(resolver: ColumnResolver, value: TypedExpr, option: str) -> TypedExpr:
     """A time is the same id however it is stored, or written in ISO 8601. One with a zone is taken in UTC."""
     if value.kind in TEXT_TYPES:
         text = replace(value, kind="untyped_text")
         looks_like_time = resolver.sample_values(when(resolver.to_text(value).matches(_ISO_TIME), True))
         if looks_like_time and resolver.reads_as(text, "time"):
-            value = resolver.to_time(text, "unique")
+            value = resolver.to_time(text, option)
     if value.kind == "date" or value.kind not in TIME_TYPES:
         return value
     time = value.expr.to_local_time("UTC") if value.kind == "instant" else value.expr

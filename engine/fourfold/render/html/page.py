@@ -66,6 +66,7 @@ def _render_page(data: ReportData, provenance: ProvenanceSection, limits: Displa
     return template.render(
         data=data,
         level=data.settings.ci,
+        cluster=data.spec.cluster,
         average=data.metric_spec.average,
         is_weighted=bool(data.spec.weight),
         lead_metric=choose_lead_metric(data.metrics),

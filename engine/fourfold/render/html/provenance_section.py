@@ -61,6 +61,7 @@ def build_provenance_section(
         "Score": ", ".join(spec.scores),
         "Weight": spec.weight,
         "Count": spec.count,
+        "Cluster": spec.cluster,
         "Keys": ", ".join(key.text for key in spec.keys),
     }
     return ProvenanceSection(

@@ -27,6 +27,7 @@ _DROP_FIRST = (
     ("unlabelled", "unscored"),
     ("tn",),
     ("tp", "fp", "fn"),
+    ("n_clusters",),
     ("n_with_score",),
     ("n_predicted",),
 )
