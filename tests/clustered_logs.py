@@ -49,7 +49,7 @@ def clustered_log(seed, users=300, rows=1500):
 def compute_margins(log, formula, columns=("label", "prediction"), weight=None):
     """The margins below and above `formula`, which takes each cell's weight by the values of these boolean columns.
 
-    Every cell that it reads must have rows, and the design effect must be under its cap.
+    Every cell that it reads must have rows.
     """
     cells = list(product((True, False), repeat=len(columns)))
     by_user, squares = defaultdict(lambda: np.zeros(len(cells))), np.zeros(len(cells))
@@ -69,6 +69,9 @@ def compute_margins(log, formula, columns=("label", "prediction"), weight=None):
     effective = (abs(slopes) @ totals) ** 2 / ((units @ abs(slopes)) ** 2).sum()
     effect = ((units @ slopes) ** 2).sum() / (slopes**2 @ squares)
     effect = max(1, effect * effective * math.expm1(Z**2 / (effective - 1.5)) / Z**2)
+    is_read = slopes != 0
+    rows_of_unit = units[:, is_read] @ (totals / squares)[is_read]
+    effect = min(effect, max((rows_of_unit @ units / totals)[is_read]))
 
     moves = []
     for index, cell in enumerate(cells):

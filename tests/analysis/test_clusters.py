@@ -199,6 +199,16 @@ def test_find_compares_with_the_rest_though_units_are_in_both():
     assert p_values[1] / 2 == pytest.approx(ff.find(as_arms, **options)["p_value"].item(), rel=0.5)
 
 
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_group_is_set_against_the_rest_though_units_are_in_both(engine, weight):
+    log = LOG.with_columns(group=pl.col("age") % 3, user=pl.when(pl.col("user") >= 20).then("user"))
+    table = ff.disparity(log, on="group", by="country", metrics="recall", cluster="user", weight=weight, engine=engine)
+    for row in table.to_dicts():
+        rows, is_own = log.filter(country=row["country"]), pl.col("group") == row["group"]
+        own, rest = (compute_margins(rows.filter(each), recall, weight=weight) for each in (is_own, ~is_own))
+        assert get_margins(row, "difference") == approx((math.hypot(own[0], rest[1]), math.hypot(own[1], rest[0])))
+
+
 def test_the_report_has_the_clustered_intervals(tmp_path):
     options = {"by": "country,day", "on": "version", "baseline": "v1", "metrics": "f1,roc_auc", "cluster": "user"}
     page = ff.report(LOG, output=tmp_path / "report.html", **options).read_text()

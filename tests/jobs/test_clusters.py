@@ -73,6 +73,17 @@ def test_a_store_says_what_it_cannot_give(tmp_path):
     assert "within one period" in ff.report(project.store, output=tmp_path / "report.html").read_text()
 
 
+def test_a_gate_on_ratios_allows_for_clusters(tmp_path):
+    project = start(tmp_path, '[[gate]]\nmetric = "recall"\non = "country"\nmin_ratio = 0.8\n')
+    verdict = project.run().gates.row(-1, named=True)
+    rows = LOG.filter(day=verdict["period"])
+    reasons = [
+        ff.disparity(rows, on="country", metrics="recall", summary=True, min_ratio=0.8, cluster=cluster)["reason"][0]
+        for cluster in ("user", None)
+    ]
+    assert verdict["reason"] == reasons[0] != reasons[1]
+
+
 def test_a_late_file_is_summed_with_those_before_it(tmp_path):
     project = start(tmp_path, log=LOG.head(2500))
     project.run()

@@ -24,6 +24,8 @@ from fourfold.analysis.comparison.groups import (
 )
 from fourfold.analysis.comparison.ratios import OWN, REFERENCE, divide, has_ratio
 from fourfold.analysis.comparison.references import IS_BASELINE, REFERENCE_NAME, add_references
+from fourfold.analysis.evaluate import note_clusters
+from fourfold.analysis.gates.limits import check_can_judge_clustered
 from fourfold.analysis.gates.ratio_checks import build_ratio_checks, check_has_ratios, parse_min_ratio
 from fourfold.analysis.gates.verdicts import decide_verdicts
 from fourfold.analysis.load_counts import load_counts, uses_binned_scores
@@ -124,6 +126,8 @@ def measure_disparities(
             rows, columns = _summarize(groups), dict(_SUMMARY_COLUMNS)
         else:
             rows, columns = _compare_with_references(estimates, groups, baseline, z)
+        if groups.counts.tally.spec.cluster:
+            _account_for_clusters(groups, is_gated=min_ratio is not None, needs_rest=needs_rest)
         overall = _summarize_overall(groups) if with_overall else None
     _note_missing_figures(estimates, groups.metric_spec, settings.min_rows)
 
@@ -177,6 +181,15 @@ def _count_groups(
         by = tuple(key for key in spec.keys if key not in on)
         groupings = expand_slicing([key.name for key in by], settings.slicing)
         yield GroupCounts(replace(counts, settings=settings), metric_spec, by, groupings)
+
+
+def _account_for_clusters(groups: GroupCounts, *, is_gated: bool, needs_rest: bool) -> None:
+    counts = replace(groups.counts, groupings={"": groups.counts.tally.spec.key_names})
+    if is_gated:
+        check_can_judge_clustered(groups.metric_spec, "min_ratio")
+    note_clusters(counts, groups.metric_spec)
+    if needs_rest and counts.plan is None:
+        note(f"For clustered rows, counts give no interval against the rest. Name a {format_option('baseline')}.")
 
 
 def _explain_binned_rest(metric: Metric, *, has_class_scores: bool) -> None:

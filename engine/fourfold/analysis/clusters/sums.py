@@ -114,5 +114,5 @@ def _find_kept_sums(tally: Counts, keys: tuple[str, ...]) -> pl.DataFrame:
         key_values = tally.sum_by_grouping("cells", {OVERALL: keys}).clear().select(cols(keys))
         return pl.DataFrame(schema={**key_values.schema, **dict.fromkeys(CLUSTER_SUM_COLUMNS, pl.Float64())})
     table = tally.tables["clusters", min(kept, key=len)]
-    sums = table.select(cols([*keys, *CLUSTER_SUM_COLUMNS]))
+    sums = table.select(cols(name for name in table.columns if name in (*keys, *CLUSTER_SUM_COLUMNS)))
     return sum_duplicate_rows(sums) if keys else sums.sum()

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from fourfold.analysis.clusters.sums import list_cell_sets, sum_rest_of_log
 from fourfold.analysis.comparison.arms import Arm, list_key_values, parse_arm_option, resolve_arm
 from fourfold.analysis.comparison.estimates import METRIC, compute_estimates, list_class_columns
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.slice_names import format_slice
 from fourfold.binding.keys import Groupings, key_sort_order
-from fourfold.counts.tally import SUM_COLUMNS, Counts, sum_duplicate_rows
+from fourfold.counts.tally import SUM_COLUMNS, Counts, TableId, sum_duplicate_rows
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import GROUPING, LABEL, PREDICTED, ROWS
 from fourfold.formulas.metric import MetricSpec
@@ -146,9 +147,15 @@ class GroupCounts:
 
     def estimate_rest(self) -> pl.DataFrame:
         """Compute, under each group's keys, the estimates of all the other rows of its slice."""
-        return self._estimate_each_grouping(
-            lambda counts: replace(counts, tally=count_rest(counts.tally, counts.keys, self.on_names), plan=None)
-        )
+        return self._estimate_each_grouping(self._count_rest)
+
+    def _count_rest(self, counts: SlicedCounts) -> SlicedCounts:
+        rest = count_rest(counts.tally, counts.keys, self.on_names)
+        if rest.spec.cluster and counts.plan is not None:
+            within = [name for name in counts.keys if name not in self.on_names]
+            sums = sum_rest_of_log(counts, counts.keys, within, list_cell_sets(self.metric_spec))
+            rest = replace(rest, tables={**rest.tables, ("clusters", counts.keys): sums})
+        return replace(counts, tally=rest, plan=None)
 
     def _estimate_each_grouping(self, choose_rows: Callable[[SlicedCounts], SlicedCounts]) -> pl.DataFrame:
         # One grouping at a time, since the rest in a coarse slice is no sum of the rests in finer ones.
@@ -165,8 +172,8 @@ def count_rest(tally: Counts, keys: tuple[str, ...], on: Sequence[str]) -> Count
     """Build a tally by `keys`, in which each group of the keys `on` has the counts of the other groups of its slice."""
     slice_keys = [name for name in keys if name not in on]
     groups = tally.get_table("cells", keys).select(cols(keys)).unique()
-    tables = {}
-    for kind in dict.fromkeys(kind for kind, _ in tally.tables):
+    tables: dict[TableId, pl.DataFrame] = {}
+    for kind in dict.fromkeys(kind for kind, _ in tally.tables if kind != "clusters"):  # Sums by unit do not add.
         table = sum_duplicate_rows(tally.sum_by_grouping(kind, {"": keys}))
         sums = [name for name in table.columns if name in SUM_COLUMNS]
         cell = [name for name in table.columns if name not in (*sums, *on)]

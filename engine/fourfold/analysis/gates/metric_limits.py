@@ -90,6 +90,9 @@ def check_limits(counts: GateCounts, when: GatePeriod, timing: Timing, prepare: 
         return LimitResults([], [_list_verdicts(counts.gate.metrics, NO_ROWS)])
     except CannotEstimateError as error:
         return LimitResults([], [_list_verdicts(counts.gate.metrics, f"no estimate: {error.reason}")])
+    if counts.tally.spec.cluster:
+        cause = pl.col("reason").str.replace(NO_INTERVAL, NO_CLUSTER_SUMS)
+        return checker.results._replace(checks=[table.with_columns(cause) for table in checker.results.checks])
     return checker.results
 
 
@@ -313,8 +316,6 @@ class _LimitChecker:
             checks = build_checks(ordered, limit, GATE_Z, gate=gate.name, slice_name=slice_name)
             if gate.estimated:
                 checks = checks.with_columns(pl.col("reason").str.replace(NO_LABELLED_ROWS, "no rows with a score"))
-            if self._counts.tally.spec.cluster:
-                checks = checks.with_columns(pl.col("reason").str.replace(NO_INTERVAL, NO_CLUSTER_SUMS))
             basis = ordered.get_column(BASIS, default=None)
             reason = pl.concat_str(pl.lit(basis, pl.String), pl.lit(against), "reason", ignore_nulls=True)
             self.results.checks.append(checks.with_columns(reason=reason))

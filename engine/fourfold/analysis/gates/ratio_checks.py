@@ -24,7 +24,7 @@ from fourfold.analysis.comparison.groups import GROUP_NAME, SLICE_ID, GroupCount
 from fourfold.analysis.comparison.ratios import OWN, REFERENCE, Estimate, divide, has_ratio
 from fourfold.analysis.comparison.references import IS_BASELINE, REFERENCE_NAME, add_references
 from fourfold.analysis.gates.evidence import EVIDENCE_COLUMNS, add_ratio_evidence
-from fourfold.analysis.gates.reasons import format_number
+from fourfold.analysis.gates.reasons import NO_INTERVAL, format_number
 from fourfold.analysis.results import SLICE_ROWS
 from fourfold.errors import FourfoldError
 from fourfold.formulas.metric import Metric
@@ -34,7 +34,6 @@ from fourfold.options.checks import number_check
 parse_min_ratio = number_check("a ratio between 0 and 1, such as 0.8", lambda ratio: 0 < ratio < 1)
 
 _REASON = "ff_reason"
-_NO_INTERVAL = "there is no interval to weigh"
 
 
 def check_has_ratios(metrics: Iterable[Metric]) -> None:
@@ -97,7 +96,7 @@ def _weigh_against_baseline(compared: pl.DataFrame, groups: GroupCounts, min_rat
         .then("undefined in the baseline group: " + cause)
         .when(higher.value == 0)
         .then(pl.lit("it is 0, as in the baseline group, so there is no ratio"))
-        .otherwise(pl.lit(_NO_INTERVAL))
+        .otherwise(pl.lit(NO_INTERVAL))
     )
     evidence = add_ratio_evidence(
         compared,
@@ -129,7 +128,7 @@ def _weigh_all_pairs(extremes: pl.DataFrame, groups: GroupCounts, min_ratio: flo
         .then(pl.lit("fewer than two groups have a value"))
         .when(pl.col(RATIO).is_null())
         .then(pl.lit("it is 0 in every group, so there is no ratio"))
-        .otherwise(pl.lit(_NO_INTERVAL))
+        .otherwise(pl.lit(NO_INTERVAL))
     )
     undefined = pl.col(UNDEFINED_COUNT)
     left_out = pl.format(

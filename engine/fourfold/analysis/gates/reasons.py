@@ -26,7 +26,7 @@ NO_LABELLED_ROWS = "no labelled rows"
 NO_CANDIDATE = "no rows of a candidate"
 NO_EARLIER_ROWS = "no earlier rows to choose the baseline by"
 NO_BASELINE_SCORES = "no scores in the baseline"
-NO_INTERVAL = "it has no interval to judge it by"
+NO_INTERVAL = "there is no interval to weigh"
 NO_CLUSTER_SUMS = "the store has no sums by cluster for some of these periods"
 STILL_PROVISIONAL = "the period is provisional: its labels are still arriving"
 
