@@ -73,6 +73,13 @@ def _natural_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
     }
 
 
+def _clustered_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
+    """Ten rows a customer on average, on any days. A customer keeps to one country."""
+    columns = _natural_columns(day, rows, log_rows)
+    customer = np.random.default_rng([4, day]).integers(max(2, log_rows // 10), size=rows)
+    return columns | {"customer": customer, "country": _words([f"C{i:02}" for i in range(50)], customer % 50)}
+
+
 def _wide_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
     columns = _natural_columns(day, rows, log_rows)
     random = np.random.default_rng([1, day])
@@ -203,6 +210,7 @@ def _write_as_text(folder: Path, shelf: Shelf, suffix: str) -> None:
 
 HEADLINE = Log("headline", lambda folder, shelf: write_days(folder, shelf.rows))
 WIDE = Log("wide", lambda folder, shelf: write_days(folder, shelf.rows, columns=_wide_columns))
+CLUSTERED = Log("clustered", lambda folder, shelf: write_days(folder, shelf.rows, columns=_clustered_columns))
 SMALLER = Log("smaller", lambda folder, shelf: write_days(folder, max(1_000, shelf.rows // 50)))
 THOUSAND_ROWS = Log("thousand-rows", lambda folder, shelf: write_days(folder, 1_000, days=1))
 SMALL_FILES = Log("small-files", lambda folder, shelf: write_days(folder, shelf.rows // 5, max(4, shelf.rows // 5_000)))

@@ -127,7 +127,7 @@ def test_a_metric_with_no_clustered_interval_has_null_ends_and_the_reason(cli, t
     ratio = (row["f1_high"] - row["f1_low"]) / (plain["f1_high"] - plain["f1_low"])
     text = " ".join(cli("evaluate", path, "--cluster", "user", "--ci", "0.95", "--metric", "f1,auc").output.split())
     assert "there is no interval for auc" in text
-    assert f"f1 {ratio:.2f}" in text
+    assert f"{ratio:.2f} times as wide for f1" in text
 
 
 def test_compare_takes_each_side_by_its_own_units_and_names_those_on_both(engine):

@@ -17,6 +17,7 @@ import fourfold as ff
 from fourfold.engines.spark import file_reader
 from fourfold.inputs import spark_tables
 from tests.class_score_logs import class_score_log, compute_with_sklearn
+from tests.clustered_logs import clustered_log
 from tests.every_system import ODD_NAME, assert_same, questions
 from tests.other_writers import LABELS, SCORES, WRITERS, assert_expected
 from tests.parquet_samples import assert_pyarrows_values
@@ -42,6 +43,13 @@ def assert_spark_agrees(log, function=ff.evaluate, **options):
 @questions
 def test_spark_gives_the_same_table(spark, log_file, options):
     assert_spark_agrees(log_file, **options)
+
+
+def test_spark_sums_clusters_as_polars_does(spark, tmp_path):
+    log = write(tmp_path / "log.parquet", clustered_log(0))
+    assert_spark_agrees(log, by="country,age:50", cluster="user", weight="w", ci=0.95)
+    assert_spark_agrees(log, ff.compare, against="old", metrics="f1", cluster="user")
+    assert_spark_agrees(log, ff.disparity, on="country", metrics="recall", cluster="user")
 
 
 def test_spark_gives_the_same_estimates_and_label_free_metrics(spark, tmp_path):

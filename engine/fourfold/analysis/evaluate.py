@@ -190,7 +190,7 @@ def build_result_columns(metric_spec: MetricSpec, tally: Counts | None, *, binne
     """The columns of `evaluate`'s table that follow the keys. `tally` is None for SQL that is printed without a log."""
     names = [*ROW_COUNTS, *CELLS]
     if tally is not None and tally.spec.cluster:
-        names.append(N_CLUSTERS)
+        names.insert(1, N_CLUSTERS)
     if counts_scored_rows(metric_spec):
         names.append("n_scored")
     if metric_spec.filter_family("prediction"):

@@ -62,12 +62,10 @@ def note_widening(counts: SlicedCounts, widths: Mapping[str, tuple[pl.Series, pl
         if len(ratios):
             typical.append((name, float(ratios.to_frame().median().item()), len(ratios)))
     if typical:
-        factors = ", ".join(f"{name} {ratio:.2f}" for name, ratio, _ in typical)
-        in_median = ", in the median slice" if any(count > 1 for _, _, count in typical) else ""
-        note(
-            f"With {format_option('cluster', cluster)}, intervals are so many times as wide as for independent "
-            f"rows{in_median}: {factors}."
-        )
+        (first, ratio, _), *others = typical
+        factors = "".join(f", {ratio:.2f} for {name}" for name, ratio, _ in others)
+        subject = "the median slice's interval" if any(count > 1 for _, _, count in typical) else "the interval"
+        note(f"{format_option('cluster', cluster)} makes {subject} {ratio:.2f} times as wide for {first}{factors}.")
     if lacking:
         note_no_kept_sums(pluralize(lacking, "interval"))
 
