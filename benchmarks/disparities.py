@@ -1,16 +1,24 @@
 """How often the intervals of `disparity` cover, and its gate fails: `python -m benchmarks.disparities`."""
 
 import argparse
-from datetime import date, datetime, timedelta
+from dataclasses import replace
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 
 import fourfold as ff
-from fourfold.analysis.gates.gate_options import parse_gates
-from fourfold.analysis.gates.gate_period import GatePeriod
-from fourfold.analysis.gates.judge import GateJudge
+from fourfold.analysis.comparison.groups import SLICE_ID, GroupCounts, resolve_baseline
+from fourfold.analysis.gates.gate_counts import GATE_Z
+from fourfold.analysis.gates.ratio_checks import build_ratio_checks
+from fourfold.analysis.gates.verdicts import decide_verdicts
+from fourfold.analysis.load_counts import load_counts
+from fourfold.analysis.metric_query import choose_required_stats
+from fourfold.formulas.catalogue import CATALOGUE
+from fourfold.formulas.metric import MetricSpec
 from fourfold.notes import suppress_messages
+from fourfold.options.keys import KeySpec
+from fourfold.options.settings import DEFAULT_SETTINGS
 
 PREVALENCE, FPR, FIRST_NIGHT = 0.4, 0.2, date(2026, 1, 1)
 # The rows of each group, largest first.
@@ -40,14 +48,20 @@ def draw_log(sizes: np.ndarray, ratio: float, nights: int) -> pl.DataFrame:
     return keys.join(cells, how="cross", maintain_order="left_right").with_columns(rows=counts.ravel())
 
 
-def failing_nights(sizes: np.ndarray, ratio: float, nights: int, **gate: object) -> float:
-    """The share of nights on which a job's gate on recall, with `min_ratio = 0.8`, fails."""
-    gates = parse_gates([{"metric": "recall", "on": "group", "min_ratio": 0.8, **gate}])
-    failures = 0
-    for log in draw_log(sizes, ratio, nights).partition_by("period"):
-        judge = GateJudge(ff.tally(log, by=["period", "group"], count="rows")._counts, gates)
-        failures += "fail" in judge.judge(GatePeriod(log["period"][0], "day", datetime.max))["verdict"]
-    return failures / nights
+def failing_nights(sizes: np.ndarray, ratio: float, nights: int, *, with_baseline: bool) -> float:
+    """The share of nights on which a gate on recall, with `min_ratio = 0.8`, fails.
+
+    For speed, the checks of all nights are built at once, as slices. Each night's are then decided by themselves.
+    """
+    keys = (KeySpec.for_column("period"), KeySpec.for_column("group", "on"))
+    settings = replace(DEFAULT_SETTINGS, by=keys, count="rows")
+    metric_spec = MetricSpec((CATALOGUE["recall"],), GATE_Z)
+    stats = choose_required_stats(metric_spec, settings, binned=True)
+    with load_counts(draw_log(sizes, ratio, nights), settings, stats) as counts:
+        groups = GroupCounts(counts, metric_spec, keys[:1], {"period": ("period",)})
+        baseline = resolve_baseline(["0"], counts.tally) if with_baseline else []
+        checks = build_ratio_checks(groups.estimate_groups(), groups, baseline, 0.8, 0, "recall")
+    return sum("fail" in decide_verdicts(night, GATE_Z)["verdict"] for night in checks.partition_by(SLICE_ID)) / nights
 
 
 def coverage(sizes: np.ndarray, ratio: float, nights: int) -> dict[str, float]:
@@ -70,17 +84,17 @@ def coverage(sizes: np.ndarray, ratio: float, nights: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=1000)
     nights = parser.parse_args().runs
     with suppress_messages():
         for name, sizes in SIZES.items():
             print(f"{name}:")
             for ratio in (1.0, 0.8):
-                shares = [f"{figure} {share:.1%}" for figure, share in coverage(sizes, ratio, 10 * nights).items()]
-                print(f"  true ratio {ratio:g}, coverage in {10 * nights:,} draws: {', '.join(shares)}")
-            for ratio in (1.0, 0.8, 0.65):
-                all_pairs, against = (failing_nights(sizes, ratio, nights, **gate) for gate in ({}, {"baseline": 0}))
-                text = f"fails on {all_pairs:.1%} of {nights} nights, and with a baseline on {against:.1%}"
+                shares = [f"{figure} {share:.1%}" for figure, share in coverage(sizes, ratio, nights).items()]
+                print(f"  true ratio {ratio:g}, coverage in {nights:,} draws: {', '.join(shares)}")
+            for ratio in (0.8, 0.65):
+                pairs, against = (failing_nights(sizes, ratio, nights, with_baseline=each) for each in (False, True))
+                text = f"fails on {pairs:.1%} of {nights} nights, and with a baseline on {against:.1%}"
                 print(f"  true ratio {ratio:g}: {text}", flush=True)
 
 

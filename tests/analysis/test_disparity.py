@@ -203,6 +203,11 @@ def test_every_engine_and_a_tally_give_the_same_tables(log, engine):
         assert_frame_equal(table, ff.disparity(tally, summary=summary, **options))
 
 
+def test_a_tally_s_other_keys_are_the_slices(log):
+    table = ff.disparity(ff.tally(log, by=["site", "age"]), on="age:40", metrics="fpr")
+    assert_frame_equal(table, ff.disparity(log, on="age:40", by="site", metrics="fpr"))
+
+
 def test_a_baseline_is_ranked_exactly(log):
     log = log.with_columns(score=0.5 + pl.col("score") / 1000)
     table = ff.disparity(log, on="race", baseline="a", metrics="roc_auc")

@@ -96,9 +96,10 @@ def test_a_gate_that_cannot_work_is_refused(tmp_path, tail, message):
         make_project(tmp_path, tail, 0.4, size=10).run()
 
 
-@pytest.mark.parametrize("gate", [{}, {"baseline": 0}])
-def test_false_alarms_are_rare_with_half_of_30_groups_on_the_limit(gate):
-    assert disparities.failing_nights(disparities.SIZES["30 groups of 1,620 to 54 rows"], 0.8, 25, **gate) <= 0.05
+@pytest.mark.parametrize("with_baseline", [False, True])
+def test_false_alarms_are_rare_with_half_of_30_groups_on_the_limit(with_baseline):
+    sizes = disparities.SIZES["30 groups of 1,620 to 54 rows"]
+    assert disparities.failing_nights(sizes, 0.8, 200, with_baseline=with_baseline) <= 0.05
 
 
 def test_intervals_cover_the_truth():

@@ -58,6 +58,11 @@ def test_spark_gives_the_same_estimates_and_label_free_metrics(spark, tmp_path):
     assert_spark_agrees(log, by="country", metrics="flag_rate,coverage,mean_score", ci=0.95)
 
 
+def test_spark_gives_the_same_disparities(spark, tmp_path):
+    log = write(tmp_path / "log.parquet", random_log(0, 1_000))
+    assert_spark_agrees(log, ff.disparity, on="country")
+
+
 @questions
 def test_the_printed_query_gives_the_same_table(spark, frame, log, options):
     found = spark.sql(ff.sql(dialect="spark", table="predictions", **options))

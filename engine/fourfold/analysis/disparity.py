@@ -10,7 +10,7 @@ from fourfold.analysis.comparison import extremes
 from fourfold.analysis.comparison.arm_counts import apply_default_level
 from fourfold.analysis.comparison.arms import Arm, describe_key_values, list_key_values
 from fourfold.analysis.comparison.binarize import default_to_accuracy
-from fourfold.analysis.comparison.criteria import add_equalized_odds, name_criteria
+from fourfold.analysis.comparison.criteria import EQUALIZED_ODDS, add_equalized_odds, name_criteria
 from fourfold.analysis.comparison.estimates import METRIC, check_keys_are_not_reserved
 from fourfold.analysis.comparison.extremes import MEASURE, find_extremes
 from fourfold.analysis.comparison.groups import (
@@ -23,7 +23,7 @@ from fourfold.analysis.comparison.groups import (
     resolve_baseline,
 )
 from fourfold.analysis.comparison.ratios import OWN, REFERENCE, divide, has_ratio
-from fourfold.analysis.comparison.references import IS_BASELINE, REFERENCE_NAME, add_references
+from fourfold.analysis.comparison.references import IS_BASELINE, add_references
 from fourfold.analysis.evaluate import note_clusters
 from fourfold.analysis.gates.limits import check_can_judge_clustered
 from fourfold.analysis.gates.ratio_checks import build_ratio_checks, check_has_ratios, parse_min_ratio
@@ -47,7 +47,6 @@ from fourfold.options.settings import Settings
 from fourfold.options.table import DISPARITY_METRICS, LogInput
 from fourfold.phrases import pluralize
 
-_POSITION = "ff_position"
 _CRITERION = "ff_criterion"
 _P_VALUE = "ff_p_value"
 _GATE_COLUMNS = {"gate": "ff_gate_verdict", "reason": "ff_gate_reason"}
@@ -123,12 +122,12 @@ def measure_disparities(
         baseline = _find_baseline(group_spec, groups, estimates)
         verdicts = None if min_ratio is None else _judge_min_ratio(estimates, groups, baseline, min_ratio)
         if summary:
-            rows, columns = _summarize(groups), dict(_SUMMARY_COLUMNS)
+            rows, columns = _summarize(groups, estimates), dict(_SUMMARY_COLUMNS)
         else:
             rows, columns = _compare_with_references(estimates, groups, baseline, z)
         if groups.counts.tally.spec.cluster:
             _account_for_clusters(groups, is_gated=min_ratio is not None, needs_rest=needs_rest)
-        overall = _summarize_overall(groups) if with_overall else None
+        overall = _summarize_overall(groups, estimates) if with_overall else None
     _note_missing_figures(estimates, groups.metric_spec, settings.min_rows)
 
     if verdicts is not None:
@@ -178,7 +177,9 @@ def _count_groups(
         metric_spec = check_metrics_against_counts(counts, metric_spec)
         check_can_compare_groups(metric_spec)
         check_keys_are_not_reserved(counts, metric_spec)
-        by = tuple(key for key in spec.keys if key not in on)
+        # A tally's keys are the default, but the one that the groups are binned from would leave each group alone.
+        sources = [] if "by" in settings.given else [key.source for key in on]
+        by = tuple(key for key in spec.keys if key not in on and key.source not in sources)
         groupings = expand_slicing([key.name for key in by], settings.slicing)
         yield GroupCounts(replace(counts, settings=settings), metric_spec, by, groupings)
 
@@ -226,12 +227,14 @@ def _name_baseline(estimates: pl.DataFrame, groups: GroupCounts, baseline: Seque
     return names[0] if names else None
 
 
-# The two tables. Each function also gives the result's columns, by those of its own that they come from.
+# The two tables
 
 
 def _compare_with_references(
     estimates: pl.DataFrame, groups: GroupCounts, baseline: Sequence[Arm], z: float
 ) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Set each group against its reference. Also gives the result's columns, and the one that each comes from."""
+
     def by_metric(look_up: Callable[[Metric], float], dtype: type[pl.DataType]) -> pl.Expr:
         values = {metric.name: look_up(metric) for metric in groups.metric_spec.metrics}
         return pl.col(METRIC).replace_strict(values, return_dtype=dtype)
@@ -243,7 +246,6 @@ def _compare_with_references(
     is_tested = ~pl.col(IS_BASELINE) & difference.value.is_not_null()
     z_scores = rows.select(pl.when(is_tested).then(z_score(*difference, z))).to_series()
     figures = {
-        "metric": pl.col(METRIC),
         "n": pl.col(SLICE_ROWS),
         "value": OWN.value,
         "reference": REFERENCE.value,
@@ -255,25 +257,29 @@ def _compare_with_references(
         "ratio_high": pl.when(is_ratio & is_tested).then(ratio.high),
         "p_value": pl.lit(two_sided_p_value(z_scores)),
     }
-    columns = {name: f"ff_result_{name}" for name in figures} | {"p_value": _P_VALUE}
+    columns = {"metric": METRIC} | {name: f"ff_result_{name}" for name in figures} | {"p_value": _P_VALUE}
     rows = rows.with_columns(figure.alias(columns[name]) for name, figure in figures.items())
     if rows.select((is_ratio & (REFERENCE.value == 0)).any()).item():
         note("A ratio is null where its reference is 0. The difference and its p-value still hold there.")
-    return rows.drop(REFERENCE_NAME, strict=False), columns
+    return rows, columns
 
 
-def _summarize(groups: GroupCounts) -> pl.DataFrame:
+def _summarize(groups: GroupCounts, estimates: pl.DataFrame | None) -> pl.DataFrame:
+    """Find the extremes. Any `estimates` that are at hand spare ranking the log again."""
     metric_spec, measures = add_equalized_odds(groups.metric_spec)
-    groups = replace(groups, metric_spec=metric_spec)
-    rows = find_extremes(groups.estimate_groups(), groups, measures, groups.counts.settings.min_rows)
+    if estimates is None or metric_spec != groups.metric_spec:
+        groups = replace(groups, metric_spec=metric_spec)
+        estimates = groups.estimate_groups()
+    rows = find_extremes(estimates, groups, measures, groups.counts.settings.min_rows)
     criterion = pl.col(MEASURE).replace_strict(name_criteria(metric_spec), default=None, return_dtype=pl.String)
     return rows.with_columns(criterion.alias(_CRITERION))
 
 
-def _summarize_overall(groups: GroupCounts) -> pl.DataFrame:
+def _summarize_overall(groups: GroupCounts, estimates: pl.DataFrame) -> pl.DataFrame:
     settings = replace(groups.counts.settings, slicing="cross", sort=(), top=None)
     overall = replace(groups, counts=replace(groups.counts, settings=settings), keys=(), groupings={OVERALL: ()})
-    return _build_result(_summarize(overall), overall, _SUMMARY_COLUMNS, with_groups=False)
+    rows = _summarize(overall, None if groups.keys else estimates)
+    return _build_result(rows, overall, _SUMMARY_COLUMNS, with_groups=False)
 
 
 def _note_missing_figures(estimates: pl.DataFrame, metric_spec: MetricSpec, min_rows: int) -> None:
@@ -330,7 +336,7 @@ def _add_verdicts(rows: pl.DataFrame, verdicts: pl.DataFrame, *, summary: bool) 
 def _build_result(
     rows: pl.DataFrame, groups: GroupCounts, columns: Mapping[str, str], *, with_groups: bool
 ) -> pl.DataFrame:
-    """Select the result's columns. Within a slice, its rows keep their order."""
+    """Select the result's columns. Within a slice, its rows go by class, metric and group."""
     counts, tally = groups.counts, groups.counts.tally
     on = groups.on if with_groups else ()
     selected: dict[str, Expr] = {name: column(source) for name, source in columns.items()}
@@ -338,12 +344,13 @@ def _build_result(
         class_type = infer_class_type([*tally.list_classes(LABEL), *tally.list_classes(PREDICTED)])
         selected = {"class": cast_class(column(CLASS), class_type), **selected}
     check_key_names(on, [*selected] if counts.settings.slicing == "cross" else [*selected, "slice"])
-    selected = {key.name: column(key.name) for key in on} | selected | {_POSITION: column(_POSITION)}
+    selected = {key.name: column(key.name) for key in on} | selected
 
-    # An enum sorts bins by their edges.
-    binned = [key for key in on if key.edges]
-    rows = rows.with_row_index(_POSITION).with_columns(col(key.name).cast(pl.Enum(key.bin_names)) for key in binned)
+    # As enums, bins sort by their edges, and metrics in the order in which they were asked for.
+    orders = {key.name: key.bin_names for key in on if key.edges}
+    orders[columns["metric"]] = [*(metric.name for metric in groups.metric_spec.metrics), EQUALIZED_ODDS]
+    rows = rows.with_columns(col(name).cast(pl.Enum(order)) for name, order in orders.items())
+    within = [*(["class"] if groups.metric_spec.average == "none" else []), "metric", *(key.name for key in on)]
     settings = replace(counts.settings, min_rows=0)
-    within = ["class", _POSITION] if groups.metric_spec.average == "none" else [_POSITION]
     result = collect(finalize_result(from_frame(rows), groups.keys, groups.groupings, settings, selected, within))
-    return counts.mark_provisional(result.drop(_POSITION).with_columns(col(key.name).cast(pl.String) for key in binned))
+    return counts.mark_provisional(result.cast({pl.Enum: pl.String}))

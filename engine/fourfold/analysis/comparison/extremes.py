@@ -39,6 +39,8 @@ PAIR_Z = "ff_pair_z"
 
 # Each quantile costs a pass over the counts. Where slices need more than this many, some take the next larger one.
 _MAX_QUANTILES = 8
+# Up to this many pairs, trying them all is faster than ruling some out.
+_FEW_PAIRS = 40
 _ROW = "ff_row"
 _IDS = [SLICE_ID, MEASURE]
 _METRIC_IDS = [*_IDS, METRIC]
@@ -163,9 +165,11 @@ def _keep_contenders(estimates: pl.DataFrame, first: pl.Expr, second: pl.Expr) -
 
     The runners-up stay too, since the best group for both sides cannot be paired with itself.
     """
-    ordered = estimates.sort(first, second, descending=True, maintain_order=True)
+    has_few_pairs = pl.col(PAIR_COUNT) <= _FEW_PAIRS
+    ordered = estimates.filter(~has_few_pairs).sort(first, second, descending=True, maintain_order=True)
     is_unbeaten = (second > second.cum_max().shift().over(_METRIC_IDS)).fill_null(True)
-    return pl.concat([ordered.filter(is_unbeaten), ordered.filter(~is_unbeaten).filter(is_unbeaten)])
+    runners_up = ordered.filter(~is_unbeaten).filter(is_unbeaten)
+    return pl.concat([estimates.filter(has_few_pairs), ordered.filter(is_unbeaten), runners_up])
 
 
 def _clip_to_ranges(extremes: pl.DataFrame, groups: GroupCounts) -> pl.DataFrame:
