@@ -253,7 +253,7 @@ def _explain_null_interval(metric: Metric, metric_spec: MetricSpec) -> str | Non
     """Why a metric that has a value has no interval."""
     if not has_interval_with_average(metric, metric_spec.average):
         return f"{metric.name} has no sound interval in closed form, so its ends are null."
-    if metric.family == "ranking":
+    if metric.has_delong_interval:
         return f"{metric.name} has no interval where a class has one row, or the ranking has no spread."
     if metric_spec.average not in (None, "none"):
         return f"{metric.name} has no sound interval where most of many classes have only a row or two."

@@ -21,9 +21,10 @@ from fourfold.formulas.label_free import (
     sum_class_predictions,
     sum_predictions,
 )
+from fourfold.formulas.loss_intervals import compute_probabilities_with_intervals
 from fourfold.formulas.metric import Family, MetricSpec
 from fourfold.formulas.multiclass import compute_multiclass_metrics
-from fourfold.formulas.probability import compute_probability_metrics, compute_top_k_metrics
+from fourfold.formulas.probability import compute_top_k_metrics
 from fourfold.formulas.ranking import SUPPORT, ThresholdDetail, compute_ranking_metrics, count_at_thresholds
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, column, least, literal, null, when
@@ -52,7 +53,7 @@ def choose_required_stats(metric_spec: MetricSpec, settings: Settings, *, binned
     score_metrics = metric_spec.filter_family(*SCORE_FAMILIES, "drift")
     probability_metrics = metric_spec.filter_family("probability")
     has_mean = bool(metric_spec.filter_family("score"))
-    needs_spread = has_mean and metric_spec.z is not None
+    needs_spread = (has_mean or bool(metric_spec.mean_losses)) and metric_spec.z is not None
     needs_given_bins = any(metric.needs_calibration_bins for metric in probability_metrics)
     if needs_given_bins:
         calibration_bins = settings.bins
@@ -67,7 +68,7 @@ def choose_required_stats(metric_spec: MetricSpec, settings: Settings, *, binned
         squared_weights=metric_spec.z is not None,
         score_grid=bool(metric_spec.filter_family("drift") or (binned and metric_spec.filter_family("ranking"))),
         calibration_bins=calibration_bins,
-        losses=needs_spread or any(not metric.needs_calibration_bins for metric in probability_metrics),
+        losses=needs_spread or bool(metric_spec.mean_losses),
         true_class_rank=bool(metric_spec.filter_family("top")),
         needs_label=metric_spec.needs_label,
         counts_unlabelled=bool(metric_spec.label_free),
@@ -107,7 +108,8 @@ def build_metric_query(
             ranking = _rank_exactly(tables, spec.scores[0], label_mapping, metric_spec)
         query = query.join(ranking, [*ids, CLASS] if metric_spec.average == "none" else ids)
     if metric_spec.filter_family("probability"):
-        query = query.join(compute_probability_metrics(binarize_calibration_bins(tables, task), ids, metric_spec), ids)
+        bins = binarize_calibration_bins(tables, task)
+        query = query.join(compute_probabilities_with_intervals(bins, ids, metric_spec), ids)
     if metric_spec.filter_family("top"):
         query = query.join(compute_top_k_metrics(tables.by_slice("top"), ids, metric_spec), ids)
     return query

@@ -48,7 +48,8 @@ def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) 
         if tally.has_table("bands") and _has_improbable_scores(tally):  # Pairs are checked as they are read.
             raise score_range_error(metric, tally.spec.scores)
     note_averaged_flag_rate(metric_spec)
-    if probability_metrics := metric_spec.filter_family("probability"):
+    probability_metrics = metric_spec.filter_family("probability")
+    if probability_metrics and tally.has_table("bands"):
         check_probabilities(tally, format_option("metrics", probability_metrics[0].name))
     if counts.is_binned and metric_spec.filter_family("ranking"):
         note("Ranking metrics come from binned scores, so they are estimates; _min and _max bound the exact value.")
@@ -130,14 +131,18 @@ def score_range_error(metric: Metric, scores: Sequence[str]) -> FourfoldError:
     )
 
 
+def not_probabilities_error(needed_for: str, scores: Sequence[str]) -> FourfoldError:
+    return FourfoldError(
+        f"{needed_for} needs probabilities, and the scores in {format_values(scores)} leave 0..1. "
+        f"Fourfold never squashes them; for logits, pass {format_option('score', 'p=1/(1+exp(-score))')}.",
+        option="score",
+    )
+
+
 def check_probabilities(tally: Counts, needed_for: str) -> None:
     """Refuse scores outside 0..1. `needed_for` is the metric or command, as the message names it."""
     if _has_improbable_scores(tally):
-        raise FourfoldError(
-            f"{needed_for} needs probabilities, and the scores in {format_values(tally.spec.scores)} leave 0..1. "
-            f"Fourfold never squashes them; for logits, pass {format_option('score', 'p=1/(1+exp(-score))')}.",
-            option="score",
-        )
+        raise not_probabilities_error(needed_for, tally.spec.scores)
     if _has_binary_score_as_confidence(tally):
         raise FourfoldError(
             f"With {format_option('average')}, {needed_for} takes the score for the confidence in the predicted class. "

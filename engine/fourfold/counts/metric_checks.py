@@ -7,6 +7,7 @@ from fourfold.binding.task import Multiclass, get_average
 from fourfold.counts.spec import CountSpec
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
+from fourfold.formulas.catalogue.registry import NON_NEGATIVE
 from fourfold.formulas.columns import SCORE_OUT_OF_RANGE
 from fourfold.formulas.metric import MetricSpec
 from fourfold.front_end import format_option
@@ -39,6 +40,11 @@ def bind_metrics(metric_spec: MetricSpec, spec: CountSpec, *, binned: bool) -> M
                 option="metrics",
                 value=metric.name,
             )
+    if isinstance(task, Multiclass) and len(task.score_classes) > 2:
+        # Summed over the classes, the Brier score passes 1, and with scores that are not normalised it passes 2.
+        metric_spec = metric_spec.with_metrics(
+            replace(metric, range=NON_NEGATIVE) if metric.is_mean_loss else metric for metric in metric_spec.metrics
+        )
     return replace(metric_spec, average=average)
 
 

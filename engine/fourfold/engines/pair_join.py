@@ -29,7 +29,6 @@ from fourfold.formulas.paired_intervals import (
     BASELINE_PREDICTED,
     BASELINE_SCORE,
     compute_paired_ranking,
-    reduce_paired_ranking,
 )
 from fourfold.formulas.ranking import ThresholdDetail
 from fourfold.front_end import format_option, format_options
@@ -159,16 +158,22 @@ class PairJoin:
 
         return self._run_on_rows(build_on_pairs, scores=scores, with_units=with_units)
 
+    def run_on_labels(self, build_query: Callable[[Query], Query], labels: ClassMapping) -> pl.DataFrame:
+        """Run a query on the pairs, which have ACTUAL and both models' scores."""
+
+        def build_on_labels(pairs: Query) -> Query:
+            label = column(LABEL).coalesce(column(BASELINE_LABEL)) if BASELINE_LABEL in pairs.names else column(LABEL)
+            return build_query(pairs.add({ACTUAL: labels.binarize(label)}))
+
+        return self.run(build_on_labels, scores=True)
+
     def rank(self, joint: Counts, keys: Sequence[str], metric_spec: MetricSpec) -> pl.DataFrame:
         """`compute_paired_ranking` by some keys. `joint` has the pairs' counts."""
-        labels = joint.label_rule.labels
-
-        def build_query(pairs: Query) -> Query:
-            label = column(LABEL).coalesce(column(BASELINE_LABEL)) if BASELINE_LABEL in pairs.names else column(LABEL)
-            return compute_paired_ranking(pairs.add({ACTUAL: labels.binarize(label)}), keys, metric_spec)
-
         result = self._rank_in_kernel(joint, keys, metric_spec)
-        return self.run(build_query, scores=True) if result is None else result
+        if result is not None:
+            return result
+        build_query = partial(compute_paired_ranking, keys=keys, metric_spec=metric_spec)
+        return self.run_on_labels(build_query, joint.label_rule.labels)
 
     def _rank_in_kernel(self, joint: Counts, keys: Sequence[str], metric_spec: MetricSpec) -> pl.DataFrame | None:
         """Return None where the kernel cannot: it joins no rows, so each must hold both scores."""
@@ -183,9 +188,8 @@ class PairJoin:
             return None
         from fourfold.engines.kernel.ranking import rank_pairs_in_kernel
 
-        reducer = partial(reduce_paired_ranking, metric_spec)
         with _explain_failure():
-            result = try_kernel(lambda: rank_pairs_in_kernel(source_plans, keys, reducer, settings.memory_limit))
+            result = try_kernel(lambda: rank_pairs_in_kernel(source_plans, keys, metric_spec, settings.memory_limit))
         return None if result is None else name_key_bins(normalize_key_types(result, keys), self.keys)
 
     def _plan_kernel_sources(self, against: str, labels: ClassMapping, keys: Sequence[str]) -> list[SourcePlan]:

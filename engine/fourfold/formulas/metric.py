@@ -158,6 +158,8 @@ class Metric:
     bounds: Callable[[ThresholdCounts], Interval] | None = None
     # For a ranking metric: whether it is ROC AUC rescaled to `range`, and so has DeLong's interval.
     has_delong_interval: bool = False
+    # For a ranking metric: whether it is average precision, and so has the interval of `precision_intervals`.
+    has_precision_interval: bool = False
     # For a probability metric: whether it depends on how scores are binned. The others need only the sums of losses.
     needs_calibration_bins: bool = False
     # Whether it counts labelled rows alone. The others count every row, and so are known before any label is.
@@ -167,7 +169,13 @@ class Metric:
 
     @property
     def has_interval(self) -> bool:
-        return self.family in ("count", "top", "prediction", "score") or self.has_delong_interval or self.has_ks_test
+        has_own_method = self.has_delong_interval or self.has_precision_interval or self.has_ks_test
+        return self.family in ("count", "top", "prediction", "score") or self.is_mean_loss or has_own_method
+
+    @property
+    def is_mean_loss(self) -> bool:
+        """Whether it is the mean of a loss that each row has, as log loss and the Brier score are."""
+        return self.family == "probability" and not self.needs_calibration_bins
 
     @property
     def reads_flags(self) -> bool:
@@ -260,6 +268,10 @@ class MetricSpec:
     def label_free(self) -> tuple[Metric, ...]:
         """The metrics that count every row."""
         return tuple(metric for metric in self.metrics if not metric.needs_label)
+
+    @property
+    def mean_losses(self) -> tuple[Metric, ...]:
+        return tuple(metric for metric in self.metrics if metric.is_mean_loss)
 
     def with_metrics(self, metrics: Iterable[Metric]) -> "MetricSpec":
         return replace(self, metrics=tuple(metrics))

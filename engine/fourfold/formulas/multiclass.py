@@ -149,9 +149,9 @@ def _compute_averages(matrix: Query, classes: Query, keys: Sequence[str], metric
         accuracy_interval = wilson_interval(_CELLS.tp, _CELLS.positives, z)
     if by_cell_rule:
         means = [metric.name for metric in metrics if _is_class_mean(metric, metric_spec)]
-        query = query.join(
-            compute_average_margins(matrix, classes, keys, class_sums.terms, by_cell_rule, means, z), keys
-        )
+        macro = [metric.name for metric in metrics if metric.multiclass is None and metric_spec.average == "macro"]
+        margins = compute_average_margins(matrix, classes, keys, class_sums.terms, by_cell_rule, means, macro, z)
+        query = query.join(margins, keys)
 
     columns = values | _interval_columns(metric_spec, values, accuracy_interval)
     return query.select([*keys, *CELLS], apply_zero_division(columns, metric_spec)).with_title("averages")

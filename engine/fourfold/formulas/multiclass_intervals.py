@@ -2,6 +2,8 @@
 
 The cell rule alone loses coverage as classes multiply: the average's noise shrinks with their number, and each small
 class's bias does not. So the interval is widened to include the jackknife's, which is corrected for that bias.
+That holds only for a mean of many noisy classes. Where one tiny class makes most of the noise, the mean is as skewed as
+that class is and the cell rule is right, so the jackknife counts by how many classes share the noise.
 
 Each cell of the matrix is shifted in three directions: to its upper limit, to its lower limit, and by leaving one row
 out. A shift changes the one-vs-rest cells of two classes, and through them the sums that the average is a formula of.
@@ -13,7 +15,7 @@ from fourfold.formulas.binary import SQUARED_CELLS, row_squared_weight, row_weig
 from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.intervals import WeightedCell, margin_high, margin_low
 from fourfold.formulas.metric import Cells
-from fourfold.ir.expressions import Column, Expr, column, count_rows, greatest, least, literal, null, sqrt, when
+from fourfold.ir.expressions import Column, Expr, column, greatest, least, literal, null, sqrt, when
 from fourfold.ir.queries import Query, union
 
 _ZERO = literal(0.0).cast("float64")
@@ -21,7 +23,6 @@ _ZERO = literal(0.0).cast("float64")
 _CELLS = Cells.named()
 _LABEL_CELLS = Cells.named("ff_label_")
 _PREDICTED_CELLS = Cells.named("ff_predicted_")
-_CLASS_COUNT = Column("ff_classes")
 
 # Columns of the table of shifts, which has a row for each cell of the matrix.
 _IS_CORRECT = Column("ff_is_correct")
@@ -31,6 +32,8 @@ _LEAVE_ONE_OUT = Column("ff_one_out")
 # The factor on a shift's effect in the cell rule, which makes up for the cell's being only a part of its pool.
 _POOL_FACTOR = Column("ff_pool_factor")
 _EFFECTIVE_ROWS = Column("ff_cell_rows")
+# The smaller of the cell's two classes, which its noise is put down to.
+_SMALLER_CLASS = "ff_smaller_class"
 
 
 def compute_average_margins(
@@ -40,12 +43,14 @@ def compute_average_margins(
     terms: Mapping[str, Expr],
     values: Mapping[str, Expr],
     means: Collection[str],
+    macro: Collection[str],
     z: float,
 ) -> Query:
     """Compute `margin_low(name)` and `margin_high(name)` for each of the `values`, with a row per slice.
 
     A value is a formula of sums over the classes. `terms` gives what each class adds to a sum, by the sum's name.
-    `means` names the values that average a ratio over the classes, and so need the jackknife.
+    `means` names the values that average a ratio over the classes, and so need the jackknife. `macro` names those in
+    which a class counts in full though it is only predicted. The others do not allow for labels that it never had.
     """
     shifted_sums: dict[str, Expr] = {}
 
@@ -58,31 +63,49 @@ def compute_average_margins(
             replacements[name] = column(shifted_name)
         return value.replace_columns(replacements) - value
 
-    margins = {}
+    effects, margins = {}, {}
+    class_variances: dict[str, Expr] = {}
     for name, value in values.items():
-        at_limits = [effect(value, shift) * _POOL_FACTOR for shift in (_TO_UPPER_LIMIT, _TO_LOWER_LIMIT)]
-        low = sqrt(least(0.0, *at_limits).squared().sum())
-        high = sqrt(greatest(0.0, *at_limits).squared().sum())
+        shifts = [_TO_UPPER_LIMIT, _TO_LOWER_LIMIT, *([_LEAVE_ONE_OUT] if name in means else [])]
+        moves = [Column(f"{shift.name}_{name}") for shift in shifts]
+        for move, shift in zip(moves, shifts, strict=True):
+            change = effect(value, shift)
+            effects[move.name] = change if name in macro else when(_LABEL_CELLS.positives.eq(0), 0.0, change)
+        fall, rise = -least(0.0, *moves[:2]), greatest(0.0, *moves[:2])
+        low, high = (sqrt((_POOL_FACTOR * move).squared().sum()) for move in (fall, rise))
         if name in means:
-            without_one = effect(value, _LEAVE_ONE_OUT)
-            bias = (_EFFECTIVE_ROWS * without_one).sum()
-            variance = (_EFFECTIVE_ROWS * without_one.squared()).sum()
-            # A mean of few classes keeps their skew, which the cell rule captures. A mean of many is symmetric.
-            jackknife_margin = z * sqrt(variance * (1 - 1 / _CLASS_COUNT.max()))
-            low = greatest(low, jackknife_margin + bias)
-            high = greatest(high, jackknife_margin - bias)
+            class_variance = Column(f"ff_class_variance_{name}")
+            variance = _EFFECTIVE_ROWS * moves[2].squared()
+            class_variances[class_variance.name] = variance.sum_over([*keys, _SMALLER_CLASS])
+            jackknife_low, jackknife_high = _find_jackknife_margins(moves[2], class_variance, z)
+            # The mean cannot move further than with every cell at its limit at once.
+            low = greatest(low, least(jackknife_low, fall.sum()))
+            high = greatest(high, least(jackknife_high, rise.sum()))
         margins[margin_low(name).name] = low
         margins[margin_high(name).name] = high
 
-    shifts = _compute_shifts(_complete_matrix(matrix, classes, keys), keys, z)
-    query = _join_class_cells(shifts, classes, keys, terms)
-    return query.add(shifted_sums).with_title("shifted_sums").group(keys, margins).with_title("margins")
+    query = _join_class_cells(_compute_shifts(_complete_matrix(matrix, classes, keys), keys, z), classes, keys, terms)
+    label_size, predicted_size = (cells.positives + cells.fp for cells in (_LABEL_CELLS, _PREDICTED_CELLS))
+    effects[_SMALLER_CLASS] = when(predicted_size < label_size, column(PREDICTED), column(LABEL))
+    query = query.add(shifted_sums).with_title("shifted_sums").add(effects).with_title("effects")
+    return query.add(class_variances).group(keys, margins).with_title("margins")
+
+
+def _find_jackknife_margins(without_one: Expr, class_variance: Expr, z: float) -> tuple[Expr, Expr]:
+    """The margins below and above, from the effect of leaving out one row of each cell."""
+    cell_variance = _EFFECTIVE_ROWS * without_one.squared()
+    variance, bias = cell_variance.sum(), (_EFFECTIVE_ROWS * without_one).sum()
+    effective_classes = variance.squared() / (cell_variance * class_variance).sum()
+    # This is 0 where one class makes all the noise, and soon near 1. `benchmarks.coverage` chose the power.
+    reliance = sqrt(greatest(1 - effective_classes.pow(-3.0), 0.0))
+    return reliance * (z * sqrt(variance) + bias), reliance * (z * sqrt(variance) - bias)
 
 
 def _complete_matrix(matrix: Query, classes: Query, keys: Sequence[str]) -> Query:
     """Sum the matrix's cells, and add an empty cell for each class that lacks tp, fn or fp.
 
-    An empty cell has an upper limit too. Where it is an error, its other class is null.
+    An empty cell has an upper limit too. Where it is an error, its other class is null. A class that is only
+    predicted gets no empty fn.
     """
     sums = {WEIGHT: row_weight(matrix).sum(), SQUARED_WEIGHT: row_squared_weight(matrix).sum()}
     filled = matrix.group([*keys, LABEL, PREDICTED], sums).with_title("filled_cells").where(column(WEIGHT) > 0)
@@ -103,7 +126,7 @@ def _complete_matrix(matrix: Query, classes: Query, keys: Sequence[str]) -> Quer
     parts = [
         filled,
         empty_cells(_CELLS.tp.eq(0), label=this_class, predicted=this_class),
-        empty_cells(_CELLS.fn.eq(0), label=this_class, predicted=other_class),
+        empty_cells(_CELLS.fn.eq(0) & (_CELLS.tp > 0), label=this_class, predicted=other_class),
         empty_cells(lacks_fp, label=other_class, predicted=this_class),
     ]
     is_correct = column(LABEL).eq(column(PREDICTED)).coalesce(False)
@@ -145,7 +168,6 @@ def _compute_shifts(matrix: Query, keys: Sequence[str], z: float) -> Query:
 def _join_class_cells(shifts: Query, classes: Query, keys: Sequence[str], terms: Mapping[str, Expr]) -> Query:
     """Give each cell of the matrix its slice's sums, and the one-vs-rest cells of its label and of its prediction."""
     aggregates = {name: term.sum() for name, term in terms.items()}
-    aggregates[_CLASS_COUNT.name] = count_rows().cast("float64")
     aggregates |= {_slope_column(name).name: _tn_slope(term, _CELLS).sum() for name, term in terms.items()}
     query = shifts.join(classes.group(keys, aggregates), keys)
     for role, role_cells in ((LABEL, _LABEL_CELLS), (PREDICTED, _PREDICTED_CELLS)):
@@ -179,9 +201,9 @@ def _shift_sum(name: str, term: Expr, shift: Expr) -> Expr:
     """
 
     def correction(before: Cells, after: Cells) -> Expr:
-        # A class that loses its last row no longer occurs, and leaves the average.
+        # A class that has occurred exists. Without its last row it stays as it was, or the average would jump.
         is_gone = (shift < 0) & (after.positives + after.fp).eq(0)
-        change = when(is_gone, 0.0, _term_at(term, after)) - _term_at(term, before)
+        change = when(is_gone, 0.0, _term_at(term, after) - _term_at(term, before))
         return when(before.tp.is_not_null(), change - _tn_slope(term, before) * shift, 0.0)
 
     label: Cells = _LABEL_CELLS

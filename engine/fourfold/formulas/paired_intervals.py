@@ -1,15 +1,21 @@
-"""Paired comparison of two models on the same rows: the cell rule on their joint cells, and DeLong's test."""
+"""Paired comparison of two models on the same rows: the cell rule on their joint cells, and paired rankings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import product
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from fourfold.formulas.binary import SQUARED_CELLS, cells_with_variance, count_log_rows, row_squared_weight, row_weight
 from fourfold.formulas.columns import ACTUAL, CELLS, FLAGGED, SCORE, SQUARED_WEIGHT
-from fourfold.formulas.intervals import CellFormula, WeightedCell, add_margins
+from fourfold.formulas.intervals import CellFormula, Interval, WeightedCell, add_margins
 from fourfold.formulas.metric import Cells, Metric, MetricSpec
-from fourfold.formulas.ranking import THRESHOLD_COUNTS, count_at_thresholds, variance_of_mean
-from fourfold.ir.expressions import Column, Expr, column, sum_of, when
+from fourfold.formulas.precision_intervals import (
+    NEGATIVE_INFLUENCE,
+    POSITIVE_INFLUENCE,
+    PRECISION_VARIANCE,
+    add_precision_influence,
+)
+from fourfold.formulas.ranking import THRESHOLD_COUNTS, compute_ranking_metrics, count_at_thresholds, variance_of_mean
+from fourfold.ir.expressions import Column, Expr, all_of, clip, column, least, sqrt, sum_of, when
 from fourfold.ir.queries import Query
 
 # The baseline's columns. The candidate's are PREDICTED, FLAGGED, HAS_PREDICTION and SCORE.
@@ -22,6 +28,9 @@ FIXED = "ff_fixed"
 BROKE = "ff_broke"
 # The variance of the difference between the two ROC AUCs.
 VARIANCE = "ff_paired_variance"
+# The variance of the difference between the two average precisions, and their correlation.
+PRECISION_CHANGE_VARIANCE = "ff_precision_change_variance"
+PRECISION_CORRELATION = "ff_precision_correlation"
 
 _PLACEMENT_DIFFERENCE = Column("ff_placement_difference")
 
@@ -38,8 +47,6 @@ class PlacementMoments(NamedTuple):
 
 POSITIVE_MOMENTS = PlacementMoments(*(Column(f"ff_positive_{name}") for name in PlacementMoments._fields))
 NEGATIVE_MOMENTS = PlacementMoments(*(Column(f"ff_negative_{name}") for name in PlacementMoments._fields))
-# Takes the candidate's and the baseline's threshold counts, each slice's moments, and the keys.
-PairReducer: TypeAlias = Callable[[Query, Query, Query, Sequence[str]], Query]
 
 
 class _JointCell(NamedTuple):
@@ -113,51 +120,99 @@ def _metric_change(metric: Metric) -> CellFormula:
 
 def baseline_column(metric: Metric) -> str:
     """The name of the column in which a paired calculation leaves the baseline's value."""
-    return f"ff_old_{metric.name}"
+    return name_for_baseline(metric.name)
+
+
+def name_for_baseline(name: str) -> str:
+    return f"ff_old_{name}"
 
 
 def compute_paired_ranking(pairs: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
-    """Compute a row per slice: each ranking metric of both scores, on the rows that have both, and VARIANCE."""
+    """Compute a row per slice: each ranking metric of both scores, on the rows that have both, and VARIANCE.
+
+    Average precision also has each model's interval, and PRECISION_CORRELATION.
+    """
     actual = column(ACTUAL)
-    scored = pairs.where(actual.is_not_null() & column(SCORE).is_not_null() & column(BASELINE_SCORE).is_not_null())
+    scored = keep_scored_pairs(pairs)
     candidate_counts = count_at_thresholds(scored, keys)
     baseline_counts = count_at_thresholds(scored.add({SCORE: column(BASELINE_SCORE)}), keys)
+    with_influence = needs_precision_influence(metric_spec)
 
-    placed = _join_placements(scored, candidate_counts, keys, SCORE)
-    placed = _join_placements(placed, baseline_counts, keys, BASELINE_SCORE)
-    difference = _placement(SCORE) - _placement(BASELINE_SCORE)
-    differences = placed.add({_PLACEMENT_DIFFERENCE.name: difference}).with_title("placement_differences")
+    placed = _join_placements(scored, candidate_counts, keys, SCORE, with_influence=with_influence)
+    placed = _join_placements(placed, baseline_counts, keys, BASELINE_SCORE, with_influence=with_influence)
+    differences = placed.add({_PLACEMENT_DIFFERENCE.name: _subtract_models("placement")})
     sums = _sum_moments(scored, actual, POSITIVE_MOMENTS) | _sum_moments(scored, ~actual, NEGATIVE_MOMENTS)
-    return reduce_paired_ranking(metric_spec, candidate_counts, baseline_counts, differences.group(keys, sums), keys)
+    if with_influence:
+        sums[PRECISION_CHANGE_VARIANCE] = (row_squared_weight(scored) * _subtract_models("influence").squared()).sum()
+    moments = differences.with_title("placement_differences").group(keys, sums)
+    return reduce_paired_ranking(metric_spec, candidate_counts, baseline_counts, moments, keys)
+
+
+def keep_scored_pairs(pairs: Query) -> Query:
+    """Keep the pairs that have a label and both scores."""
+    return pairs.where(all_of(column(name).is_not_null() for name in (ACTUAL, SCORE, BASELINE_SCORE)))
+
+
+def needs_precision_influence(metric_spec: MetricSpec) -> bool:
+    return any(metric.has_precision_interval for metric in metric_spec.metrics)
 
 
 def reduce_paired_ranking(
     metric_spec: MetricSpec, candidate_counts: Query, baseline_counts: Query, moments: Query, keys: Sequence[str]
 ) -> Query:
-    """The last step of `compute_paired_ranking`, which needs no rows. Given the metrics, it is a `PairReducer`."""
-    variance = _class_variance(POSITIVE_MOMENTS) + _class_variance(NEGATIVE_MOMENTS)
+    """The last step of `compute_paired_ranking`, which needs no rows.
+
+    `moments` has each slice's `PlacementMoments`. For average precision it has PRECISION_CHANGE_VARIANCE too, and the
+    counts must be at least AT_CORNERS.
+    """
     metrics = metric_spec.filter_family("ranking")
-    candidate_values = {metric.name: metric.formula(THRESHOLD_COUNTS) for metric in metrics}
-    baseline_values = {baseline_column(metric): metric.formula(THRESHOLD_COUNTS) for metric in metrics}
-    return (
-        moments.select(keys, {VARIANCE: variance})
-        .join(candidate_counts.group(keys, candidate_values), keys)
-        .join(baseline_counts.group(keys, baseline_values), keys)
-    )
+    with_influence = needs_precision_influence(metric_spec)
+    own_spec = MetricSpec(metrics, metric_spec.z if with_influence else None)
+    candidate = compute_ranking_metrics(candidate_counts, keys, own_spec)
+    baseline = compute_ranking_metrics(baseline_counts, keys, own_spec)
+
+    names = [name for metric in metrics for name in list_paired_columns(metric)]
+    baseline_columns = {name_for_baseline(name): column(name) for name in names}
+    variances = {VARIANCE: _class_variance(POSITIVE_MOMENTS) + _class_variance(NEGATIVE_MOMENTS)}
+    if with_influence:
+        baseline_variance = Column(name_for_baseline(PRECISION_VARIANCE.name))
+        baseline_columns[baseline_variance.name] = PRECISION_VARIANCE
+        covariance = (PRECISION_VARIANCE + baseline_variance - column(PRECISION_CHANGE_VARIANCE)) / 2
+        has_variances = least(PRECISION_VARIANCE, baseline_variance) > 1e-24
+        correlation = when(has_variances, covariance / sqrt(PRECISION_VARIANCE * baseline_variance))
+        variances[PRECISION_CORRELATION] = clip(correlation, -1.0, 1.0)
+    both = moments.join(candidate, keys).join(baseline.select(keys, baseline_columns), keys)
+    return both.select([*keys, *names, *map(name_for_baseline, names)], variances)
 
 
-def _join_placements(rows: Query, threshold_counts: Query, keys: Sequence[str], score: str) -> Query:
-    """Give each row the placement values that its `score` has for a positive and for a negative."""
-    placements = {
+def list_paired_columns(metric: Metric) -> list[str]:
+    """The columns that a paired ranking has for each model."""
+    return [metric.name, *Interval.column_names(metric.name)] if metric.has_precision_interval else [metric.name]
+
+
+def _join_placements(
+    rows: Query, threshold_counts: Query, keys: Sequence[str], score: str, *, with_influence: bool
+) -> Query:
+    """Give each row the placement values, and any influence, that its `score` has for a positive and for a negative."""
+    figures = {
         score: column(SCORE),
-        f"{score}_if_positive": THRESHOLD_COUNTS.positive_placement,
-        f"{score}_if_negative": THRESHOLD_COUNTS.negative_placement,
+        f"{score}_placement_if_positive": THRESHOLD_COUNTS.positive_placement,
+        f"{score}_placement_if_negative": THRESHOLD_COUNTS.negative_placement,
     }
-    return rows.join(threshold_counts.select(keys, placements).with_title("placements"), [*keys, score], "inner")
+    if with_influence:
+        threshold_counts = add_precision_influence(threshold_counts, keys)
+        figures[f"{score}_influence_if_positive"] = POSITIVE_INFLUENCE
+        figures[f"{score}_influence_if_negative"] = NEGATIVE_INFLUENCE
+    return rows.join(threshold_counts.select(keys, figures).with_title("placements"), [*keys, score], "inner")
 
 
-def _placement(score: str) -> Expr:
-    return when(column(ACTUAL), column(f"{score}_if_positive"), column(f"{score}_if_negative"))
+def _subtract_models(figure: str) -> Expr:
+    """A row's "placement" or "influence" under the candidate, less that under the baseline."""
+    candidate, baseline = (
+        when(column(ACTUAL), column(f"{score}_{figure}_if_positive"), column(f"{score}_{figure}_if_negative"))
+        for score in (SCORE, BASELINE_SCORE)
+    )
+    return candidate - baseline
 
 
 def _sum_moments(scored: Query, is_in_class: Expr, moments: PlacementMoments) -> dict[str, Expr]:

@@ -107,12 +107,12 @@ def sum_calibration_bins(binned: Query, keys: Sequence[str]) -> Query:
 
 
 def compute_probability_metrics(binned: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
-    """Compute a row per slice from a tally by calibration bin. These metrics have no interval, so its ends are null."""
+    """Compute a row per slice from a tally by calibration bin. The ends of a metric that has no interval are null."""
     metrics = metric_spec.filter_family("probability")
     values = {metric.name: metric.formula(CALIBRATION_BINS) for metric in metrics}
     intervals: dict[str, Expr] = {}
-    if metric_spec.z is not None:
-        for metric in metrics:
+    for metric in metrics:
+        if metric_spec.z is not None and not metric.has_interval:
             intervals |= NO_INTERVAL.to_columns(metric.name)
     return sum_calibration_bins(binned, keys).group(keys, values).with_title("probabilities").add(intervals)
 

@@ -8,6 +8,7 @@ from fourfold.formulas.binary import SQUARED_CELLS, remaining_weight, row_weight
 from fourfold.formulas.columns import ACTUAL, CELLS, SCORE, SQUARED_WEIGHT
 from fourfold.formulas.intervals import NO_INTERVAL, Interval
 from fourfold.formulas.metric import Cells, Metric, MetricSpec, ThresholdCounts
+from fourfold.formulas.precision_intervals import PRECISION_VARIANCE, add_precision_interval, prepare_precision_sums
 from fourfold.ir.expressions import Column, Expr, clip, column, sqrt, when
 from fourfold.ir.queries import Query
 
@@ -115,12 +116,32 @@ def compute_ranking_metrics(
     if metric_spec.z is None:
         return threshold_counts.group(keys, values).with_title("ranking")
 
-    intervals: dict[str, Expr] = {}
+    z = metric_spec.z
+    query, sums = threshold_counts, dict(values)
+    if any(metric.has_delong_interval for metric in metrics):
+        query = _add_auc(query, keys)
+        sums[_AUC_VARIANCE.name] = _delong_variance(query)
+    if any(metric.has_precision_interval for metric in metrics):
+        query, precision_sums = prepare_precision_sums(query, keys, *_get_squares(query), z)
+        sums |= precision_sums
+
+    slices: Query = query.group(keys, sums)
     for metric in metrics:
-        intervals |= _delong_interval(metric, metric_spec.z).to_columns(metric.name)
-    with_auc = _add_auc(threshold_counts, keys)
-    grouped = with_auc.group(keys, values | {_AUC_VARIANCE.name: _delong_variance(with_auc)})
-    return grouped.select([*keys, *values], intervals).with_title("ranking")
+        if metric.has_precision_interval:
+            slices = add_precision_interval(slices, metric.name, z)
+        else:
+            slices = slices.add(_delong_interval(metric, z).to_columns(metric.name))
+    kept = [*values, *(name for metric in metrics for name in Interval.column_names(metric.name))]
+    if PRECISION_VARIANCE.name in sums:
+        kept.append(PRECISION_VARIANCE.name)  # A paired comparison reads it.
+    return slices.select([*keys, *kept]).with_title("ranking")
+
+
+def _get_squares(threshold_counts: Query) -> tuple[Expr, Expr]:
+    """The squared weights of the positives at a score, and of the negatives."""
+    if POSITIVE_SQUARES in threshold_counts.names:
+        return column(POSITIVE_SQUARES), column(NEGATIVE_SQUARES)
+    return THRESHOLD_COUNTS.positives, THRESHOLD_COUNTS.negatives
 
 
 def _add_auc(threshold_counts: Query, keys: Sequence[str]) -> Query:
@@ -138,9 +159,7 @@ def _delong_variance(with_auc: Query) -> Expr:
         squared_deviations = (squares * (placement - _AUC).squared()).sum()
         return variance_of_mean(squared_deviations, class_weight.max(), squares.sum())
 
-    is_weighted = POSITIVE_SQUARES in with_auc.names
-    positive_squares = column(POSITIVE_SQUARES) if is_weighted else counts.positives
-    negative_squares = column(NEGATIVE_SQUARES) if is_weighted else counts.negatives
+    positive_squares, negative_squares = _get_squares(with_auc)
     of_positives = class_variance(counts.positive_placement, positive_squares, counts.all_positives)
     of_negatives = class_variance(counts.negative_placement, negative_squares, counts.all_negatives)
     return of_positives + of_negatives

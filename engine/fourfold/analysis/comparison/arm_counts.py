@@ -159,15 +159,16 @@ def _check_can_pair(log: LogInput, option: str, settings: Settings, metric_spec:
             f"{format_option('pair_by')} needs a row for each request, so it cannot go with {format_option('count')}.",
             option=option,
         )
+    unsupported = [metric for metric in metric_spec.filter_family("probability", "top") if not metric.is_mean_loss]
     if settings.average or settings.approximate:
-        unsupported = metric_spec.filter_family("probability", "top", "ranking")
-    else:
-        unsupported = metric_spec.filter_family("probability", "top")
+        unsupported += metric_spec.filter_family("ranking")
+    if settings.average:
+        unsupported += metric_spec.mean_losses
     if unsupported:
         raise FourfoldError(
-            f"{format_option(option)} takes count metrics, those that need no label, and exact ranking metrics of two "
-            f"classes, which leaves out {unsupported[0].name} here. Run {format_command('evaluate')} on each model "
-            "for that.",
+            f"{format_option(option)} takes count metrics, those that need no label, and for two classes log_loss, "
+            f"brier and exact ranking metrics, which leaves out {unsupported[0].name} here. Run "
+            f"{format_command('evaluate')} on each model for that.",
             option="metrics",
             value=unsupported[0].name,
         )
@@ -177,7 +178,7 @@ def _count_paired_columns(
     log: Log, against: str, settings: Settings, stats: RequiredStats, metric_spec: MetricSpec
 ) -> ArmCounts:
     """Count the log's own model as the candidate, and the column `against` as the baseline."""
-    reads_scores = bool(metric_spec.filter_family("ranking", "score"))
+    reads_scores = bool(metric_spec.filter_family("ranking", "probability", "score"))
     is_against_score = reads_scores or _holds_scores(log, against)
     if is_against_score and not settings.prediction and not settings.score and log.has_column("score"):
         # A score is compared with a score, though the column `prediction` would otherwise come first.

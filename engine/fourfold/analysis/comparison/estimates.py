@@ -129,7 +129,7 @@ def compute_estimates(counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataF
             estimates.append(_estimate_label_free(counts, metric_spec, metric, z))
         elif _is_binary_count_metric(metric, counts):
             by_cell_rule.append(metric)
-        elif metric.family == "ranking" and has_interval_with_average(metric, metric_spec.average):
+        elif metric.has_delong_interval and has_interval_with_average(metric, metric_spec.average):
             by_delong.append(metric)
         else:
             others.append(metric)

@@ -1,8 +1,8 @@
 """The changes between two models on the same rows. Most of the noise is shared, so the intervals are far narrower.
 
 Count metrics take the cell rule on the eight joint cells, which for accuracy is close to McNemar's test. ROC AUC takes
-DeLong's test for correlated curves, and a mean score the variance of the rows' differences. Where none applies, the
-wider interval of independent samples stands.
+DeLong's test for correlated curves, average precision its two intervals and their correlation, and a mean score or loss
+the variance of the rows' differences. Where none applies, the wider interval of independent samples stands.
 """
 
 from collections.abc import Sequence
@@ -35,34 +35,51 @@ from fourfold.analysis.comparison.estimates import (
 )
 from fourfold.analysis.comparison.pairs import PARTNER_ARM, Pairs
 from fourfold.analysis.load_counts import SlicedCounts
-from fourfold.analysis.tally_checks import score_range_error
+from fourfold.analysis.tally_checks import not_probabilities_error, score_range_error
 from fourfold.binding.labels import THRESHOLD_CLASSES
 from fourfold.binding.task import Binary
+from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec
 from fourfold.engines.pair_join import ARM
 from fourfold.errors import FourfoldError
 from fourfold.formulas.binary import sum_cells
-from fourfold.formulas.columns import FLAGGED, GROUPING, HAS_PREDICTION, PREDICTED, SCORE_OUT_OF_RANGE
+from fourfold.formulas.columns import (
+    CALIBRATION_BIN,
+    FLAGGED,
+    GROUPING,
+    HAS_PREDICTION,
+    NOT_A_PROBABILITY,
+    PREDICTED,
+    SCORE,
+    SCORE_OUT_OF_RANGE,
+)
 from fourfold.formulas.intervals import NO_INTERVAL, margin_high, margin_low
 from fourfold.formulas.label_free import compute_paired_score_metrics, counted_rows
+from fourfold.formulas.loss_intervals import compute_probabilities_with_intervals
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.formulas.paired_intervals import (
     BASELINE_FLAGGED,
     BASELINE_HAS_PREDICTION,
     BASELINE_PREDICTED,
+    BASELINE_SCORE,
     BROKE,
     FIXED,
+    PRECISION_CORRELATION,
     VARIANCE,
     baseline_column,
     compute_paired_margins,
+    list_paired_columns,
+    name_for_baseline,
 )
+from fourfold.formulas.paired_losses import compute_paired_loss_margins, select_calibration_bins, sum_paired_losses
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import column
+from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import collect, cols, from_frame, join_nulls_equal, to_polars_expr
 from fourfold.notes import note
 from fourfold.phrases import pluralize
 
-# With fewer rows of either class, DeLong's paired variance is too often far too small.
-_MIN_CLASS_ROWS_FOR_DELONG = 20
+# With fewer rows of either class, the paired variance of a ranking or a loss is too often far too small.
+_MIN_CLASS_ROWS = 20
 
 _PAIRED_MARGIN_LOW = "ff_paired_margin_low"
 _PAIRED_MARGIN_HIGH = "ff_paired_margin_high"
@@ -90,13 +107,18 @@ def compute_paired_changes(pairs: Pairs, counts: SlicedCounts, metric_spec: Metr
     if ranking_metrics:
         ranking = _rank_pairs(pairs, counts, metric_spec)
         estimates += _estimate_ranking_metrics(ranking, counts, metric_spec, z)
-        margins += _compute_delong_margins(ranking, counts.ids, ranking_metrics, z)
+        margins += _compute_ranking_margins(ranking, counts.ids, ranking_metrics, z)
+
+    if losses := metric_spec.mean_losses:
+        sums = _sum_losses(pairs, counts, losses)
+        estimates.append(_estimate_losses(sums, counts, metric_spec.with_metrics(losses)))
+        loss_margins = collect(compute_paired_loss_margins(from_frame(sums), counts.ids, losses, z))
+        margins += [_select_own_margins(loss_margins, counts.ids, metric) for metric in losses]
 
     if metric_spec.filter_family("score"):
         means = _average_pairs(pairs, counts, metric_spec)
         for metric in metric_spec.filter_family("score"):
-            low, high = (to_polars_expr(margin(metric.name)) for margin in (margin_low, margin_high))
-            margins.append(_select_margins(means, counts.ids, metric, low, high))
+            margins.append(_select_own_margins(means, counts.ids, metric))
             baseline = means.with_columns(PARTNER_ARM, pl.col(baseline_column(metric)).alias(metric.name))
             estimates.append(select_label_free_estimates(pl.concat([means, baseline]), counts.ids, metric))
 
@@ -105,17 +127,17 @@ def compute_paired_changes(pairs: Pairs, counts: SlicedCounts, metric_spec: Metr
     candidates = both_arms.filter(pl.col(ARM) > BASELINE_ARM)
     changes = subtract_estimates(baselines, candidates, [*list_slice_columns(counts, metric_spec), ARM])
     if margins:
-        changes = _use_paired_margins(changes, pl.concat(margins), counts.ids, ranking_metrics)
+        changes = _use_paired_margins(changes, pl.concat(margins), counts.ids, (*ranking_metrics, *losses))
     return join_nulls_equal(changes, fixed_and_broke, counts.ids)
 
 
 def _use_paired_margins(
-    changes: pl.DataFrame, margins: pl.DataFrame, ids: Sequence[str], ranking_metrics: Sequence[Metric]
+    changes: pl.DataFrame, margins: pl.DataFrame, ids: Sequence[str], score_metrics: Sequence[Metric]
 ) -> pl.DataFrame:
     """Replace the independent margins by the paired ones, wherever those exist and can be trusted."""
-    is_ranking = pl.col(METRIC).is_in([metric.name for metric in ranking_metrics])
+    is_of_scores = pl.col(METRIC).is_in([metric.name for metric in score_metrics])
     rarer_class = pl.min_horizontal(EFFECTIVE_POSITIVES, EFFECTIVE_NEGATIVES).round()
-    has_too_few_rows = is_ranking & (rarer_class < _MIN_CLASS_ROWS_FOR_DELONG)
+    has_too_few_rows = is_of_scores & (rarer_class < _MIN_CLASS_ROWS)
 
     def margin(independent: str, paired: str) -> pl.Expr:
         is_kept = has_too_few_rows | pl.col(independent).is_null()
@@ -132,6 +154,21 @@ def _select_margins(
     return table.select(
         *cols(ids), pl.lit(metric.name).alias(METRIC), low.alias(_PAIRED_MARGIN_LOW), high.alias(_PAIRED_MARGIN_HIGH)
     )
+
+
+def _select_own_margins(table: pl.DataFrame, ids: Sequence[str], metric: Metric) -> pl.DataFrame:
+    """`_select_margins` of a table that has the metric's `margin_low` and `margin_high`."""
+    low, high = (to_polars_expr(margin(metric.name)) for margin in (margin_low, margin_high))
+    return _select_margins(table, ids, metric, low, high)
+
+
+def _check_has_one_score(spec: CountSpec, metric: Metric) -> None:
+    if not isinstance(spec.task, Binary):
+        raise FourfoldError(
+            f"On the same rows, {metric.name} takes one score of each model, and no {format_option('average')}. Name "
+            f"just one with {format_option('score')}, or leave out {format_option('pair_by')}.",
+            option="score",
+        )
 
 
 # Count metrics
@@ -161,10 +198,7 @@ def _apply_cell_rule(joint: SlicedCounts, metrics: Sequence[Metric], z: float) -
     tables = [collect(compute_paired_margins(group.rows, joint.ids, group.metrics, z)) for group in groups]
     margins = []
     for group, table in zip(groups, tables, strict=True):
-        for metric in group.metrics:
-            low = to_polars_expr(margin_low(metric.name))
-            high = to_polars_expr(margin_high(metric.name))
-            margins.append(_select_margins(table, joint.ids, metric, low, high))
+        margins += [_select_own_margins(table, joint.ids, metric) for metric in group.metrics]
     return _JointCellResults(margins, tables[0].select(cols([*joint.ids, FIXED, BROKE])))
 
 
@@ -174,12 +208,7 @@ def _apply_cell_rule(joint: SlicedCounts, metrics: Sequence[Metric], z: float) -
 def _average_pairs(pairs: Pairs, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
     """Read both scores of every pair, for `compute_paired_score_metrics` of each slice."""
     metric, spec = metric_spec.filter_family("score")[0], counts.tally.spec
-    if not isinstance(spec.task, Binary):
-        raise FourfoldError(
-            f"On the same rows, {metric.name} takes one score of each model, and no {format_option('average')}. Name "
-            f"just one with {format_option('score')}, or leave out {format_option('pair_by')}.",
-            option="score",
-        )
+    _check_has_one_score(spec, metric)
     tables = []
     for name, keys in counts.groupings.items():
         table = pairs.join.run(partial(compute_paired_score_metrics, keys=keys, metric_spec=metric_spec), scores=True)
@@ -206,33 +235,79 @@ def _rank_pairs(pairs: Pairs, counts: SlicedCounts, metric_spec: MetricSpec) -> 
 def _estimate_ranking_metrics(
     ranking: pl.DataFrame, counts: SlicedCounts, metric_spec: MetricSpec, z: float
 ) -> list[pl.DataFrame]:
-    """Estimate each model's ranking metrics. The paired ranking has no variance for one model, so AUC has Wilson's."""
+    """Estimate each model's ranking metrics. The paired ranking has no variance for one AUC, so that has Wilson's."""
     metrics = metric_spec.filter_family("ranking")
     ids = counts.ids
-    candidates = ranking.select(*cols(ids), *(metric.name for metric in metrics))
-    baselines = ranking.select(*cols(ids), *(pl.col(baseline_column(metric)).alias(metric.name) for metric in metrics))
-    values = pl.concat([candidates, baselines.with_columns(PARTNER_ARM)])
-    evaluation = sum_cells(counts.binarize("cells"), ids).join(from_frame(values), ids)
+    names = [name for metric in metrics for name in list_paired_columns(metric)]
+    candidates = ranking.select(*cols(ids), *names)
+    baselines = ranking.select(*cols(ids), *(pl.col(name_for_baseline(name)).alias(name) for name in names))
+    evaluation = _join_models_to_cells(candidates, baselines, counts)
 
     estimates = []
     for metric in metrics:
-        without_interval = evaluation.add(NO_INTERVAL.to_columns(metric.name))
-        estimate = unpivot_evaluation(without_interval, ids, replace(metric_spec, metrics=(metric,)))
-        if metric.has_interval:
+        ends = {} if metric.has_precision_interval else NO_INTERVAL.to_columns(metric.name)
+        estimate = unpivot_evaluation(evaluation.add(ends), ids, replace(metric_spec, metrics=(metric,)))
+        if metric.has_delong_interval:
             estimate = set_auc_margins(estimate, metric, z, delong_margin=pl.lit(None, pl.Float64))
         estimates.append(estimate)
     return estimates
 
 
-def _compute_delong_margins(
+def _join_models_to_cells(candidates: pl.DataFrame, baselines: pl.DataFrame, counts: SlicedCounts) -> Query:
+    """Give each model's cells its own figures. Both tables have the candidates' ARM."""
+    values = pl.concat([candidates, baselines.with_columns(PARTNER_ARM)])
+    return sum_cells(counts.binarize("cells"), counts.ids).join(from_frame(values), counts.ids)
+
+
+def _compute_ranking_margins(
     ranking: pl.DataFrame, ids: Sequence[str], metrics: Sequence[Metric], z: float
 ) -> list[pl.DataFrame]:
     # A variance of 0 would claim certainty, so it gives no margin.
     standard_error = pl.when(pl.col(VARIANCE) > 0).then(VARIANCE).sqrt()
     margins = []
     for metric in metrics:
-        if metric.has_interval:
+        if metric.has_delong_interval:
             low, high = metric.range
             margin = z * (high - low) * standard_error
             margins.append(_select_margins(ranking, ids, metric, margin, margin))
+        elif metric.has_precision_interval:
+            margins.append(_select_margins(ranking, ids, metric, *_combine_correlated_margins(metric)))
     return margins
+
+
+def _combine_correlated_margins(metric: Metric) -> tuple[pl.Expr, pl.Expr]:
+    """Newcombe's method for pairs: as for independent samples, less what the two estimates' correlation explains."""
+    value, low, high = map(pl.col, list_paired_columns(metric))
+    old_value, old_low, old_high = (pl.col(name_for_baseline(name)) for name in list_paired_columns(metric))
+
+    def combine(first: pl.Expr, second: pl.Expr) -> pl.Expr:
+        return ((first - second) ** 2 + 2 * (1 - pl.col(PRECISION_CORRELATION)) * first * second).sqrt()
+
+    return combine(value - low, old_high - old_value), combine(high - value, old_value - old_low)
+
+
+# Log loss and the Brier score
+
+
+def _sum_losses(pairs: Pairs, counts: SlicedCounts, metrics: Sequence[Metric]) -> pl.DataFrame:
+    """Read the label and both scores of every pair, for `sum_paired_losses` of each slice."""
+    spec = counts.tally.spec
+    _check_has_one_score(spec, metrics[0])
+    tables = []
+    for name, keys in counts.groupings.items():
+        build_query = partial(sum_paired_losses, keys=keys, metrics=metrics, bin_count=KEPT_CALIBRATION_BINS)
+        table = pairs.join.run_on_labels(build_query, pairs.joint.label_rule.labels)
+        tables.append(table.with_columns(pl.lit(name).alias(GROUPING)))
+    for score, source in ((SCORE, spec.scores[0]), (BASELINE_SCORE, pairs.join.against or spec.scores[0])):
+        bins = collect(select_calibration_bins(from_frame(tables[0]), (), score))[CALIBRATION_BIN]
+        if NOT_A_PROBABILITY in bins:
+            raise not_probabilities_error(format_option("metrics", metrics[0].name), [source])
+    return pl.concat(tables, how="diagonal_relaxed")
+
+
+def _estimate_losses(sums: pl.DataFrame, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
+    """Estimate each model's mean losses, with the intervals that `evaluate` would give them."""
+    ids = counts.ids
+    bins = (select_calibration_bins(from_frame(sums), ids, score) for score in (SCORE, BASELINE_SCORE))
+    candidates, baselines = (collect(compute_probabilities_with_intervals(each, ids, metric_spec)) for each in bins)
+    return unpivot_evaluation(_join_models_to_cells(candidates, baselines, counts), ids, metric_spec)

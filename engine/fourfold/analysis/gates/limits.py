@@ -102,8 +102,8 @@ def check_can_judge(metric_spec: MetricSpec, option: str) -> None:
             condition = f"{metric.name}{'<=' if metric.best == 'low' else '>='}0.5"
             raise FourfoldError(
                 f"{format_option(option)} weighs the evidence, and {metric.name} has no interval to weigh. Gate on a "
-                f"count metric or a binary roc_auc, or test the plain value with {format_command('evaluate')} and "
-                f"{format_option('require', condition)}.",
+                f"count metric, log_loss, brier, or a binary roc_auc or average_precision, or test the plain value "
+                f"with {format_command('evaluate')} and {format_option('require', condition)}.",
                 option=option,
                 value=metric.name,
             )

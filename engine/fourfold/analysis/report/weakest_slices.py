@@ -68,13 +68,13 @@ def _widen_intervals(
 ) -> pl.DataFrame:
     """A grouping's table, with the better end of each interval at the level of `corrected`.
 
-    DeLong's margin is in proportion to z, so ranking metrics need not be ranked again.
+    DeLong's margin is in proportion to z, so the scores need not be ranked again for it.
     """
     assert corrected.z is not None and counts.metric_spec.z is not None
-    ranking_metrics = corrected.filter_family("ranking")
-    others = replace(corrected, metrics=tuple(metric for metric in corrected.metrics if metric not in ranking_metrics))
+    by_delong = [metric for metric in corrected.metrics if metric.has_delong_interval]
+    others = replace(corrected, metrics=tuple(metric for metric in corrected.metrics if metric not in by_delong))
     widened = counts.evaluate(keys, others, counts.settings.min_rows)
-    for metric in ranking_metrics:
+    for metric in by_delong:
         value, best_case = table[metric.name], table[get_best_case_column(metric)]
         end = value + (best_case - value) * (corrected.z / counts.metric_spec.z)
         widened = widened.with_columns(end.clip(*metric.range).alias(best_case.name))

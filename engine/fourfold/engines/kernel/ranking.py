@@ -24,7 +24,16 @@ from fourfold.engines.kernel.workers import run_on_all_cores
 from fourfold.engines.plan import SourcePlan
 from fourfold.engines.ranking_memory import estimate_ranking_bytes
 from fourfold.formulas.columns import SCORE, SQUARED_WEIGHT, WEIGHT
-from fourfold.formulas.paired_intervals import BASELINE_SCORE, NEGATIVE_MOMENTS, POSITIVE_MOMENTS, PairReducer
+from fourfold.formulas.metric import MetricSpec
+from fourfold.formulas.paired_intervals import (
+    BASELINE_SCORE,
+    NEGATIVE_MOMENTS,
+    POSITIVE_MOMENTS,
+    PRECISION_CHANGE_VARIANCE,
+    needs_precision_influence,
+    reduce_paired_ranking,
+)
+from fourfold.formulas.precision_intervals import NEGATIVE_INFLUENCE, POSITIVE_INFLUENCE, add_precision_influence
 from fourfold.formulas.ranking import NEGATIVE_SQUARES, POSITIVE_SQUARES, THRESHOLD_COUNTS, ThresholdDetail
 from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import collect, from_frame
@@ -50,16 +59,22 @@ def rank_in_kernel(
 
 
 def rank_pairs_in_kernel(
-    plans: Sequence[SourcePlan], keys: Sequence[str], reducer: PairReducer, memory: int
+    plans: Sequence[SourcePlan], keys: Sequence[str], metric_spec: MetricSpec, memory: int
 ) -> pl.DataFrame | None:
-    """The same for rows that also have a BASELINE_SCORE, with the moments of the difference in placement values."""
+    """`compute_paired_ranking`, for rows that also have a BASELINE_SCORE."""
+    with_influence = needs_precision_influence(metric_spec)
+    detail = ThresholdDetail.AT_CORNERS if with_influence else ThresholdDetail.AT_POSITIVES
 
     def rank_block(block: GroupedRows) -> Query:
         differences, above_in_baseline = np.zeros((2, len(block.columns[SCORE])))
-        candidate = _count_thresholds(block, SCORE, ThresholdDetail.AT_POSITIVES, differences)
-        baseline = _count_thresholds(block, BASELINE_SCORE, ThresholdDetail.AT_POSITIVES, above_in_baseline)
+        influences = np.zeros_like(differences) if with_influence else None
+        candidate = _count_thresholds(block, SCORE, detail, differences, influences)
+        if influences is not None:
+            influences *= -1  # The baseline's are added next, and the sign of the difference does not matter.
+        baseline = _count_thresholds(block, BASELINE_SCORE, detail, above_in_baseline, influences)
         differences -= above_in_baseline
-        return reducer(candidate, baseline, _sum_moments(block, differences), [_SLICE])
+        moments = _sum_moments(block, differences, influences)
+        return reduce_paired_ranking(metric_spec, candidate, baseline, moments, [_SLICE])
 
     return _rank_blocks(plans, keys, rank_block, ThresholdDetail.AT_CORNERS, memory)
 
@@ -108,11 +123,16 @@ def _split_slices(slices: range, costs: Array) -> list[range]:
 
 
 def _count_thresholds(
-    block: GroupedRows, score: str, detail: ThresholdDetail, others_above: Array | None = None
+    block: GroupedRows,
+    score: str,
+    detail: ThresholdDetail,
+    others_above: Array | None = None,
+    influences: Array | None = None,
 ) -> Query:
     """Sort a block by one of its scores, in place, and merge its groups.
 
     `others_above` gets for each row, in the order before the sort, the weight of the other class with a higher score.
+    To `influences` is added each row's influence on average precision. That needs `others_above`, and AT_CORNERS.
     """
     scores = block.columns[score]
     weights, squares = block.columns.get(WEIGHT), block.columns.get(SQUARED_WEIGHT)
@@ -124,11 +144,40 @@ def _count_thresholds(
     )
     slices += block.slices.start
     frame = pl.DataFrame({_SLICE: slices, SCORE: thresholds, **dict(zip(_COUNT_NAMES, counts, strict=False))})
-    return from_frame(frame.set_sorted(_SLICE))
+    threshold_counts = from_frame(frame.set_sorted(_SLICE))
+    if influences is not None:
+        assert order is not None
+        row_counts = counts[:2]
+        if weights is not None:  # Squared weights of 1 count the rows at the same thresholds.
+            ones = np.ones_like(weights)
+            *_, recounted = rank_loops.count_thresholds(
+                scores, weights, ones, block.starts, block.ends, detail, None, None
+            )
+            row_counts = recounted[-2:]
+        _add_influences(influences, block, threshold_counts, row_counts, order)
+    return threshold_counts
 
 
-def _sum_moments(block: GroupedRows, differences: Array) -> Query:
-    """Each slice's `PlacementMoments`, from each row's difference in the weight of the other class above it."""
+def _add_influences(
+    influences: Array, block: GroupedRows, threshold_counts: Query, row_counts: Array, order: Array
+) -> None:
+    """Spread each threshold's influence over its rows. `row_counts` has how many positives it has, and negatives."""
+    by_class = (POSITIVE_INFLUENCE.name, NEGATIVE_INFLUENCE.name)
+    table = collect(add_precision_influence(threshold_counts, [_SLICE]).select(by_class)).fill_null(0.0)
+    for first_group, name, counts in zip((1, 0), by_class, row_counts, strict=True):
+        ends = block.ends[first_group::2]
+        sizes = ends - block.starts[first_group::2]
+        # Thresholds run from a slice's highest score down, and its sorted rows from the lowest up.
+        places = np.repeat(ends - 1 + sizes.cumsum() - sizes, sizes)
+        places -= np.arange(len(places))
+        influences[order[places]] += np.repeat(table[name].to_numpy(), counts.astype(np.int64))
+
+
+def _sum_moments(block: GroupedRows, differences: Array, influences: Array | None) -> Query:
+    """Each slice's `PlacementMoments`, from each row's difference in the weight of the other class above it.
+
+    Each row's difference in `influences`, if there are any, gives PRECISION_CHANGE_VARIANCE.
+    """
     weights = block.columns.get(WEIGHT)
     squares = block.columns.get(SQUARED_WEIGHT, weights)
     moments = rank_loops.sum_moments(differences, weights, squares, block.starts, block.ends).T
@@ -140,4 +189,7 @@ def _sum_moments(block: GroupedRows, differences: Array) -> Query:
     columns = {_SLICE: np.arange(block.slices.start, block.slices.stop, dtype=np.uint32)}
     for first_group, names in enumerate((NEGATIVE_MOMENTS, POSITIVE_MOMENTS)):
         columns |= {name.name: moment[first_group::2] for name, moment in zip(names, moments, strict=True)}
+    if influences is not None:
+        by_group = rank_loops.sum_moments(influences, weights, squares, block.starts, block.ends)[:, -1]
+        columns[PRECISION_CHANGE_VARIANCE] = by_group[::2] + by_group[1::2]
     return from_frame(pl.DataFrame(columns, nan_to_null=True).filter(sizes[::2] + sizes[1::2] > 0))

@@ -30,6 +30,7 @@ def metric(
     multiclass_is_mean: bool = False,
     bounds: Callable[[ThresholdCounts], Interval] | None = None,
     has_delong_interval: bool = False,
+    has_precision_interval: bool = False,
     needs_calibration_bins: bool = False,
     needs_label: bool = True,
 ) -> Callable[[_Formula], _Formula]:
@@ -52,6 +53,7 @@ def metric(
             multiclass_is_mean=multiclass_is_mean,
             bounds=bounds,
             has_delong_interval=has_delong_interval,
+            has_precision_interval=has_precision_interval,
             needs_calibration_bins=needs_calibration_bins,
             needs_label=needs_label,
         )

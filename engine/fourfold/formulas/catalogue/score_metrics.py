@@ -56,6 +56,7 @@ def roc_auc(t: ThresholdCounts) -> Expr:
     undefined=ONE_CLASS,
     aliases=("ap",),
     bounds=_average_precision_bounds,
+    has_precision_interval=True,
 )
 def average_precision(t: ThresholdCounts) -> Expr:
     return (t.positives * t.tp / (t.tp + t.fp)).sum() / when(t.all_negatives > 0, t.all_positives).max()
