@@ -93,6 +93,8 @@ QUESTIONS = {
     "ranking": {"by": "country", "slicing": "each", "metrics": ["roc_auc", "average_precision"], "ci": 0.95},
     "ranking logits": {"score": "logit", "metrics": "roc_auc", "weight": "amount"},
     "probabilities": {"by": "version", "metrics": ["brier", "log_loss", "ece", "mean_score", "coverage"]},
+    "score intervals": {"by": "country", "metrics": ["ap", "log_loss", "brier"], "weight": "amount", "ci": 0.9},
+    "class loss intervals": {"label": "animal", "score": "cat,dog,Emu", "metrics": ["log_loss", "brier"], "ci": 0.95},
     "sorted": {"by": ["country", "version"], "sort": "-recall", "top": 5, "min_rows": 10},
     "threshold table": {
         "by": "version",

@@ -200,10 +200,10 @@ def test_a_tally_gives_what_its_log_gives():
 
 def test_a_metric_with_no_interval_is_shown_but_not_tested():
     with collect_notes() as notes:
-        result = ff.compare(make_scored_log(), **ARMS, candidate="v3", metrics="log_loss")
-    assert result["change"].item() < 0
+        result = ff.compare(make_scored_log(), **ARMS, candidate="v3", metrics="ks")
+    assert result["change"].item() > 0
     assert result.select("change_low", "p_value", "verdict").row(0) == (None, None, "unclear")
-    assert any("log_loss has no sound interval" in note for note in notes)
+    assert any("ks has no sound interval" in note for note in notes)
 
 
 def test_multiclass_metrics_are_compared_by_average_or_class_by_class():
@@ -243,7 +243,7 @@ def test_max_drop_weighs_the_interval_against_the_tolerance(max_drop, gate):
         ({"max_drop": -0.1}, "from 0 up"),
         ({"max_drop": 2}, "Two points are 0.02"),
         ({"max_drop": 0.02, "metrics": "prevalence"}, "better neither high nor low"),
-        ({"max_drop": 0.02, "metrics": "log_loss"}, "has no interval to weigh"),
+        ({"max_drop": 0.02, "metrics": "ece"}, "has no interval to weigh"),
         ({"max_drop": 0.02, "min_rows": 5000}, "No slice has 5,000 rows"),
         ({"zero_division": 0}, "no option 'zero_division'"),
     ],

@@ -195,7 +195,7 @@ def test_rows_that_do_not_pair_are_refused(log, options, message, engine):
         ({"score": "new", "against": "age"}, "leave 0..1"),
         ({"prediction": "label", "against": "old"}, "scores rather than classes"),
         ({"prediction": "label", "score": "new", "against": "old", "metrics": "roc_auc"}, "compares two scores"),
-        ({"score": "new", "against": "old", "metrics": "brier"}, "leaves out brier"),
+        ({"score": "new", "against": "old", "metrics": "ece"}, "leaves out ece"),
     ],
 )
 def test_columns_that_do_not_pair_are_refused(options, message):

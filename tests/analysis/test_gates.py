@@ -254,7 +254,7 @@ def test_only_guards_on_slices_need_the_whole_history():
         ({"max_label_age": "2d", "by": "country"}, "labels of the whole job"),
         (DROP | {"on": "version", "baseline": "v1", "by": "version"}, "cannot be in by as well"),
         (DROP | {"metric": "prevalence"}, "better neither high nor low"),
-        (DROP | {"metric": "average_precision"}, "no interval to weigh"),
+        (DROP | {"metric": "ks"}, "no interval to weigh"),
         (DROP | {"baseline_periods": 0}, "`baseline_periods` takes a whole number"),
         ({"metric": "recall"}, "nothing is checked"),
         ({}, "nothing is checked"),

@@ -151,9 +151,9 @@ def test_weighted_delong_intervals_cover():
 def test_a_metric_with_no_sound_interval_gets_null_and_a_note():
     perfect = pl.DataFrame({"label": [0, 0, 1, 1], "score": [0.1, 0.2, 0.8, 0.9]})
     with collect_notes() as notes:
-        result = ff.evaluate(perfect, metrics="roc_auc,ap,log_loss", ci=0.95)
+        result = ff.evaluate(perfect, metrics="roc_auc,ks,ece", ci=0.95)
     assert set(result.select("^.*_(low|high)$").row(0)) == {None}
-    assert all(any(name in note and "interval" in note for note in notes) for name in ("roc_auc", "ap", "log_loss"))
+    assert all(any(name in note and "interval" in note for note in notes) for name in ("roc_auc", "ks", "ece"))
 
 
 def test_the_terminal_shows_intervals_and_sorts_by_what_is_certainly_bad(cli, tmp_path):

@@ -30,6 +30,7 @@ from fourfold.analysis.comparison.estimates import (
     VALUE,
     list_class_columns,
 )
+from fourfold.analysis.comparison.interval_doubts import add_doubts, note_on_classes, warn_of_doubts
 from fourfold.analysis.comparison.paired_changes import compute_paired_changes
 from fourfold.analysis.comparison.unpaired_changes import compute_unpaired_changes
 from fourfold.analysis.gates.limits import (
@@ -130,6 +131,9 @@ def compare_arms(
         changes = _test_changes(_compute_changes(arm_counts), arm_counts, z)
         if arm_counts.counts.tally.spec.cluster:
             _note_clusters(changes, arm_counts)
+        changes = add_doubts(changes, arm_counts.counts, arm_counts.metric_spec)
+        warn_of_doubts(changes.drop_nulls(_P_VALUE), "comparison")
+        note_on_classes(arm_counts.counts, arm_counts.metric_spec)
         overall_changes = changes
         if with_overall and (arm_counts.keys or settings.min_rows):
             overall_changes = _test_changes(_compute_changes(arm_counts.to_overall()), arm_counts, z)

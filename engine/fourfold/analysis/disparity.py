@@ -22,6 +22,7 @@ from fourfold.analysis.comparison.groups import (
     list_group_keys,
     resolve_baseline,
 )
+from fourfold.analysis.comparison.interval_doubts import report_on_intervals
 from fourfold.analysis.comparison.ratios import OWN, REFERENCE, divide, has_ratio
 from fourfold.analysis.comparison.references import IS_BASELINE, add_references
 from fourfold.analysis.evaluate import note_clusters
@@ -119,6 +120,8 @@ def measure_disparities(
     needs_rest = not summary and not group_spec.baseline
     with _count_groups(log, group_spec, settings, metric_spec, needs_rest=needs_rest) as groups:
         estimates = groups.estimate_groups()
+        by_group = {name: (*keys, *groups.on_names) for name, keys in groups.groupings.items()}
+        report_on_intervals([replace(groups.counts, groupings=by_group)], groups.metric_spec, is_test=True)
         baseline = _find_baseline(group_spec, groups, estimates)
         verdicts = None if min_ratio is None else _judge_min_ratio(estimates, groups, baseline, min_ratio)
         if summary:

@@ -14,6 +14,7 @@ from fourfold.analysis.clusters.cluster_notes import (
 )
 from fourfold.analysis.clusters.margins import compute_clustered_margins, widen_intervals
 from fourfold.analysis.clusters.sums import without_clusters
+from fourfold.analysis.comparison.interval_doubts import report_on_intervals
 from fourfold.analysis.conditions import Condition, asks_for_label, request_quantities
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
 from fourfold.analysis.metric_query import build_metric_query, choose_required_stats, count_rows_of, counts_scored_rows
@@ -100,6 +101,7 @@ def evaluate_slices(
         rows = compute_metrics(counts, metric_spec, sized_by=tested)
         if counts.tally.spec.cluster:
             note_clusters(counts, metric_spec)
+        report_on_intervals([counts], metric_spec)
         table = add_verdict_column(rows, requirements) if requirements else rows
         if top is not None:
             table = table.head(top)

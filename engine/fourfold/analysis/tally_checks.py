@@ -53,6 +53,8 @@ def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) 
         check_probabilities(tally, format_option("metrics", probability_metrics[0].name))
     if counts.is_binned and metric_spec.filter_family("ranking"):
         note("Ranking metrics come from binned scores, so they are estimates; _min and _max bound the exact value.")
+        if metric_spec.z is not None:
+            note("Their intervals allow for chance, and not for the binning.")
     return metric_spec
 
 

@@ -20,7 +20,7 @@ from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.intervals import Interval, interval_from_margins, wilson_interval
 from fourfold.formulas.metric import Cells, Metric, MetricSpec
-from fourfold.formulas.multiclass_intervals import compute_average_margins
+from fourfold.formulas.multiclass_intervals import ClassMean, compute_average_margins
 from fourfold.ir.expressions import Call, Column, DataType, Expr, Op, column, count_rows, greatest, least, literal, when
 from fourfold.ir.queries import Query, union
 
@@ -148,9 +148,8 @@ def _compute_averages(matrix: Query, classes: Query, keys: Sequence[str], metric
     else:
         accuracy_interval = wilson_interval(_CELLS.tp, _CELLS.positives, z)
     if by_cell_rule:
-        means = [metric.name for metric in metrics if _is_class_mean(metric, metric_spec)]
-        macro = [metric.name for metric in metrics if metric.multiclass is None and metric_spec.average == "macro"]
-        margins = compute_average_margins(matrix, classes, keys, class_sums.terms, by_cell_rule, means, macro, z)
+        means = {metric.name: mean for metric in metrics if (mean := find_class_mean(metric, metric_spec))}
+        margins = compute_average_margins(matrix, classes, keys, class_sums.terms, by_cell_rule, means, z)
         query = query.join(margins, keys)
 
     columns = values | _interval_columns(metric_spec, values, accuracy_interval)
@@ -168,11 +167,12 @@ def _depends_only_on_accuracy(metric: Metric, metric_spec: MetricSpec) -> bool:
     return metric.formula is _ACCURACY.formula or _is_micro_average(metric, metric_spec)
 
 
-def _is_class_mean(metric: Metric, metric_spec: MetricSpec) -> bool:
-    """Whether a metric is a mean of each class's own value, which is biased where classes are small."""
+def find_class_mean(metric: Metric, metric_spec: MetricSpec) -> ClassMean | None:
+    """Which mean of each class's own value a count metric is, if any. Those are biased where classes are small."""
+    average = metric_spec.average
     if metric.multiclass is not None:
-        return metric.multiclass_is_mean
-    return metric_spec.average in ("macro", "weighted")
+        return "balanced" if metric.multiclass_is_mean and average not in (None, "none") else None
+    return average if average in ("macro", "weighted") else None
 
 
 def _is_sensitive_to_small_classes(metric: Metric, metric_spec: MetricSpec) -> bool:

@@ -9,7 +9,8 @@ Each cell of the matrix is shifted in three directions: to its upper limit, to i
 out. A shift changes the one-vs-rest cells of two classes, and through them the sums that the average is a formula of.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias
 
 from fourfold.formulas.binary import SQUARED_CELLS, row_squared_weight, row_weight
 from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, SQUARED_WEIGHT, WEIGHT
@@ -17,6 +18,9 @@ from fourfold.formulas.intervals import WeightedCell, margin_high, margin_low
 from fourfold.formulas.metric import Cells
 from fourfold.ir.expressions import Column, Expr, column, greatest, least, literal, null, sqrt, when
 from fourfold.ir.queries import Query, union
+
+# How a mean weighs the classes: all alike, all that have labelled rows alike, or by those rows.
+ClassMean: TypeAlias = Literal["macro", "balanced", "weighted"]
 
 _ZERO = literal(0.0).cast("float64")
 # The one-vs-rest cells of a class, of a matrix cell's label, and of its prediction.
@@ -42,15 +46,13 @@ def compute_average_margins(
     keys: Sequence[str],
     terms: Mapping[str, Expr],
     values: Mapping[str, Expr],
-    means: Collection[str],
-    macro: Collection[str],
+    means: Mapping[str, ClassMean],
     z: float,
 ) -> Query:
     """Compute `margin_low(name)` and `margin_high(name)` for each of the `values`, with a row per slice.
 
     A value is a formula of sums over the classes. `terms` gives what each class adds to a sum, by the sum's name.
-    `means` names the values that average a ratio over the classes, and so need the jackknife. `macro` names those in
-    which a class counts in full though it is only predicted. The others do not allow for labels that it never had.
+    `means` names the values that average a ratio over the classes, and so need the jackknife.
     """
     shifted_sums: dict[str, Expr] = {}
 
@@ -63,14 +65,16 @@ def compute_average_margins(
             replacements[name] = column(shifted_name)
         return value.replace_columns(replacements) - value
 
+    weighted = SQUARED_WEIGHT in matrix.names
     effects, margins = {}, {}
     class_variances: dict[str, Expr] = {}
     for name, value in values.items():
         shifts = [_TO_UPPER_LIMIT, _TO_LOWER_LIMIT, *([_LEAVE_ONE_OUT] if name in means else [])]
         moves = [Column(f"{shift.name}_{name}") for shift in shifts]
         for move, shift in zip(moves, shifts, strict=True):
-            change = effect(value, shift)
-            effects[move.name] = change if name in macro else when(_LABEL_CELLS.positives.eq(0), 0.0, change)
+            effects[move.name] = when(
+                _changes_classes(shift, means.get(name), weighted=weighted), 0.0, effect(value, shift)
+            )
         fall, rise = -least(0.0, *moves[:2]), greatest(0.0, *moves[:2])
         low, high = (sqrt((_POOL_FACTOR * move).squared().sum()) for move in (fall, rise))
         if name in means:
@@ -91,6 +95,19 @@ def compute_average_margins(
     return query.add(class_variances).group(keys, margins).with_title("margins")
 
 
+def _changes_classes(shift: Expr, mean: ClassMean | None, *, weighted: bool) -> Expr:
+    """Whether a shift adds a class to a value or takes one from a plain mean. Such a jump is no sampling noise."""
+    label, predicted = _LABEL_CELLS, _PREDICTED_CELLS
+    if mean == "macro":
+        sizes = (label.positives + label.fp, when(~_IS_CORRECT, predicted.positives + predicted.fp))
+        return least(*sizes) + shift <= 0
+    was_never_a_label = label.positives.eq(0)
+    if mean == "balanced":
+        return was_never_a_label | (label.positives + shift <= 0)
+    # A down-sampled log needs that allowance, which moves a value that weighs classes by their rows only a little.
+    return literal(False) if weighted else was_never_a_label
+
+
 def _find_jackknife_margins(without_one: Expr, class_variance: Expr, z: float) -> tuple[Expr, Expr]:
     """The margins below and above, from the effect of leaving out one row of each cell."""
     cell_variance = _EFFECTIVE_ROWS * without_one.squared()
@@ -104,8 +121,7 @@ def _find_jackknife_margins(without_one: Expr, class_variance: Expr, z: float) -
 def _complete_matrix(matrix: Query, classes: Query, keys: Sequence[str]) -> Query:
     """Sum the matrix's cells, and add an empty cell for each class that lacks tp, fn or fp.
 
-    An empty cell has an upper limit too. Where it is an error, its other class is null. A class that is only
-    predicted gets no empty fn.
+    An empty cell has an upper limit too. Where it is an error, its other class is null.
     """
     sums = {WEIGHT: row_weight(matrix).sum(), SQUARED_WEIGHT: row_squared_weight(matrix).sum()}
     filled = matrix.group([*keys, LABEL, PREDICTED], sums).with_title("filled_cells").where(column(WEIGHT) > 0)
@@ -126,7 +142,7 @@ def _complete_matrix(matrix: Query, classes: Query, keys: Sequence[str]) -> Quer
     parts = [
         filled,
         empty_cells(_CELLS.tp.eq(0), label=this_class, predicted=this_class),
-        empty_cells(_CELLS.fn.eq(0) & (_CELLS.tp > 0), label=this_class, predicted=other_class),
+        empty_cells(_CELLS.fn.eq(0), label=this_class, predicted=other_class),
         empty_cells(lacks_fp, label=other_class, predicted=this_class),
     ]
     is_correct = column(LABEL).eq(column(PREDICTED)).coalesce(False)
@@ -201,9 +217,9 @@ def _shift_sum(name: str, term: Expr, shift: Expr) -> Expr:
     """
 
     def correction(before: Cells, after: Cells) -> Expr:
-        # A class that has occurred exists. Without its last row it stays as it was, or the average would jump.
+        # A class that loses its last row no longer occurs, and leaves the average.
         is_gone = (shift < 0) & (after.positives + after.fp).eq(0)
-        change = when(is_gone, 0.0, _term_at(term, after) - _term_at(term, before))
+        change = when(is_gone, 0.0, _term_at(term, after)) - _term_at(term, before)
         return when(before.tp.is_not_null(), change - _tn_slope(term, before) * shift, 0.0)
 
     label: Cells = _LABEL_CELLS

@@ -21,6 +21,7 @@ from fourfold.analysis.comparison.estimates import (
     VALUE,
     name_baseline_column,
 )
+from fourfold.analysis.comparison.interval_doubts import DOUBT
 from fourfold.analysis.results import SLICE_ROWS
 from fourfold.binding.periods import PERIOD
 from fourfold.counts.tally import Counts
@@ -40,6 +41,9 @@ _BASELINE, _CANDIDATE = _SHARES.baseline.name, _SHARES.candidate.name
 # Kish's effective sample size, which with no weights is the number of rows.
 _EFFECTIVE_ROWS = "ff_effective_rows"
 _BASELINE_EFFECTIVE_ROWS = name_baseline_column(_EFFECTIVE_ROWS)
+# Whether some cumulative share varies by over so many times the most that this size allows for.
+_IS_LOPSIDED = "ff_is_lopsided"
+_MAX_VARIANCE_RATIO = 1.5
 _BAND = "ff_tenth"
 _PSI_BANDS = 10
 # Keeps a cumulative share of exactly 0.3 out of the band below, however its sum was rounded.
@@ -52,12 +56,13 @@ def compute_drift_changes(
     """Compute a table of changes from a tally's binned scores by ARM. A slice that only one arm has gets nulls."""
     ids = [*slice_columns, ARM]
     bins = _sum_bins(scores, ids)
-    sizes = _measure_sizes(bins, ids, candidate_count)
+    sizes = _measure_sizes(bins, ids, candidate_count, weighted=WEIGHT in scores.columns)
     shares = _compute_shares(bins, ids, candidate_count)
     has_both_sides = (pl.col(_EFFECTIVE_ROWS) > 0) & (pl.col(_BASELINE_EFFECTIVE_ROWS) > 0)
     error = pl.when(has_both_sides).then(
         (1 / pl.col(_EFFECTIVE_ROWS) + 1 / pl.col(_BASELINE_EFFECTIVE_ROWS)).sqrt() / 2
     )
+    is_lopsided = pl.col(_IS_LOPSIDED) | pl.col(name_baseline_column(_IS_LOPSIDED))
     nothing = pl.lit(None, pl.Float64)
 
     tables = []
@@ -77,6 +82,7 @@ def compute_drift_changes(
                 margin.alias(CHANGE_MARGIN_LOW),
                 margin.alias(CHANGE_MARGIN_HIGH),
                 metric_error.alias(DISTANCE_ERROR),
+                pl.when(is_lopsided).then(pl.lit("the heaviest weights lie at one end of the scores")).alias(DOUBT),
             )
         )
     return pl.concat(tables)
@@ -101,14 +107,24 @@ def _split_arms(table: pl.DataFrame, candidate_count: int) -> tuple[pl.DataFrame
     return baseline, table.filter(pl.col(ARM) != BASELINE_ARM)
 
 
-def _measure_sizes(bins: pl.DataFrame, ids: Sequence[str], candidate_count: int) -> pl.DataFrame:
+def _measure_sizes(bins: pl.DataFrame, ids: Sequence[str], candidate_count: int, *, weighted: bool) -> pl.DataFrame:
     sizes = bins.group_by(cols(ids)).agg(
         pl.col(ROWS).sum().alias(SLICE_ROWS),
         (pl.col(WEIGHT).sum() ** 2 / pl.col(SQUARED_WEIGHT).sum()).fill_nan(0.0).alias(_EFFECTIVE_ROWS),
+        (_exceeds_kish_variance() if weighted else pl.lit(False)).alias(_IS_LOPSIDED),
     )
     baseline, candidates = _split_arms(sizes, candidate_count)
-    baseline = baseline.rename({SLICE_ROWS: BASELINE_SIZE, _EFFECTIVE_ROWS: _BASELINE_EFFECTIVE_ROWS})
+    baseline = baseline.rename(
+        {name: name_baseline_column(name) for name in (SLICE_ROWS, _EFFECTIVE_ROWS, _IS_LOPSIDED)}
+    )
     return join_nulls_equal(candidates, baseline, ids, "full")
+
+
+def _exceeds_kish_variance() -> pl.Expr:
+    """_IS_LOPSIDED, as an aggregate over one side's bins. With even weights, `variance` is at most a quarter."""
+    share, squares = (pl.col(name).sort_by(SCORE).cum_sum() / pl.col(name).sum() for name in (WEIGHT, SQUARED_WEIGHT))
+    variance = squares * (1 - share) ** 2 + (1 - squares) * share**2
+    return variance.fill_nan(0.0).max() > _MAX_VARIANCE_RATIO / 4
 
 
 def _compute_shares(bins: pl.DataFrame, ids: Sequence[str], candidate_count: int) -> pl.DataFrame:

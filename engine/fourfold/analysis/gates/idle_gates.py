@@ -10,14 +10,17 @@ import polars as pl
 
 from fourfold.analysis.comparison.arms import describe_key_values, list_key_values, resolve_arm
 from fourfold.analysis.comparison.groups import list_group_keys, resolve_baseline
+from fourfold.analysis.comparison.interval_doubts import TOO_NARROW
 from fourfold.analysis.gates.baselines import choose_periods
 from fourfold.analysis.gates.gate_counts import GateCounts, count_for_gate
 from fourfold.analysis.gates.gate_options import Gate
 from fourfold.analysis.gates.reasons import (
+    DOUBTFUL_INTERVAL,
     NO_BASELINE_SCORES,
     NO_CANDIDATE,
     NO_CLUSTER_SUMS,
     NO_EARLIER_ROWS,
+    NO_INTERVAL,
     NO_PERIOD,
     STILL_PROVISIONAL,
 )
@@ -25,6 +28,7 @@ from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.binding.periods import PERIOD, describe_periods, format_period
 from fourfold.counts.tally import Counts
 from fourfold.notes import suppress_messages, warn
+from fourfold.phrases import pluralize
 
 # A metric that wanders by more than this between periods is seldom just noisy.
 _LARGE_PERIOD_SD = 0.1
@@ -111,7 +115,9 @@ def warn_of_new_keys(counts: GateCounts, period: date | None) -> None:
 
 
 def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
-    """Warn of each gate that had no figure for a metric in a period, or that only a wild baseline kept from failing."""
+    """Warn of each gate that had no figure for a metric in a period, that decided on a doubtful interval, or that
+    only a wild baseline kept from failing.
+    """
     for gate in gates:
         metrics = [metric.name for metric in gate.metrics]
         checks = verdicts.filter(pl.col("metric").is_in(metrics), gate=gate.name)
@@ -121,7 +127,7 @@ def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
             has_no_figure |= pl.col("reference").is_null()
         else:  # A baseline that moves is missing only at the start.
             has_no_figure &= pl.col("reason") != NO_BASELINE_SCORES
-        has_no_figure |= pl.col("reason").str.contains(NO_CLUSTER_SUMS)
+        has_no_figure |= pl.col("reason").str.contains_any([NO_CLUSTER_SUMS, NO_INTERVAL])
         # These reasons are no fault, or have a warning of their own.
         is_expected = pl.col("reason").is_in([NO_PERIOD, NO_CANDIDATE, NO_EARLIER_ROWS, STILL_PROVISIONAL])
         unmeasured = checks.filter((is_undecided & has_no_figure).all().over(PERIOD, "metric"), ~is_expected)
@@ -129,6 +135,10 @@ def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
             periods = describe_periods(list_periods(unmeasured))
             names = " or ".join(unmeasured["metric"].unique(maintain_order=True))
             warn(f"The gate {gate.name!r} could not check {names} in {periods}: {unmeasured['reason'][0]}.")
+
+        doubt = pl.col("reason").str.split_exact(DOUBTFUL_INTERVAL, 1).struct[1].alias("doubt")
+        for text, size in checks.filter(~is_undecided).group_by(doubt).len().drop_nulls().sort("doubt").rows():
+            warn(f"The gate {gate.name!r} decided {pluralize(size, 'check')} on an interval that {TOO_NARROW}: {text}.")
 
         bounded = [metric.name for metric in gate.metrics if isfinite(metric.range[1])]
         is_excused = is_undecided & (pl.col("p_value") < 1) & (pl.col("period_sd") > _LARGE_PERIOD_SD)

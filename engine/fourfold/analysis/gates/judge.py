@@ -123,7 +123,7 @@ class GateJudge:
         Where periods wait for labels, those that need none are made on an earlier night. They stay apart when a run or
         a backtest makes both at once, so that a verdict does not depend on that.
         """
-        families = [pl.concat(tables, how="vertical_relaxed") for tables in checks.values()]
+        families = [pl.concat(tables, how="diagonal_relaxed") for tables in checks.values()]
         if not self._waits_for_labels:
             return families
         gates = [counts.gate for counts in self._counts]

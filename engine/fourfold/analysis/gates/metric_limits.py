@@ -33,6 +33,7 @@ from fourfold.analysis.comparison.groups import (
     list_group_keys,
     resolve_baseline,
 )
+from fourfold.analysis.comparison.interval_doubts import add_doubts
 from fourfold.analysis.comparison.unpaired_changes import compute_unpaired_changes
 from fourfold.analysis.estimate.countable import CannotEstimateError
 from fourfold.analysis.gates.baselines import PooledPeriods, choose_periods
@@ -268,6 +269,7 @@ class _LimitChecker:
             self._estimate = GateEstimate(self._counts, prepared)
         by_arm = self._group_by_arm(lookup)
         changes = compute_unpaired_changes(by_arm, self._counts.metric_spec, candidate_count)
+        changes = add_doubts(changes, by_arm, self._counts.metric_spec)
         return by_arm, changes if self._estimate is None else self._estimate.widen_margins(changes, lookup)
 
     def _group_by_arm(self, lookup: pl.DataFrame) -> SlicedCounts:

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from fourfold.analysis.comparison.estimates import BASELINE_VALUE, CHANGE, METRIC, VALUE
+from fourfold.analysis.comparison.interval_doubts import DOUBT
 from fourfold.analysis.gates.evidence import (
     EVIDENCE_COLUMNS,
     IS_PAST_LIMIT,
@@ -19,7 +20,7 @@ from fourfold.analysis.gates.evidence import (
 )
 from fourfold.analysis.gates.limits import Limit
 from fourfold.analysis.gates.overdispersion import PERIOD_VARIANCE
-from fourfold.analysis.gates.reasons import describe_check, describe_correction
+from fourfold.analysis.gates.reasons import DOUBTFUL_INTERVAL, describe_check, describe_correction
 from fourfold.analysis.results import SLICE_ROWS
 from fourfold.analysis.slice_names import SLICE_NAME
 
@@ -37,8 +38,10 @@ def build_checks(changes: pl.DataFrame, limit: Limit, z: float, *, gate: str, sl
     value, reference = pl.col(VALUE), pl.col(BASELINE_VALUE)
     if limit.metric.family == "drift" and limit.tolerance is not None:
         value, reference = pl.col(CHANGE), pl.lit(limit.tolerance.amount, pl.Float64)
+    doubt = pl.col(DOUBT) if DOUBT in changes.columns else pl.lit(None, pl.String)
     return evidence.select(
         *EVIDENCE_COLUMNS,
+        pl.when(pl.col(WORSENING_HIGH).is_not_null()).then(doubt).alias(DOUBT),
         gate=pl.lit(gate),
         period=pl.lit(None),
         segment=SLICE_NAME,
@@ -68,7 +71,11 @@ def decide_verdicts(checks: pl.DataFrame, z: float) -> pl.DataFrame:
     )
     correction = pl.when(pl.col(IS_PAST_LIMIT) & ~tests.fails).then(pl.lit(describe_correction(tests.p_values.count())))
     reason = pl.concat_str("reason", correction, ignore_nulls=True)
-    return checks.with_columns(p_value=tests.p_values, verdict=verdict, reason=reason).drop(EVIDENCE_COLUMNS)
+    if DOUBT in checks.columns:
+        reason = pl.concat_str(reason, pl.lit(DOUBTFUL_INTERVAL) + pl.col(DOUBT), ignore_nulls=True)
+    return checks.with_columns(p_value=tests.p_values, verdict=verdict, reason=reason).drop(
+        *EVIDENCE_COLUMNS, DOUBT, strict=False
+    )
 
 
 def set_consequences(verdicts: pl.DataFrame, *, strict: bool, severity: Severity = "fail") -> pl.DataFrame:

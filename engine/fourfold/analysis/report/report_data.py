@@ -9,7 +9,9 @@ import polars as pl
 
 from fourfold.analysis.comparison.arm_counts import apply_default_level
 from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.comparison.interval_doubts import report_on_intervals
 from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics, note_clusters
+from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.matrix import compute_matrix_from_counts, name_binary_classes
 from fourfold.analysis.report.key_roles import KeyRoles
 from fourfold.analysis.report.model_comparison import ModelComparison, compare_models
@@ -131,6 +133,7 @@ def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec |
                     raise
         if counts.tally.spec.cluster:
             note_clusters(counts.group_by(()), counts.metric_spec)
+        report_on_intervals(_list_shown_slices(counts), counts.metric_spec)
         compared = compare_models(log, counts, comparison) if comparison else None
         # Counting has noted what was left out, and each figure would note it again in its own words.
         with collect_messages(keep_notes=False):
@@ -220,6 +223,12 @@ def _evaluate_slices(counts: ReportCounts) -> TablesByKeys:
     groupings = counts.roles.list_groupings(counts.settings.slicing).values()
     min_rows = counts.settings.min_rows
     return {keys: counts.evaluate(keys, min_rows=min_rows) for keys in groupings if counts.has_grouping(keys)}
+
+
+def _list_shown_slices(counts: ReportCounts) -> list[SlicedCounts]:
+    """The counts overall, and by each grouping of the section on slices."""
+    groupings = filter(counts.has_grouping, counts.roles.list_groupings(counts.settings.slicing).values())
+    return [counts.group_by(()), *(counts.group_by(keys, counts.settings.min_rows) for keys in groupings)]
 
 
 def _evaluate_sorted_slices(counts: ReportCounts) -> pl.DataFrame | None:
