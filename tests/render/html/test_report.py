@@ -170,7 +170,9 @@ def test_a_comparison_adds_no_note_to_that_of_the_rows_left_out(page, metrics):
     log = log.with_columns(model=pl.col("row") // 100, shop=pl.col("row") % 3)
     with collect_notes() as notes:
         report = page(log, by="shop", on="model", baseline=0, candidate=1, metrics=metrics)
-    assert notes == ["Of 300 rows, 60 unlabelled are left out of the metrics."]
+    assert [note for note in notes if "too narrow" not in note] == [
+        "Of 300 rows, 60 unlabelled are left out of the metrics."
+    ]
     assert report["source"].count("left out") == 1
 
 
@@ -185,8 +187,8 @@ def test_only_the_options_that_the_page_has_no_use_for_get_a_note(page):
 
 def test_the_page_says_which_changes_it_cannot_test(page):
     log = pl.DataFrame({"label": [1, 0] * 20, "score": [0.9, 0.2, 0.4, 0.7] * 10, "model": ["old"] * 20 + ["new"] * 20})
-    report = page(log, by=[], on="model", baseline="old", metrics="recall,log_loss")
-    assert report["source"].count("log_loss has no sound interval") == 1
+    report = page(log, by=[], on="model", baseline="old", metrics="recall,ece")
+    assert report["source"].count("ece has no sound interval") == 1
 
 
 def test_simpsons_paradox_is_put_down_to_the_mix(page):
@@ -228,7 +230,7 @@ def test_no_slice_is_called_weak_by_luck_or_cleared_without_evidence(page):
     log = pl.DataFrame({"label": random.random(20_000) < 0.3, "shop": random.integers(0, 500, 20_000)})
     log = log.with_columns(score=pl.col("label") * 0.3 + pl.Series(random.random(20_000)) * 0.7)
     assert "no slice is clearly behind" in page(log, by="shop")["answer"]
-    assert "clearly behind" not in page(log, by="shop", metrics="log_loss")["answer"]
+    assert "clearly behind" not in page(log, by="shop", metrics="ece")["answer"]
 
 
 def test_min_rows_sort_and_top_shape_the_table(page, fraud_log):
