@@ -29,6 +29,7 @@ from fourfold.formulas.paired_intervals import (
     BASELINE_PREDICTED,
     BASELINE_SCORE,
     compute_paired_ranking,
+    needs_precision_influence,
 )
 from fourfold.formulas.ranking import ThresholdDetail
 from fourfold.front_end import format_option, format_options
@@ -183,13 +184,15 @@ class PairJoin:
         labels = joint.label_rule.labels
         source_plans = self._plan_kernel_sources(self.against, labels, keys)
         rows, positives = measure_largest_slice(joint, labels, keys)
-        fits = can_rank_slice(source_plans[0], ThresholdDetail.AT_CORNERS, rows, positives, settings.memory_limit)
+        # Each row's influence on average precision about doubles what it takes.
+        memory = settings.memory_limit // 2 if needs_precision_influence(metric_spec) else settings.memory_limit
+        fits = can_rank_slice(source_plans[0], ThresholdDetail.AT_CORNERS, rows, positives, memory)
         if not fits or not suits_kernel(source_plans):
             return None
         from fourfold.engines.kernel.ranking import rank_pairs_in_kernel
 
         with _explain_failure():
-            result = try_kernel(lambda: rank_pairs_in_kernel(source_plans, keys, metric_spec, settings.memory_limit))
+            result = try_kernel(lambda: rank_pairs_in_kernel(source_plans, keys, metric_spec, memory))
         return None if result is None else name_key_bins(normalize_key_types(result, keys), self.keys)
 
     def _plan_kernel_sources(self, against: str, labels: ClassMapping, keys: Sequence[str]) -> list[SourcePlan]:

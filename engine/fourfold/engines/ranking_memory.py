@@ -10,7 +10,7 @@ from fourfold.formulas.ranking import ThresholdDetail
 # Rough peaks of memory.
 _BYTES_PER_ROW = 16
 _BYTES_PER_WEIGHT = 40
-_BYTES_PER_PAIR = 56  # With the influences on average precision.
+_BYTES_PER_PAIR = 24
 _BYTES_PER_THRESHOLD = 150
 
 
