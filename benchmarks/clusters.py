@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from datetime import date, timedelta
+from datetime import date
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -62,33 +62,30 @@ class FailedNights(NamedTuple):
     clustered: int
 
 
-def count_false_alarms(
-    folder: Path, payments: int, nights: int, slices: int = 100, drop: float = 0.0, seed: int = 0
-) -> FailedNights:
+def count_false_alarms(folder: Path, payments: int, nights: int, *, slices: int = 100, window: int = 1) -> FailedNights:
     """The nights on which a gate on recall and F1 fails, with and without `cluster`, through a real job's backtest.
 
-    A slice has 20 to 200 fraudsters a night, each of whom is caught on all of their payments or on none, and single
-    payments of honest customers. On the last night, recall falls by `drop` in the largest slice.
+    A slice has 20 to 200 new fraudsters a night, each of whom is caught on all of their payments or on none, and single
+    payments of honest customers. With a `window`, a fraudster makes one payment a night, and otherwise all in one.
     """
-    rng = np.random.default_rng([payments, seed])
-    frames = []
-    for night in range(_BASELINE_NIGHTS + nights):
-        segment = np.repeat(np.arange(slices), rng.poisson(np.geomspace(200, 20, slices)))
-        has_fallen = (segment == 0) & (night == _BASELINE_NIGHTS + nights - 1)
-        caught = rng.random(len(segment)) < 0.8 - drop * has_fallen
-        fraud = pl.DataFrame({"segment": segment, "label": True, "prediction": caught, "rows": payments})
-        honest = pl.DataFrame({"segment": np.repeat(segment, 5), "label": False, "rows": 1})
-        honest = honest.with_columns(prediction=rng.random(honest.height) < 0.05)
-        rows = pl.concat([fraud, honest], how="diagonal")
-        frames.append(rows.with_columns(day=_FIRST_DAY + timedelta(night)))
-    pl.concat(frames).with_row_index("customer").write_parquet(folder / "log.parquet")
+    rng = np.random.default_rng([payments, window])
+    days = _BASELINE_NIGHTS + window - 1 + nights
+    sizes = rng.poisson(np.geomspace(200, 20, slices), (days + payments, slices))
+    day, segment = np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel()), slices)
+    fraud = pl.DataFrame({"day": day, "segment": segment, "label": True, "prediction": rng.random(len(day)) < 0.8})
+    honest = pl.concat([fraud] * 5).with_columns(label=False, prediction=rng.random(5 * len(day)) < 0.05)
+    customers = pl.concat([fraud, honest]).with_row_index("customer")
+    fraud = customers.filter("label")
+    repeats = [fraud.with_columns(pl.col("day") + (number if window > 1 else 0)) for number in range(1, payments)]
+    log = pl.concat([customers, *repeats]).filter(pl.col("day").is_between(payments, days + payments - 1))
+    log.with_columns(day=pl.lit(_FIRST_DAY) + pl.duration(days="day")).write_parquet(folder / "log.parquet")
 
     failed = []
     for cluster in ("", 'cluster = "customer"\n'):
         job = folder / "job.toml"
         job.write_text(
-            f'log = "log.parquet"\nstore = "store"\nperiod = "day"\nby = ["segment"]\ncount = "rows"\n{cluster}'
-            '[[gate]]\nmetrics = ["recall", "f1"]\nby = ["segment"]\nmax_drop = 0.02\noverdispersion = false\n'
+            f'log = "log.parquet"\nstore = "store"\nperiod = "day"\nby = ["segment"]\n{cluster}'
+            f'[[gate]]\nmetrics = ["recall", "f1"]\nby = ["segment"]\nmax_drop = 0.02\nwindow = {window}\n'
         )
         ff.run(job)
         verdicts = ff.run(job, backtest=f"{nights}d").gates
@@ -100,19 +97,20 @@ def main() -> None:
     logging.getLogger("fourfold").setLevel(logging.ERROR)
     tables = [
         measure_coverage(units, sizes, correlation, prevalence, draws=min(1000, 1_000_000 // units)).with_columns(
-            units=units, correlation=correlation
+            units=units, sizes=pl.lit(sizes), correlation=correlation
         )
         for units, sizes, correlation, prevalence in product(UNIT_COUNTS, SIZES, CORRELATIONS, PREVALENCES)
     ]
-    percents = 100 * pl.col("independent", "clustered")
+    percents = pl.col("independent", "clustered") * 100
     figures = [percents.mean().round(1).name.suffix("_mean"), percents.min().round(1).name.suffix("_least")]
     coverage = pl.concat(tables)
     print(coverage.select(figures))
-    for key in ("units", "correlation"):
+    for key in ("units", "sizes", "correlation"):
         print(coverage.group_by(key).agg(figures).sort(key))
-    for payments in (1, 3, 5):
+    for payments, window in ((1, 1), (3, 1), (5, 1), (5, 7)):
         with tempfile.TemporaryDirectory() as folder:
-            print(f"{payments} payments, of 200 nights:", count_false_alarms(Path(folder), payments, nights=200))
+            failed = count_false_alarms(Path(folder), payments, nights=200, window=window)
+        print(f"{payments} payments, window {window}, of 200 nights: {failed}")
 
 
 if __name__ == "__main__":

@@ -81,7 +81,7 @@ def test_a_row_with_no_id_is_a_unit_of_its_own(engine, weight):
     assert any(f"is null on {log['user'].null_count()} rows" in text for text in notes)
 
 
-def test_an_id_that_is_mostly_null_gets_a_warning():
+def test_an_id_that_is_nearly_always_null_gets_a_warning():
     with collect_warnings() as warnings:
         evaluate(LOG.with_columns(user=pl.when(pl.col("user") < 9).then("user")))
     assert len(warnings) == 1 and "is null on" in warnings[0]
@@ -214,13 +214,14 @@ def test_the_report_has_the_clustered_intervals(tmp_path):
     page = ff.report(LOG, output=tmp_path / "report.html", **options).read_text()
     (row,) = evaluate(LOG).to_dicts()
     assert f"{row['f1_low']:.3f}" in page and f"{row['f1_high']:.3f}" in page
-    assert "allow for several rows of one <bdi>user</bdi>" in page
+    assert "allow for several rows of one <bdi>user</bdi>" in " ".join(page.split())
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: evaluate(LOG, cluster="usr"), "no column 'usr'"),
+        (lambda: evaluate(LOG.with_columns(user=pl.lit("1.15e+18"))), "rounds ids"),
         (lambda: evaluate(ff.tally(LOG)), "counted without `cluster"),
         (lambda: ff.sql(table="log", cluster="user"), "takes no `cluster"),
         (lambda: ff.find(LOG, by="country", against="old", cluster="user"), "not paired"),

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from benchmarks.clusters import count_false_alarms
 from tests.clustered_logs import clustered_log, compute_margins, f1
-from tests.jobs.project import LABELS, Project
+from tests.jobs.project import LABELS, Project, day
 from tests.messages import collect_notes, collect_warnings
 
 LOG = clustered_log(1, rows=3000).with_row_index("id").drop("score")
@@ -68,9 +68,12 @@ def test_a_store_says_what_it_cannot_give(tmp_path):
     from_log = ff.compare(LOG.with_columns(period="day"), cluster="user", **sides)
     assert_frame_equal(ff.compare(project.store, **sides), from_log)
     assert ff.compare(project.store, on="version", baseline="v1")["p_value"].is_null().all()
+    with pytest.raises(ff.FourfoldError, match="to judge by"):
+        ff.compare(project.store, on="version", baseline="v1", max_drop=0.1)
     with pytest.raises(ff.FourfoldError, match="Search the log itself"):
         ff.find(project.store)
-    assert "within one period" in ff.report(project.store, output=tmp_path / "report.html").read_text()
+    page = ff.report(project.store, on="version", baseline="v1", output=tmp_path / "report.html").read_text()
+    assert "within one period" in page and "got clearly worse" not in page
 
 
 def test_a_gate_on_ratios_allows_for_clusters(tmp_path):
@@ -104,7 +107,8 @@ def test_sums_outlive_the_log_until_it_has_changed_too_much(tmp_path):
     with collect_warnings() as warnings:
         verdicts = project.run(period="2020-03-03", append="2020-03-01..2020-03-03").gates
     assert set(verdicts["verdict"]) == {"undecided"}
-    assert any("no sums by cluster" in text for text in warnings)
+    assert any("expired before the others came" in text for text in warnings)
+    assert any("could not check 'country=BR'" in text for text in warnings)
 
 
 def test_cluster_and_gates_can_be_added_and_taken_away_with_no_rebuild(tmp_path):
@@ -117,11 +121,47 @@ def test_cluster_and_gates_can_be_added_and_taken_away_with_no_rebuild(tmp_path)
     project.run()
     assert not any(has_intervals(project.store, by="period,country"))
     project.write_job(BY_COUNTRY, **KEYS)
+    with pytest.raises(ff.FourfoldError, match="Run the job before a backtest"):
+        project.run(backtest="3d")
     project.run()
     assert_as_the_log(project, ["country"])
     project.write_job(BY_COUNTRY, **KEYS | {"cluster": None})
     project.run()
     assert "n_clusters" not in ff.evaluate(project.store).columns
+    project.remove("a.parquet", "b.csv")
+    project.write_job(BY_COUNTRY, **KEYS)
+    project.run()
+    assert_as_the_log(project, ["country"])
+
+
+def test_a_slice_keeps_its_sums_when_its_file_has_expired_and_another_gets_late_rows(tmp_path):
+    project = Project(tmp_path, BY_COUNTRY, **KEYS)
+    brazil, germany = LOG.filter(country="BR").head(100), LOG.filter(country="DE")
+    project.write("br.parquet", brazil)
+    project.write("de.parquet", germany.head(1000))
+    project.run()
+    project.remove("br.parquet")
+    project.write("late.parquet", germany.tail(-1000))
+    project.run(append="2020-03-01..2020-03-03")
+    assert_as_the_log(project, ["country"], pl.concat([brazil, germany]))
+
+
+@pytest.mark.parametrize("returns", [True, False])
+def test_a_window_allows_for_units_that_come_back(tmp_path, returns):
+    """Three nights of the same users, who fare the same, say no more than one does."""
+    night = clustered_log(2, users=1500, rows=3000).drop("score")
+    nights = [night.with_columns(day=day(n), user=pl.col("user") + (0 if returns else 10_000 * n)) for n in (1, 2, 3)]
+    log = pl.concat(nights)
+    verdict = start(tmp_path, GATE + "window = 3\n", log).run().gates.row(-1, named=True)
+    assert verdict["possible_drop"] - (0.1 - verdict["value"]) == pytest.approx(compute_margins(log, f1)[0], rel=1e-5)
+
+
+def test_a_key_that_turns_from_numbers_to_text_keeps_its_sums(tmp_path):
+    project = Project(tmp_path, GATE + 'by = ["age"]\n', **KEYS)
+    for number, age in enumerate(["0", "0.0", "1"], 1):
+        project.write(f"{number}.csv", LOG.filter(day=day(number)).with_columns(age=pl.lit(age)))
+        project.run()
+    assert all(has_intervals(project.store, by="period,age"))
 
 
 def test_late_labels_and_repeats_count_as_in_the_tallies(tmp_path):
@@ -136,12 +176,15 @@ def test_late_labels_and_repeats_count_as_in_the_tallies(tmp_path):
 
 
 def test_files_that_lack_the_id_get_no_interval_and_a_warning(tmp_path):
-    project = start(tmp_path, log=LOG.filter(pl.col("day").dt.day() < 3).vstack(LOG.clear()))
+    project = start(tmp_path, log=LOG.filter(pl.col("day").dt.day() < 3))
     project.write("b.csv", LOG.filter(pl.col("day").dt.day() == 3), without=["user"])
     with collect_warnings() as warnings:
         project.run()
     assert has_intervals(project.store, by="period") == [True, True, False]
-    assert any("is null on most rows of 2020-03-03" in text for text in warnings)
+    project.write_job('[[gate]]\nmetric = "f1"\nmax_drop = 0.2\n', **KEYS)
+    project.write("c.parquet", LOG.filter(day=day(1)).with_columns(day=day(4), prediction=~pl.col("label")))
+    assert project.run().gates.filter(period=day(4))["verdict"].to_list() == ["fail"]
+    assert any("is null on nearly all rows of 2020-03-03" in text for text in warnings)
 
 
 def test_a_rebuild_repairs_damaged_sums(tmp_path):
@@ -165,11 +208,11 @@ def test_a_gate_with_no_clustered_interval_must_say_that_it_does_without(tmp_pat
     assert set(project.run().gates["verdict"]) == {"pass"}
 
 
-def test_init_writes_a_job_that_runs(tmp_path):
+def test_init_writes_a_job_that_runs(tmp_path, cli):
     clustered_log(1).with_columns(label=pl.when(pl.col("day").dt.day() < 3).then("label")).write_parquet(
         tmp_path / "a.parquet"
     )
-    ff.init(tmp_path / "a.parquet", output=tmp_path / "job.toml", cluster="user")
+    cli("init", tmp_path / "a.parquet", "-o", tmp_path / "job.toml", "--cluster", "user")
     assert (tmp_path / "job.toml").read_text().count("cluster = false") == 2
     assert ff.run(tmp_path / "job.toml").gates.height
 

@@ -130,7 +130,7 @@ def compare_arms(
     with count_arms(log, comparison, settings, metric_spec) as arm_counts:
         changes = _test_changes(_compute_changes(arm_counts), arm_counts, z)
         if arm_counts.counts.tally.spec.cluster:
-            _note_clusters(changes, arm_counts)
+            _note_clusters(changes, arm_counts, is_gated=max_drop is not None)
         changes = add_doubts(changes, arm_counts.counts, arm_counts.metric_spec)
         warn_of_doubts(changes.drop_nulls(_P_VALUE), "comparison")
         note_on_classes(arm_counts.counts, arm_counts.metric_spec)
@@ -141,8 +141,6 @@ def compare_arms(
 
     verdicts = None
     if max_drop is not None:
-        if arm_counts.counts.tally.spec.cluster:
-            check_can_judge_clustered(arm_counts.metric_spec, "max_drop")
         changes = _sort_for_gate(changes, arm_counts)
         verdicts = _judge_max_drop(changes, arm_counts, max_drop, z)
         changes = changes.with_columns(verdicts["verdict"].alias(_GATE_VERDICT), verdicts["reason"].alias(_GATE_REASON))
@@ -185,9 +183,11 @@ def note_untested_metrics(metric_spec: MetricSpec, cluster: str | None) -> None:
             note(f"{metric.name} has no sound interval in closed form, so its changes are not tested.")
 
 
-def _note_clusters(changes: pl.DataFrame, arm_counts: ArmCounts) -> None:
+def _note_clusters(changes: pl.DataFrame, arm_counts: ArmCounts, *, is_gated: bool) -> None:
     """Say what `cluster` does to the intervals of these changes."""
     counts = arm_counts.counts
+    if is_gated:
+        check_can_judge_clustered(arm_counts.metric_spec, "max_drop")
     metric_spec = arm_counts.metric_spec.with_metrics(list_clustered_metrics(arm_counts.metric_spec))
     if not metric_spec.metrics:
         return
@@ -202,7 +202,11 @@ def _note_clusters(changes: pl.DataFrame, arm_counts: ArmCounts) -> None:
         independent.select(*cols(ids), ff_independent=width), changes.select(*cols(ids), ff_clustered=width), ids
     )
     by_metric = {metric.name: widths.filter(pl.col(METRIC) == metric.name) for metric in metric_spec.metrics}
-    note_widening(counts, {name: (rows["ff_independent"], rows["ff_clustered"]) for name, rows in by_metric.items()})
+    note_widening(
+        counts,
+        {name: (rows["ff_independent"], rows["ff_clustered"]) for name, rows in by_metric.items()},
+        is_gated=is_gated,
+    )
 
 
 def _compute_changes(arm_counts: ArmCounts) -> pl.DataFrame:

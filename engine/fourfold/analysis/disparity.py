@@ -191,9 +191,12 @@ def _account_for_clusters(groups: GroupCounts, *, is_gated: bool, needs_rest: bo
     counts = replace(groups.counts, groupings={"": groups.counts.tally.spec.key_names})
     if is_gated:
         check_can_judge_clustered(groups.metric_spec, "min_ratio")
-    note_clusters(counts, groups.metric_spec)
+    note_clusters(counts, groups.metric_spec, is_gated=is_gated)
     if needs_rest and counts.plan is None:
-        note(f"For clustered rows, counts give no interval against the rest. Name a {format_option('baseline')}.")
+        note(
+            f"For clustered rows, counts give no interval against the rest, but only "
+            f"against a {format_option('baseline')}."
+        )
 
 
 def _explain_binned_rest(metric: Metric, *, has_class_scores: bool) -> None:
@@ -294,7 +297,7 @@ def _note_missing_figures(estimates: pl.DataFrame, metric_spec: MetricSpec, min_
             )
         if unbounded := rows.filter(OWN.value.is_not_null(), OWN.down.is_null()).height:
             where = "" if unbounded == rows.height - undefined else f" in {pluralize(unbounded, 'group')}"
-            note(f"{metric.name} has no sound interval{where}, so its differences are not tested.")
+            note(f"{metric.name} has no interval{where}, so its differences are not tested.")
         if not has_ratio(metric):
             note(f"{metric.name} can be negative, so it has no ratio.")
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from fourfold.analysis.clusters.cluster_notes import (
+    explain_no_kept_sums,
     note_metrics_without_interval,
-    note_no_kept_sums,
     note_rows_without_unit,
     note_widening,
 )
@@ -165,7 +165,7 @@ def compute_metrics(
     return counts.collect_result(query, columns, within=["class"] if "class" in columns else [])
 
 
-def note_clusters(counts: SlicedCounts, metric_spec: MetricSpec) -> None:
+def note_clusters(counts: SlicedCounts, metric_spec: MetricSpec, *, is_gated: bool = False) -> None:
     """Say what `cluster` does to the intervals of these slices."""
     cluster = counts.tally.spec.cluster
     assert cluster is not None
@@ -174,7 +174,7 @@ def note_clusters(counts: SlicedCounts, metric_spec: MetricSpec) -> None:
     if metric_spec.z is None:
         note(f"{format_option('cluster', cluster)} changes only intervals, which need {format_option('ci')}.")
         if compute_clustered_margins(counts, metric_spec)[N_CLUSTERS].has_nulls():
-            note_no_kept_sums(f"every slice's {N_CLUSTERS}")
+            note(explain_no_kept_sums(f"every slice's {N_CLUSTERS}"))
         return
     note_metrics_without_interval(cluster, metric_spec, "its ends are null")
     own_spec = metric_spec.with_metrics(list_clustered_metrics(metric_spec))
@@ -185,7 +185,7 @@ def note_clusters(counts: SlicedCounts, metric_spec: MetricSpec) -> None:
     for metric in list_clustered_metrics(metric_spec):
         low, high = Interval.column_names(metric.name)
         widths[metric.name] = (independent[high] - independent[low], clustered[high] - clustered[low])
-    note_widening(counts, widths)
+    note_widening(counts, widths, is_gated=is_gated)
 
 
 def build_result_columns(metric_spec: MetricSpec, tally: Counts | None, *, binned: bool) -> dict[str, Expr]:

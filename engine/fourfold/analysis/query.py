@@ -90,7 +90,7 @@ def _read_metrics_view(snapshots: Sequence[Snapshot]) -> pl.DataFrame:
     check_multiclass(tally)
     if label_free := parse_metrics(settings).label_free:
         check_unlabelled_weights(tally, label_free[0].name)
-    with suppress_messages(), load_counts_for_metrics(tally, settings) as (counts, metric_spec):
+    with suppress_messages(), load_counts_for_metrics(tally.without_clusters(), settings) as (counts, metric_spec):
         table = compute_metrics(counts, metric_spec)
     # A store with late labels has the column even when no period waits for them, so that a query on it keeps working.
     if any(each.manifest.provisional_from for each in snapshots) and counts.tally.provisional is None:

@@ -9,6 +9,7 @@ import polars as pl
 from fourfold.binding.periods import describe_periods
 from fourfold.front_end import format_option
 from fourfold.ingest.request import format_periods_option
+from fourfold.store.cluster_tables import is_cluster_table
 from fourfold.store.damage import DamagedStoreError
 from fourfold.store.inspection import FROM_LATER_RUN, ROLLED_BACK_ADVICE
 from fourfold.store.layout import (
@@ -92,7 +93,7 @@ class _RepairAdviser:
         for kind in manifest.contribution_kinds:
             if file in manifest.packs.get(name_replaced_table(kind), {}).values():
                 return f"It has only counts that were replaced. {_RESTORE}, or {self._rebuild} to give them up."
-        if any(file in manifest.packs.get(table, {}).values() for table in manifest.cluster_tables):
+        if any(file in manifest.packs[table].values() for table in filter(is_cluster_table, manifest.packs)):
             return f"It has only sums by cluster. {_RESTORE}, or {self._rebuild}, which takes them from the log."
         for table in manifest.packs.keys() - {GATES_TABLE}:
             if periods := manifest.group_by_pack(table).get(file):

@@ -25,6 +25,7 @@ class _InitOptions(ColumnOptions, FileOptions, total=False):
     threshold: Any
     metrics: Any
     average: Any
+    cluster: Any
     labels: Any
     id: Any
     label_id: Any

@@ -24,6 +24,8 @@ from fourfold.notes import note, warn
 from fourfold.phrases import pluralize, summarize_error
 from fourfold.progress import report_progress
 
+# Of a row of `sum_clusters`. Guests may well be most of a shop's customers, but hardly nine in ten.
+HAS_FEW_IDS = pl.col(ROWS_WITHOUT_UNIT) > 0.9 * pl.col(UNIT_ROWS)
 # A rough peak of memory in Polars, where every row is a unit of its own.
 _POLARS_BYTES_PER_ROW = 150
 
@@ -93,9 +95,9 @@ def query_unit_rows(
 
 
 def report_rows_without_unit(plan: ScanPlan, sums: pl.DataFrame) -> None:
-    """Say how many rows of `sum_clusters` have no id. If most have none, the column is likely to be broken."""
+    """Say how many rows of `sum_clusters` have no id. If nearly all have none, the column is likely to be broken."""
     if without_unit := int(sums[ROWS_WITHOUT_UNIT].sum()):
-        report = warn if 2 * without_unit > sums[UNIT_ROWS].sum() else note
+        report = warn if sums.select(ROWS_WITHOUT_UNIT, UNIT_ROWS).sum().select(HAS_FEW_IDS).item() else note
         report(
             f"{format_option('cluster', plan.spec.cluster)} is null on {pluralize(without_unit, 'row')}, and each of "
             "those is taken for a unit of its own."

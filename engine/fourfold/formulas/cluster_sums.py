@@ -107,7 +107,7 @@ CLUSTER_SUM_COLUMNS = (
 
 def sum_clusters(rows: Query, keys: Sequence[str], cell_sets: Sequence[CellSet]) -> Query:
     """Compute a row per slice, from rows that have UNIT and the columns that the cells' conditions read."""
-    return _multiply_units(_sum_units(rows, keys, cell_sets), keys, cell_sets)
+    return _multiply_units(sum_units(rows, keys, cell_sets), keys, cell_sets)
 
 
 def sum_clusters_of_rest(
@@ -117,7 +117,7 @@ def sum_clusters_of_rest(
 
     That is the sums of the whole, in which each of the slice's units has given up its rows of the slice.
     """
-    units = _sum_units(rows, keys, cell_sets)
+    units = sum_units(rows, keys, cell_sets)
     amounts = [name for name in units.names if name not in (*keys, UNIT)]
     whole_units = units.group([*within, UNIT], {name: column(name).sum() for name in amounts})
     totals = {name: column(name).sum_over([*within, UNIT]) for name in amounts}
@@ -138,7 +138,7 @@ def sum_clusters_of_rest(
     return joined.select([*keys, PARTS], rest)
 
 
-def _sum_units(rows: Query, keys: Sequence[str], cell_sets: Sequence[CellSet]) -> Query:
+def sum_units(rows: Query, keys: Sequence[str], cell_sets: Sequence[CellSet]) -> Query:
     """A row for each slice and unit. With weights, the column `units` of a set has its rows for now."""
     is_weighted = WEIGHT in rows.names
     # With no intervals to give, a scan has no squared weights, and nothing reads their sums.

@@ -4,7 +4,7 @@ A unit's rows must be summed before they are squared, and any of a period's file
 kept by file as tallies are: when a period changes, all of its files are read again.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -13,20 +13,22 @@ import polars as pl
 from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import PERIOD, describe_periods, format_period
 from fourfold.counts.spec import RequiredStats
+from fourfold.engines.base import Engine
 from fourfold.engines.normalize import normalize_key_types
 from fourfold.engines.plan import ScanPlan
+from fourfold.engines.registry import create_spilling_engine
 from fourfold.engines.unique.repeats import leave_out_repeats
-from fourfold.engines.unit_rows import create_grouping_engine, read_unit_rows, run_by_unit
+from fourfold.engines.unit_rows import HAS_FEW_IDS, create_grouping_engine, read_unit_rows, run_by_unit
 from fourfold.errors import FourfoldError
 from fourfold.formulas.cluster_sums import (
     CLUSTER_SUM_COLUMNS,
     MAX_UNSUMMED,
-    ROWS_WITHOUT_UNIT,
     SINGLE_CELL_SETS,
     UNIT_ROWS,
     sum_clusters,
 )
 from fourfold.formulas.columns import ACTUAL, LABEL
+from fourfold.formulas.unit_sample import CELL, UNIT_HASH, select_sampled_units, to_unit_sample
 from fourfold.front_end import format_option
 from fourfold.ingest.contribution_tables import group_by_period
 from fourfold.ingest.count_files import BATCH_BYTES
@@ -34,17 +36,23 @@ from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_file
 from fourfold.inputs.log import Log, MissingColumnError
 from fourfold.ir.expressions import DataType, column, when
 from fourfold.ir.queries import Query
+from fourfold.ir.to_polars import cols
 from fourfold.notes import suppress_messages, warn
 from fourfold.options.keys import split_columns, split_named_sql
-from fourfold.store.cluster_tables import bind_cluster_grouping, compute_key, name_cluster_table
+from fourfold.store.cluster_tables import (
+    WHOLE_JOB,
+    bind_cluster_grouping,
+    compute_key,
+    is_cluster_table,
+    name_cluster_table,
+    name_sample_table,
+)
 from fourfold.store.draft import Draft
 from fourfold.store.ledger import Ledger, sum_rows
-from fourfold.store.manifest import ClusterGrouping, Manifest
+from fourfold.store.manifest import Manifest
 from fourfold.store.packs import group_by_month, is_in_periods
 from fourfold.store.plain_counts import infer_store_label_rule
-
-# The whole job, which is kept whatever the gates use.
-_OVERALL = ClusterGrouping((), None)
+from fourfold.store.reader import Snapshot
 
 
 @dataclass(frozen=True)
@@ -53,14 +61,13 @@ class _Batch:
 
     periods: list[str]
     files: NamedFiles
-    rows: int
 
 
 def drop_damaged_cluster_sums(draft: Draft) -> None:
     """They are no counts, so a rebuild gives them up, and takes them again where it can."""
-    for table in draft.manifest.cluster_tables:
-        packs = draft.manifest.packs.get(table, {})
-        draft.drop_periods([period for period, name in packs.items() if name in draft.damaged_files], [table])
+    for table in list(filter(is_cluster_table, draft.manifest.packs)):
+        damaged = [period for period, name in draft.manifest.packs[table].items() if name in draft.damaged_files]
+        draft.drop_periods(damaged, [table])
 
 
 def update_cluster_sums(
@@ -71,61 +78,105 @@ def update_cluster_sums(
     changed_periods: Collection[str],
     join_labels: Callable[[Log], Log] | None,
 ) -> None:
-    """Sum the periods that have changed or that a grouping lacks. One whose log has expired keeps what it has."""
-    groupings = dict.fromkeys([_OVERALL, *request.cluster_groupings]) if request.settings.cluster else {}
-    tables = {name_cluster_table(draft.manifest, grouping): grouping for grouping in groupings}
-    is_new_unit = request.settings.cluster != draft.base.manifest.definition.get("cluster")
-    draft.drop_periods(draft.base.manifest.periods, draft.manifest.cluster_tables.keys() - tables.keys())
-    draft.update(cluster_tables=tables)
+    """Sum the periods that have changed or that a grouping lacks. One whose log has expired keeps what it has.
+
+    So does a table that the job has stopped using, since it may be wanted again.
+    """
+    groupings = dict.fromkeys([WHOLE_JOB, *request.cluster_groupings]) if request.settings.cluster else {}
+    draft.update(cluster_tables={name_cluster_table(draft.manifest, grouping): grouping for grouping in groupings})
+    manifest = draft.manifest
+    tables = [*manifest.cluster_tables, name_sample_table(manifest)] if groupings else []
+    unused = set(filter(is_cluster_table, manifest.packs)) - set(tables)
+    lacking = {period for table in tables for period in manifest.periods.keys() - manifest.packs.get(table, {}).keys()}
+    due = lacking.union(changed_periods) if tables or unused else set()
+    files, partly_expired = _find_present_files(filter(request.options.window.includes, due), ledger, log_files)
+    draft.drop_periods(files.keys() & set(changed_periods) - partly_expired, unused)
     if not tables:
         return
 
-    manifest = draft.manifest
-    lacking = {period for table in tables for period in manifest.periods.keys() - manifest.packs.get(table, {}).keys()}
-    due = sorted(filter(request.options.window.includes, lacking.union(changed_periods)))
-    summer = _ClusterSummer(request, manifest, join_labels)
-    for periods in group_by_month(due).values():
-        summed: list[str] = []
-        frames: dict[str, list[pl.DataFrame]] = {table: [] for table in tables}
-        for batch in _split_into_batches(periods, ledger, log_files):
-            if sums := summer.sum_batch(batch):
-                summed += batch.periods
-                for table, frame in sums.items():
-                    frames[table].append(frame)
+    summer = _ClusterSummer(request, manifest, ledger, join_labels)
+    for periods in group_by_month(files).values():
+        batches = {tuple(batch.periods): summer.sum_batch(batch) for batch in _split_into_batches(periods, files)}
+        summed = [period for own, sums in batches.items() if sums for period in own]
         for table in tables if summed else ():
-            draft.write_periods(table, summed, pl.concat(frames[table], how="vertical_relaxed").sort(PERIOD))
-    summer.report_missing_ids(is_new_unit=is_new_unit)
+            frames = [sums[table] for sums in batches.values() if sums]
+            earlier = draft.snapshot.read_periods(table, sorted(partly_expired.intersection(summed)))
+            rows = _keep_fuller(pl.concat(frames, how="vertical_relaxed"), earlier)
+            draft.write_periods(table, summed, rows.sort(PERIOD, maintain_order=True))
+    summer.report_missing_ids(is_new_unit=request.settings.cluster != draft.base.manifest.definition.get("cluster"))
+    _warn_of_expired_rows(partly_expired.intersection(changed_periods), draft.snapshot)
 
 
-def _split_into_batches(periods: Sequence[str], ledger: Ledger, log_files: NamedFiles) -> Iterator[_Batch]:
-    """The periods that the log still holds. Those with the same files, or with small ones, share a scan."""
-    batch = _Batch([], {}, 0)
-    for period, own in sorted(group_by_period(ledger.find_by_period(periods)).items()):
-        present = [
-            each
+def _find_present_files(
+    periods: Iterable[str], ledger: Ledger, log_files: NamedFiles
+) -> tuple[dict[str, NamedFiles], set[str]]:
+    """The files of each period that still has any, and those of these periods that have lost some."""
+    files: dict[str, NamedFiles] = {}
+    partly_expired = set()
+    for period, own in group_by_period(ledger.find_by_period(list(periods))).items():
+        present = {
+            each.file: log_files[each.file]
             for each in own
             if not each.vanished and each.file in log_files and each.version == format_version(log_files[each.file])
-        ]
-        if sum_rows(present) < (1 - MAX_UNSUMMED) * sum_rows(own):
-            continue
-        files = {each.file: log_files[each.file] for each in present}
-        together = {**batch.files, **files}
+        }
+        if present:
+            files[period] = present
+            if len(present) < len(own):
+                partly_expired.add(period)
+    return files, partly_expired
+
+
+def _split_into_batches(periods: Sequence[str], files: Mapping[str, NamedFiles]) -> Iterator[_Batch]:
+    """Periods with the same files, or with small ones, share a scan."""
+    batch = _Batch([], {})
+    for period in periods:
+        together = {**batch.files, **files[period]}
         is_full = len(together) > len(batch.files) and sum(file.size for file in together.values()) > BATCH_BYTES
         if batch.periods and is_full:
             yield batch
-            batch = _Batch([], {}, 0)
-        all_files = {**batch.files, **files}
-        batch = _Batch([*batch.periods, period], all_files, sum_rows(ledger.find_by_file(all_files)))
-    if batch.periods:
-        yield batch
+            batch = _Batch([period], files[period])
+        else:
+            batch = _Batch([*batch.periods, period], together)
+    yield batch
+
+
+def _keep_fuller(new: pl.DataFrame, earlier: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Keep a slice's earlier sums where too many of its rows have expired since, and of a sample all that it had."""
+    if not earlier:
+        return new
+    rows = pl.concat([new.with_columns(ff_is_new=True), *earlier], how="diagonal_relaxed")
+    if UNIT_ROWS in new.columns:
+        merit = pl.col(UNIT_ROWS) * pl.when("ff_is_new").then(1.0).otherwise(1 - MAX_UNSUMMED)
+        keys = [name for name in new.columns if name not in CLUSTER_SUM_COLUMNS]
+        rows = rows.filter(merit.rank("ordinal", descending=True).over(cols(keys)) == 1)
+    else:
+        rows = rows.unique([PERIOD, CELL, UNIT_HASH], keep="first", maintain_order=True)
+    return rows.drop("ff_is_new")
+
+
+def _warn_of_expired_rows(periods: Collection[str], snapshot: Snapshot) -> None:
+    """Warn on the night that a period's sums fall behind, which may be long before a gate judges it."""
+    behind = []
+    for sums in snapshot.read_periods(name_cluster_table(snapshot.manifest, WHOLE_JOB), sorted(periods)):
+        for start, rows in sums.select(PERIOD, UNIT_ROWS).rows():
+            if rows < (1 - MAX_UNSUMMED) * snapshot.manifest.periods[format_period(start)].rows:
+                behind.append(format_period(start))
+    if behind:
+        warn(
+            f"Rows of {describe_periods(sorted(behind))} expired before the others came, so they cannot be summed by "
+            f"{format_option('cluster')}, and gates cannot judge them. Keep a period's files until it is complete."
+        )
 
 
 class _ClusterSummer:
-    def __init__(self, request: IngestRequest, manifest: Manifest, join_labels: Callable[[Log], Log] | None) -> None:
+    def __init__(
+        self, request: IngestRequest, manifest: Manifest, ledger: Ledger, join_labels: Callable[[Log], Log] | None
+    ) -> None:
         assert manifest.spec is not None and manifest.spec.cluster is not None
         self._request = request
         self._manifest = manifest
-        self._spec = manifest.spec
+        self._ledger = ledger
+        self._spec = replace(manifest.spec, score_digits=0, calibration_bins=0)
         self._cluster = manifest.spec.cluster
         self._join_labels = join_labels
         self._periods_without_ids: list[str] = []
@@ -135,49 +186,55 @@ class _ClusterSummer:
     def sum_batch(self, batch: _Batch) -> dict[str, pl.DataFrame]:
         """The rows of each table, or nothing if a file has changed meanwhile, which leaves them to the next run."""
         try:
-            with suppress_messages():  # Counting has said all that there is to say of these files.
-                sums = self._scan(batch)
+            # Counting has said all that there is to say of these files.
+            with suppress_messages(), open_files(list(batch.files.values()), self._request.settings) as log:
+                sums = self._sum_log(self._plan_scan(log), sum_rows(self._ledger.find_by_file(batch.files)))
         except FourfoldError:
             if find_changed_files(batch.files, list_files(self._request).log_files):
                 return {}
             raise
-        overall = sums[name_cluster_table(self._manifest, _OVERALL)].filter(is_in_periods(batch.periods))
-        starts = overall.filter(2 * pl.col(ROWS_WITHOUT_UNIT) > pl.col(UNIT_ROWS))[PERIOD]
-        without_ids = set(map(format_period, starts))
+        overall = sums[name_cluster_table(self._manifest, WHOLE_JOB)].filter(is_in_periods(batch.periods))
+        without_ids = set(map(format_period, overall.filter(HAS_FEW_IDS)[PERIOD]))
         self._periods_without_ids += without_ids
         usable = [period for period in batch.periods if period not in without_ids]
         self._has_seen_ids |= bool(usable)
         return {table: rows.filter(is_in_periods(usable)) for table, rows in sums.items()}
 
-    def _scan(self, batch: _Batch) -> dict[str, pl.DataFrame]:
-        with open_files(list(batch.files.values()), self._request.settings) as opened:
-            plain_ids = [name for name in split_columns([self._cluster], opened) if split_named_sql(name) is None]
-            for name in plain_ids:
-                if not opened.has_column(name):
-                    self._missing_column = MissingColumnError(name, "cluster", self._manifest.columns)
-            log = opened.with_expected_columns([*self._manifest.columns, *plain_ids])
-            if self._join_labels is not None:
-                log = self._join_labels(log)
-            elif split_named_sql(self._spec.label) is None:
-                log = log.with_expected_columns([self._spec.label])
-            cells_only = replace(self._spec, score_digits=0, calibration_bins=0)
-            plan = ScanPlan(log, RequiredStats(squared_weights=True), cells_only)
-            if self._spec.unique:
-                leave_out_repeats(plan)
-            with create_grouping_engine(log, batch.rows) as engine:
-                rule = infer_store_label_rule(self._manifest)
-                rows = self._read_as_stored(read_unit_rows(engine, plan, rule, self._spec.key_names, with_label=True))
-                sums = {}
-                for table, grouping in self._manifest.cluster_tables.items():
-                    regrouping = bind_cluster_grouping(self._manifest, grouping)
-                    keys = {key.name: compute_key(key, value) for key, value in regrouping.keys.items()}
-                    query = sum_clusters(rows.where(regrouping.where).add(keys), list(keys), SINGLE_CELL_SETS)
-                    frame = run_by_unit(engine, query.select([*keys, *CLUSTER_SUM_COLUMNS]))
-                    sums[table] = normalize_key_types(frame, keys)
-                return sums
+    def _plan_scan(self, opened: Log) -> ScanPlan:
+        plain_ids = [name for name in split_columns([self._cluster], opened) if split_named_sql(name) is None]
+        for name in plain_ids:
+            if not opened.has_column(name):
+                self._missing_column = MissingColumnError(name, "cluster", self._manifest.columns)
+        log = opened.with_expected_columns([*self._manifest.columns, *plain_ids])
+        if self._join_labels is not None:
+            log = self._join_labels(log)
+        elif split_named_sql(self._spec.label) is None:
+            log = log.with_expected_columns([self._spec.label])
+        plan = ScanPlan(log, RequiredStats(squared_weights=True), self._spec)
+        if self._spec.unique:
+            leave_out_repeats(plan)
+        return plan
 
-    def _read_as_stored(self, rows: Query) -> Query:
-        """Give the keys the store's types. With `negative_after`, rows are read as they will be once they are final."""
+    def _sum_log(self, plan: ScanPlan, num_rows: int) -> dict[str, pl.DataFrame]:
+        sums = {}
+        with create_grouping_engine(plan.log, num_rows) as engine:
+            rows = self._read_as_stored(engine, plan)
+            for table, grouping in self._manifest.cluster_tables.items():
+                regrouping = bind_cluster_grouping(self._manifest, grouping)
+                keys = {key.name: compute_key(key, value) for key, value in regrouping.keys.items()}
+                query = sum_clusters(rows.where(regrouping.where).add(keys), list(keys), SINGLE_CELL_SETS)
+                sums[table] = normalize_key_types(
+                    run_by_unit(engine, query.select([*keys, *CLUSTER_SUM_COLUMNS])), keys
+                )
+        with create_spilling_engine(plan.log) as engine:  # It is one that runs SQL, which the sample needs.
+            units = run_by_unit(engine, select_sampled_units(self._read_as_stored(engine, plan), PERIOD))
+        sums[name_sample_table(self._manifest)] = to_unit_sample(normalize_key_types(units, [PERIOD]), PERIOD)
+        return sums
+
+    def _read_as_stored(self, engine: Engine, plan: ScanPlan) -> Query:
+        """The rows, with keys of the store's types. With `negative_after` they are as they will be once final."""
+        rule = infer_store_label_rule(self._manifest)
+        rows = read_unit_rows(engine, plan, rule, self._spec.key_names, with_label=True)
         types = self._manifest.key_types
         columns = {
             key.name: compute_key(key, column(key.name)).cast(_to_data_type(types[key.name])) for key in self._spec.keys
@@ -191,8 +248,8 @@ class _ClusterSummer:
             raise self._missing_column
         if periods := sorted(self._periods_without_ids):
             warn(
-                f"{format_option('cluster', self._cluster)} is null on most rows of {describe_periods(periods)}, so "
-                "no gate or interval can allow for clusters there."
+                f"{format_option('cluster', self._cluster)} is null on nearly all rows of {describe_periods(periods)}, "
+                "so no gate or interval can allow for clusters there."
             )
 
 

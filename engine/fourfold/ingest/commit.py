@@ -15,6 +15,7 @@ from fourfold.ingest.contribution_tables import HAS_LABEL, ContributionTables, g
 from fourfold.ingest.repeated_ids import RepeatedIds
 from fourfold.notes import suppress_messages
 from fourfold.progress import report_progress
+from fourfold.store.cluster_tables import is_cluster_table
 from fourfold.store.draft import Draft
 from fourfold.store.layout import GATES_TABLE, IDS, name_replaced_table, name_shares_table
 from fourfold.store.ledger import Contribution, Ledger, encode_ledger
@@ -51,9 +52,10 @@ def write_draft(pending: NextGeneration, current_ledger: Ledger | None, draft: D
     draft.manifest = pending.manifest
     dropped = current.periods.keys() - pending.manifest.periods.keys()
     replaced_tables = set(map(name_replaced_table, current.contribution_kinds))
-    tallies = current.packs.keys() - {GATES_TABLE, *replaced_tables, *current.cluster_tables}
+    cluster_tables = set(filter(is_cluster_table, current.packs))
+    tallies = current.packs.keys() - {GATES_TABLE, *replaced_tables, *cluster_tables}
     draft.drop_periods({*dropped, *pending.changed_periods}, tallies)
-    draft.drop_periods(dropped, current.cluster_tables)
+    draft.drop_periods(dropped, cluster_tables)
     draft.drop_periods(pending.changed_replaced.keys(), replaced_tables)
     draft.drop_verdicts(dropped)
 

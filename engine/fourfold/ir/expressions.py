@@ -86,6 +86,7 @@ class Op(Enum):
     SUBSTRING = auto()
     DECODE = auto()
     HEX = auto()
+    MD5 = auto()
     FROM_EPOCH_MICROS = auto()
     # Aggregates and windows
     COUNT_ROWS = auto()
@@ -331,6 +332,10 @@ class Expr:
     def hex(self) -> Expr:
         """Bytes as lower-case hexadecimal digits."""
         return _call(Op.HEX, self)
+
+    def md5(self) -> Expr:
+        """The MD5 hash of text, in lower-case hexadecimal digits."""
+        return _call(Op.MD5, self)
 
     def like(self, pattern: str) -> Expr:
         """SQL's LIKE, with no escape character."""

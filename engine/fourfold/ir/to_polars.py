@@ -92,7 +92,8 @@ def join_nulls_equal(left: _Frame, right: _Frame, on: Sequence[str], how: _JoinK
 # Expressions
 
 # These serve printed SQL, which may have to ask the database for a column's type. Polars always knows the types.
-UNSUPPORTED = frozenset({Op.IS_FLOAT32, Op.IS_INSTANT, Op.IS_COLLATED, Op.COLLATE_BINARY})
+# And it has no hash that stays the same from release to release.
+UNSUPPORTED = frozenset({Op.IS_FLOAT32, Op.IS_INSTANT, Op.IS_COLLATED, Op.COLLATE_BINARY, Op.MD5})
 
 _FUNCTIONS: dict[Op | ArithmeticOp | CompareOp, Callable[..., pl.Expr]] = {
     ArithmeticOp.ADD: operator.add,

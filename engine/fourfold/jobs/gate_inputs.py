@@ -7,6 +7,7 @@ from functools import partial
 
 import polars as pl
 
+from fourfold.analysis.gates.gate_counts import StoredClusters
 from fourfold.analysis.gates.idle_gates import names_values, warn_of_unmatched_values
 from fourfold.analysis.gates.judge import GateJudge, count_periods_needed
 from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
@@ -32,8 +33,8 @@ def open_judge(job: Job, snapshot: Snapshot, periods: Sequence[str], estimates: 
     # The gates make this check too, but their warnings are not heard.
     for metric in MetricSpec(metrics).label_free[:1]:
         check_unlabelled_weights(tally, metric.name)
-    add_cluster_sums = partial(snapshot.add_cluster_sums, periods=periods)
-    return GateJudge(tally, job.gates, snapshot.manifest.unknown_keys, estimates.prepare_for_gate, add_cluster_sums)
+    clusters = StoredClusters(partial(snapshot.add_cluster_sums, periods=periods), snapshot.read_unit_sample(periods))
+    return GateJudge(tally, job.gates, snapshot.manifest.unknown_keys, estimates.prepare_for_gate, clusters)
 
 
 def _list_gate_keys(job: Job, snapshot: Snapshot) -> set[str]:

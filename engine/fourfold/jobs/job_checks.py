@@ -90,6 +90,17 @@ def check_has_label_column(job: Job, manifest: Manifest) -> None:
         raise explain_missing_column(job, MissingColumnError(job.settings.label, "label", manifest.columns))
 
 
+def check_store_has_clusters(job: Job, manifest: Manifest) -> None:
+    """Refuse to replay gates by other clusters than the store has summed, since only a run reads the log."""
+    is_same_unit = job.settings.cluster == manifest.definition.get("cluster")
+    if not is_same_unit or not set(job.cluster_groupings) <= set(manifest.cluster_tables.values()):
+        raise FourfoldError(
+            "The job's cluster, or the slices of a gate that uses it, are new to the store. Run the job "
+            "before a backtest.",
+            option="cluster",
+        )
+
+
 def explain_missing_column(job: Job, error: MissingColumnError) -> MissingColumnError:
     """Where the column is the label's, and the job does not name it, add what needs it and how to do without."""
     if error.option == "label" and "label" not in job.settings.given and not job.label_paths:
@@ -111,8 +122,6 @@ def note_unused_keys(job: Job, spec: CountSpec) -> None:
 
     if job.gates and job.report is not None and settings.ci not in (None, DEFAULT_LEVEL):
         note(f"{format_option('ci', settings.ci)} does not apply to the gates, which judge at {DEFAULT_LEVEL:.0%}.")
-    if settings.cluster and any(gate.window > 1 and gate.cluster_grouping for gate in job.gates):
-        note(f"In a gate's window, a {settings.cluster} with rows in several periods counts as one unit in each.")
     if job.report is None:
         for key in REPORT_ONLY_KEYS:
             _note_no_effect(job, key, f"it shapes only the report, and the job has no {format_option('report')}")

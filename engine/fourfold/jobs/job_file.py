@@ -27,6 +27,7 @@ from fourfold.options.settings import Settings, check_label_options, parse_optio
 from fourfold.options.table import OPTIONS, EvaluateOptions, ValueType
 from fourfold.output_files import to_location
 from fourfold.phrases import describe_choices, summarize_error
+from fourfold.store.manifest import ClusterGrouping
 
 # The keys at the top of a job file: its own, and the options of `evaluate` but for those of [labels] and of `run`.
 TOP_KEYS: Mapping[str, ValueType] = {
@@ -104,6 +105,12 @@ class Job:
             if metric.needs_label:
                 return f"{'the' if self.settings.metrics else 'the default'} metric {metric.name}"
         return next((f"the gate {gate.name!r}" for gate in self.gates if gate.needs_label), None)
+
+    @property
+    def cluster_groupings(self) -> list[ClusterGrouping]:
+        """With `cluster`, what its gates need the units summed by."""
+        groupings = [gate.cluster_grouping for gate in self.gates] if self.settings.cluster else []
+        return [grouping for grouping in groupings if grouping is not None]
 
     @property
     def needs_label(self) -> bool:

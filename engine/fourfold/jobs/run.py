@@ -29,6 +29,7 @@ from fourfold.jobs.job_checks import (
     check_has_label_column,
     check_job_against_spec,
     check_outputs,
+    check_store_has_clusters,
     explain_missing_column,
     note_unused_keys,
 )
@@ -105,6 +106,7 @@ def backtest_job(job: Job, span: timedelta) -> Outcome:
             raise FourfoldError(message, option="threshold_table")
         check_job_against_spec(job, snapshot.spec)
         check_has_label_column(job, snapshot.manifest)
+        check_store_has_clusters(job, snapshot.manifest)
         verdicts = replay_gates(job, snapshot, span)
         outcome = _build_outcome(
             job, UpdateSummary(snapshot, 0, 0, 0, 0, ()), verdicts.select(*VERDICT_TYPES), dry_run=True
@@ -129,7 +131,7 @@ def _build_ingest_request(job: Job, options: UpdateOptions) -> IngestRequest:
         excluded_files=[path for path in (job.path, job.report, job.prometheus) if path is not None],
         options=options,
         needs_label=job.needs_label,
-        cluster_groupings=[gate.cluster_grouping for gate in job.gates if gate.cluster_grouping is not None],
+        cluster_groupings=job.cluster_groupings,
     )
 
 

@@ -6,7 +6,7 @@ call asks for that, and PARTS then says so.
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
@@ -22,8 +22,19 @@ from fourfold.options.keys import KeyInput, KeySpec, KeyText
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.store.manifest import ClusterGrouping, Manifest
 
+# The grouping that is kept whatever the gates use.
+WHOLE_JOB = ClusterGrouping((), None)
 # The keys of a job that can change while its sums stay true.
 _IRRELEVANT_KEYS = ("by", "approximate", "score_digits", "bins")
+
+
+def is_cluster_table(table: str) -> bool:
+    """Whether a table has sums by unit, or a sample of units. The job as it is now may have no use for it."""
+    return table.startswith("clusters_")
+
+
+def name_sample_table(manifest: Manifest) -> str:
+    return f"{name_cluster_table(manifest, WHOLE_JOB)}.sample"
 
 
 def name_cluster_table(manifest: Manifest, grouping: ClusterGrouping) -> str:
@@ -51,7 +62,7 @@ def compute_key(key: KeySpec, value: Expr) -> Expr:
 
 
 def regroup_cluster_tables(
-    manifest: Manifest, settings: Settings, read_table: Callable[[str], Sequence[pl.DataFrame]]
+    manifest: Manifest, settings: Settings, read_table: Callable[[str], pl.DataFrame | None]
 ) -> dict[TableId, pl.DataFrame]:
     """Each table that can apply a call's filter, by those of the call's keys that it can give."""
     wanted = _bind(manifest, settings)
@@ -71,10 +82,8 @@ def regroup_cluster_tables(
         keys = {name: value for name, value in key_values.items() if value.columns() <= plain}
         keys |= {key.name: column(key.name) for key in wanted.keys if key in own.keys}
         table_id: TableId = ("clusters", tuple(name for name in key_values if name in keys))
-        if table_id in tables or not (packs := read_table(table)):
+        if table_id in tables or (rows := read_table(table)) is None:
             continue
-        rows = pl.concat(packs, how="vertical_relaxed")
-        rows = rows.with_columns(col(name).cast(manifest.key_schema[name]) for name in plain)
         passing = from_frame(rows).where(all_of(remaining) if remaining else None)
         regrouped = collect(passing.select(CLUSTER_SUM_COLUMNS, keys))
         regrouped = regrouped.with_columns(col(name).cast(schema[name]) for name in keys)

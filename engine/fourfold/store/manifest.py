@@ -109,7 +109,7 @@ class Manifest:
         unknown_keys: For each key that was added to the job, the periods with rows from before, in which it is null.
         periods: The stored periods, by name.
         packs: For each table and period, the file that has its rows. A pack is a file of one or more periods.
-        cluster_tables: With `cluster`, those of the tables that hold sums by unit, and the grouping of each.
+        cluster_tables: With `cluster`, the tables of sums by unit that the job uses, and the grouping of each.
         records: The files of the ledger, the latest run's verdicts and the history.
         label_copies: The copies of label files.
         label_sources: For each copy whose file is still there, that file's name, in case the ledger is lost.

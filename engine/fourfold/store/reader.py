@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import TypeVar
@@ -39,7 +40,7 @@ from fourfold.ir.expressions import Expr
 from fourfold.ir.to_polars import col, cols
 from fourfold.notes import note, warn
 from fourfold.options.settings import Settings
-from fourfold.store.cluster_tables import regroup_cluster_tables
+from fourfold.store.cluster_tables import name_sample_table, regroup_cluster_tables
 from fourfold.store.damage import DamagedStoreError, detect_damage
 from fourfold.store.encoding import scan_tally
 from fourfold.store.files import FileReader
@@ -178,8 +179,21 @@ class Snapshot:
         is_other_threshold = settings.threshold not in (None, get_fixed_threshold(spec.decision))
         if not tally.spec.cluster or is_other_task or is_other_threshold:
             return tally
-        sums = regroup_cluster_tables(self.manifest, settings, lambda table: self.read_periods(table, periods))
+        sums = regroup_cluster_tables(self.manifest, settings, partial(self._read_cluster_table, periods))
         return replace(tally, tables={**tally.tables, **sums})
+
+    def _read_cluster_table(self, periods: Sequence[str], table: str) -> pl.DataFrame | None:
+        """Unlike tallies, these are not written again when a key becomes text."""
+        packs = self.read_periods(table, periods)
+        if not packs:
+            return None
+        rows = pl.concat(packs, how="vertical_relaxed")
+        texts = [key for key, key_type in self.manifest.key_types.items() if key_type == "text" and key in rows.columns]
+        return self._merge_zero_fractions(rows.with_columns(col(key).cast(pl.String) for key in texts))
+
+    def read_unit_sample(self, periods: Sequence[str]) -> pl.DataFrame | None:
+        packs = self.read_periods(name_sample_table(self.manifest), periods) if self.spec.cluster else []
+        return pl.concat(packs) if packs else None
 
     def read_score_runs(self, settings: Settings, stats: RequiredStats) -> tuple[Counts, ScoreEntries | None]:
         """As `read_regrouped`. Where that is faster, the table of scores is one of runs, and comes with its entries."""

@@ -8,6 +8,7 @@ from fourfold.analysis.clusters.sums import get_label_rule, list_cell_sets, sum_
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.engines.pair_join import ARM
 from fourfold.engines.unit_rows import query_unit_rows, report_rows_without_unit
+from fourfold.errors import FourfoldError
 from fourfold.formulas.cluster_intervals import has_clustered_interval
 from fourfold.formulas.cluster_sums import UNIT
 from fourfold.formulas.intervals import NO_INTERVAL
@@ -18,11 +19,6 @@ from fourfold.ir.queries import Query
 from fourfold.notes import note
 from fourfold.options.table import Average
 from fourfold.phrases import pluralize
-
-NO_KEPT_SUMS = (
-    "a store sums a unit's rows within one period, for the whole job and for the slices of its gates, while the log "
-    "holds that period"
-)
 
 
 def explain_no_clustered_interval(metric: Metric, average: Average | None) -> str:
@@ -52,8 +48,11 @@ def drop_intervals(cluster: str | None, names: Sequence[str], command: str) -> d
     return {end: value for name in names for end, value in NO_INTERVAL.to_columns(name).items()}
 
 
-def note_widening(counts: SlicedCounts, widths: Mapping[str, tuple[pl.Series, pl.Series]]) -> None:
-    """`widths` has, for each metric, the widths of its intervals for independent rows and for clustered ones."""
+def note_widening(counts: SlicedCounts, widths: Mapping[str, tuple[pl.Series, pl.Series]], *, is_gated: bool) -> None:
+    """`widths` has, for each metric, the widths of its intervals for independent rows and for clustered ones.
+
+    An interval that a store cannot give is an error if a limit `is_gated` by it, which could then never fail.
+    """
     cluster = counts.tally.spec.cluster
     typical, lacking = [], 0
     for name, (independent, clustered) in widths.items():
@@ -66,12 +65,18 @@ def note_widening(counts: SlicedCounts, widths: Mapping[str, tuple[pl.Series, pl
         factors = "".join(f", {ratio:.2f} for {name}" for name, ratio, _ in others)
         subject = "the median slice's interval" if any(count > 1 for _, _, count in typical) else "the interval"
         note(f"{format_option('cluster', cluster)} makes {subject} {ratio:.2f} times as wide for {first}{factors}.")
+    if lacking and is_gated:
+        raise FourfoldError(explain_no_kept_sums(f"the {pluralize(lacking, 'interval')} to judge by"), option="cluster")
     if lacking:
-        note_no_kept_sums(pluralize(lacking, "interval"))
+        note(explain_no_kept_sums(pluralize(lacking, "interval")))
 
 
-def note_no_kept_sums(what: str) -> None:
-    note(f"The counts cannot give {what} for clustered rows: {NO_KEPT_SUMS}. Slice by period, or read the log itself.")
+def explain_no_kept_sums(what: str) -> str:
+    return (
+        f"The counts cannot give {what} for clustered rows. A store has those within one period, for the whole job and "
+        "the slices of its gates, at its own threshold, where it had all of the period's files at once. For any other, "
+        "read the log itself."
+    )
 
 
 def note_rows_without_unit(counts: SlicedCounts, metric_spec: MetricSpec) -> None:

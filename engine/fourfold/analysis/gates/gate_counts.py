@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import TypeAlias
+from typing import NamedTuple
 
 import polars as pl
 
@@ -11,6 +11,7 @@ from fourfold.analysis.comparison.groups import check_can_compare_groups
 from fourfold.analysis.gates.gate_options import Gate, check_gate_keys
 from fourfold.analysis.gates.gate_period import Timing
 from fourfold.analysis.gates.limits import check_can_judge
+from fourfold.analysis.gates.pooled_clusters import allow_pooling
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.tally_checks import check_metrics_against_counts
@@ -19,7 +20,6 @@ from fourfold.binding.task import get_average
 from fourfold.counts.metric_checks import check_drift_has_one_score
 from fourfold.counts.regroup import bind_regrouping, passes_period_filter, regroup
 from fourfold.counts.tally import Counts
-from fourfold.formulas.cluster_sums import PARTS
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.significance import DEFAULT_LEVEL, normal_quantile
 from fourfold.ir.expressions import Expr
@@ -29,8 +29,13 @@ from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 
 # Gates judge at 95%, whatever the job's `ci`.
 GATE_Z = normal_quantile(DEFAULT_LEVEL)
-# Gives a tally that was regrouped by some settings its store's sums by unit.
-AddClusterSums: TypeAlias = Callable[[Counts, Settings], Counts]
+
+
+class StoredClusters(NamedTuple):
+    """A store's sums by unit, for a tally that was regrouped by some settings, and its sample of units."""
+
+    add_sums: Callable[[Counts, Settings], Counts]
+    unit_sample: pl.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class GateCounts:
         where: The gate's filter.
         keyless_periods: The periods in which null may stand for any value of a key that the gate reads, since that was
             added to the job after their log had expired. No other period is held against them.
+        unit_sample: With clusters, the sample of each period's units.
     """
 
     gate: Gate
@@ -54,6 +60,7 @@ class GateCounts:
     provisional_from: date | None
     where: Expr | None
     keyless_periods: Collection[date | None]
+    unit_sample: pl.DataFrame | None
 
     @property
     def on(self) -> KeySpec:
@@ -85,7 +92,7 @@ class GateCounts:
 
 
 def count_for_gate(
-    tally: Counts, gate: Gate, unknown_keys: Mapping[str, Sequence[str]], add_cluster_sums: AddClusterSums | None = None
+    tally: Counts, gate: Gate, unknown_keys: Mapping[str, Sequence[str]], clusters: StoredClusters | None = None
 ) -> GateCounts:
     """Regroup a job's tally for a gate, and refuse the metrics that it cannot give."""
     check_gate_keys(gate, tally.spec.keys)
@@ -104,8 +111,8 @@ def count_for_gate(
             check_can_compare_groups(metric_spec)
     if gate.cluster_grouping is None:
         regrouped = regrouped.without_clusters()
-    elif add_cluster_sums is not None:
-        regrouped = _allow_pooling(add_cluster_sums(regrouped, settings))
+    elif clusters is not None:
+        regrouped = allow_pooling(clusters.add_sums(regrouped, settings))
 
     key_values = tally.get_table("cells", tally.spec.key_names).select(cols(tally.spec.key_names))
     regrouping = bind_regrouping(tally.spec, key_values.head(1), settings, "store")
@@ -117,14 +124,6 @@ def count_for_gate(
         periods=key_values[PERIOD].drop_nulls().unique().sort(),
         provisional_from=tally.provisional.since if tally.provisional else None,
         where=regrouping.where,
+        unit_sample=clusters.unit_sample if clusters and regrouped.spec.cluster else None,
         keyless_periods={parse_period(name) for key in regrouping.input_columns for name in unknown_keys.get(key, ())},
     )
-
-
-def _allow_pooling(tally: Counts) -> Counts:
-    """A gate pools periods, and takes a unit that is in several of them for one unit in each."""
-    tables = {
-        (kind, keys): table.with_columns(pl.lit(0, pl.Int64).alias(PARTS)) if kind == "clusters" else table
-        for (kind, keys), table in tally.tables.items()
-    }
-    return replace(tally, tables=tables)

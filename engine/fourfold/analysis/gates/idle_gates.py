@@ -28,7 +28,7 @@ from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.binding.periods import PERIOD, describe_periods, format_period
 from fourfold.counts.tally import Counts
 from fourfold.notes import suppress_messages, warn
-from fourfold.phrases import pluralize
+from fourfold.phrases import format_values, pluralize
 
 # A metric that wanders by more than this between periods is seldom just noisy.
 _LARGE_PERIOD_SD = 0.1
@@ -127,7 +127,7 @@ def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
             has_no_figure |= pl.col("reference").is_null()
         else:  # A baseline that moves is missing only at the start.
             has_no_figure &= pl.col("reason") != NO_BASELINE_SCORES
-        has_no_figure |= pl.col("reason").str.contains_any([NO_CLUSTER_SUMS, NO_INTERVAL])
+        has_no_figure |= pl.col("reason").str.contains(NO_INTERVAL)
         # These reasons are no fault, or have a warning of their own.
         is_expected = pl.col("reason").is_in([NO_PERIOD, NO_CANDIDATE, NO_EARLIER_ROWS, STILL_PROVISIONAL])
         unmeasured = checks.filter((is_undecided & has_no_figure).all().over(PERIOD, "metric"), ~is_expected)
@@ -139,6 +139,14 @@ def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
         doubt = pl.col("reason").str.split_exact(DOUBTFUL_INTERVAL, 1).struct[1].alias("doubt")
         for text, size in checks.filter(~is_undecided).group_by(doubt).len().drop_nulls().sort("doubt").rows():
             warn(f"The gate {gate.name!r} decided {pluralize(size, 'check')} on an interval that {TOO_NARROW}: {text}.")
+
+        if (unsummed := checks.filter(pl.col("reason").str.contains(NO_CLUSTER_SUMS))).height:
+            slices = format_values(unsummed["segment"].unique(maintain_order=True), 3)
+            warn(
+                f"The gate {gate.name!r} could not check {slices} in {describe_periods(list_periods(unsummed))}: the "
+                "store lacks sums by cluster for that period or its baseline. They need the unit's id, and all of a "
+                "period's files at once."
+            )
 
         bounded = [metric.name for metric in gate.metrics if isfinite(metric.range[1])]
         is_excused = is_undecided & (pl.col("p_value") < 1) & (pl.col("period_sd") > _LARGE_PERIOD_SD)

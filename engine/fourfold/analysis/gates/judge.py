@@ -10,7 +10,7 @@ import polars as pl
 from fourfold.analysis.gates.baselines import update_failed_periods
 from fourfold.analysis.gates.estimated import PrepareForGate
 from fourfold.analysis.gates.evidence import estimate_smallest_drop
-from fourfold.analysis.gates.gate_counts import GATE_Z, AddClusterSums, GateCounts, count_for_gate
+from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts, StoredClusters, count_for_gate
 from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS, Gate
 from fourfold.analysis.gates.gate_period import EARLY_TIMINGS, METRIC_TIMINGS, GatePeriod, Timing
 from fourfold.analysis.gates.guards import HAS_NULL_KEY, MaxAge, count_rows_by_period, judge_guards
@@ -47,7 +47,7 @@ def count_periods_needed(gates: Sequence[Gate]) -> int | None:
 class GateJudge:
     """Judges a job's gates on any periods of one tally, which is regrouped for each gate just once.
 
-    `unknown_keys` is that of the store's manifest. Estimated gates need `prepare`, and clusters `add_cluster_sums`.
+    `unknown_keys` is that of the store's manifest. Estimated gates need `prepare`.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class GateJudge:
         gates: Sequence[Gate],
         unknown_keys: Mapping[str, Sequence[str]] | None = None,
         prepare: PrepareForGate | None = None,
-        add_cluster_sums: AddClusterSums | None = None,
+        clusters: StoredClusters | None = None,
     ) -> None:
         self._prepare = prepare
         late_labels = tally.spec.late_labels
@@ -65,7 +65,7 @@ class GateJudge:
         self._row_counts: dict[str, pl.DataFrame] = {}
         for gate in gates:
             with _in_gate(gate):
-                counts = count_for_gate(tally, gate, unknown_keys or {}, add_cluster_sums)
+                counts = count_for_gate(tally, gate, unknown_keys or {}, clusters)
                 if gate.guards:
                     self._row_counts[gate.name] = count_rows_by_period(counts.tally, counts.key_names)
             self._counts.append(counts)

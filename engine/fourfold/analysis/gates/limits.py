@@ -114,8 +114,8 @@ def check_can_judge_clustered(metric_spec: MetricSpec, option: str, advice: str 
     for metric in metric_spec.metrics:
         if not has_clustered_interval(metric, metric_spec.average):
             raise FourfoldError(
-                f"{format_option(option)} weighs the evidence, and with {format_option('cluster')} {metric.name} has "
-                f"no interval to weigh. {explain_no_clustered_interval(metric, metric_spec.average)}{advice}",
+                f"With {format_option('cluster')}, {metric.name} has no interval, and a limit fails only on evidence. "
+                f"{explain_no_clustered_interval(metric, metric_spec.average)}{advice}",
                 option=option,
                 value=metric.name,
             )

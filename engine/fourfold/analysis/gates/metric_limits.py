@@ -42,6 +42,7 @@ from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
 from fourfold.analysis.gates.gate_period import GatePeriod, Timing
 from fourfold.analysis.gates.limits import Direction, Limit
 from fourfold.analysis.gates.overdispersion import allow_for_overdispersion
+from fourfold.analysis.gates.pooled_clusters import allow_for_returning_units, list_periods_without_sums
 from fourfold.analysis.gates.ratio_checks import build_ratio_checks
 from fourfold.analysis.gates.reasons import (
     NO_CANDIDATE,
@@ -124,6 +125,12 @@ class _LimitChecker:
         if period not in self._counts.keyless_periods:
             usable = [each for each in usable if each not in self._counts.keyless_periods]
         pooled = choose_periods(gate, period, usable, self._failed_periods)
+        if without_sums := list_periods_without_sums(self._counts.tally) - {period}:
+            with_sums = choose_periods(
+                gate, period, [each for each in usable if each not in without_sums], self._failed_periods
+            )
+            if with_sums.baseline or not gate.change_limits:  # Or else the verdicts say what is missing.
+                pooled = with_sums
         if gate.groups is not None:
             self._check_groups(gate.groups, pooled.window)
         elif gate.bounded_metrics or gate.comparison is None:
@@ -275,7 +282,13 @@ class _LimitChecker:
     def _group_by_arm(self, lookup: pl.DataFrame) -> SlicedCounts:
         groupings = cross_with_arm(expand_slicing(self._counts.key_names, "cross"))
         tally = self._counts.tally if self._estimate is None else self._estimate.tally
-        return SlicedCounts(group_by_arm(tally, lookup), self._counts.settings, groupings)
+        by_arm = group_by_arm(tally, lookup)
+        # One period against those before it needs no allowance: a unit that comes back is then on both sides, and
+        # cancels more than it adds.
+        pools_apart = self._gate.window > 1 or self._gate.comparison is not None or self._gate.pinned is not None
+        if self._counts.unit_sample is not None and pools_apart and lookup.height > lookup[ARM].n_unique():
+            by_arm = allow_for_returning_units(by_arm, lookup, self._counts.unit_sample)
+        return SlicedCounts(by_arm, self._counts.settings, groupings)
 
     def _widen_margins(self, changes: pl.DataFrame, by_arm: SlicedCounts, lookup: pl.DataFrame) -> pl.DataFrame:
         """Allow for how much the baseline's periods vary, where the gate does and there are several."""

@@ -29,7 +29,7 @@ NO_EARLIER_ROWS = "no earlier rows to choose the baseline by"
 NO_BASELINE_SCORES = "no scores in the baseline"
 NO_INTERVAL = "there is no interval to weigh"
 DOUBTFUL_INTERVAL = f"; the interval {TOO_NARROW}: "
-NO_CLUSTER_SUMS = "the store has no sums by cluster for some of these periods"
+NO_CLUSTER_SUMS = "the store lacks its sums by cluster"
 STILL_PROVISIONAL = "the period is provisional: its labels are still arriving"
 
 
@@ -125,11 +125,11 @@ def _describe_undefined(metric: Metric) -> pl.Expr:
         .then(_describe_constant_prediction())
         .when(is_undefined)
         .then(pl.lit(f"undefined: {cause}"))
+        .when(pl.col(BASELINE_VALUE).is_not_null())
+        .then(pl.format("{}, but {}", format_number(pl.col(VALUE)), pl.lit(NO_INTERVAL)))
         .when(pl.col(BASELINE_SIZE) == 0)
         .then(pl.lit(f"{no_rows} in the baseline"))
-        .when(pl.col(BASELINE_VALUE).is_null())
-        .then(pl.lit(f"undefined in the baseline: {cause}"))
-        .otherwise(pl.format("{}, but {}", format_number(pl.col(VALUE)), pl.lit(NO_INTERVAL)))
+        .otherwise(pl.lit(f"undefined in the baseline: {cause}"))
     )
 
 

@@ -1,5 +1,6 @@
 """The id by which `unique` knows a row, and `cluster` its unit. `option` says which."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from fourfold.binding.classes import bind_class
@@ -15,6 +16,7 @@ from fourfold.phrases import pluralize
 
 # From these sizes on, a float may stand for several whole numbers, or is no longer written as one.
 _LARGEST_FLOAT_IDS = {"float32": 2.0**24, "float64": 1e15}
+_LARGE_FLOAT_TEXT = r"^[0-9]\.[0-9]+[eE]\+(1[5-9]|[2-9][0-9])$"
 _ISO_TIME = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}"
 
 
@@ -54,10 +56,13 @@ def _bind_parts(resolver: ColumnResolver, columns: str, option: str) -> list[Typ
 
 
 def _refuse_rounded_ids(resolver: ColumnResolver, value: TypedExpr, text: str, option: str) -> None:
-    if value.kind not in _LARGEST_FLOAT_IDS:
-        return
-    number = value.expr.nan_to_null()
-    for example in resolver.list_values(when(number.abs() >= _LARGEST_FLOAT_IDS[value.kind], number), limit=1):
+    examples: Sequence[object] = ()
+    if value.kind in _LARGEST_FLOAT_IDS:
+        number = value.expr.nan_to_null()
+        examples = resolver.list_values(when(number.abs() >= _LARGEST_FLOAT_IDS[value.kind], number), limit=1)
+    elif value.kind in TEXT_TYPES:
+        examples = resolver.sample_values(resolver.to_text(value), matching=_LARGE_FLOAT_TEXT)
+    for example in examples:
         raise FourfoldError(
             f"{format_option(option, text)} is a float in {resolver.source.origin}, and holds {example}. A float "
             "rounds ids as large as that, so different ones could pass for one. Write them as integers or text.",

@@ -150,6 +150,7 @@ DUCKDB = Dialect(
         Op.TRIM: "trim({0}, ' ')",
         Op.DECODE: "decode({0})",
         Op.HEX: "lower(hex({0}))",
+        Op.MD5: "md5({0})",
         Item: "({0})[{parameter}]",
         Field: "({0})[{parameter}]",
         MapValue: "({0})[{parameter}]",
@@ -181,6 +182,7 @@ POSTGRES = Dialect(
         Op.ROUND: "(trunc({0}) + trunc(2 * coalesce(nullif({0} - trunc({0}), 'NaN'), 0)))",
         Op.DECODE: "convert_from({0}, 'UTF8')",
         Op.HEX: "encode({0}, 'hex')",
+        Op.MD5: "md5({0})",
         Item: "({0})[{parameter}]",
         JsonValue: (
             "(jsonb_path_query_first(CAST({0} AS jsonb), CAST('strict ' || {parameter} AS jsonpath), silent => true)"
@@ -254,6 +256,7 @@ SPARK = Dialect(
         Op.ROUND: "if(abs({0} - rint({0})) = 0.5D, {0} + signum({0}) / 2, rint({0}))",
         Op.DECODE: "CAST({0} AS STRING)",
         Op.HEX: "lower(hex({0}))",
+        Op.MD5: "md5({0})",
         Item: "try_element_at({0}, {parameter})",
         Field: "({0})[{parameter}]",
         MapValue: "try_element_at({0}, {parameter})",

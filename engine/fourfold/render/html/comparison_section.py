@@ -50,6 +50,7 @@ class ComparisonSection:
     # The overall changes of the last few candidates, and how many rows of earlier ones are left out.
     overall: Sequence[Change]
     overall_left_out: int
+    # It is 0 where no change could be tested, and so nothing can be said of them.
     slice_count: int
     worse_slice_count: int
     # The few slices that most surely got worse, each by one metric.
@@ -71,7 +72,8 @@ def build_comparison_section(data: ReportData, limits: DisplayLimits) -> Compari
     worse = pl.DataFrame()
     change_chart = None
     if comparison.by_slice is not None and comparison.by_slice.height:
-        slice_count = comparison.by_slice.select(_identify_slice(comparison).n_unique()).item()
+        if comparison.by_slice["p_value"].count():
+            slice_count = comparison.by_slice.select(_identify_slice(comparison).n_unique()).item()
         worse = _find_worse_slices(comparison, comparison.by_slice, metrics)
         change_chart = _build_change_chart(comparison, comparison.by_slice, metrics, has_many_candidates, limits)
 
