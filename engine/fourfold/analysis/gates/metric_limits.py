@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from fourfold.analysis.clusters.sums import without_clusters
 from fourfold.analysis.comparison.arms import (
     BASELINE_ARM,
     Arm,
@@ -301,7 +302,8 @@ class _LimitChecker:
     def _estimate_by_period(self, lookup: pl.DataFrame) -> pl.DataFrame:
         """Each arm's estimates in each of its periods. For the count, each such pair poses as an arm of its own."""
         pair_numbers = lookup.select(pl.struct(ARM, PERIOD).rank("dense").cast(pl.Int64)).to_series()
-        by_pair = self._group_by_arm(lookup.with_columns(pair_numbers.alias(ARM)))
+        # Only their values are read, which clusters do not change.
+        by_pair = without_clusters(self._group_by_arm(lookup.with_columns(pair_numbers.alias(ARM))))
         arm_of_pair = dict(zip(pair_numbers, lookup[ARM], strict=True))
         estimates = compute_estimates(by_pair, self._counts.metric_spec).sort(ARM)
         return estimates.with_columns(pl.col(ARM).replace_strict(arm_of_pair, return_dtype=pl.Int64))
