@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 import fourfold as ff
 from benchmarks.clusters import measure_coverage
+from fourfold.engines import unit_rows
 from tests.clustered_logs import clustered_log, compute_margins, f1, get_margins, make_units, recall
 from tests.messages import collect_notes, collect_warnings
 
@@ -48,11 +49,24 @@ def test_a_unit_is_summed_across_files_for_each_grouping(engine, tmp_path, weigh
     assert_frame_equal(table.select(independent.columns), independent)
 
 
+def test_several_passes_give_what_one_does(engine, monkeypatch):
+    log = LOG.with_columns(user=pl.when(pl.col("user") >= 20).then(pl.format("u{}", "user")))
+    options = {"metrics": "f1", "cluster": "user", "by": "country", "engine": engine, "memory": "100KB"}
+    calls = [
+        lambda: ff.evaluate(log, ci=0.95, **options),
+        lambda: ff.compare(log, against="old", **options),
+        lambda: ff.disparity(log, on="version", **options),
+    ]
+    in_one = [call() for call in calls]
+    monkeypatch.setattr(unit_rows, "MIN_PASS_BYTES", 0)
+    for call, expected in zip(calls, in_one, strict=True):
+        assert_frame_equal(call(), expected)
+
+
 def test_the_ways_to_write_the_same_units_agree():
     expected = evaluate(LOG, by="country")
     counted = LOG.group_by("user", "country", "label", "prediction").len()
     assert_frame_equal(evaluate(counted, by="country", count="len"), expected)
-    assert_frame_equal(evaluate(LOG, by="country", memory="1KB"), expected)
     in_parts = LOG.with_columns(shop=pl.format("s{}", pl.col("user") // 20), till=pl.col("user") % 20)
     assert_frame_equal(evaluate(in_parts, by="country", cluster="shop,till"), expected)
     as_words = LOG.with_columns(pl.col("label", "prediction").replace_strict({True: "ok", False: "fraud"}))

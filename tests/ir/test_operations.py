@@ -58,6 +58,7 @@ EXAMPLES = [
     (float_literal(0.1, "float32").cast("float64"), 0.10000000149011612),
     (when(x > 0, 1.0, raise_error("negative")), 1.0),
     (literal("abc").md5(), "900150983cd24fb0d6963f7d28e17f72"),
+    (missing.hash_bucket(3) < 3, True),
     (x + 1, 3.5),
     ((x + 1).shared() * 2, 7.0),
     (1 - x, -1.5),

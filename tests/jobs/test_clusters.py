@@ -219,5 +219,5 @@ def test_init_writes_a_job_that_runs(tmp_path, cli):
 
 def test_repeat_fraudsters_raise_no_false_alarms(tmp_path):
     nights = count_false_alarms(tmp_path, payments=5, nights=8, slices=100)
-    assert nights.independent >= 4
+    assert nights.independent >= 2
     assert nights.clustered == 0

@@ -64,6 +64,10 @@ class Engine(ABC):
         """A query for a source's rows, filtered and computed as its plan says."""
         return source_plan.build_query(self.read_columns(source_plan.source, source_plan.input_columns))
 
+    def read_rows_to_group(self, source_plan: SourcePlan) -> Query:
+        """As `read_rows`, in the form that is fastest to group. It may not be stacked on another source's."""
+        return self.read_rows(source_plan)
+
     def count_rows(self, query: Query) -> int:
         """The number of rows that a query gives."""
         return int(self.run(query.group([], {"ff_count": count_rows()})).item())

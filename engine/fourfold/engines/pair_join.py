@@ -12,6 +12,7 @@ from fourfold.binding.keys import bind_key
 from fourfold.binding.labels import ClassMapping, class_text
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.counts.tally import Counts, sum_duplicate_rows
+from fourfold.engines.base import Engine
 from fourfold.engines.exact_ranking import measure_largest_slice, read_scored_rows, widen_score
 from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import map_distinct_values, name_key_bins, normalize_key_types
@@ -20,7 +21,7 @@ from fourfold.engines.ranking_memory import can_rank_slice
 from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
 from fourfold.engines.scan import count_log
 from fourfold.engines.scan_error import SCAN_ERRORS, ScanError
-from fourfold.engines.unit_rows import add_unit_ids
+from fourfold.engines.unit_rows import add_unit_ids, run_in_passes
 from fourfold.errors import FourfoldError, UnreadableFileError
 from fourfold.formulas.cluster_sums import UNIT
 from fourfold.formulas.columns import ACTUAL, LABEL, PREDICTED, ROWS, SCORE, SCORE_OUT_OF_RANGE, WEIGHT
@@ -146,18 +147,15 @@ class PairJoin:
     def amounts(self) -> tuple[str, ...]:
         return self.plan.amounts
 
-    def run(
-        self, build_query: Callable[[Query], Query], *, scores: bool = False, with_units: bool = False
-    ) -> pl.DataFrame:
-        """Run a query on the pairs, which have both models' predictions, or with `scores` both models' scores.
+    def run(self, build_query: Callable[[Query], Query], *, scores: bool = False) -> pl.DataFrame:
+        """Run a query on the pairs, which have both models' predictions, or with `scores` both models' scores."""
+        return self._run_on_rows(lambda rows: build_query(self._to_pairs(rows, scores=scores)), scores=scores)
 
-        `with_units` adds UNIT, for `cluster`. It is that of the baseline's row.
-        """
-
-        def build_on_pairs(rows: Query) -> Query:
-            return build_query(rows if self.against else self._join_arms(rows, scores=scores))
-
-        return self._run_on_rows(build_on_pairs, scores=scores, with_units=with_units)
+    def run_by_unit(self, build_query: Callable[[Query], Query]) -> pl.DataFrame:
+        """`run_in_passes` on the pairs' predictions. A pair has the UNIT of the baseline's row."""
+        with self._read_rows(add_unit_ids(self.plan, self._plan_sources(scores=False))) as (engine, rows):
+            result = run_in_passes(engine, self._to_pairs(rows, scores=False), build_query, self.num_rows)
+        return name_key_bins(result, self.keys)
 
     def run_on_labels(self, build_query: Callable[[Query], Query], labels: ClassMapping) -> pl.DataFrame:
         """Run a query on the pairs, which have ACTUAL and both models' scores."""
@@ -226,22 +224,26 @@ class PairJoin:
 
         return self._run_on_rows(find_first_fault, scores=False)
 
-    def _run_on_rows(
-        self, build_query: Callable[[Query], Query], *, scores: bool, with_units: bool = False
-    ) -> pl.DataFrame:
-        """Run a query on the rows of the baseline and the candidates, before they are joined."""
+    def _run_on_rows(self, build_query: Callable[[Query], Query], *, scores: bool) -> pl.DataFrame:
+        with self._read_rows(self._plan_sources(scores=scores)) as (engine, rows):
+            result = normalize_key_types(engine.run(build_query(rows)), [*self._key_names, ARM])
+        return name_key_bins(result, self.keys)
+
+    @contextmanager
+    def _read_rows(self, source_plans: Sequence[SourcePlan]) -> Iterator[tuple[Engine, Query]]:
+        """An engine, and the rows of the baseline and the candidates on it, before they are joined."""
         report_progress("Pairing")
         log = self.plan.log
-        key_names = [key.name for key in (*self.keys, self.id_key) if key is not None]
         fits_in_memory = self.num_rows * _POLARS_BYTES_PER_ROW <= log.settings.memory_limit
         with _explain_failure(), create_engine(log) if fits_in_memory else create_spilling_engine(log) as engine:
-            source_plans = self._plan_sources(scores=scores)
-            if with_units:
-                source_plans = add_unit_ids(self.plan, source_plans)
-            rows = read_scored_rows(engine, source_plans, key_names)
-            result = engine.run(build_query(rows.where(column(ARM).is_not_null())))
-            result = normalize_key_types(result, [*key_names, ARM])
-        return name_key_bins(result, self.keys)
+            yield engine, read_scored_rows(engine, source_plans, self._key_names).where(column(ARM).is_not_null())
+
+    @property
+    def _key_names(self) -> list[str]:
+        return [key.name for key in (*self.keys, self.id_key) if key is not None]
+
+    def _to_pairs(self, rows: Query, *, scores: bool) -> Query:
+        return rows if self.against else self._join_arms(rows, scores=scores)
 
     def _plan_sources(self, *, scores: bool) -> list[SourcePlan]:
         plan = _with_keys(self.plan, [key for key in (*self.keys, self.arm_key, self.id_key) if key is not None])

@@ -30,6 +30,9 @@ class PolarsEngine(Engine):
     def read_columns(self, source: Source, names: Sequence[str]) -> Query:
         return Frame(_fetch_rows(source, names))
 
+    def read_rows_to_group(self, source_plan: SourcePlan) -> Query:
+        return _read_with_categories(source_plan)
+
     def run(self, query: Query) -> pl.DataFrame:
         return _collect_all([to_lazy_frame(query)])[0]
 
@@ -65,12 +68,16 @@ def _fetch_rows(source: Source, names: Sequence[str]) -> pl.LazyFrame:
     return source.fetch_rows(names)
 
 
-def _count_by_grouping(source_plan: SourcePlan, tables: Sequence[Aggregation]) -> list[pl.DataFrame]:
-    # Cast in the scan, text comes out of the file's dictionary as codes, and is never hashed row by row.
+def _read_with_categories(source_plan: SourcePlan) -> Query:
+    """Cast in the scan, text comes out of the file's dictionary as codes, and is never hashed row by row."""
     inputs = _fetch_rows(source_plan.source, source_plan.input_columns).with_columns(
         col(name).cast(pl.Categorical(pl.Categories.random())) for name in _find_categorical_columns(source_plan)
     )
-    frame = to_lazy_frame(source_plan.build_query(Frame(inputs)))
+    return source_plan.build_query(Frame(inputs))
+
+
+def _count_by_grouping(source_plan: SourcePlan, tables: Sequence[Aggregation]) -> list[pl.DataFrame]:
+    frame = to_lazy_frame(_read_with_categories(source_plan))
     rows = Frame(frame.cache() if len(tables) > 1 else frame)
     queries = [rows.group(table.dimensions, source_plan.build_sums(table.amounts)) for table in tables]
     return _collect_all([to_lazy_frame(query) for query in queries])

@@ -4,7 +4,7 @@ A unit's rows are summed in each cell, and those sums are then multiplied in pai
 that share no row, so they are taken afresh for each grouping.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement, product
@@ -30,6 +30,7 @@ MAX_UNSUMMED = 0.1
 # What splits rows into cells: the label and the flag, the flag alone, or whether there is a prediction.
 Split: TypeAlias = Literal["label", "flag", "coverage"]
 
+_HAS_ID = Column("ff_has_id")
 _ROUNDING_ERROR = 1e-12
 _CELL_NAMES = {(True, True): "tp", (False, True): "fp", (False, False): "tn", (True, False): "fn"}
 
@@ -107,33 +108,32 @@ CLUSTER_SUM_COLUMNS = (
 
 def sum_clusters(rows: Query, keys: Sequence[str], cell_sets: Sequence[CellSet]) -> Query:
     """Compute a row per slice, from rows that have UNIT and the columns that the cells' conditions read."""
-    return _multiply_units(sum_units(rows, keys, cell_sets), keys, cell_sets)
+    units = sum_units(rows, keys, cell_sets)
+    return _sum_slices(units, keys, cell_sets, _multiply_units(units, cell_sets))
 
 
-def sum_clusters_of_rest(
-    rows: Query, keys: Sequence[str], within: Sequence[str], cell_sets: Sequence[CellSet]
-) -> Query:
-    """For each slice, `sum_clusters` of all the other rows that agree with it in the keys `within`.
-
-    That is the sums of the whole, in which each of the slice's units has given up its rows of the slice.
-    """
+def sum_cluster_changes(rows: Query, keys: Sequence[str], within: Sequence[str], cell_sets: Sequence[CellSet]) -> Query:
+    """For each slice, what `sum_clusters` by the fewer keys `within` would lose without the slice's rows."""
     units = sum_units(rows, keys, cell_sets)
     amounts = [name for name in units.names if name not in (*keys, UNIT)]
-    whole_units = units.group([*within, UNIT], {name: column(name).sum() for name in amounts})
     totals = {name: column(name).sum_over([*within, UNIT]) for name in amounts}
-    with_own = _multiply_units(units.add(totals), keys, cell_sets)
-    without_own = _multiply_units(units.add({name: totals[name] - column(name) for name in amounts}), keys, cell_sets)
+    both = units.add({f"{name}_whole": total for name, total in totals.items()})
+    whole = {name: column(f"{name}_whole") for name in amounts}
+    remaining = {name: whole[name] - column(name) for name in amounts}
+    changes = {
+        name: total.replace_columns(whole) - total.replace_columns(remaining)
+        for name, total in _multiply_units(units, cell_sets).items()
+    }
+    return _sum_slices(both, keys, cell_sets, changes)
 
-    names = [name for name in with_own.names if name not in (*keys, PARTS)]
 
-    def with_suffix(sums: Query, own_keys: Sequence[str], suffix: str) -> Query:
-        return sums.select(own_keys, {name + suffix: column(name) for name in names})
-
-    whole = with_suffix(_multiply_units(whole_units, within, cell_sets), within, "_whole")
-    joined = without_own.join(with_suffix(with_own, keys, "_own"), keys).join(whole, within)
+def subtract_cluster_changes(whole: Query, changes: Query, within: Sequence[str], keys: Sequence[str]) -> Query:
+    """The sums of each slice's rest: all the other rows that agree with it in the keys `within`."""
+    names = [name for name in changes.names if name not in (*keys, PARTS)]
+    joined = changes.join(whole.select(within, {f"{name}_whole": column(name) for name in names}), within)
     rest = {}
     for name in names:
-        remainder = column(f"{name}_whole") - column(f"{name}_own") + column(name)
+        remainder = column(f"{name}_whole") - column(name)
         rest[name] = when(remainder > column(f"{name}_whole") * _ROUNDING_ERROR, remainder, 0)
     return joined.select([*keys, PARTS], rest)
 
@@ -141,40 +141,60 @@ def sum_clusters_of_rest(
 def sum_units(rows: Query, keys: Sequence[str], cell_sets: Sequence[CellSet]) -> Query:
     """A row for each slice and unit. With weights, the column `units` of a set has its rows for now."""
     is_weighted = WEIGHT in rows.names
+    repeats = column(ROWS) if ROWS in rows.names else literal(1)
+    weight = column(WEIGHT) if is_weighted else repeats
     # With no intervals to give, a scan has no squared weights, and nothing reads their sums.
     squared_weight = column(SQUARED_WEIGHT if SQUARED_WEIGHT in rows.names else WEIGHT)
     sums: dict[str, Expr] = {}
     for cell_set in cell_sets:
         for cell in cell_set.cells:
-            sums[cell_set.weight(cell).name] = column(WEIGHT if is_weighted else ROWS).sum(cell_set.condition(cell))
+            sums[cell_set.weight(cell).name] = weight.sum(cell_set.condition(cell))
             if is_weighted:
                 sums[cell_set.squares(cell).name] = squared_weight.sum(cell_set.condition(cell))
         if is_weighted:
-            sums[cell_set.units.name] = column(ROWS).sum(any_of(map(cell_set.condition, cell_set.cells)))
+            sums[cell_set.units.name] = repeats.sum(any_of(map(cell_set.condition, cell_set.cells)))
     return rows.group([*keys, UNIT], sums).with_title("units")
 
 
-def _multiply_units(units: Query, keys: Sequence[str], cell_sets: Sequence[CellSet]) -> Query:
-    """The rows with no id have come out as one group, and are counted as if each had its own.
-
-    UNIT_ROWS and ROWS_WITHOUT_UNIT are of the rows in the last set's cells.
-    """
-    has_id = column(UNIT).is_not_null()
+def _multiply_units(units: Query, cell_sets: Sequence[CellSet]) -> dict[str, Expr]:
+    """The sums over a table of units, and the rows in each set's cells. With no weights, squares are left out."""
     sums: dict[str, Expr] = {}
     for cell_set in cell_sets:
         is_weighted = cell_set.units.name in units.names
         weights = {cell: cell_set.weight(cell).cast("float64") for cell in cell_set.cells}
-        squares = {cell: cell_set.squares(cell) for cell in cell_set.cells} if is_weighted else weights
-        rows = cell_set.units.cast("float64") if is_weighted else sum_of(weights.values())
-        sums[cell_set.units.name] = when(has_id & (rows > 0), 1.0, rows).sum().cast("integer")
-        sums[UNIT_ROWS] = rows.sum().cast("integer")
-        sums[ROWS_WITHOUT_UNIT] = rows.sum(~has_id).cast("integer")
+        rows = cell_set.units if is_weighted else sum_of(map(cell_set.weight, cell_set.cells))
+        sums[cell_set.units.name] = when(rows > 0, 1, 0).sum()
+        sums[_name_rows(cell_set)] = rows.cast("float64").sum()
         for cell in cell_set.cells:
             sums[cell_set.weight(cell).name] = weights[cell].sum()
-            sums[cell_set.squares(cell).name] = squares[cell].sum()
+            if is_weighted:
+                sums[cell_set.squares(cell).name] = cell_set.squares(cell).sum()
         for first, second in cell_set.list_pairs():
-            without_id = squares[first] if first == second else 0.0
-            sums[cell_set.product(first, second).name] = when(
-                has_id, weights[first] * weights[second], without_id
-            ).sum()
-    return units.group(keys, sums).add({PARTS: literal(1).cast("integer")}).with_title("cluster_sums")
+            sums[cell_set.product(first, second).name] = (weights[first] * weights[second]).sum()
+    return sums
+
+
+def _sum_slices(units: Query, keys: Sequence[str], cell_sets: Sequence[CellSet], sums: Mapping[str, Expr]) -> Query:
+    """The rows with no id have come out as one unit. It is summed apart, and then counted as if each row were its own.
+
+    UNIT_ROWS and ROWS_WITHOUT_UNIT are of the rows in the last set's cells.
+    """
+    halves = units.add({_HAS_ID.name: column(UNIT).is_not_null()}).group([*keys, _HAS_ID.name], sums)
+    totals: dict[str, Expr] = {}
+    for cell_set in cell_sets:
+        rows = column(_name_rows(cell_set))
+        totals[cell_set.units.name] = when(_HAS_ID, cell_set.units.cast("float64"), rows).sum().cast("integer")
+        totals[UNIT_ROWS] = rows.sum().cast("integer")
+        totals[ROWS_WITHOUT_UNIT] = rows.sum(~_HAS_ID).cast("integer")
+        for first, second in cell_set.list_pairs():
+            squares = cell_set.squares(first) if cell_set.squares(first).name in sums else cell_set.weight(first)
+            if first == second:
+                totals[cell_set.weight(first).name] = cell_set.weight(first).sum()
+                totals[cell_set.squares(first).name] = squares.sum()
+            product = cell_set.product(first, second)
+            totals[product.name] = when(_HAS_ID, product, squares if first == second else 0.0).sum()
+    return halves.group(keys, totals).with_title("cluster_sums")
+
+
+def _name_rows(cell_set: CellSet) -> str:
+    return f"ff_{cell_set.split}_rows"

@@ -39,7 +39,14 @@ def to_unit_sample(sampled_units: pl.DataFrame, period: str) -> pl.DataFrame:
     """A row for each period, CELL and UNIT_HASH, with the unit's WEIGHT there."""
     units = sampled_units.with_columns(pl.col(UNIT_HASH).cast(pl.String).str.to_integer(base=16))
     sample = units.unpivot(_CELL_NAMES, index=[period, UNIT_HASH], variable_name=CELL, value_name=WEIGHT)
-    return sample.drop_nulls(WEIGHT).sort(period, CELL, UNIT_HASH)
+    return trim_sample(sample.drop_nulls(WEIGHT), period)
+
+
+def trim_sample(samples: pl.DataFrame, period: str) -> pl.DataFrame:
+    """One sample, from those of several parts of the same periods. Of a unit that is in two, the first row stays."""
+    distinct = samples.unique([period, CELL, UNIT_HASH], keep="first", maintain_order=True)
+    is_kept = pl.col(UNIT_HASH).rank("ordinal", descending=True).over(period, CELL) <= SAMPLE_SIZE
+    return distinct.filter(is_kept).sort(period, CELL, UNIT_HASH)
 
 
 def measure_recurrence(sample: pl.DataFrame, period: str) -> dict[str, float]:

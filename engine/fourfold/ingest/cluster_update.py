@@ -6,6 +6,7 @@ kept by file as tallies are: when a period changes, all of its files are read ag
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import polars as pl
@@ -14,11 +15,10 @@ from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import PERIOD, describe_periods, format_period
 from fourfold.counts.spec import RequiredStats
 from fourfold.engines.base import Engine
-from fourfold.engines.normalize import normalize_key_types
 from fourfold.engines.plan import ScanPlan
-from fourfold.engines.registry import create_spilling_engine
+from fourfold.engines.registry import create_engine, create_spilling_engine
 from fourfold.engines.unique.repeats import leave_out_repeats
-from fourfold.engines.unit_rows import HAS_FEW_IDS, create_grouping_engine, read_unit_rows, run_by_unit
+from fourfold.engines.unit_rows import HAS_FEW_IDS, add_up_passes, read_unit_rows, run_in_passes
 from fourfold.errors import FourfoldError
 from fourfold.formulas.cluster_sums import (
     CLUSTER_SUM_COLUMNS,
@@ -28,7 +28,7 @@ from fourfold.formulas.cluster_sums import (
     sum_clusters,
 )
 from fourfold.formulas.columns import ACTUAL, LABEL
-from fourfold.formulas.unit_sample import CELL, UNIT_HASH, select_sampled_units, to_unit_sample
+from fourfold.formulas.unit_sample import select_sampled_units, to_unit_sample, trim_sample
 from fourfold.front_end import format_option
 from fourfold.ingest.contribution_tables import group_by_period
 from fourfold.ingest.count_files import BATCH_BYTES
@@ -141,7 +141,7 @@ def _split_into_batches(periods: Sequence[str], files: Mapping[str, NamedFiles])
 
 
 def _keep_fuller(new: pl.DataFrame, earlier: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Keep a slice's earlier sums where too many of its rows have expired since, and of a sample all that it had."""
+    """Keep a slice's earlier sums where too many of its rows have expired since, and a sample's earlier units."""
     if not earlier:
         return new
     rows = pl.concat([new.with_columns(ff_is_new=True), *earlier], how="diagonal_relaxed")
@@ -150,7 +150,7 @@ def _keep_fuller(new: pl.DataFrame, earlier: Sequence[pl.DataFrame]) -> pl.DataF
         keys = [name for name in new.columns if name not in CLUSTER_SUM_COLUMNS]
         rows = rows.filter(merit.rank("ordinal", descending=True).over(cols(keys)) == 1)
     else:
-        rows = rows.unique([PERIOD, CELL, UNIT_HASH], keep="first", maintain_order=True)
+        rows = trim_sample(rows, PERIOD)
     return rows.drop("ff_is_new")
 
 
@@ -217,18 +217,18 @@ class _ClusterSummer:
 
     def _sum_log(self, plan: ScanPlan, num_rows: int) -> dict[str, pl.DataFrame]:
         sums = {}
-        with create_grouping_engine(plan.log, num_rows) as engine:
+        with create_engine(plan.log) as engine:
             rows = self._read_as_stored(engine, plan)
             for table, grouping in self._manifest.cluster_tables.items():
                 regrouping = bind_cluster_grouping(self._manifest, grouping)
                 keys = {key.name: compute_key(key, value) for key, value in regrouping.keys.items()}
-                query = sum_clusters(rows.where(regrouping.where).add(keys), list(keys), SINGLE_CELL_SETS)
-                sums[table] = normalize_key_types(
-                    run_by_unit(engine, query.select([*keys, *CLUSTER_SUM_COLUMNS])), keys
-                )
+                build_query = partial(sum_clusters, keys=list(keys), cell_sets=SINGLE_CELL_SETS)
+                by_pass = run_in_passes(engine, rows.where(regrouping.where).add(keys), build_query, num_rows)
+                sums[table] = add_up_passes(by_pass, list(keys)).select(cols([*keys, *CLUSTER_SUM_COLUMNS]))
         with create_spilling_engine(plan.log) as engine:  # It is one that runs SQL, which the sample needs.
-            units = run_by_unit(engine, select_sampled_units(self._read_as_stored(engine, plan), PERIOD))
-        sums[name_sample_table(self._manifest)] = to_unit_sample(normalize_key_types(units, [PERIOD]), PERIOD)
+            build_query = partial(select_sampled_units, period=PERIOD)
+            units = run_in_passes(engine, self._read_as_stored(engine, plan), build_query, num_rows)
+        sums[name_sample_table(self._manifest)] = to_unit_sample(units, PERIOD)
         return sums
 
     def _read_as_stored(self, engine: Engine, plan: ScanPlan) -> Query:

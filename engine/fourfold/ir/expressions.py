@@ -87,6 +87,7 @@ class Op(Enum):
     DECODE = auto()
     HEX = auto()
     MD5 = auto()
+    HASH_BUCKET = auto()
     FROM_EPOCH_MICROS = auto()
     # Aggregates and windows
     COUNT_ROWS = auto()
@@ -336,6 +337,10 @@ class Expr:
     def md5(self) -> Expr:
         """The MD5 hash of text, in lower-case hexadecimal digits."""
         return _call(Op.MD5, self)
+
+    def hash_bucket(self, count: int) -> Expr:
+        """A number under `count` that is the same for equal values, null included. It differs between engines."""
+        return _call(Op.HASH_BUCKET, self, count)
 
     def like(self, pattern: str) -> Expr:
         """SQL's LIKE, with no escape character."""

@@ -138,6 +138,7 @@ _FUNCTIONS: dict[Op | ArithmeticOp | CompareOp, Callable[..., pl.Expr]] = {
     Op.CONCAT: pl.concat_str,
     Op.SUBSTRING: lambda a, start, length: a.str.slice(start - 1, length),
     Op.DECODE: lambda a: a.cast(pl.String),
+    Op.HASH_BUCKET: lambda a, count: a.hash() % count.cast(pl.UInt64),
     Op.HEX: lambda a: a.bin.encode("hex"),
     Op.FROM_EPOCH_MICROS: lambda a: a.cast(DTYPES["instant"]),
     Op.COUNT_ROWS: lambda: pl.len().cast(pl.Int64),
@@ -161,6 +162,8 @@ def to_polars_expr(expr: Expr, columns: Mapping[str, pl.Expr] | None = None) -> 
             return pl.lit(expr.value)
         case Arithmetic():
             return _compile_arithmetic(expr, *args)
+        case Call(Op.SUM_WHERE, (Literal(int(1)), _)):  # With many groups, booleans take far less memory to sum.
+            return args[1].sum().cast(pl.Int64)
         case Call() | Compare() if expr.op not in UNSUPPORTED:
             return _FUNCTIONS[expr.op](*args)
         case Case():

@@ -103,6 +103,6 @@ def note_units_on_both_sides(counts: SlicedCounts) -> None:
         return units.where(column("ff_first").eq(0) & (column("ff_last") > 0)).group([], {"ff_shared": count_rows()})
 
     tally = counts.tally
-    if shared := query_unit_rows(counts.plan, get_label_rule(tally), [ARM], tally.rows, count_shared).item():
+    if shared := query_unit_rows(counts.plan, get_label_rule(tally), [ARM], tally.rows, count_shared).sum().item():
         verb = "has" if shared == 1 else "have"
         note(f"{pluralize(shared, 'value')} of {cluster} {verb} rows on both sides. {consequence}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -11,7 +12,7 @@ from fourfold.binding.labels import LabelRule
 from fourfold.binding.resolver import TypedExpr
 from fourfold.binding.task import Binary
 from fourfold.counts.tally import Counts, sum_duplicate_rows
-from fourfold.engines.unit_rows import bind_cell_columns, query_unit_rows
+from fourfold.engines.unit_rows import add_up_passes, bind_cell_columns, query_unit_rows
 from fourfold.formulas.binary import row_weight
 from fourfold.formulas.cluster_intervals import choose_cell_set, list_clustered_metrics
 from fourfold.formulas.cluster_sums import (
@@ -21,14 +22,15 @@ from fourfold.formulas.cluster_sums import (
     SINGLE_CELL_SETS,
     Cell,
     CellSet,
+    subtract_cluster_changes,
+    sum_cluster_changes,
     sum_clusters,
-    sum_clusters_of_rest,
 )
 from fourfold.formulas.columns import GROUPING, LABEL, PREDICTED
 from fourfold.formulas.metric import MetricSpec
 from fourfold.ir.expressions import Column, Expr, all_of, column, literal, sum_of
 from fourfold.ir.queries import Query
-from fourfold.ir.to_polars import cols, from_frame
+from fourfold.ir.to_polars import collect, cols, from_frame
 
 
 def get_label_rule(tally: Counts) -> LabelRule | None:
@@ -89,9 +91,8 @@ def sum_log(counts: SlicedCounts, keys: tuple[str, ...], cell_sets: Sequence[Cel
     for (summed_keys, summed_sets), frame in plan.cluster_sums.items():
         if set(summed_keys) == set(keys) and set(cell_sets) <= set(summed_sets):
             return frame
-    frame = query_unit_rows(
-        plan, get_label_rule(tally), keys, tally.rows, lambda rows: sum_clusters(rows, keys, cell_sets)
-    )
+    build_query = partial(sum_clusters, keys=keys, cell_sets=cell_sets)
+    frame = add_up_passes(query_unit_rows(plan, get_label_rule(tally), keys, tally.rows, build_query), keys)
     plan.cluster_sums[keys, tuple(cell_sets)] = frame
     return frame
 
@@ -99,12 +100,13 @@ def sum_log(counts: SlicedCounts, keys: tuple[str, ...], cell_sets: Sequence[Cel
 def sum_rest_of_log(
     counts: SlicedCounts, keys: Sequence[str], within: Sequence[str], cell_sets: Sequence[CellSet]
 ) -> pl.DataFrame:
-    """Scan the log for `sum_clusters_of_rest`."""
+    """For each slice, the sums of all the other rows that agree with it in the keys `within`."""
     plan, tally = counts.plan, counts.tally
     assert plan is not None
-    return query_unit_rows(
-        plan, get_label_rule(tally), keys, tally.rows, lambda rows: sum_clusters_of_rest(rows, keys, within, cell_sets)
-    )
+    build_query = partial(sum_cluster_changes, keys=keys, within=within, cell_sets=cell_sets)
+    changes = add_up_passes(query_unit_rows(plan, get_label_rule(tally), keys, tally.rows, build_query), keys)
+    whole = sum_log(counts, tuple(within), cell_sets)
+    return collect(subtract_cluster_changes(from_frame(whole), from_frame(changes), within, keys))
 
 
 def _find_kept_sums(tally: Counts, keys: tuple[str, ...]) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from fourfold.analysis.comparison.pairs import Pairs
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.binding.resolver import TypedExpr
 from fourfold.engines.pair_join import BASELINE_LABEL
-from fourfold.engines.unit_rows import bind_cell_columns, report_rows_without_unit
+from fourfold.engines.unit_rows import add_up_passes, bind_cell_columns, report_rows_without_unit
 from fourfold.formulas.cluster_intervals import add_clustered_margins, choose_cell_set, list_clustered_metrics
 from fourfold.formulas.cluster_sums import sum_clusters
 from fourfold.formulas.columns import FLAGGED, GROUPING, HAS_PREDICTION, LABEL, PREDICTED
@@ -41,10 +41,10 @@ def _compute_least_margins(pairs: Pairs, counts: SlicedCounts, metric_spec: Metr
     def sum_pairs(keys: tuple[str, ...], rows: Query) -> Query:
         return sum_clusters(rows.add(_bind_both_models(pairs, rows)), keys, cell_sets)
 
-    frames = [
-        pairs.join.run(partial(sum_pairs, keys), with_units=True).with_columns(pl.lit(name).alias(GROUPING))
-        for name, keys in counts.groupings.items()
-    ]
+    frames = []
+    for name, keys in counts.groupings.items():
+        sums_by_pass = pairs.join.run_by_unit(partial(sum_pairs, keys))
+        frames.append(add_up_passes(sums_by_pass, keys).with_columns(pl.lit(name).alias(GROUPING)))
     report_rows_without_unit(pairs.join.plan, frames[0])
     sums = from_frame(pl.concat(frames, how="diagonal_relaxed"))
     query = add_clustered_margins(sums, metrics, metric_spec.average, metric_spec.z, is_paired=True)

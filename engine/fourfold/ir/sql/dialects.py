@@ -151,6 +151,7 @@ DUCKDB = Dialect(
         Op.DECODE: "decode({0})",
         Op.HEX: "lower(hex({0}))",
         Op.MD5: "md5({0})",
+        Op.HASH_BUCKET: "(hash({0}) % {1})",
         Item: "({0})[{parameter}]",
         Field: "({0})[{parameter}]",
         MapValue: "({0})[{parameter}]",
@@ -183,6 +184,7 @@ POSTGRES = Dialect(
         Op.DECODE: "convert_from({0}, 'UTF8')",
         Op.HEX: "encode({0}, 'hex')",
         Op.MD5: "md5({0})",
+        Op.HASH_BUCKET: "mod(hashtext(coalesce(CAST({0} AS text), '')) & 2147483647, {1})",
         Item: "({0})[{parameter}]",
         JsonValue: (
             "(jsonb_path_query_first(CAST({0} AS jsonb), CAST('strict ' || {parameter} AS jsonpath), silent => true)"
@@ -257,6 +259,7 @@ SPARK = Dialect(
         Op.DECODE: "CAST({0} AS STRING)",
         Op.HEX: "lower(hex({0}))",
         Op.MD5: "md5({0})",
+        Op.HASH_BUCKET: "pmod(hash({0}), {1})",
         Item: "try_element_at({0}, {parameter})",
         Field: "({0})[{parameter}]",
         MapValue: "try_element_at({0}, {parameter})",
