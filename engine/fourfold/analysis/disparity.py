@@ -11,7 +11,7 @@ from fourfold.analysis.comparison.arm_counts import apply_default_level
 from fourfold.analysis.comparison.arms import Arm, describe_key_values, list_key_values
 from fourfold.analysis.comparison.binarize import default_to_accuracy
 from fourfold.analysis.comparison.criteria import EQUALIZED_ODDS, add_equalized_odds, name_criteria
-from fourfold.analysis.comparison.estimates import METRIC, check_keys_are_not_reserved
+from fourfold.analysis.comparison.estimates import METRIC, OWN, REFERENCE, check_keys_are_not_reserved
 from fourfold.analysis.comparison.extremes import MEASURE, find_extremes
 from fourfold.analysis.comparison.groups import (
     GROUP_NAME,
@@ -23,7 +23,7 @@ from fourfold.analysis.comparison.groups import (
     resolve_baseline,
 )
 from fourfold.analysis.comparison.interval_doubts import report_on_intervals
-from fourfold.analysis.comparison.ratios import OWN, REFERENCE, divide, has_ratio
+from fourfold.analysis.comparison.ratios import divide, has_ratio
 from fourfold.analysis.comparison.references import IS_BASELINE, add_references
 from fourfold.analysis.evaluate import note_clusters
 from fourfold.analysis.gates.limits import check_can_judge_clustered

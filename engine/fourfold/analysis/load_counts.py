@@ -105,11 +105,8 @@ class SlicedCounts:
     def rank_exactly(self, ranking: RankingSpec) -> Query:
         """Rank the scores of every slice exactly, from the log's rows."""
         assert self.plan is not None
-        frames = [
-            rank_scores(self.plan, self.tally, ranking, keys).with_columns(pl.lit(name).alias(GROUPING))
-            for name, keys in self.groupings.items()
-        ]
-        stacked = pl.concat(frames, how="diagonal_relaxed")
+        tables = {name: rank_scores(self.plan, self.tally, ranking, keys) for name, keys in self.groupings.items()}
+        stacked = stack_groupings(tables)
         return from_frame(stacked if GROUPING in self.ids else stacked.drop(GROUPING))
 
     def collect_result(self, query: Query, columns: Mapping[str, Expr], within: Iterable[str] = ()) -> pl.DataFrame:
@@ -128,6 +125,12 @@ class SlicedCounts:
             return result
         marked = result.with_columns(pl.any_horizontal(conditions).fill_null(False).alias(PROVISIONAL))
         return marked if marked[PROVISIONAL].any() else result
+
+
+def stack_groupings(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    """Stack a table for each grouping, with its name as GROUPING. A key that a grouping lacks is null in its rows."""
+    named = [table.with_columns(pl.lit(name).alias(GROUPING)) for name, table in tables.items()]
+    return pl.concat(named, how="diagonal_relaxed")
 
 
 def holds_only_counts(log: LogInput) -> bool:

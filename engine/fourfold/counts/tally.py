@@ -109,6 +109,11 @@ class Counts:
             return self.label_rule_from
         return infer_rule_for_spec(self.spec, self.list_classes(LABEL), self.list_classes(PREDICTED))
 
+    @property
+    def binary_label_rule(self) -> LabelRule | None:
+        """The `label_rule` of a binary task. Any other has no positive class."""
+        return self.label_rule if isinstance(self.spec.task, Binary) else None
+
     def with_label_rule(self, rule: "Counts | LabelRule") -> Self:
         """The same counts, read by a given label rule or by that of another tally."""
         return replace(self, label_rule_from=rule)

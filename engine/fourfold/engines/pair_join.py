@@ -52,6 +52,11 @@ _BASELINE_OUT_OF_RANGE = "ff_baseline_out_of_range"
 _POLARS_BYTES_PER_ROW = 500
 
 
+def pair_label(pairs: Query) -> Expr:
+    """A pair's label: that of the candidate's row, or the baseline's where it has none."""
+    return column(LABEL).coalesce(column(BASELINE_LABEL)) if BASELINE_LABEL in pairs.names else column(LABEL)
+
+
 def count_against(plan: ScanPlan, against: str) -> Counts:
     """Count the cells in one scan, with the prediction of the column `against` beside them as BASELINE_PREDICTED."""
     baseline_plan = _plan_baseline(plan, against)
@@ -161,8 +166,7 @@ class PairJoin:
         """Run a query on the pairs, which have ACTUAL and both models' scores."""
 
         def build_on_labels(pairs: Query) -> Query:
-            label = column(LABEL).coalesce(column(BASELINE_LABEL)) if BASELINE_LABEL in pairs.names else column(LABEL)
-            return build_query(pairs.add({ACTUAL: labels.binarize(label)}))
+            return build_query(pairs.add({ACTUAL: labels.binarize(pair_label(pairs))}))
 
         return self.run(build_on_labels, scores=True)
 

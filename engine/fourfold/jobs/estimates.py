@@ -12,8 +12,8 @@ from fourfold.analysis.estimate.countable import StoredScores
 from fourfold.analysis.estimate.margins import can_estimate
 from fourfold.analysis.estimate.misses import keep_far_misses, measure_misses
 from fourfold.analysis.estimate.prepare import Prepared, prepare_estimator
+from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_counts import GATE_Z
-from fourfold.analysis.gates.gate_options import Gate
 from fourfold.analysis.gates.gate_period import GatePeriod
 from fourfold.analysis.report.key_roles import assign_roles
 from fourfold.analysis.unlabelled_rows import check_unlabelled_weights

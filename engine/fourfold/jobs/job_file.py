@@ -12,7 +12,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from fourfold.analysis.gates.gate_options import GATE_KEYS, Gate, parse_gates
+from fourfold.analysis.gates.gate import Gate
+from fourfold.analysis.gates.gate_options import GATE_KEYS, parse_gates
 from fourfold.binding.periods import get_period_unit
 from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.catalogue import parse_metrics

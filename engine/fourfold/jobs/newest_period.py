@@ -11,8 +11,8 @@ from fourfold.analysis.estimate.countable import CannotEstimateError
 from fourfold.analysis.estimate.estimate import summarize_errors
 from fourfold.analysis.estimate.estimator import ESTIMATED
 from fourfold.analysis.estimate.margins import name_value
+from fourfold.analysis.gates.gate import DEFAULT_BASELINE_PERIODS
 from fourfold.analysis.gates.gate_counts import GATE_Z
-from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS
 from fourfold.analysis.run_outcome import NewestPeriod
 from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
 from fourfold.binding.periods import PERIOD, parse_dated_period

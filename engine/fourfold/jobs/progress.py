@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from fourfold.analysis.gates.gate_options import Gate
+from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_period import Timing
 from fourfold.analysis.gates.guards import MaxLabelAge
 from fourfold.analysis.gates.timings import has_timing

@@ -6,7 +6,6 @@ from dataclasses import replace
 import polars as pl
 
 from fourfold.binding.periods import PERIOD, PROVISIONAL
-from fourfold.binding.task import Binary
 from fourfold.counts.spec import RequiredStats
 from fourfold.errors import FourfoldError
 from fourfold.options.settings import DEFAULT_SETTINGS
@@ -28,8 +27,7 @@ def _sum_counts_views(snapshots: Sequence[Snapshot]) -> pl.DataFrame:
     if PERIOD not in spec.key_names:
         raise FourfoldError("The periods of these stores do not add up. Query each by itself.", option="store")
     tally = read_regrouped(snapshots, replace(DEFAULT_SETTINGS, by=spec.keys), RequiredStats())
-    rule = tally.label_rule if isinstance(spec.task, Binary) else None
-    counts = sum_plain_counts(tally.get_table("cells"), spec.key_names, rule)
+    counts = sum_plain_counts(tally.get_table("cells"), spec.key_names, tally.binary_label_rule)
     if not any(snapshot.manifest.provisional_from for snapshot in snapshots):
         return counts
     since = tally.provisional.first_values[PERIOD] if tally.provisional else None

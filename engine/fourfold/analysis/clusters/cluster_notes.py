@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from fourfold.analysis.clusters.sums import get_label_rule, list_cell_sets, sum_log
+from fourfold.analysis.clusters.sums import list_cell_sets, sum_log
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.engines.pair_join import ARM
 from fourfold.engines.unit_rows import query_unit_rows, report_rows_without_unit
@@ -103,6 +103,6 @@ def note_units_on_both_sides(counts: SlicedCounts) -> None:
         return units.where(column("ff_first").eq(0) & (column("ff_last") > 0)).group([], {"ff_shared": count_rows()})
 
     tally = counts.tally
-    if shared := query_unit_rows(counts.plan, get_label_rule(tally), [ARM], tally.rows, count_shared).sum().item():
+    if shared := query_unit_rows(counts.plan, tally.binary_label_rule, [ARM], tally.rows, count_shared).sum().item():
         verb = "has" if shared == 1 else "have"
         note(f"{pluralize(shared, 'value')} of {cluster} {verb} rows on both sides. {consequence}")

@@ -6,11 +6,9 @@ from functools import partial
 
 import polars as pl
 
-from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.load_counts import SlicedCounts, stack_groupings
 from fourfold.binding.keys import OVERALL
-from fourfold.binding.labels import LabelRule
 from fourfold.binding.resolver import TypedExpr
-from fourfold.binding.task import Binary
 from fourfold.counts.tally import Counts, sum_duplicate_rows
 from fourfold.engines.unit_rows import add_up_passes, bind_cell_columns, query_unit_rows
 from fourfold.formulas.binary import row_weight
@@ -33,10 +31,6 @@ from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import collect, cols, from_frame
 
 
-def get_label_rule(tally: Counts) -> LabelRule | None:
-    return tally.label_rule if isinstance(tally.spec.task, Binary) else None
-
-
 def without_clusters(counts: SlicedCounts) -> SlicedCounts:
     """The same counts, with their rows taken to be independent."""
     return replace(counts, tally=counts.tally.without_clusters())
@@ -54,20 +48,22 @@ def list_cell_sets(metric_spec: MetricSpec) -> tuple[CellSet, ...]:
 
 def load_cluster_sums(counts: SlicedCounts, cell_sets: Sequence[CellSet]) -> Query:
     """A row for each slice, with its `sum_clusters` and what `has_usable_sums` reads. A store's may be null."""
-    frames = []
-    for name, keys in counts.groupings.items():
-        frame = _find_kept_sums(counts.tally, keys) if counts.plan is None else sum_log(counts, keys, cell_sets)
-        frames.append(frame.with_columns(pl.lit(name).alias(GROUPING)) if GROUPING in counts.ids else frame)
+    tables = {
+        name: _find_kept_sums(counts.tally, keys) if counts.plan is None else sum_log(counts, keys, cell_sets)
+        for name, keys in counts.groupings.items()
+    }
+    stacked = stack_groupings(tables)
+    sums = from_frame(stacked if GROUPING in counts.ids else stacked.drop(GROUPING))
 
     cells = counts.by_slice("cells")
     label, prediction = (TypedExpr(column(name), "text") for name in (LABEL, PREDICTED))
-    cells = cells.add(bind_cell_columns(label, prediction, get_label_rule(counts.tally)))
+    cells = cells.add(bind_cell_columns(label, prediction, counts.tally.binary_label_rule))
     weights = {
         _tally_weight(cell_set, cell).name: row_weight(cells).sum(cell_set.condition(cell))
         for cell_set in cell_sets
         for cell in cell_set.cells
     }
-    return cells.group(counts.ids, weights).join(from_frame(pl.concat(frames, how="diagonal_relaxed")), counts.ids)
+    return cells.group(counts.ids, weights).join(sums, counts.ids)
 
 
 def has_usable_sums(cell_set: CellSet, cells: Sequence[Cell]) -> Expr:
@@ -92,7 +88,7 @@ def sum_log(counts: SlicedCounts, keys: tuple[str, ...], cell_sets: Sequence[Cel
         if set(summed_keys) == set(keys) and set(cell_sets) <= set(summed_sets):
             return frame
     build_query = partial(sum_clusters, keys=keys, cell_sets=cell_sets)
-    frame = add_up_passes(query_unit_rows(plan, get_label_rule(tally), keys, tally.rows, build_query), keys)
+    frame = add_up_passes(query_unit_rows(plan, tally.binary_label_rule, keys, tally.rows, build_query), keys)
     plan.cluster_sums[keys, tuple(cell_sets)] = frame
     return frame
 
@@ -104,7 +100,7 @@ def sum_rest_of_log(
     plan, tally = counts.plan, counts.tally
     assert plan is not None
     build_query = partial(sum_cluster_changes, keys=keys, within=within, cell_sets=cell_sets)
-    changes = add_up_passes(query_unit_rows(plan, get_label_rule(tally), keys, tally.rows, build_query), keys)
+    changes = add_up_passes(query_unit_rows(plan, tally.binary_label_rule, keys, tally.rows, build_query), keys)
     whole = sum_log(counts, tuple(within), cell_sets)
     return collect(subtract_cluster_changes(from_frame(whole), from_frame(changes), within, keys))
 

@@ -7,13 +7,13 @@ import polars as pl
 from fourfold.analysis.clusters.margins import select_least_margins, widen_margins
 from fourfold.analysis.comparison.estimates import CHANGE_MARGIN_HIGH, CHANGE_MARGIN_LOW, METRIC
 from fourfold.analysis.comparison.pairs import Pairs
-from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.load_counts import SlicedCounts, stack_groupings
 from fourfold.binding.resolver import TypedExpr
-from fourfold.engines.pair_join import BASELINE_LABEL
+from fourfold.engines.pair_join import pair_label
 from fourfold.engines.unit_rows import add_up_passes, bind_cell_columns, report_rows_without_unit
 from fourfold.formulas.cluster_intervals import add_clustered_margins, choose_cell_set, list_clustered_metrics
 from fourfold.formulas.cluster_sums import sum_clusters
-from fourfold.formulas.columns import FLAGGED, GROUPING, HAS_PREDICTION, LABEL, PREDICTED
+from fourfold.formulas.columns import FLAGGED, HAS_PREDICTION, PREDICTED
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.paired_intervals import BASELINE_FLAGGED, BASELINE_HAS_PREDICTION, BASELINE_PREDICTED
 from fourfold.ir.expressions import Expr, column, literal
@@ -41,12 +41,12 @@ def _compute_least_margins(pairs: Pairs, counts: SlicedCounts, metric_spec: Metr
     def sum_pairs(keys: tuple[str, ...], rows: Query) -> Query:
         return sum_clusters(rows.add(_bind_both_models(pairs, rows)), keys, cell_sets)
 
-    frames = []
-    for name, keys in counts.groupings.items():
-        sums_by_pass = pairs.join.run_by_unit(partial(sum_pairs, keys))
-        frames.append(add_up_passes(sums_by_pass, keys).with_columns(pl.lit(name).alias(GROUPING)))
-    report_rows_without_unit(pairs.join.plan, frames[0])
-    sums = from_frame(pl.concat(frames, how="diagonal_relaxed"))
+    tables = {
+        name: add_up_passes(pairs.join.run_by_unit(partial(sum_pairs, keys)), keys)
+        for name, keys in counts.groupings.items()
+    }
+    report_rows_without_unit(pairs.join.plan, next(iter(tables.values())))
+    sums = from_frame(stack_groupings(tables))
     query = add_clustered_margins(sums, metrics, metric_spec.average, metric_spec.z, is_paired=True)
     columns: dict[str, Expr] = {}
     for metric in metrics:
@@ -55,7 +55,7 @@ def _compute_least_margins(pairs: Pairs, counts: SlicedCounts, metric_spec: Metr
 
 
 def _bind_both_models(pairs: Pairs, rows: Query) -> dict[str, Expr]:
-    label = column(LABEL).coalesce(column(BASELINE_LABEL)) if BASELINE_LABEL in rows.names else column(LABEL)
+    label = pair_label(rows)
     candidate, baseline = (
         bind_cell_columns(TypedExpr(label, "text"), TypedExpr(column(name), "text"), rule)
         for name, rule in zip((PREDICTED, BASELINE_PREDICTED), pairs.label_rules, strict=True)

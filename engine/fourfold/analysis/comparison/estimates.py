@@ -8,6 +8,7 @@ A table of changes has the candidate's estimate, the baseline's beside it, and t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
@@ -82,6 +83,32 @@ BASELINE_SIZE = name_baseline_column(SLICE_ROWS)
 CHANGE = "ff_change"
 CHANGE_MARGIN_LOW = "ff_change_margin_low"
 CHANGE_MARGIN_HIGH = "ff_change_margin_high"
+
+
+class Estimate(NamedTuple):
+    """A value, and how far its interval extends down and up before it is clipped to the metric's range."""
+
+    value: pl.Expr
+    down: pl.Expr
+    rise: pl.Expr
+
+    def where(self, condition: pl.Expr, otherwise: "Estimate") -> "Estimate":
+        return Estimate(*(pl.when(condition).then(a).otherwise(b) for a, b in zip(self, otherwise, strict=True)))
+
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(*(figure * factor for figure in self))
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """The difference from an independent estimate, by MOVER (Newcombe's square-and-add method)."""
+        down = (self.down**2 + other.rise**2).sqrt()
+        rise = (self.rise**2 + other.down**2).sqrt()
+        return Estimate(self.value - other.value, down, rise)
+
+
+# The two estimates in a row of a table of changes.
+OWN = Estimate(*map(pl.col, (VALUE, MARGIN_LOW, MARGIN_HIGH)))
+REFERENCE = Estimate(*(pl.col(name_baseline_column(name)) for name in (VALUE, MARGIN_LOW, MARGIN_HIGH)))
+
 
 _CELLS = Cells.named()
 # See `_estimate_with_delong`. A power of 2 divides and multiplies with no rounding error.
@@ -340,22 +367,14 @@ def compute_independent_changes(counts: SlicedCounts, metric_spec: MetricSpec, c
 
 
 def subtract_estimates(baseline: pl.DataFrame, candidate: pl.DataFrame, ids: Sequence[str]) -> pl.DataFrame:
-    """Compute the changes between independent estimates. A slice that only one arm has is kept, with nulls.
-
-    The margins follow MOVER (Newcombe's square-and-add method): each of the candidate's margins is added in
-    quadrature to the baseline's opposite one.
-    """
+    """Compute the changes between independent estimates. A slice that only one arm has is kept, with nulls."""
     baseline = baseline.rename({name: name_baseline_column(name) for name in _ESTIMATE_TYPES})
-    change = pl.col(VALUE) - pl.col(BASELINE_VALUE)
-
-    def margin(of_candidate: str, of_baseline: str) -> pl.Expr:
-        squares = pl.col(of_candidate) ** 2 + pl.col(name_baseline_column(of_baseline)) ** 2
-        return pl.when(change.is_not_null()).then(squares.sqrt())
-
+    change = OWN.minus(REFERENCE)
+    is_defined = change.value.is_not_null()
     return join_nulls_equal(candidate, baseline, [*ids, METRIC], "full").with_columns(
-        change.alias(CHANGE),
-        margin(MARGIN_LOW, MARGIN_HIGH).alias(CHANGE_MARGIN_LOW),
-        margin(MARGIN_HIGH, MARGIN_LOW).alias(CHANGE_MARGIN_HIGH),
+        change.value.alias(CHANGE),
+        pl.when(is_defined).then(change.down).alias(CHANGE_MARGIN_LOW),
+        pl.when(is_defined).then(change.rise).alias(CHANGE_MARGIN_HIGH),
         pl.col(SLICE_ROWS, BASELINE_SIZE).fill_null(0),
     )
 

@@ -13,9 +13,17 @@ from statistics import NormalDist
 
 import polars as pl
 
-from fourfold.analysis.comparison.estimates import MARGIN_HIGH, MARGIN_LOW, METRIC, VALUE, name_baseline_column
+from fourfold.analysis.comparison.estimates import (
+    MARGIN_HIGH,
+    MARGIN_LOW,
+    METRIC,
+    OWN,
+    REFERENCE,
+    VALUE,
+    name_baseline_column,
+)
 from fourfold.analysis.comparison.groups import GROUP_NAME, SLICE_ID, GroupCounts
-from fourfold.analysis.comparison.ratios import OWN, REFERENCE, divide, has_ratio
+from fourfold.analysis.comparison.ratios import divide, has_ratio
 from fourfold.analysis.comparison.references import REFERENCE_NAME
 from fourfold.analysis.results import SLICE_ROWS
 from fourfold.formulas.significance import significance_level

@@ -34,7 +34,7 @@ from fourfold.analysis.comparison.estimates import (
     unpivot_evaluation,
 )
 from fourfold.analysis.comparison.pairs import PARTNER_ARM, Pairs
-from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.load_counts import SlicedCounts, stack_groupings
 from fourfold.analysis.tally_checks import not_probabilities_error, score_range_error
 from fourfold.binding.labels import THRESHOLD_CLASSES
 from fourfold.binding.task import Binary
@@ -45,7 +45,6 @@ from fourfold.formulas.binary import sum_cells
 from fourfold.formulas.columns import (
     CALIBRATION_BIN,
     FLAGGED,
-    GROUPING,
     HAS_PREDICTION,
     NOT_A_PROBABILITY,
     PREDICTED,
@@ -209,15 +208,16 @@ def _average_pairs(pairs: Pairs, counts: SlicedCounts, metric_spec: MetricSpec) 
     """Read both scores of every pair, for `compute_paired_score_metrics` of each slice."""
     metric, spec = metric_spec.filter_family("score")[0], counts.tally.spec
     _check_has_one_score(spec, metric)
-    tables = []
-    for name, keys in counts.groupings.items():
-        table = pairs.join.run(partial(compute_paired_score_metrics, keys=keys, metric_spec=metric_spec), scores=True)
-        tables.append(table.with_columns(pl.lit(name).alias(GROUPING)))
-    if tables[0][SCORE_OUT_OF_RANGE].sum():
+    tables = {
+        name: pairs.join.run(partial(compute_paired_score_metrics, keys=keys, metric_spec=metric_spec), scores=True)
+        for name, keys in counts.groupings.items()
+    }
+    first = next(iter(tables.values()))
+    if first[SCORE_OUT_OF_RANGE].sum():
         raise score_range_error(metric, [*spec.scores, *filter(None, [pairs.join.against])])
-    if left_out := pairs.joint.rows - int(tables[0][counted_rows(metric).name].sum()):
+    if left_out := pairs.joint.rows - int(first[counted_rows(metric).name].sum()):
         note(f"Of {pluralize(pairs.joint.rows, 'pair')}, {metric.name} leaves out the {left_out:,} that lack a score.")
-    return pl.concat(tables, how="diagonal_relaxed")
+    return stack_groupings(tables)
 
 
 # Ranking metrics
@@ -225,11 +225,8 @@ def _average_pairs(pairs: Pairs, counts: SlicedCounts, metric_spec: MetricSpec) 
 
 def _rank_pairs(pairs: Pairs, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
     """Rank both scores exactly. Each slice gets the metrics of both, and the VARIANCE of the difference in AUC."""
-    rankings = [
-        pairs.join.rank(pairs.joint, keys, metric_spec).with_columns(pl.lit(name).alias(GROUPING))
-        for name, keys in counts.groupings.items()
-    ]
-    return pl.concat(rankings, how="diagonal_relaxed")
+    rankings = {name: pairs.join.rank(pairs.joint, keys, metric_spec) for name, keys in counts.groupings.items()}
+    return stack_groupings(rankings)
 
 
 def _estimate_ranking_metrics(
@@ -293,16 +290,16 @@ def _sum_losses(pairs: Pairs, counts: SlicedCounts, metrics: Sequence[Metric]) -
     """Read the label and both scores of every pair, for `sum_paired_losses` of each slice."""
     spec = counts.tally.spec
     _check_has_one_score(spec, metrics[0])
-    tables = []
+    tables = {}
     for name, keys in counts.groupings.items():
         build_query = partial(sum_paired_losses, keys=keys, metrics=metrics, bin_count=KEPT_CALIBRATION_BINS)
-        table = pairs.join.run_on_labels(build_query, pairs.joint.label_rule.labels)
-        tables.append(table.with_columns(pl.lit(name).alias(GROUPING)))
+        tables[name] = pairs.join.run_on_labels(build_query, pairs.joint.label_rule.labels)
+    first = next(iter(tables.values()))
     for score, source in ((SCORE, spec.scores[0]), (BASELINE_SCORE, pairs.join.against or spec.scores[0])):
-        bins = collect(select_calibration_bins(from_frame(tables[0]), (), score))[CALIBRATION_BIN]
+        bins = collect(select_calibration_bins(from_frame(first), (), score))[CALIBRATION_BIN]
         if NOT_A_PROBABILITY in bins:
             raise not_probabilities_error(format_option("metrics", metrics[0].name), [source])
-    return pl.concat(tables, how="diagonal_relaxed")
+    return stack_groupings(tables)
 
 
 def _estimate_losses(sums: pl.DataFrame, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:

@@ -1,36 +1,12 @@
-"""The difference and the ratio of two independent estimates, with their intervals by MOVER."""
+"""The ratio of two independent estimates, with its interval by MOVER."""
 
 import math
 from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.analysis.comparison.estimates import MARGIN_HIGH, MARGIN_LOW, VALUE, name_baseline_column
+from fourfold.analysis.comparison.estimates import Estimate
 from fourfold.formulas.metric import Metric
-
-
-class Estimate(NamedTuple):
-    """A value, and how far its interval extends down and up before it is clipped to the metric's range."""
-
-    value: pl.Expr
-    down: pl.Expr
-    rise: pl.Expr
-
-    def where(self, condition: pl.Expr, otherwise: "Estimate") -> "Estimate":
-        return Estimate(*(pl.when(condition).then(a).otherwise(b) for a, b in zip(self, otherwise, strict=True)))
-
-    def times(self, factor: float) -> "Estimate":
-        return Estimate(*(figure * factor for figure in self))
-
-    def minus(self, other: "Estimate") -> "Estimate":
-        down = (self.down**2 + other.rise**2).sqrt()
-        rise = (self.rise**2 + other.down**2).sqrt()
-        return Estimate(self.value - other.value, down, rise)
-
-
-# The two estimates in a row of a table of changes.
-OWN = Estimate(*map(pl.col, (VALUE, MARGIN_LOW, MARGIN_HIGH)))
-REFERENCE = Estimate(*(pl.col(name_baseline_column(name)) for name in (VALUE, MARGIN_LOW, MARGIN_HIGH)))
 
 
 class Ratio(NamedTuple):

@@ -1,6 +1,6 @@
 """The command `estimate`: its options, and its two tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -21,14 +21,14 @@ from fourfold.analysis.estimate.countable import open_countable
 from fourfold.analysis.estimate.estimator import ESTIMATED, EXTRAPOLATED, LABELLED
 from fourfold.analysis.estimate.margins import check_can_estimate, name_value
 from fourfold.analysis.estimate.prepare import Prepared, prepare_estimator
-from fourfold.analysis.load_counts import holds_only_counts, read_count_spec
+from fourfold.analysis.load_counts import holds_only_counts, read_count_spec, stack_groupings
 from fourfold.analysis.results import SLICE_ROWS, check_key_names, finalize_result
 from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
 from fourfold.binding.keys import Groupings, expand_slicing
 from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.catalogue import parse_metrics
-from fourfold.formulas.columns import CELLS, GROUPING
+from fourfold.formulas.columns import CELLS
 from fourfold.formulas.intervals import interval_from_margins
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.significance import DEFAULT_LEVEL
@@ -156,7 +156,7 @@ def _list_estimates(
 
     estimator = prepared.estimator
     tables = {name: estimator.estimate(keys, metric_spec.metrics, metric_spec.z) for name, keys in groupings.items()}
-    query = from_frame(_stack(tables)).add({SLICE_ROWS: column(LABELLED) + column(ESTIMATED)})
+    query = from_frame(stack_groupings(tables)).add({SLICE_ROWS: column(LABELLED) + column(ESTIMATED)})
     return collect(finalize_result(query, prepared.keys, groupings, settings, columns))
 
 
@@ -176,13 +176,8 @@ def _list_errors(prepared: Prepared, groupings: Groupings, metric_spec: MetricSp
         errors = prepared.estimator.backtest(keys, metric_spec.metrics, metric_spec.z)
         assert errors is not None
         tables[name] = errors
-    query = from_frame(_stack(tables)).add({SLICE_ROWS: column(TESTED_ROWS)})
+    query = from_frame(stack_groupings(tables)).add({SLICE_ROWS: column(TESTED_ROWS)})
     return collect(finalize_result(query, prepared.keys, groupings, settings, columns, within=["metric"]))
-
-
-def _stack(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
-    named = [table.with_columns(pl.lit(name).alias(GROUPING)) for name, table in tables.items()]
-    return pl.concat(named, how="diagonal_relaxed")
 
 
 def summarize_errors(errors: pl.DataFrame | None) -> list[BacktestSummary]:

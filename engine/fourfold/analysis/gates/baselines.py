@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS, Gate
+from fourfold.analysis.gates.gate import DEFAULT_BASELINE_PERIODS, Gate
 from fourfold.analysis.gates.gate_period import METRIC_TIMINGS, FailedPeriods, GatePeriod
 from fourfold.analysis.gates.timings import is_metric_check
 

@@ -24,8 +24,8 @@ from fourfold.analysis.estimate.estimator import ESTIMATED, EXTRAPOLATED, LABELL
 from fourfold.analysis.estimate.expected_tally import build_expected_tally
 from fourfold.analysis.estimate.margins import needs_auc
 from fourfold.analysis.estimate.prepare import Prepared
+from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
-from fourfold.analysis.gates.gate_options import Gate
 from fourfold.analysis.gates.gate_period import GatePeriod
 from fourfold.counts.tally import Counts
 from fourfold.engines.pair_join import ARM

@@ -15,9 +15,9 @@ from fourfold.analysis.comparison.estimates import (
     EFFECTIVE_POSITIVES,
     RECALL,
     SPECIFICITY,
+    Estimate,
     name_baseline_column,
 )
-from fourfold.analysis.comparison.ratios import Estimate
 from fourfold.analysis.gates.limits import Direction, Limit, get_worse_direction
 from fourfold.analysis.gates.overdispersion import PERIOD_VARIANCE, count_degrees_of_freedom, t_to_z, z_to_t
 from fourfold.formulas.significance import (

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import polars as pl
 
 from fourfold.analysis.comparison.groups import check_can_compare_groups
-from fourfold.analysis.gates.gate_options import Gate, check_gate_keys
+from fourfold.analysis.gates.gate import Gate
+from fourfold.analysis.gates.gate_options import check_gate_keys
 from fourfold.analysis.gates.gate_period import Timing
 from fourfold.analysis.gates.limits import check_can_judge
 from fourfold.analysis.gates.pooled_clusters import allow_pooling

@@ -12,8 +12,8 @@ from fourfold.analysis.comparison.arms import describe_key_values, list_key_valu
 from fourfold.analysis.comparison.groups import list_group_keys, resolve_baseline
 from fourfold.analysis.comparison.interval_doubts import TOO_NARROW
 from fourfold.analysis.gates.baselines import choose_periods
+from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_counts import GateCounts, count_for_gate
-from fourfold.analysis.gates.gate_options import Gate
 from fourfold.analysis.gates.reasons import (
     DOUBTFUL_INTERVAL,
     NO_BASELINE_SCORES,

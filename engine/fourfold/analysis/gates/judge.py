@@ -10,8 +10,8 @@ import polars as pl
 from fourfold.analysis.gates.baselines import update_failed_periods
 from fourfold.analysis.gates.estimated import PrepareForGate
 from fourfold.analysis.gates.evidence import estimate_smallest_drop
+from fourfold.analysis.gates.gate import DEFAULT_BASELINE_PERIODS, Gate
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts, StoredClusters, count_for_gate
-from fourfold.analysis.gates.gate_options import DEFAULT_BASELINE_PERIODS, Gate
 from fourfold.analysis.gates.gate_period import EARLY_TIMINGS, METRIC_TIMINGS, GatePeriod, Timing
 from fourfold.analysis.gates.guards import HAS_NULL_KEY, MaxAge, count_rows_by_period, judge_guards
 from fourfold.analysis.gates.idle_gates import warn_of_new_keys

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from fourfold.analysis.comparison.arms import Arm
-from fourfold.analysis.comparison.estimates import BASELINE_SIZE, METRIC
+from fourfold.analysis.comparison.estimates import BASELINE_SIZE, METRIC, OWN, REFERENCE, Estimate
 from fourfold.analysis.comparison.extremes import (
     GROUP_COUNT,
     PAIR_COUNT,
@@ -21,7 +21,7 @@ from fourfold.analysis.comparison.extremes import (
     find_extremes,
 )
 from fourfold.analysis.comparison.groups import GROUP_NAME, SLICE_ID, GroupCounts
-from fourfold.analysis.comparison.ratios import OWN, REFERENCE, Estimate, divide, has_ratio
+from fourfold.analysis.comparison.ratios import divide, has_ratio
 from fourfold.analysis.comparison.references import IS_BASELINE, REFERENCE_NAME, add_references
 from fourfold.analysis.gates.evidence import EVIDENCE_COLUMNS, add_ratio_evidence
 from fourfold.analysis.gates.reasons import NO_INTERVAL, format_number

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from fourfold.analysis.gates.gate_options import Gate
+from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_period import EARLY_TIMINGS, Timing
 from fourfold.analysis.gates.guards import GUARDS
 
