@@ -25,7 +25,7 @@ from fourfold.formulas.loss_intervals import compute_probabilities_with_interval
 from fourfold.formulas.metric import Family, MetricSpec
 from fourfold.formulas.multiclass import compute_multiclass_metrics
 from fourfold.formulas.probability import compute_top_k_metrics
-from fourfold.formulas.ranking import SUPPORT, ThresholdDetail, compute_ranking_metrics, count_at_thresholds
+from fourfold.formulas.ranking import SUPPORT, choose_threshold_detail, compute_ranking_metrics, count_at_thresholds
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, column, least, literal, null, when
 from fourfold.ir.queries import Query, union
@@ -180,7 +180,7 @@ def _rank_exactly(tables: TallyTables, score: str, label_mapping: ClassMapping, 
         score,
         label_mapping,
         lambda threshold_counts, ids: compute_ranking_metrics(threshold_counts, ids, metric_spec),
-        ThresholdDetail.AT_POSITIVES if metric_spec.z is None else ThresholdDetail.AT_CORNERS,
+        choose_threshold_detail(metric_spec),
     )
     return tables.rank_exactly(ranking)
 

@@ -51,6 +51,6 @@ def run_compare(
     log: LogInput, options: Mapping[str, Any], arms: ArmOptions, max_drop: float | None, *, with_summary: bool = False
 ) -> Comparison:
     """As `compare`, but return all that the command line shows."""
-    comparison_spec = ComparisonSpec.parse(*arms)
     log, settings = parse_call(log, options, CompareOptions)
+    comparison_spec = ComparisonSpec.parse_for_models(*arms) if settings.models else ComparisonSpec.parse(*arms)
     return compare_arms(log, comparison_spec, max_drop, settings, with_overall=with_summary)

@@ -10,7 +10,7 @@ from fourfold.errors import FourfoldError
 from fourfold.forking import check_not_forked
 from fourfold.front_end import format_option
 from fourfold.jobs.init import draft_job
-from fourfold.options.table import EvaluateOptions
+from fourfold.options.table import OneModelOptions
 from fourfold.output_files import check_output_path, list_input_paths, may_exist, open_output, to_location
 
 
@@ -21,7 +21,7 @@ def init(
     *,
     store: str | os.PathLike[str] | None = None,
     force: bool = False,
-    **options: Unpack[EvaluateOptions],
+    **options: Unpack[OneModelOptions],
 ) -> str:
     """Look at a log, and write a commented job file for `run`.
 

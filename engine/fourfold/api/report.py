@@ -8,7 +8,7 @@ from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.report.report_data import build_report
 from fourfold.api.arguments import document_options, parse_call
 from fourfold.errors import OptionValueError
-from fourfold.options.table import EvaluateOptions, LogInput, PathLike
+from fourfold.options.table import LogInput, OneModelOptions, PathLike
 from fourfold.output_files import check_output_path, list_input_paths, to_location
 from fourfold.render.html import check_report_extra, check_report_suffix
 from fourfold.render.html.page import write_report
@@ -25,7 +25,7 @@ def report(
     against: str | None = None,
     pair_by: str | None = None,
     title: str | None = None,
-    **options: Unpack[EvaluateOptions],
+    **options: Unpack[OneModelOptions],
 ) -> Path | str:
     """Write one self-contained HTML page about a log, a tally or a store.
 
@@ -56,7 +56,7 @@ def report(
     check_report_extra()
     path = _parse_output(output, list_input_paths({**options, "log": log}))
     comparison = ComparisonSpec.parse_if_given(on, baseline, candidate, against, pair_by)
-    log, settings = parse_call(log, options, EvaluateOptions)
+    log, settings = parse_call(log, options, OneModelOptions)
     data = build_report(log, settings, comparison)
     if "by" not in settings.given and data.file_sizes:
         # The page's command names the keys that were chosen, so that it makes the same page when the log has grown.

@@ -5,12 +5,12 @@ from typing import Unpack
 from fourfold.analysis.sql.standalone_query import write_query
 from fourfold.analysis.unused_options import note_unused_without_log
 from fourfold.api.arguments import document_options, parse_call
-from fourfold.options.table import EvaluateOptions, LogInput
+from fourfold.options.table import LogInput, OneModelOptions
 
 
 @document_options
 def sql(
-    log: LogInput = None, *, dialect: str = "duckdb", table: str | None = None, **options: Unpack[EvaluateOptions]
+    log: LogInput = None, *, dialect: str = "duckdb", table: str | None = None, **options: Unpack[OneModelOptions]
 ) -> str:
     """Write one self-contained SQL query that returns `evaluate`'s table.
 
@@ -28,7 +28,7 @@ def sql(
     Example:
         >>> print(ff.sql(dialect="postgres", table="predictions", by="ts:day"))
     """
-    log, settings = parse_call(log, options, EvaluateOptions)
+    log, settings = parse_call(log, options, OneModelOptions)
     text = write_query(log, settings, dialect, table)
     if log is None:
         note_unused_without_log(settings)

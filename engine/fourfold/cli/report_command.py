@@ -6,11 +6,11 @@ import fourfold as ff
 from fourfold.cli.command import Logs, command, option
 from fourfold.cli.comparison_commands import Against, Baseline, Candidate, On, PairBy
 from fourfold.cli.destination import Destination
-from fourfold.options.table import EvaluateOptions
+from fourfold.options.table import OneModelOptions
 from fourfold.render.escaping import escape_controls
 
 
-@command(EvaluateOptions)
+@command(OneModelOptions)
 def report(
     log: Logs,
     output: Annotated[str, option("The HTML file to write.", "FILE", "--output", "-o", panel="Output")] = "report.html",

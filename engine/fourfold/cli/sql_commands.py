@@ -12,11 +12,11 @@ import fourfold as ff
 from fourfold.cli.command import command, option
 from fourfold.cli.destination import Destination, parse_destination
 from fourfold.errors import FourfoldError
-from fourfold.options.table import EvaluateOptions
+from fourfold.options.table import OneModelOptions
 from fourfold.output_files import list_input_paths
 
 
-@command(EvaluateOptions)
+@command(OneModelOptions)
 def sql(
     log: Annotated[list[str] | None, typer.Argument(metavar="LOG...", help="Files, folders or globs.")] = None,
     dialect: Annotated[str, option("duckdb, spark or postgres.", "NAME")] = "duckdb",

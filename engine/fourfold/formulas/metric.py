@@ -154,6 +154,14 @@ class Metric:
     multiclass: Callable[[Cells], Expr] | None = None
     # Whether that formula is a plain mean of a value for each class. It is then biased where classes are small.
     multiclass_is_mean: bool = False
+    # For a metric of ordered classes: how far apart two classes are, from the difference of their positions.
+    disagreement: Callable[[Expr], Expr] | None = None
+    # For a metric that is not averaged over tags: its value for one row, from that row's cells over all the tags.
+    multilabel: Callable[[Cells], Expr] | None = None
+    # Whether it is a number of rows, so that the classes' values are added up and not averaged.
+    is_total: bool = False
+    # For a ranking metric: whether it ranks each class against each other one, and not against the rest.
+    is_one_vs_one: bool = False
     # For a ranking metric: its lowest and highest possible value, when only the scores' bins are known.
     bounds: Callable[[ThresholdCounts], Interval] | None = None
     # For a ranking metric: whether it is ROC AUC rescaled to `range`, and so has DeLong's interval.
@@ -250,6 +258,11 @@ class MetricSpec:
     z: float | None = None
     average: Average | None = None
     zero_division: int | None = None
+    # The classes or tags that an average runs over. With none, it runs over those that occur in each slice.
+    classes: tuple[str, ...] = ()
+    # All the task's classes, in order, where a metric needs to know them: a weighted kappa, or one over tags.
+    all_classes: tuple[str, ...] = ()
+    is_multilabel: bool = False
 
     def filter_family(self, *families: Family) -> tuple[Metric, ...]:
         """The metrics of these families."""

@@ -44,6 +44,11 @@ class ThresholdDetail(IntEnum):
         return (positives + 1, 2 * positives + 3, rows)[self]
 
 
+def choose_threshold_detail(metric_spec: MetricSpec) -> ThresholdDetail:
+    """At which scores `compute_ranking_metrics` needs the counts."""
+    return ThresholdDetail.AT_POSITIVES if metric_spec.z is None else ThresholdDetail.AT_CORNERS
+
+
 def count_at_thresholds(scored: Query, keys: Sequence[str], *, with_unlabelled: bool = False) -> Query:
     """Compute the `ThresholdCounts` of each slice, from a tally by score.
 

@@ -36,7 +36,7 @@ from fourfold.jobs.job_file import Job, escape_variables, format_toml_value, par
 from fourfold.notes import note, suppress_messages
 from fourfold.options.keys import KeyText, parse_key, split_columns, split_named_sql
 from fourfold.options.settings import DEFAULT_SETTINGS, LABEL_OPTIONS, Settings, check_label_options, parse_options
-from fourfold.options.table import DEFAULT_METRICS, EvaluateOptions, PathLike
+from fourfold.options.table import DEFAULT_METRICS, OneModelOptions, PathLike
 from fourfold.phrases import describe_choices, format_values
 from fourfold.store.reader import is_store
 
@@ -88,7 +88,7 @@ _LABELS_EXAMPLE = """\
 
 def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapping[str, Any]) -> str:
     """The text of a job file for a log. Its paths are relative to `job_path`, and `options` are those of `init`."""
-    settings = parse_options(options, EvaluateOptions)
+    settings = parse_options(options, OneModelOptions)
     if not isinstance(log, str | os.PathLike) or is_store(log) or os.fspath(log) == STANDARD_INPUT:
         message = "A job's log must be files: give a folder, a glob, a file or an s3:// URL."
         raise FourfoldError(message, option="log")

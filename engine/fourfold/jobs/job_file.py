@@ -24,8 +24,8 @@ from fourfold.inputs.opening import infer_engine
 from fourfold.jobs.notify import Notifier, parse_notify
 from fourfold.options.checks import parse_duration
 from fourfold.options.keys import NO_COLUMNS, KeySpec, PeriodUnit, parse_key
-from fourfold.options.settings import Settings, check_label_options, parse_options
-from fourfold.options.table import OPTIONS, EvaluateOptions, ValueType
+from fourfold.options.settings import Settings, check_label_options, parse_options, several_models_error
+from fourfold.options.table import OPTIONS, OneModelOptions, ValueType
 from fourfold.output_files import to_location
 from fourfold.phrases import describe_choices, summarize_error
 from fourfold.store.manifest import ClusterGrouping
@@ -42,7 +42,7 @@ TOP_KEYS: Mapping[str, ValueType] = {
     **{
         name: option.value_type
         for name, option in OPTIONS.items()
-        if name not in ("labels", "id", "label_id", "order_by", "negative_where", "as_of")
+        if name not in ("labels", "id", "label_id", "order_by", "negative_where", "as_of", "models")
     },
 }
 LABEL_KEYS: Mapping[str, ValueType] = {
@@ -248,7 +248,7 @@ def _parse_settings(keys: Mapping[str, Any], label_paths: Sequence[str], job_pat
     options["labels"] = label_paths or None
     if "threshold_table" in options:
         options["threshold_table"] = _resolve_path("threshold_table", options["threshold_table"], job_path)
-    settings = parse_options(options, EvaluateOptions)
+    settings = parse_options(options, OneModelOptions)
     parse_metrics(settings)
     check_label_options(settings)
     return infer_engine(settings) if settings.engine == "auto" else settings
@@ -334,6 +334,8 @@ def _check_label_keys(label_keys: Mapping[str, Any], top_keys: Mapping[str, Any]
 
 
 def _unknown_top_key_error(name: str) -> FourfoldError:
+    if name == "models":
+        return several_models_error()
     if name in LABEL_KEYS:
         return FourfoldError(f"The key {name!r} belongs under [labels].", option=name)
     choices = describe_choices(name, [*TOP_KEYS, *_TABLES], "keys")

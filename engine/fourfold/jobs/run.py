@@ -39,7 +39,7 @@ from fourfold.jobs.judging import Judgement, judge_run
 from fourfold.jobs.newest_period import summarize_newest_period
 from fourfold.notes import Message, collect_messages, note, suppress_messages, warn
 from fourfold.options.settings import parse_options
-from fourfold.options.table import EvaluateOptions
+from fourfold.options.table import OneModelOptions
 from fourfold.phrases import pluralize, summarize_error
 from fourfold.store.damage import READ_ERRORS
 from fourfold.store.draft import Draft
@@ -339,7 +339,7 @@ def _write_report(path: Path | str, job: Job, spec: CountSpec, warnings: Sequenc
     from fourfold.render.html.page import write_report
 
     options = {"by": spec.key_names[1:], **{key: job.top_keys[key] for key in _REPORT_KEYS if key in job.top_keys}}
-    settings = replace(parse_options(options, EvaluateOptions), average=get_average(spec.task))
+    settings = replace(parse_options(options, OneModelOptions), average=get_average(spec.task))
     with suppress_messages():  # The page shows them.
         data = build_report(job.store, settings)
     write_report(replace(data, messages=(*warnings, *data.messages)), path, options)

@@ -81,6 +81,16 @@ def one_of(choices: Collection[str]) -> Check[str]:
     return parse
 
 
+def several_of(choices: Collection[str]) -> Check[tuple[str, ...]]:
+    """A check of one or more of these words, from a list or from text with commas."""
+
+    def parse(option: str, value: Any) -> tuple[str, ...]:
+        words = parse_names(option, value) or [value]
+        return tuple(dict.fromkeys(one_of(choices)(option, word) for word in words))
+
+    return parse
+
+
 def split_list(text: str) -> list[str]:
     """Split at the commas that are outside brackets and quotes."""
     items = []
@@ -117,6 +127,21 @@ def parse_class(option: str, value: object) -> str:
     if isinstance(value, numbers.Real):
         return str(value)
     return parse_text(option, value)
+
+
+def parse_classes(option: str, value: object) -> tuple[str, ...]:
+    """Classes in order, from a list or from one text with commas. As in a log, 1.0 is the class 1."""
+    classes = list_of(_parse_listed_class)(option, value)
+    if len(classes) == 1:
+        classes = tuple(name.removeprefix('"').removesuffix('"') for name in split_list(classes[0]))
+    if not classes or len(set(classes)) < len(classes):
+        raise OptionValueError(option, "one or more classes, each named once", value)
+    return classes
+
+
+def _parse_listed_class(option: str, value: object) -> str:
+    text = parse_class(option, value)
+    return text if isinstance(value, str) else text.removesuffix(".0")
 
 
 def parse_zero_division(option: str, value: object) -> int | None:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fourfold.errors import FourfoldError
-from fourfold.front_end import format_option
+from fourfold.front_end import format_command, format_option
 from fourfold.options.checks import split_list
 from fourfold.options.keys import KeyInput
-from fourfold.options.table import OPTIONS, Average, EngineName, LogInput, Slicing
+from fourfold.options.table import OPTIONS, Average, EngineName, EvaluateOptions, LogInput, Slicing
 from fourfold.phrases import describe_choices
 
 # The options that have a meaning only beside `labels`.
@@ -36,6 +36,7 @@ class Settings:
     weight: str | None
     count: str | None
     unique: str | None
+    models: tuple[str, ...]
     by: tuple[KeyInput, ...]
     slicing: Slicing
     where: str | None
@@ -44,6 +45,7 @@ class Settings:
     beta: tuple[float, ...]
     ci: float | None
     average: Average | None
+    classes: tuple[str, ...]
     zero_division: int | None
     cluster: str | None
     threshold: float | None
@@ -76,6 +78,8 @@ class Settings:
     max_slices: int
     # The options that the user gave, which tells `timezone="UTC"` from the default.
     given: frozenset[str] = frozenset()
+    # Where `average` lists several, all of them. The field `average` is then the first.
+    several_averages: tuple[Average, ...] = ()
     # Whether to leave out the periods whose labels are not complete. It is no option: see `for_verdict`.
     only_final_periods: bool = False
 
@@ -95,13 +99,36 @@ DEFAULT_SETTINGS = Settings(**_DEFAULTS)
 def parse_options(options: Mapping[str, Any], accepted: type) -> Settings:
     """Check a call's options. `accepted` is the TypedDict of those that it takes, and None means the default."""
     for name in options:
+        if name == "models" and name not in accepted.__annotations__:
+            raise several_models_error()
         if name not in accepted.__annotations__:
             choices = describe_choices(name, accepted.__annotations__, "options")
             raise FourfoldError(f"There is no option {name!r}. {choices}", option=name)
     parsed = {name: OPTIONS[name].check(name, value) for name, value in options.items() if value is not None}
-    settings = Settings(**{**_DEFAULTS, **parsed}, given=frozenset(parsed))
+    settings = Settings(**{**_DEFAULTS, **parsed, **_split_averages(parsed, accepted)}, given=frozenset(parsed))
     _check_conflicts(settings)
     return settings
+
+
+def several_models_error() -> FourfoldError:
+    return FourfoldError(
+        f"{format_option('models')} counts each row once for every model, so it goes only with evaluate, compare, "
+        f"matrix, curve, threshold and calibration. Here, name one model with {format_option('score')} or "
+        f"{format_option('prediction')}.",
+        option="models",
+    )
+
+
+def _split_averages(parsed: Mapping[str, Any], accepted: type) -> dict[str, Any]:
+    averages = parsed.get("average", (None,))
+    if len(averages) == 1:
+        return {"average": averages[0]}
+    if accepted is not EvaluateOptions:
+        raise FourfoldError(
+            f"Only {format_command('evaluate')} gives several averages at once. Give {format_option('average')} one.",
+            option="average",
+        )
+    return {"average": averages[0], "several_averages": averages}
 
 
 def _check_conflicts(settings: Settings) -> None:
@@ -111,12 +138,12 @@ def _check_conflicts(settings: Settings) -> None:
             f"{' and '.join(map(format_option, thresholds))} each give the threshold. Pass only one.",
             option=thresholds[-1],
         )
-    if settings.average and (settings.positive or settings.negative):
-        raise FourfoldError(
-            f"{format_option('average')} treats every class alike, so it cannot go with {format_option('positive')} "
-            f"or {format_option('negative')}.",
-            option="average",
-        )
+    for name in ("score", "prediction"):
+        if settings.models and name in settings.given:
+            raise FourfoldError(
+                f"{format_option('models')} names each model's column, so it cannot go with {format_option(name)}.",
+                option="models",
+            )
 
 
 def check_label_options(settings: Settings) -> None:

@@ -24,7 +24,7 @@ Classes: TypeAlias = str | float | Sequence[str | float]
 ArmValue: TypeAlias = Any
 EngineName: TypeAlias = Literal["auto", "polars", "duckdb", "spark"]
 Slicing: TypeAlias = Literal["cross", "each", "pairs", "rollup", "cube"]
-Average: TypeAlias = Literal["macro", "micro", "weighted", "none"]
+Average: TypeAlias = Literal["macro", "micro", "weighted", "samples", "none"]
 
 DEFAULT_THRESHOLD = 0.5
 DEFAULT_METRICS = ("accuracy", "precision", "recall", "f1")
@@ -84,11 +84,23 @@ def _repeatable(help: str, metavar: str, check: Check[object], value_type: Value
 
 
 class ColumnOptions(TypedDict, total=False):
-    label: Annotated[str | None, Option("The truth. Any column may be name=SQL.", "COL", default="label")]
-    prediction: Annotated[str | None, Option("The predicted class. Default: prediction, where it exists.", "COL")]
+    label: Annotated[
+        Names | None,
+        Option(
+            "The truth, or a comma list with a column for each tag. Any column may be name=SQL.",
+            "COL",
+            checks.parse_column_list,
+            default="label",
+        ),
+    ]
+    prediction: Annotated[
+        Names | None,
+        Option("The predicted class or tags. Default: prediction, where it exists.", "COL", checks.parse_column_list),
+    ]
     # A column's name may hold a comma, so the list is split once the log's columns are known.
     score: Annotated[
-        Names | None, _repeatable("The score, or a comma list with one for each class.", "COL", checks.parse_text)
+        Names | None,
+        _repeatable("The score, or one for each class or tag, as in a,b,c or p_*.", "COL", checks.parse_text),
     ]
     positive: Annotated[
         Classes | None,
@@ -174,7 +186,30 @@ class ClusterOptions(TypedDict, total=False):
 
 class AverageOptions(TypedDict, total=False):
     average: Annotated[
-        Average | None, Option("For multiclass: macro, micro, weighted or none.", "HOW", one_of(get_args(Average)))
+        Names | None,
+        Option(
+            "Over classes or tags: macro, micro, weighted, samples or none. evaluate takes a list.",
+            "HOW",
+            checks.several_of(get_args(Average)),
+            ValueType.TEXTS,
+        ),
+    ]
+    classes: Annotated[
+        Classes | None,
+        Option(
+            "The classes or tags that an average runs over, in order. They name the positions of a list of scores.",
+            "LIST",
+            checks.parse_classes,
+            ValueType.CLASSES,
+            default=(),
+        ),
+    ]
+
+
+class ModelOptions(TypedDict, total=False):
+    models: Annotated[
+        Names | None,
+        _repeatable("A score or prediction column for each model. Repeat or list.", "COL", checks.parse_text),
     ]
 
 
@@ -305,6 +340,7 @@ class RunningOptions(TypedDict, total=False):
 # The groups, by their headings and in the order of `--help`.
 GROUPS: Mapping[str, type] = {
     "Columns": ColumnOptions,
+    "Several models": ModelOptions,
     "Slices": SliceOptions,
     "Metrics": MetricOptions,
     "Clustered rows": ClusterOptions,
@@ -333,7 +369,7 @@ class TallyOptions(LogOptions, ThresholdOptions, ScoreOptions, AverageOptions, t
     pass
 
 
-class EvaluateOptions(
+class OneModelOptions(
     LogOptions,
     ThresholdOptions,
     ScoreOptions,
@@ -343,18 +379,24 @@ class EvaluateOptions(
     ProvisionalOptions,
     total=False,
 ):
+    """What a job, a report and a printed query take: `evaluate`'s options, for one model and one average."""
+
+
+class EvaluateOptions(OneModelOptions, ModelOptions, total=False):
     pass
 
 
-class MatrixOptions(LogOptions, ThresholdOptions, AverageOptions, OrderOptions, total=False):
+class MatrixOptions(LogOptions, ModelOptions, ThresholdOptions, AverageOptions, OrderOptions, total=False):
     pass
 
 
-class CurveOptions(LogOptions, MetricOptions, BinnedScoreOptions, OrderOptions, total=False):
+class CurveOptions(LogOptions, ModelOptions, MetricOptions, BinnedScoreOptions, OrderOptions, total=False):
     pass
 
 
-class CalibrationOptions(LogOptions, CalibrationBinOptions, AverageOptions, IntervalOptions, OrderOptions, total=False):
+class CalibrationOptions(
+    LogOptions, ModelOptions, CalibrationBinOptions, AverageOptions, IntervalOptions, OrderOptions, total=False
+):
     pass
 
 
@@ -378,5 +420,5 @@ class FindOptions(ExplainOptions, IntervalOptions, ClusterOptions, total=False):
     pass
 
 
-class CompareOptions(FindOptions, ScoreOptions, total=False):
+class CompareOptions(FindOptions, ModelOptions, ScoreOptions, total=False):
     pass

@@ -88,6 +88,23 @@ class ComparisonSpec:
         )
 
     @classmethod
+    def parse_for_models(
+        cls, on: str | None, baseline: ArmValue, candidate: ArmValue, against: str | None, pair_by: str | None
+    ) -> "ComparisonSpec":
+        """Parse the options beside `models`, where the baseline and any candidates are names of models."""
+        for option, value in (("on", on), ("against", against), ("pair_by", pair_by)):
+            if value is not None:
+                raise FourfoldError(
+                    f"{format_option('models')} compares columns of the same rows, so it cannot go with "
+                    f"{format_option(option)}.",
+                    option=option,
+                )
+        if baseline is None:
+            message = f"Name the model to compare the others with, as {format_option('baseline')}."
+            raise FourfoldError(message, option="baseline")
+        return cls(baseline=parse_arm_option("baseline", baseline), candidates=_parse_candidates(candidate))
+
+    @classmethod
     def parse_without_baseline(cls, on: str, candidate: ArmValue) -> "ComparisonSpec":
         """Parse the options of a gate that chooses its own baseline."""
         return cls(on=KeyText(on, "on"), candidates=_parse_candidates(candidate))
