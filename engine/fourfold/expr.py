@@ -556,6 +556,7 @@ if TYPE_CHECKING:
     negative_likelihood_ratio: _CountMetric
     diagnostic_odds_ratio: _CountMetric
     roc_auc: _ScoreMetric
+    roc_auc_ovo: _ScoreMetric
     average_precision: _ScoreMetric
     ks: _ScoreMetric
     gini: _ScoreMetric

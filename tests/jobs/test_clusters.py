@@ -198,9 +198,10 @@ def test_a_rebuild_repairs_damaged_sums(tmp_path):
     assert_as_the_log(project, ["country"])
 
 
-def test_a_gate_with_no_clustered_interval_must_say_that_it_does_without(tmp_path):
+@pytest.mark.parametrize("limit", ["min = 0.1", 'on = "version"\nmin_ratio = 0.1'])
+def test_a_gate_with_no_clustered_interval_must_say_that_it_does_without(tmp_path, limit):
     log = clustered_log(1)
-    gate = '[[gate]]\nmetric = "roc_auc"\nmin = 0.1\n'
+    gate = f'[[gate]]\nmetric = "roc_auc"\n{limit}\n'
     project = start(tmp_path, gate, pl.concat([log, log]))
     with pytest.raises(ff.FourfoldError, match="give the gate cluster = false"):
         project.run()

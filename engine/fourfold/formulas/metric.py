@@ -174,6 +174,13 @@ class Metric:
     needs_label: bool = True
     # For a drift metric: whether it is the Kolmogorov-Smirnov distance, and so has that test and its interval.
     has_ks_test: bool = False
+    # For a metric of the user's own: its `name=FORMULA`, which names no other such metric.
+    definition: str | None = None
+
+    @property
+    def text(self) -> str:
+        """What to put in the option `metrics` to get this metric again."""
+        return self.definition or self.name
 
     @property
     def has_interval(self) -> bool:
@@ -260,8 +267,6 @@ class MetricSpec:
     zero_division: int | None = None
     # The classes or tags that an average runs over. With none, it runs over those that occur in each slice.
     classes: tuple[str, ...] = ()
-    # All the task's classes, in order, where a metric needs to know them: a weighted kappa, or one over tags.
-    all_classes: tuple[str, ...] = ()
     is_multilabel: bool = False
 
     def filter_family(self, *families: Family) -> tuple[Metric, ...]:

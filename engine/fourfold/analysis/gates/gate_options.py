@@ -78,7 +78,20 @@ _parse_bound = refuse_quotes(number_check("a number", isfinite))
 _CHANGE_KEYS = ("max_drop", "max_change")
 _LIMIT_KEYS = ("min", "max", *_CHANGE_KEYS, "min_ratio")
 # All the keys that a gate with `min_ratio` takes.
-_RATIO_KEYS = ("name", "metric", "metrics", "on", "baseline", "by", "where", "min_rows", "window", "severity", "strict")
+_RATIO_KEYS = (
+    "name",
+    "metric",
+    "metrics",
+    "on",
+    "baseline",
+    "by",
+    "where",
+    "min_rows",
+    "window",
+    "cluster",
+    "severity",
+    "strict",
+)
 # The keys that only a limit on a change has a use for.
 _BASELINE_KEYS = ("on", "baseline", "candidate", "baseline_step", "overdispersion")
 # What `baseline_step` must be a multiple of. Months differ in length, so they take none.

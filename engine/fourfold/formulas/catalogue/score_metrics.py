@@ -52,9 +52,23 @@ def roc_auc(t: ThresholdCounts) -> Expr:
 @metric(
     family="ranking",
     best="high",
+    reading="In {per_100} of 100 pairs of rows from two classes, a class's score is higher for its own row.",
+    undefined=ONE_CLASS,
+    aliases=("hand_till",),
+    bounds=_roc_auc_bounds,
+    has_delong_interval=True,
+    is_one_vs_one=True,
+)
+def roc_auc_ovo(t: ThresholdCounts) -> Expr:
+    return roc_auc(t)
+
+
+@metric(
+    family="ranking",
+    best="high",
     reading="Precision averages {value} over all levels of recall.",
     undefined=ONE_CLASS,
-    aliases=("ap",),
+    aliases=("ap", "pr_auc", "auprc"),
     bounds=_average_precision_bounds,
     has_precision_interval=True,
 )
