@@ -38,7 +38,7 @@ def test_help_shows_every_shared_option_with_its_type_default_and_meaning():
     parameters = inspect.signature(ff.evaluate).parameters
     assert list(parameters) == ["log", "require", *OPTIONS]
     assert (parameters["bins"].annotation, parameters["bins"].default) == (int, 10)
-    assert (parameters["where"].annotation, parameters["where"].default) == (str | None, None)
+    assert (parameters["sheet"].annotation, parameters["sheet"].default) == (str | None, None)
     page = pydoc.render_doc(ff.evaluate, renderer=pydoc.plaintext)
     assert "timezone: str = 'UTC'" in page
     assert "timezone: The zone in which days and hours begin. Default: UTC." in page

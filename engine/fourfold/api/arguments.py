@@ -3,14 +3,17 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import wraps
 from inspect import Parameter
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, cast, get_args
 
 from fourfold.analysis.load_counts import read_count_spec
+from fourfold.api.array_options import attach_arrays, holds_values, positional_arrays_error
 from fourfold.binding.task import get_average
 from fourfold.counts.tally import Counts
+from fourfold.errors import FourfoldError
 from fourfold.forking import check_not_forked
-from fourfold.options.settings import Settings, parse_options
+from fourfold.options.settings import Settings, check_option_names, parse_options
 from fourfold.options.table import OPTIONS, ArmValue, LogInput
 
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -37,9 +40,23 @@ def document_options(function: Function) -> Function:
             default = None if option.default == () else option.default
         annotation = get_args(accepted.__annotations__[name])[0]
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation))
-    vars(function)["__signature__"] = signature.replace(parameters=parameters)
-    function.__doc__ = "\n".join([docstring, "", "Other Parameters:", *descriptions])
-    return function
+    documented = _explain_positional_arrays(function) if "log" in signature.parameters else function
+    vars(documented)["__signature__"] = signature.replace(parameters=parameters)
+    documented.__doc__ = "\n".join([docstring, "", "Other Parameters:", *descriptions])
+    return documented
+
+
+def _explain_positional_arrays(function: Function) -> Function:
+    """Answer a call in scikit-learn's form, `evaluate(y, p)`, with the right one."""
+
+    @wraps(function)
+    def call(*arguments: object, **options: object) -> object:
+        has_two_lists = len(arguments) > 1 and isinstance(arguments[1], list | tuple)
+        if has_two_lists or any(map(holds_values, arguments[:2])):
+            raise positional_arrays_error(function.__name__, arguments)
+        return function(*arguments, **options)
+
+    return cast(Function, call)
 
 
 class CountsHandle:
@@ -52,11 +69,20 @@ class CountsHandle:
 class ArmOptions(NamedTuple):
     """The options that say which baseline and candidate to compare, as the user gave them."""
 
-    on: str | None
+    on: Any
     baseline: ArmValue
     candidate: ArmValue
-    against: str | None
-    pair_by: str | None
+    against: Any
+    pair_by: Any
+
+
+def attach_arm_arrays(
+    log: LogInput, options: Mapping[str, Any], arms: ArmOptions
+) -> tuple[LogInput, Mapping[str, Any], ArmOptions]:
+    """`attach_arrays` for a call that compares, whose `on`, `against` and `pair_by` may be arrays too."""
+    log, attached = attach_arrays(log, {**options, **arms._asdict()})
+    arms = ArmOptions(*(attached.pop(name) for name in ArmOptions._fields))
+    return log, attached, arms
 
 
 class ParsedCall(NamedTuple):
@@ -66,14 +92,22 @@ class ParsedCall(NamedTuple):
     settings: Settings
 
 
-def parse_call(log: LogInput, options: Mapping[str, Any], accepted: type) -> ParsedCall:
+def parse_call(log: LogInput, options: Mapping[str, Any], accepted: type, *, needs_log: bool = True) -> ParsedCall:
     """Check a call's options, of which `accepted` is the TypedDict.
 
     A tally's own keys, slicing and average are the defaults. A store gives only its average: like a log, it is sliced
     by no keys unless some are named.
     """
     check_not_forked()
+    check_option_names(options, accepted)
+    log, options = attach_arrays(log, options)
     settings = parse_options(options, accepted)
+    if log is None and needs_log:
+        raise FourfoldError(
+            "There is nothing to count. Give a log, such as a path or a dataframe, or give arrays, as in "
+            "label=y_true, prediction=y_pred.",
+            option="log",
+        )
     if isinstance(log, CountsHandle):
         log = log._counts
     counted = read_count_spec(log)

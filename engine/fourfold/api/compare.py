@@ -7,26 +7,26 @@ import polars as pl
 
 from fourfold.analysis.compare import Comparison, compare_arms
 from fourfold.analysis.comparison.arms import ComparisonSpec
-from fourfold.api.arguments import ArmOptions, document_options, parse_call
-from fourfold.options.table import ArmValue, CompareOptions, LogInput
+from fourfold.api.arguments import ArmOptions, attach_arm_arrays, document_options, parse_call
+from fourfold.options.table import ArmValue, Column, CompareOptions, LogInput
 
 
 @document_options
 def compare(
-    log: LogInput,
+    log: LogInput = None,
     *,
-    on: str | None = None,
+    on: Column | None = None,
     baseline: ArmValue = None,
     candidate: ArmValue = None,
-    against: str | None = None,
-    pair_by: str | None = None,
+    against: Column | None = None,
+    pair_by: Column | None = None,
     max_drop: float | None = None,
     **options: Unpack[CompareOptions],
 ) -> pl.DataFrame:
     """Test how the metrics of each slice changed from a baseline to a candidate: two models, or two periods.
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
         on: The key whose values are compared, such as "model_version" or "ts:day". It goes with `baseline`.
         baseline: The value of `on` to compare with, or a range such as "2026-11-01..2026-11-07".
         candidate: The value, values or range of `on` to compare. Default: all but the baseline.
@@ -51,6 +51,7 @@ def run_compare(
     log: LogInput, options: Mapping[str, Any], arms: ArmOptions, max_drop: float | None, *, with_summary: bool = False
 ) -> Comparison:
     """As `compare`, but return all that the command line shows."""
+    log, options, arms = attach_arm_arrays(log, options, arms)
     log, settings = parse_call(log, options, CompareOptions)
     comparison_spec = ComparisonSpec.parse_for_models(*arms) if settings.models else ComparisonSpec.parse(*arms)
     return compare_arms(log, comparison_spec, max_drop, settings, with_overall=with_summary)

@@ -15,7 +15,7 @@ from fourfold.options.table import CurveOptions, LogInput
 
 @document_options
 def curve(
-    log: LogInput,
+    log: LogInput = None,
     *,
     threshold: float | Sequence[float] | None = None,
     all_thresholds: bool = False,
@@ -24,7 +24,7 @@ def curve(
     """Compute the cells and count metrics at many thresholds in one scan: the ROC and precision-recall curves.
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
         threshold: The thresholds. Default: at most 50 round numbers, spread as the scores are.
         all_thresholds: Take every distinct score of each slice as a threshold.
         metrics: Count metrics. Default: precision, recall, fpr, f1.

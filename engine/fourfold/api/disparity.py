@@ -8,15 +8,16 @@ import polars as pl
 from fourfold.analysis.comparison.groups import GroupSpec
 from fourfold.analysis.disparity import Disparities, measure_disparities
 from fourfold.api.arguments import document_options, parse_call
+from fourfold.api.array_options import attach_arrays
 from fourfold.options.checks import parse_boolean
-from fourfold.options.table import ArmValue, DisparityOptions, LogInput, Names
+from fourfold.options.table import ArmValue, DisparityOptions, Keys, LogInput
 
 
 @document_options
 def disparity(
-    log: LogInput,
+    log: LogInput = None,
     *,
-    on: Names | None = None,
+    on: Keys | None = None,
     baseline: ArmValue = None,
     summary: bool = False,
     min_ratio: float | None = None,
@@ -25,7 +26,7 @@ def disparity(
     """Measure how the model's metrics differ between groups, such as sexes or age bands.
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
         on: The key whose values are the groups, such as "sex" or "age:25/45". Several give their intersections.
         baseline: The reference group, by its value of each key of `on`. Default: the rest of the slice.
         summary: Return each metric's largest gap and smallest ratio, in place of a row for each group.
@@ -44,7 +45,9 @@ def disparity(
     Example:
         >>> ff.disparity("logs/", on="race", metrics=["selection_rate", "fpr", "fnr"])
     """
-    return run_disparity(log, options, GroupSpec.parse(on, baseline), min_ratio, summary=summary).table
+    log, attached = attach_arrays(log, {**options, "on": on})
+    group_spec = GroupSpec.parse(attached.pop("on"), baseline)
+    return run_disparity(log, attached, group_spec, min_ratio, summary=summary).table
 
 
 def run_disparity(

@@ -16,7 +16,7 @@ from fourfold.render.estimate_wording import describe_estimate
 
 @document_options
 def estimate(
-    log: LogInput,
+    log: LogInput = None,
     *,
     reference: LogInput = None,
     calibrate_by: Names | None = None,
@@ -29,7 +29,7 @@ def estimate(
     see concept drift, or a shift in the share of positives.
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
         reference: The labelled rows to learn from, in any of those forms. Default: the log's own.
         calibrate_by: The keys whose slices are calibrated apart, or [] for none. Default: those of `by` that are not
             times, and that the reference has.

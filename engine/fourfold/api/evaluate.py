@@ -12,11 +12,11 @@ from fourfold.options.table import EvaluateOptions, LogInput, Names
 
 
 @document_options
-def evaluate(log: LogInput, *, require: Names | None = None, **options: Unpack[EvaluateOptions]) -> pl.DataFrame:
+def evaluate(log: LogInput = None, *, require: Names | None = None, **options: Unpack[EvaluateOptions]) -> pl.DataFrame:
     """Compute the confusion matrix's cells and the metrics of each slice.
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
         require: Conditions that every row should meet, such as "recall>=0.6". A failure raises nothing.
 
     Returns:

@@ -7,25 +7,25 @@ import polars as pl
 
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.explain import Explanation, explain_change
-from fourfold.api.arguments import ArmOptions, document_options, parse_call
-from fourfold.options.table import ArmValue, ExplainOptions, LogInput
+from fourfold.api.arguments import ArmOptions, attach_arm_arrays, document_options, parse_call
+from fourfold.options.table import ArmValue, Column, ExplainOptions, LogInput
 
 
 @document_options
 def explain(
-    log: LogInput,
+    log: LogInput = None,
     *,
-    on: str | None = None,
+    on: Column | None = None,
     baseline: ArmValue = None,
     candidate: ArmValue = None,
-    against: str | None = None,
-    pair_by: str | None = None,
+    against: Column | None = None,
+    pair_by: Column | None = None,
     **options: Unpack[ExplainOptions],
 ) -> pl.DataFrame:
     """Split the overall change in a metric into each slice's contribution, from its traffic and from the model.
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
         on: The key whose values are compared, such as "model_version" or "ts:day". It goes with `baseline`.
         baseline: The value of `on` to compare with, or a range such as "2026-11-01..2026-11-07".
         candidate: The value, values or range of `on` to compare, taken together. Default: all but the baseline.
@@ -44,6 +44,7 @@ def explain(
 
 def run_explain(log: LogInput, options: Mapping[str, Any], arms: ArmOptions) -> Explanation:
     """As `explain`, but return all that the command line shows."""
+    log, options, arms = attach_arm_arrays(log, options, arms)
     comparison_spec = ComparisonSpec.parse(*arms)
     log, settings = parse_call(log, options, ExplainOptions)
     return explain_change(log, comparison_spec, settings)

@@ -7,26 +7,26 @@ import polars as pl
 
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.find.find import Findings, find_slices
-from fourfold.api.arguments import ArmOptions, document_options, parse_call
-from fourfold.options.table import ArmValue, FindOptions, LogInput
+from fourfold.api.arguments import ArmOptions, attach_arm_arrays, document_options, parse_call
+from fourfold.options.table import ArmValue, Column, FindOptions, LogInput
 
 
 @document_options
 def find(
-    log: LogInput,
+    log: LogInput = None,
     *,
     depth: int = 3,
-    on: str | None = None,
+    on: Column | None = None,
     baseline: ArmValue = None,
     candidate: ArmValue = None,
-    against: str | None = None,
-    pair_by: str | None = None,
+    against: Column | None = None,
+    pair_by: Column | None = None,
     **options: Unpack[FindOptions],
 ) -> pl.DataFrame:
     """Search for the slices where a metric is worse than in the rest of the log or, given a baseline, where it fell.
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
         depth: The most keys that one slice combines.
         on: The key whose values are compared, such as "model_version" or "ts:day". It goes with `baseline`.
         baseline: The value of `on` to compare with, or a range such as "2026-11-01..2026-11-07".
@@ -50,6 +50,7 @@ def find(
 
 def run_find(log: LogInput, options: Mapping[str, Any], arms: ArmOptions, depth: int) -> Findings:
     """As `find`, but return all that the command line shows."""
+    log, options, arms = attach_arm_arrays(log, options, arms)
     comparison_spec = ComparisonSpec.parse_if_given(*arms)
     log, settings = parse_call(log, options, FindOptions)
     return find_slices(log, comparison_spec, depth, settings)

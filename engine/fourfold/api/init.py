@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from fourfold.api.arguments import document_options
+from fourfold.api.array_options import refuse_arrays
 from fourfold.errors import FourfoldError
 from fourfold.forking import check_not_forked
 from fourfold.front_end import format_option
@@ -46,6 +47,7 @@ def init(
         >>> ff.run("fraud.toml")
     """
     check_not_forked()
+    refuse_arrays(options, "a job reads only the columns of its log")
     path = to_location(output or "job.toml")
     if isinstance(path, str):
         check_output_path(path, list_input_paths({**options, "log": log}), "output")

@@ -10,11 +10,11 @@ from fourfold.options.table import LogInput, MatrixOptions
 
 
 @document_options
-def matrix(log: LogInput, **options: Unpack[MatrixOptions]) -> pl.DataFrame:
+def matrix(log: LogInput = None, **options: Unpack[MatrixOptions]) -> pl.DataFrame:
     """Compute the confusion matrix of each slice, as a long table.
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
 
     Returns:
         A row for each slice, `actual` class and `predicted` class, with its number of rows in `n` and, given weights,

@@ -6,9 +6,9 @@ from typing import Unpack
 
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.report.report_data import build_report
-from fourfold.api.arguments import document_options, parse_call
+from fourfold.api.arguments import ArmOptions, attach_arm_arrays, document_options, parse_call
 from fourfold.errors import OptionValueError
-from fourfold.options.table import LogInput, OneModelOptions, PathLike
+from fourfold.options.table import Column, LogInput, OneModelOptions, PathLike
 from fourfold.output_files import check_output_path, list_input_paths, to_location
 from fourfold.render.html import check_report_extra, check_report_suffix
 from fourfold.render.html.page import write_report
@@ -16,14 +16,14 @@ from fourfold.render.html.page import write_report
 
 @document_options
 def report(
-    log: LogInput,
+    log: LogInput = None,
     output: PathLike = "report.html",
     *,
-    on: str | None = None,
+    on: Column | None = None,
     baseline: object = None,
     candidate: object = None,
-    against: str | None = None,
-    pair_by: str | None = None,
+    against: Column | None = None,
+    pair_by: Column | None = None,
     title: str | None = None,
     **options: Unpack[OneModelOptions],
 ) -> Path | str:
@@ -34,7 +34,7 @@ def report(
     `evaluate`'s options, and `compare`'s for a comparison. It needs the extra fourfold[report].
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
         output: The HTML file to write, or an s3:// URL. An existing file is replaced once the new page is complete.
         on: The key whose values are compared, such as "model_version". It goes with `baseline`.
         baseline: The value of `on` to compare with, or a range of periods such as "2026-11-01..2026-11-21".
@@ -55,14 +55,16 @@ def report(
     """
     check_report_extra()
     path = _parse_output(output, list_input_paths({**options, "log": log}))
-    comparison = ComparisonSpec.parse_if_given(on, baseline, candidate, against, pair_by)
-    log, settings = parse_call(log, options, OneModelOptions)
+    arms = ArmOptions(on, baseline, candidate, against, pair_by)
+    given = {**options, **arms._asdict()}
+    log, attached, arms = attach_arm_arrays(log, options, arms)
+    comparison = ComparisonSpec.parse_if_given(*arms)
+    log, settings = parse_call(log, attached, OneModelOptions)
     data = build_report(log, settings, comparison)
     if "by" not in settings.given and data.file_sizes:
         # The page's command names the keys that were chosen, so that it makes the same page when the log has grown.
-        options["by"] = [key.text for key in data.spec.keys]
-    arms = {"on": on, "baseline": baseline, "candidate": candidate, "against": against, "pair_by": pair_by}
-    write_report(data, path, {**options, **arms}, title)
+        given["by"] = [key.text for key in data.spec.keys]
+    write_report(data, path, given, title)
     return path
 
 

@@ -5,6 +5,7 @@ from typing import Unpack
 from fourfold.analysis.sql.standalone_query import write_query
 from fourfold.analysis.unused_options import note_unused_without_log
 from fourfold.api.arguments import document_options, parse_call
+from fourfold.api.array_options import refuse_arrays
 from fourfold.options.table import LogInput, OneModelOptions
 
 
@@ -28,7 +29,8 @@ def sql(
     Example:
         >>> print(ff.sql(dialect="postgres", table="predictions", by="ts:day"))
     """
-    log, settings = parse_call(log, options, OneModelOptions)
+    refuse_arrays(options, "a printed query reads only the columns of its table")
+    log, settings = parse_call(log, options, OneModelOptions, needs_log=False)
     text = write_query(log, settings, dialect, table)
     if log is None:
         note_unused_without_log(settings)

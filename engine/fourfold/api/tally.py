@@ -124,13 +124,13 @@ def _has_same_counts(first: pl.DataFrame, second: pl.DataFrame) -> bool:
 
 
 @document_options
-def tally(log: LogInput, **options: Unpack[TallyOptions]) -> Tally:
+def tally(log: LogInput = None, **options: Unpack[TallyOptions]) -> Tally:
     """Count a log once, to add, roll up and evaluate later.
 
     The log needs no label column, if only metrics that need no label are asked of the tally.
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
         by: The keys to count by. Default: a tally's own keys, and none for a log or a store.
         approximate: False keeps only the cells. By default the tally also keeps the scores, in bins, for ranking and
             probability metrics and for other thresholds.

@@ -22,6 +22,8 @@ from fourfold.phrases import format_values, summarize_error
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_FRAME_TYPES = {("polars", "DataFrame"), ("pandas", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")}
+
 
 class ObjectRows(NamedTuple):
     """All of an object's column names, and its needed columns: a frame, or the Parquet file that they were saved in."""
@@ -33,6 +35,28 @@ class ObjectRows(NamedTuple):
 def get_library(value: object) -> str:
     """Return the name of the package that defines a value's type."""
     return type(value).__module__.partition(".")[0].lstrip("_")
+
+
+def is_frame(value: object) -> bool:
+    """Whether a value is a Polars, pandas or Arrow table that is in memory."""
+    names = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
+    return not names.isdisjoint(_FRAME_TYPES)
+
+
+def list_frame_columns(frame: Any) -> list[tuple[Any, Any]]:
+    """The name and the values of each column of a frame for which `is_frame` holds."""
+    if isinstance(frame, pl.DataFrame):
+        return [(column.name, column) for column in frame]
+    return list(frame.items() if hasattr(type(frame), "iloc") else zip(frame.column_names, frame.columns, strict=True))
+
+
+def list_column_names(frame: Any) -> list[str]:
+    """The names that a frame, or a dict of columns, has as a log."""
+    if hasattr(type(frame), "iloc"):
+        return [str(name) for name in (*frame.index.names, *frame.columns) if name is not None]
+    if isinstance(frame, pl.DataFrame):
+        return frame.columns
+    return list(frame if isinstance(frame, dict) else frame.column_names)
 
 
 def read_object(data: Any, keep: ColumnFilter, scratch: ScratchFolder) -> ObjectRows:
@@ -120,6 +144,17 @@ def _read_pandas(frame: Any, keep: ColumnFilter) -> ObjectRows:
     if text_types:
         frame = frame.astype(text_types)
     return ObjectRows(names, _to_frame(pa.Table.from_pandas(frame, preserve_index=False)))
+
+
+def to_polars_series(values: Any) -> pl.Series:
+    """Convert a list, a 1-D NumPy array, or pandas' or Arrow's values. Among objects, NaN is null."""
+    import pyarrow as pa
+
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        if get_library(values) == "pandas" and _holds_intervals_or_periods(values):
+            values = values.astype("string")
+        values = pa.array(values, from_pandas=True)
+    return _to_frame(pa.table({"values": values})).to_series()
 
 
 def _holds_intervals_or_periods(series: Any) -> bool:

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import sys
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -46,6 +47,13 @@ FileFilter = Callable[[Sequence[LogFile]], Sequence[LogFile]]
 _TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`))*")
 
 
+class DerivedLog(ABC):
+    """A log that is made from another, and opens itself."""
+
+    @abstractmethod
+    def open(self, settings: Settings, column_filter: ColumnFilter, file_filter: FileFilter) -> Log: ...
+
+
 class NoRowsError(FourfoldError):
     """The log is empty, or `where` leaves nothing of it."""
 
@@ -75,6 +83,8 @@ def list_log_items(log: LogInput) -> Sequence[LogInput]:
 
 def read_input(log: LogInput, settings: Settings, column_filter: ColumnFilter, file_filter: FileFilter) -> Log:
     """Open whatever the user passed as a log: paths, dataframes, Arrow data or Spark tables."""
+    if isinstance(log, DerivedLog):
+        return log.open(settings, column_filter, file_filter)
     items = list_log_items(log)
     settings = infer_engine(settings, items)
     if isinstance(log, list | tuple) and any(isinstance(item, dict) for item in items):

@@ -20,7 +20,7 @@ PeriodUnit: TypeAlias = Literal["hour", "day", "week", "month"]
 PERIOD_UNITS: tuple[PeriodUnit, ...] = get_args(PeriodUnit)
 MAX_BINS = 1000
 
-_NAMED_SQL = re.compile(r"""\s*(?:"([^"]+)"|([^=<>!'"()]+?))\s*=(?!=)(.*\S.*)""", re.DOTALL)
+_NAMED_SQL = re.compile(r"""\s*(?:"((?:[^"]|"")+)"|([^=<>!'"()]+?))\s*=(?!=)(.*\S.*)""", re.DOTALL)
 # A value inside a column needs no name: probability.values[2], scores['cat'] or response->>'score'.
 _NESTED_VALUE = re.compile(r"""[\w.]+(?:\[(?:\d+|'[^']*')\](?:\.\w+)*| *->>? *(?:\d+|'[^']*'))+""")
 
@@ -122,7 +122,15 @@ def split_named_sql(text: str) -> NamedSql | None:
     if _NESTED_VALUE.fullmatch(text):
         return NamedSql(text, text)
     found = _NAMED_SQL.fullmatch(text)
-    return NamedSql(found[1] or found[2], found[3].strip()) if found else None
+    if found is None:
+        return None
+    return NamedSql(found[1].replace('""', '"') if found[1] else found[2], found[3].strip())
+
+
+def format_named_sql(name: str, sql: str) -> str:
+    """The text `name=SQL`, for any name."""
+    quoted = name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"'
+    return f"{quoted}={sql}"
 
 
 def split_columns(texts: Iterable[str], columns: ColumnNames) -> list[str]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -96,14 +96,19 @@ _DEFAULTS: Mapping[str, Any] = {name: option.default for name, option in OPTIONS
 DEFAULT_SETTINGS = Settings(**_DEFAULTS)
 
 
-def parse_options(options: Mapping[str, Any], accepted: type) -> Settings:
-    """Check a call's options. `accepted` is the TypedDict of those that it takes, and None means the default."""
+def check_option_names(options: Iterable[str], accepted: type) -> None:
+    """Refuse an option that is not in the TypedDict `accepted`."""
     for name in options:
         if name == "models" and name not in accepted.__annotations__:
             raise several_models_error()
         if name not in accepted.__annotations__:
             choices = describe_choices(name, accepted.__annotations__, "options")
             raise FourfoldError(f"There is no option {name!r}. {choices}", option=name)
+
+
+def parse_options(options: Mapping[str, Any], accepted: type) -> Settings:
+    """Check a call's options. `accepted` is the TypedDict of those that it takes, and None means the default."""
+    check_option_names(options, accepted)
     parsed = {name: OPTIONS[name].check(name, value) for name, value in options.items() if value is not None}
     settings = Settings(**{**_DEFAULTS, **parsed, **_split_averages(parsed, accepted)}, given=frozenset(parsed))
     _check_conflicts(settings)

@@ -9,17 +9,37 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from enum import Enum
-from typing import Annotated, Any, Literal, TypeAlias, TypedDict, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeAlias, TypedDict, Union, get_args
 
 from fourfold.options import checks
 from fourfold.options.checks import Check, integer_check, list_of, number_check, one_of
 from fourfold.options.keys import read_key_text, read_period_key
 
+if TYPE_CHECKING:
+    import polars as pl
+
 # A path, glob or URL, or a list of them; a Polars, pandas or Spark frame; Arrow data; a DuckDB relation; a tally.
 LogInput: TypeAlias = Any
 PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str]
-Classes: TypeAlias = str | float | Sequence[str | float]
+
+
+class Array(Protocol):
+    """A NumPy array, a pandas or Polars Series or frame, an Arrow array, or the like."""
+
+    def __array__(self) -> Any: ...
+
+
+class SparseMatrix(Protocol):
+    def toarray(self) -> Any: ...
+
+
+# A column's name, `name=SQL`, a value for each row, or a Polars expression.
+Column: TypeAlias = Union[str, Array, Sequence[Any], "pl.Expr"]
+# One column or several, which a dict names.
+Columns: TypeAlias = Column | SparseMatrix | Mapping[str, Any]
+Keys: TypeAlias = Column | Mapping[str, Any]
+Classes: TypeAlias = str | float | Sequence[str | float] | Array
 # A value of the `on` key, or a range of them: "v1", a date, "2026-11-01..2026-11-07".
 ArmValue: TypeAlias = Any
 EngineName: TypeAlias = Literal["auto", "polars", "duckdb", "spark"]
@@ -85,7 +105,7 @@ def _repeatable(help: str, metavar: str, check: Check[object], value_type: Value
 
 class ColumnOptions(TypedDict, total=False):
     label: Annotated[
-        Names | None,
+        Columns | None,
         Option(
             "The truth, or a comma list with a column for each tag. Any column may be name=SQL.",
             "COL",
@@ -94,12 +114,12 @@ class ColumnOptions(TypedDict, total=False):
         ),
     ]
     prediction: Annotated[
-        Names | None,
+        Columns | None,
         Option("The predicted class or tags. Default: prediction, where it exists.", "COL", checks.parse_column_list),
     ]
     # A column's name may hold a comma, so the list is split once the log's columns are known.
     score: Annotated[
-        Names | None,
+        Columns | None,
         _repeatable("The score, or one for each class or tag, as in a,b,c or p_*.", "COL", checks.parse_text),
     ]
     positive: Annotated[
@@ -112,10 +132,10 @@ class ColumnOptions(TypedDict, total=False):
             "A value of the negative class; others are left out.", "VALUE", checks.parse_class, ValueType.CLASSES
         ),
     ]
-    weight: Annotated[str | None, Option("A sampling or importance weight.", "COL")]
-    count: Annotated[str | None, Option("How many rows each row stands for.", "COL")]
+    weight: Annotated[Column | None, Option("A sampling or importance weight.", "COL")]
+    count: Annotated[Column | None, Option("How many rows each row stands for.", "COL")]
     unique: Annotated[
-        Names | None,
+        Columns | None,
         Option(
             "Count rows that share this id once. A column, or a comma list.",
             "COL",
@@ -127,12 +147,12 @@ class ColumnOptions(TypedDict, total=False):
 
 class SliceOptions(TypedDict, total=False):
     by: Annotated[
-        Names | None, _repeatable("A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.", "KEY", read_key_text)
+        Keys | None, _repeatable("A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.", "KEY", read_key_text)
     ]
     slicing: Annotated[
         Slicing, Option("cross, each, pairs, rollup or cube.", "HOW", one_of(get_args(Slicing)), default="cross")
     ]
-    where: Annotated[str | None, Option("Keep the rows for which this is true.", "SQL")]
+    where: Annotated[Column | None, Option("Keep the rows for which this is true.", "SQL")]
     timezone: Annotated[
         str, Option("The zone in which days and hours begin.", "ZONE", checks.parse_timezone, default="UTC")
     ]
@@ -174,7 +194,7 @@ class IntervalOptions(TypedDict, total=False):
 
 class ClusterOptions(TypedDict, total=False):
     cluster: Annotated[
-        Names | None,
+        Columns | None,
         Option(
             "The unit whose rows are not independent, such as a customer. It widens intervals.",
             "COL",
@@ -208,7 +228,7 @@ class AverageOptions(TypedDict, total=False):
 
 class ModelOptions(TypedDict, total=False):
     models: Annotated[
-        Names | None,
+        Columns | None,
         _repeatable("A score or prediction column for each model. Repeat or list.", "COL", checks.parse_text),
     ]
 
@@ -235,7 +255,7 @@ class ThresholdOptions(TypedDict, total=False):
             ValueType.NUMBER,
         ),
     ]
-    threshold_column: Annotated[str | None, Option("The column that holds each row's threshold.", "COL")]
+    threshold_column: Annotated[Column | None, Option("The column that holds each row's threshold.", "COL")]
     threshold_table: Annotated[
         LogInput, Option("A threshold per slice, as the command threshold writes it.", "FILE", checks.accept_any)
     ]
