@@ -271,3 +271,34 @@ class TestExpressions:
 def test_what_cannot_work_says_why(call, message):
     with pytest.raises(ff.FourfoldError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda texts: np.array(texts, object),
+        lambda texts: np.array([text or "" for text in texts]),
+        lambda texts: pd.Series(texts, dtype=object),
+        lambda texts: pd.Series(texts, dtype="str"),
+        lambda texts: pd.concat([pd.Series([text or "" for text in texts])[3:]] * 2),
+        lambda texts: np.array([*texts[:-1], 1.5], object)[::-1][1:],
+    ],
+)
+def test_text_that_the_kernel_numbers_is_the_same_text(compiled_kernel, wrap):
+    words = ["x" * length + end for length in range(20) for end in ("", "a", "é", "ab")]
+    values = wrap([*words, None, *(f"{word[:1]}y{word[1:]}" for word in words), *words])
+    log, _ = attach_arrays(None, {"by": values})
+    assert isinstance(log["by"].dtype, pl.Categorical)
+    assert log["by"].to_list() == [value if isinstance(value, str) else None for value in values]
+
+
+def test_the_kernel_leaves_other_objects_to_the_plain_conversion(compiled_kernel):
+    assert ff.evaluate(label=Y.astype(object), prediction=FLAGS)["tp"].item() == (Y & FLAGS).sum()
+    with pytest.raises(ff.FourfoldError, match="cannot be read as a column"):
+        ff.evaluate(label=[1], prediction=[1], by=np.array(["\ud800"], object))
+
+
+@pytest.mark.parametrize("values", [[0, 1], [0, 255], [1, 256], [-1, 1], [0, 0]])
+def test_the_kernel_counts_small_integers_by_their_values(compiled_kernel, values):
+    result = ff.evaluate(label=[1, 1, 0], prediction=[1, 0, 0], by=np.array([*values, values[0]]))
+    assert dict(result.select("by", "n").rows()) == ({values[0]: 2, values[1]: 1} if any(values) else {0: 3})

@@ -16,9 +16,7 @@ SOURCES = {
     "polars": lambda frame: frame,
     "lazy": lambda frame: frame.lazy().filter(pl.col("ts").is_not_null()),
     "categorical": lambda frame: frame.cast({"country": pl.Categorical}),
-    "enum": lambda frame: frame.cast(
-        {"country": pl.Enum(frame["country"].drop_nulls().unique().sort(descending=True))}
-    ),
+    "enum": lambda frame: frame.cast({"country": pl.Enum(frame["country"].drop_nulls().unique().sort())}),
     "halves": lambda frame: [frame[:50], frame[50:].to_arrow()],
     "pandas": lambda frame: frame.to_pandas(use_pyarrow_extension_array=True),
     "arrow": lambda frame: frame.to_arrow(),

@@ -7,6 +7,7 @@ arrays. With no log, the arrays are the log.
 import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -15,6 +16,8 @@ from fourfold.analysis.load_counts import holds_only_counts
 from fourfold.binding.added_columns import LogWithColumns, OptionExpression, check_mask
 from fourfold.binding.keys import MAX_KEYS
 from fourfold.binding.labels import FALSE_WORDS, TRUE_WORDS, normalize_label
+from fourfold.engines import kernel_dispatch
+from fourfold.engines.kernel_status import has_kernel
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.arrays import get_pandas_index, get_series_name, is_array, is_series, to_column
@@ -187,7 +190,7 @@ class _NewColumns:
             )
         if self._log_names is None:
             raise self._cannot_pair_error(option)
-        values = self._check_shape(option, to_column(value, option))
+        values = self._check_shape(option, _convert(value, option))
         self._check_rows(value, subject or format_option(option), option, len(values))
         name = self._choose_name(option, wanted)
         self._arrays[name] = values
@@ -277,11 +280,26 @@ class _NewColumns:
                 option=option,
             )
         log, arrays = self._log, self._arrays
+        for name in arrays.keys() & {name for expression in self._expressions.values() for name in expression.inputs}:
+            if isinstance(arrays[name].dtype, pl.Categorical):  # Long text has codes, which `.str` does not take.
+                arrays[name] = arrays[name].cast(pl.String)
         if log is None:
             log, arrays = pl.DataFrame(arrays) if arrays else None, {}
         if log is None or not (arrays or self._expressions):
             return log
         return LogWithColumns(log, arrays, self._expressions)
+
+
+def _convert(value: Any, option: str) -> pl.Series:
+    """`to_column`, but the kernel numbers the text of a long array, which is several times as fast."""
+    shape = getattr(value, "shape", ())
+    if shape and shape[0] >= kernel_dispatch.KERNEL_FRAME_ROWS and has_kernel():
+        from fourfold.engines.kernel.text_arrays import encode_text_array
+
+        with suppress(UnicodeError):  # The plain conversion reports text that is not valid.
+            if (encoded := encode_text_array(value)) is not None:
+                return encoded
+    return to_column(value, option)
 
 
 def _has_no_rows(log: LogInput) -> bool:

@@ -10,13 +10,16 @@ from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import PREFIX
 from fourfold.front_end import format_option
+from fourfold.inputs.categories import read_ordered_categories
 from fourfold.inputs.log import Log
-from fourfold.ir.expressions import Expr, case, column, to_float32
+from fourfold.ir.expressions import Expr, case, column, literal, to_float32
 from fourfold.options.keys import KeyInput, KeySpec, NamedSql, PeriodUnit, parse_keys
 from fourfold.options.table import Slicing
 
 MAX_CUBE_KEYS = 10
 MAX_KEYS = 30
+# Each is a branch of the expression that sorts them.
+MAX_ORDERED_CATEGORIES = 1000
 OVERALL = "overall"
 
 # Each grouping's keys, by its name in the column `slice`.
@@ -35,6 +38,18 @@ def require_key_columns(keys: Iterable[KeySpec], log: Log) -> None:
     for key in keys:
         if not key.is_sql:
             log.require_column(key.source, key.option)
+
+
+def add_category_orders(keys: Iterable[KeySpec], log: Log) -> tuple[KeySpec, ...]:
+    """Give each key that is a column of ordered categories their order, unless that is the order of their text."""
+    ordered = []
+    for key in keys:
+        is_column = not key.period and not key.edges and log.has_column(key.source)
+        columns = log.find_sources_with(key.source) if is_column else []
+        order = list(dict.fromkeys(name for source, own in columns for name in read_ordered_categories(source, own)))
+        has_own_order = order != sorted(order) and len(order) <= MAX_ORDERED_CATEGORIES
+        ordered.append(replace(key, order=tuple(order)) if has_own_order else key)
+    return tuple(ordered)
 
 
 def check_keys(keys: Sequence[KeySpec]) -> None:
@@ -105,8 +120,13 @@ def name_bins(key: KeySpec, number: Expr) -> Expr:
 
 
 def key_sort_order(key: KeySpec) -> Expr:
-    """What to sort a result's key by. Bins sort by their edges, not by their names."""
+    """What to sort a result's key by. Bins sort by their edges, and ordered categories by their order."""
     value = column(key.name)
+    if key.order:
+        # A value that is not among them, as from another file or tally, comes after them by its text.
+        text = value.cast("text")
+        places = ((text.eq(name), f"{index:04}") for index, name in enumerate(key.order))
+        return case(*places, otherwise=literal("z").concat(text))
     if not key.edges:
         return value
     return case(*((value.eq(name), index) for index, name in enumerate(key.bin_names)))

@@ -9,6 +9,9 @@ from fourfold.ir.expressions import Expr, column
 from fourfold.ir.to_polars import col, to_polars_expr
 from fourfold.options.keys import KeySpec
 
+# Up to this many values, finding the distinct ones costs more than it saves.
+_FEW_VALUES = 2000
+
 
 def normalize_key_types(table: pl.DataFrame, keys: Iterable[str]) -> pl.DataFrame:
     """Cast the keys that a table has to Int64, String or microseconds, whatever the engine and the file gave."""
@@ -23,7 +26,7 @@ def normalize_key_types(table: pl.DataFrame, keys: Iterable[str]) -> pl.DataFram
             casts.append(col(key).cast(pl.String))
         elif isinstance(dtype, pl.Datetime):
             casts.append(col(key).cast(pl.Datetime("us")))
-    return table.with_columns(casts)
+    return table.with_columns(casts) if casts else table
 
 
 def _fits_int64(values: pl.Series) -> bool:
@@ -44,13 +47,13 @@ def map_distinct_values(values: pl.Series, expr: Expr) -> pl.Series:
     if values.dtype == pl.Boolean:
         return _map_booleans(values, expr)
     renamed = values.alias("value")  # Series methods would take some names for patterns.
-    distinct = renamed.unique()
     compiled = to_polars_expr(expr, {values.name: pl.col("value")})
+    if len(values) <= _FEW_VALUES:
+        return renamed.to_frame().with_columns(value=compiled).to_series().alias(values.name)
+    distinct = renamed.unique()
     results = distinct.to_frame().with_columns(value=compiled).to_series()
     if results.equals(distinct, check_dtypes=True):
         return values
-    if values.is_empty():
-        return results.alias(values.name)
     return renamed.replace_strict(distinct, results, return_dtype=results.dtype).alias(values.name)
 
 

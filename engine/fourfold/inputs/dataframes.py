@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import polars as pl
 
 from fourfold.errors import FourfoldError
+from fourfold.inputs.categories import list_ordered_dictionary
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.ir.sql.dialects import DUCKDB
@@ -139,10 +140,10 @@ def _read_pandas(frame: Any, keep: ColumnFilter) -> ObjectRows:
     frame = frame.reset_index(index_names).rename(columns=str)
     names = list(frame.columns)
     frame = frame[select_columns(names, keep)]
-    # The bins of `pandas.cut`, and periods, become the text that pandas shows for them.
-    text_types = {name: "string" for name in frame.columns if _holds_intervals_or_periods(frame[name])}
-    if text_types:
-        frame = frame.astype(text_types)
+    for name in frame.columns:
+        if _holds_intervals_or_periods(frame[name]):
+            frame = frame.copy(deep=False)
+            frame[name] = _format_as_text(frame[name])
     return ObjectRows(names, _to_frame(pa.Table.from_pandas(frame, preserve_index=False)))
 
 
@@ -152,7 +153,7 @@ def to_polars_series(values: Any) -> pl.Series:
 
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         if get_library(values) == "pandas" and _holds_intervals_or_periods(values):
-            values = values.astype("string")
+            values = _format_as_text(values)
         values = pa.array(values, from_pandas=True)
     return _to_frame(pa.table({"values": values})).to_series()
 
@@ -160,6 +161,14 @@ def to_polars_series(values: Any) -> pl.Series:
 def _holds_intervals_or_periods(series: Any) -> bool:
     values = getattr(series.dtype, "categories", series)
     return str(values.dtype).startswith(("interval", "period"))
+
+
+def _format_as_text(series: Any) -> Any:
+    """The bins of `pandas.cut`, or periods, as the text that pandas shows for them. Categories keep their order."""
+    if not hasattr(series.dtype, "categories"):
+        return series.astype("string")
+    categorical = getattr(series, "array", series)
+    return categorical.rename_categories(categorical.categories.astype("string"))
 
 
 def _read_arrow_table(table: "pa.Table", keep: ColumnFilter) -> ObjectRows:
@@ -183,9 +192,14 @@ def check_unique_names(names: Sequence[str]) -> None:
 
 
 def _to_frame(table: "pa.Table") -> pl.DataFrame:
+    """Convert a table to plain types, but for ordered categories, which become an Enum."""
     from fourfold.inputs.plain_types import to_plain_table
 
-    return pl.DataFrame(to_plain_table(table))
+    frame = pl.DataFrame(to_plain_table(table))
+    for index, values in enumerate(table.columns):
+        if categories := list_ordered_dictionary(values):
+            frame.replace_column(index, frame.to_series(index).cast(pl.Enum(categories)))
+    return frame
 
 
 def _write_stream(reader: "pa.RecordBatchReader", keep: ColumnFilter, target: str) -> str:

@@ -77,6 +77,7 @@ class KeySpec:
         period: The unit that a time is truncated to, if any.
         edges: The edges of the bins that a number is put in, if any.
         option: The option that it was given with, for messages.
+        order: Its values in the order that results show them, where its column has ordered categories.
     """
 
     name: str
@@ -85,6 +86,7 @@ class KeySpec:
     period: PeriodUnit | None = None
     edges: tuple[float, ...] = ()
     option: str = field(default="by", compare=False)
+    order: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def for_column(cls, name: str, option: str = "by") -> "KeySpec":
