@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from fourfold.api.init import init as init
     from fourfold.api.install_macros import install_macros as install_macros
     from fourfold.api.matrix import matrix as matrix
+    from fourfold.api.metric import Cells as Cells
+    from fourfold.api.metric import metric as metric
     from fourfold.api.metrics import metrics as metrics
     from fourfold.api.query import query as query
     from fourfold.api.report import report as report
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 
 
 __all__ = [
+    "Cells",
     "FourfoldError",
     "StoreBusyError",
     "Tally",
@@ -53,6 +56,7 @@ __all__ = [
     "init",
     "install_macros",
     "matrix",
+    "metric",
     "metrics",
     "query",
     "report",
@@ -71,8 +75,9 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'fourfold' has no attribute {name!r}")
         if name == "expr":
             return importlib.import_module("fourfold.expr")
-        # Each function is in the module of its name, and `Tally` is beside `tally`.
-        return getattr(importlib.import_module(f"fourfold.api.{name.lower()}"), name)
+        # Each function is in the module of its name, and each class is beside its function.
+        module = {"Cells": "metric", "Tally": "tally"}.get(name, name)
+        return getattr(importlib.import_module(f"fourfold.api.{module}"), name)
 
     def __dir__() -> list[str]:
         return sorted(__all__)

@@ -26,7 +26,7 @@ from fourfold.analysis.comparison.interval_doubts import report_on_intervals
 from fourfold.analysis.comparison.ratios import divide, has_ratio
 from fourfold.analysis.comparison.references import IS_BASELINE, add_references
 from fourfold.analysis.evaluate import note_clusters
-from fourfold.analysis.gates.limits import check_can_judge_clustered
+from fourfold.analysis.gates.limits import check_can_judge_clustered, check_size_free
 from fourfold.analysis.gates.ratio_checks import build_ratio_checks, check_has_ratios, parse_min_ratio
 from fourfold.analysis.gates.verdicts import decide_verdicts
 from fourfold.analysis.load_counts import load_counts, uses_binned_scores
@@ -109,6 +109,7 @@ def measure_disparities(
     """Compare each group with its reference or, for the `summary`, every group with every other."""
     settings = apply_default_level(settings)
     metric_spec = parse_metrics(settings, DISPARITY_METRICS)
+    check_size_free(metric_spec.metrics, "disparity")
     z = metric_spec.z
     assert z is not None and settings.ci is not None
     if min_ratio is not None:

@@ -15,6 +15,7 @@ from fourfold.analysis.comparison.arm_counts import ArmCounts, apply_default_lev
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.comparison.binarize import BinaryCells, binarize_counts, default_to_accuracy
 from fourfold.analysis.comparison.estimates import METRIC
+from fourfold.analysis.gates.limits import check_size_free
 from fourfold.analysis.results import SLICE_ROWS, finalize_result
 from fourfold.analysis.slice_names import SLICE_NAME, format_slice
 from fourfold.binding.keys import list_finest_groupings
@@ -107,6 +108,7 @@ def explain_change(log: LogInput, comparison: ComparisonSpec, settings: Settings
     """Split the change from the baseline to the candidates, taken together, among the slices."""
     settings = apply_default_level(settings)
     metric_spec = replace(parse_metrics(settings), z=None)
+    check_size_free(metric_spec.metrics, "explain")
     for metric in metric_spec.metrics:
         if not can_explain(metric):
             ratios = ", ".join(name for name, known in CATALOGUE.items() if can_explain(known))

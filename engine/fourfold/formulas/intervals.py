@@ -114,7 +114,7 @@ def _add_limits(query: Query, cells: Sequence[WeightedCell], z: float) -> Query:
 def _find_cells_used(formula: CellFormula, cell_count: int) -> list[int]:
     """Find the indices of the cells that a formula depends on."""
     used = formula([column(str(index)) for index in range(cell_count)]).columns()
-    return sorted(map(int, used))
+    return [index for index in range(cell_count) if str(index) in used]
 
 
 def _sum_in_quadrature(terms: Sequence[Expr]) -> Expr:

@@ -86,6 +86,15 @@ class ThresholdCounts(NamedTuple):
     all_negatives: Column = Column("ff_all_negatives")
 
     @property
+    def total(self) -> Expr:
+        return self.all_positives + self.all_negatives
+
+    @property
+    def fp_above(self) -> Expr:
+        """The negatives with a higher score."""
+        return self.fp - self.negatives
+
+    @property
     def negatives_below(self) -> Expr:
         """The negatives with a lower score. A tie counts as half."""
         return self.all_negatives - self.fp + 0.5 * self.negatives
@@ -134,6 +143,16 @@ class Proportion(NamedTuple):
     trials: Expr
 
 
+class OperatingPoint(NamedTuple):
+    """A count metric at the threshold that a condition chooses, as in recall@fpr=0.01."""
+
+    metric: "Metric"
+    # Names in the catalogue, and no aliases: the metric's, and that of the condition's rate, or else "k".
+    measure: str
+    condition: str
+    level: float
+
+
 @dataclass(frozen=True)
 class Metric:
     """A formula, and what every output needs to know about it."""
@@ -174,6 +193,10 @@ class Metric:
     needs_label: bool = True
     # For a drift metric: whether it is the Kolmogorov-Smirnov distance, and so has that test and its interval.
     has_ks_test: bool = False
+    # For a ranking metric that is an operating point: which. It has the interval of `operating_point_intervals`.
+    operating_point: OperatingPoint | None = None
+    # For a metric that depends on the number of rows: the text of one like it that does not.
+    size_free_form: str | None = None
     # For a metric of the user's own: its `name=FORMULA`, which names no other such metric.
     definition: str | None = None
 
@@ -183,8 +206,18 @@ class Metric:
         return self.definition or self.name
 
     @property
+    def depends_on_size(self) -> bool:
+        """Whether the same model would have another value on more rows, so that sides of unlike size do not compare."""
+        return self.is_total or self.size_free_form is not None
+
+    @property
+    def has_interval_from_corners(self) -> bool:
+        """Whether it is a ranking metric whose interval needs each model's ROC corners, even in a paired comparison."""
+        return self.has_precision_interval or self.operating_point is not None
+
+    @property
     def has_interval(self) -> bool:
-        has_own_method = self.has_delong_interval or self.has_precision_interval or self.has_ks_test
+        has_own_method = self.has_delong_interval or self.has_interval_from_corners or self.has_ks_test
         return self.family in ("count", "top", "prediction", "score") or self.is_mean_loss or has_own_method
 
     @property
@@ -211,7 +244,8 @@ class Metric:
 
     def format_reading(self, value: float, positive: str = "positive") -> str:
         """Say in plain words what a value means."""
-        return self.reading.format(per_100=_format_per_100(value), value=f"{value:.3g}", positive=positive)
+        text = f"{value:.3g}" if abs(value) < 999 else f"{value:,.0f}"
+        return self.reading.format(per_100=_format_per_100(value), value=text, positive=positive)
 
     def ratio(self) -> CellRatio | None:
         """The metric's coefficients, if it is one weighted sum of cells over another."""
@@ -219,8 +253,8 @@ class Metric:
             return None
         match self.formula(Cells.named()):
             case Arithmetic(ArithmeticOp.DIVIDE, left, right):
-                numerator, denominator = _find_coefficients(left), _find_coefficients(right)
-                if numerator and denominator:
+                numerator, denominator = find_coefficients(left), find_coefficients(right)
+                if numerator and denominator and min(denominator) >= 0:
                     return CellRatio(numerator, denominator)
         return None
 
@@ -233,18 +267,28 @@ class Metric:
         return Proportion(*self.formula(cells).args) if is_proportion else None
 
 
-def _find_coefficients(expr: Expr) -> list[float] | None:
+def find_coefficients(expr: Expr) -> list[float] | None:
     """Find the coefficients of tp, fp, tn and fn, if the expression is a weighted sum of them."""
+
+    def scale(term: Expr, factor: float) -> list[float] | None:
+        coefficients = find_coefficients(term)
+        return coefficients and [factor * coefficient for coefficient in coefficients]
+
     match expr:
         case Column(name):
             return [float(cell == name) for cell in CELLS]
-        case Arithmetic(ArithmeticOp.ADD, left, right):
-            first, second = _find_coefficients(left), _find_coefficients(right)
+        case Literal(0):
+            return [0.0] * len(CELLS)
+        case Arithmetic(ArithmeticOp.ADD | ArithmeticOp.SUBTRACT as op, left, right):
+            first, second = find_coefficients(left), scale(right, 1 if op is ArithmeticOp.ADD else -1)
             if first and second:
                 return [a + b for a, b in zip(first, second, strict=True)]
-        case Arithmetic(ArithmeticOp.MULTIPLY, Literal(int() | float() as factor), right):
-            if coefficients := _find_coefficients(right):
-                return [factor * coefficient for coefficient in coefficients]
+        case Arithmetic(ArithmeticOp.MULTIPLY, Literal(int() | float() as factor), term):
+            return scale(term, factor)
+        case Arithmetic(ArithmeticOp.MULTIPLY, term, Literal(int() | float() as factor)):
+            return scale(term, factor)
+        case Arithmetic(ArithmeticOp.DIVIDE, term, Literal(int() | float() as divisor)) if divisor:
+            return scale(term, 1 / divisor)
     return None
 
 

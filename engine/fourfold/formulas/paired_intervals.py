@@ -157,17 +157,22 @@ def needs_precision_influence(metric_spec: MetricSpec) -> bool:
     return any(metric.has_precision_interval for metric in metric_spec.metrics)
 
 
+def needs_corners(metric_spec: MetricSpec) -> bool:
+    """Whether a paired ranking needs each model's counts AT_CORNERS, for that model's own intervals."""
+    return any(metric.has_interval_from_corners for metric in metric_spec.metrics)
+
+
 def reduce_paired_ranking(
     metric_spec: MetricSpec, candidate_counts: Query, baseline_counts: Query, moments: Query, keys: Sequence[str]
 ) -> Query:
     """The last step of `compute_paired_ranking`, which needs no rows.
 
-    `moments` has each slice's `PlacementMoments`. For average precision it has PRECISION_CHANGE_VARIANCE too, and the
-    counts must be at least AT_CORNERS.
+    `moments` has each slice's `PlacementMoments`. For average precision it has PRECISION_CHANGE_VARIANCE too.
+    `needs_corners` says how detailed the counts must be.
     """
     metrics = metric_spec.filter_family("ranking")
     with_influence = needs_precision_influence(metric_spec)
-    own_spec = MetricSpec(metrics, metric_spec.z if with_influence else None)
+    own_spec = MetricSpec(metrics, metric_spec.z if needs_corners(metric_spec) else None)
     candidate = compute_ranking_metrics(candidate_counts, keys, own_spec)
     baseline = compute_ranking_metrics(baseline_counts, keys, own_spec)
 
@@ -187,7 +192,7 @@ def reduce_paired_ranking(
 
 def list_paired_columns(metric: Metric) -> list[str]:
     """The columns that a paired ranking has for each model."""
-    return [metric.name, *Interval.column_names(metric.name)] if metric.has_precision_interval else [metric.name]
+    return [metric.name, *Interval.column_names(metric.name)] if metric.has_interval_from_corners else [metric.name]
 
 
 def _join_placements(

@@ -8,6 +8,7 @@ from fourfold.formulas.binary import SQUARED_CELLS, remaining_weight, row_weight
 from fourfold.formulas.columns import ACTUAL, CELLS, SCORE, SQUARED_WEIGHT
 from fourfold.formulas.intervals import NO_INTERVAL, Interval
 from fourfold.formulas.metric import Cells, Metric, MetricSpec, ThresholdCounts
+from fourfold.formulas.operating_point_intervals import add_operating_point_interval, prepare_operating_point_sums
 from fourfold.formulas.precision_intervals import PRECISION_VARIANCE, add_precision_interval, prepare_precision_sums
 from fourfold.ir.expressions import Column, Expr, clip, column, sqrt, when
 from fourfold.ir.queries import Query
@@ -19,6 +20,11 @@ NEGATIVE_SQUARES = "ff_negative_squares"
 # The weight, and the squared weight, of the unlabelled rows at a score. These exist only where they are asked for.
 UNLABELLED_WEIGHT = "ff_unlabelled_weight"
 UNLABELLED_SQUARES = "ff_unlabelled_squares"
+# What a row costs if it is on the wrong side of the threshold, times its weight. Then that of the positives at a score,
+# and of the negatives. These exist only where a cost is a column.
+ROW_COST = "ff_row_cost"
+POSITIVE_COST = "ff_positive_cost"
+NEGATIVE_COST = "ff_negative_cost"
 # The weight of a slice's positives, by which classes are averaged.
 SUPPORT = "ff_support"
 
@@ -61,6 +67,9 @@ def count_at_thresholds(scored: Query, keys: Sequence[str], *, with_unlabelled: 
     if SQUARED_WEIGHT in scored.names:
         sums[POSITIVE_SQUARES] = column(SQUARED_WEIGHT).sum(actual)
         sums[NEGATIVE_SQUARES] = column(SQUARED_WEIGHT).sum(~actual)
+    if ROW_COST in scored.names:
+        sums[POSITIVE_COST] = column(ROW_COST).sum(actual)
+        sums[NEGATIVE_COST] = column(ROW_COST).sum(~actual)
     is_counted = actual.is_not_null() & score.is_not_null()
     if with_unlabelled:
         is_counted = score.is_not_null()
@@ -95,8 +104,10 @@ def cells_at_thresholds(threshold_counts: Query, keys: Sequence[str], *, weighte
         query = query.add(cumulative_squares)
         squares = _cells_from_cumulative_weights(SQUARED_CELLS.tp, SQUARED_CELLS.fp, keys)
         columns |= {cell.name: square for cell, square in zip(SQUARED_CELLS, squares, strict=True)}
-    unlabelled = [name for name in (UNLABELLED_WEIGHT, UNLABELLED_SQUARES) if name in query.names]
-    return query.select([*keys, SCORE, *unlabelled], columns).with_title("cells")
+    kept = [
+        name for name in (UNLABELLED_WEIGHT, UNLABELLED_SQUARES, POSITIVE_COST, NEGATIVE_COST) if name in query.names
+    ]
+    return query.select([*keys, SCORE, *kept], columns).with_title("cells")
 
 
 def _cells_from_cumulative_weights(tp: Expr, fp: Expr, keys: Sequence[str]) -> Cells:
@@ -129,11 +140,16 @@ def compute_ranking_metrics(
     if any(metric.has_precision_interval for metric in metrics):
         query, precision_sums = prepare_precision_sums(query, keys, *_get_squares(query), z)
         sums |= precision_sums
+    if points := [metric for metric in metrics if metric.operating_point]:
+        query, point_sums = prepare_operating_point_sums(query, keys, points, _get_squares(query), z, binned=binned)
+        sums |= point_sums
 
     slices: Query = query.group(keys, sums)
     for metric in metrics:
         if metric.has_precision_interval:
             slices = add_precision_interval(slices, metric.name, z)
+        elif metric.operating_point:
+            slices = add_operating_point_interval(slices, metric, z)
         else:
             slices = slices.add(_delong_interval(metric, z).to_columns(metric.name))
     kept = [*values, *(name for metric in metrics for name in Interval.column_names(metric.name))]

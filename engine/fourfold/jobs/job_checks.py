@@ -76,7 +76,7 @@ def check_job_against_spec(job: Job, spec: CountSpec) -> None:
     bind_metrics(metric_spec, spec, binned=True)
     if isinstance(spec.task, Multiclass):
         refuse_negative_after(job.settings)
-    for gate in parse_gates(job.gate_tables, spec.keys, unit=job.period_unit):
+    for gate in parse_gates(job.gate_tables, spec.keys, unit=job.period_unit, metrics=job.settings.metrics):
         check_gate_clusters(gate, job.settings.cluster, get_average(spec.task))
         if gate.estimated and not spec.score_digits:
             reason = "is multiclass" if isinstance(spec.task, Multiclass) else "keeps none"

@@ -223,7 +223,7 @@ def parse_job(document: Mapping[str, Any], path: Path, as_of: datetime | None = 
         settings=replace(settings, as_of=as_of),
         period_key=period_key,
         gate_tables=tuple(gate_tables),
-        gates=parse_gates(gate_tables, unit=get_period_unit(period_key), strict=strict),
+        gates=parse_gates(gate_tables, unit=get_period_unit(period_key), strict=strict, metrics=settings.metrics),
         strict=strict,
         lag=parse_duration("lag", top_keys.get("lag", "0d")),
         report=_resolve_location("report", top_keys, path) if "report" in top_keys else None,

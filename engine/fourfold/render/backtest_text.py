@@ -1,5 +1,6 @@
 """A backtest of a job's gates, in words."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import polars as pl
 
 from fourfold.analysis.run_outcome import Outcome
 from fourfold.binding.periods import describe_periods
+from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import DRIFT_METRICS, find_metric
 from fourfold.phrases import pluralize
 from fourfold.render.terminal.screen import wrap_paragraph
@@ -69,7 +71,10 @@ def _describe_usual_drift(checks: pl.DataFrame) -> str:
 
 
 def _get_width(metric_name: str) -> float:
-    low, high = find_metric(metric_name, two_sides=True).range
+    try:
+        low, high = find_metric(metric_name, two_sides=True).range
+    except FourfoldError:  # It is a formula of the job's own.
+        return math.inf
     return high - low
 
 

@@ -169,9 +169,9 @@ def _constant_prediction_z_score(limit: Limit, z: float) -> pl.Expr:
     baseline_margin_squared = pl.when(baseline_recall.is_not_null()).then(wald_margin_squared).fill_null(0.0)
     margin = (wilson_margin**2 + baseline_margin_squared).sqrt()
 
-    # The undefined metric is taken to be at its worst, or at chance level if it can be negative.
+    # The undefined metric is taken to be at its worst, or at chance level if it is built in and can be negative.
     metric = limit.metric
-    assumed_value = metric.worst if metric.best == "low" else 0.0
+    assumed_value = metric.worst if metric.best == "low" or metric.definition else 0.0
     would_break_limit = (assumed_value - pl.col(BASELINE_VALUE)) * limit.direction.value > _get_tolerance(limit)
     limits_worsening = limit.direction is get_worse_direction(metric)
     return pl.when(pl.col(CONSTANT_PREDICTION) & would_break_limit & limits_worsening).then(z * expected / margin)

@@ -14,6 +14,7 @@ from fourfold.analysis.gates.limits import (
     check_can_judge,
     check_can_judge_clustered,
     check_max_drop,
+    check_size_free,
     check_within_range,
     parse_max_change,
     parse_max_drop,
@@ -23,7 +24,7 @@ from fourfold.analysis.gates.ratio_checks import check_has_ratios, parse_min_rat
 from fourfold.analysis.gates.verdicts import Severity
 from fourfold.binding.periods import PERIOD, UNDATED, PeriodRange, parse_period_range
 from fourfold.errors import FourfoldError, OptionValueError, error_context
-from fourfold.formulas.catalogue import find_metric
+from fourfold.formulas.catalogue import define_metrics, find_metric
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.front_end import use_job_terms
 from fourfold.options.checks import (
@@ -140,30 +141,34 @@ def parse_gates(
     *,
     unit: PeriodUnit = "day",
     strict: bool = False,
+    metrics: Sequence[str] = (),
 ) -> tuple[Gate, ...]:
-    """Parse and check a job's gates. `unit` and `strict` are the job's, and its keys are known once its log is open."""
+    """Parse and check a job's gates. The other arguments are the job's, whose keys are known once its log is open."""
     if not isinstance(tables, list | tuple) or not all(isinstance(table, Mapping) for table in tables):
         raise FourfoldError("Each gate is a table of its own, headed [[gate]] with two brackets.", option="gate")
     gates: list[Gate] = []
+    defined = define_metrics(metrics)
     for number, table in enumerate(tables, 1):
         with error_context(f"In gate {number}"), use_job_terms(GATE_KEYS):
-            gate = _parse_gate(table, unit, strict)
+            gate = _parse_gate(table, unit, strict, defined)
             check_gate_keys(gate, job_keys)
+        # Verdicts go by a metric's name, so it means one thing in the whole job.
+        defined |= {metric.name: metric for metric in gate.metrics if metric.definition}
         if any(other.name == gate.name for other in gates):
             gate = replace(gate, name=f"{gate.name} (gate {number})")
         gates.append(gate)
     return tuple(gates)
 
 
-def _parse_gate(table: Mapping[str, Any], unit: PeriodUnit, strict: bool) -> Gate:
+def _parse_gate(table: Mapping[str, Any], unit: PeriodUnit, strict: bool, defined: Mapping[str, Metric]) -> Gate:
     for key in table:
         if key not in GATE_KEYS:
             raise FourfoldError(f"there is no key {key!r}. {describe_choices(key, GATE_KEYS, 'keys')}", option=key)
     given = {key: GATE_KEYS[key](key, value) for key, value in table.items()}
 
-    named_metrics = [
-        find_metric(name, two_sides=True) for name in (*given.get("metric", ()), *given.get("metrics", ()))
-    ]
+    texts = (*given.get("metric", ()), *given.get("metrics", ()))
+    defined = define_metrics(texts, defined)
+    named_metrics = [find_metric(text, defined, two_sides=True) for text in texts]
     metrics = tuple({metric.name: metric for metric in named_metrics}.values())
     guards = tuple(given[key] for key in _GUARDS_BY_KEY if key in given)
     has_drift = any(metric.family == "drift" for metric in metrics)
@@ -214,6 +219,8 @@ def _check_has_tests(metrics: tuple[Metric, ...], limit_keys: Sequence[str], gua
         if not metrics:
             raise FourfoldError(f'{limit_keys[0]} needs a metric, as in metric = "recall".', option=limit_keys[0])
         check_can_judge(MetricSpec(metrics), limit_keys[-1])
+        if limit_keys[-1] not in ("min", "max"):
+            check_size_free(metrics, limit_keys[-1], limit_keys[-1])
     elif metrics:
         raise FourfoldError(f"nothing is checked of the metric. Add one of {', '.join(_LIMIT_KEYS)}.", option="metric")
     elif not guards:

@@ -102,8 +102,8 @@ def check_can_judge(metric_spec: MetricSpec, option: str) -> None:
             condition = f"{metric.name}{'<=' if metric.best == 'low' else '>='}0.5"
             raise FourfoldError(
                 f"{format_option(option)} weighs the evidence, and {metric.name} has no interval to weigh. Gate on a "
-                f"count metric, log_loss, brier, or a binary roc_auc or average_precision, or test the plain value "
-                f"with {format_command('evaluate')} and {format_option('require', condition)}.",
+                "count metric, log_loss, brier, or a binary roc_auc, average_precision or operating point, or test the "
+                f"plain value with {format_command('evaluate')} and {format_option('require', condition)}.",
                 option=option,
                 value=metric.name,
             )
@@ -116,6 +116,19 @@ def check_can_judge_clustered(metric_spec: MetricSpec, option: str, advice: str 
             raise FourfoldError(
                 f"With {format_option('cluster')}, {metric.name} has no interval, and a limit fails only on evidence. "
                 f"{explain_no_clustered_interval(metric, metric_spec.average)}{advice}",
+                option=option,
+                value=metric.name,
+            )
+
+
+def check_size_free(metrics: Iterable[Metric], comparer: str, option: str = "metrics") -> None:
+    """Refuse a metric that depends on the number of rows, for a command or a limit that compares other sets of rows."""
+    for metric in metrics:
+        if metric.depends_on_size:
+            advice = f"Use {metric.size_free_form!r}." if metric.size_free_form else "Use a rate."
+            raise FourfoldError(
+                f"{metric.name} depends on the number of rows, and {comparer} compares sets of rows that differ in "
+                f"size. {advice}",
                 option=option,
                 value=metric.name,
             )

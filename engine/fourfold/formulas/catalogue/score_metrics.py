@@ -32,7 +32,7 @@ def _average_precision_bounds(t: ThresholdCounts) -> Interval:
     flagged_before = t.tp - t.positives + t.fp
     integral = t.positives - when(t.fp > 0, t.fp * ((t.tp + t.fp) / flagged_before).ln(), 0.0)
     lowest = integral.sum() / when(t.all_negatives > 0, t.all_positives).max()
-    highest = average_precision(t).replace_columns({t.fp.name: t.fp - t.negatives})
+    highest = average_precision(t).replace_columns({t.fp.name: t.fp_above})
     return Interval(lowest, highest)
 
 

@@ -41,13 +41,13 @@ def is_uncertain(row: Row, metric: Metric) -> bool:
         return False
     scale = metric.range[1] - metric.range[0]
     if math.isinf(scale):
-        scale = 2 * value
+        scale = 2 * abs(value)
     return bool(high - low > _WIDE_INTERVAL * scale)
 
 
 def is_behind(row: Row, metric: Metric, overall: Row) -> bool:
     """Whether all of a slice's interval is worse than the overall figure."""
     best_case, overall_value = row.get(get_best_case_column(metric)), overall[metric.name]
-    if best_case is None or overall_value is None:
+    if best_case is None or overall_value is None or metric.depends_on_size:
         return False
     return bool(best_case > overall_value if metric.best == "low" else best_case < overall_value)
