@@ -1,15 +1,21 @@
-"""A chart as the page carries it: its points and parameters, which page.js joins to one of `vega_specs`."""
+"""A chart as the page carries it: its points and parameters, which page.js joins to one of `vega_specs`.
 
+The functions that make points and choose axes also serve `ff.plot`.
+"""
+
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
 from typing import Any, Literal, TypeAlias
 
+import polars as pl
 from rich.cells import cell_len
 
 from fourfold.analysis.report.report_counts import Row
 from fourfold.formulas.metric import Metric
-from fourfold.render.html.emphasis import count_rows, is_uncertain
-from fourfold.render.html.formatting import format_metric_name, format_with_interval
+from fourfold.render.html.emphasis import FEW_ROWS, count_rows, is_uncertain
+from fourfold.render.html.formatting import format_change, format_metric_name, format_number, format_with_interval
 
 ChartKind: TypeAlias = Literal["trend", "dots", "heat", "precision_recall", "roc", "calibration", "changes", "effects"]
 # One mark of a chart, by the fields that its specification reads.
@@ -27,6 +33,10 @@ HEAT_SHADES = 6
 # An axis spans at least this much, so that noise does not look like a change.
 _MIN_AXIS_SPAN = 0.04
 _AXIS_MARGIN = 0.06
+# Effects are parts of a change, so their axis may be shorter than a metric's.
+_MIN_EFFECT_SPAN = 0.01
+# With more periods than this, full-sized dots would run together.
+_MAX_PERIODS_WITH_LARGE_DOTS = 60
 # In pixels.
 _LABEL_PADDING = 10
 _CHARACTER_WIDTH = 7
@@ -72,9 +82,71 @@ def make_metric_point(row: Row, metric: Metric, label: str) -> Point:
     }
 
 
+def make_change_point(row: Row, label: str) -> Point:
+    """The point of a row of `compare`."""
+    verdict = row["verdict"]
+    values = f"{format_number(row['baseline'])} to {format_number(row['candidate'])}"
+    if row["change"] is None:
+        text = f"undefined: {values}"
+    elif verdict == "unclear":
+        text = format_change(row["change"])
+    else:
+        text = f"{format_change(row['change'])} {verdict}"
+    return {
+        "value": row["change"],
+        "low": row["change_low"],
+        "high": row["change_high"],
+        "verdict": verdict,
+        "uncertain": verdict == "unclear",
+        "text": text,
+        "tooltip": f"{label}: from {values}, a change of {format_with_interval(row, 'change')}, {verdict}",
+    }
+
+
+def make_effect_points(row: Row, label: str) -> list[Point]:
+    """The two bars of a row of `explain`."""
+    values = {effect: row[f"{effect}_effect"] for effect in ("model", "mix")}
+    return [
+        {"effect": effect, "value": value, "tooltip": f"{label}: {effect} {format_change(value, 4)}"}
+        for effect, value in values.items()
+    ]
+
+
+def make_curve_point(row: Row, x: str, y: str, label: str) -> Point:
+    """The point of a row of `curve`, on the axes of the metrics `x` and `y`."""
+    values = ", ".join(f"{format_metric_name(name)} {format_number(row[name])}" for name in (y, x))
+    return {"x": row[x], "y": row[y], "tooltip": f"{label} at {row['threshold']}: {values}"}
+
+
+def make_roc_origin() -> Point:
+    """Above the highest score nothing is flagged, which is where every ROC curve starts."""
+    return {"x": 0, "y": 0, "tooltip": "Nothing flagged"}
+
+
+def make_calibration_point(row: Row) -> Point:
+    """The point of a row of `calibration`. A plotted one may have lost all but its two rates."""
+    edges = f" {row['score_low']:.3g} to {row['score_high']:.3g}" if {"score_low", "score_high"} <= row.keys() else ""
+    size = f", n = {row['n']:,.0f}" if "n" in row else ""
+    rates = f"mean {format_number(row['mean_score'])}, observed {format_with_interval(row, 'observed_rate')}"
+    return {
+        "x": row["mean_score"],
+        "y": row["observed_rate"],
+        "low": row.get("observed_rate_low"),
+        "high": row.get("observed_rate_high"),
+        "uncertain": row.get("n", FEW_ROWS) < FEW_ROWS,
+        "tooltip": f"Scores{edges}: {rates}{size}",
+    }
+
+
 def list_extents(points: Iterable[Point]) -> list[float | None]:
     """The points' values, and the ends of their intervals."""
     return [point[field] for point in points for field in ("value", "low", "high")]
+
+
+def list_trend_extents(points: Sequence[Point]) -> list[float | None]:
+    """Every value, but not the uncertain intervals: one tiny period's would flatten all the others."""
+    certain = [point for point in points if not point["uncertain"]]
+    return [*list_extents(certain or points), *(point["value"] for point in points)]
 
 
 def choose_domain(
@@ -86,6 +158,35 @@ def choose_domain(
     low, high = min(defined), max(defined)
     margin = max(_AXIS_MARGIN * (high - low), (min_span - (high - low)) / 2)
     return [max(low - margin, lower_bound), min(high + margin, upper_bound)]
+
+
+def choose_effect_domain(bars: Iterable[Point]) -> list[float]:
+    return choose_domain([0, *(bar["value"] for bar in bars)], (-math.inf, math.inf), _MIN_EFFECT_SPAN)
+
+
+def choose_trend_parameters(periods: pl.Series) -> dict[str, Any]:
+    """The parameters of a chart over these periods, which are in order."""
+    return {
+        "timeFormat": _choose_time_format(periods),
+        "dotSize": 20 if len(periods) <= _MAX_PERIODS_WITH_LARGE_DOTS else 5,
+        "timeDomain": [to_milliseconds(periods[0]), to_milliseconds(periods[-1])],
+    }
+
+
+def _choose_time_format(periods: pl.Series) -> str:
+    """The format of the time axis's labels, for d3-time-format."""
+    days = (periods[-1] - periods[0]).days
+    if days > 180:
+        return "%b %Y"
+    if days > 4 or periods.dtype == pl.Date:
+        return "%-d %b"
+    return "%-d %b %H:%M"
+
+
+def to_milliseconds(period: date) -> float:
+    """A period's start, taken as UTC like the axis, so that it reads as written in every reader's time zone."""
+    start = period if isinstance(period, datetime) else datetime.combine(period, time())
+    return start.replace(tzinfo=UTC).timestamp() * 1000
 
 
 def estimate_label_width(labels: Iterable[str]) -> int:

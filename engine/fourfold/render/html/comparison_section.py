@@ -11,23 +11,27 @@ from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.formulas.metric import Metric
 from fourfold.ir.to_polars import col
-from fourfold.render.html.chart_data import Chart, ChartView, Point, choose_domain, estimate_label_width, list_extents
+from fourfold.render.html.chart_data import (
+    Chart,
+    ChartView,
+    choose_domain,
+    choose_effect_domain,
+    estimate_label_width,
+    list_extents,
+    make_change_point,
+    make_effect_points,
+)
 from fourfold.render.html.display_limits import DisplayLimits
 from fourfold.render.html.emphasis import choose_lead_metric
 from fourfold.render.html.formatting import (
-    format_change,
-    format_number,
     format_slice_name,
     format_text,
-    format_with_interval,
 )
 
 _UNBOUNDED = (-math.inf, math.inf)
 _MAX_NAMED_SLICES = 3
 _MAX_CANDIDATES = 6
 _MAX_ARM_LENGTH = 48
-# Effects are parts of a change, so their axis may be shorter than a metric's.
-_MIN_EFFECT_SPAN = 0.01
 
 
 @dataclass(frozen=True)
@@ -168,7 +172,7 @@ def _build_change_chart(
             if has_many_candidates:
                 label += f" ({change.candidate})"
             labels.append(label)
-            points.append(_make_change_point(change.row, label) | {"row": index})
+            points.append(make_change_point(change.row, label) | {"row": index})
         domain = choose_domain([0, *list_extents(points)], _UNBOUNDED)
         views[metric.name] = ChartView.from_points(
             points, domain=domain, reference=0, labels=labels, labelWidth=estimate_label_width(labels)
@@ -178,26 +182,6 @@ def _build_change_chart(
     if count > limits.changes:
         left_out = f"{count - limits.changes:,} of {count:,} slices, whose change is less sure"
     return Chart("changes", "The change in each slice", views, left_out)
-
-
-def _make_change_point(row: Row, label: str) -> Point:
-    verdict = row["verdict"]
-    values = f"{format_number(row['baseline'])} to {format_number(row['candidate'])}"
-    if row["change"] is None:
-        text = f"undefined: {values}"
-    elif verdict == "unclear":
-        text = format_change(row["change"])
-    else:
-        text = f"{format_change(row['change'])} {verdict}"
-    return {
-        "value": row["change"],
-        "low": row["change_low"],
-        "high": row["change_high"],
-        "verdict": verdict,
-        "uncertain": verdict == "unclear",
-        "text": text,
-        "tooltip": f"{label}: from {values}, a change of {format_with_interval(row, 'change')}, {verdict}",
-    }
 
 
 def _build_effect_chart(effects: EffectSplit, metrics: Sequence[Metric], limits: DisplayLimits) -> Chart:
@@ -217,13 +201,6 @@ def _build_effect_chart(effects: EffectSplit, metrics: Sequence[Metric], limits:
 
 def _make_effect_view(rows: Sequence[Row], keys: Sequence[str]) -> ChartView:
     labels = [format_slice_name(row, keys) for row in rows]
-    values = []
-    bars = []
-    for index, row in enumerate(rows):
-        for effect in ("model", "mix"):
-            value = row[f"{effect}_effect"]
-            tooltip = f"{labels[index]}: {effect} {format_change(value, 4)}"
-            values.append(value)
-            bars.append({"row": index, "effect": effect, "value": value, "tooltip": tooltip})
-    domain = choose_domain([0, *values], _UNBOUNDED, _MIN_EFFECT_SPAN)
+    bars = [bar | {"row": index} for index, row in enumerate(rows) for bar in make_effect_points(row, labels[index])]
+    domain = choose_effect_domain(bars)
     return ChartView.from_points(bars, domain=domain, labels=labels, labelWidth=estimate_label_width(labels))

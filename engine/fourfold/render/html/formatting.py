@@ -86,9 +86,10 @@ def _get_formatter(column: str) -> Callable[..., str]:
 
 
 def format_metric_name(name: str) -> str:
-    """A metric's name inside a sentence: recall, F0.5, ROC AUC."""
+    """A metric's name inside a sentence: recall, F0.5, ROC AUC, recall at FPR 0.01."""
     if re.fullmatch(r"f\d+(_\d+)?", name):
         return name.upper().replace("_", ".")
+    name = re.sub(r"(_at_\w+?_\d+)_(\d+)$", r"\1.\2", name)  # As in recall_at_fpr_0_01.
     return " ".join(word.upper() if word in _ACRONYMS else word for word in name.split("_"))
 
 

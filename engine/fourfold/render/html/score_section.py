@@ -12,16 +12,23 @@ from fourfold.binding.decision import Decision, FixedThreshold, PredictionColumn
 from fourfold.formulas.columns import CELLS
 from fourfold.formulas.metric import Metric
 from fourfold.options.table import DEFAULT_THRESHOLD
-from fourfold.render.html.chart_data import FIXED_VIEW, OVERALL_SERIES, Chart, ChartKind, ChartView, Point
+from fourfold.render.html.chart_data import (
+    FIXED_VIEW,
+    OVERALL_SERIES,
+    Chart,
+    ChartKind,
+    ChartView,
+    Point,
+    make_calibration_point,
+    make_curve_point,
+    make_roc_origin,
+)
 from fourfold.render.html.display_limits import keep_values
-from fourfold.render.html.emphasis import FEW_ROWS
 from fourfold.render.html.formatting import (
     format_count,
-    format_metric_name,
     format_number,
     format_text,
     format_threshold,
-    format_with_interval,
 )
 
 
@@ -120,20 +127,15 @@ def _make_curve_points(series: Sequence[Series], x: str, y: str) -> list[Point]:
         for stop, row in enumerate(one.curve):
             if row[x] is None or row[y] is None:
                 continue
-            values = ", ".join(f"{format_metric_name(name)} {format_number(row[name])}" for name in (y, x))
-            tooltip = f"{one.name} at {row['threshold']}: {values}"
-            points.append({"x": row[x], "y": row[y], "series": one.number, "stop": stop, "tooltip": tooltip})
+            points.append(make_curve_point(row, x, y, one.name) | {"series": one.number, "stop": stop})
     return points
 
 
 def _make_roc_points(series: Sequence[Series]) -> list[Point]:
     points = _make_curve_points(series, x="fpr", y="recall")
     drawn = {point["series"] for point in points}
-    # Above the highest score nothing is flagged, which is where every ROC curve starts.
     origins = [
-        {"x": 0, "y": 0, "series": one.number, "stop": len(one.curve), "tooltip": "Nothing flagged"}
-        for one in series
-        if one.number in drawn
+        make_roc_origin() | {"series": one.number, "stop": len(one.curve)} for one in series if one.number in drawn
     ]
     return [*points, *origins]
 
@@ -141,17 +143,4 @@ def _make_roc_points(series: Sequence[Series]) -> list[Point]:
 def _make_calibration_points(calibration: pl.DataFrame | None) -> list[Point]:
     if calibration is None:
         return []
-    return [
-        {
-            "x": row["mean_score"],
-            "y": row["observed_rate"],
-            "low": row["observed_rate_low"],
-            "high": row["observed_rate_high"],
-            "uncertain": row["n"] < FEW_ROWS,
-            "tooltip": (
-                f"Scores {row['score_low']:.3g} to {row['score_high']:.3g}: mean {format_number(row['mean_score'])}, "
-                f"observed {format_with_interval(row, 'observed_rate')}, n = {row['n']:,}"
-            ),
-        }
-        for row in calibration.to_dicts()
-    ]
+    return [make_calibration_point(row) for row in calibration.to_dicts()]

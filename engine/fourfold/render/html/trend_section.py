@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
-
-import polars as pl
 
 from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.report.report_data import ReportData
@@ -17,14 +14,13 @@ from fourfold.render.html.chart_data import (
     ChartView,
     Point,
     choose_domain,
-    list_extents,
+    choose_trend_parameters,
+    list_trend_extents,
     make_metric_point,
+    to_milliseconds,
 )
 from fourfold.render.html.display_limits import DisplayLimits, keep_values
 from fourfold.render.html.formatting import format_metric_heading, format_slice_name
-
-# With more periods than this, full-sized dots would run together.
-_MAX_PERIODS_WITH_LARGE_DOTS = 60
 
 
 @dataclass(frozen=True)
@@ -50,18 +46,14 @@ def build_trend_section(data: ReportData, limits: DisplayLimits) -> TrendSection
         shown = keep_values(shown, version_key, data.versions)
     rows = shown.to_dicts()
 
-    provisional_times = [_to_milliseconds(row[time_key]) for row in rows if row.get(PROVISIONAL)]
-    parameters = {
-        "timeFormat": _choose_time_format(shown_periods),
-        "dotSize": 20 if len(shown_periods) <= _MAX_PERIODS_WITH_LARGE_DOTS else 5,
-        "timeDomain": [_to_milliseconds(shown_periods[0]), _to_milliseconds(shown_periods[-1])],
-    }
+    provisional_times = [to_milliseconds(row[time_key]) for row in rows if row.get(PROVISIONAL)]
+    parameters = choose_trend_parameters(shown_periods)
     charts = []
     for metric in data.metrics:
         points = [_make_point(row, metric, time_key, version_key, data.versions) for row in rows]
         since = min(provisional_times, default=None) if metric.needs_label else None
         view = ChartView.from_points(
-            points, domain=_choose_value_domain(points, metric), provisionalFrom=since, **parameters
+            points, domain=choose_domain(list_trend_extents(points), metric.range), provisionalFrom=since, **parameters
         )
         charts.append(Chart("trend", format_metric_heading(metric.name), {FIXED_VIEW: view}))
 
@@ -80,31 +72,8 @@ def _make_point(row: Row, metric: Metric, time_key: str, version_key: str | None
     label = format_slice_name(row, [time_key, version_key] if version_key else [time_key])
     point = make_metric_point(row, metric, f"{label} (provisional)" if is_provisional else label)
     return point | {
-        "time": _to_milliseconds(row[time_key]),
+        "time": to_milliseconds(row[time_key]),
         "series": versions.index(row[version_key]) if version_key else 0,
         "provisional": is_provisional,
         "uncertain": point["uncertain"] or is_provisional,
     }
-
-
-def _choose_value_domain(points: Sequence[Point], metric: Metric) -> list[float]:
-    """An axis for every value, but not for uncertain intervals: one tiny period's would flatten all the others."""
-    certain = [point for point in points if not point["uncertain"]]
-    values = [point["value"] for point in points]
-    return choose_domain([*list_extents(certain or points), *values], metric.range)
-
-
-def _choose_time_format(periods: pl.Series) -> str:
-    """The format of the time axis's labels, for d3-time-format."""
-    days = (periods[-1] - periods[0]).days
-    if days > 180:
-        return "%b %Y"
-    if days > 4 or periods.dtype == pl.Date:
-        return "%-d %b"
-    return "%-d %b %H:%M"
-
-
-def _to_milliseconds(period: date) -> float:
-    """A period's start, taken as UTC like the axis, so that it reads as written in every reader's time zone."""
-    start = period if isinstance(period, datetime) else datetime.combine(period, time())
-    return start.replace(tzinfo=UTC).timestamp() * 1000
