@@ -10,12 +10,14 @@ from fourfold.binding.task import Binary
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
 from fourfold.formulas.binary import sum_row_counts
+from fourfold.formulas.catalogue import name_metric_column
 from fourfold.formulas.columns import GROUPING, LABEL, PREDICTED, ROWS, SCORE, SCORED
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import DataType, Expr, case, column, literal
 from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import collect, from_frame
 from fourfold.notes import note
+from fourfold.options.checks import split_list
 from fourfold.options.keys import KeySpec
 from fourfold.options.settings import Settings
 from fourfold.phrases import describe_choices, format_values, pluralize
@@ -90,7 +92,7 @@ def _parse_sort(sort: Sequence[str], names: Sequence[str]) -> list[_SortColumn]:
     """Parse `sort` against the result's column names, which may themselves hold commas."""
     items: list[str] = []
     for text in sort:
-        items += [text] if text in names else text.split(",")
+        items += [text] if text in names else split_list(text) or [text]
     return [_parse_sort_item(item.strip(), names) for item in items]
 
 
@@ -101,7 +103,7 @@ def _parse_sort_item(text: str, names: Sequence[str]) -> _SortColumn:
     assert match is not None
     name = match["name"]
     if name not in names:
-        name = name.lower().replace(".", "_")  # The column of F0.5 is f0_5.
+        name = name_metric_column(name) or name.lower().replace(".", "_")  # The column of F0.5 is f0_5.
     if name not in names:
         hint = f" Intervals need {format_option('ci')}." if name.endswith(("_low", "_high")) else ""
         raise FourfoldError(

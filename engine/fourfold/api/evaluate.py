@@ -34,6 +34,6 @@ def run_evaluate(
     log: LogInput, options: Mapping[str, Any], require: Names | None = None, *, with_summary: bool = False
 ) -> Evaluation:
     """As `evaluate`, but return all that the command line shows."""
-    requirements = parse_conditions("require", require)
     log, settings = parse_call(log, options, EvaluateOptions)
+    requirements = parse_conditions("require", require, settings.metrics)
     return evaluate_slices(log, settings, requirements, with_summary=with_summary)

@@ -113,6 +113,16 @@ def parse_names(option: str, value: object) -> tuple[str, ...]:
     return tuple(name for text in texts for name in split_list(text))
 
 
+def parse_metric_texts(option: str, value: object) -> tuple[str, ...]:
+    """Names and formulas of metrics. What `ff.metric` returns is such a text."""
+    items = list_of(accept_any)(option, value)
+    for item in items:
+        if callable(item) and not isinstance(item, str):
+            advice = "A function of ff.Cells needs @ff.metric. For one of scikit-learn's, give its name as text."
+            raise OptionValueError(option, "names or formulas", getattr(item, "__name__", item), advice)
+    return parse_names(option, items)
+
+
 def parse_column_list(option: str, value: object) -> str:
     """Columns as one comma list. A column's name may hold a comma, so it is split once the log's columns are known."""
     return parse_text(option, ",".join(list_of(parse_text)(option, value)))

@@ -82,6 +82,8 @@ class Settings:
     several_averages: tuple[Average, ...] = ()
     # Whether to leave out the periods whose labels are not complete. It is no option: see `for_verdict`.
     only_final_periods: bool = False
+    # The costs of `threshold` that are columns of the log, so that these are read too.
+    cost_columns: tuple[str, ...] = ()
 
     def for_verdict(self, *, needs_label: bool = True) -> "Settings":
         """The settings for a command that gives a verdict, which incomplete labels would bias if it needs any."""

@@ -162,9 +162,9 @@ class MetricChoiceOptions(TypedDict, total=False):
     metrics: Annotated[
         Names | None,
         Option(
-            f"The metrics to compute. Repeat or list. Default: {', '.join(DEFAULT_METRICS)}.",
+            f"Names, name=FORMULA, or as in recall@fpr=0.01. Repeat or list. Default: {', '.join(DEFAULT_METRICS)}.",
             "NAME",
-            checks.parse_names,
+            checks.parse_metric_texts,
             ValueType.TEXTS,
             default=(),
         ),
