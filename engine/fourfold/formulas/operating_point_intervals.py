@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from fourfold.formulas.binary import remaining_weight
 from fourfold.formulas.columns import SCORE
-from fourfold.formulas.intervals import Interval, WeightedCell, add_margins, interval_from_margins
+from fourfold.formulas.intervals import Interval, WeightedCell, add_margins, interval_from_margins, margin_high, margin_low
 from fourfold.formulas.metric import Cells, Metric, OperatingPoint, ThresholdCounts
 from fourfold.formulas.operating_points import (
     BUDGETS,
@@ -31,8 +31,11 @@ from fourfold.ir.queries import Query
 _COUNTS = ThresholdCounts()
 # What a typical row weighs in each cell, with a score as the threshold.
 _UNITS = Cells.named("ff_point_unit_")
+# And in the whole slice.
+_SLICE_UNIT = Column("ff_point_unit")
 # The rows around a budget's cut: this many standard deviations of the number of rows above it, on either side.
 _CUT_WIDTH = 3.0
+_FEW_ROWS = 2.5
 
 
 class _Rate(NamedTuple):
@@ -112,10 +115,10 @@ def add_operating_point_interval(slices: Query, metric: Metric, z: float) -> Que
 
 
 def _add_units(query: Query, keys: Sequence[str], squares: tuple[Expr, Expr]) -> tuple[Query, Cells]:
-    """What a typical row weighs in each cell. An empty cell takes its label's."""
+    """Add _SLICE_UNIT, and give what a typical row weighs in each cell. An empty cell takes its label's."""
     t = _COUNTS
     if squares[0] is t.positives:
-        return query, Cells(*[literal(1.0)] * 4)
+        return query.add({_SLICE_UNIT.name: literal(1.0)}), Cells(*[literal(1.0)] * 4)
     sums = {}
     for label, label_squares in zip(("positive", "negative"), squares, strict=True):
         sums[f"ff_flagged_{label}_squares"] = label_squares.cumsum_over(keys, column(SCORE))
@@ -129,6 +132,7 @@ def _add_units(query: Query, keys: Sequence[str], squares: tuple[Expr, Expr]) ->
         unit.name: when(square > 0, square / weight).coalesce(of_label)
         for unit, square, weight, of_label in zip(_UNITS, cell_squares, cells, of_labels, strict=True)
     }
+    units[_SLICE_UNIT.name] = (positive_squares + negative_squares) / t.total
     return query.add(sums).with_title("squared_counts").add(units).with_title("typical_weights"), _UNITS
 
 
@@ -205,9 +209,7 @@ def _sum_around_cut(point: OperatingPoint, squares: tuple[Expr, Expr]) -> dict[s
     t = _COUNTS
     positive_squares, negative_squares = squares
     budget = get_budget(point, t.total)
-    # At each score, the width goes by what a row weighs there.
-    unit = ((positive_squares + negative_squares) / (t.positives + t.negatives)).coalesce(1.0)
-    width = _CUT_WIDTH * sqrt(budget * unit)
+    width = _CUT_WIDTH * sqrt(budget * _SLICE_UNIT)
 
     def sum_near_cut(amount: Expr) -> Expr:
         return sum_top(amount, t, budget + width) - sum_top(amount, t, budget - width)
@@ -244,13 +246,22 @@ def _add_budget_margins(slices: Query, metric: Metric, point: OperatingPoint, z:
     squares = complete_cells(tp_squares, fp_squares, positive_squares, negative_squares)
     cells = list(map(WeightedCell, weights, squares, Cells(tp=positive, fp=negative, tn=negative, fn=positive)))
 
+    def measure_with(caught: Expr, others: Cells) -> Expr:
+        """The metric where the budget holds this many positives, or as near as these labels allow."""
+        budget = get_budget(point, others.total)
+        caught = least(greatest(caught, 0.0), budget, others.positives)
+        passed = greatest(others.negatives - budget + caught, 0.0)
+        return point.metric.formula(Cells(tp=caught, fp=budget - caught, tn=passed, fn=others.positives - caught))
+
     def measure_within_budget(moved_weights: Sequence[Expr]) -> Expr:
         moved = Cells(*moved_weights)
-        budget = get_budget(point, moved.total)
-        caught = moved.tp + cut_rate * (budget - moved.flagged)
-        caught = least(greatest(caught, 0.0), budget, moved.positives)
-        return point.metric.formula(
-            Cells(caught, budget - caught, greatest(moved.negatives - budget + caught, 0.0), moved.positives - caught)
-        )
+        return measure_with(moved.tp + cut_rate * (get_budget(point, moved.total) - moved.flagged), moved)
 
-    return add_margins(slices.with_title("top_cells"), cells, {metric.name: measure_within_budget}, z)
+    # A score limit is too high for a row or two, so there the interval reaches to having none.
+    changes = [
+        when(weight.squared() < _FEW_ROWS * square, measure_with(caught, weights) - column(metric.name))
+        for weight, square, caught in ((weights.tp, tp_squares, literal(0.0)), (weights.fp, fp_squares, positives))
+    ]
+    low, high = margin_low(metric.name), margin_high(metric.name)
+    margins = {low.name: greatest(low, *(-change for change in changes)), high.name: greatest(high, *changes)}
+    return add_margins(slices.with_title("top_cells"), cells, {metric.name: measure_within_budget}, z).add(margins)
