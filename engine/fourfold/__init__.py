@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from fourfold.api.metric import Cells as Cells
     from fourfold.api.metric import metric as metric
     from fourfold.api.metrics import metrics as metrics
+    from fourfold.api.plot import plot as plot
     from fourfold.api.query import query as query
     from fourfold.api.report import report as report
     from fourfold.api.run import run as run
@@ -58,6 +59,7 @@ __all__ = [
     "matrix",
     "metric",
     "metrics",
+    "plot",
     "query",
     "report",
     "run",

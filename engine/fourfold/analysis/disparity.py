@@ -355,6 +355,9 @@ def _build_result(
 
     # As enums, bins sort by their edges, and metrics in the order in which they were asked for.
     orders = {key.name: key.bin_names for key in on if key.edges}
+    for key in on:
+        if key.order:  # Ordered categories, and after them any values that another file brought.
+            orders[key.name] = [*key.order, *sorted(set(rows[key.name].drop_nulls()) - set(key.order))]
     orders[columns["metric"]] = [*(metric.name for metric in groups.metric_spec.metrics), EQUALIZED_ODDS]
     rows = rows.with_columns(col(name).cast(pl.Enum(order)) for name, order in orders.items())
     within = [*(["class"] if groups.metric_spec.average == "none" else []), "metric", *(key.name for key in on)]

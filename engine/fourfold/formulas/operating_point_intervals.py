@@ -12,7 +12,14 @@ from typing import NamedTuple
 
 from fourfold.formulas.binary import remaining_weight
 from fourfold.formulas.columns import SCORE
-from fourfold.formulas.intervals import Interval, WeightedCell, add_margins, interval_from_margins, margin_high, margin_low
+from fourfold.formulas.intervals import (
+    Interval,
+    WeightedCell,
+    add_margins,
+    interval_from_margins,
+    margin_high,
+    margin_low,
+)
 from fourfold.formulas.metric import Cells, Metric, OperatingPoint, ThresholdCounts
 from fourfold.formulas.operating_points import (
     BUDGETS,

@@ -5,7 +5,7 @@ import os
 from fourfold.analysis.gates.gate_options import check_gate_clusters, parse_gates
 from fourfold.analysis.metric_query import SCORE_FAMILIES
 from fourfold.analysis.results import check_key_names
-from fourfold.binding.task import Multiclass, get_average
+from fourfold.binding.task import Binary, Multiclass, get_average
 from fourfold.counts.metric_checks import bind_metrics
 from fourfold.counts.spec import CountSpec, note_unused_prediction
 from fourfold.errors import FourfoldError
@@ -65,7 +65,7 @@ def check_job_against_spec(job: Job, spec: CountSpec) -> None:
     check_key_names(spec.keys, list_count_columns(spec))
     metric_spec = parse_metrics(job.settings)
     score_metrics = metric_spec.filter_family(*SCORE_FAMILIES)
-    if score_metrics and not spec.calibration_bins:
+    if score_metrics and not (spec.calibration_bins or spec.score_digits):
         name = score_metrics[0].name
         if spec.scores:
             advice = f"Leave out {format_option('approximate', False)}."
@@ -78,8 +78,8 @@ def check_job_against_spec(job: Job, spec: CountSpec) -> None:
         refuse_negative_after(job.settings)
     for gate in parse_gates(job.gate_tables, spec.keys, unit=job.period_unit, metrics=job.settings.metrics):
         check_gate_clusters(gate, job.settings.cluster, get_average(spec.task))
-        if gate.estimated and not spec.score_digits:
-            reason = "is multiclass" if isinstance(spec.task, Multiclass) else "keeps none"
+        if gate.estimated and not (spec.score_digits and isinstance(spec.task, Binary)):
+            reason = "keeps none" if isinstance(spec.task, Binary) else "is not binary"
             message = f"The gate {gate.name!r} is estimated from one class's binned scores, and this job {reason}."
             raise FourfoldError(message, option="estimated")
 

@@ -31,13 +31,12 @@ def count_rows(row: Row, metric: Metric) -> int:
 
 
 def is_uncertain(row: Row, metric: Metric) -> bool:
-    value = row.get(metric.name)
-    if value is None:
-        return False
-    if count_rows(row, metric) < FEW_ROWS:
-        return True
-    low, high = row.get(f"{metric.name}_low"), row.get(f"{metric.name}_high")
-    if low is None or high is None:
+    return row.get(metric.name) is not None and (count_rows(row, metric) < FEW_ROWS or has_wide_interval(row, metric))
+
+
+def has_wide_interval(row: Row, metric: Metric) -> bool:
+    value, low, high = (row.get(metric.name + end) for end in ("", "_low", "_high"))
+    if value is None or low is None or high is None:
         return False
     scale = metric.range[1] - metric.range[0]
     if math.isinf(scale):
