@@ -104,6 +104,7 @@ def pytest_configure():
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     os.environ.update(build_aws_environment(f"http://127.0.0.1:{free_port()}", Path(__file__).parent))
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # It is read when MLflow is imported, as a page of the docs does.
     if os.environ.get("FOURFOLD_REQUIRE_KERNEL") and not has_kernel():
         raise pytest.UsageError("FOURFOLD_REQUIRE_KERNEL is set, and the kernel is not built.")
 

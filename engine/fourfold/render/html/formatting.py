@@ -20,8 +20,8 @@ def format_number(value: float | None, min_decimals: int = 3) -> str:
     """A metric's value. One between 0 and 1 gets as many decimals as it takes not to round to either."""
     if value is None:
         return _UNDEFINED
-    if abs(value) >= 1000:
-        return f"{value:,.0f}"
+    if _needs_no_decimals(value):
+        return _use_minus_sign(f"{value:,.0f}")
     is_fraction = 0 < abs(value) < 1
     for decimals in range(min_decimals, _MAX_DECIMALS + 1):
         if not is_fraction or 0 < round(abs(value), decimals) < 1:
@@ -35,7 +35,12 @@ def format_change(value: float | None, decimals: int = 3) -> str:
         return _UNDEFINED
     if round(value, decimals) == 0:
         return f"{0:.{decimals}f}"
-    return _use_minus_sign(f"{value:+,.{decimals}f}")
+    return _use_minus_sign(f"{value:+,.{0 if _needs_no_decimals(value) else decimals}f}")
+
+
+def _needs_no_decimals(value: float) -> bool:
+    """Whether it is an amount, such as a profit. Beside 1,615, the figure 185.000 would read as thousands."""
+    return abs(value) >= 1000 or (abs(value) >= 10 and value == round(value))
 
 
 def _use_minus_sign(text: str) -> str:
@@ -89,7 +94,7 @@ def format_metric_name(name: str) -> str:
     """A metric's name inside a sentence: recall, F0.5, ROC AUC, recall at FPR 0.01."""
     if re.fullmatch(r"f\d+(_\d+)?", name):
         return name.upper().replace("_", ".")
-    name = re.sub(r"(_at_\w+?_\d+)_(\d+)$", r"\1.\2", name)  # As in recall_at_fpr_0_01.
+    name = re.sub(r"(_at_\w+?_\d+)_(\d+)$", r"\1.\2", name).replace("_at_k_", "_in_the_top_")
     return " ".join(word.upper() if word in _ACRONYMS else word for word in name.split("_"))
 
 

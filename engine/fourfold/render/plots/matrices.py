@@ -1,6 +1,5 @@
 """The confusion matrix of each slice, shaded as the report's is: by a cell's share of its row."""
 
-import math
 from collections.abc import Mapping
 
 import polars as pl
@@ -88,7 +87,7 @@ def _make_cell(row: Row, labels: Mapping[str, str]) -> Point:
         "row": actual,
         "column": predicted,
         "value": size,
-        "shade": math.ceil(share * (_TINTS - 1)) + (0 if actual == predicted else _TINTS),
+        "shade": round(share * (_TINTS - 1)) + (0 if actual == predicted else _TINTS),
         "text": text,
         "uncertain": size == 0,
         "tooltip": f"Actual {actual}, predicted {predicted}: {text}, {format_percent(share)} of the row",

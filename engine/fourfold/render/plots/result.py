@@ -14,7 +14,7 @@ import polars as pl
 from fourfold.binding.keys import OVERALL
 from fourfold.binding.periods import PROVISIONAL
 from fourfold.errors import FourfoldError
-from fourfold.formulas.catalogue import find_metric
+from fourfold.formulas.catalogue import find_metric, name_metric_column
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.formulas.label_free import N_PREDICTED, N_WITH_SCORE
 from fourfold.formulas.metric import Metric
@@ -280,8 +280,8 @@ def _choose(names: Sequence[str], wanted: Sequence[str]) -> Sequence[str]:
     """The metrics that are wanted, which may be given as they were when the result was made, such as "F0.5"."""
     chosen = []
     for text in wanted:
-        name = text if text in names else _to_column_name(text)
-        if name not in names:
+        name = text if text in names else name_metric_column(text)
+        if name is None or name not in names:
             raise FourfoldError(
                 f"The result has no metric {text!r}. {describe_choices(text, names, 'metrics')}",
                 option="metrics",
@@ -289,13 +289,6 @@ def _choose(names: Sequence[str], wanted: Sequence[str]) -> Sequence[str]:
             )
         chosen.append(name)
     return list(dict.fromkeys(chosen)) or names
-
-
-def _to_column_name(text: str) -> str:
-    try:
-        return find_metric(text, two_sides=True).name
-    except FourfoldError:
-        return text
 
 
 def _check_one_row_each(result: Result) -> Result:

@@ -85,7 +85,7 @@ def draw_calibration(result: Result, options: PlotOptions) -> Figure:
         point, name = make_calibration_point(row), names[row[SLICE_NUMBER]]
         tooltip = f"{name} · {point['tooltip']}" if len(names) > 1 else point["tooltip"]
         points.append(point | {"series": name, "tooltip": tooltip})
-    captions = ["Calibrated scores lie on the diagonal."]
+    captions = ["The diagonal is perfect calibration."]
     if any(point["uncertain"] for point in points):
         captions.append(f"A hollow dot is a bin of under {FEW_ROWS} rows.")
     layers = designs.build_calibration(PlotCanvas(series=names), has_series=len(names) > 1)
