@@ -14,7 +14,6 @@ import vl_convert
 from sklearn import metrics as sk
 
 import fourfold as ff
-from fourfold.api.plot import plot
 from fourfold.notes import suppress_messages
 
 VERSIONS = {"on": "version", "baseline": "v1"}
@@ -94,16 +93,16 @@ def draw_texts(chart):
 def test_every_result_is_drawn_and_is_the_same_from_csv_and_pandas(log, name):
     make, heading = RESULTS[name]
     result = make(log)
-    chart = plot(result)
+    chart = ff.plot(result)
     assert heading in draw_texts(chart)
     assert "var(--" not in chart.to_json(validate=False)
     for copy in (pl.read_csv(io.StringIO(result.write_csv())), result.to_pandas()):
-        assert plot(copy).to_dict(validate=False) == chart.to_dict(validate=False)
+        assert ff.plot(copy).to_dict(validate=False) == chart.to_dict(validate=False)
 
 
 def test_dots_have_the_values_and_intervals_in_the_order_of_the_table(log):
     result = ff.evaluate(log, by="country", metrics=["recall", "f0.5"], ci=0.95).sort("f0_5", descending=True)
-    points = get_points(plot(result, metrics="F0.5"))
+    points = get_points(ff.plot(result, metrics="F0.5"))
     assert points.select("row", "low", "high").rows() == result.select("country", "f0_5_low", "f0_5_high").rows()
     brazil = log.filter(country="BR")
     assert points.row(-1, named=True)["value"] == pytest.approx(
@@ -113,7 +112,7 @@ def test_dots_have_the_values_and_intervals_in_the_order_of_the_table(log):
 
 def test_an_undefined_value_is_said_and_never_drawn_as_zero():
     log = pl.DataFrame({"g": ["a", "a", None], "label": [1, 0, 1], "prediction": [1, 1, 0]})
-    chart = plot(ff.evaluate(log, by="g", metrics="precision"))
+    chart = ff.plot(ff.evaluate(log, by="g", metrics="precision"))
     assert get_points(chart).select("row", "value", "uncertain").rows()[0] == ("a", 0.5, True)
     assert get_points(chart).select("row", "value").rows()[1] == ("(null)", None)
     assert any(text.startswith("undefined: ") for text in draw_texts(chart))
@@ -121,40 +120,49 @@ def test_an_undefined_value_is_said_and_never_drawn_as_zero():
 
 def test_a_total_is_told_from_a_null_key():
     log = pl.DataFrame({"g": ["a", None], "label": [1, 1], "prediction": [1, 0]})
-    chart = plot(ff.evaluate(log, by="g", slicing="rollup", metrics="recall", require="recall>0.4"))
+    chart = ff.plot(ff.evaluate(log, by="g", slicing="rollup", metrics="recall", require="recall>0.4"))
     assert get_points(chart).select("row", "value").rows() == [("overall", 0.5), ("a", 1), ("g (null) (fails)", 0)]
     assert "dashed line is the overall figure" in get_caption(chart)
 
 
 def test_a_table_may_be_cut_down_or_stacked(log):
     result = ff.evaluate(log, by="country", metrics="f1")
-    assert get_points(plot(result.select("country", "f1")))["value"].equals(result["f1"])
-    assert get_points(plot(result.to_pandas().set_index("country")))["row"].to_list() == ["BR", "DE", "US"]
+    assert get_points(ff.plot(result.select("country", "f1")))["value"].equals(result["f1"])
+    assert get_points(ff.plot(result.to_pandas().set_index("country")))["row"].to_list() == ["BR", "DE", "US"]
     stacked = pl.concat([result.with_columns(fold=fold) for fold in (1, 2)])
-    assert get_points(plot(stacked))["row"][-1] == "US · fold 2"
-    assert get_points(plot(stacked, kind="trend")).select("time", "series").row(-1) == (2, "US")
+    assert get_points(ff.plot(stacked))["row"][-1] == "US · fold 2"
+    assert get_points(ff.plot(stacked, kind="trend")).select("time", "series").row(-1) == (2, "US")
     with pytest.raises(ff.FourfoldError, match="several rows for one slice"):
-        plot(pl.concat([result, result]))
+        ff.plot(pl.concat([result, result]))
 
 
 def test_keys_may_have_the_names_of_other_results_columns(log):
     renamed = log.with_columns(threshold=pl.col("country"), coverage=pl.col("version") == "v1", weight=2)
-    chart = plot(ff.evaluate(renamed, by=["threshold", "coverage"], metrics="f1"))
+    chart = ff.plot(ff.evaluate(renamed, by=["threshold", "coverage"], metrics="f1"))
     assert chart.title.text == "F1 by threshold and coverage"
-    assert get_points(plot(ff.matrix(renamed, by="weight")))["value"].sum() == log.height
+    assert get_points(ff.plot(ff.matrix(renamed, by="weight")))["value"].sum() == log.height
 
 
 def test_a_metric_of_unknown_range_gets_an_axis_that_holds_it():
     table = pl.DataFrame({"model": ["a", "b"], "profit": [-5000.0, 12000.0], "recall_at_fpr_0_01": [0.2, 0.3]})
-    chart = plot(table.with_columns(f1=0.5))
+    chart = ff.plot(table.with_columns(f1=0.5))
     assert [panel.title.text for panel in chart.concat] == ["Profit", "Recall at FPR 0.01", "F1"]
     low, high = chart.to_dict()["concat"][0]["layer"][0]["encoding"]["x"]["scale"]["domain"]
     assert low < -5000 < 12000 < high
 
 
+def test_one_s_own_metrics_and_operating_points_are_named_as_they_were_asked_for(log):
+    result = ff.evaluate(log, by="version", metrics=["loss=-3*fp-fn", "recall@fpr=0.1", "precision@k=50"], ci=0.95)
+    chart = ff.plot(result, metrics=["precision@k=50", "recall@fpr=0.1", "loss"])
+    assert [panel.title.text for panel in chart.concat] == ["Precision in the top 50", "Recall at FPR 0.1", "Loss"]
+    first = log.filter(version="v1")
+    (_, fp), (fn, _) = sk.confusion_matrix(first["label"], first["score"] >= 0.5)
+    assert get_points(chart, 2)["text"][0] == f"\N{MINUS SIGN}{3 * fp + fn:,}"
+
+
 def test_models_stand_side_by_side_in_each_slice():
     table = pl.DataFrame({"model": ["lr", "lr", "rf", "rf"], "g": ["BR", "US", "BR", "US"], "f1": [0.1, 0.2, 0.3, 0.4]})
-    assert get_points(plot(table)).select("row", "series", "value").rows() == [
+    assert get_points(ff.plot(table)).select("row", "series", "value").rows() == [
         ("BR · lr", "lr", 0.1),
         ("BR · rf", "rf", 0.3),
         ("US · lr", "lr", 0.2),
@@ -164,20 +172,20 @@ def test_models_stand_side_by_side_in_each_slice():
 
 def test_classes_and_averages_are_named():
     table = pl.DataFrame({"average": ["none", "none", "macro"], "class": [0, 1, None], "f1": [0.2, 0.4, 0.3]})
-    assert get_points(plot(table))["row"].to_list() == ["class 0", "class 1", "macro average"]
+    assert get_points(ff.plot(table))["row"].to_list() == ["class 0", "class 1", "macro average"]
 
 
 def test_provisional_periods_are_marked():
     days = [date(2026, 1, day) for day in (1, 2, 3)]
     table = pl.DataFrame({"period": days, "f1": [0.5, 0.6, 0.2], "provisional": [False, False, True]})
-    chart = plot(table)
+    chart = ff.plot(table)
     assert get_points(chart)["uncertain"].to_list() == [False, False, True]
     assert "is provisional" in get_caption(chart)
 
 
 def test_a_curve_of_every_score_is_thinned_and_keeps_its_shape(log):
     result = ff.curve(log, all_thresholds=True, metrics="mcc").sample(fraction=1, shuffle=True, seed=0)
-    chart = plot(result, kind="roc")
+    chart = ff.plot(result, kind="roc")
     points = get_points(chart).sort("stop", descending=True)
     assert points.height < 1000
     assert f"of {log.height:,} points" in get_caption(chart)
@@ -186,7 +194,7 @@ def test_a_curve_of_every_score_is_thinned_and_keeps_its_shape(log):
 
 
 def test_a_curve_s_metrics_are_drawn_against_the_threshold(log):
-    chart = plot(ff.curve(log, threshold=[0.2, 0.7]), metrics=["precision", "recall"])
+    chart = ff.plot(ff.curve(log, threshold=[0.2, 0.7]), metrics=["precision", "recall"])
     assert {"Threshold", "Precision", "Recall"} <= set(draw_texts(chart))
     expected = sk.recall_score(log["label"], log["score"] >= 0.7)
     assert get_points(chart).filter(series="Recall", time=0.7)["value"].item() == pytest.approx(expected)
@@ -194,7 +202,7 @@ def test_a_curve_s_metrics_are_drawn_against_the_threshold(log):
 
 def test_a_matrix_has_the_truth_in_its_rows():
     log = pl.DataFrame({"label": list("aaabbc"), "prediction": list("abbbcc")})
-    cells = get_points(plot(ff.matrix(log))).select("row", "column", "text").rows()
+    cells = get_points(ff.plot(ff.matrix(log))).select("row", "column", "text").rows()
     assert cells == [("a", "a", "1"), ("a", "b", "2"), ("b", "b", "1"), ("b", "c", "1"), ("c", "c", "1")]
 
 
@@ -208,11 +216,11 @@ def test_whatever_is_left_out_is_said_in_the_chart_and_in_a_note():
         (classes, "largest 20 of 30 classes", 20),
     ]:
         with suppress_messages() as messages:
-            chart = plot(table)
+            chart = ff.plot(table)
         assert words in get_caption(chart)
         assert words in messages[0].text
         assert get_points(chart).height == drawn
-    assert len(max(plot(many, top=6000).to_dict(validate=False)["datasets"].values(), key=len)) == 6000
+    assert len(max(ff.plot(many, top=6000).to_dict(validate=False)["datasets"].values(), key=len)) == 6000
 
 
 def list_code(node):
@@ -237,10 +245,10 @@ def test_the_user_s_text_stays_text(name):
     log = pl.DataFrame({key: texts * 2, number: [1] * 4 + [2] * 4, "label": [1] * 4 + [0] * 4, "score": 0.7})
     table = log.select(log[key], log[number], pl.lit(0.5).alias("odd.metric"), f1=0.5)
     chart = {
-        "dots": lambda: plot(table.head(4).drop(number), title=texts[1]),
-        "trend": lambda: plot(table, kind="trend"),
-        "curve": lambda: plot(ff.curve(log, by=key, threshold=[0.1, 0.9]), kind="roc"),
-        "matrix": lambda: plot(pl.DataFrame({"actual": texts, "predicted": texts, "n": 1})),
+        "dots": lambda: ff.plot(table.head(4).drop(number), title=texts[1]),
+        "trend": lambda: ff.plot(table, kind="trend"),
+        "curve": lambda: ff.plot(ff.curve(log, by=key, threshold=[0.1, 0.9]), kind="roc"),
+        "matrix": lambda: ff.plot(pl.DataFrame({"actual": texts, "predicted": texts, "n": 1})),
     }[name]()
     shown = [text.replace("\N{WORD JOINER}", "") for text in draw_texts(chart)]
     assert set(texts) <= set(shown)
@@ -249,7 +257,7 @@ def test_the_user_s_text_stays_text(name):
 
 
 def test_charts_can_be_joined_and_restyled(log):
-    chart = plot(ff.calibration(log), title="Mine", width=200) | plot(ff.matrix(log))
+    chart = ff.plot(ff.calibration(log), title="Mine", width=200) | ff.plot(ff.matrix(log))
     assert {"Mine", "Confusion matrix"} <= set(draw_texts(chart.configure(font="serif")))
 
 
@@ -270,4 +278,4 @@ def test_charts_can_be_joined_and_restyled(log):
 )
 def test_bad_input_is_explained(log, make, options, message):
     with pytest.raises(ff.FourfoldError, match=message):
-        plot(make(log), **options)
+        ff.plot(make(log), **options)

@@ -154,7 +154,9 @@ def choose_domain(
 ) -> list[float]:
     """The ends of an axis that shows the values with a margin, and stays within the bounds."""
     lower_bound, upper_bound = bounds
-    defined = [value for value in values if value is not None] or [lower_bound, min(upper_bound, 1.0)]
+    defined = [value for value in values if value is not None]
+    if not defined:
+        defined = [max(lower_bound, -1.0), min(upper_bound, 1.0)]
     low, high = min(defined), max(defined)
     margin = max(_AXIS_MARGIN * (high - low), (min_span - (high - low)) / 2)
     return [max(low - margin, lower_bound), min(high + margin, upper_bound)]

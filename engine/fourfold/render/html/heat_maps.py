@@ -68,6 +68,8 @@ def _get_shortfall(cell: Row, metric: Metric, overall: Row) -> float | None:
     overall_value: float | None = overall[metric.name]
     if value is None or overall_value is None:
         return None
+    if metric.depends_on_size:  # A slice's total is part of the whole's, and no shortfall from it.
+        return None
     return overall_value - value if metric.best == "high" else value - overall_value
 
 

@@ -102,7 +102,7 @@ def _build_dot_plots(data: ReportData, limits: DisplayLimits) -> list[Chart]:
     for metric in data.metrics:
         dots = {key: _make_dots(table, key, metric, limits.dots) for key, table in tables.items()}
         # All keys share a scale and a margin, so that the same gap is equally long in each plot.
-        overall = data.overall[metric.name]
+        overall = None if metric.depends_on_size else data.overall[metric.name]
         all_points = [point for points, _ in dots.values() for point in points]
         domain = choose_domain([overall, *list_extents(all_points)], metric.range)
         all_labels = [label for _, labels in dots.values() for label in labels]

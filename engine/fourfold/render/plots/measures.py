@@ -242,7 +242,8 @@ def explain_hollow_dots(result: Result, points: Sequence[Point]) -> list[str]:
     if not any(point["uncertain"] and point["value"] is not None for point in points):
         return []
     if result.kind == "compare":
-        return ["A hollow dot is a change that is unclear."] if "verdict" in result.table else []
+        caption = "A hollow dot is a change that is unclear, allowing for the number of tests."
+        return [caption] if "verdict" in result.table else []
     if result.kind in ("find", "disparity", "backtest"):
         return [f"A hollow dot rests on under {FEW_ROWS} rows."]
     marked = [f"is {name}, " for name in (PROVISIONAL, "extrapolated") if _is_ever_true(result.table, name)]
