@@ -1,9 +1,10 @@
-"""The files that are printed from the catalogue. `python -m tests.generated` rewrites them."""
+"""The files that are printed from the code. `python -m tests.generated` rewrites them."""
 
 from pathlib import Path
 
 import fourfold as ff
 from fourfold.analysis.sql.macros import write_macros
+from tests.reference import write_reference, write_stub
 
 ROOT = Path(__file__).parents[1]
 START, END = "<!-- Written by `make generated` from here -->\n", "<!-- to here -->\n"
@@ -26,12 +27,18 @@ def metric_tables():
     return "\n".join(["", "## From the four cells", "", *counts, "", "## From scores", "", *scores, "", ""])
 
 
-def generated_files():
-    page = ROOT / "docs" / "metrics.md"
+def fill_page(page, text):
     before, _, rest = page.read_text("utf-8").partition(START)
+    return before + START + text + END + rest.partition(END)[2]
+
+
+def generated_files():
+    metrics, reference = ROOT / "docs" / "metrics.md", ROOT / "docs" / "reference.md"
     return {
         ROOT / "sql" / "fourfold.sql": write_macros(),
-        page: before + START + metric_tables() + END + rest.partition(END)[2],
+        ROOT / "engine" / "fourfold" / "__init__.pyi": write_stub(),
+        metrics: fill_page(metrics, metric_tables()),
+        reference: fill_page(reference, write_reference()),
     }
 
 

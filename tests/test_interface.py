@@ -1,7 +1,9 @@
+import ast
 import inspect
 import pydoc
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -40,8 +42,18 @@ def test_help_shows_every_shared_option_with_its_type_default_and_meaning():
     assert (parameters["bins"].annotation, parameters["bins"].default) == (int, 10)
     assert (parameters["sheet"].annotation, parameters["sheet"].default) == (str | None, None)
     page = pydoc.render_doc(ff.evaluate, renderer=pydoc.plaintext)
+    assert "weight: 'Column | None' = None" in page
     assert "timezone: str = 'UTC'" in page
     assert "timezone: The zone in which days and hours begin. Default: UTC." in page
+
+
+@pytest.mark.parametrize("name", ["evaluate", "compare", "report", "tally"])
+def test_the_stub_that_editors_read_has_each_option_and_its_meaning(name):
+    stub = ast.parse(Path(ff.__file__).with_suffix(".pyi").read_text("utf-8"))
+    (definition,) = (node for node in stub.body if getattr(node, "name", None) == name)
+    parameters = [each.arg for each in (*definition.args.args, *definition.args.kwonlyargs)]
+    assert parameters == list(inspect.signature(getattr(ff, name)).parameters)
+    assert all(f"\n    {each}: " in ast.get_docstring(definition) for each in parameters)
 
 
 def test_a_function_s_own_description_of_an_option_replaces_the_table_s():

@@ -110,7 +110,7 @@ def test_undefined_is_null_and_a_note_says_why(shops, caplog):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metric": "f1"}, "There is no option 'metric'. Did you mean 'metrics'?"),
+        ({"metric": "f1"}, "There is no option 'metric'. Use `metrics=` in its place."),
         ({"slicing": "cubes"}, "`slicing=` cannot be 'cubes'. Did you mean 'cube'?"),
         ({"engine": "pandas"}, "`engine=` cannot be 'pandas'."),
         ({"top": 0}, "`top=` takes a whole number from 1 up, not 0."),

@@ -14,21 +14,30 @@ from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
 from fourfold.forking import check_not_forked
 from fourfold.options.settings import Settings, check_option_names, parse_options
-from fourfold.options.table import OPTIONS, ArmValue, LogInput
+from fourfold.options.table import OPTIONS, ArmValue, Classes, Column, Columns, LogInput, Names
 
 Function = TypeVar("Function", bound=Callable[..., object])
+
+_LONG_TYPES: Mapping[str, Any] = {"Column": Column, "Columns": Columns, "Classes": Classes, "Names": Names}
+# The functions that take no arrays.
+_NAMES_ONLY = ("init", "sql")
+_COLUMNS_NOTE = """Note:
+    A `Column` is a column's name, "name=SQL", a Polars expression, or an array, list or Series with a value for
+    each row. `Columns` may also be a list, a dict or a frame of those, and labels and scores may be 2-D arrays."""
 
 
 def document_options(function: Function) -> Function:
     """Spell out a function's `**options: Unpack[...]` in its signature and its docstring, from the table of options.
 
-    Only what `help()` and `inspect.signature` show changes. The function still takes `**options`, so that a mistyped
-    one gets a suggestion. Where an option has another meaning or default than the table's, describe it under the
-    function's own "Args:", and the table's are left out.
+    The function still takes `**options`, so that a mistyped one gets a suggestion. Editors read no signature that is
+    made at run time, so `make generated` writes these into __init__.pyi. Where an option has another meaning or default
+    than the table's, describe it under the function's own "Args:", and the table's are left out.
     """
     signature = inspect.signature(function)
     *parameters, options = signature.parameters.values()
     (accepted,) = get_args(options.annotation)
+    own_options = [parameter.name for parameter in parameters if parameter.name != "self"]
+    parameters = [parameter.replace(annotation=_shorten(parameter.annotation)) for parameter in parameters]
     docstring = inspect.cleandoc(function.__doc__ or "")
     descriptions = []
     for name, option in OPTIONS.items():
@@ -38,22 +47,29 @@ def document_options(function: Function) -> Function:
         if f"\n    {name}: " not in docstring:
             descriptions.append(f"    {name}: {option.description}")
             default = None if option.default == () else option.default
-        annotation = get_args(accepted.__annotations__[name])[0]
+        annotation = _shorten(get_args(accepted.__annotations__[name])[0])
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation))
-    documented = _explain_positional_arrays(function) if "log" in signature.parameters else function
+    documented = _check_call_form(function, accepted, own_options)
     vars(documented)["__signature__"] = signature.replace(parameters=parameters)
-    documented.__doc__ = "\n".join([docstring, "", "Other Parameters:", *descriptions])
+    note = [] if function.__name__ in _NAMES_ONLY or "log" not in own_options else ["", _COLUMNS_NOTE]
+    documented.__doc__ = "\n".join([docstring, "", "Other Parameters:", *descriptions, *note])
     return documented
 
 
-def _explain_positional_arrays(function: Function) -> Function:
-    """Answer a call in scikit-learn's form, `evaluate(y, p)`, with the right one."""
+def _shorten(annotation: object) -> object:
+    """A type by its alias, where it would fill several lines of `help()`."""
+    return next((f"{name} | None" for name, alias in _LONG_TYPES.items() if annotation == alias | None), annotation)
+
+
+def _check_call_form(function: Function, accepted: type, own_options: list[str]) -> Function:
+    """Answer a mistyped option, or a call in scikit-learn's form such as `evaluate(y, p)`, with the right one."""
 
     @wraps(function)
     def call(*arguments: object, **options: object) -> object:
         has_two_lists = len(arguments) > 1 and isinstance(arguments[1], list | tuple)
         if has_two_lists or any(map(holds_values, arguments[:2])):
             raise positional_arrays_error(function.__name__, arguments)
+        check_option_names(options, accepted, own_options)
         return function(*arguments, **options)
 
     return cast(Function, call)
@@ -99,7 +115,6 @@ def parse_call(log: LogInput, options: Mapping[str, Any], accepted: type, *, nee
     by no keys unless some are named.
     """
     check_not_forked()
-    check_option_names(options, accepted)
     log, options = attach_arrays(log, options)
     settings = parse_options(options, accepted)
     if log is None and needs_log:

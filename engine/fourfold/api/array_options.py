@@ -19,12 +19,14 @@ from fourfold.binding.labels import FALSE_WORDS, TRUE_WORDS, normalize_label
 from fourfold.engines import kernel_dispatch
 from fourfold.engines.kernel_status import has_kernel
 from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import PREFIX
 from fourfold.front_end import format_option
 from fourfold.inputs.arrays import get_pandas_index, get_series_name, is_array, is_series, to_column
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.dataframes import get_library, is_frame, list_column_names, list_frame_columns
 from fourfold.options.checks import list_of, parse_class, parse_classes
 from fourfold.options.keys import PERIOD_UNITS, format_named_sql, normalize_name
+from fourfold.options.settings import describe_labels_mix_up
 from fourfold.options.table import LogInput
 
 # These take several columns, one for each class or tag. A 2-D array is one column.
@@ -47,6 +49,9 @@ _KEY_WITH_SUFFIX = re.compile(rf"(.+):({'|'.join(PERIOD_UNITS)}|[-+.\de]+(?:/[-+
 
 def attach_arrays(log: LogInput, options: Mapping[str, Any]) -> tuple[LogInput, dict[str, Any]]:
     """Return the log with a column for each array and expression, and the options with text in their place."""
+    if holds_values(options.get("labels")):
+        message = f"{format_option('labels')} takes files or a frame to join by id. {describe_labels_mix_up()}"
+        raise FourfoldError(message, option="labels")
     attached = dict(options)
     candidates = _list_candidates(options)
     if not candidates:
@@ -160,7 +165,7 @@ class _NewColumns:
             elif option in _CLASS_OPTIONS and len(parts) > 1:
                 texts.append(self._add_named(option, name or _require_name(option, part), part))
             else:
-                texts.append(self._add_column(option, "mask" if option == "where" else option, part))
+                texts.append(self._add_column(option, f"{PREFIX}mask" if option == "where" else option, part))
         return texts[0] if len(texts) == 1 else texts
 
     def _add_key(self, option: str, name: str | None, value: Any, unnamed: str) -> str:
@@ -204,7 +209,7 @@ class _NewColumns:
                 option=option,
             )
         # Tallies that were counted by different expressions then differ in the column behind the key.
-        name = f"expression_{zlib.crc32(str(expr).encode()):08x}"
+        name = f"{PREFIX}expression_{zlib.crc32(str(expr).encode()):08x}"
         while name in self._expressions:
             name += "_"
         self._expressions[name] = OptionExpression(option, expr)

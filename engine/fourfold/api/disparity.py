@@ -10,14 +10,14 @@ from fourfold.analysis.disparity import Disparities, measure_disparities
 from fourfold.api.arguments import document_options, parse_call
 from fourfold.api.array_options import attach_arrays
 from fourfold.options.checks import parse_boolean
-from fourfold.options.table import ArmValue, DisparityOptions, Keys, LogInput
+from fourfold.options.table import ArmValue, Columns, DisparityOptions, LogInput
 
 
 @document_options
 def disparity(
     log: LogInput = None,
     *,
-    on: Keys | None = None,
+    on: Columns | None = None,
     baseline: ArmValue = None,
     summary: bool = False,
     min_ratio: float | None = None,

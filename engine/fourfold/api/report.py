@@ -7,6 +7,7 @@ from typing import Unpack
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.report.report_data import build_report
 from fourfold.api.arguments import ArmOptions, attach_arm_arrays, document_options, parse_call
+from fourfold.api.report_path import ReportPath
 from fourfold.errors import OptionValueError
 from fourfold.options.table import Column, LogInput, OneModelOptions, PathLike
 from fourfold.output_files import check_output_path, list_input_paths, to_location
@@ -47,7 +48,7 @@ def report(
         ci: The level of the confidence intervals, which a report always shows. Default: 0.95.
 
     Returns:
-        The path of the file that was written. A URL is returned as text.
+        The path of the file that was written, which a notebook shows as the page itself. A URL is returned as text.
 
     Example:
         >>> ff.report("logs/", "rollout.html", by=["ts:day", "country"], on="model_version", baseline="v1")
@@ -57,7 +58,13 @@ def report(
     path = _parse_output(output, list_input_paths({**options, "log": log}))
     arms = ArmOptions(on, baseline, candidate, against, pair_by)
     given = {**options, **arms._asdict()}
+    has_log = log is not None
     log, attached, arms = attach_arm_arrays(log, options, arms)
+    # The page's command has "..." for each array, since a report holds no rows.
+    given |= {name: ... for name, text in {**attached, **arms._asdict()}.items() if text is not given[name]}
+    if not has_log:
+        given["log"] = None
+        attached = {"by": [], **attached}
     comparison = ComparisonSpec.parse_if_given(*arms)
     log, settings = parse_call(log, attached, OneModelOptions)
     data = build_report(log, settings, comparison)
@@ -65,7 +72,7 @@ def report(
         # The page's command names the keys that were chosen, so that it makes the same page when the log has grown.
         given["by"] = [key.text for key in data.spec.keys]
     write_report(data, path, given, title)
-    return path
+    return ReportPath.for_page(path) if isinstance(path, Path) else path
 
 
 def _parse_output(output: object, inputs: list[PathLike]) -> Path | str:

@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from fourfold.cli.signals import stop_on_termination
+from fourfold.cli.unknown_flags import CommandWithAdvice
 from fourfold.version import __version__
 
 # Each command's module, in the order that `--help` lists them.
@@ -73,7 +74,7 @@ def application(names: Iterable[str] = COMMANDS) -> typer.Typer:
     app.callback()(_root_command)
     for name in names:
         module = importlib.import_module(f"fourfold.cli.{COMMANDS[name]}")
-        app.command(name)(getattr(module, name))
+        app.command(name, cls=CommandWithAdvice)(getattr(module, name))
     return app
 
 

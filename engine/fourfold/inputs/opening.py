@@ -15,6 +15,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fourfold.errors import FourfoldError, UnreadableFileError
+from fourfold.formulas.columns import PREFIX
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.dataframes import get_library, read_object
@@ -59,6 +60,8 @@ class NoRowsError(FourfoldError):
 
 
 def no_rows_error(settings: Settings) -> NoRowsError:
+    if settings.where and settings.where.startswith(PREFIX):  # The column that holds a mask or a Polars expression.
+        return NoRowsError(f"No rows pass {format_option('where')}: it is true for none.", option="where")
     if settings.where:
         return NoRowsError(
             f"No rows pass {format_option('where', settings.where)}. Check its values against the log's.",

@@ -113,6 +113,22 @@ def parse_names(option: str, value: object) -> tuple[str, ...]:
     return tuple(name for text in texts for name in split_list(text))
 
 
+def average_check(choices: Collection[str]) -> Check[tuple[str, ...]]:
+    """`several_of` the averages, with an answer to scikit-learn's "binary"."""
+
+    def parse(option: str, value: Any) -> tuple[str, ...]:
+        if isinstance(value, str) and value.lower() == "binary":
+            raise FourfoldError(
+                f"For the positive class alone, leave out {format_option(option)}. Name that class with "
+                f"{format_option('positive')}.",
+                option=option,
+                value=value,
+            )
+        return several_of(choices)(option, value)
+
+    return parse
+
+
 def parse_metric_texts(option: str, value: object) -> tuple[str, ...]:
     """Names and formulas of metrics. What `ff.metric` returns is such a text."""
     items = list_of(accept_any)(option, value)
@@ -155,7 +171,8 @@ def _parse_listed_class(option: str, value: object) -> str:
 
 
 def parse_zero_division(option: str, value: object) -> int | None:
-    choice = one_of(("null", "0", "1"))(option, str(value).removesuffix(".0"))
+    text = str(value).removesuffix(".0")
+    choice = one_of(("null", "0", "1"))(option, "null" if text == "nan" else text)  # scikit-learn's np.nan.
     return None if choice == "null" else int(choice)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -12,6 +12,7 @@ from fourfold.errors import FourfoldError
 from fourfold.front_end import format_command, format_option
 from fourfold.options.checks import split_list
 from fourfold.options.keys import KeyInput
+from fourfold.options.other_names import describe_other_name
 from fourfold.options.table import OPTIONS, Average, EngineName, EvaluateOptions, LogInput, Slicing
 from fourfold.phrases import describe_choices
 
@@ -98,14 +99,17 @@ _DEFAULTS: Mapping[str, Any] = {name: option.default for name, option in OPTIONS
 DEFAULT_SETTINGS = Settings(**_DEFAULTS)
 
 
-def check_option_names(options: Iterable[str], accepted: type) -> None:
-    """Refuse an option that is not in the TypedDict `accepted`."""
+def check_option_names(options: Iterable[str], accepted: type, own_options: Collection[str] = ()) -> None:
+    """Refuse an option that is neither in the TypedDict `accepted` nor one of a function's own."""
     for name in options:
+        if name in own_options:
+            continue
         if name == "models" and name not in accepted.__annotations__:
             raise several_models_error()
         if name not in accepted.__annotations__:
-            choices = describe_choices(name, accepted.__annotations__, "options")
-            raise FourfoldError(f"There is no option {name!r}. {choices}", option=name)
+            names = [*accepted.__annotations__, *own_options]
+            advice = describe_other_name(name, names) or describe_choices(name, names, "options")
+            raise FourfoldError(f"There is no option {name!r}. {advice}", option=name)
 
 
 def parse_options(options: Mapping[str, Any], accepted: type) -> Settings:
@@ -166,7 +170,7 @@ def check_label_options(settings: Settings) -> None:
     elif settings.id is None:
         raise FourfoldError(
             f"{format_option('labels')} needs {format_option('id')}, the column that joins each label to its "
-            "prediction.",
+            f"prediction. {describe_labels_mix_up()}",
             option="id",
         )
     if settings.id and settings.label_id and len(split_list(settings.id)) != len(split_list(settings.label_id)):
@@ -182,6 +186,11 @@ def check_label_options(settings: Settings) -> None:
         )
     if settings.average:
         refuse_negative_after(settings)
+
+
+def describe_labels_mix_up() -> str:
+    """`labels` is one letter from `label`, and is what scikit-learn calls `classes`."""
+    return f"The truth is {format_option('label')}, and a list of classes is {format_option('classes')}."
 
 
 def refuse_negative_after(settings: Settings) -> None:

@@ -38,7 +38,6 @@ class SparseMatrix(Protocol):
 Column: TypeAlias = Union[str, Array, Sequence[Any], "pl.Expr"]
 # One column or several, which a dict names.
 Columns: TypeAlias = Column | SparseMatrix | Mapping[str, Any]
-Keys: TypeAlias = Column | Mapping[str, Any]
 Classes: TypeAlias = str | float | Sequence[str | float] | Array
 # A value of the `on` key, or a range of them: "v1", a date, "2026-11-01..2026-11-07".
 ArmValue: TypeAlias = Any
@@ -147,7 +146,7 @@ class ColumnOptions(TypedDict, total=False):
 
 class SliceOptions(TypedDict, total=False):
     by: Annotated[
-        Keys | None, _repeatable("A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.", "KEY", read_key_text)
+        Columns | None, _repeatable("A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.", "KEY", read_key_text)
     ]
     slicing: Annotated[
         Slicing, Option("cross, each, pairs, rollup or cube.", "HOW", one_of(get_args(Slicing)), default="cross")
@@ -210,7 +209,7 @@ class AverageOptions(TypedDict, total=False):
         Option(
             "Over classes or tags: macro, micro, weighted, samples or none. evaluate takes a list.",
             "HOW",
-            checks.several_of(get_args(Average)),
+            checks.average_check(get_args(Average)),
             ValueType.TEXTS,
         ),
     ]

@@ -67,7 +67,7 @@ def build_provenance_section(
     return ProvenanceSection(
         title=title or _choose_title(paths),
         paths=paths,
-        where=data.settings.where,
+        where="A mask or a Polars expression" if options.get("where") is ... else data.settings.where,
         label=spec.label,
         prediction_column=spec.decision.column if isinstance(spec.decision, PredictionColumn) else None,
         decision=_describe_decision(data),
@@ -102,11 +102,15 @@ def _describe_decision(data: ReportData) -> str:
 
 
 def format_report_command(paths: Sequence[str], output: str, options: Mapping[str, Any]) -> str:
-    """The command line that makes the page or, for a log in memory, the call in Python."""
+    """The command line that makes the page or, for a log in memory, the call in Python.
+
+    An option that was an array is `...`, and `log` is None if the call had only arrays.
+    """
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     if not paths:
         keywords = [f"{keyword}," for keyword in _format_keywords(given)]
-        return _wrap_words(["ff.report(log,", *keywords, f"output={output!r})"], line_end="")
+        first, *others = [*([] if "log" in options else ["log,"]), *keywords, f"output={output!r})"]
+        return _wrap_words([f"ff.report({first}", *others], line_end="")
     logs = [shlex.quote(_format_value(path)) for path in paths]
     flags = _format_flags({**given, "output": output})
     return _wrap_words(["fourfold report", *logs, *flags], line_end=" \\")
@@ -116,13 +120,14 @@ def _format_keywords(options: Mapping[str, Any]) -> list[str]:
     keywords = []
     for name, value in options.items():
         literal: object
+        value = value.tolist() if hasattr(value, "tolist") else value  # As in classes=model.classes_.
         if isinstance(value, int | float):
             literal = value
         elif isinstance(value, list | tuple | set):
             literal = [_format_value(item) for item in value]
         else:
             literal = _format_value(value)
-        keywords.append(f"{name}={literal!r}")
+        keywords.append(f"{name}=..." if value is ... else f"{name}={literal!r}")
     return keywords
 
 
@@ -132,6 +137,7 @@ def _format_flags(options: Mapping[str, Any]) -> list[str]:
         if value is True and name not in _VALUE_OPTIONS:
             flags.append(format_flag(name))
             continue
+        value = value.tolist() if hasattr(value, "tolist") else value
         items = value if isinstance(value, list | tuple | set) else [value]
         texts = [_format_value(item) for item in items]
         if name in _COMMA_LIST_OPTIONS and all(re.fullmatch(r"[\w:./,]+", text) for text in texts):
