@@ -118,6 +118,10 @@ def test_an_undefined_value_is_said_and_never_drawn_as_zero():
     assert any(text.startswith("undefined: ") for text in draw_texts(chart))
 
 
+def test_finding_nothing_gives_a_chart_that_says_so(log):
+    assert draw_texts(ff.plot(ff.find(log, by="version"), metrics="f1")) == ["The result has no rows"]
+
+
 def test_a_total_is_told_from_a_null_key():
     log = pl.DataFrame({"g": ["a", None], "label": [1, 1], "prediction": [1, 0]})
     chart = ff.plot(ff.evaluate(log, by="g", slicing="rollup", metrics="recall", require="recall>0.4"))
@@ -267,7 +271,7 @@ def test_charts_can_be_joined_and_restyled(log):
         (lambda log: log, {}, "'label', 'score', .* are not a result's"),
         (lambda log: "logs/", {}, "not a str"),
         (ff.tally, {}, "not a Tally"),
-        (lambda log: ff.evaluate(log).clear(), {}, "no rows"),
+        (lambda log: log.with_columns(coverage=0.5), {}, "are not a result's"),
         (ff.evaluate, {"metrics": "recal"}, "no metric 'recal'. Did you mean 'recall'"),
         (ff.matrix, {"metrics": "f1"}, "There are no metrics"),
         (ff.evaluate, {"kind": "roc"}, "takes 'dots' or 'trend' for this result"),

@@ -12,10 +12,12 @@ from fourfold.notes import note
 from fourfold.render.html.chart_data import Point
 from fourfold.render.plots.canvas import protect_text, read_palette
 
-# In pixels: about the room in a notebook's cell, and what a caption's character takes.
+# In pixels. The first is about the room in a notebook's cell.
 NOTEBOOK_WIDTH = 900
 _PANEL_SPACING = {"row": 24, "column": 36}
 _CAPTION_CHARACTER_WIDTH = 6
+_EMPTY_WIDTH = 300
+# In characters.
 _MIN_CAPTION_LENGTH = 80
 
 
@@ -39,6 +41,11 @@ class Figure:
     captions: Sequence[str] = ()
     # Sentences on what there was no room for. They are notes as well as captions.
     left_out: Sequence[str] = ()
+
+
+def make_empty_figure() -> Figure:
+    """A result with no rows is no mistake: `find` gives one on a good day."""
+    return Figure("The result has no rows", [Panel("", [alt.Chart().mark_point()], [], _EMPTY_WIDTH, 1)], 1)
 
 
 def count_columns(panel_count: int, most: int) -> int:

@@ -6,7 +6,7 @@ from functools import partial
 from fourfold.errors import FourfoldError, OptionValueError
 from fourfold.render.plots import measures
 from fourfold.render.plots.dots import draw_dots, draw_effects
-from fourfold.render.plots.figure import Figure
+from fourfold.render.plots.figure import Figure, make_empty_figure
 from fourfold.render.plots.lines import draw_against_threshold, draw_trends, find_time_key
 from fourfold.render.plots.matrices import draw_matrices
 from fourfold.render.plots.measures import Measures
@@ -18,6 +18,8 @@ _Drawing = Callable[[], Figure]
 
 
 def draw_figure(result: Result, options: PlotOptions) -> Figure:
+    if result.table.is_empty():
+        return make_empty_figure()
     drawings = _list_drawings(result, options)
     kind = options.kind or next(iter(drawings))
     if kind not in drawings:

@@ -12,13 +12,13 @@ from fourfold.errors import FourfoldError
 from fourfold.phrases import pluralize
 from fourfold.render import chart_designs as designs
 from fourfold.render.html.chart_data import Point, choose_trend_parameters, list_trend_extents, to_milliseconds
-from fourfold.render.html.formatting import MAX_KEY_LENGTH, format_text, format_threshold
+from fourfold.render.html.formatting import format_text, format_threshold
 from fourfold.render.plots.canvas import MAX_SERIES, PlotCanvas, protect_text
 from fourfold.render.plots.figure import Figure, Panel, count_columns
 from fourfold.render.plots.measures import Measure, Measures, explain_hollow_dots
 from fourfold.render.plots.options import PlotOptions
 from fourfold.render.plots.result import Result
-from fourfold.render.plots.slice_names import SLICE_NUMBER, NamedSlices, describe_keys, name_first_slices
+from fourfold.render.plots.slice_names import SLICE_NUMBER, NamedSlices, describe_keys, name_first_slices, name_key
 from fourfold.render.plots.thinning import thin_lines
 
 # In each panel, over all its lines.
@@ -48,7 +48,7 @@ def find_time_key(result: Result) -> str | None:
 def draw_trends(result: Result, measures: Measures, options: PlotOptions) -> Figure:
     """A panel for each measure, along the time or else the first key that holds numbers."""
     key = find_time_key(result) or _find_number_key(result)
-    name = format_text(key, MAX_KEY_LENGTH)
+    name = name_key(key)
     has_key = result.table[key].is_not_null()
     series_result = replace(result, table=result.table.filter(has_key)).without_key(key)
     slices = name_first_slices(series_result, options.top or MAX_SERIES)

@@ -11,7 +11,7 @@ from fourfold.binding.periods import PROVISIONAL
 from fourfold.formulas.label_free import list_size_columns
 from fourfold.formulas.metric import Metric
 from fourfold.render.html.chart_data import Point, choose_domain, make_change_point
-from fourfold.render.html.emphasis import FEW_ROWS, is_uncertain
+from fourfold.render.html.emphasis import FEW_ROWS, has_wide_interval
 from fourfold.render.html.formatting import (
     format_change,
     format_metric_heading,
@@ -129,9 +129,8 @@ def _is_uncertain(row: Row, metric: Metric, size: float | None) -> bool:
         return False
     if size is not None and size < FEW_ROWS:
         return True
-    # The size is settled, so the report's rule judges just the interval. With no range, no width is too wide.
-    sized = {**row, **dict.fromkeys(list_size_columns(metric), FEW_ROWS)}
-    return metric.range != UNBOUNDED and is_uncertain(sized, metric)
+    # With no range, nothing says how wide is too wide.
+    return metric.range != UNBOUNDED and has_wide_interval(row, metric)
 
 
 def _make_point(row: Row, column: str, text: str, tooltip: str) -> Point:

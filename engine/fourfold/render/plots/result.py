@@ -52,7 +52,6 @@ _SIGNATURES: Sequence[tuple[ResultKind, set[str]]] = (
     ("backtest", {"metric", "error", "unchanged_error"}),
     ("calibration", {"mean_score", "observed_rate"}),
     ("matrix", {"actual", "predicted", "n"}),
-    ("matrix", {"actual", "predicted", "weight"}),
     ("threshold", {"threshold", "reason"}),
     ("curve", {"threshold"}),
 )
@@ -129,7 +128,7 @@ def read_result(table: pl.DataFrame, wanted_metrics: Sequence[str] = ()) -> Resu
     if kind in _WIDE_KINDS and not metric_columns and not {"tp", "fp"} <= set(table.columns):
         raise _not_a_result_error(table)
     if table.is_empty():
-        raise FourfoldError("The result has no rows, so there is nothing to plot.", option="result")
+        return Result(kind, table, (), {}, ())
 
     numbers = [name for name in (*_OWN_NUMBERS[kind], *metric_columns) if name in table.columns]
     numbers += [name + suffix for name in numbers for suffix in _END_SUFFIXES if name + suffix in table.columns]
@@ -191,7 +190,8 @@ def _list_metric_columns(table: pl.DataFrame, kind: ResultKind, wanted: Sequence
         if name not in (*counts, *_OWN_TEXTS) and _holds_numbers(table[name]) and not _is_end(name, columns)
     ]
     sure = [name for name in candidates if _find_known_metric(name) or name in wanted or f"{name}_low" in columns]
-    if not sure and not is_whole:
+    is_log = "label" in columns and ("score" in columns or "prediction" in columns)
+    if not is_whole and (is_log or not sure):
         return []
     floats = [name for name in candidates if not table[name].dtype.is_integer()]
     # In a table that was cut down, a float before the first metric is a key if the rows cannot do without it.
@@ -213,13 +213,13 @@ def _is_end(name: str, columns: Sequence[str]) -> bool:
 
 
 def _list_keys(table: pl.DataFrame, kind: ResultKind, numbers: Sequence[str]) -> list[str]:
-    """The columns before the result's own. Where those leave rows alike, also any that the user has added after."""
+    """The columns before the result's own. Where those leave rows alike, also any that the user has put after."""
     within = _WITHIN_SLICE.get(kind, ("metric",))
     first_own = min(table.columns.index(name) for name in (*numbers, *within) if name in table.columns)
     keys = table.columns[:first_own]
     added = [name for name in table.columns[first_own:] if name not in (*numbers, *within, *_OWN_TEXTS)]
     added = [name for name in added if not table[name].dtype.is_float()]
-    if "slice" in added or _has_repeats(table, [*keys, *within]):
+    if not keys or "slice" in added or _has_repeats(table, [*keys, *within]):
         keys += added
     return keys
 

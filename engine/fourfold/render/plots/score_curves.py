@@ -55,7 +55,8 @@ def draw_curves(result: Result, curves: Sequence[Curve], options: PlotOptions) -
         ]
         drawn = dict.fromkeys(point["series"] for point in points)
         if len(drawn) < len(names):
-            captions.append(f"{curve.title} is undefined in {len(names) - len(drawn)} of the {len(names)} slices.")
+            where = f" in {len(names) - len(drawn)} of the {len(names)} slices" if names[1:] else ""
+            captions.append(f"{curve.title} is undefined{where}, for lack of positives or negatives.")
         layers = curve.build_layers(canvas)
         if len(points) <= _MAX_POINTS_WITH_DOTS * len(drawn):
             dots = layers[-1].transform_filter(f"datum.stop < {len(rows)}").mark_circle(size=30, opacity=1)

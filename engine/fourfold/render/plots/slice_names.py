@@ -14,6 +14,8 @@ from fourfold.render.plots.result import Result, number_groups
 SLICE_NUMBER = "ff_slice_number"
 # The columns that say what a row's figures are of, and so are null in the rows of another average.
 _AVERAGE_KEYS = ("average", "class")
+# An array with no name gives a key that is named after its option, which would read as "F1 by by".
+_UNNAMED_KEYS = {"by": "slice", "on": "group"}
 
 
 class NamedSlices(NamedTuple):
@@ -73,10 +75,14 @@ def make_distinct(names: Iterable[str]) -> list[str]:
     return list(distinct)
 
 
+def name_key(key: str) -> str:
+    return _UNNAMED_KEYS.get(key) or format_text(key, MAX_KEY_LENGTH)
+
+
 def describe_keys(result: Result) -> str:
     """The keys for the end of a heading, as in " by country and device, for v2"."""
     varying = _list_varying_keys(result)
-    names = [format_text(key, MAX_KEY_LENGTH) for key in varying if key != "average" or "class" not in varying]
+    names = [name_key(key) for key in varying if key != "average" or "class" not in varying]
     parts = []
     if names:
         parts.append(f" by {', '.join(names[:-1])} and {names[-1]}" if names[1:] else f" by {names[0]}")
