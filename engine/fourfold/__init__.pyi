@@ -554,7 +554,8 @@ def estimate(
 
     Args:
         log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
-        reference: The labelled rows to learn from, in any of those forms. Default: the log's own.
+        reference: The labelled rows to learn from, in any of those forms. Default: the log's own. For each option
+            that is an array it needs a column of that name, as in {"label": y_test, "score": p_test}.
         calibrate_by: The keys whose slices are calibrated apart, or [] for none. Default: those of `by` that are not
             times, and that the reference has.
         backtest: Return, in place of the estimates, how far off they were on the reference's own periods.

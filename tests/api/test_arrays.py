@@ -91,6 +91,14 @@ def test_estimate_takes_labels_that_are_still_missing():
     assert_frame_equal(ff.estimate(label=labels, score=P), ff.estimate(LOG.with_columns(label=labels)))
 
 
+@pytest.mark.parametrize("log", [None, LOG.drop("label")], ids=["alone", "beside a log"])
+def test_estimate_s_reference_has_its_own_columns_for_the_arrays(log):
+    reference = {"label": Y, "score": P, "country": COUNTRY}
+    result = ff.estimate(log, score=OLD, by=LOG["country"], where=AGE > 40, reference=reference)
+    waiting = pl.DataFrame({"score": OLD, "country": COUNTRY}).filter(AGE > 40)
+    assert_frame_equal(result, ff.estimate(waiting, by="country", reference=reference))
+
+
 def test_unique_takes_one_array_or_several():
     for unique in (IDS, [IDS // 10, IDS % 10]):
         assert ff.evaluate(label=IDS % 2, prediction=IDS % 3 % 2, unique=unique)["n"].item() == ROWS // 2
@@ -139,6 +147,10 @@ class TestKeys:
     def test_a_dict_s_key_may_ask_for_bins(self, log):
         result = ff.evaluate(log, label=Y, score=P, by={"age:18/40": AGE})
         assert_frame_equal(result, ff.evaluate(LOG, by="age:18/40"))
+
+    def test_numpy_s_months_are_dates(self):
+        result = ff.evaluate(label=[1], score=[0.9], by=np.array(["2026-03"], "datetime64[M]"))
+        assert str(result["by"].item()) == "2026-03-01"
 
     def test_a_key_named_score_is_not_taken_for_the_score(self):
         with pytest.raises(ff.FourfoldError, match="needs a score"):
@@ -235,6 +247,12 @@ class TestExpressions:
     def test_one_over_all_rows_is_refused_on_a_log_in_parts(self):
         with pytest.raises(ff.FourfoldError, match="depends on other rows"):
             ff.evaluate([LOG, LOG], by=pl.col("age").rank())
+
+    def test_a_damaged_file_can_be_skipped(self, tmp_path):
+        LOG.write_parquet(tmp_path / "a.parquet")
+        content = (tmp_path / "a.parquet").read_bytes()
+        (tmp_path / "b.parquet").write_bytes(content[:4] + b"\xff" * 200 + content[204:])
+        assert ff.evaluate(tmp_path, where=pl.col("age") > 0, skip_unreadable=True)["n"].item() == ROWS
 
     def test_a_mistyped_column_gets_a_suggestion(self):
         with pytest.raises(ff.FourfoldError, match="Did you mean 'age'"):

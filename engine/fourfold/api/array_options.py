@@ -24,6 +24,7 @@ from fourfold.front_end import format_option
 from fourfold.inputs.arrays import get_pandas_index, get_series_name, is_array, is_series, to_column
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.dataframes import get_library, is_frame, list_column_names, list_frame_columns
+from fourfold.ir.to_polars import col
 from fourfold.options.checks import list_of, parse_class, parse_classes
 from fourfold.options.keys import PERIOD_UNITS, format_named_sql, normalize_name
 from fourfold.options.settings import describe_labels_mix_up
@@ -49,20 +50,28 @@ _KEY_WITH_SUFFIX = re.compile(rf"(.+):({'|'.join(PERIOD_UNITS)}|[-+.\de]+(?:/[-+
 
 def attach_arrays(log: LogInput, options: Mapping[str, Any]) -> tuple[LogInput, dict[str, Any]]:
     """Return the log with a column for each array and expression, and the options with text in their place."""
+    log, _, attached = attach_arrays_with_reference(log, None, options)
+    return log, attached
+
+
+def attach_arrays_with_reference(
+    log: LogInput, reference: LogInput, options: Mapping[str, Any]
+) -> tuple[LogInput, LogInput, dict[str, Any]]:
+    """The same for a call with a second log, which gets the expressions, and has its own column for each array."""
     if holds_values(options.get("labels")):
         message = f"{format_option('labels')} takes files or a frame to join by id. {describe_labels_mix_up()}"
         raise FourfoldError(message, option="labels")
     attached = dict(options)
     candidates = _list_candidates(options)
     if not candidates:
-        return log, attached
+        return log, reference, attached
     columns = _NewColumns(log, options)
     for option in candidates:
         if not columns.is_list_of_names(option, options[option]):
             attached[option] = columns.add_option(option, options[option])
     if columns.has_used_classes and not options.get("average"):
-        del attached["classes"]
-    return columns.build_log(), attached
+        attached["classes"] = None
+    return columns.build_log(), columns.build_reference(reference), attached
 
 
 def refuse_arrays(options: Mapping[str, Any], reason: str) -> None:
@@ -110,6 +119,8 @@ class _NewColumns:
         self._options = options
         self._arrays: dict[str, pl.Series] = {}
         self._expressions: dict[str, OptionExpression] = {}
+        # What a reference has in place of each array that did not get the name that it wanted, and of a mask.
+        self._stand_ins: dict[str, OptionExpression] = {}
         self.has_used_classes = False
         # The number of rows and the pandas index, each with what a message calls the first value that had it.
         self._length: tuple[int, str] | None = None
@@ -199,6 +210,8 @@ class _NewColumns:
         self._check_rows(value, subject or format_option(option), option, len(values))
         name = self._choose_name(option, wanted)
         self._arrays[name] = values
+        if option == "where" or name != wanted:
+            self._stand_ins[name] = OptionExpression(option, pl.lit(True) if option == "where" else col(wanted))
         return name
 
     def _add_expression(self, option: str, expr: pl.Expr) -> str:
@@ -276,23 +289,34 @@ class _NewColumns:
             )
         return FourfoldError(f"{format_option(option)} is an array, and {problem}.", option=option)
 
+    # The result
+
     def build_log(self) -> LogInput:
-        if self._expressions and _has_no_rows(self._log):
-            option = next(iter(self._expressions.values())).option
-            raise FourfoldError(
-                f"{format_option(option)} is a Polars expression, which needs rows, and a tally or a store has none. "
-                "Name one of its keys, or write SQL.",
-                option=option,
-            )
         log, arrays = self._log, self._arrays
         for name in arrays.keys() & {name for expression in self._expressions.values() for name in expression.inputs}:
             if isinstance(arrays[name].dtype, pl.Categorical):  # Long text has codes, which `.str` does not take.
                 arrays[name] = arrays[name].cast(pl.String)
-        if log is None:
-            log, arrays = pl.DataFrame(arrays) if arrays else None, {}
-        if log is None or not (arrays or self._expressions):
-            return log
-        return LogWithColumns(log, arrays, self._expressions)
+        if log is None and arrays:
+            log, arrays = pl.DataFrame(arrays), {}
+        return _add_columns(log, arrays, self._expressions)
+
+    def build_reference(self, reference: LogInput) -> LogInput:
+        return _add_columns(reference, {}, self._stand_ins | self._expressions)
+
+
+def _add_columns(
+    log: LogInput, arrays: Mapping[str, pl.Series], expressions: Mapping[str, OptionExpression]
+) -> LogInput:
+    if log is None or not (arrays or expressions):
+        return log
+    if expressions and _has_no_rows(log):
+        option = next(iter(expressions.values())).option
+        raise FourfoldError(
+            f"{format_option(option)} is computed from rows, and a tally or a store has none. Name one of its keys, or "
+            "write SQL.",
+            option=option,
+        )
+    return LogWithColumns(log, arrays, expressions)
 
 
 def _convert(value: Any, option: str) -> pl.Series:

@@ -7,6 +7,7 @@ import polars as pl
 
 from fourfold.analysis.estimate.estimate import Estimate, estimate_slices
 from fourfold.api.arguments import document_options, parse_call
+from fourfold.api.array_options import attach_arrays_with_reference
 from fourfold.notes import note
 from fourfold.options.checks import parse_boolean
 from fourfold.options.keys import read_calibration_keys
@@ -30,7 +31,8 @@ def estimate(
 
     Args:
         log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
-        reference: The labelled rows to learn from, in any of those forms. Default: the log's own.
+        reference: The labelled rows to learn from, in any of those forms. Default: the log's own. For each option
+            that is an array it needs a column of that name, as in {"label": y_test, "score": p_test}.
         calibrate_by: The keys whose slices are calibrated apart, or [] for none. Default: those of `by` that are not
             times, and that the reference has.
         backtest: Return, in place of the estimates, how far off they were on the reference's own periods.
@@ -57,6 +59,7 @@ def run_estimate(
     """As `estimate`, but return all that the command line shows."""
     calibration_keys = None if calibrate_by is None else read_calibration_keys("calibrate_by", calibrate_by)
     is_backtest = parse_boolean("backtest", backtest)
+    log, reference, options = attach_arrays_with_reference(log, reference, options)
     log, settings = parse_call(log, options, EstimateOptions)
     if reference is not None:
         reference = parse_call(reference, options, EstimateOptions).log

@@ -52,6 +52,8 @@ class LogWithColumns(DerivedLog):
         with ExitStack() as close_on_error:
             keep = replace(column_filter, texts=texts, merges_rows=False)
             log = close_on_error.enter_context(read_input(self.log, settings, keep, file_filter))
+            if settings.skip_unreadable:  # Now, since files cannot be dropped once they are part of a frame.
+                log.skip_damaged_files()
             sources = [self._add_columns(log, source) for source in log.sources]
             close_on_error.pop_all()
         return log.with_sources(sources, unread=log.unread)

@@ -65,6 +65,9 @@ def check_keys(keys: Sequence[KeySpec]) -> None:
 
 
 def key_name_error(key: KeySpec, problem: str) -> FourfoldError:
+    if key.source.startswith(PREFIX) and key.is_sql:  # It was given as a Polars expression.
+        message = f"The key's name {key.name!r} {problem}. Rename it, as in .alias('my_{key.name}')."
+        return FourfoldError(message, option=key.option, value=key.name)
     needs_quotes = not key.is_sql and not re.fullmatch(r"\w+", key.source)
     renamed = replace(key, name=f"my_{key.name}", source=f'"{key.source}"' if needs_quotes else key.source, is_sql=True)
     return FourfoldError(

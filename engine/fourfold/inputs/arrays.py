@@ -15,6 +15,9 @@ from fourfold.front_end import format_option
 from fourfold.inputs.dataframes import get_library, is_frame, to_polars_series
 from fourfold.phrases import summarize_error
 
+# For the units of time that NumPy has and Arrow lacks.
+_ARROW_TIME_TYPES = {"Y": "M8[D]", "M": "M8[D]", "W": "M8[D]", "h": "M8[s]", "m": "M8[s]"}
+
 
 def is_array(value: object) -> bool:
     """Whether a value is a NumPy array, a Series, an Arrow array, a sparse matrix or the like. A list is not."""
@@ -59,6 +62,8 @@ def _convert_array(value: Any, option: str) -> pl.Series:
         return value
     if isinstance(value, pl.Series):
         return _convert_list(value.to_list(), option)
+    if get_library(value) == "pandas" and str(value.dtype).startswith("Sparse"):
+        return _convert_numpy(np.asarray(value), option)
     if get_library(value) in ("pandas", "pyarrow") or hasattr(type(value), "__arrow_c_array__"):
         return to_polars_series(value)
     if hasattr(value, "toarray"):
@@ -74,20 +79,16 @@ def _to_dense(matrix: Any) -> np.ndarray:
 
 
 def _convert_numpy(array: np.ndarray, option: str) -> pl.Series:
-    if array.ndim == 3 and array.shape[2] == 2:
-        raise FourfoldError(
-            f"{format_option(option)} has the shape {array.shape}. Give a row for each prediction, and a column for "
-            "each tag, as in scores[:, :, 1].",
-            option=option,
-        )
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         raise FourfoldError(
             f"{format_option(option)} takes an array of the shape (n,) or (n, K), not {array.shape}.", option=option
         )
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype.kind == "M":
+        array = array.astype(_ARROW_TIME_TYPES.get(np.datetime_data(array.dtype)[0], array.dtype))
     values = array.ravel()
-    # Polars takes numbers without a copy. Arrow knows masks, NaN among text, and every unit of time.
+    # Polars takes numbers without a copy. Arrow knows masks, NaN among text, and times.
     is_plain = array.dtype.kind in "biuf" and array.dtype.itemsize <= 8 and not np.ma.isMaskedArray(array)
     column = pl.Series(values) if is_plain else to_polars_series(values)
     return column if array.ndim == 1 else column.reshape((-1, array.shape[1]))
