@@ -196,6 +196,30 @@ CREATE OR REPLACE MACRO ff_accuracy(label, prediction, weight := 1, count := 1) 
         'fn': _ff_fn(label, prediction, weight, count)
     }], lambda ff: ff_accuracy_counts(ff['tp'], ff['fp'], ff['tn'], ff['fn']))[1]);
 
+CREATE OR REPLACE MACRO ff_error_rate_counts(tp, fp, tn, fn) AS
+    (fp::DOUBLE + fn::DOUBLE) / nullif(tp::DOUBLE + fp::DOUBLE + tn::DOUBLE + fn::DOUBLE, 0);
+CREATE OR REPLACE MACRO ff_error_rate(label, prediction, weight := 1, count := 1) AS
+    _ff_checked(label, prediction, count, list_transform([{
+        'tp': _ff_tp(label, prediction, weight, count),
+        'fp': _ff_fp(label, prediction, weight, count),
+        'tn': _ff_tn(label, prediction, weight, count),
+        'fn': _ff_fn(label, prediction, weight, count)
+    }], lambda ff: ff_error_rate_counts(ff['tp'], ff['fp'], ff['tn'], ff['fn']))[1]);
+CREATE OR REPLACE MACRO ff_zero_one_loss_counts(tp, fp, tn, fn) AS
+    ff_error_rate_counts(tp, fp, tn, fn);
+CREATE OR REPLACE MACRO ff_zero_one_loss(label, prediction, weight := 1, count := 1) AS
+    ff_error_rate(label, prediction, weight := weight, count := count);
+
+CREATE OR REPLACE MACRO ff_hamming_loss_counts(tp, fp, tn, fn) AS
+    (fp::DOUBLE + fn::DOUBLE) / nullif(tp::DOUBLE + fp::DOUBLE + tn::DOUBLE + fn::DOUBLE, 0);
+CREATE OR REPLACE MACRO ff_hamming_loss(label, prediction, weight := 1, count := 1) AS
+    _ff_checked(label, prediction, count, list_transform([{
+        'tp': _ff_tp(label, prediction, weight, count),
+        'fp': _ff_fp(label, prediction, weight, count),
+        'tn': _ff_tn(label, prediction, weight, count),
+        'fn': _ff_fn(label, prediction, weight, count)
+    }], lambda ff: ff_hamming_loss_counts(ff['tp'], ff['fp'], ff['tn'], ff['fn']))[1]);
+
 CREATE OR REPLACE MACRO ff_precision_counts(tp, fp, tn, fn) AS
     tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0);
 CREATE OR REPLACE MACRO ff_precision(label, prediction, weight := 1, count := 1) AS
@@ -376,6 +400,34 @@ CREATE OR REPLACE MACRO ff_cohen_kappa_counts(tp, fp, tn, fn) AS
 CREATE OR REPLACE MACRO ff_cohen_kappa(label, prediction, weight := 1, count := 1) AS
     ff_kappa(label, prediction, weight := weight, count := count);
 
+CREATE OR REPLACE MACRO ff_kappa_linear_counts(tp, fp, tn, fn) AS
+    2 * (tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)
+        / nullif((tp::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fp::DOUBLE)
+            + (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fn::DOUBLE), 0);
+CREATE OR REPLACE MACRO ff_kappa_linear(label, prediction, weight := 1, count := 1) AS
+    _ff_checked(label, prediction, count, list_transform([{
+        'tp': _ff_tp(label, prediction, weight, count),
+        'fp': _ff_fp(label, prediction, weight, count),
+        'tn': _ff_tn(label, prediction, weight, count),
+        'fn': _ff_fn(label, prediction, weight, count)
+    }], lambda ff: ff_kappa_linear_counts(ff['tp'], ff['fp'], ff['tn'], ff['fn']))[1]);
+
+CREATE OR REPLACE MACRO ff_kappa_quadratic_counts(tp, fp, tn, fn) AS
+    2 * (tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)
+        / nullif((tp::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fp::DOUBLE)
+            + (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fn::DOUBLE), 0);
+CREATE OR REPLACE MACRO ff_kappa_quadratic(label, prediction, weight := 1, count := 1) AS
+    _ff_checked(label, prediction, count, list_transform([{
+        'tp': _ff_tp(label, prediction, weight, count),
+        'fp': _ff_fp(label, prediction, weight, count),
+        'tn': _ff_tn(label, prediction, weight, count),
+        'fn': _ff_fn(label, prediction, weight, count)
+    }], lambda ff: ff_kappa_quadratic_counts(ff['tp'], ff['fp'], ff['tn'], ff['fn']))[1]);
+CREATE OR REPLACE MACRO ff_qwk_counts(tp, fp, tn, fn) AS
+    ff_kappa_quadratic_counts(tp, fp, tn, fn);
+CREATE OR REPLACE MACRO ff_qwk(label, prediction, weight := 1, count := 1) AS
+    ff_kappa_quadratic(label, prediction, weight := weight, count := count);
+
 CREATE OR REPLACE MACRO ff_jaccard_counts(tp, fp, tn, fn) AS
     tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0);
 CREATE OR REPLACE MACRO ff_jaccard(label, prediction, weight := 1, count := 1) AS
@@ -440,6 +492,14 @@ CREATE OR REPLACE MACRO ff_base_rate_counts(tp, fp, tn, fn) AS
     ff_prevalence_counts(tp, fp, tn, fn);
 CREATE OR REPLACE MACRO ff_base_rate(label, prediction, weight := 1, count := 1) AS
     ff_prevalence(label, prediction, weight := weight, count := count);
+
+CREATE OR REPLACE MACRO ff_support_counts(tp, fp, tn, fn) AS
+    tp::DOUBLE + fn::DOUBLE;
+CREATE OR REPLACE MACRO ff_support(label, prediction, weight := 1, count := 1) AS
+    _ff_checked(label, prediction, count, list_transform([{
+        'tp': _ff_tp(label, prediction, weight, count),
+        'fn': _ff_fn(label, prediction, weight, count)
+    }], lambda ff: ff_support_counts(ff['tp'], NULL, NULL, ff['fn']))[1]);
 
 CREATE OR REPLACE MACRO ff_lift_counts(tp, fp, tn, fn) AS
     tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)

@@ -80,10 +80,28 @@ def test_a_word_for_missing_that_is_predicted_too_gets_a_warning_whose_advice_wo
 
 @pytest.mark.parametrize(
     "labels",
-    [["['a']", "['a', 'b']"], ['["a","b"]', "[]"], ["[1 0 1]", "[0 0 1]"], ["{a,b}", "{a}"], ["[0, 1]", "[1, 1]"]],
+    [
+        ["['a']", "['b', 'a']"],
+        ['["a"]', '["a","b"]'],
+        ["['a']", "['a' 'b, c']"],
+        ["[0 0 1]", "[1 0 1]"],
+        ["[0. 0. 1.]", "[1. 0. 1.]"],
+        ["[False  True]", "[ True  True]"],
+        ["{a}", '{a,"b c"}'],
+        ["[a b]", "[a b, c]"],
+        ["[0, 1]", "[1, 1]"],
+    ],
 )
-def test_lists_in_text_are_no_classes(labels):
-    assert "holds lists" in refusal(pl.DataFrame({"label": labels, "prediction": labels}), average="micro")
+def test_lists_in_text_are_tags(labels, engine):
+    """The first list has one tag, and the second has that and another."""
+    log = pl.DataFrame({"label": [*labels, "NA"], "prediction": labels[0]})
+    result = ff.evaluate(log, average="micro", engine=engine)
+    assert result.select("n", "unlabelled", "tp", "fp", "fn").row(0) == (2, 1, 2, 0, 1)
+
+
+def test_lists_that_were_counted_as_classes_are_refused():
+    tally = ff.tally(pl.DataFrame({"label": ["['a']", "['a', 'b']"], "prediction": "['a']"}))
+    assert "holds lists" in refusal(tally, average="micro")
 
 
 @pytest.mark.parametrize(

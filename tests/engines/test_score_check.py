@@ -100,7 +100,7 @@ def test_a_rounding_error_leaves_a_probability(tmp_path, engine, dtype):
 def test_no_metric_depends_on_the_scale_of_the_weights(engine, scale, average):
     log = LOG.with_columns(weight=pl.int_range(1, 11).cast(pl.Float64))
     families = ("count",) if average else ("count", "ranking", "probability")
-    metrics = [name for name, metric in CATALOGUE.items() if metric.family in families]
+    metrics = [name for name, metric in CATALOGUE.items() if metric.family in families and name != "support"]
     options = {"metrics": metrics, "weight": "weight", "average": average, "ci": 0.95, "engine": engine}
     plain, scaled = (ff.evaluate(log.with_columns(pl.col("weight") * factor), **options) for factor in (1, scale))
     assert_frame_equal(*(table.drop("tp", "fp", "tn", "fn", strict=False) for table in (scaled, plain)))

@@ -33,6 +33,11 @@ def ratio(numerator, denominator):
 # Each metric's value for 8 TP, 2 FP, 89 TN and 1 FN, by hand, and its value for any boolean labels and predictions.
 REFERENCES = {
     "accuracy": (0.97, sk.accuracy_score),
+    "error_rate": (0.03, sk.zero_one_loss),
+    "hamming_loss": (0.03, sk.hamming_loss),
+    "support": (9, lambda y, p: y.sum()),
+    "kappa_linear": (71 / 86, lambda y, p: sk.cohen_kappa_score(y, p, labels=[False, True], weights="linear")),
+    "kappa_quadratic": (71 / 86, lambda y, p: sk.cohen_kappa_score(y, p, labels=[False, True], weights="quadratic")),
     "precision": (0.8, precision),
     "recall": (8 / 9, recall),
     "f1": (16 / 19, lambda y, p: sk.f1_score(y, p, zero_division=NAN)),
@@ -138,7 +143,8 @@ def test_counts_past_32_bits_and_products_past_64(engine):
     log = with_cells(1, 1, 1, 1).with_columns(rows=pl.Series([8, 2, 89, 1]) * 10**12)
     result = ff.evaluate(log, count="rows", metrics=NAMES, engine=engine)
     assert result["n"].item() == 10**14
-    assert result.select(NAMES).row(0) == pytest.approx([REFERENCES[name][0] for name in NAMES])
+    expected = [REFERENCES[name][0] * (10**12 if name == "support" else 1) for name in NAMES]
+    assert result.select(NAMES).row(0) == pytest.approx(expected)
 
 
 def test_mcc_does_not_wrap_on_a_few_hundred_thousand_rows(engine):

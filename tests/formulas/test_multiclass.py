@@ -94,10 +94,12 @@ def test_each_class_is_that_class_against_the_rest(engine, tmp_path):
 
 
 @pytest.mark.parametrize("average", ["macro", "micro", "weighted", "none"])
-def test_every_count_metric_lies_inside_its_interval(average):
+@pytest.mark.parametrize("classes", [None, CLASSES])
+def test_every_count_metric_lies_inside_its_interval(average, classes):
+    names = [name for name in COUNT_METRICS if classes or not name.startswith("kappa_")]
     options = {"prediction": "predicted_class", "by": "g", "weight": "weight", "ci": 0.95}
-    result = ff.evaluate(multiclass_log(), metrics=COUNT_METRICS, average=average, **options)
-    for name in COUNT_METRICS:
+    result = ff.evaluate(multiclass_log(), metrics=names, average=average, classes=classes, **options)
+    for name in names:
         defined = result.select(name, f"{name}_low", f"{name}_high").drop_nulls().to_numpy()
         assert len(defined) and np.isfinite(defined).all(), name
         assert (defined[:, 1] <= defined[:, 0]).all() and (defined[:, 0] <= defined[:, 2]).all(), name

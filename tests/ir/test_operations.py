@@ -25,6 +25,7 @@ from fourfold.ir.expressions import (
     greatest,
     least,
     literal,
+    make_list,
     raise_error,
     when,
 )
@@ -45,6 +46,7 @@ ROW = pl.DataFrame(
         "bytes": ["é".encode()],
         "time": [NOON],
         "instant": [NOON.replace(tzinfo=dt.UTC)],
+        "numbers": [[2, None, 1, 2]],
         "list": [[{"p": 0.25}, {"p": 0.75}]],
         "map": pl.Series([{"a": 1}], dtype=pl.Map(pl.String, pl.Int64)),
     }
@@ -52,6 +54,7 @@ ROW = pl.DataFrame(
 x, k, nan, missing, text, raw_bytes, time, instant = map(column, ROW.columns[:8])
 
 # An expression for each operation, and its value on ROW.
+TAGS = make_list(["b", "a", "b"])
 EXAMPLES = [
     (x, 2.5),
     (literal("a"), "a"),
@@ -99,6 +102,12 @@ EXAMPLES = [
     (column("map").map_value("a"), 1),
     (column("map").map_value("b"), None),
     (literal('{"a b": [1, {"c": "x"}]}').json_value(("a b", 2, "c")), "x"),
+    (column("list").list_length(), 2),
+    (column("numbers").text_items().join_items("|"), "2|1|2"),
+    (TAGS.list_contains("b") & ~TAGS.list_contains("c"), True),
+    (TAGS.list_intersect(make_list(["c", "b", "a"])).list_sort().join_items(""), "ab"),
+    (TAGS.list_except(make_list(["a"])).join_items(""), "b"),
+    (literal("""['a', "b's"]""").find_items("""'[^']*'|"[^"]*\"""").join_items("|"), "a|b's"),
     (text.like("_A%"), True),
     (text.matches("^A"), False),
     (text.remove_matches("[ a-z]"), "A"),
@@ -152,7 +161,7 @@ def test_a_dialect_writes_each_operation_or_declares_it_unsupported(dialect):
     assert dialect.unsupported.isdisjoint(dialect.functions)
     for expr, _ in EXAMPLES:
         if find_operations(expr) & dialect.unsupported:
-            operations = "try_cast|strptime|is_collated|field|map_value"
+            operations = "try_cast|strptime|is_collated|field|map_value|list_\\w+|\\w+_items"
             with pytest.raises(FourfoldError, match=f"'({operations})', which has no {dialect.name}"):
                 ExpressionWriter(dialect).write(expr)
         else:

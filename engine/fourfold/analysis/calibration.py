@@ -5,9 +5,12 @@ import polars as pl
 from fourfold.analysis.clusters.cluster_notes import drop_intervals
 from fourfold.analysis.load_counts import SlicedCounts, load_counts
 from fourfold.analysis.metric_query import binarize_calibration_bins
+from fourfold.analysis.models import tabulate_models
 from fourfold.analysis.results import SLICE_ROWS, note_left_out
-from fourfold.analysis.tally_checks import check_multiclass, check_probabilities, infer_task
+from fourfold.analysis.tally_checks import check_multiclass, check_probabilities
+from fourfold.binding.task import refuse_multilabel
 from fourfold.counts.spec import RequiredStats
+from fourfold.counts.task_changes import infer_task
 from fourfold.formulas.binary import add_count_metrics, sum_cells
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.columns import CALIBRATION_BIN, FLAGGED, LABEL, ROWS, SCORED
@@ -21,10 +24,15 @@ from fourfold.options.table import LogInput
 
 def compute_calibration(log: LogInput, settings: Settings) -> pl.DataFrame:
     """A row for each slice and calibration bin that has rows."""
+    return tabulate_models(log, settings, _compute_for_one_model, within=["score_low"])
+
+
+def _compute_for_one_model(log: LogInput, settings: Settings) -> pl.DataFrame:
     stats = RequiredStats(
         score_needed_for="calibration", squared_weights=settings.ci is not None, calibration_bins=settings.bins
     )
     with load_counts(log, settings, stats) as counts:
+        refuse_multilabel(counts.tally.spec.task, "Calibration")
         # With two classes the score could be for either, so the task stays binary and the label rule asks which.
         if len(counts.tally.list_classes(LABEL)) > 2:
             counts = counts.with_task(infer_task(counts.tally))

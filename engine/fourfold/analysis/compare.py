@@ -4,8 +4,10 @@ Each change gets a two-sided z-test from its interval, and a score drift the Kol
 over the whole table then gives the verdicts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -17,7 +19,7 @@ from fourfold.analysis.clusters.cluster_notes import (
 )
 from fourfold.analysis.clusters.sums import without_clusters
 from fourfold.analysis.comparison.arm_counts import ArmCounts, apply_default_level, count_arms
-from fourfold.analysis.comparison.arms import ArmKind, ComparisonSpec
+from fourfold.analysis.comparison.arms import Arm, ArmKind, ComparisonSpec
 from fourfold.analysis.comparison.clustered_pairs import widen_paired_changes
 from fourfold.analysis.comparison.drift import DISTANCE_ERROR
 from fourfold.analysis.comparison.estimates import (
@@ -38,27 +40,31 @@ from fourfold.analysis.gates.limits import (
     check_can_judge,
     check_can_judge_clustered,
     check_max_drop,
+    check_size_free,
     parse_max_drop,
 )
 from fourfold.analysis.gates.verdicts import build_checks, decide_verdicts
 from fourfold.analysis.load_counts import read_count_spec
 from fourfold.analysis.results import SLICE_ROWS, cast_class, check_key_names, finalize_result, infer_class_type
 from fourfold.analysis.slice_names import SLICE_NAME, format_slice
+from fourfold.binding.models import name_models
 from fourfold.counts.metric_checks import check_drift_has_one_score, has_scores_out_of_range
 from fourfold.engines.pair_join import ARM
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.formulas.cluster_intervals import list_clustered_metrics
-from fourfold.formulas.columns import CLASS, LABEL, PREDICTED
+from fourfold.formulas.columns import CLASS, LABEL, MODEL
 from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
 from fourfold.formulas.paired_intervals import BROKE, FIXED
 from fourfold.formulas.significance import holm_rejections, ks_p_value, significance_level, two_sided_p_value, z_score
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, column, null
 from fourfold.ir.to_polars import col, collect, cols, from_frame, join_nulls_equal
-from fourfold.notes import note, suppress_messages
+from fourfold.notes import collect_messages, note, suppress_messages
+from fourfold.options.keys import KeySpec
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
+from fourfold.phrases import describe_choices
 
 _CANDIDATE = "ff_candidate"  # The candidate's name.
 _CHANGE_LOW = "ff_change_low"
@@ -120,6 +126,9 @@ def compare_arms(
     metric_spec = parse_metrics(settings, two_sides=True)
     z = metric_spec.z
     assert z is not None and settings.ci is not None
+    if metric_spec.filter_family("drift") and settings.models:
+        name = metric_spec.filter_family("drift")[0].name
+        raise FourfoldError(f"{name} compares two separate sets of rows, and models share theirs.", option="models")
     if metric_spec.filter_family("drift"):
         _check_can_measure_drift(log, comparison, metric_spec)
     if max_drop is not None:
@@ -127,16 +136,9 @@ def compare_arms(
         check_can_judge(metric_spec, "max_drop")
         check_max_drop(metric_spec.metrics, max_drop)
 
-    with count_arms(log, comparison, settings, metric_spec) as arm_counts:
-        changes = _test_changes(_compute_changes(arm_counts), arm_counts, z)
-        if arm_counts.counts.tally.spec.cluster:
-            _note_clusters(changes, arm_counts, is_gated=max_drop is not None)
-        changes = add_doubts(changes, arm_counts.counts, arm_counts.metric_spec)
-        warn_of_doubts(changes.drop_nulls(_P_VALUE), "comparison")
-        note_on_classes(arm_counts.counts, arm_counts.metric_spec)
-        overall_changes = changes
-        if with_overall and (arm_counts.keys or settings.min_rows):
-            overall_changes = _test_changes(_compute_changes(arm_counts.to_overall()), arm_counts, z)
+    measure = partial(_measure_changes, log, metric_spec, is_gated=max_drop is not None, with_overall=with_overall)
+    measured = _compare_models(comparison, settings, measure) if settings.models else measure(comparison, settings)
+    arm_counts, changes, overall_changes = measured
     note_untested_metrics(arm_counts.metric_spec, arm_counts.counts.tally.spec.cluster)
 
     verdicts = None
@@ -159,6 +161,73 @@ def compare_arms(
         is_sorted=bool(settings.sort),
         verdicts=verdicts,
     )
+
+
+class _Changes(NamedTuple):
+    """The arms, and the tested changes in each slice and over all the rows."""
+
+    arm_counts: ArmCounts
+    by_slice: pl.DataFrame
+    overall: pl.DataFrame
+
+
+def _measure_changes(
+    log: LogInput,
+    metric_spec: MetricSpec,
+    comparison: ComparisonSpec,
+    settings: Settings,
+    *,
+    is_gated: bool,
+    with_overall: bool,
+) -> _Changes:
+    with count_arms(log, comparison, settings, metric_spec) as arm_counts:
+        if not arm_counts.pairs:
+            check_size_free(metric_spec.metrics, "this comparison")
+        changes = _test_changes(_compute_changes(arm_counts), arm_counts)
+        if arm_counts.counts.tally.spec.cluster:
+            _note_clusters(changes, arm_counts, is_gated=is_gated)
+        changes = add_doubts(changes, arm_counts.counts, arm_counts.metric_spec)
+        warn_of_doubts(changes.drop_nulls(_P_VALUE), "comparison")
+        note_on_classes(arm_counts.counts, arm_counts.metric_spec)
+        if not with_overall or not (arm_counts.keys or settings.min_rows):
+            return _Changes(arm_counts, changes, changes)
+        return _Changes(arm_counts, changes, _test_changes(_compute_changes(arm_counts.to_overall()), arm_counts))
+
+
+def _compare_models(
+    comparison: ComparisonSpec, settings: Settings, measure: Callable[[ComparisonSpec, Settings], _Changes]
+) -> _Changes:
+    """Pair each model's column with the baseline's, and then test all their changes as one table."""
+    models = name_models(settings)
+    names = _choose_models(comparison, list(models))
+    against = ComparisonSpec(against=models[names[0]])
+    with collect_messages():  # Each pair would repeat the same notes.
+        parts = [measure(against, replace(settings, models=(models[name],))) for name in names[1:]]
+    arms = tuple(Arm(name, pl.Series("value", [name])) for name in names)
+    arm_counts = replace(parts[0].arm_counts, names=names, on=KeySpec.for_column(MODEL, "models"), arms=arms)
+    check_key_names(arm_counts.keys, [MODEL])
+
+    def combine(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        named = (
+            table.with_columns(pl.lit(arm, pl.Int64).alias(ARM), pl.lit(names[arm]).alias(_CANDIDATE))
+            for arm, table in enumerate(tables, 1)
+        )
+        return _test_changes(pl.concat(named, how="diagonal_relaxed"), arm_counts)
+
+    return _Changes(arm_counts, combine(part.by_slice for part in parts), combine(part.overall for part in parts))
+
+
+def _choose_models(comparison: ComparisonSpec, models: Sequence[str]) -> tuple[str, ...]:
+    """The baseline's name, and then each candidate's."""
+    baseline = str(comparison.baseline)
+    for option, name in (("baseline", baseline), *(("candidate", name) for name in comparison.candidates)):
+        if name not in models:
+            message = f"{format_option(option, name)} is none of the models. {describe_choices(name, models, 'models')}"
+            raise FourfoldError(message, option=option, value=name)
+    candidates = [name for name in comparison.candidates or models if name != baseline]
+    if not candidates:
+        raise FourfoldError(f"There is no model to compare with the baseline {baseline!r}.", option="models")
+    return (baseline, *candidates)
 
 
 def _check_can_measure_drift(log: LogInput, comparison: ComparisonSpec, metric_spec: MetricSpec) -> None:
@@ -223,8 +292,10 @@ def _compute_changes(arm_counts: ArmCounts) -> pl.DataFrame:
     return changes.filter(is_large).with_columns(candidate_name.alias(_CANDIDATE))
 
 
-def _test_changes(changes: pl.DataFrame, arm_counts: ArmCounts, z: float) -> pl.DataFrame:
+def _test_changes(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
     """Add each change's interval, p-value and verdict."""
+    z = arm_counts.metric_spec.z
+    assert z is not None
 
     def by_metric(look_up: Callable[[Metric], object]) -> pl.Expr:
         values = {metric.name: look_up(metric) for metric in arm_counts.metric_spec.metrics}
@@ -321,7 +392,7 @@ def _build_result(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
     # These come between the keys and the metric, and order the rows of a slice.
     leading: dict[str, Expr] = {}
     if arm_counts.metric_spec.average == "none":
-        class_type = infer_class_type([*counts.tally.list_classes(LABEL), *counts.tally.list_classes(PREDICTED)])
+        class_type = infer_class_type(changes[CLASS].drop_nulls().unique().to_list())
         leading["class"] = cast_class(column(CLASS), class_type)
     if on is not None:
         check_key_names([on], [*columns, "class"])

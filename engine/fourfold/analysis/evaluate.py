@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import polars as pl
 
@@ -18,27 +19,41 @@ from fourfold.analysis.comparison.interval_doubts import report_on_intervals
 from fourfold.analysis.conditions import Condition, asks_for_label, request_quantities
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
 from fourfold.analysis.metric_query import build_metric_query, choose_required_stats, count_rows_of, counts_scored_rows
+from fourfold.analysis.models import run_for_each_model, stack_results
 from fourfold.analysis.requirements import add_verdict_column, list_verdicts
 from fourfold.analysis.results import SLICE_ROWS, cast_class, infer_class_type
 from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.analysis.unlabelled_rows import settle_default_metrics
 from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused_without_verdict
 from fourfold.binding.keys import Groupings
-from fourfold.binding.task import Binary, Multiclass
+from fourfold.binding.task import Binary, Multiclass, Multilabel
 from fourfold.counts.metric_checks import has_scores_out_of_range
+from fourfold.counts.spec import CountSpec
 from fourfold.counts.tally import Counts
 from fourfold.formulas.binary import row_weight
 from fourfold.formulas.catalogue import CATALOGUE, parse_metrics
+from fourfold.formulas.catalogue.count_metrics import support
 from fourfold.formulas.cluster_intervals import list_clustered_metrics
 from fourfold.formulas.cluster_sums import N_CLUSTERS
-from fourfold.formulas.columns import ACTUAL, CELLS, CLASS, FLAGGED, LABEL, PREDICTED, ROW_COUNTS, WEIGHT
+from fourfold.formulas.columns import (
+    ACTUAL,
+    AVERAGE,
+    CELLS,
+    CLASS,
+    FLAGGED,
+    LABEL,
+    MODEL,
+    PREDICTED,
+    ROW_COUNTS,
+    WEIGHT,
+)
 from fourfold.formulas.intervals import Interval
 from fourfold.formulas.label_free import N_PREDICTED, N_WITH_SCORE
 from fourfold.formulas.metric import Metric, MetricSpec, has_interval_with_average
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, column, null
 from fourfold.ir.to_polars import collect
-from fourfold.notes import note
+from fourfold.notes import collect_messages, note, suppress_messages
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
 from fourfold.phrases import pluralize
@@ -85,6 +100,15 @@ def evaluate_slices(
     The summary costs a second ranking, so it is computed only `with_summary`. It is printed with the reasons why
     metrics are null. Without it, those reasons are notes.
     """
+    if settings.models:
+        return _evaluate_models(log, settings, requirements, with_summary=with_summary)
+    with collect_messages():  # Each average would repeat the same notes.
+        return _evaluate_one_model(log, settings, requirements, with_summary=with_summary)
+
+
+def _evaluate_one_model(
+    log: LogInput, settings: Settings, requirements: Sequence[Condition], *, with_summary: bool
+) -> Evaluation:
     top = settings.top
     needs_label = tested = None
     if requirements:
@@ -98,10 +122,11 @@ def evaluate_slices(
         note_unused_without_verdict(settings)
         settings = replace(settings, given=settings.given - {"include_provisional"})
     with load_counts_for_metrics(log, settings, needs_label=needs_label) as (counts, metric_spec):
-        rows = compute_metrics(counts, metric_spec, sized_by=tested)
-        if counts.tally.spec.cluster:
-            note_clusters(counts, metric_spec)
-        report_on_intervals([counts], metric_spec)
+        if settings.several_averages:
+            rows = _compute_each_average(counts, metric_spec, sized_by=tested)
+            metric_spec = replace(metric_spec, average="none")  # No one row of a slice speaks for it.
+        else:
+            rows = _compute_and_note(counts, metric_spec, sized_by=tested)
         table = add_verdict_column(rows, requirements) if requirements else rows
         if top is not None:
             table = table.head(top)
@@ -113,10 +138,55 @@ def evaluate_slices(
     return evaluation
 
 
+def _compute_and_note(counts: SlicedCounts, metric_spec: MetricSpec, *, sized_by: MetricSpec | None) -> pl.DataFrame:
+    rows = compute_metrics(counts, metric_spec, sized_by=sized_by)
+    if counts.tally.spec.cluster:
+        note_clusters(counts, metric_spec)
+    report_on_intervals([counts], metric_spec)
+    return rows
+
+
+def _compute_each_average(
+    counts: SlicedCounts, metric_spec: MetricSpec, *, sized_by: MetricSpec | None = None
+) -> pl.DataFrame:
+    """The rows of every average that the settings list, with its name in the column `average`."""
+    task, settings = counts.tally.spec.task, counts.settings
+    assert not isinstance(task, Binary)
+    unsorted = replace(counts, settings=replace(settings, sort=(), top=None))
+    tables: dict[str, pl.DataFrame] = {}
+    for average in settings.several_averages:
+        own = unsorted.with_task(replace(task, average=average))
+        tables[average] = _compute_and_note(own, check_metrics_against_counts(own, metric_spec), sized_by=sized_by)
+    keys = [key for key in counts.tally.spec.keys if key.name in counts.keys]
+    return stack_results(AVERAGE, tables, keys, settings, within=["class"])
+
+
+def _evaluate_models(
+    log: LogInput, settings: Settings, requirements: Sequence[Condition], *, with_summary: bool
+) -> Evaluation:
+    evaluate_one = partial(evaluate_slices, requirements=requirements, with_summary=with_summary)
+    evaluations, keys = run_for_each_model(log, settings, evaluate_one)
+    within = [AVERAGE, "class"]
+    tables = {model: evaluation.all_rows for model, evaluation in evaluations.items()}
+    rows = stack_results(MODEL, tables, keys, replace(settings, top=None), within)
+    table = add_verdict_column(rows, requirements) if requirements else rows
+    first = next(iter(evaluations.values()))
+    evaluation = replace(first, table=table if settings.top is None else table.head(settings.top), all_rows=rows)
+    if not with_summary:
+        return evaluation
+    tables = {model: evaluation.overall for model, evaluation in evaluations.items()}
+    # A sort by a key, which the overall rows lack, leaves them in the order given.
+    sort = [text for text in settings.sort if not any(name in text for name in ("slice", *first.keys))]
+    overall_settings = replace(settings, slicing="cross", sort=tuple(sort), top=None)
+    return replace(evaluation, overall=stack_results(MODEL, tables, (), overall_settings, within))
+
+
 def _add_summary(evaluation: Evaluation, counts: SlicedCounts) -> Evaluation:
     tally = counts.tally
     if counts.keys or counts.settings.min_rows:
-        overall = compute_metrics(counts.to_overall(), evaluation.metric_spec)
+        compute = _compute_each_average if counts.settings.several_averages else compute_metrics
+        with suppress_messages():
+            overall = compute(counts.to_overall(), evaluation.metric_spec)
     else:
         overall = evaluation.all_rows
     return replace(
@@ -155,13 +225,13 @@ def compute_metrics(
     `min_rows` applies to the rows that every metric counts, or only every one in `sized_by`.
     """
     tally = counts.tally
-    label_mapping = tally.label_rule.labels if isinstance(tally.spec.task, Binary) else None
-    query = build_metric_query(counts, tally.spec, metric_spec, label_mapping, binned=counts.is_binned)
+    rule = tally.binary_label_rule
+    query = build_metric_query(counts, tally.spec, metric_spec, rule.labels if rule else None, binned=counts.is_binned)
     if tally.spec.cluster:
         query = widen_intervals(query, counts, metric_spec)
     if sized_by is not None:
         query = query.add({SLICE_ROWS: count_rows_of(sized_by)})
-    columns = build_result_columns(metric_spec, tally, binned=counts.is_binned)
+    columns = build_result_columns(metric_spec, tally.spec, tally, binned=counts.is_binned)
     return counts.collect_result(query, columns, within=["class"] if "class" in columns else [])
 
 
@@ -188,10 +258,12 @@ def note_clusters(counts: SlicedCounts, metric_spec: MetricSpec, *, is_gated: bo
     note_widening(counts, widths, is_gated=is_gated)
 
 
-def build_result_columns(metric_spec: MetricSpec, tally: Counts | None, *, binned: bool) -> dict[str, Expr]:
+def build_result_columns(
+    metric_spec: MetricSpec, spec: CountSpec, tally: Counts | None, *, binned: bool
+) -> dict[str, Expr]:
     """The columns of `evaluate`'s table that follow the keys. `tally` is None for SQL that is printed without a log."""
     names = [*ROW_COUNTS, *CELLS]
-    if tally is not None and tally.spec.cluster:
+    if spec.cluster:
         names.insert(1, N_CLUSTERS)
     if counts_scored_rows(metric_spec):
         names.append("n_scored")
@@ -206,8 +278,10 @@ def build_result_columns(metric_spec: MetricSpec, tally: Counts | None, *, binne
     columns = {name: column(name) for name in names}
     if tally is not None and has_scores_out_of_range(tally):
         columns |= dict.fromkeys(CELLS, null("float64" if tally.spec.weight else "integer"))
+    if not spec.weight:
+        columns |= {m.name: columns[m.name].cast("integer") for m in metric_spec.metrics if m.formula is support}
     if metric_spec.average == "none":
-        classes = [] if tally is None else [*tally.list_classes(LABEL), *tally.list_classes(PREDICTED)]
+        classes = [] if tally is None else tally.list_result_classes()
         return {"class": cast_class(column(CLASS), infer_class_type(classes)), **columns}
     return columns
 
@@ -215,6 +289,8 @@ def build_result_columns(metric_spec: MetricSpec, tally: Counts | None, *, binne
 def compute_majority_accuracy(counts: SlicedCounts) -> float | None:
     """The accuracy of always predicting the most common label, over the whole log."""
     overall = counts.to_overall()
+    if isinstance(counts.tally.spec.task, Multilabel):
+        return None
     if isinstance(counts.tally.spec.task, Multiclass):
         cells = overall.by_slice("cells")
         label, prediction = LABEL, PREDICTED
@@ -255,6 +331,8 @@ def _explain_null_interval(metric: Metric, metric_spec: MetricSpec) -> str | Non
     """Why a metric that has a value has no interval."""
     if not has_interval_with_average(metric, metric_spec.average):
         return f"{metric.name} has no sound interval in closed form, so its ends are null."
+    if metric.is_one_vs_one and metric_spec.average is not None:
+        return f"{metric.name} is a mean over pairs of classes, which has no interval."
     if metric.has_delong_interval:
         return f"{metric.name} has no interval where a class has one row, or the ranking has no spread."
     if metric_spec.average not in (None, "none"):

@@ -1,12 +1,14 @@
 """Load the tally that a command works on, from a log, a tally, or one store or several."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import polars as pl
 
+from fourfold.analysis.model_scan import ModelLog
 from fourfold.analysis.results import finalize_result
 from fourfold.analysis.unused_options import (
     note_unused_aging_options,
@@ -25,10 +27,11 @@ from fourfold.binding.periods import (
     note_provisional_left_out,
     warn_if_provisional,
 )
-from fourfold.binding.task import Task
+from fourfold.binding.task import Task, has_one_binary_score
 from fourfold.counts.regroup import regroup
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, allow_missing_label, choose_kept_stats
 from fourfold.counts.tally import Counts
+from fourfold.counts.task_changes import settle_task
 from fourfold.engines.exact_ranking import RankingSpec, rank_scores
 from fourfold.engines.plan import ScanPlan, plan_scan
 from fourfold.engines.scan import count_log
@@ -153,11 +156,14 @@ def read_count_spec(log: LogInput) -> CountSpec | None:
 @contextmanager
 def load_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Iterator[SlicedCounts]:
     """Count a log, which stays open inside the block, or regroup a tally or a store. Having no rows is an error."""
-    with _open_counts(log, settings, stats) as (tally, plan):
+    with _open_counts(log, settings, replace(stats, averages_two_classes=True)) as (tally, plan):
         if not tally.rows:
             raise no_rows_error(settings)
         if stats.needs_label and not tally.list_classes(LABEL):
             _check_log_had_label_column(log)
+        tally = settle_task(tally, settings, stats)
+        if plan is not None and not has_one_binary_score(tally.spec.task) and tally.spec.task != plan.spec.task:
+            plan = replace(plan, spec=replace(plan.spec, task=tally.spec.task))
         yield SlicedCounts(tally, settings, expand_slicing(tally.spec.key_names, settings.slicing), plan)
 
 
@@ -210,9 +216,11 @@ def _open_counts(
         elif isinstance(log, Counts):
             tally = regroup(_keep_final_periods(log) if settings.only_final_periods else log, settings, stats)
             note_unused_on_counts(settings, stats, tally, "tally")
+        elif isinstance(log, ModelLog):
+            tally, plan = log.count(settings, stats, partial(_open_for_counting, stats=stats))
+            note_unused_on_counted_log(settings, stats, tally)
         else:
-            keep = keep_referenced_columns(settings, only_cells=stats.needs_only_cells and settings.labels is None)
-            opened_log, provisional = stack.enter_context(open_log_with_provisional(log, settings, keep))
+            opened_log, provisional = stack.enter_context(_open_for_counting(log, settings, stats))
             plan = plan_scan(allow_missing_label(opened_log) if is_for_later else opened_log, stats)
             tally = count_log(plan)
             if provisional is not None:
@@ -221,6 +229,13 @@ def _open_counts(
         if stats.needs_label:
             warn_if_provisional(tally.provisional)
         yield tally, plan
+
+
+def _open_for_counting(
+    log: LogInput, settings: Settings, stats: RequiredStats
+) -> AbstractContextManager[tuple[Log, Provisional | None]]:
+    keep = keep_referenced_columns(settings, only_cells=stats.needs_only_cells and settings.labels is None)
+    return open_log_with_provisional(log, settings, keep)
 
 
 @contextmanager

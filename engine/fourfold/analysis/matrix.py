@@ -1,17 +1,17 @@
 """`matrix`: the confusion matrix of each slice, as a long table."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from fourfold.analysis.load_counts import SlicedCounts, load_counts
+from fourfold.analysis.models import tabulate_models
 from fourfold.analysis.results import SLICE_ROWS, cast_class, infer_class_type, note_left_out
-from fourfold.analysis.tally_checks import check_default_threshold, check_multiclass, infer_task
-from fourfold.binding.labels import normalize_label
-from fourfold.binding.task import Binary, Multiclass
+from fourfold.analysis.tally_checks import check_default_threshold, check_multiclass
+from fourfold.binding.task import Multiclass, refuse_multilabel
 from fourfold.counts.spec import RequiredStats
-from fourfold.counts.tally import Counts
+from fourfold.counts.task_changes import infer_task, name_binary_classes
 from fourfold.formulas.columns import ACTUAL, FLAGGED, LABEL, PREDICTED, ROWS, WEIGHT
 from fourfold.ir.expressions import Expr, column, when
 from fourfold.ir.queries import Query
@@ -20,8 +20,6 @@ from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
 
 _CELL_ROWS = "ff_n"
-_NEGATIVE_BY_POSITIVE = {"1": "0", "true": "false", "yes": "no"}
-_POSITIVE_BY_NEGATIVE = {negative: positive for positive, negative in _NEGATIVE_BY_POSITIVE.items()}
 
 
 class _Matrix(NamedTuple):
@@ -34,12 +32,17 @@ class _Matrix(NamedTuple):
 
 
 def compute_matrix(log: LogInput, settings: Settings) -> pl.DataFrame:
+    return tabulate_models(log, settings, _compute_for_one_model, within=["actual", "predicted"])
+
+
+def _compute_for_one_model(log: LogInput, settings: Settings) -> pl.DataFrame:
     with load_counts(log, settings, RequiredStats()) as counts:
         return compute_matrix_from_counts(counts)
 
 
 def compute_matrix_from_counts(counts: SlicedCounts) -> pl.DataFrame:
     """A row for each slice, actual class and predicted class."""
+    refuse_multilabel(counts.tally.spec.task, "A confusion matrix")
     counts = counts.with_task(infer_task(counts.tally))
     tally = counts.tally
     check_multiclass(tally)
@@ -88,30 +91,3 @@ def _sum_binary_cells(counts: SlicedCounts, sums: Mapping[str, Expr]) -> _Matrix
         predicted=when(column(FLAGGED), positive, negative),
         classes=[positive, negative],
     )
-
-
-def name_binary_classes(tally: Counts) -> list[str]:
-    """The names of a binary task's positive and negative class, as the labels write them.
-
-    A class that never occurs is named after the other: "0" beside "1", or "not fraud" beside "fraud".
-    """
-    task = tally.spec.task
-    assert isinstance(task, Binary)
-    mapping = tally.label_rule.labels
-    positive_labels = _deduplicate_labels(mapping.positive or task.positive)
-    negative_labels = _deduplicate_labels(mapping.negative or task.negative)
-    if not task.positive and (len(positive_labels) > 1 or len(negative_labels) > 1):
-        return ["true", "false"]  # The labels write them in several ways, such as 1 and yes.
-
-    positive = " or ".join(positive_labels)
-    negative = " or ".join(negative_labels)
-    if not positive:
-        positive = _POSITIVE_BY_NEGATIVE.get(normalize_label(negative), "1") if negative else "true"
-    if not negative:
-        negative = _NEGATIVE_BY_POSITIVE.get(normalize_label(positive), f"not {positive}")
-    return [positive, negative]
-
-
-def _deduplicate_labels(labels: Iterable[str]) -> list[str]:
-    """One of each set of labels that mean the same, such as "Fraud" and "fraud "."""
-    return list({normalize_label(label): label.strip() for label in labels}.values())

@@ -1,13 +1,12 @@
 """The query that turns a tally's tables into metrics. `evaluate` runs it in Polars, and `sql` prints it."""
 
 from dataclasses import replace
-from typing import Protocol
 
+from fourfold.analysis.ranking_query import TallyTables, build_ranking_queries
 from fourfold.analysis.results import SLICE_ROWS
 from fourfold.binding.labels import ClassMapping
-from fourfold.binding.task import Multiclass, Task
-from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec, RequiredStats, TableKind
-from fourfold.engines.exact_ranking import RankingSpec
+from fourfold.binding.task import Binary, Multiclass, Multilabel, Task, get_averaged_classes, has_one_binary_score
+from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec, RequiredStats
 from fourfold.formulas.binary import add_count_metrics, count_log_rows, sum_cells
 from fourfold.formulas.columns import ACTUAL, CLASS, FLAGGED, LABEL, PREDICTED, ROWS, SCORED, TRUE_CLASS_RANK
 from fourfold.formulas.label_free import (
@@ -23,29 +22,17 @@ from fourfold.formulas.label_free import (
 )
 from fourfold.formulas.loss_intervals import compute_probabilities_with_intervals
 from fourfold.formulas.metric import Family, MetricSpec
-from fourfold.formulas.multiclass import compute_multiclass_metrics
+from fourfold.formulas.multiclass import compute_multiclass_metrics, is_of_all_classes
+from fourfold.formulas.multilabel import compute_multilabel_metrics
 from fourfold.formulas.probability import compute_top_k_metrics
-from fourfold.formulas.ranking import SUPPORT, choose_threshold_detail, compute_ranking_metrics, count_at_thresholds
+from fourfold.formulas.ranking import SUPPORT
 from fourfold.front_end import format_option
-from fourfold.ir.expressions import Expr, column, least, literal, null, when
-from fourfold.ir.queries import Query, union
+from fourfold.ir.expressions import Expr, column, least
+from fourfold.ir.queries import Query
 from fourfold.options.settings import Settings
 
 # The families of metrics that need a score.
 SCORE_FAMILIES: tuple[Family, ...] = ("ranking", "probability", "top", "score")
-
-
-class TallyTables(Protocol):
-    """A tally's tables as queries: over counts in memory (`SlicedCounts` describes each member), or as SQL."""
-
-    @property
-    def ids(self) -> tuple[str, ...]: ...
-
-    def by_slice(self, kind: TableKind, /) -> Query: ...
-
-    def binarize(self, kind: TableKind, /) -> Query: ...
-
-    def rank_exactly(self, ranking: RankingSpec, /) -> Query: ...
 
 
 def choose_required_stats(metric_spec: MetricSpec, settings: Settings, *, binned: bool) -> RequiredStats:
@@ -73,6 +60,7 @@ def choose_required_stats(metric_spec: MetricSpec, settings: Settings, *, binned
         needs_label=metric_spec.needs_label,
         counts_unlabelled=bool(metric_spec.label_free),
         cluster_sums=True,
+        takes_any_classes=bool(metric_spec.metrics) and all(map(is_of_all_classes, metric_spec.metrics)),
         takes_any_bins=needs_spread and not needs_given_bins,
     )
 
@@ -86,7 +74,11 @@ def build_metric_query(
     """
     task = spec.task
     ids = tables.ids
-    if isinstance(task, Multiclass):
+    metric_spec = replace(metric_spec, classes=get_averaged_classes(task))
+    if isinstance(task, Multilabel):
+        cells = tables.by_slice("cells")
+        query = compute_multilabel_metrics(cells, tables.by_slice("tags"), ids, metric_spec)
+    elif isinstance(task, Multiclass):
         cells = tables.by_slice("cells")
         query = compute_multiclass_metrics(cells, ids, metric_spec)
     else:
@@ -98,15 +90,9 @@ def build_metric_query(
     if counts_scored_rows(metric_spec):
         query = query.join(cells.group(ids, {"n_scored": _count_scored_rows(cells, task)}), ids)
     if metric_spec.filter_family("ranking"):
-        if isinstance(task, Multiclass):
-            ranking = _rank_each_class(tables, task.score_classes, spec.scores, metric_spec)
-        elif binned:
-            threshold_counts = count_at_thresholds(tables.binarize("scores"), ids)
-            ranking = compute_ranking_metrics(threshold_counts, ids, metric_spec, binned=True)
-        else:
-            assert label_mapping is not None
-            ranking = _rank_exactly(tables, spec.scores[0], label_mapping, metric_spec)
-        query = query.join(ranking, [*ids, CLASS] if metric_spec.average == "none" else ids)
+        for ranking in build_ranking_queries(tables, spec, metric_spec, label_mapping, binned=binned):
+            ranking = ranking.select([name for name in ranking.names if name != SUPPORT])
+            query = query.join(ranking, [*ids, CLASS] if CLASS in ranking.names else ids)
     if metric_spec.filter_family("probability"):
         bins = binarize_calibration_bins(tables, task)
         query = query.join(compute_probabilities_with_intervals(bins, ids, metric_spec), ids)
@@ -125,7 +111,7 @@ def _join_label_free_metrics(
 ) -> Query:
     """Add the metrics that count every row, each with its `counted_rows`, and the sizes that a result shows."""
     ids = tables.ids
-    prediction = PREDICTED if isinstance(spec.task, Multiclass) else FLAGGED
+    prediction = FLAGGED if isinstance(spec.task, Binary) else PREDICTED
     if metric_spec.filter_family("prediction"):
         query = query.join(cells.group(ids, {N_PREDICTED: count_log_rows(column(prediction).is_not_null())}), ids)
     for metric in metric_spec.filter_family("prediction"):
@@ -157,7 +143,7 @@ def count_rows_of(metric_spec: MetricSpec) -> Expr:
 
 def binarize_calibration_bins(tables: TallyTables, task: Task) -> Query:
     """The calibration bins with ACTUAL. A multiclass score is a confidence, so there ACTUAL means "is correct"."""
-    if not isinstance(task, Multiclass):
+    if has_one_binary_score(task):
         return tables.binarize("bands")
     bins = tables.by_slice("bands")
     if TRUE_CLASS_RANK in bins.names:
@@ -167,47 +153,9 @@ def binarize_calibration_bins(tables: TallyTables, task: Task) -> Query:
 
 def _count_scored_rows(cells: Query, task: Task) -> Expr:
     """The number of rows that have both a label and a score."""
-    is_labelled = column(LABEL if isinstance(task, Multiclass) else ACTUAL).is_not_null()
+    is_labelled = column(ACTUAL if isinstance(task, Binary) else LABEL).is_not_null()
     is_predicted = column(PREDICTED).is_not_null()
     is_scored = column(SCORED) if SCORED in cells.names else is_predicted
-    if isinstance(task, Multiclass) and not task.score_classes:
+    if isinstance(task, Multiclass) and not task.score_classes and not task.is_from_binary:
         is_scored &= is_predicted  # A confidence says nothing without its predicted class.
     return column(ROWS).sum(is_labelled & is_scored).cast("integer")
-
-
-def _rank_exactly(tables: TallyTables, score: str, label_mapping: ClassMapping, metric_spec: MetricSpec) -> Query:
-    ranking = RankingSpec(
-        score,
-        label_mapping,
-        lambda threshold_counts, ids: compute_ranking_metrics(threshold_counts, ids, metric_spec),
-        choose_threshold_detail(metric_spec),
-    )
-    return tables.rank_exactly(ranking)
-
-
-def _rank_each_class(
-    tables: TallyTables, classes: tuple[str, ...], scores: tuple[str, ...], metric_spec: MetricSpec
-) -> Query:
-    """Ranking metrics of each class against the rest, averaged unless the average is "none"."""
-    is_averaged = metric_spec.average != "none"
-    class_metrics = replace(metric_spec, z=None) if is_averaged else metric_spec
-    rankings = []
-    for name, score in zip(classes, scores, strict=True):
-        one_vs_rest = ClassMapping((name,), tuple(other for other in classes if other != name))
-        ranking = _rank_exactly(tables, score, one_vs_rest, class_metrics)
-        rankings.append(ranking.add({CLASS: literal(name).cast("text")}))
-    if is_averaged:
-        return _average_ranking_metrics(union(rankings), tables.ids, metric_spec)
-    return union(rankings)
-
-
-def _average_ranking_metrics(by_class: Query, ids: tuple[str, ...], metric_spec: MetricSpec) -> Query:
-    """Average over the classes that can be ranked in each slice. An average has no interval, so its ends are null."""
-    class_weight = column(SUPPORT) if metric_spec.average == "weighted" else literal(1.0).cast("float64")
-    means: dict[str, Expr] = {}
-    interval_ends: dict[str, Expr] = {}
-    for metric in metric_spec.filter_family("ranking"):
-        value = column(metric.name)
-        means[metric.name] = (class_weight * value).sum() / when(value.is_not_null(), class_weight).sum()
-        interval_ends |= {name: null("float64") for name in metric_spec.columns(metric) if name != metric.name}
-    return by_class.group(ids, means).add(interval_ends)

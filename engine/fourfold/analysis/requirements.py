@@ -8,7 +8,7 @@ from fourfold.analysis.conditions import Condition
 from fourfold.analysis.slice_names import SLICE_NAME, format_slice
 from fourfold.binding.keys import Groupings
 from fourfold.errors import FourfoldError
-from fourfold.formulas.columns import CLASS
+from fourfold.formulas.columns import AVERAGE, CLASS, MODEL
 from fourfold.formulas.label_free import list_size_columns
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import all_of
@@ -38,6 +38,10 @@ def list_verdicts(
     result: pl.DataFrame, keys: Sequence[str], groupings: Groupings, requirements: Sequence[Condition]
 ) -> pl.DataFrame:
     """A verdict for each requirement and each row of the result, in the columns that a gate's verdicts have."""
+    for name in (MODEL, AVERAGE):
+        if name in result.columns and name not in keys:
+            keys = [*keys, name]
+            groupings = {grouping: (*own_keys, name) for grouping, own_keys in groupings.items()}
     if "class" in result.columns and "class" not in keys:
         result = result.with_columns(pl.col("class").alias(CLASS))
         keys = [*keys, CLASS]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from fourfold.analysis.class_checks import check_averaged_classes
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.unlabelled_rows import account_for_rows
-from fourfold.binding.decision import ByThreshold, PredictionColumn
 from fourfold.binding.labels import BOOLEAN_WORDS, check_classes, normalize_label
-from fourfold.binding.task import Multiclass, Task
+from fourfold.binding.task import Multiclass
 from fourfold.counts.metric_checks import bind_metrics, has_scores_out_of_range
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
@@ -39,6 +39,7 @@ def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) 
     tally = counts.tally
     metric_spec = bind_metrics(metric_spec, tally.spec, binned=counts.is_binned)
     check_multiclass(tally)
+    check_averaged_classes(tally, metric_spec)
     if metric_spec.needs_label:
         warn_if_no_false_positive_can_occur(tally)
     account_for_rows(tally, metric_spec)
@@ -73,18 +74,15 @@ def check_multiclass(tally: Counts) -> None:
     task = tally.spec.task
     if not isinstance(task, Multiclass):
         return
-    if isinstance(tally.spec.decision, ByThreshold):
-        raise FourfoldError(
-            f"{format_option('average')} needs a predicted class, and these cells come from a threshold.",
-            option="average",
-        )
+    if task.is_from_binary:
+        return
     labels = tally.list_classes(LABEL)
     without_score = [label for label in labels if label not in task.score_classes]
     if task.score_classes and without_score:
         raise FourfoldError(
             f"The labels hold {format_values(without_score)}, and {format_option('score')} has columns only for "
             f"{format_values(task.score_classes)}. Give every class a score, named as in the labels: "
-            f"{format_option('score', 'cat=p0,dog=p1')}.",
+            f"{format_option('score', 'cat=p0,dog=p1')}, or by {format_option('classes')}.",
             option="score",
             value=without_score[0],
         )
@@ -157,7 +155,7 @@ def check_probabilities(tally: Counts, needed_for: str) -> None:
 def _has_binary_score_as_confidence(tally: Counts) -> bool:
     """Between two classes a confidence is never under 0.5. Unless they are true and false, more may be out of sight."""
     task, bins = tally.spec.task, tally.get_table("bands")
-    if not isinstance(task, Multiclass) or task.score_classes or PREDICTED not in bins.columns:
+    if not isinstance(task, Multiclass) or task.score_classes or task.is_from_binary or PREDICTED not in bins.columns:
         return False
     classes = {*tally.list_classes(LABEL), *tally.list_classes(PREDICTED)}
     mean = pl.col(SCORE_SUM) / pl.col(WEIGHT if WEIGHT in bins.columns else ROWS)
@@ -167,19 +165,3 @@ def _has_binary_score_as_confidence(tally: Counts) -> bool:
         return False
     is_split_by_threshold = len(ranges) == 2 and ranges[0][1] <= ranges[1][0]
     return is_split_by_threshold or set(map(normalize_label, classes)) <= BOOLEAN_WORDS
-
-
-def infer_task(tally: Counts) -> Task:
-    """The task for a command that can show classes as they are, and so needs neither `positive` nor `average`.
-
-    It is multiclass where no class was named positive, and the labels and predictions are not plainly true and false.
-    Otherwise it is the task that was counted.
-    """
-    task = tally.spec.task
-    if isinstance(task, Multiclass) or task.positive or not isinstance(tally.spec.decision, PredictionColumn):
-        return task
-    try:
-        _ = tally.label_rule
-    except FourfoldError:
-        return Multiclass()
-    return task

@@ -8,6 +8,7 @@ asks for what happens anyway, such as `approximate` when a store is ranked.
 from collections.abc import Iterable
 
 from fourfold.binding.decision import PredictionColumn
+from fourfold.binding.task import Binary, asks_for_classes
 from fourfold.counts.spec import RequiredStats, choose_kept_stats
 from fourfold.counts.tally import Counts
 from fourfold.formulas.catalogue import parse_metrics
@@ -92,6 +93,12 @@ def note_unused_aging_options(settings: Settings) -> None:
 
 
 def _note_unused_score_options(settings: Settings, stats: RequiredStats, tally: Counts) -> None:
+    spec = tally.spec
+    chose_a_score = bool(settings.score) and spec.scores != settings.score
+    if isinstance(spec.task, Binary) and not asks_for_classes(settings) and not (spec.list_lengths or chose_a_score):
+        _note_unused(
+            settings, ["classes"], f"the task is binary. To average its classes, add {format_option('average')}"
+        )
     if not (stats.score_grid and tally.spec.scores):
         _note_unused(settings, ["approximate"], "no scores are ranked")
     if not _has_score_grid(tally):
@@ -101,7 +108,7 @@ def _note_unused_score_options(settings: Settings, stats: RequiredStats, tally: 
 
 
 def _has_score_grid(tally: Counts) -> bool:
-    return tally.has_table("scores") and tally.spec.score_digits > 0
+    return (tally.has_table("scores") or tally.has_table("tag_scores")) and tally.spec.score_digits > 0
 
 
 def _uses_bins(settings: Settings, stats: RequiredStats, tally: Counts) -> bool:

@@ -35,8 +35,8 @@ def bind_named_sql(resolver: ColumnResolver, named: NamedSql, option: str) -> Ty
 
 
 def list_slicing_columns(settings: Settings, columns: ColumnNames) -> list[str]:
-    """The names of the columns that the keys, the filter, the weight and the count read, whether or not they exist."""
-    names = list_amount_columns(settings, columns)
+    """The names of the columns that the keys, the filter, the weight, the count and costs read, existing or not."""
+    names = list_amount_columns(settings, columns) + list_cost_columns(settings, columns)
     for key in parse_keys(settings.by, columns):
         names += list_key_columns(key, columns)
     return names + (_list_columns(settings.where, "where", columns) if settings.where else [])
@@ -52,9 +52,18 @@ def list_amount_columns(settings: Settings, columns: ColumnNames) -> list[str]:
     names = []
     for option, text in (("weight", settings.weight), ("count", settings.count)):
         if text:
-            named = None if columns.has_column(text) else split_named_sql(text)
-            names += _list_columns(named.sql, option, columns) if named else [text]
+            names += _list_option_columns(text, option, columns)
     return names
+
+
+def list_cost_columns(settings: Settings, columns: ColumnNames) -> list[str]:
+    """The names of the columns that the costs of `threshold` read."""
+    return [name for text in settings.cost_columns for name in _list_option_columns(text, "cost_fn", columns)]
+
+
+def _list_option_columns(text: str, option: str, columns: ColumnNames) -> list[str]:
+    named = None if columns.has_column(text) else split_named_sql(text)
+    return _list_columns(named.sql, option, columns) if named else [text]
 
 
 def _list_columns(sql: str, option: str, columns: ColumnNames) -> list[str]:

@@ -115,10 +115,8 @@ def choose_decision(settings: Settings, columns: ColumnNames, scores: Sequence[s
             message = f"A threshold goes with one score. Name just that with {format_option('score')}."
             raise FourfoldError(message, option="score")
         return threshold or DEFAULT_DECISION
-    if settings.prediction:
-        return PredictionColumn(settings.prediction)
-    if not settings.score and columns.has_column("prediction"):
-        return PredictionColumn("prediction")
+    if prediction := choose_prediction_column(settings, columns):
+        return PredictionColumn(prediction)
     if not scores:
         raise FourfoldError(
             f"The log has no column 'prediction' or 'score'. Name the predicted class with "
@@ -127,6 +125,12 @@ def choose_decision(settings: Settings, columns: ColumnNames, scores: Sequence[s
             option="prediction",
         )
     return HighestScore() if len(scores) > 1 else DEFAULT_DECISION
+
+
+def choose_prediction_column(settings: Settings, columns: ColumnNames) -> str | None:
+    """The column that decides where no threshold does, if there is one."""
+    has_default_column = not settings.score and columns.has_column("prediction")
+    return settings.prediction or ("prediction" if has_default_column else None)
 
 
 def missing_score_error(needed_for: str, columns: ColumnNames) -> FourfoldError:

@@ -412,13 +412,8 @@ def check_classes(labels: Collection[str], predictions: Collection[str]) -> None
     refuse_fractions(predictions, set(labels))
     _refuse_lists(labels, "label")
     _refuse_lists(predictions, "prediction")
-    values_by_word = defaultdict(list)
-    for value in sorted({*labels, *predictions}):
-        values_by_word[normalize_label(value)].append(value)
-    near_duplicates = [value for values in values_by_word.values() if len(values) > 1 for value in values]
-    if near_duplicates:
-        warn(f"These classes differ only by case or spaces, and are kept apart: {format_values(near_duplicates)}.")
-    elif labels and predictions and set(labels).isdisjoint(predictions):
+    has_near_duplicates = warn_of_near_duplicates({*labels, *predictions})
+    if not has_near_duplicates and labels and predictions and set(labels).isdisjoint(predictions):
         message = (
             f"The labels ({format_values(labels, 5)}) and the predictions ({format_values(predictions, 5)}) have no "
             "class in common. Write them alike, with name=SQL if need be."
@@ -431,24 +426,38 @@ def check_classes(labels: Collection[str], predictions: Collection[str]) -> None
             warn(f"The label {name!r} is never predicted, and counts as a class. If it means missing, make it null.")
 
 
+def warn_of_near_duplicates(classes: Collection[str]) -> bool:
+    """Warn of classes that differ only by case or spaces, and return whether there are any."""
+    values_by_word = defaultdict(list)
+    for value in sorted(classes):
+        values_by_word[normalize_label(value)].append(value)
+    near_duplicates = [value for values in values_by_word.values() if len(values) > 1 for value in values]
+    if near_duplicates:
+        warn(f"These classes differ only by case or spaces, and are kept apart: {format_values(near_duplicates)}.")
+    return bool(near_duplicates)
+
+
 def _refuse_lists(values: Collection[str], option: str) -> None:
-    """Refuse sets of labels in text, of which each spelling would become a class. One-hot vectors and ranges pass."""
-    if not values or not all(
-        re.fullmatch(r"\[.*\]|\{.*\}|\((['\"].*)?\)|set\(\)", value, re.DOTALL) for value in values
-    ):
-        return
+    """Refuse sets of labels in text that were counted as classes, so that each spelling became one."""
+    if example := find_set_of_labels(values):
+        raise FourfoldError(
+            f"{format_option(option)} holds lists, such as {example:.100}, and was counted with one class in each row. "
+            f"To read them as tags, count the log with {format_option('average', 'samples')} among the averages.",
+            option=option,
+            value=example,
+        )
+
+
+def find_set_of_labels(values: Collection[str]) -> str | None:
+    """If text values are lists of tags, one that shows it. One-hot vectors, ranges and single items are classes."""
+    if not all(re.fullmatch(r"\[.*\]|\{.*\}|\((['\"].*)?\)|set\(\)", value, re.DOTALL) for value in values):
+        return None
     lists = {value: re.findall(r"""'[^']*'|"[^"]*"|[^][(){},\s]+""", value) for value in values}
     are_one_hot = all(sorted(map(normalize_label, items)) == [*"0" * (len(items) - 1), "1"] for items in lists.values())
     are_ranges = all(
         re.fullmatch(r".-?[0-9.]+, ?-?[0-9.]+.", value) and len(set(items) - {"0", "1"})
         for value, items in lists.items()
     )
-    example = next((value for value, items in lists.items() if len(items) != 1), None)
-    if example is not None and not are_one_hot and not are_ranges:
-        one_tag = f"tagged=contains({option}, 'sport')"
-        raise FourfoldError(
-            f"{format_option(option)} holds lists, such as {example:.100}, and a row can have only one class. Evaluate "
-            f"a tag at a time, as in {format_option(option, one_tag)}.",
-            option=option,
-            value=example,
-        )
+    if are_one_hot or are_ranges:
+        return None
+    return next((value for value, items in lists.items() if len(items) != 1), None)

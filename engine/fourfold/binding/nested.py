@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 import polars as pl
 
 from fourfold.binding.labels import TRUE_WORDS, class_text, normalize_label, parse_named_classes
+from fourfold.binding.lists import holds_printed_numbers, read_lists
 from fourfold.binding.resolver import TEXT_TYPES, ColumnResolver, TypedExpr
 from fourfold.binding.text.text_column import MISSING_WORDS
 from fourfold.errors import FourfoldError
@@ -96,7 +97,10 @@ class NestedReader:
         if stored.kind == "other":
             return _Nested(column(own_name), stored.dtype)
         if stored.kind in TEXT_TYPES:  # Other files may hold the same lists with a type.
-            return _Nested(self.resolver.to_text(TypedExpr(column(own_name), stored.kind)), pl.String())
+            text = self.resolver.to_text(TypedExpr(column(own_name), stored.kind))
+            if holds_printed_numbers(self.resolver, text):
+                return _Nested(read_lists(self.resolver, name, self.option).lists, pl.List(pl.String))
+            return _Nested(text, pl.String())
         value = self.resolver.resolve_column(name, self.option)
         return _Nested(value.expr, DTYPES[value.kind] if value.kind in DTYPES else pl.Null())
 
@@ -141,7 +145,7 @@ class NestedReader:
         if invalid := self.resolver.list_values(when(is_invalid, text), limit=1):
             origin = self.resolver.source.origin
             message = f"Column {name!r} of {origin} holds {invalid[0]!r:.100}, where a JSON list or object is wanted."
-            message += " Lists as Python prints them are no JSON: save the log as Parquet or JSON Lines."
+            message += " Objects as Python prints them are no JSON: save the log as Parquet or JSON Lines."
             raise FourfoldError(message, option=self.option, file=origin, value=invalid[0])
         return document
 

@@ -56,10 +56,13 @@ def keep_referenced_columns(settings: Settings, *more_texts: str | None, only_ce
         settings.order_by,
         settings.negative_where,
         settings.unique,
+        *settings.cost_columns,
         *more_texts,
     ]
     # A list of scores may have its classes in a list beside it.
-    texts += [score[: score.rfind(".") + 1] + name for score in settings.score for name in CLASS_LISTS]
+    texts += [
+        score[: score.rfind(".") + 1] + name for score in (*settings.score, *settings.models) for name in CLASS_LISTS
+    ]
     fallback = ""
     if only_cells and not settings.score and settings.threshold is None and settings.threshold_column is None:
         texts.remove("score")
@@ -70,7 +73,8 @@ def keep_referenced_columns(settings: Settings, *more_texts: str | None, only_ce
 def is_role_column(name: str, settings: Settings) -> bool:
     """Whether a column is, or is used to compute, the label, prediction, score, weight, count, cluster or id."""
     word = re.compile(rf"(?<!\w){re.escape(name.strip())}(?!\w)", re.IGNORECASE)
-    return any(word.search(text) for text in _get_role_texts(settings))
+    texts = _get_role_texts(settings)
+    return any(word.search(text) for text in texts) or ColumnFilter(tuple(texts)).matches_pattern(name)
 
 
 def _get_role_texts(settings: Settings) -> list[str]:
@@ -78,6 +82,7 @@ def _get_role_texts(settings: Settings) -> list[str]:
         settings.label,
         settings.prediction or "prediction",
         *(settings.score or ["score"]),
+        *settings.models,
         settings.weight,
         settings.count,
         settings.cluster,

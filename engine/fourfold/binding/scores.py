@@ -1,7 +1,6 @@
 """The option `score`, which may also name a list of classes and their probabilities."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from fourfold.binding.column_options import bind_column_option
 from fourfold.binding.nested import ClassList, NestedReader
@@ -10,8 +9,6 @@ from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import LocalSource
 from fourfold.ir.expressions import Expr, Item, JsonValue, MapValue
-from fourfold.ir.sql.dialects import DUCKDB
-from fourfold.ir.sql.expression_writer import quote_name, sql_literal
 from fourfold.notes import warn
 
 
@@ -59,15 +56,10 @@ def is_class_list(log: Log, text: str) -> bool:
     return any(_find_class_list(ColumnResolver(log, source), text) for source in log.sources)
 
 
-def name_class_scores(log: Log) -> Log:
-    """In a multiclass task, make a list of classes and their probabilities a score for each class."""
-    settings = log.settings
-    if not settings.average or len(settings.score) != 1:
-        return log
-    (text,) = settings.score
+def list_scored_classes(log: Log, text: str) -> list[str]:
+    """The classes in a column of classes and their probabilities. Every row must have them all."""
     class_lists = [found for source in log.sources if (found := _find_class_list(ColumnResolver(log, source), text))]
     classes = sorted({name for class_list in class_lists for name in class_list.classes})
     for class_list in class_lists:
         class_list.require_classes([[name] for name in classes])
-    scores = [f'"{name}"={quote_name(text, DUCKDB)}[{sql_literal(name, DUCKDB)}]' for name in classes]
-    return log.with_settings(replace(settings, score=tuple(scores))) if scores else log
+    return classes

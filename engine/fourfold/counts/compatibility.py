@@ -18,10 +18,11 @@ from fourfold.binding.decision import (
     get_prediction_column,
 )
 from fourfold.binding.labels import normalize_label
-from fourfold.binding.task import Binary, Multiclass, get_score_classes
+from fourfold.binding.task import Binary, Multiclass, Multilabel, get_score_classes
 from fourfold.counts.spec import CountSpec
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
+from fourfold.inputs.column_filter import compile_pattern
 from fourfold.notes import warn
 from fourfold.options.checks import format_duration, split_list
 from fourfold.options.keys import KeySpec, KnownNames, normalize_name, split_columns, split_named_sql, truncate_column
@@ -85,6 +86,7 @@ def _list_options(spec: CountSpec) -> dict[str, _OptionValue]:
         "prediction": _OptionValue(get_prediction_column(decision), _normalize_column),
         "score": _OptionValue(spec.scores, lambda scores: list(map(_normalize_column, scores))),
         "classes": _OptionValue(get_score_classes(spec.task), set),
+        "tags": _OptionValue((spec.task.tags or "any") if isinstance(spec.task, Multilabel) else None, set),
         "threshold": _OptionValue(get_fixed_threshold(decision)),
         "threshold_column": _OptionValue(
             decision.column if isinstance(decision, ThresholdColumn) else None, _normalize_column
@@ -125,7 +127,7 @@ def _normalize_sql(sql: str, *, ignore_names: bool = False) -> _Value:
 
 
 def _normalize_column(text: str) -> _Value:
-    named = split_named_sql(text)
+    named = split_named_sql(text) if len(split_list(text)) == 1 else None
     return _Value(text, is_computed=False) if named is None else _normalize_sql(named.sql)
 
 
@@ -192,7 +194,7 @@ def _forbids_adding(difference: Difference, first: CountSpec, second: CountSpec)
             return not _could_be_same_keys(first.keys, second.keys)
         case "weight":
             return not (is_set_in_both and _is_renamed_column(difference.first, difference.second))
-        case "threshold" | "positive" | "negative" | "classes":
+        case "threshold" | "positive" | "negative" | "classes" | "tags":
             return True
         case "prediction":
             return not is_set_in_both
@@ -251,7 +253,7 @@ def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
 
     columns = {name: getattr(settings, name) for name in ("label", "weight", "count", "unique", "cluster", "timezone")}
     requested = replace(counted, **{name: value for name, value in columns.items() if name in settings.given})
-    if settings.score:
+    if settings.score and not _is_expanded_from(counted, settings.score):
         requested = replace(requested, scores=tuple(split_columns(settings.score, KnownNames(counted.scores))))
     if settings.prediction:
         requested = replace(requested, decision=PredictionColumn(settings.prediction))
@@ -267,6 +269,15 @@ def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
             option=option,
             value=wanted,
         )
+
+
+def _is_expanded_from(spec: CountSpec, texts: Sequence[str]) -> bool:
+    """Whether the scores that were counted are the positions of this list, or columns that match this pattern."""
+    if len(texts) != 1 or not spec.scores:
+        return False
+    pattern = compile_pattern(texts[0])
+    columns = [named.sql.strip('"') if (named := split_named_sql(score)) else "" for score in spec.scores]
+    return texts[0] in dict(spec.list_lengths) or (pattern is not None and all(map(pattern.fullmatch, columns)))
 
 
 def _depends_on_timezone(spec: CountSpec) -> bool:

@@ -3,14 +3,24 @@
 from dataclasses import replace
 
 from fourfold.binding.decision import has_default_threshold
-from fourfold.binding.task import Multiclass, get_average
+from fourfold.binding.task import (
+    Binary,
+    Multiclass,
+    Multilabel,
+    get_average,
+    get_averaged_classes,
+    get_score_classes,
+    has_one_binary_score,
+)
 from fourfold.counts.spec import CountSpec
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue.registry import NON_NEGATIVE
 from fourfold.formulas.columns import SCORE_OUT_OF_RANGE
-from fourfold.formulas.metric import MetricSpec
+from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.front_end import format_option
+
+MAX_PAIRED_CLASSES = 30
 
 
 def bind_metrics(metric_spec: MetricSpec, spec: CountSpec, *, binned: bool) -> MetricSpec:
@@ -20,38 +30,69 @@ def bind_metrics(metric_spec: MetricSpec, spec: CountSpec, *, binned: bool) -> M
     """
     check_drift_has_one_score(metric_spec, spec)
     task = spec.task
-    is_multiclass = isinstance(task, Multiclass)
-    has_class_scores = isinstance(task, Multiclass) and bool(task.score_classes)
     average = get_average(task)
-    for metric in metric_spec.filter_family("ranking", "probability", "top"):
-        needs_class_scores = metric.family == "top" or (is_multiclass and not metric.needs_calibration_bins)
-        if needs_class_scores and not has_class_scores:
+    for metric in metric_spec.metrics:
+        if problem := _find_problem(metric, spec, binned=binned):
             raise FourfoldError(
-                f"{format_option('metrics', metric.name)} needs a score for each class, as in "
-                f"{format_option('score', 'cat,dog,bird')}. One score beside a predicted class is its confidence, "
-                "which serves ece and calibration.",
-                option="metrics",
-                value=metric.name,
-            )
-        if metric.family == "ranking" and has_class_scores and (binned or average == "micro"):
-            raise FourfoldError(
-                f"For a multiclass task, {metric.name} needs the log itself, and {format_option('average', 'macro')}, "
-                "weighted or none.",
-                option="metrics",
-                value=metric.name,
+                f"{format_option('metrics', metric.name)} {problem}", option="metrics", value=metric.name
             )
     if isinstance(task, Multiclass) and len(task.score_classes) > 2:
         # Summed over the classes, the Brier score passes 1, and with scores that are not normalised it passes 2.
         metric_spec = metric_spec.with_metrics(
             replace(metric, range=NON_NEGATIVE) if metric.is_mean_loss else metric for metric in metric_spec.metrics
         )
-    return replace(metric_spec, average=average)
+    classes = get_averaged_classes(task)
+    return replace(metric_spec, average=average, classes=classes, is_multilabel=isinstance(task, Multilabel))
+
+
+def _find_problem(metric: Metric, spec: CountSpec, *, binned: bool) -> str | None:
+    """Why the task cannot give a metric, as the rest of a sentence that starts with it."""
+    task = spec.task
+    if isinstance(task, Multilabel):
+        return _find_multilabel_problem(metric, task)
+    is_confidence = not has_one_binary_score(task) and metric.family in ("ranking", "probability")
+    if not get_score_classes(task) and (
+        metric.family == "top" or (is_confidence and not metric.needs_calibration_bins)
+    ):
+        advice = f", and that of a positive class goes with {format_option('positive')}" if is_confidence else ""
+        return (
+            f"needs a score for each class, as in {format_option('score', 'cat,dog,bird')}. One score beside a "
+            f"predicted class is its confidence, which serves ece and calibration{advice}."
+        )
+    if not isinstance(task, Multiclass):
+        return None
+    if metric.family == "ranking" and task.score_classes and (binned or task.average == "micro"):
+        return f"needs the log itself for a multiclass task, and {format_option('average', 'macro')}, weighted or none."
+    if metric.is_one_vs_one and len(task.classes) == 1:
+        return f"compares classes with each other, and {format_option('classes')} has only one."
+    if metric.is_one_vs_one and len(task.classes or task.score_classes) > MAX_PAIRED_CLASSES:
+        return f"ranks the log once for each pair of classes, so it takes at most {MAX_PAIRED_CLASSES}. Use roc_auc."
+    if task.is_from_binary and task.average == "none" and metric.family == "ranking" and not metric.has_delong_interval:
+        return f"is of the positive class alone. Leave out {format_option('average', 'none')}."
+    if task.classes and task.average != "none" and metric.family == "prediction" and metric.reads_flags:
+        return f"is not averaged over some {format_option('classes')}. Use {format_option('average', 'none')}."
+    if task.classes and spec.cluster and task.average == "micro" and metric.family == "count" and not metric.multiclass:
+        return f"has no clustered interval as a micro average over some {format_option('classes')}."
+    return None
+
+
+def _find_multilabel_problem(metric: Metric, task: Multilabel) -> str | None:
+    if metric.disagreement is not None or metric.is_one_vs_one:
+        return "needs one class in each row, and these rows have tags."
+    if metric.family == "ranking" and task.average == "samples":
+        return f"is of each tag, so it takes {format_option('average', 'macro')}, micro, weighted or none."
+    if metric.family not in ("count", "ranking") and (metric.family != "prediction" or metric.reads_flags):
+        return (
+            "is not computed for tags, which have count metrics, ranking metrics and coverage. Take one tag at a time, "
+            "by its own columns."
+        )
+    return None
 
 
 def check_drift_has_one_score(metric_spec: MetricSpec, spec: CountSpec) -> None:
     """Refuse a drift metric for a multiclass task, whose tally keeps no binned scores."""
     drift_metrics = metric_spec.filter_family("drift")
-    if drift_metrics and isinstance(spec.task, Multiclass):
+    if drift_metrics and not isinstance(spec.task, Binary):
         raise FourfoldError(
             f"{drift_metrics[0].name} follows one score, and a multiclass task keeps no binned scores. Count the log "
             f"with just one column in {format_option('score')}, such as a class's score or the confidence, and with no "

@@ -15,10 +15,10 @@ from fourfold.binding.periods import PERIOD, Provisional, get_period_unit, perio
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.binding.row_filter import bind_where
 from fourfold.binding.score_grid import find_nearest_edges
-from fourfold.binding.task import Binary, Task, override_task
+from fourfold.binding.task import Binary, Multilabel, Task, override_task
 from fourfold.binding.thresholds import meets_threshold
 from fourfold.counts.compatibility import check_can_reuse
-from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
+from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, check_task_suits
 from fourfold.counts.tally import Counts, sum_duplicate_rows
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import CALIBRATION_BIN, PREDICTED, SCORE
@@ -50,7 +50,10 @@ class Regrouping:
 def regroup(tally: Counts, settings: Settings, stats: RequiredStats, noun: str = "tally") -> Counts:
     """The tally that these settings would have counted from the log, or an error that says what it holds."""
     check_can_reuse(tally.spec, settings, noun)
-    spec = replace(tally.spec, task=override_task(tally.spec.task, settings), slicing=settings.slicing)
+    is_by_threshold = isinstance(tally.spec.decision, ByThreshold) or settings.threshold is not None
+    task = override_task(tally.spec.task, settings, is_by_threshold=is_by_threshold)
+    check_task_suits(task, settings, stats)
+    spec = replace(tally.spec, task=task, slicing=settings.slicing)
     kinds = list_required_tables(spec, settings, stats)
     if stats.score_needed_for:
         _check_has_scores(tally, kinds, stats.score_needed_for, noun)
@@ -78,6 +81,8 @@ def _warn_if_classes_are_swapped(counted: Task, wanted: Task, noun: str) -> None
 
 def list_required_tables(spec: CountSpec, settings: Settings, stats: RequiredStats) -> set[TableKind]:
     """The tables of a tally that a call reads."""
+    if isinstance(spec.task, Multilabel):
+        return {"cells", "tags", "tag_scores"} if stats.score_grid else {"cells", "tags"}
     kinds: set[TableKind] = {"cells"}
     has_new_threshold = settings.threshold not in (None, get_fixed_threshold(spec.decision))
     if stats.score_grid or stats.thresholds or has_new_threshold:
@@ -96,7 +101,7 @@ def _check_has_scores(tally: Counts, kinds: set[TableKind], needed_for: str, nou
         )
     missing = [kind for kind in kinds if not tally.has_table(kind)]
     if missing:
-        what = "binned scores" if "scores" in missing else "sums of scores"
+        what = "binned scores" if {"scores", "tag_scores"} & set(missing) else "sums of scores"
         raise FourfoldError(f"{needed_for} needs {what}, which the {noun} does not hold. Evaluate the log itself.")
 
 
@@ -253,6 +258,13 @@ def check_on_grid(threshold: float, spec: CountSpec, noun: str) -> None:
 def _change_threshold(tally: Counts, threshold: float, noun: str) -> Counts:
     tables = dict(tally.tables)
     if threshold != get_fixed_threshold(tally.spec.decision):
+        if isinstance(tally.spec.task, Multilabel):
+            raise FourfoldError(
+                f"The {noun} bins each tag's scores apart, so it cannot tell which tags a row would get at another "
+                "threshold. Evaluate the log itself.",
+                option="threshold",
+                value=threshold,
+            )
         check_on_grid(threshold, tally.spec, noun)
         # A bin is known by its lower edge, which meets a threshold on the grid just when all its scores do.
         predicted = meets_threshold(TypedExpr(column(SCORE), "float64"), threshold).cast("text")

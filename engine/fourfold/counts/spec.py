@@ -5,18 +5,22 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Literal, TypeAlias
 
+from fourfold.binding.class_columns import ListLengths
 from fourfold.binding.column_options import list_amount_columns
 from fourfold.binding.decision import (
     ByThreshold,
     Decision,
     PredictionColumn,
     choose_decision,
+    choose_prediction_column,
     missing_score_error,
+    read_given_threshold,
 )
-from fourfold.binding.keys import check_keys, require_key_columns
-from fourfold.binding.task import Multiclass, Task, choose_task
+from fourfold.binding.keys import add_category_orders, check_keys, require_key_columns
+from fourfold.binding.multilabel import ResolvedColumns, resolve_columns
+from fourfold.binding.task import Binary, Multiclass, Multilabel, Task, asks_for_classes, choose_task, refuse_multilabel
 from fourfold.errors import FourfoldError
-from fourfold.front_end import format_option
+from fourfold.front_end import format_command, format_option
 from fourfold.inputs.log import Log
 from fourfold.notes import note
 from fourfold.options.keys import ColumnNames, KeySpec, KnownNames, parse_keys, split_columns, split_named_sql
@@ -29,7 +33,8 @@ KEPT_CALIBRATION_BINS = 20
 # A tally's tables. Beside the keys and the label, each is grouped by: the prediction ("cells"), the binned score
 # ("scores"), the calibration bin ("bands"), or the rank of the true class ("top"). Stores name their files so.
 # A tally from a store may also have "clusters": its sums by unit, which are grouped by keys alone.
-TableKind: TypeAlias = Literal["cells", "scores", "bands", "top", "clusters"]
+# A multilabel tally has each tag's cells in "tags", and each tag's binned scores in "tag_scores".
+TableKind: TypeAlias = Literal["cells", "scores", "bands", "top", "clusters", "tags", "tag_scores"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class RequiredStats:
         counts_unlabelled: Whether some metric counts the unlabelled rows, which must then have weights of their own.
         takes_any_bins: Whether a tally's own calibration bins will do, however many they are.
         cluster_sums: Whether to read a store's sums by unit, if it has any.
+        takes_any_classes: Whether the metrics need no positive class, so that any labels will do.
+        averages_two_classes: Whether the caller can average over the two classes of a binary task.
     """
 
     score_needed_for: str | None = None
@@ -65,6 +72,8 @@ class RequiredStats:
     counts_unlabelled: bool = False
     takes_any_bins: bool = False
     cluster_sums: bool = field(default=False, compare=False)
+    takes_any_classes: bool = field(default=False, compare=False)
+    averages_two_classes: bool = field(default=False, compare=False)
 
     @property
     def needs_only_cells(self) -> bool:
@@ -116,6 +125,7 @@ class CountSpec:
     `score_digits` and `calibration_bins` are 0 where the tally keeps no binned scores or no calibration bins.
     `is_unique_by_period` says that an id of `unique` counts once in each period, as in a store, and not once in all.
     `cluster` changes no count: it names the unit that intervals must allow for.
+    `list_lengths` has the columns whose lists are read by position, each with the length that those must have.
     """
 
     keys: tuple[KeySpec, ...]
@@ -134,6 +144,7 @@ class CountSpec:
     unique: str | None = None
     is_unique_by_period: bool = False
     cluster: str | None = None
+    list_lengths: ListLengths = ()
 
     @property
     def key_names(self) -> tuple[str, ...]:
@@ -153,21 +164,34 @@ def allow_missing_label(log: Log) -> Log:
     return log.with_expected_columns([settings.label])
 
 
-def bind_count_spec(log: Log, stats: RequiredStats) -> CountSpec:
+def bind_count_spec(log: Log, stats: RequiredStats, resolved: ResolvedColumns | None = None) -> CountSpec:
     """What to count of a log, by its settings. The columns that they name must exist."""
     settings = log.settings
-    _require_column(log, settings.label, "label")
-    for score in split_columns(settings.score, log):
+    resolved = resolved or _resolve_columns(log, stats)
+    if resolved.multilabel is None:
+        _require_column(log, settings.label, "label")
+    for score in resolved.scores:
         _require_column(log, score, "score")
     for option, columns in (("unique", settings.unique), ("cluster", settings.cluster)):
         for part in split_columns([columns] if columns else [], log):
             _require_column(log, part, option)
-    spec = build_count_spec(settings, log, stats)
+    spec = build_count_spec(settings, log, stats, resolved)
     require_key_columns(spec.keys, log)
     check_keys(spec.keys)
+    spec = replace(spec, keys=add_category_orders(spec.keys, log))
     note_unused_prediction(settings, spec.decision)
     joined = (log.joined_label, *log.joined_columns)
     return find_label_option(spec, [name for name in log.column_names if name not in joined])
+
+
+def _resolve_columns(log: Log, stats: RequiredStats) -> ResolvedColumns:
+    """Look into the columns that will be read. One that has a default's name, and plays no part, may hold anything."""
+    settings = log.settings
+    is_by_threshold = stats.sweeps_thresholds or read_given_threshold(settings) is not None
+    prediction = None if is_by_threshold else choose_prediction_column(settings, log)
+    reads_score = prediction is None or stats.score_needed_for or stats.score_grid
+    scores = settings.score or (("score",) if reads_score and log.has_column("score") else ())
+    return resolve_columns(log, scores, prediction)
 
 
 def find_label_option(spec: CountSpec, log_columns: Collection[str]) -> CountSpec:
@@ -191,24 +215,30 @@ def note_unused_prediction(settings: Settings, decision: Decision) -> None:
         note(f"The score and a threshold decide here, so {prediction} is not used.")
 
 
-def build_count_spec(settings: Settings, columns: ColumnNames, stats: RequiredStats) -> CountSpec:
-    """What these settings would count of a log with these columns."""
-    scores = tuple(split_columns(settings.score, columns))
-    if not scores and columns.has_column("score"):
+def build_count_spec(
+    settings: Settings, columns: ColumnNames, stats: RequiredStats, resolved: ResolvedColumns | None = None
+) -> CountSpec:
+    """What these settings would count of a log with these columns. Unless `resolved` says so, none holds lists."""
+    resolved = resolved or ResolvedColumns(tuple(split_columns(settings.score, columns)))
+    scores = resolved.scores
+    if not scores and resolved.multilabel is None and columns.has_column("score"):
         scores = ("score",)
     if not scores and stats.score_needed_for:
         raise missing_score_error(stats.score_needed_for, columns)
 
-    decision = choose_decision(settings, columns, scores, by_threshold=stats.sweeps_thresholds)
-    task = choose_task(settings, _name_score_classes(scores, columns))
-    if isinstance(task, Multiclass) and isinstance(decision, ByThreshold):
-        raise FourfoldError(
-            f"{format_option('average')} needs a predicted class: pass {format_option('prediction')}, or a score per "
-            f"class as {format_option('score', 'a,b,c')} or, from a list, {format_option('score', 'a=p[1],b=p[2]')}.",
-            option="average",
-        )
+    task: Task
+    if resolved.multilabel is not None:
+        task = resolved.multilabel
+        # One threshold serves every tag's score.
+        decision = choose_decision(settings, columns, scores[:1], by_threshold=stats.sweeps_thresholds)
+    else:
+        decision = choose_decision(settings, columns, scores, by_threshold=stats.sweeps_thresholds)
+        score_classes = _name_score_classes(scores, columns)
+        task = choose_task(settings, score_classes, is_by_threshold=isinstance(decision, ByThreshold))
+    check_task_suits(task, settings, stats)
 
     keeps_binned_scores = stats.score_grid and bool(scores) and not isinstance(task, Multiclass)
+    keeps_calibration_bins = bool(scores) and not isinstance(task, Multilabel)
     return CountSpec(
         keys=parse_keys(settings.by, columns),
         task=task,
@@ -222,15 +252,33 @@ def build_count_spec(settings: Settings, columns: ColumnNames, stats: RequiredSt
         slicing=settings.slicing,
         timezone=settings.timezone,
         score_digits=settings.score_digits if keeps_binned_scores else 0,
-        calibration_bins=stats.calibration_bins if scores else 0,
+        calibration_bins=stats.calibration_bins if keeps_calibration_bins else 0,
         unique=settings.unique,
         cluster=settings.cluster,
+        list_lengths=resolved.list_lengths,
     )
 
 
+def check_task_suits(task: Task, settings: Settings, stats: RequiredStats) -> None:
+    """Refuse a task that the command, or the metric, cannot work on."""
+    if stats.sweeps_thresholds:
+        refuse_multilabel(task, "A sweep of thresholds")
+    if isinstance(task, Binary) and asks_for_classes(settings) and not stats.averages_two_classes:
+        option = "average" if settings.average else "classes"
+        raise FourfoldError(
+            f"Here {format_option(option)} needs a predicted class, and no {format_option('positive')} or "
+            f"{format_option('negative')}: pass {format_option('prediction')}, or a score per class as "
+            f"{format_option('score', 'a,b,c')}. Or leave it out: {format_command('evaluate')} can average the two "
+            "classes of a binary log, tally or store.",
+            option=option,
+        )
+
+
 def is_multiclass(settings: Settings, columns: ColumnNames) -> bool:
-    """Whether the task will be multiclass, for the steps that come before the count spec."""
-    return bool(settings.average or _name_score_classes(tuple(split_columns(settings.score, columns)), columns))
+    """Whether labels may be any of several classes, for the steps that come before the count spec."""
+    if settings.positive:
+        return False
+    return asks_for_classes(settings) or len(split_columns(settings.score, columns)) > 1
 
 
 def _require_column(log: Log, text: str, option: str) -> None:
@@ -246,8 +294,4 @@ def _name_score_classes(scores: tuple[str, ...], columns: ColumnNames) -> list[s
     for score in scores:
         named = split_named_sql(score)
         classes.append(score if named is None or columns.has_column(score) else named.name)
-    if len(set(classes)) < len(classes):
-        raise FourfoldError(
-            f"{format_option('score')} names a class twice. Give each class one column.", option="score"
-        )
     return classes

@@ -11,12 +11,13 @@ from fourfold.binding.decision import ByThreshold, has_default_threshold
 from fourfold.binding.keys import Groupings
 from fourfold.binding.labels import THRESHOLD_CLASSES, UNREPORTED, LabelRule, infer_label_rule
 from fourfold.binding.periods import Provisional
-from fourfold.binding.task import Binary
+from fourfold.binding.task import Binary, Multilabel, get_averaged_classes, has_one_binary_score, refuse_multilabel
 from fourfold.counts.compatibility import check_can_add
 from fourfold.counts.spec import CountSpec, TableKind
 from fourfold.errors import FourfoldError
 from fourfold.formulas.cluster_sums import CLUSTER_SUM_COLUMNS
 from fourfold.formulas.columns import (
+    CLASS,
     CLASS_ERROR,
     CLASS_LOSS,
     GROUPING,
@@ -107,12 +108,22 @@ class Counts:
             return self.label_rule_from.label_rule
         if self.label_rule_from is not None:
             return self.label_rule_from
+        refuse_multilabel(self.spec.task, "This")
         return infer_rule_for_spec(self.spec, self.list_classes(LABEL), self.list_classes(PREDICTED))
 
     @property
     def binary_label_rule(self) -> LabelRule | None:
-        """The `label_rule` of a binary task. Any other has no positive class."""
-        return self.label_rule if isinstance(self.spec.task, Binary) else None
+        """The `label_rule` of a task that was counted as binary. Any other has no positive class."""
+        return self.label_rule if has_one_binary_score(self.spec.task) else None
+
+    def list_result_classes(self) -> list[str]:
+        """The classes or tags that a result may have a row for."""
+        task = self.spec.task
+        if listed := get_averaged_classes(task):
+            return list(listed)
+        if isinstance(task, Multilabel):
+            return self.get_table("tags")[CLASS].unique().sort().to_list()
+        return sorted({*self.list_classes(LABEL), *self.list_classes(PREDICTED)})
 
     def with_label_rule(self, rule: "Counts | LabelRule") -> Self:
         """The same counts, read by a given label rule or by that of another tally."""
@@ -236,7 +247,7 @@ def sum_tallies(tallies: Sequence[Counts]) -> Counts:
         decision=min((tally.spec.decision for tally in tallies), key=has_default_threshold),
         late_labels=next((join for join in joins if join and join.label_option), coarsest.spec.late_labels),
         cluster=next((tally.spec.cluster for tally in tallies if tally.spec.cluster), None),
-        score_digits=coarsest.spec.score_digits if "scores" in kinds else 0,
+        score_digits=coarsest.spec.score_digits if kinds & {"scores", "tag_scores"} else 0,
         calibration_bins=coarsest.spec.calibration_bins if "bands" in kinds else 0,
     )
     provisionals = [tally.provisional for tally in tallies if tally.provisional]

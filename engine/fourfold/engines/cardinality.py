@@ -11,7 +11,7 @@ from fourfold.engines.plan import SourcePlan
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL, PREDICTED
 from fourfold.front_end import format_option
-from fourfold.inputs.source import FileSource, LocalSource
+from fourfold.inputs.source import FileSource, FrameSource, LocalSource
 from fourfold.ir.expressions import column
 from fourfold.ir.to_polars import col, cols, to_lazy_frame, to_polars_expr
 from fourfold.phrases import format_values
@@ -93,11 +93,15 @@ def check_estimated_limits(source_plan: SourcePlan, groupings: Sequence[Sequence
     """
     if all(dtype == "boolean" for name, dtype in source_plan.types.items() if name in source_plan.columns):
         return
+    source = source_plan.source
+    if isinstance(source, FrameSource) and isinstance(source.frame, pl.DataFrame) and len(source.frame) <= _SAMPLE_ROWS:
+        return  # So few rows cannot fill memory, and the exact check follows the scan.
     sample = sample_rows(source_plan)
     if sample is None:
         return
     class_columns = [(name,) for name in (LABEL, PREDICTED) if name in sample.columns]
-    column_sets = [tuple(names) for names in (*groupings, *class_columns) if names]
+    column_sets = [tuple(names) for names in (*groupings, *class_columns)]
+    column_sets = [own for names in column_sets if (own := tuple(name for name in names if name in sample.columns))]
     if source_plan.where is None or sample.height >= _MIN_FILTERED_SAMPLE_ROWS:
         column_sets = [names for names in column_sets if _is_gaining_values(sample, names)]
     if not column_sets:

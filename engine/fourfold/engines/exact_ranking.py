@@ -1,14 +1,16 @@
 """Exact ranking, for ROC AUC and its like. It sorts rows by score, so it needs the log and not only its tally."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import polars as pl
 
 from fourfold.binding.labels import ClassMapping, class_text
+from fourfold.binding.resolver import ColumnResolver
 from fourfold.counts.tally import Counts
 from fourfold.engines.base import Engine, ThresholdReducer
 from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
@@ -20,14 +22,17 @@ from fourfold.engines.scan_error import SCAN_ERRORS, skip_damaged_files
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import ACTUAL, LABEL, ROWS, SCORE, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.ranking import (
+    NEGATIVE_COST,
     NEGATIVE_SQUARES,
+    POSITIVE_COST,
     POSITIVE_SQUARES,
+    ROW_COST,
     UNLABELLED_WEIGHT,
     ThresholdDetail,
     count_at_thresholds,
 )
 from fourfold.front_end import format_option
-from fourfold.ir.expressions import Column, column, literal, when
+from fourfold.ir.expressions import Column, Expr, column, literal, when
 from fourfold.ir.queries import Frame, Query, union
 from fourfold.ir.to_polars import DTYPES, cols, from_frame, to_lazy_frame
 from fourfold.phrases import summarize_error
@@ -35,6 +40,9 @@ from fourfold.progress import report_progress
 
 # A rough peak of memory. Polars holds all the rows of a pass at once.
 _POLARS_BYTES_PER_ROW = 200
+
+# Gives ROW_COST on one source, from a row's ACTUAL and its weight.
+CostBinder = Callable[[ColumnResolver, Expr, Expr], Expr]
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,8 @@ class RankingSpec:
         detail: At which scores that needs the counts.
         as_thresholds: Whether the scores will serve as thresholds.
         with_unlabelled: Whether to rank the unlabelled rows too, as `count_at_thresholds` describes.
+        tags: In a multilabel task, the tags whose scores are ranked together, in place of `score`.
+        bind_cost: What each row costs, if the counts are to have the costs at each score.
     """
 
     score: str
@@ -56,6 +66,8 @@ class RankingSpec:
     detail: ThresholdDetail = ThresholdDetail.AT_POSITIVES
     as_thresholds: bool = False
     with_unlabelled: bool = False
+    tags: tuple[str, ...] = ()
+    bind_cost: CostBinder | None = None
 
 
 class _SliceSize(NamedTuple):
@@ -91,11 +103,13 @@ def _rank_within_memory(plan: ScanPlan, tally: Counts, ranking: RankingSpec, key
     if not engine_class.spills_to_disk:
         memory = log.settings.memory_limit
         largest = measure_largest_slice(tally, ranking.class_mapping, keys)
+        if ranking.tags:  # Each row is ranked once for each tag, and any of those may be a positive.
+            largest = _SliceSize(largest.rows * len(ranking.tags), largest.rows * len(ranking.tags))
         result = _rank_in_kernel(source_plans, ranking, keys, largest, memory) if engine_class.uses_kernel else None
         if result is not None:
             return result
         if largest.rows * _POLARS_BYTES_PER_ROW < memory:
-            passes = math.ceil(2 * tally.rows * _POLARS_BYTES_PER_ROW / memory)
+            passes = math.ceil(2 * tally.rows * max(len(ranking.tags), 1) * _POLARS_BYTES_PER_ROW / memory)
             with create_engine(log) as engine:
                 return _rank_in_passes(engine, source_plans, ranking, keys, passes)
 
@@ -108,6 +122,11 @@ def _rank_in_kernel(
 ) -> pl.DataFrame | None:
     """Return None where the kernel cannot."""
     reducer, detail = ranking.reducer, ranking.detail
+    if ranking.bind_cost:
+        if SQUARED_WEIGHT in source_plans[0].columns or ranking.with_unlabelled:
+            return None
+        source_plans = [_carry_cost_as_squares(source_plan) for source_plan in source_plans]
+        reducer = partial(_read_squares_as_costs, ranking.reducer)
     if ranking.with_unlabelled:
         if SQUARED_WEIGHT in source_plans[0].columns:
             return None
@@ -122,10 +141,26 @@ def _rank_in_kernel(
     return try_kernel(lambda: rank_in_kernel(source_plans, keys, reducer, detail, memory))
 
 
+def _get_weight(source_plan: SourcePlan) -> Expr:
+    return source_plan.columns.get(WEIGHT, source_plan.columns.get(ROWS, literal(1.0))).cast("float64")
+
+
+def _carry_cost_as_squares(source_plan: SourcePlan) -> SourcePlan:
+    """The kernel sums two amounts, and the second may be anything."""
+    amounts = {WEIGHT: _get_weight(source_plan), SQUARED_WEIGHT: source_plan.columns[ROW_COST]}
+    return source_plan.select(source_plan.columns.keys() - {ROW_COST}).with_columns(amounts)
+
+
+def _read_squares_as_costs(reducer: ThresholdReducer, threshold_counts: Query, keys: Sequence[str]) -> Query:
+    kept = [name for name in threshold_counts.names if name not in (POSITIVE_SQUARES, NEGATIVE_SQUARES)]
+    costs = {POSITIVE_COST: column(POSITIVE_SQUARES), NEGATIVE_COST: column(NEGATIVE_SQUARES)}
+    return reducer(threshold_counts.select(kept, costs), keys)
+
+
 def _carry_unlabelled_as_squares(source_plan: SourcePlan) -> SourcePlan:
     """The kernel knows two classes and two amounts. An unlabelled row becomes a negative that has only the second."""
     actual = source_plan.columns[ACTUAL]
-    weight = source_plan.columns.get(WEIGHT, source_plan.columns.get(ROWS, literal(1.0))).cast("float64")
+    weight = _get_weight(source_plan)
     is_labelled = actual.is_not_null()
     amounts = {WEIGHT: when(is_labelled, weight, 0.0), SQUARED_WEIGHT: when(is_labelled, 0.0, weight)}
     return source_plan.with_columns({ACTUAL: actual.coalesce(False), **amounts})
@@ -145,10 +180,17 @@ def widen_score(source_plan: SourcePlan, name: str) -> SourcePlan:
 def _plan_sources(plan: ScanPlan, ranking: RankingSpec, keys: Sequence[str]) -> list[SourcePlan]:
     """Each source's keys, ACTUAL, SCORE and amounts."""
     source_plans = []
-    for source in plan.log.sources:
-        source_plan = plan.plan_ranking(source, ranking.score)
-        actual = ranking.class_mapping.binarize(class_text(source_plan.columns[LABEL], source_plan.types[LABEL]))
-        source_plans.append(source_plan.with_columns({ACTUAL: actual}).select({*keys, ACTUAL, SCORE, *plan.amounts}))
+    for source, tag in product(plan.log.sources, ranking.tags or [None]):
+        if tag is None:
+            source_plan = plan.plan_ranking(source, ranking.score)
+            actual = ranking.class_mapping.binarize(class_text(source_plan.columns[LABEL], source_plan.types[LABEL]))
+        else:
+            source_plan = plan.plan_tag_ranking(source, tag)
+            actual = source_plan.columns[LABEL]
+        added = {ACTUAL: actual}
+        if ranking.bind_cost:
+            added[ROW_COST] = ranking.bind_cost(ColumnResolver(plan.log, source), actual, _get_weight(source_plan))
+        source_plans.append(source_plan.with_columns(added).select({*keys, *added, SCORE, *plan.amounts}))
     return source_plans
 
 
@@ -212,9 +254,10 @@ def _rank_mixed_float_types(
 ) -> pl.DataFrame:
     """Rank float32 scores beside wider ones, so that the counts at each threshold are those that `evaluate` gives."""
     tables = []
+    amounts = (*plan.amounts, ROW_COST) if ranking.bind_cost else plan.amounts
     with create_engine(plan.log) as engine:
         for source_plan in source_plans:
-            by_score = engine.read_rows(source_plan).group([*keys, ACTUAL, SCORE], source_plan.build_sums(plan.amounts))
+            by_score = engine.read_rows(source_plan).group([*keys, ACTUAL, SCORE], source_plan.build_sums(amounts))
             table = normalize_key_types(engine.run(by_score), keys)
             if source_plan.types[SCORE] == "float32":
                 scores = _to_highest_threshold_met(table[SCORE])

@@ -8,7 +8,7 @@ import polars as pl
 from fourfold.engines.kernel_status import HOW_TO_BUILD, has_kernel
 from fourfold.engines.plan import SourcePlan
 from fourfold.engines.scan_error import KernelDeclinedError
-from fourfold.inputs.source import FileSource, FrameSource, Source
+from fourfold.inputs.source import FileSource, FrameSource, LocalSource, Source
 from fourfold.notes import note
 
 _Result = TypeVar("_Result")
@@ -27,6 +27,15 @@ def suits_kernel(source_plans: Sequence[SourcePlan]) -> bool:
     if not has_kernel():
         note(f"This install has no compiled kernel, which is several times faster. To build it, {HOW_TO_BUILD}.")
     return has_kernel()
+
+
+def suits_list_kernel(source: Source) -> bool:
+    """Whether to count a source's lists of tags in the kernel, for which Polars reads them."""
+    return isinstance(source, LocalSource) and (_is_large(source) or _is_lazy(source)) and has_kernel()
+
+
+def _is_lazy(source: Source) -> bool:
+    return isinstance(source, FrameSource) and source.is_lazy
 
 
 def _can_read(plan: SourcePlan) -> bool:

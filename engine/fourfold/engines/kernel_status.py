@@ -4,7 +4,7 @@ import sys
 from functools import cache
 from importlib import import_module
 
-_EXTENSIONS = ("hash_table", "thrift", "pages", "row_loops", "rank_loops", "estimate_loops")
+_EXTENSIONS = ("hash_table", "thrift", "pages", "row_loops", "rank_loops", "estimate_loops", "text_loops", "tag_loops")
 HOW_TO_BUILD = "install a C compiler, and then install Fourfold again"
 
 

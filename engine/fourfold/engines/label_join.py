@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
+from fourfold.binding.class_columns import read_class_columns
 from fourfold.binding.column_options import list_slicing_columns
 from fourfold.binding.keys import bind_key, resolve_keys
 from fourfold.binding.labels import NEVER_NEGATIVE, assumed_negative_label
@@ -20,7 +21,7 @@ from fourfold.binding.periods import (
     get_period_unit,
 )
 from fourfold.binding.resolver import TEXT_TYPES, TIME_TYPES, ColumnResolver
-from fourfold.binding.task import choose_task
+from fourfold.binding.task import Binary
 from fourfold.counts.spec import is_multiclass
 from fourfold.engines.base import Engine
 from fourfold.engines.label_lookup import LabelLookup, fit_in_memory, has_plain_ids
@@ -83,7 +84,12 @@ def open_labelled_log(
                 with_others = opened.with_expected_columns([settings.label, *others])
                 period_key = _choose_period_key(with_others)
                 provisional = _find_provisional_periods(join.engine, with_others, period_key)
-            yield join.run(keep or keep_referenced_columns(settings), period_key), provisional
+            labelled = join.run(keep or keep_referenced_columns(settings), period_key)
+            if tag_columns := read_class_columns(
+                [settings.label], files, "label"
+            ):  # A pattern is of the files' columns.
+                labelled = labelled.with_settings(replace(labelled.settings, label=",".join(tag_columns.texts)))
+            yield labelled, provisional
 
 
 def _can_read_in_memory(files: Log, other_columns: Sequence[str]) -> bool:
@@ -158,6 +164,8 @@ class LabelJoin:
                 f"The labels come from their own files. Any other option that names {name!r} reads the log's column."
             )
             name = _JOINED_LABEL
+        if name in (*log.settings.score, log.settings.prediction):  # The tags' columns have the same names in both.
+            name = _JOINED_LABEL
         sources = [self._join_source(ColumnResolver(log, source), name, keep, period_key) for source in log.sources]
         joined = log.with_sources(sources, unread=log.column_names)
         return replace(joined, joined_label=name, joined_columns=self.other_columns)
@@ -231,7 +239,9 @@ def _bind_aging(resolver: ColumnResolver, period_key: KeySpec | None) -> tuple[F
         return Fallback(~_bind_negative_where(resolver), NEVER_NEGATIVE), None
     first_provisional = find_first_provisional_period(settings, get_period_unit(period_key))
     is_mature = bind_key(period_key, resolver).expr < literal(first_provisional)
-    fallback = Fallback(is_mature & _bind_negative_where(resolver), assumed_negative_label(choose_task(settings)))
+    fallback = Fallback(
+        is_mature & _bind_negative_where(resolver), assumed_negative_label(Binary(settings.positive, settings.negative))
+    )
     # A row with no date is in no provisional period.
     return fallback, is_mature.coalesce(True) if settings.only_final_periods else None
 

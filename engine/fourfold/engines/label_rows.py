@@ -7,10 +7,18 @@ from functools import reduce
 import polars as pl
 
 from fourfold.binding.classes import bind_class
-from fourfold.binding.column_options import bind_column_option, list_amount_columns, list_slicing_columns
+from fourfold.binding.column_options import (
+    bind_column_option,
+    list_amount_columns,
+    list_cost_columns,
+    list_slicing_columns,
+)
 from fourfold.binding.keys import bind_key
 from fourfold.binding.labels import canonical_label, class_text, is_boolean_with_false
+from fourfold.binding.lists import check_list_lengths
+from fourfold.binding.multilabel import holds_tags, read_tag_columns
 from fourfold.binding.resolver import NUMBER_TYPES, TEXT_TYPES, ColumnResolver, TypedExpr
+from fourfold.binding.tags import Tags, bind_tag_flags, bind_tag_list
 from fourfold.counts.spec import is_multiclass
 from fourfold.engines.base import Engine
 from fourfold.errors import FourfoldError
@@ -76,9 +84,10 @@ def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *
     id_option = get_id_option(settings)
     id_columns = require_id_columns(labels)
     required = [(text, id_option) for text in id_columns]
+    has_tags = not is_id_list and holds_tags(labels, settings.label, "label")
     if is_id_list:
         _check_id_list(labels, id_columns)
-    else:
+    elif not has_tags:
         required.append((settings.label, "label"))
     for text, option in [*required, (settings.order_by or "", "order_by")]:
         if text:
@@ -91,6 +100,8 @@ def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *
             _require_column_in_source(resolver, text, option)
         if is_id_list:
             label = literal(settings.positive[0] if settings.positive else "true").cast("text")
+        elif has_tags:
+            label = _bind_tags(resolver).format()
         else:
             label = _to_text(bind_class(resolver, settings.label, "label", is_multiclass=is_multiclass))
         columns = {ID: bind_id(resolver, id_option), LABEL: label, ORDER: _bind_order(resolver)}
@@ -99,9 +110,21 @@ def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *
     return (rows if other_columns else rows.where(column(LABEL).is_not_null())).select(rows.names)
 
 
+def _bind_tags(resolver: ColumnResolver) -> Tags:
+    """A multilabel row's tags, which are joined to the log as a list in text."""
+    settings = resolver.log.settings
+    columns = read_tag_columns(resolver.log, settings.label, "label")
+    if columns is None:
+        return bind_tag_list(resolver, settings.label, "label")
+    check_list_lengths(resolver.log, columns.list_lengths)
+    columns = columns.named_by(settings.classes) if settings.classes else columns
+    return bind_tag_flags(resolver, columns.names, columns.texts, "label")
+
+
 def bind_other_columns(resolver: ColumnResolver, names: Sequence[str]) -> dict[str, Expr]:
     """Columns that come with the label, each of one type in all the files."""
-    amounts = KnownNames(list_amount_columns(resolver.log.settings, resolver.log))
+    log = resolver.log
+    amounts = KnownNames(list_amount_columns(log.settings, log) + list_cost_columns(log.settings, log))
     columns = {}
     for name in names:
         value = resolver.resolve_column(name, "labels")

@@ -7,10 +7,14 @@ from functools import partial
 
 import polars as pl
 
+from fourfold.binding.class_columns import read_class_columns
 from fourfold.binding.decision import HighestScore, PredictionColumn
 from fourfold.binding.keys import bind_key
 from fourfold.binding.labels import ClassMapping, class_text
+from fourfold.binding.lists import check_list_lengths
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
+from fourfold.binding.task import Multilabel, get_score_classes
+from fourfold.counts.spec import CountSpec, bind_count_spec
 from fourfold.counts.tally import Counts, sum_duplicate_rows
 from fourfold.engines.base import Engine
 from fourfold.engines.exact_ranking import measure_largest_slice, read_scored_rows, widen_score
@@ -24,7 +28,7 @@ from fourfold.engines.scan_error import SCAN_ERRORS, ScanError
 from fourfold.engines.unit_rows import add_unit_ids, run_in_passes
 from fourfold.errors import FourfoldError, UnreadableFileError
 from fourfold.formulas.cluster_sums import UNIT
-from fourfold.formulas.columns import ACTUAL, LABEL, PREDICTED, ROWS, SCORE, SCORE_OUT_OF_RANGE, WEIGHT
+from fourfold.formulas.columns import ACTUAL, HAS_PREDICTION, LABEL, PREDICTED, ROWS, SCORE, SCORE_OUT_OF_RANGE, WEIGHT
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.paired_intervals import (
     BASELINE_PREDICTED,
@@ -37,6 +41,7 @@ from fourfold.front_end import format_option, format_options
 from fourfold.inputs.source import Source, get_column_type
 from fourfold.ir.expressions import Expr, any_of, column, count_rows, literal
 from fourfold.ir.queries import Query
+from fourfold.notes import suppress_messages
 from fourfold.options.keys import KeySpec, split_named_sql
 from fourfold.phrases import summarize_error
 from fourfold.progress import report_progress
@@ -70,7 +75,7 @@ def count_against(plan: ScanPlan, against: str) -> Counts:
         replace(plan, derived_keys=derived_keys, paired_values=partial(_bind_baseline_values, baseline_plan)), keys
     )
 
-    cells = count_log(joint_plan).get_table("cells", joint_plan.spec.key_names)
+    cells = count_log(joint_plan, {"tags": []}).get_table("cells", joint_plan.spec.key_names)
     predictions = cells[BASELINE_PREDICTED]
     as_text = class_text(column(BASELINE_PREDICTED), get_column_type(predictions.dtype))
     cells = cells.with_columns(map_distinct_values(predictions, as_text))
@@ -80,26 +85,57 @@ def count_against(plan: ScanPlan, against: str) -> Counts:
     return Counts(plan.spec, {("cells", plan.spec.key_names): sum_duplicate_rows(cells)})
 
 
+def count_tags_against(plan: ScanPlan, against: str) -> pl.DataFrame:
+    """Each model's table of tags, by ARM, of the rows for which both have a prediction."""
+    baseline_plan = _plan_baseline(plan, against)
+    tables = []
+    for arm, (own, other) in enumerate([(baseline_plan, plan), (plan, baseline_plan)]):
+        has_partner = {HAS_PREDICTION: partial(_bind_has_prediction, other)}
+        own = replace(own, spec=replace(own.spec, unique=None), derived_keys=has_partner)
+        tags = count_log(_with_keys(own, [*plan.spec.keys, KeySpec.for_column(HAS_PREDICTION)])).get_table("tags")
+        tables.append(tags.filter(HAS_PREDICTION).drop(HAS_PREDICTION).with_columns(pl.lit(arm, pl.Int64).alias(ARM)))
+    return pl.concat(tables)
+
+
+def _bind_has_prediction(plan: ScanPlan, resolver: ColumnResolver) -> TypedExpr:
+    return TypedExpr(_bind_dimension(plan, PREDICTED, resolver).expr.is_not_null(), "boolean")
+
+
 def _plan_baseline(plan: ScanPlan, against: str) -> ScanPlan:
     """The same plan, with the column `against` in place of the prediction or the score."""
-    spec = plan.spec
-    if isinstance(spec.decision, HighestScore):
+    spec, log = plan.spec, plan.log
+    if split_named_sql(against) is None and read_class_columns([against], log, "against") is None:
+        log.require_column(against, "against")
+    if isinstance(spec.decision, PredictionColumn):
+        settings = replace(log.settings, prediction=against, score=())
+    else:
+        settings = replace(log.settings, score=(against,))
+    # The column may hold lists, as the candidate's may.
+    with suppress_messages():
+        own = bind_count_spec(log.with_settings(settings), plan.stats)
+    if _describe_task(own) != _describe_task(spec):
         raise FourfoldError(
-            f"{format_option('against')} takes one column. Pass each model's class: "
-            f"{format_options(prediction='NEW', against='OLD')}.",
+            f"{format_option('against')} needs a value for the same classes or tags as the other model. Or pass each "
+            f"model's class: {format_options(prediction='NEW', against='OLD')}.",
             option="against",
         )
-    if split_named_sql(against) is None:
-        plan.log.require_column(against, "against")
-    if isinstance(spec.decision, PredictionColumn):
-        return replace(plan, spec=replace(spec, decision=PredictionColumn(against)))
-    return replace(plan, spec=replace(spec, scores=(against,)))
+    check_list_lengths(log, own.list_lengths)
+    scores = spec.scores if isinstance(spec.decision, PredictionColumn) else own.scores
+    task = own.task if isinstance(own.task, Multilabel) else spec.task
+    return replace(plan, spec=replace(spec, decision=own.decision, scores=scores, task=task))
+
+
+def _describe_task(spec: CountSpec) -> object:
+    """What two models must agree on to be compared."""
+    if isinstance(spec.task, Multilabel):
+        return "tags", spec.task.tags
+    return "classes", get_score_classes(spec.task) if isinstance(spec.decision, HighestScore) else ()
 
 
 def _bind_baseline_values(baseline_plan: ScanPlan, resolver: ColumnResolver) -> dict[str, CountedValue]:
     values = baseline_plan.bind_counted_values(resolver.source)
     name = "the prediction" if isinstance(baseline_plan.spec.decision, PredictionColumn) else "the score"
-    return {name.replace("the", "the baseline's"): values[name]}
+    return {each.replace("the", "the baseline's", 1): values[each] for each in values if each.startswith(name)}
 
 
 def add_pair_id(plan: ScanPlan, id_key: KeySpec) -> ScanPlan:

@@ -27,22 +27,26 @@ from fourfold.binding.labels import class_text
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.binding.row_filter import bind_where
 from fourfold.binding.score_grid import Binning, get_grid_binning
-from fourfold.binding.scores import bind_score, bind_scores, name_class_scores
-from fourfold.binding.task import Multiclass, get_score_classes
+from fourfold.binding.scores import bind_score, bind_scores
+from fourfold.binding.tags import has_all_values, only_where
+from fourfold.binding.task import Multiclass, Multilabel, get_score_classes
 from fourfold.binding.threshold_table import THRESHOLD, SliceThresholds, ThresholdLookup, read_threshold_table
 from fourfold.binding.thresholds import for_score_type, meets_threshold
 from fourfold.binding.weights import COUNT_RULE, WEIGHT_RULE, is_valid_count, is_valid_weight
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, allow_missing_label, bind_count_spec
+from fourfold.engines.tag_plan import TagPlan
 from fourfold.errors import QUERY_ERROR_PREFIX
 from fourfold.formulas.class_scores import ClassScores
 from fourfold.formulas.cluster_sums import CellSet
 from fourfold.formulas.columns import (
     CALIBRATION_BIN,
+    CLASS,
     CLASS_ERROR,
     CLASS_LOSS,
     LABEL,
     LOSS_IF_NEGATIVE,
     LOSS_IF_POSITIVE,
+    MODEL,
     PREDICTED,
     ROWS,
     SCORE,
@@ -58,9 +62,12 @@ from fourfold.formulas.probability import calibration_bin, is_probability, score
 from fourfold.inputs.formats.staged import REPEATS
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import ColumnType, LocalSource, Source
-from fourfold.ir.expressions import DataType, Expr, Shared, all_of, column, count_rows, first_match, raise_error, when
+from fourfold.ir.expressions import DataType, Expr, Shared, all_of, column, count_rows, raise_error, when
 from fourfold.ir.queries import Frame, Query
-from fourfold.ir.to_polars import from_frame, to_lazy_frame
+from fourfold.ir.sql.dialects import DUCKDB
+from fourfold.ir.sql.expression_writer import sql_literal
+from fourfold.ir.to_polars import from_frame
+from fourfold.options.keys import KeySpec
 
 
 class Aggregation(NamedTuple):
@@ -139,6 +146,18 @@ class SourcePlan:
         """Add columns, or replace them in place."""
         return replace(self, columns={**self.columns, **columns})
 
+    def with_dimensions(self, dimensions: Mapping[str, TypedExpr]) -> Self:
+        """`with_columns` of values that rows will be grouped by."""
+        exprs = {name: dimension.expr for name, dimension in dimensions.items()}
+        return self.with_columns(exprs).with_types({name: dimension.kind for name, dimension in dimensions.items()})
+
+    def with_types(self, types: Mapping[str, ColumnType]) -> Self:
+        return replace(self, types={**self.types, **types})
+
+    def filter(self, condition: Expr) -> Self:
+        """Count only the rows that also meet this."""
+        return replace(self, where=condition if self.where is None else self.where & condition)
+
     def build_query(self, inputs: Query) -> Query:
         """Filter the rows of `inputs`, which has the `input_columns`, and compute the plan's columns."""
         rows = inputs.where(self.where)
@@ -168,6 +187,7 @@ class ScanPlan:
         spec: What the counts mean: the keys, the task, the decision and the columns.
         derived_keys: Keys that no option can name, such as a comparison's arm. Each has a function that binds it.
         paired_values: Binds what a paired comparison reads of a row besides, for `bind_counted_values`.
+        model: The name of the model that is counted, where it is one of several.
     """
 
     log: Log
@@ -175,6 +195,7 @@ class ScanPlan:
     spec: CountSpec
     derived_keys: Mapping[str, Callable[[ColumnResolver], TypedExpr]] = field(default_factory=dict)
     paired_values: Callable[[ColumnResolver], Mapping[str, CountedValue]] = lambda _: {}
+    model: str | None = None
 
     @cached_property
     def cluster_sums(self) -> dict[tuple[tuple[str, ...], tuple[CellSet, ...]], pl.DataFrame]:
@@ -187,6 +208,11 @@ class ScanPlan:
     def tables(self) -> dict[TableKind, Aggregation]:
         """The tables of the tally. Their dimensions leave out the keys, which the scan adds for each grouping."""
         tables: dict[TableKind, Aggregation] = {"cells": self._plan_cells_table()}
+        if isinstance(self.spec.task, Multilabel):
+            tables["tags"] = Aggregation((CLASS, LABEL, PREDICTED), self.amounts)
+            if self.spec.score_digits:
+                tables["tag_scores"] = Aggregation((CLASS, LABEL, SCORE), self.amounts)
+            return tables
         if self.spec.score_digits or self.stats.thresholds:
             dimensions = (LABEL, PREDICTED, SCORE) if self.stats.scores_by_prediction else (LABEL, SCORE)
             tables["scores"] = Aggregation(dimensions, self.amounts)
@@ -253,6 +279,9 @@ class ScanPlan:
         resolver = ColumnResolver(self.log, source)
         dimensions = self._bind_keys_and_label(resolver)
         amounts = self._bind_weights(resolver)
+        if isinstance(self.spec.task, Multilabel):
+            dimensions |= self.plan_tags(source).bind_dimensions(self.tables["cells"].dimensions)
+            return _build_source_plan(resolver, dimensions, amounts)
         scores = self._bind_scores(resolver)
         lookup = self._threshold_table.build_lookup(resolver) if self._threshold_table else None
 
@@ -266,7 +295,7 @@ class ScanPlan:
         elif scores:
             dimensions[SCORED] = TypedExpr(scores[0].expr.is_not_null(), "boolean")
         if "scores" in self.tables:
-            dimensions[SCORE] = self._bind_score_bin(scores[0], runs_sql=runs_sql)
+            dimensions[SCORE] = self.bind_score_bin(scores[0], runs_sql=runs_sql)
         if "bands" in self.tables or "top" in self.tables:
             dimensions |= self._bind_calibration_dimensions(scores[0], class_scores, runs_sql=runs_sql)
             terms = score_terms(scores[0].expr) if class_scores is None else class_scores.terms()
@@ -281,6 +310,24 @@ class ScanPlan:
         amounts = self._bind_weights(resolver)
         dimensions[SCORE] = self._bind_exact_score(resolver, score)
         return _build_source_plan(resolver, dimensions, amounts)
+
+    def plan_tags(self, source: Source) -> TagPlan:
+        """How to read the tags of a multilabel source."""
+        assert isinstance(self.spec.task, Multilabel)
+        if source not in self._tag_plans:
+            self._tag_plans[source] = TagPlan(ColumnResolver(self.log, source), self.spec, self.spec.task, self._label)
+        return self._tag_plans[source]
+
+    @cached_property
+    def _tag_plans(self) -> dict[Source, TagPlan]:
+        return {}
+
+    def plan_tag_ranking(self, source: Source, tag: str) -> SourcePlan:
+        """As `plan_ranking`, with whether each row has the tag as its label."""
+        tags = self.plan_tags(source)
+        dimensions = self._bind_keys_and_label(tags.resolver)
+        dimensions |= {LABEL: tags.bind_actual(tag), SCORE: tags.bind_score(tag)}
+        return _build_source_plan(tags.resolver, dimensions, self._bind_weights(tags.resolver))
 
     def plan_class_ranking(self, source: Source) -> SourcePlan:
         """As `plan_ranking`, with every class's score under `name_class_score`. It assumes nothing about the rows."""
@@ -310,18 +357,24 @@ class ScanPlan:
                 value = dimensions[key.name]
                 value = TypedExpr(name_bins(key, value.expr), "text") if key.edges else value
                 values[key.name] = CountedValue(value, "key")
-        values["the label"] = CountedValue(dimensions[LABEL], "class")
-        if isinstance(spec.decision, PredictionColumn):
-            values["the prediction"] = CountedValue(
-                self.bind_class(resolver, spec.decision.column, "prediction"), "class"
-            )
+        if isinstance(spec.task, Multilabel):
+            row_tags = self.plan_tags(source).row_tags
+            values["the label"] = CountedValue(TypedExpr(row_tags.label.format(), "text"), "key")
+            values["the prediction"] = CountedValue(TypedExpr(row_tags.predicted.format(), "text"), "key")
+        else:
+            values["the label"] = CountedValue(dimensions[LABEL], "class")
+            if isinstance(spec.decision, PredictionColumn):
+                prediction = self.bind_class(resolver, spec.decision.column, "prediction")
+                values["the prediction"] = CountedValue(prediction, "class")
         for text, score in zip(spec.scores, self._bind_scores(resolver), strict=False):
-            values[f"the score {text}" if self._has_class_scores else "the score"] = CountedValue(score, "number")
+            values[f"the score {text}" if len(spec.scores) > 1 else "the score"] = CountedValue(score, "number")
         threshold = spec.decision.column if isinstance(spec.decision, ThresholdColumn) else None
         for option, number in (("threshold_column", threshold), ("weight", spec.weight), ("count", spec.count)):
             if number:
                 name = f"the {option.removesuffix('_column')}"
                 values[name] = CountedValue(_bind_number(resolver, number, option), "number")
+        for text in self.log.settings.cost_columns:
+            values[f"the cost {text}"] = CountedValue(_bind_number(resolver, text, "cost_fn"), "number")
         for key in self._threshold_table.keys if self._threshold_table else ():
             values.setdefault(key.name, CountedValue(bind_key(key, resolver), "key"))
         return {**values, **self.paired_values(resolver)}
@@ -335,7 +388,8 @@ class ScanPlan:
                 dimensions[key.name] = self.derived_keys[key.name](resolver)
             else:
                 dimensions[key.name] = bind_key(key, resolver)
-        dimensions[LABEL] = self.bind_class(resolver, self._label, "label")
+        if not isinstance(self.spec.task, Multilabel):
+            dimensions[LABEL] = self.bind_class(resolver, self._label, "label")
         self._keys_and_labels[resolver.source] = dimensions
         return dict(dimensions)
 
@@ -414,9 +468,12 @@ class ScanPlan:
         decision = self.spec.decision
         if not isinstance(decision, ThresholdTable):
             return None
-        return read_threshold_table(decision.table, self.log, self.spec.keys)
+        keys = self.spec.keys
+        if self.model is not None:  # The table that `threshold` wrote for several models has this key.
+            keys = (*keys, KeySpec(MODEL, sql_literal(self.model, DUCKDB), is_sql=True))
+        return read_threshold_table(decision.table, self.log, keys)
 
-    def _bind_score_bin(self, score: TypedExpr, *, runs_sql: bool) -> TypedExpr:
+    def bind_score_bin(self, score: TypedExpr, *, runs_sql: bool) -> TypedExpr:
         """A value that identifies the score's bin. `Binning.find_lower_edges` gives its edge after counting."""
         binning = self.choose_binning(score.kind)
         if runs_sql and binning.digits:  # SQL cannot search the grid's many edges.
@@ -453,36 +510,18 @@ class ScanPlan:
         (score,) = bind_scores(resolver, [text], warns=not self._has_class_scores)  # Counting has checked those.
         if self._has_class_scores:
             # A row that lacks any class's score is unscored for every class.
-            if resolver.source not in self._scores_with_gaps:
-                self._scores_with_gaps[resolver.source] = self._find_scores_with_gaps(resolver)
-            with_gaps = self._scores_with_gaps[resolver.source]
-            return TypedExpr(when(_has_all_scores(with_gaps), score.expr), score.kind) if with_gaps else score
+            if resolver.source not in self._is_scored:
+                scores = [each.expr for each in bind_scores(resolver, self.spec.scores)]
+                self._is_scored[resolver.source] = has_all_values(resolver, scores)
+            return TypedExpr(only_where(self._is_scored[resolver.source], score.expr), score.kind)
         if self.stats.sweeps_thresholds and score.kind == "integer":
             # A threshold is a float64, so it cannot separate integers that round to the same one.
             return TypedExpr(score.expr.cast("float64"), "float64")
         return score
 
     @cached_property
-    def _scores_with_gaps(self) -> dict[Source, list[TypedExpr]]:
+    def _is_scored(self) -> dict[Source, Expr]:
         return {}
-
-    def _find_scores_with_gaps(self, resolver: ColumnResolver) -> list[TypedExpr]:
-        """The scores that are the first to be missing in some row.
-
-        They show every incomplete row and are usually one or none, so ranking a class need not read all the others.
-        """
-        source = resolver.source
-        scores = bind_scores(resolver, self.spec.scores)
-        first_missing = first_match((score.expr.is_null(), index) for index, score in enumerate(scores))
-        if isinstance(source, LocalSource):
-            rows = SourcePlan(source, {SCORE: first_missing}, where=bind_where(resolver)).read_in_polars()
-            indexes = to_lazy_frame(rows).drop_nulls().unique().collect(engine="streaming")[SCORE].to_list()
-        else:
-            where = bind_where(resolver)
-            indexes = source.fetch_distinct(
-                first_missing if where is None else when(where, first_missing), limit=len(scores)
-            )
-        return [scores[int(index)] for index in sorted(indexes)]
 
     # What to compute after counting
 
@@ -500,7 +539,7 @@ class ScanPlan:
 
 def plan_scan(log: Log, stats: RequiredStats) -> ScanPlan:
     """Plan the scan that a log's settings ask for."""
-    log = name_class_scores(log if stats.needs_label else allow_missing_label(log))
+    log = log if stats.needs_label else allow_missing_label(log)
     return ScanPlan(log, stats, bind_count_spec(log, stats))
 
 

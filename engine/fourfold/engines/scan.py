@@ -2,14 +2,17 @@
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
 
 from fourfold.binding.column_options import bind_column_option
 from fourfold.binding.keys import expand_slicing, list_finest_groupings
+from fourfold.binding.lists import check_list_lengths
 from fourfold.binding.resolver import ColumnResolver
 from fourfold.binding.row_filter import bind_where
+from fourfold.binding.task import Multilabel
 from fourfold.binding.weights import COUNT_RULE, WEIGHT_RULE, is_valid_count, is_valid_weight
 from fourfold.counts.spec import TableKind
 from fourfold.counts.tally import (
@@ -21,17 +24,19 @@ from fourfold.counts.tally import (
     too_many_rows_error,
 )
 from fourfold.engines.base import Engine
-from fourfold.engines.cardinality import CardinalityGuard, check_class_limit, check_estimated_limits, check_slice_limit
-from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
+from fourfold.engines.cardinality import check_class_limit, check_slice_limit
 from fourfold.engines.normalize import map_distinct_values, normalize_key_types
-from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan
+from fourfold.engines.plan import Aggregation, CountedValue, ScanPlan, SourcePlan
 from fourfold.engines.registry import create_engine
 from fourfold.engines.scan_error import POLARS_ERRORS, SCAN_ERRORS, ScanError, skip_damaged_files
 from fourfold.engines.score_check import warn_of_misread_score, warn_of_reversed_flags
+from fourfold.engines.source_scan import SourceCount, count_source_together
+from fourfold.engines.tag_scan import count_tagged_source
 from fourfold.engines.unique.repeats import leave_out_repeats
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import (
     CALIBRATION_BIN,
+    CLASS,
     LABEL,
     PREDICTED,
     ROWS,
@@ -48,7 +53,6 @@ from fourfold.ir.expressions import Expr, column
 from fourfold.ir.to_polars import to_lazy_frame
 from fourfold.notes import warn
 from fourfold.phrases import summarize_error
-from fourfold.progress import report_progress
 
 
 def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tuple[str, ...]]] | None = None) -> Counts:
@@ -57,18 +61,43 @@ def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tup
     Each kind of table is counted by the finest groupings of the slicing, or by those in `groupings_by_kind`. With
     `unique`, the log's repeats are left out first, and stay so for the scans that follow.
     """
-    aggregations = _list_aggregations(plan, groupings_by_kind or {})
-    derived_groupings = _find_derivable_cells(plan, aggregations)
-    for keys in derived_groupings:
-        del aggregations["cells", keys]
+    return count_logs([plan], groupings_by_kind)[0]
 
-    _warn_of_missing_columns(plan)
-    if plan.spec.unique:
-        leave_out_repeats(plan)
-    tables = _add_source_counts(_count_sources(plan, aggregations))
-    for keys in derived_groupings:
-        tables["cells", keys] = _derive_cells(tables["scores", keys])
 
+def count_logs(
+    plans: Sequence[ScanPlan], groupings_by_kind: Mapping[TableKind, Sequence[tuple[str, ...]]] | None = None
+) -> list[Counts]:
+    """`count_log` of several plans in one scan. They have the same log, keys and filter, as several models do."""
+    aggregations = [_list_aggregations(plan, groupings_by_kind or {}) for plan in plans]
+    for plan in plans:
+        _warn_of_missing_columns(plan)
+        check_list_lengths(plan.log, plan.spec.list_lengths)
+    if plans[0].spec.unique:
+        leave_out_repeats(_with_values_of_others(plans))
+    by_source = _count_sources(plans, aggregations)
+    return [
+        _build_tally(plan, _add_source_counts([counts[index] for counts in by_source]))
+        for index, plan in enumerate(plans)
+    ]
+
+
+def _with_values_of_others(plans: Sequence[ScanPlan]) -> ScanPlan:
+    """The first plan, for which two rows are the same only if they are for every plan."""
+
+    def bind_values(resolver: ColumnResolver) -> dict[str, CountedValue]:
+        own = [(plan.model, plan.bind_counted_values(resolver.source)) for plan in plans[1:]]
+        decided = ("the prediction", "the score")
+        return {
+            f"{name} of {model}": values[name] for model, values in own for name in values if name.startswith(decided)
+        }
+
+    return plans[0] if len(plans) == 1 else replace(plans[0], paired_values=bind_values)
+
+
+def _build_tally(plan: ScanPlan, tables: dict[TableId, pl.DataFrame]) -> Counts:
+    for kind, keys in list(tables):
+        if kind == "scores" and plan.stats.sweeps_thresholds and ("cells", keys) not in tables:
+            tables["cells", keys] = _derive_cells(tables["scores", keys])
     tally = Counts(plan.spec, tables)
     for classes in tally.distinct_classes.values():
         check_class_limit(classes)
@@ -83,20 +112,23 @@ def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tup
 def _list_aggregations(
     plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tuple[str, ...]]]
 ) -> dict[TableId, Aggregation]:
-    """Each of the plan's tables by each of its groupings."""
+    """Each of the plan's tables by each of its groupings.
+
+    Cells that have no prediction in them need no counting where there are binned scores, of which they are sums.
+    """
     finest = list_finest_groupings(expand_slicing(plan.spec.key_names, plan.spec.slicing).values())
-    return {
+    aggregations = {
         (kind, keys): Aggregation((*keys, *table.dimensions), table.amounts)
         for kind, table in plan.tables.items()
         for keys in groupings_by_kind.get(kind, finest)
     }
-
-
-def _find_derivable_cells(plan: ScanPlan, aggregations: Mapping[TableId, Aggregation]) -> list[tuple[str, ...]]:
-    """The groupings whose cells need no counting: with no prediction in them, they are sums of the binned scores."""
     if not plan.stats.sweeps_thresholds:
-        return []
-    return [keys for kind, keys in aggregations if kind == "scores" and ("cells", keys) in aggregations]
+        return aggregations
+    return {
+        (kind, keys): table
+        for (kind, keys), table in aggregations.items()
+        if kind != "cells" or ("scores", keys) not in aggregations
+    }
 
 
 def _derive_cells(binned_scores: pl.DataFrame) -> pl.DataFrame:
@@ -120,13 +152,16 @@ def _warn_of_missing_columns(plan: ScanPlan) -> None:
                 warn(f"{source.origin} has no column {name!r}, so its rows are {outcome}.")
 
 
-def _count_sources(plan: ScanPlan, aggregations: Mapping[TableId, Aggregation]) -> list[dict[TableId, pl.DataFrame]]:
-    """Count every source. After a failure, start again if its cause was files that can be repaired or skipped."""
+def _count_sources(
+    plans: Sequence[ScanPlan], aggregations: Sequence[Mapping[TableId, Aggregation]]
+) -> list[list[dict[TableId, pl.DataFrame]]]:
+    """Count every source, for each plan. After a failure, start again if its files can be repaired or skipped."""
+    plan = plans[0]
     log = plan.log
     with create_engine(log) as engine:
         while True:
             try:
-                return [_count_source(plan, engine, source, aggregations) for source in log.sources]
+                return [_count_source(plans, engine, source, aggregations) for source in log.sources]
             except SCAN_ERRORS as error:
                 _check_weights(plan)
                 if not log.repair_files() and not skip_damaged_files(log, error):
@@ -144,27 +179,27 @@ def _add_source_counts(counts: Sequence[dict[TableId, pl.DataFrame]]) -> dict[Ta
 
 
 def _count_source(
+    plans: Sequence[ScanPlan], engine: Engine, source: Source, aggregations: Sequence[Mapping[TableId, Aggregation]]
+) -> list[dict[TableId, pl.DataFrame]]:
+    if isinstance(plans[0].spec.task, Multilabel):
+        return [_count_tags(plan, engine, source, own) for plan, own in zip(plans, aggregations, strict=True)]
+    counts = [
+        SourceCount(plan.plan_counting(source, runs_sql=engine.runs_sql), list(own.values()))
+        for plan, own in zip(plans, aggregations, strict=True)
+    ]
+    results = count_source_together(engine, counts, list(dict.fromkeys(keys for _, keys in aggregations[0])))
+    return [
+        {table_id: to_tally_table(frame, plan, count.plan) for table_id, frame in zip(own, frames, strict=True)}
+        for plan, own, count, frames in zip(plans, aggregations, counts, results, strict=True)
+    ]
+
+
+def _count_tags(
     plan: ScanPlan, engine: Engine, source: Source, aggregations: Mapping[TableId, Aggregation]
 ) -> dict[TableId, pl.DataFrame]:
-    tables = list(aggregations.values())
-    groupings = list(dict.fromkeys(keys for _, keys in aggregations))
-    max_slices = plan.log.settings.max_slices
-    source_plan = plan.plan_counting(source, runs_sql=engine.runs_sql)
-    source_plan = source_plan.select({name for table in tables for name in table.columns})
-
-    report_progress("Counting")
-    counts = None
-    if engine.uses_kernel and suits_kernel([source_plan]):
-        from fourfold.engines.kernel.counting import count_in_kernel
-
-        counts = try_kernel(lambda: count_in_kernel(source_plan, tables, CardinalityGuard(groupings, max_slices)))
-    if counts is None:
-        # A distributed engine checks the limits on its cluster, before it collects.
-        if not engine.is_distributed:
-            check_estimated_limits(source_plan, groupings, max_slices)
-        counts = engine.count_tables(source_plan, tables)
     return {
-        table_id: to_tally_table(table, plan, source_plan) for table_id, table in zip(aggregations, counts, strict=True)
+        table_id: concat_tables([to_tally_table(frame, plan, source_plan) for frame, source_plan in parts])
+        for table_id, parts in count_tagged_source(plan, engine, source, aggregations).items()
     }
 
 
@@ -182,7 +217,9 @@ def to_tally_table(table: pl.DataFrame, plan: ScanPlan, source_plan: SourcePlan)
     # Repeat counts are summed as floats, which hold every whole number only up to this.
     if (table[ROWS] >= 2**53).any():
         raise too_many_rows_error()
-    table = normalize_key_types(table, [*plan.spec.key_names, LABEL, PREDICTED, CALIBRATION_BIN, TRUE_CLASS_RANK])
+    table = normalize_key_types(
+        table, [*plan.spec.key_names, CLASS, LABEL, PREDICTED, CALIBRATION_BIN, TRUE_CLASS_RANK]
+    )
     formatted = [
         map_distinct_values(table[name], expr)
         for name, expr in plan.format_dimensions(source_plan).items()

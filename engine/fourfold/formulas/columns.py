@@ -35,5 +35,7 @@ CLASS_ERROR = "ff_class_error"  # Squared error, where there is a score per clas
 NOT_A_PROBABILITY = -1
 
 # Columns of a result
+MODEL = "model"
+AVERAGE = "average"
 CELLS = ("tp", "fp", "tn", "fn")
 ROW_COUNTS = ("n", "unlabelled", "unscored")

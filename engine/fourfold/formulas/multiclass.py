@@ -7,6 +7,8 @@ each cell of the K x K confusion matrix changes those sums.
 import math
 from collections.abc import Mapping, Sequence
 
+import polars as pl
+
 from fourfold.formulas.binary import (
     SQUARED_CELLS,
     add_count_metrics,
@@ -21,15 +23,23 @@ from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, ROWS, SQUA
 from fourfold.formulas.intervals import Interval, interval_from_margins, wilson_interval
 from fourfold.formulas.metric import Cells, Metric, MetricSpec
 from fourfold.formulas.multiclass_intervals import ClassMean, compute_average_margins
+from fourfold.formulas.ordinal import compute_weighted_kappa
 from fourfold.ir.expressions import Call, Column, DataType, Expr, Op, column, count_rows, greatest, least, literal, when
 from fourfold.ir.queries import Query, union
+from fourfold.ir.to_polars import from_frame
 
 _CELLS = Cells.named()
 _ACCURACY = CATALOGUE["accuracy"]
+_ERROR_RATE = CATALOGUE["error_rate"]
 # The name under which accuracy's margins are computed, for the metrics whose intervals follow from it.
 _ACCURACY_MARGINS = "ff_accuracy"
 _IS_SMALL_CLASS = Column("ff_is_small_class")
 _IS_SPARSE = Column("ff_sparse")
+
+
+def is_of_all_classes(metric: Metric) -> bool:
+    """Whether a metric has a multiclass form of its own, and so needs neither a positive class nor an average."""
+    return metric.multiclass is not None or metric.disagreement is not None
 
 
 def compute_multiclass_metrics(tally: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
@@ -37,11 +47,17 @@ def compute_multiclass_metrics(tally: Query, keys: Sequence[str], metric_spec: M
     label, predicted = column(LABEL), column(PREDICTED)
     row_counts = tally.group(keys, sum_row_counts(label, predicted)).with_title("row_counts")
     matrix = tally.where(label.is_not_null() & predicted.is_not_null())
-    if metric_spec.average != "none":
-        result = _compute_averages(matrix, _sum_class_cells(matrix, keys), keys, metric_spec)
-    else:
+    if metric_spec.average == "none":
         rows = _keep_unlabelled_classes(tally) if metric_spec.label_free else matrix
-        result = add_count_metrics(_sum_class_cells(rows, keys), metric_spec)
+        classes = _sum_class_cells(rows, keys, metric_spec.classes)
+        result = add_count_metrics(classes.where(_is_listed(metric_spec)), metric_spec)
+    else:
+        classes = _sum_class_cells(matrix, keys, metric_spec.classes)
+        unordered = [metric for metric in metric_spec.metrics if metric.disagreement is None]
+        result = compute_averages(matrix, classes, keys, metric_spec.with_metrics(unordered))
+        for metric in metric_spec.metrics:
+            if metric.disagreement is not None:
+                result = result.join(compute_weighted_kappa(matrix, classes, keys, metric, metric_spec), keys)
     dtype: DataType = "float64" if WEIGHT in tally.names else "integer"
     return row_counts.join(result, keys).add({name: column(name).coalesce(0.0).cast(dtype) for name in CELLS})
 
@@ -54,8 +70,8 @@ def _keep_unlabelled_classes(tally: Query) -> Query:
     return tally.where(predicted.is_not_null()).add(emptied | {LABEL: label.coalesce(predicted)})
 
 
-def _sum_class_cells(matrix: Query, keys: Sequence[str]) -> Query:
-    """Sum the one-vs-rest cells of each class that occurs in a slice, as a label or as a prediction."""
+def _sum_class_cells(matrix: Query, keys: Sequence[str], listed: Sequence[str]) -> Query:
+    """Sum the one-vs-rest cells of each class that is listed, or occurs in a slice as a label or as a prediction."""
     amounts = {_CELLS: row_weight(matrix)}
     if SQUARED_WEIGHT in matrix.names:
         amounts[SQUARED_CELLS] = column(SQUARED_WEIGHT)
@@ -69,7 +85,12 @@ def _sum_class_cells(matrix: Query, keys: Sequence[str]) -> Query:
         correct, incorrect = when(is_correct, amount, 0.0), when(is_correct, 0.0, amount)
         for_label |= {cells.tp.name: correct, cells.fp.name: zero, cells.fn.name: incorrect}
         for_prediction |= {cells.tp.name: zero, cells.fp.name: incorrect, cells.fn.name: zero}
-    class_rows = union([matrix.select(keys, for_label), matrix.select(keys, for_prediction)]).with_title("class_rows")
+    parts = [matrix.select(keys, for_label), matrix.select(keys, for_prediction)]
+    if listed:
+        slices = matrix.group(keys, {ROWS: column(ROWS).sum()}).where(column(ROWS) > 0)
+        every_class = slices.join(from_frame(pl.DataFrame({CLASS: listed})).with_title("listed"), [], "inner")
+        parts.append(every_class.select(keys, dict.fromkeys(for_label, zero) | {CLASS: column(CLASS)}))
+    class_rows = union(parts).with_title("class_rows")
     sums = {name: column(name).sum() for name in for_label if name != CLASS}
     class_sums = class_rows.group([*keys, CLASS], sums).with_title("class_sums")
 
@@ -83,26 +104,39 @@ def _sum_class_cells(matrix: Query, keys: Sequence[str]) -> Query:
 # Averages
 
 
+def _is_listed(metric_spec: MetricSpec) -> Expr | None:
+    """Whether an average runs over a class, or None if it runs over all."""
+    return column(CLASS).is_in(metric_spec.classes) if metric_spec.classes else None
+
+
+def _if_listed(value: Expr, metric_spec: MetricSpec) -> Expr:
+    is_listed = _is_listed(metric_spec)
+    return value if is_listed is None else when(is_listed, value, 0.0)
+
+
 def _average_over_classes(metric: Metric, metric_spec: MetricSpec) -> Expr:
     """The metric of a slice, as an aggregate over a table with a row per class."""
     if metric.multiclass is not None:
         return metric.multiclass(_CELLS)
-    if metric_spec.average == "micro":
-        return metric.formula(Cells(*(cell.sum() for cell in _CELLS)))
+    if _is_micro_average(metric, metric_spec):
+        return metric.formula(Cells(*(_if_listed(cell, metric_spec).sum() for cell in _CELLS)))
     if metric_spec.average == "weighted":
         class_weight = _CELLS.positives
     else:
         class_weight = when(_CELLS.total > 0, 1.0, 0.0).cast("float64")
-    value = metric.formula(_CELLS)
+    return average_with_undefined(metric.formula(_CELLS), _if_listed(class_weight, metric_spec), metric, metric_spec)
+
+
+def average_with_undefined(value: Expr, weight: Expr, metric: Metric, metric_spec: MetricSpec) -> Expr:
+    """A weighted mean in which an undefined value counts as the worst. If that is infinite, the mean is undefined."""
 
     def weighted_mean(fill_value: float) -> Expr:
-        return (class_weight * value.coalesce(fill_value)).sum() / class_weight.sum()
+        return (weight * value.coalesce(fill_value)).sum() / weight.sum()
 
-    # A class whose value is undefined counts as the worst. If that is infinite, the average is undefined too.
     fill_value = metric.worst if metric_spec.zero_division is None else float(metric_spec.zero_division)
     if math.isfinite(fill_value):
         return weighted_mean(fill_value)
-    undefined_weight = when(value.is_null(), class_weight, 0.0).sum()
+    undefined_weight = when(value.is_null(), weight, 0.0).sum()
     return when(undefined_weight.eq(0), weighted_mean(0.0))
 
 
@@ -126,19 +160,21 @@ class _ClassSums:
         return None
 
 
-def _compute_averages(matrix: Query, classes: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
+def compute_averages(matrix: Query, classes: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
+    """A row for each slice, with the sums of the classes' cells, and the average of each count metric."""
     metrics, z = metric_spec.filter_family("count"), metric_spec.z
     class_sums = _ClassSums()
     values = {metric.name: class_sums.extract(_average_over_classes(metric, metric_spec)) for metric in metrics}
     accuracy = class_sums.extract(_average_over_classes(_ACCURACY, metric_spec))
-    aggregates = {name: column(name).sum() for name in CELLS}
+    correct, labelled = (class_sums.extract(total.sum()) for total in (_CELLS.tp, _CELLS.positives))
+    aggregates = {name: _if_listed(column(name), metric_spec).sum() for name in CELLS}
     aggregates |= {name: term.sum() for name, term in class_sums.terms.items()}
     if z is None:
         totals = classes.group(keys, aggregates).with_title("class_totals")
         return totals.select([*keys, *CELLS], apply_zero_division(values, metric_spec)).with_title("averages")
 
     classes = _mark_small_classes(classes, keys)
-    aggregates[_IS_SPARSE.name] = _is_sparse()
+    aggregates[_IS_SPARSE.name] = _is_sparse(metric_spec)
     query: Query = classes.group(keys, aggregates).with_title("class_totals")
 
     by_cell_rule = {m.name: values[m.name] for m in metrics if not _depends_only_on_accuracy(m, metric_spec)}
@@ -146,10 +182,10 @@ def _compute_averages(matrix: Query, classes: Query, keys: Sequence[str], metric
         by_cell_rule[_ACCURACY_MARGINS] = accuracy
         accuracy_interval = interval_from_margins(accuracy, _ACCURACY_MARGINS, _ACCURACY.range)
     else:
-        accuracy_interval = wilson_interval(_CELLS.tp, _CELLS.positives, z)
+        accuracy_interval = wilson_interval(correct, labelled, z)
     if by_cell_rule:
         means = {metric.name: mean for metric in metrics if (mean := find_class_mean(metric, metric_spec))}
-        margins = compute_average_margins(matrix, classes, keys, class_sums.terms, by_cell_rule, means, z)
+        margins = compute_average_margins(matrix, classes, keys, class_sums.terms, by_cell_rule, means, metric_spec)
         query = query.join(margins, keys)
 
     columns = values | _interval_columns(metric_spec, values, accuracy_interval)
@@ -160,11 +196,17 @@ def _compute_averages(matrix: Query, classes: Query, keys: Sequence[str], metric
 
 
 def _is_micro_average(metric: Metric, metric_spec: MetricSpec) -> bool:
-    return metric.multiclass is None and metric_spec.average == "micro"
+    return metric.multiclass is None and (metric_spec.average == "micro" or metric.is_total)
+
+
+def _is_error_rate(metric: Metric) -> bool:
+    return metric.multiclass is _ERROR_RATE.multiclass
 
 
 def _depends_only_on_accuracy(metric: Metric, metric_spec: MetricSpec) -> bool:
-    return metric.formula is _ACCURACY.formula or _is_micro_average(metric, metric_spec)
+    if metric.formula is _ACCURACY.formula or _is_error_rate(metric):
+        return True
+    return _is_micro_average(metric, metric_spec) and not metric_spec.classes
 
 
 def find_class_mean(metric: Metric, metric_spec: MetricSpec) -> ClassMean | None:
@@ -172,6 +214,8 @@ def find_class_mean(metric: Metric, metric_spec: MetricSpec) -> ClassMean | None
     average = metric_spec.average
     if metric.multiclass is not None:
         return "balanced" if metric.multiclass_is_mean and average not in (None, "none") else None
+    if metric.is_total or metric.disagreement is not None:
+        return None
     return average if average in ("macro", "weighted") else None
 
 
@@ -179,7 +223,7 @@ def _is_sensitive_to_small_classes(metric: Metric, metric_spec: MetricSpec) -> b
     """Whether a class counts in full however few its rows are: in a plain mean, or by adding its true negatives."""
     if metric.multiclass is not None:
         return metric.multiclass_is_mean
-    if metric_spec.average == "micro":
+    if _is_micro_average(metric, metric_spec):
         return "tn" in metric.formula(_CELLS).columns()
     return metric_spec.average == "macro"
 
@@ -195,10 +239,10 @@ def _mark_small_classes(classes: Query, keys: Sequence[str]) -> Query:
     return classes.add({_IS_SMALL_CLASS.name: is_small}).with_title("small_classes")
 
 
-def _is_sparse() -> Expr:
+def _is_sparse(metric_spec: MetricSpec) -> Expr:
     """Whether most of a slice's classes, and more than ten, are small. No interval has its stated coverage there."""
-    small_classes = _IS_SMALL_CLASS.sum()
-    return (small_classes > 10) & (2 * small_classes > count_rows())
+    small_classes = _if_listed(_IS_SMALL_CLASS, metric_spec).sum()
+    return (small_classes > 10) & (2 * small_classes > (len(metric_spec.classes) or count_rows()))
 
 
 def _interval_columns(metric_spec: MetricSpec, values: Mapping[str, Expr], accuracy: Interval) -> dict[str, Expr]:
@@ -207,7 +251,9 @@ def _interval_columns(metric_spec: MetricSpec, values: Mapping[str, Expr], accur
         value = values[metric.name]
         if metric.formula is _ACCURACY.formula:
             interval = accuracy
-        elif _is_micro_average(metric, metric_spec):
+        elif _is_error_rate(metric):
+            interval = Interval(1 - accuracy.high, 1 - accuracy.low)
+        elif _depends_only_on_accuracy(metric, metric_spec):
             interval = _micro_interval(metric, value, accuracy)
         else:
             interval = interval_from_margins(value, metric.name, metric.range)

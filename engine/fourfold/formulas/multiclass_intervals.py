@@ -9,13 +9,13 @@ Each cell of the matrix is shifted in three directions: to its upper limit, to i
 out. A shift changes the one-vs-rest cells of two classes, and through them the sums that the average is a formula of.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from fourfold.formulas.binary import SQUARED_CELLS, row_squared_weight, row_weight
 from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.intervals import WeightedCell, margin_high, margin_low
-from fourfold.formulas.metric import Cells
+from fourfold.formulas.metric import Cells, MetricSpec
 from fourfold.ir.expressions import Column, Expr, column, greatest, least, literal, null, sqrt, when
 from fourfold.ir.queries import Query, union
 
@@ -47,13 +47,15 @@ def compute_average_margins(
     terms: Mapping[str, Expr],
     values: Mapping[str, Expr],
     means: Mapping[str, ClassMean],
-    z: float,
+    metric_spec: MetricSpec,
 ) -> Query:
     """Compute `margin_low(name)` and `margin_high(name)` for each of the `values`, with a row per slice.
 
     A value is a formula of sums over the classes. `terms` gives what each class adds to a sum, by the sum's name.
     `means` names the values that average a ratio over the classes, and so need the jackknife.
     """
+    z = metric_spec.z
+    assert z is not None
     shifted_sums: dict[str, Expr] = {}
 
     def effect(value: Expr, shift: Column) -> Expr:
@@ -61,7 +63,9 @@ def compute_average_margins(
         replacements = {}
         for name in sorted(value.columns()):
             shifted_name = name + shift.name.removeprefix("ff")
-            shifted_sums[shifted_name] = _shift_sum(name, terms[name], shift)
+            shifted_sums[shifted_name] = _shift_sum(
+                name, terms[name], shift, has_listed_classes=bool(metric_spec.classes)
+            )
             replacements[name] = column(shifted_name)
         return value.replace_columns(replacements) - value
 
@@ -76,7 +80,7 @@ def compute_average_margins(
                 _changes_classes(shift, means.get(name), weighted=weighted), 0.0, effect(value, shift)
             )
         fall, rise = -least(0.0, *moves[:2]), greatest(0.0, *moves[:2])
-        low, high = (sqrt((_POOL_FACTOR * move).squared().sum()) for move in (fall, rise))
+        low, high = _add_in_quadrature(fall), _add_in_quadrature(rise)
         if name in means:
             class_variance = Column(f"ff_class_variance_{name}")
             variance = _EFFECTIVE_ROWS * moves[2].squared()
@@ -88,11 +92,28 @@ def compute_average_margins(
         margins[margin_low(name).name] = low
         margins[margin_high(name).name] = high
 
-    query = _join_class_cells(_compute_shifts(_complete_matrix(matrix, classes, keys), keys, z), classes, keys, terms)
+    query = _join_class_cells(list_cell_shifts(matrix, classes, keys, z), classes, keys, terms)
     label_size, predicted_size = (cells.positives + cells.fp for cells in (_LABEL_CELLS, _PREDICTED_CELLS))
-    effects[_SMALLER_CLASS] = when(predicted_size < label_size, column(PREDICTED), column(LABEL))
+    effects[_SMALLER_CLASS] = when(
+        predicted_size < label_size, column(PREDICTED), column(LABEL).coalesce(column(PREDICTED))
+    )
     query = query.add(shifted_sums).with_title("shifted_sums").add(effects).with_title("effects")
     return query.add(class_variances).group(keys, margins).with_title("margins")
+
+
+def list_cell_shifts(matrix: Query, classes: Query, keys: Sequence[str], z: float) -> Query:
+    """A row for each cell of the matrix, with how far it shifts. An error that has yet to occur has one null class."""
+    return _compute_shifts(_complete_matrix(matrix, classes, keys), keys, z)
+
+
+def combine_in_quadrature(effect: Callable[[Expr], Expr]) -> tuple[Expr, Expr]:
+    """The margins below and above, as aggregates of `list_cell_shifts`. `effect` is what a shift does to the value."""
+    moves = effect(_TO_UPPER_LIMIT), effect(_TO_LOWER_LIMIT)
+    return _add_in_quadrature(least(0.0, *moves)), _add_in_quadrature(greatest(0.0, *moves))
+
+
+def _add_in_quadrature(move: Expr) -> Expr:
+    return sqrt((_POOL_FACTOR * move).squared().sum())
 
 
 def _changes_classes(shift: Expr, mean: ClassMean | None, *, weighted: bool) -> Expr:
@@ -209,18 +230,20 @@ def _tn_slope(term: Expr, cells: Cells) -> Expr:
     return (_term_at(term, cells._replace(tn=cells.tn + step)) - _term_at(term, cells)) / step
 
 
-def _shift_sum(name: str, term: Expr, shift: Expr) -> Expr:
+def _shift_sum(name: str, term: Expr, shift: Expr, *, has_listed_classes: bool) -> Expr:
     """A sum over the classes, after one cell of the matrix has shifted.
 
     For every class but the cell's own two, the shift is one of true negatives, and the term follows its slope. The
     sum of all slopes is applied first, and the two classes are then corrected to their exact change.
     """
 
-    def correction(before: Cells, after: Cells) -> Expr:
-        # A class that loses its last row no longer occurs, and leaves the average.
-        is_gone = (shift < 0) & (after.positives + after.fp).eq(0)
-        change = when(is_gone, 0.0, _term_at(term, after)) - _term_at(term, before)
-        return when(before.tp.is_not_null(), change - _tn_slope(term, before) * shift, 0.0)
+    def correction(role: str, before: Cells, after: Cells) -> Expr:
+        own_term = term.replace_columns({CLASS: column(role)})
+        term_after = _term_at(own_term, after)
+        if not has_listed_classes:  # A class that loses its last row no longer occurs, and leaves the average.
+            term_after = when((shift < 0) & (after.positives + after.fp).eq(0), 0.0, term_after)
+        change = term_after - _term_at(own_term, before)
+        return when(before.tp.is_not_null(), change - _tn_slope(own_term, before) * shift, 0.0)
 
     label: Cells = _LABEL_CELLS
     label_after = label._replace(
@@ -229,6 +252,6 @@ def _shift_sum(name: str, term: Expr, shift: Expr) -> Expr:
     )
     predicted: Cells = _PREDICTED_CELLS
     predicted_after = predicted._replace(fp=greatest(predicted.fp + shift, 0.0))
-    for_label = correction(label, label_after)
-    for_prediction = when(_IS_CORRECT, 0.0, correction(predicted, predicted_after))
+    for_label = correction(LABEL, label, label_after)
+    for_prediction = when(_IS_CORRECT, 0.0, correction(PREDICTED, predicted, predicted_after))
     return column(name) + _slope_column(name) * shift + for_label + for_prediction

@@ -16,6 +16,7 @@ from fourfold.binding.decision import (
     has_default_threshold,
 )
 from fourfold.binding.score_grid import find_nearest_edges, get_grid_binning
+from fourfold.binding.task import Multilabel
 from fourfold.counts.compatibility import find_differences
 from fourfold.counts.derived_keys import DerivedKey, derive_key, is_same_key
 from fourfold.counts.regroup import merge_calibration_bins
@@ -123,7 +124,7 @@ class CarryOver:
         if kind == "cells":
             self._check_default_threshold(read)
         rows = self._decide_again(self._thresholds, read) if kind == "cells" and self._thresholds else read(kind)
-        if kind == "scores" and new.score_digits != old.score_digits:
+        if kind in ("scores", "tag_scores") and new.score_digits != old.score_digits:
             grid = get_grid_binning(new.score_digits, is_float32=False)
             rows = rows.with_columns(grid.find_lower_edges(rows[SCORE]).alias(SCORE))
         if kind == "bands":
@@ -216,15 +217,16 @@ def _check_same_rows(stored: Manifest, old: CountSpec, new: CountSpec, settings:
     if stored.lacks_label_column and new.late_labels is None:
         carried.add("label")  # Its rows stay unlabelled.
     # The sums in the table of calibration bins are weighted, and all but the cells depend on the score.
-    if not new.calibration_bins and new.weight is None:
+    has_sums_of_scores = new.calibration_bins or (isinstance(new.task, Multilabel) and new.score_digits)
+    if not has_sums_of_scores and new.weight is None:
         carried.add("weight")
-    if not new.calibration_bins and isinstance(new.decision, PredictionColumn):
+    if not has_sums_of_scores and isinstance(new.decision, PredictionColumn):
         carried.add("score")
     changed = [difference.option for difference in find_differences(old, new) if difference.option not in carried]
     others = [each.name for each in fields(CountSpec) if each.name not in _KNOWN_FIELDS]
     changed += [name for name in others if getattr(old, name) != getattr(new, name)]
     if changed:
-        option = "score" if changed[0] == "classes" else changed[0]
+        option = {"classes": "score", "tags": "classes", "list_lengths": "score"}.get(changed[0], changed[0])
         raise CannotCarryError(f"A change of {option} needs the rows themselves.", option=option)
 
 
@@ -245,6 +247,8 @@ def _plan_thresholds(stored: Manifest, old: CountSpec, new: CountSpec, settings:
         return _plan_table(stored, old, new, settings)
     if not any(difference.option in _DECISION_OPTIONS for difference in find_differences(old, new)):
         return None
+    if isinstance(new.task, Multilabel):
+        raise CannotCarryError("The store cannot tell which tags each row would get now.", option="threshold")
     threshold = get_fixed_threshold(new.decision)
     if threshold is None:
         option = "prediction" if isinstance(new.decision, PredictionColumn) else "threshold_column"

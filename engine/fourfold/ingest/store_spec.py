@@ -11,11 +11,14 @@ import polars as pl
 from fourfold.binding.column_options import list_amount_columns
 from fourfold.binding.decision import ThresholdTable
 from fourfold.binding.keys import key_name_error, resolve_keys
+from fourfold.binding.multilabel import ResolvedColumns
 from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import PERIOD, get_period_unit
+from fourfold.binding.task import DEFAULT_AVERAGE, Multilabel, check_multilabel_options
 from fourfold.counts.compatibility import Difference, find_differences
 from fourfold.counts.spec import CountSpec, bind_count_spec, build_count_spec, choose_kept_stats
 from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
 from fourfold.ingest.stored_thresholds import add_table_contents, find_newly_decided_periods, find_stored_contents
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
@@ -31,8 +34,10 @@ _DECISION_KEYS = ("prediction", "score", "threshold", "threshold_column", "thres
 _JOB_KEYS_BY_OPTION = {
     "by": ("period", "by"),
     "prediction": _DECISION_KEYS,
-    "classes": ("score",),
-    "average": ("average", "score"),
+    "classes": ("score", "classes"),
+    "tags": ("classes", "label", "prediction", "score"),
+    "score": ("score", "classes"),
+    "average": ("average", "score", "classes"),
     "threshold": _DECISION_KEYS,
     "score_digits": ("score_digits", "approximate", "score", "average"),
     "bins": ("bins", "approximate", "score"),
@@ -68,25 +73,50 @@ def bind_to_stored_columns(settings: Settings, manifest: Manifest) -> StoreSpec:
     log = Log(settings, [FrameSource.from_frame(pl.DataFrame())]).with_expected_columns(manifest.columns)
     if "label" not in settings.given:  # The job may have needed none. If it does now, the run says so.
         log = log.with_expected_columns([settings.label])
-    return StoreSpec(add_table_contents(bind_store_spec(log), settings, manifest.columns), manifest.columns)
+    resolved = _recall_resolved_columns(settings, manifest)
+    return StoreSpec(add_table_contents(bind_store_spec(log, resolved), settings, manifest.columns), manifest.columns)
 
 
-def bind_store_spec(log: Log) -> CountSpec:
+def bind_store_spec(log: Log, resolved: ResolvedColumns | None = None) -> CountSpec:
     """What a store counts of a log, by its settings. The columns that they name must exist."""
     settings = log.settings
     assert settings.period is not None
-    if settings.labels is not None:
+    # The tags' columns may have the same names in the label files as in the log.
+    if settings.labels is not None and settings.label not in (*settings.score, settings.prediction):
         log = log.with_expected_columns([settings.label])
-    spec = bind_count_spec(log, choose_kept_stats(settings))
+    spec = bind_count_spec(log, choose_kept_stats(settings), resolved)
+    if spec.unique and isinstance(spec.task, Multilabel):
+        raise FourfoldError(
+            f"A multilabel job takes no {format_option('unique')}: the store would have to keep every row's tags. "
+            "Remove the repeats before the log is written.",
+            option="unique",
+        )
     (period,) = resolve_keys([settings.period], log)
     return _add_period_key(spec, period)
 
 
-def _build_store_spec(settings: Settings, columns: Sequence[str]) -> CountSpec:
-    """What `bind_store_spec` would give for a log with these columns."""
+def _recall_resolved_columns(settings: Settings, manifest: Manifest) -> ResolvedColumns | None:
+    """What the lists and patterns of a job came to when its store was made, unless it has changed those since."""
+    spec, definition = manifest.spec, encode_definition(settings)
+    if spec is None:
+        return None
+    has_tags = isinstance(spec.task, Multilabel)
+    keys = ("label", "prediction", "score", "classes") if has_tags else ("score", "classes", "average", "positive")
+    if any(definition.get(key) != manifest.definition.get(key) for key in keys):
+        return None
+    if not isinstance(spec.task, Multilabel):
+        return ResolvedColumns(spec.scores, spec.list_lengths)
+    check_multilabel_options(settings)
+    task = replace(spec.task, average=settings.average or DEFAULT_AVERAGE)
+    return ResolvedColumns(spec.scores, spec.list_lengths, task)
+
+
+def _build_store_spec(settings: Settings, manifest: Manifest) -> CountSpec:
+    """What `bind_store_spec` would give for a log with the columns that the store's had."""
     assert settings.period is not None
+    columns = manifest.columns
     names = KnownNames(columns if settings.labels is None else [*columns, settings.label])
-    spec = build_count_spec(settings, names, choose_kept_stats(settings))
+    spec = build_count_spec(settings, names, choose_kept_stats(settings), _recall_resolved_columns(settings, manifest))
     return _add_period_key(spec, parse_key(settings.period, names))
 
 
@@ -138,7 +168,7 @@ def compare_with_store(settings: Settings, snapshot: Snapshot) -> JobComparison:
         return JobComparison({}, None)
     edits = _describe_edits(manifest.definition, encode_definition(settings))
     try:
-        spec = _build_store_spec(settings, manifest.columns)
+        spec = _build_store_spec(settings, manifest)
     except FourfoldError:
         # The job needs a column that the log did not have, so it cannot be the one that was counted.
         if not edits:

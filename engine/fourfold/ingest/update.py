@@ -398,7 +398,7 @@ class _StoreUpdate:
             spec=store_spec.spec,
             columns=new.columns,
             table_kinds=tuple(new.table_kinds or stored_kinds),
-            metrics=tuple(metric.name for metric in parse_metrics(settings).metrics),
+            metrics=tuple(metric.text for metric in parse_metrics(settings).metrics),
             metric_bins=settings.bins if settings.bins == KEPT_CALIBRATION_BINS else None,
             provisional_from=provisional_from,
             incomplete=find_incomplete_periods(ledger, self._manifest, provisional_from),

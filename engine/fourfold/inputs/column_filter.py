@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from fourfold.options.checks import split_list
 from fourfold.options.keys import normalize_name
 
 # SQL that reaches a nested field in another way than by its dotted name.
@@ -35,11 +36,19 @@ class ColumnFilter:
         # Without quotes, since SQL doubles those that are part of a name.
         return "\n".join([*(self.texts or ()), self.fallback]).casefold().replace('"', "")
 
+    @cached_property
+    def _patterns(self) -> list[re.Pattern[str]]:
+        items = [item for text in self.texts or () if "*" in text for item in split_list(text)]
+        return [pattern for pattern in map(compile_pattern, items) if pattern]
+
     def __call__(self, name: str) -> bool:
         word = normalize_name(name).replace('"', "")
-        if self.keeps_all or not word or self._mentions(word):
+        if self.keeps_all or not word or self._mentions(word) or self.matches_pattern(name):
             return True
         return "." in word and bool(_NESTED_ACCESS.search(self._text)) and all(map(self._mentions, word.split(".")))
+
+    def matches_pattern(self, name: str) -> bool:
+        return any(pattern.fullmatch(name.strip()) for pattern in self._patterns)
 
     def _mentions(self, word: str) -> bool:
         return word in self._text and bool(re.search(_build_word_pattern(word), self._text))
@@ -59,6 +68,14 @@ class ColumnFilter:
 
 
 ALL_COLUMNS = ColumnFilter()
+
+
+def compile_pattern(text: str) -> re.Pattern[str] | None:
+    """A pattern of column names, such as `proba_*`, or None for any other text. Its group is what the * stands for."""
+    before, star, after = text.strip().partition("*")
+    if not star or not (before or after) or "*" in after or "=" in text:
+        return None
+    return re.compile(f"{re.escape(before)}(.+){re.escape(after)}", re.IGNORECASE)
 
 
 def _build_word_pattern(word: str) -> str:

@@ -89,6 +89,14 @@ class Op(Enum):
     MD5 = auto()
     HASH_BUCKET = auto()
     FROM_EPOCH_MICROS = auto()
+    # Lists
+    MAKE_LIST = auto()
+    TEXT_ITEMS = auto()
+    LIST_LENGTH = auto()
+    LIST_CONTAINS = auto()
+    LIST_INTERSECT = auto()
+    LIST_EXCEPT = auto()
+    LIST_SORT = auto()
     # Aggregates and windows
     COUNT_ROWS = auto()
     SUM = auto()
@@ -375,6 +383,37 @@ class Expr:
         """The value at a path in valid JSON, as text without quotes."""
         return JsonValue(self, path)
 
+    # Lists. But for the first two, these take lists of text that hold no null.
+
+    def list_length(self) -> Expr:
+        return _call(Op.LIST_LENGTH, self)
+
+    def text_items(self) -> Expr:
+        """A list's items as text, without those that are null."""
+        return _call(Op.TEXT_ITEMS, self)
+
+    def list_contains(self, item: str) -> Expr:
+        return _call(Op.LIST_CONTAINS, self, item)
+
+    def list_intersect(self, other: Expr) -> Expr:
+        """The distinct items that are in both lists, in any order."""
+        return _call(Op.LIST_INTERSECT, self, other)
+
+    def list_except(self, other: Expr) -> Expr:
+        """The distinct items that are not in the other list, in any order."""
+        return _call(Op.LIST_EXCEPT, self, other)
+
+    def list_sort(self) -> Expr:
+        return _call(Op.LIST_SORT, self)
+
+    def join_items(self, separator: str) -> Expr:
+        """A list as one text."""
+        return JoinItems(self, separator)
+
+    def find_items(self, pattern: str) -> Expr:
+        """A list of the matches of a regular expression in some text, each without any quotes around it."""
+        return FindItems(self, pattern)
+
     # Times
 
     def strptime(self, format: str) -> Expr:
@@ -617,6 +656,20 @@ class JsonValue(Unary):
 
 
 @dataclass(frozen=True, eq=False)
+class JoinItems(Unary):
+    separator: str
+
+
+@dataclass(frozen=True, eq=False)
+class FindItems(Unary):
+    pattern: str
+
+
+# What `find_items` removes from each match. \x22 and \x27 are the two kinds of quote.
+OUTER_QUOTES = r"^[\x22\x27]|[\x22\x27]$"
+
+
+@dataclass(frozen=True, eq=False)
 class Strptime(Unary):
     format: str
 
@@ -667,6 +720,11 @@ def literal(value: Scalar) -> Expr:
 
 def null(dtype: DataType) -> Expr:
     return literal(None).cast(dtype)
+
+
+def make_list(items: Iterable[str]) -> Expr:
+    """A constant list of one or more texts."""
+    return _call(Op.MAKE_LIST, *items)
 
 
 def float_literal(number: float, dtype: DataType) -> Expr:

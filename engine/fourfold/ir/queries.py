@@ -73,6 +73,10 @@ class Query:
     def where(self, condition: Expr | None) -> Query:
         return self if condition is None else Filter(self, condition)
 
+    def explode(self, name: str) -> Explode:
+        """Give each item of a column's lists a row of its own. An empty or null list leaves no row."""
+        return Explode(self, name)
+
     def group(self, keys: Sequence[str], sums: Mapping[str, Expr]) -> Group:
         return Group(self, tuple(keys), sums)
 
@@ -122,6 +126,16 @@ class Select(Query):
 class Filter(Query):
     source: Query
     condition: Expr
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.source.names
+
+
+@dataclass(frozen=True, eq=False)
+class Explode(Query):
+    source: Query
+    name: str
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -200,7 +214,7 @@ def union(parts: Sequence[Query]) -> Query:
 def map_inputs(query: Query, transform: Callable[[Query], Query]) -> Query:
     """Return the same step, with `transform` applied to each table that it reads."""
     match query:
-        case Select() | Filter() | Group() | GroupSets() | Order():
+        case Select() | Filter() | Explode() | Group() | GroupSets() | Order():
             return replace(query, source=transform(query.source))
         case Join():
             return replace(query, left=transform(query.left), right=transform(query.right))

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import polars as pl
 
 from fourfold.ir.expressions import (
+    OUTER_QUOTES,
     AddSeconds,
     Arithmetic,
     ArithmeticOp,
@@ -23,9 +24,11 @@ from fourfold.ir.expressions import (
     Expr,
     Extract,
     Field,
+    FindItems,
     Float32Literal,
     IsIn,
     Item,
+    JoinItems,
     JsonValue,
     Like,
     Literal,
@@ -44,7 +47,7 @@ from fourfold.ir.expressions import (
     Unary,
     format_json_path,
 )
-from fourfold.ir.queries import Filter, Frame, Group, GroupSets, Join, Order, Query, Select, Union
+from fourfold.ir.queries import Explode, Filter, Frame, Group, GroupSets, Join, Order, Query, Select, Union
 
 _Frame = TypeVar("_Frame", pl.DataFrame, pl.LazyFrame)
 _JoinKind: TypeAlias = typing.Literal["inner", "left", "full", "semi", "anti"]
@@ -141,6 +144,13 @@ _FUNCTIONS: dict[Op | ArithmeticOp | CompareOp, Callable[..., pl.Expr]] = {
     Op.HASH_BUCKET: lambda a, count: a.hash() % count.cast(pl.UInt64),
     Op.HEX: lambda a: a.bin.encode("hex"),
     Op.FROM_EPOCH_MICROS: lambda a: a.cast(DTYPES["instant"]),
+    Op.MAKE_LIST: pl.concat_list,
+    Op.TEXT_ITEMS: lambda a: a.cast(pl.List(pl.String)).list.drop_nulls(),
+    Op.LIST_LENGTH: lambda a: a.list.len().cast(pl.Int64),
+    Op.LIST_CONTAINS: lambda a, item: a.list.contains(item),
+    Op.LIST_INTERSECT: lambda a, b: a.list.set_intersection(b),
+    Op.LIST_EXCEPT: lambda a, b: a.list.set_difference(b),
+    Op.LIST_SORT: lambda a: a.list.sort(),
     Op.COUNT_ROWS: lambda: pl.len().cast(pl.Int64),
     Op.SUM: pl.Expr.sum,
     Op.SUM_WHERE: lambda a, condition: pl.when(condition).then(a).otherwise(0).sum(),
@@ -227,6 +237,10 @@ def _compile_unary(node: Unary, arg: pl.Expr) -> pl.Expr:
             return arg.map.get(pl.lit(node.key))
         case JsonValue():
             return arg.str.json_path_match(format_json_path(node.path))
+        case JoinItems():
+            return arg.list.join(node.separator)
+        case FindItems():
+            return arg.str.extract_all(node.pattern).list.eval(pl.element().str.replace_all(OUTER_QUOTES, ""))
         case Strptime():
             # Polars reads a fraction of any length as `%.f`, which other engines write as `.%f`.
             polars_format = re.sub(r"\.%f", "%.f", node.format).replace("%z", "%#z")
@@ -270,6 +284,8 @@ def to_lazy_frame(query: Query) -> pl.LazyFrame:
             return to_lazy_frame(source).with_columns(_compile_columns(columns)).select(cols(columns))
         case Filter(source, condition):
             return _compile_filter(to_lazy_frame(source), condition)
+        case Explode(source, name):
+            return to_lazy_frame(source).explode(name, empty_as_null=False, keep_nulls=False)
         case Group(source, keys, aggregates):
             return _aggregate(to_lazy_frame(source), keys, aggregates)
         case GroupSets():

@@ -10,7 +10,7 @@ from fourfold.analysis.gates.gate_options import check_gate_clusters, parse_gate
 from fourfold.analysis.gates.guards import ALL_ROWS, SCORED_ROWS, UNLABELLED_ROWS, count_rows_by_period
 from fourfold.analysis.report.key_roles import assign_roles
 from fourfold.binding.periods import PERIOD, get_current_time, period_end
-from fourfold.binding.task import Multiclass, get_average
+from fourfold.binding.task import Binary, Multilabel, get_average
 from fourfold.counts.spec import CountSpec
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
@@ -118,14 +118,18 @@ def _are_labels_late(job: Job, sample: Counts | None) -> bool:
 def _draft_early_gates(spec: CountSpec) -> list[str]:
     """Gates on last night, for a job whose others wait for labels. A change that need be no harm only warns."""
     tables = [f'{table}\nseverity = "warn"' for table in _draft_label_free_gates(spec)]
-    if spec.score_digits:
+    if _has_one_binned_score(spec):
         tables.insert(0, _ESTIMATED.format(by=_draft_by(spec)))
     return tables
 
 
+def _has_one_binned_score(spec: CountSpec) -> bool:
+    return bool(spec.score_digits) and isinstance(spec.task, Binary)
+
+
 def _has_flag_rate(spec: CountSpec) -> bool:
     """An average of the classes' flag rates says nothing."""
-    return get_average(spec.task) in (None, "none")
+    return get_average(spec.task) in (None, "none") and not isinstance(spec.task, Multilabel)
 
 
 def _choose_slice_key(spec: CountSpec) -> str | None:
@@ -141,14 +145,14 @@ def _draft_by(spec: CountSpec) -> str:
 
 def _draft_label_free_gates(spec: CountSpec) -> list[str]:
     by = _draft_by(spec)
-    tables = [_DRIFT.format(by=by)] if spec.score_digits else []
+    tables = [_DRIFT.format(by=by)] if _has_one_binned_score(spec) else []
     if _has_flag_rate(spec):
         tables.append(_FLAGS.format(by=by))
     return tables
 
 
 def _draft_labelled_gates(spec: CountSpec) -> list[str]:
-    metrics = format_toml_value(["f1"] if isinstance(spec.task, Multiclass) else ["precision", "recall"])
+    metrics = format_toml_value(["precision", "recall"] if isinstance(spec.task, Binary) else ["f1"])
     tables = [_SUDDEN.format(name='"sudden drop"', metrics=metrics, by="")]
     if (key := _choose_slice_key(spec)) is not None:
         name = format_toml_value(f"sudden drop by {key}")

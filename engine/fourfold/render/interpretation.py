@@ -3,6 +3,8 @@
 import polars as pl
 
 from fourfold.formulas.metric import Metric, MetricSpec
+from fourfold.formulas.multiclass import is_of_all_classes
+from fourfold.formulas.multilabel import is_averaged_over_tags
 
 # Where always answering the commonest label is this accurate, accuracy makes a model look better than it is.
 _IMBALANCED_FROM = 0.7
@@ -14,7 +16,18 @@ def is_imbalanced(majority_accuracy: float | None) -> bool:
 
 def is_averaged(metric: Metric, metric_spec: MetricSpec) -> bool:
     """Whether a metric's value is an average over the classes, which its own sentence would not describe."""
-    return bool(metric_spec.average) and not metric.multiclass and (metric.reads_flags or metric.family == "ranking")
+    if not metric_spec.average or not (metric.reads_flags or metric.family == "ranking"):
+        return False
+    if metric_spec.is_multilabel:
+        return is_averaged_over_tags(metric)
+    return not is_of_all_classes(metric) and not metric.is_total
+
+
+def name_averaged_over(metric_spec: MetricSpec) -> str:
+    """What an average runs over, as in "the macro average over the classes"."""
+    if metric_spec.average == "samples":
+        return "the rows"
+    return "the tags" if metric_spec.is_multilabel else "the classes"
 
 
 def get_size_column(matrix: pl.DataFrame) -> str:

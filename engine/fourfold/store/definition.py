@@ -23,7 +23,7 @@ from fourfold.binding.decision import (
     read_given_threshold,
 )
 from fourfold.binding.labels import normalize_label
-from fourfold.binding.task import DEFAULT_AVERAGE, Binary, Multiclass, Task, get_average, get_score_classes
+from fourfold.binding.task import DEFAULT_AVERAGE, Binary, Multiclass, Multilabel, Task, get_average, get_score_classes
 from fourfold.counts.spec import CountSpec, LateLabels, choose_kept_stats
 from fourfold.options.checks import split_list
 from fourfold.options.keys import NO_COLUMNS, KeySpec, KnownNames
@@ -69,6 +69,7 @@ def encode_definition(settings: Settings) -> dict[str, Any]:
         "cluster": settings.cluster,
         # Only where it is the average that makes the task multiclass.
         "average": "given" if settings.average and has_one_score_at_most else None,
+        "classes": list(settings.classes),
         "approximate": None if stats.score_grid else "false",
         "score_digits": None if settings.score_digits == 2 else settings.score_digits,
         "bins": None if stats.calibration_bins == 20 else stats.calibration_bins,
@@ -111,6 +112,17 @@ def encode_spec(spec: CountSpec) -> dict[str, Any]:
         "digits": spec.score_digits,
         "bands": spec.calibration_bins,
     }
+    if isinstance(task, Multiclass) and task.classes:
+        fields["averaged_classes"] = task.classes
+    if isinstance(task, Multilabel):
+        fields["multilabel"] = {
+            "tags": task.tags,
+            "labels": task.label_columns,
+            "predictions": task.prediction_columns,
+            "skips_other_tags": task.skips_other_tags,
+        }
+    if spec.list_lengths:
+        fields["list_lengths"] = dict(spec.list_lengths)
     if isinstance(decision, ThresholdTable) and decision.contents is not None:
         fields["thresholds"] = _encode_threshold_rows(decision.contents)
     return fields
@@ -135,12 +147,17 @@ def decode_spec(fields: Mapping[str, Any], definition: Mapping[str, Any]) -> Cou
         unique=definition.get("unique"),
         is_unique_by_period="unique" in definition,
         cluster=definition.get("cluster"),
+        list_lengths=tuple(fields.get("list_lengths", {}).items()),
     )
 
 
 def _decode_task(fields: Mapping[str, Any]) -> Task:
+    if own := fields.get("multilabel"):
+        columns = tuple(own["labels"]), tuple(own["predictions"])
+        return Multilabel(fields["average"], tuple(own["tags"]), *columns, own["skips_other_tags"])
     if fields["average"] or fields["classes"]:
-        return Multiclass(fields["average"] or DEFAULT_AVERAGE, tuple(fields["classes"]))
+        averaged = tuple(fields.get("averaged_classes", ()))
+        return Multiclass(fields["average"] or DEFAULT_AVERAGE, tuple(fields["classes"]), averaged)
     return Binary(tuple(fields["positive"]), tuple(fields["negative"]))
 
 

@@ -27,7 +27,7 @@ def _sum_counts_views(snapshots: Sequence[Snapshot]) -> pl.DataFrame:
     if PERIOD not in spec.key_names:
         raise FourfoldError("The periods of these stores do not add up. Query each by itself.", option="store")
     tally = read_regrouped(snapshots, replace(DEFAULT_SETTINGS, by=spec.keys), RequiredStats())
-    counts = sum_plain_counts(tally.get_table("cells"), spec.key_names, tally.binary_label_rule)
+    counts = sum_plain_counts(tally.get_table("cells"), spec.key_names, spec.task, tally.binary_label_rule)
     if not any(snapshot.manifest.provisional_from for snapshot in snapshots):
         return counts
     since = tally.provisional.first_values[PERIOD] if tally.provisional else None

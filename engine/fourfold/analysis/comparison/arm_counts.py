@@ -25,9 +25,13 @@ from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.binding.decision import ByThreshold
 from fourfold.binding.keys import Groupings, expand_slicing, resolve_keys
+from fourfold.binding.lists import has_float_items, has_list_type
+from fourfold.binding.models import choose_model, find_model_column
 from fourfold.binding.open_log import keep_referenced_columns
 from fourfold.binding.scores import is_class_list
+from fourfold.binding.task import refuse_multilabel
 from fourfold.counts.spec import RequiredStats
+from fourfold.counts.task_changes import settle_task
 from fourfold.engines.pair_join import PAIR, PairJoin, add_pair_id, count_against
 from fourfold.engines.plan import plan_scan
 from fourfold.engines.scan import count_log
@@ -103,7 +107,8 @@ def count_arms(
             yield replace(arm_counts, metric_spec=check_metrics_against_counts(arm_counts.counts, metric_spec))
         return
 
-    _check_can_pair(log, "against" if comparison.against else "pair_by", settings, metric_spec)
+    option = "models" if settings.models else "against" if comparison.against else "pair_by"
+    _check_can_pair(log, option, settings, metric_spec)
     id_text = comparison.pair_by.text if comparison.pair_by else None
     column_filter = keep_referenced_columns(scan_settings, comparison.against, id_text)
     stats = choose_required_stats(metric_spec, settings, binned=False)
@@ -180,11 +185,16 @@ def _count_paired_columns(
     """Count the log's own model as the candidate, and the column `against` as the baseline."""
     reads_scores = bool(metric_spec.filter_family("ranking", "probability", "score"))
     is_against_score = reads_scores or _holds_scores(log, against)
-    if is_against_score and not settings.prediction and not settings.score and log.has_column("score"):
+    if settings.models:
+        log = choose_model(log, settings.models[0], needs_score=reads_scores, beside=[against])
+        against = find_model_column(log, against)
+    elif is_against_score and not settings.prediction and not settings.score and log.has_column("score"):
         # A score is compared with a score, though the column `prediction` would otherwise come first.
         log = log.with_settings(replace(log.settings, score=("score",)))
     plan = plan_scan(log, stats)
     spec = plan.spec
+    if reads_scores:
+        refuse_multilabel(spec.task, f"On the same rows, {stats.score_needed_for}")
     if reads_scores and not isinstance(spec.decision, ByThreshold):
         raise FourfoldError(
             f"{stats.score_needed_for} compares two scores. Pass {format_options(score='NEW', against='OLD')}, and no "
@@ -195,6 +205,8 @@ def _count_paired_columns(
     tally = count_against(plan, against)
     if not tally.rows:
         raise no_rows_error(settings)
+    if not spec.cluster:
+        tally = settle_task(tally, settings, stats)
     pairs = pair_columns(tally, PairJoin(plan, spec.keys, tally.rows, against=against))
     groupings = expand_slicing(spec.key_names, settings.slicing)
     arm_counts = ArmCounts(
@@ -211,6 +223,8 @@ def _holds_scores(log: Log, name: str) -> bool:
     """Whether a column holds floats, or lists of classes and their probabilities."""
     if not log.column_names or not log.has_column(name):
         return False
+    if has_list_type(log, name):
+        return is_class_list(log, name) or has_float_items(log, name)
     return is_class_list(log, name) or log.resolve_column_type(name) in ("float32", "float64")
 
 
@@ -233,6 +247,7 @@ def _count_paired_rows(
     assert comparison.pair_by is not None
     (id_key,) = resolve_keys([comparison.pair_by], log)
     plan = add_pair_id(plan_scan(log, stats), id_key)
+    refuse_multilabel(plan.spec.task, format_option("pair_by"))
     tally = count_log(plan)
     if not tally.rows:
         raise no_rows_error(settings)

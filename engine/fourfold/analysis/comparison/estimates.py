@@ -18,7 +18,7 @@ from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.metric_query import build_metric_query
 from fourfold.analysis.results import SLICE_ROWS
 from fourfold.binding.keys import key_name_error
-from fourfold.binding.task import Binary
+from fourfold.binding.task import Binary, Multilabel, get_averaged_classes
 from fourfold.engines.pair_join import ARM
 from fourfold.formulas.binary import (
     SQUARED_CELLS,
@@ -202,7 +202,7 @@ def _estimate_label_free(counts: SlicedCounts, metric_spec: MetricSpec, metric: 
     ids, own_spec = counts.ids, metric_spec.with_metrics([metric])
     is_binary = isinstance(counts.tally.spec.task, Binary)
     cells = counts.binarize("cells") if is_binary else counts.by_slice("cells")
-    slices = _list_classes_of_all_arms(cells, ids) if metric_spec.average == "none" else cells.group(ids, _ANY_SUM)
+    slices = _list_classes_of_all_arms(counts) if metric_spec.average == "none" else cells.group(ids, _ANY_SUM)
 
     query: Query
     if metric.family == "score":
@@ -234,13 +234,20 @@ def select_label_free_estimates(table: pl.DataFrame, ids: Sequence[str], metric:
     return _select_estimates(table, ids, metric, figures)
 
 
-def _list_classes_of_all_arms(cells: Query, ids: Sequence[str]) -> Query:
+def _list_classes_of_all_arms(counts: SlicedCounts) -> Query:
     """Give each slice the classes that any arm has there: one that is no longer predicted has a flag rate of 0."""
-    shared_ids = [name for name in ids if name != ARM]
-    decided = cells.where(column(PREDICTED).is_not_null())
-    classes = union([decided.select([*shared_ids, ROWS], {CLASS: column(name)}) for name in (LABEL, PREDICTED)])
+    cells, task = counts.by_slice("cells"), counts.tally.spec.task
+    slices = cells.group(counts.ids, _ANY_SUM)
+    if listed := get_averaged_classes(task):
+        return slices.join(from_frame(pl.DataFrame({CLASS: listed})), [])
+    shared_ids = [name for name in counts.ids if name != ARM]
+    if isinstance(task, Multilabel):
+        classes = counts.by_slice("tags")
+    else:
+        decided = cells.where(column(PREDICTED).is_not_null())
+        classes = union([decided.select([*shared_ids, ROWS], {CLASS: column(name)}) for name in (LABEL, PREDICTED)])
     distinct = classes.where(column(CLASS).is_not_null()).group([*shared_ids, CLASS], _ANY_SUM)
-    return cells.group(ids, _ANY_SUM).join(distinct.select([*shared_ids, CLASS]), shared_ids)
+    return slices.join(distinct.select([*shared_ids, CLASS]), shared_ids)
 
 
 def _estimate_with_delong(counts: SlicedCounts, metric_spec: MetricSpec, z: float) -> pl.DataFrame:
@@ -285,7 +292,7 @@ def set_auc_margins(estimates: pl.DataFrame, metric: Metric, z: float, delong_ma
 def _estimate_as_evaluate(counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
     """Estimate metrics with the intervals that `evaluate` gives them."""
     tally = counts.tally
-    label_mapping = tally.label_rule.labels if isinstance(tally.spec.task, Binary) else None
+    label_mapping = rule.labels if (rule := tally.binary_label_rule) else None
     evaluation = build_metric_query(counts, tally.spec, metric_spec, label_mapping, binned=counts.is_binned)
     return unpivot_evaluation(evaluation, [*counts.ids, *list_class_columns(metric_spec)], metric_spec)
 

@@ -162,7 +162,7 @@ class GroupCounts:
         tables = []
         for name, keys in self.groupings.items():
             counts = choose_rows(replace(self.counts, groupings={name: (*keys, *self.on_names)}))
-            if self.metric_spec.average == "none":
+            if self.metric_spec.average == "none" and not self.metric_spec.is_multilabel:
                 counts = replace(counts, tally=_add_absent_classes(counts.tally, self.counts.tally, counts.keys))
             tables.append(compute_estimates(counts, self.metric_spec).with_columns(pl.lit(name).alias(GROUPING)))
         return pl.concat(tables, how="diagonal_relaxed")

@@ -6,10 +6,10 @@ import polars as pl
 
 from fourfold.analysis.comparison.estimates import METRIC
 from fourfold.analysis.load_counts import SlicedCounts
-from fourfold.binding.task import Binary
+from fourfold.binding.task import Binary, Multilabel, get_averaged_classes
 from fourfold.engines.pair_join import ARM
 from fourfold.formulas.binary import count_log_rows, row_squared_weight, row_weight
-from fourfold.formulas.columns import ACTUAL, LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
+from fourfold.formulas.columns import ACTUAL, CLASS, LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.loss_intervals import LOG_LOSS, get_loss_name
 from fourfold.formulas.metric import Cells, Metric, MetricSpec, has_interval_with_average
 from fourfold.formulas.multiclass import find_class_mean
@@ -68,12 +68,15 @@ def _find_doubts(counts: SlicedCounts, metric_spec: MetricSpec, *, is_test: bool
     for metric in metric_spec.metrics:
         cases = _list_doubts(metric, metric_spec, weighted=bool(spec.weight), is_test=is_test)
         if texts := [pl.when(condition).then(pl.lit(text)) for condition, text in cases]:
-            doubts[f"ff_{metric.name}"] = pl.coalesce(texts)
+            doubts[f"{DOUBT}_{metric.name}"] = pl.coalesce(texts)
     if not doubts or metric_spec.z is None or spec.cluster:
         return None
-    cells, label = (
-        (counts.binarize("cells"), ACTUAL) if isinstance(spec.task, Binary) else (counts.by_slice("cells"), LABEL)
-    )
+    if isinstance(spec.task, Binary):
+        cells, label = counts.binarize("cells"), ACTUAL
+    elif isinstance(spec.task, Multilabel):
+        cells, label = counts.by_slice("tags").where(column(LABEL).eq("true")), CLASS
+    else:
+        cells, label = counts.by_slice("cells"), LABEL
     sums = {ROWS: count_log_rows(), WEIGHT: row_weight(cells).sum(), SQUARED_WEIGHT: row_squared_weight(cells).sum()}
     labels = collect(cells.where(column(label).is_not_null()).group([*counts.ids, label], sums)).filter(
         pl.col(WEIGHT) > 0
@@ -81,7 +84,7 @@ def _find_doubts(counts: SlicedCounts, metric_spec: MetricSpec, *, is_test: bool
     slices = labels.group_by(*cols(counts.ids), ff_all=pl.lit(0)).agg(pl.col(ROWS).sum(), **doubts)
     by_metric = (
         slices.select(
-            *cols(counts.ids), ROWS, pl.lit(name.removeprefix("ff_")).alias(METRIC), pl.col(name).alias(DOUBT)
+            *cols(counts.ids), ROWS, pl.lit(name.removeprefix(f"{DOUBT}_")).alias(METRIC), pl.col(name).alias(DOUBT)
         )
         for name in doubts
     )
@@ -142,12 +145,19 @@ def note_on_classes(counts: SlicedCounts, metric_spec: MetricSpec) -> None:
 
 def _find_tiny_classes(counts: SlicedCounts, *, with_predicted: bool) -> list[str]:
     """The classes that occur in some slice with at most two labelled rows."""
-    matrix = collect(counts.by_slice("cells")).drop_nulls([LABEL, PREDICTED]).filter(pl.col(ROWS) > 0)
     ids = cols(counts.ids)
-    rows = matrix.select(*ids, LABEL, ROWS)
-    if with_predicted:
-        rows = pl.concat([rows, matrix.select(*ids, pl.col(PREDICTED).alias(LABEL), pl.col(ROWS) * 0)])
+    task = counts.tally.spec.task
+    if isinstance(task, Multilabel):
+        labelled_rows = pl.col(ROWS) * (pl.col(LABEL) == "true")
+        rows = collect(counts.by_slice("tags")).select(*ids, pl.col(CLASS).alias(LABEL), labelled_rows)
+    else:
+        matrix = collect(counts.by_slice("cells")).drop_nulls([LABEL, PREDICTED]).filter(pl.col(ROWS) > 0)
+        rows = matrix.select(*ids, LABEL, ROWS)
+        if with_predicted:
+            rows = pl.concat([rows, matrix.select(*ids, pl.col(PREDICTED).alias(LABEL), pl.col(ROWS) * 0)])
     classes = rows.group_by(*ids, LABEL).agg(pl.col(ROWS).sum())
     if counts.settings.min_rows:
         classes = classes.filter(pl.col(ROWS).sum().over(*ids, pl.lit(0)) >= counts.settings.min_rows)
+    if listed := get_averaged_classes(task):
+        classes = classes.filter(pl.col(LABEL).is_in(listed))
     return classes.filter(pl.col(ROWS) <= 2)[LABEL].unique().sort().to_list()

@@ -187,7 +187,7 @@ def _apply_cell_rule(joint: SlicedCounts, metrics: Sequence[Metric], z: float) -
         cells = flag_correct_predictions(joint.by_slice("cells"), predictions)
         as_recall = express_accuracy_as_recall(metrics, task)
         if len(as_recall) < len(metrics):
-            note("For a multiclass task only overall accuracy has a paired interval. The others are wider than needed.")
+            note("Over classes or tags, only accuracy has a paired interval. The others are wider than needed.")
         metrics = as_recall
 
     has_predictions = {FLAGGED: column(HAS_PREDICTION), BASELINE_FLAGGED: column(BASELINE_HAS_PREDICTION)}
@@ -242,7 +242,7 @@ def _estimate_ranking_metrics(
 
     estimates = []
     for metric in metrics:
-        ends = {} if metric.has_precision_interval else NO_INTERVAL.to_columns(metric.name)
+        ends = {} if metric.has_interval_from_corners else NO_INTERVAL.to_columns(metric.name)
         estimate = unpivot_evaluation(evaluation.add(ends), ids, replace(metric_spec, metrics=(metric,)))
         if metric.has_delong_interval:
             estimate = set_auc_margins(estimate, metric, z, delong_margin=pl.lit(None, pl.Float64))
@@ -269,6 +269,8 @@ def _compute_ranking_margins(
             margins.append(_select_margins(ranking, ids, metric, margin, margin))
         elif metric.has_precision_interval:
             margins.append(_select_margins(ranking, ids, metric, *_combine_correlated_margins(metric)))
+        elif metric.operating_point:
+            note(f"{metric.name} has no paired interval, so that of its change is wider than needed.")
     return margins
 
 

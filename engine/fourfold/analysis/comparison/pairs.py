@@ -7,9 +7,17 @@ import polars as pl
 
 from fourfold.analysis.comparison.arms import BASELINE_ARM, Arm
 from fourfold.binding.labels import THRESHOLD_CLASSES, LabelRule, check_classes
-from fourfold.binding.task import Binary
+from fourfold.binding.task import Binary, Multiclass, Multilabel
 from fourfold.counts.tally import Counts, sum_duplicate_rows
-from fourfold.engines.pair_join import ARM, BASELINE_LABEL, KEYS_DIFFER, PAIR, WEIGHTS_DIFFER, PairJoin
+from fourfold.engines.pair_join import (
+    ARM,
+    BASELINE_LABEL,
+    KEYS_DIFFER,
+    PAIR,
+    WEIGHTS_DIFFER,
+    PairJoin,
+    count_tags_against,
+)
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import HAS_PREDICTION, LABEL, PREDICTED, ROWS, SCORE_OUT_OF_RANGE
 from fourfold.formulas.paired_intervals import BASELINE_HAS_PREDICTION, BASELINE_PREDICTED
@@ -45,14 +53,20 @@ class Pairs:
         own_names = {BASELINE_PREDICTED: PREDICTED, BASELINE_HAS_PREDICTION: HAS_PREDICTION}
         baselines = candidates.with_columns(PARTNER_ARM, *(pl.col(name).alias(own) for name, own in own_names.items()))
         cells = sum_duplicate_rows(pl.concat([baselines, candidates]).drop(*own_names))
-        return replace(self.joint, tables={("cells", self.joint.spec.key_names): cells})
+        return replace(self.joint, tables={**self.joint.tables, ("cells", self.joint.spec.key_names): cells})
 
 
 def pair_columns(tally: Counts, join: PairJoin) -> Pairs:
     """Make pairs of a tally that was counted by both PREDICTED and BASELINE_PREDICTED."""
     cells = tally.get_table("cells", tally.spec.key_names).with_columns(pl.lit(1, pl.Int64).alias(ARM))
     # The two columns may write their classes differently, as "fraud" and as true.
-    return _build_pairs(tally, cells, join, _count_baseline(tally, cells))
+    pairs = _build_pairs(tally, cells, join, _count_baseline(tally, cells))
+    if not isinstance(tally.spec.task, Multilabel):
+        return pairs
+    assert join.against is not None
+    joint = pairs.joint
+    tables = {**joint.tables, ("tags", joint.spec.key_names): count_tags_against(join.plan, join.against)}
+    return replace(pairs, joint=replace(joint, tables=tables))
 
 
 def pair_rows(tally: Counts, join: PairJoin, arms: Sequence[Arm], id_name: str) -> Pairs:
@@ -91,7 +105,7 @@ def _build_pairs(tally: Counts, cells: pl.DataFrame, join: PairJoin, baseline_ru
         baseline = baseline_rule_from.label_rule.predictions.binarize(baseline).cast("text")
         candidate = tally.label_rule.predictions.binarize(candidate).cast("text")
         label_rule = replace(tally.label_rule, predictions=THRESHOLD_CLASSES)
-    else:
+    elif isinstance(tally.spec.task, Multiclass):
         baseline_counts = _count_baseline(tally, cells)
         check_classes(baseline_counts.list_classes(LABEL), baseline_counts.list_classes(PREDICTED))
 

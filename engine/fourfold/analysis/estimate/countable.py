@@ -16,12 +16,13 @@ from fourfold.analysis.load_counts import open_log_with_provisional
 from fourfold.analysis.unused_options import note_unused_on_counted_log, note_unused_on_counts
 from fourfold.binding.column_options import list_key_columns
 from fourfold.binding.decision import PredictionColumn
+from fourfold.binding.multilabel import resolve_columns
 from fourfold.binding.open_log import keep_referenced_columns
 from fourfold.binding.periods import PERIOD, Provisional, parse_dated_period
-from fourfold.binding.task import Multiclass
+from fourfold.binding.task import Binary, Multiclass, asks_for_classes, refuse_multilabel
 from fourfold.counts.regroup import regroup
 from fourfold.counts.score_runs import ScoreEntries
-from fourfold.counts.spec import CountSpec, RequiredStats, is_multiclass
+from fourfold.counts.spec import CountSpec, RequiredStats
 from fourfold.counts.tally import Counts
 from fourfold.engines.label_join import find_time_columns
 from fourfold.engines.plan import ScanPlan, plan_scan
@@ -94,7 +95,9 @@ def open_countable(log: LogInput, settings: Settings, *, is_reference: bool) -> 
     else:
         opening = replace(settings, where=None) if is_reference else settings
         with open_log_with_provisional(log, opening, keep_referenced_columns(settings)) as (opened, provisional):
-            if is_multiclass(settings, opened):
+            resolved = resolve_columns(opened, settings.score, None)
+            refuse_multilabel(resolved.multilabel or Binary(), "An estimate")
+            if len(resolved.scores) > 1 or asks_for_classes(settings):
                 raise _multiclass_error()
             yield _LoggedScores(_bind_label(opened, is_reference=is_reference), provisional)
 
@@ -180,6 +183,7 @@ class CountedScores(ABC):
     _needs_own_period: bool
 
     def __init__(self, settings: Settings, spec: CountSpec, time_keys: Collection[str]) -> None:
+        refuse_multilabel(spec.task, "An estimate")
         if isinstance(spec.task, Multiclass):
             raise _multiclass_error()
         self._settings = settings

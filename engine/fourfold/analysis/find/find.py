@@ -17,6 +17,7 @@ from fourfold.analysis.comparison.binarize import binarize_counts, default_to_ac
 from fourfold.analysis.find.clustered_margins import ClusteredMargins
 from fourfold.analysis.find.slice_cube import Floats, Grouping, SliceCube, get_rows, get_weights
 from fourfold.analysis.find.slice_search import Contrast, Slices, SliceSearch
+from fourfold.analysis.gates.limits import check_size_free
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, read_count_spec
 from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.results import check_key_names, finalize_result
@@ -160,6 +161,7 @@ def _parse_search_metrics(settings: Settings) -> MetricSpec:
                 option="metrics",
                 value=metric.name,
             )
+    check_size_free(metric_spec.metrics, "find")
     return metric_spec
 
 
@@ -250,7 +252,7 @@ def _select_findings(
     columns = {
         "slice": pl.Series([format_grouping([key_names[key] for key in keys]) for keys in groupings], dtype=pl.String),
         **_decode_key_values(search.cube, key_names, groupings, slice_ids),
-        "n": pl.Series(get_rows(contrast.own).sum(axis=1)).cast(pl.Int64),
+        "n": pl.Series(get_rows(contrast.own).sum(axis=1)).round().cast(pl.Int64),
         "metric": pl.Series([metric.name for _ in groupings], dtype=pl.String),
         "value": pl.Series(estimates.own.value),
         "reference": pl.Series(estimates.reference.value),
@@ -279,7 +281,12 @@ def _count_excess_errors(contrast: Contrast, shortfall: Floats, metric: Metric) 
     if ratio is not None:
         # A ratio counts only its own kinds of error. The shortfall times the denominator is their weighted sum.
         _, fp_coefficient, _, fn_coefficient = ratio.denominator
-        return np.asarray(shortfall * (own @ np.array(ratio.denominator)) / max(fp_coefficient, fn_coefficient))
+        error_weight = max(fp_coefficient, fn_coefficient)
+        if metric.definition:  # A user's ratio may be in any unit, such as money, so count in its dearer error.
+            of_tp, of_fp, of_tn, of_fn = ratio.numerator
+            error_weight = max(abs(of_tp - of_fn), abs(of_tn - of_fp))
+        if error_weight:
+            return np.asarray(shortfall * (own @ np.array(ratio.denominator)) / error_weight)
 
     # For any other metric, each label is expected to have the reference's error rate.
     tp, fp, tn, fn = own.T

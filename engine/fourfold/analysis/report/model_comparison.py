@@ -95,7 +95,7 @@ def _make_overall_settings(counts: ReportCounts, reading: Settings) -> Settings:
         reading,
         by=(),
         slicing="cross",
-        metrics=tuple(metric.name for metric in counts.metric_spec.metrics),
+        metrics=tuple(metric.text for metric in counts.metric_spec.metrics),
         beta=(),
         average=counts.metric_spec.average,
         ci=counts.settings.ci,
@@ -128,7 +128,7 @@ def _split_effects(
     skipped = set(overall.filter(pl.col("change").is_null())["metric"])
     if _is_paired(comparison):
         skipped |= {metric.name for metric in counts.metric_spec.filter_family("score")}
-    ratios = [metric.name for metric in filter(can_explain, counts.metric_spec.metrics) if metric.name not in skipped]
+    ratios = [metric.text for metric in filter(can_explain, counts.metric_spec.metrics) if metric.name not in skipped]
     if counts.is_multiclass or not ratios:
         return None
     keys = counts.roles.comparison_keys

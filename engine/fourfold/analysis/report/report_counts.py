@@ -16,7 +16,7 @@ from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused
 from fourfold.binding.keys import bind_key, expand_slicing, format_grouping, list_finest_groupings
 from fourfold.binding.periods import PERIOD
 from fourfold.binding.resolver import ColumnResolver
-from fourfold.binding.task import Multiclass
+from fourfold.binding.task import Binary
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
 from fourfold.counts.tally import Counts
 from fourfold.engines.plan import ScanPlan, plan_scan
@@ -28,7 +28,7 @@ from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import no_rows_error
-from fourfold.notes import note
+from fourfold.notes import note, warn
 from fourfold.options.keys import ColumnNames, KeyInput, KeySpec, KnownNames, parse_key, parse_keys
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
@@ -61,7 +61,8 @@ class ReportCounts:
 
     @property
     def is_multiclass(self) -> bool:
-        return isinstance(self.tally.spec.task, Multiclass)
+        """Whether there is no one positive class, which is so of tags too."""
+        return not isinstance(self.tally.spec.task, Binary)
 
     @property
     def has_rows(self) -> bool:
@@ -209,6 +210,8 @@ def _choose_groupings(request: _Request, roles: KeyRoles) -> dict[TableKind, Seq
     return {
         "cells": finest,
         "top": finest,
+        "tags": finest,
+        "tag_scores": finest if for_metrics.score_grid else [],
         "scores": finest if for_metrics.score_grid else by_version,
         "bands": finest if for_metrics.calibration_bins else by_version,
     }
@@ -222,4 +225,7 @@ def _check_counts(sliced: SlicedCounts, request: _Request, roles: KeyRoles) -> R
     if metric_spec.average == "none":  # A chart draws one value for a slice. The classes get a table of their own.
         metric_spec = replace(metric_spec, average="macro")
         note_averaged_flag_rate(metric_spec)
+    for metric in metric_spec.metrics:
+        if metric.size_free_form:
+            warn(f"{metric.name} depends on the number of rows. To compare slices, use {metric.size_free_form!r}.")
     return ReportCounts(sliced, metric_spec, roles)

@@ -12,7 +12,7 @@ from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.comparison.interval_doubts import report_on_intervals
 from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics, note_clusters
 from fourfold.analysis.load_counts import SlicedCounts
-from fourfold.analysis.matrix import compute_matrix_from_counts, name_binary_classes
+from fourfold.analysis.matrix import compute_matrix_from_counts
 from fourfold.analysis.report.key_roles import KeyRoles
 from fourfold.analysis.report.model_comparison import ModelComparison, compare_models
 from fourfold.analysis.report.report_counts import ReportCounts, Row, TablesByKeys, count_for_report
@@ -20,9 +20,10 @@ from fourfold.analysis.report.score_summary import ScoreSummary, summarize_score
 from fourfold.analysis.report.weakest_slices import WeakSlice, find_weakest_slices
 from fourfold.binding.keys import OVERALL, expand_slicing
 from fourfold.binding.periods import PROVISIONAL, NoFinalRowsError, warn_if_provisional
-from fourfold.binding.task import Multiclass
+from fourfold.binding.task import Binary
 from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.counts.spec import CountSpec
+from fourfold.counts.task_changes import name_binary_classes
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.inputs.file_systems.base import STREAM
@@ -108,7 +109,8 @@ class ReportData:
 
     @property
     def is_multiclass(self) -> bool:
-        return isinstance(self.spec.task, Multiclass)
+        """Whether there is no one positive class, which is so of tags too."""
+        return not isinstance(self.spec.task, Binary)
 
 
 def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec | None = None) -> ReportData:
@@ -165,7 +167,7 @@ def _compute_figures(
     provisional = all_periods.tally.provisional
     tally, plan = counts.tally, counts.sliced.plan
     overall = counts.evaluate_overall().row(0, named=True)
-    has_cells = overall["n"] > 0 and not has_scores_out_of_range(tally)
+    has_cells = overall["n"] > 0 and not has_scores_out_of_range(tally) and not counts.metric_spec.is_multilabel
     slices = _evaluate_slices(counts)
     over_time = _evaluate_over_time(all_periods)
     versions = _rank_versions(all_periods, over_time).alias("version")

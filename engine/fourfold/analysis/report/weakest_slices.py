@@ -85,7 +85,10 @@ def _choose_metrics(counts: ReportCounts, slices: TablesByKeys, overall: Row) ->
     testable = [
         metric
         for metric in counts.metric_spec.metrics
-        if metric.best and overall[metric.name] is not None and _has_intervals(slices, metric)
+        if metric.best
+        and not metric.depends_on_size
+        and overall[metric.name] is not None
+        and _has_intervals(slices, metric)
     ]
     # Shortfalls are compared across metrics, which needs bounded ones.
     bounded = [metric for metric in testable if math.isfinite(metric.range[1])]

@@ -18,7 +18,7 @@ from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.binding.decision import PredictionColumn
 from fourfold.binding.keys import Groupings, expand_slicing
 from fourfold.binding.labels import ClassMapping
-from fourfold.binding.task import Binary, get_score_classes
+from fourfold.binding.task import Binary, Multiclass, Task, get_score_classes, refuse_multilabel
 from fourfold.counts.metric_checks import bind_metrics
 from fourfold.counts.spec import TableKind, allow_missing_label
 from fourfold.counts.tally import Counts
@@ -125,11 +125,13 @@ def _write_statement(log: LogInput, table_sql: str | None, dialect: Dialect, set
             no_label = format_option("label", "none=NULL")
             note(f"The query reads the column 'label' for the cells. If the table has none, pass {no_label}.")
         plan = plan_scan(Log(settings, [describe_table(table_sql, None)]), stats)
+        _check_task(plan.spec.task)
         return _Statement(plan, bind_metrics(metric_spec, plan.spec, binned=False), dialect).write()
 
     # The log is counted first, which refuses what `evaluate` would refuse and shows how it writes its classes.
     with load_counts(log, settings, stats) as counts:
         assert counts.plan is not None
+        _check_task(counts.tally.spec.task)
         plan = counts.plan
         if table_sql is not None:
             table = Log(settings, [describe_table(table_sql, plan.log)])
@@ -141,6 +143,16 @@ def _write_statement(log: LogInput, table_sql: str | None, dialect: Dialect, set
             plan = replace(plan, log=plan.log.with_sources(sources, unread=plan.log.unread))
         metric_spec = check_metrics_against_counts(counts, metric_spec)
         return _Statement(plan, metric_spec, dialect, counts.tally, get_paths(log) or ()).write()
+
+
+def _check_task(task: Task) -> None:
+    refuse_multilabel(task, "The printed query")
+    if isinstance(task, Multiclass) and task.is_from_binary:
+        raise FourfoldError(
+            f"The printed query averages over predicted classes, and not over the two sides of a threshold or of "
+            f"{format_option('positive')}. Leave out {format_option('average')}, or use {format_command('evaluate')}.",
+            option="average",
+        )
 
 
 @dataclass(frozen=True)
@@ -162,7 +174,7 @@ class _Statement:
         spec = self.plan.spec
         # The mapping is empty since `ranked` gives labels their classes in SQL.
         query = build_metric_query(self, spec, self.metric_spec, ClassMapping((), ()), binned=False)
-        columns = build_result_columns(self.metric_spec, self.sample_tally, binned=False)
+        columns = build_result_columns(self.metric_spec, spec, self.sample_tally, binned=False)
 
         cells = self._tables["cells"]
         if SCORE_OUT_OF_RANGE in cells.names and not self.metric_spec.reads_flags:
@@ -197,8 +209,7 @@ class _Statement:
             binarized = self._add_actual(self._count_by_scores(source_plans, [SCORE]))
         else:
             score = column(name_class_score(self.plan.spec.scores.index(ranking.score)))
-            # Every label is one of the classes, or the query has failed.
-            actual = column(LABEL).is_in(ranking.class_mapping.positive)
+            actual = ranking.class_mapping.binarize(column(LABEL))
             kept = [*self.ids, *self.plan.amounts]
             binarized = self._by_class_scores.select(kept, {SCORE: score, ACTUAL: actual})
         return ranking.reducer(count_at_thresholds(binarized, self.ids), self.ids)

@@ -9,10 +9,10 @@ import polars as pl
 from fourfold.engines.cardinality import CardinalityGuard
 from fourfold.engines.kernel.accumulator import Accumulator
 from fourfold.engines.kernel.joining import create_joining_reader
-from fourfold.engines.kernel.readers import Decoders, ReadJob
+from fourfold.engines.kernel.readers import BATCH_ROWS, Decoders, ReadJob
 from fourfold.engines.kernel.workers import run_on_all_cores
 from fourfold.engines.plan import Aggregation, SourcePlan
-from fourfold.inputs.source import FileSource
+from fourfold.inputs.source import FileSource, FrameSource
 
 # Many files this small are mostly work for Python, and threads would only take the GIL from each other.
 _TINY_FILE_BYTES = 64 << 10
@@ -40,22 +40,34 @@ def count_in_kernel(
     has_tiny_files = isinstance(source, FileSource) and len(source.files) > max(
         _MANY_FILES, source.total_bytes // _TINY_FILE_BYTES
     )
+    is_one_batch = (
+        isinstance(source, FrameSource) and isinstance(source.frame, pl.DataFrame) and len(source.frame) <= BATCH_ROWS
+    )
+    max_threads = 1 if has_tiny_files or is_one_batch else math.inf
 
     def create_worker() -> _Worker:
         return _Worker([Accumulator(source_plan, table, guard) for table in tables])
 
-    first, *others = run_on_all_cores(
+    workers = run_on_all_cores(
         reader.iter_jobs(),
         create_worker,
         _Worker.count,
         "Counting",
         lambda: reader.fraction_done,
-        max_threads=1 if has_tiny_files else math.inf,
+        max_threads=max_threads,
     )
-    accumulators = [accumulator for worker in (first, *others) for accumulator in worker.accumulators]
-    run_on_all_cores(accumulators, lambda: None, lambda _, accumulator: accumulator.flush(), "Counting")
-    for worker in others:
-        for total, accumulator in zip(first.accumulators, worker.accumulators, strict=True):
+    return merge_accumulators([worker.accumulators for worker in workers])
+
+
+def merge_accumulators(by_worker: Sequence[Sequence[Accumulator]]) -> list[pl.DataFrame] | None:
+    """Add up the workers' sums of each table. The result is None if some table has no row."""
+    first, *others = by_worker
+    accumulators = [accumulator for own in by_worker for accumulator in own]
+    run_on_all_cores(
+        accumulators, lambda: None, lambda _, accumulator: accumulator.flush(), "Counting", max_threads=len(by_worker)
+    )
+    for own in others:
+        for total, accumulator in zip(first, own, strict=True):
             total.merge(accumulator)
-    frames = [frame for frame in map(Accumulator.to_frame, first.accumulators) if frame is not None]
-    return frames if len(frames) == len(tables) else None
+    frames = [frame for frame in map(Accumulator.to_frame, first) if frame is not None]
+    return frames if len(frames) == len(first) else None

@@ -5,6 +5,7 @@ Polars, so the kernel knows nothing of what a label, a key or a threshold means.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -243,9 +244,27 @@ class _Coder:
     def _encode_values(self, owner: str | _Term, values: pl.Series | Numbers) -> CodedColumn:
         if isinstance(values, pl.Series) and values.dtype == pl.Boolean:
             return encode_booleans(values)
+        if isinstance(values, pl.Series) and (as_codes := _use_as_codes(values)) is not None:
+            return as_codes
         if (owner, values.dtype) not in self._dictionaries:
             self._dictionaries[owner, values.dtype] = Dictionary(values.dtype)
         return self._dictionaries[owner, values.dtype].encode(values)
+
+
+def _use_as_codes(values: pl.Series) -> CodedColumn | None:
+    """Integers from 0 to 255, as most labels are, need no hashing: each is its own code."""
+    if not values.dtype.is_integer() or values.has_nulls() or values.is_empty():
+        return None
+    numbers = values.to_numpy()
+    bits = int(np.bitwise_or.reduce(numbers))
+    if not 0 <= bits < 256:
+        return None
+    return CodedColumn(numbers.astype(np.uint8), _list_small_integers(values.dtype, bits.bit_length()))
+
+
+@cache
+def _list_small_integers(dtype: pl.DataType, bits: int) -> FixedValues:
+    return FixedValues(pl.Series(range(1 << bits), dtype=dtype))
 
 
 def _has_few_values(values: pl.Series | Numbers) -> bool:

@@ -30,6 +30,7 @@ from fourfold.formulas.paired_intervals import (
     NEGATIVE_MOMENTS,
     POSITIVE_MOMENTS,
     PRECISION_CHANGE_VARIANCE,
+    needs_corners,
     needs_precision_influence,
     reduce_paired_ranking,
 )
@@ -63,7 +64,7 @@ def rank_pairs_in_kernel(
 ) -> pl.DataFrame | None:
     """`compute_paired_ranking`, for rows that also have a BASELINE_SCORE."""
     with_influence = needs_precision_influence(metric_spec)
-    detail = ThresholdDetail.AT_CORNERS if with_influence else ThresholdDetail.AT_POSITIVES
+    detail = ThresholdDetail.AT_CORNERS if needs_corners(metric_spec) else ThresholdDetail.AT_POSITIVES
 
     def rank_block(block: GroupedRows) -> Query:
         differences, above_in_baseline = np.zeros((2, len(block.columns[SCORE])))

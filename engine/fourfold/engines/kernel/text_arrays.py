@@ -6,9 +6,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from fourfold.engines.kernel import text_loops
+from fourfold.engines.kernel import hash_table, text_loops
 from fourfold.engines.kernel.dictionary import Array, Dictionary
-from fourfold.engines.kernel.hash_table import HashTable
 from fourfold.inputs.dataframes import get_library
 
 # Text with more distinct values than this, such as an id, gains nothing from codes.
@@ -53,7 +52,7 @@ def _encode_arrow(values: pa.Array | pa.ChunkedArray) -> pl.Series | None:
 
 def _encode_fixed_width(values: Array) -> pl.Series | None:
     """NumPy's own text, which it pads to one width."""
-    table, codes = HashTable(values.itemsize), np.empty(len(values), np.uint32)
+    table, codes = hash_table.HashTable(values.itemsize), np.empty(len(values), np.uint32)
     table.encode_fixed(values, None, codes)
     if table.size > _MAX_VALUES:
         return None

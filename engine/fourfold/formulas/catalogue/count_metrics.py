@@ -16,6 +16,10 @@ def _multiclass_accuracy(c: Cells) -> Expr:
     return c.tp.sum() / c.positives.sum()
 
 
+def _multiclass_error_rate(c: Cells) -> Expr:
+    return c.fn.sum() / c.positives.sum()
+
+
 def _multiclass_balanced_accuracy(c: Cells) -> Expr:
     labelled_classes = when(c.positives > 0, 1.0, 0.0).cast("float64").sum()
     return recall(c).coalesce(0.0).sum() / labelled_classes
@@ -35,9 +39,34 @@ def _multiclass_kappa(c: Cells) -> Expr:
     return (c.tp.sum() * rows - chance_agreement) / (rows * c.flagged.sum() - chance_agreement)
 
 
-@metric(best="high", reading="Of 100 rows, {per_100} are predicted correctly.", multiclass=_multiclass_accuracy)
+@metric(
+    best="high",
+    reading="Of 100 rows, {per_100} are predicted correctly.",
+    multiclass=_multiclass_accuracy,
+    multilabel=lambda row: when((row.fp + row.fn).eq(0), 1.0, 0.0),
+)
 def accuracy(c: Cells) -> Expr:
     return (c.tp + c.tn) / c.total
+
+
+@metric(
+    best="low",
+    reading="Of 100 rows, {per_100} are predicted wrongly.",
+    aliases=("zero_one_loss",),
+    multiclass=_multiclass_error_rate,
+    multilabel=lambda row: when((row.fp + row.fn).eq(0), 0.0, 1.0),
+)
+def error_rate(c: Cells) -> Expr:
+    return (c.fp + c.fn) / c.total
+
+
+@metric(
+    best="low",
+    reading="Of 100 decisions, one for each row and any tag, {per_100} are wrong.",
+    multiclass=_multiclass_error_rate,
+)
+def hamming_loss(c: Cells) -> Expr:
+    return error_rate(c)
 
 
 @metric(
@@ -166,6 +195,32 @@ def kappa(c: Cells) -> Expr:
     return 2 * (c.tp * c.tn - c.fp * c.fn) / (c.flagged * c.negatives + c.positives * c.unflagged)
 
 
+# Between two classes every error is of one step, so the weighted kappas are the plain one.
+
+
+@metric(
+    best="high",
+    reading="With an error weighed by its distance, agreement is {value}, where chance gives 0.",
+    undefined="labels and predictions are all the same class",
+    range=SIGNED,
+    disagreement=Expr.abs,
+)
+def kappa_linear(c: Cells) -> Expr:
+    return kappa(c)
+
+
+@metric(
+    best="high",
+    reading="With an error weighed by its squared distance, agreement is {value}, where chance gives 0.",
+    undefined="labels and predictions are all the same class",
+    range=SIGNED,
+    aliases=("qwk",),
+    disagreement=Expr.squared,
+)
+def kappa_quadratic(c: Cells) -> Expr:
+    return kappa(c)
+
+
 @metric(
     best="high",
     reading="Of 100 rows that are flagged or {positive}, {per_100} are both.",
@@ -205,6 +260,11 @@ def g_mean(c: Cells) -> Expr:
 @metric(best=None, reading="Of 100 rows, {per_100} are {positive}.", aliases=("base_rate",))
 def prevalence(c: Cells) -> Expr:
     return (c.tp + c.fn) / c.total
+
+
+@metric(best=None, reading="The rows that are {positive} number {value}.", range=NON_NEGATIVE, is_total=True)
+def support(c: Cells) -> Expr:
+    return c.tp + c.fn
 
 
 @metric(

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from fourfold.errors import QUERY_ERROR_PREFIX
 from fourfold.ir.expressions import (
+    OUTER_QUOTES,
     AddSeconds,
     Arithmetic,
     ArithmeticOp,
@@ -18,7 +19,9 @@ from fourfold.ir.expressions import (
     Expr,
     Extract,
     Field,
+    FindItems,
     Item,
+    JoinItems,
     JsonValue,
     Like,
     MapValue,
@@ -50,6 +53,8 @@ class Dialect:
     has_grouping_mask: bool = True
     # The clause that keeps a step's expressions from being copied into every place that reads them.
     inlining_barrier: str = ""
+    # In a select list, what gives each item of a list a row.
+    explode: str = "unnest({})"
     quote: str = '"'
     # What stands for some characters in a string literal, and the form of a literal that has any but a doubled quote.
     # Both are chosen to mean the same under any of the database's settings.
@@ -156,6 +161,18 @@ DUCKDB = Dialect(
         Field: "({0})[{parameter}]",
         MapValue: "({0})[{parameter}]",
         JsonValue: "json_extract_string({0}, {parameter})",
+        Op.MAKE_LIST: "[{all}]",
+        Op.TEXT_ITEMS: "list_filter(CAST({0} AS VARCHAR[]), lambda ff_item: ff_item IS NOT NULL)",
+        Op.LIST_LENGTH: "len({0})",
+        Op.LIST_CONTAINS: "list_contains({0}, {1})",
+        Op.LIST_INTERSECT: "list_distinct(list_filter({0}, lambda ff_item: list_contains({1}, ff_item)))",
+        Op.LIST_EXCEPT: "list_distinct(list_filter({0}, lambda ff_item: NOT list_contains({1}, ff_item)))",
+        Op.LIST_SORT: "list_sort({0})",
+        JoinItems: "array_to_string({0}, {parameter})",
+        FindItems: (
+            "list_transform(regexp_extract_all({0}, {parameter}), "
+            f"lambda ff_item: regexp_replace(ff_item, '{OUTER_QUOTES}', '', 'g'))"
+        ),
         Like: "({0} LIKE {parameter})",
         Matches: "regexp_matches({0}, {parameter})",
         RemoveMatches: "regexp_replace({0}, {parameter}, '', 'g')",
@@ -190,6 +207,10 @@ POSTGRES = Dialect(
             "(jsonb_path_query_first(CAST({0} AS jsonb), CAST('strict ' || {parameter} AS jsonpath), silent => true)"
             " #>> '{{}}')"
         ),
+        Op.MAKE_LIST: "ARRAY[{all}]",
+        Op.TEXT_ITEMS: "array_remove(CAST({0} AS text[]), NULL)",
+        Op.LIST_LENGTH: "cardinality({0})",
+        Op.LIST_CONTAINS: "({1} = ANY({0}))",
         Op.COLLATE_BINARY: '{0} COLLATE "C"',
         Like: "({0} LIKE {parameter} ESCAPE '')",
         Matches: "({0} ~ {parameter})",
@@ -200,7 +221,9 @@ POSTGRES = Dialect(
         Op.IS_COLLATED: "(pg_typeof({0}) IN ('text'::regtype, 'varchar'::regtype, 'bpchar'::regtype))",
     },
     types={**_STANDARD_TYPES, "float64": "FLOAT8", "text": "TEXT"},
-    unsupported=frozenset({TryCast, Strptime, Field, MapValue}),
+    unsupported=frozenset(
+        {TryCast, Strptime, Field, MapValue, Op.LIST_INTERSECT, Op.LIST_EXCEPT, Op.LIST_SORT, JoinItems, FindItems}
+    ),
     # Under standard_conforming_strings=off, a backslash in a plain literal is an escape.
     escapes={"'": "''", "\\": "\\\\"},
     escaped_literal="E'{}'",
@@ -264,6 +287,18 @@ SPARK = Dialect(
         Field: "({0})[{parameter}]",
         MapValue: "try_element_at({0}, {parameter})",
         JsonValue: "get_json_object({0}, {parameter})",
+        Op.MAKE_LIST: "array({all})",
+        Op.TEXT_ITEMS: "array_compact(CAST({0} AS ARRAY<STRING>))",
+        Op.LIST_LENGTH: "array_size({0})",
+        Op.LIST_CONTAINS: "array_contains({0}, {1})",
+        Op.LIST_INTERSECT: "array_intersect({0}, {1})",
+        Op.LIST_EXCEPT: "array_except({0}, {1})",
+        Op.LIST_SORT: "array_sort({0})",
+        JoinItems: "array_join({0}, {parameter})",
+        FindItems: (
+            "transform(regexp_extract_all({0}, {parameter}, 0), "
+            "ff_item -> regexp_replace(ff_item, replace('^Q|Q$', 'Q', '[' || chr(34) || chr(39) || ']'), ''))"
+        ),
         Like: "({0} LIKE replace({parameter}, chr(92), repeat(chr(92), 2)))",
         Matches: "({0} RLIKE {parameter})",
         RemoveMatches: "regexp_replace({0}, {parameter}, '')",
@@ -297,6 +332,7 @@ SPARK = Dialect(
     },
     unsupported=frozenset({Op.IS_COLLATED}),
     has_grouping_mask=False,
+    explode="explode({})",
     quote="`",
     # What a backslash means depends on spark.sql.parser.escapedStringLiterals, so no literal holds one. And Spark
     # substitutes variables for ${name} before it parses, even inside quotes.

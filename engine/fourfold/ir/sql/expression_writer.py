@@ -20,9 +20,11 @@ from fourfold.ir.expressions import (
     Expr,
     Extract,
     Field,
+    FindItems,
     Float32Literal,
     IsIn,
     Item,
+    JoinItems,
     JsonValue,
     Like,
     Literal,
@@ -323,6 +325,8 @@ def _get_parameter(expr: Expr, dialect: Dialect) -> object:
             return number
         case MapValue(_, key):
             return key
+        case JoinItems(_, separator):
+            return separator
         case JsonValue(_, path):
             return format_json_path(path, dialect.json_key)
         case ToLocalTime(_, zone):
@@ -331,7 +335,7 @@ def _get_parameter(expr: Expr, dialect: Dialect) -> object:
             return dialect.types[to]
         case Replace(_, old, new):
             return (old, new)
-        case Matches(_, pattern) | RemoveMatches(_, pattern):
+        case Matches(_, pattern) | RemoveMatches(_, pattern) | FindItems(_, pattern):
             return _translate_codes(pattern, dialect.pattern_codes, any_code=r"\\.")
         case Strptime(_, time_format):
             # Neighbouring quoted letters are joined, since Java reads '' as an apostrophe.

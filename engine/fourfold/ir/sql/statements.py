@@ -7,6 +7,7 @@ from fourfold.ir.expressions import Column, Expr, column
 from fourfold.ir.queries import (
     DEFAULT_TITLE,
     SHARED_TITLE,
+    Explode,
     Filter,
     Frame,
     Group,
@@ -79,6 +80,8 @@ class StatementWriter(ExpressionWriter):
                 return self._write_select(query)
             case Filter():
                 return self._write_select_all(query)
+            case Explode():
+                return self._write_explode(query)
             case Group():
                 return self._write_group(query)
             case GroupSets():
@@ -149,6 +152,11 @@ class StatementWriter(ExpressionWriter):
     def _write_select_all(self, source: Query) -> str:
         items = [self.name(name) for name in source.names]
         return f"{_layout_select(items)}\n{self._write_from(source)}"
+
+    def _write_explode(self, query: Explode) -> str:
+        columns = {name: self.name(name) for name in query.names}
+        columns[query.name] = self.dialect.explode.format(columns[query.name])
+        return f"{_layout_select(self._add_aliases(columns))}\n{self._write_from(query.source)}"
 
     def _write_group(self, query: Group) -> str:
         items = [*map(self.name, query.keys), *self._write_items(query.sums)]

@@ -1,4 +1,4 @@
-"""The section with the confusion matrix and, for a multiclass task, a table of the classes."""
+"""The section with the confusion matrix and, for a multiclass task, a table of the classes. Tags have only that."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -40,6 +40,8 @@ class MatrixSection:
 
 
 def build_matrix_section(data: ReportData, limits: DisplayLimits) -> MatrixSection | None:
+    if data.metric_spec.is_multilabel and data.by_class is not None and data.overall["n"]:
+        return MatrixSection(data.by_class.height, "n", None, (), _build_class_table(data.by_class, limits))
     if data.matrix is None:
         return None
     cells = data.matrix.cells

@@ -11,7 +11,7 @@ from fourfold.binding.periods import PROVISIONAL
 from fourfold.formulas.metric import Metric
 from fourfold.render.html.display_limits import DisplayLimits
 from fourfold.render.html.formatting import format_text
-from fourfold.render.interpretation import is_averaged, is_imbalanced, list_confusions
+from fourfold.render.interpretation import is_averaged, is_imbalanced, list_confusions, name_averaged_over
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _make_tile(data: ReportData, metric: Metric) -> MetricTile:
     if value is None:
         reading = f"There is no figure: {metric.undefined}."
     elif averaged:
-        reading = f"The {data.metric_spec.average} average over the classes."
+        reading = f"The {data.metric_spec.average} average over {name_averaged_over(data.metric_spec)}."
     else:
         reading = metric.format_reading(value, format_text(data.positive_name, 48))
     return MetricTile(metric, averaged, reading)

@@ -8,7 +8,7 @@ from fourfold.binding.keys import OVERALL
 from fourfold.formulas.catalogue.count_metrics import accuracy, precision, recall
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.formulas.metric import Metric, MetricSpec
-from fourfold.render.interpretation import is_averaged, is_imbalanced
+from fourfold.render.interpretation import is_averaged, is_imbalanced, name_averaged_over
 from fourfold.render.terminal.screen import append_paragraphs, wrap_paragraph
 from fourfold.render.terminal.table_layout import format_table
 
@@ -61,10 +61,18 @@ def _describe_binary(row: Mapping[str, Any], metrics: Sequence[Metric], positive
 def _describe_multiclass(row: Mapping[str, Any], metrics: Sequence[Metric], metric_spec: MetricSpec) -> list[str]:
     averaged = [metric.name for metric in metrics if is_averaged(metric, metric_spec)]
     sentences = _join_if_short(
-        [metric.format_reading(row[metric.name]) for metric in metrics if metric.name not in averaged]
+        [
+            metric.format_reading(row[metric.name])
+            for metric in metrics
+            if metric.name not in averaged and not metric.is_total
+        ]
     )
+    if metric_spec.is_multilabel and any(metric.multilabel for metric in metrics):
+        sentences.append("A row is correct only if its predicted tags are exactly its true ones.")
     if averaged:
-        sentences.append(f"Averaged over the classes ({metric_spec.average}): {', '.join(averaged)}.")
+        sentences.append(
+            f"Averaged over {name_averaged_over(metric_spec)} ({metric_spec.average}): {', '.join(averaged)}."
+        )
     return sentences
 
 

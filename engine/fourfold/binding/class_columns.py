@@ -1,0 +1,182 @@
+"""Options that give a column for each class or tag: by a comma list, by a pattern, or by the positions of a list.
+
+They all come to one form here, which is a `name=SQL` for each class, so that no later step tells them apart.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from fourfold.binding.labels import normalize_label, parse_named_classes
+from fourfold.binding.lists import find_list_length, has_list_type, list_item_types, list_texts_of_lists
+from fourfold.binding.scores import is_class_list, list_scored_classes
+from fourfold.binding.task import asks_for_classes, find_true_class
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.inputs.column_filter import compile_pattern
+from fourfold.inputs.log import Log
+from fourfold.ir.sql.dialects import DUCKDB
+from fourfold.ir.sql.expression_writer import quote_name, sql_literal
+from fourfold.notes import note
+from fourfold.options.keys import ColumnNames, split_columns, split_named_sql
+from fourfold.options.settings import Settings
+from fourfold.phrases import describe_choices, format_values
+
+# Columns of lists, each with the number of values that its lists must have.
+ListLengths = tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True)
+class ClassColumns:
+    """What one option gives for each class or tag.
+
+    Attributes:
+        names: The classes. Positions of a list are named 0, 1 and so on.
+        values: The SQL of each one's value.
+        written: The columns as the user listed them, if that is how they were given.
+        list_column: The column whose positions these are, if they are.
+    """
+
+    option: str
+    names: tuple[str, ...]
+    values: tuple[str, ...]
+    written: tuple[str, ...] = ()
+    list_column: str | None = None
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """A column, or a `name=SQL`, for each class."""
+        return self.written or tuple(map(self.format_class, self.names))
+
+    def format_class(self, name: str) -> str:
+        if '"' in name:
+            raise FourfoldError(f"The class {name!r} has a double quote in its name. Rename it.", option=self.option)
+        return f'"{name}"={self.values[self.names.index(name)]}'
+
+    @property
+    def list_lengths(self) -> ListLengths:
+        return ((self.list_column, len(self.names)),) if self.list_column else ()
+
+    def with_names(self, names: Sequence[str]) -> Self:
+        return self if tuple(names) == self.names else replace(self, names=tuple(names), written=())
+
+    def named_by(self, classes: Sequence[str]) -> Self:
+        """`classes` names positions, and columns whose own names are none of them. Otherwise it chooses among them."""
+        has_own_names = self.list_column is None and not set(classes).isdisjoint(self.names)
+        if len(classes) == len(self.names) and not has_own_names:
+            return self.with_names(classes)
+        if unknown := [name for name in classes if name not in self.names]:
+            if self.list_column:
+                found = f"the lists in {self.list_column!r} have {len(self.names)} values. Name each one's class"
+                raise FourfoldError(f"{format_option('classes')} has {len(classes)}, and {found}.", option="classes")
+            raise FourfoldError(
+                f"{format_option('classes')} has {unknown[0]!r}, and {format_option(self.option)} has no column for "
+                f"it. {describe_choices(unknown[0], self.names, 'classes that have one')}",
+                option="classes",
+                value=unknown[0],
+            )
+        return self
+
+
+def read_class_columns(texts: Sequence[str], columns: ColumnNames, option: str) -> ClassColumns | None:
+    """The columns of a comma list or a pattern, or None where the option names one column."""
+    items = list(texts) if len(texts) == 1 and _is_column(texts[0], columns) else split_columns(texts, columns)
+    if len(items) == 1 and not _is_pattern(items[0], columns):
+        return None
+    names, values = [], []
+    for item in items:
+        named = None if columns.has_column(item) else split_named_sql(item)
+        found = [named or (item, _quote(item))] if not _is_pattern(item, columns) else _match(item, columns, option)
+        names += [name for name, _ in found]
+        values += [value for _, value in found]
+    if len(set(names)) < len(names):
+        message = f"{format_option(option)} names a class twice. Give each class one column."
+        raise FourfoldError(message, option=option)
+    has_pattern = any(_is_pattern(item, columns) for item in items)
+    return ClassColumns(option, tuple(names), tuple(values), () if has_pattern else tuple(items)) if items else None
+
+
+def _is_column(text: str, columns: ColumnNames) -> bool:
+    """In a table whose schema is unknown, any text could be a column. A comma list is then no name."""
+    return bool(columns.column_names) and columns.has_column(text)
+
+
+def _is_pattern(text: str, columns: ColumnNames) -> bool:
+    return compile_pattern(text) is not None and not columns.has_column(text)
+
+
+def _match(text: str, columns: ColumnNames, option: str) -> list[tuple[str, str]]:
+    """The columns that a pattern matches, in the log's order. Each one's class is what the * stands for."""
+    pattern = compile_pattern(text)
+    assert pattern is not None
+    found = [(match[1], _quote(name)) for name in columns.column_names if (match := pattern.fullmatch(name.strip()))]
+    if len(found) < 2:
+        raise FourfoldError(
+            f"{format_option(option, text)} needs a column for each class, and matches {len(found) or 'none'}. "
+            f"{describe_choices(text, columns.column_names, 'columns')}",
+            option=option,
+            value=text,
+        )
+    return found
+
+
+def _quote(name: str) -> str:
+    return name if re.fullmatch(r"[a-z]+(_[a-z0-9]+)+", name) else quote_name(name, DUCKDB)
+
+
+def name_positions(name: str, length: int, option: str) -> ClassColumns:
+    values = tuple(f"{_quote(name)}[{position}]" for position in range(1, length + 1))
+    return ClassColumns(option, tuple(map(str, range(length))), values, list_column=name)
+
+
+def read_score_columns(log: Log, texts: Sequence[str]) -> ClassColumns | None:
+    """The scores, if there is one for each class or tag."""
+    if len(texts) != 1 or not _is_column(texts[0], log):
+        return read_class_columns(texts, log, "score")
+    (name,) = texts
+    holds_lists = has_list_type(log, name) or any(
+        re.match(r"\s*\[\s*[-+.0-9]", text) for text in list_texts_of_lists(log, name)
+    )
+    if is_class_list(log, name):
+        # Unless every class is asked for, such a list gives the positive class's score.
+        classes = list_scored_classes(log, name) if asks_for_classes(log.settings) else []
+        values = tuple(f"{quote_name(name, DUCKDB)}[{sql_literal(each, DUCKDB)}]" for each in classes)
+        return ClassColumns("score", tuple(classes), values) if classes else None
+    if not holds_lists or any(dtype.is_nested() for dtype in list_item_types(log, name)):
+        return None
+    length = find_list_length(log, name, "score")
+    return None if length is None else name_positions(name, length, "score")
+
+
+def choose_class_scores(scores: ClassColumns, settings: Settings) -> tuple[str, ...]:
+    """The scores of a task with one class in each row: every class's, or only the positive one's where it is binary."""
+    is_listed_by_hand = bool(scores.written)
+    if settings.classes and len(scores.names) > 1:
+        scores = scores.named_by(settings.classes)
+    if len(scores.names) == 1:
+        return scores.texts
+    if settings.positive:
+        return (scores.format_class(_find_positive_class(scores, settings)),)
+    true_class = find_true_class(scores.names)
+    if true_class and not settings.average and not is_listed_by_hand:
+        return (scores.format_class(true_class),)
+    if scores.list_column and not settings.classes:
+        note(
+            f"The {len(scores.names)} values in {scores.list_column!r} are taken for the classes 0 to "
+            f"{scores.names[-1]}. To name others, pass {format_option('classes')}."
+        )
+    return scores.texts
+
+
+def _find_positive_class(scores: ClassColumns, settings: Settings) -> str:
+    words = parse_named_classes(settings.positive, settings.negative).positive
+    found = [name for name in scores.names if normalize_label(name) in words]
+    if len(found) != 1:
+        raise FourfoldError(
+            f"A {format_option('positive')} class goes with one score, and those given are of "
+            f"{format_values(scores.names)}. Name just that with {format_option('score')}, or each one's class with "
+            f"{format_option('classes')}.",
+            option="positive",
+        )
+    return found[0]

@@ -1,0 +1,158 @@
+"""Columns that hold a list on each row: with a list's type, or as text such as ["a", "b"] or [0.2, 0.8]."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from fourfold.binding.resolver import TEXT_TYPES, ColumnResolver, TypedExpr
+from fourfold.binding.text.text_column import MISSING_WORDS
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.inputs.log import Log
+from fourfold.ir.expressions import Expr, column, literal, make_list, when
+
+# A list in text, as JSON, Python, PostgreSQL or Spark writes one.
+LIST_TEXT = r"""^\s*(\[.*\]|\{.*\}|\((['"].*)?\)|set\(\))\s*$"""
+# One of its items: in either kind of quotes, or else up to a comma.
+_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\]\[(){},\s](?:[^\]\[(){},]*[^\]\[(){},\s])?"""
+# Numbers or booleans, which NumPy writes with no commas between them.
+_NUMBER = r"[-+0-9.eE]+|True|False|nan"
+_NUMBERS = r"^\s*[\[(]([-+0-9.eE,\s]|True|False|nan)*[\])]\s*$"
+_SEPARATOR = "\x1f"
+
+
+class ListColumn(NamedTuple):
+    """One source's lists. `item_type` is None where they were read from text."""
+
+    lists: Expr
+    item_type: pl.DataType | None
+
+    @property
+    def text_items(self) -> Expr:
+        return self.lists.text_items()
+
+
+def list_item_types(log: Log, name: str) -> list[pl.DataType]:
+    """The type of a column's items, in each source where its own type is a list."""
+    dtypes = [source.columns[own].dtype for source, own in log.find_sources_with(name)] if log.has_column(name) else []
+    return [_get_item_type(dtype) for dtype in dtypes if isinstance(dtype, pl.List | pl.Array)]
+
+
+def _get_item_type(dtype: pl.List | pl.Array) -> pl.DataType:
+    """Polars may give an inner type as its class."""
+    return dtype.inner() if isinstance(dtype.inner, type) else dtype.inner
+
+
+def has_list_type(log: Log, name: str) -> bool:
+    return bool(list_item_types(log, name))
+
+
+def has_float_items(log: Log, name: str) -> bool:
+    return any(dtype.is_float() for dtype in list_item_types(log, name))
+
+
+def list_texts_of_lists(log: Log, name: str) -> list[str]:
+    """Some distinct values of a text column, if its first rows are all lists or missing. Otherwise none."""
+    found: list[str] = []
+    for source, own_name in log.find_sources_with(name) if log.has_column(name) else ():
+        if source.columns[own_name].kind in TEXT_TYPES:
+            resolver = ColumnResolver(log, source)
+            text = _read_text(resolver, own_name)
+            first_values = [value for value in resolver.sample_values(text) if not _is_missing(value)]
+            if not all(re.match(LIST_TEXT, value, re.DOTALL) for value in first_values):
+                return []
+            found += first_values
+    return found
+
+
+def _is_missing(text: str) -> bool:
+    return text.strip().lower() in ("", *MISSING_WORDS)
+
+
+def _read_text(resolver: ColumnResolver, own_name: str) -> Expr:
+    return resolver.to_text(TypedExpr(column(own_name), resolver.source.columns[own_name].kind))
+
+
+def read_lists(resolver: ColumnResolver, name: str, option: str) -> ListColumn:
+    """A column as lists. They are null in a source that lacks it, and where text is blank or a word such as NA."""
+    resolver.log.require_column(name, option)
+    own_name = resolver.log.find_column(name, resolver.source)
+    stored = None if own_name is None else resolver.source.columns[own_name]
+    if own_name is None or stored is None or stored.kind == "null":
+        return ListColumn(when(literal(False), make_list([""])), pl.String())
+    if isinstance(stored.dtype, pl.List | pl.Array):
+        return ListColumn(column(own_name), _get_item_type(stored.dtype))
+    if stored.kind not in TEXT_TYPES:
+        raise _no_list_error(resolver, name, option, f"{stored.dtype} values")
+
+    text = _read_text(resolver, own_name)
+    is_list = text.matches(f"(?s){LIST_TEXT}")
+    is_missing = text.trim().lower().is_in(["", *MISSING_WORDS])
+    if others := resolver.list_values(when(~is_list & ~is_missing, text), limit=1):
+        raise _no_list_error(resolver, name, option, repr(others[0][:100]))
+    if resolver.list_values(when(is_list & ~text.matches(_NUMBERS), text), limit=1):
+        return ListColumn(when(is_list, text.remove_matches(r"^\s*set\(\)\s*$")).find_items(_ITEM), None)
+    return ListColumn(when(is_list, text.remove_matches(r"\.\B")).find_items(_NUMBER), None)  # NumPy's 1. is 1.
+
+
+def holds_printed_numbers(resolver: ColumnResolver, text: Expr) -> bool:
+    """Whether some text starts with lists of numbers or booleans as NumPy or Python prints them, which is no JSON."""
+    return any(
+        re.search(r"[0-9.en]\s+[-+0-9nTF]|\.\B|[TF(]|nan", each)
+        for each in resolver.sample_values(text, matching=_NUMBERS)
+    )
+
+
+def _no_list_error(resolver: ColumnResolver, name: str, option: str, found: str) -> FourfoldError:
+    return FourfoldError(
+        f"{format_option(option, name)} needs a list on every row, and {resolver.source.origin} holds {found} there. "
+        'Write each row as a list, such as ["a", "b"], ["a"] or [].',
+        option=option,
+        file=resolver.source.origin,
+    )
+
+
+def sample_lists(log: Log, name: str, option: str) -> list[list[str]]:
+    """The distinct lists in a column's first rows, with their items as text."""
+    lists = []
+    for source, _ in log.find_sources_with(name):
+        resolver = ColumnResolver(log, source)
+        found = read_lists(resolver, name, option)
+        if found.item_type is not None and found.item_type.is_nested():
+            raise _no_list_error(resolver, name, option, f"lists of {found.item_type}")
+        texts = resolver.sample_values(found.text_items.join_items(_SEPARATOR))
+        lists += [text.split(_SEPARATOR) if text else [] for text in texts]
+    return lists
+
+
+def find_list_length(log: Log, name: str, option: str) -> int | None:
+    """The length of a column's first lists, or None if it has none. `check_list_lengths` looks at the others."""
+    for source, own_name in log.find_sources_with(name):
+        if isinstance(dtype := source.columns[own_name].dtype, pl.Array):
+            return int(dtype.size)
+        resolver = ColumnResolver(log, source)
+        length = read_lists(resolver, name, option).lists.list_length()
+        length = when(length > 0, length)
+        if lengths := resolver.sample_values(length) or resolver.list_values(length, limit=1):
+            return int(max(lengths))
+    return None
+
+
+def check_list_lengths(log: Log, lengths: Sequence[tuple[str, int]]) -> None:
+    """Refuse a list with more or fewer values than its column has classes. An empty one is a missing value."""
+    for name, wanted in lengths:
+        for source, own_name in log.find_sources_with(name):
+            dtype = source.columns[own_name].dtype
+            if isinstance(dtype, pl.Array) and dtype.size == wanted:
+                continue
+            resolver = ColumnResolver(log, source)
+            length = read_lists(resolver, name, "score").lists.list_length()
+            if others := resolver.list_values(when(length.ne(wanted) & (length > 0), length), limit=1):
+                raise FourfoldError(
+                    f"Each list in {name!r} needs a value for each of {wanted} classes or tags, and one in "
+                    f"{source.origin} has {others[0]}. Fix those rows.",
+                    file=source.origin,
+                    value=name,
+                )

@@ -1,0 +1,68 @@
+"""The option `models`: each model's name, and whether its column holds scores or predictions."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fourfold.binding.column_options import bind_column_option
+from fourfold.binding.decision import read_given_threshold
+from fourfold.binding.lists import has_float_items, has_list_type, list_texts_of_lists
+from fourfold.binding.resolver import ColumnResolver
+from fourfold.binding.scores import is_class_list
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.inputs.log import Log
+from fourfold.ir.expressions import when
+from fourfold.options.keys import NO_COLUMNS, ColumnNames, split_columns, split_named_sql
+from fourfold.options.settings import Settings
+
+
+def name_models(settings: Settings, columns: ColumnNames = NO_COLUMNS) -> dict[str, str]:
+    """Each model's column or `name=SQL`, by its name, in the order given."""
+    models: dict[str, str] = {}
+    for text in split_columns(settings.models, columns):
+        named = None if columns.has_column(text) else split_named_sql(text)
+        name = text if named is None else named.name
+        if name in models:
+            message = f"{format_option('models')} names {name!r} twice. Give each model a name of its own."
+            raise FourfoldError(message, option="models", value=name)
+        models[name] = text
+    if not models:
+        raise FourfoldError(f"{format_option('models')} names no column.", option="models")
+    return models
+
+
+def choose_model(log: Log, text: str, *, needs_score: bool, beside: Sequence[str] = ()) -> Log:
+    """The log with one model's column as its score or its prediction. It is a score if any column `beside` it is."""
+    for each in (text, *beside):
+        if split_named_sql(each) is None:
+            log.require_column(each, "models")
+    text, *beside = (find_model_column(log, each) for each in (text, *beside))
+    needs_score |= read_given_threshold(log.settings) is not None
+    if needs_score or any(_holds_scores(log, each) for each in (text, *beside)):
+        return log.with_settings(replace(log.settings, score=(text,)))
+    return log.with_settings(replace(log.settings, prediction=text))
+
+
+def find_model_column(log: Log, text: str) -> str:
+    """A column that `name=SQL` only renames, since only a plain column may hold lists. Any other text is kept."""
+    named = None if log.has_column(text) else split_named_sql(text)
+    return name if named and (name := named.sql.strip('"')) in log.column_names else text
+
+
+def _holds_scores(log: Log, text: str) -> bool:
+    """Whether the first rows have numbers that are not whole, alone or in lists."""
+    if log.has_column(text) and is_class_list(log, text):
+        return True
+    if has_list_type(log, text):
+        return has_float_items(log, text)
+    if lists := list_texts_of_lists(log, text):
+        return any(re.match(r"\s*\[[-+0-9.eE,\s]*\.[0-9]*[1-9]", each) for each in lists)
+    for source in log.sources:
+        resolver = ColumnResolver(log, source)
+        value = bind_column_option(resolver, text, "models")
+        if value.kind in ("float32", "float64") or resolver.reads_as(value, "number"):
+            number = resolver.to_number(value, "models").expr
+            if resolver.list_values(when(number.ne(number.floor()), True), limit=1):
+                return True
+    return False

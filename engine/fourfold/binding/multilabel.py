@@ -1,0 +1,168 @@
+"""Whether a log is multilabel, and which of its columns hold each tag."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fourfold.binding.class_columns import (
+    ClassColumns,
+    ListLengths,
+    choose_class_scores,
+    name_positions,
+    read_class_columns,
+    read_score_columns,
+)
+from fourfold.binding.labels import find_set_of_labels, normalize_label
+from fourfold.binding.lists import find_list_length, has_float_items, has_list_type, list_texts_of_lists, sample_lists
+from fourfold.binding.task import DEFAULT_AVERAGE, Multilabel, check_multilabel_options
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.inputs.log import Log
+from fourfold.options.keys import NO_COLUMNS, split_columns
+from fourfold.options.settings import Settings
+from fourfold.phrases import format_values
+
+_FLAG_WORDS = {"0", "1", "true", "false"}
+
+
+@dataclass(frozen=True)
+class ResolvedColumns:
+    """What the options `label`, `prediction` and `score` come to, once the log's types are known."""
+
+    scores: tuple[str, ...]
+    list_lengths: ListLengths = ()
+    multilabel: Multilabel | None = None
+
+
+def resolve_columns(log: Log, scores: Sequence[str], prediction: str | None) -> ResolvedColumns:
+    """`scores` and `prediction` are the options, or their defaults, as far as they will be read."""
+    score_columns = read_score_columns(log, scores)
+    if _is_multilabel(log, prediction, has_several_scores=score_columns is not None):
+        return _resolve_tags(log, scores, score_columns, prediction)
+    if score_columns is None:
+        return ResolvedColumns(tuple(split_columns(scores, log)))
+    return ResolvedColumns(choose_class_scores(score_columns, log.settings), score_columns.list_lengths)
+
+
+def _is_multilabel(log: Log, prediction: str | None, *, has_several_scores: bool) -> bool:
+    settings = log.settings
+    options = {"label": log.joined_label or settings.label, **({"prediction": prediction} if prediction else {})}
+    if has_several_scores and _names_several_labels(log):
+        return True
+    if any(holds_tags(log, text, option) for option, text in options.items()):
+        return True
+    # Text is looked at only where it would otherwise be taken for classes.
+    if not settings.average and not settings.classes and not has_several_scores:
+        return False
+    lists = [list_texts_of_lists(log, text) for text in options.values()]
+    if "samples" in (settings.average, *settings.several_averages):
+        return any(lists)
+    return any(map(find_set_of_labels, lists))
+
+
+def holds_tags(log: Log, text: str, option: str) -> bool:
+    """Whether an option names several columns, or one whose type is a list."""
+    return has_list_type(log, text) or read_class_columns([text], log, option) is not None
+
+
+def _names_several_labels(log: Log) -> bool:
+    """Whether `label` is a comma list of the label files' columns, which the log itself need not have."""
+    return log.settings.labels is not None and len(split_columns([log.settings.label], NO_COLUMNS)) > 1
+
+
+def _resolve_tags(
+    log: Log, score_texts: Sequence[str], scores: ClassColumns | None, prediction: str | None
+) -> ResolvedColumns:
+    settings = log.settings
+    check_multilabel_options(settings)
+    if score_texts and scores is None:
+        raise FourfoldError(
+            f"The rows have tags, so {format_option('score')} needs a score for each: a list on each row, or columns "
+            f"as in {format_option('score', 'p_a,p_b,p_c')}.",
+            option="score",
+        )
+    has_own_label = settings.labels is None  # Labels from other files always arrive as lists of tags.
+    if has_own_label:
+        labels = read_tag_columns(log, settings.label, "label")
+    else:
+        labels = read_class_columns([settings.label], NO_COLUMNS, "label") if _names_several_labels(log) else None
+    predictions = read_tag_columns(log, prediction, "prediction") if prediction else None
+
+    given = [columns for columns in (labels, predictions, scores) if columns is not None]
+    all_tags = _name_tags(given, settings)
+    tags = settings.classes or all_tags
+
+    def list_texts(columns: ClassColumns | None) -> tuple[str, ...]:
+        return () if columns is None else tuple(map(_pair_with_tags(columns, all_tags).format_class, tags))
+
+    task = Multilabel(
+        average=settings.average or DEFAULT_AVERAGE,
+        tags=tags,
+        label_columns=list_texts(labels) if has_own_label else (),
+        prediction_columns=list_texts(predictions),
+        skips_other_tags=bool(settings.classes),
+    )
+    return ResolvedColumns(list_texts(scores), tuple(each for one in given for each in one.list_lengths), task)
+
+
+def read_tag_columns(log: Log, text: str, option: str) -> ClassColumns | None:
+    """The 0/1 value of each tag, or None where the option names a column of lists of tags."""
+    if columns := read_class_columns([text], log, option):
+        return columns
+    log.require_column(text, option)
+    if not _holds_flags(log, text, option):
+        return None
+    length = find_list_length(log, text, option)
+    assert length is not None
+    return name_positions(text, length, option)
+
+
+def _holds_flags(log: Log, name: str, option: str) -> bool:
+    """Whether a column's lists have a 0 or a 1 for each tag, and not the tags themselves, which may be numbers."""
+    lists = [items for items in sample_lists(log, name, option) if items]
+    words = {normalize_label(item) for items in lists for item in items}
+    lengths = set(map(len, lists))
+    has_repeats = any(len(set(items)) < len(items) for items in lists)
+    if words and words <= _FLAG_WORDS:
+        # Lists such as [1], [0] and [0, 1] are of the tags 0 and 1.
+        return has_repeats or lengths == {2} or not words <= {"0", "1"}
+    are_numbers = all(re.fullmatch(r"[-+0-9.e]+|nan", word) for word in words)
+    has_fractions = are_numbers and not all(re.fullmatch(r"-?[0-9]+", word) for word in words)
+    if has_fractions or has_float_items(log, name) or (are_numbers and has_repeats and len(lengths) == 1):
+        raise FourfoldError(
+            f"The lists in {name!r} hold {format_values(sorted(words), 5)}, so they are neither tags nor a 0 or 1 for "
+            f"each tag. Scores go with {format_option('score')}.",
+            option=option,
+            value=name,
+        )
+    return False
+
+
+def _name_tags(given: Sequence[ClassColumns], settings: Settings) -> tuple[str, ...]:
+    """The tags of these options' columns. The first option that has names of its own gives them."""
+    if not given:
+        return ()
+    first = next((columns for columns in given if columns.list_column is None), given[0])
+    return first.named_by(settings.classes).names if settings.classes else first.names
+
+
+def _pair_with_tags(columns: ClassColumns, tags: tuple[str, ...]) -> ClassColumns:
+    """Columns pair with the tags by their names if they have those, and otherwise by their order."""
+    if columns.list_column is None and set(tags) <= set(columns.names):
+        return columns
+    option = format_option(columns.option)
+    if len(columns.names) != len(tags):
+        raise FourfoldError(
+            f"There are {len(tags)} tags ({format_values(tags, 5)}), and {option} has a value for "
+            f"{len(columns.names)}. Give it one for each.",
+            option=columns.option,
+        )
+    for name, tag in zip(columns.names, tags, strict=True):
+        if columns.list_column is None and name != tag and name in tags:
+            raise FourfoldError(
+                f"{option} has {name!r} in the place of the tag {tag!r}. List its columns in the order of the tags, "
+                f"which is {format_values(tags, 5)}.",
+                option=columns.option,
+                value=name,
+            )
+    return columns.with_names(tags)
