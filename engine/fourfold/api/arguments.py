@@ -112,10 +112,11 @@ def parse_call(log: LogInput, options: Mapping[str, Any], accepted: type, *, nee
     """Check a call's options, of which `accepted` is the TypedDict.
 
     A tally's own keys, slicing and average are the defaults. A store gives only its average: like a log, it is sliced
-    by no keys unless some are named.
+    by no keys unless some are named. A function that may go without a log, as `sql` may, takes no arrays.
     """
     check_not_forked()
-    log, options = attach_arrays(log, options)
+    if needs_log:
+        log, options = attach_arrays(log, options)
     settings = parse_options(options, accepted)
     if log is None and needs_log:
         raise FourfoldError(
