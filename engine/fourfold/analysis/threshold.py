@@ -1,6 +1,5 @@
 """`threshold`: the best threshold of each slice, found exactly among all its distinct scores."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from fourfold.analysis.conditions import (
 )
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
 from fourfold.analysis.results import SLICE_ROWS, finalize_result
+from fourfold.analysis.threshold_costs import COST, COST_OF_NO_FLAGS, Costs, parse_cost
 from fourfold.analysis.threshold_sweep import (
     POSITIVE_ROWS,
     add_sweep_metrics,
@@ -28,15 +28,16 @@ from fourfold.analysis.threshold_sweep import (
 from fourfold.analysis.unlabelled_rows import account_for_rows, settle_default_metrics
 from fourfold.counts.spec import RequiredStats
 from fourfold.errors import FourfoldError
+from fourfold.formulas.catalogue import define_metrics
 from fourfold.formulas.columns import ROW_COUNTS, SCORE
-from fourfold.formulas.metric import Cells, Metric, MetricSpec
+from fourfold.formulas.metric import Cells, Metric, MetricSpec, find_coefficients
 from fourfold.formulas.ranking import UNLABELLED_WEIGHT, ThresholdDetail
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import Expr, all_of, case, column, literal, when
 from fourfold.ir.queries import Query
-from fourfold.ir.to_polars import collect
+from fourfold.ir.to_polars import collect, from_frame
 from fourfold.notes import note, warn
-from fourfold.options.checks import number_check
+from fourfold.options.checks import parse_text
 from fourfold.options.settings import Settings
 from fourfold.options.table import DEFAULT_METRICS, LogInput
 from fourfold.phrases import pluralize
@@ -49,22 +50,14 @@ _CELLS = Cells.named()
 _TIE_TOLERANCE = 1e-13
 _BOUND_TOLERANCE = 1e-12
 
-_parse_cost = number_check("a number from 0 up", lambda cost: 0 <= cost < math.inf)
-
-
-class Costs(NamedTuple):
-    """What one false positive and one false negative cost."""
-
-    fp: float
-    fn: float
-
 
 @dataclass(frozen=True)
 class ThresholdGoal:
-    """The highest value of a quantity, or the lowest cost, among the thresholds that meet the conditions."""
+    """The highest or lowest value of a quantity, or the lowest cost, among the thresholds that meet the conditions."""
 
     objective: Quantity | Costs
     conditions: tuple[Condition, ...]
+    is_minimum: bool
 
     @property
     def quantities(self) -> list[Quantity]:
@@ -74,7 +67,7 @@ class ThresholdGoal:
 
     @property
     def metric(self) -> Metric | None:
-        """The metric that is maximized, if the objective is one or an end of its interval."""
+        """The objective's metric, if it is one or an end of its interval."""
         return None if isinstance(self.objective, Costs) else self.objective.metric
 
     @property
@@ -89,52 +82,71 @@ class ThresholdGoal:
         """
         wanted_high = [(each.quantity, each.operator in (">=", ">")) for each in self.conditions]
         if not isinstance(self.objective, Costs):
-            wanted_high.append((self.objective, True))
+            wanted_high.append((self.objective, not self.is_minimum))
         return all(_find_trend(quantity) == ("falls" if is_high else "rises") for quantity, is_high in wanted_high)
 
     def gain(self) -> Expr:
         """The value to maximize."""
-        objective = self.objective
-        if isinstance(objective, Costs):
-            return -(objective.fp * column("fp").cast("float64") + objective.fn * column("fn").cast("float64"))
-        return column(objective.name).cast("float64")
+        value = COST if isinstance(self.objective, Costs) else column(self.objective.name).cast("float64")
+        return -value if self.is_minimum else value
 
 
 def _find_trend(quantity: Quantity) -> str | None:
     """Whether a quantity that changes at all "rises" or "falls" as more negatives are flagged. None if not known."""
+    metric = quantity.metric
     if quantity.name in ("fp", "fn", "flag_rate"):
         return "rises"
     if quantity.name in ("tp", "tn"):
         return "falls"
-    if quantity.metric is None or quantity.metric.best is None or quantity.needs_interval:
+    if metric is None or metric.best is None or quantity.needs_interval:
         return None
-    return "falls" if quantity.metric.best == "high" else "rises"
+    if metric.definition is None:
+        return "falls" if metric.best == "high" else "rises"
+    # A user's formula may be anything, whichever direction it calls the better.
+    coefficients = find_coefficients(metric.formula(_CELLS))
+    if coefficients is None:
+        return None
+    _, of_fp, of_tn, _ = coefficients
+    return "rises" if of_fp > of_tn else "falls"
 
 
-def parse_goal(
-    maximize: str | None, subject_to: str | Sequence[str] | None, cost_fp: float | None, cost_fn: float | None
-) -> ThresholdGoal:
-    conditions = parse_conditions("subject_to", subject_to)
-    goal = ThresholdGoal(_parse_objective(maximize, cost_fp, cost_fn), conditions)
+class GoalOptions(NamedTuple):
+    """The options that say which threshold is the best, as the user gave them."""
+
+    maximize: str | None
+    minimize: str | None
+    subject_to: str | Sequence[str] | None
+    cost_fp: object
+    cost_fn: object
+
+
+def parse_goal(options: GoalOptions, metrics: Sequence[str]) -> ThresholdGoal:
+    """The goal may name a formula that is among the `metrics`, and a condition one that is the objective."""
+    maximize, minimize, subject_to, cost_fp, cost_fn = options
+    has_costs = cost_fp is not None or cost_fn is not None
+    if sum([maximize is not None, minimize is not None, has_costs]) > 1 or (cost_fp is None) != (cost_fn is None):
+        raise FourfoldError(
+            f"Pass either {format_option('maximize')}, or {format_option('minimize')}, or both "
+            f"{format_option('cost_fp')} and {format_option('cost_fn')}."
+        )
+    objective: Quantity | Costs
+    objective_option = "maximize" if minimize is None else "minimize"
+    if has_costs:
+        objective = Costs(parse_cost("cost_fp", cost_fp), parse_cost("cost_fn", cost_fn))
+    else:
+        text = parse_text(objective_option, minimize if minimize is not None else maximize or "f1")
+        metrics = [*metrics, text]
+        objective = parse_quantity(text, define_metrics(metrics))
+    conditions = parse_conditions("subject_to", subject_to, metrics)
+    goal = ThresholdGoal(objective, conditions, is_minimum=has_costs or minimize is not None)
     for quantity in goal.quantities:
         if quantity.name in ROW_COUNTS:
             raise FourfoldError(
                 f"{quantity.name} does not depend on the threshold. Use a count metric, or tp, fp, tn or fn.",
-                option="maximize" if quantity == goal.objective else "subject_to",
+                option=objective_option if quantity == goal.objective else "subject_to",
                 value=quantity.name,
             )
     return goal
-
-
-def _parse_objective(maximize: str | None, cost_fp: float | None, cost_fn: float | None) -> Quantity | Costs:
-    if cost_fp is None and cost_fn is None:
-        return parse_quantity(str(maximize or "f1"))
-    if maximize is not None or cost_fp is None or cost_fn is None:
-        raise FourfoldError(
-            f"Pass either {format_option('maximize')}, or both {format_option('cost_fp')} and "
-            f"{format_option('cost_fn')}."
-        )
-    return Costs(_parse_cost("cost_fp", cost_fp), _parse_cost("cost_fn", cost_fn))
 
 
 def find_best_thresholds(log: LogInput, settings: Settings, goal: ThresholdGoal) -> pl.DataFrame:
@@ -142,10 +154,14 @@ def find_best_thresholds(log: LogInput, settings: Settings, goal: ThresholdGoal)
     needs_label = goal.needs_label or asks_for_label(settings, ())
     settings = request_quantities(settings, goal.quantities)
     metric_spec = parse_count_metrics(settings, DEFAULT_METRICS, "threshold")
+    is_binned = uses_binned_scores(log, settings)
+    if isinstance(goal.objective, Costs):
+        _check_can_add_costs(goal.objective, metric_spec, is_binned=is_binned)
+        settings = replace(settings, cost_columns=tuple(goal.objective.columns.values()))
     stats = RequiredStats(
         score_needed_for="threshold",
         squared_weights=metric_spec.z is not None,
-        score_grid=uses_binned_scores(log, settings),
+        score_grid=is_binned,
         sweeps_thresholds=True,
         needs_label=needs_label,
         counts_unlabelled=bool(metric_spec.label_free),
@@ -161,16 +177,33 @@ def find_best_thresholds(log: LogInput, settings: Settings, goal: ThresholdGoal)
             metric_spec = settle_default_metrics(counts.tally, metric_spec)
         account_for_rows(counts.tally, metric_spec, by_score=True)
         best = _search_thresholds(counts, goal, metric_spec)
+        if isinstance(goal.objective, Costs):
+            best = from_frame(collect(best))
+            _check_costs(best, goal.objective)
         slices = count_slice_rows(counts, needs_label=goal.needs_label)
         query = slices.join(add_sweep_metrics(best, metric_spec), counts.ids)
         columns = build_sweep_columns(query, metric_spec)
         if isinstance(goal.objective, Costs):
-            columns["cost"] = 0 - column(_GAIN)  # Negation would turn 0.0 into -0.0.
+            columns["cost"] = COST
         columns["reason"] = _null_reason(goal)
         final = finalize_result(query, counts.tally.spec.keys, counts.groupings, settings, columns)
         result = counts.mark_provisional(collect(final))
-    _report_caveats(result, goal, is_binned=counts.is_binned)
+    _report_caveats(goal, is_binned=is_binned)
     return result
+
+
+def _check_can_add_costs(costs: Costs, metric_spec: MetricSpec, *, is_binned: bool) -> None:
+    if is_binned and costs.columns:
+        option, text = next(iter(costs.columns.items()))
+        raise FourfoldError(
+            f"{format_option(option, text)} is a cost for each row, and the binned scores of a store, a tally or "
+            f"{format_option('approximate')} keep none. Search the log itself, or give a number.",
+            option=option,
+            value=text,
+        )
+    if any(metric.name == "cost" for metric in metric_spec.metrics):
+        message = f"With {format_option('cost_fp')}, the result has a column 'cost' already. Rename the metric."
+        raise FourfoldError(message, option="metrics", value="cost")
 
 
 def _search_thresholds(counts: SlicedCounts, goal: ThresholdGoal, metric_spec: MetricSpec) -> Query:
@@ -185,8 +218,9 @@ def _search_thresholds(counts: SlicedCounts, goal: ThresholdGoal, metric_spec: M
     if counts.tally.spec.weight is not None:
         goal = replace(goal, conditions=tuple(map(_allow_rounding_error, goal.conditions)))
     detail = ThresholdDetail.AT_CORNERS if goal.never_favours_false_positives else ThresholdDetail.AT_EVERY_SCORE
+    bind_cost = goal.objective.bind_row_cost if isinstance(goal.objective, Costs) and goal.objective.columns else None
     return sweep_thresholds(
-        counts, metric_spec, lambda cells, ids: _select_best(cells, ids, goal, goal_metrics), detail
+        counts, metric_spec, lambda cells, ids: _select_best(cells, ids, goal, goal_metrics), detail, bind_cost
     )
 
 
@@ -205,6 +239,8 @@ def _select_best(cells: Query, ids: Sequence[str], goal: ThresholdGoal, metric_s
         is_allowed &= _CELLS.total > 0
         if not metric_spec.label_free:  # The flag rate is only shown, so unlabelled rows must not change the choice.
             is_allowed &= _CELLS.flagged > 0
+    if isinstance(goal.objective, Costs):
+        cells = goal.objective.add_totals(cells, ids)
     gains = add_sweep_metrics(cells, metric_spec).select(cells.names, {_GAIN: when(is_allowed, goal.gain())})
     gain = column(_GAIN)
     best_gain = gain.max_over(ids)
@@ -231,15 +267,21 @@ def _null_reason(goal: ThresholdGoal) -> Expr:
     return case(*branches, (has_no_threshold, last_reason))
 
 
-def _report_caveats(result: pl.DataFrame, goal: ThresholdGoal, *, is_binned: bool) -> None:
-    if isinstance(goal.objective, Costs):
-        cost_of_flagging_nothing = goal.objective.fn * (result["tp"] + result["fn"])
-        if slice_count := int((result["cost"] > cost_of_flagging_nothing).sum()):
-            note(f"In {pluralize(slice_count, 'slice')}, flagging nothing at all would cost less than any threshold.")
-    if goal.metric and goal.metric.best == "low":
+def _check_costs(best: Query, costs: Costs) -> None:
+    """Refuse costs that are not valid, and note where no threshold is worth having."""
+    cost, cost_of_no_flags = collect(best.select([COST.name, COST_OF_NO_FLAGS.name]))
+    if costs.columns and cost.is_infinite().any():
+        raise costs.make_invalid_error()
+    if slice_count := int((cost > cost_of_no_flags * (1 + _BOUND_TOLERANCE)).sum()):
+        note(f"In {pluralize(slice_count, 'slice')}, flagging nothing at all would cost less than any threshold.")
+
+
+def _report_caveats(goal: ThresholdGoal, *, is_binned: bool) -> None:
+    if goal.metric and goal.metric.best == ("high" if goal.is_minimum else "low"):
+        extreme, other_option = ("minimum", "maximize") if goal.is_minimum else ("maximum", "minimize")
         warn(
-            f"{goal.metric.name} is best when low, so its maximum is the worst threshold. Cap it with "
-            f"{format_option('subject_to')}."
+            f"{goal.metric.name} is best when {goal.metric.best}, so its {extreme} is the worst threshold. Use "
+            f"{format_option(other_option)}, or limit it with {format_option('subject_to')}."
         )
     if is_binned:
         note("The scores are binned, so each threshold is the best on the grid.")

@@ -7,7 +7,7 @@ import polars as pl
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.results import SLICE_ROWS, score_or_null
 from fourfold.counts.tally import Counts
-from fourfold.engines.exact_ranking import RankingSpec
+from fourfold.engines.exact_ranking import CostBinder, RankingSpec
 from fourfold.errors import FourfoldError
 from fourfold.formulas.binary import add_count_metrics, count_log_rows, sum_row_counts
 from fourfold.formulas.catalogue import parse_metrics
@@ -53,12 +53,13 @@ def sweep_thresholds(
     metric_spec: MetricSpec,
     select_rows: RowSelector | None = None,
     detail: ThresholdDetail = ThresholdDetail.AT_EVERY_SCORE,
+    bind_cost: CostBinder | None = None,
 ) -> Query:
     """The cells at each distinct score of each slice, or at each bin's edge if the scores are binned.
 
     `select_rows` runs inside the engine, so that the rows which it drops are never all in memory. `detail` says
     which rows it could choose, so that an engine may skip the others. Where a metric counts unlabelled rows, their
-    scores are among the thresholds.
+    scores are among the thresholds. `bind_cost` adds the costs at each score, and needs the log's rows.
     """
     tally = counts.tally
     with_unlabelled = bool(metric_spec.label_free) and _has_unlabelled_rows(tally)
@@ -79,6 +80,7 @@ def sweep_thresholds(
         detail,
         as_thresholds=True,
         with_unlabelled=with_unlabelled,
+        bind_cost=bind_cost,
     )
     return counts.rank_exactly(ranking)
 

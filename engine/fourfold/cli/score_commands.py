@@ -37,10 +37,11 @@ def curve(
 def threshold(
     log: Logs,
     destination: Destination,
-    maximize: Annotated[str | None, option("A count metric. Default: f1.", "METRIC")] = None,
+    maximize: Annotated[str | None, option("A count metric, or name=FORMULA. Default: f1.", "METRIC")] = None,
+    minimize: Annotated[str | None, option("The same, where lower is better.", "METRIC")] = None,
     subject_to: Annotated[list[str] | None, option('A condition such as "precision>=0.9". Repeatable.', "TEST")] = None,
-    cost_fp: Annotated[float | None, option("What a false alarm costs.", "COST")] = None,
-    cost_fn: Annotated[float | None, option("What a miss costs.", "COST")] = None,
+    cost_fp: Annotated[str | None, option("What a false alarm costs: a number or a column.", "COST")] = None,
+    cost_fn: Annotated[str | None, option("What a miss costs: a number or a column.", "COST")] = None,
     **options: Any,
 ) -> None:
     """The best threshold of each slice.
@@ -50,8 +51,11 @@ def threshold(
       fourfold threshold logs/ --by country --maximize f2 -o thresholds.csv
       fourfold threshold logs/ --maximize recall --subject-to "flag_rate<=0.01"
       fourfold threshold logs/ --cost-fp 1 --cost-fn 20
+      fourfold threshold logs/ --cost-fp 5 --cost-fn amount
     """
-    result = ff.threshold(log, maximize=maximize, subject_to=subject_to, cost_fp=cost_fp, cost_fn=cost_fn, **options)
+    result = ff.threshold(
+        log, maximize=maximize, minimize=minimize, subject_to=subject_to, cost_fp=cost_fp, cost_fn=cost_fn, **options
+    )
     _write_table(result, destination, first_after_keys="threshold")
 
 
