@@ -65,6 +65,7 @@ def _is_slip_for(name: str, known: str) -> bool:
     """Whether the two differ by a letter or so. Names that are only alike, such as mse and mcc, are other metrics'."""
     if name.replace("_", "") == known.replace("_", ""):
         return True
+    name, known = name.removesuffix("_score"), known.removesuffix("_score")
     if len(known) < 5:
         return False
     edits = [edit for edit in difflib.SequenceMatcher(None, name[:100], known).get_opcodes() if edit[0] != "equal"]
