@@ -14,7 +14,6 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from fourfold.formulas.catalogue import find_metric, own_metrics
 from tests.jobs.project import Project
-from tests.messages import collect_warnings
 from tests.samples import random_log, refusal, with_cells
 
 PROFIT = "profit=100*tp-5*fp"
@@ -204,13 +203,12 @@ def test_a_job_defines_a_formula_for_its_gates_store_report_and_prometheus(tmp_p
     project = Project(tmp_path, gates, metrics=[PROFIT], prometheus="out.prom", report="out.html")
     for number, recall in enumerate((0.9, 0.9, 0.4), 1):
         project.write_day(number, recall)
-    with collect_warnings() as warnings:
-        verdicts = project.run_after(3).gates
+    verdicts = project.run_after(3).gates
     assert verdicts.select("metric", "value", "verdict").rows()[-2:] == [("profit", 4000, "fail"), ("each", 40, "fail")]
     assert ff.query("SELECT profit FROM metrics ORDER BY period", store=project.store)["profit"][2] == 4000
     assert 'metric="profit"} 4000' in (tmp_path / "out.prom").read_text()
-    assert "profit is 22,000" in (tmp_path / "out.html").read_text()
-    assert any("profit_per_row" in text for text in warnings)
+    page = (tmp_path / "out.html").read_text()
+    assert "profit is 22,000" in page and "profit depends on the number of rows" in page
     assert "each: would have failed" in cli("run", project.path, "--backtest", "3d").stdout
 
     project.write_job('[[gate]]\nmetric = "profit"\nmax_drop = 5\n', metrics=[PROFIT])
