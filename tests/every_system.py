@@ -51,7 +51,11 @@ def awkward_log(rows=400):
 
 QUESTIONS = {
     "every count metric": {"by": "country", "metrics": COUNT_METRICS},
-    "intervals": {"by": "country", "metrics": ["precision", "f2", "mcc"], "ci": 0.95},
+    "intervals": {
+        "by": "country",
+        "metrics": ["precision", "f2", "mcc", "order=max(sqrt(tp-fp), 9*tp-fp^2)"],
+        "ci": 0.95,
+    },
     "weighted cube": {"by": ["country", "version"], "slicing": "cube", "weight": "amount", "metrics": "f1", "ci": 0.9},
     "counts past 32 bits": {"by": "version", "slicing": "rollup", "count": "times", "metrics": "mcc"},
     "float32 threshold": {"score": "narrow", "threshold": 0.7, "by": "age:18/40", "zero_division": 0},
@@ -91,7 +95,7 @@ QUESTIONS = {
     },
     "class scores": {"label": "animal", "score": "cat,dog,Emu", "metrics": ["roc_auc", "log_loss", "top2_accuracy"]},
     "ranking": {"by": "country", "slicing": "each", "metrics": ["roc_auc", "average_precision"], "ci": 0.95},
-    "ranking logits": {"score": "logit", "metrics": "roc_auc", "weight": "amount"},
+    "ranking logits": {"score": "logit", "metrics": "roc_auc,recall@fpr=0.3,precision@k=20", "weight": "amount"},
     "probabilities": {"by": "version", "metrics": ["brier", "log_loss", "ece", "mean_score", "coverage"]},
     "score intervals": {"by": "country", "metrics": ["ap", "log_loss", "brier"], "weight": "amount", "ci": 0.9},
     "class loss intervals": {"label": "animal", "score": "cat,dog,Emu", "metrics": ["log_loss", "brier"], "ci": 0.95},

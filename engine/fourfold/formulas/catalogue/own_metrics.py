@@ -27,6 +27,7 @@ _RESULT_COLUMNS = {
     *ROW_COUNTS,
     *("n_scored", "n_predicted", "n_with_score", "n_clusters", "slice", "class", "average", "model", "period"),
     *("provisional", "threshold", "reason", "verdict", "metric", "equalized_odds"),
+    *("rows", "age_days", "label_age_days"),  # What a gate's guards measure.
 }
 _RESERVED_ENDINGS = ("_low", "_high", "_min", "_max")
 

@@ -86,10 +86,13 @@ def _format_p_value(value: float | None) -> str:
     return f"{value:.3f}" if value >= 0.001 else f"{value:.0e}"
 
 
-def _format_floats(values: Sequence[float | None]) -> list[str]:
+def _are_large(values: Sequence[float | None]) -> bool:
     sizes = [abs(value) for value in values if value is not None]
-    are_large = any(size >= 1000 for size in sizes) and not any(0 < size < 1 for size in sizes)
-    decimals = 1 if are_large else _choose_decimals(values, at_least=3)
+    return any(size >= 1000 for size in sizes) and not any(0 < size < 1 for size in sizes)
+
+
+def _format_floats(values: Sequence[float | None]) -> list[str]:
+    decimals = 1 if _are_large(values) else _choose_decimals(values, at_least=3)
     return [_format_float(value, decimals) for value in values]
 
 
@@ -97,8 +100,8 @@ def _format_with_intervals(values: Sequence[float | None], lows: Sequence[Any], 
     ends = list(zip(lows, highs, strict=True))
     widths = sorted(high - low for low, high in ends if low is not None and high is not None)
     is_narrow = bool(widths) and widths[len(widths) // 2] < _NARROW_INTERVAL
-    decimals = _choose_decimals(values, at_least=3 if is_narrow else 2)
-    intervals = ["" if low is None else f" [{low:.{decimals}f}, {high:.{decimals}f}]" for low, high in ends]
+    decimals = 0 if _are_large(values) else _choose_decimals(values, at_least=3 if is_narrow else 2)
+    intervals = ["" if low is None else f" [{low:,.{decimals}f}, {high:,.{decimals}f}]" for low, high in ends]
     # Padded alike, so that the values stay aligned.
     width = max(map(len, intervals), default=0)
     return [
