@@ -77,6 +77,11 @@ def test_a_cost_that_is_needed_must_be_valid(engine, bad):
     assert "cost_fn='amount' is null" in refusal(log, ff.threshold, cost_fp=1, cost_fn="amount", engine=engine)
 
 
+def test_repeats_of_a_row_must_agree_on_its_cost():
+    log = pl.concat([LOG, LOG.with_columns(amount=1.0)])
+    assert "the cost amount" in refusal(log, ff.threshold, unique="id", cost_fp=5, cost_fn="amount")
+
+
 def test_costs_by_row_need_the_rows_and_note_when_flags_do_not_pay():
     counts = ff.tally(LOG, score="score")
     assert "Search the log itself" in refusal(counts, ff.threshold, cost_fp=1, cost_fn="amount")

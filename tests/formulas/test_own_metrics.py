@@ -182,6 +182,7 @@ def test_find_and_disparity_agree_with_the_built_in_twin():
     own, built_in = ({"metrics": text} for text in ("caught=tp/positives", "recall"))
     for function, options in ((ff.find, {"by": "g"}), (ff.disparity, {"on": "g"})):
         assert_frame_equal(*(function(log, **options, **each).drop("metric") for each in (own, built_in)))
+    assert ff.find(log, by="g", metrics=MARGIN)["excess_errors"].item() == pytest.approx(50)
 
 
 @pytest.mark.parametrize(
