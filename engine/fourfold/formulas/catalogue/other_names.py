@@ -39,7 +39,7 @@ def advise_on_name(name: str, find_built_in: Callable[[str], Metric | None], kno
     """A sentence that says what to ask for instead, and a space. It is empty if nothing is surely the same."""
     plain = name.removeprefix("neg_")
     if equal := _find_equal(plain, find_built_in):
-        sign = " Its sign is not turned: lower is better." if plain != name else ""
+        sign = " Its sign is not reversed." if plain != name else ""
         return f"Use {format_option('metrics', equal)}.{sign} "
     if name in _COMMANDS:
         return f"Use {format_command(_COMMANDS[name])}. "
@@ -56,9 +56,10 @@ def advise_on_name(name: str, find_built_in: Callable[[str], Metric | None], kno
 
 
 def _find_equal(name: str, find_built_in: Callable[[str], Metric | None]) -> str | None:
-    if find_built_in(name):
-        return name
-    return _EQUALS.get(name) or _EQUALS.get(name.removesuffix("_score"))
+    for each in (name, name.removesuffix("_score")):
+        if find_built_in(each) or each in _EQUALS:
+            return _EQUALS.get(each, each)
+    return None
 
 
 def _is_slip_for(name: str, known: str) -> bool:
