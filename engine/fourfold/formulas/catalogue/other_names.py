@@ -10,11 +10,16 @@ from fourfold.front_end import format_command, format_option, format_options
 _AVERAGED = re.compile(
     r"(?P<name>.+)_(?P<average>macro|micro|weighted|samples)|(?P<first>macro|micro|weighted)_(?P<last>.+)"
 )
-# Functions and scorers whose equal is not their name without "_score" or "neg_".
+# Functions, scorers and other libraries' names whose equal is not their name without "_score" or "neg_".
 _EQUALS = {
     "zero_one_loss": "error_rate",
     "brier_score_loss": "brier",
+    "error": "error_rate",
     "logloss": "log_loss",
+    "mlogloss": "log_loss",
+    "auc_roc": "roc_auc",
+    "auc_pr": "average_precision",
+    "aucpr": "average_precision",
     "fbeta": "f2",
     "f_beta": "f2",
     "top_k_accuracy": "top_2_accuracy",
