@@ -1556,12 +1556,13 @@ def tally(
     """
 
 def threshold(
-    log: LogInput,
+    log: LogInput = None,
     *,
     maximize: str | None = None,
+    minimize: str | None = None,
     subject_to: str | Sequence[str] | None = None,
-    cost_fp: float | None = None,
-    cost_fn: float | None = None,
+    cost_fp: float | Column | None = None,
+    cost_fn: float | Column | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -1605,14 +1606,15 @@ def threshold(
     memory: str | int | None = None,
     max_slices: int = 5000000,
 ) -> pl.DataFrame:
-    """Find the threshold of each slice that maximizes a count metric, or that costs least. Ties go to the higher one.
+    """Find the threshold of each slice with the best count metric, or the lowest cost. Ties go to the higher one.
 
     Args:
-        log: Files, folders or globs, a dataframe, a tally or a store.
-        maximize: The count metric to maximize. Default: f1, unless costs are given.
+        log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
+        maximize: The count metric to maximize, or a formula such as "profit=100*tp-5*fp". Default: f1.
+        minimize: The one to minimize, in place of `maximize`.
         subject_to: Conditions that the threshold must meet, such as "precision>=0.9".
-        cost_fp: What a false positive costs. It goes with `cost_fn`, in place of `maximize`.
-        cost_fn: What a false negative costs.
+        cost_fp: What a false positive costs: a number, or a column. It goes with `cost_fn`, in place of `maximize`.
+        cost_fn: What a false negative costs: a number, or a column such as the payment's amount.
 
     Returns:
         A row for each slice: its `threshold`, the cells and metrics there, and with costs their total in `cost`. Where

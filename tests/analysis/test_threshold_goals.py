@@ -71,6 +71,14 @@ def test_a_cost_may_be_in_a_text_file_in_the_label_files_or_an_array(tmp_path, c
         assert result.select("threshold", "cost").row(0) == expected
 
 
+def test_each_model_gets_its_cheapest_threshold(tmp_path):
+    log = write(tmp_path / "log.parquet", LOG.with_columns(coarse=pl.col("score").round(1)))
+    costs = {"cost_fp": 5, "cost_fn": "amount"}
+    result = ff.threshold(log, models="coarse,score", sort="cost", **costs)
+    assert result["model"].to_list() == ["score", "coarse"]
+    assert result["cost"][1] == pytest.approx(ff.threshold(log, score="coarse", **costs)["cost"].item())
+
+
 @pytest.mark.parametrize("bad", [None, -1.0, float("nan"), float("inf")])
 def test_a_cost_that_is_needed_must_be_valid(engine, bad):
     log = pl.concat([LOG, LOG.filter("label").head(1).with_columns(amount=pl.lit(bad, pl.Float64))])

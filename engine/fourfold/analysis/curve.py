@@ -1,11 +1,13 @@
 """`curve`: the cells and count metrics of each slice at many thresholds, which are its ROC and PR curves."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
 from fourfold.analysis.clusters.cluster_notes import drop_intervals
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
+from fourfold.analysis.models import tabulate_models
 from fourfold.analysis.threshold_sweep import (
     add_sweep_metrics,
     build_sweep_columns,
@@ -40,6 +42,13 @@ def compute_curve(
     log: LogInput, settings: Settings, thresholds: Sequence[float], *, all_thresholds: bool = False
 ) -> pl.DataFrame:
     """A row for each slice and threshold. `thresholds` must ascend. If there are none, they are chosen."""
+    compute = partial(_compute_for_one_model, thresholds=thresholds, all_thresholds=all_thresholds)
+    return tabulate_models(log, settings, compute, within=["threshold"])
+
+
+def _compute_for_one_model(
+    log: LogInput, settings: Settings, thresholds: Sequence[float], *, all_thresholds: bool
+) -> pl.DataFrame:
     metric_spec = parse_count_metrics(settings, CURVE_METRICS, "curve")
     is_exact_sweep = all_thresholds and not uses_binned_scores(log, settings)
     stats = RequiredStats(

@@ -37,7 +37,7 @@ from fourfold.binding.keys import OVERALL, expand_slicing
 from fourfold.binding.task import get_average, get_score_classes
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
-from fourfold.formulas.columns import CLASS, LABEL, PREDICTED
+from fourfold.formulas.columns import CLASS
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.formulas.significance import holm_rejections, significance_level, two_sided_p_value, z_score
 from fourfold.front_end import format_option
@@ -348,7 +348,7 @@ def _build_result(
     on = groups.on if with_groups else ()
     selected: dict[str, Expr] = {name: column(source) for name, source in columns.items()}
     if groups.metric_spec.average == "none":
-        class_type = infer_class_type([*tally.list_classes(LABEL), *tally.list_classes(PREDICTED)])
+        class_type = infer_class_type(tally.list_result_classes())
         selected = {"class": cast_class(column(CLASS), class_type), **selected}
     check_key_names(on, [*selected] if counts.settings.slicing == "cross" else [*selected, "slice"])
     selected = {key.name: column(key.name) for key in on} | selected

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -15,6 +16,7 @@ from fourfold.analysis.conditions import (
     request_quantities,
 )
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
+from fourfold.analysis.models import tabulate_models
 from fourfold.analysis.results import SLICE_ROWS, finalize_result
 from fourfold.analysis.threshold_costs import COST, COST_OF_NO_FLAGS, Costs, parse_cost
 from fourfold.analysis.threshold_sweep import (
@@ -151,6 +153,10 @@ def parse_goal(options: GoalOptions, metrics: Sequence[str]) -> ThresholdGoal:
 
 def find_best_thresholds(log: LogInput, settings: Settings, goal: ThresholdGoal) -> pl.DataFrame:
     """A row for each slice, with its best threshold and the cells and metrics there, or the reason why it has none."""
+    return tabulate_models(log, settings, partial(_search_one_model, goal=goal))
+
+
+def _search_one_model(log: LogInput, settings: Settings, goal: ThresholdGoal) -> pl.DataFrame:
     needs_label = goal.needs_label or asks_for_label(settings, ())
     settings = request_quantities(settings, goal.quantities)
     metric_spec = parse_count_metrics(settings, DEFAULT_METRICS, "threshold")
