@@ -164,19 +164,25 @@ def test_one_s_own_metrics_and_operating_points_are_named_as_they_were_asked_for
     assert get_points(chart, 2)["text"][0] == f"\N{MINUS SIGN}{3 * fp + fn:,}"
 
 
-def test_models_stand_side_by_side_in_each_slice():
-    table = pl.DataFrame({"model": ["lr", "lr", "rf", "rf"], "g": ["BR", "US", "BR", "US"], "f1": [0.1, 0.2, 0.3, 0.4]})
-    assert get_points(ff.plot(table)).select("row", "series", "value").rows() == [
-        ("BR · lr", "lr", 0.1),
-        ("BR · rf", "rf", 0.3),
-        ("US · lr", "lr", 0.2),
-        ("US · rf", "rf", 0.4),
+def test_a_leaderboard_keeps_its_order_and_models_stand_side_by_side_in_each_slice(log):
+    options = {"models": {"reversed": 1 - log["score"], "lr": log["score"]}, "metrics": "roc_auc"}
+    points = get_points(ff.plot(ff.evaluate(log, sort="-roc_auc", **options)))
+    area = sk.roc_auc_score(log["label"], log["score"])
+    assert points.select("row", "value").rows() == [("lr", pytest.approx(area)), ("reversed", pytest.approx(1 - area))]
+
+    by_model = ff.evaluate(log, by="version", slicing="rollup", **options).sort("model", maintain_order=True)
+    assert get_points(ff.plot(by_model)).select("row", "series").rows() == [
+        (f"{name} · {model}", model) for name in ("overall", "v1", "v2") for model in ("lr", "reversed")
     ]
 
 
 def test_classes_and_averages_are_named():
-    table = pl.DataFrame({"average": ["none", "none", "macro"], "class": [0, 1, None], "f1": [0.2, 0.4, 0.3]})
-    assert get_points(ff.plot(table))["row"].to_list() == ["class 0", "class 1", "macro average"]
+    result = ff.evaluate(label=[0, 1, 1], prediction=[0, 1, 0], average="none,macro", metrics="support")
+    assert get_points(ff.plot(result)).select("row", "text").rows() == [
+        ("class 0", "1"),
+        ("class 1", "2"),
+        ("macro average", "3"),
+    ]
 
 
 def test_provisional_periods_are_marked():

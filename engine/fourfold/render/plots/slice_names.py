@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from fourfold.analysis.report.report_counts import Row
+from fourfold.binding.keys import OVERALL
 from fourfold.render.html.formatting import MAX_KEY_LENGTH, format_slice_name, format_text
 from fourfold.render.plots.result import Result, number_groups
 
@@ -52,7 +53,10 @@ def _name_slice(row: Row, keys: Sequence[str], result: Result) -> str:
     shown = [key for key in keys if _has_value(row, key, result)]
     if "average" in shown:
         row = {**row, "average": f"{row['average']} average"}
-    return format_slice_name(row, shown)
+    name = format_slice_name(row, shown)
+    # A key such as `model` is in every row, even in the total over all the keys that are sliced by.
+    sliced = {key for grouping in result.groupings.values() for key in grouping}.intersection(keys)
+    return f"{OVERALL} · {name}" if shown and sliced and sliced.isdisjoint(shown) else name
 
 
 def _has_value(row: Row, key: str, result: Result) -> bool:
