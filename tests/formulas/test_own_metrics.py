@@ -193,6 +193,12 @@ def test_a_total_is_not_compared_between_sets_of_rows(function, options):
     assert "'profit_per_row=(100*tp-5*fp)/n'" in refusal(SLICED, function, metrics=PROFIT, **options)
 
 
+def test_a_total_is_added_up_over_classes():
+    log = pl.DataFrame({"label": list("aabbc"), "prediction": list("abbbb")})
+    result = ff.evaluate(log, metrics=PROFIT, average="none,macro")
+    assert result["profit"].to_list() == [100, 190, 0, 290]
+
+
 def test_a_total_is_compared_on_the_same_rows_and_a_smoothed_rate_is_no_total():
     result = ff.compare(LOG.with_columns(old=1), against="old", metrics=PROFIT)
     assert result.select("baseline", "candidate").row(0) == (445, 790)

@@ -121,7 +121,7 @@ def _read_name(name: str, find_metric: Callable[[str], Metric | None]) -> Term:
     metric = find_metric(name)
     if metric is None:
         raise FormulaError(f"There is no {name!r}. {suggest_names(name, VARIABLES)}{_SYNTAX}")
-    if metric.family != "count":
+    if metric.family != "count" or metric.disagreement:
         advice = " Of the labelled rows, it is flagged/n." if metric.reads_flags else ""
         raise FormulaError(f"{name} is no formula of tp, fp, tn and fn.{advice}")
     return Term(metric.formula(_CELLS), *metric.range)

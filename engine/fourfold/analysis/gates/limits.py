@@ -127,7 +127,7 @@ def check_size_free(metrics: Iterable[Metric], comparer: str, option: str = "met
         if metric.depends_on_size:
             advice = f"Use {metric.size_free_form!r}." if metric.size_free_form else "Use a rate."
             raise FourfoldError(
-                f"{metric.name} depends on the number of rows, and {comparer} compares sets of rows that differ in "
+                f"{metric.name} depends on the number of rows, so {comparer} would mislead: its sides differ in "
                 f"size. {advice}",
                 option=option,
                 value=metric.name,

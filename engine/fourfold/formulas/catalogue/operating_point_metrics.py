@@ -42,7 +42,7 @@ def find_operating_point(text: str, find_plain: Callable[[str], Metric | None]) 
     # As in precision@100 and precision@1%.
     condition = match["condition"] or ("flag_rate" if match["percent"] else "k")
     metric, given = find_plain(match["metric"]), find_plain(condition)
-    if metric is None or metric.family != "count" or metric.best is None:
+    if metric is None or metric.family != "count" or metric.best is None or metric.disagreement:
         raise _make_error(text, f"Before the @ goes a built-in count metric that can be better or worse. {_FORMS}")
     point = OperatingPoint(metric, _get_own_name(metric), _get_own_name(given) if given else condition, float(level))
     if problem := _find_problem(point):

@@ -75,8 +75,6 @@ def _build_metric(name: str, direction: str, formula: str, find_built_in: Callab
     expr, low, high = parse_formula(formula, find_built_in)
     suffix = "" if direction == "high" else f":{direction}"
     is_total = _depends_on_size(expr)
-    if is_total:  # The sum over classes can pass a limit that holds for each.
-        low, high = (-math.inf if low < 0 else low), (math.inf if high > 0 else high)
     return Metric(
         name=name,
         formula=lambda cells: expr.replace_columns(cells._asdict()),
