@@ -40,7 +40,8 @@ def plot(
     Args:
         result: What `evaluate`, `curve`, `calibration`, `matrix`, `compare`, `explain`, `find`, `threshold`,
             `disparity` or `estimate` returned.
-        metrics: The metrics to draw, each in a panel. Those of a curve are drawn against the threshold. Default: all.
+        metrics: The metrics to draw, or counts such as "n", each in a panel. Those of a curve are drawn against the
+            threshold. Default: all the result's metrics.
         kind: "dots" or "trend" for slices; "curves", "roc", "pr" or "threshold" for a curve; "difference" or "ratio"
             for a disparity. Default: a trend where a key is a time, and else the first that suits the result.
         title: The chart's title. Default: what is drawn, and by which keys.

@@ -110,6 +110,13 @@ def test_dots_have_the_values_and_intervals_in_the_order_of_the_table(log):
     )
 
 
+def test_counts_are_drawn_on_request_and_a_metric_may_be_named_like_another_result_s_column():
+    result = ff.evaluate(label=[1, 1, 0], prediction=[1, 0, 1], by={"g": list("aab")}, metrics="gate=tp-fp")
+    assert get_points(ff.plot(result))["value"].to_list() == [1, -1]
+    chart = ff.plot(result, metrics="n")
+    assert (chart.title.text, get_points(chart)["text"].to_list()) == ("Rows by g", ["2", "1"])
+
+
 def test_an_undefined_value_is_said_and_never_drawn_as_zero():
     log = pl.DataFrame({"g": ["a", "a", None], "label": [1, 0, 1], "prediction": [1, 1, 0]})
     chart = ff.plot(ff.evaluate(log, by="g", metrics="precision"))

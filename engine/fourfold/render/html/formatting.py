@@ -13,6 +13,13 @@ _MAX_DECIMALS = 6
 _MAX_TEXT_LENGTH = 120
 MAX_KEY_LENGTH = 40
 _ACRONYMS = {"roc", "auc", "auroc", "mcc", "npv", "ppv", "fpr", "fnr", "fdr", "tpr", "tnr", "ks", "ece", "ap", "iou"}
+_COUNT_NAMES = {
+    "n": "rows",
+    "tp": "true positives",
+    "fp": "false positives",
+    "tn": "true negatives",
+    "fn": "false negatives",
+}
 _YES_OR_NO = {"true", "false", "yes", "no", "y", "n"}
 
 
@@ -92,6 +99,8 @@ def _get_formatter(column: str) -> Callable[..., str]:
 
 def format_metric_name(name: str) -> str:
     """A metric's name inside a sentence: recall, F0.5, ROC AUC, recall at FPR 0.01."""
+    if name in _COUNT_NAMES:
+        return _COUNT_NAMES[name]
     if re.fullmatch(r"f\d+(_\d+)?", name):
         return name.upper().replace("_", ".")
     name = re.sub(r"(_at_\w+?_\d+)_(\d+)$", r"\1.\2", name).replace("_at_k_", "_in_the_top_")

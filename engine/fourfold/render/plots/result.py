@@ -71,17 +71,9 @@ _OWN_NUMBERS: Mapping[ResultKind, Sequence[str]] = {
     "summary": ("groups", "gap", "ratio"),
     "backtest": ("periods", "n", "error", "unchanged_error", "covered", "extra_sd"),
 }
-_OWN_TEXTS = (
-    "verdict",
-    "gate",
-    "reason",
-    "criterion",
-    "lowest",
-    "highest",
-    "clearest_gap",
-    "extrapolated",
-    PROVISIONAL,
-)
+# What a result may say of a row, beside its numbers. The second are only in the kinds that have metrics in rows.
+_MARKS = ("verdict", "reason", "extrapolated", PROVISIONAL)
+_OWN_TEXTS = (*_MARKS, "gate", "criterion", "lowest", "highest", "clearest_gap")
 # These kinds have a column for each metric.
 _WIDE_KINDS = ("evaluate", "estimate", "curve", "threshold")
 # The columns that tell apart the rows of one slice. By default there is a row for each metric.
@@ -146,8 +138,10 @@ def read_result(table: pl.DataFrame, wanted_metrics: Sequence[str] = ()) -> Resu
     names = metric_columns
     if kind not in _WITHIN_SLICE:
         names = table["metric"].drop_nulls().cast(pl.String).unique(maintain_order=True).to_list()
-    result = Result(kind, table, tuple(keys), groupings, tuple(map(describe_metric, _choose(names, wanted_metrics))))
-    return _check_one_row_each(result)
+    elif kind in _WIDE_KINDS:  # A count is drawn only where it is asked for.
+        names = [*names, *(name for name in wanted_metrics if name in _COUNTS and name in table.columns)]
+    metrics = tuple(map(describe_metric, _choose(names, wanted_metrics)))
+    return _check_one_row_each(Result(kind, table, tuple(keys), groupings, metrics))
 
 
 def _escape_name(name: str) -> str:
@@ -165,7 +159,7 @@ def _detect_kind(table: pl.DataFrame) -> ResultKind:
 def describe_metric(name: str) -> Metric:
     """The catalogue's metric of a name. Of a user's own metric, a result tells only the name."""
     return _find_known_metric(name) or Metric(
-        name, lambda _: column(name), best=None, reading="", undefined="", range=UNBOUNDED
+        name, lambda _: column(name), best=None, reading="", undefined="", range=UNBOUNDED, is_total=name in _COUNTS
     )
 
 
@@ -187,7 +181,7 @@ def _list_metric_columns(table: pl.DataFrame, kind: ResultKind, wanted: Sequence
     candidates = [
         name
         for name in columns[columns.index(counts[0]) if is_whole else 0 :]
-        if name not in (*counts, *_OWN_TEXTS) and _holds_numbers(table[name]) and not _is_end(name, columns)
+        if name not in (*counts, *_MARKS) and _holds_numbers(table[name]) and not _is_end(name, columns)
     ]
     sure = [name for name in candidates if _find_known_metric(name) or name in wanted or f"{name}_low" in columns]
     is_log = "label" in columns and ("score" in columns or "prediction" in columns)
