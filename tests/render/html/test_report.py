@@ -89,7 +89,7 @@ def test_one_scan_serves_every_chart(page, fraud_log, monkeypatch):
     report = page(fraud_log, by="day,model_version,country", **COMPARISON)
     assert len(report.sections) == 7
     assert len(scans) == 1
-    assert not any({"day", "country"} <= set(keys) for _, keys in scans[0])
+    assert not any({"day", "country"} <= set(keys) for tables in scans[0] for _, keys in tables)
 
 
 def test_trends_are_evaluates_rows_on_every_engine(page, fraud_log, engine):
