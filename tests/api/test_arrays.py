@@ -60,6 +60,7 @@ def test_each_container_gives_scikit_learn_s_numbers(log, wrap):
         (ff.evaluate, {"threshold_column": "old"}, {"engine": "duckdb"}),
         (ff.matrix, {}, {}),
         (ff.curve, {}, {}),
+        (ff.threshold, {}, {}),
         (ff.calibration, {}, {}),
         (ff.compare, {"on": "version", "pair_by": "id"}, {"baseline": "v1"}),
         (ff.explain, {"on": "version"}, {"baseline": "v1"}),
@@ -214,14 +215,33 @@ class TestShapes:
 
     @pytest.mark.parametrize(
         ("options", "wanted"),
-        [({}, 0.75), ({"positive": 0}, 0.25), ({"classes": [1, 0]}, 0.25), ({"classes": "a,b", "positive": "a"}, 0.25)],
+        [({}, 0.75), ({"classes": [1, 0]}, 0.25), ({"classes": "a,b", "positive": "a"}, 0.25)],
     )
     def test_a_model_s_two_probabilities_give_the_positive_one(self, options, wanted):
         assert self.to_column("models", {"lr": np.array([[0.25, 0.75]])}, **options).item() == wanted
 
-    def test_the_positive_one_is_not_guessed(self):
-        with pytest.raises(ff.FourfoldError, match=r"classes=model\.classes_"):
-            self.to_column("models", {"lr": np.array([[0.25, 0.75]])}, positive="spam")
+    @pytest.mark.parametrize("labels", [["ham", "spam"], [1, 2]])
+    def test_the_positive_one_is_not_guessed(self, labels):
+        pairs = np.array([[0.75, 0.25], [0.25, 0.75]])
+        for options in ({"score": pairs}, {"models": {"lr": pairs}}):
+            with pytest.raises(ff.FourfoldError, match="classes="):
+                ff.evaluate(label=labels, positive=labels[0], **options)
+
+    @pytest.mark.parametrize("columns", [None, [0, 1], [False, True]])
+    def test_two_probabilities_are_binary_in_a_frame_too(self, columns):
+        pairs = np.column_stack([1 - P, P])
+        result = ff.evaluate(label=Y, score=pairs if columns is None else pd.DataFrame(pairs, columns=columns))
+        assert result["f1"].item() == pytest.approx(metrics.f1_score(Y, FLAGS))
+
+    def test_with_boolean_labels_either_class_may_be_positive(self):
+        result = ff.evaluate(label=Y, score=np.column_stack([1 - P, P]), positive=0)
+        assert result["f1"].item() == pytest.approx(metrics.f1_score(Y, FLAGS, pos_label=0))
+
+    def test_a_model_s_scores_for_two_tags_both_count(self):
+        labels, scores = np.column_stack([Y, AGE > 40]), np.column_stack([P, OLD])
+        result = ff.evaluate(label=labels, models={"my model": scores}, average="macro")
+        assert result["model"].item() == "my model"
+        assert result["f1"].item() == pytest.approx(metrics.f1_score(labels, scores >= 0.5, average="macro"))
 
 
 class TestExpressions:

@@ -45,6 +45,7 @@ def test_every_kind_of_log_keeps_the_order(form, engine, tmp_path):
         lambda: ff.estimate(FRAME, by="size"),
         lambda: ff.compare(FRAME, by="size", on="version", baseline="v1", sort="size"),
         lambda: ff.explain(FRAME, by="size", on="version", baseline="v1", sort="size"),
+        lambda: ff.disparity(FRAME, on="size"),
         lambda: ff.disparity(FRAME, on="version", by="size"),
     ],
 )

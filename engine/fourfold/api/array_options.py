@@ -10,12 +10,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fourfold.analysis.load_counts import holds_only_counts
+from fourfold.api.two_probabilities import check_positions_are_known, find_positive_position, is_binary_frame
 from fourfold.binding.added_columns import LogWithColumns, OptionExpression, check_mask
 from fourfold.binding.keys import MAX_KEYS
-from fourfold.binding.labels import FALSE_WORDS, TRUE_WORDS, normalize_label
 from fourfold.engines import kernel_dispatch
 from fourfold.engines.kernel_status import has_kernel
 from fourfold.errors import FourfoldError
@@ -25,7 +26,7 @@ from fourfold.inputs.arrays import get_pandas_index, get_series_name, is_array, 
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.dataframes import get_library, is_frame, list_column_names, list_frame_columns
 from fourfold.ir.to_polars import col
-from fourfold.options.checks import list_of, parse_class, parse_classes
+from fourfold.options.checks import parse_class
 from fourfold.options.keys import PERIOD_UNITS, format_named_sql, normalize_name
 from fourfold.options.settings import describe_labels_mix_up
 from fourfold.options.table import LogInput
@@ -122,12 +123,14 @@ class _NewColumns:
         # What a reference has in place of each array that did not get the name that it wanted, and of a mask.
         self._stand_ins: dict[str, OptionExpression] = {}
         self.has_used_classes = False
+        self._labels: pl.Series | None = None
+        self._has_tags = False
         # The number of rows and the pandas index, each with what a message calls the first value that had it.
         self._length: tuple[int, str] | None = None
         self._index: tuple[Any, str] | None = None
         # None where the log is not in memory, so that its columns are not known until it is opened.
         self._log_names: list[str] | None = [] if log is None else None
-        if is_frame(log) or (isinstance(log, dict) and log):
+        if is_frame(log) or (isinstance(log, dict) and log and all(map(_may_be_columns, log.values()))):
             self._log_names = list_column_names(log)
             self._check_rows(next(iter(log.values())) if isinstance(log, dict) else log, "the log", "log")
 
@@ -164,6 +167,10 @@ class _NewColumns:
     def add_option(self, option: str, value: Any) -> str | list[str]:
         """Add an option's columns, and return the text that names them."""
         parts = _split_into_columns(option, value)
+        self._has_tags |= option == "label" and len(parts) > 1
+        if option == "score" and is_frame(value) and not self._has_tags and is_binary_frame(parts, self._options):
+            self._check_rows(value, format_option(option), option)
+            parts = [(None, np.column_stack([to_column(values, option).to_numpy() for _, values in parts]))]
         if len(parts) != 1 and option not in _LIST_OPTIONS:
             raise FourfoldError(f"{format_option(option)} takes one column, not {len(parts)}.", option=option)
         texts = []
@@ -242,18 +249,33 @@ class _NewColumns:
     # Checks
 
     def _check_shape(self, option: str, values: pl.Series) -> pl.Series:
-        """Return the values if the option takes their shape. Of a model's two probabilities, only one is needed."""
+        """Return the values if the option takes their shape. Of two probabilities, only one is needed."""
         if option == "where":
             check_mask(values.dtype)
-        if option == "models" and isinstance(values.dtype, pl.Array) and values.dtype.size == 2:
-            self.has_used_classes = self._options.get("classes") is not None
-            return values.alias("value").arr.get(_find_positive_position(self._options))
+        if isinstance(values.dtype, pl.Array) and values.dtype.size == 2 and option in ("score", "models"):
+            return self._keep_positive_score(option, values)
+        if option == "label":
+            self._labels = values
+            self._has_tags |= values.dtype.is_nested()
         if isinstance(values.dtype, pl.Array | pl.List) and option not in (*_CLASS_OPTIONS, "models", "against"):
             advice = " For several columns, give a dict of arrays or a frame." if option in _LIST_OPTIONS else ""
             raise FourfoldError(
                 f"{format_option(option)} takes one value for each row, not several.{advice}", option=option
             )
         return values
+
+    def _keep_positive_score(self, option: str, pairs: pl.Series) -> pl.Series:
+        """One of two probabilities, where the task is binary. The kernel reads no lists, so one is also faster."""
+        if self._has_tags:
+            return pairs
+        check_positions_are_known(self._options, self._labels)
+        position = find_positive_position(self._options)
+        # The log's own labels might be tags, and an average reads both scores.
+        is_binary = option == "models" or (self._labels is not None and not self._options.get("average"))
+        if position is None or not is_binary:
+            return pairs
+        self.has_used_classes = self._options.get("classes") is not None
+        return pairs.alias("value").arr.get(position)
 
     def _check_rows(self, value: Any, subject: str, option: str, length: int | None = None) -> None:
         """Refuse a value whose rows are not those of the values before it."""
@@ -389,21 +411,3 @@ def _require_name(option: str, value: Any) -> str:
             option=option,
         )
     return name
-
-
-def _find_positive_position(options: Mapping[str, Any]) -> int:
-    """Which of a model's two probabilities is the positive class's. Without `classes`, they are of false and true."""
-    given = options.get("positive")
-    positive = set(map(normalize_label, () if given is None else list_of(parse_class)("positive", given)))
-    if options.get("classes") is None:
-        words = [FALSE_WORDS, TRUE_WORDS]
-    else:
-        words = [frozenset([normalize_label(name)]) for name in parse_classes("classes", options["classes"])]
-    positions = [position for position, names in enumerate(words) if names & (positive or TRUE_WORDS)]
-    if len(words) != 2 or len(positions) != 1:
-        raise FourfoldError(
-            "A model has two probabilities for each row. Say which is the positive class's: give the two classes in "
-            f"order, as in classes=model.classes_, and one of them as {format_option('positive')}.",
-            option="classes",
-        )
-    return positions[0]
