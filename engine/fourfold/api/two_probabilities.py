@@ -31,7 +31,7 @@ def check_positions_are_known(options: Mapping[str, Any], labels: pl.Series | No
     """Refuse `positive` without `classes`, but for boolean labels. The class 1 is second beside 0, first beside 2."""
     if options.get("positive") is None or _read_classes(options):
         return
-    classes = [] if labels is None else labels.alias("label").drop_nulls().unique().head(4)
+    classes = [] if labels is None else labels.alias("label").drop_nulls().unique().head(4).to_list()
     words = {normalize_label(str(name)) for name in classes} - {"nan"}
     if not words or not words <= BOOLEAN_WORDS:
         raise FourfoldError(

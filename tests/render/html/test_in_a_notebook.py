@@ -5,6 +5,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import fourfold as ff
@@ -37,6 +38,13 @@ def test_it_is_a_path(path):
 def test_the_page_s_command_holds_no_rows(path):
     words = " ".join(path.read_text("utf-8").split())
     assert "ff.report(label=..., score=..., by=..., where=..., ci=0.9, output=" in words
+
+
+def test_the_page_names_a_frame_s_tags_and_their_threshold(tmp_path):
+    labels = pl.DataFrame({"a b": [1, 0, 1], "c": [0, 1, 1]})
+    page = ff.report(output=tmp_path / "tags.html", label=labels, score=labels * 0.8).read_text("utf-8")
+    assert page.count("<code>a b, c</code>") == 2
+    assert "A score of at least 0.5" in page
 
 
 @pytest.mark.service

@@ -3,14 +3,16 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from fourfold.analysis.report.report_data import ReportData
-from fourfold.binding.decision import FixedThreshold, HighestScore, PredictionColumn
+from fourfold.binding.decision import FixedThreshold, HighestScore, PredictionColumn, get_prediction_column
 from fourfold.front_end import format_flag
+from fourfold.options.checks import split_list
+from fourfold.options.keys import split_named_sql
 from fourfold.render.escaping import escape_controls
 from fourfold.render.html.formatting import format_threshold
 from fourfold.version import __version__
@@ -57,19 +59,28 @@ def build_provenance_section(
 ) -> ProvenanceSection:
     spec = data.spec
     paths = [_format_value(path) for path in data.paths]
+    prediction = get_prediction_column(spec.decision)
+
+    def show(option: str, texts: Iterable[str]) -> str:
+        """Arrays go by their names alone, without the columns that they were put in."""
+        return ", ".join(map(_get_name, texts) if options.get(option) is ... else texts)
+
+    def show_list(option: str, text: str) -> str:
+        return show(option, split_list(text)) if options.get(option) is ... else text
+
     columns = {
-        "Score": ", ".join(spec.scores),
+        "Score": show("score", spec.scores),
         "Weight": spec.weight,
         "Count": spec.count,
         "Cluster": spec.cluster,
-        "Keys": ", ".join(key.text for key in spec.keys),
+        "Keys": show("by", [key.text for key in spec.keys]),
     }
     return ProvenanceSection(
         title=title or _choose_title(paths),
         paths=paths,
         where="A mask or a Polars expression" if options.get("where") is ... else data.settings.where,
-        label=spec.label,
-        prediction_column=spec.decision.column if isinstance(spec.decision, PredictionColumn) else None,
+        label=show_list("label", spec.label),
+        prediction_column=prediction and show_list("prediction", prediction),
         decision=_describe_decision(data),
         columns={heading: text for heading, text in columns.items() if text},
         timezone=spec.timezone,
@@ -78,6 +89,11 @@ def build_provenance_section(
         version=__version__,
         command=format_report_command(data.paths, output, {**options, "title": title}),
     )
+
+
+def _get_name(text: str) -> str:
+    named = split_named_sql(text)
+    return text if named is None else named.name
 
 
 def _choose_title(paths: Sequence[str]) -> str:
@@ -93,7 +109,7 @@ def _describe_decision(data: ReportData) -> str:
             return ""
         case HighestScore():
             return "The class with the highest score"
-        case FixedThreshold() if data.matrix is None and data.overall["n"]:
+        case FixedThreshold() if data.overall["n"] and data.overall.get("tp") is None:
             # The scores leave 0..1, so the default threshold was not applied.
             return "None: the scores are only ranked"
         case FixedThreshold(value):
