@@ -121,7 +121,7 @@ def format_table(rows):
 
 
 def format_type(annotation):
-    return ast.unparse(annotation).removesuffix(" | None")
+    return ast.unparse(annotation).strip("'").removesuffix(" | None")
 
 
 def format_usage(parameter):

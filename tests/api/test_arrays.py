@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 from polars.testing import assert_frame_equal
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
 
 import fourfold as ff
 from fourfold.api.array_options import attach_arrays
@@ -298,6 +299,9 @@ class TestExpressions:
         (lambda: ff.evaluate(label=Y, score=np.zeros((ROWS, 2, 3))), r"\(n,\) or \(n, K\)"),
         (lambda: ff.evaluate(label=Y, score=P, weight=np.ones((ROWS, 2))), "one value for each row"),
         (lambda: ff.evaluate(label=Y, models=[P, OLD]), "needs a name"),
+        (lambda: ff.evaluate(label=Y, models={"lr": LogisticRegression()}), "Pass what the model gives"),
+        (lambda: ff.evaluate(label=Y, score=LogisticRegression().predict_proba), "Pass what the model gives"),
+        (lambda: ff.evaluate(LOG, threshold=ff.threshold(LOG)), "is `threshold_table=`"),
         (lambda: ff.evaluate("logs/", score=P), "Read the log into a frame first"),
         (lambda: ff.evaluate(LOG.lazy(), score=P), "Read the log into a frame first"),
         (lambda: ff.evaluate(ff.tally(LOG), by=COUNTRY), "no rows to pair it with"),

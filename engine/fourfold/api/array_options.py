@@ -59,9 +59,7 @@ def attach_arrays_with_reference(
     log: LogInput, reference: LogInput, options: Mapping[str, Any]
 ) -> tuple[LogInput, LogInput, dict[str, Any]]:
     """The same for a call with a second log, which gets the expressions, and has its own column for each array."""
-    if holds_values(options.get("labels")):
-        message = f"{format_option('labels')} takes files or a frame to join by id. {describe_labels_mix_up()}"
-        raise FourfoldError(message, option="labels")
+    _refuse_misplaced_arrays(options)
     attached = dict(options)
     candidates = _list_candidates(options)
     if not candidates:
@@ -103,9 +101,28 @@ def positional_arrays_error(function: str, arguments: Sequence[object]) -> Fourf
     )
 
 
+def _refuse_misplaced_arrays(options: Mapping[str, Any]) -> None:
+    if holds_values(options.get("labels")):
+        message = f"{format_option('labels')} takes files or a frame to join by id. {describe_labels_mix_up()}"
+        raise FourfoldError(message, option="labels")
+    threshold = options.get("threshold")
+    if is_frame(threshold) or (is_array(threshold) and getattr(threshold, "shape", None) != ()):
+        raise FourfoldError(
+            f"{format_option('threshold')} takes one number, as from .item(). The table that ff.threshold gives is "
+            f"{format_option('threshold_table')}, and a threshold for each row is {format_option('threshold_column')}.",
+            option="threshold",
+        )
+
+
+def _is_model(value: object) -> bool:
+    """Whether a value is a model or one of its methods, given in place of what that predicts."""
+    return callable(value) or hasattr(type(value), "predict")
+
+
 def _list_candidates(options: Mapping[str, Any]) -> list[str]:
     """The options that may hold something else than the names of columns."""
-    return [option for option in (*_COLUMN_OPTIONS, *_COST_OPTIONS) if _may_be_columns(options.get(option))]
+    given = ((option, options.get(option)) for option in (*_COLUMN_OPTIONS, *_COST_OPTIONS))
+    return [option for option, value in given if _may_be_columns(value) or _is_model(value)]
 
 
 def _may_be_columns(value: object) -> bool:
@@ -206,9 +223,10 @@ class _NewColumns:
         if isinstance(value, pl.Expr):
             return self._add_expression(option, value)
         if not is_array(value) and not isinstance(value, list | tuple):
+            advice = " Pass what the model gives, as in model.predict_proba(X)." if _is_model(value) else ""
             raise FourfoldError(
                 f"{subject or format_option(option)} takes an array, a list, a Series, a Polars expression or text, "
-                f"not {value!r:.60}.",
+                f"not {value!r:.60}.{advice}",
                 option=option,
             )
         if self._log_names is None:
