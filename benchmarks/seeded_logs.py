@@ -52,7 +52,7 @@ def _words(words: list[str], codes: np.ndarray, nulls: np.ndarray | None = None)
     return pa.array(words).take(pa.array(codes, mask=nulls))
 
 
-def _natural_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
+def draw_natural_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
     """A day of predictions in time order: 5% positive, and 600 uneven slices once the log is large enough."""
     random = np.random.default_rng([0, day])
     countries = min(50, max(2, log_rows // 5_000))
@@ -75,13 +75,13 @@ def _natural_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
 
 def _clustered_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
     """Ten rows a customer on average, on any days. A customer keeps to one country."""
-    columns = _natural_columns(day, rows, log_rows)
+    columns = draw_natural_columns(day, rows, log_rows)
     customer = np.random.default_rng([4, day]).integers(max(2, log_rows // 10), size=rows)
     return columns | {"customer": customer, "country": _words([f"C{i:02}" for i in range(50)], customer % 50)}
 
 
 def _wide_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
-    columns = _natural_columns(day, rows, log_rows)
+    columns = draw_natural_columns(day, rows, log_rows)
     random = np.random.default_rng([1, day])
     users = [f"user-{i:07}" for i in range(max(2, log_rows // 50))]
     classes = [f"class-{i:02}" for i in range(20)]
@@ -101,7 +101,7 @@ def _wide_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
 
 def _ranked_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
     """With an older model's score for the same rows, and an integer key that has 200 rows to a value."""
-    columns = _natural_columns(day, rows, log_rows)
+    columns = draw_natural_columns(day, rows, log_rows)
     random = np.random.default_rng([2, day])
     odds = columns["score"] / (1 - columns["score"].astype(np.float64) + 1e-9) * random.lognormal(0, 0.8, rows)
     return columns | {
@@ -115,11 +115,11 @@ def _balanced_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
     random = np.random.default_rng([3, day])
     label = random.random(rows) < 0.5
     score = 1 / (1 + np.exp(1 - 2 * label - 1.6 * random.standard_normal(rows)))
-    return _natural_columns(day, rows, log_rows) | {"label": label, "prediction": score >= 0.5, "score": score}
+    return draw_natural_columns(day, rows, log_rows) | {"label": label, "prediction": score >= 0.5, "score": score}
 
 
 def write_days(
-    folder: Path, rows: int, days: int = 10, columns: Callable[[int, int, int], dict[str, Any]] = _natural_columns
+    folder: Path, rows: int, days: int = 10, columns: Callable[[int, int, int], dict[str, Any]] = draw_natural_columns
 ) -> None:
     """A file a day, with PyArrow's defaults: snappy, and row groups of about a million rows."""
     for day in range(days):

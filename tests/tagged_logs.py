@@ -5,6 +5,8 @@ import json
 import numpy as np
 import polars as pl
 
+import fourfold as ff
+
 TAGS = ["arts", "news", "sport", "world news"]
 
 
@@ -48,3 +50,16 @@ def write_in_form(form, truth, scores, folder):
 
 
 FORMS = ["lists of tags", "lists of ids", "lists of 0 and 1", "arrays", "columns", "lists and scores", "text"]
+
+
+def assert_litcovids_figures(public_data, engine):
+    folder = public_data / "litcovid"
+    topics = ",".join(pl.read_csv(folder / "litcovid_gold.csv").columns[1:])
+    options = {"labels": folder / "litcovid_gold.csv", "id": "PMID", "label": topics, "score": topics, "engine": engine}
+    metrics = ["precision", "recall", "f1", "accuracy", "hamming_loss"]
+    result = ff.evaluate(
+        folder / "litcovid_scores.csv", average="micro,macro,weighted,samples", metrics=metrics, **options
+    )
+    published = [(0.9304, 0.8028, 0.8619), (0.9102, 0.7483, 0.8186), (0.9292, 0.8028, 0.8590), (0.8923, 0.8330, 0.8435)]
+    assert result.select(pl.col(metrics[:3]).round(4)).rows() == published
+    assert set(result.select(pl.col(metrics[3:]).round(6)).rows()) == {(0.668365, 0.055664)}

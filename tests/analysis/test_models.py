@@ -41,7 +41,6 @@ def test_all_the_models_come_from_one_scan(log, monkeypatch):
 
 
 @pytest.mark.parametrize("command", [ff.evaluate, ff.matrix, ff.calibration, ff.curve, ff.threshold])
-@pytest.mark.xfail
 def test_each_model_has_the_rows_that_it_has_alone(command, log):
     options = {"by": "age:18/100,country", "slicing": "each"}
     result = command(log, models=MODELS, **options)
@@ -66,7 +65,6 @@ def test_scores_and_predictions_mix_in_a_text_file(log, cli, tmp_path):
     assert "country=BR, model=rule" in gate.stdout + gate.stderr
 
 
-@pytest.mark.xfail
 def test_each_model_takes_its_own_threshold_from_a_table(log):
     thresholds = ff.threshold(log, models=MODELS, by="country")
     result = ff.evaluate(log, models=MODELS, by="country", threshold_table=thresholds)

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import fourfold as ff
-from tests.tagged_logs import FORMS, TAGS, draw_tags, to_lists, write_in_form
+from tests.tagged_logs import FORMS, TAGS, assert_litcovids_figures, draw_tags, to_lists, write_in_form
 
 AVERAGES = ["micro", "macro", "weighted", "samples"]
 METRICS = ["precision", "recall", "f2", "jaccard", "accuracy", "hamming_loss"]
@@ -225,7 +225,6 @@ def test_find_and_explain_take_the_micro_average(rollout):
         ff.find(log, prediction="new", by="country", average="macro")
 
 
-@pytest.mark.xfail
 def test_disparity_compares_groups_with_the_rest(rollout):
     log, truth, _, new = rollout
     result = ff.disparity(log, prediction="new", on="country", metrics="recall", average="none").filter(country="c")
@@ -249,11 +248,4 @@ def test_the_kernel_agrees_with_polars_over_many_batches(compiled_kernel, monkey
 
 
 def test_litcovids_published_figures_come_out(public_data, engine):
-    folder = public_data / "litcovid"
-    topics = ",".join(pl.read_csv(folder / "litcovid_gold.csv").columns[1:])
-    options = {"labels": folder / "litcovid_gold.csv", "id": "PMID", "label": topics, "score": topics, "engine": engine}
-    metrics = ["precision", "recall", "f1", "accuracy", "hamming_loss"]
-    result = ff.evaluate(folder / "litcovid_scores.csv", average=AVERAGES, metrics=metrics, **options)
-    published = [(0.9304, 0.8028, 0.8619), (0.9102, 0.7483, 0.8186), (0.9292, 0.8028, 0.8590), (0.8923, 0.8330, 0.8435)]
-    assert result.select(pl.col(metrics[:3]).round(4)).rows() == published
-    assert set(result.select(pl.col(metrics[3:]).round(6)).rows()) == {(0.668365, 0.055664)}
+    assert_litcovids_figures(public_data, engine)

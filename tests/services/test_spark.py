@@ -23,6 +23,7 @@ from tests.other_writers import LABELS, SCORES, WRITERS, assert_expected
 from tests.parquet_samples import assert_pyarrows_values
 from tests.samples import cells, clinic, random_log, refusal, sizes, with_cells, write
 from tests.scored_logs import assert_holds
+from tests.tagged_logs import assert_litcovids_figures, draw_tags, write_in_form
 
 pytestmark = [pytest.mark.service, pytest.mark.xdist_group("spark")]
 
@@ -56,6 +57,26 @@ def test_spark_gives_the_same_estimates_and_label_free_metrics(spark, tmp_path):
     log = write(tmp_path / "log.parquet", random_log(0, 1_000))
     assert_spark_agrees(log, ff.estimate, by="country", period="ts:day", metrics="f1,roc_auc")
     assert_spark_agrees(log, by="country", metrics="flag_rate,coverage,mean_score", ci=0.95)
+
+
+@pytest.mark.parametrize("form", ["lists of tags", "lists and scores", "text"])
+def test_spark_counts_tags_as_polars_does(spark, form, tmp_path):
+    log, options = write_in_form(form, *draw_tags(0)[:2], tmp_path)
+    log = log if form == "text" else write(tmp_path / "log.parquet", log)
+    metrics = "f1,accuracy,roc_auc" if "score" in options else "f1,accuracy"
+    assert_spark_agrees(log, average="micro,none", metrics=metrics, **options)
+
+
+def test_spark_reads_lists_from_its_own_frame_and_counts_several_models(spark, log_file):
+    rows = spark.createDataFrame(
+        [(["a", "b"], ["a"]), (["b"], None), ([], ["c"])], "label array<string>, prediction array<string>"
+    )
+    assert ff.evaluate(rows, average="micro").select("n", "unscored", "tp", "fp", "fn").row(0) == (2, 1, 1, 1, 1)
+    assert_spark_agrees(log_file, models="score,narrow,prediction", by="version")
+
+
+def test_spark_gives_litcovids_published_figures(spark, public_data):
+    assert_litcovids_figures(public_data, "spark")
 
 
 def test_spark_gives_the_same_disparities(spark, tmp_path):
