@@ -56,7 +56,7 @@ def _draw_model_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
 
 
 def _write_tags(folder: Path, shelf: Shelf) -> None:
-    """Up to five tags a row, a few of which are common. Four in five are predicted, and the rest are taken for others."""
+    """Up to five tags a row, a few of which are common. One in five is taken for another."""
     names = pa.array([f"topic-{index:03}" for index in range(TAG_COUNT)])
     shares = 1 / np.arange(1, TAG_COUNT + 1)
     for part in range(10):

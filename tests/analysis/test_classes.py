@@ -133,6 +133,18 @@ def test_a_binary_log_takes_any_average_from_a_score_too(from_tally):
     assert result["brier"][0] == pytest.approx(sk.brier_score_loss(labels, score))
 
 
+def test_a_positive_class_among_several_scores_stands_against_the_rest():
+    labels, scores, _ = draw_classes(9)
+    result = ff.curve(label=labels, score=scores, positive=2, threshold=0.3, metrics="f1")
+    assert result["f1"].item() == pytest.approx(sk.f1_score(labels == 2, scores[:, 2] >= 0.3))
+
+
+def test_a_listed_class_with_no_rows_leaves_a_macro_average_open():
+    log = pl.DataFrame({"label": [0, 1] * 5000, "prediction": [0, 1] * 5000})
+    row = ff.evaluate(log, classes=[0, 1, 2, 3], metrics="recall", ci=0.95).row(0, named=True)
+    assert (row["recall"], row["recall_high"]) == (0.5, 1)
+
+
 def test_accuracy_mcc_and_kappa_need_no_average():
     labels, scores, _ = draw_classes(6)
     predicted = scores.argmax(axis=1)

@@ -92,6 +92,11 @@ def test_models_may_have_a_probability_for_each_class():
     assert change.select("baseline", "candidate").row(0) == pytest.approx(expected)
 
 
+def test_predictions_that_are_ranked_as_scores_get_a_warning(log, caplog):
+    ff.evaluate(log, models="rule,rf", metrics="roc_auc")
+    assert [record.message[:30] for record in caplog.records] == ["The model 'rule' has only 0 an"]
+
+
 def test_repeats_must_agree_for_every_model():
     log = pl.DataFrame({"id": [1, 1], "label": [1, 1], "a": [0.9, 0.9], "b": [0.9, 0.2]})
     with pytest.raises(ff.FourfoldError, match="the score of b"):

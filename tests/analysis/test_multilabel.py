@@ -110,6 +110,11 @@ def test_a_row_that_lacks_one_tags_label_or_score_is_left_out_for_all(engine):
     ]
 
 
+def test_one_hot_labels_beside_scores_get_a_warning(caplog):
+    ff.evaluate(label=np.eye(3, dtype=int), score=np.full((3, 3), 0.4))
+    assert "Every row has exactly one tag" in caplog.text
+
+
 def test_columns_pair_by_name_where_they_have_the_same_ones():
     log = pl.DataFrame({"y_a": [1, 0], "y_b": [0, 1], "p_b": [0.1, 0.9], "p_a": [0.9, 0.1]})
     assert ff.evaluate(log, label="y_*", score="p_*")["accuracy"].item() == 1

@@ -2,6 +2,7 @@
 
 import re
 
+from fourfold.binding.decision import ByThreshold
 from fourfold.binding.labels import warn_of_near_duplicates
 from fourfold.binding.task import Multiclass, Multilabel
 from fourfold.counts.tally import Counts
@@ -76,6 +77,11 @@ def _check_tags(task: Multilabel, tally: Counts, metric_spec: MetricSpec) -> Non
     tags = tally.get_table("tags")
     true_tags = set(tags.filter(tags[LABEL] == "true")[CLASS].unique())
     predicted_tags = set(tags.filter(tags[PREDICTED] == "true")[CLASS].unique())
+    if tally.list_classes(LABEL) == ["1"] and isinstance(tally.spec.decision, ByThreshold):
+        warn(
+            "Every row has exactly one tag, and each tag is predicted by a threshold. If the labels are one-hot "
+            f"classes, give {format_option('label')} each row's class, and the highest score will decide."
+        )
     if task.tags:
         _check_listed_occur(task.tags, true_tags | predicted_tags)
         return

@@ -399,7 +399,7 @@ def _build_result(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
         if counts.settings.slicing != "cross":
             check_key_names([on], ["slice"])
         leading[on.name] = column(_CANDIDATE)
-        changes = _cast_candidates(changes, arm_counts, is_binned=bool(on.edges))
+        changes = _cast_candidates(changes, arm_counts, has_own_order=bool(on.edges or counts.settings.models))
 
     query = finalize_result(
         from_frame(changes),
@@ -436,10 +436,10 @@ def _metric_enum(arm_counts: ArmCounts) -> pl.Enum:
     return pl.Enum([metric.name for metric in arm_counts.metric_spec.metrics])
 
 
-def _cast_candidates(changes: pl.DataFrame, arm_counts: ArmCounts, *, is_binned: bool) -> pl.DataFrame:
-    """Show each candidate as its value, in the key's own type. Bins and ranges keep their names, as an enum."""
+def _cast_candidates(changes: pl.DataFrame, arm_counts: ArmCounts, *, has_own_order: bool) -> pl.DataFrame:
+    """Show each candidate as its value, in the key's own type. Bins, ranges and models keep their names, as an enum."""
     candidates = arm_counts.arms[1:]
-    if is_binned or any(arm.kind is not ArmKind.VALUE for arm in candidates):
+    if has_own_order or any(arm.kind is not ArmKind.VALUE for arm in candidates):
         names = list(dict.fromkeys(arm.name for arm in candidates))
         return changes.with_columns(pl.col(_CANDIDATE).cast(pl.Enum(names)))
     values = pl.concat([arm.values for arm in candidates])

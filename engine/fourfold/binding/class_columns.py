@@ -149,11 +149,8 @@ def read_score_columns(log: Log, texts: Sequence[str]) -> ClassColumns | None:
     return None if length is None else name_positions(name, length, "score")
 
 
-def choose_class_scores(scores: ClassColumns, settings: Settings) -> tuple[str, ...]:
+def choose_class_scores(scores: ClassColumns, settings: Settings, *, is_listed_by_hand: bool) -> tuple[str, ...]:
     """The scores of a task with one class in each row: every class's, or only the positive one's where it is binary."""
-    is_listed_by_hand = bool(scores.written)
-    if settings.classes and len(scores.names) > 1:
-        scores = scores.named_by(settings.classes)
     if len(scores.names) == 1:
         return scores.texts
     if settings.positive:
@@ -161,6 +158,11 @@ def choose_class_scores(scores: ClassColumns, settings: Settings) -> tuple[str, 
     true_class = find_true_class(scores.names)
     if true_class and not settings.average and not is_listed_by_hand:
         return (scores.format_class(true_class),)
+    if len(scores.names) == 2 and not settings.average and not is_listed_by_hand:
+        note(
+            f"The metrics are averaged over {format_values(scores.names)}. For those of one class, name it with "
+            f"{format_option('positive')}."
+        )
     if scores.list_column and not settings.classes:
         note(
             f"The {len(scores.names)} values in {scores.list_column!r} are taken for the classes 0 to "

@@ -112,8 +112,11 @@ def choose_decision(settings: Settings, columns: ColumnNames, scores: Sequence[s
         if not scores:
             raise missing_score_error("A threshold", columns)
         if len(scores) > 1:
-            message = f"A threshold goes with one score. Name just that with {format_option('score')}."
-            raise FourfoldError(message, option="score")
+            raise FourfoldError(
+                f"A threshold goes with one score. Name just that with {format_option('score')}, or its class with "
+                f"{format_option('positive')}.",
+                option="score",
+            )
         return threshold or DEFAULT_DECISION
     if prediction := choose_prediction_column(settings, columns):
         return PredictionColumn(prediction)

@@ -7,12 +7,13 @@ from dataclasses import replace
 from fourfold.binding.column_options import bind_column_option
 from fourfold.binding.decision import read_given_threshold
 from fourfold.binding.lists import has_float_items, has_list_type, list_texts_of_lists
-from fourfold.binding.resolver import ColumnResolver
+from fourfold.binding.resolver import NUMBER_TYPES, ColumnResolver
 from fourfold.binding.scores import is_class_list
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
-from fourfold.ir.expressions import when
+from fourfold.ir.expressions import Expr, when
+from fourfold.notes import warn
 from fourfold.options.keys import NO_COLUMNS, ColumnNames, split_columns, split_named_sql
 from fourfold.options.settings import Settings
 
@@ -39,6 +40,8 @@ def choose_model(log: Log, text: str, *, needs_score: bool, beside: Sequence[str
             log.require_column(each, "models")
     text, *beside = (find_model_column(log, each) for each in (text, *beside))
     needs_score |= read_given_threshold(log.settings) is not None
+    if needs_score and _holds_only_flags(log, text):
+        warn(f"The model {text!r} has only 0 and 1, which are taken for scores. Its own scores would rank better.")
     if needs_score or any(_holds_scores(log, each) for each in (text, *beside)):
         return log.with_settings(replace(log.settings, score=(text,)))
     return log.with_settings(replace(log.settings, prediction=text))
@@ -50,8 +53,25 @@ def find_model_column(log: Log, text: str) -> str:
     return name if named and (name := named.sql.strip('"')) in log.column_names else text
 
 
+def _is_ever_true(resolver: ColumnResolver, condition: Expr) -> bool:
+    """The first rows nearly always settle it."""
+    found = when(condition, True)
+    return bool(resolver.sample_values(found) or resolver.list_values(found, limit=1))
+
+
+def _holds_only_flags(log: Log, text: str) -> bool:
+    if has_list_type(log, text):
+        return False
+    resolver = ColumnResolver(log, log.sources[0])
+    value = bind_column_option(resolver, text, "models")
+    if value.kind not in (*NUMBER_TYPES, "boolean") and not resolver.reads_as(value, "number"):
+        return False
+    number = resolver.to_number(value, "models").expr
+    return not _is_ever_true(resolver, number.ne(0) & number.ne(1))
+
+
 def _holds_scores(log: Log, text: str) -> bool:
-    """Whether the first rows have numbers that are not whole, alone or in lists."""
+    """Whether it has numbers that are not whole, alone or in lists."""
     if log.has_column(text) and is_class_list(log, text):
         return True
     if has_list_type(log, text):
@@ -63,6 +83,6 @@ def _holds_scores(log: Log, text: str) -> bool:
         value = bind_column_option(resolver, text, "models")
         if value.kind in ("float32", "float64") or resolver.reads_as(value, "number"):
             number = resolver.to_number(value, "models").expr
-            if resolver.list_values(when(number.ne(number.floor()), True), limit=1):
+            if _is_ever_true(resolver, number.ne(number.floor())):
                 return True
     return False

@@ -27,11 +27,15 @@ _FLAG_WORDS = {"0", "1", "true", "false"}
 
 @dataclass(frozen=True)
 class ResolvedColumns:
-    """What the options `label`, `prediction` and `score` come to, once the log's types are known."""
+    """What the options `label`, `prediction` and `score` come to, once the log's types are known.
+
+    `other_classes` are those whose scores were left aside for the positive class's, which makes them the negatives.
+    """
 
     scores: tuple[str, ...]
     list_lengths: ListLengths = ()
     multilabel: Multilabel | None = None
+    other_classes: tuple[str, ...] = ()
 
 
 def resolve_columns(log: Log, scores: Sequence[str], prediction: str | None) -> ResolvedColumns:
@@ -41,7 +45,14 @@ def resolve_columns(log: Log, scores: Sequence[str], prediction: str | None) -> 
         return _resolve_tags(log, scores, score_columns, prediction)
     if score_columns is None:
         return ResolvedColumns(tuple(split_columns(scores, log)))
-    return ResolvedColumns(choose_class_scores(score_columns, log.settings), score_columns.list_lengths)
+    return _resolve_class_scores(score_columns, log.settings)
+
+
+def _resolve_class_scores(scores: ClassColumns, settings: Settings) -> ResolvedColumns:
+    named = scores.named_by(settings.classes) if settings.classes and len(scores.names) > 1 else scores
+    chosen = choose_class_scores(named, settings, is_listed_by_hand=bool(scores.written))
+    others = tuple(name for name in named.names if named.format_class(name) not in chosen) if settings.positive else ()
+    return ResolvedColumns(chosen, named.list_lengths, other_classes=others if len(others) > 1 else ())
 
 
 def _is_multilabel(log: Log, prediction: str | None, *, has_several_scores: bool) -> bool:
@@ -81,12 +92,12 @@ def _resolve_tags(
             f"as in {format_option('score', 'p_a,p_b,p_c')}.",
             option="score",
         )
+    predictions = read_tag_columns(log, prediction, "prediction") if prediction else None
     has_own_label = settings.labels is None  # Labels from other files always arrive as lists of tags.
     if has_own_label:
         labels = read_tag_columns(log, settings.label, "label")
     else:
         labels = read_class_columns([settings.label], NO_COLUMNS, "label") if _names_several_labels(log) else None
-    predictions = read_tag_columns(log, prediction, "prediction") if prediction else None
 
     given = [columns for columns in (labels, predictions, scores) if columns is not None]
     all_tags = _name_tags(given, settings)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from fourfold.errors import FourfoldError
-from fourfold.front_end import format_option
+from fourfold.front_end import format_command, format_option, format_options
 from fourfold.notes import note
 from fourfold.options.settings import Settings
 from fourfold.options.table import Average
@@ -170,9 +170,10 @@ def check_multilabel_options(settings: Settings) -> None:
 def refuse_multilabel(task: Task, what: str) -> None:
     """Call this for what needs one class in each row. `what` starts the sentence that says so."""
     if isinstance(task, Multilabel):
-        one_tag = f"{format_option('label', 'sport')} {format_option('score', 'p_sport')}"
+        one_tag = format_options(label="sport", score="p_sport")
         raise FourfoldError(
             f"{what} needs one class in each row, and these rows have tags. Take one tag at a time, by its own "
-            f"columns, as in {one_tag}.",
+            f"columns, as in {one_tag}. Every tag's cells are in {format_command('evaluate')}, with "
+            f"{format_option('average', 'none')}.",
             option="label",
         )

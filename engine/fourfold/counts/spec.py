@@ -234,6 +234,7 @@ def build_count_spec(
     else:
         decision = choose_decision(settings, columns, scores, by_threshold=stats.sweeps_thresholds)
         score_classes = _name_score_classes(scores, columns)
+        settings = replace(settings, negative=settings.negative or resolved.other_classes)
         task = choose_task(settings, score_classes, is_by_threshold=isinstance(decision, ByThreshold))
     check_task_suits(task, settings, stats)
 

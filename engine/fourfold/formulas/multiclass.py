@@ -24,7 +24,20 @@ from fourfold.formulas.intervals import Interval, interval_from_margins, wilson_
 from fourfold.formulas.metric import Cells, Metric, MetricSpec
 from fourfold.formulas.multiclass_intervals import ClassMean, compute_average_margins
 from fourfold.formulas.ordinal import compute_weighted_kappa
-from fourfold.ir.expressions import Call, Column, DataType, Expr, Op, column, count_rows, greatest, least, literal, when
+from fourfold.ir.expressions import (
+    Call,
+    Column,
+    DataType,
+    Expr,
+    Op,
+    clip,
+    column,
+    count_rows,
+    greatest,
+    least,
+    literal,
+    when,
+)
 from fourfold.ir.queries import Query, union
 from fourfold.ir.to_polars import from_frame
 
@@ -35,6 +48,8 @@ _ERROR_RATE = CATALOGUE["error_rate"]
 _ACCURACY_MARGINS = "ff_accuracy"
 _IS_SMALL_CLASS = Column("ff_is_small_class")
 _IS_SPARSE = Column("ff_sparse")
+# The share of the listed classes that have no labelled row in a slice.
+_UNSEEN_SHARE = Column("ff_unseen_share")
 
 
 def is_of_all_classes(metric: Metric) -> bool:
@@ -127,13 +142,18 @@ def _average_over_classes(metric: Metric, metric_spec: MetricSpec) -> Expr:
     return average_with_undefined(metric.formula(_CELLS), _if_listed(class_weight, metric_spec), metric, metric_spec)
 
 
+def choose_fill_value(metric: Metric, metric_spec: MetricSpec) -> float:
+    """What an undefined value counts as in an average."""
+    return metric.worst if metric_spec.zero_division is None else float(metric_spec.zero_division)
+
+
 def average_with_undefined(value: Expr, weight: Expr, metric: Metric, metric_spec: MetricSpec) -> Expr:
     """A weighted mean in which an undefined value counts as the worst. If that is infinite, the mean is undefined."""
 
     def weighted_mean(fill_value: float) -> Expr:
         return (weight * value.coalesce(fill_value)).sum() / weight.sum()
 
-    fill_value = metric.worst if metric_spec.zero_division is None else float(metric_spec.zero_division)
+    fill_value = choose_fill_value(metric, metric_spec)
     if math.isfinite(fill_value):
         return weighted_mean(fill_value)
     undefined_weight = when(value.is_null(), weight, 0.0).sum()
@@ -175,6 +195,9 @@ def compute_averages(matrix: Query, classes: Query, keys: Sequence[str], metric_
 
     classes = _mark_small_classes(classes, keys)
     aggregates[_IS_SPARSE.name] = _is_sparse(metric_spec)
+    if metric_spec.classes:
+        is_unseen = when(_CELLS.positives.eq(0), 1.0, 0.0).cast("float64")
+        aggregates[_UNSEEN_SHARE.name] = _if_listed(is_unseen, metric_spec).sum() / len(metric_spec.classes)
     query: Query = classes.group(keys, aggregates).with_title("class_totals")
 
     by_cell_rule = {m.name: values[m.name] for m in metrics if not _depends_only_on_accuracy(m, metric_spec)}
@@ -257,10 +280,22 @@ def _interval_columns(metric_spec: MetricSpec, values: Mapping[str, Expr], accur
             interval = _micro_interval(metric, value, accuracy)
         else:
             interval = interval_from_margins(value, metric.name, metric.range)
+        if metric_spec.classes and find_class_mean(metric, metric_spec) == "macro":
+            interval = _allow_for_unseen_classes(interval, metric, metric_spec)
         if _is_sensitive_to_small_classes(metric, metric_spec):
             interval = interval.where(~_IS_SPARSE)
         columns |= interval.to_columns(metric.name)
     return columns
+
+
+def _allow_for_unseen_classes(interval: Interval, metric: Metric, metric_spec: MetricSpec) -> Interval:
+    """A listed class with no labelled row counts as undefined, and its true value may be any in the metric's range."""
+    low, high = metric.range
+    if not math.isfinite(high - low) or "tp" not in metric.formula(_CELLS).columns():
+        return interval
+    counted_as = choose_fill_value(metric, metric_spec)
+    ends = (end + _UNSEEN_SHARE * (limit - counted_as) for end, limit in zip(interval, metric.range, strict=True))
+    return Interval(*(clip(end, low, high) for end in ends))
 
 
 def _micro_interval(metric: Metric, value: Expr, accuracy: Interval) -> Interval:

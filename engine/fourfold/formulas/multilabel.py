@@ -23,7 +23,7 @@ from fourfold.formulas.catalogue.count_metrics import hamming_loss
 from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.intervals import Interval, wilson_interval
 from fourfold.formulas.metric import Cells, Metric, MetricSpec
-from fourfold.formulas.multiclass import average_with_undefined, compute_averages
+from fourfold.formulas.multiclass import average_with_undefined, choose_fill_value, compute_averages
 from fourfold.formulas.tag_counts import decode_row_cells
 from fourfold.ir.expressions import (
     Column,
@@ -139,15 +139,18 @@ def _widen_intervals(query: Query, rows: Query, keys: Sequence[str], metrics: Se
     effects, ends = {}, {}
     for metric in metrics:
         effect = Column(f"ff_design_effect_{metric.name}")
-        effects[effect.name] = _measure_design_effect(metric, row_squared_weight(rows))
+        effects[effect.name] = _measure_design_effect(metric, weight, row_squared_weight(rows))
         value, factor = column(metric.name), sqrt(greatest(effect, 1.0))
         for name in Interval.column_names(metric.name):
             ends[name] = clip(value + factor * (column(name) - value), *metric.range)
     return query.join(rows.add(totals).group(keys, effects), keys).select(query.names, ends)
 
 
-def _measure_design_effect(metric: Metric, squares: Expr) -> Expr:
-    """The variance of the micro average where rows are independent, over that where every tag of every row is."""
+def _measure_design_effect(metric: Metric, weight: Expr, squares: Expr) -> Expr:
+    """The variance of the micro average where rows are independent, over that where every tag of every row is.
+
+    With few errors it would come out too low, so it counts one more row, whose tags all move the metric together.
+    """
     value = metric.formula(_SLICE_CELLS)
     slopes = []
     for cell in _SLICE_CELLS:
@@ -155,7 +158,11 @@ def _measure_design_effect(metric: Metric, squares: Expr) -> Expr:
         slopes.append(((value.replace_columns({cell.name: cell + step}) - value) / step).coalesce(0.0))
     pairs = list(zip(slopes, ROW_CELLS, strict=True))
     of_rows = (squares * sum_of(slope * own for slope, own in pairs).squared()).sum()
-    return of_rows / (squares * sum_of(slope.squared() * own for slope, own in pairs)).sum()
+    of_tags = (squares * sum_of(slope.squared() * own for slope, own in pairs)).sum()
+    row_size = ROW_CELLS.total - ROW_CELLS.tn
+    typical_size = (weight * row_size.squared()).sum() / (weight * row_size).sum()
+    one_tag = greatest(*(slope.squared() for slope in slopes)).max() * (squares.sum() / weight.sum()).squared()
+    return (of_rows + typical_size.squared() * one_tag) / (of_tags + typical_size * one_tag)
 
 
 def _average_rows(rows: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
@@ -169,7 +176,7 @@ def _average_rows(rows: Query, keys: Sequence[str], metric_spec: MetricSpec) -> 
         values[value.name] = (metric.multilabel or metric.formula)(ROW_CELLS).cast("float64")
         sums[metric.name] = average_with_undefined(value, weight, metric, metric_spec)
         if metric_spec.z is not None:
-            filled = value.coalesce(metric.worst if metric_spec.zero_division is None else metric_spec.zero_division)
+            filled = value.coalesce(choose_fill_value(metric, metric_spec))
             sums[deviations.name] = (squares * (filled - sums[metric.name]).squared()).sum()
             ends |= _find_interval_of_mean(metric, deviations, metric_spec.z).to_columns(metric.name)
     means = rows.add(values).group(keys, sums)

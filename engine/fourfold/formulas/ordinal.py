@@ -5,12 +5,12 @@ It is 1 - n * O / E. O adds up the disagreement of each row, and E that of every
 
 from collections.abc import Sequence
 
-from fourfold.formulas.binary import row_weight
+from fourfold.formulas.binary import row_squared_weight, row_weight
 from fourfold.formulas.columns import CLASS, LABEL, PREDICTED, WEIGHT
 from fourfold.formulas.intervals import interval_from_margins, margin_high, margin_low
 from fourfold.formulas.metric import Cells, Metric, MetricSpec
 from fourfold.formulas.multiclass_intervals import combine_in_quadrature, list_cell_shifts
-from fourfold.ir.expressions import Column, Expr, column, first_match, literal
+from fourfold.ir.expressions import Column, Expr, column, first_match, greatest, literal, sqrt
 from fourfold.ir.queries import Query
 
 _CELLS = Cells.named()
@@ -21,6 +21,8 @@ _PREDICTED_POSITION = Column("ff_predicted_position")
 _BY_LABEL = Column("ff_by_label")
 _BY_PREDICTION = Column("ff_by_prediction")
 _TOTAL, _OBSERVED, _EXPECTED = Column("ff_total"), Column("ff_observed"), Column("ff_expected")
+# What one more row would be of the total.
+_ROW_SHARE = Column("ff_row_share")
 
 
 def compute_weighted_kappa(
@@ -29,16 +31,17 @@ def compute_weighted_kappa(
     """A row for each slice. `classes` has the cells of each class against the rest."""
     positions = _number_classes(classes, metric_spec.classes)
     chance = _pair_classes(classes.join(positions, [CLASS]), keys, metric)
-    observed = _add_positions(matrix, positions).group(
-        keys, {_TOTAL.name: row_weight(matrix).sum(), _OBSERVED.name: (row_weight(matrix) * _distance(metric)).sum()}
-    )
+    weight = row_weight(matrix)
+    totals = {_TOTAL.name: weight.sum(), _OBSERVED.name: (weight * _distance(metric)).sum()}
+    totals[_ROW_SHARE.name] = row_squared_weight(matrix).sum() / weight.sum().squared()
+    observed = _add_positions(matrix, positions).group(keys, totals)
     sums = observed.join(chance.group(keys, {_EXPECTED.name: (column(WEIGHT) * _BY_LABEL).sum()}), keys)
     value = _kappa(_TOTAL, _OBSERVED, _EXPECTED)
     columns = {metric.name: value if metric_spec.zero_division is None else value.coalesce(metric_spec.zero_division)}
     query: Query = sums
     if metric_spec.z is not None:
         shifts = _add_positions(list_cell_shifts(matrix, classes, keys, metric_spec.z), positions).join(sums, keys)
-        query = sums.join(_compute_margins(shifts, chance, keys, metric), keys)
+        query = sums.join(_compute_margins(shifts, chance, keys, metric, metric_spec.z), keys)
         columns |= interval_from_margins(value, metric.name, metric.range).to_columns(metric.name)
     return query.select(keys, columns).with_title("weighted_kappa")
 
@@ -83,8 +86,11 @@ def _pair_classes(classes: Query, keys: Sequence[str], metric: Metric) -> Query:
     return own.join(others, keys, "inner").group([*keys, CLASS], sums).with_title("chance")
 
 
-def _compute_margins(shifts: Query, chance: Query, keys: Sequence[str], metric: Metric) -> Query:
-    """The cell rule on the K x K matrix. An error that has yet to occur is taken to be one of a neighbouring class."""
+def _compute_margins(shifts: Query, chance: Query, keys: Sequence[str], metric: Metric, z: float) -> Query:
+    """The cell rule on the K x K matrix, in which an error that has yet to occur is one of a neighbouring class.
+
+    The lower end also allows for rows whose prediction is a mere guess, since a few of those outweigh all near misses.
+    """
     label, predicted = column(LABEL), column(PREDICTED)
     cells = shifts.add({LABEL: label.coalesce(predicted), PREDICTED: predicted.coalesce(label)})
     for role, added in ((LABEL, _BY_LABEL), (PREDICTED, _BY_PREDICTION)):
@@ -96,4 +102,6 @@ def _compute_margins(shifts: Query, chance: Query, keys: Sequence[str], metric: 
         return _kappa(_TOTAL + shift, _OBSERVED + shift * distance, expected) - _kappa(_TOTAL, _OBSERVED, _EXPECTED)
 
     low, high = combine_in_quadrature(effect)
+    guesses = (z * z * _ROW_SHARE * greatest(_kappa(_TOTAL, _OBSERVED, _EXPECTED), 0.0)).max()
+    low = sqrt(low.squared() + guesses.squared())
     return cells.group(keys, {margin_low(metric.name).name: low, margin_high(metric.name).name: high})

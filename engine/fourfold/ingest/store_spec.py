@@ -14,7 +14,7 @@ from fourfold.binding.keys import key_name_error, resolve_keys
 from fourfold.binding.multilabel import ResolvedColumns
 from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import PERIOD, get_period_unit
-from fourfold.binding.task import DEFAULT_AVERAGE, Multilabel, check_multilabel_options
+from fourfold.binding.task import DEFAULT_AVERAGE, Binary, Multilabel, check_multilabel_options
 from fourfold.counts.compatibility import Difference, find_differences
 from fourfold.counts.spec import CountSpec, bind_count_spec, build_count_spec, choose_kept_stats
 from fourfold.errors import FourfoldError
@@ -105,7 +105,8 @@ def _recall_resolved_columns(settings: Settings, manifest: Manifest) -> Resolved
     if any(definition.get(key) != manifest.definition.get(key) for key in keys):
         return None
     if not isinstance(spec.task, Multilabel):
-        return ResolvedColumns(spec.scores, spec.list_lengths)
+        others = spec.task.negative if isinstance(spec.task, Binary) and "negative" not in manifest.definition else ()
+        return ResolvedColumns(spec.scores, spec.list_lengths, other_classes=others)
     check_multilabel_options(settings)
     task = replace(spec.task, average=settings.average or DEFAULT_AVERAGE)
     return ResolvedColumns(spec.scores, spec.list_lengths, task)
