@@ -133,6 +133,19 @@ def test_a_binary_log_takes_any_average_from_a_score_too(from_tally):
     assert result["brier"][0] == pytest.approx(sk.brier_score_loss(labels, score))
 
 
+@pytest.mark.parametrize("class_count", [2, 3])
+def test_a_list_of_scores_is_not_taken_to_count_from_zero_where_the_labels_count_from_one(class_count):
+    labels, scores, _ = draw_classes(9, class_count=class_count)
+    log = pl.DataFrame({"label": labels + 1, "from_zero": labels, "score": scores})
+    options = {"positive": 1, "metrics": "roc_auc"}
+    with pytest.raises(ff.FourfoldError, match=f"which of the {class_count} scores"):
+        ff.evaluate(log, **options)
+    named = ff.evaluate(log, classes=range(1, class_count + 1), **options)
+    assert named["roc_auc"].item() == pytest.approx(sk.roc_auc_score(labels == 0, scores[:, 0]))
+    unnamed = ff.evaluate(log, label="from_zero", **options)
+    assert unnamed["roc_auc"].item() == pytest.approx(sk.roc_auc_score(labels == 1, scores[:, 1]))
+
+
 def test_a_positive_class_among_several_scores_stands_against_the_rest():
     labels, scores, _ = draw_classes(9)
     result = ff.curve(label=labels, score=scores, positive=2, threshold=0.3, metrics="f1")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fourfold.binding.labels import normalize_label, parse_named_classes
-from fourfold.binding.lists import find_list_length, has_list_type, list_item_types, list_texts_of_lists
+from fourfold.binding.lists import find_list_length, has_list_type, list_item_types, list_texts_of_lists, sample_texts
 from fourfold.binding.scores import is_class_list, list_scored_classes
 from fourfold.binding.task import asks_for_classes, find_true_class
 from fourfold.errors import FourfoldError
@@ -147,6 +147,19 @@ def read_score_columns(log: Log, texts: Sequence[str]) -> ClassColumns | None:
         return None
     length = find_list_length(log, name, "score")
     return None if length is None else name_positions(name, length, "score")
+
+
+def check_positions_are_classes(scores: ClassColumns, log: Log) -> None:
+    """Refuse to find `positive` by its position, unless the labels count from 0. Beside 2, the class 1 comes first."""
+    settings = log.settings
+    if scores.list_column is None or len(scores.names) == 1 or settings.classes or not settings.positive:
+        return
+    if {"0", "false"}.isdisjoint(map(normalize_label, sample_texts(log, settings.label))):
+        raise FourfoldError(
+            f"{format_option('positive')} names a class, and nothing says which of the {len(scores.names)} scores in "
+            f"{scores.list_column!r} is that class's. Give each one's class with {format_option('classes')}, in order.",
+            option="classes",
+        )
 
 
 def choose_class_scores(scores: ClassColumns, settings: Settings, *, is_listed_by_hand: bool) -> tuple[str, ...]:

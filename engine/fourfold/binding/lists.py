@@ -67,6 +67,15 @@ def list_texts_of_lists(log: Log, name: str) -> list[str]:
     return found
 
 
+def sample_texts(log: Log, name: str) -> list[str]:
+    """The distinct values in a column's first rows, as text. There are none if the log has no such column."""
+    found: list[str] = []
+    for source, own_name in log.find_sources_with(name) if log.has_column(name) else ():
+        resolver = ColumnResolver(log, source)
+        found += resolver.sample_values(_read_text(resolver, own_name))
+    return found
+
+
 def _is_missing(text: str) -> bool:
     return text.strip().lower() in ("", *MISSING_WORDS)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fourfold.binding.class_columns import (
     ClassColumns,
     ListLengths,
+    check_positions_are_classes,
     choose_class_scores,
     name_positions,
     read_class_columns,
@@ -45,10 +46,12 @@ def resolve_columns(log: Log, scores: Sequence[str], prediction: str | None) -> 
         return _resolve_tags(log, scores, score_columns, prediction)
     if score_columns is None:
         return ResolvedColumns(tuple(split_columns(scores, log)))
-    return _resolve_class_scores(score_columns, log.settings)
+    return _resolve_class_scores(score_columns, log)
 
 
-def _resolve_class_scores(scores: ClassColumns, settings: Settings) -> ResolvedColumns:
+def _resolve_class_scores(scores: ClassColumns, log: Log) -> ResolvedColumns:
+    settings = log.settings
+    check_positions_are_classes(scores, log)
     named = scores.named_by(settings.classes) if settings.classes and len(scores.names) > 1 else scores
     chosen = choose_class_scores(named, settings, is_listed_by_hand=bool(scores.written))
     others = tuple(name for name in named.names if named.format_class(name) not in chosen) if settings.positive else ()
