@@ -22,6 +22,7 @@ cdef enum:
     # Arrow's string view is a length, and then up to 12 bytes of text, or else where the text lies.
     VIEW_BYTES = 16
     MAX_INLINE_BYTES = 12
+    RECENT_VIEW_BITS = 11
     LONG_KEY_BYTES = 16
     # A table with fewer slots than 2 to this power stays in cache.
     SMALL_TABLE_BITS = 15
@@ -59,6 +60,18 @@ cdef inline Tag make_tag(Key key) noexcept nogil:
 
 cdef inline bint has_tag(const Slot* slot, Tag tag) noexcept nogil:
     return slot.tag.low == tag.low and slot.tag.high == tag.high
+
+
+cdef inline Key read_view(const uint8_t* view, const uint8_t** buffers) noexcept nogil:
+    cdef Key key
+    key.data, key.length = view + 4, load32(view)
+    if key.length > MAX_INLINE_BYTES:
+        key.data = buffers[load32(view + 8)] + load32(view + 12)
+    return key
+
+
+cdef inline Slot* find_recent(Slot* recent, const uint8_t* view) noexcept nogil:
+    return recent + ((load64(view) * MULTIPLIER ^ load64(view + 8)) * MULTIPLIER >> (64 - RECENT_VIEW_BITS))
 
 
 cdef inline uint64_t read_number(const uint8_t* key, Py_ssize_t width) noexcept nogil:
@@ -130,19 +143,31 @@ cdef class HashTable:
         cdef uint32_t* codes = <uint32_t*> get_data(out, 4, count)
         cdef const uint8_t* view
         cdef Key[KEY_BLOCK] keys
-        cdef Key* key
+        cdef uint32_t[KEY_BLOCK] found
+        cdef Py_ssize_t[KEY_BLOCK] rows
+        cdef Py_ssize_t pending = 0, i
+        # Equal views have equal texts, and a column that was read from a dictionary has few views.
+        cdef Slot[1 << RECENT_VIEW_BITS] recent
+        cdef Slot* slot
         with nogil:
+            memset(recent, 0, sizeof(recent))
             for row in range(count):
-                view, key = first_view + row * VIEW_BYTES, &keys[row % KEY_BLOCK]
-                key.length = load32(view)
+                view = first_view + row * VIEW_BYTES
+                slot = find_recent(recent, view)
                 if valid != NULL and not valid[row]:
-                    key.data = NULL
-                elif key.length <= MAX_INLINE_BYTES:
-                    key.data = view + 4
+                    codes[row] = 0
+                elif slot.code and has_tag(slot, Tag(load64(view), load64(view + 8))):
+                    codes[row] = slot.code
                 else:
-                    key.data = buffers[load32(view + 8)] + load32(view + 12)
-                if row % KEY_BLOCK == KEY_BLOCK - 1 or row == count - 1:
-                    self.encode_block(keys, row % KEY_BLOCK + 1, codes + row - row % KEY_BLOCK)
+                    keys[pending], rows[pending] = read_view(view, buffers), row
+                    pending += 1
+                if pending == KEY_BLOCK or row == count - 1:
+                    self.encode_block(keys, pending, found)
+                    for i in range(pending):
+                        view = first_view + rows[i] * VIEW_BYTES
+                        codes[rows[i]] = found[i]
+                        find_recent(recent, view)[0] = Slot(Tag(load64(view), load64(view + 8)), found[i])
+                    pending = 0
 
     def copy_keys(self, Py_ssize_t first_code):
         """The keys from a code on, end to end."""

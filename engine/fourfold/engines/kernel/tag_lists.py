@@ -25,7 +25,7 @@ from fourfold.ir.expressions import column
 from fourfold.ir.to_polars import to_lazy_frame
 
 # Few enough rows that their tags' codes stay in cache.
-_BATCH_ROWS = 1 << 17
+_BATCH_ROWS = 1 << 18
 _CELL = "ff_cell"
 # The cells as `match_tags` numbers them.
 _CELL_NUMBERS = FixedValues(pl.Series([0, 1, 2]))
@@ -51,7 +51,9 @@ def count_tag_lists(
         by_table = [Accumulator(by_tag if CLASS in table.dimensions else computed, table, guard) for table in tables]
         return _Worker(by_table, [CLASS in table.dimensions for table in tables], amounts, counted)
 
-    batches = rows.collect_batches(chunk_size=_BATCH_ROWS, maintain_order=False, engine="streaming")
+    # Polars would copy the lists to make batches of a given size.
+    frames = rows.collect_batches(maintain_order=False, engine="streaming")
+    batches = (batch for frame in frames for batch in frame.iter_slices(_BATCH_ROWS))
     workers = run_on_all_cores(batches, create_worker, _Worker.count, "Counting")
     return merge_accumulators([worker.accumulators for worker in workers])
 
@@ -88,7 +90,7 @@ class _Worker:
 
     def _encode_lists(self, lists: pl.Series) -> tuple[Array, Array]:
         """Each list's length, which is -1 for a null, and the codes of all their items."""
-        lengths = lists.list.len().cast(pl.Int64).fill_null(-1).to_numpy()
+        lengths = lists.list.len().cast(pl.Int32, wrap_numerical=True).fill_null(-1).to_numpy()
         items = lists.explode(empty_as_null=False, keep_nulls=False).rechunk()
         if items.dtype == pl.String or items.is_empty():
             return lengths, self._tags.encode(items).codes

@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False, initializedcheck=False
 """The loop that matches each row's true tags with its predicted ones."""
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 import numpy as np
 
@@ -11,9 +11,9 @@ cdef enum:
 
 
 def match_tags(
-    const int64_t[::1] true_lengths,
+    const int32_t[::1] true_lengths,
     const uint32_t[::1] true_codes,
-    const int64_t[::1] predicted_lengths,
+    const int32_t[::1] predicted_lengths,
     const uint32_t[::1] predicted_codes,
     const uint8_t[::1] is_counted,
 ):
@@ -26,9 +26,10 @@ def match_tags(
     _check_lists(true_lengths, true_codes, rows, is_counted.shape[0])
     _check_lists(predicted_lengths, predicted_codes, rows, is_counted.shape[0])
     sizes = np.zeros((3, rows), np.uint32)
-    found = np.empty(capacity, np.uint32), np.empty(capacity, np.uint32), np.empty(capacity, np.uint8)
+    found = np.empty(capacity, np.intp), np.empty(capacity, np.uint32), np.empty(capacity, np.uint8)
     cdef uint32_t[:, ::1] row_sizes = sizes
-    cdef uint32_t[::1] found_rows = found[0], found_codes = found[1]
+    cdef Py_ssize_t[::1] found_rows = found[0]
+    cdef uint32_t[::1] found_codes = found[1]
     cdef uint8_t[::1] found_cells = found[2]
     # What the current row has said of each tag. It is all zeros again after each row.
     cdef uint8_t[::1] marks = np.zeros(is_counted.shape[0], np.uint8)
@@ -68,8 +69,12 @@ def match_tags(
     return *sizes, *(array[:count] for array in found)
 
 
-cdef _check_lists(const int64_t[::1] lengths, const uint32_t[::1] codes, Py_ssize_t rows, Py_ssize_t code_count):
-    if lengths.shape[0] != rows or np.maximum(lengths, 0).sum() != codes.shape[0]:
+cdef _check_lists(const int32_t[::1] lengths, const uint32_t[::1] codes, Py_ssize_t rows, Py_ssize_t code_count):
+    cdef Py_ssize_t row, items = 0
+    with nogil:
+        for row in range(lengths.shape[0]):
+            items += max(lengths[row], 0)
+    if lengths.shape[0] != rows or items != codes.shape[0]:
         raise ValueError("the lists' lengths do not add up to their items")
     if codes.shape[0] and np.max(codes) >= code_count:
         raise ValueError("a tag has no code")
