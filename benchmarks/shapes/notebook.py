@@ -46,12 +46,26 @@ def _scikit_learn_in_a_loop(arrays: dict[str, np.ndarray]) -> pl.DataFrame:
     return pl.DataFrame(results, ["country", "precision", "recall", "f1"], orient="row")
 
 
+def _scikit_learn_by_metric(arrays: dict[str, np.ndarray]) -> pl.DataFrame:
+    """The loop as it is mostly written, with a call for each segment and metric."""
+    import pandas as pd
+    from sklearn import metrics
+
+    functions = metrics.precision_score, metrics.recall_score, metrics.f1_score
+    results = [
+        (country, *(function(rows["label"], rows["prediction"], zero_division=0) for function in functions))
+        for country, rows in pd.DataFrame(arrays).groupby("country")
+    ]
+    return pl.DataFrame(results, ["country", "precision", "recall", "f1"], orient="row")
+
+
 def _draw_model_columns(day: int, rows: int, log_rows: int) -> dict[str, Any]:
     columns = draw_natural_columns(day, rows, log_rows)
     random = np.random.default_rng([5, day])
     for index, name in enumerate(MODELS):
         logit = (3.5 + index / 3) * columns["label"] - 4 + 1.6 * random.standard_normal(rows)
         columns[name] = (1 / (1 + np.exp(-logit))).astype(np.float32)
+        columns[f"{name}_flag"] = logit >= 0
     return columns
 
 
@@ -115,8 +129,9 @@ SHAPES = (
         (
             Way("fourfold", _evaluate_arrays, setup=partial(_load_arrays, None)),
             Way("scikit-learn", _scikit_learn_in_a_loop, setup=partial(_load_arrays, None)),
+            Way("scikit-learn-by-metric", _scikit_learn_by_metric, setup=partial(_load_arrays, None)),
         ),
-        (Target("speed", 20, ("scikit-learn",)),),
+        (Target("speed", 20, ("scikit-learn",)), Target("speed", 20, ("scikit-learn-by-metric",))),
         is_main=False,
     ),
     Shape(
@@ -132,15 +147,21 @@ SHAPES = (
     ),
     Shape(
         "models",
-        "five models' scores on 20M rows in 600 slices, against one",
+        "five models' scores, or their predictions, on 20M rows in 600 slices, against one",
         MODEL_SCORES,
         (
             ours(by=KEYS, models=MODELS),
             replace(ours("one", by=KEYS, score=MODELS[0]), question="one"),
+            replace(ours("five-flags", by=KEYS, models=[f"{name}_flag" for name in MODELS]), question="five flags"),
+            replace(ours("one-flag", by=KEYS, prediction=f"{MODELS[0]}_flag"), question="one flag"),
             replace(ours("five-auc", by=KEYS, models=MODELS, metrics="roc_auc"), question="five AUCs"),
             replace(ours("one-auc", by=KEYS, score=MODELS[0], metrics="roc_auc"), question="one AUC"),
         ),
-        (Target("time", 2.5, ("one",)), Target("time", None, ("one-auc",), way="five-auc")),
+        (
+            Target("time", 2.5, ("one",)),
+            Target("time", 2.5, ("one-flag",), way="five-flags"),
+            Target("time", None, ("one-auc",), way="five-auc"),
+        ),
         is_main=False,
     ),
     Shape(
