@@ -60,7 +60,8 @@ def test_several_averages_are_a_classification_report(cli, tmp_path):
     for row in rows:
         figures = [row[name] for name in ("precision", "recall", "f1", "support")]
         assert figures == pytest.approx(list(report[row["class"] or f"{row['average']} avg"].values()))
-    assert "weighted" in cli("evaluate", log, *flags, "--by", "label", "--slicing", "rollup").stdout
+    table = cli("evaluate", log, *flags, "--by", "label", "--slicing", "rollup").stdout
+    assert "weighted" in table and "(null)" not in table
     assert "gives several averages at once" in cli("matrix", log, *flags[:2]).stderr
 
 

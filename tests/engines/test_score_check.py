@@ -36,6 +36,12 @@ def test_a_confidence_gets_a_warning_wherever_it_is_used(engine):
     assert not list_warnings(CONFIDENT, engine=engine)
 
 
+def test_several_models_are_not_held_to_a_prediction_that_may_be_of_another():
+    log = LOG.with_columns(other=1 - SCORE)
+    assert "lower for the positive class" in list_warnings(log, score="other")[0]
+    assert not list_warnings(log, models="score,other")
+
+
 def test_a_confidence_with_no_prediction_beside_it_gets_one_too():
     log = pl.concat([CONFIDENT.drop("prediction")] * 3)
     assert "is never under 0.5" in list_warnings(log)[0]

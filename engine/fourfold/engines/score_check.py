@@ -42,17 +42,15 @@ def warn_of_misread_score(plan: ScanPlan, tally: Counts) -> None:
             _check_score(plan, tally, PREDICTED, is_zero_positive=is_zero_positive)
         return
     # A prediction column that does not decide still shows what the score is, at the cost of a look at its first rows.
+    # Of several models, nothing says whose predictions those are.
     prediction = plan.log.settings.prediction or "prediction"
-    if plan.log.find_sources_with(prediction):
+    has_predictions = plan.model is None and bool(plan.log.find_sources_with(prediction))
+    if has_predictions:
         by_column = replace(plan, spec=replace(spec, decision=PredictionColumn(prediction)))
         _check_score(by_column, tally, PREDICTED, is_zero_positive=False)
     if is_zero_positive:
         _check_score(plan, tally, LABEL, is_zero_positive=True)
-    elif (
-        has_default_threshold(spec.decision)
-        and _may_flag_every_row(tally)
-        and not plan.log.find_sources_with(prediction)
-    ):
+    elif has_default_threshold(spec.decision) and _may_flag_every_row(tally) and not has_predictions:
         _check_score(plan, tally, LABEL, is_zero_positive=False)
 
 

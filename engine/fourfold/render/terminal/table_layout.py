@@ -120,7 +120,7 @@ def _format_columns(
             overall_cell = "overall" if name == keys[0] else ""
             cells = _format_key_column(body, name, grouping_keys) + [overall_cell] * (table.height - body.height)
         elif name == "class":
-            cells = [format_key(value) for value in table[name]]
+            cells = ["" if value is None else format_key(value) for value in table[name]]  # An average has no class.
         else:
             cells = format_values_column(table, name, commas=commas)
         if name in _HIDDEN_IF_EMPTY and set(cells) <= {"0", ""}:
