@@ -93,6 +93,13 @@ QUESTIONS = {
         "metrics": "f1",
         "ci": 0.9,
     },
+    "chosen classes": {"label": "animal", "prediction": "guess", "classes": "cat,Emu", "average": "micro"},
+    "ordered classes": {
+        "label": "animal",
+        "prediction": "guess",
+        "classes": "dog,Emu,cat",
+        "metrics": ["kappa_quadratic", "support"],
+    },
     "class scores": {"label": "animal", "score": "cat,dog,Emu", "metrics": ["roc_auc", "log_loss", "top2_accuracy"]},
     "ranking": {"by": "country", "slicing": "each", "metrics": ["roc_auc", "average_precision"], "ci": 0.95},
     "ranking logits": {"score": "logit", "metrics": "roc_auc,recall@fpr=0.3,precision@k=20", "weight": "amount"},

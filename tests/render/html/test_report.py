@@ -293,6 +293,11 @@ def test_bad_input_is_refused_and_the_last_report_survives(cli, tmp_path, monkey
     assert (tmp_path / "report.html").read_text() == "yesterday's"
 
 
+def test_the_command_gives_the_columns_of_tags_in_one_flag():
+    command = format_report_command(["log"], "page.html", {"label": ["a", "b c"], "prediction": ["x", "y"]})
+    assert command == "fourfold report log --label 'a,b c' --prediction x,y --output page.html"
+
+
 def test_a_urls_password_and_signature_stay_out_of_the_page():
     command = format_report_command(
         ["s3://me:hunter2@bucket/log?signature=abc"], "r.html", {"labels": ["s3://a:b@c/d"]}

@@ -22,6 +22,8 @@ _LINE_WIDTH = 88
 _VALUE_OPTIONS = ("positive", "negative", "baseline", "candidate")
 # These take their values as one list with commas, where none of them needs quoting.
 _COMMA_LIST_OPTIONS = ("by", "metrics")
+# These do not repeat, so their columns always go in one list.
+_COLUMN_LIST_OPTIONS = ("label", "prediction")
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,8 @@ def _format_flags(options: Mapping[str, Any]) -> list[str]:
         value = value.tolist() if hasattr(value, "tolist") else value
         items = value if isinstance(value, list | tuple | set) else [value]
         texts = [_format_value(item) for item in items]
-        if name in _COMMA_LIST_OPTIONS and all(re.fullmatch(r"[\w:./,]+", text) for text in texts):
+        is_plain = all(re.fullmatch(r"[\w:./,]+", text) for text in texts)
+        if name in _COLUMN_LIST_OPTIONS or (name in _COMMA_LIST_OPTIONS and is_plain):
             texts = [",".join(texts)]
         flags += [f"{format_flag(name)} {shlex.quote(text)}" for text in texts if text]
     return flags
