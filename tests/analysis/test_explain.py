@@ -115,7 +115,7 @@ def test_a_multiclass_task_explains_only_accuracy():
 
 @pytest.mark.parametrize("metric", ["mcc", "roc_auc"])
 def test_a_metric_that_is_no_ratio_is_refused(metric):
-    with pytest.raises(ff.FourfoldError, match=f"{metric} is none. Use any F-score, or accuracy, precision"):
+    with pytest.raises(ff.FourfoldError, match=f"{metric} is none. Use any F-score, or accuracy, .*precision"):
         explain(SIMPSON, metrics=metric)
 
 

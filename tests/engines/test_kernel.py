@@ -349,6 +349,12 @@ def test_a_dictionary_gives_each_distinct_value_one_code(values, expected):
     assert len(dictionary) == len({None, *rows})
 
 
+@pytest.mark.parametrize(("dtype", "highest"), [(pl.Int8, 127), (pl.UInt8, 255)])
+def test_a_key_may_reach_the_top_of_its_type(dtype, highest):
+    log = pl.DataFrame({"key": [0, highest] * (1 << 18), "label": 1, "prediction": 1}).cast({"key": dtype})
+    assert ff.evaluate(log, by="key")["key"].to_list() == [0, highest]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_two_boolean_columns_are_counted_without_grouping(seed):
     rows = np.random.default_rng(seed).choice([True, False, None], (200, 2)).tolist()

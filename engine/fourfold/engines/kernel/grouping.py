@@ -264,7 +264,7 @@ def _use_as_codes(values: pl.Series) -> CodedColumn | None:
 
 @cache
 def _list_small_integers(dtype: pl.DataType, bits: int) -> FixedValues:
-    return FixedValues(pl.Series(range(1 << bits), dtype=dtype))
+    return FixedValues(pl.Series(range(1 << bits)).cast(dtype))
 
 
 def _has_few_values(values: pl.Series | Numbers) -> bool:
