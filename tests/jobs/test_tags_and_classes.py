@@ -79,6 +79,35 @@ def test_tags_may_arrive_late(tmp_path):
         assert ff.evaluate(tmp_path / "store")["f1"].item() == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("quiet_day", [1, 2])
+@pytest.mark.parametrize("label", [None, []])
+def test_a_night_may_have_no_tag_to_count(quiet_day, label, tmp_path):
+    job = write_job(tmp_path, 'average = "micro"\nreport = "report.html"', GATE)
+    schema = dict.fromkeys(("label", "prediction"), pl.List(pl.String))
+    for day in (1, 2, 3):
+        row = (label, []) if day == quiet_day else (["a", "b"], ["a"])
+        write_day(tmp_path, day, pl.DataFrame([row], schema, orient="row"))
+        ff.run(job, as_of=f"2026-03-0{day + 1}")
+    result = ff.evaluate(tmp_path / "store", by="period")
+    assert result["recall"].to_list() == [None if day == quiet_day else 0.5 for day in (1, 2, 3)]
+    assert ff.evaluate(tmp_path / "store", where=f"period = '2026-03-0{quiet_day}'")["tp"].item() == 0
+
+
+@pytest.mark.parametrize("keys", ['label = "y_*"\nscore = "p_*"', 'score = "p_*"'])
+def test_a_new_column_that_a_pattern_matches_needs_a_rebuild(keys, tmp_path):
+    job = write_job(tmp_path, keys)
+    rows = pl.DataFrame({"label": ["a"], "y_a": 1, "y_b": 0, "p_a": 0.6, "p_b": 0.1})
+    write_day(tmp_path, 1, rows)
+    ff.run(job, as_of="2026-03-02")
+    write_day(tmp_path, 2, rows.with_columns(y_c=0, p_c=0.9))
+    write_day(tmp_path, 3, rows)
+    with pytest.raises(ff.FourfoldError, match=r"matches the new column '._c'.*rebuild"):
+        ff.run(job, as_of="2026-03-04")
+    ff.run(job, as_of="2026-03-04", rebuild=True)
+    ff.run(job, as_of="2026-03-04")
+    assert ff.evaluate(tmp_path / "store", by="period")["accuracy"][1] == 0
+
+
 def test_a_job_changes_the_classes_that_it_averages_with_no_rebuild(tmp_path):
     labels = np.arange(900) % 3
     predicted = np.where(labels == 2, 0, labels)

@@ -20,6 +20,7 @@ from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.columns import ROWS, SCORE_OUT_OF_RANGE
 from fourfold.front_end import format_command
 from fourfold.ingest.id_rows import read_id_rows
+from fourfold.ingest.new_class_columns import check_no_new_class_columns
 from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_files, format_version, list_files
 from fourfold.ingest.store_spec import StoreSpec
 from fourfold.inputs.files import LogFile
@@ -165,6 +166,7 @@ class FileCounter:
             return
         with opened:
             self._warn_of_missing_columns(opened)
+            check_no_new_class_columns(self._request.settings, StoreSpec(self._spec, self._columns), opened)
             log = opened.with_expected_columns(self._columns)
             if self._awaits_label_column:
                 self._has_new_label_column |= opened.has_column(self._spec.label)
@@ -204,9 +206,11 @@ class FileCounter:
         tables: dict[ContributionKind, pl.DataFrame] = {kind: table for (kind, _), table in counts.tables.items()}
         if id_rows is not None:
             tables = {IDS: id_rows}
+        months = _split_by_month(counts.get_table("cells").select(pl.col(PERIOD).unique()))
         for kind, table in tables.items():
             table = table.drop(SCORE_OUT_OF_RANGE, strict=False).with_columns(ids.cast(pl.Int64).alias(CONTRIBUTION))
-            for month, month_table in _split_by_month(table).items():
+            # A month may have rows and yet no tag, as before its labels come.
+            for month, month_table in (dict.fromkeys(months, table.clear()) | _split_by_month(table)).items():
                 self._tables[month, kind].append(self._spill_if_full(month_table))
             for start, size in table.group_by(PERIOD).len().iter_rows():
                 self._table_rows[format_period(start), kind] += size

@@ -1,19 +1,25 @@
 """What a run refuses, or warns of, when its job has changed. `carry_over` works out what can be kept."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
+from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import describe_periods
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.ingest.carry_over import CarryOver
 from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
+from fourfold.ingest.new_class_columns import describe_new_class_columns
 from fourfold.ingest.request import (
     IngestRequest,
     format_periods_option,
+    list_files,
 )
 from fourfold.ingest.store_spec import (
     JobComparison,
+    StoreSpec,
     compare_with_store,
+    list_patterns,
 )
 from fourfold.notes import warn
 from fourfold.phrases import format_values, pluralize
@@ -24,6 +30,9 @@ from fourfold.store.reader import Snapshot
 def check_job_changes(request: IngestRequest, snapshot: Snapshot) -> JobComparison:
     """Compare the job with the store. A change that alters the counts needs a rebuild of every period."""
     job = compare_with_store(request.settings, snapshot)
+    if request.options.rebuild and job.store_spec is not None:
+        new_columns = _find_new_class_columns(request, job.store_spec)
+        job = JobComparison({**job.changes, **new_columns}, None) if new_columns else job
     if job.changes and not request.options.rebuild:
         raise FourfoldError(
             f"The job has changed in a way that alters its counts: {job.describe_changes()}. Undo the change, count "
@@ -44,6 +53,15 @@ def check_job_changes(request: IngestRequest, snapshot: Snapshot) -> JobComparis
             option="since" if window.first else "until",
         )
     return job
+
+
+def _find_new_class_columns(request: IngestRequest, stored: StoreSpec) -> dict[str, str]:
+    if not list_patterns(request.settings):
+        return {}
+    # Whatever is wrong with the files is reported when they are counted.
+    with suppress(FourfoldError), open_files(list(list_files(request).log_files.values()), request.settings) as log:
+        return describe_new_class_columns(request.settings, stored, log.column_names)
+    return {}
 
 
 def carry_over_replaced(

@@ -1,6 +1,7 @@
 """The count spec of a job's store, and whether a job still counts what its store was counted with."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,10 +21,11 @@ from fourfold.counts.spec import CountSpec, bind_count_spec, build_count_spec, c
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.ingest.stored_thresholds import add_table_contents, find_newly_decided_periods, find_stored_contents
+from fourfold.inputs.column_filter import compile_pattern
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import FrameSource
-from fourfold.options.keys import KeySpec, KnownNames, parse_key
+from fourfold.options.keys import NO_COLUMNS, KeySpec, KnownNames, parse_key, split_columns
 from fourfold.options.settings import Settings
 from fourfold.store.definition import encode_definition
 from fourfold.store.manifest import Manifest
@@ -53,12 +55,23 @@ class StoreSpec(NamedTuple):
 
 def read_store_spec(files: Sequence[LogFile], settings: Settings, label_columns: Sequence[str]) -> StoreSpec:
     """Read a job against its log's columns and its labels'. The first and last file have all those of most logs."""
-    if len(files) > 2:
+    if len(files) > 2 and not list_patterns(settings):
         try:
             return _bind_to_files([files[0], files[-1]], settings, label_columns)
         except FourfoldError:
             pass  # One of the other files may have the column that these lack.
     return _bind_to_files(files, settings, label_columns)
+
+
+def list_patterns(settings: Settings) -> list[tuple[str, re.Pattern[str]]]:
+    """The patterns, such as p_*, by which a job names a column for each class or tag, each after its job key."""
+    options = {"label": [settings.label], "prediction": [settings.prediction or ""], "score": settings.score}
+    return [
+        (option, pattern)
+        for option, texts in options.items()
+        for text in split_columns(texts, NO_COLUMNS)
+        if (pattern := compile_pattern(text))
+    ]
 
 
 def _bind_to_files(files: Sequence[LogFile], settings: Settings, label_columns: Sequence[str]) -> StoreSpec:

@@ -1,0 +1,35 @@
+"""Columns that a job's pattern, such as `p_*`, matches now and did not when its store was made."""
+
+from collections.abc import Iterable
+
+from fourfold.binding.task import Binary, Multilabel
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.ingest.store_spec import StoreSpec, list_patterns
+from fourfold.inputs.log import Log
+from fourfold.options.keys import KnownNames
+from fourfold.options.settings import Settings
+
+
+def describe_new_class_columns(settings: Settings, stored: StoreSpec, columns: Iterable[str]) -> dict[str, str]:
+    """A phrase for each job key that matches a new column. One positive class, or chosen tags, need no others."""
+    task = stored.spec.task
+    if isinstance(task, Binary) or (isinstance(task, Multilabel) and task.skips_other_tags):
+        return {}
+    new_columns = [name for name in columns if not KnownNames(stored.columns).has_column(name)]
+    return {
+        option: f"{option} matches the new column {name!r}"
+        for option, pattern in list_patterns(settings)
+        for name in new_columns
+        if pattern.fullmatch(name.strip())
+    }
+
+
+def check_no_new_class_columns(settings: Settings, stored: StoreSpec, log: Log) -> None:
+    """Refuse to leave a class or a tag out, which would flatter the model."""
+    for option, phrase in describe_new_class_columns(settings, stored, log.column_names).items():
+        raise FourfoldError(
+            f"The job's {phrase} in {log.sources[0].origin}, and the store has no such class or tag. Count the log "
+            f"again with {format_option('rebuild', True)}, or name a new store in the job.",
+            option=option,
+        )
