@@ -326,7 +326,7 @@ def _document(function: _Function, name: str, docstring: str) -> _Function:
 
 
 def _make_count_metric(metric: Metric) -> _CountMetric:
-    return _make_count_function(metric.name, metric.formula(Cells.named()), _summarize(metric))
+    return _make_count_function(metric.name, metric.compute_value(Cells.named()), _summarize(metric))
 
 
 def _summarize(metric: Metric) -> str:

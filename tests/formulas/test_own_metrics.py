@@ -221,3 +221,22 @@ def test_a_job_defines_a_formula_for_its_gates_store_report_and_prometheus(tmp_p
     project.write_job('[[gate]]\nmetric = "profit"\nmax_drop = 5\n', metrics=[PROFIT])
     with pytest.raises(ff.FourfoldError, match="depends on the number of rows"):
         project.run()
+
+
+def test_a_cost_is_null_where_no_row_was_counted(engine, cli, tmp_path):
+    log = pl.DataFrame({"label": [1, 0], "good": [0.9, 0.8], "dead": pl.Series([None, None], dtype=pl.Float64)})
+    result = ff.evaluate(log, models="dead,good", metrics="cost:low=5*fp+100*fn", sort="cost", ci=0.9, engine=engine)
+    assert result.select("model", "cost").rows() == [("good", 5), ("dead", None)]
+    assert result["cost_high"][1] is None
+    log.write_parquet(path := tmp_path / "log.parquet")
+    gate = cli("evaluate", path, "--score", "dead", "--metric", "cost=5*fp+100*fn", "--require", "cost<=10")
+    assert gate.exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("metric", "verdict"),
+    [("m=(5*fp+100*fn)/n", "worse"), ("m=fn/positives", "worse"), ("m:high=fn/n", "better"), ("m=tp/n", "worse")],
+)
+def test_lower_is_better_for_a_formula_that_only_grows_with_errors(metric, verdict):
+    log = pl.DataFrame({"label": 1, "version": ["a"] * 100 + ["b"] * 100, "prediction": [1] * 120 + [0] * 80})
+    assert ff.compare(log, on="version", baseline="a", metrics=metric)["verdict"].item() == verdict

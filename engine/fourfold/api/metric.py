@@ -10,7 +10,7 @@ from typing import Any, Literal, NoReturn, Self, TypeAlias, overload
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import register_metric
 
-_Direction: TypeAlias = Literal["high", "low"] | None
+_Direction: TypeAlias = Literal["auto", "high", "low"] | None
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,14 @@ class MetricFunction(str):
 
 @overload
 def metric(
-    function: Callable[[Cells], Any], *, name: str | None = None, best: _Direction = "high"
+    function: Callable[[Cells], Any], *, name: str | None = None, best: _Direction = "auto"
 ) -> MetricFunction: ...
 @overload
 def metric(
-    *, name: str | None = None, best: _Direction = "high"
+    *, name: str | None = None, best: _Direction = "auto"
 ) -> Callable[[Callable[[Cells], Any]], MetricFunction]: ...
 def metric(
-    function: Callable[[Cells], Any] | None = None, *, name: str | None = None, best: _Direction = "high"
+    function: Callable[[Cells], Any] | None = None, *, name: str | None = None, best: _Direction = "auto"
 ) -> MetricFunction | Callable[[Callable[[Cells], Any]], MetricFunction]:
     """Make a metric of a function of `ff.Cells`. Pass it in `metrics`, or from then on name it in any option.
 
@@ -92,7 +92,8 @@ def metric(
     Args:
         function: The function. Leave it out to get a decorator.
         name: The metric's name and column. Default: the function's.
-        best: Whether "high" or "low" values are better, or None for neither.
+        best: Whether "high" or "low" values are better, or None for neither. With "auto", high ones are, unless the
+            formula only grows with errors.
 
     Returns:
         The metric. It prints as `name=FORMULA`, for a job or the command line, and can still be called.
@@ -112,7 +113,7 @@ def metric(
         raise FourfoldError("Give the metric a name, as in ff.metric(function, name='profit').", option="name")
     cells = Cells(*(_Recorder(ast.Name(cell)) for cell in ("tp", "fp", "tn", "fn")))
     formula = ast.unparse(_to_node(function(cells)))
-    defined = register_metric(f"{name}:{best or 'none'}={formula}")
+    defined = register_metric(f"{name}={formula}" if best == "auto" else f"{name}:{best or 'none'}={formula}")
     result = MetricFunction(defined.text)
     result.__name__, result.__wrapped__, result.__doc__ = defined.name, function, function.__doc__
     return result

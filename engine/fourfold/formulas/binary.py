@@ -100,7 +100,7 @@ def add_count_metrics(cells: Query, metric_spec: MetricSpec) -> Query:
         return cells
     floats = {cell.name: column(name).cast("float64") for name, cell in zip(CELLS, _FLOAT_CELLS, strict=True)}
     query = cells.add(floats).with_title("floats")
-    columns = {metric.name: metric.formula(_FLOAT_CELLS) for metric in metrics}
+    columns = {metric.name: metric.compute_value(_FLOAT_CELLS) for metric in metrics}
     if metric_spec.z is not None:
         query, interval_columns = _prepare_intervals(query, metrics, metric_spec.z)
         columns |= interval_columns
@@ -118,7 +118,7 @@ def _prepare_intervals(query: Query, metrics: Sequence[Metric], z: float) -> tup
         proportion = None if has_squared_cells(query) else metric.proportion(_FLOAT_CELLS)
         if proportion is None:
             by_cell_rule[metric.name] = to_cell_formula(metric)
-            interval = interval_from_margins(metric.formula(_FLOAT_CELLS), metric.name, metric.range)
+            interval = interval_from_margins(metric.compute_value(_FLOAT_CELLS), metric.name, metric.range)
         else:
             interval = wilson_interval(proportion.successes, proportion.trials, z)
         columns |= interval.to_columns(metric.name)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias
 
 from fourfold.formulas.columns import CELLS
 from fourfold.formulas.intervals import Interval
-from fourfold.ir.expressions import Arithmetic, ArithmeticOp, Column, Expr, Literal
+from fourfold.ir.expressions import Arithmetic, ArithmeticOp, Column, Expr, Literal, when
 from fourfold.options.table import Average
 
 # A metric's family says what its formula is given: `Cells` for "count", `ThresholdCounts` for "ranking",
@@ -257,6 +257,10 @@ class Metric:
                 if numerator and denominator and min(denominator) >= 0:
                     return CellRatio(numerator, denominator)
         return None
+
+    def compute_value(self, cells: Cells) -> Expr:
+        """The formula, but one of the user's own is null for no rows, where a cost of 0 would look perfect."""
+        return when(cells.total > 0, self.formula(cells)) if self.definition else self.formula(cells)
 
     def proportion(self, cells: Cells) -> Proportion | None:
         """The numerator and denominator, if the metric counts some rows out of a set that includes them."""

@@ -134,7 +134,7 @@ def _average_over_classes(metric: Metric, metric_spec: MetricSpec) -> Expr:
     if metric.multiclass is not None:
         return metric.multiclass(_CELLS)
     if _is_micro_average(metric, metric_spec):
-        return metric.formula(Cells(*(_if_listed(cell, metric_spec).sum() for cell in _CELLS)))
+        return metric.compute_value(Cells(*(_if_listed(cell, metric_spec).sum() for cell in _CELLS)))
     if metric_spec.average == "weighted":
         class_weight = _CELLS.positives
     else:

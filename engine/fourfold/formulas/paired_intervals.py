@@ -111,8 +111,8 @@ def _arm_cells(joint_amounts: Sequence[Expr], flags: Sequence[bool]) -> Cells:
 
 def _metric_change(metric: Metric) -> CellFormula:
     def change(joint_weights: Sequence[Expr]) -> Expr:
-        candidate = metric.formula(_arm_cells(joint_weights, _CANDIDATE_FLAGS))
-        baseline = metric.formula(_arm_cells(joint_weights, _BASELINE_FLAGS))
+        candidate = metric.compute_value(_arm_cells(joint_weights, _CANDIDATE_FLAGS))
+        baseline = metric.compute_value(_arm_cells(joint_weights, _BASELINE_FLAGS))
         return candidate - baseline
 
     return change

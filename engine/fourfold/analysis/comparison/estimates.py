@@ -188,7 +188,7 @@ def _estimate_with_cell_rule(counts: SlicedCounts, metrics: Sequence[Metric], z:
     estimates = []
     for metric in metrics:
         figures = {
-            VALUE: metric.formula(_CELLS),
+            VALUE: metric.compute_value(_CELLS),
             MARGIN_LOW: margin_low(metric.name),
             MARGIN_HIGH: margin_high(metric.name),
             CONSTANT_PREDICTION: _is_undefined_by_constant_prediction(metric),

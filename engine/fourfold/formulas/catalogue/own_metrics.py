@@ -54,7 +54,7 @@ def define_metric(text: str, defined: Mapping[str, Metric], find_built_in: Calla
         _check_name(name, find_built_in)
         if direction and direction not in _DIRECTIONS:
             raise FormulaError(f"Say which is better with {name}:high, {name}:low or {name}:none.")
-        return _build_metric(name, direction or "high", _WORD.sub(write_out, formula.strip()), find_built_in)
+        return _build_metric(name, direction, _WORD.sub(write_out, formula.strip()), find_built_in)
     except FormulaError as error:
         raise FourfoldError(f"Cannot define the metric {text!r}. {error}", option="metrics", value=text) from None
 
@@ -73,14 +73,16 @@ def _check_name(name: str, find_built_in: Callable[[str], Metric | None]) -> Non
 @lru_cache(maxsize=256)
 def _build_metric(name: str, direction: str, formula: str, find_built_in: Callable[[str], Metric | None]) -> Metric:
     expr, low, high = parse_formula(formula, find_built_in)
-    suffix = "" if direction == "high" else f":{direction}"
+    own_direction = "low" if _grows_with_errors(expr) else "high"
+    direction = direction or own_direction
+    suffix = "" if direction == own_direction == "high" else f":{direction}"
     is_total = _depends_on_size(expr)
     return Metric(
         name=name,
         formula=lambda cells: expr.replace_columns(cells._asdict()),
         best=_DIRECTIONS[direction],
         reading=f"{name} is {{value}}.",
-        undefined="its formula divides by 0, or has no value",
+        undefined="there are no rows, or its formula divides by 0 or has no value",
         range=(low, high),
         is_total=is_total,
         size_free_form=f"{name}_per_row{suffix}=({formula})/n" if is_total else None,
@@ -90,9 +92,22 @@ def _build_metric(name: str, direction: str, formula: str, find_built_in: Callab
 
 def _depends_on_size(expr: Expr) -> bool:
     """Whether the value changes with the number of rows, when each cell keeps its share of them."""
-    rows = [[size * cell for cell in probe] for probe in _PROBES for size in _PROBE_SIZES]
-    values = pl.DataFrame(rows, CELLS, orient="row").select(to_polars_expr(expr)).to_series().to_list()
+    values = _evaluate(expr, [[size * cell for cell in probe] for probe in _PROBES for size in _PROBE_SIZES])
     return any(
         small is not None and large is not None and not math.isclose(small, large, rel_tol=0.01, abs_tol=1e-12)
         for small, large in zip(values[::2], values[1::2], strict=True)
     )
+
+
+def _grows_with_errors(expr: Expr) -> bool:
+    """Whether getting a row wrong raises the value somewhere, and lowers it nowhere."""
+    more_misses = [(tp - 0.5, fp, tn, fn + 0.5) for tp, fp, tn, fn in _PROBES]
+    more_false_alarms = [(tp, fp + 0.5, tn - 0.5, fn) for tp, fp, tn, fn in _PROBES]
+    values = _evaluate(expr, [[100.0 * cell for cell in row] for row in (*_PROBES, *more_misses, *more_false_alarms)])
+    pairs = zip(values[: len(_PROBES)] * 2, values[len(_PROBES) :], strict=True)
+    rises = [new > old for old, new in pairs if old is not None and new is not None and not math.isclose(old, new)]
+    return bool(rises) and all(rises)
+
+
+def _evaluate(expr: Expr, rows: list[list[float]]) -> list[float | None]:
+    return pl.DataFrame(rows, CELLS, orient="row").select(to_polars_expr(expr)).to_series().to_list()
