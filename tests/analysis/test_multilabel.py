@@ -118,7 +118,36 @@ def test_one_hot_labels_beside_scores_get_a_warning(caplog):
 def test_columns_pair_by_name_where_they_have_the_same_ones():
     log = pl.DataFrame({"y_a": [1, 0], "y_b": [0, 1], "p_b": [0.1, 0.9], "p_a": [0.9, 0.1]})
     assert ff.evaluate(log, label="y_*", score="p_*")["accuracy"].item() == 1
-    assert ff.evaluate(log, label="y_a,y_b", score="p_b,p_a")["accuracy"].item() == 0
+    assert ff.evaluate(log.with_columns(one="p_b", two="p_a"), label="y_*", score="one,two")["accuracy"].item() == 0
+    with pytest.raises(ff.FourfoldError, match="has 'p_b' in the place of 'y_a'"):
+        ff.evaluate(log, label="y_a,y_b", score="p_b,p_a")
+    with pytest.raises(ff.FourfoldError, match="has 'p_b' in the place of 'a'"):
+        ff.evaluate(log.with_columns(label=pl.Series(["a", "b"])), score="p_b,p_a", classes="a,b")
+
+
+@pytest.mark.parametrize(
+    ("texts", "tags"),
+    [
+        (["[np.str_('a'), np.str_('b')]", "[np.str_('None')]", "['np.str_(']"], ["None", "a", "b", "np.str_("]),
+        (["[np.int64(1), np.int64(12)]", "[np.int64(7)]"], [1, 7, 12]),
+        (["['a', None]", '[null, "b"]', "[None]", "['c, None', 'a']", "[d, e]"], ["a", "b", "c, None", "d", "e"]),
+    ],
+)
+def test_what_python_writes_around_tags_is_no_tag(texts, tags, engine, tmp_path):
+    pl.DataFrame({"label": texts, "prediction": texts}).write_csv(log := tmp_path / "log.csv")
+    assert sorted(ff.evaluate(log, average="none", engine=engine)["class"]) == tags
+
+
+def test_classes_that_never_occur_get_a_warning(caplog):
+    ff.evaluate(pl.DataFrame({"label": [["a"], ["b"]], "prediction": [["b"], []]}), classes="x,y")
+    assert "every row counts as right" in caplog.text
+
+
+def test_a_label_file_may_write_the_same_tags_in_other_ways(engine, tmp_path):
+    pl.DataFrame({"id": [1, 1, 2], "label": ['["a","b"]', "['b', 'a']", "[]"]}).write_csv(labels := tmp_path / "l.csv")
+    log = pl.DataFrame({"id": [1, 2], "prediction": [["a"], ["b"]]})
+    result = ff.evaluate(log, labels=labels, id="id", average="micro", engine=engine)
+    assert result.select("n", "tp", "fp", "fn").row(0) == (2, 1, 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +164,10 @@ def test_columns_pair_by_name_where_they_have_the_same_ones():
         ({"label": [[1, 0], [1, 1]], "score": [[-2.0, 3.0]] * 2}, {}, "0.5 is no default"),
         ({"label": [[1, 0], [1, 1]], "score": [[0.2, 0.3]] * 2}, {"metrics": "log_loss"}, "not computed for tags"),
         ({"label": [["a"]], "prediction": [["a"]]}, {"positive": "a"}, "takes no `positive=`"),
+        ({"label": [["News"]], "prediction": [["News"]]}, {"classes": "news,sport"}, "which the log writes as 'News'"),
+        ({"label": ["A", "B"], "prediction": ["A", "A"]}, {"classes": "a,b"}, "which the log writes as 'A'"),
+        ({"label": ["[ 0  1  2 ... 997 998 999]"], "prediction": ["[1 2]"]}, {"average": "micro"}, "tolist"),
+        ({"label": ["[np.True_, np.False_]"], "prediction": ["[1, 0]"]}, {"average": "micro"}, "tolist"),
         ({"label": ["a"], "prediction": ["a"]}, {"average": "samples"}, "have one class each"),
     ],
 )

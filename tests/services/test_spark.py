@@ -59,6 +59,12 @@ def test_spark_gives_the_same_estimates_and_label_free_metrics(spark, tmp_path):
     assert_spark_agrees(log, by="country", metrics="flag_rate,coverage,mean_score", ci=0.95)
 
 
+def test_spark_takes_nothing_around_a_tag_for_one(spark):
+    texts = ["[np.str_('a'), None]", "[np.int64(7)]", "[b, c]"]
+    log = spark.createDataFrame([(text, text) for text in texts], ["label", "prediction"])
+    assert sorted(ff.evaluate(log, average="none")["class"]) == ["7", "a", "b", "c"]
+
+
 @pytest.mark.parametrize("form", ["lists of tags", "lists and scores", "text"])
 def test_spark_counts_tags_as_polars_does(spark, form, tmp_path):
     log, options = write_in_form(form, *draw_tags(0)[:2], tmp_path)

@@ -2,6 +2,7 @@
 
 import re
 
+from fourfold.binding.class_columns import check_not_misspelt
 from fourfold.binding.decision import ByThreshold
 from fourfold.binding.labels import warn_of_near_duplicates
 from fourfold.binding.task import Multiclass, Multilabel
@@ -41,6 +42,7 @@ def _check_classes(task: Multiclass, labels: set[str], predictions: set[str], me
 def _check_listed_occur(listed: tuple[str, ...], found: set[str]) -> None:
     absent = [name for name in listed if name not in found]
     if found and len(absent) == len(listed):
+        check_not_misspelt(listed, found)
         # A quiet day may have none of them, so this is no error.
         listed_text, found_text = format_values(listed), format_values(sorted(found))
         warn(f"None of {format_option('classes')} {listed_text} occurs. The log has {found_text}.")
@@ -83,6 +85,8 @@ def _check_tags(task: Multilabel, tally: Counts, metric_spec: MetricSpec) -> Non
             f"classes, give {format_option('label')} each row's class, and the highest score will decide."
         )
     if task.tags:
+        if task.skips_other_tags and tags.is_empty() and tally.list_classes(LABEL) and tally.list_classes(PREDICTED):
+            warn(f"None of {format_option('classes')} {format_values(task.tags)} occurs, so every row counts as right.")
         _check_listed_occur(task.tags, true_tags | predicted_tags)
         return
     if len(true_tags) > 1 and len(predicted_tags) > 1 and true_tags.isdisjoint(predicted_tags):

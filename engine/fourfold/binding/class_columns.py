@@ -4,7 +4,7 @@ They all come to one form here, which is a `name=SQL` for each class, so that no
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -59,7 +59,20 @@ class ClassColumns:
         return ((self.list_column, len(self.names)),) if self.list_column else ()
 
     def with_names(self, names: Sequence[str]) -> Self:
-        return self if tuple(names) == self.names else replace(self, names=tuple(names), written=())
+        """Name the columns by their order, unless their own names plainly give another."""
+        if tuple(names) == self.names:
+            return self
+        own_stems, stems = _find_stems(self.names), _find_stems(names)
+        if self.list_column is None and own_stems != stems and sorted(own_stems) == sorted(stems):
+            at = next(index for index, stem in enumerate(stems) if stem != own_stems[index])
+            own, name = self.names[at], names[at]
+            raise FourfoldError(
+                f"{format_option(self.option)} has {own!r} in the place of {name!r}. List its columns in the order "
+                f"{format_values(names, 5)}.",
+                option=self.option,
+                value=own,
+            )
+        return replace(self, names=tuple(names), written=())
 
     def named_by(self, classes: Sequence[str]) -> Self:
         """`classes` names positions, and columns whose own names are none of them. Otherwise it chooses among them."""
@@ -77,6 +90,28 @@ class ClassColumns:
                 value=unknown[0],
             )
         return self
+
+
+def check_not_misspelt(classes: Sequence[str], found: Collection[str]) -> None:
+    """Refuse `classes` of which none is found, where one would be in another case."""
+    spellings = {name.casefold(): name for name in sorted(found)}
+    misspelt = [name for name in classes if name.casefold() in spellings]
+    if misspelt and set(classes).isdisjoint(found):
+        raise FourfoldError(
+            f"{format_option('classes')} has {misspelt[0]!r}, which the log writes as "
+            f"{spellings[misspelt[0].casefold()]!r}. Write them alike.",
+            option="classes",
+            value=misspelt[0],
+        )
+
+
+def _find_stems(names: Sequence[str]) -> list[str]:
+    """The names without the words that they all start or end with, so that p_cat and p_dog give cat and dog."""
+    words = [re.split(r"[\W_]+", name.casefold()) for name in names]
+    for end in (0, -1):
+        while len(words) > 1 and min(map(len, words)) > 1 and len({each[end] for each in words}) == 1:
+            words = [each[1:] if end == 0 else each[:-1] for each in words]
+    return [" ".join(each) for each in words]
 
 
 def read_class_columns(texts: Sequence[str], columns: ColumnNames, option: str) -> ClassColumns | None:

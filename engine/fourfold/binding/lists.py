@@ -16,10 +16,17 @@ from fourfold.ir.expressions import Expr, column, literal, make_list, when
 # A list in text, as JSON, Python, PostgreSQL or Spark writes one.
 LIST_TEXT = r"""^\s*(\[.*\]|\{.*\}|\((['"].*)?\)|set\(\))\s*$"""
 # One of its items: in either kind of quotes, or else up to a comma.
-_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\]\[(){},\s](?:[^\]\[(){},]*[^\]\[(){},\s])?"""
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ITEM = _QUOTED + r"|[^\]\[(){},\s](?:[^\]\[(){},]*[^\]\[(){},\s])?"
 # Numbers or booleans, which NumPy writes with no commas between them.
 _NUMBER = r"[-+0-9.eE]+|True|False|nan"
 _NUMBERS = r"^\s*[\[(]([-+0-9.eE,\s]|True|False|nan)*[\])]\s*$"
+# Quoted items, and among them something that is no tag: a null, or the np.str_( of one of NumPy's own values.
+_NO_TAG = r"None|null|NULL|nan|np\.str_\("
+_QUOTED_AND_NO_TAG = rf"^\s*[\[({{]({_QUOTED}|[,\s])*({_NO_TAG})({_QUOTED}|{_NO_TAG}|[,\s)])*[\])}}]\s*$"
+_NUMPY_NUMBERS = r"^\s*[\[({](np\.\w+\([-+0-9.e]+\)[,\s]*)+[\])}]\s*$"
+# NumPy prints only the ends of a long array, and its booleans as np.True_.
+_UNREADABLE = r"""^\s*[\[(](np\.(True|False)_|(([-+0-9.eE]+|'[^']*'|True|False),?\s+|\s)+\.\.\.,?\s+[-+0-9'TF])"""
 _SEPARATOR = "\x1f"
 
 
@@ -101,9 +108,28 @@ def read_lists(resolver: ColumnResolver, name: str, option: str) -> ListColumn:
     is_missing = text.trim().lower().is_in(["", *MISSING_WORDS])
     if others := resolver.list_values(when(~is_list & ~is_missing, text), limit=1):
         raise _no_list_error(resolver, name, option, repr(others[0][:100]))
-    if resolver.list_values(when(is_list & ~text.matches(_NUMBERS), text), limit=1):
-        return ListColumn(when(is_list, text.remove_matches(r"^\s*set\(\)\s*$")).find_items(_ITEM), None)
-    return ListColumn(when(is_list, text.remove_matches(r"\.\B")).find_items(_NUMBER), None)  # NumPy's 1. is 1.
+    if unreadable := resolver.list_values(when(text.matches(_UNREADABLE), text), limit=1):
+        raise FourfoldError(
+            f"{format_option(option, name)} holds {unreadable[0][:100]!r} in {resolver.source.origin}, which is how "
+            "NumPy shows an array and not its values. Save each row's array with tolist(), or as Parquet.",
+            option=option,
+            file=resolver.source.origin,
+        )
+    return ListColumn(_split_into_items(resolver, when(is_list, text)), None)
+
+
+def _split_into_items(resolver: ColumnResolver, text: Expr) -> Expr:
+    def is_ever_true(condition: Expr) -> bool:
+        return bool(resolver.list_values(when(condition, text), limit=1))
+
+    if not is_ever_true(~text.matches(_NUMBERS)):
+        return text.remove_matches(r"\.\B").find_items(_NUMBER)  # NumPy's 1. is 1.
+    items = text.remove_matches(r"^\s*set\(\)\s*$").find_items(_ITEM)
+    has_no_tag, has_numpy_numbers = text.matches(_QUOTED_AND_NO_TAG), text.matches(_NUMPY_NUMBERS)
+    if not is_ever_true(has_no_tag | has_numpy_numbers):
+        return items
+    numbers = text.remove_matches(r"np\.\w+").find_items(_ITEM)
+    return when(has_no_tag, text.find_items(_QUOTED), when(has_numpy_numbers, numbers, items))
 
 
 def holds_printed_numbers(resolver: ColumnResolver, text: Expr) -> bool:

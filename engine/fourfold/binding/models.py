@@ -67,7 +67,7 @@ def _holds_only_flags(log: Log, text: str) -> bool:
     if value.kind not in (*NUMBER_TYPES, "boolean") and not resolver.reads_as(value, "number"):
         return False
     number = resolver.to_number(value, "models").expr
-    return not _is_ever_true(resolver, number.ne(0) & number.ne(1))
+    return not _is_ever_true(resolver, number.ne(0) & number.ne(1)) and _is_ever_true(resolver, number.is_not_null())
 
 
 def _holds_scores(log: Log, text: str) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fourfold.binding.class_columns import (
     ClassColumns,
     ListLengths,
+    check_not_misspelt,
     check_positions_are_classes,
     choose_class_scores,
     name_positions,
@@ -68,10 +69,15 @@ def _is_multilabel(log: Log, prediction: str | None, *, has_several_scores: bool
     # Text is looked at only where it would otherwise be taken for classes.
     if not settings.average and not settings.classes and not has_several_scores:
         return False
-    lists = [list_texts_of_lists(log, text) for text in options.values()]
-    if "samples" in (settings.average, *settings.several_averages):
-        return any(lists)
-    return any(map(find_set_of_labels, lists))
+    return any(holds_tags_as_text(log, text) for text in options.values())
+
+
+def holds_tags_as_text(log: Log, name: str) -> bool:
+    """Whether a column's text is lists that cannot be meant as classes."""
+    lists = list_texts_of_lists(log, name)
+    if "samples" in (log.settings.average, *log.settings.several_averages):
+        return bool(lists)
+    return find_set_of_labels(lists) is not None
 
 
 def holds_tags(log: Log, text: str, option: str) -> bool:
@@ -101,6 +107,10 @@ def _resolve_tags(
         labels = read_tag_columns(log, settings.label, "label")
     else:
         labels = read_class_columns([settings.label], NO_COLUMNS, "label") if _names_several_labels(log) else None
+
+    if settings.classes and has_own_label and labels is None:
+        first_lists = sample_lists(log, settings.label, "label")
+        check_not_misspelt(settings.classes, {tag for tags in first_lists for tag in tags})
 
     given = [columns for columns in (labels, predictions, scores) if columns is not None]
     all_tags = _name_tags(given, settings)

@@ -146,7 +146,7 @@ def _override_multilabel(counted: Multilabel, settings: Settings) -> Multilabel:
     check_multilabel_options(settings)
     if settings.classes and set(settings.classes) != set(counted.tags):
         raise FourfoldError(
-            f"Whether a row is right depends on which tags count, so {format_option('classes')} cannot change once "
+            f"The counts of whole rows depend on which tags count, so {format_option('classes')} cannot change once "
             "they are counted. Evaluate the log itself.",
             option="classes",
         )

@@ -16,7 +16,7 @@ from fourfold.binding.column_options import (
 from fourfold.binding.keys import bind_key
 from fourfold.binding.labels import canonical_label, class_text, is_boolean_with_false
 from fourfold.binding.lists import check_list_lengths
-from fourfold.binding.multilabel import holds_tags, read_tag_columns
+from fourfold.binding.multilabel import holds_tags, holds_tags_as_text, read_tag_columns
 from fourfold.binding.resolver import NUMBER_TYPES, TEXT_TYPES, ColumnResolver, TypedExpr
 from fourfold.binding.tags import Tags, bind_tag_flags, bind_tag_list
 from fourfold.counts.spec import is_multiclass
@@ -84,7 +84,7 @@ def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *
     id_option = get_id_option(settings)
     id_columns = require_id_columns(labels)
     required = [(text, id_option) for text in id_columns]
-    has_tags = not is_id_list and holds_tags(labels, settings.label, "label")
+    has_tags = holds_tags(labels, settings.label, "label") or holds_tags_as_text(labels, settings.label)
     if is_id_list:
         _check_id_list(labels, id_columns)
     elif not has_tags:

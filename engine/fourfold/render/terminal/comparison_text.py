@@ -96,7 +96,8 @@ def _describe_overall_change(row: Mapping[str, Any], baseline: str, candidate: s
             return f"{metric} is undefined, with {DRIFT_METRICS[metric].undefined}"
         text = f"{metric} is {change:.{choose_decimals(change)}f}"
     elif change is None:
-        return f"{metric} is undefined for {baseline if row['baseline'] is None else candidate}"
+        sides = [name for name, side in ((baseline, "baseline"), (candidate, "candidate")) if row[side] is None]
+        return f"{metric} is undefined for {' and '.join(sides or [candidate])}"
     else:
         text = f"{metric} {describe_change(row['baseline'], row['candidate'])}"
     if row["p_value"] is not None and row["verdict"] == "unclear":
