@@ -143,6 +143,13 @@ def test_classes_that_never_occur_get_a_warning(caplog):
     assert "every row counts as right" in caplog.text
 
 
+def test_a_named_positive_class_in_a_label_file_may_look_like_tags(engine, tmp_path):
+    pl.DataFrame({"id": [1, 2, 3], "label": ["['a', 'b']", "[]", "[]"]}).write_csv(labels := tmp_path / "l.csv")
+    log = pl.DataFrame({"id": [1, 2, 3], "score": [0.9, 0.8, 0.1]})
+    result = ff.evaluate(log, labels=labels, id="id", positive="['a', 'b']", engine=engine)
+    assert result.select("tp", "fp", "tn", "fn").row(0) == (1, 1, 1, 0)
+
+
 def test_a_label_file_may_write_the_same_tags_in_other_ways(engine, tmp_path):
     pl.DataFrame({"id": [1, 1, 2], "label": ['["a","b"]', "['b', 'a']", "[]"]}).write_csv(labels := tmp_path / "l.csv")
     log = pl.DataFrame({"id": [1, 2], "prediction": [["a"], ["b"]]})

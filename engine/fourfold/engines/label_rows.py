@@ -84,7 +84,10 @@ def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *
     id_option = get_id_option(settings)
     id_columns = require_id_columns(labels)
     required = [(text, id_option) for text in id_columns]
-    has_tags = holds_tags(labels, settings.label, "label") or holds_tags_as_text(labels, settings.label)
+    names_a_class = settings.positive or settings.negative  # Then text is a class, however it looks.
+    has_tags = holds_tags(labels, settings.label, "label") or (
+        not names_a_class and holds_tags_as_text(labels, settings.label)
+    )
     if is_id_list:
         _check_id_list(labels, id_columns)
     elif not has_tags:
