@@ -63,15 +63,16 @@ class ClassColumns:
         if tuple(names) == self.names:
             return self
         own_stems, stems = _find_stems(self.names), _find_stems(names)
-        if self.list_column is None and own_stems != stems and sorted(own_stems) == sorted(stems):
-            at = next(index for index, stem in enumerate(stems) if stem != own_stems[index])
-            own, name = self.names[at], names[at]
-            raise FourfoldError(
-                f"{format_option(self.option)} has {own!r} in the place of {name!r}. List its columns in the order "
-                f"{format_values(names, 5)}.",
-                option=self.option,
-                value=own,
-            )
+        is_reordered = sorted(own_stems) == sorted(stems)
+        for own, name, own_stem, stem in zip(self.names, names, own_stems, stems, strict=True):
+            is_misplaced = (own != name and own in names) or (is_reordered and own_stem != stem)
+            if is_misplaced and self.list_column is None:
+                raise FourfoldError(
+                    f"{format_option(self.option)} has {own!r} in the place of {name!r}. List its columns in the order "
+                    f"{format_values(names, 5)}.",
+                    option=self.option,
+                    value=own,
+                )
         return replace(self, names=tuple(names), written=())
 
     def named_by(self, classes: Sequence[str]) -> Self:
@@ -170,14 +171,14 @@ def read_score_columns(log: Log, texts: Sequence[str]) -> ClassColumns | None:
     if len(texts) != 1 or not _is_column(texts[0], log):
         return read_class_columns(texts, log, "score")
     (name,) = texts
-    holds_lists = has_list_type(log, name) or any(
-        re.match(r"\s*\[\s*[-+.0-9]", text) for text in list_texts_of_lists(log, name)
-    )
     if is_class_list(log, name):
         # Unless every class is asked for, such a list gives the positive class's score.
         classes = list_scored_classes(log, name) if asks_for_classes(log.settings) else []
         values = tuple(f"{quote_name(name, DUCKDB)}[{sql_literal(each, DUCKDB)}]" for each in classes)
         return ClassColumns("score", tuple(classes), values) if classes else None
+    holds_lists = has_list_type(log, name) or any(
+        re.match(r"\s*\[\s*[-+.0-9]", text) for text in list_texts_of_lists(log, name)
+    )
     if not holds_lists or any(dtype.is_nested() for dtype in list_item_types(log, name)):
         return None
     length = find_list_length(log, name, "score")

@@ -28,6 +28,8 @@ MAX_CLASSES = 100_000
 TRUE_WORDS = frozenset({"true", "yes", "1"})
 FALSE_WORDS = frozenset({"false", "no", "0", "-1"})
 BOOLEAN_WORDS = TRUE_WORDS | FALSE_WORDS
+# A list in text, as JSON, Python, PostgreSQL or Spark writes one.
+LIST_PATTERN = r"""\[.*\]|\{.*\}|\((['"].*)?\)|set\(\)"""
 # Beside 0, a -1 could mean "unknown". So a column that has both is not boolean, and -1 is no synonym of false.
 AMBIGUOUS_WORDS = ("0", "-1")
 _SYNONYMS = {"true": TRUE_WORDS, "false": FALSE_WORDS - {"-1"}}
@@ -450,7 +452,7 @@ def _refuse_lists(values: Collection[str], option: str) -> None:
 
 def find_set_of_labels(values: Collection[str]) -> str | None:
     """If text values are lists of tags, one that shows it. One-hot vectors, ranges and single items are classes."""
-    if not all(re.fullmatch(r"\[.*\]|\{.*\}|\((['\"].*)?\)|set\(\)", value, re.DOTALL) for value in values):
+    if not all(re.fullmatch(LIST_PATTERN, value, re.DOTALL) for value in values):
         return None
     lists = {value: re.findall(r"""'[^']*'|"[^"]*"|[^][(){},\s]+""", value) for value in values}
     are_one_hot = all(sorted(map(normalize_label, items)) == [*"0" * (len(items) - 1), "1"] for items in lists.values())

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from fourfold.binding.labels import LIST_PATTERN
 from fourfold.binding.resolver import TEXT_TYPES, ColumnResolver, TypedExpr
 from fourfold.binding.text.text_column import MISSING_WORDS
 from fourfold.errors import FourfoldError
@@ -13,9 +14,8 @@ from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
 from fourfold.ir.expressions import Expr, column, literal, make_list, when
 
-# A list in text, as JSON, Python, PostgreSQL or Spark writes one.
-LIST_TEXT = r"""^\s*(\[.*\]|\{.*\}|\((['"].*)?\)|set\(\))\s*$"""
-# One of its items: in either kind of quotes, or else up to a comma.
+_LIST_TEXT = rf"^\s*({LIST_PATTERN})\s*$"
+# One of a list's items: in either kind of quotes, or else up to a comma.
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = _QUOTED + r"|[^\]\[(){},\s](?:[^\]\[(){},]*[^\]\[(){},\s])?"
 # Numbers or booleans, which NumPy writes with no commas between them.
@@ -68,7 +68,7 @@ def list_texts_of_lists(log: Log, name: str) -> list[str]:
             resolver = ColumnResolver(log, source)
             text = _read_text(resolver, own_name)
             first_values = [value for value in resolver.sample_values(text) if not _is_missing(value)]
-            if not all(re.match(LIST_TEXT, value, re.DOTALL) for value in first_values):
+            if not all(re.match(_LIST_TEXT, value, re.DOTALL) for value in first_values):
                 return []
             found += first_values
     return found
@@ -104,7 +104,7 @@ def read_lists(resolver: ColumnResolver, name: str, option: str) -> ListColumn:
         raise _no_list_error(resolver, name, option, f"{stored.dtype} values")
 
     text = _read_text(resolver, own_name)
-    is_list = text.matches(f"(?s){LIST_TEXT}")
+    is_list = text.matches(f"(?s){_LIST_TEXT}")
     is_missing = text.trim().lower().is_in(["", *MISSING_WORDS])
     if others := resolver.list_values(when(~is_list & ~is_missing, text), limit=1):
         raise _no_list_error(resolver, name, option, repr(others[0][:100]))
@@ -119,14 +119,11 @@ def read_lists(resolver: ColumnResolver, name: str, option: str) -> ListColumn:
 
 
 def _split_into_items(resolver: ColumnResolver, text: Expr) -> Expr:
-    def is_ever_true(condition: Expr) -> bool:
-        return bool(resolver.list_values(when(condition, text), limit=1))
-
-    if not is_ever_true(~text.matches(_NUMBERS)):
+    if not resolver.is_ever_true(~text.matches(_NUMBERS)):
         return text.remove_matches(r"\.\B").find_items(_NUMBER)  # NumPy's 1. is 1.
     items = text.remove_matches(r"^\s*set\(\)\s*$").find_items(_ITEM)
     has_no_tag, has_numpy_numbers = text.matches(_QUOTED_AND_NO_TAG), text.matches(_NUMPY_NUMBERS)
-    if not is_ever_true(has_no_tag | has_numpy_numbers):
+    if not resolver.is_ever_true(has_no_tag | has_numpy_numbers):
         return items
     numbers = text.remove_matches(r"np\.\w+").find_items(_ITEM)
     return when(has_no_tag, text.find_items(_QUOTED), when(has_numpy_numbers, numbers, items))

@@ -12,7 +12,6 @@ from fourfold.binding.scores import is_class_list
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
-from fourfold.ir.expressions import Expr, when
 from fourfold.notes import warn
 from fourfold.options.keys import NO_COLUMNS, ColumnNames, split_columns, split_named_sql
 from fourfold.options.settings import Settings
@@ -53,12 +52,6 @@ def find_model_column(log: Log, text: str) -> str:
     return name if named and (name := named.sql.strip('"')) in log.column_names else text
 
 
-def _is_ever_true(resolver: ColumnResolver, condition: Expr) -> bool:
-    """The first rows nearly always settle it."""
-    found = when(condition, True)
-    return bool(resolver.sample_values(found) or resolver.list_values(found, limit=1))
-
-
 def _holds_only_flags(log: Log, text: str) -> bool:
     if has_list_type(log, text):
         return False
@@ -67,7 +60,7 @@ def _holds_only_flags(log: Log, text: str) -> bool:
     if value.kind not in (*NUMBER_TYPES, "boolean") and not resolver.reads_as(value, "number"):
         return False
     number = resolver.to_number(value, "models").expr
-    return not _is_ever_true(resolver, number.ne(0) & number.ne(1)) and _is_ever_true(resolver, number.is_not_null())
+    return not resolver.is_ever_true(number.ne(0) & number.ne(1)) and resolver.is_ever_true(number.is_not_null())
 
 
 def _holds_scores(log: Log, text: str) -> bool:
@@ -83,6 +76,6 @@ def _holds_scores(log: Log, text: str) -> bool:
         value = bind_column_option(resolver, text, "models")
         if value.kind in ("float32", "float64") or resolver.reads_as(value, "number"):
             number = resolver.to_number(value, "models").expr
-            if _is_ever_true(resolver, number.ne(number.floor())):
+            if resolver.is_ever_true(number.ne(number.floor())):
                 return True
     return False

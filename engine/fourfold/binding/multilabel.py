@@ -174,19 +174,10 @@ def _pair_with_tags(columns: ClassColumns, tags: tuple[str, ...]) -> ClassColumn
     """Columns pair with the tags by their names if they have those, and otherwise by their order."""
     if columns.list_column is None and set(tags) <= set(columns.names):
         return columns
-    option = format_option(columns.option)
     if len(columns.names) != len(tags):
         raise FourfoldError(
-            f"There are {len(tags)} tags ({format_values(tags, 5)}), and {option} has a value for "
-            f"{len(columns.names)}. Give it one for each.",
+            f"There are {len(tags)} tags ({format_values(tags, 5)}), and {format_option(columns.option)} has a "
+            f"value for {len(columns.names)}. Give it one for each.",
             option=columns.option,
         )
-    for name, tag in zip(columns.names, tags, strict=True):
-        if columns.list_column is None and name != tag and name in tags:
-            raise FourfoldError(
-                f"{option} has {name!r} in the place of the tag {tag!r}. List its columns in the order of the tags, "
-                f"which is {format_values(tags, 5)}.",
-                option=columns.option,
-                value=name,
-            )
     return columns.with_names(tags)

@@ -246,6 +246,11 @@ class ColumnResolver:
         sampled = value if matching is None else when(value.matches(matching), value)
         return self._list_distinct(self.source, sampled, SAMPLE_ROWS, SAMPLE_ROWS)
 
+    def is_ever_true(self, condition: Expr) -> bool:
+        """Whether some row of this source meets a condition. Where one does, the first rows nearly always show it."""
+        found = when(condition, True)
+        return bool(self.sample_values(found) or self.list_values(found, limit=1))
+
     def _list_distinct(self, source: Source, value: Expr, limit: int, max_rows: int | None) -> list[Any]:
         cache_key = "distinct", source, repr(value), limit, max_rows
         return self.compute_once(

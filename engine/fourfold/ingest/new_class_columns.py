@@ -1,6 +1,6 @@
 """Columns that a job's pattern, such as `p_*`, matches now and did not when its store was made."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from fourfold.binding.task import Binary, Multilabel
 from fourfold.errors import FourfoldError
@@ -11,17 +11,17 @@ from fourfold.options.keys import KnownNames
 from fourfold.options.settings import Settings
 
 
-def describe_new_class_columns(settings: Settings, stored: StoreSpec, columns: Iterable[str]) -> dict[str, str]:
+def describe_new_class_columns(settings: Settings, stored: StoreSpec, columns: Sequence[str]) -> dict[str, str]:
     """A phrase for each job key that matches a new column. One positive class, or chosen tags, need no others."""
     task = stored.spec.task
     if isinstance(task, Binary) or (isinstance(task, Multilabel) and task.skips_other_tags):
         return {}
-    new_columns = [name for name in columns if not KnownNames(stored.columns).has_column(name)]
+    known = KnownNames(stored.columns)
     return {
         option: f"{option} matches the new column {name!r}"
         for option, pattern in list_patterns(settings)
-        for name in new_columns
-        if pattern.fullmatch(name.strip())
+        for name in columns
+        if pattern.fullmatch(name.strip()) and not known.has_column(name)
     }
 
 

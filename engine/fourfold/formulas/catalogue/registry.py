@@ -13,6 +13,7 @@ CATALOGUE: dict[str, Metric] = {}
 # Ranges, and a reason to be undefined, that several metrics share.
 SIGNED = (-1.0, 1.0)
 NON_NEGATIVE = (0.0, math.inf)
+UNBOUNDED = (-math.inf, math.inf)
 ONE_CLASS = "no positives, or no negatives"
 
 _Formula = TypeVar("_Formula", bound=Callable[[Any], Expr])

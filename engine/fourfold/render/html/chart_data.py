@@ -3,7 +3,6 @@
 The functions that make points and choose axes also serve `ff.plot`.
 """
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -13,6 +12,7 @@ import polars as pl
 from rich.cells import cell_len
 
 from fourfold.analysis.report.report_counts import Row
+from fourfold.formulas.catalogue.registry import UNBOUNDED
 from fourfold.formulas.metric import Metric
 from fourfold.render.html.emphasis import FEW_ROWS, count_rows, is_uncertain
 from fourfold.render.html.formatting import format_change, format_metric_name, format_number, format_with_interval
@@ -163,7 +163,7 @@ def choose_domain(
 
 
 def choose_effect_domain(bars: Iterable[Point]) -> list[float]:
-    return choose_domain([0, *(bar["value"] for bar in bars)], (-math.inf, math.inf), _MIN_EFFECT_SPAN)
+    return choose_domain([0, *(bar["value"] for bar in bars)], UNBOUNDED, _MIN_EFFECT_SPAN)
 
 
 def choose_trend_parameters(periods: pl.Series) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The section that compares models: the overall changes, those of each slice, and their split into mix and model."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import polars as pl
 from fourfold.analysis.report.model_comparison import EffectSplit, ModelComparison
 from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.report.report_data import ReportData
+from fourfold.formulas.catalogue.registry import UNBOUNDED
 from fourfold.formulas.metric import Metric
 from fourfold.ir.to_polars import col
 from fourfold.render.html.chart_data import (
@@ -28,7 +28,6 @@ from fourfold.render.html.formatting import (
     format_text,
 )
 
-_UNBOUNDED = (-math.inf, math.inf)
 _MAX_NAMED_SLICES = 3
 _MAX_CANDIDATES = 6
 _MAX_ARM_LENGTH = 48
@@ -173,7 +172,7 @@ def _build_change_chart(
                 label += f" ({change.candidate})"
             labels.append(label)
             points.append(make_change_point(change.row, label) | {"row": index})
-        domain = choose_domain([0, *list_extents(points)], _UNBOUNDED)
+        domain = choose_domain([0, *list_extents(points)], UNBOUNDED)
         views[metric.name] = ChartView.from_points(
             points, domain=domain, reference=0, labels=labels, labelWidth=estimate_label_width(labels)
         )

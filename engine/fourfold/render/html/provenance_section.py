@@ -124,7 +124,11 @@ def format_report_command(paths: Sequence[str], output: str, options: Mapping[st
 
     An option that was an array is `...`, and `log` is None if the call had only arrays.
     """
-    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    given = {
+        name: value.tolist() if hasattr(value, "tolist") else value  # As in classes=model.classes_.
+        for name, value in options.items()
+        if value is not None and value is not False
+    }
     if not paths:
         keywords = [f"{keyword}," for keyword in _format_keywords(given)]
         first, *others = [*([] if "log" in options else ["log,"]), *keywords, f"output={output!r})"]
@@ -138,7 +142,6 @@ def _format_keywords(options: Mapping[str, Any]) -> list[str]:
     keywords = []
     for name, value in options.items():
         literal: object
-        value = value.tolist() if hasattr(value, "tolist") else value  # As in classes=model.classes_.
         if isinstance(value, int | float):
             literal = value
         elif isinstance(value, list | tuple | set):
@@ -155,7 +158,6 @@ def _format_flags(options: Mapping[str, Any]) -> list[str]:
         if value is True and name not in _VALUE_OPTIONS:
             flags.append(format_flag(name))
             continue
-        value = value.tolist() if hasattr(value, "tolist") else value
         items = value if isinstance(value, list | tuple | set) else [value]
         texts = [_format_value(item) for item in items]
         is_plain = all(re.fullmatch(r"[\w:./,]+", text) for text in texts)

@@ -8,6 +8,7 @@ import polars as pl
 
 from fourfold.analysis.report.report_counts import Row
 from fourfold.binding.periods import PROVISIONAL
+from fourfold.formulas.catalogue.registry import NON_NEGATIVE, UNBOUNDED
 from fourfold.formulas.label_free import list_size_columns
 from fourfold.formulas.metric import Metric
 from fourfold.render.html.chart_data import Point, choose_domain, make_change_point
@@ -21,9 +22,8 @@ from fourfold.render.html.formatting import (
     format_threshold,
     format_with_interval,
 )
-from fourfold.render.plots.result import UNBOUNDED, Result, describe_metric
+from fourfold.render.plots.result import Result, describe_metric
 
-_NON_NEGATIVE = (0.0, math.inf)
 # An axis spans at least this share of its figures' size, so that noise does not look like a change.
 _MIN_RELATIVE_SPAN = 0.04
 
@@ -195,21 +195,21 @@ def list_backtest_errors(result: Result) -> Measures:
         tooltip = f'{label}: mean error {error}, and {unchanged} for "nothing changed"'
         return _make_point(row, "error", error, tooltip) | {"mark": row["unchanged_error"]}
 
-    items = _measure_each(result, "Error in {}", "error", make_point, _NON_NEGATIVE, reference=0)
+    items = _measure_each(result, "Error in {}", "error", make_point, NON_NEGATIVE, reference=0)
     return Measures("Error of the estimates", items, ['A tick marks the error of "nothing changed".'])
 
 
 def list_differences(result: Result) -> Measures:
     """Each group's difference from its reference, or in a summary the largest gap between groups."""
     if result.kind == "summary":
-        items = _measure_each(result, "Gap in {}", "gap", _compare_groups("gap"), _NON_NEGATIVE, reference=0)
+        items = _measure_each(result, "Gap in {}", "gap", _compare_groups("gap"), NON_NEGATIVE, reference=0)
         return Measures("Largest gap between groups", items, _describe_gate(result))
     items = _measure_each(result, "Difference in {}", "difference", _compare_groups("difference"), reference=0)
     return Measures("Difference from the reference", items, _describe_gate(result))
 
 
 def list_ratios(result: Result) -> Measures:
-    items = _measure_each(result, "Ratio of {}", "ratio", _compare_groups("ratio"), _NON_NEGATIVE, reference=1)
+    items = _measure_each(result, "Ratio of {}", "ratio", _compare_groups("ratio"), NON_NEGATIVE, reference=1)
     subject = "Smallest ratio between groups" if result.kind == "summary" else "Ratio to the reference"
     return Measures(subject, items, _describe_gate(result))
 

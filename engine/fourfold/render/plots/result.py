@@ -4,7 +4,6 @@ A result is a plain frame, which may since have been filtered, sorted, cut to a 
 pandas. So all of this is read from the columns' names, types and order.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
@@ -15,6 +14,7 @@ from fourfold.binding.keys import OVERALL
 from fourfold.binding.periods import PROVISIONAL
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import find_metric, name_metric_column
+from fourfold.formulas.catalogue.registry import UNBOUNDED
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.formulas.label_free import N_PREDICTED, N_WITH_SCORE
 from fourfold.formulas.metric import Metric
@@ -37,7 +37,6 @@ ResultKind: TypeAlias = Literal[
     "backtest",
 ]
 
-UNBOUNDED = (-math.inf, math.inf)
 
 # The columns that tell each kind of result. The first that a table has all of decides.
 _SIGNATURES: Sequence[tuple[ResultKind, set[str]]] = (
