@@ -6,7 +6,7 @@ from typing import ClassVar, Self, TypeAlias
 
 import polars as pl
 
-from fourfold.engines.plan import Aggregation, SourcePlan
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import Source
 from fourfold.ir.expressions import count_rows

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import polars as pl
 
 from fourfold.binding.labels import MAX_CLASSES, class_text, refuse_fractions
-from fourfold.engines.plan import SourcePlan
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL, PREDICTED
 from fourfold.front_end import format_option

@@ -15,10 +15,11 @@ from fourfold.counts.tally import Counts
 from fourfold.engines.base import Engine, ThresholdReducer
 from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import name_key_bins, normalize_key_types
-from fourfold.engines.plan import ScanPlan, SourcePlan
+from fourfold.engines.plan import ScanPlan
 from fourfold.engines.ranking_memory import can_rank_slice
 from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
 from fourfold.engines.scan_error import SCAN_ERRORS, skip_damaged_files
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import ACTUAL, LABEL, ROWS, SCORE, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.ranking import (

@@ -6,8 +6,8 @@ from typing import TypeVar
 import polars as pl
 
 from fourfold.engines.kernel_status import HOW_TO_BUILD, has_kernel
-from fourfold.engines.plan import SourcePlan
 from fourfold.engines.scan_error import KernelDeclinedError
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.inputs.source import FileSource, FrameSource, LocalSource, Source
 from fourfold.notes import note
 

@@ -10,9 +10,9 @@ from fourfold.binding.resolver import TEXT_TYPES, ColumnResolver, TypedExpr
 from fourfold.engines.base import Engine
 from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.label_rows import bind_id_parts, join_id_parts
-from fourfold.engines.plan import SourcePlan
 from fourfold.engines.registry import load_engine_class
 from fourfold.engines.scan_error import SCAN_ERRORS, ScanError, skip_damaged_files
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.formulas.columns import LABEL
 from fourfold.inputs.joined_columns import ID, JoinedColumns
 from fourfold.inputs.log import Log

@@ -20,11 +20,12 @@ from fourfold.engines.base import Engine
 from fourfold.engines.exact_ranking import measure_largest_slice, read_scored_rows, widen_score
 from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import map_distinct_values, name_key_bins, normalize_key_types
-from fourfold.engines.plan import CountedValue, ScanPlan, SourcePlan
+from fourfold.engines.plan import CountedValue, ScanPlan
 from fourfold.engines.ranking_memory import can_rank_slice
 from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
 from fourfold.engines.scan import count_log
 from fourfold.engines.scan_error import SCAN_ERRORS, ScanError
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.engines.unit_rows import add_unit_ids, run_in_passes
 from fourfold.errors import FourfoldError, UnreadableFileError
 from fourfold.formulas.cluster_sums import UNIT

@@ -9,8 +9,8 @@ import polars as pl
 from fourfold.counts.tally import sum_duplicate_rows
 from fourfold.engines.base import Engine
 from fourfold.engines.cardinality import sample_rows
-from fourfold.engines.plan import Aggregation, SourcePlan
 from fourfold.engines.scan_error import POLARS_ERRORS, ScanError
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.formulas.columns import ROWS
 from fourfold.inputs.source import FileSource, FrameSource, LocalSource, Source
 from fourfold.ir.expressions import Column

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fourfold.engines.plan import SourcePlan
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.formulas.columns import ROWS, WEIGHT
 from fourfold.formulas.paired_intervals import BASELINE_SCORE
 from fourfold.formulas.ranking import ThresholdDetail

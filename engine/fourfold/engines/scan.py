@@ -26,10 +26,11 @@ from fourfold.counts.tally import (
 from fourfold.engines.base import Engine
 from fourfold.engines.cardinality import check_class_limit, check_slice_limit
 from fourfold.engines.normalize import map_distinct_values, normalize_key_types
-from fourfold.engines.plan import Aggregation, CountedValue, ScanPlan, SourcePlan
+from fourfold.engines.plan import CountedValue, ScanPlan
 from fourfold.engines.registry import create_engine
 from fourfold.engines.scan_error import POLARS_ERRORS, SCAN_ERRORS, ScanError, skip_damaged_files
 from fourfold.engines.score_check import warn_of_misread_score, warn_of_reversed_flags
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.engines.source_scan import SourceCount, count_source_together
 from fourfold.engines.tag_scan import count_tagged_source
 from fourfold.engines.unique.repeats import leave_out_repeats

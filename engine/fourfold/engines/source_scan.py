@@ -9,7 +9,7 @@ import polars as pl
 from fourfold.engines.base import Engine
 from fourfold.engines.cardinality import CardinalityGuard, check_estimated_limits
 from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
-from fourfold.engines.plan import Aggregation, SourcePlan
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.progress import report_progress
 
 # SQL's GROUPING takes at most 64 columns, and each plan brings up to five.

@@ -9,7 +9,8 @@ from fourfold.counts.tally import TableId
 from fourfold.engines.base import Engine
 from fourfold.engines.cardinality import CardinalityGuard
 from fourfold.engines.kernel_dispatch import suits_list_kernel, try_kernel
-from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan
+from fourfold.engines.plan import ScanPlan
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.engines.source_scan import SourceCount, count_source, count_source_together
 from fourfold.formulas.columns import CLASS, LABEL, PREDICTED, SCORE
 from fourfold.inputs.source import Source

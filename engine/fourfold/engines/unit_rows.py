@@ -10,9 +10,10 @@ from fourfold.binding.resolver import TypedExpr
 from fourfold.engines.base import Engine
 from fourfold.engines.exact_ranking import read_scored_rows
 from fourfold.engines.normalize import name_key_bins, normalize_key_types
-from fourfold.engines.plan import ScanPlan, SourcePlan
+from fourfold.engines.plan import ScanPlan
 from fourfold.engines.registry import create_engine
 from fourfold.engines.scan_error import SCAN_ERRORS
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.engines.unique.row_ids import bind_ids
 from fourfold.errors import FourfoldError
 from fourfold.formulas.cluster_sums import PARTS, ROWS_WITHOUT_UNIT, UNIT, UNIT_ROWS

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from fourfold.engines.duckdb_engine import build_file_relation
-from fourfold.engines.plan import SourcePlan
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.duckdb_connection import escape_glob

@@ -23,7 +23,8 @@ from fourfold.counts.metric_checks import bind_metrics
 from fourfold.counts.spec import TableKind, allow_missing_label
 from fourfold.counts.tally import Counts
 from fourfold.engines.exact_ranking import RankingSpec
-from fourfold.engines.plan import Aggregation, ScanPlan, SourcePlan, name_class_score, plan_scan
+from fourfold.engines.plan import ScanPlan, name_class_score, plan_scan
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.errors import QUERY_ERROR_PREFIX, FourfoldError
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.formulas.columns import (

@@ -10,8 +10,8 @@ from fourfold.engines.kernel import row_loops
 from fourfold.engines.kernel.batch import Batch
 from fourfold.engines.kernel.dictionary import Array
 from fourfold.engines.kernel.grouping import CodedRows, Grouper
-from fourfold.engines.plan import Aggregation, SourcePlan
 from fourfold.engines.scan_error import KernelDeclinedError
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.formulas.columns import LOSS_IF_NEGATIVE, LOSS_IF_POSITIVE, ROWS, SCORE_SQUARES, SCORE_SUM, WEIGHT
 from fourfold.formulas.probability import HIGHEST_PROBABILITY, LOWEST_PROBABILITY, SMALLEST_LIKELIHOOD
 

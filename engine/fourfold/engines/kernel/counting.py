@@ -11,7 +11,7 @@ from fourfold.engines.kernel.accumulator import Accumulator
 from fourfold.engines.kernel.joining import create_joining_reader
 from fourfold.engines.kernel.readers import BATCH_ROWS, Decoders, ReadJob
 from fourfold.engines.kernel.workers import run_on_all_cores
-from fourfold.engines.plan import Aggregation, SourcePlan
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.inputs.source import FileSource, FrameSource
 
 # Many files this small are mostly work for Python, and threads would only take the GIL from each other.

@@ -17,8 +17,8 @@ from fourfold.engines.kernel.chunks import ColumnReader
 from fourfold.engines.kernel.dictionary import Array, CodedColumn, Dictionary, Input, Numbers, to_numbers
 from fourfold.engines.kernel.readers import Decoders, FileReader, FrameReader, ReadJob, create_reader
 from fourfold.engines.kernel.workers import run_on_all_cores
-from fourfold.engines.plan import SourcePlan
 from fourfold.engines.scan_error import ScanError
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.joined_columns import ID, Fallback, JoinedColumns
 from fourfold.inputs.source import LocalSource, Source

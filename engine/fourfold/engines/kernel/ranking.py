@@ -21,8 +21,8 @@ from fourfold.engines.kernel.scattering import (
     read_grouped_rows,
 )
 from fourfold.engines.kernel.workers import run_on_all_cores
-from fourfold.engines.plan import SourcePlan
 from fourfold.engines.ranking_memory import estimate_ranking_bytes
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.formulas.columns import SCORE, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.paired_intervals import (

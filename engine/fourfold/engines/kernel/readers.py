@@ -17,8 +17,8 @@ from fourfold.engines.kernel.chunks import Chunk, ColumnReader, Leaf, find_leaf,
 from fourfold.engines.kernel.dictionary import CodedColumn, CodeValues, Dictionary, FixedValues, Input, OneValue
 from fourfold.engines.kernel.footers import check_footer, describe_columns
 from fourfold.engines.kernel.statistics import Constant, ValueRange, is_monotone, parse_comparison, read_value_range
-from fourfold.engines.plan import SourcePlan
 from fourfold.engines.scan_error import KernelDeclinedError, ScanError
+from fourfold.engines.source_plan import SourcePlan
 from fourfold.formulas.columns import SCORE
 from fourfold.formulas.paired_intervals import BASELINE_SCORE
 from fourfold.inputs.source import FileSource, FrameSource

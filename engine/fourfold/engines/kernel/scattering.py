@@ -16,8 +16,8 @@ from fourfold.engines.kernel.joining import create_joining_reader
 from fourfold.engines.kernel.readers import Decoders, ReadJob
 from fourfold.engines.kernel.workers import run_on_all_cores
 from fourfold.engines.normalize import normalize_key_types
-from fourfold.engines.plan import Aggregation, SourcePlan
 from fourfold.engines.scan_error import ScanError
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.formulas.columns import ACTUAL, ROWS, SCORE, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.paired_intervals import BASELINE_SCORE
 

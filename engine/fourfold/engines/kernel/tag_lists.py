@@ -17,8 +17,8 @@ from fourfold.engines.kernel.batch import Batch
 from fourfold.engines.kernel.counting import merge_accumulators
 from fourfold.engines.kernel.dictionary import Array, CodedColumn, Dictionary, FixedValues, Input, Numbers, to_numbers
 from fourfold.engines.kernel.workers import run_on_all_cores
-from fourfold.engines.plan import Aggregation, SourcePlan
 from fourfold.engines.scan_error import KernelDeclinedError
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.formulas.columns import CLASS, LABEL, PREDICTED
 from fourfold.formulas.tag_counts import WRONG_TAG
 from fourfold.ir.expressions import column

@@ -10,8 +10,8 @@ import polars as pl
 from fourfold.binding.labels import MAX_CLASSES
 from fourfold.engines.base import TABLE_INDEX, Engine, split_grouping_sets
 from fourfold.engines.cardinality import check_limits, too_many_slices_error
-from fourfold.engines.plan import Aggregation, SourcePlan
 from fourfold.engines.scan_error import ScanError
+from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.engines.spark.file_reader import SparkReader
 from fourfold.formulas.columns import LABEL, PREDICTED, PREFIX, SCORE
 from fourfold.inputs.log import Log
