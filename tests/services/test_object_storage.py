@@ -207,7 +207,7 @@ def test_urls_keep_their_slashes_under_windows_path_rules(bucket, monkeypatch):
     bucket.put("logs/store/a.parquet", with_cells(1, 0, 0, 0))
     bucket.put("hudi/.hoodie/properties", b"-")
     windows = SimpleNamespace(**{**vars(os), "path": ntpath, "sep": "\\"})
-    for module in ("files", "delta", "file_systems.base"):
+    for module in ("files", "tables.delta", "file_systems.base"):
         monkeypatch.setattr(f"fourfold.inputs.{module}.os", windows)
     [file] = find_files([f"{bucket.url}/logs/*/*.parquet"])
     assert (file.path, file.partition) == (f"{bucket.url}/logs/day=1/a.parquet", {"day": "1"})

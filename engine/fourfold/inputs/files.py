@@ -1,4 +1,4 @@
-"""Finding a log's data files in folders, globs, hive partitions and Delta tables."""
+"""Finding a log's data files in folders, globs, hive partitions and tables."""
 
 import os
 import re
@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote, unquote_to_bytes
 
 from fourfold.errors import FourfoldError
-from fourfold.inputs.delta import METADATA_FOLDERS, is_delta_table, list_live_files
 from fourfold.inputs.file_systems.base import STREAM, Entry, FileSystem, is_url, join_path, split_path
 from fourfold.inputs.file_systems.local import LocalFileSystem
 from fourfold.inputs.file_systems.remote import RemoteFileSystem, fetch_first_bytes
 from fourfold.inputs.formats import AMBIGUOUS_EXTENSION, PARQUET_EXTENSION, PARQUET_MAGIC, STAGED_EXTENSION
+from fourfold.inputs.tables.base import LiveFile, Snapshot
+from fourfold.inputs.tables.registry import METADATA_FOLDERS, find_uncommitted_files, open_table_folder, open_table_name
 from fourfold.notes import note
 from fourfold.phrases import format_values, pluralize, suggest_names
 
@@ -44,7 +45,8 @@ class LogFile:
         version: Together with `size`, it changes whenever the file does. `STREAM` for a pipe.
         partition: The values of the `name=value` folders below the path that the user gave.
         context: The values of those in that path itself. A column of the same name in the file wins over them.
-        table: The folder of the Delta table in which this is a live file.
+        table: The version of a table in which this is a live file.
+        live: What that table's log says of it.
         staged: The Parquet copy that engines read, if they cannot read the file itself.
         mirror: For Parquet in object storage, a local copy of the footer and of the columns fetched so far.
         inode: That of a local file when it was listed, or else 0.
@@ -56,7 +58,8 @@ class LogFile:
     version: str
     partition: Mapping[str, str | None] = field(default_factory=dict)
     context: Mapping[str, str | None] = field(default_factory=dict)
-    table: str | None = None
+    table: Snapshot | None = field(default=None, compare=False, repr=False)
+    live: LiveFile | None = field(default=None, compare=False, repr=False)
     staged: str | None = None
     mirror: "Mirror | None" = field(default=None, compare=False)
     inode: int = field(default=0, compare=False)
@@ -132,8 +135,19 @@ class _Candidate(NamedTuple):
     is_known_data: bool
 
 
+class FoundFiles(NamedTuple):
+    """A log's data files, and the tables that its paths lead to or into, even those that have no live file."""
+
+    files: list[LogFile]
+    tables: list[Snapshot]
+
+
 def find_files(paths: Iterable[str]) -> list[LogFile]:
-    """Return the data files that the paths name, each once. A path is a file, a folder, a glob or "-"."""
+    """Return the data files that the paths name, each once. A path is a file, a folder, a glob, a table or "-"."""
+    return find_files_and_tables(paths).files
+
+
+def find_files_and_tables(paths: Iterable[str]) -> FoundFiles:
     local_finder = _FileFinder(LocalFileSystem())
     remote_finder = _FileFinder(RemoteFileSystem())
     candidates: dict[str, _Candidate] = {}
@@ -142,7 +156,7 @@ def find_files(paths: Iterable[str]) -> list[LogFile]:
             finder = remote_finder if is_url(path) else local_finder
             for candidate in finder.find(path):
                 candidates.setdefault(candidate.real_path, candidate)
-        return _select_data_files(list(candidates.values()))
+        return FoundFiles(_select_data_files(list(candidates.values())), local_finder.tables + remote_finder.tables)
     except OSError as error:
         raise FourfoldError(f"Cannot read {error.filename}: {error.strerror}.", file=error.filename) from error
 
@@ -223,18 +237,27 @@ class _FileFinder:
 
     def __init__(self, file_system: FileSystem) -> None:
         self._file_system = file_system
+        self.tables: list[Snapshot] = []
         # Every match of a glob asks these of the same few folders.
-        self._is_table = cache(lambda folder: is_delta_table(file_system, folder))
+        self._get_table = cache(lambda folder: self._record(open_table_folder(file_system, folder)))
+        self._get_uncommitted = cache(lambda folder: find_uncommitted_files(file_system, folder))
         self._has_marker = cache(lambda folder: file_system.get_entry(join_path(folder, STORE_MARKER)) is not None)
-        self._get_live_files = cache(self._read_live_files)
+        self._get_live_files = cache(_list_live_files)
 
     def find(self, path: str) -> Iterable[_Candidate]:
         if path == STANDARD_INPUT:
             return [_Candidate(path, LogFile(path, -1, STREAM), is_known_data=True)]
+        if (table := self._record(open_table_name(path))) is not None:
+            return [_Candidate(real, file, is_known_data=True) for real, file in self._get_live_files(table).items()]
         entries = self._file_system.get_entries(path)
         if not entries:
             return self._expand_glob(path)
         return [candidate for entry in entries for candidate in self._expand_named(entry, path)]
+
+    def _record(self, table: Snapshot | None) -> Snapshot | None:
+        if table is not None:
+            self.tables.append(table)
+        return table
 
     def _expand_named(self, entry: Entry, path: str) -> Iterable[_Candidate]:
         if not entry.is_folder:
@@ -268,12 +291,15 @@ class _FileFinder:
             return self._expand_in_table(entry, table, is_named=is_named)
         if entry.is_folder:
             return self._walk_folder(entry, root, set())
-        partition = parse_partitions(split_path(entry.path)[0][len(root) :])
+        folder = split_path(entry.path)[0]
+        if not is_named and entry.name in self._get_uncommitted(folder):
+            return []
+        partition = parse_partitions(folder[len(root) :])
         file = LogFile(entry.path, entry.size, entry.version, partition, parse_partitions(root), inode=entry.inode)
         return [_Candidate(entry.real_path, file, is_known_data=is_named)]
 
-    def _find_enclosing_table(self, entry: Entry, root: str) -> str | None:
-        """Return the folder of the table that an entry lies in, if any.
+    def _find_enclosing_table(self, entry: Entry, root: str) -> Snapshot | None:
+        """Return the table that an entry lies in, if any.
 
         The search goes up through the user's path and through partitions. From a file or a partition it then goes
         up through one other folder, such as Iceberg's data/.
@@ -281,15 +307,15 @@ class _FileFinder:
         is_plain_folder = entry.is_folder and "=" not in entry.name
         levels_left = 0 if is_plain_folder else 1
         folder = self._file_system.get_parent(entry.path)
-        while folder is not None and not self._is_table(folder):
+        while folder is not None and self._get_table(folder) is None:
             if "=" not in split_path(folder)[1] and len(folder) <= len(root):
                 if levels_left == 0:
                     return None
                 levels_left -= 1
             folder = self._file_system.get_parent(folder)
-        return folder
+        return None if folder is None else self._get_table(folder)
 
-    def _expand_in_table(self, entry: Entry, table: str, *, is_named: bool) -> Iterator[_Candidate]:
+    def _expand_in_table(self, entry: Entry, table: Snapshot, *, is_named: bool) -> Iterator[_Candidate]:
         live_files = self._get_live_files(table)
         if entry.is_folder:
             for real_path, file in live_files.items():
@@ -299,19 +325,8 @@ class _FileFinder:
             yield _Candidate(entry.real_path, live_files[entry.real_path], is_known_data=True)
         elif is_named:
             raise FourfoldError(
-                f"{entry.path} is not a live file of the Delta table {table}. Name the table's folder.", file=entry.path
+                f"{entry.path} is not a live file of {table.title}. Name the table's folder.", file=entry.path
             )
-
-    def _read_live_files(self, table: str) -> dict[str, LogFile]:
-        """Return a Delta table's live files, by their real paths."""
-        real_folder = table.rstrip("/") if is_url(table) else os.path.realpath(table)
-        context = parse_partitions(table)
-        return {
-            join_path(real_folder, *live.path.split("/")): LogFile(
-                join_path(table, live.path), live.size, live.version, live.partition, context, table
-            )
-            for live in list_live_files(self._file_system, table)
-        }
 
     def _walk_folder(self, folder: Entry, root: str, visited: set[str]) -> Iterator[_Candidate]:
         if folder.real_path in visited:  # Symbolic links can make a loop.
@@ -323,19 +338,36 @@ class _FileFinder:
             return
         partition = parse_partitions(folder.path[len(root) :])
         context = parse_partitions(root)
-        if not names.isdisjoint(METADATA_FOLDERS) and self._is_table(folder.path):
-            for real_path, file in self._get_live_files(folder.path).items():
+        if not names.isdisjoint(METADATA_FOLDERS) and (table := self._get_table(folder.path)):
+            for real_path, file in self._get_live_files(table).items():
                 file = replace(file, partition={**partition, **file.partition}, context=context)
                 yield _Candidate(real_path, file, is_known_data=True)
             return
+        uncommitted = self._get_uncommitted(folder.path)
         for entry in entries:
-            if _is_marker_file(entry.name):
+            if _is_marker_file(entry.name) or entry.name in uncommitted:
                 continue
             if entry.is_folder:
                 yield from self._walk_folder(entry, root, visited)
             else:
                 file = LogFile(entry.path, entry.size, entry.version, partition, context, inode=entry.inode)
                 yield _Candidate(entry.real_path, file, is_known_data=False)
+
+
+def _list_live_files(table: Snapshot) -> dict[str, LogFile]:
+    """Return a table's live files, by their real paths."""
+    context = parse_partitions(table.location)
+    find_real_folder = cache(lambda folder: folder if is_url(folder) else os.path.realpath(folder))
+    files = {}
+    for live in table.files:
+        path = live.path if is_url(live.path) or os.path.isabs(live.path) else join_path(table.location, live.path)
+        folder, name = split_path(path)
+        real_folder = find_real_folder(folder)
+        partition = live.partition
+        if table.fields is None:
+            partition = parse_partitions(real_folder.removeprefix(find_real_folder(table.location)))
+        files[join_path(real_folder, name)] = LogFile(path, live.size, live.version, partition, context, table, live)
+    return files
 
 
 def parse_partitions(path: str) -> dict[str, str | None]:

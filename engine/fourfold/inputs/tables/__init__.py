@@ -1,0 +1,1 @@
+"""Tables whose own log says which files are live: Delta, Iceberg, and the folders of Spark Structured Streaming."""
