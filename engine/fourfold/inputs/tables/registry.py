@@ -6,38 +6,27 @@ from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.base import FileSystem, join_path
 from fourfold.inputs.tables.base import Snapshot, TableFormat, suggest_spark
 from fourfold.inputs.tables.delta import DeltaFormat
+from fourfold.inputs.tables.iceberg import IcebergFormat
 
 
 class _HudiFormat(TableFormat):
     """It is recognised so that it is not read as plain Parquet."""
 
     metadata_folder = ".hoodie"
-    _kind = "a Hudi"
 
     def is_table(self, file_system: FileSystem, folder: str) -> bool:
         return file_system.is_folder(join_path(folder, self.metadata_folder))
 
     def open_folder(self, file_system: FileSystem, folder: str) -> Snapshot:
         raise FourfoldError(
-            f"{folder or '.'} is {self._kind} table, which Fourfold cannot read: as plain Parquet its overwritten and "
+            f"{folder or '.'} is a Hudi table, which Fourfold cannot read: as plain Parquet its overwritten and "
             f"deleted rows would count too. {suggest_spark()}, or pass its rows as Arrow data.",
             file=folder or ".",
         )
 
 
-class _IcebergFormat(_HudiFormat):
-    metadata_folder = "metadata"
-    _kind = "an Iceberg"
-
-    def is_table(self, file_system: FileSystem, folder: str) -> bool:
-        metadata = join_path(folder, self.metadata_folder)
-        return file_system.is_folder(metadata) and any(
-            entry.name.endswith((".metadata.json", ".metadata.json.gz")) for entry in file_system.list_folder(metadata)
-        )
-
-
 # A folder with the logs of several formats is read by the first.
-FORMATS: tuple[TableFormat, ...] = (DeltaFormat(), _IcebergFormat(), _HudiFormat())
+FORMATS: tuple[TableFormat, ...] = (DeltaFormat(), IcebergFormat(), _HudiFormat())
 # A folder that holds none of these is not a table.
 METADATA_FOLDERS = frozenset(each.metadata_folder for each in FORMATS)
 

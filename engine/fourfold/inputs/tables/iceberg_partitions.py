@@ -1,0 +1,113 @@
+"""What a data file's partition says of its columns: their one value, or the range in which their values lie."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import polars as pl
+from pyiceberg import transforms
+from pyiceberg.partitioning import PartitionSpec
+
+from fourfold.inputs.tables.base import Bounds, TableField, format_partition
+
+_EPOCH = dt.datetime(1970, 1, 1)
+_MICROSECOND = dt.timedelta(microseconds=1)
+
+
+class PartitionFacts(NamedTuple):
+    """The `partition` and the `bounds` of a `LiveFile`."""
+
+    values: dict[str, str | None]
+    bounds: dict[str, Bounds]
+
+
+class _Source(NamedTuple):
+    """The column from which a partition field is computed."""
+
+    name: str
+    dtype: pl.DataType
+    is_nested: bool
+
+
+def describe_partitions(
+    spec: PartitionSpec, fields: Sequence[TableField], partitions: Sequence[tuple[Any, ...]]
+) -> list[PartitionFacts]:
+    """Return what each of these partitions of one spec says. A column that was dropped since is left out."""
+    sources = dict(_list_sources(fields))
+    facts = [PartitionFacts({}, {}) for _ in partitions]
+    for index, field in enumerate(spec.fields):
+        source = sources.get(field.source_id)
+        if source is None:
+            continue
+        stored = [partition[index] for partition in partitions]
+        if isinstance(field.transform, transforms.IdentityTransform) and not source.is_nested:
+            for fact, text in zip(facts, _format_values(stored, source.dtype), strict=True):
+                fact.values[source.name] = text
+            continue
+        find_bounds = cache(_find_bounds)
+        for fact, value in zip(facts, stored, strict=True):
+            if value is not None and (bounds := find_bounds(field.transform, value, source.dtype)):
+                known = fact.bounds.get(source.name, bounds)
+                fact.bounds[source.name] = Bounds(max(known.low, bounds.low), min(known.high, bounds.high))
+    return facts
+
+
+def _list_sources(fields: Sequence[TableField], prefix: str = "") -> Iterator[tuple[int | None, _Source]]:
+    for field in fields:
+        if isinstance(field.dtype, pl.Struct):
+            yield from _list_sources(field.children, f"{prefix}{field.name}.")
+        elif field.dtype is not None:
+            yield field.field_id, _Source(prefix + field.name, field.dtype, is_nested=bool(prefix))
+
+
+def _format_values(stored: Sequence[Any], dtype: pl.DataType) -> list[str | None]:
+    """Dates and times are stored as numbers."""
+    if dtype == pl.String:  # Or a UUID.
+        return [None if value is None else str(value) for value in stored]
+    if dtype == pl.Time:
+        return format_partition((pl.Series(stored, dtype=pl.Int64) * 1000).cast(dtype))
+    return format_partition(pl.Series(stored, dtype=pl.Int64 if dtype.is_temporal() else dtype).cast(dtype))
+
+
+def _find_bounds(transform: transforms.Transform[Any, Any], value: Any, dtype: pl.DataType) -> Bounds | None:
+    """Return the range of the values that a transform takes to this one, or None where that is not known."""
+    match transform:
+        case transforms.TimeTransform():
+            return _find_time_bounds(str(transform), value, dtype)
+        case transforms.TruncateTransform() if dtype.is_integer():
+            high = value + transform.width - 1
+            # Java's arithmetic wraps the least numbers around to the greatest.
+            return None if value < 1 << 31 <= high or high >= 1 << 63 else Bounds(value, high)
+        case transforms.TruncateTransform() if dtype == pl.String:
+            return Bounds(value, value) if len(value) < transform.width else _find_prefix_bounds(value)
+        case transforms.IdentityTransform() if dtype.is_integer() or isinstance(value, str):
+            return Bounds(value, value)
+    return None
+
+
+def _find_prefix_bounds(prefix: str) -> Bounds | None:
+    """All text that starts with "ab" comes before "ac". The last character is raised only where that is simple."""
+    return Bounds(prefix, prefix[:-1] + chr(ord(prefix[-1]) + 1)) if prefix[-1] < "\ud7ff" else None
+
+
+def _find_time_bounds(unit: str, ordinal: int, dtype: pl.DataType) -> Bounds | None:
+    """`ordinal` counts years, months, days or hours from 1970, in UTC."""
+    try:
+        # Before its release 0.11, Iceberg put times before 1970 in the next period.
+        low = _find_period_start(unit, ordinal - 1 if ordinal <= 0 else ordinal)
+        end = _find_period_start(unit, ordinal + 1)
+    except (OverflowError, ValueError):
+        return None
+    if not isinstance(dtype, pl.Datetime):
+        return Bounds(low.date(), (end - _MICROSECOND).date())
+    high = end if dtype.time_unit == "ns" else end - _MICROSECOND
+    zone = dt.UTC if dtype.time_zone else None
+    return Bounds(low.replace(tzinfo=zone), high.replace(tzinfo=zone))
+
+
+def _find_period_start(unit: str, ordinal: int) -> dt.datetime:
+    if unit in ("day", "hour"):
+        return _EPOCH + dt.timedelta(hours=ordinal * (24 if unit == "day" else 1))
+    years, months = divmod(ordinal * (12 if unit == "year" else 1), 12)
+    return dt.datetime(1970 + years, 1 + months, 1)
