@@ -319,5 +319,5 @@ def _build_source(key: _SourceKey, files: Sequence[LogFile]) -> FileSource:
     parquet_schema, partitions, text_format = key
     columns = flatten_schema(parquet_schema.schema, text_format.untyped_columns)
     columns |= dict.fromkeys(partitions, PARTITION_COLUMN)
-    columns |= {name: columns[name].as_utc_int96() for name in parquet_schema.utc_int96}
+    columns |= {name: columns[name].as_instant() for name in parquet_schema.utc_int96}
     return FileSource(columns, files=tuple(files), schema=parquet_schema.schema, text_format=text_format)

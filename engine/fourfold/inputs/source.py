@@ -10,14 +10,16 @@ Source
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import polars as pl
 
+from fourfold.errors import FourfoldError
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.formats.staged import TextFormat
 from fourfold.inputs.joined_columns import JoinedColumns
+from fourfold.inputs.tables.base import parse_partition
 from fourfold.ir.expressions import DataType, Expr
 from fourfold.ir.queries import Frame, Relation
 from fourfold.ir.to_polars import col, from_frame, to_lazy_frame, to_polars_expr
@@ -47,22 +49,48 @@ class SourceColumn:
     """A column as one source stores it.
 
     Attributes:
-        path: The names that lead to it through structs. Empty for a partition, whose values are in the files' paths.
-        is_utc_int96: Whether it is an INT96 instant, which some readers take for a time with no zone.
+        path: The names that lead to it through structs. Empty for a folder's partition.
+        stored_as: Its path in the files of a table, which may have other names for it. Empty where they do not hold
+            it, since it is a partition or is newer than they are.
+        is_stored_without_zone: Whether it is an instant that readers may take for a time with no zone, as in INT96.
+        is_stored_as_float32: Whether a table has widened it to float64 since the files were written.
+        default: Its value as a partition's text, in files that neither hold it nor are partitioned by it.
+        refusal: If it cannot be read, the message that says why.
     """
 
     kind: ColumnType
     dtype: pl.DataType
     path: tuple[str, ...] = ()
-    is_utc_int96: bool = False
+    _: KW_ONLY
+    stored_as: tuple[str, ...] | None = None
+    is_stored_without_zone: bool = False
+    is_stored_as_float32: bool = False
+    default: str | None = None
+    refusal: str = ""
+
+    @property
+    def stored_path(self) -> tuple[str, ...]:
+        return self.path if self.stored_as is None else self.stored_as
+
+    @property
+    def stored_dtype(self) -> pl.DataType:
+        return pl.Float32() if self.is_stored_as_float32 else self.dtype
 
     @property
     def is_partition(self) -> bool:
-        return not self.path
+        """Whether it has one value in each file, which does not come from the file's contents."""
+        return not self.stored_path
 
-    def as_utc_int96(self) -> "SourceColumn":
+    @property
+    def is_utc_int96(self) -> bool:
+        return self.is_stored_without_zone
+
+    def as_instant(self) -> "SourceColumn":
+        """Return a column of times that are stored without a zone as one of instants in UTC."""
         assert isinstance(self.dtype, pl.Datetime)
-        return SourceColumn("instant", pl.Datetime(self.dtype.time_unit, "UTC"), self.path, is_utc_int96=True)
+        return replace(
+            self, kind="instant", dtype=pl.Datetime(self.dtype.time_unit, "UTC"), is_stored_without_zone=True
+        )
 
 
 PARTITION_COLUMN = SourceColumn("untyped_text", pl.String())
@@ -179,10 +207,12 @@ class LocalSource(Source):
 
     def _read_column(self, name: str) -> pl.Expr:
         column = self.columns[name]
-        value = col(column.path[0])
-        for inner in column.path[1:]:
+        value = col(column.stored_path[0])
+        for inner in column.stored_path[1:]:
             value = value.struct.field(inner)
-        if column.is_utc_int96 or getattr(column.dtype, "time_zone", None) not in (None, "UTC"):
+        if column.is_stored_as_float32:
+            value = value.cast(pl.Float64)
+        if column.is_stored_without_zone or getattr(column.dtype, "time_zone", None) not in (None, "UTC"):
             value = value.dt.convert_time_zone("UTC")
         if isinstance(column.dtype, pl.Array):
             value = value.arr.to_list()
@@ -216,7 +246,7 @@ class FileSource(LocalSource):
     """Files that agree on their columns, types and partitions.
 
     Attributes:
-        schema: The files' top-level columns, in order.
+        schema: The files' top-level columns in order, by the names that the files have for them.
     """
 
     files: tuple[LogFile, ...]
@@ -245,8 +275,11 @@ class FileSource(LocalSource):
         return super().as_copy_of(original, names).with_files(files)
 
     def get_partition_values(self, name: str) -> list[str | None]:
-        """Return each file's value of a partition column."""
-        return [file.partition.get(name, file.context.get(name)) for file in self.files]
+        """Return each file's value of a partition column, as text."""
+        column = self.columns[name]
+        if column.refusal:
+            raise FourfoldError(column.refusal, value=name)
+        return [file.partition.get(name, file.context.get(name, column.default)) for file in self.files]
 
     def fetch_columns(self, names: Collection[str]) -> None:
         """Download the named columns of files in object storage. Call it before reading a file's `parquet_path`."""
@@ -256,7 +289,7 @@ class FileSource(LocalSource):
         from fourfold.inputs.file_systems.mirror import fetch_columns
 
         columns = [self.columns[name] for name in names]
-        fetch_columns(mirrors, [".".join(column.path) for column in columns if not column.is_partition])
+        fetch_columns(mirrors, [".".join(column.stored_path) for column in columns if not column.is_partition])
 
     def _scan_columns(self, names: Collection[str]) -> pl.LazyFrame:
         self.fetch_columns(names)
@@ -281,9 +314,10 @@ class FileSource(LocalSource):
 
     def _read_partition(self, name: str, paths: list[str]) -> pl.Expr:
         values = self.get_partition_values(name)
+        typed = parse_partition(values, self.columns[name].dtype)
         if len(set(values)) == 1:
-            return pl.lit(values[0], pl.String).alias(name)
-        return pl.col(_FILE_PATH).replace_strict(paths, values, return_dtype=pl.String).alias(name)
+            return pl.lit(typed.head(1)).first().alias(name)
+        return pl.col(_FILE_PATH).replace_strict(paths, typed, return_dtype=typed.dtype).alias(name)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

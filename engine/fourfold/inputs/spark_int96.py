@@ -17,12 +17,14 @@ _ERROR_MICROSECONDS = (2**32 * 86_400_000_000) % 2**64
 
 def repair_overflowed_times(source: FileSource, scratch: ScratchFolder) -> FileSource:
     """Return the source with copies in place of the files that have such times."""
-    names = [name for name in source.schema if name in source.columns and source.columns[name].is_utc_int96]
+    paths = {name: column.stored_path for name, column in source.columns.items() if column.is_stored_without_zone}
+    columns = [name for name, path in paths.items() if len(path) == 1]
+    names = [paths[name][0] for name in columns]
     if not names:
         return source
     files = []
     for file in source.files:
-        source.with_files([file]).fetch_columns(names)
+        source.with_files([file]).fetch_columns(columns)
         if not file.staged and _scan(file.parquet_path, source).select(_has_any(names)).collect().item():
             source.with_files([file]).fetch_columns(source.without_joined().columns)
             copy = scratch.new_path()

@@ -5,8 +5,9 @@ the snapshot, and never a listing or a footer, says which rows there are and wha
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
@@ -37,7 +38,7 @@ class TableField:
     stored_names: tuple[str, ...] = ()
     field_id: int | None = None
     children: tuple["TableField", ...] = ()
-    default: Any = None
+    default: Any = field(default=None, hash=False)
 
 
 class Bounds(NamedTuple):
@@ -99,6 +100,19 @@ class Snapshot:
     def title(self) -> str:
         return f"the {self.kind} {self.location or '.'}"
 
+    @cached_property
+    def column_types(self) -> Mapping[str, pl.DataType | None]:
+        """The type of each column, and of each field of a struct as `outer.inner`."""
+        fields = self.fields or ()
+        return dict(_walk_structs(fields, "")) | {each.name: each.dtype for each in fields}
+
+
+def _walk_structs(fields: Sequence[TableField], prefix: str) -> Iterator[tuple[str, pl.DataType | None]]:
+    for each in fields:
+        yield prefix + each.name, each.dtype
+        if isinstance(each.dtype, pl.Struct):
+            yield from _walk_structs(each.children, f"{prefix}{each.name}.")
+
 
 class TableFormat(ABC):
     """Recognises tables of one kind, and opens them.
@@ -121,13 +135,36 @@ class TableFormat(ABC):
         """Open what the user gave as a log, if it names such a table other than by its folder."""
         return None
 
+    def open_object(self, item: Any) -> Snapshot | None:
+        """Open the version that a Python object is at, if it is the library's object for such a table."""
+        return None
+
+
+def get_partition_type(dtype: pl.DataType | None) -> pl.DataType:
+    """The type that a partition of a column of this type is read as: its own if that is a plain one, or else text."""
+    is_plain = dtype is not None and (dtype.is_numeric() or dtype in (pl.Boolean, pl.Date, pl.Datetime))
+    return dtype if dtype is not None and is_plain else pl.String()
+
 
 def format_partition(values: pl.Series) -> list[str | None]:
     """Return a typed partition's values as text, as they would be in the names of hive folders."""
     if isinstance(values.dtype, pl.Datetime):
-        offset = "%:z" if values.dtype.time_zone else ""
-        return values.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{offset}").to_list()
+        return values.dt.to_string(_get_time_format(values.dtype)).to_list()
     return values.cast(pl.String).to_list()
+
+
+def parse_partition(texts: Sequence[str | None] | pl.Series, dtype: pl.DataType) -> pl.Series:
+    """The reverse of `format_partition`."""
+    values = pl.Series(texts, dtype=pl.String)
+    if isinstance(dtype, pl.Datetime):
+        return values.str.strptime(dtype, _get_time_format(dtype))
+    if dtype == pl.Date:
+        return values.str.to_date("%Y-%m-%d")
+    return values == "true" if dtype == pl.Boolean else values.cast(dtype)
+
+
+def _get_time_format(dtype: pl.Datetime) -> str:
+    return "%Y-%m-%d %H:%M:%S%.f" + ("%:z" if dtype.time_zone else "")
 
 
 def suggest_spark() -> str:
