@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fourfold.errors import FileChangedError, FourfoldError
+from fourfold.inputs.file_systems.contents import UrlLocator
 from fourfold.inputs.file_systems.remote import locate_url, map_requests, translate_remote_errors
 from fourfold.progress import report_progress
 
@@ -42,8 +43,9 @@ class _Download(NamedTuple):
 class Mirror:
     """The sparse file at `path`, which stands in for the object at `url`."""
 
-    def __init__(self, url: str, size: int, path: str) -> None:
+    def __init__(self, url: str, size: int, path: str, locate: UrlLocator = locate_url) -> None:
         self.url = url
+        self._locate = locate
         self.size = size
         self.path = path
         self._remote: pa.NativeFile = None
@@ -74,7 +76,7 @@ class Mirror:
 
     def _open_remote(self) -> pa.NativeFile:
         """Open the object, or raise if it has changed since it was listed or first opened."""
-        arrow_system, path = locate_url(self.url)
+        arrow_system, path = self._locate(self.url)
         with translate_remote_errors(self.url):
             remote = arrow_system.open_input_file(path)
         has_new_metadata = self._remote is not None and remote.metadata() != self._remote.metadata()

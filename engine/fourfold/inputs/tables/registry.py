@@ -1,12 +1,14 @@
 """The table formats that Fourfold knows, and which of them a folder or a name belongs to."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from fourfold.errors import FourfoldError
-from fourfold.inputs.file_systems.base import FileSystem, join_path
+from fourfold.inputs.file_systems.base import Entry, FileSystem, join_path
 from fourfold.inputs.tables.base import Snapshot, TableFormat, suggest_spark
+from fourfold.inputs.tables.databricks import find_uncommitted
 from fourfold.inputs.tables.delta import DeltaFormat
 from fourfold.inputs.tables.iceberg import IcebergFormat
+from fourfold.inputs.tables.spark_stream import SparkStreamFormat
 
 
 class _HudiFormat(TableFormat):
@@ -26,7 +28,7 @@ class _HudiFormat(TableFormat):
 
 
 # A folder with the logs of several formats is read by the first.
-FORMATS: tuple[TableFormat, ...] = (DeltaFormat(), IcebergFormat(), _HudiFormat())
+FORMATS: tuple[TableFormat, ...] = (DeltaFormat(), IcebergFormat(), SparkStreamFormat(), _HudiFormat())
 # A folder that holds none of these is not a table.
 METADATA_FOLDERS = frozenset(each.metadata_folder for each in FORMATS)
 
@@ -47,6 +49,8 @@ def open_table_name(name: str) -> Snapshot | None:
     return None
 
 
-def find_uncommitted_files(file_system: FileSystem, folder: str) -> Collection[str]:
+def find_uncommitted_files(
+    file_system: FileSystem, folder: str, entries: Sequence[Entry] | None = None
+) -> Collection[str]:
     """Return the names of the files directly in a plain folder that its writer's markers say are no part of the log."""
-    return ()
+    return find_uncommitted(file_system.list_folder(folder) if entries is None else entries)
