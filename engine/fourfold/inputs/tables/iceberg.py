@@ -9,7 +9,7 @@ import re
 import zlib
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from fourfold.errors import FourfoldError, import_extra
 from fourfold.inputs.file_systems.base import FileSystem, is_url, join_path, split_path
@@ -19,7 +19,10 @@ from fourfold.inputs.file_systems.remote import RemoteFileSystem
 from fourfold.inputs.tables.base import Snapshot, TableFormat
 from fourfold.notes import note, warn
 
-SCHEME = "iceberg://"
+if TYPE_CHECKING:
+    from pyiceberg.table import Table
+
+_SCHEME = "iceberg://"
 _METADATA_FOLDER = "metadata"
 _VERSION_HINT = "version-hint.text"
 _METADATA_SUFFIX = re.compile(r"(\.gz)?\.metadata\.json(\.gz)?$")
@@ -27,7 +30,7 @@ _METADATA_SUFFIX = re.compile(r"(\.gz)?\.metadata\.json(\.gz)?$")
 # and is committed only if the catalog accepts it.
 _VERSION_NUMBER = re.compile(r"v(\d+)\.|(\d+)-")
 _GZIP_MAGIC = b"\x1f\x8b"
-_NAME_ADVICE = f"Give its name in its catalog, as {SCHEME}CATALOG/NAMESPACE.TABLE, or its current metadata file"
+_NAME_ADVICE = f"Give its name in its catalog, as {_SCHEME}CATALOG/NAMESPACE.TABLE, or its current metadata file"
 
 
 class IcebergFormat(TableFormat):
@@ -48,24 +51,20 @@ class IcebergFormat(TableFormat):
         return open_metadata(document, path, folder)
 
     def open_name(self, name: str) -> Snapshot | None:
-        if name.lower().startswith(SCHEME):
+        if name.lower().startswith(_SCHEME):
             _require_pyiceberg("in a catalog")
             from fourfold.inputs.tables.iceberg_catalog import load_table
 
-            return open_table_object(load_table(name[len(SCHEME) :]), name)
+            return self.open_object(load_table(name[len(_SCHEME) :]))
         return _open_metadata_file(name) if _METADATA_SUFFIX.search(name) else None
 
+    def open_object(self, item: object) -> Snapshot | None:
+        """Open a pyiceberg `Table`. Its catalog is not asked for a newer version."""
+        if not any(kind.__module__ == "pyiceberg.table" and kind.__name__ == "Table" for kind in type(item).__mro__):
+            return None
+        from fourfold.inputs.tables.iceberg_snapshot import open_table
 
-def is_table_object(item: object) -> bool:
-    """Whether an object is a pyiceberg `Table`."""
-    return any(kind.__module__ == "pyiceberg.table" and kind.__name__ == "Table" for kind in type(item).__mro__)
-
-
-def open_table_object(table: Any, name: str | None = None) -> Snapshot:
-    """Open the version that a pyiceberg table holds. Its catalog is not asked for a newer one."""
-    from fourfold.inputs.tables.iceberg_snapshot import open_table
-
-    return open_table(table, name)
+        return open_table(cast("Table", item))
 
 
 def _require_pyiceberg(location: str) -> None:

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pyiceberg.io import FileIO, InputFile, InputStream
 
@@ -27,7 +27,7 @@ _STORAGE_SETTINGS = ("s3.", "client.", "gcs.", "adls.", "hdfs.")
 def normalize_path(recorded: str) -> str:
     """Return a recorded path as Fourfold writes it. Iceberg's paths are not percent-encoded."""
     path = re.sub(r"^file:(//)?", "", recorded)
-    return re.sub(r"^s3[an]://", "s3://", path) if is_url(path) else os.path.abspath(path)
+    return re.sub(r"^s3[an]://", "s3://", path).rstrip("/") if is_url(path) else os.path.abspath(path)
 
 
 def add_aws_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,31 +40,25 @@ def add_aws_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {"s3.endpoint": endpoint, "s3.region": region, **settings}
 
 
-class Relocation(NamedTuple):
-    """The folder that a table's metadata records, and the one in which the table was found."""
-
-    recorded: str
-    found: str
-
-
 class TableIO(FileIO):
-    """Reads a table's files by their recorded paths. `settings` are those of its catalog, which may hold keys."""
+    """Reads a table's files by their recorded paths.
 
-    def __init__(self, settings: Mapping[str, str], relocation: Relocation | None = None) -> None:
+    `recorded_folder` is where the metadata says that the table is, and `folder` is where it was found. `settings` are
+    those of its catalog, which may hold keys.
+    """
+
+    def __init__(self, recorded_folder: str, folder: str, settings: Mapping[str, str]) -> None:
         super().__init__(dict(settings))
-        self.relocation = relocation
-        self._recorded_prefix = join_path(normalize_path(relocation.recorded), "") if relocation else None
+        self.folder = folder
+        self._recorded_prefix = join_path(normalize_path(recorded_folder), "")
 
     def to_relative_path(self, recorded: str) -> str:
-        """Return a file's path from the folder in which the table was found, or its full path if it lies elsewhere."""
-        path = normalize_path(recorded)
-        return path.removeprefix(self._recorded_prefix) if self._recorded_prefix else path
+        """Return a file's path within the table's folder, or its full path if it lies elsewhere."""
+        return normalize_path(recorded).removeprefix(self._recorded_prefix)
 
     def to_path(self, recorded: str) -> str:
         path = self.to_relative_path(recorded)
-        if self.relocation is None or is_url(path) or os.path.isabs(path):
-            return path
-        return join_path(self.relocation.found, path)
+        return path if is_url(path) or os.path.isabs(path) else join_path(self.folder, path)
 
     def read(self, recorded: str, start: int = 0, length: int | None = None) -> bytes:
         return read_bytes(self.to_path(recorded), start, length, self.locate_url)

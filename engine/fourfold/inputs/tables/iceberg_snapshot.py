@@ -4,7 +4,7 @@ import hashlib
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,10 +16,10 @@ from pyiceberg.table import StaticTable, Table
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 
 from fourfold.errors import FourfoldError
-from fourfold.inputs.file_systems.base import join_path, split_path
+from fourfold.inputs.file_systems.base import split_path
 from fourfold.inputs.tables.base import LiveFile, Snapshot, suggest_spark
 from fourfold.inputs.tables.iceberg_deletes import DeleteIndex, PositionReader
-from fourfold.inputs.tables.iceberg_io import Relocation, TableIO, normalize_path
+from fourfold.inputs.tables.iceberg_io import TableIO, normalize_path
 from fourfold.inputs.tables.iceberg_manifests import ManifestEntry, read_entries
 from fourfold.inputs.tables.iceberg_partitions import PartitionFacts, describe_partitions
 from fourfold.inputs.tables.iceberg_schema import hide_unknown_types, read_fields
@@ -33,17 +33,14 @@ _REWRITE_ADVICE = "compact it first, as with Spark's rewrite_data_files"
 def open_metadata(document: dict[str, Any], path: str, folder: str | None = None) -> Snapshot:
     """Open the version in a metadata file. `folder` is the table's, if the user gave that and not the file."""
     metadata = _parse_metadata(document, path)
-    relocation = _find_relocation(metadata, path) if folder is None else Relocation(metadata.location, folder)
-    return _build_snapshot(metadata, path, TableIO({}, relocation), path if folder is None else folder)
+    folder = _find_folder(metadata, path, {}) if folder is None else folder
+    return _build_snapshot(metadata, path, TableIO(metadata.location, folder, {}))
 
 
-def open_table(table: Table, name: str | None) -> Snapshot:
-    """Open a pyiceberg table. Its files are reached with the keys that it has."""
-    path, settings = table.metadata_location, table.io.properties
-    if isinstance(table, StaticTable):
-        table_io = TableIO(settings, _find_relocation(table.metadata, path, settings))
-        return _build_snapshot(table.metadata, path, table_io, path)
-    return _build_snapshot(table.metadata, path, TableIO(settings), name or ".".join(table.name()))
+def open_table(table: Table) -> Snapshot:
+    """Open the version that a pyiceberg table holds. Its files are reached with the keys that it has."""
+    metadata, path, settings = table.metadata, table.metadata_location, table.io.properties
+    return _build_snapshot(metadata, path, TableIO(metadata.location, _find_folder(metadata, path, settings), settings))
 
 
 def _parse_metadata(document: dict[str, Any], path: str) -> TableMetadata:
@@ -67,26 +64,32 @@ def _parse_metadata(document: dict[str, Any], path: str) -> TableMetadata:
         ) from None
 
 
-def _find_relocation(metadata: TableMetadata, path: str, settings: dict[str, str] | None = None) -> Relocation | None:
-    """A metadata file is taken to lie in the table, or in a copy of it, if its manifest list lies beside it."""
+def _find_folder(metadata: TableMetadata, path: str, settings: Mapping[str, str]) -> str:
+    """A metadata file belongs to a copy of the table if it lies elsewhere, and the manifest list lies beside it."""
+    recorded = normalize_path(metadata.location)
     folder, name = split_path(split_path(normalize_path(path))[0])
-    snapshot = metadata.current_snapshot()
-    if snapshot is None or name != "metadata" or folder == normalize_path(metadata.location).rstrip("/"):
-        return None
-    relocation = Relocation(metadata.location, folder)
-    table_io = TableIO(settings or {}, relocation)
-    is_beside = table_io.to_path(snapshot.manifest_list).startswith(join_path(folder, name))
-    return relocation if is_beside and table_io.new_input(snapshot.manifest_list).exists() else None
+    state = metadata.current_snapshot()
+    if state is None or name != "metadata" or folder == recorded:
+        return recorded
+    copy = TableIO(recorded, folder, settings)
+    is_beside = split_path(copy.to_relative_path(state.manifest_list))[0] == name
+    return folder if is_beside and copy.new_input(state.manifest_list).exists() else recorded
 
 
-def _build_snapshot(metadata: TableMetadata, path: str, table_io: TableIO, location: str) -> Snapshot:
+def _build_snapshot(metadata: TableMetadata, path: str, table_io: TableIO) -> Snapshot:
     table = StaticTable(("table",), metadata, path, table_io, NoopCatalog("none"))
-    version = metadata.current_snapshot_id
-    snapshot = Snapshot(ICEBERG_TABLE, location, str(metadata.table_uuid), version, read_fields(metadata), (), table)
-    return snapshot if version is None else replace(snapshot, files=list_live_files(snapshot, version))
+    version, fields = metadata.current_snapshot_id, read_fields(metadata)
+    snapshot = Snapshot(ICEBERG_TABLE, table_io.folder, str(metadata.table_uuid), version, fields, (), table)
+    return snapshot if version is None else replace(snapshot, files=list_files_at(snapshot, version))
 
 
-def list_live_files(snapshot: Snapshot, version: int) -> tuple[LiveFile, ...]:
+def locate_file(snapshot: Snapshot, recorded: str) -> str:
+    """Return the `LiveFile.path` of a file that a manifest names."""
+    table_io: TableIO = snapshot.library_table.io
+    return table_io.to_relative_path(recorded)
+
+
+def list_files_at(snapshot: Snapshot, version: int) -> tuple[LiveFile, ...]:
     """Return the live files of any of a table's snapshots that has not expired, by its id."""
     table_io: TableIO = snapshot.library_table.io
     metadata: TableMetadata = snapshot.library_table.metadata
@@ -101,18 +104,14 @@ def list_live_files(snapshot: Snapshot, version: int) -> tuple[LiveFile, ...]:
     )
     partitions = _describe_partitions(snapshot, files)
     positions = PositionReader(table_io)
-    is_in_folder = table_io.relocation is not None and table_io.relocation.found == snapshot.location
-    to_path = table_io.to_relative_path if is_in_folder else table_io.to_path
     live_files = []
     for file in files:
         deletes = index.find(file)
         _check_readable(snapshot, file, deletes)
         facts = partitions[file.spec_id, file.partition]
         read_deleted_rows = partial(positions.read, file, deletes) if deletes else None
-        file_version = _build_version(file, deletes)
-        live_files.append(
-            LiveFile(to_path(file.path), file.size, file_version, facts.values, facts.bounds, read_deleted_rows)
-        )
+        path, file_version = locate_file(snapshot, file.path), _build_version(file, deletes)
+        live_files.append(LiveFile(path, file.size, file_version, facts.values, facts.bounds, read_deleted_rows))
     if len({file.path for file in files}) < len(files):
         raise _refusal(snapshot, "lists a data file twice, as when it was imported twice", _REWRITE_ADVICE)
     return tuple(live_files)
