@@ -35,6 +35,7 @@ __all__ = ["Cells", "FourfoldError", "StoreBusyError", "Tally", "calibration", "
 def calibration(
     log: LogInput = None,
     *,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -56,6 +57,7 @@ def calibration(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -89,6 +91,7 @@ def calibration(
         >>> ff.calibration("logs/", by="model_version", bins=20)
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -110,6 +113,7 @@ def calibration(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -142,6 +146,7 @@ def compare(
     against: Column | None = None,
     pair_by: Column | None = None,
     max_drop: float | None = None,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -171,6 +176,7 @@ def compare(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -212,6 +218,7 @@ def compare(
         >>> ff.compare("logs/", on="model_version", baseline="v1", by="country", metrics="f1")
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -240,6 +247,7 @@ def compare(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -269,6 +277,7 @@ def curve(
     *,
     threshold: float | Sequence[float] | None = None,
     all_thresholds: bool = False,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -294,6 +303,7 @@ def curve(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -327,6 +337,7 @@ def curve(
         >>> ff.curve("logs/", by="model_version", threshold=[0.3, 0.5, 0.7])
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -351,6 +362,7 @@ def curve(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -381,6 +393,7 @@ def disparity(
     baseline: ArmValue = None,
     summary: bool = False,
     min_ratio: float | None = None,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -409,6 +422,7 @@ def disparity(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -451,6 +465,7 @@ def disparity(
         >>> ff.disparity("logs/", on="race", metrics=["selection_rate", "fpr", "fnr"])
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -476,6 +491,7 @@ def disparity(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -504,8 +520,10 @@ def estimate(
     log: LogInput = None,
     *,
     reference: LogInput = None,
+    reference_table: str | None = None,
     calibrate_by: Names | None = None,
     backtest: bool = False,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -529,6 +547,7 @@ def estimate(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -556,6 +575,7 @@ def estimate(
         log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
         reference: The labelled rows to learn from, in any of those forms. Default: the log's own. For each option
             that is an array it needs a column of that name, as in {"label": y_test, "score": p_test}.
+        reference_table: The table that holds them: in the log's database, or in that of `reference`.
         calibrate_by: The keys whose slices are calibrated apart, or [] for none. Default: those of `by` that are not
             times, and that the reference has.
         backtest: Return, in place of the estimates, how far off they were on the reference's own periods.
@@ -571,6 +591,7 @@ def estimate(
         >>> ff.estimate("store/", by=["period", "country"], metrics=["f1", "roc_auc"])
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -593,6 +614,7 @@ def estimate(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -619,6 +641,7 @@ def evaluate(
     log: LogInput = None,
     *,
     require: Names | None = None,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -649,6 +672,7 @@ def evaluate(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -683,6 +707,7 @@ def evaluate(
         >>> ff.evaluate("logs/", by=["model_version", "country"], metrics=["precision", "f2"])
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -713,6 +738,7 @@ def evaluate(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -745,6 +771,7 @@ def explain(
     candidate: ArmValue = None,
     against: Column | None = None,
     pair_by: Column | None = None,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -768,6 +795,7 @@ def explain(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -805,6 +833,7 @@ def explain(
         >>> ff.explain("logs/", on="model_version", baseline="v1", by="country", metrics="recall")
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -828,6 +857,7 @@ def explain(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -861,6 +891,7 @@ def find(
     candidate: ArmValue = None,
     against: Column | None = None,
     pair_by: Column | None = None,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -886,6 +917,7 @@ def find(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -928,6 +960,7 @@ def find(
         >>> ff.find("logs/", by=["country", "device", "channel"], metrics="recall")
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -949,6 +982,7 @@ def find(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -979,6 +1013,7 @@ def init(
     *,
     store: str | os.PathLike[str] | None = None,
     force: bool = False,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -1008,6 +1043,7 @@ def init(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -1050,6 +1086,7 @@ def init(
         >>> ff.run("fraud.toml")
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -1078,6 +1115,7 @@ def init(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -1100,6 +1138,7 @@ def init(
 def matrix(
     log: LogInput = None,
     *,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -1122,6 +1161,7 @@ def matrix(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -1153,6 +1193,7 @@ def matrix(
         >>> ff.matrix("animals.csv", label="species", prediction="guess")
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -1175,6 +1216,7 @@ def matrix(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -1208,6 +1250,7 @@ def report(
     against: Column | None = None,
     pair_by: Column | None = None,
     title: str | None = None,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -1237,6 +1280,7 @@ def report(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -1283,6 +1327,7 @@ def report(
         PosixPath('rollout.html')
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -1310,6 +1355,7 @@ def report(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -1337,7 +1383,7 @@ def report(
 def sql(
     log: LogInput = None,
     *,
-    dialect: str = "duckdb",
+    dialect: str | None = None,
     table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
@@ -1368,6 +1414,7 @@ def sql(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -1393,8 +1440,8 @@ def sql(
 
     Args:
         log: The files that the query reads. Given with `table`, it is a sample of that table, whose types and classes
-            make the query shorter.
-        dialect: "duckdb", "spark" or "postgres". Only DuckDB's can read files.
+            make the query shorter. A database's table is its own sample.
+        dialect: "duckdb", "spark" or "postgres". Only DuckDB's can read files. Default: the database's, or "duckdb".
         table: The table that the query reads.
 
     Returns:
@@ -1433,6 +1480,7 @@ def sql(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -1456,6 +1504,7 @@ def sql(
 def tally(
     log: LogInput = None,
     *,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -1477,6 +1526,7 @@ def tally(
     approximate: bool | None = None,
     bins: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -1514,6 +1564,7 @@ def tally(
         >>> ff.evaluate(counts, by="ts:week", metrics="f1")
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -1532,6 +1583,7 @@ def tally(
         threshold_table: A threshold per slice, as the command threshold writes it.
         score_digits: Significant digits of binned scores, 2 to 4. Default: 2.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.
@@ -1563,6 +1615,7 @@ def threshold(
     subject_to: str | Sequence[str] | None = None,
     cost_fp: float | Column | None = None,
     cost_fn: float | Column | None = None,
+    table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
     score: Columns | None = None,
@@ -1588,6 +1641,7 @@ def threshold(
     sort: Names | None = None,
     top: int | None = None,
     labels: LogInput = None,
+    label_table: str | None = None,
     id: Names | None = None,
     label_id: Names | None = None,
     order_by: str | None = None,
@@ -1624,6 +1678,7 @@ def threshold(
         >>> ff.threshold("logs/", by="country", maximize="recall", subject_to="precision>=0.9")
 
     Other Parameters:
+        table: The table or view to read, where the log is a database.
         label: The truth, or a comma list with a column for each tag. Any column may be name=SQL. Default: label.
         prediction: The predicted class or tags. Default: prediction, where it exists.
         score: The score, or one for each class or tag, as in a,b,c or p_*.
@@ -1649,6 +1704,7 @@ def threshold(
         sort: Sort by this column, lowest first; -COL for highest first.
         top: Keep the first N rows.
         labels: Files that hold the labels, joined by id.
+        label_table: The table that holds the labels: in the log's database, or in that of labels.
         id: The column that joins labels to predictions, or a comma list.
         label_id: The id in the label files, where it has another name there.
         order_by: The labels' column by which the latest of an id wins.

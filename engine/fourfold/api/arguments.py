@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast, get_args
 
 from fourfold.analysis.load_counts import read_count_spec
 from fourfold.api.array_options import attach_arrays, holds_values, positional_arrays_error
+from fourfold.binding.database_tables import locate_tables
 from fourfold.binding.task import get_average
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
@@ -102,17 +103,20 @@ def attach_arm_arrays(
 
 
 class ParsedCall(NamedTuple):
-    """A call's checked arguments. `log` is what the caller gave, but a `Tally` is unwrapped to its `Counts`."""
+    """A call's checked arguments. `log` is as it was given, but a `Tally` is its `Counts`, and a database its table."""
 
     log: LogInput
     settings: Settings
 
 
-def parse_call(log: LogInput, options: Mapping[str, Any], accepted: type, *, needs_log: bool = True) -> ParsedCall:
+def parse_call(
+    log: LogInput, options: Mapping[str, Any], accepted: type, *, needs_log: bool = True, table_option: str = "table"
+) -> ParsedCall:
     """Check a call's options, of which `accepted` is the TypedDict.
 
     A tally's own keys, slicing and average are the defaults. A store gives only its average: like a log, it is sliced
     by no keys unless some are named. A function that may go without a log, as `sql` may, takes no arrays.
+    `table_option` is what messages call the option `table`.
     """
     check_not_forked()
     if needs_log:
@@ -126,6 +130,7 @@ def parse_call(log: LogInput, options: Mapping[str, Any], accepted: type, *, nee
         )
     if isinstance(log, CountsHandle):
         log = log._counts
+    log, settings = locate_tables(log, settings, table_option)
     counted = read_count_spec(log)
     if counted is None:
         return ParsedCall(log, settings)

@@ -9,6 +9,7 @@ from fourfold.analysis.report.report_data import build_report
 from fourfold.api.arguments import ArmOptions, attach_arm_arrays, document_options, parse_call
 from fourfold.api.report_path import ReportPath
 from fourfold.errors import OptionValueError
+from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.options.table import Column, LogInput, OneModelOptions, PathLike
 from fourfold.output_files import check_output_path, list_input_paths, to_location
 from fourfold.render.html import check_report_extra, check_report_suffix
@@ -68,7 +69,9 @@ def report(
     comparison = ComparisonSpec.parse_if_given(*arms)
     log, settings = parse_call(log, attached, OneModelOptions)
     data = build_report(log, settings, comparison)
-    if "by" not in settings.given and data.file_sizes:
+    if isinstance(settings.labels, DatabaseTable) and "labels" in settings.given:
+        given["labels"] = settings.labels.location.name
+    if "by" not in settings.given and (data.file_sizes or isinstance(log, DatabaseTable)):
         # The page's command names the keys that were chosen, so that it makes the same page when the log has grown.
         given["by"] = [key.text for key in data.spec.keys]
     write_report(data, path, given, title)

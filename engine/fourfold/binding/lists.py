@@ -17,7 +17,7 @@ from fourfold.ir.expressions import Expr, column, literal, make_list, when
 _LIST_TEXT = rf"^\s*({LIST_PATTERN})\s*$"
 # One of a list's items: in either kind of quotes, or else up to a comma.
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ITEM = _QUOTED + r"|[^\]\[(){},\s](?:[^\]\[(){},]*[^\]\[(){},\s])?"
+_UNQUOTED = r"[^\]\[(){},\s](?:[^\]\[(){},]*[^\]\[(){},\s])?"
 # Numbers or booleans, which NumPy writes with no commas between them.
 _NUMBER = r"[-+0-9.eE]+|True|False|nan"
 _NUMBERS = r"^\s*[\[(]([-+0-9.eE,\s]|True|False|nan)*[\])]\s*$"
@@ -121,11 +121,11 @@ def read_lists(resolver: ColumnResolver, name: str, option: str) -> ListColumn:
 def _split_into_items(resolver: ColumnResolver, text: Expr) -> Expr:
     if not resolver.is_ever_true(~text.matches(_NUMBERS)):
         return text.remove_matches(r"\.\B").find_items(_NUMBER)  # NumPy's 1. is 1.
-    items = text.remove_matches(r"^\s*set\(\)\s*$").find_items(_ITEM)
+    items = text.remove_matches(r"^\s*set\(\)\s*$").find_items(_QUOTED, _UNQUOTED)
     has_no_tag, has_numpy_numbers = text.matches(_QUOTED_AND_NO_TAG), text.matches(_NUMPY_NUMBERS)
     if not resolver.is_ever_true(has_no_tag | has_numpy_numbers):
         return items
-    numbers = text.remove_matches(r"np\.\w+").find_items(_ITEM)
+    numbers = text.remove_matches(r"np\.\w+").find_items(_QUOTED, _UNQUOTED)
     return when(has_no_tag, text.find_items(_QUOTED), when(has_numpy_numbers, numbers, items))
 
 

@@ -103,7 +103,7 @@ class ColumnResolver:
             case "untyped_text" if wanted in TIME_TYPES:
                 return self.to_time(value, option)
             case "boolean" if wanted in NUMBER_TYPES:
-                return TypedExpr(value.expr.cast("integer"), "integer")
+                return TypedExpr(value.expr.to_zero_or_one(), "integer")
         if wanted == "text" and value.kind not in TEXT_TYPES:
             return TypedExpr(value.expr.cast("text"), "text")
         return value
@@ -116,7 +116,7 @@ class ColumnResolver:
         if value.kind == "integer":
             return value
         if value.kind in ("boolean", "null"):
-            return TypedExpr(expr.cast("integer"), "integer")
+            return TypedExpr(expr.to_zero_or_one(), "integer")
         if value.kind in TEXT_TYPES:
             convert = self._infer(value, "number", lambda text: infer_number_conversion(text, self.log.settings))
             return TypedExpr(convert(self.to_text(value)), "float64")

@@ -100,7 +100,7 @@ class RowTags:
 
 
 def _count_true(flags: Sequence[Expr]) -> Expr:
-    return sum_of(flag.cast("integer") for flag in flags)
+    return sum_of(flag.to_zero_or_one() for flag in flags)
 
 
 def bind_tag_list(resolver: ColumnResolver, name: str, option: str, counted: tuple[str, ...] = ()) -> TagList:

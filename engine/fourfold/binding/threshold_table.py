@@ -15,6 +15,7 @@ from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS
+from fourfold.inputs.databases.table import find_database
 from fourfold.inputs.formats.staged import SPACES, trim_cells
 from fourfold.inputs.log import Log
 from fourfold.ir.expressions import DataType, Expr, column, when
@@ -93,6 +94,9 @@ class SliceThresholds:
 
 def read_threshold_table(table: LogInput, log: Log, keys: Sequence[KeySpec]) -> SliceThresholds:
     """Read the threshold table for a log. `keys` are those of the call, which may define the table's computed keys."""
+    if database := find_database(table):
+        message = f"{format_option(_OPTION)} takes a file or a dataframe, and {database.name} is a database."
+        raise FourfoldError(message, option=_OPTION)
     settings = replace(DEFAULT_SETTINGS, decimal=log.settings.decimal)
     with open_log(table, settings, keep=ALL_COLUMNS) as opened:
         opened.require_column("threshold", _OPTION)

@@ -28,7 +28,9 @@ EXIT_STORE_BUSY = 3
 EXIT_BUG = 70
 EXIT_PIPE_CLOSED = 141
 
-Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help="Files, folders, globs, s3:// URLs or a store.")]
+Logs = Annotated[
+    list[str], typer.Argument(metavar="LOG...", help="Files, folders, globs, s3:// URLs, a database or a store.")
+]
 
 CommandFunction = Callable[..., None]
 

@@ -15,6 +15,9 @@ def estimate(
     reference: Annotated[
         list[str] | None, option("A log or store with labels to learn from. Default: LOG's own.", "PATH")
     ] = None,
+    reference_table: Annotated[
+        str | None, option("The reference's table, in its own database or the log's.", "NAME")
+    ] = None,
     calibrate_by: Annotated[
         list[str] | None, option('Keys to calibrate apart, or "" for none. Default: those of --by, but times.', "KEY")
     ] = None,
@@ -38,7 +41,9 @@ def estimate(
     from fourfold.render.terminal.estimate_text import format_estimate
 
     options |= {"period": period, "ci": ci}
-    result = run_estimate(log, options, reference or None, calibrate_by or None, backtest=backtest)
+    result = run_estimate(
+        log, options, reference or None, calibrate_by or None, backtest=backtest, reference_table=reference_table
+    )
     destination.write_result(result.table, lambda: format_estimate(result))
     if not destination.is_table:
         for sentence in describe_estimate(result):

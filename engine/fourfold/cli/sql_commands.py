@@ -18,8 +18,12 @@ from fourfold.output_files import list_input_paths
 
 @command(OneModelOptions)
 def sql(
-    log: Annotated[list[str] | None, typer.Argument(metavar="LOG...", help="Files, folders or globs.")] = None,
-    dialect: Annotated[str, option("duckdb, spark or postgres.", "NAME")] = "duckdb",
+    log: Annotated[
+        list[str] | None, typer.Argument(metavar="LOG...", help="Files, folders, globs or a database.")
+    ] = None,
+    dialect: Annotated[
+        str | None, option("duckdb, spark or postgres. Default: the database's, or duckdb.", "NAME")
+    ] = None,
     table: Annotated[str | None, option("The table that the query reads.", "NAME")] = None,
     output: Annotated[str | None, option("Write to this file.", "FILE", "--output", "-o")] = None,
     **options: Any,

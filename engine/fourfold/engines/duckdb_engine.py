@@ -9,7 +9,7 @@ import polars as pl
 
 from fourfold.engines.base import Engine, name_by_position
 from fourfold.engines.scan_error import ScanError
-from fourfold.inputs.duckdb_connection import connect_duckdb, escape_glob, translate_interrupts
+from fourfold.inputs.duckdb_connection import connect_duckdb, escape_glob, floor_to_microseconds, translate_interrupts
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import read_scratch_file
 from fourfold.inputs.source import FileSource, FrameSource, LocalSource, Source, SourceColumn
@@ -45,7 +45,7 @@ class DuckDBEngine(Engine):
             )
         if isinstance(source, FileSource):
             return _read_parquet(source, names)
-        assert isinstance(source, FrameSource), "a table in Spark implies the Spark engine"
+        assert isinstance(source, FrameSource), "a table has an engine of its own"
         return self._read_frame(source, names)
 
     def _read_frame(self, source: FrameSource, names: Sequence[str]) -> Relation:
@@ -59,7 +59,7 @@ class DuckDBEngine(Engine):
         self._registered_frames += 1
         view = f"ff_frame_{self._registered_frames}"
         self.connection.register(view, frame.collect().to_arrow())
-        columns = {name: _floor_to_microseconds(alias, source.columns[name].dtype) for name, alias in aliases.items()}
+        columns = {name: floor_to_microseconds(alias, source.columns[name].dtype) for name, alias in aliases.items()}
         return Relation(view, columns, title="log")
 
     def run(self, query: Query) -> pl.DataFrame:
@@ -121,13 +121,4 @@ def _read_stored_column(identifier: str, stored: SourceColumn) -> str:
     sql = identifier + "".join(f"[{sql_literal(field, DUCKDB)}]" for field in stored.path[1:])
     if stored.is_utc_int96:
         return f"timezone('UTC', {sql})"
-    return _floor_to_microseconds(sql, stored.dtype)
-
-
-def _floor_to_microseconds(sql: str, dtype: pl.DataType) -> str:
-    """DuckDB would round nanoseconds, which moves the last moment of a day into the next."""
-    if not isinstance(dtype, pl.Datetime) or dtype.time_unit != "ns":
-        return sql
-    if dtype.time_zone:
-        return f"timezone('UTC', make_timestamp(epoch_ns({sql}) // 1000 - (epoch_ns({sql}) % 1000 < 0)::BIGINT))"
-    return f"{sql}::TIMESTAMP - to_microseconds(({sql}::TIMESTAMP > {sql})::BIGINT)"
+    return floor_to_microseconds(sql, stored.dtype)

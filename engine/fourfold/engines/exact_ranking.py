@@ -17,7 +17,7 @@ from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import name_key_bins, normalize_key_types
 from fourfold.engines.plan import ScanPlan
 from fourfold.engines.ranking_memory import can_rank_slice
-from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
+from fourfold.engines.registry import choose_engine_class, create_engine, create_spilling_engine
 from fourfold.engines.scan_error import SCAN_ERRORS, skip_damaged_files
 from fourfold.engines.source_plan import SourcePlan
 from fourfold.errors import FourfoldError
@@ -100,7 +100,7 @@ def _rank_within_memory(plan: ScanPlan, tally: Counts, ranking: RankingSpec, key
             return _rank_mixed_float_types(plan, source_plans, ranking, keys)
         source_plans = [widen_score(source_plan, SCORE) for source_plan in source_plans]
 
-    engine_class = load_engine_class(log.settings.engine)
+    engine_class = choose_engine_class(log)
     if not engine_class.spills_to_disk:
         memory = log.settings.memory_limit
         largest = measure_largest_slice(tally, ranking.class_mapping, keys)

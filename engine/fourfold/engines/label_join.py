@@ -41,6 +41,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ColumnFilter
+from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.files import find_files
 from fourfold.inputs.joined_columns import ID, Fallback
 from fourfold.inputs.log import Log
@@ -72,7 +73,8 @@ def open_labelled_log(
             refuse_negative_after(settings)
         with ExitStack() as stack:
             label_settings = to_label_settings(opened.settings)
-            files = stack.enter_context(open_log(settings.labels, label_settings, keep_referenced_columns(settings)))
+            labels = settings.labels.beside(opened) if isinstance(settings.labels, DatabaseTable) else settings.labels
+            files = stack.enter_context(open_log(labels, label_settings, keep_referenced_columns(settings)))
             note_unused_format_options(opened, files)
             others = list_label_columns(files, settings, opened.column_names)
             engine = stack.enter_context(open_join_engine(opened, in_memory=_can_read_in_memory(files, others)))

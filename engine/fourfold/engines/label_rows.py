@@ -26,7 +26,7 @@ from fourfold.formulas.columns import LABEL
 from fourfold.front_end import format_option
 from fourfold.inputs.joined_columns import ID
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import FrameSource, LocalSource, Source
+from fourfold.inputs.source import FrameSource, Source
 from fourfold.ir.expressions import Column, Expr, column, literal, null
 from fourfold.ir.queries import Query, union
 from fourfold.ir.to_polars import cols, from_frame
@@ -163,9 +163,9 @@ def _check_id_list(labels: Log, id_columns: Sequence[str]) -> None:
 def _holds_false(labels: Log, name: str) -> bool:
     """Whether a column holds only words for true and false, and some are false."""
     for source, own_name in labels.find_sources_with(name):
-        if isinstance(source, LocalSource) and source.columns[own_name].kind in ("boolean", "integer", *TEXT_TYPES):
-            distinct = source.fetch_rows([own_name]).unique().head(20).collect(engine="streaming").to_series()
-            if is_boolean_with_false(distinct.cast(pl.String).drop_nulls()):
+        if source.columns[own_name].kind in ("boolean", "integer", *TEXT_TYPES):
+            distinct = source.fetch_distinct(column(own_name).cast("text"), limit=20)
+            if is_boolean_with_false(distinct):
                 return True
     return False
 
@@ -267,7 +267,7 @@ def deduplicate_labels(
 def _choose_labels(engine: Engine, rows: Query, other_columns: Sequence[str], tie_breakers: Sequence[str]) -> Source:
     settings = engine.log.settings
     if other_columns:
-        rows = _keep_highest(rows.add({_HAS_LABEL: column(LABEL).is_not_null().cast("integer")}), _HAS_LABEL)
+        rows = _keep_highest(rows.add({_HAS_LABEL: column(LABEL).is_not_null().to_zero_or_one()}), _HAS_LABEL)
     else:
         rows = rows.where(column(LABEL).is_not_null())
     if settings.order_by:

@@ -22,7 +22,7 @@ from fourfold.engines.kernel_dispatch import suits_kernel, try_kernel
 from fourfold.engines.normalize import map_distinct_values, name_key_bins, normalize_key_types
 from fourfold.engines.plan import CountedValue, ScanPlan
 from fourfold.engines.ranking_memory import can_rank_slice
-from fourfold.engines.registry import create_engine, create_spilling_engine, load_engine_class
+from fourfold.engines.registry import choose_engine_class, create_engine, create_spilling_engine
 from fourfold.engines.scan import count_log
 from fourfold.engines.scan_error import SCAN_ERRORS, ScanError
 from fourfold.engines.source_plan import SourcePlan
@@ -218,7 +218,7 @@ class PairJoin:
     def _rank_in_kernel(self, joint: Counts, keys: Sequence[str], metric_spec: MetricSpec) -> pl.DataFrame | None:
         """Return None where the kernel cannot: it joins no rows, so each must hold both scores."""
         settings = self.plan.log.settings
-        if self.against is None or not load_engine_class(settings.engine).uses_kernel:
+        if self.against is None or not choose_engine_class(self.plan.log).uses_kernel:
             return None
         labels = joint.label_rule.labels
         source_plans = self._plan_kernel_sources(self.against, labels, keys)

@@ -5,6 +5,7 @@ for Spark, text may be a table's name.
 """
 
 from fourfold.engines.base import Engine
+from fourfold.inputs.databases.source import DatabaseSource
 from fourfold.inputs.log import Log
 from fourfold.options.table import EngineName
 
@@ -30,14 +31,23 @@ def load_engine_class(name: EngineName) -> type[Engine]:
             return SparkEngine
 
 
+def choose_engine_class(log: Log) -> type[Engine]:
+    """The engine that the log's settings name, unless its rows are in a database, which then does the work."""
+    if any(isinstance(source, DatabaseSource) for source in log.sources):
+        from fourfold.engines.database_engine import DatabaseEngine
+
+        return DatabaseEngine
+    return load_engine_class(log.settings.engine)
+
+
 def create_engine(log: Log) -> Engine:
-    """The engine that the log's settings name. Use it in a `with` block."""
-    return load_engine_class(log.settings.engine)(log)
+    """The log's engine. Use it in a `with` block."""
+    return choose_engine_class(log)(log)
 
 
 def create_spilling_engine(log: Log) -> Engine:
     """An engine for joins and sorts that may not fit in memory: the log's own if it spills to disk, or else DuckDB."""
-    engine_class = load_engine_class(log.settings.engine)
+    engine_class = choose_engine_class(log)
     if not engine_class.spills_to_disk:
         engine_class = load_engine_class("duckdb")
     return engine_class(log)

@@ -48,6 +48,7 @@ from fourfold.formulas.columns import (
     WEIGHT,
 )
 from fourfold.front_end import format_option
+from fourfold.inputs.databases.source import DatabaseSource
 from fourfold.inputs.source import LocalSource, Source
 from fourfold.inputs.spark_int96 import OVERFLOWED_BEFORE_YEAR
 from fourfold.ir.expressions import Expr, column
@@ -250,7 +251,7 @@ def _check_weights(plan: ScanPlan) -> None:
             if not text:
                 continue
             for source in plan.log.sources:
-                if isinstance(source, LocalSource):
+                if isinstance(source, LocalSource | DatabaseSource):
                     _check_amount(plan, ColumnResolver(plan.log, source), text, rule)
 
 
@@ -261,8 +262,13 @@ def _check_amount(plan: ScanPlan, resolver: ColumnResolver, text: str, rule: _Am
     source_plan = SourcePlan(
         resolver.source, {"ff_value": plan.fill_unlabelled(amount.expr.cast("float64"))}, where=bind_where(resolver)
     )
-    invalid = source_plan.read_in_polars().where(~rule.is_valid(column("ff_value")).coalesce(False))
-    first = to_lazy_frame(invalid).head(1).collect(engine="streaming")
+    is_invalid = ~rule.is_valid(column("ff_value")).coalesce(False)
+    source = resolver.source
+    if isinstance(source, DatabaseSource):
+        rows = source_plan.build_query(source.read_columns(source_plan.input_columns))
+        first = source.run(rows.where(is_invalid).order(top=1))
+    else:
+        first = to_lazy_frame(source_plan.read_in_polars().where(is_invalid)).head(1).collect(engine="streaming")
     if first.is_empty():
         return
     value = first.item()

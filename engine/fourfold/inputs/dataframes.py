@@ -91,8 +91,8 @@ def read_object(data: Any, keep: ColumnFilter, scratch: ScratchFolder) -> Object
             reader = pa.RecordBatchReader.from_stream(data)
             return ObjectRows(reader.schema.names, _write_stream(reader, keep, scratch.new_path()))
     raise FourfoldError(
-        "A log is a path or a list of them, a Polars, pandas or Spark frame, Arrow data, a DuckDB relation or a tally, "
-        f"not a {type(data).__name__}."
+        "A log is a path or a list of them, a Polars, pandas or Spark frame, Arrow data, a DuckDB relation, a "
+        f"database's connection or a tally, not a {type(data).__name__}."
     )
 
 

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
+import polars as pl
+
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.options.settings import Settings
 
@@ -55,3 +57,12 @@ def translate_interrupts(connection: "duckdb.DuckDBPyConnection") -> Iterator[No
 def escape_glob(path: str) -> str:
     """Escape a path, so that DuckDB does not take it for a glob pattern."""
     return re.sub(r"[*?[]", r"[\g<0>]", path)
+
+
+def floor_to_microseconds(sql: str, dtype: pl.DataType) -> str:
+    """DuckDB would round nanoseconds, which moves the last moment of a day into the next."""
+    if not isinstance(dtype, pl.Datetime) or dtype.time_unit != "ns":
+        return sql
+    if dtype.time_zone:
+        return f"timezone('UTC', make_timestamp(epoch_ns({sql}) // 1000 - (epoch_ns({sql}) % 1000 < 0)::BIGINT))"
+    return f"{sql}::TIMESTAMP - to_microseconds(({sql}::TIMESTAMP > {sql})::BIGINT)"

@@ -307,6 +307,10 @@ class Expr:
     def cast(self, to: DataType) -> Expr:
         return Cast(self, to)
 
+    def to_zero_or_one(self) -> Expr:
+        """A boolean as an integer. PostgreSQL takes another cast for that than for a number."""
+        return Cast(self, "integer", is_from_boolean=True)
+
     def try_cast(self, to: DataType) -> Expr:
         """A cast that gives null where it fails."""
         return TryCast(self, to)
@@ -410,9 +414,12 @@ class Expr:
         """A list as one text."""
         return JoinItems(self, separator)
 
-    def find_items(self, pattern: str) -> Expr:
-        """A list of the matches of a regular expression in some text, each without any quotes around it."""
-        return FindItems(self, pattern)
+    def find_items(self, pattern: str, fallback: str = "") -> Expr:
+        """A list of the matches of a regular expression in some text, each without any quotes around it.
+
+        Where the pattern does not match, the expression `fallback` is tried.
+        """
+        return FindItems(self, pattern, fallback)
 
     # Times
 
@@ -597,6 +604,7 @@ class Shared(Unary):
 @dataclass(frozen=True, eq=False)
 class Cast(Unary):
     to: DataType
+    is_from_boolean: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -663,6 +671,7 @@ class JoinItems(Unary):
 @dataclass(frozen=True, eq=False)
 class FindItems(Unary):
     pattern: str
+    fallback: str = ""
 
 
 # What `find_items` removes from each match. \x22 and \x27 are the two kinds of quote.

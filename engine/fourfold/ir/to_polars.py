@@ -96,7 +96,7 @@ def join_nulls_equal(left: _Frame, right: _Frame, on: Sequence[str], how: _JoinK
 
 # These serve printed SQL, which may have to ask the database for a column's type. Polars always knows the types.
 # And it has no hash that stays the same from release to release.
-UNSUPPORTED = frozenset({Op.IS_FLOAT32, Op.IS_INSTANT, Op.IS_COLLATED, Op.COLLATE_BINARY, Op.MD5})
+UNSUPPORTED = frozenset({Op.IS_FLOAT32, Op.IS_INSTANT, Op.IS_COLLATED, Op.MD5})
 
 _FUNCTIONS: dict[Op | ArithmeticOp | CompareOp, Callable[..., pl.Expr]] = {
     ArithmeticOp.ADD: operator.add,
@@ -150,6 +150,7 @@ _FUNCTIONS: dict[Op | ArithmeticOp | CompareOp, Callable[..., pl.Expr]] = {
     Op.LIST_CONTAINS: lambda a, item: a.list.contains(item),
     Op.LIST_INTERSECT: lambda a, b: a.list.set_intersection(b),
     Op.LIST_EXCEPT: lambda a, b: a.list.set_difference(b),
+    Op.COLLATE_BINARY: lambda a: a,
     Op.LIST_SORT: lambda a: a.list.sort(),
     Op.COUNT_ROWS: lambda: pl.len().cast(pl.Int64),
     Op.SUM: pl.Expr.sum,
@@ -240,7 +241,8 @@ def _compile_unary(node: Unary, arg: pl.Expr) -> pl.Expr:
         case JoinItems():
             return arg.list.join(node.separator)
         case FindItems():
-            return arg.str.extract_all(node.pattern).list.eval(pl.element().str.replace_all(OUTER_QUOTES, ""))
+            pattern = f"{node.pattern}|{node.fallback}" if node.fallback else node.pattern
+            return arg.str.extract_all(pattern).list.eval(pl.element().str.replace_all(OUTER_QUOTES, ""))
         case Strptime():
             # Polars reads a fraction of any length as `%.f`, which other engines write as `.%f`.
             polars_format = re.sub(r"\.%f", "%.f", node.format).replace("%z", "%#z")

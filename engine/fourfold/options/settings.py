@@ -29,6 +29,7 @@ class Settings:
     Get one from `parse_options`, or from `dataclasses.replace(DEFAULT_SETTINGS, ...)`.
     """
 
+    table: str | None
     label: str
     prediction: str | None
     score: tuple[str, ...]
@@ -59,6 +60,7 @@ class Settings:
     sort: tuple[str, ...]
     top: int | None
     labels: LogInput
+    label_table: str | None
     id: str | None
     label_id: str | None
     order_by: str | None

@@ -18,7 +18,8 @@ from fourfold.options.keys import read_key_text, read_period_key
 if TYPE_CHECKING:
     import polars as pl
 
-# A path, glob or URL, or a list of them; a Polars, pandas or Spark frame; Arrow data; a DuckDB relation; a tally.
+# A path, glob or URL, or a list of them; a Polars, pandas or Spark frame; Arrow data; a DuckDB relation; a tally;
+# a connection to a database.
 LogInput: TypeAlias = Any
 PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str]
@@ -100,6 +101,10 @@ def _integer(help: str, check: Check[int], default: int | None) -> Option:
 
 def _repeatable(help: str, metavar: str, check: Check[object], value_type: ValueType = ValueType.TEXTS) -> Option:
     return Option(help, metavar, list_of(check), value_type, default=())
+
+
+class TableOptions(TypedDict, total=False):
+    table: Annotated[str | None, Option("The table or view to read, where the log is a database.", "NAME")]
 
 
 class ColumnOptions(TypedDict, total=False):
@@ -289,6 +294,9 @@ class LateLabelOptions(TypedDict, total=False):
     labels: Annotated[
         LogInput, Option("Files that hold the labels, joined by id.", "PATH", checks.accept_any, ValueType.TEXTS)
     ]
+    label_table: Annotated[
+        str | None, Option("The table that holds the labels: in the log's database, or in that of labels.", "NAME")
+    ]
     id: Annotated[
         Names | None,
         Option(
@@ -358,6 +366,7 @@ class RunningOptions(TypedDict, total=False):
 
 # The groups, by their headings and in the order of `--help`.
 GROUPS: Mapping[str, type] = {
+    "Databases": TableOptions,
     "Columns": ColumnOptions,
     "Several models": ModelOptions,
     "Slices": SliceOptions,
@@ -380,7 +389,7 @@ OPTIONS: Mapping[str, Option] = {
 # The options that each command takes.
 
 
-class LogOptions(ColumnOptions, SliceOptions, LateLabelOptions, FileOptions, RunningOptions, total=False):
+class LogOptions(TableOptions, ColumnOptions, SliceOptions, LateLabelOptions, FileOptions, RunningOptions, total=False):
     """What every command that reads a log takes."""
 
 

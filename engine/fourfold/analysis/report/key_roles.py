@@ -11,6 +11,7 @@ from fourfold.binding.open_log import is_role_column
 from fourfold.binding.resolver import TIME_TYPES, ColumnResolver
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.columns import CELLS, PREFIX, ROW_COUNTS
+from fourfold.inputs.databases.source import DatabaseSource
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import LocalSource
 from fourfold.options.keys import KeySpec, PeriodUnit, truncate_column
@@ -87,9 +88,12 @@ def suggest_keys(log: Log) -> tuple[KeySpec, ...]:
     source = log.sources[0]
     kinds = {name: column.kind for name, column in source.columns.items()}
     names = [name for name, kind in kinds.items() if kind not in _UNSUITABLE_KINDS and _is_free_column(name, log)]
-    if not names or not isinstance(source, LocalSource):
+    if not names or not isinstance(source, LocalSource | DatabaseSource):
         return ()
-    rows = source.fetch_rows(names).head(_SAMPLE_ROWS).collect()
+    if isinstance(source, DatabaseSource):
+        rows = source.fetch_first_rows(names, _SAMPLE_ROWS)
+    else:
+        rows = source.fetch_rows(names).head(_SAMPLE_ROWS).collect()
     # Each gets a plain name, since Polars would take one such as ^a$ for a pattern.
     sample = {name: rows[name].alias("value") for name in names}
 

@@ -26,6 +26,7 @@ from fourfold.counts.spec import CountSpec
 from fourfold.counts.task_changes import name_binary_classes
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.metric import Metric, MetricSpec
+from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.file_systems.base import STREAM
 from fourfold.inputs.files import find_files
 from fourfold.inputs.opening import NoRowsError, get_paths
@@ -160,6 +161,12 @@ def _leave_out_provisional(log: LogInput, settings: Settings, all_periods: Repor
     return settings.for_verdict()
 
 
+def _name_log(log: LogInput) -> tuple[str, ...]:
+    if isinstance(log, DatabaseTable):
+        return () if log.location.is_open_connection else (log.location.name,)
+    return tuple(get_paths(log) or ())
+
+
 def _compute_figures(
     log: LogInput, counts: ReportCounts, all_periods: ReportCounts, comparison: ModelComparison | None
 ) -> ReportData:
@@ -173,7 +180,7 @@ def _compute_figures(
     versions = _rank_versions(all_periods, over_time).alias("version")
     stores = find_stores(log)
     return ReportData(
-        paths=tuple(get_paths(log) or ()),
+        paths=_name_log(log),
         file_sizes=tuple(file.size for file in plan.log.files) if plan else (),
         row_count=tally.rows,
         settings=counts.settings,

@@ -43,12 +43,14 @@ from fourfold.formulas.columns import (
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.ranking import count_at_thresholds
 from fourfold.front_end import format_command, format_option
+from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import get_paths
 from fourfold.inputs.source import ColumnType, FileSource, TableSource
 from fourfold.ir.expressions import Column, Expr, Op, column, when
 from fourfold.ir.queries import GroupSets, Order, Query, union
 from fourfold.ir.sql.dialects import DIALECTS, DUCKDB, Dialect
+from fourfold.ir.sql.expression_writer import quote_name
 from fourfold.ir.sql.merge_steps import merge_steps
 from fourfold.ir.sql.statements import StatementWriter
 from fourfold.ir.to_polars import DTYPES
@@ -105,6 +107,8 @@ def write_query(log: LogInput, settings: Settings, dialect: str, table: str | No
             f"grouping. Use {format_command('evaluate')} for that.",
             option="cluster",
         )
+    if isinstance(log, DatabaseTable):
+        return _write_statement(log, _name_own_table(log, settings, sql_dialect), sql_dialect, settings)
     if table:
         table_sql = format_table_name(table, sql_dialect)
         return escape_jinja(_write_statement(log, table_sql, sql_dialect, settings), table_sql)
@@ -115,6 +119,14 @@ def write_query(log: LogInput, settings: Settings, dialect: str, table: str | No
             option="table",
         )
     return _write_statement(log, None, sql_dialect, settings)
+
+
+def _name_own_table(table: DatabaseTable, settings: Settings, dialect: Dialect) -> str:
+    if table.location.kind == "sqlite":
+        raise FourfoldError(
+            f"There is no dialect for SQLite. {format_command('evaluate')} reads its tables.", option="dialect"
+        )
+    return ".".join(quote_name(part, dialect) for part in table.find_name(settings).short_parts)
 
 
 def _write_statement(log: LogInput, table_sql: str | None, dialect: Dialect, settings: Settings) -> str:

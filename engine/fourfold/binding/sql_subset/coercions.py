@@ -17,7 +17,7 @@ from fourfold.binding.resolver import NUMBER_TYPES, TEXT_TYPES, TIME_TYPES, Colu
 from fourfold.binding.text.text_column import MISSING_NUMBER_WORDS
 from fourfold.errors import QUERY_ERROR_PREFIX, FourfoldError
 from fourfold.front_end import format_command, format_option
-from fourfold.inputs.source import ColumnType
+from fourfold.inputs.source import ColumnType, TableSource
 from fourfold.ir.expressions import (
     ArithmeticOp,
     DataType,
@@ -215,6 +215,12 @@ class Coercions:
         if kind in ("integer", "float64", "timestamp"):
             converted = [value.cast(kind) for value in converted]
         return Unified(converted, kind)
+
+    def in_byte_order(self, unified: Unified) -> list[Expr]:
+        """Values to be ordered. A database would order text by its own collation."""
+        if unified.kind != "text" or not isinstance(self.resolver.source, TableSource):
+            return unified.values
+        return [value.collate_binary() for value in unified.values]
 
     def _unify_present(self, values: Sequence[TypedExpr]) -> tuple[list[Expr], DataType]:
         """Times win over numbers, and those over booleans. Untyped text follows the other values."""

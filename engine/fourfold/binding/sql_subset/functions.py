@@ -173,9 +173,10 @@ class FunctionBinder:
     def _bind_conditional_function(self, call: _Call) -> TypedExpr | None:
         match call:
             case "coalesce" | "least" | "greatest", [_, *_] as args:
-                values, kind = self.coerce.unify_results([self.bind(arg) for arg in args])
+                values, kind = unified = self.coerce.unify_results([self.bind(arg) for arg in args])
                 if call.name == "coalesce":
                     return TypedExpr(values[0].coalesce(*values[1:]), kind)
+                values = self.coerce.in_byte_order(unified)
                 return TypedExpr(least(*values) if call.name == "least" else greatest(*values), kind)
             case "nullif", [_, _] as args:
                 (value, missing_value), kind = self.coerce.unify_results([self.bind(arg) for arg in args])

@@ -296,7 +296,9 @@ class _Binder:
         return TypedExpr(~predicate if node.args.get("negate") else predicate, "boolean")
 
     def _compare(self, op: CompareOp, left: TypedExpr, right: exp.Expr) -> Expr:
-        return compare(op, *self._coerce.unify([left, self.bind(right)]).values)
+        unified = self._coerce.unify([left, self.bind(right)])
+        is_equality = op in (CompareOp.EQ, CompareOp.NE)  # With a collation, it could use no index.
+        return compare(op, *(unified.values if is_equality else self._coerce.in_byte_order(unified)))
 
     def _bind_in(self, node: exp.In) -> Expr:
         (value, *items), kind = self._coerce.unify([self.bind(node.this), *map(self.bind, node.expressions)])

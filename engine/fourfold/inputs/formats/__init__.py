@@ -10,7 +10,10 @@ extensions to `STAGED_EXTENSION` so that its files are found in folders.
 import re
 from typing import TYPE_CHECKING, Protocol
 
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ColumnFilter
+from fourfold.inputs.database_kinds import PRODUCT_NAMES, detect_database_file
 from fourfold.inputs.formats.staged import StagedFile
 from fourfold.options.settings import Settings
 
@@ -46,6 +49,12 @@ def detect_format(file: "TextFile") -> FileFormat:
     """Return the format of a file that is not Parquet."""
     from fourfold.inputs.formats import arrow, delimited, excel, json_lines
 
+    if kind := detect_database_file(file.head):
+        raise FourfoldError(
+            f"{file.name} is a {PRODUCT_NAMES[kind]} database. Give it alone, as a file on this machine that is not "
+            f"compressed, and name its table with {format_option('table')}.",
+            file=file.name,
+        )
     # The first that matches is taken. CSV has no signature and matches anything, so it stays last.
     formats: list[FileFormat] = [arrow, excel, json_lines, delimited]
     return next(file_format for file_format in formats if file_format.has_format(file))

@@ -2,6 +2,7 @@
 
 In a template, {0}, {1} and {2} are the operation's arguments, and {all} is all of them with commas between.
 {parameter} is its constant parameter as a SQL literal, and {raw} is a parameter that Fourfold chose, without quotes.
+{pattern} is a regular expression for the text that a time's format can read.
 Operators, CASE, CAST and windows are the same in every dialect, and are left to `ExpressionWriter`.
 """
 
@@ -15,6 +16,7 @@ from fourfold.ir.expressions import (
     AddSeconds,
     Arithmetic,
     ArithmeticOp,
+    Cast,
     DataType,
     Expr,
     Extract,
@@ -68,6 +70,8 @@ class Dialect:
     time_codes: Mapping[str, str] = field(default_factory=dict)
     # Translations of the escapes in a regular expression.
     pattern_codes: Mapping[str, str] = field(default_factory=dict)
+    # A regular expression that matches {0} or, only where that fails, {1}.
+    first_match: str = "{0}|{1}"
     # The suffix that makes a literal a float64, where arithmetic on decimals would lose digits.
     float_suffix: str = ""
     ignores_case: bool = True
@@ -90,10 +94,12 @@ class Dialect:
 def _get_variant(node: Expr) -> str:
     """Return the key under which `Dialect.variants` may have a template for this node."""
     match node:
-        case Truncate(_, variant) | Extract(_, variant) | ToLocalTime(_, variant):
+        case Truncate(_, variant) | Extract(_, variant) | ToLocalTime(_, variant) | TryCast(_, variant):
             return variant
         case Strptime(_, time_format) if "%z" in time_format:
             return "with offset"
+        case Cast(is_from_boolean=True):
+            return "boolean"
         case Arithmetic(checks_overflow=True):
             return "checked"
     return ""
@@ -185,6 +191,27 @@ DUCKDB = Dialect(
     unsupported=frozenset({Op.IS_COLLATED}),
 )
 
+_POSTGRES_ITEMS = (
+    "CASE WHEN {0} IS NOT NULL THEN ARRAY(SELECT DISTINCT ff_item FROM unnest({0}) AS ff_item WHERE ff_item TEST) END"
+)
+_POSTGRES_NUMBER = "^ *[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan) *$"
+_POSTGRES_TIME_CODES = {
+    "%Y": "YYYY",
+    "%y": "YY",
+    "%m": "MM",
+    "%b": "Mon",
+    "%B": "Month",
+    "%d": "DD",
+    "%H": "HH24",
+    "%I": "HH12",
+    "%M": "MI",
+    "%S": "SS",
+    "%f": "US",
+    "%p": "AM",
+    "%z": "TZH:TZM",
+    **{letter: f'"{letter}"' for letter in string.ascii_letters},
+}
+
 POSTGRES = Dialect(
     "postgres",
     functions={
@@ -211,6 +238,18 @@ POSTGRES = Dialect(
         Op.TEXT_ITEMS: "array_remove(CAST({0} AS text[]), NULL)",
         Op.LIST_LENGTH: "cardinality({0})",
         Op.LIST_CONTAINS: "({1} = ANY({0}))",
+        Op.LIST_INTERSECT: _POSTGRES_ITEMS.replace("TEST", "= ANY({1})"),
+        Op.LIST_EXCEPT: _POSTGRES_ITEMS.replace("TEST", "<> ALL({1})"),
+        Op.LIST_SORT: 'CASE WHEN {0} IS NOT NULL THEN ARRAY(SELECT unnest({0}) COLLATE "C" ORDER BY 1) END',
+        JoinItems: "array_to_string({0}, {parameter})",
+        FindItems: (
+            "CASE WHEN {0} IS NOT NULL THEN ARRAY("
+            """SELECT regexp_replace(ff_match[1], '^["'']|["'']$', '', 'g') """
+            "FROM regexp_matches({0}, '(' || {parameter} || ')', 'g') AS ff_match) END"
+        ),
+        Strptime: (
+            "CASE WHEN {0} ~* {pattern} THEN timezone('UTC', to_timestamp({0} || ' +00', {parameter} || ' TZH')) END"
+        ),
         Op.COLLATE_BINARY: '{0} COLLATE "C"',
         Like: "({0} LIKE {parameter} ESCAPE '')",
         Matches: "({0} ~ {parameter})",
@@ -221,9 +260,25 @@ POSTGRES = Dialect(
         Op.IS_COLLATED: "(pg_typeof({0}) IN ('text'::regtype, 'varchar'::regtype, 'bpchar'::regtype))",
     },
     types={**_STANDARD_TYPES, "float64": "FLOAT8", "text": "TEXT"},
-    unsupported=frozenset(
-        {TryCast, Strptime, Field, MapValue, Op.LIST_INTERSECT, Op.LIST_EXCEPT, Op.LIST_SORT, JoinItems, FindItems}
-    ),
+    variants={
+        (Cast, "boolean"): "CAST(CAST({0} AS INTEGER) AS BIGINT)",
+        # PostgreSQL has no cast that gives null where it fails, so the value is tested first.
+        (TryCast, "integer"): (
+            "CASE WHEN CAST({0} AS text) !~ '^[-+]?[0-9]+$' THEN NULL "
+            "WHEN CAST({0} AS numeric) BETWEEN -9223372036854775808 AND 9223372036854775807 "
+            "THEN CAST({0} AS bigint) END"
+        ),
+        (TryCast, "float64"): f"CASE WHEN CAST({{0}} AS text) ~* '{_POSTGRES_NUMBER}' THEN CAST({{0}} AS float8) END",
+        (TryCast, "float32"): "CASE WHEN abs({0}) BETWEEN 1e-45 AND 3.4028235e38 THEN CAST({0} AS real) END",
+        (Strptime, "with offset"): (
+            "CASE WHEN {0} ~* {pattern} THEN to_timestamp("
+            "regexp_replace({0}, '([-+][0-9][0-9])([0-9][0-9])$', chr(92) || '1:' || chr(92) || '2'), {parameter}) END"
+        ),
+    },
+    unsupported=frozenset({Field, MapValue}),
+    # Its regular expressions take the longest alternative, and not the first.
+    first_match="{0}|(?!{0}){1}",
+    time_codes=_POSTGRES_TIME_CODES,
     # Under standard_conforming_strings=off, a backslash in a plain literal is an escape.
     escapes={"'": "''", "\\": "\\\\"},
     escaped_literal="E'{}'",
@@ -232,7 +287,7 @@ POSTGRES = Dialect(
     # Unlike IS NOT DISTINCT FROM, this can be a hash join.
     join_condition="ARRAY[{0}] = ARRAY[{1}]",
     inlining_barrier="OFFSET 0",
-    pattern_codes={r"\z": r"\Z"},
+    pattern_codes={r"\z": r"\Z", r"\b": r"\y", r"\B": r"\Y"},
     ignores_case=False,
     max_name_bytes=63,
 )

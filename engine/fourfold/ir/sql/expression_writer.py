@@ -85,6 +85,16 @@ _INFIX_OPERATORS: dict[Operation, _Fragment] = {
 }
 # Fourfold's own column names, which no dialect reserves and which need no quotes.
 _BARE_NAME = re.compile(r"ff_[a-z0-9_]+|n|tp|fp|tn|fn|unlabelled|unscored")
+_TIME_CODE_PATTERNS = {
+    "%Y": "[0-9]{4}",
+    "%y": "[0-9]{2}",
+    **dict.fromkeys(("%m", "%d", "%H", "%I", "%M", "%S"), "[0-9]{1,2}"),
+    "%b": "[a-z]{3}",
+    "%B": "[a-z]{3,9}",
+    "%f": "[0-9]{1,6}",
+    "%p": "[ap]m",
+    "%z": "[-+][0-9]{2}(:?[0-9]{2})?",
+}
 # An operand shorter than this never starts a line of its own.
 _SHORT_OPERAND = 20
 
@@ -235,6 +245,8 @@ class ExpressionWriter:
         match expr:
             case Float32Literal(value):
                 return f"CAST('{_format_float32(value)}' AS {self.dialect.types['float32']})"
+            case Cast() if self.dialect.find_template(expr):
+                return self._write_function(expr)
             case Cast(Column(name), to):
                 return f"{self.name(name)}::{self.dialect.types[to]}"
             case Cast(arg, to):
@@ -281,13 +293,16 @@ class ExpressionWriter:
         if not self.dialect.supports(operation):
             raise FourfoldError(
                 f"This needs the operation {_format_operation(operation)!r}, which has no {self.dialect.name} form. "
-                "Store numbers and times in columns of their own types, not as text."
+                "Name a column of plain values, of an array or of JSON."
             )
         template = self.dialect.find_template(expr)
         assert template is not None, operation
         parameter = _get_parameter(expr, self.dialect)
         all_args = ", ".join(args) if self._fits("".join(args)) else "\n" + indent_sql(",\n".join(args)) + "\n"
-        return template.format(*args, all=all_args, parameter=sql_literal(parameter, self.dialect), raw=parameter)
+        fields = {"all": all_args, "parameter": sql_literal(parameter, self.dialect), "raw": parameter}
+        if isinstance(expr, Strptime) and "{pattern}" in template:
+            fields["pattern"] = sql_literal(_build_time_pattern(expr.format), self.dialect)
+        return template.format(*args, **fields)
 
 
 def _may_be_zero(divisor: Expr) -> bool:
@@ -335,12 +350,21 @@ def _get_parameter(expr: Expr, dialect: Dialect) -> object:
             return dialect.types[to]
         case Replace(_, old, new):
             return (old, new)
+        case FindItems(_, pattern, fallback) if fallback:
+            return _translate_codes(
+                dialect.first_match.format(pattern, fallback), dialect.pattern_codes, any_code=r"\\."
+            )
         case Matches(_, pattern) | RemoveMatches(_, pattern) | FindItems(_, pattern):
             return _translate_codes(pattern, dialect.pattern_codes, any_code=r"\\.")
         case Strptime(_, time_format):
             # Neighbouring quoted letters are joined, since Java reads '' as an apostrophe.
             return _translate_codes(time_format, dialect.time_codes, any_code="%.").replace("''", "")
     return None
+
+
+def _build_time_pattern(time_format: str) -> str:
+    parts = re.findall("%.|.", time_format)
+    return "^" + "".join(_TIME_CODE_PATTERNS.get(part) or re.escape(part) for part in parts) + "$"
 
 
 def _translate_codes(text: str, codes: Mapping[str, str], any_code: str) -> str:

@@ -78,7 +78,7 @@ def build_provenance_section(
         "Keys": show("by", [key.text for key in spec.keys]),
     }
     return ProvenanceSection(
-        title=title or _choose_title(paths),
+        title=title or data.settings.table or _choose_title(paths),
         paths=paths,
         where="A mask or a Polars expression" if options.get("where") is ... else data.settings.where,
         label=show_list("label", spec.label),

@@ -1,0 +1,259 @@
+"""PostgreSQL, through psycopg."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from fourfold.errors import QUERY_ERROR_PREFIX
+from fourfold.inputs.databases.base import (
+    BATCH_ROWS,
+    CountingDatabase,
+    DatabaseError,
+    TableColumn,
+    select_by_position,
+)
+from fourfold.inputs.databases.location import DatabaseLocation
+from fourfold.inputs.databases.names import TableName, quote
+from fourfold.inputs.databases.postgres_address import import_psycopg
+from fourfold.inputs.plain_types import write_plain_parquet
+from fourfold.inputs.source import SourceColumn, get_column_type
+from fourfold.ir.expressions import Op, Operation
+from fourfold.ir.sql.dialects import POSTGRES
+from fourfold.phrases import summarize_error
+
+# The types that are read as they are. A column of any other is read as its text.
+_TYPES: Mapping[str, pl.DataType] = {
+    "bool": pl.Boolean(),
+    "int2": pl.Int16(),
+    "int4": pl.Int32(),
+    "int8": pl.Int64(),
+    "float4": pl.Float32(),
+    "float8": pl.Float64(),
+    "text": pl.String(),
+    "bytea": pl.Binary(),
+    "date": pl.Date(),
+    "timestamp": pl.Datetime("us"),
+    "timestamptz": pl.Datetime("us", "UTC"),
+}
+# An int64 holds every whole number of so many digits, and a float64 tells apart all decimals of the second.
+_INTEGER_DIGITS = 18
+_FLOAT_DIGITS = 15
+# What stands for a numeric with no precision, or with more than Polars has.
+_LONG_DECIMAL = pl.Decimal(38, 10)
+
+# Unless the URL says otherwise, a server that is gone is noticed within about a minute. libpq would wait for hours.
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": 15,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+    "fallback_application_name": "fourfold",
+    "client_encoding": "utf8",
+}
+# These last until the transaction ends. JIT compiling takes seconds for long expressions, and gains little.
+_TRANSACTION_SETTINGS = {
+    "transaction_read_only": "on",
+    "TimeZone": "UTC",
+    "DateStyle": "ISO",
+    "extra_float_digits": "3",
+    "jit": "off",
+}
+_DATA_ERROR_CLASS = "22"
+_QUERY_CANCELED = "57014"
+
+_LIST_TABLES = """
+    SELECT nspname, relname, pg_table_is_visible(pg_class.oid)
+    FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname NOT IN ('pg_catalog', 'information_schema')
+        AND NOT pg_is_other_temp_schema(relnamespace)
+"""
+_LIST_INEXACT_COLUMNS = """
+    SELECT attname FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_collation ON pg_collation.oid = attcollation
+    WHERE attrelid = CAST(%s AS regclass) AND NOT collisdeterministic
+"""
+_LIST_TYPES = """
+    SELECT own.oid, coalesce(item.typname, own.typname), item.oid IS NOT NULL
+    FROM pg_catalog.pg_type AS own LEFT JOIN pg_catalog.pg_type AS item ON item.typarray = own.oid
+    WHERE own.oid = ANY(%s)
+"""
+_HAS_UNICODE_CASE = """
+    SELECT 1 FROM pg_catalog.pg_collation WHERE collname = 'und-x-icu' AND getdatabaseencoding() = 'UTF8'
+"""
+# PostgreSQL has no min() or max() of booleans, as a column that comes with the labels may be, but has those of arrays.
+_DIALECT = replace(
+    POSTGRES,
+    functions={
+        **POSTGRES.functions,
+        Op.MIN: "(min(ARRAY[{0}]) FILTER (WHERE {0} IS NOT NULL))[1]",
+        Op.MAX: "(max(ARRAY[{0}]) FILTER (WHERE {0} IS NOT NULL))[1]",
+    },
+)
+# Under the collation "C", and some others, lower() leaves É as it is.
+_UNICODE_CASE: Mapping[Operation, str] = {
+    Op.LOWER: '(lower(({0}) COLLATE "und-x-icu") COLLATE "C")',
+    Op.UPPER: '(upper(({0}) COLLATE "und-x-icu") COLLATE "C")',
+}
+
+
+class PostgresDatabase(CountingDatabase):
+    dialect = _DIALECT
+
+    def __init__(self, location: DatabaseLocation) -> None:
+        super().__init__(location.name)
+        self._psycopg = import_psycopg()
+        self._types: dict[int, tuple[str, bool]] = {}
+        with self.translate_errors(), ExitStack() as stack:
+            self._connection = location.target
+            if not location.is_open_connection:
+                self._connection = self._connect(location.target)
+                stack.callback(self._connection.close)
+            self._begin(stack)
+            if self._fetch_rows(_HAS_UNICODE_CASE):
+                self.dialect = replace(_DIALECT, functions={**_DIALECT.functions, **_UNICODE_CASE})
+            self._transaction = stack.pop_all()
+
+    def _connect(self, address: str) -> Any:
+        defaults = dict(_CONNECTION_DEFAULTS)
+        if "PGCONNECT_TIMEOUT" in os.environ:
+            del defaults["connect_timeout"]
+        return self._psycopg.connect(**{**defaults, **self._psycopg.conninfo.conninfo_to_dict(address)})
+
+    def _begin(self, stack: ExitStack) -> None:
+        """Counting and ranking are queries of their own, and must see the same rows.
+
+        Inside a transaction of the caller's this is a savepoint, and that transaction's isolation holds.
+        """
+        is_idle = self._connection.info.transaction_status == self._psycopg.pq.TransactionStatus.IDLE
+        stack.enter_context(self._connection.transaction(force_rollback=True))
+        statements = [f"SET LOCAL {name} = '{value}'" for name, value in _TRANSACTION_SETTINGS.items()]
+        if is_idle:
+            statements.insert(0, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        self._connection.execute("; ".join(statements), prepare=False)
+
+    def _end_transaction(self) -> None:
+        with suppress(self._psycopg.Error):  # The connection may be what failed.
+            self._transaction.close()
+
+    def _explain_error(self, error: Exception) -> DatabaseError | None:
+        if isinstance(error, pa.ArrowException):  # Such as an array of arrays.
+            return DatabaseError(self.name, summarize_error(error))
+        if not isinstance(error, self._psycopg.Error):
+            return None
+        state, cause = error.sqlstate or "", summarize_error(error)
+        if QUERY_ERROR_PREFIX in cause:  # Our query raises by a cast that fails, whose message quotes ours.
+            cause = cause.removesuffix('"')
+        advice = ""
+        if state == _QUERY_CANCELED:
+            advice = "To allow a query more time, end the URL with ?options=-cstatement_timeout%3D30min"
+        return DatabaseError(self.name, cause, advice, is_about_rows=state.startswith(_DATA_ERROR_CLASS))
+
+    @contextmanager
+    def _execute(self, sql: str, *parameters: object, streams: bool = False) -> Iterator[Any]:
+        """A cursor on a query's rows. It runs in a savepoint, so that the transaction outlives an error in it."""
+        row_factory = self._psycopg.rows.tuple_row
+        with self.translate_errors(), self._connection.transaction():
+            if streams:  # The server would not run a cursor's query in parallel.
+                cursor = self._psycopg.ServerCursor(self._connection, "fourfold", row_factory=row_factory)
+            else:
+                cursor = self._psycopg.Cursor(self._connection, row_factory=row_factory)
+            with cursor:
+                # In binary a real keeps its exact value. Text would be rounded twice on its way.
+                yield cursor.execute(sql, parameters or None, binary=True, **({} if streams else {"prepare": False}))
+
+    def _fetch_rows(self, sql: str, *parameters: object) -> list[Any]:
+        with self._execute(sql, *parameters) as cursor:
+            return list(cursor.fetchall())
+
+    def list_tables(self) -> list[TableName]:
+        return [TableName((schema, name), is_visible) for schema, name, is_visible in self._fetch_rows(_LIST_TABLES)]
+
+    def describe_table(self, table: TableName) -> dict[str, TableColumn]:
+        columns = self.describe_query(table.sql)
+        for (name,) in self._fetch_rows(_LIST_INEXACT_COLUMNS, table.sql):  # They would group "a" with "A".
+            columns[name] = columns[name]._replace(sql=f'{columns[name].sql} COLLATE "C"')
+        return columns
+
+    def describe_query(self, from_sql: str) -> dict[str, TableColumn]:
+        with self._execute(f"SELECT * FROM {from_sql} LIMIT 0") as cursor:
+            fields = cursor.description or []
+        self._learn_types(fields)
+        return {field.name: _read_field(field, *self._types[field.type_code]) for field in fields}
+
+    def _learn_types(self, fields: list[Any]) -> None:
+        if unknown := {field.type_code for field in fields} - self._types.keys():
+            rows = self._fetch_rows(_LIST_TYPES, list(unknown))
+            self._types |= {code: (name, is_array) for code, name, is_array in rows}
+
+    def _build_schema(self, fields: list[Any]) -> pa.Schema:
+        self._learn_types(fields)
+        dtypes = [_to_dtype(*self._types[field.type_code]) for field in fields]
+        empty = pl.DataFrame(schema={f"c{index}": dtype for index, dtype in enumerate(dtypes)})
+        return empty.to_arrow(compat_level=pl.CompatLevel.oldest()).schema
+
+    def fetch(self, sql: str) -> pl.DataFrame:
+        with self._execute(sql) as cursor:
+            fields = cursor.description
+            result = pl.DataFrame(_to_arrow_batch(cursor.fetchall(), self._build_schema(fields)))
+        is_numeric = [self._types[field.type_code] == ("numeric", False) for field in fields]
+        return result.with_columns(_to_number(values) for values, own in zip(result, is_numeric, strict=True) if own)
+
+    def copy_columns(self, from_sql: str, columns: Mapping[str, TableColumn], target: str) -> list[str]:
+        with self._execute(f"SELECT {select_by_position(columns)} FROM {from_sql}", streams=True) as cursor:
+            schema = self._build_schema(cursor.description)
+            batches = iter(lambda: cursor.fetchmany(BATCH_ROWS), [])
+            write_plain_parquet(schema, (_to_arrow_batch(rows, schema) for rows in batches), target)
+        # As text they keep all their digits.
+        return [name for name, column in columns.items() if column.stored.kind == "decimal"]
+
+
+def _to_dtype(type_name: str, is_array: bool) -> pl.DataType:
+    dtype = _TYPES.get(type_name, pl.String())
+    return pl.List(dtype) if is_array else dtype
+
+
+def _read_field(field: Any, type_name: str, is_array: bool) -> TableColumn:
+    sql = quote(field.name)
+    if type_name == "numeric" and not is_array:
+        sql, dtype = _read_numeric(sql, field.precision, field.scale)
+    elif type_name in _TYPES:
+        dtype = _to_dtype(type_name, is_array)
+    else:
+        read_as = "float8" if type_name == "numeric" else "text"
+        sql, dtype = f"CAST({sql} AS {read_as}{'[]' if is_array else ''})", _to_dtype(read_as, is_array)
+    return TableColumn(SourceColumn(get_column_type(dtype), dtype, (field.name,)), sql)
+
+
+def _read_numeric(sql: str, precision: int | None, scale: int | None) -> tuple[str, pl.DataType]:
+    number = f"nullif({sql}, 'NaN')"
+    if precision is not None and scale == 0:
+        if precision <= _INTEGER_DIGITS:
+            return f"CAST({number} AS int8)", pl.Int64()
+        return number, pl.Decimal(_LONG_DECIMAL.precision, 0)
+    if precision is not None and precision <= _FLOAT_DIGITS:
+        return f"CAST({sql} AS float8)", pl.Float64()
+    return number, _LONG_DECIMAL
+
+
+def _to_number(text: pl.Series) -> pl.Series:
+    """A result's numeric is a sum of integers, or else comes of a literal such as 0.5."""
+    integers = text.cast(pl.Int64, strict=False)
+    return integers if 0 < integers.count() == text.count() else text.cast(pl.Float64)
+
+
+def _to_arrow_batch(rows: list[tuple[object, ...]], schema: pa.Schema) -> pa.RecordBatch:
+    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
+    return pa.record_batch([_to_array(*pair) for pair in zip(columns, schema.types, strict=True)], schema=schema)
+
+
+def _to_array(values: Sequence[object], dtype: pa.DataType) -> pa.Array:
+    """A numeric may have more digits than Arrow's decimals, so it becomes text."""
+    if isinstance(next((value for value in values if value is not None), None), Decimal):
+        values = [None if value is None else f"{value:f}" for value in values]
+    return pa.array(values, dtype)
