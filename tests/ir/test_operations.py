@@ -92,6 +92,9 @@ EXAMPLES = [
     (x.bin_index((1.0, 2.5, 3.0)), 2),
     (k.is_in([1, -7]), True),
     (text.try_cast("integer"), None),
+    (literal("-12").try_cast("integer") + (x > 0).to_zero_or_one(), -11),
+    (literal("1e-2").try_cast("float64").coalesce(text.try_cast("float64")), 0.01),
+    (literal("'a' 'b', c d").find_items("'[^']*'", "[^, ][^,]*").join_items("|"), "a|b|c d"),
     (text.lower().concat(text.upper()), " ab  AB "),
     (text.trim().length(), 2),
     (text.substring(2, 1), "A"),
@@ -161,7 +164,7 @@ def test_a_dialect_writes_each_operation_or_declares_it_unsupported(dialect):
     assert dialect.unsupported.isdisjoint(dialect.functions)
     for expr, _ in EXAMPLES:
         if find_operations(expr) & dialect.unsupported:
-            operations = "try_cast|strptime|is_collated|field|map_value|list_\\w+|\\w+_items"
+            operations = "is_collated|field|map_value"
             with pytest.raises(FourfoldError, match=f"'({operations})', which has no {dialect.name}"):
                 ExpressionWriter(dialect).write(expr)
         else:

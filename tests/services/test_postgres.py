@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import fourfold as ff
 from tests.class_score_logs import class_score_log, compute_with_sklearn
+from tests.databases import Postgres
 from tests.every_system import assert_same, questions
 from tests.other_writers import LABELS, SCORES, assert_expected
 from tests.samples import clinic
@@ -16,31 +17,9 @@ from tests.scored_logs import assert_holds
 
 pytestmark = [pytest.mark.service, pytest.mark.xdist_group("postgres")]
 
-TYPES = {
-    pl.String: "text",
-    pl.Int64: "bigint",
-    pl.Float64: "float8",
-    pl.Float32: "real",
-    pl.Boolean: "boolean",
-    pl.List: "float8[]",
-    pl.Datetime("us"): "timestamp",
-    pl.Datetime("us", "UTC"): "timestamptz",
-}
-
-
-def define_column(name, dtype):
-    quoted = name.replace('"', '""')
-    return f'"{quoted}" {TYPES[dtype if dtype.is_temporal() else type(dtype)]}'
-
 
 def create_table(db, name, frame):
-    columns = ", ".join(define_column(column, dtype) for column, dtype in frame.schema.items())
-    db.execute(f"DROP TABLE IF EXISTS {name}; CREATE TABLE {name} ({columns})")
-    with db.cursor().copy(f"COPY {name} FROM STDIN") as copy:
-        for row in frame.rows():
-            copy.write_row(row)
-    db.execute(f"ANALYZE {name}")
-    return name
+    return Postgres(db).create(name, frame)
 
 
 def run_query(db, table, sample=None, **options):

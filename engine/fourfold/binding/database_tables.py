@@ -10,6 +10,8 @@ from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.databases.location import DatabaseLocation
 from fourfold.inputs.databases.table import DatabaseTable, find_database
+from fourfold.inputs.files import find_files
+from fourfold.inputs.opening import get_paths
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
 
@@ -20,6 +22,7 @@ def locate_tables(log: LogInput, settings: Settings, option: str = "table") -> t
     settings = replace(settings, labels=_locate_labels(settings, location))
     if location is None:
         if settings.table is not None:
+            find_files(get_paths(log) or ())  # A mistyped path has a better error.
             raise _no_database_error(option, "the log" if option == "table" else format_option("reference"))
         return log, settings
     table = DatabaseTable(location, settings.table, option)

@@ -5,6 +5,7 @@ here give it the same meaning in all of them.
 """
 
 from collections.abc import Callable, Collection, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -132,6 +133,9 @@ class ColumnResolver:
         """A date, a timestamp or an instant."""
         if value.kind in TIME_TYPES:
             return value
+        if value.kind == "integer" and self.is_table_partition(value):  # Tables are often partitioned by 20260131.
+            with suppress(FourfoldError):
+                return self.to_time(TypedExpr(value.expr.cast("text"), "text"), option)
         if value.kind in TEXT_TYPES:
             conversion = self._infer(value, "time", lambda text: infer_time_conversion(text, self.log.settings))
             return TypedExpr(conversion.convert(self.to_text(value)), conversion.data_type)
@@ -177,6 +181,10 @@ class ColumnResolver:
         if value.kind == "null":
             return TypedExpr(null("text"), "text")
         return replace(value, kind="text") if value.kind == "untyped_text" else value
+
+    def is_table_partition(self, value: TypedExpr) -> bool:
+        stored = self.source.columns.get(value.expr.name) if isinstance(value.expr, Column) else None
+        return stored is not None and stored.stored_as == ()
 
     def _is_in_nanoseconds(self, own_name: str) -> bool:
         stored = self.source.columns.get(own_name)

@@ -23,6 +23,16 @@ from fourfold.phrases import summarize_error
 if TYPE_CHECKING:
     import duckdb
 
+_PARTITION_TYPES = {
+    "boolean": "BOOLEAN",
+    "integer": "BIGINT",
+    "float32": "FLOAT",
+    "float64": "DOUBLE",
+    "date": "DATE",
+    "timestamp": "TIMESTAMP",
+    "instant": "TIMESTAMPTZ",
+}
+
 
 class DuckDBEngine(Engine):
     runs_sql = True
@@ -105,10 +115,17 @@ def build_file_relation(sql: str, source: FileSource, names: Sequence[str]) -> R
         stored = source.columns[name]
         if stored.is_partition:
             values = sql_literal(source.get_partition_values(name), DUCKDB)
-            columns[name] = f"CAST([{values}] AS VARCHAR[])[CAST(file_index AS BIGINT) + 1]"
+            sql_type = _get_partition_type(stored)
+            columns[name] = f"CAST([{values}] AS {sql_type}[])[CAST(file_index AS BIGINT) + 1]"
         else:
-            columns[name] = _read_stored_column(identifiers[stored.path[0]], stored)
+            columns[name] = _read_stored_column(identifiers[stored.stored_path[0]], stored)
     return Relation(sql, columns, title="log")
+
+
+def _get_partition_type(stored: SourceColumn) -> str:
+    if isinstance(stored.dtype, pl.Decimal):
+        return f"DECIMAL({stored.dtype.precision}, {stored.dtype.scale})"
+    return _PARTITION_TYPES.get(stored.kind, "VARCHAR")
 
 
 def _has_ambiguous_names(source: FileSource) -> bool:
@@ -118,7 +135,9 @@ def _has_ambiguous_names(source: FileSource) -> bool:
 
 
 def _read_stored_column(identifier: str, stored: SourceColumn) -> str:
-    sql = identifier + "".join(f"[{sql_literal(field, DUCKDB)}]" for field in stored.path[1:])
-    if stored.is_utc_int96:
+    sql = identifier + "".join(f"[{sql_literal(field, DUCKDB)}]" for field in stored.stored_path[1:])
+    if stored.is_stored_as_float32:
+        return f"CAST({sql} AS DOUBLE)"
+    if stored.is_stored_without_zone:
         return f"timezone('UTC', {sql})"
     return floor_to_microseconds(sql, stored.dtype)

@@ -129,7 +129,9 @@ class Coercions:
         return case((word.is_in(sorted(TRUE_WORDS)), True), (word.is_in(sorted(FALSE_WORDS)), False))
 
     def to_text(self, value: TypedExpr) -> Expr:
-        if value.kind not in (*TEXT_TYPES, "null", "unknown"):
+        # A table's partition serves as text too, as a folder's does: day LIKE '2026-01%'.
+        is_partition = value.kind in ("integer", "date") and self.resolver.is_table_partition(value)
+        if value.kind not in (*TEXT_TYPES, "null", "unknown") and not is_partition:
             raise self._type_error(value, "text")
         return self.resolver.to_text(value)
 

@@ -65,6 +65,7 @@ class DatabaseTable(DerivedLog):
             columns = database.describe_table(table)
             if not columns:
                 raise FourfoldError(f"There are no columns in {origin}.", option=self.option)
+            log.unread.extend(columns)
             if self._is_counted_in_place(log.settings):
                 assert isinstance(database, CountingDatabase)
                 stored = {name: each.stored for name, each in columns.items()}
@@ -110,7 +111,6 @@ class DatabaseTable(DerivedLog):
 
 def _copy_rows(log: Log, database: Database, from_sql: str, columns: Mapping[str, TableColumn], origin: str) -> Source:
     report_progress("Copying rows")
-    log.unread.extend(columns)
     names = select_columns(list(columns), log.column_filter)
     path = log.scratch.new_path()
     untyped = database.copy_columns(from_sql, {name: columns[name] for name in names}, path)
