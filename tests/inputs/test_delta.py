@@ -1,14 +1,12 @@
 """Delta tables are read by their live files, and other table formats are refused."""
 
-import json
-import struct
-import zlib
 from datetime import date
 
 import polars as pl
 import pytest
 
 import fourfold as ff
+from tests.delta_tables import commit, read_actions, with_features
 from tests.samples import cells, refusal, sizes, with_cells, write
 
 deltalake = pytest.importorskip("deltalake")
@@ -24,27 +22,6 @@ def table(tmp_path):
     for rows in (on_day(1, 9, 9, 9, 9), pl.concat([on_day(1, 1, 2, 3, 4), on_day(2, 1, 0, 0, 0)])):
         deltalake.write_deltalake(tmp_path / "lake" / "t", rows, mode="overwrite", partition_by="day")
     return tmp_path / "lake" / "t"
-
-
-def commit(table, *actions):
-    number = len(list((table / "_delta_log").glob("*.json")))
-    write(table / "_delta_log" / f"{number:020}.json", "\n".join(map(json.dumps, actions)))
-
-
-def read_actions(table, kind):
-    lines = [line for path in sorted((table / "_delta_log").glob("*.json")) for line in path.read_text().splitlines()]
-    return [action[kind] for action in map(json.loads, lines) if kind in action]
-
-
-def with_features(*features):
-    return {
-        "protocol": {
-            "minReaderVersion": 3,
-            "minWriterVersion": 7,
-            "readerFeatures": features,
-            "writerFeatures": features,
-        }
-    }
 
 
 def test_only_live_files_count(table, engine):
@@ -88,36 +65,6 @@ def test_the_printed_query_lists_live_files(tmp_path):
 def test_an_emptied_table_is_empty(table):
     deltalake.DeltaTable(table).delete()
     assert "The log is empty" in refusal(table)
-
-
-def test_deletion_vectors_are_refused_once_there_is_one(table):
-    commit(table, with_features("deletionVectors"))
-    assert cells(table) == (2, 2, 3, 4)
-    # A portable roaring bitmap of row 0, in the file layout of the Delta protocol.
-    bitmap = struct.pack("<IQI", 1681511377, 1, 0) + struct.pack("<IIHHIH", 12346, 1, 0, 0, 16, 0)
-    path = write(
-        table / "vector.bin", b"\x01" + struct.pack(">I", len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))
-    )
-    vector = {
-        "storageType": "p",
-        "pathOrInlineDv": path.as_uri(),
-        "offset": 1,
-        "sizeInBytes": len(bitmap),
-        "cardinality": 1,
-    }
-    file = read_actions(table, "add")[-1]
-    commit(table, {"remove": {"path": file["path"], "dataChange": True}}, {"add": file | {"deletionVector": vector}})
-    assert "has deletion vectors" in refusal(table)
-
-
-def test_column_mapping_is_refused(table):
-    metadata = read_actions(table, "metaData")[0]
-    schema = json.loads(metadata["schemaString"])
-    for number, field in enumerate(schema["fields"], 1):
-        field["metadata"] = {"delta.columnMapping.id": number, "delta.columnMapping.physicalName": field["name"]}
-    mapped = {"schemaString": json.dumps(schema), "configuration": {"delta.columnMapping.mode": "name"}}
-    commit(table, with_features("columnMapping"), {"metaData": metadata | mapped})
-    assert "column mapping" in refusal(table)
 
 
 def test_an_unknown_feature_or_a_broken_log_is_refused(table):

@@ -4,18 +4,14 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-import polars as pl
-
+from fourfold.binding.file_pruning import prune_files
 from fourfold.binding.nested import CLASS_LISTS
-from fourfold.binding.resolver import ColumnResolver
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS, ColumnFilter
-from fourfold.inputs.files import LogFile, collect_partition_values
+from fourfold.inputs.files import LogFile
 from fourfold.inputs.formats import FORMAT_OPTIONS
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import read_files, read_input
-from fourfold.inputs.source import FrameSource, flatten_schema
-from fourfold.ir.to_polars import to_polars_expr
 from fourfold.notes import note
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
@@ -23,7 +19,7 @@ from fourfold.options.table import LogInput
 
 def open_log(log: LogInput, settings: Settings, keep: ColumnFilter | None = None) -> Log:
     """Open paths, dataframes or tables. `keep` picks the columns to read: by default, those that options refer to."""
-    opened = read_input(log, settings, keep or keep_referenced_columns(settings), partial(_prune_partitions, settings))
+    opened = read_input(log, settings, keep or keep_referenced_columns(settings), partial(prune_files, settings))
     # With an id there are label files too. They share the options, so the join gives the note for both.
     if settings.id is None:
         note_unused_format_options(opened)
@@ -32,7 +28,7 @@ def open_log(log: LogInput, settings: Settings, keep: ColumnFilter | None = None
 
 def open_files(files: Sequence[LogFile], settings: Settings, keep: ColumnFilter | None = None) -> Log:
     """Open some of a log's files. There is no note on unused options, since its other files may use them."""
-    return read_files(files, settings, keep or keep_referenced_columns(settings), partial(_prune_partitions, settings))
+    return read_files(files, settings, keep or keep_referenced_columns(settings), partial(prune_files, settings))
 
 
 def note_unused_format_options(log: Log, labels: Log | None = None) -> None:
@@ -90,26 +86,3 @@ def _get_role_texts(settings: Settings) -> list[str]:
         settings.label_id,
     ]
     return [text for text in texts if text]
-
-
-def _prune_partitions(settings: Settings, files: Sequence[LogFile]) -> Sequence[LogFile]:
-    """Return the files that `where` does not rule out by their partition values alone."""
-    # With `unique`, a row that fails the filter may repeat one that passes it, and that must be found.
-    if not settings.where or settings.unique:
-        return files
-    partitions = collect_partition_values(files)
-    if not partitions:
-        return files
-    from fourfold.binding.sql_subset.parser import bind_conjuncts
-
-    # A log with a row for each file, on which the conditions about partitions are evaluated.
-    values = pl.DataFrame(partitions, dict.fromkeys(partitions, pl.String))
-    source = FrameSource(flatten_schema(values.schema, untyped=partitions), frame=values)
-    resolver = ColumnResolver(Log(settings, [source]), source)
-    ruled_out: set[int] = set()
-    for condition in bind_conjuncts(settings.where, resolver):
-        passes = values.with_columns(ff_passes=to_polars_expr(condition).fill_null(False))["ff_passes"]
-        needed = condition.columns()
-        # A file that is not partitioned by one of the columns may store that column, so it has to be read.
-        ruled_out.update(index for index in (~passes).arg_true() if needed <= files[index].partition.keys())
-    return [file for index, file in enumerate(files) if index not in ruled_out]

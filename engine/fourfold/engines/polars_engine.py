@@ -83,6 +83,11 @@ def _count_by_grouping(source_plan: SourcePlan, tables: Sequence[Aggregation]) -
     return _collect_all([to_lazy_frame(query) for query in queries])
 
 
+def _is_stored_text(source: FileSource, name: str) -> bool:
+    path = source.columns[name].stored_path
+    return len(path) == 1 and source.schema.get(path[0]) == pl.String
+
+
 def _find_categorical_columns(source_plan: SourcePlan) -> set[str]:
     """The files' text columns that are only grouped by, and that have few distinct values."""
     source = source_plan.source
@@ -99,7 +104,7 @@ def _find_categorical_columns(source_plan: SourcePlan) -> set[str]:
     text_columns = {
         dimension: name
         for dimension, name in plain_columns.items()
-        if source.schema.get(name) == pl.String and name not in computed_from
+        if _is_stored_text(source, name) and name not in computed_from
     }
     if not text_columns:
         return set()

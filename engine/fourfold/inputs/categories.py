@@ -15,7 +15,8 @@ def read_ordered_categories(source: Source, name: str) -> list[str]:
     dtype = source.columns[name].dtype
     if isinstance(dtype, pl.Enum):
         return dtype.categories.to_list()
-    if isinstance(source, FileSource) and isinstance(dtype, pl.Categorical) and name in source.schema:
+    is_stored_by_name = source.columns[name].stored_path == (name,)
+    if isinstance(source, FileSource) and isinstance(dtype, pl.Categorical) and is_stored_by_name:
         return _read_first_dictionary(source, name)
     return []
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote, unquote_to_bytes
 
@@ -19,6 +20,7 @@ from fourfold.notes import note
 from fourfold.phrases import format_values, pluralize, suggest_names
 
 if TYPE_CHECKING:
+    import polars as pl
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -47,6 +49,7 @@ class LogFile:
         context: The values of those in that path itself. A column of the same name in the file wins over them.
         table: The version of a table in which this is a live file.
         live: What that table's log says of it.
+        untyped_partitions: The table's partitions that are read as a folder's would be, whatever their types.
         staged: The Parquet copy that engines read, if they cannot read the file itself.
         mirror: For Parquet in object storage, a local copy of the footer and of the columns fetched so far.
         inode: That of a local file when it was listed, or else 0.
@@ -60,6 +63,7 @@ class LogFile:
     context: Mapping[str, str | None] = field(default_factory=dict)
     table: Snapshot | None = field(default=None, compare=False, repr=False)
     live: LiveFile | None = field(default=None, compare=False, repr=False)
+    untyped_partitions: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     staged: str | None = None
     mirror: "Mirror | None" = field(default=None, compare=False)
     inode: int = field(default=0, compare=False)
@@ -71,6 +75,21 @@ class LogFile:
         if self.staged:
             return self.staged
         return self.mirror.path if self.mirror else self.path
+
+    @property
+    def has_table_schema(self) -> bool:
+        """Whether a table's schema, and not its own footer, gives its columns' names and types."""
+        return self.table is not None and self.table.fields is not None
+
+    @property
+    def has_deleted_rows(self) -> bool:
+        return self.live is not None and self.live.read_deleted_rows is not None
+
+    def get_table_type(self, partition: str) -> "pl.DataType | None":
+        """Return the type that a table's schema gives one of the file's partitions, if it gives one."""
+        if self.table is None or partition in self.untyped_partitions:
+            return None
+        return self.table.column_types.get(partition)
 
     def open(self) -> "pa.NativeFile":
         """Open `parquet_path` for Arrow to read."""
@@ -88,7 +107,7 @@ class LogFile:
 
     def is_parquet(self) -> bool:
         """Whether the file's extension, or else its first bytes, say that it is Parquet."""
-        if PARQUET_EXTENSION.search(self.path):
+        if self.has_table_schema or PARQUET_EXTENSION.search(self.path):
             return True
         if self.version == STREAM:  # Looking would use up its first bytes.
             return False
@@ -156,9 +175,21 @@ def find_files_and_tables(paths: Iterable[str]) -> FoundFiles:
             finder = remote_finder if is_url(path) else local_finder
             for candidate in finder.find(path):
                 candidates.setdefault(candidate.real_path, candidate)
-        return FoundFiles(_select_data_files(list(candidates.values())), local_finder.tables + remote_finder.tables)
+        tables = local_finder.tables + remote_finder.tables
+        _refuse_two_versions(tables, local_finder.named_tables + remote_finder.named_tables)
+        return FoundFiles(_select_data_files(list(candidates.values())), tables)
     except OSError as error:
         raise FourfoldError(f"Cannot read {error.filename}: {error.strerror}.", file=error.filename) from error
+
+
+def _refuse_two_versions(tables: Sequence[Snapshot], named_tables: Sequence[Snapshot]) -> None:
+    """Folders are let pass, since a copy of a table has its original's id."""
+    for named, other in product(named_tables, tables):
+        if (named.kind, named.table_id) == (other.kind, other.table_id) and named.version != other.version:
+            raise FourfoldError(
+                f"{named.location} and {other.location} are two versions of one {named.kind}. Give one.",
+                file=named.location,
+            )
 
 
 def _expand_path(path: str) -> str:
@@ -238,16 +269,19 @@ class _FileFinder:
     def __init__(self, file_system: FileSystem) -> None:
         self._file_system = file_system
         self.tables: list[Snapshot] = []
+        # Those of them that were not found by their folders.
+        self.named_tables: list[Snapshot] = []
         # Every match of a glob asks these of the same few folders.
         self._get_table = cache(lambda folder: self._record(open_table_folder(file_system, folder)))
         self._get_uncommitted = cache(lambda folder: find_uncommitted_files(file_system, folder))
         self._has_marker = cache(lambda folder: file_system.get_entry(join_path(folder, STORE_MARKER)) is not None)
-        self._get_live_files = cache(_list_live_files)
+        self._get_live_files = cache(_index_live_files)
 
     def find(self, path: str) -> Iterable[_Candidate]:
         if path == STANDARD_INPUT:
             return [_Candidate(path, LogFile(path, -1, STREAM), is_known_data=True)]
         if (table := self._record(open_table_name(path))) is not None:
+            self.named_tables.append(table)
             return [_Candidate(real, file, is_known_data=True) for real, file in self._get_live_files(table).items()]
         entries = self._file_system.get_entries(path)
         if not entries:
@@ -292,7 +326,8 @@ class _FileFinder:
         if entry.is_folder:
             return self._walk_folder(entry, root, set())
         folder = split_path(entry.path)[0]
-        if not is_named and entry.name in self._get_uncommitted(folder):
+        # A shell names each file that it finds for logs/*.parquet. Only Databricks' own are worth a listing.
+        if (not is_named or "-tid-" in entry.name) and entry.name in self._get_uncommitted(folder):
             return []
         partition = parse_partitions(folder[len(root) :])
         file = LogFile(entry.path, entry.size, entry.version, partition, parse_partitions(root), inode=entry.inode)
@@ -339,11 +374,12 @@ class _FileFinder:
         partition = parse_partitions(folder.path[len(root) :])
         context = parse_partitions(root)
         if not names.isdisjoint(METADATA_FOLDERS) and (table := self._get_table(folder.path)):
+            partition, context = (_drop_table_columns(values, table) for values in (partition, context))
             for real_path, file in self._get_live_files(table).items():
                 file = replace(file, partition={**partition, **file.partition}, context=context)
                 yield _Candidate(real_path, file, is_known_data=True)
             return
-        uncommitted = self._get_uncommitted(folder.path)
+        uncommitted = find_uncommitted_files(self._file_system, folder.path, entries)
         for entry in entries:
             if _is_marker_file(entry.name) or entry.name in uncommitted:
                 continue
@@ -354,9 +390,13 @@ class _FileFinder:
                 yield _Candidate(entry.real_path, file, is_known_data=False)
 
 
-def _list_live_files(table: Snapshot) -> dict[str, LogFile]:
+def list_table_files(table: Snapshot) -> list[LogFile]:
+    return list(_index_live_files(table).values())
+
+
+def _index_live_files(table: Snapshot) -> dict[str, LogFile]:
     """Return a table's live files, by their real paths."""
-    context = parse_partitions(table.location)
+    context = _drop_table_columns(parse_partitions(table.location), table)
     find_real_folder = cache(lambda folder: folder if is_url(folder) else os.path.realpath(folder))
     files = {}
     for live in table.files:
@@ -368,6 +408,11 @@ def _list_live_files(table: Snapshot) -> dict[str, LogFile]:
             partition = parse_partitions(real_folder.removeprefix(find_real_folder(table.location)))
         files[join_path(real_folder, name)] = LogFile(path, live.size, live.version, partition, context, table, live)
     return files
+
+
+def _drop_table_columns(partitions: Mapping[str, str | None], table: Snapshot) -> dict[str, str | None]:
+    """A table's own columns win over the folders that it lies in."""
+    return {name: value for name, value in partitions.items() if name not in table.column_types}
 
 
 def parse_partitions(path: str) -> dict[str, str | None]:

@@ -39,6 +39,8 @@ def find_hidden_columns(sources: Sequence[FileSource], keep: ColumnFilter) -> li
     """The needed columns whose values in the files differ from those of a partition of their name."""
     hidden: dict[str, HiddenColumn] = {}
     for source in sources:
+        if source.files[0].has_table_schema:  # Its log states the partitions' values.
+            continue
         for name in source.files[0].partition.keys() & source.schema.keys():
             if keep(name) and name not in hidden and (found := _compare_with_folders(source, name)):
                 hidden[name] = found

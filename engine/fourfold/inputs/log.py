@@ -160,6 +160,8 @@ class Log:
         }
         if "other" in examples:
             source, own_name = examples["other"]
+            if refusal := source.columns[own_name].refusal:
+                raise FourfoldError(refusal, value=name)
             dtype = source.columns[own_name].dtype
             step = "['key']" if isinstance(dtype, pl.Map) else "[2], which counts from 1"
             advice = f" Name one of its values, as in {name}{step}."
@@ -218,7 +220,8 @@ class Log:
         skipped_before = len(self.skipped)
         for file in self.files:
             try:
-                check_data(file, self.column_filter)
+                # The filter knows the table's names, which may not be the file's.
+                check_data(file, ALL_COLUMNS if file.has_table_schema else self.column_filter)
             except UnreadableFileError as error:
                 self.skip_file(file, error)
         self.drop_skipped_files()

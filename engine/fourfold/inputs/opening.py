@@ -12,15 +12,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fourfold.errors import FourfoldError, UnreadableFileError
 from fourfold.formulas.columns import PREFIX
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ColumnFilter
-from fourfold.inputs.dataframes import get_library, read_object
+from fourfold.inputs.dataframes import get_library, read_object, select_columns
 from fourfold.inputs.file_systems.base import STREAM, is_url
-from fourfold.inputs.file_systems.remote import PARALLEL_REQUESTS, map_requests
+from fourfold.inputs.file_systems.remote import PARALLEL_REQUESTS, locate_url, map_requests
 from fourfold.inputs.files import (
     STANDARD_INPUT,
     LogFile,
@@ -28,6 +28,7 @@ from fourfold.inputs.files import (
     find_files,
     has_data_extension,
     has_parquet_magic,
+    list_table_files,
 )
 from fourfold.inputs.formats import detect_format
 from fourfold.inputs.formats.staged import TextFormat
@@ -36,6 +37,10 @@ from fourfold.inputs.log import Log, NoReadableFilesError
 from fourfold.inputs.parquet import ArrowOnlyError, ParquetSchema, SchemaReader, rewrite_parquet
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.inputs.source import PARTITION_COLUMN, FileSource, FrameSource, Source, flatten_schema
+from fourfold.inputs.table_layout import Layout, LayoutFinder
+from fourfold.inputs.tables.base import Snapshot
+from fourfold.inputs.tables.delta import is_delta_object, translate_delta_errors
+from fourfold.inputs.tables.registry import FORMATS
 from fourfold.notes import suppress_messages
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
@@ -92,6 +97,10 @@ def read_input(log: LogInput, settings: Settings, column_filter: ColumnFilter, f
     settings = infer_engine(settings, items)
     if isinstance(log, list | tuple) and any(isinstance(item, dict) for item in items):
         raise FourfoldError("A log cannot be a list of dicts. Make it a frame first: polars.DataFrame(rows).")
+    if tables := _open_table_objects(items):
+        if files := [file for table in tables for file in list_table_files(table)]:
+            return read_files(files, settings, column_filter, file_filter)
+        raise NoRowsError(f"The log is empty: {tables[0].title} has no rows.")
     paths = get_paths(log)
     if paths is None or any(_is_spark_table(item, settings) for item in items):
         return _read_objects(items, settings, column_filter)
@@ -102,6 +111,15 @@ def read_input(log: LogInput, settings: Settings, column_filter: ColumnFilter, f
             "Give Parquet, CSV, JSON Lines, Arrow or xlsx files, or their folder."
         )
     return read_files(files, settings, column_filter, file_filter)
+
+
+def _open_table_objects(items: Sequence[object]) -> list[Snapshot]:
+    """Open a log that is a library's object for a table, or a list of them. For any other log, return no table."""
+    opened = [next(filter(None, (each.open_object(item) for each in FORMATS)), None) for item in items]
+    tables = [table for table in opened if table is not None]
+    if tables and len(tables) < len(items):
+        raise FourfoldError("A list of logs cannot mix tables with other things. Tally each, and add the tallies.")
+    return tables
 
 
 def _is_spark_frame(item: object) -> bool:
@@ -147,9 +165,19 @@ def _read_object(item: object, log: Log, column_filter: ColumnFilter) -> Source:
         from fourfold.inputs.spark_tables import open_spark_source
 
         return open_spark_source(log, item)
+    if is_delta_object(item):
+        item = _scan_delta_object(item, log)
     names, rows = read_object(item, column_filter, log.scratch)
     log.unread.extend(names)
     return read_scratch_file(rows) if isinstance(rows, str) else FrameSource.from_frame(rows)
+
+
+def _scan_delta_object(table: Any, log: Log) -> object:
+    """Have deltalake stream the needed columns of a table in object storage, with the keys that it was given."""
+    with translate_delta_errors(table.table_uri):
+        names = [field.name for field in table.schema().fields]
+        log.unread.extend(names)
+        return table.scan(columns=select_columns(names, log.column_filter))
 
 
 def read_scratch_file(path: str) -> FileSource:
@@ -202,6 +230,8 @@ class _SourceKey(NamedTuple):
     parquet_schema: ParquetSchema
     partitions: tuple[str, ...]
     text_format: TextFormat
+    layout: Layout | None
+    has_deleted_rows: bool
 
 
 class _FileOpener:
@@ -211,6 +241,7 @@ class _FileOpener:
         self._log = log
         self._column_filter = log.column_filter
         self._schema_reader = SchemaReader()
+        self._layouts = LayoutFinder(log.column_filter)
 
     def open_sources(self, files: Sequence[LogFile]) -> list[FileSource]:
         groups: dict[_SourceKey, list[LogFile]] = defaultdict(list)
@@ -222,13 +253,15 @@ class _FileOpener:
                 if not file.is_parquet():
                     report_progress("Reading", index / len(files))
                     file, text_format = self._stage(file)
-                file, parquet_schema = self._read_schema(file)
+                file, parquet_schema, layout = self._read_schema(file)
             except UnreadableFileError as error:
                 self._log.skip_file(file, error)
                 continue
-            partitions = (*file.partition, *(name for name in file.context if name not in parquet_schema.schema))
-            groups[_SourceKey(parquet_schema, partitions, text_format)].append(file)
-        return [_build_source(key, members) for key, members in groups.items()]
+            context = [name for name in file.context if layout or name not in parquet_schema.schema]
+            key = _SourceKey(parquet_schema, (*file.partition, *context), text_format, layout, file.has_deleted_rows)
+            groups[key].append(file)
+        sources = (_build_source(self._log, key, members) for key, members in groups.items())
+        return [source for source in sources if source is not None]
 
     def _link_if_misnamed(self, file: LogFile) -> LogFile:
         """Engines open only paths that are valid UTF-8, so one with a name in Latin-1, say, is read through a link."""
@@ -238,15 +271,20 @@ class _FileOpener:
         os.symlink(os.path.abspath(file.path), link)
         return replace(file, staged=link)
 
-    def _read_schema(self, file: LogFile) -> tuple[LogFile, ParquetSchema]:
-        """Return the file, rewritten if engines cannot read it as it is, and its schema."""
+    def _read_schema(self, file: LogFile) -> tuple[LogFile, ParquetSchema, Layout | None]:
+        """Return the file, rewritten if engines cannot read it as it is, its schema, and its layout in a table."""
+        schema = None
         with suppress(ArrowOnlyError):
             file, schema = self._schema_reader.read(file)
-            if not any(map(self._column_filter, schema.unusual_columns)):
-                return file, schema
+        layout = self._layouts.find(file, schema.footer_text if schema else "")
+        keep = layout.stored_filter if layout else self._column_filter
+        if schema is not None and not any(map(keep, schema.unusual_columns)):
+            return file, schema, layout
         target = self._log.scratch.new_path()
-        self._log.unread.extend(rewrite_parquet(file, self._column_filter, target))
-        return self._schema_reader.read(file.with_copy(target))
+        names = rewrite_parquet(file, keep, target)
+        if layout is None:
+            self._log.unread.extend(names)
+        return *self._schema_reader.read(file.with_copy(target)), layout
 
     def _stage(self, file: LogFile) -> tuple[LogFile, TextFormat]:
         """Convert a file to Parquet, and return it with the path of that copy."""
@@ -294,14 +332,15 @@ def _attach_mirrors(files: Sequence[LogFile], scratch: ScratchFolder) -> Iterato
         return
     from fourfold.inputs.file_systems.mirror import Mirror
 
+    def attach(file: LogFile) -> LogFile:
+        locate = file.table.locate_url if file.table else locate_url
+        return replace(file, mirror=Mirror(file.path, file.size, scratch.new_path(), locate))
+
     # In batches, to bound the disk that is used: a text file's mirror is removed once it has been converted.
     batch_size = 4 * PARALLEL_REQUESTS
     for start in range(0, len(files), batch_size):
         report_progress("Fetching", start / len(files))
-        batch = [
-            replace(file, mirror=Mirror(file.path, file.size, scratch.new_path())) if is_url(file.path) else file
-            for file in files[start : start + batch_size]
-        ]
+        batch = [attach(file) if is_url(file.path) else file for file in files[start : start + batch_size]]
         map_requests(_fetch_for_opening, batch)
         yield from batch
 
@@ -315,8 +354,12 @@ def _fetch_for_opening(file: LogFile) -> None:
         file.mirror.fetch_all()
 
 
-def _build_source(key: _SourceKey, files: Sequence[LogFile]) -> FileSource:
-    parquet_schema, partitions, text_format = key
+def _build_source(log: Log, key: _SourceKey, files: Sequence[LogFile]) -> FileSource | None:
+    parquet_schema, partitions, text_format, layout, _ = key
+    if layout is not None:
+        from fourfold.inputs.table_source import open_table_source
+
+        return open_table_source(log, files, layout, parquet_schema, partitions)
     columns = flatten_schema(parquet_schema.schema, text_format.untyped_columns)
     columns |= dict.fromkeys(partitions, PARTITION_COLUMN)
     columns |= {name: columns[name].as_instant() for name in parquet_schema.utc_int96}

@@ -43,12 +43,14 @@ class ParquetSchema:
         utc_int96: The INT96 columns that hold instants. The type has no zone of its own, but Spark writes it in UTC,
             and so does Arrow for a column whose zone it records.
         unusual_columns: Those of a type such as UUID or JSON. Engines disagree on them, so they are read from a copy.
+        footer_text: The schema as the footer has it, with any field ids. It is "" where Arrow refuses the footer.
     """
 
     schema: pl.Schema = field(compare=False)
     schema_text: str
     utc_int96: frozenset[str] = frozenset()
     unusual_columns: frozenset[str] = frozenset()
+    footer_text: str = field(default="", compare=False)
 
 
 class _Footer(NamedTuple):
@@ -146,7 +148,7 @@ def _parse_schema(file: LogFile, metadata: "pq.FileMetaData", footer: _Footer) -
     unusual = {leaf.path for leaf in leaves if leaf.logical_type.type in ("UUID", "JSON")}
     unusual |= {name for name, column in columns.items() if isinstance(column.dtype, pl.BaseExtension)}
     utc_int96 = frozenset(name for name in int96 & columns.keys() if columns[name].kind in utc_kinds)
-    return ParquetSchema(schema, repr(schema), utc_int96, frozenset(unusual & columns.keys()))
+    return ParquetSchema(schema, repr(schema), utc_int96, frozenset(unusual & columns.keys()), footer.parquet_schema)
 
 
 def _widen_int96(path: str, dtype: pl.DataType, int96: set[str]) -> pl.DataType:

@@ -65,8 +65,7 @@ def _convert(field: pa.Field, values: pa.Array) -> pa.Array:
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
     if extension == "arrow.uuid":
-        digits = pl.first().bin.encode("hex")
-        text = pl.concat_str([digits.str.slice(*group) for group in _UUID_GROUPS], separator="-")
+        text = format_uuid(pl.first())
         return pl.DataFrame({"uuid": pl.Series(values)}).select(text).to_series().to_arrow().cast(pa.large_string())
     if pa.types.is_struct(values.type):
         inner = [_convert(*pair) for pair in zip(values.type, values.flatten(), strict=True)]
@@ -76,6 +75,12 @@ def _convert(field: pa.Field, values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type) and pa.types.is_string_view(values.type.value_type):
         return values.cast(pa.dictionary(pa.int32(), pa.large_string()))
     return values
+
+
+def format_uuid(value: pl.Expr) -> pl.Expr:
+    """The usual text of a UUID, from its 16 bytes."""
+    digits = value.bin.encode("hex")
+    return pl.concat_str([digits.str.slice(*group) for group in _UUID_GROUPS], separator="-")
 
 
 def _format_with_pandas(field: pa.Field, values: pa.Array) -> pa.Array:

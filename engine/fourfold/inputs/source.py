@@ -81,10 +81,6 @@ class SourceColumn:
         """Whether it has one value in each file, which does not come from the file's contents."""
         return not self.stored_path
 
-    @property
-    def is_utc_int96(self) -> bool:
-        return self.is_stored_without_zone
-
     def as_instant(self) -> "SourceColumn":
         """Return a column of times that are stored without a zone as one of instants in UTC."""
         assert isinstance(self.dtype, pl.Datetime)

@@ -212,6 +212,14 @@ def _compare_with_time(comparison: Compare, value: Expr, text: str, zone: ZoneIn
 
 def files_relation(source: FileSource, names: Sequence[str], paths: Sequence[str]) -> Relation:
     """The named columns of a source's original files, as DuckDB reads them. `paths` are those that the user gave."""
+    if copied := next((file for file in source.files if file.has_table_schema and file.staged), None):
+        assert copied.table is not None
+        reason = "still holds deleted rows" if copied.has_deleted_rows else "holds a column in another type"
+        raise FourfoldError(
+            f"A query cannot read the files of {copied.table.title} as plain Parquet, since {copied.path} {reason}. "
+            f"Give the name that your database has for the table, with {format_option('table', 'NAME')}.",
+            file=copied.path,
+        )
     if source.text_format.csv_options is None and any(file.staged for file in source.files):
         raise FourfoldError(
             f"Plain DuckDB cannot read {source.origin} as Fourfold does. Convert it to Parquet, or use "
@@ -284,7 +292,7 @@ def _is_hive_compatible(source: FileSource, partitions: Sequence[str]) -> bool:
 def _find_patterns(source: FileSource, paths: Sequence[str]) -> list[str] | None:
     """Glob patterns that match just the source's files, if there are such, so that the query reads new files too."""
     if any(file.table for file in source.files):
-        return None  # In a Delta table, a pattern would later match overwritten files.
+        return None  # In a table, a pattern would later match overwritten files.
     files = sorted(file.path for file in source.files)
     extension = os.path.splitext(files[0])[1]
     patterns = []

@@ -45,7 +45,7 @@ def _read_file(row_groups: Sequence[RowGroup], column: SourceColumn, batch_rows:
     try:
         with file.open() as stream, pq.ParquetFile(stream, metadata=footer, **options) as parquet:
             positions = [group.position for group in row_groups]
-            for batch in parquet.iter_batches(batch_rows, positions, [".".join(column.path)], use_threads=False):
+            for batch in parquet.iter_batches(batch_rows, positions, [".".join(column.stored_path)], use_threads=False):
                 batch.validate(full=True)  # Arrow checks neither text nor a dictionary's indices as it reads.
                 rows_left -= batch.num_rows
                 if rows_left < 0:
@@ -63,8 +63,8 @@ def _read_file(row_groups: Sequence[RowGroup], column: SourceColumn, batch_rows:
 
 
 def _extract_column(batch: pa.RecordBatch, column: SourceColumn) -> pl.Series:
-    array = batch.column(column.path[0])
-    for name in column.path[1:]:
+    array = batch.column(column.stored_path[0])
+    for name in column.stored_path[1:]:
         array = array.flatten()[array.type.get_field_index(name)]
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()

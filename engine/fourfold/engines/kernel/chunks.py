@@ -77,13 +77,13 @@ def has_wrong_chunk_sizes(footer: pq.FileMetaData) -> bool:
 
 
 def find_leaf(schema: pq.ParquetSchema, leaf_paths: Sequence[str], column: SourceColumn) -> Leaf:
-    path = ".".join(column.path)
+    path = ".".join(column.stored_path)
     # A struct's field and a column of the same dotted name cannot be told apart by their paths.
     if leaf_paths.count(path) != 1:
         return Leaf(None, 0, None)
     position = leaf_paths.index(path)
     leaf = schema.column(position)
-    dtype: pl.DataType | None = pl.String() if column.kind == "text" else column.dtype
+    dtype: pl.DataType | None = pl.String() if column.kind == "text" else column.stored_dtype
     if isinstance(dtype, pl.Datetime):
         unit: Literal["ms", "us", "ns"] | None = read_time_unit(leaf.logical_type)
         dtype = None if unit is None else pl.Datetime(unit, "UTC" if dtype.time_zone else None)

@@ -14,7 +14,15 @@ from fourfold.engines.kernel import arrow_columns
 from fourfold.engines.kernel.arrow_columns import RowGroup
 from fourfold.engines.kernel.batch import Batch
 from fourfold.engines.kernel.chunks import Chunk, ColumnReader, Leaf, find_leaf, has_wrong_chunk_sizes, locate_chunk
-from fourfold.engines.kernel.dictionary import CodedColumn, CodeValues, Dictionary, FixedValues, Input, OneValue
+from fourfold.engines.kernel.dictionary import (
+    CodedColumn,
+    CodeValues,
+    Dictionary,
+    FixedValues,
+    Input,
+    Numbers,
+    OneValue,
+)
 from fourfold.engines.kernel.footers import check_footer, describe_columns
 from fourfold.engines.kernel.statistics import Constant, ValueRange, is_monotone, parse_comparison, read_value_range
 from fourfold.engines.scan_error import KernelDeclinedError, ScanError
@@ -22,6 +30,7 @@ from fourfold.engines.source_plan import SourcePlan
 from fourfold.formulas.columns import SCORE
 from fourfold.formulas.paired_intervals import BASELINE_SCORE
 from fourfold.inputs.source import FileSource, FrameSource
+from fourfold.inputs.tables.base import parse_partition
 from fourfold.ir.expressions import Column
 from fourfold.phrases import summarize_error
 
@@ -77,7 +86,9 @@ class FileReader:
         self.fraction_done = 0.0
         self._stored = {name: source.columns[name] for name in names if not source.columns[name].is_partition}
         self._partitions = {
-            name: _encode_partition(source.get_partition_values(name)) for name in names if name not in self._stored
+            name: _encode_partition(source.get_partition_values(name), source.columns[name].dtype)
+            for name in names
+            if name not in self._stored
         }
         # The same constant gets the same dictionary in every job, so that what was worked out for it stays of use.
         self._constants: dict[tuple[str, object], FixedValues] = {}
@@ -152,6 +163,9 @@ class FileReader:
         batch_rows = -(-num_rows // num_batches)
 
         columns = {name: self._read_column(name, job, metadata, decoders, batch_rows) for name in self._stored}
+        for name, stored in self._stored.items():
+            if stored.is_stored_as_float32:
+                columns[name] = map(_widen_float32, columns[name])
         for name, by_file in self._partitions.items():
             codes = by_file.codes[[row_group.file_index for row_group in row_groups]]
             if (codes == codes[0]).all():
@@ -228,10 +242,18 @@ def _iter_batch_sizes(num_rows: int, batch_rows: int) -> Iterator[int]:
     return (min(batch_rows, num_rows - first) for first in range(0, num_rows, batch_rows))
 
 
-def _encode_partition(values: Sequence[str | None]) -> CodedColumn:
+def _encode_partition(values: Sequence[str | None], dtype: pl.DataType) -> CodedColumn:
     """Each file's code, from a dictionary that is complete, so that workers can share it."""
     codes, dictionary = Dictionary(pl.String()).encode(pl.Series(values, dtype=pl.String))
-    return CodedColumn(codes.astype(np.uint8) if len(dictionary) <= 256 else codes, FixedValues(dictionary.values))
+    typed = FixedValues(parse_partition(dictionary.values, dtype))
+    return CodedColumn(codes.astype(np.uint8) if len(dictionary) <= 256 else codes, typed)
+
+
+def _widen_float32(values: Input) -> Input:
+    if isinstance(values, Numbers):
+        return Numbers(values.data.astype(np.float64), values.is_valid, pl.Float64())
+    assert isinstance(values, pl.Series), "floats are never coded"
+    return values.cast(pl.Float64)
 
 
 def _repeat_constant(dictionary: CodeValues, sizes: Iterator[int]) -> Iterator[Input]:

@@ -16,7 +16,7 @@ from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import FileSource, LocalSource, SourceColumn, get_column_type
+from fourfold.inputs.source import FileSource, LocalSource, SourceColumn, flatten_schema, get_column_type
 from fourfold.inputs.spark_tables import SPARK_TYPES, register_view, select_flat_columns
 from fourfold.ir.expressions import Op, ToLocalTime
 from fourfold.ir.queries import Relation
@@ -155,11 +155,11 @@ class SparkReader:
         for name, alias in name_by_position(name for name in names if name not in partition_names).items():
             stored = source.columns[name]
             if _is_nanoseconds(stored.dtype):  # Spark has no type for them.
-                types[stored.path] = "long"
+                types[stored.stored_path] = "long"
                 sql_by_name[name] = _convert_nanoseconds(alias, is_instant=stored.kind == "instant")
             else:
-                types[stored.path] = _get_spark_type(stored.dtype)
-                sql_by_name[name] = alias
+                types[stored.stored_path] = _get_spark_type(stored.stored_dtype)
+                sql_by_name[name] = f"CAST({alias} AS DOUBLE)" if stored.is_stored_as_float32 else alias
 
         frame = self._read_parquet(list(files), types)
         columns = select_flat_columns(frame, [("`" + path[0].replace("`", "``") + "`", *path[1:]) for path in types])
@@ -175,6 +175,8 @@ class SparkReader:
             fail = "raise_error('Spark writes a path in a form that Fourfold does not expect: ' || file)"
             for index, name in enumerate(partition_names):
                 sql_by_name[name] = f"if(known, p{index}, {fail})"
+        for name in partition_names:
+            sql_by_name[name] = _parse_partition(sql_by_name[name], source.columns[name].dtype)
         return rows.selectExpr(*(f"{sql_by_name[name]} AS {alias}" for name, alias in name_by_position(names).items()))
 
     def _build_partition_table(self, frame: Any, files: Mapping[str, _PartitionValues], num_columns: int) -> Any:
@@ -187,6 +189,12 @@ class SparkReader:
         values = ", ".join(f"({sql_literal(row, SPARK)})" for row in rows)
         casts = ", ".join(f"CAST({name} AS {sql_type}) AS {name}" for name, sql_type in types.items())
         return self.session.sql(f"SELECT {casts} FROM VALUES {values} AS listed({', '.join(types)})")
+
+
+def _parse_partition(text_sql: str, dtype: pl.DataType) -> str:
+    # Spark's plain TIMESTAMP depends on a setting.
+    sql_type = "timestamp_ltz" if get_column_type(dtype) == "instant" else _get_spark_type(dtype)
+    return f"CAST({text_sql} AS {sql_type})"
 
 
 def _get_spark_type(dtype: Any) -> Any:
@@ -219,11 +227,12 @@ def _convert_type(dtype: Any) -> pl.DataType:
 
 def _is_readable(column: SourceColumn, source: FileSource) -> bool:
     """Whether Spark has a column's type, and can tell it from the others though it ignores case."""
-    if _get_spark_type(column.dtype) is None or not column.path[0]:
+    path = column.stored_path
+    if _get_spark_type(column.dtype) is None or not path[0]:
         return False
-    paths = [str(other.path).casefold() for other in source.columns.values()]
+    paths = [str(other.path).casefold() for other in flatten_schema(source.schema).values()]
     top_level_names = [name.casefold() for name in source.schema]
-    return paths.count(str(column.path).casefold()) == 1 and top_level_names.count(column.path[0].casefold()) == 1
+    return paths.count(str(path).casefold()) == 1 and top_level_names.count(path[0].casefold()) == 1
 
 
 def _build_schema(types: _TypesByPath) -> Any:

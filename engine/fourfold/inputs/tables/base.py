@@ -14,6 +14,8 @@ import polars as pl
 
 from fourfold.front_end import format_option
 from fourfold.inputs.file_systems.base import FileSystem
+from fourfold.inputs.file_systems.contents import UrlLocator
+from fourfold.inputs.file_systems.remote import locate_url
 
 if TYPE_CHECKING:
     import numpy as np
@@ -86,6 +88,7 @@ class Snapshot:
             the partitions that their paths give.
         files: The live files.
         library_table: The object of the format's own library, from which the history can be read.
+        locate_url: Reaches its files in object storage. A catalog may have keys of its own for them.
     """
 
     kind: str
@@ -95,6 +98,7 @@ class Snapshot:
     fields: tuple[TableField, ...] | None
     files: tuple[LiveFile, ...] = field(repr=False)
     library_table: Any = field(default=None, repr=False)
+    locate_url: UrlLocator = field(default=locate_url, repr=False)
 
     @property
     def title(self) -> str:

@@ -1,21 +1,26 @@
 """Delta tables, whose transaction log is read by the deltalake library."""
 
+import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
-from urllib.parse import unquote
 
 import polars as pl
 
 from fourfold.errors import FourfoldError, import_extra
 from fourfold.inputs.file_systems.base import FileSystem, is_url, join_path
-from fourfold.inputs.file_systems.remote import redact_secrets
-from fourfold.inputs.tables.base import LiveFile, Snapshot, TableFormat, format_partition, suggest_spark
+from fourfold.inputs.file_systems.local import LocalFileSystem
+from fourfold.inputs.file_systems.remote import RemoteFileSystem, redact_secrets
+from fourfold.inputs.tables.base import LiveFile, Snapshot, TableField, TableFormat, format_partition, suggest_spark
+from fourfold.inputs.tables.delta_vectors import LOG_FOLDER, decode_path, find_vectors
 from fourfold.phrases import format_values, summarize_error
 
 DELTA_TABLE = "Delta table"
 
-# Reader features that leave a live file's rows and column names as they are, or that `_check_features` looks into.
 _KNOWN_FEATURES = {
     "columnMapping",
     "deletionVectors",
@@ -27,66 +32,146 @@ _KNOWN_FEATURES = {
     "variantType",
     "variantType-preview",
 }
+_PLAIN_TYPES: Mapping[str, pl.DataType] = {
+    "boolean": pl.Boolean(),
+    "byte": pl.Int8(),
+    "short": pl.Int16(),
+    "integer": pl.Int32(),
+    "long": pl.Int64(),
+    "float": pl.Float32(),
+    "double": pl.Float64(),
+    "string": pl.String(),
+    "binary": pl.Binary(),
+    "date": pl.Date(),
+    "timestamp": pl.Datetime("us", "UTC"),
+    "timestamp_ntz": pl.Datetime("us"),
+    "void": pl.Null(),
+}
 
 
 class DeltaFormat(TableFormat):
-    metadata_folder = "_delta_log"
+    metadata_folder = LOG_FOLDER
 
     def is_table(self, file_system: FileSystem, folder: str) -> bool:
         return file_system.is_folder(join_path(folder, self.metadata_folder))
 
     def open_folder(self, file_system: FileSystem, folder: str) -> Snapshot:
-        deltalake = import_extra("deltalake", "delta", f"The Delta table {folder or '.'}")
-        location = folder if is_url(folder) else os.path.abspath(folder)
-        try:
-            table = deltalake.DeltaTable(location, storage_options=file_system.get_storage_options(folder) or None)
-            _check_features(table, folder or ".")
-            files = tuple(_list_live_files(table, folder))
-            return Snapshot(DELTA_TABLE, folder, table.metadata().id, table.version(), (), files, table)
-        except FourfoldError:
-            raise
-        except Exception as error:  # The errors of deltalake have no common class.
-            detail = redact_secrets(summarize_error(error))
-            raise FourfoldError(
-                f"Cannot read the log of the Delta table {folder}: {detail}. {suggest_spark()}.", file=folder
-            ) from None
+        return _load_version(folder, None)
+
+    def open_object(self, item: Any) -> Snapshot | None:
+        """Open a table on this machine. One elsewhere has keys of its own, so only its library can read its files."""
+        if not is_delta_object(item) or is_url(folder := decode_path(item.table_uri).rstrip("/")):
+            return None
+        with translate_delta_errors(folder):
+            return _read_snapshot(item, folder)
 
 
-def _list_live_files(table: Any, folder: str) -> Iterator[LiveFile]:
-    """Yield the files of a table's version, sorted by path."""
-    actions = pl.DataFrame(table.get_add_actions(flatten=True))
-    if actions.is_empty():
-        return
-    actions = actions.sort("path")
-    names = table.metadata().partition_columns
-    partitions = {name: format_partition(actions[f"partition.{name}"]) for name in names}
-    for index, (path, size, modified_ms) in enumerate(actions.select("path", "size_bytes", "modification_time").rows()):
-        if is_url(path) or path.startswith(("/", "file:")):
-            raise FourfoldError(
-                f"The Delta table {folder} is a shallow clone, whose files are elsewhere. {suggest_spark()}.",
-                file=folder,
-            )
-        partition = {name: values[index] or None for name, values in partitions.items()}
-        yield LiveFile(unquote(path), size, str(modified_ms * 10**6), partition)
+def _load_version(folder: str, version: int | None) -> Snapshot:
+    deltalake = import_extra("deltalake", "delta", f"The Delta table {folder or '.'}")
+    location = folder if is_url(folder) else os.path.abspath(folder)
+    options = _get_file_system(folder).get_storage_options(folder)
+    with translate_delta_errors(folder):
+        return _read_snapshot(deltalake.DeltaTable(location, version, storage_options=options or None), folder)
 
 
-def _check_features(table: Any, folder: str) -> None:
-    """Refuse a table whose live files cannot be read as plain Parquet."""
-    features = set(table.protocol().reader_features or ())
-    if table.metadata().configuration.get("delta.columnMapping.mode", "none").lower() != "none":
+def list_files_at(table: Snapshot, version: int) -> list[LiveFile]:
+    """Return the live files of an earlier version, with their partitions under the names that those have now."""
+    earlier = _load_version(table.location, version)
+    by_stored_name = {field.stored_names: field.name for field in table.fields or ()}
+    names = {field.name: by_stored_name.get(field.stored_names) for field in earlier.fields or ()}
+    return [
+        replace(file, partition={name: value for old, value in file.partition.items() if (name := names[old])})
+        for file in earlier.files
+    ]
+
+
+def is_delta_object(item: object) -> bool:
+    return any((kind.__module__, kind.__name__) == ("deltalake.table", "DeltaTable") for kind in type(item).__mro__)
+
+
+@contextmanager
+def translate_delta_errors(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except FourfoldError:
+        raise
+    except Exception as error:  # The errors of deltalake have no common class.
+        detail = redact_secrets(summarize_error(error))
         raise FourfoldError(
-            f"The Delta table {folder} uses column mapping, so its files do not hold the columns' names. "
-            f"{suggest_spark()}.",
-            file=folder,
-        )
+            f"Cannot read the log of the Delta table {folder or '.'}: {detail}. {suggest_spark()}.", file=folder
+        ) from None
+
+
+def _read_snapshot(table: Any, folder: str) -> Snapshot:
+    features = set(table.protocol().reader_features or ())
     if unknown := sorted(features - _KNOWN_FEATURES):
         raise FourfoldError(
-            f"The Delta table {folder} needs the reader features {format_values(unknown)}. {suggest_spark()}.",
+            f"The Delta table {folder or '.'} needs the reader features {format_values(unknown)}. {suggest_spark()}.",
             file=folder,
         )
-    if "deletionVectors" in features and any(batch.num_rows for batch in table.deletion_vectors()):
-        raise FourfoldError(
-            f"The Delta table {folder} has deletion vectors, so its files still hold deleted rows. "
-            f"{suggest_spark()}, or run REORG TABLE ... APPLY (PURGE) first.",
-            file=folder,
-        )
+    metadata = table.metadata()
+    mapping = metadata.configuration.get("delta.columnMapping.mode", "none").lower()
+    fields = tuple(_parse_field(each, mapping) for each in json.loads(table.schema().to_json())["fields"])
+    files = _list_live_files(table, folder, may_have_vectors="deletionVectors" in features)
+    return Snapshot(DELTA_TABLE, folder, metadata.id, table.version(), fields, files, table)
+
+
+# The schema
+
+
+def _parse_field(field: Mapping[str, Any], mapping: str) -> TableField:
+    """`mapping` is the table's mode of column mapping: none, name or id."""
+    name, metadata = field["name"], field.get("metadata") or {}
+    dtype, children = _parse_type(field["type"], mapping)
+    stored_name = name if mapping == "none" else metadata["delta.columnMapping.physicalName"]
+    field_id = int(metadata["delta.columnMapping.id"]) if mapping == "id" else None
+    return TableField(name, dtype, (stored_name,), field_id, children)
+
+
+def _parse_type(delta_type: Any, mapping: str) -> tuple[pl.DataType | None, tuple[TableField, ...]]:
+    """Return a type, or None for one such as variant, and the fields within it."""
+    if isinstance(delta_type, str):
+        if decimal := re.fullmatch(r"decimal\((\d+), *(\d+)\)", delta_type):
+            return pl.Decimal(int(decimal[1]), int(decimal[2])), ()
+        return _PLAIN_TYPES.get(delta_type), ()
+    if delta_type["type"] == "struct":
+        fields = tuple(_parse_field(each, mapping) for each in delta_type["fields"])
+        return pl.Struct({each.name: each.dtype or pl.Null for each in fields}), fields
+    is_list = delta_type["type"] == "array"
+    children = []
+    for name in ("element",) if is_list else ("key", "value"):
+        dtype, inner = _parse_type(delta_type[f"{name}Type"], mapping)
+        children.append(TableField(name, dtype, children=inner))
+    inner_types = [each.dtype or pl.Null() for each in children]
+    return pl.List(*inner_types) if is_list else pl.Map(*inner_types), tuple(children)
+
+
+# The files
+
+
+def _list_live_files(table: Any, folder: str, *, may_have_vectors: bool) -> tuple[LiveFile, ...]:
+    """Return the files of a table's version, sorted by path."""
+    actions = pl.DataFrame(table.get_add_actions(flatten=False))
+    if actions.is_empty():
+        return ()
+    actions = actions.sort("path")
+    paths = list(map(decode_path, actions["path"]))
+    names = table.metadata().partition_columns
+    partitions = {name: format_partition(actions["partition"].struct.field(name)) for name in names}
+    vectors = find_vectors(_get_file_system(folder), folder, table.version(), paths) if may_have_vectors else {}
+    files = []
+    for index, (path, size, modified_ms) in enumerate(
+        zip(paths, actions["size_bytes"], actions["modification_time"], strict=True)
+    ):
+        version = str(modified_ms * 10**6)
+        read_deleted_rows = None
+        if vector := vectors.get(path):
+            version += f"-{vector.fingerprint}"
+            read_deleted_rows = partial(vector.read, folder, path)
+        partition = {name: values[index] or None for name, values in partitions.items()}  # Delta takes "" for null.
+        files.append(LiveFile(path, size, version, partition, read_deleted_rows=read_deleted_rows))
+    return tuple(files)
+
+
+def _get_file_system(folder: str) -> FileSystem:
+    return RemoteFileSystem() if is_url(folder) else LocalFileSystem()
