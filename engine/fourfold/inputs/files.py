@@ -367,16 +367,21 @@ class _FileFinder:
         if folder.real_path in visited:  # Symbolic links can make a loop.
             return
         visited.add(folder.real_path)
-        entries = self._file_system.list_folder(folder.path)
+        # A table's own files need no listing. In object storage, though, asking first would cost more than it saves.
+        table = self._get_table(root) if folder.path == root and not is_url(root) else None
+        entries = [] if table else self._file_system.list_folder(folder.path)
         names = {entry.name for entry in entries}
         if STORE_MARKER in names and folder.path != root:
             return
         partition = parse_partitions(folder.path[len(root) :])
         context = parse_partitions(root)
-        if not names.isdisjoint(METADATA_FOLDERS) and (table := self._get_table(folder.path)):
+        if not names.isdisjoint(METADATA_FOLDERS):
+            table = self._get_table(folder.path)
+        if table is not None:
             partition, context = (_drop_table_columns(values, table) for values in (partition, context))
             for real_path, file in self._get_live_files(table).items():
-                file = replace(file, partition={**partition, **file.partition}, context=context)
+                if folder.path != root:
+                    file = replace(file, partition={**partition, **file.partition}, context=context)
                 yield _Candidate(real_path, file, is_known_data=True)
             return
         uncommitted = find_uncommitted_files(self._file_system, folder.path, entries)
