@@ -159,6 +159,8 @@ class _BoundsJudge:
                 return []
             case Call(Op.NAN_TO_NULL, (Column(),)):
                 return [value]
+            case Cast(Column(name), "integer" | "float64") if self._lows.schema[name].is_integer():
+                return [value]
             case Truncate(time) | ToLocalTime(time) | Cast(time, "date" | "timestamp"):
                 steps = self._list_rising_steps(time)
                 if steps is not None and all(self._lows.schema[name].is_temporal() for name in time.columns()):
