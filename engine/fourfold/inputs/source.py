@@ -6,6 +6,7 @@ Source
         FrameSource   a Polars frame
     TableSource       the rows stay in a database
         SparkSource   in spark_tables.py
+        DatabaseSource  in databases/source.py
 """
 
 from abc import ABC, abstractmethod

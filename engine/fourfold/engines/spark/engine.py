@@ -7,13 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.binding.labels import MAX_CLASSES
-from fourfold.engines.base import TABLE_INDEX, Engine, split_grouping_sets
-from fourfold.engines.cardinality import check_limits, too_many_slices_error
+from fourfold.engines.base import Engine, split_grouping_sets
+from fourfold.engines.remote_limits import MAX_UNCHECKED_ROWS, check_remote_limits
 from fourfold.engines.scan_error import ScanError
 from fourfold.engines.source_plan import Aggregation, SourcePlan
 from fourfold.engines.spark.file_reader import SparkReader
-from fourfold.formulas.columns import LABEL, PREDICTED, PREFIX, SCORE
+from fourfold.formulas.columns import SCORE
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import LocalSource, Source, TableSource
 from fourfold.inputs.spark_tables import (
@@ -23,13 +22,9 @@ from fourfold.inputs.spark_tables import (
     open_spark_source,
     translate_spark_errors,
 )
-from fourfold.ir.expressions import column, count_rows
 from fourfold.ir.queries import Query
 from fourfold.ir.sql.dialects import SPARK
 from fourfold.ir.sql.statements import to_sql
-
-# A tally of up to this many rows is collected at once. A larger one is first checked on the executors.
-MAX_UNCHECKED_ROWS = 1 << 19
 
 
 class SparkEngine(Engine):
@@ -81,40 +76,10 @@ class SparkEngine(Engine):
             try:
                 if frame.count() > self.log.settings.max_slices:
                     counts = self.read_columns(open_spark_source(self.log, frame, query.names), query.names)
-                    self._check_slices(counts, tables)
-                    self._check_classes(counts)
+                    check_remote_limits(self, counts, tables)
                 return split_grouping_sets(collect_spark_frame(frame, query.names), tables)
             finally:
                 frame.unpersist()
-
-    def _check_slices(self, counts: Query, tables: Sequence[Aggregation]) -> None:
-        max_slices = self.log.settings.max_slices
-        # One table is enough for each grouping. Keys are the dimensions whose names are not ours.
-        table_by_keys = {
-            tuple(name for name in table.dimensions if not name.startswith(PREFIX)): index
-            for index, table in enumerate(tables)
-        }
-        for keys, index in table_by_keys.items():
-            if not keys:
-                continue
-            table = counts.where(column(TABLE_INDEX).eq(str(index))) if len(tables) > 1 else counts
-            slices = self.count_rows(_select_distinct(table, keys))
-            if slices <= max_slices:
-                continue
-            if len(keys) == 1:
-                raise too_many_slices_error({keys[0]: slices}, max_slices)
-            cardinalities = {key: self.count_rows(_select_distinct(table, [key])) for key in keys}
-            raise too_many_slices_error(cardinalities, max_slices)
-
-    def _check_classes(self, counts: Query) -> None:
-        for name in (LABEL, PREDICTED):
-            if name in counts.names:
-                classes = self.run(_select_distinct(counts, [name]).order(top=MAX_CLASSES + 1))
-                check_limits(classes, (), self.log.settings.max_slices)
-
-
-def _select_distinct(query: Query, names: Sequence[str]) -> Query:
-    return query.group(names, {"ff_group_size": count_rows()}).select(names)
 
 
 @contextmanager
