@@ -26,6 +26,7 @@ _DTYPES: dict[str, pl.DataType] = {
     "uuid": pl.String(),
     "binary": pl.Binary(),
 }
+_UNMAPPED = MappedField(names=[])
 
 
 def hide_unknown_types(field_type: Any) -> Any:
@@ -50,16 +51,16 @@ def read_fields(metadata: TableMetadata) -> tuple[TableField, ...]:
 
 def _convert_fields(fields: Sequence[types.NestedField], mapping: Sequence[MappedField]) -> tuple[TableField, ...]:
     mapped = {each.field_id: each for each in mapping}
-    return tuple(_convert_field(field, mapped.get(field.field_id)) for field in fields)
+    return tuple(_convert_field(field, mapped.get(field.field_id, _UNMAPPED)) for field in fields)
 
 
-def _convert_field(field: types.NestedField, mapped: MappedField | None) -> TableField:
-    children = _convert_fields(_list_children(field.field_type), mapped.fields if mapped else [])
+def _convert_field(field: types.NestedField, mapped: MappedField) -> TableField:
+    children = _convert_fields(_list_children(field.field_type), mapped.fields)
     dtype = _convert_type(field.field_type, children)
     default = field.initial_default
     if isinstance(field.field_type, types.UUIDType) and default is not None:
         default = str(default)
-    return TableField(field.name, dtype, tuple(mapped.names) if mapped else (), field.field_id, children, default)
+    return TableField(field.name, dtype, tuple(mapped.names), field.field_id, children, default)
 
 
 def _list_children(field_type: types.IcebergType) -> Sequence[types.NestedField]:
