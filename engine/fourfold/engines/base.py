@@ -24,7 +24,7 @@ class Engine(ABC):
     """Runs queries on the sources of one log. A subclass needs only `read_columns` and `run`.
 
     Attributes:
-        runs_sql: Whether queries are compiled to SQL, which cannot search a long list of bin edges.
+        runs_sql: Whether queries are compiled to SQL.
         uses_kernel: Whether large files and dataframes go to the kernel first.
         spills_to_disk: Whether joins and sorts may be larger than memory, as may what `materialize` keeps.
         is_distributed: Whether the rows are on other machines, and may be too many for this one to look through.
@@ -43,6 +43,11 @@ class Engine(ABC):
 
     def __exit__(self, *_: object) -> None:  # noqa: B027
         pass
+
+    @property
+    def searches_edges(self) -> bool:
+        """Whether it can find a value's bin among thousands of edges, which most SQL cannot."""
+        return not self.runs_sql
 
     @abstractmethod
     def read_columns(self, source: Source, names: Sequence[str]) -> Query:

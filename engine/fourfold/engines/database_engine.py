@@ -1,6 +1,7 @@
 """The engine for a table in a database. The database runs each query, in its own dialect, and only counts come back."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -12,8 +13,8 @@ from fourfold.inputs.databases.base import DatabaseError
 from fourfold.inputs.databases.source import DatabaseSource
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import Source
-from fourfold.ir.expressions import column
-from fourfold.ir.queries import Query
+from fourfold.ir.expressions import BinIndex, column
+from fourfold.ir.queries import GroupSets, Query
 from fourfold.ir.sql.statements import to_sql
 
 
@@ -27,6 +28,10 @@ class DatabaseEngine(Engine):
         source = log.sources[0]
         assert isinstance(source, DatabaseSource)
         self._source = source
+
+    @property
+    def searches_edges(self) -> bool:
+        return BinIndex in self._source.database.dialect.functions
 
     def read_columns(self, source: Source, names: Sequence[str]) -> Query:
         assert isinstance(source, DatabaseSource) and source.database is self._source.database
@@ -48,6 +53,14 @@ class DatabaseEngine(Engine):
         from_sql = f"({to_sql(aliased, database.dialect)}) AS log"
         columns = database.describe_query(from_sql)
         return self._source.with_relation(from_sql, {name: columns[alias] for name, alias in aliases.items()})
+
+    def build_count_query(self, source_plan: SourcePlan, tables: Sequence[Aggregation]) -> Query:
+        """PostgreSQL sorts the rows again for each grouping set, on one core. So one GROUP BY first makes them few."""
+        query = super().build_count_query(source_plan, tables)
+        if not isinstance(query, GroupSets) or self._source.database.has_fast_grouping_sets:
+            return query
+        finest = query.source.group(query.keys, query.sums)
+        return replace(query, source=finest, sums={name: column(name).sum() for name in query.sums})
 
     def count_tables(self, source_plan: SourcePlan, tables: Sequence[Aggregation]) -> list[pl.DataFrame]:
         query = self.build_count_query(source_plan, tables)

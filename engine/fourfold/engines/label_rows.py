@@ -22,12 +22,12 @@ from fourfold.binding.tags import Tags, bind_tag_flags, bind_tag_list
 from fourfold.counts.spec import is_multiclass
 from fourfold.engines.base import Engine
 from fourfold.errors import FourfoldError
-from fourfold.formulas.columns import LABEL
+from fourfold.formulas.columns import LABEL, ROWS
 from fourfold.front_end import format_option
 from fourfold.inputs.joined_columns import ID
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import FrameSource, Source
-from fourfold.ir.expressions import Column, Expr, column, literal, null
+from fourfold.ir.expressions import Column, Expr, column, count_rows, literal, null
 from fourfold.ir.queries import Query, union
 from fourfold.ir.to_polars import cols, from_frame
 from fourfold.notes import note
@@ -251,11 +251,16 @@ def deduplicate_labels(
 
     A row with a label wins, then the latest, then the highest in each of `tie_breakers`. Those left must agree.
     """
-    if engine.spills_to_disk:
-        return _choose_labels(engine, rows, other_columns, tie_breakers)
     # Most ids have one row, which needs no choosing.
     names = [ID, LABEL, *other_columns]
-    table = engine.run(rows if other_columns else rows.where(column(LABEL).is_not_null()))
+    candidates = rows if other_columns else rows.where(column(LABEL).is_not_null())
+    if engine.is_distributed:  # What it materializes is computed again by each query that reads it.
+        by_id = candidates.group([ID], {ROWS: count_rows()})
+        if not engine.count_rows(by_id.where(column(ROWS) > 1)):
+            return engine.materialize(candidates.select(names))
+    if engine.spills_to_disk:
+        return _choose_labels(engine, rows, other_columns, tie_breakers)
+    table = engine.run(candidates)
     if table[ID].n_unique() == table.height:
         return FrameSource.from_frame(table.select(cols(names)))
     is_repeated = table[ID].is_duplicated()

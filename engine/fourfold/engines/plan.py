@@ -173,8 +173,8 @@ class ScanPlan:
 
     # What to compute on each row
 
-    def plan_counting(self, source: Source, *, runs_sql: bool = False) -> SourcePlan:
-        """The dimensions and amounts of all the tables, on one source. `runs_sql` is the engine's capability."""
+    def plan_counting(self, source: Source, *, searches_edges: bool = True) -> SourcePlan:
+        """The dimensions and amounts of all the tables, on one source. `searches_edges` is the engine's capability."""
         resolver = ColumnResolver(self.log, source)
         dimensions = self._bind_keys_and_label(resolver)
         amounts = self._bind_weights(resolver)
@@ -194,9 +194,9 @@ class ScanPlan:
         elif scores:
             dimensions[SCORED] = TypedExpr(scores[0].expr.is_not_null(), "boolean")
         if "scores" in self.tables:
-            dimensions[SCORE] = self.bind_score_bin(scores[0], runs_sql=runs_sql)
+            dimensions[SCORE] = self.bind_score_bin(scores[0], searches_edges=searches_edges)
         if "bands" in self.tables or "top" in self.tables:
-            dimensions |= self._bind_calibration_dimensions(scores[0], class_scores, runs_sql=runs_sql)
+            dimensions |= self._bind_calibration_dimensions(scores[0], class_scores, searches_edges=searches_edges)
             terms = score_terms(scores[0].expr) if class_scores is None else class_scores.terms()
             amounts |= _apply_weights(terms, amounts)
         probability = scores[0].expr if SCORE_SUM in amounts and class_scores is None else None
@@ -372,10 +372,10 @@ class ScanPlan:
             keys = (*keys, KeySpec(MODEL, sql_literal(self.model, DUCKDB), is_sql=True))
         return read_threshold_table(decision.table, self.log, keys)
 
-    def bind_score_bin(self, score: TypedExpr, *, runs_sql: bool) -> TypedExpr:
+    def bind_score_bin(self, score: TypedExpr, *, searches_edges: bool) -> TypedExpr:
         """A value that identifies the score's bin. `Binning.find_lower_edges` gives its edge after counting."""
         binning = self.choose_binning(score.kind)
-        if runs_sql and binning.digits:  # SQL cannot search the grid's many edges.
+        if binning.digits and not searches_edges:
             return TypedExpr(binning.round_within_bin(score.expr), score.kind)
         return TypedExpr(binning.index_bin(score.expr), score.kind)
 
@@ -387,12 +387,12 @@ class ScanPlan:
         return get_grid_binning(self.spec.score_digits, is_float32=is_float32)
 
     def _bind_calibration_dimensions(
-        self, score: TypedExpr, class_scores: ClassScores | None, *, runs_sql: bool
+        self, score: TypedExpr, class_scores: ClassScores | None, *, searches_edges: bool
     ) -> dict[str, TypedExpr]:
         """CALIBRATION_BIN, and with a score for each class also TRUE_CLASS_RANK."""
         bins = self.spec.calibration_bins or 1
         if class_scores is None:
-            find_bin = calibration_bin if runs_sql else search_calibration_bin
+            find_bin = search_calibration_bin if searches_edges else calibration_bin
             exprs = {CALIBRATION_BIN: for_score_type(score, lambda dtype: find_bin(score.expr, dtype, bins))}
         else:
             exprs = class_scores.dimensions(bins)

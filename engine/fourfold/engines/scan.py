@@ -186,7 +186,7 @@ def _count_source(
     if isinstance(plans[0].spec.task, Multilabel):
         return [_count_tags(plan, engine, source, own) for plan, own in zip(plans, aggregations, strict=True)]
     counts = [
-        SourceCount(plan.plan_counting(source, runs_sql=engine.runs_sql), list(own.values()))
+        SourceCount(plan.plan_counting(source, searches_edges=engine.searches_edges), list(own.values()))
         for plan, own in zip(plans, aggregations, strict=True)
     ]
     results = count_source_together(engine, counts, list(dict.fromkeys(keys for _, keys in aggregations[0])))

@@ -105,7 +105,7 @@ def _count_each_tag(
     for tag in tag_plan.task.tags:
         dimensions = {LABEL: tag_plan.bind_actual(tag), PREDICTED: tag_plan.bind_flagged(tag)}
         if any(SCORE in table.dimensions for table in tables):
-            dimensions[SCORE] = plan.bind_score_bin(tag_plan.bind_score(tag), runs_sql=engine.runs_sql)
+            dimensions[SCORE] = plan.bind_score_bin(tag_plan.bind_score(tag), searches_edges=engine.searches_edges)
         counts.append(SourceCount(rows.with_dimensions(dimensions), tables))
 
     counted: dict[TableId, list[CountedTable]] = {table_id: [] for table_id in aggregations}

@@ -235,7 +235,7 @@ class _Statement:
 
     @cached_property
     def _source_plans(self) -> list[SourcePlan]:
-        return [self.plan.plan_counting(source, runs_sql=True) for source in self.plan.log.sources]
+        return [self.plan.plan_counting(source, searches_edges=False) for source in self.plan.log.sources]
 
     @cached_property
     def _tables(self) -> dict[TableKind, Query]:

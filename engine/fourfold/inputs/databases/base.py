@@ -91,6 +91,7 @@ class CountingDatabase(Database):
     """A database that runs Fourfold's queries, so that its rows need not leave it."""
 
     dialect: Dialect
+    has_fast_grouping_sets: bool
 
     @abstractmethod
     def describe_query(self, from_sql: str) -> dict[str, TableColumn]:

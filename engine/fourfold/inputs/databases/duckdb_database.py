@@ -59,6 +59,7 @@ _LIST_TABLES = """
 
 class DuckDBDatabase(CountingDatabase):
     dialect = DUCKDB
+    has_fast_grouping_sets = True
 
     def __init__(self, location: DatabaseLocation, log: Log) -> None:
         super().__init__(location.name)

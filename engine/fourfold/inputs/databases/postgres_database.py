@@ -23,7 +23,7 @@ from fourfold.inputs.databases.names import TableName, quote
 from fourfold.inputs.databases.postgres_address import import_psycopg
 from fourfold.inputs.plain_types import write_plain_parquet
 from fourfold.inputs.source import SourceColumn, get_column_type
-from fourfold.ir.expressions import Op, Operation
+from fourfold.ir.expressions import BinIndex, Op, Operation
 from fourfold.ir.sql.dialects import POSTGRES
 from fourfold.phrases import summarize_error
 
@@ -57,13 +57,17 @@ _CONNECTION_DEFAULTS = {
     "fallback_application_name": "fourfold",
     "client_encoding": "utf8",
 }
-# These last until the transaction ends. JIT compiling takes seconds for long expressions, and gains little.
+# These last until the transaction ends.
 _TRANSACTION_SETTINGS = {
     "transaction_read_only": "on",
     "TimeZone": "UTC",
     "DateStyle": "ISO",
     "extra_float_digits": "3",
+    # Compiling a long expression takes seconds, and gains little.
     "jit": "off",
+    # The planner has no statistics on the computed ids that we join by, and only a hash join is fast at any size.
+    "enable_mergejoin": "off",
+    "enable_nestloop": "off",
 }
 _DATA_ERROR_CLASS = "22"
 _QUERY_CANCELED = "57014"
@@ -86,11 +90,13 @@ _LIST_TYPES = """
 _HAS_UNICODE_CASE = """
     SELECT 1 FROM pg_catalog.pg_collation WHERE collname = 'und-x-icu' AND getdatabaseencoding() = 'UTF8'
 """
-# PostgreSQL has no min() or max() of booleans, as a column that comes with the labels may be, but has those of arrays.
+# What a printed query has no use for, and would be harder to read with.
 _DIALECT = replace(
     POSTGRES,
     functions={
         **POSTGRES.functions,
+        BinIndex: "width_bucket(CAST({0} AS float8), CAST({parameter} AS float8[]))",
+        # A column that comes with the labels may be boolean, and only arrays of those have a min() and a max().
         Op.MIN: "(min(ARRAY[{0}]) FILTER (WHERE {0} IS NOT NULL))[1]",
         Op.MAX: "(max(ARRAY[{0}]) FILTER (WHERE {0} IS NOT NULL))[1]",
     },
@@ -104,6 +110,7 @@ _UNICODE_CASE: Mapping[Operation, str] = {
 
 class PostgresDatabase(CountingDatabase):
     dialect = _DIALECT
+    has_fast_grouping_sets = False
 
     def __init__(self, location: DatabaseLocation) -> None:
         super().__init__(location.name)

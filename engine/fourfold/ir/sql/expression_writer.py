@@ -245,7 +245,7 @@ class ExpressionWriter:
         match expr:
             case Float32Literal(value):
                 return f"CAST('{_format_float32(value)}' AS {self.dialect.types['float32']})"
-            case Cast() if self.dialect.find_template(expr):
+            case Cast() | BinIndex() if self.dialect.find_template(expr):
                 return self._write_function(expr)
             case Cast(Column(name), to):
                 return f"{self.name(name)}::{self.dialect.types[to]}"
@@ -340,6 +340,8 @@ def _get_parameter(expr: Expr, dialect: Dialect) -> object:
             return number
         case MapValue(_, key):
             return key
+        case BinIndex(_, edges):
+            return "{" + ",".join(map(repr, edges)) + "}"
         case JoinItems(_, separator):
             return separator
         case JsonValue(_, path):
