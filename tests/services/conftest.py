@@ -1,16 +1,13 @@
 """Real services on loopback: Spark and PostgreSQL. What the machine lacks is skipped."""
 
-import glob
 import os
-import re
 import shutil
-import subprocess
-import tempfile
 import warnings
 
 import pytest
 
 from tests.every_system import awkward_log
+from tests.postgres_server import find_initdb, serve_postgres
 from tests.s3_servers import free_port
 
 
@@ -64,30 +61,9 @@ def spark(java, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres():
-    """A connection to a new server, whose zone and collation are not Fourfold's."""
+    """A connection to a new server."""
     psycopg = pytest.importorskip("psycopg", reason="psycopg is not installed")
-    found = sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb")) or [shutil.which("initdb")]
-    if found[-1] is None:
+    if find_initdb() is None:
         pytest.skip("PostgreSQL is not installed")
-    tools, port = os.path.dirname(found[-1]), free_port()
-    user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
-    with tempfile.TemporaryDirectory(prefix="fourfold-postgres-") as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(tool, *args):
-            command = [os.path.join(tools, tool), "-D", f"{folder}/data", *args]
-            return subprocess.run(command, user=user, cwd=folder, check=True, capture_output=True, text=True).stdout
-
-        has_icu = int(re.search(r"\d+", subprocess.check_output([found[-1], "--version"], text=True))[0]) >= 15
-        collation = ["--locale-provider=icu", "--icu-locale=en-US"] if has_icu else []
-        run("initdb", "-U", "fourfold", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync", *collation)
-        options = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c timezone=America/Los_Angeles"
-        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", options, "start")
-        try:
-            with psycopg.connect(
-                host="127.0.0.1", port=port, user="fourfold", dbname="postgres", autocommit=True
-            ) as db:
-                yield db
-        finally:
-            run("pg_ctl", "-w", "-m", "immediate", "stop")
+    with serve_postgres() as url, psycopg.connect(url, autocommit=True) as connection:
+        yield connection
