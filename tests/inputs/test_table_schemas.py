@@ -9,7 +9,8 @@ import pyarrow as pa
 import pytest
 
 import fourfold as ff
-from fourfold.inputs.files import find_files
+from fourfold.engines.polars_engine import PolarsEngine
+from fourfold.inputs.files import LogFile, find_files
 from tests.delta_tables import (
     add_file,
     commit,
@@ -136,6 +137,13 @@ def test_a_column_that_cannot_be_read_is_refused_only_where_it_is_needed(tmp_pat
 
 def test_an_evolved_table(evolved, engine):
     evolved.check(lambda **options: ff.evaluate(evolved.folder, engine=engine, **options))
+
+
+def test_the_kernel_reads_renamed_columns_and_typed_partitions(evolved, partitioned, compiled_kernel, monkeypatch):
+    monkeypatch.setattr(PolarsEngine, "count_tables", None)
+    monkeypatch.setattr(LogFile, "with_copy", None)
+    evolved.check(lambda **options: ff.evaluate(evolved.folder, **options))
+    assert len(ff.evaluate(partitioned, by=list(TYPED_PARTITIONS))) == 4
 
 
 def test_the_printed_query_follows_renames(evolved):

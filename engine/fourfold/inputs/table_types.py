@@ -16,6 +16,8 @@ def reads_alike(stored: pl.DataType, match: MatchedField) -> bool:
     wanted = match.field.dtype
     if wanted is None or match.is_bare_uuid:
         return False
+    if stored == pl.Null:
+        return True
     if wanted.is_nested():
         inner = _list_inner_types(stored, wanted)
         if inner is None or len(inner) != len(match.children):
@@ -26,7 +28,7 @@ def reads_alike(stored: pl.DataType, match: MatchedField) -> bool:
                 return False
         return all(map(reads_alike, inner.values(), match.children))
     kind, wanted_kind = get_column_type(stored), get_column_type(wanted)
-    if kind == "null" or (kind, wanted_kind) == ("binary", "text"):  # Some writers do not mark text as such.
+    if (kind, wanted_kind) == ("binary", "text"):  # Some writers do not mark text as such.
         return True
     if isinstance(stored, pl.Decimal) and isinstance(wanted, pl.Decimal):
         return stored.scale == wanted.scale
