@@ -3,17 +3,23 @@
 pyiceberg writes no delete files and no compactions, so those are committed here as the specification lays them out.
 """
 
+import json
+import struct
 import uuid
 import warnings
+import zlib
 from collections import defaultdict
 from contextlib import contextmanager
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyiceberg.avro.file import AvroOutputFile
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.io.pyarrow import _dataframe_to_data_files
 from pyiceberg.manifest import (
+    DATA_FILE_TYPE,
     DataFile,
     DataFileContent,
     FileFormat,
@@ -44,6 +50,16 @@ class DeleteManifestWriter(ManifestWriterV2):
     def _meta(self):
         return {**super()._meta, "content": "deletes"}
 
+    def new_writer(self):
+        """With the fields of version 3, which say where a deletion vector lies. A reader of version 2 skips them."""
+        schema = self._with_partition(3)
+        return AvroOutputFile(self._output_file, schema, "manifest_entry", metadata=self._meta)
+
+    def prepare_entry(self, entry):
+        fields = entry.data_file._data
+        fields += [None] * (len(DATA_FILE_TYPE[3].fields) - len(fields))
+        return super().prepare_entry(entry)
+
 
 class IcebergTable:
     """A new, empty table with the columns of the frame `like`. Each method that changes it commits.
@@ -54,10 +70,19 @@ class IcebergTable:
         url: Its name in the catalog. Fourfold finds that once `environment` is set.
     """
 
-    def __init__(self, warehouse, like, partition_by=(), *, name="predictions", properties=None, **catalog_options):
-        """`partition_by` holds columns, or pairs such as ("time", "day") and ("user", "bucket[4]")."""
+    def __init__(
+        self, warehouse, like, partition_by=(), *, name="predictions", properties=None, root=None, **catalog_options
+    ):
+        """`partition_by` holds columns, or pairs such as ("time", "day") and ("user", "bucket[4]").
+
+        `root` is a URL under which to write the table, in place of the folder `warehouse`, which keeps the catalog.
+        """
         warehouse.mkdir(parents=True, exist_ok=True)
-        options = {"uri": f"sqlite:///{warehouse}/catalog.db", "warehouse": f"file://{warehouse}", **catalog_options}
+        options = {
+            "uri": f"sqlite:///{warehouse}/catalog.db",
+            "warehouse": root or f"file://{warehouse}",
+            **catalog_options,
+        }
         self.catalog = SqlCatalog(CATALOG, **options)
         self.catalog.create_namespace_if_not_exists(NAMESPACE)
         self.table = self.catalog.create_table(
@@ -130,6 +155,31 @@ class IcebergTable:
             added += self.write_data_files(add)
         if added:
             self.commit("delete" if add is None else "overwrite", added)
+
+    def delete_by_vectors(self, where):
+        """Commit deletion vectors, all in one Puffin file, and return its path. No file may have one already."""
+        targets = [target for partition in self.find_positions(where) for target in partition]
+        path = self.folder / "data" / f"{uuid.uuid4()}.puffin"
+        ranges = write_puffin(path, {file.file_path: positions for file, positions in targets})
+        vectors = []
+        for (file, positions), (offset, length) in zip(targets, ranges, strict=True):
+            vector = DataFile.from_args(
+                3,
+                content=DataFileContent.POSITION_DELETES,
+                file_path=f"file://{path}",
+                file_format="PUFFIN",
+                partition=file.partition,
+                record_count=len(positions),
+                file_size_in_bytes=path.stat().st_size,
+                referenced_data_file=file.file_path,
+                content_offset=offset,
+                content_size_in_bytes=length,
+            )
+            vector.spec_id = file.spec_id
+            vectors.append(vector)
+        self.commit("delete", vectors)
+        edit_metadata(self.metadata_file, format_version=3, next_row_id=0)
+        return path
 
     def replace_all(self, rows, operation="overwrite"):
         """Remove every file and add these rows in one snapshot, as Spark's INSERT OVERWRITE does."""
@@ -251,3 +301,28 @@ def _summarize(before, added, removed):
         }
         summary |= {name: str(count) for name, count in counts.items() if count or files is after}
     return summary
+
+
+def edit_metadata(path, **changes):
+    """Set keys of a metadata file, with _ for -, to what pyiceberg would not write. Return its content."""
+    document = json.loads(Path(path).read_text())
+    document |= {key.replace("_", "-"): value for key, value in changes.items()}
+    Path(path).write_text(json.dumps(document))
+    return document
+
+
+def write_puffin(path, positions_by_file):
+    """Write deletion vectors, and return the offset and the length of each. Positions are below 65,536."""
+    content, blobs = b"PFA1", []
+    for file_path, positions in positions_by_file.items():
+        # A 64-bit Roaring bitmap of one 32-bit bitmap, which has one container: an array.
+        bitmap = struct.pack(f"<QIIIHHI{len(positions)}H", 1, 0, 12346, 1, 0, len(positions) - 1, 16, *positions)
+        body = b"\xd1\xd3\x39\x64" + bitmap
+        blob = struct.pack(">I", len(body)) + body + struct.pack(">I", zlib.crc32(body))
+        properties = {"referenced-data-file": file_path, "cardinality": str(len(positions))}
+        fixed = {"type": "deletion-vector-v1", "fields": [], "snapshot-id": -1, "sequence-number": -1}
+        blobs.append(fixed | {"offset": len(content), "length": len(blob), "properties": properties})
+        content += blob
+    footer = json.dumps({"blobs": blobs}).encode()
+    path.write_bytes(content + b"PFA1" + footer + struct.pack("<II", len(footer), 0) + b"PFA1")
+    return [(blob["offset"], blob["length"]) for blob in blobs]
