@@ -48,6 +48,10 @@ def test_only_committed_files_count(folder, tmp_path, path):
     assert any("never committed" in note for note in notes)
 
 
+def test_files_that_a_shell_lists(folder):
+    assert cells(sorted(folder.glob("*.parquet"))) == cells(sorted(folder.glob("*"))) == (7, 0, 0, 0)
+
+
 def test_in_a_bucket(folder, bucket):
     bucket.upload_folder(folder, "logs")
     assert cells(f"{bucket.url}/logs") == cells(f"{bucket.url}/logs/*.parquet") == (7, 0, 0, 0)

@@ -6,9 +6,11 @@ import uuid
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import fourfold as ff
@@ -16,6 +18,7 @@ from tests.samples import accounts, cells, refusal, sizes, with_cells, write
 
 pytest.importorskip("pyiceberg")
 from pyiceberg import types
+from pyiceberg.typedef import Record
 
 from tests.iceberg_tables import IcebergTable, edit_metadata
 
@@ -74,7 +77,7 @@ def test_lists_and_maps(tmp_path):
     rows = rows.with_columns(pl.Series("extra", [{"app": "web"}], pl.Map(pl.String, pl.String)))
     table = create_table(tmp_path, rows)
     change_schema(table, lambda schema: schema.rename_column("truth", "tags").rename_column("extra", "context"))
-    assert sizes(table.folder, "context.app") == [("web", 1)]
+    assert sizes(table.folder, "app=context['app']") == [("web", 1)]
     expected = ff.evaluate(rows, label="truth", prediction="guess")
     assert ff.evaluate(table.folder, label="tags", prediction="guess").equals(expected)
 
@@ -149,9 +152,15 @@ def test_uuids(tmp_path):
     value = uuid.UUID(int=7)
     table = create_table(tmp_path, with_cells(1, 0, 0, 0))
     change_schema(table, lambda schema: schema.add_column("user", types.UUIDType()))
+    rows = with_cells(1, 0, 0, 0).to_arrow().append_column("user", pa.array([value.bytes], pa.uuid()))
     with table.change() as changed:
-        changed.append(with_cells(1, 0, 0, 0).to_arrow().append_column("user", pa.array([value.bytes], pa.uuid())))
-    assert sizes(table.folder, "user") == [(str(value), 1), (None, 1)]
+        changed.append(rows)
+        changed.update_spec().add_identity("user").commit()
+    with open(table.list_files()[0].file_path.removeprefix("file://"), "rb") as file:
+        stored = pq.read_table(file, columns=["label", "prediction"])
+    partition = SimpleNamespace(spec_id=table.table.spec().spec_id, partition=Record(value))
+    table.commit("append", [table.write_file(stored, partition)])
+    assert sizes(table.folder, "user") == [(str(value), 2), (None, 1)]
 
 
 # Pruning

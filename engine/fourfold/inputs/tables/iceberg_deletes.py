@@ -1,6 +1,5 @@
 """Which rows of an Iceberg table's data files are deleted, by files of positions and by deletion vectors."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,12 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from pyiceberg.manifest import DataFileContent
-from pyroaring import BitMap64
 
+from fourfold.inputs.tables.deletion_vectors import decode_framed_vector
 from fourfold.inputs.tables.iceberg_io import TableIO
 from fourfold.inputs.tables.iceberg_manifests import ManifestEntry, damaged_file_error
 
-_VECTOR_MAGIC = b"\xd1\xd3\x39\x64"
+_POSITIONS_SCHEMA = pl.Schema({"file_path": pl.Categorical(), "pos": pl.Int64()})
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -80,10 +79,10 @@ class PositionReader:
 
         content = self._io.read(delete.path)
         try:
-            # As a dictionary, each long path is held once. Not every encoding can be read so, hence Polars' cast.
-            batches = pq.ParquetFile(pa.BufferReader(content)).iter_batches(columns=["file_path", "pos"])
-            schema = {"file_path": pl.Categorical(), "pos": pl.Int64()}
-            rows = pl.concat([pl.DataFrame(schema=schema), *(pl.DataFrame(batch).cast(schema) for batch in batches)])  # type: ignore[arg-type]
+            # Batch by batch, and as categories, so that each long path is held once.
+            batches = pq.ParquetFile(pa.BufferReader(content)).iter_batches(columns=_POSITIONS_SCHEMA.names())
+            frames = [pl.DataFrame(batch).cast(_POSITIONS_SCHEMA) for batch in batches]
+            rows = pl.concat([_POSITIONS_SCHEMA.to_frame(), *frames])
         except (OSError, pa.ArrowException, pl.exceptions.PolarsError) as error:
             raise damaged_file_error(self._io.to_path(delete.path)) from error
         if len(rows) != delete.rows:
@@ -91,9 +90,7 @@ class PositionReader:
         return {str(path): group["pos"].to_numpy() for (path,), group in rows.group_by("file_path")}
 
     def _read_vector(self, delete: ManifestEntry, offset: int, length: int) -> NDArray[np.int64]:
-        """A vector is its length in four bytes, the magic, a Roaring bitmap, and a checksum of the last two."""
-        blob = self._io.read(delete.path, offset, length)
-        body, checksum = blob[4:-4], int.from_bytes(blob[-4:], "big")
-        if not body.startswith(_VECTOR_MAGIC) or zlib.crc32(body) != checksum:
-            raise damaged_file_error(self._io.to_path(delete.path))
-        return np.asarray(BitMap64.deserialize(body[len(_VECTOR_MAGIC) :]).to_array(), np.int64)
+        try:
+            return decode_framed_vector(self._io.read(delete.path, offset, length))
+        except ValueError as error:
+            raise damaged_file_error(self._io.to_path(delete.path)) from error

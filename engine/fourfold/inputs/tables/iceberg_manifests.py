@@ -130,12 +130,15 @@ def _decode_records(content: bytes) -> Iterator[dict[int, Any]]:
     if header.magic != MAGIC:
         raise ValueError("It is not an Avro file.")
     codec = header.compression_codec() if "avro.codec" in header.meta else None
-    reader, field_ids, file_field_ids = _build_reader(header.meta["avro.schema"])
+    avro_schema = header.meta["avro.schema"]
+    reader, field_ids, file_field_ids = _build_reader(avro_schema)
+    # The compiled decoder rounds a double, which a partition's value may be, to 32 bits.
+    open_block = StreamingBinaryDecoder if '"double"' in avro_schema else new_decoder
     while decoder.tell() < len(content):
         count, block = decoder.read_int(), decoder.read_bytes()
         if decoder.read(SYNC_SIZE) != header.sync:
             raise ValueError("A block does not end with the marker.")
-        block_decoder = new_decoder(codec.decompress(block) if codec else block)
+        block_decoder = open_block(codec.decompress(block) if codec else block)
         for _ in range(count):
             record = dict(zip(field_ids, reader.read(block_decoder), strict=True))
             if file_field_ids:

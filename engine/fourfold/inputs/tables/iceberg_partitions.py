@@ -41,7 +41,7 @@ def describe_partitions(
         if source is None:
             continue
         stored = [partition[index] for partition in partitions]
-        if isinstance(field.transform, transforms.IdentityTransform) and not source.is_nested:
+        if isinstance(field.transform, transforms.IdentityTransform) and _can_be_text(source, stored):
             for fact, text in zip(facts, _format_values(stored, source.dtype), strict=True):
                 fact.values[source.name] = text
             continue
@@ -59,6 +59,14 @@ def _list_sources(fields: Sequence[TableField], prefix: str = "") -> Iterator[tu
             yield from _list_sources(field.children, f"{prefix}{field.name}.")
         elif field.dtype is not None:
             yield field.field_id, _Source(prefix + field.name, field.dtype, is_nested=bool(prefix))
+
+
+def _can_be_text(source: _Source, stored: Sequence[Any]) -> bool:
+    """A field of a struct, and bytes that are not text, are read from the files. No Hive table has such partitions."""
+    raw = [value for value in stored if isinstance(value, bytes)]
+    if source.is_nested or (raw and source.dtype != pl.Binary):
+        return False
+    return all(value.decode(errors="ignore").encode() == value for value in raw)
 
 
 def _format_values(stored: Sequence[Any], dtype: pl.DataType) -> list[str | None]:

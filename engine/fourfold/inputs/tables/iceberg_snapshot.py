@@ -4,7 +4,8 @@ import hashlib
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -52,13 +53,19 @@ def _parse_metadata(document: dict[str, Any], path: str) -> TableMetadata:
         )
     if "view-uuid" in document:
         raise FourfoldError(f"{path} describes an Iceberg view, which is a query. Give a table.", file=path)
-    try:
+    with _explain_invalid_metadata(path):
         # Version 1 need not have an id, and pyiceberg would draw a new one each time.
         document = {"table-uuid": str(uuid.uuid5(uuid.NAMESPACE_URL, str(document["location"])))} | document
         if document["format-version"] >= 3:
             document = document | {"schemas": [hide_unknown_types(schema) for schema in document["schemas"]]}
         return TableMetadataUtil.parse_raw(json.dumps(document))
-    except (ValidationError, ValueError, KeyError, TypeError) as error:
+
+
+@contextmanager
+def _explain_invalid_metadata(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValidationError, ValueError, LookupError, TypeError) as error:
         raise FourfoldError(
             f"Cannot read the Iceberg metadata in {path}: {summarize_error(error)}. {suggest_spark()}.", file=path
         ) from None
@@ -78,9 +85,11 @@ def _find_folder(metadata: TableMetadata, path: str, settings: Mapping[str, str]
 
 def _build_snapshot(metadata: TableMetadata, path: str, table_io: TableIO) -> Snapshot:
     table = StaticTable(("table",), metadata, path, table_io, NoopCatalog("none"))
-    version, fields = metadata.current_snapshot_id, read_fields(metadata)
-    snapshot = Snapshot(ICEBERG_TABLE, table_io.folder, str(metadata.table_uuid), version, fields, (), table)
-    return snapshot if version is None else replace(snapshot, files=list_files_at(snapshot, version))
+    table_id, version = str(metadata.table_uuid), metadata.current_snapshot_id
+    with _explain_invalid_metadata(path):
+        fields = read_fields(metadata)
+        snapshot = Snapshot(ICEBERG_TABLE, table_io.folder, table_id, version, fields, (), table, table_io.locate_url)
+        return snapshot if version is None else replace(snapshot, files=list_files_at(snapshot, version))
 
 
 def locate_file(snapshot: Snapshot, recorded: str) -> str:
