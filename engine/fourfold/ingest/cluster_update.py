@@ -32,6 +32,7 @@ from fourfold.formulas.unit_sample import select_sampled_units, to_unit_sample, 
 from fourfold.front_end import format_option
 from fourfold.ingest.contribution_tables import group_by_period
 from fourfold.ingest.count_files import BATCH_BYTES
+from fourfold.ingest.partition_types import keep_partitions_as_text
 from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_files, format_version, list_files
 from fourfold.inputs.log import Log, MissingColumnError
 from fourfold.ir.expressions import DataType, column, when
@@ -185,9 +186,10 @@ class _ClusterSummer:
 
     def sum_batch(self, batch: _Batch) -> dict[str, pl.DataFrame]:
         """The rows of each table, or nothing if a file has changed meanwhile, which leaves them to the next run."""
+        files = keep_partitions_as_text(list(batch.files.values()), self._spec.keys, self._manifest.key_types)
         try:
             # Counting has said all that there is to say of these files.
-            with suppress_messages(), open_files(list(batch.files.values()), self._request.settings) as log:
+            with suppress_messages(), open_files(files, self._request.settings) as log:
                 sums = self._sum_log(self._plan_scan(log), sum_rows(self._ledger.find_by_file(batch.files)))
         except FourfoldError:
             if find_changed_files(batch.files, list_files(self._request).log_files):

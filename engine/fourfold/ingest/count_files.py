@@ -21,7 +21,15 @@ from fourfold.formulas.columns import ROWS, SCORE_OUT_OF_RANGE
 from fourfold.front_end import format_command
 from fourfold.ingest.id_rows import read_id_rows
 from fourfold.ingest.new_class_columns import check_no_new_class_columns
-from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_files, format_version, list_files
+from fourfold.ingest.partition_types import keep_partitions_as_text
+from fourfold.ingest.request import (
+    IngestRequest,
+    NamedFiles,
+    drop_table_files,
+    find_changed_files,
+    format_version,
+    list_files,
+)
 from fourfold.ingest.store_spec import StoreSpec
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log, NoReadableFilesError, promote_types
@@ -29,7 +37,7 @@ from fourfold.inputs.opening import NoRowsError
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.inputs.source import get_column_type
 from fourfold.ir.to_polars import cols
-from fourfold.notes import warn
+from fourfold.notes import suppress_messages, warn
 from fourfold.options.keys import KeySpec, KnownNames
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.progress import redirect_progress, report_progress
@@ -114,14 +122,18 @@ class FileCounter:
         self._awaits_label_column = is_own_label and not KnownNames(self._columns).has_column(self._spec.label)
         self._has_new_label_column = False
 
-    def count_files(self, files: NamedFiles) -> NewCounts:
+    def count_files(self, files: NamedFiles, deleted_files: NamedFiles) -> NewCounts:
+        """`deleted_files` are no longer in their tables. Those of them that cannot be read are left out."""
         for batch in _split_into_batches(files, self._request.settings):
             report_progress("Counting files", len(self._counted_files) / len(files))
             # A scan reports its own progress only where it is the whole of the work.
             with nullcontext() if len(batch) == len(files) else redirect_progress(lambda *_: None):
                 self._count_or_split(batch)
-        if files:
-            self._changed_files |= find_changed_files(files, list_files(self._request).log_files)
+        for batch in _split_into_batches(deleted_files, self._request.settings):
+            with suppress_messages(), redirect_progress(lambda *_: None):
+                self._count_or_split(batch, is_optional=True)
+        if changeable := drop_table_files(files):
+            self._changed_files |= find_changed_files(changeable, list_files(self._request).log_files)
         counted = self._counted_files - self._changed_files
         return NewCounts(
             files=counted,
@@ -134,7 +146,7 @@ class FileCounter:
             columns=(*self._columns, self._spec.label) if self._has_new_label_column else self._columns,
         )
 
-    def _count_or_split(self, files: NamedFiles) -> None:
+    def _count_or_split(self, files: NamedFiles, *, is_optional: bool = False) -> None:
         """Count a batch. If that fails, halving it finds the file at fault, or batches within the limit on slices."""
         try:
             self._count_batch(files)
@@ -144,8 +156,10 @@ class FileCounter:
             names = list(files)
             if len(names) > 1:
                 middle = len(names) // 2
-                self._count_or_split({name: files[name] for name in names[:middle]})
-                self._count_or_split({name: files[name] for name in names[middle:]})
+                self._count_or_split({name: files[name] for name in names[:middle]}, is_optional=is_optional)
+                self._count_or_split({name: files[name] for name in names[middle:]}, is_optional=is_optional)
+            elif is_optional:
+                return
             elif find_changed_files(files, list_files(self._request).log_files):
                 self._changed_files.update(names)
             else:
@@ -160,7 +174,9 @@ class FileCounter:
             batch = [add_id_column(files[name], file_id) for file_id, name in names_by_id.items()]
             spec = replace(spec, keys=(*spec.keys, KeySpec.for_column(CONTRIBUTION)))
         try:
-            opened = open_files(batch, self._request.settings)
+            opened = open_files(
+                keep_partitions_as_text(batch, self._spec.keys, self._key_types), self._request.settings
+            )
         except NoRowsError:
             self._counted_files.update(files)
             return

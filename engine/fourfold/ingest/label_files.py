@@ -29,7 +29,15 @@ from fourfold.engines.label_rows import (
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import LABEL
 from fourfold.ingest.count_files import add_id_column, raise_unless_skipped
-from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_files, format_version, list_files
+from fourfold.ingest.followed_tables import FollowedTable
+from fourfold.ingest.request import (
+    IngestRequest,
+    NamedFiles,
+    drop_table_files,
+    find_changed_files,
+    format_version,
+    list_files,
+)
 from fourfold.inputs.column_filter import ALL_COLUMNS, ColumnFilter
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.joined_columns import ID
@@ -91,6 +99,8 @@ class LabelCopies:
         self._open_logs = open_logs
         # The earlier copies of files that were rewritten.
         self._outdated_copies: list[str] = []
+        # Likewise those that a table's commits have replaced, which is meant to withdraw labels.
+        self._replaced_copies: list[str] = []
         # One label for each id, by the other columns that come with it.
         self._labels: dict[tuple[str, ...], Source] = {}
         self._downloaded: dict[str, Path] = {}
@@ -98,6 +108,29 @@ class LabelCopies:
         self.new_copies: dict[str, Path] = {}
         self.files_read = 0
         self.changed_files: set[str] = set()
+
+    def follow_table(self, table: FollowedTable) -> None:
+        """Drop the copies of the files that a table's commits have replaced. Call this before `update_copies`."""
+        self.records = {table.rename_file(name) if each.version else name: each for name, each in self.records.items()}
+        known = [name for name, each in self.records.items() if each.version and table.may_own(name)]
+        if not known:
+            return
+        history = table.trace(known)
+        # Where their successors have been deleted in turn, the copies stand in for those.
+        expired = set().union(*{each.sources for each in history.deleted.values()})
+        has_new_columns = bool(table.list_changed_columns(keep_referenced_columns(self._request.settings)))
+        for name in known:
+            if name in table.files:
+                is_replaced = has_new_columns or not self._is_up_to_date(name, table.files[name])
+            else:
+                is_replaced = table.is_corrected or (history.fates.get(name) == "replaced" and name not in expired)
+            if is_replaced and (copy := self.records.pop(name).copy):
+                self._replaced_copies.append(copy)
+        if not table.is_corrected and (unexplained := set(known) - table.files.keys() - history.fates.keys()):
+            warn(
+                f"It is no longer known how {pluralize(len(unexplained), 'label file')} left {table.snapshot.title}. "
+                "Their labels still count, unless the table has others for those ids."
+            )
 
     def update_copies(self, files: NamedFiles, *, reads_all: bool) -> None:
         """Copy each new or rewritten label file, or with `reads_all` each one. Call this before the other methods."""
@@ -115,10 +148,10 @@ class LabelCopies:
 
         This also drops the copies of vanished label files once the last of their predictions has expired.
         """
-        if not self.new_copies:
+        if not (self.new_copies or self._replaced_copies):
             return set()
         self._get_labels()  # Labels that conflict are an error, whether or not a prediction matches them.
-        changed_copies = [*self.new_copies, *self._outdated_copies]
+        changed_copies = [*self.new_copies, *self._outdated_copies, *self._replaced_copies]
         expired_copies = [record.copy for record in self.records.values() if record.copy and record.version is None]
         copies = [*changed_copies, *expired_copies]
         label_ids = self._read_copies(self._open_copies({name: number for number, name in enumerate(copies)}))
@@ -127,7 +160,8 @@ class LabelCopies:
         is_new = column(_COPY) < len(self.new_copies)
         new_ids = labelled_ids.where(is_new).group([ID], {_FOUND: count_rows()}).select([ID])
         if self._outdated_copies:
-            self._warn_of_withdrawn_labels(labelled_ids.where(~is_new & (column(_COPY) < len(changed_copies))))
+            is_outdated = ~is_new & (column(_COPY) < len(self.new_copies) + len(self._outdated_copies))
+            self._warn_of_withdrawn_labels(labelled_ids.where(is_outdated))
 
         try:
             log = self._open_log_ids(log_files)
@@ -176,8 +210,8 @@ class LabelCopies:
                     self.changed_files.add(name)
                 else:
                     raise_unless_skipped(error, file)
-        if files:
-            self.changed_files |= find_changed_files(files, list_files(self._request).label_files)
+        if changeable := drop_table_files(files):
+            self.changed_files |= find_changed_files(changeable, list_files(self._request).label_files)
         return {name: path for name, path in copies.items() if name not in self.changed_files}
 
     def _copy_file(self, file: LogFile) -> Path | None:

@@ -10,11 +10,13 @@ from fourfold.ingest.request import (
     FileListing,
     IngestRequest,
     NamedFiles,
+    drop_table_files,
     format_version,
     list_files,
 )
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.opening import NoRowsError
+from fourfold.inputs.tables.history import has_commits
 from fourfold.notes import note, warn
 from fourfold.options.settings import Settings
 from fourfold.phrases import format_values
@@ -33,10 +35,12 @@ def list_job_files(request: IngestRequest, manifest: Manifest) -> FileListing | 
         return None
     if not listing.log_files:
         paths = format_values(request.log_paths)
+        is_table = any(map(has_commits, listing.log_tables))
         # `append` can bring back what a recount of an empty log took out.
-        if not manifest.periods and not (request.options.append and manifest.spec):
+        may_be_emptied = (request.options.append and manifest.spec) or (is_table and manifest.log_tables)
+        if not manifest.periods and not may_be_emptied:
             raise NoRowsError(f"The log is empty: {paths} holds no data files. Check the job's log.", option="log")
-        note(f"{paths} holds no data files. The store keeps its history.")
+        note(f"{paths} holds no data files." + ("" if is_table else " The store keeps its history."))
     return listing
 
 
@@ -47,9 +51,10 @@ def find_vanished_files(ledger: Ledger, listing: FileListing | None, new: NewCou
     live_files = ledger.list_live_files()
     deleted = live_files - listing.log_files.keys()
     # A file that was emptied counts as deleted, so that an empty log never empties the store.
-    without_counts = (live_files & new.files) - {contribution.file for contribution in new.contributions}
-    emptied = {name for name in without_counts if _is_empty(listing.log_files[name], settings)}
-    rotated = _find_rotated_files(ledger.log_files, listing.log_files) & new.files
+    files = drop_table_files(listing.log_files)
+    without_counts = (live_files & new.files & files.keys()) - {contribution.file for contribution in new.contributions}
+    emptied = {name for name in without_counts if _is_empty(files[name], settings)}
+    rotated = _find_rotated_files(ledger.log_files, files) & new.files
     return deleted | emptied | rotated
 
 

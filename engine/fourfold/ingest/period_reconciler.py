@@ -54,6 +54,15 @@ class AmbiguousChange(NamedTuple):
     new_rows: int
 
 
+class PeriodEvents(NamedTuple):
+    """What a reconciler did with some of a period's stored contributions."""
+
+    has_restored: bool
+    has_replaced: bool
+    has_recounted: bool
+    has_expired: bool
+
+
 class PeriodUpdate:
     """One period's stored and new contributions, sorted by what has happened to their files.
 
@@ -128,7 +137,7 @@ class PeriodReconciler:
         measure_regained: Callable[[Sequence[Contribution]], float],
         repeats: RepeatedIds | None,
     ) -> None:
-        self._period = period
+        self.period = period
         self._update = update
         self._choice = choice
         self._tables = tables
@@ -224,7 +233,7 @@ class PeriodReconciler:
             return gone
         gained = sum_rows(new) - sum_rows(outdated)
         if self._choice is None and gained != sum_rows(gone):
-            self.ambiguous.append(AmbiguousChange(self._period, gone, gained))
+            self.ambiguous.append(AmbiguousChange(self.period, gone, gained))
         return []
 
     def _has_copy_among_new(self, gone: Sequence[Contribution]) -> bool:
@@ -241,8 +250,8 @@ class PeriodReconciler:
             self._restored = list(set_aside)
         elif set_aside:
             note(
-                f"{self._period} also has counts that an earlier run replaced. To bring those back too, run with "
-                f"{format_option('append', self._period)} once more."
+                f"{self.period} also has counts that an earlier run replaced. To bring those back too, run with "
+                f"{format_option('append', self.period)} once more."
             )
 
     def _has_come_back(self, replaced: Contribution) -> bool:
@@ -260,7 +269,7 @@ class PeriodReconciler:
             self._apply_moves(self._pair_by_fingerprint(unknown))
         unknown = [each for each in self._vanished if each.file == UNKNOWN]
         if unknown and self._arrived and self._choice is None:
-            self.ambiguous.append(AmbiguousChange(self._period, unknown, sum_rows(self._arrived)))
+            self.ambiguous.append(AmbiguousChange(self.period, unknown, sum_rows(self._arrived)))
             self._replace(unknown)  # So that no other step reports them again.
 
     def _pair_by_fingerprint(self, gone: Sequence[Contribution]) -> list[_Move]:
@@ -274,26 +283,10 @@ class PeriodReconciler:
                 moves.append(_Move([matches.pop()], [new]))
         return moves
 
-    def name_action(self, contributions: Sequence[Contribution]) -> Action | None:
-        """The most telling of the things that happened to the period, if any did."""
-        update = self._update
-        if update.stored and not contributions:
-            return "emptied"
-        if self._restored:
-            return "restored"
-        if self._choice == "recount" and update.stored:
-            return "recounted"
-        if self._replaced:
-            return "replaced"
-        if update.new and not update.stored:
-            return "added"
-        if update.arrived:
-            return "appended"
-        if len(update.outdated) > len(self._overwritten):
-            return "recounted"
-        if self._vanished:
-            return "expired"
-        return None
+    @property
+    def events(self) -> PeriodEvents:
+        has_recounted = len(self._update.outdated) > len(self._overwritten)
+        return PeriodEvents(bool(self._restored), bool(self._replaced), has_recounted, bool(self._vanished))
 
     def _match_moved_files(self) -> None:
         """Find files that were renamed, moved, restored or merged as they were, in whatever folder."""
@@ -361,7 +354,7 @@ class PeriodReconciler:
             self._replace(gone, is_exact=False)
             return True
         if ratio > ADDITION_RATIO:
-            self.ambiguous.append(AmbiguousChange(self._period, gone, gained))
+            self.ambiguous.append(AmbiguousChange(self.period, gone, gained))
             return True
         return False
 
@@ -395,7 +388,7 @@ class PeriodReconciler:
 
         gone = self._select_gone(gained, may_have_moved)
         if gone and gained > ADDITION_RATIO * sum_rows(gone):
-            self.ambiguous.append(AmbiguousChange(self._period, gone, gained))
+            self.ambiguous.append(AmbiguousChange(self.period, gone, gained))
 
     def _match_earlier_compaction(self) -> None:
         """Find a compaction that a run caught halfway: its output was counted then, and its inputs vanish only now."""
@@ -440,15 +433,15 @@ class PeriodReconciler:
         later = [each for each in self._remaining if each.folder in folders and each.arrived > first_arrival]
         if sum_rows(later) >= sum_rows(vanished) and self._tables.has_room_for(vanished, later):
             warn(
-                f"In {self._period}, {format_values((each.file for each in vanished), 2)} vanished, and later files "
+                f"In {self.period}, {format_values((each.file for each in vanished), 2)} vanished, and later files "
                 "may hold the same rows. If so, they now count twice: run again with "
-                f"{format_option('replace', self._period)}."
+                f"{format_option('replace', self.period)}."
             )
         elif self._is_held_by_present_files(vanished):
             warn(
-                f"In {self._period}, {format_values((each.file for each in vanished), 2)} vanished, and a file that is "
+                f"In {self.period}, {format_values((each.file for each in vanished), 2)} vanished, and a file that is "
                 "still there may hold the same rows. If so, they count twice: run again with "
-                f"{format_option('recount', self._period)}."
+                f"{format_option('recount', self.period)}."
             )
 
     def _is_held_by_present_files(self, vanished: Sequence[Contribution]) -> bool:

@@ -1,6 +1,9 @@
-"""Reconciling new counts with stored ones, in all the periods that a run touches. `PeriodReconciler` decides each."""
+"""Reconciling new counts with stored ones, in all the periods that a run touches.
 
-from collections import Counter
+`PeriodReconciler` decides each for the files of folders, and `TableReconciler` for those of a table.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,11 +17,15 @@ from fourfold.ingest.period_reconciler import (
     AmbiguousChange,
     Choice,
     FileChanges,
+    PeriodEvents,
     PeriodReconciler,
     PeriodUpdate,
 )
 from fourfold.ingest.repeated_ids import RepeatedIds
 from fourfold.ingest.request import UpdateOptions, format_period_range, format_periods_option
+from fourfold.ingest.table_changes import TableChanges
+from fourfold.ingest.table_reconciler import TableReconciler
+from fourfold.ingest.table_warnings import warn_of_table_changes
 from fourfold.notes import note, warn
 from fourfold.phrases import format_values, pluralize
 from fourfold.store.ledger import Contribution, Ledger, sum_rows
@@ -62,6 +69,7 @@ def reconcile(
     ledger: Ledger,
     tables: ContributionTables,
     *,
+    table_changes: Mapping[str, TableChanges],
     stored_periods: Collection[str],
     options: UpdateOptions,
     generation: int,
@@ -72,6 +80,7 @@ def reconcile(
     `repeats` is given where stored and new rows have the same kind of id. Then nothing is guessed from their counts.
     """
     outdated = ledger.find_live_by_file(files.counted | files.vanished)
+    outdated += [each for own in table_changes.values() for each in own.list_outdated(ledger)]
     touched = {contribution.period for contribution in (*files.contributions, *outdated)}
     known = touched.union(stored_periods)
     choices: dict[str, Choice] = dict.fromkeys(_select_periods("replace", options.replace, known), "replace")
@@ -83,39 +92,123 @@ def reconcile(
     stored = group_by_period(ledger.find_by_period(periods))
     new = group_by_period(files.contributions)
     before = {period: stored.get(period, []) for period in periods}
-    updates = {period: PeriodUpdate(before[period], new.get(period, []), files) for period in periods}
-
-    def measure_regained(vanished: Sequence[Contribution]) -> float:
-        return _measure_regained(vanished, ledger, updates)
-
     set_aside = group_by_period(ledger.list_replaced())
+    updates = {period: PeriodUpdate(before[period], new.get(period, []), files) for period in periods}
+    decider = _PeriodDecider(files, ledger, tables, table_changes, updates, repeats, generation)
+
     after: dict[str, list[Contribution]] = {}
     replaced: dict[str, list[Contribution]] = {}
     changes = []
-    reconcilers = {}
-    for period, update in updates.items():
+    for period in periods:
         action: Action | None
         if period in forgotten:
             after[period], replaced[period] = [], []
             action = "forgotten"
         else:
-            reconciler = PeriodReconciler(period, update, choices.get(period), tables, measure_regained, repeats)
-            after[period], replaced[period] = reconciler.decide_contributions(generation, set_aside.get(period, []))
-            action = reconciler.name_action(after[period])
-            reconcilers[period] = reconciler
+            decided = decider.decide(period, new.get(period, []), set_aside.get(period, []), choices.get(period))
+            after[period], replaced[period], action = decided
         if action is not None:
             changes.append(PeriodChange(period, action, sum_rows(before[period]), sum_rows(after[period])))
-    if ambiguous := [change for reconciler in reconcilers.values() for change in reconciler.ambiguous]:
-        raise _ambiguous_changes_error(ambiguous)
-    if without_labels := [period for period, reconciler in reconcilers.items() if reconciler.has_lost_labels]:
-        raise _lost_labels_error(without_labels, known)
+
+    decider.raise_if_unclear(known)
     if "append" in choices.values() and not any(choices.get(change.period) == "append" for change in changes):
         note(f"{format_option('append')} found nothing to add or to bring back.")
-    _warn_of_inexact_replacements(
-        [each for reconciler in reconcilers.values() for each in reconciler.guessed], changes, known
-    )
+    _warn_of_inexact_replacements([each for own in decider.of_files for each in own.guessed], changes, known)
+    warn_of_table_changes(decider.of_tables, known)
     replaced = {period: own for period, own in replaced.items() if own != set_aside.get(period, [])}
     return Reconciliation(before, after, changes, replaced)
+
+
+class _PeriodDecider:
+    """Gives each table's contributions to a period to a `TableReconciler`, and all others to a `PeriodReconciler`."""
+
+    def __init__(
+        self,
+        files: FileChanges,
+        ledger: Ledger,
+        tables: ContributionTables,
+        table_changes: Mapping[str, TableChanges],
+        updates: Mapping[str, PeriodUpdate],
+        repeats: RepeatedIds | None,
+        generation: int,
+    ) -> None:
+        self._files = files
+        self._ledger = ledger
+        self._tables = tables
+        self._table_changes = table_changes
+        self._updates = updates
+        self._repeats = repeats
+        self._generation = generation
+        self.of_files: list[PeriodReconciler] = []
+        self.of_tables: list[TableReconciler] = []
+
+    def decide(
+        self, period: str, new: list[Contribution], set_aside: Sequence[Contribution], choice: Choice | None
+    ) -> tuple[list[Contribution], list[Contribution], Action | None]:
+        """A period's contributions from now on, those that are set aside, and what has happened to it."""
+        whole = self._updates[period]
+        stored, counted, aside = map(self._group_by_table, (whole.stored, new, set_aside))
+        kept_now, aside_now, events = [], [], []
+        for name in sorted({*stored, *counted, *aside}):
+            reconciler: PeriodReconciler | TableReconciler
+            if name:
+                update = PeriodUpdate(stored[name], counted[name], self._files)
+                changes = self._table_changes[name]
+                reconciler = TableReconciler(period, update, choice, changes, self._tables, self._repeats)
+                self.of_tables.append(reconciler)
+            else:
+                # A folder's rows may have moved into a table, so it is shown what a table first gives to the period.
+                shown = [each for each in whole.unchanged if each.table in self._table_changes]
+                first = [each for table, own in counted.items() if table and not stored[table] for each in own]
+                update = PeriodUpdate(stored[""] + shown, counted[""] + first, self._files)
+                reconciler = PeriodReconciler(period, update, choice, self._tables, self._measure, self._repeats)
+                self.of_files.append(reconciler)
+            kept, replaced = reconciler.decide_contributions(self._generation, aside[name])
+            kept_now += self._group_by_table(kept)[name]
+            aside_now += replaced
+            events.append(reconciler.events)
+        return kept_now, sorted(aside_now), _name_action(whole, kept_now, choice, events)
+
+    def _group_by_table(self, contributions: Iterable[Contribution]) -> defaultdict[str, list[Contribution]]:
+        """Those of a table that has left the log go with the files of folders, under the empty name."""
+        groups = defaultdict(list)
+        for each in contributions:
+            groups[each.table if each.table in self._table_changes else ""].append(each)
+        return groups
+
+    def _measure(self, vanished: Sequence[Contribution]) -> float:
+        return _measure_regained(vanished, self._ledger, self._updates)
+
+    def raise_if_unclear(self, stored_periods: Collection[str]) -> None:
+        reconcilers: list[PeriodReconciler | TableReconciler] = [*self.of_files, *self.of_tables]
+        if ambiguous := [change for reconciler in reconcilers for change in reconciler.ambiguous]:
+            titles = dict.fromkeys(each.changes.table.snapshot.title for each in self.of_tables if each.ambiguous)
+            raise _ambiguous_changes_error(ambiguous, list(titles))
+        if without_labels := {reconciler.period for reconciler in reconcilers if reconciler.has_lost_labels}:
+            raise _lost_labels_error(sorted(without_labels), stored_periods)
+
+
+def _name_action(
+    update: PeriodUpdate, kept: Sequence[Contribution], choice: Choice | None, events: Sequence[PeriodEvents]
+) -> Action | None:
+    """The most telling of the things that happened to a period, if any did."""
+    if update.stored and not kept:
+        return "emptied"
+    if any(each.has_restored for each in events):
+        return "restored"
+    if choice == "recount" and update.stored:
+        return "recounted"
+    if any(each.has_replaced for each in events):
+        return "replaced"
+    if update.new and not update.stored:
+        return "added"
+    if update.arrived:
+        return "appended"
+    if any(each.has_recounted for each in events):
+        return "recounted"
+    if any(each.has_expired for each in events):
+        return "expired"
+    return None
 
 
 def _warn_of_inexact_replacements(
@@ -165,7 +258,7 @@ def _lost_labels_error(periods: Sequence[str], stored_periods: Collection[str]) 
     )
 
 
-def _ambiguous_changes_error(changes: Sequence[AmbiguousChange]) -> FourfoldError:
+def _ambiguous_changes_error(changes: Sequence[AmbiguousChange], table_titles: Sequence[str]) -> FourfoldError:
     lines = ["It is unclear whether new files replace vanished ones or add to them, so the store was not changed."]
     for change in changes[:_MAX_LISTED_PERIODS]:
         files = format_values((each.file for each in change.vanished), 2)
@@ -181,4 +274,11 @@ def _ambiguous_changes_error(changes: Sequence[AmbiguousChange]) -> FourfoldErro
     )
     if not is_one_period:
         advice += " Both repeat, and take a range A..B."
-    return FourfoldError("\n".join([*lines, advice]))
+    lines.append(advice)
+    if table_titles:
+        lines.append(
+            f"The commits that would settle it are gone from {' and '.join(table_titles)}. Keep a table's history for "
+            f"longer than the time between runs or, if the store should equal it, give the job "
+            f"{format_option('deletes', 'correction')}."
+        )
+    return FourfoldError("\n".join(lines))

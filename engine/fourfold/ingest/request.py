@@ -4,9 +4,10 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from itertools import combinations, groupby, product
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from fourfold.binding.periods import (
     UNDATED,
@@ -18,8 +19,10 @@ from fourfold.binding.periods import (
 )
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option, format_repeated_option, join_options
-from fourfold.inputs.file_systems.base import STREAM, is_url
-from fourfold.inputs.files import LogFile, find_files
+from fourfold.inputs.file_systems.base import STREAM, is_url, join_path
+from fourfold.inputs.files import LogFile, find_files_and_tables
+from fourfold.inputs.tables.base import Snapshot
+from fourfold.inputs.tables.history import has_commits
 from fourfold.options.checks import list_of
 from fourfold.options.keys import KeySpec, PeriodUnit
 from fourfold.options.settings import Settings
@@ -27,6 +30,8 @@ from fourfold.store.manifest import ClusterGrouping
 
 # Files by their names in the ledger.
 NamedFiles: TypeAlias = Mapping[str, LogFile]
+# What it means when a table loses whole files: their rows have expired, or should never have counted.
+Deletes: TypeAlias = Literal["retention", "correction"]
 
 
 def format_period_range(periods: PeriodRange) -> str:
@@ -145,6 +150,7 @@ class IngestRequest:
         excluded_files: Other files that are no part of it: the job file, and what the job writes.
         needs_label: Whether the log must have its label's column. Otherwise a file's rows are unlabelled without it.
         cluster_groupings: With `cluster`, the groupings that the job's gates use.
+        deletes: The job's key of that name, if it gives one.
     """
 
     log_paths: Sequence[str]
@@ -158,6 +164,27 @@ class IngestRequest:
     options: UpdateOptions
     needs_label: bool
     cluster_groupings: Sequence[ClusterGrouping] = ()
+    deletes: Deletes | None = None
+
+    @cached_property
+    def _base_prefix(self) -> str:
+        return os.path.join(os.path.abspath(self.base_folder), "")
+
+    def name_file(self, path: str) -> str:
+        """A file's name in the ledger."""
+        if is_url(path):
+            return path
+        path = os.path.abspath(path)
+        if self.has_relative_paths and not path.startswith(self._base_prefix):
+            name = os.path.relpath(path, self._base_prefix)
+        else:
+            name = path.removeprefix(self._base_prefix)
+        # The ledger is Parquet, which holds only valid UTF-8.
+        return name.replace(os.sep, "/").encode(errors="backslashreplace").decode()
+
+    def name_folder(self, path: str) -> str:
+        """What the names of a folder's files start with, or "./" for the job's own folder."""
+        return self.name_file(join_path(path, "_")).removesuffix("_") or "./"
 
     def is_outside_window(self, file: LogFile) -> bool:
         """Whether a file's date partition shows, without reading it, that the run may not change its period."""
@@ -173,32 +200,43 @@ class IngestRequest:
 
 
 class FileListing(NamedTuple):
-    """The files that are there now."""
+    """The files that are there now, and the tables that the job's paths lead to."""
 
     log_files: NamedFiles
     label_files: NamedFiles
+    log_tables: Sequence[Snapshot]
+    label_tables: Sequence[Snapshot]
 
 
 def list_files(request: IngestRequest) -> FileListing:
     """List the log's files and the label files. Either may be kept in a folder below the other's."""
-    label_files = _find_named_files(request.label_paths, request)
-    log_files = _find_named_files(request.log_paths, request)
+    label_files, label_tables = _find_named_files(request.label_paths, request)
+    log_files, log_tables = _find_named_files(request.log_paths, request)
     if log_files.keys() < label_files.keys():
         label_files = {name: file for name, file in label_files.items() if name not in log_files}
+        label_tables = _drop_tables_within(label_tables, log_tables, label_files)
     elif request.log_paths != request.label_paths:
         log_files = {name: file for name, file in log_files.items() if name not in label_files}
-    return FileListing(log_files, label_files)
+        log_tables = _drop_tables_within(log_tables, label_tables, log_files)
+    return FileListing(log_files, label_files, log_tables, label_tables)
 
 
-def _find_named_files(paths: Sequence[str], request: IngestRequest) -> dict[str, LogFile]:
+def _drop_tables_within(tables: Sequence[Snapshot], others: Sequence[Snapshot], files: NamedFiles) -> list[Snapshot]:
+    """Leave out the tables that are there only for the files of the other role."""
+    own = {file.table for file in files.values()}
+    other_ids = {table.table_id for table in others}
+    return [table for table in tables if table in own or table.table_id not in other_ids]
+
+
+def _find_named_files(paths: Sequence[str], request: IngestRequest) -> tuple[dict[str, LogFile], list[Snapshot]]:
     if not paths:
-        return {}
-    base_folder = os.path.join(os.path.abspath(request.base_folder), "")
+        return {}, []
     store_folder = os.path.join(os.path.abspath(request.store_folder), "")
     store_url = str(request.store_folder).rstrip("/") + "/"
     excluded = {os.path.abspath(path) for path in request.excluded_files}
     files = {}
-    for file in find_files(paths):
+    found = find_files_and_tables(paths)
+    for file in found.files:
         if file.version == STREAM:
             message = f"A job's log must be files that can be read again, and {file.path} is a stream."
             raise FourfoldError(message, option="log", file=file.path)
@@ -207,20 +245,19 @@ def _find_named_files(paths: Sequence[str], request: IngestRequest) -> dict[str,
                 files[file.path] = file
             continue
         path = os.path.abspath(file.path)
-        if path.startswith(store_folder) or path in excluded:
-            continue
-        if request.has_relative_paths and not path.startswith(base_folder):
-            name = os.path.relpath(path, base_folder)
-        else:
-            name = path.removeprefix(base_folder)
-        # The ledger is Parquet, which holds only valid UTF-8.
-        files[name.replace(os.sep, "/").encode(errors="backslashreplace").decode()] = file
-    return files
+        if not path.startswith(store_folder) and path not in excluded:
+            files[request.name_file(path)] = file
+    return files, found.tables
 
 
 def format_version(file: LogFile) -> str:
     """A file's version as the ledger records it."""
     return f"{file.size}:{file.version}"
+
+
+def drop_table_files(files: NamedFiles) -> NamedFiles:
+    """The files that can change while they are read. A run reads one version of a table, whatever comes later."""
+    return {name: file for name, file in files.items() if not has_commits(file.table)}
 
 
 def find_changed_files(before: NamedFiles, after: NamedFiles) -> set[str]:

@@ -20,6 +20,7 @@ from fourfold.ingest.commit import NextGeneration, write_draft
 from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
 from fourfold.ingest.count_files import FileCounter, NewCounts
 from fourfold.ingest.duplicate_files import warn_of_duplicate_files
+from fourfold.ingest.followed_tables import FollowedTable, follow_tables
 from fourfold.ingest.job_changes import cannot_carry_error, carry_over_replaced, check_job_changes
 from fourfold.ingest.label_deadline import choose_provisional_from, find_incomplete_periods
 from fourfold.ingest.label_files import LabelCopies, open_label_copies
@@ -38,6 +39,7 @@ from fourfold.ingest.store_spec import (
     bind_to_stored_columns,
     read_store_spec,
 )
+from fourfold.ingest.table_changes import LogTables, TableChanges, build_table_records
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.opening import NoRowsError, no_rows_error
 from fourfold.inputs.scratch import ScratchFolder
@@ -46,10 +48,10 @@ from fourfold.phrases import format_values, pluralize
 from fourfold.store.definition import encode_definition
 from fourfold.store.draft import Draft
 from fourfold.store.ledger import Contribution, FileRecord, Ledger, build_contributions_table, read_ledger, sum_rows
-from fourfold.store.manifest import Manifest, build_key_schema
+from fourfold.store.manifest import Manifest, TableRecord, build_key_schema
 from fourfold.store.reader import Snapshot
 
-# In a file's record, in place of a window: labels have arrived for the file, so none of its periods is up to date.
+# In a file's record, in place of a window: none of its periods is up to date, as when labels have arrived for it.
 _STALE = "stale"
 # The job keys that decide what the copy of a label file holds.
 _LABEL_COPY_KEYS = frozenset({"id", "label_id", "label", "order_by"})
@@ -80,9 +82,9 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
         # 1. Compare the job with the store, refusing a change that would mix two kinds of counts, and list its files.
         update = _StoreUpdate(request, draft, check_spec, resources)
 
-        # 2. Find what has changed: new and rewritten files, and files whose labels have arrived.
+        # 2. Find what has changed: new and rewritten files, and files whose labels or whose table's columns have.
         labels = update.read_label_files()
-        file_records = update.mark_files_with_new_labels(labels)
+        file_records = update.mark_stale_files(labels)
         due_files = update.find_due_files(file_records)
 
         # 3. Count those files.
@@ -94,7 +96,8 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
         tables = update.open_tables(new)
         plan = update.start_carry_over(store_spec, tables)
         repeats = RepeatedIds(tables, store_spec, request.settings) if request.settings.unique else None
-        reconciliation = update.reconcile_periods(new, tables, repeats)
+        table_changes = update.log_tables.find_changes(new)
+        reconciliation = update.reconcile_periods(new, table_changes, tables, repeats)
 
         # 5. Write the periods that changed, with the ledger and any sums by unit.
         carry_over = update.finish_carry_over(plan, reconciliation, tables)
@@ -106,6 +109,8 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
                 manifest,
                 key_types=tables.key_types,
                 unknown_keys=update.find_unknown_keys(reconciliation, ledger, tables),
+                log_tables=update.record_log_tables(table_changes),
+                label_tables=update.record_label_tables(),
             ),
             ledger=ledger,
             changed_periods=update.find_changed_periods(reconciliation, new, tables),
@@ -114,7 +119,7 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
             repeats=repeats,
             new_label_copies=labels.new_copies if labels else {},
         )
-        write_draft(pending, None if draft.damaged_files else update.ledger, draft)
+        write_draft(pending, None if draft.damaged_files else update.stored_ledger, draft)
         drop_stray_counts(draft, request.options)
         join_labels = labels.join_to_log if labels else None
         update_cluster_sums(request, draft, ledger, update.log_files, pending.changed_periods, join_labels)
@@ -152,7 +157,7 @@ class _StoreUpdate:
         self._reads_all_files = request.options.rebuild or self._job_changes.store_spec is None
         self._listing = list_job_files(request, draft.manifest)
         self.log_files = self._listing.log_files if self._listing else {}
-        self.ledger = recover_ledger(draft) if draft.damaged_files else read_ledger(draft.snapshot)
+        self.stored_ledger = recover_ledger(draft) if draft.damaged_files else read_ledger(draft.snapshot)
         self._snapshot = draft.snapshot
         self._manifest = draft.manifest
         self._damaged_files = draft.damaged_files
@@ -160,6 +165,25 @@ class _StoreUpdate:
         self._stray_periods = draft.stray_periods
         if self._job_changes.store_spec is not None:
             check_spec(self._job_changes.store_spec.spec)
+
+        log_tables, self._label_tables = self._follow_tables()
+        self.log_tables = LogTables(log_tables, self.stored_ledger, self.log_files)
+        self.ledger = self.log_tables.ledger
+        if self._job_changes.store_spec is not None and not request.options.rebuild:
+            self.log_tables.check_columns(request, self._job_changes.store_spec)
+
+    def _follow_tables(self) -> tuple[list[FollowedTable], list[FollowedTable]]:
+        """The Delta and Iceberg tables of the log, and those of the labels."""
+        listing, request, stored = self._listing, self._request, self._manifest
+        if listing is None:
+            return [], []
+        log = follow_tables(listing.log_tables, listing.log_files, request.log_paths, request, stored.log_tables)
+        labels = follow_tables(
+            listing.label_tables, listing.label_files, request.label_paths, request, stored.label_tables
+        )
+        if request.deletes is not None and not (log or labels):
+            note(f"{format_option('deletes')} has no effect here: the job reads no Delta or Iceberg table.")
+        return log, labels
 
     # Finding what has changed.
 
@@ -180,17 +204,21 @@ class _StoreUpdate:
             warn(f"The labels of {lost} no longer count, since [labels] has changed.")
         # A newly added `order_by` is no change of the job, but the copies lack its column.
         has_new_order = self._manifest.definition.get("order_by") != self._request.settings.order_by
+        for table in self._label_tables:
+            labels.follow_table(table)
         labels.update_copies(files, reads_all=self._reads_all_files or has_new_order)
         return labels
 
-    def mark_files_with_new_labels(self, labels: LabelCopies | None) -> dict[str, FileRecord]:
-        """The ledger's records of the files that are still there, with those marked stale that new labels affect."""
+    def mark_stale_files(self, labels: LabelCopies | None) -> dict[str, FileRecord]:
+        """The ledger's records of the files that are still there, marked stale where labels or a table have changed."""
         if self._listing is None:
             return dict(self.ledger.log_files)
         records = {name: record for name, record in self.ledger.log_files.items() if name in self.log_files}
+        stale = self.log_tables.list_changed_files(self._request)
         if labels is not None:
-            for name in labels.match_predictions(self.log_files) & records.keys():
-                records[name] = records[name]._replace(window=_STALE)
+            stale |= labels.match_predictions({**self.log_files, **self.log_tables.unseen_files})
+        for name in stale & records.keys():
+            records[name] = records[name]._replace(window=_STALE)
         return records
 
     def find_due_files(self, records: Mapping[str, FileRecord]) -> NamedFiles:
@@ -246,12 +274,12 @@ class _StoreUpdate:
             scratch=self._resources.enter_context(ScratchFolder()),
             join_labels=labels.join_to_log if labels else None,
         )
-        new = counter.count_files(self._drop_files_outside_window(due_files))
+        new = counter.count_files(self._drop_files_outside_window(due_files), self.log_tables.unseen_files)
         changed_files = new.changed_files | (labels.changed_files if labels else set())
         if changed_files:
             names = format_values(sorted(changed_files), 3)
             warn(f"{names} changed while being read, and will be read by the next run.")
-        return new
+        return self.log_tables.name_tables(new)
 
     def _drop_files_outside_window(self, files: NamedFiles) -> NamedFiles:
         return {name: file for name, file in files.items() if not self._request.is_outside_window(file)}
@@ -283,7 +311,11 @@ class _StoreUpdate:
         return carry_over
 
     def reconcile_periods(
-        self, new: NewCounts, tables: ContributionTables, repeats: RepeatedIds | None
+        self,
+        new: NewCounts,
+        table_changes: Mapping[str, TableChanges],
+        tables: ContributionTables,
+        repeats: RepeatedIds | None,
     ) -> Reconciliation:
         """Decide which contributions each period has from now on."""
         vanished = find_vanished_files(self.ledger, self._listing, new, self._request.settings)
@@ -291,6 +323,7 @@ class _StoreUpdate:
             FileChanges(new.contributions, counted=new.files, vanished=vanished),
             self.ledger,
             tables,
+            table_changes=table_changes,
             stored_periods={*self._manifest.periods, *self._stray_periods, *self.ledger.replaced["period"]},
             options=self._request.options,
             generation=self._manifest.generation,
@@ -366,7 +399,10 @@ class _StoreUpdate:
         contributions = [*new.contributions, *self.ledger.find_by_file(new.files)]
         partly_read = {each.file for each in contributions if not self._window.includes(each.period)}
         log_files = dict(records)
-        for name in new.files:
+        for name, file in self._drop_files_outside_window(self.log_tables.files).items():
+            # One that was skipped may hold the rows of replaced files, so what becomes of it must be traced.
+            log_files.setdefault(name, FileRecord(format_version(file), _STALE))
+        for name in new.files & self.log_files.keys():
             window = self._window.name if name in partly_read else None
             log_files[name] = FileRecord(format_version(self.log_files[name]), window)
         all_replaced = {**group_by_period(self.ledger.list_replaced()), **replaced}
@@ -407,6 +443,14 @@ class _StoreUpdate:
             label_copies=tuple(sorted(record.copy for record in ledger.label_files.values() if record.copy)),
             label_sources={each.copy: name for name, each in ledger.label_files.items() if each.copy and each.version},
         )
+
+    def record_log_tables(self, changes: Mapping[str, TableChanges]) -> dict[str, TableRecord]:
+        return build_table_records(self._manifest.log_tables, changes.values(), self.ledger, self._window)
+
+    def record_label_tables(self) -> Mapping[str, TableRecord]:
+        if self._listing is None:
+            return self._manifest.label_tables
+        return {table.name: table.record for table in self._label_tables}
 
     def _list_forgotten_periods(self, reconciliation: Reconciliation) -> tuple[str, ...]:
         recount = self._request.options.recount

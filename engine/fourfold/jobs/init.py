@@ -30,6 +30,7 @@ from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.files import STANDARD_INPUT, LogFile, find_files
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import NoRowsError, get_paths
+from fourfold.inputs.tables.history import has_commits
 from fourfold.jobs.init_gates import draft_gates
 from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec
 from fourfold.jobs.job_file import Job, escape_variables, format_toml_value, parse_job
@@ -54,7 +55,7 @@ _TEMPLATE = """\
 name = {name}  # in Prometheus and in messages
 log = {log}
 store = {store}
-
+{deletes}
 # What is counted. Changing any of these later needs `fourfold run --rebuild`, while the log is still there.
 period = {period}  # or :hour, :week, :month. In the store it is the key `period`.
 by = {by}  # The store can slice by these, and no others.
@@ -76,6 +77,9 @@ metrics = {metrics}
 # webhook_env = "FOURFOLD_WEBHOOK"  # the environment variable that holds the URL
 
 {labels}
+"""
+_DELETES_EXAMPLE = """\
+# deletes = "correction"  # the store always equals the table. With "retention", deleted files stay as history
 """
 _LABELS_EXAMPLE = """\
 # [labels]  # for labels that arrive later, in their own files
@@ -112,7 +116,8 @@ def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapp
         spec, counts = _try_job(job, sample)
         gates = draft_gates(job, spec, counts, has_labels=has_labels)
 
-    text = _fill_template(document, spec, gates, job_path, has_labels=has_labels)
+    has_table = any(has_commits(file.table) for file in files)
+    text = _fill_template(document, spec, gates, job_path, has_labels=has_labels, has_table=has_table)
     parse_job(tomllib.loads(text), job_path)
     return text
 
@@ -251,7 +256,7 @@ def _sample_label_columns(job: Job, log: Log) -> list[str]:
 
 
 def _fill_template(
-    document: Mapping[str, Any], spec: CountSpec, gates: str, job_path: Path, *, has_labels: bool
+    document: Mapping[str, Any], spec: CountSpec, gates: str, job_path: Path, *, has_labels: bool, has_table: bool
 ) -> str:
     keys = dict(document)
     head = {name: format_toml_value(keys.pop(name)) for name in ("name", "log", "store", "period", "by")}
@@ -271,6 +276,7 @@ def _fill_template(
     return _TEMPLATE.format(
         file_name=format_toml_value(job_path.name)[1:-1],  # Escaped, but without the quotes.
         **head,
+        deletes=_DELETES_EXAMPLE if has_table else "",
         counted="\n".join(counted_lines),
         metrics=format_toml_value(metrics),
         shown="".join(f"{line}\n" for line in _format_lines(shown)),

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
 from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_options import GATE_KEYS, parse_gates
@@ -18,11 +18,12 @@ from fourfold.binding.periods import get_period_unit
 from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_command, use_job_terms
+from fourfold.ingest.request import Deletes
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.file_systems.s3_client import parse_s3_url
 from fourfold.inputs.opening import infer_engine
 from fourfold.jobs.notify import Notifier, parse_notify
-from fourfold.options.checks import parse_duration
+from fourfold.options.checks import one_of, parse_duration
 from fourfold.options.keys import NO_COLUMNS, KeySpec, PeriodUnit, parse_key
 from fourfold.options.settings import Settings, check_label_options, parse_options, several_models_error
 from fourfold.options.table import OPTIONS, OneModelOptions, ValueType
@@ -39,6 +40,7 @@ TOP_KEYS: Mapping[str, ValueType] = {
     "prometheus": ValueType.TEXT,
     "strict": ValueType.BOOLEAN,
     "lag": ValueType.TEXT,
+    "deletes": ValueType.TEXT,
     **{
         name: option.value_type
         for name, option in OPTIONS.items()
@@ -91,6 +93,7 @@ class Job:
     gates: tuple[Gate, ...]
     strict: bool
     lag: timedelta
+    deletes: Deletes | None
     report: Path | str | None
     prometheus: Path | None
     notifier: Notifier | None
@@ -226,10 +229,17 @@ def parse_job(document: Mapping[str, Any], path: Path, as_of: datetime | None = 
         gates=parse_gates(gate_tables, unit=get_period_unit(period_key), strict=strict, metrics=settings.metrics),
         strict=strict,
         lag=parse_duration("lag", top_keys.get("lag", "0d")),
+        deletes=_parse_deletes(top_keys),
         report=_resolve_location("report", top_keys, path) if "report" in top_keys else None,
         prometheus=_resolve_prometheus_path(top_keys, path) if "prometheus" in top_keys else None,
         notifier=_parse_notifier(document, path),
     )
+
+
+def _parse_deletes(top_keys: Mapping[str, Any]) -> Deletes | None:
+    if "deletes" not in top_keys:
+        return None
+    return cast(Deletes, one_of(get_args(Deletes))("deletes", top_keys["deletes"]))
 
 
 def _get_name(document: Mapping[str, Any], path: Path) -> str:

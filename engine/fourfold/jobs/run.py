@@ -132,6 +132,7 @@ def _build_ingest_request(job: Job, options: UpdateOptions) -> IngestRequest:
         options=options,
         needs_label=job.needs_label,
         cluster_groupings=job.cluster_groupings,
+        deletes=job.deletes,
     )
 
 

@@ -4,8 +4,8 @@ The format calls a contribution a "share", in the names of the ledger's files an
 """
 
 import posixpath
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import polars as pl
@@ -27,6 +27,7 @@ _CONTRIBUTIONS_SCHEMA = {
     "rows": pl.Int64,
     "arrived": pl.Int64,
     "vanished": pl.Int64,
+    "table": pl.String,
 }
 _FILES_SCHEMA = {"role": pl.String, "file": pl.String, "version": pl.String, "partly": pl.String, "copy": pl.String}
 
@@ -38,6 +39,7 @@ class Contribution(NamedTuple):
         id: Tells the period's contributions apart. Those from one count of a file have the same id in every period.
         arrived: The generation in which this version of the file was first counted.
         vanished: The generation in which the file was found to be gone, or 0 while it is there.
+        table: The name of the Delta or Iceberg table that the file is from, or else empty.
     """
 
     period: str
@@ -47,6 +49,7 @@ class Contribution(NamedTuple):
     rows: int
     arrived: int
     vanished: int = 0
+    table: str = ""
 
     @property
     def folder(self) -> str:
@@ -115,6 +118,31 @@ class Ledger:
         """The files that have contributed, and were still there at the last run."""
         return set(self.contributions.filter(_is_live())["file"])
 
+    def list_table_files(self, table: str, *, is_live: bool | None) -> set[str]:
+        """A table's files that have contributed: those that were there at the last run, the others, or for None all."""
+        own = self.contributions.filter(table=table)
+        return set((own if is_live is None else own.filter(_is_live() == is_live))["file"])
+
+    def list_periods(self, files: Iterable[str]) -> set[str]:
+        """The periods to which these files, which are still there, have contributed."""
+        return set(self.contributions.filter(_is_live(), _is_one_of("file", files))["period"])
+
+    def assign_table(self, table: str, files: Iterable[str]) -> "Ledger":
+        """Record that these files are a table's."""
+        is_own = _is_one_of("file", files) & (pl.col("table") == "")
+        return self._with_columns(table=pl.when(is_own).then(pl.lit(table)).otherwise("table"))
+
+    def rename_table(self, old: str, new: str, rename_file: Callable[[str], str]) -> "Ledger":
+        """Follow a table to its new folder."""
+        files = {*self.list_table_files(old, is_live=None), *self.replaced.filter(table=old)["file"]}
+        names = {name: rename_file(name) for name in files}
+        renamed = self._with_columns(file=pl.col("file").replace(names), table=pl.col("table").replace(old, new))
+        return replace(renamed, log_files={names.get(name, name): each for name, each in self.log_files.items()})
+
+    def _with_columns(self, **columns: pl.Expr) -> "Ledger":
+        contributions, replaced = (table.with_columns(**columns) for table in (self.contributions, self.replaced))
+        return replace(self, contributions=contributions, replaced=replaced)
+
     def _find(self, condition: pl.Expr) -> list[Contribution]:
         return [Contribution(*row) for row in self.contributions.filter(condition).iter_rows()]
 
@@ -137,7 +165,9 @@ def read_ledger(snapshot: Snapshot) -> Ledger:
     """A record that the generation lacks is empty."""
 
     def read(record: str, schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
-        table = snapshot.read_record(record, lambda content: pl.read_parquet(content).select(*schema))
+        table = snapshot.read_record(
+            record, lambda content: _add_table_column(pl.read_parquet(content)).select(*schema)
+        )
         return pl.DataFrame(schema=schema) if table is None else table
 
     files = read(LEDGER_FILES, _FILES_SCHEMA)
@@ -147,6 +177,11 @@ def read_ledger(snapshot: Snapshot) -> Ledger:
     )
     contributions, replaced = (read(record, _CONTRIBUTIONS_SCHEMA) for record in (LEDGER_SHARES, LEDGER_REPLACED))
     return Ledger(contributions, log_files, label_files, replaced)
+
+
+def _add_table_column(rows: pl.DataFrame) -> pl.DataFrame:
+    """Earlier releases did not write it."""
+    return rows if "table" in rows.columns else rows.with_columns(table=pl.lit(""))
 
 
 def encode_ledger(ledger: Ledger) -> dict[str, pl.DataFrame]:

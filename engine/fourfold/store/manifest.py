@@ -62,6 +62,23 @@ class ClusterGrouping(NamedTuple):
     where: str | None
 
 
+class TableRecord(NamedTuple):
+    """A Delta or Iceberg table, as of the last commit that the store has taken.
+
+    Attributes:
+        version: Delta's version, or Iceberg's snapshot id.
+        order: Delta's version again, or the time in milliseconds at which that snapshot became current.
+        is_corrected: Whether the job said that deletes are corrections.
+        columns: For each column, a hash of its type and of where it is found in a file.
+    """
+
+    table_id: str
+    version: int | None
+    order: int
+    is_corrected: bool
+    columns: Mapping[str, str]
+
+
 class StoredFile(NamedTuple):
     """A file in the folder of tallies.
 
@@ -113,6 +130,8 @@ class Manifest:
         records: The files of the ledger, the latest run's verdicts and the history.
         label_copies: The copies of label files.
         label_sources: For each copy whose file is still there, that file's name, in case the ledger is lost.
+        log_tables: The Delta and Iceberg tables of the log, by the names of their folders.
+        label_tables: Likewise those of the labels.
         files: All the files that `packs`, `records` and `label_copies` name.
         published: The published files, by their names in the store. None marks one yet to be written or deleted.
         progress: How far the job's gates have come, as JSON.
@@ -141,6 +160,8 @@ class Manifest:
     records: Mapping[str, str] = field(default_factory=dict)
     label_copies: Sequence[str] = ()
     label_sources: Mapping[str, str] = field(default_factory=dict)
+    log_tables: Mapping[str, TableRecord] = field(default_factory=dict)
+    label_tables: Mapping[str, TableRecord] = field(default_factory=dict)
     files: Mapping[str, StoredFile] = field(default_factory=dict)
     published: Mapping[str, PublishedFile | None] = field(default_factory=dict)
     progress: Mapping[str, Any] | None = None
@@ -256,6 +277,9 @@ def encode_manifest(manifest: Manifest) -> bytes:
         fields["clusters"] = {
             table: {"by": grouping.by, "where": grouping.where} for table, grouping in manifest.cluster_tables.items()
         }
+    for role, tables in (("log_tables", manifest.log_tables), ("label_tables", manifest.label_tables)):
+        if tables:
+            fields[role] = {name: _encode_table(record) for name, record in sorted(tables.items())}
     return encode_checked_json(fields)
 
 
@@ -274,6 +298,8 @@ def decode_manifest(fields: Mapping[str, Any]) -> Manifest:
         },
         records=fields["records"],
         label_sources=fields["label_sources"],
+        log_tables={name: _decode_table(f) for name, f in fields.get("log_tables", {}).items()},
+        label_tables={name: _decode_table(f) for name, f in fields.get("label_tables", {}).items()},
         files={name: StoredFile(f["checksum"], f["rows"], f["periods"]) for name, f in fields["files"].items()},
         published={name: f and PublishedFile(f["checksum"], f["version"]) for name, f in fields["published"].items()},
         progress=fields["progress"],
@@ -302,6 +328,21 @@ def decode_shared_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
         "periods": {name: _decode_period(entry) for name, entry in fields["periods"].items()},
         "label_copies": tuple(fields["label_copies"]),
     }
+
+
+def _encode_table(record: TableRecord) -> dict[str, Any]:
+    return {
+        "id": record.table_id,
+        "version": record.version,
+        "order": record.order,
+        "deletes": "correction" if record.is_corrected else "retention",
+        "columns": record.columns,
+    }
+
+
+def _decode_table(fields: Mapping[str, Any]) -> TableRecord:
+    is_corrected = fields["deletes"] == "correction"
+    return TableRecord(fields["id"], fields["version"], fields["order"], is_corrected, fields["columns"])
 
 
 def _encode_period(entry: PeriodEntry) -> dict[str, Any]:

@@ -1,0 +1,192 @@
+"""What the commits to a log's tables mean for a run: which files to count, and what became of those that are gone.
+
+`TableReconciler` applies that to each period.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+from fourfold.binding.column_options import list_key_columns, list_slicing_columns
+from fourfold.binding.open_log import keep_referenced_columns
+from fourfold.binding.periods import UNDATED
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_option
+from fourfold.ingest.count_files import NewCounts
+from fourfold.ingest.followed_tables import FollowedTable
+from fourfold.ingest.request import IngestRequest, NamedFiles, PeriodWindow, format_version
+from fourfold.ingest.store_spec import StoreSpec
+from fourfold.inputs.files import LogFile
+from fourfold.inputs.tables.file_history import FileHistory
+from fourfold.options.keys import KnownNames
+from fourfold.store.ledger import UNKNOWN, Contribution, Ledger
+from fourfold.store.manifest import TableRecord
+
+# What became of a file that the table no longer has.
+Fate: TypeAlias = Literal[
+    "replaced",  # Its rows are in other files, or were corrected away.
+    "deleted",  # Its rows expired.
+    "untraced",  # It was rewritten, into files of which some were deleted and can no longer be read.
+    "unknown",  # The table no longer has the commit that removed it.
+]
+
+
+@dataclass(frozen=True)
+class TableChanges:
+    """What has happened to one table since the last run, once its files have been counted.
+
+    Attributes:
+        deleted_unseen: The files that were counted though they have been deleted.
+        untraced: The files of that fate.
+        first_period: The earliest period that the table still has rows of, if any.
+        last_period: Likewise the latest.
+    """
+
+    table: FollowedTable
+    history: FileHistory
+    deleted_unseen: Collection[str]
+    untraced: Collection[str]
+    first_period: str | None
+    last_period: str | None
+
+    @property
+    def drops_history(self) -> bool:
+        """Whether the job has only now said that deletes are corrections, so that earlier ones were kept."""
+        stored = self.table.stored
+        return self.table.is_corrected and not (stored is not None and stored.is_corrected)
+
+    def get_fate(self, contribution: Contribution) -> Fate:
+        if self.table.is_corrected:
+            return "deleted" if contribution.vanished and not self.drops_history else "replaced"
+        fate = self.history.fates.get(contribution.file)
+        if fate == "replaced" and contribution.file in self.untraced:
+            return "untraced"
+        return fate or ("deleted" if contribution.vanished else "unknown")
+
+    def list_outdated(self, ledger: Ledger) -> list[Contribution]:
+        """The stored contributions whose files have gone since the last run, and expired ones that no longer count."""
+        names = ledger.list_table_files(self.table.name, is_live=True) - self.table.files.keys()
+        expired = ledger.list_table_files(self.table.name, is_live=False)
+        names |= expired if self.drops_history else expired & self.history.fates.keys()
+        return [
+            each
+            for each in ledger.find_by_file(names)
+            if each.table == self.table.name and (not each.vanished or self.get_fate(each) != "deleted")
+        ]
+
+
+class LogTables:
+    """The tables of a job's log, during a run.
+
+    Attributes:
+        ledger: The store's, in which each contribution of these tables names its table.
+        files: Their live files.
+        unseen_files: Deleted files that took the place of counted ones, and so must be counted in their stead.
+    """
+
+    def __init__(self, tables: Sequence[FollowedTable], ledger: Ledger, log_files: NamedFiles) -> None:
+        self._tables = tables
+        self.files = {name: file for table in tables for name, file in table.files.items()}
+        for table in tables:
+            ledger = _adopt_files(ledger, table, log_files.keys() - table.files.keys(), is_alone=len(tables) == 1)
+        self.ledger = ledger
+        self._histories = {table.name: self._trace(table) for table in tables}
+        self._unseen = {
+            table.name: table.find_unseen_files(self._histories[table.name], ledger.log_files) for table in tables
+        }
+        self.unseen_files: dict[str, LogFile] = {
+            name: file for files in self._unseen.values() for name, file in files.items()
+        }
+
+    def _trace(self, table: FollowedTable) -> FileHistory:
+        known = self.ledger.list_table_files(table.name, is_live=True)
+        if not known and not self.ledger.list_table_files(table.name, is_live=False):
+            return FileHistory(str)  # The store has none of its rows.
+        # Some files gave no rows, or have yet to be counted.
+        known.update(filter(table.may_own, self.ledger.log_files))
+        return table.trace(known)
+
+    def list_changed_files(self, request: IngestRequest) -> set[str]:
+        """The live files that have lost rows since they were counted, or whose columns now mean something else."""
+        keep, records = keep_referenced_columns(request.settings), self.ledger.log_files
+        names = {name for table in self._tables if table.list_changed_columns(keep) for name in table.files}
+        counted = self.files.keys() & records.keys()
+        return names | {name for name in counted if records[name].version != format_version(self.files[name])}
+
+    def check_columns(self, request: IngestRequest, stored: StoreSpec) -> None:
+        """Refuse to count a table again without a column that the job reads, which would wipe out its values."""
+        spec, columns = stored.spec, KnownNames(stored.columns)
+        names = [*spec.decision_columns, *spec.scores, *list_key_columns(spec.keys[0], columns)]
+        names += list_slicing_columns(request.settings, columns)
+        if not request.label_paths:
+            names.append(spec.label)
+        read = KnownNames([*names, *(name.partition(".")[0] for name in names)])
+        for table in self._tables:
+            present = KnownNames(list(table.record.columns))
+            for name in table.stored.columns if table.stored else ():
+                if read.has_column(name) and not present.has_column(name):
+                    raise FourfoldError(
+                        f"The job reads the column {name!r}, which {table.snapshot.title} no longer has, so the store "
+                        f"was not changed. If it was renamed, edit the job. Then run with "
+                        f"{format_option('rebuild', True)}.",
+                        option="rebuild",
+                        value=name,
+                    )
+
+    def name_tables(self, new: NewCounts) -> NewCounts:
+        """Give each new contribution the name of its table."""
+        if not self._tables:
+            return new
+        names = {name: table.name for table in self._tables for name in (*table.files, *self._unseen[table.name])}
+        return replace(new, contributions=[each._replace(table=names.get(each.file, "")) for each in new.contributions])
+
+    def find_changes(self, new: NewCounts) -> dict[str, TableChanges]:
+        return {table.name: self._find_table_changes(table, new) for table in self._tables}
+
+    def _find_table_changes(self, table: FollowedTable, new: NewCounts) -> TableChanges:
+        history = self._histories[table.name]
+        counted = new.files.union(self.ledger.log_files, self.ledger.list_table_files(table.name, is_live=False))
+        unread = history.deleted.keys() - counted - table.files.keys()
+        untraced = set().union(*{history.deleted[name].sources for name in unread})
+        periods = self.ledger.list_periods(table.files.keys() - new.files)
+        periods |= {each.period for each in new.contributions if each.file in table.files}
+        periods.discard(UNDATED)
+        first, last = min(periods, default=None), max(periods, default=None)
+        return TableChanges(table, history, self._unseen[table.name].keys() & new.files, untraced, first, last)
+
+
+def build_table_records(
+    stored: Mapping[str, TableRecord], changes: Iterable[TableChanges], before: Ledger, window: PeriodWindow
+) -> dict[str, TableRecord]:
+    """The next manifest's `log_tables`. A table that has left the log stays in them while it has contributions."""
+    in_ledger = set(before.contributions["table"].unique())
+    records = {name: record for name, record in stored.items() if name in in_ledger}
+    for each in changes:
+        table = each.table
+        if not _has_work_left(each, before, window):
+            records[table.name] = table.record
+        elif table.stored is not None:  # The next run reads the same commits again.
+            records[table.name] = table.stored._replace(columns=table.record.columns)
+    return records
+
+
+def _has_work_left(changes: TableChanges, ledger: Ledger, window: PeriodWindow) -> bool:
+    """Whether commits may bear on periods that this run must not change."""
+    if window.name is None:
+        return False
+    if changes.deleted_unseen or not changes.history.is_complete:
+        return True
+    return not all(window.includes(each.period) for each in changes.list_outdated(ledger))
+
+
+def _adopt_files(ledger: Ledger, table: FollowedTable, other_files: Collection[str], *, is_alone: bool) -> Ledger:
+    """Bring a ledger in line with a table that was moved, or of which it does not say which files are its own."""
+    if table.stored_name != table.name:
+        return ledger.rename_table(table.stored_name, table.name, table.rename_file)
+    unowned = ledger.list_table_files("", is_live=None)
+    if table.stored is None:
+        return ledger.assign_table(table.name, filter(table.may_own, unowned.difference(other_files, [UNKNOWN])))
+    # After the loss of the ledger. Where the store equals its one table, it need not ask whose counts these were.
+    if UNKNOWN in unowned and is_alone and not other_files and table.is_corrected and table.stored.is_corrected:
+        return ledger.assign_table(table.name, [UNKNOWN])
+    return ledger

@@ -1,0 +1,195 @@
+"""Which of one table's contributions to one period stay, by what the table's commits did to their files.
+
+Nothing is inferred from numbers of rows, as `PeriodReconciler` must for a folder. Where the table no longer has the
+commits, and new files may or may not hold the rows of old ones, the run stops and asks. docs/nightly.md has the rules.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from fourfold.binding.periods import UNDATED
+from fourfold.ingest.contribution_tables import ContributionTables
+from fourfold.ingest.period_reconciler import AmbiguousChange, Choice, PeriodEvents, PeriodUpdate
+from fourfold.ingest.repeated_ids import RepeatedIds
+from fourfold.ingest.request import format_version
+from fourfold.ingest.table_changes import Fate, TableChanges
+from fourfold.store.ledger import Contribution, sum_rows
+
+# A period whose rows were deleted gets a warning when it gains this fraction of them. Fewer are taken for late rows.
+_RELOAD_RATIO = 0.5
+
+
+class TableReconciler:
+    """Decides one period's contributions from one table.
+
+    Attributes:
+        ambiguous: What the user must decide.
+        has_lost_labels: Whether expired rows have come back without their labels, which the user must also decide.
+        deleted: The contributions that a plain delete has just turned into history.
+        unexplained: Those that stay as history though it is not known that they expired.
+        dropped_history: Those of earlier deletes that go, now that the job says that deletes are corrections.
+        is_emptied: Whether a replacement took all the rows that the table had in the period.
+        is_reloaded: Whether the table has gained rows that may be those of the period's history.
+        untraced_loss: Whether the period has fewer rows than before, and files that may have held them were vacuumed.
+    """
+
+    def __init__(
+        self,
+        period: str,
+        update: PeriodUpdate,
+        choice: Choice | None,
+        changes: TableChanges,
+        tables: ContributionTables,
+        repeats: RepeatedIds | None,
+    ) -> None:
+        self.period = period
+        self.changes = changes
+        self._update = update
+        self._choice = choice
+        self._tables = tables
+        self._repeats = repeats
+
+        self._new_live = [each for each in update.new if each.file not in changes.deleted_unseen]
+        self._gone: dict[Fate, list[Contribution]] = defaultdict(list)
+        self._replaced: list[Contribution] = []
+        counted = {each.file for each in update.new}
+        for each in (*update.vanished, *update.expired):
+            # A file that has come back, or that lost rows before it was deleted, has just been counted again.
+            if each.file in counted or each.file in changes.deleted_unseen:
+                self._replaced.append(each)
+            else:
+                self._gone[changes.get_fate(each)].append(each)
+        self._gone["deleted"] += [each for each in update.new if each.file in changes.deleted_unseen]
+
+        self._set_aside: list[Contribution] = []
+        self._is_restored = False
+        self.ambiguous: list[AmbiguousChange] = []
+        self.has_lost_labels = False
+        self.deleted: list[Contribution] = []
+        self.unexplained: list[Contribution] = []
+        self.dropped_history: list[Contribution] = []
+        self.is_emptied = False
+        self.is_reloaded = False
+        self.untraced_loss = False
+
+    def decide_contributions(
+        self, generation: int, set_aside: Sequence[Contribution]
+    ) -> tuple[list[Contribution], list[Contribution]]:
+        """The period's contributions from now on, and those set aside. They stand only if `ambiguous` stays empty."""
+        update = self._update
+        set_aside = [each for each in set_aside if not self._has_come_back(each)]
+        restored: list[Contribution] = []
+        if self._choice == "append" and not (update.vanished or self._list_doubtful()):
+            restored, set_aside = set_aside, []
+            self._is_restored = bool(restored)
+
+        self._follow_commits()
+        if self._choice in ("recount", "replace"):
+            self._obey_choice()
+        else:
+            self._settle_doubts()
+        history = [each for own in self._gone.values() for each in own]
+        if self._choice is None:
+            self._find_concerns(history)
+        if self._choice == "append":
+            history, self._set_aside = [*history, *self._set_aside], []
+
+        history = [each._replace(vanished=each.vanished or generation) for each in history]
+        self._set_aside = [each for each in self._set_aside if self._tables.can_compare([each])]
+        kept = [*update.unchanged, *history, *restored, *self._new_live]
+        return kept, [*set_aside, *(each._replace(vanished=generation) for each in self._set_aside)]
+
+    @property
+    def events(self) -> PeriodEvents:
+        update = self._update
+        return PeriodEvents(self._is_restored, bool(self._replaced), bool(update.outdated), bool(update.vanished))
+
+    def _has_come_back(self, replaced: Contribution) -> bool:
+        new = self._update.new
+        if any(each.file == replaced.file for each in new):
+            return True
+        return sum_rows(new) >= replaced.rows and self._tables.has_room_for([replaced], new)
+
+    def _follow_commits(self) -> None:
+        update = self._update
+        replaced = self._gone.pop("replaced", [])
+        if self._gone["untraced"] and self._list_rewritten():
+            replaced += self._gone.pop("untraced")
+        self._replaced += replaced
+        if not update.new:
+            # A file that is still there may have lost all its rows of this period.
+            files = self.changes.table.files
+            masked = [each for each in update.outdated.values() if each.version != format_version(files[each.file])]
+            self._set_aside = [*replaced, *masked]
+        elif self.changes.drops_history:
+            self._set_aside = [each for each in replaced if each.vanished]
+
+    def _list_rewritten(self) -> list[Contribution]:
+        """The new files that may hold old rows."""
+        return [each for each in self._update.arrived if each.file not in self.changes.history.appended]
+
+    def _obey_choice(self) -> None:
+        """Drop what the table no longer has. With nothing to take its place, `replace` drops nothing."""
+        gone = [each for own in self._gone.values() for each in own]
+        present = [*self._update.unchanged, *self._new_live]
+        if self._choice == "replace" and self._repeats is not None:
+            gone = self._repeats.find_overlapping(gone, present) or gone
+        if self._choice == "recount" or present:
+            self._drop(gone)
+            self._set_aside += [each for each in gone if not self._tables.is_new(each)]
+
+    def _list_doubtful(self) -> list[Contribution]:
+        """The contributions whose rows may be in new files, for all that the table still says."""
+        doubtful = list(self._gone["unknown"])
+        if not self.changes.history.is_complete:
+            doubtful += [each for each in self._gone["deleted"] if each.vanished]
+        return doubtful if doubtful and self._list_rewritten() else []
+
+    def _settle_doubts(self) -> None:
+        doubtful = self._list_doubtful()
+        if not doubtful or self._choice == "append":
+            return
+        new = self._list_rewritten()
+        if self._repeats is not None:  # No row can count twice.
+            self._drop(self._repeats.find_copied(doubtful, [*self._update.unchanged, *self._new_live]))
+            return
+        for old in (self._gone["unknown"], doubtful):
+            if sum_rows(old) == sum_rows(new) and self._tables.has_same_counts(old, new):
+                self._drop(old)
+                return
+        self.ambiguous.append(AmbiguousChange(self.period, doubtful, sum_rows(new)))
+
+    def _drop(self, contributions: Collection[Contribution]) -> None:
+        dropped = set(contributions)
+        self._replaced += contributions
+        for fate, own in self._gone.items():
+            self._gone[fate] = [each for each in own if each not in dropped]
+
+    def _find_concerns(self, history: Sequence[Contribution]) -> None:
+        update = self._update
+        self.deleted = [each for each in self._gone["deleted"] if not each.vanished]
+        self.unexplained = [*self._gone["unknown"], *self._gone["untraced"]]
+        self.dropped_history = [each for each in self._replaced if each.vanished and each in self._set_aside]
+        self.is_emptied = bool(self._set_aside) and not (update.unchanged or update.new)
+        is_short = sum_rows(update.new) < sum_rows(self._replaced)
+        self.untraced_loss = is_short and any(each.file in self.changes.untraced for each in self._replaced)
+
+        old = [*self._replaced, *update.outdated.values()]
+        if any(each.vanished for each in self._replaced) and not self.changes.table.is_corrected:
+            self.has_lost_labels = self._tables.has_lost_labels(old, update.new)
+        gained = sum_rows(update.new) - sum_rows(old)
+        if history and self._new_live and self._repeats is None and gained >= _RELOAD_RATIO * sum_rows(history):
+            earlier = [each for each in history if not self._tables.is_new(each)]
+            was_all_deleted = not (update.unchanged or update.outdated or self._replaced)
+            self.is_reloaded = was_all_deleted or (bool(earlier) and self._tables.has_room_for(earlier, self._new_live))
+
+    @property
+    def is_oldest(self) -> bool:
+        """Whether the period is one that retention would delete from: the table has later ones, and no earlier."""
+        first, last = self.changes.first_period, self.changes.last_period
+        if first is None or last is None or self.period == UNDATED:
+            return False
+        return self.period < first or (self.period == first < last and not self._list_added())
+
+    def _list_added(self) -> list[Contribution]:
+        return [each for each in self._update.arrived if each.file in self.changes.history.appended]
