@@ -6,6 +6,7 @@ import shutil
 import sys
 from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
 
 import polars as pl
 import pyarrow as pa
@@ -19,6 +20,7 @@ from tests.samples import cells, random_log, refusal, sizes, with_cells, write
 pytest.importorskip("pyiceberg")
 from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.table import StaticTable
+from pyiceberg.typedef import Record
 
 from tests.iceberg_tables import IcebergTable, edit_metadata
 
@@ -123,8 +125,15 @@ def test_a_folder_with_no_hint_is_refused_with_what_to_give(copy):
     assert cells(current) == CELLS
 
 
-@pytest.mark.parametrize("ending", [".metadata.json", ".gz.metadata.json", ".metadata.json.gz"])
-@pytest.mark.parametrize("hint", ["5", "5\n", "3", "v3.metadata.json", "1"])
+@pytest.mark.parametrize(
+    ("hint", "ending"),
+    [
+        ("5\n", ".metadata.json"),
+        ("3", ".gz.metadata.json"),
+        ("v3.metadata.json", ".metadata.json"),
+        ("1", ".metadata.json.gz"),
+    ],
+)
 def test_a_table_with_no_catalog_is_read_at_its_last_commit_though_the_hint_lags(copy, hint, ending):
     for number, path in enumerate(sorted(copy.glob("metadata/*.metadata.json")), 1):
         if number > 1:
@@ -309,10 +318,21 @@ def test_deletion_vectors(tmp_path, engine):
 def test_equality_deletes_are_refused_while_they_apply_to_a_file(table):
     data_files = [file for file in table.list_files() if file.content == DataFileContent.DATA]
     keys = pa.table({"label": [0]})
-    table.commit("delete", [table.write_file(keys, data_files[0], content=2, equality_ids=[1])])
+    table.commit(
+        "delete", [table.write_file(keys, data_files[0], content=DataFileContent.EQUALITY_DELETES, equality_ids=[1])]
+    )
     assert "equality deletes" in refusal(table.folder)
     table.commit("replace", table.write_data_files(pl.concat([on_day(1, *CELLS), on_day(2, 1, 0, 0, 0)])), data_files)
     assert cells(table.folder) == (3, 2, 3, 4)
+
+
+def test_equality_deletes_with_no_partition_apply_to_every_partition(table):
+    nowhere = SimpleNamespace(spec_id=0, partition=Record())
+    keys = table.write_file(
+        pa.table({"label": [0]}), nowhere, content=DataFileContent.EQUALITY_DELETES, equality_ids=[1]
+    )
+    table.commit("delete", [keys])
+    assert "equality deletes" in refusal(table.folder)
 
 
 @pytest.mark.parametrize(

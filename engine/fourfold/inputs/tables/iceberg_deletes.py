@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from pyiceberg.manifest import DataFileContent
+from pyiceberg.partitioning import PartitionSpec
+from pyiceberg.transforms import VoidTransform
 
 from fourfold.inputs.tables.deletion_vectors import decode_framed_vector
 from fourfold.inputs.tables.iceberg_io import TableIO
@@ -18,9 +20,13 @@ _NO_ROWS = np.empty(0, np.int64)
 
 
 class DeleteIndex:
-    """Finds the delete files that apply to a data file. `global_specs` are the partition specs that have no field."""
+    """Finds the delete files that apply to a data file."""
 
-    def __init__(self, entries: Iterable[ManifestEntry], global_specs: set[int]) -> None:
+    def __init__(self, entries: Iterable[ManifestEntry], specs: Iterable[PartitionSpec]) -> None:
+        # Equality deletes that were written with no partitions apply to all. A void field is one that was dropped.
+        global_specs = {
+            spec.spec_id for spec in specs if all(isinstance(each.transform, VoidTransform) for each in spec.fields)
+        }
         self._by_path: dict[bytes, list[ManifestEntry]] = defaultdict(list)
         self._by_partition: dict[tuple[Any, ...], list[ManifestEntry]] = defaultdict(list)
         self._global: list[ManifestEntry] = []

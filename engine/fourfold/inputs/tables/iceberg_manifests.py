@@ -21,6 +21,7 @@ from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 
 from fourfold.errors import FourfoldError
 from fourfold.inputs.tables.iceberg_io import TableIO
+from fourfold.phrases import summarize_error
 
 # The ids that the specification gives the fields of a manifest list, of a manifest's entry, and of the entry's file.
 _MANIFEST_PATH, _SPEC_ID, _ADDED_SNAPSHOT_ID, _MANIFEST_SEQUENCE_NUMBER = 500, 502, 503, 515
@@ -119,6 +120,8 @@ def damaged_file_error(path: str) -> FourfoldError:
 def _decode_file(content: bytes, path: str) -> list[dict[int, Any]]:
     try:
         return list(_decode_records(content))
+    except ImportError as error:  # pyiceberg names the extra that a codec needs.
+        raise FourfoldError(f"Cannot read {path}: {summarize_error(error)}.", file=path) from None
     except Exception as error:  # The decoder and each codec raise errors of their own.
         raise damaged_file_error(path) from error
 

@@ -107,10 +107,8 @@ def list_files_at(snapshot: Snapshot, version: int) -> tuple[LiveFile, ...]:
         raise _refusal(snapshot, f"has no snapshot {version}", "give an earlier metadata file")
     entries = read_entries(table_io, state.manifest_list)
     files = [entry for entry in entries if entry.content == DataFileContent.DATA]
-    index = DeleteIndex(
-        (entry for entry in entries if entry.content != DataFileContent.DATA),
-        global_specs={spec.spec_id for spec in metadata.partition_specs if spec.is_unpartitioned()},
-    )
+    delete_files = [entry for entry in entries if entry.content != DataFileContent.DATA]
+    index = DeleteIndex(delete_files, metadata.partition_specs)
     partitions = _describe_partitions(snapshot, files)
     positions = PositionReader(table_io)
     live_files = []
