@@ -195,6 +195,9 @@ INSTANTS = [each.replace(tzinfo=UTC) for each in TIMES]
         ([each.date() for each in TIMES], "year", "key > '2025-12-31'", ["2026"]),
         ([-1, 0, 9, 10], "truncate[10]", "key IN (-1, 9)", ["-10", "0"]),
         (["a", "abz", "b"], "truncate[2]", "key = 'abz'", ["ab"]),
+        # The specification gives the hashes of 34 and "iceberg" as 2017239379 and 1210000089.
+        ([34, 35, None], "bucket[100]", "key = 34", ["79"]),
+        (["iceberg", "x", "y"], "bucket[100]", "key IN ('iceberg')", ["89"]),
     ],
 )
 def test_partitions_rule_files_out(tmp_path, values, transform, where, needed):
@@ -210,7 +213,11 @@ def evolved(tmp_path_factory):
     rows = rows.with_columns(shop=pl.Series([-11, -1, 0, 9, None] * 2), city=pl.Series(["a", "ab", "é", "", None] * 2))
     table = create_table(tmp_path_factory.mktemp("evolved"), rows)
     previous = []
-    for fields in ([("at", "day")], [("shop", "truncate[10]"), ("at", "year")], [("city", "truncate[1]")]):
+    for fields in (
+        [("at", "day")],
+        [("shop", "truncate[10]"), ("at", "year")],
+        [("city", "truncate[1]"), ("shop", "bucket[2]")],
+    ):
         with table.change() as changed, changed.update_spec() as spec:
             for name in previous:
                 spec.remove_field(name)
@@ -231,6 +238,8 @@ def evolved(tmp_path_factory):
         "\"at\"::date = '2026-11-01' OR city = 'é'",
         "NOT \"at\" > '2026-11-01 01:30:00'",
         'hour("at") > 5 AND shop % 2 <> 0',
+        "shop = 9.0 OR shop IN (-1, 0)",
+        "shop <> 9 AND NOT shop = 0",
         "shop IS NULL OR city > 'a'",
         "city LIKE 'a%' AND shop < -0.5",
     ],

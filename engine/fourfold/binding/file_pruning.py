@@ -12,7 +12,7 @@ from fourfold.errors import FourfoldError
 from fourfold.inputs.files import LogFile, collect_partition_values
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import FrameSource, flatten_schema
-from fourfold.inputs.tables.base import Bounds, Snapshot, get_partition_type, parse_partition
+from fourfold.inputs.tables.base import LiveFile, Snapshot, get_partition_type, parse_partition
 from fourfold.ir.expressions import (
     Call,
     Cast,
@@ -21,6 +21,7 @@ from fourfold.ir.expressions import (
     CompareOp,
     Expr,
     IsIn,
+    Literal,
     Op,
     ToLocalTime,
     Truncate,
@@ -46,12 +47,12 @@ def prune_files(settings: Settings, files: Sequence[LogFile]) -> Sequence[LogFil
     if not settings.where or settings.unique:
         return files
     ruled_out = _rule_out_by_partitions(settings, files)
-    by_table: dict[Snapshot, dict[int, Mapping[str, Bounds]]] = defaultdict(dict)
+    by_table: dict[Snapshot, dict[int, LiveFile]] = defaultdict(dict)
     for index, file in enumerate(files):
-        if file.table and file.live and file.live.bounds:
-            by_table[file.table][index] = file.live.bounds
-    for table, bounds in by_table.items():
-        ruled_out |= _rule_out_by_bounds(settings, table, bounds)
+        if file.table and file.live and (file.live.bounds or file.live.buckets):
+            by_table[file.table][index] = file.live
+    for table, by_file in by_table.items():
+        ruled_out |= _rule_out_by_bounds(settings, table, by_file)
     return [file for index, file in enumerate(files) if index not in ruled_out]
 
 
@@ -93,7 +94,7 @@ def _rule_out_by_partitions(settings: Settings, files: Sequence[LogFile]) -> set
     return ruled_out
 
 
-def _rule_out_by_bounds(settings: Settings, table: Snapshot, by_file: Mapping[int, Mapping[str, Bounds]]) -> set[int]:
+def _rule_out_by_bounds(settings: Settings, table: Snapshot, by_file: Mapping[int, LiveFile]) -> set[int]:
     from fourfold.binding.sql_subset.parser import list_sql_columns
 
     assert settings.where
@@ -101,7 +102,7 @@ def _rule_out_by_bounds(settings: Settings, table: Snapshot, by_file: Mapping[in
     for name in table.column_types.keys() & list_sql_columns(settings.where, "where"):
         dtype = table.column_types[name]
         if dtype is not None and dtype == get_partition_type(dtype):
-            pairs = [bounds.get(name, (None, None)) for bounds in by_file.values()]
+            pairs = [file.bounds.get(name, (None, None)) for file in by_file.values()]
             ends[name] = [pl.Series(values, dtype=dtype) for values in zip(*pairs, strict=True)]
     if not ends:
         return set()
@@ -110,7 +111,7 @@ def _rule_out_by_bounds(settings: Settings, table: Snapshot, by_file: Mapping[in
     # Bounds are no values of the log, so what is wrong with the filter is said once the files are open.
     with suppress_messages(), suppress(FourfoldError):
         conditions = _bind_conditions(settings, lows)
-    judge = _BoundsJudge(lows, highs)
+    judge = _BoundsJudge(lows, highs, list(by_file.values()))
     indexes = pl.Series(list(by_file))
     return {index for condition in conditions for index in indexes.filter(~judge.may_hold(condition))}
 
@@ -118,9 +119,10 @@ def _rule_out_by_bounds(settings: Settings, table: Snapshot, by_file: Mapping[in
 class _BoundsJudge:
     """Evaluates conditions on each file's least and greatest values, which are null where they are not known."""
 
-    def __init__(self, lows: pl.DataFrame, highs: pl.DataFrame) -> None:
+    def __init__(self, lows: pl.DataFrame, highs: pl.DataFrame, files: Sequence[LiveFile]) -> None:
         self._lows = lows
         self._highs = highs
+        self._files = files
 
     def may_hold(self, condition: Expr) -> pl.Series:
         """For each file, false only if the condition is true for none of its rows."""
@@ -140,7 +142,8 @@ class _BoundsJudge:
 
     def _may_compare(self, op: CompareOp, value: Expr, constant: Expr) -> pl.Series:
         if op is CompareOp.EQ:
-            return self._may_compare(CompareOp.LE, value, constant) & self._may_compare(CompareOp.GE, value, constant)
+            at_most, at_least = (self._may_compare(each, value, constant) for each in (CompareOp.LE, CompareOp.GE))
+            return at_most & at_least & self._may_be_in_bucket(value, constant)
         steps = self._list_rising_steps(value)
         if steps is None:
             return pl.repeat(True, self._lows.height, eager=True)
@@ -151,6 +154,12 @@ class _BoundsJudge:
             [name] = value.columns()
             ends = ends.with_columns(col(name) + pl.duration(days=-1 if is_upper_limit else 1))
         return ends.select(to_polars_expr(Compare(op, value, constant)).fill_null(True)).to_series()
+
+    def _may_be_in_bucket(self, value: Expr, constant: Expr) -> pl.Series:
+        match value, constant:
+            case Column(name) | Cast(Column(name), "integer"), Literal(wanted):
+                return pl.Series([name not in file.buckets or file.buckets[name](wanted) for file in self._files])
+        return pl.repeat(True, self._lows.height, eager=True)
 
     def _list_rising_steps(self, value: Expr) -> list[Expr] | None:
         """The steps from a column to a value, or None unless the value never falls as the column rises."""

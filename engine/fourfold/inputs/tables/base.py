@@ -65,6 +65,7 @@ class LiveFile:
         bounds: What else the table's log knows of columns' values, as from a partition by day(ts). By them `where`
             rules files out. A field of a struct is named `outer.inner`.
         read_deleted_rows: If it has deleted rows, returns their positions from 0, in any order. Some may come twice.
+        buckets: For each column by whose hash it is partitioned, a test that is false of values that it cannot hold.
     """
 
     path: str
@@ -73,6 +74,7 @@ class LiveFile:
     partition: Mapping[str, str | None] = field(default_factory=dict)
     bounds: Mapping[str, Bounds] = field(default_factory=dict)
     read_deleted_rows: "Callable[[], NDArray[np.int64]] | None" = None
+    buckets: Mapping[str, Callable[[object], bool]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

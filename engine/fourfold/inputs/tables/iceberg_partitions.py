@@ -1,13 +1,14 @@
-"""What a data file's partition says of its columns: their one value, or the range in which their values lie."""
+"""What a data file's partition says of its columns: their one value, the range of their values, or their hash."""
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
-from pyiceberg import transforms
+from pyiceberg import transforms, types
 from pyiceberg.partitioning import PartitionSpec
+from pyiceberg.schema import Schema
 
 from fourfold.inputs.tables.base import Bounds, TableField, format_partition
 
@@ -16,10 +17,11 @@ _MICROSECOND = dt.timedelta(microseconds=1)
 
 
 class PartitionFacts(NamedTuple):
-    """The `partition` and the `bounds` of a `LiveFile`."""
+    """The `partition`, the `bounds` and the `buckets` of a `LiveFile`."""
 
     values: dict[str, str | None]
     bounds: dict[str, Bounds]
+    buckets: dict[str, Callable[[object], bool]]
 
 
 class _Source(NamedTuple):
@@ -31,11 +33,11 @@ class _Source(NamedTuple):
 
 
 def describe_partitions(
-    spec: PartitionSpec, fields: Sequence[TableField], partitions: Sequence[tuple[Any, ...]]
+    spec: PartitionSpec, schema: Schema, fields: Sequence[TableField], partitions: Sequence[tuple[Any, ...]]
 ) -> list[PartitionFacts]:
     """Return what each of these partitions of one spec says. A column that was dropped since is left out."""
     sources = dict(_list_sources(fields))
-    facts = [PartitionFacts({}, {}) for _ in partitions]
+    facts = [PartitionFacts({}, {}, {}) for _ in partitions]
     for index, field in enumerate(spec.fields):
         source = sources.get(field.source_id)
         if source is None:
@@ -44,13 +46,35 @@ def describe_partitions(
         if isinstance(field.transform, transforms.IdentityTransform) and _can_be_text(source, stored):
             for fact, text in zip(facts, _format_values(stored, source.dtype), strict=True):
                 fact.values[source.name] = text
-            continue
-        find_bounds = cache(_find_bounds)
-        for fact, value in zip(facts, stored, strict=True):
-            if value is not None and (bounds := find_bounds(field.transform, value, source.dtype)):
-                known = fact.bounds.get(source.name, bounds)
-                fact.bounds[source.name] = Bounds(max(known.low, bounds.low), min(known.high, bounds.high))
+        elif isinstance(field.transform, transforms.BucketTransform):
+            for fact, bucket in zip(facts, stored, strict=True):
+                source_type = schema.find_type(field.source_id)
+                fact.buckets[source.name] = partial(_may_be_in_bucket, field.transform, source_type, bucket)
+        else:
+            _narrow_bounds(facts, field.transform, source, stored)
     return facts
+
+
+def _narrow_bounds(
+    facts: Sequence[PartitionFacts], transform: transforms.Transform[Any, Any], source: _Source, stored: Sequence[Any]
+) -> None:
+    bounds_by_value = {value: _find_bounds(transform, value, source.dtype) for value in set(stored) - {None}}
+    for fact, value in zip(facts, stored, strict=True):
+        if bounds := bounds_by_value.get(value):
+            known = fact.bounds.get(source.name, bounds)
+            fact.bounds[source.name] = Bounds(max(known.low, bounds.low), min(known.high, bounds.high))
+
+
+def _may_be_in_bucket(
+    transform: transforms.Transform[Any, Any], source_type: types.IcebergType, bucket: int | None, value: object
+) -> bool:
+    """Only whole numbers and text are judged. Old releases of Iceberg hashed characters above U+FFFF wrongly."""
+    match source_type, value:
+        case types.IntegerType() | types.LongType(), int(number) if abs(number) < 1 << 63:
+            return bool(transform.transform(source_type)(number) == bucket)
+        case types.StringType(), str(text) if max(text, default="") <= "\uffff":
+            return bool(transform.transform(source_type)(text) == bucket)
+    return True
 
 
 def _list_sources(fields: Sequence[TableField], prefix: str = "") -> Iterator[tuple[int | None, _Source]]:

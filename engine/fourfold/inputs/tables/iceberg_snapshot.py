@@ -118,7 +118,9 @@ def list_files_at(snapshot: Snapshot, version: int) -> tuple[LiveFile, ...]:
         facts = partitions[file.spec_id, file.partition]
         read_deleted_rows = partial(positions.read, file, deletes) if deletes else None
         path, file_version = locate_file(snapshot, file.path), _build_version(file, deletes)
-        live_files.append(LiveFile(path, file.size, file_version, facts.values, facts.bounds, read_deleted_rows))
+        live_files.append(
+            LiveFile(path, file.size, file_version, facts.values, facts.bounds, read_deleted_rows, facts.buckets)
+        )
     if len({file.path for file in files}) < len(files):
         raise _refusal(snapshot, "lists a data file twice, as when it was imported twice", _REWRITE_ADVICE)
     return tuple(live_files)
@@ -131,11 +133,11 @@ def _describe_partitions(
     by_spec: dict[int, set[tuple[Any, ...]]] = defaultdict(set)
     for file in files:
         by_spec[file.spec_id].add(file.partition)
-    specs = snapshot.library_table.specs()
+    specs, schema = snapshot.library_table.specs(), snapshot.library_table.schema()
     described: dict[tuple[int, tuple[Any, ...]], PartitionFacts] = {}
     for spec_id, distinct in by_spec.items():
         partitions = list(distinct)
-        facts = describe_partitions(specs[spec_id], snapshot.fields or (), partitions)
+        facts = describe_partitions(specs[spec_id], schema, snapshot.fields or (), partitions)
         described |= {(spec_id, partition): fact for partition, fact in zip(partitions, facts, strict=True)}
     return described
 
