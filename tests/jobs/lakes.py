@@ -59,8 +59,8 @@ class DeltaLake:
 
     def mask(self, ids):
         """Delete rows by deletion vectors, in a commit for each file."""
-        live = {row["id"] for row in self.read()} - set(ids)
         before = {row["id"] for row in self.read()}
+        live = before - set(ids)
         actions = {unquote(add["path"]): add for add in delta_tables.read_actions(self.folder, "add")}
         for path in sorted(self.list_files()):
             own = pq.ParquetFile(self.folder / path).read(["id"])["id"].to_pylist()

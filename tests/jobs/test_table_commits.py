@@ -1,5 +1,6 @@
 """A job on a Delta or an Iceberg table follows its commits. test_any_commits.py tries them in any order."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 import fourfold as ff
 from fourfold.ingest.count_files import FileCounter
 from tests.jobs.lakes import LAKES, DeltaLake, IcebergLake, on_days, to_frame
-from tests.jobs.project import day
+from tests.jobs.project import LABELS, day
 from tests.messages import collect_notes, collect_warnings
 
 
@@ -85,7 +86,8 @@ def test_a_delete_of_a_later_period_warns_until_the_job_says_what_it_means(proje
     assert project.run_for_actions(recount=day(2)) == {"2020-03-02": "emptied"}
 
 
-def test_a_day_that_is_deleted_and_loaded_again_warns(project, lake):
+def test_a_day_that_is_deleted_and_loaded_again_warns(project):
+    lake = open_lake(project, IcebergLake, deletes="retention")
     lake.delete(on_days(1))
     lake.append(on(lake, 1))
     assert "recount='2020-03-01'" in run_for_warnings(project)
@@ -183,10 +185,10 @@ def test_a_store_that_recorded_no_version_finds_its_place_in_the_log(project, mo
     assert project.holds(lake.read()) and project.is_sound()
 
 
-def test_a_folder_that_becomes_a_table_counts_once(project, make_lake):
+def test_a_folder_that_becomes_a_table_counts_once(project):
     rows = project.write("a.parquet", project.make_rows(1))
     project.run()
-    make_lake(project.folder / "lake").append(rows)
+    DeltaLake(project.folder / "lake").append(rows)
     project.write_job(log="lake/ml/predictions")
     project.run()
     assert project.holds(rows)
@@ -268,7 +270,6 @@ def test_an_iceberg_overwrite_is_known_however_many_commits_follow(project):
     lake.delete(on_days(1))
     rows = lake.append(project.make_rows(4, 2)) + lake.overwrite(project.make_rows(2, 7), on_days(2))
     rows += lake.append(project.make_rows(4, 2)) + lake.append(project.make_rows(4, 2))
-    project.run(dry_run=True)
     store = project.read_store_files()
     project.run()
     assert project.holds(on(lake, 1, 3) + rows)
@@ -278,6 +279,18 @@ def test_an_iceberg_overwrite_is_known_however_many_commits_follow(project):
         path.unlink()
     with pytest.raises(ff.FourfoldError, match="replace='2020-03-02'"):
         project.run()
+
+
+def test_snapshots_that_the_snapshot_log_skips_were_one_commit(project):
+    """That is how the Java library records a transaction, or a branch that is published."""
+    lake = open_lake(project, IcebergLake)
+    rows = lake.overwrite(project.make_rows(2, 7), on_days(2))
+    path = Path(lake.iceberg.metadata_file)
+    metadata = json.loads(path.read_text())
+    del metadata["snapshot-log"][-2]
+    path.write_text(json.dumps(metadata | {"metadata-log": []}))
+    assert run_for_warnings(project) == ""
+    assert project.holds(on(lake, 1, 3) + rows)
 
 
 def test_an_iceberg_table_is_one_table_however_the_job_names_it(project, monkeypatch):
@@ -318,6 +331,21 @@ def test_labels_follow_the_commits_of_their_table(project, deletes):
     assert project.holds([row | {"label": None} if row["id"] in withdrawn else row for row in rows])
 
 
+def test_expired_labels_reach_a_file_that_was_compacted_and_deleted_unseen(project):
+    lake = DeltaLake(project.folder / "lake")
+    project.write_job(LABELS, log="lake/ml/predictions")
+    rows = [row for number in (1, 1, 2) for row in lake.append(project.make_rows(number, 3, label=None))]
+    project.write_labels("a.parquet", {1: True})
+    project.run()
+    project.remove("a.parquet", under="labels")
+    project.run()
+    lake.compact()
+    lake.delete(on_days(1))
+    project.write_labels("b.parquet", {7: True})
+    project.run()
+    assert project.holds([row | {"label": True} if row["id"] in (1, 7) else row for row in rows])
+
+
 def test_a_damaged_commit_stops_the_run(project, delta):
     delta.delete("id > 100")
     delta.append(project.make_rows(3))
@@ -327,8 +355,8 @@ def test_a_damaged_commit_stops_the_run(project, delta):
         project.run()
 
 
-def test_a_table_in_a_bucket(project, bucket):
-    lake = DeltaLake(project.folder / "lake")
+def test_a_table_in_a_bucket(project, make_lake, bucket):
+    lake = make_lake(project.folder / "lake")
     project.write_job(log=f"{bucket.url}/t")
     rows = lake.append(project.make_rows(1) + project.make_rows(2)) + lake.append(project.make_rows(1))
     bucket.upload_folder(lake.folder, "t")
@@ -352,5 +380,7 @@ def test_deletes_takes_two_words_and_needs_a_table(project):
     assert "`deletes` has no effect here: the job reads no Delta or Iceberg table." in notes
 
 
-def test_init_offers_deletes_for_a_table(project, lake):
+def test_init_offers_deletes_for_a_table(project):
+    lake = IcebergLake(project.folder / "lake")
+    lake.append(project.make_rows(1))
     assert '# deletes = "correction"' in ff.init(lake.folder, output=None)

@@ -16,6 +16,7 @@ from fourfold.ingest.count_files import NewCounts
 from fourfold.ingest.followed_tables import FollowedTable
 from fourfold.ingest.request import IngestRequest, NamedFiles, PeriodWindow, format_version
 from fourfold.ingest.store_spec import StoreSpec
+from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.tables.file_history import FileHistory
 from fourfold.options.keys import KnownNames
@@ -115,16 +116,10 @@ class LogTables:
 
     def check_columns(self, request: IngestRequest, stored: StoreSpec) -> None:
         """Refuse to count a table again without a column that the job reads, which would wipe out its values."""
-        spec, columns = stored.spec, KnownNames(stored.columns)
-        names = [*spec.decision_columns, *spec.scores, *list_key_columns(spec.keys[0], columns)]
-        names += list_slicing_columns(request.settings, columns)
-        if not request.label_paths:
-            names.append(spec.label)
-        read = KnownNames([*names, *(name.partition(".")[0] for name in names)])
         for table in self._tables:
             present = KnownNames(list(table.record.columns))
             for name in table.stored.columns if table.stored else ():
-                if read.has_column(name) and not present.has_column(name):
+                if not present.has_column(name) and _select_read_columns(request, stored)(name):
                     raise FourfoldError(
                         f"The job reads the column {name!r}, which {table.snapshot.title} no longer has, so the store "
                         f"was not changed. If it was renamed, edit the job. Then run with "
@@ -153,6 +148,15 @@ class LogTables:
         periods.discard(UNDATED)
         first, last = min(periods, default=None), max(periods, default=None)
         return TableChanges(table, history, self._unseen[table.name].keys() & new.files, untraced, first, last)
+
+
+def _select_read_columns(request: IngestRequest, stored: StoreSpec) -> ColumnFilter:
+    """Unlike `keep_referenced_columns`, this leaves out the columns that the job might have read and does not."""
+    spec, columns, settings = stored.spec, KnownNames(stored.columns), request.settings
+    texts = [*spec.decision_columns, *spec.scores, *list_key_columns(spec.keys[0], columns)]
+    texts += list_slicing_columns(settings, columns)
+    texts += filter(None, [settings.unique, settings.id if request.label_paths else spec.label])
+    return ColumnFilter(tuple(texts))
 
 
 def build_table_records(

@@ -119,7 +119,8 @@ class TableReconciler:
         if not update.new:
             # A file that is still there may have lost all its rows of this period.
             files = self.changes.table.files
-            masked = [each for each in update.outdated.values() if each.version != format_version(files[each.file])]
+            outdated = [each for each in update.outdated.values() if each.file in files]
+            masked = [each for each in outdated if each.version != format_version(files[each.file])]
             self._set_aside = [*replaced, *masked]
         elif self.changes.drops_history:
             self._set_aside = [each for each in replaced if each.vanished]
