@@ -58,6 +58,13 @@ def find_vanished_files(ledger: Ledger, listing: FileListing | None, new: NewCou
     return deleted | emptied | rotated
 
 
+def find_streamed_files(ledger: Ledger, listing: FileListing | None) -> set[str]:
+    """The files of the streams that still have a file of an earlier run. Any other may have been started afresh."""
+    files = drop_table_files(listing.log_files) if listing else {}
+    continued = {files[name].table for name in files.keys() & ledger.log_files.keys()} - {None}
+    return {name for name, file in files.items() if file.table in continued}
+
+
 def _is_empty(file: LogFile, settings: Settings) -> bool:
     """Whether a file has no rows at all, as against none that pass the filter."""
     try:

@@ -39,11 +39,13 @@ class FileChanges(NamedTuple):
         contributions: What the files that were counted in this run give.
         counted: The names of those files.
         vanished: The files that are gone. A name is in both where another file has taken it, as when logs rotate.
+        streamed: The files of streams that have gone on since the last run. They take the place of no others.
     """
 
     contributions: Sequence[Contribution]
     counted: set[str]
     vanished: set[str]
+    streamed: set[str]
 
 
 class AmbiguousChange(NamedTuple):
@@ -76,11 +78,13 @@ class PeriodUpdate:
         recounted: Those of them that take the place of an outdated one.
         arrived: The others, whose files are new to the period.
         gains: For each folder, the rows that were counted less the outdated ones.
+        streamed: As in `FileChanges`.
     """
 
     def __init__(self, stored: list[Contribution], counted: list[Contribution], files: FileChanges) -> None:
         live = [each for each in stored if not each.vanished]
         self.stored = stored
+        self.streamed = files.streamed
         self.expired = [each for each in stored if each.vanished]
         self.vanished = [each for each in live if each.file in files.vanished]
         remaining = [each for each in live if each.file not in files.vanished]
@@ -152,11 +156,13 @@ class PeriodReconciler:
 
         self._vanished = update.vanished + self._overwritten
         self._expired = update.expired
-        self._arrived = update.arrived
-        self._remaining = update.unchanged + update.recounted
+        streamed = update.streamed if choice is None else set()
+        self._arrived = [each for each in update.arrived if each.file not in streamed]
+        self._remaining = [each for each in update.unchanged + update.recounted if each.file not in streamed]
         # A file that grows may have absorbed neighbours that vanish in the same run, but hardly earlier ones.
-        self._gains = _sum_rows_by_folder(update.arrived)
-        for folder in {each.folder for each in self._vanished}:
+        self._gains = _sum_rows_by_folder(self._arrived)
+        stream_folders = {each.folder for each in update.new if each.file in streamed}
+        for folder in {each.folder for each in self._vanished} - stream_folders:
             self._gains[folder] = update.gains[folder]
 
         self._replaced: list[Contribution] = []

@@ -24,7 +24,7 @@ from fourfold.ingest.followed_tables import FollowedTable, follow_tables
 from fourfold.ingest.job_changes import cannot_carry_error, carry_over_replaced, check_job_changes
 from fourfold.ingest.label_deadline import choose_provisional_from, find_incomplete_periods
 from fourfold.ingest.label_files import LabelCopies, open_label_copies
-from fourfold.ingest.log_files import find_vanished_files, list_job_files
+from fourfold.ingest.log_files import find_streamed_files, find_vanished_files, list_job_files
 from fourfold.ingest.period_reconciler import FileChanges
 from fourfold.ingest.reconcile import PeriodChange, Reconciliation, reconcile
 from fourfold.ingest.repair import drop_beyond_repair, drop_stray_counts, find_damaged_periods, recover_ledger
@@ -319,8 +319,9 @@ class _StoreUpdate:
     ) -> Reconciliation:
         """Decide which contributions each period has from now on."""
         vanished = find_vanished_files(self.ledger, self._listing, new, self._request.settings)
+        streamed = find_streamed_files(self.ledger, self._listing)
         reconciliation = reconcile(
-            FileChanges(new.contributions, counted=new.files, vanished=vanished),
+            FileChanges(new.contributions, counted=new.files, vanished=vanished, streamed=streamed),
             self.ledger,
             tables,
             table_changes=table_changes,
