@@ -1069,7 +1069,7 @@ def init(
     given become its keys.
 
     Args:
-        log: A folder, a glob, a file or an s3:// URL.
+        log: A folder, a glob, a file, an s3:// URL, or a database's path or URL.
         output: The job file. With None, nothing is written. One at an s3:// URL has its paths from the working
             folder, and is to be copied to the machine that runs it.
         store: The store's folder, or an s3:// URL. Default: "store" beside job.toml, and "NAME-store" beside any

@@ -61,6 +61,7 @@ class Outcome:
             much the metric wanders, in `period_sd`; and the `smallest_drop` that it could catch in its best slice,
             with `smallest_drop_median` for a typical one.
         newest: The volume, flag rate, drift and estimate of the newest finished period, if there is one.
+        table: The table that was counted, where the log is a database.
     """
 
     store: Path | str
@@ -79,6 +80,7 @@ class Outcome:
     judged: tuple[str, ...] = ()
     backtest: pl.DataFrame | None = field(repr=False, default=None)
     newest: NewestPeriod | None = field(repr=False, default=None)
+    table: str | None = None
 
     @property
     def failed(self) -> bool:

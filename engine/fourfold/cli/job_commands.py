@@ -12,11 +12,11 @@ from fourfold.cli.destination import Destination
 from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.notes import collect_messages
-from fourfold.options.table import ColumnOptions, FileOptions
+from fourfold.options.table import ColumnOptions, FileOptions, TableOptions
 from fourfold.output_files import check_output_path
 
 
-class _InitOptions(ColumnOptions, FileOptions, total=False):
+class _InitOptions(TableOptions, ColumnOptions, FileOptions, total=False):
     """The shared options that `init` has flags for. Only the names count: the table of options has their types."""
 
     by: Any
@@ -27,6 +27,7 @@ class _InitOptions(ColumnOptions, FileOptions, total=False):
     average: Any
     cluster: Any
     labels: Any
+    label_table: Any
     id: Any
     label_id: Any
     order_by: Any
@@ -36,7 +37,7 @@ class _InitOptions(ColumnOptions, FileOptions, total=False):
 
 @command(_InitOptions)
 def init(
-    log: Annotated[str, typer.Argument(metavar="LOG", help="A folder, a glob, a file or an s3:// URL.")],
+    log: Annotated[str, typer.Argument(metavar="LOG", help="A folder, a glob, a file, an s3:// URL or a database.")],
     output: Annotated[str, option("The job file, or - to print it.", "FILE", "--output", "-o")] = "job.toml",
     store: Annotated[
         str | None, option("The store's folder or s3:// URL. Default: store, beside the job.", "DIR")

@@ -72,18 +72,13 @@ def open_labelled_log(
         if is_multiclass(settings, opened):
             refuse_negative_after(settings)
         with ExitStack() as stack:
-            label_settings = to_label_settings(opened.settings)
-            labels = settings.labels.beside(opened) if isinstance(settings.labels, DatabaseTable) else settings.labels
-            files = stack.enter_context(open_log(labels, label_settings, keep_referenced_columns(settings)))
+            files = stack.enter_context(open_labels(opened))
             note_unused_format_options(opened, files)
-            others = list_label_columns(files, settings, opened.column_names)
-            engine = stack.enter_context(open_join_engine(opened, in_memory=_can_read_in_memory(files, others)))
-            rows = read_label_rows(engine, files, others, is_multiclass=is_multiclass(settings, opened))
-            join = stack.enter_context(open_label_join(opened, deduplicate_labels(engine, rows, others), others))
+            join = stack.enter_context(prepare_label_join(opened, files))
             note_unmatched_labels(join.count_unmatched(), " in the files that were read" if settings.where else "")
             period_key = provisional = None
             if settings.negative_after is not None:
-                with_others = opened.with_expected_columns([settings.label, *others])
+                with_others = opened.with_expected_columns([settings.label, *join.other_columns])
                 period_key = _choose_period_key(with_others)
                 provisional = _find_provisional_periods(join.engine, with_others, period_key)
             labelled = join.run(keep or keep_referenced_columns(settings), period_key)
@@ -92,6 +87,23 @@ def open_labelled_log(
             ):  # A pattern is of the files' columns.
                 labelled = labelled.with_settings(replace(labelled.settings, label=",".join(tag_columns.texts)))
             yield labelled, provisional
+
+
+def open_labels(log: Log) -> Log:
+    """Open the labels that an open log's settings name."""
+    settings = log.settings
+    labels = settings.labels.beside(log) if isinstance(settings.labels, DatabaseTable) else settings.labels
+    return open_log(labels, to_label_settings(settings), keep_referenced_columns(settings))
+
+
+@contextmanager
+def prepare_label_join(log: Log, labels: Log) -> Iterator["LabelJoin"]:
+    """Reduce the labels to one for each id, ready to be joined."""
+    others = list_label_columns(labels, log.settings, log.column_names)
+    with open_join_engine(log, in_memory=_can_read_in_memory(labels, others)) as engine:
+        rows = read_label_rows(engine, labels, others, is_multiclass=is_multiclass(log.settings, log))
+        with open_label_join(log, deduplicate_labels(engine, rows, others), others) as join:
+            yield join
 
 
 def _can_read_in_memory(files: Log, other_columns: Sequence[str]) -> bool:

@@ -5,13 +5,13 @@ kept by file as tallies are: when a period changes, all of its files are read ag
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
+from typing import TypeAlias, cast
 
 import polars as pl
 
-from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import PERIOD, describe_periods, format_period
 from fourfold.counts.spec import RequiredStats
 from fourfold.engines.base import Engine
@@ -34,6 +34,7 @@ from fourfold.ingest.contribution_tables import group_by_period
 from fourfold.ingest.count_files import BATCH_BYTES
 from fourfold.ingest.partition_types import keep_partitions_as_text
 from fourfold.ingest.request import IngestRequest, NamedFiles, find_changed_files, format_version, list_files
+from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log, MissingColumnError
 from fourfold.ir.expressions import DataType, column, when
 from fourfold.ir.queries import Query
@@ -54,6 +55,8 @@ from fourfold.store.manifest import Manifest
 from fourfold.store.packs import group_by_month, is_in_periods
 from fourfold.store.plain_counts import infer_store_label_rule
 from fourfold.store.reader import Snapshot
+
+LogOpener: TypeAlias = Callable[[Sequence[LogFile]], AbstractContextManager[Log]]
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,7 @@ def update_cluster_sums(
     ledger: Ledger,
     log_files: NamedFiles,
     changed_periods: Collection[str],
+    open_log: LogOpener,
     join_labels: Callable[[Log], Log] | None,
 ) -> None:
     """Sum the periods that have changed or that a grouping lacks. One whose log has expired keeps what it has.
@@ -95,7 +99,7 @@ def update_cluster_sums(
     if not tables:
         return
 
-    summer = _ClusterSummer(request, manifest, ledger, join_labels)
+    summer = _ClusterSummer(request, manifest, ledger, open_log, join_labels)
     for periods in group_by_month(files).values():
         batches = {tuple(batch.periods): summer.sum_batch(batch) for batch in _split_into_batches(periods, files)}
         summed = [period for own, sums in batches.items() if sums for period in own]
@@ -171,7 +175,12 @@ def _warn_of_expired_rows(periods: Collection[str], snapshot: Snapshot) -> None:
 
 class _ClusterSummer:
     def __init__(
-        self, request: IngestRequest, manifest: Manifest, ledger: Ledger, join_labels: Callable[[Log], Log] | None
+        self,
+        request: IngestRequest,
+        manifest: Manifest,
+        ledger: Ledger,
+        open_log: LogOpener,
+        join_labels: Callable[[Log], Log] | None,
     ) -> None:
         assert manifest.spec is not None and manifest.spec.cluster is not None
         self._request = request
@@ -179,20 +188,21 @@ class _ClusterSummer:
         self._ledger = ledger
         self._spec = replace(manifest.spec, score_digits=0, calibration_bins=0)
         self._cluster = manifest.spec.cluster
+        self._open_log = open_log
         self._join_labels = join_labels
+        # A database's table, or one large file, holds many months, and is summed once for them all.
+        self._last_files: NamedFiles = {}
+        self._last_sums: dict[str, pl.DataFrame] = {}
         self._periods_without_ids: list[str] = []
         self._has_seen_ids = False
         self._missing_column: MissingColumnError | None = None
 
     def sum_batch(self, batch: _Batch) -> dict[str, pl.DataFrame]:
         """The rows of each table, or nothing if a file has changed meanwhile, which leaves them to the next run."""
-        files = keep_partitions_as_text(list(batch.files.values()), self._spec.keys, self._manifest.key_types)
         try:
-            # Counting has said all that there is to say of these files.
-            with suppress_messages(), open_files(files, self._request.settings) as log:
-                sums = self._sum_log(self._plan_scan(log), sum_rows(self._ledger.find_by_file(batch.files)))
+            sums = self._sum_files(batch.files)
         except FourfoldError:
-            if find_changed_files(batch.files, list_files(self._request).log_files):
+            if self._request.database is None and find_changed_files(batch.files, list_files(self._request).log_files):
                 return {}
             raise
         overall = sums[name_cluster_table(self._manifest, WHOLE_JOB)].filter(is_in_periods(batch.periods))
@@ -201,6 +211,15 @@ class _ClusterSummer:
         usable = [period for period in batch.periods if period not in without_ids]
         self._has_seen_ids |= bool(usable)
         return {table: rows.filter(is_in_periods(usable)) for table, rows in sums.items()}
+
+    def _sum_files(self, files: NamedFiles) -> dict[str, pl.DataFrame]:
+        if files != self._last_files:
+            typed = keep_partitions_as_text(list(files.values()), self._spec.keys, self._manifest.key_types)
+            # Counting has said all that there is to say of these files.
+            with suppress_messages(), self._open_log(typed) as log:
+                self._last_sums = self._sum_log(self._plan_scan(log), sum_rows(self._ledger.find_by_file(files)))
+            self._last_files = files
+        return self._last_sums
 
     def _plan_scan(self, opened: Log) -> ScanPlan:
         plain_ids = [name for name in split_columns([self._cluster], opened) if split_named_sql(name) is None]

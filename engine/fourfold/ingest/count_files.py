@@ -134,6 +134,14 @@ class FileCounter:
                 self._count_or_split(batch, is_optional=True)
         if changeable := drop_table_files(files):
             self._changed_files |= find_changed_files(changeable, list_files(self._request).log_files)
+        return self._collect()
+
+    def count_table(self, table: LogFile, opened: Log) -> NewCounts:
+        """Count a database's open table. `table` stands for it in the ledger."""
+        self._count_log(opened, {self._next_id: table.path}, {table.path: table})
+        return self._collect()
+
+    def _collect(self) -> NewCounts:
         counted = self._counted_files - self._changed_files
         return NewCounts(
             files=counted,
@@ -168,11 +176,9 @@ class FileCounter:
     def _count_batch(self, files: NamedFiles) -> None:
         names_by_id = dict(enumerate(files, self._next_id))
         self._next_id += len(files)
-        spec = replace(self._spec, unique=None)  # Repeats are left out later, when a period's files are added up.
         batch = list(files.values())
         if len(files) > 1:  # One more key tells the files' rows apart.
             batch = [add_id_column(files[name], file_id) for file_id, name in names_by_id.items()]
-            spec = replace(spec, keys=(*spec.keys, KeySpec.for_column(CONTRIBUTION)))
         try:
             opened = open_files(
                 keep_partitions_as_text(batch, self._spec.keys, self._key_types), self._request.settings
@@ -181,17 +187,23 @@ class FileCounter:
             self._counted_files.update(files)
             return
         with opened:
-            self._warn_of_missing_columns(opened)
-            check_no_new_class_columns(self._request.settings, StoreSpec(self._spec, self._columns), opened)
-            log = opened.with_expected_columns(self._columns)
-            if self._awaits_label_column:
-                self._has_new_label_column |= opened.has_column(self._spec.label)
-                log = log.with_expected_columns([self._spec.label])
-            if self._join_labels is not None:
-                log = self._join_labels(log)
-            plan = ScanPlan(log, choose_kept_stats(self._request.settings), spec)
-            counts = count_log(plan)
-            id_rows = read_id_rows(plan, self._spec.unique) if self._spec.unique else None
+            self._count_log(opened, names_by_id, files)
+
+    def _count_log(self, opened: Log, names_by_id: Mapping[int, str], files: NamedFiles) -> None:
+        spec = replace(self._spec, unique=None)  # Repeats are left out later, when a period's files are added up.
+        if len(files) > 1:
+            spec = replace(spec, keys=(*spec.keys, KeySpec.for_column(CONTRIBUTION)))
+        self._warn_of_missing_columns(opened)
+        check_no_new_class_columns(self._request.settings, StoreSpec(self._spec, self._columns), opened)
+        log = opened.with_expected_columns(self._columns)
+        if self._awaits_label_column:
+            self._has_new_label_column |= opened.has_column(self._spec.label)
+            log = log.with_expected_columns([self._spec.label])
+        if self._join_labels is not None:
+            log = self._join_labels(log)
+        plan = ScanPlan(log, choose_kept_stats(self._request.settings), spec)
+        counts = count_log(plan)
+        id_rows = read_id_rows(plan, self._spec.unique) if self._spec.unique else None
         _check_default_threshold(counts)
         _check_years(counts.get_table("cells")[PERIOD])
         self._key_types = _widen_key_types(

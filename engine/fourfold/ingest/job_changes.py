@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
-from fourfold.binding.open_log import open_files
+from fourfold.binding.open_log import open_files, open_log
 from fourfold.binding.periods import describe_periods
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
@@ -21,6 +21,7 @@ from fourfold.ingest.store_spec import (
     compare_with_store,
     list_patterns,
 )
+from fourfold.inputs.log import Log
 from fourfold.notes import warn
 from fourfold.phrases import format_values, pluralize
 from fourfold.store.ledger import Contribution
@@ -59,9 +60,15 @@ def _find_new_class_columns(request: IngestRequest, stored: StoreSpec) -> dict[s
     if not list_patterns(request.settings):
         return {}
     # Whatever is wrong with the files is reported when they are counted.
-    with suppress(FourfoldError), open_files(list(list_files(request).log_files.values()), request.settings) as log:
+    with suppress(FourfoldError), _open_whole_log(request) as log:
         return describe_new_class_columns(request.settings, stored, log.column_names)
     return {}
+
+
+def _open_whole_log(request: IngestRequest) -> Log:
+    if request.database is not None:
+        return open_log(request.database.table, request.settings)
+    return open_files(list(list_files(request).log_files.values()), request.settings)
 
 
 def carry_over_replaced(

@@ -83,10 +83,10 @@ def reconcile(
     outdated += [each for own in table_changes.values() for each in own.list_outdated(ledger)]
     touched = {contribution.period for contribution in (*files.contributions, *outdated)}
     known = touched.union(stored_periods)
-    choices: dict[str, Choice] = dict.fromkeys(_select_periods("replace", options.replace, known), "replace")
-    choices |= dict.fromkeys(_select_periods("append", options.append, known), "append")
-    choices |= dict.fromkeys(_select_periods("recount", options.recount, known), "recount")
-    forgotten = _select_periods("forget", options.forget, known)
+    choices: dict[str, Choice] = dict.fromkeys(select_periods("replace", options.replace, known), "replace")
+    choices |= dict.fromkeys(select_periods("append", options.append, known), "append")
+    choices |= dict.fromkeys(select_periods("recount", options.recount, known), "recount")
+    forgotten = select_periods("forget", options.forget, known)
     periods = sorted({period for period in touched | choices.keys() if options.window.includes(period)} | forgotten)
 
     stored = group_by_period(ledger.find_by_period(periods))
@@ -227,7 +227,7 @@ def _warn_of_inexact_replacements(
     )
 
 
-def _select_periods(option: str, ranges: Iterable[PeriodRange], periods: Collection[str]) -> set[str]:
+def select_periods(option: str, ranges: Iterable[PeriodRange], periods: Collection[str]) -> set[str]:
     selected = set()
     for period_range in ranges:
         in_range = set(filter(period_range.has_name, periods))

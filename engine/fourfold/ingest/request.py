@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from itertools import combinations, groupby, product
 from pathlib import Path
@@ -19,6 +19,7 @@ from fourfold.binding.periods import (
 )
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option, format_repeated_option, join_options
+from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.file_systems.base import STREAM, is_url, join_path
 from fourfold.inputs.files import LogFile, find_files_and_tables
 from fourfold.inputs.tables.base import Snapshot
@@ -136,6 +137,13 @@ def _parse_window(since: object, until: object, unit: PeriodUnit) -> PeriodWindo
     return PeriodWindow(first, last)
 
 
+class DatabaseLog(NamedTuple):
+    """A job's table, and how far back each run counts it again."""
+
+    table: DatabaseTable
+    lookback: timedelta
+
+
 @dataclass(frozen=True)
 class IngestRequest:
     """All that ingestion knows of a job and its run.
@@ -151,6 +159,7 @@ class IngestRequest:
         needs_label: Whether the log must have its label's column. Otherwise a file's rows are unlabelled without it.
         cluster_groupings: With `cluster`, the groupings that the job's gates use.
         deletes: The job's key of that name, if it gives one.
+        database: Where the log is a database's table. `log_paths` is then empty.
     """
 
     log_paths: Sequence[str]
@@ -165,6 +174,7 @@ class IngestRequest:
     needs_label: bool
     cluster_groupings: Sequence[ClusterGrouping] = ()
     deletes: Deletes | None = None
+    database: DatabaseLog | None = None
 
     @cached_property
     def _base_prefix(self) -> str:

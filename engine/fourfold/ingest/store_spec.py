@@ -76,9 +76,13 @@ def list_patterns(settings: Settings) -> list[tuple[str, re.Pattern[str]]]:
 
 def _bind_to_files(files: Sequence[LogFile], settings: Settings, label_columns: Sequence[str]) -> StoreSpec:
     with open_files(files, settings) as log:
-        labelled_log = log.with_expected_columns(label_columns)
-        spec = add_table_contents(bind_store_spec(labelled_log), settings, labelled_log.column_names)
-        return StoreSpec(spec, tuple(log.column_names))
+        return bind_to_log(log, settings, label_columns)
+
+
+def bind_to_log(log: Log, settings: Settings, label_columns: Sequence[str]) -> StoreSpec:
+    labelled_log = log.with_expected_columns(label_columns)
+    spec = add_table_contents(bind_store_spec(labelled_log), settings, labelled_log.column_names)
+    return StoreSpec(spec, tuple(log.column_names))
 
 
 def bind_to_stored_columns(settings: Settings, manifest: Manifest) -> StoreSpec:

@@ -7,19 +7,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from fourfold.binding.column_options import list_key_columns, list_slicing_columns
 from fourfold.binding.open_log import keep_referenced_columns
 from fourfold.binding.periods import UNDATED
-from fourfold.errors import FourfoldError
-from fourfold.front_end import format_option
 from fourfold.ingest.count_files import NewCounts
 from fourfold.ingest.followed_tables import FollowedTable
+from fourfold.ingest.read_columns import refuse_lost_columns
 from fourfold.ingest.request import IngestRequest, NamedFiles, PeriodWindow, format_version
 from fourfold.ingest.store_spec import StoreSpec
-from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.tables.file_history import FileHistory
-from fourfold.options.keys import KnownNames
 from fourfold.store.ledger import UNKNOWN, Contribution, Ledger
 from fourfold.store.manifest import TableRecord
 
@@ -115,18 +111,9 @@ class LogTables:
         return names | {name for name in counted if records[name].version != format_version(self.files[name])}
 
     def check_columns(self, request: IngestRequest, stored: StoreSpec) -> None:
-        """Refuse to count a table again without a column that the job reads, which would wipe out its values."""
         for table in self._tables:
-            present = KnownNames(list(table.record.columns))
-            for name in table.stored.columns if table.stored else ():
-                if not present.has_column(name) and _select_read_columns(request, stored)(name):
-                    raise FourfoldError(
-                        f"The job reads the column {name!r}, which {table.snapshot.title} no longer has, so the store "
-                        f"was not changed. If it was renamed, edit the job. Then run with "
-                        f"{format_option('rebuild', True)}.",
-                        option="rebuild",
-                        value=name,
-                    )
+            before = table.stored.columns if table.stored else ()
+            refuse_lost_columns(before, list(table.record.columns), table.snapshot.title, request.settings, stored)
 
     def name_tables(self, new: NewCounts) -> NewCounts:
         """Give each new contribution the name of its table."""
@@ -148,15 +135,6 @@ class LogTables:
         periods.discard(UNDATED)
         first, last = min(periods, default=None), max(periods, default=None)
         return TableChanges(table, history, self._unseen[table.name].keys() & new.files, untraced, first, last)
-
-
-def _select_read_columns(request: IngestRequest, stored: StoreSpec) -> ColumnFilter:
-    """Unlike `keep_referenced_columns`, this leaves out the columns that the job might have read and does not."""
-    spec, columns, settings = stored.spec, KnownNames(stored.columns), request.settings
-    texts = [*spec.decision_columns, *spec.scores, *list_key_columns(spec.keys[0], columns)]
-    texts += list_slicing_columns(settings, columns)
-    texts += filter(None, [settings.unique, settings.id if request.label_paths else spec.label])
-    return ColumnFilter(tuple(texts))
 
 
 def build_table_records(

@@ -122,7 +122,7 @@ class JobEstimates:
         """Warn where the estimates of periods that have got labels were far off: the gates', and the summary's."""
         checked = sorted(set(periods).intersection(self._labelled))
         gates = [gate for gate in self._job.gates if gate.estimated]
-        are_labels_late = bool(self._job.label_paths) or self._snapshot.manifest.waits_for_labels(newest)
+        are_labels_late = self._job.has_late_labels or self._snapshot.manifest.waits_for_labels(newest)
         if are_labels_late and (metrics := self.list_metrics()):
             gates.append(replace(_OVERALL, metrics=tuple(metrics)))
         if not checked or not gates:

@@ -12,8 +12,9 @@ from typing import Any
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.report.key_roles import suggest_keys
 from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.binding.database_tables import locate_tables
 from fourfold.binding.decision import FixedThreshold, PredictionColumn
-from fourfold.binding.open_log import open_files
+from fourfold.binding.open_log import open_files, open_log
 from fourfold.binding.task import get_average
 from fourfold.counts.spec import CountSpec, RequiredStats, allow_missing_label
 from fourfold.counts.tally import Counts
@@ -26,6 +27,9 @@ from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_command, format_option, format_options
 from fourfold.ingest.store_spec import bind_store_spec
 from fourfold.inputs.column_filter import ALL_COLUMNS
+from fourfold.inputs.databases.location import is_postgres_address, strip_file_scheme
+from fourfold.inputs.databases.postgres_address import remove_password
+from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.files import STANDARD_INPUT, LogFile, find_files
 from fourfold.inputs.log import Log
@@ -33,8 +37,10 @@ from fourfold.inputs.opening import NoRowsError, get_paths
 from fourfold.inputs.tables.history import has_commits
 from fourfold.jobs.init_gates import draft_gates
 from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec
+from fourfold.jobs.job_database import choose_default_lookback
 from fourfold.jobs.job_file import Job, escape_variables, format_toml_value, parse_job
 from fourfold.notes import note, suppress_messages
+from fourfold.options.checks import format_duration
 from fourfold.options.keys import KeyText, parse_key, split_columns, split_named_sql
 from fourfold.options.settings import DEFAULT_SETTINGS, LABEL_OPTIONS, Settings, check_label_options, parse_options
 from fourfold.options.table import DEFAULT_METRICS, OneModelOptions, PathLike
@@ -43,6 +49,8 @@ from fourfold.store.reader import is_store
 
 # Words in the name of a time that is not when the prediction was made.
 _OTHER_TIME = re.compile(r"label|birth|signup|expir|updat|ingest|load|resolv|report", re.IGNORECASE)
+# A table is looked at by its first rows, so many at most.
+_SAMPLE_ROWS = 200_000
 _DATE_PARTS = ("year", "month", "day")
 _PERIOD_FROM_DATE_PARTS = "date=CAST(year || '-' || month || '-' || day AS DATE):day"
 # The options that go under "What is shown".
@@ -55,7 +63,7 @@ _TEMPLATE = """\
 name = {name}  # in Prometheus and in messages
 log = {log}
 store = {store}
-{deletes}
+{table_keys}
 # What is counted. Changing any of these later needs `fourfold run --rebuild`, while the log is still there.
 period = {period}  # or :hour, :week, :month. In the store it is the key `period`.
 by = {by}  # The store can slice by these, and no others.
@@ -81,6 +89,10 @@ metrics = {metrics}
 _DELETES_EXAMPLE = """\
 # deletes = "correction"  # the store always equals the table. With "retention", deleted files stay as history
 """
+_DATABASE_KEYS = """\
+table = {table}
+lookback = {lookback}  # Each run counts these periods again. The table must keep its rows for longer.
+"""
 _LABELS_EXAMPLE = """\
 # [labels]  # for labels that arrive later, in their own files
 # log = "labels/"
@@ -93,15 +105,21 @@ _LABELS_EXAMPLE = """\
 def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapping[str, Any]) -> str:
     """The text of a job file for a log. Its paths are relative to `job_path`, and `options` are those of `init`."""
     settings = parse_options(options, OneModelOptions)
-    if not isinstance(log, str | os.PathLike) or is_store(log) or os.fspath(log) == STANDARD_INPUT:
-        message = "A job's log must be files: give a folder, a glob, a file or an s3:// URL."
+    table, settings = locate_tables(log, settings)
+    is_table = isinstance(table, DatabaseTable)
+    if not isinstance(log, str | os.PathLike) or os.fspath(log) == STANDARD_INPUT or (not is_table and is_store(log)):
+        message = "A job's log must be files or a database: give a folder, a glob, a file or a URL."
         raise FourfoldError(message, option="log")
     check_label_options(settings)
     if settings.as_of is not None:
         note(f"{format_option('as_of')} is no key of a job, so it is left out. Give it to {format_command('run')}.")
-    files = _sample_files(os.fspath(log), job_path)
+    files = [] if is_table else _sample_files(os.fspath(log), job_path)
+    if is_table and job_path.exists() and os.path.isfile(log) and job_path.samefile(log):
+        raise _job_is_log_error(job_path)
+    table_keys = _draft_table_keys(table, settings) if is_table else {}
 
-    with open_files(files, settings, ALL_COLUMNS) as sample, suppress_messages():
+    sampled = _sample_table(table, settings) if is_table else open_files(files, settings, ALL_COLUMNS)
+    with sampled as sample, suppress_messages():
         period = settings.period.text if settings.period else _choose_period(sample)
         document = {
             "name": _choose_name(job_path),
@@ -110,9 +128,10 @@ def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapp
             "period": period,
             "by": _choose_keys(sample, period),
             **_convert_options(settings, options, job_path),
+            **table_keys,
         }
         job = parse_job(document, job_path, settings.as_of)
-        has_labels = bool(job.needs_label or job.label_paths or sample.has_column(settings.label))
+        has_labels = bool(job.needs_label or job.has_late_labels or sample.has_column(settings.label))
         spec, counts = _try_job(job, sample)
         gates = draft_gates(job, spec, counts, has_labels=has_labels)
 
@@ -129,9 +148,22 @@ def _sample_files(log: str, job_path: Path) -> list[LogFile]:
         message = f"The log is empty: {log} holds no data files, so there is nothing to look at."
         raise NoRowsError(message, option="log", file=log)
     if job_path.exists() and any(not is_url(file.path) and job_path.samefile(file.path) for file in files):
-        message = f"{job_path} is the log itself. Write the job to another file."
-        raise FourfoldError(message, option="output", file=str(job_path))
+        raise _job_is_log_error(job_path)
     return [files[-1], files[0]] if len(files) > 1 else files
+
+
+def _job_is_log_error(job_path: Path) -> FourfoldError:
+    message = f"{job_path} is the log itself. Write the job to another file."
+    return FourfoldError(message, option="output", file=str(job_path))
+
+
+def _draft_table_keys(table: DatabaseTable, settings: Settings) -> dict[str, str]:
+    lookback = choose_default_lookback(settings)
+    return {"table": table.name or table.find_name(settings).text, "lookback": format_duration(lookback)}
+
+
+def _sample_table(table: DatabaseTable, settings: Settings) -> Log:
+    return open_log(replace(table, max_rows=_SAMPLE_ROWS).as_copy(), settings, ALL_COLUMNS)
 
 
 def _choose_name(job_path: Path) -> str:
@@ -183,8 +215,10 @@ def _convert_options(settings: Settings, options: Mapping[str, Any], job_path: P
         keys["negative_after"] = options["negative_after"]  # As text, and not the parsed duration.
     if "threshold_table" in keys:
         keys["threshold_table"] = _format_path(keys["threshold_table"], job_path)
-    if "labels" in keys:
-        label_table = {"log": _format_label_paths(keys["labels"], job_path)}
+    if settings.labels is not None:
+        label_table = {"log": _format_label_paths(options["labels"], job_path)} if "labels" in keys else {}
+        if isinstance(settings.labels, DatabaseTable):
+            label_table["table"] = keys.pop("label_table", None) or settings.labels.find_name(settings).text
         for name in LABEL_OPTIONS:
             if name in keys:
                 label_table[name] = keys.pop(name)
@@ -203,7 +237,11 @@ def _format_label_paths(labels: object, job_path: Path) -> str | list[str]:
 
 def _format_path(path: PathLike, job_path: Path) -> str:
     """A path as the job file says it: from that file's folder, unless it is absolute."""
-    text = os.fspath(path)
+    text = strip_file_scheme(os.fspath(path))
+    if is_postgres_address(text):
+        if remove_password(text) != text:
+            note("The job file holds no password. Give it to each run in PGPASSWORD or ~/.pgpass.")
+        return escape_variables(remove_password(text))
     if is_url(text) or os.path.isabs(text) or text.startswith("~"):
         return escape_variables(text)
     relative = os.path.relpath(text, job_path.parent).replace(os.sep, "/")
@@ -217,7 +255,7 @@ def _try_job(job: Job, sample: Log) -> tuple[CountSpec, Counts | None]:
     """
     settings = job.settings
     log = sample.with_settings(settings)
-    if job.label_paths:
+    if job.has_late_labels:
         label_columns = _sample_label_columns(job, log)
         log = log.with_expected_columns([settings.label, *label_columns])
         if label_columns:  # A weight or a filter may need them, and only a run joins them.
@@ -247,12 +285,16 @@ def _try_job(job: Job, sample: Log) -> tuple[CountSpec, Counts | None]:
 
 def _sample_label_columns(job: Job, log: Log) -> list[str]:
     """The columns that the job would take from its label files. There may be none of those files yet."""
-    with (
-        suppress(FourfoldError),
-        open_files(find_files(job.label_paths)[-1:], to_label_settings(job.settings), ALL_COLUMNS) as labels,
-    ):
+    with suppress(FourfoldError), _sample_labels(job) as labels:
         return list_label_columns(labels, job.settings, log.column_names)
     return []
+
+
+def _sample_labels(job: Job) -> Log:
+    settings = to_label_settings(job.settings)
+    if isinstance(job.settings.labels, DatabaseTable):
+        return _sample_table(job.settings.labels, settings)
+    return open_files(find_files(job.label_paths)[-1:], settings, ALL_COLUMNS)
 
 
 def _fill_template(
@@ -260,6 +302,11 @@ def _fill_template(
 ) -> str:
     keys = dict(document)
     head = {name: format_toml_value(keys.pop(name)) for name in ("name", "log", "store", "period", "by")}
+    table_keys = _DELETES_EXAMPLE if has_table else ""
+    if "table" in keys:
+        table_keys = _DATABASE_KEYS.format(
+            **{name: format_toml_value(keys.pop(name)) for name in ("table", "lookback")}
+        )
     metrics = keys.pop("metrics", DEFAULT_METRICS)
     label_table = keys.pop("labels", None)
     shown = {name: keys.pop(name) for name in _SHOWN_OPTIONS if name in keys}
@@ -276,7 +323,7 @@ def _fill_template(
     return _TEMPLATE.format(
         file_name=format_toml_value(job_path.name)[1:-1],  # Escaped, but without the quotes.
         **head,
-        deletes=_DELETES_EXAMPLE if has_table else "",
+        table_keys=table_keys,
         counted="\n".join(counted_lines),
         metrics=format_toml_value(metrics),
         shown="".join(f"{line}\n" for line in _format_lines(shown)),

@@ -109,7 +109,7 @@ def _opt_out_of_clusters(table: str, spec: CountSpec) -> str:
 
 def _are_labels_late(job: Job, sample: Counts | None) -> bool:
     """Whether they come in files of their own, or most of the sample's newest period has none yet."""
-    if job.label_paths or sample is None:
+    if job.has_late_labels or sample is None:
         return True
     newest = count_rows_by_period(sample, ()).drop_nulls(PERIOD).tail(1)
     return not newest.filter(2 * pl.col(UNLABELLED_ROWS) > pl.col(ALL_ROWS)).is_empty()
@@ -173,7 +173,7 @@ def _draft_guards(job: Job, sample: Counts | None, *, has_labels: bool) -> Seque
         f"# max_rows = {max(1000, _round_down(10 * typical_rows))}  # lower it to catch a log that came twice",
         _draft_max_share("max_unscored", periods, pl.col(ALL_ROWS) - pl.col(SCORED_ROWS)),
     ]
-    if has_labels and not job.label_paths:
+    if has_labels and not job.has_late_labels:
         lines.append(_draft_max_share("max_unlabelled", periods, pl.col(UNLABELLED_ROWS)))
     if has_labels:
         label_age = _MAX_LABEL_AGES[job.period_unit]

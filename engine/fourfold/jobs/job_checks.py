@@ -36,6 +36,8 @@ def check_outputs(job: Job, junit: str | os.PathLike[str] | None) -> None:
         check_report_suffix(job.report, "report")
     # Only inputs that are named one by one are at risk. In a folder or a glob, the job's outputs are not read as log.
     inputs = [str(job.path), *job.log_paths, *job.label_paths]
+    if job.database is not None:
+        inputs.append(job.database.table.location.name)
     if job.settings.threshold_table is not None:
         inputs.append(job.settings.threshold_table)
     input_files = list(filter(os.path.isfile, inputs))
@@ -103,7 +105,7 @@ def check_store_has_clusters(job: Job, manifest: Manifest) -> None:
 
 def explain_missing_column(job: Job, error: MissingColumnError) -> MissingColumnError:
     """Where the column is the label's, and the job does not name it, add what needs it and how to do without."""
-    if error.option == "label" and "label" not in job.settings.given and not job.label_paths:
+    if error.option == "label" and "label" not in job.settings.given and not job.has_late_labels:
         error.message += (
             f" Labels are needed by {job.label_needed_by}. Name their column with label, or their files under "
             '[labels], or keep to metrics and gates that need none, as in metrics = ["flag_rate", "coverage"].'

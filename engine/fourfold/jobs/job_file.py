@@ -18,10 +18,13 @@ from fourfold.binding.periods import get_period_unit
 from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_command, use_job_terms
-from fourfold.ingest.request import Deletes
+from fourfold.ingest.request import DatabaseLog, Deletes
+from fourfold.inputs.databases.location import is_postgres_address, strip_file_scheme
+from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.file_systems.s3_client import parse_s3_url
 from fourfold.inputs.opening import infer_engine
+from fourfold.jobs.job_database import parse_database
 from fourfold.jobs.notify import Notifier, parse_notify
 from fourfold.options.checks import one_of, parse_duration
 from fourfold.options.keys import NO_COLUMNS, KeySpec, PeriodUnit, parse_key
@@ -41,14 +44,16 @@ TOP_KEYS: Mapping[str, ValueType] = {
     "strict": ValueType.BOOLEAN,
     "lag": ValueType.TEXT,
     "deletes": ValueType.TEXT,
+    "lookback": ValueType.TEXT,
     **{
         name: option.value_type
         for name, option in OPTIONS.items()
-        if name not in ("labels", "id", "label_id", "order_by", "negative_where", "as_of", "models")
+        if name not in ("labels", "label_table", "id", "label_id", "order_by", "negative_where", "as_of", "models")
     },
 }
 LABEL_KEYS: Mapping[str, ValueType] = {
     "log": ValueType.TEXTS,
+    "table": ValueType.TEXT,
     "id": ValueType.TEXTS,
     "label_id": ValueType.TEXTS,
     "label": ValueType.TEXT,
@@ -74,6 +79,7 @@ class Job:
     Attributes:
         name: What Prometheus and messages call it.
         label_paths: Where the label files are, if labels arrive in files of their own.
+        database: Where the log is a database's table. `log_paths` is then empty.
         has_relative_paths: Whether the file gives all of the log's paths from its own folder.
         top_keys: The keys at the top of the file, as it gave them.
         period_key: The key that dates a row, as far as it can be parsed before the log is open.
@@ -84,6 +90,7 @@ class Job:
     name: str
     log_paths: tuple[str, ...]
     label_paths: tuple[str, ...]
+    database: DatabaseLog | None
     has_relative_paths: bool
     store: Path | str
     top_keys: Mapping[str, Any]
@@ -101,6 +108,11 @@ class Job:
     @property
     def period_unit(self) -> PeriodUnit:
         return get_period_unit(self.period_key)
+
+    @property
+    def has_late_labels(self) -> bool:
+        """Whether its labels are in files or a table of their own."""
+        return self.settings.labels is not None
 
     @property
     def label_needed_by(self) -> str | None:
@@ -188,8 +200,8 @@ def _explain_toml_error(text: str, error: tomllib.TOMLDecodeError) -> str:
     if line_number is None:
         return ""
     lines = [*text.split("\n"), ""]
-    # A webhook's URL is a secret, even where it was pasted in by mistake.
-    line = re.sub(r"(https?://)\S+", r"\1…", lines[int(line_number[1]) - 1].strip())
+    # A webhook's URL is a secret, even where it was pasted in by mistake. So is a database's password.
+    line = re.sub(r"(://|password).+", r"\1…", lines[int(line_number[1]) - 1].strip())
     if not line:
         return ""
     if "\\" in line:
@@ -209,18 +221,24 @@ def parse_job(document: Mapping[str, Any], path: Path, as_of: datetime | None = 
     _check_structure(top_keys, label_keys, gate_tables)
     label_keys = label_keys or {}
 
-    log_paths = _as_list(top_keys["log"])
-    label_paths = tuple(_resolve_path("log", text, path) for text in _as_list(label_keys.get("log", [])))
-    settings = _parse_settings({**top_keys, **label_keys}, label_paths, path)
+    log_paths, label_paths = (
+        tuple(_resolve_path("log", text, path) for text in _as_list(keys.get("log", [])))
+        for keys in (top_keys, label_keys)
+    )
+    table_keys = {"table": top_keys.get("table"), "label_table": label_keys.get("table")}
+    settings = _parse_settings({**top_keys, **label_keys, **table_keys}, label_paths, path)
+    database, settings = parse_database(log_paths, top_keys.get("lookback"), settings)
+    check_label_options(settings)
     assert settings.period is not None
     period_key = parse_key(settings.period, NO_COLUMNS)
     strict = top_keys.get("strict", False)
     return Job(
         path=path,
         name=_get_name(document, path),
-        log_paths=tuple(_resolve_path("log", text, path) for text in log_paths),
-        label_paths=label_paths,
-        has_relative_paths=not any(os.path.isabs(_expand_path("log", text)) for text in log_paths),
+        log_paths=() if database else log_paths,
+        label_paths=() if isinstance(settings.labels, DatabaseTable) else label_paths,
+        database=database,
+        has_relative_paths=not any(os.path.isabs(_expand_path("log", text)) for text in _as_list(top_keys["log"])),
         store=_resolve_location("store", top_keys, path),
         top_keys=top_keys,
         settings=replace(settings, as_of=as_of),
@@ -260,7 +278,6 @@ def _parse_settings(keys: Mapping[str, Any], label_paths: Sequence[str], job_pat
         options["threshold_table"] = _resolve_path("threshold_table", options["threshold_table"], job_path)
     settings = parse_options(options, OneModelOptions)
     parse_metrics(settings)
-    check_label_options(settings)
     return infer_engine(settings) if settings.engine == "auto" else settings
 
 
@@ -280,8 +297,8 @@ def _expand_path(key: str, text: str) -> str:
 
 
 def _resolve_path(key: str, text: str, job_path: Path) -> str:
-    path = _expand_path(key, text)
-    return path if is_url(path) else os.path.join(os.path.dirname(job_path), path)
+    path = strip_file_scheme(_expand_path(key, text))
+    return path if is_url(path) or is_postgres_address(path) else os.path.join(os.path.dirname(job_path), path)
 
 
 def _resolve_location(key: str, keys: Mapping[str, Any], job_path: Path) -> Path | str:
@@ -337,9 +354,9 @@ def _check_label_keys(label_keys: Mapping[str, Any], top_keys: Mapping[str, Any]
             advice = "Move it above the first [table]." if is_misplaced else describe_choices(name, LABEL_KEYS, "keys")
             raise FourfoldError(f"There is no key {name!r}{place}. {advice}", option=name)
         _check_value(name, value, LABEL_KEYS[name], place)
-    _require_keys(label_keys, ("log", "id"), place)
+    _require_keys(label_keys, ("id",) if "table" in label_keys else ("log", "id"), place)
     for name in sorted(label_keys.keys() & top_keys.keys()):
-        if name != "log" and label_keys[name] != top_keys[name]:
+        if name not in ("log", "table") and label_keys[name] != top_keys[name]:
             raise FourfoldError(f"{name} is given twice, at the top and in [labels]. Keep one.", option=name)
 
 

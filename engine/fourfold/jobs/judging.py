@@ -191,7 +191,7 @@ def _warn_of_idle_gates(job: Job, snapshot: Snapshot, verdicts: pl.DataFrame, em
     unmatched = check_gate_values(job, snapshot)
     empty_starts = pl.Series(list(map(parse_dated_period, empty)), dtype=verdicts.schema[PERIOD])
     with_rows = verdicts.filter(~pl.col(PERIOD).is_in(empty_starts.implode()))
-    if watches_label_age(job.gates) and (job.label_paths or judges_metrics(job.gates, Timing.ESTIMATE)):
+    if watches_label_age(job.gates) and (job.has_late_labels or judges_metrics(job.gates, Timing.ESTIMATE)):
         # Labels are known to be late. The period is judged once they come, and the guard fails if they stop coming.
         periods = snapshot.manifest.periods
         unlabelled = [

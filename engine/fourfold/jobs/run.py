@@ -80,11 +80,19 @@ def run_job(job: Job, options: RunOptions) -> Outcome:
             is_new = not has_store(storage)
             if is_new:
                 _check_required_store(storage, Manifest(), options)
-                list_job_files(request, Manifest())  # So that a mistyped log leaves no store behind.
+                _check_log_exists(request)
             if options.dry_run:
                 return _dry_run(job, request, options, storage, is_new=is_new)
             with open_writer(storage, is_new=is_new, repairs=options.update.rebuild) as writer:
                 return _run_with_history(job, request, options, writer, _RunLog(messages))
+
+
+def _check_log_exists(request: IngestRequest) -> None:
+    """So that a mistyped log leaves no store behind."""
+    if request.database is None:
+        list_job_files(request, Manifest())
+    else:
+        request.database.table.find_name(request.settings)
 
 
 def _check_required_store(storage: Storage, manifest: Manifest, options: RunOptions) -> None:
@@ -133,6 +141,7 @@ def _build_ingest_request(job: Job, options: UpdateOptions) -> IngestRequest:
         needs_label=job.needs_label,
         cluster_groupings=job.cluster_groupings,
         deletes=job.deletes,
+        database=job.database,
     )
 
 
@@ -292,6 +301,7 @@ def _build_outcome(job: Job, summary: UpdateSummary, verdicts: pl.DataFrame, *, 
         gates=verdicts,
         strict=job.strict,
         judged=tuple(list_periods(verdicts)),
+        table=job.settings.table,
     )
 
 

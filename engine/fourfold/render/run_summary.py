@@ -33,6 +33,11 @@ _SENTENCES_BY_ACTION = {
     "forgotten": "Forgot {periods}: {before}.",
 }
 
+_DATABASE_SENTENCES = _SENTENCES_BY_ACTION | {
+    "expired": "The table has dropped rows of {periods}. The store keeps their counts.",
+    "emptied": "Dropped {periods}: the table no longer holds those {before}.",
+}
+
 
 def format_run_summary(outcome: Outcome) -> str:
     """What the run did, the metrics of the latest periods, and the verdicts."""
@@ -79,7 +84,7 @@ def _describe_run(outcome: Outcome) -> list[str]:
     if outcome.dry_run:
         sentences.append("This is a dry run: nothing is changed.")
     sentences.append(_describe_files(outcome))
-    sentences += _describe_changes(outcome.changes)
+    sentences += _describe_changes(outcome)
     verb = "would hold" if outcome.dry_run else "holds"
     sentences.append(f"The store {verb} {describe_periods(outcome.periods)}.")
     if outcome.provisional:
@@ -92,6 +97,8 @@ def _describe_run(outcome: Outcome) -> list[str]:
 
 
 def _describe_files(outcome: Outcome) -> str:
+    if outcome.table is not None:
+        return f"Counted {pluralize(outcome.rows_read, 'row')} of the table {outcome.table}."
     unchanged = f"{pluralize(outcome.files_unchanged, 'file')} unchanged"
     if not outcome.files_read and not outcome.label_files_read:
         return f"Nothing new to read; {unchanged}."
@@ -101,11 +108,11 @@ def _describe_files(outcome: Outcome) -> str:
     return f"Read {read}; {unchanged}."
 
 
-def _describe_changes(changes: pl.DataFrame) -> list[str]:
+def _describe_changes(outcome: Outcome) -> list[str]:
     """A sentence for each action that some period had."""
     sentences = []
-    for action, sentence in _SENTENCES_BY_ACTION.items():
-        changed = changes.filter(pl.col("action") == action)
+    for action, sentence in (_SENTENCES_BY_ACTION if outcome.table is None else _DATABASE_SENTENCES).items():
+        changed = outcome.changes.filter(pl.col("action") == action)
         if changed.is_empty():
             continue
         before = pluralize(int(changed["rows_before"].sum()), "row")

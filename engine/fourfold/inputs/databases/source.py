@@ -11,6 +11,7 @@ from fourfold.inputs.scratch import ScratchFolder
 from fourfold.inputs.source import TableSource
 from fourfold.ir.expressions import Expr, column
 from fourfold.ir.queries import Query, Relation
+from fourfold.ir.sql.expression_writer import ExpressionWriter
 from fourfold.ir.sql.statements import to_sql
 
 
@@ -32,6 +33,19 @@ class DatabaseSource(TableSource):
         stored = {name: each.stored for name, each in columns.items()}
         return replace(self, columns=stored, table=build_relation(from_sql, columns))
 
+    def where(self, condition: Expr) -> Self:
+        """Only the rows that meet a condition."""
+        sql = ExpressionWriter(self.database.dialect, self.table.columns).write(condition)
+        return replace(self, table=replace(self.table, where_sql=sql))
+
+    @property
+    def from_sql(self) -> str:
+        """What follows FROM."""
+        return self.table.sql if self.table.where_sql is None else f"{self.table.sql} WHERE {self.table.where_sql}"
+
+    def describe_columns(self) -> dict[str, TableColumn]:
+        return {name: TableColumn(stored, self.table.columns[name]) for name, stored in self.columns.items()}
+
     def read_columns(self, names: Collection[str]) -> Relation:
         return replace(self.table, columns={name: self.table.columns[name] for name in names})
 
@@ -49,8 +63,8 @@ class DatabaseSource(TableSource):
             return pl.LazyFrame()
         key = tuple(sorted(names))
         if key not in self._saved_values:
-            columns = {name: TableColumn(self.columns[name], self.table.columns[name]) for name in key}
-            distinct = f"(SELECT DISTINCT {select_by_position(columns)} FROM {self.table.sql}) AS log"
+            columns = {name: each for name, each in self.describe_columns().items() if name in key}
+            distinct = f"(SELECT DISTINCT {select_by_position(columns)} FROM {self.from_sql}) AS log"
             aliased = {name: each._replace(sql=f"c{index}") for index, (name, each) in enumerate(columns.items())}
             path = self.scratch.new_path()
             self.database.copy_columns(distinct, aliased, path)

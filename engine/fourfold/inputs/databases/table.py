@@ -1,7 +1,7 @@
 """Opening a database's table as a log: in place, or as a copy of the columns that a call needs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,6 +17,7 @@ from fourfold.inputs.dataframes import select_columns
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import DerivedLog, FileFilter, infer_engine, list_log_items, read_scratch_file
 from fourfold.inputs.source import Source
+from fourfold.ir.expressions import Expr
 from fourfold.notes import note
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
@@ -31,6 +32,8 @@ class DatabaseTable(DerivedLog):
         name: As the user gave it, or None for the database's only table.
         option: The option that names it.
         needs_rows: Whether the call must have the rows on this machine, whatever the engine.
+        row_filter: Gives a condition that spares reading some rows, where the database can apply it.
+        max_rows: Where the rows are copied, how many at most.
         database: The open database to find it in, where another table of the call has opened that.
     """
 
@@ -38,7 +41,13 @@ class DatabaseTable(DerivedLog):
     name: str | None
     option: str = "table"
     needs_rows: bool = False
+    row_filter: Callable[[Log], Expr] | None = None
+    max_rows: int | None = None
     database: Database | None = None
+
+    @property
+    def can_filter_rows(self) -> bool:
+        return self.location.kind != "sqlite"
 
     def as_copy(self) -> Self:
         return replace(self, needs_rows=True)
@@ -66,14 +75,20 @@ class DatabaseTable(DerivedLog):
             if not columns:
                 raise FourfoldError(f"There are no columns in {origin}.", option=self.option)
             log.unread.extend(columns)
-            if self._is_counted_in_place(log.settings):
-                assert isinstance(database, CountingDatabase)
+            from_sql = table.sql
+            if isinstance(database, CountingDatabase):
                 stored = {name: each.stored for name, each in columns.items()}
-                relation = build_relation(table.sql, columns)
+                relation = build_relation(from_sql, columns)
                 source = DatabaseSource(stored, table=relation, name=origin, database=database, scratch=log.scratch)
+                if self.row_filter is not None:
+                    source = source.where(self.row_filter(log.with_sources([source], unread=log.unread)))
+                from_sql = source.from_sql
+            if self._is_counted_in_place(log.settings):
                 log.sources.append(source)
             else:
-                log.sources.append(_copy_rows(log, database, table.sql, columns, origin))
+                if self.max_rows is not None:
+                    from_sql = f"(SELECT * FROM {from_sql} LIMIT {self.max_rows}) AS sample"
+                log.sources.append(_copy_rows(log, database, from_sql, columns, origin))
                 log.cleanup.close()  # A writer need not wait for the counting.
             close_on_error.pop_all()
         return log
