@@ -64,8 +64,10 @@ class DatabaseEngine(Engine):
 
     def count_tables(self, source_plan: SourcePlan, tables: Sequence[Aggregation]) -> list[pl.DataFrame]:
         query = self.build_count_query(source_plan, tables)
-        counts = self.run(query.order(top=MAX_UNCHECKED_ROWS + 1))
-        if counts.height > MAX_UNCHECKED_ROWS:
+        # Checking a larger tally takes scans of its own, since the database cannot keep it.
+        max_rows = max(MAX_UNCHECKED_ROWS, self.log.settings.max_slices)
+        counts = self.run(query.order(top=max_rows + 1))
+        if counts.height > max_rows:
             check_remote_limits(self, query, tables)
             counts = self.run(query)
         return split_grouping_sets(counts, tables)

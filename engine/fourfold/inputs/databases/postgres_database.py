@@ -207,15 +207,15 @@ class PostgresDatabase(CountingDatabase):
     def fetch(self, sql: str) -> pl.DataFrame:
         with self._execute(sql) as cursor:
             fields = cursor.description
-            result = pl.DataFrame(_to_arrow_batch(cursor.fetchall(), self._build_schema(fields)))
+            schema = self._build_schema(fields)
+            result = pl.DataFrame(pa.Table.from_batches(_read_batches(cursor, schema), schema))
         is_numeric = [self._types[field.type_code] == ("numeric", False) for field in fields]
         return result.with_columns(_to_number(values) for values, own in zip(result, is_numeric, strict=True) if own)
 
     def copy_columns(self, from_sql: str, columns: Mapping[str, TableColumn], target: str) -> list[str]:
         with self._execute(f"SELECT {select_by_position(columns)} FROM {from_sql}", streams=True) as cursor:
             schema = self._build_schema(cursor.description)
-            batches = iter(lambda: cursor.fetchmany(BATCH_ROWS), [])
-            write_plain_parquet(schema, (_to_arrow_batch(rows, schema) for rows in batches), target)
+            write_plain_parquet(schema, _read_batches(cursor, schema), target)
         # As text they keep all their digits.
         return [name for name, column in columns.items() if column.stored.kind == "decimal"]
 
@@ -254,9 +254,10 @@ def _to_number(text: pl.Series) -> pl.Series:
     return integers if 0 < integers.count() == text.count() else text.cast(pl.Float64)
 
 
-def _to_arrow_batch(rows: list[tuple[object, ...]], schema: pa.Schema) -> pa.RecordBatch:
-    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
-    return pa.record_batch([_to_array(*pair) for pair in zip(columns, schema.types, strict=True)], schema=schema)
+def _read_batches(cursor: Any, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    while rows := cursor.fetchmany(BATCH_ROWS):
+        columns = zip(zip(*rows, strict=True), schema.types, strict=True)
+        yield pa.record_batch([_to_array(values, dtype) for values, dtype in columns], schema=schema)
 
 
 def _to_array(values: Sequence[object], dtype: pa.DataType) -> pa.Array:
