@@ -71,6 +71,7 @@ def test_the_printed_query_gives_partitions_their_types(partitioned):
         ("text < '9'", ["007", "10"]),
         ("text = '007'", ["007"]),
         ("number = 20260102 OR number IS NULL", ["10", None]),
+        ("number = '2026-01-02'", ["10"]),
         ("flag AND price > 1.5", ["9"]),
         ("instant >= '2026-01-02 00:30:00+01:00'", ["10", "9"]),
         ("day LIKE '2026-02%'", ["9"]),

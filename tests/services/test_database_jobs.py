@@ -92,7 +92,7 @@ def test_only_the_recent_rows_are_read_in_any_zone(job, column_type, period):
 def test_after_a_long_pause_no_period_is_missed(job):
     rows = job.insert_days(1, 2)
     job.run_after(1)
-    rows += job.insert_days(2, 3, 10, 20)
+    rows += job.insert_days(1, 2, 3, 10, 20)
     job.run_after(20)
     assert job.holds(rows)
 
@@ -106,7 +106,7 @@ def test_rows_that_expire_within_the_lookback_stay_with_a_warning(job):
     assert f"lost rows of {day(1)}, {day(2)}, within `lookback`" in job.run_for_warnings(4)
     assert job.holds(rows)
     job.insert(job.make_rows(1, 1))  # One straggler does not take the place of a day.
-    assert not job.run_for_warnings(4) and job.holds(rows)
+    assert "lost rows" in job.run_for_warnings(4) and job.holds(rows)
     job.delete("TRUE")
     assert "lost rows" in job.run_for_warnings(4) and job.holds(rows)
     job.run_after(4, recount=f"{day(1)}..{day(3)}")
@@ -178,7 +178,7 @@ def test_a_store_of_files_goes_on_with_a_table(job):
     job.write_job()
     job.insert(on_days(rows, 5))
     rows += job.insert_days(6)
-    job.run_after(6)
+    assert "counted from another log" in job.run_for_warnings(6)
     assert job.holds(rows)
 
 
@@ -193,6 +193,48 @@ def test_labels_may_be_in_another_table(job):
     assert job.holds([row | {"label": row["id"] in (1, 41, 42)} for row in rows])
     job.database.execute("DELETE FROM outcomes")
     assert f"Rows of {day(5)} have lost their labels" in job.run_for_warnings(7)
+    job.write_job(LABEL_TABLE + 'negative_after = "2d"', by=["country", "high=score > 0.9"])
+    assert f"Rows of {day(1)}, {day(5)} have lost their labels" in job.run_for_warnings(7, rebuild=True)
+    assert job.holds([row | {"label": row["id"] in (1, 41, 42)} for row in rows])
+
+
+def test_labels_that_came_during_a_pause_count_before_their_period_is_final(job):
+    rows = job.insert(job.make_rows(1, label=None) + job.make_rows(2, label=None))
+    job.database.create("outcomes", pl.DataFrame({"id": [1], "label": [True]}))
+    job.write_job(LABEL_TABLE + 'negative_after = "2d"')
+    job.run_after(2)
+    job.database.insert("outcomes", pl.DataFrame({"id": [2], "label": [True]}))
+    job.run_after(20)
+    assert job.holds([row | {"label": row["id"] in (1, 2)} for row in rows])
+
+
+def test_retention_does_not_wear_a_month_away(job):
+    job.write_job(period="ts:month", lookback="35d")
+    job.insert_days(1, 10, 20, 35)
+    job.run_after(35)
+    for number in (5, 15):
+        job.delete(f"ts < '{day(number)}'")
+        assert "lost rows of 2020-03-01" in job.run_for_warnings(40)
+        assert ff.tally(job.store).rows == 160
+
+
+def test_a_stray_old_row_does_not_hide_retention(job):
+    job.write_job(deletes="retention")
+    rows = job.insert(job.make_rows(-9000, 1)) + job.insert_days(1, 2, 3, 4, 5)
+    job.run_after(5)
+    job.delete(f"ts >= '{day(1)}' AND ts < '{day(5)}' AND id <> {rows[90]['id']}")
+    assert not job.run_for_warnings(5) and job.holds(rows)
+
+
+@pytest.mark.parametrize("keys", [{"where": "score >= 0"}, {"period": "ts:week"}], ids=str)
+def test_a_changed_job_does_not_cut_down_a_period_that_has_partly_expired(job, keys):
+    rows = job.insert_days(1, 2, 9)
+    job.run_after(9)
+    job.delete(f"ts < '{day(1)} 12:00:00'")
+    job.write_job(**keys)
+    with pytest.raises(ff.FourfoldError, match="cannot be counted again"):
+        job.run_after(9, rebuild=True)
+    assert job.holds(rows)
 
 
 def test_labels_in_files_outlast_their_files(job):

@@ -211,6 +211,34 @@ def test_a_collation_that_ignores_case_merges_no_slices(database):
     assert cells(database.log, table="cased", where="shop = 'a'") == (1, 0, 0, 0)
 
 
+@only_counting_databases
+@pytest.mark.parametrize("engine", ["auto", "polars"])
+def test_infinite_times_are_slices_of_their_own(database, engine):
+    database.execute("""
+        DROP TABLE IF EXISTS endless; CREATE TABLE endless (ts timestamptz, day date, label int, prediction int);
+        INSERT INTO endless VALUES
+            ('infinity', 'infinity', 1, 1), ('-infinity', '-infinity', 1, 1), ('2026-03-01 10:00:00+00', NULL, 1, 1)
+    """)
+    result = ff.evaluate(database.log, table="endless", by="ts:day,day", engine=engine)
+    first, last = date(1000, 1, 1), date(9999, 1, 1)
+    assert result.select("ts_day", "day").rows() == [(first, first), (date(2026, 3, 1), None), (last, last)]
+
+
+@pytest.mark.parametrize("database", [POSTGRES], indirect=True)
+@pytest.mark.parametrize("engine", ["auto", "polars"])
+def test_postgres_values_mean_what_psql_shows(database, engine):
+    database.execute("""
+        DROP TABLE IF EXISTS shown; CREATE TABLE shown (size numeric, address inet, label jsonb, prediction bool);
+        INSERT INTO shown VALUES
+            (1, '10.0.0.1', 'true', TRUE), (1.00, '10.0.0.1', 'null', TRUE), (2.5, NULL, '"no"', TRUE)
+    """)
+    result = ff.evaluate(database.log, table="shown", by="size,address", engine=engine)
+    assert result.select("size", "address", "tp", "fp", "unlabelled").rows() == [
+        (1, "10.0.0.1", 1, 0, 1),
+        (2.5, None, 0, 1, 0),
+    ]
+
+
 def test_a_bad_weight_is_named_with_its_table(database):
     database.create("weighted", with_cells(1, 1, 0, 0).with_columns(w=pl.Series([1.0, -2.5])))
     assert "weight='w' holds -2.5 in the table weighted of " in refusal(database.log, table="weighted", weight="w")

@@ -32,7 +32,7 @@ def test_a_view_that_writes_is_refused(server):
 
 
 def test_a_role_that_may_only_select_is_enough(server):
-    server.execute("CREATE ROLE reader LOGIN; GRANT SELECT ON small TO reader")
+    server.execute("CREATE ROLE reader LOGIN; GRANT SELECT (id, label, prediction) ON small TO reader")
     server.execute("REVOKE TEMPORARY ON DATABASE postgres FROM PUBLIC")
     url = server.log.replace("fourfold@", "reader@")
     assert cells(url, table="small", unique="id", label_table="small", id="id") == (1, 2, 3, 4)
@@ -98,6 +98,7 @@ ADDRESSES = [
     "postgresql://fourfold:SECRET@127.0.0.1:PORT/postgres",
     "postgresql://fourfold@127.0.0.1:PORT/postgres?password=SECRET",
     "jdbc:postgresql://127.0.0.1:PORT/postgres?user=fourfold&password=SECRET",
+    ' "postgresql://fourfold:SECRET@127.0.0.1:PORT/postgres"',
     "host=127.0.0.1 port=PORT user=fourfold dbname=postgres password='SECRET SECRET'",
 ]
 FAULTY_ADDRESSES = [
@@ -107,6 +108,7 @@ FAULTY_ADDRESSES = [
     "postgresql://fourfold:SECRET/postgres",
     "postgresql://127.0.0.1:PORT/postgres?pasword=SECRET",
     "host=127.0.0.1 port=PORT password=a SECRET dbname=postgres",
+    "DATABASE_URL=postgresql://fourfold:SECRET@127.0.0.1:PORT/postgres",
     "mysql://fourfold:SECRET@127.0.0.1:PORT/postgres",
     "postgress://127.0.0.1:PORT/postgres?password=SECRET",
 ]

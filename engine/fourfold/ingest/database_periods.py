@@ -4,18 +4,18 @@ A table does not say what has changed, so every run counts the periods within `l
 they are. The hard case is a table that has dropped rows which the run reads: docs/databases.md has the rules.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple
 
 from fourfold.binding.periods import (
     UNDATED,
-    as_datetime,
     describe_periods,
     format_period,
     get_current_time,
     get_period_unit,
     parse_dated_period,
-    period_end,
     period_start,
 )
 from fourfold.errors import FourfoldError
@@ -23,13 +23,14 @@ from fourfold.front_end import format_option
 from fourfold.ingest.period_reconciler import Action
 from fourfold.ingest.reconcile import PeriodChange, Reconciliation, select_periods
 from fourfold.ingest.request import IngestRequest, format_periods_option
-from fourfold.ingest.store_spec import JobComparison
 from fourfold.notes import warn
 from fourfold.store.ledger import Contribution, sum_rows
 from fourfold.store.manifest import Manifest
 
-# The job keys that decide how many rows a period has.
-_ROW_KEYS = frozenset({"where", "period", "timezone", "count"})
+# A period is gone from the table though this share of its rows is left, as rows on a legal hold may be.
+_STRAGGLER_SHARE = 0.1
+# Runs come once a day or so. Only a longer pause makes one reach further back than `lookback`.
+_USUAL_PAUSE = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,9 @@ class PeriodSelection:
 
 
 def select_due_periods(
-    request: IngestRequest, manifest: Manifest, *, recounts_all: bool, has_read_all: bool
+    request: IngestRequest, manifest: Manifest, last_recent_from: str | None, *, recounts_all: bool
 ) -> PeriodSelection:
-    """`has_read_all` says whether some run has read the table with no `since` or `until`."""
+    """`last_recent_from` is that of the last run with no `since` or `until`, if there has been one on this table."""
     assert request.database is not None
     options, now = request.options, get_current_time(request.settings)
     if options.append or options.replace:
@@ -62,50 +63,64 @@ def select_due_periods(
         )
     unit = get_period_unit(request.period_key)
     recent_from = format_period(period_start(now - request.database.lookback, unit))
-    # After a pause longer than the lookback, the run goes on from where the store ends.
-    past_periods = [period for period in manifest.dated_periods if period <= format_period(period_start(now, unit))]
-    recounted_from = min([recent_from, *past_periods[-1:]])
+    starts = [recent_from]
+    # After a pause, go on from where the store ends, and take what came in time for periods that have aged since.
+    starts += [period for period in manifest.dated_periods if period <= format_period(period_start(now, unit))][-1:]
+    if last_recent_from is not None:
+        starts.append(format_period(period_start(parse_dated_period(last_recent_from) + _USUAL_PAUSE, unit)))
+    if manifest.provisional_from is not None:
+        starts.append(manifest.provisional_from)
+    recounted_from = min(starts)
     if recounts_all or options.window.name:
         recounted_from = options.window.first
-    read_from = min([recounted_from, *(periods.first for periods in options.recount)]) if has_read_all else ""
+    read_from = min([recounted_from, *(periods.first for periods in options.recount)]) if last_recent_from else ""
     return PeriodSelection(recent_from, recounted_from, max(read_from, options.window.first))
 
 
-class DatabaseReconciler:
-    """Decides each period. A period has one contribution, so its new counts are either taken or not.
+class TableContents(NamedTuple):
+    """What a run has learned of the table.
 
-    Args:
-        stored: The contributions of every stored period.
-        new: Those that were counted.
-        has_earlier_rows: Asks the table whether it has rows before those that were read.
+    Attributes:
+        new: The contributions that it counted.
+        rows: How many rows each period that was read has now, as the job was when the store counted them.
+        without_labels: The periods that have lost labels from their table of labels.
+        count_rows: Asks how many rows a period that was not read has now.
     """
+
+    new: Mapping[str, list[Contribution]]
+    rows: Mapping[str, int]
+    without_labels: Collection[str]
+    count_rows: Callable[[str], int]
+
+
+class DatabaseReconciler:
+    """Decides each period. Its new counts take the place of its stored ones, unless rows or labels have expired."""
 
     def __init__(
         self,
         request: IngestRequest,
         selection: PeriodSelection,
-        job: JobComparison,
         manifest: Manifest,
         stored: Mapping[str, list[Contribution]],
-        new: Mapping[str, list[Contribution]],
-        has_earlier_rows: Callable[[], bool],
+        table: TableContents,
     ) -> None:
         self._options = request.options
         self._deletes = request.deletes
         self._selection = selection
         self._manifest = manifest
         self._stored = stored
-        self._new = new
-        self._has_earlier_rows = has_earlier_rows
-        self._are_rows_comparable = not job.changes.keys() & _ROW_KEYS
-        self._known = {*stored, *new}
-        self._oldest_read = min((period for period in new if period >= selection.read_from), default=UNDATED)
+        self._table = table
+        self._known = {*stored, *table.new}
 
     def reconcile(self, set_aside: Sequence[Contribution]) -> Reconciliation:
         forgotten = select_periods("forget", self._options.forget, self._known)
         named = select_periods("recount", self._options.recount, self._known)
-        due = {period for period in self._known if self._is_due(period)} - forgotten - named
-        expired = {period for period in due if self._has_lost_rows(period) and self._has_expired(period)}
+        due = set(filter(self._is_due, self._known)) - forgotten - named
+        may_expire = sorted(period for period in due & self._stored.keys() if not self._is_corrected(period))
+        without_rows = [period for period in may_expire if self._has_lost_rows(period) and self._has_aged_out(period)]
+        without_labels = [
+            each for each in may_expire if each in self._table.without_labels and each not in without_rows
+        ]
 
         before = {period: self._stored.get(period, []) for period in sorted(due | named | forgotten)}
         after: dict[str, list[Contribution]] = {}
@@ -114,18 +129,21 @@ class DatabaseReconciler:
             action: Action | None
             if period in forgotten:
                 after[period], action = [], "forgotten"
-            elif period in expired:
+            elif period in without_rows or period in without_labels:
                 after[period] = [each._replace(vanished=each.vanished or self._manifest.generation) for each in own]
                 action = None if after[period] == own else "expired"
             else:
-                after[period] = self._new.get(period, [])
-                action = "emptied" if not after[period] else "recounted" if own else "added"
+                after[period] = self._table.new.get(period, [])
+                action = _name_action(own, after[period])
             if action is not None:
                 changes.append(PeriodChange(period, action, sum_rows(own), sum_rows(after[period])))
-        self._warn_of_lost_rows([change for change in changes if change.period not in named])
-        return Reconciliation(
-            before, after, changes, {each.period: [] for each in set_aside if each.period in forgotten}
-        )
+
+        if self._deletes != "retention":
+            newly_expired = {change.period for change in changes if change.action == "expired"}
+            self._warn_of_kept_periods(without_rows, without_labels, newly_expired)
+        self._warn_of_emptied_periods([each for each in may_expire if not after[each] and self._has_lost_rows(each)])
+        replaced: dict[str, list[Contribution]] = {each.period: [] for each in set_aside if each.period in forgotten}
+        return Reconciliation(before, after, changes, replaced)
 
     def _is_due(self, period: str) -> bool:
         if not self._options.window.includes(period) or period < self._selection.read_from:
@@ -133,54 +151,64 @@ class DatabaseReconciler:
         is_missing = period not in self._stored and period not in self._manifest.forgotten
         return is_missing or period >= self._selection.recounted_from
 
+    def _is_recent(self, period: str) -> bool:
+        return period >= self._selection.recent_from
+
+    def _is_corrected(self, period: str) -> bool:
+        """Whether a period is to equal the table whatever it has lost. Rows with no date never age."""
+        return period == UNDATED or (self._is_recent(period) and self._deletes == "correction")
+
     def _has_lost_rows(self, period: str) -> bool:
-        return sum_rows(self._new.get(period, [])) < sum_rows(self._stored.get(period, []))
+        return self._count_rows_now(period) < sum_rows(self._stored[period])
 
-    def _has_expired(self, period: str) -> bool:
-        """Whether a period's lost rows went by age, and so stay in the store. Otherwise they were corrected away."""
-        is_recent = period >= self._selection.recent_from
-        if period == UNDATED or (is_recent and self._deletes == "correction"):
-            return False
-        if any(each.vanished for each in self._stored[period]):
-            return True
-        if not self._are_rows_comparable:
-            return self._lies_before_all_rows(period)
-        if not is_recent:
-            return True
-        # Retention takes the oldest rows first, and may stop within a period once it has taken those before it.
-        is_oldest = period < self._oldest_read or (period == self._oldest_read and period > min(self._stored))
-        return is_oldest and not self._has_earlier_rows()
+    def _count_rows_now(self, period: str) -> int:
+        if period < self._selection.read_from:
+            return self._table.count_rows(period)
+        return self._table.rows.get(period, 0)
 
-    def _lies_before_all_rows(self, period: str) -> bool:
-        """After a change of the job. A stored period may then have another length, and overlap the new ones."""
-        if self._oldest_read == UNDATED:
+    def _has_aged_out(self, period: str) -> bool:
+        """Whether a period's lost rows went by age. Retention takes the oldest first, so the period before is gone."""
+        if not self._is_recent(period) or any(each.vanished for each in self._stored[period]):
             return True
-        assert self._manifest.spec is not None
-        start, first_new = (as_datetime(parse_dated_period(name)) for name in (period, self._oldest_read))
-        if period_end(start, get_period_unit(self._manifest.spec.keys[0])) <= first_new:
-            return True
-        # One that only starts before them has lost rows by age if there are earlier ones, which have lost all theirs.
-        return start < first_new and period > min(self._stored)
+        for earlier in sorted((each for each in self._stored if each < period), reverse=True):
+            if self._count_rows_now(earlier) > _STRAGGLER_SHARE * sum_rows(self._stored[earlier]):
+                return False
+            if earlier < self._selection.read_from:
+                break
+        return True
 
-    def _warn_of_lost_rows(self, changes: Sequence[PeriodChange]) -> None:
-        if self._deletes is not None:
-            return
-        expired = [each.period for each in changes if each.action == "expired"]
-        if recent := [period for period in expired if period >= self._selection.recent_from]:
+    def _warn_of_kept_periods(
+        self, without_rows: Sequence[str], without_labels: Sequence[str], newly_expired: Collection[str]
+    ) -> None:
+        """While the table has some of a kept period's rows, it may get late ones or labels that will not count."""
+        lookback = format_option("lookback")
+        in_doubt = [period for period in without_rows if period in newly_expired or period in self._table.new]
+        if recent := list(filter(self._is_recent, in_doubt)):
             warn(
-                f"The table has lost rows of {describe_periods(recent)}, within {format_option('lookback')}. They were "
-                f"its oldest, so the store keeps them. Make {format_option('lookback')} shorter than the time that the "
-                f"table keeps rows or, if those were wrong, run with {self._format_recount(recent)}."
+                f"The table has lost rows of {describe_periods(recent)}, within {lookback}. They were its oldest, so "
+                f"the store keeps the counts that it had. Make {lookback} shorter than the time that the table keeps "
+                f"rows, by one period or more. If those rows were wrong, run with {self._format_recount(recent)}."
             )
-        kept_instead = [period for period in expired if period not in recent and period in self._new]
-        if kept_instead:
+        if older := [period for period in in_doubt if not self._is_recent(period) and period in self._table.new]:
             warn(
-                f"The table has fewer rows of {describe_periods(kept_instead)} than the store, which keeps its own. To "
-                f"take the table's, run with {self._format_recount(kept_instead)}."
+                f"The table has fewer rows of {describe_periods(older)} than the store, which keeps its own. To take "
+                f"the table's, run with {self._format_recount(older)}."
             )
-        emptied = [each.period for each in changes if each.action == "emptied" and each.period != UNDATED]
-        if emptied and self._are_rows_comparable:
-            warn(f"The table has no rows of {describe_periods(emptied)} any more, so neither has the store.")
+        if without_labels:
+            warn(
+                f"Rows of {describe_periods(without_labels)} have lost their labels, so the store keeps the counts "
+                f"that it had. If those labels were wrong, run with {self._format_recount(without_labels)}."
+            )
+
+    def _warn_of_emptied_periods(self, periods: Sequence[str]) -> None:
+        if periods:
+            warn(f"The table has no rows of {describe_periods(periods)} any more, so neither has the store.")
 
     def _format_recount(self, periods: Sequence[str]) -> str:
         return format_periods_option("recount", periods, self._known)
+
+
+def _name_action(before: Sequence[Contribution], after: Sequence[Contribution]) -> Action:
+    if not after:
+        return "emptied"
+    return "recounted" if before else "added"

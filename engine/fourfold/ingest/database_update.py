@@ -1,47 +1,59 @@
 """A run on a table in a database: count its recent periods again, in one transaction."""
 
-from collections.abc import Collection, Sequence
-from contextlib import nullcontext
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, timedelta
 from functools import cache, cached_property, partial
 
+import polars as pl
+
 from fourfold.binding.keys import bind_key
 from fourfold.binding.open_log import keep_referenced_columns, open_log
 from fourfold.binding.periods import (
+    PERIOD,
     as_datetime,
-    describe_periods,
+    format_period,
     get_period_unit,
     parse_dated_period,
 )
 from fourfold.binding.resolver import TIME_TYPES, ColumnResolver, TypedExpr
+from fourfold.counts.spec import RequiredStats
 from fourfold.engines.label_join import open_labels, prepare_label_join
 from fourfold.engines.label_rows import list_label_columns
-from fourfold.front_end import format_option
+from fourfold.engines.plan import ScanPlan
+from fourfold.engines.registry import create_engine
+from fourfold.engines.scan_error import ScanError
+from fourfold.engines.source_plan import Aggregation
+from fourfold.formulas.columns import ROWS
 from fourfold.ingest.cluster_update import update_cluster_sums
-from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
+from fourfold.ingest.contribution_tables import HAS_LABEL, ContributionTables, group_by_period
 from fourfold.ingest.count_files import NewCounts
-from fourfold.ingest.database_periods import DatabaseReconciler, PeriodSelection, select_due_periods
+from fourfold.ingest.database_periods import DatabaseReconciler, PeriodSelection, TableContents, select_due_periods
 from fourfold.ingest.log_update import LogUpdate
 from fourfold.ingest.read_columns import refuse_lost_columns
 from fourfold.ingest.reconcile import PeriodChange, Reconciliation
 from fourfold.ingest.repeated_ids import RepeatedIds
-from fourfold.ingest.request import FileListing, format_version, list_files
+from fourfold.ingest.request import FileListing, list_files
 from fourfold.ingest.store_spec import StoreSpec, bind_to_log
 from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.files import LogFile
-from fourfold.inputs.log import Log
+from fourfold.inputs.log import Log, MissingColumnError
 from fourfold.ir.expressions import Expr, all_of, literal
-from fourfold.notes import warn
+from fourfold.notes import suppress_messages, warn
 from fourfold.options.keys import parse_key
 from fourfold.store.draft import Draft
-from fourfold.store.ledger import FileRecord, Ledger
-from fourfold.store.manifest import Manifest, PeriodEntry
+from fourfold.store.layout import IDS
+from fourfold.store.ledger import FileRecord, Ledger, sum_rows
+from fourfold.store.manifest import Manifest
 
 # A time on any zone's clock is within this of the same instant in UTC.
 _ZONE_MARGIN = timedelta(days=1)
-# Labels may be corrected, but a period does not lose more than this share of them that way.
+# Labels may be withdrawn, but a period does not lose more than this share of them that way.
 _MAX_LOST_LABELS = 0.1
+# The job keys that decide which rows a period has, and those that decide which of them have labels.
+_ROW_KEYS = frozenset({"where", "period", "timezone", "count"})
+_LABEL_KEYS = frozenset({"label", "id", "label_id"})
 
 
 class DatabaseUpdate(LogUpdate):
@@ -55,13 +67,14 @@ class DatabaseUpdate(LogUpdate):
 
     @cached_property
     def _selection(self) -> PeriodSelection:
+        recounts_all = self._reads_all_files or self._job_changes.needs_recount
+        return select_due_periods(self._request, self._manifest, self._last_recent_from, recounts_all=recounts_all)
+
+    @property
+    def _last_recent_from(self) -> str | None:
+        """The ledger keeps it in the place of a file's version."""
         record = self.ledger.log_files.get(self._entry.path)
-        return select_due_periods(
-            self._request,
-            self._manifest,
-            recounts_all=self._reads_all_files or self._job_changes.needs_recount,
-            has_read_all=record is not None and record.window is None,
-        )
+        return record.version if record else None
 
     @cached_property
     def _log(self) -> Log:
@@ -89,6 +102,11 @@ class DatabaseUpdate(LogUpdate):
     def count_changes(self) -> tuple[StoreSpec, NewCounts]:
         settings = self._request.settings
         self.labels = self._read_label_files()
+        if self.ledger.log_files and self._entry.path not in self.ledger.log_files and not self._reads_all_files:
+            warn(
+                f"The store was counted from another log. From {self._selection.recounted_from} on, the table "
+                f"{settings.table} takes its place."
+            )
         store_spec = self._job_changes.store_spec
         if store_spec is None:
             label_columns = self._list_label_columns()
@@ -108,31 +126,62 @@ class DatabaseUpdate(LogUpdate):
         self, new: NewCounts, tables: ContributionTables, repeats: RepeatedIds | None
     ) -> Reconciliation:
         stored = group_by_period(self.ledger.find_by_period(self._manifest.periods))
-        reconciler = DatabaseReconciler(
-            self._request,
-            self._selection,
-            self._job_changes,
-            self._manifest,
-            stored,
-            group_by_period(new.contributions),
-            cache(partial(self._has_earlier_rows, new)),
-        )
+        counted = group_by_period(new.contributions)
+        rows = {period: sum_rows(own) for period, own in counted.items()}
+        without_labels = self._find_periods_without_labels(new, rows)
+        if self._job_changes.changes.keys() & _ROW_KEYS:
+            rows = self._count_rows_as_stored("", "")
+
+        @cache
+        def count_rows(period: str) -> int:
+            return self._count_rows_as_stored(period, period).get(period, 0)
+
+        table = TableContents(counted, rows, without_labels, count_rows)
+        reconciler = DatabaseReconciler(self._request, self._selection, self._manifest, stored, table)
         return reconciler.reconcile(self.ledger.list_replaced())
 
-    def _has_earlier_rows(self, new: NewCounts) -> bool:
-        """Whether the table has a row before the periods to read. This takes a query of its own."""
-        first = self._selection.read_from
-        assert self._request.database is not None
-        if not first or not self._request.database.table.can_filter_rows:  # Then all of it was read.
-            return any(each.period < first for each in new.contributions)
-        table = replace(self._request.database.table, row_filter=partial(_is_before, first), max_rows=1).as_copy()
-        with open_log(table, self._request.settings) as log:
-            return log.sources[0].fetch_values(list(log.sources[0].columns)[:1]).collect().height > 0
+    def _count_rows_as_stored(self, first: str, last: str) -> dict[str, int]:
+        """The table's rows in each period of a range, by the store's own periods and filter. It is a query of its own.
+
+        Where that filter can no longer be applied, no rows are found, and so no stored counts are given up.
+        """
+        manifest, request = self._manifest, self._request
+        assert manifest.spec is not None and request.database is not None
+        spec = replace(manifest.spec, keys=manifest.spec.keys[:1], score_digits=0, calibration_bins=0)
+        where = manifest.definition.get("where")
+        settings = replace(request.settings, where=where, timezone=spec.timezone, labels=None)
+        table = request.database.table
+        if first:
+            table = replace(table, row_filter=partial(_is_in_periods, first, last))
+        keep = keep_referenced_columns(settings, spec.keys[0].source, spec.count)
+        with suppress(MissingColumnError), suppress_messages(), open_log(table, settings, keep) as opened:
+            log = opened.with_expected_columns([*manifest.columns, spec.label])
+            plan = ScanPlan(log, RequiredStats(), spec).plan_counting(log.sources[0]).select({PERIOD, ROWS})
+            with create_engine(log) as engine, suppress(ScanError):
+                (counts,) = engine.count_tables(plan, [Aggregation((PERIOD,), (ROWS,))])
+                return {format_period(start): int(rows) for start, rows in counts.rows()}
+        return {}
+
+    def _find_periods_without_labels(self, new: NewCounts, rows: Mapping[str, int]) -> set[str]:
+        """Those whose share of labelled rows has fallen, as when a table of labels drops its oldest ones."""
+        if self._label_table is None or self._job_changes.changes.keys() & _LABEL_KEYS:
+            return set()
+        tables = [table for (_, kind), own in new.tables.items() if kind in ("cells", IDS) for table in own]
+        lost = set()
+        for table in tables:
+            by_period = table.group_by(PERIOD).agg(pl.col(ROWS).filter(HAS_LABEL).sum())
+            for start, labelled in by_period.collect().rows():
+                period = format_period(start)
+                old = self._manifest.periods.get(period)
+                if old is not None and old.labelled_rows:
+                    expected = old.labelled_rows * min(1, rows[period] / old.rows)
+                    if labelled < (1 - _MAX_LOST_LABELS) * expected:
+                        lost.add(period)
+        return lost
 
     def _record_files(self, new: NewCounts) -> dict[str, FileRecord]:
-        record = self.ledger.log_files.get(self._entry.path)
-        has_read_all = self._window.name is None or (record is not None and record.window is None)
-        return {self._entry.path: FileRecord(format_version(self._entry), None if has_read_all else self._window.name)}
+        recent_from = self._last_recent_from if self._window.name else self._selection.recent_from
+        return {self._entry.path: FileRecord(recent_from)}
 
     def update_clusters(self, draft: Draft, ledger: Ledger, changed_periods: Collection[str]) -> None:
         def reopen(_: Sequence[LogFile]) -> nullcontext[Log]:
@@ -143,26 +192,14 @@ class DatabaseUpdate(LogUpdate):
         update_cluster_sums(self._request, draft, ledger, entries, changed_periods, reopen, join_labels)
 
     def select_changes(self, changes: Sequence[PeriodChange], written: Manifest) -> Sequence[PeriodChange]:
-        """Most periods come out as they were. One that comes out with far fewer labels gets a warning."""
-        recounted = {
-            change.period: (self._manifest.periods[change.period], written.periods[change.period])
-            for change in changes
-            if change.action == "recounted" and not self._job_changes.changes
-        }
-        if lost := [period for period, entries in recounted.items() if _has_lost_labels(*entries)]:
-            warn(
-                f"Rows of {describe_periods(lost)} have lost their labels since the last run. Keep labels for longer "
-                f"than {format_option('lookback')}."
-            )
-        unchanged = {period for period, (old, new) in recounted.items() if old.digest == new.digest}
-        return [change for change in changes if change.period not in unchanged]
+        """Most periods come out as they were."""
 
+        def has_changed(change: PeriodChange) -> bool:
+            if change.action != "recounted" or self._job_changes.changes:
+                return True
+            return self._manifest.periods[change.period].digest != written.periods[change.period].digest
 
-def _has_lost_labels(old: PeriodEntry, new: PeriodEntry) -> bool:
-    """Whether more labels have gone than the rows that went can account for."""
-    labelled = old.labelled_rows or 0
-    lost = labelled - (new.labelled_rows or 0) - max(0, old.rows - new.rows)
-    return lost > _MAX_LOST_LABELS * labelled
+        return list(filter(has_changed, changes))
 
 
 def _bind_period(log: Log) -> tuple[Expr, TypedExpr | None]:
@@ -188,7 +225,3 @@ def _is_in_periods(first: str, last: str, log: Log) -> Expr:
     if last:
         conditions.append(period <= literal(parse_dated_period(last)))
     return all_of(conditions) | (period if time is None else time.expr).is_null()
-
-
-def _is_before(period: str, log: Log) -> Expr:
-    return _bind_period(log)[0] < literal(parse_dated_period(period))

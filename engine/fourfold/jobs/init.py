@@ -27,7 +27,7 @@ from fourfold.formulas.catalogue import parse_metrics
 from fourfold.front_end import format_command, format_option, format_options
 from fourfold.ingest.store_spec import bind_store_spec
 from fourfold.inputs.column_filter import ALL_COLUMNS
-from fourfold.inputs.databases.location import is_postgres_address, strip_file_scheme
+from fourfold.inputs.databases.location import is_postgres_address, strip_file_scheme, strip_quotes
 from fourfold.inputs.databases.postgres_address import remove_password
 from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.file_systems.base import is_url
@@ -138,6 +138,8 @@ def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapp
     has_table = any(has_commits(file.table) for file in files)
     text = _fill_template(document, spec, gates, job_path, has_labels=has_labels, has_table=has_table)
     parse_job(tomllib.loads(text), job_path)
+    if isinstance(log, str) and is_postgres_address(log) and remove_password(log) != log.strip():
+        note("The job file holds no password. Give it to each run in PGPASSWORD or ~/.pgpass.")
     return text
 
 
@@ -239,9 +241,7 @@ def _format_path(path: PathLike, job_path: Path) -> str:
     """A path as the job file says it: from that file's folder, unless it is absolute."""
     text = strip_file_scheme(os.fspath(path))
     if is_postgres_address(text):
-        if remove_password(text) != text:
-            note("The job file holds no password. Give it to each run in PGPASSWORD or ~/.pgpass.")
-        return escape_variables(remove_password(text))
+        return escape_variables(remove_password(strip_quotes(text)))
     if is_url(text) or os.path.isabs(text) or text.startswith("~"):
         return escape_variables(text)
     relative = os.path.relpath(text, job_path.parent).replace(os.sep, "/")

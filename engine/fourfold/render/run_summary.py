@@ -34,7 +34,7 @@ _SENTENCES_BY_ACTION = {
 }
 
 _DATABASE_SENTENCES = _SENTENCES_BY_ACTION | {
-    "expired": "The table has dropped rows of {periods}. The store keeps their counts.",
+    "expired": "Rows or labels of {periods} have expired. The store keeps their counts.",
     "emptied": "Dropped {periods}: the table no longer holds those {before}.",
 }
 

@@ -227,7 +227,7 @@ class Coercions:
     def _unify_present(self, values: Sequence[TypedExpr]) -> tuple[list[Expr], DataType]:
         """Times win over numbers, and those over booleans. Untyped text follows the other values."""
         kinds = {value.kind for value in values}
-        if kinds & set(TIME_TYPES):
+        if kinds & set(TIME_TYPES) or self._compares_partition_with_date(values):
             return self._unify_times(values)
         if kinds & set(NUMBER_TYPES):
             return self._unify_numbers(values)
@@ -242,6 +242,16 @@ class Coercions:
             if self._are_numbers(untyped, literals):
                 return self._unify_numbers(values)
         return [self.to_text(value) for value in values], "text"
+
+    def _compares_partition_with_date(self, values: Sequence[TypedExpr]) -> bool:
+        """Whether a table's partition such as 20260131 meets '2026-01-31', which as text it would not sort beside."""
+        dates = [each for each in values if re.fullmatch(r"\d{4}-\d\d-\d\d", str(_get_literal(each)))]
+        partitions = [
+            each for each in values if each.kind in ("integer", "text") and self.resolver.is_table_partition(each)
+        ]
+        if not dates or not partitions or len(dates) + len(partitions) < len(values):
+            return False
+        return all(self.resolver.is_ever_true(each.expr.cast("text").matches("^[0-9]{8}$")) for each in partitions)
 
     def _are_times(self, untyped: Sequence[TypedExpr], literals: Sequence[str]) -> bool:
         are_dates = all(re.match(r"\d{4}-\d\d-\d\d", text) for text in literals)

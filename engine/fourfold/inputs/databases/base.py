@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from typing import NamedTuple
 
 import polars as pl
@@ -14,6 +15,8 @@ from fourfold.ir.sql.dialects import Dialect
 
 # Rows that leave a database come so many at a time.
 BATCH_ROWS = 1 << 16
+# What stands for the times -infinity and infinity, which Python and Polars do not have.
+FIRST_TIME, LAST_TIME = datetime(1000, 1, 1), datetime(9999, 1, 1)
 
 
 class DatabaseError(FourfoldError):

@@ -11,6 +11,8 @@ import polars as pl
 from fourfold.front_end import format_option
 from fourfold.inputs.databases.base import (
     BATCH_ROWS,
+    FIRST_TIME,
+    LAST_TIME,
     CountingDatabase,
     DatabaseError,
     TableColumn,
@@ -136,12 +138,12 @@ class DuckDBDatabase(CountingDatabase):
 
     def fetch(self, sql: str) -> pl.DataFrame:
         with self._execute(sql) as result:
-            return pl.DataFrame(to_plain_table(result.to_arrow_table()))
+            return pl.DataFrame(to_plain_table(_with_finite_times(result).to_arrow_table()))
 
     def copy_columns(self, from_sql: str, columns: Mapping[str, TableColumn], target: str) -> list[str]:
         with self._execute(f"SELECT {select_by_position(columns)} FROM {from_sql}") as result:
             try:
-                reader = result.to_arrow_reader(BATCH_ROWS)
+                reader = _with_finite_times(result).to_arrow_reader(BATCH_ROWS)
                 write_plain_parquet(reader.schema, reader, target)
             except OSError as error:  # How Arrow passes on an error that DuckDB meets halfway.
                 raise DatabaseError(self.name, summarize_error(error)) from error
@@ -161,6 +163,18 @@ def _open_file(path: str, log: Log) -> duckdb.DuckDBPyConnection:
             return duckdb.connect(path)
         close_on_error.pop_all()
     return connection
+
+
+def _with_finite_times(result: Any) -> Any:
+    columns = []
+    for position, column_type in enumerate(result.types, 1):
+        sql = f"#{position}"
+        if _to_dtype(column_type).is_temporal():
+            zone = "+00" if column_type.id == "timestamp with time zone" else ""
+            first, last = (f"CAST('{time}{zone}' AS {column_type})" for time in (FIRST_TIME, LAST_TIME))
+            sql = f"CASE {sql} WHEN '-infinity' THEN {first} WHEN 'infinity' THEN {last} ELSE {sql} END"
+        columns.append(f"{sql} AS c{position - 1}")
+    return result.project(", ".join(columns))
 
 
 def _walk_struct(path: tuple[str, ...], sql: str, column_type: Any) -> Iterator[TableColumn]:

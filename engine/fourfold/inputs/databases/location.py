@@ -45,7 +45,8 @@ def locate_database(value: object) -> DatabaseLocation | None:
     if is_postgres_address(text):
         from fourfold.inputs.databases.postgres_address import parse_address
 
-        return DatabaseLocation("postgres", *parse_address(_POSTGRES_SCHEME.sub("postgresql://", text, count=1)))
+        address = _POSTGRES_SCHEME.sub("postgresql://", strip_quotes(text), count=1)
+        return DatabaseLocation("postgres", parse_address(address), address)
     path = os.path.expanduser(strip_file_scheme(text))
     kind = _read_file_kind(path)
     if kind is None and _FILE_SCHEME.match(text):
@@ -54,7 +55,15 @@ def locate_database(value: object) -> DatabaseLocation | None:
 
 
 def is_postgres_address(text: str) -> bool:
-    return bool(_POSTGRES_SCHEME.match(text) or (_POSTGRES_KEYWORDS.match(text) and not os.path.exists(text)))
+    """This includes a faulty one, which must not be shown in a message about a missing file."""
+    if _POSTGRES_SCHEME.search(text):
+        return True
+    return bool(_POSTGRES_KEYWORDS.match(strip_quotes(text))) and not os.path.exists(text)
+
+
+def strip_quotes(address: str) -> str:
+    """Docker's --env-file leaves them in a variable."""
+    return re.sub(r"""^(["'])(.*)\1$""", r"\2", address.strip())
 
 
 def strip_file_scheme(text: str) -> str:

@@ -16,12 +16,16 @@ def import_psycopg() -> Any:
     return import_extra("psycopg", "postgres", "A PostgreSQL database")
 
 
-def parse_address(address: str) -> tuple[str, str]:
-    """Return the database's name in messages, which is also its URL without the user, and the address itself."""
+def parse_address(address: str) -> str:
+    """Check an address, and return the database's name in messages, which is its URL without the user."""
     psycopg = import_psycopg()
     try:
         fields = psycopg.conninfo.conninfo_to_dict(address)
-    except (psycopg.Error, ValueError):
+    except (psycopg.Error, ValueError) as error:
+        unknown = re.search(r'invalid URI query parameter: "(\w+)"', str(error))
+        if unknown and "password=" not in address and _HAS_NO_STRAY_AT.fullmatch(address):
+            message = f"PostgreSQL knows no parameter {unknown[1]!r} in a URL. Take it out."
+            raise FourfoldError(message, option="log") from None
         raise _invalid_address_error() from None
     has_stray_at = address.startswith("postgresql://") and not _HAS_NO_STRAY_AT.fullmatch(address)
     # With no host after it, user:password reads as host:port.
@@ -32,7 +36,7 @@ def parse_address(address: str) -> tuple[str, str]:
         host = f"[{host}]"
     server = host.replace("/", "%2F") + (f":{port}" if port else "")
     service = f"?service={fields['service']}" if "service" in fields else ""
-    return f"postgresql://{server}/{fields.get('dbname', '')}{service}", address
+    return f"postgresql://{server}/{fields.get('dbname', '')}{service}"
 
 
 def remove_password(address: str) -> str:

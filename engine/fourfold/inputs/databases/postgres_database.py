@@ -1,11 +1,13 @@
 """PostgreSQL, through psycopg."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import polars as pl
 import pyarrow as pa
@@ -13,6 +15,8 @@ import pyarrow as pa
 from fourfold.errors import QUERY_ERROR_PREFIX
 from fourfold.inputs.databases.base import (
     BATCH_ROWS,
+    FIRST_TIME,
+    LAST_TIME,
     CountingDatabase,
     DatabaseError,
     TableColumn,
@@ -41,6 +45,8 @@ _TYPES: Mapping[str, pl.DataType] = {
     "timestamp": pl.Datetime("us"),
     "timestamptz": pl.Datetime("us", "UTC"),
 }
+# Where a cast to text would not give what psql shows, or what a JSON string or null stands for.
+_TEXT_FORMS = {"inet": "abbrev({})", "json": "({} #>> '{{}}')", "jsonb": "({} #>> '{{}}')"}
 # An int64 holds every whole number of so many digits, and a float64 tells apart all decimals of the second.
 _INTEGER_DIGITS = 18
 _FLOAT_DIGITS = 15
@@ -78,9 +84,11 @@ _LIST_TABLES = """
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname NOT IN ('pg_catalog', 'information_schema')
         AND NOT pg_is_other_temp_schema(relnamespace)
 """
-_LIST_INEXACT_COLUMNS = """
-    SELECT attname FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_collation ON pg_collation.oid = attcollation
-    WHERE attrelid = CAST(%s AS regclass) AND NOT collisdeterministic
+_LIST_READABLE_COLUMNS = """
+    SELECT attname, collisdeterministic IS FALSE
+    FROM pg_catalog.pg_attribute LEFT JOIN pg_catalog.pg_collation ON pg_collation.oid = attcollation
+    WHERE attrelid = CAST(%s AS regclass) AND attnum > 0 AND has_column_privilege(attrelid, attnum, 'SELECT')
+    ORDER BY attnum
 """
 _LIST_TYPES = """
     SELECT own.oid, coalesce(item.typname, own.typname), item.oid IS NOT NULL
@@ -171,6 +179,8 @@ class PostgresDatabase(CountingDatabase):
             else:
                 cursor = self._psycopg.Cursor(self._connection, row_factory=row_factory)
             with cursor:
+                for type_name, loader in _build_time_loaders().items():
+                    cursor.adapters.register_loader(type_name, loader)
                 # In binary a real keeps its exact value. Text would be rounded twice on its way.
                 yield cursor.execute(sql, parameters or None, binary=True, **({} if streams else {"prepare": False}))
 
@@ -182,9 +192,12 @@ class PostgresDatabase(CountingDatabase):
         return [TableName((schema, name), is_visible) for schema, name, is_visible in self._fetch_rows(_LIST_TABLES)]
 
     def describe_table(self, table: TableName) -> dict[str, TableColumn]:
-        columns = self.describe_query(table.sql)
-        for (name,) in self._fetch_rows(_LIST_INEXACT_COLUMNS, table.sql):  # They would group "a" with "A".
-            columns[name] = columns[name]._replace(sql=f'{columns[name].sql} COLLATE "C"')
+        """A role may have been granted only some columns. With none, the server says that it may read nothing."""
+        readable = dict(self._fetch_rows(_LIST_READABLE_COLUMNS, table.sql))
+        columns = self.describe_query(f"(SELECT {', '.join(map(quote, readable)) or '*'} FROM {table.sql}) AS log")
+        for name, ignores_differences in readable.items():
+            if ignores_differences:  # Its collation would group "a" with "A".
+                columns[name] = columns[name]._replace(sql=f'{columns[name].sql} COLLATE "C"')
         return columns
 
     def describe_query(self, from_sql: str) -> dict[str, TableColumn]:
@@ -213,11 +226,47 @@ class PostgresDatabase(CountingDatabase):
         return result.with_columns(_to_number(values) for values, own in zip(result, is_numeric, strict=True) if own)
 
     def copy_columns(self, from_sql: str, columns: Mapping[str, TableColumn], target: str) -> list[str]:
+        columns = {name: self._narrow_decimal(from_sql, column) for name, column in columns.items()}
         with self._execute(f"SELECT {select_by_position(columns)} FROM {from_sql}", streams=True) as cursor:
             schema = self._build_schema(cursor.description)
             write_plain_parquet(schema, _read_batches(cursor, schema), target)
         # As text they keep all their digits.
         return [name for name, column in columns.items() if column.stored.kind == "decimal"]
+
+    def _narrow_decimal(self, from_sql: str, column: TableColumn) -> TableColumn:
+        """A numeric of no fixed scale becomes a float, as it does in a query, unless that would lose digits."""
+        if column.stored.dtype != _LONG_DECIMAL:
+            return column
+        trimmed = f"trim_scale({column.sql})"
+        is_long = f"length(ltrim(translate(CAST(ff_number AS text), '-.', ''), '0')) > {_FLOAT_DIGITS}"
+        if self._fetch_rows(
+            f"SELECT 1 FROM (SELECT {trimmed} FROM {from_sql}) AS log(ff_number) WHERE {is_long} LIMIT 1"
+        ):
+            return column._replace(sql=trimmed)
+        return TableColumn(SourceColumn("float64", pl.Float64()), f"CAST({column.sql} AS float8)")
+
+
+@cache
+def _build_time_loaders() -> dict[str, type]:
+    """psycopg's own refuse infinity."""
+    from psycopg.types.datetime import DateBinaryLoader, TimestampBinaryLoader, TimestamptzBinaryLoader
+
+    def extend(base: Any, size: int, convert: Callable[[datetime], date]) -> type:
+        highest = (1 << (8 * size - 1)) - 1
+        ends = {-highest - 1: convert(FIRST_TIME), highest: convert(LAST_TIME)}
+        by_bytes = {number.to_bytes(size, signed=True): time for number, time in ends.items()}
+
+        class Loader(base):  # type: ignore[misc]
+            def load(self, data: bytes) -> date:
+                return by_bytes.get(bytes(data)) or cast(date, super().load(data))
+
+        return Loader
+
+    return {
+        "date": extend(DateBinaryLoader, 4, datetime.date),
+        "timestamp": extend(TimestampBinaryLoader, 8, lambda time: time),
+        "timestamptz": extend(TimestamptzBinaryLoader, 8, lambda time: time.replace(tzinfo=UTC)),
+    }
 
 
 def _to_dtype(type_name: str, is_array: bool) -> pl.DataType:
@@ -229,6 +278,8 @@ def _read_field(field: Any, type_name: str, is_array: bool) -> TableColumn:
     sql = quote(field.name)
     if type_name == "numeric" and not is_array:
         sql, dtype = _read_numeric(sql, field.precision, field.scale)
+    elif type_name in _TEXT_FORMS and not is_array:
+        sql, dtype = _TEXT_FORMS[type_name].format(sql), pl.String()
     elif type_name in _TYPES:
         dtype = _to_dtype(type_name, is_array)
     else:

@@ -45,10 +45,6 @@ class DatabaseTable(DerivedLog):
     max_rows: int | None = None
     database: Database | None = None
 
-    @property
-    def can_filter_rows(self) -> bool:
-        return self.location.kind != "sqlite"
-
     def as_copy(self) -> Self:
         return replace(self, needs_rows=True)
 
@@ -87,7 +83,7 @@ class DatabaseTable(DerivedLog):
                 log.sources.append(source)
             else:
                 if self.max_rows is not None:
-                    from_sql = f"(SELECT * FROM {from_sql} LIMIT {self.max_rows}) AS sample"
+                    from_sql = f"{from_sql} LIMIT {self.max_rows}"
                 log.sources.append(_copy_rows(log, database, from_sql, columns, origin))
                 log.cleanup.close()  # A writer need not wait for the counting.
             close_on_error.pop_all()
