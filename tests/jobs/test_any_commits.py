@@ -57,6 +57,9 @@ class Commits(RuleBasedStateMachine):
         self.retained.write_job(log=str(self.lake.folder), deletes="retention", **self.keys)
 
     def make_rows(self, sizes):
+        # Rows that are appended, deleted and loaded again between two runs count once, which the model does not know.
+        if any(row["id"] not in self.seen_ids for state in self.states for row in state.expired):
+            self.run()
         return [row for number, size in sizes.items() for row in self.corrected.make_rows(number, size)]
 
     def pick_ids(self, share):
@@ -77,9 +80,6 @@ class Commits(RuleBasedStateMachine):
         self.record()
 
     def delete(self, where):
-        # Rows that come and expire between two runs are never counted, which the model does not know.
-        if not self.seen_ids.issuperset(row["id"] for row in self.rows):
-            self.run()
         self.lake.delete(where)
         self.record(is_delete=True)
 
@@ -111,6 +111,14 @@ class Commits(RuleBasedStateMachine):
         changed = [row | {"label": not row["label"]} for row in self.rows if row["id"] in ids]
         self.lake.merge(changed + self.make_rows(sizes))
         self.record()
+
+    @has_rows
+    @rule(share=SHARES, sizes=SIZES | st.just({}))
+    def merge_and_delete_the_day(self, share, sizes):
+        """No run sees the files that the merge writes. Single steps would seldom fall in this order."""
+        first = min(self.rows, key=lambda row: row["id"])
+        self.merge(share, sizes)
+        self.delete(f"day = '{first['day']}'")
 
     @rule(sizes=SIZES | st.just({}))
     def overwrite(self, sizes):
@@ -151,8 +159,8 @@ class Commits(RuleBasedStateMachine):
 
     @rule(rebuild=st.booleans())
     def run(self, rebuild=False):
-        self.seen_ids = {row["id"] for row in self.rows}
         expired = [row for state in self.states for row in state.expired]
+        self.seen_ids = {row["id"] for row in self.rows + expired}
         for project, rows in ((self.corrected, self.rows), (self.retained, self.rows + expired)):
             outcome = project.run(rebuild=rebuild)
             assert (project.read_stored_cells() if outcome.periods else {}) == count_cells(rows)

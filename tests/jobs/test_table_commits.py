@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+from datetime import datetime, timedelta
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import fourfold as ff
@@ -114,11 +116,103 @@ def test_retention_that_splits_a_file_warns_and_can_be_undone(project, lake):
     assert project.holds(on(lake, 1) + lake.rows[45:])
 
 
-def test_rows_that_came_and_went_between_two_runs_never_count(project, delta):
-    delta.append(project.make_rows(4))
+def test_rows_that_came_and_went_between_two_runs_count_unless_they_were_loaded_again(project, delta):
+    late = delta.append(project.make_rows(1, 30))
+    delta.delete(on_days(1))
+    retried = delta.append(project.make_rows(4))
     delta.delete(on_days(4))
+    delta.append(retried)
     assert run_for_warnings(project) == ""
-    assert project.holds(delta.rows)
+    assert project.holds(delta.rows + late + retried)
+
+
+def test_an_iceberg_upsert_and_then_retention_lose_no_row(project):
+    lake = open_lake(project, IcebergLake)
+    changed = [row | {"score": 0.99} for row in lake.rows[:10]]
+    lake.iceberg.upsert(to_frame(changed), "id")
+    lake.delete(on_days(1))
+    assert run_for_warnings(project) == ""
+    assert project.holds(changed + lake.rows[10:])
+
+
+def test_the_last_iceberg_snapshot_is_an_append_only_if_it_was_a_whole_commit(project):
+    lake = open_lake(project, IcebergLake)
+    lake.delete(on_days(1))
+    project.run()
+    rows = lake.rows + lake.append(project.make_rows(1, 2))
+    lake.iceberg.expire_snapshots()
+    assert run_for_warnings(project) == ""
+
+    lake.overwrite(on(lake, 2), on_days(2))
+    lake.iceberg.expire_snapshots()
+    assert run_for_warnings(project) == ""
+    assert project.holds(rows)
+
+    lake.merge([row | {"score": 0.99} for row in on(lake, 3)[:10]])
+    lake.iceberg.expire_snapshots()
+    with pytest.raises(ff.FourfoldError, match="replace='2020-03-03'"):
+        project.run()
+
+
+@pytest.mark.parametrize("period", ["ts:day", "ts:month"])
+def test_a_day_that_is_loaded_again_in_batches_warns(project, period):
+    lake = open_lake(project, DeltaLake, period=period)
+    lake.delete(on_days(1))
+    project.run()
+    warned = []
+    for batch in (lake.rows[:15], lake.rows[15:30], lake.rows[30:40], project.make_rows(1, 2)):
+        lake.append(batch)
+        warned.append("they count twice" in run_for_warnings(project))
+    assert warned == [False, True, True, False]
+
+
+def test_a_day_that_is_loaded_again_and_deleted_again_warns(project, delta):
+    delta.delete(on_days(1))
+    delta.append(on(delta, 1))
+    delta.delete(on_days(1))
+    assert "they count twice" in run_for_warnings(project)
+
+
+@pytest.mark.parametrize("partition_by", [["day"], []])
+def test_a_delete_of_part_of_the_oldest_period_warns(project, partition_by):
+    lake = open_lake(project, DeltaLake, partition_by=partition_by)
+    for message in ("A delete took 3 rows of 2020-03-01", "no longer known how 3 rows of 2020-03-01"):
+        lake.append(project.make_rows(1, 3))
+        project.run()
+        lake.delete("id > 120")
+        if "no longer known" in message:
+            lake.forget_history()
+        assert message in run_for_warnings(project)
+
+
+@pytest.mark.parametrize("partition_by", [["day"], []])
+def test_retention_is_silent_where_files_hold_rows_of_other_days(project, partition_by):
+    """Each file has a day of another time zone, and a row that came two days late."""
+    lake = DeltaLake(project.folder / "lake", partition_by)
+    project.write_job(log="lake/ml/predictions")
+    for number in (3, 4, 5):
+        rows = to_frame(project.make_rows(number) + project.make_rows(number - 2, 1))
+        lake.append(rows.with_columns(pl.col("ts") + timedelta(hours=6), day=pl.lit(str(day(number)))))
+    project.run()
+    lake.delete(on_days(3))
+    assert run_for_warnings(project) == ""
+    lake.delete(on_days(4))
+    lake.forget_history()
+    assert run_for_warnings(project) == ""
+
+
+@pytest.mark.parametrize("names_folders", [True, False])
+def test_retention_by_the_hour_is_silent_unless_it_skips_one(project, names_folders):
+    flat = {"write.object-storage.enabled": "true", "write.object-storage.partitioned-paths": "false"}
+    lake = IcebergLake(project.folder / "lake", [("ts", "hour")], properties={} if names_folders else flat)
+    project.write_job(log="lake/ml/predictions")
+    start = datetime(2020, 3, 1)
+    lake.append([row for hour in range(8, 12) for row in project.make_rows(1, 2, ts=start + timedelta(hours=hour))])
+    project.run()
+    lake.delete("id <= 2")
+    assert run_for_warnings(project) == ""
+    lake.delete("id >= 5 AND id <= 6")
+    assert "A delete took 2 rows" in run_for_warnings(project)
 
 
 def test_a_compaction_whose_output_was_vacuumed_leaves_the_counts_of_its_inputs(project, lake):
@@ -329,6 +423,43 @@ def test_labels_follow_the_commits_of_their_table(project, deletes):
     assert run_for_warnings(project) == ""
     withdrawn = {5, 6} if deletes == "retention" else {1, 2, 3, 4, 5, 6}
     assert project.holds([row | {"label": None} if row["id"] in withdrawn else row for row in rows])
+
+
+def open_labels(project):
+    """A label table with two files in each of two days, which the job has read. Its `rows` are the log's."""
+    labels = DeltaLake(project.folder / "lake")
+    labels.rows = [row for number in (1, 1, 2, 2) for row in labels.append(project.make_rows(number, 2, label=True))]
+    project.write("a.parquet", labels.rows, without=["label"])
+    project.write_job('[labels]\nlog = "lake/ml/predictions"\nid = "id"\n')
+    project.run()
+    return labels
+
+
+def test_labels_can_be_withdrawn_after_a_rewrite_was_partly_deleted_and_after_a_restore(project):
+    labels = open_labels(project)
+    labels.merge([labels.rows[0] | {"label": False}, *labels.rows[1:]])
+    version = labels.version
+    labels.delete(on_days(1))
+    project.run()
+    labels.delete("id = 5")
+    assert run_for_warnings(project) == ""
+    expected = {1: False, 5: None}
+    assert project.holds([row | {"label": expected.get(row["id"], True)} for row in labels.rows])
+
+    labels.restore(version)
+    labels.delete("id = 2")
+    assert run_for_warnings(project) == ""
+    expected = {1: False, 2: None}
+    assert project.holds([row | {"label": expected.get(row["id"], True)} for row in labels.rows])
+
+
+def test_labels_that_were_rewritten_deleted_and_vacuumed_stay_with_a_warning(project):
+    labels = open_labels(project)
+    labels.compact()
+    labels.delete(on_days(1))
+    labels.vacuum()
+    assert "go on counting" in run_for_warnings(project)
+    assert project.holds(labels.rows)
 
 
 def test_expired_labels_reach_a_file_that_was_compacted_and_deleted_unseen(project):

@@ -2,7 +2,6 @@
 
 import hashlib
 import posixpath
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -11,7 +10,7 @@ from fourfold.errors import FourfoldError
 from fourfold.ingest.request import IngestRequest, NamedFiles, format_version
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.files import LogFile, parse_partitions
-from fourfold.inputs.tables.base import Snapshot, TableField
+from fourfold.inputs.tables.base import LiveFile, Snapshot, TableField
 from fourfold.inputs.tables.file_history import FileHistory, open_history, trace_files
 from fourfold.inputs.tables.history import History, Position
 from fourfold.store.ledger import FileRecord
@@ -38,6 +37,7 @@ class FollowedTable:
         self.name = self.stored_name = request.name_folder(self.snapshot.location)
         self.files: dict[str, LogFile] = {}
         self.stored: TableRecord | None = None
+        self._earlier_files: dict[int, Mapping[str, LiveFile]] = {}
 
     @property
     def is_corrected(self) -> bool:
@@ -93,21 +93,27 @@ class FollowedTable:
 
     def find_unseen_files(self, found: FileHistory, records: Mapping[str, FileRecord]) -> dict[str, LogFile]:
         """The deleted files that no run has counted as they last were, such as the output of a compaction."""
-        by_version = defaultdict(set)
-        for name, each in found.deleted.items():
-            is_counted = name in records and records[name].window is None and not each.may_have_changed
-            if each.last_version is not None and not is_counted and name not in self.files:
-                by_version[each.last_version].add(name)
         context = parse_partitions(self.snapshot.location)
         unseen = {}
-        for version, names in by_version.items():
-            with suppress(FourfoldError):  # Then they stay uncounted, like files that have been vacuumed.
-                for live in self._history.list_files_at(version):
-                    path = self._history.locate(live.path)
-                    if (name := self._request.name_file(path)) in names:
-                        file = LogFile(path, live.size, live.version, live.partition, context, self.snapshot, live)
-                        unseen[name] = file
+        for name, each in found.deleted.items():
+            is_counted = name in records and records[name].window is None and not each.may_have_changed
+            if not is_counted and name not in self.files and (live := self.find_deleted_file(found, name)):
+                path = self._history.locate(live.path)
+                unseen[name] = LogFile(path, live.size, live.version, live.partition, context, self.snapshot, live)
         return {name: file for name, file in unseen.items() if records.get(name) != FileRecord(format_version(file))}
+
+    def find_deleted_file(self, found: FileHistory, name: str) -> LiveFile | None:
+        """A deleted file as it last was, if the table still has that version."""
+        if name not in found.deleted or (version := found.deleted[name].last_version) is None:
+            return None
+        if version not in self._earlier_files:
+            files = {}
+            with suppress(FourfoldError):
+                for file in self._history.list_files_at(version):
+                    if (own_name := self._request.name_file(self._history.locate(file.path))) in found.deleted:
+                        files[own_name] = file
+            self._earlier_files[version] = files
+        return self._earlier_files[version].get(name)
 
     @cached_property
     def _parts(self) -> tuple[str, ...] | None:

@@ -5,7 +5,7 @@ weighs by, so that its labels go on counting after it has expired.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -44,6 +44,7 @@ from fourfold.inputs.joined_columns import ID
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import NoRowsError
 from fourfold.inputs.source import LocalSource, Source
+from fourfold.inputs.tables.file_history import FileHistory
 from fourfold.ir.expressions import column, count_rows
 from fourfold.ir.queries import Query, union
 from fourfold.notes import warn
@@ -101,6 +102,8 @@ class LabelCopies:
         self._outdated_copies: list[str] = []
         # Likewise those that a table's commits have replaced, which is meant to withdraw labels.
         self._replaced_copies: list[str] = []
+        # The files that tables have had. No other file ever takes the name of one.
+        self._table_files: set[str] = set()
         # One label for each id, by the other columns that come with it.
         self._labels: dict[tuple[str, ...], Source] = {}
         self._downloaded: dict[str, Path] = {}
@@ -111,19 +114,22 @@ class LabelCopies:
 
     def follow_table(self, table: FollowedTable) -> None:
         """Drop the copies of the files that a table's commits have replaced. Call this before `update_copies`."""
-        self.records = {table.rename_file(name) if each.version else name: each for name, each in self.records.items()}
-        known = [name for name, each in self.records.items() if each.version and table.may_own(name)]
-        if not known:
+        records = self.records.items()
+        self.records = {name if name == each.copy else table.rename_file(name): each for name, each in records}
+        own = [name for name, each in self.records.items() if name != each.copy and table.may_own(name)]
+        if not own:
             return
+        known = [name for name in own if self.records[name].version]
         history = table.trace(known)
-        # Where their successors have been deleted in turn, the copies stand in for those.
-        expired = set().union(*{each.sources for each in history.deleted.values()})
+        stand_ins = self._copy_deleted_files(table, history)
+        self._table_files.update(own, history.deleted)
         has_new_columns = bool(table.list_changed_columns(keep_referenced_columns(self._request.settings)))
-        for name in known:
+        for name in self.records.keys() & own:
             if name in table.files:
                 is_replaced = has_new_columns or not self._is_up_to_date(name, table.files[name])
             else:
-                is_replaced = table.is_corrected or (history.fates.get(name) == "replaced" and name not in expired)
+                is_replaced = history.fates.get(name) == "replaced" and name not in stand_ins
+                is_replaced |= table.is_corrected and self.records[name].version is not None
             if is_replaced and (copy := self.records.pop(name).copy):
                 self._replaced_copies.append(copy)
         if not table.is_corrected and (unexplained := set(known) - table.files.keys() - history.fates.keys()):
@@ -132,6 +138,28 @@ class LabelCopies:
                 "Their labels still count, unless the table has others for those ids."
             )
 
+    def _copy_deleted_files(self, table: FollowedTable, history: FileHistory) -> set[str]:
+        """Copy the files that were rewritten and then deleted. Returns those that stand in for any that are gone."""
+        # A file of new labels alone is left out: deleting it is the way to get past labels that conflict.
+        deleted = {name: each for name, each in history.deleted.items() if each.sources and name not in table.files}
+        unseen = table.find_unseen_files(replace(history, deleted=deleted), self.records)
+        due = {name: file for name, file in unseen.items() if not self._is_up_to_date(name, file)}
+        unread = due.keys() | (deleted.keys() - self.records.keys())
+        for name, file in due.items():
+            with suppress(FourfoldError):
+                path = self._copy_file(file)
+                if name in self.records and (copy := self.records.pop(name).copy):
+                    self._replaced_copies.append(copy)
+                self._record_copy(name, file, path)
+                unread.remove(name)
+        if unread:
+            warn(
+                f"Label files of {table.snapshot.title} were rewritten, deleted and vacuumed between two runs. The "
+                "labels that they had before go on counting, even those that the table deletes. Run the job before the "
+                "table is vacuumed."
+            )
+        return set().union(*{deleted[name].sources for name in unread})
+
     def update_copies(self, files: NamedFiles, *, reads_all: bool) -> None:
         """Copy each new or rewritten label file, or with `reads_all` each one. Call this before the other methods."""
         due = {name: file for name, file in files.items() if reads_all or not self._is_up_to_date(name, file)}
@@ -139,9 +167,10 @@ class LabelCopies:
             self._record_copy(name, due[name], path)
         for name in self.records.keys() - files.keys():
             # A vanished file is recorded under its copy's name, since a new file of its name would be no rewrite of it.
+            # A table's keeps its own, by which a restore may bring it back.
             copy = self.records.pop(name).copy
             if copy is not None:
-                self.records[copy] = FileRecord(version=None, copy=copy)
+                self.records[name if name in self._table_files else copy] = FileRecord(version=None, copy=copy)
 
     def match_predictions(self, log_files: NamedFiles) -> set[str]:
         """The log's files that hold a prediction whose label has arrived or changed. Only their ids are read.
@@ -153,6 +182,7 @@ class LabelCopies:
         self._get_labels()  # Labels that conflict are an error, whether or not a prediction matches them.
         changed_copies = [*self.new_copies, *self._outdated_copies, *self._replaced_copies]
         expired_copies = [record.copy for record in self.records.values() if record.copy and record.version is None]
+        expired_copies = [name for name in expired_copies if name not in self.new_copies]
         copies = [*changed_copies, *expired_copies]
         label_ids = self._read_copies(self._open_copies({name: number for number, name in enumerate(copies)}))
         label_ids = label_ids.select([ID, LABEL], {_COPY: column(CONTRIBUTION)})
@@ -173,8 +203,8 @@ class LabelCopies:
 
         skipped_paths = {file.path for file in log.skipped}
         if not skipped_paths:
-            for name in set(expired_copies) - {copies[number] for number in pairs[_COPY].unique()}:
-                del self.records[name]
+            unused = set(expired_copies) - {copies[number] for number in pairs[_COPY].unique()}
+            self.records = {name: record for name, record in self.records.items() if record.copy not in unused}
         names = list(log_files)
         file_numbers = pairs.filter(pl.col(_COPY) < len(changed_copies))[CONTRIBUTION].unique()
         matched = {names[int(number)] for number in file_numbers}

@@ -14,6 +14,7 @@ from fourfold.ingest.followed_tables import FollowedTable
 from fourfold.ingest.read_columns import refuse_lost_columns
 from fourfold.ingest.request import IngestRequest, NamedFiles, PeriodWindow, format_version
 from fourfold.ingest.store_spec import StoreSpec
+from fourfold.ingest.table_retention import OldestFiles
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.tables.file_history import FileHistory
 from fourfold.store.ledger import UNKNOWN, Contribution, Ledger
@@ -36,7 +37,6 @@ class TableChanges:
         deleted_unseen: The files that were counted though they have been deleted.
         untraced: The files of that fate.
         first_period: The earliest period that the table still has rows of, if any.
-        last_period: Likewise the latest.
     """
 
     table: FollowedTable
@@ -44,13 +44,19 @@ class TableChanges:
     deleted_unseen: Collection[str]
     untraced: Collection[str]
     first_period: str | None
-    last_period: str | None
+    oldest_files: OldestFiles
 
     @property
     def drops_history(self) -> bool:
         """Whether the job has only now said that deletes are corrections, so that earlier ones were kept."""
         stored = self.table.stored
         return self.table.is_corrected and not (stored is not None and stored.is_corrected)
+
+    def is_oldest(self, gone: Contribution) -> bool:
+        """Whether rows that have left the table were older than those that it has, as after retention."""
+        if self.first_period is not None and gone.period != UNDATED and gone.period < self.first_period:
+            return True
+        return self.oldest_files.includes(gone.file)
 
     def get_fate(self, contribution: Contribution) -> Fate:
         if self.table.is_corrected:
@@ -78,7 +84,7 @@ class LogTables:
     Attributes:
         ledger: The store's, in which each contribution of these tables names its table.
         files: Their live files.
-        unseen_files: Deleted files that took the place of counted ones, and so must be counted in their stead.
+        unseen_files: Deleted files that came or changed since the last run. They count as if a run had seen them.
     """
 
     def __init__(self, tables: Sequence[FollowedTable], ledger: Ledger, log_files: NamedFiles) -> None:
@@ -97,8 +103,8 @@ class LogTables:
 
     def _trace(self, table: FollowedTable) -> FileHistory:
         known = self.ledger.list_table_files(table.name, is_live=True)
-        if not known and not self.ledger.list_table_files(table.name, is_live=False):
-            return FileHistory(str)  # The store has none of its rows.
+        if table.stored is None and not known and not self.ledger.list_table_files(table.name, is_live=False):
+            return FileHistory(str)  # It is new to the store.
         # Some files gave no rows, or have yet to be counted.
         known.update(filter(table.may_own, self.ledger.log_files))
         return table.trace(known)
@@ -133,8 +139,9 @@ class LogTables:
         periods = self.ledger.list_periods(table.files.keys() - new.files)
         periods |= {each.period for each in new.contributions if each.file in table.files}
         periods.discard(UNDATED)
-        first, last = min(periods, default=None), max(periods, default=None)
-        return TableChanges(table, history, self._unseen[table.name].keys() & new.files, untraced, first, last)
+        unseen = self._unseen[table.name].keys() & new.files
+        oldest = OldestFiles(table, history, self.ledger, new.contributions)
+        return TableChanges(table, history, unseen, untraced, min(periods, default=None), oldest)
 
 
 def build_table_records(

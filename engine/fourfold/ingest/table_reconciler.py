@@ -7,16 +7,13 @@ commits, and new files may or may not hold the rows of old ones, the run stops a
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from fourfold.binding.periods import UNDATED
 from fourfold.ingest.contribution_tables import ContributionTables
 from fourfold.ingest.period_reconciler import AmbiguousChange, Choice, PeriodEvents, PeriodUpdate
 from fourfold.ingest.repeated_ids import RepeatedIds
 from fourfold.ingest.request import format_version
 from fourfold.ingest.table_changes import Fate, TableChanges
+from fourfold.ingest.table_reloads import RELOAD_RATIO, PeriodRows, may_be_reloaded
 from fourfold.store.ledger import Contribution, sum_rows
-
-# A period whose rows were deleted gets a warning when it gains this fraction of them. Fewer are taken for late rows.
-_RELOAD_RATIO = 0.5
 
 
 class TableReconciler:
@@ -52,6 +49,7 @@ class TableReconciler:
         self._new_live = [each for each in update.new if each.file not in changes.deleted_unseen]
         self._gone: dict[Fate, list[Contribution]] = defaultdict(list)
         self._replaced: list[Contribution] = []
+        self._retried: dict[int, bool] = {}  # By the age of a delete.
         counted = {each.file for each in update.new}
         for each in (*update.vanished, *update.expired):
             # A file that has come back, or that lost rows before it was deleted, has just been counted again.
@@ -59,7 +57,8 @@ class TableReconciler:
                 self._replaced.append(each)
             else:
                 self._gone[changes.get_fate(each)].append(each)
-        self._gone["deleted"] += [each for each in update.new if each.file in changes.deleted_unseen]
+        unseen = [each for each in update.new if each.file in changes.deleted_unseen]
+        self._gone["deleted"] += [each for each in unseen if not self._is_first_attempt(each, unseen)]
 
         self._set_aside: list[Contribution] = []
         self._is_restored = False
@@ -90,7 +89,7 @@ class TableReconciler:
             self._settle_doubts()
         history = [each for own in self._gone.values() for each in own]
         if self._choice is None:
-            self._find_concerns(history)
+            self._find_concerns(history, generation)
         if self._choice == "append":
             history, self._set_aside = [*history, *self._set_aside], []
 
@@ -103,6 +102,19 @@ class TableReconciler:
     def events(self) -> PeriodEvents:
         update = self._update
         return PeriodEvents(self._is_restored, bool(self._replaced), bool(update.outdated), bool(update.vanished))
+
+    def _is_first_attempt(self, contribution: Contribution, unseen: Sequence[Contribution]) -> bool:
+        """Whether rows were appended, deleted and loaded again since the last run, as by a load that is retried."""
+        history = self.changes.history
+        deleted = history.deleted[contribution.file]
+        if deleted.sources:
+            return False
+        if deleted.age not in self._retried:
+            present = [*self._update.unchanged, *self._update.new]
+            later = sum_rows(each for each in present if history.is_appended_after(each.file, contribution.file))
+            together = sum_rows(each for each in unseen if history.deleted[each.file].age == deleted.age)
+            self._retried[deleted.age] = later >= RELOAD_RATIO * together
+        return self._retried[deleted.age]
 
     def _has_come_back(self, replaced: Contribution) -> bool:
         new = self._update.new
@@ -166,7 +178,7 @@ class TableReconciler:
         for fate, own in self._gone.items():
             self._gone[fate] = [each for each in own if each not in dropped]
 
-    def _find_concerns(self, history: Sequence[Contribution]) -> None:
+    def _find_concerns(self, history: Sequence[Contribution], generation: int) -> None:
         update = self._update
         self.deleted = [each for each in self._gone["deleted"] if not each.vanished]
         self.unexplained = [*self._gone["unknown"], *self._gone["untraced"]]
@@ -178,19 +190,15 @@ class TableReconciler:
         old = [*self._replaced, *update.outdated.values()]
         if any(each.vanished for each in self._replaced) and not self.changes.table.is_corrected:
             self.has_lost_labels = self._tables.has_lost_labels(old, update.new)
-        gained = sum_rows(update.new) - sum_rows(old)
-        if history and self._new_live and self._repeats is None and gained >= _RELOAD_RATIO * sum_rows(history):
-            earlier = [each for each in history if not self._tables.is_new(each)]
-            was_all_deleted = not (update.unchanged or update.outdated or self._replaced)
-            self.is_reloaded = was_all_deleted or (bool(earlier) and self._tables.has_room_for(earlier, self._new_live))
+        if history and update.new and self._repeats is None and not self.changes.table.is_corrected:
+            self.is_reloaded = self._may_be_reloaded(history, generation)
 
-    @property
-    def is_oldest(self) -> bool:
-        """Whether the period is one that retention would delete from: the table has later ones, and no earlier."""
-        first, last = self.changes.first_period, self.changes.last_period
-        if first is None or last is None or self.period == UNDATED:
-            return False
-        return self.period < first or (self.period == first < last and not self._list_added())
-
-    def _list_added(self) -> list[Contribution]:
-        return [each for each in self._update.arrived if each.file in self.changes.history.appended]
+    def _may_be_reloaded(self, history: Sequence[Contribution], generation: int) -> bool:
+        # Rows that came after one delete and went with another count as arrivals.
+        commits = self.changes.history
+        deleted = [each.file for each in self.deleted if each.file in commits.deleted and not self._tables.is_new(each)]
+        first = max(deleted, key=lambda name: commits.deleted[name].age, default="")
+        again = {each for each in history if self._tables.is_new(each) and commits.is_appended_after(each.file, first)}
+        gone = [each._replace(vanished=each.vanished or generation) for each in history if each not in again]
+        others = [*self._update.unchanged, *self._new_live, *again]
+        return may_be_reloaded(PeriodRows(self._update.stored, gone, others), self._tables)

@@ -1,15 +1,15 @@
 """What a run warns of where a table's rows were kept, or dropped, though the user may have meant the other."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from fourfold.binding.periods import UNDATED, describe_periods
+from fourfold.binding.periods import describe_periods
 from fourfold.front_end import format_option
 from fourfold.ingest.request import format_periods_option
 from fourfold.ingest.table_reconciler import TableReconciler
 from fourfold.notes import warn
 from fourfold.phrases import pluralize
-from fourfold.store.ledger import sum_rows
+from fourfold.store.ledger import Contribution, sum_rows
 
 
 def warn_of_table_changes(reconcilers: Sequence[TableReconciler], stored_periods: Collection[str]) -> None:
@@ -32,26 +32,26 @@ def _describe(reconcilers: Sequence[TableReconciler]) -> tuple[str, list[str]]:
     return reconcilers[0].changes.table.snapshot.title, [each.period for each in reconcilers]
 
 
+def _count_recent_rows(gone: Mapping[TableReconciler, Sequence[Contribution]]) -> dict[TableReconciler, int]:
+    """Of some rows that have left a table, how many of each period were not its oldest, where any were not."""
+    rows = {key: sum_rows(each for each in own if not key.changes.is_oldest(each)) for key, own in gone.items()}
+    return {reconciler: count for reconciler, count in rows.items() if count}
+
+
 def _warn_of_recent_deletes(
     reconcilers: Sequence[TableReconciler], stored_periods: Collection[str]
 ) -> list[TableReconciler]:
-    # Rows with no date go with the other rows of their file.
-    dated_files = {file.file for each in reconcilers if each.period != UNDATED for file in each.deleted}
-    recent = [
-        each
-        for each in reconcilers
-        if any(each.period != UNDATED or file.file not in dated_files for file in each.deleted) and not each.is_oldest
-    ]
+    recent = _count_recent_rows({each: each.deleted for each in reconcilers})
     if recent:
-        title, periods = _describe(recent)
-        rows = pluralize(sum(sum_rows(each.deleted) for each in recent), "row")
+        title, periods = _describe(list(recent))
+        rows = pluralize(sum(recent.values()), "row")
         warn(
             f"A delete took {rows} of {describe_periods(periods)} out of {title}, and not just its oldest periods. "
             f"They still count, as after retention. If they should not, run with "
             f"{format_periods_option('recount', periods, stored_periods)}. To say what deletes mean, give the job "
             f"{format_option('deletes', 'retention')} or {format_option('deletes', 'correction')}."
         )
-    return recent
+    return list(recent)
 
 
 def _warn_of_reloads(reconcilers: Sequence[TableReconciler], stored_periods: Collection[str]) -> None:
@@ -65,9 +65,9 @@ def _warn_of_reloads(reconcilers: Sequence[TableReconciler], stored_periods: Col
 
 
 def _warn_of_lost_commits(reconcilers: Sequence[TableReconciler], stored_periods: Collection[str]) -> None:
-    if kept := [each for each in reconcilers if each.unexplained and not each.is_oldest]:
-        title, periods = _describe(kept)
-        rows = pluralize(sum(sum_rows(each.unexplained) for each in kept), "row")
+    if kept := _count_recent_rows({each: each.unexplained for each in reconcilers}):
+        title, periods = _describe(list(kept))
+        rows = pluralize(sum(kept.values()), "row")
         warn(
             f"It is no longer known how {rows} of {describe_periods(periods)} left {title}. They still count, as after "
             f"retention. If they should not, run with {format_periods_option('recount', periods, stored_periods)}."

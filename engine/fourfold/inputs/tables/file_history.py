@@ -28,17 +28,19 @@ def open_history(table: Snapshot) -> History | None:
 
 @dataclass(frozen=True)
 class DeletedFile:
-    """A file that a plain delete removed, and that had rows of the known files.
+    """A file that a plain delete removed.
 
     Attributes:
         last_version: The last version of the table that had it, if that is known.
-        sources: The known files whose rows it may have taken over, or just itself.
+        sources: The known files whose rows it may have taken over, or just itself. Empty if all its rows are new.
         may_have_changed: Whether a commit before the delete may have deleted some of its rows.
+        age: How many commits have followed the delete.
     """
 
     last_version: int | None
     sources: frozenset[str]
     may_have_changed: bool
+    age: int
 
 
 @dataclass
@@ -47,7 +49,7 @@ class FileHistory:
 
     Attributes:
         fates: For each file that a commit removed, how it last went.
-        deleted: Those of the deleted ones that are known files, or took the place of some.
+        deleted: Those of the deleted ones that are known files, or whose rows the commits account for.
         is_complete: Whether the table still had every commit that was needed.
     """
 
@@ -58,9 +60,15 @@ class FileHistory:
     is_complete: bool = True
 
     @cached_property
-    def appended(self) -> set[str]:
-        """The files that came with an append, and so hold only new rows."""
-        return self.name_files(path for each in self.commits if each.kind == "append" for path in each.read_added())
+    def appended(self) -> dict[str, int]:
+        """The files that came with an append, and so hold only new rows, each with how many commits have followed."""
+        appends = [(age, commit) for age, commit in enumerate(self.commits) if commit.kind == "append"]
+        return {name: age for age, commit in appends for name in self.name_files(commit.read_added())}
+
+    def is_appended_after(self, name: str, deleted_name: str) -> bool:
+        """Whether one file was appended after another had been deleted."""
+        deleted = self.deleted.get(deleted_name)
+        return deleted is not None and self.appended.get(name, deleted.age) < deleted.age
 
     def name_files(self, paths: Iterable[str]) -> set[str]:
         return set(map(self.name_file, paths))
@@ -101,16 +109,18 @@ def trace_files(
         inputs = {name: sources.pop(name) for name in removed & sources.keys()}
         if commit.kind == "delete":
             result.fates |= dict.fromkeys(removed, "deleted")
-            for name, own in inputs.items():
-                result.deleted[name] = DeletedFile(commit.before.version, own, has_rewritten)
+            for name in removed:
+                if name in inputs or name in result.appended:
+                    own = inputs.get(name, frozenset())
+                    result.deleted[name] = DeletedFile(commit.before.version, own, has_rewritten, index)
         elif commit.kind == "unclear":
-            result.deleted |= {name: DeletedFile(None, own, has_rewritten) for name, own in inputs.items()}
+            result.deleted |= {name: DeletedFile(None, own, has_rewritten, index) for name, own in inputs.items()}
         elif commit.kind != "append":
             has_rewritten = True
             if commit.kind == "restore":
                 inputs |= _undo_deletes(commit, islice(_copy(commits), index + 1, None), result)
             result.fates |= dict.fromkeys(removed, "replaced")
-            if inputs:
+            if inputs or result.is_complete:
                 merged = frozenset(chain.from_iterable(set(inputs.values())))
                 sources |= dict.fromkeys(result.name_files(commit.read_added()), merged)
     return result

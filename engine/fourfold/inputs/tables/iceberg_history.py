@@ -1,13 +1,13 @@
 """An Iceberg table's commits, from its snapshot log, which says when each snapshot became the current one.
 
-A commit may hold several snapshots. pyiceberg writes an overwrite as a delete and then an append, which only the
-metadata files tell apart from two commits. A rollback writes no snapshot at all.
+A commit may hold several snapshots. pyiceberg writes an overwrite or an upsert as one that removes rows and then an
+append, which only the metadata files tell apart from two commits. A rollback writes no snapshot at all.
 """
 
 import gzip
 import json
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -26,21 +26,33 @@ from fourfold.inputs.tables.iceberg_snapshot import list_files_at, locate_file
 from fourfold.phrases import summarize_error
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_NO_SNAPSHOT = -1
 # Keys of a summary that show a writer built on the Java library.
 _JAVA_KEYS = ("spark.app.id", "flink.job-id", "trino_query_id")
 
 
 class _Step(NamedTuple):
-    """A move of the current snapshot, with the new snapshots that it passes, oldest first. A rollback has none."""
+    """A move of the current snapshot.
+
+    Attributes:
+        snapshots: The new snapshots that it passes, oldest first. A rollback has none.
+        is_whole: False if they may be the end of a commit whose other snapshots have expired.
+    """
 
     before: Position
     after: Position
     snapshots: Sequence[IcebergSnapshot]
+    is_whole: bool = True
 
 
 class _MetadataFile(NamedTuple):
-    snapshot_ids: frozenset[int]
+    current_id: int | None
+    parent_ids: Mapping[int, int | None]
     earlier_files: Sequence[str]
+
+    @property
+    def snapshot_ids(self) -> Collection[int]:
+        return self.parent_ids.keys()
 
 
 class IcebergHistory(History):
@@ -51,6 +63,7 @@ class IcebergHistory(History):
         self._snapshots = {snapshot.snapshot_id: snapshot for snapshot in self._metadata.snapshots}
         self._log = [Position(entry.snapshot_id, entry.timestamp_ms) for entry in self._metadata.snapshot_log]
         self._commit_times = {entry.timestamp_ms for entry in self._metadata.metadata_log}
+        self._first_commit_time = min(self._commit_times, default=self._metadata.last_updated_ms)
         self._metadata_files: dict[str, _MetadataFile] = {}
 
     @property
@@ -65,7 +78,7 @@ class IcebergHistory(History):
             for step in self._list_steps():
                 is_one_commit = later is not None and self._is_one_commit(step, later)
                 if later is not None and is_one_commit:
-                    later = _Step(step.before, later.after, [*step.snapshots, *later.snapshots])
+                    later = _Step(step.before, later.after, [*step.snapshots, *later.snapshots], step.is_whole)
                     continue
                 if later is not None:
                     yield self._build_commit(later, is_clear=is_clear and is_one_commit is not None)
@@ -107,8 +120,21 @@ class IcebergHistory(History):
                 yield _Step(before, entry, [])
             else:
                 if entry.order == snapshot.timestamp_ms:  # It was new then, and no target of a rollback.
-                    yield _Step(Position(snapshot.parent_snapshot_id, 0), entry, [snapshot])
+                    yield self._build_first_step(snapshot, entry)
                 return
+
+    def _build_first_step(self, snapshot: IcebergSnapshot, entry: Position) -> _Step:
+        """The step to the oldest snapshot left. The metadata files around it may show that it began a commit."""
+        log = self._metadata.metadata_log
+        index = bisect_left(log, snapshot.timestamp_ms, key=lambda each: each.timestamp_ms)
+        with suppress(MissingFileError):
+            if index:
+                before, parent_id = self._read_metadata(log[index - 1].metadata_file), snapshot.parent_snapshot_id
+                if parent_id is None and index < len(log):  # pyiceberg forgets a parent that expires.
+                    parent_id = self._read_metadata(log[index].metadata_file).parent_ids.get(snapshot.snapshot_id)
+                if parent_id == before.current_id:
+                    return _Step(Position(parent_id, 0), entry, [snapshot])
+        return _Step(Position(snapshot.parent_snapshot_id, 0), entry, [snapshot], is_whole=False)
 
     def _list_ancestors(self, snapshot: IcebergSnapshot, until: int | None = None) -> list[IcebergSnapshot]:
         """A snapshot and those that it comes from, oldest first, without `until` and what is older."""
@@ -125,14 +151,14 @@ class IcebergHistory(History):
     # Which steps were committed together.
 
     def _is_one_commit(self, first: _Step, second: _Step) -> bool | None:
-        """Whether the table was never seen between two steps, or None if that is no longer known.
-
-        It matters only beside a plain delete, so other steps are taken for commits of their own.
-        """
+        """Whether the table was never seen between two steps, or None if that is no longer known of a plain delete."""
         if not (first.snapshots and second.snapshots):
             return False
         last, following = first.snapshots[-1], second.snapshots[0]
-        if _is_from_java(last) or not any(map(_is_plain_delete, [last, *second.snapshots])):
+        if _is_from_java(last):
+            return False
+        # Between appends it seldom matters, and is not worth a search of metadata files that are no longer listed.
+        if first.after.order < self._first_commit_time and all(map(_is_append, [last, *second.snapshots])):
             return False
         if first.after.order in self._commit_times and first.after.order != following.timestamp_ms:
             return False
@@ -141,10 +167,10 @@ class IcebergHistory(History):
                 return following.snapshot_id in known_ids
         return None if _is_plain_delete(last) else False
 
-    def _find_first_metadata(self, snapshot_id: int, next_id: int) -> frozenset[int] | None:
+    def _find_first_metadata(self, snapshot_id: int, next_id: int) -> Collection[int] | None:
         """The snapshots of the first metadata file that has a given one, or of any that has it without the next."""
         files = [entry.metadata_file for entry in self._metadata.metadata_log]
-        known_ids = frozenset(self._snapshots)
+        known_ids: Collection[int] = self._snapshots.keys()
         # A file lists only the latest of those before it, so the oldest of them may have to give more.
         while files:
             oldest = self._read_metadata(files[0])
@@ -161,8 +187,10 @@ class IcebergHistory(History):
             with self._io.new_input(path).open() as stream:
                 content = stream.read()
             document = json.loads(gzip.decompress(content) if content.startswith(_GZIP_MAGIC) else content)
+            current_id = document.get("current-snapshot-id")
             self._metadata_files[path] = _MetadataFile(
-                frozenset(snapshot["snapshot-id"] for snapshot in document.get("snapshots") or ()),
+                None if current_id == _NO_SNAPSHOT else current_id,
+                {each["snapshot-id"]: each.get("parent-snapshot-id") for each in document.get("snapshots") or ()},
                 [entry["metadata-file"] for entry in document.get("metadata-log") or ()],
             )
         return self._metadata_files[path]
@@ -173,7 +201,7 @@ class IcebergHistory(History):
         if not step.snapshots:
             before, after = (self._list_paths(self._snapshots[each.version]) for each in (step.before, step.after))
             return Commit("restore", step.before, step.after, before - after, lambda: after - before)
-        if is_clear and all(_get_operation(snapshot) == Operation.APPEND for snapshot in step.snapshots):
+        if is_clear and step.is_whole and all(map(_is_append, step.snapshots)):
             read_added = cache(partial(self._list_changed_paths, step.snapshots, ManifestEntryStatus.ADDED))
             return Commit("append", step.before, step.after, frozenset(), read_added)
 
@@ -210,8 +238,8 @@ class IcebergHistory(History):
                         yield entry
 
 
-def _get_operation(snapshot: IcebergSnapshot) -> Operation | None:
-    return None if snapshot.summary is None else snapshot.summary.operation
+def _is_append(snapshot: IcebergSnapshot) -> bool:
+    return snapshot.summary is not None and snapshot.summary.operation == Operation.APPEND
 
 
 def _is_from_java(snapshot: IcebergSnapshot) -> bool:
