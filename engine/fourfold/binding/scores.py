@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import polars as pl
-
 from fourfold.binding.column_options import bind_column_option
 from fourfold.binding.nested import ClassList, NestedReader
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
@@ -11,7 +9,7 @@ from fourfold.front_end import format_option
 from fourfold.inputs.databases.source import DatabaseSource
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import LocalSource
-from fourfold.ir.expressions import Expr, Item, JsonValue, MapValue, all_of, column
+from fourfold.ir.expressions import Expr, Item, JsonValue, MapValue
 from fourfold.notes import warn
 
 
@@ -46,17 +44,9 @@ def _warn_of_paths_that_find_nothing(resolver: ColumnResolver, paths: Mapping[st
     for (text, value), found in zip(paths.items(), findings, strict=True):
         if any(found):
             continue
-        for example in _fetch_first_values(source, sorted(value.columns())).rows():
+        for example in source.fetch_first_rows(sorted(value.columns()), 1, drop_nulls=True).rows():
             shown = ", ".join(map(str, example))
             warn(f"{format_option('score', text)} finds nothing in {source.origin}, whose first value is {shown:.200}")
-
-
-def _fetch_first_values(source: LocalSource | DatabaseSource, names: Sequence[str]) -> pl.DataFrame:
-    """The first row in which none of the columns is null, if there is one."""
-    if isinstance(source, LocalSource):
-        return source.fetch_rows(names).drop_nulls().head(1).collect()
-    has_values = all_of(column(name).is_not_null() for name in names)
-    return source.run(source.read_columns(names).where(has_values).order(top=1))
 
 
 def _find_class_list(resolver: ColumnResolver, text: str) -> ClassList | None:

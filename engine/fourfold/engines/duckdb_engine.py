@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from fourfold.inputs.duckdb_connection import connect_duckdb, escape_glob, floor
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import read_scratch_file
 from fourfold.inputs.source import FileSource, FrameSource, LocalSource, Source, SourceColumn
-from fourfold.ir.expressions import column
+from fourfold.ir.expressions import DataType, column
 from fourfold.ir.queries import Query, Relation
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name, sql_literal
@@ -22,16 +22,6 @@ from fourfold.phrases import summarize_error
 
 if TYPE_CHECKING:
     import duckdb
-
-_PARTITION_TYPES = {
-    "boolean": "BOOLEAN",
-    "integer": "BIGINT",
-    "float32": "FLOAT",
-    "float64": "DOUBLE",
-    "date": "DATE",
-    "timestamp": "TIMESTAMP",
-    "instant": "TIMESTAMPTZ",
-}
 
 
 class DuckDBEngine(Engine):
@@ -125,7 +115,7 @@ def build_file_relation(sql: str, source: FileSource, names: Sequence[str]) -> R
 def _get_partition_type(stored: SourceColumn) -> str:
     if isinstance(stored.dtype, pl.Decimal):
         return f"DECIMAL({stored.dtype.precision}, {stored.dtype.scale})"
-    return _PARTITION_TYPES.get(stored.kind, "VARCHAR")
+    return DUCKDB.types.get(cast("DataType", stored.kind), "VARCHAR")
 
 
 def _has_ambiguous_names(source: FileSource) -> bool:

@@ -186,6 +186,11 @@ class LocalSource(Source):
             return self._scan_columns(names)
         return to_lazy_frame(self.joined.build_query(names, lambda own: Frame(self._scan_columns(own)), from_frame))
 
+    def fetch_first_rows(self, names: Sequence[str], count: int, *, drop_nulls: bool = False) -> pl.DataFrame:
+        """With `drop_nulls`, the first rows in which none of the columns is null."""
+        rows = self.fetch_rows(names)
+        return (rows.drop_nulls() if drop_nulls else rows).head(count).collect()
+
     @abstractmethod
     def _scan_columns(self, names: Collection[str]) -> pl.LazyFrame:
         """`fetch_rows` of the columns that are stored."""

@@ -4,7 +4,7 @@ import os
 import re
 import uuid
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from fourfold.inputs.dataframes import check_unique_names
 from fourfold.inputs.file_systems.remote import redact_secrets
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import TableSource, flatten_schema
+from fourfold.inputs.spark_types import SPARK_TYPES
 from fourfold.ir.expressions import Expr
 from fourfold.ir.queries import Relation
 from fourfold.ir.sql.dialects import SPARK
@@ -26,23 +27,6 @@ from fourfold.phrases import format_values, summarize_error
 
 # The format of numbers or times in text is learned from every distinct value, and those have to come to the driver.
 MAX_DISTINCT_VALUES = 200_000
-
-# Spark's names for the types that it shares with Polars.
-SPARK_TYPES: Mapping[str, pl.DataType] = {
-    "boolean": pl.Boolean(),
-    "byte": pl.Int8(),
-    "short": pl.Int16(),
-    "integer": pl.Int32(),
-    "long": pl.Int64(),
-    "float": pl.Float32(),
-    "double": pl.Float64(),
-    "string": pl.String(),
-    "binary": pl.Binary(),
-    "date": pl.Date(),
-    "timestamp_ntz": pl.Datetime("us"),
-    "timestamp": pl.Datetime("us", "UTC"),
-    "void": pl.Null(),
-}
 
 _MAX_CAUSE_LENGTH = 400
 

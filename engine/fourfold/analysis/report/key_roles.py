@@ -90,10 +90,7 @@ def suggest_keys(log: Log) -> tuple[KeySpec, ...]:
     names = [name for name, kind in kinds.items() if kind not in _UNSUITABLE_KINDS and _is_free_column(name, log)]
     if not names or not isinstance(source, LocalSource | DatabaseSource):
         return ()
-    if isinstance(source, DatabaseSource):
-        rows = source.fetch_first_rows(names, _SAMPLE_ROWS)
-    else:
-        rows = source.fetch_rows(names).head(_SAMPLE_ROWS).collect()
+    rows = source.fetch_first_rows(names, _SAMPLE_ROWS)
     # Each gets a plain name, since Polars would take one such as ^a$ for a pattern.
     sample = {name: rows[name].alias("value") for name in names}
 

@@ -17,7 +17,8 @@ from fourfold.front_end import format_option
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import FileSource, LocalSource, SourceColumn, flatten_schema, get_column_type
-from fourfold.inputs.spark_tables import SPARK_TYPES, register_view, select_flat_columns
+from fourfold.inputs.spark_tables import register_view, select_flat_columns
+from fourfold.inputs.spark_types import SPARK_TYPES
 from fourfold.ir.expressions import Op, ToLocalTime
 from fourfold.ir.queries import Relation
 from fourfold.ir.sql.dialects import SPARK

@@ -9,7 +9,7 @@ import polars as pl
 from fourfold.inputs.databases.base import CountingDatabase, TableColumn, select_by_position
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.inputs.source import TableSource
-from fourfold.ir.expressions import Expr, column
+from fourfold.ir.expressions import Expr, all_of, column
 from fourfold.ir.queries import Query, Relation
 from fourfold.ir.sql.expression_writer import ExpressionWriter
 from fourfold.ir.sql.statements import to_sql
@@ -54,8 +54,11 @@ class DatabaseSource(TableSource):
         result.columns = list(query.names)
         return result
 
-    def fetch_first_rows(self, names: Sequence[str], count: int) -> pl.DataFrame:
-        return self.run(self.read_columns(names).order(top=count))
+    def fetch_first_rows(self, names: Sequence[str], count: int, *, drop_nulls: bool = False) -> pl.DataFrame:
+        rows: Query = self.read_columns(names)
+        if drop_nulls:
+            rows = rows.where(all_of(column(name).is_not_null() for name in names))
+        return self.run(rows.order(top=count))
 
     def fetch_values(self, names: Collection[str]) -> pl.LazyFrame:
         """They go to a file, since times in text may have as many values as the table has rows."""

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from fourfold.errors import FourfoldError
-from fourfold.inputs.file_systems.base import is_url
-from fourfold.inputs.file_systems.remote import locate_url, map_requests, translate_remote_errors
+from fourfold.inputs.file_systems.base import FileSystem, is_url
+from fourfold.inputs.file_systems.local import LocalFileSystem
+from fourfold.inputs.file_systems.remote import RemoteFileSystem, locate_url, map_requests, translate_remote_errors
 
 if TYPE_CHECKING:
     from pyarrow import fs
@@ -17,6 +18,10 @@ UrlLocator = Callable[[str], tuple["fs.FileSystem", str]]
 class MissingFileError(FourfoldError):
     def __init__(self, path: str) -> None:
         super().__init__(f"Cannot read {path}: there is no such file.", file=path)
+
+
+def get_file_system(path: str) -> FileSystem:
+    return RemoteFileSystem() if is_url(path) else LocalFileSystem()
 
 
 def read_bytes(path: str, start: int = 0, length: int | None = None, locate: UrlLocator = locate_url) -> bytes:

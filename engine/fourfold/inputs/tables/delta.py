@@ -13,8 +13,9 @@ import polars as pl
 
 from fourfold.errors import FourfoldError, import_extra
 from fourfold.inputs.file_systems.base import FileSystem, is_url, join_path
-from fourfold.inputs.file_systems.local import LocalFileSystem
-from fourfold.inputs.file_systems.remote import RemoteFileSystem, redact_secrets
+from fourfold.inputs.file_systems.contents import get_file_system
+from fourfold.inputs.file_systems.remote import redact_secrets
+from fourfold.inputs.spark_types import SPARK_TYPES
 from fourfold.inputs.tables.base import LiveFile, Snapshot, TableField, TableFormat, format_partition, suggest_spark
 from fourfold.inputs.tables.delta_vectors import LOG_FOLDER, decode_path, find_vectors
 from fourfold.phrases import format_values, summarize_error
@@ -31,21 +32,6 @@ _KNOWN_FEATURES = {
     "vacuumProtocolCheck",
     "variantType",
     "variantType-preview",
-}
-_PLAIN_TYPES: Mapping[str, pl.DataType] = {
-    "boolean": pl.Boolean(),
-    "byte": pl.Int8(),
-    "short": pl.Int16(),
-    "integer": pl.Int32(),
-    "long": pl.Int64(),
-    "float": pl.Float32(),
-    "double": pl.Float64(),
-    "string": pl.String(),
-    "binary": pl.Binary(),
-    "date": pl.Date(),
-    "timestamp": pl.Datetime("us", "UTC"),
-    "timestamp_ntz": pl.Datetime("us"),
-    "void": pl.Null(),
 }
 
 
@@ -69,7 +55,7 @@ class DeltaFormat(TableFormat):
 def _load_version(folder: str, version: int | None) -> Snapshot:
     deltalake = import_extra("deltalake", "delta", f"The Delta table {folder or '.'}")
     location = folder if is_url(folder) else os.path.abspath(folder)
-    options = _get_file_system(folder).get_storage_options(folder)
+    options = get_file_system(folder).get_storage_options(folder)
     with translate_delta_errors(folder):
         return _read_snapshot(deltalake.DeltaTable(location, version, storage_options=options or None), folder)
 
@@ -133,7 +119,7 @@ def _parse_type(delta_type: Any, mapping: str) -> tuple[pl.DataType | None, tupl
     if isinstance(delta_type, str):
         if decimal := re.fullmatch(r"decimal\((\d+), *(\d+)\)", delta_type):
             return pl.Decimal(int(decimal[1]), int(decimal[2])), ()
-        return _PLAIN_TYPES.get(delta_type), ()
+        return SPARK_TYPES.get(delta_type), ()
     if delta_type["type"] == "struct":
         fields = tuple(_parse_field(each, mapping) for each in delta_type["fields"])
         return pl.Struct({each.name: each.dtype or pl.Null for each in fields}), fields
@@ -158,7 +144,7 @@ def _list_live_files(table: Any, folder: str, *, may_have_vectors: bool) -> tupl
     paths = list(map(decode_path, actions["path"]))
     names = table.metadata().partition_columns
     partitions = {name: format_partition(actions["partition"].struct.field(name)) for name in names}
-    vectors = find_vectors(_get_file_system(folder), folder, table.version(), paths) if may_have_vectors else {}
+    vectors = find_vectors(get_file_system(folder), folder, table.version(), paths) if may_have_vectors else {}
     files = []
     for index, (path, size, modified_ms) in enumerate(
         zip(paths, actions["size_bytes"], actions["modification_time"], strict=True)
@@ -171,7 +157,3 @@ def _list_live_files(table: Any, folder: str, *, may_have_vectors: bool) -> tupl
         partition = {name: values[index] or None for name, values in partitions.items()}  # Delta takes "" for null.
         files.append(LiveFile(path, size, version, partition, read_deleted_rows=read_deleted_rows))
     return tuple(files)
-
-
-def _get_file_system(folder: str) -> FileSystem:
-    return RemoteFileSystem() if is_url(folder) else LocalFileSystem()

@@ -12,10 +12,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from fourfold.errors import FourfoldError, import_extra
-from fourfold.inputs.file_systems.base import FileSystem, is_url, join_path, split_path
-from fourfold.inputs.file_systems.contents import MissingFileError, read_bytes
-from fourfold.inputs.file_systems.local import LocalFileSystem
-from fourfold.inputs.file_systems.remote import RemoteFileSystem
+from fourfold.inputs.file_systems.base import FileSystem, join_path, split_path
+from fourfold.inputs.file_systems.contents import MissingFileError, get_file_system, read_bytes
 from fourfold.inputs.tables.base import Snapshot, TableFormat
 from fourfold.notes import note, warn
 
@@ -86,15 +84,20 @@ def _open_metadata_file(path: str) -> Snapshot | None:
     from fourfold.inputs.tables.iceberg_snapshot import open_metadata
 
     with suppress(FourfoldError, OSError):  # Keys may allow getting objects, and no listing.
-        names = _list_metadata_files(RemoteFileSystem() if is_url(path) else LocalFileSystem(), folder)
+        names = _list_metadata_files(get_file_system(path), folder)
         if later := _find_later_file(name, names):
             note(f"Reading the Iceberg table as of {name}, though its folder has the later {later}.")
     return open_metadata(document, path)
 
 
+def decode_metadata(content: bytes) -> Any:
+    """Return the JSON of a metadata file, which may be compressed whatever its name."""
+    return json.loads(gzip.decompress(content) if content.startswith(_GZIP_MAGIC) else content)
+
+
 def _parse_metadata(content: bytes) -> dict[str, Any] | None:
     try:
-        document = json.loads(gzip.decompress(content) if content.startswith(_GZIP_MAGIC) else content)
+        document = decode_metadata(content)
     except (ValueError, OSError, EOFError, zlib.error):
         return None
     return document if isinstance(document, dict) and "format-version" in document else None

@@ -4,8 +4,6 @@ A commit may hold several snapshots. pyiceberg writes an overwrite or an upsert 
 append, which only the metadata files tell apart from two commits. A rollback writes no snapshot at all.
 """
 
-import gzip
-import json
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -21,11 +19,11 @@ from fourfold.inputs.file_systems.contents import MissingFileError
 from fourfold.inputs.file_systems.remote import redact_secrets
 from fourfold.inputs.tables.base import LiveFile, Snapshot
 from fourfold.inputs.tables.history import Commit, CommitKind, History, Position
+from fourfold.inputs.tables.iceberg import decode_metadata
 from fourfold.inputs.tables.iceberg_manifests import read_entries
 from fourfold.inputs.tables.iceberg_snapshot import list_files_at, locate_file
 from fourfold.phrases import summarize_error
 
-_GZIP_MAGIC = b"\x1f\x8b"
 _NO_SNAPSHOT = -1
 # Keys of a summary that show a writer built on the Java library.
 _JAVA_KEYS = ("spark.app.id", "flink.job-id", "trino_query_id")
@@ -185,8 +183,7 @@ class IcebergHistory(History):
     def _read_metadata(self, path: str) -> _MetadataFile:
         if path not in self._metadata_files:
             with self._io.new_input(path).open() as stream:
-                content = stream.read()
-            document = json.loads(gzip.decompress(content) if content.startswith(_GZIP_MAGIC) else content)
+                document = decode_metadata(stream.read())
             current_id = document.get("current-snapshot-id")
             self._metadata_files[path] = _MetadataFile(
                 None if current_id == _NO_SNAPSHOT else current_id,
