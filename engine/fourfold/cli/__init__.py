@@ -32,7 +32,7 @@ COMMANDS = {
     "find": "comparison_commands",
     "disparity": "disparity_command",
     "sql": "sql_commands",
-    "query": "sql_commands",
+    "query": "query_command",
     "init": "job_commands",
     "run": "job_commands",
     "verify": "job_commands",

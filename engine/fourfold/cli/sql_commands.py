@@ -1,17 +1,12 @@
-"""The commands sql and query."""
+"""The command sql."""
 
-import os
-import sys
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import fourfold as ff
 from fourfold.cli.command import command, option
-from fourfold.cli.destination import Destination, parse_destination
-from fourfold.errors import FourfoldError
+from fourfold.cli.destination import parse_destination
 from fourfold.options.table import OneModelOptions
 from fourfold.output_files import list_input_paths
 
@@ -39,42 +34,3 @@ def sql(
     text = ff.sql(log or None, dialect=dialect, table=table, **options)
     is_dbt_model = table is not None and "{{" in table
     destination.write_text(text if is_dbt_model else f"{text};")  # dbt refuses a model that ends in a semicolon.
-
-
-@command()
-def query(
-    sql: Annotated[str, typer.Argument(metavar="SQL", help="The SQL, a .sql file, or - for standard input.")],
-    destination: Destination,
-    store: Annotated[
-        list[str] | None, option("Offer its views: counts, metrics, gates, history, files. Repeatable.", "DIR")
-    ] = None,
-) -> None:
-    """Run SQL in DuckDB, with the ff_ macros loaded.
-
-    \b
-    Examples:
-      fourfold query "SELECT country, ff_recall(label, prediction)
-                      FROM 'logs/*/*.parquet' GROUP BY ALL"
-      fourfold query --store store/ "SELECT period, sum(fn) FROM counts GROUP BY ALL"
-    """
-    from fourfold.render.terminal.table_layout import format_table
-
-    result = ff.query(_read_sql(sql), store=store)
-    # Nothing tells a count from a year or an id here, so integers get no commas.
-    destination.write_result(result, lambda: format_table(result, commas=False))
-
-
-def _read_sql(argument: str) -> str:
-    """The SQL that an argument holds or names."""
-    is_file = argument.lower().endswith(".sql") and (os.path.isfile(argument) or len(argument.split()) == 1)
-    if not is_file and argument != "-":
-        return argument
-    path = argument if is_file else None
-    cannot_read = f"Cannot read {path or 'standard input'}"
-    try:
-        content = Path(path).read_bytes() if path else sys.stdin.buffer.read()
-        return content.decode("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
-    except OSError as error:
-        raise FourfoldError(f"{cannot_read}: {error.strerror}.", file=path) from error
-    except UnicodeError as error:
-        raise FourfoldError(f"{cannot_read}: it is not UTF-8 text. Save it as UTF-8.", file=path) from error
