@@ -44,6 +44,8 @@ def calibration(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     models: Columns | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
@@ -100,6 +102,8 @@ def calibration(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         models: A score or prediction column for each model. Repeat or list.
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
@@ -155,6 +159,8 @@ def compare(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     models: Columns | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
@@ -227,6 +233,8 @@ def compare(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         models: A score or prediction column for each model. Repeat or list.
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
@@ -286,6 +294,8 @@ def curve(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     models: Columns | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
@@ -346,6 +356,8 @@ def curve(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         models: A score or prediction column for each model. Repeat or list.
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
@@ -402,6 +414,8 @@ def disparity(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
@@ -474,6 +488,8 @@ def disparity(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
@@ -532,6 +548,8 @@ def estimate(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
@@ -600,6 +618,8 @@ def estimate(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
@@ -650,6 +670,8 @@ def evaluate(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     models: Columns | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
@@ -716,6 +738,8 @@ def evaluate(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         models: A score or prediction column for each model. Repeat or list.
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
@@ -780,6 +804,8 @@ def explain(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
@@ -842,6 +868,8 @@ def explain(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
@@ -900,6 +928,8 @@ def find(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
@@ -969,6 +999,8 @@ def find(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
         timezone: The zone in which days and hours begin. Default: UTC.
@@ -1022,6 +1054,8 @@ def init(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
@@ -1095,6 +1129,8 @@ def init(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
         timezone: The zone in which days and hours begin. Default: UTC.
@@ -1147,6 +1183,8 @@ def matrix(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     models: Columns | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
@@ -1202,6 +1240,8 @@ def matrix(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         models: A score or prediction column for each model. Repeat or list.
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
@@ -1259,6 +1299,8 @@ def report(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
@@ -1336,6 +1378,8 @@ def report(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
         timezone: The zone in which days and hours begin. Default: UTC.
@@ -1393,6 +1437,8 @@ def sql(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
@@ -1459,6 +1505,8 @@ def sql(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
@@ -1513,6 +1561,8 @@ def tally(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
@@ -1573,6 +1623,8 @@ def tally(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
         timezone: The zone in which days and hours begin. Default: UTC.
@@ -1624,6 +1676,8 @@ def threshold(
     weight: Column | None = None,
     count: Column | None = None,
     unique: Columns | None = None,
+    from_counts: bool = False,
+    totals: str | None = None,
     models: Columns | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
@@ -1687,6 +1741,8 @@ def threshold(
         weight: A sampling or importance weight.
         count: How many rows each row stands for.
         unique: Count rows that share this id once. A column, or a comma list.
+        from_counts: Read a table of keys and tp, fp, tn and fn in place of a log.
+        totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         models: A score or prediction column for each model. Repeat or list.
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.

@@ -33,6 +33,7 @@ from fourfold.analysis.load_counts import load_counts, uses_binned_scores
 from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.results import SLICE_ROWS, cast_class, check_key_names, finalize_result, infer_class_type
 from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.analysis.unlabelled_rows import lacks_unlabelled_predictions
 from fourfold.binding.keys import OVERALL, expand_slicing
 from fourfold.binding.task import get_average, get_score_classes
 from fourfold.errors import FourfoldError
@@ -176,6 +177,9 @@ def _count_groups(
         spec, on = counts.tally.spec, list_group_keys(counts.tally)
         if bins_for_rest:
             _explain_binned_rest(ranking[0], has_class_scores=bool(get_score_classes(spec.task)))
+        if "metrics" not in settings.given and lacks_unlabelled_predictions(counts.tally):
+            note("There is no selection_rate, since a table of counts does not say which unlabelled rows were flagged.")
+            metric_spec = metric_spec.with_metrics(metric for metric in metric_spec.metrics if metric.needs_label)
         if get_average(spec.task) != "none":
             metric_spec = default_to_accuracy(metric_spec, counts)
         metric_spec = check_metrics_against_counts(counts, metric_spec)

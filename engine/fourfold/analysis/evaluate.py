@@ -110,6 +110,7 @@ def _evaluate_one_model(
     log: LogInput, settings: Settings, requirements: Sequence[Condition], *, with_summary: bool
 ) -> Evaluation:
     top = settings.top
+    settings = settings.for_separate_slices()
     needs_label = tested = None
     if requirements:
         quantities = [condition.quantity for condition in requirements]
@@ -183,7 +184,9 @@ def _evaluate_models(
 
 def _add_summary(evaluation: Evaluation, counts: SlicedCounts) -> Evaluation:
     tally = counts.tally
-    if counts.keys or counts.settings.min_rows:
+    if tally.repeats_rows:  # Its slices do not add up.
+        overall = evaluation.all_rows.clear()
+    elif counts.keys or counts.settings.min_rows:
         compute = _compute_each_average if counts.settings.several_averages else compute_metrics
         with suppress_messages():
             overall = compute(counts.to_overall(), evaluation.metric_spec)

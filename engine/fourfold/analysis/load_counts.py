@@ -198,6 +198,8 @@ def count_for_later(log: LogInput, settings: Settings) -> Counts:
         if plan is None:
             return replace(tally, lacks_label_column=isinstance(log, Counts) and log.lacks_label_column)
         label = settings.label
+        if settings.from_counts:
+            return tally
         if "label" in settings.given or settings.labels is not None or plan.log.find_sources_with(label):
             return tally
         note(f"The log has no column {label!r}, so this tally serves only the metrics that need no label.")
@@ -256,7 +258,7 @@ def open_log_with_provisional(
 ) -> Iterator[tuple[Log, Provisional | None]]:
     """Open a log, and join its labels if they have their own files. Also gives the periods that wait for labels."""
     check_label_options(settings)
-    if settings.negative_after is None:
+    if settings.negative_after is None and not settings.from_counts:
         note_unused_without_provisional(settings)
     if settings.labels is None:
         with open_log(log, settings, keep) as opened_log, opened_log.check_unchanged():

@@ -36,7 +36,7 @@ def compute_matrix(log: LogInput, settings: Settings) -> pl.DataFrame:
 
 
 def _compute_for_one_model(log: LogInput, settings: Settings) -> pl.DataFrame:
-    with load_counts(log, settings, RequiredStats()) as counts:
+    with load_counts(log, settings.for_separate_slices(), RequiredStats()) as counts:
         return compute_matrix_from_counts(counts)
 
 

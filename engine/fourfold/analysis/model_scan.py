@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
+from fourfold.binding.count_columns import check_is_not_counts
 from fourfold.binding.models import choose_model, name_models
 from fourfold.binding.periods import Provisional
 from fourfold.counts.spec import RequiredStats
@@ -42,6 +43,7 @@ class ModelScan:
         settings = replace(settings, models=self.models)
         with suppress_messages() as self.messages:
             log, provisional = self.open_logs.enter_context(open_log(self.log, settings))
+            check_is_not_counts(log)
             plans = [
                 replace(plan_scan(choose_model(log, text, needs_score=bool(stats.score_needed_for)), stats), model=name)
                 for name, text in name_models(settings, log).items()

@@ -74,6 +74,10 @@ def _note_rows_without_value(tally: Counts, metric: Metric, *, by_score: bool) -
         note(f"Of {pluralize(tally.rows, 'row')}, {metric.name} leaves out the {rows:,} with no {lacking}.")
 
 
+def lacks_unlabelled_predictions(tally: Counts) -> bool:
+    return tally.spec.from_counts and tally.get_table("cells")[LABEL].has_nulls()
+
+
 def check_unlabelled_weights(tally: Counts, counted_by: str) -> None:
     """Refuse weights that unlabelled rows do not have yet, and warn of those that may count such rows twice.
 
@@ -81,6 +85,14 @@ def check_unlabelled_weights(tally: Counts, counted_by: str) -> None:
     """
     spec = tally.spec
     cells = tally.get_table("cells")
+    if lacks_unlabelled_predictions(tally):
+        flagged = format_option("metrics", "flagged=(tp+fp)/(tp+fp+tn+fn)")
+        raise FourfoldError(
+            f"{counted_by} counts unlabelled rows too, and a table of counts does not say what was predicted for "
+            f"those. Use the log itself or, for the share of labelled rows that are flagged, {flagged}.",
+            option="metrics",
+            value=counted_by,
+        )
     if not (spec.weight or spec.count) or not cells[LABEL].has_nulls():
         return
     unlabelled = int(cells.filter(pl.col(LABEL).is_null())[ROWS].sum())

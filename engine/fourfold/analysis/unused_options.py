@@ -16,7 +16,7 @@ from fourfold.formulas.metric import MetricSpec
 from fourfold.front_end import format_option
 from fourfold.notes import note
 from fourfold.options.settings import Settings
-from fourfold.options.table import FileOptions, LateLabelOptions, RunningOptions
+from fourfold.options.table import CountTableOptions, FileOptions, LateLabelOptions, RunningOptions
 
 # The options that say how to read rows, and how to run the scan of them.
 _SCAN_OPTIONS = (*FileOptions.__annotations__, *RunningOptions.__annotations__)
@@ -37,6 +37,7 @@ def note_unused_on_counts(settings: Settings, stats: RequiredStats, tally: Count
     if tally.spec.late_labels is None or tally.spec.late_labels.negative_after is None:
         note_unused_without_provisional(settings)
     _note_unused(settings, _SCAN_OPTIONS, f"a {noun} holds only counts, so no rows are read")
+    _note_unused(settings, CountTableOptions.__annotations__, f"a {noun} is read as it is")
     _note_unused_score_options(settings, stats, tally)
     spec = tally.spec
     if _has_score_grid(tally) and spec.score_digits != settings.score_digits:

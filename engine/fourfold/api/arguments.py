@@ -14,6 +14,8 @@ from fourfold.binding.task import get_average
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
 from fourfold.forking import check_not_forked
+from fourfold.front_end import format_command
+from fourfold.options.from_counts import needs_rows_error
 from fourfold.options.settings import Settings, check_option_names, parse_options
 from fourfold.options.table import OPTIONS, ArmValue, Classes, Column, Columns, LogInput, Names
 
@@ -122,6 +124,8 @@ def parse_call(
     if needs_log:
         log, options = attach_arrays(log, options)
     settings = parse_options(options, accepted)
+    if settings.from_counts and not needs_log:
+        raise needs_rows_error(format_command("sql"), "a printed query could not check it for totals")
     if log is None and needs_log:
         raise FourfoldError(
             "There is nothing to count. Give a log, such as a path or a dataframe, or give arrays, as in "

@@ -43,6 +43,8 @@ def keep_referenced_columns(settings: Settings, *more_texts: str | None, only_ce
     """Return a filter for the columns that the options name. `only_cells` says that nothing else will be counted."""
     if settings.threshold_table is not None:  # Its keys may be any columns, and are not known until it is read.
         return ALL_COLUMNS
+    if settings.from_counts:  # Keys that no option names may show that some rows are totals.
+        return ALL_COLUMNS
     texts = [
         *_get_role_texts(settings),
         *(key.text for key in settings.by),

@@ -16,7 +16,8 @@ from fourfold.formulas.columns import CELLS, ROW_COUNTS
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS
 from fourfold.inputs.databases.table import find_database
-from fourfold.inputs.formats.staged import SPACES, trim_cells
+from fourfold.inputs.formats.staged import FORMULA_START as FORMULA_START
+from fourfold.inputs.formats.staged import SPACES, trim_cells, unescape_formulas
 from fourfold.inputs.log import Log
 from fourfold.ir.expressions import DataType, Expr, column, when
 from fourfold.ir.to_polars import DTYPES, to_polars_expr
@@ -27,8 +28,6 @@ from fourfold.options.table import LogInput
 from fourfold.phrases import format_values, summarize_error
 
 THRESHOLD = "ff_threshold"
-# A spreadsheet runs a cell that starts like this as a formula, so CSV output puts an apostrophe before it.
-FORMULA_START = r"(?:[\t\r]|\s*[-=+@])"
 _OPTION = "threshold_table"
 _RESULT_COLUMNS = {"threshold", "slice", "reason", "cost", *ROW_COUNTS, *CELLS, *CATALOGUE}
 
@@ -110,7 +109,7 @@ def read_threshold_table(table: LogInput, log: Log, keys: Sequence[KeySpec]) -> 
 
     key_texts = pl.selectors.string() - pl.selectors.by_name(THRESHOLD)
     if is_csv:
-        rows = rows.with_columns(key_texts.str.replace(f"^'('*{FORMULA_START})", "$1"))
+        rows = rows.with_columns(unescape_formulas(key_texts))
     # Only a table that `threshold` wrote can have keys that differ by their spaces alone.
     trimmed = rows.with_columns(trim_cells(key_texts))
     is_trimmed = (

@@ -98,6 +98,8 @@ def _list_options(spec: CountSpec) -> dict[str, _OptionValue]:
         "average": _OptionValue(spec.task.average if isinstance(spec.task, Multiclass) else None, bool),
         "weight": _OptionValue(spec.weight, _normalize_column),
         "count": _OptionValue(spec.count, _normalize_column),
+        "from_counts": _OptionValue(spec.from_counts or None),
+        "totals": _OptionValue(spec.totals, str.lower),
         "unique": _OptionValue(spec.unique, _normalize_columns),
         "cluster": _OptionValue(spec.cluster, _normalize_columns),
         "score_digits": _OptionValue(spec.score_digits or None),

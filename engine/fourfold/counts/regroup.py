@@ -95,6 +95,8 @@ def list_required_tables(spec: CountSpec, settings: Settings, stats: RequiredSta
 
 
 def _check_has_scores(tally: Counts, kinds: set[TableKind], needed_for: str, noun: str) -> None:
+    if tally.spec.from_counts:
+        raise FourfoldError(f"{needed_for} needs scores, and the {noun} was made from a table of counts, with none.")
     if not tally.spec.scores:
         raise FourfoldError(
             f"{needed_for} needs scores, and the {noun} holds only counts. Count again with {format_option('score')}."

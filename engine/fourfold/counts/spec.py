@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from fourfold.binding.class_columns import ListLengths
 from fourfold.binding.column_options import list_amount_columns
+from fourfold.binding.count_columns import check_is_not_counts, require_cells
 from fourfold.binding.decision import (
     ByThreshold,
     Decision,
@@ -23,6 +24,7 @@ from fourfold.errors import FourfoldError
 from fourfold.front_end import format_command, format_option
 from fourfold.inputs.log import Log
 from fourfold.notes import note
+from fourfold.options.from_counts import needs_rows_error
 from fourfold.options.keys import ColumnNames, KeySpec, KnownNames, parse_keys, split_columns, split_named_sql
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.options.table import Slicing
@@ -126,6 +128,7 @@ class CountSpec:
     `is_unique_by_period` says that an id of `unique` counts once in each period, as in a store, and not once in all.
     `cluster` changes no count: it names the unit that intervals must allow for.
     `list_lengths` has the columns whose lists are read by position, each with the length that those must have.
+    With `from_counts` a table of counts was read, and `label` and `decision` only describe its cells.
     """
 
     keys: tuple[KeySpec, ...]
@@ -145,6 +148,8 @@ class CountSpec:
     is_unique_by_period: bool = False
     cluster: str | None = None
     list_lengths: ListLengths = ()
+    from_counts: bool = False
+    totals: str | None = None
 
     @property
     def key_names(self) -> tuple[str, ...]:
@@ -167,8 +172,11 @@ def allow_missing_label(log: Log) -> Log:
 def bind_count_spec(log: Log, stats: RequiredStats, resolved: ResolvedColumns | None = None) -> CountSpec:
     """What to count of a log, by its settings. The columns that they name must exist."""
     settings = log.settings
-    resolved = resolved or _resolve_columns(log, stats)
-    if resolved.multilabel is None:
+    check_is_not_counts(log)
+    resolved = ResolvedColumns(()) if settings.from_counts else resolved or _resolve_columns(log, stats)
+    if settings.from_counts:
+        require_cells(log)
+    elif resolved.multilabel is None:
         _require_column(log, settings.label, "label")
     for score in resolved.scores:
         _require_column(log, score, "score")
@@ -219,6 +227,8 @@ def build_count_spec(
     settings: Settings, columns: ColumnNames, stats: RequiredStats, resolved: ResolvedColumns | None = None
 ) -> CountSpec:
     """What these settings would count of a log with these columns. Unless `resolved` says so, none holds lists."""
+    if settings.from_counts:
+        return _build_spec_of_counts(settings, columns, stats)
     resolved = resolved or ResolvedColumns(tuple(split_columns(settings.score, columns)))
     scores = resolved.scores
     if not scores and resolved.multilabel is None and columns.has_column("score"):
@@ -257,6 +267,22 @@ def build_count_spec(
         unique=settings.unique,
         cluster=settings.cluster,
         list_lengths=resolved.list_lengths,
+    )
+
+
+def _build_spec_of_counts(settings: Settings, columns: ColumnNames, stats: RequiredStats) -> CountSpec:
+    if stats.score_needed_for or stats.sweeps_thresholds:
+        raise needs_rows_error(stats.score_needed_for or "A sweep of thresholds", "it has no scores")
+    return CountSpec(
+        keys=parse_keys(settings.by, columns),
+        task=choose_task(settings),
+        decision=PredictionColumn("tp + fp"),
+        label="tp + fn",
+        where=settings.where,
+        slicing=settings.slicing,
+        timezone=settings.timezone,
+        from_counts=True,
+        totals=settings.totals,
     )
 
 

@@ -68,6 +68,7 @@ class Counts:
         label_rule_from: For an excerpt of a tally, the whole, which may hold classes that the excerpt lacks. Or else
             the label rule itself.
         lacks_label_column: Whether it was kept for later calls from a log that has no column for the label.
+        repeats_rows: Whether its slices count the same rows again, as those of each model in a table of counts do.
     """
 
     spec: CountSpec
@@ -75,6 +76,7 @@ class Counts:
     provisional: Provisional | None = None
     label_rule_from: "Counts | LabelRule | None" = field(default=None, kw_only=True)
     lacks_label_column: bool = field(default=False, kw_only=True)
+    repeats_rows: bool = field(default=False, kw_only=True)
 
     def has_table(self, kind: TableKind) -> bool:
         return any(own_kind == kind for own_kind, _ in self.tables)
@@ -247,6 +249,7 @@ def sum_tallies(tallies: Sequence[Counts]) -> Counts:
         decision=min((tally.spec.decision for tally in tallies), key=has_default_threshold),
         late_labels=next((join for join in joins if join and join.label_option), coarsest.spec.late_labels),
         cluster=next((tally.spec.cluster for tally in tallies if tally.spec.cluster), None),
+        from_counts=any(tally.spec.from_counts for tally in tallies),
         score_digits=coarsest.spec.score_digits if kinds & {"scores", "tag_scores"} else 0,
         calibration_bins=coarsest.spec.calibration_bins if "bands" in kinds else 0,
     )

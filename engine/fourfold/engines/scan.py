@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -25,6 +26,8 @@ from fourfold.counts.tally import (
 )
 from fourfold.engines.base import Engine
 from fourfold.engines.cardinality import check_class_limit, check_slice_limit
+from fourfold.engines.from_counts.cells import build_counts
+from fourfold.engines.from_counts.rows import fetch_count_rows
 from fourfold.engines.normalize import map_distinct_values, normalize_key_types
 from fourfold.engines.plan import CountedValue, ScanPlan
 from fourfold.engines.registry import create_engine
@@ -56,6 +59,8 @@ from fourfold.ir.to_polars import to_lazy_frame
 from fourfold.notes import warn
 from fourfold.phrases import summarize_error
 
+_Result = TypeVar("_Result")
+
 
 def count_log(plan: ScanPlan, groupings_by_kind: Mapping[TableKind, Sequence[tuple[str, ...]]] | None = None) -> Counts:
     """Scan the plan's log, and return its tally.
@@ -71,6 +76,12 @@ def count_logs(
 ) -> list[Counts]:
     """`count_log` of several plans in one scan. They have the same log, keys and filter, as several models do."""
     aggregations = [_list_aggregations(plan, groupings_by_kind or {}) for plan in plans]
+    if plans[0].spec.from_counts:
+        return [
+            _read_table_of_counts(
+                plans[0], [keys for _, keys in aggregations[0]], takes_fewer_keys=bool(groupings_by_kind)
+            )
+        ]
     for plan in plans:
         _warn_of_missing_columns(plan)
         check_list_lengths(plan.log, plan.spec.list_lengths)
@@ -81,6 +92,11 @@ def count_logs(
         _build_tally(plan, _add_source_counts([counts[index] for counts in by_source]))
         for index, plan in enumerate(plans)
     ]
+
+
+def _read_table_of_counts(plan: ScanPlan, key_sets: Sequence[tuple[str, ...]], *, takes_fewer_keys: bool) -> Counts:
+    rows = _scan_until_readable(plan, partial(fetch_count_rows, plan))
+    return build_counts(plan, rows, key_sets, takes_fewer_keys=takes_fewer_keys)
 
 
 def _with_values_of_others(plans: Sequence[ScanPlan]) -> ScanPlan:
@@ -157,13 +173,20 @@ def _warn_of_missing_columns(plan: ScanPlan) -> None:
 def _count_sources(
     plans: Sequence[ScanPlan], aggregations: Sequence[Mapping[TableId, Aggregation]]
 ) -> list[list[dict[TableId, pl.DataFrame]]]:
-    """Count every source, for each plan. After a failure, start again if its files can be repaired or skipped."""
-    plan = plans[0]
+    """Count every source, for each plan."""
+    log = plans[0].log
+    return _scan_until_readable(
+        plans[0], lambda engine: [_count_source(plans, engine, source, aggregations) for source in log.sources]
+    )
+
+
+def _scan_until_readable(plan: ScanPlan, scan: Callable[[Engine], _Result]) -> _Result:
+    """Scan a log on its engine. After a failure, start again if its files can be repaired or skipped."""
     log = plan.log
     with create_engine(log) as engine:
         while True:
             try:
-                return [_count_source(plans, engine, source, aggregations) for source in log.sources]
+                return scan(engine)
             except SCAN_ERRORS as error:
                 _check_weights(plan)
                 if not log.repair_files() and not skip_damaged_files(log, error):

@@ -49,7 +49,7 @@ ReadRows = Callable[[TableKind], pl.DataFrame]
 # The fields of a count spec that are provided for here. A change of any other is refused.
 _KNOWN_FIELDS = frozenset(
     {"keys", "task", "decision", "label", "scores", "weight", "count", "where", "late_labels", "timezone"}
-    | {"score_digits", "calibration_bins", "cluster"}
+    | {"score_digits", "calibration_bins", "cluster", "from_counts", "totals"}
 )
 _DECISION_OPTIONS = frozenset({"prediction", "threshold", "threshold_column", "threshold_table"})
 _NEW_KEY = DerivedKey(pl.lit(None), "null")
@@ -208,12 +208,16 @@ def _check_same_rows(stored: Manifest, old: CountSpec, new: CountSpec, settings:
     """Refuse a change of which rows count, in which period, or with what label, score or weight."""
     if not is_same_key(old.keys[0], new.keys[0]):
         raise CannotCarryError("Stored counts cannot be moved to other periods.", option="period")
+    if old.from_counts != new.from_counts:
+        raise CannotCarryError("A change of from_counts needs the rows themselves.", option="from_counts")
     if now_reads_own_label(settings, stored):
         raise CannotCarryError(f"The store does not hold the log's own {settings.label!r}.", option="where")
 
     carried = {"by", "score_digits", "bins", "cluster", *_DECISION_OPTIONS, *list_harmless_options(settings, stored)}
     if old.late_labels is not None and old.late_labels.order_by is None:
         carried.add("order_by")
+    if old.totals is None:
+        carried.add("totals")
     if stored.lacks_label_column and new.late_labels is None:
         carried.add("label")  # Its rows stay unlabelled.
     # The sums in the table of calibration bins are weighted, and all but the cells depend on the score.

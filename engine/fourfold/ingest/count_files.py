@@ -8,6 +8,7 @@ from datetime import MAXYEAR, MINYEAR
 
 import polars as pl
 
+from fourfold.binding.count_columns import check_is_not_counts
 from fourfold.binding.open_log import open_files
 from fourfold.binding.periods import PERIOD, format_period
 from fourfold.counts.metric_checks import has_scores_out_of_range
@@ -162,6 +163,8 @@ class FileCounter:
             raise
         except FourfoldError as error:
             names = list(files)
+            if len(names) > 1 and self._spec.from_counts and not is_optional:
+                raise  # Half of the files could hide that some rows are totals of the others.
             if len(names) > 1:
                 middle = len(names) // 2
                 self._count_or_split({name: files[name] for name in names[:middle]}, is_optional=is_optional)
@@ -193,6 +196,7 @@ class FileCounter:
         spec = replace(self._spec, unique=None)  # Repeats are left out later, when a period's files are added up.
         if len(files) > 1:
             spec = replace(spec, keys=(*spec.keys, KeySpec.for_column(CONTRIBUTION)))
+        check_is_not_counts(opened)
         self._warn_of_missing_columns(opened)
         check_no_new_class_columns(self._request.settings, StoreSpec(self._spec, self._columns), opened)
         log = opened.with_expected_columns(self._columns)
@@ -201,6 +205,8 @@ class FileCounter:
             log = log.with_expected_columns([self._spec.label])
         if self._join_labels is not None:
             log = self._join_labels(log)
+        if spec.from_counts:  # A store knows nothing of the table's provisional rows, so it takes only final ones.
+            log = log.with_settings(replace(log.settings, only_final_periods=True))
         plan = ScanPlan(log, choose_kept_stats(self._request.settings), spec)
         counts = count_log(plan)
         id_rows = read_id_rows(plan, self._spec.unique) if self._spec.unique else None
@@ -266,6 +272,9 @@ def _split_by_month(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
 
 
 def _split_into_batches(files: NamedFiles, settings: Settings) -> Iterator[dict[str, LogFile]]:
+    if settings.from_counts and files:  # One file may hold the totals of the others.
+        yield dict(files)
+        return
     max_bytes = DISTRIBUTED_BATCH_BYTES if load_engine_class(settings.engine).is_distributed else BATCH_BYTES
     batch: dict[str, LogFile] = {}
     batch_bytes = 0

@@ -23,8 +23,10 @@ from fourfold.engines.label_join import open_labels, prepare_label_join
 from fourfold.engines.label_rows import list_label_columns
 from fourfold.engines.plan import ScanPlan
 from fourfold.engines.registry import create_engine
+from fourfold.engines.scan import count_log
 from fourfold.engines.scan_error import ScanError
 from fourfold.engines.source_plan import Aggregation
+from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import ROWS
 from fourfold.ingest.cluster_update import update_cluster_sums
 from fourfold.ingest.contribution_tables import HAS_LABEL, ContributionTables, group_by_period
@@ -52,7 +54,7 @@ _ZONE_MARGIN = timedelta(days=1)
 # Labels may be withdrawn, but a period does not lose more than this share of them that way.
 _MAX_LOST_LABELS = 0.1
 # The job keys that decide which rows a period has, and those that decide which of them have labels.
-_ROW_KEYS = frozenset({"where", "period", "timezone", "count"})
+_ROW_KEYS = frozenset({"where", "period", "timezone", "count", "totals"})
 _LABEL_KEYS = frozenset({"label", "id", "label_id"})
 
 
@@ -67,7 +69,8 @@ class DatabaseUpdate(LogUpdate):
 
     @cached_property
     def _selection(self) -> PeriodSelection:
-        recounts_all = self._reads_all_files or self._job_changes.needs_recount
+        assert self._request.database is not None
+        recounts_all = self._reads_all_files or self._job_changes.needs_recount or self._request.database.is_read_whole
         return select_due_periods(self._request, self._manifest, self._last_recent_from, recounts_all=recounts_all)
 
     @property
@@ -150,12 +153,15 @@ class DatabaseUpdate(LogUpdate):
         spec = replace(manifest.spec, keys=manifest.spec.keys[:1], score_digits=0, calibration_bins=0)
         where = manifest.definition.get("where")
         settings = replace(request.settings, where=where, timezone=spec.timezone, labels=None)
+        settings = replace(settings, from_counts=spec.from_counts)
         table = request.database.table
         if first:
             table = replace(table, row_filter=partial(_is_in_periods, first, last))
         keep = keep_referenced_columns(settings, spec.keys[0].source, spec.count)
         with suppress(MissingColumnError), suppress_messages(), open_log(table, settings, keep) as opened:
             log = opened.with_expected_columns([*manifest.columns, spec.label])
+            if spec.from_counts:
+                return _count_rows_of_counts(ScanPlan(log, RequiredStats(), spec))
             plan = ScanPlan(log, RequiredStats(), spec).plan_counting(log.sources[0]).select({PERIOD, ROWS})
             with create_engine(log) as engine, suppress(ScanError):
                 (counts,) = engine.count_tables(plan, [Aggregation((PERIOD,), (ROWS,))])
@@ -200,6 +206,13 @@ class DatabaseUpdate(LogUpdate):
             return self._manifest.periods[change.period].digest != written.periods[change.period].digest
 
         return list(filter(has_changed, changes))
+
+
+def _count_rows_of_counts(plan: ScanPlan) -> dict[str, int]:
+    with suppress(FourfoldError):
+        by_period = count_log(plan).get_table("cells").group_by(PERIOD).agg(pl.col(ROWS).sum())
+        return {format_period(start): rows for start, rows in by_period.rows()}
+    return {}
 
 
 def _bind_period(log: Log) -> tuple[Expr, TypedExpr | None]:

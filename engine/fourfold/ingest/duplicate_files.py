@@ -18,12 +18,16 @@ _MIN_CELLS_TO_MATCH = 12
 
 
 def warn_of_duplicate_files(reconciliation: Reconciliation, tables: ContributionTables, manifest: Manifest) -> None:
-    """Files are compared by all that they gave to the periods which the run has touched."""
+    """Files are compared by all that they gave to the periods which the run has touched.
+
+    Files of counts are compared period by period, since a table that is written anew repeats all but its newest.
+    """
+    is_by_period = manifest.spec is not None and manifest.spec.from_counts
     by_file = defaultdict(list)
     for _, contributions in sorted(reconciliation.after.items()):
         for contribution in contributions:
             if not contribution.vanished:
-                by_file[contribution.file].append(contribution)
+                by_file[contribution.file, contribution.period if is_by_period else ""].append(contribution)
     # Most files differ in their periods or their rows, and so need not be compared.
     by_shape = defaultdict(list)
     for own in by_file.values():
@@ -40,7 +44,7 @@ def warn_of_duplicate_files(reconciliation: Reconciliation, tables: Contribution
     originals: dict[object, Sequence[Contribution]] = {}
     pairs = []
     for own in sorted(candidates, key=lambda own: (own[0].arrived, own[0].file)):
-        identity = _identify_counts(own, [fingerprints[each] for each in own])
+        identity = _identify_counts(own, [fingerprints[each] for each in own], is_by_period=is_by_period)
         original = own if identity is None else originals.setdefault(identity, own)
         if original is not own and own[0].arrived == manifest.generation:
             pairs.append((own, original))
@@ -48,11 +52,13 @@ def warn_of_duplicate_files(reconciliation: Reconciliation, tables: Contribution
         _warn(pairs, manifest)
 
 
-def _identify_counts(file: Sequence[Contribution], fingerprints: Sequence[Fingerprint]) -> object:
+def _identify_counts(
+    file: Sequence[Contribution], fingerprints: Sequence[Fingerprint], *, is_by_period: bool
+) -> object:
     """What a copy of the file would have too, or None if it has too few rows for that to mean anything."""
     if sum(fingerprint.cells for fingerprint in fingerprints) >= _MIN_CELLS_TO_MATCH:
         return tuple(fingerprints)
-    size = file[0].version.partition(":")[0]
+    size = "" if is_by_period else file[0].version.partition(":")[0]
     return (size, *fingerprints) if sum_rows(file) >= MIN_ROWS_TO_MATCH else None
 
 
@@ -61,6 +67,12 @@ def _warn(pairs: Sequence[tuple[Sequence[Contribution], Sequence[Contribution]]]
     copy, original = (own[0].file for own in pairs[0])
     more = f", and the same goes for {pluralize(len(pairs) - 1, 'other new file')}" if len(pairs) > 1 else ""
     recount = format_periods_option("recount", {each.period for own, _ in pairs for each in own}, manifest.periods)
+    if manifest.spec is not None and manifest.spec.from_counts:
+        warn(
+            f"{copy!r} has exactly the counts that {original!r} has of {pairs[0][0][0].period}. If each file holds the "
+            f"whole table, its rows count twice: keep only the newest, and run with {recount}."
+        )
+        return
     warn(
         f"{copy!r} has exactly the counts of {original!r}{more}. If it is a duplicate, its rows count twice: remove it "
         f"and run with {recount}, or give the job {format_option('unique')}."

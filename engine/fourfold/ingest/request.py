@@ -138,10 +138,11 @@ def _parse_window(since: object, until: object, unit: PeriodUnit) -> PeriodWindo
 
 
 class DatabaseLog(NamedTuple):
-    """A job's table, and how far back each run counts it again."""
+    """A job's table, and how far back each run counts it again. With `is_read_whole`, older periods are too."""
 
     table: DatabaseTable
     lookback: timedelta
+    is_read_whole: bool = False
 
 
 @dataclass(frozen=True)

@@ -196,8 +196,8 @@ def compare_with_store(settings: Settings, snapshot: Snapshot) -> JobComparison:
     if not edits.keys() & {"period", "by"}:
         # "ts" and "ts:day" are one period, though only with the second is a `by` of "ts:day" dropped as a repeat.
         spec = replace(spec, keys=manifest.spec.keys)
-    differences = [each for each in find_differences(manifest.spec, spec) if not _is_first_order_by(each)]
-    changes = _name_job_keys(differences, edits)
+    differences = [each for each in find_differences(manifest.spec, spec) if not _settles_a_refusal(each)]
+    changes = {"from_counts": edits["from_counts"]} if "from_counts" in edits else _name_job_keys(differences, edits)
     changes.pop("cluster", None)  # It changes no tally, and each run takes the sums by unit that are missing.
     newly_decided: Sequence[str] = ()
     if isinstance(spec.decision, ThresholdTable) and isinstance(manifest.spec.decision, ThresholdTable):
@@ -269,9 +269,9 @@ def _compare_threshold_tables(spec: CountSpec, settings: Settings, snapshot: Sna
     return _TableComparison(spec, "threshold_table has new thresholds that may apply to rows in the store")
 
 
-def _is_first_order_by(difference: Difference) -> bool:
-    """Without `order_by`, labels that conflict are refused. So adding it changes none that has been counted."""
-    return difference.option == "order_by" and difference.first is None
+def _settles_a_refusal(difference: Difference) -> bool:
+    """Without `order_by` or `totals`, rows that are in doubt are refused. So adding one changes no stored count."""
+    return difference.option in ("order_by", "totals") and difference.first is None
 
 
 def _name_job_keys(differences: Sequence[Difference], edits: Mapping[str, str]) -> dict[str, str]:
@@ -296,6 +296,11 @@ def _describe_edits(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str,
 def _format_job_value(definition: Mapping[str, Any], key: str) -> str:
     if key not in definition:
         return "not set"
-    if key in ("threshold", "average", "approximate"):  # A definition holds these as words, which need no quotes.
+    if key in (
+        "threshold",
+        "average",
+        "approximate",
+        "from_counts",
+    ):  # A definition holds these as words, which need no quotes.
         return str(definition[key])
     return json.dumps(definition[key], ensure_ascii=False)

@@ -12,6 +12,7 @@ from typing import Any
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.report.key_roles import suggest_keys
 from fourfold.analysis.tally_checks import check_metrics_against_counts
+from fourfold.binding.count_columns import check_is_not_counts
 from fourfold.binding.database_tables import locate_tables
 from fourfold.binding.decision import FixedThreshold, PredictionColumn
 from fourfold.binding.open_log import open_files, open_log
@@ -113,13 +114,14 @@ def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapp
     check_label_options(settings)
     if settings.as_of is not None:
         note(f"{format_option('as_of')} is no key of a job, so it is left out. Give it to {format_command('run')}.")
-    files = [] if is_table else _sample_files(os.fspath(log), job_path)
+    files = [] if is_table else _sample_files(os.fspath(log), job_path, takes_all=settings.from_counts)
     if is_table and job_path.exists() and os.path.isfile(log) and job_path.samefile(log):
         raise _job_is_log_error(job_path)
     table_keys = _draft_table_keys(table, settings) if is_table else {}
 
     sampled = _sample_table(table, settings) if is_table else open_files(files, settings, ALL_COLUMNS)
     with sampled as sample, suppress_messages():
+        check_is_not_counts(sample)
         period = settings.period.text if settings.period else _choose_period(sample)
         document = {
             "name": _choose_name(job_path),
@@ -132,6 +134,7 @@ def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapp
         }
         job = parse_job(document, job_path, settings.as_of)
         has_labels = bool(job.needs_label or job.has_late_labels or sample.has_column(settings.label))
+        has_labels |= settings.from_counts
         spec, counts = _try_job(job, sample)
         gates = draft_gates(job, spec, counts, has_labels=has_labels)
 
@@ -143,7 +146,7 @@ def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapp
     return text
 
 
-def _sample_files(log: str, job_path: Path) -> list[LogFile]:
+def _sample_files(log: str, job_path: Path, *, takes_all: bool) -> list[LogFile]:
     """The last file by name, which is likely the newest, and the first."""
     files = find_files([log])
     if not files:
@@ -151,7 +154,7 @@ def _sample_files(log: str, job_path: Path) -> list[LogFile]:
         raise NoRowsError(message, option="log", file=log)
     if job_path.exists() and any(not is_url(file.path) and job_path.samefile(file.path) for file in files):
         raise _job_is_log_error(job_path)
-    return [files[-1], files[0]] if len(files) > 1 else files
+    return [files[-1], files[0]] if len(files) > 1 and not takes_all else files
 
 
 def _job_is_log_error(job_path: Path) -> FourfoldError:
@@ -160,12 +163,13 @@ def _job_is_log_error(job_path: Path) -> FourfoldError:
 
 
 def _draft_table_keys(table: DatabaseTable, settings: Settings) -> dict[str, str]:
-    lookback = choose_default_lookback(settings)
-    return {"table": table.name or table.find_name(settings).text, "lookback": format_duration(lookback)}
+    keys = {"table": table.name or table.find_name(settings).text}
+    return keys if settings.from_counts else {**keys, "lookback": format_duration(choose_default_lookback(settings))}
 
 
 def _sample_table(table: DatabaseTable, settings: Settings) -> Log:
-    return open_log(replace(table, max_rows=_SAMPLE_ROWS).as_copy(), settings, ALL_COLUMNS)
+    max_rows = None if settings.from_counts else _SAMPLE_ROWS  # Totals show only beside all their parts.
+    return open_log(replace(table, max_rows=max_rows).as_copy(), settings, ALL_COLUMNS)
 
 
 def _choose_name(job_path: Path) -> str:
@@ -262,7 +266,7 @@ def _try_job(job: Job, sample: Log) -> tuple[CountSpec, Counts | None]:
             spec = bind_store_spec(log)
             check_job_against_spec(job, spec)
             return spec, None
-    elif not job.needs_label:
+    elif not job.needs_label or settings.from_counts:
         log = allow_missing_label(log)
     elif split_named_sql(settings.label) is None and not log.has_column(settings.label):
         raise FourfoldError(
@@ -276,7 +280,9 @@ def _try_job(job: Job, sample: Log) -> tuple[CountSpec, Counts | None]:
     spec = bind_store_spec(log)
     check_job_against_spec(job, spec)
 
-    cells_by_period = replace(spec, keys=spec.keys[:1], score_digits=0, calibration_bins=0)
+    # A table of counts may have no grouping with all of the job's keys.
+    keys = spec.keys if spec.from_counts else spec.keys[:1]
+    cells_by_period = replace(spec, keys=keys, score_digits=0, calibration_bins=0)
     counts = count_log(ScanPlan(log, RequiredStats(), cells_by_period))
     default_metrics = parse_metrics(replace(DEFAULT_SETTINGS, average=get_average(spec.task)))
     check_metrics_against_counts(SlicedCounts(counts, settings, {}), default_metrics)
@@ -303,7 +309,9 @@ def _fill_template(
     keys = dict(document)
     head = {name: format_toml_value(keys.pop(name)) for name in ("name", "log", "store", "period", "by")}
     table_keys = _DELETES_EXAMPLE if has_table else ""
-    if "table" in keys:
+    if "table" in keys and "lookback" not in keys:
+        table_keys = f"table = {format_toml_value(keys.pop('table'))}  # Each run reads all of it again.\n"
+    elif "table" in keys:
         table_keys = _DATABASE_KEYS.format(
             **{name: format_toml_value(keys.pop(name)) for name in ("table", "lookback")}
         )
@@ -315,12 +323,13 @@ def _fill_template(
     if not has_labels:
         del found["label"]  # A column that the job names must be there.
     counted_lines = _format_lines(found | {name: value for name, value in keys.items() if name not in found})
-    if "where" not in keys:
+    if "where" not in keys and not spec.from_counts:
         counted_lines.append('# where = "amount > 0"')
     if "timezone" not in keys:
         counted_lines.append('# timezone = "Europe/Madrid"  # where days begin; the default is UTC')
 
-    return _TEMPLATE.format(
+    labels = "" if spec.from_counts else _LABELS_EXAMPLE
+    text = _TEMPLATE.format(
         file_name=format_toml_value(job_path.name)[1:-1],  # Escaped, but without the quotes.
         **head,
         table_keys=table_keys,
@@ -328,12 +337,15 @@ def _fill_template(
         metrics=format_toml_value(metrics),
         shown="".join(f"{line}\n" for line in _format_lines(shown)),
         gates=gates,
-        labels="\n".join(["[labels]", *_format_lines(label_table)]) if label_table else _LABELS_EXAMPLE,
+        labels="\n".join(["[labels]", *_format_lines(label_table)]) if label_table else labels,
     )
+    return text.rstrip() + "\n"
 
 
 def _list_found_columns(spec: CountSpec) -> dict[str, Any]:
     """The columns and the threshold that were found, to spell out so that the job says what it counts."""
+    if spec.from_counts:
+        return {}
     found: dict[str, Any] = {"label": spec.label}
     if isinstance(spec.decision, PredictionColumn):
         found["prediction"] = spec.decision.column

@@ -86,7 +86,7 @@ def draft_gates(job: Job, spec: CountSpec, sample: Counts | None, *, has_labels:
     tables = _draft_labelled_gates(spec) if has_labels else _draft_label_free_gates(spec)
     # A weight from the label files, or an audit's, does not fit the rows that have no label.
     has_label_weights = bool(spec.weight or spec.count) and (sample is None or job.settings.negative_where is not None)
-    are_late = has_labels and not has_label_weights and _are_labels_late(job, sample)
+    are_late = has_labels and not (has_label_weights or spec.from_counts) and _are_labels_late(job, sample)
     if are_late:
         tables += _draft_early_gates(spec)
     if (are_late or not has_labels) and _has_flag_rate(spec):

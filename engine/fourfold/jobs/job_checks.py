@@ -18,6 +18,7 @@ from fourfold.inputs.files import has_data_extension
 from fourfold.inputs.log import MissingColumnError
 from fourfold.jobs.job_file import Job
 from fourfold.notes import note
+from fourfold.options.from_counts import needs_rows_error
 from fourfold.options.settings import refuse_negative_after
 from fourfold.output_files import check_output_path, check_output_url
 from fourfold.store.manifest import Manifest
@@ -69,6 +70,8 @@ def check_job_against_spec(job: Job, spec: CountSpec) -> None:
     score_metrics = metric_spec.filter_family(*SCORE_FAMILIES)
     if score_metrics and not (spec.calibration_bins or spec.score_digits):
         name = score_metrics[0].name
+        if spec.from_counts:
+            raise needs_rows_error(f"The metric {name}", "it has no scores", "metrics")
         if spec.scores:
             advice = f"Leave out {format_option('approximate', False)}."
         else:

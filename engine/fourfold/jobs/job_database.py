@@ -38,7 +38,9 @@ def parse_database(
         if isinstance(own, DatabaseTable) and own.name is None:
             message = f'{own.location.name} is a database, so the job needs a line such as table = "NAME"{place}.'
             raise FourfoldError(message, option="table")
-    return DatabaseLog(table, _parse_lookback(lookback, settings)), settings
+    # A table of counts is small, and is often rebuilt whole with corrections of any age.
+    is_read_whole = settings.from_counts and lookback is None
+    return DatabaseLog(table, _parse_lookback(lookback, settings), is_read_whole), settings
 
 
 def choose_default_lookback(settings: Settings) -> timedelta:

@@ -11,6 +11,7 @@ from typing import Any
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_command, format_option
 from fourfold.options.checks import split_list
+from fourfold.options.from_counts import check_count_options
 from fourfold.options.keys import KeyInput
 from fourfold.options.other_names import describe_other_name
 from fourfold.options.table import OPTIONS, Average, EngineName, EvaluateOptions, LogInput, Slicing
@@ -38,6 +39,8 @@ class Settings:
     weight: str | None
     count: str | None
     unique: str | None
+    from_counts: bool
+    totals: str | None
     models: tuple[str, ...]
     by: tuple[KeyInput, ...]
     slicing: Slicing
@@ -87,10 +90,16 @@ class Settings:
     only_final_periods: bool = False
     # The costs of `threshold` that are columns of the log, so that these are read too.
     cost_columns: tuple[str, ...] = ()
+    # The keys that a command never sums over, so that a table of counts may hold the same rows for each value.
+    unsummed_keys: tuple[KeyInput, ...] = ()
 
     def for_verdict(self, *, needs_label: bool = True) -> "Settings":
         """The settings for a command that gives a verdict, which incomplete labels would bias if it needs any."""
         return replace(self, only_final_periods=needs_label and not self.include_provisional)
+
+    def for_separate_slices(self) -> "Settings":
+        """The settings for a command that shows each slice by itself, and adds them up only if the slicing says so."""
+        return replace(self, unsummed_keys=self.by if self.slicing == "cross" else ())
 
     @property
     def memory_limit(self) -> int:
@@ -145,6 +154,7 @@ def _split_averages(parsed: Mapping[str, Any], accepted: type) -> dict[str, Any]
 
 
 def _check_conflicts(settings: Settings) -> None:
+    check_count_options(settings.given, from_counts=settings.from_counts)
     thresholds = [name for name in ("threshold", "threshold_column", "threshold_table") if name in settings.given]
     if len(thresholds) > 1:
         raise FourfoldError(

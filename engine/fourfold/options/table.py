@@ -149,6 +149,14 @@ class ColumnOptions(TypedDict, total=False):
     ]
 
 
+class CountTableOptions(TypedDict, total=False):
+    from_counts: Annotated[bool, _switch("Read a table of keys and tp, fp, tn and fn in place of a log.")]
+    totals: Annotated[
+        str | None,
+        Option("What stands in the keys of its totals, where that cannot be told: null, a word, or none.", "MARK"),
+    ]
+
+
 class SliceOptions(TypedDict, total=False):
     by: Annotated[
         Columns | None, _repeatable("A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.", "KEY", read_key_text)
@@ -368,6 +376,7 @@ class RunningOptions(TypedDict, total=False):
 GROUPS: Mapping[str, type] = {
     "Databases": TableOptions,
     "Columns": ColumnOptions,
+    "Tables of counts": CountTableOptions,
     "Several models": ModelOptions,
     "Slices": SliceOptions,
     "Metrics": MetricOptions,
@@ -389,7 +398,16 @@ OPTIONS: Mapping[str, Option] = {
 # The options that each command takes.
 
 
-class LogOptions(TableOptions, ColumnOptions, SliceOptions, LateLabelOptions, FileOptions, RunningOptions, total=False):
+class LogOptions(
+    TableOptions,
+    ColumnOptions,
+    CountTableOptions,
+    SliceOptions,
+    LateLabelOptions,
+    FileOptions,
+    RunningOptions,
+    total=False,
+):
     """What every command that reads a log takes."""
 
 

@@ -65,6 +65,8 @@ def encode_definition(settings: Settings) -> dict[str, Any]:
         "negative": sorted(set(map(normalize_label, settings.negative))),
         "weight": settings.weight,
         "count": settings.count,
+        "from_counts": "true" if settings.from_counts else None,
+        "totals": settings.totals,
         "unique": settings.unique,
         "cluster": settings.cluster,
         # Only where it is the average that makes the task multiclass.
@@ -148,6 +150,8 @@ def decode_spec(fields: Mapping[str, Any], definition: Mapping[str, Any]) -> Cou
         is_unique_by_period="unique" in definition,
         cluster=definition.get("cluster"),
         list_lengths=tuple(fields.get("list_lengths", {}).items()),
+        from_counts="from_counts" in definition,
+        totals=definition.get("totals"),
     )
 
 

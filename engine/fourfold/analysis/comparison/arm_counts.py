@@ -42,6 +42,7 @@ from fourfold.front_end import format_command, format_option, format_options
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import no_rows_error
 from fourfold.notes import note
+from fourfold.options.from_counts import needs_rows_error
 from fourfold.options.keys import KeySpec, split_named_sql
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
@@ -102,6 +103,9 @@ def count_arms(
 
     if not comparison.against and not comparison.pair_by:
         stats = choose_required_stats(metric_spec, settings, binned=uses_binned_scores(log, settings))
+        has_ranges = any(".." in text for text in (comparison.baseline or "", *comparison.candidates))
+        if not has_ranges and (not pooled or len(comparison.candidates) == 1):
+            scan_settings = replace(scan_settings, unsummed_keys=keys[:1])
         with load_counts(log, scan_settings, stats) as counts:
             arm_counts = _split_by_key(counts, comparison, settings, metric_spec, pooled=pooled)
             yield replace(arm_counts, metric_spec=check_metrics_against_counts(arm_counts.counts, metric_spec))
@@ -154,6 +158,8 @@ def _split_by_key(
 
 
 def _check_can_pair(log: LogInput, option: str, settings: Settings, metric_spec: MetricSpec) -> None:
+    if settings.from_counts:
+        raise needs_rows_error(format_option(option), "it has no rows to pair", option)
     if holds_only_counts(log):
         raise FourfoldError(
             f"{format_option(option)} pairs rows, and a tally or a store holds only counts. Compare the log itself.",

@@ -15,6 +15,7 @@ from fourfold.analysis.estimate.logged_flags import can_place_flags, has_one_cut
 from fourfold.analysis.load_counts import open_log_with_provisional
 from fourfold.analysis.unused_options import note_unused_on_counted_log, note_unused_on_counts
 from fourfold.binding.column_options import list_key_columns
+from fourfold.binding.count_columns import check_is_not_counts
 from fourfold.binding.decision import PredictionColumn
 from fourfold.binding.multilabel import resolve_columns
 from fourfold.binding.open_log import keep_referenced_columns
@@ -33,6 +34,7 @@ from fourfold.formulas.columns import CALIBRATION_BIN, PREDICTED
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
 from fourfold.notes import suppress_messages
+from fourfold.options.from_counts import needs_rows_error
 from fourfold.options.keys import ColumnNames, KeySpec, KeyText, KnownNames, normalize_name, parse_key
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
@@ -93,8 +95,11 @@ def open_countable(log: LogInput, settings: Settings, *, is_reference: bool) -> 
     elif isinstance(log, Counts):
         yield TalliedScores(settings, log)
     else:
+        if settings.from_counts:
+            raise needs_rows_error("An estimate", "it has no scores")
         opening = replace(settings, where=None) if is_reference else settings
         with open_log_with_provisional(log, opening, keep_referenced_columns(settings)) as (opened, provisional):
+            check_is_not_counts(opened)
             resolved = resolve_columns(opened, settings.score, None)
             refuse_multilabel(resolved.multilabel or Binary(), "An estimate")
             if len(resolved.scores) > 1 or asks_for_classes(settings):

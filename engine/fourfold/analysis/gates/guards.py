@@ -250,9 +250,12 @@ def count_rows_by_period(tally: Counts, keys: Sequence[str]) -> pl.DataFrame:
     if isinstance(tally.spec.task, Binary):
         label = tally.label_rule.labels.binarize(label)
         prediction = tally.label_rule.predictions.binarize(prediction)
+    is_scored = prediction.is_not_null()
+    if tally.spec.from_counts:  # Only the table's own `unscored` is known to have no prediction.
+        is_scored |= label.is_null()
     sums = {
         ALL_ROWS: column(ROWS).sum(),
-        SCORED_ROWS: column(ROWS).sum(prediction.is_not_null()),
+        SCORED_ROWS: column(ROWS).sum(is_scored),
         UNLABELLED_ROWS: column(ROWS).sum(label.is_null()),
     }
     group_columns = [*keys, PERIOD]

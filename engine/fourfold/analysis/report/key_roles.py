@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fourfold.binding.count_columns import list_table_keys
 from fourfold.binding.keys import Groupings, expand_slicing
 from fourfold.binding.open_log import is_role_column
 from fourfold.binding.resolver import TIME_TYPES, ColumnResolver
@@ -14,7 +15,7 @@ from fourfold.formulas.columns import CELLS, PREFIX, ROW_COUNTS
 from fourfold.inputs.databases.source import DatabaseSource
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import LocalSource
-from fourfold.options.keys import KeySpec, PeriodUnit, truncate_column
+from fourfold.options.keys import KeySpec, PeriodUnit, normalize_name, truncate_column
 from fourfold.options.table import Slicing
 
 # Only the first few keys are crossed in pairs, since the number of pairs grows with the square.
@@ -110,6 +111,8 @@ def _is_free_column(name: str, log: Log) -> bool:
 
     Slices by the label, the prediction or the like would only restate the confusion matrix.
     """
+    if log.settings.from_counts:
+        return normalize_name(name) not in (*_RESULT_COLUMNS, "grouping") and name in list_table_keys(log)
     return not (name.startswith(PREFIX) or name in _RESULT_COLUMNS or is_role_column(name, log.settings))
 
 
@@ -122,7 +125,8 @@ def _is_categorical(name: str, sample: pl.Series, log: Log) -> bool:
     """Whether a column has a few distinct values, which are not numbers written as text."""
     # The first rows may all be of one partition, so a partition column's values are counted in the paths.
     distinct = len(set(log.partitions.get(name, ()))) or sample.n_unique()
-    if not 2 <= distinct <= min(_MAX_DISTINCT_VALUES, len(sample) // _MIN_ROWS_PER_VALUE):
+    rows_per_value = 1 if log.settings.from_counts else _MIN_ROWS_PER_VALUE
+    if not 2 <= distinct <= min(_MAX_DISTINCT_VALUES, len(sample) // rows_per_value):
         return False
     resolver = ColumnResolver(log, log.sources[0])
     return not resolver.reads_as(resolver.resolve_column(name, "by"), "number")

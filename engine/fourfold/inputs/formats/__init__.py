@@ -47,7 +47,7 @@ class FileFormat(Protocol):
 
 def detect_format(file: "TextFile") -> FileFormat:
     """Return the format of a file that is not Parquet."""
-    from fourfold.inputs.formats import arrow, delimited, excel, json_lines
+    from fourfold.inputs.formats import arrow, delimited, excel, json_lines, markdown
 
     if kind := detect_database_file(file.head):
         raise FourfoldError(
@@ -56,5 +56,5 @@ def detect_format(file: "TextFile") -> FileFormat:
             file=file.name,
         )
     # The first that matches is taken. CSV has no signature and matches anything, so it stays last.
-    formats: list[FileFormat] = [arrow, excel, json_lines, delimited]
+    formats: list[FileFormat] = [arrow, excel, json_lines, markdown, delimited]
     return next(file_format for file_format in formats if file_format.has_format(file))

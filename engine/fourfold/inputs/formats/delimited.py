@@ -5,7 +5,7 @@ from fourfold.inputs.formats import staged
 from fourfold.inputs.formats.csv_dialect import CsvDialect, sniff
 from fourfold.inputs.formats.csv_repair import CsvBody
 from fourfold.inputs.formats.header import TextTable
-from fourfold.inputs.formats.staged import StagedFile, TextFormat, is_threshold_result
+from fourfold.inputs.formats.staged import StagedFile, TextFormat
 from fourfold.inputs.formats.text_file import MAX_LINE_BYTES, TextFile
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import sql_literal
@@ -32,7 +32,7 @@ def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -
     table = TextTable(dialect.header, file.name, keep)
     body = CsvBody(file, dialect)
 
-    if file.size >= staged.LARGE_FILE_BYTES and not is_threshold_result(table.names):
+    if file.size >= staged.LARGE_FILE_BYTES and not table.has_cells:
         from fourfold.inputs.formats.clean_csv import CleanCsv
 
         clean = CleanCsv(file, dialect, body, table)

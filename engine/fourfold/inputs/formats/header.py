@@ -7,8 +7,16 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from fourfold.errors import FourfoldError, UnreadableFileError
+from fourfold.formulas.columns import CELLS
 from fourfold.inputs.column_filter import ColumnFilter
-from fourfold.inputs.formats.staged import MISSING_MARK, is_threshold_result, sink_staged, trim_cells
+from fourfold.inputs.formats.staged import (
+    MISSING_MARK,
+    is_evaluation_result,
+    is_threshold_result,
+    sink_staged,
+    trim_cells,
+    unescape_formulas,
+)
 from fourfold.notes import note, warn
 from fourfold.phrases import format_values, pluralize
 
@@ -19,7 +27,7 @@ _NUMBER = r"^[-+$€£(]*[0-9][-+0-9.,eE%$€£) \u00a0\u202f]*$"
 TOTAL_WORDS = r"(?:grand |sub-?)?total(?:s|e|es|t| general)?|totaal|sum|suma|summe|gesamt(?:summe|ergebnis)?"
 _TOTAL = rf"(?i)^(?:{TOTAL_WORDS}) ?:?$"
 _ROW = "row"
-_USUAL_NAMES = ("label", "prediction", "score")
+_USUAL_NAMES = ("label", "prediction", "score", *CELLS)
 
 
 def count_wanted_names(cells: Iterable[str], keep: ColumnFilter) -> int:
@@ -54,6 +62,11 @@ def remove_hash(row: Sequence[str], keep: ColumnFilter) -> list[str]:
     return [bare if is_bare_wanted else first, *others]
 
 
+def _list_rows_below(rows: pl.LazyFrame, number: int) -> pl.DataFrame:
+    filled_cells = pl.sum_horizontal(pl.exclude(_ROW).is_not_null())
+    return rows.filter(pl.col(_ROW) > number).select(_ROW, is_remark=filled_cells == 1).collect()
+
+
 class TextTable:
     """The rows under a header. They come as text, in columns that are named by their indexes.
 
@@ -63,8 +76,9 @@ class TextTable:
         is_plain: Whether every row that is not empty was data.
     """
 
-    def __init__(self, header: Sequence[str], name: str, keep: ColumnFilter) -> None:
+    def __init__(self, header: Sequence[str], name: str, keep: ColumnFilter, *, escapes_formulas: bool = True) -> None:
         self._name = name
+        self._escapes_formulas = escapes_formulas
         self._named = {str(index): column for index, column in enumerate(header) if column}
         counts = Counter(self._named.values())
         self.names = tuple(counts)
@@ -78,6 +92,11 @@ class TextTable:
         self.kept = self.kept or {self._first: self.names[0]}
         self.is_plain = True
 
+    @property
+    def has_cells(self) -> bool:
+        """Whether it is a table of counts."""
+        return set(CELLS) <= {name.casefold() for name in self.names}
+
     def is_column_name(self, cell: pl.Expr) -> pl.Expr:
         return cell.is_in({recase(name) for name in self.names for recase in (str, str.lower, str.upper, str.title)})
 
@@ -87,6 +106,8 @@ class TextTable:
         if not is_threshold_result(self.names):
             rows = rows.select(trim_cells(pl.all()))
             left_out = self._find_other_rows(rows)
+        if self._escapes_formulas and is_evaluation_result(self.names):
+            rows = rows.select(unescape_formulas(pl.all()))
         data = rows.with_row_index(_ROW).filter(~pl.col(_ROW).is_in(left_out))
         kept = data.select(pl.col(*self.kept).replace(MISSING_MARK, None))
         sink_staged(kept.rename(self.kept), target).collect(engine="streaming")
@@ -104,7 +125,8 @@ class TextTable:
         are_numbers = [cell.str.contains(_NUMBER).fill_null(True) for cell in others]
         totals = odd_rows.filter(first.str.contains(_TOTAL), *are_numbers)
         if totals.height:
-            left_out += self._find_totals(totals, numbered.filter(~pl.col(_ROW).is_in(left_out)))
+            find = self._find_total_of_counts if self.has_cells else self._find_totals
+            left_out += find(totals, numbered.filter(~pl.col(_ROW).is_in(left_out)))
         return left_out
 
     def _find_repeated_headers(self, rows: pl.DataFrame) -> list[int]:
@@ -126,8 +148,7 @@ class TextTable:
         """The numbers of a lone row of totals that ends the table, and of any remarks under it."""
         totals = candidates.filter(~self._reads_as_data(rows.filter(~pl.col(_ROW).is_in(candidates[_ROW].implode()))))
         if totals.height == candidates.height == 1:
-            filled_cells = pl.sum_horizontal(pl.exclude(_ROW).is_not_null())
-            below = rows.filter(pl.col(_ROW) > totals[_ROW].item()).select(_ROW, is_remark=filled_cells == 1).collect()
+            below = _list_rows_below(rows, totals[_ROW].item())
             if below["is_remark"].all():
                 self.is_plain = False
                 warn(f"{self._name} ends with a row of totals ({totals[self._first].item()!r}), which was left out.")
@@ -136,6 +157,25 @@ class TextTable:
             rows_text = pluralize(candidates.height, "row")
             warn(f"{self._name} has {rows_text} that may be totals, counted as data. Remove any that are totals.")
         return []
+
+    def _find_total_of_counts(self, candidates: pl.DataFrame, rows: pl.LazyFrame) -> list[int]:
+        """The same in a table of counts, if the row is exactly the sum. Any other is judged once the table is read.
+
+        This one goes now, since its word would turn a column of dates or numbers into text.
+        """
+        if candidates.height > 1:
+            return []
+        number = candidates[_ROW].item()
+        below = _list_rows_below(rows, number)
+        cells = pl.col(index for index, name in self._named.items() if name.casefold() in CELLS)
+        counts = cells.str.replace(r"[.,]0{1,2}$", "").str.replace_all(r"\D", "").cast(pl.Float64, strict=False)
+        row = pl.col(_ROW)
+        is_sum = pl.all_horizontal(counts.filter(row < number).sum() == counts.filter(row == number).sum())
+        if not below["is_remark"].all() or not rows.select(is_sum).collect().item():
+            return []
+        self.is_plain = False
+        note(f"{self._name} ends with a row of totals ({candidates[self._first].item()!r}), which was left out.")
+        return [number, *below[_ROW]]
 
     def _reads_as_data(self, others: pl.LazyFrame) -> pl.Expr:
         """Whether a row is data though it starts with "Total", as that of a merchant of this name does.

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.formulas.columns import CELLS
+from fourfold.formulas.columns import CELLS, ROW_COUNTS
 
 # Where equal rows were merged: how many rows of the original each row stands for.
 REPEATS = "ff_repeats"
 # Stands for a missing value in a cell that is not empty. Unicode reserves it for such uses within a program.
 MISSING_MARK = "\ufdd0"
+# A spreadsheet runs a cell that starts like this as a formula, so CSV output puts an apostrophe before it.
+FORMULA_START = r"(?:[\t\r]|\s*[-=+@])"
 # A text file of this size repays the set-up of a faster way to read it.
 LARGE_FILE_BYTES = 4 << 20
 # The first rows of a large file, which show its fields and how often rows repeat.
@@ -54,6 +56,16 @@ def trim_cells(cells: pl.Expr) -> pl.Expr:
 def is_threshold_result(names: tuple[str, ...]) -> bool:
     """Whether the command `threshold` wrote a table. Its cells are then exact, and none of its rows is a total."""
     return {"threshold", *CELLS} <= set(names)
+
+
+def is_evaluation_result(names: tuple[str, ...]) -> bool:
+    """Whether a table has the columns that `evaluate` writes, and no thresholds."""
+    return {*ROW_COUNTS, *CELLS} <= set(names) and not is_threshold_result(names)
+
+
+def unescape_formulas(cells: pl.Expr) -> pl.Expr:
+    """Take off the quote that a result in CSV has before text which a spreadsheet would run."""
+    return cells.str.replace(f"^'('*{FORMULA_START})", "$1")
 
 
 def has_many_equal_rows(sample: pl.DataFrame) -> bool:

@@ -28,7 +28,7 @@ def format_evaluation(evaluation: Evaluation) -> str:
         # These are of the labelled rows alone, so they would not add up to the figures beside them.
         table, overall = (each.drop(*ROW_COUNTS, *CELLS, strict=False) for each in (table, overall))
     sentences = [*_describe_overall(evaluation), *explain_nulls(evaluation.table, evaluation.metric_spec)]
-    return append_paragraphs(format_table(table, keys, overall=overall if keys else None), sentences)
+    return append_paragraphs(format_table(table, keys, overall=overall if keys and overall.height else None), sentences)
 
 
 def _describe_overall(evaluation: Evaluation) -> list[str]:

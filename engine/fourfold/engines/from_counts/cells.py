@@ -1,0 +1,139 @@
+"""From the rows of a table of counts to a tally's cells: each of a row's six counts is a label and a prediction."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from fourfold.binding.column_options import list_key_columns, list_slicing_columns
+from fourfold.binding.count_columns import WAITING_FLAGS, has_result_layout
+from fourfold.binding.keys import list_finest_groupings
+from fourfold.binding.periods import NoFinalRowsError
+from fourfold.counts.tally import Counts, TableId, check_row_total, sum_duplicate_rows
+from fourfold.engines.from_counts.groupings import (
+    Grouping,
+    TableGroupings,
+    read_marked_groupings,
+    read_stated_groupings,
+)
+from fourfold.engines.from_counts.repeats import check_repeats
+from fourfold.engines.from_counts.rows import AMOUNTS, IS_WAITING, CountRows
+from fourfold.engines.from_counts.totals import leave_out_totals
+from fourfold.engines.plan import ScanPlan
+from fourfold.errors import FourfoldError
+from fourfold.formulas.cluster_sums import N_CLUSTERS
+from fourfold.formulas.columns import LABEL, PREDICTED, ROWS
+from fourfold.front_end import format_option
+from fourfold.ir.to_polars import cols
+from fourfold.notes import collect_messages, note, warn
+from fourfold.options.from_counts import NO_TOTALS
+from fourfold.options.keys import parse_keys
+
+# The label and the prediction behind each count. An unscored row's label is not known, and no metric reads it.
+_CLASSES = {
+    "tp": ("true", "true"),
+    "fp": ("false", "true"),
+    "tn": ("false", "false"),
+    "fn": ("true", "false"),
+    "unlabelled": (None, None),
+    "unscored": ("false", None),
+}
+
+
+def build_counts(
+    plan: ScanPlan, rows: CountRows, key_sets: Sequence[tuple[str, ...]], *, takes_fewer_keys: bool
+) -> Counts:
+    """The tally of a table's rows, by each of these sets of the plan's keys.
+
+    With `takes_fewer_keys`, keys that the table does not cross are given one by one, as a report can do with.
+    """
+    _check_rows_are_independent(plan, rows)
+    log = plan.log
+    filter_columns = list_slicing_columns(replace(log.settings, by=()), log)
+    unsummed = [key.source for key in parse_keys(log.settings.unsummed_keys, log) if not key.edges]
+    tables: dict[TableId, pl.DataFrame] = {}
+    repeats_rows = False
+    with collect_messages():  # Each set of keys would repeat them.
+        groupings = _read_groupings(plan, rows)
+        if takes_fewer_keys:
+            key_sets = _split_uncrossed_keys(plan, groupings, key_sets)
+        for keys in key_sets:
+            columns = _list_columns(plan, keys)
+            chosen = groupings.choose(columns, filter_columns)
+            if plan.spec.totals != NO_TOTALS:
+                repeats_rows |= check_repeats(chosen, columns, unsummed)
+            tables["cells", keys] = _sum_cells(_leave_out_waiting(plan, chosen, rows).frame, keys)
+    return Counts(plan.spec, tables, repeats_rows=repeats_rows)
+
+
+def _list_columns(plan: ScanPlan, keys: Sequence[str]) -> list[str]:
+    return [name for key in plan.spec.keys if key.name in keys for name in list_key_columns(key, plan.log)]
+
+
+def _split_uncrossed_keys(
+    plan: ScanPlan, table: TableGroupings, key_sets: Sequence[tuple[str, ...]]
+) -> list[tuple[str, ...]]:
+    split: list[tuple[str, ...]] = []
+    for keys in key_sets:
+        is_held = any(grouping.has_columns(_list_columns(plan, keys)) for grouping in table.groupings)
+        split += [keys] if is_held else [(key,) for key in keys]
+    return list_finest_groupings(split)
+
+
+def _check_rows_are_independent(plan: ScanPlan, rows: CountRows) -> None:
+    if plan.stats.squared_weights and plan.log.has_column(N_CLUSTERS):
+        raise FourfoldError(
+            f"There is a column {N_CLUSTERS} in {rows.origin}, so its rows cluster, and intervals from its counts "
+            f"would be too narrow. Use the log itself, with {format_option('cluster')}.",
+            option="from_counts",
+            value=N_CLUSTERS,
+        )
+
+
+def _read_groupings(plan: ScanPlan, rows: CountRows) -> TableGroupings:
+    totals = plan.spec.totals
+    if rows.frame.is_empty():
+        return TableGroupings([Grouping(rows, frozenset())])
+    if stated := read_stated_groupings(rows):
+        if totals not in (None, NO_TOTALS):
+            note(f"{format_option('totals')} has no effect here: {stated.stated_by[0]!r} says which rows are totals.")
+        return stated
+    if totals is None:
+        rows = leave_out_totals(rows, marks_its_totals=has_result_layout(plan.log))
+    elif totals != NO_TOTALS:
+        marked = read_marked_groupings(rows, totals)
+        if any(grouping.summed_keys for grouping in marked.groupings):
+            return marked
+        note(f"{format_option('totals', totals)} has no effect here: no key of the rows that were read holds that.")
+        rows = leave_out_totals(rows, marks_its_totals=has_result_layout(plan.log))
+    return TableGroupings([Grouping(rows, frozenset())])
+
+
+def _leave_out_waiting(plan: ScanPlan, chosen: CountRows, table: CountRows) -> CountRows:
+    """A verdict leaves out the rows that are marked provisional. So does a store, until they no longer are."""
+    settings = plan.log.settings
+    if not table.frame[IS_WAITING].any() or not plan.stats.needs_label:
+        if settings.include_provisional and "include_provisional" in settings.given:
+            note(f"{format_option('include_provisional')} has no effect here: no row is marked provisional.")
+        return chosen
+    marked = f"Rows of {table.origin} are marked {' or '.join(filter(plan.log.has_column, WAITING_FLAGS))}"
+    if not settings.only_final_periods:
+        warn(f"{marked}: they do not have all their labels, so every metric may be off wherever they count.")
+        return chosen
+    final = chosen.filter(~pl.col(IS_WAITING))
+    if final.frame.height == chosen.frame.height:
+        raise NoFinalRowsError(f"{marked}, but not in the grouping that is needed here")
+    note(f"{marked}, and were left out: while labels are still arriving, every metric may be off.")
+    return final
+
+
+def _sum_cells(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    parts = [
+        rows.select(*cols(keys), pl.col(AMOUNTS[name]).cast(pl.Int64).alias(ROWS))
+        .filter(pl.col(ROWS) > 0)
+        .with_columns(pl.lit(label, pl.String).alias(LABEL), pl.lit(predicted, pl.String).alias(PREDICTED))
+        for name, (label, predicted) in _CLASSES.items()
+    ]
+    cells = pl.concat(parts).select(cols([*keys, LABEL, PREDICTED, ROWS]))
+    check_row_total(cells)
+    return sum_duplicate_rows(cells)

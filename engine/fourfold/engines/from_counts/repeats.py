@@ -1,0 +1,93 @@
+"""Finding rows that count the same predictions again: one for each model, threshold or class, or plain copies."""
+
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+from fourfold.binding.count_columns import CLASS_COLUMNS, REPEATING_COLUMNS
+from fourfold.engines.from_counts.rows import AMOUNT_COLUMNS, AMOUNTS, ROW_TOTAL, CountRows
+from fourfold.errors import FourfoldError
+from fourfold.front_end import format_command, format_option
+from fourfold.ir.sql.dialects import DUCKDB
+from fourfold.ir.sql.expression_writer import quote_name, sql_literal
+from fourfold.notes import warn
+from fourfold.options.from_counts import NO_TOTALS
+from fourfold.options.keys import normalize_name
+
+_SIZE, _POSITIVES = "ff_size", "ff_positives"
+_SIZES = {_SIZE: ROW_TOTAL.sum(), _POSITIVES: (pl.col(AMOUNTS["tp"]) + pl.col(AMOUNTS["fn"])).sum()}
+# Smaller slices than this have the same size by chance.
+_MIN_ROWS = 30
+
+
+def check_repeats(rows: CountRows, key_columns: Collection[str], unsummed_columns: Collection[str]) -> bool:
+    """Refuse rows that repeat each other and would be added up. Return whether there are any that would not.
+
+    `key_columns` are the columns that the call slices by, and `unsummed_columns` those that it never sums over.
+    """
+    named = [name for name in rows.keys if normalize_name(name) in REPEATING_COLUMNS]
+    unsummed = set(map(normalize_name, unsummed_columns))
+    summed = [name for name in named if normalize_name(name) not in unsummed]
+    if repeating := _find_repeating_key(rows, summed):
+        raise _repeating_key_error(rows, repeating)
+    _warn_of_equal_slices(rows, {*map(normalize_name, (*key_columns, *named))})
+    _warn_of_copies(rows)
+    return _find_repeating_key(rows, named) is not None
+
+
+def _find_repeating_key(rows: CountRows, names: Sequence[str]) -> str | None:
+    """The first of these keys, if most of the table's slices have the same size for each value of them."""
+    varying = [name for name in names if rows.frame[rows.keys[name]].n_unique() > 1]
+    if not varying:
+        return None
+    aliases = [rows.keys[name] for name in varying]
+    # Classes differ in their positives, and so do models that leave different rows unscored.
+    has_classes = any(normalize_name(name) in CLASS_COLUMNS for name in varying)
+    equal = [_SIZE] if has_classes or rows.frame[AMOUNTS["unscored"]].sum() else [_SIZE, _POSITIVES]
+    is_repeated = pl.all_horizontal(pl.len() > 1, *(pl.col(name).min() == pl.col(name).max() for name in equal))
+    # A figure or a row number among the keys would make each row a slice, so the sure keys are tried alone too.
+    for keys in (rows.keys.values(), rows.list_category_columns()):
+        others = [alias for alias in keys if alias not in aliases]
+        sizes = rows.frame.group_by(*others, *aliases).agg(**_SIZES)
+        repeated = sizes.filter(is_repeated.over(others) if others else is_repeated)
+        if 2 * float(repeated[_SIZE].sum()) > float(sizes[_SIZE].sum()):
+            return varying[0]
+    return None
+
+
+def _repeating_key_error(rows: CountRows, name: str) -> FourfoldError:
+    example = rows.frame[rows.keys[name]].drop_nulls()[0]
+    shown_name = name if name.isidentifier() else quote_name(name, DUCKDB)
+    shown_value = repr(example) if isinstance(example, float) else sql_literal(example, DUCKDB)
+    return FourfoldError(
+        f"In {rows.origin}, each value of {name!r} counts the same rows again, so they cannot be added up. Pick one, "
+        f"as in {format_option('where', f'{shown_name} = {shown_value}')}. Or keep them apart: "
+        f"{format_command('evaluate')} and {format_command('matrix')} do with {format_option('by', name)} and no "
+        f"totals, and {format_command('compare')} with {format_option('on', name)}. If the rows are different ones, "
+        f"pass {format_option('totals', NO_TOTALS)}.",
+        option="from_counts",
+        value=name,
+    )
+
+
+def _warn_of_equal_slices(rows: CountRows, skipped: Collection[str]) -> None:
+    """Any other key may repeat the rows too. But the folds of a stratified split look the same, so it only warns."""
+    for name, alias in rows.keys.items():
+        if normalize_name(name) in skipped:
+            continue
+        sizes = rows.frame.group_by(alias).agg(**_SIZES).select(_SIZE, _POSITIVES)
+        if sizes.height > 1 and sizes.n_unique() == 1 and sizes[_SIZE][0] >= _MIN_ROWS and sizes[_POSITIVES][0]:
+            warn(
+                f"In {rows.origin}, each value of {name!r} has the same numbers of positives and negatives. If they "
+                f"count the same rows, those were added {sizes.height:,} times: pick one with {format_option('where')}."
+                f" If not, pass {format_option('totals', NO_TOTALS)}."
+            )
+
+
+def _warn_of_copies(rows: CountRows) -> None:
+    large = rows.frame.filter(ROW_TOTAL >= _MIN_ROWS).select(*rows.keys.values(), *AMOUNT_COLUMNS)
+    if copies := large.height - large.n_unique():
+        warn(
+            f"In {rows.origin}, {copies:,} of the rows repeat another's keys and counts, and were added to it. If a "
+            f"file or a load came twice, remove one. If not, pass {format_option('totals', NO_TOTALS)}."
+        )

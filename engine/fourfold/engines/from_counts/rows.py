@@ -1,0 +1,156 @@
+"""Fetching the rows of a table of counts that pass the filter, and checking that their cells are numbers of rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
+
+from fourfold.binding.classes import bind_class
+from fourfold.binding.count_columns import COUNT_COLUMNS, WAITING_FLAGS, bind_count, list_table_keys, require_cells
+from fourfold.binding.keys import bind_key
+from fourfold.binding.labels import class_text
+from fourfold.binding.resolver import ColumnResolver
+from fourfold.binding.row_filter import bind_where
+from fourfold.binding.weights import COUNT_RULE, is_valid_count
+from fourfold.counts.tally import concat_tables
+from fourfold.engines.base import Engine
+from fourfold.engines.normalize import name_key_bins, normalize_key_types
+from fourfold.engines.plan import ScanPlan
+from fourfold.engines.source_plan import SourcePlan
+from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import CELLS
+from fourfold.front_end import format_option
+from fourfold.inputs.source import FileSource, Source
+from fourfold.ir.expressions import Expr, any_of, column, literal
+from fourfold.ir.to_polars import to_polars_expr
+from fourfold.options.keys import KeySpec
+
+# The six counts of a row, under names that no key can have.
+AMOUNTS = {name: f"ff_count_{name}" for name in (*CELLS, "unlabelled", "unscored")}
+AMOUNT_COLUMNS = tuple(AMOUNTS.values())
+IS_WAITING = "ff_is_waiting"
+# How many of the log's rows a row stands for.
+ROW_TOTAL = pl.sum_horizontal(AMOUNT_COLUMNS)
+
+_N = "ff_count_n"
+
+
+@dataclass(frozen=True, eq=False)
+class CountRows:
+    """Rows of a table of counts.
+
+    Attributes:
+        frame: The call's keys, the table's own keys, AMOUNT_COLUMNS as float64, and IS_WAITING.
+        keys: By the name of each of the table's own keys, its column in the frame.
+        origin: What a message calls the table.
+    """
+
+    frame: pl.DataFrame
+    keys: Mapping[str, str]
+    origin: str
+
+    def filter(self, condition: pl.Expr) -> Self:
+        return replace(self, frame=self.frame.filter(condition))
+
+    def without_keys(self, names: Sequence[str]) -> Self:
+        return replace(self, keys={name: alias for name, alias in self.keys.items() if name not in names})
+
+    def list_category_columns(self) -> list[str]:
+        """The frame's columns of those keys that are surely no figures or row numbers."""
+        dtypes = (pl.String, pl.Boolean, pl.Date)
+        return [alias for alias in self.keys.values() if self.frame.schema[alias] in dtypes]
+
+
+def fetch_count_rows(plan: ScanPlan, engine: Engine) -> CountRows:
+    log = plan.log
+    require_cells(log)
+    keys = {name: f"ff_key_{index}" for index, name in enumerate(list_table_keys(log))}
+    frames = [_fetch_checked_rows(plan, engine, source, keys) for source in log.sources]
+    origin = log.sources[0].origin if len(log.sources) == 1 else "the table"
+    return CountRows(concat_tables(frames), keys, origin)
+
+
+def _fetch_checked_rows(plan: ScanPlan, engine: Engine, source: Source, keys: Mapping[str, str]) -> pl.DataFrame:
+    try:
+        rows = _fetch_rows(plan, engine, source, keys)
+        _check_counts(rows, source.origin)
+    except FourfoldError as error:
+        if error.file == source.origin and isinstance(source, FileSource) and len(source.files) > 1:
+            middle = len(source.files) // 2  # Halving finds the file at fault.
+            for files in (source.files[:middle], source.files[middle:]):
+                _fetch_checked_rows(plan, engine, source.with_files(files), keys)
+        raise
+    absent = [alias for alias in AMOUNT_COLUMNS if alias not in rows.columns]
+    return rows.with_columns(pl.lit(0.0).alias(alias) for alias in absent).drop(_N, strict=False)
+
+
+def _fetch_rows(plan: ScanPlan, engine: Engine, source: Source, keys: Mapping[str, str]) -> pl.DataFrame:
+    log = plan.log
+    resolver = ColumnResolver(log, source)
+    columns = {key.name: bind_key(key, resolver).expr for key in plan.spec.keys}
+    columns |= {alias: bind_key(KeySpec.for_column(name), resolver).expr for name, alias in keys.items()}
+    key_names = list(columns)
+    for name in COUNT_COLUMNS:
+        if log.find_column(name, source) is not None:
+            columns[AMOUNTS.get(name, _N)] = bind_count(resolver, name)
+    columns[IS_WAITING] = _bind_waiting(resolver)
+
+    max_rows = log.settings.max_slices
+    rows = engine.run(engine.read_rows(SourcePlan(source, columns, where=bind_where(resolver))).order(top=max_rows + 1))
+    if rows.height > max_rows:
+        raise FourfoldError(
+            f"A table of counts is checked in memory, and {source.origin} has over {max_rows:,} rows. Sum it by fewer "
+            f"keys, filter it with {format_option('where')}, or raise {format_option('max_slices')}.",
+            option="max_slices",
+        )
+    return name_key_bins(normalize_key_types(rows, key_names), plan.spec.keys)
+
+
+def _bind_waiting(resolver: ColumnResolver) -> Expr:
+    flags = [bind_class(resolver, name, "from_counts") for name in WAITING_FLAGS if resolver.log.has_column(name)]
+    texts = [class_text(flag.expr, flag.kind).lower() for flag in flags]
+    return any_of([literal(False), *(text.is_in(["true", "t", "1", "yes"]) for text in texts)]).coalesce(False)
+
+
+def _check_counts(rows: pl.DataFrame, origin: str) -> None:
+    for name, alias in {**AMOUNTS, "n": _N}.items():
+        if alias in rows.columns:
+            invalid = rows.filter(to_polars_expr(~is_valid_count(column(alias)).coalesce(False)))
+            if invalid.height:
+                raise _invalid_count_error(name, invalid[alias][0], origin)
+    if _N not in rows.columns:
+        return
+    cells = pl.sum_horizontal(AMOUNTS[name] for name in CELLS)
+    all_rows = pl.sum_horizontal(alias for alias in AMOUNT_COLUMNS if alias in rows.columns)
+    # A query may well have count(*) as its n, which includes the rows that are in no cell.
+    unequal = rows.filter(pl.col(_N) != cells, pl.col(_N) != all_rows).select(_N, cells)
+    if unequal.height:
+        n, cell_sum = unequal.row(0)
+        raise _unequal_cells_error(n, cell_sum, origin)
+
+
+def _invalid_count_error(name: str, value: float | None, origin: str) -> FourfoldError:
+    if value is None:
+        shown, advice = "a missing value", "If it means no rows, write 0, as coalesce(..., 0) does."
+    elif 0 < value < 2**53:
+        shown = f"{value:.15g}"
+        advice = "Weighted or estimated cells do not say how many rows they rest on, so use the log itself."
+    else:
+        shown, advice = f"{value:.15g}", f"Fix that row, or leave it out with {format_option('where')}."
+    message = f"Column {name!r} of {origin} holds {shown}, and {COUNT_RULE}. {advice}"
+    return FourfoldError(message, option="from_counts", file=origin, value=value)
+
+
+def _unequal_cells_error(n: float, cells: float, origin: str) -> FourfoldError:
+    if cells < n:
+        advice = "If the other rows have no label or no prediction, count them in a column unlabelled or unscored."
+    else:
+        advice = f"For a row of each class, write the table with {format_option('average', 'none')}."
+    return FourfoldError(
+        f"In a row of {origin}, tp, fp, tn and fn add up to {cells:,.0f}, and n is {n:,.0f}. Cells that are weighted, "
+        f"or summed over classes, are not numbers of rows, and would give wrong intervals. {advice}",
+        option="from_counts",
+        file=origin,
+        value=n,
+    )
