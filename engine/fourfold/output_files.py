@@ -1,9 +1,10 @@
 """The files that a command is asked to write, on disk or in S3: the check made before any work, and the writing."""
 
+import fnmatch
 import glob
 import os
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from io import BytesIO
 from pathlib import Path
@@ -15,6 +16,16 @@ from fourfold.front_end import format_option
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.notes import note
 
+DATA_FORMAT_BY_EXTENSION = {
+    ".csv": "csv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
 # The formats that Fourfold both writes results in and reads logs in.
 _DATA_SUFFIXES = (".parquet", ".pq", ".csv", ".json")
 
@@ -22,6 +33,10 @@ _DATA_SUFFIXES = (".parquet", ".pq", ".csv", ".json")
 def to_location(path: str | os.PathLike[str]) -> Path | str:
     """A URL stays text, since `Path` would merge its two slashes."""
     return path if isinstance(path, str) and is_url(path) else Path(path)
+
+
+def get_extension(path: str | os.PathLike[str]) -> str:
+    return os.path.splitext(path)[1].lower()
 
 
 def open_output(path: str | os.PathLike[str]) -> AbstractContextManager[BinaryIO]:
@@ -89,6 +104,37 @@ def may_exist(url: str) -> bool:
 
 def _cannot_write(path: str, option: str, reason: str) -> FourfoldError:
     return FourfoldError(f"Cannot write {path} for {format_option(option)}: {reason}", option=option, file=path)
+
+
+def lies_within(path: str | os.PathLike[str], place: str | os.PathLike[str]) -> bool:
+    """Whether a path is a place or lies below it, where the place may be a glob. Neither has to exist yet."""
+    path, place = os.fspath(path), os.fspath(place)
+    if is_url(path) != is_url(place):
+        return False
+    if is_url(path):
+        return _starts_with(_split_url(path), _split_url(place))
+    # A link may lead into the place, or lie in it and lead out.
+    return any(
+        _starts_with(Path(resolve(path)).parts, Path(resolve(place)).parts)
+        for resolve in (os.path.abspath, os.path.realpath)
+    )
+
+
+def _split_url(url: str) -> list[str]:
+    """The bucket and the parts of the key. s3:// and s3a:// lead to the same objects."""
+    from fourfold.inputs.file_systems.remote import S3_SCHEMES
+
+    scheme, _, location = url.partition("://")
+    return ["s3" if scheme.lower() in S3_SCHEMES else scheme, *location.rstrip("/").split("/")]
+
+
+def _starts_with(parts: Sequence[str], patterns: Sequence[str]) -> bool:
+    if not patterns:
+        return True
+    if patterns[0] == "**":  # It stands for any number of folders.
+        return any(_starts_with(parts[skipped:], patterns[1:]) for skipped in range(len(parts)))
+    is_match = bool(parts) and (parts[0] == patterns[0] or fnmatch.fnmatch(parts[0], patterns[0]))
+    return is_match and _starts_with(parts[1:], patterns[1:])
 
 
 def _is_part_of_input(path: str, input_path: str) -> bool:

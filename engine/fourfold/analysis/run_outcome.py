@@ -62,6 +62,7 @@ class Outcome:
             with `smallest_drop_median` for a typical one.
         newest: The volume, flag rate, drift and estimate of the newest finished period, if there is one.
         table: The table that was counted, where the log is a database.
+        export: The table of metrics that was written, if any.
     """
 
     store: Path | str
@@ -81,6 +82,7 @@ class Outcome:
     backtest: pl.DataFrame | None = field(repr=False, default=None)
     newest: NewestPeriod | None = field(repr=False, default=None)
     table: str | None = None
+    export: Path | str | None = None
 
     @property
     def failed(self) -> bool:

@@ -101,7 +101,9 @@ def _build_shared_parameters(accepted: type) -> Iterator[Parameter]:
 
 
 def _build_destination_parameters() -> list[Parameter]:
-    output_format = option("table (default), csv, json, markdown or parquet.", "FORM", "--format", panel="Output")
+    output_format = option(
+        "table (default), csv, json, jsonl, markdown or parquet.", "FORM", "--format", panel="Output"
+    )
     output = option("Write to this file, in its extension's format.", "FILE", "--output", "-o", panel="Output")
     return [_build_parameter("format", str, output_format), _build_parameter("output", str, output)]
 

@@ -9,21 +9,13 @@ from typing import TYPE_CHECKING
 from fourfold.cli.progress_bar import PROGRESS_BAR
 from fourfold.errors import FourfoldError
 from fourfold.options.checks import one_of
-from fourfold.output_files import check_output_path, open_output
+from fourfold.output_files import DATA_FORMAT_BY_EXTENSION, check_output_path, get_extension, open_output
 
 if TYPE_CHECKING:
     import polars as pl
 
-_FORMATS = ("table", "csv", "json", "markdown", "parquet")
-_FORMAT_BY_EXTENSION = {
-    ".txt": "table",
-    ".md": "markdown",
-    ".pq": "parquet",
-    ".csv": "csv",
-    ".json": "json",
-    ".markdown": "markdown",
-    ".parquet": "parquet",
-}
+_FORMAT_BY_EXTENSION = {".txt": "table", **DATA_FORMAT_BY_EXTENSION}
+_FORMATS = tuple(dict.fromkeys(_FORMAT_BY_EXTENSION.values()))
 
 
 @dataclass(frozen=True)
@@ -80,7 +72,7 @@ def parse_destination(
         return Destination(output_format or "table")
 
     check_output_path(output, inputs, "output")
-    output_format = output_format or _FORMAT_BY_EXTENSION.get(os.path.splitext(output)[1].lower())
+    output_format = output_format or _FORMAT_BY_EXTENSION.get(get_extension(output))
     if not output_format:
         raise FourfoldError(
             f"The format of {output} is unclear. End it with {', '.join(_FORMAT_BY_EXTENSION)}, or pass --format.",

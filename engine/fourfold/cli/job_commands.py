@@ -12,11 +12,11 @@ from fourfold.cli.destination import Destination
 from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.notes import collect_messages
-from fourfold.options.table import ColumnOptions, FileOptions, TableOptions
-from fourfold.output_files import check_output_path
+from fourfold.options.table import ColumnOptions, CountTableOptions, FileOptions, TableOptions
+from fourfold.output_files import check_output_path, lies_within
 
 
-class _InitOptions(TableOptions, ColumnOptions, FileOptions, total=False):
+class _InitOptions(TableOptions, ColumnOptions, CountTableOptions, FileOptions, total=False):
     """The shared options that `init` has flags for. Only the names count: the table of options has their types."""
 
     by: Any
@@ -110,17 +110,22 @@ def run(
     Exit status: 0 done, 1 a gate failed, 2 bad input, 3 another run holds the store.
     """
     from fourfold.analysis.gates.verdicts import IS_FAILING
+    from fourfold.jobs.job_file import JobFile
     from fourfold.render.run_summary import RUN_FORMATS
     from fourfold.render.terminal.verdict_text import format_verdicts
 
     if destination.format not in RUN_FORMATS:
         raise FourfoldError(
-            f"A run prints as a table, json or markdown, not {destination.format}. For rows, use `fourfold query`.",
+            f"A run prints as a table, json, jsonl or markdown, not {destination.format}. For rows, use "
+            "`fourfold query`, or the job's `export`.",
             option="format",
             value=destination.format,
         )
     if destination.path is not None:
         check_output_path(destination.path, [job], "output")
+        export = JobFile(job).find_location("export")
+        if export is not None and lies_within(destination.path, export):
+            raise FourfoldError(f"{destination.path} is the job's export. Name another file.", option="output")
     with collect_messages(keep_notes=not quiet):
         outcome = ff.run(
             job,

@@ -12,15 +12,14 @@ import fourfold as ff
 from fourfold.cli.command import command, option
 from fourfold.cli.destination import Destination
 from fourfold.errors import FourfoldError
+from fourfold.store.view_list import STORE_VIEWS
 
 
 @command()
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help="The SQL, a .sql file, or - for standard input.")],
     destination: Destination,
-    store: Annotated[
-        list[str] | None, option("Offer its views: counts, metrics, gates, history, files. Repeatable.", "DIR")
-    ] = None,
+    store: Annotated[list[str] | None, option(f"Offer its views: {', '.join(STORE_VIEWS)}. Repeatable.", "DIR")] = None,
 ) -> None:
     """Run SQL in DuckDB, with the ff_ macros loaded.
 
@@ -29,12 +28,14 @@ def query(
       fourfold query "SELECT country, ff_recall(label, prediction)
                       FROM 'logs/*/*.parquet' GROUP BY ALL"
       fourfold query --store store/ "SELECT period, sum(fn) FROM counts GROUP BY ALL"
+      fourfold query --store store/ "SHOW TABLES"
     """
+    from fourfold.render.data_formats import flatten_structs
     from fourfold.render.terminal.table_layout import format_table
 
     result = ff.query(_read_sql(sql), store=store)
     # Nothing tells a count from a year or an id here, so integers get no commas.
-    destination.write_result(result, lambda: format_table(result, commas=False))
+    destination.write_result(result, lambda: format_table(flatten_structs(result, keep_intervals=True), commas=False))
 
 
 def _read_sql(argument: str) -> str:

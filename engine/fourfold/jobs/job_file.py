@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_options import GATE_KEYS, parse_gates
@@ -30,7 +30,7 @@ from fourfold.options.checks import one_of, parse_duration
 from fourfold.options.keys import NO_COLUMNS, KeySpec, PeriodUnit, parse_key
 from fourfold.options.settings import Settings, check_label_options, parse_options, several_models_error
 from fourfold.options.table import OPTIONS, OneModelOptions, ValueType
-from fourfold.output_files import to_location
+from fourfold.output_files import DATA_FORMAT_BY_EXTENSION, get_extension, to_location
 from fourfold.phrases import describe_choices, summarize_error
 from fourfold.store.manifest import ClusterGrouping
 
@@ -40,6 +40,7 @@ TOP_KEYS: Mapping[str, ValueType] = {
     "log": ValueType.TEXTS,
     "store": ValueType.TEXT,
     "report": ValueType.TEXT,
+    "export": ValueType.TEXT,
     "prometheus": ValueType.TEXT,
     "strict": ValueType.BOOLEAN,
     "lag": ValueType.TEXT,
@@ -72,6 +73,13 @@ _VARIABLE = re.compile(r"\$(\$?)\{([^}]*)\}")
 _EXAMPLE_VALUES = {"log": '"logs/"', "store": '"store/"', "period": '"ts:day"', "id": '"id"'}
 
 
+class Export(NamedTuple):
+    """Where a job's table of metrics goes, and the format that its extension names."""
+
+    location: Path | str
+    format: str
+
+
 @dataclass(frozen=True)
 class Job:
     """A checked job file. Its paths have been joined to the file's folder. A URL is a `str`.
@@ -102,6 +110,7 @@ class Job:
     lag: timedelta
     deletes: Deletes | None
     report: Path | str | None
+    export: Export | None
     prometheus: Path | None
     notifier: Notifier | None
 
@@ -153,7 +162,7 @@ class JobFile:
         with error_context(str(self._path), file=str(self._path)), use_job_terms(JOB_KEYS):
             return parse_job(self._document, self._path, as_of)
 
-    # People are to be told of a faulty job too, so these two give what they can whatever else is wrong with it.
+    # People are to be told of a faulty job too, so these give what they can whatever else is wrong with it.
 
     def find_notifier(self) -> Notifier | None:
         with suppress(FourfoldError):
@@ -161,9 +170,12 @@ class JobFile:
         return None
 
     def find_store(self) -> Path | str | None:
-        if isinstance(self._document.get("store"), str):
+        return self.find_location("store")
+
+    def find_location(self, key: str) -> Path | str | None:
+        if isinstance(self._document.get(key), str):
             with suppress(FourfoldError):
-                return _resolve_location("store", self._document, self._path)
+                return _resolve_location(key, self._document, self._path)
         return None
 
 
@@ -249,6 +261,7 @@ def parse_job(document: Mapping[str, Any], path: Path, as_of: datetime | None = 
         lag=parse_duration("lag", top_keys.get("lag", "0d")),
         deletes=_parse_deletes(top_keys),
         report=_resolve_location("report", top_keys, path) if "report" in top_keys else None,
+        export=_parse_export(top_keys, path) if "export" in top_keys else None,
         prometheus=_resolve_prometheus_path(top_keys, path) if "prometheus" in top_keys else None,
         notifier=_parse_notifier(document, path),
     )
@@ -306,6 +319,19 @@ def _resolve_location(key: str, keys: Mapping[str, Any], job_path: Path) -> Path
     if isinstance(location, str):
         parse_s3_url(location, key)
     return location
+
+
+def _parse_export(keys: Mapping[str, Any], job_path: Path) -> Export:
+    location = _resolve_location("export", keys, job_path)
+    format_name = DATA_FORMAT_BY_EXTENSION.get(get_extension(location))
+    if format_name is None:
+        raise FourfoldError(
+            f"The key 'export' takes a file whose extension names its format, and {keys['export']!r} has none of "
+            f"{', '.join(DATA_FORMAT_BY_EXTENSION)}.",
+            option="export",
+            value=keys["export"],
+        )
+    return Export(location, format_name)
 
 
 def _resolve_prometheus_path(keys: Mapping[str, Any], job_path: Path) -> Path:

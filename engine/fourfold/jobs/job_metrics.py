@@ -18,7 +18,7 @@ from fourfold.formulas.metric import MetricSpec
 from fourfold.jobs.job_file import Job
 from fourfold.notes import note, suppress_messages
 from fourfold.options.keys import KeySpec
-from fourfold.options.settings import DEFAULT_SETTINGS
+from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.store.damage import DamagedStoreError
 from fourfold.store.reader import Snapshot
 
@@ -33,9 +33,9 @@ def list_tables_for_metrics(spec: CountSpec, metric_spec: MetricSpec) -> set[Tab
     )
 
 
-def compute_job_metrics(job: Job, snapshot: Snapshot, periods: Sequence[str], keys: Sequence[str]) -> pl.DataFrame:
-    """The job's metrics over some periods, by some keys. Only those periods' files are read."""
-    settings = replace(
+def build_metric_settings(job: Job, keys: Sequence[str]) -> Settings:
+    """The settings that ask the job's store for its metrics, by some of the store's keys."""
+    return replace(
         DEFAULT_SETTINGS,
         by=tuple(map(KeySpec.for_column, keys)),
         metrics=job.settings.metrics,
@@ -44,6 +44,11 @@ def compute_job_metrics(job: Job, snapshot: Snapshot, periods: Sequence[str], ke
         average=job.settings.average,
         bins=job.settings.bins,
     )
+
+
+def compute_job_metrics(job: Job, snapshot: Snapshot, periods: Sequence[str], keys: Sequence[str]) -> pl.DataFrame:
+    """The job's metrics over some periods, by some keys. Only those periods' files are read."""
+    settings = build_metric_settings(job, keys)
     tally = snapshot.read_counts(list_tables_for_metrics(snapshot.spec, parse_metrics(settings)), keys, periods)
     # Outside the block, so that their warnings are heard.
     check_multiclass(tally)

@@ -16,7 +16,7 @@ from fourfold.analysis.run_outcome import Outcome
 from fourfold.binding.periods import UNDATED
 from fourfold.binding.task import get_average
 from fourfold.counts.spec import CountSpec
-from fourfold.errors import FourfoldError, StoreBusyError
+from fourfold.errors import FourfoldError, StoreBusyError, error_context
 from fourfold.front_end import format_option, use_job_terms
 from fourfold.ingest.job_changes import check_job_changes
 from fourfold.ingest.log_files import list_job_files
@@ -24,6 +24,8 @@ from fourfold.ingest.request import IngestRequest, UpdateOptions
 from fourfold.ingest.update import UpdateSummary, update_store
 from fourfold.inputs.log import MissingColumnError
 from fourfold.jobs.backtest import replay_gates
+from fourfold.jobs.export_file import check_export_location, write_export
+from fourfold.jobs.export_table import ExportTable
 from fourfold.jobs.job_checks import (
     REPORT_ONLY_KEYS,
     check_has_label_column,
@@ -73,6 +75,8 @@ def run_job(job: Job, options: RunOptions) -> Outcome:
     """Run a job. A failed gate raises nothing."""
     # `period` is both a job key and an option of `run`. The option has been checked, so from here on it is the key.
     with collect_messages() as messages, use_job_terms(JOB_KEYS):
+        if job.export is not None:
+            check_export_location(job.export, job, options.junit)
         check_outputs(job, options.junit)
         request = _build_ingest_request(job, options.update)
         storage = open_storage(job.store)
@@ -210,6 +214,9 @@ def _run_with_history(
 def _update_store(job: Job, request: IngestRequest, options: RunOptions, draft: Draft) -> UpdateSummary:
     def check_spec(spec: CountSpec) -> None:
         check_job_against_spec(job, spec)
+        if job.export is not None:
+            with error_context(f"For {format_option('export')}"):
+                ExportTable(job, spec)
         note_unused_keys(job, spec)
 
     _check_required_store(draft.base.storage, draft.manifest, options)
@@ -246,6 +253,9 @@ def _write_outputs(
     )
 
     _write_junit(options.junit, outcome.gates)
+    if job.export is not None and snapshot.manifest.spec is not None:
+        write_export(job.export, job, snapshot)
+        outcome = replace(outcome, export=job.export.location)
     if job.prometheus is not None:
         from fourfold.jobs.prometheus_file import warn_of_prometheus_clash, write_prometheus
 

@@ -91,8 +91,7 @@ def _describe_run(outcome: Outcome) -> list[str]:
         sentences.append(f"Provisional, while labels may still arrive: {describe_periods(outcome.provisional)}.")
     if outcome.judged:
         sentences.append(f"Judged {describe_periods(outcome.judged)}.")
-    if outcome.report is not None:
-        sentences.append(f"Wrote {outcome.report}.")
+    sentences += [f"Wrote {path}." for path in (outcome.export, outcome.report) if path is not None]
     return sentences
 
 
@@ -182,6 +181,11 @@ def format_run_json(outcome: Outcome) -> str:
     return "{" + ",\n".join(members) + "}"
 
 
+def format_run_json_line(outcome: Outcome) -> str:
+    """The same object on one line, so that runs can be appended to one file. JSON has no line break inside text."""
+    return format_run_json(outcome).replace("\n", " ")
+
+
 def _format_as(table: pl.DataFrame, format_name: str) -> str:
     buffer = io.BytesIO()
     write_result(table, format_name, buffer)
@@ -191,5 +195,6 @@ def _format_as(table: pl.DataFrame, format_name: str) -> str:
 RUN_FORMATS: Mapping[str, Callable[[Outcome], str]] = {
     "table": format_run_summary,
     "json": format_run_json,
+    "jsonl": format_run_json_line,
     "markdown": format_run_markdown,
 }

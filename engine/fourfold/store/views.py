@@ -1,4 +1,4 @@
-"""The views that `query` offers of a store. The view `metrics` is computed, so it is in analysis/query.py."""
+"""Reading the views in `STORE_VIEWS`. The view `metrics` is computed, so it is in analysis/query.py."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -38,7 +38,7 @@ def _read_files_view(snapshot: Snapshot) -> pl.DataFrame:
     return read_ledger(snapshot).contributions.select("period", "file", "rows", expired=pl.col("vanished") > 0)
 
 
-VIEWS: Mapping[str, Callable[[Snapshot], pl.DataFrame]] = {
+_READERS: Mapping[str, Callable[[Snapshot], pl.DataFrame]] = {
     "counts": _read_counts_view,
     "gates": read_verdicts_by_period,
     "history": read_history,
@@ -49,8 +49,8 @@ VIEWS: Mapping[str, Callable[[Snapshot], pl.DataFrame]] = {
 def read_view(name: str, snapshots: Sequence[Snapshot]) -> pl.DataFrame:
     """Several stores' counts are added. Their other views are stacked, with a column that names the store."""
     if len(snapshots) == 1:
-        return VIEWS[name](snapshots[0])
+        return _READERS[name](snapshots[0])
     if name == "counts":
         return _sum_counts_views(snapshots)
-    tables = [VIEWS[name](each).with_columns(store=pl.lit(each.storage.location)) for each in snapshots]
+    tables = [_READERS[name](each).with_columns(store=pl.lit(each.storage.location)) for each in snapshots]
     return pl.concat(tables, how="diagonal_relaxed")

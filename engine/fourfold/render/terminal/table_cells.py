@@ -1,11 +1,13 @@
 """The text of a table's cells: keys, counts, metrics and their intervals."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
 from fourfold.binding.keys import format_grouping
+from fourfold.render.data_formats import is_interval
 from fourfold.render.escaping import escape_controls
 
 _UNDEFINED = "-"
@@ -29,6 +31,10 @@ def format_values_column(table: pl.DataFrame, name: str, *, commas: bool) -> lis
     values, dtype = table[name].to_list(), table.schema[name]
     if name in ("provisional", "extrapolated") and dtype == pl.Boolean:
         return ["yes" if value else "" for value in values]
+    if is_interval(dtype):
+        return _format_intervals(table[name])
+    if dtype.is_nested():
+        return ["" if value is None else _format_nested(value) for value in values]
     if not dtype.is_numeric():
         return ["" if value is None else _format_text(value) for value in values]
     if not dtype.is_float():
@@ -74,6 +80,31 @@ def _match_keys(name: str, keys: Sequence[str], chosen: tuple[str, ...] = ()) ->
 
 def _format_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else escape_controls(str(value))
+
+
+def _format_intervals(intervals: pl.Series) -> list[str]:
+    """The structs of `low` and `high` that the macros give. Both ends get the same decimals."""
+    lows, highs = intervals.struct.unnest()
+    ends = _format_floats([*lows, *highs])
+    return [
+        _UNDEFINED if low == high == _UNDEFINED else f"[{low}, {high}]"
+        for low, high in zip(ends[: len(lows)], ends[len(lows) :], strict=True)
+    ]
+
+
+def _format_nested(value: object) -> str:
+    match value:
+        case None:
+            return "null"
+        case dict():
+            return "{" + ", ".join(f"{_format_text(key)}: {_format_nested(item)}" for key, item in value.items()) + "}"
+        case list():
+            return f"[{', '.join(map(_format_nested, value))}]"
+        case float():
+            return _format_floats([value])[0].replace(",", "")
+        case str():  # Quotes tell "a, b" from two items.
+            return escape_controls(json.dumps(value, ensure_ascii=False))
+    return _format_text(value)
 
 
 def _format_in_full(values: Iterable[Any], format_spec: str) -> list[str]:

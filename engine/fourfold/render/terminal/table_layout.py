@@ -7,7 +7,7 @@ import polars as pl
 from rich.cells import cell_len, set_cell_size
 
 from fourfold.front_end import format_flag
-from fourfold.render.data_formats import format_far_times
+from fourfold.render.data_formats import format_far_times, is_interval
 from fourfold.render.escaping import escape_controls
 from fourfold.render.terminal.screen import append_paragraphs, get_screen_width
 from fourfold.render.terminal.table_cells import (
@@ -125,7 +125,8 @@ def _format_columns(
             cells = format_values_column(table, name, commas=commas)
         if name in _HIDDEN_IF_EMPTY and set(cells) <= {"0", ""}:
             continue
-        columns.append(_Column(name, cells, is_number=table.schema[name].is_numeric() and name not in keys))
+        is_number = table.schema[name].is_numeric() or is_interval(table.schema[name])
+        columns.append(_Column(name, cells, is_number=is_number and name not in keys))
     return columns
 
 
