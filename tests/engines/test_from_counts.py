@@ -181,6 +181,13 @@ def test_rows_of_each_model_class_or_threshold_are_not_added(table, key, where, 
 
 def test_thresholds_that_differ_by_slice_overlap_only_within_one():
     refuse("'threshold' counts the same rows", ff.curve(SCORED, by="age", all_thresholds=True), by="age")
+    with collect_warnings() as warnings:
+        ff.evaluate(
+            ff.curve(SCORED, by="age", all_thresholds=True).filter(pl.col("age") + pl.col("threshold") < 70.6),
+            from_counts=True,
+            by="threshold",
+        )
+    assert "some slices have no row for some values of 'threshold'" in warnings[0]
     assert sum(read(ff.threshold(SCORED, by="age"))[0]) == sum(list_cells(KNOWN)[0])
 
 
@@ -271,6 +278,24 @@ def test_totals_are_found_beside_lost_slices_real_nulls_and_a_filter():
     with collect_warnings() as warnings:
         ff.evaluate(count_by(LOG, "country", "ROLLUP (country)"), from_counts=True, totals="null")
     assert "real nulls" in warnings[0]
+
+
+@pytest.mark.parametrize(("written", "mark"), [("NULL", "null"), ("\\N", "null"), ("NA", "NA")])
+def test_an_export_may_write_null_as_a_word(written, mark, tmp_path):
+    count_by(KNOWN, "country, age", "ROLLUP (country, age)").write_csv(tmp_path / "t.csv", null_value=written)
+    refuse(f"pass totals='{mark}'", tmp_path / "t.csv")
+    assert read(tmp_path / "t.csv", "country", totals=mark) == list_cells(KNOWN, "country")
+
+
+def test_totals_are_found_beside_a_column_of_levels_and_with_keys_that_come_last():
+    levels = "if(GROUPING(country), 'coarse', 'fine') AS level, day, country"
+    refuse("may be totals", count_by(LOG, levels, "day, ROLLUP (country)"))
+    floats = count_by(KNOWN, "age / 2 AS half", "ROLLUP (half)").select(*CELLS, "half")
+    refuse("may be totals", floats, by="half")
+
+
+def test_weeks_do_not_add_up_to_months():
+    refuse("holds weeks, which do not add up to months", ff.evaluate(LOG, by="day:week"), by="day_week:month")
 
 
 def test_a_null_key_may_hold_most_rows():

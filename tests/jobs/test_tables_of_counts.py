@@ -72,6 +72,25 @@ def test_totals_in_a_file_of_their_own_are_refused(project):
     assert read_store(project) == list_cells(LOG.drop_nulls("country"), "day", "country")
 
 
+def test_a_grouping_that_arrives_later_is_not_added(project):
+    project.write_job(**KEYS)
+    cube = ff.evaluate(LOG, by="day,country,device", slicing="rollup")
+    for name in ("day,country,device", "day,country"):
+        project.write(f"{name}.parquet", cube.filter(slice=name))
+        ff.run(project.path)
+        assert read_store(project) == list_cells(LOG, "day", "country")
+
+
+def test_a_delta_table_that_is_overwritten(project):
+    pytest.importorskip("deltalake")
+    project.write_job(**KEYS, log="table")
+    for log in (FIRST, SECOND):
+        table = ff.evaluate(log, by="day,country,device", slicing="rollup")
+        table.write_delta(project.folder / "table", mode="overwrite", delta_write_options={"partition_by": ["slice"]})
+        ff.run(project.path)
+        assert read_store(project) == list_cells(log, "day", "country")
+
+
 def test_a_new_file_with_the_whole_table_warns(project):
     project.write_job(**KEYS)
     project.write("monday.parquet", count_by(FIRST))

@@ -1,19 +1,23 @@
 """The columns of a table of counts: which hold counts, which are keys, and which are other figures to be ignored."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from fourfold.binding.column_options import list_key_columns
 from fourfold.binding.keys import bind_key
 from fourfold.binding.resolver import ColumnResolver
+from fourfold.binding.text.numbers import NotANumberError
 from fourfold.binding.text.text_column import AmbiguousTextError
+from fourfold.binding.weights import COUNT_RULE
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.columns import CELLS, PREFIX, ROW_COUNTS
 from fourfold.front_end import format_option, format_options
 from fourfold.inputs.log import Log
 from fourfold.ir.expressions import Expr
-from fourfold.options.keys import KeySpec, normalize_name
+from fourfold.options.keys import KeySpec, PeriodUnit, normalize_name, parse_keys
 from fourfold.phrases import format_values
 
 COUNT_COLUMNS = (*CELLS, *ROW_COUNTS)
@@ -22,6 +26,9 @@ WAITING_FLAGS = ("provisional", "incomplete")
 # Each value of such a column may have counted the same rows again.
 CLASS_COLUMNS = ("class", "tag")
 REPEATING_COLUMNS = ("model", "threshold", "cutoff", "average", *CLASS_COLUMNS)
+# These may say which grouping a row is in: by its name, or by the number that SQL's GROUPING() gives it.
+GROUPING_NAME_COLUMNS = ("slice", "grouping")
+GROUPING_NUMBER_COLUMN = re.compile(r"grouping([_(].*)?|\w+_grouping|gid")
 
 # What results have after their counts, beside the metrics of the catalogue.
 _RESULT_COLUMN = re.compile(r"n_\w+|\w+_(low|high|min|max)|reason|verdict")
@@ -29,6 +36,31 @@ _RESULT_COLUMN = re.compile(r"n_\w+|\w+_(low|high|min|max)|reason|verdict")
 
 def has_cells(log: Log) -> bool:
     return bool(log.column_names) and all(map(log.has_column, CELLS))
+
+
+def may_overlap(columns: Iterable[str]) -> bool:
+    """Whether a table's columns suggest that it holds the same rows more than once."""
+    names = (*REPEATING_COLUMNS, *GROUPING_NAME_COLUMNS)
+    return any(word in names or GROUPING_NUMBER_COLUMN.fullmatch(word) for word in map(normalize_name, columns))
+
+
+def find_counted_period(name: str) -> PeriodUnit | None:
+    """The unit that a column's name says its dates stand for, if that is longer than a day."""
+    units: tuple[PeriodUnit, ...] = ("week", "month")
+    return next((unit for unit in units if normalize_name(name).rpartition("_")[2] == unit), None)
+
+
+def check_periods_add_up(keys: Iterable[KeySpec]) -> None:
+    """Refuse months of a result's key such as ts_week, which only names the first day of its rows."""
+    for key in keys:
+        counted = None if key.is_sql else find_counted_period(key.source)
+        if key.period and counted and key.period != counted:
+            raise FourfoldError(
+                f"{key.source!r} holds {counted}s, which do not add up to {key.period}s. Use "
+                f"{format_option(key.option, f'{key.source}:{counted}')}, or count the table by day.",
+                option=key.option,
+                value=key.text,
+            )
 
 
 def check_is_not_counts(log: Log) -> None:
@@ -72,6 +104,9 @@ def bind_count(resolver: ColumnResolver, name: str) -> Expr:
     value = resolver.resolve_column(name, "from_counts")
     try:
         number = resolver.to_number(value, "from_counts")
+    except NotANumberError as error:  # Its advice would be to leave the cell empty.
+        message = f"Column {name!r} of {error.file} holds {format_values([error.value])}, and {COUNT_RULE}. Fix it."
+        raise FourfoldError(message, option="from_counts", file=error.file, value=error.value) from None
     except AmbiguousTextError as error:  # Counts are whole, so the mark in 1,234 sets off thousands.
         settings = replace(resolver.log.settings, decimal="." if "," in str(error.value) else ",")
         number = replace(resolver, log=resolver.log.with_settings(settings)).to_number(value, "from_counts")
@@ -80,6 +115,7 @@ def bind_count(resolver: ColumnResolver, name: str) -> Expr:
 
 def list_table_keys(log: Log) -> list[str]:
     """The columns that may tell a table's rows apart: all but the counts, and the figures that follow them."""
+    named = {normalize_name(name) for key in parse_keys(log.settings.by, log) for name in list_key_columns(key, log)}
     keys = {}
     for source in log.sources:
         resolver = ColumnResolver(log, source)
@@ -90,8 +126,7 @@ def list_table_keys(log: Log) -> list[str]:
             if word in (*COUNT_COLUMNS, *WAITING_FLAGS) or word in keys or _is_internal(name):
                 continue
             with suppress(FourfoldError):  # A list, say, or a column whose files disagree on its type.
-                is_figure = follows_counts and not stored.is_partition and _is_figure(resolver, name)
-                if not is_figure:
+                if not follows_counts or stored.is_partition or word in named or not _is_figure(resolver, name):
                     bind_key(KeySpec.for_column(name), resolver)
                     keys[word] = name
     return list(keys.values())

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from fourfold.binding.class_columns import ListLengths
 from fourfold.binding.column_options import list_amount_columns
-from fourfold.binding.count_columns import check_is_not_counts, require_cells
+from fourfold.binding.count_columns import check_is_not_counts, check_periods_add_up, require_cells
 from fourfold.binding.decision import (
     ByThreshold,
     Decision,
@@ -273,8 +273,10 @@ def build_count_spec(
 def _build_spec_of_counts(settings: Settings, columns: ColumnNames, stats: RequiredStats) -> CountSpec:
     if stats.score_needed_for or stats.sweeps_thresholds:
         raise needs_rows_error(stats.score_needed_for or "A sweep of thresholds", "it has no scores")
+    keys = parse_keys(settings.by, columns)
+    check_periods_add_up(keys)
     return CountSpec(
-        keys=parse_keys(settings.by, columns),
+        keys=keys,
         task=choose_task(settings),
         decision=PredictionColumn("tp + fp"),
         label="tp + fn",

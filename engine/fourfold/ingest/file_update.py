@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from functools import partial
 
+from fourfold.binding.count_columns import may_overlap
 from fourfold.binding.open_log import open_files
 from fourfold.counts.spec import CountSpec
 from fourfold.errors import error_context
@@ -33,6 +34,7 @@ from fourfold.ingest.store_spec import (
 from fourfold.ingest.table_changes import LogTables, TableChanges, build_table_records
 from fourfold.inputs.files import LogFile
 from fourfold.notes import note
+from fourfold.options.from_counts import NO_TOTALS
 from fourfold.store.draft import Draft
 from fourfold.store.ledger import FileRecord, Ledger
 from fourfold.store.manifest import Manifest, TableRecord
@@ -101,7 +103,15 @@ class FileUpdate(LogUpdate):
                 return False
             return record.window in (None, self._window.name)
 
-        return {name: file for name, file in self._log_files.items() if not is_up_to_date(name, file)}
+        due_files = {name: file for name, file in self._log_files.items() if not is_up_to_date(name, file)}
+        return self._log_files if due_files and self._may_files_overlap() else due_files
+
+    def _may_files_overlap(self) -> bool:
+        """Whether one file of counts may hold another's rows again, which only reading them together can show."""
+        settings = self._request.settings
+        if not settings.from_counts:
+            return False
+        return settings.totals not in (None, NO_TOTALS) or may_overlap(self._manifest.columns)
 
     def _find_files_to_recount(self) -> set[str] | None:
         """The files that hold the periods to count again, or None where the ledger may not know them all."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from fourfold.binding.column_options import list_amount_columns
+from fourfold.binding.count_columns import check_periods_add_up
 from fourfold.binding.decision import ThresholdTable
 from fourfold.binding.keys import key_name_error, resolve_keys
 from fourfold.binding.multilabel import ResolvedColumns
@@ -144,6 +145,8 @@ def _add_period_key(spec: CountSpec, period: KeySpec) -> CountSpec:
         message = f"The period must be a time such as ts:day, or a date column, not {period.text}."
         raise FourfoldError(message, option="period", value=period.text)
     period = replace(period, period=get_period_unit(period))
+    if spec.from_counts:
+        check_periods_add_up([period])
     keys = []
     for key in spec.keys:
         if key == period or (key.name == PERIOD and key.source == period.source):

@@ -12,7 +12,7 @@ from typing import Any
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.report.key_roles import suggest_keys
 from fourfold.analysis.tally_checks import check_metrics_against_counts
-from fourfold.binding.count_columns import check_is_not_counts
+from fourfold.binding.count_columns import check_is_not_counts, find_counted_period
 from fourfold.binding.database_tables import locate_tables
 from fourfold.binding.decision import FixedThreshold, PredictionColumn
 from fourfold.binding.open_log import open_files, open_log
@@ -189,7 +189,8 @@ def _choose_period(log: Log) -> str:
     times = find_time_columns(log, source)
     if times:
         likely_times = [name for name in times if not _OTHER_TIME.search(name)] or times
-        return f"{likely_times[0]}:day"
+        unit = find_counted_period(likely_times[0]) if log.settings.from_counts else None
+        return f"{likely_times[0]}:{unit or 'day'}"
     if all(part in source.columns for part in _DATE_PARTS):
         return _PERIOD_FROM_DATE_PARTS
     raise FourfoldError(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.binding.count_columns import list_table_keys
+from fourfold.binding.count_columns import find_counted_period, list_table_keys
 from fourfold.binding.keys import Groupings, expand_slicing
 from fourfold.binding.open_log import is_role_column
 from fourfold.binding.resolver import TIME_TYPES, ColumnResolver
@@ -102,7 +102,8 @@ def suggest_keys(log: Log) -> tuple[KeySpec, ...]:
 
     keys = [KeySpec.for_column(name) for name in (*versions, *categories[:_MAX_SUGGESTED_SLICE_KEYS])]
     if times:
-        keys.insert(0, truncate_column(times[0], _choose_period(sample[times[0]])))
+        counted = find_counted_period(times[0]) if log.settings.from_counts else None
+        keys.insert(0, truncate_column(times[0], counted or _choose_period(sample[times[0]])))
     return tuple(keys)
 
 

@@ -53,6 +53,10 @@ _WITH_DECIMAL_POINT = _build_number_pattern(".", ",")
 _WITH_DECIMAL_COMMA = _build_number_pattern(",", ".")
 
 
+class NotANumberError(FourfoldError):
+    """Some text is neither a number nor missing."""
+
+
 def are_numbers(text: TextColumn, settings: Settings) -> bool:
     return can_read(infer_number_conversion, text, settings)
 
@@ -88,9 +92,9 @@ def infer_number_conversion(text: TextColumn, settings: Settings) -> Conversion:
     return convert
 
 
-def _not_a_number_error(text: TextColumn, value: str) -> FourfoldError:
+def _not_a_number_error(text: TextColumn, value: str) -> NotANumberError:
     message = f"{text.describe_value(value)}, where a number is wanted. Fix it, or leave the cell empty."
-    return FourfoldError(message, file=text.origin, value=value)
+    return NotANumberError(message, file=text.origin, value=value)
 
 
 def _choose_cleaning_steps(text: TextColumn, settings: Settings, is_point_in_doubt: bool) -> list[Conversion]:

@@ -4,12 +4,12 @@ The table may say which grouping a row is in, by a column of names or of SQL's G
 say what stands in the keys that a row is summed over. `totals.py` deals with a table of which nothing is said.
 """
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
+from fourfold.binding.count_columns import GROUPING_NAME_COLUMNS, GROUPING_NUMBER_COLUMN
 from fourfold.binding.keys import OVERALL, format_grouping
 from fourfold.engines.from_counts.rows import ROW_TOTAL, CountRows
 from fourfold.errors import FourfoldError
@@ -19,8 +19,8 @@ from fourfold.options.from_counts import NULL_TOTALS
 from fourfold.options.keys import normalize_name
 from fourfold.phrases import format_values
 
-_NAME_COLUMNS = ("slice", "grouping")
-_NUMBER_COLUMN = re.compile(r"grouping([_(].*)?|\w+_grouping|gid")
+# How exports write null in a column of text.
+NULL_WORDS = ("", "null", "(null)", "[null]", "<null>", "\\n")
 _ID = "ff_grouping_id"
 
 
@@ -88,9 +88,9 @@ class TableGroupings:
 def read_stated_groupings(rows: CountRows) -> TableGroupings | None:
     """The groupings that a table's own columns state, if any do."""
     for name in rows.keys:
-        if normalize_name(name) in _NAME_COLUMNS and (named := _read_named_groupings(rows, name)):
+        if normalize_name(name) in GROUPING_NAME_COLUMNS and (named := _read_named_groupings(rows, name)):
             return named
-    numbers = [name for name in rows.keys if _NUMBER_COLUMN.fullmatch(normalize_name(name))]
+    numbers = [name for name in rows.keys if GROUPING_NUMBER_COLUMN.fullmatch(normalize_name(name))]
     return _read_numbered_groupings(rows, numbers) if numbers else None
 
 
@@ -148,12 +148,20 @@ def _read_numbered_groupings(rows: CountRows, names: Sequence[str]) -> TableGrou
 
 
 def _list_empty_keys(rows: CountRows) -> frozenset[str]:
-    return frozenset(name for name, alias in rows.keys.items() if rows.frame[alias].null_count() == rows.frame.height)
+    return frozenset(name for name, alias in rows.keys.items() if rows.frame.select(is_null(rows, alias).all()).item())
+
+
+def is_null(rows: CountRows, alias: str) -> pl.Expr:
+    if rows.frame.schema[alias] != pl.String:
+        return pl.col(alias).is_null()
+    distinct = rows.frame[alias].unique()
+    written = distinct.filter(distinct.str.to_lowercase().is_in(NULL_WORDS))
+    return pl.col(alias).is_in(written.implode()).fill_null(True)
 
 
 def read_marked_groupings(rows: CountRows, mark: str) -> TableGroupings:
     """The groupings of a table in which a word, or null, stands for each key that a row is summed over."""
-    marks = {name: pl.col(alias).is_null() for name, alias in rows.keys.items()}
+    marks = {name: is_null(rows, alias) for name, alias in rows.keys.items()}
     if mark.lower() != NULL_TOTALS:
         words = {name: _is_word(alias, mark) for name, alias in rows.keys.items()}
         # A sheet has the word in a total's first key, and leaves the others blank.

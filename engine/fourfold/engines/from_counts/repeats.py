@@ -32,7 +32,9 @@ def check_repeats(rows: CountRows, key_columns: Collection[str], unsummed_column
         raise _repeating_key_error(rows, repeating)
     _warn_of_equal_slices(rows, {*map(normalize_name, (*key_columns, *named))})
     _warn_of_copies(rows)
-    return _find_repeating_key(rows, named) is not None
+    if repeating := _find_repeating_key(rows, named):
+        _warn_of_missing_slices(rows, repeating, named, key_columns)
+    return repeating is not None
 
 
 def _find_repeating_key(rows: CountRows, names: Sequence[str]) -> str | None:
@@ -68,6 +70,19 @@ def _repeating_key_error(rows: CountRows, name: str) -> FourfoldError:
         option="from_counts",
         value=name,
     )
+
+
+def _warn_of_missing_slices(rows: CountRows, name: str, named: Sequence[str], key_columns: Collection[str]) -> None:
+    """A slice has no row for a class that it never saw, nor for another slice's threshold. Sums then lack its rows."""
+    sliced = [key for key in rows.keys if normalize_name(key) in map(normalize_name, key_columns)]
+    others = [rows.keys[key] for key in sliced if key not in named]
+    sizes = rows.frame.group_by(rows.keys[key] for key in sliced).agg(**_SIZES)
+    is_short = pl.col(_SIZE) < pl.col(_SIZE).max()
+    if sizes.select((is_short.over(others) if others else is_short).any()).item():
+        warn(
+            f"In {rows.origin}, some slices have no row for some values of {name!r}, so those values' sums lack them. "
+            f"Name all of the table's keys in {format_option('by')}, or use the log itself."
+        )
 
 
 def _warn_of_equal_slices(rows: CountRows, skipped: Collection[str]) -> None:

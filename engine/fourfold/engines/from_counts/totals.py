@@ -9,7 +9,7 @@ from itertools import combinations
 
 import polars as pl
 
-from fourfold.engines.from_counts.groupings import Grouping, describe_how_to_settle, split_by_marks
+from fourfold.engines.from_counts.groupings import Grouping, describe_how_to_settle, is_null, split_by_marks
 from fourfold.engines.from_counts.rows import AMOUNT_COLUMNS, ROW_TOTAL, CountRows
 from fourfold.errors import FourfoldError
 from fourfold.inputs.formats.header import TOTAL_WORDS
@@ -20,6 +20,8 @@ from fourfold.phrases import format_values, pluralize
 # These nearly always mean a total, as does a pivot table's "Spain Total". The others are often real values too.
 _SURE_WORD = rf"(?i)^\W*(?:{TOTAL_WORDS}|overall|.+ total)\W*$"
 _ANY_WORD = rf"{_SURE_WORD}|(?i)^\W*(?:all(?:[ _].+)?|any|alle|todos|tous|\*)[\W_]*$|(?i)^_+all_+$"
+# R, pandas and people write these for null, but they may be values too, so they are never taken for totals unasked.
+_ANY_MARK = rf"{_ANY_WORD}|(?i)^(?:n/?a|<na>|nan|-)$"
 # Fewer rows than this add up to another slice's by chance.
 _MIN_ROWS = 30
 
@@ -30,7 +32,7 @@ def leave_out_totals(rows: CountRows, *, marks_its_totals: bool) -> CountRows:
     With `marks_its_totals`, the table is like Fourfold's own results, and only exact sums put it in doubt.
     """
     rows = _drop_worded_totals(rows)
-    marks = {name: pl.col(alias).is_null() | _has_word(rows, alias) for name, alias in rows.keys.items()}
+    marks = {name: is_null(rows, alias) | _has_word(rows, alias, _ANY_MARK) for name, alias in rows.keys.items()}
     groupings = split_by_marks(rows, marks)
     finest = [each for each in groupings if not any(other.summed_keys < each.summed_keys for other in groupings)]
     for parts in finest:
@@ -44,14 +46,14 @@ def leave_out_totals(rows: CountRows, *, marks_its_totals: bool) -> CountRows:
     return rows
 
 
-def _has_word(rows: CountRows, alias: str, pattern: str = _ANY_WORD) -> pl.Expr:
+def _has_word(rows: CountRows, alias: str, pattern: str) -> pl.Expr:
     if rows.frame.schema[alias] != pl.String:
         return pl.lit(False)
     distinct = rows.frame[alias].unique()
     return pl.col(alias).is_in(distinct.filter(distinct.str.contains(pattern)).implode()).fill_null(False)
 
 
-def _list_words(rows: CountRows, names: Sequence[str], pattern: str = _ANY_WORD) -> list[str]:
+def _list_words(rows: CountRows, names: Sequence[str], pattern: str = _ANY_MARK) -> list[str]:
     aliases = [rows.keys[name] for name in names]
     found = [rows.frame.filter(_has_word(rows, alias, pattern))[alias].unique().sort() for alias in aliases]
     return list(dict.fromkeys(word for words in found for word in words))
@@ -80,17 +82,24 @@ def _may_be_totals(totals: Grouping, parts: Grouping, needs_proof: bool) -> bool
     total_sums, part_sums = _sum_counts(totals.rows), _sum_counts(parts.rows)
     if not sum(part_sums) or any(total < part for total, part in zip(total_sums, part_sums, strict=True)):
         return False
-    summed = {totals.rows.keys[name] for name in totals.summed_keys}
-    if not _covers_each_group(
-        totals, parts, [each for each in totals.rows.list_category_columns() if each not in summed]
-    ):
+    if total_sums == part_sums and sum(part_sums) >= _MIN_ROWS:
+        return True
+    if not _covers_each_group(totals, parts):
         return False
     # Totals are more than their parts where small slices were dropped, or where real nulls have rows beside them.
     has_repeated_keys = totals.rows.frame.select(list(totals.rows.keys.values())).is_duplicated().any()
     return total_sums == part_sums or has_repeated_keys or not needs_proof
 
 
-def _covers_each_group(totals: Grouping, parts: Grouping, keys: Sequence[str]) -> bool:
+def _covers_each_group(totals: Grouping, parts: Grouping) -> bool:
+    """Whether the totals are no less than the parts in each slice of their other keys."""
+    summed = {totals.rows.keys[name] for name in totals.summed_keys}
+    # A key with one value in all the parts may be there to tell them from the totals.
+    keys = [
+        alias
+        for alias in parts.rows.list_category_columns()
+        if alias not in summed and (parts.rows.frame[alias].n_unique() > 1 or parts.rows.frame.schema[alias] == pl.Date)
+    ]
     if not keys:
         return True
     amounts = pl.col(AMOUNT_COLUMNS)
