@@ -73,6 +73,7 @@ by = {by}  # The store can slice by these, and no others.
 # What is shown. These can change at any time.
 metrics = {metrics}
 {shown}# report = "report.html"
+# export = "metrics.parquet"  # every period's metrics, for a dashboard
 # prometheus = "fourfold.prom"  # for the node exporter
 
 # Gates judge each period once it is over. A failure makes the run exit 1, unless its gate has severity = "warn".

@@ -24,8 +24,9 @@ from fourfold.output_files import check_output_path, check_output_url
 from fourfold.store.manifest import Manifest
 from fourfold.store.plain_counts import list_count_columns
 
-# The job keys that shape its report and nothing else.
-REPORT_ONLY_KEYS = ("ci", "slicing", "min_rows", "sort", "top", "include_provisional")
+# The job keys that shape only what is shown: its report and, for the first two, its export.
+_EXPORT_KEYS = ("ci", "slicing")
+REPORT_ONLY_KEYS = (*_EXPORT_KEYS, "min_rows", "sort", "top", "include_provisional")
 
 
 def check_outputs(job: Job, junit: str | os.PathLike[str] | None) -> None:
@@ -42,7 +43,8 @@ def check_outputs(job: Job, junit: str | os.PathLike[str] | None) -> None:
     if job.settings.threshold_table is not None:
         inputs.append(job.settings.threshold_table)
     input_files = list(filter(os.path.isfile, inputs))
-    for option, path in (("report", job.report), ("prometheus", job.prometheus), ("junit", junit)):
+    export = job.export and job.export.location
+    for option, path in (("report", job.report), ("export", export), ("prometheus", job.prometheus), ("junit", junit)):
         if path is None:
             continue
         if is_url(os.fspath(path)):
@@ -125,11 +127,15 @@ def note_unused_keys(job: Job, spec: CountSpec) -> None:
     if not spec.calibration_bins:
         _note_no_effect(job, "bins", "this store keeps no calibration bins")
 
-    if job.gates and job.report is not None and settings.ci not in (None, DEFAULT_LEVEL):
+    has_tables = job.report is not None or job.export is not None
+    if job.gates and has_tables and settings.ci not in (None, DEFAULT_LEVEL):
         note(f"{format_option('ci', settings.ci)} does not apply to the gates, which judge at {DEFAULT_LEVEL:.0%}.")
     if job.report is None:
         for key in REPORT_ONLY_KEYS:
-            _note_no_effect(job, key, f"it shapes only the report, and the job has no {format_option('report')}")
+            if key not in _EXPORT_KEYS:
+                _note_no_effect(job, key, f"it shapes only the report, and the job has no {format_option('report')}")
+            elif job.export is None:
+                _note_no_effect(job, key, "it shapes only the report and the export, and the job has neither")
     if not job.gates:
         _note_no_effect(job, "strict", "the job has no gates")
 
