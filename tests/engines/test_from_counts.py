@@ -113,7 +113,7 @@ def test_a_partitioned_delta_table(tmp_path):
 # Our own results
 
 
-@pytest.mark.parametrize("suffix", ["csv", "json", "md", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv", "json", "jsonl", "md", "parquet"])
 def test_results_read_back_from_every_format(suffix, tmp_path, cli):
     names = {"BR": "=1+1", "DE": "a|b & <c_>\\", "US": "'-x"}
     log = LOG.with_columns(pl.col("country").replace(names), score=pl.col("prediction") * 0.9)
@@ -189,6 +189,17 @@ def test_thresholds_that_differ_by_slice_overlap_only_within_one():
         )
     assert "some slices have no row for some values of 'threshold'" in warnings[0]
     assert sum(read(ff.threshold(SCORED, by="age"))[0]) == sum(list_cells(KNOWN)[0])
+
+
+def test_a_class_that_some_slice_never_saw_warns_of_its_sum():
+    log = pl.DataFrame({"k": list("aaabbb"), "label": list("xyzxyx"), "prediction": list("xyzxyy")})
+    table = ff.evaluate(log, by="k", average="none")
+    for options in ({"by": "class"}, {"where": "class = 'z'"}):
+        with collect_warnings() as warnings:
+            ff.evaluate(table, from_counts=True, **options)
+        assert "some slices have no row for some values of 'class'" in warnings[0]
+    assert read(table, where="class = 'y'") == [(2, 1, 3, 0)]
+    assert read(table, "k", where="class = 'z'") == [("a", 1, 0, 2, 0)]
 
 
 def test_models_on_the_same_rows_are_compared():

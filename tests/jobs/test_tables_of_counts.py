@@ -49,6 +49,15 @@ def test_a_rebuilt_table_is_read_whole_however_old_its_corrections(project):
     assert read_store(project) == list_cells(SECOND, "day", "country")
 
 
+def test_an_export_reads_back(project):
+    project.write_job(**KEYS, by=["country", "device"], export="metrics.csv")
+    project.write("counts.parquet", count_by(LOG))
+    ff.run(project.path)
+    for by, keys in (([], []), (["device"], ["device"]), (["period", "country"], ["day", "country"])):
+        result = ff.evaluate(project.folder / "metrics.csv", from_counts=True, by=by)
+        assert result.select(*by, *CELLS).rows() == list_cells(LOG, *keys)
+
+
 def test_gates_and_guards_judge_the_counts(project):
     gates = '[[gate]]\nmetric = "recall"\nby = ["country"]\nmin = 0.8\nwindow = 10\n[[gate]]\nmax_unscored = 0.035\n'
     project.write_job(gates, **KEYS, where="version = 'v2'")

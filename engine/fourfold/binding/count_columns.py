@@ -25,7 +25,8 @@ COUNT_COLUMNS = (*CELLS, *ROW_COUNTS)
 WAITING_FLAGS = ("provisional", "incomplete")
 # Each value of such a column may have counted the same rows again.
 CLASS_COLUMNS = ("class", "tag")
-REPEATING_COLUMNS = ("model", "threshold", "cutoff", "average", *CLASS_COLUMNS)
+THRESHOLD_COLUMNS = ("threshold", "cutoff")
+REPEATING_COLUMNS = ("model", "average", *THRESHOLD_COLUMNS, *CLASS_COLUMNS)
 # These may say which grouping a row is in: by its name, or by the number that SQL's GROUPING() gives it.
 GROUPING_NAME_COLUMNS = ("slice", "grouping")
 GROUPING_NUMBER_COLUMN = re.compile(r"grouping([_(].*)?|\w+_grouping|gid")

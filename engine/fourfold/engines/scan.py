@@ -27,7 +27,7 @@ from fourfold.counts.tally import (
 from fourfold.engines.base import Engine
 from fourfold.engines.cardinality import check_class_limit, check_slice_limit
 from fourfold.engines.from_counts.cells import build_counts
-from fourfold.engines.from_counts.rows import fetch_count_rows
+from fourfold.engines.from_counts.rows import CountRows, fetch_count_rows
 from fourfold.engines.normalize import map_distinct_values, normalize_key_types
 from fourfold.engines.plan import CountedValue, ScanPlan
 from fourfold.engines.registry import create_engine
@@ -95,8 +95,10 @@ def count_logs(
 
 
 def _read_table_of_counts(plan: ScanPlan, key_sets: Sequence[tuple[str, ...]], *, takes_fewer_keys: bool) -> Counts:
-    rows = _scan_until_readable(plan, partial(fetch_count_rows, plan))
-    return build_counts(plan, rows, key_sets, takes_fewer_keys=takes_fewer_keys)
+    def fetch_rows(unfiltered: Sequence[str]) -> CountRows:
+        return _scan_until_readable(plan, partial(fetch_count_rows, plan, unfiltered))
+
+    return build_counts(plan, fetch_rows, key_sets, takes_fewer_keys=takes_fewer_keys)
 
 
 def _with_values_of_others(plans: Sequence[ScanPlan]) -> ScanPlan:

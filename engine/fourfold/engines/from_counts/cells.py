@@ -1,23 +1,25 @@
 """From the rows of a table of counts to a tally's cells: each of a row's six counts is a label and a prediction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import TypeAlias
 
 import polars as pl
 
 from fourfold.binding.column_options import list_key_columns, list_slicing_columns
-from fourfold.binding.count_columns import WAITING_FLAGS, has_result_layout
+from fourfold.binding.count_columns import CLASS_COLUMNS, THRESHOLD_COLUMNS, WAITING_FLAGS, has_result_layout
 from fourfold.binding.keys import list_finest_groupings
 from fourfold.binding.periods import NoFinalRowsError
-from fourfold.counts.tally import Counts, TableId, check_row_total, sum_duplicate_rows
+from fourfold.counts.tally import Counts, TableId, check_row_total
 from fourfold.engines.from_counts.groupings import (
     Grouping,
     TableGroupings,
     read_marked_groupings,
     read_stated_groupings,
 )
-from fourfold.engines.from_counts.repeats import check_repeats
-from fourfold.engines.from_counts.rows import AMOUNTS, IS_WAITING, CountRows
+from fourfold.engines.from_counts.repeats import check_repeats, warn_of_hidden_slices
+from fourfold.engines.from_counts.rows import AMOUNT_COLUMNS, AMOUNTS, IS_WAITING, ROW_TOTAL, CountRows
 from fourfold.engines.from_counts.totals import leave_out_totals
 from fourfold.engines.plan import ScanPlan
 from fourfold.errors import FourfoldError
@@ -25,9 +27,12 @@ from fourfold.formulas.cluster_sums import N_CLUSTERS
 from fourfold.formulas.columns import LABEL, PREDICTED, ROWS
 from fourfold.front_end import format_option
 from fourfold.ir.to_polars import cols
-from fourfold.notes import collect_messages, note, warn
+from fourfold.notes import collect_messages, note, suppress_messages, warn
 from fourfold.options.from_counts import NO_TOTALS
-from fourfold.options.keys import parse_keys
+from fourfold.options.keys import normalize_name, parse_keys
+
+# Fetches the rows that pass the filter, but for its conditions on the columns that are given.
+RowFetcher: TypeAlias = Callable[[Sequence[str]], CountRows]
 
 # The label and the prediction behind each count. An unscored row's label is not known, and no metric reads it.
 _CLASSES = {
@@ -41,16 +46,22 @@ _CLASSES = {
 
 
 def build_counts(
-    plan: ScanPlan, rows: CountRows, key_sets: Sequence[tuple[str, ...]], *, takes_fewer_keys: bool
+    plan: ScanPlan, fetch_rows: RowFetcher, key_sets: Sequence[tuple[str, ...]], *, takes_fewer_keys: bool
 ) -> Counts:
-    """The tally of a table's rows, by each of these sets of the plan's keys.
+    """The tally of a table of counts, by each of these sets of the plan's keys.
 
     With `takes_fewer_keys`, keys that the table does not cross are given one by one, as a report can do with.
     """
-    _check_rows_are_independent(plan, rows)
     log = plan.log
+    rows = fetch_rows(())
+    _check_rows_are_independent(plan, rows)
     filter_columns = list_slicing_columns(replace(log.settings, by=()), log)
     unsummed = [key.source for key in parse_keys(log.settings.unsummed_keys, log) if not key.edges]
+    checks_repeats = plan.spec.totals != NO_TOTALS and not rows.frame.is_empty()
+    # A filter that picks one class or threshold hides the slices which have no row for it.
+    picked = [name for name in filter_columns if normalize_name(name) in (*CLASS_COLUMNS, *THRESHOLD_COLUMNS)]
+    unpicked = _read_quietly(plan, fetch_rows, picked) if picked and checks_repeats else None
+
     tables: dict[TableId, pl.DataFrame] = {}
     repeats_rows = False
     with collect_messages():  # Each set of keys would repeat them.
@@ -60,10 +71,22 @@ def build_counts(
         for keys in key_sets:
             columns = _list_columns(plan, keys)
             chosen = groupings.choose(columns, filter_columns)
-            if plan.spec.totals != NO_TOTALS:
+            if checks_repeats:
                 repeats_rows |= check_repeats(chosen, columns, unsummed)
+            if unpicked is not None:
+                with suppress(FourfoldError):
+                    with suppress_messages():
+                        whole = unpicked.choose(columns, filter_columns)
+                    warn_of_hidden_slices(chosen, whole, columns)
             tables["cells", keys] = _sum_cells(_leave_out_waiting(plan, chosen, rows).frame, keys)
     return Counts(plan.spec, tables, repeats_rows=repeats_rows)
+
+
+def _read_quietly(plan: ScanPlan, fetch_rows: RowFetcher, unfiltered: Sequence[str]) -> TableGroupings | None:
+    """The table with less of a filter. What is wrong with the rows that the call does not read is no error."""
+    with suppress(FourfoldError), suppress_messages():
+        return _read_groupings(plan, fetch_rows(unfiltered))
+    return None
 
 
 def _list_columns(plan: ScanPlan, keys: Sequence[str]) -> list[str]:
@@ -128,12 +151,13 @@ def _leave_out_waiting(plan: ScanPlan, chosen: CountRows, table: CountRows) -> C
 
 
 def _sum_cells(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    check_row_total(rows.select(ROW_TOTAL.alias(ROWS)))
+    sums = pl.col(AMOUNT_COLUMNS).cast(pl.Int64).sum()
+    slices = rows.group_by(cols(keys)).agg(sums) if keys else rows.select(sums)
     parts = [
-        rows.select(*cols(keys), pl.col(AMOUNTS[name]).cast(pl.Int64).alias(ROWS))
+        slices.select(*cols(keys), pl.col(AMOUNTS[name]).alias(ROWS))
         .filter(pl.col(ROWS) > 0)
         .with_columns(pl.lit(label, pl.String).alias(LABEL), pl.lit(predicted, pl.String).alias(PREDICTED))
         for name, (label, predicted) in _CLASSES.items()
     ]
-    cells = pl.concat(parts).select(cols([*keys, LABEL, PREDICTED, ROWS]))
-    check_row_total(cells)
-    return sum_duplicate_rows(cells)
+    return pl.concat(parts).select(cols([*keys, LABEL, PREDICTED, ROWS]))

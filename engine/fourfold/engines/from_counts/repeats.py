@@ -79,10 +79,31 @@ def _warn_of_missing_slices(rows: CountRows, name: str, named: Sequence[str], ke
     sizes = rows.frame.group_by(rows.keys[key] for key in sliced).agg(**_SIZES)
     is_short = pl.col(_SIZE) < pl.col(_SIZE).max()
     if sizes.select((is_short.over(others) if others else is_short).any()).item():
-        warn(
-            f"In {rows.origin}, some slices have no row for some values of {name!r}, so those values' sums lack them. "
-            f"Name all of the table's keys in {format_option('by')}, or use the log itself."
-        )
+        warn(_describe_missing_slices(rows, name))
+
+
+def warn_of_hidden_slices(picked: CountRows, whole: CountRows, key_columns: Collection[str]) -> None:
+    """The same where a filter has picked one value, so that only the rows of the others show what is missing."""
+    named = [name for name in whole.keys if normalize_name(name) in REPEATING_COLUMNS]
+    name = _find_repeating_key(whole, named)
+    if name is None or picked.keys != whole.keys:
+        return
+    others = [whole.keys[key] for key in whole.keys if key not in named]
+    sliced = [whole.keys[key] for key in whole.keys if normalize_name(key) in map(normalize_name, key_columns)]
+    if not others:
+        return
+    missing = whole.frame.join(picked.frame, others, how="anti", nulls_equal=True)
+    # A slice of the result that is missing as a whole is no wrong sum.
+    shown = missing.join(picked.frame, sliced, how="semi", nulls_equal=True) if sliced else missing
+    if shown.height:
+        warn(_describe_missing_slices(whole, name))
+
+
+def _describe_missing_slices(rows: CountRows, name: str) -> str:
+    return (
+        f"In {rows.origin}, some slices have no row for some values of {name!r}, so those values' sums lack them. "
+        f"Name all of the table's keys in {format_option('by')}, or use the log itself."
+    )
 
 
 def _warn_of_equal_slices(rows: CountRows, skipped: Collection[str]) -> None:
@@ -101,7 +122,7 @@ def _warn_of_equal_slices(rows: CountRows, skipped: Collection[str]) -> None:
 
 def _warn_of_copies(rows: CountRows) -> None:
     large = rows.frame.filter(ROW_TOTAL >= _MIN_ROWS).select(*rows.keys.values(), *AMOUNT_COLUMNS)
-    if copies := large.height - large.n_unique():
+    if copies := large.height - large.hash_rows().n_unique():
         warn(
             f"In {rows.origin}, {copies:,} of the rows repeat another's keys and counts, and were added to it. If a "
             f"file or a load came twice, remove one. If not, pass {format_option('totals', NO_TOTALS)}."

@@ -22,7 +22,7 @@ from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import CELLS
 from fourfold.front_end import format_option
 from fourfold.inputs.source import FileSource, Source
-from fourfold.ir.expressions import Expr, any_of, column, literal
+from fourfold.ir.expressions import Expr, all_of, any_of, column, literal
 from fourfold.ir.to_polars import to_polars_expr
 from fourfold.options.keys import KeySpec
 
@@ -62,30 +62,35 @@ class CountRows:
         return [alias for alias in self.keys.values() if self.frame.schema[alias] in dtypes]
 
 
-def fetch_count_rows(plan: ScanPlan, engine: Engine) -> CountRows:
+def fetch_count_rows(plan: ScanPlan, unfiltered: Sequence[str], engine: Engine) -> CountRows:
+    """The rows that pass the filter, but for those of its conditions that read a column of `unfiltered`."""
     log = plan.log
     require_cells(log)
     keys = {name: f"ff_key_{index}" for index, name in enumerate(list_table_keys(log))}
-    frames = [_fetch_checked_rows(plan, engine, source, keys) for source in log.sources]
+    frames = [_fetch_checked_rows(plan, engine, source, keys, unfiltered) for source in log.sources]
     origin = log.sources[0].origin if len(log.sources) == 1 else "the table"
     return CountRows(concat_tables(frames), keys, origin)
 
 
-def _fetch_checked_rows(plan: ScanPlan, engine: Engine, source: Source, keys: Mapping[str, str]) -> pl.DataFrame:
+def _fetch_checked_rows(
+    plan: ScanPlan, engine: Engine, source: Source, keys: Mapping[str, str], unfiltered: Sequence[str]
+) -> pl.DataFrame:
     try:
-        rows = _fetch_rows(plan, engine, source, keys)
+        rows = _fetch_rows(plan, engine, source, keys, unfiltered)
         _check_counts(rows, source.origin)
     except FourfoldError as error:
         if error.file == source.origin and isinstance(source, FileSource) and len(source.files) > 1:
             middle = len(source.files) // 2  # Halving finds the file at fault.
             for files in (source.files[:middle], source.files[middle:]):
-                _fetch_checked_rows(plan, engine, source.with_files(files), keys)
+                _fetch_checked_rows(plan, engine, source.with_files(files), keys, unfiltered)
         raise
     absent = [alias for alias in AMOUNT_COLUMNS if alias not in rows.columns]
     return rows.with_columns(pl.lit(0.0).alias(alias) for alias in absent).drop(_N, strict=False)
 
 
-def _fetch_rows(plan: ScanPlan, engine: Engine, source: Source, keys: Mapping[str, str]) -> pl.DataFrame:
+def _fetch_rows(
+    plan: ScanPlan, engine: Engine, source: Source, keys: Mapping[str, str], unfiltered: Sequence[str]
+) -> pl.DataFrame:
     log = plan.log
     resolver = ColumnResolver(log, source)
     columns = {key.name: bind_key(key, resolver).expr for key in plan.spec.keys}
@@ -96,8 +101,13 @@ def _fetch_rows(plan: ScanPlan, engine: Engine, source: Source, keys: Mapping[st
             columns[AMOUNTS.get(name, _N)] = bind_count(resolver, name)
     columns[IS_WAITING] = _bind_waiting(resolver)
 
+    source_plan = SourcePlan(source, columns, where=bind_where(resolver))
+    if unfiltered:
+        skipped = {log.find_column(name, source) for name in unfiltered}
+        kept = [condition for condition in source_plan.conditions if skipped.isdisjoint(condition.columns())]
+        source_plan = replace(source_plan, where=all_of(kept) if kept else None)
     max_rows = log.settings.max_slices
-    rows = engine.run(engine.read_rows(SourcePlan(source, columns, where=bind_where(resolver))).order(top=max_rows + 1))
+    rows = engine.run(engine.read_rows(source_plan).order(top=max_rows + 1))
     if rows.height > max_rows:
         raise FourfoldError(
             f"A table of counts is checked in memory, and {source.origin} has over {max_rows:,} rows. Sum it by fewer "
