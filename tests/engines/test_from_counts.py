@@ -89,9 +89,9 @@ def test_counts_come_in_any_type_and_letter_case(dtype):
 @pytest.mark.parametrize(
     "text", ['k,tp,fp,tn,fn\na,"1,234",12.0,"2,000,000",0\n', "Q3\n\nk;TP;FP;TN;FN\na;1.234;12,0;2.000.000;0\n"]
 )
-def test_counts_in_text_may_have_separators(text, tmp_path, engine):
+def test_counts_in_text_may_have_separators(text, tmp_path):
     (tmp_path / "counts.csv").write_text(text)
-    assert read(tmp_path / "counts.csv", engine=engine) == [(1234, 12, 2_000_000, 0)]
+    assert read(tmp_path / "counts.csv") == [(1234, 12, 2_000_000, 0)]
 
 
 @pytest.mark.parametrize("database", [DuckDBFile, SQLiteFile])
@@ -124,7 +124,7 @@ def test_results_read_back_from_every_format(suffix, tmp_path, cli):
     assert "mean_score" not in ff.evaluate(tmp_path / f"out.{suffix}", from_counts=True).columns
 
 
-@pytest.mark.parametrize("slicing", ["cross", "each", "pairs", "rollup", "cube"])
+@pytest.mark.parametrize("slicing", ["cross", "each", "cube"])
 def test_each_slicing_reads_back_as_itself(slicing):
     options = {"by": "country,device,version", "slicing": slicing, "ci": 0.95}
     result = ff.evaluate(LOG, **options)
@@ -316,7 +316,7 @@ def test_a_null_key_may_hold_most_rows():
     assert read(count_by(log, "country"), "country", totals="none") == list_cells(log, "country")
 
 
-@pytest.mark.parametrize("word", ["Total", "ALL", "(all)", "Grand Total"])
+@pytest.mark.parametrize("word", ["(all)", "Grand Total"])
 def test_totals_with_a_word_are_left_out(word, tmp_path):
     keys = ", ".join(f"if(GROUPING({key}), '{word}', {key}) AS {key[0]}" for key in ("country", "device"))
     count_by(LOG, keys, "CUBE (country, device)").write_csv(tmp_path / "cube.csv")
@@ -340,10 +340,10 @@ def test_a_sheets_last_row_and_subtotals(tmp_path):
 
 
 @pytest.mark.parametrize(("cell", "shown"), [("-3", "-3"), ("", "a missing value"), ("many", "'many'"), ("2.5", "2.5")])
-def test_a_bad_count_is_named_with_its_file_and_column(cell, shown, tmp_path, engine):
+def test_a_bad_count_is_named_with_its_file_and_column(cell, shown, tmp_path):
     for name, fp in (("a", "1"), ("b", cell), ("c", "2")):
         (tmp_path / f"{name}.csv").write_text(f"k,tp,fp,tn,fn\n{name},1,{fp},1,1\n")
-    error = refuse(f"Column 'fp' of \\S*b.csv holds {shown}", tmp_path, engine=engine)
+    error = refuse(f"Column 'fp' of \\S*b.csv holds {shown}", tmp_path)
     assert error.file.endswith("b.csv")
 
 

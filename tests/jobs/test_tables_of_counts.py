@@ -38,6 +38,7 @@ def test_a_rebuilt_table_is_read_whole_however_old_its_corrections(project):
     database.create("counts", count_by(FIRST))
     text = ff.init(database.log, project.path, force=True, from_counts=True)
     assert 'by = ["version", "country", "device"]' in text and "lookback" not in text and "label =" not in text
+    project.path.write_text(text := text[: text.index("[[gate]]")])  # Judging takes most of a run's time.
     ff.run(project.path)
     database.create("counts", count_by(SECOND))
     ff.run(project.path)
