@@ -18,6 +18,7 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from fourfold.store.view_list import STORE_VIEWS
 from tests.jobs.project import Project
+from tests.sampling import first_unless_thorough
 
 VIEWS = ["counts", "files", "gates", "history", "metrics"]
 COLUMNS = {"label": [1, 1, 1, 0, None], "prediction": [1, 1, 0, 1, 1], "country": ["BR", "DE", "DE", "DE", None]}
@@ -34,12 +35,15 @@ def store(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "sql",
-    [
-        "SHOW TABLES",
-        "SELECT name FROM (SHOW ALL TABLES)",
-        "SELECT table_name FROM information_schema.tables",
-        "SELECT view_name FROM duckdb_views() WHERE NOT internal",
-    ],
+    first_unless_thorough(
+        2,
+        [
+            "SHOW TABLES",
+            "SELECT table_name FROM information_schema.tables",
+            "SELECT name FROM (SHOW ALL TABLES)",
+            "SELECT view_name FROM duckdb_views() WHERE NOT internal",
+        ],
+    ),
 )
 def test_the_catalogue_lists_every_view(store, sql):
     assert sorted(ff.query(sql, store=store).to_series()) == VIEWS
@@ -47,7 +51,8 @@ def test_the_catalogue_lists_every_view(store, sql):
 
 def test_the_catalogue_has_every_views_columns(store):
     columns = ff.query("SELECT table_name, column_name FROM information_schema.columns", store=store)
-    expected = [(view, name) for view in VIEWS for name in ff.query(f"FROM {view}", store=store).columns]
+    described = " UNION ALL ".join(f"SELECT '{view}', column_name FROM (DESCRIBE {view})" for view in VIEWS)
+    expected = ff.query(described, store=store).rows()
     assert sorted(columns.rows()) == sorted(expected)
     assert sum(map(len, ff.query("DESCRIBE", store=store)["column_names"])) == len(expected)
     assert ff.query("SELECT sum(tp) FROM query_table('cou' || 'nts')", store=store).item() == 80
@@ -69,7 +74,8 @@ def test_a_mistyped_table_of_the_sqls_own_gets_a_suggestion():
         ff.query("CREATE TABLE flagged AS SELECT 1; FROM flaged")
 
 
-def test_only_the_views_that_the_sql_needs_are_read(project):
+def test_only_the_views_that_the_sql_needs_are_read(tmp_path):
+    project = Project(tmp_path)
     project.write_day(1)
     project.run_after(1)
     for tally in project.store.glob("tallies/*.cells.*"):
@@ -80,24 +86,21 @@ def test_only_the_views_that_the_sql_needs_are_read(project):
         ff.query("FROM counts", store=project.store)
 
 
-@pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path)
-
-
 @pytest.mark.parametrize(
     "make",
-    [
-        lambda: LOG,
-        lambda: LOG.cast({"label": pl.Int128, "prediction": pl.Float16, "country": pl.Categorical}).lazy(),
-        lambda: pd.DataFrame(COLUMNS).set_index("country"),
-        lambda: pa.table(COLUMNS),
-        lambda: pa.record_batch(COLUMNS),
-        lambda: pa.table(COLUMNS).to_reader(),
-        lambda: pyarrow.dataset.dataset(pa.table(COLUMNS)),
-        lambda: duckdb.from_arrow(pa.table(COLUMNS)),
-    ],
-    ids=["polars", "lazy", "pandas", "arrow", "batch", "stream", "dataset", "relation"],
+    first_unless_thorough(
+        5,
+        [
+            lambda: LOG,
+            lambda: LOG.cast({"label": pl.Int128, "prediction": pl.Float16, "country": pl.Categorical}).lazy(),
+            lambda: pd.DataFrame(COLUMNS).set_index("country"),
+            lambda: pa.table(COLUMNS),
+            lambda: pa.table(COLUMNS).to_reader(),
+            lambda: pa.record_batch(COLUMNS),
+            lambda: pyarrow.dataset.dataset(pa.table(COLUMNS)),
+            lambda: duckdb.from_arrow(pa.table(COLUMNS)),
+        ],
+    ),
 )
 def test_a_dataframe_is_a_table_that_can_be_read_twice(make):
     sql = """SELECT ff_recall(label, prediction), count(label), (SELECT count(*) FROM "my log" WHERE country = 'DE')
@@ -107,15 +110,18 @@ def test_a_dataframe_is_a_table_that_can_be_read_twice(make):
 
 @pytest.mark.parametrize(
     "condition",
-    [
-        "score >= 0.7",
-        "score < 1",
-        "score = 'NaN'",
-        "size > 'm'",
-        "size IN ('s', 'xl')",
-        '"^s.*$" = 2',
-        "day > '2026-01-01'",
-    ],
+    first_unless_thorough(
+        1,
+        [
+            "score >= 0.7",
+            "score < 1",
+            "score = 'NaN'",
+            "size > 'm'",
+            "size IN ('s', 'xl')",
+            '"^s.*$" = 2',
+            "day > '2026-01-01'",
+        ],
+    ),
 )
 def test_a_lazy_frame_is_filtered_as_an_eager_one_is(condition):
     frame = pl.DataFrame(
@@ -163,7 +169,7 @@ def test_a_wrong_table_is_refused(store, tables, reason):
         ff.query("FROM log", store=store, tables=tables)
 
 
-@pytest.mark.parametrize("name", ["table", "tables", "views", "connection", "sql", "LOG"])
+@pytest.mark.parametrize("name", first_unless_thorough(1, ["table", "tables", "views", "connection", "sql", "LOG"]))
 def test_no_python_variable_is_taken_for_a_table(name):
     with pytest.raises(ff.FourfoldError, match=f"There is no table '{name}'"):
         ff.query(f'FROM "{name}"', tables={"frame": LOG})

@@ -10,10 +10,13 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from fourfold.cli import application
 from tests.jobs.project import Project
+from tests.sampling import first_unless_thorough
 
 ARGUMENTS = {
-    "demo": ["--rows", "1000"],
     "evaluate": ["logs", "--by", "country"],
+    "run": ["job.toml", "--dry-run"],
+    "query": ["SELECT 'a\nb\u2028c' AS text FROM range(2)"],
+    "demo": ["--rows", "1000"],
     "matrix": ["logs"],
     "metrics": [],
     "curve": ["logs"],
@@ -24,8 +27,6 @@ ARGUMENTS = {
     "explain": ["logs", "--on", "ts:day", "--baseline", "2020-03-01", "--by", "country"],
     "find": ["logs", "--by", "country"],
     "disparity": ["logs", "--on", "country"],
-    "query": ["SELECT 'a\nb\u2028c' AS text FROM range(2)"],
-    "run": ["job.toml", "--dry-run"],
     "verify": ["store"],
 }
 
@@ -49,7 +50,7 @@ def test_every_command_with_a_format_is_tried():
     assert with_format == set(ARGUMENTS)
 
 
-@pytest.mark.parametrize("command", ARGUMENTS)
+@pytest.mark.parametrize("command", first_unless_thorough(3, ARGUMENTS))
 def test_each_line_is_an_object_of_the_json_output(command, cli):
     as_json, as_lines = (cli(command, *ARGUMENTS[command], "--format", name) for name in ("json", "jsonl"))
     assert as_lines.exit_code == 0, as_lines.stderr

@@ -17,6 +17,7 @@ from fourfold.jobs import export_table
 from tests.clustered_logs import clustered_log
 from tests.jobs.project import LABELS, Project, day
 from tests.messages import collect_notes, collect_warnings
+from tests.sampling import first_unless_thorough
 from tests.tagged_logs import draw_tags, write_in_form
 
 NAME = "metrics.parquet"
@@ -74,7 +75,9 @@ def test_the_job_chooses_the_groupings_and_the_level_with_no_recount(tmp_path):
     counted = project.read_count_files()
     options = {"ci": 0.8, "zero_division": 0, "metrics": ["precision", "profit=10*tp-fp", "ece", "support"]}
     project.write_job(by=["country", "slice=id % 2"], export=NAME, slicing="rollup", top=1, min_rows=99, **options)
-    outcome = project.run()
+    with collect_notes() as notes:
+        outcome = project.run()
+    assert [text.split()[0] for text in notes if "no effect" in text] == ["`min_rows`", "`top`"]
     assert (outcome.export, outcome.files_read, project.read_count_files()) == (project.folder / NAME, 0, counted)
     options["metrics"].append("roc_auc")
     assert_equals_evaluate(project, ["overall", "country", "country,slice"], **options)
@@ -153,11 +156,14 @@ def test_a_job_with_no_labels_keeps_its_columns_when_they_come(tmp_path):
 
 @pytest.mark.parametrize(
     "keys",
-    [
-        {"average": "none", "score": ["0", "1", "2"]},
-        {"average": "macro", "score": ["0", "1", "2"], "weight": "w"},
-        {"average": "weighted", "prediction": "guess"},
-    ],
+    first_unless_thorough(
+        1,
+        [
+            {"average": "none", "score": ["0", "1", "2"]},
+            {"average": "macro", "score": ["0", "1", "2"], "weight": "w"},
+            {"average": "weighted", "prediction": "guess"},
+        ],
+    ),
 )
 def test_multiclass(tmp_path, keys):
     random = np.random.default_rng(0)
@@ -172,7 +178,9 @@ def test_multiclass(tmp_path, keys):
 
 @pytest.mark.parametrize(
     ("form", "average", "metrics"),
-    [("columns", "none", "f1,roc_auc"), ("columns", "samples", "f1"), ("lists of tags", "macro", "f1")],
+    first_unless_thorough(
+        1, [("columns", "none", "f1,roc_auc"), ("columns", "samples", "f1"), ("lists of tags", "macro", "f1")]
+    ),
 )
 def test_multilabel(tmp_path, monkeypatch, form, average, metrics):
     monkeypatch.setattr(export_table, "_BATCH_ROWS", 1)
@@ -209,6 +217,14 @@ def test_periods_that_are_computed_apart_read_labels_as_the_whole_store_does(tmp
     assert export["precision"].to_list() == [0, 0.5, None]
 
 
+def test_a_job_on_counts_exports_a_table_that_reads_back(tmp_path):
+    project = start(tmp_path, period="day", from_counts=True)
+    project.write("a.csv", pl.DataFrame({"day": day(1), "country": ["BR", "DE"], "tp": 3, "fp": 2, "tn": 9, "fn": 1}))
+    project.run()
+    assert read_export(project)["tp", "recall"].rows() == [(6, 0.75), (3, 0.75), (3, 0.75)]
+    assert ff.evaluate(project.folder / NAME, from_counts=True)["tp"].item() == 6
+
+
 def test_a_failed_gate_writes_it_and_a_dry_run_or_a_backtest_does_not(tmp_path):
     project = start(tmp_path, FAILING_GATE)
     project.write_day(1, recall=0.5)
@@ -220,13 +236,16 @@ def test_a_failed_gate_writes_it_and_a_dry_run_or_a_backtest_does_not(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "read"),
-    [
-        ("a.csv", pl.read_csv),
-        ("a.json", pl.read_json),
-        ("a.jsonl", pl.read_ndjson),
-        ("a.NDJSON", pl.read_ndjson),
-        ("a.md", lambda path: pl.read_csv(path.read_bytes().replace(b" ", b""), separator="|")[1:]),
-    ],
+    first_unless_thorough(
+        1,
+        [
+            ("a.csv", pl.read_csv),
+            ("a.json", pl.read_json),
+            ("a.jsonl", pl.read_ndjson),
+            ("a.NDJSON", pl.read_ndjson),
+            ("a.md", lambda path: pl.read_csv(path.read_bytes().replace(b" ", b""), separator="|")[1:]),
+        ],
+    ),
 )
 def test_the_extension_names_the_format(tmp_path, monkeypatch, name, read):
     monkeypatch.setenv("OUT", "..")
@@ -245,6 +264,10 @@ def test_an_export_in_a_bucket(tmp_path, bucket):
     project.write_job(store=f"{bucket.url}/store/", export=f"{bucket.url.replace('s3', 's3a', 1)}/store/a.csv")
     with pytest.raises(ff.FourfoldError, match="within, the store"):
         project.run()
+    project.write_job(export=f"{bucket.url}-gone/a.csv")
+    with pytest.raises(ff.FourfoldError, match="bucket does not exist"):
+        project.run()
+    assert not project.store.exists()
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
@@ -288,6 +311,7 @@ def test_metrics_that_cannot_be_computed_fail_the_run_and_leave_the_last_export(
         ({"export": "logs/../store/counts/a.parquet"}, "within, the store"),
         ({"export": "cuts.csv", "threshold_table": "cuts.csv"}, "threshold table"),
         ({"export": "a.csv", "prometheus": "a.csv"}, "for Prometheus"),
+        ({"export": "missing/a.csv"}, "a folder that exists"),
         ({"export": "a.xlsx"}, "has none of .csv, .json, .jsonl"),
         ({"export": "gs://bucket/a.csv"}, "not at gs:// URLs"),
         ({"export": True}, "takes text"),

@@ -1,5 +1,6 @@
 """The table that a job exports: `evaluate`'s on its store, for each period and grouping, under fixed columns."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -39,7 +40,7 @@ GROUPING_COLUMN = "grouping"
 _INCOMPLETE = "incomplete"
 _ROW_COUNT_COLUMNS = (*ROW_COUNTS, N_CLUSTERS, "n_scored", N_PREDICTED, N_WITH_SCORE)
 # About so many rows of binned scores are ranked at a time, so that a run's memory does not grow with the store's age.
-_BATCH_ROWS = 2_000_000
+_BATCH_ROWS = 500_000
 
 
 class ExportTable:
@@ -79,6 +80,7 @@ class ExportTable:
         with suppress_messages():
             for periods in _split_periods(snapshot.manifest):
                 tables += self._compute_periods(snapshot, periods)
+                gc.collect(1)  # Reference cycles hold a batch's tables, and the command line seldom collects those.
         manifest = snapshot.manifest
         flagged = {PROVISIONAL: list(filter(manifest.is_provisional, manifest.periods))}
         if _INCOMPLETE in self.schema:
