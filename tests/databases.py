@@ -16,6 +16,11 @@ _POSTGRES_TYPES = {
     pl.Float32: "real",
     pl.Boolean: "boolean",
     pl.Date: "date",
+    pl.UInt8: "smallint",
+    pl.Float16: "real",
+    pl.Decimal: "numeric",
+    pl.Categorical: "varchar",
+    pl.Binary: "bytea",
 }
 
 

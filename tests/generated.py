@@ -4,6 +4,7 @@ from pathlib import Path
 
 import fourfold as ff
 from fourfold.analysis.sql.macros import write_macros
+from fourfold.analysis.sql.macros.dbt import write_dbt_package
 from tests.reference import write_reference, write_stub
 
 ROOT = Path(__file__).parents[1]
@@ -36,6 +37,7 @@ def generated_files():
     metrics, reference = ROOT / "docs" / "metrics.md", ROOT / "docs" / "reference.md"
     return {
         ROOT / "sql" / "fourfold.sql": write_macros(),
+        **{ROOT / "sql" / "dbt" / path: text for path, text in write_dbt_package().items()},
         ROOT / "engine" / "fourfold" / "__init__.pyi": write_stub(),
         metrics: fill_page(metrics, metric_tables()),
         reference: fill_page(reference, write_reference()),
@@ -44,4 +46,5 @@ def generated_files():
 
 if __name__ == "__main__":
     for path, text in generated_files().items():
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")

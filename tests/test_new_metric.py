@@ -2,28 +2,24 @@
 
 import datetime as dt
 import math
-import re
-from pathlib import Path
 
 import duckdb
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import fourfold as ff
-from fourfold.formulas.catalogue import CATALOGUE, count_metrics
 from tests.generated import metric_tables
+from tests.new_metric import NAME, add_metric
 from tests.samples import with_cells
 
-NAME = "fowlkes_mallows"
 VALUE = pytest.approx(math.sqrt(8 / 10 * 8 / 9))
 
 
 @pytest.fixture(autouse=True)
 def added_metric():
-    guide = (Path(__file__).parents[1] / "CONTRIBUTING.md").read_text("utf-8")
-    exec(re.search(r"```py\n(.*?)```", guide, re.DOTALL)[1], dict(vars(count_metrics)))
-    yield
-    del CATALOGUE[NAME]
+    with add_metric():
+        yield
 
 
 @pytest.fixture
@@ -42,6 +38,8 @@ def test_it_is_in_the_command_with_an_interval(log, cli):
 def test_it_is_in_expressions_macros_printed_sql_and_docs(log):
     assert pl.read_parquet(log).select(getattr(ff.expr, NAME)("label", "prediction")).item() == VALUE
     assert ff.query(f"SELECT ff_{NAME}(label, prediction) FROM '{log}'").item() == VALUE
+    expected = ff.evaluate(log, metrics=NAME, ci=0.95)
+    assert_frame_equal(ff.query(f"FROM ff_evaluate('{log}', metrics := '{NAME}', ci := 0.95)"), expected)
     assert duckdb.sql(ff.sql(log, metrics=NAME)).pl()[NAME].item() == VALUE
     assert f"`{NAME}`" in metric_tables()
 

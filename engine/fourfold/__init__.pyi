@@ -1428,6 +1428,7 @@ def sql(
     log: LogInput = None,
     *,
     dialect: str | None = None,
+    macros: bool = False,
     table: str | None = None,
     label: Columns | None = "label",
     prediction: Columns | None = None,
@@ -1488,10 +1489,11 @@ def sql(
         log: The files that the query reads. Given with `table`, it is a sample of that table, whose types and classes
             make the query shorter. A database's table is its own sample.
         dialect: "duckdb", "spark" or "postgres". Only DuckDB's can read files. Default: the database's, or "duckdb".
-        table: The table that the query reads.
+        macros: Write the statements that give DuckDB or PostgreSQL the `ff_` macros, in place of a query.
+        table: The table that the query reads. It may be Jinja, such as dbt's "{{ ref('predictions') }}".
 
     Returns:
-        The text of the query.
+        The text of the query, or of the statements.
 
     Example:
         >>> print(ff.sql(dialect="postgres", table="predictions", by="ts:day"))

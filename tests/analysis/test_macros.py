@@ -1,11 +1,14 @@
 """sql/, in plain DuckDB."""
 
+import random
 from datetime import date
 from pathlib import Path
+from statistics import NormalDist
 
 import duckdb
 import polars as pl
 import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import fourfold as ff
 from tests.generated import generated_files
@@ -25,6 +28,54 @@ def run():
 def test_generated_files_have_not_drifted():
     for path, text in generated_files().items():
         assert path.read_text("utf-8") == text, f"{path.name} is out of date: run `make generated`"
+    in_package = {path for path in (SQL / "dbt").rglob("*") if path.is_file()}
+    assert in_package <= set(generated_files())
+
+
+def test_the_command_prints_the_file(cli):
+    assert cli("sql", "--macros").stdout == (SQL / "fourfold.sql").read_text()
+    assert "CREATE OR REPLACE AGGREGATE" in cli("sql", "--macros", "--dialect", "postgres").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(["--by", "x"], "Leave out --by"), (["log.parquet"], "Leave out the log"), (["--dialect", "spark"], "--table")],
+)
+def test_the_macros_take_only_a_dialect(cli, arguments, words):
+    result = cli("sql", "--macros", *arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert words in result.stderr
+
+
+def test_each_macro_has_a_comment(run):
+    comments = dict(run("SELECT function_name, comment FROM duckdb_functions() WHERE regexp_matches(function_name, '^_?ff_')"))
+    assert len(comments) > 400
+    assert all(comments.values())
+    assert "80 are caught" in comments["ff_recall"]
+
+
+@pytest.mark.parametrize("level", [0.01, 0.5, 0.85, 0.86, 0.95, 0.999, 1 - 1e-9])
+def test_an_interval_at_any_level(run, level):
+    # With no successes, Wilson's upper end is z^2 / (n + z^2).
+    z = NormalDist().inv_cdf((1 - level) / 2)
+    ((interval,),) = run(f"SELECT ff_recall_ci_counts(0, 0, 0, 10, level := {level!r}::DOUBLE)")
+    assert interval == {"low": 0, "high": pytest.approx(z * z / (10 + z * z), rel=1e-12)}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_ranking_with_ties_and_weights_is_scikit_learns(run, seed):
+    rng = random.Random(seed)
+    rows = [
+        (rng.random() < 0.4, rng.randrange(-seed - 1, 3 * seed) / 4, rng.randrange(4)) for _ in range(20 + 30 * seed)
+    ]
+    labels, scores, weights = zip(*rows, strict=True)
+    calls = "ff_roc_auc(y, s), ff_average_precision(y, s), ff_roc_auc(y, s, w), ff_ap(y, s, count := w)"
+    expected = [
+        score(labels, scores, sample_weight=weight)
+        for weight in (None, weights)
+        for score in (roc_auc_score, average_precision_score)
+    ]
+    assert run(f"SELECT {calls} FROM (VALUES {str(rows)[1:-1]}) AS t(y, s, w)") == [pytest.approx(expected)]
 
 
 @pytest.mark.parametrize(("yes", "no"), [("true", "false"), ("1", "0"), ("1", "-1"), ("1.0::FLOAT", "0.0::FLOAT")])
@@ -47,7 +98,8 @@ def test_weights_and_counts(run):
         ("ff_recall(2, 1)", "not 2"),
         ("ff_recall(1, 0.9)", "ff_flag"),
         ("ff_recall('fraud', 1)", "not fraud"),
-        ("ff_recall(NULL::INT, 1) + ff_tn(0, 7)", "not 7"),
+        ("ff_tn(0, 7)", "not 7"),
+        ("ff_recall(NULL::INT, 7)", "not 7"),
         ("ff_recall(1, 1, weight := -1)", "A weight must be"),
         ("ff_tp(1, 1, weight := NULL::DOUBLE)", "A weight must be"),
         ("ff_tp(1, 1, count := 0.5)", "A count must be"),
@@ -55,6 +107,11 @@ def test_weights_and_counts(run):
         ("ff_f1(1, p) FROM (VALUES (0), (-1)) AS t(p)", "The predictions hold both 0 and -1"),
         ("ff_precision(y, p) FROM (VALUES (2, 0), (1, 1)) AS t(y, p)", "not 2"),
         ("ff_fbeta(1, 1, -1)", "Beta must be"),
+        ("ff_recall(300, 1)", "not 300"),
+        ("ff_recall_ci(1, 1, 95)", "A level must be"),
+        ("ff_recall_ci_counts(0.5, 1, 1, 1)", "whole numbers of rows"),
+        ("ff_log_loss(1, 2)", "within 0..1, not 2"),
+        ("ff_f1_macro(1, 0.25)", "scores rather than classes"),
     ],
 )
 def test_no_other_value_is_read_as_a_class_or_weight(run, call, words):
@@ -92,6 +149,9 @@ def test_the_macros_work_under_grouping_sets_and_on_no_rows(run):
         ("SELECT g, ff_recall(y, p) AS r FROM t GROUP BY g ORDER BY abs(r - 0.6)", [(2, 0.5), (1, 1)]),
         ("SELECT g, rank() OVER (ORDER BY ff_recall(y, p)) FROM t GROUP BY g ORDER BY g", [(1, 2), (2, 1)]),
         ("SELECT g, ff_recall(y, p) AS r FROM t GROUP BY g QUALIFY row_number() OVER (ORDER BY r) = 1", [(2, 0.5)]),
+        ("SELECT g FROM t GROUP BY g HAVING ff_recall_ci(y, p).low > 0.1", [(1,)]),
+        ("SELECT g FROM t GROUP BY g HAVING ff_roc_auc(y, p) = 0.5 AND ff_f1_macro(y, p) < 1", [(1,)]),
+        ("SELECT g, ff_auc(y, p) FROM t GROUP BY ROLLUP (g) ORDER BY g", [(1, 0.5), (2, None), (None, 1 / 3)]),
         ("SELECT ff_recall(ff, p) FROM (SELECT y AS ff, p FROM t) HAVING ff_f1(ff, p) > 0", [(2 / 3,)]),
     ],
 )
@@ -141,3 +201,12 @@ def test_query_has_the_macros_loaded():
     assert ff.query("SELECT ff_fbeta_counts(8, 2, 89, 1, 2) AS f2").item() == 20 / 23
     with pytest.raises(ff.FourfoldError, match="ff_recal"):
         ff.query("SELECT ff_recal(1, 1)")
+
+
+def test_query_has_the_macros_that_its_sql_does_not_name(tmp_path):
+    with duckdb.connect(path := tmp_path / "views") as connection:
+        ff.install_macros(connection)
+        connection.execute("CREATE VIEW scored AS SELECT ff_brier(1, 0.5) AS brier")
+    assert ff.query(f"ATTACH '{path}' AS other; FROM other.scored").item() == 0.25
+    assert ff.query("FROM query('SELECT ff' || '_tp(1, 1)')").item() == 1
+    assert ff.query("SELECT FF_TPR_CI(1, 1)['high']").item() == 1

@@ -281,6 +281,37 @@ def test_dbt_renders_only_the_ref(db):
     assert_same(run(db, model.render(ref={"scored": "predictions"}.get)), ff.evaluate(LOG, **options))
 
 
+@pytest.mark.parametrize(
+    "table", ["{{ ref('scored', v=2) }}", '{{ source("raw", "scored") }}', "{{ target.schema }}.predictions"]
+)
+def test_jinja_passes_through_in_the_table_and_in_quoted_text(db, table):
+    query = ff.sql(table=table, where="""country IN ('{{ var("x") }}', 'Z')""", by="k=animal = '{{ var('y') }}'")
+    names = {"ref": lambda name, v: "predictions", "source": lambda *_: "predictions", "target": {"schema": "main"}}
+    rendered = jinja2.Template(query).render(var={"x": "BR", "y": "cat"}.get, **names)
+    assert_same(run(db, rendered), ff.evaluate(LOG, where="country IN ('BR', 'Z')", by="k=animal = 'cat'"))
+
+
+@pytest.mark.parametrize(
+    ("sample", "options"),
+    [
+        (None, {"where": 'amount > {{ var("x") }}'}),
+        (None, {"where": "{% if x %}amount > 1{% endif %}"}),
+        (None, {"where": "starts_with(country, '{{ x }}')"}),
+        (None, {"positive": "{{ var('x') }}"}),
+        (None, {"by": ["{{ var('x') }}"]}),
+        (None, {"table": "(SELECT * FROM {{ ref('scored') }})"}),
+        (LOG, {"where": "country = '{{ x }}'"}),
+    ],
+)
+def test_jinja_is_refused_anywhere_else(sample, options):
+    assert "Jinja" in refusal(sample, ff.sql, **{"table": "{{ ref('scored') }}", **options})
+
+
+def test_in_a_query_on_files_braces_are_text(db, tmp_path):
+    path = write(tmp_path / "a.parquet", with_cells(1, 1, 1, 1).with_columns(text=pl.lit("Dear {{ name }}")))
+    assert run(db, ff.sql(path, where="text = 'Dear {{ name }}'"))["n"].item() == 4
+
+
 def test_a_tables_name_is_never_sql():
     assert 'FROM "t; DROP TABLE t"' in ff.sql(table="t; DROP TABLE t")
 

@@ -10,7 +10,7 @@ import polars as pl
 from fourfold.analysis.evaluate import compute_metrics, load_counts_for_metrics
 from fourfold.analysis.metric_query import choose_required_stats
 from fourfold.analysis.query_tables import check_tables, register_table
-from fourfold.analysis.sql.macros import write_macros
+from fourfold.analysis.sql.macros.duckdb import write_macros_needed_by
 from fourfold.analysis.tally_checks import check_multiclass
 from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
 from fourfold.binding.periods import PROVISIONAL
@@ -60,7 +60,8 @@ def run_query(sql: str, stores: Sequence[str], tables: Mapping[str, Any]) -> pl.
         connection.execute(
             "SET enable_progress_bar = false; SET TimeZone = 'UTC'; SET python_enable_replacements = false"
         )
-        create_temporary_macros(connection)
+        if macros := write_macros_needed_by(sql):
+            connection.execute(macros)
         for name in view_names:
             _register_view(connection, name, views.get(name))
         for name, table in tables.items():
@@ -101,11 +102,6 @@ def _explain_unknown_table(unknown: re.Match[str], sql: str, views: Sequence[str
     if not tables:
         sentences.append("A file goes in single quotes, and in Python a dataframe goes in tables=.")
     return " ".join(sentences)
-
-
-def create_temporary_macros(connection: "duckdb.DuckDBPyConnection") -> None:
-    """Create the macros for this connection alone, so that nothing is written to its database."""
-    connection.execute(write_macros(temporary=True))
 
 
 def _read_views(sql: str, stores: Sequence[str]) -> dict[str, pl.DataFrame]:

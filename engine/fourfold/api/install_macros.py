@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fourfold.analysis.query import create_temporary_macros
+from fourfold.analysis.sql.macros.duckdb import write_duckdb_macros
 
 if TYPE_CHECKING:
     import duckdb
@@ -19,4 +19,4 @@ def install_macros(connection: "duckdb.DuckDBPyConnection") -> None:
         >>> ff.install_macros(connection)
         >>> connection.sql("SELECT ff_precision(label, prediction) FROM 'test.csv'")
     """
-    create_temporary_macros(connection)
+    connection.execute(write_duckdb_macros(temporary=True))

@@ -41,7 +41,7 @@ class WeightedCell(NamedTuple):
     squares: Expr
     unit: Expr
 
-    def upper_limit(self, z: float) -> Expr:
+    def upper_limit(self, z: float | Expr) -> Expr:
         """The upper Poisson score limit of the weight."""
         shift = z * z / 2 * self.unit
         return self.weight + shift + sqrt(z * z * self.squares + shift.squared())
@@ -51,7 +51,7 @@ class WeightedCell(NamedTuple):
         return self.weight.squared() / upper_limit
 
 
-def wilson_interval(successes: Expr, trials: Expr, z: float) -> Interval:
+def wilson_interval(successes: Expr, trials: Expr, z: float | Expr) -> Interval:
     centre = successes + z * z / 2
     margin = z * sqrt(successes * (trials - successes) / trials + z * z / 4)
     # Ends of 0 and 1 are set exactly, since the formula would leave a rounding error.
@@ -82,7 +82,7 @@ def add_margins(query: Query, cells: Sequence[WeightedCell], formulas: Mapping[s
     changes: dict[str, Expr] = {}
     margins: dict[str, Expr] = {}
     for name, formula in formulas.items():
-        decreases, increases = [], []
+        by_cell = []
         for index in _find_cells_used(formula, len(cells)):
             at_limits = []
             for limit in ("upper", "lower"):
@@ -90,12 +90,17 @@ def add_margins(query: Query, cells: Sequence[WeightedCell], formulas: Mapping[s
                 moved_weights = [*weights[:index], _limit_column(limit, index), *weights[index + 1 :]]
                 changes[change.name] = formula(moved_weights) - formula(weights)
                 at_limits.append(change)
-            decreases.append(least(0.0, *at_limits))
-            increases.append(greatest(0.0, *at_limits))
-        margins[margin_low(name).name] = _sum_in_quadrature(decreases)
-        margins[margin_high(name).name] = _sum_in_quadrature(increases)
+            by_cell.append(at_limits)
+        margins[margin_low(name).name], margins[margin_high(name).name] = combine_changes(by_cell)
     with_changes = _add_limits(query, cells, z).add(changes).with_title("changes")
     return with_changes.select(query.names, margins).with_title("margins")
+
+
+def combine_changes(by_cell: Sequence[Sequence[Expr]]) -> Interval:
+    """The margins below and above a value, from how it changes at the two limits of each cell."""
+    decreases = [least(0.0, *changes) for changes in by_cell]
+    increases = [greatest(0.0, *changes) for changes in by_cell]
+    return Interval(_sum_in_quadrature(decreases), _sum_in_quadrature(increases))
 
 
 def _limit_column(limit: str, index: int) -> Column:

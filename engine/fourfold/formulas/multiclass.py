@@ -109,11 +109,13 @@ def _sum_class_cells(matrix: Query, keys: Sequence[str], listed: Sequence[str]) 
     sums = {name: column(name).sum() for name in for_label if name != CLASS}
     class_sums = class_rows.group([*keys, CLASS], sums).with_title("class_sums")
 
-    true_negatives = {}
-    for cells in amounts:
-        total = cells.positives.sum_over(keys)
-        true_negatives[cells.tn.name] = remaining_weight(total - cells.positives - cells.fp, total)
+    true_negatives = {cells.tn.name: count_true_negatives(cells, cells.positives.sum_over(keys)) for cells in amounts}
     return class_sums.add(true_negatives).with_title("classes")
+
+
+def count_true_negatives(cells: Cells, total: Expr) -> Expr:
+    """A class's tn, from its other three cells and the total of all the rows."""
+    return remaining_weight(total - cells.positives - cells.fp, total)
 
 
 # Averages
@@ -129,7 +131,7 @@ def _if_listed(value: Expr, metric_spec: MetricSpec) -> Expr:
     return value if is_listed is None else when(is_listed, value, 0.0)
 
 
-def _average_over_classes(metric: Metric, metric_spec: MetricSpec) -> Expr:
+def average_over_classes(metric: Metric, metric_spec: MetricSpec) -> Expr:
     """The metric of a slice, as an aggregate over a table with a row per class."""
     if metric.multiclass is not None:
         return metric.multiclass(_CELLS)
@@ -184,8 +186,8 @@ def compute_averages(matrix: Query, classes: Query, keys: Sequence[str], metric_
     """A row for each slice, with the sums of the classes' cells, and the average of each count metric."""
     metrics, z = metric_spec.filter_family("count"), metric_spec.z
     class_sums = _ClassSums()
-    values = {metric.name: class_sums.extract(_average_over_classes(metric, metric_spec)) for metric in metrics}
-    accuracy = class_sums.extract(_average_over_classes(_ACCURACY, metric_spec))
+    values = {metric.name: class_sums.extract(average_over_classes(metric, metric_spec)) for metric in metrics}
+    accuracy = class_sums.extract(average_over_classes(_ACCURACY, metric_spec))
     correct, labelled = (class_sums.extract(total.sum()) for total in (_CELLS.tp, _CELLS.positives))
     aggregates = {name: _if_listed(column(name), metric_spec).sum() for name in CELLS}
     aggregates |= {name: term.sum() for name, term in class_sums.terms.items()}

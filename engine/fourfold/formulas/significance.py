@@ -1,12 +1,31 @@
 """Significance tests: p-values from the margins of an interval, and Holm's correction for multiple tests."""
 
 import math
+from collections.abc import Sequence
 
 import polars as pl
+
+from fourfold.ir.expressions import Expr, literal, sqrt, when
 
 DEFAULT_LEVEL = 0.95
 # Further out than this many standard deviations, the normal tail would underflow to 0.
 _MAX_Z = 37.0
+
+# The coefficients of Wichura's algorithm AS 241 (1988), highest power first: a numerator and a denominator.
+# fmt: off
+_CENTRAL_QUANTILE = (
+    (2509.0809287301227, 33430.57558358813, 67265.7709270087, 45921.95393154987,
+     13731.69376550946, 1971.5909503065514, 133.14166789178438, 3.3871328727963665),
+    (5226.495278852854, 28729.085735721943, 39307.89580009271, 21213.794301586597,
+     5394.196021424751, 687.1870074920579, 42.31333070160091, 1.0),
+)
+_TAIL_QUANTILE = (
+    (0.0007745450142783414, 0.022723844989269184, 0.2417807251774506, 1.2704582524523684,
+     3.6478483247632045, 5.769497221460691, 4.630337846156546, 1.4234371107496835),
+    (1.0507500716444169e-09, 0.0005475938084995345, 0.015198666563616457, 0.14810397642748008,
+     0.6897673349851, 1.6763848301838038, 2.053191626637759, 1.0),
+)
+# fmt: on
 
 
 def normal_tail(z: pl.Series) -> pl.Series:
@@ -64,3 +83,23 @@ def normal_quantile(level: float) -> float:
     from statistics import NormalDist
 
     return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def build_normal_quantile(level: Expr) -> Expr:
+    """`normal_quantile` of a float64 in SQL, which has no such function. It is as exact up to a level of 1 - 1e-10."""
+
+    def divide(polynomials: Sequence[Sequence[float]], x: Expr) -> Expr:
+        numerator, denominator = (_build_polynomial(coefficients, x) for coefficients in polynomials)
+        return numerator / denominator
+
+    half = level / 2
+    central = half * divide(_CENTRAL_QUANTILE, (0.180625 - half * half).shared())
+    tail = divide(_TAIL_QUANTILE, (sqrt(-((1 - level) / 2).ln()) - 1.6).shared())
+    return when(half <= 0.425, central, tail)
+
+
+def _build_polynomial(coefficients: Sequence[float], x: Expr) -> Expr:
+    value = literal(coefficients[0])
+    for coefficient in coefficients[1:]:
+        value = value * x + coefficient
+    return value

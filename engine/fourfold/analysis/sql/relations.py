@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from fourfold.analysis.sql.jinja import is_jinja_table
 from fourfold.engines.duckdb_engine import build_file_relation
 from fourfold.engines.source_plan import SourcePlan
 from fourfold.errors import FourfoldError
@@ -41,7 +42,6 @@ from fourfold.ir.sql.dialects import DUCKDB, Dialect
 from fourfold.ir.sql.expression_writer import quote_name, sql_literal
 from fourfold.ir.to_polars import col
 
-_DBT_REFERENCE = r"""\{\{ *(?:ref|source)\([\w'", ]+\) *\}\}"""
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 # A partition's value that DuckDB neither decodes nor takes for null.
 _PLAIN_PARTITION_VALUE = r"(?i)(?!null$|__)[\w.:-]+"
@@ -54,17 +54,9 @@ def format_table_name(table: str, dialect: Dialect) -> str:
     """A plain or dotted name stays as it is, as does dbt's `{{ ref('name') }}`. Anything else is one quoted name."""
     quote = dialect.quote
     identifier = rf"(?:[A-Za-z_]\w*|{quote}[^{quote}]+{quote})"
-    if re.fullmatch(rf"{identifier}(?:\.{identifier})*|{_DBT_REFERENCE}", table):
-        return table
+    if is_jinja_table(table) or re.fullmatch(rf"{identifier}(?:\.{identifier})*", table):
+        return table.strip()
     return quote_name(table, dialect)
-
-
-def escape_jinja(query: str, table_sql: str) -> str:
-    """Where the table is a dbt reference, escape all other Jinja, such as a `{{` in a column's name or a value."""
-    if not table_sql.startswith("{{"):
-        return query
-    reference_or_tag = rf"(?P<reference>(?<=FROM ){re.escape(table_sql)}$)|\{{(?=[{{%#])"
-    return re.sub(reference_or_tag, lambda match: match["reference"] or "{{ '{' }}", query, flags=re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

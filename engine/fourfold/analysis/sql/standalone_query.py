@@ -13,7 +13,7 @@ from fourfold.analysis.load_counts import holds_only_counts, load_counts
 from fourfold.analysis.metric_query import build_metric_query, choose_required_stats
 from fourfold.analysis.results import finalize_result
 from fourfold.analysis.sql.label_checks import PrintedRule, fail_query
-from fourfold.analysis.sql.relations import describe_table, escape_jinja, files_relation, format_table_name, query_table
+from fourfold.analysis.sql.relations import describe_table, files_relation, format_table_name, query_table
 from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.binding.decision import PredictionColumn
 from fourfold.binding.keys import Groupings, expand_slicing
@@ -110,8 +110,7 @@ def write_query(log: LogInput, settings: Settings, dialect: str, table: str | No
     if isinstance(log, DatabaseTable):
         return _write_statement(log, _name_own_table(log, settings, sql_dialect), sql_dialect, settings)
     if table:
-        table_sql = format_table_name(table, sql_dialect)
-        return escape_jinja(_write_statement(log, table_sql, sql_dialect, settings), table_sql)
+        return _write_statement(log, format_table_name(table, sql_dialect), sql_dialect, settings)
     if sql_dialect is not DUCKDB or log is None or get_paths(log) is None:
         raise FourfoldError(
             f"Name the table with {format_option('table', 'NAME')}. Only DuckDB's dialect can read a log's files "

@@ -150,13 +150,22 @@ _STANDARD_TYPES: dict[DataType, str] = {
     "instant": "TIMESTAMPTZ",
 }
 
+# For the dbt package, whose SQL is to suit any warehouse.
+STANDARD = Dialect(
+    "standard",
+    functions={**_STANDARD_FUNCTIONS, Op.SUM_WHERE: "coalesce(sum(CASE WHEN {1} THEN {0} END), 0)"},
+    types={},
+)
+
 DUCKDB = Dialect(
     "duckdb",
     functions={
         **_STANDARD_FUNCTIONS,
         RaiseError: "error({parameter})",
         TryCast: "TRY_CAST({0} AS {raw})",
-        Op.IS_NAN: "isnan({0})",
+        # DuckDB answers isnan from a Parquet file's statistics, which leave NaN out. It has none for nextafter.
+        Op.IS_NAN: "isnan(nextafter({0}, 0))",
+        Op.NAN_TO_NULL: "CASE WHEN NOT isnan(nextafter({0}, 0)) THEN {0} END",
         Op.QUOTIENT: "(({0}) // nullif({1}, 0))",
         Op.TRIM: "trim({0}, ' ')",
         Op.DECODE: "decode({0})",
