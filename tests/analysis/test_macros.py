@@ -48,7 +48,7 @@ def test_the_macros_take_only_a_dialect(cli, arguments, words):
 
 
 def test_each_macro_has_a_comment(run):
-    comments = dict(run("SELECT function_name, comment FROM duckdb_functions() WHERE regexp_matches(function_name, '^_?ff_')"))
+    comments = dict(run("SELECT function_name, comment FROM duckdb_functions() WHERE NOT internal"))
     assert len(comments) > 400
     assert all(comments.values())
     assert "80 are caught" in comments["ff_recall"]
