@@ -87,7 +87,7 @@ CREATE OR REPLACE MACRO _ff_marks(value) AS
                     ELSE 0
                 END
             WHEN CASE WHEN regexp_matches(ff_value::VARCHAR, '[^ \t\r\n]') THEN ff_value::VARCHAR END IS NOT NULL
-                THEN ('A class must be a boolean, 0/1, -1/1, true/false or yes/no, not ' || coalesce(ff_value::VARCHAR, 'NULL') || '. Compare it first, as in label = ''fraud'' or ff_flag(score, 0.5).')::TINYINT
+                THEN ('A class must be a boolean, 0/1, -1/1, true/false or yes/no, not ' || coalesce(ff_value::VARCHAR, 'NULL') || '. Compare it first, as in label = ''fraud'' or ff_flag(score, 0.5). If it means missing, use nullif(label, ''NA'').')::TINYINT
         END,
         value
     );
@@ -104,9 +104,9 @@ CREATE OR REPLACE MACRO _ff_group_marks(value, count) AS
             THEN invoke(
                 lambda ff_min, ff_max, ff_bit_and: CASE
                     WHEN ff_min < -1
-                        THEN ('A class must be a boolean, 0/1, -1/1, true/false or yes/no, not ' || coalesce(ff_min::VARCHAR, 'NULL') || '. Compare it first, as in label = ''fraud'' or ff_flag(score, 0.5).')::TINYINT
+                        THEN ('A class must be a boolean, 0/1, -1/1, true/false or yes/no, not ' || coalesce(ff_min::VARCHAR, 'NULL') || '. Compare it first, as in label = ''fraud'' or ff_flag(score, 0.5). If it means missing, use nullif(label, ''NA'').')::TINYINT
                     WHEN ff_max > 1
-                        THEN ('A class must be a boolean, 0/1, -1/1, true/false or yes/no, not ' || coalesce(ff_max::VARCHAR, 'NULL') || '. Compare it first, as in label = ''fraud'' or ff_flag(score, 0.5).')::TINYINT
+                        THEN ('A class must be a boolean, 0/1, -1/1, true/false or yes/no, not ' || coalesce(ff_max::VARCHAR, 'NULL') || '. Compare it first, as in label = ''fraud'' or ff_flag(score, 0.5). If it means missing, use nullif(label, ''NA'').')::TINYINT
                     ELSE CASE WHEN ff_bit_and = 0 THEN 1 ELSE 0 END + CASE WHEN ff_min = -1 THEN 2 ELSE 0 END
                 END,
                 min(CASE WHEN count::DOUBLE > 0 THEN value::BIGINT END),
@@ -2528,37 +2528,67 @@ COMMENT ON MACRO ff_brier_score IS 'brier. Example reading: The probabilities'' 
 
 CREATE OR REPLACE MACRO _ff_class_name(value) AS
     CASE
-        WHEN split_part(typeof(value), '(', 1) IN ('VARCHAR', 'ENUM', 'BLOB')
-            THEN CASE WHEN regexp_matches(value::VARCHAR, '[^ \t\r\n]') THEN value::VARCHAR END
-        WHEN split_part(typeof(value), '(', 1) IN ('FLOAT', 'DOUBLE', 'DECIMAL')
-            THEN CASE
-                WHEN CASE WHEN NOT isnan(nextafter(value::DOUBLE, 0)) THEN value::DOUBLE END
-                    = floor(CASE WHEN NOT isnan(nextafter(value::DOUBLE, 0)) THEN value::DOUBLE END)
-                    AND abs(CASE WHEN NOT isnan(nextafter(value::DOUBLE, 0)) THEN value::DOUBLE END) < 1000000000000000.0e0
-                    THEN CAST(CAST(CASE
-                        WHEN CASE WHEN NOT isnan(nextafter(value::DOUBLE, 0)) THEN value::DOUBLE END
-                            = floor(CASE WHEN NOT isnan(nextafter(value::DOUBLE, 0)) THEN value::DOUBLE END)
-                            AND abs(CASE WHEN NOT isnan(nextafter(value::DOUBLE, 0)) THEN value::DOUBLE END) < 1000000000000000.0e0
-                            THEN CASE WHEN NOT isnan(nextafter(value::DOUBLE, 0)) THEN value::DOUBLE END
-                    END AS BIGINT) AS VARCHAR)
-                ELSE CAST(CASE WHEN NOT isnan(nextafter(value::DOUBLE, 0)) THEN value::DOUBLE END AS VARCHAR)
-            END
-        ELSE value::VARCHAR
+        WHEN NOT regexp_matches(value, '[^ \t\r\n]') THEN NULL
+        WHEN lower(trim(value, ' ')) IN ('', 'na', 'n/a', '#n/a', '#na', '<na>', 'null', '(null)', '\n', 'nan')
+            THEN ('A class must be no word that may mean missing, not ' || coalesce(value::VARCHAR, 'NULL') || '. If it does, use nullif(label, ''NA''). If it is a class, give it another name in both columns.')::DOUBLE::VARCHAR
+        WHEN lower(trim(value, ' ')) = 'true' THEN '1'
+        WHEN lower(trim(value, ' ')) = 'false' THEN '0'
+        WHEN regexp_matches(value, '^-?[0-9]+\.0+$') THEN regexp_replace(value, '\.0+$', '', 'g')
+        ELSE value
     END;
-COMMENT ON MACRO _ff_class_name IS 'A class as text, with 1.0 as 1. NaN and blank values are NULL.';
+COMMENT ON MACRO _ff_class_name IS 'A class, from its text. A blank is NULL.';
+
+CREATE OR REPLACE MACRO _ff_class_text(value) AS
+    invoke(
+        lambda ff_value: CASE
+            WHEN split_part(typeof(ff_value), '(', 1) IN ('FLOAT', 'DOUBLE')
+                THEN CASE
+                    WHEN CASE WHEN NOT isnan(nextafter(ff_value::DOUBLE, 0)) THEN ff_value::DOUBLE END
+                        = floor(CASE WHEN NOT isnan(nextafter(ff_value::DOUBLE, 0)) THEN ff_value::DOUBLE END)
+                        AND abs(CASE WHEN NOT isnan(nextafter(ff_value::DOUBLE, 0)) THEN ff_value::DOUBLE END)
+                            < 1000000000000000.0e0
+                        THEN CAST(CAST(CASE
+                            WHEN CASE WHEN NOT isnan(nextafter(ff_value::DOUBLE, 0)) THEN ff_value::DOUBLE END
+                                = floor(CASE WHEN NOT isnan(nextafter(ff_value::DOUBLE, 0)) THEN ff_value::DOUBLE END)
+                                AND abs(CASE WHEN NOT isnan(nextafter(ff_value::DOUBLE, 0)) THEN ff_value::DOUBLE END)
+                                    < 1000000000000000.0e0
+                                THEN CASE WHEN NOT isnan(nextafter(ff_value::DOUBLE, 0)) THEN ff_value::DOUBLE END
+                        END AS BIGINT) AS VARCHAR)
+                    ELSE CAST(CASE WHEN NOT isnan(nextafter(ff_value::DOUBLE, 0)) THEN ff_value::DOUBLE END AS VARCHAR)
+                END
+            ELSE ff_value::VARCHAR
+        END,
+        value
+    );
+COMMENT ON MACRO _ff_class_text IS 'As text. NaN is NULL.';
 
 CREATE OR REPLACE MACRO _ff_sum_by_class(matrix) AS
     invoke(
         lambda ff_rows: invoke(
             lambda ff_ends: list_transform(
                 ff_ends,
-                lambda ff_end, ff_i: invoke(
-                    lambda ff_own: struct_pack(
-                        tp := coalesce(list_sum(list_transform(ff_own, lambda ff_item: ff_item['tp']::DOUBLE)), 0),
-                        fp := coalesce(list_sum(list_transform(ff_own, lambda ff_item: ff_item['fp']::DOUBLE)), 0),
-                        fn := coalesce(list_sum(list_transform(ff_own, lambda ff_item: ff_item['fn']::DOUBLE)), 0)
+                lambda ff_end, ff_i: struct_pack(
+                    tp := coalesce(
+                        list_sum(list_transform(
+                            range(coalesce(ff_ends[nullif(ff_i - 1, 0)], 0) + 1, ff_end + 1),
+                            lambda ff_item: ff_rows[ff_item]['tp']::DOUBLE
+                        )),
+                        0
                     ),
-                    ff_rows[coalesce(ff_ends[nullif(ff_i - 1, 0)], 0) + 1:ff_end]
+                    fp := coalesce(
+                        list_sum(list_transform(
+                            range(coalesce(ff_ends[nullif(ff_i - 1, 0)], 0) + 1, ff_end + 1),
+                            lambda ff_item: ff_rows[ff_item]['fp']::DOUBLE
+                        )),
+                        0
+                    ),
+                    fn := coalesce(
+                        list_sum(list_transform(
+                            range(coalesce(ff_ends[nullif(ff_i - 1, 0)], 0) + 1, ff_end + 1),
+                            lambda ff_item: ff_rows[ff_item]['fn']::DOUBLE
+                        )),
+                        0
+                    )
                 )
             ),
             list_filter(range(1, len(ff_rows) + 1), lambda ff_i: ff_rows[ff_i]['class'] IS DISTINCT FROM ff_rows[ff_i + 1]['class'])
@@ -2566,26 +2596,17 @@ CREATE OR REPLACE MACRO _ff_sum_by_class(matrix) AS
         list_sort(list_concat(list_transform(
             matrix,
             lambda ff_cell: struct_pack(
-                class := ff_cell['key']['actual'],
-                tp := CASE
-                    WHEN ff_cell['key']['actual'] = ff_cell['key']['predicted'] THEN ff_cell['key']['amount'] * ff_cell['value']
-                    ELSE 0
-                END,
+                class := ff_cell['actual'],
+                tp := CASE WHEN ff_cell['actual'] = ff_cell['predicted'] THEN ff_cell['amount'] ELSE 0 END,
                 fp := 0::DOUBLE,
-                fn := CASE
-                    WHEN ff_cell['key']['actual'] = ff_cell['key']['predicted'] THEN 0
-                    ELSE ff_cell['key']['amount'] * ff_cell['value']
-                END
+                fn := CASE WHEN ff_cell['actual'] = ff_cell['predicted'] THEN 0 ELSE ff_cell['amount'] END
             )
         ), list_transform(
             matrix,
             lambda ff_cell: struct_pack(
-                class := ff_cell['key']['predicted'],
+                class := ff_cell['predicted'],
                 tp := 0::DOUBLE,
-                fp := CASE
-                    WHEN ff_cell['key']['actual'] = ff_cell['key']['predicted'] THEN 0
-                    ELSE ff_cell['key']['amount'] * ff_cell['value']
-                END,
+                fp := CASE WHEN ff_cell['actual'] = ff_cell['predicted'] THEN 0 ELSE ff_cell['amount'] END,
                 fn := 0::DOUBLE
             )
         )))
@@ -2615,21 +2636,28 @@ CREATE OR REPLACE MACRO _ff_class_cells(label, prediction, weight, count) AS
                 WHEN CASE
                     WHEN list_bool_or(list_transform(
                         ff_matrix,
-                        lambda ff_cell: regexp_matches(lower(ff_cell['key']['predicted']), '^[-+]?([0-9]*[.,][0-9]*[1-9][0-9]*|[0-9]*[.,]?[0-9]+(e-[0-9]+| ?%))$')
+                        lambda ff_cell: regexp_matches(lower(ff_cell['predicted']), '^[-+]?([0-9]*[.,][0-9]*[1-9][0-9]*|[0-9]*[.,]?[0-9]+(e-[0-9]+| ?%))$')
                     )) AND NOT list_bool_or(list_transform(
                         ff_matrix,
-                        lambda ff_cell: regexp_matches(lower(ff_cell['key']['actual']), '^[-+]?([0-9]*[.,][0-9]*[1-9][0-9]*|[0-9]*[.,]?[0-9]+(e-[0-9]+| ?%))$')
+                        lambda ff_cell: regexp_matches(lower(ff_cell['actual']), '^[-+]?([0-9]*[.,][0-9]*[1-9][0-9]*|[0-9]*[.,]?[0-9]+(e-[0-9]+| ?%))$')
                     ))
                         THEN ('The predictions hold fractions, so they are scores rather than classes.')::BOOLEAN
                     ELSE TRUE
                 END
                     THEN _ff_sum_by_class(ff_matrix)
             END,
-            map_entries(histogram(struct_pack(
-                actual := _ff_class_name(label),
-                predicted := _ff_class_name(prediction),
-                amount := ff_row_weight(weight, count)
-            )) FILTER (WHERE _ff_class_name(label) IS NOT NULL AND _ff_class_name(prediction) IS NOT NULL AND count::DOUBLE > 0))
+            list_filter(list_transform(
+                map_entries(histogram(struct_pack(
+                    actual := _ff_class_text(label),
+                    predicted := _ff_class_text(prediction),
+                    amount := ff_row_weight(weight, count)
+                )) FILTER (WHERE count::DOUBLE > 0)),
+                lambda ff_entry: struct_pack(
+                    actual := _ff_class_name(ff_entry['key']['actual']),
+                    predicted := _ff_class_name(ff_entry['key']['predicted']),
+                    amount := ff_entry['key']['amount'] * ff_entry['value']
+                )
+            ), lambda ff_cell: ff_cell['actual'] IS NOT NULL AND ff_cell['predicted'] IS NOT NULL)
         )
     );
 COMMENT ON MACRO _ff_class_cells IS 'An aggregate: the four cells of each class against the rest.';
@@ -4092,48 +4120,58 @@ COMMENT ON MACRO _ff_quote_text IS 'A value as SQL.';
 
 CREATE OR REPLACE MACRO ff_evaluate(log, "by" := [], label := 'label', prediction := NULL, score := NULL, threshold := NULL, metrics := 'accuracy,precision,recall,f1', ci := NULL, weight := NULL, count := NULL) AS TABLE
     FROM query(invoke(
-        lambda ff_keys, ff_metrics, ff_count_metrics, ff_score_metrics: concat('
+        lambda ff_keys, ff_metrics, ff_count_metrics, ff_score_metrics, ff_key_names: CASE
+            WHEN list_intersect(ff_key_names, list_concat(['n', 'unlabelled', 'unscored', 'tp', 'fp', 'tn', 'fn', 'n_scored'], ff_metrics))[1] IS NULL
+                THEN concat('
 WITH ff_rows AS (
     SELECT ', ff_keys, coalesce(_ff_quote_name(label), 'label'), ' AS ff_label, ', CASE
-            WHEN threshold IS NOT NULL
-                OR NOT (threshold IS NOT NULL) AND NOT (prediction IS NOT NULL) AND score IS NOT NULL
-                THEN concat('ff_flag(', coalesce(_ff_quote_name(score), 'score'), ', ', coalesce(_ff_quote_text(threshold), '0.5'), ')')
-            ELSE coalesce(_ff_quote_name(prediction), 'prediction')
-        END, ' AS ff_prediction, ', CASE
-            WHEN list_has_any(ff_metrics, ff_score_metrics)
-                OR NOT (threshold IS NOT NULL) AND NOT (prediction IS NOT NULL) AND score IS NOT NULL
-                THEN coalesce(_ff_quote_name(score), 'score')
-            ELSE 'NULL'
-        END, ' AS ff_score,
+                    WHEN threshold IS NOT NULL
+                        OR NOT (threshold IS NOT NULL) AND NOT (prediction IS NOT NULL) AND score IS NOT NULL
+                        THEN concat('ff_flag(', coalesce(_ff_quote_name(score), 'score'), ', ', coalesce(_ff_quote_text(threshold), '0.5'), ')')
+                    ELSE coalesce(_ff_quote_name(prediction), 'prediction')
+                END, ' AS ff_prediction, ', CASE
+                    WHEN list_has_any(ff_metrics, ff_score_metrics)
+                        OR NOT (threshold IS NOT NULL) AND NOT (prediction IS NOT NULL) AND score IS NOT NULL
+                        THEN coalesce(_ff_quote_name(score), 'score')
+                    ELSE 'NULL'
+                END, ' AS ff_score,
         ', coalesce(_ff_quote_name(weight), '''1''::ENUM(''1'')'), ' AS ff_weight, ', coalesce(_ff_quote_name(count), '''1''::ENUM(''1'')'), ' AS ff_count
-    FROM query_table(', _ff_quote_text(log), ')
+    FROM ', CASE
+                    WHEN regexp_matches(lower(log::VARCHAR), '\.(parquet)(\.gz|\.zst)?$')
+                        THEN concat('read_parquet(', _ff_quote_text(log), ', union_by_name = true, can_have_nan = true)')
+                    WHEN regexp_matches(lower(log::VARCHAR), '\.(csv|tsv)(\.gz|\.zst)?$')
+                        THEN concat('read_csv(', _ff_quote_text(log), ', union_by_name = true, sample_size = -1)')
+                    WHEN regexp_matches(lower(log::VARCHAR), '\.(json|jsonl|ndjson)(\.gz|\.zst)?$')
+                        THEN concat('read_json(', _ff_quote_text(log), ', union_by_name = true, sample_size = -1)')
+                    ELSE concat('query_table(', _ff_quote_text(log), ')')
+                END, '
 ), ff_slices AS (
     SELECT ', ff_keys, '
         CAST(coalesce(sum(ff_row_weight(1, ff_count)) FILTER (WHERE _ff_class(ff_label) IS NOT NULL AND _ff_class(ff_prediction) IS NOT NULL), 0) AS BIGINT) AS n,
         CAST(coalesce(sum(ff_row_weight(1, ff_count)) FILTER (WHERE _ff_class(ff_label) IS NULL), 0) AS BIGINT) AS unlabelled,
         CAST(coalesce(sum(ff_row_weight(1, ff_count)) FILTER (WHERE _ff_class(ff_label) IS NOT NULL AND _ff_class(ff_prediction) IS NULL), 0) AS BIGINT) AS unscored,', CASE
-            WHEN list_has_any(ff_metrics, ff_score_metrics)
-                THEN '
+                    WHEN list_has_any(ff_metrics, ff_score_metrics)
+                        THEN '
         coalesce(sum(ff_count::BIGINT) FILTER (WHERE _ff_class(ff_label) IS NOT NULL AND NOT isnan(nextafter(_ff_number(ff_score), 0))), 0)::BIGINT AS n_scored,'
-                    || array_to_string(list_transform(
-                        ff_metrics,
-                        lambda ff_name: CASE
-                            WHEN list_contains(ff_score_metrics, ff_name)
-                                THEN concat('
+                            || array_to_string(list_transform(
+                                ff_metrics,
+                                lambda ff_name: CASE
+                                    WHEN list_contains(ff_score_metrics, ff_name)
+                                        THEN concat('
         ff_', ff_name, '(ff_label, ff_score, ff_weight, ff_count) AS ', ff_name, ',')
-                            ELSE ''
-                        END
-                    ), '')
-        END, '
+                                    ELSE ''
+                                END
+                            ), '')
+                END, '
         _ff_sums(ff_label, ff_prediction, ff_weight, ff_count) AS ff_sums,
         _ff_group_marks(ff_label, ff_count) AS ff_label_marks,
         _ff_group_marks(ff_prediction, ff_count) AS ff_prediction_marks,
         count_if(', CASE
-            WHEN NOT (threshold IS NOT NULL) AND NOT (prediction IS NOT NULL) AND score IS NOT NULL
-                THEN 'NOT (CASE WHEN NOT isnan(nextafter(_ff_number(ff_score), 0)) THEN _ff_number(ff_score) END >= -0.0001001
+                    WHEN NOT (threshold IS NOT NULL) AND NOT (prediction IS NOT NULL) AND score IS NOT NULL
+                        THEN 'NOT (CASE WHEN NOT isnan(nextafter(_ff_number(ff_score), 0)) THEN _ff_number(ff_score) END >= -0.0001001
     AND CASE WHEN NOT isnan(nextafter(_ff_number(ff_score), 0)) THEN _ff_number(ff_score) END <= 1.0001001)'
-            ELSE 'FALSE'
-        END, ') AS ff_out_of_range
+                    ELSE 'FALSE'
+                END, ') AS ff_out_of_range
     FROM ff_rows
     GROUP BY ', ff_keys, '()
 ), ff_totals AS (
@@ -4145,13 +4183,13 @@ WITH ff_rows AS (
     FROM ff_slices
 ), ff_intervals AS (
     SELECT *', array_to_string(list_transform(
-            ff_metrics,
-            lambda ff_name: CASE
-                WHEN ci IS NOT NULL AND ff_count_metrics[ff_name] IS NOT NULL
-                    THEN concat(', _ff_', ff_count_metrics[ff_name], '_ci(ff_sums, ff_total, ff_z) AS ff_', ff_name, '_ci')
-                ELSE ''
-            END
-        ), ''), '
+                    ff_metrics,
+                    lambda ff_name: CASE
+                        WHEN ci IS NOT NULL AND ff_count_metrics[ff_name] IS NOT NULL
+                            THEN concat(', _ff_', ff_count_metrics[ff_name], '_ci(ff_sums, ff_total, ff_z) AS ff_', ff_name, '_ci')
+                        ELSE ''
+                    END
+                ), ''), '
     FROM ff_totals
 )
 SELECT ', ff_keys, 'n, unlabelled, unscored,
@@ -4159,19 +4197,19 @@ SELECT ', ff_keys, 'n, unlabelled, unscored,
     CASE WHEN NOT ff_lacks_threshold THEN ff_sums[2] END::', CASE WHEN weight IS NULL THEN 'BIGINT' ELSE 'DOUBLE' END, ' AS fp,
     CASE WHEN NOT ff_lacks_threshold THEN ff_sums[3] END::', CASE WHEN weight IS NULL THEN 'BIGINT' ELSE 'DOUBLE' END, ' AS tn,
     CASE WHEN NOT ff_lacks_threshold THEN ff_sums[4] END::', CASE WHEN weight IS NULL THEN 'BIGINT' ELSE 'DOUBLE' END, ' AS fn', CASE WHEN list_has_any(ff_metrics, ff_score_metrics) THEN ', n_scored' ELSE '' END
-            || array_to_string(list_transform(
-                ff_metrics,
-                lambda ff_name: CASE
-                    WHEN ff_count_metrics[ff_name] IS NOT NULL
-                        THEN concat(',
+                    || array_to_string(list_transform(
+                        ff_metrics,
+                        lambda ff_name: CASE
+                            WHEN ff_count_metrics[ff_name] IS NOT NULL
+                                THEN concat(',
     ff_', ff_name, '_counts(ff_sums[1], ff_sums[2], ff_sums[3], ff_sums[4])::', CASE WHEN ff_name = 'support' AND weight IS NULL THEN 'BIGINT' ELSE 'DOUBLE' END, ' AS "', ff_name, '"', CASE
-                            WHEN ci IS NOT NULL
-                                THEN concat(', ff_', ff_name, '_ci[''low''] AS ', ff_name, '_low, ff_', ff_name, '_ci[''high''] AS ', ff_name, '_high')
-                        END)
-                    WHEN list_contains(ff_score_metrics, ff_name) AND NOT (ci IS NOT NULL) THEN concat(', ', ff_name)
-                    ELSE concat(', error(', _ff_quote_text(concat('ff_evaluate has ', CASE WHEN list_contains(ff_score_metrics, ff_name) THEN 'no interval for' ELSE 'no metric' END, ' ', ff_name, '. Print a query with `fourfold sql`.')), ')')
-                END
-            ), ''), '
+                                    WHEN ci IS NOT NULL
+                                        THEN concat(', ff_', ff_name, '_ci[''low''] AS ', ff_name, '_low, ff_', ff_name, '_ci[''high''] AS ', ff_name, '_high')
+                                END)
+                            WHEN list_contains(ff_score_metrics, ff_name) AND NOT (ci IS NOT NULL) THEN concat(', ', ff_name)
+                            ELSE concat(', error(', _ff_quote_text(concat('ff_evaluate has ', CASE WHEN list_contains(ff_score_metrics, ff_name) THEN 'no interval for' ELSE 'no metric' END, ' ', ff_name, '. It takes the metrics of the four cells, and without ci those of a label and a score. `fourfold metrics` lists them, and `fourfold sql` prints a query for any.')), ')')
+                        END
+                    ), ''), '
 FROM ff_intervals
 WHERE CASE
     WHEN ff_all_label_marks = 3
@@ -4182,10 +4220,13 @@ WHERE CASE
         THEN (''The scores leave 0..1, so the default threshold means nothing. Give a threshold.'')::BOOLEAN
     ELSE n + unlabelled + unscored > 0 OR ', ff_keys = '', '
 END
-ORDER BY ', ff_keys, 'n'),
+ORDER BY ', ff_keys, 'n')
+            ELSE concat('SELECT error(', _ff_quote_text(concat('The key ', list_intersect(ff_key_names, list_concat(['n', 'unlabelled', 'unscored', 'tp', 'fp', 'tn', 'fn', 'n_scored'], ff_metrics))[1], ' is a column of the result. Rename it first.')), ')')
+        END,
         array_to_string(list_transform(_ff_names("by"), lambda ff_name: concat(_ff_quote_name(trim(ff_name)), ', ')), ''),
         list_transform(_ff_names(metrics), lambda ff_name: replace(lower(trim(ff_name, ' ')), '.', '_')),
         MAP {'accuracy': 'accuracy', 'error_rate': 'error_rate', 'zero_one_loss': 'error_rate', 'hamming_loss': 'hamming_loss', 'precision': 'precision', 'ppv': 'precision', 'positive_predictive_value': 'precision', 'recall': 'recall', 'sensitivity': 'recall', 'tpr': 'recall', 'true_positive_rate': 'recall', 'f1': 'f1', 'f1_score': 'f1', 'dice': 'f1', 'specificity': 'specificity', 'tnr': 'specificity', 'true_negative_rate': 'specificity', 'npv': 'npv', 'negative_predictive_value': 'npv', 'fpr': 'fpr', 'false_positive_rate': 'fpr', 'fall_out': 'fpr', 'fnr': 'fnr', 'false_negative_rate': 'fnr', 'miss_rate': 'fnr', 'fdr': 'fdr', 'false_discovery_rate': 'fdr', 'false_omission_rate': 'false_omission_rate', 'balanced_accuracy': 'balanced_accuracy', 'mcc': 'mcc', 'matthews_corrcoef': 'mcc', 'phi': 'mcc', 'kappa': 'kappa', 'cohen_kappa': 'kappa', 'kappa_linear': 'kappa_linear', 'kappa_quadratic': 'kappa_quadratic', 'qwk': 'kappa_quadratic', 'jaccard': 'jaccard', 'iou': 'jaccard', 'threat_score': 'jaccard', 'informedness': 'informedness', 'youden_j': 'informedness', 'markedness': 'markedness', 'g_mean': 'g_mean', 'prevalence': 'prevalence', 'base_rate': 'prevalence', 'support': 'support', 'lift': 'lift', 'positive_likelihood_ratio': 'positive_likelihood_ratio', 'lr_plus': 'positive_likelihood_ratio', 'lr_positive': 'positive_likelihood_ratio', 'plr': 'positive_likelihood_ratio', 'negative_likelihood_ratio': 'negative_likelihood_ratio', 'lr_minus': 'negative_likelihood_ratio', 'lr_negative': 'negative_likelihood_ratio', 'nlr': 'negative_likelihood_ratio', 'diagnostic_odds_ratio': 'diagnostic_odds_ratio', 'dor': 'diagnostic_odds_ratio', 'f2': 'f2', 'f0_5': 'f0_5'},
-        ['roc_auc', 'auc', 'auroc', 'roc_auc_ovo', 'hand_till', 'average_precision', 'ap', 'pr_auc', 'auprc', 'ks', 'gini', 'log_loss', 'cross_entropy', 'brier', 'brier_score']
+        ['roc_auc', 'auc', 'auroc', 'roc_auc_ovo', 'hand_till', 'average_precision', 'ap', 'pr_auc', 'auprc', 'ks', 'gini', 'log_loss', 'cross_entropy', 'brier', 'brier_score'],
+        list_transform(_ff_names("by"), lambda ff_name: lower(trim(ff_name, ' ')))
     ));
 COMMENT ON MACRO TABLE ff_evaluate IS 'The table of `fourfold evaluate` for a binary task: n, unlabelled, unscored, the four cells and the metrics, for each combination of the keys in by. log names a table, a view or files, and the other arguments name its columns.';

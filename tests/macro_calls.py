@@ -141,6 +141,7 @@ def ask_of_predictions(label, prediction, weights, options, only=None):
         for name, column, more in names
     ]
     label_free = [Call(name, (prediction,), name, weights) for name, _, _ in list_names("prediction", only=only)]
+    label_free += [replace(call, arguments=(label, prediction)) for call in label_free]
     return {
         "values": Question(values, options | weights),
         "intervals": Question(intervals, options | weights),
@@ -220,7 +221,8 @@ def build_case_log(case):
 
 def list_case_questions(case):
     weights = {name: name for name in ("weight", "count") if name in case.columns}
-    only = None if IS_THOROUGH else ("recall", "roc_auc", "log_loss", "flag_rate")
+    # Scores and weights reach every macro through the same few others, and take long to plan.
+    only = None if IS_THOROUGH and not case.options else ("recall", "roc_auc", "log_loss", "flag_rate")
     decision = {name: value for name, value in case.options.items() if name not in weights}
     if case.threshold is None:
         questions = ask_of_predictions("label", "prediction", weights, decision, only)

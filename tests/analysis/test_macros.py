@@ -111,12 +111,19 @@ def test_weights_and_counts(run):
         ("ff_recall_ci(1, 1, 95)", "A level must be"),
         ("ff_recall_ci_counts(0.5, 1, 1, 1)", "whole numbers of rows"),
         ("ff_log_loss(1, 2)", "within 0..1, not 2"),
+        ("ff_f1_macro('NA', 'a')", "may mean missing, not NA"),
         ("ff_f1_macro(1, 0.25)", "scores rather than classes"),
     ],
 )
 def test_no_other_value_is_read_as_a_class_or_weight(run, call, words):
     with pytest.raises(duckdb.Error, match=words):
         run(f"SELECT {call}")
+
+
+def test_classes_match_across_types(run):
+    rows = "FROM (VALUES (true, 1, 1.0::FLOAT, '1.0'), (false, 0, 0, 'False')) AS t(a, b, c, d)"
+    calls = ", ".join(f"ff_accuracy_multiclass(a, {other})" for other in "bcd")
+    assert run(f"SELECT {calls} {rows}") == [(1, 1, 1)]
 
 
 def test_the_flag_follows_the_threshold_rule(run):

@@ -18,6 +18,7 @@ from tests.macro_calls import (
     list_log_questions,
     list_names,
 )
+from tests.samples import write
 
 pytestmark = pytest.mark.xdist_group("macros")
 QUESTIONS = list_log_questions()
@@ -111,6 +112,7 @@ def test_the_table_macro_takes_names_as_names(db):
         ("score := 'amount'", "Give a threshold"),
         ("label := 'animal'", "A class must be"),
         ("by := 'nation'", "nation"),
+        ("by := 'Recall'", "The key recall is a column of the result"),
     ],
 )
 def test_the_table_macro_refuses(db, arguments, words):
@@ -123,3 +125,11 @@ def test_the_table_macro_sees_0_and_minus_1_in_different_slices(db):
     db.register("log", pl.DataFrame({"g": ["a", "b"], "label": [0, -1], "prediction": True}).to_arrow())
     with pytest.raises(duckdb.Error, match="both 0 and -1"):
         db.sql("FROM ff_evaluate(log, by := 'g') WHERE g = 'a'").fetchall()
+
+
+def test_the_table_macro_does_not_take_a_type_from_the_first_rows(db, tmp_path):
+    write(tmp_path / "late.csv", "label,score\n" + "0,0\n1,1\n" * 15_000 + "1,0.4\n")
+    write(tmp_path / "a.parquet", {"label": [0, 1], "score": [0, 1]})
+    write(tmp_path / "b.parquet", {"label": [1], "score": [0.4]})
+    for path in ("late.csv", "*.parquet"):
+        assert db.sql(f"SELECT fn FROM ff_evaluate('{tmp_path / path}', threshold := 0.3)").fetchall() == [(0,)]

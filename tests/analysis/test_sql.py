@@ -297,6 +297,7 @@ def test_jinja_passes_through_in_the_table_and_in_quoted_text(db, table):
         (None, {"where": 'amount > {{ var("x") }}'}),
         (None, {"where": "{% if x %}amount > 1{% endif %}"}),
         (None, {"where": "starts_with(country, '{{ x }}')"}),
+        (None, {"where": "day >= DATE '{{ ds }}'"}),
         (None, {"positive": "{{ var('x') }}"}),
         (None, {"by": ["{{ var('x') }}"]}),
         (None, {"table": "(SELECT * FROM {{ ref('scored') }})"}),

@@ -74,7 +74,9 @@ GATES = {
 }
 SOUND = {"metric": "recall", "min": 0.6}
 MISTAKES = {
-    "percent": ({"metric": "recall", "min": 80}, "must be a number above 0.0 and below 1.0, not 80"),
+    "percent": ({"metric": "recall", "min": 80}, "runs from 0.0 to 1.0, so a limit of 80"),
+    "text": ({"metric": "recall", "min": 0.8, "strict": "false"}, "where true or false is needed"),
+    "key": ({"metric": "recall", "min": 0.8, "by": ["lower(shop)"]}, "needs a name of its own"),
     "typo": ({"metric": "recal", "min": 0.8}, "There is no count metric recal"),
     "no_threshold": ({"metric": "recall", "min": 0.8, "score": "score"}, "both score and threshold"),
     "scores": ({"metric": "recall", "min": 0.8, "prediction": "score"}, "A class must be"),
@@ -138,6 +140,7 @@ def list_project_files(dialect):
     tests += [declare_test(name, arguments) for name, (arguments, _) in MISTAKES.items()]
     tests.append(declare_test("by_score", {"by": "shop", "score": "score", "threshold": 0.5, **GATES["recall"]}))
     tests.append(declare_test("no_rows", SOUND, where="shop = 'none'"))
+    tests.append(declare_test("no_positives", SOUND, where="label = 0"))
     tests.append(declare_test("overall_is_sound", SOUND))
     from_counts = {"by": ["shop"], "from_counts": True, **GATES["recall"]}
     models = [
@@ -298,8 +301,9 @@ def test_a_test_takes_scores_or_counts(warehouse, name):
     assert_frame_equal(*(read_failures(warehouse, each).drop("n").sort("shop") for each in (name, "recall")))
 
 
-def test_a_test_with_no_rows_fails(warehouse):
-    assert read_failures(warehouse, "no_rows")["verdict"].to_list() == ["no rows to judge"]
+@pytest.mark.parametrize("name", ["no_rows", "no_positives"])
+def test_a_test_with_nothing_to_judge_fails(warehouse, name):
+    assert read_failures(warehouse, name)["verdict"].to_list() == ["nothing to judge"]
 
 
 @pytest.mark.parametrize(
@@ -328,7 +332,7 @@ def test_the_project_in_the_docs_with_a_metric_added_to_the_catalogue(tmp_path):
     built = project.run("run")
     assert built.returncode == 0, built.stdout
     project.run("test")
-    assert [result["status"] for result in project.read_results().values()] == ["fail", "fail"]
+    assert sorted(result["status"] for result in project.read_results().values()) == ["fail", "fail", "pass"]
 
     with duckdb.connect(database.log) as connection:
         assert connection.sql("FROM added").fetchall() == [pytest.approx(expected)]

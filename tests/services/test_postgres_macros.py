@@ -108,6 +108,12 @@ def test_a_metric_that_is_added_to_the_catalogue(db):
         assert found == pytest.approx(ff.evaluate(log, metrics=NAME, ci=0.95).row(0)[-3:])
 
 
+def test_classes_match_across_types(db):
+    rows = "FROM (VALUES (true, 1, 1.0::real, '1.0'), (false, 0, 0, 'False')) AS t(a, b, c, d)"
+    calls = ", ".join(f"ff_accuracy_multiclass(a, {other})" for other in "bcd")
+    assert fetch(db, f"SELECT {calls} {rows}") == [(1, 1, 1)]
+
+
 def test_filter_and_over_work(db):
     rows = "FROM (VALUES (1, 1, 1), (2, 1, 0), (3, 1, 0)) AS t(day, y, p)"
     assert fetch(db, f"SELECT ff_recall(y, p) FILTER (WHERE day < 3) {rows}") == [(0.5,)]
@@ -132,6 +138,8 @@ def test_they_work_with_no_search_path_and_on_enums(db):
         ("ff_recall_ci_counts(0.5, 1, 1, 1)", "whole numbers"),
         ("ff_fbeta(1, 1, -1)", "Beta must be"),
         ("ff_log_loss(1, 2)", "A score must be within 0..1, not 2"),
+        ("ff_recall_ci(1, 1, w) FROM (VALUES (0.2), (0.5)) AS t(w)", "level differs from row to row"),
+        ("ff_f1_macro('NA'::text, 'a')", "may mean missing, not NA"),
         ("ff_f1_macro(1, 0.25)", "scores rather than classes"),
     ],
 )

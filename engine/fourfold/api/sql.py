@@ -43,9 +43,10 @@ def sql(
     database = locate_log(log)
     table = None if database else options.pop("table", None)
     jinja = JinjaHider(table, has_log=log is not None)
-    log, settings = parse_call(log, jinja.hide(options), OneModelOptions, needs_log=False)
     default_dialect = "postgres" if database and database.kind == "postgres" else "duckdb"
-    text = write_query(log, settings, default_dialect if dialect is None else dialect, table)
+    with jinja.explain_errors():
+        log, settings = parse_call(log, jinja.hide(options), OneModelOptions, needs_log=False)
+        text = write_query(log, settings, default_dialect if dialect is None else dialect, table)
     if log is None:
         note_unused_without_log(settings)
     return jinja.restore(text)

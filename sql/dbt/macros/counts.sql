@@ -15,9 +15,14 @@ FROM ff_slices
 {%- endmacro %}
 
 {% macro _name_keys(by) -%}
-    {%- if by is mapping %}{{ return(by) }}{% endif -%}
     {%- set keys = {} -%}
-    {%- for key in (by.split(",") if by is string else by) %}{% do keys.update({key: key}) %}{% endfor -%}
+    {%- for key in (by.split(",") if by is string else by) -%}
+        {%- if key.strip().lower() in ["n", "unlabelled", "unscored", "tp", "fp", "tn", "fn"]
+            or not modules.re.fullmatch('\\w+|".+"|`.+`', key.strip()) -%}
+            {{ exceptions.raise_compiler_error("The key " ~ key ~ " needs a name of its own: by={'name': 'SQL'}.") }}
+        {%- endif -%}
+        {%- do keys.update({key: by[key] if by is mapping else key}) -%}
+    {%- endfor -%}
     {{ return(keys) }}
 {%- endmacro %}
 

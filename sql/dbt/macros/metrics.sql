@@ -1315,7 +1315,8 @@
 {%- endmacro %}
 
 {# flag_rate. Example reading: Of 100 rows with a prediction, 80 are flagged. Undefined, and so NULL, with: no predictions. #}
-{% macro flag_rate(prediction, weight=none, count=none) -%}
+{% macro flag_rate(label=none, prediction=none, weight=none, count=none) -%}
+    {%- set prediction = label if prediction is none else prediction -%}
     (coalesce(
         CAST({{ fourfold._find_problem(prediction=prediction, weight=weight, count=count) }} AS {{ fourfold.type_double() }}),
         coalesce(sum(CASE WHEN CASE
@@ -1338,7 +1339,8 @@
 {%- endmacro %}
 
 {# flag_rate. Example reading: Of 100 rows with a prediction, 80 are flagged. Undefined, and so NULL, with: no predictions. #}
-{% macro selection_rate(prediction, weight=none, count=none) -%}
+{% macro selection_rate(label=none, prediction=none, weight=none, count=none) -%}
+    {%- set prediction = label if prediction is none else prediction -%}
     (coalesce(
         CAST({{ fourfold._find_problem(prediction=prediction, weight=weight, count=count) }} AS {{ fourfold.type_double() }}),
         coalesce(sum(CASE WHEN CASE
@@ -1361,7 +1363,8 @@
 {%- endmacro %}
 
 {# coverage. Example reading: Of 100 rows, 80 have a prediction. Undefined, and so NULL, with: no rows. #}
-{% macro coverage(prediction, weight=none, count=none) -%}
+{% macro coverage(label=none, prediction=none, weight=none, count=none) -%}
+    {%- set prediction = label if prediction is none else prediction -%}
     (coalesce(
         CAST({{ fourfold._find_problem(prediction=prediction, weight=weight, count=count) }} AS {{ fourfold.type_double() }}),
         (coalesce(sum(CASE WHEN CASE
@@ -1384,7 +1387,8 @@
 {%- endmacro %}
 
 {# mean_score. Example reading: The mean score is 0.8. Undefined, and so NULL, with: no scores. #}
-{% macro mean_score(score, weight=none, count=none) -%}
+{% macro mean_score(label=none, score=none, weight=none, count=none) -%}
+    {%- set score = label if score is none else score -%}
     (coalesce(
         CAST({{ fourfold._find_problem(probability=score, weight=weight, count=count) }} AS {{ fourfold.type_double() }}),
         coalesce(sum({{ fourfold._amount(weight, count) }}

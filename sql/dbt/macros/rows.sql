@@ -10,12 +10,12 @@
 {% macro spark__type_double() %}DOUBLE{% endmacro %}
 
 {% macro _double(value) -%}
-    CAST({{ value }} AS {{ fourfold.type_double() }})
+    CAST({{ fourfold._sql(value) }} AS {{ fourfold.type_double() }})
 {%- endmacro %}
 
 {# A value as text, in lower case and trimmed. #}
 {% macro _word(value) -%}
-    lower(trim(replace(CAST({{ value }} AS {{ dbt.type_string() }}), '{{ "\t" }}', ' ')))
+    lower(trim(replace(CAST({{ fourfold._sql(value) }} AS {{ dbt.type_string() }}), '{{ "\t" }}', ' ')))
 {%- endmacro %}
 
 {% macro _is_positive(value) -%}
@@ -84,7 +84,7 @@
             WHEN {{ has_rows }} AND NOT {{ fourfold._is_class(value) }} AND {{ fourfold._word(value) }} NOT IN ('', 'nan')
                 THEN 'A class must be a boolean, 0/1, -1/1, true/false or yes/no, not '
                     || coalesce(CAST({{ value }} AS {{ dbt.type_string() }}), 'NULL')
-                    || '. Compare it first, as in label = 1, or use fourfold.flag.'
+                    || '. Compare it first, as in label = 1, or use fourfold.flag. If it means missing, use nullif.'
         END),
         CASE
             WHEN max(CASE
@@ -102,6 +102,13 @@
             AND NOT ({{ fourfold._number(value) }} >= -0.0001001 AND {{ fourfold._number(value) }} <= 1.0001001)
             THEN 'A score must be within 0..1, not ' || coalesce(CAST({{ value }} AS {{ dbt.type_string() }}), 'NULL')
     END))
+{%- endmacro %}
+
+{% macro _sql(value) -%}
+    {%- if value is not defined or value is none -%}
+        {{ exceptions.raise_compiler_error("An argument is missing, or is not in quotes as 'label' is.") }}
+    {%- endif -%}
+    {{ value }}
 {%- endmacro %}
 
 {# An aggregate: the message for the first thing that is wrong in a group, or NULL. #}

@@ -6,6 +6,7 @@
     from_counts=false, level=0.95, min_rows=0, strict=false
 ) -%}
     {%- if execute -%}
+        {%- do fourfold._check_types([min, level, min_rows], [from_counts, strict]) -%}
         {%- set keys = fourfold._name_keys(by) -%}
         {%- set slices = fourfold._read_slices(
             model, keys, label, prediction, score, threshold, weight, count, from_counts
@@ -20,6 +21,7 @@
     from_counts=false, level=0.95, min_rows=0, strict=false
 ) -%}
     {%- if execute -%}
+        {%- do fourfold._check_types([max, level, min_rows], [from_counts, strict]) -%}
         {%- set keys = fourfold._name_keys(by) -%}
         {%- set slices = fourfold._read_slices(
             model, keys, label, prediction, score, threshold, weight, count, from_counts
@@ -27,6 +29,16 @@
         {{ fourfold._judge(slices, keys, metric, max, 1, weight is not none, level, min_rows, strict) }}
     {%- endif -%}
 {%- endtest %}
+
+{# Text, as env_var gives, would pass for true. #}
+{% macro _check_types(numbers, switches) -%}
+    {%- for value in numbers if value is not number -%}
+        {{ exceptions.raise_compiler_error("'" ~ value ~ "' is text, where a number is needed. Use | as_number.") }}
+    {%- endfor -%}
+    {%- for value in switches if value not in (true, false) -%}
+        {{ exceptions.raise_compiler_error("'" ~ value ~ "' is text, where true or false is needed. Use | as_bool.") }}
+    {%- endfor -%}
+{%- endmacro %}
 
 {% macro _read_slices(model, keys, label, prediction, score, threshold, weight, count, from_counts) -%}
     {%- if (score is none) != (threshold is none) or (score is not none and prediction is not none) -%}
@@ -62,12 +74,12 @@ ff_slices AS (
 {%- set low_end, high_end = -1e300 if about.low is none else about.low, 1e300 if about.high is none else about.high -%}
 {%- if metric == "fbeta" -%}
     {{ exceptions.raise_compiler_error("Name the F-score: f1, f2 or f0_5.") }}
-{%- elif limit is not number or not low_end < limit < high_end -%}
+{%- elif not low_end <= limit <= high_end or limit == (low_end if direction < 0 else high_end) -%}
     {{ exceptions.raise_compiler_error(
-        "The limit of " ~ metric ~ " must be a number above " ~ about.low ~ (" and below " ~ about.high if about.high)
-        ~ ", not " ~ limit ~ "."
+        metric ~ " runs from " ~ about.low ~ (" to " ~ about.high if about.high else " up") ~ ", so a limit of "
+        ~ limit ~ " tests nothing."
     ) }}
-{%- elif level is not number or not 0.5 < level < 1 -%}
+{%- elif not 0.5 < level < 1 -%}
     {{ exceptions.raise_compiler_error("A test's level must be between 0.5 and 1, not " ~ level ~ ".") }}
 {%- endif -%}
 {%- set z, listed, formula = fourfold._z(level), fourfold._list_keys(keys), fourfold[metric ~ "_counts"] -%}
@@ -165,8 +177,8 @@ ff_failures AS (
     {%- if strict %} OR coalesce(({{ far }} - ({{ limit }})) * ({{ direction }}), 1) > 0{% endif %}
 )
 SELECT {{ listed }}n, ff_value AS {{ metric }}_value, ff_low AS {{ metric }}_low, ff_high AS {{ metric }}_high,
-    coalesce(verdict, 'no rows to judge') AS verdict
-FROM (SELECT coalesce(sum(n), 0) AS ff_judged FROM ff_intervals) AS ff_all
+    coalesce(verdict, 'nothing to judge') AS verdict
+FROM (SELECT count(ff_z) AS ff_judged FROM ff_tests) AS ff_all
 LEFT JOIN ff_failures ON 1 = 1
 WHERE verdict IS NOT NULL OR ff_judged = 0
 {%- endmacro %}

@@ -5,7 +5,8 @@ value.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from fourfold.errors import FourfoldError
@@ -76,6 +77,17 @@ class JinjaHider:
             raise _refuse(option, tag[0], _NEEDS_VALUE)
         return text
 
+    @contextmanager
+    def explain_errors(self) -> Iterator[None]:
+        """An error about a stand-in means that its value was needed, as in DATE '{{ ds }}'."""
+        try:
+            yield
+        except FourfoldError as error:
+            for stand_in, (option, text) in self._hidden.items():
+                if stand_in in str(error):
+                    raise _refuse(option, text, _NEEDS_VALUE) from None
+            raise
+
     def restore(self, query: str) -> str:
         """The query with its Jinja. If it has any, what only looks like Jinja is escaped, as a class's name may."""
         if self._table or self._hidden:
@@ -93,7 +105,7 @@ class JinjaHider:
 def _refuse(option: str, tag: str, reason: str) -> FourfoldError:
     return FourfoldError(
         f"The Jinja {tag} in {format_option(option)} {reason}. Jinja passes through in {format_option('table')}, and "
-        """as quoted text in SQL, such as country = '{{ var("x") }}'. Put anything else in a model of its own.""",
+        "as quoted text with no cast, such as day >= '{{ ds }}'. Put anything else in a model of its own.",
         option=option,
         value=tag,
     )

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fourfold.binding.labels import AMBIGUITY_RULE, AMBIGUOUS_WORDS, BOOLEAN_RULE
+from fourfold.binding.text.text_column import MISSING_WORDS
 from fourfold.formulas.binary import SQUARED_CELLS, cells_with_variance
 from fourfold.formulas.catalogue import CATALOGUE, f_score
 from fourfold.formulas.intervals import Interval, combine_changes
 from fourfold.formulas.metric import Cells, Family, Metric, MetricSpec, Predictions
 from fourfold.formulas.multiclass import average_over_classes
 from fourfold.formulas.probability import CALIBRATION_BINS, log_loss_term
-from fourfold.ir.expressions import Call, Column, Expr, Op, greatest, least, literal, when
+from fourfold.ir.expressions import Call, Column, Expr, Op, case, greatest, least, literal, when
 from fourfold.ir.queries import Relation
 from fourfold.options.table import Average
 
@@ -33,7 +34,9 @@ CELL_MEANINGS = {
 }
 FLAG_MEANING = "Whether a score is at least the threshold. A float32 0.7 passes 0.7, and NaN gives NULL."
 CLASS_MEANING = "TRUE for a positive, FALSE for a negative, and NULL for a missing value."
-COMPARE_FIRST = "Compare it first, as in label = 'fraud' or ff_flag(score, 0.5)."
+COMPARE_FIRST = (
+    "Compare it first, as in label = 'fraud' or ff_flag(score, 0.5). If it means missing, use nullif(label, 'NA')."
+)
 
 # A 0 and a -1 each mark their group with a bit. A group with both is refused.
 MARKS = {word: 1 << position for position, word in enumerate(AMBIGUOUS_WORDS)}
@@ -47,6 +50,8 @@ BAD_COUNTS = "An interval takes cells that are whole numbers of rows, with no we
 AMBIGUOUS_LABELS = f"The labels {AMBIGUITY_RULE}."
 AMBIGUOUS_PREDICTIONS = f"The predictions {AMBIGUITY_RULE}."
 NEEDS_THRESHOLD = "The scores leave 0..1, so the default threshold means nothing. Give a threshold."
+MISSING_OR_CLASS = "A class must be no word that may mean missing"
+RENAME_OR_NULL = "If it does, use nullif(label, 'NA'). If it is a class, give it another name in both columns."
 SCORES_AS_CLASSES = "The predictions hold fractions, so they are scores rather than classes."
 
 
@@ -89,6 +94,22 @@ def list_multiclass_forms(metric: Metric) -> list[MulticlassForm]:
         )
         for average, meaning in _AVERAGES.items()
     ]
+
+
+def name_class(text: Expr, if_ambiguous: Expr) -> Expr:
+    """A class of a multiclass task, from its text. True is 1, and 1.0 is 1, as they are beside each other in a log.
+
+    Only a file's format tells whether a word such as NA is missing, and a macro does not see the file.
+    """
+    word = text.trim().lower()
+    return case(
+        (~text.matches(r"[^ \t\r\n]"), None),
+        (word.is_in(MISSING_WORDS), if_ambiguous),
+        (word.eq("true"), "1"),
+        (word.eq("false"), "0"),
+        (text.matches(r"^-?[0-9]+\.0+$"), text.remove_matches(r"\.0+$")),
+        otherwise=text,
+    )
 
 
 def list_typical_weights(own: Sequence[Expr], total: Sequence[Expr]) -> list[Expr]:

@@ -120,20 +120,23 @@ def _read_class(argument: str) -> Expr:
 
 
 def _write_sum_metric(name: str, metric: Metric) -> Iterator[str]:
-    """A mean loss, or a metric that counts every row. The second kind takes no label."""
+    """A mean loss, or a metric that counts every row. As in DuckDB, that may be given a label, which it ignores."""
+    argument = "prediction" if metric.family == "prediction" else "score"
+    parameters, assignments = "label, score", []
+    if not metric.needs_label:
+        parameters = f"label=none, {argument}=none"
+        assignments = [f"{argument} = label if {argument} is none else {argument}"]
     if metric.family == "prediction":
-        parameters, checked = "prediction", "prediction=prediction"
+        checked = "prediction=prediction"
         value = metric.formula(Predictions(*map(_AMOUNT.sum, prediction_conditions(_read_class("prediction")))))
     else:
-        parameters, checked = "score", "probability=score"
-        actual = None
-        if metric.needs_label:
-            parameters, checked, actual = f"label, {parameters}", f"label=label, {checked}", _read_class("label")
+        checked = "label=label, probability=score" if metric.needs_label else "probability=score"
+        actual = _read_class("label") if metric.needs_label else None
         terms = list_score_terms(actual, jinja("fourfold._probability(score)"), _AMOUNT)
         value = apply_to_one_bin(metric, {sum_name: term.sum() for sum_name, term in terms.items()})
     problem = jinja(f"fourfold._find_problem({checked}, weight=weight, count=count)")
     body = problem.cast("float64").coalesce(value)
-    yield write_macro(f"{name}({parameters}, {_WEIGHTS})", body, describe_metric(metric))
+    yield write_macro(f"{name}({parameters}, {_WEIGHTS})", body, describe_metric(metric), *assignments)
     if metric.reads_flags:
         comment = describe_metric(metric, f"{OF_COUNTS}, and of their rows alone")
         yield write_macro(f"{name}_counts({_CELL_NAMES})", apply_to_cells(metric, _CELLS), comment, _TO_DOUBLES)

@@ -23,9 +23,14 @@ FROM ff_slices
 {%- endmacro %}
 
 {% macro _name_keys(by) -%}
-    {%- if by is mapping %}{{ return(by) }}{% endif -%}
     {%- set keys = {} -%}
-    {%- for key in (by.split(",") if by is string else by) %}{% do keys.update({key: key}) %}{% endfor -%}
+    {%- for key in (by.split(",") if by is string else by) -%}
+        {%- if key.strip().lower() in ["n", "unlabelled", "unscored", "tp", "fp", "tn", "fn"]
+            or not modules.re.fullmatch('\\\\w+|".+"|`.+`', key.strip()) -%}
+            {{ exceptions.raise_compiler_error("The key " ~ key ~ " needs a name of its own: by={'name': 'SQL'}.") }}
+        {%- endif -%}
+        {%- do keys.update({key: by[key] if by is mapping else key}) -%}
+    {%- endfor -%}
     {{ return(keys) }}
 {%- endmacro %}
 
@@ -117,6 +122,7 @@ _TEST = """\
     from_counts=false, level=$level, min_rows=0, strict=false
 ) -%}
     {%- if execute -%}
+        {%- do fourfold._check_types([$bound, level, min_rows], [from_counts, strict]) -%}
         {%- set keys = fourfold._name_keys(by) -%}
         {%- set slices = fourfold._read_slices(
             model, keys, label, prediction, score, threshold, weight, count, from_counts
@@ -127,6 +133,16 @@ _TEST = """\
 """
 
 _JUDGE = """\
+{# Text, as env_var gives, would pass for true. #}
+{% macro _check_types(numbers, switches) -%}
+    {%- for value in numbers if value is not number -%}
+        {{ exceptions.raise_compiler_error("'" ~ value ~ "' is text, where a number is needed. Use | as_number.") }}
+    {%- endfor -%}
+    {%- for value in switches if value not in (true, false) -%}
+        {{ exceptions.raise_compiler_error("'" ~ value ~ "' is text, where true or false is needed. Use | as_bool.") }}
+    {%- endfor -%}
+{%- endmacro %}
+
 {% macro _read_slices(model, keys, label, prediction, score, threshold, weight, count, from_counts) -%}
     {%- if (score is none) != (threshold is none) or (score is not none and prediction is not none) -%}
         {{ exceptions.raise_compiler_error("Give either prediction, or both score and threshold.") }}
@@ -161,12 +177,12 @@ ff_slices AS (
 {%- set low_end, high_end = -1e300 if about.low is none else about.low, 1e300 if about.high is none else about.high -%}
 {%- if metric == "fbeta" -%}
     {{ exceptions.raise_compiler_error("Name the F-score: f1, f2 or f0_5.") }}
-{%- elif limit is not number or not low_end < limit < high_end -%}
+{%- elif not low_end <= limit <= high_end or limit == (low_end if direction < 0 else high_end) -%}
     {{ exceptions.raise_compiler_error(
-        "The limit of " ~ metric ~ " must be a number above " ~ about.low ~ (" and below " ~ about.high if about.high)
-        ~ ", not " ~ limit ~ "."
+        metric ~ " runs from " ~ about.low ~ (" to " ~ about.high if about.high else " up") ~ ", so a limit of "
+        ~ limit ~ " tests nothing."
     ) }}
-{%- elif level is not number or not 0.5 < level < 1 -%}
+{%- elif not 0.5 < level < 1 -%}
     {{ exceptions.raise_compiler_error("A test's level must be between 0.5 and 1, not " ~ level ~ ".") }}
 {%- endif -%}
 {%- set z, listed, formula = fourfold._z(level), fourfold._list_keys(keys), fourfold[metric ~ "_counts"] -%}
@@ -233,8 +249,8 @@ ff_failures AS (
     {%- if strict %} OR coalesce(({{ far }} - ({{ limit }})) * ({{ direction }}), 1) > 0{% endif %}
 )
 SELECT {{ listed }}n, ff_value AS {{ metric }}_value, ff_low AS {{ metric }}_low, ff_high AS {{ metric }}_high,
-    coalesce(verdict, 'no rows to judge') AS verdict
-FROM (SELECT coalesce(sum(n), 0) AS ff_judged FROM ff_intervals) AS ff_all
+    coalesce(verdict, 'nothing to judge') AS verdict
+FROM (SELECT count(ff_z) AS ff_judged FROM ff_tests) AS ff_all
 LEFT JOIN ff_failures ON 1 = 1
 WHERE verdict IS NOT NULL OR ff_judged = 0
 {%- endmacro %}

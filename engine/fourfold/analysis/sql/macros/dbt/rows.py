@@ -25,7 +25,7 @@ from fourfold.ir.expressions import Expr, all_of, case, literal, when
 _VALUE = jinja("value")
 _WORD = jinja("fourfold._word(value)")
 _MISSING_CLASSES = ("", "nan")
-_COMPARE_FIRST = ". Compare it first, as in label = 1, or use fourfold.flag."
+_COMPARE_FIRST = ". Compare it first, as in label = 1, or use fourfold.flag. If it means missing, use nullif."
 
 _TYPES = """\
 {# The name of a 64-bit float. dbt.type_float() has only 32 bits in DuckDB. #}
@@ -39,6 +39,13 @@ _TYPES = """\
 """
 
 _CHECKS = """\
+{% macro _sql(value) -%}
+    {%- if value is not defined or value is none -%}
+        {{ exceptions.raise_compiler_error("An argument is missing, or is not in quotes as 'label' is.") }}
+    {%- endif -%}
+    {{ value }}
+{%- endmacro %}
+
 {# An aggregate: the message for the first thing that is wrong in a group, or NULL. #}
 {% macro _find_problem(label=none, prediction=none, weight=none, count=none, probability=none) -%}
     {%- set has_rows = "1 = 1" if count is none else fourfold._double(count) ~ " > 0" -%}
@@ -76,8 +83,8 @@ _CHECKS = """\
 
 def write_row_macros() -> Iterator[str]:
     yield _TYPES
-    yield write_macro("_double(value)", "CAST({{ value }} AS {{ fourfold.type_double() }})")
-    word = "lower(trim(replace(CAST({{ value }} AS {{ dbt.type_string() }}), '{{ \"\\t\" }}', ' ')))"
+    yield write_macro("_double(value)", "CAST({{ fourfold._sql(value) }} AS {{ fourfold.type_double() }})")
+    word = "lower(trim(replace(CAST({{ fourfold._sql(value) }} AS {{ dbt.type_string() }}), '{{ \"\\t\" }}', ' ')))"
     yield write_macro("_word(value)", word, "A value as text, in lower case and trimmed.")
     yield write_macro("_is_positive(value)", _is_in(TRUE_WORDS))
     yield write_macro("_is_negative(value)", _is_in(FALSE_WORDS))

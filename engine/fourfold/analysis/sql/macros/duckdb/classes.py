@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from fourfold.analysis.sql.macros.bodies import sql
-from fourfold.analysis.sql.macros.definitions import SCORES_AS_CLASSES, list_metrics, list_multiclass_forms, list_names
+from fourfold.analysis.sql.macros.definitions import (
+    MISSING_OR_CLASS,
+    RENAME_OR_NULL,
+    SCORES_AS_CLASSES,
+    list_metrics,
+    list_multiclass_forms,
+    list_names,
+    name_class,
+)
 from fourfold.analysis.sql.macros.duckdb.rows import HAS_ROWS, PASS_WEIGHTS, ROW_WEIGHT, WEIGHT_PARAMETERS
 from fourfold.analysis.sql.macros.duckdb.writing import (
     Macro,
@@ -20,7 +28,7 @@ from fourfold.binding.labels import FRACTION, class_text
 from fourfold.formulas.columns import CELLS
 from fourfold.formulas.metric import Cells
 from fourfold.formulas.multiclass import count_true_negatives
-from fourfold.ir.expressions import Expr, case, when
+from fourfold.ir.expressions import Expr, when
 
 _PARAMETERS = f"label, prediction, {WEIGHT_PARAMETERS}"
 
@@ -38,23 +46,27 @@ def list_class_macros() -> Iterator[Macro]:
 
 
 def _list_steps() -> Iterator[Macro]:
-    value = sql("value")
-    text = case(
-        (has_type("value", "VARCHAR", "ENUM", "BLOB"), class_text(value, "text")),
-        (has_type("value", "FLOAT", "DOUBLE", "DECIMAL"), class_text(value.cast("float64"), "float64")),
-        otherwise=value.cast("text"),
-    )
-    yield Macro("_ff_class_name", {"value": text}, "A class as text, with 1.0 as 1. NaN and blank values are NULL.")
+    failure = fail(MISSING_OR_CLASS, "value", RENAME_OR_NULL).cast("text")
+    name = name_class(sql("value"), failure)
+    yield Macro("_ff_class_name", {"value": name}, "A class, from its text. A blank is NULL.")
+    value = sql("ff_value")
+    is_float = has_type("ff_value", "FLOAT", "DOUBLE")
+    text = when(is_float, class_text(value.cast("float64"), "float64"), value.cast("text"))
+    yield Macro("_ff_class_text", {"value": bind_once({"ff_value": sql("value")}, text)}, "As text. NaN is NULL.")
     comment = "From the cells of a confusion matrix, tp, fp and fn for each class that occurs in it."
     yield Macro("_ff_sum_by_class", {"matrix": _sum_by_class()}, comment)
 
-    label, prediction = sql("_ff_class_name(label)"), sql("_ff_class_name(prediction)")
-    key = make_struct({"actual": label, "predicted": prediction, "amount": ROW_WEIGHT})
-    is_counted = label.is_not_null() & prediction.is_not_null() & HAS_ROWS
-    matrix = sql(f"map_entries(histogram({write(key)}) FILTER (WHERE {write(is_counted)}))")
+    # Only the few distinct pairs are given their names.
+    texts = {"actual": sql("_ff_class_text(label)"), "predicted": sql("_ff_class_text(prediction)")}
+    key = make_struct(texts | {"amount": ROW_WEIGHT})
+    entries = f"map_entries(histogram({write(key)}) FILTER (WHERE {write(HAS_ROWS)}))"
+    named = {side: sql(f"_ff_class_name(ff_entry['key']['{side}'])") for side in texts}
+    cell = make_struct(named | {"amount": sql("ff_entry['key']['amount']") * sql("ff_entry['value']")})
+    is_counted = "ff_cell['actual'] IS NOT NULL AND ff_cell['predicted'] IS NOT NULL"
+    matrix = sql(f"list_filter({write(map_items(entries, 'ff_entry', cell))}, lambda ff_cell: {is_counted})")
 
     def has_fraction(side: str) -> Expr:
-        is_fraction = sql(f"regexp_matches(lower(ff_cell['key']['{side}']), {quote(FRACTION)})")
+        is_fraction = sql(f"regexp_matches(lower(ff_cell['{side}']), {quote(FRACTION)})")
         return sql(f"list_bool_or({write(map_items('ff_matrix', 'ff_cell', is_fraction))})")
 
     holds_scores = has_fraction("predicted") & ~has_fraction("actual")
@@ -71,8 +83,8 @@ def _list_steps() -> Iterator[Macro]:
 
 def _sum_by_class() -> Expr:
     """Each cell counts for the class of its label and for that of its prediction. Sorted, a class's are neighbours."""
-    actual, predicted = sql("ff_cell['key']['actual']"), sql("ff_cell['key']['predicted']")
-    amount = sql("ff_cell['key']['amount']") * sql("ff_cell['value']")
+    actual, predicted = sql("ff_cell['actual']"), sql("ff_cell['predicted']")
+    amount = sql("ff_cell['amount']")
     correct, incorrect = when(actual.eq(predicted), amount, 0), when(actual.eq(predicted), 0, amount)
     zero = sql("0::DOUBLE")
     for_label = make_struct({"class": actual, "tp": correct, "fp": zero, "fn": incorrect})
@@ -82,7 +94,8 @@ def _sum_by_class() -> Expr:
 
     is_last = "ff_rows[ff_i]['class'] IS DISTINCT FROM ff_rows[ff_i + 1]['class']"
     ends = sql(f"list_filter(range(1, len(ff_rows) + 1), lambda ff_i: {is_last})")
-    own_rows = sql("ff_rows[coalesce(ff_ends[nullif(ff_i - 1, 0)], 0) + 1:ff_end]")
-    sums = {cell: aggregate_items(sql(f"ff_item['{cell}']").sum(), "ff_own", {}) for cell in ("tp", "fp", "fn")}
-    by_class = map_items("ff_ends", "ff_end, ff_i", bind_once({"ff_own": own_rows}, make_struct(sums)))
+    # A slice of the list would copy all of it for each class.
+    places = "range(coalesce(ff_ends[nullif(ff_i - 1, 0)], 0) + 1, ff_end + 1)"
+    sums = {cell: aggregate_items(sql(f"ff_rows[ff_item]['{cell}']").sum(), places, {}) for cell in ("tp", "fp", "fn")}
+    by_class = map_items("ff_ends", "ff_end, ff_i", make_struct(sums))
     return bind_once({"ff_rows": rows}, bind_once({"ff_ends": ends}, by_class))

@@ -16,7 +16,7 @@ from fourfold.analysis.sql.macros.duckdb.rows import NO_WEIGHT
 from fourfold.analysis.sql.macros.duckdb.writing import Macro, bind_once, fail, map_items, quote, write
 from fourfold.binding.decision import DEFAULT_DECISION
 from fourfold.formulas.binary import sum_row_counts
-from fourfold.formulas.columns import CELLS, ROWS
+from fourfold.formulas.columns import CELLS, ROW_COUNTS, ROWS
 from fourfold.formulas.metric import Family
 from fourfold.formulas.probability import is_probability
 from fourfold.ir.expressions import Expr, case, literal, when
@@ -29,6 +29,10 @@ _PARAMETERS = (
 _COMMENT = (
     "The table of `fourfold evaluate` for a binary task: n, unlabelled, unscored, the four cells and the metrics, for "
     "each combination of the keys in by. log names a table, a view or files, and the other arguments name its columns."
+)
+_TAKES = (
+    "It takes the metrics of the four cells, and without ci those of a label and a score. `fourfold metrics` lists "
+    "them, and `fourfold sql` prints a query for any."
 )
 _CELL_ITEMS = ", ".join(f"ff_sums[{position}]" for position in range(1, 5))
 
@@ -77,7 +81,12 @@ def _write_query() -> Expr:
         "ff_count_metrics": sql(f"MAP {{{count_names}}}"),
         "ff_score_metrics": sql(f"[{score_names}]"),
     }
-    return bind_once(inputs, _fill(_write_template(), **_list_parts()))
+    taken = f"list_concat([{', '.join(map(quote, (*ROW_COUNTS, *CELLS, 'n_scored')))}], ff_metrics)"
+    inputs["ff_key_names"] = map_items('_ff_names("by")', "ff_name", sql("ff_name").trim().lower())
+    clash = sql(f"list_intersect(ff_key_names, {taken})[1]")
+    message = _fill("The key <key> is a column of the result. Rename it first.", key=clash)
+    refusal = _fill("SELECT error(<message>)", message=sql(f"_ff_quote_text({write(message)})"))
+    return bind_once(inputs, when(clash.is_null(), _fill(_write_template(), **_list_parts()), refusal))
 
 
 def _write_template() -> str:
@@ -99,7 +108,7 @@ def _write_template() -> str:
 WITH ff_rows AS (
     SELECT <keys><label> AS ff_label, <prediction> AS ff_prediction, <score> AS ff_score,
         <weight> AS ff_weight, <count> AS ff_count
-    FROM query_table(<log>)
+    FROM <log>
 ), ff_slices AS (
     SELECT <keys>
         {sums},<score_metrics>
@@ -146,7 +155,7 @@ def _list_parts() -> dict[str, Expr]:
     return {
         "z": when(has_level, _fill("_ff_z(<ci>)", ci=sql("_ff_quote_text(ci)")), "NULL"),
         "intervals": _join("ff_metrics", when(has_level & own_name.is_not_null(), interval, "")),
-        "log": sql("_ff_quote_text(log)"),
+        "log": _write_source(),
         "keys": sql("ff_keys"),
         "has_no_keys": sql("ff_keys").eq(""),
         "label": _name_column("label", "label"),
@@ -162,6 +171,20 @@ def _list_parts() -> dict[str, Expr]:
     }
 
 
+def _write_source() -> Expr:
+    """Left to itself, DuckDB takes a column's type from the first file or rows, and rounds later scores to fit it."""
+    log, path = sql("_ff_quote_text(log)"), sql("log").cast("text").lower()
+    readers = {
+        "parquet": "read_parquet(<log>, union_by_name = true, can_have_nan = true)",
+        "csv|tsv": "read_csv(<log>, union_by_name = true, sample_size = -1)",
+        "json|jsonl|ndjson": "read_json(<log>, union_by_name = true, sample_size = -1)",
+    }
+    by_extension = [
+        (path.matches(rf"\.({ends})(\.gz|\.zst)?$"), _fill(call, log=log)) for ends, call in readers.items()
+    ]
+    return case(*by_extension, otherwise=_fill("query_table(<log>)", log=log))
+
+
 def _write_metric_columns() -> Expr:
     name, own_name, has_level = sql("ff_name"), sql("ff_count_metrics[ff_name]"), sql("ci").is_not_null()
     ends = _fill(", ff_<name>_ci['low'] AS <name>_low, ff_<name>_ci['high'] AS <name>_high", name=name)
@@ -173,7 +196,7 @@ def _write_metric_columns() -> Expr:
     )
     is_score_metric = sql("list_contains(ff_score_metrics, ff_name)")
     problem = when(is_score_metric, "no interval for", "no metric")
-    message = _fill("ff_evaluate has <problem> <name>. Print a query with `fourfold sql`.", problem=problem, name=name)
+    message = _fill(f"ff_evaluate has <problem> <name>. {_TAKES}", problem=problem, name=name)
     return case(
         (own_name.is_not_null(), of_count_metric),
         (is_score_metric & ~has_level, _fill(", <name>", name=name)),

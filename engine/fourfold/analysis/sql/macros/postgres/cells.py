@@ -35,6 +35,7 @@ from fourfold.analysis.sql.macros.postgres.writing import (
     fail,
     list_weighted,
     make_array,
+    quote,
     write,
     write_function,
     write_type,
@@ -51,6 +52,7 @@ from fourfold.ir.expressions import Expr, case, greatest, literal, when
 
 _LABEL_MARKS, _PREDICTION_MARKS, _IS_WEIGHTED = "state[9]", "state[10]", "state[11]"
 _BETA, _LEVEL = "beta float8", "level float8"
+_VARYING_SETTING = " differs from row to row. It comes before any weight: ff_recall_ci(label, prediction, 0.95, w)."
 _SETTINGS = {_BETA: "state[12]", _LEVEL: "state[13]"}
 
 
@@ -91,6 +93,10 @@ def write_cell_functions() -> Iterator[str]:
 
 
 def _write_counting() -> Iterator[str]:
+    value = sql("value").coalesce(math.nan)
+    failure = sql(f"_ff_fail('The ' || name || {quote(_VARYING_SETTING)})")
+    kept = when(sql("kept").ne(value), failure, value)
+    yield write_function("_ff_keep_setting", "kept float8, value float8, name text", "float8", kept)
     for settings in ((), (_BETA,), (_LEVEL,), (_BETA, _LEVEL)):
         for parameters, state in _list_forms(*settings):
             yield state.write_step(parameters, _write_step(parameters))
@@ -109,7 +115,11 @@ def _write_counting() -> Iterator[str]:
 def _write_step(parameters: Sequence[str]) -> str:
     conditions = cell_conditions(sql("actual"), sql("flagged"))
     cell = case(*((condition, position) for position, condition in enumerate(conditions, start=1)))
-    kept = [f"{item} := coalesce({each.split()[0]}, 'NaN');" for each, item in _SETTINGS.items() if each in parameters]
+    kept = [
+        f"{item} := _ff_keep_setting({item}, {each.split()[0]}, '{each.split()[0]}');"
+        for each, item in _SETTINGS.items()
+        if each in parameters
+    ]
     if COUNT in parameters:  # Here a weight of 1 may only be holding its place.
         kept.append(f"IF weight <> 1 THEN {_IS_WEIGHTED} := 1; END IF;")
     elif WEIGHT in parameters:

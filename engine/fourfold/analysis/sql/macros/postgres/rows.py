@@ -11,6 +11,9 @@ from fourfold.analysis.sql.macros.definitions import (
     COMPARE_FIRST,
     FLAG_MEANING,
     MARKS,
+    MISSING_OR_CLASS,
+    RENAME_OR_NULL,
+    name_class,
 )
 from fourfold.analysis.sql.macros.postgres.writing import (
     COUNT,
@@ -90,7 +93,10 @@ def _write_row_weight() -> str:
 def _write_class_functions() -> Iterator[str]:
     """`_ff_marks` is 1 for a 0, and 2 for a -1. `_ff_class_name` is a class of a multiclass task."""
     for sql_type, kind in _TYPES.items():
-        name = class_text(_VALUE, kind)
+        ambiguous = fail(MISSING_OR_CLASS, "value", RENAME_OR_NULL).cast("text")
+        name = {"boolean": _VALUE.to_zero_or_one().cast("text"), "text": name_class(_VALUE, ambiguous)}.get(
+            kind, class_text(_VALUE, kind)
+        )
         # Text that reads as NaN is missing too, as it is in a CSV file.
         is_present = class_text(_VALUE, "unknown" if kind == "text" else kind).is_not_null()
         checked = case(
