@@ -18,6 +18,7 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from fourfold.store.view_list import STORE_VIEWS
 from tests.jobs.project import Project
+from tests.messages import collect_warnings
 from tests.sampling import first_unless_thorough
 
 VIEWS = ["counts", "files", "gates", "history", "metrics"]
@@ -203,6 +204,21 @@ def test_every_format_holds_structs_and_lists(cli, tmp_path):
 
     assert cli("query", NESTED, "-o", tmp_path / "a.parquet").exit_code == 0
     assert pl.read_parquet(tmp_path / "a.parquet")["ci", "scores"].row(0) == (expected[0]["ci"], scores)
+
+
+def test_a_reader_that_is_used_up_warns():
+    tables = {"log": pa.table(COLUMNS).to_reader()}
+    with collect_warnings() as warnings:
+        assert [ff.query("SELECT count(*) FROM log", tables=tables).item() for _ in range(2)] == [LOG.height, 0]
+    assert len(warnings) == 1 and "can be read only once" in warnings[0]
+
+
+def test_a_blob_is_written_as_duckdb_writes_it(cli):
+    sql = "SELECT b, b::VARCHAR AS text FROM (SELECT unhex('61ff5c27220a7e') AS b)"
+    row = json.loads(cli("query", sql, "--format", "jsonl").stdout)
+    assert row["b"] == row["text"]
+    for name in ("csv", "table"):
+        assert cli("query", sql, "--format", name).stdout.count(row["text"]) == 2
 
 
 def test_maps_unions_and_a_field_whose_name_is_taken(cli):

@@ -26,6 +26,12 @@ def read(table, /, *keys, **options):
     return result.select(*keys, *CELLS).rows()
 
 
+def list_warnings(table, **options):
+    with collect_warnings() as warnings:
+        ff.evaluate(table, from_counts=True, **options)
+    return warnings
+
+
 def refuse(message, table, function=ff.evaluate, **options):
     with pytest.raises(ff.FourfoldError, match=message) as caught:
         function(table, from_counts=True, **options)
@@ -210,7 +216,22 @@ def test_models_on_the_same_rows_are_compared():
 
 
 def test_models_on_different_rows_add_up():
-    assert read(count_by(LOG, "day, version AS model, age AS class")) == list_cells(LOG)
+    assert read(count_by(LOG, "day, age > 15 AS model")) == list_cells(LOG)
+
+
+def test_a_model_that_missed_a_few_rows_warns_of_the_sum():
+    table = count_by(
+        pl.concat([LOG.with_columns(model=pl.lit("a")), LOG[60:].with_columns(model=pl.lit("b"))]), "day, model"
+    )
+    assert "each value of 'model' counts nearly as many rows" in list_warnings(table)[0]
+    assert read(table, "model") == [("a", *list_cells(LOG)[0]), ("b", *list_cells(LOG[60:])[0])]
+
+
+@pytest.mark.parametrize("key", ["threshold", "class", "tag"])
+def test_a_slices_thresholds_or_classes_are_not_added_whatever_their_sizes(key):
+    table = count_by(LOG, f"day, age > 15 AS {key}")
+    refuse(f"each value of '{key}' counts the same rows again", table)
+    assert read(table, totals="none") == list_cells(LOG)
 
 
 @pytest.mark.parametrize(
@@ -254,6 +275,25 @@ def test_provisional_rows_warn_and_give_no_verdict():
     final = LOG.filter(pl.col("day").dt.day() <= 8)
     assert_frame_equal(ff.compare(table, from_counts=True, **arms), ff.compare(final, **arms))
     assert_frame_equal(ff.compare(table, from_counts=True, include_provisional=True, **arms), ff.compare(LOG, **arms))
+
+
+def test_a_report_leaves_provisional_periods_out_of_its_totals(tmp_path):
+    table = count_by(LOG, "day").with_columns(provisional=pl.col("day").dt.day() > 8)
+    with collect_warnings() as warnings:
+        ff.report(table, output=tmp_path / "report.html", from_counts=True)
+    assert "2020-03-09 on are provisional" in warnings[0]
+    assert f"{list_cells(LOG.filter(pl.col('day').dt.day() <= 8))[0][2]:,}" in (tmp_path / "report.html").read_text()
+
+
+def test_a_result_by_period_keeps_the_column_provisional():
+    table = COUNTS.with_columns(provisional=pl.col("day").dt.day() > 8, joined=pl.date(2019, 1, pl.col("age") // 5))
+    result = ff.evaluate(table, from_counts=True, by="day,joined")
+    assert result["provisional"].to_list() == [day.day > 8 for day in result["day"]]
+    final = list_cells(LOG.filter(pl.col("day").dt.day() <= 8))
+    assert ff.evaluate(result, from_counts=True, require="recall>0").select(CELLS).rows() == final
+    tally = ff.tally(table, from_counts=True, by="day")
+    assert ff.evaluate(tally, require="recall>0").select(CELLS).sum().rows() == final
+    refuse("are marked provisional.* include_provisional=True", table, where="day > '2020-03-08'", require="recall>0")
 
 
 # Totals of SQL and of spreadsheets
@@ -311,9 +351,74 @@ def test_weeks_do_not_add_up_to_months():
 
 def test_a_null_key_may_hold_most_rows():
     log = LOG.with_columns(country=pl.when(pl.col("country") == "BR").then("country"))
-    assert read(ff.evaluate(log, by="country"), "country") == list_cells(log, "country")
-    refuse("slices of their own, pass totals='none'", count_by(log, "country"))
-    assert read(count_by(log, "country"), "country", totals="none") == list_cells(log, "country")
+    for table in (ff.evaluate(log, by="country"), count_by(log, "country")):
+        refuse("slices of their own, pass totals='none'", table)
+        assert read(table, "country", totals="none") == list_cells(log, "country")
+    for table in (
+        ff.evaluate(log, by="country", slicing="rollup"),
+        count_by(log, "country, GROUPING(country) AS grouping", "ROLLUP (country)"),
+    ):
+        assert read(table, "country") == list_cells(log, "country")
+
+
+def test_totals_are_found_in_a_table_with_every_count_that_lost_rows():
+    keys = "country, device, count(*) AS n"
+    refuse("may be totals", count_by(KNOWN, keys, "ROLLUP (country, device)", having="country IS DISTINCT FROM 'US'"))
+    refuse("may be totals", count_by(KNOWN, keys, "ROLLUP (country, device)").head(7))
+    refuse("two groupings", count_by(LOG, keys, "GROUPING SETS ((country), (device))"))
+
+
+WORDED = count_by(KNOWN, "coalesce(country, 'All') AS c", "ROLLUP (country)")
+
+
+def test_totals_are_judged_before_the_filter(engine):
+    assert read(WORDED, where="c <> 'BR'", engine=engine) == list_cells(KNOWN.filter(pl.col("country") != "BR"))
+
+
+def test_a_filter_neither_hides_totals_nor_makes_any(tmp_path):
+    assert read(WORDED, where="c = 'All'") == list_cells(KNOWN)
+    WORDED.write_parquet(tmp_path / "table", partition_by="c")
+    assert read(tmp_path / "table", where="c IN ('All', 'DE')") == list_cells(KNOWN.filter(country="DE"))
+    rollup = count_by(KNOWN, "country, device", "ROLLUP (country, device)")
+    refuse("may be totals", rollup, where="device IS DISTINCT FROM 'ios'")
+    # The null slice is larger than the one other that passes.
+    log = pl.concat([LOG, LOG.filter(pl.col("country").is_null())])
+    passing = log.filter(pl.col("country").fill_null("DE") == "DE")
+    assert read(count_by(log, "country"), where="coalesce(country, 'DE') = 'DE'") == list_cells(passing)
+    assert (
+        "too large to check as a whole"
+        in list_warnings(count_by(LOG, "country"), where="country IS DISTINCT FROM 'BR'", max_slices=3)[0]
+    )
+
+
+def test_the_filter_may_leave_out_a_bad_row():
+    table = count_by(LOG, "device").with_columns(tp=pl.when(device="ios").then("tp"))
+    assert read(table, where="device = 'ios'") == list_cells(LOG.filter(device="ios"))
+
+
+@pytest.mark.parametrize("group_by", ["ROLLUP", "CUBE"])
+def test_a_column_grouping_speaks_only_for_its_own_keys(group_by):
+    table = count_by(KNOWN, "country, device, GROUPING(country) AS grouping", f"{group_by} (country, device)")
+    refuse("null in 'device' .* may be totals", table)
+    assert read(table, "country", totals="null") == list_cells(KNOWN, "country")
+
+
+def test_the_option_totals_leaves_no_other_totals_in():
+    keys = "if(GROUPING(country), 'Grand Total', country || if(GROUPING(device), '{}', '')) AS c, device"
+    sheet = count_by(KNOWN, keys.format(" Total"), "ROLLUP (country, device)")
+    for totals in ("Grand Total", "null"):
+        assert read(sheet, totals=totals) == list_cells(KNOWN)
+    unnamed = count_by(KNOWN, keys.format(""), "ROLLUP (country, device)")
+    refuse("totals='Grand Total' does not cover them", unnamed, totals="Grand Total")
+    assert read(unnamed, totals="null") == list_cells(KNOWN)
+
+
+def test_merged_cells_of_a_sheet_warn(tmp_path):
+    table = count_by(KNOWN, "country, device").to_pandas().set_index(["country", "device"])
+    table.to_excel(tmp_path / "merged.xlsx")
+    assert "merged over several rows" in list_warnings(tmp_path / "merged.xlsx")[0]
+    table.to_excel(tmp_path / "filled.xlsx", merge_cells=False)
+    assert read(tmp_path / "filled.xlsx", "country") == list_cells(KNOWN, "country")
 
 
 @pytest.mark.parametrize("word", ["(all)", "Grand Total"])
@@ -386,6 +491,15 @@ def test_flag_rate_needs_every_row_to_have_a_label():
     result = ff.evaluate(count_by(labelled), from_counts=True, metrics="flag_rate,coverage").row(0, named=True)
     assert result["flag_rate"] == pytest.approx(labelled["prediction"].mean())
     assert result["coverage"] == pytest.approx(labelled["prediction"].is_not_null().mean())
+
+
+def test_counts_that_the_table_lacks_pass_no_test():
+    table = count_by(LOG.drop_nulls("label")).drop("unlabelled", "unscored")
+    refuse("coverage needs the number of unscored rows", table, metrics="coverage")
+    refuse("has no column 'unlabelled'", table, require="unlabelled<=0")
+    with pytest.raises(ff.FourfoldError, match="has no column 'unscored'"):
+        ff.evaluate(ff.tally(table, from_counts=True), metrics="coverage")
+    assert "lacks the column 'unlabelled'" in list_warnings([COUNTS, table])[0]
 
 
 @pytest.mark.parametrize(

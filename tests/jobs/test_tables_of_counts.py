@@ -111,12 +111,66 @@ def test_a_new_file_with_the_whole_table_warns(project):
     assert "If each file holds the whole table, its rows count twice" in warnings[0]
 
 
+@pytest.mark.parametrize("runs_between", [True, False])
+def test_a_new_file_that_gives_a_period_again_warns(project, runs_between):
+    project.write_job(**KEYS)
+    project.write("monday.parquet", count_by(FIRST[100:]))
+    if runs_between:
+        ff.run(project.path)
+    project.write("tuesday.parquet", count_by(LOG.filter(pl.col("day") >= date(2020, 3, 8))))
+    with collect_warnings() as warnings:
+        ff.run(project.path, as_of="2020-03-11")
+    assert "tuesday.parquet' has the slices that an earlier file has of 2020-03-08," in warnings[0]
+
+
+def test_late_rows_and_other_slices_add_with_no_warning(project):
+    project.write_job(**KEYS)
+    early, late = LOG.head(5500), LOG.tail(500)
+    is_brazil = pl.col("country").eq_missing("BR")
+    with collect_warnings() as warnings:
+        for index, log in enumerate([early.filter(is_brazil), early.filter(~is_brazil), late]):
+            project.write(f"{index}.parquet", count_by(log))
+            ff.run(project.path, as_of="2020-03-11")
+    assert (read_store(project), warnings) == (list_cells(LOG, "day", "country"), [])
+
+
+def test_guards_need_the_columns_that_they_read(project):
+    labelled = LOG.drop_nulls("label")
+    project.write("counts.parquet", count_by(labelled).drop("unlabelled", "unscored"))
+    text = ff.init(project.folder / "logs", project.folder / "new.toml", from_counts=True)
+    assert "max_unscored" not in text and "max_unlabelled" not in text
+    project.write_job(**KEYS)
+    ff.run(project.path)
+    with pytest.raises(ff.FourfoldError, match="has no column 'unscored'"):
+        ff.evaluate(project.store, metrics="coverage")
+    for gate in ('metric = "coverage"\nmin = 0.9', "max_unlabelled = 0.01", "max_unscored = 0.001"):
+        project.write_job(f"[[gate]]\n{gate}", **KEYS)
+        with pytest.raises(ff.FourfoldError, match="the table of counts has no column 'un"):
+            ff.run(project.path)
+    project.write("counts.parquet", count_by(labelled))
+    verdict = ff.run(project.path, rebuild=True, as_of="2020-03-11").gates.filter(period=date(2020, 3, 10))
+    assert verdict["value"].item() == pytest.approx(
+        labelled.filter(day=date(2020, 3, 10))["prediction"].is_null().mean()
+    )
+
+
 def test_provisional_rows_are_stored_once_they_are_final(project):
     project.write_job(**KEYS)
+    project.write("counts.parquet", count_by(FIRST).with_columns(provisional=True))
+    with pytest.raises(ff.FourfoldError, match="marked provisional must wait"):
+        ff.run(project.path)
     for last_final, log in ((8, FIRST), (10, LOG)):
         project.write("counts.parquet", count_by(LOG).with_columns(provisional=pl.col("day").dt.day() > last_final))
         ff.run(project.path)
         assert read_store(project) == list_cells(log, "day", "country")
+
+
+def test_a_new_file_whose_rows_are_all_provisional_waits(project):
+    project.write_job(**KEYS)
+    for name, log in (("final", FIRST), ("new", LOG.filter(day=date(2020, 3, 9)))):
+        project.write(f"{name}.parquet", count_by(log).with_columns(provisional=name == "new"))
+        ff.run(project.path)
+    assert read_store(project) == list_cells(FIRST, "day", "country")
 
 
 def test_the_option_is_part_of_what_the_store_counted(project):

@@ -27,7 +27,7 @@ from fourfold.analysis.unlabelled_rows import settle_default_metrics
 from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused_without_verdict
 from fourfold.binding.keys import Groupings
 from fourfold.binding.task import Binary, Multiclass, Multilabel
-from fourfold.counts.metric_checks import has_scores_out_of_range
+from fourfold.counts.metric_checks import check_is_counted, has_scores_out_of_range
 from fourfold.counts.spec import CountSpec
 from fourfold.counts.tally import Counts
 from fourfold.formulas.binary import row_weight
@@ -123,6 +123,8 @@ def _evaluate_one_model(
         note_unused_without_verdict(settings)
         settings = replace(settings, given=settings.given - {"include_provisional"})
     with load_counts_for_metrics(log, settings, needs_label=needs_label) as (counts, metric_spec):
+        for condition in requirements:
+            check_is_counted(condition.quantity.name, counts.tally.spec, f"The requirement {condition}", "require")
         if settings.several_averages:
             rows = _compute_each_average(counts, metric_spec, sized_by=tested)
             metric_spec = replace(metric_spec, average="none")  # No one row of a slice speaks for it.

@@ -13,6 +13,7 @@ from fourfold.inputs.dataframes import get_library, is_frame, read_object
 from fourfold.inputs.duckdb_connection import escape_glob
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.ir.to_polars import col
+from fourfold.notes import warn
 from fourfold.phrases import summarize_error
 
 if TYPE_CHECKING:
@@ -83,6 +84,8 @@ def register_table(connection: "duckdb.DuckDBPyConnection", name: str, value: An
         if not columns:
             raise FourfoldError("It has no columns.", option="tables", value=name)
         _check_differ_beyond_case(columns, "columns")
+        if isinstance(rows, str) and hasattr(value, "read_next_batch") and _is_empty(rows):
+            warn(f"The table {name!r} has no rows. A reader can be read only once: to reuse one, pass its read_all().")
         try:
             if isinstance(rows, str):
                 connection.register(name, connection.read_parquet(escape_glob(rows), hive_partitioning=False))
@@ -93,6 +96,10 @@ def register_table(connection: "duckdb.DuckDBPyConnection", name: str, value: An
         except (duckdb.Error, pl.exceptions.PolarsError) as error:
             message = f"DuckDB cannot read it: {summarize_error(error)}. Cast or drop the column of that type."
             raise FourfoldError(message, option="tables", value=name) from error
+
+
+def _is_empty(path: str) -> bool:
+    return pl.scan_parquet(path, glob=False).head(1).collect().is_empty()
 
 
 def _widen_types(rows: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame | pl.LazyFrame:

@@ -21,6 +21,8 @@ from fourfold.options.keys import KeySpec, PeriodUnit, normalize_name, parse_key
 from fourfold.phrases import format_values
 
 COUNT_COLUMNS = (*CELLS, *ROW_COUNTS)
+# Where a table lacks one of these, nothing is known of such rows.
+OPTIONAL_COUNTS = ("unlabelled", "unscored")
 # The flags by which results mark the rows of periods that do not have all their labels.
 WAITING_FLAGS = ("provisional", "incomplete")
 # Each value of such a column may have counted the same rows again.
@@ -146,8 +148,3 @@ def _is_figure(resolver: ColumnResolver, name: str) -> bool:
     value = resolver.resolve_column(name, "by")
     is_fraction_in_text = resolver.reads_as(value, "number") and not resolver.holds_integers(value)
     return value.kind in ("float32", "float64") or is_fraction_in_text
-
-
-def has_result_layout(log: Log) -> bool:
-    """Whether a table has all the counts that Fourfold's own results have, which mark their totals if they have any."""
-    return all(map(log.has_column, COUNT_COLUMNS))

@@ -29,6 +29,7 @@ from fourfold.ir.expressions import (
 )
 from fourfold.ir.to_polars import col, cols, to_polars_expr
 from fourfold.notes import suppress_messages
+from fourfold.options.from_counts import NO_TOTALS
 from fourfold.options.settings import Settings
 
 # The comparison that holds with its two sides exchanged.
@@ -45,6 +46,8 @@ def prune_files(settings: Settings, files: Sequence[LogFile]) -> Sequence[LogFil
     """Return the files in which a row may pass `where`."""
     # With `unique`, a row that fails the filter may repeat one that passes it, and that must be found.
     if not settings.where or settings.unique:
+        return files
+    if settings.from_counts and settings.totals != NO_TOTALS:  # A total shows only beside all its parts.
         return files
     ruled_out = _rule_out_by_partitions(settings, files)
     by_table: dict[Snapshot, dict[int, LiveFile]] = defaultdict(dict)

@@ -29,6 +29,7 @@ def bind_metrics(metric_spec: MetricSpec, spec: CountSpec, *, binned: bool) -> M
     With `binned`, ranking metrics would come from binned scores and not from the log's rows.
     """
     check_drift_has_one_score(metric_spec, spec)
+    check_metrics_are_counted(metric_spec, spec)
     task = spec.task
     average = get_average(task)
     for metric in metric_spec.metrics:
@@ -43,6 +44,23 @@ def bind_metrics(metric_spec: MetricSpec, spec: CountSpec, *, binned: bool) -> M
         )
     classes = get_averaged_classes(task)
     return replace(metric_spec, average=average, classes=classes, is_multilabel=isinstance(task, Multilabel))
+
+
+def check_metrics_are_counted(metric_spec: MetricSpec, spec: CountSpec) -> None:
+    for metric in metric_spec.filter_family("prediction"):
+        if not metric.reads_flags:
+            check_is_counted("unscored", spec, f"The metric {metric.name}", "metrics")
+
+
+def check_is_counted(name: str, spec: CountSpec, subject: str, option: str) -> None:
+    """Refuse what reads a count that a table of counts did not have. As 0, that would pass any test."""
+    if name in spec.absent_counts:
+        raise FourfoldError(
+            f"{subject} needs the number of {name} rows, and the table of counts has no column {name!r}. Add that "
+            "column, and rebuild any store that was made without it.",
+            option=option,
+            value=name,
+        )
 
 
 def _find_problem(metric: Metric, spec: CountSpec, *, binned: bool) -> str | None:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from fourfold.binding.class_columns import ListLengths
 from fourfold.binding.column_options import list_amount_columns
-from fourfold.binding.count_columns import check_is_not_counts, check_periods_add_up, require_cells
+from fourfold.binding.count_columns import OPTIONAL_COUNTS, check_is_not_counts, check_periods_add_up, require_cells
 from fourfold.binding.decision import (
     ByThreshold,
     Decision,
@@ -129,6 +129,7 @@ class CountSpec:
     `cluster` changes no count: it names the unit that intervals must allow for.
     `list_lengths` has the columns whose lists are read by position, each with the length that those must have.
     With `from_counts` a table of counts was read, and `label` and `decision` only describe its cells.
+    `absent_counts` has those of the columns `unlabelled` and `unscored` that the table lacked.
     """
 
     keys: tuple[KeySpec, ...]
@@ -150,6 +151,7 @@ class CountSpec:
     list_lengths: ListLengths = ()
     from_counts: bool = False
     totals: str | None = None
+    absent_counts: tuple[str, ...] = ()
 
     @property
     def key_names(self) -> tuple[str, ...]:
@@ -285,6 +287,7 @@ def _build_spec_of_counts(settings: Settings, columns: ColumnNames, stats: Requi
         timezone=settings.timezone,
         from_counts=True,
         totals=settings.totals,
+        absent_counts=tuple(name for name in OPTIONAL_COUNTS if not columns.has_column(name)),
     )
 
 

@@ -250,6 +250,7 @@ def sum_tallies(tallies: Sequence[Counts]) -> Counts:
         late_labels=next((join for join in joins if join and join.label_option), coarsest.spec.late_labels),
         cluster=next((tally.spec.cluster for tally in tallies if tally.spec.cluster), None),
         from_counts=any(tally.spec.from_counts for tally in tallies),
+        absent_counts=tuple(sorted({name for tally in tallies for name in tally.spec.absent_counts})),
         score_digits=coarsest.spec.score_digits if kinds & {"scores", "tag_scores"} else 0,
         calibration_bins=coarsest.spec.calibration_bins if "bands" in kinds else 0,
     )

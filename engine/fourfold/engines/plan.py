@@ -87,6 +87,7 @@ class ScanPlan:
         derived_keys: Keys that no option can name, such as a comparison's arm. Each has a function that binds it.
         paired_values: Binds what a paired comparison reads of a row besides, for `bind_counted_values`.
         model: The name of the model that is counted, where it is one of several.
+        is_for_store: Whether the counts go into a store, which can wait for rows that are not yet final.
     """
 
     log: Log
@@ -95,6 +96,7 @@ class ScanPlan:
     derived_keys: Mapping[str, Callable[[ColumnResolver], TypedExpr]] = field(default_factory=dict)
     paired_values: Callable[[ColumnResolver], Mapping[str, CountedValue]] = lambda _: {}
     model: str | None = None
+    is_for_store: bool = False
 
     @cached_property
     def cluster_sums(self) -> dict[tuple[tuple[str, ...], tuple[CellSet, ...]], pl.DataFrame]:

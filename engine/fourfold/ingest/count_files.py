@@ -207,7 +207,7 @@ class FileCounter:
             log = self._join_labels(log)
         if spec.from_counts:  # A store knows nothing of the table's provisional rows, so it takes only final ones.
             log = log.with_settings(replace(log.settings, only_final_periods=True))
-        plan = ScanPlan(log, choose_kept_stats(self._request.settings), spec)
+        plan = ScanPlan(log, choose_kept_stats(self._request.settings), spec, is_for_store=True)
         counts = count_log(plan)
         id_rows = read_id_rows(plan, self._spec.unique) if self._spec.unique else None
         _check_default_threshold(counts)

@@ -157,7 +157,7 @@ class FileUpdate(LogUpdate):
             repeats=None if "unique" in self._job_changes.changes else repeats,
         )
         if repeats is None and (not self._job_changes.needs_recount or not self._manifest.periods):
-            warn_of_duplicate_files(reconciliation, tables, self._manifest)
+            warn_of_duplicate_files(reconciliation, tables, self._manifest, self._request.settings)
         return reconciliation
 
     def _record_files(self, new: NewCounts) -> dict[str, FileRecord]:

@@ -32,7 +32,7 @@ def check_job_changes(request: IngestRequest, snapshot: Snapshot) -> JobComparis
     """Compare the job with the store. A change that alters the counts needs a rebuild of every period."""
     job = compare_with_store(request.settings, snapshot)
     if request.options.rebuild and job.store_spec is not None:
-        new_columns = _find_new_class_columns(request, job.store_spec)
+        new_columns = _find_new_class_columns(request, job.store_spec) | _find_new_counts(request, job.store_spec)
         job = JobComparison({**job.changes, **new_columns}, None) if new_columns else job
     if job.changes and not request.options.rebuild:
         raise FourfoldError(
@@ -62,6 +62,15 @@ def _find_new_class_columns(request: IngestRequest, stored: StoreSpec) -> dict[s
     # Whatever is wrong with the files is reported when they are counted.
     with suppress(FourfoldError), _open_whole_log(request) as log:
         return describe_new_class_columns(request.settings, stored, log.column_names)
+    return {}
+
+
+def _find_new_counts(request: IngestRequest, stored: StoreSpec) -> dict[str, str]:
+    if not stored.spec.absent_counts:
+        return {}
+    with suppress(FourfoldError), _open_whole_log(request) as log:
+        if names := list(filter(log.has_column, stored.spec.absent_counts)):
+            return {"log": f"the table of counts now has {format_values(names)}"}
     return {}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+from fourfold.binding.count_columns import WAITING_FLAGS
 from fourfold.binding.periods import describe_periods
 from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec
 from fourfold.formulas.catalogue import parse_metrics
@@ -30,6 +31,7 @@ from fourfold.inputs.log import Log
 from fourfold.inputs.opening import NoRowsError, no_rows_error
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.notes import note, warn
+from fourfold.options.keys import KnownNames
 from fourfold.phrases import format_values, pluralize
 from fourfold.store.definition import encode_definition
 from fourfold.store.draft import Draft
@@ -193,6 +195,9 @@ class LogUpdate(ABC):
         if self._manifest.spec is None and not reconciliation.after:
             if self._window.name:
                 raise NoRowsError(f"The log has no rows in {self._window.name}.")
+            flags = list(filter(KnownNames(new.columns).has_column, WAITING_FLAGS))
+            if self._request.settings.from_counts and flags:
+                raise NoRowsError(f"The table has no rows to store yet. Any that are marked {flags[0]} must wait.")
             raise no_rows_error(self._request.settings)
         return reconciliation
 

@@ -93,7 +93,7 @@ def draft_gates(job: Job, spec: CountSpec, sample: Counts | None, *, has_labels:
         tables.append(_FLOOD)
     if spec.cluster:
         tables = [_opt_out_of_clusters(table, spec) for table in tables]
-    guards = _draft_guards(job, sample, has_labels=has_labels)
+    guards = _draft_guards(job, spec, sample, has_labels=has_labels)
     return "\n\n".join([*tables, "\n".join(["[[gate]]  # guards on the data itself", 'name = "data"', *guards])])
 
 
@@ -163,7 +163,7 @@ def _draft_labelled_gates(spec: CountSpec) -> list[str]:
     return tables
 
 
-def _draft_guards(job: Job, sample: Counts | None, *, has_labels: bool) -> Sequence[str]:
+def _draft_guards(job: Job, spec: CountSpec, sample: Counts | None, *, has_labels: bool) -> Sequence[str]:
     periods = None if sample is None else count_rows_by_period(sample, ()).drop_nulls(PERIOD)
     if periods is not None and periods.is_empty():
         periods = None
@@ -171,9 +171,10 @@ def _draft_guards(job: Job, sample: Counts | None, *, has_labels: bool) -> Seque
     lines = [
         f"require_rows = {_round_down(_LEAST_SHARE_OF_ROWS * typical_rows)}  # from a sample; raise it to suit",
         f"# max_rows = {max(1000, _round_down(10 * typical_rows))}  # lower it to catch a log that came twice",
-        _draft_max_share("max_unscored", periods, pl.col(ALL_ROWS) - pl.col(SCORED_ROWS)),
     ]
-    if has_labels and not job.has_late_labels:
+    if "unscored" not in spec.absent_counts:
+        lines.append(_draft_max_share("max_unscored", periods, pl.col(ALL_ROWS) - pl.col(SCORED_ROWS)))
+    if has_labels and not job.has_late_labels and "unlabelled" not in spec.absent_counts:
         lines.append(_draft_max_share("max_unlabelled", periods, pl.col(UNLABELLED_ROWS)))
     if has_labels:
         label_age = _MAX_LABEL_AGES[job.period_unit]

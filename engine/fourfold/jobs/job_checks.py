@@ -6,10 +6,11 @@ from fourfold.analysis.gates.gate_options import check_gate_clusters, parse_gate
 from fourfold.analysis.metric_query import SCORE_FAMILIES
 from fourfold.analysis.results import check_key_names
 from fourfold.binding.task import Binary, Multiclass, get_average
-from fourfold.counts.metric_checks import bind_metrics
+from fourfold.counts.metric_checks import bind_metrics, check_is_counted, check_metrics_are_counted
 from fourfold.counts.spec import CountSpec, note_unused_prediction
-from fourfold.errors import FourfoldError
+from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.catalogue import parse_metrics
+from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.significance import DEFAULT_LEVEL
 from fourfold.front_end import format_option
 from fourfold.inputs.file_systems.base import is_url
@@ -85,6 +86,10 @@ def check_job_against_spec(job: Job, spec: CountSpec) -> None:
         refuse_negative_after(job.settings)
     for gate in parse_gates(job.gate_tables, spec.keys, unit=job.period_unit, metrics=job.settings.metrics):
         check_gate_clusters(gate, job.settings.cluster, get_average(spec.task))
+        with error_context(f"In the gate {gate.name!r}"):
+            check_metrics_are_counted(MetricSpec(gate.metrics), spec)
+            for guard in gate.guards:
+                check_is_counted(guard.metric, spec, guard.key, guard.key)
         if gate.estimated and not (spec.score_digits and isinstance(spec.task, Binary)):
             reason = "keeps none" if isinstance(spec.task, Binary) else "is not binary"
             message = f"The gate {gate.name!r} is estimated from one class's binned scores, and this job {reason}."

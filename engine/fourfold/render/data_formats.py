@@ -14,7 +14,7 @@ from fourfold.binding.threshold_table import FORMULA_START
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.ir.to_polars import col
-from fourfold.render.escaping import escape_controls
+from fourfold.render.escaping import escape_controls, format_as_text
 
 _ISO_TIME = "%Y-%m-%dT%H:%M:%S%.f"
 _PLAIN_NUMBER = r"^[-+]?[0-9]+(?:\.[0-9]+)?$"
@@ -76,7 +76,7 @@ def _simplify_type(value: pl.Expr, dtype: _AnyType) -> pl.Expr:
 
 
 def _format_in_python(values: pl.Series) -> pl.Series:
-    return pl.Series([None if value is None else str(value) for value in values.to_list()], dtype=pl.String)
+    return pl.Series([None if value is None else format_as_text(value) for value in values.to_list()], dtype=pl.String)
 
 
 def is_interval(dtype: _AnyType) -> bool:

@@ -14,3 +14,10 @@ def escape_controls(text: str) -> str:
 def escape_controls_in_lines(text: str) -> str:
     """As `escape_controls`, but keep the line breaks."""
     return "\n".join(escape_controls(line) for line in text.split("\n"))
+
+
+def format_as_text(value: object) -> str:
+    """As `str`, but bytes are written as in SQL: printable ASCII as it is, and any other byte as in \\xFF."""
+    if not isinstance(value, bytes):
+        return str(value)
+    return re.sub(rb"[^ -~]|[\\'\"]", lambda match: b"\\x%02X" % match[0][0], value).decode()

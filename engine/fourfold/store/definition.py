@@ -123,6 +123,8 @@ def encode_spec(spec: CountSpec) -> dict[str, Any]:
             "predictions": task.prediction_columns,
             "skips_other_tags": task.skips_other_tags,
         }
+    if spec.absent_counts:
+        fields["absent_counts"] = spec.absent_counts
     if spec.list_lengths:
         fields["list_lengths"] = dict(spec.list_lengths)
     if isinstance(decision, ThresholdTable) and decision.contents is not None:
@@ -152,6 +154,7 @@ def decode_spec(fields: Mapping[str, Any], definition: Mapping[str, Any]) -> Cou
         list_lengths=tuple(fields.get("list_lengths", {}).items()),
         from_counts="from_counts" in definition,
         totals=definition.get("totals"),
+        absent_counts=tuple(fields.get("absent_counts", ())),
     )
 
 

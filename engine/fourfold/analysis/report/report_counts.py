@@ -133,7 +133,8 @@ def count_for_report(log: LogInput, settings: Settings, on: KeyInput | None) -> 
         roles = _assign_roles(request, plan.spec, _find_time_keys(plan), opened)
         if provisional is not None and request.chooses_keys:
             provisional = provisional.with_time_keys(key for key in plan.spec.keys if key.name == roles.time)
-        tally = replace(count_log(plan, _choose_groupings(request, roles)), provisional=provisional)
+        tally = count_log(plan, _choose_groupings(request, roles))
+        tally = replace(tally, provisional=provisional or tally.provisional)
         note_unused_on_counted_log(settings, stats, tally)
         yield _check_counts(SlicedCounts(tally, opened.settings, {}, plan), request, roles)
 

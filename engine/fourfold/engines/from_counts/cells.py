@@ -8,30 +8,29 @@ from typing import TypeAlias
 import polars as pl
 
 from fourfold.binding.column_options import list_key_columns, list_slicing_columns
-from fourfold.binding.count_columns import CLASS_COLUMNS, THRESHOLD_COLUMNS, WAITING_FLAGS, has_result_layout
+from fourfold.binding.count_columns import CLASS_COLUMNS, THRESHOLD_COLUMNS
 from fourfold.binding.keys import list_finest_groupings
-from fourfold.binding.periods import NoFinalRowsError
 from fourfold.counts.tally import Counts, TableId, check_row_total
 from fourfold.engines.from_counts.groupings import (
     Grouping,
     TableGroupings,
-    read_marked_groupings,
     read_stated_groupings,
 )
 from fourfold.engines.from_counts.repeats import check_repeats, warn_of_hidden_slices
-from fourfold.engines.from_counts.rows import AMOUNT_COLUMNS, AMOUNTS, IS_WAITING, ROW_TOTAL, CountRows
-from fourfold.engines.from_counts.totals import leave_out_totals
+from fourfold.engines.from_counts.rows import AMOUNT_COLUMNS, AMOUNTS, ROW_TOTAL, CountRows
+from fourfold.engines.from_counts.totals import separate_totals
+from fourfold.engines.from_counts.waiting import find_provisional, leave_out_waiting
 from fourfold.engines.plan import ScanPlan
 from fourfold.errors import FourfoldError
 from fourfold.formulas.cluster_sums import N_CLUSTERS
 from fourfold.formulas.columns import LABEL, PREDICTED, ROWS
 from fourfold.front_end import format_option
 from fourfold.ir.to_polars import cols
-from fourfold.notes import collect_messages, note, suppress_messages, warn
+from fourfold.notes import collect_messages, suppress_messages
 from fourfold.options.from_counts import NO_TOTALS
 from fourfold.options.keys import normalize_name, parse_keys
 
-# Fetches the rows that pass the filter, but for its conditions on the columns that are given.
+# Fetches the rows. The filter's conditions on the columns that are given play no part in which of them pass.
 RowFetcher: TypeAlias = Callable[[Sequence[str]], CountRows]
 
 # The label and the prediction behind each count. An unscored row's label is not known, and no metric reads it.
@@ -57,12 +56,13 @@ def build_counts(
     _check_rows_are_independent(plan, rows)
     filter_columns = list_slicing_columns(replace(log.settings, by=()), log)
     unsummed = [key.source for key in parse_keys(log.settings.unsummed_keys, log) if not key.edges]
-    checks_repeats = plan.spec.totals != NO_TOTALS and not rows.frame.is_empty()
+    checks_repeats = plan.spec.totals != NO_TOTALS and rows.any_passes
     # A filter that picks one class or threshold hides the slices which have no row for it.
     picked = [name for name in filter_columns if normalize_name(name) in (*CLASS_COLUMNS, *THRESHOLD_COLUMNS)]
     unpicked = _read_quietly(plan, fetch_rows, picked) if picked and checks_repeats else None
 
     tables: dict[TableId, pl.DataFrame] = {}
+    read = []
     repeats_rows = False
     with collect_messages():  # Each set of keys would repeat them.
         groupings = _read_groupings(plan, rows)
@@ -78,8 +78,9 @@ def build_counts(
                     with suppress_messages():
                         whole = unpicked.choose(columns, filter_columns)
                     warn_of_hidden_slices(chosen, whole, columns)
-            tables["cells", keys] = _sum_cells(_leave_out_waiting(plan, chosen, rows).frame, keys)
-    return Counts(plan.spec, tables, repeats_rows=repeats_rows)
+            read.append(leave_out_waiting(plan, chosen, rows.keep_passing()).frame)
+            tables["cells", keys] = _sum_cells(read[-1], keys)
+    return Counts(plan.spec, tables, find_provisional(plan, pl.concat(read)), repeats_rows=repeats_rows)
 
 
 def _read_quietly(plan: ScanPlan, fetch_rows: RowFetcher, unfiltered: Sequence[str]) -> TableGroupings | None:
@@ -114,40 +115,13 @@ def _check_rows_are_independent(plan: ScanPlan, rows: CountRows) -> None:
 
 
 def _read_groupings(plan: ScanPlan, rows: CountRows) -> TableGroupings:
-    totals = plan.spec.totals
-    if rows.frame.is_empty():
-        return TableGroupings([Grouping(rows, frozenset())])
-    if stated := read_stated_groupings(rows):
-        if totals not in (None, NO_TOTALS):
-            note(f"{format_option('totals')} has no effect here: {stated.stated_by[0]!r} says which rows are totals.")
-        return stated
-    if totals is None:
-        rows = leave_out_totals(rows, marks_its_totals=has_result_layout(plan.log))
-    elif totals != NO_TOTALS:
-        marked = read_marked_groupings(rows, totals)
-        if any(grouping.summed_keys for grouping in marked.groupings):
-            return marked
-        note(f"{format_option('totals', totals)} has no effect here: no key of the rows that were read holds that.")
-        rows = leave_out_totals(rows, marks_its_totals=has_result_layout(plan.log))
-    return TableGroupings([Grouping(rows, frozenset())])
-
-
-def _leave_out_waiting(plan: ScanPlan, chosen: CountRows, table: CountRows) -> CountRows:
-    """A verdict leaves out the rows that are marked provisional. So does a store, until they no longer are."""
-    settings = plan.log.settings
-    if not table.frame[IS_WAITING].any() or not plan.stats.needs_label:
-        if settings.include_provisional and "include_provisional" in settings.given:
-            note(f"{format_option('include_provisional')} has no effect here: no row is marked provisional.")
-        return chosen
-    marked = f"Rows of {table.origin} are marked {' or '.join(filter(plan.log.has_column, WAITING_FLAGS))}"
-    if not settings.only_final_periods:
-        warn(f"{marked}: they do not have all their labels, so every metric may be off wherever they count.")
-        return chosen
-    final = chosen.filter(~pl.col(IS_WAITING))
-    if final.frame.height == chosen.frame.height:
-        raise NoFinalRowsError(f"{marked}, but not in the grouping that is needed here")
-    note(f"{marked}, and were left out: while labels are still arriving, every metric may be off.")
-    return final
+    """The groupings of the rows that pass the filter. They are told apart before it, on the whole table."""
+    table = TableGroupings([Grouping(rows, frozenset())])
+    if rows.any_passes:
+        table = read_stated_groupings(rows) or table
+        if plan.spec.totals != NO_TOTALS:
+            table = separate_totals(table, plan.spec.totals)
+    return table.keep_passing()
 
 
 def _sum_cells(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

@@ -5,15 +5,16 @@ say what stands in the keys that a row is summed over. `totals.py` deals with a 
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 
 import polars as pl
 
 from fourfold.binding.count_columns import GROUPING_NAME_COLUMNS, GROUPING_NUMBER_COLUMN
 from fourfold.binding.keys import OVERALL, format_grouping
-from fourfold.engines.from_counts.rows import ROW_TOTAL, CountRows
+from fourfold.engines.from_counts.rows import PASSES, ROW_TOTAL, CountRows
 from fourfold.errors import FourfoldError
-from fourfold.front_end import format_option
 from fourfold.notes import warn
 from fourfold.options.from_counts import NULL_TOTALS
 from fourfold.options.keys import normalize_name
@@ -44,10 +45,24 @@ class Grouping:
 
 @dataclass(frozen=True)
 class TableGroupings:
-    """`stated_by` has the columns that say each row's grouping, and is empty where the keys' values do."""
+    """The groupings of a table.
+
+    Attributes:
+        stated_by: The columns that say each row's grouping.
+        stated_keys: The keys that those speak for. Any other may have totals of which they say nothing.
+        is_marked: Whether the keys' own values tell some of the groupings apart.
+    """
 
     groupings: Sequence[Grouping]
     stated_by: Sequence[str] = ()
+    stated_keys: Collection[str] = ()
+    is_marked: bool = False
+
+    def keep_passing(self) -> "TableGroupings":
+        """Only the rows that pass the filter, and the groupings that have any. If none has, an empty one."""
+        passing = [replace(each, rows=each.rows.keep_passing()) for each in self.groupings]
+        with_rows = [each for each in passing if each.rows.any_passes]
+        return replace(self, groupings=with_rows or [Grouping(passing[0].rows, frozenset())])
 
     def choose(self, key_columns: Collection[str], filter_columns: Collection[str]) -> CountRows:
         """The rows of the best grouping that has all the columns which the keys and the filter read."""
@@ -62,7 +77,7 @@ class TableGroupings:
         if not candidates:
             raise self._no_grouping_error([*key_columns, *filter_columns])
         # One may have lost small slices, so the largest is best. But where nulls mark totals, it may hold real nulls.
-        chosen = max(candidates, key=lambda each: (each.size if self.stated_by else 0, -len(each.summed_keys)))
+        chosen = max(candidates, key=lambda each: (0 if self.is_marked else each.size, -len(each.summed_keys)))
         self._warn_if_incomplete(chosen, max(filtered, key=lambda each: each.size))
         return chosen.rows.without_keys([*chosen.summed_keys, *self.stated_by])
 
@@ -78,7 +93,7 @@ class TableGroupings:
 
     def _warn_if_incomplete(self, chosen: Grouping, largest: Grouping) -> None:
         if chosen.size < largest.size:
-            cause = "" if self.stated_by else " If keys have real nulls too, add a column `GROUPING(keys) AS grouping`."
+            cause = " If keys have real nulls too, add a column `GROUPING(keys) AS grouping`." if self.is_marked else ""
             warn(
                 f"In {chosen.rows.origin}, the slices by {chosen.describe()} count {chosen.size:,.0f} rows, and the "
                 f"grouping {largest.describe()!r} counts {largest.size:,.0f}. The rest are in no result.{cause}"
@@ -104,6 +119,8 @@ def _read_named_groupings(rows: CountRows, name: str) -> TableGroupings | None:
     if not named_keys or all(keys is None for keys in named_keys.values()):
         return None
     if values.has_nulls() or None in named_keys.values():
+        if not rows.frame[PASSES].all():  # The filter may leave out the rows at fault.
+            return _read_named_groupings(rows.keep_passing(), name)
         if [keys for keys in named_keys.values() if keys is not None] == [set()] and not values.has_nulls():
             return None  # It is a key of the user's own, with a total.
         raise FourfoldError(
@@ -116,7 +133,7 @@ def _read_named_groupings(rows: CountRows, name: str) -> TableGroupings | None:
     for value, keys in named_keys.items():
         own = others.filter(pl.col(rows.keys[name]) == value)
         groupings.append(Grouping(own, _list_empty_keys(own).difference(keys or ())))
-    return TableGroupings(groupings, [name])
+    return TableGroupings(groupings, [name], stated_keys=list(others.keys))
 
 
 def _parse_grouping_name(text: str, keys: Collection[str]) -> set[str] | None:
@@ -139,12 +156,15 @@ def _read_numbered_groupings(rows: CountRows, names: Sequence[str]) -> TableGrou
         return None
     groupings = []
     for numbers, frame in rows.frame.sort(aliases).partition_by(aliases, as_dict=True).items():
-        own = CountRows(frame, rows.keys, rows.origin).without_keys(names)
+        own = replace(rows, frame=frame).without_keys(names)
         summed = _list_empty_keys(own) if any(numbers) else frozenset()
         if any(numbers) and not summed:
             return None  # It is an ordinary key, or words stand in the totals.
         groupings.append(Grouping(own, summed))
-    return TableGroupings(groupings, names)
+    # It has a bit for each of its keys. If more keys are summed over than that, there is no telling which are its own.
+    bits = sum(reduce(or_, map(int, rows.frame[alias].unique())).bit_count() for alias in aliases)
+    summed_keys = {name for each in groupings for name in each.summed_keys}
+    return TableGroupings(groupings, names, stated_keys=summed_keys if len(summed_keys) <= bits else ())
 
 
 def _list_empty_keys(rows: CountRows) -> frozenset[str]:
@@ -159,14 +179,14 @@ def is_null(rows: CountRows, alias: str) -> pl.Expr:
     return pl.col(alias).is_in(written.implode()).fill_null(True)
 
 
-def read_marked_groupings(rows: CountRows, mark: str) -> TableGroupings:
+def read_marked_groupings(rows: CountRows, mark: str) -> list[Grouping]:
     """The groupings of a table in which a word, or null, stands for each key that a row is summed over."""
     marks = {name: is_null(rows, alias) for name, alias in rows.keys.items()}
     if mark.lower() != NULL_TOTALS:
         words = {name: _is_word(alias, mark) for name, alias in rows.keys.items()}
         # A sheet has the word in a total's first key, and leaves the others blank.
         marks = {name: words[name] | (marks[name] & pl.any_horizontal(words.values())) for name in marks}
-    return TableGroupings(split_by_marks(rows, marks))
+    return split_by_marks(rows, marks)
 
 
 def _is_word(alias: str, word: str) -> pl.Expr:
@@ -181,15 +201,8 @@ def split_by_marks(rows: CountRows, marks: Mapping[str, pl.Expr]) -> list[Groupi
     parts = rows.frame.with_columns(**flags).partition_by(list(flags), as_dict=True, include_key=False)
     return [
         Grouping(
-            CountRows(frame, rows.keys, rows.origin),
+            replace(rows, frame=frame),
             frozenset(name for name, is_marked in zip(marks, pattern, strict=True) if is_marked),
         )
         for pattern, frame in sorted(parts.items(), key=lambda part: part[0])
     ]
-
-
-def describe_how_to_settle(mark: str) -> str:
-    return (
-        f"If those rows are totals, pass {format_option('totals', mark)}. If they are slices of their own, pass "
-        f"{format_option('totals', 'none')}."
-    )

@@ -7,6 +7,7 @@ import polars as pl
 from fourfold.binding.count_columns import CLASS_COLUMNS, REPEATING_COLUMNS
 from fourfold.engines.from_counts.rows import AMOUNT_COLUMNS, AMOUNTS, ROW_TOTAL, CountRows
 from fourfold.errors import FourfoldError
+from fourfold.formulas.columns import MODEL
 from fourfold.front_end import format_command, format_option
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name, sql_literal
@@ -18,6 +19,8 @@ _SIZE, _POSITIVES = "ff_size", "ff_positives"
 _SIZES = {_SIZE: ROW_TOTAL.sum(), _POSITIVES: (pl.col(AMOUNTS["tp"]) + pl.col(AMOUNTS["fn"])).sum()}
 # Smaller slices than this have the same size by chance.
 _MIN_ROWS = 30
+# A model that has at least this share of another's rows may have missed a few of the same.
+_NEARLY_ALL = 0.9
 
 
 def check_repeats(rows: CountRows, key_columns: Collection[str], unsummed_columns: Collection[str]) -> bool:
@@ -30,23 +33,48 @@ def check_repeats(rows: CountRows, key_columns: Collection[str], unsummed_column
     summed = [name for name in named if normalize_name(name) not in unsummed]
     if repeating := _find_repeating_key(rows, summed):
         raise _repeating_key_error(rows, repeating)
+    similar = _find_key_by_size(rows, [name for name in named if normalize_name(name) == MODEL], _NEARLY_ALL)
+    if similar in summed:
+        warn(
+            f"In {rows.origin}, each value of {similar!r} counts nearly as many rows as the others. If those are the "
+            f"same rows, they were counted more than once: pick one value with {format_option('where')}. If not, as in "
+            f"an A/B test, pass {format_option('totals', NO_TOTALS)}."
+        )
     _warn_of_equal_slices(rows, {*map(normalize_name, (*key_columns, *named))})
     _warn_of_copies(rows)
     if repeating := _find_repeating_key(rows, named):
         _warn_of_missing_slices(rows, repeating, named, key_columns)
-    return repeating is not None
+    return bool(repeating or similar)
 
 
 def _find_repeating_key(rows: CountRows, names: Sequence[str]) -> str | None:
-    """The first of these keys, if most of the table's slices have the same size for each value of them."""
-    varying = [name for name in names if rows.frame[rows.keys[name]].n_unique() > 1]
+    """One of these keys that surely counts the same rows again.
+
+    Each model may have rows of its own, and each slice a threshold. But one slice's classes or thresholds never add.
+    """
+    views = [name for name in _list_varying(rows, names) if normalize_name(name) != MODEL]
+    if views:
+        others = [alias for name, alias in rows.keys.items() if name not in views]
+        has_several = pl.struct(rows.keys[name] for name in views).n_unique() > 1
+        if rows.frame.select((has_several.over(others) if others else has_several).any()).item():
+            return views[0]
+    return _find_key_by_size(rows, names, 1)
+
+
+def _list_varying(rows: CountRows, names: Sequence[str]) -> list[str]:
+    return [name for name in names if rows.frame[rows.keys[name]].n_unique() > 1]
+
+
+def _find_key_by_size(rows: CountRows, names: Sequence[str], share: float) -> str | None:
+    """The first of these keys, if in most slices each value of them has this share of the largest one's rows."""
+    varying = _list_varying(rows, names)
     if not varying:
         return None
     aliases = [rows.keys[name] for name in varying]
-    # Classes differ in their positives, and so do models that leave different rows unscored.
+    # Classes differ in their positives, and so do models that leave different rows out or unscored.
     has_classes = any(normalize_name(name) in CLASS_COLUMNS for name in varying)
-    equal = [_SIZE] if has_classes or rows.frame[AMOUNTS["unscored"]].sum() else [_SIZE, _POSITIVES]
-    is_repeated = pl.all_horizontal(pl.len() > 1, *(pl.col(name).min() == pl.col(name).max() for name in equal))
+    equal = [_SIZE] if has_classes or share < 1 or rows.frame[AMOUNTS["unscored"]].sum() else [_SIZE, _POSITIVES]
+    is_repeated = pl.all_horizontal(pl.len() > 1, *(pl.col(name).min() >= share * pl.col(name).max() for name in equal))
     # A figure or a row number among the keys would make each row a slice, so the sure keys are tried alone too.
     for keys in (rows.keys.values(), rows.list_category_columns()):
         others = [alias for alias in keys if alias not in aliases]

@@ -1,7 +1,13 @@
 """Spreadsheets. A sheet is small enough to hold in memory, and is staged as the text of its cells."""
 
+import io
+import posixpath
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 
@@ -11,6 +17,7 @@ from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.formats.header import HEADER_SEARCH_ROWS, TextTable, count_wanted_names, find_header
 from fourfold.inputs.formats.staged import StagedFile, TextFormat, trim_cells
 from fourfold.inputs.formats.text_file import TextFile
+from fourfold.notes import warn
 from fourfold.options.settings import Settings
 from fourfold.phrases import describe_choices, format_values, summarize_error
 
@@ -18,6 +25,7 @@ USED_OPTIONS = frozenset({"sheet"})
 
 # A zip archive (xlsx, ods) and an OLE file (xls).
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+(\d+):[A-Z]+(\d+))"')
 
 
 def has_format(file: TextFile) -> bool:
@@ -26,16 +34,36 @@ def has_format(file: TextFile) -> bool:
 
 def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -> StagedFile:
     fastexcel = import_extra("fastexcel", "excel", f"Reading the workbook {file.name}")
+    content = Path(file.path).read_bytes()
     try:
-        book = fastexcel.read_excel(Path(file.path).read_bytes())
+        book = fastexcel.read_excel(content)
         sheet, text, index = _choose_sheet(book, file, keep, settings.sheet)
         numbers = _read_cells(book, sheet, "float")
     except fastexcel.FastExcelError as error:
         raise file.make_error(f"it is an archive, or a damaged workbook ({summarize_error(error)})") from error
     table = TextTable([cell or "" for cell in text.row(index)], file.name, keep)
     rows = [_restore_precision(text[name][index + 1 :], numbers[name][index + 1 :]) for name in text.columns]
+    has_blanks = any(values.has_nulls() for values in rows if values.name in table.kept)
+    if has_blanks and (merged := _list_merged_rows(content, sheet)):
+        warn(
+            f"{file.name} has cells that are merged over several rows, such as {merged[-1]}. Only the first of those "
+            "rows has the value, and the others are read as null. Unmerge and fill them or, in pandas, write the sheet "
+            "with merge_cells=False."
+        )
     table.write(pl.LazyFrame(rows), target)
     return StagedFile(table.names, TextFormat(frozenset(table.kept.values())))
+
+
+def _list_merged_rows(content: bytes, sheet: str) -> list[str]:
+    """The ranges of an xlsx sheet that are merged over several rows. fastexcel does not give them."""
+    with suppress(BadZipFile, KeyError, ElementTree.ParseError), ZipFile(io.BytesIO(content)) as archive:
+        sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        ids = {each.get("name"): value for each in sheets for name, value in each.items() if name.endswith("}id")}
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        target = {link.get("Id"): link.attrib["Target"] for link in links}[ids[sheet]]
+        cells = archive.read(posixpath.join("/xl", target).lstrip("/"))
+        return [name.decode() for name, first, last in _MERGED_RANGE.findall(cells) if first != last]
+    return []
 
 
 def _read_cells(book: Any, sheet: str, dtype: str) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import polars as pl
 
 from fourfold.binding.keys import format_grouping
 from fourfold.render.data_formats import is_interval
-from fourfold.render.escaping import escape_controls
+from fourfold.render.escaping import escape_controls, format_as_text
 
 _UNDEFINED = "-"
 _MAX_DECIMALS = 5
@@ -79,7 +79,7 @@ def _match_keys(name: str, keys: Sequence[str], chosen: tuple[str, ...] = ()) ->
 
 
 def _format_text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else escape_controls(str(value))
+    return str(value).lower() if isinstance(value, bool) else escape_controls(format_as_text(value))
 
 
 def _format_intervals(intervals: pl.Series) -> list[str]:
