@@ -108,6 +108,7 @@ def test_a_table_of_a_database(database, tmp_path):
         f"CREATE VIEW v AS SELECT country, {', '.join(f'sum({c}) {c}' for c in CELLS)} FROM counts GROUP BY 1"
     )
     assert read(database.log, "country", table="v") == list_cells(LOG, "country")
+    assert read(database.log, table="v", where="country <> 'BR'") == list_cells(LOG.filter(pl.col("country") != "BR"))
 
 
 def test_a_partitioned_delta_table(tmp_path):

@@ -5,6 +5,8 @@ from tests.count_tables import CELLS, count_by, list_cells, make_log
 from tests.databases import Postgres
 
 LOG = make_log()
+WHERE = "country <> 'BR'"
+PASSING = [row for row in list_cells(LOG, "country") if row[0] in ("DE", "US")]
 SUMS = ", ".join(f"sum({name}) AS {name}" for name in CELLS)
 
 
@@ -20,6 +22,7 @@ def test_postgres_sums_are_numeric(postgres):
         "GROUP BY ROLLUP (day, country)"
     )
     assert read(database.log, table="rolled_counts") == list_cells(LOG, "country")
+    assert read(database.log, table="rolled_counts", where=WHERE) == PASSING
     database.execute("DROP TABLE daily_counts CASCADE")
 
 
@@ -27,3 +30,4 @@ def test_a_spark_frame(spark):
     spark.createDataFrame(count_by(LOG).to_arrow()).createOrReplaceTempView("daily_counts")
     rolled = spark.sql(f"SELECT day, country, grouping_id(), {SUMS} FROM daily_counts GROUP BY ROLLUP (day, country)")
     assert read(rolled) == list_cells(LOG, "country")
+    assert read(rolled, where=WHERE) == PASSING
