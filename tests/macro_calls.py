@@ -208,7 +208,11 @@ def list_log_questions(*, is_thorough=IS_THOROUGH):
         asked |= ask_of_classes("animal", "guess", weights, only)
         for name, question in asked.items():
             log = LOG_WITH_BOTH_LABELS if "weight" in weights and name == "intervals" else LOG
-            questions[" with ".join([name, *weights])] = (log, replace(question, by=("country",)))
+            # In dbt a weighted interval is so long that DuckDB runs out of memory planning dozens at once.
+            size = 4 if "weight" in weights and name == "intervals" else len(question.calls)
+            for start in range(0, len(question.calls), size):
+                part = replace(question, calls=question.calls[start : start + size], by=("country",))
+                questions[" with ".join([name, *weights]) + (f" from {start}" if start else "")] = (log, part)
     return questions
 
 
