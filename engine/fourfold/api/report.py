@@ -12,8 +12,8 @@ from fourfold.errors import OptionValueError
 from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.options.table import Column, LogInput, OneModelOptions, PathLike
 from fourfold.output_files import check_output_path, list_input_paths, to_location
-from fourfold.render.html import check_report_extra, check_report_suffix
-from fourfold.render.html.page import write_report
+from fourfold.render.report import check_report_extra, check_report_suffix
+from fourfold.render.report.page import write_report
 
 
 @document_options

@@ -33,7 +33,7 @@ REPORT_ONLY_KEYS = (*_EXPORT_KEYS, "min_rows", "sort", "top", "include_provision
 def check_outputs(job: Job, junit: str | os.PathLike[str] | None) -> None:
     """Refuse, before any work is done, a file that the run could not write or must not overwrite."""
     if job.report is not None:
-        from fourfold.render.html import check_report_extra, check_report_suffix
+        from fourfold.render.report import check_report_extra, check_report_suffix
 
         check_report_extra()
         check_report_suffix(job.report, "report")

@@ -357,7 +357,7 @@ def _write_errors_as_junit(path: str | os.PathLike[str] | None) -> Iterator[None
 
 def _write_report(path: Path | str, job: Job, spec: CountSpec, warnings: Sequence[Message]) -> None:
     from fourfold.analysis.report.report_data import build_report
-    from fourfold.render.html.page import write_report
+    from fourfold.render.report.page import write_report
 
     options = {"by": spec.key_names[1:], **{key: job.top_keys[key] for key in _REPORT_KEYS if key in job.top_keys}}
     settings = replace(parse_options(options, OneModelOptions), average=get_average(spec.task))

@@ -69,7 +69,8 @@ class Canvas(ABC):
 
 
 def layer_with_tooltip() -> Any:
-    return alt.Chart().encode(tooltip=alt.Tooltip("tooltip:N"))
+    """A screen reader says the same words."""
+    return alt.Chart().encode(tooltip=alt.Tooltip("tooltip:N"), description="tooltip:N")
 
 
 def _single_mark_layer(**fields: Any) -> Any:
@@ -92,9 +93,8 @@ def encode_fraction(canvas: Canvas, channel: Any, field: str, title: str) -> Any
 
 
 def encode_time(canvas: Canvas) -> Any:
-    axis = canvas.make_axis(
-        grid=False, tickCount=5, labelOverlap=True, labelSeparation=14, format=canvas.get_parameter("timeFormat")
-    )
+    ticks, time_format = canvas.get_parameter("timeTicks"), canvas.get_parameter("timeFormat")
+    axis = canvas.make_axis(grid=False, values=ticks, labelOverlap=True, labelSeparation=14, format=time_format)
     return alt.X("time:T", scale=alt.Scale(type="utc", domain=canvas.get_parameter("timeDomain"), padding=8), axis=axis)
 
 

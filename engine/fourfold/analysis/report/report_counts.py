@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import polars as pl
 
@@ -40,6 +40,20 @@ TablesByKeys: TypeAlias = Mapping[tuple[str, ...], pl.DataFrame]
 
 # The areas under the curves of the section on scores.
 AREA_METRICS = (CATALOGUE["roc_auc"], CATALOGUE["average_precision"])
+
+
+class Slice(NamedTuple):
+    """A value for each of some keys. With no keys, it holds all rows."""
+
+    keys: tuple[str, ...]
+    values: tuple[Any, ...]
+
+    @classmethod
+    def from_row(cls, row: Row, keys: Sequence[str]) -> Self:
+        return cls(tuple(keys), tuple(row[key] for key in keys))
+
+    def to_row(self) -> Row:
+        return dict(zip(self.keys, self.values, strict=True))
 
 
 @dataclass(frozen=True)

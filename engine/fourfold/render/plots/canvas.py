@@ -15,7 +15,7 @@ from typing import Any
 import altair as alt
 
 from fourfold.render.chart_designs import Canvas
-from fourfold.render.html.chart_data import OVERALL_SERIES, SERIES_DASHES
+from fourfold.render.report.chart_data import OVERALL_SERIES, SERIES_DASHES
 
 _PAGE_SERIES = [series for series in SERIES_DASHES if series != OVERALL_SERIES]
 # For the series beyond those that a report can have.
@@ -28,7 +28,7 @@ _MAX_LABEL_WIDTH = 300
 @cache
 def read_palette() -> dict[str, str]:
     """The report's light colours, by name. They are the first in its stylesheet."""
-    stylesheet = files("fourfold.render.html").joinpath("templates", "page.css").read_text("utf-8")
+    stylesheet = files("fourfold.render.report").joinpath("templates", "page.css").read_text("utf-8")
     return dict(re.findall(r"--([\w-]+): (#\w+);", stylesheet.partition("}")[0]))
 
 

@@ -10,20 +10,20 @@ import polars as pl
 from fourfold.analysis.report.report_counts import Row
 from fourfold.binding.keys import OVERALL
 from fourfold.render import chart_designs as designs
-from fourfold.render.html.chart_data import (
-    Point,
-    choose_effect_domain,
-    estimate_label_width,
-    list_extents,
-    make_effect_points,
-)
-from fourfold.render.html.formatting import format_metric_heading, format_metric_name, format_text
 from fourfold.render.plots.canvas import MAX_SERIES, PlotCanvas
 from fourfold.render.plots.figure import NOTEBOOK_WIDTH, Figure, Panel, count_columns
 from fourfold.render.plots.measures import Measure, Measures, explain_hollow_dots
 from fourfold.render.plots.options import PlotOptions
 from fourfold.render.plots.result import Result, number_groups
 from fourfold.render.plots.slice_names import SLICE_NUMBER, describe_keys, make_distinct, name_first_slices
+from fourfold.render.report.chart_data import (
+    Point,
+    choose_effect_domain,
+    estimate_label_width,
+    list_extents,
+    make_effect_points,
+)
+from fourfold.render.report.formatting import format_metric_heading, format_metric_name, format_text
 
 _MAX_ROWS = 50
 _MAX_COLUMNS = 4

@@ -9,8 +9,8 @@ from typing import Any
 import altair as alt
 
 from fourfold.notes import note
-from fourfold.render.html.chart_data import Point
 from fourfold.render.plots.canvas import protect_text, read_palette
+from fourfold.render.report.chart_data import Point
 
 # In pixels. The first is about the room in a notebook's cell.
 NOTEBOOK_WIDTH = 900

@@ -11,8 +11,6 @@ import polars as pl
 from fourfold.errors import FourfoldError
 from fourfold.phrases import pluralize
 from fourfold.render import chart_designs as designs
-from fourfold.render.html.chart_data import Point, choose_trend_parameters, list_trend_extents, to_milliseconds
-from fourfold.render.html.formatting import format_text, format_threshold
 from fourfold.render.plots.canvas import MAX_SERIES, PlotCanvas, protect_text
 from fourfold.render.plots.figure import Figure, Panel, count_columns
 from fourfold.render.plots.measures import Measure, Measures, explain_hollow_dots
@@ -20,6 +18,9 @@ from fourfold.render.plots.options import PlotOptions
 from fourfold.render.plots.result import Result
 from fourfold.render.plots.slice_names import SLICE_NUMBER, NamedSlices, describe_keys, name_first_slices, name_key
 from fourfold.render.plots.thinning import thin_lines
+from fourfold.render.report.chart_data import Point, list_trend_extents
+from fourfold.render.report.formatting import format_text, format_threshold
+from fourfold.render.report.trend_chart import TimeAxis, break_lines_at_gaps, to_milliseconds
 
 # In each panel, over all its lines.
 _MAX_POINTS = 5000
@@ -64,7 +65,11 @@ def draw_trends(result: Result, measures: Measures, options: PlotOptions) -> Fig
 
     contents = [_make_lines(measure, slices, key) for measure in measures.items]
     is_time = shown.dtype.is_temporal()
-    parameters = choose_trend_parameters(shown) if is_time else {"dotSize": 20}
+    parameters = {"dotSize": 20}
+    if is_time:
+        axis = TimeAxis(shown)
+        parameters = axis.parameters
+        contents = [lines._replace(points=break_lines_at_gaps(lines.points, axis)) for lines in contents]
     heading = f"{measures.heading} over {'time' if is_time else name}{describe_keys(series_result)}"
     figure = _draw_lines(result, contents, None if is_time else name, parameters, options)
     return replace(figure, heading=heading, captions=[*measures.captions, *figure.captions], left_out=left_out)

@@ -11,9 +11,10 @@ from fourfold.binding.periods import PROVISIONAL
 from fourfold.formulas.catalogue.registry import NON_NEGATIVE, UNBOUNDED
 from fourfold.formulas.label_free import list_size_columns
 from fourfold.formulas.metric import Metric
-from fourfold.render.html.chart_data import Point, choose_domain, make_change_point
-from fourfold.render.html.emphasis import FEW_ROWS, has_wide_interval
-from fourfold.render.html.formatting import (
+from fourfold.render.plots.result import Result, describe_metric
+from fourfold.render.report.chart_data import Point, choose_domain, make_change_point
+from fourfold.render.report.emphasis import FEW_ROWS, has_wide_interval
+from fourfold.render.report.formatting import (
     format_change,
     format_metric_heading,
     format_metric_name,
@@ -22,7 +23,6 @@ from fourfold.render.html.formatting import (
     format_threshold,
     format_with_interval,
 )
-from fourfold.render.plots.result import Result, describe_metric
 
 # An axis spans at least this share of its figures' size, so that noise does not look like a change.
 _MIN_RELATIVE_SPAN = 0.04

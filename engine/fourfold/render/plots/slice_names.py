@@ -8,8 +8,8 @@ import polars as pl
 
 from fourfold.analysis.report.report_counts import Row
 from fourfold.binding.keys import OVERALL
-from fourfold.render.html.formatting import MAX_KEY_LENGTH, format_slice_name, format_text
 from fourfold.render.plots.result import Result, number_groups
+from fourfold.render.report.formatting import MAX_KEY_LENGTH, format_slice_name, format_text
 
 # The number of a row's slice, which is an index into the names.
 SLICE_NUMBER = "ff_slice_number"

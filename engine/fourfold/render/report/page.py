@@ -16,17 +16,23 @@ from fourfold.analysis.report.report_data import ReportData
 from fourfold.output_files import open_output
 from fourfold.phrases import pluralize
 from fourfold.progress import report_progress
-from fourfold.render.html import formatting
-from fourfold.render.html.chart_data import HEAT_SHADES, OVERALL_SERIES, SERIES_DASHES, Chart
-from fourfold.render.html.comparison_section import build_comparison_section
-from fourfold.render.html.display_limits import DisplayLimits
-from fourfold.render.html.emphasis import choose_lead_metric, choose_sizing_metric, count_rows, is_behind, is_uncertain
-from fourfold.render.html.matrix_section import build_matrix_section
-from fourfold.render.html.provenance_section import ProvenanceSection, build_provenance_section
-from fourfold.render.html.score_section import Slider, build_score_section
-from fourfold.render.html.slice_section import build_slice_section
-from fourfold.render.html.summary_section import build_summary_section
-from fourfold.render.html.trend_section import build_trend_section
+from fourfold.render.report import formatting
+from fourfold.render.report.chart_data import HEAT_SHADES, OVERALL_SERIES, SERIES_DASHES, Chart
+from fourfold.render.report.comparison_section import build_comparison_section
+from fourfold.render.report.display_limits import DisplayLimits
+from fourfold.render.report.emphasis import (
+    choose_lead_metric,
+    choose_sizing_metric,
+    count_rows,
+    is_behind,
+    is_uncertain,
+)
+from fourfold.render.report.matrix_section import build_matrix_section
+from fourfold.render.report.provenance_section import ProvenanceSection, build_provenance_section
+from fourfold.render.report.score_section import Slider, build_score_section
+from fourfold.render.report.slice_section import build_slice_section
+from fourfold.render.report.summary_section import build_summary_section
+from fourfold.render.report.trend_section import build_trend_section
 
 if TYPE_CHECKING:
     import jinja2
@@ -88,7 +94,7 @@ def _render_page(data: ReportData, provenance: ProvenanceSection, limits: Displa
 
 def _format_script_data(charts: Sequence[Chart], slider: Slider | None) -> str:
     """What page.js looks up, as JSON."""
-    from fourfold.render.html.vega_specs import build_vega_spec
+    from fourfold.render.report.vega_specs import build_vega_spec
 
     script_data = {
         "specs": {chart.kind: build_vega_spec(chart.kind) for chart in charts},

@@ -9,7 +9,7 @@ from fourfold.analysis.report.weakest_slices import get_best_case_column
 from fourfold.formulas.label_free import list_size_columns
 from fourfold.formulas.metric import Metric
 from fourfold.ir.to_polars import col
-from fourfold.render.html.emphasis import choose_sizing_metric
+from fourfold.render.report.emphasis import choose_sizing_metric
 
 
 @dataclass(frozen=True)

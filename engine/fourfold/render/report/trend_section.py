@@ -8,19 +8,10 @@ from fourfold.analysis.report.report_data import ReportData
 from fourfold.binding.periods import PROVISIONAL
 from fourfold.formulas.metric import Metric
 from fourfold.ir.to_polars import col
-from fourfold.render.html.chart_data import (
-    FIXED_VIEW,
-    Chart,
-    ChartView,
-    Point,
-    choose_domain,
-    choose_trend_parameters,
-    list_trend_extents,
-    make_metric_point,
-    to_milliseconds,
-)
-from fourfold.render.html.display_limits import DisplayLimits, keep_values
-from fourfold.render.html.formatting import format_metric_heading, format_slice_name
+from fourfold.render.report.chart_data import FIXED_VIEW, Chart, Point, make_metric_point
+from fourfold.render.report.display_limits import DisplayLimits, keep_values
+from fourfold.render.report.formatting import format_metric_heading, format_slice_name
+from fourfold.render.report.trend_chart import TimeAxis, build_trend_view, to_milliseconds
 
 
 @dataclass(frozen=True)
@@ -46,15 +37,11 @@ def build_trend_section(data: ReportData, limits: DisplayLimits) -> TrendSection
         shown = keep_values(shown, version_key, data.versions)
     rows = shown.to_dicts()
 
-    provisional_times = [to_milliseconds(row[time_key]) for row in rows if row.get(PROVISIONAL)]
-    parameters = choose_trend_parameters(shown_periods)
+    axis = TimeAxis(shown_periods)
     charts = []
     for metric in data.metrics:
         points = [_make_point(row, metric, time_key, version_key, data.versions) for row in rows]
-        since = min(provisional_times, default=None) if metric.needs_label else None
-        view = ChartView.from_points(
-            points, domain=choose_domain(list_trend_extents(points), metric.range), provisionalFrom=since, **parameters
-        )
+        view = build_trend_view(points, axis, metric.range)
         charts.append(Chart("trend", format_metric_heading(metric.name), {FIXED_VIEW: view}))
 
     left_out = []

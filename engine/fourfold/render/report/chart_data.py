@@ -5,17 +5,15 @@ The functions that make points and choose axes also serve `ff.plot`.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
 from typing import Any, Literal, TypeAlias
 
-import polars as pl
 from rich.cells import cell_len
 
 from fourfold.analysis.report.report_counts import Row
 from fourfold.formulas.catalogue.registry import UNBOUNDED
 from fourfold.formulas.metric import Metric
-from fourfold.render.html.emphasis import FEW_ROWS, count_rows, is_uncertain
-from fourfold.render.html.formatting import format_change, format_metric_name, format_number, format_with_interval
+from fourfold.render.report.emphasis import FEW_ROWS, count_rows, is_uncertain
+from fourfold.render.report.formatting import format_change, format_metric_name, format_number, format_with_interval
 
 ChartKind: TypeAlias = Literal["trend", "dots", "heat", "precision_recall", "roc", "calibration", "changes", "effects"]
 # One mark of a chart, by the fields that its specification reads.
@@ -35,8 +33,6 @@ _MIN_AXIS_SPAN = 0.04
 _AXIS_MARGIN = 0.06
 # Effects are parts of a change, so their axis may be shorter than a metric's.
 _MIN_EFFECT_SPAN = 0.01
-# With more periods than this, full-sized dots would run together.
-_MAX_PERIODS_WITH_LARGE_DOTS = 60
 # In pixels.
 _LABEL_PADDING = 10
 _CHARACTER_WIDTH = 7
@@ -164,31 +160,6 @@ def choose_domain(
 
 def choose_effect_domain(bars: Iterable[Point]) -> list[float]:
     return choose_domain([0, *(bar["value"] for bar in bars)], UNBOUNDED, _MIN_EFFECT_SPAN)
-
-
-def choose_trend_parameters(periods: pl.Series) -> dict[str, Any]:
-    """The parameters of a chart over these periods, which are in order."""
-    return {
-        "timeFormat": _choose_time_format(periods),
-        "dotSize": 20 if len(periods) <= _MAX_PERIODS_WITH_LARGE_DOTS else 5,
-        "timeDomain": [to_milliseconds(periods[0]), to_milliseconds(periods[-1])],
-    }
-
-
-def _choose_time_format(periods: pl.Series) -> str:
-    """The format of the time axis's labels, for d3-time-format."""
-    days = (periods[-1] - periods[0]).days
-    if days > 180:
-        return "%b %Y"
-    if days > 4 or periods.dtype == pl.Date:
-        return "%-d %b"
-    return "%-d %b %H:%M"
-
-
-def to_milliseconds(period: date) -> float:
-    """A period's start, taken as UTC like the axis, so that it reads as written in every reader's time zone."""
-    start = period if isinstance(period, datetime) else datetime.combine(period, time())
-    return start.replace(tzinfo=UTC).timestamp() * 1000
 
 
 def estimate_label_width(labels: Iterable[str]) -> int:

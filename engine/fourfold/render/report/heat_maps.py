@@ -9,7 +9,7 @@ from fourfold.analysis.report.key_roles import MAX_PAIRED_KEYS
 from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.formulas.metric import Metric
-from fourfold.render.html.chart_data import (
+from fourfold.render.report.chart_data import (
     HEAT_SHADES,
     Chart,
     ChartView,
@@ -17,9 +17,9 @@ from fourfold.render.html.chart_data import (
     estimate_label_width,
     make_metric_point,
 )
-from fourfold.render.html.display_limits import DisplayLimits, find_largest_values, keep_values
-from fourfold.render.html.emphasis import is_uncertain
-from fourfold.render.html.formatting import MAX_KEY_LENGTH, format_number, format_slice_name, format_text
+from fourfold.render.report.display_limits import DisplayLimits, find_largest_values, keep_values
+from fourfold.render.report.emphasis import is_uncertain
+from fourfold.render.report.formatting import MAX_KEY_LENGTH, format_number, format_slice_name, format_text
 
 # The deepest shade stands for at least this shortfall, so that noise does not look like a fault.
 _MIN_DEEPEST_SHORTFALL = 0.15

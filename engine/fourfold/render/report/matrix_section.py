@@ -8,8 +8,8 @@ import polars as pl
 from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.report.report_data import CLASS_METRICS, ReportData
 from fourfold.formulas.metric import Metric
-from fourfold.render.html.display_limits import DisplayLimits
 from fourfold.render.interpretation import get_size_column, list_confusions
+from fourfold.render.report.display_limits import DisplayLimits
 
 _MAX_CONFUSIONS = 12
 

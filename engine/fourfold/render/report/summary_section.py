@@ -9,9 +9,9 @@ from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.binding.periods import PROVISIONAL
 from fourfold.formulas.metric import Metric
-from fourfold.render.html.display_limits import DisplayLimits
-from fourfold.render.html.formatting import format_text
 from fourfold.render.interpretation import is_averaged, is_imbalanced, list_confusions, name_averaged_over
+from fourfold.render.report.display_limits import DisplayLimits
+from fourfold.render.report.formatting import format_text
 
 
 @dataclass(frozen=True)

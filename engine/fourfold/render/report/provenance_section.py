@@ -14,7 +14,7 @@ from fourfold.front_end import format_flag
 from fourfold.options.checks import split_list
 from fourfold.options.keys import split_named_sql
 from fourfold.render.escaping import escape_controls
-from fourfold.render.html.formatting import format_threshold
+from fourfold.render.report.formatting import format_threshold
 from fourfold.version import __version__
 
 _LINE_WIDTH = 88

@@ -15,8 +15,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import fourfold as ff
 from fourfold.analysis import load_counts
 from fourfold.engines import exact_ranking, scan
-from fourfold.render.html.formatting import format_number
-from fourfold.render.html.provenance_section import format_report_command
+from fourfold.render.report.formatting import format_number
+from fourfold.render.report.provenance_section import format_report_command
 from tests.messages import collect_notes, collect_warnings
 from tests.samples import clinic, with_cells
 

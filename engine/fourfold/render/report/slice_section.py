@@ -11,7 +11,7 @@ from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.binding.keys import expand_slicing
 from fourfold.formulas.metric import Metric
-from fourfold.render.html.chart_data import (
+from fourfold.render.report.chart_data import (
     Chart,
     ChartView,
     Point,
@@ -20,9 +20,9 @@ from fourfold.render.html.chart_data import (
     list_extents,
     make_metric_point,
 )
-from fourfold.render.html.display_limits import DisplayLimits, divide_limit, keep_largest_and_weakest
-from fourfold.render.html.formatting import format_number, format_text
-from fourfold.render.html.heat_maps import build_heat_maps
+from fourfold.render.report.display_limits import DisplayLimits, divide_limit, keep_largest_and_weakest
+from fourfold.render.report.formatting import format_number, format_text
+from fourfold.render.report.heat_maps import build_heat_maps
 
 # In pixels, beside the labels.
 _DOT_PLOT_WIDTH = 230

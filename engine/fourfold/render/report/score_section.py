@@ -12,7 +12,7 @@ from fourfold.binding.decision import Decision, FixedThreshold, PredictionColumn
 from fourfold.formulas.columns import CELLS
 from fourfold.formulas.metric import Metric
 from fourfold.options.table import DEFAULT_THRESHOLD
-from fourfold.render.html.chart_data import (
+from fourfold.render.report.chart_data import (
     FIXED_VIEW,
     OVERALL_SERIES,
     Chart,
@@ -23,8 +23,8 @@ from fourfold.render.html.chart_data import (
     make_curve_point,
     make_roc_origin,
 )
-from fourfold.render.html.display_limits import keep_values
-from fourfold.render.html.formatting import (
+from fourfold.render.report.display_limits import keep_values
+from fourfold.render.report.formatting import (
     format_count,
     format_number,
     format_text,

@@ -12,7 +12,7 @@ import altair as alt
 
 from fourfold.render import chart_designs as designs
 from fourfold.render.chart_designs import Canvas
-from fourfold.render.html.chart_data import HEAT_SHADES, OVERALL_SERIES, SERIES_DASHES, ChartKind
+from fourfold.render.report.chart_data import HEAT_SHADES, OVERALL_SERIES, SERIES_DASHES, ChartKind
 
 _CONFIG = {
     "background": "transparent",

@@ -11,7 +11,7 @@ from fourfold.analysis.report.report_data import ReportData
 from fourfold.formulas.catalogue.registry import UNBOUNDED
 from fourfold.formulas.metric import Metric
 from fourfold.ir.to_polars import col
-from fourfold.render.html.chart_data import (
+from fourfold.render.report.chart_data import (
     Chart,
     ChartView,
     choose_domain,
@@ -21,9 +21,9 @@ from fourfold.render.html.chart_data import (
     make_change_point,
     make_effect_points,
 )
-from fourfold.render.html.display_limits import DisplayLimits
-from fourfold.render.html.emphasis import choose_lead_metric
-from fourfold.render.html.formatting import (
+from fourfold.render.report.display_limits import DisplayLimits
+from fourfold.render.report.emphasis import choose_lead_metric
+from fourfold.render.report.formatting import (
     format_slice_name,
     format_text,
 )
