@@ -12,8 +12,8 @@ from fourfold.errors import OptionValueError
 from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.options.table import Column, LogInput, OneModelOptions, PathLike
 from fourfold.output_files import check_output_path, list_input_paths, to_location
-from fourfold.render.report import check_report_extra, check_report_suffix
-from fourfold.render.report.page import write_report
+from fourfold.render.report import check_report_format, is_markdown
+from fourfold.render.report.writing import write_report
 
 
 @document_options
@@ -33,11 +33,12 @@ def report(
 
     The page leads with what needs attention: warnings, failed gates, a model that got worse, and the weakest slices.
     Then come the confusion matrix, the metrics over time and by slice, and the curves of the scores. It takes
-    `evaluate`'s options, and `compare`'s for a comparison. It needs the extra fourfold[report].
+    `evaluate`'s options, and `compare`'s for a comparison. The page needs the extra fourfold[report].
 
     Args:
         log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
-        output: The HTML file to write, or an s3:// URL. An existing file is replaced once the new page is complete.
+        output: The HTML file to write, or an s3:// URL. A name that ends in .md gives the top of the page as Markdown.
+            An existing file is replaced once the new one is complete.
         on: The key whose values are compared, such as "model_version". It goes with `baseline`.
         baseline: The value of `on` to compare with, or a range of periods such as "2026-11-01..2026-11-21".
         candidate: The value, values or range of `on` to compare. Default: all but the baseline.
@@ -55,7 +56,6 @@ def report(
         >>> ff.report("logs/", "rollout.html", by=["ts:day", "country"], on="model_version", baseline="v1")
         PosixPath('rollout.html')
     """
-    check_report_extra()
     path = _parse_output(output, list_input_paths({**options, "log": log}))
     arms = ArmOptions(on, baseline, candidate, against, pair_by)
     given = {**options, **arms._asdict()}
@@ -75,13 +75,13 @@ def report(
         # The page's command names the keys that were chosen, so that it makes the same page when the log has grown.
         given["by"] = [key.text for key in data.spec.keys]
     write_report(data, path, given, title)
-    return ReportPath.for_page(path) if isinstance(path, Path) else path
+    return ReportPath.for_page(path) if isinstance(path, Path) and not is_markdown(path) else path
 
 
 def _parse_output(output: object, inputs: list[PathLike]) -> Path | str:
     if not isinstance(output, str | os.PathLike) or not os.fspath(output):
-        raise OptionValueError("output", "the path of the HTML file to write", output)
+        raise OptionValueError("output", "the path of the HTML or Markdown file to write", output)
     path = to_location(output)
     check_output_path(path, inputs, "output")
-    check_report_suffix(path, "output")
+    check_report_format(path, "output")
     return path

@@ -13,7 +13,9 @@ from fourfold.render.escaping import escape_controls
 @command(OneModelOptions)
 def report(
     log: Logs,
-    output: Annotated[str, option("The HTML file to write.", "FILE", "--output", "-o", panel="Output")] = "report.html",
+    output: Annotated[
+        str, option("The HTML file to write, or a .md file for its summary.", "FILE", "--output", "-o", panel="Output")
+    ] = "report.html",
     title: Annotated[str | None, option("The page's name. Default: the log's path.", "TEXT", panel="Output")] = None,
     on: On = None,
     baseline: Baseline = None,
@@ -30,6 +32,7 @@ def report(
     Examples:
       fourfold report logs/ --output report.html
       fourfold report logs/ --by ts:day,model_version,country --metric precision,recall,f2
+      fourfold report store/ --last 7d -o summary.md
       fourfold report store/ --on model_version --baseline v1 -o rollout.html
     """
     path = ff.report(

@@ -33,10 +33,9 @@ REPORT_ONLY_KEYS = (*_EXPORT_KEYS, "min_rows", "sort", "top", "include_provision
 def check_outputs(job: Job, junit: str | os.PathLike[str] | None) -> None:
     """Refuse, before any work is done, a file that the run could not write or must not overwrite."""
     if job.report is not None:
-        from fourfold.render.report import check_report_extra, check_report_suffix
+        from fourfold.render.report import check_report_format
 
-        check_report_extra()
-        check_report_suffix(job.report, "report")
+        check_report_format(job.report, "report")
     # Only inputs that are named one by one are at risk. In a folder or a glob, the job's outputs are not read as log.
     inputs = [str(job.path), *job.log_paths, *job.label_paths]
     if job.database is not None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from fourfold.analysis.gates.backtest import summarize_backtest
+from fourfold.analysis.gates.gate_record import record_gate
 from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.analysis.run_outcome import Outcome
 from fourfold.binding.periods import UNDATED
@@ -239,6 +240,7 @@ def _judge_into_draft(job: Job, options: RunOptions, draft: Draft) -> Judgement 
         return error
     draft.write_verdicts({NO_PERIOD_NAME: judgement.verdicts.clear(), **judgement.by_period})
     draft.write_latest_verdicts(judgement.verdicts)
+    draft.update(gates={gate.name: record_gate(gate) for gate in job.gates})
     # If the run stops before it has told anyone, the next one reports these periods again.
     draft.update(progress=encode_progress(judgement.progress_if_stopped))
     return judgement
@@ -357,10 +359,10 @@ def _write_errors_as_junit(path: str | os.PathLike[str] | None) -> Iterator[None
 
 def _write_report(path: Path | str, job: Job, spec: CountSpec, warnings: Sequence[Message]) -> None:
     from fourfold.analysis.report.report_data import build_report
-    from fourfold.render.report.page import write_report
+    from fourfold.render.report.writing import write_report
 
     options = {"by": spec.key_names[1:], **{key: job.top_keys[key] for key in _REPORT_KEYS if key in job.top_keys}}
     settings = replace(parse_options(options, OneModelOptions), average=get_average(spec.task))
     with suppress_messages():  # The page shows them.
-        data = build_report(job.store, settings)
-    write_report(replace(data, messages=(*warnings, *data.messages)), path, options)
+        data = build_report(job.store, settings, run_warnings=warnings)
+    write_report(data, path, options)

@@ -73,7 +73,7 @@ def layer_with_tooltip() -> Any:
     return alt.Chart().encode(tooltip=alt.Tooltip("tooltip:N"), description="tooltip:N")
 
 
-def _single_mark_layer(**fields: Any) -> Any:
+def single_mark_layer(**fields: Any) -> Any:
     """A layer with one mark, which does not come from the chart's points."""
     return alt.Chart(alt.InlineData([fields]))
 
@@ -100,7 +100,7 @@ def encode_time(canvas: Canvas) -> Any:
 
 def build_reference_line(canvas: Canvas, channel: Any) -> Any:
     """A dashed line at the parameter `reference`."""
-    line = _single_mark_layer().transform_calculate(value=canvas.get_expression("reference"))
+    line = single_mark_layer().transform_calculate(value=canvas.get_expression("reference"))
     line = line.mark_rule(color=canvas.get_colour("muted"), strokeDash=[3, 3], aria=False)
     return line.encode(encode_value(canvas, channel, "value"))
 
@@ -152,7 +152,7 @@ def build_trend(canvas: Canvas, x: Any) -> list[Any]:
     dot_size = canvas.get_parameter("dotSize")
 
     since = canvas.get_expression("provisionalFrom")
-    provisional = _single_mark_layer().transform_filter(f"isValid({since})")
+    provisional = single_mark_layer().transform_filter(f"isValid({since})")
     provisional = provisional.transform_calculate(time=f"toDate({since})").encode(x=x)
     provisional = provisional.mark_rect(
         color=canvas.get_colour("rule"), opacity=0.6, x2="width", xOffset=-5, aria=False
@@ -190,7 +190,7 @@ def build_effect_bars(canvas: Canvas) -> list[Any]:
     colours = alt.Scale(domain=effects, range=[canvas.get_colour("ink"), canvas.get_colour("series-1")])
     colour = alt.Color("effect:N", scale=colours, legend=canvas.make_legend())
     bars = layer_with_tooltip().mark_bar(height=7).encode(x=x, y=canvas.encode_rows(), yOffset=offset, color=colour)
-    zero = _single_mark_layer(value=0).mark_rule(color=canvas.get_colour("muted"), aria=False).encode(x=x)
+    zero = single_mark_layer(value=0).mark_rule(color=canvas.get_colour("muted"), aria=False).encode(x=x)
     return [bars, zero]
 
 

@@ -14,6 +14,7 @@ from fourfold.options.keys import KnownNames
 from fourfold.options.settings import DEFAULT_SETTINGS
 from fourfold.store.damage import encode_checked_json
 from fourfold.store.definition import decode_spec, encode_spec
+from fourfold.store.gate_records import GateRecord, decode_gate_record, encode_gate_record
 from fourfold.store.layout import IDS, name_shares_table
 
 FORMAT = 2
@@ -134,6 +135,7 @@ class Manifest:
         label_tables: Likewise those of the labels.
         files: All the files that `packs`, `records` and `label_copies` name.
         published: The published files, by their names in the store. None marks one yet to be written or deleted.
+        gates: The gates of the latest run's verdicts, by name.
         progress: How far the job's gates have come, as JSON.
         notified: What the job's messages have said, as JSON.
         previous: The generation before this one.
@@ -164,6 +166,7 @@ class Manifest:
     label_tables: Mapping[str, TableRecord] = field(default_factory=dict)
     files: Mapping[str, StoredFile] = field(default_factory=dict)
     published: Mapping[str, PublishedFile | None] = field(default_factory=dict)
+    gates: Mapping[str, GateRecord] = field(default_factory=dict)
     progress: Mapping[str, Any] | None = None
     notified: Mapping[str, Any] | None = None
     previous: int = 0
@@ -277,6 +280,8 @@ def encode_manifest(manifest: Manifest) -> bytes:
         fields["clusters"] = {
             table: {"by": grouping.by, "where": grouping.where} for table, grouping in manifest.cluster_tables.items()
         }
+    if manifest.gates:
+        fields["gates"] = {name: encode_gate_record(record) for name, record in manifest.gates.items()}
     for role, tables in (("log_tables", manifest.log_tables), ("label_tables", manifest.label_tables)):
         if tables:
             fields[role] = {name: _encode_table(record) for name, record in sorted(tables.items())}
@@ -302,6 +307,7 @@ def decode_manifest(fields: Mapping[str, Any]) -> Manifest:
         label_tables={name: _decode_table(f) for name, f in fields.get("label_tables", {}).items()},
         files={name: StoredFile(f["checksum"], f["rows"], f["periods"]) for name, f in fields["files"].items()},
         published={name: f and PublishedFile(f["checksum"], f["version"]) for name, f in fields["published"].items()},
+        gates={name: decode_gate_record(f) for name, f in fields.get("gates", {}).items()},
         progress=fields["progress"],
         notified=fields["notified"],
         previous=fields["previous"],

@@ -62,14 +62,14 @@ _HISTORY_TYPES: dict[str, pl.DataType] = {
 
 def read_verdicts(store: str | os.PathLike[str]) -> pl.DataFrame:
     """The verdicts of a store's latest run, with no rows if it had no gates."""
+    return read_snapshot(store, read_latest_verdicts)
 
-    def read(snapshot: Snapshot) -> pl.DataFrame:
-        if snapshot.manifest.format == 1:
-            return stack_verdicts(_read_published(snapshot, [VERDICTS_FILE]))
-        verdicts = snapshot.read_record(VERDICTS, pl.read_parquet)
-        return stack_verdicts([] if verdicts is None else [verdicts])
 
-    return read_snapshot(store, read)
+def read_latest_verdicts(snapshot: Snapshot) -> pl.DataFrame:
+    if snapshot.manifest.format == 1:
+        return stack_verdicts(_read_published(snapshot, [VERDICTS_FILE]))
+    verdicts = snapshot.read_record(VERDICTS, pl.read_parquet)
+    return stack_verdicts([] if verdicts is None else [verdicts])
 
 
 def list_judged_periods(snapshot: Snapshot) -> list[str]:

@@ -31,7 +31,6 @@ from fourfold.options.keys import KeySpec
 from fourfold.options.settings import Settings
 from fourfold.store.overlap import check_no_overlap
 from fourfold.store.reader import Snapshot, read_snapshot
-from fourfold.store.run_records import read_verdicts
 
 Result = TypeVar("Result")
 
@@ -219,11 +218,3 @@ def _note_earlier_ends(snapshots: Sequence[Snapshot]) -> None:
     for location, end in ends.items():
         if end < max(ends.values()):
             note(f"The store {location} ends with {end}, so later periods have no rows from it.")
-
-
-def read_all_verdicts(stores: Sequence[str]) -> pl.DataFrame:
-    """The verdicts of each store's latest run. With several stores, each reason starts with its store."""
-    if len(stores) == 1:
-        return read_verdicts(stores[0])
-    tables = [read_verdicts(store).with_columns(reason=f"{store}: " + pl.col("reason")) for store in stores]
-    return pl.concat(tables, how="diagonal_relaxed")

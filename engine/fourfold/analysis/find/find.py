@@ -1,11 +1,11 @@
 """`find`: among all combinations of keys, the slices that are significantly worse than the rest, or that fell."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -79,11 +79,18 @@ class _SearchCounts(NamedTuple):
     arm_names: tuple[str, ...]
 
 
-class _MetricFindings(NamedTuple):
-    """Rows of the result, and the groupings that they are of."""
+class FoundSlice(NamedTuple):
+    key_values: Mapping[str, Any]
+    metric: str
+    excess_errors: float
 
-    table: pl.DataFrame
+
+class _MetricFindings(NamedTuple):
+    """One metric's findings: the grouping of each, each key's value, and the result's other columns."""
+
     groupings: list[Grouping]
+    key_values: dict[str, pl.Series]
+    figures: dict[str, pl.Series]
 
 
 def find_slices(log: LogInput, comparison: ComparisonSpec | None, depth: int, settings: Settings) -> Findings:
@@ -95,43 +102,83 @@ def find_slices(log: LogInput, comparison: ComparisonSpec | None, depth: int, se
         return _search(search_counts, depth, settings, metric_spec)
 
 
+def find_worse_slices(counts: SlicedCounts, metric_spec: MetricSpec, depth: int, limit: int) -> list[FoundSlice]:
+    """The same search, of counts that are at hand. It stops at the `limit` surest findings for each metric."""
+    keys = counts.keys
+    groupings, min_rows = _list_groupings(len(keys), depth), counts.settings.min_rows or DEFAULT_MIN_ROWS
+    findings, _ = _search_groupings(counts, keys, groupings, metric_spec, limit, min_rows)
+    return [
+        FoundSlice(
+            key_values={keys[key]: found.key_values[keys[key]][index] for key in grouping},
+            metric=found.figures["metric"][index],
+            excess_errors=found.figures["excess_errors"][index],
+        )
+        for found in findings
+        for index, grouping in enumerate(found.groupings)
+    ]
+
+
 def _search(search_counts: _SearchCounts, depth: int, settings: Settings, metric_spec: MetricSpec) -> Findings:
-    z = metric_spec.z
-    assert z is not None
     counts, keys, arm_names = search_counts
     check_key_names(keys, _RESULT_COLUMNS)
     key_names = [key.name for key in keys]
     groupings = _list_groupings(len(keys), depth)
     metric_spec = replace(default_to_accuracy(metric_spec, counts), average=get_average(counts.tally.spec.task))
-    groups = binarize_counts(counts, metric_spec.metrics, "find")
+    if counts.tally.spec.cluster:
+        note_rows_without_unit(counts.to_overall(), metric_spec)
+        if arm_names:
+            note_units_on_both_sides(counts)
+    limit = max(settings.top or 0, DEFAULT_MAX_FINDINGS)
     min_rows = max(settings.min_rows, 1) if "min_rows" in settings.given else DEFAULT_MIN_ROWS
+    findings, slice_count = _search_groupings(counts, key_names, groupings, metric_spec, limit, min_rows)
+
+    table = _build_result(pl.concat(_tabulate(found, key_names) for found in findings), keys, settings)
+    found_groupings = [grouping for found in findings for grouping in found.groupings]
+    return Findings(
+        table=counts.mark_provisional(table),
+        slice_names=_name_slices(table, key_names, found_groupings),
+        slice_count=slice_count,
+        grouping_count=len(groupings),
+        arm_names=arm_names,
+    )
+
+
+def _search_groupings(
+    counts: SlicedCounts,
+    key_names: Sequence[str],
+    groupings: Sequence[Grouping],
+    metric_spec: MetricSpec,
+    limit: int,
+    min_rows: int,
+) -> tuple[list[_MetricFindings], int]:
+    """Each metric's findings, and the number of slices that were tested."""
+    z = metric_spec.z
+    assert z is not None
+    groups = binarize_counts(counts, metric_spec.metrics, "find")
     searches = []
     for group in groups:
         cube = _build_cube(group.rows, key_names)
         margins = ClusteredMargins(counts, metric_spec, cube, key_names) if counts.tally.spec.cluster else None
         searches.append(SliceSearch(cube, groupings, z, min_rows, margins))
-    if counts.tally.spec.cluster:
-        note_rows_without_unit(counts.to_overall(), metric_spec)
-        if arm_names:
-            note_units_on_both_sides(counts)
 
     screenings = [search.screen(group.metrics) for search, group in zip(searches, groups, strict=True)]
     test_count = sum(screening.test_count for screening in screenings)
-    limit = max(settings.top or 0, DEFAULT_MAX_FINDINGS)
     findings = [
         _select_findings(search, suspects, metric, key_names, test_count, limit)
         for search, screening, group in zip(searches, screenings, groups, strict=True)
         for suspects, metric in zip(screening.suspects, group.metrics, strict=True)
     ]
-    table = _build_result(pl.concat(found.table for found in findings), keys, settings)
-    found_groupings = [grouping for found in findings for grouping in found.groupings]
-    return Findings(
-        table=counts.mark_provisional(table),
-        slice_names=_name_slices(table, key_names, found_groupings),
-        slice_count=max(screening.slice_count for screening in screenings),
-        grouping_count=len(groupings),
-        arm_names=arm_names,
-    )
+    return findings, max(screening.slice_count for screening in screenings)
+
+
+def _tabulate(found: _MetricFindings, key_names: Sequence[str]) -> pl.DataFrame:
+    names = [format_grouping([key_names[key] for key in grouping]) for grouping in found.groupings]
+    return pl.DataFrame({"slice": pl.Series(names, dtype=pl.String), **found.key_values, **found.figures})
+
+
+def can_search(metric: Metric) -> bool:
+    """Whether a metric counts errors."""
+    return metric.family in ("count", "prediction") and metric.best is not None
 
 
 def _complete_settings(log: LogInput, settings: Settings) -> Settings:
@@ -154,7 +201,7 @@ def _complete_settings(log: LogInput, settings: Settings) -> Settings:
 def _parse_search_metrics(settings: Settings) -> MetricSpec:
     metric_spec = parse_metrics(settings, ("f1",))
     for metric in metric_spec.metrics:
-        if metric.family not in ("count", "prediction") or metric.best is None:
+        if not can_search(metric):
             raise FourfoldError(
                 "find counts errors, so it needs a count metric that can be worse, such as recall, or else coverage, "
                 f"not {metric.name}.",
@@ -249,9 +296,7 @@ def _select_findings(
     contrast = Contrast.from_sums(sums, search.total)
     estimates = contrast.estimate_metric(metric, search.z)
     p_values = two_sided_p_value(pl.Series(search.compute_z_scores(sums, search.total, metric, critical_z) / widening))
-    columns = {
-        "slice": pl.Series([format_grouping([key_names[key] for key in keys]) for keys in groupings], dtype=pl.String),
-        **_decode_key_values(search.cube, key_names, groupings, slice_ids),
+    figures = {
         "n": pl.Series(get_rows(contrast.own).sum(axis=1)).round().cast(pl.Int64),
         "metric": pl.Series([metric.name for _ in groupings], dtype=pl.String),
         "value": pl.Series(estimates.own.value),
@@ -260,7 +305,7 @@ def _select_findings(
         # Bonferroni's correction.
         "p_value": (p_values * max(test_count, 1)).clip(upper_bound=1.0),
     }
-    return _MetricFindings(pl.DataFrame(columns), groupings)
+    return _MetricFindings(groupings, _decode_key_values(search.cube, key_names, groupings, slice_ids), figures)
 
 
 def _decode_key_values(

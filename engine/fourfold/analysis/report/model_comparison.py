@@ -1,6 +1,8 @@
 """A report's comparison: `compare` overall and by slice, and `explain`. They use the report's tally where they can."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
 import polars as pl
 
@@ -39,6 +41,8 @@ class ModelComparison:
     groupings: Groupings
     by_slice: pl.DataFrame | None
     effects: EffectSplit | None
+    # With `last`: the periods before the last ones, and the last ones.
+    spans: tuple[Sequence[date], Sequence[date]] | None = None
 
 
 def compare_models(log: LogInput, counts: ReportCounts, comparison: ComparisonSpec) -> ModelComparison:

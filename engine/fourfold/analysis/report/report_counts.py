@@ -1,4 +1,4 @@
-"""The one scan behind a report. It counts each grouping that the page shows, and not the full cross of the keys."""
+"""The one scan behind a report. It counts each grouping that the page shows, in each period."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,6 +28,7 @@ from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import no_rows_error
+from fourfold.ir.to_polars import cols
 from fourfold.notes import note, warn
 from fourfold.options.keys import ColumnNames, KeyInput, KeySpec, KnownNames, parse_key, parse_keys
 from fourfold.options.settings import Settings
@@ -54,6 +55,11 @@ class Slice(NamedTuple):
 
     def to_row(self) -> Row:
         return dict(zip(self.keys, self.values, strict=True))
+
+    def is_nested_with(self, other: "Slice") -> bool:
+        """Whether either of the two lies inside the other."""
+        own, others = self.to_row().items(), other.to_row().items()
+        return own <= others or others <= own
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,9 @@ class ReportCounts:
     def has_grouping(self, keys: Sequence[str]) -> bool:
         """Whether the tally can be summed by these keys. One that was counted by each key cannot cross them."""
         return any(kind == "cells" and set(keys) <= set(counted) for kind, counted in self.tally.tables)
+
+    def count_slices(self, keys: Sequence[str]) -> int:
+        return self.tally.get_table("cells", keys).select(cols(keys)).n_unique()
 
     def group_by(self, keys: Sequence[str], min_rows: int = 0) -> SlicedCounts:
         """The counts by one grouping, in the order of its keys whatever `sort` and `top` say."""
@@ -147,7 +156,7 @@ def count_for_report(log: LogInput, settings: Settings, on: KeyInput | None) -> 
         roles = _assign_roles(request, plan.spec, _find_time_keys(plan), opened)
         if provisional is not None and request.chooses_keys:
             provisional = provisional.with_time_keys(key for key in plan.spec.keys if key.name == roles.time)
-        tally = count_log(plan, _choose_groupings(request, roles))
+        tally = _count_groupings(plan, request, roles)
         tally = replace(tally, provisional=provisional or tally.provisional)
         note_unused_on_counted_log(settings, stats, tally)
         yield _check_counts(SlicedCounts(tally, opened.settings, {}, plan), request, roles)
@@ -210,7 +219,21 @@ def _assign_roles(request: _Request, spec: CountSpec, time_keys: Sequence[str], 
     return assign_roles(spec.key_names, preferred_first, on)
 
 
-def _choose_groupings(request: _Request, roles: KeyRoles) -> dict[TableKind, Sequence[tuple[str, ...]]]:
+def _count_groupings(plan: ScanPlan, request: _Request, roles: KeyRoles) -> Counts:
+    """Count each slice in each period, unless that makes too many."""
+    try:
+        return count_log(plan, _choose_groupings(request, roles, by_period=True))
+    except FourfoldError as error:
+        if error.option != "by" or roles.time is None:
+            raise
+        tally = count_log(plan, _choose_groupings(request, roles, by_period=False))
+        note(f"The report cannot show a slice over time. {error}")
+        return tally
+
+
+def _choose_groupings(
+    request: _Request, roles: KeyRoles, *, by_period: bool
+) -> dict[TableKind, Sequence[tuple[str, ...]]]:
     """The groupings to count each kind of table by.
 
     Tables of scores are many times as large as those of cells, so they go by version alone unless a metric needs them.
@@ -219,6 +242,8 @@ def _choose_groupings(request: _Request, roles: KeyRoles) -> dict[TableKind, Seq
     shown = [roles.trend_keys, *roles.list_groupings(settings.slicing).values()]
     if roles.compared:
         shown += [(roles.compared, *keys) for keys in expand_slicing(roles.comparison_keys, settings.slicing).values()]
+    if by_period and roles.time:
+        shown = [tuple(dict.fromkeys((roles.time, *keys))) for keys in shown]
     finest = list_finest_groupings(shown)
     by_version = [roles.version_keys]
     for_metrics = choose_required_stats(request.metric_spec, settings, binned=settings.approximate)

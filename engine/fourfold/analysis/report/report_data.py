@@ -1,5 +1,6 @@
 """`build_report`: every figure that a report shows, each as `evaluate`, `matrix` or another command would give it."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import date
@@ -14,10 +15,12 @@ from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metric
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.matrix import compute_matrix_from_counts
 from fourfold.analysis.report.key_roles import KeyRoles
+from fourfold.analysis.report.latest_run import GateResults, read_gate_results, read_run_warnings
 from fourfold.analysis.report.model_comparison import ModelComparison, compare_models
 from fourfold.analysis.report.report_counts import ReportCounts, Row, TablesByKeys, count_for_report
 from fourfold.analysis.report.score_summary import ScoreSummary, summarize_scores
-from fourfold.analysis.report.weakest_slices import WeakSlice, find_weakest_slices
+from fourfold.analysis.report.slice_figures import SliceFigures, compute_slice_figures
+from fourfold.analysis.report.weakest_slices import SliceSearchResult, find_weakest_slices
 from fourfold.binding.keys import OVERALL, expand_slicing
 from fourfold.binding.periods import PROVISIONAL, NoFinalRowsError, warn_if_provisional
 from fourfold.binding.task import Binary
@@ -35,7 +38,6 @@ from fourfold.notes import Message, collect_messages, suppress_messages
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
 from fourfold.store.reader import find_stores, read_snapshot
-from fourfold.store.several import read_all_verdicts
 
 # A chart has a colour and a dash pattern for so many.
 MAX_VERSIONS = 6
@@ -79,23 +81,22 @@ class ReportData:
     # The versions that are drawn, and how many there are in all.
     versions: tuple[Any, ...]
     version_count: int
-    # By period, and by version too where the tally crosses them.
-    over_time: pl.DataFrame | None
+    # The periods that the figures pool, in order. None among them stands for rows with no date.
+    periods: tuple[date | None, ...]
     # The last period whose metrics are final, where there are several periods.
     latest_period: Row | None
     first_provisional_period: date | None
-    # Whether provisional periods are only in `over_time`, and in no other figure.
+    # Whether provisional periods are only in the figures over time, and in no other figure.
     leaves_out_provisional: bool
 
-    slices: TablesByKeys
+    figures: SliceFigures
     # With `sort` or `top`, the rows that `evaluate` would list.
     sorted_slices: pl.DataFrame | None
-    # None where the slices could not be tested.
-    weakest_slices: tuple[WeakSlice, ...] | None
+    # None where the slices could not be searched.
+    search: SliceSearchResult | None
     scores: ScoreSummary | None
-    comparison: ModelComparison | None
-    # For stores, the verdicts of each one's latest run.
-    verdicts: pl.DataFrame | None
+    comparisons: tuple[ModelComparison, ...]
+    gates: GateResults | None
     messages: tuple[Message, ...] = ()
 
     @property
@@ -103,6 +104,10 @@ class ReportData:
         """Whether the figures hold provisional periods that nobody asked for, since they could not be left out."""
         is_mixed_in = self.first_provisional_period is not None and not self.leaves_out_provisional
         return is_mixed_in and self.metric_spec.needs_label and not self.settings.include_provisional
+
+    @property
+    def slices(self) -> TablesByKeys:
+        return {keys: table for keys, table in self.figures.pooled.items() if keys}
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -114,10 +119,17 @@ class ReportData:
         return not isinstance(self.spec.task, Binary)
 
 
-def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec | None = None) -> ReportData:
+def build_report(
+    log: LogInput,
+    settings: Settings,
+    comparison: ComparisonSpec | None = None,
+    *,
+    run_warnings: Sequence[Message] | None = None,
+) -> ReportData:
     """Compute every figure of a report. Where the user did not give `by`, the keys are chosen.
 
-    Notes and warnings are passed on as usual, and are also kept in the result, for the page.
+    Notes and warnings are passed on as usual, and are also kept in the result, for the page. A run that is under
+    way gives its own `run_warnings`. Otherwise those of a store's latest run are shown.
     """
     on = comparison.on if comparison else None
     settings = apply_default_level(settings)
@@ -137,13 +149,16 @@ def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec |
         if counts.tally.spec.cluster:
             note_clusters(counts.group_by(()), counts.metric_spec)
         report_on_intervals(_list_shown_slices(counts), counts.metric_spec)
-        compared = compare_models(log, counts, comparison) if comparison else None
+        compared = [compare_models(log, counts, comparison)] if comparison else []
         # Counting has noted what was left out, and each figure would note it again in its own words.
         with collect_messages(keep_notes=False):
             data = _compute_figures(log, counts, all_periods, compared)
     # The page has words of its own for provisional periods.
-    data = replace(data, messages=tuple(message for message in messages if message not in on_provisional_periods))
-    return replace(data, weakest_slices=None) if data.has_no_verdict else data
+    own_messages = [message for message in messages if message not in on_provisional_periods]
+    if run_warnings is None:
+        run_warnings = read_run_warnings(find_stores(log))
+    data = replace(data, messages=(*run_warnings, *own_messages))
+    return replace(data, search=None) if data.has_no_verdict else data
 
 
 def _has_unfinished_labels(log: LogInput, counts: ReportCounts) -> bool:
@@ -168,17 +183,17 @@ def _name_log(log: LogInput) -> tuple[str, ...]:
 
 
 def _compute_figures(
-    log: LogInput, counts: ReportCounts, all_periods: ReportCounts, comparison: ModelComparison | None
+    log: LogInput, counts: ReportCounts, all_periods: ReportCounts, comparisons: Sequence[ModelComparison]
 ) -> ReportData:
     """Compute the trend from `all_periods`, and all else from `counts`, which may lack the provisional ones."""
     provisional = all_periods.tally.provisional
     tally, plan = counts.tally, counts.sliced.plan
     overall = counts.evaluate_overall().row(0, named=True)
-    has_cells = overall["n"] > 0 and not has_scores_out_of_range(tally) and not counts.metric_spec.is_multilabel
-    slices = _evaluate_slices(counts)
-    over_time = _evaluate_over_time(all_periods)
-    versions = _rank_versions(all_periods, over_time).alias("version")
-    stores = find_stores(log)
+    has_cells = overall["n"] > 0 and not has_scores_out_of_range(tally)
+    search = find_weakest_slices(counts)
+    groupings = _list_table_groupings(counts, search, comparisons)
+    figures = compute_slice_figures(counts, all_periods, groupings, has_cells=has_cells)
+    versions = _rank_versions(all_periods, figures).alias("version")
     return ReportData(
         paths=_name_log(log),
         file_sizes=tuple(file.size for file in plan.log.files) if plan else (),
@@ -190,20 +205,20 @@ def _compute_figures(
         positive_name="positive" if counts.is_multiclass else tally.label_rule.name,
         binary_classes=() if counts.is_multiclass else tuple(name_binary_classes(tally)),
         overall=overall,
-        matrix=_compute_matrix(counts) if has_cells else None,
+        matrix=_compute_matrix(counts) if has_cells and not counts.metric_spec.is_multilabel else None,
         by_class=_evaluate_classes(counts) if counts.is_multiclass else None,
         versions=tuple(versions.head(MAX_VERSIONS).sort(nulls_last=True)),
         version_count=len(versions),
-        over_time=over_time,
+        periods=_list_periods(counts),
         latest_period=_evaluate_latest_period(counts),
         first_provisional_period=provisional.since if provisional else None,
         leaves_out_provisional=counts is not all_periods,
-        slices=slices,
+        figures=figures,
         sorted_slices=_evaluate_sorted_slices(counts),
-        weakest_slices=find_weakest_slices(counts, slices, overall),
+        search=search,
         scores=summarize_scores(counts, by_version=len(versions) > 1),
-        comparison=comparison,
-        verdicts=read_all_verdicts(stores) if stores else None,
+        comparisons=tuple(comparisons),
+        gates=read_gate_results(find_stores(log), counts.settings.where),
     )
 
 
@@ -228,10 +243,16 @@ def _evaluate_classes(counts: ReportCounts) -> pl.DataFrame:
     return counts.evaluate((), replace(counts.metric_spec, metrics=CLASS_METRICS, average="none"))
 
 
-def _evaluate_slices(counts: ReportCounts) -> TablesByKeys:
-    groupings = counts.roles.list_groupings(counts.settings.slicing).values()
-    min_rows = counts.settings.min_rows
-    return {keys: counts.evaluate(keys, min_rows=min_rows) for keys in groupings if counts.has_grouping(keys)}
+def _list_table_groupings(
+    counts: ReportCounts, search: SliceSearchResult | None, comparisons: Sequence[ModelComparison]
+) -> list[tuple[str, ...]]:
+    """Those that the slicing asks for, and those of any slice that the page names."""
+    groupings = list(counts.roles.list_groupings(counts.settings.slicing).values())
+    if search is not None:
+        groupings += [weak.slice.keys for weak in search.weakest]
+    for comparison in comparisons:
+        groupings += comparison.groupings.values()
+    return groupings
 
 
 def _list_shown_slices(counts: ReportCounts) -> list[SlicedCounts]:
@@ -248,11 +269,11 @@ def _evaluate_sorted_slices(counts: ReportCounts) -> pl.DataFrame | None:
     return compute_metrics(replace(counts.sliced, groupings=groupings), counts.metric_spec)
 
 
-def _evaluate_over_time(counts: ReportCounts) -> pl.DataFrame | None:
-    roles = counts.roles
-    if roles.time is None:
-        return None
-    return counts.evaluate(roles.trend_keys if counts.has_grouping(roles.trend_keys) else [roles.time])
+def _list_periods(counts: ReportCounts) -> tuple[date | None, ...]:
+    time = counts.roles.time
+    if time is None:
+        return ()
+    return tuple(counts.tally.get_table("cells", [time])[time].alias("period").unique().sort(nulls_last=True))
 
 
 def _evaluate_latest_period(counts: ReportCounts) -> Row | None:
@@ -267,12 +288,13 @@ def _evaluate_latest_period(counts: ReportCounts) -> Row | None:
     return settled.row(-1, named=True)
 
 
-def _rank_versions(counts: ReportCounts, over_time: pl.DataFrame | None) -> pl.Series:
+def _rank_versions(counts: ReportCounts, figures: SliceFigures) -> pl.Series:
     """Every version, with the one that was last seen first. Ties, and versions with no time, go by size."""
     time, version = counts.roles.time, counts.roles.version
     if version is None:
         return pl.Series()
-    if time is None or over_time is None or version not in over_time.columns:
+    over_time = figures.over_time.get((version,))
+    if time is None or over_time is None:
         by_version = counts.evaluate([version], replace(counts.metric_spec, metrics=()))
         return by_version.sort("n", "unlabelled", descending=True, maintain_order=True)[version]
     sizes = pl.col("n", "unlabelled").sum()

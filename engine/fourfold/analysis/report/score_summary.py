@@ -1,5 +1,6 @@
 """What a report shows of the scores: curves over the thresholds, the areas under them, and calibration."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 
@@ -9,22 +10,32 @@ from fourfold.analysis.calibration import compute_calibration
 from fourfold.analysis.curve import choose_curve_thresholds, compute_curve
 from fourfold.analysis.report.report_counts import AREA_METRICS, ReportCounts, TablesByKeys
 from fourfold.binding.decision import FixedThreshold
+from fourfold.binding.score_grid import find_nearest_edges, get_grid_edges
 from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import CATALOGUE, f_score
+from fourfold.formulas.columns import SCORE
 from fourfold.formulas.metric import Metric
 from fourfold.notes import note
 from fourfold.options.keys import KeySpec
 from fourfold.options.settings import DEFAULT_SETTINGS
 from fourfold.options.table import DEFAULT_THRESHOLD
 
+_SLIDER_STEPS = 100
+# Scores with no more values than this, such as deciles, get a stop at each.
+_FEW_SCORES = 30
+_MAX_TYPED_THRESHOLDS = 2000
+
 
 @dataclass(frozen=True)
 class Curves:
     """Both sets of tables are overall, under (), and by version where there are several."""
 
-    # Tables of `curve`.
+    # Tables of `curve`, at every threshold that a reader may type.
     points: TablesByKeys
+    # Some of those thresholds: evenly spaced for the slider, and enough to draw the curves.
+    slider_stops: tuple[float, ...]
+    drawn: tuple[float, ...]
     # ROC AUC, and overall also average precision.
     areas: TablesByKeys
     # The metrics to show at each threshold.
@@ -59,7 +70,7 @@ def summarize_scores(counts: ReportCounts, *, by_version: bool) -> ScoreSummary 
         if calibration is None or calibration.is_empty():
             return None
         return ScoreSummary(None, calibration, are_probabilities)
-    curves = _compute_curves(counts, _choose_thresholds(counts, are_probabilities), by_version=by_version)
+    curves = _compute_curves(counts, are_probabilities=are_probabilities, by_version=by_version)
     if not curves.areas[()]["n_scored"].item():
         return None
     return ScoreSummary(curves, calibration, are_probabilities)
@@ -72,18 +83,36 @@ def _compute_calibration(counts: ReportCounts) -> pl.DataFrame | None:
     return compute_calibration(counts.tally, settings)
 
 
-def _choose_thresholds(counts: ReportCounts, are_probabilities: bool) -> list[float]:
-    """Thresholds across the scores, with the one in use and, for probabilities, the default."""
-    thresholds = list(choose_curve_thresholds(counts.group_by(())))
+def _choose_slider_stops(counts: ReportCounts, bins: list[float], *, are_probabilities: bool) -> list[float]:
+    """Round thresholds at equal steps across the scores' bins, with the one in use."""
+    stops = list(bins)
+    if len(bins) > _FEW_SCORES:
+        step = 10.0 ** round(math.log10((bins[-1] - bins[0]) / _SLIDER_STEPS))
+        multiples = range(math.floor(bins[0] / step), math.ceil(bins[-1] / step) + 1)
+        digits = counts.tally.spec.score_digits
+        stops = [find_nearest_edges(float(f"{multiple * step:.12g}"), digits)[0] for multiple in multiples]
     decision = counts.tally.spec.decision
     if isinstance(decision, FixedThreshold) and not has_scores_out_of_range(counts.tally):
-        thresholds.append(decision.value)
-    if are_probabilities:
-        thresholds.append(DEFAULT_THRESHOLD)
-    return sorted(set(thresholds))
+        stops.append(decision.value)
+    if are_probabilities or not stops:
+        stops.append(DEFAULT_THRESHOLD)
+    return sorted(set(stops))
 
 
-def _compute_curves(counts: ReportCounts, thresholds: list[float], *, by_version: bool) -> Curves:
+def _list_bin_edges(counts: ReportCounts, bins: list[float]) -> list[float]:
+    """Both edges of each bin that has rows. Between two bins, every threshold then gives the same cells."""
+    grid = pl.Series(get_grid_edges(counts.tally.spec.score_digits))
+    upper_edges = grid.gather((grid.search_sorted(pl.Series(bins, dtype=pl.Float64)) + 1).clip(0, len(grid) - 1))
+    edges = sorted({*bins, *upper_edges})
+    return edges[:: math.ceil(len(edges) / _MAX_TYPED_THRESHOLDS) or 1]
+
+
+def _compute_curves(counts: ReportCounts, *, are_probabilities: bool, by_version: bool) -> Curves:
+    scores = counts.tally.get_table("scores")[SCORE]
+    bins = scores.filter(scores.is_finite()).unique().sort().to_list()
+    stops = _choose_slider_stops(counts, bins, are_probabilities=are_probabilities)
+    drawn = sorted({*stops, *choose_curve_thresholds(counts.group_by(()))})
+    thresholds = sorted({*drawn, *_list_bin_edges(counts, bins)})
     metrics = _choose_curve_metrics(counts)
     # The ROC curve needs the false positive rate too.
     names = (*(metric.name for metric in metrics), "fpr")
@@ -94,7 +123,7 @@ def _compute_curves(counts: ReportCounts, thresholds: list[float], *, by_version
         settings = replace(DEFAULT_SETTINGS, by=tuple(map(KeySpec.for_column, keys)), metrics=names)
         points[keys] = compute_curve(counts.tally, settings, thresholds)
         areas[keys] = _compute_version_aucs(counts) if keys else _compute_overall_areas(counts)
-    return Curves(points, areas, metrics, is_exact=not counts.sliced.is_binned)
+    return Curves(points, tuple(stops), tuple(drawn), areas, metrics, is_exact=not counts.sliced.is_binned)
 
 
 def _compute_overall_areas(counts: ReportCounts) -> pl.DataFrame:
@@ -114,6 +143,7 @@ def _compute_version_aucs(counts: ReportCounts) -> pl.DataFrame:
 def _choose_curve_metrics(counts: ReportCounts) -> tuple[Metric, ...]:
     """Precision, recall, the usual F-scores, and any other F-score that was asked for."""
     usual = [CATALOGUE["precision"], CATALOGUE["recall"], f_score(0.5), f_score(1), f_score(2)]
-    requested = [metric for metric in counts.metric_spec.metrics if re.match(r"f\d", metric.name)]
+    built_in = [metric for metric in counts.metric_spec.metrics if metric.definition is None]
+    requested = [metric for metric in built_in if re.fullmatch(r"f[\d_]+", metric.name)]
     by_name = {metric.name: metric for metric in (*usual, *requested)}
     return tuple(by_name.values())

@@ -1,7 +1,7 @@
-"""The report: one self-contained HTML page that leads with what needs attention.
+"""The report: one self-contained HTML page that leads with what needs attention, or its top as Markdown.
 
-`page.write_report` writes it. Each section of the page has a `_section` module that prepares what it shows, and a
-template of the same name. The checks here are made before any work, so they import nothing that is slow.
+`writing.write_report` writes either. Each section of the page has a `_section` module that prepares what it shows, and
+a template of the same name. The checks here are made before any work, so they import nothing that is slow.
 """
 
 import importlib.util
@@ -10,8 +10,13 @@ from pathlib import Path
 from fourfold.errors import FourfoldError, import_extra
 
 _REQUIRED_PACKAGES = ("altair", "jinja2", "vl_convert")
+_MARKDOWN_SUFFIXES = (".md", ".markdown")
 # A report that is named like this is surely a mistake. Any other suffix is the user's choice.
-_OTHER_SUFFIXES = (".csv", ".json", ".jsonl", ".parquet", ".pdf", ".md", ".toml", ".xlsx")
+_OTHER_SUFFIXES = (".csv", ".json", ".jsonl", ".parquet", ".pdf", ".toml", ".xlsx")
+
+
+def is_markdown(path: Path | str) -> bool:
+    return Path(path).suffix.lower() in _MARKDOWN_SUFFIXES
 
 
 def check_report_extra() -> None:
@@ -21,11 +26,13 @@ def check_report_extra() -> None:
             import_extra(name, "report", "A report")
 
 
-def check_report_suffix(path: Path | str, option: str) -> None:
-    """Refuse a file name that promises another format. `option` is the one that gave the path."""
+def check_report_format(path: Path | str, option: str) -> None:
+    """Refuse a file name that promises another format, or a page that cannot be drawn. `option` gave the path."""
     if Path(path).suffix.lower() in _OTHER_SUFFIXES:
         raise FourfoldError(
-            f"A report is HTML, and {path} is named as something else. End it with .html.",
+            f"A report is HTML, and {path} is named as something else. End it with .html, or with .md for a summary.",
             option=option,
             file=str(path),
         )
+    if not is_markdown(path):
+        check_report_extra()

@@ -4,7 +4,7 @@ The functions that make points and choose axes also serve `ff.plot`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from rich.cells import cell_len
@@ -29,8 +29,8 @@ SERIES_DASHES = {OVERALL_SERIES: [1, 0], 0: [1, 0], 1: [6, 3], 2: [2, 2], 3: [8,
 HEAT_SHADES = 6
 
 # An axis spans at least this much, so that noise does not look like a change.
-_MIN_AXIS_SPAN = 0.04
-_AXIS_MARGIN = 0.06
+MIN_AXIS_SPAN = 0.04
+AXIS_MARGIN = 0.06
 # Effects are parts of a change, so their axis may be shorter than a metric's.
 _MIN_EFFECT_SPAN = 0.01
 # In pixels.
@@ -49,8 +49,8 @@ class ChartView:
 
     @classmethod
     def from_points(cls, points: Sequence[Point], **parameters: Any) -> "ChartView":
-        fields = points[0] if points else ()
-        return cls({field: [point[field] for point in points] for field in fields}, parameters)
+        names = points[0] if points else ()
+        return cls({name: [point[name] for point in points] for name in names}, parameters)
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,13 @@ class Chart:
     kind: ChartKind
     title: str
     # By the metric's name, or just one under FIXED_VIEW.
-    views: Mapping[str, ChartView]
+    views: Mapping[str, ChartView] = field(default_factory=dict)
     # What the chart had no room for, in words.
     left_out: str = ""
     # The width in pixels that it needs, for charts that share a line where they fit.
     width: int = 0
+    # In place of views, for a chart that can show any metric: its slices, from which views.js makes a view.
+    recipe: Mapping[str, Any] | None = None
 
 
 def make_metric_point(row: Row, metric: Metric, label: str) -> Point:
@@ -136,7 +138,7 @@ def make_calibration_point(row: Row) -> Point:
 
 def list_extents(points: Iterable[Point]) -> list[float | None]:
     """The points' values, and the ends of their intervals."""
-    return [point[field] for point in points for field in ("value", "low", "high")]
+    return [point[name] for point in points for name in ("value", "low", "high")]
 
 
 def list_trend_extents(points: Sequence[Point]) -> list[float | None]:
@@ -146,7 +148,7 @@ def list_trend_extents(points: Sequence[Point]) -> list[float | None]:
 
 
 def choose_domain(
-    values: Iterable[float | None], bounds: tuple[float, float], min_span: float = _MIN_AXIS_SPAN
+    values: Iterable[float | None], bounds: tuple[float, float], min_span: float = MIN_AXIS_SPAN
 ) -> list[float]:
     """The ends of an axis that shows the values with a margin, and stays within the bounds."""
     lower_bound, upper_bound = bounds
@@ -154,7 +156,7 @@ def choose_domain(
     if not defined:
         defined = [max(lower_bound, -1.0), min(upper_bound, 1.0)]
     low, high = min(defined), max(defined)
-    margin = max(_AXIS_MARGIN * (high - low), (min_span - (high - low)) / 2)
+    margin = max(AXIS_MARGIN * (high - low), (min_span - (high - low)) / 2)
     return [max(low - margin, lower_bound), min(high + margin, upper_bound)]
 
 

@@ -1,4 +1,4 @@
-"""The section that compares models: the overall changes, those of each slice, and their split into mix and model."""
+"""A section that compares models or periods: the overall changes, each slice's, and their split into mix and model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from fourfold.analysis.report.model_comparison import EffectSplit, ModelComparison
-from fourfold.analysis.report.report_counts import Row
+from fourfold.analysis.report.report_counts import Row, Slice
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.formulas.catalogue.registry import UNBOUNDED
 from fourfold.formulas.metric import Metric
 from fourfold.ir.to_polars import col
+from fourfold.render.report.change_wording import Change, ChangeSummary, write_finding, write_headline
 from fourfold.render.report.chart_data import (
     Chart,
     ChartView,
@@ -27,77 +28,96 @@ from fourfold.render.report.formatting import (
     format_slice_name,
     format_text,
 )
+from fourfold.render.report.page_slices import ALL_ROWS, PageSlices
+from fourfold.render.report.scope import describe_periods, describe_pooling, name_whole
+from fourfold.render.report.sentences import Finding, Headline
 
-_MAX_NAMED_SLICES = 3
 _MAX_CANDIDATES = 6
 _MAX_ARM_LENGTH = 48
 
 
 @dataclass(frozen=True)
-class Change:
-    """One row of `compare`, with the name of its candidate and the keys of its slice."""
-
-    row: Row
-    candidate: str
-    keys: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class ComparisonSection:
-    """The page's summary shows `headline` and the slices that got worse, and the section itself the rest."""
-
     baseline: str
+    is_of_spans: bool
     has_many_candidates: bool
-    # The overall change to lead with. It is None where every change is undefined.
-    headline: Change | None
+    # Which periods the two sides pool, as a sentence.
+    pooling: str
     # The overall changes of the last few candidates, and how many rows of earlier ones are left out.
     overall: Sequence[Change]
     overall_left_out: int
-    # It is 0 where no change could be tested, and so nothing can be said of them.
-    slice_count: int
-    worse_slice_count: int
-    # The few slices that most surely got worse, each by one metric.
-    worst_slices: Sequence[Change]
     change_chart: Chart | None
     effect_chart: Chart | None
     # The sums of the effects, by the metric's name.
     effect_totals: Mapping[str, Row]
+    # For the top of the page. There are none where every change is undefined.
+    headline: Headline | None
+    finding: Finding | None
+
+    @property
+    def got_worse(self) -> bool:
+        return self.finding is not None and self.finding.tone == "bad"
 
 
-def build_comparison_section(data: ReportData, limits: DisplayLimits) -> ComparisonSection | None:
-    comparison, metrics = data.comparison, data.metrics
-    if comparison is None:
-        return None
+def build_comparison_sections(
+    data: ReportData, page_slices: PageSlices, limits: DisplayLimits
+) -> list[ComparisonSection]:
+    return [_build_section(data, comparison, page_slices, limits) for comparison in data.comparisons]
+
+
+def _build_section(
+    data: ReportData, comparison: ModelComparison, page_slices: PageSlices, limits: DisplayLimits
+) -> ComparisonSection:
+    metrics = data.metrics
     overall = comparison.overall.tail(_MAX_CANDIDATES * len(metrics))
     has_many_candidates = comparison.overall.height > len(metrics)
+    baseline = format_text(comparison.baseline, _MAX_ARM_LENGTH)
 
     slice_count = 0
-    worse = pl.DataFrame()
+    worse: list[Change] = []
     change_chart = None
     if comparison.by_slice is not None and comparison.by_slice.height:
         if comparison.by_slice["p_value"].count():
             slice_count = comparison.by_slice.select(_identify_slice(comparison).n_unique()).item()
-        worse = _find_worse_slices(comparison, comparison.by_slice, metrics)
-        change_chart = _build_change_chart(comparison, comparison.by_slice, metrics, has_many_candidates, limits)
+        worse = _list_slice_changes(comparison, _find_worse_slices(comparison, comparison.by_slice, metrics))
+        change_chart = _build_change_chart(comparison, comparison.by_slice, metrics, page_slices, limits)
+
+    headline = finding = None
+    if leading := _choose_leading_change(comparison, metrics):
+        is_of_spans, whole = comparison.spans is not None, name_whole(data)
+        summary = ChangeSummary(baseline, is_of_spans, has_many_candidates, whole, leading, slice_count, worse)
+        headline, finding = write_headline(summary), write_finding(summary)
+        if leading.row not in overall.to_dicts():
+            overall = pl.concat([pl.DataFrame([leading.row], overall.schema), overall])
 
     effects = comparison.effects
     return ComparisonSection(
-        baseline=format_text(comparison.baseline, _MAX_ARM_LENGTH),
+        baseline=baseline,
+        is_of_spans=comparison.spans is not None,
         has_many_candidates=has_many_candidates,
-        headline=_choose_headline(comparison, metrics),
-        overall=[Change(row, _format_candidate(comparison, row)) for row in overall.to_dicts()],
+        pooling=_describe_pooling(data, comparison),
+        overall=[Change(row, _format_candidate(comparison, row), ALL_ROWS) for row in overall.to_dicts()],
         overall_left_out=comparison.overall.height - overall.height,
-        slice_count=slice_count,
-        worse_slice_count=worse.height,
-        worst_slices=_list_slice_changes(comparison, worse.head(_MAX_NAMED_SLICES)),
         change_chart=change_chart,
-        effect_chart=_build_effect_chart(effects, metrics, limits) if effects else None,
+        effect_chart=_build_effect_chart(effects, metrics, page_slices, limits) if effects else None,
         effect_totals={row["metric"]: row for row in effects.totals.to_dicts()} if effects else {},
+        headline=headline,
+        finding=finding,
     )
 
 
+def _describe_pooling(data: ReportData, comparison: ModelComparison) -> str:
+    if comparison.spans is not None:
+        before, last = (describe_periods(data, periods) for periods in comparison.spans)
+        return f"The baseline pools {before}, and the candidate {last}."
+    if comparison.on is not None and comparison.on == data.roles.time:
+        return "Each side pools the periods that name it."
+    return describe_pooling(data)
+
+
 def _format_candidate(comparison: ModelComparison, row: Row) -> str:
-    return format_text(row[comparison.on] if comparison.on else comparison.candidate, _MAX_ARM_LENGTH)
+    is_named_by_row = comparison.on is not None and comparison.spans is None
+    return format_text(row[comparison.on or ""] if is_named_by_row else comparison.candidate, _MAX_ARM_LENGTH)
 
 
 def _list_slice_changes(comparison: ModelComparison, table: pl.DataFrame) -> list[Change]:
@@ -105,7 +125,7 @@ def _list_slice_changes(comparison: ModelComparison, table: pl.DataFrame) -> lis
     changes = []
     for row in table.to_dicts():
         grouping = row["slice"] if len(groupings) > 1 else next(iter(groupings))
-        changes.append(Change(row, _format_candidate(comparison, row), groupings[grouping]))
+        changes.append(Change(row, _format_candidate(comparison, row), Slice.from_row(row, groupings[grouping])))
     return changes
 
 
@@ -128,7 +148,7 @@ def _measure_worsening(metrics: Sequence[Metric], *, best_case: bool = False) ->
     return pl.when(is_lower_better).then(rise).otherwise(-fall)
 
 
-def _choose_headline(comparison: ModelComparison, metrics: Sequence[Metric]) -> Change | None:
+def _choose_leading_change(comparison: ModelComparison, metrics: Sequence[Metric]) -> Change | None:
     """Prefer a change that is clearly for the worse, then one of the lead metric, and then the worst."""
     defined = comparison.overall.filter(pl.col("change").is_not_null())
     if defined.is_empty():
@@ -136,30 +156,27 @@ def _choose_headline(comparison: ModelComparison, metrics: Sequence[Metric]) -> 
     is_lead = pl.col("metric") == choose_lead_metric(metrics).name
     preference = [pl.col("verdict") == "worse", is_lead, _measure_worsening(metrics)]
     row = defined.sort(preference, descending=True, nulls_last=True).row(0, named=True)
-    return Change(row, _format_candidate(comparison, row))
+    return Change(row, _format_candidate(comparison, row), ALL_ROWS)
 
 
 def _find_worse_slices(comparison: ModelComparison, by_slice: pl.DataFrame, metrics: Sequence[Metric]) -> pl.DataFrame:
-    """The worst row of each slice that clearly got worse, the worst first."""
+    """The worst row of each candidate and slice that clearly got worse, the worst first."""
     worse = by_slice.filter(verdict="worse").sort(_measure_worsening(metrics, best_case=True), descending=True)
-    return worse.filter(_identify_slice(comparison).is_first_distinct())
+    is_first = _identify_slice(comparison).is_first_distinct()
+    return worse.filter(is_first.over(col(comparison.on)) if comparison.on else is_first)
 
 
 def _build_change_chart(
     comparison: ModelComparison,
     by_slice: pl.DataFrame,
     metrics: Sequence[Metric],
-    has_many_candidates: bool,
+    page_slices: PageSlices,
     limits: DisplayLimits,
 ) -> Chart:
-    # Where not all fit, keep the clear changes, and then those that come nearest to being clear.
-    verdict = pl.col("verdict")
-    priority = [
-        verdict != "worse",
-        verdict == "unclear",
-        pl.col("p_value"),
-        -_measure_worsening(metrics, best_case=True),
-    ]
+    # Where not all fit, keep the worst, then the other clear changes, and then those that come nearest to being clear.
+    verdict, worsening = pl.col("verdict"), _measure_worsening(metrics, best_case=True)
+    priority = [pl.when(verdict == "worse").then(-worsening), verdict == "unclear", pl.col("p_value"), -worsening]
+    has_many_candidates = comparison.overall.height > len(metrics)
     views = {}
     for metric in metrics:
         kept = by_slice.filter(metric=metric.name).sort(priority, nulls_last=True).head(limits.changes)
@@ -167,11 +184,11 @@ def _build_change_chart(
         labels = []
         points = []
         for index, change in enumerate(_list_slice_changes(comparison, worst_first)):
-            label = format_slice_name(change.row, change.keys)
+            label = format_slice_name(change.row, change.slice.keys)
             if has_many_candidates:
                 label += f" ({change.candidate})"
             labels.append(label)
-            points.append(make_change_point(change.row, label) | {"row": index})
+            points.append(make_change_point(change.row, label) | {"row": index, "slice": page_slices.add(change.slice)})
         domain = choose_domain([0, *list_extents(points)], UNBOUNDED)
         views[metric.name] = ChartView.from_points(
             points, domain=domain, reference=0, labels=labels, labelWidth=estimate_label_width(labels)
@@ -183,7 +200,9 @@ def _build_change_chart(
     return Chart("changes", "The change in each slice", views, left_out)
 
 
-def _build_effect_chart(effects: EffectSplit, metrics: Sequence[Metric], limits: DisplayLimits) -> Chart:
+def _build_effect_chart(
+    effects: EffectSplit, metrics: Sequence[Metric], page_slices: PageSlices, limits: DisplayLimits
+) -> Chart:
     limit = limits.changes // 2  # A slice has two bars.
     size = pl.col("mix_effect").abs() + pl.col("model_effect").abs()
     views = {}
@@ -193,13 +212,17 @@ def _build_effect_chart(effects: EffectSplit, metrics: Sequence[Metric], limits:
         if table.height:
             count = table.height
             largest = table.sort(size, descending=True, nulls_last=True).head(limit)
-            views[metric.name] = _make_effect_view(largest.to_dicts(), effects.keys)
+            views[metric.name] = _make_effect_view(largest.to_dicts(), effects.keys, page_slices)
     left_out = f"{count - limit:,} of {count:,} slices, which have less effect" if count > limit else ""
     return Chart("effects", "Each slice's part in it", views, left_out)
 
 
-def _make_effect_view(rows: Sequence[Row], keys: Sequence[str]) -> ChartView:
+def _make_effect_view(rows: Sequence[Row], keys: Sequence[str], page_slices: PageSlices) -> ChartView:
     labels = [format_slice_name(row, keys) for row in rows]
-    bars = [bar | {"row": index} for index, row in enumerate(rows) for bar in make_effect_points(row, labels[index])]
+    bars = [
+        bar | {"row": index, "slice": page_slices.add(Slice.from_row(row, keys))}
+        for index, row in enumerate(rows)
+        for bar in make_effect_points(row, labels[index])
+    ]
     domain = choose_effect_domain(bars)
     return ChartView.from_points(bars, domain=domain, labels=labels, labelWidth=estimate_label_width(labels))

@@ -5,11 +5,12 @@ from dataclasses import astuple, dataclass
 
 import polars as pl
 
-from fourfold.analysis.report.weakest_slices import get_best_case_column
+from fourfold.analysis.report.report_counts import Slice
+from fourfold.analysis.report.slice_figures import is_slice
 from fourfold.formulas.label_free import list_size_columns
 from fourfold.formulas.metric import Metric
 from fourfold.ir.to_polars import col
-from fourfold.render.report.emphasis import choose_sizing_metric
+from fourfold.render.report.emphasis import choose_sizing_metric, get_best_case_column
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,18 @@ class DisplayLimits:
     heat_map_columns: int = 10
     changes: int = 32
     classes: int = 12
-    failed_checks: int = 50
+    checks: int = 50
+    # Of all the slices over time. A count or a figure takes three to ten bytes.
+    history_numbers: int = 600_000
 
     def halve(self) -> "DisplayLimits":
         return DisplayLimits(*(max(limit // 2, 2) for limit in astuple(self)))
 
 
-def keep_largest_and_weakest(slices: pl.DataFrame, metrics: Sequence[Metric], limit: int) -> pl.DataFrame:
-    """Keep rows in turn from the largest slices and from the weakest by each metric. Their order does not change."""
+def keep_largest_and_weakest(
+    slices: pl.DataFrame, metrics: Sequence[Metric], limit: int, named: Sequence[Slice] = ()
+) -> pl.DataFrame:
+    """Keep the named slices, and rows in turn from the largest and from the weakest by each metric, in their order."""
     if slices.height <= limit:
         return slices
     with_direction = [metric for metric in metrics if metric.best]
@@ -40,7 +45,8 @@ def keep_largest_and_weakest(slices: pl.DataFrame, metrics: Sequence[Metric], li
         rank = best_case.rank("ordinal", descending=metric.best == "low")
         # Stretched by the number of metrics, so that the largest slices keep about half of the rows.
         ranks.append((rank - 1) * len(with_direction) + 1)
-    return slices.filter(pl.min_horizontal(ranks).rank("ordinal") <= limit)
+    is_kept = pl.min_horizontal(ranks).rank("ordinal") <= limit
+    return slices.filter(pl.any_horizontal(is_kept, *(is_slice(chosen, slices) for chosen in named)))
 
 
 def _rank_by_size(metrics: Sequence[Metric]) -> pl.Expr:

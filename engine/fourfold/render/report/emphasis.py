@@ -1,16 +1,17 @@
-"""Which metric the page leads with, and which figures it marks as uncertain or as behind."""
+"""Which metric the page leads with, which figures it marks as uncertain, and how far a slice is behind."""
 
 import math
 from collections.abc import Sequence
 
+import polars as pl
+
 from fourfold.analysis.report.report_counts import Row
-from fourfold.analysis.report.weakest_slices import get_best_case_column
 from fourfold.formulas.label_free import list_size_columns
 from fourfold.formulas.metric import Metric
 
 # A figure is uncertain when it rests on fewer rows than this, or its interval spans over this fraction of its scale.
 FEW_ROWS = 30
-_WIDE_INTERVAL = 0.2
+WIDE_INTERVAL = 0.2
 
 
 def choose_lead_metric(metrics: Sequence[Metric]) -> Metric:
@@ -41,12 +42,17 @@ def has_wide_interval(row: Row, metric: Metric) -> bool:
     scale = metric.range[1] - metric.range[0]
     if math.isinf(scale):
         scale = 2 * abs(value)
-    return bool(high - low > _WIDE_INTERVAL * scale)
+    return bool(high - low > WIDE_INTERVAL * scale)
 
 
-def is_behind(row: Row, metric: Metric, overall: Row) -> bool:
-    """Whether all of a slice's interval is worse than the overall figure."""
-    best_case, overall_value = row.get(get_best_case_column(metric)), overall[metric.name]
-    if best_case is None or overall_value is None or metric.depends_on_size:
-        return False
-    return bool(best_case > overall_value if metric.best == "low" else best_case < overall_value)
+def get_best_case_column(metric: Metric) -> str:
+    """The column of the better end of a metric's interval. Ranked by it, a small slice is not weakest by bad luck."""
+    return f"{metric.name}_low" if metric.best == "low" else f"{metric.name}_high"
+
+
+def measure_shortfall(metric: Metric, overall: Row) -> pl.Expr:
+    """How much worse than the overall figure a slice is, even at the better end of its interval."""
+    if metric.best is None or metric.depends_on_size:
+        return pl.lit(None, pl.Float64)
+    gap = pl.col(get_best_case_column(metric)) - pl.lit(overall[metric.name], pl.Float64)
+    return gap if metric.best == "low" else -gap

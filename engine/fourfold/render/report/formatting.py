@@ -30,7 +30,7 @@ def format_number(value: float | None, min_decimals: int = 3) -> str:
     if _needs_no_decimals(value):
         return _use_minus_sign(f"{value:,.0f}")
     is_fraction = 0 < abs(value) < 1
-    for decimals in range(min_decimals, _MAX_DECIMALS + 1):
+    for decimals in range(min_decimals, max(min_decimals, _MAX_DECIMALS) + 1):
         if not is_fraction or 0 < round(abs(value), decimals) < 1:
             return _use_minus_sign(f"{value + 0.0:.{decimals}f}")  # Adding 0 turns -0.0 into 0.0.
     return _use_minus_sign(f"{value:.9g}")
@@ -81,10 +81,16 @@ def format_interval(row: Row, column: str) -> str:
     low, high = row.get(f"{column}_low"), row.get(f"{column}_high")
     if low is None or high is None:
         return ""
-    format_end = _get_formatter(column)
-    ends_look_equal = low != high and format_end(low) == format_end(high)
-    decimals = 4 if ends_look_equal else 3
-    return f"{format_end(low, decimals)} to {format_end(high, decimals)}"
+    return " to ".join(format_ends(low, high, _get_formatter(column)))
+
+
+def format_ends(low: float, high: float, format_end: Callable[[float, int], str] = format_number) -> tuple[str, str]:
+    """The ends of a range, with as many decimals as it takes to tell them apart."""
+    for decimals in range(3, 2 * _MAX_DECIMALS):
+        ends = format_end(low, decimals), format_end(high, decimals)
+        if ends[0] != ends[1]:
+            return ends
+    return format_end(low, 3), format_end(high, 3)
 
 
 def format_with_interval(row: Row, column: str) -> str:

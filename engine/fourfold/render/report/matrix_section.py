@@ -27,6 +27,8 @@ class ClassTable:
     # The weakest first.
     rows: Sequence[Row]
     left_out: int
+    # For each class, the cell of the matrix that it is most often taken for. Tags have none.
+    confusions: Mapping[str, Row]
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class MatrixSection:
 
 def build_matrix_section(data: ReportData, limits: DisplayLimits) -> MatrixSection | None:
     if data.metric_spec.is_multilabel and data.by_class is not None and data.overall["n"]:
-        return MatrixSection(data.by_class.height, "n", None, (), _build_class_table(data.by_class, limits))
+        return MatrixSection(data.by_class.height, "n", None, (), _build_class_table(data.by_class, {}, limits))
     if data.matrix is None:
         return None
     cells = data.matrix.cells
@@ -51,16 +53,18 @@ def build_matrix_section(data: ReportData, limits: DisplayLimits) -> MatrixSecti
     grid = None
     if len(classes) <= limits.classes:
         grid = Grid(classes, {(cell["actual"], cell["predicted"]): cell for cell in cells.to_dicts()})
+    confusions = list_confusions(cells)
+    by_actual = {cell["actual"]: cell for cell in confusions.filter(pl.col("actual").is_first_distinct()).to_dicts()}
     return MatrixSection(
         class_count=len(classes),
         size_column=get_size_column(cells),
         grid=grid,
-        confusions=list_confusions(cells).head(_MAX_CONFUSIONS).to_dicts(),
-        class_table=None if data.by_class is None else _build_class_table(data.by_class, limits),
+        confusions=confusions.head(_MAX_CONFUSIONS).to_dicts(),
+        class_table=None if data.by_class is None else _build_class_table(data.by_class, by_actual, limits),
     )
 
 
-def _build_class_table(by_class: pl.DataFrame, limits: DisplayLimits) -> ClassTable:
+def _build_class_table(by_class: pl.DataFrame, confusions: Mapping[str, Row], limits: DisplayLimits) -> ClassTable:
     # A class takes a line here, and a line and a column in the grid, so more of them fit.
-    weakest = by_class.sort("f1", maintain_order=True).head(2 * limits.classes)
-    return ClassTable(CLASS_METRICS, weakest.to_dicts(), left_out=by_class.height - weakest.height)
+    weakest = by_class.sort("f1", nulls_last=True, maintain_order=True).head(2 * limits.classes)
+    return ClassTable(CLASS_METRICS, weakest.to_dicts(), by_class.height - weakest.height, confusions)

@@ -1,4 +1,4 @@
-"""`write_report`: fill the templates with a report's sections, within a limit on the file's size.
+"""`format_page`: fill the templates with a report's sections, within a limit on the file's size.
 
 Jinja, Altair and vl-convert come with an extra, so they are imported only where they are used.
 """
@@ -6,33 +6,21 @@ Jinja, Altair and vl-convert come with an extra, so they are imported only where
 import base64
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from itertools import groupby
+from typing import TYPE_CHECKING
 
+from fourfold.analysis.report.report_counts import Slice
 from fourfold.analysis.report.report_data import ReportData
-from fourfold.output_files import open_output
 from fourfold.phrases import pluralize
-from fourfold.progress import report_progress
-from fourfold.render.report import formatting
-from fourfold.render.report.chart_data import HEAT_SHADES, OVERALL_SERIES, SERIES_DASHES, Chart
-from fourfold.render.report.comparison_section import build_comparison_section
+from fourfold.render.report import chart_data, emphasis, formatting, scope
+from fourfold.render.report.chart_data import Chart
 from fourfold.render.report.display_limits import DisplayLimits
-from fourfold.render.report.emphasis import (
-    choose_lead_metric,
-    choose_sizing_metric,
-    count_rows,
-    is_behind,
-    is_uncertain,
-)
-from fourfold.render.report.matrix_section import build_matrix_section
-from fourfold.render.report.provenance_section import ProvenanceSection, build_provenance_section
-from fourfold.render.report.score_section import Slider, build_score_section
-from fourfold.render.report.slice_section import build_slice_section
-from fourfold.render.report.summary_section import build_summary_section
-from fourfold.render.report.trend_section import build_trend_section
+from fourfold.render.report.provenance_section import ProvenanceSection
+from fourfold.render.report.sections import Sections, build_sections
+from fourfold.render.report.sentences import Sentence, Words
 
 if TYPE_CHECKING:
     import jinja2
@@ -40,27 +28,42 @@ if TYPE_CHECKING:
 # Under 5 MB, so that the page can be mailed.
 _MAX_BYTES = 4_800_000
 _MAX_ATTEMPTS = 9
+# Each uses those before it.
+_SCRIPTS = (
+    "figures.js",
+    "views.js",
+    "labels.js",
+    "charts.js",
+    "slice_filter.js",
+    "slice_table.js",
+    "slider.js",
+    "page.js",
+)
+# What the templates and the scripts share with the code here.
+_CONSTANTS = {
+    "FIXED_VIEW": chart_data.FIXED_VIEW,
+    "OVERALL_SERIES": chart_data.OVERALL_SERIES,
+    "SERIES_DASHES": chart_data.SERIES_DASHES,
+    "HEAT_SHADES": chart_data.HEAT_SHADES,
+    "MIN_AXIS_SPAN": chart_data.MIN_AXIS_SPAN,
+    "AXIS_MARGIN": chart_data.AXIS_MARGIN,
+    "FEW_ROWS": emphasis.FEW_ROWS,
+    "WIDE_INTERVAL": emphasis.WIDE_INTERVAL,
+}
 
 
-def write_report(data: ReportData, path: Path | str, options: Mapping[str, Any], title: str | None = None) -> None:
-    """Write the page. Its tables and charts are shortened until it is within the size limit.
-
-    `options` are the call's, as the user gave them. The page shows them in the command that makes it again.
-    """
-    report_progress("Drawing")
-    provenance = build_provenance_section(data, str(path), options, title)
+def format_page(data: ReportData, provenance: ProvenanceSection) -> str:
+    """The page, with its tables and charts shortened until it is within the size limit."""
     limits = DisplayLimits()
     for _ in range(_MAX_ATTEMPTS):
-        page = _render_page(data, provenance, limits).encode()
-        if len(page) <= _MAX_BYTES:
+        page = _fill_templates(data, provenance, build_sections(data, provenance, limits))
+        if len(page.encode()) <= _MAX_BYTES:
             break
         limits = limits.halve()
-    with open_output(path) as file:
-        file.write(page)
+    return page
 
 
-def _render_page(data: ReportData, provenance: ProvenanceSection, limits: DisplayLimits) -> str:
-    scores = build_score_section(data)
+def _fill_templates(data: ReportData, provenance: ProvenanceSection, sections: Sections) -> str:
     # The templates add each chart that they show, and the last of them writes those out for page.js.
     charts: list[Chart] = []
 
@@ -68,42 +71,53 @@ def _render_page(data: ReportData, provenance: ProvenanceSection, limits: Displa
         charts.append(chart)
         return len(charts) - 1
 
+    lead_metric = sections.summary.lead_metric
     template = _create_environment().get_template("page.html")
     return template.render(
+        **vars(sections),
         data=data,
+        provenance=provenance,
         level=data.settings.ci,
         cluster=data.spec.cluster,
         average=data.metric_spec.average,
         is_weighted=bool(data.spec.weight),
-        lead_metric=choose_lead_metric(data.metrics),
-        summary=build_summary_section(data, limits),
-        matrix=build_matrix_section(data, limits),
-        trends=build_trend_section(data, limits),
-        slices=build_slice_section(data, limits),
-        scores=scores,
-        comparison=build_comparison_section(data, limits),
-        provenance=provenance,
+        named_lead_metric=lead_metric if lead_metric in data.metrics else emphasis.choose_lead_metric(data.metrics),
+        whole=scope.name_whole(data),
+        all_rows=scope.name_all_rows(data),
+        pooling=scope.describe_pooling(data),
         charts=charts,
         add_chart=add_chart,
-        format_script_data=lambda: _format_script_data(charts, scores.slider if scores else None),
+        format_script_data=lambda: _format_script_data(charts, sections),
         vega_bundle=_load_vega_bundle(),
-        script=_read_asset("page.js"),
+        script=_join_scripts(),
         stylesheet=_read_asset("page.css"),
     )
 
 
-def _format_script_data(charts: Sequence[Chart], slider: Slider | None) -> str:
-    """What page.js looks up, as JSON."""
+def _format_script_data(charts: Sequence[Chart], sections: Sections) -> str:
+    """What the scripts read, as JSON."""
     from fourfold.render.report.vega_specs import build_vega_spec
 
     script_data = {
+        "constants": _CONSTANTS,
         "specs": {chart.kind: build_vega_spec(chart.kind) for chart in charts},
-        "charts": [{"kind": chart.kind, "views": chart.views} for chart in charts],
-        "slider": slider,
+        "charts": [{"kind": chart.kind, "views": chart.views, "recipe": chart.recipe} for chart in charts],
+        "slices": sections.page_slices.to_script_data(),
+        "slider": sections.scores and sections.scores.slider,
+        "leadMetric": sections.summary.lead_metric.name,
     }
     text = json.dumps(script_data, separators=(",", ":"), allow_nan=False, default=vars)
     # With no "<", nothing in it can end the script element or open a comment.
     return text.replace("<", "\\u003c")
+
+
+def _group_by_slice(sentence: Sentence) -> list[tuple[Slice | None, list[Words]]]:
+    """A sentence's runs of words that name one slice, or none."""
+    return [(chosen, list(run)) for chosen, run in groupby(sentence, key=lambda words: words.slice)]
+
+
+def _join_scripts() -> str:
+    return "\n".join(['"use strict";', "(() => {", *map(_read_asset, _SCRIPTS), "})();"])
 
 
 def _read_asset(name: str) -> str:
@@ -147,16 +161,13 @@ def _create_environment() -> "jinja2.Environment":
         "metric_name": formatting.format_metric_name,
         "metric_heading": formatting.format_metric_heading,
         "text": formatting.format_text,
-        "slice_name": formatting.format_slice_name,
         "plural": pluralize,
-        "rows_of": count_rows,
-        "sizing_metric": choose_sizing_metric,
+        "threshold": formatting.format_threshold,
+        "by_slice": _group_by_slice,
+        "rows_of": emphasis.count_rows,
+        "sizing_metric": emphasis.choose_sizing_metric,
         "sha256": _hash_script,
     }
-    environment.tests |= {"uncertain": is_uncertain, "behind": is_behind}
-    environment.globals |= {
-        "HEAT_SHADES": HEAT_SHADES,
-        "OVERALL_SERIES": OVERALL_SERIES,
-        "SERIES_DASHES": SERIES_DASHES,
-    }
+    environment.tests |= {"uncertain": emphasis.is_uncertain}
+    environment.globals |= _CONSTANTS
     return environment

@@ -31,6 +31,14 @@ class Words:
 
 
 Sentence: TypeAlias = tuple[Words, ...]
+Tone: TypeAlias = Literal["bad", "warn", "good", "plain"]
+
+
+@dataclass(frozen=True)
+class Headline:
+    text: Sentence
+    # The name of the metric that it is about, if any.
+    metric: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ class Finding:
     """One entry of the list under the headline."""
 
     heading: str
-    tone: Literal["bad", "warn", "good", "plain"]
+    tone: Tone
     lines: Sequence[Sentence]
 
 

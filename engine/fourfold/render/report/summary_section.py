@@ -1,110 +1,152 @@
-"""The top of the page: warnings, the headline, what needs attention, and a tile for each metric."""
+"""The top of the page: what it covers, the headline, what needs attention, and a tile for each metric."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import polars as pl
-
-from fourfold.analysis.report.report_counts import Row
+from fourfold.analysis.report.report_counts import Slice
 from fourfold.analysis.report.report_data import ReportData
-from fourfold.binding.periods import PROVISIONAL
 from fourfold.formulas.metric import Metric
-from fourfold.render.interpretation import is_averaged, is_imbalanced, list_confusions, name_averaged_over
-from fourfold.render.report.display_limits import DisplayLimits
-from fourfold.render.report.formatting import format_text
+from fourfold.phrases import pluralize
+from fourfold.render.interpretation import is_averaged, name_averaged_over
+from fourfold.render.report import findings
+from fourfold.render.report.comparison_section import ComparisonSection
+from fourfold.render.report.emphasis import choose_lead_metric, choose_sizing_metric, count_rows
+from fourfold.render.report.formatting import format_count, format_metric_heading, format_number, format_text
+from fourfold.render.report.gate_section import GateSection
+from fourfold.render.report.provenance_section import ProvenanceSection
+from fourfold.render.report.scope import describe_periods, name_whole
+from fourfold.render.report.sentences import Finding, Headline, Sentence, Words, join, name_slice, say
 
-
-@dataclass(frozen=True)
-class GateSummary:
-    """How many checks had each verdict in a store's latest run."""
-
-    # The first and the last period that it judged.
-    first_period: object
-    last_period: object
-    failed: int
-    passed: int
-    undecided: int
-    # The first of the checks that failed.
-    failures: Sequence[Row]
+_MAX_FILTER_LENGTH = 300
 
 
 @dataclass(frozen=True)
 class MetricTile:
     metric: Metric
-    is_averaged: bool
     # What the overall value means, or why there is none.
     reading: str
 
 
 @dataclass(frozen=True)
 class SummarySection:
-    warnings: Sequence[str]
-    # The periods that the page covers, in words. It is empty where there is no time.
-    periods: str
-    gates: GateSummary | None
+    # The rows, periods and filter that the page covers.
+    scope: Sentence
+    headline: Headline
+    findings: Sequence[Finding]
     # By the metric's name.
     tiles: dict[str, MetricTile]
-    is_imbalanced: bool
-    # Both are there only for a multiclass task in which some row is wrong.
-    hardest_class: Row | None
-    commonest_confusion: Row | None
+    # The metric that the page opens on: the headline's, if it has one.
+    lead_metric: Metric
+
+    def list_named_slices(self) -> list[Slice]:
+        sentences = [self.headline.text, *(line for finding in self.findings for line in finding.lines)]
+        return list(dict.fromkeys(words.slice for sentence in sentences for words in sentence if words.slice))
 
 
-def build_summary_section(data: ReportData, limits: DisplayLimits) -> SummarySection:
-    hardest_class = commonest_confusion = None
-    if data.by_class is not None and data.matrix is not None:
-        confusions = list_confusions(data.matrix.cells)
-        if confusions.height:
-            hardest_class = data.by_class.sort("f1", nulls_last=True, maintain_order=True).row(0, named=True)
-            commonest_confusion = confusions.row(0, named=True)
+def build_summary_section(
+    data: ReportData,
+    provenance: ProvenanceSection,
+    gates: GateSection | None,
+    comparisons: Sequence[ComparisonSection],
+    other_findings: Sequence[Finding | None],
+) -> SummarySection:
+    headline = _choose_headline(data, gates, comparisons)
+    of_headline = (metric for metric in data.figures.metrics if metric.name == headline.metric)
+    lead_metric = next(of_headline, choose_lead_metric(data.metrics))
+    listed = [
+        findings.list_warnings(data),  # First, since a warning puts the findings under it in doubt.
+        gates.finding if gates else None,
+        *(comparison.finding for comparison in comparisons),
+        findings.list_weakest_slices(data),
+        *other_findings,
+        findings.describe_latest_period(data, lead_metric),
+        findings.describe_hardest_class(data),
+        findings.describe_imbalance(data),
+        findings.count_rows_left_out(data),
+        findings.describe_provisional_periods(data),
+    ]
     return SummarySection(
-        warnings=[message.text for message in dict.fromkeys(data.messages) if message.is_warning],
-        periods=_describe_periods(data),
-        gates=_summarize_gates(data.verdicts, limits),
+        scope=_describe_scope(data, provenance),
+        headline=headline,
+        findings=[finding for finding in listed if finding is not None],
         tiles={metric.name: _make_tile(data, metric) for metric in data.metrics},
-        is_imbalanced=data.matrix is not None and is_imbalanced(data.matrix.majority_accuracy),
-        hardest_class=hardest_class,
-        commonest_confusion=commonest_confusion,
+        lead_metric=lead_metric,
     )
 
 
-def _describe_periods(data: ReportData) -> str:
-    time = data.roles.time
-    if time is None or data.over_time is None:
-        return ""
-    periods = data.over_time
-    if data.leaves_out_provisional and PROVISIONAL in periods.columns and not periods[PROVISIONAL].all():
-        periods = periods.filter(~pl.col(PROVISIONAL))
-    first, last = periods[time].min(), periods[time].max()
-    if first is None:
-        return ""
-    span = format_text(first) if first == last else f"{format_text(first)} to {format_text(last)}"
-    unit = next(key.period for key in data.spec.keys if key.name == time)
-    # A week or a month is named by its first day, which would otherwise read as the last day covered.
-    return f"the {unit}s of {span}" if unit in ("week", "month") else span
+def _describe_scope(data: ReportData, provenance: ProvenanceSection) -> Sentence:
+    rows = say("{rows}", rows=pluralize(_count_rows(data), "row"))
+    if provenance.where:
+        condition = Words(format_text(provenance.where, _MAX_FILTER_LENGTH), "code", is_from_log=True)
+        rows = say("{rows} where {condition}", rows=rows, condition=(condition,))
+    parts = [rows, say("{periods}", periods=describe_periods(data))]
+    if data.by_class is not None and data.by_class.height:
+        noun = "tags" if data.metric_spec.is_multilabel else "classes"
+        parts.append(say("{count} {noun}", count=f"{data.by_class.height:,}", noun=noun))
+    return join(parts, " · ")
 
 
-def _summarize_gates(verdicts: pl.DataFrame | None, limits: DisplayLimits) -> GateSummary | None:
-    if verdicts is None or verdicts.is_empty():
-        return None
-    failures = verdicts.filter(verdict="fail")
-    return GateSummary(
-        first_period=verdicts["period"].min(),
-        last_period=verdicts["period"].max(),
-        failed=failures.height,
-        passed=verdicts.filter(verdict="pass").height,
-        undecided=verdicts.filter(verdict="undecided").height,
-        failures=failures.head(limits.failed_checks).to_dicts(),
+def _count_rows(data: ReportData) -> int:
+    return count_rows(data.overall, choose_sizing_metric(data.metrics))
+
+
+def _choose_headline(data: ReportData, gates: GateSection | None, comparisons: Sequence[ComparisonSection]) -> Headline:
+    """The most urgent thing that there is to say."""
+    if gates is not None and gates.headline is not None:
+        return gates.headline
+    if not _count_rows(data):
+        missing = "both a label and a prediction yet" if data.metric_spec.needs_label else "a prediction"
+        return Headline(say("No row has {missing}", missing=missing))
+    if data.has_no_verdict:
+        return Headline(say("No verdict yet: labels are still arriving"))
+    for comparison in sorted(comparisons, key=lambda comparison: not comparison.got_worse):
+        if comparison.headline is not None:
+            return comparison.headline
+    if data.search is not None and data.search.weakest:
+        weakest = data.search.weakest[0]
+        name = weakest.metric.name
+        text = say(
+            "{overall} {whole}, but {own} in {slice}",
+            overall=_state_overall_figure(data, weakest.metric),
+            whole=name_whole(data),
+            own=format_number(data.figures.get_row(weakest.slice)[name]),
+            slice=name_slice(weakest.slice),
+        )
+        return Headline(text, name)
+    return _describe_whole(data)
+
+
+def _describe_whole(data: ReportData) -> Headline:
+    overall = data.overall
+    where = "" if data.settings.where is None else f" {name_whole(data)}"
+    has_plain_cells = data.matrix is not None and not data.is_multiclass and not data.spec.weight
+    if data.metric_spec.needs_label and has_plain_cells and not data.slices and overall["tp"] + overall["fn"]:
+        caught = f"{format_count(overall['tp'])} of {format_count(overall['tp'] + overall['fn'])}"
+        false_alarms = pluralize(overall["fp"], "false alarm")
+        return Headline(
+            say("The model catches {caught}{where}, with {fp}", caught=caught, where=where, fp=false_alarms)
+        )
+    metric = choose_lead_metric(data.metrics)
+    text = say("{figure}{where}", figure=_state_overall_figure(data, metric), where=where)
+    if data.search is not None and findings.count_slices(data) and not findings.find_slices_behind(data):
+        text += say(", and no slice is clearly behind")
+    return Headline(text, metric.name)
+
+
+def _state_overall_figure(data: ReportData, metric: Metric) -> str:
+    name = findings.name_metric(data, metric)
+    heading = (
+        name[0].upper() + name[1:] if is_averaged(metric, data.metric_spec) else format_metric_heading(metric.name)
     )
+    return f"{heading} is {format_number(data.overall[metric.name])}"
 
 
 def _make_tile(data: ReportData, metric: Metric) -> MetricTile:
     value = data.overall[metric.name]
-    averaged = is_averaged(metric, data.metric_spec)
     if value is None:
         reading = f"There is no figure: {metric.undefined}."
-    elif averaged:
+    elif is_averaged(metric, data.metric_spec):
         reading = f"The {data.metric_spec.average} average over {name_averaged_over(data.metric_spec)}."
     else:
         reading = metric.format_reading(value, format_text(data.positive_name, 48))
-    return MetricTile(metric, averaged, reading)
+    return MetricTile(metric, reading)

@@ -1,6 +1,6 @@
 """Each kind of chart in a report as a Vega-Lite specification, with no data and none of the user's text in it.
 
-page.js gives a chart its dataset `rows` and sets its parameters. An axis looks its labels up by index, so the user's
+charts.js gives a chart its dataset `rows` and sets its parameters. An axis looks its labels up by index, so the user's
 text never reaches an expression. Colours are the stylesheet's variables, so dark mode and print need no redrawing.
 """
 
@@ -21,7 +21,7 @@ _CONFIG = {
     "view": {"stroke": None},
     "legend": {"disable": True},
 }
-# The parameters that page.js does not set, since Vega can work them out.
+# The parameters that charts.js does not set, since Vega can work them out.
 _DERIVED_PARAMETERS = {"reasonLimit": "width + 36"}
 
 
@@ -29,13 +29,13 @@ _DERIVED_PARAMETERS = {"reasonLimit": "width + 36"}
 def build_vega_spec(kind: ChartKind) -> dict[str, Any]:
     design = _DESIGNS[kind]
     chart = alt.layer(*design.build_layers(_PageCanvas()), data=alt.NamedData("rows"))
-    # Not validated, since the parameters that the layers name are declared by page.js.
+    # Not validated, since the parameters that the layers name are declared by charts.js.
     spec: dict[str, Any] = chart.to_dict(validate=False)
     return spec | {"height": design.height, "config": _CONFIG, "autosize": {"type": "fit-x", "contains": "padding"}}
 
 
 class _PageCanvas(Canvas):
-    """It names its colours and parameters, and leaves their values to page.css and page.js."""
+    """It names its colours and parameters, and leaves their values to page.css and charts.js."""
 
     def get_colour(self, name: str) -> str:
         return f"var(--{name})"
@@ -70,10 +70,35 @@ class _PageCanvas(Canvas):
 
 
 def _add_cursor(canvas: Canvas, curve_layers: list[Any]) -> list[Any]:
-    """Add a dot at the slider's threshold."""
-    cursor = curve_layers[-1].transform_filter("datum.stop == stop && datum.series == series")
+    """Add a dot at the parameters `cursorX` and `cursorY`, which follow the slider."""
+    cursor = designs.single_mark_layer().transform_calculate(x="cursorX", y="cursorY")
+    cursor = cursor.transform_filter("isValid(datum.x) && isValid(datum.y)").encode(x="x:Q", y="y:Q")
     ink, paper = canvas.get_colour("ink"), canvas.get_colour("paper")
-    return [*curve_layers, cursor.mark_circle(size=110, opacity=1, color=ink, stroke=paper, strokeWidth=2)]
+    return [*curve_layers, cursor.mark_circle(size=110, opacity=1, color=ink, stroke=paper, strokeWidth=2, aria=False)]
+
+
+def _add_row_targets(canvas: Canvas, layers: list[Any]) -> list[Any]:
+    """Put an unseen band under each row and its label, so that a click anywhere on it chooses its slice."""
+    start = alt.ExprRef("-labelLimit")
+    bands = alt.Chart().mark_bar(opacity=0, x=start, x2="width", aria=False).encode(y=canvas.encode_rows())
+    return [bands, *layers]
+
+
+def _build_trend(canvas: Canvas) -> list[Any]:
+    """With a level line at each of the parameter `limits`, and an upright one at `turnedAt`."""
+    x, bad = designs.encode_time(canvas), canvas.get_colour("bad")
+    limits = designs.single_mark_layer().transform_calculate(value="limits").transform_flatten(["value"])
+    limits = limits.encode(y=designs.encode_value(canvas, alt.Y, "value"))
+    turn = designs.single_mark_layer().transform_filter("isValid(turnedAt)")
+    turn = turn.transform_calculate(time="toDate(turnedAt)").encode(x=x)
+    text = {"color": bad, "fontSize": 11.5, "aria": False}
+    return [
+        limits.mark_rule(color=bad, strokeDash=[5, 3], strokeWidth=1.4, aria=False),
+        limits.mark_text(text="limit", x=2, dy=-7, align="left", **text),
+        turn.mark_rule(color=bad, opacity=0.6, aria=False),
+        turn.mark_text(text="turned", y=-7, **text),
+        *designs.build_trend(canvas, x),
+    ]
 
 
 def _build_heat_map(canvas: Canvas) -> list[Any]:
@@ -82,17 +107,17 @@ def _build_heat_map(canvas: Canvas) -> list[Any]:
 
 class _Design(NamedTuple):
     build_layers: Callable[[Canvas], list[Any]]
-    # In pixels. Where it is None, page.js sets it from the number of labels.
+    # In pixels. Where it is None, charts.js sets it from the number of labels.
     height: int | None = None
 
 
 _DESIGNS: dict[ChartKind, _Design] = {
-    "trend": _Design(lambda canvas: designs.build_trend(canvas, designs.encode_time(canvas)), height=190),
-    "dots": _Design(designs.build_dot_plot),
+    "trend": _Design(_build_trend, height=190),
+    "dots": _Design(lambda canvas: _add_row_targets(canvas, designs.build_dot_plot(canvas))),
     "heat": _Design(_build_heat_map),
     "precision_recall": _Design(lambda canvas: _add_cursor(canvas, designs.build_precision_recall(canvas)), height=230),
     "roc": _Design(lambda canvas: _add_cursor(canvas, designs.build_roc(canvas)), height=230),
     "calibration": _Design(designs.build_calibration, height=230),
-    "changes": _Design(designs.build_change_plot),
-    "effects": _Design(designs.build_effect_bars),
+    "changes": _Design(lambda canvas: _add_row_targets(canvas, designs.build_change_plot(canvas))),
+    "effects": _Design(lambda canvas: _add_row_targets(canvas, designs.build_effect_bars(canvas))),
 }

@@ -1,0 +1,216 @@
+"""The section on a store's gates: the history of each check that failed, and the checks that were undecided."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from fourfold.analysis.report.gate_history import GateHistory
+from fourfold.analysis.report.report_counts import Row
+from fourfold.analysis.report.report_data import ReportData
+from fourfold.binding.keys import OVERALL
+from fourfold.binding.periods import PERIOD, PROVISIONAL
+from fourfold.formulas.catalogue.registry import NON_NEGATIVE
+from fourfold.phrases import pluralize
+from fourfold.render.report.chart_data import FIXED_VIEW, Chart, Point
+from fourfold.render.report.display_limits import DisplayLimits
+from fourfold.render.report.formatting import (
+    format_metric_heading,
+    format_metric_name,
+    format_number,
+    format_text,
+    format_with_interval,
+)
+from fourfold.render.report.sentences import Finding, Headline, Sentence, Tone, join, quote, say, strong
+from fourfold.render.report.trend_chart import TimeAxis, build_trend_view, to_milliseconds
+
+_MAX_NAMED_CHECKS = 3
+_MAX_SEGMENT_LENGTH = 80
+_MAX_REASON_LENGTH = 300
+
+
+@dataclass(frozen=True)
+class HistoryChart:
+    chart: Chart
+    caption: Sentence
+
+
+@dataclass(frozen=True)
+class CheckTable:
+    rows: Sequence[Row]
+    count: int
+
+
+@dataclass(frozen=True)
+class GateSection:
+    # The periods that were judged, in words.
+    periods: str
+    histories: Sequence[HistoryChart]
+    failed: CheckTable
+    undecided: CheckTable
+    headline: Headline | None
+    finding: Finding
+
+
+def build_gate_section(data: ReportData, limits: DisplayLimits) -> GateSection | None:
+    if data.gates is None:
+        return None
+    verdicts, histories = data.gates.verdicts, data.gates.histories
+    failed = verdicts.filter("is_failing")
+    # The largest say most about what the gates cannot see.
+    undecided = verdicts.filter(~pl.col("is_failing"), verdict="undecided")
+    undecided = undecided.sort("rows", descending=True, nulls_last=True, maintain_order=True)
+    passed = verdicts.filter(verdict="pass").height
+    judged = verdicts[PERIOD].drop_nulls().unique().sort()
+    periods = " to ".join(dict.fromkeys(map(format_text, (*judged.head(1), *judged.tail(1)))))
+
+    lines = [_count_verdicts(periods, failed.height, passed, undecided.height)] if verdicts.height else []
+    for check in failed.head(_MAX_NAMED_CHECKS).to_dicts():
+        history = next((each for each in histories if _identify(each.check) == _identify(check)), None)
+        turn = _describe_turn(history) if history else ()
+        lines.append(join([_describe_failure(check, with_period=len(judged) > 1), turn]))
+    if undecided.height:
+        lines.append(_name_undecided(undecided))
+    if data.gates.failures_outside or verdicts.is_empty():
+        lines.append(_describe_failures_outside(data.gates.failures_outside))
+    return GateSection(
+        periods=periods,
+        histories=[_draw_history(history) for history in histories],
+        failed=CheckTable(failed.head(limits.checks).to_dicts(), failed.height),
+        undecided=CheckTable(undecided.head(limits.checks).to_dicts(), undecided.height),
+        headline=_write_headline(failed) if failed.height else None,
+        finding=Finding("Gates", _choose_tone(failed.height, data.gates.failures_outside, passed), lines),
+    )
+
+
+def _choose_tone(failed: int, failed_outside: int, passed: int) -> Tone:
+    if failed:
+        return "bad"
+    if failed_outside:
+        return "warn"
+    return "good" if passed else "plain"
+
+
+def _identify(check: Row) -> tuple[object, ...]:
+    return check["gate"], check["metric"], check["segment"], check[PERIOD]
+
+
+def _name_check(check: Row, *, starts_sentence: bool = False) -> Sentence:
+    metric = (format_metric_heading if starts_sentence else format_metric_name)(check["metric"] or check["gate"])
+    if check["segment"] in (None, OVERALL):
+        return quote(metric)
+    return say("{metric} in {slice}", metric=quote(metric), slice=quote(check["segment"], _MAX_SEGMENT_LENGTH))
+
+
+def _write_headline(failed: pl.DataFrame) -> Headline:
+    first = failed.row(0, named=True)
+    template = "{count} failed: {check}" if failed.height == 1 else "{count} failed, among them {check}"
+    return Headline(
+        say(template, count=pluralize(failed.height, "gate check"), check=_name_check(first)), first["metric"]
+    )
+
+
+def _count_verdicts(periods: str, failed: int, passed: int, undecided: int) -> Sentence:
+    return say(
+        "{periods}{failed}, {passed} passed{undecided}.",
+        periods=f"For {periods}: " if periods else "",
+        failed=strong(f"{failed:,} failed" if failed else "none failed"),
+        passed=f"{passed:,}",
+        undecided=f" and {undecided:,} could not be decided" if undecided else "",
+    )
+
+
+def _describe_failure(check: Row, *, with_period: bool) -> Sentence:
+    remarks = []
+    if check["verdict"] == "undecided":
+        remarks.append("undecided, and the gate is strict")
+    if check["severity"] == "warn":
+        remarks.append("a warning only")
+    return say(
+        "{check}{period}{remarks}: {reason}.",
+        check=strong(_name_check(check, starts_sentence=True)),
+        period=f" for {format_text(check[PERIOD])}" if with_period and check[PERIOD] is not None else "",
+        remarks=f" ({'; '.join(remarks)})" if remarks else "",
+        reason=quote(check["reason"].removesuffix("."), _MAX_REASON_LENGTH),
+    )
+
+
+def _name_undecided(undecided: pl.DataFrame) -> Sentence:
+    distinct = undecided.unique(["metric", "segment"], keep="first", maintain_order=True)
+    names = [_name_check(check) for check in distinct.head(_MAX_NAMED_CHECKS).to_dicts()]
+    more = undecided.height - len(names)
+    return say("Undecided: {names}{more}.", names=join(names, "; "), more=f"; and {more:,} more" if more else "")
+
+
+def _describe_failures_outside(count: int) -> Sentence:
+    left_out = "Checks that judge rows outside this report's filter are left out"
+    return say(
+        "{left_out}. Of those, {count} failed.", left_out=left_out, count=strong(f"{count:,}") if count else "none"
+    )
+
+
+def _describe_turn(history: GateHistory) -> Sentence:
+    turn = history.turn
+    if turn is None or turn.periods_since + turn.periods_before == 1:
+        return ()
+    noun = "judged period" if history.is_from_verdicts else "period"
+    parts = {
+        "side": "below" if history.is_minimum else "above",
+        "limit": format_number(history.limit),
+        "period": strong(format_text(turn.period)),
+        "since": f"{turn.past_since:,} of {pluralize(turn.periods_since, noun)}",
+    }
+    if not turn.periods_before:
+        return say("It was {side} {limit} in {since}, from the first one shown, {period}.", **parts)
+    before = f"{f'{turn.past_before:,}' if turn.past_before else 'none'} of the {turn.periods_before:,} before"
+    return say(
+        "It turned on {period}: {side} {limit} in {since} from then on, and in {before}.", **parts, before=before
+    )
+
+
+def _draw_history(history: GateHistory) -> HistoryChart:
+    check = history.check
+    title = "".join(words.text for words in _name_check(check, starts_sentence=True))
+    points = [_make_point(row, history) for row in history.line.to_dicts()]
+    view = build_trend_view(
+        points,
+        TimeAxis(history.line[PERIOD]),
+        history.metric.range if history.metric else NON_NEGATIVE,
+        limits=[history.limit],
+        turned_at=history.turn.period if history.turn else None,
+    )
+    return HistoryChart(Chart("trend", title, {FIXED_VIEW: view}), join(_write_caption(history)))
+
+
+def _write_caption(history: GateHistory) -> list[Sentence]:
+    limit = f"{'at least' if history.is_minimum else 'at most'} {format_number(history.limit)}"
+    sentences = [say("The gate {gate} wants {limit}", gate=quote(history.check["gate"], 120), limit=limit)]
+    if history.is_from_baseline:
+        sentences[0] += say(", given its baseline of {value}", value=format_number(history.check["reference"]))
+    sentences[0] += say(".")
+    sentences.append(_describe_turn(history))
+    if history.is_from_verdicts:
+        kind = "estimates" if history.is_estimated else "figures"
+        sentences.append(say("These are the {kind} that it judged.", kind=kind))
+    elif history.window > 1:
+        sentences.append(say("It pools {window} periods, which are drawn one by one.", window=str(history.window)))
+    return sentences
+
+
+def _make_point(row: Row, history: GateHistory) -> Point:
+    figure = format_with_interval({"value": row["value"], "value_low": row["low"], "value_high": row["high"]}, "value")
+    remarks = [
+        *([] if row["rows"] is None else [f"n = {row['rows']:,}"]),
+        *(["provisional"] if row[PROVISIONAL] else []),
+        *(["an estimate"] if history.is_estimated else []),
+    ]
+    return {
+        "time": to_milliseconds(row[PERIOD]),
+        "series": 0,
+        "value": row["value"],
+        "low": row["low"],
+        "high": row["high"],
+        "provisional": bool(row[PROVISIONAL]),
+        "uncertain": bool(row[PROVISIONAL]),
+        "tooltip": ", ".join([f"{format_text(row[PERIOD])}: {figure}", *remarks]),
+    }
