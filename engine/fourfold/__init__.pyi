@@ -50,6 +50,7 @@ def calibration(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     ci: float | None = None,
     average: Names | None = None,
@@ -108,6 +109,7 @@ def calibration(
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         ci: Add intervals at this level, such as 0.95.
         average: Over classes or tags: macro, micro, weighted, samples or none. evaluate takes a list.
@@ -165,6 +167,7 @@ def compare(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -239,6 +242,7 @@ def compare(
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         metrics: Names, name=FORMULA, or as in recall@fpr=0.01. Repeat or list. Default: accuracy, precision, recall, f1.
         beta: Add the F-score with this beta.
@@ -300,6 +304,7 @@ def curve(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -362,6 +367,7 @@ def curve(
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         beta: Add the F-score with this beta.
         ci: Add intervals at this level, such as 0.95.
@@ -419,6 +425,7 @@ def disparity(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -493,6 +500,7 @@ def disparity(
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         beta: Add the F-score with this beta.
         average: Over classes or tags: macro, micro, weighted, samples or none. evaluate takes a list.
@@ -553,6 +561,7 @@ def estimate(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -623,6 +632,7 @@ def estimate(
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         metrics: Names, name=FORMULA, or as in recall@fpr=0.01. Repeat or list. Default: accuracy, precision, recall, f1.
         beta: Add the F-score with this beta.
@@ -676,6 +686,7 @@ def evaluate(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -744,6 +755,7 @@ def evaluate(
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         metrics: Names, name=FORMULA, or as in recall@fpr=0.01. Repeat or list. Default: accuracy, precision, recall, f1.
         beta: Add the F-score with this beta.
@@ -809,6 +821,7 @@ def explain(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -873,6 +886,7 @@ def explain(
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         metrics: Names, name=FORMULA, or as in recall@fpr=0.01. Repeat or list. Default: accuracy, precision, recall, f1.
         beta: Add the F-score with this beta.
@@ -933,6 +947,7 @@ def find(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -1003,6 +1018,7 @@ def find(
         totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         beta: Add the F-score with this beta.
         average: Over classes or tags: macro, micro, weighted, samples or none. evaluate takes a list.
@@ -1059,6 +1075,7 @@ def init(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -1133,6 +1150,7 @@ def init(
         totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         metrics: Names, name=FORMULA, or as in recall@fpr=0.01. Repeat or list. Default: accuracy, precision, recall, f1.
         beta: Add the F-score with this beta.
@@ -1189,6 +1207,7 @@ def matrix(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     average: Names | None = None,
     classes: Classes | None = None,
@@ -1246,6 +1265,7 @@ def matrix(
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         average: Over classes or tags: macro, micro, weighted, samples or none. evaluate takes a list.
         classes: The classes or tags that an average runs over, in order. They name the positions of a list of scores.
@@ -1304,6 +1324,7 @@ def report(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -1382,6 +1403,7 @@ def report(
         totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         metrics: Names, name=FORMULA, or as in recall@fpr=0.01. Repeat or list. Default: accuracy, precision, recall, f1.
         beta: Add the F-score with this beta.
@@ -1443,6 +1465,7 @@ def sql(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -1512,6 +1535,7 @@ def sql(
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         metrics: Names, name=FORMULA, or as in recall@fpr=0.01. Repeat or list. Default: accuracy, precision, recall, f1.
         beta: Add the F-score with this beta.
@@ -1568,6 +1592,7 @@ def tally(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     average: Names | None = None,
     classes: Classes | None = None,
@@ -1629,6 +1654,7 @@ def tally(
         totals: What stands in the keys of its totals, where that cannot be told: null, a word, or none.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         average: Over classes or tags: macro, micro, weighted, samples or none. evaluate takes a list.
         classes: The classes or tags that an average runs over, in order. They name the positions of a list of scores.
@@ -1684,6 +1710,7 @@ def threshold(
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
+    last: str | None = None,
     timezone: str = "UTC",
     metrics: Names | None = None,
     beta: float | Sequence[float] | None = None,
@@ -1749,6 +1776,7 @@ def threshold(
         by: A column, ts:day, age:18/40/65 or name=SQL. Repeat or list.
         slicing: cross, each, pairs, rollup or cube. Default: cross.
         where: Keep the rows for which this is true.
+        last: Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.
         timezone: The zone in which days and hours begin. Default: UTC.
         metrics: Names, name=FORMULA, or as in recall@fpr=0.01. Repeat or list. Default: accuracy, precision, recall, f1.
         beta: Add the F-score with this beta.

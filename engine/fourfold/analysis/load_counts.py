@@ -8,6 +8,7 @@ from typing import Self
 
 import polars as pl
 
+from fourfold.analysis.last_periods import apply_last
 from fourfold.analysis.model_scan import ModelLog
 from fourfold.analysis.results import finalize_result
 from fourfold.analysis.unused_options import (
@@ -156,9 +157,11 @@ def read_count_spec(log: LogInput) -> CountSpec | None:
 @contextmanager
 def load_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Iterator[SlicedCounts]:
     """Count a log, which stays open inside the block, or regroup a tally or a store. Having no rows is an error."""
+    if not isinstance(log, ModelLog):  # That is done once for all the models, as their log is opened.
+        settings = apply_last(log, settings)
     with _open_counts(log, settings, replace(stats, averages_two_classes=True)) as (tally, plan):
         if not tally.rows:
-            raise no_rows_error(settings)
+            raise no_rows_error(plan.log.settings if plan else settings)
         if stats.needs_label and not tally.list_classes(LABEL):
             _check_log_had_label_column(log)
         tally = settle_task(tally, settings, stats)
@@ -188,12 +191,13 @@ def _check_log_had_label_column(log: LogInput) -> None:
 
 def read_counts(log: LogInput, settings: Settings, stats: RequiredStats) -> Counts:
     """As `load_counts`, but the log is closed on return, and the tally may have no rows."""
-    with _open_counts(log, settings, stats) as (tally, _):
+    with _open_counts(log, apply_last(log, settings), stats) as (tally, _):
         return tally
 
 
 def count_for_later(log: LogInput, settings: Settings) -> Counts:
     """A tally of all that later calls may need. Whether they need a label is not yet known, so it may be missing."""
+    settings = apply_last(log, settings)
     with _open_counts(log, settings, choose_kept_stats(settings), is_for_later=True) as (tally, plan):
         if plan is None:
             return replace(tally, lacks_label_column=isinstance(log, Counts) and log.lacks_label_column)
@@ -258,6 +262,10 @@ def open_log_with_provisional(
 ) -> Iterator[tuple[Log, Provisional | None]]:
     """Open a log, and join its labels if they have their own files. Also gives the periods that wait for labels."""
     check_label_options(settings)
+    if settings.last is not None:
+        settings = apply_last(log, settings)
+        if keep is not None and keep.texts is not None:
+            keep = replace(keep, texts=(*keep.texts, settings.where or ""))
     if settings.negative_after is None and not settings.from_counts:
         note_unused_without_provisional(settings)
     if settings.labels is None:

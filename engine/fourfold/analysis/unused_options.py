@@ -82,14 +82,16 @@ def note_unused_without_provisional(settings: Settings) -> None:
 def note_unused_aging_options(settings: Settings) -> None:
     if settings.negative_after is not None:
         return
-    negative_after = format_option("negative_after")
+    negative_after, last = format_option("negative_after"), format_option("last")
     _note_unused(
         settings,
         ["period"],
-        f"it only dates rows for {negative_after}. To slice by period, use {format_option('by')}",
+        f"it only dates rows for {negative_after} and {last}. To slice by period, use {format_option('by')}",
     )
     _note_unused(
-        settings, ["as_of"], f"it only ages rows for {negative_after}. To choose dates, use {format_option('where')}"
+        settings,
+        ["as_of"],
+        f"it only ages rows for {negative_after}, and ends the span of {last}. To choose dates, use {format_option('where')}",
     )
 
 

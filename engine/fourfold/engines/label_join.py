@@ -79,7 +79,7 @@ def open_labelled_log(
             period_key = provisional = None
             if settings.negative_after is not None:
                 with_others = opened.with_expected_columns([settings.label, *join.other_columns])
-                period_key = _choose_period_key(with_others)
+                period_key = choose_period_key(with_others)
                 provisional = _find_provisional_periods(join.engine, with_others, period_key)
             labelled = join.run(keep or keep_referenced_columns(settings), period_key)
             if tag_columns := read_class_columns(
@@ -270,7 +270,7 @@ def _bind_negative_where(resolver: ColumnResolver) -> Expr:
     return bind_condition(condition, resolver, "negative_where").coalesce(False)
 
 
-def _choose_period_key(log: Log) -> KeySpec:
+def choose_period_key(log: Log) -> KeySpec:
     """The key that dates a row: `period`, or else the first time among the keys, or else the log's only time column."""
     settings = log.settings
     if settings.period is not None:

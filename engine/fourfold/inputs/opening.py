@@ -65,6 +65,15 @@ class NoRowsError(FourfoldError):
 
 
 def no_rows_error(settings: Settings) -> NoRowsError:
+    if span := settings.span:
+        where = span.user_where
+        shown = format_option("where") if not where or where.startswith(PREFIX) else format_option("where", where)
+        return NoRowsError(
+            f"No rows {f'pass {shown}' if where else 'lie'} in {span.periods}. {format_option('last')} counts back "
+            f"from the newest period of all the rows, or from {format_option('as_of')}.",
+            option="where" if where else "last",
+            value=where,
+        )
     if settings.where and settings.where.startswith(PREFIX):  # The column that holds a mask or a Polars expression.
         return NoRowsError(f"No rows pass {format_option('where')}: it is true for none.", option="where")
     if settings.where:

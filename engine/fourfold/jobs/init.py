@@ -1,7 +1,6 @@
 """Drafting a job file: look at a sample of a log, choose a period and keys, and try the job on that sample."""
 
 import os
-import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from fourfold.analysis.load_counts import SlicedCounts
+from fourfold.analysis.log_times import DATE_PARTS, list_likely_times
 from fourfold.analysis.report.key_roles import suggest_keys
 from fourfold.analysis.tally_checks import check_metrics_against_counts
-from fourfold.binding.count_columns import check_is_not_counts, find_counted_period
+from fourfold.binding.count_columns import check_is_not_counts
 from fourfold.binding.database_tables import locate_tables
 from fourfold.binding.decision import FixedThreshold, PredictionColumn
 from fourfold.binding.open_log import open_files, open_log
 from fourfold.binding.task import get_average
 from fourfold.counts.spec import CountSpec, RequiredStats, allow_missing_label
 from fourfold.counts.tally import Counts
-from fourfold.engines.label_join import find_time_columns
 from fourfold.engines.label_rows import list_label_columns, to_label_settings
 from fourfold.engines.plan import ScanPlan
 from fourfold.engines.scan import count_log
@@ -39,7 +38,7 @@ from fourfold.inputs.tables.history import has_commits
 from fourfold.jobs.init_gates import draft_gates
 from fourfold.jobs.job_checks import REPORT_ONLY_KEYS, check_job_against_spec
 from fourfold.jobs.job_database import choose_default_lookback
-from fourfold.jobs.job_file import Job, escape_variables, format_toml_value, parse_job
+from fourfold.jobs.job_file import Job, escape_variables, format_toml_value, last_in_job_error, parse_job
 from fourfold.notes import note, suppress_messages
 from fourfold.options.checks import format_duration
 from fourfold.options.keys import KeyText, parse_key, split_columns, split_named_sql
@@ -48,12 +47,8 @@ from fourfold.options.table import DEFAULT_METRICS, OneModelOptions, PathLike
 from fourfold.phrases import describe_choices, format_values
 from fourfold.store.reader import is_store
 
-# Words in the name of a time that is not when the prediction was made.
-_OTHER_TIME = re.compile(r"label|birth|signup|expir|updat|ingest|load|resolv|report", re.IGNORECASE)
 # A table is looked at by its first rows, so many at most.
 _SAMPLE_ROWS = 200_000
-_DATE_PARTS = ("year", "month", "day")
-_PERIOD_FROM_DATE_PARTS = "date=CAST(year || '-' || month || '-' || day AS DATE):day"
 # The options that go under "What is shown".
 _SHOWN_OPTIONS = ("beta", "zero_division", "cluster", "engine", *REPORT_ONLY_KEYS)
 
@@ -107,6 +102,8 @@ _LABELS_EXAMPLE = """\
 def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapping[str, Any]) -> str:
     """The text of a job file for a log. Its paths are relative to `job_path`, and `options` are those of `init`."""
     settings = parse_options(options, OneModelOptions)
+    if settings.last is not None:
+        raise last_in_job_error()
     table, settings = locate_tables(log, settings)
     is_table = isinstance(table, DatabaseTable)
     if not isinstance(log, str | os.PathLike) or os.fspath(log) == STANDARD_INPUT or (not is_table and is_store(log)):
@@ -186,14 +183,8 @@ def _name_default_store(job_path: Path) -> str:
 
 def _choose_period(log: Log) -> str:
     """The likeliest time of a prediction: the first time column, or else partitions that make a date."""
-    source = log.sources[0]
-    times = find_time_columns(log, source)
-    if times:
-        likely_times = [name for name in times if not _OTHER_TIME.search(name)] or times
-        unit = find_counted_period(likely_times[0]) if log.settings.from_counts else None
-        return f"{likely_times[0]}:{unit or 'day'}"
-    if all(part in source.columns for part in _DATE_PARTS):
-        return _PERIOD_FROM_DATE_PARTS
+    if times := list_likely_times(log):
+        return times[0].text
     raise FourfoldError(
         f"A job needs a period, and none of the log's columns ({format_values(log.column_names)}) is a date or a time. "
         f"Name it with {format_option('period')}, such as {format_option('period', 'day=to_timestamp(seconds):day')}, "
@@ -208,7 +199,7 @@ def _choose_keys(log: Log, period: str) -> list[str]:
         return split_columns([key.text for key in log.settings.by], log)
     excluded = {"period"}
     if parse_key(KeyText(period, "period"), log).is_sql:
-        excluded.update(_DATE_PARTS)
+        excluded.update(DATE_PARTS)
     return [key.text for key in suggest_keys(log) if not key.period and key.name not in excluded]
 
 

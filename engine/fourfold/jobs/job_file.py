@@ -17,7 +17,7 @@ from fourfold.analysis.gates.gate_options import GATE_KEYS, parse_gates
 from fourfold.binding.periods import get_period_unit
 from fourfold.errors import FourfoldError, error_context
 from fourfold.formulas.catalogue import parse_metrics
-from fourfold.front_end import format_command, use_job_terms
+from fourfold.front_end import format_command, format_option, use_job_terms
 from fourfold.ingest.request import DatabaseLog, Deletes
 from fourfold.inputs.databases.location import is_postgres_address, strip_file_scheme
 from fourfold.inputs.databases.table import DatabaseTable
@@ -50,6 +50,7 @@ TOP_KEYS: Mapping[str, ValueType] = {
         name: option.value_type
         for name, option in OPTIONS.items()
         if name not in ("labels", "label_table", "id", "label_id", "order_by", "negative_where", "as_of", "models")
+        and name != "last"
     },
 }
 LABEL_KEYS: Mapping[str, ValueType] = {
@@ -386,9 +387,19 @@ def _check_label_keys(label_keys: Mapping[str, Any], top_keys: Mapping[str, Any]
             raise FourfoldError(f"{name} is given twice, at the top and in [labels]. Keep one.", option=name)
 
 
+def last_in_job_error() -> FourfoldError:
+    return FourfoldError(
+        f"A job keeps every period, so it takes no {format_option('last')}. Give that to a command that reads the "
+        "store, such as evaluate or report. A gate pools periods with its key window.",
+        option="last",
+    )
+
+
 def _unknown_top_key_error(name: str) -> FourfoldError:
     if name == "models":
         return several_models_error()
+    if name == "last":
+        return last_in_job_error()
     if name in LABEL_KEYS:
         return FourfoldError(f"The key {name!r} belongs under [labels].", option=name)
     choices = describe_choices(name, [*TOP_KEYS, *_TABLES], "keys")

@@ -13,6 +13,7 @@ from fourfold.front_end import format_command, format_option
 from fourfold.options.checks import split_list
 from fourfold.options.from_counts import check_count_options
 from fourfold.options.keys import KeyInput
+from fourfold.options.last import Length, SpanFilter
 from fourfold.options.other_names import describe_other_name
 from fourfold.options.table import OPTIONS, Average, EngineName, EvaluateOptions, LogInput, Slicing
 from fourfold.phrases import describe_choices
@@ -45,6 +46,7 @@ class Settings:
     by: tuple[KeyInput, ...]
     slicing: Slicing
     where: str | None
+    last: Length | None
     timezone: str
     metrics: tuple[str, ...]
     beta: tuple[float, ...]
@@ -92,6 +94,18 @@ class Settings:
     cost_columns: tuple[str, ...] = ()
     # The keys that a command never sums over, so that a table of counts may hold the same rows for each value.
     unsummed_keys: tuple[KeyInput, ...] = ()
+    # Where `last` has been turned into conditions of `where`, what tells those from the user's.
+    span_filter: SpanFilter | None = None
+
+    @property
+    def span(self) -> SpanFilter | None:
+        """The `span_filter`, unless `where` has been replaced since."""
+        return self.span_filter if self.span_filter and self.span_filter.where == self.where else None
+
+    @property
+    def user_where(self) -> str | None:
+        """The filter as the user wrote it, without the conditions that `last` has added."""
+        return self.span.user_where if self.span else self.where
 
     def for_verdict(self, *, needs_label: bool = True) -> "Settings":
         """The settings for a command that gives a verdict, which incomplete labels would bias if it needs any."""

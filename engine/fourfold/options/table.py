@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeAlias, 
 from fourfold.options import checks
 from fourfold.options.checks import Check, integer_check, list_of, number_check, one_of
 from fourfold.options.keys import read_key_text, read_period_key
+from fourfold.options.last import parse_length
 
 if TYPE_CHECKING:
     import polars as pl
@@ -165,6 +166,10 @@ class SliceOptions(TypedDict, total=False):
         Slicing, Option("cross, each, pairs, rollup or cube.", "HOW", one_of(get_args(Slicing)), default="cross")
     ]
     where: Annotated[Column | None, Option("Keep the rows for which this is true.", "SQL")]
+    last: Annotated[
+        str | None,
+        Option("Keep the newest periods that have rows, as in 24h, 7d, 4w or 3mo.", "LENGTH", parse_length),
+    ]
     timezone: Annotated[
         str, Option("The zone in which days and hours begin.", "ZONE", checks.parse_timezone, default="UTC")
     ]

@@ -84,7 +84,9 @@ def read_regrouped(snapshots: Sequence[Snapshot], settings: Settings, stats: Req
     shared = find_shared_spec(snapshots)
     own_settings = [_use_own_keys(settings, shared, snapshot.spec) for snapshot in snapshots]
     regroupings = [_bind(snapshot, own) for snapshot, own in zip(snapshots, own_settings, strict=True)]
-    read_keys = _list_keys_read_as_stored(regroupings[0])
+    # The span of `last` is of periods that are whole in every store.
+    without_span = replace(own_settings[0], where=settings.user_where)
+    read_keys = _list_keys_read_as_stored(_bind(snapshots[0], without_span))
     _check_compatible(snapshots, [_keep_keys(shared, snapshot.spec, read_keys) for snapshot in snapshots])
 
     tallies = _read_each(snapshots, own_settings, stats)

@@ -14,11 +14,13 @@ from fourfold.analysis.comparison.arms import (
     split_into_arms,
 )
 from fourfold.analysis.comparison.pairs import Pairs, pair_columns, pair_rows
+from fourfold.analysis.last_periods import Span, find_last_span
 from fourfold.analysis.load_counts import (
     SlicedCounts,
     holds_only_counts,
     load_counts,
     open_log_for_pairing,
+    read_count_spec,
     uses_binned_scores,
 )
 from fourfold.analysis.metric_query import choose_required_stats
@@ -43,7 +45,7 @@ from fourfold.inputs.log import Log
 from fourfold.inputs.opening import no_rows_error
 from fourfold.notes import note
 from fourfold.options.from_counts import needs_rows_error
-from fourfold.options.keys import KeySpec, split_named_sql
+from fourfold.options.keys import KeySpec, KnownNames, parse_key, split_named_sql
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
 from fourfold.phrases import format_values
@@ -100,6 +102,9 @@ def count_arms(
     """Count all the arms in one scan. The log stays open in the block. With `pooled`, the candidates become one."""
     keys = settings.by if comparison.on is None else (comparison.on, *settings.by)
     scan_settings = replace(settings.for_verdict(needs_label=metric_spec.needs_label), by=keys, slicing="cross")
+    if span := find_last_span(log, scan_settings):
+        _check_arms_are_not_periods(log, comparison, span)
+        settings, scan_settings = span.restrict(settings), span.restrict(scan_settings)
 
     if not comparison.against and not comparison.pair_by:
         stats = choose_required_stats(metric_spec, settings, binned=uses_binned_scores(log, settings))
@@ -121,6 +126,23 @@ def count_arms(
             yield _count_paired_columns(opened, comparison.against, settings, stats, metric_spec)
         else:
             yield _count_paired_rows(opened, comparison, settings, stats, metric_spec, pooled=pooled)
+
+
+def _check_arms_are_not_periods(log: LogInput, comparison: ComparisonSpec, span: Span) -> None:
+    """`last` keeps the same periods of every arm, so it would cut off a baseline of earlier ones."""
+    if comparison.on is None:
+        return
+    counted = read_count_spec(log)
+    origins = [key.source for key in counted.keys if key.name == span.time.source] if counted else []
+    times = KnownNames([span.time.source, *origins])
+    on = parse_key(comparison.on, times)
+    if times.has_column(on.source):
+        raise FourfoldError(
+            f"{format_option('last')} keeps the same periods on both sides, and {format_option('on', on.text)} "
+            f"compares periods. In its place, pass {format_option('candidate', span.to_range())}. The span before "
+            f"that is {span.shift_back().to_range()}.",
+            option="last",
+        )
 
 
 def _split_by_key(

@@ -21,6 +21,7 @@ from fourfold.analysis.estimate.countable import open_countable
 from fourfold.analysis.estimate.estimator import ESTIMATED, EXTRAPOLATED, LABELLED
 from fourfold.analysis.estimate.margins import check_can_estimate, name_value
 from fourfold.analysis.estimate.prepare import Prepared, prepare_estimator
+from fourfold.analysis.last_periods import apply_last
 from fourfold.analysis.load_counts import holds_only_counts, read_count_spec, stack_groupings
 from fourfold.analysis.results import SLICE_ROWS, check_key_names, finalize_result
 from fourfold.analysis.unlabelled_rows import check_unlabelled_weights
@@ -93,6 +94,13 @@ def estimate_slices(
             f"The rows cluster by {counted.cluster}, and an estimate takes them to be independent, so its "
             "intervals may be too narrow."
         )
+    if is_backtest and settings.last is not None:
+        raise FourfoldError(
+            f"{format_option('last')} chooses the rows to estimate, and {format_option('backtest', True)} tests all "
+            "the periods of the reference. Pass only one.",
+            option="last",
+        )
+    settings = apply_last(source, settings)
     with ExitStack() as stack:
         own_settings = _choose_settings(source, reference, settings, calibrate_by)
         opened = opened_reference = stack.enter_context(

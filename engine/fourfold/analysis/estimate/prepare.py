@@ -59,7 +59,9 @@ def prepare_estimator(
     if needs_threshold:
         check_default_threshold(tally)
 
-    where = _choose_reference_filter(reference, settings.where, period)
+    if settings.span:
+        note(f"{format_option('last')} chooses the rows to estimate, and does not narrow the reference.")
+    where = _choose_reference_filter(reference, settings.user_where, period)
     with nullcontext() if is_own else error_context("In the reference"):
         binned_reference = binned if is_own and where == settings.where else reference.count(reference_keys, where)
         rows, labelled = _share_bins(binned, binned_reference)

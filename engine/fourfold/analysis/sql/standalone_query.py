@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fourfold.analysis.evaluate import build_result_columns
+from fourfold.analysis.last_periods import apply_last
 from fourfold.analysis.load_counts import holds_only_counts, load_counts
 from fourfold.analysis.metric_query import build_metric_query, choose_required_stats
 from fourfold.analysis.results import finalize_result
@@ -107,6 +108,15 @@ def write_query(log: LogInput, settings: Settings, dialect: str, table: str | No
             f"grouping. Use {format_command('evaluate')} for that.",
             option="cluster",
         )
+    if settings.last is not None:
+        if log is None or table:
+            raise FourfoldError(
+                f"{format_option('last')} counts back from the newest period, and the table is not read here. Choose "
+                f"its dates with {format_option('where')}.",
+                option="last",
+            )
+        settings = apply_last(log, settings)
+        note("The query names those periods, so it will not follow the log as that grows.")
     if isinstance(log, DatabaseTable):
         return _write_statement(log, _name_own_table(log, settings, sql_dialect), sql_dialect, settings)
     if table:

@@ -151,8 +151,8 @@ def _bind_rows(
     for name in COUNT_COLUMNS:
         if log.find_column(name, source) is not None:
             columns[AMOUNTS.get(name, _N)] = bind_count(resolver, name)
-    columns[IS_WAITING] = _bind_flags(resolver, WAITING_FLAGS)
-    columns[IS_PROVISIONAL] = _bind_flags(resolver, [PROVISIONAL])
+    columns[IS_WAITING] = bind_flags(resolver, WAITING_FLAGS)
+    columns[IS_PROVISIONAL] = bind_flags(resolver, [PROVISIONAL])
 
     skipped = {log.find_column(name, source) for name in unfiltered}
     conditions = SourcePlan(source, columns, where=bind_where(resolver)).conditions
@@ -173,7 +173,7 @@ def _fetch_rows(plan: ScanPlan, engine: Engine, source_plan: SourcePlan) -> pl.D
     return name_key_bins(normalize_key_types(rows, key_names), plan.spec.keys)
 
 
-def _bind_flags(resolver: ColumnResolver, names: Sequence[str]) -> Expr:
+def bind_flags(resolver: ColumnResolver, names: Sequence[str]) -> Expr:
     flags = [bind_class(resolver, name, "from_counts") for name in names if resolver.log.has_column(name)]
     texts = [class_text(flag.expr, flag.kind).lower() for flag in flags]
     return any_of([literal(False), *(text.is_in(["true", "t", "1", "yes"]) for text in texts)]).coalesce(False)
