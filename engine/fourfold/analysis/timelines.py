@@ -252,7 +252,7 @@ def _choose_log_times(log: Log, length: Length) -> tuple[list[KeySpec], date | N
         aged_by = choose_period_key(log.with_expected_columns(columns))
         cutoff = find_first_provisional_period(settings, get_period_unit(aged_by))
         if settings.period is None:
-            times = [replace(aged_by, name=aged_by.source)]
+            times = [key for key in by if key.source == aged_by.source][:1] or [truncate_column(aged_by.source, "day")]
     times = times or list_likely_times(log)
     if not times:
         example = format_option("period", "day=to_timestamp(seconds):day")

@@ -91,7 +91,7 @@ def note_unused_aging_options(settings: Settings) -> None:
     _note_unused(
         settings,
         ["as_of"],
-        f"it only ages rows for {negative_after}, and ends the span of {last}. To choose dates, use {format_option('where')}",
+        f"it only ages rows for {negative_after} and ends {last}. To choose dates, use {format_option('where')}",
     )
 
 
