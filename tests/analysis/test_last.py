@@ -183,6 +183,17 @@ def test_partitions_of_year_month_and_day_make_a_date(tmp_path):
     assert evaluated(tmp_path, last="9d") == cells(between("2024-03-30"))
 
 
+def test_folders_may_name_days_by_number_or_whole_months(tmp_path):
+    for name, form in (("days", "%Y%m%d"), ("months", "%Y-%m")):
+        LOG.with_columns(dt=DAY.dt.strftime(form)).drop("ts").write_parquet(tmp_path / name, partition_by="dt")
+    assert evaluated(tmp_path / "days", last="7d", period="dt") == cells(WEEK)
+    with collect_notes() as notes:
+        assert evaluated(tmp_path / "months", last="1mo") == cells(WEEK)
+    assert "takes 2024-04-01 to 2024-04-30" in notes[0]
+    with pytest.raises(ff.FourfoldError, match="goes by month"):
+        ff.evaluate(tmp_path / "months", last="3d")
+
+
 def test_tables_and_databases(tmp_path):
     deltalake = pytest.importorskip("deltalake")
     deltalake.write_deltalake(tmp_path / "delta", LOG.with_columns(day=DAY).to_arrow(), partition_by="day")

@@ -332,3 +332,12 @@ def test_many_class_scores_with_some_missing(spark):
     rows = [("a", 0.1, None), ("b", None, 0.0), ("a", 0.8, 0.2), ("b", 0.3, 0.7)]
     pair = spark.createDataFrame(rows, "label string, a double, b double")
     assert ff.evaluate(pair, score="a,b", metrics="roc_auc", where="a > 0")["roc_auc"].item() == 1
+
+
+def test_last_takes_the_newest_days_in_the_given_zone(spark):
+    hours = spark.range(240).selectExpr(
+        "timestamp_seconds(1711929600 + 3600 * id) AS ts", "1 AS label", "1 AS prediction"
+    )
+    assert ff.evaluate(hours, last="3d")["n"].item() == 72
+    # The newest day there has begun nine hours before the rows end.
+    assert ff.evaluate(hours, last="3d", timezone="Asia/Tokyo")["n"].item() == 48 + 9

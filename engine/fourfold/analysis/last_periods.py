@@ -64,7 +64,9 @@ class Span:
         return f"{format_period(self.first)}..{format_period(self.last)}"
 
     def describe(self) -> str:
-        first, last = format_period(self.first), format_period(self.last)
+        """The first and the last hour or day, such as "2026-11-02 to 2026-11-08" for one week."""
+        end = period_end(self.last, self.unit) - timedelta(seconds=1)
+        first, last = format_period(self.first), format_period(self.last if self.unit == "hour" else end.date())
         return last if first == last else f"{first} to {last}"
 
     def shift_back(self) -> Self:

@@ -10,7 +10,7 @@ from fourfold.options.keys import KeySpec, truncate_column
 
 DATE_PARTS = ("year", "month", "day")
 
-_OTHER_TIME = re.compile(r"label|birth|signup|expir|updat|ingest|load|resolv|report", re.IGNORECASE)
+_OTHER_TIME = re.compile(r"label|birth|signup|expir|updat|ingest|load|resolv|report|version", re.IGNORECASE)
 _DATE_FROM_PARTS = KeySpec("date", "CAST(year || '-' || month || '-' || day AS DATE)", is_sql=True, period="day")
 
 

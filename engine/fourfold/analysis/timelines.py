@@ -22,6 +22,7 @@ from fourfold.binding.periods import (
     period_start,
 )
 from fourfold.binding.resolver import TIME_TYPES, ColumnResolver
+from fourfold.binding.sql_subset.parser import bind_sql
 from fourfold.counts.derived_keys import find_common_unit
 from fourfold.counts.tally import Counts
 from fourfold.engines.from_counts.rows import bind_flags
@@ -268,7 +269,7 @@ def _choose_log_times(log: Log, length: Length) -> tuple[list[KeySpec], date | N
     own_units = [_find_own_unit(key, kinds[key], settings) for key in times]
     unit = _choose_unit(find_common_unit(list(filter(None, own_units))) if any(own_units) else None, length)
     times.sort(key=lambda key: key.source not in log.partitions)
-    keys = list(dict.fromkeys(_at_unit(key, kinds[key], unit) for key in times))
+    keys = list(dict.fromkeys(_at_unit(log, key, unit) for key in times))
     if settings.from_counts:
         check_periods_add_up(keys)
     return keys, cutoff
@@ -287,8 +288,6 @@ def _list_sliced_times(log: Log, by: Sequence[KeySpec]) -> list[KeySpec]:
 
 def _bind_time_kind(log: Log, key: KeySpec) -> str:
     """Whether the key is made from a date, a timestamp or an instant. Anything else is an error."""
-    from fourfold.binding.sql_subset.parser import bind_sql
-
     kinds = set()
     for source in log.sources:
         resolver = ColumnResolver(log, source)
@@ -307,10 +306,10 @@ def _find_own_unit(key: KeySpec, kind: str, settings: Settings) -> PeriodUnit | 
     return counted or ("day" if kind == "date" else None)
 
 
-def _at_unit(key: KeySpec, kind: str, unit: PeriodUnit) -> KeySpec:
+def _at_unit(log: Log, key: KeySpec, unit: PeriodUnit) -> KeySpec:
     if key.is_sql:
         return replace(key, period=unit)
-    if kind == "date" and unit == "day" and not key.period:
+    if unit == "day" and not key.period and bind_key(key, ColumnResolver(log, log.sources[0])).kind == "date":
         return key
     return truncate_column(key.source, unit, "period")
 
@@ -334,11 +333,22 @@ def _scan_times(log: Log, times: Sequence[KeySpec], cutoff: date | None) -> Time
     unit = get_period_unit(time)
     rows = _list_distinct_times(log, times)
     starts = frozenset(row[0] for row in rows)
+    is_unit_given = log.settings.period is not None and parse_key(log.settings.period, log).period
+    if unit == "day" and not is_unit_given and not others and _bind_time_kind(log, time) == "date":
+        unit = _infer_unit_of_dates(starts)
+        time = _at_unit(log, time, unit)
     waiting = _list_periods_from(cutoff, starts, unit)
     if log.settings.from_counts:
         waiting = frozenset(row[0] for row in rows if row[-1] and row[0] is not None)
     rivals = [Rival(key.source, frozenset((row[0], row[index]) for row in rows)) for index, key in enumerate(others, 1)]
     return Timeline(time, unit, starts, waiting, log.settings.timezone, rivals)
+
+
+def _infer_unit_of_dates(starts: frozenset[date | None]) -> PeriodUnit:
+    """Dates that all begin a month or a week stand for those, as in folders like month=2026-11."""
+    dates = [start for start in starts if start is not None]
+    units: tuple[PeriodUnit, ...] = ("month", "week") if len(dates) > 1 else ()
+    return next((unit for unit in units if all(period_start(each, unit) == each for each in dates)), "day")
 
 
 def _list_distinct_times(log: Log, times: Sequence[KeySpec]) -> list[tuple[date | None, ...]]:
