@@ -103,7 +103,7 @@ def count_arms(
     keys = settings.by if comparison.on is None else (comparison.on, *settings.by)
     scan_settings = replace(settings.for_verdict(needs_label=metric_spec.needs_label), by=keys, slicing="cross")
     if span := find_last_span(log, scan_settings):
-        _check_arms_are_not_periods(log, comparison, span)
+        check_arms_are_not_periods(log, comparison, span)
         settings, scan_settings = span.restrict(settings), span.restrict(scan_settings)
 
     if not comparison.against and not comparison.pair_by:
@@ -128,7 +128,7 @@ def count_arms(
             yield _count_paired_rows(opened, comparison, settings, stats, metric_spec, pooled=pooled)
 
 
-def _check_arms_are_not_periods(log: LogInput, comparison: ComparisonSpec, span: Span) -> None:
+def check_arms_are_not_periods(log: LogInput, comparison: ComparisonSpec, span: Span) -> None:
     """`last` keeps the same periods of every arm, so it would cut off a baseline of earlier ones."""
     if comparison.on is None:
         return

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fourfold.analysis.log_times import is_other_time
 from fourfold.binding.count_columns import find_counted_period, list_table_keys
 from fourfold.binding.keys import Groupings, expand_slicing
 from fourfold.binding.open_log import is_role_column
@@ -102,8 +103,9 @@ def suggest_keys(log: Log) -> tuple[KeySpec, ...]:
 
     keys = [KeySpec.for_column(name) for name in (*versions, *categories[:_MAX_SUGGESTED_SLICE_KEYS])]
     if times:
-        counted = find_counted_period(times[0]) if log.settings.from_counts else None
-        keys.insert(0, truncate_column(times[0], counted or _choose_period(sample[times[0]])))
+        time = next((name for name in times if not is_other_time(name)), times[0])
+        counted = find_counted_period(time) if log.settings.from_counts else None
+        keys.insert(0, truncate_column(time, counted or _choose_period(sample[time])))
     return tuple(keys)
 
 

@@ -57,7 +57,7 @@ def _read_store(store: str, snapshot: Snapshot, where: str | None) -> tuple[pl.D
     # Those that fail the run come first, then the surest, and of one slice's the latest.
     urgency = [pl.col("severity") != "fail", pl.col("verdict") != "fail", pl.col("p_value"), pl.col(PERIOD)]
     verdicts = verdicts.with_columns(is_inside.alias(_IS_INSIDE))
-    verdicts = verdicts.sort(urgency, descending=[False, False, False, True], maintain_order=True)
+    verdicts = verdicts.sort(urgency, descending=[False, False, False, True], nulls_last=True, maintain_order=True)
 
     failed = verdicts.filter("is_failing", _IS_INSIDE, pl.col("gate").is_in(list(gates)))
     check = ["gate", "metric", "segment"]

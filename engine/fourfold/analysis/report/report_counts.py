@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import polars as pl
@@ -33,6 +34,7 @@ from fourfold.notes import note, warn
 from fourfold.options.keys import ColumnNames, KeyInput, KeySpec, KnownNames, parse_key, parse_keys
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
+from fourfold.phrases import format_values
 
 # One row of a result, by column.
 Row: TypeAlias = Mapping[str, Any]
@@ -93,6 +95,13 @@ class ReportCounts:
         """Whether the tally can be summed by these keys. One that was counted by each key cannot cross them."""
         return any(kind == "cells" and set(keys) <= set(counted) for kind, counted in self.tally.tables)
 
+    def list_periods(self) -> tuple[date | None, ...]:
+        """The periods with rows, in order. None stands for rows with no date."""
+        time = self.roles.time
+        if time is None:
+            return ()
+        return tuple(self.tally.get_table("cells", [time])[time].alias("period").unique().sort(nulls_last=True))
+
     def count_slices(self, keys: Sequence[str]) -> int:
         return self.tally.get_table("cells", keys).select(cols(keys)).n_unique()
 
@@ -150,7 +159,8 @@ def count_for_report(log: LogInput, settings: Settings, on: KeyInput | None) -> 
     keep_columns = ALL_COLUMNS if request.chooses_keys else None
     with open_log_with_provisional(log, settings, keep=keep_columns) as (opened, provisional):
         if request.chooses_keys:
-            opened = opened.with_settings(replace(opened.settings, by=_add_suggested_keys(opened)))
+            keys = _add_suggested_keys(opened, has_time=period is not None)
+            opened = opened.with_settings(replace(opened.settings, by=keys))
         stats = _list_stats(request, binned=settings.approximate)
         plan = plan_scan(opened, stats)
         roles = _assign_roles(request, plan.spec, _find_time_keys(plan), opened)
@@ -182,10 +192,10 @@ def _choose_stored_keys(counted: CountSpec, request: _Request) -> tuple[KeyInput
     return named
 
 
-def _add_suggested_keys(log: Log) -> tuple[KeyInput, ...]:
+def _add_suggested_keys(log: Log, *, has_time: bool) -> tuple[KeyInput, ...]:
     named = log.settings.by
     used_columns = {key.source for key in parse_keys(named, log)}
-    suggested = [key for key in suggest_keys(log) if key.source not in used_columns]
+    suggested = [key for key in suggest_keys(log) if key.source not in used_columns and not (has_time and key.period)]
     if suggested:
         note(
             f"No keys were named, so the report chose {', '.join(key.text for key in suggested)}. Name your own with "
@@ -216,7 +226,14 @@ def _assign_roles(request: _Request, spec: CountSpec, time_keys: Sequence[str], 
             value=period,
         )
     preferred_first = sorted(time_keys, key=lambda name: (name != period, name != PERIOD))
-    return assign_roles(spec.key_names, preferred_first, on)
+    keys = spec.key_names
+    if request.settings.span is not None:  # A week or a month would be cut by the span's ends, so it is no slice.
+        source = next(key.source for key in spec.keys if key.name == period)
+        cut = [key.name for key in spec.keys if key.period and key.source == source and key.name not in (period, on)]
+        if cut:
+            note(f"With {format_option('last')} the report goes by {period!r}, and not by {format_values(cut)}.")
+        keys = tuple(key for key in keys if key not in cut)
+    return assign_roles(keys, preferred_first, on)
 
 
 def _count_groupings(plan: ScanPlan, request: _Request, roles: KeyRoles) -> Counts:

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from fourfold.analysis.comparison.arm_counts import apply_default_level
+from fourfold.analysis.comparison.arm_counts import apply_default_level, check_arms_are_not_periods
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.comparison.interval_doubts import report_on_intervals
 from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics, note_clusters
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.matrix import compute_matrix_from_counts
 from fourfold.analysis.report.key_roles import KeyRoles
+from fourfold.analysis.report.last_span import ReportSpans, compare_with_span_before, find_report_spans
 from fourfold.analysis.report.latest_run import GateResults, read_gate_results, read_run_warnings
 from fourfold.analysis.report.model_comparison import ModelComparison, compare_models
 from fourfold.analysis.report.report_counts import ReportCounts, Row, TablesByKeys, count_for_report
@@ -27,7 +28,7 @@ from fourfold.binding.task import Binary
 from fourfold.counts.metric_checks import has_scores_out_of_range
 from fourfold.counts.spec import CountSpec
 from fourfold.counts.task_changes import name_binary_classes
-from fourfold.formulas.catalogue import CATALOGUE
+from fourfold.formulas.catalogue import CATALOGUE, parse_metrics
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.file_systems.base import STREAM
@@ -86,8 +87,6 @@ class ReportData:
     # The last period whose metrics are final, where there are several periods.
     latest_period: Row | None
     first_provisional_period: date | None
-    # Whether provisional periods are only in the figures over time, and in no other figure.
-    leaves_out_provisional: bool
 
     figures: SliceFigures
     # With `sort` or `top`, the rows that `evaluate` would list.
@@ -97,6 +96,8 @@ class ReportData:
     scores: ScoreSummary | None
     comparisons: tuple[ModelComparison, ...]
     gates: GateResults | None
+    # Whether provisional periods are only in the figures over time, and in no other.
+    leaves_out_provisional: bool = False
     messages: tuple[Message, ...] = ()
 
     @property
@@ -131,34 +132,69 @@ def build_report(
     Notes and warnings are passed on as usual, and are also kept in the result, for the page. A run that is under
     way gives its own `run_warnings`. Otherwise those of a store's latest run are shown.
     """
-    on = comparison.on if comparison else None
     settings = apply_default_level(settings)
     with collect_messages() as messages, ExitStack() as open_logs:
-        counts = all_periods = open_logs.enter_context(count_for_report(log, settings, on))
+        spans = find_report_spans(log, settings, needs_label=parse_metrics(settings).needs_label)
+        counts, all_periods, leaves_out_provisional = _count(log, settings, comparison, spans, open_logs)
         with collect_messages() as on_provisional_periods:
-            warn_if_provisional(counts.tally.provisional)
-        needs_final_labels = counts.metric_spec.needs_label and not settings.include_provisional
-        if needs_final_labels and _has_unfinished_labels(log, counts):
-            try:
-                with suppress_messages():
-                    final_settings = _leave_out_provisional(log, settings, counts)
-                    counts = open_logs.enter_context(count_for_report(log, final_settings, on))
-            except (NoFinalRowsError, NoRowsError):
-                if comparison:  # Any other page can do without a verdict.
-                    raise
+            warn_if_provisional(all_periods.tally.provisional)
         if counts.tally.spec.cluster:
             note_clusters(counts.group_by(()), counts.metric_spec)
         report_on_intervals(_list_shown_slices(counts), counts.metric_spec)
-        compared = [compare_models(log, counts, comparison)] if comparison else []
+        compared = []
+        if spans is not None and spans.has_final_periods:
+            compared.append(compare_with_span_before(log, all_periods, spans.pooled))
+        if comparison is not None:
+            compared.append(compare_models(log, counts, comparison))
         # Counting has noted what was left out, and each figure would note it again in its own words.
         with collect_messages(keep_notes=False):
-            data = _compute_figures(log, counts, all_periods, compared)
+            data = _compute_figures(log, counts, all_periods, list(filter(None, compared)))
     # The page has words of its own for provisional periods.
     own_messages = [message for message in messages if message not in on_provisional_periods]
     if run_warnings is None:
         run_warnings = read_run_warnings(find_stores(log))
-    data = replace(data, messages=(*run_warnings, *own_messages))
+    data = replace(data, messages=(*run_warnings, *own_messages), leaves_out_provisional=leaves_out_provisional)
     return replace(data, search=None) if data.has_no_verdict else data
+
+
+class _Counted(NamedTuple):
+    # What the page pools, and what it draws over time. They are the same unless some periods are left out of the first.
+    pooled: ReportCounts
+    all_periods: ReportCounts
+    leaves_out_provisional: bool
+
+
+def _count(
+    log: LogInput,
+    settings: Settings,
+    comparison: ComparisonSpec | None,
+    spans: ReportSpans | None,
+    open_logs: ExitStack,
+) -> _Counted:
+    on = comparison.on if comparison else None
+    if spans is not None:
+        if comparison is not None:
+            check_arms_are_not_periods(log, comparison, spans.pooled)
+        settings = spans.drawn.restrict(replace(settings, period=settings.period or spans.drawn.time))
+    # With `last`, what there is to note is of the pooled periods, which the second count has.
+    with collect_messages(keep_notes=spans is None):
+        all_periods = open_logs.enter_context(count_for_report(log, settings, on))
+    needs_final_labels = all_periods.metric_spec.needs_label and not settings.include_provisional
+    waits_for_labels = needs_final_labels and _has_unfinished_labels(log, all_periods)
+
+    if spans is not None:
+        leaves_out = waits_for_labels and spans.has_final_periods
+        pooled = spans.pooled.restrict(_keep_keys(log, settings, all_periods)).for_verdict(needs_label=leaves_out)
+        return _Counted(open_logs.enter_context(count_for_report(log, pooled, on)), all_periods, leaves_out)
+    if waits_for_labels:
+        try:
+            with suppress_messages():
+                final = _keep_keys(log, settings, all_periods).for_verdict()
+                return _Counted(open_logs.enter_context(count_for_report(log, final, on)), all_periods, True)
+        except (NoFinalRowsError, NoRowsError):
+            if comparison:  # Any other page can do without a verdict.
+                raise
+    return _Counted(all_periods, all_periods, False)
 
 
 def _has_unfinished_labels(log: LogInput, counts: ReportCounts) -> bool:
@@ -167,13 +203,13 @@ def _has_unfinished_labels(log: LogInput, counts: ReportCounts) -> bool:
     return any(read_snapshot(store, lambda snapshot: snapshot.manifest.incomplete) for store in find_stores(log))
 
 
-def _leave_out_provisional(log: LogInput, settings: Settings, all_periods: ReportCounts) -> Settings:
-    """The settings for counting the final periods alone. Keys that were chosen from a log's first rows stay."""
+def _keep_keys(log: LogInput, settings: Settings, all_periods: ReportCounts) -> Settings:
+    """The settings for counting some of the periods again. Keys that were chosen from a log's first rows stay."""
     if all_periods.has_rows:
         if any(file.version == STREAM for file in find_files(get_paths(log) or ())):
             raise NoFinalRowsError("A report reads its log again for the final periods, which a pipe does not allow")
         settings = replace(settings, by=all_periods.tally.spec.keys, given=settings.given | {"by"})
-    return settings.for_verdict()
+    return settings
 
 
 def _name_log(log: LogInput) -> tuple[str, ...]:
@@ -209,16 +245,15 @@ def _compute_figures(
         by_class=_evaluate_classes(counts) if counts.is_multiclass else None,
         versions=tuple(versions.head(MAX_VERSIONS).sort(nulls_last=True)),
         version_count=len(versions),
-        periods=_list_periods(counts),
+        periods=counts.list_periods(),
         latest_period=_evaluate_latest_period(counts),
         first_provisional_period=provisional.since if provisional else None,
-        leaves_out_provisional=counts is not all_periods,
         figures=figures,
         sorted_slices=_evaluate_sorted_slices(counts),
         search=search,
         scores=summarize_scores(counts, by_version=len(versions) > 1),
         comparisons=tuple(comparisons),
-        gates=read_gate_results(find_stores(log), counts.settings.where),
+        gates=read_gate_results(find_stores(log), counts.settings.user_where),
     )
 
 
@@ -267,13 +302,6 @@ def _evaluate_sorted_slices(counts: ReportCounts) -> pl.DataFrame | None:
         return None
     groupings = {name: grouping for name, grouping in expand_slicing(keys, settings.slicing).items() if name != OVERALL}
     return compute_metrics(replace(counts.sliced, groupings=groupings), counts.metric_spec)
-
-
-def _list_periods(counts: ReportCounts) -> tuple[date | None, ...]:
-    time = counts.roles.time
-    if time is None:
-        return ()
-    return tuple(counts.tally.get_table("cells", [time])[time].alias("period").unique().sort(nulls_last=True))
 
 
 def _evaluate_latest_period(counts: ReportCounts) -> Row | None:

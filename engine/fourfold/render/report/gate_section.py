@@ -15,7 +15,6 @@ from fourfold.phrases import pluralize
 from fourfold.render.report.chart_data import FIXED_VIEW, Chart, Point
 from fourfold.render.report.display_limits import DisplayLimits
 from fourfold.render.report.formatting import (
-    format_metric_heading,
     format_metric_name,
     format_number,
     format_text,
@@ -27,6 +26,13 @@ from fourfold.render.report.trend_chart import TimeAxis, build_trend_view, to_mi
 _MAX_NAMED_CHECKS = 3
 _MAX_SEGMENT_LENGTH = 80
 _MAX_REASON_LENGTH = 300
+_GUARD_NAMES = {
+    "rows": "the row count",
+    "unlabelled": "the unlabelled share",
+    "unscored": "the unscored share",
+    "age_days": "the age of the log",
+    "label_age_days": "the age of the labels",
+}
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,9 @@ def _identify(check: Row) -> tuple[object, ...]:
 
 
 def _name_check(check: Row, *, starts_sentence: bool = False) -> Sentence:
-    metric = (format_metric_heading if starts_sentence else format_metric_name)(check["metric"] or check["gate"])
+    metric = _GUARD_NAMES.get(check["metric"]) or format_metric_name(check["metric"] or check["gate"])
+    if starts_sentence:
+        metric = metric[:1].upper() + metric[1:]
     if check["segment"] in (None, OVERALL):
         return quote(metric)
     return say("{metric} in {slice}", metric=quote(metric), slice=quote(check["segment"], _MAX_SEGMENT_LENGTH))

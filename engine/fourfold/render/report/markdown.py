@@ -1,6 +1,7 @@
 """The top of the page as Markdown, for chat or a pull request."""
 
 import re
+from itertools import groupby
 
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.render.data_formats import escape_markdown
@@ -47,7 +48,8 @@ def _format_metrics(data: ReportData, summary: SummarySection) -> str:
 
 
 def _format_sentence(sentence: Sentence) -> str:
-    text = "".join(map(_format_words, sentence))
+    runs = groupby(sentence, key=lambda words: words.style)
+    text = "".join(_format_words(Words("".join(words.text for words in run), style)) for style, run in runs)
     # At the start of a line, these would begin a heading or a list.
     return re.sub(r"^(\s*\d*)([#+.)-])(?=[\s#])", r"\1\\\2", text)
 

@@ -80,7 +80,7 @@ def build_provenance_section(
     return ProvenanceSection(
         title=title or data.settings.table or _choose_title(paths),
         paths=paths,
-        where="A mask or a Polars expression" if options.get("where") is ... else data.settings.where,
+        where="A mask or a Polars expression" if options.get("where") is ... else data.settings.user_where,
         label=show_list("label", spec.label),
         prediction_column=prediction and show_list("prediction", prediction),
         decision=_describe_decision(data),

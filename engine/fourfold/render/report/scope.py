@@ -10,11 +10,11 @@ from fourfold.render.report.formatting import format_text
 
 def name_whole(data: ReportData) -> str:
     """What follows a figure of all the report's rows."""
-    return "overall" if data.settings.where is None else "in the filtered rows"
+    return "overall" if data.settings.user_where is None else "in the filtered rows"
 
 
 def name_all_rows(data: ReportData) -> str:
-    return "all rows" if data.settings.where is None else "all filtered rows"
+    return "all rows" if data.settings.user_where is None else "all filtered rows"
 
 
 def name_period_unit(data: ReportData) -> str:
@@ -39,6 +39,6 @@ def describe_periods(data: ReportData, periods: Sequence[date | None] | None = N
 
 def describe_pooling(data: ReportData) -> str:
     """The sentence by which a section says what its figures pool."""
-    rows = "all rows" if data.settings.where is None else "the filtered rows"
+    rows = "all rows" if data.settings.user_where is None else "the filtered rows"
     periods = describe_periods(data)
     return f"Pools {rows} of {periods}." if periods else f"Pools {rows}, whatever their dates."

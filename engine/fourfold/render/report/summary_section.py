@@ -53,10 +53,10 @@ def build_summary_section(
     headline = _choose_headline(data, gates, comparisons)
     of_headline = (metric for metric in data.figures.metrics if metric.name == headline.metric)
     lead_metric = next(of_headline, choose_lead_metric(data.metrics))
+    of_gates, of_changes = [gates.finding] if gates else [], [comparison.finding for comparison in comparisons]
     listed = [
         findings.list_warnings(data),  # First, since a warning puts the findings under it in doubt.
-        gates.finding if gates else None,
-        *(comparison.finding for comparison in comparisons),
+        *([*of_gates, *of_changes] if gates and gates.headline else [*of_changes, *of_gates]),
         findings.list_weakest_slices(data),
         *other_findings,
         findings.describe_latest_period(data, lead_metric),
@@ -99,7 +99,7 @@ def _choose_headline(data: ReportData, gates: GateSection | None, comparisons: S
         return Headline(say("No row has {missing}", missing=missing))
     if data.has_no_verdict:
         return Headline(say("No verdict yet: labels are still arriving"))
-    for comparison in sorted(comparisons, key=lambda comparison: not comparison.got_worse):
+    for comparison in sorted(comparisons, key=lambda comparison: not comparison.got_worse):  # Bad news first.
         if comparison.headline is not None:
             return comparison.headline
     if data.search is not None and data.search.weakest:
@@ -118,7 +118,7 @@ def _choose_headline(data: ReportData, gates: GateSection | None, comparisons: S
 
 def _describe_whole(data: ReportData) -> Headline:
     overall = data.overall
-    where = "" if data.settings.where is None else f" {name_whole(data)}"
+    where = "" if data.settings.user_where is None else f" {name_whole(data)}"
     has_plain_cells = data.matrix is not None and not data.is_multiclass and not data.spec.weight
     if data.metric_spec.needs_label and has_plain_cells and not data.slices and overall["tp"] + overall["fn"]:
         caught = f"{format_count(overall['tp'])} of {format_count(overall['tp'] + overall['fn'])}"
