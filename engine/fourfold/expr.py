@@ -195,6 +195,10 @@ def _format_error(rule: str) -> pl.Expr:
     return pl.lit(QUERY_ERROR_PREFIX + rule)
 
 
+def _check_probabilities(metric: Metric, number: pl.Expr) -> _Check:
+    return _Check(f"{metric.name} needs scores within 0..1", (~_apply(is_probability, number)).any())
+
+
 def _require(checks: Sequence[_Check], value: pl.Expr) -> pl.Expr:
     """A group's value, or a failed query if the group breaks a rule."""
     error = pl.coalesce(pl.when(check.is_broken).then(_format_error(check.rule)) for check in checks)
@@ -463,7 +467,7 @@ def _make_score_metric(metric: Metric) -> _ScoreMetric:
             value = _compute_ranking_metric(metric, rows)
         else:
             value = _compute_probability_metric(metric, rows, bins)
-            checks.append(_Check(f"{metric.name} needs scores within 0..1", (~_apply(is_probability, number)).any()))
+            checks.append(_check_probabilities(metric, number))
         return _require(checks, value).alias(metric.name)
 
     return _document(function, metric.name, _SCORE_METRIC_DOC.format(name=metric.name, summary=_summarize(metric)))
@@ -522,8 +526,8 @@ def _make_mean_metric(metric: Metric) -> _MeanMetric:
         row_weight = number.is_not_null().cast(pl.Float64) * (1.0 if weights.per_row is None else weights.per_row)
         sums = CalibrationBins()
         terms = {sums.weight.name: row_weight, sums.score.name: row_weight * _apply(clip_probability, number)}
-        in_range = _Check(f"{metric.name} needs scores within 0..1", (~_apply(is_probability, number)).any())
-        return _require([*weights.checks, in_range], to_polars_expr(metric.formula(sums), terms)).alias(metric.name)
+        checks = [*weights.checks, _check_probabilities(metric, number)]
+        return _require(checks, to_polars_expr(metric.formula(sums), terms)).alias(metric.name)
 
     return _document_label_free(function, metric, [_SCORE_DOC], '"score"')
 

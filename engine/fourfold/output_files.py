@@ -121,11 +121,11 @@ def lies_within(path: str | os.PathLike[str], place: str | os.PathLike[str]) -> 
 
 
 def _split_url(url: str) -> list[str]:
-    """The bucket and the parts of the key. s3:// and s3a:// lead to the same objects."""
-    from fourfold.inputs.file_systems.remote import S3_SCHEMES
+    """The scheme, the bucket and the parts of the key."""
+    from fourfold.inputs.file_systems.remote import normalize_s3_scheme
 
-    scheme, _, location = url.partition("://")
-    return ["s3" if scheme.lower() in S3_SCHEMES else scheme, *location.rstrip("/").split("/")]
+    scheme, _, location = normalize_s3_scheme(url).partition("://")
+    return [scheme, *location.rstrip("/").split("/")]
 
 
 def _starts_with(parts: Sequence[str], patterns: Sequence[str]) -> bool:

@@ -19,7 +19,7 @@ from fourfold.inputs.log import Log
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name, sql_literal
 from fourfold.notes import note
-from fourfold.options.keys import ColumnNames, split_columns, split_named_sql
+from fourfold.options.keys import ColumnNames, find_named_sql, split_columns
 from fourfold.options.settings import Settings
 from fourfold.phrases import describe_choices, format_values
 
@@ -122,7 +122,7 @@ def read_class_columns(texts: Sequence[str], columns: ColumnNames, option: str) 
         return None
     names, values = [], []
     for item in items:
-        named = None if columns.has_column(item) else split_named_sql(item)
+        named = find_named_sql(item, columns)
         found = [named or (item, _quote(item))] if not _is_pattern(item, columns) else _match(item, columns, option)
         names += [name for name, _ in found]
         values += [value for _, value in found]

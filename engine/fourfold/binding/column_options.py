@@ -3,17 +3,29 @@
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
+from fourfold.inputs.log import Log
 from fourfold.ir.expressions import Literal
-from fourfold.options.keys import ColumnNames, KeySpec, NamedSql, parse_keys, split_named_sql
+from fourfold.options.keys import ColumnNames, KeySpec, NamedSql, find_named_sql, parse_keys, split_named_sql
 from fourfold.options.settings import Settings
 
 
 def bind_column_option(resolver: ColumnResolver, text: str, option: str) -> TypedExpr:
     """A column or, if the log has none of that name, `name=SQL`."""
-    named = split_named_sql(text)
-    if named is None or resolver.log.has_column(text):
+    named = find_named_sql(text, resolver.log)
+    if named is None:
         return resolver.resolve_column(text, option)
     return bind_named_sql(resolver, named, option)
+
+
+def bind_number_option(resolver: ColumnResolver, text: str, option: str) -> TypedExpr:
+    """`bind_column_option`, read as a number."""
+    return resolver.to_number(bind_column_option(resolver, text, option), option)
+
+
+def require_column_option(log: Log, text: str, option: str) -> None:
+    """Refuse a column that the log lacks. The columns of `name=SQL` are checked when it is bound."""
+    if split_named_sql(text) is None:
+        log.require_column(text, option)
 
 
 def bind_named_sql(resolver: ColumnResolver, named: NamedSql, option: str) -> TypedExpr:
@@ -62,7 +74,7 @@ def list_cost_columns(settings: Settings, columns: ColumnNames) -> list[str]:
 
 
 def _list_option_columns(text: str, option: str, columns: ColumnNames) -> list[str]:
-    named = None if columns.has_column(text) else split_named_sql(text)
+    named = find_named_sql(text, columns)
     return _list_columns(named.sql, option, columns) if named else [text]
 
 

@@ -3,12 +3,8 @@
 import polars as pl
 
 from fourfold.binding.text.text_column import SAMPLE_ROWS
-from fourfold.inputs.source import ColumnType, LocalSource, Source
+from fourfold.inputs.source import FLOAT_DIGITS, INTEGER_DIGITS, ColumnType, LocalSource, Source
 from fourfold.ir.expressions import Expr, column, when
-
-# A float64 tells apart all decimals of this many significant digits, and an int64 holds all of the second.
-_FLOAT_DIGITS = 15
-_INTEGER_DIGITS = 18
 
 
 def holds_bytes(source: Source, name: str) -> bool:
@@ -30,10 +26,10 @@ def has_long_numbers(source: Source, name: str, log_type: ColumnType) -> bool:
     stored, value = source.columns[name], column(name)
     digits = format_exactly(value, stored.kind).remove_matches("[-.]").remove_matches("^0+")
     precision = getattr(stored.dtype, "precision", 0)
-    if log_type == "integer" and precision > _INTEGER_DIGITS:
+    if log_type == "integer" and precision > INTEGER_DIGITS:
         is_long = value.try_cast("integer").is_null()
-    elif log_type in ("float64", "decimal") and (precision > _FLOAT_DIGITS or stored.dtype in (pl.Int64, pl.UInt64)):
-        is_long = digits.length() > _FLOAT_DIGITS
+    elif log_type in ("float64", "decimal") and (precision > FLOAT_DIGITS or stored.dtype in (pl.Int64, pl.UInt64)):
+        is_long = digits.length() > FLOAT_DIGITS
     else:
         return False
     return bool(source.fetch_distinct(when(is_long, digits), limit=1))

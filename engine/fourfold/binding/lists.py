@@ -12,6 +12,7 @@ from fourfold.binding.text.text_column import MISSING_WORDS
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
+from fourfold.inputs.source import instantiate_type
 from fourfold.ir.expressions import Expr, column, literal, make_list, when
 
 _LIST_TEXT = rf"^\s*({LIST_PATTERN})\s*$"
@@ -44,12 +45,7 @@ class ListColumn(NamedTuple):
 def list_item_types(log: Log, name: str) -> list[pl.DataType]:
     """The type of a column's items, in each source where its own type is a list."""
     dtypes = [source.columns[own].dtype for source, own in log.find_sources_with(name)] if log.has_column(name) else []
-    return [_get_item_type(dtype) for dtype in dtypes if isinstance(dtype, pl.List | pl.Array)]
-
-
-def _get_item_type(dtype: pl.List | pl.Array) -> pl.DataType:
-    """Polars may give an inner type as its class."""
-    return dtype.inner() if isinstance(dtype.inner, type) else dtype.inner
+    return [instantiate_type(dtype.inner) for dtype in dtypes if isinstance(dtype, pl.List | pl.Array)]
 
 
 def has_list_type(log: Log, name: str) -> bool:
@@ -99,7 +95,7 @@ def read_lists(resolver: ColumnResolver, name: str, option: str) -> ListColumn:
     if own_name is None or stored is None or stored.kind == "null":
         return ListColumn(when(literal(False), make_list([""])), pl.String())
     if isinstance(stored.dtype, pl.List | pl.Array):
-        return ListColumn(column(own_name), _get_item_type(stored.dtype))
+        return ListColumn(column(own_name), instantiate_type(stored.dtype.inner))
     if stored.kind not in TEXT_TYPES:
         raise _no_list_error(resolver, name, option, f"{stored.dtype} values")
 

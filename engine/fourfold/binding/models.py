@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fourfold.binding.column_options import bind_column_option
+from fourfold.binding.column_options import bind_column_option, require_column_option
 from fourfold.binding.decision import read_given_threshold
 from fourfold.binding.lists import has_float_items, has_list_type, list_texts_of_lists
 from fourfold.binding.resolver import NUMBER_TYPES, ColumnResolver
@@ -13,7 +13,7 @@ from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
 from fourfold.notes import warn
-from fourfold.options.keys import NO_COLUMNS, ColumnNames, split_columns, split_named_sql
+from fourfold.options.keys import NO_COLUMNS, ColumnNames, find_named_sql, split_columns
 from fourfold.options.settings import Settings
 
 
@@ -21,7 +21,7 @@ def name_models(settings: Settings, columns: ColumnNames = NO_COLUMNS) -> dict[s
     """Each model's column or `name=SQL`, by its name, in the order given."""
     models: dict[str, str] = {}
     for text in split_columns(settings.models, columns):
-        named = None if columns.has_column(text) else split_named_sql(text)
+        named = find_named_sql(text, columns)
         name = text if named is None else named.name
         if name in models:
             message = f"{format_option('models')} names {name!r} twice. Give each model a name of its own."
@@ -35,8 +35,7 @@ def name_models(settings: Settings, columns: ColumnNames = NO_COLUMNS) -> dict[s
 def choose_model(log: Log, text: str, *, needs_score: bool, beside: Sequence[str] = ()) -> Log:
     """The log with one model's column as its score or its prediction. It is a score if any column `beside` it is."""
     for each in (text, *beside):
-        if split_named_sql(each) is None:
-            log.require_column(each, "models")
+        require_column_option(log, each, "models")
     text, *beside = (find_model_column(log, each) for each in (text, *beside))
     needs_score |= read_given_threshold(log.settings) is not None
     if needs_score and _holds_only_flags(log, text):
@@ -48,8 +47,11 @@ def choose_model(log: Log, text: str, *, needs_score: bool, beside: Sequence[str
 
 def find_model_column(log: Log, text: str) -> str:
     """A column that `name=SQL` only renames, since only a plain column may hold lists. Any other text is kept."""
-    named = None if log.has_column(text) else split_named_sql(text)
-    return name if named and (name := named.sql.strip('"')) in log.column_names else text
+    named = find_named_sql(text, log)
+    if named is None:
+        return text
+    source = named.sql.strip('"')
+    return source if source in log.column_names else text
 
 
 def _holds_only_flags(log: Log, text: str) -> bool:

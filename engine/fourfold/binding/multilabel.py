@@ -16,7 +16,7 @@ from fourfold.binding.class_columns import (
 )
 from fourfold.binding.labels import find_set_of_labels, normalize_label
 from fourfold.binding.lists import find_list_length, has_float_items, has_list_type, list_texts_of_lists, sample_lists
-from fourfold.binding.task import DEFAULT_AVERAGE, Multilabel, check_multilabel_options
+from fourfold.binding.task import DEFAULT_AVERAGE, Multilabel, asks_for_samples_average, check_multilabel_options
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.log import Log
@@ -75,7 +75,7 @@ def _is_multilabel(log: Log, prediction: str | None, *, has_several_scores: bool
 def holds_tags_as_text(log: Log, name: str) -> bool:
     """Whether a column's text is lists that cannot be meant as classes."""
     lists = list_texts_of_lists(log, name)
-    if "samples" in (log.settings.average, *log.settings.several_averages):
+    if asks_for_samples_average(log.settings):
         return bool(lists)
     return find_set_of_labels(lists) is not None
 

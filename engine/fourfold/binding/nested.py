@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from fourfold.binding.resolver import TEXT_TYPES, ColumnResolver, TypedExpr
 from fourfold.binding.text.text_column import MISSING_WORDS
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
-from fourfold.inputs.source import get_column_type
+from fourfold.inputs.source import get_column_type, instantiate_type
 from fourfold.ir.expressions import Expr, PathStep, any_of, case, column, literal, sum_of, when
 from fourfold.ir.to_polars import DTYPES
 from fourfold.phrases import describe_choices, format_values
@@ -117,7 +117,7 @@ class NestedReader:
     def _take_step(self, value: _Nested, step: PathStep, name: str) -> _Nested:
         match value.dtype, step:
             case pl.List() | pl.Array() as dtype, int():
-                return _Nested(value.expr.item(step), _instantiate(dtype.inner))
+                return _Nested(value.expr.item(step), instantiate_type(dtype.inner))
             case pl.Struct() as dtype, str():
                 fields = pl.Schema(dtype.to_schema())
                 found = next(
@@ -128,8 +128,8 @@ class NestedReader:
                         f"names no field {step!r} of {name!r}. {describe_choices(step, fields, 'fields')}"
                     )
                 return _Nested(value.expr.struct_field(found), fields[found])
-            case pl.Map() as dtype, _ if _instantiate(dtype.key).is_integer() == isinstance(step, int):
-                return _Nested(value.expr.map_value(step), _instantiate(dtype.value))
+            case pl.Map() as dtype, _ if instantiate_type(dtype.key).is_integer() == isinstance(step, int):
+                return _Nested(value.expr.map_value(step), instantiate_type(dtype.value))
             case pl.String(), _:
                 return self._take_step(_Nested(self._check_json(value.expr, name), None), step, name)
             case None, _:
@@ -155,7 +155,7 @@ class NestedReader:
         if value is None:
             return None
         if isinstance(value.dtype, pl.List | pl.Array):
-            inner = _instantiate(value.dtype.inner)
+            inner = instantiate_type(value.dtype.inner)
             fields = list(inner.to_schema()) if isinstance(inner, pl.Struct) else []
         elif value.dtype == pl.String:
             first = "".join(self.resolver.sample_values(value.expr, matching=r"^\s*\[\s*[^\s\]]")[:1])
@@ -287,8 +287,3 @@ class ClassList:
 
 def _find_field(fields: Sequence[str], names: Sequence[str]) -> str | None:
     return next((field for name in names for field in fields if field.casefold() == name), None)
-
-
-def _instantiate(dtype: object) -> pl.DataType:
-    """Polars may give an inner type as its class."""
-    return cast(pl.DataType, dtype() if isinstance(dtype, type) else dtype)

@@ -96,6 +96,10 @@ def asks_for_classes(settings: Settings) -> bool:
     return bool(settings.classes) and not settings.positive and find_true_class(settings.classes) is None
 
 
+def asks_for_samples_average(settings: Settings) -> bool:
+    return "samples" in (settings.average, *settings.several_averages)
+
+
 def choose_task(settings: Settings, score_classes: Sequence[str] = (), *, is_by_threshold: bool = False) -> Task:
     """The task of a log with one class in each row.
 
@@ -118,7 +122,7 @@ def choose_task(settings: Settings, score_classes: Sequence[str] = (), *, is_by_
 
 
 def check_average_of_classes(settings: Settings) -> None:
-    if "samples" in (settings.average, *settings.several_averages):
+    if asks_for_samples_average(settings):
         raise FourfoldError(
             f"{format_option('average', 'samples')} is for rows that have several tags, and these have one class "
             "each. Use macro, micro, weighted or none.",

@@ -79,7 +79,7 @@ def _list_options(spec: CountSpec) -> dict[str, _OptionValue]:
     binary = spec.task if isinstance(spec.task, Binary) else Binary()
     negative_after = late_labels.negative_after if late_labels else None
     return {
-        "by": _OptionValue(spec.keys, lambda keys: {key.name: _normalize_key(key) for key in keys}),
+        "by": _OptionValue(spec.keys, _normalize_keys),
         "where": _OptionValue(spec.where, _normalize_sql),
         "timezone": _OptionValue(spec.timezone),
         "label": _OptionValue(spec.label, _normalize_column),
@@ -137,11 +137,15 @@ def _normalize_columns(text: str) -> set[_Value]:
     return set(map(_normalize_column, split_list(text)))
 
 
-def _normalize_key(key: KeySpec, *, ignore_names: bool = False) -> tuple[_Value, object, object]:
-    value = _Value(key.source, is_computed=False)
+def normalize_key_source(key: KeySpec, *, ignore_names: bool = False) -> _Value:
+    """What a key reads, in a form that is equal for keys which read the same."""
     if key.is_sql:
-        value = _normalize_sql(key.source, ignore_names=ignore_names)
-    return value, key.period, key.edges
+        return _normalize_sql(key.source, ignore_names=ignore_names)
+    return _Value(key.source, is_computed=False)
+
+
+def _normalize_keys(keys: Sequence[KeySpec]) -> dict[str, object]:
+    return {key.name: (normalize_key_source(key), key.period, key.edges) for key in keys}
 
 
 def _normalize_labels(values: Sequence[str]) -> set[str]:
@@ -238,10 +242,11 @@ def _could_be_same_keys(first: Sequence[KeySpec], second: Sequence[KeySpec]) -> 
     if {key.name for key in first} != others.keys():
         return False
     for key in first:
-        value, *truncation = _normalize_key(key, ignore_names=True)
-        other_value, *other_truncation = _normalize_key(others[key.name], ignore_names=True)
+        other = others[key.name]
+        value = normalize_key_source(key, ignore_names=True)
+        other_value = normalize_key_source(other, ignore_names=True)
         is_other_formula = value.is_computed and other_value.is_computed and value != other_value
-        if truncation != other_truncation or is_other_formula:
+        if (key.period, key.edges) != (other.period, other.edges) or is_other_formula:
             return False
     return True
 

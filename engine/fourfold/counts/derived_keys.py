@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from fourfold.binding.keys import name_bins
+from fourfold.counts.compatibility import normalize_key_source
 from fourfold.ir.expressions import Expr, case, column
 from fourfold.ir.to_polars import to_polars_expr
 from fourfold.options.keys import KeySpec, PeriodUnit
@@ -54,16 +55,7 @@ def find_common_unit(units: Sequence[PeriodUnit | None]) -> PeriodUnit | None:
 
 
 def _have_same_source(first: KeySpec, second: KeySpec) -> bool:
-    return _normalize_source(first) == _normalize_source(second)
-
-
-def _normalize_source(key: KeySpec) -> tuple[str, bool]:
-    """The column that a key reads, or its SQL in a standard form, and whether it is computed."""
-    if not key.is_sql:
-        return key.source, False
-    from fourfold.binding.sql_subset.parser import normalize_sql
-
-    return normalize_sql(key.source, ignore_names=False)
+    return normalize_key_source(first) == normalize_key_source(second)
 
 
 def _coarsen(key: KeySpec, finer: KeySpec, finer_type: str) -> Expr | None:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Literal, TypeAlias
 
 from fourfold.binding.class_columns import ListLengths
-from fourfold.binding.column_options import list_amount_columns
+from fourfold.binding.column_options import list_amount_columns, require_column_option
 from fourfold.binding.count_columns import OPTIONAL_COUNTS, check_is_not_counts, check_periods_add_up, require_cells
 from fourfold.binding.decision import (
     ByThreshold,
@@ -25,7 +25,14 @@ from fourfold.front_end import format_command, format_option
 from fourfold.inputs.log import Log
 from fourfold.notes import note
 from fourfold.options.from_counts import needs_rows_error
-from fourfold.options.keys import ColumnNames, KeySpec, KnownNames, parse_keys, split_columns, split_named_sql
+from fourfold.options.keys import (
+    ColumnNames,
+    KeySpec,
+    KnownNames,
+    find_named_sql,
+    parse_keys,
+    split_columns,
+)
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.options.table import Slicing
 
@@ -179,12 +186,12 @@ def bind_count_spec(log: Log, stats: RequiredStats, resolved: ResolvedColumns | 
     if settings.from_counts:
         require_cells(log)
     elif resolved.multilabel is None:
-        _require_column(log, settings.label, "label")
+        require_column_option(log, settings.label, "label")
     for score in resolved.scores:
-        _require_column(log, score, "score")
+        require_column_option(log, score, "score")
     for option, columns in (("unique", settings.unique), ("cluster", settings.cluster)):
         for part in split_columns([columns] if columns else [], log):
-            _require_column(log, part, option)
+            require_column_option(log, part, option)
     spec = build_count_spec(settings, log, stats, resolved)
     require_key_columns(spec.keys, log)
     check_keys(spec.keys)
@@ -313,17 +320,12 @@ def is_multiclass(settings: Settings, columns: ColumnNames) -> bool:
     return asks_for_classes(settings) or len(split_columns(settings.score, columns)) > 1
 
 
-def _require_column(log: Log, text: str, option: str) -> None:
-    if split_named_sql(text) is None:
-        log.require_column(text, option)
-
-
 def _name_score_classes(scores: tuple[str, ...], columns: ColumnNames) -> list[str]:
     """With a score for each class, the classes: each score's column, or the name in its `name=SQL`."""
     if len(scores) < 2:
         return []
     classes = []
     for score in scores:
-        named = split_named_sql(score)
-        classes.append(score if named is None or columns.has_column(score) else named.name)
+        named = find_named_sql(score, columns)
+        classes.append(score if named is None else named.name)
     return classes

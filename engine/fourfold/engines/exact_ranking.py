@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.binding.labels import ClassMapping, class_text
+from fourfold.binding.labels import ClassMapping
 from fourfold.binding.resolver import ColumnResolver
 from fourfold.counts.tally import Counts
 from fourfold.engines.base import Engine, ThresholdReducer
@@ -143,7 +143,8 @@ def _rank_in_kernel(
 
 
 def _get_weight(source_plan: SourcePlan) -> Expr:
-    return source_plan.columns.get(WEIGHT, source_plan.columns.get(ROWS, literal(1.0))).cast("float64")
+    weight = source_plan.weight
+    return (literal(1.0) if weight is None else weight).cast("float64")
 
 
 def _carry_cost_as_squares(source_plan: SourcePlan) -> SourcePlan:
@@ -184,7 +185,7 @@ def _plan_sources(plan: ScanPlan, ranking: RankingSpec, keys: Sequence[str]) -> 
     for source, tag in product(plan.log.sources, ranking.tags or [None]):
         if tag is None:
             source_plan = plan.plan_ranking(source, ranking.score)
-            actual = ranking.class_mapping.binarize(class_text(source_plan.columns[LABEL], source_plan.types[LABEL]))
+            actual = ranking.class_mapping.binarize(source_plan.format_class(LABEL))
         else:
             source_plan = plan.plan_tag_ranking(source, tag)
             actual = source_plan.columns[LABEL]

@@ -145,8 +145,7 @@ def add_pair_id(plan: ScanPlan, id_key: KeySpec) -> ScanPlan:
 
 
 def _bind_dimension(plan: ScanPlan, name: str, resolver: ColumnResolver) -> TypedExpr:
-    source_plan = plan.plan_counting(resolver.source)
-    return TypedExpr(source_plan.columns[name], source_plan.types[name])
+    return plan.plan_counting(resolver.source).get_dimension(name)
 
 
 @contextmanager
@@ -241,7 +240,7 @@ class PairJoin:
             own, baseline = plan.plan_ranking(source, plan.spec.scores[0]), plan.plan_ranking(source, against)
             columns = {
                 ARM: literal(1).cast("integer"),
-                ACTUAL: labels.binarize(class_text(own.columns[LABEL], own.types[LABEL])),
+                ACTUAL: labels.binarize(own.format_class(LABEL)),
                 BASELINE_SCORE: baseline.columns[SCORE],
             }
             paired = replace(own.with_columns(columns), types={**own.types, BASELINE_SCORE: baseline.types[SCORE]})
@@ -293,18 +292,14 @@ class PairJoin:
     def _plan_source(self, plan: ScanPlan, source: Source, *, scores: bool) -> SourcePlan:
         """One source's rows, with classes as text and scores as float64 so that those of any two rows compare."""
         source_plan = plan.plan_ranking(source, plan.spec.scores[0]) if scores else plan.plan_counting(source)
-        columns = {
-            name: class_text(source_plan.columns[name], source_plan.types[name])
-            for name in (LABEL, PREDICTED)
-            if name in source_plan.columns
-        }
+        columns = {name: source_plan.format_class(name) for name in (LABEL, PREDICTED) if name in source_plan.columns}
         if scores:
             columns[SCORE] = source_plan.columns[SCORE].cast("float64")
         if self.against and scores:
             columns[BASELINE_SCORE] = plan.plan_ranking(source, self.against).columns[SCORE].cast("float64")
         elif self.against:
             baseline = _plan_baseline(plan, self.against).plan_counting(source)
-            columns[BASELINE_PREDICTED] = class_text(baseline.columns[PREDICTED], baseline.types[PREDICTED])
+            columns[BASELINE_PREDICTED] = baseline.format_class(PREDICTED)
         if self.against:
             columns[ARM] = literal(1).cast("integer")
         return source_plan.with_columns(columns).select({*plan.spec.key_names, *columns, *self.amounts})

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from fourfold.binding.classes import bind_class, sample_classes, spell_like, warn_of_classes_read_as_missing
-from fourfold.binding.column_options import bind_column_option
+from fourfold.binding.column_options import bind_number_option
 from fourfold.binding.decision import (
     FixedThreshold,
     HighestScore,
@@ -273,9 +273,9 @@ class ScanPlan:
         for option, number in (("threshold_column", threshold), ("weight", spec.weight), ("count", spec.count)):
             if number:
                 name = f"the {option.removesuffix('_column')}"
-                values[name] = CountedValue(_bind_number(resolver, number, option), "number")
+                values[name] = CountedValue(bind_number_option(resolver, number, option), "number")
         for text in self.log.settings.cost_columns:
-            values[f"the cost {text}"] = CountedValue(_bind_number(resolver, text, "cost_fn"), "number")
+            values[f"the cost {text}"] = CountedValue(bind_number_option(resolver, text, "cost_fn"), "number")
         for key in self._threshold_table.keys if self._threshold_table else ():
             values.setdefault(key.name, CountedValue(bind_key(key, resolver), "key"))
         return {**values, **self.paired_values(resolver)}
@@ -321,12 +321,12 @@ class ScanPlan:
         """ROWS where rows have repeat counts, and WEIGHT and SQUARED_WEIGHT where they have weights."""
         amounts = {}
         if self.spec.count:
-            count = self.fill_unlabelled(_bind_number(resolver, self.spec.count, "count").expr.cast("float64"))
+            count = self.fill_unlabelled(bind_number_option(resolver, self.spec.count, "count").expr.cast("float64"))
             amounts[ROWS] = when(is_valid_count(count), count, raise_error(QUERY_ERROR_PREFIX + COUNT_RULE))
         if resolver.source.text_format.has_repeats:
             amounts[ROWS] = column(REPEATS).cast("float64") * amounts.get(ROWS, 1.0)
         if self.spec.weight:
-            weight = self.fill_unlabelled(_bind_number(resolver, self.spec.weight, "weight").expr.cast("float64"))
+            weight = self.fill_unlabelled(bind_number_option(resolver, self.spec.weight, "weight").expr.cast("float64"))
             checked = when(is_valid_weight(weight), weight, raise_error(QUERY_ERROR_PREFIX + WEIGHT_RULE))
             amounts[WEIGHT] = checked * amounts[ROWS] if ROWS in amounts else checked
             amounts[SQUARED_WEIGHT] = amounts[WEIGHT] * weight
@@ -359,7 +359,7 @@ class ScanPlan:
                     SCORE_OUT_OF_RANGE: TypedExpr(is_out_of_range, "boolean"),
                 }
             case ThresholdColumn(name):
-                threshold = _bind_number(resolver, name, "threshold_column").expr
+                threshold = bind_number_option(resolver, name, "threshold_column").expr
             case ThresholdTable():
                 threshold = column(THRESHOLD)
         return {PREDICTED: TypedExpr(meets_threshold(scores[0], threshold.cast("float64")), "boolean")}
@@ -446,10 +446,6 @@ def plan_scan(log: Log, stats: RequiredStats) -> ScanPlan:
 
 def name_class_score(index: int) -> str:
     return f"{SCORE}_{index + 1}"
-
-
-def _bind_number(resolver: ColumnResolver, text: str, option: str) -> TypedExpr:
-    return resolver.to_number(bind_column_option(resolver, text, option), option)
 
 
 def _has_all_scores(scores: Sequence[TypedExpr]) -> Expr:

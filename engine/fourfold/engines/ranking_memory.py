@@ -3,7 +3,6 @@
 from typing import Any
 
 from fourfold.engines.source_plan import SourcePlan
-from fourfold.formulas.columns import ROWS, WEIGHT
 from fourfold.formulas.paired_intervals import BASELINE_SCORE
 from fourfold.formulas.ranking import ThresholdDetail
 
@@ -17,7 +16,7 @@ _BYTES_PER_THRESHOLD = 150
 def estimate_ranking_bytes(source_plan: SourcePlan, detail: ThresholdDetail, rows: Any, positives: Any) -> Any:
     """The peak of memory while the kernel ranks one slice. It takes numbers or arrays of them."""
     row_bytes = _BYTES_PER_ROW
-    if WEIGHT in source_plan.columns or ROWS in source_plan.columns:
+    if source_plan.weight is not None:
         row_bytes += _BYTES_PER_WEIGHT
     if BASELINE_SCORE in source_plan.columns:
         row_bytes += _BYTES_PER_PAIR

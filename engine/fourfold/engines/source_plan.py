@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from fourfold.binding.labels import class_text
 from fourfold.binding.resolver import TypedExpr
 from fourfold.binding.threshold_table import THRESHOLD, ThresholdLookup
+from fourfold.formulas.columns import ROWS, WEIGHT
 from fourfold.inputs.source import ColumnType, LocalSource, Source
 from fourfold.ir.expressions import Expr, Shared, column, count_rows
 from fourfold.ir.queries import Frame, Query
@@ -48,6 +50,18 @@ class SourcePlan:
     def conditions(self) -> list[Expr]:
         """The conditions that `where` joins by AND."""
         return [] if self.where is None else self.where.conjuncts()
+
+    @property
+    def weight(self) -> Expr | None:
+        """What a row weighs: WEIGHT, which includes any repeat count, or else that count. None if each weighs 1."""
+        return self.columns.get(WEIGHT, self.columns.get(ROWS))
+
+    def get_dimension(self, name: str) -> TypedExpr:
+        return TypedExpr(self.columns[name], self.types[name])
+
+    def format_class(self, name: str) -> Expr:
+        """The dimension LABEL or PREDICTED as text, as a tally has it."""
+        return class_text(self.columns[name], self.types[name])
 
     @property
     def input_columns(self) -> list[str]:

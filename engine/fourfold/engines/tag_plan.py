@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from fourfold.binding.column_options import bind_column_option
+from fourfold.binding.column_options import bind_number_option
 from fourfold.binding.decision import FixedThreshold, PredictionColumn, ThresholdColumn
 from fourfold.binding.resolver import ColumnResolver, TypedExpr
 from fourfold.binding.scores import bind_scores
@@ -93,8 +93,7 @@ class TagPlan:
         is_known = self.is_scored
         threshold: float | Expr
         if isinstance(decision, ThresholdColumn):
-            value = bind_column_option(self.resolver, decision.column, "threshold_column")
-            threshold = self.resolver.to_number(value, "threshold_column").expr.cast("float64")
+            threshold = bind_number_option(self.resolver, decision.column, "threshold_column").expr.cast("float64")
             is_known &= threshold.is_not_null()
         else:
             assert isinstance(decision, FixedThreshold)

@@ -64,12 +64,9 @@ def read_unit_rows(
     """The log's rows with some keys, UNIT, the amounts and `bind_cell_columns`. `with_label` adds LABEL, as text."""
     source_plans = []
     for source_plan in add_unit_ids(plan, [plan.plan_counting(source) for source in plan.log.sources]):
-        label, prediction = (
-            TypedExpr(source_plan.columns[name], source_plan.types[name]) for name in (LABEL, PREDICTED)
-        )
-        columns = bind_cell_columns(label, prediction, rule)
+        columns = bind_cell_columns(source_plan.get_dimension(LABEL), source_plan.get_dimension(PREDICTED), rule)
         if with_label:
-            columns[LABEL] = class_text(label.expr, label.kind)
+            columns[LABEL] = source_plan.format_class(LABEL)
         source_plans.append(source_plan.with_columns(columns).select({*keys, UNIT, *columns, *plan.amounts}))
     if len(source_plans) == 1 and ROWS not in source_plans[0].columns:
         return engine.read_rows_to_group(source_plans[0])

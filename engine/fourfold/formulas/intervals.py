@@ -96,6 +96,27 @@ def add_margins(query: Query, cells: Sequence[WeightedCell], formulas: Mapping[s
     return with_changes.select(query.names, margins).with_title("margins")
 
 
+def add_share_margins(
+    query: Query, name: str, weights: tuple[Expr, Expr], squares: tuple[Expr, Expr], z: float
+) -> Query:
+    """`add_margins` of a part over a whole, whose two cells are that part and the rest.
+
+    `weights` are those of the part and of the whole, and `squares` their sums of squared weights.
+    """
+    (part, whole), (squared_part, squared_whole) = weights, squares
+    unit = squared_whole / whole
+    cells = [
+        WeightedCell(part, squared_part, unit),
+        WeightedCell(greatest(whole - part, 0.0), greatest(squared_whole - squared_part, 0.0), unit),
+    ]
+    return add_margins(query, cells, {name: _compute_share}, z)
+
+
+def _compute_share(weights: Sequence[Expr]) -> Expr:
+    part, rest = weights
+    return part / (part + rest)
+
+
 def combine_changes(by_cell: Sequence[Sequence[Expr]]) -> Interval:
     """The margins below and above a value, from how it changes at the two limits of each cell."""
     decreases = [least(0.0, *changes) for changes in by_cell]

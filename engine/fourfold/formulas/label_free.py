@@ -31,8 +31,7 @@ from fourfold.formulas.columns import (
     SQUARED_WEIGHT,
 )
 from fourfold.formulas.intervals import (
-    WeightedCell,
-    add_margins,
+    add_share_margins,
     interval_from_margins,
     margin_high,
     margin_low,
@@ -139,27 +138,19 @@ def add_predictions_at_thresholds(cells: Query, keys: Sequence[str]) -> Query:
     return query
 
 
-def _split(metric: Metric, predictions: Predictions) -> Proportion:
+def _to_proportion(metric: Metric, predictions: Predictions) -> Proportion:
     return Proportion(*metric.formula(predictions).args)
 
 
-def _share(weights: Sequence[Expr]) -> Expr:
-    part, rest = weights
-    return part / (part + rest)
+def _get_squares(predictions: Query) -> Predictions[Column]:
+    """The sums of squared weights. With no weights, those are the numbers of rows."""
+    return SQUARED_PREDICTIONS if SQUARED_PREDICTIONS.flagged.name in predictions.names else PREDICTIONS
 
 
 def add_prediction_margins(predictions: Query, metric: Metric, z: float) -> Query:
-    """Add a metric's margins by the cell rule, on two cells: the rows that are its part, and the rest."""
-    part, whole = _split(metric, PREDICTIONS)
-    squared_part, squared_whole = part, whole
-    if SQUARED_PREDICTIONS.flagged.name in predictions.names:
-        squared_part, squared_whole = _split(metric, SQUARED_PREDICTIONS)
-    unit = squared_whole / whole
-    cells = [
-        WeightedCell(part, squared_part, unit),
-        WeightedCell(greatest(whole - part, 0.0), greatest(squared_whole - squared_part, 0.0), unit),
-    ]
-    return add_margins(predictions, cells, {metric.name: _share}, z)
+    """Add a metric's margins by the cell rule."""
+    squares = _to_proportion(metric, _get_squares(predictions))
+    return add_share_margins(predictions, metric.name, _to_proportion(metric, PREDICTIONS), squares, z)
 
 
 def add_prediction_metrics(predictions: Query, metric_spec: MetricSpec) -> Query:
@@ -175,14 +166,14 @@ def add_prediction_metrics(predictions: Query, metric_spec: MetricSpec) -> Query
             query = add_prediction_margins(query, metric, z)
             interval = interval_from_margins(value, metric.name, metric.range)
         else:
-            interval = wilson_interval(*_split(metric, PREDICTIONS), z)
+            interval = wilson_interval(*_to_proportion(metric, PREDICTIONS), z)
         columns |= interval.to_columns(metric.name)
     return query.add(apply_zero_division(columns, metric_spec, "prediction")) if metrics else query
 
 
 def count_prediction_rows(metric: Metric) -> Expr:
     """The number of rows that a metric counts, in a table from `sum_predictions`."""
-    return _split(metric, _PREDICTION_ROWS).trials.cast("integer")
+    return _to_proportion(metric, _PREDICTION_ROWS).trials.cast("integer")
 
 
 def compute_prediction_metrics(predictions: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
@@ -218,9 +209,8 @@ def average_prediction_metrics(tally: Query, keys: Sequence[str], metric_spec: M
             # The classes' shares add up to 1, so a plain mean of them is 1 over their number, whatever the rows.
             margin = _find_weighted_margin(classes, metric, metric_spec.z) if is_weighted else 0 * means[metric.name]
             means |= {margin_low(metric.name).name: margin, margin_high(metric.name).name: margin}
-            interval_ends |= interval_from_margins(column(metric.name), metric.name, metric.range).to_columns(
-                metric.name
-            )
+            interval = interval_from_margins(column(metric.name), metric.name, metric.range)
+            interval_ends |= interval.to_columns(metric.name)
     return classes.group(keys, means).add(interval_ends)
 
 
@@ -230,10 +220,12 @@ def _find_weighted_margin(classes: Query, metric: Metric, z: float) -> Expr:
     Each set of shares has a standard error by the delta method. They come from the same rows, so the two are added, and
     not in quadrature. Both vanish where all shares are equal, and the term in z squared then remains.
     """
-    squares = SQUARED_PREDICTIONS if SQUARED_PREDICTIONS.flagged.name in classes.names else PREDICTIONS
+    squares = _get_squares(classes)
     share, support = metric.formula(PREDICTIONS), _SUPPORT.sum()
     mean = (_SUPPORT * share).sum() / support
-    per_prediction = (_split(metric, squares).trials / _split(metric, PREDICTIONS).trials.squared()).max()
+    per_prediction = (
+        _to_proportion(metric, squares).trials / _to_proportion(metric, PREDICTIONS).trials.squared()
+    ).max()
     per_label = _SUPPORT_SQUARES.sum() / support.squared()
     from_predictions = greatest((share * _SUPPORT.squared()).sum() / support.squared() - mean.squared(), 0.0)
     from_labels = greatest((_SUPPORT * share.squared()).sum() / support - mean.squared(), 0.0)

@@ -1,6 +1,6 @@
 """Multiclass count metrics: each class against the rest, then an average over the classes.
 
-Every averaged metric is a formula of sums over the classes. For its interval, `intervals.multiclass` works out how
+Every averaged metric is a formula of sums over the classes. For its interval, `multiclass_intervals` works out how
 each cell of the K x K confusion matrix changes those sums.
 """
 
@@ -73,8 +73,13 @@ def compute_multiclass_metrics(tally: Query, keys: Sequence[str], metric_spec: M
         for metric in metric_spec.metrics:
             if metric.disagreement is not None:
                 result = result.join(compute_weighted_kappa(matrix, classes, keys, metric, metric_spec), keys)
-    dtype: DataType = "float64" if WEIGHT in tally.names else "integer"
-    return row_counts.join(result, keys).add({name: column(name).coalesce(0.0).cast(dtype) for name in CELLS})
+    return join_row_counts(row_counts, result, keys, is_weighted=WEIGHT in tally.names)
+
+
+def join_row_counts(row_counts: Query, metrics: Query, keys: Sequence[str], *, is_weighted: bool) -> Query:
+    """Put each slice's row counts beside its cells and metrics. A slice with no counted row has cells of 0."""
+    dtype: DataType = "float64" if is_weighted else "integer"
+    return row_counts.join(metrics, keys).add({name: column(name).coalesce(0.0).cast(dtype) for name in CELLS})
 
 
 def _keep_unlabelled_classes(tally: Query) -> Query:

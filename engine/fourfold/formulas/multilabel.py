@@ -14,7 +14,6 @@ from fourfold.formulas.binary import (
     SQUARED_CELLS,
     add_count_metrics,
     cell_conditions,
-    remaining_weight,
     row_squared_weight,
     row_weight,
     sum_row_counts,
@@ -23,11 +22,16 @@ from fourfold.formulas.catalogue.count_metrics import hamming_loss
 from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.intervals import Interval, wilson_interval
 from fourfold.formulas.metric import Cells, Metric, MetricSpec
-from fourfold.formulas.multiclass import average_with_undefined, choose_fill_value, compute_averages
+from fourfold.formulas.multiclass import (
+    average_with_undefined,
+    choose_fill_value,
+    compute_averages,
+    count_true_negatives,
+    join_row_counts,
+)
 from fourfold.formulas.tag_counts import decode_row_cells
 from fourfold.ir.expressions import (
     Column,
-    DataType,
     Expr,
     clip,
     column,
@@ -66,8 +70,7 @@ def compute_multilabel_metrics(cells: Query, tags: Query, keys: Sequence[str], m
         result = add_count_metrics(_sum_tag_cells(rows, tags, keys, metric_spec.classes), metric_spec)
     else:
         result = _compute_averages(rows, tags, keys, metric_spec)
-    dtype: DataType = "float64" if WEIGHT in cells.names else "integer"
-    return row_counts.join(result, keys).add({name: column(name).coalesce(0.0).cast(dtype) for name in CELLS})
+    return join_row_counts(row_counts, result, keys, is_weighted=WEIGHT in cells.names)
 
 
 def add_row_cells(cells: Query, tags: Query, listed: Sequence[str]) -> Query:
@@ -90,7 +93,7 @@ def _sum_tag_cells(rows: Query, tags: Query, keys: Sequence[str], listed: Sequen
     true_negatives = {}
     for cells, total, amount in amounts:
         sums |= {cell.name: amount.sum(where) for cell, where in zip(cells, conditions, strict=True)}
-        true_negatives[cells.tn.name] = remaining_weight(total - cells.positives - cells.fp, total)
+        true_negatives[cells.tn.name] = count_true_negatives(cells, total)
 
     slices: Query = rows.group(keys, {total.name: amount.sum() for _, total, amount in amounts})
     by_tag = tags.group([*keys, CLASS], sums)

@@ -22,8 +22,7 @@ from fourfold.formulas.columns import (
 )
 from fourfold.formulas.intervals import (
     NO_INTERVAL,
-    WeightedCell,
-    add_margins,
+    add_share_margins,
     interval_from_margins,
     wilson_interval,
 )
@@ -132,18 +131,6 @@ class _TopKSums:
             sums += self._metric.formula(column(SQUARED_WEIGHT)).args
         return dict(zip(self._names, sums, strict=False))
 
-    def weighted_cells(self) -> list[WeightedCell]:
-        """The hits and the misses, for the cell rule."""
-        unit = self.squared_total / self.total
-        misses = greatest(self.total - self.hits, 0.0)
-        squared_misses = greatest(self.squared_total - self.squared_hits, 0.0)
-        return [WeightedCell(self.hits, self.squared_hits, unit), WeightedCell(misses, squared_misses, unit)]
-
-
-def _hit_rate(weights: Sequence[Expr]) -> Expr:
-    hits, misses = weights
-    return hits / (hits + misses)
-
 
 def compute_top_k_metrics(ranked: Query, keys: Sequence[str], metric_spec: MetricSpec) -> Query:
     """Compute top-k accuracy for each slice, from a tally by the rank of the true class."""
@@ -162,7 +149,8 @@ def compute_top_k_metrics(ranked: Query, keys: Sequence[str], metric_spec: Metri
         if z is None:
             continue
         if SQUARED_WEIGHT in ranked.names:
-            query = add_margins(query, sums.weighted_cells(), {metric.name: _hit_rate}, z)
+            squares = (sums.squared_hits, sums.squared_total)
+            query = add_share_margins(query, metric.name, (sums.hits, sums.total), squares, z)
             interval = interval_from_margins(value, metric.name, metric.range)
         else:
             interval = wilson_interval(sums.hits, sums.total, z)

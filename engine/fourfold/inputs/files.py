@@ -249,10 +249,6 @@ def _is_data(candidate: _Candidate) -> bool:
     return not _UNFINISHED_FILE.search(path) and candidate.file.is_parquet()
 
 
-def has_data_extension(path: str) -> bool:
-    return any(extension.search(path) for extension in (PARQUET_EXTENSION, STAGED_EXTENSION, AMBIGUOUS_EXTENSION))
-
-
 def _is_marker_file(name: str) -> bool:
     """Whether a name is one that writers leave beside data, such as _SUCCESS, a hidden folder or a checksum."""
     if "=" in name and not name.startswith(".") and not name.endswith("$folder$"):

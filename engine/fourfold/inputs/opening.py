@@ -26,11 +26,10 @@ from fourfold.inputs.files import (
     LogFile,
     collect_partition_values,
     find_files,
-    has_data_extension,
     has_parquet_magic,
     list_table_files,
 )
-from fourfold.inputs.formats import detect_format
+from fourfold.inputs.formats import detect_format, has_data_extension
 from fourfold.inputs.formats.staged import TextFormat
 from fourfold.inputs.hidden_columns import HiddenColumn, demote_partitions, find_hidden_columns
 from fourfold.inputs.log import Log, NoReadableFilesError

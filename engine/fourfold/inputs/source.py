@@ -12,7 +12,7 @@ Source
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, cast
 
 import polars as pl
 
@@ -31,6 +31,11 @@ ColumnType: TypeAlias = DataType | Literal["untyped_text", "binary", "decimal", 
 
 # In a copy that `unique` made: whether a row is left out, since another with its id is counted.
 IS_REPEAT = "ff_is_repeat"
+
+# A float64 tells apart all decimals of this many significant digits.
+FLOAT_DIGITS = 15
+# An int64 holds every whole number of this many digits.
+INTEGER_DIGITS = 18
 
 _FILE_PATH = "ff_file"
 _COLUMN_TYPES: Mapping[type, ColumnType] = {
@@ -345,6 +350,11 @@ def get_column_type(dtype: pl.DataType) -> ColumnType:
     if isinstance(dtype, pl.Datetime):
         return "instant" if dtype.time_zone else "timestamp"
     return _COLUMN_TYPES.get(type(dtype), "other")
+
+
+def instantiate_type(dtype: object) -> pl.DataType:
+    """Polars may give the inner type of a list or a map as its class."""
+    return cast(pl.DataType, dtype() if isinstance(dtype, type) else dtype)
 
 
 def flatten_schema(schema: Mapping[str, pl.DataType], untyped: Collection[str] = ()) -> dict[str, SourceColumn]:

@@ -15,7 +15,7 @@ from fourfold.formulas.significance import DEFAULT_LEVEL
 from fourfold.front_end import format_option
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.file_systems.remote import is_within, split_url
-from fourfold.inputs.files import has_data_extension
+from fourfold.inputs.formats import has_data_extension
 from fourfold.inputs.log import MissingColumnError
 from fourfold.jobs.job_file import Job
 from fourfold.notes import note

@@ -129,6 +129,11 @@ def split_named_sql(text: str) -> NamedSql | None:
     return NamedSql(found[1].replace('""', '"') if found[1] else found[2], found[3].strip())
 
 
+def find_named_sql(text: str, columns: ColumnNames) -> NamedSql | None:
+    """`split_named_sql`, unless a column has this very name. That column wins."""
+    return None if columns.has_column(text) else split_named_sql(text)
+
+
 def format_named_sql(name: str, sql: str) -> str:
     """The text `name=SQL`, for any name."""
     quoted = name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"'

@@ -18,7 +18,7 @@ from fourfold.binding.count_columns import (
     require_cells,
 )
 from fourfold.binding.keys import bind_key
-from fourfold.binding.labels import class_text
+from fourfold.binding.labels import TRUE_WORDS, class_text
 from fourfold.binding.periods import PROVISIONAL
 from fourfold.binding.resolver import ColumnResolver
 from fourfold.binding.row_filter import bind_where
@@ -49,6 +49,8 @@ PASSES = "ff_passes"
 ROW_TOTAL = pl.sum_horizontal(AMOUNT_COLUMNS)
 
 _N = "ff_count_n"
+# PostgreSQL exports true as t.
+_TRUE_FLAGS = (*sorted(TRUE_WORDS), "t")
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +178,7 @@ def _fetch_rows(plan: ScanPlan, engine: Engine, source_plan: SourcePlan) -> pl.D
 def _bind_flags(resolver: ColumnResolver, names: Sequence[str]) -> Expr:
     flags = [bind_class(resolver, name, "from_counts") for name in names if resolver.log.has_column(name)]
     texts = [class_text(flag.expr, flag.kind).lower() for flag in flags]
-    return any_of([literal(False), *(text.is_in(["true", "t", "1", "yes"]) for text in texts)]).coalesce(False)
+    return any_of([literal(False), *(text.is_in(_TRUE_FLAGS) for text in texts)]).coalesce(False)
 
 
 def _is_count(alias: str) -> pl.Expr:

@@ -12,7 +12,7 @@ from fourfold.engines.kernel.dictionary import Array
 from fourfold.engines.kernel.grouping import CodedRows, Grouper
 from fourfold.engines.scan_error import KernelDeclinedError
 from fourfold.engines.source_plan import Aggregation, SourcePlan
-from fourfold.formulas.columns import LOSS_IF_NEGATIVE, LOSS_IF_POSITIVE, ROWS, SCORE_SQUARES, SCORE_SUM, WEIGHT
+from fourfold.formulas.columns import LOSS_IF_NEGATIVE, LOSS_IF_POSITIVE, ROWS, SCORE_SQUARES, SCORE_SUM
 from fourfold.formulas.probability import HIGHEST_PROBABILITY, LOWEST_PROBABILITY, SMALLEST_LIKELIHOOD
 
 # The sums that one compiled loop takes from a score, in its order.
@@ -137,7 +137,7 @@ class Accumulator:
             scores = scores.astype(float)
         if is_valid is not None:
             scores = np.where(is_valid, scores, 0)
-        weight = self._plan.columns.get(WEIGHT, self._plan.columns.get(ROWS))
+        weight = self._plan.weight
         weights = None if weight is None else batch.compute_amount(weight)
         row_loops.add_score_terms(groups, scores, weights, _PROBABILITY_RULE, totals)
 

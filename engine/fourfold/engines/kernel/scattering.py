@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -63,14 +63,14 @@ def keep_labelled_rows(plan: SourcePlan) -> SourcePlan:
     where = plan.columns[ACTUAL].is_not_null()
     if ROWS in plan.columns:
         where &= plan.columns[ROWS] > 0
-    return replace(plan, where=where if plan.where is None else plan.where & where)
+    return plan.filter(where)
 
 
 def choose_column_types(plan: SourcePlan) -> dict[str, np.dtype[np.generic]]:
     """The type of each of the columns of `GroupedRows`."""
     scores = [name for name in (SCORE, BASELINE_SCORE) if name in plan.columns]
     types = {name: np.dtype(_SCORE_TYPES.get(plan.types[name], np.float64)) for name in scores}
-    if WEIGHT in plan.columns or ROWS in plan.columns:
+    if plan.weight is not None:
         types[WEIGHT] = np.dtype(float)
     if SQUARED_WEIGHT in plan.columns:
         types[SQUARED_WEIGHT] = np.dtype(float)

@@ -26,7 +26,7 @@ from fourfold.inputs.databases.location import DatabaseLocation
 from fourfold.inputs.databases.names import TableName, quote
 from fourfold.inputs.databases.postgres_address import import_psycopg
 from fourfold.inputs.plain_types import write_plain_parquet
-from fourfold.inputs.source import SourceColumn, get_column_type
+from fourfold.inputs.source import FLOAT_DIGITS, INTEGER_DIGITS, SourceColumn, get_column_type
 from fourfold.ir.expressions import BinIndex, Op, Operation
 from fourfold.ir.sql.dialects import POSTGRES
 from fourfold.phrases import summarize_error
@@ -47,9 +47,6 @@ _TYPES: Mapping[str, pl.DataType] = {
 }
 # Where a cast to text would not give what psql shows, or what a JSON string or null stands for.
 _TEXT_FORMS = {"inet": "abbrev({})", "json": "({} #>> '{{}}')", "jsonb": "({} #>> '{{}}')"}
-# An int64 holds every whole number of so many digits, and a float64 tells apart all decimals of the second.
-_INTEGER_DIGITS = 18
-_FLOAT_DIGITS = 15
 # What stands for a numeric with no precision, or with more than Polars has.
 _LONG_DECIMAL = pl.Decimal(38, 10)
 
@@ -238,7 +235,7 @@ class PostgresDatabase(CountingDatabase):
         if column.stored.dtype != _LONG_DECIMAL:
             return column
         trimmed = f"trim_scale({column.sql})"
-        is_long = f"length(ltrim(translate(CAST(ff_number AS text), '-.', ''), '0')) > {_FLOAT_DIGITS}"
+        is_long = f"length(ltrim(translate(CAST(ff_number AS text), '-.', ''), '0')) > {FLOAT_DIGITS}"
         if self._fetch_rows(
             f"SELECT 1 FROM (SELECT {trimmed} FROM {from_sql}) AS log(ff_number) WHERE {is_long} LIMIT 1"
         ):
@@ -291,10 +288,10 @@ def _read_field(field: Any, type_name: str, is_array: bool) -> TableColumn:
 def _read_numeric(sql: str, precision: int | None, scale: int | None) -> tuple[str, pl.DataType]:
     number = f"nullif({sql}, 'NaN')"
     if precision is not None and scale == 0:
-        if precision <= _INTEGER_DIGITS:
+        if precision <= INTEGER_DIGITS:
             return f"CAST({number} AS int8)", pl.Int64()
         return number, pl.Decimal(_LONG_DECIMAL.precision, 0)
-    if precision is not None and precision <= _FLOAT_DIGITS:
+    if precision is not None and precision <= FLOAT_DIGITS:
         return f"CAST({sql} AS float8)", pl.Float64()
     return number, _LONG_DECIMAL
 

@@ -7,6 +7,8 @@ from typing import Any
 from fourfold.errors import FourfoldError
 from fourfold.inputs.scratch import ScratchFolder
 
+DEFAULT_REGION = "us-east-1"
+
 _USED_KEYS = ("endpoint_url", "region", "services", "s3")
 # The waits between attempts double from 25 ms, so these ride out about six seconds of throttling.
 _DEFAULT_ATTEMPTS = 8
@@ -38,8 +40,12 @@ def get_region() -> str | None:
     return given or _get_profile(_load_config()).get("region")
 
 
+def get_profile_name() -> str:
+    return os.environ.get("AWS_PROFILE") or "default"
+
+
 def _get_profile(config: dict[str, Any]) -> dict[str, str]:
-    name = os.environ.get("AWS_PROFILE") or "default"
+    name = get_profile_name()
     # botocore leaves a section at the top level if it is headed [name], and not [profile name].
     profile: dict[str, str] = config["profiles"].get(name) or config.get(name, {})
     return profile

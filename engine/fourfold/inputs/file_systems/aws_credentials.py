@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fourfold.errors import FourfoldError
-from fourfold.inputs.file_systems.aws_config import get_aws_environment
+from fourfold.inputs.file_systems.aws_config import get_aws_environment, get_profile_name
 from fourfold.inputs.file_systems.remote import redact_secrets
 from fourfold.phrases import summarize_error
 
@@ -70,7 +70,7 @@ def _load_credentials(_environment: object) -> Any:
 
 
 def _read_profile(paths: list[str]) -> dict[str, str]:
-    name = os.environ.get("AWS_PROFILE") or "default"
+    name = get_profile_name()
     files = configparser.RawConfigParser(strict=False)
     try:
         files.read(map(os.path.expanduser, paths), "utf-8")

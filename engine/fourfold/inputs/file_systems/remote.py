@@ -14,7 +14,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
 from fourfold.errors import FourfoldError
-from fourfold.inputs.file_systems.aws_config import get_aws_environment, get_endpoint, get_max_attempts, get_region
+from fourfold.inputs.file_systems.aws_config import (
+    DEFAULT_REGION,
+    get_aws_environment,
+    get_endpoint,
+    get_max_attempts,
+    get_region,
+)
 from fourfold.inputs.file_systems.base import Entry, FileSystem
 from fourfold.phrases import summarize_error
 
@@ -91,9 +97,15 @@ def split_url(url: str) -> tuple[str, str, str]:
     return scheme.lower(), bucket, key
 
 
+def normalize_s3_scheme(url: str) -> str:
+    """s3a:// and s3n:// lead to the same objects as s3://."""
+    scheme, separator, location = url.partition("://")
+    return f"s3://{location}" if separator and scheme.lower() in S3_SCHEMES else url
+
+
 def is_within(url: str, folder: str) -> bool:
-    """Whether a URL is another, or lies below it. s3a:// and s3n:// lead to the same objects as s3://."""
-    inner, outer = (re.sub(r"(?i)^s3[an]?://", "s3://", text).rstrip("/") + "/" for text in (url, folder))
+    """Whether a URL is another, or lies below it."""
+    inner, outer = (normalize_s3_scheme(text).rstrip("/") + "/" for text in (url, folder))
     return inner.startswith(outer)
 
 
@@ -128,7 +140,7 @@ def find_region(bucket: str, endpoint: str | None) -> str:
         except OSError:
             if region is None:
                 raise
-    return region or "us-east-1"
+    return region or DEFAULT_REGION
 
 
 def _connect_to_s3(bucket: str) -> "fs.S3FileSystem":

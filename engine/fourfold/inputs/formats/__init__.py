@@ -45,6 +45,10 @@ class FileFormat(Protocol):
         """Write the columns that `keep` accepts to the Parquet file `target`."""
 
 
+def has_data_extension(path: str) -> bool:
+    return any(extension.search(path) for extension in (PARQUET_EXTENSION, STAGED_EXTENSION, AMBIGUOUS_EXTENSION))
+
+
 def detect_format(file: "TextFile") -> FileFormat:
     """Return the format of a file that is not Parquet."""
     from fourfold.inputs.formats import arrow, delimited, excel, json_lines, markdown

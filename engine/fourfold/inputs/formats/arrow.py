@@ -6,13 +6,12 @@ from contextlib import ExitStack, contextmanager
 
 import pyarrow as pa
 
-from fourfold.errors import FourfoldError
 from fourfold.inputs.column_filter import ColumnFilter
-from fourfold.inputs.formats.staged import StagedFile
+from fourfold.inputs.formats.staged import StagedFile, repeated_columns_error
 from fourfold.inputs.formats.text_file import TextFile
 from fourfold.inputs.plain_types import write_plain_parquet
 from fourfold.options.settings import Settings
-from fourfold.phrases import format_values, summarize_error
+from fourfold.phrases import summarize_error
 
 USED_OPTIONS: frozenset[str] = frozenset()
 
@@ -33,10 +32,7 @@ def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -
             raise file.make_error("it has no columns")
         indexes = [index for index, name in enumerate(names) if _is_needed(name, schema.field(index).type, keep)]
         if repeated := [name for name, count in Counter(names[index] for index in indexes).items() if count > 1]:
-            raise FourfoldError(
-                f"{file.name} has more than one column named {format_values(repeated)}. Rename all but one.",
-                file=file.name,
-            )
+            raise repeated_columns_error(file.name, repeated)
         indexes = indexes or [0]
         kept_names = [names[index] for index in indexes]
         kept = pa.schema([schema.field(index).with_name(names[index]) for index in indexes])

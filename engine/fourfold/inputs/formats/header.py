@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from fourfold.errors import FourfoldError, UnreadableFileError
+from fourfold.errors import UnreadableFileError
 from fourfold.formulas.columns import CELLS
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.formats.staged import (
     MISSING_MARK,
     is_evaluation_result,
     is_threshold_result,
+    repeated_columns_error,
     sink_staged,
     trim_cells,
     unescape_formulas,
@@ -86,9 +87,7 @@ class TextTable:
         self._first = next(iter(self._named))
         self.kept = {index: column for index, column in self._named.items() if keep(column)}
         if repeated := dict.fromkeys(column for column in self.kept.values() if counts[column] > 1):
-            raise FourfoldError(
-                f"{name} has more than one column named {format_values(repeated)}. Rename all but one.", file=name
-            )
+            raise repeated_columns_error(name, repeated)
         self.kept = self.kept or {self._first: self.names[0]}
         self.is_plain = True
 

@@ -1,10 +1,13 @@
 """What is known of a file once it has been converted to Parquet."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
 
+from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
+from fourfold.phrases import format_values
 
 # Where equal rows were merged: how many rows of the original each row stands for.
 REPEATS = "ff_repeats"
@@ -45,6 +48,12 @@ class StagedFile:
 
     column_names: tuple[str, ...]
     text_format: TextFormat = TextFormat()
+
+
+def repeated_columns_error(file: str, names: Iterable[str]) -> FourfoldError:
+    return FourfoldError(
+        f"{file} has more than one column named {format_values(names)}. Rename all but one.", file=file
+    )
 
 
 def trim_cells(cells: pl.Expr) -> pl.Expr:

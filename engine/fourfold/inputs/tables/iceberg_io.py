@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from pyiceberg.io import FileIO, InputFile, InputStream
 
-from fourfold.inputs.file_systems.aws_config import get_endpoint, get_region
+from fourfold.inputs.file_systems.aws_config import DEFAULT_REGION, get_endpoint, get_region
 from fourfold.inputs.file_systems.base import is_url, join_path
 from fourfold.inputs.file_systems.contents import MissingFileError, read_all, read_bytes
-from fourfold.inputs.file_systems.remote import locate_url, translate_remote_errors
+from fourfold.inputs.file_systems.remote import locate_url, normalize_s3_scheme, translate_remote_errors
 
 if TYPE_CHECKING:
     from pyarrow import fs
@@ -27,7 +27,7 @@ _STORAGE_SETTINGS = ("s3.", "client.", "gcs.", "adls.", "hdfs.")
 def normalize_path(recorded: str) -> str:
     """Return a recorded path as Fourfold writes it. Iceberg's paths are not percent-encoded."""
     path = re.sub(r"^file:(//)?", "", recorded)
-    return re.sub(r"^s3[an]://", "s3://", path).rstrip("/") if is_url(path) else os.path.abspath(path)
+    return normalize_s3_scheme(path).rstrip("/") if is_url(path) else os.path.abspath(path)
 
 
 def add_aws_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def add_aws_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     if not endpoint:
         return dict(settings)
     # With no region, pyiceberg would ask Amazon about a bucket that is not there.
-    region = settings.get("client.region") or get_region() or "us-east-1"
+    region = settings.get("client.region") or get_region() or DEFAULT_REGION
     return {"s3.endpoint": endpoint, "s3.region": region, **settings}
 
 

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.base import Entry, FileSystem, join_path
 from fourfold.inputs.file_systems.contents import read_all
-from fourfold.inputs.formats import AMBIGUOUS_EXTENSION, PARQUET_EXTENSION, STAGED_EXTENSION
+from fourfold.inputs.formats import has_data_extension
 from fourfold.inputs.tables.base import LiveFile, Snapshot, TableFormat
 from fourfold.notes import note, warn
 from fourfold.phrases import format_values, pluralize
@@ -138,7 +138,7 @@ def _report_unlisted_files(
         name = path.rpartition("/")[2]
         if _SPARK_FILE.match(name) and name not in committed_names and not has_batch_job:
             left.append(path)
-        elif any(extension.search(name) for extension in (PARQUET_EXTENSION, STAGED_EXTENSION, AMBIGUOUS_EXTENSION)):
+        elif has_data_extension(name):
             foreign.append(path)
     if left:
         note(
