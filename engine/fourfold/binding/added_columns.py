@@ -67,8 +67,10 @@ class LogWithColumns(DerivedLog):
         if isinstance(source, FrameSource):
             frame = source.frame.with_columns(values.alias(name) for name, values in self.arrays.items())
             return FrameSource.from_frame(self._add_expressions(log, frame))
+        return self._add_to_files(log, source)
 
-        # A file's columns keep their meaning. Only the expressions see them as Polars would have read them.
+    def _add_to_files(self, log: Log, source: LocalSource) -> Source:
+        """A file's columns keep their meaning. Only the expressions see them as Polars would have read them."""
         log.unread.extend(source.columns)
         inputs = {name for expression in self.expressions.values() for name in expression.inputs}
         names = [name for name in source.columns if log.column_filter(name) or name.partition(".")[0] in inputs]
@@ -129,7 +131,8 @@ def _read_as_polars_would(resolver: ColumnResolver, name: str) -> pl.Expr | None
     columns = resolver.source.columns
     if name not in columns:
         paths = [column.path for column in columns.values()]
-        return _rebuild_struct((name,), paths) if (name,) in (path[:1] for path in paths) else _fill_in(resolver, name)
+        is_struct = any(path[:1] == (name,) for path in paths)
+        return _rebuild_struct((name,), paths) if is_struct else _fill_in(resolver, name)
     if zone := getattr(columns[name].dtype, "time_zone", None):
         return col(name).dt.convert_time_zone(zone)
     if columns[name].kind != "untyped_text":

@@ -19,7 +19,7 @@ from fourfold.inputs.log import Log
 from fourfold.ir.sql.dialects import DUCKDB
 from fourfold.ir.sql.expression_writer import quote_name, sql_literal
 from fourfold.notes import note
-from fourfold.options.keys import ColumnNames, find_named_sql, split_columns
+from fourfold.options.keys import ColumnNames, NamedSql, find_named_sql, split_columns
 from fourfold.options.settings import Settings
 from fourfold.phrases import describe_choices, format_values
 
@@ -95,12 +95,12 @@ class ClassColumns:
 
 def check_not_misspelt(classes: Sequence[str], found: Collection[str]) -> None:
     """Refuse `classes` of which none is found, where one would be in another case."""
-    spellings = {name.casefold(): name for name in sorted(found)}
-    misspelt = [name for name in classes if name.casefold() in spellings]
+    by_folded_name = {name.casefold(): name for name in sorted(found)}
+    misspelt = [name for name in classes if name.casefold() in by_folded_name]
     if misspelt and set(classes).isdisjoint(found):
         raise FourfoldError(
             f"{format_option('classes')} has {misspelt[0]!r}, which the log writes as "
-            f"{spellings[misspelt[0].casefold()]!r}. Write them alike.",
+            f"{by_folded_name[misspelt[0].casefold()]!r}. Write them alike.",
             option="classes",
             value=misspelt[0],
         )
@@ -118,19 +118,25 @@ def _find_stems(names: Sequence[str]) -> list[str]:
 def read_class_columns(texts: Sequence[str], columns: ColumnNames, option: str) -> ClassColumns | None:
     """The columns of a comma list or a pattern, or None where the option names one column."""
     items = list(texts) if len(texts) == 1 and _is_column(texts[0], columns) else split_columns(texts, columns)
-    if len(items) == 1 and not _is_pattern(items[0], columns):
+    has_pattern = any(_is_pattern(item, columns) for item in items)
+    if len(items) <= 1 and not has_pattern:
         return None
     names, values = [], []
     for item in items:
-        named = find_named_sql(item, columns)
-        found = [named or (item, _quote(item))] if not _is_pattern(item, columns) else _match(item, columns, option)
-        names += [name for name, _ in found]
-        values += [value for _, value in found]
+        for name, value in _expand_item(item, columns, option):
+            names.append(name)
+            values.append(value)
     if len(set(names)) < len(names):
         message = f"{format_option(option)} names a class twice. Give each class one column."
         raise FourfoldError(message, option=option)
-    has_pattern = any(_is_pattern(item, columns) for item in items)
-    return ClassColumns(option, tuple(names), tuple(values), () if has_pattern else tuple(items)) if items else None
+    return ClassColumns(option, tuple(names), tuple(values), written=() if has_pattern else tuple(items))
+
+
+def _expand_item(item: str, columns: ColumnNames, option: str) -> list[NamedSql]:
+    """The classes that one item of a list gives, each with the SQL of its value."""
+    if _is_pattern(item, columns):
+        return _match_pattern(item, columns, option)
+    return [find_named_sql(item, columns) or NamedSql(item, _quote(item))]
 
 
 def _is_column(text: str, columns: ColumnNames) -> bool:
@@ -142,11 +148,12 @@ def _is_pattern(text: str, columns: ColumnNames) -> bool:
     return compile_pattern(text) is not None and not columns.has_column(text)
 
 
-def _match(text: str, columns: ColumnNames, option: str) -> list[tuple[str, str]]:
+def _match_pattern(text: str, columns: ColumnNames, option: str) -> list[NamedSql]:
     """The columns that a pattern matches, in the log's order. Each one's class is what the * stands for."""
     pattern = compile_pattern(text)
     assert pattern is not None
-    found = [(match[1], _quote(name)) for name in columns.column_names if (match := pattern.fullmatch(name.strip()))]
+    matches = {name: pattern.fullmatch(name.strip()) for name in columns.column_names}
+    found = [NamedSql(match[1], _quote(name)) for name, match in matches.items() if match]
     if len(found) < 2:
         raise FourfoldError(
             f"{format_option(option, text)} needs a column for each class, and matches {len(found) or 'none'}. "

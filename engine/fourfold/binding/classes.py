@@ -23,18 +23,20 @@ def bind_class(resolver: ColumnResolver, text: str, option: str, *, is_multiclas
     return resolver.to_class(value, ["na"] if has_class_na else [])
 
 
-def spell_like(resolver: ColumnResolver, value: TypedExpr, classes: Sequence[str]) -> TypedExpr:
+def match_class_format(resolver: ColumnResolver, value: TypedExpr, classes: Sequence[str]) -> TypedExpr:
     """Write a multiclass column's values as `classes` has them, where True is 1 and 1.0 is 1, as in a binary task."""
-    names = {word: name for name in reversed(classes) if (word := _to_number_word(name))}
-    own_classes = sample_classes(resolver, value)
-    words = [_to_number_word(name) for name in own_classes]
-    if None in words or all(names.get(str(word), name) == name for word, name in zip(words, own_classes, strict=True)):
+    class_by_word = {word: name for name in reversed(classes) if (word := _to_number_word(name))}
+    own_words = {name: _to_number_word(name) for name in sample_classes(resolver, value)}
+    if None in own_words.values():
+        return value
+    if all(class_by_word.get(str(word), name) == name for name, word in own_words.items()):
         return value
     text = class_text(value.expr, value.kind)
-    spellings = {word: [word, *(boolean for boolean, digit in _DIGITS.items() if digit == word)] for word in names}
-    return TypedExpr(
-        case(*((text.lower().is_in(spellings[word]), name) for word, name in names.items()), otherwise=text), "text"
-    )
+    branches = []
+    for word, name in class_by_word.items():
+        booleans = [boolean for boolean, digit in _DIGITS.items() if digit == word]
+        branches.append((text.lower().is_in([word, *booleans]), name))
+    return TypedExpr(case(*branches, otherwise=text), "text")
 
 
 def sample_classes(resolver: ColumnResolver, value: TypedExpr) -> list[str]:

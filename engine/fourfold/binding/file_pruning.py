@@ -114,12 +114,12 @@ def _rule_out_by_bounds(settings: Settings, table: Snapshot, by_file: Mapping[in
     # Bounds are no values of the log, so what is wrong with the filter is said once the files are open.
     with suppress_messages(), suppress(FourfoldError):
         conditions = _bind_conditions(settings, lows)
-    judge = _BoundsJudge(lows, highs, list(by_file.values()))
+    evaluator = _BoundsEvaluator(lows, highs, list(by_file.values()))
     indexes = pl.Series(list(by_file))
-    return {index for condition in conditions for index in indexes.filter(~judge.may_hold(condition))}
+    return {index for condition in conditions for index in indexes.filter(~evaluator.may_hold(condition))}
 
 
-class _BoundsJudge:
+class _BoundsEvaluator:
     """Evaluates conditions on each file's least and greatest values, which are null where they are not known."""
 
     def __init__(self, lows: pl.DataFrame, highs: pl.DataFrame, files: Sequence[LiveFile]) -> None:
@@ -147,7 +147,7 @@ class _BoundsJudge:
         if op is CompareOp.EQ:
             at_most, at_least = (self._may_compare(each, value, constant) for each in (CompareOp.LE, CompareOp.GE))
             return at_most & at_least & self._may_be_in_bucket(value, constant)
-        steps = self._list_rising_steps(value)
+        steps = self._list_monotone_steps(value)
         if steps is None:
             return pl.repeat(True, self._lows.height, eager=True)
         is_upper_limit = op in (CompareOp.LT, CompareOp.LE)
@@ -164,7 +164,7 @@ class _BoundsJudge:
                 return pl.Series([name not in file.buckets or file.buckets[name](wanted) for file in self._files])
         return pl.repeat(True, self._lows.height, eager=True)
 
-    def _list_rising_steps(self, value: Expr) -> list[Expr] | None:
+    def _list_monotone_steps(self, value: Expr) -> list[Expr] | None:
         """The steps from a column to a value, or None unless the value never falls as the column rises."""
         match value:
             case Column():
@@ -174,7 +174,7 @@ class _BoundsJudge:
             case Cast(Column(name), "integer" | "float64") if self._lows.schema[name].is_integer():
                 return [value]
             case Truncate(time) | ToLocalTime(time) | Cast(time, "date" | "timestamp"):
-                steps = self._list_rising_steps(time)
+                steps = self._list_monotone_steps(time)
                 if steps is not None and all(self._lows.schema[name].is_temporal() for name in time.columns()):
                     return [*steps, value]
         return None

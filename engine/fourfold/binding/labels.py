@@ -440,7 +440,7 @@ def warn_of_near_duplicates(classes: Collection[str]) -> bool:
 
 
 def _refuse_lists(values: Collection[str], option: str) -> None:
-    """Refuse sets of labels in text that were counted as classes, so that each spelling became one."""
+    """Refuse sets of labels in text that were counted as classes, so that each way of writing a set became a class."""
     if example := find_set_of_labels(values):
         raise FourfoldError(
             f"{format_option(option)} holds lists, such as {example:.100}, and was counted with one class in each row. "
@@ -455,11 +455,17 @@ def find_set_of_labels(values: Collection[str]) -> str | None:
     if not all(re.fullmatch(LIST_PATTERN, value, re.DOTALL) for value in values):
         return None
     lists = {value: re.findall(r"""'[^']*'|"[^"]*"|[^][(){},\s]+""", value) for value in values}
-    are_one_hot = all(sorted(map(normalize_label, items)) == [*"0" * (len(items) - 1), "1"] for items in lists.values())
-    are_ranges = all(
-        re.fullmatch(r".-?[0-9.]+, ?-?[0-9.]+.", value) and len(set(items) - {"0", "1"})
-        for value, items in lists.items()
-    )
-    if are_one_hot or are_ranges:
+    if all(map(_is_one_hot, lists.values())) or all(_is_range(value, items) for value, items in lists.items()):
         return None
     return next((value for value, items in lists.items() if len(items) != 1), None)
+
+
+def _is_one_hot(items: Collection[str]) -> bool:
+    words = [normalize_label(item) for item in items]
+    return words.count("1") == 1 and words.count("0") == len(words) - 1
+
+
+def _is_range(text: str, items: Collection[str]) -> bool:
+    """Whether a list is a bin's name, such as [18, 40]. A pair of 0 and 1 is not."""
+    is_pair_of_numbers = re.fullmatch(r".-?[0-9.]+, ?-?[0-9.]+.", text) is not None
+    return is_pair_of_numbers and not set(items) <= {"0", "1"}

@@ -44,7 +44,7 @@ class ListColumn(NamedTuple):
 
 def list_item_types(log: Log, name: str) -> list[pl.DataType]:
     """The type of a column's items, in each source where its own type is a list."""
-    dtypes = [source.columns[own].dtype for source, own in log.find_sources_with(name)] if log.has_column(name) else []
+    dtypes = [source.columns[own].dtype for source, own in log.find_sources_with(name)]
     return [instantiate_type(dtype.inner) for dtype in dtypes if isinstance(dtype, pl.List | pl.Array)]
 
 
@@ -59,7 +59,7 @@ def has_float_items(log: Log, name: str) -> bool:
 def list_texts_of_lists(log: Log, name: str) -> list[str]:
     """Some distinct values of a text column, if its first rows are all lists or missing. Otherwise none."""
     found: list[str] = []
-    for source, own_name in log.find_sources_with(name) if log.has_column(name) else ():
+    for source, own_name in log.find_sources_with(name):
         if source.columns[own_name].kind in TEXT_TYPES:
             resolver = ColumnResolver(log, source)
             text = _read_text(resolver, own_name)
@@ -73,7 +73,7 @@ def list_texts_of_lists(log: Log, name: str) -> list[str]:
 def sample_texts(log: Log, name: str) -> list[str]:
     """The distinct values in a column's first rows, as text. There are none if the log has no such column."""
     found: list[str] = []
-    for source, own_name in log.find_sources_with(name) if log.has_column(name) else ():
+    for source, own_name in log.find_sources_with(name):
         resolver = ColumnResolver(log, source)
         found += resolver.sample_values(_read_text(resolver, own_name))
     return found

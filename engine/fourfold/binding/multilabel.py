@@ -61,7 +61,9 @@ def _resolve_class_scores(scores: ClassColumns, log: Log) -> ResolvedColumns:
 
 def _is_multilabel(log: Log, prediction: str | None, *, has_several_scores: bool) -> bool:
     settings = log.settings
-    options = {"label": log.joined_label or settings.label, **({"prediction": prediction} if prediction else {})}
+    options = {"label": log.joined_label or settings.label}
+    if prediction:
+        options["prediction"] = prediction
     if has_several_scores and _names_several_labels(log):
         return True
     if any(holds_tags(log, text, option) for option, text in options.items()):
@@ -102,16 +104,7 @@ def _resolve_tags(
             option="score",
         )
     predictions = read_tag_columns(log, prediction, "prediction") if prediction else None
-    has_own_label = settings.labels is None  # Labels from other files always arrive as lists of tags.
-    if has_own_label:
-        labels = read_tag_columns(log, settings.label, "label")
-    else:
-        labels = read_class_columns([settings.label], NO_COLUMNS, "label") if _names_several_labels(log) else None
-
-    if settings.classes and has_own_label and labels is None:
-        first_lists = sample_lists(log, settings.label, "label")
-        check_not_misspelt(settings.classes, {tag for tags in first_lists for tag in tags})
-
+    labels = _read_label_columns(log)
     given = [columns for columns in (labels, predictions, scores) if columns is not None]
     all_tags = _name_tags(given, settings)
     tags = settings.classes or all_tags
@@ -122,11 +115,25 @@ def _resolve_tags(
     task = Multilabel(
         average=settings.average or DEFAULT_AVERAGE,
         tags=tags,
-        label_columns=list_texts(labels) if has_own_label else (),
+        # Labels from other files always arrive as lists of tags.
+        label_columns=list_texts(labels) if settings.labels is None else (),
         prediction_columns=list_texts(predictions),
         skips_other_tags=bool(settings.classes),
     )
-    return ResolvedColumns(list_texts(scores), tuple(each for one in given for each in one.list_lengths), task)
+    list_lengths = tuple(length for columns in given for length in columns.list_lengths)
+    return ResolvedColumns(list_texts(scores), list_lengths, task)
+
+
+def _read_label_columns(log: Log) -> ClassColumns | None:
+    """The column of each tag's label, in the log or in the label files. None where the labels are lists of tags."""
+    settings = log.settings
+    if settings.labels is not None:
+        return read_class_columns([settings.label], NO_COLUMNS, "label") if _names_several_labels(log) else None
+    columns = read_tag_columns(log, settings.label, "label")
+    if columns is None and settings.classes:
+        first_lists = sample_lists(log, settings.label, "label")
+        check_not_misspelt(settings.classes, {tag for tags in first_lists for tag in tags})
+    return columns
 
 
 def read_tag_columns(log: Log, text: str, option: str) -> ClassColumns | None:

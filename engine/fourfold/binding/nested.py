@@ -29,7 +29,7 @@ _SHORT_LIST = 10
 _CLASS_FIELDS = ("label", "class", "tag", "name", "displayname", "value")
 _SCORE_FIELDS = ("prob", "probability", "score", "confidence")
 # Lists of classes that stand beside a list of their scores.
-CLASS_LISTS = ("classes", "displayNames", "labels")
+_CLASS_LISTS = ("classes", "displayNames", "labels")
 _JSON_START = r"^\s*[\[{]"
 
 
@@ -120,9 +120,7 @@ class NestedReader:
                 return _Nested(value.expr.item(step), instantiate_type(dtype.inner))
             case pl.Struct() as dtype, str():
                 fields = pl.Schema(dtype.to_schema())
-                found = next(
-                    (each for each in (step, *fields) if each in fields and each.casefold() == step.casefold()), None
-                )
+                found = step if step in fields else _find_field(list(fields), [step.casefold()])
                 if found is None:
                     raise self._error(
                         f"names no field {step!r} of {name!r}. {describe_choices(step, fields, 'fields')}"
@@ -152,34 +150,36 @@ class NestedReader:
     def find_class_list(self, name: str) -> "ClassList | None":
         """Return a column as a list of classes and probabilities, if it is one."""
         value = self._open_column(name) if self.resolver.source.has_known_schema else None
-        if value is None:
-            return None
-        if isinstance(value.dtype, pl.List | pl.Array):
-            inner = instantiate_type(value.dtype.inner)
-            fields = list(inner.to_schema()) if isinstance(inner, pl.Struct) else []
-        elif value.dtype == pl.String:
-            first = "".join(self.resolver.sample_values(value.expr, matching=r"^\s*\[\s*[^\s\]]")[:1])
-            if not first:
-                return None
-            fields = re.findall(r'"(\w+)"\s*:', first)
-        else:
+        fields = None if value is None else self._list_item_fields(value)
+        if value is None or fields is None:
             return None
 
         def read(nested: _Nested, *steps: PathStep) -> Callable[[int], TypedExpr]:
             return lambda position: self.follow(nested, (position, *steps), name)
 
-        class_field, score_field = (_find_field(fields, names) for names in (_CLASS_FIELDS, _SCORE_FIELDS))
+        if not fields:
+            classes = self._find_classes_beside(name)
+            return None if classes is None else ClassList(self, name, read(classes), read(value))
+        class_field, score_field = _find_field(fields, _CLASS_FIELDS), _find_field(fields, _SCORE_FIELDS)
         if class_field and score_field:
             return ClassList(self, name, read(value, class_field), read(value, score_field))
-        prefix = name[: name.rfind(".") + 1]
-        for sibling in (prefix + each for each in CLASS_LISTS):
-            if (
-                not fields
-                and sibling != name
-                and self.resolver.log.has_column(sibling)
-                and (classes := self._open_column(sibling))
-            ):
-                return ClassList(self, name, read(classes), read(value))
+        return None
+
+    def _list_item_fields(self, value: _Nested) -> list[str] | None:
+        """The fields of a list's items, which plain values lack. None for a value that is no list."""
+        if isinstance(value.dtype, pl.List | pl.Array):
+            inner = instantiate_type(value.dtype.inner)
+            return list(inner.to_schema()) if isinstance(inner, pl.Struct) else []
+        if value.dtype != pl.String:
+            return None
+        lists = self.resolver.sample_values(value.expr, matching=r"^\s*\[\s*[^\s\]]")
+        return re.findall(r'"(\w+)"\s*:', lists[0]) if lists else None
+
+    def _find_classes_beside(self, name: str) -> _Nested | None:
+        """The list that names the classes of a list of plain scores, if the log has one."""
+        for sibling in name_class_lists(name):
+            if sibling != name and self.resolver.log.has_column(sibling) and (classes := self._open_column(sibling)):
+                return classes
         return None
 
     def _error(self, problem: str) -> FourfoldError:
@@ -283,6 +283,12 @@ class ClassList:
         scores = [resolver.to_number(find([name]), self.reader.option).expr.cast("float64") for name in names]
         total = when(any_of(score.is_not_null() for score in scores), sum_of(score.coalesce(0.0) for score in scores))
         return TypedExpr(total, "float64")
+
+
+def name_class_lists(scores: str) -> list[str]:
+    """The columns that may hold the classes of a list of scores: those of the usual names, in the same struct."""
+    prefix = scores[: scores.rfind(".") + 1]
+    return [prefix + name for name in _CLASS_LISTS]
 
 
 def _find_field(fields: Sequence[str], names: Sequence[str]) -> str | None:

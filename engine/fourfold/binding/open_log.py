@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from fourfold.binding.file_pruning import prune_files
-from fourfold.binding.nested import CLASS_LISTS
+from fourfold.binding.nested import name_class_lists
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ALL_COLUMNS, ColumnFilter
 from fourfold.inputs.files import LogFile
@@ -58,9 +58,8 @@ def keep_referenced_columns(settings: Settings, *more_texts: str | None, only_ce
         *more_texts,
     ]
     # A list of scores may have its classes in a list beside it.
-    texts += [
-        score[: score.rfind(".") + 1] + name for score in (*settings.score, *settings.models) for name in CLASS_LISTS
-    ]
+    for score in (*settings.score, *settings.models):
+        texts += name_class_lists(score)
     fallback = ""
     if only_cells and not settings.score and settings.threshold is None and settings.threshold_column is None:
         texts.remove("score")

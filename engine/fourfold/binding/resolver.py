@@ -4,6 +4,7 @@ A column may have another type in each source of a log, and none at all in a CSV
 here give it the same meaning in all of them.
 """
 
+import typing
 from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,6 +29,8 @@ from fourfold.ir.to_polars import col, to_polars_expr
 NUMBER_TYPES = ("integer", "float32", "float64")
 TIME_TYPES = ("date", "timestamp", "instant")
 TEXT_TYPES = ("text", "untyped_text")
+# The stored types that do not make a column one of fractions.
+_NO_FRACTION_TYPES = {"integer", "boolean", "untyped_text"}
 
 # The zeros of a whole number that was written as a decimal, as in 1.0 or 1,0.
 _ZERO_FRACTION = r"[.,]0+$"
@@ -265,7 +268,7 @@ class ColumnResolver:
             cache_key, lambda: sorted(source.fetch_distinct(value, limit=limit, max_rows=max_rows))
         )
 
-    def reads_as(self, value: TypedExpr, kind: str) -> bool:
+    def reads_as(self, value: TypedExpr, kind: typing.Literal["number", "time"]) -> bool:
         """Whether a value is untyped text, all of which would read as a "number" or as a "time"."""
         test = are_numbers if kind == "number" else are_times
         return value.kind == "untyped_text" and self._infer(value, test, lambda text: test(text, self.log.settings))
@@ -344,11 +347,7 @@ class ColumnResolver:
     def _get_log_type(self, name: str) -> ColumnType:
         """The log's type for a column, but with whole decimals as integers, which floats could not tell apart."""
         log_type = self.log.resolve_column_type(name)
-        if log_type in ("decimal", "float64") and self._list_stored_types(name) <= {
-            "integer",
-            "boolean",
-            "untyped_text",
-        }:
+        if log_type in ("decimal", "float64") and self._list_stored_types(name) <= _NO_FRACTION_TYPES:
             return "integer"
         return log_type
 

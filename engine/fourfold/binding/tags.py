@@ -90,7 +90,8 @@ class RowTags:
             hits = predicted.tags.list_intersect(label.tags).list_length()
         else:
             pairs = [(label.has_tag(tag), predicted.has_tag(tag)) for tag in self.tags]
-            true_tags, predicted_tags = (_count_true([pair[side] for pair in pairs]) for side in (0, 1))
+            true_tags = _count_true([actual for actual, _ in pairs])
+            predicted_tags = _count_true([flagged for _, flagged in pairs])
             hits = _count_true([actual & flagged for actual, flagged in pairs])
         hits = when(label.is_known, hits, 0).shared()
         return {
@@ -110,7 +111,7 @@ def bind_tag_list(resolver: ColumnResolver, name: str, option: str, counted: tup
 def check_has_no_other_tags(resolver: ColumnResolver, tags: TagList, option: str) -> None:
     """Refuse a listed tag that the other option has no column for, since leaving it out would flatter the model."""
     other_tag = tags.stored.text_items().list_except(make_list(["", *tags.counted])).item(1)
-    if others := resolver.list_values(_filter(resolver, other_tag), limit=5):
+    if others := resolver.list_values(_null_unless_passing(resolver, other_tag), limit=5):
         raise FourfoldError(
             f"{format_option(option)} holds the tags {format_values(others)}, and there are columns only for "
             f"{format_values(tags.counted)}. Give every tag one, named as in the lists "
@@ -125,9 +126,10 @@ def bind_tag_flags(resolver: ColumnResolver, tags: Sequence[str], texts: Sequenc
     """Read a column for each tag, and refuse any value that is not plainly true or false."""
     values = [bind_class(resolver, text, option) for text in texts]
     are_invalid = [~is_label_in(value.expr, value.kind, _FLAG_WORDS) for value in values]
-    for index in _find_first(resolver, are_invalid)[:1]:
+    if at_fault := _find_first(resolver, are_invalid):
+        index = at_fault[0]
         invalid = when(are_invalid[index], class_text(values[index].expr, values[index].kind))
-        found = resolver.list_values(_filter(resolver, invalid), limit=3)
+        found = resolver.list_values(_null_unless_passing(resolver, invalid), limit=3)
         raise FourfoldError(
             f"For the tag {tags[index]!r}, {format_option(option)} holds {format_values(found)} in "
             f"{resolver.source.origin}. Each tag takes 0 or 1, true or false, or yes or no. Scores go with "
@@ -156,9 +158,9 @@ def only_where(condition: Expr, value: Expr) -> Expr:
 def _find_first(resolver: ColumnResolver, conditions: Sequence[Expr]) -> list[int]:
     """The index of each condition that is the first to be true in some row that passes the filter."""
     first = first_match((condition, index) for index, condition in enumerate(conditions))
-    return [int(index) for index in resolver.list_values(_filter(resolver, first), limit=len(conditions))]
+    return [int(index) for index in resolver.list_values(_null_unless_passing(resolver, first), limit=len(conditions))]
 
 
-def _filter(resolver: ColumnResolver, value: Expr) -> Expr:
+def _null_unless_passing(resolver: ColumnResolver, value: Expr) -> Expr:
     where = bind_where(resolver)
     return value if where is None else when(where, value)

@@ -29,6 +29,7 @@ from fourfold.phrases import format_values, summarize_error
 
 THRESHOLD = "ff_threshold"
 _OPTION = "threshold_table"
+_TEXT_KEYS = pl.selectors.string() - pl.selectors.by_name(THRESHOLD)
 _RESULT_COLUMNS = {"threshold", "slice", "reason", "cost", *ROW_COUNTS, *CELLS, *CATALOGUE}
 
 
@@ -107,16 +108,11 @@ def read_threshold_table(table: LogInput, log: Log, keys: Sequence[KeySpec]) -> 
         rows = _read_rows(opened, names, has_groupings)
         is_csv = any(source.text_format.separator for source in opened.sources)
 
-    key_texts = pl.selectors.string() - pl.selectors.by_name(THRESHOLD)
     if is_csv:
-        rows = rows.with_columns(unescape_formulas(key_texts))
-    # Only a table that `threshold` wrote can have keys that differ by their spaces alone.
-    trimmed = rows.with_columns(trim_cells(key_texts))
-    is_trimmed = (
-        is_from_text_file and trimmed.select(~pl.selectors.by_name(THRESHOLD), ff_one=0).n_unique() == rows.height
-    )
-    rows = trimmed if is_trimmed else rows
-
+        rows = rows.with_columns(unescape_formulas(_TEXT_KEYS))
+    is_trimmed = is_from_text_file and _can_trim_keys(rows)
+    if is_trimmed:
+        rows = rows.with_columns(trim_cells(_TEXT_KEYS))
     if has_groupings:
         rows = rows.filter(pl.col("slice") == format_grouping(names)).drop("slice")
     if rows.is_empty():
@@ -129,6 +125,13 @@ def read_threshold_table(table: LogInput, log: Log, keys: Sequence[KeySpec]) -> 
         note(f"{format_option(_OPTION)} holds several groupings; the thresholds are those of its finest.")
     table_keys = tuple(_infer_key(name, rows.to_series(index), keys, log) for index, name in enumerate(names))
     return SliceThresholds(table_keys, rows, is_trimmed)
+
+
+def _can_trim_keys(rows: pl.DataFrame) -> bool:
+    """Whether the keys tell the rows apart without their outer spaces. Those that `threshold` wrote may not."""
+    trimmed = rows.with_columns(trim_cells(_TEXT_KEYS))
+    # The constant stands in for the keys of a table that has none.
+    return trimmed.select(~pl.selectors.by_name(THRESHOLD), ff_one=0).n_unique() == rows.height
 
 
 def _name_key_column(index: int) -> str:
@@ -157,9 +160,8 @@ def _read_rows(table: Log, key_names: Sequence[str], has_groupings: bool) -> pl.
     for source in table.sources:
         resolver = ColumnResolver(table, source)
         columns = {_name_key_column(i): resolver.resolve_column(name, _OPTION).expr for i, name in enumerate(key_names)}
-        columns[THRESHOLD] = resolver.to_number(resolver.resolve_column("threshold", _OPTION), _OPTION).expr.cast(
-            "text"
-        )
+        threshold = resolver.to_number(resolver.resolve_column("threshold", _OPTION), _OPTION)
+        columns[THRESHOLD] = threshold.expr.cast("text")
         if has_groupings:
             columns["slice"] = column("slice")
         selected = {name: to_polars_expr(value) for name, value in columns.items()}

@@ -269,7 +269,7 @@ def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
         option = difference.option
         if option == "timezone" and not _depends_on_timezone(counted):
             continue
-        had, wanted = (",".join(v) if isinstance(v, tuple) else v for v in (difference.first, difference.second))
+        had, wanted = _join_names(difference.first), _join_names(difference.second)
         how = f"with {format_option(option, had)}" if had else f"without {format_option(option)}"
         raise FourfoldError(
             f"The {noun} was counted {how}. For {format_option(option, wanted)}, evaluate the log itself.",
@@ -278,13 +278,21 @@ def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
         )
 
 
+def _join_names(value: object) -> object:
+    """Several columns as the comma list that an option takes. Any other value stays as it is."""
+    return ",".join(value) if isinstance(value, tuple) else value
+
+
 def _is_expanded_from(spec: CountSpec, texts: Sequence[str]) -> bool:
     """Whether the scores that were counted are the positions of this list, or columns that match this pattern."""
     if len(texts) != 1 or not spec.scores:
         return False
+    if texts[0] in dict(spec.list_lengths):
+        return True
     pattern = compile_pattern(texts[0])
-    columns = [named.sql.strip('"') if (named := split_named_sql(score)) else "" for score in spec.scores]
-    return texts[0] in dict(spec.list_lengths) or (pattern is not None and all(map(pattern.fullmatch, columns)))
+    if pattern is None:
+        return False
+    return all(named and pattern.fullmatch(named.sql.strip('"')) for named in map(split_named_sql, spec.scores))
 
 
 def _depends_on_timezone(spec: CountSpec) -> bool:

@@ -69,16 +69,19 @@ def _find_problem(metric: Metric, spec: CountSpec, *, binned: bool) -> str | Non
     if isinstance(task, Multilabel):
         return _find_multilabel_problem(metric, task)
     is_confidence = not has_one_binary_score(task) and metric.family in ("ranking", "probability")
-    if not get_score_classes(task) and (
-        metric.family == "top" or (is_confidence and not metric.needs_calibration_bins)
-    ):
+    needs_class_scores = metric.family == "top" or (is_confidence and not metric.needs_calibration_bins)
+    if needs_class_scores and not get_score_classes(task):
         advice = f", and that of a positive class goes with {format_option('positive')}" if is_confidence else ""
         return (
             f"needs a score for each class, as in {format_option('score', 'cat,dog,bird')}. One score beside a "
             f"predicted class is its confidence, which serves ece and calibration{advice}."
         )
-    if not isinstance(task, Multiclass):
-        return None
+    if isinstance(task, Multiclass):
+        return _find_multiclass_problem(metric, task, binned=binned, is_clustered=bool(spec.cluster))
+    return None
+
+
+def _find_multiclass_problem(metric: Metric, task: Multiclass, *, binned: bool, is_clustered: bool) -> str | None:
     if metric.family == "ranking" and task.score_classes and (binned or task.average == "micro"):
         return f"needs the log itself for a multiclass task, and {format_option('average', 'macro')}, weighted or none."
     if metric.is_one_vs_one and len(task.classes) == 1:
@@ -89,7 +92,7 @@ def _find_problem(metric: Metric, spec: CountSpec, *, binned: bool) -> str | Non
         return f"is of the positive class alone. Leave out {format_option('average', 'none')}."
     if task.classes and task.average != "none" and metric.family == "prediction" and metric.reads_flags:
         return f"is not averaged over some {format_option('classes')}. Use {format_option('average', 'none')}."
-    if task.classes and spec.cluster and task.average == "micro" and metric.family == "count" and not metric.multiclass:
+    if task.classes and is_clustered and task.average == "micro" and metric.family == "count" and not metric.multiclass:
         return f"has no clustered interval as a micro average over some {format_option('classes')}."
     return None
 

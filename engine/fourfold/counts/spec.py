@@ -182,16 +182,11 @@ def bind_count_spec(log: Log, stats: RequiredStats, resolved: ResolvedColumns | 
     """What to count of a log, by its settings. The columns that they name must exist."""
     settings = log.settings
     check_is_not_counts(log)
-    resolved = ResolvedColumns(()) if settings.from_counts else resolved or _resolve_columns(log, stats)
     if settings.from_counts:
         require_cells(log)
-    elif resolved.multilabel is None:
-        require_column_option(log, settings.label, "label")
-    for score in resolved.scores:
-        require_column_option(log, score, "score")
-    for option, columns in (("unique", settings.unique), ("cluster", settings.cluster)):
-        for part in split_columns([columns] if columns else [], log):
-            require_column_option(log, part, option)
+    else:
+        resolved = resolved or _resolve_columns(log, stats)
+        _require_columns(log, resolved)
     spec = build_count_spec(settings, log, stats, resolved)
     require_key_columns(spec.keys, log)
     check_keys(spec.keys)
@@ -199,6 +194,19 @@ def bind_count_spec(log: Log, stats: RequiredStats, resolved: ResolvedColumns | 
     note_unused_prediction(settings, spec.decision)
     joined = (log.joined_label, *log.joined_columns)
     return find_label_option(spec, [name for name in log.column_names if name not in joined])
+
+
+def _require_columns(log: Log, resolved: ResolvedColumns) -> None:
+    """Refuse a log that lacks its label, a score, or a part of an id."""
+    settings = log.settings
+    if resolved.multilabel is None:
+        require_column_option(log, settings.label, "label")
+    for score in resolved.scores:
+        require_column_option(log, score, "score")
+    for option, columns in (("unique", settings.unique), ("cluster", settings.cluster)):
+        if columns:
+            for part in split_columns([columns], log):
+                require_column_option(log, part, option)
 
 
 def _resolve_columns(log: Log, stats: RequiredStats) -> ResolvedColumns:

@@ -241,19 +241,23 @@ def sum_tallies(tallies: Sequence[Counts]) -> Counts:
         for kind, keys in coarsest.tables
         if kind != "clusters" and all(tally.has_table(kind) for tally in tallies)  # A unit may be in several.
     }
-    kinds = {kind for kind, _ in tables}
-    joins = [tally.spec.late_labels for tally in tallies]
-    spec = replace(
-        coarsest.spec,
-        # If any of them was given its threshold, that of the sum is no default.
-        decision=min((tally.spec.decision for tally in tallies), key=has_default_threshold),
-        late_labels=next((join for join in joins if join and join.label_option), coarsest.spec.late_labels),
-        cluster=next((tally.spec.cluster for tally in tallies if tally.spec.cluster), None),
-        from_counts=any(tally.spec.from_counts for tally in tallies),
-        absent_counts=tuple(sorted({name for tally in tallies for name in tally.spec.absent_counts})),
-        score_digits=coarsest.spec.score_digits if kinds & {"scores", "tag_scores"} else 0,
-        calibration_bins=coarsest.spec.calibration_bins if "bands" in kinds else 0,
-    )
+    spec = _merge_specs(coarsest.spec, [tally.spec for tally in tallies], {kind for kind, _ in tables})
     provisionals = [tally.provisional for tally in tallies if tally.provisional]
     earliest = min(provisionals, key=lambda provisional: str(provisional.since), default=None)
     return Counts(spec, tables, earliest, lacks_label_column=all(tally.lacks_label_column for tally in tallies))
+
+
+def _merge_specs(base: CountSpec, specs: Sequence[CountSpec], kinds: set[TableKind]) -> CountSpec:
+    """The spec of a sum that has these kinds of table: `base`, with what any of the others adds to it."""
+    joins = [spec.late_labels for spec in specs]
+    return replace(
+        base,
+        # If any of them was given its threshold, that of the sum is no default.
+        decision=min((spec.decision for spec in specs), key=has_default_threshold),
+        late_labels=next((join for join in joins if join and join.label_option), base.late_labels),
+        cluster=next((spec.cluster for spec in specs if spec.cluster), None),
+        from_counts=any(spec.from_counts for spec in specs),
+        absent_counts=tuple(sorted({name for spec in specs for name in spec.absent_counts})),
+        score_digits=base.score_digits if kinds & {"scores", "tag_scores"} else 0,
+        calibration_bins=base.calibration_bins if "bands" in kinds else 0,
+    )

@@ -99,11 +99,8 @@ def check_estimated_limits(source_plan: SourcePlan, groupings: Sequence[Sequence
     sample = sample_rows(source_plan)
     if sample is None:
         return
-    class_columns = [(name,) for name in (LABEL, PREDICTED) if name in sample.columns]
-    column_sets = [tuple(names) for names in (*groupings, *class_columns)]
-    column_sets = [own for names in column_sets if (own := tuple(name for name in names if name in sample.columns))]
-    if source_plan.where is None or sample.height >= _MIN_FILTERED_SAMPLE_ROWS:
-        column_sets = [names for names in column_sets if _is_gaining_values(sample, names)]
+    class_columns = [(LABEL,), (PREDICTED,)]
+    column_sets = _list_growing_sets(sample, [*groupings, *class_columns], is_filtered=source_plan.where is not None)
     if not column_sets:
         return
 
@@ -116,6 +113,19 @@ def check_estimated_limits(source_plan: SourcePlan, groupings: Sequence[Sequence
                 raise _too_many_classes_error(name, classes.to_series())
         elif cardinalities[names] > max_slices:
             raise too_many_slices_error({name: int(cardinalities[(name,)]) for name in names}, max_slices)
+
+
+def _list_growing_sets(
+    sample: pl.DataFrame, column_sets: Sequence[Sequence[str]], *, is_filtered: bool
+) -> list[tuple[str, ...]]:
+    """The sets of columns that may have far more values than the sample shows, each with only its sampled columns."""
+    shows_nothing = is_filtered and sample.height < _MIN_FILTERED_SAMPLE_ROWS
+    growing = []
+    for names in column_sets:
+        sampled = tuple(name for name in names if name in sample.columns)
+        if sampled and (shows_nothing or _is_gaining_values(sample, sampled)):
+            growing.append(sampled)
+    return growing
 
 
 def _is_gaining_values(sample: pl.DataFrame, names: Sequence[str]) -> bool:

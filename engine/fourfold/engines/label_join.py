@@ -82,9 +82,8 @@ def open_labelled_log(
                 period_key = _choose_period_key(with_others)
                 provisional = _find_provisional_periods(join.engine, with_others, period_key)
             labelled = join.run(keep or keep_referenced_columns(settings), period_key)
-            if tag_columns := read_class_columns(
-                [settings.label], files, "label"
-            ):  # A pattern is of the files' columns.
+            # A pattern is of the files' columns.
+            if tag_columns := read_class_columns([settings.label], files, "label"):
                 labelled = labelled.with_settings(replace(labelled.settings, label=",".join(tag_columns.texts)))
             yield labelled, provisional
 
@@ -174,7 +173,8 @@ class LabelJoin:
         if any(source.columns and log.find_column(name, source) for source in log.sources):
             # The labels' name means two things here, so where another option reads it too, that may be a mistake.
             is_in_doubt = KnownNames(list_slicing_columns(log.settings, log)).has_column(name)
-            (warn if is_in_doubt else note)(
+            report = warn if is_in_doubt else note
+            report(
                 f"The labels come from their own files. Any other option that names {name!r} reads the log's column."
             )
             name = _JOINED_LABEL

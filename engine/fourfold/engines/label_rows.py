@@ -75,26 +75,19 @@ def require_id_columns(labels: Log) -> list[str]:
 def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *, is_multiclass: bool) -> Query:
     """ID, LABEL, ORDER and `other_columns` of the rows that have an id. Without others, they need a label too."""
     settings = labels.settings
-    # Where only positives are reported, the files may be just a list of their ids.
-    is_id_list = (
-        settings.negative_after is not None
-        and settings.label == DEFAULT_SETTINGS.label
-        and not labels.has_column(settings.label)
-    )
+    is_id_list = _is_id_list(labels)
     id_option = get_id_option(settings)
     id_columns = require_id_columns(labels)
     required = [(text, id_option) for text in id_columns]
-    names_a_class = settings.positive or settings.negative  # Then text is a class, however it looks.
-    has_tags = holds_tags(labels, settings.label, "label") or (
-        not names_a_class and holds_tags_as_text(labels, settings.label)
-    )
+    has_tags = _has_tags(labels)
     if is_id_list:
         _check_id_list(labels, id_columns)
     elif not has_tags:
         required.append((settings.label, "label"))
-    for text, option in [*required, (settings.order_by or "", "order_by")]:
-        if text:
-            _require_column(labels, text, option)
+    for text, option in required:
+        _require_column(labels, text, option)
+    if settings.order_by:
+        _require_column(labels, settings.order_by, "order_by")
 
     queries = []
     for source in labels.sources:
@@ -111,6 +104,21 @@ def read_label_rows(engine: Engine, labels: Log, other_columns: Sequence[str], *
         queries.append(compute_columns(engine, source, columns | bind_other_columns(resolver, other_columns)))
     rows = union(queries).where(column(ID).is_not_null())
     return (rows if other_columns else rows.where(column(LABEL).is_not_null())).select(rows.names)
+
+
+def _is_id_list(labels: Log) -> bool:
+    """Where only positives are reported, the files may be just a list of their ids."""
+    settings = labels.settings
+    has_no_label = settings.label == DEFAULT_SETTINGS.label and not labels.has_column(settings.label)
+    return settings.negative_after is not None and has_no_label
+
+
+def _has_tags(labels: Log) -> bool:
+    settings = labels.settings
+    if holds_tags(labels, settings.label, "label"):
+        return True
+    names_a_class = settings.positive or settings.negative  # Then text is a class, however it looks.
+    return not names_a_class and holds_tags_as_text(labels, settings.label)
 
 
 def _bind_tags(resolver: ColumnResolver) -> Tags:
@@ -131,9 +139,8 @@ def bind_other_columns(resolver: ColumnResolver, names: Sequence[str]) -> dict[s
     columns = {}
     for name in names:
         value = resolver.resolve_column(name, "labels")
-        if amounts.has_column(name) and resolver.reads_as(
-            value, "number"
-        ):  # Only now is the file's decimal mark known.
+        # Only now is the file's decimal mark known.
+        if amounts.has_column(name) and resolver.reads_as(value, "number"):
             columns[name] = resolver.to_number(value, "weight").expr
         else:
             key = bind_key(KeySpec.for_column(name), resolver)

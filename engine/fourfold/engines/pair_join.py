@@ -135,8 +135,8 @@ def _describe_task(spec: CountSpec) -> object:
 
 def _bind_baseline_values(baseline_plan: ScanPlan, resolver: ColumnResolver) -> dict[str, CountedValue]:
     values = baseline_plan.bind_counted_values(resolver.source)
-    name = "the prediction" if isinstance(baseline_plan.spec.decision, PredictionColumn) else "the score"
-    return {each.replace("the", "the baseline's", 1): values[each] for each in values if each.startswith(name)}
+    output = "prediction" if isinstance(baseline_plan.spec.decision, PredictionColumn) else "score"
+    return {name.replace("the", "the baseline's", 1): each for name, each in values.items() if each.output == output}
 
 
 def add_pair_id(plan: ScanPlan, id_key: KeySpec) -> ScanPlan:

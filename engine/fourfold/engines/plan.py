@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from fourfold.binding.classes import bind_class, sample_classes, spell_like, warn_of_classes_read_as_missing
+from fourfold.binding.classes import bind_class, match_class_format, sample_classes, warn_of_classes_read_as_missing
 from fourfold.binding.column_options import bind_number_option
 from fourfold.binding.decision import (
     FixedThreshold,
@@ -70,10 +70,11 @@ from fourfold.options.keys import KeySpec
 
 
 class CountedValue(NamedTuple):
-    """Something that is counted of a row, and what it is read as."""
+    """Something that is counted of a row, what it is read as, and which of a model's outputs it is, if any."""
 
     value: TypedExpr
     role: Literal["key", "class", "number"]
+    output: Literal["prediction", "score"] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,35 +251,54 @@ class ScanPlan:
     def bind_counted_values(self, source: Source) -> dict[str, CountedValue]:
         """All that decides how a row counts if it passes the filter, by the names that messages use."""
         resolver = ColumnResolver(self.log, source)
-        spec = self.spec
+        values = self._bind_counted_keys(resolver) | self._bind_counted_classes(resolver)
+        values |= self._bind_counted_numbers(resolver)
+        if self._threshold_table:
+            for key in self._threshold_table.keys:
+                values.setdefault(key.name, CountedValue(bind_key(key, resolver), "key"))
+        return {**values, **self.paired_values(resolver)}
+
+    def _bind_counted_keys(self, resolver: ColumnResolver) -> dict[str, CountedValue]:
         dimensions = self._bind_keys_and_label(resolver)
         values = {}
-        for key in spec.keys:
+        for key in self.spec.keys:
             if key.name not in self.derived_keys:
                 value = dimensions[key.name]
                 value = TypedExpr(name_bins(key, value.expr), "text") if key.edges else value
                 values[key.name] = CountedValue(value, "key")
-        if isinstance(spec.task, Multilabel):
-            row_tags = self.plan_tags(source).row_tags
-            values["the label"] = CountedValue(TypedExpr(row_tags.label.format(), "text"), "key")
-            values["the prediction"] = CountedValue(TypedExpr(row_tags.predicted.format(), "text"), "key")
-        else:
-            values["the label"] = CountedValue(dimensions[LABEL], "class")
-            if isinstance(spec.decision, PredictionColumn):
-                prediction = self.bind_class(resolver, spec.decision.column, "prediction")
-                values["the prediction"] = CountedValue(prediction, "class")
+        return values
+
+    def _bind_counted_classes(self, resolver: ColumnResolver) -> dict[str, CountedValue]:
+        if isinstance(self.spec.task, Multilabel):
+            row_tags = self.plan_tags(resolver.source).row_tags
+            return {
+                "the label": CountedValue(TypedExpr(row_tags.label.format(), "text"), "key"),
+                "the prediction": CountedValue(TypedExpr(row_tags.predicted.format(), "text"), "key", "prediction"),
+            }
+        values = {"the label": CountedValue(self._bind_keys_and_label(resolver)[LABEL], "class")}
+        if isinstance(self.spec.decision, PredictionColumn):
+            prediction = self.bind_class(resolver, self.spec.decision.column, "prediction")
+            values["the prediction"] = CountedValue(prediction, "class", "prediction")
+        return values
+
+    def _bind_counted_numbers(self, resolver: ColumnResolver) -> dict[str, CountedValue]:
+        def bind(text: str, option: str) -> CountedValue:
+            return CountedValue(bind_number_option(resolver, text, option), "number")
+
+        spec = self.spec
+        values = {}
         for text, score in zip(spec.scores, self._bind_scores(resolver), strict=False):
-            values[f"the score {text}" if len(spec.scores) > 1 else "the score"] = CountedValue(score, "number")
-        threshold = spec.decision.column if isinstance(spec.decision, ThresholdColumn) else None
-        for option, number in (("threshold_column", threshold), ("weight", spec.weight), ("count", spec.count)):
-            if number:
-                name = f"the {option.removesuffix('_column')}"
-                values[name] = CountedValue(bind_number_option(resolver, number, option), "number")
+            name = f"the score {text}" if len(spec.scores) > 1 else "the score"
+            values[name] = CountedValue(score, "number", "score")
+        if isinstance(spec.decision, ThresholdColumn):
+            values["the threshold"] = bind(spec.decision.column, "threshold_column")
+        if spec.weight:
+            values["the weight"] = bind(spec.weight, "weight")
+        if spec.count:
+            values["the count"] = bind(spec.count, "count")
         for text in self.log.settings.cost_columns:
-            values[f"the cost {text}"] = CountedValue(bind_number_option(resolver, text, "cost_fn"), "number")
-        for key in self._threshold_table.keys if self._threshold_table else ():
-            values.setdefault(key.name, CountedValue(bind_key(key, resolver), "key"))
-        return {**values, **self.paired_values(resolver)}
+            values[f"the cost {text}"] = bind(text, "cost_fn")
+        return values
 
     def _bind_keys_and_label(self, resolver: ColumnResolver) -> dict[str, TypedExpr]:
         if resolver.source in self._keys_and_labels:  # Each class's ranking asks again.
@@ -308,7 +328,7 @@ class ScanPlan:
             return bind_class(resolver, text, option)
         if option != "label":
             warn_of_classes_read_as_missing(resolver, self._label, text)
-        return spell_like(resolver, bind_class(resolver, text, option, is_multiclass=True), self._model_classes)
+        return match_class_format(resolver, bind_class(resolver, text, option, is_multiclass=True), self._model_classes)
 
     @cached_property
     def _model_classes(self) -> Sequence[str]:

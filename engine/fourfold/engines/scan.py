@@ -77,11 +77,8 @@ def count_logs(
     """`count_log` of several plans in one scan. They have the same log, keys and filter, as several models do."""
     aggregations = [_list_aggregations(plan, groupings_by_kind or {}) for plan in plans]
     if plans[0].spec.from_counts:
-        return [
-            _read_table_of_counts(
-                plans[0], [keys for _, keys in aggregations[0]], takes_fewer_keys=bool(groupings_by_kind)
-            )
-        ]
+        key_sets = [keys for _, keys in aggregations[0]]
+        return [_read_table_of_counts(plans[0], key_sets, takes_fewer_keys=bool(groupings_by_kind))]
     for plan in plans:
         _warn_of_missing_columns(plan)
         check_list_lengths(plan.log, plan.spec.list_lengths)
@@ -105,10 +102,11 @@ def _with_values_of_others(plans: Sequence[ScanPlan]) -> ScanPlan:
     """The first plan, for which two rows are the same only if they are for every plan."""
 
     def bind_values(resolver: ColumnResolver) -> dict[str, CountedValue]:
-        own = [(plan.model, plan.bind_counted_values(resolver.source)) for plan in plans[1:]]
-        decided = ("the prediction", "the score")
         return {
-            f"{name} of {model}": values[name] for model, values in own for name in values if name.startswith(decided)
+            f"{name} of {plan.model}": value
+            for plan in plans[1:]
+            for name, value in plan.bind_counted_values(resolver.source).items()
+            if value.output is not None
         }
 
     return plans[0] if len(plans) == 1 else replace(plans[0], paired_values=bind_values)
@@ -232,18 +230,7 @@ def _count_tags(
 
 def to_tally_table(table: pl.DataFrame, plan: ScanPlan, source_plan: SourcePlan) -> pl.DataFrame:
     """Give an engine's counts the types and the values that a tally has."""
-    # Polars cannot raise from an expression, so an invalid weight also shows here, as NaN.
-    if not all(table[name].is_finite().all() for name in (ROWS, WEIGHT, SQUARED_WEIGHT) if name in table.columns):
-        raise ScanError("the weights are too large to add")
-    if any(
-        (values.alias("").dt.year() < OVERFLOWED_BEFORE_YEAR).any()
-        for values in table
-        if values.dtype in (pl.Date, pl.Datetime)
-    ):
-        raise ScanError(f"a key holds a time before the year {OVERFLOWED_BEFORE_YEAR:,}")
-    # Repeat counts are summed as floats, which hold every whole number only up to this.
-    if (table[ROWS] >= 2**53).any():
-        raise too_many_rows_error()
+    _check_overflow(table)
     table = normalize_key_types(
         table, [*plan.spec.key_names, CLASS, LABEL, PREDICTED, CALIBRATION_BIN, TRUE_CLASS_RANK]
     )
@@ -257,6 +244,19 @@ def to_tally_table(table: pl.DataFrame, plan: ScanPlan, source_plan: SourcePlan)
         formatted.append(binning.find_lower_edges(table[SCORE]).alias(SCORE))
     table = table.with_columns(*formatted, pl.col(ROWS).cast(pl.Int64))
     return table.filter(pl.col(ROWS) > 0) if plan.spec.count else table
+
+
+def _check_overflow(table: pl.DataFrame) -> None:
+    """Refuse an engine's counts if a sum, or a time among the keys, has overflowed."""
+    # Polars cannot raise from an expression, so an invalid weight also shows here, as NaN.
+    if not all(table[name].is_finite().all() for name in (ROWS, WEIGHT, SQUARED_WEIGHT) if name in table.columns):
+        raise ScanError("the weights are too large to add")
+    for values in table:
+        if values.dtype in (pl.Date, pl.Datetime) and (values.alias("").dt.year() < OVERFLOWED_BEFORE_YEAR).any():
+            raise ScanError(f"a key holds a time before the year {OVERFLOWED_BEFORE_YEAR:,}")
+    # Repeat counts are summed as floats, which hold every whole number only up to this.
+    if (table[ROWS] >= 2**53).any():
+        raise too_many_rows_error()
 
 
 class _AmountRule(NamedTuple):

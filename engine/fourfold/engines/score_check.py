@@ -64,27 +64,30 @@ def warn_of_reversed_flags(tally: Counts) -> None:
     spec = tally.spec
     if not isinstance(spec.task, Binary) or not spec.task.positive or not isinstance(spec.decision, PredictionColumn):
         return
-    words = [{normalize_label(name) for name in tally.list_classes(each)} for each in (LABEL, PREDICTED)]
-    if words[0] & BOOLEAN_WORDS or not words[1] <= BOOLEAN_WORDS:
+    labels = set(map(normalize_label, tally.list_classes(LABEL)))
+    predictions = set(map(normalize_label, tally.list_classes(PREDICTED)))
+    if labels & BOOLEAN_WORDS or not predictions <= BOOLEAN_WORDS:
         return
     with suppress(FourfoldError):
-        rule = tally.label_rule
-        actual = to_polars_expr(rule.labels.binarize(column(LABEL)))
-        flagged = to_polars_expr(rule.predictions.binarize(column(PREDICTED)))
-        cells = tally.get_table("cells").filter(actual.is_not_null(), flagged.is_not_null())
-        rates = (
-            cells.group_by(actual)
-            .agg(flags=pl.col(ROWS).filter(flagged).sum(), rows=pl.col(ROWS).sum())
-            .sort(pl.first())
-            .rows()
-        )
-        if len(rates) == 2 and min(rows for *_, rows in rates) >= _MIN_ROWS:
-            false_positive_rate, recall = (flags / rows for _, flags, rows in rates)
-            if recall < false_positive_rate - _PLAINLY_WORSE:
-                warn(
-                    f"A prediction of 1 or true is taken for {rule.name!r}, and is then far worse than chance. If it "
-                    f"is the other class, pass {format_option('prediction', f'p=NOT {_to_sql(spec.decision.column)}')}."
-                )
+        if _is_worse_than_chance(tally):
+            negation = format_option("prediction", f"p=NOT {_to_sql(spec.decision.column)}")
+            warn(
+                f"A prediction of 1 or true is taken for {tally.label_rule.name!r}, and is then far worse than chance. "
+                f"If it is the other class, pass {negation}."
+            )
+
+
+def _is_worse_than_chance(tally: Counts) -> bool:
+    """Whether negatives are plainly flagged more often than positives."""
+    rule = tally.label_rule
+    actual = to_polars_expr(rule.labels.binarize(column(LABEL)))
+    flagged = to_polars_expr(rule.predictions.binarize(column(PREDICTED)))
+    cells = tally.get_table("cells").filter(actual.is_not_null(), flagged.is_not_null())
+    by_label = cells.group_by(actual).agg(flags=pl.col(ROWS).filter(flagged).sum(), rows=pl.col(ROWS).sum())
+    if by_label.height < 2 or (by_label["rows"] < _MIN_ROWS).any():
+        return False
+    false_positive_rate, recall = (flags / rows for _, flags, rows in by_label.sort(pl.first()).rows())
+    return bool(recall < false_positive_rate - _PLAINLY_WORSE)
 
 
 def _check_score(plan: ScanPlan, tally: Counts, by: str, *, is_zero_positive: bool) -> None:

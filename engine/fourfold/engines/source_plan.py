@@ -25,6 +25,10 @@ class Aggregation(NamedTuple):
     def columns(self) -> tuple[str, ...]:
         return (*self.dimensions, *self.amounts)
 
+    def rename(self, new_names: Mapping[str, str]) -> "Aggregation":
+        dimensions = tuple(new_names.get(name, name) for name in self.dimensions)
+        return Aggregation(dimensions, tuple(new_names.get(name, name) for name in self.amounts))
+
 
 @dataclass(frozen=True, eq=False)
 class SourcePlan:

@@ -74,8 +74,7 @@ def _merge(counts: Sequence[SourceCount]) -> tuple[SourceCount, list[list[int]]]
             columns.setdefault(alias, plan.columns[name])
             if name in plan.types:
                 types[alias] = plan.types[name]
-        renamed = [Aggregation(*(tuple(aliases.get(name, name) for name in part) for part in t)) for t in own_tables]
-        positions.append([tables.setdefault(table, len(tables)) for table in renamed])
+        positions.append([tables.setdefault(table.rename(aliases), len(tables)) for table in own_tables])
     return SourceCount(replace(first, columns=columns, types=types), list(tables)), positions
 
 

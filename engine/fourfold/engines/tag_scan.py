@@ -34,21 +34,36 @@ def count_tagged_source(
         {table_id: table for table_id, table in aggregations.items() if table_id[0] == kind}
         for kind in ("cells", "tags", "tag_scores")
     )
-    counted: dict[TableId, list[CountedTable]] = {}
-    by_tag = tags | scores
     if plan.plan_tags(source).has_only_lists:
+        counted = _count_cells_and_lists(plan, engine, rows, cells, tags, groupings)
         by_tag = scores
-        tag_rows = rows.with_types({LABEL: "boolean", PREDICTED: "boolean"})
-        frames = _count_lists_in_kernel(plan, engine, rows, [*cells.values(), *tags.values()], groupings)
-        if frames is None:
-            frames = count_source(engine, SourceCount(rows, list(cells.values())), groupings)
-            frames += [_count_lists(plan, engine, rows, table) for table in tags.values()]
-        for table_id, frame in zip([*cells, *tags], frames, strict=True):
-            counted[table_id] = [(frame, rows if table_id in cells else tag_rows)]
     else:
         frames = count_source(engine, SourceCount(rows, list(cells.values())), groupings)
         counted = {table_id: [(frame, rows)] for table_id, frame in zip(cells, frames, strict=True)}
-    return counted | (_count_each_tag(plan, engine, rows, by_tag, groupings) if by_tag else {})
+        by_tag = tags | scores
+    if by_tag:
+        counted |= _count_each_tag(plan, engine, rows, by_tag, groupings)
+    return counted
+
+
+def _count_cells_and_lists(
+    plan: ScanPlan,
+    engine: Engine,
+    rows: SourcePlan,
+    cells: Mapping[TableId, Aggregation],
+    tags: Mapping[TableId, Aggregation],
+    groupings: list[tuple[str, ...]],
+) -> dict[TableId, list[CountedTable]]:
+    """Count the tables of rows and of tags, where the labels and the predictions are both lists."""
+    frames = _count_lists_in_kernel(plan, engine, rows, [*cells.values(), *tags.values()], groupings)
+    if frames is None:
+        frames = count_source(engine, SourceCount(rows, list(cells.values())), groupings)
+        frames += [_count_lists(plan, engine, rows, table) for table in tags.values()]
+    tag_rows = rows.with_types({LABEL: "boolean", PREDICTED: "boolean"})
+    return {
+        table_id: [(frame, rows if table_id in cells else tag_rows)]
+        for table_id, frame in zip([*cells, *tags], frames, strict=True)
+    }
 
 
 def _count_lists_in_kernel(

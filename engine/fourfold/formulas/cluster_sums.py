@@ -59,7 +59,8 @@ class CellSet:
     @cached_property
     def cells(self) -> list[Cell]:
         labels = (True, False) if self.split == "label" else (True,)
-        return [Cell(actual, flags) for actual in labels for flags in product((True, False), repeat=1 + self.is_paired)]
+        models = 2 if self.is_paired else 1
+        return [Cell(actual, flags) for actual in labels for flags in product((True, False), repeat=models)]
 
     def condition(self, cell: Cell) -> Expr:
         """The condition for a row to be in a cell."""

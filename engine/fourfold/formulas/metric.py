@@ -276,7 +276,7 @@ def find_coefficients(expr: Expr) -> list[float] | None:
 
     def scale(term: Expr, factor: float) -> list[float] | None:
         coefficients = find_coefficients(term)
-        return coefficients and [factor * coefficient for coefficient in coefficients]
+        return None if coefficients is None else [factor * coefficient for coefficient in coefficients]
 
     match expr:
         case Column(name):

@@ -73,7 +73,9 @@ def compute_average_margins(
     effects, margins = {}, {}
     class_variances: dict[str, Expr] = {}
     for name, value in values.items():
-        shifts = [_TO_UPPER_LIMIT, _TO_LOWER_LIMIT, *([_LEAVE_ONE_OUT] if name in means else [])]
+        shifts = [_TO_UPPER_LIMIT, _TO_LOWER_LIMIT]
+        if name in means:
+            shifts.append(_LEAVE_ONE_OUT)
         moves = [Column(f"{shift.name}_{name}") for shift in shifts]
         for move, shift in zip(moves, shifts, strict=True):
             effects[move.name] = when(

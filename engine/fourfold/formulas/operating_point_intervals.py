@@ -3,7 +3,7 @@
 With a condition on a rate, each threshold has two uncertain rates: the condition's and the metric's. Their plausible
 pairs fill an ellipse, and the interval spans the metric's values in it, at every threshold that could be the true one.
 
-With a budget of rows it is the cell rule, where the cut moves to keep to the budget. The rows that then cross the cut
+With a budget of rows it is the cell rule, where the threshold moves to keep to the budget. The rows that then cross it
 are positive as often as those around it.
 """
 
@@ -40,8 +40,9 @@ _COUNTS = ThresholdCounts()
 _UNITS = Cells.named("ff_point_unit_")
 # And in the whole slice.
 _SLICE_UNIT = Column("ff_point_unit")
-# The rows around a budget's cut: this many standard deviations of the number of rows above it, on either side.
-_CUT_WIDTH = 3.0
+# The rows near a budget's threshold: this many standard deviations of the number of rows above it, on either side.
+_WINDOW_WIDTH = 3.0
+# A cell with fewer effective rows than this has only a row or two.
 _FEW_ROWS = 2.5
 
 
@@ -97,7 +98,7 @@ def prepare_operating_point_sums(
     for metric in metrics:
         assert metric.operating_point is not None
         if metric.operating_point.condition in BUDGETS:
-            own_sums = _sum_around_cut(metric.operating_point, squares)
+            own_sums = _sum_around_threshold(metric.operating_point, squares)
         else:
             query, own_sums = _find_rate_ends(query, keys, metric, units, z, binned=binned)
         sums |= {_name_column(metric, figure).name: value for figure, value in own_sums.items()}
@@ -125,7 +126,8 @@ def _add_units(query: Query, keys: Sequence[str], squares: tuple[Expr, Expr]) ->
     """Add _SLICE_UNIT, and give what a typical row weighs in each cell. An empty cell takes its label's."""
     t = _COUNTS
     if squares[0] is t.positives:
-        return query.add({_SLICE_UNIT.name: literal(1.0)}), Cells(*[literal(1.0)] * 4)
+        one = literal(1.0)
+        return query.add({_SLICE_UNIT.name: one}), Cells(tp=one, fp=one, tn=one, fn=one)
     sums = {}
     for label, label_squares in zip(("positive", "negative"), squares, strict=True):
         sums[f"ff_flagged_{label}_squares"] = label_squares.cumsum_over(keys, column(SCORE))
@@ -212,13 +214,13 @@ def _find_wilson_end(rate: _Rate, z: Expr) -> Expr:
 # A budget of rows
 
 
-def _sum_around_cut(point: OperatingPoint, squares: tuple[Expr, Expr]) -> dict[str, Expr]:
+def _sum_around_threshold(point: OperatingPoint, squares: tuple[Expr, Expr]) -> dict[str, Expr]:
     t = _COUNTS
     positive_squares, negative_squares = squares
     budget = get_budget(point, t.total)
-    width = _CUT_WIDTH * sqrt(budget * _SLICE_UNIT)
+    width = _WINDOW_WIDTH * sqrt(budget * _SLICE_UNIT)
 
-    def sum_near_cut(amount: Expr) -> Expr:
+    def sum_in_window(amount: Expr) -> Expr:
         return sum_top(amount, t, budget + width) - sum_top(amount, t, budget - width)
 
     return {
@@ -229,7 +231,7 @@ def _sum_around_cut(point: OperatingPoint, squares: tuple[Expr, Expr]) -> dict[s
         "fp_squares": sum_top(negative_squares, t, budget),
         "positive_squares": positive_squares.sum(),
         "negative_squares": negative_squares.sum(),
-        "cut_rate": sum_near_cut(t.positives) / sum_near_cut(t.positives + t.negatives),
+        "local_rate": sum_in_window(t.positives) / sum_in_window(t.positives + t.negatives),
     }
 
 
@@ -237,17 +239,13 @@ def _add_budget_margins(slices: Query, metric: Metric, point: OperatingPoint, z:
     def get_sums(*figures: str) -> list[Expr]:
         return [_name_column(metric, figure) for figure in figures]
 
-    tp, positives, negatives, cut_rate = get_sums("tp", "positives", "negatives", "cut_rate")
+    tp, positives, negatives, local_rate = get_sums("tp", "positives", "negatives", "local_rate")
     tp_squares, fp_squares, positive_squares, negative_squares = get_sums(
         "tp_squares", "fp_squares", "positive_squares", "negative_squares"
     )
     weights = Cells.named(f"ff_{metric.name}_")
-    slices = slices.add(
-        {
-            cell.name: value
-            for cell, value in zip(weights, count_top_cells(point, tp, positives, negatives), strict=True)
-        }
-    )
+    top_cells = count_top_cells(point, tp, positives, negatives)
+    slices = slices.add({cell.name: value for cell, value in zip(weights, top_cells, strict=True)})
     positive = (positive_squares / positives).coalesce(negative_squares / negatives)
     negative = (negative_squares / negatives).coalesce(positive)
     squares = complete_cells(tp_squares, fp_squares, positive_squares, negative_squares)
@@ -262,9 +260,9 @@ def _add_budget_margins(slices: Query, metric: Metric, point: OperatingPoint, z:
 
     def measure_within_budget(moved_weights: Sequence[Expr]) -> Expr:
         moved = Cells(*moved_weights)
-        return measure_with(moved.tp + cut_rate * (get_budget(point, moved.total) - moved.flagged), moved)
+        return measure_with(moved.tp + local_rate * (get_budget(point, moved.total) - moved.flagged), moved)
 
-    # A score limit is too high for a row or two, so there the interval reaches to having none.
+    # A score limit is too high for a row or two, so there the interval extends to having none.
     changes = [
         when(weight.squared() < _FEW_ROWS * square, measure_with(caught, weights) - column(metric.name))
         for weight, square, caught in ((weights.tp, tp_squares, literal(0.0)), (weights.fp, fp_squares, positives))

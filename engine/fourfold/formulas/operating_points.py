@@ -2,7 +2,7 @@
 
 A condition on a rate, as in recall@fpr=0.01, gives the best value among the thresholds that meet it. A threshold never
 splits rows that tie. A budget of rows, as in precision@k=100, flags just that many of the highest scores, and rows that
-tie across the cut share the places left. Both need the counts only at the scores that a positive has.
+tie at its end share the places left. Both need the counts only at the scores that a positive has.
 """
 
 from fourfold.formulas.binary import remaining_weight

@@ -177,7 +177,7 @@ def _raise_to_power(base: Term, power: Term) -> Term:
     if not exponent.is_integer():
         base = _keep_non_negative(base)
     elif exponent % 2 == 0:
-        base = _find_size(base)._replace(expr=base.expr)
+        base = _absolute(base)._replace(expr=base.expr)
     try:
         return Term(base.expr.pow(exponent), base.low**exponent, base.high**exponent)
     except OverflowError:
@@ -199,14 +199,14 @@ def _keep_non_negative(term: Term) -> Term:
     return Term(when(term.expr >= 0, term.expr), max(term.low, 0.0), term.high)
 
 
-def _find_size(term: Term) -> Term:
+def _absolute(term: Term) -> Term:
     return Term(term.expr.abs(), max(term.low, -term.high, 0.0), max(-term.low, term.high))
 
 
 def _call(name: str, arguments: list[Term]) -> Term:
     match name, arguments:
         case "abs", [term]:
-            return _find_size(term)
+            return _absolute(term)
         case "sqrt", [term]:
             expr, low, high = _keep_non_negative(term)
             return Term(expr.sqrt(), math.sqrt(low), math.sqrt(high))

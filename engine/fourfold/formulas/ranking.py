@@ -1,6 +1,6 @@
 """Ranking metrics, computed from the counts at each threshold. Curves and threshold searches use the same table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -47,7 +47,11 @@ class ThresholdDetail(IntEnum):
 
     def estimate_thresholds(self, rows: Any, positives: Any) -> Any:
         """About how many thresholds a slice has at most. It takes numbers or arrays of them."""
-        return (positives + 1, 2 * positives + 3, rows)[self]
+        if self is ThresholdDetail.AT_POSITIVES:
+            return positives + 1
+        if self is ThresholdDetail.AT_CORNERS:
+            return 2 * positives + 3
+        return rows
 
 
 def choose_threshold_detail(metric_spec: MetricSpec) -> ThresholdDetail:
@@ -131,8 +135,19 @@ def compute_ranking_metrics(
             values[f"{metric.name}_min"], values[f"{metric.name}_max"] = metric.bounds(THRESHOLD_COUNTS)
     if metric_spec.z is None:
         return threshold_counts.group(keys, values).with_title("ranking")
+    return _compute_with_intervals(threshold_counts, keys, metrics, values, metric_spec.z, binned=binned)
 
-    z = metric_spec.z
+
+def _compute_with_intervals(
+    threshold_counts: Query,
+    keys: Sequence[str],
+    metrics: Sequence[Metric],
+    values: Mapping[str, Expr],
+    z: float,
+    *,
+    binned: bool,
+) -> Query:
+    """Compute the aggregates `values` for each slice, and beside them each metric's interval, by its own method."""
     query, sums = threshold_counts, dict(values)
     if any(metric.has_delong_interval for metric in metrics):
         query = _add_auc(query, keys)

@@ -183,7 +183,7 @@ def find_files_and_tables(paths: Iterable[str]) -> FoundFiles:
 
 
 def _refuse_two_versions(tables: Sequence[Snapshot], named_tables: Sequence[Snapshot]) -> None:
-    """Folders are let pass, since a copy of a table has its original's id."""
+    """Two folders are allowed, since a copy of a table has its original's id."""
     for named, other in product(named_tables, tables):
         if (named.kind, named.table_id) == (other.kind, other.table_id) and named.version != other.version:
             raise FourfoldError(

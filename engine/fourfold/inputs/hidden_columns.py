@@ -29,7 +29,8 @@ class HiddenColumn(NamedTuple):
     def report(self) -> None:
         digits, folder_digits = (re.sub(r"[-/:_ T]", "", text) for text in (self.value, self.folder_value))
         is_within_folder = digits[:4].isdecimal() and digits.startswith(folder_digits)
-        (note if is_within_folder else warn)(
+        tell = note if is_within_folder else warn
+        tell(
             f"Files in the folder {self.name}={self.folder_value} have a column {self.name!r} of their own, with "
             f"other values such as {self.value!r}. The files' values are used."
         )

@@ -159,17 +159,7 @@ class Log:
             source.columns[own_name].kind: (source, own_name) for source, own_name in self.find_sources_with(name)
         }
         if "other" in examples:
-            source, own_name = examples["other"]
-            if refusal := source.columns[own_name].refusal:
-                raise FourfoldError(refusal, value=name)
-            dtype = source.columns[own_name].dtype
-            step = "['key']" if isinstance(dtype, pl.Map) else "[2], which counts from 1"
-            advice = f" Name one of its values, as in {name}{step}."
-            raise FourfoldError(
-                f"Column {name!r} of {source.origin} is a {dtype}. It must hold plain values: text, numbers, booleans, "
-                f"dates or timestamps.{advice if dtype.is_nested() else ''}",
-                value=name,
-            )
+            raise _not_plain_error(name, *examples["other"])
         kinds = [kind for kind in examples if kind not in ("null", "untyped_text")]
         if not kinds:
             return "untyped_text" if "untyped_text" in examples else "null"
@@ -237,6 +227,21 @@ class Log:
         if not remaining:
             raise NoReadableFilesError
         self.sources[:] = remaining  # In place, so that the logs which share these sources drop the files too.
+
+
+def _not_plain_error(name: str, source: Source, own_name: str) -> FourfoldError:
+    """For a column that holds lists, maps or the like."""
+    stored = source.columns[own_name]
+    if stored.refusal:
+        return FourfoldError(stored.refusal, value=name)
+    message = (
+        f"Column {name!r} of {source.origin} is a {stored.dtype}. It must hold plain values: text, numbers, booleans, "
+        "dates or timestamps."
+    )
+    if stored.dtype.is_nested():
+        step = "['key']" if isinstance(stored.dtype, pl.Map) else "[2], which counts from 1"
+        message += f" Name one of its values, as in {name}{step}."
+    return FourfoldError(message, value=name)
 
 
 def _describe_missing_header(names: Sequence[str]) -> str | None:

@@ -132,9 +132,8 @@ def _match_field(field: TableField, stored: "pa.Field | None", file: LogFile) ->
         inner = [stored.type.key_field, stored.type.item_field]
     # A list's item, and a map's key and value, go by position.
     children = tuple(_match_field(*pair, file) for pair in zip(field.children, inner, strict=False))
-    return MatchedField(
-        field, stored.name, children, field.dtype == pl.String and stored.type == pa.binary(_UUID_BYTES)
-    )
+    is_bare_uuid = field.dtype == pl.String and stored.type == pa.binary(_UUID_BYTES)
+    return MatchedField(field, stored.name, children, is_bare_uuid)
 
 
 def _build_layout(table: Snapshot, matches: Sequence[MatchedField], keep: ColumnFilter) -> Layout:

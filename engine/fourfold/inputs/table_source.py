@@ -33,7 +33,9 @@ def open_table_source(
     for name, column in layout.columns.items():
         if name in files[0].untyped_partitions and name in partitions:
             columns[name] = PARTITION_COLUMN
-        elif found := _describe_constant(column) if name in partitions else finder.find(name):
+        elif name in partitions:
+            columns[name] = _describe_constant(column)
+        elif found := finder.find(name):
             columns[name] = found
         else:
             log.unread.append(name)

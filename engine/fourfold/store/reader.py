@@ -23,7 +23,7 @@ from fourfold.binding.periods import (
     parse_period,
 )
 from fourfold.binding.task import Binary
-from fourfold.binding.text.key_types import has_both_spellings
+from fourfold.binding.text.key_types import has_both_formats
 from fourfold.counts.regroup import Regrouping, bind_regrouping, list_required_tables, passes_period_filter, regroup
 from fourfold.counts.score_runs import RUN, ScoreEntries
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind, find_label_option
@@ -330,7 +330,7 @@ def _has_zero_fractions(texts: pl.Series) -> bool:
     if not texts.str.ends_with(".0").any():
         return False
     values = texts.drop_nulls().unique()
-    return has_both_spellings(values.to_frame()) and values.str.contains(r"^(0|-?[1-9][0-9]*)(\.0)?$").all()
+    return has_both_formats(values.to_frame()) and values.str.contains(r"^(0|-?[1-9][0-9]*)(\.0)?$").all()
 
 
 def fill_assumed_negatives(rows: pl.LazyFrame, manifest: Manifest) -> pl.LazyFrame:

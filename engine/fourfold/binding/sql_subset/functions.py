@@ -173,7 +173,8 @@ class FunctionBinder:
     def _bind_conditional_function(self, call: _Call) -> TypedExpr | None:
         match call:
             case "coalesce" | "least" | "greatest", [_, *_] as args:
-                values, kind = unified = self.coerce.unify_results([self.bind(arg) for arg in args])
+                unified = self.coerce.unify_results([self.bind(arg) for arg in args])
+                values, kind = unified
                 if call.name == "coalesce":
                     return TypedExpr(values[0].coalesce(*values[1:]), kind)
                 values = self.coerce.in_byte_order(unified)

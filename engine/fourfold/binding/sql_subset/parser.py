@@ -61,8 +61,9 @@ def bind_conjuncts(sql: str, resolver: ColumnResolver) -> list[Expr]:
     """
     tree = _parse(sql, "where").unnest()
     binder = _Binder(resolver, "where")
+    conjuncts = tree.flatten() if isinstance(tree, exp.And) else [tree]
     conditions = []
-    for conjunct in tree.flatten() if isinstance(tree, exp.And) else [tree]:
+    for conjunct in conjuncts:
         names = {_get_column_name(node) for node in conjunct.find_all(exp.Column)}
         if names and names <= set(resolver.log.column_names):
             conditions.append(binder.bind_boolean(conjunct))

@@ -39,11 +39,11 @@ def infer_key_type(text: TextColumn, *, is_beside_integers: bool = False) -> Key
             return KeyType(data_type)
     whole = VALUE.str.strip_suffix(".0")
     are_whole = prints_again(whole.cast(pl.Int64, strict=False), whole)
-    if are_whole and (is_beside_integers or has_both_spellings(values.unique().collect(engine="streaming"))):
+    if are_whole and (is_beside_integers or has_both_formats(values.unique().collect(engine="streaming"))):
         return KeyType("integer", has_zero_fractions=True)
     return KeyType("text")
 
 
-def has_both_spellings(distinct: pl.DataFrame) -> bool:
+def has_both_formats(distinct: pl.DataFrame) -> bool:
     """Whether some of the distinct texts in the column `value` differ only by a last ".0"."""
     return bool(distinct.select(VALUE.str.strip_suffix(".0").n_unique()).item() < distinct.height)

@@ -11,12 +11,12 @@ from fourfold.binding.column_options import list_key_columns, list_slicing_colum
 from fourfold.binding.count_columns import CLASS_COLUMNS, THRESHOLD_COLUMNS
 from fourfold.binding.keys import list_finest_groupings
 from fourfold.counts.tally import Counts, TableId, check_row_total
+from fourfold.engines.from_counts.double_counting import check_repeats, warn_of_hidden_slices
 from fourfold.engines.from_counts.groupings import (
     Grouping,
     TableGroupings,
     read_stated_groupings,
 )
-from fourfold.engines.from_counts.repeats import check_repeats, warn_of_hidden_slices
 from fourfold.engines.from_counts.rows import AMOUNT_COLUMNS, AMOUNTS, ROW_TOTAL, CountRows
 from fourfold.engines.from_counts.totals import separate_totals
 from fourfold.engines.from_counts.waiting import find_provisional, leave_out_waiting

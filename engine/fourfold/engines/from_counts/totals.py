@@ -43,7 +43,8 @@ def separate_totals(table: TableGroupings, mark: str | None) -> TableGroupings:
     groupings = []
     for stated in table.groupings:
         open_rows = _drop_worded_totals(stated.rows.without_keys([*table.stated_keys, *stated.summed_keys]))
-        for marked in read_marked_groupings(open_rows, mark) if mark else [Grouping(open_rows, frozenset())]:
+        marked_groupings = read_marked_groupings(open_rows, mark) if mark else [Grouping(open_rows, frozenset())]
+        for marked in marked_groupings:
             rows = _drop_worded_totals(marked.rows.without_keys(marked.summed_keys))
             _check_has_no_totals(rows, mark)
             groupings.append(Grouping(replace(rows, keys=stated.rows.keys), stated.summed_keys | marked.summed_keys))

@@ -21,10 +21,8 @@ def leave_out_waiting(plan: ScanPlan, chosen: CountRows, table: CountRows) -> Co
     marked = f"Rows of {table.origin} are marked {flags}"
     if not settings.only_final_periods:
         # Whoever is given a tally with provisional periods warns of those.
-        if (
-            find_provisional(plan, chosen.frame) is None
-            or (table.frame[IS_WAITING] != table.frame[IS_PROVISIONAL]).any()
-        ):
+        has_incomplete_rows = (table.frame[IS_WAITING] != table.frame[IS_PROVISIONAL]).any()
+        if has_incomplete_rows or find_provisional(plan, chosen.frame) is None:
             warn(f"{marked}: they do not have all their labels, so every metric may be off wherever they count.")
         return chosen
     final = chosen.filter(~pl.col(IS_WAITING))

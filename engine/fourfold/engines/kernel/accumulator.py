@@ -82,7 +82,9 @@ class Accumulator:
         self._make_room()
         for name, sums in other._get_sums().items():
             totals = self._totals[name]
-            (totals[:, : len(_SCORE_TERMS)] if name == _ALL_SCORE_TERMS else totals)[groups] += sums
+            if name == _ALL_SCORE_TERMS:
+                totals = totals[:, : len(_SCORE_TERMS)]
+            totals[groups] += sums
 
     def to_frame(self) -> pl.DataFrame | None:
         """The table, or None if no row was added."""

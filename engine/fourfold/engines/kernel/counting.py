@@ -12,7 +12,7 @@ from fourfold.engines.kernel.joining import create_joining_reader
 from fourfold.engines.kernel.readers import BATCH_ROWS, Decoders, ReadJob
 from fourfold.engines.kernel.workers import run_on_all_cores
 from fourfold.engines.source_plan import Aggregation, SourcePlan
-from fourfold.inputs.source import FileSource, FrameSource
+from fourfold.inputs.source import FileSource, FrameSource, Source
 
 # Many files this small are mostly work for Python, and threads would only take the GIL from each other.
 _TINY_FILE_BYTES = 64 << 10
@@ -36,15 +36,6 @@ def count_in_kernel(
     """Count the tables, or return None if no row passes the filter."""
     reader = create_joining_reader(source_plan)
 
-    source = source_plan.source
-    has_tiny_files = isinstance(source, FileSource) and len(source.files) > max(
-        _MANY_FILES, source.total_bytes // _TINY_FILE_BYTES
-    )
-    is_one_batch = (
-        isinstance(source, FrameSource) and isinstance(source.frame, pl.DataFrame) and len(source.frame) <= BATCH_ROWS
-    )
-    max_threads = 1 if has_tiny_files or is_one_batch else math.inf
-
     def create_worker() -> _Worker:
         return _Worker([Accumulator(source_plan, table, guard) for table in tables])
 
@@ -54,9 +45,19 @@ def count_in_kernel(
         _Worker.count,
         "Counting",
         lambda: reader.fraction_done,
-        max_threads=max_threads,
+        max_threads=1 if _suits_one_thread(source_plan.source) else math.inf,
     )
     return merge_accumulators([worker.accumulators for worker in workers])
+
+
+def _suits_one_thread(source: Source) -> bool:
+    """Whether a source is many tiny files, or a single batch."""
+    match source:
+        case FileSource():
+            return len(source.files) > max(_MANY_FILES, source.total_bytes // _TINY_FILE_BYTES)
+        case FrameSource(frame=pl.DataFrame() as frame):
+            return frame.height <= BATCH_ROWS
+    return False
 
 
 def merge_accumulators(by_worker: Sequence[Sequence[Accumulator]]) -> list[pl.DataFrame] | None:

@@ -228,14 +228,14 @@ class _Coder:
                 self._quarters[term, values.dtype] = QuarterHours(name, values.dtype, term.expr)
             return self._quarters[term, values.dtype].encode(to_numbers(values))
 
-        is_cut = values.dtype in (pl.Float32, pl.Float64) and term in self._step_terms
-        if not is_cut and not isinstance(term.expr, Column) and not _has_few_values(values):
+        is_binned = values.dtype in (pl.Float32, pl.Float64) and term in self._step_terms
+        if not is_binned and not isinstance(term.expr, Column) and not _has_few_values(values):
             return None
-        if (name, is_cut) not in shared:
-            shared[name, is_cut] = self._cut_floats(name, values) if is_cut else self._encode_values(name, values)
-        return shared[name, is_cut]
+        if (name, is_binned) not in shared:
+            shared[name, is_binned] = self._bin_floats(name, values) if is_binned else self._encode_values(name, values)
+        return shared[name, is_binned]
 
-    def _cut_floats(self, name: str, values: pl.Series | Numbers) -> CodedColumn:
+    def _bin_floats(self, name: str, values: pl.Series | Numbers) -> CodedColumn:
         if name not in self._steps:
             exprs = [term.expr for term in self._step_terms if term.input_names == [name]]
             self._steps[name] = FloatSteps(name, values.dtype, exprs)

@@ -1,5 +1,6 @@
 """Reading a source in batches. A source is cut into jobs, and each worker reads its jobs with decoders of its own."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
@@ -159,8 +160,8 @@ class FileReader:
         row_groups = [row_group for row_group, _ in job]
         metadata = [row_group.footer.row_group(row_group.position) for row_group in row_groups]
         num_rows = sum(row_group.rows for row_group in row_groups)
-        num_batches = -(-num_rows // BATCH_ROWS)
-        batch_rows = -(-num_rows // num_batches)
+        num_batches = math.ceil(num_rows / BATCH_ROWS)
+        batch_rows = math.ceil(num_rows / num_batches)
 
         columns = {name: self._read_column(name, job, metadata, decoders, batch_rows) for name in self._stored}
         for name, stored in self._stored.items():

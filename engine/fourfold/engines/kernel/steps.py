@@ -1,7 +1,7 @@
 """Codes for floats and times, which have too many values for a dictionary but few that the plan can tell apart.
 
 An expression that only compares a float with constants is a step function of it. A threshold, a range check and a bin
-are all such, and so is a time's period. The column is cut at the steps, and one value stands for each piece.
+are all such, and so is a time's period. The column is binned at the steps, and one value stands for each bin.
 """
 
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ def _is_column(expr: Expr) -> bool:
 
 
 class FloatSteps:
-    """The dictionary of a float column that is cut wherever one of some step functions changes."""
+    """The dictionary of a float column with a new bin wherever one of some step functions changes."""
 
     def __init__(self, name: str, dtype: pl.DataType, exprs: Sequence[Expr]) -> None:
         numpy_type = np.float32 if dtype == pl.Float32 else np.float64

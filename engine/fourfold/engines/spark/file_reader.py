@@ -202,10 +202,12 @@ def _get_spark_type(dtype: Any) -> Any:
     """The type as which Spark reads a Parquet column, or None if it cannot."""
     if isinstance(dtype, pl.List | pl.Array):
         inner = _get_spark_type(dtype.inner)
-        return inner and {"type": "array", "elementType": inner, "containsNull": True}
+        return None if inner is None else {"type": "array", "elementType": inner, "containsNull": True}
     if isinstance(dtype, pl.Map):
         key, value = _get_spark_type(dtype.key), _get_spark_type(dtype.value)
-        return key and value and {"type": "map", "keyType": key, "valueType": value, "valueContainsNull": True}
+        if key is None or value is None:
+            return None
+        return {"type": "map", "keyType": key, "valueType": value, "valueContainsNull": True}
     if isinstance(dtype, pl.Struct):
         types: _TypesByPath = {(field.name,): _get_spark_type(field.dtype) for field in dtype.fields}
         return _build_schema(types).jsonValue() if all(types.values()) else None

@@ -8,18 +8,18 @@ from fourfold.engines.plan import CountedValue, ScanPlan
 from fourfold.ir.expressions import Expr, to_float32
 
 
-def bind_comparable_values(plan: ScanPlan, *, as_float32: bool = False) -> list[dict[str, Expr]]:
+def bind_comparable_values(plan: ScanPlan) -> list[dict[str, Expr]]:
     """For each source, what is counted of a row, by the name that a message gives it.
 
-    Each is text or a float64, whatever its type in the file. Numbers are rounded to float32 on request, or where some
-    file has them so.
+    Each is text or a float64, whatever its type in the file. Numbers are rounded to float32 where some file has
+    them so.
     """
     by_source = [plan.bind_counted_values(source) for source in plan.log.sources]
     narrow = {name for values in by_source for name, each in values.items() if each.value.kind == "float32"}
     is_multiclass = isinstance(plan.spec.task, Multiclass)
     return [
         {
-            name: _normalize_value(each, is_multiclass=is_multiclass, as_float32=as_float32 or name in narrow)
+            name: _normalize_value(each, is_multiclass=is_multiclass, as_float32=name in narrow)
             for name, each in values.items()
         }
         for values in by_source

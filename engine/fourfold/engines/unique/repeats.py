@@ -168,7 +168,9 @@ class RepeatedIds:
         for index in range(len(self._log.sources)):
             rows = self._read_with_files(index, {_PASSES: self._bind_passes(index)})
             by_file = rows.where(is_missing & column(_PASSES).eq(1)).group([_FILE], {_COPIES: count_rows()})
-            for file, count in self._engine.run(by_file.order((column(_FILE), False), top=1)).rows():
+            first_file = self._engine.run(by_file.order((column(_FILE), False), top=1))
+            if not first_file.is_empty():
+                file, count = first_file.row(0)
                 raise missing_ids_error(self._unique, count, self._name_file(index, file))
 
     def _refuse_differences(self, faulty: Query, values: Sequence[Mapping[str, Expr]] | None) -> None:

@@ -62,7 +62,8 @@ def _refuse_rounded_ids(resolver: ColumnResolver, value: TypedExpr, text: str, o
         examples = resolver.list_values(when(number.abs() >= _LARGEST_FLOAT_IDS[value.kind], number), limit=1)
     elif value.kind in TEXT_TYPES:
         examples = resolver.sample_values(resolver.to_text(value), matching=_LARGE_FLOAT_TEXT)
-    for example in examples:
+    if examples:
+        example = examples[0]
         raise FourfoldError(
             f"{format_option(option, text)} is a float in {resolver.source.origin}, and holds {example}. A float "
             "rounds ids as large as that, so different ones could pass for one. Write them as integers or text.",

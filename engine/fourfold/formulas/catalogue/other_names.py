@@ -1,4 +1,4 @@
-"""What to say of a name that is no metric's. Names from scikit-learn point to their equals here."""
+"""What to say of a name that is no metric's. Names from scikit-learn point to their equivalents here."""
 
 import difflib
 import re
@@ -10,8 +10,8 @@ from fourfold.front_end import format_command, format_option, format_options
 _AVERAGED = re.compile(
     r"(?P<name>.+)_(?P<average>macro|micro|weighted|samples)|(?P<first>macro|micro|weighted)_(?P<last>.+)"
 )
-# Functions, scorers and other libraries' names whose equal is not their name without "_score" or "neg_".
-_EQUALS = {
+# Functions, scorers and other libraries' names whose equivalent is not their name without "_score" or "neg_".
+_EQUIVALENTS = {
     "zero_one_loss": "error_rate",
     "brier_score_loss": "brier",
     "error": "error_rate",
@@ -43,9 +43,9 @@ _COMMANDS = {
 def advise_on_name(name: str, find_built_in: Callable[[str], Metric | None], known: Iterable[str]) -> str:
     """A sentence that says what to ask for instead, and a space. It is empty if nothing is surely the same."""
     plain = name.removeprefix("neg_")
-    if equal := _find_equal(plain, find_built_in):
+    if equivalent := _find_equivalent(plain, find_built_in):
         sign = " Its sign is not reversed." if plain != name else ""
-        return f"Use {format_option('metrics', equal)}.{sign} "
+        return f"Use {format_option('metrics', equivalent)}.{sign} "
     if name in _COMMANDS:
         return f"Use {format_command(_COMMANDS[name])}. "
     if name == "classification_report":
@@ -53,21 +53,21 @@ def advise_on_name(name: str, find_built_in: Callable[[str], Metric | None], kno
     if name == "roc_auc_ovr":
         return f"Use {format_options(metrics='roc_auc', average='macro')}. "
     if averaged := _AVERAGED.fullmatch(name):
-        equal = _find_equal((averaged["name"] or averaged["last"]).removesuffix("_ovr"), find_built_in)
-        if equal:
-            return f"Use {format_options(metrics=equal, average=averaged['average'] or averaged['first'])}. "
-    misspelt = [each for each in known if _is_slip_for(name, each)]
+        equivalent = _find_equivalent((averaged["name"] or averaged["last"]).removesuffix("_ovr"), find_built_in)
+        if equivalent:
+            return f"Use {format_options(metrics=equivalent, average=averaged['average'] or averaged['first'])}. "
+    misspelt = [each for each in known if _is_typo_of(name, each)]
     return f"Did you mean {misspelt[0]!r}? " if len(misspelt) == 1 else ""
 
 
-def _find_equal(name: str, find_built_in: Callable[[str], Metric | None]) -> str | None:
+def _find_equivalent(name: str, find_built_in: Callable[[str], Metric | None]) -> str | None:
     for each in (name, name.removesuffix("_score")):
-        if find_built_in(each) or each in _EQUALS:
-            return _EQUALS.get(each, each)
+        if find_built_in(each) or each in _EQUIVALENTS:
+            return _EQUIVALENTS.get(each, each)
     return None
 
 
-def _is_slip_for(name: str, known: str) -> bool:
+def _is_typo_of(name: str, known: str) -> bool:
     """Whether the two differ by a letter or so. Names that are only alike, such as mse and mcc, are other metrics'."""
     if name.replace("_", "") == known.replace("_", ""):
         return True

@@ -51,7 +51,7 @@ def locate_database(value: object) -> DatabaseLocation | None:
     kind = _read_file_kind(path)
     if kind is None and _FILE_SCHEME.match(text):
         raise FourfoldError(f"There is no DuckDB or SQLite database at {path}. Check the path.", file=path)
-    return kind and DatabaseLocation(kind, path, path)
+    return None if kind is None else DatabaseLocation(kind, path, path)
 
 
 def is_postgres_address(text: str) -> bool:

@@ -35,7 +35,7 @@ class TableName(NamedTuple):
     def text(self) -> str:
         return ".".join(self.short_parts)
 
-    def list_spellings(self) -> set[str]:
+    def list_qualified_names(self) -> set[str]:
         """Its own name, with any of the parts before it."""
         *outer, name = self.parts
         return {name, ".".join(self.parts), *(f"{part}.{name}" for part in outer)}
@@ -72,6 +72,6 @@ def find_table(text: str | None, tables: Sequence[TableName], database: str, opt
 def _match_name(text: str, tables: Sequence[TableName]) -> list[TableName]:
     unquoted = re.sub(_QUOTED, lambda part: part[1].replace('""', '"'), text)
     for name in (text, unquoted):
-        if matches := [table for table in tables if name in table.list_spellings()]:
+        if matches := [table for table in tables if name in table.list_qualified_names()]:
             return matches
-    return [table for table in tables if unquoted.casefold() in map(str.casefold, table.list_spellings())]
+    return [table for table in tables if unquoted.casefold() in map(str.casefold, table.list_qualified_names())]

@@ -73,11 +73,7 @@ class DatabaseTable(DerivedLog):
             log.unread.extend(columns)
             from_sql = table.sql
             if isinstance(database, CountingDatabase):
-                stored = {name: each.stored for name, each in columns.items()}
-                relation = build_relation(from_sql, columns)
-                source = DatabaseSource(stored, table=relation, name=origin, database=database, scratch=log.scratch)
-                if self.row_filter is not None:
-                    source = source.where(self.row_filter(log.with_sources([source], unread=log.unread)))
+                source = self._open_source(log, database, from_sql, columns, origin)
                 from_sql = source.from_sql
             if self._is_counted_in_place(log.settings):
                 log.sources.append(source)
@@ -88,6 +84,17 @@ class DatabaseTable(DerivedLog):
                 log.cleanup.close()  # A writer need not wait for the counting.
             close_on_error.pop_all()
         return log
+
+    def _open_source(
+        self, log: Log, database: CountingDatabase, from_sql: str, columns: Mapping[str, TableColumn], origin: str
+    ) -> DatabaseSource:
+        """The rows that pass `row_filter`, in place."""
+        stored = {name: each.stored for name, each in columns.items()}
+        relation = build_relation(from_sql, columns)
+        source = DatabaseSource(stored, table=relation, name=origin, database=database, scratch=log.scratch)
+        if self.row_filter is None:
+            return source
+        return source.where(self.row_filter(log.with_sources([source], unread=log.unread)))
 
     def _connect(self, log: Log) -> Database:
         database: Database

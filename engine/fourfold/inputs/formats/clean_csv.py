@@ -42,11 +42,8 @@ class CleanCsv:
 
     def try_to_stage(self, target: str, *, merges_rows: bool) -> bool:
         """Return False, with `target` of no use, if the file has anything but rows of data."""
-        if (
-            self._file.head_encoding not in ("utf-8", "utf-8-sig")
-            or "\r" in self._body.line_ends
-            or self._may_have_totals()
-        ):
+        is_utf8 = self._file.head_encoding in ("utf-8", "utf-8-sig")
+        if not is_utf8 or "\r" in self._body.line_ends or self._may_have_totals():
             return False
         counts = self._count_bytes()
         if not counts["quotes"]:

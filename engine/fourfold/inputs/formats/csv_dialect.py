@@ -19,6 +19,14 @@ _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "p
 _SEP_LINE = re.compile(r'(?i)"?sep=([^\w"\r\n])"?[,;\t ]*(?:\r\n?|\n)')
 
 
+class _Fit(NamedTuple):
+    """Higher is likelier, field by field. `regular_fraction` is that of the rows which are as wide as the header."""
+
+    wanted_names: int
+    has_several_columns: bool
+    regular_fraction: float
+
+
 @dataclass(frozen=True)
 class CsvDialect:
     """How a file is laid out.
@@ -29,7 +37,7 @@ class CsvDialect:
         header_index: Which of those is the header's first.
         width: How many fields the first row has, if those beyond the header's are empty.
         has_row_names: Whether the first column is one that the header leaves out, as R's `write.table` does.
-        fit: Higher is likelier: wanted names, having several columns, and the fraction of rows as wide as the header.
+        fit: How well the file reads in this way.
     """
 
     separator: str
@@ -38,7 +46,7 @@ class CsvDialect:
     header_index: int
     width: int
     has_row_names: bool
-    fit: tuple[int, bool, float]
+    fit: _Fit
 
 
 class _Row(NamedTuple):
@@ -62,17 +70,22 @@ def sniff(text: str, name: str, keep: ColumnFilter, given: str | None) -> CsvDia
         reason = "a quote in its header does not close" if '"' in text.replace('""', "") else "it has no header or rows"
         raise UnreadableFileError(name, reason)
     best = found[0]
-    if separators == _SEPARATORS and not best.fit[0]:
+    if separators == _SEPARATORS and not best.fit.wanted_names:
         # R and NumPy separate by spaces. Too much else holds them to try that unless nothing else finds a column.
         by_spaces = _try_separator(lines, " ", keep, start=0)
-        if by_spaces and by_spaces.fit >= (2, True, 1.0):
+        if by_spaces and by_spaces.fit >= _Fit(wanted_names=2, has_several_columns=True, regular_fraction=1.0):
             return by_spaces
     if len(best.header) == 1:
         # With one column nothing shows the separator, and a stray comma should still be noticed.
         return tried[0] or best
-    tied = [other for other in found if other.fit == best.fit]
+    return _break_tie([other for other in found if other.fit == best.fit], name)
+
+
+def _break_tie(tied: Sequence[CsvDialect], name: str) -> CsvDialect:
+    """Of dialects that fit equally well, the one that gives the most columns. If several do, the user must say."""
     best = max(tied, key=lambda dialect: len(dialect.header))
-    if len(tied_separators := [other.separator for other in tied if len(other.header) == len(best.header)]) > 1:
+    tied_separators = [other.separator for other in tied if len(other.header) == len(best.header)]
+    if len(tied_separators) > 1:
         raise FourfoldError(
             f"{name} can be split at {' or at '.join(map(repr, tied_separators))}. Say which with "
             f"{format_option('separator')}.",
@@ -104,7 +117,7 @@ def _try_separator(lines: list[str], separator: str, keep: ColumnFilter, start: 
         header = ["", *header]
     width = len(rows[0]) if rows and not any(rows[0][len(header) :]) else len(header)
     regular_fraction = sum(len(row) == max(width, len(header)) for row in rows) / len(rows) if rows else 0.0
-    fit = (count_wanted_names(header, keep), len(header) > 1, regular_fraction)
+    fit = _Fit(count_wanted_names(header, keep), len(header) > 1, regular_fraction)
     return CsvDialect(separator, header, lines[:data_index], header_index, width, has_row_names, fit)
 
 

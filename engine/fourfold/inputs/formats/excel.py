@@ -5,7 +5,7 @@ import posixpath
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
@@ -37,7 +37,7 @@ def stage(file: TextFile, target: str, keep: ColumnFilter, settings: Settings) -
     content = Path(file.path).read_bytes()
     try:
         book = fastexcel.read_excel(content)
-        sheet, text, index = _choose_sheet(book, file, keep, settings.sheet)
+        sheet, text, index, _ = _choose_sheet(book, file, keep, settings.sheet)
         numbers = _read_cells(book, sheet, "float")
     except fastexcel.FastExcelError as error:
         raise file.make_error(f"it is an archive, or a damaged workbook ({summarize_error(error)})") from error
@@ -71,45 +71,65 @@ def _read_cells(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
     return frame.rename({name: str(index) for index, name in enumerate(frame.columns)})
 
 
-def _choose_sheet(book: Any, file: TextFile, keep: ColumnFilter, given: str | None) -> tuple[str, pl.DataFrame, int]:
-    """Return the name of the sheet that holds the log, its cells, and the index of its header row."""
-    sheets: list[str] = book.sheet_names
-    if given is not None:
-        named = [given] if given in sheets else [name for name in sheets if name.strip().lower() == given.lower()]
-        if not named:
-            raise FourfoldError(
-                f"{file.name} has no sheet {given!r}. {describe_choices(given, sheets, 'sheets')}",
-                option="sheet",
-                file=file.name,
-                value=given,
-            )
-        sheets = named
-    best: list[tuple[str, pl.DataFrame, int]] = []
-    most_wanted = 0
-    for sheet in sheets:
-        if (cells := _read_cells(book, sheet, "string")).is_empty():
+class _Sheet(NamedTuple):
+    """A sheet's cells as text, the index of its header row, and how many of the wanted columns that names."""
+
+    name: str
+    cells: pl.DataFrame
+    header_index: int
+    wanted_names: int
+
+
+def _choose_sheet(book: Any, file: TextFile, keep: ColumnFilter, given: str | None) -> _Sheet:
+    """The sheet that holds the log: the one that was named, or else the one with the most wanted columns."""
+    names = book.sheet_names if given is None else _match_sheet_name(given, book.sheet_names, file)
+    best: list[_Sheet] = []
+    for name in names:
+        sheet = _read_sheet(book, name, keep)
+        if sheet is None:
             continue
-        cells = cells.select(trim_cells(pl.all()))
-        indexes = cells.select(
-            pl.any_horizontal(pl.all().is_not_null()).arg_true().head(HEADER_SEARCH_ROWS)
-        ).to_series()
-        if rows := cells[indexes].fill_null("").rows():
-            header = find_header(rows, keep)
-            if (wanted := count_wanted_names(rows[header], keep)) > most_wanted:
-                best = []
-                most_wanted = wanted
-            if wanted == most_wanted:
-                best.append((sheet, cells, indexes[header]))
+        if not best or sheet.wanted_names > best[0].wanted_names:
+            best = [sheet]
+        elif sheet.wanted_names == best[0].wanted_names:
+            best.append(sheet)
     if not best:
         raise file.make_error("it has no header or rows")
     if len(best) > 1:
-        names = format_values(sheet for sheet, *_ in best)
+        tied = format_values(sheet.name for sheet in best)
         raise FourfoldError(
-            f"{file.name} has several sheets that could be the log: {names}. Pick one with {format_option('sheet')}.",
+            f"{file.name} has several sheets that could be the log: {tied}. Pick one with {format_option('sheet')}.",
             option="sheet",
             file=file.name,
         )
     return best[0]
+
+
+def _match_sheet_name(given: str, names: list[str], file: TextFile) -> list[str]:
+    """The exact name, or else those that match but for case and outer spaces."""
+    matches = [given] if given in names else [name for name in names if name.strip().lower() == given.lower()]
+    if not matches:
+        raise FourfoldError(
+            f"{file.name} has no sheet {given!r}. {describe_choices(given, names, 'sheets')}",
+            option="sheet",
+            file=file.name,
+            value=given,
+        )
+    return matches
+
+
+def _read_sheet(book: Any, name: str, keep: ColumnFilter) -> _Sheet | None:
+    """Return None for a sheet with nothing in it."""
+    cells = _read_cells(book, name, "string")
+    if cells.is_empty():
+        return None
+    cells = cells.select(trim_cells(pl.all()))
+    is_filled = pl.any_horizontal(pl.all().is_not_null())
+    indexes = cells.select(is_filled.arg_true().head(HEADER_SEARCH_ROWS)).to_series()
+    rows = cells[indexes].fill_null("").rows()
+    if not rows:
+        return None
+    header = find_header(rows, keep)
+    return _Sheet(name, cells, indexes[header], count_wanted_names(rows[header], keep))
 
 
 def _restore_precision(text: pl.Series, numbers: pl.Series) -> pl.Series:

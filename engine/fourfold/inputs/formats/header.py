@@ -188,6 +188,5 @@ class TextTable:
             values = others.select(number.drop_nulls()).collect(engine="streaming").to_series()
             if len(values) and (values == values.floor()).all():
                 tests.append((number != values.sum()) & number.is_in([0.0, 1.0, *values.unique()]))
-        return pl.all_horizontal(pl.any_horizontal(tests), *(pl.col(index).is_not_null() for index in kept)).fill_null(
-            False
-        )
+        are_filled = [pl.col(index).is_not_null() for index in kept]
+        return pl.all_horizontal(pl.any_horizontal(tests), *are_filled).fill_null(False)

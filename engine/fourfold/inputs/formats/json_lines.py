@@ -124,7 +124,9 @@ class _Objects:
         if not fields:
             raise self._file.make_error("it has no fields")
         keep = keep.for_columns(fields)
-        kept = {name: paths for name, paths in fields.items() if keep(name)} or dict([next(iter(fields.items()))])
+        # With no needed field, the first is kept so that the rows can still be counted.
+        names = [name for name in fields if keep(name)] or list(fields)[:1]
+        kept = {name: fields[name] for name in names}
         if len(kept) > _MAX_FIELDS:
             raise self._file.make_error(f"it has more than the limit of {_MAX_FIELDS:,} different fields")
         if any("\0" in name for name in kept):

@@ -124,8 +124,9 @@ def _parse_type(delta_type: Any, mapping: str) -> tuple[pl.DataType | None, tupl
         fields = tuple(_parse_field(each, mapping) for each in delta_type["fields"])
         return pl.Struct({each.name: each.dtype or pl.Null for each in fields}), fields
     is_list = delta_type["type"] == "array"
+    names = ("element",) if is_list else ("key", "value")
     children = []
-    for name in ("element",) if is_list else ("key", "value"):
+    for name in names:
         dtype, inner = _parse_type(delta_type[f"{name}Type"], mapping)
         children.append(TableField(name, dtype, children=inner))
     inner_types = [each.dtype or pl.Null() for each in children]

@@ -127,7 +127,7 @@ def _read_add_actions(path: str, log_folder: str) -> Iterator[Mapping[str, Any]]
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        # Arrow passes over the names that a file lacks.
+        # Arrow skips the names that a file lacks.
         actions = pl.DataFrame(pq.ParquetFile(pa.BufferReader(content)).read(_CHECKPOINT_COLUMNS)).to_dicts()
     for action in actions:
         if action.get("add"):

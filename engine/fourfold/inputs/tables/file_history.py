@@ -100,11 +100,16 @@ def trace_files(
     else:
         recent, result.is_complete = _take_since(_copy(commits), history.position, since)
     result.commits = recent
+    _replay(result, known, commits)
+    return result
 
+
+def _replay(result: FileHistory, known: Collection[str], all_commits: Iterator[Commit]) -> None:
+    """Record what `result.commits` did, oldest first. A restore may have to look further back, in `all_commits`."""
     # For each live file, the known files whose rows it may hold.
     sources = {name: frozenset([name]) for name in known}
     has_rewritten = False
-    for index, commit in reversed(list(enumerate(recent))):
+    for index, commit in reversed(list(enumerate(result.commits))):
         removed = result.name_files(commit.removed)
         inputs = {name: sources.pop(name) for name in removed & sources.keys()}
         if commit.kind == "delete":
@@ -118,12 +123,11 @@ def trace_files(
         elif commit.kind != "append":
             has_rewritten = True
             if commit.kind == "restore":
-                inputs |= _undo_deletes(commit, islice(_copy(commits), index + 1, None), result)
+                inputs |= _undo_deletes(commit, islice(_copy(all_commits), index + 1, None), result)
             result.fates |= dict.fromkeys(removed, "replaced")
             if inputs or result.is_complete:
                 merged = frozenset(chain.from_iterable(set(inputs.values())))
                 sources |= dict.fromkeys(result.name_files(commit.read_added()), merged)
-    return result
 
 
 def _copy(commits: Iterator[Commit]) -> Iterator[Commit]:

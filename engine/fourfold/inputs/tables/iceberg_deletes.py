@@ -50,6 +50,7 @@ class DeleteIndex:
 
 
 def _get_partition_key(entry: ManifestEntry) -> tuple[Any, ...]:
+    """NaN is not equal to itself, so text stands in for it."""
     return entry.spec_id, *("NaN" if value != value else value for value in entry.partition)
 
 
