@@ -535,6 +535,8 @@ def _make_mean_metric(metric: Metric) -> _MeanMetric:
 if TYPE_CHECKING:
     # The signatures, for editors and type checkers. The functions themselves come from the catalogue, in `__getattr__`.
     accuracy: _CountMetric
+    error_rate: _CountMetric
+    hamming_loss: _CountMetric
     precision: _CountMetric
     recall: _CountMetric
     f1: _CountMetric
@@ -549,11 +551,14 @@ if TYPE_CHECKING:
     balanced_accuracy: _CountMetric
     mcc: _CountMetric
     kappa: _CountMetric
+    kappa_linear: _CountMetric
+    kappa_quadratic: _CountMetric
     jaccard: _CountMetric
     informedness: _CountMetric
     markedness: _CountMetric
     g_mean: _CountMetric
     prevalence: _CountMetric
+    support: _CountMetric
     flag_rate: _CountMetric
     lift: _CountMetric
     positive_likelihood_ratio: _CountMetric

@@ -1,6 +1,6 @@
 """A log with columns added to it: arrays, and Polars expressions of its own columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -10,6 +10,7 @@ from fourfold.binding.resolver import ColumnResolver
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ColumnFilter
+from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log, MissingColumnError
 from fourfold.inputs.opening import DerivedLog, FileFilter, read_input
 from fourfold.inputs.source import FrameSource, LocalSource, Source
@@ -48,7 +49,8 @@ class LogWithColumns(DerivedLog):
         inputs = [name for expression in self.expressions.values() for name in expression.inputs]
         texts = None if column_filter.texts is None else (*column_filter.texts, *inputs)
         if any(expression.reads_other_rows for expression in self.expressions.values()):
-            file_filter = list  # Such an expression sees every row, whatever `where` leaves out afterwards.
+            # Such an expression sees every row, whatever `where` leaves out afterwards.
+            file_filter = _keep_all_files
         with ExitStack() as close_on_error:
             keep = replace(column_filter, texts=texts, merges_rows=False)
             log = close_on_error.enter_context(read_input(self.log, settings, keep, file_filter))
@@ -99,6 +101,10 @@ class LogWithColumns(DerivedLog):
             if option == "where":
                 check_mask(dtype)
         return rows
+
+
+def _keep_all_files(files: Sequence[LogFile]) -> Sequence[LogFile]:
+    return files
 
 
 def check_mask(dtype: pl.DataType) -> None:

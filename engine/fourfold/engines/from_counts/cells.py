@@ -59,7 +59,7 @@ def build_counts(
     checks_repeats = plan.spec.totals != NO_TOTALS and rows.any_passes
     # A filter that picks one class or threshold hides the slices which have no row for it.
     picked = [name for name in filter_columns if normalize_name(name) in (*CLASS_COLUMNS, *THRESHOLD_COLUMNS)]
-    unpicked = _read_quietly(plan, fetch_rows, picked) if picked and checks_repeats else None
+    unpicked = _try_to_read_groupings(plan, fetch_rows, picked) if picked and checks_repeats else None
 
     tables: dict[TableId, pl.DataFrame] = {}
     read = []
@@ -74,20 +74,28 @@ def build_counts(
             if checks_repeats:
                 repeats_rows |= check_repeats(chosen, columns, unsummed)
             if unpicked is not None:
-                with suppress(FourfoldError):
-                    with suppress_messages():
-                        whole = unpicked.choose(columns, filter_columns)
-                    warn_of_hidden_slices(chosen, whole, columns)
-            read.append(leave_out_waiting(plan, chosen, rows.keep_passing()).frame)
-            tables["cells", keys] = _sum_cells(read[-1], keys)
+                _compare_with_unpicked(chosen, unpicked, columns, filter_columns)
+            counted = leave_out_waiting(plan, chosen, rows.keep_passing()).frame
+            tables["cells", keys] = _sum_cells(counted, keys)
+            read.append(counted)
     return Counts(plan.spec, tables, find_provisional(plan, pl.concat(read)), repeats_rows=repeats_rows)
 
 
-def _read_quietly(plan: ScanPlan, fetch_rows: RowFetcher, unfiltered: Sequence[str]) -> TableGroupings | None:
+def _try_to_read_groupings(plan: ScanPlan, fetch_rows: RowFetcher, unfiltered: Sequence[str]) -> TableGroupings | None:
     """The table with less of a filter. What is wrong with the rows that the call does not read is no error."""
     with suppress(FourfoldError), suppress_messages():
         return _read_groupings(plan, fetch_rows(unfiltered))
     return None
+
+
+def _compare_with_unpicked(
+    chosen: CountRows, unpicked: TableGroupings, columns: Sequence[str], filter_columns: Sequence[str]
+) -> None:
+    """Warn of the slices that only the rows of other classes or thresholds show, if the table has such a grouping."""
+    with suppress(FourfoldError):
+        with suppress_messages():
+            whole = unpicked.choose(columns, filter_columns)
+        warn_of_hidden_slices(chosen, whole, columns)
 
 
 def _list_columns(plan: ScanPlan, keys: Sequence[str]) -> list[str]:
