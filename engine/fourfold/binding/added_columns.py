@@ -1,6 +1,6 @@
 """A log with columns added to it: arrays, and Polars expressions of its own columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -10,6 +10,7 @@ from fourfold.binding.resolver import ColumnResolver
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.inputs.column_filter import ColumnFilter
+from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log, MissingColumnError
 from fourfold.inputs.opening import DerivedLog, FileFilter, read_input
 from fourfold.inputs.source import FrameSource, LocalSource, Source
@@ -48,7 +49,8 @@ class LogWithColumns(DerivedLog):
         inputs = [name for expression in self.expressions.values() for name in expression.inputs]
         texts = None if column_filter.texts is None else (*column_filter.texts, *inputs)
         if any(expression.reads_other_rows for expression in self.expressions.values()):
-            file_filter = list  # Such an expression sees every row, whatever `where` leaves out afterwards.
+            # Such an expression sees every row, whatever `where` leaves out afterwards.
+            file_filter = _keep_all_files
         with ExitStack() as close_on_error:
             keep = replace(column_filter, texts=texts, merges_rows=False)
             log = close_on_error.enter_context(read_input(self.log, settings, keep, file_filter))
@@ -67,8 +69,10 @@ class LogWithColumns(DerivedLog):
         if isinstance(source, FrameSource):
             frame = source.frame.with_columns(values.alias(name) for name, values in self.arrays.items())
             return FrameSource.from_frame(self._add_expressions(log, frame))
+        return self._add_to_files(log, source)
 
-        # A file's columns keep their meaning. Only the expressions see them as Polars would have read them.
+    def _add_to_files(self, log: Log, source: LocalSource) -> Source:
+        """A file's columns keep their meaning. Only the expressions see them as Polars would have read them."""
         log.unread.extend(source.columns)
         inputs = {name for expression in self.expressions.values() for name in expression.inputs}
         names = [name for name in source.columns if log.column_filter(name) or name.partition(".")[0] in inputs]
@@ -97,6 +101,10 @@ class LogWithColumns(DerivedLog):
             if option == "where":
                 check_mask(dtype)
         return rows
+
+
+def _keep_all_files(files: Sequence[LogFile]) -> Sequence[LogFile]:
+    return files
 
 
 def check_mask(dtype: pl.DataType) -> None:
@@ -129,7 +137,8 @@ def _read_as_polars_would(resolver: ColumnResolver, name: str) -> pl.Expr | None
     columns = resolver.source.columns
     if name not in columns:
         paths = [column.path for column in columns.values()]
-        return _rebuild_struct((name,), paths) if (name,) in (path[:1] for path in paths) else _fill_in(resolver, name)
+        is_struct = any(path[:1] == (name,) for path in paths)
+        return _rebuild_struct((name,), paths) if is_struct else _fill_in(resolver, name)
     if zone := getattr(columns[name].dtype, "time_zone", None):
         return col(name).dt.convert_time_zone(zone)
     if columns[name].kind != "untyped_text":

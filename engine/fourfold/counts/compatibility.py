@@ -79,7 +79,7 @@ def _list_options(spec: CountSpec) -> dict[str, _OptionValue]:
     binary = spec.task if isinstance(spec.task, Binary) else Binary()
     negative_after = late_labels.negative_after if late_labels else None
     return {
-        "by": _OptionValue(spec.keys, lambda keys: {key.name: _normalize_key(key) for key in keys}),
+        "by": _OptionValue(spec.keys, _normalize_keys),
         "where": _OptionValue(spec.where, _normalize_sql),
         "timezone": _OptionValue(spec.timezone),
         "label": _OptionValue(spec.label, _normalize_column),
@@ -137,11 +137,15 @@ def _normalize_columns(text: str) -> set[_Value]:
     return set(map(_normalize_column, split_list(text)))
 
 
-def _normalize_key(key: KeySpec, *, ignore_names: bool = False) -> tuple[_Value, object, object]:
-    value = _Value(key.source, is_computed=False)
+def normalize_key_source(key: KeySpec, *, ignore_names: bool = False) -> _Value:
+    """What a key reads, in a form that is equal for keys which read the same."""
     if key.is_sql:
-        value = _normalize_sql(key.source, ignore_names=ignore_names)
-    return value, key.period, key.edges
+        return _normalize_sql(key.source, ignore_names=ignore_names)
+    return _Value(key.source, is_computed=False)
+
+
+def _normalize_keys(keys: Sequence[KeySpec]) -> dict[str, object]:
+    return {key.name: (normalize_key_source(key), key.period, key.edges) for key in keys}
 
 
 def _normalize_labels(values: Sequence[str]) -> set[str]:
@@ -238,10 +242,11 @@ def _could_be_same_keys(first: Sequence[KeySpec], second: Sequence[KeySpec]) -> 
     if {key.name for key in first} != others.keys():
         return False
     for key in first:
-        value, *truncation = _normalize_key(key, ignore_names=True)
-        other_value, *other_truncation = _normalize_key(others[key.name], ignore_names=True)
+        other = others[key.name]
+        value = normalize_key_source(key, ignore_names=True)
+        other_value = normalize_key_source(other, ignore_names=True)
         is_other_formula = value.is_computed and other_value.is_computed and value != other_value
-        if truncation != other_truncation or is_other_formula:
+        if (key.period, key.edges) != (other.period, other.edges) or is_other_formula:
             return False
     return True
 
@@ -264,7 +269,7 @@ def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
         option = difference.option
         if option == "timezone" and not _depends_on_timezone(counted):
             continue
-        had, wanted = (",".join(v) if isinstance(v, tuple) else v for v in (difference.first, difference.second))
+        had, wanted = _join_names(difference.first), _join_names(difference.second)
         how = f"with {format_option(option, had)}" if had else f"without {format_option(option)}"
         raise FourfoldError(
             f"The {noun} was counted {how}. For {format_option(option, wanted)}, evaluate the log itself.",
@@ -273,13 +278,21 @@ def check_can_reuse(counted: CountSpec, settings: Settings, noun: str) -> None:
         )
 
 
+def _join_names(value: object) -> object:
+    """Several columns as the comma list that an option takes. Any other value stays as it is."""
+    return ",".join(value) if isinstance(value, tuple) else value
+
+
 def _is_expanded_from(spec: CountSpec, texts: Sequence[str]) -> bool:
     """Whether the scores that were counted are the positions of this list, or columns that match this pattern."""
     if len(texts) != 1 or not spec.scores:
         return False
+    if texts[0] in dict(spec.list_lengths):
+        return True
     pattern = compile_pattern(texts[0])
-    columns = [named.sql.strip('"') if (named := split_named_sql(score)) else "" for score in spec.scores]
-    return texts[0] in dict(spec.list_lengths) or (pattern is not None and all(map(pattern.fullmatch, columns)))
+    if pattern is None:
+        return False
+    return all(named and pattern.fullmatch(named.sql.strip('"')) for named in map(split_named_sql, spec.scores))
 
 
 def _depends_on_timezone(spec: CountSpec) -> bool:

@@ -183,7 +183,7 @@ def find_files_and_tables(paths: Iterable[str]) -> FoundFiles:
 
 
 def _refuse_two_versions(tables: Sequence[Snapshot], named_tables: Sequence[Snapshot]) -> None:
-    """Folders are let pass, since a copy of a table has its original's id."""
+    """Two folders are allowed, since a copy of a table has its original's id."""
     for named, other in product(named_tables, tables):
         if (named.kind, named.table_id) == (other.kind, other.table_id) and named.version != other.version:
             raise FourfoldError(
@@ -247,10 +247,6 @@ def _is_data(candidate: _Candidate) -> bool:
     if candidate.is_known_data or PARQUET_EXTENSION.search(path) or STAGED_EXTENSION.search(path):
         return True
     return not _UNFINISHED_FILE.search(path) and candidate.file.is_parquet()
-
-
-def has_data_extension(path: str) -> bool:
-    return any(extension.search(path) for extension in (PARQUET_EXTENSION, STAGED_EXTENSION, AMBIGUOUS_EXTENSION))
 
 
 def _is_marker_file(name: str) -> bool:
