@@ -1301,6 +1301,7 @@ def report(
     unique: Columns | None = None,
     from_counts: bool = False,
     totals: str | None = None,
+    models: Columns | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
@@ -1359,6 +1360,8 @@ def report(
         title: The page's name. Default: the last part of the log's path.
         by: The keys to slice by. Default: a time, a model version and a few more that are chosen from the log's first
             rows, or all the keys of a tally or a store. Pass [] for none.
+        models: A score or prediction column for each of several models. The page ranks them, and is otherwise of the
+            first.
         ci: The level of the confidence intervals, which a report always shows. Default: 0.95.
 
     Returns:

@@ -10,7 +10,7 @@ from fourfold.api.arguments import ArmOptions, attach_arm_arrays, document_optio
 from fourfold.api.report_path import ReportPath
 from fourfold.errors import OptionValueError
 from fourfold.inputs.databases.table import DatabaseTable
-from fourfold.options.table import Column, LogInput, OneModelOptions, PathLike
+from fourfold.options.table import Column, LogInput, PathLike, ReportOptions
 from fourfold.output_files import check_output_path, list_input_paths, to_location
 from fourfold.render.report import check_report_extra, check_report_suffix
 from fourfold.render.report.page import write_report
@@ -27,7 +27,7 @@ def report(
     against: Column | None = None,
     pair_by: Column | None = None,
     title: str | None = None,
-    **options: Unpack[OneModelOptions],
+    **options: Unpack[ReportOptions],
 ) -> Path | str:
     """Write one self-contained HTML page about a log, a tally or a store.
 
@@ -46,6 +46,8 @@ def report(
         title: The page's name. Default: the last part of the log's path.
         by: The keys to slice by. Default: a time, a model version and a few more that are chosen from the log's first
             rows, or all the keys of a tally or a store. Pass [] for none.
+        models: A score or prediction column for each of several models. The page ranks them, and is otherwise of the
+            first.
         ci: The level of the confidence intervals, which a report always shows. Default: 0.95.
 
     Returns:
@@ -67,7 +69,7 @@ def report(
         given["log"] = None
         attached = {"by": [], **attached}
     comparison = ComparisonSpec.parse_if_given(*arms)
-    log, settings = parse_call(log, attached, OneModelOptions)
+    log, settings = parse_call(log, attached, ReportOptions)
     data = build_report(log, settings, comparison)
     if isinstance(settings.labels, DatabaseTable) and "labels" in settings.given:
         given["labels"] = settings.labels.location.name

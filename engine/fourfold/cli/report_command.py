@@ -6,11 +6,11 @@ import fourfold as ff
 from fourfold.cli.command import Logs, command, option
 from fourfold.cli.comparison_commands import Against, Baseline, Candidate, On, PairBy
 from fourfold.cli.destination import Destination
-from fourfold.options.table import OneModelOptions
+from fourfold.options.table import ReportOptions
 from fourfold.render.escaping import escape_controls
 
 
-@command(OneModelOptions)
+@command(ReportOptions)
 def report(
     log: Logs,
     output: Annotated[str, option("The HTML file to write.", "FILE", "--output", "-o", panel="Output")] = "report.html",
@@ -31,6 +31,7 @@ def report(
       fourfold report logs/ --output report.html
       fourfold report logs/ --by ts:day,model_version,country --metric precision,recall,f2
       fourfold report store/ --on model_version --baseline v1 -o rollout.html
+      fourfold report logs/ --models live,shadow
     """
     path = ff.report(
         log,

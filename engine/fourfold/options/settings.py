@@ -135,7 +135,7 @@ def parse_options(options: Mapping[str, Any], accepted: type) -> Settings:
 def several_models_error() -> FourfoldError:
     return FourfoldError(
         f"{format_option('models')} counts each row once for every model, so it goes only with evaluate, compare, "
-        f"matrix, curve, threshold and calibration. Here, name one model with {format_option('score')} or "
+        f"matrix, curve, threshold, calibration and report. Here, name one model with {format_option('score')} or "
         f"{format_option('prediction')}.",
         option="models",
     )

@@ -425,10 +425,14 @@ class OneModelOptions(
     ProvisionalOptions,
     total=False,
 ):
-    """What a job, a report and a printed query take: `evaluate`'s options, for one model and one average."""
+    """What a job and a printed query take: `evaluate`'s options, for one model and one average."""
 
 
 class EvaluateOptions(OneModelOptions, ModelOptions, total=False):
+    pass
+
+
+class ReportOptions(OneModelOptions, ModelOptions, total=False):
     pass
 
 

@@ -7,10 +7,10 @@ import polars as pl
 from fourfold.analysis.compare import compare_arms, note_untested_metrics
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.explain import can_explain, explain_change
+from fourfold.analysis.report.excerpts import get_key
 from fourfold.analysis.report.report_counts import ReportCounts
 from fourfold.binding.keys import OVERALL, Groupings, expand_slicing
 from fourfold.notes import collect_messages
-from fourfold.options.keys import KeySpec
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.options.table import LogInput
 
@@ -45,12 +45,12 @@ def compare_models(log: LogInput, counts: ReportCounts, comparison: ComparisonSp
     """Compare the candidates with the baseline, overall and in each slice that the tally has."""
     on, keys = counts.roles.compared, counts.roles.comparison_keys
     if on:
-        comparison = replace(comparison, on=_get_key(counts, on))
+        comparison = replace(comparison, on=get_key(counts, on))
     if counts.has_rows and _needs_rows(counts, comparison):
-        settings = _make_overall_settings(counts, counts.settings)
+        settings = make_overall_settings(counts, counts.settings)
     else:
         log = counts.tally
-        settings = _make_overall_settings(counts, DEFAULT_SETTINGS)
+        settings = make_overall_settings(counts, DEFAULT_SETTINGS)
 
     # Each call would note the rows that are left out again, but of the compared arms alone. Only pairing has news.
     with collect_messages(keep_notes=_is_paired(comparison)):
@@ -85,11 +85,11 @@ def _needs_rows(counts: ReportCounts, comparison: ComparisonSpec) -> bool:
     return _is_paired(comparison) or ranks_exactly or bool(counts.tally.spec.cluster)
 
 
-def _make_overall_settings(counts: ReportCounts, reading: Settings) -> Settings:
+def make_overall_settings(counts: ReportCounts, reading: Settings) -> Settings:
     """Settings for the report's metrics with no keys. `reading` has the options that say how to read the log."""
     if reading.negative_after is not None and reading.period is None and counts.roles.time is not None:
         # The rows were dated by a key of `by`, which these settings lack.
-        time = _get_key(counts, counts.roles.time)
+        time = get_key(counts, counts.roles.time)
         reading = replace(reading, period=replace(time, period="hour" if time.period == "hour" else "day"))
     return replace(
         reading,
@@ -113,7 +113,7 @@ def _make_overall_settings(counts: ReportCounts, reading: Settings) -> Settings:
 def _compare_slices(
     log: LogInput, counts: ReportCounts, comparison: ComparisonSpec, settings: Settings
 ) -> pl.DataFrame:
-    by = tuple(_get_key(counts, name) for name in counts.roles.comparison_keys)
+    by = tuple(get_key(counts, name) for name in counts.roles.comparison_keys)
     settings = replace(settings, by=by, slicing=counts.settings.slicing, min_rows=counts.settings.min_rows)
     table = compare_arms(log, comparison, None, settings, with_overall=False).table
     if settings.slicing == "cross":
@@ -134,7 +134,7 @@ def _split_effects(
     keys = counts.roles.comparison_keys
     if not _has_arms_by(counts, keys):
         keys = keys[:1]
-    settings = replace(settings, by=tuple(_get_key(counts, name) for name in keys), metrics=tuple(ratios))
+    settings = replace(settings, by=tuple(get_key(counts, name) for name in keys), metrics=tuple(ratios))
     by_slice = explain_change(log, comparison, settings).table
     effects = pl.col("mix_effect", "model_effect", "total_effect")
     return EffectSplit(keys, by_slice, by_slice.group_by("metric", maintain_order=True).agg(effects.sum()))
@@ -144,7 +144,3 @@ def _has_arms_by(counts: ReportCounts, keys: tuple[str, ...]) -> bool:
     """Whether the tally tells the baseline from the candidates within each slice by these keys."""
     on = counts.roles.compared
     return counts.has_grouping((on, *keys) if on else keys)
-
-
-def _get_key(counts: ReportCounts, name: str) -> KeySpec:
-    return next(key for key in counts.tally.spec.keys if key.name == name)

@@ -10,6 +10,7 @@ import polars as pl
 from fourfold.analysis.evaluate import compute_metrics
 from fourfold.analysis.load_counts import SlicedCounts, open_log_with_provisional, read_count_spec, read_counts
 from fourfold.analysis.metric_query import choose_required_stats
+from fourfold.analysis.report.first_model import plan_first_model
 from fourfold.analysis.report.key_roles import KeyRoles, assign_roles, suggest_keys
 from fourfold.analysis.tally_checks import check_metrics_against_counts, note_averaged_flag_rate
 from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused_on_counted_log
@@ -19,7 +20,7 @@ from fourfold.binding.resolver import ColumnResolver
 from fourfold.binding.task import Binary
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
 from fourfold.counts.tally import Counts
-from fourfold.engines.plan import ScanPlan, plan_scan
+from fourfold.engines.plan import ScanPlan
 from fourfold.engines.scan import count_log
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import CATALOGUE, parse_metrics
@@ -143,7 +144,7 @@ def count_for_report(log: LogInput, settings: Settings, on: KeyInput | None) -> 
         if request.chooses_keys:
             opened = opened.with_settings(replace(opened.settings, by=_add_suggested_keys(opened)))
         stats = _list_stats(request, binned=settings.approximate)
-        plan = plan_scan(opened, stats)
+        opened, plan = plan_first_model(opened, stats)
         roles = _assign_roles(request, plan.spec, _find_time_keys(plan), opened)
         if provisional is not None and request.chooses_keys:
             provisional = provisional.with_time_keys(key for key in plan.spec.keys if key.name == roles.time)
@@ -227,7 +228,7 @@ def _choose_groupings(request: _Request, roles: KeyRoles) -> dict[TableKind, Seq
         "top": finest,
         "tags": finest,
         "tag_scores": finest if for_metrics.score_grid else [],
-        "scores": finest if for_metrics.score_grid else by_version,
+        "scores": finest if for_metrics.score_grid else [roles.trend_keys or roles.version_keys],
         "bands": finest if for_metrics.calibration_bins else by_version,
     }
 

@@ -13,8 +13,13 @@ from fourfold.analysis.comparison.interval_doubts import report_on_intervals
 from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics, note_clusters
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.matrix import compute_matrix_from_counts
+from fourfold.analysis.report.excerpts import is_pipe
+from fourfold.analysis.report.key_disparities import KeyDisparities, measure_key_disparities
 from fourfold.analysis.report.key_roles import KeyRoles
+from fourfold.analysis.report.leaderboard import Leaderboard, rank_models
 from fourfold.analysis.report.model_comparison import ModelComparison, compare_models
+from fourfold.analysis.report.period_drift import PeriodDrift, measure_drift
+from fourfold.analysis.report.period_estimates import PeriodEstimates, estimate_periods
 from fourfold.analysis.report.report_counts import ReportCounts, Row, TablesByKeys, count_for_report
 from fourfold.analysis.report.score_summary import ScoreSummary, summarize_scores
 from fourfold.analysis.report.weakest_slices import WeakSlice, find_weakest_slices
@@ -27,8 +32,6 @@ from fourfold.counts.task_changes import name_binary_classes
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.inputs.databases.table import DatabaseTable
-from fourfold.inputs.file_systems.base import STREAM
-from fourfold.inputs.files import find_files
 from fourfold.inputs.opening import NoRowsError, get_paths
 from fourfold.ir.to_polars import col
 from fourfold.notes import Message, collect_messages, suppress_messages
@@ -97,6 +100,10 @@ class ReportData:
     # For stores, the verdicts of each one's latest run.
     verdicts: pl.DataFrame | None
     messages: tuple[Message, ...] = ()
+    estimates: PeriodEstimates | None = None
+    drift: PeriodDrift | None = None
+    disparities: KeyDisparities | None = None
+    leaderboard: Leaderboard | None = None
 
     @property
     def has_no_verdict(self) -> bool:
@@ -141,6 +148,9 @@ def build_report(log: LogInput, settings: Settings, comparison: ComparisonSpec |
         # Counting has noted what was left out, and each figure would note it again in its own words.
         with collect_messages(keep_notes=False):
             data = _compute_figures(log, counts, all_periods, compared)
+        data = replace(data, estimates=estimate_periods(log, all_periods), drift=measure_drift(all_periods))
+        data = replace(data, disparities=measure_key_disparities(counts))
+        data = replace(data, leaderboard=rank_models(log, counts, settings.models))
     # The page has words of its own for provisional periods.
     data = replace(data, messages=tuple(message for message in messages if message not in on_provisional_periods))
     return replace(data, weakest_slices=None) if data.has_no_verdict else data
@@ -155,7 +165,7 @@ def _has_unfinished_labels(log: LogInput, counts: ReportCounts) -> bool:
 def _leave_out_provisional(log: LogInput, settings: Settings, all_periods: ReportCounts) -> Settings:
     """The settings for counting the final periods alone. Keys that were chosen from a log's first rows stay."""
     if all_periods.has_rows:
-        if any(file.version == STREAM for file in find_files(get_paths(log) or ())):
+        if is_pipe(log):
             raise NoFinalRowsError("A report reads its log again for the final periods, which a pipe does not allow")
         settings = replace(settings, by=all_periods.tally.spec.keys, given=settings.given | {"by"})
     return settings.for_verdict()

@@ -19,7 +19,9 @@ from fourfold.progress import report_progress
 from fourfold.render.report import formatting
 from fourfold.render.report.chart_data import HEAT_SHADES, OVERALL_SERIES, SERIES_DASHES, Chart
 from fourfold.render.report.comparison_section import build_comparison_section
+from fourfold.render.report.disparity_section import build_disparity_section
 from fourfold.render.report.display_limits import DisplayLimits
+from fourfold.render.report.drift_section import build_drift_section
 from fourfold.render.report.emphasis import (
     choose_lead_metric,
     choose_sizing_metric,
@@ -27,6 +29,8 @@ from fourfold.render.report.emphasis import (
     is_behind,
     is_uncertain,
 )
+from fourfold.render.report.estimate_section import build_estimate_section
+from fourfold.render.report.leaderboard_section import build_leaderboard_section
 from fourfold.render.report.matrix_section import build_matrix_section
 from fourfold.render.report.provenance_section import ProvenanceSection, build_provenance_section
 from fourfold.render.report.score_section import Slider, build_score_section
@@ -82,6 +86,10 @@ def _render_page(data: ReportData, provenance: ProvenanceSection, limits: Displa
         slices=build_slice_section(data, limits),
         scores=scores,
         comparison=build_comparison_section(data, limits),
+        estimates=build_estimate_section(data, limits),
+        drift=build_drift_section(data, limits),
+        disparities=build_disparity_section(data),
+        leaderboard=build_leaderboard_section(data),
         provenance=provenance,
         charts=charts,
         add_chart=add_chart,

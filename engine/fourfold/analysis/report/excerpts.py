@@ -1,0 +1,43 @@
+"""What a section takes of a report's tally to run another command on, and when it may go back to the log instead."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+
+from fourfold.analysis.report.report_counts import ReportCounts
+from fourfold.counts.spec import TableKind
+from fourfold.counts.tally import Counts
+from fourfold.inputs.file_systems.base import STREAM
+from fourfold.inputs.files import find_files
+from fourfold.inputs.opening import get_paths
+from fourfold.options.keys import KeySpec
+from fourfold.options.table import LogInput
+
+
+def get_key(counts: ReportCounts, name: str) -> KeySpec:
+    return next(key for key in counts.tally.spec.keys if key.name == name)
+
+
+def list_periods(counts: ReportCounts) -> list[date]:
+    """The periods that have rows, in order. With no time key there are none."""
+    time = counts.roles.time
+    if time is None:
+        return []
+    return counts.tally.get_table("cells", [time])[time].alias("period").drop_nulls().unique().sort().to_list()
+
+
+def has_scores_by(tally: Counts, keys: Sequence[str]) -> bool:
+    return any(kind == "scores" and set(keys) <= set(counted) for kind, counted in tally.tables)
+
+
+def keep_scores_by(tally: Counts, groupings: Sequence[tuple[str, ...]]) -> Counts:
+    """The cells and binned scores by these groupings alone. A command regroups every table that it is given."""
+    kinds: list[TableKind] = ["cells", "scores"]
+    tables = {(kind, keys): tally.sum_by_grouping(kind, {"": keys}) for kind in kinds for keys in groupings}
+    kept = tuple(key for key in tally.spec.keys if any(key.name in keys for keys in groupings))
+    return replace(tally, spec=replace(tally.spec, keys=kept, calibration_bins=0), tables=tables)
+
+
+def is_pipe(log: LogInput) -> bool:
+    """Whether a log can be read only once."""
+    return any(file.version == STREAM for file in find_files(get_paths(log) or ()))
