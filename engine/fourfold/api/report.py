@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.report.first_model import check_baseline_is_no_model
 from fourfold.analysis.report.report_data import build_report
 from fourfold.api.arguments import ArmOptions, attach_arm_arrays, document_options, parse_call
 from fourfold.api.report_path import ReportPath
@@ -68,6 +69,7 @@ def report(
     if not has_log:
         given["log"] = None
         attached = {"by": [], **attached}
+    check_baseline_is_no_model(options.get("models"), on, baseline)
     comparison = ComparisonSpec.parse_if_given(*arms)
     log, settings = parse_call(log, attached, ReportOptions)
     data = build_report(log, settings, comparison)

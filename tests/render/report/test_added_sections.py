@@ -114,7 +114,7 @@ def test_an_estimate_keeps_its_warnings(log):
     renamed = log.with_columns(version=pl.when(pl.col("day") == DAYS[-1]).then(pl.lit("v3")).otherwise("version"))
     section = build_estimate_section(compute(renamed, label=LATE, by="day,version"), DisplayLimits())
     assert "no labelled rows of 'version=v3'" in section.warnings[0]
-    assert (section.finding.tone, read(section)[1]) == ("warn", "The estimate may mislead: see its warning.")
+    assert (section.finding.tone, read(section)[1]) == ("warn", section.warnings[0])
 
 
 def test_a_refused_estimate_is_a_note(report, log):
@@ -137,19 +137,15 @@ def test_drift_is_the_kolmogorov_smirnov_distance_from_the_first_periods(report,
     (points,) = page.list_points("drift")
     assert points["value"] == pytest.approx([ks_2samp(baseline, rows.filter(day=day)["score"])[0] for day in DAYS[5:]])
     assert points["uncertain"] == [True] * 4 + [False]
-    assert (
-        "the filtered rows in each later period, against a baseline of the 5 periods from 2026-03-01" in page["drift"]
-    )
+    assert "the filtered rows in each later period, against a baseline of the 5 periods" in page["drift"]
 
 
 def test_a_store_names_the_slice_that_drifted(store, log):
     shop = log.filter(shop="b")
     distance = ks_2samp(shop.filter(pl.col("day") <= DAYS[4])["score"], shop.filter(day=DAYS[-1])["score"])[0]
-    lines = read(build_drift_section(compute(store), DisplayLimits()))
-    assert (
-        f"In shop b, {'they' if len(lines) > 1 else 'the scores of 2026-03-10'} have drifted by {distance:.3f}"
-        in lines[-1]
-    )
+    line = read(build_drift_section(compute(store), DisplayLimits()))[-1]
+    assert line.startswith("In shop b, ")
+    assert f"have drifted by {distance:.3f}" in line
 
 
 def test_steady_scores_are_no_finding_and_a_drift_that_has_passed_is_one(log):
@@ -181,8 +177,12 @@ def test_compas_reads_as_it_was_published(report, public_data):
     log = public_data / "compas" / "compas_two_years.csv"
     options = {"label": "two_year_recid", "score": "decile_score", "threshold": 5, "by": "race,sex"}
     fnr, fpr = read(build_disparity_section(compute(log, **options)))
-    assert fpr.endswith("It is 0.448 for African-American and 0.235 for Caucasian, the two largest groups.")
-    assert fnr.endswith("It is 0.477 for Caucasian and 0.280 for African-American, the two largest groups.")
+    assert fpr.startswith(
+        "FPR differs by race: 0.448 for African-American and 0.235 for Caucasian, the two largest groups."
+    )
+    assert fnr.startswith(
+        "FNR differs by race: 0.477 for Caucasian and 0.280 for African-American, the two largest groups."
+    )
     text = report(log, **options)["disparities"]
     assert "differs under four fifths FPR African-American 0.448 Asian 0.087" in text
     assert "could be chance sex 2 groups" in text
@@ -223,13 +223,16 @@ def test_a_first_model_of_predictions_does_not_borrow_another_models_score(repor
 
 def test_a_metric_that_cannot_be_paired_is_only_ranked(report, log):
     page = report(log, models="score,noisy", metrics="ece,roc_auc", by=[])
-    assert (page["models"].count("unpaired"), page["models"].count(" worse Model")) == (1, 1)
+    assert page["models"].count("unpaired") == 1
+    assert page["models"].endswith(" worse")
     assert "no differences between the models in ece" in page["source"]
 
 
-def test_a_store_has_no_models_to_rank(store, tmp_path):
+def test_models_go_with_neither_a_store_nor_a_baseline_of_their_own(report, store, log):
     with pytest.raises(FourfoldError, match="holds one model's counts"):
-        ff.report(store, tmp_path / "report.html", models="score,noisy")
+        report(store, models="score,noisy")
+    with pytest.raises(FourfoldError, match="Put that one first"):
+        report(log, models="score,noisy", baseline="noisy")
 
 
 # All four

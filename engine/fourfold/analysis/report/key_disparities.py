@@ -58,7 +58,7 @@ class Gap:
     figures: Row
     highest: GroupValue
     lowest: GroupValue
-    # The two groups with the most rows, among those that have a value. The higher is first.
+    # The two groups with the most rows, the higher first. It is empty if one has no value, or there are no others.
     largest: Sequence[GroupValue]
     undefined_count: int
 
@@ -143,17 +143,20 @@ def _find_gaps(counts: ReportCounts, groups: Mapping[str, pl.Series], metrics: S
     estimates = stacked.estimate_groups()
     summary = extremes.find_extremes(estimates, stacked, {metric.name: [metric.name] for metric in metrics}, min_rows)
     summaries = {(row[_KEY.name], row[extremes.MEASURE]): row for row in summary.to_dicts()}
-    # Each metric counts its own rows, and the flag rate the most.
     sized = estimates.filter(pl.col(SLICE_ROWS) >= min_rows)
-    defined = sized.drop_nulls(VALUE).rows_by_key([_KEY.name, METRIC], named=True)
+    rows = sized.rows_by_key([_KEY.name, METRIC], named=True)
 
     by_key = []
     for index, (key, values) in enumerate(groups.items()):
-        compared = [metric for metric in metrics if len(defined.get((index, metric.name), ())) > 1]
-        gaps = [_make_gap(each, summaries[index, each.name], defined[index, each.name], values) for each in compared]
+        compared = [metric for metric in metrics if _has_gap(summaries.get((index, metric.name)))]
+        gaps = [_make_gap(each, summaries[index, each.name], rows[index, each.name], values) for each in compared]
         if gaps:
             by_key.append(KeyGaps(key, len(values), gaps))
     return by_key
+
+
+def _has_gap(summary: Row | None) -> bool:
+    return summary is not None and summary[extremes.GAP] is not None
 
 
 def _stack_keys(tally: Counts, groups: Mapping[str, pl.Series]) -> Counts:
@@ -172,12 +175,14 @@ def _make_gap(metric: Metric, summary: Row, estimates: Sequence[Row], groups: pl
     def name(rows: Sequence[Row]) -> list[GroupValue]:
         return [GroupValue(groups[row[_GROUP.name]], row[VALUE]) for row in sorted(rows, key=lambda row: row[VALUE])]
 
-    lowest, *_, highest = name(estimates)
+    lowest, *_, highest = name([row for row in estimates if row[VALUE] is not None])
+    largest = sorted(estimates, key=lambda row: -row[SLICE_ROWS])[:2]
+    names_largest = len(estimates) > 2 and all(row[VALUE] is not None for row in largest)
     return Gap(
         metric=metric,
         figures={figure: summary[column] for figure, column in _FIGURES.items()},
         highest=highest,
         lowest=lowest,
-        largest=name(sorted(estimates, key=lambda row: -row[SLICE_ROWS])[:2])[::-1],
+        largest=name(largest)[::-1] if names_largest else [],
         undefined_count=summary[extremes.UNDEFINED_COUNT],
     )

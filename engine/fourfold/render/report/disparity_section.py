@@ -73,16 +73,15 @@ def _describe_gap(key_gaps: KeyGaps, gap: Gap) -> Sentence:
         name = name_slice(Slice((key_gaps.key,), (group.group,)))
         return say("{value} for {name}", value=strong(format_number(group.value)), name=name)
 
-    higher, lower = gap.largest
-    names_largest = key_gaps.group_count > 2 and 2 * (higher.value - lower.value) >= gap.figures["gap_low"]
-    if not names_largest:
-        higher, lower = gap.highest, gap.lowest
+    least = gap.figures["gap_low"]
+    names_largest = bool(gap.largest) and 2 * (gap.largest[0].value - gap.largest[1].value) >= least
+    higher, lower = gap.largest if names_largest else (gap.highest, gap.lowest)
     return say(
-        "{metric} differs by {key}, with a widest gap of at least {least}. It is {higher} and {lower}{which}.",
+        "{metric} differs by {key}: {higher} and {lower}{which}. The widest gap is at least {least}.",
         metric=format_metric_heading(gap.metric.name),
         key=quote(key_gaps.key, MAX_KEY_LENGTH),
-        least=format_number(gap.figures["gap_low"]),
         higher=describe(higher),
         lower=describe(lower),
-        which=", the two largest groups" if names_largest and not gap.undefined_count else "",
+        which=", the two largest groups" if names_largest else "",
+        least=format_number(least),
     )

@@ -15,10 +15,11 @@ from fourfold.render.report.display_limits import DisplayLimits
 from fourfold.render.report.emphasis import choose_lead_metric
 from fourfold.render.report.formatting import format_metric_heading, format_metric_name, format_text
 from fourfold.render.report.period_wording import is_filtered, name_periods
-from fourfold.render.report.sentences import Finding, give_figure, say
+from fourfold.render.report.sentences import Finding, give_figure, quote, say
 from fourfold.render.report.trend_chart import TimeAxis, build_trend_view, to_milliseconds
 
 _REALIZED_SERIES, _ESTIMATED_SERIES = 0, 1
+_MAX_WARNING_LENGTH = 400
 
 
 @dataclass(frozen=True)
@@ -121,16 +122,16 @@ def _build_finding(estimates: PeriodEstimates, newest: Row, realized: Row | None
         )
     lines = [line + say(".")]
     if estimates.warnings:
-        lines.append(say("The estimate may mislead: see its {count}.", count=_count_warnings(estimates.warnings)))
+        first, *others = estimates.warnings
+        more = f" The estimate has {pluralize(len(others), 'more warning')}." if others else ""
+        lines.append(say("{first}{more}", first=quote(first, _MAX_WARNING_LENGTH), more=more))
     return Finding("Estimate", "warn" if worse or estimates.warnings else "plain", lines)
-
-
-def _count_warnings(warnings: Sequence[str]) -> str:
-    return "warning" if len(warnings) == 1 else pluralize(len(warnings), "warning")
 
 
 def _is_clearly_worse(metric: Metric, estimated: Row, realized: Row) -> bool:
     """Whether all of the estimate's interval is worse than all of the realized figure's."""
+    if metric.best is None or metric.depends_on_size:
+        return False
     lower, higher = (estimated, realized) if metric.best == "high" else (realized, estimated)
     top, bottom = lower.get(f"{metric.name}_high"), higher.get(f"{metric.name}_low")
-    return metric.best is not None and top is not None and bottom is not None and top < bottom
+    return top is not None and bottom is not None and top < bottom

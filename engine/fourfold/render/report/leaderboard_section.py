@@ -95,7 +95,7 @@ def _describe_leader(ranking: Ranking, first: str) -> list[Sentence]:
     if difference["verdict"] == "unclear":
         template = " On the same rows, {model} differs from {first} by {change}, which could be chance."
     else:
-        template = " On the same rows, {model} is {verdict} than {first}, by {change}."
+        template = " On the same rows, {model} is {verdict} than {first}, with a difference of {change}."
     change = say("{change}", change=other.change) + give_interval(difference, "change")
     verdict = difference["verdict"]
     return [line + say(template, model=quote(other.model), first=quote(first), verdict=verdict, change=change)]
