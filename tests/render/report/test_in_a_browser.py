@@ -62,13 +62,13 @@ def read_cells(page, selector):
 
 def test_every_section_is_there_and_every_chart_draws(page):
     sections = page.eval_on_selector_all("section", "sections => sections.map(section => section.id)")
-    assert sections == ["answer", "matrix", "over-time", "slices", "scores", "comparison", "source"]
+    assert " ".join(sections) == "answer matrix over-time drift slices disparities scores comparison source"
     assert read_texts(page, "h1") == ["v2 is worse than v1 in BR · android"]
     marks = page.eval_on_selector_all(
         ".chart", "charts => charts.map(c => c.querySelectorAll('.role-mark path').length)"
     )
     # Four metrics over time, three keys, three pairs, three charts of scores and two of the comparison.
-    assert len(marks) == 15
+    assert len(marks) == 16
     assert min(marks) >= 2
     assert "NaN" not in page.inner_html("main")
 

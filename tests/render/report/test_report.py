@@ -87,7 +87,7 @@ def test_one_scan_serves_every_chart(page, fraud_log, monkeypatch):
     scans, real = [], scan._count_source
     monkeypatch.setattr(scan, "_count_source", lambda *given: scans.append(given[-1]) or real(*given))
     report = page(fraud_log, by="day,model_version,country", **COMPARISON)
-    assert len(report.sections) == 7
+    assert len(report.sections) == 9
     assert len(scans) == 1
     assert not any({"day", "country"} <= set(keys) for tables in scans[0] for _, keys in tables)
 
@@ -95,7 +95,8 @@ def test_one_scan_serves_every_chart(page, fraud_log, monkeypatch):
 def test_trends_are_evaluates_rows_on_every_engine(page, fraud_log, engine):
     options = {"by": "ts:week,model_version", "metrics": "f2,roc_auc", "ci": 0.9, "weight": "amount"}
     expected = ff.evaluate(fraud_log, **options)
-    for metric, views in zip(["f2", "roc_auc"], page(fraud_log, engine=engine, **options).charts("trend"), strict=True):
+    *trends, _drift = page(fraud_log, engine=engine, **options).charts("trend")
+    for metric, views in zip(["f2", "roc_auc"], trends, strict=True):
         for field, end in (("value", ""), ("low", "_low"), ("high", "_high")):
             assert views[""]["columns"][field] == pytest.approx(expected[metric + end].to_list())
 
@@ -111,7 +112,7 @@ def test_a_tally_gives_what_its_log_gives_and_says_what_is_estimated(page, fraud
 
 def test_a_tally_counted_by_each_key_has_no_heat_map(page, fraud_log):
     report = page(ff.tally(fraud_log, by="day,model_version,country", slicing="each"))
-    assert [len(report.charts(kind)) for kind in ("trend", "dots", "heat")] == [4, 2, 0]
+    assert [len(report.charts(kind)) for kind in ("trend", "dots", "heat")] == [5, 2, 0]
 
 
 def test_a_stores_report_leads_with_its_failed_gates(page, fraud_log, tmp_path):
