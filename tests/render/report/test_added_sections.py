@@ -98,7 +98,7 @@ def test_a_stores_estimates_are_drawn_beside_the_realized_figures(report, store,
     assert ["(estimate)" in text for text in points["tooltip"][:10]] == [False] * 8 + [True] * 2
     backtest = ff.estimate(store, by="period", calibrate_by="version", metrics="f1", backtest=True)
     assert f"{backtest['error'].item():.4f} ({backtest['unchanged_error'].item():.4f})" in page["estimates"]
-    assert "In 2 periods from 2026-03-09 to 2026-03-10, most rows have no final label" in page["estimates"]
+    assert "The labels are incomplete for 2 periods from 2026-03-09 to 2026-03-10" in page["estimates"]
 
 
 def test_provisional_periods_are_estimated_and_left_out_of_the_disparities(log):

@@ -125,7 +125,7 @@ def _build_slice_chart(slices: Sequence[Row], period: str, limit: int) -> Chart:
         points, domain=domain, reference=0, labels=labels, labelWidth=estimate_label_width(labels)
     )
     hidden = len(slices) - len(shown)
-    left_out = f"{hidden:,} of {len(slices):,} slices, whose intervals start no higher" if hidden else ""
+    left_out = f"{hidden:,} of {len(slices):,} slices, whose drift is smaller or less sure" if hidden else ""
     return Chart("dots", f"{period} by slice, each against its own baseline", {FIXED_VIEW: view}, left_out)
 
 

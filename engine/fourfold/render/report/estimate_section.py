@@ -109,7 +109,7 @@ def _build_finding(estimates: PeriodEstimates, newest: Row, realized: Row | None
     worse = [metric for metric in metrics if realized and _is_clearly_worse(metric, newest, realized)]
     metric = choose_lead_metric(worse or metrics)
     line = say(
-        "Most rows of {period} have no final label. Its {metric} is estimated at {figure}",
+        "The labels are incomplete for {period}. Its {metric} is estimated at {figure}",
         period=format_text(newest[estimates.time_key]),
         metric=format_metric_name(metric.name),
         figure=give_figure(newest, metric.name),
