@@ -1321,6 +1321,7 @@ def report(
     unique: Columns | None = None,
     from_counts: bool = False,
     totals: str | None = None,
+    models: Columns | None = None,
     by: Columns | None = None,
     slicing: Slicing = "cross",
     where: Column | None = None,
@@ -1367,11 +1368,12 @@ def report(
 
     The page leads with what needs attention: warnings, failed gates, a model that got worse, and the weakest slices.
     Then come the confusion matrix, the metrics over time and by slice, and the curves of the scores. It takes
-    `evaluate`'s options, and `compare`'s for a comparison. It needs the extra fourfold[report].
+    `evaluate`'s options, and `compare`'s for a comparison. The page needs the extra fourfold[report].
 
     Args:
         log: Files, folders or globs, a dataframe, a tally or a store. Leave it out where the options are arrays.
-        output: The HTML file to write, or an s3:// URL. An existing file is replaced once the new page is complete.
+        output: The HTML file to write, or an s3:// URL. A name that ends in .md gives the top of the page as Markdown.
+            An existing file is replaced once the new one is complete.
         on: The key whose values are compared, such as "model_version". It goes with `baseline`.
         baseline: The value of `on` to compare with, or a range of periods such as "2026-11-01..2026-11-21".
         candidate: The value, values or range of `on` to compare. Default: all but the baseline.
@@ -1380,6 +1382,8 @@ def report(
         title: The page's name. Default: the last part of the log's path.
         by: The keys to slice by. Default: a time, a model version and a few more that are chosen from the log's first
             rows, or all the keys of a tally or a store. Pass [] for none.
+        models: A score or prediction column for each of several models. The page ranks them, and is otherwise of the
+            first.
         ci: The level of the confidence intervals, which a report always shows. Default: 0.95.
 
     Returns:

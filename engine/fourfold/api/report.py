@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Unpack
 
 from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.report.first_model import check_baseline_is_no_model
 from fourfold.analysis.report.report_data import build_report
 from fourfold.api.arguments import ArmOptions, attach_arm_arrays, document_options, parse_call
 from fourfold.api.report_path import ReportPath
 from fourfold.errors import OptionValueError
 from fourfold.inputs.databases.table import DatabaseTable
-from fourfold.options.table import Column, LogInput, OneModelOptions, PathLike
+from fourfold.options.table import Column, LogInput, PathLike, ReportOptions
 from fourfold.output_files import check_output_path, list_input_paths, to_location
 from fourfold.render.report import check_report_format, is_markdown
 from fourfold.render.report.writing import write_report
@@ -27,7 +28,7 @@ def report(
     against: Column | None = None,
     pair_by: Column | None = None,
     title: str | None = None,
-    **options: Unpack[OneModelOptions],
+    **options: Unpack[ReportOptions],
 ) -> Path | str:
     """Write one self-contained HTML page about a log, a tally or a store.
 
@@ -47,6 +48,8 @@ def report(
         title: The page's name. Default: the last part of the log's path.
         by: The keys to slice by. Default: a time, a model version and a few more that are chosen from the log's first
             rows, or all the keys of a tally or a store. Pass [] for none.
+        models: A score or prediction column for each of several models. The page ranks them, and is otherwise of the
+            first.
         ci: The level of the confidence intervals, which a report always shows. Default: 0.95.
 
     Returns:
@@ -66,8 +69,9 @@ def report(
     if not has_log:
         given["log"] = None
         attached = {"by": [], **attached}
+    check_baseline_is_no_model(options.get("models"), on, baseline)
     comparison = ComparisonSpec.parse_if_given(*arms)
-    log, settings = parse_call(log, attached, OneModelOptions)
+    log, settings = parse_call(log, attached, ReportOptions)
     data = build_report(log, settings, comparison)
     if isinstance(settings.labels, DatabaseTable) and "labels" in settings.given:
         given["labels"] = settings.labels.location.name

@@ -6,11 +6,11 @@ import fourfold as ff
 from fourfold.cli.command import Logs, command, option
 from fourfold.cli.comparison_commands import Against, Baseline, Candidate, On, PairBy
 from fourfold.cli.destination import Destination
-from fourfold.options.table import OneModelOptions
+from fourfold.options.table import ReportOptions
 from fourfold.render.escaping import escape_controls
 
 
-@command(OneModelOptions)
+@command(ReportOptions)
 def report(
     log: Logs,
     output: Annotated[
@@ -34,6 +34,7 @@ def report(
       fourfold report logs/ --by ts:day,model_version,country --metric precision,recall,f2
       fourfold report store/ --last 7d -o summary.md
       fourfold report store/ --on model_version --baseline v1 -o rollout.html
+      fourfold report logs/ --models live,shadow
     """
     path = ff.report(
         log,

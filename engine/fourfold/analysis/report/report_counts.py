@@ -11,6 +11,7 @@ import polars as pl
 from fourfold.analysis.evaluate import compute_metrics
 from fourfold.analysis.load_counts import SlicedCounts, open_log_with_provisional, read_count_spec, read_counts
 from fourfold.analysis.metric_query import choose_required_stats
+from fourfold.analysis.report.first_model import plan_first_model
 from fourfold.analysis.report.key_roles import KeyRoles, assign_roles, suggest_keys
 from fourfold.analysis.tally_checks import check_metrics_against_counts, note_averaged_flag_rate
 from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused_on_counted_log
@@ -20,7 +21,7 @@ from fourfold.binding.resolver import ColumnResolver
 from fourfold.binding.task import Binary
 from fourfold.counts.spec import CountSpec, RequiredStats, TableKind
 from fourfold.counts.tally import Counts
-from fourfold.engines.plan import ScanPlan, plan_scan
+from fourfold.engines.plan import ScanPlan
 from fourfold.engines.scan import count_log
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import CATALOGUE, parse_metrics
@@ -162,7 +163,7 @@ def count_for_report(log: LogInput, settings: Settings, on: KeyInput | None) -> 
             keys = _add_suggested_keys(opened, has_time=period is not None)
             opened = opened.with_settings(replace(opened.settings, by=keys))
         stats = _list_stats(request, binned=settings.approximate)
-        plan = plan_scan(opened, stats)
+        opened, plan = plan_first_model(opened, stats)
         roles = _assign_roles(request, plan.spec, _find_time_keys(plan), opened)
         if provisional is not None and request.chooses_keys:
             provisional = provisional.with_time_keys(key for key in plan.spec.keys if key.name == roles.time)
@@ -239,17 +240,17 @@ def _assign_roles(request: _Request, spec: CountSpec, time_keys: Sequence[str], 
 def _count_groupings(plan: ScanPlan, request: _Request, roles: KeyRoles) -> Counts:
     """Count each slice in each period, unless that makes too many."""
     try:
-        return count_log(plan, _choose_groupings(request, roles, by_period=True))
+        return count_log(plan, _choose_groupings(request, roles, plan.spec, by_period=True))
     except FourfoldError as error:
         if error.option != "by" or roles.time is None:
             raise
-        tally = count_log(plan, _choose_groupings(request, roles, by_period=False))
+        tally = count_log(plan, _choose_groupings(request, roles, plan.spec, by_period=False))
         note(f"The report cannot show a slice over time. {error}")
         return tally
 
 
 def _choose_groupings(
-    request: _Request, roles: KeyRoles, *, by_period: bool
+    request: _Request, roles: KeyRoles, spec: CountSpec, *, by_period: bool
 ) -> dict[TableKind, Sequence[tuple[str, ...]]]:
     """The groupings to count each kind of table by.
 
@@ -257,6 +258,7 @@ def _choose_groupings(
     """
     settings = request.settings
     shown = [roles.trend_keys, *roles.list_groupings(settings.slicing).values()]
+    shown += [(key,) for key in spec.key_names]  # A tally has each of its keys, even one that plays no part.
     if roles.compared:
         shown += [(roles.compared, *keys) for keys in expand_slicing(roles.comparison_keys, settings.slicing).values()]
     if by_period and roles.time:
@@ -269,7 +271,7 @@ def _choose_groupings(
         "top": finest,
         "tags": finest,
         "tag_scores": finest if for_metrics.score_grid else [],
-        "scores": finest if for_metrics.score_grid else by_version,
+        "scores": finest if for_metrics.score_grid else [roles.trend_keys or roles.version_keys],
         "bands": finest if for_metrics.calibration_bins else by_version,
     }
 

@@ -14,10 +14,15 @@ from fourfold.analysis.comparison.interval_doubts import report_on_intervals
 from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics, note_clusters
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.matrix import compute_matrix_from_counts
+from fourfold.analysis.report.excerpts import is_pipe
+from fourfold.analysis.report.key_disparities import KeyDisparities, measure_key_disparities
 from fourfold.analysis.report.key_roles import KeyRoles
 from fourfold.analysis.report.last_span import ReportSpans, compare_with_span_before, find_report_spans
 from fourfold.analysis.report.latest_run import GateResults, read_gate_results, read_run_warnings
+from fourfold.analysis.report.leaderboard import Leaderboard, rank_models
 from fourfold.analysis.report.model_comparison import ModelComparison, compare_models
+from fourfold.analysis.report.period_drift import PeriodDrift, measure_drift
+from fourfold.analysis.report.period_estimates import PeriodEstimates, estimate_periods
 from fourfold.analysis.report.report_counts import ReportCounts, Row, TablesByKeys, count_for_report
 from fourfold.analysis.report.score_summary import ScoreSummary, summarize_scores
 from fourfold.analysis.report.slice_figures import SliceFigures, compute_slice_figures
@@ -31,8 +36,6 @@ from fourfold.counts.task_changes import name_binary_classes
 from fourfold.formulas.catalogue import CATALOGUE, parse_metrics
 from fourfold.formulas.metric import Metric, MetricSpec
 from fourfold.inputs.databases.table import DatabaseTable
-from fourfold.inputs.file_systems.base import STREAM
-from fourfold.inputs.files import find_files
 from fourfold.inputs.opening import NoRowsError, get_paths
 from fourfold.ir.to_polars import col
 from fourfold.notes import Message, collect_messages, suppress_messages
@@ -64,6 +67,8 @@ class ReportData:
     # The size in bytes of each file that was scanned. A tally or a store is not scanned.
     file_sizes: tuple[int, ...]
     row_count: int
+    # The filter that chose the rows: the user's, and that with which a tally or a store was counted.
+    where: str | None
     settings: Settings
     spec: CountSpec
     roles: KeyRoles
@@ -99,6 +104,10 @@ class ReportData:
     # Whether provisional periods are only in the figures over time, and in no other.
     leaves_out_provisional: bool = False
     messages: tuple[Message, ...] = ()
+    estimates: PeriodEstimates | None = None
+    drift: PeriodDrift | None = None
+    disparities: KeyDisparities | None = None
+    leaderboard: Leaderboard | None = None
 
     @property
     def has_no_verdict(self) -> bool:
@@ -149,6 +158,13 @@ def build_report(
         # Counting has noted what was left out, and each figure would note it again in its own words.
         with collect_messages(keep_notes=False):
             data = _compute_figures(log, counts, all_periods, list(filter(None, compared)))
+        data = replace(
+            data,
+            estimates=estimate_periods(log, all_periods),
+            drift=measure_drift(all_periods),
+            disparities=measure_key_disparities(counts),
+            leaderboard=rank_models(log, counts, settings.models),
+        )
     # The page has words of its own for provisional periods.
     own_messages = [message for message in messages if message not in on_provisional_periods]
     if run_warnings is None:
@@ -206,7 +222,7 @@ def _has_unfinished_labels(log: LogInput, counts: ReportCounts) -> bool:
 def _keep_keys(log: LogInput, settings: Settings, all_periods: ReportCounts) -> Settings:
     """The settings for counting some of the periods again. Keys that were chosen from a log's first rows stay."""
     if all_periods.has_rows:
-        if any(file.version == STREAM for file in find_files(get_paths(log) or ())):
+        if is_pipe(log):
             raise NoFinalRowsError("A report reads its log again for the final periods, which a pipe does not allow")
         settings = replace(settings, by=all_periods.tally.spec.keys, given=settings.given | {"by"})
     return settings
@@ -216,6 +232,12 @@ def _name_log(log: LogInput) -> tuple[str, ...]:
     if isinstance(log, DatabaseTable):
         return () if log.location.is_open_connection else (log.location.name,)
     return tuple(get_paths(log) or ())
+
+
+def _join_filters(counts: ReportCounts) -> str | None:
+    counted = None if counts.has_rows else counts.tally.spec.where
+    filters = [text.strip() for text in (counted, counts.settings.user_where) if text]
+    return " AND ".join(f"({text})" for text in filters) if len(filters) > 1 else next(iter(filters), None)
 
 
 def _compute_figures(
@@ -234,6 +256,7 @@ def _compute_figures(
         paths=_name_log(log),
         file_sizes=tuple(file.size for file in plan.log.files) if plan else (),
         row_count=tally.rows,
+        where=_join_filters(counts),
         settings=counts.settings,
         spec=tally.spec,
         roles=counts.roles,

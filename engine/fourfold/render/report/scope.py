@@ -10,11 +10,11 @@ from fourfold.render.report.formatting import format_text
 
 def name_whole(data: ReportData) -> str:
     """What follows a figure of all the report's rows."""
-    return "overall" if data.settings.user_where is None else "in the filtered rows"
+    return "overall" if data.where is None else "in the filtered rows"
 
 
 def name_all_rows(data: ReportData) -> str:
-    return "all rows" if data.settings.user_where is None else "all filtered rows"
+    return "all rows" if data.where is None else "all filtered rows"
 
 
 def name_period_unit(data: ReportData) -> str:
@@ -37,8 +37,14 @@ def describe_periods(data: ReportData, periods: Sequence[date | None] | None = N
     return f"{pluralize(len(dated), unit)}, {starting}{span}{undated}"
 
 
+def name_periods(periods: Sequence[date]) -> str:
+    """Periods inside a sentence, as in "the 7 periods from 2026-11-01 to 2026-11-07"."""
+    first, last = format_text(periods[0]), format_text(periods[-1])
+    return first if len(periods) == 1 else f"the {len(periods):,} periods from {first} to {last}"
+
+
 def describe_pooling(data: ReportData) -> str:
     """The sentence by which a section says what its figures pool."""
-    rows = "all rows" if data.settings.user_where is None else "the filtered rows"
+    rows = "all rows" if data.where is None else "the filtered rows"
     periods = describe_periods(data)
     return f"Pools {rows} of {periods}." if periods else f"Pools {rows}, whatever their dates."

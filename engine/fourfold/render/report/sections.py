@@ -5,8 +5,12 @@ from dataclasses import dataclass
 
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.render.report.comparison_section import ComparisonSection, build_comparison_sections
+from fourfold.render.report.disparity_section import DisparitySection, build_disparity_section
 from fourfold.render.report.display_limits import DisplayLimits
+from fourfold.render.report.drift_section import DriftSection, build_drift_section
+from fourfold.render.report.estimate_section import EstimateSection, build_estimate_section
 from fourfold.render.report.gate_section import GateSection, build_gate_section
+from fourfold.render.report.leaderboard_section import LeaderboardSection, build_leaderboard_section
 from fourfold.render.report.matrix_section import MatrixSection, build_matrix_section
 from fourfold.render.report.page_slices import PageSlices
 from fourfold.render.report.provenance_section import ProvenanceSection
@@ -27,6 +31,10 @@ class Sections:
     slices: SliceSection | None
     scores: ScoreSection | None
     comparisons: Sequence[ComparisonSection]
+    leaderboard: LeaderboardSection | None
+    estimates: EstimateSection | None
+    drift: DriftSection | None
+    disparities: DisparitySection | None
     page_slices: PageSlices
 
 
@@ -34,7 +42,10 @@ def build_sections(data: ReportData, provenance: ProvenanceSection, limits: Disp
     page_slices = PageSlices(data, limits)
     gates = build_gate_section(data, limits)
     comparisons = build_comparison_sections(data, page_slices, limits)
-    summary = build_summary_section(data, provenance, gates, comparisons, [])
+    leaderboard, disparities = build_leaderboard_section(data), build_disparity_section(data)
+    estimates, drift = build_estimate_section(data, limits), build_drift_section(data, limits)
+    findings = [section.finding for section in (leaderboard, estimates, drift, disparities) if section is not None]
+    summary = build_summary_section(data, provenance, gates, comparisons, findings)
     named_slices = summary.list_named_slices()
     for chosen in named_slices:
         page_slices.add(chosen, is_named=True)
@@ -46,5 +57,9 @@ def build_sections(data: ReportData, provenance: ProvenanceSection, limits: Disp
         slices=build_slice_section(data, page_slices, named_slices, limits),
         scores=build_score_section(data),
         comparisons=comparisons,
+        leaderboard=leaderboard,
+        estimates=estimates,
+        drift=drift,
+        disparities=disparities,
         page_slices=page_slices,
     )

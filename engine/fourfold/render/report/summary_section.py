@@ -118,7 +118,7 @@ def _choose_headline(data: ReportData, gates: GateSection | None, comparisons: S
 
 def _describe_whole(data: ReportData) -> Headline:
     overall = data.overall
-    where = "" if data.settings.user_where is None else f" {name_whole(data)}"
+    where = "" if data.where is None else f" {name_whole(data)}"
     has_plain_cells = data.matrix is not None and not data.is_multiclass and not data.spec.weight
     if data.metric_spec.needs_label and has_plain_cells and not data.slices and overall["tp"] + overall["fn"]:
         caught = f"{format_count(overall['tp'])} of {format_count(overall['tp'] + overall['fn'])}"

@@ -36,6 +36,8 @@ const OPERATIONS = {
   le: passingNull((a, b) => a <= b),
   gt: passingNull((a, b) => a > b),
   ge: passingNull((a, b) => a >= b),
+  is_null: (a) => a === null,
+  is_not_null: (a) => a !== null,
   not: passingNull((a) => !a),
   and: (a, b) => (a === false || b === false ? false : a && b),
   or: (a, b) => (a === true || b === true ? true : a === null ? null : b),
