@@ -27,7 +27,7 @@ from fourfold.store.layout import (
 from fourfold.store.ledger import read_ledger
 from fourfold.store.reader import Snapshot
 from fourfold.store.storage import Storage
-from fourfold.store.verification import Findings, check_store
+from fourfold.store.verification import StoreCheck, check_store
 
 _SCHEMA = {"file": pl.String, "status": pl.String, "problem": pl.String, "repair": pl.String}
 _RESTORE = "Restore it or the whole store from a backup"
@@ -35,22 +35,22 @@ _RESTORE = "Restore it or the whole store from a backup"
 
 def verify_store(storage: Storage) -> pl.DataFrame:
     """A row for each file, with the damaged ones first."""
-    findings = check_store(storage)
-    adviser = _RepairAdviser(findings)
-    damaged = sorted(findings.damaged.items())
+    check = check_store(storage)
+    adviser = _RepairAdviser(check)
+    damaged = sorted(check.damaged.items())
     rows: list[tuple[str | None, ...]] = [(name, "damaged", problem, adviser.advise(name)) for name, problem in damaged]
-    rows += [(name, "unchecked", reason, None) for name, reason in sorted(findings.unchecked.items())]
-    rows += [(name, "ok", None, None) for name in sorted(findings.sound)]
+    rows += [(name, "unchecked", reason, None) for name, reason in sorted(check.unchecked.items())]
+    rows += [(name, "ok", None, None) for name in sorted(check.sound)]
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
 class _RepairAdviser:
     """Says what `ingest.repair` and `store.preparation` would do about a damaged file."""
 
-    def __init__(self, findings: Findings) -> None:
-        self._snapshot = findings.snapshot
-        self._damaged = findings.damaged
-        self._is_rolled_back = findings.is_rolled_back
+    def __init__(self, check: StoreCheck) -> None:
+        self._snapshot = check.snapshot
+        self._damaged = check.damaged
+        self._is_rolled_back = check.is_rolled_back
         self._rebuild = f"run the job with {format_option('rebuild', True)}"
         # For each period, whether each of its files had expired by the last run.
         self._expiries: dict[str, set[bool]] | None = None

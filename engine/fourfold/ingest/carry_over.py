@@ -28,20 +28,20 @@ from fourfold.formulas.columns import CALIBRATION_BIN, NOT_A_PROBABILITY, SCORE,
 from fourfold.ingest.store_spec import list_harmless_options, now_reads_own_label
 from fourfold.ingest.stored_thresholds import (
     add_table_contents,
-    cut_scores,
-    find_reached_rows,
+    find_affected_rows,
     find_stored_contents,
     have_same_keys,
     is_on_grid,
     lacks_keys,
     list_unstored_keys,
     look_up_thresholds,
+    threshold_scores,
 )
 from fourfold.inputs.log import Log
 from fourfold.ir.to_polars import cols
 from fourfold.options.settings import Settings
 from fourfold.phrases import format_values
-from fourfold.store.ledger import CONTRIBUTION
+from fourfold.store.layout import CONTRIBUTION
 from fourfold.store.manifest import Manifest
 
 ReadRows = Callable[[TableKind], pl.DataFrame]
@@ -52,6 +52,8 @@ _KNOWN_FIELDS = frozenset(
     | {"score_digits", "calibration_bins", "cluster", "from_counts", "totals"}
 )
 _DECISION_OPTIONS = frozenset({"prediction", "threshold", "threshold_column", "threshold_table"})
+# What a job calls these parts of a count spec.
+_JOB_KEY_BY_FIELD = {"classes": "score", "tags": "classes", "list_lengths": "score"}
 _NEW_KEY = DerivedKey(pl.lit(None), "null")
 
 
@@ -142,7 +144,7 @@ class CarryOver:
         """Cells by the new thresholds: the stored ones where the threshold is the same, and otherwise from the bins."""
         if not isinstance(thresholds.new, ThresholdRows):
             scores = read("scores")
-            return cut_scores(scores, self._look_up(thresholds.new, scores))
+            return threshold_scores(scores, self._look_up(thresholds.new, scores))
 
         parts = []
         cells = read("cells")
@@ -157,16 +159,16 @@ class CarryOver:
             scores = scores.filter(~self._has_same_threshold(thresholds, scores))
             values = self._look_up(thresholds.new, scores)
             _require_on_grid(values.filter(scores[SCORE].is_not_null()), self._old_spec.score_digits)
-            parts.append(cut_scores(scores, values))
+            parts.append(threshold_scores(scores, values))
         return pl.concat(parts, how="diagonal")
 
     def _check_keys_are_known(self, new: ThresholdRows, old: ThresholdRows | None, cells: pl.DataFrame) -> None:
-        """Cells that cannot be looked up are kept, so it must be certain that the edit does not reach them."""
-        is_in_doubt = lacks_keys(new, cells, self._stored)
-        if old is not None and is_in_doubt.any():
-            reached = find_reached_rows(old, new, cells, self._stored, self._settings)
-            is_in_doubt &= reached.by_added | reached.by_removed
-        if is_in_doubt.any():
+        """Cells that cannot be looked up are kept, so it must be certain that the edit does not affect them."""
+        may_change = lacks_keys(new, cells, self._stored)
+        if old is not None and may_change.any():
+            affected = find_affected_rows(old, new, cells, self._stored, self._settings)
+            may_change &= affected.by_added | affected.by_removed
+        if may_change.any():
             names = format_values(key.name for key in new.keys)
             message = f"The threshold table goes by {names}, and the stored counts do not."
             raise CannotCarryError(message, option="threshold_table")
@@ -213,25 +215,31 @@ def _check_same_rows(stored: Manifest, old: CountSpec, new: CountSpec, settings:
     if now_reads_own_label(settings, stored):
         raise CannotCarryError(f"The store does not hold the log's own {settings.label!r}.", option="where")
 
-    carried = {"by", "score_digits", "bins", "cluster", *_DECISION_OPTIONS, *list_harmless_options(settings, stored)}
-    if old.late_labels is not None and old.late_labels.order_by is None:
-        carried.add("order_by")
-    if old.totals is None:
-        carried.add("totals")
-    if stored.lacks_label_column and new.late_labels is None:
-        carried.add("label")  # Its rows stay unlabelled.
-    # The sums in the table of calibration bins are weighted, and all but the cells depend on the score.
-    has_sums_of_scores = new.calibration_bins or (isinstance(new.task, Multilabel) and new.score_digits)
-    if not has_sums_of_scores and new.weight is None:
-        carried.add("weight")
-    if not has_sums_of_scores and isinstance(new.decision, PredictionColumn):
-        carried.add("score")
-    changed = [difference.option for difference in find_differences(old, new) if difference.option not in carried]
+    allowed = _list_changeable_options(stored, old, new, settings)
+    changed = [difference.option for difference in find_differences(old, new) if difference.option not in allowed]
     others = [each.name for each in fields(CountSpec) if each.name not in _KNOWN_FIELDS]
     changed += [name for name in others if getattr(old, name) != getattr(new, name)]
     if changed:
-        option = {"classes": "score", "tags": "classes", "list_lengths": "score"}.get(changed[0], changed[0])
+        option = _JOB_KEY_BY_FIELD.get(changed[0], changed[0])
         raise CannotCarryError(f"A change of {option} needs the rows themselves.", option=option)
+
+
+def _list_changeable_options(stored: Manifest, old: CountSpec, new: CountSpec, settings: Settings) -> set[str]:
+    """The options that may differ between the two specs, with no need of the log's rows."""
+    options = {"by", "score_digits", "bins", "cluster", *_DECISION_OPTIONS, *list_harmless_options(settings, stored)}
+    if old.late_labels is not None and old.late_labels.order_by is None:
+        options.add("order_by")
+    if old.totals is None:
+        options.add("totals")
+    if stored.lacks_label_column and new.late_labels is None:
+        options.add("label")  # Its rows stay unlabelled.
+    # The sums in the table of calibration bins are weighted, and all but the cells depend on the score.
+    has_sums_of_scores = new.calibration_bins or (isinstance(new.task, Multilabel) and new.score_digits)
+    if not has_sums_of_scores and new.weight is None:
+        options.add("weight")
+    if not has_sums_of_scores and isinstance(new.decision, PredictionColumn):
+        options.add("score")
+    return options
 
 
 def _check_score_tables(stored: Manifest, old: CountSpec, new: CountSpec, columns: Mapping[TableKind, object]) -> None:
@@ -248,7 +256,7 @@ def _check_score_tables(stored: Manifest, old: CountSpec, new: CountSpec, column
 def _plan_thresholds(stored: Manifest, old: CountSpec, new: CountSpec, settings: Settings) -> _NewThresholds | None:
     """How rows are decided anew, or None if they are decided as they were."""
     if isinstance(new.decision, ThresholdTable):
-        return _plan_table(stored, old, new, settings)
+        return _plan_table(stored, new, settings)
     if not any(difference.option in _DECISION_OPTIONS for difference in find_differences(old, new)):
         return None
     if isinstance(new.task, Multilabel):
@@ -262,7 +270,7 @@ def _plan_thresholds(stored: Manifest, old: CountSpec, new: CountSpec, settings:
     return _NewThresholds(threshold, None)
 
 
-def _plan_table(stored: Manifest, old: CountSpec, new: CountSpec, settings: Settings) -> _NewThresholds | None:
+def _plan_table(stored: Manifest, new: CountSpec, settings: Settings) -> _NewThresholds | None:
     table = new.decision
     assert isinstance(table, ThresholdTable)
     if table.contents is None:
@@ -287,7 +295,9 @@ def _require_binned_scores(stored: Manifest) -> None:
 
 
 def _require_on_grid(thresholds: pl.Series, digits: int) -> None:
-    for threshold in thresholds.filter(~is_on_grid(thresholds, digits)).head(1):
+    off_grid = thresholds.filter(~is_on_grid(thresholds, digits))
+    if len(off_grid):
+        threshold = off_grid[0]
         nearest = " or ".join(map(str, find_nearest_edges(threshold, digits)))
         message = f"The stored score bins cannot be cut at {threshold}, though they can at {nearest}."
         raise CannotCarryError(message, option="threshold", value=threshold)

@@ -4,6 +4,7 @@ A unit's rows must be summed before they are squared, and any of a period's file
 kept by file as tallies are: when a period changes, all of its files are read again.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -99,16 +100,14 @@ def update_cluster_sums(
     if not tables:
         return
 
-    summer = _ClusterSummer(request, manifest, ledger, open_log, join_labels)
+    aggregator = _UnitAggregator(request, manifest, ledger, open_log, join_labels)
     for periods in group_by_month(files).values():
-        batches = {tuple(batch.periods): summer.sum_batch(batch) for batch in _split_into_batches(periods, files)}
-        summed = [period for own, sums in batches.items() if sums for period in own]
-        for table in tables if summed else ():
-            frames = [sums[table] for sums in batches.values() if sums]
+        summed, frames_by_table = aggregator.sum_periods(periods, files)
+        for table, frames in frames_by_table.items():
             earlier = draft.snapshot.read_periods(table, sorted(partly_expired.intersection(summed)))
-            rows = _keep_fuller(pl.concat(frames, how="vertical_relaxed"), earlier)
+            rows = _merge_with_earlier_sums(pl.concat(frames, how="vertical_relaxed"), earlier)
             draft.write_periods(table, summed, rows.sort(PERIOD, maintain_order=True))
-    summer.report_missing_ids(is_new_unit=request.settings.cluster != draft.base.manifest.definition.get("cluster"))
+    aggregator.report_missing_ids(is_new_unit=request.settings.cluster != draft.base.manifest.definition.get("cluster"))
     _warn_of_expired_rows(partly_expired.intersection(changed_periods), draft.snapshot)
 
 
@@ -145,15 +144,15 @@ def _split_into_batches(periods: Sequence[str], files: Mapping[str, NamedFiles])
     yield batch
 
 
-def _keep_fuller(new: pl.DataFrame, earlier: Sequence[pl.DataFrame]) -> pl.DataFrame:
+def _merge_with_earlier_sums(new: pl.DataFrame, earlier: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Keep a slice's earlier sums where too many of its rows have expired since, and a sample's earlier units."""
     if not earlier:
         return new
     rows = pl.concat([new.with_columns(ff_is_new=True), *earlier], how="diagonal_relaxed")
     if UNIT_ROWS in new.columns:
-        merit = pl.col(UNIT_ROWS) * pl.when("ff_is_new").then(1.0).otherwise(1 - MAX_UNSUMMED)
+        summed_rows = pl.col(UNIT_ROWS) * pl.when("ff_is_new").then(1.0).otherwise(1 - MAX_UNSUMMED)
         keys = [name for name in new.columns if name not in CLUSTER_SUM_COLUMNS]
-        rows = rows.filter(merit.rank("ordinal", descending=True).over(cols(keys)) == 1)
+        rows = rows.filter(summed_rows.rank("ordinal", descending=True).over(cols(keys)) == 1)
     else:
         rows = trim_sample(rows, PERIOD)
     return rows.drop("ff_is_new")
@@ -173,7 +172,9 @@ def _warn_of_expired_rows(periods: Collection[str], snapshot: Snapshot) -> None:
         )
 
 
-class _ClusterSummer:
+class _UnitAggregator:
+    """Reads batches of a log's files, and sums their rows by unit for each of the store's groupings."""
+
     def __init__(
         self,
         request: IngestRequest,
@@ -197,7 +198,21 @@ class _ClusterSummer:
         self._has_seen_ids = False
         self._missing_column: MissingColumnError | None = None
 
-    def sum_batch(self, batch: _Batch) -> dict[str, pl.DataFrame]:
+    def sum_periods(
+        self, periods: Sequence[str], files: Mapping[str, NamedFiles]
+    ) -> tuple[list[str], dict[str, list[pl.DataFrame]]]:
+        """Those of the periods that could be summed, and their rows for each table."""
+        summed = []
+        frames_by_table = defaultdict(list)
+        for batch in _split_into_batches(periods, files):
+            sums = self._sum_batch(batch)
+            if sums:
+                summed += batch.periods
+            for table, rows in sums.items():
+                frames_by_table[table].append(rows)
+        return summed, frames_by_table
+
+    def _sum_batch(self, batch: _Batch) -> dict[str, pl.DataFrame]:
         """The rows of each table, or nothing if a file has changed meanwhile, which leaves them to the next run."""
         try:
             sums = self._sum_files(batch.files)

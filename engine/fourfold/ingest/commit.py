@@ -11,7 +11,7 @@ from fourfold.binding.labels import ClassMapping
 from fourfold.binding.periods import PERIOD, format_period
 from fourfold.binding.task import Binary
 from fourfold.formulas.columns import LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
-from fourfold.ingest.contribution_tables import HAS_LABEL, ContributionTables, group_by_period
+from fourfold.ingest.contribution_tables import HAS_LABEL, ContributionTables, group_by_period, ungroup
 from fourfold.ingest.repeated_ids import RepeatedIds
 from fourfold.notes import suppress_messages
 from fourfold.progress import report_progress
@@ -77,7 +77,7 @@ def write_draft(pending: NextGeneration, current_ledger: Ledger | None, draft: D
 
 def _write_changed_periods(pending: NextGeneration, draft: Draft) -> None:
     tables = pending.tables
-    contributions = [each for own in pending.changed_periods.values() for each in own]
+    contributions = ungroup(pending.changed_periods)
     kinds = draft.manifest.table_kinds
     entries = dict(draft.manifest.periods)
     done = 0
@@ -87,11 +87,11 @@ def _write_changed_periods(pending: NextGeneration, draft: Draft) -> None:
             done += len(batch)
             by_period = group_by_period(batch)
             rows = tables.read_rows(batch, kind)
-            sums = tables.sum_rows(rows)
+            sums = tables.sum_and_sort(rows)
             draft.write_periods(kind, list(by_period), sums)
             shared = [period for period, own in by_period.items() if len(own) > 1]
             if shared:
-                shares = tables.sum_rows(rows.filter(is_in_periods(shared)), by_contribution=True)
+                shares = tables.sum_and_sort(rows.filter(is_in_periods(shared)), by_contribution=True)
                 draft.write_periods(name_shares_table(kind), shared, shares)
             if kind == "cells":
                 entries |= _build_period_entries(draft.manifest, by_period, sums)
@@ -100,7 +100,7 @@ def _write_changed_periods(pending: NextGeneration, draft: Draft) -> None:
 
 def _write_periods_with_ids(pending: NextGeneration, repeats: RepeatedIds, draft: Draft) -> None:
     tables = pending.tables
-    contributions = [each for own in pending.changed_periods.values() for each in own]
+    contributions = ungroup(pending.changed_periods)
     entries = dict(draft.manifest.periods)
     done = 0
     for batch in tables.split_into_packs(contributions, IDS):
@@ -109,7 +109,7 @@ def _write_periods_with_ids(pending: NextGeneration, repeats: RepeatedIds, draft
         by_period = group_by_period(batch)
         rows = tables.read_rows(batch, IDS)
         counted = repeats.keep_one_of_each(rows, batch)
-        draft.write_periods(name_shares_table(IDS), list(by_period), tables.sum_rows(rows, by_contribution=True))
+        draft.write_periods(name_shares_table(IDS), list(by_period), tables.sum_and_sort(rows, by_contribution=True))
         for kind in draft.manifest.table_kinds:
             sums = repeats.sum_into_table(counted, kind)
             draft.write_periods(kind, list(by_period), sums)
@@ -120,10 +120,10 @@ def _write_periods_with_ids(pending: NextGeneration, repeats: RepeatedIds, draft
 
 def _write_replaced(pending: NextGeneration, draft: Draft) -> None:
     tables = pending.tables
-    contributions = [each for own in pending.changed_replaced.values() for each in own]
+    contributions = ungroup(pending.changed_replaced)
     for kind in draft.manifest.contribution_kinds:
         for batch in tables.split_into_packs(contributions, kind):
-            rows = tables.sum_rows(tables.read_rows(batch, kind), by_contribution=True)
+            rows = tables.sum_and_sort(tables.read_rows(batch, kind), by_contribution=True)
             draft.write_periods(name_replaced_table(kind), list(group_by_period(batch)), rows)
 
 

@@ -15,8 +15,8 @@ from fourfold.ingest.carry_over import CannotCarryError, CarryOver
 from fourfold.ingest.count_files import NewCounts, merge_key_types
 from fourfold.ingest.id_rows import ROW_ID, carry_id_rows
 from fourfold.ir.to_polars import col, cols
-from fourfold.store.layout import IDS, name_replaced_table
-from fourfold.store.ledger import CONTRIBUTION, Contribution, Ledger, sum_rows
+from fourfold.store.layout import CONTRIBUTION, IDS, name_replaced_table
+from fourfold.store.ledger import Contribution, Ledger, sum_rows
 from fourfold.store.manifest import ContributionKind, build_key_schema
 from fourfold.store.packs import MAX_PACK_ROWS, estimate_rows, group_by_month, is_in_periods, name_month, split_by_size
 from fourfold.store.reader import Snapshot
@@ -64,6 +64,8 @@ class ContributionTables:
         self._are_comparable = are_comparable
         self._ignores_labels = ignores_labels
         self._has_ids = has_ids
+        # The kind of table that has each row's label and prediction.
+        self._cells_kind: ContributionKind = IDS if has_ids else "cells"
         self._carry_over: CarryOver | None = None
         self.key_types: Mapping[str, str] = new.key_types
 
@@ -78,7 +80,7 @@ class ContributionTables:
     def find_carry_errors(self, contributions: Iterable[Contribution]) -> dict[str, str]:
         """For each period in which some of these stored contributions cannot be carried over, the reason."""
         reasons: dict[str, str] = {}
-        kind: ContributionKind = IDS if self._has_ids else "cells"  # No other kind can fail.
+        kind = self._cells_kind  # No other kind can fail.
         for batch in self.split_into_packs(contributions, kind):
             try:
                 self.read_rows(batch, kind)
@@ -133,7 +135,7 @@ class ContributionTables:
             return False
         old_kind: ContributionKind = IDS if IDS in self._snapshot.manifest.contribution_kinds else "cells"
         before = _count_labelled_rows([self._read_stored_rows(old, old_kind).lazy()])
-        after = _count_labelled_rows(self._scan_new_rows(new, IDS if self._has_ids else "cells"))
+        after = _count_labelled_rows(self._scan_new_rows(new, self._cells_kind))
         return after < before and sum_rows(new) - after > sum_rows(old) - before
 
     def _subtract_rows(self, new: Sequence[Contribution], old: Sequence[Contribution]) -> Iterator[pl.Series]:
@@ -195,7 +197,7 @@ class ContributionTables:
             rows += estimate_rows(manifest, manifest.name_contributions_table(period, kind), period)
         return rows
 
-    def sum_rows(self, rows: pl.DataFrame, *, by_contribution: bool = False) -> pl.DataFrame:
+    def sum_and_sort(self, rows: pl.DataFrame, *, by_contribution: bool = False) -> pl.DataFrame:
         """Rows of `read_rows` as they are stored. They are sorted, which compresses them to a fraction."""
         if ROW_ID in rows.columns:  # A file may repeat an id itself, and those rows must not add up.
             return rows.select(cols(sorted(rows.columns))).sort(PERIOD, CONTRIBUTION, ROW_ID)
@@ -264,6 +266,11 @@ def group_by_period(contributions: Iterable[Contribution]) -> dict[str, list[Con
     for contribution in contributions:
         groups[contribution.period].append(contribution)
     return dict(groups)
+
+
+def ungroup(by_period: Mapping[str, Iterable[Contribution]]) -> list[Contribution]:
+    """The opposite of `group_by_period`."""
+    return [contribution for contributions in by_period.values() for contribution in contributions]
 
 
 def _count_labelled_rows(frames: Iterable[pl.LazyFrame]) -> int:

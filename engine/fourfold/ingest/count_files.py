@@ -43,8 +43,8 @@ from fourfold.options.keys import KeySpec, KnownNames
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.progress import redirect_progress, report_progress
 from fourfold.store.damage import DamagedStoreError
-from fourfold.store.layout import IDS
-from fourfold.store.ledger import CONTRIBUTION, Contribution
+from fourfold.store.layout import CONTRIBUTION, IDS
+from fourfold.store.ledger import Contribution
 from fourfold.store.manifest import KEY_TYPES, ContributionKind
 from fourfold.store.packs import name_month
 
@@ -340,8 +340,7 @@ def merge_key_types(old_types: Mapping[str, str], new_types: Mapping[str, str]) 
     merged = dict(old_types)
     for name, new_type in new_types.items():
         old_type = merged.get(name, "null")
-        types = {old_type, new_type} - {"null"} or {"null"}
-        common = types.pop() if len(types) == 1 else promote_types([old_type, new_type])
+        common = _find_common_type(old_type, new_type)
         if common is None:
             raise FourfoldError(
                 f"The key {name!r} is {new_type} here but {old_type} in the files before, and no type holds both. "
@@ -351,6 +350,14 @@ def merge_key_types(old_types: Mapping[str, str], new_types: Mapping[str, str]) 
             )
         merged[name] = common
     return merged
+
+
+def _find_common_type(old_type: str, new_type: str) -> str | None:
+    if old_type in ("null", new_type):
+        return new_type
+    if new_type == "null":
+        return old_type
+    return promote_types([old_type, new_type])
 
 
 def _choose_key_type(dtype: pl.DataType) -> str:

@@ -65,7 +65,9 @@ def select_due_periods(
     recent_from = format_period(period_start(now - request.database.lookback, unit))
     starts = [recent_from]
     # After a pause, go on from where the store ends, and take what came in time for periods that have aged since.
-    starts += [period for period in manifest.dated_periods if period <= format_period(period_start(now, unit))][-1:]
+    current = format_period(period_start(now, unit))
+    if begun := [period for period in manifest.dated_periods if period <= current]:
+        starts.append(begun[-1])
     if last_recent_from is not None:
         starts.append(format_period(period_start(parse_dated_period(last_recent_from) + _USUAL_PAUSE, unit)))
     if manifest.provisional_from is not None:
@@ -73,7 +75,9 @@ def select_due_periods(
     recounted_from = min(starts)
     if recounts_all or options.window.name:
         recounted_from = options.window.first
-    read_from = min([recounted_from, *(periods.first for periods in options.recount)]) if last_recent_from else ""
+    read_from = ""  # The first run on a table reads all of it.
+    if last_recent_from:
+        read_from = min([recounted_from, *(periods.first for periods in options.recount)])
     return PeriodSelection(recent_from, recounted_from, max(read_from, options.window.first))
 
 
@@ -182,14 +186,14 @@ class DatabaseReconciler:
     ) -> None:
         """While the table has some of a kept period's rows, it may get late ones or labels that will not count."""
         lookback = format_option("lookback")
-        in_doubt = [period for period in without_rows if period in newly_expired or period in self._table.new]
-        if recent := list(filter(self._is_recent, in_doubt)):
+        kept = [period for period in without_rows if period in newly_expired or period in self._table.new]
+        if recent := list(filter(self._is_recent, kept)):
             warn(
                 f"The table has lost rows of {describe_periods(recent)}, within {lookback}. They were its oldest, so "
                 f"the store keeps the counts that it had. Make {lookback} shorter than the time that the table keeps "
                 f"rows, by one period or more. If those rows were wrong, run with {self._format_recount(recent)}."
             )
-        if older := [period for period in in_doubt if not self._is_recent(period) and period in self._table.new]:
+        if older := [period for period in kept if not self._is_recent(period) and period in self._table.new]:
             warn(
                 f"The table has fewer rows of {describe_periods(older)} than the store, which keeps its own. To take "
                 f"the table's, run with {self._format_recount(older)}."

@@ -20,7 +20,8 @@ from fourfold.notes import warn
 from fourfold.options.from_counts import NO_TOTALS
 from fourfold.options.settings import Settings
 from fourfold.phrases import pluralize
-from fourfold.store.ledger import CONTRIBUTION, Contribution, sum_rows
+from fourfold.store.layout import CONTRIBUTION
+from fourfold.store.ledger import Contribution, sum_rows
 from fourfold.store.manifest import Manifest
 
 # Batches of one size can agree in fewer cells than this by chance. Then the files must have the same size too.
@@ -37,22 +38,8 @@ def warn_of_duplicate_files(
     Files of counts are compared period by period, since a table that is written anew repeats all but its newest.
     """
     is_by_period = settings.from_counts
-    by_file = defaultdict(list)
-    for _, contributions in sorted(reconciliation.after.items()):
-        for contribution in contributions:
-            if not contribution.vanished:
-                by_file[contribution.file, contribution.period if is_by_period else ""].append(contribution)
-    # Most files differ in their periods or their rows, and so need not be compared.
-    by_shape = defaultdict(list)
-    for own in by_file.values():
-        by_shape[tuple((each.period, each.rows) for each in own)].append(own)
-    candidates = [
-        own
-        for files in by_shape.values()
-        if len(files) > 1 and any(own[0].arrived == manifest.generation for own in files)
-        for own in files
-        if tables.can_read(own)
-    ]
+    files = _group_by_file(reconciliation, is_by_period=is_by_period)
+    candidates = list(filter(tables.can_read, _list_possible_duplicates(files, manifest.generation)))
     fingerprints = tables.compute_fingerprints([each for own in candidates for each in own])
 
     originals: dict[object, Sequence[Contribution]] = {}
@@ -63,9 +50,31 @@ def warn_of_duplicate_files(
         if original is not own and own[0].arrived == manifest.generation:
             pairs.append((own, original))
     if pairs:
-        _warn(pairs, manifest, settings)
+        _warn_of_copies(pairs, manifest, settings)
     elif settings.from_counts and settings.totals != NO_TOTALS:
         _warn_of_restated_periods(reconciliation, tables, manifest)
+
+
+def _group_by_file(reconciliation: Reconciliation, *, is_by_period: bool) -> list[list[Contribution]]:
+    """The contributions of each file that is still there, or of each such file to each period."""
+    by_file = defaultdict(list)
+    for period, contributions in sorted(reconciliation.after.items()):
+        for contribution in contributions:
+            if not contribution.vanished:
+                by_file[contribution.file, period if is_by_period else ""].append(contribution)
+    return list(by_file.values())
+
+
+def _list_possible_duplicates(files: Sequence[list[Contribution]], generation: int) -> list[list[Contribution]]:
+    """The files with as many rows in each period as another, where one of them is new. Few are, so few are compared."""
+    by_shape = defaultdict(list)
+    for file in files:
+        by_shape[tuple((each.period, each.rows) for each in file)].append(file)
+    candidates = []
+    for alike in by_shape.values():
+        if len(alike) > 1 and any(file[0].arrived == generation for file in alike):
+            candidates += alike
+    return candidates
 
 
 def _warn_of_restated_periods(reconciliation: Reconciliation, tables: ContributionTables, manifest: Manifest) -> None:
@@ -116,7 +125,7 @@ def _identify_counts(
     return (size, *fingerprints) if sum_rows(file) >= MIN_ROWS_TO_MATCH else None
 
 
-def _warn(
+def _warn_of_copies(
     pairs: Sequence[tuple[Sequence[Contribution], Sequence[Contribution]]], manifest: Manifest, settings: Settings
 ) -> None:
     """Each pair has the contributions of a copy, and those of its original."""

@@ -151,7 +151,7 @@ class FileUpdate(LogUpdate):
             self.ledger,
             tables,
             table_changes=self._table_changes,
-            stored_periods={*self._manifest.periods, *self._stray_periods, *self.ledger.replaced["period"]},
+            stored_periods={*self._manifest.periods, *self._orphaned_periods, *self.ledger.replaced["period"]},
             options=self._request.options,
             generation=self._manifest.generation,
             repeats=None if "unique" in self._job_changes.changes else repeats,

@@ -20,7 +20,7 @@ from fourfold.formulas.columns import ROWS
 from fourfold.ingest.carry_over import CarryOver
 from fourfold.inputs.source import Source
 from fourfold.ir.expressions import Expr
-from fourfold.store.ledger import CONTRIBUTION
+from fourfold.store.layout import CONTRIBUTION
 
 ROW_ID = "ff_row_id"
 # With label files, the id that they join on. It is null where it is the same as ROW_ID.

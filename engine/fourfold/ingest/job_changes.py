@@ -8,8 +8,9 @@ from fourfold.binding.periods import describe_periods
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
 from fourfold.ingest.carry_over import CarryOver
-from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
+from fourfold.ingest.contribution_tables import ContributionTables, group_by_period, ungroup
 from fourfold.ingest.new_class_columns import describe_new_class_columns
+from fourfold.ingest.repair import warn_of_lost_replaced
 from fourfold.ingest.request import (
     IngestRequest,
     format_periods_option,
@@ -22,7 +23,6 @@ from fourfold.ingest.store_spec import (
     list_patterns,
 )
 from fourfold.inputs.log import Log
-from fourfold.notes import warn
 from fourfold.phrases import format_values, pluralize
 from fourfold.store.ledger import Contribution
 from fourfold.store.reader import Snapshot
@@ -84,10 +84,10 @@ def carry_over_replaced(
     replaced: Mapping[str, Sequence[Contribution]], tables: ContributionTables, carry_over: CarryOver | None
 ) -> dict[str, Sequence[Contribution]]:
     """Replaced counts are in no answer, so those that cannot be carried over do not hold up a change of the job."""
-    contributions = [each for own in replaced.values() for each in own]
+    contributions = ungroup(replaced)
     lost = sorted(group_by_period(contributions) if carry_over is None else tables.find_carry_errors(contributions))
     if lost:
-        warn(f"The counts that were replaced in {describe_periods(lost)} can no longer be brought back.")
+        warn_of_lost_replaced(lost)
     return {**replaced, **dict.fromkeys(lost, ())}
 
 

@@ -51,8 +51,8 @@ from fourfold.notes import warn
 from fourfold.options.keys import NO_COLUMNS, parse_keys, split_named_sql
 from fourfold.phrases import pluralize
 from fourfold.progress import report_progress
-from fourfold.store.layout import name_new_file, parse_file_generation
-from fourfold.store.ledger import CONTRIBUTION, FileRecord
+from fourfold.store.layout import CONTRIBUTION, name_new_file, parse_file_generation
+from fourfold.store.ledger import FileRecord
 from fourfold.store.reader import Snapshot
 
 # The number of the copy that a label comes from.
@@ -179,7 +179,7 @@ class LabelCopies:
         """
         if not (self.new_copies or self._replaced_copies):
             return set()
-        self._get_labels()  # Labels that conflict are an error, whether or not a prediction matches them.
+        self._load_labels()  # Labels that conflict are an error, whether or not a prediction matches them.
         changed_copies = [*self.new_copies, *self._outdated_copies, *self._replaced_copies]
         expired_copies = [record.copy for record in self.records.values() if record.copy and record.version is None]
         expired_copies = [name for name in expired_copies if name not in self.new_copies]
@@ -213,7 +213,7 @@ class LabelCopies:
     def join_to_log(self, log: Log) -> Log:
         """Return a batch of the log with the label, and with the label files' columns that it lacks."""
         others = tuple(self.list_columns(log.column_names))
-        with open_label_join(log, self._get_labels(others), others) as join:
+        with open_label_join(log, self._load_labels(others), others) as join:
             joined = join.run(keep_referenced_columns(log.settings, CONTRIBUTION))
         # Once the last copy is gone, such columns are null.
         settings = log.settings
@@ -274,7 +274,7 @@ class LabelCopies:
         self.records[name] = FileRecord(format_version(file), copy=copy)
         self.files_read += 1
 
-    def _get_labels(self, other_columns: tuple[str, ...] = ()) -> Source:
+    def _load_labels(self, other_columns: tuple[str, ...] = ()) -> Source:
         """One label for each id. A file that is still there overrules vanished ones, and those overrule older ones."""
         if other_columns not in self._labels:
             tie_breakers = [CONTRIBUTION] if len(set(self._rank_copies().values())) > 1 else []
@@ -335,7 +335,7 @@ class LabelCopies:
 
     def _warn_of_withdrawn_labels(self, outdated_ids: Query) -> None:
         """A file that is overwritten with each day's labels alone would otherwise lose the earlier ones unnoticed."""
-        labels = self._engine.read_columns(self._get_labels(), [ID, LABEL])
+        labels = self._engine.read_columns(self._load_labels(), [ID, LABEL])
         withdrawn = outdated_ids.group([ID], {_FOUND: count_rows()}).join(labels, [ID]).where(column(LABEL).is_null())
         count = self._engine.count_rows(withdrawn)
         if count:

@@ -11,7 +11,7 @@ from fourfold.binding.periods import describe_periods
 from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec
 from fourfold.formulas.catalogue import parse_metrics
 from fourfold.ingest.carry_over import CannotCarryError, CarryOver, plan_carry_over
-from fourfold.ingest.contribution_tables import ContributionTables, group_by_period
+from fourfold.ingest.contribution_tables import ContributionTables, group_by_period, ungroup
 from fourfold.ingest.count_files import FileCounter, NewCounts
 from fourfold.ingest.followed_tables import FollowedTable, follow_tables
 from fourfold.ingest.job_changes import cannot_carry_error, carry_over_replaced, check_job_changes
@@ -70,7 +70,7 @@ class LogUpdate(ABC):
         self._manifest = draft.manifest
         self._damaged_files = draft.damaged_files
         self._damaged_periods = set(filter(self._window.includes, find_damaged_periods(draft)))
-        self._stray_periods = draft.stray_periods
+        self._orphaned_periods = draft.orphaned_periods
         if self._job_changes.store_spec is not None:
             check_spec(self._job_changes.store_spec.spec)
 
@@ -213,7 +213,7 @@ class LogUpdate(ABC):
         """Refuse a change of the job unless all that was not counted again can be converted, and say what was."""
         if plan is None:
             return None
-        stored = [each for own in reconciliation.after.values() for each in own if not tables.is_new(each)]
+        stored = [each for each in ungroup(reconciliation.after) if not tables.is_new(each)]
         periods = sorted(group_by_period(stored))
         if isinstance(plan, CannotCarryError):
             if periods:
@@ -255,7 +255,7 @@ class LogUpdate(ABC):
             self.ledger.replace_periods(reconciliation.after),
             self._record_files(new),
             self.labels.records if self.labels else {},
-            build_contributions_table(sorted(each for own in all_replaced.values() for each in own)),
+            build_contributions_table(sorted(ungroup(all_replaced))),
         )
 
     def build_manifest(

@@ -27,7 +27,8 @@ def describe_new_class_columns(settings: Settings, stored: StoreSpec, columns: S
 
 def check_no_new_class_columns(settings: Settings, stored: StoreSpec, log: Log) -> None:
     """Refuse to leave a class or a tag out, which would flatter the model."""
-    for option, phrase in describe_new_class_columns(settings, stored, log.column_names).items():
+    if phrases := describe_new_class_columns(settings, stored, log.column_names):
+        option, phrase = next(iter(phrases.items()))
         raise FourfoldError(
             f"The job's {phrase} in {log.sources[0].origin}, and the store has no such class or tag. Count the log "
             f"again with {format_option('rebuild', True)}, or name a new store in the job.",

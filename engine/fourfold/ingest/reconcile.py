@@ -83,9 +83,7 @@ def reconcile(
     outdated += [each for own in table_changes.values() for each in own.list_outdated(ledger)]
     touched = {contribution.period for contribution in (*files.contributions, *outdated)}
     known = touched.union(stored_periods)
-    choices: dict[str, Choice] = dict.fromkeys(select_periods("replace", options.replace, known), "replace")
-    choices |= dict.fromkeys(select_periods("append", options.append, known), "append")
-    choices |= dict.fromkeys(select_periods("recount", options.recount, known), "recount")
+    choices = _assign_choices(options, known)
     forgotten = select_periods("forget", options.forget, known)
     periods = sorted({period for period in touched | choices.keys() if options.window.includes(period)} | forgotten)
 
@@ -117,6 +115,14 @@ def reconcile(
     warn_of_table_changes(decider.of_tables, known)
     replaced = {period: own for period, own in replaced.items() if own != set_aside.get(period, [])}
     return Reconciliation(before, after, changes, replaced)
+
+
+def _assign_choices(options: UpdateOptions, periods: Collection[str]) -> dict[str, Choice]:
+    """What the user has said of each of these periods, where they have said anything."""
+    choices: dict[str, Choice] = dict.fromkeys(select_periods("replace", options.replace, periods), "replace")
+    choices |= dict.fromkeys(select_periods("append", options.append, periods), "append")
+    choices |= dict.fromkeys(select_periods("recount", options.recount, periods), "recount")
+    return choices
 
 
 class _PeriodDecider:
@@ -161,7 +167,9 @@ class _PeriodDecider:
                 shown = [each for each in whole.unchanged if each.table in self._table_changes]
                 first = [each for table, own in counted.items() if table and not stored[table] for each in own]
                 update = PeriodUpdate(stored[""] + shown, counted[""] + first, self._files)
-                reconciler = PeriodReconciler(period, update, choice, self._tables, self._measure, self._repeats)
+                reconciler = PeriodReconciler(
+                    period, update, choice, self._tables, self._measure_regained, self._repeats
+                )
                 self.of_files.append(reconciler)
             kept, replaced = reconciler.decide_contributions(self._generation, aside[name])
             kept_now += self._group_by_table(kept)[name]
@@ -176,8 +184,17 @@ class _PeriodDecider:
             groups[each.table if each.table in self._table_changes else ""].append(each)
         return groups
 
-    def _measure(self, vanished: Sequence[Contribution]) -> float:
-        return _measure_regained(vanished, self._ledger, self._updates)
+    def _measure_regained(self, vanished: Sequence[Contribution]) -> float:
+        """Of the rows that some vanished files gave to all periods, the fraction that their folder has gained again."""
+        folder = vanished[0].folder
+        lost: Counter[str] = Counter()
+        for contribution in self._ledger.find_by_id(each.id for each in vanished):
+            lost[contribution.period] += contribution.rows
+        regained = 0
+        for period, rows in lost.items():
+            if period in self._updates:
+                regained += min(rows, max(0, self._updates[period].gains[folder]))
+        return regained / lost.total()
 
     def raise_if_unclear(self, stored_periods: Collection[str]) -> None:
         reconcilers: list[PeriodReconciler | TableReconciler] = [*self.of_files, *self.of_tables]
@@ -235,19 +252,6 @@ def select_periods(option: str, ranges: Iterable[PeriodRange], periods: Collecti
             note(f"{format_option(option, format_period_range(period_range))} names no period of the store.")
         selected |= in_range
     return selected
-
-
-def _measure_regained(vanished: Sequence[Contribution], ledger: Ledger, updates: Mapping[str, PeriodUpdate]) -> float:
-    """Of the rows that some vanished files gave to all periods, the fraction that their folder has gained again."""
-    folder = vanished[0].folder
-    lost: Counter[str] = Counter()
-    for contribution in ledger.find_by_id(each.id for each in vanished):
-        lost[contribution.period] += contribution.rows
-    regained = 0
-    for period, rows in lost.items():
-        if period in updates:
-            regained += min(rows, max(0, updates[period].gains[folder]))
-    return regained / lost.total()
 
 
 def _lost_labels_error(periods: Sequence[str], stored_periods: Collection[str]) -> FourfoldError:

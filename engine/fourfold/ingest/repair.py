@@ -17,6 +17,7 @@ from fourfold.notes import warn
 from fourfold.phrases import pluralize
 from fourfold.store.draft import Draft
 from fourfold.store.layout import (
+    CONTRIBUTION,
     GATES_TABLE,
     LEDGER_FILES,
     LEDGER_REPLACED,
@@ -25,7 +26,6 @@ from fourfold.store.layout import (
     name_shares_table,
 )
 from fourfold.store.ledger import (
-    CONTRIBUTION,
     UNKNOWN,
     Contribution,
     FileRecord,
@@ -87,10 +87,14 @@ def _drop_damaged_replaced(draft: Draft, ledger: Ledger, *, is_lost: bool) -> Le
     periods = set(draft.manifest.packs.get(tables[0], ())) if is_lost else find_damaged_periods(draft, tables)
     if not periods:
         return ledger
-    warn(f"The counts that were replaced in {describe_periods(sorted(periods))} can no longer be brought back.")
+    warn_of_lost_replaced(periods)
     draft.drop_periods(periods, tables)
     others = [each for each in ledger.list_replaced() if each.period not in periods]
     return replace(ledger, replaced=build_contributions_table(others))
+
+
+def warn_of_lost_replaced(periods: Collection[str]) -> None:
+    warn(f"The counts that were replaced in {describe_periods(sorted(periods))} can no longer be brought back.")
 
 
 def _drop_damaged_label_copies(draft: Draft, ledger: Ledger) -> Ledger:
@@ -141,9 +145,9 @@ def drop_beyond_repair(
     return {period: own for period, own in periods.items() if period not in unreadable}
 
 
-def drop_stray_counts(draft: Draft, options: UpdateOptions) -> None:
+def drop_orphaned_counts(draft: Draft, options: UpdateOptions) -> None:
     """A period that only a lost generation knew must have been counted again, or be given up by name."""
-    lost = sorted(draft.stray_periods - draft.manifest.periods.keys())
+    lost = sorted(draft.orphaned_periods - draft.manifest.periods.keys())
     kept = [period for period in lost if not any(each.has_name(period) for each in options.forget)]
     if kept:
         to_forget = format_periods_option("forget", kept, draft.manifest.periods, rebuild=True)

@@ -38,8 +38,8 @@ from fourfold.ir.to_polars import col, cols
 from fourfold.options.keys import KnownNames
 from fourfold.options.settings import Settings
 from fourfold.phrases import pluralize
-from fourfold.store.layout import IDS
-from fourfold.store.ledger import CONTRIBUTION, Contribution
+from fourfold.store.layout import CONTRIBUTION, IDS
+from fourfold.store.ledger import Contribution
 
 # For a row with no label, whether `negative_where` lets it turn negative. The log decides that, and not the labels.
 _MAY_TURN_NEGATIVE = "ff_may_turn_negative"
@@ -121,7 +121,7 @@ class RepeatedIds:
 
     def sum_into_table(self, rows: pl.DataFrame, kind: TableKind) -> pl.DataFrame:
         """One kind of table of a tally, from rows that have no repeats."""
-        return self._tables.sum_rows(rows.select(cols([*self._spec.key_names, *self._columns[kind]])))
+        return self._tables.sum_and_sort(rows.select(cols([*self._spec.key_names, *self._columns[kind]])))
 
     def _refuse_differences(self, repeated: pl.DataFrame, contributions: Sequence[Contribution]) -> None:
         if self._spec.late_labels is not None:
@@ -166,13 +166,12 @@ class RepeatedIds:
         return values.n_unique() > 1
 
     def _is_known(self, name: str) -> pl.Expr:
+        """Whether a row's value can be compared. In some columns a null means "not known", and is no value."""
         if name in self._spec.key_names:
             return col(name).is_not_null() | ~pl.col(LACKS_KEYS)
-        return (
-            col(name).is_not_null()
-            if name in (_MAY_TURN_NEGATIVE, SCORE_SUM, CLASS_LOSS, CLASS_ERROR)
-            else pl.lit(True)
-        )
+        if name in (_MAY_TURN_NEGATIVE, SCORE_SUM, CLASS_LOSS, CLASS_ERROR):
+            return col(name).is_not_null()
+        return pl.lit(True)
 
     def _differences_error(
         self, count: int, period: str, pair: pl.DataFrame, name: str, files: Mapping[int, Contribution]

@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import polars as pl
-
 from fourfold.binding.column_options import list_amount_columns
 from fourfold.binding.count_columns import check_periods_add_up
 from fourfold.binding.decision import ThresholdTable
@@ -21,11 +19,15 @@ from fourfold.counts.compatibility import Difference, find_differences
 from fourfold.counts.spec import CountSpec, bind_count_spec, build_count_spec, choose_kept_stats
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_option
-from fourfold.ingest.stored_thresholds import add_table_contents, find_newly_decided_periods, find_stored_contents
+from fourfold.ingest.stored_thresholds import (
+    add_table_contents,
+    build_empty_log,
+    find_newly_decided_periods,
+    find_stored_contents,
+)
 from fourfold.inputs.column_filter import compile_pattern
 from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
-from fourfold.inputs.source import FrameSource
 from fourfold.options.keys import NO_COLUMNS, KeySpec, KnownNames, parse_key, split_columns
 from fourfold.options.settings import Settings
 from fourfold.store.definition import encode_definition
@@ -33,6 +35,8 @@ from fourfold.store.manifest import Manifest
 from fourfold.store.reader import Snapshot
 
 _DECISION_KEYS = ("prediction", "score", "threshold", "threshold_column", "threshold_table")
+# A definition holds these keys' values as text, which a message shows without quotes.
+_UNQUOTED_KEYS = ("threshold", "average", "approximate", "from_counts")
 # The job keys that an option of a count spec comes from, where that is not just the key of its own name.
 _JOB_KEYS_BY_OPTION = {
     "by": ("period", "by"),
@@ -88,7 +92,7 @@ def bind_to_log(log: Log, settings: Settings, label_columns: Sequence[str]) -> S
 
 def bind_to_stored_columns(settings: Settings, manifest: Manifest) -> StoreSpec:
     """Read a job against the columns that its log had, now that no file of it is left."""
-    log = Log(settings, [FrameSource.from_frame(pl.DataFrame())]).with_expected_columns(manifest.columns)
+    log = build_empty_log(settings, manifest.columns)
     if "label" not in settings.given:  # The job may have needed none. If it does now, the run says so.
         log = log.with_expected_columns([settings.label])
     resolved = _recall_resolved_columns(settings, manifest)
@@ -199,9 +203,7 @@ def compare_with_store(settings: Settings, snapshot: Snapshot) -> JobComparison:
     if not edits.keys() & {"period", "by"}:
         # "ts" and "ts:day" are one period, though only with the second is a `by` of "ts:day" dropped as a repeat.
         spec = replace(spec, keys=manifest.spec.keys)
-    differences = [each for each in find_differences(manifest.spec, spec) if not _settles_a_refusal(each)]
-    changes = {"from_counts": edits["from_counts"]} if "from_counts" in edits else _name_job_keys(differences, edits)
-    changes.pop("cluster", None)  # It changes no tally, and each run takes the sums by unit that are missing.
+    changes = _describe_spec_changes(manifest.spec, spec, edits)
     newly_decided: Sequence[str] = ()
     if isinstance(spec.decision, ThresholdTable) and isinstance(manifest.spec.decision, ThresholdTable):
         changes.pop("threshold_table", None)
@@ -272,8 +274,18 @@ def _compare_threshold_tables(spec: CountSpec, settings: Settings, snapshot: Sna
     return _TableComparison(spec, "threshold_table has new thresholds that may apply to rows in the store")
 
 
-def _settles_a_refusal(difference: Difference) -> bool:
-    """Without `order_by` or `totals`, rows that are in doubt are refused. So adding one changes no stored count."""
+def _describe_spec_changes(old: CountSpec, new: CountSpec, edits: Mapping[str, str]) -> dict[str, str]:
+    """A phrase for each job key by which two count specs give other tallies."""
+    if "from_counts" in edits:
+        return {"from_counts": edits["from_counts"]}
+    differences = [each for each in find_differences(old, new) if not _only_resolves_ambiguity(each)]
+    changes = _name_job_keys(differences, edits)
+    changes.pop("cluster", None)  # It changes no tally, and each run takes the sums by unit that are missing.
+    return changes
+
+
+def _only_resolves_ambiguity(difference: Difference) -> bool:
+    """Without `order_by` or `totals`, ambiguous rows are refused. So adding one changes no stored count."""
     return difference.option in ("order_by", "totals") and difference.first is None
 
 
@@ -299,11 +311,6 @@ def _describe_edits(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str,
 def _format_job_value(definition: Mapping[str, Any], key: str) -> str:
     if key not in definition:
         return "not set"
-    if key in (
-        "threshold",
-        "average",
-        "approximate",
-        "from_counts",
-    ):  # A definition holds these as words, which need no quotes.
+    if key in _UNQUOTED_KEYS:
         return str(definition[key])
     return json.dumps(definition[key], ensure_ascii=False)

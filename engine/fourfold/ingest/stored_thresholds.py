@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,8 +28,7 @@ from fourfold.notes import suppress_messages
 from fourfold.options.keys import KeySpec
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
-from fourfold.store.layout import IDS, name_replaced_table
-from fourfold.store.ledger import CONTRIBUTION
+from fourfold.store.layout import CONTRIBUTION, IDS, name_replaced_table
 from fourfold.store.manifest import ContributionKind, Manifest
 from fourfold.store.packs import group_by_month, is_in_periods
 from fourfold.store.reader import Snapshot
@@ -45,8 +45,13 @@ def add_table_contents(spec: CountSpec, settings: Settings, columns: Sequence[st
     return replace(spec, decision=replace(decision, contents=_read_table(decision.table, spec.keys, settings, columns)))
 
 
+def build_empty_log(settings: Settings, columns: Sequence[str]) -> Log:
+    """A log with these columns and no rows, against which to read a job when its files may be gone."""
+    return Log(settings, [FrameSource.from_frame(pl.DataFrame())]).with_expected_columns(columns)
+
+
 def _read_table(table: LogInput, keys: Sequence[KeySpec], settings: Settings, columns: Sequence[str]) -> ThresholdRows:
-    log = Log(settings, [FrameSource.from_frame(pl.DataFrame())]).with_expected_columns(columns)
+    log = build_empty_log(settings, columns)
     with suppress_messages():  # Counting reads the table too, and says what there is to say.
         return read_threshold_table(table, log, keys).to_contents()
 
@@ -88,7 +93,7 @@ def _list_earlier_versions(content: bytes) -> Iterator[bytes]:
         yield start_of_file
         yield start_of_file.rstrip(b"\r\n")
     gaps = ((start, start + size) for size in range(1, len(lines)) for start in range(1, len(lines) - size))
-    for _, (start, end) in zip(range(tries), gaps, strict=False):
+    for start, end in islice(gaps, tries):
         yield b"".join(lines[:start] + lines[end:])
 
 
@@ -141,18 +146,18 @@ def lacks_keys(contents: ThresholdRows, rows: pl.DataFrame, stored: Manifest) ->
 
 
 def is_on_grid(thresholds: pl.Series, digits: int) -> pl.Series:
-    """Whether binned scores can be cut at each threshold. No threshold needs no cut."""
+    """Whether each threshold is the edge of a score bin. A null counts as one, since it splits no bin."""
     edges = pl.Series(get_grid_edges(digits) if digits else (), dtype=pl.Float64)
     return thresholds.is_in(edges.implode()).fill_null(True)
 
 
-def cut_scores(scores: pl.DataFrame, thresholds: pl.Series) -> pl.DataFrame:
+def threshold_scores(scores: pl.DataFrame, thresholds: pl.Series) -> pl.DataFrame:
     """Binned scores as cells. A bin's lower edge meets a threshold on the grid just when all its scores do."""
     predicted = (pl.col(SCORE) >= thresholds).cast(pl.String)
     return scores.with_columns(predicted.alias(PREDICTED), pl.col(SCORE).is_not_null().alias(SCORED)).drop(SCORE)
 
 
-class ReachedRows(NamedTuple):
+class AffectedRows(NamedTuple):
     """Which stored cells an edit of a threshold table may decide otherwise.
 
     Attributes:
@@ -168,15 +173,15 @@ def have_same_keys(old: ThresholdRows, new: ThresholdRows) -> bool:
     return (old.keys, old.is_trimmed) == (new.keys, new.is_trimmed)
 
 
-def find_reached_rows(
+def find_affected_rows(
     old: ThresholdRows, new: ThresholdRows, cells: pl.DataFrame, stored: Manifest, settings: Settings
-) -> ReachedRows:
+) -> AffectedRows:
     """Compare two tables with the same keys on stored cells, which need not have those keys."""
     added = replace(old, rows=tuple(set(new.rows) - set(old.rows)))
     removed = replace(old, rows=tuple(set(old.rows) - set(new.rows)))
     is_decided = cells[PREDICTED].is_not_null()
     lacks_threshold = ~is_decided & cells[SCORED] if SCORED in cells.columns else ~is_decided
-    return ReachedRows(
+    return AffectedRows(
         lacks_threshold & _may_match(added, cells, stored, settings),
         is_decided & _may_match(removed, cells, stored, settings),
     )
@@ -193,10 +198,10 @@ def find_newly_decided_periods(table: ThresholdTable, snapshot: Snapshot, settin
         return set() if _gives_same_cells(table.contents, snapshot, settings) else None
     periods: set[str] = set()
     for cells in _read_cells_by_contribution(snapshot):
-        reached = find_reached_rows(old, table.contents, cells, snapshot.manifest, settings)
-        if reached.by_removed.any():
+        affected = find_affected_rows(old, table.contents, cells, snapshot.manifest, settings)
+        if affected.by_removed.any():
             return None
-        periods.update(map(format_period, cells[PERIOD].filter(reached.by_added).unique()))
+        periods.update(map(format_period, cells[PERIOD].filter(affected.by_added).unique()))
     return periods
 
 
@@ -230,7 +235,7 @@ def _may_match(contents: ThresholdRows, rows: pl.DataFrame, stored: Manifest, se
 
 
 def _gives_same_cells(contents: ThresholdRows, snapshot: Snapshot, settings: Settings) -> bool:
-    """Whether cutting the binned scores by a table gives the stored cells."""
+    """Whether applying a table's thresholds to the binned scores gives the stored cells."""
     stored = snapshot.manifest
     if "scores" not in stored.table_kinds or list_unstored_keys(contents, stored):
         return False
@@ -243,5 +248,5 @@ def _gives_same_cells(contents: ThresholdRows, snapshot: Snapshot, settings: Set
         return False
     cells = counts.get_table("cells")
     names = [name for name in cells.columns if name not in SUM_COLUMNS]
-    both = [cells.select(*cols(names), ROWS), cut_scores(scores, thresholds).select(*cols(names), -pl.col(ROWS))]
+    both = [cells.select(*cols(names), ROWS), threshold_scores(scores, thresholds).select(*cols(names), -pl.col(ROWS))]
     return bool((pl.concat(both).group_by(cols(names)).agg(pl.col(ROWS).sum())[ROWS] == 0).all())

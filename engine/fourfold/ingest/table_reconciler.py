@@ -78,18 +78,18 @@ class TableReconciler:
         update = self._update
         set_aside = [each for each in set_aside if not self._has_come_back(each)]
         restored: list[Contribution] = []
-        if self._choice == "append" and not (update.vanished or self._list_doubtful()):
+        if self._choice == "append" and not (update.vanished or self._list_ambiguous()):
             restored, set_aside = set_aside, []
             self._is_restored = bool(restored)
 
         self._follow_commits()
         if self._choice in ("recount", "replace"):
-            self._obey_choice()
+            self._apply_choice()
         else:
-            self._settle_doubts()
+            self._resolve_ambiguous()
         history = [each for own in self._gone.values() for each in own]
         if self._choice is None:
-            self._find_concerns(history, generation)
+            self._record_causes_for_warning(history, generation)
         if self._choice == "append":
             history, self._set_aside = [*history, *self._set_aside], []
 
@@ -141,7 +141,7 @@ class TableReconciler:
         """The new files that may hold old rows."""
         return [each for each in self._update.arrived if each.file not in self.changes.history.appended]
 
-    def _obey_choice(self) -> None:
+    def _apply_choice(self) -> None:
         """Drop what the table no longer has. With nothing to take its place, `replace` drops nothing."""
         gone = [each for own in self._gone.values() for each in own]
         present = [*self._update.unchanged, *self._new_live]
@@ -151,26 +151,26 @@ class TableReconciler:
             self._drop(gone)
             self._set_aside += [each for each in gone if not self._tables.is_new(each)]
 
-    def _list_doubtful(self) -> list[Contribution]:
+    def _list_ambiguous(self) -> list[Contribution]:
         """The contributions whose rows may be in new files, for all that the table still says."""
-        doubtful = list(self._gone["unknown"])
+        candidates = list(self._gone["unknown"])
         if not self.changes.history.is_complete:
-            doubtful += [each for each in self._gone["deleted"] if each.vanished]
-        return doubtful if doubtful and self._list_rewritten() else []
+            candidates += [each for each in self._gone["deleted"] if each.vanished]
+        return candidates if candidates and self._list_rewritten() else []
 
-    def _settle_doubts(self) -> None:
-        doubtful = self._list_doubtful()
-        if not doubtful or self._choice == "append":
+    def _resolve_ambiguous(self) -> None:
+        candidates = self._list_ambiguous()
+        if not candidates or self._choice == "append":
             return
         new = self._list_rewritten()
         if self._repeats is not None:  # No row can count twice.
-            self._drop(self._repeats.find_copied(doubtful, [*self._update.unchanged, *self._new_live]))
+            self._drop(self._repeats.find_copied(candidates, [*self._update.unchanged, *self._new_live]))
             return
-        for old in (self._gone["unknown"], doubtful):
+        for old in (self._gone["unknown"], candidates):
             if sum_rows(old) == sum_rows(new) and self._tables.has_same_counts(old, new):
                 self._drop(old)
                 return
-        self.ambiguous.append(AmbiguousChange(self.period, doubtful, sum_rows(new)))
+        self.ambiguous.append(AmbiguousChange(self.period, candidates, sum_rows(new)))
 
     def _drop(self, contributions: Collection[Contribution]) -> None:
         dropped = set(contributions)
@@ -178,7 +178,7 @@ class TableReconciler:
         for fate, own in self._gone.items():
             self._gone[fate] = [each for each in own if each not in dropped]
 
-    def _find_concerns(self, history: Sequence[Contribution], generation: int) -> None:
+    def _record_causes_for_warning(self, history: Sequence[Contribution], generation: int) -> None:
         update = self._update
         self.deleted = [each for each in self._gone["deleted"] if not each.vanished]
         self.unexplained = [*self._gone["unknown"], *self._gone["untraced"]]

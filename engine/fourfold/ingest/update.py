@@ -17,7 +17,7 @@ from fourfold.ingest.commit import NextGeneration, write_draft
 from fourfold.ingest.database_update import DatabaseUpdate
 from fourfold.ingest.file_update import FileUpdate
 from fourfold.ingest.reconcile import PeriodChange
-from fourfold.ingest.repair import drop_stray_counts
+from fourfold.ingest.repair import drop_orphaned_counts
 from fourfold.ingest.repeated_ids import RepeatedIds, check_engine_for_unique
 from fourfold.ingest.request import (
     IngestRequest,
@@ -83,7 +83,7 @@ def update_store(request: IngestRequest, draft: Draft, check_spec: Callable[[Cou
             new_label_copies=labels.new_copies if labels else {},
         )
         write_draft(pending, None if draft.damaged_files else update.stored_ledger, draft)
-        drop_stray_counts(draft, request.options)
+        drop_orphaned_counts(draft, request.options)
         update.update_clusters(draft, ledger, pending.changed_periods)
 
     changes = update.select_changes(reconciliation.changes, draft.manifest)

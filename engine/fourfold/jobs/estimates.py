@@ -103,10 +103,7 @@ class JobEstimates:
     def _prepare(
         self, gate: Gate, periods: Sequence[str], labelled: Sequence[str], hidden: Collection[date] = ()
     ) -> tuple[StoredScores, Prepared]:
-        manifest = self._snapshot.manifest
-        names = {*periods, *labelled[-REFERENCE_PERIODS:]}
-        entries = {name: entry for name, entry in manifest.periods.items() if name in names}
-        excerpt = replace(self._snapshot, manifest=replace(manifest, periods=entries))
+        excerpt = self._snapshot.keep_periods({*periods, *labelled[-REFERENCE_PERIODS:]})
         period_key = KeySpec.for_column(PERIOD)
         by = (gate.on or period_key, period_key, *gate.by)
         # Another model's scores mean something else, so versions are calibrated apart even if judged together.

@@ -32,7 +32,7 @@ from fourfold.notes import suppress_messages
 from fourfold.options.keys import KnownNames, parse_keys
 from fourfold.options.settings import Settings
 from fourfold.store.manifest import Manifest
-from fourfold.store.packs import is_in_periods, split_by_size
+from fourfold.store.packs import estimate_rows, is_in_periods, split_by_size
 from fourfold.store.plain_counts import infer_store_label_rule
 from fourfold.store.reader import Snapshot
 
@@ -93,9 +93,8 @@ class ExportTable:
     def _compute_periods(self, snapshot: Snapshot, periods: list[str]) -> Iterator[pl.DataFrame]:
         """A table for each grouping, from one reading of these periods."""
         manifest, settings = snapshot.manifest, self._settings
-        excerpt = replace(snapshot, manifest=replace(manifest, periods={p: manifest.periods[p] for p in periods}))
         stats = choose_required_stats(self._metric_spec, settings, binned=True)
-        tally = excerpt.read_regrouped(settings, stats)
+        tally = snapshot.keep_periods(set(periods)).read_regrouped(settings, stats)
         if rule := infer_store_label_rule(manifest):  # These periods may lack a class that others have.
             tally = tally.with_label_rule(rule)
         counts = SlicedCounts(tally, settings, {OVERALL: ()})
@@ -155,6 +154,6 @@ def _split_periods(manifest: Manifest) -> Iterator[list[str]]:
     task = manifest.spec.task
     sizes = dict.fromkeys(sorted(manifest.periods), 0.0)
     if isinstance(task, Binary) or (isinstance(task, Multilabel) and task.tags):
-        for period, name in manifest.packs.get("scores" if isinstance(task, Binary) else "tag_scores", {}).items():
-            sizes[period] = manifest.files[name].rows / manifest.files[name].periods
+        table = "scores" if isinstance(task, Binary) else "tag_scores"
+        sizes = {period: estimate_rows(manifest, table, period) for period in sizes}
     return split_by_size(sizes, _BATCH_ROWS)

@@ -37,7 +37,7 @@ class Draft:
         base: The generation that it starts from.
         manifest: The next manifest so far.
         damaged_files: In a rebuild, those of the base's files that cannot be read.
-        stray_periods: In a rebuild, the periods that have a file in `counts` though the base knows nothing of them.
+        orphaned_periods: In a rebuild, the periods that have a file in `counts` though the base knows nothing of them.
         written_files: The new files that are in the store already.
     """
 
@@ -45,7 +45,7 @@ class Draft:
         self.base = base
         self.manifest = replace(base.manifest, format=FORMAT, generation=generation)
         self.damaged_files: set[str] = set()
-        self.stray_periods: set[str] = set()
+        self.orphaned_periods: set[str] = set()
         self.written_files: list[str] = []
         self._is_dry_run = is_dry_run
         self._unwritten = base.reader.unwritten

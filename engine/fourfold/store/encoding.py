@@ -19,6 +19,7 @@ from fourfold.formulas.columns import (
     SQUARED_WEIGHT,
     WEIGHT,
 )
+from fourfold.store.layout import CONTRIBUTION
 
 # The sums that are rounded, and what each is in a bin of one unweighted row. The formulas are part of the format.
 _DERIVED_SUMS = {
@@ -88,7 +89,7 @@ def scan_tally(content: bytes) -> pl.LazyFrame:
 
 def _put_similar_sums_together(bins: pl.DataFrame) -> pl.DataFrame:
     """Sums of as many scores from the same bin are close. Periods stay apart, so that a reader can skip them."""
-    order = [name for name in (PERIOD, "ff_share", ROWS, CALIBRATION_BIN, LABEL) if name in bins.columns]
+    order = [name for name in (PERIOD, CONTRIBUTION, ROWS, CALIBRATION_BIN, LABEL) if name in bins.columns]
     return bins.sort(order, maintain_order=True)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from fourfold.formulas.columns import ROWS
 from fourfold.progress import report_progress
 from fourfold.store.damage import MISSING, DamagedStoreError, compute_checksum, detect_damage
-from fourfold.store.files import describe_mismatch
+from fourfold.store.file_reader import describe_mismatch
 from fourfold.store.format_1 import decode_format_1
 from fourfold.store.generations import read_marker
 from fourfold.store.layout import (
@@ -78,11 +78,11 @@ def is_rolled_back(storage: Storage, manifest: Manifest, listing: Listing) -> bo
 def find_later_files(manifest: Manifest, listing: Listing) -> dict[str, str]:
     # A run that was killed leaves files of the next generation, and never of one after that.
     later = [name for name in listing.tallies if (parse_file_generation(name) or 0) > manifest.generation + 1]
-    names = [*find_stray_counts(manifest, listing), *(locate_in_tallies(name) for name in later)]
+    names = [*find_orphaned_counts(manifest, listing), *(locate_in_tallies(name) for name in later)]
     return dict.fromkeys(names, FROM_LATER_RUN)
 
 
-def find_stray_counts(manifest: Manifest, listing: Listing) -> dict[str, str]:
+def find_orphaned_counts(manifest: Manifest, listing: Listing) -> dict[str, str]:
     """The files in `counts` that the manifest does not account for, each with its period."""
     if manifest.format == 1 and f"ledger.{manifest.generation - 1}.shares.parquet" in listing.tallies:
         return {}  # A run was killed after its commit, before it had deleted what it dropped.

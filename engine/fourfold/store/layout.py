@@ -1,4 +1,4 @@
-"""The names of a store's files."""
+"""The names of a store's files and tables."""
 
 import os
 import re
@@ -24,6 +24,8 @@ NO_PERIOD_NAME = "none"
 GATES_TABLE = "gates"
 # With `unique`, what is kept of each contribution in place of its tallies: its rows, each with its id.
 IDS: Final = "ids"
+# In a table by contribution, the column with the id of the one that a row belongs to.
+CONTRIBUTION = "ff_share"
 
 # The records, of which a generation has one file each.
 LEDGER_FILES = "ledger.files"

@@ -13,8 +13,6 @@ import polars as pl
 from fourfold.store.layout import LEDGER_FILES, LEDGER_REPLACED, LEDGER_SHARES
 from fourfold.store.reader import Snapshot
 
-# The column of a tally that holds the id of the contribution that a row belongs to.
-CONTRIBUTION = "ff_share"
 # In place of a file's name and version, where a lost ledger has left only its counts.
 UNKNOWN = "(unknown)"
 
@@ -162,21 +160,23 @@ def _is_one_of(column: str, values: Iterable[str]) -> pl.Expr:
 
 
 def read_ledger(snapshot: Snapshot) -> Ledger:
-    """A record that the generation lacks is empty."""
-
-    def read(record: str, schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
-        table = snapshot.read_record(
-            record, lambda content: _add_table_column(pl.read_parquet(content)).select(*schema)
-        )
-        return pl.DataFrame(schema=schema) if table is None else table
-
-    files = read(LEDGER_FILES, _FILES_SCHEMA)
-    log_files, label_files = (
-        {name: FileRecord(*fields) for name, *fields in files.filter(role=role).drop("role").iter_rows()}
-        for role in ("log", "labels")
+    files = _read_table(snapshot, LEDGER_FILES, _FILES_SCHEMA)
+    return Ledger(
+        contributions=_read_table(snapshot, LEDGER_SHARES, _CONTRIBUTIONS_SCHEMA),
+        log_files=_select_file_records(files, "log"),
+        label_files=_select_file_records(files, "labels"),
+        replaced=_read_table(snapshot, LEDGER_REPLACED, _CONTRIBUTIONS_SCHEMA),
     )
-    contributions, replaced = (read(record, _CONTRIBUTIONS_SCHEMA) for record in (LEDGER_SHARES, LEDGER_REPLACED))
-    return Ledger(contributions, log_files, label_files, replaced)
+
+
+def _read_table(snapshot: Snapshot, record: str, schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
+    """A record that the generation lacks is empty."""
+    table = snapshot.read_record(record, lambda content: _add_table_column(pl.read_parquet(content)).select(*schema))
+    return pl.DataFrame(schema=schema) if table is None else table
+
+
+def _select_file_records(files: pl.DataFrame, role: str) -> dict[str, FileRecord]:
+    return {name: FileRecord(*fields) for name, *fields in files.filter(role=role).drop("role").iter_rows()}
 
 
 def _add_table_column(rows: pl.DataFrame) -> pl.DataFrame:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fourfold.binding.periods import PERIOD, describe_periods, parse_period
+from fourfold.binding.periods import PERIOD, describe_periods
 from fourfold.counts.compatibility import find_differences
-from fourfold.counts.regroup import passes_period_filter
 from fourfold.counts.tally import concat_tables
 from fourfold.errors import FourfoldError
 from fourfold.front_end import format_command, format_option
@@ -29,10 +28,7 @@ def check_no_overlap(first: Snapshot, second: Snapshot, shared_keys: Sequence[st
     ours, theirs = _list_contributions(first, where), _list_contributions(second, where)
     common = ours.filter(pl.col("file") != UNKNOWN).join(theirs, on=on, suffix="_second")
     if common.is_empty():
-        # A ledger that was rebuilt has no names for the files that had expired.
-        alike = ours.join(theirs, on=["period", "rows"], suffix="_second")
-        alike = alike.filter((pl.col("file") == UNKNOWN) | (pl.col("file_second") == UNKNOWN))
-        periods = sorted(set(alike["period"]))
+        periods = _match_unnamed_files(ours, theirs)
         if periods and _share_a_slice(first, second, shared_keys, periods):
             warn(
                 f"The stores {first.storage.location} and {second.storage.location} may have counted the same files in "
@@ -61,11 +57,16 @@ def check_no_overlap(first: Snapshot, second: Snapshot, shared_keys: Sequence[st
 
 
 def _list_contributions(snapshot: Snapshot, where: Expr | None) -> pl.DataFrame:
-    names = sorted(snapshot.manifest.periods)
-    starts = pl.Series([parse_period(name) for name in names], dtype=snapshot.manifest.key_schema[PERIOD])
-    periods = pl.Series(names, dtype=pl.String).filter(passes_period_filter(where, starts))
+    periods = pl.Series(snapshot.filter_periods(where), dtype=pl.String)
     contributions = read_ledger(snapshot).contributions.filter(pl.col("period").is_in(periods.implode()))
     return contributions.with_columns(name=pl.col("file").str.split("/").list.last())
+
+
+def _match_unnamed_files(ours: pl.DataFrame, theirs: pl.DataFrame) -> list[str]:
+    """The periods in which a file whose name was lost with a ledger has as many rows as one of the other store's."""
+    alike = ours.join(theirs, on=["period", "rows"], suffix="_second")
+    alike = alike.filter((pl.col("file") == UNKNOWN) | (pl.col("file_second") == UNKNOWN))
+    return sorted(set(alike["period"]))
 
 
 def _share_a_slice(first: Snapshot, second: Snapshot, keys: Sequence[str], periods: Sequence[str] | None) -> bool:

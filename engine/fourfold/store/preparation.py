@@ -14,7 +14,7 @@ from fourfold.notes import warn
 from fourfold.phrases import format_values
 from fourfold.store.damage import DamagedStoreError, detect_damage
 from fourfold.store.draft import Draft
-from fourfold.store.files import describe_mismatch
+from fourfold.store.file_reader import describe_mismatch
 from fourfold.store.generations import list_generations, read_generation
 from fourfold.store.inspection import (
     Listing,
@@ -22,7 +22,7 @@ from fourfold.store.inspection import (
     check_files,
     fetch_in_turn,
     find_mismatches,
-    find_stray_counts,
+    find_orphaned_counts,
 )
 from fourfold.store.layout import (
     GATES_FOLDER,
@@ -84,7 +84,7 @@ def prepare_draft(draft: Draft, listing: Listing, *, repairs: bool) -> None:
             raise DamagedStoreError(draft.base.storage.location, locate_in_tallies(name), problem)
         draft.update(files=files)
         draft.damaged_files = set(problems)
-        draft.stray_periods = set(find_stray_counts(base, listing).values())
+        draft.orphaned_periods = set(find_orphaned_counts(base, listing).values())
     if base.format == 1:
         _upgrade_records(draft, listing, repairs=repairs)
         return
@@ -93,7 +93,7 @@ def prepare_draft(draft: Draft, listing: Listing, *, repairs: bool) -> None:
         draft.update(kept=tuple(each for each in base.kept if _can_read_generation(draft.base.storage, each)))
     else:
         read_history_lines(draft.base)  # A run that could not add its line is not to start.
-    _check_published_files(draft, listing, reads_all=repairs)
+    _republish_changed_files(draft, listing, reads_all=repairs)
 
 
 def _can_read_generation(storage: Storage, generation: int) -> bool:
@@ -166,19 +166,19 @@ def _adopt_published_verdicts(draft: Draft, periods: Collection[str], *, repairs
     draft.write_verdicts(by_period)
 
 
-def _check_published_files(draft: Draft, listing: Listing, *, reads_all: bool) -> None:
+def _republish_changed_files(draft: Draft, listing: Listing, *, reads_all: bool) -> None:
     """Have those files published again that are not as they were left. Only those with a new version are read."""
     storage = draft.base.storage
     published = draft.manifest.published
     versions: Mapping[str, str] = listing.published
-    doubtful = {
+    to_check = {
         name: file
         for name, file in published.items()
         if file is not None and (reads_all or (name != VERDICTS_FILE and versions.get(name) != file.version))
     }
-    problems = check_checksums(storage, {name: file.checksum for name, file in doubtful.items()})
+    problems = check_checksums(storage, {name: file.checksum for name, file in to_check.items()})
     # A copy of the store has other versions, and the same content.
-    sound = {name: file._replace(version=versions.get(name, file.version)) for name, file in doubtful.items()}
+    sound = {name: file._replace(version=versions.get(name, file.version)) for name, file in to_check.items()}
     draft.update(published={**published, **sound})
     draft.republish(problems)
     if problems:

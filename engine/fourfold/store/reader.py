@@ -43,7 +43,7 @@ from fourfold.options.settings import Settings
 from fourfold.store.cluster_tables import name_sample_table, regroup_cluster_tables
 from fourfold.store.damage import DamagedStoreError, detect_damage
 from fourfold.store.encoding import scan_tally
-from fourfold.store.files import FileReader
+from fourfold.store.file_reader import FileReader
 from fourfold.store.generations import has_newer_generation, read_manifest
 from fourfold.store.layout import MARKER, locate_in_tallies
 from fourfold.store.manifest import Manifest
@@ -105,6 +105,11 @@ class Snapshot:
         if self.manifest.spec is None:
             raise self._empty_store_error("nothing yet")
         return self.manifest.spec
+
+    def keep_periods(self, periods: Collection[str]) -> "Snapshot":
+        """The store as if it had only these periods."""
+        entries = {period: entry for period, entry in self.manifest.periods.items() if period in periods}
+        return replace(self, manifest=replace(self.manifest, periods=entries))
 
     def read_record(self, record: str, decode: Callable[[bytes], Result]) -> Result | None:
         """One of the generation's records, if it has that."""
@@ -173,14 +178,19 @@ class Snapshot:
 
     def add_cluster_sums(self, tally: Counts, settings: Settings, periods: Sequence[str]) -> Counts:
         """Give a tally that was regrouped by these settings the sums by unit that the store has for it."""
-        spec = self.spec
-        is_other_task = isinstance(spec.task, Binary) and tally.spec.task != spec.task
-        is_other_task |= isinstance(spec.task, Binary) != isinstance(tally.spec.task, Binary)
-        is_other_threshold = settings.threshold not in (None, get_fixed_threshold(spec.decision))
-        if not tally.spec.cluster or is_other_task or is_other_threshold:
+        # The sums are by cell, so they hold only for the store's own classes and threshold.
+        if isinstance(self.spec.task, Binary):
+            has_same_classes = tally.spec.task == self.spec.task
+        else:
+            has_same_classes = not isinstance(tally.spec.task, Binary)
+        if not (tally.spec.cluster and has_same_classes and self._is_own_threshold(settings)):
             return tally
         sums = regroup_cluster_tables(self.manifest, settings, partial(self._read_cluster_table, periods))
         return replace(tally, tables={**tally.tables, **sums})
+
+    def _is_own_threshold(self, settings: Settings) -> bool:
+        """Whether a call keeps the threshold that the store's cells were counted at."""
+        return settings.threshold in (None, get_fixed_threshold(self.spec.decision))
 
     def _read_cluster_table(self, periods: Sequence[str], table: str) -> pl.DataFrame | None:
         """Unlike tallies, these are not written again when a key becomes text."""
@@ -199,8 +209,7 @@ class Snapshot:
         """As `read_regrouped`. Where that is faster, the table of scores is one of runs, and comes with its entries."""
         kinds, keys, periods = self._plan_reading(settings, stats)
         # Another threshold makes new cells from the table of scores.
-        keeps_cells = settings.threshold in (None, get_fixed_threshold(self.spec.decision))
-        decoded = self._decode_score_runs(keys, periods) if keeps_cells else None
+        decoded = self._decode_score_runs(keys, periods) if self._is_own_threshold(settings) else None
         if decoded is None:
             return regroup(self.read_counts(kinds, keys, periods), settings, stats, "store"), None
         runs, entries = decoded
@@ -237,11 +246,10 @@ class Snapshot:
     def _merge_zero_fractions(self, table: pl.DataFrame, cells: pl.DataFrame | None = None) -> pl.DataFrame:
         """Make 7 and 7.0 one value, as they are in the log. Each run saw only its own files, and kept their text."""
         for key, key_type in self.manifest.key_types.items():
-            if (
-                key_type == "text"
-                and key in table.columns
-                and _has_zero_fractions((table if cells is None else cells)[key])
-            ):
+            if key_type != "text" or key not in table.columns:
+                continue
+            values = table[key] if cells is None else cells[key]
+            if _has_zero_fractions(values):
                 table = sum_duplicate_rows(table.with_columns(col(key).str.strip_suffix(".0")))
         return table
 
@@ -252,7 +260,7 @@ class Snapshot:
         if regrouping.where is not None and self.manifest.provisional_from:
             keys.add(PERIOD)  # It tells whether a filter on other keys leaves any provisional rows.
         kinds = list_required_tables(self.spec, settings, stats)
-        periods = self._filter_periods(regrouping.where)
+        periods = self.filter_periods(regrouping.where)
         if settings.only_final_periods:
             periods = self._keep_final_periods(periods)
         incomplete = [period for period in periods if period in self.manifest.incomplete]
@@ -281,7 +289,7 @@ class Snapshot:
             note(f"Left out {describe_periods(incomplete)}: {LOG_EXPIRED_EARLY}.")
         return final
 
-    def _filter_periods(self, where: Expr | None) -> list[str]:
+    def filter_periods(self, where: Expr | None) -> list[str]:
         """The periods that pass those parts of a filter which read nothing but the period."""
         names = sorted(self.manifest.periods)
         starts = pl.Series([parse_period(name) for name in names], dtype=self.manifest.key_schema.get(PERIOD))

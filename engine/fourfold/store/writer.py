@@ -15,7 +15,7 @@ from fourfold.notes import warn
 from fourfold.phrases import format_values
 from fourfold.store.damage import DamagedStoreError, encode_checked_json
 from fourfold.store.draft import Draft
-from fourfold.store.files import FileReader
+from fourfold.store.file_reader import FileReader
 from fourfold.store.format_1 import NOTIFIED_FILE
 from fourfold.store.generations import (
     NoStoreError,
@@ -86,8 +86,8 @@ class StoreWriter:
     def __init__(self, storage: Storage, *, repairs: bool = False, is_new_in_dry_run: bool = False) -> None:
         self._storage = storage
         self._repairs = repairs
-        # Until a rebuild has committed, such a store is not written to at all.
-        self._is_in_doubt = False
+        # Whether the latest manifest is damaged or lost. Then nothing is written until a rebuild has committed.
+        self._lacks_latest_manifest = False
         self.snapshot = Snapshot(Manifest() if is_new_in_dry_run else self._read_manifest(), FileReader(storage))
         self._listing = list_store(storage)
         self._next_generation = self.snapshot.manifest.generation + 1
@@ -108,21 +108,21 @@ class StoreWriter:
         except DamagedStoreError as error:
             if not self._repairs:
                 raise
-            self._is_in_doubt = True
+            self._lacks_latest_manifest = True
             return find_sound_manifest(self._storage, error)
 
     def _skip_lost_generations(self) -> None:
         """A rebuild's number is above all that were used, so that the files of those generations stay apart."""
         manifest = self.snapshot.manifest
         if find_later_files(manifest, self._listing):
-            if not self._is_in_doubt and has_newer_generation(self._storage, manifest.generation):
+            if not self._lacks_latest_manifest and has_newer_generation(self._storage, manifest.generation):
                 raise self._busy_error()
-            self._is_in_doubt = True
+            self._lacks_latest_manifest = True
             warn(
                 "The store has files from later runs than its manifest. What those runs counted is counted again as "
                 "far as the log still holds it."
             )
-        if self._is_in_doubt:
+        if self._lacks_latest_manifest:
             used = [manifest.generation, self._listing.latest_generation, *list_generations(self._storage)]
             with suppress(DamagedStoreError):
                 used.append(read_marker(self._storage)["generation"])
@@ -159,7 +159,7 @@ class StoreWriter:
             raise
         if not self._try_to_commit(draft):
             raise self._busy_error()
-        self._is_in_doubt = False
+        self._lacks_latest_manifest = False
         marked = [name for name, file in self.snapshot.manifest.published.items() if file is None]
         self._published = publish(self.snapshot, marked)
 
@@ -174,9 +174,12 @@ class StoreWriter:
     ) -> None:
         """Record how a run ended. If another run has committed since this one did, the record follows that one's."""
         line = b"" if entry is None else encode_history_entry(entry)
-        state = {} if progress is None else {"progress": encode_progress(progress)}
-        state |= {} if notified is None else {"notified": encode_notified(notified)}
-        if self._is_in_doubt:
+        state = {}
+        if progress is not None:
+            state["progress"] = encode_progress(progress)
+        if notified is not None:
+            state["notified"] = encode_notified(notified)
+        if self._lacks_latest_manifest:
             return
         if self.snapshot.manifest.format == 1:
             self._finish_in_format_1(line, state)
