@@ -30,7 +30,10 @@ from fourfold.analysis.comparison.estimates import (
     CHANGE_MARGIN_LOW,
     METRIC,
     VALUE,
+    build_metric_enum,
     list_class_columns,
+    look_up_by_metric,
+    look_up_range_width,
 )
 from fourfold.analysis.comparison.interval_doubts import add_doubts, note_on_classes, warn_of_doubts
 from fourfold.analysis.comparison.paired_changes import compute_paired_changes
@@ -126,11 +129,8 @@ def compare_arms(
     metric_spec = parse_metrics(settings, two_sides=True)
     z = metric_spec.z
     assert z is not None and settings.ci is not None
-    if metric_spec.filter_family("drift") and settings.models:
-        name = metric_spec.filter_family("drift")[0].name
-        raise FourfoldError(f"{name} compares two separate sets of rows, and models share theirs.", option="models")
     if metric_spec.filter_family("drift"):
-        _check_can_measure_drift(log, comparison, metric_spec)
+        _check_can_measure_drift(log, comparison, metric_spec, settings)
     if max_drop is not None:
         max_drop = parse_max_drop("max_drop", max_drop)
         check_can_judge(metric_spec, "max_drop")
@@ -230,8 +230,12 @@ def _choose_models(comparison: ComparisonSpec, models: Sequence[str]) -> tuple[s
     return (baseline, *candidates)
 
 
-def _check_can_measure_drift(log: LogInput, comparison: ComparisonSpec, metric_spec: MetricSpec) -> None:
+def _check_can_measure_drift(
+    log: LogInput, comparison: ComparisonSpec, metric_spec: MetricSpec, settings: Settings
+) -> None:
     name = metric_spec.filter_family("drift")[0].name
+    if settings.models:
+        raise FourfoldError(f"{name} compares two separate sets of rows, and models share theirs.", option="models")
     if comparison.against or comparison.pair_by:
         option = "against" if comparison.against else "pair_by"
         advice = f"Tell the sides apart with {format_option('on')}" if comparison.against else "Leave that out"
@@ -297,10 +301,7 @@ def _test_changes(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
     z = arm_counts.metric_spec.z
     assert z is not None
 
-    def by_metric(look_up: Callable[[Metric], object]) -> pl.Expr:
-        values = {metric.name: look_up(metric) for metric in arm_counts.metric_spec.metrics}
-        return pl.col(METRIC).replace_strict(values)
-
+    metrics = arm_counts.metric_spec.metrics
     change = pl.col(CHANGE)
     margin_low = pl.col(CHANGE_MARGIN_LOW)
     margin_high = pl.col(CHANGE_MARGIN_HIGH)
@@ -312,15 +313,14 @@ def _test_changes(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
         pl.when(~holm_rejections(p_values, significance_level(z)))
         .then(pl.lit("unclear"))
         .when(change > 0)
-        .then(by_metric(lambda metric: _name_verdict(metric, is_increase=True)))
-        .otherwise(by_metric(lambda metric: _name_verdict(metric, is_increase=False)))
+        .then(look_up_by_metric(metrics, partial(_name_verdict, is_increase=True), pl.String))
+        .otherwise(look_up_by_metric(metrics, partial(_name_verdict, is_increase=False), pl.String))
     )
-    largest_change = by_metric(lambda metric: metric.range[1] - metric.range[0])
-    is_signed = by_metric(lambda metric: metric.family != "drift")
+    largest_change = look_up_range_width(metrics)
+    is_signed = look_up_by_metric(metrics, lambda metric: metric.family != "drift", pl.Boolean)
+    lowest_change = pl.when(is_signed).then(-largest_change).otherwise(0.0)
     return changes.with_columns(
-        (change - margin_low)
-        .clip(pl.when(is_signed).then(-largest_change).otherwise(0.0), largest_change)
-        .alias(_CHANGE_LOW),
+        (change - margin_low).clip(lowest_change, largest_change).alias(_CHANGE_LOW),
         (change + margin_high).clip(-largest_change, largest_change).alias(_CHANGE_HIGH),
         p_values.alias(_P_VALUE),
         verdict.alias(_VERDICT),
@@ -358,7 +358,7 @@ def _list_findings(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame
 
 def _sort_for_gate(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
     """Put the changes in the order of the gate's verdicts: by metric, and then by slice."""
-    metric_order = pl.col(METRIC).cast(_metric_enum(arm_counts))
+    metric_order = pl.col(METRIC).cast(build_metric_enum(arm_counts.metric_spec.metrics))
     return changes.sort(metric_order, *cols(_list_naming_columns(arm_counts)), nulls_last=True)
 
 
@@ -384,9 +384,9 @@ def _build_result(changes: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
     counts = arm_counts.counts
     on = arm_counts.on
     columns = _result_columns(changes, arm_counts)
-    # An enum sorts in the order in which its values were asked for.
     changes = changes.with_columns(
-        pl.col(METRIC).cast(_metric_enum(arm_counts)), pl.max_horizontal(SLICE_ROWS, BASELINE_SIZE).alias(SLICE_ROWS)
+        pl.col(METRIC).cast(build_metric_enum(arm_counts.metric_spec.metrics)),
+        pl.max_horizontal(SLICE_ROWS, BASELINE_SIZE).alias(SLICE_ROWS),
     )
 
     # These come between the keys and the metric, and order the rows of a slice.
@@ -430,10 +430,6 @@ def _result_columns(changes: pl.DataFrame, arm_counts: ArmCounts) -> dict[str, E
     if _GATE_VERDICT in changes.columns:
         columns |= {"gate": column(_GATE_VERDICT), "reason": column(_GATE_REASON)}
     return columns
-
-
-def _metric_enum(arm_counts: ArmCounts) -> pl.Enum:
-    return pl.Enum([metric.name for metric in arm_counts.metric_spec.metrics])
 
 
 def _cast_candidates(changes: pl.DataFrame, arm_counts: ArmCounts, *, has_own_order: bool) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """`disparity`: how each metric differs between groups, as a difference and as a ratio."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -11,7 +11,14 @@ from fourfold.analysis.comparison.arm_counts import apply_default_level
 from fourfold.analysis.comparison.arms import Arm, describe_key_values, list_key_values
 from fourfold.analysis.comparison.binarize import default_to_accuracy
 from fourfold.analysis.comparison.criteria import EQUALIZED_ODDS, add_equalized_odds, name_criteria
-from fourfold.analysis.comparison.estimates import METRIC, OWN, REFERENCE, check_keys_are_not_reserved
+from fourfold.analysis.comparison.estimates import (
+    METRIC,
+    OWN,
+    REFERENCE,
+    check_keys_are_not_reserved,
+    look_up_by_metric,
+    look_up_range_width,
+)
 from fourfold.analysis.comparison.extremes import MEASURE, find_extremes
 from fourfold.analysis.comparison.groups import (
     GROUP_NAME,
@@ -246,14 +253,10 @@ def _compare_with_references(
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """Set each group against its reference. Also gives the result's columns, and the one that each comes from."""
 
-    def by_metric(look_up: Callable[[Metric], float], dtype: type[pl.DataType]) -> pl.Expr:
-        values = {metric.name: look_up(metric) for metric in groups.metric_spec.metrics}
-        return pl.col(METRIC).replace_strict(values, return_dtype=dtype)
-
     rows = add_references(estimates, groups, baseline).filter(pl.col(SLICE_ROWS) >= groups.counts.settings.min_rows)
     difference, ratio = OWN.minus(REFERENCE), divide(OWN, REFERENCE)
-    width = by_metric(lambda metric: float(metric.range[1] - metric.range[0]), pl.Float64)
-    is_ratio = by_metric(has_ratio, pl.Boolean)
+    width = look_up_range_width(groups.metric_spec.metrics)
+    is_ratio = look_up_by_metric(groups.metric_spec.metrics, has_ratio, pl.Boolean)
     is_tested = ~pl.col(IS_BASELINE) & difference.value.is_not_null()
     z_scores = rows.select(pl.when(is_tested).then(z_score(*difference, z))).to_series()
     figures = {
@@ -315,9 +318,9 @@ def _judge_min_ratio(
 ) -> pl.DataFrame:
     min_rows, z = groups.counts.settings.min_rows, groups.metric_spec.z
     assert z is not None
-    against = (
-        f"against {_name_baseline(estimates, groups, baseline)}" if baseline else f"on {','.join(groups.on_names)}"
-    )
+    against = f"on {','.join(groups.on_names)}"
+    if baseline:
+        against = f"against {_name_baseline(estimates, groups, baseline)}"
     checks = build_ratio_checks(estimates, groups, baseline, min_ratio, min_rows, f"min_ratio {min_ratio:g} {against}")
     if checks.is_empty():
         message = f"No group has {min_rows:,} rows to gate. Lower {format_option('min_rows')}."
@@ -326,16 +329,18 @@ def _judge_min_ratio(
 
 
 def _add_verdicts(rows: pl.DataFrame, verdicts: pl.DataFrame, *, summary: bool) -> pl.DataFrame:
-    """Give each row the verdict of the check that covers it, or the gravest of several."""
+    """Give each row the verdict of the check that covers it, or the worst of several."""
     ids = [SLICE_ID, MEASURE if summary else METRIC]
     if GROUP_NAME in verdicts.columns and not summary:
         ids.append(GROUP_NAME)
     reason = pl.col("reason")
     if GROUP_NAME in verdicts.columns and summary:
         reason = pl.format("{}: {}", GROUP_NAME, reason)
-    gravity = pl.col("verdict").cast(pl.Enum(["fail", "undecided", "pass"]))
-    gravest_first = verdicts.rename({"metric": ids[1]}).sort(gravity, "p_value", nulls_last=True, maintain_order=True)
-    outcomes = gravest_first.unique(ids, keep="first").select(
+    verdict_order = pl.col("verdict").cast(pl.Enum(["fail", "undecided", "pass"]))
+    worst_first = verdicts.rename({"metric": ids[1]}).sort(
+        verdict_order, "p_value", nulls_last=True, maintain_order=True
+    )
+    outcomes = worst_first.unique(ids, keep="first").select(
         *ids, pl.col("verdict").alias(_GATE_COLUMNS["gate"]), reason.alias(_GATE_COLUMNS["reason"])
     )
     return rows.join(outcomes, ids, "left", maintain_order="left")
@@ -364,7 +369,9 @@ def _build_result(
             orders[key.name] = [*key.order, *sorted(set(rows[key.name].drop_nulls()) - set(key.order))]
     orders[columns["metric"]] = [*(metric.name for metric in groups.metric_spec.metrics), EQUALIZED_ODDS]
     rows = rows.with_columns(col(name).cast(pl.Enum(order)) for name, order in orders.items())
-    within = [*(["class"] if groups.metric_spec.average == "none" else []), "metric", *(key.name for key in on)]
+    within = ["metric", *(key.name for key in on)]
+    if groups.metric_spec.average == "none":
+        within.insert(0, "class")
     settings = replace(counts.settings, min_rows=0)
     result = collect(finalize_result(from_frame(rows), groups.keys, groups.groupings, settings, selected, within))
     return counts.mark_provisional(result.cast({pl.Enum: pl.String}))

@@ -21,7 +21,7 @@ from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned
 from fourfold.analysis.metric_query import build_metric_query, choose_required_stats, count_rows_of, counts_scored_rows
 from fourfold.analysis.models import run_for_each_model, stack_results
 from fourfold.analysis.requirements import add_verdict_column, list_verdicts
-from fourfold.analysis.results import SLICE_ROWS, cast_class, infer_class_type
+from fourfold.analysis.results import N_SCORED, SLICE_ROWS, cast_class, infer_class_type
 from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.analysis.unlabelled_rows import settle_default_metrics
 from fourfold.analysis.unused_options import note_unused_by_metrics, note_unused_without_verdict
@@ -255,9 +255,10 @@ def note_clusters(counts: SlicedCounts, metric_spec: MetricSpec, *, is_gated: bo
     own_spec = metric_spec.with_metrics(list_clustered_metrics(metric_spec))
     if not own_spec.metrics:
         return
-    independent, clustered = (compute_metrics(each, own_spec) for each in (without_clusters(counts), counts))
+    independent = compute_metrics(without_clusters(counts), own_spec)
+    clustered = compute_metrics(counts, own_spec)
     widths = {}
-    for metric in list_clustered_metrics(metric_spec):
+    for metric in own_spec.metrics:
         low, high = Interval.column_names(metric.name)
         widths[metric.name] = (independent[high] - independent[low], clustered[high] - clustered[low])
     note_widening(counts, widths, is_gated=is_gated)
@@ -271,7 +272,7 @@ def build_result_columns(
     if spec.cluster:
         names.insert(1, N_CLUSTERS)
     if counts_scored_rows(metric_spec):
-        names.append("n_scored")
+        names.append(N_SCORED)
     if metric_spec.filter_family("prediction"):
         names.append(N_PREDICTED)
     if metric_spec.filter_family("score"):
@@ -293,9 +294,9 @@ def build_result_columns(
 
 def compute_majority_accuracy(counts: SlicedCounts) -> float | None:
     """The accuracy of always predicting the most common label, over the whole log."""
-    overall = counts.to_overall()
     if isinstance(counts.tally.spec.task, Multilabel):
         return None
+    overall = counts.to_overall()
     if isinstance(counts.tally.spec.task, Multiclass):
         cells = overall.by_slice("cells")
         label, prediction = LABEL, PREDICTED
@@ -319,15 +320,11 @@ def explain_nulls(table: pl.DataFrame, metric_spec: MetricSpec) -> list[str]:
         if values.has_nulls():
             where = f" in {pluralize(values.null_count(), 'row')} of {table.height:,}" if table.height > 1 else ""
             reasons.append(f"{metric.name} is undefined{where}: {metric.undefined}.")
-        lacks_interval = (
-            metric_spec.z is not None and (table[f"{metric.name}_low"].is_null() & values.is_not_null()).any()
-        )
-        # With clusters, `note_clusters` has given the reasons.
-        if (
-            lacks_interval
-            and N_CLUSTERS not in table.columns
-            and (reason := _explain_null_interval(metric, metric_spec))
-        ):
+        # With clusters, `note_clusters` has given the reasons for null intervals.
+        if metric_spec.z is None or N_CLUSTERS in table.columns:
+            continue
+        lacks_interval = (table[f"{metric.name}_low"].is_null() & values.is_not_null()).any()
+        if lacks_interval and (reason := _explain_null_interval(metric, metric_spec)):
             reasons.append(reason)
     return reasons
 

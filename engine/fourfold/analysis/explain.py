@@ -14,7 +14,7 @@ import polars as pl
 from fourfold.analysis.comparison.arm_counts import ArmCounts, apply_default_level, count_arms
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.comparison.binarize import BinaryCells, binarize_counts, default_to_accuracy
-from fourfold.analysis.comparison.estimates import METRIC
+from fourfold.analysis.comparison.estimates import METRIC, build_metric_enum
 from fourfold.analysis.gates.limits import check_size_free
 from fourfold.analysis.results import SLICE_ROWS, finalize_result
 from fourfold.analysis.slice_names import SLICE_NAME, format_slice
@@ -236,8 +236,7 @@ def _details(metric: Metric) -> dict[str, Expr]:
 
 def _build_result(effects: pl.DataFrame, arm_counts: ArmCounts) -> pl.DataFrame:
     counts = arm_counts.counts
-    # An enum sorts in the order in which the metrics were asked for.
-    metric_enum = pl.Enum([metric.name for metric in arm_counts.metric_spec.metrics])
+    metric_enum = build_metric_enum(arm_counts.metric_spec.metrics)
     rows = from_frame(effects.with_columns(pl.col(METRIC).cast(metric_enum)))
     query = finalize_result(
         rows, arm_counts.keys, arm_counts.groupings, counts.settings, _RESULT_COLUMNS, within=["metric"]

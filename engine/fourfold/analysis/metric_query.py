@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fourfold.analysis.ranking_query import TallyTables, build_ranking_queries
-from fourfold.analysis.results import SLICE_ROWS
+from fourfold.analysis.results import N_SCORED, SLICE_ROWS
 from fourfold.binding.labels import ClassMapping
 from fourfold.binding.task import Binary, Multiclass, Multilabel, Task, get_averaged_classes, has_one_binary_score
 from fourfold.counts.spec import KEPT_CALIBRATION_BINS, CountSpec, RequiredStats
@@ -88,7 +88,7 @@ def build_metric_query(
     if metric_spec.label_free:
         query = _join_label_free_metrics(query, cells, tables, spec, metric_spec)
     if counts_scored_rows(metric_spec):
-        query = query.join(cells.group(ids, {"n_scored": _count_scored_rows(cells, task)}), ids)
+        query = query.join(cells.group(ids, {N_SCORED: _count_scored_rows(cells, task)}), ids)
     if metric_spec.filter_family("ranking"):
         for ranking in build_ranking_queries(tables, spec, metric_spec, label_mapping, binned=binned):
             ranking = ranking.select([name for name in ranking.names if name != SUPPORT])

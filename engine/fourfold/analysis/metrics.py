@@ -11,16 +11,7 @@ from fourfold.ir.sql.expression_writer import ExpressionWriter
 
 
 def build_catalogue_table() -> pl.DataFrame:
-    """List every metric in the catalogue.
-
-    Returns:
-        A row for each metric, with its `family`, its `aliases`, the direction that is `best`, its range from `low` to
-        `high` (null if it has no upper limit), its `formula` if it is one of counts, a `reading` that says what a
-        value means, when it is `undefined`, and whether it `needs_label`.
-
-    Example:
-        >>> ff.metrics().filter(family="ranking")
-    """
+    """A row for each metric, with the columns that `ff.metrics` describes."""
     return pl.DataFrame(map(_describe_metric, (CATALOGUE | DRIFT_METRICS).values()))
 
 

@@ -57,7 +57,7 @@ def run_for_each_model(
             raise
         finally:
             _pass_on_messages(dict(zip(scan.counted or [""], messages, strict=False)), scan.messages)
-    (tally, _), *_ = scan.counted.values()
+    tally, _ = next(iter(scan.counted.values()))
     return ModelResults(dict(zip(scan.counted, results, strict=True)), tally.spec.keys)
 
 
@@ -68,8 +68,11 @@ def _pass_on_messages(by_model: Mapping[str, Sequence[Message]], of_scan: Sequen
         for message in own:
             is_common = all(message in others for others in by_model.values())
             messages.append(message if is_common else message._replace(text=f"For {model}: {message.text}"))
-    for text, is_warning in dict.fromkeys(messages):
-        (warn if is_warning else note)(text)
+    for message in dict.fromkeys(messages):
+        if message.is_warning:
+            warn(message.text)
+        else:
+            note(message.text)
 
 
 def tabulate_models(
@@ -90,14 +93,16 @@ def stack_results(
     Where `sort` leaves ties, rows go by slice, then in the order of `tables`, and then by the columns in `within`.
     """
     check_key_names(keys, [name])
-    names = list(
-        dict.fromkeys(each for table in sorted(tables.values(), key=lambda t: -t.width) for each in table.columns)
-    )
+    # The widest table gives the order of the columns, since the others may lack some, such as `class`.
+    widest_first = sorted(tables.values(), key=lambda table: -table.width)
+    names = list(dict.fromkeys(each for table in widest_first for each in table.columns))
     rows = pl.concat(
         (table.with_columns(pl.lit(own_name).alias(name)) for own_name, table in tables.items()), how="diagonal_relaxed"
     )
     groupings = expand_slicing([key.name for key in keys], settings.slicing)
-    leading = [key.name for key in keys] + (["slice"] if settings.slicing != "cross" else [])
+    leading = [key.name for key in keys]
+    if settings.slicing != "cross":
+        leading.append("slice")
     if len(groupings) > 1:
         rows = rows.with_columns(pl.col("slice").alias(GROUPING))
     # An enum sorts in the order of its values.

@@ -11,7 +11,9 @@ from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
 from fourfold.formulas.binary import sum_row_counts
 from fourfold.formulas.catalogue import name_metric_column
-from fourfold.formulas.columns import GROUPING, LABEL, PREDICTED, ROWS, SCORE, SCORED
+from fourfold.formulas.cluster_sums import N_CLUSTERS
+from fourfold.formulas.columns import GROUPING, LABEL, PREDICTED, ROW_COUNTS, ROWS, SCORE, SCORED
+from fourfold.formulas.label_free import N_PREDICTED, N_WITH_SCORE
 from fourfold.front_end import format_option
 from fourfold.ir.expressions import DataType, Expr, case, column, literal
 from fourfold.ir.queries import Query
@@ -24,6 +26,10 @@ from fourfold.phrases import describe_choices, format_values, pluralize
 
 # The rows of a slice that its metrics count, for `min_rows`, where that is not the result's n.
 SLICE_ROWS = "ff_size"
+# How many of a slice's rows have both a label and a score.
+N_SCORED = "n_scored"
+# All the columns in which a result may say how large a slice is. They hold whole numbers, and are no metrics.
+SIZE_COLUMNS = (*ROW_COUNTS, N_CLUSTERS, N_SCORED, N_PREDICTED, N_WITH_SCORE)
 
 # An item of `sort`: "recall", "-recall", "recall desc" or "recall:asc".
 _SORT_ITEM = re.compile(r"(?P<minus>-?)(?P<name>.*?)(?:[ :](?P<direction>asc|desc))?", re.IGNORECASE | re.DOTALL)
@@ -92,7 +98,8 @@ def _parse_sort(sort: Sequence[str], names: Sequence[str]) -> list[_SortColumn]:
     """Parse `sort` against the result's column names, which may themselves hold commas."""
     items: list[str] = []
     for text in sort:
-        items += [text] if text in names else split_list(text) or [text]
+        parts = [] if text in names else split_list(text)
+        items += parts or [text]
     return [_parse_sort_item(item.strip(), names) for item in items]
 
 

@@ -46,7 +46,7 @@ def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) 
     if metric_spec.reads_flags:
         check_default_threshold(tally)
     for metric in metric_spec.filter_family("score"):
-        if tally.has_table("bands") and _has_improbable_scores(tally):  # Pairs are checked as they are read.
+        if tally.has_table("bands") and _has_scores_outside_0_to_1(tally):  # Pairs are checked as they are read.
             raise score_range_error(metric, tally.spec.scores)
     note_averaged_flag_rate(metric_spec)
     probability_metrics = metric_spec.filter_family("probability")
@@ -72,9 +72,7 @@ def note_averaged_flag_rate(metric_spec: MetricSpec) -> None:
 def check_multiclass(tally: Counts) -> None:
     """Refuse a multiclass tally whose predictions or scores do not match its labels. A binary one passes."""
     task = tally.spec.task
-    if not isinstance(task, Multiclass):
-        return
-    if task.is_from_binary:
+    if not isinstance(task, Multiclass) or task.is_from_binary:
         return
     labels = tally.list_classes(LABEL)
     without_score = [label for label in labels if label not in task.score_classes]
@@ -96,10 +94,10 @@ def warn_if_no_false_positive_can_occur(tally: Counts) -> None:
         return
     rule = tally.label_rule
     actual, flagged = rule.labels.binarize(column(LABEL)), rule.predictions.binarize(column(PREDICTED))
-    cells = set(
-        collect(from_frame(tally.get_table("cells")).select((), {ACTUAL: actual, FLAGGED: flagged})).unique().rows()
-    )
-    if {(None, True), (False, False)} <= cells and (False, True) not in cells:
+    outcomes = from_frame(tally.get_table("cells")).select((), {ACTUAL: actual, FLAGGED: flagged})
+    occurring = set(collect(outcomes).unique().rows())
+    flagged_unlabelled, true_negative, false_positive = (None, True), (False, False), (False, True)
+    if {flagged_unlabelled, true_negative} <= occurring and false_positive not in occurring:
         warn(
             f"No flagged row is a negative, and {format_option('negative_where')} leaves some unlabelled, so precision "
             "reads 1 whatever the model does. Label a random sample of those rows, and weight it."
@@ -117,7 +115,7 @@ def check_default_threshold(tally: Counts) -> None:
         )
 
 
-def _has_improbable_scores(tally: Counts) -> bool:
+def _has_scores_outside_0_to_1(tally: Counts) -> bool:
     return bool((tally.get_table("bands")[CALIBRATION_BIN] == NOT_A_PROBABILITY).any())
 
 
@@ -141,7 +139,7 @@ def not_probabilities_error(needed_for: str, scores: Sequence[str]) -> FourfoldE
 
 def check_probabilities(tally: Counts, needed_for: str) -> None:
     """Refuse scores outside 0..1. `needed_for` is the metric or command, as the message names it."""
-    if _has_improbable_scores(tally):
+    if _has_scores_outside_0_to_1(tally):
         raise not_probabilities_error(needed_for, tally.spec.scores)
     if _has_binary_score_as_confidence(tally):
         raise FourfoldError(

@@ -126,7 +126,8 @@ def parse_goal(options: GoalOptions, metrics: Sequence[str]) -> ThresholdGoal:
     """The goal may name a formula that is among the `metrics`, and a condition one that is the objective."""
     maximize, minimize, subject_to, cost_fp, cost_fn = options
     has_costs = cost_fp is not None or cost_fn is not None
-    if sum([maximize is not None, minimize is not None, has_costs]) > 1 or (cost_fp is None) != (cost_fn is None):
+    has_several_goals = sum([maximize is not None, minimize is not None, has_costs]) > 1
+    if has_several_goals or (cost_fp is None) != (cost_fn is None):
         raise FourfoldError(
             f"Pass either {format_option('maximize')}, or {format_option('minimize')}, or both "
             f"{format_option('cost_fp')} and {format_option('cost_fn')}."
@@ -173,12 +174,7 @@ def _search_one_model(log: LogInput, settings: Settings, goal: ThresholdGoal) ->
         counts_unlabelled=bool(metric_spec.label_free),
     )
     with load_counts(log, settings, stats) as counts:
-        if (cluster := counts.tally.spec.cluster) and metric_spec.z is not None:
-            raise FourfoldError(
-                f"The rows cluster by {cluster}, and the search for a threshold has no intervals for that. Leave out "
-                f"{format_option('ci')} and any condition on an interval's end.",
-                option="ci",
-            )
+        _refuse_clustered_intervals(counts.tally.spec.cluster, metric_spec)
         if not needs_label:
             metric_spec = settle_default_metrics(counts.tally, metric_spec)
         account_for_rows(counts.tally, metric_spec, by_score=True)
@@ -186,16 +182,18 @@ def _search_one_model(log: LogInput, settings: Settings, goal: ThresholdGoal) ->
         if isinstance(goal.objective, Costs):
             best = from_frame(collect(best))
             _check_costs(best, goal.objective)
-        slices = count_slice_rows(counts, needs_label=goal.needs_label)
-        query = slices.join(add_sweep_metrics(best, metric_spec), counts.ids)
-        columns = build_sweep_columns(query, metric_spec)
-        if isinstance(goal.objective, Costs):
-            columns["cost"] = COST
-        columns["reason"] = _null_reason(goal)
-        final = finalize_result(query, counts.tally.spec.keys, counts.groupings, settings, columns)
-        result = counts.mark_provisional(collect(final))
+        result = _build_result(best, counts, goal, metric_spec, settings)
     _report_caveats(goal, is_binned=is_binned)
     return result
+
+
+def _refuse_clustered_intervals(cluster: str | None, metric_spec: MetricSpec) -> None:
+    if cluster and metric_spec.z is not None:
+        raise FourfoldError(
+            f"The rows cluster by {cluster}, and the search for a threshold has no intervals for that. Leave out "
+            f"{format_option('ci')} and any condition on an interval's end.",
+            option="ci",
+        )
 
 
 def _check_can_add_costs(costs: Costs, metric_spec: MetricSpec, *, is_binned: bool) -> None:
@@ -254,6 +252,20 @@ def _select_best(cells: Query, ids: Sequence[str], goal: ThresholdGoal, metric_s
     score = column(SCORE)
     best = tied.add({_IS_BEST: score.eq(score.max_over(ids))}).where(column(_IS_BEST))
     return best.select([*cells.names, _GAIN])
+
+
+def _build_result(
+    best: Query, counts: SlicedCounts, goal: ThresholdGoal, metric_spec: MetricSpec, settings: Settings
+) -> pl.DataFrame:
+    """A row for every slice, also for those that `best` has no threshold for."""
+    slices = count_slice_rows(counts, needs_label=goal.needs_label)
+    query = slices.join(add_sweep_metrics(best, metric_spec), counts.ids)
+    columns = build_sweep_columns(query, metric_spec)
+    if isinstance(goal.objective, Costs):
+        columns["cost"] = COST
+    columns["reason"] = _null_reason(goal)
+    final = finalize_result(query, counts.tally.spec.keys, counts.groupings, settings, columns)
+    return counts.mark_provisional(collect(final))
 
 
 def _null_reason(goal: ThresholdGoal) -> Expr:

@@ -114,10 +114,14 @@ def check_unlabelled_weights(tally: Counts, counted_by: str) -> None:
     is_audited = late_labels is not None and late_labels.negative_where is not None
     may_be_filled = late_labels is not None and late_labels.negative_after is None
     weights = "their own weights (in a tally or a store, 1 for a null)" if may_be_filled else "their own weights"
-    (warn if covers_all_rows or is_audited else note)(
+    message = (
         f"{counts_them} by {weights}. If the weights make a labelled sample stand for those rows, they count twice: "
         f"count the log without {format_option('weight')} for {counted_by}."
     )
+    if covers_all_rows or is_audited:
+        warn(message)
+    else:
+        note(message)
 
 
 def settle_default_metrics(tally: Counts, metric_spec: MetricSpec) -> MetricSpec:

@@ -34,10 +34,13 @@ def query(
     check_not_forked()
     if not isinstance(sql, str):
         raise FourfoldError(f"query takes SQL as text, not {sql!r:.100}.", option="sql", value=sql)
-    stores: Sequence[Any] = [] if store is None else store if isinstance(store, list | tuple) else [store]
+    stores: Sequence[Any] = []
+    if store is not None:
+        stores = store if isinstance(store, list | tuple) else [store]
     if not all(isinstance(each, str | os.PathLike) for each in stores):
         raise FourfoldError(f"store takes the paths of stores, not {store!r:.100}.", option="store", value=store)
     return run_query(sql, [os.fspath(each) for each in stores], {} if tables is None else tables)
 
 
-query.__doc__ = query.__doc__ and query.__doc__.replace("{views}", ", ".join(STORE_VIEWS))
+if query.__doc__ is not None:  # `python -OO` strips docstrings.
+    query.__doc__ = query.__doc__.replace("{views}", ", ".join(STORE_VIEWS))

@@ -31,7 +31,7 @@ COMMANDS = {
     "explain": "comparison_commands",
     "find": "comparison_commands",
     "disparity": "disparity_command",
-    "sql": "sql_commands",
+    "sql": "sql_command",
     "query": "query_command",
     "init": "job_commands",
     "run": "job_commands",

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import fourfold as ff
 from fourfold.cli.command import Logs, command, option, show_messages
 from fourfold.cli.destination import Destination
-from fourfold.cli.gate_output import Junit, report_verdicts
-from fourfold.errors import FourfoldError
+from fourfold.cli.gate_output import Junit, check_gate_flags, report_verdicts
 from fourfold.options.table import EvaluateOptions, MatrixOptions
-from fourfold.output_files import check_output_path, list_input_paths
 
 if TYPE_CHECKING:
     from fourfold.analysis.evaluate import Evaluation
@@ -48,10 +46,7 @@ def evaluate(
       fourfold evaluate logs/ --where "amount > 100" --metric roc_auc -o auc.csv
       fourfold evaluate test.csv --by country --require "recall_low>=0.8"
     """
-    if junit is not None:
-        if not require:
-            raise FourfoldError('--junit is for a gate. Add one, as in --require "recall>=0.8".', option="junit")
-        check_output_path(junit, list_input_paths({"log": log, **options}), "junit")
+    check_gate_flags(require or None, '--require "recall>=0.8"', {"log": log, **options}, junit)
     evaluation = _write_evaluation(log, destination, options, require)
     if require:
         report_verdicts(evaluation.list_verdicts(), destination, junit)

@@ -18,10 +18,10 @@ Strict = Annotated[bool, switch("Exit 1 on undecided too.", "--strict", panel="G
 
 
 def check_gate_flags(
-    limit: float | None, example: str, inputs: Mapping[str, Any], junit: str | None, *, strict: bool
+    limit: object, example: str, inputs: Mapping[str, Any], junit: str | None, *, strict: bool = False
 ) -> None:
     """Refuse --strict and --junit with no `limit` to gate on, and a JUnit file that cannot be written."""
-    if limit is None and (strict or junit):
+    if limit is None and (strict or junit is not None):
         name = "strict" if strict else "junit"
         raise FourfoldError(f"--{name} is for a gate. Add one, as in {example}.", option=name)
     if junit is not None:

@@ -110,22 +110,10 @@ def run(
     Exit status: 0 done, 1 a gate failed, 2 bad input, 3 another run holds the store.
     """
     from fourfold.analysis.gates.verdicts import IS_FAILING
-    from fourfold.jobs.job_file import JobFile
     from fourfold.render.run_summary import RUN_FORMATS
     from fourfold.render.terminal.verdict_text import format_verdicts
 
-    if destination.format not in RUN_FORMATS:
-        raise FourfoldError(
-            f"A run prints as a table, json, jsonl or markdown, not {destination.format}. For rows, use "
-            "`fourfold query`, or the job's `export`.",
-            option="format",
-            value=destination.format,
-        )
-    if destination.path is not None:
-        check_output_path(destination.path, [job], "output")
-        export = JobFile(job).find_location("export")
-        if export is not None and lies_within(destination.path, export):
-            raise FourfoldError(f"{destination.path} is the job's export. Name another file.", option="output")
+    _check_run_destination(destination, job)
     with collect_messages(keep_notes=not quiet):
         outcome = ff.run(
             job,
@@ -150,6 +138,24 @@ def run(
     if outcome.failed:
         sys.stdout.flush()
         raise typer.Exit(EXIT_GATE_FAILED)
+
+
+def _check_run_destination(destination: Destination, job: str) -> None:
+    from fourfold.jobs.job_file import JobFile
+    from fourfold.render.run_summary import RUN_FORMATS
+
+    if destination.format not in RUN_FORMATS:
+        raise FourfoldError(
+            f"A run prints as a table, json, jsonl or markdown, not {destination.format}. For rows, use "
+            "`fourfold query`, or the job's `export`.",
+            option="format",
+            value=destination.format,
+        )
+    if destination.path is not None:
+        check_output_path(destination.path, [job], "output")
+        export = JobFile(job).find_location("export")
+        if export is not None and lies_within(destination.path, export):
+            raise FourfoldError(f"{destination.path} is the job's export. Name another file.", option="output")
 
 
 @command()

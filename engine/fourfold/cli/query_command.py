@@ -2,7 +2,6 @@
 
 import os
 import sys
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +11,7 @@ import fourfold as ff
 from fourfold.cli.command import command, option
 from fourfold.cli.destination import Destination
 from fourfold.errors import FourfoldError
+from fourfold.inputs.editor_text import decode_editor_text
 from fourfold.store.view_list import STORE_VIEWS
 
 
@@ -47,7 +47,7 @@ def _read_sql(argument: str) -> str:
     cannot_read = f"Cannot read {path or 'standard input'}"
     try:
         content = Path(path).read_bytes() if path else sys.stdin.buffer.read()
-        return content.decode("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+        return decode_editor_text(content)
     except OSError as error:
         raise FourfoldError(f"{cannot_read}: {error.strerror}.", file=path) from error
     except UnicodeError as error:

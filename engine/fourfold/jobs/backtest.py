@@ -14,10 +14,10 @@ from fourfold.binding.periods import (
     period_end,
 )
 from fourfold.errors import FourfoldError
-from fourfold.jobs.estimates import JobEstimates
 from fourfold.jobs.gate_inputs import check_gate_values, list_periods_to_read, open_judge
+from fourfold.jobs.job_estimates import JobEstimates
 from fourfold.jobs.job_file import Job
-from fourfold.jobs.progress import watches_label_age
+from fourfold.jobs.run_progress import watches_label_age
 from fourfold.jobs.schedule import Calendar
 from fourfold.notes import note, warn
 from fourfold.store.reader import Snapshot

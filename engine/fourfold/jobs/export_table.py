@@ -10,7 +10,7 @@ import polars as pl
 from fourfold.analysis.evaluate import build_result_columns, compute_metrics
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.metric_query import choose_required_stats
-from fourfold.analysis.results import check_key_names
+from fourfold.analysis.results import SIZE_COLUMNS, check_key_names
 from fourfold.analysis.tally_checks import check_metrics_against_counts
 from fourfold.binding.keys import OVERALL, Groupings, expand_slicing
 from fourfold.binding.periods import PERIOD, PROVISIONAL
@@ -20,9 +20,7 @@ from fourfold.counts.spec import CountSpec
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import CATALOGUE, parse_metrics
 from fourfold.formulas.catalogue.count_metrics import support
-from fourfold.formulas.cluster_sums import N_CLUSTERS
-from fourfold.formulas.columns import CELLS, ROW_COUNTS
-from fourfold.formulas.label_free import N_PREDICTED, N_WITH_SCORE
+from fourfold.formulas.columns import CELLS
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.significance import DEFAULT_LEVEL
 from fourfold.ir.to_polars import col
@@ -38,7 +36,6 @@ from fourfold.store.reader import Snapshot
 
 GROUPING_COLUMN = "grouping"
 _INCOMPLETE = "incomplete"
-_ROW_COUNT_COLUMNS = (*ROW_COUNTS, N_CLUSTERS, "n_scored", N_PREDICTED, N_WITH_SCORE)
 # About so many rows of binned scores are ranked at a time, so that a run's memory does not grow with the store's age.
 _BATCH_ROWS = 500_000
 
@@ -131,13 +128,11 @@ def _choose_groupings(job: Job, keys: list[str]) -> Groupings:
 
 def _choose_value_types(spec: CountSpec, metric_spec: MetricSpec) -> dict[str, pl.DataType]:
     """The columns of `evaluate`'s table that follow the keys."""
-    integers = set(_ROW_COUNT_COLUMNS)
+    integers = set(SIZE_COLUMNS)
     if not spec.weight:
         integers |= {*CELLS, *(metric.name for metric in metric_spec.metrics if metric.formula is support)}
-    return {
-        name: pl.String() if name == "class" else pl.Int64() if name in integers else pl.Float64()
-        for name in build_result_columns(metric_spec, spec, None, binned=True)
-    }
+    types: dict[str, pl.DataType] = {"class": pl.String(), **dict.fromkeys(integers, pl.Int64())}
+    return {name: types.get(name, pl.Float64()) for name in build_result_columns(metric_spec, spec, None, binned=True)}
 
 
 def _check_names(spec: CountSpec, metric_spec: MetricSpec, values: list[str], added: list[str]) -> None:

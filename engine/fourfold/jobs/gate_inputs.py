@@ -17,7 +17,7 @@ from fourfold.binding.periods import (
 from fourfold.counts.regroup import bind_regrouping
 from fourfold.errors import error_context
 from fourfold.formulas.metric import MetricSpec
-from fourfold.jobs.estimates import JobEstimates
+from fourfold.jobs.job_estimates import JobEstimates
 from fourfold.jobs.job_file import Job
 from fourfold.jobs.job_metrics import list_tables_for_metrics
 from fourfold.options.settings import DEFAULT_SETTINGS
@@ -31,8 +31,8 @@ def open_judge(job: Job, snapshot: Snapshot, periods: Sequence[str], estimates: 
     kinds = list_tables_for_metrics(snapshot.spec, MetricSpec(metrics))
     tally = snapshot.read_counts(kinds, _list_gate_keys(job, snapshot), periods)
     # The gates make this check too, but their warnings are not heard.
-    for metric in MetricSpec(metrics).label_free[:1]:
-        check_unlabelled_weights(tally, metric.name)
+    if label_free := MetricSpec(metrics).label_free:
+        check_unlabelled_weights(tally, label_free[0].name)
     clusters = StoredClusters(partial(snapshot.add_cluster_sums, periods=periods), snapshot.read_unit_sample(periods))
     return GateJudge(tally, job.gates, snapshot.manifest.unknown_keys, estimates.prepare_for_gate, clusters)
 

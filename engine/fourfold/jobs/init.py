@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.report.key_roles import suggest_keys
@@ -106,45 +106,70 @@ _LABELS_EXAMPLE = """\
 
 def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapping[str, Any]) -> str:
     """The text of a job file for a log. Its paths are relative to `job_path`, and `options` are those of `init`."""
-    settings = parse_options(options, OneModelOptions)
-    table, settings = locate_tables(log, settings)
-    is_table = isinstance(table, DatabaseTable)
-    if not isinstance(log, str | os.PathLike) or os.fspath(log) == STANDARD_INPUT or (not is_table and is_store(log)):
-        message = "A job's log must be files or a database: give a folder, a glob, a file or a URL."
-        raise FourfoldError(message, option="log")
+    located, settings = locate_tables(log, parse_options(options, OneModelOptions))
+    database_table = located if isinstance(located, DatabaseTable) else None
+    path = _check_log_is_path(log, is_database=database_table is not None)
     check_label_options(settings)
     if settings.as_of is not None:
         note(f"{format_option('as_of')} is no key of a job, so it is left out. Give it to {format_command('run')}.")
-    files = [] if is_table else _sample_files(os.fspath(log), job_path, takes_all=settings.from_counts)
-    if is_table and job_path.exists() and os.path.isfile(log) and job_path.samefile(log):
-        raise _job_is_log_error(job_path)
-    table_keys = _draft_table_keys(table, settings) if is_table else {}
 
-    sampled = _sample_table(table, settings) if is_table else open_files(files, settings, ALL_COLUMNS)
-    with sampled as sample, suppress_messages():
+    opened = _open_sample(path, database_table, settings, job_path)
+    with opened.log as sample, suppress_messages():
         check_is_not_counts(sample)
         period = settings.period.text if settings.period else _choose_period(sample)
         document = {
             "name": _choose_name(job_path),
-            "log": _format_path(log, job_path),
+            "log": _format_path(path, job_path),
             "store": _format_path(store, job_path) if store else _name_default_store(job_path),
             "period": period,
             "by": _choose_keys(sample, period),
             **_convert_options(settings, options, job_path),
-            **table_keys,
+            **opened.database_keys,
         }
         job = parse_job(document, job_path, settings.as_of)
-        has_labels = bool(job.needs_label or job.has_late_labels or sample.has_column(settings.label))
-        has_labels |= settings.from_counts
+        has_labels = job.needs_label or job.has_late_labels or sample.has_column(settings.label) or settings.from_counts
         spec, counts = _try_job(job, sample)
         gates = draft_gates(job, spec, counts, has_labels=has_labels)
 
-    has_table = any(has_commits(file.table) for file in files)
-    text = _fill_template(document, spec, gates, job_path, has_labels=has_labels, has_table=has_table)
+    text = _fill_template(
+        document, spec, gates, job_path, has_labels=has_labels, is_delta_or_iceberg=opened.is_delta_or_iceberg
+    )
     parse_job(tomllib.loads(text), job_path)
-    if isinstance(log, str) and is_postgres_address(log) and remove_password(log) != log.strip():
+    if is_postgres_address(path) and remove_password(path) != path.strip():
         note("The job file holds no password. Give it to each run in PGPASSWORD or ~/.pgpass.")
     return text
+
+
+def _check_log_is_path(log: object, *, is_database: bool) -> str:
+    """Refuse a log that a job could not read again each night. Returns its path or URL."""
+    if isinstance(log, str | os.PathLike) and os.fspath(log) != STANDARD_INPUT and (is_database or not is_store(log)):
+        return os.fspath(log)
+    raise FourfoldError(
+        "A job's log must be files or a database: give a folder, a glob, a file or a URL.", option="log"
+    )
+
+
+class _Sample(NamedTuple):
+    """Some of a log's rows, and what a job needs to say of where they are from.
+
+    Attributes:
+        database_keys: For a database, the job's `table` and `lookback`.
+        is_delta_or_iceberg: Whether the files are such a table's, so that the job may want `deletes`.
+    """
+
+    log: Log
+    database_keys: Mapping[str, str]
+    is_delta_or_iceberg: bool
+
+
+def _open_sample(path: str, table: DatabaseTable | None, settings: Settings, job_path: Path) -> _Sample:
+    if table is None:
+        files = _sample_files(path, job_path, takes_all=settings.from_counts)
+        return _Sample(open_files(files, settings, ALL_COLUMNS), {}, any(has_commits(file.table) for file in files))
+    if job_path.exists() and os.path.isfile(path) and job_path.samefile(path):
+        raise _job_is_log_error(job_path)
+    keys = _draft_table_keys(table, settings)
+    return _Sample(_sample_table(table, settings), keys, is_delta_or_iceberg=False)
 
 
 def _sample_files(log: str, job_path: Path, *, takes_all: bool) -> list[LogFile]:
@@ -306,17 +331,19 @@ def _sample_labels(job: Job) -> Log:
 
 
 def _fill_template(
-    document: Mapping[str, Any], spec: CountSpec, gates: str, job_path: Path, *, has_labels: bool, has_table: bool
+    document: Mapping[str, Any],
+    spec: CountSpec,
+    gates: str,
+    job_path: Path,
+    *,
+    has_labels: bool,
+    is_delta_or_iceberg: bool,
 ) -> str:
     keys = dict(document)
     head = {name: format_toml_value(keys.pop(name)) for name in ("name", "log", "store", "period", "by")}
-    table_keys = _DELETES_EXAMPLE if has_table else ""
-    if "table" in keys and "lookback" not in keys:
-        table_keys = f"table = {format_toml_value(keys.pop('table'))}  # Each run reads all of it again.\n"
-    elif "table" in keys:
-        table_keys = _DATABASE_KEYS.format(
-            **{name: format_toml_value(keys.pop(name)) for name in ("table", "lookback")}
-        )
+    table_keys = _DELETES_EXAMPLE if is_delta_or_iceberg else ""
+    if "table" in keys:
+        table_keys = _format_database_keys(keys.pop("table"), keys.pop("lookback", None))
     metrics = keys.pop("metrics", DEFAULT_METRICS)
     label_table = keys.pop("labels", None)
     shown = {name: keys.pop(name) for name in _SHOWN_OPTIONS if name in keys}
@@ -342,6 +369,12 @@ def _fill_template(
         labels="\n".join(["[labels]", *_format_lines(label_table)]) if label_table else labels,
     )
     return text.rstrip() + "\n"
+
+
+def _format_database_keys(table: str, lookback: str | None) -> str:
+    if lookback is None:
+        return f"table = {format_toml_value(table)}  # Each run reads all of it again.\n"
+    return _DATABASE_KEYS.format(table=format_toml_value(table), lookback=format_toml_value(lookback))
 
 
 def _list_found_columns(spec: CountSpec) -> dict[str, Any]:

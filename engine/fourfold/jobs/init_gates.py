@@ -14,6 +14,7 @@ from fourfold.binding.task import Binary, Multilabel, get_average
 from fourfold.counts.spec import CountSpec
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
+from fourfold.jobs.job_checks import has_one_binned_score
 from fourfold.jobs.job_file import Job, format_toml_value
 from fourfold.options.checks import parse_duration
 
@@ -23,7 +24,7 @@ _MAX_LABEL_AGES = {"hour": "2d", "day": "2d", "week": "2w", "month": "5w"}
 # A period may have this much of the rows of the sample's typical one.
 _LEAST_SHARE_OF_ROWS = 0.1
 
-_SUDDEN = """\
+_SUDDEN_DROP = """\
 [[gate]]  # each period against the 14 before it
 name = {name}
 metrics = {metrics}
@@ -31,7 +32,7 @@ metrics = {metrics}
 baseline_periods = 14
 skip_failed = true  # A period that has failed is no part of later baselines."""
 
-_SLOW = """\
+_SLOW_DECLINE = """\
 [[gate]]  # the last 7 periods together, against the 28 before them
 name = "slow decline"
 metrics = {metrics}
@@ -47,7 +48,7 @@ _ROLLOUT = """\
 # on = {on}
 # max_drop = 0.02"""
 
-_ESTIMATED = """\
+_ESTIMATED_DROP = """\
 [[gate]]  # last night before its labels, by estimate. It cannot see concept drift: the gates above will, later.
 name = "estimated drop"
 metrics = ["precision", "recall"]
@@ -56,7 +57,7 @@ max_drop = 0.05
 baseline_periods = 14
 skip_failed = true"""
 
-_DRIFT = """\
+_SCORE_DRIFT = """\
 [[gate]]  # each period's scores against those of the 14 before it
 name = "score drift"
 metric = "score_drift"
@@ -64,7 +65,7 @@ metric = "score_drift"
 baseline_periods = 14
 skip_failed = true"""
 
-_FLAGS = """\
+_FLAG_RATE = """\
 [[gate]]  # Drift is blind to a thin tail, and flags are one.
 name = "flag rate"
 metric = "flag_rate"
@@ -72,7 +73,7 @@ metric = "flag_rate"
 baseline_periods = 14
 skip_failed = true"""
 
-_FLOOD = """\
+_OVERALL_FLAG_RATE = """\
 [[gate]]  # over all rows, so that it also sees a fault which renames the slices
 name = "flag rate overall"
 metric = "flag_rate"
@@ -90,7 +91,7 @@ def draft_gates(job: Job, spec: CountSpec, sample: Counts | None, *, has_labels:
     if are_late:
         tables += _draft_early_gates(spec)
     if (are_late or not has_labels) and _has_flag_rate(spec):
-        tables.append(_FLOOD)
+        tables.append(_OVERALL_FLAG_RATE)
     if spec.cluster:
         tables = [_opt_out_of_clusters(table, spec) for table in tables]
     guards = _draft_guards(job, spec, sample, has_labels=has_labels)
@@ -118,13 +119,9 @@ def _are_labels_late(job: Job, sample: Counts | None) -> bool:
 def _draft_early_gates(spec: CountSpec) -> list[str]:
     """Gates on last night, for a job whose others wait for labels. A change that need be no harm only warns."""
     tables = [f'{table}\nseverity = "warn"' for table in _draft_label_free_gates(spec)]
-    if _has_one_binned_score(spec):
-        tables.insert(0, _ESTIMATED.format(by=_draft_by(spec)))
+    if has_one_binned_score(spec):
+        tables.insert(0, _ESTIMATED_DROP.format(by=_draft_by(spec)))
     return tables
-
-
-def _has_one_binned_score(spec: CountSpec) -> bool:
-    return bool(spec.score_digits) and isinstance(spec.task, Binary)
 
 
 def _has_flag_rate(spec: CountSpec) -> bool:
@@ -145,19 +142,19 @@ def _draft_by(spec: CountSpec) -> str:
 
 def _draft_label_free_gates(spec: CountSpec) -> list[str]:
     by = _draft_by(spec)
-    tables = [_DRIFT.format(by=by)] if _has_one_binned_score(spec) else []
+    tables = [_SCORE_DRIFT.format(by=by)] if has_one_binned_score(spec) else []
     if _has_flag_rate(spec):
-        tables.append(_FLAGS.format(by=by))
+        tables.append(_FLAG_RATE.format(by=by))
     return tables
 
 
 def _draft_labelled_gates(spec: CountSpec) -> list[str]:
     metrics = format_toml_value(["precision", "recall"] if isinstance(spec.task, Binary) else ["f1"])
-    tables = [_SUDDEN.format(name='"sudden drop"', metrics=metrics, by="")]
+    tables = [_SUDDEN_DROP.format(name='"sudden drop"', metrics=metrics, by="")]
     if (key := _choose_slice_key(spec)) is not None:
         name = format_toml_value(f"sudden drop by {key}")
-        tables.append(_SUDDEN.format(name=name, metrics=metrics, by=_draft_by(spec)))
-    tables.append(_SLOW.format(metrics=metrics))
+        tables.append(_SUDDEN_DROP.format(name=name, metrics=metrics, by=_draft_by(spec)))
+    tables.append(_SLOW_DECLINE.format(metrics=metrics))
     if version := assign_roles(spec.key_names[1:], (), None).version:
         tables.append(_ROLLOUT.format(metrics=metrics, on=format_toml_value(version)))
     return tables

@@ -2,6 +2,7 @@
 
 import os
 
+from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_options import check_gate_clusters, parse_gates
 from fourfold.analysis.metric_query import SCORE_FAMILIES
 from fourfold.analysis.results import check_key_names
@@ -70,30 +71,44 @@ def check_job_against_spec(job: Job, spec: CountSpec) -> None:
     """Refuse keys, metrics and gates that a store of this spec could never give."""
     check_key_names(spec.keys, list_count_columns(spec))
     metric_spec = parse_metrics(job.settings)
-    score_metrics = metric_spec.filter_family(*SCORE_FAMILIES)
-    if score_metrics and not (spec.calibration_bins or spec.score_digits):
-        name = score_metrics[0].name
-        if spec.from_counts:
-            raise needs_rows_error(f"The metric {name}", "it has no scores", "metrics")
-        if spec.scores:
-            advice = f"Leave out {format_option('approximate', False)}."
-        else:
-            advice = f"Name them with {format_option('score')}."
-        message = f"The metric {name} needs scores, and this job keeps none. {advice}"
-        raise FourfoldError(message, option="metrics", value=name)
+    _check_keeps_scores(metric_spec, spec)
     bind_metrics(metric_spec, spec, binned=True)
     if isinstance(spec.task, Multiclass):
         refuse_negative_after(job.settings)
     for gate in parse_gates(job.gate_tables, spec.keys, unit=job.period_unit, metrics=job.settings.metrics):
         check_gate_clusters(gate, job.settings.cluster, get_average(spec.task))
-        with error_context(f"In the gate {gate.name!r}"):
-            check_metrics_are_counted(MetricSpec(gate.metrics), spec)
-            for guard in gate.guards:
-                check_is_counted(guard.metric, spec, guard.key, guard.key)
-        if gate.estimated and not (spec.score_digits and isinstance(spec.task, Binary)):
-            reason = "keeps none" if isinstance(spec.task, Binary) else "is not binary"
-            message = f"The gate {gate.name!r} is estimated from one class's binned scores, and this job {reason}."
-            raise FourfoldError(message, option="estimated")
+        _check_gate_against_spec(gate, spec)
+
+
+def _check_keeps_scores(metric_spec: MetricSpec, spec: CountSpec) -> None:
+    score_metrics = metric_spec.filter_family(*SCORE_FAMILIES)
+    if not score_metrics or spec.calibration_bins or spec.score_digits:
+        return
+    name = score_metrics[0].name
+    if spec.from_counts:
+        raise needs_rows_error(f"The metric {name}", "it has no scores", "metrics")
+    if spec.scores:
+        advice = f"Leave out {format_option('approximate', False)}."
+    else:
+        advice = f"Name them with {format_option('score')}."
+    message = f"The metric {name} needs scores, and this job keeps none. {advice}"
+    raise FourfoldError(message, option="metrics", value=name)
+
+
+def _check_gate_against_spec(gate: Gate, spec: CountSpec) -> None:
+    with error_context(f"In the gate {gate.name!r}"):
+        check_metrics_are_counted(MetricSpec(gate.metrics), spec)
+        for guard in gate.guards:
+            check_is_counted(guard.metric, spec, guard.key, guard.key)
+    if gate.estimated and not has_one_binned_score(spec):
+        reason = "keeps none" if isinstance(spec.task, Binary) else "is not binary"
+        message = f"The gate {gate.name!r} is estimated from one class's binned scores, and this job {reason}."
+        raise FourfoldError(message, option="estimated")
+
+
+def has_one_binned_score(spec: CountSpec) -> bool:
+    """Whether a store has what an estimate and a score drift need."""
+    return bool(spec.score_digits) and isinstance(spec.task, Binary)
 
 
 def check_has_label_column(job: Job, manifest: Manifest) -> None:

@@ -1,6 +1,5 @@
 """The job file, which is read and checked in full before any work starts."""
 
-import codecs
 import json
 import os
 import re
@@ -21,6 +20,7 @@ from fourfold.front_end import format_command, use_job_terms
 from fourfold.ingest.request import DatabaseLog, Deletes
 from fourfold.inputs.databases.location import is_postgres_address, strip_file_scheme
 from fourfold.inputs.databases.table import DatabaseTable
+from fourfold.inputs.editor_text import decode_editor_text
 from fourfold.inputs.file_systems.base import is_url
 from fourfold.inputs.file_systems.s3_client import parse_s3_url
 from fourfold.inputs.opening import infer_engine
@@ -192,11 +192,8 @@ def escape_variables(path: str) -> str:
 
 
 def _read_text(path: Path) -> str:
-    """Read UTF-8, or text as Windows editors save it."""
     try:
-        content = path.read_bytes()
-        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = decode_editor_text(path.read_bytes())
     except OSError as error:
         message = f"Cannot read the job {path}: {error.strerror}. {format_command('init')} writes one."
         raise FourfoldError(message, file=str(path)) from None
@@ -233,10 +230,8 @@ def parse_job(document: Mapping[str, Any], path: Path, as_of: datetime | None = 
     _check_structure(top_keys, label_keys, gate_tables)
     label_keys = label_keys or {}
 
-    log_paths, label_paths = (
-        tuple(_resolve_path("log", text, path) for text in _as_list(keys.get("log", [])))
-        for keys in (top_keys, label_keys)
-    )
+    log_paths = _resolve_log_paths(top_keys, path)
+    label_paths = _resolve_log_paths(label_keys, path)
     table_keys = {"table": top_keys.get("table"), "label_table": label_keys.get("table")}
     settings = _parse_settings({**top_keys, **label_keys, **table_keys}, label_paths, path)
     database, settings = parse_database(log_paths, top_keys.get("lookback"), settings)
@@ -314,6 +309,11 @@ def _resolve_path(key: str, text: str, job_path: Path) -> str:
     return path if is_url(path) or is_postgres_address(path) else os.path.join(os.path.dirname(job_path), path)
 
 
+def _resolve_log_paths(keys: Mapping[str, Any], job_path: Path) -> tuple[str, ...]:
+    """The paths of the key `log`, at the top of the job or under [labels]."""
+    return tuple(_resolve_path("log", text, job_path) for text in _as_list(keys.get("log", [])))
+
+
 def _resolve_location(key: str, keys: Mapping[str, Any], job_path: Path) -> Path | str:
     location = to_location(_resolve_path(key, keys[key], job_path))
     if isinstance(location, str):
@@ -360,9 +360,10 @@ def _check_structure(top_keys: Mapping[str, Any], label_keys: object, gate_table
         if name not in TOP_KEYS:
             raise _unknown_top_key_error(name)
         _check_value(name, value, TOP_KEYS[name])
-    for name in (name for table in gate_tables for name in table):
-        if name in TOP_KEYS and name not in GATE_KEYS:
-            raise FourfoldError(f"{name!r} holds for the whole job. Move it above the first table.", option=name)
+    for table in gate_tables:
+        for name in table:
+            if name in TOP_KEYS and name not in GATE_KEYS:
+                raise FourfoldError(f"{name!r} holds for the whole job. Move it above the first table.", option=name)
     _require_keys(top_keys, ("log", "store", "period"))
 
     if label_keys is not None:

@@ -60,13 +60,14 @@ def compute_job_metrics(job: Job, snapshot: Snapshot, periods: Sequence[str], ke
 def compute_recent_metrics(job: Job, snapshot: Snapshot, judged: Sequence[str]) -> pl.DataFrame:
     """The job's metrics in each of the latest and the judged periods, or an empty table if they cannot be computed."""
     stored = snapshot.manifest.dated_periods
-    periods = sorted({*stored[-RECENT_PERIODS:], *[period for period in judged if period in stored][-JUDGED_PERIODS:]})
+    judged = [period for period in judged if period in stored]
+    periods = sorted({*stored[-RECENT_PERIODS:], *judged[-JUDGED_PERIODS:]})
     if not periods:
         return pl.DataFrame()
     try:
         # The metrics make this check too, but their warnings are not heard.
-        for metric in parse_metrics(job.settings).label_free[:1]:
-            check_unlabelled_weights(snapshot.read_counts(["cells"], (), periods), metric.name)
+        if label_free := parse_metrics(job.settings).label_free:
+            check_unlabelled_weights(snapshot.read_counts(["cells"], (), periods), label_free[0].name)
         return compute_job_metrics(job, snapshot, periods, [PERIOD])
     except DamagedStoreError:
         raise

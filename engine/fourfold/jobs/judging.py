@@ -20,10 +20,10 @@ from fourfold.binding.periods import (
 )
 from fourfold.errors import FourfoldError
 from fourfold.ingest.request import PeriodWindow
-from fourfold.jobs.estimates import JobEstimates
 from fourfold.jobs.gate_inputs import check_gate_values, list_periods_to_read, open_judge
+from fourfold.jobs.job_estimates import JobEstimates
 from fourfold.jobs.job_file import Job
-from fourfold.jobs.progress import load_progress, record_schedules, track_labels, watches_label_age
+from fourfold.jobs.run_progress import load_progress, record_schedules, track_labels, watches_label_age
 from fourfold.jobs.schedule import Calendar, Schedule, is_look_back, schedule_latest, schedule_run
 from fourfold.notes import warn
 from fourfold.store.layout import NO_PERIOD_NAME
@@ -68,8 +68,10 @@ def judge_run(job: Job, snapshot: Snapshot, requested: str | None, window: Perio
     if requested is not None:
         _check_requested_period(job, manifest, requested)
         schedules = dict.fromkeys((Timing.ROWS, Timing.LABELS), Schedule([requested]))
+    elif looks_back:
+        schedules = schedule_latest(calendar)
     else:
-        schedules = schedule_latest(calendar) if looks_back else schedule_run(calendar, progress.judged, window)
+        schedules = schedule_run(calendar, progress.judged, window)
     empty = [period for period in schedules[Timing.ROWS].due if period not in manifest.periods]
     overdue = [] if requested else list(filter(window.includes, calendar.list_overdue()))
     latest = max(schedules[Timing.LABELS].due, default=None)
@@ -83,7 +85,7 @@ def judge_run(job: Job, snapshot: Snapshot, requested: str | None, window: Perio
         timings = _assign_timings(schedules, empty)
         judge, verdicts = _judge_periods(job, snapshot, timings, calendar.now, progress.labels_arrived or calendar.now)
         by_period = {name: _merge_with_stored(job, snapshot, verdicts, name, timings[name]) for name in timings}
-        verdicts, schedules = _drop_old_news(job, snapshot, verdicts, schedules)
+        verdicts, schedules = _drop_already_reported(job, snapshot, verdicts, schedules)
         _warn_of_idle_gates(job, snapshot, verdicts, empty)
         empty = [period for period in empty if not judge.skips(parse_dated_period(period))]
         overdue = [period for period in overdue if not judge.skips(parse_dated_period(period))]
@@ -91,7 +93,8 @@ def judge_run(job: Job, snapshot: Snapshot, requested: str | None, window: Perio
         warn("The store holds no periods, so no gate was judged.")
     _warn_of_missing_periods(manifest, empty, overdue)
 
-    reported, unreported = (record_schedules(progress, schedules, is_unreported=each) for each in (False, True))
+    reported = record_schedules(progress, schedules, is_unreported=False)
+    unreported = record_schedules(progress, schedules, is_unreported=True)
     return Judgement(verdicts, by_period, latest, newest, looks_back, reported, unreported)
 
 
@@ -165,12 +168,12 @@ def _merge_with_stored(
     return pl.concat(tables, how="diagonal_relaxed")
 
 
-def _drop_old_news(
+def _drop_already_reported(
     job: Job, snapshot: Snapshot, verdicts: pl.DataFrame, schedules: Mapping[Timing, Schedule]
 ) -> tuple[pl.DataFrame, dict[Timing, Schedule]]:
-    """Keep a changed period's verdicts only if they are news, so that a few late rows bring no old failure back.
+    """Keep a changed period's verdicts only if they say something new, so that late rows repeat no old failure.
 
-    Also returns the schedules, in which the periods that have news are due.
+    Also returns the schedules, in which the periods whose verdicts were kept are due.
     """
     updated = {}
     for timing, schedule in schedules.items():
@@ -189,19 +192,19 @@ def _drop_old_news(
 
 def _warn_of_idle_gates(job: Job, snapshot: Snapshot, verdicts: pl.DataFrame, empty: Sequence[str]) -> None:
     unmatched = check_gate_values(job, snapshot)
-    empty_starts = pl.Series(list(map(parse_dated_period, empty)), dtype=verdicts.schema[PERIOD])
-    with_rows = verdicts.filter(~pl.col(PERIOD).is_in(empty_starts.implode()))
+    with_rows = verdicts.filter(~_is_on_periods(verdicts, empty))
     if watches_label_age(job.gates) and (job.has_late_labels or judges_metrics(job.gates, Timing.ESTIMATE)):
         # Labels are known to be late. The period is judged once they come, and the guard fails if they stop coming.
         periods = snapshot.manifest.periods
-        unlabelled = [
-            parse_dated_period(name)
-            for name in list_periods(verdicts)
-            if name in periods and periods[name].labelled_rows == 0
-        ]
-        is_unlabelled = pl.col(PERIOD).is_in(pl.Series(unlabelled, dtype=verdicts.schema[PERIOD]).implode())
-        with_rows = with_rows.filter(~(is_unlabelled & has_timing([Timing.LABELS], job.gates)))
+        unlabelled = [name for name in list_periods(verdicts) if name in periods and periods[name].labelled_rows == 0]
+        with_rows = with_rows.filter(~(_is_on_periods(verdicts, unlabelled) & has_timing([Timing.LABELS], job.gates)))
     warn_of_weak_gates(with_rows, [gate for gate in job.gates if gate.name not in unmatched])
+
+
+def _is_on_periods(verdicts: pl.DataFrame, periods: Sequence[str]) -> pl.Expr:
+    """Whether each verdict is on one of these periods. It is null for a verdict on no period."""
+    starts = pl.Series(list(map(parse_dated_period, periods)), dtype=verdicts.schema[PERIOD])
+    return pl.col(PERIOD).is_in(starts.implode())
 
 
 def _warn_of_missing_periods(manifest: Manifest, empty: Sequence[str], overdue: Sequence[str]) -> None:

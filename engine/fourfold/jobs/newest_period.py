@@ -26,7 +26,7 @@ from fourfold.formulas.intervals import interval_from_margins
 from fourfold.formulas.label_free import PREDICTIONS, sum_predictions
 from fourfold.ir.expressions import column, literal
 from fourfold.ir.to_polars import collect, from_frame, to_polars_expr
-from fourfold.jobs.estimates import JobEstimates
+from fourfold.jobs.job_estimates import JobEstimates
 from fourfold.jobs.job_file import Job
 from fourfold.notes import note, suppress_messages
 from fourfold.store.damage import DamagedStoreError
@@ -43,32 +43,33 @@ def summarize_newest_period(job: Job, snapshot: Snapshot, period: str | None) ->
     earlier = [name for name in manifest.dated_periods if name < period][-DEFAULT_BASELINE_PERIODS:]
     tally = snapshot.read_counts(["cells", "scores"], [PERIOD], [*earlier, period])
     drift = compute_period_drift(tally, parse_dated_period(period), list(map(parse_dated_period, earlier)))
-    flag_rates = _compute_flag_rates(tally, parse_dated_period(period))
+    newest_rate, baseline_rate = _compute_flag_rates(tally, parse_dated_period(period))
     newest = NewestPeriod(
         period=period,
         rows=manifest.periods[period].rows,
-        flag_rate=flag_rates.get(True),
+        flag_rate=newest_rate,
         baseline_periods=len(earlier),
         baseline_rows=round(median(manifest.periods[name].rows for name in earlier)) if earlier else None,
-        baseline_flag_rate=flag_rates.get(False),
+        baseline_flag_rate=baseline_rate,
         score_drift=None if drift is None else drift.distance,
     )
     return _add_estimate(newest, JobEstimates(job, snapshot)) if manifest.waits_for_labels(period) else newest
 
 
-def _compute_flag_rates(tally: Counts, newest: date) -> dict[bool, float | None]:
-    """The flag rate of the newest period, under True, and that of the others, where the tally can give them."""
+def _compute_flag_rates(tally: Counts, newest: date) -> tuple[float | None, float | None]:
+    """The flag rate of the newest period and that of the others, where the tally can give them."""
     if not isinstance(tally.spec.task, Binary) or has_scores_out_of_range(tally):
-        return {}
+        return None, None
     try:
         with suppress_messages():
             check_unlabelled_weights(tally, "flag_rate")
         flagged = tally.label_rule.predictions.binarize(column(PREDICTED))
     except FourfoldError:  # The summary does without, since the job has not asked for it.
-        return {}
+        return None, None
     cells = from_frame(tally.get_table("cells")).add({FLAGGED: flagged, _IS_NEWEST: column(PERIOD).eq(literal(newest))})
     rates = sum_predictions(cells, [_IS_NEWEST]).select([_IS_NEWEST], {"flag_rate": flag_rate(PREDICTIONS)})
-    return dict(collect(rates).rows())
+    by_is_newest = dict(collect(rates).rows())
+    return by_is_newest.get(True), by_is_newest.get(False)
 
 
 def _add_estimate(newest: NewestPeriod, estimates: JobEstimates) -> NewestPeriod:

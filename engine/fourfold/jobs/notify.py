@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
 
-from fourfold.analysis.gates.changes import compare_with_last_run
+from fourfold.analysis.gates.changes import VerdictChanges, compare_with_last_run
 from fourfold.errors import FourfoldError, StoreBusyError
 from fourfold.notes import warn
 from fourfold.options.checks import one_of
@@ -47,13 +47,17 @@ class Notifier:
     ) -> Notified:
         """Post what a run found, if `on` asks for that. Returns what has been said by then."""
         changes = compare_with_last_run(verdicts, before.failing, gate_names)
-        is_due = {
-            "change": changes.has_news or before.run_failed,
-            "failure": changes.has_failure,
-            "always": True,
-        }[self.on]
-        messages = [format_run_message(self.job_name, verdicts, changes, warnings, before.run_failed)] if is_due else []
+        messages = []
+        if self._wants_message(changes, before):
+            messages.append(format_run_message(self.job_name, verdicts, changes, warnings, before.run_failed))
         return Notified(changes.failing, False, self._deliver(before.unsent, messages))
+
+    def _wants_message(self, changes: VerdictChanges, before: Notified) -> bool:
+        if self.on == "change":
+            return changes.has_news or before.run_failed
+        if self.on == "failure":
+            return changes.has_failure
+        return True
 
     def report_error(self, store: Path | str | None, error: Exception) -> None:
         """Post that the run itself failed. Where the store cannot be had, that is posted with no record kept."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from fourfold.analysis.gates.verdicts import IS_FAILING
+from fourfold.analysis.results import N_SCORED
 from fourfold.analysis.run_outcome import Outcome
 from fourfold.formulas.catalogue.drift_metrics import SCORE_DRIFT
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
@@ -134,7 +135,7 @@ def _build_table_gauges(table: pl.DataFrame, keys: Sequence[str], prefix: str, s
         keys = [*keys, "class"]
     labels = _name_labels(keys)
     counts = [name for name in (*ROW_COUNTS, N_PREDICTED, N_WITH_SCORE, *CELLS) if name in table.columns]
-    metrics = [name for name in table.columns if name not in (*keys, *counts, "n_scored")]
+    metrics = [name for name in table.columns if name not in (*keys, *counts, N_SCORED)]
     return _TableGauges(
         _Gauge(f"{prefix}metric", f"Metrics of {subject}.", _unpivot(table, labels, metrics, "metric")),
         _Gauge(f"{prefix}count", f"Counts of {subject}.", _unpivot(table, labels, counts, "kind")),

@@ -8,9 +8,11 @@ import polars as pl
 
 from fourfold.analysis.estimate import BLIND_SPOTS
 from fourfold.analysis.gates.verdicts import IS_FAILING, name_periods
+from fourfold.analysis.results import N_SCORED
 from fourfold.analysis.run_outcome import NewestPeriod, Outcome
 from fourfold.binding.periods import PERIOD, describe_periods
 from fourfold.formulas.columns import CELLS
+from fourfold.formulas.label_free import N_PREDICTED, N_WITH_SCORE
 from fourfold.phrases import pluralize
 from fourfold.render.backtest_text import describe_backtest, format_backtest
 from fourfold.render.data_formats import escape_markdown, write_result
@@ -19,7 +21,7 @@ from fourfold.render.terminal.table_layout import format_table
 from fourfold.render.terminal.verdict_text import format_verdicts
 from fourfold.render.verdict_wording import describe_conclusion, name_gate_status
 
-_HIDDEN_COLUMNS = (*CELLS, "n_scored", "n_predicted", "n_with_score")
+_HIDDEN_COLUMNS = (*CELLS, N_SCORED, N_PREDICTED, N_WITH_SCORE)
 _FAILURE_COLUMNS = ("gate", "period", "segment", "metric", "verdict", "reason")
 _MAX_MARKDOWN_FAILURES = 100
 _SENTENCES_BY_ACTION = {
@@ -67,9 +69,9 @@ def _describe_newest(newest: NewestPeriod) -> str:
             figures[-1] += f" (usually {newest.baseline_flag_rate:.3g})"
     if newest.score_drift is not None:
         figures.append(f"a score drift of {newest.score_drift:.2g}")
-    against = (
-        f", against the {pluralize(newest.baseline_periods, 'period')} before it" if newest.baseline_periods else ""
-    )
+    against = ""
+    if newest.baseline_periods:
+        against = f", against the {pluralize(newest.baseline_periods, 'period')} before it"
     sentence = f"{newest.period}{against}: {', '.join(figures)}."
     return f"{sentence} Its labels are not in yet, so these are estimates:" if newest.estimates.height else sentence
 

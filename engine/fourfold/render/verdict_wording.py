@@ -26,7 +26,7 @@ def describe_verdict(check: Mapping[str, Any], *, with_period: bool = False) -> 
     return f"{subject}: {check['reason']}"
 
 
-def describe_wander(checks: pl.DataFrame) -> str:
+def describe_period_variation(checks: pl.DataFrame) -> str:
     """The variation between periods that a gate allowed for in its latest period, or nothing if it found none."""
     if "period_sd" not in checks.columns:
         return ""

@@ -1,1 +1,1 @@
-"""What `compare`, `explain`, `find` and gates share: the arms of a comparison, their counts and their estimates."""
+"""What `compare`, `explain`, `find`, `disparity` and gates share: arms or groups, their counts and their estimates."""

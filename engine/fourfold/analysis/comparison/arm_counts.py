@@ -111,8 +111,7 @@ def count_arms(
             yield replace(arm_counts, metric_spec=check_metrics_against_counts(arm_counts.counts, metric_spec))
         return
 
-    option = "models" if settings.models else "against" if comparison.against else "pair_by"
-    _check_can_pair(log, option, settings, metric_spec)
+    _check_can_pair(log, _name_pairing_option(comparison, settings), settings, metric_spec)
     id_text = comparison.pair_by.text if comparison.pair_by else None
     column_filter = keep_referenced_columns(scan_settings, comparison.against, id_text)
     stats = choose_required_stats(metric_spec, settings, binned=False)
@@ -155,6 +154,13 @@ def _split_by_key(
         on=on,
         arms=tuple(arms),
     )
+
+
+def _name_pairing_option(comparison: ComparisonSpec, settings: Settings) -> str:
+    """The option by which the user asked for a paired comparison."""
+    if settings.models:
+        return "models"
+    return "against" if comparison.against else "pair_by"
 
 
 def _check_can_pair(log: LogInput, option: str, settings: Settings, metric_spec: MetricSpec) -> None:

@@ -364,6 +364,13 @@ def group_by_arm(tally: Counts, lookup: pl.DataFrame) -> Counts:
     return Counts(spec, tables, tally.provisional, label_rule_from=tally)
 
 
+def split_arms(table: pl.DataFrame, candidate_count: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The baseline's rows, once under each candidate's ARM, and the candidates' own."""
+    candidate_arms = pl.DataFrame({ARM: range(1, candidate_count + 1)}, {ARM: pl.Int64})
+    baseline = table.filter(pl.col(ARM) == BASELINE_ARM).drop(ARM).join(candidate_arms, how="cross")
+    return baseline, table.filter(pl.col(ARM) != BASELINE_ARM)
+
+
 def cross_with_arm(groupings: Groupings) -> Groupings:
     return {name: (ARM, *keys) for name, keys in groupings.items()}
 

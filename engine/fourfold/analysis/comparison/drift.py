@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.analysis.comparison.arms import BASELINE_ARM, assign_to_arm
+from fourfold.analysis.comparison.arms import BASELINE_ARM, assign_to_arm, split_arms
 from fourfold.analysis.comparison.estimates import (
     BASELINE_SIZE,
     BASELINE_VALUE,
@@ -100,20 +100,13 @@ def _sum_bins(scores: pl.DataFrame, ids: Sequence[str]) -> pl.DataFrame:
     return sums.with_columns(pl.col(*amounts) * pl.col(SCORE).is_not_null())
 
 
-def _split_arms(table: pl.DataFrame, candidate_count: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The baseline's rows, once under each candidate's ARM, and the candidates' own."""
-    candidate_arms = pl.DataFrame({ARM: range(1, candidate_count + 1)}, {ARM: pl.Int64})
-    baseline = table.filter(pl.col(ARM) == BASELINE_ARM).drop(ARM).join(candidate_arms, how="cross")
-    return baseline, table.filter(pl.col(ARM) != BASELINE_ARM)
-
-
 def _measure_sizes(bins: pl.DataFrame, ids: Sequence[str], candidate_count: int, *, weighted: bool) -> pl.DataFrame:
     sizes = bins.group_by(cols(ids)).agg(
         pl.col(ROWS).sum().alias(SLICE_ROWS),
         (pl.col(WEIGHT).sum() ** 2 / pl.col(SQUARED_WEIGHT).sum()).fill_nan(0.0).alias(_EFFECTIVE_ROWS),
         (_exceeds_kish_variance() if weighted else pl.lit(False)).alias(_IS_LOPSIDED),
     )
-    baseline, candidates = _split_arms(sizes, candidate_count)
+    baseline, candidates = split_arms(sizes, candidate_count)
     baseline = baseline.rename(
         {name: name_baseline_column(name) for name in (SLICE_ROWS, _EFFECTIVE_ROWS, _IS_LOPSIDED)}
     )
@@ -129,7 +122,7 @@ def _exceeds_kish_variance() -> pl.Expr:
 
 def _compute_shares(bins: pl.DataFrame, ids: Sequence[str], candidate_count: int) -> pl.DataFrame:
     """The columns of `ScoreShares`, for each bin that either side has. A side with no weight has null shares."""
-    baseline, candidates = _split_arms(bins.drop_nulls(SCORE).select(cols([*ids, SCORE, WEIGHT])), candidate_count)
+    baseline, candidates = split_arms(bins.drop_nulls(SCORE).select(cols([*ids, SCORE, WEIGHT])), candidate_count)
     sides = [baseline.rename({WEIGHT: _BASELINE}), candidates.rename({WEIGHT: _CANDIDATE})]
     weights = pl.concat(sides, how="diagonal").group_by(cols([*ids, SCORE])).agg(pl.col(_BASELINE, _CANDIDATE).sum())
 

@@ -6,14 +6,14 @@ the value down and up to its ends, since those combine into the interval of a di
 A table of changes has the candidate's estimate, the baseline's beside it, and the change with its own margins.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
 
 from fourfold.analysis.clusters.margins import NEGATIVE_UNITS, POSITIVE_UNITS, compute_clustered_margins, widen_margins
-from fourfold.analysis.comparison.arms import BASELINE_ARM
+from fourfold.analysis.comparison.arms import split_arms
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.metric_query import build_metric_query
 from fourfold.analysis.results import SLICE_ROWS
@@ -120,6 +120,23 @@ _ANY_SUM = {ROWS: column(ROWS).sum()}
 def list_class_columns(metric_spec: MetricSpec) -> list[str]:
     """[CLASS] if each class has its own row, and otherwise no column."""
     return [CLASS] if metric_spec.average == "none" else []
+
+
+def look_up_by_metric(
+    metrics: Iterable[Metric], look_up: Callable[[Metric], object], dtype: type[pl.DataType]
+) -> pl.Expr:
+    """For each row of a table that has METRIC, what a function gives for its metric."""
+    return pl.col(METRIC).replace_strict({metric.name: look_up(metric) for metric in metrics}, return_dtype=dtype)
+
+
+def look_up_range_width(metrics: Iterable[Metric]) -> pl.Expr:
+    """The width of each row's metric's range, which no difference can exceed."""
+    return look_up_by_metric(metrics, lambda metric: float(metric.range[1] - metric.range[0]), pl.Float64)
+
+
+def build_metric_enum(metrics: Iterable[Metric]) -> pl.Enum:
+    """A type for the metrics' names, which sorts them in the order in which they were asked for."""
+    return pl.Enum([metric.name for metric in metrics])
 
 
 def list_slice_columns(counts: SlicedCounts, metric_spec: MetricSpec) -> list[str]:
@@ -292,7 +309,8 @@ def set_auc_margins(estimates: pl.DataFrame, metric: Metric, z: float, delong_ma
 def _estimate_as_evaluate(counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
     """Estimate metrics with the intervals that `evaluate` gives them."""
     tally = counts.tally
-    label_mapping = rule.labels if (rule := tally.binary_label_rule) else None
+    rule = tally.binary_label_rule
+    label_mapping = rule.labels if rule else None
     evaluation = build_metric_query(counts, tally.spec, metric_spec, label_mapping, binned=counts.is_binned)
     return unpivot_evaluation(evaluation, [*counts.ids, *list_class_columns(metric_spec)], metric_spec)
 
@@ -366,10 +384,7 @@ def _select_estimates(
 def compute_independent_changes(counts: SlicedCounts, metric_spec: MetricSpec, candidate_count: int) -> pl.DataFrame:
     """Compute the change from the baseline to each candidate, from counts by ARM whose arms share no rows."""
     check_keys_are_not_reserved(counts, metric_spec)
-    estimates = compute_estimates(counts, metric_spec)
-    candidate_arms = pl.DataFrame({ARM: range(1, candidate_count + 1)}, {ARM: pl.Int64})
-    baseline = estimates.filter(pl.col(ARM) == BASELINE_ARM).drop(ARM).join(candidate_arms, how="cross")
-    candidates = estimates.filter(pl.col(ARM) != BASELINE_ARM)
+    baseline, candidates = split_arms(compute_estimates(counts, metric_spec), candidate_count)
     return subtract_estimates(baseline, candidates, [*list_slice_columns(counts, metric_spec), ARM])
 
 

@@ -20,6 +20,7 @@ from fourfold.analysis.comparison.estimates import (
     OWN,
     REFERENCE,
     VALUE,
+    look_up_range_width,
     name_baseline_column,
 )
 from fourfold.analysis.comparison.groups import GROUP_NAME, SLICE_ID, GroupCounts
@@ -182,9 +183,8 @@ def _keep_contenders(estimates: pl.DataFrame, first: pl.Expr, second: pl.Expr) -
 
 def _clip_to_ranges(extremes: pl.DataFrame, groups: GroupCounts) -> pl.DataFrame:
     metrics = groups.metric_spec.metrics
-    widths = {metric.name: float(metric.range[1] - metric.range[0]) for metric in metrics}
     is_ratio = pl.col(METRIC).is_in([metric.name for metric in metrics if has_ratio(metric)])
     return extremes.with_columns(
-        pl.col(GAP_HIGH).clip(upper_bound=pl.col(METRIC).replace_strict(widths, return_dtype=pl.Float64)),
+        pl.col(GAP_HIGH).clip(upper_bound=look_up_range_width(metrics)),
         pl.when(is_ratio).then(pl.col(RATIO, RATIO_LOW, RATIO_HIGH)).name.keep(),
     )

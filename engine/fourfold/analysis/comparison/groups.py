@@ -11,7 +11,7 @@ import polars as pl
 
 from fourfold.analysis.clusters.sums import list_cell_sets, sum_rest_of_log
 from fourfold.analysis.comparison.arms import Arm, list_key_values, parse_arm_option, resolve_arm
-from fourfold.analysis.comparison.estimates import METRIC, compute_estimates, list_class_columns
+from fourfold.analysis.comparison.estimates import METRIC, build_metric_enum, compute_estimates, list_class_columns
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.slice_names import format_slice
 from fourfold.binding.keys import Groupings, key_sort_order
@@ -137,7 +137,7 @@ class GroupCounts:
             pl.col(GROUPING).cast(pl.Enum(list(self.groupings))),
             *(to_polars_expr(key_sort_order(key)) for key in self.keys),
             *list_class_columns(self.metric_spec),
-            pl.col(METRIC).cast(pl.Enum([metric.name for metric in self.metric_spec.metrics])),
+            pl.col(METRIC).cast(build_metric_enum(self.metric_spec.metrics)),
             *(to_polars_expr(key_sort_order(key)) for key in self.on),
         ]
         starts_slice = pl.any_horizontal(each.ne_missing(each.shift()) for each in cols(self.slice_columns))

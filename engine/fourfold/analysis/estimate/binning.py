@@ -1,7 +1,8 @@
 """From a tally to `BinnedRows`, which takes knowing which of its binned scores were flagged.
 
-A kept tally has its cells and its binned scores apart. Where predictions are a cut of the scores, the flagged rows are
-those with the highest, and the cells say how many they are. That also splits the bin that the cut lies in.
+A kept tally has its cells and its binned scores apart. Where a threshold gives the predictions, the flagged rows are
+those with the highest scores, and the cells say how many they are. A cut is the score bin in which such a threshold
+lies. The cells also say how much of that bin is flagged.
 """
 
 from collections.abc import Collection, Mapping

@@ -37,10 +37,10 @@ def measure_misses(
     checked, others = source.keep(is_in_periods(source) & ~source.is_waiting), labelled.keep(~is_in_periods(labelled))
     if not len(checked.rows) or not len(others.rows) or not others.has_both_labels:
         return None
-    estimates = replace(estimator, source=checked.hide_labels(), labelled=others).estimate([PERIOD, *keys], metrics, z)
-    realized = replace(estimator, source=checked, labelled=others, period_key=None).estimate(
-        [PERIOD, *keys], metrics, z
-    )
+    without_labels = replace(estimator, source=checked.hide_labels(), labelled=others)
+    with_labels = replace(estimator, source=checked, labelled=others, period_key=None)
+    estimates = without_labels.estimate([PERIOD, *keys], metrics, z)
+    realized = with_labels.estimate([PERIOD, *keys], metrics, z)
     realized, estimates = realized.filter(~estimates[EXTRAPOLATED]), estimates.filter(~pl.col(EXTRAPOLATED))
     return pl.concat(
         estimates.with_columns(pl.lit(metric.name).alias("ff_metric")).select(

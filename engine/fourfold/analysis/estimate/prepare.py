@@ -50,7 +50,9 @@ def prepare_estimator(
     calibrated = parse_keys(calibrate_by or (), source.columns)
     shared = [key for key in by if is_own or reference.has_key(key)]
     period = _choose_period(reference, shared, settings.period)
-    reference_keys = list(dict.fromkeys([*shared, *calibrated, *([period] if period else [])]))
+    reference_keys = list(dict.fromkeys([*shared, *calibrated]))
+    if period is not None and period not in reference_keys:
+        reference_keys.append(period)
 
     binned = source.count(reference_keys if is_own else list(dict.fromkeys([*by, *calibrated])), settings.where)
     tally = binned.tally

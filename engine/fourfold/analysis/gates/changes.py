@@ -12,7 +12,7 @@ _NAME = list(CheckName._fields)
 _PASSES = pl.col("verdict") == "pass"
 # Small slices seldom pass, so it is enough that the estimate is within the limit, which a p-value of 1 says.
 # Chance alone puts a small slice's drift above its limit, so there it says that the excess is no more than that.
-_IS_SOUND = _PASSES | (pl.col("p_value") == 1).fill_null(False)
+_IS_ACCEPTABLE = _PASSES | (pl.col("p_value") == 1).fill_null(False)
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,10 @@ def compare_with_last_run(
     failing = verdicts.filter(IS_FAILING).unique(_NAME, keep="last", maintain_order=True)
     stopped = _without(before, failing)
 
-    # A check may have several verdicts: one for each period and limit. The latest decides, and then the least sound.
-    latest = verdicts.sort("period", ~_IS_SOUND, maintain_order=True).unique(_NAME, keep="last", maintain_order=True)
+    # A check may have several verdicts: one for each period and limit. The latest decides, and then the worst.
+    latest = verdicts.sort("period", ~_IS_ACCEPTABLE, maintain_order=True).unique(
+        _NAME, keep="last", maintain_order=True
+    )
     rechecked = _among(latest, stopped)
     unchecked = _without(stopped, latest)
     # A gate for rollouts passes as a whole, with no figure, once its candidate has gone.
@@ -60,13 +62,13 @@ def compare_with_last_run(
     rolled_back = unchecked.join(whole_gates, ["gate", "metric"], maintain_order="left")
     gone = unchecked.join(latest.drop_nulls("value"), ["gate", "metric"], "semi", maintain_order="left")
 
-    recovered = pl.concat([rechecked.filter(_IS_SOUND), rolled_back], how="diagonal")
+    recovered = pl.concat([rechecked.filter(_IS_ACCEPTABLE), rolled_back], how="diagonal")
     unresolved = _without(_without(stopped, recovered), gone)
     return VerdictChanges(
         newly_failing=_without(failing, before),
         still_failing=_among(failing, before),
         recovered=recovered,
-        not_recovered=rechecked.filter(~_IS_SOUND),
+        not_recovered=rechecked.filter(~_IS_ACCEPTABLE),
         gone=gone,
         failing=[CheckName(*row) for row in pl.concat([failing.select(_NAME), unresolved]).iter_rows()],
     )

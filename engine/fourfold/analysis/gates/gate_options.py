@@ -78,7 +78,7 @@ def _parse_key_text(option: str, value: object) -> KeyText:
 _parse_bound = refuse_quotes(number_check("a number", isfinite))
 _CHANGE_KEYS = ("max_drop", "max_change")
 _LIMIT_KEYS = ("min", "max", *_CHANGE_KEYS, "min_ratio")
-# All the keys that a gate with `min_ratio` takes.
+# The keys that a gate may have beside `min_ratio`.
 _RATIO_KEYS = (
     "name",
     "metric",
@@ -144,8 +144,6 @@ def parse_gates(
     metrics: Sequence[str] = (),
 ) -> tuple[Gate, ...]:
     """Parse and check a job's gates. The other arguments are the job's, whose keys are known once its log is open."""
-    if not isinstance(tables, list | tuple) or not all(isinstance(table, Mapping) for table in tables):
-        raise FourfoldError("Each gate is a table of its own, headed [[gate]] with two brackets.", option="gate")
     gates: list[Gate] = []
     defined = define_metrics(metrics)
     for number, table in enumerate(tables, 1):

@@ -32,6 +32,7 @@ from fourfold.phrases import format_values, pluralize
 
 # A metric that wanders by more than this between periods is seldom just noisy.
 _LARGE_PERIOD_SD = 0.1
+_IS_UNDECIDED = pl.col("verdict") == "undecided"
 _SQL_TEXT = re.compile(r"'((?:[^']|'')*)'")
 
 
@@ -115,44 +116,59 @@ def warn_of_new_keys(counts: GateCounts, period: date | None) -> None:
 
 
 def warn_of_weak_gates(verdicts: pl.DataFrame, gates: Sequence[Gate]) -> None:
-    """Warn of each gate that had no figure for a metric in a period, that decided on a doubtful interval, or that
-    only a wild baseline kept from failing.
-    """
+    """Warn of each gate whose verdicts on its metrics say less than they seem to."""
     for gate in gates:
         metrics = [metric.name for metric in gate.metrics]
         checks = verdicts.filter(pl.col("metric").is_in(metrics), gate=gate.name)
-        is_undecided = pl.col("verdict") == "undecided"
-        has_no_figure = pl.col("value").is_null()
-        if gate.comparison is not None or gate.pinned is not None:
-            has_no_figure |= pl.col("reference").is_null()
-        else:  # A baseline that moves is missing only at the start.
-            has_no_figure &= pl.col("reason") != NO_BASELINE_SCORES
-        has_no_figure |= pl.col("reason").str.contains(NO_INTERVAL)
-        # These reasons are no fault, or have a warning of their own.
-        is_expected = pl.col("reason").is_in([NO_PERIOD, NO_CANDIDATE, NO_EARLIER_ROWS, STILL_PROVISIONAL])
-        unmeasured = checks.filter((is_undecided & has_no_figure).all().over(PERIOD, "metric"), ~is_expected)
-        if not unmeasured.is_empty():
-            periods = describe_periods(list_periods(unmeasured))
-            names = " or ".join(unmeasured["metric"].unique(maintain_order=True))
-            warn(f"The gate {gate.name!r} could not check {names} in {periods}: {unmeasured['reason'][0]}.")
+        _warn_of_unmeasured_metrics(gate, checks)
+        _warn_of_narrow_intervals(gate, checks)
+        _warn_of_missing_cluster_sums(gate, checks)
+        _warn_of_noisy_baseline(gate, checks)
 
-        doubt = pl.col("reason").str.split_exact(DOUBTFUL_INTERVAL, 1).struct[1].alias("doubt")
-        for text, size in checks.filter(~is_undecided).group_by(doubt).len().drop_nulls().sort("doubt").rows():
-            warn(f"The gate {gate.name!r} decided {pluralize(size, 'check')} on an interval that {TOO_NARROW}: {text}.")
 
-        if (unsummed := checks.filter(pl.col("reason").str.contains(NO_CLUSTER_SUMS))).height:
-            slices = format_values(unsummed["segment"].unique(maintain_order=True), 3)
-            warn(
-                f"The gate {gate.name!r} could not check {slices} in {describe_periods(list_periods(unsummed))}: the "
-                "store lacks sums by cluster for that period or its baseline. They need the unit's id, and all of a "
-                "period's files at once."
-            )
+def _warn_of_unmeasured_metrics(gate: Gate, checks: pl.DataFrame) -> None:
+    """Warn where no slice had a figure for a metric in a period."""
+    has_no_figure = pl.col("value").is_null()
+    if gate.comparison is not None or gate.pinned is not None:
+        has_no_figure |= pl.col("reference").is_null()
+    else:  # A baseline that moves is missing only at the start.
+        has_no_figure &= pl.col("reason") != NO_BASELINE_SCORES
+    has_no_figure |= pl.col("reason").str.contains(NO_INTERVAL)
+    # These reasons are no fault, or have a warning of their own.
+    is_expected = pl.col("reason").is_in([NO_PERIOD, NO_CANDIDATE, NO_EARLIER_ROWS, STILL_PROVISIONAL])
+    unmeasured = checks.filter((_IS_UNDECIDED & has_no_figure).all().over(PERIOD, "metric"), ~is_expected)
+    if not unmeasured.is_empty():
+        periods = describe_periods(list_periods(unmeasured))
+        names = " or ".join(unmeasured["metric"].unique(maintain_order=True))
+        warn(f"The gate {gate.name!r} could not check {names} in {periods}: {unmeasured['reason'][0]}.")
 
-        bounded = [metric.name for metric in gate.metrics if isfinite(metric.range[1])]
-        is_excused = is_undecided & (pl.col("p_value") < 1) & (pl.col("period_sd") > _LARGE_PERIOD_SD)
-        for check in checks.drop_nulls("value").filter(pl.col("metric").is_in(bounded), is_excused).tail(1).to_dicts():
-            warn(
-                f"The gate {gate.name!r} can catch little: {check['metric']} varies by {check['period_sd']:.2f} "
-                f"between the periods of its baseline, and is now {check['value']:.3f}. Pin a sound baseline, or add a "
-                "min or max."
-            )
+
+def _warn_of_narrow_intervals(gate: Gate, checks: pl.DataFrame) -> None:
+    cause = pl.col("reason").str.split_exact(DOUBTFUL_INTERVAL, 1).struct[1].alias("cause")
+    for text, size in checks.filter(~_IS_UNDECIDED).group_by(cause).len().drop_nulls().sort("cause").rows():
+        warn(f"The gate {gate.name!r} decided {pluralize(size, 'check')} on an interval that {TOO_NARROW}: {text}.")
+
+
+def _warn_of_missing_cluster_sums(gate: Gate, checks: pl.DataFrame) -> None:
+    unsummed = checks.filter(pl.col("reason").str.contains(NO_CLUSTER_SUMS))
+    if not unsummed.is_empty():
+        slices = format_values(unsummed["segment"].unique(maintain_order=True), 3)
+        warn(
+            f"The gate {gate.name!r} could not check {slices} in {describe_periods(list_periods(unsummed))}: the "
+            "store lacks sums by cluster for that period or its baseline. They need the unit's id, and all of a "
+            "period's files at once."
+        )
+
+
+def _warn_of_noisy_baseline(gate: Gate, checks: pl.DataFrame) -> None:
+    """Warn where a figure is past its limit, and is undecided beside a baseline whose periods vary widely."""
+    bounded = [metric.name for metric in gate.metrics if isfinite(metric.range[1])]
+    is_excused = _IS_UNDECIDED & (pl.col("p_value") < 1) & (pl.col("period_sd") > _LARGE_PERIOD_SD)
+    excused = checks.drop_nulls("value").filter(pl.col("metric").is_in(bounded), is_excused)
+    if not excused.is_empty():
+        latest = excused.row(-1, named=True)
+        warn(
+            f"The gate {gate.name!r} can catch little: {latest['metric']} varies by {latest['period_sd']:.2f} "
+            f"between the periods of its baseline, and is now {latest['value']:.3f}. Pin a sound baseline, or add a "
+            "min or max."
+        )

@@ -1,6 +1,6 @@
 """Judging a job's gates on the periods of its tally."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
@@ -83,11 +83,15 @@ class GateJudge:
             informed = replace(when, failed=failed)
             tables.append(self.judge(informed))
             failed = update_failed_periods(informed, tables[-1], gates)
-        for timing in METRIC_TIMINGS:
-            for when in [each for each in judgements if timing in each.timings][-1:]:
-                for counts in self._counts:
-                    warn_of_new_keys(counts.for_timing(timing), when.period)
+        self._warn_of_new_keys(judgements)
         return pl.concat(tables)
+
+    def _warn_of_new_keys(self, judgements: Sequence[GatePeriod]) -> None:
+        """Only the latest period of each timing gets the warning."""
+        for timing in METRIC_TIMINGS:
+            if periods := [when.period for when in judgements if timing in when.timings]:
+                for counts in self._counts:
+                    warn_of_new_keys(counts.for_timing(timing), periods[-1])
 
     def judge(self, when: GatePeriod) -> pl.DataFrame:
         """Give a verdict for each gate, slice and limit or guard, with SMALLEST_DROP."""
@@ -145,15 +149,20 @@ class GateJudge:
         if guards := [guard for guard in gate.guards if guard.timing in timings]:
             is_provisional = period is not None and period in counts.periods and counts.is_provisional(period)
             row_counts = self._row_counts[gate.name]
-            if period not in counts.keyless_periods and (keyless := [each for each in counts.keyless_periods if each]):
-                # No more rows are due in the null slice that stood for all values.
-                row_counts = row_counts.filter(
-                    ~(pl.col(HAS_NULL_KEY) & pl.col(PERIOD).is_in(keyless, nulls_equal=True))
-                )
+            if period not in counts.keyless_periods:
+                row_counts = _drop_keyless_slices(row_counts, counts.keyless_periods)
             verdicts.append(
                 judge_guards(guards, row_counts, when, gate.baseline_periods, is_provisional=is_provisional)
             )
         return checks, verdicts
+
+
+def _drop_keyless_slices(row_counts: pl.DataFrame, keyless_periods: Collection[date | None]) -> pl.DataFrame:
+    """Before the job had a key, its null stood for all values. No more rows are due in that slice."""
+    dated = [period for period in keyless_periods if period is not None]
+    if not dated:
+        return row_counts
+    return row_counts.filter(~(pl.col(HAS_NULL_KEY) & pl.col(PERIOD).is_in(dated, nulls_equal=True)))
 
 
 @contextmanager

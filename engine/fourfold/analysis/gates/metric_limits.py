@@ -122,22 +122,25 @@ class _LimitChecker:
             self._add_verdicts(gate.metrics, self._explain_unusable(period))
             return
 
-        usable = [each for each in self._ready_periods if each <= period or not self._when.is_replay]
-        if period not in self._counts.keyless_periods:
-            usable = [each for each in usable if each not in self._counts.keyless_periods]
-        pooled = choose_periods(gate, period, usable, self._failed_periods)
-        if without_sums := list_periods_without_sums(self._counts.tally) - {period}:
-            with_sums = choose_periods(
-                gate, period, [each for each in usable if each not in without_sums], self._failed_periods
-            )
-            if with_sums.baseline or not gate.change_limits:  # Or else the verdicts say what is missing.
-                pooled = with_sums
+        pooled = self._choose_periods(period)
         if gate.groups is not None:
             self._check_groups(gate.groups, pooled.window)
         elif gate.bounded_metrics or gate.comparison is None:
             self._check_periods(pooled)
         if gate.comparison is not None and gate.change_limits:
             self._check_arms(gate.comparison, pooled)
+
+    def _choose_periods(self, period: date) -> PooledPeriods:
+        """The window and the baseline, among the periods that can be held against this one."""
+        usable = [each for each in self._ready_periods if each <= period or not self._when.is_replay]
+        if period not in self._counts.keyless_periods:
+            usable = [each for each in usable if each not in self._counts.keyless_periods]
+        if without_sums := list_periods_without_sums(self._counts.tally) - {period}:
+            with_sums = [each for each in usable if each not in without_sums]
+            pooled = choose_periods(self._gate, period, with_sums, self._failed_periods)
+            if pooled.baseline or not self._gate.change_limits:  # Or else the verdicts say what is missing.
+                return pooled
+        return choose_periods(self._gate, period, usable, self._failed_periods)
 
     def _explain_unusable(self, period: date | None) -> str:
         if period is None:
@@ -155,7 +158,7 @@ class _LimitChecker:
         # Bounds start from the changes too, so that a slice that has vanished still gets a verdict.
         self._check_bounds(changes)
         if self._gate.comparison is None and self._gate.change_limits:
-            self._check_changes(self._widen_margins(changes, by_arm, lookup))
+            self._check_changes(self._allow_for_overdispersion(changes, by_arm, lookup))
 
     def _check_bounds(self, changes: pl.DataFrame) -> None:
         bounds = {Direction.DOWN: self._gate.min, Direction.UP: self._gate.max}
@@ -208,7 +211,7 @@ class _LimitChecker:
 
         lookup = self._build_arm_lookup(arms, pooled)
         by_arm, changes = self._compare_arms(lookup, len(candidates))
-        changes = self._widen_margins(changes, by_arm, lookup)
+        changes = self._allow_for_overdispersion(changes, by_arm, lookup)
         if not comparison.candidates:
             # A version that was retired, or is yet to come, is no candidate in this period.
             changes = changes.filter(pl.col(SLICE_ROWS).sum().over(ARM) > 0)
@@ -291,7 +294,9 @@ class _LimitChecker:
             by_arm = allow_for_returning_units(by_arm, lookup, self._counts.unit_sample)
         return SlicedCounts(by_arm, self._counts.settings, groupings)
 
-    def _widen_margins(self, changes: pl.DataFrame, by_arm: SlicedCounts, lookup: pl.DataFrame) -> pl.DataFrame:
+    def _allow_for_overdispersion(
+        self, changes: pl.DataFrame, by_arm: SlicedCounts, lookup: pl.DataFrame
+    ) -> pl.DataFrame:
         """Allow for how much the baseline's periods vary, where the gate does and there are several."""
         has_several_periods = lookup.filter(pl.col(ARM) == BASELINE_ARM)[PERIOD].n_unique() > 1
         if not self._gate.overdispersion or not has_several_periods or changes.is_empty():

@@ -68,14 +68,11 @@ def allow_for_overdispersion(
     changes = join_nulls_equal(changes, shares, [*ids, ARM], "left")
     changes = join_nulls_equal(changes, baseline_shares, ids, "left")
 
-    metric = pl.col(METRIC)
+    variances = {name: fit.variance for name, fit in fits.items()}
+    information = {name: fit.information for name, fit in fits.items()}
     changes = changes.with_columns(
-        metric.replace_strict({name: fit.variance for name, fit in fits.items()}, return_dtype=pl.Float64).alias(
-            PERIOD_VARIANCE
-        ),
-        metric.replace_strict({name: fit.information for name, fit in fits.items()}, return_dtype=pl.Float64).alias(
-            _INFORMATION
-        ),
+        pl.col(METRIC).replace_strict(variances, return_dtype=pl.Float64).alias(PERIOD_VARIANCE),
+        pl.col(METRIC).replace_strict(information, return_dtype=pl.Float64).alias(_INFORMATION),
         pl.col(_SHARE_KEPT) + pl.col(_BASELINE_SHARE_KEPT),
     )
     extra = (z * z * pl.col(PERIOD_VARIANCE) * pl.col(_SHARE_KEPT)).fill_null(0.0)

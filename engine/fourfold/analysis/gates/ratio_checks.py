@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from fourfold.analysis.comparison.arms import Arm
-from fourfold.analysis.comparison.estimates import BASELINE_SIZE, METRIC, OWN, REFERENCE, Estimate
+from fourfold.analysis.comparison.estimates import BASELINE_SIZE, METRIC, OWN, REFERENCE, Estimate, look_up_by_metric
 from fourfold.analysis.comparison.extremes import (
     GROUP_COUNT,
     PAIR_COUNT,
@@ -160,5 +160,5 @@ def _format_interval(value: pl.Expr, low: pl.Expr, high: pl.Expr) -> pl.Expr:
 
 
 def _name_cause(groups: GroupCounts) -> pl.Expr:
-    causes = {metric.name: metric.undefined for metric in groups.metric_spec.metrics}
-    return pl.col(METRIC).replace_strict(causes, return_dtype=pl.String)
+    """Why each row's metric may be undefined."""
+    return look_up_by_metric(groups.metric_spec.metrics, lambda metric: metric.undefined, pl.String)

@@ -204,20 +204,7 @@ def _compare_with_time(comparison: Compare, value: Expr, text: str, zone: ZoneIn
 
 def files_relation(source: FileSource, names: Sequence[str], paths: Sequence[str]) -> Relation:
     """The named columns of a source's original files, as DuckDB reads them. `paths` are those that the user gave."""
-    if copied := next((file for file in source.files if file.has_table_schema and file.staged), None):
-        assert copied.table is not None
-        reason = "still holds deleted rows" if copied.has_deleted_rows else "holds a column in another type"
-        raise FourfoldError(
-            f"A query cannot read the files of {copied.table.title} as plain Parquet, since {copied.path} {reason}. "
-            f"Give the name that your database has for the table, with {format_option('table', 'NAME')}.",
-            file=copied.path,
-        )
-    if source.text_format.csv_options is None and any(file.staged for file in source.files):
-        raise FourfoldError(
-            f"Plain DuckDB cannot read {source.origin} as Fourfold does. Convert it to Parquet, or use "
-            f"{format_option('table')}.",
-            file=source.files[0].path,
-        )
+    _check_duckdb_can_read(source)
     partitions = [name for name in names if source.columns[name].is_partition]
     # With a list of files, a partition's values are written out. With patterns, DuckDB has to read them from the paths.
     patterns = None
@@ -242,6 +229,24 @@ def files_relation(source: FileSource, names: Sequence[str], paths: Sequence[str
     if not reads_hive:
         return relation
     return replace(relation, columns={**relation.columns, **{name: quote_name(name, DUCKDB) for name in partitions}})
+
+
+def _check_duckdb_can_read(source: FileSource) -> None:
+    """Refuse files that Fourfold reads through a copy, which a printed query would not have."""
+    if copied := next((file for file in source.files if file.has_table_schema and file.staged), None):
+        assert copied.table is not None
+        reason = "still holds deleted rows" if copied.has_deleted_rows else "holds a column in another type"
+        raise FourfoldError(
+            f"A query cannot read the files of {copied.table.title} as plain Parquet, since {copied.path} {reason}. "
+            f"Give the name that your database has for the table, with {format_option('table', 'NAME')}.",
+            file=copied.path,
+        )
+    if source.text_format.csv_options is None and any(file.staged for file in source.files):
+        raise FourfoldError(
+            f"Plain DuckDB cannot read {source.origin} as Fourfold does. Convert it to Parquet, or use "
+            f"{format_option('table')}.",
+            file=source.files[0].path,
+        )
 
 
 def _format_paths(paths: Sequence[str]) -> str:

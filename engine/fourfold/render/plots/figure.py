@@ -59,7 +59,9 @@ def compose_chart(figure: Figure, title: str | None) -> "alt.LayerChart | alt.Co
         note(sentence)
     palette = read_palette()
     # The user's title takes the heading's place, and the heading still says what is drawn.
-    sentences = [*([f"{figure.heading}."] if title else []), *figure.captions, *figure.left_out]
+    sentences = [*figure.captions, *figure.left_out]
+    if title:
+        sentences.insert(0, f"{figure.heading}.")
     length = max(_MIN_CAPTION_LENGTH, figure.columns * figure.panels[0].width // _CAPTION_CHARACTER_WIDTH)
     heading = alt.Title(
         protect_text(title or figure.heading),

@@ -72,8 +72,10 @@ def _list_curve_drawings(result: Result, options: PlotOptions) -> dict[str, _Dra
         return by_threshold
     named = {metric.name for metric in result.metrics}
     present = [curve for curve in (ROC, PRECISION_RECALL) if {curve.x, curve.y} <= named]
+    # Asked for by name, "curves" draws both, from the cells if the result lacks their metrics.
+    drawn = present if present and not options.kind else [ROC, PRECISION_RECALL]
     curves: dict[str, _Drawing] = {
-        "curves": partial(draw_curves, result, (not options.kind and present) or [ROC, PRECISION_RECALL], options),
+        "curves": partial(draw_curves, result, drawn, options),
         "roc": partial(draw_curves, result, [ROC], options),
         "pr": partial(draw_curves, result, [PRECISION_RECALL], options),
     }

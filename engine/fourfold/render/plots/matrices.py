@@ -1,6 +1,6 @@
 """The confusion matrix of each slice, shaded as the report's is: by a cell's share of its row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -47,11 +47,7 @@ def draw_matrices(result: Result, options: PlotOptions) -> Figure:
         points[row[SLICE_NUMBER]].append(_make_cell(row, labels))
 
     label_width = estimate_label_width(labels.values())
-    text_width = estimate_label_width(cell["text"] for cells in points for cell in cells)
-    cell_width = max(text_width, _MIN_CELL_WIDTH, _MIN_MATRIX_SIDE // len(classes))
-    if label_width <= _MAX_LEVEL_LABEL_WIDTH and label_width * len(classes) <= NOTEBOOK_WIDTH // 2:
-        cell_width = max(cell_width, label_width)
-    width = options.width or cell_width * len(classes)
+    width = options.width or _choose_cell_width(points, label_width, len(classes)) * len(classes)
     layout = {"labelAngle": 0} if label_width * len(classes) <= width else {"labelAngle": -45, "labelAlign": "left"}
     canvas = PlotCanvas(
         {"cellFontSize": 12, "columnLayout": layout},
@@ -70,6 +66,15 @@ def draw_matrices(result: Result, options: PlotOptions) -> Figure:
     heading = f"Confusion matrix{describe_keys(result)}"
     columns = count_columns(len(panels), NOTEBOOK_WIDTH // (width + label_width + _AXIS_TITLE_WIDTH))
     return Figure(heading, panels, columns, captions, left_out)
+
+
+def _choose_cell_width(points: Sequence[Sequence[Point]], label_width: int, class_count: int) -> int:
+    """Wide enough for the figures, and for level labels above the columns if there is room for those."""
+    text_width = estimate_label_width(cell["text"] for cells in points for cell in cells)
+    cell_width = max(text_width, _MIN_CELL_WIDTH, _MIN_MATRIX_SIDE // class_count)
+    if label_width <= _MAX_LEVEL_LABEL_WIDTH and label_width * class_count <= NOTEBOOK_WIDTH // 2:
+        cell_width = max(cell_width, label_width)
+    return cell_width
 
 
 def _choose_classes(table: pl.DataFrame, limit: int) -> tuple[list[str], int]:

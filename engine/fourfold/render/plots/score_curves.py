@@ -55,7 +55,7 @@ def draw_curves(result: Result, curves: Sequence[Curve], options: PlotOptions) -
         ]
         drawn = dict.fromkeys(point["series"] for point in points)
         if len(drawn) < len(names):
-            where = f" in {len(names) - len(drawn)} of the {len(names)} slices" if names[1:] else ""
+            where = f" in {len(names) - len(drawn)} of the {len(names)} slices" if len(names) > 1 else ""
             captions.append(f"{curve.title} is undefined{where}, for lack of positives or negatives.")
         layers = curve.build_layers(canvas)
         if len(points) <= _MAX_POINTS_WITH_DOTS * len(drawn):

@@ -89,7 +89,7 @@ def describe_keys(result: Result) -> str:
     names = [name_key(key) for key in varying if key != "average" or "class" not in varying]
     parts = []
     if names:
-        parts.append(f" by {', '.join(names[:-1])} and {names[-1]}" if names[1:] else f" by {names[0]}")
+        parts.append(f" by {', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else f" by {names[0]}")
     row = result.table.row(0, named=True)
     constant = [key for key in result.keys if key not in varying and _has_value(row, key, result)]
     if constant:

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from fourfold.analysis.comparison.estimates import build_metric_enum
 from fourfold.analysis.explain import Explanation
 from fourfold.formulas.metric import Cells, Metric
 from fourfold.phrases import pluralize
@@ -45,7 +46,7 @@ def _format_effects(explanation: Explanation) -> str:
     if table.is_empty():
         return ""
     has_one_grouping = "slice" not in table.columns
-    metric_order = pl.col("metric").cast(pl.Enum([metric.name for metric in explanation.metrics]))
+    metric_order = pl.col("metric").cast(build_metric_enum(explanation.metrics))
 
     max_rows = MAX_ROWS
     if has_one_grouping and not explanation.is_sorted:

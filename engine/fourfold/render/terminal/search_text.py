@@ -20,11 +20,9 @@ _MIN_NAME_WIDTH = 16
 def format_search(search: Findings) -> str:
     searched = f"Searched {pluralize(search.slice_count, 'slice')} in {pluralize(search.grouping_count, 'grouping')}"
     if search.table.is_empty():
-        fault = (
-            f"got worse from {search.arm_names[0]} to {search.arm_names[1]}"
-            if search.arm_names
-            else "is worse than the rest"
-        )
+        fault = "is worse than the rest"
+        if search.arm_names:
+            fault = f"got worse from {search.arm_names[0]} to {search.arm_names[1]}"
         return append_paragraphs("", [f"{searched}. None {fault} by more than chance would explain."])
     found = "this is the only one" if search.table.height == 1 else f"{search.table.height:,} are listed"
     sentences = [_describe_first(search), f"{searched}, and corrected for the search; {found}."]

@@ -6,7 +6,12 @@ from fourfold.analysis.gates.verdicts import list_periods
 from fourfold.formulas.catalogue import DRIFT_METRICS
 from fourfold.front_end import format_flag
 from fourfold.render.terminal.screen import wrap_paragraph
-from fourfold.render.verdict_wording import describe_conclusion, describe_verdict, describe_wander, name_gate_status
+from fourfold.render.verdict_wording import (
+    describe_conclusion,
+    describe_period_variation,
+    describe_verdict,
+    name_gate_status,
+)
 
 _MAX_FAILURES = 20
 
@@ -34,8 +39,8 @@ def _format_gate(checks: pl.DataFrame, with_period: bool) -> list[str]:
         lines.append(f"  … and {failed.height - _MAX_FAILURES:,} more; {format_flag('format')} json gives them all.")
     if undecided.height:
         lines.append(_indent(_describe_undecided(undecided, int(checks["rows"].sum()), with_period)))
-    if wander := describe_wander(checks):
-        lines.append(_indent(wander))
+    if variation := describe_period_variation(checks):
+        lines.append(_indent(variation))
     return lines
 
 
@@ -56,7 +61,9 @@ def _describe_undecided(undecided: pl.DataFrame, gate_rows: int, with_period: bo
     # A ratio between groups is tested, but is no worsening.
     others = undecided.filter(pl.col("possible_drop").is_null())
     is_ratio = pl.col("value").is_not_null() & pl.col("p_value").is_not_null()
-    for biggest in others.filter(is_ratio).top_k(1, by="rows").iter_rows(named=True):
+    ratios = others.filter(is_ratio)
+    if ratios.height:
+        biggest = ratios.top_k(1, by="rows").row(0, named=True)
         sentences.append(f"The biggest is {describe_verdict(biggest, with_period=with_period)}.")
     reasons = others.filter(~is_ratio)["reason"]
     if len(reasons):

@@ -114,9 +114,9 @@ def _write_count_metric(
 
 
 def _read_class(argument: str) -> Expr:
-    return case((jinja(f"fourfold._is_positive({argument})"), 1), (jinja(f"fourfold._is_negative({argument})"), 0)).eq(
-        1
-    )
+    is_positive = jinja(f"fourfold._is_positive({argument})")
+    is_negative = jinja(f"fourfold._is_negative({argument})")
+    return case((is_positive, 1), (is_negative, 0)).eq(1)
 
 
 def _write_sum_metric(name: str, metric: Metric) -> Iterator[str]:

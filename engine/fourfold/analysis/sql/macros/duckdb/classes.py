@@ -9,7 +9,6 @@ from fourfold.analysis.sql.macros.definitions import (
     SCORES_AS_CLASSES,
     list_metrics,
     list_multiclass_forms,
-    list_names,
     name_class,
 )
 from fourfold.analysis.sql.macros.duckdb.rows import HAS_ROWS, PASS_WEIGHTS, ROW_WEIGHT, WEIGHT_PARAMETERS
@@ -40,9 +39,11 @@ def list_class_macros() -> Iterator[Macro]:
         for form in list_multiclass_forms(metric):
             classes = {"ff_classes": sql("_ff_class_cells(label, prediction, weight, count)")}
             value = bind_once(classes, aggregate_items(form.formula, "ff_classes", fields))
-            for name in list_names(metric):
-                yield Macro(f"ff_{name}_{form.suffix}", {_PARAMETERS: value}, form.description)
-                value = sql(f"ff_{metric.name}_{form.suffix}(label, prediction, {PASS_WEIGHTS})")
+            name = f"ff_{metric.name}_{form.suffix}"
+            yield Macro(name, {_PARAMETERS: value}, form.description)
+            call = sql(f"{name}(label, prediction, {PASS_WEIGHTS})")
+            for alias in metric.aliases:
+                yield Macro(f"ff_{alias}_{form.suffix}", {_PARAMETERS: call}, form.description)
 
 
 def _list_steps() -> Iterator[Macro]:

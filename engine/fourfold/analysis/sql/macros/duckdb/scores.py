@@ -13,7 +13,6 @@ from fourfold.analysis.sql.macros.definitions import (
     apply_to_one_bin,
     describe_metric,
     list_metrics,
-    list_names,
     list_score_terms,
 )
 from fourfold.analysis.sql.macros.duckdb.rows import (
@@ -83,7 +82,7 @@ def list_score_macros() -> Iterator[Macro]:
         is_ambiguous = sql("_ff_group_marks(label, count)").eq(BOTH_MARKS)
         comment = describe_metric(metric)
         yield Macro(f"ff_{metric.name}", {_PARAMETERS: when(is_ambiguous, fail(AMBIGUOUS_LABELS), value)}, comment)
-        for alias in list_names(metric)[1:]:
+        for alias in metric.aliases:
             yield Macro(f"ff_{alias}", {_PARAMETERS: sql(f"ff_{metric.name}(label, score, {PASS_WEIGHTS})")}, comment)
 
 

@@ -90,13 +90,17 @@ def _write_row_weight() -> str:
     return write_function("ff_row_weight", f"{WEIGHT}, {COUNT}", "float8", weight * count, comment)
 
 
+def _name_class(kind: ColumnType) -> Expr:
+    if kind == "boolean":
+        return _VALUE.to_zero_or_one().cast("text")
+    if kind == "text":
+        return name_class(_VALUE, if_ambiguous=fail(MISSING_OR_CLASS, "value", RENAME_OR_NULL).cast("text"))
+    return class_text(_VALUE, kind)
+
+
 def _write_class_functions() -> Iterator[str]:
     """`_ff_marks` is 1 for a 0, and 2 for a -1. `_ff_class_name` is a class of a multiclass task."""
     for sql_type, kind in _TYPES.items():
-        ambiguous = fail(MISSING_OR_CLASS, "value", RENAME_OR_NULL).cast("text")
-        name = {"boolean": _VALUE.to_zero_or_one().cast("text"), "text": name_class(_VALUE, ambiguous)}.get(
-            kind, class_text(_VALUE, kind)
-        )
         # Text that reads as NaN is missing too, as it is in a CSV file.
         is_present = class_text(_VALUE, "unknown" if kind == "text" else kind).is_not_null()
         checked = case(
@@ -111,7 +115,7 @@ def _write_class_functions() -> Iterator[str]:
         parameter = f"value {sql_type}"
         yield write_function("ff_class", parameter, "boolean", _VALUE if kind == "boolean" else checked, CLASS_MEANING)
         yield write_function("_ff_marks", parameter, "integer", marks)
-        yield write_function("_ff_class_name", parameter, "text", name)
+        yield write_function("_ff_class_name", parameter, "text", _name_class(kind))
     # As float8, long integers would lose digits.
     yield write_function("_ff_class_name", "value bigint", "text", _VALUE.cast("text"))
     for sql_type, text in (("bytea", "convert_from(value, 'UTF8')"), ("anyenum", "value::text")):
