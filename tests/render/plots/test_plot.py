@@ -296,3 +296,9 @@ def test_charts_can_be_joined_and_restyled(log):
 def test_bad_input_is_explained(log, make, options, message):
     with pytest.raises(ff.FourfoldError, match=message):
         ff.plot(make(log), **options)
+
+
+def test_the_number_of_clusters_is_a_count_and_no_key(log):
+    result = ff.evaluate(log, metrics=["f1", "recall"], ci=0.95, cluster="ts")
+    assert ff.plot(result).title.text == "Metrics"
+    assert get_points(ff.plot(result, metrics="n_clusters"))["text"].to_list() == ["6,000"]

@@ -10,13 +10,13 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
+from fourfold.analysis.results import SIZE_COLUMNS
 from fourfold.binding.keys import OVERALL
 from fourfold.binding.periods import PROVISIONAL
 from fourfold.errors import FourfoldError
 from fourfold.formulas.catalogue import find_metric, name_metric_column
 from fourfold.formulas.catalogue.registry import UNBOUNDED
 from fourfold.formulas.columns import CELLS, ROW_COUNTS
-from fourfold.formulas.label_free import N_PREDICTED, N_WITH_SCORE
 from fourfold.formulas.metric import Metric
 from fourfold.ir.expressions import column
 from fourfold.phrases import describe_choices, format_values
@@ -55,7 +55,7 @@ _SIGNATURES: Sequence[tuple[ResultKind, set[str]]] = (
     ("curve", {"threshold"}),
 )
 # Each kind's own columns, beside its metrics and the ends of intervals.
-_COUNTS = (*ROW_COUNTS, *CELLS, "n_scored", N_PREDICTED, N_WITH_SCORE)
+_COUNTS = (*SIZE_COLUMNS, *CELLS)
 _OWN_NUMBERS: Mapping[ResultKind, Sequence[str]] = {
     "evaluate": _COUNTS,
     "estimate": (*_COUNTS, "estimated"),
