@@ -105,9 +105,13 @@ def check_unlabelled_weights(tally: Counts, counted_by: str) -> None:
             f"label files. Count the log without {format_option(option)} for {counted_by}.",
             option=option,
         )
-    if not spec.weight or unlabelled == tally.rows:
-        return
+    if spec.weight and unlabelled < tally.rows:
+        _report_possible_double_count(tally, unlabelled, counts_them, counted_by)
 
+
+def _report_possible_double_count(tally: Counts, unlabelled: int, counts_them: str, counted_by: str) -> None:
+    """Warn where the labelled rows' weights seem to stand for the unlabelled ones, and otherwise note that they may."""
+    cells, late_labels = tally.get_table("cells"), tally.spec.late_labels
     # Weights by which a labelled sample stands for the rest add up to about the number of all the rows.
     labelled_weight = float(cells.filter(pl.col(LABEL).is_not_null())[WEIGHT].sum())
     covers_all_rows = abs(labelled_weight - tally.rows) < unlabelled / 4 and unlabelled > tally.rows / 100

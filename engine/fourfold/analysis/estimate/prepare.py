@@ -65,10 +65,11 @@ def prepare_estimator(
     with nullcontext() if is_own else error_context("In the reference"):
         binned_reference = binned if is_own and where == settings.where else reference.count(reference_keys, where)
         rows, labelled = _share_bins(binned, binned_reference)
+        # Where the filter leaves nothing to learn from, all of the reference stands in.
         ignored_filter = None if labelled.has_both_labels else where
         if ignored_filter is not None:
-            binned_reference, where = reference.count(reference_keys, None), None
-            rows, labelled = _share_bins(binned, binned_reference)
+            where = None
+            rows, labelled = _share_bins(binned, reference.count(reference_keys, None))
     if not labelled.has_both_labels:
         raise _no_reference_error(labelled, is_own=is_own)
     if ignored_filter is not None:
