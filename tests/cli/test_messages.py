@@ -15,9 +15,9 @@ from tests.messages import collect_warnings
 from tests.samples import with_cells, write
 
 PACKAGE = Path(ff.__file__).parent
-# A flag is allowed inside a whole shell command in backticks, as a job file's comments quote them.
+# A flag is allowed inside a whole shell command in backticks, as a job file's comments quote them, and in psql's.
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]+")
-SHELL_COMMAND = re.compile(r"`fourfold [^`]*`")
+SHELL_COMMAND = re.compile(r"`fourfold [^`]*`|\bpsql .*")
 
 
 def find_flags(source):
