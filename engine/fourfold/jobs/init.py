@@ -106,8 +106,9 @@ _LABELS_EXAMPLE = """\
 
 def draft_job(log: object, job_path: Path, store: PathLike | None, options: Mapping[str, Any]) -> str:
     """The text of a job file for a log. Its paths are relative to `job_path`, and `options` are those of `init`."""
-    located, settings = locate_tables(log, parse_options(options, OneModelOptions))
-    database_table = located if isinstance(located, DatabaseTable) else None
+    settings = parse_options(options, OneModelOptions)
+    table, settings = locate_tables(log, settings)
+    database_table = table if isinstance(table, DatabaseTable) else None
     path = _check_log_is_path(log, is_database=database_table is not None)
     check_label_options(settings)
     if settings.as_of is not None:

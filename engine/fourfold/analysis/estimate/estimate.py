@@ -1,7 +1,7 @@
 """The command `estimate`: its options, and its two tables."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from fourfold.analysis.estimate.backtest import (
     TESTED_ROWS,
     UNCHANGED_ERROR,
 )
-from fourfold.analysis.estimate.countable import Countable, open_countable
+from fourfold.analysis.estimate.countable import open_countable
 from fourfold.analysis.estimate.estimator import ESTIMATED, EXTRAPOLATED, LABELLED
 from fourfold.analysis.estimate.margins import check_can_estimate, name_value
 from fourfold.analysis.estimate.prepare import Prepared, prepare_estimator
@@ -93,7 +93,15 @@ def estimate_slices(
             f"The rows cluster by {counted.cluster}, and an estimate takes them to be independent, so its "
             "intervals may be too narrow."
         )
-    with _open_both_sides(source, reference, settings, calibrate_by) as (opened, opened_reference):
+    with ExitStack() as stack:
+        own_settings = _choose_settings(source, reference, settings, calibrate_by)
+        opened = opened_reference = stack.enter_context(
+            open_countable(source, own_settings, is_reference=reference is None)
+        )
+        if reference is not None:
+            with error_context("In the reference"):
+                other_settings = _choose_settings(reference, source, settings, calibrate_by)
+                opened_reference = stack.enter_context(open_countable(reference, other_settings, is_reference=True))
         prepared = prepare_estimator(
             opened, opened_reference, settings, calibrate_by, needs_threshold=metric_spec.reads_flags
         )
@@ -116,22 +124,6 @@ def estimate_slices(
         doubts.warn_of_doubts(prepared, keys)
         table = _list_estimates(prepared, expand_slicing(keys, settings.slicing), metric_spec, settings)
     return Estimate(table, keys, metric_spec, period_count, summarize_errors(errors), is_backtest)
-
-
-@contextmanager
-def _open_both_sides(
-    source: LogInput, reference: LogInput, settings: Settings, calibrate_by: Sequence[KeyInput] | None
-) -> Iterator[tuple[Countable, Countable]]:
-    """Open the source and its reference. With no reference, the source is both."""
-    with ExitStack() as stack:
-        own_settings = _choose_settings(source, reference, settings, calibrate_by)
-        opened = stack.enter_context(open_countable(source, own_settings, is_reference=reference is None))
-        opened_reference = opened
-        if reference is not None:
-            with error_context("In the reference"):
-                other_settings = _choose_settings(reference, source, settings, calibrate_by)
-                opened_reference = stack.enter_context(open_countable(reference, other_settings, is_reference=True))
-        yield opened, opened_reference
 
 
 def _choose_settings(

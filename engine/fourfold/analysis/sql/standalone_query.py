@@ -7,7 +7,6 @@ The query has the steps of `evaluate`: it counts a tally, gives its labels their
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
 
 from fourfold.analysis.evaluate import build_result_columns
 from fourfold.analysis.load_counts import holds_only_counts, load_counts
@@ -48,7 +47,7 @@ from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.log import Log
 from fourfold.inputs.opening import get_paths
 from fourfold.inputs.source import ColumnType, FileSource, TableSource
-from fourfold.ir.expressions import Column, DataType, Expr, Op, column, when
+from fourfold.ir.expressions import Column, Expr, Op, column, when
 from fourfold.ir.queries import GroupSets, Order, Query, union
 from fourfold.ir.sql.dialects import DIALECTS, DUCKDB, Dialect
 from fourfold.ir.sql.expression_writer import quote_name
@@ -91,22 +90,6 @@ def write_query(log: LogInput, settings: Settings, dialect: str, table: str | No
     sql_dialect = DIALECTS[one_of(DIALECTS)("dialect", dialect)]
     if isinstance(log, list | tuple) and not log:
         log = None
-    _check_options(log, settings)
-    if isinstance(log, DatabaseTable):
-        return _write_statement(log, _name_own_table(log, settings, sql_dialect), sql_dialect, settings)
-    if table:
-        return _write_statement(log, format_table_name(table, sql_dialect), sql_dialect, settings)
-    if sql_dialect is not DUCKDB or log is None or get_paths(log) is None:
-        raise FourfoldError(
-            f"Name the table with {format_option('table', 'NAME')}. Only DuckDB's dialect can read a log's files "
-            "instead.",
-            option="table",
-        )
-    return _write_statement(log, None, sql_dialect, settings)
-
-
-def _check_options(log: LogInput, settings: Settings) -> None:
-    """Refuse what one query on one log cannot do."""
     if settings.approximate or settings.labels is not None or (log is not None and holds_only_counts(log)):
         raise FourfoldError(
             f"The printed query reads one log and ranks exactly: it takes no store, {format_option('labels')} or "
@@ -124,6 +107,17 @@ def _check_options(log: LogInput, settings: Settings) -> None:
             f"grouping. Use {format_command('evaluate')} for that.",
             option="cluster",
         )
+    if isinstance(log, DatabaseTable):
+        return _write_statement(log, _name_own_table(log, settings, sql_dialect), sql_dialect, settings)
+    if table:
+        return _write_statement(log, format_table_name(table, sql_dialect), sql_dialect, settings)
+    if sql_dialect is not DUCKDB or log is None or get_paths(log) is None:
+        raise FourfoldError(
+            f"Name the table with {format_option('table', 'NAME')}. Only DuckDB's dialect can read a log's files "
+            "instead.",
+            option="table",
+        )
+    return _write_statement(log, None, sql_dialect, settings)
 
 
 def _name_own_table(table: DatabaseTable, settings: Settings, dialect: Dialect) -> str:
@@ -288,8 +282,7 @@ class _Statement:
 
         formatted = {}
         if casts_keys:
-            types = {key: cast(DataType, plan.types[key]) for key in keys if plan.types[key] in DTYPES}
-            formatted = {key: column(key).cast(dtype) for key, dtype in types.items()}
+            formatted = {key: column(key).cast(dtype) for key in keys for dtype in DTYPES if dtype == plan.types[key]}
         for name, expr in self.plan.format_dimensions(plan).items():
             if name in tally.names and not self._stays_boolean(name):
                 formatted[name] = expr
