@@ -105,19 +105,27 @@ def check_unlabelled_weights(tally: Counts, counted_by: str) -> None:
             f"label files. Count the log without {format_option(option)} for {counted_by}.",
             option=option,
         )
-    if not spec.weight or unlabelled == tally.rows:
-        return
+    if spec.weight and unlabelled < tally.rows:
+        _report_possible_double_count(tally, unlabelled, counts_them, counted_by)
 
+
+def _report_possible_double_count(tally: Counts, unlabelled: int, counts_them: str, counted_by: str) -> None:
+    """Warn where the labelled rows' weights seem to stand for the unlabelled ones, and otherwise note that they may."""
+    cells, late_labels = tally.get_table("cells"), tally.spec.late_labels
     # Weights by which a labelled sample stands for the rest add up to about the number of all the rows.
     labelled_weight = float(cells.filter(pl.col(LABEL).is_not_null())[WEIGHT].sum())
     covers_all_rows = abs(labelled_weight - tally.rows) < unlabelled / 4 and unlabelled > tally.rows / 100
     is_audited = late_labels is not None and late_labels.negative_where is not None
     may_be_filled = late_labels is not None and late_labels.negative_after is None
     weights = "their own weights (in a tally or a store, 1 for a null)" if may_be_filled else "their own weights"
-    (warn if covers_all_rows or is_audited else note)(
+    message = (
         f"{counts_them} by {weights}. If the weights make a labelled sample stand for those rows, they count twice: "
         f"count the log without {format_option('weight')} for {counted_by}."
     )
+    if covers_all_rows or is_audited:
+        warn(message)
+    else:
+        note(message)
 
 
 def settle_default_metrics(tally: Counts, metric_spec: MetricSpec) -> MetricSpec:

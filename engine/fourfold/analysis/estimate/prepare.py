@@ -50,7 +50,9 @@ def prepare_estimator(
     calibrated = parse_keys(calibrate_by or (), source.columns)
     shared = [key for key in by if is_own or reference.has_key(key)]
     period = _choose_period(reference, shared, settings.period)
-    reference_keys = list(dict.fromkeys([*shared, *calibrated, *([period] if period else [])]))
+    reference_keys = list(dict.fromkeys([*shared, *calibrated]))
+    if period is not None and period not in reference_keys:
+        reference_keys.append(period)
 
     binned = source.count(reference_keys if is_own else list(dict.fromkeys([*by, *calibrated])), settings.where)
     tally = binned.tally
@@ -65,10 +67,11 @@ def prepare_estimator(
     with nullcontext() if is_own else error_context("In the reference"):
         binned_reference = binned if is_own and where == settings.where else reference.count(reference_keys, where)
         rows, labelled = _share_bins(binned, binned_reference)
+        # Where the filter leaves nothing to learn from, all of the reference stands in.
         ignored_filter = None if labelled.has_both_labels else where
         if ignored_filter is not None:
-            binned_reference, where = reference.count(reference_keys, None), None
-            rows, labelled = _share_bins(binned, binned_reference)
+            where = None
+            rows, labelled = _share_bins(binned, reference.count(reference_keys, None))
     if not labelled.has_both_labels:
         raise _no_reference_error(labelled, is_own=is_own)
     if ignored_filter is not None:

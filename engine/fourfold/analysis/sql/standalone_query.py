@@ -194,7 +194,7 @@ class _Statement:
 
     def write(self) -> str:
         spec = self.plan.spec
-        # The mapping is empty since `ranked` gives labels their classes in SQL.
+        # The mapping is empty since `rank_exactly` gives labels their classes in SQL.
         query = build_metric_query(self, spec, self.metric_spec, ClassMapping((), ()), binned=False)
         columns = build_result_columns(self.metric_spec, spec, self.sample_tally, binned=False)
 
