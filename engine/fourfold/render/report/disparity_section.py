@@ -7,7 +7,7 @@ from fourfold.analysis.report.key_disparities import FLAG_RATE, MAX_GROUPS, Gap,
 from fourfold.analysis.report.report_counts import Slice
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.render.report.formatting import MAX_KEY_LENGTH, format_metric_heading, format_number, format_text
-from fourfold.render.report.sentences import Finding, Sentence, name_slice, quote, say, strong
+from fourfold.render.report.sentences import Finding, Sentence, link, name_slice, quote, say, strong
 
 # Enough rows make the slightest gap clear, so a finding takes one that is surely at least this wide.
 _NOTABLE_GAP = 0.05
@@ -23,6 +23,10 @@ class DisparitySection:
     left_out: str
     warnings: Sequence[str]
     finding: Finding | None
+
+    @staticmethod
+    def name_group(key: str, group: GroupValue) -> Sentence:
+        return link(quote(group.group, MAX_KEY_LENGTH), Slice((key,), (group.group,)))
 
     @staticmethod
     def describe_four_fifths(gap: Gap) -> str:

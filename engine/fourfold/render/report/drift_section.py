@@ -21,6 +21,7 @@ from fourfold.render.report.chart_data import (
 )
 from fourfold.render.report.display_limits import DisplayLimits
 from fourfold.render.report.formatting import format_number, format_slice_name, format_text, format_with_interval
+from fourfold.render.report.page_slices import PageSlices
 from fourfold.render.report.scope import name_all_rows, name_periods
 from fourfold.render.report.sentences import Finding, describe_slice, give_figure, say
 from fourfold.render.report.trend_chart import TimeAxis, build_trend_view, to_milliseconds
@@ -44,7 +45,7 @@ class DriftSection:
     finding: Finding | None
 
 
-def build_drift_section(data: ReportData, limits: DisplayLimits) -> DriftSection | None:
+def build_drift_section(data: ReportData, page_slices: PageSlices, limits: DisplayLimits) -> DriftSection | None:
     drift = data.drift
     if drift is None:
         return None
@@ -53,7 +54,7 @@ def build_drift_section(data: ReportData, limits: DisplayLimits) -> DriftSection
     latest_period = format_text(periods[-1][drift.time_key])
     charts = [_build_trend_chart(drift, periods, limits)] if len(periods) > 1 else []
     if any(row[_DISTANCE] is not None for row in slices):
-        charts.append(_build_slice_chart(slices, latest_period, min(_MAX_SLICES, limits.dots)))
+        charts.append(_build_slice_chart(slices, page_slices, latest_period, min(_MAX_SLICES, limits.dots)))
     return DriftSection(
         rows=name_all_rows(data),
         baseline=name_periods(drift.baseline),
@@ -112,12 +113,13 @@ def _build_trend_chart(drift: PeriodDrift, periods: Sequence[Row], limits: Displ
     return Chart("trend", "Each period", {FIXED_VIEW: view}, left_out)
 
 
-def _build_slice_chart(slices: Sequence[Row], period: str, limit: int) -> Chart:
+def _build_slice_chart(slices: Sequence[Row], page_slices: PageSlices, period: str, limit: int) -> Chart:
     shown = slices[:limit]
     labels = [format_slice_name(row, [row["slice"]]) for row in shown]
     points = [
         _make_point(row, label)
-        | {"row": index, "text": SCORE_DRIFT.undefined if row[_DISTANCE] is None else format_number(row[_DISTANCE])}
+        | {"row": index, "slice": page_slices.add(_get_slice(row))}
+        | {"text": SCORE_DRIFT.undefined if row[_DISTANCE] is None else format_number(row[_DISTANCE])}
         for index, (row, label) in enumerate(zip(shown, labels, strict=True))
     ]
     domain = choose_domain([0, *list_extents(points)], SCORE_DRIFT.range, 2 * _NOTABLE_DRIFT)

@@ -10,6 +10,8 @@ from fourfold.render.escaping import escape_controls
 
 _UNDEFINED = "undefined"
 _MAX_DECIMALS = 6
+# A false positive rate is often below this.
+_SMALL_VALUE = 0.01
 _MAX_TEXT_LENGTH = 120
 MAX_KEY_LENGTH = 40
 _ACRONYMS = {"roc", "auc", "auroc", "mcc", "npv", "ppv", "fpr", "fnr", "fdr", "tpr", "tnr", "ks", "ece", "ap", "iou"}
@@ -24,12 +26,14 @@ _YES_OR_NO = {"true", "false", "yes", "no", "y", "n"}
 
 
 def format_number(value: float | None, min_decimals: int = 3) -> str:
-    """A metric's value. One between 0 and 1 gets as many decimals as it takes not to round to either."""
+    """A metric's value. A small one gets a decimal more, and any as many as it takes not to round to 0 or 1."""
     if value is None:
         return _UNDEFINED
     if _needs_no_decimals(value):
         return _use_minus_sign(f"{value:,.0f}")
     is_fraction = 0 < abs(value) < 1
+    if is_fraction and abs(value) < _SMALL_VALUE:
+        min_decimals = max(min_decimals, 4)
     for decimals in range(min_decimals, max(min_decimals, _MAX_DECIMALS) + 1):
         if not is_fraction or 0 < round(abs(value), decimals) < 1:
             return _use_minus_sign(f"{value + 0.0:.{decimals}f}")  # Adding 0 turns -0.0 into 0.0.

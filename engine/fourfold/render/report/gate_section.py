@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import polars as pl
 
 from fourfold.analysis.report.gate_history import GateHistory
-from fourfold.analysis.report.report_counts import Row
+from fourfold.analysis.report.report_counts import Row, Slice
 from fourfold.analysis.report.report_data import ReportData
+from fourfold.analysis.slice_names import SLICE_NAME, format_slice
 from fourfold.binding.keys import OVERALL
 from fourfold.binding.periods import PERIOD, PROVISIONAL
 from fourfold.formulas.catalogue.registry import NON_NEGATIVE
@@ -20,10 +22,11 @@ from fourfold.render.report.formatting import (
     format_text,
     format_with_interval,
 )
-from fourfold.render.report.sentences import Finding, Headline, Sentence, Tone, join, quote, say, strong
+from fourfold.render.report.sentences import Finding, Headline, Sentence, Tone, join, link, quote, say, strong
 from fourfold.render.report.trend_chart import TimeAxis, build_trend_view, to_milliseconds
 
 _MAX_NAMED_CHECKS = 3
+_MAX_PERMUTED_KEYS = 3
 _MAX_SEGMENT_LENGTH = 80
 _MAX_REASON_LENGTH = 300
 _GUARD_NAMES = {
@@ -45,6 +48,10 @@ class HistoryChart:
 class CheckTable:
     rows: Sequence[Row]
     count: int
+
+    @staticmethod
+    def name_slice(check: Row) -> Sentence:
+        return _name_segment(check)
 
 
 @dataclass(frozen=True)
@@ -70,23 +77,37 @@ def build_gate_section(data: ReportData, limits: DisplayLimits) -> GateSection |
     judged = verdicts[PERIOD].drop_nulls().unique().sort()
     periods = " to ".join(dict.fromkeys(map(format_text, (*judged.head(1), *judged.tail(1)))))
 
+    failed_rows, undecided_rows = (_add_slices(data, table.head(limits.checks)) for table in (failed, undecided))
+
     lines = [_count_verdicts(periods, failed.height, passed, undecided.height)] if verdicts.height else []
-    for check in failed.head(_MAX_NAMED_CHECKS).to_dicts():
+    for check in failed_rows[:_MAX_NAMED_CHECKS]:
         history = next((each for each in histories if _identify(each.check) == _identify(check)), None)
         turn = _describe_turn(history) if history else ()
         lines.append(join([_describe_failure(check, with_period=len(judged) > 1), turn]))
     if undecided.height:
-        lines.append(_name_undecided(undecided))
+        lines.append(_name_undecided(undecided_rows, undecided.height))
     if data.gates.failures_outside or verdicts.is_empty():
         lines.append(_describe_failures_outside(data.gates.failures_outside))
     return GateSection(
         periods=periods,
         histories=[_draw_history(history) for history in histories],
-        failed=CheckTable(failed.head(limits.checks).to_dicts(), failed.height),
-        undecided=CheckTable(undecided.head(limits.checks).to_dicts(), undecided.height),
-        headline=_write_headline(failed) if failed.height else None,
+        failed=CheckTable(failed_rows, failed.height),
+        undecided=CheckTable(undecided_rows, undecided.height),
+        headline=_write_headline(failed_rows[0], failed.height) if failed.height else None,
         finding=Finding("Gates", _choose_tone(failed.height, data.gates.failures_outside, passed), lines),
     )
+
+
+def _add_slices(data: ReportData, checks: pl.DataFrame) -> list[Row]:
+    """The checks, each with the page's `slice` that has its name, if there is one."""
+    by_name = {}
+    for grouping, table in data.slices.items():
+        # A gate names its keys in an order of its own.
+        for keys in permutations(grouping) if checks.height and len(grouping) <= _MAX_PERMUTED_KEYS else [grouping]:
+            named = table.with_columns(format_slice(keys).alias(SLICE_NAME))
+            for row in named.filter(pl.col(SLICE_NAME).is_in(checks["segment"].implode())).to_dicts():
+                by_name[row[SLICE_NAME]] = Slice.from_row(row, grouping)
+    return [check | {"slice": by_name.get(check["segment"])} for check in checks.to_dicts()]
 
 
 def _choose_tone(failed: int, failed_outside: int, passed: int) -> Tone:
@@ -107,15 +128,16 @@ def _name_check(check: Row, *, starts_sentence: bool = False) -> Sentence:
         metric = metric[:1].upper() + metric[1:]
     if check["segment"] in (None, OVERALL):
         return quote(metric)
-    return say("{metric} in {slice}", metric=quote(metric), slice=quote(check["segment"], _MAX_SEGMENT_LENGTH))
+    return say("{metric} in {slice}", metric=quote(metric), slice=_name_segment(check))
 
 
-def _write_headline(failed: pl.DataFrame) -> Headline:
-    first = failed.row(0, named=True)
-    template = "{count} failed: {check}" if failed.height == 1 else "{count} failed, among them {check}"
-    return Headline(
-        say(template, count=pluralize(failed.height, "gate check"), check=_name_check(first)), first["metric"]
-    )
+def _name_segment(check: Row) -> Sentence:
+    return link(quote(check["segment"] or OVERALL, _MAX_SEGMENT_LENGTH), check.get("slice"))
+
+
+def _write_headline(first: Row, count: int) -> Headline:
+    template = "{count} failed: {check}" if count == 1 else "{count} failed, among them {check}"
+    return Headline(say(template, count=pluralize(count, "gate check"), check=_name_check(first)), first["metric"])
 
 
 def _count_verdicts(periods: str, failed: int, passed: int, undecided: int) -> Sentence:
@@ -143,10 +165,9 @@ def _describe_failure(check: Row, *, with_period: bool) -> Sentence:
     )
 
 
-def _name_undecided(undecided: pl.DataFrame) -> Sentence:
-    distinct = undecided.unique(["metric", "segment"], keep="first", maintain_order=True)
-    names = [_name_check(check) for check in distinct.head(_MAX_NAMED_CHECKS).to_dicts()]
-    more = undecided.height - len(names)
+def _name_undecided(checks: Sequence[Row], count: int) -> Sentence:
+    names = list(dict.fromkeys(map(_name_check, checks)))[:_MAX_NAMED_CHECKS]
+    more = count - len(names)
     return say("Undecided: {names}{more}.", names=join(names, "; "), more=f"; and {more:,} more" if more else "")
 
 
@@ -192,7 +213,7 @@ def _draw_history(history: GateHistory) -> HistoryChart:
 
 def _write_caption(history: GateHistory) -> list[Sentence]:
     limit = f"{'at least' if history.is_minimum else 'at most'} {format_number(history.limit)}"
-    sentences = [say("The gate {gate} wants {limit}", gate=quote(history.check["gate"], 120), limit=limit)]
+    sentences = [say("The gate “{gate}” wants {limit}", gate=quote(history.check["gate"], 120), limit=limit)]
     if history.is_from_baseline:
         sentences[0] += say(", given its baseline of {value}", value=format_number(history.check["reference"]))
     sentences[0] += say(".")

@@ -43,7 +43,7 @@ def build_sections(data: ReportData, provenance: ProvenanceSection, limits: Disp
     gates = build_gate_section(data, limits)
     comparisons = build_comparison_sections(data, page_slices, limits)
     leaderboard, disparities = build_leaderboard_section(data), build_disparity_section(data)
-    estimates, drift = build_estimate_section(data, limits), build_drift_section(data, limits)
+    estimates, drift = build_estimate_section(data, limits), build_drift_section(data, page_slices, limits)
     findings = [section.finding for section in (leaderboard, estimates, drift, disparities) if section is not None]
     summary = build_summary_section(data, provenance, gates, comparisons, findings)
     named_slices = summary.list_named_slices()

@@ -71,6 +71,11 @@ def strong(part: str | Sentence) -> Sentence:
     return tuple(replace(words, style="strong") for words in say("{part}", part=part))
 
 
+def link(sentence: Sentence, chosen: Slice | None) -> Sentence:
+    """The same words, as the name of a slice."""
+    return tuple(replace(words, slice=chosen) for words in sentence)
+
+
 def quote(value: object, max_length: int = _MAX_NAME_LENGTH) -> Sentence:
     """A name or a value from the log."""
     return (Words(format_text(value, max_length), is_from_log=True),)
@@ -88,7 +93,7 @@ def describe_slice(chosen: Slice) -> Sentence:
         say("{key} {value}", key=quote(key, MAX_KEY_LENGTH), value=strong(quote(value)))
         for key, value in chosen.to_row().items()
     ]
-    return tuple(replace(words, slice=chosen) for words in join(pairs, ", "))
+    return link(join(pairs, ", "), chosen)
 
 
 def give_interval(row: Row, column: str) -> Sentence:

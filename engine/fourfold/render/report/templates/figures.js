@@ -100,6 +100,7 @@ function formatNumber(value, minDecimals = 3) {
   const size = Math.abs(value);
   const sign = value < 0 ? "−" : "";
   if (size >= 1000 || (size >= 10 && Number.isInteger(size))) return sign + withCommas(toFixed(size, 0));
+  if (size > 0 && size < 0.01) minDecimals = Math.max(minDecimals, 4);
   for (let decimals = minDecimals; decimals <= Math.max(minDecimals, 6); decimals += 1) {
     const text = toFixed(size, decimals);
     if (size === 0 || size >= 1 || (Number(text) > 0 && Number(text) < 1)) return sign + text;

@@ -1,6 +1,7 @@
 // A view is what a chart draws for one metric: its points and its parameters. These make one from a chart's recipe.
 
-// The deepest shade of a heat map stands for at least this shortfall, so that noise does not look like a fault.
+// The deepest shade of a heat map stands for at least this shortfall, or the overall figure if that is less,
+// so that noise does not look like a fault.
 const MIN_DEEPEST_SHORTFALL = 0.15;
 
 const listRecipes = (kind) => pageData.charts.filter((chart) => chart.kind === kind && chart.recipe).map((chart) => chart.recipe);
@@ -12,7 +13,9 @@ function chooseDomain(values, metric) {
   let defined = values.filter((value) => value !== null);
   if (!defined.length) defined = [Math.max(lowerBound, -1), Math.min(upperBound, 1)];
   const [low, high] = [Math.min(...defined), Math.max(...defined)];
-  const margin = Math.max(AXIS_MARGIN * (high - low), (MIN_AXIS_SPAN - (high - low)) / 2);
+  // A rate as small as a false positive rate gets a shorter axis, or else it would look flat if it doubled.
+  const minSpan = Math.min(MIN_AXIS_SPAN, Math.max(Math.abs(low), Math.abs(high)) || MIN_AXIS_SPAN);
+  const margin = Math.max(AXIS_MARGIN * (high - low), (minSpan - (high - low)) / 2);
   return [Math.max(low - margin, lowerBound), Math.min(high + margin, upperBound)];
 }
 
@@ -96,7 +99,8 @@ function makeHeatView(recipe, metric) {
   };
   // All maps share their shades. Uncertain cells do not set them, since they hold the extremes.
   const allCells = listRecipes("heat").flatMap((each) => each.slices.map((slice) => readPooled(slice, metric)));
-  const deepest = Math.max(MIN_DEEPEST_SHORTFALL, ...allCells.filter((cell) => !cell.uncertain).map(getShortfall));
+  const leastDeepest = Math.min(MIN_DEEPEST_SHORTFALL, Math.abs(reference) || MIN_DEEPEST_SHORTFALL);
+  const deepest = Math.max(leastDeepest, ...allCells.filter((cell) => !cell.uncertain).map(getShortfall));
   const lastShade = HEAT_SHADES - 1;
 
   const rows = recipe.slices.map((slice, index) => {
