@@ -13,8 +13,7 @@ from fourfold.cli import COMMANDS, application
 from fourfold.engines import kernel_dispatch
 from fourfold.engines.kernel_status import has_kernel
 from tests.s3_servers import Bucket, build_aws_environment, free_port, point_environment_at, serve_minio, serve_moto
-
-NO_DATA = "the public data sets are not beside the checkout"
+from tests.shared_folder import NO_SHARED_FOLDER, find_shared
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -61,9 +60,9 @@ def cli():
 @pytest.fixture(scope="session")
 def public_data():
     """Public data sets with published figures. Their licences keep them out of the repository."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip(NO_DATA)
+    folder = find_shared("data")
+    if folder is None:
+        pytest.skip(NO_SHARED_FOLDER)
     return folder
 
 
@@ -121,7 +120,8 @@ def pytest_collection_modifyitems(items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    lacks_service = report.skipped and item.get_closest_marker("service") and NO_DATA not in str(report.longrepr)
+    lacks_data = NO_SHARED_FOLDER in str(report.longrepr)
+    lacks_service = report.skipped and item.get_closest_marker("service") and not lacks_data
     if lacks_service and os.environ.get("FOURFOLD_REQUIRE_SERVICES"):
         report.outcome, report.longrepr = "failed", f"A service is missing: {report.longrepr}"
     return report

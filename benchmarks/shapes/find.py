@@ -11,8 +11,9 @@ import polars as pl
 from benchmarks.peers import query
 from benchmarks.seeded_logs import KEYS, WIDE, Log, Shelf
 from benchmarks.shape import Shape, Target, Way, ours
+from tests.shared_folder import find_shared
 
-CENSUS_FILE = Path(__file__).parents[3] / "shared" / "data" / "nannyml" / "employment_MA_reference.parquet"
+CENSUS_FILE = "nannyml/employment_MA_reference.parquet"
 CENSUS_ROWS = 68_785
 # Each census code, and how many values it takes.
 CODES = {"SCHL": 25, "MAR": 5, "RELP": 18, "DIS": 2, "ESP": 9, "CIT": 5, "MIG": 4, "MIL": 5}
@@ -22,8 +23,9 @@ FIVE_KEYS = (*KEYS, "actual_class", "predicted_class")
 
 def _write_census(folder: Path, shelf: Shelf) -> None:
     """The public employment file where it is at hand, and otherwise a seeded log of its shape."""
-    if CENSUS_FILE.is_file() and shelf.rows >= CENSUS_ROWS:
-        shutil.copyfile(CENSUS_FILE, folder / "log.parquet")
+    public_data = find_shared("data")
+    if public_data and shelf.rows >= CENSUS_ROWS:
+        shutil.copyfile(public_data / CENSUS_FILE, folder / "log.parquet")
         return
     random, rows = np.random.default_rng(0), min(shelf.rows, CENSUS_ROWS)
     codes = {name: np.minimum(random.zipf(2.5, rows), size) for name, size in CODES.items()}

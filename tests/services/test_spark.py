@@ -7,7 +7,6 @@ import subprocess
 import sys
 from datetime import date, datetime
 from decimal import Decimal
-from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -23,11 +22,13 @@ from tests.other_writers import LABELS, SCORES, WRITERS, assert_expected
 from tests.parquet_samples import assert_pyarrows_values
 from tests.samples import cells, clinic, random_log, refusal, sizes, with_cells, write
 from tests.scored_logs import assert_holds
+from tests.shared_folder import find_shared
 from tests.tagged_logs import assert_litcovids_figures, draw_tags, write_in_form
 
 pytestmark = [pytest.mark.service, pytest.mark.xdist_group("spark")]
 
-CASES = Path(__file__).parents[3] / "shared" / "cases"
+CASES = find_shared("cases")
+CASE_NAMES = sorted(path.parent.name for path in CASES.glob("*/case.json")) if CASES else ["none"]
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +97,7 @@ def test_the_printed_query_gives_the_same_table(spark, frame, log, options):
     assert_same(pl.DataFrame(found.toArrow()), ff.evaluate(log, **options))
 
 
-@pytest.mark.parametrize("name", sorted(path.parent.name for path in CASES.glob("*/case.json")) or ["none"])
+@pytest.mark.parametrize("name", CASE_NAMES)
 def test_the_awkward_logs_beside_the_public_data(spark, cli, monkeypatch, public_data, name):
     case = json.loads((CASES / name / "case.json").read_text("utf-8"))
     monkeypatch.chdir(CASES / name)
