@@ -23,7 +23,7 @@ def metric_tables():
         cells = [name, *formula, span, row["best"] or "", row["reading"], row["undefined"]]
         table = tables.get(row["family"], scores)
         table.append(f"| {' | '.join(cells)} |")
-    between = "Only [`compare`](comparing.md#score-drift) takes these, and a [gate](gates.md#score-drift) the first."
+    between = "Only [`compare`](drift.md) takes these, and a [gate](drift.md#gating-it) the first."
     scores += ["", "## With no label", "", *label_free, "", "## Between two sides", "", between, "", *drifts]
     return "\n".join(["", "## From the four cells", "", *counts, "", "## From scores", "", *scores, "", ""])
 

@@ -327,7 +327,7 @@ def test_the_project_in_the_docs_with_a_metric_added_to_the_catalogue(tmp_path):
     project = Project(tmp_path / "shop", {"type": "duckdb", "path": database.log})
     calls = ", ".join(write_call(macro, "'label'", "'prediction'") for macro in (NAME, f"{NAME}_ci"))
     files = {"models/predictions.sql": "SELECT * FROM log", "models/added.sql": f"SELECT {calls} FROM log"}
-    project.write(files | read_doc_files("dbt.md") | read_doc_files("sql.md"))
+    project.write(files | read_doc_files("dbt.md"))
     assert project.run("deps").returncode == 0
     built = project.run("run")
     assert built.returncode == 0, built.stdout
