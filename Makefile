@@ -7,10 +7,20 @@ KERNEL := $(wildcard $(addprefix engine/fourfold/engines/kernel/*.,pyx pxd pxi h
 .PHONY: demo test lint format bench fuzz generated clean
 
 demo: .venv/installed-report
-	$(BIN)/fourfold demo
-	$(BIN)/fourfold report fourfold-demo --by day,model_version,country,device \
-		--on model_version --baseline v1 --output fourfold-demo.html
-	@echo "To run fourfold yourself: source $(BIN)/activate"
+	@$(BIN)/fourfold demo
+	@printf '\nWriting a report.\n'
+	@$(BIN)/fourfold report fourfold-demo --by day,model_version,country,device \
+		--on model_version --baseline v1 --output fourfold-demo.html >/dev/null
+	@printf '%s\n' '' \
+		'Open this file in a browser:' \
+		"  $$PWD/fourfold-demo.html" \
+		'' \
+		'Then find the fault in v2 yourself:' \
+		'  source $(BIN)/activate' \
+		'  fourfold find fourfold-demo --on model_version --baseline v1 \' \
+		'      --by country,device --metric recall' \
+		'' \
+		'To evaluate a log of your own, see docs/your-own-log.md.'
 
 test: .venv/installed-$(EXTRAS)
 	$(BIN)/pytest -q -rs -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
@@ -45,8 +55,12 @@ clean:
 	rm -rf .venv build dist fourfold-demo fourfold-demo.html benchmarks/logs
 	rm -rf engine/*.egg-info engine/fourfold/engines/kernel/*.so
 
-# Installing compiles the kernel, in place.
+# Installing compiles the kernel, in place. pip is silent for most of that, so a row of dots shows that it is at work.
+# The dots stop when the recipe's shell ends, even by Ctrl-C.
 .venv/installed-%: pyproject.toml setup.py $(KERNEL)
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
-	touch $@
+	@echo "Installing Fourfold[$*] in .venv and compiling its kernel. The first time takes a few minutes."
+	@while sleep 2 && kill -0 $$$$ 2>/dev/null; do printf .; done & \
+		trap "kill $$!; echo" EXIT; \
+		{ test -x $(BIN)/python || $(PYTHON) -m venv .venv; } && \
+		$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@
