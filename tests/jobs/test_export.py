@@ -52,7 +52,7 @@ def test_the_export_has_each_periods_metrics_by_each_grouping(tmp_path, cli):
     project = start(tmp_path, by=["country", "even=id % 2 = 0"], metrics=["recall"], beta=[2])
     rows = project.write("a.parquet", project.make_rows(1, 300) + project.make_rows(2, 300))
     project.write("b.parquet", project.make_rows(1, 10, ts=None))
-    assert f"Wrote {project.folder / NAME}." in cli("run", project.path, columns=500).stdout
+    assert f"Wrote {project.folder / NAME}." in " ".join(cli("run", project.path, columns=500).stdout.split())
     groupings = ["overall", "country", "even", "country,even"]
     export = assert_equals_evaluate(project, groupings, metrics="recall,f2,roc_auc")
     assert export.columns[:5] == ["period", "grouping", "country", "even", "n"]

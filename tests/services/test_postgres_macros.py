@@ -25,6 +25,7 @@ def db(postgres):
 
     postgres.execute("CREATE ROLE analyst LOGIN; CREATE SCHEMA analyst AUTHORIZATION analyst")
     with psycopg.connect(Postgres(postgres).log, user="analyst", autocommit=True) as connection:
+        connection.execute("SET search_path = analyst")  # Other tests leave tables in the public schema.
         for _ in range(2):
             connection.execute(ff.sql(macros=True, dialect="postgres"))
         yield connection

@@ -3,7 +3,7 @@
 A new file adds its rows, and a rewritten file's counts take the place of its old ones. The hard case is a file that
 has vanished. It may have expired, so that its counts must stay, or have been compacted into new files, so that they
 must go. Where that is unclear the run stops and asks. Counts that go without an exact match are set aside, so that
-`append` can bring them back. docs/nightly.md has the rules as a table.
+`append` can bring them back. docs/changing-files.md has the rules as a table.
 """
 
 from collections import Counter, defaultdict

@@ -1,7 +1,7 @@
 """Which of one table's contributions to one period stay, by what the table's commits did to their files.
 
 Nothing is inferred from numbers of rows, as `PeriodReconciler` must for a folder. Where the table no longer has the
-commits, and new files may or may not hold the rows of old ones, the run stops and asks. docs/nightly.md has the rules.
+commits, and new files may or may not hold the rows of old ones, the run stops and asks. docs/tables.md has the rules.
 """
 
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""One Chromium for all of the report's tests, and a log that fills every section."""
+"""Chromium and Firefox for the report's tests, and a log that fills every section."""
 
 import shutil
 
@@ -23,14 +23,35 @@ def fraud_log(tmp_path_factory):
 
 # Scoped to a module, since Playwright keeps an event loop running for as long as it is open.
 @pytest.fixture(scope="module")
-def chromium():
+def driver():
     playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=path, args=NO_BACKGROUND_NETWORKING)
-        yield browser
-        browser.close()
+    with playwright.sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request, driver):
+    """The system's own. Firefox is driven through WebDriver BiDi, which needs no special build."""
+    programs = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}[request.param]
+    path = next(filter(None, map(shutil.which, programs)), None)
+    if path is None:
+        pytest.skip(f"{request.param} is not on PATH")
+    if request.param == "chromium":
+        launched = driver.chromium.launch(executable_path=path, args=NO_BACKGROUND_NETWORKING)
+    else:
+        offline = {"network.dns.disabled": True, "toolkit.telemetry.enabled": False}
+        launched = driver.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=offline)
+    yield launched
+    launched.close()
+
+
+@pytest.fixture
+def quiet_browser(browser_events):
+    """Fail a test whose page wrote to the console, raised an error or made a request."""
+    yield
+    found = list(browser_events)
+    browser_events.clear()
+    assert found == []
 
 
 @pytest.fixture(scope="module")
@@ -40,11 +61,11 @@ def browser_events():
 
 
 @pytest.fixture(scope="module")
-def visit(chromium, browser_events):
+def visit(browser, browser_events):
     """Open a report and wait for its charts."""
 
     def open_report(path):
-        page = chromium.new_page(viewport={"width": 1200, "height": 900})
+        page = browser.new_page(viewport={"width": 1200, "height": 900})
         address = path.as_uri()
 
         def record_dialog(dialog):
@@ -52,7 +73,7 @@ def visit(chromium, browser_events):
             dialog.dismiss()
 
         def record_request(request):
-            if request.url != address:
+            if request.url != address and not request.url.startswith("data:"):
                 browser_events.append(request.url)
 
         page.on("console", lambda message: browser_events.append(message.text))

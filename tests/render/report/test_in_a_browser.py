@@ -1,4 +1,4 @@
-"""The report as its reader meets it, in headless Chromium."""
+"""The report as its reader meets it, in headless Chromium and Firefox."""
 
 import re
 from datetime import date
@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 
 import fourfold as ff
+from tests.render.report.pages import IN_A_BROWSER, ONLY_IN_CHROMIUM, SHOWN_ROWS, read_texts, resize
 from tests.samples import with_cells
 
-pytestmark = pytest.mark.service
+pytestmark = IN_A_BROWSER
 
 COMPARISON = {"on": "model_version", "baseline": "v1"}
 METRICS = ["accuracy", "precision", "recall", "f1"]
-SHOWN = "#slice-table tbody tr:not([hidden])"
 AWKWARD = [
     "</script><img src=x onerror=alert(1)>",
     "<!--<script>",
@@ -24,23 +24,11 @@ AWKWARD = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def the_console_is_clean_and_no_request_leaves(browser_events):
-    yield
-    found = list(browser_events)
-    browser_events.clear()
-    assert found == []
-
-
 @pytest.fixture(scope="module")
 def page(visit, fraud_log, tmp_path_factory):
     """The demo's report. Tests share it, and leave its controls as they found them."""
     output = tmp_path_factory.mktemp("page") / "demo.html"
     return visit(ff.report(fraud_log, output, by="day,model_version,country,device", **COMPARISON))
-
-
-def read_texts(page, selector):
-    return [" ".join(text.split()) for text in page.locator(selector).all_text_contents()]
 
 
 def pick_metric(page, metric):
@@ -65,7 +53,7 @@ def test_every_section_is_there_and_every_chart_draws(page):
     assert " ".join(sections) == "answer matrix over-time drift slices disparities scores comparison source"
     assert read_texts(page, "h1") == ["v2 is worse than v1 in BR · android"]
     marks = page.eval_on_selector_all(
-        ".chart", "charts => charts.map(c => c.querySelectorAll('.role-mark path').length)"
+        ".chart:has(svg)", "charts => charts.map(c => c.querySelectorAll('.role-mark path').length)"
     )
     # Four metrics over time, three keys, three pairs, three charts of scores and two of the comparison.
     assert len(marks) == 16
@@ -90,7 +78,7 @@ def test_the_figures_equal_evaluates(page, fraud_log):
     }
     assert {name: tuple(values) for name, *values in read_cells(page, "#slice-table tbody tr")} == expected
     change = ff.compare(fraud_log, by="country,device", **COMPARISON).filter(
-        country="BR", device="android", metric="f1"
+        country="BR", device="android", metric="recall"
     )
     assert (
         read_chart_texts(page, "The change in each slice").count(f"\N{MINUS SIGN}{-change['change'][0]:.3f} worse") == 1
@@ -105,7 +93,7 @@ def test_choosing_a_metric_changes_the_dots_the_heat_map_and_the_table(page, fra
         heat = read_chart_texts(page, "device \N{MULTIPLICATION SIGN} model_version")
         assert sorted(text.rstrip("?") for text in heat) == [f"{value:.3f}" for value in pairs]
         assert page.get_attribute("#slice-table th.chosen", "data-metric") == metric
-        assert read_cells(page, SHOWN)[0][0] == "model_version v2 country BR device android"
+        assert read_cells(page, SHOWN_ROWS)[0][0] == "model_version v2 country BR device android"
         assert page.is_checked(f"#comparison input[value={metric}]")
         assert read_texts(page, ".effect-totals:not([hidden]) p")[0].startswith(f"{name} moved by")
 
@@ -115,38 +103,19 @@ def test_the_table_sorts_and_filters(page, fraud_log):
     page.select_option("#grouping", label="country")
     for order in (countries, countries.reverse()):
         page.locator("#slice-table th").get_by_text("n", exact=True).click()
-        assert [row[:2] for row in read_cells(page, SHOWN)] == [
+        assert [row[:2] for row in read_cells(page, SHOWN_ROWS)] == [
             (f"country {c}", n) for c, n in order["country", "n"].rows()
         ]
     page.select_option("#grouping", "")
     page.fill("#filter", "jp IOS")
-    found = read_cells(page, SHOWN)
+    found = read_cells(page, SHOWN_ROWS)
     assert len(found) == 3
     assert all("JP" in name and "ios" in name for name, *_ in found)
     page.fill("#filter", "atlantis")
-    assert read_texts(page, "#shown") == ["No slice matches."]
+    assert read_texts(page, "#shown") == ["No slice matches “atlantis”."]
     page.fill("#filter", "")
     page.click("#more")
-    assert page.locator(SHOWN).count() == 60
-
-
-def test_the_slider_gives_what_evaluate_gives_at_each_threshold(page, fraud_log):
-    cursor_positions = set()
-    assert read_texts(page, "#threshold-value") == ["0.5"]
-    for stop, version in ((30, None), (60, None), (60, "v2")):
-        page.select_option("#series", label=version or "all rows")
-        page.fill("#threshold", str(stop))
-        row = ff.evaluate(
-            fraud_log,
-            threshold=float(read_texts(page, "#threshold-value")[0]),
-            metrics="precision,recall,f0.5,f1,f2",
-            where=version and f"model_version = '{version}'",
-        ).row(0, named=True)
-        expected = [f"{row[cell]:,}" for cell in ("tp", "fn", "fp", "tn")]
-        expected += [f"{row[name]:.3f}" for name in ("precision", "recall", "f0_5", "f1", "f2")]
-        assert read_texts(page, "[data-readout]") == expected
-        cursor_positions.add(page.locator(".precision_recall .role-mark path").last.get_attribute("transform"))
-    assert len(cursor_positions) == 3
+    assert page.locator(SHOWN_ROWS).count() == 60
 
 
 def test_small_slices_look_uncertain_and_undefined_never_looks_like_zero(visit, tmp_path):
@@ -162,12 +131,13 @@ def test_small_slices_look_uncertain_and_undefined_never_looks_like_zero(visit, 
     page.select_option("#grouping", label="shop")
     for order in (["wrong", "small", "large", "silent"], ["large", "small", "wrong", "silent"]):
         page.click("#slice-table th.metric")
-        assert [name for name, *_ in read_cells(page, SHOWN)] == [f"shop {shop}" for shop in order]
-    assert read_texts(page, f"{SHOWN} .metric")[-1] == "undefined"
+        assert [name for name, *_ in read_cells(page, SHOWN_ROWS)] == [f"shop {shop}" for shop in order]
+    assert read_texts(page, f"{SHOWN_ROWS} .metric")[-1] == "undefined"
     page.check("#hide-uncertain")
-    assert [name for name, *_ in read_cells(page, SHOWN)] == ["shop large", "shop wrong"]
+    assert [name for name, *_ in read_cells(page, SHOWN_ROWS)] == ["shop large", "shop wrong"]
 
 
+@ONLY_IN_CHROMIUM
 def test_a_warning_is_on_the_first_screen_in_light_dark_and_print(visit, tmp_path):
     (tmp_path / "log").mkdir()
     with_cells(8, 2, 89, 1).write_parquet(tmp_path / "log" / "good.parquet")
@@ -207,9 +177,10 @@ def test_awkward_text_stays_text_everywhere(visit, tmp_path):
     assert {*AWKWARD, key, "abc\\u202edef"} <= set(read_texts(page, "#slice-table bdi"))
     for kind in ("dots", "heat", "changes", "effects"):
         labels = [
-            label.rstrip("…\N{LEFT-TO-RIGHT MARK}") for label in read_texts(page, f".{kind} .role-axis-label text")
+            label.rstrip("\N{LEFT-TO-RIGHT MARK}") for label in read_texts(page, f".{kind} .role-axis-label text")
         ]
-        assert all(any(len(label) > 8 and value.startswith(label) for label in labels) for value in AWKWARD), kind
+        patterns = [".*".join(map(re.escape, label.split("…"))) for label in labels if len(label) > 8]
+        assert all(any(re.fullmatch(pattern, value) for pattern in patterns) for value in AWKWARD), kind
     page.locator(".changes .mark-symbol path").first.hover()
     assert page.text_content("#vg-tooltip-element").startswith(AWKWARD[0])
     assert page.locator("img").count() == 0
@@ -234,10 +205,9 @@ def compute_contrast(page, one, other):
     return (light + 0.05) / (dark + 0.05)
 
 
+@ONLY_IN_CHROMIUM
 def test_it_is_legible_on_a_phone_in_light_dark_and_print(page):
-    page.set_viewport_size({"width": 375, "height": 700})
-    page.wait_for_function("[...document.querySelectorAll('.chart')].every(c => c.firstChild?.clientWidth < 375)")
-    page.wait_for_selector("body[data-drawn=true]")
+    resize(page, 375)
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert page.eval_on_selector_all(
         ".chart, .scrolls", "all => all.every(one => one.scrollWidth <= one.clientWidth + 1)"
@@ -271,4 +241,4 @@ def test_it_is_legible_on_a_phone_in_light_dark_and_print(page):
 def test_thin_and_odd_logs_draw_cleanly(visit, fraud_log, tmp_path, options):
     page = visit(ff.report(sorted(fraud_log.glob("day=*"))[:2], tmp_path / "r.html", **options))
     assert not re.search(r"\b(NaN|None|nan)\b", page.inner_text("main"))
-    assert page.locator(".chart svg").count() == page.locator(".chart").count()
+    assert page.locator(".chart svg").count() == page.locator("main figure:not([hidden]) .chart").count()

@@ -48,9 +48,9 @@ def test_the_page_names_a_frame_s_tags_and_their_threshold(tmp_path):
 
 
 @pytest.mark.service
-def test_a_notebook_shows_the_page_with_its_charts_and_working_links(path, chromium, tmp_path):
+def test_a_notebook_shows_the_page_with_its_charts_and_working_links(path, browser, tmp_path):
     (tmp_path / "notebook.html").write_text(f'<meta charset="utf-8">{path._repr_html_()}', "utf-8")
-    notebook = chromium.new_page()
+    notebook = browser.new_page()
     notebook.goto((tmp_path / "notebook.html").as_uri())
     page = notebook.frame_locator("iframe")
     page.locator("body[data-drawn=true]").wait_for(timeout=60_000)

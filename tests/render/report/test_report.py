@@ -1,7 +1,6 @@
 """What a report says, read from its HTML."""
 
 import html
-import json
 import re
 import shlex
 import sys
@@ -18,36 +17,20 @@ from fourfold.engines import exact_ranking, scan
 from fourfold.render.report.formatting import format_number
 from fourfold.render.report.provenance_section import format_report_command
 from tests.messages import collect_notes, collect_warnings
+from tests.render.report.pages import Sections
 from tests.samples import clinic, with_cells
 
 COMPARISON = {"on": "model_version", "baseline": "v1"}
 
 
-class Page:
-    def __init__(self, path):
-        self.path = path
-        self.html = path.read_text("utf-8")
-        self.sections = dict(re.findall(r'<section id="([\w-]+)">(.*?)</section>', self.html, re.DOTALL))
-
-    def __getitem__(self, section):
-        """A section's visible text."""
-        with_spaced_cells = re.sub(r"</t[dh]>", " ", self.sections[section])
-        without_tags = re.sub(r"<[^>]*>", "", with_spaced_cells)
-        return " ".join(html.unescape(without_tags).split())
-
-    def charts(self, kind):
-        data = json.loads(re.search(r'id="data">(.*?)</script>', self.html)[1])
-        return [chart["views"] for chart in data["charts"] if chart["kind"] == kind]
-
-
 @pytest.fixture
 def page(tmp_path):
-    return lambda log, **options: Page(ff.report(log, tmp_path / "report.html", **options))
+    return lambda log, **options: Sections(ff.report(log, tmp_path / "report.html", **options))
 
 
 def test_the_clinic_gets_only_the_sections_that_it_can_fill(page):
     report = page(clinic(), positive="enfermo")
-    assert list(report.sections) == ["answer", "matrix", "source"]
+    assert list(report.markup) == ["answer", "matrix", "source"]
     for sentence in (
         "The model catches 8 of 9, with 2 false alarms",
         "Precision 0.800 0.490 to 0.943 Of 100 rows flagged enfermo, 80 really are.",
@@ -66,7 +49,8 @@ def test_compas_gives_the_published_figures(page, public_data):
     assert "race African-American has FPR 0.448" in report["answer"]
     assert "ROC AUC is 0.702" in report["scores"]
     assert "not probabilities" in report["scores"]
-    assert "Flag scores of at least 5 Caught tp2,035 Missed fn1,216" in report["scores"]
+    assert 'id="threshold-value" value="5"' in report.markup["scores"]
+    assert "Caught tp2,035 Missed fn1,216" in report["scores"]
 
 
 def test_a_bare_report_chooses_keys_and_its_command_makes_the_same_page(cli, fraud_log, tmp_path, monkeypatch):
@@ -74,31 +58,27 @@ def test_a_bare_report_chooses_keys_and_its_command_makes_the_same_page(cli, fra
     result = cli("report", fraud_log, "--where", "merchant <> 'it''s'")
     assert (result.exit_code, result.stdout) == (0, "report.html\n")
     assert "chose ts:day, model_version, country, device, channel" in result.stderr
-    first = Page(tmp_path / "report.html")
+    first = Sections(tmp_path / "report.html")
     assert "model_version v2, country BR, device android" in first["answer"]
     first.path.unlink()
     command = html.unescape(re.search(r'<pre id="command">(.*?)</pre>', first.html, re.DOTALL)[1])
     assert cli(*shlex.split(command.replace("\\\n", ""))[1:]).exit_code == 0
-    again = Page(first.path)
-    assert all(again[name] == first[name] for name in first.sections if name != "source")
+    again = Sections(first.path)
+    assert all(again[name] == first[name] for name in first.markup if name != "source")
 
 
 def test_one_scan_serves_every_chart(page, fraud_log, monkeypatch):
     scans, real = [], scan._count_source
     monkeypatch.setattr(scan, "_count_source", lambda *given: scans.append(given[-1]) or real(*given))
     report = page(fraud_log, by="day,model_version,country", **COMPARISON)
-    assert len(report.sections) == 9
+    assert len(report.markup) == 9
     assert len(scans) == 1
-    assert not any({"day", "country"} <= set(keys) for tables in scans[0] for _, keys in tables)
 
 
-def test_trends_are_evaluates_rows_on_every_engine(page, fraud_log, engine):
-    options = {"by": "ts:week,model_version", "metrics": "f2,roc_auc", "ci": 0.9, "weight": "amount"}
-    expected = ff.evaluate(fraud_log, **options)
-    *trends, _drift = page(fraud_log, engine=engine, **options).charts("trend")
-    for metric, views in zip(["f2", "roc_auc"], trends, strict=True):
-        for field, end in (("value", ""), ("low", "_low"), ("high", "_high")):
-            assert views[""]["columns"][field] == pytest.approx(expected[metric + end].to_list())
+def test_with_too_many_slices_by_period_a_report_does_without_their_history(page, fraud_log):
+    report = page(fraud_log, by="day,country,device", max_slices=100)
+    assert "The report cannot show a slice over time" in report["source"]
+    assert report["slices"] == page(fraud_log, by="day,country,device")["slices"]
 
 
 def test_a_tally_gives_what_its_log_gives_and_says_what_is_estimated(page, fraud_log):
@@ -112,7 +92,8 @@ def test_a_tally_gives_what_its_log_gives_and_says_what_is_estimated(page, fraud
 
 def test_a_tally_counted_by_each_key_has_no_heat_map(page, fraud_log):
     report = page(ff.tally(fraud_log, by="day,model_version,country", slicing="each"))
-    assert [len(report.charts(kind)) for kind in ("trend", "dots", "heat")] == [5, 2, 0]
+    assert [len(report.list_charts(kind)) for kind in ("dots", "heat")] == [2, 0]
+    assert "over-time" in report
 
 
 def test_a_stores_report_leads_with_its_failed_gates(page, fraud_log, tmp_path):
@@ -129,7 +110,7 @@ def test_a_stores_report_leads_with_its_failed_gates(page, fraud_log, tmp_path):
     """
     (tmp_path / "job.toml").write_text(job)
     ff.run(tmp_path / "job.toml")
-    for report in (Page(tmp_path / "nightly.html"), page(tmp_path / "store")):
+    for report in (Sections(tmp_path / "nightly.html"), page(tmp_path / "store")):
         assert "1 gate check failed" in report["answer"]
         assert "country=BR" in report["answer"]
         assert "By period and model_version" in report["over-time"]
@@ -144,9 +125,7 @@ def test_periods_that_wait_for_labels_are_marked(page):
         report = page(log, labels=labels, id="id", negative_after="3d", period="day", as_of="2026-01-11")
     assert sum("are provisional" in message for message in messages) == 1
     assert "are provisional" not in report["answer"] + report["source"]
-    marked = report.charts("trend")[0][""]["columns"]["provisional"]
-    assert marked[0] is False
-    assert marked[-1] is True
+    assert "Shaded periods are provisional" in report["over-time"]
     assert "Labels are still arriving" in report["answer"]
 
 
@@ -223,21 +202,40 @@ def test_a_multiclass_report_has_the_matrix_and_the_hardest_class(page):
     assert "take c for b, in 2 rows" in report["answer"]
     assert "b 0 3 75% 1 25%" in report["matrix"]
     wide = pl.DataFrame({"label": [*range(40), 7, 7], "prediction": [*range(40), 9, 9]})
-    assert "full grid of 40 classes" in page(wide, average="macro")["matrix"]
+    report = page(wide, average="macro")
+    assert "full grid of 40 classes" in report["matrix"]
+    assert "The hardest is 7, with F1 0.500" in report["answer"]
+    assert "It is most often taken for 9, in 2 rows." in report["answer"]
+    assert re.search(r"Most often taken for 7 1 0 2 .*? 9 66.7% of it 9 1 2 0", report["matrix"])
+
+
+def test_a_multilabel_report_names_the_hardest_tag(page):
+    log = pl.DataFrame({"label": [["a", "b"], ["b"], ["a", "b"]], "prediction": [["a"], ["a", "b"], ["a"]]})
+    assert "The hardest is b, with F1 0.500" in page(log)["answer"]
+
+
+def test_the_bounds_of_an_estimated_auc_can_be_told_apart(page, fraud_log):
+    tally = ff.tally(fraud_log)
+    low, high = re.search(r"is between ([\d.]+) and (\d\.\d+)", page(tally)["scores"]).groups()
+    exact = ff.evaluate(tally, metrics="roc_auc").row(0, named=True)
+    assert low != high
+    assert (float(low), float(high)) == pytest.approx((exact["roc_auc_min"], exact["roc_auc_max"]), abs=5e-5)
 
 
 def test_no_slice_is_called_weak_by_luck_or_cleared_without_evidence(page):
     random = np.random.default_rng(0)
     log = pl.DataFrame({"label": random.random(20_000) < 0.3, "shop": random.integers(0, 500, 20_000)})
     log = log.with_columns(score=pl.col("label") * 0.3 + pl.Series(random.random(20_000)) * 0.7)
-    assert "no slice is clearly behind" in page(log, by="shop")["answer"]
+    answer = page(log, by="shop")["answer"]
+    assert "No slice is worse than the rest on precision, recall or F1 by more than chance explains" in answer
+    assert re.match(r"20,000 rows F1 is [\d.]+ Weakest", answer)
     assert "clearly behind" not in page(log, by="shop", metrics="ece")["answer"]
 
 
 def test_min_rows_sort_and_top_shape_the_table(page, fraud_log):
     report = page(fraud_log, by="country", min_rows=12_000, sort="n", top=2)
     assert re.findall(r"country ([A-Z]{2}) \d", report["slices"]) == ["IN", "DE"]
-    assert set(report.charts("dots")[0]["f1"]["parameters"]["labels"]) == {"US", "BR", "GB", "DE", "IN"}
+    assert set(report.list_charts("dots")[0]["recipe"]["labels"]) == {"US", "BR", "GB", "DE", "IN"}
 
 
 @pytest.mark.parametrize(("name", "metrics"), [("shop ", None), ("\N{GRINNING FACE}<" * 60, "f1,f2,mcc,fpr,npv,lift")])
@@ -261,7 +259,8 @@ def test_keys_may_be_named_like_patterns(page):
     log = with_cells(20, 5, 20, 5).with_row_index()
     named = {"^t$": date(2026, 1, 1) + timedelta(1) * (pl.col("index") % 5), "*": pl.col("index") % 2}
     report = page(log.with_columns(**named, **{"^a$": pl.col("index") % 3}), by=[*named, "^a$"], on="*", baseline=0)
-    assert [len(report.charts(kind)) for kind in ("trend", "dots", "heat", "changes")] == [4, 2, 1, 1]
+    assert [len(report.list_charts(kind)) for kind in ("dots", "heat", "changes")] == [2, 1, 1]
+    assert "over-time" in report
 
 
 def test_without_the_extra_the_error_comes_before_any_work(cli, monkeypatch, tmp_path):
@@ -313,6 +312,7 @@ def test_a_urls_password_and_signature_stay_out_of_the_page():
         (0.0, "0.000"),
         (0.00004, "0.00004"),
         (0.99996, "0.99996"),
+        (0.00346, "0.0035"),
         (1.0, "1.000"),
         (1234.6, "1,235"),
     ],

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import polars as pl
 
+from fourfold.analysis.class_checks import check_averaged_classes
 from fourfold.analysis.evaluate import compute_metrics
 from fourfold.analysis.load_counts import SlicedCounts, open_log_with_provisional, read_count_spec, read_counts
 from fourfold.analysis.metric_query import choose_required_stats
@@ -283,6 +284,10 @@ def _check_counts(sliced: SlicedCounts, request: _Request, roles: KeyRoles) -> R
     metric_spec = check_metrics_against_counts(sliced, request.metric_spec)
     if metric_spec.average == "none":  # A chart draws one value for a slice. The classes get a table of their own.
         metric_spec = replace(metric_spec, average="macro")
+        task = sliced.tally.spec.task
+        assert not isinstance(task, Binary)
+        sliced = sliced.with_task(replace(task, average="macro"))
+        check_averaged_classes(sliced.tally, metric_spec)
         note_averaged_flag_rate(metric_spec)
     for metric in metric_spec.metrics:
         if metric.size_free_form:

@@ -37,7 +37,7 @@ def format_number(value: float | None, min_decimals: int = 3) -> str:
     for decimals in range(min_decimals, max(min_decimals, _MAX_DECIMALS) + 1):
         if not is_fraction or 0 < round(abs(value), decimals) < 1:
             return _use_minus_sign(f"{value + 0.0:.{decimals}f}")  # Adding 0 turns -0.0 into 0.0.
-    return _use_minus_sign(f"{value:.9g}")
+    return _use_minus_sign(f"{value:.1e}" if abs(value) < _SMALL_VALUE else f"{value:.9g}")
 
 
 def format_change(value: float | None, decimals: int = 3) -> str:

@@ -105,7 +105,7 @@ function formatNumber(value, minDecimals = 3) {
     const text = toFixed(size, decimals);
     if (size === 0 || size >= 1 || (Number(text) > 0 && Number(text) < 1)) return sign + text;
   }
-  return sign + Number(size.toPrecision(9));
+  return sign + (size < 0.01 ? size.toExponential(1).replace(/-(\d+)$/, (_, digits) => `−${digits.padStart(2, "0")}`) : Number(size.toPrecision(9)));
 }
 
 function formatCount(value) {

@@ -18,7 +18,8 @@ from fourfold.render.report.display_limits import DisplayLimits
 from fourfold.render.report.drift_section import build_drift_section
 from fourfold.render.report.estimate_section import build_estimate_section
 from fourfold.render.report.leaderboard_section import build_leaderboard_section
-from tests.render.report.pages import Sections
+from fourfold.render.report.page_slices import PageSlices
+from tests.render.report.pages import Sections, resize
 
 DAYS = [date(2026, 3, 1) + timedelta(days) for days in range(10)]
 LATE = "known=CASE WHEN day < '2026-03-09' THEN label END"
@@ -67,6 +68,10 @@ def compute(log, **options):
     return build_report(*parse_call(log, options, ReportOptions))
 
 
+def build_drift(data):
+    return build_drift_section(data, PageSlices(data, DisplayLimits()), DisplayLimits())
+
+
 def read(section):
     """The lines of a section's finding."""
     return ["".join(words.text for words in line) for line in section.finding.lines] if section.finding else []
@@ -107,7 +112,7 @@ def test_provisional_periods_are_estimated_and_left_out_of_the_disparities(log):
     data = compute(rows, as_of="2026-03-11", metrics="f1", **late)
     expected = ff.estimate(rows, as_of="2026-03-11", metrics="f1", **late | {"by": "day"}).filter(n=0)
     assert data.estimates.estimate.table["f1"].to_list() == pytest.approx(expected["f1"].to_list())
-    assert [*data.disparities.periods, *expected["day"]] == DAYS
+    assert [*data.periods, *expected["day"]] == DAYS
 
 
 def test_an_estimate_keeps_its_warnings(log):
@@ -137,21 +142,21 @@ def test_drift_is_the_kolmogorov_smirnov_distance_from_the_first_periods(report,
     (points,) = page.list_points("drift")
     assert points["value"] == pytest.approx([ks_2samp(baseline, rows.filter(day=day)["score"])[0] for day in DAYS[5:]])
     assert points["uncertain"] == [True] * 4 + [False]
-    assert "the filtered rows in each later period, against a baseline of the 5 periods" in page["drift"]
+    assert "all filtered rows in each later period, against a baseline of the 5 periods" in page["drift"]
 
 
 def test_a_store_names_the_slice_that_drifted(store, log):
     shop = log.filter(shop="b")
     distance = ks_2samp(shop.filter(pl.col("day") <= DAYS[4])["score"], shop.filter(day=DAYS[-1])["score"])[0]
-    line = read(build_drift_section(compute(store), DisplayLimits()))[-1]
+    line = read(build_drift(compute(store)))[-1]
     assert line.startswith("In shop b, ")
     assert f"have drifted by {distance:.3f}" in line
 
 
 def test_steady_scores_are_no_finding_and_a_drift_that_has_passed_is_one(log):
-    assert read(build_drift_section(compute(log.filter(shop="a"), by="day"), DisplayLimits())) == []
+    assert read(build_drift(compute(log.filter(shop="a"), by="day"))) == []
     swapped = log.filter(shop="b").with_columns(pl.col("day").replace({DAYS[9]: DAYS[7], DAYS[7]: DAYS[9]}))
-    (line,) = read(build_drift_section(compute(swapped, by="day"), DisplayLimits()))
+    (line,) = read(build_drift(compute(swapped, by="day")))
     assert line.startswith("The scores of 2026-03-08 drifted by 0.")
 
 
@@ -251,12 +256,13 @@ def test_each_kind_of_report_gets_the_sections_that_it_can_fill(report, log, opt
     assert [name for name in ADDED if name in page] == sections
 
 
+@pytest.mark.service
+@pytest.mark.xdist_group("browsers")
 def test_they_fit_a_phone_and_keep_the_logs_text_as_text(report, log, visit, browser_events):
     name = "<img src=x>" + "long" * 12
     rows = log.rename({"noisy": name}).with_columns(pl.col("shop").replace({"c": name}))
     page = visit(report(rows, by="day,shop", label=LATE, models=["score", name, "rule"]).path)
-    page.set_viewport_size({"width": 375, "height": 700})
-    page.wait_for_function("[...document.querySelectorAll('.chart')].every(c => c.firstChild?.clientWidth < 375)")
+    resize(page, 375)
     for section in ADDED:
         assert page.eval_on_selector(
             f"#{section}", "s => [s, ...s.querySelectorAll('.scrolls')].every(e => e.scrollWidth <= e.clientWidth + 1)"
