@@ -1,4 +1,4 @@
-"""Sums over scores: log loss and Brier, the tally that a nightly run keeps, and the report that reads such a tally."""
+"""Sums over scores: log loss and Brier, the tally that a nightly run keeps, and the report."""
 
 import sys
 from dataclasses import replace
@@ -69,6 +69,11 @@ def _write_report(paths: tuple[Path, Path]) -> None:
     call_fourfold("report", log, scratch / "report.html", by=REPORT_KEYS)
 
 
+def _measure_report(paths: tuple[Path, Path]) -> dict[str, str]:
+    _, scratch = paths
+    return {"page": f"{(scratch / 'report.html').stat().st_size / 1e6:.1f} MB"}
+
+
 SHAPES = (
     Shape(
         "log-loss",
@@ -94,12 +99,12 @@ SHAPES = (
     ),
     Shape(
         "report",
-        "a report on 20M rows by day and three keys, against one tally by those keys",
+        "a report on 20M rows by day and three keys, against an exact AUC of the same slices",
         RANKED,
         (
-            Way("fourfold", _write_report, setup=lambda log, scratch: (log, scratch)),
-            replace(ours("tally", "tally", by=REPORT_KEYS), to_table=lambda tally: None),
+            Way("fourfold", _write_report, setup=lambda log, scratch: (log, scratch), figures=_measure_report),
+            replace(ours("exact-auc", by=REPORT_KEYS, metrics="roc_auc"), to_table=lambda table: None),
         ),
-        (Target("time", None, ("tally",)),),
+        (Target("time", 3, ("exact-auc",)),),
     ),
 )

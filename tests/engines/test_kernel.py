@@ -88,6 +88,7 @@ def make_case(seed, folder, monkeypatch):
     monkeypatch.setattr(grouping, "MAX_GRID_BITS", int(rng.choice([25, 6])))
     monkeypatch.setattr(accumulator, "MAX_GRID_ROWS", int(rng.choice([1 << 31, 300])))
     monkeypatch.setattr(ranking, "BLOCK_THRESHOLDS", int(rng.choice([1, 100, 1 << 14])))
+    monkeypatch.setattr(ranking, "NUMPY_SORT_ROWS", [1 << 17, 20, 1][seed % 3 if seed % 2 else 0])
     for index, part in enumerate(frame.iter_slices(450)):
         layout = {"row_group_size": int(rng.choice([149, 449, 1000])), "use_dictionary": bool(rng.random() < 0.7)}
         pq.write_table(part.to_arrow(), folder / f"{index}.parquet", write_statistics=rng.random() < 0.8, **layout)

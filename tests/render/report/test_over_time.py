@@ -128,7 +128,8 @@ def test_the_script_writes_a_figure_as_the_table_does(visit, tmp_path):
     page = visit(ff.report(log, tmp_path / "r.html", by="shop", count="rows", metrics="ppv,sensitivity"))
     for named, picked in enumerate(("precision", "recall")):
         page.select_option("#slices select.metrics", picked)
-        read = "rows => rows.map(r => [...r.querySelectorAll('.metric')].map(c => [c.innerHTML, c.classList.contains('uncertain')]))"
+        read = """rows => rows.map(row => [...row.querySelectorAll('.metric')].map(
+            cell => [cell.innerHTML, cell.classList.contains('uncertain')]))"""
         for row in page.eval_on_selector_all(SHOWN_ROWS, read):
             assert row[2] == row[named]
 

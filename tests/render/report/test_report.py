@@ -341,8 +341,17 @@ def test_each_grouping_is_ranked_only_once(metrics, page, rankings):
     score = (random.random(2000) + 0.6 * label * is_a) / 1.6  # Version b ranks at random.
     log = pl.DataFrame({"label": label, "score": score, "version": np.where(is_a, "a", "b")})
     report = page(log, by="version", metrics=metrics)
-    assert rankings == [(), ("version",)]
+    assert rankings == [(), ("version",)]  # Bins this wide give no close estimate.
     assert "version b has" in report["answer"]
     assert f"average precision is {average_precision_score(label, score):.3f}" in report["scores"]
     for (version,), rows in log.group_by("version"):
-        assert f"{version} ROC AUC {roc_auc_score(rows['label'], rows['score']):.3f}" in report["scores"]
+        about, shown = re.search(rf"\b{version} ROC AUC (about )?([\d.]+)", report["scores"]).groups()
+        assert float(shown) == pytest.approx(roc_auc_score(rows["label"], rows["score"]), abs=0.003 if about else 5e-4)
+
+
+def test_a_close_estimate_of_each_versions_auc_spares_a_ranking(page, fraud_log, rankings):
+    report = page(fraud_log, by="model_version")
+    assert rankings == [()]
+    for (version,), rows in pl.read_parquet(fraud_log).drop_nulls("label").group_by("model_version"):
+        shown = re.search(rf"{version} ROC AUC about ([\d.]+)", report["scores"])[1]
+        assert float(shown) == pytest.approx(roc_auc_score(rows["label"], rows["score"]), abs=0.001)

@@ -229,6 +229,8 @@ class SliceSearch:
         Small counts have skewed tails, so the score depends on the level of the interval that it is taken from. This is
         the lower of the scores at the search's own level and at the corrected one.
         """
+        if not len(sums):  # A query takes as long to build for no slices.
+            return np.zeros(0)
         at_level = _estimate_shortfall(sums, total, metric, self.z).compute_z_scores(self.z)
         at_corrected_level = _estimate_shortfall(sums, total, metric, critical_z).compute_z_scores(critical_z)
         return np.nan_to_num(np.minimum(at_level, at_corrected_level))

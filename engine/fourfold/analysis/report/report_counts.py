@@ -43,6 +43,8 @@ Row: TypeAlias = Mapping[str, Any]
 # A result for each grouping, by the grouping's keys.
 TablesByKeys: TypeAlias = Mapping[tuple[str, ...], pl.DataFrame]
 
+_GROUPING_COLUMN = "slice"
+
 # The areas under the curves of the section on scores.
 AREA_METRICS = (CATALOGUE["roc_auc"], CATALOGUE["average_precision"])
 
@@ -114,15 +116,37 @@ class ReportCounts:
 
     def evaluate(self, keys: Sequence[str], metric_spec: MetricSpec | None = None, min_rows: int = 0) -> pl.DataFrame:
         """The table that `evaluate` gives by these keys, of the report's metrics unless others are given."""
+        return self.evaluate_each([tuple(keys)], metric_spec, min_rows)[tuple(keys)]
+
+    def evaluate_each(
+        self, groupings: Sequence[tuple[str, ...]], metric_spec: MetricSpec | None = None, min_rows: int = 0
+    ) -> dict[tuple[str, ...], pl.DataFrame]:
+        """`evaluate` by several groupings in one query, since building a query takes longer than running it."""
         metric_spec = metric_spec or self.metric_spec
         sized_by = None
         if min_rows and self.metric_spec.label_free:  # Every table keeps the same slices, whatever its metrics.
             sized_by = self.metric_spec
             metric_spec = metric_spec.with_metrics(dict.fromkeys((*metric_spec.metrics, *sized_by.label_free)))
-        request = tuple(keys), metric_spec, min_rows
-        if request not in self._evaluated:  # Sections share tables, and one with exact ranking reads the log.
-            self._evaluated[request] = compute_metrics(self.group_by(keys, min_rows), metric_spec, sized_by=sized_by)
-        return self._evaluated[request]
+        # Sections share tables, and one with exact ranking reads the log.
+        new = [keys for keys in dict.fromkeys(groupings) if (keys, metric_spec, min_rows) not in self._evaluated]
+        if len(new) > 1 and _GROUPING_COLUMN not in self.tally.spec.key_names:
+            stacked = compute_metrics(self._group_by_each(new, min_rows), metric_spec, sized_by=sized_by)
+            for index, keys in enumerate(new):
+                others = {_GROUPING_COLUMN, *self.tally.spec.key_names} - set(keys)
+                own_columns = cols(name for name in stacked.columns if name not in others)
+                table = stacked.filter(pl.col(_GROUPING_COLUMN) == str(index)).select(own_columns)
+                self._evaluated[keys, metric_spec, min_rows] = table
+        else:
+            for keys in new:
+                table = compute_metrics(self.group_by(keys, min_rows), metric_spec, sized_by=sized_by)
+                self._evaluated[keys, metric_spec, min_rows] = table
+        return {keys: self._evaluated[keys, metric_spec, min_rows] for keys in groupings}
+
+    def _group_by_each(self, groupings: Sequence[tuple[str, ...]], min_rows: int) -> SlicedCounts:
+        """A result then has each grouping's index as its `slice`."""
+        counts = self.group_by((), min_rows)
+        numbered = {str(index): keys for index, keys in enumerate(groupings)}
+        return replace(counts, settings=replace(counts.settings, slicing="each"), groupings=numbered)
 
     def evaluate_overall(self) -> pl.DataFrame:
         """`evaluate` with no keys. If that ranks a binary task, the same ranking gives AREA_METRICS too."""

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from fourfold.analysis.calibration import compute_calibration
+from fourfold.analysis.clusters.sums import without_clusters
 from fourfold.analysis.curve import choose_curve_thresholds, compute_curve
+from fourfold.analysis.evaluate import compute_metrics
 from fourfold.analysis.report.report_counts import AREA_METRICS, ReportCounts, TablesByKeys
 from fourfold.binding.decision import FixedThreshold
 from fourfold.binding.score_grid import find_nearest_edges, get_grid_edges
@@ -21,6 +23,8 @@ from fourfold.options.keys import KeySpec
 from fourfold.options.settings import DEFAULT_SETTINGS
 from fourfold.options.table import DEFAULT_THRESHOLD
 
+# An estimate of ROC AUC is close if its bounds are no further apart than this.
+_CLOSE_BOUNDS = 0.005
 _SLIDER_STEPS = 100
 # Scores with no more values than this, such as deciles, get a stop at each.
 _FEW_SCORES = 30
@@ -133,11 +137,15 @@ def _compute_overall_areas(counts: ReportCounts) -> pl.DataFrame:
 
 
 def _compute_version_aucs(counts: ReportCounts) -> pl.DataFrame:
-    """Each version's ROC AUC. The page shows no interval for it, which would make ranking several times slower."""
+    """Each version's ROC AUC, for the legend. Unless it was named, a close estimate spares a pass over the log."""
     keys, roc_auc = counts.roles.version_keys, CATALOGUE["roc_auc"]
     if roc_auc in counts.metric_spec.metrics and not counts.settings.min_rows:
         return counts.evaluate(keys)  # The section on slices has computed it.
-    return counts.evaluate(keys, replace(counts.metric_spec, metrics=(roc_auc,), z=None))
+    metric_spec = replace(counts.metric_spec, metrics=(roc_auc,), z=None)
+    from_bins = replace(without_clusters(counts.group_by(keys)), plan=None)
+    estimates = compute_metrics(from_bins, metric_spec)
+    is_close = (estimates["roc_auc_max"] - estimates["roc_auc_min"] <= _CLOSE_BOUNDS).all()
+    return estimates if is_close else counts.evaluate(keys, metric_spec)
 
 
 def _choose_curve_metrics(counts: ReportCounts) -> tuple[Metric, ...]:

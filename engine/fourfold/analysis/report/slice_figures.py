@@ -1,6 +1,7 @@
 """The figures of a report's slices, over all periods and in each, for every metric that its reader can pick."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -52,31 +53,53 @@ def compute_slice_figures(
     from_cells = tuple(metric for metric in metrics if _follows_from_cells(metric, counts))
     others = tuple(metric for metric in metrics if metric not in from_cells and metric not in named)
 
-    pooled = {}
-    for keys in dict.fromkeys([(), *filter(counts.has_grouping, groupings)]):
-        min_rows = counts.settings.min_rows if keys else 0
-        table = counts.evaluate(keys, min_rows=min_rows) if keys else counts.evaluate_overall()
-        if others:
-            more = counts.evaluate(keys, counts.metric_spec.with_metrics(others), min_rows)
-            table = table.with_columns(more[name] for name in more.columns if name not in table.columns)
-        pooled[keys] = table
+    counted = [keys for keys in dict.fromkeys(groupings) if keys and counts.has_grouping(keys)]
+    pooled = _pool(counts, counted, others)
+    smallest_first = sorted(counted, key=lambda keys: pooled[keys].height)
+    named_to_compute = tuple(metric for metric in named if metric not in from_cells)
+    # With no metric, a table still has its cells.
+    choices = [(*named_to_compute, *others), named_to_compute, *([()] if from_cells else [])]
+    return SliceFigures(metrics, from_cells, pooled, _follow_over_time(all_periods, smallest_first, choices))
 
-    over_time = {}
-    if (time := all_periods.roles.time) is not None:
-        named_to_compute = tuple(metric for metric in named if metric not in from_cells)
-        # The charts of all rows and of each version are always shown, so they come first and are never cut short.
-        always_shown = [(), all_periods.roles.version_keys]
-        room = _MAX_HISTORY_NUMBERS
-        for keys in dict.fromkeys([*always_shown, *sorted(pooled, key=lambda keys: pooled[keys].height)]):
-            if not all_periods.has_grouping((time, *keys)):
-                continue
-            numbers = _NUMBERS_PER_METRIC * all_periods.count_slices((time, *keys))
-            choices = [(*named_to_compute, *others), named_to_compute, ()]
-            chosen = next(each for each in choices if keys in always_shown or numbers * len(each) <= room)
-            if chosen or from_cells:
-                room = max(room - numbers * len(chosen), 0)
-                over_time[keys] = all_periods.evaluate((time, *keys), all_periods.metric_spec.with_metrics(chosen))
-    return SliceFigures(metrics, from_cells, pooled, over_time)
+
+def _pool(counts: ReportCounts, groupings: Sequence[tuple[str, ...]], others: Sequence[Metric]) -> TablesByKeys:
+    min_rows = counts.settings.min_rows
+    tables = {(): counts.evaluate_overall(), **counts.evaluate_each(groupings, min_rows=min_rows)}
+    if not others:
+        return tables
+    other_spec = counts.metric_spec.with_metrics(others)
+    more = counts.evaluate_each(groupings if min_rows else list(tables), other_spec, min_rows)
+    more[()] = counts.evaluate((), other_spec)
+    return {
+        keys: table.with_columns(more[keys][name] for name in more[keys].columns if name not in table.columns)
+        for keys, table in tables.items()
+    }
+
+
+def _follow_over_time(
+    counts: ReportCounts, groupings: Sequence[tuple[str, ...]], choices: Sequence[tuple[Metric, ...]]
+) -> TablesByKeys:
+    """Each grouping in turn gets the first of the sets of metrics `choices` that there is still room for."""
+    time = counts.roles.time
+    if time is None:
+        return {}
+    # The charts of all rows and of each version are always shown, so they come first and are never cut short.
+    always_shown = [(), counts.roles.version_keys]
+    by_choice = defaultdict(list)
+    room = _MAX_HISTORY_NUMBERS
+    for keys in dict.fromkeys([*always_shown, *groupings]):
+        if not counts.has_grouping((time, *keys)):
+            continue
+        numbers = _NUMBERS_PER_METRIC * counts.count_slices((time, *keys))
+        chosen = next((each for each in choices if keys in always_shown or numbers * len(each) <= room), None)
+        if chosen is not None:
+            room = max(room - numbers * len(chosen), 0)
+            by_choice[chosen].append((time, *keys))
+    return {
+        keys[1:]: table
+        for chosen, own in by_choice.items()
+        for keys, table in counts.evaluate_each(own, counts.metric_spec.with_metrics(chosen)).items()
+    }
 
 
 def _follows_from_cells(metric: Metric, counts: ReportCounts) -> bool:

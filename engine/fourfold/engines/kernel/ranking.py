@@ -43,6 +43,8 @@ from fourfold.ir.to_polars import collect, from_frame
 BLOCK_THRESHOLDS = 1 << 17
 # And of about this many rows at most, so that both cores have work.
 _BLOCK_ROWS = 1 << 20
+# NumPy's vectorized sort beats the radix sort on a group of this many rows, where no weights must follow the scores.
+NUMPY_SORT_ROWS = 1 << 17
 
 _SLICE = "ff_slice_number"
 _COUNT_NAMES = (*(count.name for count in THRESHOLD_COUNTS), POSITIVE_SQUARES, NEGATIVE_SQUARES)
@@ -123,6 +125,16 @@ def _split_slices(slices: range, costs: Array) -> list[range]:
     return [slices[start:end] for start, end in pairwise(bounds)]
 
 
+def _sort_groups(block: GroupedRows, scores: Array, *, with_order: bool) -> Array | None:
+    """Sort each group in place. With `with_order`, return where each row came from."""
+    if with_order:
+        return rank_loops.sort_groups(scores, block.starts, block.ends, True)
+    is_large = block.ends - block.starts >= NUMPY_SORT_ROWS
+    for start, end in zip(block.starts[is_large], block.ends[is_large], strict=True):
+        scores[start:end].sort()
+    return rank_loops.sort_groups(scores, block.starts, np.where(is_large, block.starts, block.ends), False)
+
+
 def _count_thresholds(
     block: GroupedRows,
     score: str,
@@ -137,7 +149,7 @@ def _count_thresholds(
     """
     scores = block.columns[score]
     weights, squares = block.columns.get(WEIGHT), block.columns.get(SQUARED_WEIGHT)
-    order = rank_loops.sort_groups(scores, block.starts, block.ends, weights is not None or others_above is not None)
+    order = _sort_groups(block, scores, with_order=weights is not None or others_above is not None)
     if order is not None:
         weights, squares = (None if amounts is None else amounts.take(order) for amounts in (weights, squares))
     slices, thresholds, counts = rank_loops.count_thresholds(

@@ -62,7 +62,7 @@ def find_slices_behind(data: ReportData) -> SlicesBehind | None:
     return SlicesBehind(slice_count, furthest_slice, metric)
 
 
-def list_weakest_slices(data: ReportData) -> Finding | None:
+def list_weakest_slices(data: ReportData, behind: SlicesBehind | None) -> Finding | None:
     search = data.search
     if search is not None and search.weakest:
         lines = [say("{slice}.", slice=_compare_slice(data, weak.slice, weak.metric)) for weak in search.weakest]
@@ -78,7 +78,7 @@ def list_weakest_slices(data: ReportData) -> Finding | None:
             "No slice is worse than the rest on {metrics} by more than chance explains, given how many were tried."
         )
         sentences.append(say(template, metrics=listed))
-    if behind := find_slices_behind(data):
+    if behind is not None:
         sentences.append(
             say(
                 "Taken one at a time, {count} of {total} {have} a whole interval that is worse than the figure "

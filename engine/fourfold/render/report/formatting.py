@@ -29,6 +29,8 @@ def format_number(value: float | None, min_decimals: int = 3) -> str:
     """A metric's value. A small one gets a decimal more, and any as many as it takes not to round to 0 or 1."""
     if value is None:
         return _UNDEFINED
+    if _SMALL_VALUE <= value <= 1 - _SMALL_VALUE:  # Most are, and a large table has thousands.
+        return f"{value:.{min_decimals}f}"
     if _needs_no_decimals(value):
         return _use_minus_sign(f"{value:,.0f}")
     is_fraction = 0 < abs(value) < 1

@@ -12,8 +12,9 @@ from importlib.resources import files
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from fourfold.analysis.report.report_counts import Slice
+from fourfold.analysis.report.report_counts import Row, Slice
 from fourfold.analysis.report.report_data import ReportData
+from fourfold.formulas.metric import Metric
 from fourfold.phrases import pluralize
 from fourfold.render.report import chart_data, emphasis, formatting, scope
 from fourfold.render.report.chart_data import Chart
@@ -24,6 +25,7 @@ from fourfold.render.report.sentences import Sentence, Words
 
 if TYPE_CHECKING:
     import jinja2
+    from markupsafe import Markup
 
 # Under 5 MB, so that the page can be mailed.
 _MAX_BYTES = 4_800_000
@@ -111,6 +113,16 @@ def _format_script_data(charts: Sequence[Chart], sections: Sections) -> str:
     return text.replace("<", "\\u003c")
 
 
+def _format_metric_cell(row: Row, metric: Metric) -> "Markup":
+    """A metric's value with its interval under it. A macro would take several times as long over a large table."""
+    from markupsafe import Markup
+
+    if row[metric.name] is None:
+        return Markup('<i class="undefined" title="{}">undefined</i>').format(metric.undefined)
+    value, interval = formatting.format_number(row[metric.name]), formatting.format_interval(row, metric.name)
+    return Markup(f"<span>{value}</span><small>{interval}</small>")  # Numbers need no escaping.
+
+
 def _group_by_slice(sentence: Sentence) -> list[tuple[Slice | None, list[Words]]]:
     """A sentence's runs of words that name one slice, or none."""
     return [(chosen, list(run)) for chosen, run in groupby(sentence, key=lambda words: words.slice)]
@@ -163,6 +175,7 @@ def _create_environment() -> "jinja2.Environment":
         "text": formatting.format_text,
         "plural": pluralize,
         "threshold": formatting.format_threshold,
+        "metric_cell": _format_metric_cell,
         "by_slice": _group_by_slice,
         "rows_of": emphasis.count_rows,
         "sizing_metric": emphasis.choose_sizing_metric,

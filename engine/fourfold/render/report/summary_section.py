@@ -50,14 +50,15 @@ def build_summary_section(
     comparisons: Sequence[ComparisonSection],
     other_findings: Sequence[Finding | None],
 ) -> SummarySection:
-    headline = _choose_headline(data, gates, comparisons)
+    behind = findings.find_slices_behind(data)
+    headline = _choose_headline(data, gates, comparisons) or _describe_whole(data, is_any_behind=behind is not None)
     of_headline = (metric for metric in data.figures.metrics if metric.name == headline.metric)
     lead_metric = next(of_headline, choose_lead_metric(data.metrics))
     of_gates, of_changes = [gates.finding] if gates else [], [comparison.finding for comparison in comparisons]
     listed = [
         findings.list_warnings(data),  # First, since a warning puts the findings under it in doubt.
         *([*of_gates, *of_changes] if gates and gates.headline else [*of_changes, *of_gates]),
-        findings.list_weakest_slices(data),
+        findings.list_weakest_slices(data, behind),
         *other_findings,
         findings.describe_latest_period(data, lead_metric),
         findings.describe_hardest_class(data),
@@ -90,8 +91,10 @@ def _count_rows(data: ReportData) -> int:
     return count_rows(data.overall, choose_sizing_metric(data.metrics))
 
 
-def _choose_headline(data: ReportData, gates: GateSection | None, comparisons: Sequence[ComparisonSection]) -> Headline:
-    """The most urgent thing that there is to say."""
+def _choose_headline(
+    data: ReportData, gates: GateSection | None, comparisons: Sequence[ComparisonSection]
+) -> Headline | None:
+    """The most urgent thing that there is to say, if anything is."""
     if gates is not None and gates.headline is not None:
         return gates.headline
     if not _count_rows(data):
@@ -113,10 +116,10 @@ def _choose_headline(data: ReportData, gates: GateSection | None, comparisons: S
             slice=name_slice(weakest.slice),
         )
         return Headline(text, name)
-    return _describe_whole(data)
+    return None
 
 
-def _describe_whole(data: ReportData) -> Headline:
+def _describe_whole(data: ReportData, *, is_any_behind: bool) -> Headline:
     overall = data.overall
     where = "" if data.where is None else f" {name_whole(data)}"
     has_plain_cells = data.matrix is not None and not data.is_multiclass and not data.spec.weight
@@ -128,7 +131,7 @@ def _describe_whole(data: ReportData) -> Headline:
         )
     metric = choose_lead_metric(data.metrics)
     text = say("{figure}{where}", figure=_state_overall_figure(data, metric), where=where)
-    if data.search is not None and findings.count_slices(data) and not findings.find_slices_behind(data):
+    if data.search is not None and findings.count_slices(data) and not is_any_behind:
         text += say(", and no slice is clearly behind")
     return Headline(text, metric.name)
 

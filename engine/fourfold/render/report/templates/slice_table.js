@@ -86,7 +86,7 @@ function setUpSliceTable(table) {
     return Object.assign(document.createElement(tag), { textContent: text }, properties);
   }
 
-  // The same cells as the macro metric_cell makes.
+  // The same cells as the filter metric_cell of page.py makes.
   function addColumn(metric) {
     const header = headerRow.appendChild(createElement("th", "", { className: "number metric added" }));
     header.dataset.metric = metric.name;
