@@ -8,7 +8,7 @@ import pytest
 
 from fourfold.binding.file_pruning import prune_files
 from fourfold.inputs.files import list_table_files
-from fourfold.inputs.tables.base import Bounds, LiveFile, Snapshot, TableField
+from fourfold.inputs.tables.base import Bounds, LiveFile, TableField, TableSnapshot
 from fourfold.options.settings import DEFAULT_SETTINGS
 
 TYPES = {"ts": pl.Datetime("us", "UTC"), "id": pl.Int64(), "site": pl.String(), "other": pl.Int64()}
@@ -25,7 +25,7 @@ def find_kept(where, **options):
             "site": Bounds(str(number), f"{number}9"),
         }
         files.append(LiveFile(str(number), 1, "", bounds=bounds))
-    table = Snapshot("table", "", "", 0, tuple(map(TableField, TYPES, TYPES.values())), tuple(files))
+    table = TableSnapshot("table", "", "", 0, tuple(map(TableField, TYPES, TYPES.values())), tuple(files))
     kept = prune_files(replace(DEFAULT_SETTINGS, where=where, **options), list_table_files(table))
     return "".join(file.path for file in kept)
 

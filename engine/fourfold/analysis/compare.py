@@ -35,7 +35,7 @@ from fourfold.analysis.comparison.estimates import (
     look_up_by_metric,
     look_up_range_width,
 )
-from fourfold.analysis.comparison.interval_doubts import add_doubts, note_on_classes, warn_of_doubts
+from fourfold.analysis.comparison.narrow_intervals import add_narrow_reasons, note_on_classes, warn_of_narrow_intervals
 from fourfold.analysis.comparison.paired_changes import compute_paired_changes
 from fourfold.analysis.comparison.unpaired_changes import compute_unpaired_changes
 from fourfold.analysis.gates.limits import (
@@ -186,8 +186,8 @@ def _measure_changes(
         changes = _test_changes(_compute_changes(arm_counts), arm_counts)
         if arm_counts.counts.tally.spec.cluster:
             _note_clusters(changes, arm_counts, is_gated=is_gated)
-        changes = add_doubts(changes, arm_counts.counts, arm_counts.metric_spec)
-        warn_of_doubts(changes.drop_nulls(_P_VALUE), "comparison")
+        changes = add_narrow_reasons(changes, arm_counts.counts, arm_counts.metric_spec)
+        warn_of_narrow_intervals(changes.drop_nulls(_P_VALUE), "comparison")
         note_on_classes(arm_counts.counts, arm_counts.metric_spec)
         if not with_overall or not (arm_counts.keys or settings.min_rows):
             return _Changes(arm_counts, changes, changes)

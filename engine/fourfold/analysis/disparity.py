@@ -29,7 +29,7 @@ from fourfold.analysis.comparison.groups import (
     list_group_keys,
     resolve_baseline,
 )
-from fourfold.analysis.comparison.interval_doubts import report_on_intervals
+from fourfold.analysis.comparison.narrow_intervals import report_on_intervals
 from fourfold.analysis.comparison.ratios import divide, has_ratio
 from fourfold.analysis.comparison.references import IS_BASELINE, add_references
 from fourfold.analysis.evaluate import note_clusters

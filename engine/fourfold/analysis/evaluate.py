@@ -15,7 +15,7 @@ from fourfold.analysis.clusters.cluster_notes import (
 )
 from fourfold.analysis.clusters.margins import compute_clustered_margins, widen_intervals
 from fourfold.analysis.clusters.sums import without_clusters
-from fourfold.analysis.comparison.interval_doubts import report_on_intervals
+from fourfold.analysis.comparison.narrow_intervals import report_on_intervals
 from fourfold.analysis.conditions import Condition, asks_for_label, request_quantities
 from fourfold.analysis.load_counts import SlicedCounts, load_counts, uses_binned_scores
 from fourfold.analysis.metric_query import build_metric_query, choose_required_stats, count_rows_of, counts_scored_rows

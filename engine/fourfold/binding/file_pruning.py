@@ -12,7 +12,7 @@ from fourfold.errors import FourfoldError
 from fourfold.inputs.files import LogFile, collect_partition_values
 from fourfold.inputs.log import Log
 from fourfold.inputs.source import FrameSource, flatten_schema
-from fourfold.inputs.tables.base import LiveFile, Snapshot, get_partition_type, parse_partition
+from fourfold.inputs.tables.base import LiveFile, TableSnapshot, get_partition_type, parse_partition
 from fourfold.ir.expressions import (
     Call,
     Cast,
@@ -50,7 +50,7 @@ def prune_files(settings: Settings, files: Sequence[LogFile]) -> Sequence[LogFil
     if settings.from_counts and settings.totals != NO_TOTALS:  # A total shows only beside all its parts.
         return files
     ruled_out = _rule_out_by_partitions(settings, files)
-    by_table: dict[Snapshot, dict[int, LiveFile]] = defaultdict(dict)
+    by_table: dict[TableSnapshot, dict[int, LiveFile]] = defaultdict(dict)
     for index, file in enumerate(files):
         if file.table and file.live and (file.live.bounds or file.live.buckets):
             by_table[file.table][index] = file.live
@@ -97,7 +97,7 @@ def _rule_out_by_partitions(settings: Settings, files: Sequence[LogFile]) -> set
     return ruled_out
 
 
-def _rule_out_by_bounds(settings: Settings, table: Snapshot, by_file: Mapping[int, LiveFile]) -> set[int]:
+def _rule_out_by_bounds(settings: Settings, table: TableSnapshot, by_file: Mapping[int, LiveFile]) -> set[int]:
     from fourfold.binding.sql_subset.parser import list_sql_columns
 
     assert settings.where

@@ -10,7 +10,7 @@ from fourfold.errors import FourfoldError
 from fourfold.ingest.request import IngestRequest, NamedFiles, format_version
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.files import LogFile, parse_partitions
-from fourfold.inputs.tables.base import LiveFile, Snapshot, TableField
+from fourfold.inputs.tables.base import LiveFile, TableField, TableSnapshot
 from fourfold.inputs.tables.file_history import FileHistory, open_history, trace_files
 from fourfold.inputs.tables.history import History, Position
 from fourfold.store.ledger import FileRecord
@@ -87,7 +87,7 @@ class FollowedTable:
         found.deleted = {name: each for name, each in found.deleted.items() if is_wanted(name)}
         has_new_id = self.stored is not None and self.stored.table_id != self.snapshot.table_id
         # A table may get a new id within its own log. Then that log accounts for every file.
-        if has_new_id and not (known and set(known) <= found.fates.keys() | self.files.keys()):
+        if has_new_id and not (known and set(known) <= found.removals.keys() | self.files.keys()):
             return FileHistory(name_file, is_complete=False)
         return found
 
@@ -124,7 +124,7 @@ class FollowedTable:
 
 
 def follow_tables(
-    snapshots: Sequence[Snapshot],
+    snapshots: Sequence[TableSnapshot],
     files: NamedFiles,
     paths: Sequence[str],
     request: IngestRequest,

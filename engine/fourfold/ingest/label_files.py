@@ -128,11 +128,11 @@ class LabelCopies:
             if name in table.files:
                 is_replaced = has_new_columns or not self._is_up_to_date(name, table.files[name])
             else:
-                is_replaced = history.fates.get(name) == "replaced" and name not in stand_ins
+                is_replaced = history.removals.get(name) == "replaced" and name not in stand_ins
                 is_replaced |= table.is_corrected and self.records[name].version is not None
             if is_replaced and (copy := self.records.pop(name).copy):
                 self._replaced_copies.append(copy)
-        if not table.is_corrected and (unexplained := set(known) - table.files.keys() - history.fates.keys()):
+        if not table.is_corrected and (unexplained := set(known) - table.files.keys() - history.removals.keys()):
             warn(
                 f"It is no longer known how {pluralize(len(unexplained), 'label file')} left {table.snapshot.title}. "
                 "Their labels still count, unless the table has others for those ids."

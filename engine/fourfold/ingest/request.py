@@ -22,7 +22,7 @@ from fourfold.front_end import format_option, format_repeated_option, join_optio
 from fourfold.inputs.databases.table import DatabaseTable
 from fourfold.inputs.file_systems.base import STREAM, is_url, join_path
 from fourfold.inputs.files import LogFile, find_files_and_tables
-from fourfold.inputs.tables.base import Snapshot
+from fourfold.inputs.tables.base import TableSnapshot
 from fourfold.inputs.tables.history import has_commits
 from fourfold.options.checks import list_of
 from fourfold.options.keys import KeySpec, PeriodUnit
@@ -215,8 +215,8 @@ class FileListing(NamedTuple):
 
     log_files: NamedFiles
     label_files: NamedFiles
-    log_tables: Sequence[Snapshot]
-    label_tables: Sequence[Snapshot]
+    log_tables: Sequence[TableSnapshot]
+    label_tables: Sequence[TableSnapshot]
 
 
 def list_files(request: IngestRequest) -> FileListing:
@@ -232,14 +232,16 @@ def list_files(request: IngestRequest) -> FileListing:
     return FileListing(log_files, label_files, log_tables, label_tables)
 
 
-def _drop_tables_within(tables: Sequence[Snapshot], others: Sequence[Snapshot], files: NamedFiles) -> list[Snapshot]:
+def _drop_tables_within(
+    tables: Sequence[TableSnapshot], others: Sequence[TableSnapshot], files: NamedFiles
+) -> list[TableSnapshot]:
     """Leave out the tables that are there only for the files of the other role."""
     own = {file.table for file in files.values()}
     other_ids = {table.table_id for table in others}
     return [table for table in tables if table in own or table.table_id not in other_ids]
 
 
-def _find_named_files(paths: Sequence[str], request: IngestRequest) -> tuple[dict[str, LogFile], list[Snapshot]]:
+def _find_named_files(paths: Sequence[str], request: IngestRequest) -> tuple[dict[str, LogFile], list[TableSnapshot]]:
     if not paths:
         return {}, []
     store_folder = os.path.join(os.path.abspath(request.store_folder), "")

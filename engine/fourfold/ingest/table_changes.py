@@ -20,8 +20,8 @@ from fourfold.inputs.tables.file_history import FileHistory
 from fourfold.store.ledger import UNKNOWN, Contribution, Ledger
 from fourfold.store.manifest import TableRecord
 
-# What became of a file that the table no longer has.
-Fate: TypeAlias = Literal[
+# Why the table no longer has a file.
+RemovalReason: TypeAlias = Literal[
     "replaced",  # Its rows are in other files, or were corrected away.
     "deleted",  # Its rows expired.
     "untraced",  # It was rewritten, into files of which some were deleted and can no longer be read.
@@ -35,7 +35,7 @@ class TableChanges:
 
     Attributes:
         deleted_unseen: The files that were counted though they have been deleted.
-        untraced: The files of that fate.
+        untraced: The rewritten files whose rows can no longer be traced.
         first_period: The earliest period that the table still has rows of, if any.
     """
 
@@ -58,23 +58,23 @@ class TableChanges:
             return True
         return self.oldest_files.includes(gone.file)
 
-    def get_fate(self, contribution: Contribution) -> Fate:
+    def get_removal_reason(self, contribution: Contribution) -> RemovalReason:
         if self.table.is_corrected:
             return "deleted" if contribution.vanished and not self.drops_history else "replaced"
-        fate = self.history.fates.get(contribution.file)
-        if fate == "replaced" and contribution.file in self.untraced:
+        reason = self.history.removals.get(contribution.file)
+        if reason == "replaced" and contribution.file in self.untraced:
             return "untraced"
-        return fate or ("deleted" if contribution.vanished else "unknown")
+        return reason or ("deleted" if contribution.vanished else "unknown")
 
     def list_outdated(self, ledger: Ledger) -> list[Contribution]:
         """The stored contributions whose files have gone since the last run, and expired ones that no longer count."""
         names = ledger.list_table_files(self.table.name, is_live=True) - self.table.files.keys()
         expired = ledger.list_table_files(self.table.name, is_live=False)
-        names |= expired if self.drops_history else expired & self.history.fates.keys()
+        names |= expired if self.drops_history else expired & self.history.removals.keys()
         return [
             each
             for each in ledger.find_by_file(names)
-            if each.table == self.table.name and (not each.vanished or self.get_fate(each) != "deleted")
+            if each.table == self.table.name and (not each.vanished or self.get_removal_reason(each) != "deleted")
         ]
 
 

@@ -11,7 +11,7 @@ from fourfold.ingest.contribution_tables import ContributionTables
 from fourfold.ingest.period_reconciler import AmbiguousChange, Choice, PeriodEvents, PeriodUpdate
 from fourfold.ingest.repeated_ids import RepeatedIds
 from fourfold.ingest.request import format_version
-from fourfold.ingest.table_changes import Fate, TableChanges
+from fourfold.ingest.table_changes import RemovalReason, TableChanges
 from fourfold.ingest.table_reloads import RELOAD_RATIO, PeriodRows, may_be_reloaded
 from fourfold.store.ledger import Contribution, sum_rows
 
@@ -47,7 +47,7 @@ class TableReconciler:
         self._repeats = repeats
 
         self._new_live = [each for each in update.new if each.file not in changes.deleted_unseen]
-        self._gone: dict[Fate, list[Contribution]] = defaultdict(list)
+        self._gone: dict[RemovalReason, list[Contribution]] = defaultdict(list)
         self._replaced: list[Contribution] = []
         self._retried: dict[int, bool] = {}  # By the age of a delete.
         counted = {each.file for each in update.new}
@@ -56,7 +56,7 @@ class TableReconciler:
             if each.file in counted or each.file in changes.deleted_unseen:
                 self._replaced.append(each)
             else:
-                self._gone[changes.get_fate(each)].append(each)
+                self._gone[changes.get_removal_reason(each)].append(each)
         unseen = [each for each in update.new if each.file in changes.deleted_unseen]
         self._gone["deleted"] += [each for each in unseen if not self._is_first_attempt(each, unseen)]
 
@@ -175,8 +175,8 @@ class TableReconciler:
     def _drop(self, contributions: Collection[Contribution]) -> None:
         dropped = set(contributions)
         self._replaced += contributions
-        for fate, own in self._gone.items():
-            self._gone[fate] = [each for each in own if each not in dropped]
+        for reason, own in self._gone.items():
+            self._gone[reason] = [each for each in own if each not in dropped]
 
     def _record_causes_for_warning(self, history: Sequence[Contribution], generation: int) -> None:
         update = self._update

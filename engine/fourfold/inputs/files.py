@@ -14,7 +14,7 @@ from fourfold.inputs.file_systems.base import STREAM, Entry, FileSystem, is_url,
 from fourfold.inputs.file_systems.local import LocalFileSystem
 from fourfold.inputs.file_systems.remote import RemoteFileSystem, fetch_first_bytes
 from fourfold.inputs.formats import AMBIGUOUS_EXTENSION, PARQUET_EXTENSION, PARQUET_MAGIC, STAGED_EXTENSION
-from fourfold.inputs.tables.base import LiveFile, Snapshot
+from fourfold.inputs.tables.base import LiveFile, TableSnapshot
 from fourfold.inputs.tables.registry import METADATA_FOLDERS, find_uncommitted_files, open_table_folder, open_table_name
 from fourfold.notes import note
 from fourfold.phrases import format_values, pluralize, suggest_names
@@ -61,7 +61,7 @@ class LogFile:
     version: str
     partition: Mapping[str, str | None] = field(default_factory=dict)
     context: Mapping[str, str | None] = field(default_factory=dict)
-    table: Snapshot | None = field(default=None, compare=False, repr=False)
+    table: TableSnapshot | None = field(default=None, compare=False, repr=False)
     live: LiveFile | None = field(default=None, compare=False, repr=False)
     untyped_partitions: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     staged: str | None = None
@@ -158,7 +158,7 @@ class FoundFiles(NamedTuple):
     """A log's data files, and the tables that its paths lead to or into, even those that have no live file."""
 
     files: list[LogFile]
-    tables: list[Snapshot]
+    tables: list[TableSnapshot]
 
 
 def find_files(paths: Iterable[str]) -> list[LogFile]:
@@ -182,7 +182,7 @@ def find_files_and_tables(paths: Iterable[str]) -> FoundFiles:
         raise FourfoldError(f"Cannot read {error.filename}: {error.strerror}.", file=error.filename) from error
 
 
-def _refuse_two_versions(tables: Sequence[Snapshot], named_tables: Sequence[Snapshot]) -> None:
+def _refuse_two_versions(tables: Sequence[TableSnapshot], named_tables: Sequence[TableSnapshot]) -> None:
     """Two folders are allowed, since a copy of a table has its original's id."""
     for named, other in product(named_tables, tables):
         if (named.kind, named.table_id) == (other.kind, other.table_id) and named.version != other.version:
@@ -264,9 +264,9 @@ class _FileFinder:
 
     def __init__(self, file_system: FileSystem) -> None:
         self._file_system = file_system
-        self.tables: list[Snapshot] = []
+        self.tables: list[TableSnapshot] = []
         # Those of them that were not found by their folders.
-        self.named_tables: list[Snapshot] = []
+        self.named_tables: list[TableSnapshot] = []
         # Every match of a glob asks these of the same few folders.
         self._get_table = cache(lambda folder: self._record(open_table_folder(file_system, folder)))
         self._get_uncommitted = cache(lambda folder: find_uncommitted_files(file_system, folder))
@@ -284,7 +284,7 @@ class _FileFinder:
             return self._expand_glob(path)
         return [candidate for entry in entries for candidate in self._expand_named(entry, path)]
 
-    def _record(self, table: Snapshot | None) -> Snapshot | None:
+    def _record(self, table: TableSnapshot | None) -> TableSnapshot | None:
         if table is not None:
             self.tables.append(table)
         return table
@@ -329,7 +329,7 @@ class _FileFinder:
         file = LogFile(entry.path, entry.size, entry.version, partition, parse_partitions(root), inode=entry.inode)
         return [_Candidate(entry.real_path, file, is_known_data=is_named)]
 
-    def _find_enclosing_table(self, entry: Entry, root: str) -> Snapshot | None:
+    def _find_enclosing_table(self, entry: Entry, root: str) -> TableSnapshot | None:
         """Return the table that an entry lies in, if any.
 
         The search goes up through the user's path and through partitions. From a file or a partition it then goes
@@ -346,7 +346,7 @@ class _FileFinder:
             folder = self._file_system.get_parent(folder)
         return None if folder is None else self._get_table(folder)
 
-    def _expand_in_table(self, entry: Entry, table: Snapshot, *, is_named: bool) -> Iterator[_Candidate]:
+    def _expand_in_table(self, entry: Entry, table: TableSnapshot, *, is_named: bool) -> Iterator[_Candidate]:
         live_files = self._get_live_files(table)
         if entry.is_folder:
             for real_path, file in live_files.items():
@@ -391,11 +391,11 @@ class _FileFinder:
                 yield _Candidate(entry.real_path, file, is_known_data=False)
 
 
-def list_table_files(table: Snapshot) -> list[LogFile]:
+def list_table_files(table: TableSnapshot) -> list[LogFile]:
     return list(_index_live_files(table).values())
 
 
-def _index_live_files(table: Snapshot) -> dict[str, LogFile]:
+def _index_live_files(table: TableSnapshot) -> dict[str, LogFile]:
     """Return a table's live files, by their real paths."""
     context = _drop_table_columns(parse_partitions(table.location), table)
     find_real_folder = cache(lambda folder: folder if is_url(folder) else os.path.realpath(folder))
@@ -411,7 +411,7 @@ def _index_live_files(table: Snapshot) -> dict[str, LogFile]:
     return files
 
 
-def _drop_table_columns(partitions: Mapping[str, str | None], table: Snapshot) -> dict[str, str | None]:
+def _drop_table_columns(partitions: Mapping[str, str | None], table: TableSnapshot) -> dict[str, str | None]:
     """A table's own columns win over the folders that it lies in."""
     return {name: value for name, value in partitions.items() if name not in table.column_types}
 

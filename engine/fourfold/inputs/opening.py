@@ -36,8 +36,8 @@ from fourfold.inputs.log import Log, NoReadableFilesError
 from fourfold.inputs.parquet import ArrowOnlyError, ParquetSchema, SchemaReader, rewrite_parquet
 from fourfold.inputs.scratch import ScratchFolder
 from fourfold.inputs.source import PARTITION_COLUMN, FileSource, FrameSource, Source, flatten_schema
-from fourfold.inputs.table_layout import Layout, LayoutFinder
-from fourfold.inputs.tables.base import Snapshot
+from fourfold.inputs.table_file_layout import Layout, LayoutFinder
+from fourfold.inputs.tables.base import TableSnapshot
 from fourfold.inputs.tables.delta import is_delta_object, translate_delta_errors
 from fourfold.inputs.tables.registry import FORMATS
 from fourfold.notes import suppress_messages
@@ -121,7 +121,7 @@ def read_input(log: LogInput, settings: Settings, column_filter: ColumnFilter, f
     return read_files(files, settings, column_filter, file_filter)
 
 
-def _open_table_objects(items: Sequence[object]) -> list[Snapshot]:
+def _open_table_objects(items: Sequence[object]) -> list[TableSnapshot]:
     """Open a log that is a library's object for a table, or a list of them. For any other log, return no table."""
     opened = [next(filter(None, (each.open_object(item) for each in FORMATS)), None) for item in items]
     tables = [table for table in opened if table is not None]

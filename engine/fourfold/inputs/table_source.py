@@ -14,7 +14,7 @@ from fourfold.inputs.files import LogFile
 from fourfold.inputs.log import Log
 from fourfold.inputs.parquet import ParquetSchema, SchemaReader
 from fourfold.inputs.source import PARTITION_COLUMN, FileSource, SourceColumn, flatten_schema, get_column_type
-from fourfold.inputs.table_layout import Layout, LayoutColumn
+from fourfold.inputs.table_file_layout import Layout, LayoutColumn
 from fourfold.inputs.table_types import TypeMismatchError, convert_to_table_type, reads_alike
 from fourfold.inputs.tables.base import format_partition, get_partition_type, suggest_spark
 from fourfold.ir.to_polars import col

@@ -4,7 +4,7 @@ import polars as pl
 
 from fourfold.inputs.plain_types import format_uuid
 from fourfold.inputs.source import get_column_type
-from fourfold.inputs.table_layout import MatchedField
+from fourfold.inputs.table_file_layout import MatchedField
 
 
 class TypeMismatchError(Exception):

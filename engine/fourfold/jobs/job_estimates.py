@@ -7,11 +7,11 @@ from itertools import takewhile
 
 import polars as pl
 
-from fourfold.analysis.estimate import doubts
-from fourfold.analysis.estimate.countable import StoredScores
-from fourfold.analysis.estimate.margins import can_estimate
+from fourfold.analysis.estimate import caveats
+from fourfold.analysis.estimate.expected_metrics import can_estimate
 from fourfold.analysis.estimate.misses import keep_far_misses, measure_misses
 from fourfold.analysis.estimate.prepare import Prepared, prepare_estimator
+from fourfold.analysis.estimate.score_inputs import StoredScores
 from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_counts import GATE_Z
 from fourfold.analysis.gates.gate_period import GatePeriod
@@ -95,8 +95,8 @@ class JobEstimates:
         self, gate: Gate, periods: Sequence[str], labelled: Sequence[str], hidden: Collection[date], judged: date | None
     ) -> Prepared:
         stored, prepared = self._prepare(gate, periods, labelled, hidden)
-        doubts.warn_of_doubts(prepared, prepared.estimator.shared_keys, judged)
-        doubts.warn_of_new_values(prepared, stored, stored, gate.where)
+        caveats.warn_of_uncovered_rows(prepared, prepared.estimator.shared_keys, judged)
+        caveats.warn_of_new_values(prepared, stored, stored, gate.where)
         check_unlabelled_weights(prepared.source, "the estimate")
         return prepared
 

@@ -7,10 +7,10 @@ from statistics import median
 import polars as pl
 
 from fourfold.analysis.comparison.drift import compute_period_drift
-from fourfold.analysis.estimate.countable import CannotEstimateError
 from fourfold.analysis.estimate.estimate import summarize_errors
 from fourfold.analysis.estimate.estimator import ESTIMATED
-from fourfold.analysis.estimate.margins import name_value
+from fourfold.analysis.estimate.expected_metrics import name_value
+from fourfold.analysis.estimate.score_inputs import CannotEstimateError
 from fourfold.analysis.gates.gate import DEFAULT_BASELINE_PERIODS
 from fourfold.analysis.gates.gate_counts import GATE_Z
 from fourfold.analysis.run_outcome import NewestPeriod

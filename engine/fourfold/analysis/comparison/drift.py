@@ -21,7 +21,7 @@ from fourfold.analysis.comparison.estimates import (
     VALUE,
     name_baseline_column,
 )
-from fourfold.analysis.comparison.interval_doubts import DOUBT
+from fourfold.analysis.comparison.narrow_intervals import NARROW_REASON
 from fourfold.analysis.results import SLICE_ROWS
 from fourfold.binding.periods import PERIOD
 from fourfold.counts.tally import Counts
@@ -82,7 +82,9 @@ def compute_drift_changes(
                 margin.alias(CHANGE_MARGIN_LOW),
                 margin.alias(CHANGE_MARGIN_HIGH),
                 metric_error.alias(DISTANCE_ERROR),
-                pl.when(is_lopsided).then(pl.lit("the heaviest weights lie at one end of the scores")).alias(DOUBT),
+                pl.when(is_lopsided)
+                .then(pl.lit("the heaviest weights lie at one end of the scores"))
+                .alias(NARROW_REASON),
             )
         )
     return pl.concat(tables)

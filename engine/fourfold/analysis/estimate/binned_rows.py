@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from fourfold.analysis.estimate.groups import Floats, Groups, Indexes, Mask
+from fourfold.analysis.estimate.group_ids import Floats, Groups, Indexes, Mask
 from fourfold.analysis.estimate.runs import Histograms, Runs
 
 

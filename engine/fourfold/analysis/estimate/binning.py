@@ -1,8 +1,8 @@
 """From a tally to `BinnedRows`, which takes knowing which of its binned scores were flagged.
 
 A kept tally has its cells and its binned scores apart. Where a threshold gives the predictions, the flagged rows are
-those with the highest scores, and the cells say how many they are. A cut is the score bin in which such a threshold
-lies. The cells also say how much of that bin is flagged.
+those with the highest scores, and the cells say how many they are. That gives the score bin in which the threshold
+lies, and how much of that bin is flagged.
 """
 
 from collections.abc import Collection, Mapping
@@ -14,7 +14,15 @@ import numpy as np
 import polars as pl
 
 from fourfold.analysis.estimate.binned_rows import BinnedRows
-from fourfold.analysis.estimate.groups import Floats, Groups, Indexes, Mask, number_by_keys, number_pairs, number_values
+from fourfold.analysis.estimate.group_ids import (
+    Floats,
+    Groups,
+    Indexes,
+    Mask,
+    number_by_keys,
+    number_pairs,
+    number_values,
+)
 from fourfold.analysis.estimate.runs import Runs
 from fourfold.binding.labels import ClassMapping
 from fourfold.binding.periods import PERIOD
@@ -68,8 +76,8 @@ def bin_predicted_scores(tally: Counts, incomplete: Collection[date] = ()) -> Bi
     return _build_rows(tally, runs, slices, slice_ids, is_decided, entries, bins, incomplete)
 
 
-def bin_scores_by_cuts(
-    tally: Counts, entries: ScoreEntries | None, incomplete: Collection[date], *, cuts_each_slice: bool
+def bin_scores_by_thresholds(
+    tally: Counts, entries: ScoreEntries | None, incomplete: Collection[date], *, by_slice: bool
 ) -> BinnedTally | None:
     """The rows of a kept tally, or None if no threshold, for all slices or for each, gives its cells.
 
@@ -95,23 +103,23 @@ def bin_scores_by_cuts(
     # Rows with a score and no prediction can be left out only where they are all of their class.
     has_predictions = decided_rows[of_runs.ids] > 0
     all_runs = Runs(entries.ends - entries.lengths, entries.ends, slice_ids.ids, np.zeros(runs.height, np.bool_))
-    cut_groups = slice_ids if cuts_each_slice else Groups(np.zeros(runs.height, np.intp), 1)
-    flagged_by_cut = np.zeros(classes.size, np.intp)
-    flagged_by_cut[of_runs.ids] = cut_groups.ids
-    cuts = _find_cuts(
+    threshold_groups = slice_ids if by_slice else Groups(np.zeros(runs.height, np.intp), 1)
+    group_of_classes = np.zeros(classes.size, np.intp)
+    group_of_classes[of_runs.ids] = threshold_groups.ids
+    threshold_bins = _find_threshold_bins(
         entries,
         all_runs.take(has_predictions),
-        cut_groups.take(has_predictions),
-        Groups(flagged_by_cut, cut_groups.size).sum(flagged[ROWS]),
+        threshold_groups.take(has_predictions),
+        Groups(group_of_classes, threshold_groups.size).sum(flagged[ROWS]),
     )
-    cut_of_runs = np.where(has_predictions, cuts[cut_groups.ids], len(entries.edges))
-    bins = _flag_from_cuts(entries, cut_of_runs)
+    run_threshold_bins = np.where(has_predictions, threshold_bins[threshold_groups.ids], len(entries.edges))
+    bins = _flag_from_thresholds(entries, run_threshold_bins)
 
     sides = all_runs.sum_by_side(bins, entries.sums[ROWS])
     if (of_runs.sum(sides.sum(axis=1) * has_predictions) != decided_rows).any():
         return None
     if (of_runs.sum(sides[:, 1]) != flagged[ROWS]).any():
-        split = _split_at_cuts(entries, bins, all_runs, of_runs, cut_of_runs, flagged)
+        split = _split_threshold_bins(entries, bins, all_runs, of_runs, run_threshold_bins, flagged)
         if split is None:
             return None
         entries, bins = split
@@ -158,47 +166,47 @@ def _classify(values: pl.Series, classes: ClassMapping) -> tuple[Mask, Mask]:
     return kinds["is_positive"].to_numpy(), kinds["has_class"].to_numpy()
 
 
-def _find_cuts(entries: ScoreEntries, runs: Runs, groups: Groups, flagged_rows: Floats) -> Indexes:
+def _find_threshold_bins(entries: ScoreEntries, runs: Runs, groups: Groups, flagged_rows: Floats) -> Indexes:
     """For each group of runs, the lowest score bin with a flagged row, or else one above all."""
     counts = runs.group(groups).sum_by_bin(entries.score_bins, len(entries.edges), entries.sums[ROWS])
     groups = counts.groups
     rows_up_to = np.cumsum(counts.negatives + counts.positives)
     rows_above = rows_up_to[counts.firsts[groups.ids + 1] - 1] - rows_up_to
     is_reached = rows_above < flagged_rows[groups.ids]
-    cuts = np.full(groups.size, len(entries.edges))
-    np.minimum.at(cuts, groups.ids[is_reached], counts.bins.ids[is_reached])
-    return cuts
+    threshold_bins = np.full(groups.size, len(entries.edges))
+    np.minimum.at(threshold_bins, groups.ids[is_reached], counts.bins.ids[is_reached])
+    return threshold_bins
 
 
-def _flag_from_cuts(entries: ScoreEntries, cut_of_runs: Indexes) -> Indexes:
-    """Each entry's bin, if all from its run's cut on are flagged."""
+def _flag_from_thresholds(entries: ScoreEntries, run_threshold_bins: Indexes) -> Indexes:
+    """Each entry's bin, if all from its run's threshold bin on are flagged."""
     if has_kernel():
-        return estimate_loops.flag_from_cuts(entries.lengths, entries.score_bins, cut_of_runs)
-    return 2 * entries.score_bins + (entries.score_bins >= np.repeat(cut_of_runs, entries.lengths))
+        return estimate_loops.flag_from_thresholds(entries.lengths, entries.score_bins, run_threshold_bins)
+    return 2 * entries.score_bins + (entries.score_bins >= np.repeat(run_threshold_bins, entries.lengths))
 
 
-def _split_at_cuts(
+def _split_threshold_bins(
     entries: ScoreEntries,
     bins: Indexes,
     runs: Runs,
     classes: Groups,
-    cut_of_runs: Indexes,
+    run_threshold_bins: Indexes,
     flagged: Mapping[str, Floats],
 ) -> tuple[ScoreEntries, Indexes] | None:
-    """Of a class's bin at the cut, as much is flagged as the bins above leave over. None if that cannot be."""
-    at_cut = np.flatnonzero(entries.score_bins == np.repeat(cut_of_runs.astype(np.int32), entries.lengths))
-    classes_at_cut = classes.take(entries.find_runs(at_cut))
-    wholes = {name: classes_at_cut.sum(values[at_cut]) for name, values in entries.sums.items()}
+    """Of a class's threshold bin, as much is flagged as the bins above leave over. None if that cannot be."""
+    at_threshold = np.flatnonzero(entries.score_bins == np.repeat(run_threshold_bins.astype(np.int32), entries.lengths))
+    classes_at_threshold = classes.take(entries.find_runs(at_threshold))
+    wholes = {name: classes_at_threshold.sum(values[at_threshold]) for name, values in entries.sums.items()}
     excesses = {
         name: classes.sum(runs.sum_by_side(bins, values)[:, 1]) - flagged[name] for name, values in entries.sums.items()
     }
     if (excesses[ROWS] < 0).any() or (excesses[ROWS] > wholes[ROWS]).any():
         return None
 
-    # A class's first entry at the cut takes all that is flagged there, and a new entry before it takes the rest.
-    split_classes, firsts = np.unique(classes_at_cut.ids, return_index=True)
-    places = at_cut[firsts]
-    moved = at_cut + np.searchsorted(np.sort(places), at_cut, side="right")
+    # A class's first entry in that bin takes all that is flagged there, and a new entry before it takes the rest.
+    split_classes, firsts = np.unique(classes_at_threshold.ids, return_index=True)
+    places = at_threshold[firsts]
+    moved = at_threshold + np.searchsorted(np.sort(places), at_threshold, side="right")
     sums = {}
     for name, values in entries.sums.items():
         whole = wholes[name]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fourfold.analysis.estimate import doubts
-from fourfold.analysis.estimate.backtest import (
+from fourfold.analysis.estimate import caveats
+from fourfold.analysis.estimate.backtest_folds import (
     COVERED,
     ERROR,
     EXTRA_VARIANCE,
@@ -17,10 +17,10 @@ from fourfold.analysis.estimate.backtest import (
     TESTED_ROWS,
     UNCHANGED_ERROR,
 )
-from fourfold.analysis.estimate.countable import open_countable
 from fourfold.analysis.estimate.estimator import ESTIMATED, EXTRAPOLATED, LABELLED
-from fourfold.analysis.estimate.margins import check_can_estimate, name_value
+from fourfold.analysis.estimate.expected_metrics import check_can_estimate, name_value
 from fourfold.analysis.estimate.prepare import Prepared, prepare_estimator
+from fourfold.analysis.estimate.score_inputs import open_score_input
 from fourfold.analysis.last_periods import apply_last
 from fourfold.analysis.load_counts import holds_only_counts, read_count_spec, stack_groupings
 from fourfold.analysis.results import SLICE_ROWS, check_key_names, finalize_result
@@ -104,17 +104,17 @@ def estimate_slices(
     with ExitStack() as stack:
         own_settings = _choose_settings(source, reference, settings, calibrate_by)
         opened = opened_reference = stack.enter_context(
-            open_countable(source, own_settings, is_reference=reference is None)
+            open_score_input(source, own_settings, is_reference=reference is None)
         )
         if reference is not None:
             with error_context("In the reference"):
                 other_settings = _choose_settings(reference, source, settings, calibrate_by)
-                opened_reference = stack.enter_context(open_countable(reference, other_settings, is_reference=True))
+                opened_reference = stack.enter_context(open_score_input(reference, other_settings, is_reference=True))
         prepared = prepare_estimator(
             opened, opened_reference, settings, calibrate_by, needs_threshold=metric_spec.reads_flags
         )
         if not is_backtest:
-            doubts.warn_of_new_values(prepared, opened, opened_reference, settings.where)
+            caveats.warn_of_new_values(prepared, opened, opened_reference, settings.where)
 
     estimator = prepared.estimator
     keys = [key.name for key in prepared.keys]
@@ -128,8 +128,8 @@ def estimate_slices(
         table = _list_errors(prepared, expand_slicing(keys, settings.slicing), metric_spec, settings)
     else:
         check_unlabelled_weights(prepared.source, "the estimate")
-        doubts.note_rows_not_counted(prepared)
-        doubts.warn_of_doubts(prepared, keys)
+        caveats.note_rows_not_counted(prepared)
+        caveats.warn_of_uncovered_rows(prepared, keys)
         table = _list_estimates(prepared, expand_slicing(keys, settings.slicing), metric_spec, settings)
     return Estimate(table, keys, metric_spec, period_count, summarize_errors(errors), is_backtest)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fourfold.analysis.estimate.backtest import (
+from fourfold.analysis.estimate.backtest_folds import (
     EXTRA_VARIANCE,
     GROUP,
     METRIC,
@@ -18,10 +18,10 @@ from fourfold.analysis.estimate.backtest import (
     number_folds,
 )
 from fourfold.analysis.estimate.binned_rows import BinnedRows
-from fourfold.analysis.estimate.calibration import Calibration, Reference, fit_calibration
+from fourfold.analysis.estimate.calibration_fit import Calibration, Reference, fit_calibration
+from fourfold.analysis.estimate.expected_metrics import compute_figures, name_value, needs_auc
 from fourfold.analysis.estimate.expected_sums import Forecast
-from fourfold.analysis.estimate.groups import Floats, Groups, Mask, divide, number_by_keys
-from fourfold.analysis.estimate.margins import compute_figures, name_value, needs_auc
+from fourfold.analysis.estimate.group_ids import Floats, Groups, Mask, divide, number_by_keys
 from fourfold.counts.tally import concat_tables
 from fourfold.formulas.columns import CELLS
 from fourfold.formulas.intervals import margin_high, margin_low
@@ -182,7 +182,7 @@ class Estimator:
 
     @cached_property
     def _calibrated_slices(self) -> SharedSlices:
-        """Those that are calibrated apart. Another population has none of the reference's, and so all their doubt."""
+        """Those that are calibrated apart. Another population shares none, so it keeps all their uncertainty."""
         values, of_source, of_reference = self._share_slices(self.calibration_keys)
         if not self.is_other_population:
             return SharedSlices(values, of_source, of_reference)

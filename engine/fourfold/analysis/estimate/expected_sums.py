@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fourfold.analysis.estimate.binned_rows import BinnedRows
-from fourfold.analysis.estimate.calibration import Calibration, Curvature
-from fourfold.analysis.estimate.groups import Floats, Groups, number_pairs
+from fourfold.analysis.estimate.calibration_fit import Calibration, Curvature
+from fourfold.analysis.estimate.group_ids import Floats, Groups, number_pairs
 from fourfold.analysis.estimate.runs import GroupedRuns, Histograms, Runs, rank_outcomes
 from fourfold.engines.kernel_status import has_kernel
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fourfold.analysis.estimate.groups import Floats, Groups, number_pairs
+from fourfold.analysis.estimate.group_ids import Floats, Groups, number_pairs
 from fourfold.analysis.estimate.prepare import Prepared
 from fourfold.binding.labels import THRESHOLD_CLASSES, LabelRule
 from fourfold.counts.tally import Counts

@@ -1,4 +1,4 @@
-"""Which binned scores were flagged, where a prediction column is not one cut of the scores.
+"""Which binned scores were flagged, where a prediction column is not one threshold on the scores.
 
 Slices may have thresholds of their own, rules may override the score, and predictions may be broken. A tally's
 calibration bins are counted by the prediction, for unlabelled rows too, and they are in the order of the scores. So
@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fourfold.analysis.estimate.groups import Floats, number_by_keys
+from fourfold.analysis.estimate.group_ids import Floats, number_by_keys
 from fourfold.binding.labels import ClassMapping
 from fourfold.counts.tally import Counts, TableId, concat_tables
 from fourfold.formulas.columns import (
@@ -30,14 +30,14 @@ from fourfold.ir.expressions import column
 from fourfold.ir.to_polars import to_polars_expr
 
 _SLICE, _CLASS = "ff_slice_number", "ff_class_number"
-_HAS_CUT = "ff_has_cut"
+_HAS_THRESHOLD = "ff_has_threshold"
 # Flags set in at a bin if the flagged rows below it, and the unflagged above, are so few beside the others.
 _FEW = 0.1
 # A smaller part of an entry is what rounding leaves of long cumulative sums.
 _NEGLIGIBLE_PART = 1e-6
 
 
-def has_one_cut(bands: pl.DataFrame, predictions: ClassMapping) -> bool:
+def has_one_threshold(bands: pl.DataFrame, predictions: ClassMapping) -> bool:
     """Whether no unflagged row is in a higher calibration bin than a flagged one, as far as these bins show."""
     if PREDICTED not in bands.columns:
         return True
@@ -80,7 +80,7 @@ def place_flags(tally: Counts) -> Counts:
 
 
 def _list_stretches(bands: pl.DataFrame, amounts: Sequence[str]) -> pl.DataFrame:
-    """Each slice and label's calibration bins, in order. A bin with a cut is two: unflagged, then flagged."""
+    """Each slice and label's calibration bins, in order. A bin with a threshold is two: unflagged, then flagged."""
     rows = {
         "flagged": pl.col(ROWS).filter(pl.col(FLAGGED)).sum(),
         "unflagged": pl.col(ROWS).filter(~pl.col(FLAGGED)).sum(),
@@ -88,17 +88,19 @@ def _list_stretches(bands: pl.DataFrame, amounts: Sequence[str]) -> pl.DataFrame
     by_bin = bands.group_by(_SLICE, CALIBRATION_BIN).agg(**rows).sort(_SLICE, CALIBRATION_BIN)
     below = {name: pl.col(name).cum_sum().over(_SLICE) - pl.col(name) for name in rows}
     above = {name: pl.col(name).cum_sum(reverse=True).over(_SLICE) - pl.col(name) for name in rows}
-    has_cut = (below["flagged"] <= _FEW * below["unflagged"]) & (above["unflagged"] <= _FEW * above["flagged"])
-    bands = bands.join(by_bin.select(_SLICE, CALIBRATION_BIN, has_cut.alias(_HAS_CUT)), [_SLICE, CALIBRATION_BIN])
+    has_threshold = (below["flagged"] <= _FEW * below["unflagged"]) & (above["unflagged"] <= _FEW * above["flagged"])
+    bands = bands.join(
+        by_bin.select(_SLICE, CALIBRATION_BIN, has_threshold.alias(_HAS_THRESHOLD)), [_SLICE, CALIBRATION_BIN]
+    )
 
     sums = pl.col(amounts).cast(pl.Float64)
-    is_top = (pl.col(_HAS_CUT) & pl.col(FLAGGED).fill_null(False)).alias(_HAS_CUT)
+    is_top = (pl.col(_HAS_THRESHOLD) & pl.col(FLAGGED).fill_null(False)).alias(_HAS_THRESHOLD)
     stretches = bands.group_by(_CLASS, CALIBRATION_BIN, is_top).agg(
         sums.sum(),
         sums.filter(pl.col(FLAGGED)).sum().name.suffix("_flagged"),
         sums.filter(pl.col(FLAGGED).is_not_null()).sum().name.suffix("_decided"),
     )
-    return stretches.sort(_CLASS, CALIBRATION_BIN, _HAS_CUT)
+    return stretches.sort(_CLASS, CALIBRATION_BIN, _HAS_THRESHOLD)
 
 
 def _divide_entries(amounts: Floats, stretches: pl.DataFrame, name: str) -> tuple[Floats, Floats]:

@@ -8,8 +8,8 @@ import polars as pl
 
 from fourfold.analysis.estimate.binned_rows import BinnedRows
 from fourfold.analysis.estimate.estimator import EXTRAPOLATED, Estimator
-from fourfold.analysis.estimate.groups import Mask
-from fourfold.analysis.estimate.margins import name_value
+from fourfold.analysis.estimate.expected_metrics import name_value
+from fourfold.analysis.estimate.group_ids import Mask
 from fourfold.analysis.slice_names import format_slice
 from fourfold.binding.periods import PERIOD
 from fourfold.formulas.intervals import margin_high, margin_low

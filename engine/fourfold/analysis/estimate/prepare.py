@@ -9,8 +9,8 @@ import polars as pl
 
 from fourfold.analysis.estimate.binned_rows import BinnedRows
 from fourfold.analysis.estimate.binning import BinnedTally
-from fourfold.analysis.estimate.countable import CannotEstimateError, Countable
 from fourfold.analysis.estimate.estimator import Estimator
+from fourfold.analysis.estimate.score_inputs import CannotEstimateError, ScoreInput
 from fourfold.analysis.tally_checks import check_default_threshold
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError, error_context
@@ -37,8 +37,8 @@ class Prepared(NamedTuple):
 
 
 def prepare_estimator(
-    source: Countable,
-    reference: Countable,
+    source: ScoreInput,
+    reference: ScoreInput,
     settings: Settings,
     calibrate_by: Sequence[KeyInput] | None,
     *,
@@ -97,7 +97,7 @@ def prepare_estimator(
     return Prepared(estimator, [counted[key.name] for key in by], tally, where)
 
 
-def _choose_period(reference: Countable, keys: Sequence[KeySpec], given: KeyInput | None) -> KeySpec | None:
+def _choose_period(reference: ScoreInput, keys: Sequence[KeySpec], given: KeyInput | None) -> KeySpec | None:
     """The key to backtest by: `period`, or else the first time among the keys, or else a store's or tally's own."""
     if given is not None:
         key = parse_key(given, reference.columns)
@@ -121,7 +121,7 @@ def _is_plain(key: KeySpec) -> bool:
     return key == KeySpec.for_column(key.name)
 
 
-def _choose_reference_filter(reference: Countable, where: str | None, period: KeySpec | None) -> str | None:
+def _choose_reference_filter(reference: ScoreInput, where: str | None, period: KeySpec | None) -> str | None:
     """The conditions that hold for the reference too. One on a time only says which rows to estimate."""
     if where is None:
         return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fourfold.analysis.estimate.groups import Floats, Groups, Indexes, Mask, divide, number_pairs
+from fourfold.analysis.estimate.group_ids import Floats, Groups, Indexes, Mask, divide, number_pairs
 from fourfold.engines.kernel_status import has_kernel
 
 if has_kernel():

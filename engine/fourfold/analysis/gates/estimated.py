@@ -19,10 +19,10 @@ from fourfold.analysis.comparison.estimates import (
     MARGIN_LOW,
     METRIC,
 )
-from fourfold.analysis.estimate.doubts import list_scoreless_rows
+from fourfold.analysis.estimate.caveats import list_scoreless_rows
 from fourfold.analysis.estimate.estimator import ESTIMATED, EXTRAPOLATED, LABELLED, UNSEEN
+from fourfold.analysis.estimate.expected_metrics import needs_auc
 from fourfold.analysis.estimate.expected_tally import build_expected_tally
-from fourfold.analysis.estimate.margins import needs_auc
 from fourfold.analysis.estimate.prepare import Prepared
 from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
@@ -96,12 +96,12 @@ class GateEstimate:
         scoreless = scoreless.group_by(cols(ids)).agg(pl.col(ROWS).sum())
         table = join_nulls_equal(table.with_columns(arm_number, basis.alias(BASIS)), scoreless, ids)
         left_out = pl.col(ROWS).fill_null(0)
-        doubt = _UNKNOWN_ERROR * (pl.col(UNSEEN) + left_out) / (pl.col(LABELLED) + pl.col(ESTIMATED) + left_out)
+        extra_margin = _UNKNOWN_ERROR * (pl.col(UNSEEN) + left_out) / (pl.col(LABELLED) + pl.col(ESTIMATED) + left_out)
         return pl.concat(
             table.with_columns(pl.lit(metric.name).alias(METRIC)).select(
                 *cols([*ids, METRIC, BASIS]),
-                (pl.col(margin_low(metric.name).name) ** 2 + doubt**2).sqrt().alias(_BELOW),
-                (pl.col(margin_high(metric.name).name) ** 2 + doubt**2).sqrt().alias(_ABOVE),
+                (pl.col(margin_low(metric.name).name) ** 2 + extra_margin**2).sqrt().alias(_BELOW),
+                (pl.col(margin_high(metric.name).name) ** 2 + extra_margin**2).sqrt().alias(_ABOVE),
             )
             for metric in self._metrics
         )

@@ -297,7 +297,7 @@ def _check_estimated(gate: Gate) -> None:
         if not metric.needs_label:
             message = f"{metric.name} needs no label, and so no estimate. Give it a gate without estimated."
             raise FourfoldError(message, option="estimated", value=metric.name)
-    from fourfold.analysis.estimate.margins import check_can_estimate
+    from fourfold.analysis.estimate.expected_metrics import check_can_estimate
 
     check_can_estimate(gate.metrics, "metric")
 

@@ -10,12 +10,12 @@ import polars as pl
 
 from fourfold.analysis.comparison.arms import describe_key_values, list_key_values, resolve_arm
 from fourfold.analysis.comparison.groups import list_group_keys, resolve_baseline
-from fourfold.analysis.comparison.interval_doubts import TOO_NARROW
+from fourfold.analysis.comparison.narrow_intervals import TOO_NARROW
 from fourfold.analysis.gates.baselines import choose_periods
 from fourfold.analysis.gates.gate import Gate
 from fourfold.analysis.gates.gate_counts import GateCounts, count_for_gate
 from fourfold.analysis.gates.reasons import (
-    DOUBTFUL_INTERVAL,
+    NARROW_INTERVAL,
     NO_BASELINE_SCORES,
     NO_CANDIDATE,
     NO_CLUSTER_SUMS,
@@ -144,7 +144,7 @@ def _warn_of_unmeasured_metrics(gate: Gate, checks: pl.DataFrame) -> None:
 
 
 def _warn_of_narrow_intervals(gate: Gate, checks: pl.DataFrame) -> None:
-    cause = pl.col("reason").str.split_exact(DOUBTFUL_INTERVAL, 1).struct[1].alias("cause")
+    cause = pl.col("reason").str.split_exact(NARROW_INTERVAL, 1).struct[1].alias("cause")
     for text, size in checks.filter(~_IS_UNDECIDED).group_by(cause).len().drop_nulls().sort("cause").rows():
         warn(f"The gate {gate.name!r} decided {pluralize(size, 'check')} on an interval that {TOO_NARROW}: {text}.")
 

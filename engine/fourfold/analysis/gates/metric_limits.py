@@ -34,9 +34,9 @@ from fourfold.analysis.comparison.groups import (
     list_group_keys,
     resolve_baseline,
 )
-from fourfold.analysis.comparison.interval_doubts import add_doubts
+from fourfold.analysis.comparison.narrow_intervals import add_narrow_reasons
 from fourfold.analysis.comparison.unpaired_changes import compute_unpaired_changes
-from fourfold.analysis.estimate.countable import CannotEstimateError
+from fourfold.analysis.estimate.score_inputs import CannotEstimateError
 from fourfold.analysis.gates.baselines import PooledPeriods, choose_periods
 from fourfold.analysis.gates.estimated import BASIS, GateEstimate, PrepareForGate
 from fourfold.analysis.gates.gate_counts import GATE_Z, GateCounts
@@ -280,7 +280,7 @@ class _LimitChecker:
             self._estimate = GateEstimate(self._counts, prepared)
         by_arm = self._group_by_arm(lookup)
         changes = compute_unpaired_changes(by_arm, self._counts.metric_spec, candidate_count)
-        changes = add_doubts(changes, by_arm, self._counts.metric_spec)
+        changes = add_narrow_reasons(changes, by_arm, self._counts.metric_spec)
         return by_arm, changes if self._estimate is None else self._estimate.widen_margins(changes, lookup)
 
     def _group_by_arm(self, lookup: pl.DataFrame) -> SlicedCounts:

@@ -15,7 +15,7 @@ from fourfold.analysis.comparison.estimates import (
     MARGIN_LOW,
     VALUE,
 )
-from fourfold.analysis.comparison.interval_doubts import TOO_NARROW
+from fourfold.analysis.comparison.narrow_intervals import TOO_NARROW
 from fourfold.analysis.gates.evidence import FLAGS_NOTHING, WORSENING, WORSENING_HIGH, WORSENING_LOW, for_missed_label
 from fourfold.analysis.gates.limits import Direction, Limit, Tolerance
 from fourfold.analysis.results import SLICE_ROWS
@@ -28,7 +28,7 @@ NO_CANDIDATE = "no rows of a candidate"
 NO_EARLIER_ROWS = "no earlier rows to choose the baseline by"
 NO_BASELINE_SCORES = "no scores in the baseline"
 NO_INTERVAL = "there is no interval to weigh"
-DOUBTFUL_INTERVAL = f"; the interval {TOO_NARROW}: "
+NARROW_INTERVAL = f"; the interval {TOO_NARROW}: "
 NO_CLUSTER_SUMS = "the store lacks its sums by cluster"
 STILL_PROVISIONAL = "the period is provisional: its labels are still arriving"
 

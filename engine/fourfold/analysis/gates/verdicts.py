@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from fourfold.analysis.comparison.estimates import BASELINE_VALUE, CHANGE, METRIC, VALUE
-from fourfold.analysis.comparison.interval_doubts import DOUBT
+from fourfold.analysis.comparison.narrow_intervals import NARROW_REASON
 from fourfold.analysis.gates.evidence import (
     EVIDENCE_COLUMNS,
     IS_PAST_LIMIT,
@@ -20,7 +20,7 @@ from fourfold.analysis.gates.evidence import (
 )
 from fourfold.analysis.gates.limits import Limit
 from fourfold.analysis.gates.overdispersion import PERIOD_VARIANCE
-from fourfold.analysis.gates.reasons import DOUBTFUL_INTERVAL, describe_check, describe_correction
+from fourfold.analysis.gates.reasons import NARROW_INTERVAL, describe_check, describe_correction
 from fourfold.analysis.results import SLICE_ROWS
 from fourfold.analysis.slice_names import SLICE_NAME
 
@@ -38,10 +38,10 @@ def build_checks(changes: pl.DataFrame, limit: Limit, z: float, *, gate: str, sl
     value, reference = pl.col(VALUE), pl.col(BASELINE_VALUE)
     if limit.metric.family == "drift" and limit.tolerance is not None:
         value, reference = pl.col(CHANGE), pl.lit(limit.tolerance.amount, pl.Float64)
-    doubt = pl.col(DOUBT) if DOUBT in changes.columns else pl.lit(None, pl.String)
+    narrow_reason = pl.col(NARROW_REASON) if NARROW_REASON in changes.columns else pl.lit(None, pl.String)
     return evidence.select(
         *EVIDENCE_COLUMNS,
-        pl.when(pl.col(WORSENING_HIGH).is_not_null()).then(doubt).alias(DOUBT),
+        pl.when(pl.col(WORSENING_HIGH).is_not_null()).then(narrow_reason).alias(NARROW_REASON),
         gate=pl.lit(gate),
         period=pl.lit(None),
         segment=SLICE_NAME,
@@ -71,10 +71,10 @@ def decide_verdicts(checks: pl.DataFrame, z: float) -> pl.DataFrame:
     )
     correction = pl.when(pl.col(IS_PAST_LIMIT) & ~tests.fails).then(pl.lit(describe_correction(tests.p_values.count())))
     reason = pl.concat_str("reason", correction, ignore_nulls=True)
-    if DOUBT in checks.columns:
-        reason = pl.concat_str(reason, pl.lit(DOUBTFUL_INTERVAL) + pl.col(DOUBT), ignore_nulls=True)
+    if NARROW_REASON in checks.columns:
+        reason = pl.concat_str(reason, pl.lit(NARROW_INTERVAL) + pl.col(NARROW_REASON), ignore_nulls=True)
     return checks.with_columns(p_value=tests.p_values, verdict=verdict, reason=reason).drop(
-        *EVIDENCE_COLUMNS, DOUBT, strict=False
+        *EVIDENCE_COLUMNS, NARROW_REASON, strict=False
     )
 
 

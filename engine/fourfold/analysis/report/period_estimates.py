@@ -7,9 +7,9 @@ from datetime import date
 import polars as pl
 
 from fourfold.analysis.estimate.binning import build_is_waiting
-from fourfold.analysis.estimate.countable import CannotEstimateError
 from fourfold.analysis.estimate.estimate import Estimate, estimate_slices
-from fourfold.analysis.estimate.margins import can_estimate
+from fourfold.analysis.estimate.expected_metrics import can_estimate
+from fourfold.analysis.estimate.score_inputs import CannotEstimateError
 from fourfold.analysis.report.excerpts import get_key, has_scores_by, is_pipe, keep_scores_by
 from fourfold.analysis.report.model_comparison import make_overall_settings
 from fourfold.analysis.report.report_counts import ReportCounts

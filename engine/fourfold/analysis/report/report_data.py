@@ -10,7 +10,7 @@ import polars as pl
 
 from fourfold.analysis.comparison.arm_counts import apply_default_level, check_arms_are_not_periods
 from fourfold.analysis.comparison.arms import ComparisonSpec
-from fourfold.analysis.comparison.interval_doubts import report_on_intervals
+from fourfold.analysis.comparison.narrow_intervals import report_on_intervals
 from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics, note_clusters
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.matrix import compute_matrix_from_counts

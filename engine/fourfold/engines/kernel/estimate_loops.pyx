@@ -237,20 +237,20 @@ def renumber(codes, numbers):
             own_codes[entry] = own_numbers[own_codes[entry]]
 
 
-def flag_from_cuts(lengths, score_bins, cuts):
-    """Each entry's bin. The runs have these lengths and cuts, and follow one another."""
+def flag_from_thresholds(lengths, score_bins, threshold_bins):
+    """Each entry's bin. The runs have these lengths and threshold bins, and follow one another."""
     bins = np.empty(len(score_bins), np.int32)
     cdef int32_t* out = get_bins(bins)
     cdef const index* own_lengths = get_indexes(lengths)
-    cdef const index* own_cuts = get_indexes(cuts)
+    cdef const index* own_threshold_bins = get_indexes(threshold_bins)
     cdef const int32_t* scores = get_bins(score_bins)
     cdef index run, entry, start = 0, end, count = len(lengths)
-    cdef int32_t cut
+    cdef int32_t threshold_bin
     with nogil:
         for run in range(count):
-            end, cut = start + own_lengths[run], own_cuts[run]
+            end, threshold_bin = start + own_lengths[run], own_threshold_bins[run]
             for entry in range(start, end):
-                out[entry] = 2 * scores[entry] + (scores[entry] >= cut)
+                out[entry] = 2 * scores[entry] + (scores[entry] >= threshold_bin)
             start = end
     return bins
 

@@ -78,7 +78,7 @@ class LiveFile:
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class TableSnapshot:
     """One version of a table.
 
     Attributes:
@@ -134,14 +134,14 @@ class TableFormat(ABC):
         """Whether a folder is such a table. The folder "" is the working directory."""
 
     @abstractmethod
-    def open_folder(self, file_system: FileSystem, folder: str) -> Snapshot:
+    def open_folder(self, file_system: FileSystem, folder: str) -> TableSnapshot:
         """Read the latest version of the table in a folder, or raise why it cannot be read correctly."""
 
-    def open_name(self, name: str) -> Snapshot | None:
+    def open_name(self, name: str) -> TableSnapshot | None:
         """Open what the user gave as a log, if it names such a table other than by its folder."""
         return None
 
-    def open_object(self, item: Any) -> Snapshot | None:
+    def open_object(self, item: Any) -> TableSnapshot | None:
         """Open the version that a Python object is at, if it is the library's object for such a table."""
         return None
 

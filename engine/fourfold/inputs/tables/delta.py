@@ -16,7 +16,14 @@ from fourfold.inputs.file_systems.base import FileSystem, is_url, join_path
 from fourfold.inputs.file_systems.contents import get_file_system
 from fourfold.inputs.file_systems.remote import redact_secrets
 from fourfold.inputs.spark_types import SPARK_TYPES
-from fourfold.inputs.tables.base import LiveFile, Snapshot, TableField, TableFormat, format_partition, suggest_spark
+from fourfold.inputs.tables.base import (
+    LiveFile,
+    TableField,
+    TableFormat,
+    TableSnapshot,
+    format_partition,
+    suggest_spark,
+)
 from fourfold.inputs.tables.delta_vectors import LOG_FOLDER, decode_path, find_vectors
 from fourfold.phrases import format_values, summarize_error
 
@@ -41,10 +48,10 @@ class DeltaFormat(TableFormat):
     def is_table(self, file_system: FileSystem, folder: str) -> bool:
         return file_system.is_folder(join_path(folder, self.metadata_folder))
 
-    def open_folder(self, file_system: FileSystem, folder: str) -> Snapshot:
+    def open_folder(self, file_system: FileSystem, folder: str) -> TableSnapshot:
         return _load_version(folder, None)
 
-    def open_object(self, item: Any) -> Snapshot | None:
+    def open_object(self, item: Any) -> TableSnapshot | None:
         """Open a table on this machine. One elsewhere has keys of its own, so only its library can read its files."""
         if not is_delta_object(item) or is_url(folder := decode_path(item.table_uri).rstrip("/")):
             return None
@@ -52,7 +59,7 @@ class DeltaFormat(TableFormat):
             return _read_snapshot(item, folder)
 
 
-def _load_version(folder: str, version: int | None) -> Snapshot:
+def _load_version(folder: str, version: int | None) -> TableSnapshot:
     deltalake = import_extra("deltalake", "delta", f"The Delta table {folder or '.'}")
     location = folder if is_url(folder) else os.path.abspath(folder)
     options = get_file_system(folder).get_storage_options(folder)
@@ -60,7 +67,7 @@ def _load_version(folder: str, version: int | None) -> Snapshot:
         return _read_snapshot(deltalake.DeltaTable(location, version, storage_options=options or None), folder)
 
 
-def list_files_at(table: Snapshot, version: int) -> list[LiveFile]:
+def list_files_at(table: TableSnapshot, version: int) -> list[LiveFile]:
     """Return the live files of an earlier version, with their partitions under the names that those have now."""
     earlier = _load_version(table.location, version)
     by_stored_name = {field.stored_names: field.name for field in table.fields or ()}
@@ -88,7 +95,7 @@ def translate_delta_errors(folder: str) -> Iterator[None]:
         ) from None
 
 
-def _read_snapshot(table: Any, folder: str) -> Snapshot:
+def _read_snapshot(table: Any, folder: str) -> TableSnapshot:
     features = set(table.protocol().reader_features or ())
     if unknown := sorted(features - _KNOWN_FEATURES):
         raise FourfoldError(
@@ -99,7 +106,7 @@ def _read_snapshot(table: Any, folder: str) -> Snapshot:
     mapping = metadata.configuration.get("delta.columnMapping.mode", "none").lower()
     fields = tuple(_parse_field(each, mapping) for each in json.loads(table.schema().to_json())["fields"])
     files = _list_live_files(table, folder, may_have_vectors="deletionVectors" in features)
-    return Snapshot(DELTA_TABLE, folder, metadata.id, table.version(), fields, files, table)
+    return TableSnapshot(DELTA_TABLE, folder, metadata.id, table.version(), fields, files, table)
 
 
 # The schema

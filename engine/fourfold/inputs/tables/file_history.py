@@ -6,16 +6,16 @@ from functools import cached_property
 from itertools import chain, islice, tee
 from typing import Literal, TypeAlias
 
-from fourfold.inputs.tables.base import Snapshot
+from fourfold.inputs.tables.base import TableSnapshot
 from fourfold.inputs.tables.delta import DELTA_TABLE
 from fourfold.inputs.tables.delta_history import DeltaHistory
 from fourfold.inputs.tables.history import Commit, History, Position, has_commits
 
 # How a file left the table. A restore also replaces the files whose delete it undoes.
-Fate: TypeAlias = Literal["deleted", "replaced"]
+RemovalKind: TypeAlias = Literal["deleted", "replaced"]
 
 
-def open_history(table: Snapshot) -> History | None:
+def open_history(table: TableSnapshot) -> History | None:
     """Return None for a table whose log does not say why files went, such as a stream's."""
     if not has_commits(table):
         return None
@@ -48,14 +48,14 @@ class FileHistory:
     """The outcome of a replay. It names files as its caller does.
 
     Attributes:
-        fates: For each file that a commit removed, how it last went.
+        removals: For each file that a commit removed, how it last went.
         deleted: Those of the deleted ones that are known files, or whose rows the commits account for.
         is_complete: Whether the table still had every commit that was needed.
     """
 
     name_file: Callable[[str], str]
     commits: Sequence[Commit] = ()
-    fates: dict[str, Fate] = field(default_factory=dict)
+    removals: dict[str, RemovalKind] = field(default_factory=dict)
     deleted: dict[str, DeletedFile] = field(default_factory=dict)
     is_complete: bool = True
 
@@ -113,7 +113,7 @@ def _replay(result: FileHistory, known: Collection[str], all_commits: Iterator[C
         removed = result.name_files(commit.removed)
         inputs = {name: sources.pop(name) for name in removed & sources.keys()}
         if commit.kind == "delete":
-            result.fates |= dict.fromkeys(removed, "deleted")
+            result.removals |= dict.fromkeys(removed, "deleted")
             for name in removed:
                 if name in inputs or name in result.appended:
                     own = inputs.get(name, frozenset())
@@ -124,7 +124,7 @@ def _replay(result: FileHistory, known: Collection[str], all_commits: Iterator[C
             has_rewritten = True
             if commit.kind == "restore":
                 inputs |= _undo_deletes(commit, islice(_copy(all_commits), index + 1, None), result)
-            result.fates |= dict.fromkeys(removed, "replaced")
+            result.removals |= dict.fromkeys(removed, "replaced")
             if inputs or result.is_complete:
                 merged = frozenset(chain.from_iterable(set(inputs.values())))
                 sources |= dict.fromkeys(result.name_files(commit.read_added()), merged)
@@ -178,7 +178,7 @@ def _undo_deletes(restore: Commit, earlier: Iterator[Commit], result: FileHistor
             undone.pop()
     inputs = {}
     for name in result.name_files(path for commit in undone if commit.kind == "delete" for path in commit.removed):
-        result.fates[name] = "replaced"
+        result.removals[name] = "replaced"
         deleted = result.deleted.pop(name, None)
         inputs[name] = frozenset([name]) if deleted is None else deleted.sources
     return inputs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from fourfold.inputs.file_systems.base import is_url, join_path
-from fourfold.inputs.tables.base import LiveFile, Snapshot
+from fourfold.inputs.tables.base import LiveFile, TableSnapshot
 
 CommitKind: TypeAlias = Literal[
     "append",  # It removes no row.
@@ -51,7 +51,7 @@ class Commit:
 class History(ABC):
     """The commits that led to a snapshot. Later ones are never seen."""
 
-    def __init__(self, table: Snapshot) -> None:
+    def __init__(self, table: TableSnapshot) -> None:
         self.table = table
 
     def locate(self, path: str) -> str:
@@ -72,6 +72,6 @@ class History(ABC):
         """Return the files of an earlier version, or raise `FourfoldError`."""
 
 
-def has_commits(table: Snapshot | None) -> bool:
+def has_commits(table: TableSnapshot | None) -> bool:
     """Whether this is a table whose log says why files went. A stream's does not, and it has no schema either."""
     return table is not None and table.fields is not None

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 from fourfold.errors import FourfoldError, import_extra
 from fourfold.inputs.file_systems.base import FileSystem, join_path, split_path
 from fourfold.inputs.file_systems.contents import MissingFileError, get_file_system, read_bytes
-from fourfold.inputs.tables.base import Snapshot, TableFormat
+from fourfold.inputs.tables.base import TableFormat, TableSnapshot
 from fourfold.notes import note, warn
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class IcebergFormat(TableFormat):
         metadata_folder = join_path(folder, _METADATA_FOLDER)
         return file_system.is_folder(metadata_folder) and bool(_list_metadata_files(file_system, metadata_folder))
 
-    def open_folder(self, file_system: FileSystem, folder: str) -> Snapshot:
+    def open_folder(self, file_system: FileSystem, folder: str) -> TableSnapshot:
         path = _follow_version_hint(file_system, folder)
         document = _parse_metadata(read_bytes(path))
         if document is None:
@@ -48,7 +48,7 @@ class IcebergFormat(TableFormat):
 
         return open_metadata(document, path, folder)
 
-    def open_name(self, name: str) -> Snapshot | None:
+    def open_name(self, name: str) -> TableSnapshot | None:
         if name.lower().startswith(_SCHEME):
             _require_pyiceberg("in a catalog")
             from fourfold.inputs.tables.iceberg_catalog import load_table
@@ -56,7 +56,7 @@ class IcebergFormat(TableFormat):
             return self.open_object(load_table(name[len(_SCHEME) :]))
         return _open_metadata_file(name) if _METADATA_SUFFIX.search(name) else None
 
-    def open_object(self, item: object) -> Snapshot | None:
+    def open_object(self, item: object) -> TableSnapshot | None:
         """Open a pyiceberg `Table`. Its catalog is not asked for a newer version."""
         if not any(kind.__module__ == "pyiceberg.table" and kind.__name__ == "Table" for kind in type(item).__mro__):
             return None
@@ -69,7 +69,7 @@ def _require_pyiceberg(location: str) -> None:
     import_extra("pyiceberg", "iceberg", f"The Iceberg table {location or '.'}")
 
 
-def _open_metadata_file(path: str) -> Snapshot | None:
+def _open_metadata_file(path: str) -> TableSnapshot | None:
     """Return None for a glob, a missing file, or JSON of another kind that has such a name."""
     try:
         document = _parse_metadata(read_bytes(path))

@@ -17,7 +17,7 @@ from pyiceberg.table.snapshots import Snapshot as IcebergSnapshot
 from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.contents import MissingFileError
 from fourfold.inputs.file_systems.remote import redact_secrets
-from fourfold.inputs.tables.base import LiveFile, Snapshot
+from fourfold.inputs.tables.base import LiveFile, TableSnapshot
 from fourfold.inputs.tables.history import Commit, CommitKind, History, Position
 from fourfold.inputs.tables.iceberg import decode_metadata
 from fourfold.inputs.tables.iceberg_manifests import read_entries
@@ -54,7 +54,7 @@ class _MetadataFile(NamedTuple):
 
 
 class IcebergHistory(History):
-    def __init__(self, table: Snapshot) -> None:
+    def __init__(self, table: TableSnapshot) -> None:
         super().__init__(table)
         self._io = table.library_table.io
         self._metadata = table.library_table.metadata

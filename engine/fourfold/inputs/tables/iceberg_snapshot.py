@@ -1,4 +1,4 @@
-"""From an Iceberg table's metadata to its `Snapshot`, or to the reason why it cannot be read correctly."""
+"""From an Iceberg table's metadata to its `TableSnapshot`, or to the reason why it cannot be read correctly."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 
 from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.base import split_path
-from fourfold.inputs.tables.base import LiveFile, Snapshot, suggest_spark
+from fourfold.inputs.tables.base import LiveFile, TableSnapshot, suggest_spark
 from fourfold.inputs.tables.iceberg_deletes import DeleteIndex, PositionReader
 from fourfold.inputs.tables.iceberg_io import TableIO, normalize_path
 from fourfold.inputs.tables.iceberg_manifests import ManifestEntry, read_entries
@@ -31,14 +31,14 @@ _FORMAT_VERSIONS = (1, 2, 3)
 _REWRITE_ADVICE = "compact it first, as with Spark's rewrite_data_files"
 
 
-def open_metadata(document: dict[str, Any], path: str, folder: str | None = None) -> Snapshot:
+def open_metadata(document: dict[str, Any], path: str, folder: str | None = None) -> TableSnapshot:
     """Open the version in a metadata file. `folder` is the table's, if the user gave that and not the file."""
     metadata = _parse_metadata(document, path)
     folder = _find_folder(metadata, path, {}) if folder is None else folder
     return _build_snapshot(metadata, path, TableIO(metadata.location, folder, {}))
 
 
-def open_table(table: Table) -> Snapshot:
+def open_table(table: Table) -> TableSnapshot:
     """Open the version that a pyiceberg table holds. Its files are reached with the keys that it has."""
     metadata, path, settings = table.metadata, table.metadata_location, table.io.properties
     return _build_snapshot(metadata, path, TableIO(metadata.location, _find_folder(metadata, path, settings), settings))
@@ -83,22 +83,24 @@ def _find_folder(metadata: TableMetadata, path: str, settings: Mapping[str, str]
     return folder if is_beside and copy.new_input(state.manifest_list).exists() else recorded
 
 
-def _build_snapshot(metadata: TableMetadata, path: str, table_io: TableIO) -> Snapshot:
+def _build_snapshot(metadata: TableMetadata, path: str, table_io: TableIO) -> TableSnapshot:
     table = StaticTable(("table",), metadata, path, table_io, NoopCatalog("none"))
     table_id, version = str(metadata.table_uuid), metadata.current_snapshot_id
     with _explain_invalid_metadata(path):
         fields = read_fields(metadata)
-        snapshot = Snapshot(ICEBERG_TABLE, table_io.folder, table_id, version, fields, (), table, table_io.locate_url)
+        snapshot = TableSnapshot(
+            ICEBERG_TABLE, table_io.folder, table_id, version, fields, (), table, table_io.locate_url
+        )
         return snapshot if version is None else replace(snapshot, files=list_files_at(snapshot, version))
 
 
-def locate_file(snapshot: Snapshot, recorded: str) -> str:
+def locate_file(snapshot: TableSnapshot, recorded: str) -> str:
     """Return the `LiveFile.path` of a file that a manifest names."""
     table_io: TableIO = snapshot.library_table.io
     return table_io.to_relative_path(recorded)
 
 
-def list_files_at(snapshot: Snapshot, version: int) -> tuple[LiveFile, ...]:
+def list_files_at(snapshot: TableSnapshot, version: int) -> tuple[LiveFile, ...]:
     """Return the live files of any of a table's snapshots that has not expired, by its id."""
     table_io: TableIO = snapshot.library_table.io
     metadata: TableMetadata = snapshot.library_table.metadata
@@ -127,7 +129,7 @@ def list_files_at(snapshot: Snapshot, version: int) -> tuple[LiveFile, ...]:
 
 
 def _describe_partitions(
-    snapshot: Snapshot, files: Sequence[ManifestEntry]
+    snapshot: TableSnapshot, files: Sequence[ManifestEntry]
 ) -> dict[tuple[int, tuple[Any, ...]], PartitionFacts]:
     """Describe each partition once, by its spec's id and its values."""
     by_spec: dict[int, set[tuple[Any, ...]]] = defaultdict(set)
@@ -150,7 +152,7 @@ def _build_version(file: ManifestEntry, deletes: Sequence[ManifestEntry]) -> str
     return f"{file.snapshot_id}-{hashlib.sha256(json.dumps(names).encode()).hexdigest()[:16]}"
 
 
-def _check_readable(snapshot: Snapshot, file: ManifestEntry, deletes: Sequence[ManifestEntry]) -> None:
+def _check_readable(snapshot: TableSnapshot, file: ManifestEntry, deletes: Sequence[ManifestEntry]) -> None:
     for entry in (file, *deletes):
         if entry.content == DataFileContent.EQUALITY_DELETES:
             reason = "has equality deletes, which Fourfold cannot apply, so deleted rows would count"
@@ -162,7 +164,7 @@ def _check_readable(snapshot: Snapshot, file: ManifestEntry, deletes: Sequence[M
             raise _refusal(snapshot, reason, "rewrite them with write.format.default set to parquet")
 
 
-def _refusal(snapshot: Snapshot, reason: str, remedy: str = "") -> FourfoldError:
+def _refusal(snapshot: TableSnapshot, reason: str, remedy: str = "") -> FourfoldError:
     location = snapshot.location or "."
     advice = f"{suggest_spark()}, or {remedy}" if remedy else suggest_spark()
     return FourfoldError(f"The {ICEBERG_TABLE} {location} {reason}. {advice}.", file=location)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.base import Entry, FileSystem, join_path
-from fourfold.inputs.tables.base import Snapshot, TableFormat, suggest_spark
+from fourfold.inputs.tables.base import TableFormat, TableSnapshot, suggest_spark
 from fourfold.inputs.tables.databricks import find_uncommitted
 from fourfold.inputs.tables.delta import DeltaFormat
 from fourfold.inputs.tables.iceberg import IcebergFormat
@@ -19,7 +19,7 @@ class _HudiFormat(TableFormat):
     def is_table(self, file_system: FileSystem, folder: str) -> bool:
         return file_system.is_folder(join_path(folder, self.metadata_folder))
 
-    def open_folder(self, file_system: FileSystem, folder: str) -> Snapshot:
+    def open_folder(self, file_system: FileSystem, folder: str) -> TableSnapshot:
         raise FourfoldError(
             f"{folder or '.'} is a Hudi table, which Fourfold cannot read: as plain Parquet its overwritten and "
             f"deleted rows would count too. {suggest_spark()}, or pass its rows as Arrow data.",
@@ -33,7 +33,7 @@ FORMATS: tuple[TableFormat, ...] = (DeltaFormat(), IcebergFormat(), SparkStreamF
 METADATA_FOLDERS = frozenset(each.metadata_folder for each in FORMATS)
 
 
-def open_table_folder(file_system: FileSystem, folder: str) -> Snapshot | None:
+def open_table_folder(file_system: FileSystem, folder: str) -> TableSnapshot | None:
     """Open a folder if it is a table."""
     for table_format in FORMATS:
         if table_format.is_table(file_system, folder):
@@ -41,7 +41,7 @@ def open_table_folder(file_system: FileSystem, folder: str) -> Snapshot | None:
     return None
 
 
-def open_table_name(name: str) -> Snapshot | None:
+def open_table_name(name: str) -> TableSnapshot | None:
     """Open a table that is named other than by its folder. Return None for any other path."""
     for table_format in FORMATS:
         if (snapshot := table_format.open_name(name)) is not None:

@@ -15,7 +15,7 @@ from fourfold.errors import FourfoldError
 from fourfold.inputs.file_systems.base import Entry, FileSystem, join_path
 from fourfold.inputs.file_systems.contents import read_all
 from fourfold.inputs.formats import has_data_extension
-from fourfold.inputs.tables.base import LiveFile, Snapshot, TableFormat
+from fourfold.inputs.tables.base import LiveFile, TableFormat, TableSnapshot
 from fourfold.notes import note, warn
 from fourfold.phrases import format_values, pluralize
 
@@ -43,7 +43,7 @@ class SparkStreamFormat(TableFormat):
     def is_table(self, file_system: FileSystem, folder: str) -> bool:
         return file_system.is_folder(join_path(folder, _LOG_FOLDER))
 
-    def open_folder(self, file_system: FileSystem, folder: str) -> Snapshot:
+    def open_folder(self, file_system: FileSystem, folder: str) -> TableSnapshot:
         last_batch, committed = _read_log(file_system, join_path(folder, _LOG_FOLDER))
         # The log records full paths, which are wrong once the folder is moved, so files are looked for in the folder.
         present = dict(_list_data_files(file_system, folder))
@@ -60,7 +60,7 @@ class SparkStreamFormat(TableFormat):
                 f"rows: {format_values(changed, 3)}."
             )
         files = tuple(LiveFile(path, entry.size, entry.version) for path, entry in sorted(live.items()))
-        return Snapshot(STREAMING_FOLDER, folder, "", last_batch, None, files)
+        return TableSnapshot(STREAMING_FOLDER, folder, "", last_batch, None, files)
 
 
 def _read_log(file_system: FileSystem, log_folder: str) -> tuple[int | None, list[_Committed]]:

@@ -11,11 +11,11 @@ from fourfold.analysis.report.report_counts import Row
 from fourfold.binding.keys import OVERALL
 from fourfold.render import chart_designs as designs
 from fourfold.render.plots.canvas import MAX_SERIES, PlotCanvas
+from fourfold.render.plots.drawn_slices import SLICE_NUMBER, describe_keys, make_distinct, name_first_slices
 from fourfold.render.plots.figure import NOTEBOOK_WIDTH, Figure, Panel, count_columns
 from fourfold.render.plots.measures import Measure, Measures, explain_hollow_dots
 from fourfold.render.plots.options import PlotOptions
 from fourfold.render.plots.result import Result, number_groups
-from fourfold.render.plots.slice_names import SLICE_NUMBER, describe_keys, make_distinct, name_first_slices
 from fourfold.render.report.chart_data import (
     Point,
     choose_effect_domain,

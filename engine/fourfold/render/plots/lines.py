@@ -12,11 +12,11 @@ from fourfold.errors import FourfoldError
 from fourfold.phrases import pluralize
 from fourfold.render import chart_designs as designs
 from fourfold.render.plots.canvas import MAX_SERIES, PlotCanvas, protect_text
+from fourfold.render.plots.drawn_slices import SLICE_NUMBER, NamedSlices, describe_keys, name_first_slices, name_key
 from fourfold.render.plots.figure import Figure, Panel, count_columns
 from fourfold.render.plots.measures import Measure, Measures, explain_hollow_dots
 from fourfold.render.plots.options import PlotOptions
 from fourfold.render.plots.result import Result
-from fourfold.render.plots.slice_names import SLICE_NUMBER, NamedSlices, describe_keys, name_first_slices, name_key
 from fourfold.render.plots.thinning import thin_lines
 from fourfold.render.report.chart_data import Point, list_trend_extents
 from fourfold.render.report.formatting import format_text, format_threshold

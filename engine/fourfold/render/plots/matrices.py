@@ -7,10 +7,10 @@ import polars as pl
 from fourfold.analysis.report.report_counts import Row
 from fourfold.render import chart_designs as designs
 from fourfold.render.plots.canvas import PlotCanvas, read_palette
+from fourfold.render.plots.drawn_slices import SLICE_NUMBER, describe_keys, make_distinct, name_first_slices
 from fourfold.render.plots.figure import NOTEBOOK_WIDTH, Figure, Panel, count_columns
 from fourfold.render.plots.options import PlotOptions
 from fourfold.render.plots.result import Result
-from fourfold.render.plots.slice_names import SLICE_NUMBER, describe_keys, make_distinct, name_first_slices
 from fourfold.render.report.chart_data import Point, estimate_label_width
 from fourfold.render.report.formatting import MAX_KEY_LENGTH, format_count, format_percent, format_text
 

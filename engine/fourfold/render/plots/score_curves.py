@@ -12,10 +12,10 @@ from fourfold.formulas.metric import Cells
 from fourfold.ir.to_polars import collect, from_frame
 from fourfold.render import chart_designs as designs
 from fourfold.render.plots.canvas import MAX_SERIES, PlotCanvas
+from fourfold.render.plots.drawn_slices import SLICE_NUMBER, describe_keys, name_first_slices
 from fourfold.render.plots.figure import Figure, Panel
 from fourfold.render.plots.options import PlotOptions
 from fourfold.render.plots.result import Result
-from fourfold.render.plots.slice_names import SLICE_NUMBER, describe_keys, name_first_slices
 from fourfold.render.plots.thinning import thin_lines
 from fourfold.render.report.chart_data import Point, make_calibration_point, make_curve_point, make_roc_origin
 from fourfold.render.report.emphasis import FEW_ROWS

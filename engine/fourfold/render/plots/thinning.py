@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fourfold.render.plots.slice_names import SLICE_NUMBER
+from fourfold.render.plots.drawn_slices import SLICE_NUMBER
 
 # A line is cut into this many pieces of equal length, and keeps the first and last point of each.
 _PIECES = 400

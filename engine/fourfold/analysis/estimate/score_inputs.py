@@ -10,8 +10,13 @@ from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
-from fourfold.analysis.estimate.binning import BinnedTally, bin_predicted_scores, bin_scores_by_cuts, build_is_waiting
-from fourfold.analysis.estimate.logged_flags import can_place_flags, has_one_cut, place_flags
+from fourfold.analysis.estimate.binning import (
+    BinnedTally,
+    bin_predicted_scores,
+    bin_scores_by_thresholds,
+    build_is_waiting,
+)
+from fourfold.analysis.estimate.logged_flags import can_place_flags, has_one_threshold, place_flags
 from fourfold.analysis.load_counts import open_log_with_provisional
 from fourfold.analysis.unused_options import note_unused_on_counted_log, note_unused_on_counts
 from fourfold.binding.column_options import list_key_columns
@@ -60,7 +65,7 @@ class CannotEstimateError(FourfoldError):
         self.reason = reason
 
 
-class Countable(Protocol):
+class ScoreInput(Protocol):
     """One side of an estimate.
 
     Attributes:
@@ -88,7 +93,7 @@ class Countable(Protocol):
 
 
 @contextmanager
-def open_countable(log: LogInput, settings: Settings, *, is_reference: bool) -> Iterator[Countable]:
+def open_score_input(log: LogInput, settings: Settings, *, is_reference: bool) -> Iterator[ScoreInput]:
     """Open a log to read what the settings name. A reference needs labels, and may need rows that `where` rules out."""
     if stores := find_stores(log):
         yield StoredScores(settings, partial(read_snapshots, stores))
@@ -207,9 +212,9 @@ class CountedScores(ABC):
 
     def count(self, keys: Sequence[KeySpec], where: str | None) -> BinnedTally:
         tally, entries = self._read(keys, where, _STATS)
-        binned = bin_scores_by_cuts(tally, entries, self.incomplete, cuts_each_slice=False)
+        binned = bin_scores_by_thresholds(tally, entries, self.incomplete, by_slice=False)
         # Predictions that were joined to the wrong rows are as many as before, so only their scores give them away.
-        if binned is None or not self._has_one_cut(tally):
+        if binned is None or not self._has_one_threshold(tally):
             names = {key.name for key in keys}
             own_keys = [KeySpec.for_column(name) for name in self._spec.key_names if name not in names]
             binned = self._bin_each_slice([*keys, *own_keys], where)
@@ -223,10 +228,10 @@ class CountedScores(ABC):
         note_unused_on_counts(self._settings, _STATS, tally, self.noun)
         return binned
 
-    def _has_one_cut(self, tally: Counts) -> bool:
+    def _has_one_threshold(self, tally: Counts) -> bool:
         if not isinstance(tally.spec.decision, PredictionColumn) or not self._spec.calibration_bins:
             return True
-        return all(has_one_cut(bands, tally.label_rule.predictions) for bands in self._read_waiting_bands())
+        return all(has_one_threshold(bands, tally.label_rule.predictions) for bands in self._read_waiting_bands())
 
     def _bin_each_slice(self, keys: Sequence[KeySpec], where: str | None) -> BinnedTally | None:
         """Where no one threshold gives the cells, each of the finest slices may be decided in its own way."""
@@ -235,7 +240,7 @@ class CountedScores(ABC):
             if can_place_flags(tally):
                 return bin_predicted_scores(place_flags(tally), self.incomplete)
         tally, entries = self._read(keys, where, _STATS)
-        return bin_scores_by_cuts(tally, entries, self.incomplete, cuts_each_slice=True)
+        return bin_scores_by_thresholds(tally, entries, self.incomplete, by_slice=True)
 
     def count_cells(self, keys: Sequence[KeySpec], where: str | None, *, is_waiting: bool) -> pl.DataFrame:
         """The table of cells of the rows that wait for labels, or of the others."""
@@ -261,7 +266,7 @@ class CountedScores(ABC):
 
     @abstractmethod
     def _read_waiting_bands(self) -> list[pl.DataFrame]:
-        """Calibration bins with their predictions, of the rows that wait at least. Labels check the others' cut."""
+        """Calibration bins with their predictions, of the rows that wait at least. Labels check the others."""
 
 
 class TalliedScores(CountedScores):

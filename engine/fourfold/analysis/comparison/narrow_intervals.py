@@ -19,7 +19,7 @@ from fourfold.notes import note, warn
 from fourfold.phrases import format_values, pluralize
 
 # Why a row's interval may be too narrow, or null.
-DOUBT = "ff_doubt"
+NARROW_REASON = "ff_narrow_reason"
 TOO_NARROW = "may be too narrow"
 
 # With fewer effective rows of either label, these intervals lose coverage.
@@ -36,7 +36,7 @@ _EFFECTIVE_ROWS = pl.col(WEIGHT) ** 2 / pl.col(SQUARED_WEIGHT)
 _TYPICAL_WEIGHT = pl.col(SQUARED_WEIGHT) / pl.col(WEIGHT)
 
 
-def _list_doubts(
+def _list_narrow_cases(
     metric: Metric, metric_spec: MetricSpec, *, weighted: bool, is_test: bool
 ) -> Iterator[tuple[pl.Expr, str]]:
     """Each case that bears on a metric: its condition, as an aggregate over a slice's labels, and its words."""
@@ -61,15 +61,15 @@ def _is_mean_of_precisions(metric: Metric, metric_spec: MetricSpec) -> bool:
     return is_mean and metric.formula(Cells.named()).columns() == {"tp", "fp"}
 
 
-def _find_doubts(counts: SlicedCounts, metric_spec: MetricSpec, *, is_test: bool) -> pl.DataFrame | None:
-    """A row for each slice and metric that has a DOUBT, with the slice's ROWS, or None where no case could apply."""
+def _find_narrow_intervals(counts: SlicedCounts, metric_spec: MetricSpec, *, is_test: bool) -> pl.DataFrame | None:
+    """A row for each slice and metric with a NARROW_REASON, and the slice's ROWS. None if no case could apply."""
     spec = counts.tally.spec
-    doubts = {}
+    reasons = {}
     for metric in metric_spec.metrics:
-        cases = _list_doubts(metric, metric_spec, weighted=bool(spec.weight), is_test=is_test)
+        cases = _list_narrow_cases(metric, metric_spec, weighted=bool(spec.weight), is_test=is_test)
         if texts := [pl.when(condition).then(pl.lit(text)) for condition, text in cases]:
-            doubts[f"{DOUBT}_{metric.name}"] = pl.coalesce(texts)
-    if not doubts or metric_spec.z is None or spec.cluster:
+            reasons[f"{NARROW_REASON}_{metric.name}"] = pl.coalesce(texts)
+    if not reasons or metric_spec.z is None or spec.cluster:
         return None
     if isinstance(spec.task, Binary):
         cells, label = counts.binarize("cells"), ACTUAL
@@ -81,45 +81,50 @@ def _find_doubts(counts: SlicedCounts, metric_spec: MetricSpec, *, is_test: bool
     labels = collect(cells.where(column(label).is_not_null()).group([*counts.ids, label], sums)).filter(
         pl.col(WEIGHT) > 0
     )
-    slices = labels.group_by(*cols(counts.ids), ff_all=pl.lit(0)).agg(pl.col(ROWS).sum(), **doubts)
+    slices = labels.group_by(*cols(counts.ids), ff_all=pl.lit(0)).agg(pl.col(ROWS).sum(), **reasons)
     by_metric = (
         slices.select(
-            *cols(counts.ids), ROWS, pl.lit(name.removeprefix(f"{DOUBT}_")).alias(METRIC), pl.col(name).alias(DOUBT)
+            *cols(counts.ids),
+            ROWS,
+            pl.lit(name.removeprefix(f"{NARROW_REASON}_")).alias(METRIC),
+            pl.col(name).alias(NARROW_REASON),
         )
-        for name in doubts
+        for name in reasons
     )
-    return pl.concat(by_metric).drop_nulls(DOUBT)
+    return pl.concat(by_metric).drop_nulls(NARROW_REASON)
 
 
-def add_doubts(changes: pl.DataFrame, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
-    """Give a table of changes a DOUBT, wherever any arm of the slice has one. `counts` are by ARM."""
-    if DOUBT not in changes.columns:
-        changes = changes.with_columns(pl.lit(None, pl.String).alias(DOUBT))
-    doubts = _find_doubts(counts, metric_spec, is_test=True)
-    if doubts is None:
+def add_narrow_reasons(changes: pl.DataFrame, counts: SlicedCounts, metric_spec: MetricSpec) -> pl.DataFrame:
+    """Give a table of changes a NARROW_REASON, wherever any arm of the slice has one. `counts` are by ARM."""
+    if NARROW_REASON not in changes.columns:
+        changes = changes.with_columns(pl.lit(None, pl.String).alias(NARROW_REASON))
+    reasons = _find_narrow_intervals(counts, metric_spec, is_test=True)
+    if reasons is None:
         return changes
     ids = [*(name for name in counts.ids if name != ARM), METRIC]
-    found = doubts.group_by(cols(ids)).agg(ff_found=pl.col(DOUBT).min())
+    found = reasons.group_by(cols(ids)).agg(ff_found=pl.col(NARROW_REASON).min())
     joined = join_nulls_equal(changes.with_row_index("ff_order"), found, ids).sort("ff_order")
-    return joined.with_columns(pl.coalesce(DOUBT, "ff_found")).drop("ff_order", "ff_found")
+    return joined.with_columns(pl.coalesce(NARROW_REASON, "ff_found")).drop("ff_order", "ff_found")
 
 
-def warn_of_doubts(table: pl.DataFrame, noun: str) -> None:
-    """Warn of each DOUBT in a table that has METRIC. `noun` is what a row of one metric is called."""
-    sizes = table.drop_nulls(DOUBT).group_by(DOUBT, METRIC).len().sort(DOUBT, METRIC)
-    for doubt, names, size in sizes.group_by(DOUBT, maintain_order=True).agg(METRIC, pl.col("len").max()).rows():
-        warn(f"The interval of {', '.join(names)} {TOO_NARROW} in {pluralize(size, noun)}: {doubt}.")
+def warn_of_narrow_intervals(table: pl.DataFrame, noun: str) -> None:
+    """Warn of each NARROW_REASON in a table that has METRIC. `noun` is what a row of one metric is called."""
+    sizes = table.drop_nulls(NARROW_REASON).group_by(NARROW_REASON, METRIC).len().sort(NARROW_REASON, METRIC)
+    for reason, names, size in (
+        sizes.group_by(NARROW_REASON, maintain_order=True).agg(METRIC, pl.col("len").max()).rows()
+    ):
+        warn(f"The interval of {', '.join(names)} {TOO_NARROW} in {pluralize(size, noun)}: {reason}.")
 
 
 def report_on_intervals(groupings: Sequence[SlicedCounts], metric_spec: MetricSpec, *, is_test: bool = False) -> None:
     """Give the warnings and notes on the intervals of these counts' slices: `evaluate`'s, or those of a test."""
     tables = []
     for counts in groupings:
-        doubts = _find_doubts(counts, metric_spec, is_test=is_test)
-        if doubts is not None:
-            tables.append(doubts.filter(pl.col(ROWS) >= counts.settings.min_rows).select(METRIC, DOUBT))
+        reasons = _find_narrow_intervals(counts, metric_spec, is_test=is_test)
+        if reasons is not None:
+            tables.append(reasons.filter(pl.col(ROWS) >= counts.settings.min_rows).select(METRIC, NARROW_REASON))
     if tables:
-        warn_of_doubts(pl.concat(tables), "slice")
+        warn_of_narrow_intervals(pl.concat(tables), "slice")
     note_on_classes(groupings[0], metric_spec)
 
 

@@ -8,10 +8,10 @@ import polars as pl
 
 from fourfold.analysis.estimate.binned_rows import BinnedRows
 from fourfold.analysis.estimate.binning import build_is_waiting
-from fourfold.analysis.estimate.countable import Countable, CountedScores
 from fourfold.analysis.estimate.estimator import NEGLIGIBLE_SHARE, Estimator
-from fourfold.analysis.estimate.groups import Floats, Groups, divide
+from fourfold.analysis.estimate.group_ids import Floats, Groups, divide
 from fourfold.analysis.estimate.prepare import Prepared
+from fourfold.analysis.estimate.score_inputs import CountedScores, ScoreInput
 from fourfold.analysis.slice_names import format_slice
 from fourfold.binding.periods import PERIOD, format_period
 from fourfold.counts.tally import Counts
@@ -50,7 +50,7 @@ def list_scoreless_rows(tally: Counts) -> pl.DataFrame:
     return cells.filter(pl.col(PREDICTED).is_not_null(), ~pl.col(SCORED)) if SCORED in cells.columns else cells.clear()
 
 
-def warn_of_doubts(prepared: Prepared, keys: Sequence[str], period: date | None = None) -> None:
+def warn_of_uncovered_rows(prepared: Prepared, keys: Sequence[str], period: date | None = None) -> None:
     """Warn of the rows that the reference does not describe: of all, or of those in one period of a store."""
     estimator = prepared.estimator
     waiting, scoreless = estimator.forecast.rows, list_scoreless_rows(prepared.source)
@@ -107,7 +107,7 @@ def _warn_of_unseen_scores(labelled: BinnedRows, waiting: BinnedRows) -> None:
         )
 
 
-def warn_of_new_values(prepared: Prepared, source: Countable, reference: Countable, where: str | None) -> None:
+def warn_of_new_values(prepared: Prepared, source: ScoreInput, reference: ScoreInput, where: str | None) -> None:
     """A store's other keys may show a new model version, though the call does not slice by it."""
     if not isinstance(source, CountedScores) or not isinstance(reference, CountedScores):
         return

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fourfold.analysis.estimate.binned_rows import BinnedRows
-from fourfold.analysis.estimate.groups import Floats, Groups, divide
+from fourfold.analysis.estimate.group_ids import Floats, Groups, divide
 from fourfold.analysis.estimate.runs import Histograms, LeftOut, Runs
 from fourfold.engines.kernel_status import has_kernel
 

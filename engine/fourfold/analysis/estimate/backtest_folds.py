@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from fourfold.analysis.estimate.calibration import Calibration, Reference, fit_calibration, has_both_labels
+from fourfold.analysis.estimate.calibration_fit import Calibration, Reference, fit_calibration, has_both_labels
+from fourfold.analysis.estimate.expected_metrics import compute_figures, compute_values, needs_auc
 from fourfold.analysis.estimate.expected_sums import ExpectedSums, Forecast
-from fourfold.analysis.estimate.groups import Floats, Groups, Indexes, number_pairs
-from fourfold.analysis.estimate.margins import compute_figures, compute_values, needs_auc
+from fourfold.analysis.estimate.group_ids import Floats, Groups, Indexes, number_pairs
 from fourfold.analysis.estimate.runs import LeftOut
 from fourfold.engines.kernel_status import has_kernel
 from fourfold.formulas.metric import Metric

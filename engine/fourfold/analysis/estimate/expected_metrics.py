@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.analysis.estimate.expected_sums import ExpectedSums
-from fourfold.analysis.estimate.groups import Floats, divide
+from fourfold.analysis.estimate.group_ids import Floats, divide
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import CELLS
 from fourfold.formulas.intervals import wilson_interval

@@ -9,7 +9,7 @@ import polars as pl
 from fourfold.errors import FourfoldError, UnreadableFileError
 from fourfold.inputs.column_filter import ColumnFilter
 from fourfold.inputs.files import LogFile
-from fourfold.inputs.tables.base import Snapshot, TableField, suggest_spark
+from fourfold.inputs.tables.base import TableField, TableSnapshot, suggest_spark
 from fourfold.phrases import summarize_error
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Layout:
         stored_filter: Accepts the needed columns, by their names in the files.
     """
 
-    table: Snapshot
+    table: TableSnapshot
     columns: dict[str, LayoutColumn]
     stored_filter: ColumnFilter
 
@@ -65,8 +65,8 @@ class LayoutFinder:
 
     def __init__(self, keep: ColumnFilter) -> None:
         self._keep = keep
-        self._by_footer: dict[tuple[Snapshot, str], Layout] = {}
-        self._by_matches: dict[tuple[Snapshot, tuple[MatchedField, ...]], Layout] = {}
+        self._by_footer: dict[tuple[TableSnapshot, str], Layout] = {}
+        self._by_matches: dict[tuple[TableSnapshot, tuple[MatchedField, ...]], Layout] = {}
 
     def find(self, file: LogFile, footer_text: str) -> Layout | None:
         """Return None for a file of no table with a schema. `footer_text` is its Parquet schema, or "" if unknown."""
@@ -136,7 +136,7 @@ def _match_field(field: TableField, stored: "pa.Field | None", file: LogFile) ->
     return MatchedField(field, stored.name, children, is_bare_uuid)
 
 
-def _build_layout(table: Snapshot, matches: Sequence[MatchedField], keep: ColumnFilter) -> Layout:
+def _build_layout(table: TableSnapshot, matches: Sequence[MatchedField], keep: ColumnFilter) -> Layout:
     top_level_names = {match.field.name for match in matches}
     columns = {}
     for match, path, stored_path in _walk_structs(matches, (), ()):
