@@ -1,6 +1,6 @@
 """Phrases that errors, notes and warnings share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _LONGEST_VALUE = 200
 
@@ -16,6 +16,13 @@ def format_values(values: Iterable[object], limit: int = 12) -> str:
 
 def _shorten(text: str) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"
+
+
+def join_words(words: Sequence[str], conjunction: str = "and") -> str:
+    """Words as a list in a sentence, as in "a, b and c"."""
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
 
 
 def suggest_names(name: str, valid: Iterable[str]) -> str:

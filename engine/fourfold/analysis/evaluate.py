@@ -337,6 +337,6 @@ def _explain_null_interval(metric: Metric, metric_spec: MetricSpec) -> str | Non
         return f"{metric.name} is a mean over pairs of classes, which has no interval."
     if metric.has_delong_interval:
         return f"{metric.name} has no interval where a class has one row, or the ranking has no spread."
-    if metric_spec.average not in (None, "none"):
+    if metric_spec.is_averaged:
         return f"{metric.name} has no sound interval where most of many classes have only a row or two."
     return None

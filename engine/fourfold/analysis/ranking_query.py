@@ -74,7 +74,7 @@ def _specify_ranking(score: str, label_mapping: ClassMapping, metric_spec: Metri
 
 
 def _drop_intervals_of_averages(metric_spec: MetricSpec) -> MetricSpec:
-    return metric_spec if metric_spec.average in (None, "none") else replace(metric_spec, z=None)
+    return replace(metric_spec, z=None) if metric_spec.is_averaged else metric_spec
 
 
 def _add_null_intervals(ranking: Query, metric_spec: MetricSpec) -> Query:

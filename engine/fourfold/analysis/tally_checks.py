@@ -61,7 +61,7 @@ def check_metrics_against_counts(counts: SlicedCounts, metric_spec: MetricSpec) 
 
 def note_averaged_flag_rate(metric_spec: MetricSpec) -> None:
     for metric in metric_spec.filter_family("prediction"):
-        if metric.reads_flags and metric_spec.average not in (None, "none"):
+        if metric.reads_flags and metric_spec.is_averaged:
             note(
                 f"The classes' values of {metric.name} add up to 1, so their average says little. For each class's, "
                 f"use {format_command('evaluate')} or {format_command('compare')} with "

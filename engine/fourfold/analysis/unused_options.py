@@ -17,6 +17,7 @@ from fourfold.front_end import format_option
 from fourfold.notes import note
 from fourfold.options.settings import Settings
 from fourfold.options.table import CountTableOptions, FileOptions, LateLabelOptions, RunningOptions
+from fourfold.phrases import join_words
 
 # The options that say how to read rows, and how to run the scan of them.
 _SCAN_OPTIONS = (*FileOptions.__annotations__, *RunningOptions.__annotations__)
@@ -125,4 +126,4 @@ def _note_unused(settings: Settings, names: Iterable[str], reason: str) -> None:
     if len(unused) == 1:
         note(f"{unused[0]} has no effect here: {reason}.")
     elif unused:
-        note(f"{', '.join(unused[:-1])} and {unused[-1]} have no effect here: {reason}.")
+        note(f"{join_words(unused)} have no effect here: {reason}.")

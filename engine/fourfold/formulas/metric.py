@@ -331,6 +331,10 @@ class MetricSpec:
         return any(metric.reads_flags for metric in self.metrics)
 
     @property
+    def is_averaged(self) -> bool:
+        return is_averaged(self.average)
+
+    @property
     def label_free(self) -> tuple[Metric, ...]:
         """The metrics that count every row."""
         return tuple(metric for metric in self.metrics if not metric.needs_label)
@@ -349,7 +353,12 @@ class MetricSpec:
             yield from Interval.column_names(metric.name)
 
 
+def is_averaged(average: Average | None) -> bool:
+    """Whether a metric is combined over classes or tags. It is not in a binary task, nor with a row for each class."""
+    return average not in (None, "none")
+
+
 def has_interval_with_average(metric: Metric, average: Average | None) -> bool:
     """Whether a metric has an interval. A ranking metric loses its own in an average of classes."""
-    is_averaged_ranking = metric.family == "ranking" and average not in (None, "none")
+    is_averaged_ranking = metric.family == "ranking" and is_averaged(average)
     return metric.has_interval and not is_averaged_ranking

@@ -21,7 +21,7 @@ from fourfold.formulas.binary import (
 from fourfold.formulas.catalogue import CATALOGUE
 from fourfold.formulas.columns import CELLS, CLASS, LABEL, PREDICTED, ROWS, SQUARED_WEIGHT, WEIGHT
 from fourfold.formulas.intervals import Interval, interval_from_margins, wilson_interval
-from fourfold.formulas.metric import Cells, Metric, MetricSpec
+from fourfold.formulas.metric import Cells, Metric, MetricSpec, is_averaged
 from fourfold.formulas.multiclass_intervals import ClassMean, compute_average_margins
 from fourfold.formulas.ordinal import compute_weighted_kappa
 from fourfold.ir.expressions import (
@@ -243,7 +243,7 @@ def find_class_mean(metric: Metric, metric_spec: MetricSpec) -> ClassMean | None
     """Which mean of each class's own value a count metric is, if any. Those are biased where classes are small."""
     average = metric_spec.average
     if metric.multiclass is not None:
-        return "balanced" if metric.multiclass_is_mean and average not in (None, "none") else None
+        return "balanced" if metric.multiclass_is_mean and is_averaged(average) else None
     if metric.is_total or metric.disagreement is not None:
         return None
     return average if average in ("macro", "weighted") else None

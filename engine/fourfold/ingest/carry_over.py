@@ -40,7 +40,7 @@ from fourfold.ingest.stored_thresholds import (
 from fourfold.inputs.log import Log
 from fourfold.ir.to_polars import cols
 from fourfold.options.settings import Settings
-from fourfold.phrases import format_values
+from fourfold.phrases import format_values, join_words
 from fourfold.store.layout import CONTRIBUTION
 from fourfold.store.manifest import Manifest
 
@@ -304,4 +304,4 @@ def _require_on_grid(thresholds: pl.Series, digits: int) -> None:
 
 
 def _say_names_are(names: list[str]) -> str:
-    return f"{names[0]} is" if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]} are"
+    return f"{names[0]} is" if len(names) == 1 else f"{join_words(names)} are"

@@ -14,6 +14,7 @@ from fourfold.binding.task import Binary, Multilabel, get_average
 from fourfold.counts.spec import CountSpec
 from fourfold.counts.tally import Counts
 from fourfold.errors import FourfoldError
+from fourfold.formulas.metric import is_averaged
 from fourfold.jobs.job_checks import has_one_binned_score
 from fourfold.jobs.job_file import Job, format_toml_value
 from fourfold.options.checks import parse_duration
@@ -126,7 +127,7 @@ def _draft_early_gates(spec: CountSpec) -> list[str]:
 
 def _has_flag_rate(spec: CountSpec) -> bool:
     """An average of the classes' flag rates says nothing."""
-    return get_average(spec.task) in (None, "none") and not isinstance(spec.task, Multilabel)
+    return not is_averaged(get_average(spec.task)) and not isinstance(spec.task, Multilabel)
 
 
 def _choose_slice_key(spec: CountSpec) -> str | None:

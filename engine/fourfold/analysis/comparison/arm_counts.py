@@ -45,7 +45,7 @@ from fourfold.inputs.log import Log
 from fourfold.inputs.opening import no_rows_error
 from fourfold.notes import note
 from fourfold.options.from_counts import needs_rows_error
-from fourfold.options.keys import KeySpec, KnownNames, parse_key, split_named_sql
+from fourfold.options.keys import KeySpec, KnownNames, find_named_sql, parse_key
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
 from fourfold.phrases import format_values
@@ -264,7 +264,7 @@ def _holds_scores(log: Log, name: str) -> bool:
 
 def _get_column_name(text: str, log: Log) -> str:
     """The name of a column that is given as itself or as `name=SQL`."""
-    computed = None if log.has_column(text) else split_named_sql(text)
+    computed = find_named_sql(text, log)
     return text if computed is None else computed.name
 
 

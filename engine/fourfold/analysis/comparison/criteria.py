@@ -21,14 +21,10 @@ def _is_one_of(metric: Metric, names: tuple[str, ...]) -> bool:
     return any(metric.formula is CATALOGUE[name].formula for name in names)
 
 
-def _has_positive_class(metric_spec: MetricSpec) -> bool:
-    return metric_spec.average in (None, "none")
-
-
 def name_criteria(metric_spec: MetricSpec) -> dict[str, str]:
     """The criterion of each measure that has one. An average over classes has none."""
     names = {EQUALIZED_ODDS: "equalized odds"}
-    if _has_positive_class(metric_spec):
+    if not metric_spec.is_averaged:
         for criterion, rates in _CRITERIA.items():
             names |= {metric.name: criterion for metric in metric_spec.metrics if _is_one_of(metric, rates)}
     return names
@@ -43,7 +39,7 @@ def add_equalized_odds(metric_spec: MetricSpec) -> tuple[MetricSpec, dict[str, l
     metrics = metric_spec.metrics
     measures = {metric.name: [metric.name] for metric in metrics}
     has_both_errors = all(any(_is_one_of(metric, rates) for metric in metrics) for rates in (_RECALL, _FPR))
-    if not has_both_errors or not _has_positive_class(metric_spec):
+    if not has_both_errors or metric_spec.is_averaged:
         return metric_spec, measures
     rates = [_RECALL[0], _FPR[0]]
     added = [CATALOGUE[name] for name in rates if name not in measures]

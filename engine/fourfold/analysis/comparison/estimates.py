@@ -225,7 +225,7 @@ def _estimate_label_free(counts: SlicedCounts, metric_spec: MetricSpec, metric: 
     if metric.family == "score":
         bin_count = counts.tally.spec.calibration_bins
         query = slices.join(compute_score_metrics(counts.by_slice("bands"), ids, own_spec, bin_count), ids)
-    elif metric.reads_flags and metric_spec.average not in (None, "none"):
+    elif metric.reads_flags and metric_spec.is_averaged:
         query = slices.join(average_prediction_metrics(cells, ids, own_spec), ids)
     else:
         predictions: Query

@@ -51,7 +51,7 @@ class GroupSpec:
 def check_can_compare_groups(metric_spec: MetricSpec) -> None:
     """Refuse a flag rate that is averaged over classes, which would read about the same in every group."""
     for metric in metric_spec.filter_family("prediction"):
-        if metric.reads_flags and metric_spec.average not in (None, "none"):
+        if metric.reads_flags and metric_spec.is_averaged:
             raise FourfoldError(
                 f"The classes' values of {metric.name} add up to 1 in every group, so their average shows no "
                 f"disparity. Compare each class's, with {format_option('average', 'none')}.",

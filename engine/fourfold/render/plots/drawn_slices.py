@@ -8,6 +8,7 @@ import polars as pl
 
 from fourfold.analysis.report.report_counts import Row
 from fourfold.binding.keys import OVERALL
+from fourfold.phrases import join_words
 from fourfold.render.plots.result import Result, number_groups
 from fourfold.render.report.formatting import MAX_KEY_LENGTH, format_slice_name, format_text
 
@@ -89,7 +90,7 @@ def describe_keys(result: Result) -> str:
     names = [name_key(key) for key in varying if key != "average" or "class" not in varying]
     parts = []
     if names:
-        parts.append(f" by {', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else f" by {names[0]}")
+        parts.append(f" by {join_words(names)}")
     row = result.table.row(0, named=True)
     constant = [key for key in result.keys if key not in varying and _has_value(row, key, result)]
     if constant:

@@ -19,7 +19,7 @@ def format_evaluation(evaluation: Evaluation) -> str:
     table, overall, keys = evaluation.table, evaluation.overall, evaluation.keys
     if keys and "slice" in table.columns and "slice" not in keys:  # The overall row goes under the rule instead.
         table = table.filter(table["slice"] != OVERALL)
-    if evaluation.metric_spec.average not in (None, "none"):
+    if evaluation.metric_spec.is_averaged:
         # Summed over the classes, the cells add up to more than n, which would only puzzle a reader.
         table = table.drop(CELLS, strict=False)
         overall = overall.drop(CELLS, strict=False)
