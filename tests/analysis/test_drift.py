@@ -228,7 +228,7 @@ def test_a_gate_that_makes_no_sense_of_drift_is_refused(table, message):
 def test_the_drift_of_one_period():
     tally = ff.tally(week_and((8, "v1", "BR", MOVED)), by=NAMES, count="rows")._counts
     drift = compute_period_drift(tally, day(8), [day(number) for number in range(1, 8)])
-    assert drift == pytest.approx((0.1, 0.054088, 0.145912, 1000, 7000), abs=5e-7)
+    assert drift == pytest.approx(0.1)
     assert compute_period_drift(tally, day(1), []) is None
 
 

@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.store.run_records import read_verdicts
+from fourfold.store.reader import read_snapshot
+from fourfold.store.run_records import read_latest_verdicts
 from tests.jobs.project import Project, day
 from tests.messages import collect_warnings
 
@@ -30,7 +31,7 @@ def test_a_failed_gate_exits_1_after_the_update_and_again_on_a_rerun(gated, cli)
     assert [(row["period"], row["value"], row["verdict"]) for row in second.rows()["gates"]] == [
         ("2020-03-02", 0, "fail")
     ]
-    assert read_verdicts(gated.store)["verdict"].to_list() == ["fail"]
+    assert read_snapshot(gated.store, read_latest_verdicts)["verdict"].to_list() == ["fail"]
 
 
 def test_the_judged_period_is_the_latest_that_is_over(gated):

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import fourfold as ff
-from fourfold.store.run_records import read_verdicts
+from fourfold.store.reader import read_snapshot
+from fourfold.store.run_records import read_latest_verdicts
 from tests.messages import collect_warnings
 
 KEPT = Path(__file__).parent / "version_1"
@@ -23,7 +24,7 @@ def test_it_reads():
     table = ff.evaluate(KEPT / "store", by="period", metrics=["roc_auc", "brier"])
     assert table.select(*CELLS, "provisional").rows() == [(1, 1, 1, 1, 0, False), (1, 0, 0, 0, 1, True)]
     assert table.select("roc_auc", "brier").row(0) == pytest.approx((3 / 4, (0.01 + 0.49 + 0.36 + 0.01) / 4))
-    assert read_verdicts(KEPT / "store")["verdict"].to_list() == ["pass"]
+    assert read_snapshot(KEPT / "store", read_latest_verdicts)["verdict"].to_list() == ["pass"]
     assert ff.query("SELECT sum(rows) FROM files WHERE expired", store=KEPT / "store").item() == 3
 
 

@@ -79,9 +79,7 @@ def _compute_for_one_model(
         return counts.collect_result(query, columns, within=["threshold"])
 
 
-def choose_curve_thresholds(
-    counts: SlicedCounts, max_points: int = DEFAULT_POINTS, *, needs_label: bool = True
-) -> list[float]:
+def choose_curve_thresholds(counts: SlicedCounts, *, needs_label: bool = True) -> list[float]:
     """Choose thresholds among the edges of the score bins, evenly spaced along the overall ROC and PR curves.
 
     Without `needs_label` they are evenly spaced by the share of all rows that they flag.
@@ -89,8 +87,8 @@ def choose_curve_thresholds(
     scores = counts.to_overall().binarize("scores")
     points = collect(count_at_thresholds(scores if needs_label else scores.add({ACTUAL: literal(True)}), []))
     points = points.filter(pl.col(SCORE).is_finite()).sort(SCORE)
-    if points.height > max_points:
-        points = _thin_curve(points, max_points)
+    if points.height > DEFAULT_POINTS:
+        points = _thin_curve(points, DEFAULT_POINTS)
     return points[SCORE].to_list() or [DEFAULT_THRESHOLD]
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast, get_args
 
 from fourfold.analysis.load_counts import read_count_spec
 from fourfold.api.array_options import attach_arrays, holds_values, positional_arrays_error
+from fourfold.api.counts_handle import CountsHandle
 from fourfold.binding.database_tables import locate_tables
 from fourfold.binding.task import get_average
 from fourfold.counts.tally import Counts
@@ -76,13 +77,6 @@ def _check_call_form(function: Function, accepted: type, own_options: list[str])
         return function(*arguments, **options)
 
     return cast(Function, call)
-
-
-class CountsHandle:
-    """The base of the public `Tally`. Functions recognize a tally by it, since `Tally` itself imports them."""
-
-    def __init__(self, counts: Counts) -> None:
-        self._counts = counts
 
 
 class ArmOptions(NamedTuple):

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.analysis.load_counts import holds_only_counts
+from fourfold.api.counts_handle import CountsHandle
 from fourfold.api.two_probabilities import check_positions_are_known, find_positive_position, is_binary_frame
 from fourfold.binding.added_columns import LogWithColumns, OptionExpression, check_mask
 from fourfold.binding.keys import MAX_KEYS
@@ -372,7 +373,7 @@ def _convert(value: Any, option: str) -> pl.Series:
 
 
 def _has_no_rows(log: LogInput) -> bool:
-    return type(log).__name__ == "Tally" or holds_only_counts(log)
+    return isinstance(log, CountsHandle) or holds_only_counts(log)
 
 
 def _split_into_columns(option: str, value: Any) -> list[tuple[str | None, Any]]:

@@ -5,7 +5,8 @@ from typing import Any, Unpack
 import polars as pl
 
 from fourfold.analysis.load_counts import count_for_later
-from fourfold.api.arguments import CountsHandle, document_options, parse_call
+from fourfold.api.arguments import document_options, parse_call
+from fourfold.api.counts_handle import CountsHandle
 from fourfold.api.evaluate import evaluate
 from fourfold.binding.task import Binary
 from fourfold.counts.compatibility import have_comparable_counts

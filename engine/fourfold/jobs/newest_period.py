@@ -51,7 +51,7 @@ def summarize_newest_period(job: Job, snapshot: Snapshot, period: str | None) ->
         baseline_periods=len(earlier),
         baseline_rows=round(median(manifest.periods[name].rows for name in earlier)) if earlier else None,
         baseline_flag_rate=baseline_rate,
-        score_drift=None if drift is None else drift.distance,
+        score_drift=drift,
     )
     return _add_estimate(newest, JobEstimates(job, snapshot)) if manifest.waits_for_labels(period) else newest
 

@@ -1,7 +1,6 @@
 """What a store keeps of its runs beside the counts: the gates' verdicts, and a line of history for each run."""
 
 import json
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from fourfold.store.layout import (
     name_period_file,
     parse_period_file,
 )
-from fourfold.store.reader import Snapshot, read_snapshot
+from fourfold.store.reader import Snapshot
 
 NOT_THE_HISTORY = "it differs from the history that the runs recorded"
 
@@ -60,12 +59,8 @@ _HISTORY_TYPES: dict[str, pl.DataType] = {
 }
 
 
-def read_verdicts(store: str | os.PathLike[str]) -> pl.DataFrame:
-    """The verdicts of a store's latest run, with no rows if it had no gates."""
-    return read_snapshot(store, read_latest_verdicts)
-
-
 def read_latest_verdicts(snapshot: Snapshot) -> pl.DataFrame:
+    """The verdicts of a store's latest run, with no rows if it had no gates."""
     if snapshot.manifest.format == 1:
         return stack_verdicts(_read_published(snapshot, [VERDICTS_FILE]))
     verdicts = snapshot.read_record(VERDICTS, pl.read_parquet)

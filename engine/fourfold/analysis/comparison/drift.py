@@ -6,7 +6,6 @@ table of changes a distance is the CHANGE. Neither side has a value of its own.
 
 from collections.abc import Collection, Sequence
 from datetime import date
-from typing import NamedTuple
 
 import polars as pl
 
@@ -147,18 +146,8 @@ def _merge_into_tenths(shares: pl.DataFrame, ids: Sequence[str]) -> pl.DataFrame
     return shares.group_by(*cols(ids), band.alias(_BAND)).agg(pl.col(_BASELINE, _CANDIDATE).sum())
 
 
-class Drift(NamedTuple):
-    """A `score_drift`, the ends of its 95% interval, and how many rows with a score each side has."""
-
-    distance: float
-    low: float
-    high: float
-    rows: int
-    baseline_rows: int
-
-
-def compute_period_drift(tally: Counts, period: date, baseline: Collection[date]) -> Drift | None:
-    """The overall drift of one period from some others, in a tally that has the key PERIOD.
+def compute_period_drift(tally: Counts, period: date, baseline: Collection[date]) -> float | None:
+    """The overall `score_drift` of one period from some others, in a tally that has the key PERIOD.
 
     It is None if the tally keeps no binned scores, or if either side has no score.
     """
@@ -169,7 +158,4 @@ def compute_period_drift(tally: Counts, period: date, baseline: Collection[date]
     lookup = pl.concat(assign_to_arm(pl.Series(PERIOD, arms[arm], scores.schema[PERIOD]), arm) for arm in arms)
     by_arm = scores.join(lookup, PERIOD)
     changes = compute_drift_changes(by_arm, (), [SCORE_DRIFT], 1, normal_quantile(DEFAULT_LEVEL)).drop_nulls(CHANGE)
-    if changes.is_empty():
-        return None
-    distance, margin, rows, baseline_rows = changes.select(CHANGE, CHANGE_MARGIN_LOW, SLICE_ROWS, BASELINE_SIZE).row(0)
-    return Drift(distance, max(0.0, distance - margin), min(1.0, distance + margin), rows, baseline_rows)
+    return None if changes.is_empty() else float(changes[CHANGE][0])
