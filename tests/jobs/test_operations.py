@@ -67,6 +67,13 @@ def test_quiet_prints_only_failures(gated, cli, tmp_path):
     assert len(ElementTree.parse(tmp_path / "gates.xml").findall(".//failure")) == 1
 
 
+def test_quiet_prints_all_verdicts_if_a_gate_fails_as_its_help_says(gated, cli):
+    gated.write_job(RECALL + '[[gate]]\nmetric = "fnr"\nmax = 1\n')
+    printed = cli("run", gated.path, "--quiet").stdout
+    assert [line.split()[0] for line in printed.splitlines() if line[:4].isupper()] == ["FAIL", "PASS"]
+    assert "all verdicts if a gate fails" in " ".join(cli("run", "--help").stdout.replace("│", " ").split())
+
+
 def test_every_run_leaves_a_line_of_history(gated, cli):
     gated.run(period=day(1))
     gated.run()

@@ -96,7 +96,9 @@ def run(
     ] = None,
     dry_run: Annotated[bool, switch("Count and judge, but change nothing.", "--dry-run")] = False,
     require_store: Annotated[bool, switch("Fail where the store is missing.", "--require-store")] = False,
-    quiet: Annotated[bool, switch("Print only errors, warnings and failed gates.", "--quiet", "-q")] = False,
+    quiet: Annotated[
+        bool, switch("Print only errors, warnings, and all verdicts if a gate fails.", "--quiet", "-q")
+    ] = False,
 ) -> None:
     """Bring a job's store up to date with its log, and judge its gates.
 
