@@ -190,6 +190,17 @@ def test_commands_that_need_one_class_in_a_row_say_so(command):
         command(pl.DataFrame({"label": truth, "score": scores}), score="score")
 
 
+@pytest.mark.parametrize("command", [ff.curve, ff.threshold])
+def test_a_sweep_with_an_average_advises_a_positive_class_only_where_rows_have_no_tags(command):
+    truth, scores, _ = draw_tags(4)
+    log = pl.DataFrame({"label": truth, "score": scores})
+    for tagged, options in [(log, {"score": "score", "average": "macro"}), (ff.tally(log, score="score"), {})]:
+        with pytest.raises(ff.FourfoldError, match="these rows have tags"):
+            command(tagged, **options)
+    with pytest.raises(ff.FourfoldError, match="Name that class with `positive=`"):
+        command(pl.DataFrame({"label": [0, 1], "score": [0.2, 0.7]}), average="macro")
+
+
 @pytest.mark.parametrize("form", ["lists of tags", "lists of 0 and 1", "columns"])
 def test_labels_may_be_in_their_own_file(form, engine, tmp_path):
     truth, scores, _ = draw_tags(5)

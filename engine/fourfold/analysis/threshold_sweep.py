@@ -15,7 +15,7 @@ from fourfold.formulas.columns import ACTUAL, CELLS, LABEL, ROWS, SCORE
 from fourfold.formulas.label_free import add_prediction_metrics, add_predictions_at_thresholds
 from fourfold.formulas.metric import MetricSpec
 from fourfold.formulas.ranking import ThresholdDetail, cells_at_thresholds, count_at_thresholds
-from fourfold.front_end import format_command, format_option
+from fourfold.front_end import format_command
 from fourfold.ir.expressions import Expr, column, when
 from fourfold.ir.queries import Query
 from fourfold.ir.to_polars import to_lazy_frame
@@ -28,7 +28,7 @@ RowSelector = Callable[[Query, Sequence[str]], Query]
 
 
 def parse_count_metrics(settings: Settings, default: tuple[str, ...], command: str) -> MetricSpec:
-    """Parse the metrics of a command that varies the threshold, and so takes only those of a binary task's flags."""
+    """Parse the metrics of a command that varies the threshold, and so takes only those that depend on it."""
     metric_spec = parse_metrics(settings, default)
     if constant_metrics := [metric for metric in metric_spec.metrics if not metric.reads_flags]:
         name = constant_metrics[0].name
@@ -37,13 +37,6 @@ def parse_count_metrics(settings: Settings, default: tuple[str, ...], command: s
             f"Use {format_command('evaluate')}.",
             option="metrics",
             value=name,
-        )
-    if settings.average:
-        raise FourfoldError(
-            f"{format_command(command)} applies thresholds to the score of one class. Name that class with "
-            f"{format_option('positive')}, in place of {format_option('average')}.",
-            option="average",
-            value=settings.average,
         )
     return metric_spec
 

@@ -310,6 +310,13 @@ def check_task_suits(task: Task, settings: Settings, stats: RequiredStats) -> No
     """Refuse a task that the command, or the metric, cannot work on."""
     if stats.sweeps_thresholds:
         refuse_multilabel(task, "A sweep of thresholds")
+    if stats.sweeps_thresholds and settings.average:
+        raise FourfoldError(
+            "A sweep of thresholds applies to the score of one class. Name that class with "
+            f"{format_option('positive')}, in place of {format_option('average')}.",
+            option="average",
+            value=settings.average,
+        )
     if isinstance(task, Binary) and asks_for_classes(settings) and not stats.averages_two_classes:
         option = "average" if settings.average else "classes"
         raise FourfoldError(
