@@ -7,7 +7,7 @@ import polars as pl
 from fourfold.analysis.report.report_counts import Row, Slice
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.formulas.metric import Metric
-from fourfold.phrases import pluralize
+from fourfold.phrases import join_words, pluralize
 from fourfold.render.interpretation import is_averaged, is_imbalanced, list_confusions
 from fourfold.render.report.emphasis import choose_lead_metric, count_rows, measure_shortfall
 from fourfold.render.report.formatting import format_count, format_metric_name, format_number, format_text
@@ -73,7 +73,7 @@ def list_weakest_slices(data: ReportData, behind: SlicesBehind | None) -> Findin
     sentences = []
     if search is not None:
         names = [format_metric_name(metric.name) for metric in search.metrics]
-        listed = " or ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+        listed = join_words(names, "or")
         template = (
             "No slice is worse than the rest on {metrics} by more than chance explains, given how many were tried."
         )
