@@ -361,7 +361,7 @@ def test_a_report_counts_every_row_and_every_period(payments):
     for options in (joined, {}):
         ff.report(payments / "log.parquet", output=payments / "page.html", metrics="flag_rate", by="day", **options)
         page = " ".join((payments / "page.html").read_text("utf-8").split())
-        assert '<p class="eyebrow"> 200 rows' in page
+        assert '<p class="eyebrow">200 rows' in page
         assert "Flag rate is 0.250" in page
         assert "For 2026-11-30, flag rate is <b>0.400</b>" in page
         assert "on 100 rows" in page

@@ -352,6 +352,6 @@ def test_each_grouping_is_ranked_only_once(metrics, page, rankings):
 def test_a_close_estimate_of_each_versions_auc_spares_a_ranking(page, fraud_log, rankings):
     report = page(fraud_log, by="model_version")
     assert rankings == [()]
-    for (version,), rows in pl.read_parquet(fraud_log).drop_nulls("label").group_by("model_version"):
+    for (version,), rows in pl.read_parquet(fraud_log / "*/*.parquet").drop_nulls("label").group_by("model_version"):
         shown = re.search(rf"{version} ROC AUC about ([\d.]+)", report["scores"])[1]
         assert float(shown) == pytest.approx(roc_auc_score(rows["label"], rows["score"]), abs=0.001)

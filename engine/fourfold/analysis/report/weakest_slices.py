@@ -21,6 +21,8 @@ _DEPTH = 3
 class WeakSlice:
     slice: Slice
     metric: Metric
+    # How many fewer errors it would have if it did as well as the other rows.
+    excess_errors: float
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def find_weakest_slices(counts: ReportCounts) -> SliceSearchResult | None:
     for each in sorted(found, key=lambda each: -each.excess_errors):
         own = Slice.from_row(each.key_values, list(each.key_values))
         if not any(own.is_nested_with(worse.slice) for worse in weakest):
-            weakest.append(WeakSlice(own, by_name[each.metric]))
+            weakest.append(WeakSlice(own, by_name[each.metric], each.excess_errors))
     return SliceSearchResult(metrics, tuple(weakest[:_MAX_NAMED]))
 
 

@@ -77,7 +77,7 @@ def _describe_gap(key_gaps: KeyGaps, gap: Gap) -> Sentence:
     names_largest = bool(gap.largest) and 2 * (gap.largest[0].value - gap.largest[1].value) >= least
     higher, lower = gap.largest if names_largest else (gap.highest, gap.lowest)
     return say(
-        "{metric} differs by {key}: {higher} and {lower}{which}. The widest gap is at least {least}.",
+        "{metric} differs by {key}: {higher} and {lower}{which}. Of any two, the widest gap is at least {least}.",
         metric=format_metric_heading(gap.metric.name),
         key=quote(key_gaps.key, MAX_KEY_LENGTH),
         higher=describe(higher),

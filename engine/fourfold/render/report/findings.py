@@ -6,6 +6,7 @@ import polars as pl
 
 from fourfold.analysis.report.report_counts import Row, Slice
 from fourfold.analysis.report.report_data import ReportData
+from fourfold.analysis.report.weakest_slices import WeakSlice
 from fourfold.formulas.metric import Metric
 from fourfold.phrases import join_words, pluralize
 from fourfold.render.interpretation import is_averaged, is_imbalanced, list_confusions
@@ -65,8 +66,7 @@ def find_slices_behind(data: ReportData) -> SlicesBehind | None:
 def list_weakest_slices(data: ReportData, behind: SlicesBehind | None) -> Finding | None:
     search = data.search
     if search is not None and search.weakest:
-        lines = [say("{slice}.", slice=_compare_slice(data, weak.slice, weak.metric)) for weak in search.weakest]
-        return Finding("Weakest", "warn", lines)
+        return Finding("Weakest", "warn", [_describe_weak_slice(data, weak) for weak in search.weakest])
     if data.has_no_verdict or not count_slices(data):
         return None
 
@@ -91,6 +91,14 @@ def list_weakest_slices(data: ReportData, behind: SlicesBehind | None) -> Findin
             )
         )
     return Finding("Weakest", "plain", [join(sentences)]) if sentences else None
+
+
+def _describe_weak_slice(data: ReportData, weak: WeakSlice) -> Sentence:
+    """Its errors say why it is named ahead of a smaller slice with a worse figure. Weights make them no count."""
+    errors = round(weak.excess_errors)
+    has_count = errors > 0 and not data.spec.weight
+    excess = f": about {pluralize(errors, 'error')} too many" if has_count else ""
+    return say("{slice}{excess}.", slice=_compare_slice(data, weak.slice, weak.metric), excess=excess)
 
 
 def _compare_slice(data: ReportData, chosen: Slice, metric: Metric) -> Sentence:

@@ -47,4 +47,6 @@ def describe_pooling(data: ReportData) -> str:
     """The sentence by which a section says what its figures pool."""
     rows = "all rows" if data.where is None else "the filtered rows"
     periods = describe_periods(data)
-    return f"Pools {rows} of {periods}." if periods else f"Pools {rows}, whatever their dates."
+    if periods:
+        return f"Pools {rows} of {periods}."
+    return "" if data.where is None else f"Pools {rows}."
