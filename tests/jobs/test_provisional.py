@@ -75,7 +75,7 @@ def test_a_reports_figures_are_final_and_its_trend_shows_every_period(source, tm
     by = ["ts:day", "model"]
     page = ff.report(log, tmp_path / "report.html", by=by, metrics="precision", **arms, **options).read_text()
     text = " ".join(page.split())
-    assert "800 rows · 2020-03-01 to 2020-03-02" in text and "(provisional)" in text
+    assert "800 rows · 2 days, 2020-03-01 to 2020-03-02" in text and "(provisional)" in text
     assert ("is not clearly different from" if arms else "is 0.500, and no slice is clearly behind") in text
 
 
@@ -90,7 +90,7 @@ def test_a_report_ranks_the_final_rows_of_a_text_log_and_refuses_to_compare_a_pi
         return subprocess.run(command, input=text, text=True, capture_output=True, cwd=tmp_path, check=False)
 
     assert report("log.csv").returncode == 0
-    assert "800 rows · 2020-03-01 to 2020-03-02" in " ".join((tmp_path / "report.html").read_text().split())
+    assert "800 rows · 2 days, 2020-03-01 to 2020-03-02" in " ".join((tmp_path / "report.html").read_text().split())
     assert "which a pipe does not allow" in report("-").stderr
 
 

@@ -21,7 +21,8 @@ class GateRecord:
     on: str | None
     candidates: tuple[str, ...]
     groups: tuple[str, ...]
-    bounds: tuple[float, ...]
+    min: float | None
+    max: float | None
     max_drop: float | None
     max_change: float | None
     is_relative: bool
@@ -38,7 +39,8 @@ def encode_gate_record(record: GateRecord) -> dict[str, Any]:
         "on": record.on,
         "candidates": record.candidates,
         "groups": record.groups,
-        "bounds": record.bounds,
+        "min": record.min,
+        "max": record.max,
         "max_drop": record.max_drop,
         "max_change": record.max_change,
         "relative": record.is_relative,
@@ -55,7 +57,8 @@ def decode_gate_record(fields: Mapping[str, Any]) -> GateRecord:
         on=fields["on"],
         candidates=tuple(fields["candidates"]),
         groups=tuple(fields["groups"]),
-        bounds=tuple(fields["bounds"]),
+        min=fields["min"],
+        max=fields["max"],
         max_drop=fields["max_drop"],
         max_change=fields["max_change"],
         is_relative=fields["relative"],

@@ -76,14 +76,23 @@ def test_choosing_a_slice_anywhere_shows_it_over_time(visit, demo, fraud_log):
             "country = 'BR' AND device = 'android'",
         ),
     }
-    metric = page.input_value("#history select")
     for selector, (name, where) in places.items():
         click_at(page, page.locator(selector).first)
         assert read_texts(page, "#history-title") == [f"{name} over time"], selector
+        metric = page.input_value("#history select")
         expected = ff.evaluate(fraud_log, by="day", where=where, metrics=metric, ci=0.95)
         assert_line_equals(read_line(page, "#history", name), expected, "day", metric)
         page.keyboard.press("Escape")
         assert not page.is_visible("#history")
+
+
+def test_a_slice_in_a_sentence_opens_on_that_sentences_metric(visit, demo):
+    page = visit(demo)
+    for heading, metric in (("Weakest", "f1"), ("Change", "recall")):
+        line = page.locator(".findings li", has_text=heading).locator(".line:has(a)").first
+        assert metric in line.inner_text().lower()
+        line.locator("a").click()
+        assert page.input_value("#history select") == metric
 
 
 def test_the_keyboard_opens_a_slice_and_comes_back_to_its_row(visit, demo):

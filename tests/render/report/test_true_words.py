@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from tests.messages import collect_notes
 from tests.render.report.pages import Sections
 from tests.samples import with_cells
 
@@ -87,6 +86,7 @@ def test_what_is_said_of_candidates_is_what_compare_gives(page, seed):
     claims = re.findall(r"(v\d) (?:is worse than v1 )?in ([A-D])(?: and (\d) other)?", read_headline(report))
     assert {model: 1 + int(others or 0) for model, _, others in claims} == {m: len(own) for m, own in shops.items()}
     assert all(shop in shops[model] for model, shop, _ in claims)
+    assert not claims or f"Change From v1 to {claims[0][0]}," in report["answer"]
     assert f"Of 4 slices, {worse['shop'].n_unique() or 'none'} got clearly worse" in report["answer"]
     for shop, model, metric, *values in re.findall(
         rf"In shop (\w), (?:(v\d)'s )?{METRIC} went from {FIGURE} to {FIGURE}", report["answer"]
@@ -189,25 +189,62 @@ def test_a_candidates_history_has_its_rows_alone(page, tmp_path):
 
 
 def test_a_slice_whose_rows_stopped_is_drawn_down_to_none(page, tmp_path):
-    log = FALLING.filter((pl.col("country") == "BR") | (pl.col("day") < DAYS[12]))
+    log = FALLING.filter((pl.col("country") == "BR") | (pl.col("day") < DAYS[12]), pl.col("day") != DAYS[1])
     report = page(run_job(tmp_path, ['by = ["country"]\nrequire_rows = 100'], log))
     assert read_headline(report) == "1 gate check failed: the row count in country=DE"
-    assert report.list_points("gates")[0]["value"] == [600] * 12 + [0] * 2
+    assert report.list_points("gates")[0]["value"] == [600, 0] + [600] * 10 + [0] * 2
     assert "It turned on 2026-03-13" in report["gates"]
 
 
 def test_a_ratio_gate_shows_the_ratios_that_it_judged(page, tmp_path):
     report = page(run_job(tmp_path, ['metric = "recall"\non = "country"\nmin_ratio = 0.8']))
     assert report.list_points("gates")[0]["value"] == pytest.approx([0.6 / 0.9])
+    assert "The ratio of recall The gate" in report["gates"]
     assert "wants at least 0.800. These are the figures that it judged." in report["gates"]
+
+
+def test_a_check_is_named_by_its_gates_filter_candidate_and_store(page, tmp_path):
+    gates = [
+        'metric = "recall"\nwhere = "country = \'BR\'"\nmin = 0.8',
+        'metric = "recall"\nby = ["country"]\non = "device"\nbaseline = "ios"\ncandidate = "android"\nmax_drop = 0.1',
+    ]
+    answer = page(run_job(tmp_path, gates))["answer"]
+    assert "Recall where country = 'BR': 0.6 " in answer
+    assert "Recall in country=BR for device=android: 0.9 to 0.3," in answer
+
+    stores = []
+    for country in ("BR", "DE"):
+        (tmp_path / country).mkdir()
+        stores.append(run_job(tmp_path / country, ['metric = "recall"\nmin = 0.99'], FALLING.filter(country=country)))
+    assert len(re.findall(r"Recall \(\S+(?:BR|DE)/store\): ", page(stores)["answer"])) == 2
+
+
+def test_many_failures_of_one_gate_hide_no_other_gates(page, tmp_path):
+    gates = ['metric = "recall"\nby = ["country", "device"]\nmin = 0.99', "max_rows = 10"]
+    answer = page(run_job(tmp_path, gates))["answer"]
+    assert "The row count: 1200 rows" in answer
+    assert len(re.findall(r"[Rr]ecall in country=", answer.partition("Gates")[2])) == 4
+
+
+def test_a_slice_that_has_recovered_since_its_failure_is_said_to_have(page, tmp_path):
+    blip = make_days(lambda index, country, device: 0.3 if index == 10 else 0.9)
+    run_job(tmp_path, ['metric = "recall"\nmin = 0.8'], blip.filter(pl.col("day") < DAYS[10]))
+    answer = page(run_job(tmp_path, ['metric = "recall"\nmin = 0.8'], blip))["answer"]
+    assert (
+        "from then to 2026-03-11, and in none of the 10 before. It is within the limit in the latest 3 periods"
+        in answer
+    )
 
 
 def test_undecided_checks_are_named_and_fail_a_strict_gate(page, tmp_path):
     gate = 'metric = "recall"\nwhere = "country = \'DE\'"\nby = ["device"]\nmin = 0.89'
     report = page(run_job(tmp_path, [gate]))
-    assert "Undecided: recall in device=android; recall in device=ios." in report["answer"]
+    assert "Undecided: recall in device=android where country = 'DE'; recall in device=ios where" in report["answer"]
     assert "2 undecided checks" in report["gates"]
-    assert read_headline(page(run_job(tmp_path, [f"{gate}\nstrict = true"]))).startswith("2 gate checks failed")
+    strict = page(run_job(tmp_path, [f"{gate}\nstrict = true"]))
+    assert read_headline(strict).startswith("2 gate checks failed")
+    assert "wants at least 0.890." in strict["gates"]
+    assert "turned" not in strict["gates"]
 
 
 def test_a_stores_report_shows_what_its_latest_run_warned_of(page, tmp_path):
@@ -241,13 +278,27 @@ def test_steady_periods_and_those_with_none_before_them_say_so(page):
     steady = page(FALLING, last="2d", where="country = 'DE'", metrics="recall")
     assert read_headline(steady) == "Recall is 0.900 in the last 2 days, with no clear change from the 2 days before"
     assert "1,200 rows where country = 'DE' · 2 days" in steady["answer"]
-    with collect_notes() as notes:
-        assert "change" not in page(FALLING, last="14d")
-    assert any("the 14 days before, 2026-02-15 to 2026-02-28, had no rows" in note for note in notes)
+    assert "nothing to compare with: 2026-02-15 to 2026-02-28 had no rows" in page(FALLING, last="14d")["answer"]
+    assert "From the 10 days before (4 with rows) to the last 10 days," in page(FALLING, last="10d")["answer"]
+
+
+def test_the_last_periods_name_the_slices_that_find_gives(page):
+    def recall_of(index, country, device):
+        return 0.9 if index < 10 or country == "DE" else {"android": 0.5, "ios": 0.52}[device]
+
+    report = page(make_days(recall_of), last="4d", metrics="recall")
+    assert read_headline(report) == "Recall fell from 0.900 to 0.510 for BR in the last 4 days"
+    assert report["answer"].count("recall went from") == 2
+
+
+def test_a_metric_with_no_direction_names_the_slice_that_moved(page):
+    report = page(FALLING, last="4d", metrics="flag_rate", by="day,country")
+    assert read_headline(report) == "Flag rate fell from 0.633 to 0.433 for BR in the last 4 days"
+    assert "Of 2 slices, 1 clearly changed." in report["answer"]
 
 
 def test_the_last_periods_are_the_last_final_ones(page):
-    rows = FALLING.with_row_index("id")
+    rows = FALLING.with_row_index("id").with_columns(score=pl.col("prediction") * 0.8)
     late = {
         "labels": rows.filter(label=1).select("id", "label"),
         "id": "id",

@@ -1,7 +1,5 @@
 """From a gate to what a store keeps of it."""
 
-import math
-
 from fourfold.analysis.gates.gate import Gate
 from fourfold.store.gate_records import GateRecord
 
@@ -14,7 +12,8 @@ def record_gate(gate: Gate) -> GateRecord:
         on=gate.on.text if gate.on else None,
         candidates=gate.comparison.candidates if gate.comparison else (),
         groups=tuple(key.text for key in gate.groups.on) if gate.groups else (),
-        bounds=tuple(bound for bound in (gate.min, gate.max) if bound is not None and math.isfinite(bound)),
+        min=gate.min,
+        max=gate.max,
         max_drop=gate.max_drop,
         max_change=gate.max_change.amount if gate.max_change else None,
         is_relative=gate.max_change is not None and gate.max_change.is_relative,

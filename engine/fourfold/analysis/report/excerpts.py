@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 
 from fourfold.analysis.report.report_counts import ReportCounts
+from fourfold.binding.periods import parse_dated_period
 from fourfold.counts.spec import TableKind
 from fourfold.counts.tally import Counts
 from fourfold.inputs.file_systems.base import STREAM
@@ -11,6 +13,7 @@ from fourfold.inputs.files import find_files
 from fourfold.inputs.opening import get_paths
 from fourfold.options.keys import KeySpec
 from fourfold.options.table import LogInput
+from fourfold.store.reader import find_stores, read_snapshot
 
 
 def get_key(counts: ReportCounts, name: str) -> KeySpec:
@@ -32,3 +35,9 @@ def keep_scores_by(tally: Counts, groupings: Sequence[tuple[str, ...]]) -> Count
 def is_pipe(log: LogInput) -> bool:
     """Whether a log can be read only once."""
     return any(file.version == STREAM for file in find_files(get_paths(log) or ()))
+
+
+def list_incomplete_periods(log: LogInput) -> set[date]:
+    """The periods of a store whose labels can never be complete."""
+    by_store = [read_snapshot(store, lambda snapshot: snapshot.manifest.incomplete) for store in find_stores(log)]
+    return {parse_dated_period(name) for names in by_store for name in names}

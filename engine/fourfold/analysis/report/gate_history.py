@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import islice
 from typing import NamedTuple
 
 import polars as pl
@@ -13,7 +14,7 @@ from fourfold.analysis.gates.guards import GUARDS, Guard, MaxRows, RequireRows, 
 from fourfold.analysis.load_counts import read_counts
 from fourfold.analysis.report.report_counts import Row
 from fourfold.analysis.slice_names import SLICE_NAME, format_slice
-from fourfold.binding.periods import PERIOD, PROVISIONAL
+from fourfold.binding.periods import PERIOD, PROVISIONAL, get_period_unit, walk_periods_back
 from fourfold.binding.task import get_average
 from fourfold.counts.spec import RequiredStats
 from fourfold.formulas.catalogue import find_metric
@@ -62,6 +63,8 @@ class GateHistory:
     # Whether the limit follows from a baseline, and so is only that of the judged period.
     is_from_baseline: bool
     turn: Turn | None
+    # How many of the latest periods, all after the judged one, are within the limit.
+    periods_recovered: int
 
 
 def trace_check(store: str, snapshot: Snapshot, gate: GateRecord, check: Row) -> GateHistory | None:
@@ -71,7 +74,7 @@ def trace_check(store: str, snapshot: Snapshot, gate: GateRecord, check: Row) ->
     if check["reference"] is None or check["period"] is None or not (metric or guard):
         return None
     is_derived = bool(gate.groups) or (metric is not None and metric.family == "drift")
-    is_from_baseline = metric is not None and not is_derived and check["reference"] not in gate.bounds
+    is_from_baseline = metric is not None and not is_derived and not is_against_bound(gate, check)
 
     line = None
     if guard is not None:
@@ -83,10 +86,7 @@ def trace_check(store: str, snapshot: Snapshot, gate: GateRecord, check: Row) ->
         line = _read_judged_values(snapshot, check)
     line = _complete_line(line, check["period"])
 
-    if check["value"] is not None:
-        is_minimum = check["value"] < check["reference"]
-    else:  # A model that flags nothing has no precision, and a period with no rows has no share of them.
-        is_minimum = metric is not None and metric.best != "low"
+    is_minimum = _is_minimum(gate, metric, check)
     limit = check["reference"]
     if is_from_baseline:
         assert metric is not None
@@ -94,6 +94,7 @@ def trace_check(store: str, snapshot: Snapshot, gate: GateRecord, check: Row) ->
         if allowed is None:
             return None
         limit += -allowed if is_minimum else allowed
+    excess = limit - pl.col("value") if is_minimum else pl.col("value") - limit
     return GateHistory(
         check=check,
         metric=None if gate.groups else metric,
@@ -104,8 +105,26 @@ def trace_check(store: str, snapshot: Snapshot, gate: GateRecord, check: Row) ->
         limit=limit,
         is_minimum=is_minimum,
         is_from_baseline=is_from_baseline,
-        turn=find_turn(line.filter(pl.col(PERIOD) <= check["period"]), limit, is_minimum=is_minimum),
+        turn=_find_turn(line, check["period"], excess) if check["verdict"] == "fail" else None,
+        periods_recovered=_count_recovered(line, check["period"], excess),
     )
+
+
+def is_against_bound(gate: GateRecord, check: Row) -> bool:
+    return check["reference"] is not None and check["reference"] in (gate.min, gate.max)
+
+
+def _is_minimum(gate: GateRecord, metric: Metric | None, check: Row) -> bool:
+    """Whether the check fails below its limit. An undecided one may lie on either side, so the gate is asked first."""
+    if metric is None:
+        return bool(check["value"] is not None and check["value"] < check["reference"])
+    if gate.groups or metric.family == "drift":
+        return bool(gate.groups)
+    if is_against_bound(gate, check):
+        return bool(check["reference"] == gate.min)
+    if gate.max_change is None or check["value"] is None:
+        return metric.best != "low"
+    return bool(check["value"] < check["reference"])
 
 
 def _list_metrics(gate: GateRecord) -> list[Metric]:
@@ -166,10 +185,14 @@ def _evaluate_slice(
 
 
 def _count_guard_values(store: str, snapshot: Snapshot, gate: GateRecord, guard: Guard, check: Row) -> pl.DataFrame:
-    """What a guard tests, in each of the store's periods. One in which the slice has no rows counts as 0 rows."""
+    """What a guard tests, in each period of the calendar. One in which the slice has no rows counts as 0 rows."""
     tally = read_counts(store, make_gate_settings(gate.by, gate.where), RequiredStats(needs_label=False))
     rows = count_rows_by_period(tally, tally.spec.key_names[1:])
-    periods = rows[PERIOD].append(pl.Series([check["period"]], dtype=rows[PERIOD].dtype)).unique().to_frame()
+    known = sorted({*rows[PERIOD].drop_nulls(), check["period"]})
+    if gate.where is None or PERIOD not in gate.where.lower():  # Or else it may rule some periods out.
+        unit = get_period_unit(snapshot.spec.keys[0])
+        known += islice(walk_periods_back(check["period"], known[0], unit, snapshot.spec.timezone), MAX_PERIODS)
+    periods = pl.Series(PERIOD, known, rows[PERIOD].dtype).unique().to_frame()
     own = rows.filter(pl.col(SLICE_NAME) == check["segment"])
     filled = periods.join(own, PERIOD, "left").with_columns(pl.col(pl.Int64).fill_null(0))
     since = tally.provisional.since if tally.provisional and guard.timing is Timing.LABELS else None
@@ -194,18 +217,24 @@ def _complete_line(line: pl.DataFrame, judged: date) -> pl.DataFrame:
     return pl.concat([earlier, line.filter(pl.col(PERIOD) > judged).head(MAX_PERIODS)])
 
 
-def find_turn(line: pl.DataFrame, limit: float, *, is_minimum: bool) -> Turn | None:
-    """The period from which the line is most past its limit, or None if it ends within it.
+def _find_turn(line: pl.DataFrame, judged: date, excess: pl.Expr) -> Turn | None:
+    """The period from which the line is most past its limit, up to the judged one. `excess` is how far past it is.
 
     This is CUSUM's estimate of a change point: it has the largest sum of excesses from there to the end. So one lucky
     period does not hide an earlier start. Periods are weighted by their rows, where those are known.
     """
-    excess = limit - pl.col("value") if is_minimum else pl.col("value") - limit
     weight = pl.col("rows").fill_null(1)
-    figures = line.drop_nulls("value").select(PERIOD, is_past=excess > 0, total=(excess * weight).cum_sum(reverse=True))
+    figures = line.filter(pl.col(PERIOD) <= judged).drop_nulls("value")
+    figures = figures.select(PERIOD, is_past=excess > 0, total=(excess * weight).cum_sum(reverse=True))
     starts = figures.with_row_index().filter("is_past", pl.col("total") > 0)
     if starts.is_empty():
         return None
     index, period = starts.sort("total", descending=True, maintain_order=True).select("index", PERIOD).row(0)
     before, since = figures["is_past"].head(index), figures["is_past"].slice(index)
     return Turn(period, int(since.sum()), len(since), int(before.sum()), len(before))
+
+
+def _count_recovered(line: pl.DataFrame, judged: date, excess: pl.Expr) -> int:
+    later = line.filter(pl.col(PERIOD) > judged, ~pl.col(PROVISIONAL).fill_null(False))
+    is_within = (excess <= 0).fill_null(False)
+    return int(later.select(is_within.reverse().cum_min().sum()).item())

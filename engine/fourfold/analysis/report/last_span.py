@@ -3,14 +3,19 @@
 from dataclasses import dataclass, replace
 
 from fourfold.analysis.comparison.arms import ComparisonSpec
+from fourfold.analysis.find.find import find_slices
 from fourfold.analysis.last_periods import Span, find_last_span
 from fourfold.analysis.load_counts import holds_only_counts
-from fourfold.analysis.report.model_comparison import ModelComparison, compare_models
-from fourfold.analysis.report.report_counts import ReportCounts
+from fourfold.analysis.report.excerpts import get_key, list_incomplete_periods
+from fourfold.analysis.report.model_comparison import ModelComparison, compare_models, make_overall_settings
+from fourfold.analysis.report.report_counts import ReportCounts, Slice
+from fourfold.analysis.report.weakest_slices import choose_search_metrics
+from fourfold.binding.keys import Groupings
 from fourfold.binding.periods import NoFinalRowsError
-from fourfold.notes import note, suppress_messages
-from fourfold.options.keys import KeySpec
-from fourfold.options.settings import Settings
+from fourfold.errors import FourfoldError
+from fourfold.ir.to_polars import col
+from fourfold.notes import suppress_messages
+from fourfold.options.settings import DEFAULT_SETTINGS, Settings
 from fourfold.options.table import LogInput
 from fourfold.phrases import pluralize
 
@@ -44,14 +49,13 @@ def find_report_spans(log: LogInput, settings: Settings, *, needs_label: bool) -
 
 
 def compare_with_span_before(log: LogInput, drawn: ReportCounts, span: Span) -> ModelComparison | None:
-    """`compare` on the time. Versions come and go between the spans, so its slices pool them."""
+    """`compare` on the time, or None if the span before has no rows. Versions come and go, so its slices pool them."""
     time, before = drawn.roles.time, span.shift_back()
     assert time is not None
+    drawn = _keep_complete_periods(log, drawn, time)
     periods = drawn.list_periods()
     earlier, last = ([period for period in periods if period and each.includes(period)] for each in (before, span))
-    length = span.unit if span.period_count == 1 else pluralize(span.period_count, span.unit)
     if not earlier:
-        note(f"The report shows no change, since the {length} before, {before.describe()}, had no rows.")
         return None
 
     keys = tuple(key for key in drawn.roles.slice_keys if key != drawn.roles.version)
@@ -60,6 +64,40 @@ def compare_with_span_before(log: LogInput, drawn: ReportCounts, span: Span) -> 
         settings = replace(settings, slicing="cube")
     roles = replace(drawn.roles, compared=time, slice_keys=keys)
     counts = replace(drawn, roles=roles, sliced=replace(drawn.sliced, settings=settings))
-    arms = ComparisonSpec(KeySpec.for_column(time), before.to_range(), (span.to_range(),))
+    arms = ComparisonSpec(get_key(counts, time), before.to_range(), (span.to_range(),))
     comparison = compare_models(log, counts, arms)
-    return replace(comparison, baseline=f"the {length} before", candidate=f"the last {length}", spans=(earlier, last))
+    length = span.unit if span.period_count == 1 else pluralize(span.period_count, span.unit)
+    gaps = ["" if len(own) == span.period_count else f" ({len(own):,} with rows)" for own in (earlier, last)]
+    return replace(
+        comparison,
+        baseline=f"the {length} before{gaps[0]}",
+        candidate=f"the last {length}{gaps[1]}",
+        spans=(earlier, last),
+        found=_locate_change(counts, arms, comparison.groupings),
+    )
+
+
+def _keep_complete_periods(log: LogInput, counts: ReportCounts, time: str) -> ReportCounts:
+    """Provisional periods come after both spans, unless they were asked for. A store's incomplete ones may not."""
+    tally = replace(counts.tally, provisional=None)
+    incomplete = list_incomplete_periods(log)
+    if incomplete and counts.metric_spec.needs_label and not counts.settings.include_provisional:
+        is_complete = ~col(time).is_in(list(incomplete))
+        tally = replace(tally, tables={name: table.filter(is_complete) for name, table in tally.tables.items()})
+    return replace(counts, sliced=replace(counts.sliced, tally=tally))
+
+
+def _locate_change(counts: ReportCounts, arms: ComparisonSpec, groupings: Groupings) -> list[Slice]:
+    """One fault makes many slices worse, and `find` tells which of them it is in."""
+    metrics = tuple(metric.text for metric in choose_search_metrics(counts))
+    keys = tuple(get_key(counts, key) for key in counts.roles.slice_keys)
+    if not metrics or len(groupings) < 2:
+        return []
+    settings = replace(make_overall_settings(counts, DEFAULT_SETTINGS), by=keys, metrics=metrics)
+    try:
+        with suppress_messages():
+            found = find_slices(counts.tally, arms, _MAX_CUBED_KEYS, settings).table
+    except FourfoldError:  # It takes fewer kinds of counts than `compare`, whose own order then stands.
+        return []
+    rows = [row for row in found.to_dicts() if groupings.get(row["slice"])]
+    return list(dict.fromkeys(Slice.from_row(row, groupings[row["slice"]]) for row in rows))

@@ -1,11 +1,12 @@
 """What a report says of each store's latest run: its verdicts, the history of those that failed, and its warnings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
-from fourfold.analysis.gates.guards import ALL_ROWS, count_rows_by_period
+from fourfold.analysis.gates.guards import ALL_ROWS, GUARDS, count_rows_by_period
 from fourfold.analysis.gates.verdicts import IS_FAILING
 from fourfold.analysis.load_counts import read_counts
 from fourfold.analysis.report.gate_history import GateHistory, make_gate_settings, trace_check
@@ -24,7 +25,10 @@ _IS_INSIDE = "ff_is_inside"
 
 @dataclass(frozen=True)
 class GateResults:
-    # The checks whose rows all pass the report's filter. `is_failing` is true of a strict gate's undecided ones too.
+    # The checks whose rows all pass the report's filter, the most urgent first. Beside the columns of a verdict:
+    # - `is_failing`, which is true of a strict gate's undecided checks too;
+    # - `where` and `candidate`, where the gate narrows the rows that `segment` names;
+    # - `is_ratio`, and `store` where there are several.
     verdicts: pl.DataFrame
     # How many of the others failed.
     failures_outside: int
@@ -32,38 +36,65 @@ class GateResults:
 
 
 def read_gate_results(stores: Sequence[str], where: str | None) -> GateResults | None:
-    """The verdicts of each store's latest run, or None if it had none. With several, each reason names its store."""
+    """The verdicts of each store's latest run, or None if it had none."""
     tables = []
     histories: list[GateHistory] = []
     for store in stores:
+        read = partial(_read_store, store, where, store if len(stores) > 1 else None)
         with suppress_messages():  # The report has said what it left out, and each gate would say so again.
-            verdicts, own = read_snapshot(store, lambda snapshot: _read_store(store, snapshot, where))  # noqa: B023
-        tables.append(verdicts.with_columns(reason=f"{store}: " + pl.col("reason")) if len(stores) > 1 else verdicts)
+            verdicts, own = read_snapshot(store, read)
+        tables.append(verdicts)
         histories += own
     if not any(table.height for table in tables):
         return None
-    verdicts = pl.concat(tables, how="diagonal_relaxed")
+    verdicts = _sort_by_urgency(pl.concat(tables, how="diagonal_relaxed"))
     failures_outside = verdicts.filter("is_failing", ~pl.col(_IS_INSIDE)).height
     return GateResults(verdicts.filter(_IS_INSIDE).drop(_IS_INSIDE), failures_outside, histories[:MAX_HISTORIES])
 
 
-def _read_store(store: str, snapshot: Snapshot, where: str | None) -> tuple[pl.DataFrame, list[GateHistory]]:
+def _read_store(
+    store: str, where: str | None, name: str | None, snapshot: Snapshot
+) -> tuple[pl.DataFrame, list[GateHistory]]:
     gates = snapshot.manifest.gates
-    verdicts = read_latest_verdicts(snapshot).with_columns(is_failing=IS_FAILING.fill_null(False))
+    verdicts = _describe_checks(read_latest_verdicts(snapshot), gates).with_columns(store=pl.lit(name, pl.String))
     is_inside = pl.lit(True)
     if where is not None:
-        tests = [(pl.col("gate") == name) & _lies_inside(store, gate, where) for name, gate in gates.items()]
+        tests = [(pl.col("gate") == each) & _lies_inside(store, gate, where) for each, gate in gates.items()]
         is_inside = pl.any_horizontal(False, *tests)
-    # Those that fail the run come first, then the surest, and of one slice's the latest.
-    urgency = [pl.col("severity") != "fail", pl.col("verdict") != "fail", pl.col("p_value"), pl.col(PERIOD)]
-    verdicts = verdicts.with_columns(is_inside.alias(_IS_INSIDE))
-    verdicts = verdicts.sort(urgency, descending=[False, False, False, True], nulls_last=True, maintain_order=True)
+    verdicts = _sort_by_urgency(verdicts.with_columns(is_inside.alias(_IS_INSIDE)))
 
     failed = verdicts.filter("is_failing", _IS_INSIDE, pl.col("gate").is_in(list(gates)))
     check = ["gate", "metric", "segment"]
-    latest = failed.filter(pl.col(PERIOD) == pl.col(PERIOD).max().over(check)).unique(check, maintain_order=True)
+    latest = failed.filter(pl.col(PERIOD) == pl.col(PERIOD).max().over(check)).unique(
+        check, keep="first", maintain_order=True
+    )
     traced = [trace_check(store, snapshot, gates[row["gate"]], row) for row in latest.head(MAX_HISTORIES).to_dicts()]
     return verdicts, [history for history in traced if history is not None]
+
+
+def _describe_checks(verdicts: pl.DataFrame, gates: Mapping[str, GateRecord]) -> pl.DataFrame:
+    where, candidate, is_ratio = pl.lit(None, pl.String), pl.lit(None, pl.String), pl.lit(False)
+    for name, gate in gates.items():
+        is_own = pl.col("gate") == name
+        is_of_metric = is_own & ~pl.col("metric").is_in([guard.metric for guard in GUARDS])
+        where = pl.when(is_own).then(pl.lit(gate.where, pl.String)).otherwise(where)
+        is_ratio |= is_of_metric & bool(gate.groups)
+        if gate.on not in (None, PERIOD) and len(gate.candidates) == 1:  # With more, each verdict names its own.
+            bounds = [float(bound) for bound in (gate.min, gate.max) if bound is not None]
+            is_of_change = is_of_metric & ~pl.col("reference").is_in(
+                pl.Series(bounds, dtype=pl.Float64).implode()
+            ).fill_null(False)
+            candidate = pl.when(is_of_change).then(pl.lit(f"{gate.on}={gate.candidates[0]}")).otherwise(candidate)
+    return verdicts.with_columns(
+        is_failing=IS_FAILING.fill_null(False), where=where, candidate=candidate, is_ratio=is_ratio
+    )
+
+
+def _sort_by_urgency(verdicts: pl.DataFrame) -> pl.DataFrame:
+    """Those that fail the run come first. Gates then take turns, each with its surest, so that none hides another."""
+    surest_first = verdicts.sort("p_value", PERIOD, descending=[False, True], nulls_last=True, maintain_order=True)
+    turn = pl.int_range(pl.len()).over("store", "gate", "metric", "verdict", _IS_INSIDE)
+    return surest_first.sort(pl.col("severity") != "fail", pl.col("verdict") != "fail", turn, maintain_order=True)
 
 
 def _lies_inside(store: str, gate: GateRecord, where: str) -> pl.Expr:

@@ -10,7 +10,7 @@ from fourfold.analysis.compare import compare_arms, note_untested_metrics
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.explain import can_explain, explain_change
 from fourfold.analysis.report.excerpts import get_key
-from fourfold.analysis.report.report_counts import ReportCounts
+from fourfold.analysis.report.report_counts import ReportCounts, Slice
 from fourfold.binding.keys import OVERALL, Groupings, expand_slicing
 from fourfold.notes import collect_messages
 from fourfold.options.settings import DEFAULT_SETTINGS, Settings
@@ -43,6 +43,8 @@ class ModelComparison:
     effects: EffectSplit | None
     # With `last`: the periods before the last ones, and the last ones.
     spans: tuple[Sequence[date], Sequence[date]] | None = None
+    # With `last`: the slices in which `find` locates the change, the most errors first.
+    found: Sequence[Slice] = ()
 
 
 def compare_models(log: LogInput, counts: ReportCounts, comparison: ComparisonSpec) -> ModelComparison:

@@ -1,6 +1,5 @@
 """A report's estimates: `estimate` by period, where the newest periods still wait for their labels."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -10,11 +9,11 @@ from fourfold.analysis.estimate.binning import build_is_waiting
 from fourfold.analysis.estimate.estimate import Estimate, estimate_slices
 from fourfold.analysis.estimate.expected_metrics import can_estimate
 from fourfold.analysis.estimate.score_inputs import CannotEstimateError
-from fourfold.analysis.report.excerpts import get_key, has_scores_by, is_pipe, keep_scores_by
+from fourfold.analysis.report.excerpts import get_key, has_scores_by, is_pipe, keep_scores_by, list_incomplete_periods
 from fourfold.analysis.report.model_comparison import make_overall_settings
 from fourfold.analysis.report.report_counts import ReportCounts
 from fourfold.binding.decision import FixedThreshold
-from fourfold.binding.periods import PERIOD, parse_dated_period
+from fourfold.binding.periods import PERIOD
 from fourfold.errors import FourfoldError
 from fourfold.formulas.columns import ROWS
 from fourfold.formulas.metric import Metric
@@ -23,7 +22,6 @@ from fourfold.notes import note, suppress_messages, warn
 from fourfold.options.settings import DEFAULT_SETTINGS
 from fourfold.options.table import LogInput
 from fourfold.store.damage import DamagedStoreError
-from fourfold.store.reader import find_stores, read_snapshot
 
 
 @dataclass(frozen=True)
@@ -80,16 +78,11 @@ def _list_waiting_periods(log: LogInput, counts: ReportCounts, time: str) -> lis
             return []
         first_values = {time: tally.provisional.first_values[time]}
         tally = replace(tally, provisional=replace(tally.provisional, first_values=first_values))
-    is_waiting = build_is_waiting(tally, _list_incomplete_periods(log) if time == PERIOD else ())
+    is_waiting = build_is_waiting(tally, list_incomplete_periods(log) if time == PERIOD else ())
     mostly_waits = (2 * pl.col(ROWS).filter(is_waiting).sum() > pl.col(ROWS).sum()).alias("ff_waits")
     dated = tally.get_table("cells", [time]).filter(col(time).is_not_null())
     periods = dated.group_by(col(time)).agg(mostly_waits).sort(col(time)).rows()
     return [period for period, waits in periods if waits] if periods and periods[-1][1] else []
-
-
-def _list_incomplete_periods(log: LogInput) -> Collection[date]:
-    by_store = [read_snapshot(store, lambda snapshot: snapshot.manifest.incomplete) for store in find_stores(log)]
-    return {parse_dated_period(name) for names in by_store for name in names}
 
 
 def _run_estimate(log: LogInput, counts: ReportCounts, time: str, metrics: list[Metric]) -> Estimate:

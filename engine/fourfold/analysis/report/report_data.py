@@ -12,9 +12,10 @@ from fourfold.analysis.comparison.arm_counts import apply_default_level, check_a
 from fourfold.analysis.comparison.arms import ComparisonSpec
 from fourfold.analysis.comparison.narrow_intervals import report_on_intervals
 from fourfold.analysis.evaluate import compute_majority_accuracy, compute_metrics, note_clusters
+from fourfold.analysis.last_periods import Span
 from fourfold.analysis.load_counts import SlicedCounts
 from fourfold.analysis.matrix import compute_matrix_from_counts
-from fourfold.analysis.report.excerpts import is_pipe
+from fourfold.analysis.report.excerpts import is_pipe, list_incomplete_periods
 from fourfold.analysis.report.key_disparities import KeyDisparities, measure_key_disparities
 from fourfold.analysis.report.key_roles import KeyRoles
 from fourfold.analysis.report.last_span import ReportSpans, compare_with_span_before, find_report_spans
@@ -41,7 +42,7 @@ from fourfold.ir.to_polars import col
 from fourfold.notes import Message, collect_messages, suppress_messages
 from fourfold.options.settings import Settings
 from fourfold.options.table import LogInput
-from fourfold.store.reader import find_stores, read_snapshot
+from fourfold.store.reader import find_stores
 
 # A chart has a colour and a dash pattern for so many.
 MAX_VERSIONS = 6
@@ -108,6 +109,8 @@ class ReportData:
     drift: PeriodDrift | None = None
     disparities: KeyDisparities | None = None
     leaderboard: Leaderboard | None = None
+    # With `last`, the span before it, if that has no rows to compare with.
+    empty_span: Span | None = None
 
     @property
     def has_no_verdict(self) -> bool:
@@ -151,15 +154,20 @@ def build_report(
             note_clusters(counts.group_by(()), counts.metric_spec)
         report_on_intervals(_list_shown_slices(counts), counts.metric_spec)
         compared = []
+        empty_span = None
         if spans is not None and spans.has_final_periods:
-            compared.append(compare_with_span_before(log, all_periods, spans.pooled))
+            if change := compare_with_span_before(log, all_periods, spans.pooled):
+                compared.append(change)
+            else:
+                empty_span = spans.pooled.shift_back()
         if comparison is not None:
             compared.append(compare_models(log, counts, comparison))
         # Counting has noted what was left out, and each figure would note it again in its own words.
         with collect_messages(keep_notes=False):
-            data = _compute_figures(log, counts, all_periods, list(filter(None, compared)))
+            data = _compute_figures(log, counts, all_periods, compared)
         data = replace(
             data,
+            empty_span=empty_span,
             estimates=estimate_periods(log, all_periods),
             drift=measure_drift(all_periods),
             disparities=measure_key_disparities(counts),
@@ -216,7 +224,7 @@ def _count(
 def _has_unfinished_labels(log: LogInput, counts: ReportCounts) -> bool:
     if counts.tally.provisional is not None:
         return True
-    return any(read_snapshot(store, lambda snapshot: snapshot.manifest.incomplete) for store in find_stores(log))
+    return bool(list_incomplete_periods(log))
 
 
 def _keep_keys(log: LogInput, settings: Settings, all_periods: ReportCounts) -> Settings:

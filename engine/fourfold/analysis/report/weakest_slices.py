@@ -35,7 +35,7 @@ class SliceSearchResult:
 
 def find_weakest_slices(counts: ReportCounts) -> SliceSearchResult | None:
     """Search the slices, or return None where `find` takes none of the metrics, or not these counts."""
-    metrics = _choose_metrics(counts)
+    metrics = choose_search_metrics(counts)
     groupings = counts.roles.list_groupings(counts.settings.slicing).values()
     finest = list_finest_groupings(filter(counts.has_grouping, groupings))
     level = counts.settings.ci
@@ -58,7 +58,7 @@ def find_weakest_slices(counts: ReportCounts) -> SliceSearchResult | None:
     return SliceSearchResult(metrics, tuple(weakest[:_MAX_NAMED]))
 
 
-def _choose_metrics(counts: ReportCounts) -> tuple[Metric, ...]:
+def choose_search_metrics(counts: ReportCounts) -> tuple[Metric, ...]:
     metrics = [metric for metric in counts.metric_spec.metrics if can_search(metric) and not metric.depends_on_size]
     task = counts.tally.spec.task
     if isinstance(task, Binary):

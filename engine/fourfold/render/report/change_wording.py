@@ -17,6 +17,7 @@ from fourfold.render.report.sentences import (
     Headline,
     Sentence,
     Tone,
+    about,
     describe_slice,
     give_interval,
     join,
@@ -44,25 +45,29 @@ class ChangeSummary:
     # Whether the candidate is the last periods, and the baseline as many before them.
     is_of_spans: bool
     has_many_candidates: bool
+    # Whether any metric can get worse. If none can, a slice is named for having moved.
+    has_direction: bool
     # What follows a figure of all rows, such as "overall".
     whole: str
-    # The change of all rows to lead with.
-    leading: Change
+    # The changes of all rows to lead with, one for each of a few candidates.
+    leading: Sequence[Change]
     # It is 0 where no change could be tested, and so nothing can be said of the slices.
     slice_count: int
     # For each candidate and slice that clearly got worse, its worst metric. The worst come first.
     worse: Sequence[Change]
+    # Those of them to name, the first first.
+    to_name: Sequence[Change]
 
 
 def write_headline(summary: ChangeSummary) -> Headline | None:
     """None where nothing could be tested."""
     if summary.worse:
         text = _headline_worse_span(summary) if summary.is_of_spans else _headline_worse_slices(summary)
-        return Headline(text, summary.worse[0].row["metric"])
-    row = summary.leading.row
+        return Headline(text, summary.to_name[0].row["metric"])
+    row = summary.leading[0].row
     if row["p_value"] is None:
         return None
-    names = {"candidate": quote(summary.leading.candidate), "baseline": quote(summary.baseline)}
+    names = {"candidate": quote(summary.leading[0].candidate), "baseline": quote(summary.baseline)}
     if not summary.is_of_spans:
         relation = "not clearly different from" if row["verdict"] == "unclear" else f"{row['verdict']} than"
         metric = format_metric_name(row["metric"])
@@ -81,7 +86,7 @@ def _describe_move(row: Row) -> str:
 
 
 def _headline_worse_span(summary: ChangeSummary) -> Sentence:
-    worst = summary.worse[0]
+    worst = summary.to_name[0]
     move, candidate = _describe_move(worst.row), quote(worst.candidate)
     return say("{move} for {slice} in {candidate}", move=move, slice=name_slice(worst.slice), candidate=candidate)
 
@@ -91,7 +96,8 @@ def _headline_worse_slices(summary: ChangeSummary) -> Sentence:
     worst = summary.worse[0]
     others = [change for change in summary.worse if change.candidate != worst.candidate]
     text = say(
-        "{candidate} is worse than {baseline} in {slices}",
+        "{candidate} {relation} {baseline} in {slices}",
+        relation="is worse than" if summary.has_direction else "differs from",
         candidate=quote(worst.candidate),
         baseline=quote(summary.baseline),
         slices=_name_slices([change for change in summary.worse if change.candidate == worst.candidate]),
@@ -102,7 +108,7 @@ def _headline_worse_slices(summary: ChangeSummary) -> Sentence:
             ", and {candidate} in {slices}", candidate=quote(others[0].candidate), slices=_name_slices(others)
         )
     if other_candidates:
-        return text + say(", and {count} other candidates are worse somewhere", count=f"{len(other_candidates):,}")
+        return text + say(", and {count} other candidates in some slice", count=f"{len(other_candidates):,}")
     return text
 
 
@@ -112,13 +118,14 @@ def _name_slices(changes: Sequence[Change]) -> Sentence:
 
 
 def write_finding(summary: ChangeSummary) -> Finding:
-    row = summary.leading.row
-    lines = [join([_describe_leading_change(summary), _describe_pairs(row)])]
-    for change in _choose_slices_to_name(summary.worse):
+    lines = [
+        join([_describe_overall_change(summary, change), _describe_pairs(change.row)]) for change in summary.leading
+    ]
+    for change in _choose_slices_to_name(summary.to_name):
         lines.append(
             say(
                 "In {slice}, {whose}{metric} went from {before} to {after}.",
-                slice=describe_slice(change.slice),
+                slice=about(describe_slice(change.slice), change.row["metric"]),
                 whose=say("{name}'s ", name=quote(change.candidate)) if summary.has_many_candidates else "",
                 metric=format_metric_name(change.row["metric"]),
                 before=format_number(change.row["baseline"]),
@@ -128,14 +135,21 @@ def write_finding(summary: ChangeSummary) -> Finding:
     if summary.slice_count:
         worse_count = len({change.slice for change in summary.worse})
         count = say(
-            "Of {slices}, {count} got clearly worse{whose}.",
+            "Of {slices}, {count} {changed}{whose}.",
+            changed="got clearly worse" if summary.has_direction else "clearly changed",
             slices=pluralize(summary.slice_count, "slice"),
             count=f"{worse_count:,}" if worse_count else "none",
             whose=f" with {'some' if worse_count else 'any'} candidate" if summary.has_many_candidates else "",
         )
-        lines = [*lines, count] if worse_count else [join([*lines, count])]
-    tone: Tone = "good" if row["verdict"] == "better" else "plain"
-    return Finding("Change", "bad" if summary.worse or row["verdict"] == "worse" else tone, lines)
+        lines = [*lines, count] if worse_count else [*lines[:-1], join([lines[-1], count])]
+    return Finding("Change", _choose_tone(summary), lines)
+
+
+def _choose_tone(summary: ChangeSummary) -> Tone:
+    verdicts = [change.row["verdict"] for change in summary.leading]
+    if summary.worse or "worse" in verdicts:
+        return "bad" if summary.has_direction else "warn"
+    return "good" if verdicts[0] == "better" else "plain"
 
 
 def _choose_slices_to_name(worse: Sequence[Change]) -> list[Change]:
@@ -149,8 +163,8 @@ def _choose_slices_to_name(worse: Sequence[Change]) -> list[Change]:
     return named
 
 
-def _describe_leading_change(summary: ChangeSummary) -> Sentence:
-    row = summary.leading.row
+def _describe_overall_change(summary: ChangeSummary, change: Change) -> Sentence:
+    row = change.row
     if row["verdict"] != "unclear":
         verdict = f"clearly {row['verdict']}"
     else:
@@ -158,7 +172,7 @@ def _describe_leading_change(summary: ChangeSummary) -> Sentence:
     return say(
         "From {baseline} to {candidate}, {metric} went from {before} to {after} {whole}: {change}, {verdict}.",
         baseline=quote(summary.baseline),
-        candidate=quote(summary.leading.candidate),
+        candidate=quote(change.candidate),
         metric=format_metric_name(row["metric"]),
         before=format_number(row["baseline"]),
         after=format_number(row["candidate"]),

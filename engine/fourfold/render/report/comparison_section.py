@@ -33,6 +33,7 @@ from fourfold.render.report.scope import describe_periods, describe_pooling, nam
 from fourfold.render.report.sentences import Finding, Headline
 
 _MAX_CANDIDATES = 6
+_MAX_LEADING = 3
 _MAX_ARM_LENGTH = 48
 
 
@@ -83,12 +84,22 @@ def _build_section(
         change_chart = _build_change_chart(comparison, comparison.by_slice, metrics, page_slices, limits)
 
     headline = finding = None
-    if leading := _choose_leading_change(comparison, metrics):
-        is_of_spans, whole = comparison.spans is not None, name_whole(data)
-        summary = ChangeSummary(baseline, is_of_spans, has_many_candidates, whole, leading, slice_count, worse)
+    if leading := _list_leading_changes(comparison, metrics, worse):
+        located = [change for chosen in comparison.found for change in worse if change.slice == chosen]
+        summary = ChangeSummary(
+            baseline=baseline,
+            is_of_spans=comparison.spans is not None,
+            has_many_candidates=has_many_candidates,
+            has_direction=any(metric.best for metric in metrics),
+            whole=name_whole(data),
+            leading=leading,
+            slice_count=slice_count,
+            worse=worse,
+            to_name=located or worse,
+        )
         headline, finding = write_headline(summary), write_finding(summary)
-        if leading.row not in overall.to_dicts():
-            overall = pl.concat([pl.DataFrame([leading.row], overall.schema), overall])
+        not_shown = [change.row for change in leading if change.row not in overall.to_dicts()]
+        overall = pl.concat([pl.DataFrame(not_shown, overall.schema), overall])
 
     effects = comparison.effects
     return ComparisonSection(
@@ -145,23 +156,38 @@ def _measure_worsening(metrics: Sequence[Metric], *, best_case: bool = False) ->
         rise = pl.coalesce("change_low", "change")
         fall = pl.coalesce("change_high", "change")
     is_lower_better = pl.col("metric").is_in([metric.name for metric in metrics if metric.best == "low"])
+    if not any(metric.best for metric in metrics):
+        return pl.max_horizontal(rise, -fall)
     return pl.when(is_lower_better).then(rise).otherwise(-fall)
 
 
-def _choose_leading_change(comparison: ModelComparison, metrics: Sequence[Metric]) -> Change | None:
-    """Prefer a change that is clearly for the worse, then one of the lead metric, and then the worst."""
-    defined = comparison.overall.filter(pl.col("change").is_not_null())
-    if defined.is_empty():
-        return None
+def _list_leading_changes(
+    comparison: ModelComparison, metrics: Sequence[Metric], worse: Sequence[Change]
+) -> list[Change]:
+    """The overall change of the candidate that the headline is about, and then those of others that got worse.
+
+    Of a candidate's changes, prefer one that is clearly for the worse, then the lead metric's, and then the worst.
+    """
     is_lead = pl.col("metric") == choose_lead_metric(metrics).name
     preference = [pl.col("verdict") == "worse", is_lead, _measure_worsening(metrics)]
-    row = defined.sort(preference, descending=True, nulls_last=True).row(0, named=True)
-    return Change(row, _format_candidate(comparison, row), ALL_ROWS)
+    defined = comparison.overall.filter(pl.col("change").is_not_null())
+    by_candidate: dict[str, Change] = {}
+    for row in defined.sort(preference, descending=True, nulls_last=True).to_dicts():
+        candidate = _format_candidate(comparison, row)
+        by_candidate.setdefault(candidate, Change(row, candidate, ALL_ROWS))
+    changes = sorted(by_candidate.values(), key=lambda change: bool(worse) and change.candidate != worse[0].candidate)
+    others = [change for change in changes[1:] if change.row["verdict"] == "worse"]
+    return [*changes[:1], *others][:_MAX_LEADING]
 
 
 def _find_worse_slices(comparison: ModelComparison, by_slice: pl.DataFrame, metrics: Sequence[Metric]) -> pl.DataFrame:
-    """The worst row of each candidate and slice that clearly got worse, the worst first."""
-    worse = by_slice.filter(verdict="worse").sort(_measure_worsening(metrics, best_case=True), descending=True)
+    """The worst row of each candidate and slice that clearly got worse, the worst first.
+
+    Where no metric can get worse, as with the flag rate alone, they are those that clearly moved.
+    """
+    verdicts = ["worse"] if any(metric.best for metric in metrics) else ["lower", "higher"]
+    worse = by_slice.filter(pl.col("verdict").is_in(verdicts))
+    worse = worse.sort(_measure_worsening(metrics, best_case=True), descending=True)
     is_first = _identify_slice(comparison).is_first_distinct()
     return worse.filter(is_first.over(col(comparison.on)) if comparison.on else is_first)
 

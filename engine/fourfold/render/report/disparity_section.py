@@ -7,7 +7,7 @@ from fourfold.analysis.report.key_disparities import FLAG_RATE, MAX_GROUPS, Gap,
 from fourfold.analysis.report.report_counts import Slice
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.render.report.formatting import MAX_KEY_LENGTH, format_metric_heading, format_number, format_text
-from fourfold.render.report.sentences import Finding, Sentence, link, name_slice, quote, say, strong
+from fourfold.render.report.sentences import Finding, Sentence, about, link, name_slice, quote, say, strong
 
 # Enough rows make the slightest gap clear, so a finding takes one that is surely at least this wide.
 _NOTABLE_GAP = 0.05
@@ -25,8 +25,8 @@ class DisparitySection:
     finding: Finding | None
 
     @staticmethod
-    def name_group(key: str, group: GroupValue) -> Sentence:
-        return link(quote(group.group, MAX_KEY_LENGTH), Slice((key,), (group.group,)))
+    def name_group(key: str, gap: Gap, group: GroupValue) -> Sentence:
+        return about(link(quote(group.group, MAX_KEY_LENGTH), Slice((key,), (group.group,))), gap.metric.name)
 
     @staticmethod
     def describe_four_fifths(gap: Gap) -> str:
@@ -71,7 +71,7 @@ def _describe_gap(key_gaps: KeyGaps, gap: Gap) -> Sentence:
 
     def describe(group: GroupValue) -> Sentence:
         name = name_slice(Slice((key_gaps.key,), (group.group,)))
-        return say("{value} for {name}", value=strong(format_number(group.value)), name=name)
+        return say("{value} for {name}", value=strong(format_number(group.value)), name=about(name, gap.metric.name))
 
     least = gap.figures["gap_low"]
     names_largest = bool(gap.largest) and 2 * (gap.largest[0].value - gap.largest[1].value) >= least

@@ -13,7 +13,17 @@ from fourfold.render.interpretation import is_averaged, is_imbalanced, list_conf
 from fourfold.render.report.emphasis import choose_lead_metric, count_rows, measure_shortfall
 from fourfold.render.report.formatting import format_count, format_metric_name, format_number, format_text
 from fourfold.render.report.scope import name_period_unit, name_whole
-from fourfold.render.report.sentences import Finding, Sentence, describe_slice, give_figure, join, quote, say, strong
+from fourfold.render.report.sentences import (
+    Finding,
+    Sentence,
+    about,
+    describe_slice,
+    give_figure,
+    join,
+    quote,
+    say,
+    strong,
+)
 
 _MAX_WARNINGS = 20
 _MAX_WARNING_LENGTH = 600
@@ -39,6 +49,13 @@ def list_warnings(data: ReportData) -> Finding | None:
     if len(warnings) > _MAX_WARNINGS:  # A log of many files may have one for each.
         lines.append(say("And {count} more.", count=f"{len(warnings) - _MAX_WARNINGS:,}"))
     return Finding("Warnings" if len(warnings) > 1 else "Warning", "warn", lines) if warnings else None
+
+
+def explain_missing_change(data: ReportData) -> Finding | None:
+    if data.empty_span is None:
+        return None
+    line = say("There is nothing to compare with: {periods} had no rows.", periods=data.empty_span.describe())
+    return Finding("Change", "warn", [line])
 
 
 def count_slices(data: ReportData) -> int:
@@ -104,7 +121,7 @@ def _describe_weak_slice(data: ReportData, weak: WeakSlice) -> Sentence:
 def _compare_slice(data: ReportData, chosen: Slice, metric: Metric) -> Sentence:
     return say(
         "{slice} has {metric} {figure}, against {overall} {whole}",
-        slice=describe_slice(chosen),
+        slice=about(describe_slice(chosen), metric.name),
         metric=name_metric(data, metric),
         figure=give_figure(data.figures.get_row(chosen), metric.name),
         overall=format_number(data.overall[metric.name]),

@@ -10,32 +10,23 @@ from fourfold.analysis.report.gate_history import GateHistory
 from fourfold.analysis.report.report_counts import Row, Slice
 from fourfold.analysis.report.report_data import ReportData
 from fourfold.analysis.slice_names import SLICE_NAME, format_slice
-from fourfold.binding.keys import OVERALL
 from fourfold.binding.periods import PERIOD, PROVISIONAL
 from fourfold.formulas.catalogue.registry import NON_NEGATIVE
 from fourfold.phrases import pluralize
 from fourfold.render.report.chart_data import FIXED_VIEW, Chart, Point
+from fourfold.render.report.check_wording import describe_failure, describe_turn, format_limit, list_remarks, name_check
 from fourfold.render.report.display_limits import DisplayLimits
 from fourfold.render.report.formatting import (
-    format_metric_name,
     format_number,
     format_text,
     format_with_interval,
 )
-from fourfold.render.report.sentences import Finding, Headline, Sentence, Tone, join, link, quote, say, strong
+from fourfold.render.report.sentences import Finding, Headline, Sentence, Tone, join, quote, say, strong
 from fourfold.render.report.trend_chart import TimeAxis, build_trend_view, to_milliseconds
 
 _MAX_NAMED_CHECKS = 3
 _MAX_PERMUTED_KEYS = 3
-_MAX_SEGMENT_LENGTH = 80
-_MAX_REASON_LENGTH = 300
-_GUARD_NAMES = {
-    "rows": "the row count",
-    "unlabelled": "the unlabelled share",
-    "unscored": "the unscored share",
-    "age_days": "the age of the log",
-    "label_age_days": "the age of the labels",
-}
+_MAX_LISTED_CHECKS = 8
 
 
 @dataclass(frozen=True)
@@ -50,8 +41,8 @@ class CheckTable:
     count: int
 
     @staticmethod
-    def name_slice(check: Row) -> Sentence:
-        return _name_segment(check)
+    def name(check: Row) -> Sentence:
+        return name_check(check, starts_sentence=True) + say("{remarks}", remarks=list_remarks(check))
 
 
 @dataclass(frozen=True)
@@ -82,10 +73,12 @@ def build_gate_section(data: ReportData, limits: DisplayLimits) -> GateSection |
     lines = [_count_verdicts(periods, failed.height, passed, undecided.height)] if verdicts.height else []
     for check in failed_rows[:_MAX_NAMED_CHECKS]:
         history = next((each for each in histories if _identify(each.check) == _identify(check)), None)
-        turn = _describe_turn(history) if history else ()
-        lines.append(join([_describe_failure(check, with_period=len(judged) > 1), turn]))
+        turn = describe_turn(history) if history else ()
+        lines.append(join([describe_failure(check, with_period=len(judged) > 1), turn]))
+    if others := failed_rows[_MAX_NAMED_CHECKS:]:
+        lines.append(_list_checks("Also failed", others, failed.height - _MAX_NAMED_CHECKS, _MAX_LISTED_CHECKS))
     if undecided.height:
-        lines.append(_name_undecided(undecided_rows, undecided.height))
+        lines.append(_list_checks("Undecided", undecided_rows, undecided.height, _MAX_NAMED_CHECKS))
     if data.gates.failures_outside or verdicts.is_empty():
         lines.append(_describe_failures_outside(data.gates.failures_outside))
     return GateSection(
@@ -107,7 +100,11 @@ def _add_slices(data: ReportData, checks: pl.DataFrame) -> list[Row]:
             named = table.with_columns(format_slice(keys).alias(SLICE_NAME))
             for row in named.filter(pl.col(SLICE_NAME).is_in(checks["segment"].implode())).to_dicts():
                 by_name[row[SLICE_NAME]] = Slice.from_row(row, grouping)
-    return [check | {"slice": by_name.get(check["segment"])} for check in checks.to_dicts()]
+    rows = checks.to_dicts()
+    for check in rows:
+        is_whole_slice = check["where"] is None and check["candidate"] is None and check["store"] is None
+        check["slice"] = by_name.get(check["segment"]) if is_whole_slice else None
+    return [*rows]
 
 
 def _choose_tone(failed: int, failed_outside: int, passed: int) -> Tone:
@@ -119,25 +116,12 @@ def _choose_tone(failed: int, failed_outside: int, passed: int) -> Tone:
 
 
 def _identify(check: Row) -> tuple[object, ...]:
-    return check["gate"], check["metric"], check["segment"], check[PERIOD]
-
-
-def _name_check(check: Row, *, starts_sentence: bool = False) -> Sentence:
-    metric = _GUARD_NAMES.get(check["metric"]) or format_metric_name(check["metric"] or check["gate"])
-    if starts_sentence:
-        metric = metric[:1].upper() + metric[1:]
-    if check["segment"] in (None, OVERALL):
-        return quote(metric)
-    return say("{metric} in {slice}", metric=quote(metric), slice=_name_segment(check))
-
-
-def _name_segment(check: Row) -> Sentence:
-    return link(quote(check["segment"] or OVERALL, _MAX_SEGMENT_LENGTH), check.get("slice"))
+    return check["gate"], check["metric"], check["segment"], check[PERIOD], check["store"]
 
 
 def _write_headline(first: Row, count: int) -> Headline:
     template = "{count} failed: {check}" if count == 1 else "{count} failed, among them {check}"
-    return Headline(say(template, count=pluralize(count, "gate check"), check=_name_check(first)), first["metric"])
+    return Headline(say(template, count=pluralize(count, "gate check"), check=name_check(first)), first["metric"])
 
 
 def _count_verdicts(periods: str, failed: int, passed: int, undecided: int) -> Sentence:
@@ -150,25 +134,10 @@ def _count_verdicts(periods: str, failed: int, passed: int, undecided: int) -> S
     )
 
 
-def _describe_failure(check: Row, *, with_period: bool) -> Sentence:
-    remarks = []
-    if check["verdict"] == "undecided":
-        remarks.append("undecided, and the gate is strict")
-    if check["severity"] == "warn":
-        remarks.append("a warning only")
-    return say(
-        "{check}{period}{remarks}: {reason}.",
-        check=strong(_name_check(check, starts_sentence=True)),
-        period=f" for {format_text(check[PERIOD])}" if with_period and check[PERIOD] is not None else "",
-        remarks=f" ({'; '.join(remarks)})" if remarks else "",
-        reason=quote(check["reason"].removesuffix("."), _MAX_REASON_LENGTH),
-    )
-
-
-def _name_undecided(checks: Sequence[Row], count: int) -> Sentence:
-    names = list(dict.fromkeys(map(_name_check, checks)))[:_MAX_NAMED_CHECKS]
-    more = count - len(names)
-    return say("Undecided: {names}{more}.", names=join(names, "; "), more=f"; and {more:,} more" if more else "")
+def _list_checks(heading: str, checks: Sequence[Row], count: int, limit: int) -> Sentence:
+    names = list(dict.fromkeys(map(name_check, checks)))[:limit]
+    more = f"; and {count - len(names):,} more" if count > len(names) else ""
+    return say("{heading}: {names}{more}.", heading=heading, names=join(names, "; "), more=more)
 
 
 def _describe_failures_outside(count: int) -> Sentence:
@@ -178,46 +147,29 @@ def _describe_failures_outside(count: int) -> Sentence:
     )
 
 
-def _describe_turn(history: GateHistory) -> Sentence:
-    turn = history.turn
-    if turn is None or turn.periods_since + turn.periods_before == 1:
-        return ()
-    noun = "judged period" if history.is_from_verdicts else "period"
-    parts = {
-        "side": "below" if history.is_minimum else "above",
-        "limit": format_number(history.limit),
-        "period": strong(format_text(turn.period)),
-        "since": f"{turn.past_since:,} of {pluralize(turn.periods_since, noun)}",
-    }
-    if not turn.periods_before:
-        return say("It was {side} {limit} in {since}, from the first one shown, {period}.", **parts)
-    before = f"{f'{turn.past_before:,}' if turn.past_before else 'none'} of the {turn.periods_before:,} before"
-    return say(
-        "It turned on {period}: {side} {limit} in {since} from then on, and in {before}.", **parts, before=before
-    )
-
-
 def _draw_history(history: GateHistory) -> HistoryChart:
     check = history.check
-    title = "".join(words.text for words in _name_check(check, starts_sentence=True))
+    title = "".join(words.text for words in name_check(check, starts_sentence=True))
     points = [_make_point(row, history) for row in history.line.to_dicts()]
     view = build_trend_view(
         points,
         TimeAxis(history.line[PERIOD]),
         history.metric.range if history.metric else NON_NEGATIVE,
         limits=[history.limit],
-        turned_at=history.turn.period if history.turn else None,
+        turned_at=history.turn.period if history.turn and history.turn.periods_before else None,
     )
     return HistoryChart(Chart("trend", title, {FIXED_VIEW: view}), join(_write_caption(history)))
 
 
 def _write_caption(history: GateHistory) -> list[Sentence]:
-    limit = f"{'at least' if history.is_minimum else 'at most'} {format_number(history.limit)}"
+    limit = f"{'at least' if history.is_minimum else 'at most'} {format_limit(history)}"
     sentences = [say("The gate “{gate}” wants {limit}", gate=quote(history.check["gate"], 120), limit=limit)]
     if history.is_from_baseline:
         sentences[0] += say(", given its baseline of {value}", value=format_number(history.check["reference"]))
     sentences[0] += say(".")
-    sentences.append(_describe_turn(history))
+    if history.check["value"] is None:
+        sentences.append(say("The judged period has no figure: {reason}.", reason=quote(history.check["reason"], 200)))
+    sentences.append(describe_turn(history))
     if history.is_from_verdicts:
         kind = "estimates" if history.is_estimated else "figures"
         sentences.append(say("These are the {kind} that it judged.", kind=kind))

@@ -102,7 +102,8 @@ def _choose_title(paths: Sequence[str]) -> str:
     """The last part of the first path that is a name, and not a pattern or dots."""
     parts = re.split(r"[/\\]", paths[0]) if paths else []
     names = [part for part in parts if part.strip(".-") and "*" not in part]
-    return names[-1] if names else "Evaluation"
+    others = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+    return names[-1] + others if names else "Evaluation"
 
 
 def _describe_decision(data: ReportData) -> str:

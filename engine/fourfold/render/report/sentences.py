@@ -28,6 +28,8 @@ class Words:
     is_from_log: bool = False
     # The slice that the words name, which a page can show over time.
     slice: Slice | None = None
+    # The name of the metric that it is then shown for.
+    metric: str | None = None
 
 
 Sentence: TypeAlias = tuple[Words, ...]
@@ -68,12 +70,19 @@ def join(sentences: Iterable[Sentence], separator: str = " ") -> Sentence:
 
 
 def strong(part: str | Sentence) -> Sentence:
-    return tuple(replace(words, style="strong") for words in say("{part}", part=part))
+    return tuple(
+        replace(words, style="strong") if words.style == "plain" else words for words in say("{part}", part=part)
+    )
 
 
 def link(sentence: Sentence, chosen: Slice | None) -> Sentence:
     """The same words, as the name of a slice."""
     return tuple(replace(words, slice=chosen) for words in sentence)
+
+
+def about(sentence: Sentence, metric: str) -> Sentence:
+    """The same words, where the slices that they name are named for this metric."""
+    return tuple(replace(words, metric=metric) for words in sentence)
 
 
 def quote(value: object, max_length: int = _MAX_NAME_LENGTH) -> Sentence:

@@ -58,6 +58,7 @@ def build_summary_section(
     listed = [
         findings.list_warnings(data),  # First, since a warning puts the findings under it in doubt.
         *([*of_gates, *of_changes] if gates and gates.headline else [*of_changes, *of_gates]),
+        findings.explain_missing_change(data),
         findings.list_weakest_slices(data, behind),
         *other_findings,
         findings.describe_latest_period(data, lead_metric),

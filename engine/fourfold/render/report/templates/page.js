@@ -42,6 +42,7 @@ if (panel) {
     const source = event.target.closest("[data-slice]");
     if (!source || !getSelection().isCollapsed) return;
     event.preventDefault();
+    if (metrics.has(source.dataset.about) && source.dataset.about !== state.metric.name) pickMetric(source.dataset.about);
     showHistory(Number(source.dataset.slice), source.querySelector("button") ?? source);
   });
   document.addEventListener("keydown", (event) => event.key === "Escape" && !panel.hidden && closeHistory());
