@@ -124,6 +124,18 @@ def test_deciles_have_a_stop_each_and_any_threshold_between_them_is_exact(visit,
     assert read_texts(page, "#threshold-remark") == [""]
 
 
+def test_what_a_class_is_taken_for_fits_a_phone(visit, tmp_path):
+    classes = [f"class {number}" for number in range(14)]
+    log = pl.DataFrame({"label": classes * 3, "prediction": [*classes, *classes, *reversed(classes)]})
+    page = visit(ff.report(log, tmp_path / "r.html", average="macro"))
+    resize(page, 375)
+    cell = page.locator("#classes td.taken-for").first
+    box = cell.bounding_box()
+    assert cell.inner_text().split() == ["class", "13", "33.3%", "of", "it"]
+    assert box["height"] < 60
+    assert box["x"] + box["width"] <= 375
+
+
 @pytest.mark.parametrize(
     "pattern", ["payments-gateway-production-europe-{}", "payments-gateway-{}-production-europe-west"]
 )
