@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from fourfold.notes import collect_messages
 from tests.jobs.project import LABELS, SCHEMA, Project, count_cells, day, read_cells
+from tests.render.report.pages import Sections
 
 
 def fill(folder, days=(1, 2), size=40, tail="", **job):
@@ -58,9 +59,11 @@ def test_by_default_the_shared_keys_are_used(eu, us):
 
 def test_the_report_has_all_the_rows_and_each_stores_verdicts(eu, us, cli, tmp_path):
     result = cli("report", eu.store, us.store, "-o", tmp_path / "both.html")
-    page = (tmp_path / "both.html").read_text()
-    assert result.exit_code == 0 and "260 rows" in page and f"{us.store}: 40 rows" in page
-    assert f"{eu.store} ends with 2020-03-02" in page
+    report = Sections(tmp_path / "both.html")
+    assert result.exit_code == 0
+    assert "260 rows" in report["answer"]
+    assert f"{str(us.store)[-12:]}): 40 rows" in report["answer"]
+    assert f"{eu.store} ends with 2020-03-02" in report["source"]
 
 
 @pytest.mark.parametrize("options", [{"by": "region"}, {"where": "region = 'eu'"}])

@@ -35,7 +35,7 @@ class Sections:
 
 # One worker takes all the tests that need a browser, so that each starts once for a file.
 IN_A_BROWSER = [pytest.mark.service, pytest.mark.xdist_group("browsers"), pytest.mark.usefixtures("quiet_browser")]
-# Playwright cannot make Firefox emulate print or a colour scheme.
+# For what does not depend on the browser, and for print and colour schemes, which Playwright cannot set in Firefox.
 ONLY_IN_CHROMIUM = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 SHOWN_ROWS = "#slice-table tbody tr:not([hidden])"
 

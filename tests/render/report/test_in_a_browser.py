@@ -228,6 +228,7 @@ def test_it_is_legible_on_a_phone_in_light_dark_and_print(page):
     page.set_viewport_size({"width": 1200, "height": 900})
 
 
+@ONLY_IN_CHROMIUM
 @pytest.mark.parametrize(
     "options",
     [
