@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _HOURS: Mapping[PeriodUnit, int] = {"hour": 1, "day": 24, "week": 7 * 24}
 # A time with no zone may be that of a clock so far ahead of ours.
 _CLOCK_MARGIN = timedelta(hours=14)
-# In a log that lies wholly in the future, as a made-up one may, a longer gap sets stray rows apart.
+# In a log that lies wholly in the future, as a made-up one may, a longer gap sets misdated rows apart.
 _LONGEST_GAP = timedelta(days=366)
 
 
@@ -168,7 +168,7 @@ def _count_periods(length: Length, timeline: "Timeline") -> int:
 
 
 def _list_periods_until(now: datetime, timeline: "Timeline", settings: Settings) -> list[date]:
-    """The periods in order, without those from `as_of` on or, without that option, stray ones in the future."""
+    """The periods in order, without those from `as_of` on or, without that option, misdated ones in the future."""
     dated = sorted(start for start in timeline.starts if start is not None)
     if not dated:
         message = f"{format_option('last')} finds no periods: no row has a date in {timeline.time.source!r}."
@@ -190,7 +190,7 @@ def _list_periods_until(now: datetime, timeline: "Timeline", settings: Settings)
 
 
 def _drop_future(dated: Sequence[date], unit: PeriodUnit, now: datetime, settings: Settings) -> list[date]:
-    """Rows that go on past the present with no gap are no strays."""
+    """Periods that go on past the present with no gap are kept, since their dates are unlikely to be mistakes."""
     if settings.as_of is not None:
         return [start for start in dated if as_datetime(start) < now]
     periods = [start for start in dated if as_datetime(start) <= now + _CLOCK_MARGIN]

@@ -10,7 +10,7 @@ from fourfold.analysis.comparison.drift import compute_period_drift
 from fourfold.analysis.estimate.estimate import summarize_errors
 from fourfold.analysis.estimate.estimator import ESTIMATED
 from fourfold.analysis.estimate.expected_metrics import name_value
-from fourfold.analysis.estimate.score_inputs import CannotEstimateError
+from fourfold.analysis.estimate.score_inputs import describe_refusal
 from fourfold.analysis.gates.gate import DEFAULT_BASELINE_PERIODS
 from fourfold.analysis.gates.gate_counts import GATE_Z
 from fourfold.analysis.run_outcome import NewestPeriod
@@ -83,8 +83,7 @@ def _add_estimate(newest: NewestPeriod, estimates: JobEstimates) -> NewestPeriod
     except DamagedStoreError:
         raise
     except FourfoldError as refusal:
-        reason = f"{refusal.reason}." if isinstance(refusal, CannotEstimateError) else refusal
-        note(f"{newest.period} has no estimate: {reason}")
+        note(f"{newest.period} has no estimate: {describe_refusal(refusal)}")
         return newest
     is_newest = (estimator.source.slices[PERIOD] == parse_dated_period(newest.period)).to_numpy()
     table = estimator.estimate([], metrics, GATE_Z, among=is_newest).filter(pl.col(ESTIMATED) > 0)

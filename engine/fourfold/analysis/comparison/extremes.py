@@ -40,6 +40,15 @@ LOWEST = "ff_lowest"
 HIGHEST = "ff_highest"
 GAP, GAP_LOW, GAP_HIGH = "ff_gap", "ff_gap_low", "ff_gap_high"
 RATIO, RATIO_LOW, RATIO_HIGH = "ff_ratio", "ff_ratio_low", "ff_ratio_high"
+# Those six, by the names that a result gives them.
+GAP_AND_RATIO = {
+    "gap": GAP,
+    "gap_low": GAP_LOW,
+    "gap_high": GAP_HIGH,
+    "ratio": RATIO,
+    "ratio_low": RATIO_LOW,
+    "ratio_high": RATIO_HIGH,
+}
 # The pair of groups that GAP_LOW comes from, as text.
 CLEAREST_GAP = "ff_clearest_gap"
 # How many ordered pairs there are, and the normal quantile that allows for as many.

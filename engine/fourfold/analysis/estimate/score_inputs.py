@@ -65,6 +65,11 @@ class CannotEstimateError(FourfoldError):
         self.reason = reason
 
 
+def describe_refusal(refusal: FourfoldError) -> str:
+    """Why there is no estimate, to end a note's sentence."""
+    return f"{refusal.reason}." if isinstance(refusal, CannotEstimateError) else str(refusal)
+
+
 class ScoreInput(Protocol):
     """One side of an estimate.
 

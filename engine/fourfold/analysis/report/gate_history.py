@@ -74,7 +74,7 @@ def trace_check(store: str, snapshot: Snapshot, gate: GateRecord, check: Row) ->
     if check["reference"] is None or check["period"] is None or not (metric or guard):
         return None
     is_derived = bool(gate.groups) or (metric is not None and metric.family == "drift")
-    is_from_baseline = metric is not None and not is_derived and not is_against_bound(gate, check)
+    is_from_baseline = metric is not None and not is_derived and not _is_against_bound(gate, check)
 
     line = None
     if guard is not None:
@@ -110,7 +110,7 @@ def trace_check(store: str, snapshot: Snapshot, gate: GateRecord, check: Row) ->
     )
 
 
-def is_against_bound(gate: GateRecord, check: Row) -> bool:
+def _is_against_bound(gate: GateRecord, check: Row) -> bool:
     return check["reference"] is not None and check["reference"] in (gate.min, gate.max)
 
 
@@ -120,7 +120,7 @@ def _is_minimum(gate: GateRecord, metric: Metric | None, check: Row) -> bool:
         return bool(check["value"] is not None and check["value"] < check["reference"])
     if gate.groups or metric.family == "drift":
         return bool(gate.groups)
-    if is_against_bound(gate, check):
+    if _is_against_bound(gate, check):
         return bool(check["reference"] == gate.min)
     if gate.max_change is None or check["value"] is None:
         return metric.best != "low"

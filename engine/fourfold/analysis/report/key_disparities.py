@@ -31,14 +31,6 @@ FLAG_RATE = CATALOGUE["flag_rate"]
 _LABELLED_METRICS = (CATALOGUE["fpr"], CATALOGUE["fnr"], CATALOGUE["precision"])
 # In the stacked tally, the number of a key, and that of a group among the key's.
 _KEY, _GROUP = KeySpec.for_column("key"), KeySpec.for_column("group", "on")
-_FIGURES = {
-    "gap": extremes.GAP,
-    "gap_low": extremes.GAP_LOW,
-    "gap_high": extremes.GAP_HIGH,
-    "ratio": extremes.RATIO,
-    "ratio_low": extremes.RATIO_LOW,
-    "ratio_high": extremes.RATIO_HIGH,
-}
 
 
 class GroupValue(NamedTuple):
@@ -177,7 +169,7 @@ def _make_gap(metric: Metric, summary: Row, estimates: Sequence[Row], groups: pl
     names_largest = len(estimates) > 2 and all(row[VALUE] is not None for row in largest)
     return Gap(
         metric=metric,
-        figures={figure: summary[column] for figure, column in _FIGURES.items()},
+        figures={figure: summary[column] for figure, column in extremes.GAP_AND_RATIO.items()},
         highest=highest,
         lowest=lowest,
         largest=name(largest)[::-1] if names_largest else [],

@@ -109,12 +109,12 @@ def _lies_inside(store: str, gate: GateRecord, where: str) -> pl.Expr:
         rows = whole.join(kept, ["segment", PERIOD], "left", suffix="_kept", nulls_equal=True)
         rows = rows.with_columns(is_kept=pl.col("rows").eq_missing(pl.col("rows_kept")))
         always = rows.group_by("segment").agg(pl.col("is_kept").all()).filter("is_kept")["segment"]
-        by_period = rows.filter("is_kept").select(_name_check()).to_series()
-        tests += [pl.col("segment").is_in(always.implode()), _name_check().is_in(by_period.implode())]
+        by_period = rows.filter("is_kept").select(_identify_slice_in_period()).to_series()
+        tests += [pl.col("segment").is_in(always.implode()), _identify_slice_in_period().is_in(by_period.implode())]
     return pl.any_horizontal(tests).fill_null(False)
 
 
-def _name_check() -> pl.Expr:
+def _identify_slice_in_period() -> pl.Expr:
     return pl.concat_str(pl.col(PERIOD).cast(pl.String), "segment", separator=" ")
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from fourfold.analysis.estimate.binning import build_is_waiting
 from fourfold.analysis.estimate.estimate import Estimate, estimate_slices
 from fourfold.analysis.estimate.expected_metrics import can_estimate
-from fourfold.analysis.estimate.score_inputs import CannotEstimateError
+from fourfold.analysis.estimate.score_inputs import describe_refusal
 from fourfold.analysis.report.excerpts import get_key, has_scores_by, is_pipe, keep_scores_by, list_incomplete_periods
 from fourfold.analysis.report.model_comparison import make_overall_settings
 from fourfold.analysis.report.report_counts import ReportCounts
@@ -54,8 +54,7 @@ def estimate_periods(log: LogInput, counts: ReportCounts) -> PeriodEstimates | N
     except DamagedStoreError:
         raise
     except FourfoldError as refusal:
-        reason = f"{refusal.reason}." if isinstance(refusal, CannotEstimateError) else refusal
-        note(f"The report shows no estimates for the periods that wait for labels: {reason}")
+        note(f"The report shows no estimates for the periods that wait for labels: {describe_refusal(refusal)}")
         return None
     estimated = estimate.table.filter(col(time).is_in(waiting), pl.col("estimated") > 0)
     if estimated.is_empty():

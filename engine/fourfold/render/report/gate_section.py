@@ -93,10 +93,12 @@ def build_gate_section(data: ReportData, limits: DisplayLimits) -> GateSection |
 
 def _add_slices(data: ReportData, checks: pl.DataFrame) -> list[Row]:
     """The checks, each with the page's `slice` that has its name, if there is one."""
+    if checks.is_empty():
+        return []
     by_name = {}
     for grouping, table in data.slices.items():
         # A gate names its keys in an order of its own.
-        for keys in permutations(grouping) if checks.height and len(grouping) <= _MAX_PERMUTED_KEYS else [grouping]:
+        for keys in permutations(grouping) if len(grouping) <= _MAX_PERMUTED_KEYS else [grouping]:
             named = table.with_columns(format_slice(keys).alias(SLICE_NAME))
             for row in named.filter(pl.col(SLICE_NAME).is_in(checks["segment"].implode())).to_dicts():
                 by_name[row[SLICE_NAME]] = Slice.from_row(row, grouping)

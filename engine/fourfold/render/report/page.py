@@ -84,7 +84,6 @@ def _fill_templates(data: ReportData, provenance: ProvenanceSection, sections: S
         average=data.metric_spec.average,
         is_weighted=bool(data.spec.weight),
         named_lead_metric=lead_metric if lead_metric in data.metrics else emphasis.choose_lead_metric(data.metrics),
-        whole=scope.name_whole(data),
         all_rows=scope.name_all_rows(data),
         pooling=scope.describe_pooling(data),
         charts=charts,
